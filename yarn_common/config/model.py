@@ -1,0 +1,31 @@
+"""The configuration, frozen and with every default and inheritance resolved.
+
+A YAML key is the field's name with dashes. Settings that Hadoop lacks have names under `treadle.`
+"""
+
+import enum
+
+import attrs
+
+from yarn_common.config.nm_settings import NodeManagerConfig
+from yarn_common.config.queue_settings import WHOLE, QueueConfig
+from yarn_common.config.rm_settings import ResourceManagerConfig, TopologyConfig
+from yarn_common.config.scheduler_settings import SchedulerConfig
+
+
+class Defaults(enum.StrEnum):
+    TREADLE = "treadle"
+    HADOOP = "hadoop"
+
+
+@attrs.frozen(kw_only=True)
+class Config:
+    defaults: Defaults = Defaults.TREADLE
+    root: QueueConfig = QueueConfig(path="root", capacity=WHOLE, children=(QueueConfig(path="root.default"),))
+    scheduler: SchedulerConfig = SchedulerConfig()
+    resourcemanager: ResourceManagerConfig = ResourceManagerConfig()
+    nodemanager: NodeManagerConfig = NodeManagerConfig()
+    topology: TopologyConfig = TopologyConfig()
+    # Where it was loaded from, and what the loader has to say about it.
+    source: str | None = attrs.field(default=None, eq=False)
+    warnings: tuple[str, ...] = attrs.field(default=(), eq=False)

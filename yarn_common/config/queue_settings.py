@@ -1,0 +1,139 @@
+"""A queue's settings."""
+
+import enum
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from types import MappingProxyType
+
+import attrs
+
+from yarn_common.config.declare import NO_AMOUNTS, Amounts, setting
+
+
+@attrs.frozen
+class Percent:
+    """A part of what the parent has."""
+
+    fraction: Fraction
+
+
+@attrs.frozen
+class Weight:
+    """A part of what the parent has, in proportion to the siblings' weights."""
+
+    weight: Fraction
+
+
+@attrs.frozen
+class Absolute:
+    amounts: Amounts
+
+
+WHOLE = Percent(Fraction(1))
+
+
+class Ordering(enum.StrEnum):
+    FIFO = "fifo"
+    FAIR = "fair"
+
+
+class QueueState(enum.StrEnum):
+    RUNNING = "running"
+    STOPPED = "stopped"
+
+
+@attrs.frozen(kw_only=True)
+class PartitionShare:
+    """A queue's settings in one partition. Hadoop names them after `accessible-node-labels.<partition>.`"""
+
+    capacity: Percent | Weight | Absolute | None = setting(
+        None,
+        "capacity",
+        "The guarantee there. Unset, it is the queue's own if that is a percentage or a weight, else none.",
+        hadoop=Percent(Fraction(0)),
+    )
+    maximum_capacity: Percent | Absolute | None = setting(
+        None,
+        "maximum-capacity",
+        "The most it may use there. Unset, it is the queue's own if that is a percentage, else 100%.",
+        hadoop=WHOLE,
+    )
+    maximum_am_resource_percent: Fraction | None = setting(
+        None, "maximum-am-resource-percent", "The part that AMs may fill there. Unset, it is the queue's own."
+    )
+
+
+@attrs.frozen(kw_only=True)
+class QueueConfig:
+    path: str
+    children: tuple["QueueConfig", ...] = ()
+    capacity: Percent | Weight | Absolute = setting(
+        Weight(Fraction(1)),
+        "capacity",
+        "The guarantee: a percentage of the parent's (70%), a weight (7w), or resources.",
+        hadoop=Percent(Fraction(0)),
+    )
+    maximum_capacity: Percent | Absolute = setting(
+        WHOLE,
+        "maximum-capacity",
+        "The most it may use by borrowing: a percentage of the parent's, or resources.",
+    )
+    minimum_user_limit_percent: Fraction = setting(
+        Fraction(100),
+        "minimum-user-limit-percent",
+        "While users compete, each is held to an even share, but not to less than this percentage.",
+        has_global=True,
+    )
+    user_limit_factor: Fraction = setting(
+        Fraction(-1),
+        "user-limit-factor",
+        "One user may use this many times the guarantee; -1 is no limit.",
+        hadoop=Fraction(1),
+        has_global=True,
+    )
+    user_weights: Mapping[str, Fraction] = setting(
+        MappingProxyType({}), "user-settings.<user>.weight", "Multiplies a user's limit.", inherited=True
+    )
+    maximum_am_resource_percent: Fraction = setting(
+        Fraction(1, 2),
+        "maximum-am-resource-percent",
+        "The part of the queue that AMs may fill, as a fraction (0.5) or in YAML also as 50%.",
+        hadoop=Fraction(1, 10),
+        has_global=True,
+    )
+    maximum_applications: int | None = setting(
+        None, "maximum-applications", "The most unfinished applications in a leaf; more are rejected."
+    )
+    max_parallel_apps: int | None = setting(
+        None, "max-parallel-apps", "The most applications that run at once; more wait.", has_global=True
+    )
+    maximum_allocation: Amounts = setting(
+        NO_AMOUNTS, "maximum-allocation", "The largest container, if less than the cluster's.", inherited=True
+    )
+    ordering_policy: Ordering = setting(
+        Ordering.FIFO, "ordering-policy", "In a leaf: `fifo` by priority and age, or `fair` by least use."
+    )
+    default_application_priority: int = setting(
+        0, "default-application-priority", "For applications that give none. Higher goes first."
+    )
+    state: QueueState = setting(
+        QueueState.RUNNING, "state", "A `stopped` queue takes no new applications.", inherited=True
+    )
+    accessible_node_labels: tuple[str, ...] = setting(
+        ("*",), "accessible-node-labels", "The partitions that it may use; `*` is all.", inherited=True
+    )
+    default_node_label_expression: str = setting(
+        "", "default-node-label-expression", "The partition of asks that name none.", inherited=True
+    )
+    # By partition. The entry "*" is for partitions that have none of their own; it holds the defaults.
+    partitions: Mapping[str, PartitionShare] = MappingProxyType({"*": PartitionShare()})
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition(".")[2]
+
+    def walk(self) -> Iterator["QueueConfig"]:
+        """This queue and all below it, parents first."""
+        yield self
+        for child in self.children:
+            yield from child.walk()

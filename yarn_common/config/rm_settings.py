@@ -1,0 +1,86 @@
+"""The RM's settings."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import attrs
+
+from yarn_common.config.declare import setting
+from yarn_common.ids import Address
+from yarn_common.units import MiB, Seconds
+
+_RM = "yarn.resourcemanager."
+
+
+@attrs.frozen(kw_only=True)
+class ResourceManagerConfig:
+    """An unset address is on `hostname`. The RM serves every protocol on each of its RPC addresses."""
+
+    hostname: str = setting("127.0.0.1", _RM + "hostname", "The host in the addresses that are not set.")
+    bind_host: str | None = setting(None, _RM + "bind-host", "Listens here, not on the addresses' hosts.")
+    address: Address = setting(Address("127.0.0.1", 8032), _RM + "address", "For clients.")
+    scheduler_address: Address = setting(
+        Address("127.0.0.1", 8032),
+        _RM + "scheduler.address",
+        "For AMs. Under Treadle's defaults, the same as `address`.",
+        hadoop=Address("127.0.0.1", 8030),
+    )
+    resource_tracker_address: Address = setting(
+        Address("127.0.0.1", 8032),
+        _RM + "resource-tracker.address",
+        "For NMs. Under Treadle's defaults, the same as `address`.",
+        hadoop=Address("127.0.0.1", 8031),
+    )
+    webapp_address: Address = setting(Address("127.0.0.1", 8088), _RM + "webapp.address", "For HTTP.")
+    state_dir: str = setting(
+        "~/.local/state/treadle/rm", "treadle.resourcemanager.state-dir", "Where the RM keeps shipped files."
+    )
+    file_store_size: MiB = setting(
+        MiB(20 * 1024),
+        "treadle.resourcemanager.file-store-size",
+        "The most room that shipped files may take.",
+    )
+    heartbeat_interval: Seconds = setting(
+        Seconds(1), _RM + "nodemanagers.heartbeat-interval-ms", "How often NMs heartbeat.", in_ms=True
+    )
+    node_expiry: Seconds = setting(
+        Seconds(30),
+        "yarn.nm.liveness-monitor.expiry-interval-ms",
+        "A node that is silent for this long is lost, and its containers with it.",
+        hadoop=600.0,
+        in_ms=True,
+    )
+    am_expiry: Seconds = setting(
+        Seconds(600),
+        "yarn.am.liveness-monitor.expiry-interval-ms",
+        "An attempt whose AM is silent for this long has failed.",
+        in_ms=True,
+    )
+    grant_expiry: Seconds = setting(
+        Seconds(600),
+        _RM + "rm.container-allocation.expiry-interval-ms",
+        "A grant that is not launched within this time is taken back.",
+        in_ms=True,
+    )
+    max_attempts: int = setting(2, _RM + "am.max-attempts", "The most attempts that an application gets.")
+    max_completed_applications: int = setting(
+        1000, _RM + "max-completed-applications", "How many finished applications are remembered."
+    )
+    maximum_frame_size: int = setting(
+        128 * 1024**2, "ipc.maximum.data.length", "The largest request, in bytes, that the RM or an NM reads."
+    )
+
+
+@attrs.frozen(kw_only=True)
+class TopologyConfig:
+    """Racks for nodes whose NM names none. The first source that knows a node decides."""
+
+    racks: Mapping[str, str] = setting(
+        MappingProxyType({}), "treadle.topology.racks", "From a node's name or host to its rack."
+    )
+    table_file: str | None = setting(
+        None, "net.topology.table.file.name", "A file with a host and its rack on each line."
+    )
+    script_file: str | None = setting(
+        None, "net.topology.script.file.name", "A program that is given a host and prints its rack."
+    )

@@ -1,0 +1,94 @@
+"""Hadoop's token file, which is also the `tokens` of a launch context."""
+
+import io
+from collections.abc import Mapping
+
+import attrs
+from google.protobuf.message import DecodeError
+
+from yarn_common.errors import InvalidInput, MalformedFrame
+from yarn_common.records import Token
+from yarn_common.rpc.framing import take_message
+from yarn_common.wire import convert, ipc_pb2
+
+TOKEN_FILE_VARIABLE = "HADOOP_TOKEN_FILE_LOCATION"
+_WRITABLE, _PROTOBUF = b"HDTS\x00", b"HDTS\x01"
+
+
+@attrs.frozen
+class Credentials:
+    tokens: Mapping[str, Token] = attrs.field(factory=dict)  # By alias.
+    secrets: Mapping[str, bytes] = attrs.field(factory=dict, repr=False)
+
+    def of_kind(self, kind: str) -> Token | None:
+        return next((token for token in self.tokens.values() if token.kind == kind), None)
+
+    def with_token(self, alias: str, token: Token) -> "Credentials":
+        """Replaces any token of the same kind, such as one that a submitting AM passed on."""
+        others = {name: held for name, held in self.tokens.items() if held.kind != token.kind}
+        return Credentials({**others, alias: token}, self.secrets)
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Credentials":
+        """Reads either form. No bytes at all are no credentials, and padding at the end is ignored."""
+        try:
+            if not data:
+                return cls()
+            if data.startswith(_WRITABLE):
+                return _read_writable(io.BytesIO(data[len(_WRITABLE) :]))
+            if data.startswith(_PROTOBUF):
+                message = ipc_pb2.Credentials.FromString(take_message(data, len(_PROTOBUF))[0])
+                return cls(
+                    {entry.alias: convert.read_token(entry.token) for entry in message.tokens},
+                    {entry.alias: entry.secret for entry in message.secrets},
+                )
+        except (EOFError, UnicodeDecodeError, DecodeError, MalformedFrame):
+            raise InvalidInput("The credentials are cut short or damaged.") from None
+        raise InvalidInput("These are not Hadoop credentials: they do not start with HDTS.")
+
+    def serialize(self) -> bytes:
+        parts = [_WRITABLE, _vint(len(self.tokens))]
+        for alias, token in self.tokens.items():
+            fields = (
+                alias.encode(),
+                token.identifier,
+                token.password,
+                token.kind.encode(),
+                token.service.encode(),
+            )
+            parts += [_vint(len(field)) + field for field in fields]
+        parts.append(_vint(len(self.secrets)))
+        for alias, secret in self.secrets.items():
+            parts += [_vint(len(field)) + field for field in (alias.encode(), secret)]
+        return b"".join(parts)
+
+
+def _vint(value: int) -> bytes:
+    """Hadoop's variable-length integer: one byte up to 127, else a length marker and big-endian bytes."""
+    if value < 128:
+        return bytes([value])
+    length = (value.bit_length() + 7) // 8
+    return bytes([0x90 - length]) + value.to_bytes(length)
+
+
+def _read_writable(stream: io.BytesIO) -> Credentials:
+    def take(length: int) -> bytes:
+        if len(data := stream.read(length)) < length:
+            raise EOFError
+        return data
+
+    def number() -> int:
+        first = take(1)[0]
+        if first < 128:
+            return first
+        if not 0x8C <= first <= 0x8F:
+            raise EOFError
+        return int.from_bytes(take(0x90 - first))
+
+    def item() -> bytes:
+        return take(number())
+
+    tokens = {
+        item().decode(): Token(item(), item(), item().decode(), item().decode()) for _ in range(number())
+    }
+    return Credentials(tokens, {item().decode(): item() for _ in range(number())})

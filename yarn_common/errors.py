@@ -1,0 +1,91 @@
+"""Errors that are the user's to fix or to know about. Anything else that is raised is a bug."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+_YARN = "org.apache.hadoop.yarn.exceptions."
+
+
+class TreadleError(Exception):
+    """An expected failure. Its message names the cause and, where there is one, the fix."""
+
+
+class InvalidInput(TreadleError, ValueError):
+    """A value, file or setting that cannot be used."""
+
+
+class Unreachable(TreadleError):
+    """A daemon did not answer. The call may or may not have taken effect."""
+
+
+class RemoteError(TreadleError):
+    """A refusal that crosses the wire, under the name of the Java class that Hadoop's clients expect."""
+
+    java_class: ClassVar[str] = _YARN + "YarnException"
+    _by_java_class: ClassVar[dict[str, type["RemoteError"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls._by_java_class.setdefault(cls.java_class, cls)
+
+    @classmethod
+    def from_wire(cls, java_class: str, message: str) -> "RemoteError":
+        # Hadoop appends its stack trace to the message.
+        return cls._by_java_class.get(java_class, RemoteError)(message.partition("\n\tat ")[0])
+
+
+class ApplicationNotFound(RemoteError):
+    java_class = _YARN + "ApplicationNotFoundException"
+
+
+class AttemptNotFound(RemoteError):
+    java_class = _YARN + "ApplicationAttemptNotFoundException"
+
+
+class NotRegistered(RemoteError):
+    java_class = _YARN + "ApplicationMasterNotRegisteredException"
+
+
+class InvalidMasterRequest(RemoteError):
+    java_class = _YARN + "InvalidApplicationMasterRequestException"
+
+
+class InvalidAsk(RemoteError):
+    java_class = _YARN + "InvalidResourceRequestException"
+
+
+class InvalidRelease(RemoteError):
+    java_class = _YARN + "InvalidContainerReleaseException"
+
+
+class AccessDenied(RemoteError):
+    java_class = "org.apache.hadoop.security.AccessControlException"
+
+
+class InvalidToken(RemoteError):
+    java_class = "org.apache.hadoop.security.token.SecretManager$InvalidToken"
+
+
+class SaslFailure(RemoteError):
+    java_class = "javax.security.sasl.SaslException"
+
+
+class NoSuchMethod(RemoteError):
+    java_class = "org.apache.hadoop.ipc.RpcNoSuchMethodException"
+
+
+class MalformedFrame(RemoteError):
+    java_class = "org.apache.hadoop.ipc.RpcServerException"
+
+
+class TryAgain(RemoteError):
+    java_class = "org.apache.hadoop.ipc.RetriableException"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a complaint about `name`: the nearest known name, or else the choices."""
+    import difflib  # Only a failing command should pay for this import.
+
+    choices = sorted(known)
+    if nearest := difflib.get_close_matches(name, choices, n=1):
+        return f" Did you mean {nearest[0]!r}?"
+    return f" The choices are: {', '.join(choices)}." if 0 < len(choices) <= 30 else ""

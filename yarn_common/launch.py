@@ -1,0 +1,44 @@
+"""What to run in a container, in Hadoop's terms."""
+
+import enum
+from collections.abc import Mapping
+
+import attrs
+
+# A URL of this scheme names a file in the RM's store: treadle:///<sha256>/<file name>
+SHIPPED_SCHEME = "treadle"
+
+
+class FileKind(enum.Enum):
+    ARCHIVE = 1
+    FILE = 2
+    PATTERN = 3  # A jar of which only the entries that match are unpacked.
+
+
+class Visibility(enum.Enum):
+    """Who shares a node's cached copy of a file."""
+
+    PUBLIC = 1
+    PRIVATE = 2
+    APPLICATION = 3
+
+
+@attrs.frozen
+class LocalFile:
+    url: str
+    kind: FileKind = FileKind.FILE
+    visibility: Visibility = Visibility.APPLICATION
+    size: int = 0
+    timestamp_ms: int = 0  # The source's modification time; 0 if it is not to be checked.
+    pattern: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class LaunchContext:
+    """The commands and the values of the variables are shell text with Hadoop's placeholders in it."""
+
+    commands: tuple[str, ...] = ()
+    environment: Mapping[str, str] = attrs.field(factory=dict)
+    files: Mapping[str, LocalFile] = attrs.field(factory=dict)  # By path in the working folder.
+    credentials: bytes = attrs.field(default=b"", repr=False)
+    service_data: Mapping[str, bytes] = attrs.field(factory=dict, repr=False)

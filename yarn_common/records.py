@@ -1,0 +1,109 @@
+"""Plain records of applications, nodes and containers."""
+
+import enum
+from collections.abc import Mapping
+
+import attrs
+
+from yarn_common.asks import AskKey
+from yarn_common.ids import Address, ContainerId
+from yarn_common.resources import Resources
+from yarn_common.units import Seconds
+
+DEFAULT_RACK = "/default-rack"
+
+
+class ExitStatus(enum.IntEnum):
+    """Hadoop's statuses for a container that did not simply exit. Any other value is the process's own."""
+
+    ABORTED = -100  # Released, never launched, or on a node that was lost.
+    DISKS_FAILED = -101
+    PREEMPTED = -102
+    OVER_VIRTUAL_MEMORY = -103
+    OVER_MEMORY = -104
+    STOPPED_BY_AM = -105
+    KILLED_BY_RM = -106
+    APPLICATION_ENDED = -107
+    UNSET = -1000  # Still running, or the launch failed before there was a process.
+
+
+class AppState(enum.StrEnum):
+    NEW = "NEW"  # Only Hadoop's RM reports these first three.
+    NEW_SAVING = "NEW_SAVING"
+    SUBMITTED = "SUBMITTED"
+    ACCEPTED = "ACCEPTED"
+    RUNNING = "RUNNING"
+    FINISHED = "FINISHED"
+    FAILED = "FAILED"
+    KILLED = "KILLED"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (AppState.FINISHED, AppState.FAILED, AppState.KILLED)
+
+
+class FinalStatus(enum.StrEnum):
+    UNDEFINED = "UNDEFINED"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    KILLED = "KILLED"
+    ENDED = "ENDED"
+
+
+class NodeState(enum.StrEnum):
+    NEW = "NEW"
+    RUNNING = "RUNNING"
+    UNHEALTHY = "UNHEALTHY"
+    DECOMMISSIONING = "DECOMMISSIONING"
+    DECOMMISSIONED = "DECOMMISSIONED"
+    LOST = "LOST"
+    REBOOTED = "REBOOTED"
+    SHUTDOWN = "SHUTDOWN"
+
+
+@attrs.frozen
+class Token:
+    identifier: bytes
+    password: bytes = attrs.field(repr=False)
+    kind: str
+    service: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class NodeDescription:
+    """What Treadle's NM says of itself beyond Hadoop's registration."""
+
+    name: str
+    rack: str | None = None
+    labels: Mapping[str, str] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class SubmitOptions:
+    """What Treadle adds to Hadoop's submission."""
+
+    # The application fails if it has not started by then: a managed one starts when its AM is placed,
+    # an unmanaged one with its first grant.
+    start_within: Seconds | None = None
+    # The application is killed when its unmanaged AM's "await news" connection closes for good.
+    attached: bool = False
+
+
+@attrs.frozen
+class Container:
+    """A grant: room on a node, and the token that lets its holder launch there."""
+
+    id: ContainerId
+    node_name: str
+    node_address: Address
+    resources: Resources
+    key: AskKey
+    token: Token = attrs.field(repr=False)
+
+
+@attrs.frozen
+class ContainerStatus:
+    id: ContainerId
+    ended: bool
+    exit_status: int = ExitStatus.UNSET
+    diagnostics: str = ""

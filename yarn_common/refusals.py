@@ -1,0 +1,49 @@
+"""Why an ask is not granted: a code with its numbers. `explain` makes the sentences."""
+
+import enum
+
+import attrs
+
+from yarn_common.asks import AskKey
+from yarn_common.resources import Resources
+from yarn_common.units import Seconds
+
+
+class Reason(enum.StrEnum):
+    # Limits, which hold on every node
+    AM_LIMIT = "am-limit"
+    APP_LIMIT = "app-limit"
+    QUEUE_MAX = "queue-max"
+    USER_LIMIT = "user-limit"
+    NO_NODES = "no-nodes"
+    # What one node answers
+    UNAVAILABLE = "unavailable"
+    BLACKLIST = "blacklist"
+    LOCALITY = "locality"
+    ANTI_AFFINITY = "anti-affinity"
+    NO_ROOM = "no-room"
+    # Nothing refuses: some node would take it, and its turn there has not come.
+    TURN = "turn"
+
+
+@attrs.frozen
+class Refusal:
+    reason: Reason
+    subject: str = ""  # The queue, user, scope, places or node state that the reason is about.
+    resource: str = ""  # What `wanted`, `used` and `limit` count, where that is a resource.
+    wanted: int = 0
+    used: int = 0
+    limit: int = 0
+    nodes: int = 0  # How many nodes refuse for this reason. The numbers are from the nearest miss.
+
+
+@attrs.frozen(kw_only=True)
+class Pending:
+    """An ask that still wants containers, and everything that stands in its way."""
+
+    key: AskKey
+    name: str
+    count: int
+    resources: Resources
+    waited: Seconds
+    refusals: tuple[Refusal, ...]

@@ -1,0 +1,121 @@
+"""Calls over a plain socket, for commands and libraries that have no reactor."""
+
+import contextlib
+import socket
+import threading
+import time
+from typing import Self
+
+from yarn_common.errors import MalformedFrame, RemoteError, TryAgain, Unreachable
+from yarn_common.ids import Address
+from yarn_common.records import Token
+from yarn_common.rpc import backoff
+from yarn_common.rpc.client_side import ClientSide, Reply, current_user
+from yarn_common.rpc.framing import decode
+from yarn_common.wire.methods import Method, Request, Response
+
+
+class Channel:
+    """A connection that is made on first use and made again when it breaks. Calls take turns.
+
+    A call that fails in transit is repeated for `patience` seconds, so it must be safe to repeat.
+    `identity` is a token or a user's name, and may be replaced: the next connection uses the new one.
+    """
+
+    def __init__(self, address: Address, identity: Token | str | None = None, *, patience: float = 0) -> None:
+        self.address = address
+        self.identity = identity or current_user()
+        self.patience = patience
+        self._turn = threading.Lock()
+        self._closed = threading.Event()
+        self._link: tuple[socket.socket, ClientSide] | None = None
+
+    def call(
+        self,
+        method: Method[Request, Response],
+        request: Request,
+        *,
+        timeout: float = backoff.CALL_TIMEOUT,
+        patience: float | None = None,
+    ) -> Response:
+        """Raises a RemoteError if the server refuses, and Unreachable if it cannot be asked."""
+        with self._turn:
+            give_up = None
+            for delay in backoff.delays():
+                # A server may close a connection that is idle, so a used one always gets a second try.
+                was_open = self._link is not None
+                try:
+                    return self._call_once(method, request, timeout)
+                except (OSError, TryAgain) as error:
+                    give_up = give_up or time.monotonic() + (self.patience if patience is None else patience)
+                    if was_open and isinstance(error, ConnectionError) and not self._closed.is_set():
+                        continue
+                    if time.monotonic() + delay > give_up or self._closed.wait(delay):
+                        cause = getattr(error, "strerror", None) or error
+                        raise Unreachable(f"No answer from {self.address}: {cause}") from None
+        raise AssertionError("delays() is endless")
+
+    def close(self) -> None:
+        """May be called from any thread. A call in flight raises Unreachable."""
+        self._closed.set()
+        if link := self._link:
+            with contextlib.suppress(OSError):
+                link[0].shutdown(socket.SHUT_RDWR)
+        if self._turn.acquire(blocking=False):
+            self._drop()
+            self._turn.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _call_once(self, method: Method[Request, Response], request: Request, timeout: float) -> Response:
+        try:
+            sock, side = self._link or self._connect(method.protocol, timeout)
+            call_id, data = side.call(method, request)
+            sock.settimeout(timeout)
+            sock.sendall(data)
+            while not (replies := _exchange(sock, side)):
+                pass
+            if replies[0].call_id != call_id:
+                raise MalformedFrame("The reply is to another call.")
+        except BaseException:
+            # Also on KeyboardInterrupt: the reply may yet arrive, and must not be taken for the next one.
+            self._drop()
+            raise
+        if isinstance(result := replies[0].result, RemoteError):
+            raise result
+        return decode(method.response, result)
+
+    def _connect(self, protocol: str, timeout: float) -> tuple[socket.socket, ClientSide]:
+        if self._closed.is_set():
+            raise OSError("the channel is closed")
+        sock = socket.create_connection(self.address, min(timeout, backoff.CONNECT_TIMEOUT))
+        side = ClientSide(protocol, self.identity)
+        self._link = sock, side
+        if self._closed.is_set():
+            raise OSError("the channel is closed")
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.sendall(side.open())
+        while not side.ready:
+            _exchange(sock, side)
+        return sock, side
+
+    def _drop(self) -> None:
+        if link := self._link:
+            self._link = None
+            link[0].close()
+
+
+def _exchange(sock: socket.socket, side: ClientSide) -> list[Reply]:
+    if not (data := sock.recv(256 * 1024)):
+        raise ConnectionResetError("the connection was closed")
+    replies = []
+    for item in side.receive(data):
+        if isinstance(item, bytes):
+            sock.sendall(item)
+        else:
+            replies.append(item)
+    return replies

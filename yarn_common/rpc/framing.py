@@ -1,0 +1,78 @@
+"""Frames: a 4-byte length, then messages that each follow their own varint length."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+from yarn_common.errors import MalformedFrame
+
+M = TypeVar("M", bound=Message)
+
+MAGIC = b"hrpc"
+VERSION = 9
+PREAMBLE_LENGTH = 7
+NO_SASL, WITH_SASL = 0x00, 0xDF
+SASL_CALL, CONTEXT_CALL, PING_CALL = -33, -3, -4
+LARGEST_FRAME = 128 * 1024**2
+
+
+def preamble(sasl: bool) -> bytes:
+    return MAGIC + bytes([VERSION, 0, WITH_SASL if sasl else NO_SASL])
+
+
+def frame(*messages: bytes) -> bytes:
+    body = b"".join([_varint(len(message)) + message for message in messages])
+    return len(body).to_bytes(4) + body
+
+
+def _varint(value: int) -> bytes:
+    if value < 0x80:
+        return value.to_bytes(1)
+    return (value & 0x7F | 0x80).to_bytes(1) + _varint(value >> 7)
+
+
+def take_message(body: bytes, start: int) -> tuple[bytes, int]:
+    """The message whose length is at `start`, and where the next one starts."""
+    length = shift = 0
+    while start < len(body) and shift <= 28:
+        byte = body[start]
+        start += 1
+        length |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            if start + length > len(body):
+                break
+            return body[start : start + length], start + length
+        shift += 7
+    raise MalformedFrame("A message runs past the end of its frame.")
+
+
+def decode(cls: type[M], data: bytes) -> M:
+    try:
+        message = cls.FromString(data)
+    except DecodeError:
+        raise MalformedFrame(f"A frame does not hold the {cls.__name__} that it should.") from None
+    return message
+
+
+class FrameReader:
+    """Cuts a stream into frames. One that claims to be above `limit` is refused before it is read."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        buffer = self._buffer
+        buffer += data
+        while len(buffer) >= 4:
+            length = int.from_bytes(buffer[:4])
+            if length > self.limit:
+                raise MalformedFrame(
+                    f"A frame of {length} bytes is above the limit of {self.limit} (ipc.maximum.data.length)."
+                )
+            if len(buffer) < 4 + length:
+                return
+            body = bytes(buffer[4 : 4 + length])
+            del buffer[: 4 + length]
+            yield body

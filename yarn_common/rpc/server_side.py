@@ -1,0 +1,163 @@
+"""The server's end of one connection, with no socket: bytes in, calls and bytes out."""
+
+import functools
+import secrets
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import attrs
+from google.protobuf.message import Message
+
+from yarn_common.errors import AccessDenied, MalformedFrame, NoSuchMethod, RemoteError, SaslFailure
+from yarn_common.rpc import digest, framing
+from yarn_common.rpc.framing import decode, frame, take_message
+from yarn_common.tokens import Caller
+from yarn_common.wire.ipc_pb2 import (
+    IpcConnectionContext,
+    RequestHeader,
+    RpcRequestHeader,
+    RpcResponseHeader,
+    RpcSasl,
+)
+
+_HANDSHAKE_LIMIT = 64 * 1024  # The largest frame from a peer that has not yet said who it is.
+
+
+@attrs.frozen
+class Gate:
+    """Whom a server lets in."""
+
+    # From a token's identifier to its holder and its password. Raises InvalidToken.
+    identify: Callable[[bytes], tuple[Caller, bytes]]
+    # Whether a client with no token is taken at its word.
+    allow_simple: bool
+    largest_frame: int = framing.LARGEST_FRAME
+
+
+class Incoming(NamedTuple):
+    call_id: int
+    client_id: bytes
+    caller: Caller
+    method: tuple[str, str]  # Protocol and name.
+    body: bytes
+
+    def reply(self, response: Message) -> bytes:
+        return frame(
+            self._header(RpcResponseHeader.SUCCESS).SerializeToString(), response.SerializeToString()
+        )
+
+    def refuse(self, error: RemoteError) -> bytes:
+        header = self._header(RpcResponseHeader.ERROR)
+        missing = isinstance(error, NoSuchMethod)
+        header.error_detail = header.ERROR_NO_SUCH_METHOD if missing else header.ERROR_APPLICATION
+        return _error_frame(header, error)
+
+    def _header(self, status: RpcResponseHeader.RpcStatus.ValueType) -> RpcResponseHeader:
+        return RpcResponseHeader(call_id=self.call_id, status=status, client_id=self.client_id)
+
+
+def _error_frame(header: RpcResponseHeader, error: RemoteError) -> bytes:
+    header.exception_class_name = error.java_class
+    header.error_msg = str(error).encode(errors="replace").decode()
+    return frame(header.SerializeToString())
+
+
+@functools.lru_cache(256)
+def _method(encoded: bytes) -> tuple[str, str]:
+    header = decode(RequestHeader, encoded)
+    return header.declaring_class_protocol_name, header.method_name
+
+
+class ServerSide:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._preamble = b""
+        self._frames = framing.FrameReader(_HANDSHAKE_LIMIT)
+        self._call_id = -1
+        self._nonce = ""
+        self._proven: Caller | None = None
+        self.caller: Caller | None = None  # Set once the handshake is over.
+
+    def receive(self, data: bytes) -> Iterator[Incoming | bytes]:
+        """Yields calls to answer and bytes to send. After a RemoteError, send `farewell` and close."""
+        if missing := framing.PREAMBLE_LENGTH - len(self._preamble):
+            self._preamble += data[:missing]
+            data = data[missing:]
+            self._check_preamble()
+        for body in self._frames.feed(data):
+            encoded, position = take_message(body, 0)
+            header = decode(RpcRequestHeader, encoded)
+            self._call_id = call_id = header.call_id
+            if self.caller and call_id >= 0:
+                method, position = take_message(body, position)
+                if len(method) > 1024:
+                    raise MalformedFrame("A method's name is above 1024 bytes.")
+                request = take_message(body, position)[0]
+                yield Incoming(call_id, header.client_id, self.caller, _method(method), request)
+            elif call_id == framing.SASL_CALL and not self.caller and self._preamble[6] == framing.WITH_SASL:
+                if answer := self._negotiate(decode(RpcSasl, take_message(body, position)[0])):
+                    success = RpcResponseHeader(call_id=call_id % 2**32, status=RpcResponseHeader.SUCCESS)
+                    yield frame(success.SerializeToString(), answer.SerializeToString())
+            elif call_id == framing.CONTEXT_CALL and not self.caller:
+                self._admit(decode(IpcConnectionContext, take_message(body, position)[0]))
+            elif call_id != framing.PING_CALL:
+                raise MalformedFrame(f"A frame with the call id {call_id} is out of place.")
+
+    def farewell(self, error: RemoteError) -> bytes:
+        header = RpcResponseHeader(
+            call_id=self._call_id % 2**32,
+            status=RpcResponseHeader.FATAL,
+            server_ipc_version_num=framing.VERSION,
+        )
+        malformed = isinstance(error, MalformedFrame)
+        header.error_detail = header.FATAL_INVALID_RPC_HEADER if malformed else header.FATAL_UNAUTHORIZED
+        return _error_frame(header, error)
+
+    def _check_preamble(self) -> None:
+        seen = self._preamble
+        if not (framing.MAGIC + bytes([framing.VERSION])).startswith(seen[:5]):
+            raise MalformedFrame(
+                f"This port speaks Hadoop IPC version {framing.VERSION}, and that was not it."
+            )
+        if len(seen) == framing.PREAMBLE_LENGTH and seen[6] not in (framing.NO_SASL, framing.WITH_SASL):
+            raise MalformedFrame(f"The authentication protocol {seen[6]} is not known.")
+
+    def _negotiate(self, message: RpcSasl) -> RpcSasl | None:
+        if message.state == RpcSasl.NEGOTIATE and not self._nonce:
+            self._nonce = secrets.token_urlsafe(24)
+            offer = RpcSasl(state=RpcSasl.NEGOTIATE)
+            challenge = digest.challenge(self._nonce)
+            offer.auths.add(
+                method="TOKEN",
+                mechanism="DIGEST-MD5",
+                protocol="",
+                server_id=digest.REALM,
+                challenge=challenge,
+            )
+            if self._gate.allow_simple:
+                offer.auths.add(method="SIMPLE", mechanism="")
+            return offer
+        chosen = [auth.method for auth in message.auths] if message.state == RpcSasl.INITIATE else []
+        if chosen == ["SIMPLE"]:
+            return None  # The client goes on to its context, and an answer would break it.
+        if chosen != ["TOKEN"] or not self._nonce or self._proven:
+            raise SaslFailure("Only TOKEN authentication, after a NEGOTIATE, is supported.")
+        claimed = []
+
+        def password_of(identifier: bytes) -> bytes:
+            caller, password = self._gate.identify(identifier)
+            claimed.append(caller)
+            return password
+
+        proof = digest.verify(message.token, self._nonce, password_of)
+        self._proven = claimed[0]
+        return RpcSasl(state=RpcSasl.SUCCESS, token=proof)
+
+    def _admit(self, context: IpcConnectionContext) -> None:
+        if not self._proven and not self._gate.allow_simple:
+            raise AccessDenied("SIMPLE authentication is not enabled. Available:[TOKEN]")
+        user = context.user_info.effective_user
+        if not self._proven and not (user and isinstance(user, str)):
+            raise AccessDenied("The connection names no user.")
+        self.caller = self._proven or Caller(user)
+        self._frames.limit = self._gate.largest_frame

@@ -1,0 +1,38 @@
+"""Calls that a server holds until there is a reason to answer them."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from twisted.internet.defer import Deferred
+
+from yarn_common.wire.methods import LONGEST_WAIT
+from yarn_common.wire.treadle_pb2 import Empty
+
+
+class WaitingRoom:
+    def __init__(self, reactor: Any) -> None:
+        self._reactor = reactor
+        self._waiting: dict[Hashable, dict[Deferred[Empty], Any]] = {}
+
+    def wait(self, topic: Hashable, timeout: float = LONGEST_WAIT) -> Deferred[Empty]:
+        """Fires when `topic` is woken, or after `timeout`."""
+
+        def time_out() -> None:
+            self._leave(topic, call)
+            call.callback(Empty())
+
+        call: Deferred[Empty] = Deferred(lambda _: self._leave(topic, call))
+        self._waiting.setdefault(topic, {})[call] = self._reactor.callLater(timeout, time_out)
+        return call
+
+    def wake(self, topic: Hashable) -> None:
+        for call, timer in self._waiting.pop(topic, {}).items():
+            timer.cancel()
+            call.callback(Empty())
+
+    def _leave(self, topic: Hashable, call: Deferred[Empty]) -> None:
+        calls = self._waiting[topic]
+        if (timer := calls.pop(call)).active():
+            timer.cancel()
+        if not calls:
+            del self._waiting[topic]

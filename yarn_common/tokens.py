@@ -1,0 +1,132 @@
+"""Hadoop's tokens: an identifier in protobuf, and as password its HMAC-SHA1 under a master key."""
+
+import hmac
+import secrets
+
+import attrs
+from google.protobuf.message import DecodeError
+
+from yarn_common.asks import AskKey
+from yarn_common.errors import InvalidInput, InvalidToken
+from yarn_common.ids import Address, AttemptId, ContainerId
+from yarn_common.records import Token
+from yarn_common.resources import Resources
+from yarn_common.wire import convert
+from yarn_common.wire import yarn_pb2 as pb
+
+MASTER_TOKEN = "YARN_AM_RM_TOKEN"
+NODE_TOKEN = "NMToken"
+CONTAINER_TOKEN = "ContainerToken"
+
+
+@attrs.frozen
+class MasterKey:
+    id: int
+    secret: bytes = attrs.field(repr=False)
+
+    @classmethod
+    def generate(cls) -> "MasterKey":
+        return cls(secrets.randbits(31), secrets.token_bytes(20))
+
+    def sign(self, identifier: bytes) -> bytes:
+        return hmac.digest(self.secret, identifier, "sha1")
+
+
+@attrs.frozen
+class Caller:
+    """Who is at the other end of a connection. With a token, that is an attempt."""
+
+    user: str
+    attempt: AttemptId | None = None
+
+
+@attrs.frozen(kw_only=True)
+class ContainerClaim:
+    """What the RM vouches for in a container token."""
+
+    id: ContainerId
+    node: Address
+    user: str
+    resources: Resources
+    key: AskKey
+    is_master: bool
+    issued: float
+    expires: float  # The container may not be launched after this.
+    rm_id: int
+
+
+def master_token(key: MasterKey, attempt: AttemptId) -> Token:
+    """Lets an AM talk to the RM."""
+    identifier = pb.AMRMTokenIdentifier(
+        app_attempt_id=convert.attempt_id_message(attempt), key_id=key.id
+    ).SerializeToString()
+    return Token(identifier, key.sign(identifier), MASTER_TOKEN)
+
+
+def node_token(key: MasterKey, attempt: AttemptId, node: Address, user: str) -> Token:
+    """Lets its holder talk to one NM about one application."""
+    identifier = pb.NMTokenIdentifier(
+        app_attempt_id=convert.attempt_id_message(attempt),
+        node_id=convert.address_message(node),
+        app_submitter=user,
+        key_id=key.id,
+    ).SerializeToString()
+    return Token(identifier, key.sign(identifier), NODE_TOKEN, str(node))
+
+
+def container_token(key: MasterKey, claim: ContainerClaim) -> Token:
+    """Lets its holder launch one container."""
+    identifier = pb.ContainerTokenIdentifier(
+        container_id=convert.container_id_message(claim.id),
+        nm_host_addr=str(claim.node),
+        app_submitter=claim.user,
+        resource=convert.resources_message(claim.resources),
+        priority=pb.Priority(priority=claim.key.priority),
+        allocation_request_id=claim.key.request_id,
+        container_type=pb.APPLICATION_MASTER if claim.is_master else pb.TASK,
+        creation_time=round(claim.issued * 1000),
+        expiry_time_stamp=round(claim.expires * 1000),
+        rm_identifier=claim.rm_id,
+        master_key_id=key.id,
+    ).SerializeToString()
+    return Token(identifier, key.sign(identifier), CONTAINER_TOKEN, str(claim.node))
+
+
+def read_master_identifier(identifier: bytes) -> tuple[AttemptId, int]:
+    """The attempt and the key's id. Nothing is proven until the password is."""
+    try:
+        message = pb.AMRMTokenIdentifier.FromString(identifier)
+    except DecodeError:
+        raise InvalidToken("This is not an AM's token.") from None
+    return convert.read_attempt_id(message.app_attempt_id), message.key_id
+
+
+def read_node_identifier(identifier: bytes) -> tuple[Caller, Address, int]:
+    """The holder, the node and the key's id. Nothing is proven until the password is."""
+    try:
+        message = pb.NMTokenIdentifier.FromString(identifier)
+    except DecodeError:
+        raise InvalidToken("This is not an NM token.") from None
+    caller = Caller(message.app_submitter, convert.read_attempt_id(message.app_attempt_id))
+    return caller, convert.read_address(message.node_id), message.key_id
+
+
+def verify_container_token(token: Token, keys: list[MasterKey]) -> ContainerClaim:
+    """Checks the signature. The claim's node, expiry and RM are the caller's to check."""
+    if not any(hmac.compare_digest(key.sign(token.identifier), token.password) for key in keys):
+        raise InvalidToken("The container token was not signed by this cluster's RM, or has been altered.")
+    try:
+        message = pb.ContainerTokenIdentifier.FromString(token.identifier)
+        return ContainerClaim(
+            id=convert.read_container_id(message.container_id),
+            node=Address.parse(message.nm_host_addr),
+            user=message.app_submitter,
+            resources=convert.read_resources(message.resource),
+            key=AskKey(message.priority.priority, message.allocation_request_id),
+            is_master=message.HasField("container_type") and message.container_type == pb.APPLICATION_MASTER,
+            issued=message.creation_time / 1000,
+            expires=message.expiry_time_stamp / 1000,
+            rm_id=message.rm_identifier,
+        )
+    except (DecodeError, InvalidInput):
+        raise InvalidToken("This is not a container token.") from None

@@ -1,0 +1,311 @@
+"""Records to and from the messages that more than one of the RM, the NM and the library handle.
+
+`read_x` takes a message and `x_message` makes one.
+"""
+
+import functools
+import math
+from fractions import Fraction
+from urllib.parse import quote, unquote, urlsplit
+
+from yarn_common import documents
+from yarn_common.asks import NO_RULES, AskKey, Row, Rules
+from yarn_common.errors import InvalidInput
+from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
+from yarn_common.launch import FileKind, LaunchContext, LocalFile, Visibility
+from yarn_common.records import AppState, Container, ContainerStatus, FinalStatus, Token
+from yarn_common.reports import ApplicationReport
+from yarn_common.resources import HADOOP_NAMES, MEMORY, VCORES, Resources, our_name
+from yarn_common.wire import ipc_pb2
+from yarn_common.wire import yarn_pb2 as pb
+
+_MAX_INT32 = 2**31 - 1
+_UNIT = {
+    "": 1,
+    **{prefix: 1000**power for power, prefix in enumerate(["k", "M", "G", "T", "P"], 1)},
+    **{prefix: 1024**power for power, prefix in enumerate(["Ki", "Mi", "Gi", "Ti", "Pi"], 1)},
+}
+
+
+def read_application_id(message: pb.ApplicationId) -> ApplicationId:
+    return ApplicationId(message.cluster_timestamp, message.id)
+
+
+def application_id_message(app: ApplicationId) -> pb.ApplicationId:
+    return pb.ApplicationId(cluster_timestamp=app.cluster_timestamp, id=app.number)
+
+
+def read_attempt_id(message: pb.ApplicationAttemptId) -> AttemptId:
+    return AttemptId(read_application_id(message.application_id), message.attempt_id)
+
+
+@functools.lru_cache(4096)
+def attempt_id_message(attempt: AttemptId) -> pb.ApplicationAttemptId:
+    return pb.ApplicationAttemptId(
+        application_id=application_id_message(attempt.application), attempt_id=attempt.number
+    )
+
+
+def read_container_id(message: pb.ContainerId) -> ContainerId:
+    return ContainerId(read_attempt_id(message.app_attempt_id), message.id)
+
+
+def container_id_message(container: ContainerId) -> pb.ContainerId:
+    return pb.ContainerId(app_attempt_id=attempt_id_message(container.attempt), id=container.number)
+
+
+def read_address(message: pb.NodeId) -> Address:
+    return Address(message.host, message.port)
+
+
+def address_message(address: Address) -> pb.NodeId:
+    return pb.NodeId(host=address.host, port=address.port)
+
+
+def read_resources(message: pb.Resource) -> Resources:
+    amounts = {MEMORY: message.memory, VCORES: message.virtual_cores}
+    for entry in message.resource_value_map:
+        name = our_name(entry.key)
+        if entry.units not in _UNIT:
+            raise InvalidInput(f"The resource {name} is in {entry.units!r}, which is not a known unit.")
+        if name != MEMORY:
+            amounts[name] = entry.value * _UNIT[entry.units]
+        elif not message.HasField("memory"):
+            amounts[name] = math.ceil(Fraction(entry.value * _UNIT[entry.units or "Mi"], _UNIT["Mi"]))
+    return Resources.of(amounts.items())
+
+
+@functools.lru_cache(4096)
+def resources_message(resources: Resources) -> pb.Resource:
+    return pb.Resource(
+        memory=resources.memory_mib,
+        virtual_cores=min(resources.vcores, _MAX_INT32),
+        resource_value_map=[
+            pb.ResourceInformation(
+                key=HADOOP_NAMES.get(name, name), value=amount, units="Mi" if name == MEMORY else ""
+            )
+            for name, amount in resources.items()
+        ],
+    )
+
+
+def read_token(message: ipc_pb2.Token) -> Token:
+    return Token(message.identifier, message.password, message.kind, message.service)
+
+
+def token_message(token: Token) -> ipc_pb2.Token:
+    return ipc_pb2.Token(
+        identifier=token.identifier, password=token.password, kind=token.kind, service=token.service
+    )
+
+
+@functools.lru_cache(1024)
+def _read_rules(text: str) -> Rules:
+    return documents.from_json(text, Rules) if text else NO_RULES
+
+
+def read_row(message: pb.ResourceRequest) -> Row:
+    return Row(
+        AskKey(message.priority.priority, message.allocation_request_id),
+        message.resource_name,
+        message.num_containers,
+        read_resources(message.capability),
+        message.relax_locality,
+        message.node_label_expression.strip() if message.HasField("node_label_expression") else None,
+        _read_rules(message.rules),
+        message.racks_follow,
+    )
+
+
+def row_message(row: Row) -> pb.ResourceRequest:
+    return pb.ResourceRequest(
+        priority=pb.Priority(priority=row.key.priority),
+        allocation_request_id=row.key.request_id,
+        resource_name=row.place,
+        num_containers=row.count,
+        capability=resources_message(row.size),
+        relax_locality=row.relax,
+        node_label_expression=row.partition,
+        rules=None if row.rules == NO_RULES else documents.to_json(row.rules, terse=True),
+        racks_follow=row.racks_follow or None,
+    )
+
+
+def read_container(message: pb.Container) -> Container:
+    return Container(
+        read_container_id(message.id),
+        message.node_name or message.node_id.host,
+        read_address(message.node_id),
+        read_resources(message.resource),
+        AskKey(message.priority.priority, message.allocation_request_id),
+        read_token(message.container_token),
+    )
+
+
+def container_message(container: Container) -> pb.Container:
+    return pb.Container(
+        id=container_id_message(container.id),
+        node_id=address_message(container.node_address),
+        node_http_address=f"{container.node_address.host}:0",
+        node_name=container.node_name,
+        resource=resources_message(container.resources),
+        priority=pb.Priority(priority=container.key.priority),
+        allocation_request_id=container.key.request_id,
+        container_token=token_message(container.token),
+    )
+
+
+def read_status(message: pb.ContainerStatus) -> ContainerStatus:
+    return ContainerStatus(
+        read_container_id(message.container_id),
+        message.state == pb.C_COMPLETE,
+        message.exit_status,
+        message.diagnostics if message.HasField("diagnostics") else "",
+    )
+
+
+def status_message(status: ContainerStatus) -> pb.ContainerStatus:
+    return pb.ContainerStatus(
+        container_id=container_id_message(status.id),
+        state=pb.C_COMPLETE if status.ended else pb.C_RUNNING,
+        exit_status=status.exit_status,
+        diagnostics=status.diagnostics,
+    )
+
+
+def _read_url(message: pb.URL) -> str:
+    """Hadoop sends a URL's parts unquoted."""
+    user = f"{message.user_info}@" if message.user_info else ""
+    port = f":{message.port}" if message.port > 0 else ""
+    scheme = message.scheme or "file"
+    path, mark, query = message.file.partition("?") if scheme.startswith("http") else (message.file, "", "")
+    return f"{scheme}://{user}{message.host}{port}{quote(path)}{mark}{query}"
+
+
+def _url_message(url: str) -> pb.URL:
+    parts = urlsplit(url)
+    user, _, place = parts.netloc.rpartition("@")
+    return pb.URL(
+        scheme=parts.scheme,
+        user_info=user or None,
+        host=place.removesuffix(f":{parts.port}") or None,
+        port=parts.port or -1,
+        file=unquote(parts.path) + (f"?{parts.query}" if parts.query else ""),
+    )
+
+
+def read_launch_context(message: pb.ContainerLaunchContext) -> LaunchContext:
+    return LaunchContext(
+        commands=tuple(message.command),
+        environment={entry.key: entry.value for entry in message.environment},
+        files={
+            entry.key: LocalFile(
+                _read_url(entry.value.resource),
+                FileKind(entry.value.type),
+                Visibility(entry.value.visibility),
+                entry.value.size,
+                entry.value.timestamp,
+                entry.value.pattern,
+            )
+            for entry in message.local_resources
+        },
+        credentials=message.tokens,
+        service_data={entry.key: entry.value for entry in message.service_data},
+    )
+
+
+def launch_context_message(context: LaunchContext) -> pb.ContainerLaunchContext:
+    message = pb.ContainerLaunchContext(command=context.commands, tokens=context.credentials or None)
+    for name, value in context.environment.items():
+        message.environment.add(key=name, value=value)
+    for name, data in context.service_data.items():
+        message.service_data.add(key=name, value=data)
+    for path, file in context.files.items():
+        resource = pb.LocalResource(
+            resource=_url_message(file.url),
+            type=pb.LocalResourceType.Value(file.kind.name),
+            visibility=pb.LocalResourceVisibility.Value(file.visibility.name),
+            size=file.size,
+            timestamp=file.timestamp_ms,
+            pattern=file.pattern or None,
+        )
+        message.local_resources.add(key=path, value=resource)
+    return message
+
+
+def read_app_state(value: pb.YarnApplicationState.ValueType) -> AppState:
+    return AppState(pb.YarnApplicationState.Name(value))
+
+
+def app_state_value(state: AppState) -> pb.YarnApplicationState.ValueType:
+    return pb.YarnApplicationState.Value(state)
+
+
+def read_final_status(value: pb.FinalApplicationStatus.ValueType) -> FinalStatus:
+    return FinalStatus(pb.FinalApplicationStatus.Name(value).removeprefix("APP_"))
+
+
+def final_status_value(status: FinalStatus) -> pb.FinalApplicationStatus.ValueType:
+    return pb.FinalApplicationStatus.Value(f"APP_{status}")
+
+
+def read_application_report(message: pb.ApplicationReport) -> ApplicationReport:
+    usage = message.app_resource_usage
+    return ApplicationReport(
+        id=read_application_id(message.application_id),
+        name=message.name,
+        type=message.application_type,
+        user=message.user,
+        queue=message.queue,
+        state=read_app_state(message.yarn_application_state),
+        final_status=read_final_status(message.final_application_status),
+        diagnostics=message.diagnostics if message.HasField("diagnostics") else "",
+        exit_code=message.exit_code if message.HasField("exit_code") else None,
+        progress=message.progress,
+        priority=message.priority.priority,
+        tags=tuple(message.application_tags),
+        unmanaged=message.unmanaged_application,
+        attempt=message.current_application_attempt_id.attempt_id,
+        am_host=message.host,
+        am_port=message.rpc_port,
+        tracking_url=message.tracking_url,
+        submit_time=message.start_time / 1000,
+        start_time=message.launch_time / 1000 or None,
+        finish_time=message.finish_time / 1000 or None,
+        # Hadoop reports -1 for an application that is not running.
+        containers=max(0, usage.num_used_containers),
+        used=Resources.of((name, max(0, n)) for name, n in read_resources(usage.used_resources).items()),
+    )
+
+
+def application_report_message(report: ApplicationReport) -> pb.ApplicationReport:
+    return pb.ApplicationReport(
+        application_id=application_id_message(report.id),
+        name=report.name,
+        application_type=report.type,
+        user=report.user,
+        queue=report.queue,
+        yarn_application_state=app_state_value(report.state),
+        final_application_status=final_status_value(report.final_status),
+        diagnostics=report.diagnostics,
+        exit_code=report.exit_code,
+        progress=report.progress,
+        priority=pb.Priority(priority=report.priority),
+        application_tags=report.tags,
+        unmanaged_application=report.unmanaged,
+        current_application_attempt_id=attempt_id_message(AttemptId(report.id, report.attempt)),
+        host=report.am_host,
+        rpc_port=report.am_port,
+        tracking_url=report.tracking_url,
+        original_tracking_url=report.tracking_url,
+        submit_time=round(report.submit_time * 1000),
+        start_time=round(report.submit_time * 1000),
+        launch_time=round((report.start_time or 0) * 1000),
+        finish_time=round((report.finish_time or 0) * 1000),
+        app_resource_usage=pb.ApplicationResourceUsageReport(
+            num_used_containers=report.containers,
+            used_resources=resources_message(report.used),
+            needed_resources=resources_message(report.used),
+            reserved_resources=resources_message(Resources()),
+        ),
+    )
