@@ -1,0 +1,1 @@
+"""Submit applications to a cluster, and write application masters."""

@@ -1,0 +1,265 @@
+"""The life of an application and of its attempts."""
+
+import logging
+from collections import deque
+
+import attrs
+
+from rm.containers import Containers
+from rm.context import Context
+from rm.scheduler.entities import App, Entry
+from rm.scheduler.messages import AppSpec, Rejected
+from rm.state import Application, Attempt, LiveContainer, Submission, TrackedNode
+from yarn_common import tokens
+from yarn_common.credentials import Credentials
+from yarn_common.errors import ApplicationNotFound, RemoteError
+from yarn_common.explain import counted, explain
+from yarn_common.ids import ApplicationId, AttemptId
+from yarn_common.records import AppState, ContainerStatus, ExitStatus, FinalStatus
+from yarn_common.units import format_duration
+
+log = logging.getLogger(__name__)
+
+ATTACH_TIME = 10.0  # For an attached AM to connect after it is submitted.
+REATTACH_TIME = 3.0  # For it to connect again after its last connection closes.
+EXIT_TIME = 60.0  # For an AM's process to exit after it has unregistered.
+# An attempt that ends in one of these was not at fault, and is not counted.
+_BLAMELESS = {ExitStatus.PREEMPTED, ExitStatus.ABORTED, ExitStatus.DISKS_FAILED, ExitStatus.KILLED_BY_RM}
+_NEXT_STATES = {
+    AppState.ACCEPTED: {AppState.ACCEPTED, AppState.RUNNING, AppState.FAILED, AppState.KILLED},
+    AppState.RUNNING: {AppState.ACCEPTED, AppState.FINISHED, AppState.FAILED, AppState.KILLED},
+}
+
+
+class Applications:
+    def __init__(self, context: Context, nodes: dict[str, TrackedNode]) -> None:
+        self._context = context
+        self._nodes = nodes
+        self._issued = 0
+        self._finished: deque[Application] = deque()
+        self.containers = Containers(context, self._container_ended)
+        self.by_id: dict[ApplicationId, Application] = {}
+        self.live_attempts: dict[App, Attempt] = {}
+
+    def new_id(self) -> ApplicationId:
+        self._issued += 1
+        return ApplicationId(self._context.cluster_timestamp, self._issued)
+
+    def was_issued(self, app_id: ApplicationId) -> bool:
+        return (
+            app_id.cluster_timestamp == self._context.cluster_timestamp and 0 < app_id.number <= self._issued
+        )
+
+    def get(self, app_id: ApplicationId) -> Application:
+        if application := self.by_id.get(app_id):
+            return application
+        raise ApplicationNotFound(
+            f"Application with id '{app_id}' doesn't exist in RM. It was never submitted here, or it ended "
+            "long ago. `treadle apps --all` lists those that are known."
+        )
+
+    def submit(self, submission: Submission) -> None:
+        """A repeat changes nothing. An application that its queue rejects is recorded as failed."""
+        if known := self.by_id.get(submission.id):
+            if known.submission.user != submission.user:
+                raise RemoteError(f"{submission.id} belongs to another user. Ask the RM for a new id.")
+            return
+        if not self.was_issued(submission.id):
+            raise RemoteError(f"This RM did not issue {submission.id}. Ask it for a new id and submit again.")
+        Credentials.parse(submission.launch.credentials)
+        context, options = self._context, submission.options
+        application = Application(submission, context.shell.wall_time(), submission.queue)
+        try:
+            self._start_attempt(application)
+        except Rejected as rejection:
+            self._conclude(application, AppState.FAILED, FinalStatus.FAILED, str(rejection))
+        else:
+            log.info("%s accepted from %r in %s", application.id, submission.user, application.queue)
+            if options.start_within is not None:
+                context.after(options.start_within, self._start_too_late, application)
+            if options.attached:
+                context.after(ATTACH_TIME, self._detached, application)
+        self.by_id[application.id] = application
+
+    def kill(self, application: Application, why: str) -> None:
+        if not application.state.is_final:
+            self._conclude(application, AppState.KILLED, FinalStatus.KILLED, why)
+
+    def granted(self, entry: Entry, node: TrackedNode) -> None:
+        attempt = self.live_attempts[entry.app]
+        application = attempt.application
+        container = self.containers.grant(attempt, node, entry)
+        if application.start_time is None:
+            application.start_time = container.grant_time
+            self._context.cancel(self._start_too_late, application)
+        if application.submission.am and not attempt.master:
+            self._launch_master(attempt, container)
+        else:
+            attempt.granted[container] = None
+            self._context.shell.wake(attempt)
+
+    def master_registered(self, attempt: Attempt) -> None:
+        attempt.is_registered = True
+        self._move(attempt.application, AppState.RUNNING)
+
+    def master_is_alive(self, attempt: Attempt) -> None:
+        self._context.after(self._context.config.am_expiry, self._master_expired, attempt)
+
+    def master_connected(self, attempt: Attempt, connected: bool) -> None:
+        attempt.connections += 1 if connected else -1
+        if attempt.connections or attempt.is_over:
+            self._context.cancel(self._detached, attempt.application)
+        elif attempt.application.submission.options.attached:
+            self._context.after(REATTACH_TIME, self._detached, attempt.application)
+
+    def master_finished(
+        self, attempt: Attempt, status: FinalStatus, diagnostics: str, code: int | None
+    ) -> None:
+        attempt.progress = 1.0
+        attempt.application.exit_code = code
+        self._conclude(attempt.application, AppState.FINISHED, status, diagnostics)
+
+    def _move(self, application: Application, state: AppState) -> None:
+        assert state in _NEXT_STATES[application.state], f"{application.id}: {application.state} to {state}"
+        application.state = state
+        self._context.shell.wake(application)
+
+    def _start_attempt(self, application: Application) -> None:
+        context, submission, last = self._context, application.submission, application.attempt
+        attempt_id = AttemptId(application.id, last.id.number + 1 if last else 1)
+        spec = AppSpec(
+            name=str(application.id),
+            user=submission.user,
+            queue=application.queue,
+            priority=submission.priority,
+            am=submission.am,
+            follows=last.scheduled if last else None,
+        )
+        scheduled = context.scheduler.add_application(spec, context.shell.now())
+        application.queue = scheduled.queue_path
+        application.attempt = self.live_attempts[scheduled] = Attempt(attempt_id, application, scheduled)
+        if not submission.am:
+            self.master_is_alive(application.attempt)
+        elif 2 * len(application.bad_am_nodes) < len(self._nodes):
+            context.scheduler.set_blacklist(scheduled, application.bad_am_nodes, ())
+
+    def _launch_master(self, attempt: Attempt, container: LiveContainer) -> None:
+        context, application = self._context, attempt.application
+        launch = application.submission.launch
+        attempt.master = container
+        context.scheduler.set_blacklist(attempt.scheduled, (), application.bad_am_nodes)
+        self.master_is_alive(attempt)
+        token = tokens.master_token(context.keys.master, attempt.id)
+        launch = attrs.evolve(
+            launch,
+            credentials=Credentials.parse(launch.credentials).with_token("", token).serialize(),
+            environment={
+                **launch.environment,
+                "APPLICATION_WEB_PROXY_BASE": f"/proxy/{application.id}",
+                "APP_SUBMIT_TIME_ENV": str(round(application.submit_time * 1000)),
+                "MAX_APP_ATTEMPTS": str(self._attempts_allowed(application)),
+            },
+        )
+
+        def on_failure(cause: str) -> None:
+            if not attempt.is_registered and not attempt.is_over:
+                application.bad_am_nodes.append(container.node.name)
+                self._fail_attempt(attempt, f"The AM could not be launched on {container.node.name}: {cause}")
+
+        node_token = self.containers.node_token(attempt, container.node)
+        context.shell.launch_master(self.containers.collect(container), node_token, launch, on_failure)
+
+    def _attempts_allowed(self, application: Application) -> int:
+        submission, most = application.submission, self._context.config.max_attempts
+        if not submission.am:
+            return 1
+        return min(submission.max_attempts, most) if submission.max_attempts > 0 else most
+
+    def _container_ended(self, container: LiveContainer, status: ContainerStatus) -> None:
+        attempt, application = container.attempt, container.attempt.application
+        self._context.cancel(self._stop_master, container)
+        if container is attempt.master and not attempt.is_over:
+            if status.exit_status == ExitStatus.UNSET:
+                application.bad_am_nodes.append(container.node.name)
+            why = (
+                f"The AM's container {container.id} on {container.node.name} ended with status "
+                f"{status.exit_status} before the AM unregistered. {status.diagnostics}"
+            )
+            self._fail_attempt(attempt, why.strip(), counts=status.exit_status not in _BLAMELESS)
+        elif application.state.is_final and not application.containers:
+            self._retire(application)
+
+    def _fail_attempt(self, attempt: Attempt, why: str, *, counts: bool = True) -> None:
+        application = attempt.application
+        application.failures += counts
+        if application.failures >= self._attempts_allowed(application):
+            why = f"Failed after {counted(attempt.id.number, 'attempt')}. {why}"
+            self._conclude(application, AppState.FAILED, FinalStatus.FAILED, why)
+            return
+        log.info("%s failed, and is tried again: %s", attempt.id, why)
+        application.diagnostics = f"Attempt {attempt.id.number} failed. {why}"
+        self._end_attempt(attempt, "Its AM's attempt failed.")
+        self._move(application, AppState.ACCEPTED)
+        try:
+            self._start_attempt(application)
+        except RemoteError as refusal:
+            self._conclude(application, AppState.FAILED, FinalStatus.FAILED, f"{why} No retry: {refusal}")
+
+    def _end_attempt(self, attempt: Attempt, why: str, *, spare_master: bool = False) -> None:
+        context = self._context
+        attempt.is_over = True
+        del self.live_attempts[attempt.scheduled]
+        context.scheduler.remove_application(attempt.scheduled)
+        context.cancel(self._master_expired, attempt)
+        self.containers.exits_heard(attempt.exits)
+        self.containers.exits_heard(attempt.exits_in_flight)
+        for container in list(attempt.application.containers.values()):
+            if spare_master and container is attempt.master:
+                context.after(EXIT_TIME, self._stop_master, container)
+            else:
+                self.containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
+        context.shell.wake(attempt)
+
+    def _conclude(self, application: Application, state: AppState, status: FinalStatus, why: str) -> None:
+        context, attempt = self._context, application.attempt
+        log.info("%s %s: %r", application.id, status, why)
+        application.final_status = status
+        application.diagnostics = why
+        application.finish_time = context.shell.wall_time()
+        context.cancel(self._start_too_late, application)
+        context.cancel(self._detached, application)
+        if attempt and not attempt.is_over:
+            self._end_attempt(attempt, "Its application ended.", spare_master=state is AppState.FINISHED)
+        self._move(application, state)
+        if not application.containers:
+            self._retire(application)
+
+    def _retire(self, application: Application) -> None:
+        for name in application.nodes:
+            if node := self._nodes.get(name):
+                node.ended_applications.append(application.id)
+                self._context.shell.wake(node)
+        self._context.shell.wake(application)
+        self._context.shell.application_ended(application)
+        self._finished.append(application)
+        while len(self._finished) > max(1, self._context.config.max_completed_applications):
+            del self.by_id[self._finished.popleft().id]
+
+    def _stop_master(self, container: LiveContainer) -> None:
+        why = f"The AM was still running {format_duration(EXIT_TIME)} after it unregistered."
+        self.containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
+
+    def _master_expired(self, attempt: Attempt) -> None:
+        self._fail_attempt(
+            attempt, f"The AM was silent for {format_duration(self._context.config.am_expiry)}."
+        )
+
+    def _detached(self, application: Application) -> None:
+        self.kill(application, "The client that it was attached to is gone.")
+
+    def _start_too_late(self, application: Application) -> None:
+        assert application.attempt
+        limit = format_duration(application.submission.options.start_within or 0)
+        pending = self._context.scheduler.why(application.attempt.scheduled, self._context.shell.now())
+        why = "\n".join([f"It did not start within {limit}.", *map(explain, pending)])
+        self._conclude(application, AppState.FAILED, FinalStatus.FAILED, why)

@@ -1,0 +1,127 @@
+"""A container's life: granted, collected by its AM, reported by its node, and gone."""
+
+from collections.abc import Callable
+
+from rm.context import Context
+from rm.reports import container_report
+from rm.scheduler.entities import Entry
+from rm.state import Attempt, ContainerState, LiveContainer, TrackedNode
+from yarn_common import tokens
+from yarn_common.asks import AM_KEY, AskKey
+from yarn_common.ids import ContainerId
+from yarn_common.records import Container, ContainerStatus, ExitStatus, Token
+from yarn_common.units import format_duration
+
+LONGEST_DIAGNOSTICS = 8192
+
+
+class Containers:
+    def __init__(self, context: Context, on_end: Callable[[LiveContainer, ContainerStatus], None]) -> None:
+        self._context = context
+        self._on_end = on_end
+
+    def grant(self, attempt: Attempt, node: TrackedNode, entry: Entry) -> LiveContainer:
+        attempt.containers_made += 1
+        container_id = ContainerId(attempt.id, attempt.containers_made)
+        container = LiveContainer(container_id, attempt, node, entry, self._context.shell.wall_time())
+        attempt.application.containers[container_id] = node.containers[container_id] = container
+        return container
+
+    def collect(self, container: LiveContainer) -> Container:
+        """Signs it over to its AM, which now has a limited time to launch it."""
+        context, node, entry = self._context, container.node, container.entry
+        application = container.attempt.application
+        container.state = ContainerState.COLLECTED
+        application.nodes[node.name] = None
+        context.after(context.config.grant_expiry, self._expire, container)
+        now = context.shell.wall_time()
+        claim = tokens.ContainerClaim(
+            id=container.id,
+            node=node.address,
+            user=application.submission.user,
+            resources=entry.resources,
+            key=AskKey(0, -1) if entry.key == AM_KEY else entry.key,
+            is_master=entry.key == AM_KEY,
+            issued=now,
+            expires=now + context.config.grant_expiry,
+            rm_id=context.cluster_timestamp,
+        )
+        token = tokens.container_token(context.keys.container, claim)
+        return Container(container.id, node.name, node.address, entry.resources, claim.key, token)
+
+    def node_token(self, attempt: Attempt, node: TrackedNode) -> Token:
+        user = attempt.application.submission.user
+        return tokens.node_token(self._context.keys.node, attempt.id, node.address, user)
+
+    def reported(self, node: TrackedNode, status: ContainerStatus) -> None:
+        """A node says how a container is. It may say the same again."""
+        container = node.containers.get(status.id)
+        if container is None:
+            if not status.ended:
+                node.to_stop[status.id] = None
+            elif status.id not in node.unheard_exits:
+                node.to_forget[status.id] = None
+        elif status.ended:
+            self.end(container, status.exit_status, status.diagnostics)
+        elif not container.was_seen:
+            container.was_seen = True
+            self._context.cancel(self._expire, container)
+            if container.state is ContainerState.COLLECTED:
+                container.state = ContainerState.RUNNING
+
+    def stop(self, container: LiveContainer, exit_status: int, why: str) -> None:
+        """Takes it back. If it may have processes, its room stays charged until they are gone."""
+        state, node = container.state, container.node
+        if state is ContainerState.LEAVING:
+            return
+        if state is not ContainerState.GRANTED:
+            node.to_stop[container.id] = None
+            self._context.shell.wake(node)
+        if state is ContainerState.RUNNING or (state is ContainerState.COLLECTED and node.is_treadle):
+            container.state = ContainerState.LEAVING
+            container.verdict = ContainerStatus(container.id, True, exit_status, why)
+            self._context.cancel(self._expire, container)
+        else:
+            self.end(container, exit_status, why)
+
+    def end(self, container: LiveContainer, exit_status: int, diagnostics: str) -> None:
+        """Its processes are gone, or its node is."""
+        context, attempt, node = self._context, container.attempt, container.node
+        application = attempt.application
+        if len(diagnostics) > LONGEST_DIAGNOSTICS:
+            half = LONGEST_DIAGNOSTICS // 2
+            diagnostics = f"{diagnostics[:half]}\n...\n{diagnostics[-half:]}"
+        status = container.verdict or ContainerStatus(container.id, True, exit_status, diagnostics)
+        del application.containers[container.id], node.containers[container.id]
+        context.cancel(self._expire, container)
+        # An AM that never heard of a grant still counts on it.
+        unheard = container.state is ContainerState.GRANTED
+        context.scheduler.release(
+            container.entry, context.shell.now(), ask_again=unheard and not attempt.is_over
+        )
+        if unheard:
+            attempt.granted.pop(container, None)
+        else:
+            application.ended_containers.append(
+                container_report(container, status, context.shell.wall_time())
+            )
+            if attempt.is_over or container is attempt.master:
+                node.to_forget[container.id] = None
+            else:
+                node.unheard_exits.add(container.id)
+                attempt.exits.append((status, node))
+                context.shell.wake(attempt)
+        self._on_end(container, status)
+
+    def exits_heard(self, exits: list[tuple[ContainerStatus, TrackedNode]]) -> None:
+        """Nodes keep an exit until its AM has it, or no longer needs it."""
+        for status, node in exits:
+            node.unheard_exits.discard(status.id)
+            node.to_forget[status.id] = None
+        exits.clear()
+
+    def _expire(self, container: LiveContainer) -> None:
+        limit = format_duration(self._context.config.grant_expiry)
+        self.stop(
+            container, ExitStatus.ABORTED, f"The container expired: it was not launched within {limit}."
+        )

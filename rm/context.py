@@ -1,0 +1,64 @@
+"""What the parts of the RM's lifecycle share. None of them does I/O: they ask the shell."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+import attrs
+
+from rm.scheduler.core import Scheduler
+from rm.scheduler.deadlines import Deadlines
+from rm.state import Application, Attempt, TrackedNode
+from yarn_common.config.rm_settings import ResourceManagerConfig
+from yarn_common.launch import LaunchContext
+from yarn_common.records import Container, Token
+from yarn_common.tokens import MasterKey
+
+T = TypeVar("T")
+
+
+class Shell(Protocol):
+    """The world outside: the daemon, or a test with a clock of its own."""
+
+    def now(self) -> float:
+        """Seconds on a clock that never jumps. For deadlines."""
+
+    def wall_time(self) -> float:
+        """Seconds since the Unix epoch. For tokens and reports."""
+
+    def wake(self, whose: Application | Attempt | TrackedNode) -> None:
+        """There is news for whoever waits on this."""
+
+    def launch_master(
+        self,
+        container: Container,
+        node_token: Token,
+        launch: LaunchContext,
+        on_failure: Callable[[str], None],
+    ) -> None: ...
+
+    def application_ended(self, application: Application) -> None:
+        """It is final and its last container is gone."""
+
+
+@attrs.frozen
+class Keys:
+    master: MasterKey = attrs.field(factory=MasterKey.generate)
+    node: MasterKey = attrs.field(factory=MasterKey.generate)
+    container: MasterKey = attrs.field(factory=MasterKey.generate)
+
+
+@attrs.define
+class Context:
+    config: ResourceManagerConfig
+    scheduler: Scheduler
+    shell: Shell
+    cluster_timestamp: int
+    keys: Keys = attrs.field(factory=Keys)
+    timers: Deadlines[tuple[Callable[[Any], None], Any]] = attrs.field(factory=Deadlines)
+
+    def after(self, delay: float, action: Callable[[T], None], subject: T) -> None:
+        """Sets, or moves, the one timer that this action has for this subject."""
+        self.timers.set((action, subject), self.shell.now() + delay)
+
+    def cancel(self, action: Callable[[T], None], subject: T) -> None:
+        self.timers.cancel((action, subject))

@@ -1,0 +1,62 @@
+"""The whole RM without its I/O: the lifecycle parts, joined to the scheduler."""
+
+from typing import assert_never
+
+from rm.applications import Applications
+from rm.context import Context, Shell
+from rm.masters import Masters
+from rm.nodes import Nodes
+from rm.scheduler.core import Scheduler
+from rm.scheduler.messages import Granted, Outcome, Unmet
+from rm.state import TrackedNode
+from yarn_common.config.model import Config
+
+# So that one large ask does not keep heartbeats waiting. The rest follow on the next call to `settle`.
+EARLY_UPDATES_AT_ONCE = 200
+
+
+class Manager:
+    """Call `settle` after each call that may change something, and again at `deadline`."""
+
+    def __init__(self, config: Config, shell: Shell) -> None:
+        nodes: dict[str, TrackedNode] = {}
+        self.scheduler = Scheduler(config)
+        self.context = Context(config.resourcemanager, self.scheduler, shell, round(shell.wall_time() * 1000))
+        self.applications = Applications(self.context, nodes)
+        self.nodes = Nodes(self.context, nodes, self.applications, self._update_node)
+        self.masters = Masters(self.context, self.applications, self.nodes, self.settle)
+        self._scheduler_deadline: float | None = None
+
+    @property
+    def deadline(self) -> float | None:
+        ours, theirs = self.context.timers.next(), self._scheduler_deadline
+        return theirs if ours is None or (theirs is not None and theirs < ours) else ours
+
+    def settle(self) -> None:
+        """Does whatever is due: timers, then the scheduler's deadlines and early updates."""
+        now = self.context.shell.now()
+        for action, subject in self.context.timers.pop_due(now):
+            action(subject)
+        outcome = self.scheduler.advance(now)
+        for _ in range(EARLY_UPDATES_AT_ONCE):
+            if not outcome.early_update:
+                break
+            self._deliver(outcome)
+            outcome = self.scheduler.update_node(outcome.early_update, now, early=True)
+        self._deliver(outcome)
+        self._scheduler_deadline = now if outcome.early_update else outcome.deadline
+
+    def _update_node(self, node: TrackedNode) -> None:
+        self._deliver(self.scheduler.update_node(node.scheduled, self.context.shell.now()))
+
+    def _deliver(self, outcome: Outcome) -> None:
+        for decision in outcome.decisions:
+            match decision:
+                case Granted(entry):
+                    self.applications.granted(entry, self.nodes.by_name[entry.node.spec.name])
+                case Unmet(app, pending):
+                    attempt = self.applications.live_attempts[app]
+                    attempt.unmet.append(pending)
+                    self.context.shell.wake(attempt)
+                case _:
+                    assert_never(decision)

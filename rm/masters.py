@@ -1,0 +1,143 @@
+"""The conversation with an AM: register, allocate, finish."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import attrs
+
+from rm.applications import Applications
+from rm.context import Context
+from rm.nodes import Nodes
+from rm.reports import node_report
+from rm.state import Allocation, Attempt, next_response_id
+from yarn_common.asks import Row
+from yarn_common.errors import AttemptNotFound, InvalidMasterRequest, InvalidRelease, NotRegistered
+from yarn_common.ids import AttemptId, ContainerId
+from yarn_common.records import AppState, ExitStatus, FinalStatus
+
+
+@attrs.frozen(kw_only=True)
+class AllocateCall:
+    response_id: int
+    rows: Sequence[Row] = ()
+    release: Sequence[ContainerId] = ()
+    blacklist_add: Sequence[str] = ()
+    blacklist_remove: Sequence[str] = ()
+    progress: float = 0.0
+    tracking_url: str = ""
+
+
+class Masters:
+    def __init__(
+        self, context: Context, applications: Applications, nodes: Nodes, settle: Callable[[], None]
+    ) -> None:
+        self._context = context
+        self._applications = applications
+        self._nodes = nodes
+        self._settle = settle
+
+    def find(self, attempt_id: AttemptId) -> Attempt | None:
+        """The attempt, if it is its application's latest."""
+        application = self._applications.by_id.get(attempt_id.application)
+        attempt = application and application.attempt
+        return attempt if attempt and attempt.id == attempt_id else None
+
+    def live(self, attempt_id: AttemptId) -> Attempt:
+        attempt = self.find(attempt_id)
+        if not attempt:
+            raise AttemptNotFound(f"{attempt_id} is not running on this RM.")
+        if attempt.is_over:
+            application = attempt.application
+            raise AttemptNotFound(
+                f"{application.id} is {application.state}. {application.diagnostics}".strip()
+            )
+        self._applications.master_is_alive(attempt)
+        return attempt
+
+    def register(self, attempt_id: AttemptId, host: str, port: int, tracking_url: str) -> Attempt:
+        attempt = self.live(attempt_id)
+        # Until the first allocate, a second call can only be a repeat of one whose answer was lost.
+        if attempt.last_answer.response_id:
+            raise InvalidMasterRequest(f"Application Master is already registered : {attempt_id.application}")
+        attempt.host, attempt.port, attempt.tracking_url = host, port, tracking_url or "N/A"
+        if not attempt.is_registered:
+            self._applications.master_registered(attempt)
+        return attempt
+
+    def allocate(self, attempt_id: AttemptId, call: AllocateCall) -> Allocation:
+        """Applies all of the call or none of it. A repeated call gets the same answer and changes nothing."""
+        if (finished := self.find(attempt_id)) and finished.application.state is AppState.FINISHED:
+            # Hadoop's clients may have a heartbeat under way while they unregister.
+            return Allocation(response_id=next_response_id(call.response_id))
+        attempt = self._registered(attempt_id)
+        last = attempt.last_answer
+        if next_response_id(call.response_id) == last.response_id:
+            return last
+        if call.response_id != last.response_id:
+            raise InvalidMasterRequest(
+                f"Invalid responseId in AllocateRequest from {attempt_id}: expected {last.response_id}, "
+                f"but got {call.response_id}."
+            )
+        self._apply(attempt, call)
+        self._settle()
+        attempt.last_answer = self._answer(self.live(attempt_id))
+        return attempt.last_answer
+
+    def finish(
+        self,
+        attempt_id: AttemptId,
+        status: FinalStatus,
+        diagnostics: str,
+        tracking_url: str,
+        code: int | None,
+    ) -> None:
+        if (attempt := self.find(attempt_id)) and attempt.application.state is AppState.FINISHED:
+            return
+        attempt = self._registered(attempt_id)
+        attempt.tracking_url = tracking_url or attempt.tracking_url
+        self._applications.master_finished(attempt, status, diagnostics, code)
+
+    def _registered(self, attempt_id: AttemptId) -> Attempt:
+        attempt = self.live(attempt_id)
+        if not attempt.is_registered:
+            raise NotRegistered(f"The AM of {attempt_id} has not registered. Register, then call again.")
+        return attempt
+
+    def _apply(self, attempt: Attempt, call: AllocateCall) -> None:
+        scheduler, containers = self._context.scheduler, self._applications.containers
+        for container_id in call.release:
+            if container_id.attempt != attempt.id:
+                raise InvalidRelease(f"Cannot release {container_id}: it does not belong to {attempt.id}.")
+        if call.rows:
+            scheduler.set_asks(attempt.scheduled, call.rows, self._context.shell.now())
+        if call.blacklist_add or call.blacklist_remove:
+            scheduler.set_blacklist(attempt.scheduled, call.blacklist_add, call.blacklist_remove)
+        for container_id in call.release:
+            if container := attempt.application.containers.get(container_id):
+                containers.stop(container, ExitStatus.ABORTED, "Container released by application")
+        containers.exits_heard(attempt.exits_in_flight)
+        attempt.progress = 0.0 if math.isnan(call.progress) else min(1.0, max(0.0, call.progress))
+        attempt.tracking_url = call.tracking_url or attempt.tracking_url
+
+    def _answer(self, attempt: Attempt) -> Allocation:
+        scheduler, containers = self._context.scheduler, self._applications.containers
+        new_nodes = {
+            c.node.address: c.node for c in attempt.granted if c.node.address not in attempt.has_token_for
+        }
+        attempt.has_token_for.update(new_nodes)
+        answer = Allocation(
+            response_id=next_response_id(attempt.last_answer.response_id),
+            granted=tuple(containers.collect(container) for container in attempt.granted),
+            node_tokens=tuple((at, containers.node_token(attempt, node)) for at, node in new_nodes.items()),
+            exits=tuple(status for status, _ in attempt.exits),
+            unmet=tuple(attempt.unmet),
+            changed_nodes=tuple(node_report(scheduler, node) for node in attempt.changed_nodes),
+            headroom=scheduler.headroom(attempt.scheduled),
+            node_count=len(self._nodes.by_name),
+            priority=attempt.scheduled.priority,
+        )
+        attempt.exits_in_flight, attempt.exits = attempt.exits, []
+        attempt.granted.clear()
+        attempt.unmet.clear()
+        attempt.changed_nodes.clear()
+        return answer

@@ -1,0 +1,199 @@
+"""The conversation with a node: register, heartbeat, leave or be lost."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import attrs
+
+from rm.applications import Applications
+from rm.context import Context
+from rm.scheduler.messages import NodeSpec
+from rm.state import ContainerState, NodeOrders, TrackedNode, next_response_id
+from yarn_common.errors import TreadleError
+from yarn_common.ids import Address, ApplicationId
+from yarn_common.records import ContainerStatus, ExitStatus, NodeState
+from yarn_common.units import format_duration
+
+log = logging.getLogger(__name__)
+
+GONE_NODES_KEPT = 10_000
+
+
+class NodeRefused(TreadleError):
+    """The node may not join. Its NM is told to shut down."""
+
+
+class UnknownNode(TreadleError):
+    """Its NM is told to register again."""
+
+
+@attrs.frozen(kw_only=True)
+class Registration:
+    address: Address
+    spec: NodeSpec
+    is_treadle: bool
+    statuses: Sequence[ContainerStatus] = ()
+    applications: Sequence[ApplicationId] = ()  # Those of which it holds files.
+
+
+@attrs.frozen
+class Heartbeat:
+    address: Address
+    response_id: int
+    statuses: Sequence[ContainerStatus] = ()
+    only_changes: bool = False
+    ailment: str | None = None  # What makes it unhealthy, if it is.
+
+
+class Nodes:
+    def __init__(
+        self,
+        context: Context,
+        by_name: dict[str, TrackedNode],
+        applications: Applications,
+        update: Callable[[TrackedNode], None],
+    ) -> None:
+        self._context = context
+        self._applications = applications
+        self._update = update
+        self.by_name = by_name
+        self.by_address: dict[Address, TrackedNode] = {}
+        self.gone: dict[str, TrackedNode] = {}
+
+    def all(self) -> list[TrackedNode]:
+        return [*self.by_name.values(), *self.gone.values()]
+
+    def register(self, registration: Registration) -> None:
+        context, address, spec = self._context, registration.address, registration.spec
+        namesake = self.by_name.get(spec.name)
+        if namesake and namesake.address != address and not namesake.is_silent:
+            if registration.is_treadle:
+                raise NodeRefused(
+                    f"A node named {spec.name} is already running at {namesake.address}. Give this one "
+                    "another name (nodemanager.name), or wait a few seconds if that one has just died."
+                )
+            spec = attrs.evolve(spec, name=str(address))
+        node = self.by_address.get(address)
+        if not node or node.scheduled.spec != spec:
+            for earlier in dict.fromkeys(filter(None, [node, self.by_name.get(spec.name)])):
+                self._remove(earlier, NodeState.REBOOTED, "was restarted")
+            scheduled = context.scheduler.add_node(spec)
+            node = TrackedNode(address, scheduled, registration.is_treadle, context.shell.wall_time())
+            self.by_name[spec.name] = self.by_address[address] = node
+            if self.gone.pop(spec.name, None):
+                self._tell_masters(node)
+            log.info("Node %s joined at %s in %s with %s", spec.name, address, spec.rack, spec.resources)
+        # Orders in flight were lost with the old conversation.
+        node.last_answer = NodeOrders()
+        node.to_stop.update(
+            {c.id: None for c in node.containers.values() if c.state is ContainerState.LEAVING}
+        )
+        self._heard_from(node)
+        self._take_statuses(node, registration.statuses, only_changes=False)
+        for app_id in registration.applications:
+            application = self._applications.by_id.get(app_id)
+            if not application or (application.state.is_final and not application.containers):
+                node.ended_applications.append(app_id)
+
+    def heartbeat(self, beat: Heartbeat) -> NodeOrders:
+        node = self.by_address.get(beat.address)
+        if not node:
+            raise UnknownNode(f"The RM does not know the node at {beat.address}.")
+        last = node.last_answer
+        is_repeat = beat.response_id != last.response_id
+        if is_repeat and next_response_id(beat.response_id) != last.response_id:
+            raise UnknownNode(
+                f"The heartbeat has id {beat.response_id}, and {last.response_id} was expected."
+            )
+        self._heard_from(node)
+        self._set_health(node, beat.ailment)
+        # A repeat may carry more than the first try did, and statuses can be taken twice.
+        self._take_statuses(node, beat.statuses, only_changes=beat.only_changes or is_repeat)
+        if is_repeat:
+            return last
+        self._update(node)
+        node.last_answer = NodeOrders(
+            response_id=next_response_id(last.response_id),
+            stop=tuple(node.to_stop),
+            forget=tuple(node.to_forget),
+            ended_applications=tuple(node.ended_applications),
+        )
+        node.to_stop.clear()
+        node.to_forget.clear()
+        node.ended_applications.clear()
+        return node.last_answer
+
+    def unregister(self, address: Address) -> None:
+        if node := self.by_address.get(address):
+            self._remove(node, NodeState.SHUTDOWN, "was shut down")
+
+    def _take_statuses(
+        self, node: TrackedNode, statuses: Sequence[ContainerStatus], only_changes: bool
+    ) -> None:
+        containers = self._applications.containers
+        for status in statuses:
+            containers.reported(node, status)
+        if not only_changes and node.containers:
+            listed = {status.id for status in statuses}
+            for container in [c for c in node.containers.values() if c.was_seen and c.id not in listed]:
+                if container.id in node.containers:
+                    containers.end(
+                        container, ExitStatus.ABORTED, f"Node {node.name} no longer has the container."
+                    )
+
+    def _heard_from(self, node: TrackedNode) -> None:
+        context = self._context
+        node.last_heartbeat = context.shell.wall_time()
+        context.after(self._patience(), self._overdue, node)
+        if node.is_silent:
+            node.is_silent = False
+            self._refresh(node)
+
+    def _patience(self) -> float:
+        """A node gets no new work after this long, well before it is lost: it would not launch any."""
+        config = self._context.config
+        return min(config.node_expiry / 2, max(3.0, 3 * config.heartbeat_interval))
+
+    def _overdue(self, node: TrackedNode) -> None:
+        expiry = self._context.config.node_expiry
+        if node.is_silent:
+            self._remove(node, NodeState.LOST, f"was lost after {format_duration(expiry)} of silence")
+        else:
+            node.is_silent = True
+            self._refresh(node)
+            self._context.after(expiry - self._patience(), self._overdue, node)
+
+    def _set_health(self, node: TrackedNode, ailment: str | None) -> None:
+        node.health = ailment or ""
+        state = NodeState.RUNNING if ailment is None else NodeState.UNHEALTHY
+        if state is not node.state:
+            log.info("Node %s is %s: %r", node.name, state, node.health)
+            node.state = state
+            self._refresh(node)
+            self._tell_masters(node)
+
+    def _refresh(self, node: TrackedNode) -> None:
+        why = "silent" if node.is_silent else "unhealthy" if node.state is NodeState.UNHEALTHY else ""
+        self._context.scheduler.set_unavailable(node.scheduled, why)
+
+    def _tell_masters(self, node: TrackedNode) -> None:
+        for attempt in self._applications.live_attempts.values():
+            if attempt.is_registered:
+                attempt.changed_nodes[node] = None
+
+    def _remove(self, node: TrackedNode, state: NodeState, how: str) -> None:
+        context = self._context
+        log.warning("Node %s %s", node.name, how)
+        node.state, node.health = state, f"It {how}."
+        del self.by_name[node.name], self.by_address[node.address]
+        self.gone[node.name] = node
+        if len(self.gone) > GONE_NODES_KEPT:
+            del self.gone[next(iter(self.gone))]
+        context.cancel(self._overdue, node)
+        # Ending an AM's container may end others here, so the dictionary is asked afresh each time.
+        while node.containers:
+            container = next(iter(node.containers.values()))
+            self._applications.containers.end(container, ExitStatus.ABORTED, f"Node {node.name} {how}.")
+        context.scheduler.remove_node(node.scheduled)
+        self._tell_masters(node)
+        context.shell.wake(node)

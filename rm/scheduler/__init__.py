@@ -1,0 +1,1 @@
+"""Every scheduling decision, and nothing else."""

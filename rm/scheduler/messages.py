@@ -1,0 +1,65 @@
+"""What the scheduler is told, and what it answers."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import attrs
+
+from yarn_common.asks import Row
+from yarn_common.errors import RemoteError
+from yarn_common.records import DEFAULT_RACK
+from yarn_common.refusals import Pending
+from yarn_common.resources import Resources
+
+if TYPE_CHECKING:
+    from rm.scheduler.entities import App, Entry, Node
+
+
+class Rejected(RemoteError):
+    """The application is not admitted."""
+
+
+@attrs.frozen(kw_only=True)
+class NodeSpec:
+    name: str
+    resources: Resources
+    host: str = ""  # Asks may name this in place of the name.
+    rack: str = DEFAULT_RACK
+    labels: Mapping[str, str] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class AppSpec:
+    """One attempt of an application."""
+
+    name: str
+    user: str
+    queue: str = ""  # A path, or a leaf's name if that is unambiguous. Empty is the default queue.
+    priority: int | None = None
+    am: tuple[Row, ...] = ()  # The ask for the AM's container, under AM_KEY. None if it is unmanaged.
+    follows: "App | None" = None  # The last attempt, whose place in the queue this one takes.
+
+
+@attrs.frozen
+class Granted:
+    entry: "Entry"
+
+
+@attrs.frozen
+class Unmet:
+    """An ask's `within` has passed."""
+
+    app: "App"
+    pending: Pending
+
+
+Decision = Granted | Unmet
+
+
+@attrs.frozen
+class Outcome:
+    decisions: list[Decision]
+    # When to call `advance`, if nothing else happens first.
+    deadline: float | None
+    # A node on which something can be granted now. Its update names the next one.
+    early_update: "Node | None"

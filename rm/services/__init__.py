@@ -1,0 +1,1 @@
+"""The RM's RPC services. Protobuf messages stop here."""

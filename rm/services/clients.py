@@ -1,0 +1,196 @@
+"""What clients call: Hadoop's ApplicationClientProtocol, and Treadle's reports."""
+
+import itertools
+from collections.abc import Iterator
+
+import attrs
+from twisted.internet.defer import Deferred
+
+from rm import reports
+from rm.manager import Manager
+from rm.services.encode import document, node_report_message
+from rm.state import Application, Submission
+from yarn_common import documents
+from yarn_common.asks import AM_KEY, ANYWHERE, Row
+from yarn_common.errors import InvalidAsk
+from yarn_common.records import NodeState, SubmitOptions
+from yarn_common.rpc.server import Server
+from yarn_common.rpc.waiting import WaitingRoom
+from yarn_common.tokens import Caller, master_token
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+
+
+class ClientService:
+    def __init__(self, manager: Manager, waiting: WaitingRoom) -> None:
+        self._manager = manager
+        self._scheduler = manager.scheduler
+        self._applications = manager.applications
+        self._waiting = waiting
+
+    def serve_on(self, server: Server) -> None:
+        server.serve(methods.NEW_APPLICATION, self.new_application)
+        server.serve(methods.SUBMIT, self.submit)
+        server.serve(methods.APPLICATION_REPORT, self.application_report)
+        server.serve(methods.APPLICATIONS, self.applications)
+        server.serve(methods.KILL, self.kill)
+        server.serve(methods.CLUSTER_NODES, self.cluster_nodes)
+        server.serve(methods.CLUSTER_METRICS, self.cluster_metrics)
+        server.serve(methods.AWAIT_APPLICATION, self.await_application)
+        server.serve(methods.NODES, self.nodes)
+        server.serve(methods.QUEUES, self.queues)
+        server.serve(methods.CONTAINER_REPORTS, self.containers)
+        server.serve(methods.WHY, self.why)
+        server.serve(methods.LOG_SOURCES, self.log_sources)
+
+    def _find(self, app_id: pb.ApplicationId) -> Application:
+        return self._applications.get(convert.read_application_id(app_id))
+
+    def new_application(self, caller: Caller, _: pb.GetNewApplicationRequest) -> pb.GetNewApplicationResponse:
+        return pb.GetNewApplicationResponse(
+            application_id=convert.application_id_message(self._applications.new_id()),
+            maximum_capability=convert.resources_message(self._scheduler.largest_allocation()),
+            is_treadle=True,
+        )
+
+    def submit(self, caller: Caller, request: pb.SubmitApplicationRequest) -> pb.SubmitApplicationResponse:
+        self._applications.submit(_read_submission(caller, request.application_submission_context))
+        return pb.SubmitApplicationResponse()
+
+    def application_report(
+        self, caller: Caller, request: pb.GetApplicationReportRequest
+    ) -> pb.GetApplicationReportResponse:
+        application = self._find(request.application_id)
+        report = convert.application_report_message(reports.application_report(self._scheduler, application))
+        submission, attempt = application.submission, application.attempt
+        if attempt and not attempt.is_over and not submission.am and caller.user == submission.user:
+            token = master_token(self._manager.context.keys.master, attempt.id)
+            report.am_rm_token.CopyFrom(convert.token_message(token))
+        return pb.GetApplicationReportResponse(application_report=report)
+
+    def applications(self, caller: Caller, request: pb.GetApplicationsRequest) -> pb.GetApplicationsResponse:
+        found = _select(list(self._applications.by_id.values()), request, caller)
+        limit = max(0, request.limit) if request.HasField("limit") else None
+        return pb.GetApplicationsResponse(
+            applications=[
+                convert.application_report_message(reports.application_report(self._scheduler, application))
+                for application in itertools.islice(found, limit)
+            ]
+        )
+
+    def kill(self, caller: Caller, request: pb.KillApplicationRequest) -> pb.KillApplicationResponse:
+        why = f"Killed by {caller.user}. {request.diagnostics}".strip()
+        self._applications.kill(self._find(request.application_id), why)
+        return pb.KillApplicationResponse(is_kill_completed=True)
+
+    def cluster_nodes(self, caller: Caller, request: pb.GetClusterNodesRequest) -> pb.GetClusterNodesResponse:
+        wanted = {pb.NodeState.Name(state).removeprefix("NS_") for state in request.node_states}
+        return pb.GetClusterNodesResponse(
+            node_reports=[
+                node_report_message(reports.node_report(self._scheduler, node))
+                for node in self._manager.nodes.all()
+                if not wanted or node.state in wanted
+            ]
+        )
+
+    def cluster_metrics(self, caller: Caller, _: pb.GetClusterMetricsRequest) -> pb.GetClusterMetricsResponse:
+        states = [node.state for node in self._manager.nodes.all()]
+        return pb.GetClusterMetricsResponse(
+            cluster_metrics=pb.YarnClusterMetrics(
+                num_node_managers=len(self._manager.nodes.by_name),
+                num_active_nms=states.count(NodeState.RUNNING),
+                num_unhealthy_nms=states.count(NodeState.UNHEALTHY),
+                num_decommissioning_nms=states.count(NodeState.DECOMMISSIONING),
+                num_decommissioned_nms=states.count(NodeState.DECOMMISSIONED),
+                num_lost_nms=states.count(NodeState.LOST),
+                num_rebooted_nms=states.count(NodeState.REBOOTED),
+                num_shutdown_nms=states.count(NodeState.SHUTDOWN),
+            )
+        )
+
+    def await_application(
+        self, caller: Caller, request: ours.AwaitApplicationRequest
+    ) -> ours.Empty | Deferred[ours.Empty]:
+        """Returns when its state is not the known one; for a final state, when its containers are gone."""
+        application = self._find(request.application_id)
+        is_retired = application.state.is_final and not application.containers
+        if is_retired or application.state is not convert.read_app_state(request.known_state):
+            return ours.Empty()
+        return self._waiting.wait(application)
+
+    def nodes(self, caller: Caller, _: ours.Empty) -> ours.Document:
+        return document([reports.node_report(self._scheduler, node) for node in self._manager.nodes.all()])
+
+    def queues(self, caller: Caller, _: ours.Empty) -> ours.Document:
+        return document(self._scheduler.queue_reports())
+
+    def containers(self, caller: Caller, request: ours.ApplicationRequest) -> ours.Document:
+        return document(reports.container_reports(self._find(request.application_id)))
+
+    def why(self, caller: Caller, request: ours.ApplicationRequest) -> ours.Document:
+        now = self._manager.context.shell.now()
+        return document(reports.why(self._scheduler, self._find(request.application_id), now))
+
+    def log_sources(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogSources:
+        """A node that is not in the cluster now has a name but no address or token."""
+        application = self._find(request.application_id)
+        answer = ours.LogSources()
+        for name in application.nodes:
+            source = answer.sources.add(node_name=name)
+            if application.attempt and (node := self._manager.nodes.by_name.get(name)):
+                token = self._applications.containers.node_token(application.attempt, node)
+                source.node_id.CopyFrom(convert.address_message(node.address))
+                source.token.CopyFrom(convert.token_message(token))
+        return answer
+
+
+def _read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) -> Submission:
+    return Submission(
+        id=convert.read_application_id(message.application_id),
+        user=caller.user,
+        name=message.application_name,
+        type=message.application_type,
+        tags=tuple(tag.lower() for tag in message.application_tags),
+        queue=message.queue.strip() if message.HasField("queue") else "",
+        priority=message.priority.priority if message.HasField("priority") else None,
+        max_attempts=message.max_app_attempts,
+        am=() if message.unmanaged_am else _read_am_ask(message),
+        launch=convert.read_launch_context(message.am_container_spec),
+        options=documents.from_json(message.options or "{}", SubmitOptions),
+    )
+
+
+def _read_am_ask(message: pb.ApplicationSubmissionContext) -> tuple[Row, ...]:
+    rows = [convert.read_row(row) for row in message.am_container_resource_request]
+    if not rows and message.HasField("resource"):
+        rows = [Row(AM_KEY, ANYWHERE, 1, convert.read_resources(message.resource))]
+    if sum(row.place == ANYWHERE for row in rows) != 1:
+        raise InvalidAsk("A managed AM needs a size: set `resource`, or give one AM request for `*`.")
+    return tuple(attrs.evolve(row, key=AM_KEY, count=1) for row in rows)
+
+
+def _select(
+    applications: list[Application], by: pb.GetApplicationsRequest, caller: Caller
+) -> Iterator[Application]:
+    types = {name.lower() for name in by.application_types}
+    states = {convert.read_app_state(state) for state in by.application_states}
+    tags = {tag.lower() for tag in by.application_tags}
+
+    def within(seconds: float | None, begin: int, end: int) -> bool:
+        return begin <= round((seconds or 0) * 1000) <= (end or 2**63)
+
+    for application in applications:
+        submission, queue = application.submission, application.queue
+        if (
+            (not types or submission.type.lower() in types)
+            and (not states or application.state in states)
+            and (not tags or not tags.isdisjoint(submission.tags))
+            and (not by.users or submission.user in by.users)
+            and (not by.queues or any(f".{name}." in f".{queue}." for name in by.queues))
+            and (not by.name or by.name == submission.name)
+            and (by.scope != pb.OWN or submission.user == caller.user)
+            and within(application.submit_time, by.start_begin, by.start_end)
+            and within(application.finish_time, by.finish_begin, by.finish_end)
+        ):
+            yield application

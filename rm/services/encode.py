@@ -1,0 +1,30 @@
+"""Messages that more than one service sends."""
+
+from yarn_common import documents
+from yarn_common.records import NodeState
+from yarn_common.reports import NodeReport
+from yarn_common.wire import convert
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+
+_UPDATE_TYPES = {NodeState.RUNNING: pb.NODE_USABLE, NodeState.DECOMMISSIONING: pb.NODE_DECOMMISSIONING}
+
+
+def document(record: object) -> ours.Document:
+    return ours.Document(json=documents.to_json(record))
+
+
+def node_report_message(report: NodeReport) -> pb.NodeReport:
+    return pb.NodeReport(
+        node_id=convert.address_message(report.address),
+        name=report.name,
+        http_address=f"{report.address.host}:0",
+        rack_name=report.rack,
+        used=convert.resources_message(report.used),
+        capability=convert.resources_message(report.capacity),
+        num_containers=report.containers,
+        node_state=pb.NodeState.Value(f"NS_{report.state}"),
+        node_update_type=_UPDATE_TYPES.get(report.state, pb.NODE_UNUSABLE),
+        health_report=report.health,
+        last_health_report_time=round(report.last_heartbeat * 1000),
+    )

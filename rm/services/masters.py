@@ -1,0 +1,110 @@
+"""What AMs call: Hadoop's ApplicationMasterProtocol."""
+
+from twisted.internet.defer import Deferred
+
+from rm.manager import Manager
+from rm.masters import AllocateCall
+from rm.services.encode import node_report_message
+from yarn_common import documents
+from yarn_common.config.scheduler_settings import Calculator
+from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, InvalidToken
+from yarn_common.ids import AttemptId
+from yarn_common.rpc.server import Server
+from yarn_common.rpc.waiting import WaitingRoom
+from yarn_common.tokens import Caller, read_master_identifier
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+
+
+def _attempt_of(caller: Caller) -> AttemptId:
+    if not caller.attempt:
+        raise AccessDenied("SIMPLE authentication is not enabled for AMs. Connect with the attempt's token.")
+    return caller.attempt
+
+
+class MasterService:
+    def __init__(self, manager: Manager, waiting: WaitingRoom, calculator: Calculator) -> None:
+        self._manager = manager
+        self._masters = manager.masters
+        self._waiting = waiting
+        self._counted = [pb.MEMORY] if calculator is Calculator.MEMORY else [pb.MEMORY, pb.CPU]
+
+    def serve_on(self, server: Server) -> None:
+        server.serve(methods.REGISTER_MASTER, self.register)
+        server.serve(methods.ALLOCATE, self.allocate)
+        server.serve(methods.FINISH_MASTER, self.finish)
+        server.serve(methods.AWAIT_MASTER_NEWS, self.await_news)
+        server.on_presence = self._presence
+
+    def identify(self, identifier: bytes) -> tuple[Caller, bytes]:
+        attempt_id, key_id = read_master_identifier(identifier)
+        key = self._manager.context.keys.master
+        application = self._manager.applications.by_id.get(attempt_id.application)
+        if not application or key_id != key.id:
+            raise InvalidToken(f"This RM does not know the token of {attempt_id}.")
+        return Caller(application.submission.user, attempt_id), key.sign(identifier)
+
+    def _presence(self, caller: Caller, present: bool) -> None:
+        if caller.attempt and (attempt := self._masters.find(caller.attempt)):
+            self._manager.applications.master_connected(attempt, present)
+
+    def register(
+        self, caller: Caller, request: pb.RegisterApplicationMasterRequest
+    ) -> pb.RegisterApplicationMasterResponse:
+        attempt = self._masters.register(
+            _attempt_of(caller), request.host, request.rpc_port, request.tracking_url
+        )
+        largest = self._manager.scheduler.largest_allocation(attempt.scheduled)
+        return pb.RegisterApplicationMasterResponse(
+            maximum_capability=convert.resources_message(largest),
+            queue=attempt.application.queue,
+            scheduler_resource_types=self._counted,
+            is_treadle=True,
+        )
+
+    def allocate(self, caller: Caller, request: pb.AllocateRequest) -> pb.AllocateResponse:
+        try:
+            rows = [convert.read_row(row) for row in request.ask]
+        except InvalidInput as error:
+            raise InvalidAsk(str(error)) from None
+        call = AllocateCall(
+            response_id=request.response_id,
+            rows=rows,
+            release=[convert.read_container_id(container) for container in request.release],
+            blacklist_add=request.blacklist_request.blacklist_additions,
+            blacklist_remove=request.blacklist_request.blacklist_removals,
+            progress=request.progress,
+            tracking_url=request.tracking_url,
+        )
+        answer = self._masters.allocate(_attempt_of(caller), call)
+        return pb.AllocateResponse(
+            response_id=answer.response_id,
+            allocated_containers=map(convert.container_message, answer.granted),
+            nm_tokens=[
+                pb.NMToken(node_id=convert.address_message(address), token=convert.token_message(token))
+                for address, token in answer.node_tokens
+            ],
+            completed_container_statuses=map(convert.status_message, answer.exits),
+            unmet=map(documents.to_json, answer.unmet),
+            updated_nodes=map(node_report_message, answer.changed_nodes),
+            limit=convert.resources_message(answer.headroom),
+            num_cluster_nodes=answer.node_count,
+            application_priority=pb.Priority(priority=answer.priority),
+        )
+
+    def finish(
+        self, caller: Caller, request: pb.FinishApplicationMasterRequest
+    ) -> pb.FinishApplicationMasterResponse:
+        self._masters.finish(
+            _attempt_of(caller),
+            convert.read_final_status(request.final_application_status),
+            request.diagnostics,
+            request.tracking_url,
+            request.exit_code if request.HasField("exit_code") else None,
+        )
+        return pb.FinishApplicationMasterResponse(is_unregistered=True)
+
+    def await_news(self, caller: Caller, _: ours.Empty) -> ours.Empty | Deferred[ours.Empty]:
+        attempt = self._masters.find(_attempt_of(caller))
+        return ours.Empty() if not attempt or attempt.has_news else self._waiting.wait(attempt)

@@ -1,0 +1,172 @@
+"""What the RM remembers of applications, attempts, containers and nodes."""
+
+import enum
+from collections import deque
+
+import attrs
+
+from rm.scheduler.entities import App, Entry, Node
+from yarn_common.asks import Row
+from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
+from yarn_common.launch import LaunchContext
+from yarn_common.records import (
+    AppState,
+    Container,
+    ContainerStatus,
+    FinalStatus,
+    NodeState,
+    SubmitOptions,
+    Token,
+)
+from yarn_common.refusals import Pending
+from yarn_common.reports import ContainerReport, NodeReport
+from yarn_common.resources import Resources
+
+ENDED_CONTAINERS_KEPT = 200  # For each application.
+
+
+@attrs.frozen(kw_only=True)
+class Submission:
+    id: ApplicationId
+    user: str
+    name: str = ""
+    type: str = "YARN"
+    tags: tuple[str, ...] = ()
+    queue: str = ""
+    priority: int | None = None
+    max_attempts: int = 0  # 0 is as many as the cluster allows.
+    am: tuple[Row, ...] = ()  # Empty for an unmanaged AM.
+    launch: LaunchContext = attrs.field(factory=LaunchContext)
+    options: SubmitOptions = attrs.field(factory=SubmitOptions)
+
+
+@attrs.frozen(kw_only=True)
+class Allocation:
+    """One answer to an AM's allocate call."""
+
+    response_id: int = 0
+    granted: tuple[Container, ...] = ()
+    node_tokens: tuple[tuple[Address, Token], ...] = ()
+    exits: tuple[ContainerStatus, ...] = ()
+    unmet: tuple[Pending, ...] = ()
+    changed_nodes: tuple[NodeReport, ...] = ()
+    headroom: Resources = Resources()
+    node_count: int = 0
+    priority: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class NodeOrders:
+    """One answer to a node's heartbeat."""
+
+    response_id: int = 0
+    stop: tuple[ContainerId, ...] = ()
+    forget: tuple[ContainerId, ...] = ()  # Their exits have reached their AMs.
+    ended_applications: tuple[ApplicationId, ...] = ()
+
+
+@attrs.define(eq=False)
+class Application:
+    submission: Submission
+    submit_time: float
+    queue: str
+    state: AppState = AppState.ACCEPTED
+    final_status: FinalStatus = FinalStatus.UNDEFINED
+    diagnostics: str = ""
+    exit_code: int | None = None
+    start_time: float | None = None
+    finish_time: float | None = None
+    attempt: "Attempt | None" = None  # The latest. A rejected application has none.
+    failures: int = 0
+    bad_am_nodes: list[str] = attrs.field(factory=list)
+    containers: dict[ContainerId, "LiveContainer"] = attrs.field(factory=dict)  # Of every attempt.
+    ended_containers: deque[ContainerReport] = attrs.field(
+        factory=lambda: deque(maxlen=ENDED_CONTAINERS_KEPT)
+    )
+    nodes: dict[str, None] = attrs.field(factory=dict)  # Names of those that may hold its files and logs.
+
+    @property
+    def id(self) -> ApplicationId:
+        return self.submission.id
+
+
+@attrs.define(eq=False)
+class Attempt:
+    id: AttemptId
+    application: Application
+    scheduled: App
+    is_over: bool = False
+    is_registered: bool = False
+    host: str = "N/A"
+    port: int = -1
+    tracking_url: str = "N/A"
+    progress: float = 0.0
+    master: "LiveContainer | None" = None
+    containers_made: int = 0
+    connections: int = 0
+    has_token_for: set[Address] = attrs.field(factory=set)
+    # News for the AM's next allocate.
+    granted: dict["LiveContainer", None] = attrs.field(factory=dict)
+    exits: list[tuple[ContainerStatus, "TrackedNode"]] = attrs.field(factory=list)
+    unmet: list[Pending] = attrs.field(factory=list)
+    changed_nodes: dict["TrackedNode", None] = attrs.field(factory=dict)
+    # The last answer, kept until the next call shows that it arrived.
+    last_answer: Allocation = attrs.field(factory=Allocation)
+    exits_in_flight: list[tuple[ContainerStatus, "TrackedNode"]] = attrs.field(factory=list)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.granted or self.exits or self.unmet or self.is_over)
+
+
+class ContainerState(enum.StrEnum):
+    GRANTED = "granted"  # The AM has not heard yet.
+    COLLECTED = "collected"  # The AM has its token, and the node has not reported it.
+    RUNNING = "running"
+    LEAVING = "leaving"  # The node has been told to stop it. Its room is charged until that is done.
+
+
+@attrs.define(eq=False)
+class LiveContainer:
+    id: ContainerId
+    attempt: Attempt
+    node: "TrackedNode"
+    entry: Entry
+    grant_time: float
+    state: ContainerState = ContainerState.GRANTED
+    was_seen: bool = False  # Whether its node has ever reported it.
+    verdict: ContainerStatus | None = None  # For a leaving one: what its AM will be told.
+
+
+@attrs.define(eq=False)
+class TrackedNode:
+    address: Address
+    scheduled: Node
+    is_treadle: bool  # Hadoop's NM does not confirm the end of a container that it never started.
+    last_heartbeat: float
+    state: NodeState = NodeState.RUNNING
+    health: str = ""
+    is_silent: bool = False
+    containers: dict[ContainerId, LiveContainer] = attrs.field(factory=dict)
+    unheard_exits: set[ContainerId] = attrs.field(factory=set)  # Not yet known to their AMs.
+    # News for its next heartbeat.
+    to_stop: dict[ContainerId, None] = attrs.field(factory=dict)
+    to_forget: dict[ContainerId, None] = attrs.field(factory=dict)
+    ended_applications: list[ApplicationId] = attrs.field(factory=list)
+    last_answer: NodeOrders = attrs.field(factory=NodeOrders)
+
+    @property
+    def name(self) -> str:
+        return self.scheduled.spec.name
+
+    @property
+    def is_gone(self) -> bool:
+        return self.state not in (NodeState.RUNNING, NodeState.UNHEALTHY, NodeState.DECOMMISSIONING)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.to_stop or self.ended_applications or self.is_gone)
+
+
+def next_response_id(last: int) -> int:
+    return (last + 1) % 2**31

@@ -1,0 +1,1 @@
+"""The command line, the embedded cluster and the simulator."""
