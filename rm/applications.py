@@ -7,6 +7,7 @@ import attrs
 
 from rm.containers import Containers
 from rm.context import Context
+from rm.reservations import Reservations, check_owner
 from rm.scheduler.entities import App, Entry
 from rm.scheduler.messages import AppSpec, Rejected
 from rm.state import Application, Attempt, LiveContainer, Submission, TrackedNode
@@ -35,20 +36,11 @@ class Applications:
     def __init__(self, context: Context, nodes: dict[str, TrackedNode]) -> None:
         self._context = context
         self._nodes = nodes
-        self._issued = 0
+        self.reservations = Reservations(context)
         self._finished: deque[Application] = deque()
         self.containers = Containers(context, self._container_ended)
         self.by_id: dict[ApplicationId, Application] = {}
         self.live_attempts: dict[App, Attempt] = {}
-
-    def new_id(self) -> ApplicationId:
-        self._issued += 1
-        return ApplicationId(self._context.cluster_timestamp, self._issued)
-
-    def was_issued(self, app_id: ApplicationId) -> bool:
-        return (
-            app_id.cluster_timestamp == self._context.cluster_timestamp and 0 < app_id.number <= self._issued
-        )
 
     def get(self, app_id: ApplicationId) -> Application:
         if application := self.by_id.get(app_id):
@@ -61,11 +53,9 @@ class Applications:
     def submit(self, submission: Submission) -> None:
         """A repeat changes nothing. An application that its queue rejects is recorded as failed."""
         if known := self.by_id.get(submission.id):
-            if known.submission.user != submission.user:
-                raise RemoteError(f"{submission.id} belongs to another user. Ask the RM for a new id.")
+            check_owner(known.id, known.submission.user, submission.user)
             return
-        if not self.was_issued(submission.id):
-            raise RemoteError(f"This RM did not issue {submission.id}. Ask it for a new id and submit again.")
+        self.reservations.check(submission.id, submission.user)
         Credentials.parse(submission.launch.credentials)
         context, options = self._context, submission.options
         application = Application(submission, context.shell.wall_time(), submission.queue)
@@ -80,6 +70,16 @@ class Applications:
             if options.attached:
                 context.after(ATTACH_TIME, self._detached, application)
         self.by_id[application.id] = application
+        self.reservations.remove(application.id)
+
+    def file_shipped(self, app_id: ApplicationId, user: str) -> None:
+        """Raises unless the user may ship files for it. If so, the shell will hear of its end."""
+        if not (application := self.by_id.get(app_id)):
+            self.reservations.file_shipped(app_id, user)
+            return
+        check_owner(app_id, application.submission.user, user)
+        if application.state.is_final:
+            raise RemoteError(f"{app_id} is {application.state}, and takes no more files.")
 
     def kill(self, application: Application, why: str) -> None:
         if not application.state.is_final:
@@ -240,7 +240,7 @@ class Applications:
                 node.ended_applications.append(application.id)
                 self._context.shell.wake(node)
         self._context.shell.wake(application)
-        self._context.shell.application_ended(application)
+        self._context.shell.application_ended(application.id)
         self._finished.append(application)
         while len(self._finished) > max(1, self._context.config.max_completed_applications):
             del self.by_id[self._finished.popleft().id]

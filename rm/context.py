@@ -9,6 +9,7 @@ from rm.scheduler.core import Scheduler
 from rm.scheduler.deadlines import Deadlines
 from rm.state import Application, Attempt, TrackedNode
 from yarn_common.config.rm_settings import ResourceManagerConfig
+from yarn_common.ids import ApplicationId
 from yarn_common.launch import LaunchContext
 from yarn_common.records import Container, Token
 from yarn_common.tokens import MasterKey
@@ -36,8 +37,8 @@ class Shell(Protocol):
         on_failure: Callable[[str], None],
     ) -> None: ...
 
-    def application_ended(self, application: Application) -> None:
-        """It is final and its last container is gone."""
+    def application_ended(self, app_id: ApplicationId) -> None:
+        """It is final and its last container is gone, or else it was never submitted."""
 
 
 @attrs.frozen

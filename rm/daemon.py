@@ -10,12 +10,15 @@ from twisted.internet import defer
 from rm.manager import Manager
 from rm.services import launcher
 from rm.services.clients import ClientService
+from rm.services.files import FileService
 from rm.services.masters import MasterService
 from rm.services.nodes import NodeService
 from rm.state import Application, Attempt, TrackedNode
+from rm.store.files import FileStore
+from rm.store.folder import StateFolder
 from yarn_common.config.model import Config
 from yarn_common.errors import TreadleError
-from yarn_common.ids import Address
+from yarn_common.ids import Address, ApplicationId
 from yarn_common.launch import LaunchContext
 from yarn_common.records import Container, Token
 from yarn_common.rpc.server import Server
@@ -33,6 +36,8 @@ class ResourceManager:
         self._woken: dict[Application | Attempt | TrackedNode, None] = {}
         self._timer: Any = None
         self._timer_due = 0.0
+        self._folder: StateFolder | None = None
+        self._files: FileService | None = None
         self.manager = Manager(config, self)
         masters = MasterService(self.manager, self._waiting, config.scheduler.resource_calculator)
         self._server = Server(reactor, Gate(masters.identify, True, self._config.maximum_frame_size))
@@ -44,6 +49,10 @@ class ResourceManager:
 
     async def start(self) -> None:
         config = self._config
+        self._folder = StateFolder(config.state_dir)
+        store = FileStore(self._folder.path, config.file_store_size)
+        self._files = FileService(self._reactor, self.manager, store)
+        self._files.serve_on(self._server)
         wanted = [config.address, config.scheduler_address, config.resource_tracker_address]
         local = dict.fromkeys(Address(config.bind_host or host, port) for host, port in wanted)
         bound = [self._server.listen(address) for address in local]
@@ -55,6 +64,11 @@ class ResourceManager:
         if self._timer and self._timer.active():
             self._timer.cancel()
         await self._server.stop()
+        files, folder, self._files, self._folder = self._files, self._folder, None, None
+        if files:
+            files.stop()
+        if folder:
+            folder.close()
 
     def _settle(self) -> None:
         self.manager.settle()
@@ -99,5 +113,6 @@ class ResourceManager:
         # On a later turn, so that a failure cannot re-enter the manager while it delivers this grant.
         self._reactor.callLater(0, lambda: defer.ensureDeferred(run()))
 
-    def application_ended(self, application: Application) -> None:
-        pass
+    def application_ended(self, app_id: ApplicationId) -> None:
+        if self._files:
+            self._files.release(app_id)

@@ -18,6 +18,7 @@ from yarn_common.units import MiB, Seconds, parse_duration, parse_memory
 
 T = TypeVar("T")
 KeyPath = tuple[str | int, ...]
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class InvalidDocument(InvalidInput):
@@ -73,12 +74,28 @@ def _faults(error: BaseException, path: KeyPath) -> Iterator[InvalidDocument]:
         yield InvalidDocument(path, str(error))
 
 
+def _unexpected(what: str, value: object) -> InvalidInput:
+    return InvalidInput(f"Expected {what}, not {'nothing' if value is None else repr(value)[:80]}.")
+
+
+def _read_bool(value: object, _: type) -> bool:
+    if isinstance(value, bool | str) and (word := str(value).lower()) in _TRUTH:
+        return _TRUTH[word]
+    raise _unexpected("true or false", value)
+
+
+def _read_text(value: object, _: type) -> str:
+    if not isinstance(value, str | int | float):
+        raise _unexpected("text", value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def _expecting(kinds: type | tuple[type, ...], what: str, read: Callable[[Any, Any], Any]) -> Any:
-    """cattrs would take "no" for True, 1.5 for 1 and "abc" for a list of letters."""
+    """cattrs would take true for 1, 1.5 for 1 and "abc" for a list of letters."""
 
     def hook(value: object, cls: Any) -> Any:
-        if not isinstance(value, kinds) or (isinstance(value, bool) and kinds is not bool):
-            raise InvalidInput(f"Expected {what}, not {'nothing' if value is None else repr(value)[:80]}.")
+        if not isinstance(value, kinds) or isinstance(value, bool):
+            raise _unexpected(what, value)
         return read(value, cls)
 
     return hook
@@ -143,10 +160,10 @@ def _converter(terse: bool) -> cattrs.Converter:
     converter.register_unstructure_hook_factory(attrs.has, record_writer)
     converter.register_structure_hook_factory(_is_list_type, list_reader)
     converter.register_structure_hook_factory(_is_mapping_type, mapping_reader)
-    converter.register_structure_hook(bool, _expecting(bool, "true or false", plain.structure))
+    converter.register_structure_hook(bool, _read_bool)
     converter.register_structure_hook(int, _expecting(int, "a whole number", plain.structure))
     converter.register_structure_hook(float, _expecting((int, float), "a number", plain.structure))
-    converter.register_structure_hook(str, _expecting((str, int, float), "text", plain.structure))
+    converter.register_structure_hook(str, _read_text)
     converter.register_structure_hook(enum.StrEnum, _read_enum)
     converter.register_structure_hook(Seconds, lambda value, _: parse_duration(value))
     converter.register_structure_hook(MiB, lambda value, _: parse_memory(value))

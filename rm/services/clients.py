@@ -49,7 +49,7 @@ class ClientService:
 
     def new_application(self, caller: Caller, _: pb.GetNewApplicationRequest) -> pb.GetNewApplicationResponse:
         return pb.GetNewApplicationResponse(
-            application_id=convert.application_id_message(self._applications.new_id()),
+            application_id=convert.application_id_message(self._applications.reservations.issue(caller.user)),
             maximum_capability=convert.resources_message(self._scheduler.largest_allocation()),
             is_treadle=True,
         )

@@ -18,6 +18,7 @@ TRACKER = "org.apache.hadoop.yarn.server.api.ResourceTrackerPB"
 TREADLE = "treadle.TreadleProtocol"
 
 LONGEST_WAIT = 20.0  # Seconds for which a server may hold an "await" call.
+LARGEST_CHUNK = 2**20  # Bytes of a shipped file in one call.
 
 
 @attrs.frozen(eq=False)

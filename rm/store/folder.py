@@ -1,0 +1,34 @@
+"""The state folder, which belongs to one RM at a time."""
+
+import fcntl
+import os
+from pathlib import Path
+
+from yarn_common.errors import InvalidInput
+
+_FIX = "Set resourcemanager.state-dir to another folder."
+
+
+class StateFolder:
+    """Holds a lock until it is closed. The kernel lets go of it if the process dies."""
+
+    def __init__(self, path: str) -> None:
+        self.path = Path(os.path.expanduser(path)).absolute()
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock = os.open(self.path / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise InvalidInput(f"Cannot use the state folder {self.path}: {error.strerror}. {_FIX}") from None
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.ftruncate(self._lock, 0)
+            os.write(self._lock, b"%d\n" % os.getpid())
+        except OSError as error:
+            holder = os.pread(self._lock, 20, 0).decode(errors="replace").strip() or "unknown"
+            self.close()
+            taken = isinstance(error, BlockingIOError)
+            cause = f"another RM (process {holder}) is using it" if taken else error.strerror
+            raise InvalidInput(f"Cannot use the state folder {self.path}: {cause}. {_FIX}") from None
+
+    def close(self) -> None:
+        os.close(self._lock)
