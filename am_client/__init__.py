@@ -1,1 +1,52 @@
-"""Submit applications to a cluster, and write application masters."""
+"""Submit applications to a Treadle or Hadoop cluster, watch them, and write application masters."""
+
+from am_client.awaitable import AsyncClient, AsyncMaster, start_async_master
+from am_client.client import Client, start_master
+from am_client.events import (
+    ApplicationEnded,
+    AskRefused,
+    Event,
+    Exited,
+    ExitReason,
+    Granted,
+    NeedsTreadle,
+    NodeChanged,
+    Request,
+    Unmet,
+)
+from am_client.jobs import Job, JobResult, Task, load_job
+from am_client.logs import LogChunk, LogsMissing
+from am_client.master import Master
+from yarn_common.asks import Ask
+from yarn_common.errors import TreadleError
+from yarn_common.ids import ApplicationId
+from yarn_common.records import Container
+
+__all__ = [
+    "ApplicationEnded",
+    "ApplicationId",
+    "Ask",
+    "AskRefused",
+    "AsyncClient",
+    "AsyncMaster",
+    "Client",
+    "Container",
+    "Event",
+    "ExitReason",
+    "Exited",
+    "Granted",
+    "Job",
+    "JobResult",
+    "LogChunk",
+    "LogsMissing",
+    "Master",
+    "NeedsTreadle",
+    "NodeChanged",
+    "Request",
+    "Task",
+    "TreadleError",
+    "Unmet",
+    "load_job",
+    "start_async_master",
+    "start_master",
+]

@@ -1,0 +1,228 @@
+"""An AM's side of the allocate conversation, with no socket, thread or clock.
+
+Hadoop's asks are totals that each call overwrites, while the RM counts them down by itself. So a total
+that crosses some grants on the wire is too high. The table restates it, and gives back what is surplus.
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+import attrs
+
+from am_client.events import AskRefused, Event, Exited, ExitReason, Granted, NodeChanged, Request, Unmet
+from yarn_common.asks import MAX_COUNT, Ask, AskKey, Row
+from yarn_common.errors import InvalidAsk, InvalidInput
+from yarn_common.ids import ContainerId
+from yarn_common.records import Container, ContainerStatus, ExitStatus
+from yarn_common.refusals import Pending
+from yarn_common.reports import NodeReport
+
+
+@attrs.frozen(kw_only=True)
+class Call:
+    response_id: int
+    rows: Sequence[Row] = ()
+    release: Sequence[ContainerId] = ()
+    blacklist_add: Sequence[str] = ()
+    blacklist_remove: Sequence[str] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Reply:
+    response_id: int
+    granted: Sequence[Container] = ()
+    exits: Sequence[ContainerStatus] = ()
+    unmet: Sequence[Pending] = ()
+    nodes: Sequence[NodeReport] = ()
+
+
+class AskTable:
+    """Send what `call` returns, then report `answered`, `refused` or `forgotten`, or send it again."""
+
+    def __init__(self) -> None:
+        self._ids = itertools.count(1)
+        self._wanting: dict[AskKey, Request] = {}
+        self._held: dict[ContainerId, Granted] = {}
+        self._given_up: dict[ContainerId, None] = {}  # Released, and not yet seen to end.
+        self._events: deque[Event | AskRefused] = deque()
+        self._blacklist: set[str] = set()
+        # What the RM has yet to hear
+        self._to_state: dict[AskKey, Request] = {}
+        self._to_release: dict[ContainerId, None] = {}
+        self._blacklist_heard: set[str] = set()
+        # The call in flight
+        self._response_id = 0
+        self._call: Call | None = None
+        self._stated: dict[AskKey, Request] = {}
+        self._most_at_once: int | None = None  # Set while looking for the ask that the RM refuses.
+
+    # The AM's side
+
+    def add(self, ask: Ask) -> Request:
+        request = Request(next(self._ids), ask, 0)
+        self.resize(request, ask.count)
+        return request
+
+    def resize(self, request: Request, count: int) -> None:
+        """Grants that the AM has not seen yet are taken back if they are now too many."""
+        if count < 0 or count - request.granted > MAX_COUNT:
+            raise InvalidInput(f"A request can have from 0 to {MAX_COUNT} containers pending, not {count}.")
+        before = request.outstanding
+        if count < request.granted:
+            self._withdraw(request, request.granted - count)
+        request.count = max(count, request.granted)
+        if request.outstanding != before:
+            self._to_state[request.key] = request
+        if request.outstanding:
+            self._wanting[request.key] = request
+        else:
+            self._wanting.pop(request.key, None)
+
+    def holds(self, container: ContainerId) -> bool:
+        return container in self._held and container not in self._given_up
+
+    def release(self, container: ContainerId) -> None:
+        if self.holds(container):
+            self._give_up(container)
+
+    def launch_failed(self, container: ContainerId, cause: str) -> None:
+        if self.holds(container):
+            grant = self._held.pop(container)
+            self._give_up(container)
+            self._events.append(
+                Exited(grant.request, grant.container, ExitReason.LAUNCH_FAILED, ExitStatus.UNSET, cause)
+            )
+
+    def blacklist(self, add: Iterable[str], remove: Iterable[str]) -> None:
+        self._blacklist.update(add)
+        self._blacklist.difference_update(remove)
+
+    def next_event(self) -> Event | None:
+        event = self._events.popleft() if self._events else None
+        if isinstance(event, AskRefused):
+            raise event
+        return event
+
+    @property
+    def has_events(self) -> bool:
+        return bool(self._events)
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._wanting)
+
+    @property
+    def is_idle(self) -> bool:
+        """Nothing is wanted, held or left to tell the AM."""
+        return not (self._wanting or self._held or self._events)
+
+    # The RM's side
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._to_state or self._to_release) or self._blacklist != self._blacklist_heard
+
+    def call(self) -> Call:
+        """The same call until it is settled, since the RM answers a repeat without reading it."""
+        if self._call is None:
+            keys = list(itertools.islice(self._to_state, self._most_at_once))
+            self._stated = {key: self._to_state.pop(key) for key in keys}
+            self._call = Call(
+                response_id=self._response_id,
+                rows=[row for r in self._stated.values() for row in r.ask.rows(r.id, r.outstanding)],
+                release=list(self._to_release),
+                blacklist_add=sorted(self._blacklist - self._blacklist_heard),
+                blacklist_remove=sorted(self._blacklist_heard - self._blacklist),
+            )
+        return self._call
+
+    def answered(self, reply: Reply) -> None:
+        call, stated = self._settle()
+        self._response_id = reply.response_id
+        for container_id in call.release:
+            self._to_release.pop(container_id, None)
+        self._blacklist_heard.update(call.blacklist_add)
+        self._blacklist_heard.difference_update(call.blacklist_remove)
+        if self._most_at_once:
+            self._most_at_once = 2 * self._most_at_once if self._to_state else None
+        self._events.extend(map(NodeChanged, reply.nodes))
+        for container in reply.granted:
+            self._granted(container)
+            if container.key in stated:
+                self._to_state[container.key] = stated[container.key]
+        for status in reply.exits:
+            self._exited(status)
+        for pending in reply.unmet:
+            if request := self._wanting.get(pending.key):
+                self._events.append(Unmet(request, pending))
+
+    def refused(self, error: InvalidAsk) -> None:
+        """The RM applied none of the call, and does not say which ask it minds: halving finds it."""
+        call, stated = self._settle()
+        if not stated:
+            raise error
+        if len(stated) > 1:
+            self._most_at_once = len(stated) // 2
+            self._to_state = stated | self._to_state
+            return
+        (request,) = stated.values()
+        if request.outstanding:
+            self._events.append(AskRefused(request, str(error)))
+            self.resize(request, request.granted)
+        # An earlier total may have been accepted, so say "none" once, unless that is what was refused.
+        if any(row.count for row in call.rows):
+            self._to_state[request.key] = request
+        else:
+            self._to_state.pop(request.key, None)
+
+    def forgotten(self) -> None:
+        """The RM has restarted and the AM has registered again, so everything is said afresh."""
+        self._settle()
+        self._response_id = 0
+        self._to_state = dict(self._wanting)
+        self._to_release = dict(self._given_up)
+        self._blacklist_heard = set()
+
+    def _settle(self) -> tuple[Call, dict[AskKey, Request]]:
+        call, self._call = self._call, None
+        assert call, "no call is in flight"
+        return call, self._stated
+
+    def _granted(self, container: Container) -> None:
+        if container.id in self._held or container.id in self._given_up:
+            return
+        request = self._wanting.get(container.key)
+        if request is None:
+            self._give_up(container.id)
+            return
+        request.granted += 1
+        if not request.outstanding:
+            del self._wanting[request.key]
+        grant = self._held[container.id] = Granted(request, container)
+        self._events.append(grant)
+
+    def _exited(self, status: ContainerStatus) -> None:
+        reason = ExitReason.of(status.exit_status)
+        if status.id in self._given_up:
+            del self._given_up[status.id]
+            self._to_release.pop(status.id, None)
+            reason = ExitReason.STOPPED if status.exit_status == ExitStatus.ABORTED else reason
+        if grant := self._held.pop(status.id, None):
+            self._events.append(
+                Exited(grant.request, grant.container, reason, status.exit_status, status.diagnostics)
+            )
+
+    def _give_up(self, container: ContainerId) -> None:
+        self._given_up[container] = self._to_release[container] = None
+
+    def _withdraw(self, request: Request, most: int) -> None:
+        unseen = [e.container.id for e in self._events if isinstance(e, Granted) and e.request is request]
+        withdrawn = dict.fromkeys(unseen[-most:])
+        request.granted -= len(withdrawn)
+        self._events = deque(
+            e for e in self._events if not (isinstance(e, Granted | Exited) and e.container.id in withdrawn)
+        )
+        for container in withdrawn:
+            if self._held.pop(container, None):
+                self._give_up(container)

@@ -1,0 +1,175 @@
+"""The same Master and Client, awaitable under asyncio and under Twisted.
+
+Neither framework is imported until it is found running the caller. Calls that may block run in a thread.
+"""
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from am_client.client import Client, start_master
+from am_client.events import Event
+from am_client.logs import LogChunk
+from am_client.master import Master
+from yarn_common.ids import ApplicationId
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _signal() -> tuple[Awaitable[Any], Callable[[], None]]:
+    """Something to await in the caller's framework, and a function that completes it from any thread."""
+    asyncio = sys.modules.get("asyncio")
+    # Twisted may run on asyncio's loop, but its coroutines are not asyncio's tasks.
+    with contextlib.suppress(RuntimeError):
+        if asyncio and asyncio.current_task():
+            future = asyncio.get_running_loop().create_future()
+
+            def complete() -> None:
+                with contextlib.suppress(RuntimeError):  # The loop has closed.
+                    future.get_loop().call_soon_threadsafe(lambda: future.done() or future.set_result(None))
+
+            return future, complete
+    from twisted.internet import defer, reactor
+
+    deferred: defer.Deferred[None] = defer.Deferred()
+    return deferred, functools.partial(
+        reactor.callFromThread,  # type: ignore[attr-defined]
+        lambda: deferred.called or deferred.callback(None),
+    )
+
+
+async def _in_thread(function: Callable[[], T], discard: Callable[[T], object] | None = None) -> T:
+    """A cancelled call still runs to its end, and its result then goes to `discard`."""
+    from concurrent.futures import Future
+
+    outcome: Future[T] = Future()
+    done, complete = _signal()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+        complete()
+
+    threading.Thread(target=run, name="am-call", daemon=True).start()
+    try:
+        await done
+    except BaseException:
+        if discard:
+            outcome.add_done_callback(lambda _: outcome.exception() or discard(outcome.result()))
+        raise
+    return outcome.result()
+
+
+def _direct(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], T]:
+    @functools.wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return method(self.blocking, *args, **kwargs)
+
+    return call
+
+
+def _threaded(
+    method: Callable[Concatenate[Any, P], T],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    @functools.wraps(method)
+    async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await _in_thread(lambda: method(self.blocking, *args, **kwargs))
+
+    return call
+
+
+class AsyncMaster:
+    """Wraps a Master, which stays at hand as `blocking`. Methods that never wait are not coroutines."""
+
+    def __init__(self, blocking: Master) -> None:
+        self.blocking = blocking
+        self.application = blocking.application
+
+    request = _direct(Master.request)
+    request_all = _direct(Master.request_all)
+    resize = _direct(Master.resize)
+    ask_again = _direct(Master.ask_again)
+    cancel = _direct(Master.cancel)
+    blacklist = _direct(Master.blacklist)
+    stop = _direct(Master.stop)
+    release = _direct(Master.release)
+    launch = _threaded(Master.launch)
+    read_log = _threaded(Master.read_log)
+    nodes = _threaded(Master.nodes)
+    finish = _threaded(Master.finish)
+
+    async def next_event(self) -> Event:
+        """An event is taken only as it is returned, so cancelling this loses none."""
+        while (event := self.blocking.next_event(0)) is None:
+            await self._change(self.blocking._has_event)
+        return event
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        while not self.blocking.is_idle:
+            if event := self.blocking.next_event(0):
+                return event
+            await self._change(self.blocking._is_worth_a_look)
+        raise StopAsyncIteration
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *details: Any) -> None:
+        await _in_thread(lambda: self.blocking.__exit__(*details))
+
+    async def _change(self, has_happened: Callable[[], bool]) -> None:
+        changed, complete = _signal()
+        with self.blocking._waking(complete):
+            if not has_happened():
+                await changed
+
+
+def _starting(start: Callable[P, Master]) -> Callable[P, Coroutine[Any, Any, AsyncMaster]]:
+    async def call(*args: P.args, **kwargs: P.kwargs) -> AsyncMaster:
+        return AsyncMaster(await _in_thread(lambda: start(*args, **kwargs), discard=Master.close))
+
+    return call
+
+
+start_async_master = _starting(start_master)
+
+
+class AsyncClient:
+    """Wraps a Client, which stays at hand as `blocking`."""
+
+    def __init__(self, blocking: Client | None = None) -> None:
+        self.blocking = blocking or Client()
+
+    applications = _threaded(Client.applications)
+    application = _threaded(Client.application)
+    containers = _threaded(Client.containers)
+    nodes = _threaded(Client.nodes)
+    queues = _threaded(Client.queues)
+    why = _threaded(Client.why)
+    wait = _threaded(Client.wait)
+    kill = _threaded(Client.kill)
+    submit = _threaded(Client.submit)
+    submit_job = _threaded(Client.submit_job)
+
+    async def master(self, name: str = "application", **options: Any) -> AsyncMaster:
+        return await _starting(self.blocking.master)(name, **options)
+
+    async def logs(self, application: ApplicationId | str, follow: bool = False) -> AsyncIterator[LogChunk]:
+        chunks = self.blocking.logs(application, follow)
+        while chunk := await _in_thread(lambda: next(chunks, None)):
+            yield chunk
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.blocking.close()

@@ -1,0 +1,215 @@
+"""The calls that a client makes to the RM, be it Treadle's or Hadoop's."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import attrs
+
+from am_client.events import ApplicationEnded, NeedsTreadle
+from yarn_common import documents
+from yarn_common.asks import Row
+from yarn_common.errors import RemoteError, Unreachable
+from yarn_common.ids import Address, ApplicationId
+from yarn_common.launch import LaunchContext
+from yarn_common.records import AppState, NodeState, SubmitOptions, Token
+from yarn_common.reports import ApplicationReport, NodeReport, Why
+from yarn_common.resources import Resources
+from yarn_common.rpc import backoff
+from yarn_common.rpc.blocking import Channel
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+from yarn_common.wire.methods import Method, Request, Response
+
+T = TypeVar("T")
+
+RESTART_PATIENCE = 600.0  # How long an RM that has been seen alive may then be away.
+QUICK_TIMEOUT = 15.0  # For a call that the RM answers at once.
+_NOT_YET_ACCEPTED = (AppState.NEW, AppState.NEW_SAVING, AppState.SUBMITTED)
+
+
+@attrs.frozen
+class NewApplication:
+    id: ApplicationId
+    largest: Resources
+    is_treadle: bool
+
+
+class Cluster:
+    def __init__(self, address: Address, scheduler_address: Address) -> None:
+        self.address = address
+        self.scheduler_address = scheduler_address
+        self._channels = {protocol: Channel(address) for protocol in (methods.CLIENT, methods.TREADLE)}
+        self._long_calls: set[Channel] = set()
+
+    def close(self) -> None:
+        for channel in [*self._channels.values(), *self._long_calls]:
+            channel.close()
+
+    def call(self, method: Method[Request, Response], request: Request, patience: float = 0) -> Response:
+        with self._explained(method.name):
+            channel = self._channels[method.protocol]
+            return channel.call(method, request, timeout=QUICK_TIMEOUT, patience=patience)
+
+    def document(
+        self, method: Method[Request, ours.Document], request: Request, cls: type[T], patience: float = 0
+    ) -> T:
+        return documents.from_json(self.call(method, request, patience).json, cls)
+
+    def new_application(self) -> NewApplication:
+        answer = self.call(methods.NEW_APPLICATION, pb.GetNewApplicationRequest())
+        return NewApplication(
+            convert.read_application_id(answer.application_id),
+            convert.read_resources(answer.maximum_capability),
+            answer.is_treadle,
+        )
+
+    def submit(
+        self,
+        new: NewApplication,
+        *,
+        name: str,
+        queue: str | None,
+        options: SubmitOptions,
+        am: tuple[Sequence[Row], LaunchContext] | None = None,
+        max_attempts: int = 0,
+    ) -> None:
+        """Returns once it is accepted. With no `am`, it is unmanaged."""
+        if options.start_within is not None and not new.is_treadle:
+            raise NeedsTreadle(f"start-within needs Treadle's RM, and {self.address} is Hadoop's.")
+        context = pb.ApplicationSubmissionContext(
+            application_id=convert.application_id_message(new.id),
+            application_name=printable(name),
+            application_type="TREADLE",
+            queue=printable(queue) if queue else None,
+            unmanaged_am=am is None,
+            max_app_attempts=max_attempts,
+            am_container_spec=convert.launch_context_message(am[1] if am else LaunchContext()),
+            am_container_resource_request=map(convert.row_message, am[0] if am else ()),
+            options=documents.to_json(options, terse=True) if new.is_treadle else None,
+        )
+        request = pb.SubmitApplicationRequest(application_submission_context=context)
+        self.call(methods.SUBMIT, request, QUICK_TIMEOUT)
+        for delay in backoff.delays(longest=0.5):
+            report = self.report(new.id, QUICK_TIMEOUT)
+            if report.state is AppState.FAILED and report.start_time is None:
+                raise ApplicationEnded(f"{new.id} was rejected. {report.diagnostics}")
+            if report.state not in _NOT_YET_ACCEPTED:
+                return
+            time.sleep(delay)
+
+    def master_token(self, application: ApplicationId) -> Token:
+        """An unmanaged AM's token, which Hadoop's RM issues a moment after it accepts the application."""
+        delays = backoff.delays(longest=0.5)
+        while not (message := self._report(application, QUICK_TIMEOUT)).HasField("am_rm_token"):
+            if (report := convert.read_application_report(message)).state.is_final:
+                raise ApplicationEnded(f"{application} is {report.state}. {report.diagnostics}")
+            time.sleep(next(delays))
+        return convert.read_token(message.am_rm_token)
+
+    def report(self, application: ApplicationId, patience: float = 0) -> ApplicationReport:
+        return convert.read_application_report(self._report(application, patience))
+
+    def reports(self, states: Iterable[AppState]) -> list[ApplicationReport]:
+        request = pb.GetApplicationsRequest(application_states=map(convert.app_state_value, states))
+        found = self.call(methods.APPLICATIONS, request).applications
+        return sorted(map(convert.read_application_report, found), key=lambda report: report.id)
+
+    def why(self, application: ApplicationId) -> Why:
+        return self.document(methods.WHY, about(application), Why)
+
+    def nodes(self, patience: float = 0) -> list[NodeReport]:
+        try:
+            return self.document(methods.NODES, ours.Empty(), list[NodeReport], patience)
+        except NeedsTreadle:
+            request = pb.GetClusterNodesRequest(node_states=pb.NodeState.values())
+            return [read_node(node) for node in self.call(methods.CLUSTER_NODES, request).node_reports]
+
+    def kill(self, application: ApplicationId, why: str = "") -> None:
+        request = pb.KillApplicationRequest(
+            application_id=convert.application_id_message(application), diagnostics=printable(why) or None
+        )
+        delays = backoff.delays(longest=0.5)
+        while not self.call(methods.KILL, request).is_kill_completed:
+            time.sleep(next(delays))
+
+    def wait(
+        self, application: ApplicationId, timeout: float | None, *, until_gone: bool
+    ) -> ApplicationReport:
+        """The report once it has ended or the time is up. `until_gone` also waits for its containers."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        report = self.report(application)
+        # Its own connection, so that other threads' calls do not queue behind it.
+        self._long_calls.add(channel := Channel(self.address))
+        can_await, delays = True, backoff.delays(longest=1)
+        try:
+            while (not report.state.is_final or (until_gone and report.containers)) and (
+                left := deadline - time.monotonic()
+            ) > 0:
+                if can_await:
+                    can_await = self._await_change(channel, report, left)
+                else:
+                    time.sleep(min(left, next(delays)))
+                report = self.report(application, min(RESTART_PATIENCE, max(0, deadline - time.monotonic())))
+        finally:
+            self._long_calls.discard(channel)
+            channel.close()
+        return report
+
+    def _await_change(self, channel: Channel, known: ApplicationReport, longest: float) -> bool:
+        """Returns whether this RM can be awaited."""
+        request = ours.AwaitApplicationRequest(
+            application_id=convert.application_id_message(known.id),
+            known_state=convert.app_state_value(known.state),
+        )
+        try:
+            with self._explained("wait"):
+                channel.call(methods.AWAIT_APPLICATION, request, timeout=min(longest, backoff.CALL_TIMEOUT))
+        except NeedsTreadle:
+            return False
+        except Unreachable:
+            pass  # Asking for the report waits for the RM to come back.
+        return True
+
+    def _report(self, application: ApplicationId, patience: float) -> pb.ApplicationReport:
+        request = pb.GetApplicationReportRequest(application_id=convert.application_id_message(application))
+        return self.call(methods.APPLICATION_REPORT, request, patience).application_report
+
+    @contextlib.contextmanager
+    def _explained(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Unreachable as error:
+            raise Unreachable(
+                f"{error}. Is the cluster's RM running there? Start it, or point TREADLE_CONF at another."
+            ) from None
+        except RemoteError as error:
+            if f"Unknown protocol: {methods.TREADLE}" in str(error):
+                raise NeedsTreadle(f"`{what}` needs Treadle's RM, and {self.address} is Hadoop's.") from None
+            raise
+
+
+def about(application: ApplicationId) -> ours.ApplicationRequest:
+    return ours.ApplicationRequest(application_id=convert.application_id_message(application))
+
+
+def printable(text: str) -> str:
+    """Text for a protobuf string, which cannot hold the bytes that are not UTF-8."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def read_node(message: pb.NodeReport) -> NodeReport:
+    return NodeReport(
+        name=message.name or message.node_id.host,
+        address=convert.read_address(message.node_id),
+        rack=message.rack_name,
+        state=NodeState(pb.NodeState.Name(message.node_state).removeprefix("NS_")),
+        health=message.health_report,
+        last_heartbeat=message.last_health_report_time / 1000,
+        labels={},
+        capacity=convert.read_resources(message.capability),
+        used=convert.read_resources(message.used),
+        containers=message.num_containers,
+    )

@@ -1,0 +1,115 @@
+"""What an AM hears: its requests, what becomes of them, and the errors that interrupt it."""
+
+import enum
+
+import attrs
+
+from yarn_common.asks import Ask, AskKey
+from yarn_common.errors import InvalidAsk, TreadleError
+from yarn_common.explain import explain
+from yarn_common.records import Container, ExitStatus
+from yarn_common.refusals import Pending
+from yarn_common.reports import NodeReport
+
+
+@attrs.define(eq=False)
+class Request:
+    """An ask that has been made. The library keeps its counts; change them with `Master.resize`."""
+
+    id: int
+    ask: Ask
+    count: int  # How many grants it is to have over its whole life.
+    granted: int = 0
+
+    @property
+    def key(self) -> AskKey:
+        return AskKey(self.ask.priority, self.id)
+
+    @property
+    def outstanding(self) -> int:
+        return self.count - self.granted
+
+
+class ExitReason(enum.StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    OUT_OF_MEMORY = "out-of-memory"
+    LAUNCH_FAILED = "launch-failed"
+    PREEMPTED = "preempted"
+    LOST = "lost"  # With its node, or taken back by the RM.
+    STOPPED = "stopped"  # This AM stopped or released it.
+
+    @classmethod
+    def of(cls, exit_status: int) -> "ExitReason":
+        return _REASONS.get(exit_status, cls.FAILED)
+
+    @property
+    def is_own_fault(self) -> bool:
+        """Whether the command is to blame, so that it may well fail again elsewhere."""
+        return self in (ExitReason.FAILED, ExitReason.OUT_OF_MEMORY)
+
+
+_REASONS: dict[int, ExitReason] = {
+    0: ExitReason.SUCCEEDED,
+    ExitStatus.ABORTED: ExitReason.LOST,
+    ExitStatus.DISKS_FAILED: ExitReason.LOST,
+    ExitStatus.PREEMPTED: ExitReason.PREEMPTED,
+    ExitStatus.OVER_VIRTUAL_MEMORY: ExitReason.OUT_OF_MEMORY,
+    ExitStatus.OVER_MEMORY: ExitReason.OUT_OF_MEMORY,
+    ExitStatus.STOPPED_BY_AM: ExitReason.STOPPED,
+    ExitStatus.KILLED_BY_RM: ExitReason.LOST,
+    ExitStatus.APPLICATION_ENDED: ExitReason.LOST,
+    ExitStatus.UNSET: ExitReason.LAUNCH_FAILED,
+}
+
+
+@attrs.frozen
+class Granted:
+    """A container to launch or release. Exactly one `Exited` follows."""
+
+    request: Request
+    container: Container
+
+
+@attrs.frozen
+class Exited:
+    request: Request
+    container: Container
+    reason: ExitReason
+    exit_status: int  # The process's own, or one of ExitStatus.
+    diagnostics: str
+
+
+@attrs.frozen
+class Unmet:
+    """The request's `within` has passed. It stays pending."""
+
+    request: Request
+    pending: Pending
+
+    def __str__(self) -> str:
+        return explain(self.pending)
+
+
+@attrs.frozen
+class NodeChanged:
+    node: NodeReport
+
+
+Event = Granted | Exited | Unmet | NodeChanged
+
+
+class AskRefused(InvalidAsk):
+    """The RM will never grant this request. The AM and its other requests go on."""
+
+    def __init__(self, request: Request, message: str) -> None:
+        super().__init__(message)
+        self.request = request
+
+
+class ApplicationEnded(TreadleError):
+    """The application was rejected, killed or finished, so its AM can do no more."""
+
+
+class NeedsTreadle(TreadleError):
+    """One of Treadle's extensions was asked of a Hadoop cluster."""

@@ -1,0 +1,133 @@
+"""Jobs: named arrays of tasks, from Python or from a file."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from am_client.files import is_url
+from am_client.shell import launch_context
+from yarn_common.asks import Ask
+from yarn_common.errors import InvalidInput
+from yarn_common.ids import ApplicationId
+from yarn_common.units import Seconds, parse_duration
+
+FORMAT_VERSION = 1
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str | os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)
+    raise InvalidInput(f"Expected text, not {value!r}. Put it in quotes.")
+
+
+def _optional_text(value: object) -> str | None:
+    return None if value is None else _text(value)
+
+
+def _texts(written: object) -> tuple[str, ...]:
+    return tuple(map(_text, written if isinstance(written, list | tuple) else [written]))
+
+
+def _command(written: object) -> str | tuple[str, ...]:
+    command = _texts(written) if isinstance(written, list | tuple) else _text(written)
+    if not command or not command[0]:
+        raise InvalidInput("The command is empty. Name a program to run.")
+    return command
+
+
+def _variables(written: object) -> Mapping[str, str]:
+    if not isinstance(written, Mapping):
+        raise InvalidInput(f"Expected names with values, such as {{MODE: fast}}, not {written!r}.")
+    return {_text(name): _text(value) for name, value in written.items()}
+
+
+def _duration(written: object) -> Seconds | None:
+    return None if written is None else parse_duration(written)
+
+
+@attrs.frozen(kw_only=True)
+class Task(Ask):
+    """An ask, and what each of its containers runs."""
+
+    command: str | tuple[str, ...] = attrs.field(converter=_command)  # One string is run by `sh -c`.
+    env: Mapping[str, str] = attrs.field(factory=dict, converter=_variables, hash=False)
+    files: tuple[str, ...] = attrs.field(default=(), converter=_texts)
+    archives: tuple[str, ...] = attrs.field(default=(), converter=_texts)
+    chdir: str | None = attrs.field(default=None, converter=_optional_text)
+    retries: int = attrs.field(default=0)
+
+    @retries.validator
+    def _check_retries(self, _: Any, retries: int) -> None:
+        if retries < 0:
+            raise InvalidInput(f"retries must be 0 or more, not {retries}.")
+
+    @command.validator
+    def _check_launch(self, _: Any, command: str | tuple[str, ...]) -> None:
+        launch_context(command, self.env, {}, self.chdir)
+
+    @property
+    def ask(self) -> Ask:
+        return Ask(**{field.alias: getattr(self, field.name) for field in attrs.fields(Ask)})
+
+
+@attrs.frozen
+class Job:
+    name: str = "job"
+    queue: str | None = None
+    start_within: Seconds | None = attrs.field(default=None, converter=_duration)
+    tasks: Mapping[str, Task] = attrs.field(factory=dict)
+
+    @tasks.validator
+    def _check_tasks(self, _: Any, tasks: Mapping[str, Task]) -> None:
+        if not tasks:
+            raise InvalidInput("A job needs `tasks`: names, each with a `command`.")
+        for name in tasks:
+            if not name or not name.isprintable():
+                raise InvalidInput(f"{name!r} cannot be a task's name. Use printable characters.")
+
+
+@attrs.frozen
+class JobResult:
+    application: ApplicationId
+    exit_code: int  # 0 for success, a single task's own code, or else 1
+    message: str  # Why it failed, or nothing.
+
+
+def _version(written: object) -> int:
+    if str(written) != str(FORMAT_VERSION):
+        raise InvalidInput(f"This Treadle reads version {FORMAT_VERSION} of job files, not {written!r}.")
+    return FORMAT_VERSION
+
+
+@attrs.frozen(kw_only=True)
+class JobDocument(Job):
+    version: int = attrs.field(converter=_version)
+    name: str = ""
+
+
+def load_job(path: str | os.PathLike[str]) -> Job:
+    """A job is named after its file unless it says otherwise, and its local files are relative to it."""
+    from yarn_common.yaml_file import load_yaml  # A job made in Python needs no YAML parser.
+
+    path = Path(path)
+    document = load_yaml(path, JobDocument)
+    folder = path.absolute().parent
+
+    def anchored(sources: tuple[str, ...]) -> list[str]:
+        return [s if is_url(s) else os.path.join(folder, os.path.expanduser(s)) for s in sources]
+
+    return Job(
+        **{field.name: getattr(document, field.name) for field in attrs.fields(Job)}
+        | {
+            "name": document.name or path.stem,
+            "tasks": {
+                name: attrs.evolve(task, files=anchored(task.files), archives=anchored(task.archives))
+                for name, task in document.tasks.items()
+            },
+        }
+    )

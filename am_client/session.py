@@ -1,0 +1,89 @@
+"""An AM's connections to the RM's scheduler port: records in, records out."""
+
+import socket
+import time
+
+from am_client.ask_table import Call, Reply
+from am_client.cluster import QUICK_TIMEOUT, RESTART_PATIENCE, Cluster, printable, read_node
+from am_client.hadoop import HadoopRows
+from yarn_common import documents
+from yarn_common.errors import InvalidMasterRequest, NotRegistered
+from yarn_common.ids import Address
+from yarn_common.records import FinalStatus, Token
+from yarn_common.refusals import Pending
+from yarn_common.rpc import backoff
+from yarn_common.rpc.blocking import Channel
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+
+
+class Session:
+    def __init__(self, cluster: Cluster, token: Token) -> None:
+        # A Channel repeats the very same request, which is what makes a lost reply harmless.
+        self._calls = Channel(cluster.scheduler_address, token, patience=RESTART_PATIENCE)
+        self._news = Channel(cluster.scheduler_address, token, patience=RESTART_PATIENCE)
+        self._farewell = Channel(cluster.scheduler_address, token)
+        self._for_hadoop = HadoopRows(lambda: cluster.nodes(RESTART_PATIENCE))
+        self.is_treadle = False
+        self.node_tokens: dict[Address, Token] = {}
+
+    def register(self, patience: float | None = None) -> None:
+        self._register(self._calls, patience)
+
+    def allocate(self, call: Call, progress: float) -> Reply:
+        request = pb.AllocateRequest(
+            response_id=call.response_id,
+            ask=map(convert.row_message, call.rows if self.is_treadle else self._for_hadoop(call.rows)),
+            release=map(convert.container_id_message, call.release),
+            blacklist_request=pb.ResourceBlacklistRequest(
+                blacklist_additions=call.blacklist_add, blacklist_removals=call.blacklist_remove
+            ),
+            progress=progress,
+        )
+        answer = self._calls.call(methods.ALLOCATE, request)
+        if answer.HasField("am_rm_token"):
+            for channel in (self._calls, self._news, self._farewell):
+                channel.identity = convert.read_token(answer.am_rm_token)
+        for entry in answer.nm_tokens:
+            self.node_tokens[convert.read_address(entry.node_id)] = convert.read_token(entry.token)
+        return Reply(
+            response_id=answer.response_id,
+            granted=[convert.read_container(container) for container in answer.allocated_containers],
+            exits=[convert.read_status(status) for status in answer.completed_container_statuses],
+            unmet=[documents.from_json(text, Pending) for text in answer.unmet],
+            nodes=[read_node(node) for node in answer.updated_nodes],
+        )
+
+    def await_news(self) -> None:
+        self._news.call(methods.AWAIT_MASTER_NEWS, ours.Empty())
+
+    def finish(self, status: FinalStatus, message: str, exit_code: int | None, patience: float) -> None:
+        request = pb.FinishApplicationMasterRequest(
+            final_application_status=convert.final_status_value(status),
+            diagnostics=printable(message),
+            exit_code=exit_code if self.is_treadle else None,
+        )
+        for delay in backoff.delays(longest=0.5):
+            try:
+                answer = self._farewell.call(
+                    methods.FINISH_MASTER, request, timeout=QUICK_TIMEOUT, patience=patience
+                )
+                if answer.is_unregistered:
+                    return
+            except NotRegistered:
+                self._register(self._farewell, patience)
+            time.sleep(delay)
+
+    def close(self) -> None:
+        for channel in (self._calls, self._news, self._farewell):
+            channel.close()
+
+    def _register(self, channel: Channel, patience: float | None) -> None:
+        request = pb.RegisterApplicationMasterRequest(host=socket.gethostname(), rpc_port=-1, tracking_url="")
+        try:
+            self.is_treadle = channel.call(methods.REGISTER_MASTER, request, patience=patience).is_treadle
+        except InvalidMasterRequest as error:
+            # This is Hadoop's answer to the repeat of a call whose reply was lost.
+            if "already registered" not in str(error):
+                raise

@@ -1,0 +1,110 @@
+"""Makes a launch context whose arguments and variables reach the process byte for byte.
+
+An NM, Hadoop's or ours, replaces some placeholders blindly and then pastes the text into a bash script:
+
+    export NAME="<value>"
+    exec /bin/bash -c "<command>"
+
+So a value is escaped for double quotes, and a command is quoted for the inner shell first.
+"""
+
+import functools
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+
+from yarn_common.errors import InvalidInput
+from yarn_common.launch import LaunchContext, LocalFile
+
+Command = str | Sequence[str]
+
+LONGEST_STRING = 127 * 1024  # Linux passes no argument or variable of 128 KiB or more.
+
+# These say where a task is. A value inherited from the submitter, who may be a task too, would be wrong.
+NODE_VARIABLES = frozenset({
+    "CONTAINER_ID", "HADOOP_TOKEN_FILE_LOCATION", "LOCAL_DIRS", "LOG_DIRS", "NM_HOST", "NM_HTTP_PORT",
+    "NM_PORT", "PWD", "TREADLE_NODE", "TREADLE_PYTHON", "TREADLE_WORK_DIR",
+})  # fmt: skip
+
+# Bash rewrites these, refuses them or is steered by them, or Hadoop's NM overwrites them. Like names that
+# are not identifiers, they travel under an alias, and `env` sets them once the shells are done.
+_SET_LAST = re.compile(
+    r"(BASH|COMP_|HIST|LC_|LD_|DYLD_|READLINE_|PRELAUNCH_|TREADLE_ALIAS_).*|PS[0-4]|OPT(ARG|IND|ERR)|_"
+    r"|CDPATH|DIRSTACK|ENV|EPOCH(REALTIME|SECONDS)|E?UID|(EXEC|GLOB)IGNORE|FUNC(NAME|NEST)|GROUPS|HOME"
+    r"|HOST(NAME|TYPE)|IFS|JVM_PID|LANG|LINENO|LOGNAME|(MACH|OS)TYPE|MAILCHECK|OLDPWD|PATH|PIPESTATUS"
+    r"|POSIXLY_CORRECT|PPID|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|TMOUT|USER|LINES|COLUMNS"
+)
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_NEEDS_ESCAPE = re.compile(rb'(?P<plain>[\\"$`])|(?P<bytes>[^ -~]+)|\{(?=\{)|\}(?=\})|<(?=[A-Z_]+>)')
+_REDIRECT = "exec >>'<LOG_DIR>/stdout' 2>>'<LOG_DIR>/stderr';"
+
+
+def launch_context(
+    command: Command,
+    env: Mapping[str, str],
+    files: Mapping[str, LocalFile],
+    chdir: str | os.PathLike[str] | None = None,
+) -> LaunchContext:
+    """A command that is one string is run by `sh -c`."""
+    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [os.fspath(word) for word in command]
+    if not argv or not argv[0]:
+        raise InvalidInput("The command is empty. Name a program to run.")
+    environment = {"TREADLE_WORK_DIR": "$PWD"}
+    aliases = []
+    for name, value in env.items():
+        if name in NODE_VARIABLES:
+            continue
+        is_plain, text = _variable(name, value)
+        if not is_plain:
+            name = f"TREADLE_ALIAS_{len(aliases)}"
+            aliases.append(name)
+        environment[name] = text
+
+    words = []
+    if chdir is not None:
+        words.append(f"cd -- {shlex.quote(os.path.join('.', chdir))} &&")
+    words.append("exec --")
+    if aliases:
+        words += ["/usr/bin/env", *(f"-u {a}" for a in aliases), "--", *(f'"${a}"' for a in aliases)]
+        if "=" in argv[0] or argv[0] == "-":
+            words.append("/usr/bin/nice -n 0 --")  # It changes nothing, but `env` would misread this name.
+    script = _to_bytes(" ".join([*words, shlex.join(argv)]), "The command")
+    return LaunchContext(commands=(_REDIRECT, _escape(script)), environment=environment, files=files)
+
+
+@functools.lru_cache(1024)
+def _variable(name: str, value: str) -> tuple[bool, str]:
+    """Whether it can go under its own name, and the text to export."""
+    if not name or "=" in name:
+        raise InvalidInput(f"{name!r} cannot be a variable's name: it is empty or holds '='.")
+    whole = _to_bytes(f"{name}={value}", f"The variable {name!r}")
+    is_plain = bool(_IDENTIFIER.fullmatch(name)) and not _SET_LAST.fullmatch(name)
+    return is_plain, _escape(whole.partition(b"=")[2] if is_plain else whole)
+
+
+def _to_bytes(text: str, what: str) -> bytes:
+    try:
+        data = os.fsencode(text)
+    except UnicodeEncodeError as error:
+        raise InvalidInput(f"{what} holds {text[error.start]!r}, which is not a character.") from None
+    if b"\0" in data:
+        raise InvalidInput(f"{what} holds a NUL byte, which no process can be given.")
+    if len(data) > LONGEST_STRING:
+        raise InvalidInput(
+            f"{what} takes {len(data)} bytes, and the most is {LONGEST_STRING}. Put the data in a file."
+        )
+    return data
+
+
+def _escape(data: bytes) -> str:
+    """Printable ASCII with no placeholder in it, which between bash's double quotes means `data`."""
+
+    def replacement(match: re.Match[bytes]) -> bytes:
+        if match["plain"]:
+            return b"\\" + match[0]
+        if match["bytes"]:
+            return b"\"$'" + b"".join(b"\\x%02x" % byte for byte in match[0]) + b"'\""
+        return match[0] + b'""'
+
+    return _NEEDS_ESCAPE.sub(replacement, data).decode("ascii")

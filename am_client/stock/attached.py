@@ -1,0 +1,206 @@
+"""A job whose AM runs in the caller's process.
+
+The runner has a thread of its own, so a slow reader of the output never holds up the tasks. The caller's
+thread reads the logs and makes every callback.
+"""
+
+import contextlib
+import functools
+import queue
+import threading
+import time
+from collections.abc import Callable
+
+import attrs
+
+from am_client.cluster import Cluster
+from am_client.events import ApplicationEnded, Exited, ExitReason
+from am_client.jobs import Job, JobResult
+from am_client.logs import CHUNKS_PER_TURN, LogChunk, Tail
+from am_client.master import Master
+from am_client.nodes import NODE_PATIENCE
+from am_client.stock.runner import JobRunner
+from yarn_common.errors import TreadleError, Unreachable
+from yarn_common.explain import explain
+from yarn_common.ids import ContainerId
+from yarn_common.records import Container
+
+SOONEST_READ = 0.05
+LATEST_READ = 0.5  # A log that stays quiet is read less and less often, down to this.
+NODE_REST = 5.0  # For a node that does not answer.
+FIRST_WHY = 3.0
+WHY_INTERVAL = 5.0
+GONE_TIME = 10.0  # How long to wait for a killed application's containers.
+
+
+@attrs.define(eq=False)
+class _Stream:
+    container: Container
+    tails: list[Tail]
+    due: float
+    interval: float = SOONEST_READ
+
+
+class AttachedJob:
+    def __init__(
+        self,
+        cluster: Cluster,
+        master: Master,
+        on_output: Callable[[LogChunk], None],
+        on_note: Callable[[str], None],
+    ) -> None:
+        self._cluster = cluster
+        self._master = master
+        self._on_output = on_output
+        self._on_note = on_note
+        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._streams: dict[ContainerId, _Stream] = {}
+        self._resting: dict[str, float] = {}  # Until when, by node
+        self._outcome: JobResult | Exception | None = None
+        self._why_due = time.monotonic() + FIRST_WHY
+        self._last_why: object = None
+
+    def run(self, job: Job) -> JobResult:
+        application = self._master.application
+        try:
+            if not self._master.is_treadle:
+                self._on_note(f"Hadoop's NMs keep the output. Use `yarn logs -applicationId {application}`.")
+            runner = JobRunner(self._master, job, self)
+            threading.Thread(target=self._drive, args=[runner], name="am-job", daemon=True).start()
+            result = self._watch()
+            self._master.finish(result.exit_code == 0, result.message, result.exit_code)
+            return result
+        except ApplicationEnded as ended:
+            self._see_off()
+            return JobResult(application, 1, str(ended))
+        except BaseException as error:
+            is_interrupt = isinstance(error, KeyboardInterrupt)
+            with contextlib.suppress(TreadleError):
+                self._cluster.kill(
+                    application, "Interrupted." if is_interrupt else f"Its client met {error!r}"
+                )
+                if is_interrupt:
+                    self._see_off()
+            raise
+        finally:
+            self._master.close()
+
+    # The runner's thread
+
+    def note(self, text: str) -> None:
+        self._inbox.put(functools.partial(self._on_note, text))
+
+    def started(self, container: Container, task: str) -> None:
+        if self._master.is_treadle:
+            self._inbox.put(functools.partial(self._follow, container, task))
+
+    def ended(self, event: Exited) -> None:
+        self._inbox.put(functools.partial(self._drain, event.container.id, event.reason))
+
+    def _drive(self, runner: JobRunner) -> None:
+        outcome: JobResult | Exception
+        try:
+            outcome = runner.run()
+        except Exception as error:
+            outcome = error
+        self._inbox.put(functools.partial(setattr, self, "_outcome", outcome))
+
+    # The caller's thread
+
+    def _watch(self) -> JobResult:
+        next_round = 0.0
+        while self._outcome is None:
+            with contextlib.suppress(queue.Empty):
+                self._inbox.get(timeout=max(0, next_round - time.monotonic()))()
+            if (now := time.monotonic()) >= next_round:
+                is_behind = [
+                    self._read_some(stream) for stream in self._streams.values() if stream.due <= now
+                ]
+                self._say_why()
+                # What arrived during a long round must not wait for as many more rounds.
+                for _ in range(self._inbox.qsize()):
+                    self._inbox.get()()
+                next_round = time.monotonic() + (0 if any(is_behind) else SOONEST_READ)
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        self._drain_all()
+        return self._outcome
+
+    def _see_off(self) -> None:
+        """Waits for the containers of an application that has ended, and passes on their last words."""
+        with contextlib.suppress(TreadleError):
+            self._cluster.wait(self._master.application, GONE_TIME, until_gone=True)
+        while not self._inbox.empty():
+            self._inbox.get()()
+        self._drain_all()
+
+    def _follow(self, container: Container, task: str) -> None:
+        tails = [Tail(container.id, task, container.node_name, name) for name in ("stdout", "stderr")]
+        self._streams[container.id] = _Stream(container, tails, time.monotonic() + SOONEST_READ)
+
+    def _read_some(self, stream: _Stream) -> bool:
+        """Returns whether there may be more right now."""
+        counts = [0]
+        if self._resting.get(stream.container.node_name, 0) <= time.monotonic():
+            # A fault here loses nothing: the rest is read when the task ends.
+            counts = [self._read(stream, tail, CHUNKS_PER_TURN, 0)[0] for tail in stream.tails]
+        is_behind = CHUNKS_PER_TURN in counts
+        stream.interval = SOONEST_READ if any(counts) else min(LATEST_READ, 1.5 * stream.interval)
+        stream.due = time.monotonic() + (0 if is_behind else stream.interval)
+        return is_behind
+
+    def _drain_all(self) -> None:
+        for container_id in list(self._streams):
+            self._drain(container_id, ExitReason.STOPPED)
+
+    def _drain(self, container_id: ContainerId, reason: ExitReason) -> None:
+        if not (stream := self._streams.get(container_id)):
+            return
+        node = stream.container.node_name
+        ran_to_its_end = reason is ExitReason.SUCCEEDED or reason.is_own_fault
+        for tail in stream.tails:
+            if not ran_to_its_end and self._resting.get(node, 0) > time.monotonic():
+                break
+            _, fault = self._read(stream, tail, None, NODE_PATIENCE if ran_to_its_end else 0)
+            if fault and ran_to_its_end:
+                self._on_note(f"The output of {tail.task} on {node} may be cut short: {fault}")
+                break
+        del self._streams[container_id]
+
+    def _read(
+        self, stream: _Stream, tail: Tail, most: int | None, patience: float
+    ) -> tuple[int, TreadleError | None]:
+        """How many chunks were passed on, and the fault that stopped it, if one did."""
+        count = 0
+        while count != most and not tail.is_complete:
+            try:
+                chunk = tail.read(self._master._links, stream.container.node_address, patience=patience)
+            except TreadleError as fault:
+                if isinstance(fault, Unreachable):
+                    self._resting[tail.node] = time.monotonic() + NODE_REST
+                return count, fault
+            if not chunk:
+                break
+            self._on_output(chunk)
+            count += 1
+        return count, None
+
+    def _say_why(self) -> None:
+        """Speaks only when the reasons change."""
+        if not self._master.is_treadle or time.monotonic() < self._why_due:
+            return
+        self._why_due = time.monotonic() + WHY_INTERVAL
+        try:
+            pending = self._cluster.why(self._master.application).pending
+        except Unreachable:
+            reasons: object = "unreachable"
+            lines = [f"The RM at {self._cluster.address} does not answer. Waiting for it to come back."]
+        except TreadleError:
+            return  # The runner hears of it too.
+        else:
+            stuck = [p for p in pending if p.waited >= FIRST_WHY - 1]
+            reasons = [(p.key, [refusal.reason for refusal in p.refusals]) for p in stuck]
+            lines = [explain(p) for p in stuck]
+        if lines and reasons != self._last_why:
+            self._last_why = reasons
+            self._on_note("\n".join(lines))
