@@ -15,17 +15,23 @@ Amounts = NewType("Amounts", Mapping[str, int])
 NO_AMOUNTS = Amounts(MappingProxyType({}))
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class Setting:
-    hadoop_name: str  # A queue's settings are named after `yarn.scheduler.capacity.<path>.`
+    # A queue's settings are named after `yarn.scheduler.capacity.<path>.` In the name of a map, a part such
+    # as `<user>` stands for its keys. The name of a map of records is the prefix of their settings' names.
+    hadoop_name: str
     hadoop_default: Any
     help: str
     # Seconds in one unit of a bare figure under the Hadoop name: 1/1000 for those in milliseconds.
-    hadoop_unit: Fraction
+    hadoop_unit: Fraction = Fraction(1)
     # For a queue's setting: whether an unset one takes its parent's value, or else the value of the same
     # name directly under `yarn.scheduler.capacity.`
-    inherited: bool
-    has_global: bool
+    inherited: bool = False
+    has_global: bool = False
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    path: bool = False
 
 
 def setting(
@@ -37,14 +43,26 @@ def setting(
     in_ms: bool = False,
     inherited: bool = False,
     has_global: bool = False,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    path: bool = False,
 ) -> T:
-    """A field whose default is Treadle's. `hadoop` is its default in Hadoop's files, where that differs."""
+    """A field whose default is Treadle's. `hadoop` is its default in Hadoop's files, where that differs.
+
+    `at_least`, `above` and `at_most` bound a number. With no lower bound it is 0 or more, or -1 where that is
+    one of its defaults. With `path`, a relative file name is taken from the folder of the file that gives it.
+    """
     declared = Setting(
-        hadoop_name,
-        default if hadoop is SAME else hadoop,
-        help,
-        Fraction(1, 1000) if in_ms else Fraction(1),
-        inherited,
-        has_global,
+        hadoop_name=hadoop_name,
+        hadoop_default=default if hadoop is SAME else hadoop,
+        help=help,
+        hadoop_unit=Fraction(1, 1000) if in_ms else Fraction(1),
+        inherited=inherited,
+        has_global=has_global,
+        at_least=at_least,
+        above=above,
+        at_most=at_most,
+        path=path,
     )
     return attrs.field(default=default, metadata={Setting: declared})

@@ -7,6 +7,7 @@ import enum
 
 import attrs
 
+from yarn_common.config.declare import setting
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.config.queue_settings import WHOLE, QueueConfig
 from yarn_common.config.rm_settings import ResourceManagerConfig, TopologyConfig
@@ -20,7 +21,12 @@ class Defaults(enum.StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Config:
-    defaults: Defaults = Defaults.TREADLE
+    defaults: Defaults = setting(
+        Defaults.TREADLE,
+        "treadle.defaults",
+        "Whose defaults the unset settings take. XML files imply `hadoop`.",
+        hadoop=Defaults.HADOOP,
+    )
     root: QueueConfig = QueueConfig(path="root", capacity=WHOLE, children=(QueueConfig(path="root.default"),))
     scheduler: SchedulerConfig = SchedulerConfig()
     resourcemanager: ResourceManagerConfig = ResourceManagerConfig()
