@@ -1,74 +1,138 @@
-"""The NM under Twisted."""
+"""The NM under Twisted: puts the parts together, starts them and stops them."""
 
+import logging
 import os
+import socket
+import sys
+from contextlib import suppress
 from typing import Any
 
-from twisted.internet import defer, task, utils
+from twisted.internet import defer, task
 
-from yarn_common import documents, tokens
+from nm import resources
+from nm.background import Signal, begin
+from nm.cache import Cache
+from nm.container import Node
+from nm.containers import Containers
+from nm.folders import Folders
+from nm.heartbeat import Dismissed, Heartbeat
+from nm.keys import Keys
+from nm.logs import Logs
+from nm.service import Service
 from yarn_common.config.model import Config
-from yarn_common.ids import ContainerId
-from yarn_common.records import ContainerStatus, NodeDescription
-from yarn_common.resources import Resources
-from yarn_common.rpc.reactor_client import ReactorChannel
+from yarn_common.errors import InvalidInput
+from yarn_common.ids import Address
+from yarn_common.records import NodeDescription
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.server_side import Gate
-from yarn_common.wire import convert, methods
-from yarn_common.wire import yarn_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+KILL_PATIENCE = 30.0  # How long a stopping NM waits for processes that outlive SIGKILL.
 
 
 class NodeManager:
     def __init__(self, reactor: Any, config: Config) -> None:
-        self._config = config.nodemanager
-        self._rm = ReactorChannel(reactor, config.resourcemanager.resource_tracker_address)
-        self._server = Server(reactor, Gate(self._identify, allow_simple=False))
-        self._server.serve(methods.START_CONTAINERS, self._start_containers)
-        self._statuses: dict[ContainerId, ContainerStatus] = {}
-        self._response_id = 0
+        self._reactor = reactor
+        self._config = config
+        self._keys = Keys()
+        gate = Gate(self._keys.identify, False, config.resourcemanager.maximum_frame_size)
+        self._server = Server(reactor, gate)
+        self._folders: Folders | None = None
+        self._containers: Containers | None = None
+        self._heartbeat: Heartbeat | None = None
+        self._log_expiry: task.LoopingCall | None = None
+        self._is_stopping = self._has_stopped = False
+        self._stopped = Signal(reactor)
+        self.address = config.nodemanager.address  # As AMs dial it, once started.
+        # Fires with the error if the RM dismisses the node after its start. It has stopped by then.
+        self.failed: defer.Deferred[Exception] = defer.Deferred()
 
     async def start(self) -> None:
-        self.address = self._server.listen(self._config.address)
-        request = pb.RegisterNodeManagerRequest(
-            node_id=convert.address_message(self.address),
-            resource=convert.resources_message(Resources(self._config.memory_mb or 8192, 8)),
-            description=documents.to_json(NodeDescription(name=self._config.name or self.address.host)),
-        )
-        answer = await self._rm.call(methods.REGISTER_NODE, request)
-        self._node_key, self._container_key = (
-            tokens.MasterKey(key.key_id, key.bytes)
-            for key in (answer.nm_token_master_key, answer.container_token_master_key)
-        )
-        task.LoopingCall(lambda: defer.ensureDeferred(self._heartbeat())).start(0.1)
+        """Returns once the node is registered, which it keeps trying while the RM is down."""
+        try:
+            await self._assemble().join(lambda dismissal: begin(self._give_up(dismissal)))
+        except Exception:
+            await self.stop()
+            raise
 
     async def stop(self) -> None:
-        await self._server.stop()
+        """Stops every container, then leaves the cluster."""
+        if self._is_stopping:
+            if not self._has_stopped:
+                await self._stopped.wait()
+            return
+        self._is_stopping = True
+        containers = self._containers
+        try:
+            if self._log_expiry and self._log_expiry.running:
+                self._log_expiry.stop()
+            if containers:
+                await containers.close(self._config.nodemanager.sleep_delay_before_sigkill + KILL_PATIENCE)
+            if self._heartbeat:
+                await self._heartbeat.leave()
+            await self._server.stop()
+            if containers:
+                containers.clear()
+            if self._folders:
+                await self._folders.release()
+        finally:
+            self._has_stopped = True
+            self._stopped.fire()
 
-    def _identify(self, identifier: bytes) -> tuple[tokens.Caller, bytes]:
-        return tokens.read_node_identifier(identifier)[0], self._node_key.sign(identifier)
-
-    async def _heartbeat(self) -> None:
-        status = pb.NodeStatus(
-            node_id=convert.address_message(self.address),
-            response_id=self._response_id,
-            containers_statuses=map(convert.status_message, self._statuses.values()),
+    def _assemble(self) -> Heartbeat:
+        reactor, settings = self._reactor, self._config.nodemanager
+        rm = self._config.resourcemanager.resource_tracker_address
+        folders = self._folders = Folders(reactor, settings)
+        folders.acquire()
+        self.address = self._keys.address = self._listen(folders.last_port)
+        folders.note_port(self.address.port)
+        node = Node(
+            reactor=reactor,
+            name=settings.name or self.address.host,
+            address=self.address,
+            rm=rm,
+            folders=folders,
+            cache=Cache(reactor, folders, settings.cache_size << 20),
+            logs=Logs(folders, settings.log_retention),
+            grace=settings.sleep_delay_before_sigkill,
+            inherited=self._inherited_variables(),
+            python=sys.executable,
         )
-        answer = await self._rm.call(methods.HEARTBEAT, pb.NodeHeartbeatRequest(node_status=status))
-        self._response_id = answer.response_id
-        for container_id in map(convert.read_container_id, answer.containers_to_cleanup):
-            self._ended(137, container_id)
+        containers = Containers(node)
+        containers.recover()
+        self._containers = containers
+        Service(self._keys, containers, node.logs).serve_on(self._server)
+        self._log_expiry = task.LoopingCall(lambda: node.logs.expire(containers.applications))
+        self._log_expiry.clock = reactor
+        self._log_expiry.start(min(600.0, max(0.1, settings.log_retention / 4)))
+        description = NodeDescription(name=node.name, rack=settings.rack, labels=settings.labels)
+        self._heartbeat = Heartbeat(
+            reactor, rm, self.address, description, resources.offered(settings), containers, self._keys
+        )
+        containers.on_end = self._heartbeat.beat_now
+        return self._heartbeat
 
-    def _start_containers(
-        self, _: tokens.Caller, request: pb.StartContainersRequest
-    ) -> pb.StartContainersResponse:
-        for start in request.start_container_request:
-            claim = tokens.verify_container_token(
-                convert.read_token(start.container_token), [self._container_key]
-            )
-            launch = convert.read_launch_context(start.container_launch_context)
-            self._statuses[claim.id] = ContainerStatus(claim.id, False)
-            exited = utils.getProcessValue("/bin/bash", ["-c", " ".join(launch.commands)], os.environ)
-            exited.addCallback(self._ended, claim.id)
-        return pb.StartContainersResponse()
+    def _listen(self, last_port: int) -> Address:
+        settings = self._config.nodemanager
+        host, port = settings.address
+        interface, bound = settings.bind_host or host, None
+        if not port and last_port:
+            # The address is the node's identity: with the same one, the RM lets it keep its containers.
+            with suppress(InvalidInput):
+                bound = self._server.listen(Address(interface, last_port))
+        bound = bound or self._server.listen(Address(interface, port))
+        return Address(socket.gethostname() if host in ("0.0.0.0", "::") else host, bound.port)
 
-    def _ended(self, code: int, container_id: ContainerId) -> None:
-        self._statuses[container_id] = ContainerStatus(container_id, True, code)
+    def _inherited_variables(self) -> dict[str, str]:
+        variables = {"HOME": os.path.expanduser("~"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
+        allowed = self._config.nodemanager.env_whitelist
+        variables |= {name: os.environ[name] for name in allowed if name in os.environ}
+        if self._config.source:
+            variables["TREADLE_CONF"] = os.path.abspath(self._config.source)
+        return variables
+
+    async def _give_up(self, dismissal: Dismissed) -> None:
+        log.error("%s", dismissal)
+        await self.stop()
+        self.failed.callback(dismissal)

@@ -38,6 +38,17 @@ class NodeManagerConfig:
     log_dirs: tuple[str, ...] = setting(
         ("~/.local/state/treadle/nm/logs",), _NM + "log-dirs", "For containers' logs."
     )
+    cache_size: MiB = setting(
+        MiB(10 * 1024),
+        _NM + "localizer.cache.target-size-mb",
+        "Cached files that no container is using are deleted to keep the cache below this.",
+    )
+    log_retention: Seconds = setting(
+        Seconds(7 * 24 * 3600),
+        _NM + "log.retain-seconds",
+        "How long an application's logs are kept after it ends.",
+        hadoop=10800.0,
+    )
     env_whitelist: tuple[str, ...] = setting(
         ("JAVA_HOME", "HADOOP_HOME", "HADOOP_CONF_DIR", "PATH", "LANG", "TZ"),
         _NM + "env-whitelist",

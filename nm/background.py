@@ -1,0 +1,71 @@
+"""Work that goes on beside the calls: coroutines, and blocking functions off the reactor."""
+
+import logging
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from twisted.internet import defer
+from twisted.python.failure import Failure
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+def begin(work: Coroutine[Any, Any, None]) -> defer.Deferred[None]:
+    """Runs a coroutine whose result nobody needs. Cancelling it is no error."""
+
+    def report(failure: Failure) -> None:
+        if not isinstance(failure.value, defer.CancelledError):
+            log.error("%s failed:\n%s", work.__qualname__, failure.getTraceback())
+
+    return defer.ensureDeferred(work).addErrback(report)
+
+
+class Signal:
+    """Wakes all who are waiting at the time."""
+
+    def __init__(self, reactor: Any) -> None:
+        self._reactor = reactor
+        self._waiting: dict[defer.Deferred[None], Any] = {}
+
+    def wait(self, timeout: float | None = None) -> defer.Deferred[None]:
+        waiter: defer.Deferred[None] = defer.Deferred(self._leave)
+        self._waiting[waiter] = (
+            None if timeout is None else self._reactor.callLater(timeout, self._wake, waiter)
+        )
+        return waiter
+
+    def fire(self) -> None:
+        for waiter in list(self._waiting):
+            if waiter in self._waiting:
+                self._wake(waiter)
+
+    def _wake(self, waiter: defer.Deferred[None]) -> None:
+        self._leave(waiter)
+        waiter.callback(None)
+
+    def _leave(self, waiter: defer.Deferred[None]) -> None:
+        if (timer := self._waiting.pop(waiter)) and timer.active():
+            timer.cancel()
+
+
+class Threads:
+    """A bounded number of daemon threads. In the reactor's pool, a stalled download would hold up exit."""
+
+    def __init__(self, reactor: Any, most: int) -> None:
+        self._reactor = reactor
+        self._turns = defer.DeferredSemaphore(most)
+
+    async def run(self, function: Callable[[], T]) -> T:
+        done: defer.Deferred[T] = defer.Deferred()
+
+        def work() -> None:
+            try:
+                self._reactor.callFromThread(done.callback, function())
+            except Exception:
+                self._reactor.callFromThread(done.errback, Failure())
+
+        async with self._turns:
+            threading.Thread(target=work, daemon=True).start()
+            return await done

@@ -1,0 +1,143 @@
+"""Localized files, each fetched once and shared as widely as its visibility allows."""
+
+import logging
+import os
+import secrets
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import attrs
+
+from nm import archives
+from nm.background import Threads, begin
+from nm.fetch import Source, fetch, without_secrets
+from nm.folders import Folders, names_in
+from yarn_common.errors import TreadleError
+from yarn_common.ids import ApplicationId
+from yarn_common.launch import SHIPPED_SCHEME, Visibility
+
+log = logging.getLogger(__name__)
+
+MOST_FETCHES = 8
+_BLOCK = 4096  # What a file or folder costs at least, so that empty ones are bounded too.
+
+
+@attrs.define(eq=False)
+class Entry:
+    name: str  # Of its folder in the cache.
+    key: Hashable = None
+    application: ApplicationId | None = None  # If only that one may use it.
+    path: str | None = None  # Once it is there.
+    error: str | None = None
+    size: int = 0
+    is_fetching: bool = False
+    # Each holder is called when the fetch ends.
+    holders: dict[Hashable, Callable[[], None]] = attrs.field(factory=dict)
+    abandoned: threading.Event = attrs.field(factory=threading.Event)
+
+
+class Cache:
+    def __init__(self, reactor: Any, folders: Folders, most_bytes: int) -> None:
+        self._folders = folders
+        self._most_bytes = most_bytes
+        self._threads = Threads(reactor, MOST_FETCHES)
+        self._by_key: dict[Hashable, Entry] = {}
+        self._idle: dict[Entry, None] = {}  # The one that has gone unused for longest is first.
+        self._size = 0
+
+    def hold(
+        self,
+        source: Source,
+        user: str,
+        application: ApplicationId,
+        holder: Hashable,
+        notify: Callable[[], None],
+    ) -> Entry:
+        file = source.file
+        # Without a time or a hash, nothing would show that the source has changed since an earlier job.
+        is_versioned = file.timestamp_ms > 0 or file.url.startswith(f"{SHIPPED_SCHEME}:")
+        only = application if file.visibility is Visibility.APPLICATION or not is_versioned else None
+        key = (file, only, None if file.visibility is Visibility.PUBLIC else user)
+        entry = self._by_key.get(key)
+        if not entry:
+            entry = self._by_key[key] = Entry(secrets.token_hex(8), key, only, is_fetching=True)
+            begin(self._fill(entry, source))
+        self._idle.pop(entry, None)
+        entry.holders[holder] = notify
+        return entry
+
+    def release(self, entry: Entry, holder: Hashable) -> None:
+        if entry.holders.pop(holder, None) is None or entry.holders:
+            return
+        if entry.path and self._by_key.get(entry.key) is entry:
+            self._idle[entry] = None
+            self._trim()
+        else:
+            self._drop(entry)
+
+    def recover(self, held: Iterable[tuple[Hashable, list[str]]]) -> dict[Hashable, list[Entry]]:
+        """Of an earlier NM's entries, keeps those that containers hold, until they release them."""
+        found = {name: Entry(name) for name in names_in(self._folders.cache)}
+        kept = {holder: [found[name] for name in names if name in found] for holder, names in held}
+        for holder, entries in kept.items():
+            for entry in entries:
+                entry.holders[holder] = lambda: None
+        for entry in found.values():
+            if not entry.holders:
+                self._drop(entry)
+        return kept
+
+    def drop_idle(self, application: ApplicationId | None = None) -> None:
+        """Those of one application, or all."""
+        for entry in [entry for entry in self._idle if application in (None, entry.application)]:
+            self._drop(entry)
+
+    def _trim(self) -> None:
+        while self._size > self._most_bytes and self._idle:
+            self._drop(next(iter(self._idle)))
+
+    def _unlist(self, entry: Entry) -> None:
+        if self._by_key.get(entry.key) is entry:
+            del self._by_key[entry.key]
+
+    def _drop(self, entry: Entry) -> None:
+        self._unlist(entry)
+        self._idle.pop(entry, None)
+        self._size -= entry.size
+        entry.size = 0
+        entry.abandoned.set()
+        if not entry.is_fetching:
+            self._folders.discard(f"{self._folders.cache}/{entry.name}")
+
+    async def _fill(self, entry: Entry, source: Source) -> None:
+        folder = f"{self._folders.cache}/{entry.name}"
+        try:
+            entry.path, entry.size = await self._threads.run(
+                lambda: _localize(source, folder, entry.abandoned)
+            )
+        except Exception as error:
+            if not isinstance(error, TreadleError | OSError | ValueError):
+                log.exception("Localization failed")
+            entry.error = f"Cannot localize {without_secrets(source.file.url)}: {error}"
+            self._unlist(entry)  # The next container tries afresh.
+        entry.is_fetching = False
+        self._size += entry.size
+        if not entry.holders:
+            self._drop(entry)
+        self._trim()
+        for notify in list(entry.holders.values()):
+            notify()
+
+
+def _localize(source: Source, folder: str, abandoned: threading.Event) -> tuple[str, int]:
+    if abandoned.is_set():
+        raise archives.Abandoned
+    writer = archives.Writer(0o555 if source.file.visibility is Visibility.PUBLIC else 0o500, abandoned)
+    path = archives.unpack(
+        source.file, fetch(source, f"{folder}/fetched", writer), f"{folder}/unpacked", writer
+    )
+    sizes = (
+        os.lstat(f"{at}/{name}").st_size for at, folders, files in os.walk(folder) for name in folders + files
+    )
+    return path, sum(max(size, _BLOCK) for size in sizes)

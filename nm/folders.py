@@ -1,0 +1,168 @@
+"""The NM's folders: who holds them, what lies where, and how things are deleted.
+
+Paths are plain strings, since pathlib would be a large part of the cost of a launch.
+"""
+
+import fcntl
+import json
+import logging
+import os
+import secrets
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from nm.background import Signal, Threads, begin
+from yarn_common.config.nm_settings import NodeManagerConfig
+from yarn_common.errors import InvalidInput
+from yarn_common.ids import ApplicationId, ContainerId
+
+log = logging.getLogger(__name__)
+
+LAYOUT_VERSION = 1
+_LOCK = ".treadle-nm"
+_APPS, _CACHE, _RECORDS, _TRASH = "treadle-apps", "treadle-cache", "treadle-records", "treadle-trash"
+
+
+class Folders:
+    def __init__(self, reactor: Any, config: NodeManagerConfig) -> None:
+        self.local = _resolve(config.local_dirs, "local-dirs")
+        self.logs = _resolve(config.log_dirs, "log-dirs")
+        self.cache = f"{self.local[0]}/{_CACHE}"
+        self.records = f"{self.local[0]}/{_RECORDS}"
+        self.last_port = 0  # Of the NM that held these folders before.
+        self._locks: list[int] = []
+        self._threads = Threads(reactor, 2)
+        self._deleting = 0
+        self._deleted = Signal(reactor)
+
+    def acquire(self) -> None:
+        for root in dict.fromkeys(self.local + self.logs):
+            try:
+                os.makedirs(root, exist_ok=True)
+                self._lock(root)
+                if root in self.local:
+                    for name in (_APPS, _TRASH, *((_CACHE, _RECORDS) if root == self.local[0] else ())):
+                        os.makedirs(f"{root}/{name}", 0o700, exist_ok=True)
+            except OSError as error:
+                raise InvalidInput(
+                    f"Cannot use the folder {root}: {error.strerror}. "
+                    "Set nodemanager.local-dirs and nodemanager.log-dirs to folders that the NM may write."
+                ) from None
+        for root in self.local:
+            for name in os.listdir(f"{root}/{_TRASH}"):
+                self.delete(f"{root}/{_TRASH}/{name}")
+
+    def _lock(self, root: str) -> None:
+        lock = os.open(f"{root}/{_LOCK}", os.O_RDWR | os.O_CREAT, 0o600)
+        self._locks.append(lock)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InvalidInput(
+                f"Another NM is using the folder {root}. Stop it, or give this one its own "
+                "nodemanager.local-dirs and nodemanager.log-dirs."
+            ) from None
+        with suppress(json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):  # A new one is empty.
+            note = json.loads(os.read(lock, 4096))
+            if note["version"] != LAYOUT_VERSION:
+                raise InvalidInput(
+                    f"The folder {root} has layout version {note['version']}, and this NM reads version "
+                    f"{LAYOUT_VERSION}. Run the release that wrote it, or use an empty folder."
+                )
+            self.last_port = self.last_port or note["port"]
+
+    def note_port(self, port: int) -> None:
+        for lock in self._locks:
+            os.ftruncate(
+                lock, os.pwrite(lock, json.dumps({"version": LAYOUT_VERSION, "port": port}).encode(), 0)
+            )
+
+    async def release(self) -> None:
+        while self._deleting:
+            await self._deleted.wait()
+        while self._locks:
+            os.close(self._locks.pop())
+
+    def of_application(self, application: ApplicationId) -> list[str]:
+        return [f"{root}/{_APPS}/{application}" for root in self.local]
+
+    def work(self, container: ContainerId) -> str:
+        root = self.local[container.number % len(self.local)]
+        return f"{root}/{_APPS}/{container.application}/{container}"
+
+    def applications(self) -> set[ApplicationId]:
+        return {app for root in self.local for app in applications_in(f"{root}/{_APPS}")}
+
+    def discard(self, path: str) -> None:
+        """Takes something under a local folder out of sight now, and deletes it in the background."""
+        root = max((root for root in self.local if path.startswith(f"{root}/")), key=len, default=None)
+        try:
+            if root:
+                os.rename(path, moved := f"{root}/{_TRASH}/{secrets.token_hex(8)}")
+                path = moved
+        except FileNotFoundError:
+            if not os.path.lexists(path):
+                return
+        except OSError:
+            pass  # It is deleted where it is.
+        self.delete(path)
+
+    def delete(self, path: str) -> None:
+        async def run() -> None:
+            try:
+                await self._threads.run(lambda: remove_tree(path))
+            except OSError as error:
+                log.warning("Cannot delete %s: %s", path, error)
+            finally:
+                self._deleting -= 1
+                self._deleted.fire()
+
+        self._deleting += 1
+        begin(run())
+
+
+def _resolve(written: Iterable[str], setting: str) -> list[str]:
+    # Hadoop's files may spell a folder as a URL.
+    paths = (os.path.realpath(os.path.expanduser(path.removeprefix("file://"))) for path in written if path)
+    if not (roots := list(dict.fromkeys(paths))):
+        raise InvalidInput(f"nodemanager.{setting} is empty. Name at least one folder.")
+    return roots
+
+
+def names_in(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def applications_in(folder: str) -> list[ApplicationId]:
+    found = []
+    for name in names_in(folder):
+        with suppress(InvalidInput):
+            found.append(ApplicationId.parse(name))
+    return found
+
+
+def write_new(path: str, data: bytes) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(data)
+
+
+def remove_tree(top: str) -> None:
+    """Unlike shutil.rmtree, it gets through folders that a task made read-only. Links are not followed."""
+    pending, folders = [top], []
+    while pending:
+        path = pending.pop()
+        with suppress(FileNotFoundError):
+            if stat.S_ISDIR(os.lstat(path).st_mode):
+                os.chmod(path, 0o700)
+                folders.append(path)
+                pending += (f"{path}/{name}" for name in os.listdir(path))
+            else:
+                os.unlink(path)
+    for path in reversed(folders):
+        with suppress(FileNotFoundError):
+            os.rmdir(path)

@@ -1,0 +1,259 @@
+"""The conversation with the RM: register, heartbeat, follow its orders, and leave."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from twisted.internet import defer
+
+from nm.background import Signal, begin
+from nm.containers import Containers
+from nm.keys import Keys
+from yarn_common import __version__, documents
+from yarn_common.errors import AccessDenied, NoSuchMethod, TreadleError
+from yarn_common.ids import Address
+from yarn_common.records import ContainerStatus, NodeDescription
+from yarn_common.resources import Resources
+from yarn_common.rpc import backoff
+from yarn_common.rpc.reactor_client import ReactorChannel
+from yarn_common.tokens import MasterKey
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+CALL_TIMEOUT = 10.0  # Well below the time in which the RM gives a node up.
+LEAVE_TIMEOUT = 3.0
+FULL_LIST_INTERVAL = 10.0
+
+
+class Dismissed(TreadleError):
+    """The RM will not have this node."""
+
+
+class Heartbeat:
+    def __init__(
+        self,
+        reactor: Any,
+        rm: Address,
+        address: Address,
+        description: NodeDescription,
+        resources: Resources,
+        containers: Containers,
+        keys: Keys,
+    ) -> None:
+        self._reactor = reactor
+        self._rm = ReactorChannel(reactor, rm)
+        self._node_id = convert.address_message(address)
+        self._description = description
+        self._resources = resources
+        self._containers = containers
+        self._keys = keys
+        self._is_registered = False
+        self._has_left = False
+        self._is_failing = False
+        self._rm_is_treadle = True
+        self._response_id = 0
+        self._interval = 1.0
+        self._full_list_due = 0.0
+        self._is_due = False
+        self._orders_taken = 0
+        self._wanted = Signal(reactor)
+        self._answered = Signal(reactor)
+        self._leaving = Signal(reactor)
+        self._loops: list[defer.Deferred[None]] = []
+
+    async def join(self, on_dismissal: Callable[[Dismissed], object]) -> None:
+        """Returns once registered, however long the RM is down, and keeps the node so."""
+        await self._register()
+        self._loops = [begin(self._keep_beating(on_dismissal)), begin(self._await_news())]
+
+    def beat_now(self) -> None:
+        if not self._is_due:
+            self._is_due = True
+            # On the next turn, so that containers which end together share a heartbeat.
+            self._reactor.callLater(0, self._wanted.fire)
+
+    async def leave(self) -> None:
+        self._has_left = True
+        self._leaving.fire()
+        for loop in self._loops:
+            loop.cancel()
+
+        async def say_goodbye() -> None:
+            if self._containers.unreported:
+                await self._beat()
+            await self._rm.call(
+                methods.UNREGISTER_NODE, pb.UnRegisterNodeManagerRequest(node_id=self._node_id)
+            )
+
+        if self._is_registered:
+            # An RM that cannot be told will find the node silent.
+            with suppress(Exception):
+                await defer.ensureDeferred(say_goodbye()).addTimeout(LEAVE_TIMEOUT, self._reactor)
+        self._rm.close()
+
+    async def _register(self) -> None:
+        delays = backoff.delays()
+        while True:
+            sent = list(self._containers.statuses.values())
+            request = pb.RegisterNodeManagerRequest(
+                node_id=self._node_id,
+                http_port=0,
+                resource=convert.resources_message(self._resources),
+                nm_version=__version__,
+                container_statuses=map(_recovery_message, sent),
+                running_applications=map(convert.application_id_message, self._containers.applications),
+                description=documents.to_json(self._description),
+            )
+            try:
+                answer = await self._rm.call(methods.REGISTER_NODE, request, timeout=CALL_TIMEOUT)
+                break
+            except AccessDenied as error:
+                raise self._dismissal(str(error)) from None
+            except TreadleError as error:
+                await self._back_off(error, delays)
+        if self._has_left:
+            self._rm.close()
+            raise defer.CancelledError
+        if answer.node_action == pb.SHUTDOWN:
+            raise self._dismissal(answer.diagnostics_message)
+        self._keys.take(answer)
+        self._keys.rm_id = answer.rm_identifier
+        self._is_registered, self._is_failing, self._response_id = True, False, 0
+        self._full_list_due = 0.0
+        log.info(
+            "Node %s registered with the RM at %s, offering %s",
+            self._description.name,
+            self._rm.address,
+            self._resources,
+        )
+
+    def _dismissal(self, why: str) -> Dismissed:
+        self._is_registered = False
+        return Dismissed(f"The RM at {self._rm.address} refused node {self._description.name}: {why}")
+
+    async def _back_off(self, error: TreadleError, delays: Iterator[float]) -> None:
+        if not self._has_left:
+            if not self._is_failing:
+                self._is_failing = True
+                log.warning("Node %s will keep trying the RM. %s", self._description.name, error)
+            await self._leaving.wait(next(delays))
+        if self._has_left:
+            raise defer.CancelledError
+
+    async def _keep_beating(self, on_dismissal: Callable[[Dismissed], object]) -> None:
+        delays = backoff.delays()
+        while not self._has_left:
+            try:
+                if not self._is_registered:
+                    await self._register()
+                await self._beat()
+            except Dismissed as dismissal:
+                self._reactor.callLater(0, on_dismissal, dismissal)
+                return
+            except TreadleError as error:
+                await self._back_off(error, delays)
+                continue
+            if not self._is_registered:
+                await self._leaving.wait(next(delays))
+                continue
+            delays = backoff.delays()
+            if not self._is_due:
+                await self._wanted.wait(self._interval)
+
+    async def _beat(self) -> None:
+        """Changes nothing until it is answered, so that a failed one can simply be repeated."""
+        containers, now = self._containers, time.monotonic()
+        self._is_due = False
+        is_full = now >= self._full_list_due or not self._rm_is_treadle
+        changes = dict(containers.unreported)
+        status = pb.NodeStatus(
+            node_id=self._node_id,
+            response_id=self._response_id,
+            containers_statuses=map(
+                convert.status_message, (containers.statuses if is_full else changes).values()
+            ),
+            only_changes=not is_full,
+            # The room that a closing node frees must not be granted again.
+            node_health_status=pb.NodeHealthStatus(
+                is_node_healthy=not containers.is_closing,
+                health_report="It is shutting down." if containers.is_closing else "",
+                last_health_report_time=round(time.time() * 1000),
+            ),
+        )
+        request = pb.NodeHeartbeatRequest(
+            node_status=status,
+            last_known_container_token_master_key=_key_id(self._keys.container),
+            last_known_nm_token_master_key=_key_id(self._keys.node),
+        )
+        answer = await self._rm.call(methods.HEARTBEAT, request, timeout=CALL_TIMEOUT)
+        if answer.node_action == pb.SHUTDOWN:
+            raise self._dismissal(answer.diagnostics_message)
+        if answer.node_action == pb.RESYNC:
+            log.info("Node %s must register again. %s", self._description.name, answer.diagnostics_message)
+            self._is_registered = False
+            return
+        if self._is_failing:
+            self._is_failing = False
+            log.info("Node %s has reached the RM again", self._description.name)
+        for container_id, sent in changes.items():
+            if containers.unreported.get(container_id) is sent:
+                del containers.unreported[container_id]
+        if is_full:
+            self._full_list_due = now + FULL_LIST_INTERVAL
+        self._follow(answer)
+        self._answered.fire()
+
+    def _follow(self, answer: pb.NodeHeartbeatResponse) -> None:
+        self._response_id = answer.response_id
+        if answer.next_heart_beat_interval > 0:
+            self._interval = answer.next_heart_beat_interval / 1000
+        self._keys.take(answer)
+        for container in answer.containers_to_be_removed_from_nm:
+            self._containers.forget(convert.read_container_id(container))
+        for container in answer.containers_to_cleanup:
+            self._containers.revoke(convert.read_container_id(container))
+        for application in answer.applications_to_cleanup:
+            self._containers.end_application(convert.read_application_id(application))
+        self._orders_taken += len(answer.containers_to_cleanup) + len(answer.applications_to_cleanup)
+
+    async def _await_news(self) -> None:
+        request = ours.AwaitNodeNewsRequest(node_id=self._node_id)
+        delays, false_alarms = backoff.delays(), 0
+        while not self._has_left:
+            began, orders_before = time.monotonic(), self._orders_taken
+            try:
+                await self._rm.call(
+                    methods.AWAIT_NODE_NEWS, request, timeout=methods.LONGEST_WAIT + CALL_TIMEOUT
+                )
+            except NoSuchMethod:
+                self._rm_is_treadle = False  # Then it would not know `only_changes` either.
+                return
+            except TreadleError:
+                if self._has_left:
+                    return
+            was_held = time.monotonic() - began > 0.05
+            self.beat_now()
+            # The news stands until a heartbeat fetches it, and asking sooner would be answered at once.
+            await self._answered.wait()
+            if was_held or self._orders_taken > orders_before:
+                delays, false_alarms = backoff.delays(), 0
+            elif (false_alarms := false_alarms + 1) > 3:
+                await self._leaving.wait(min(next(delays), self._interval))
+
+
+def _key_id(keys: list[MasterKey]) -> pb.MasterKey | None:
+    return pb.MasterKey(key_id=keys[0].id) if keys else None
+
+
+def _recovery_message(status: ContainerStatus) -> pb.NMContainerStatus:
+    return pb.NMContainerStatus(
+        container_id=convert.container_id_message(status.id),
+        container_state=pb.C_COMPLETE if status.ended else pb.C_RUNNING,
+        container_exit_status=status.exit_status,
+        diagnostics=status.diagnostics,
+    )

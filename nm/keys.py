@@ -1,0 +1,53 @@
+"""The RM's keys, and the checks that callers' tokens must pass."""
+
+from yarn_common import tokens
+from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
+from yarn_common.ids import Address, ApplicationId
+from yarn_common.records import Token
+from yarn_common.tokens import Caller, ContainerClaim, MasterKey
+from yarn_common.wire import yarn_pb2 as pb
+
+
+class Keys:
+    def __init__(self) -> None:
+        self.address: Address | None = None
+        self.rm_id: int | None = None
+        # The newest is first. The one before it still verifies tokens that were issued before a change.
+        self.container: list[MasterKey] = []
+        self.node: list[MasterKey] = []
+
+    def take(self, answer: pb.RegisterNodeManagerResponse | pb.NodeHeartbeatResponse) -> None:
+        for held, sent in (
+            (self.container, answer.container_token_master_key),
+            (self.node, answer.nm_token_master_key),
+        ):
+            if sent.bytes and (key := MasterKey(sent.key_id, sent.bytes)) not in held:
+                held[:] = [key, *held[:1]]
+
+    def identify(self, identifier: bytes) -> tuple[Caller, bytes]:
+        """The holder of an NM token, and the password that it must prove it has."""
+        if self.rm_id is None:
+            raise TryAgain("This NM has not registered with the RM yet.")
+        caller, node, key_id = tokens.read_node_identifier(identifier)
+        if node != self.address:
+            raise InvalidToken(f"The NM token is for the node at {node}, and this is {self.address}.")
+        key = next((key for key in self.node if key.id == key_id), None)
+        if not key:
+            raise InvalidToken("The NM token was not issued by this node's RM, or is too old.")
+        return caller, key.sign(identifier)
+
+    def verify(self, token: Token) -> ContainerClaim:
+        return tokens.verify_container_token(token, self.container)
+
+    def check_launch(self, caller: Caller, claim: ContainerClaim) -> None:
+        check_reach(caller, claim.id.application)
+        if claim.node != self.address:
+            raise InvalidToken(f"{claim.id} was granted on {claim.node}, and this is {self.address}.")
+        if claim.rm_id != self.rm_id:
+            raise InvalidToken(f"{claim.id} was granted by an earlier RM. Ask for another container.")
+
+
+def check_reach(caller: Caller, application: ApplicationId) -> None:
+    own = caller.attempt.application if caller.attempt else None
+    if own != application:
+        raise AccessDenied(f"The NM token is for {own}, so it does not reach {application}.")

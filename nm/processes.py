@@ -1,0 +1,251 @@
+"""A container's processes: started under a shell wrapper, watched, found wherever they went, and killed.
+
+A process belongs to a container if it is in the wrapper's session, carries the container's mark, or
+descends from one that does. The mark is a random number in the soft RLIMIT_LOCKS, a limit that Linux
+inherits but does not enforce. So it outlasts setsid, double forks and a cleared environment, and a
+process that merely reuses a pid does not have it.
+"""
+
+import logging
+import os
+import resource
+import secrets
+import signal
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import psutil
+from twisted.internet.interfaces import IReadDescriptor
+from zope.interface import implementer
+
+from nm.background import Signal
+from nm.record import Record
+from nm.script import BASH
+
+log = logging.getLogger(__name__)
+
+_RLIMIT_LOCKS = 10
+_YOUNG = 1.0  # Seconds within which pids cannot have gone full circle.
+_MOST_PROBES = 2048
+_DEFAULT_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+
+# The trap lets it outlive a signal to its group, and so note the exit status. Descriptor 3 is the lifeline.
+_WRAPPER = """\
+ulimit -S -x "$1"
+echo "{\\"pid\\": $$}" >>"$2"
+trap : HUP INT QUIT TERM USR1 USR2
+(cd "$3" && unset OLDPWD && set -- "$4" && . "$1") >>"$5" 2>>"$6" 3>&-
+status=$?
+echo "{\\"exit\\": $status}" >>"$2"
+exit $status
+"""
+
+
+def new_mark() -> int:
+    return 1 << 61 | secrets.randbits(61)
+
+
+@implementer(IReadDescriptor)
+class ProcessTree:
+    def __init__(self, reactor: Any, record: Record, mark: int) -> None:
+        self._reactor = reactor
+        self._record = record
+        self._mark = mark
+        self._lifeline = -1
+        self._session: int | None = None
+        self._spawned_at: float | None = None  # Unset if another NM spawned it.
+        self._is_stopping = False
+        self._changed = Signal(reactor)
+        self._members: set[psutil.Process] = set()
+        self.exit_status: int | None = None  # Of the main process, with 128+n for a signal.
+
+    def spawn(self, script: str, folder: str, variables: Mapping[str, str], out: str, err: str) -> None:
+        os.mkfifo(self._record.lifeline, 0o600)
+        lifeline = os.open(self._record.lifeline, os.O_RDONLY | os.O_NONBLOCK)
+        arguments = ["treadle-container", str(self._mark), self._record.path, folder, script, out, err]
+        try:
+            # This returns after the exec, so there is no moment in which a stop could miss the session.
+            self._session = os.posix_spawn(
+                BASH,
+                [BASH, "--norc", "-c", _WRAPPER, *arguments],
+                variables,
+                file_actions=[
+                    (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
+                    (os.POSIX_SPAWN_DUP2, 0, 1),
+                    (os.POSIX_SPAWN_DUP2, 0, 2),
+                    (os.POSIX_SPAWN_OPEN, 3, self._record.lifeline, os.O_WRONLY, 0),
+                ],
+                setsid=True,
+                setsigmask=(),
+                setsigdef=_DEFAULT_SIGNALS,
+            )
+        except BaseException:
+            os.close(lifeline)
+            raise
+        self._spawned_at = time.monotonic()
+        self._lifeline = lifeline
+        self._reactor.addReader(self)
+
+    def adopt(self) -> None:
+        """Takes over from an earlier NM. The recorded pid is believed only while the wrapper lives."""
+        with suppress(OSError):
+            self._lifeline = os.open(self._record.lifeline, os.O_RDONLY | os.O_NONBLOCK)
+            self._reactor.addReader(self)
+            self.doRead()
+        facts = self._record.read()
+        self.exit_status = facts.get("exit")
+        if self._lifeline >= 0:
+            self._session = facts.get("pid")
+
+    @property
+    def main_is_running(self) -> bool:
+        return self._lifeline >= 0
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._changed.fire()
+
+    async def wait(self, grace: float) -> None:
+        """Returns when no process is left. Once the main one exits, or on stop(), the rest are killed."""
+        while self.main_is_running and not self._is_stopping:
+            await self._changed.wait()
+        if not self.main_is_running and self._surely_gone():
+            return
+        began, pause, has_warned = time.monotonic(), 0.005, False
+        self._signal(signal.SIGTERM, signal.SIGCONT)
+        while self._find() or self.main_is_running:
+            overdue = time.monotonic() - began - grace
+            if overdue >= 0:
+                self._signal(signal.SIGKILL)
+            if overdue > 10 and not has_warned:
+                has_warned = True
+                pids = sorted(member.pid for member in self._members)
+                log.warning("Processes %s of %s outlive SIGKILL", pids, os.path.basename(self._record.path))
+            await self._changed.wait(min(pause, -overdue) if overdue < 0 else min(pause, 0.01 + overdue / 4))
+            pause = min(2 * pause, 0.25)
+
+    def _signal(self, *numbers: int) -> None:
+        """Each process gets each signal once: a second TERM often means "do not clean up"."""
+        members = self._find()
+        group = self._session if self.main_is_running else None
+        for number in numbers:
+            if group:  # In one step, so that a fork cannot slip through.
+                with suppress(OSError):
+                    os.killpg(group, number)
+            for member in members:
+                with suppress(OSError, psutil.Error):
+                    if os.getpgid(member.pid) != group:
+                        member.send_signal(number)
+
+    def _owns(self, pid: int) -> bool:
+        try:
+            if os.getsid(pid) == self._session:
+                return True
+            return hasattr(resource, "prlimit") and resource.prlimit(pid, _RLIMIT_LOCKS)[0] == self._mark
+        except OSError:
+            return False
+
+    def _surely_gone(self) -> bool:
+        """Spares a short task a look at every process: its own can only have pids issued since it began."""
+        if not self._session or not self._spawned_at or time.monotonic() - self._spawned_at > _YOUNG:
+            return False
+        return self._owned_since(self._session) == []
+
+    def _owned_since(self, pid: int) -> list[int] | None:
+        """Goes on until no new pid appears, as a parent may fork and exit meanwhile. None if unsure."""
+        found: list[int] = []
+        for _ in range(20):
+            newest = _newest_pid()
+            if newest == pid:
+                return found
+            if not 0 < newest - pid < _MOST_PROBES:
+                break
+            found += filter(self._owns, range(pid + 1, newest + 1))
+            pid = newest
+        return None
+
+    def _find(self) -> set[psutil.Process]:
+        if self._session and not self.main_is_running and _is_alive(self._session):
+            self._session = None  # The number has gone to a stranger.
+        for _ in range(5):
+            newest = _newest_pid()
+            pids = psutil.pids()
+            for pid in filter(self._owns, pids):
+                with suppress(psutil.Error):
+                    self._members.add(psutil.Process(pid))
+            self._members = {member for member in self._members if _still_runs(member)}
+            if self._members:
+                self._add_descendants(pids)
+            if self._members or not self._owned_since(newest):
+                break
+        return self._members
+
+    def _add_descendants(self, pids: list[int]) -> None:
+        children = defaultdict(list)
+        for pid in pids:
+            with suppress(psutil.Error):
+                process = psutil.Process(pid)
+                children[process.ppid()].append(process)
+        pending = list(self._members)
+        while pending:
+            found = [child for child in children.pop(pending.pop().pid, ()) if _still_runs(child)]
+            self._members.update(found)
+            pending += found
+
+    # What the reactor needs to watch the lifeline. Nothing is written to it: it only ever closes.
+
+    def fileno(self) -> int:
+        return self._lifeline
+
+    def doRead(self) -> None:
+        with suppress(BlockingIOError):
+            if self.main_is_running and not os.read(self._lifeline, 4096):
+                self._wrapper_ended()
+
+    def connectionLost(self, reason: object) -> None:
+        if self.main_is_running:
+            self.doRead()
+
+    def logPrefix(self) -> str:
+        return "container"
+
+    def _wrapper_ended(self) -> None:
+        self._reactor.removeReader(self)
+        os.close(self._lifeline)
+        self._lifeline = -1
+        if self._spawned_at and self._session:
+            with suppress(ChildProcessError):
+                code = os.waitstatus_to_exitcode(os.waitpid(self._session, 0)[1])
+                self.exit_status = code if code >= 0 else 128 - code
+        if self.exit_status is None:
+            self.exit_status = self._record.read().get("exit")
+        self._changed.fire()
+
+
+def _newest_pid() -> int:
+    """The last one that the kernel issued, or -1 where it does not say."""
+    try:
+        with open("/proc/sys/kernel/ns_last_pid", "rb", buffering=0) as file:
+            return int(file.read(32))
+    except (OSError, ValueError):
+        return -1
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        return _still_runs(psutil.Process(pid))
+    except psutil.Error:
+        return False
+
+
+def _still_runs(process: psutil.Process) -> bool:
+    """A zombie holds nothing, and where pid 1 reaps no orphans it stays for ever."""
+    try:
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
+    except psutil.Error:
+        return False

@@ -1,0 +1,85 @@
+"""A launch context as a bash script, by Hadoop's rules: blind placeholders, and text that is parsed twice."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from yarn_common.errors import InvalidInput
+from yarn_common.launch import LaunchContext
+
+BASH = "/bin/bash"
+_ADD_OPENS = (
+    "--add-opens=java.base/java.lang=ALL-UNNAMED --add-exports=java.base/sun.net.dns=ALL-UNNAMED "
+    "--add-exports=java.base/sun.net.util=ALL-UNNAMED"
+)
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_REFERENCE = re.compile(rf"\\.|\$\{{?({_NAME.pattern})", re.DOTALL)
+_READ_ONLY = {"BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID"}
+
+
+def render(
+    launch: LaunchContext, log_folder: str, inherited: Mapping[str, str], fixed: Collection[str]
+) -> str:
+    """The script starts with the `inherited` variables. The application may replace all but the `fixed`."""
+    if not any(command.strip() for command in launch.commands):
+        raise InvalidInput("The launch context has no command.")
+
+    def expand(text: str) -> str:
+        text = text.replace("<LOG_DIR>", log_folder)
+        if "<ADD_OPENS>" in text:
+            is_old = _java_is_before_17({**inherited, **launch.environment})
+            text = text.replace("<ADD_OPENS>", "" if is_old else _ADD_OPENS)
+        return text.replace("<CPS>", ":").replace("{{", "$").replace("}}", "")
+
+    variables = {name: expand(value) for name, value in launch.environment.items() if name not in fixed}
+    lines, unexportable = ['export JVM_PID="${BASHPID:-$$}"'], []
+    for name in _in_order_of_reference(variables):
+        if not name or "=" in name:
+            raise InvalidInput(f"{name!r} cannot be the name of a variable.")
+        if _NAME.fullmatch(name) and name not in _READ_ONLY:
+            lines.append(f'export {name}="{variables[name]}"')
+        else:
+            unexportable.append(f'{shlex.quote(name)}="{variables[name]}"')
+    through = ["/usr/bin/env", "--", *unexportable] if unexportable else []
+    # Without --norc, bash reads ~/.bashrc when the variables look like those of an ssh session.
+    lines.append(" ".join(["exec", *through, BASH, "--norc", "-c", f'"{expand(" ".join(launch.commands))}"']))
+    text = "\n".join(lines) + "\n"
+    if "\0" in text:
+        raise InvalidInput("The command or a variable holds a NUL character, which no process can be given.")
+    return text
+
+
+def _in_order_of_reference(variables: Mapping[str, str]) -> list[str]:
+    """Each after those that its value mentions. A cycle is cut where it closes."""
+    ordered: list[str] = []
+    seen: set[str] = set()
+    pending = [(name, False) for name in reversed(list(variables))]
+    while pending:
+        name, is_ready = pending.pop()
+        if is_ready:
+            ordered.append(name)
+        elif name not in seen:
+            seen.add(name)
+            pending.append((name, True))
+            pending += (
+                (used, False) for used in _REFERENCE.findall(variables[name]) if used and used in variables
+            )
+    return ordered
+
+
+def _java_is_before_17(variables: Mapping[str, str]) -> bool:
+    home = variables.get("JAVA_HOME")
+    if not home and (java := shutil.which("java", path=variables.get("PATH"))):
+        home = os.path.dirname(os.path.dirname(os.path.realpath(java)))
+    with suppress(OSError, ValueError), open(f"{home}/release", "rb") as release:
+        if version := re.search(rb'JAVA_VERSION="([0-9]+)', release.read(65536)):
+            return int(version[1]) < 17
+    return False
+
+
+def literal(value: str) -> str:
+    """What the script makes of a variable's value, if that has quoting but nothing to expand."""
+    return re.sub(r'\\([\\$`"])|"', lambda match: match[1] or "", value)
