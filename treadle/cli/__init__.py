@@ -1,0 +1,101 @@
+"""The command line. Only the chosen command's module is imported, so that short commands start quickly."""
+
+import argparse
+import contextlib
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from treadle.cli.parsing import Parser, UsageError
+from treadle.cli.terminal import note
+from yarn_common import __version__
+from yarn_common.errors import TreadleError, did_you_mean
+
+# Each module has a function `add_<command>`, which declares the arguments and the function to call.
+COMMANDS = {
+    "run": ("jobs", "Run a job and stream its output"),
+    "submit": ("jobs", "Start a job, detached, and print its id"),
+    "up": ("serve", "Run a local cluster in the foreground"),
+    "rm": ("serve", "Run the resource manager"),
+    "nm": ("serve", "Run a node manager"),
+    "apps": ("listings", "List applications"),
+    "nodes": ("listings", "List nodes"),
+    "queues": ("listings", "List queues, with their shares and use"),
+    "status": ("application", "Show an application and its containers"),
+    "wait": ("application", "Wait for an application, and exit as `run` would"),
+    "logs": ("application", "Print the output of an application's containers"),
+    "kill": ("application", "Kill applications"),
+    "why": ("application", "Say why an application is waiting"),
+    "config": ("files", "Check a configuration, or convert it to YAML"),
+    "sim": ("files", "Run a scenario on the scheduler, in virtual time"),
+}
+
+_ABOUT = "A cluster resource manager that speaks Hadoop YARN's protocol."
+_EPILOG = """\
+examples:
+  treadle run -- echo hello        one task, on a cluster that lasts as long
+  treadle up --dir /tmp/c &        a cluster that stays; when it is ready:
+  . /tmp/c/env; treadle nodes
+  treadle COMMAND --help
+
+exit status:
+  0    success
+  1    the job failed, a file is invalid, or the cluster refused or is down
+  2    the command line is wrong
+  130  interrupted (143 for SIGTERM, 141 for a closed pipe)
+  `run` and `wait` pass on the exit code of a job's only task.
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        args = _parse(list(sys.argv[1:] if argv is None else argv))
+        status: int = args.act(args) or 0
+        sys.stdout.flush()
+    except TreadleError as error:
+        note(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt as interrupt:
+        return 128 + int(getattr(interrupt, "signal", signal.SIGINT))
+    except BrokenPipeError:
+        _abandon_output()
+        return 128 + signal.SIGPIPE
+    except OSError as error:  # Such as a full disk behind standard output.
+        note(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+        _abandon_output()
+        return 1
+    return status
+
+
+def _abandon_output() -> None:
+    """Python would otherwise try to flush it again at exit, and complain."""
+    with contextlib.suppress(OSError):
+        for descriptor in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    if not argv or argv[0].startswith("-") or argv == ["help"]:
+        listing = "".join(f"  {name:8}{summary}\n" for name, (_, summary) in COMMANDS.items())
+        top = Parser(
+            prog="treadle",
+            usage="treadle COMMAND [ARGS]",
+            description=f"{_ABOUT}\n\ncommands:\n{listing}",
+            epilog=_EPILOG,
+        )
+        top.add_argument("--version", action="version", version=f"treadle {__version__}")
+        if top.parse_known_args(argv[:1] if argv and argv != ["help"] else ["--help"]):
+            top.error(f"The command comes first, and then its flags such as {argv[0]}.")
+    name, *rest = [argv[1], "--help"] if argv[0] == "help" else argv
+    if name not in COMMANDS:
+        raise UsageError(f"{name!r} is not a command." + did_you_mean(name, COMMANDS))
+    module, summary = COMMANDS[name]
+    parser = Parser(prog=f"treadle {name}", description=f"{summary}.")
+    getattr(importlib.import_module(f"{__name__}.{module}"), f"add_{name}")(parser)
+    return parser.parse(rest)

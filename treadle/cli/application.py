@@ -1,0 +1,180 @@
+"""The commands about one application: `status`, `wait`, `logs`, `kill` and `why`."""
+
+import time
+
+from am_client import ApplicationId, Client, NeedsTreadle
+from treadle.cli.listings import brief, elapsed, outcome
+from treadle.cli.output import WholeLines
+from treadle.cli.parsing import Args, Parser, checked
+from treadle.cli.terminal import Column, note, print_json, print_table, safe, safe_lines
+from yarn_common.documents import unstructure
+from yarn_common.errors import TreadleError, did_you_mean
+from yarn_common.explain import counted, explain
+from yarn_common.records import FinalStatus
+from yarn_common.reports import ApplicationReport, ContainerReport
+from yarn_common.units import parse_duration
+
+TIMED_OUT = 124  # As timeout(1) has it.
+
+_CONTAINERS = [
+    Column("CONTAINER", lambda container: container.id, 3),
+    Column("ASK", lambda container: container.ask, free_text=True),
+    Column("NODE", lambda container: container.node),
+    Column("STATE", lambda container: container.state),
+    Column("SIZE", lambda container: brief(container.resources), 4),
+    Column("TIME", lambda container: elapsed(container.grant_time, container.finish_time), 1),
+    Column("EXIT", lambda container: container.exit_status),
+]
+_DIAGNOSTICS = Column("DIAGNOSTICS", lambda c: c.diagnostics.strip().partition("\n")[0], 2, free_text=True)
+
+
+def _add_application(parser: Parser, nargs: str | None = None) -> None:
+    parser.add_argument(
+        "app",
+        type=checked(ApplicationId.parse),
+        nargs=nargs,
+        metavar="APP",
+        help="an id from `submit` or `apps`",
+    )
+    parser.add_conf()
+
+
+def add_status(parser: Parser) -> None:
+    _add_application(parser)
+    parser.add_json("print JSON, with the containers under `container-reports`")
+    parser.calls(status, "treadle status application_1700000000000_0001\ntreadle status $app --json")
+
+
+def status(args: Args) -> None:
+    with Client(args.conf) as client:
+        report = client.application(args.app)
+        try:
+            containers = client.containers(args.app)
+        except NeedsTreadle:
+            containers = []
+    if args.json:
+        print_json({**unstructure(report), "container-reports": unstructure(containers)})
+    else:
+        _print_status(report, containers)
+
+
+def _print_status(report: ApplicationReport, containers: list[ContainerReport]) -> None:
+    def when(moment: float | None) -> str | None:
+        return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment)) if moment else None
+
+    is_live = not report.state.is_final
+    facts = {
+        "Application": report.id,
+        "Name": report.name,
+        "User": report.user,
+        "Queue": report.queue,
+        "State": outcome(report),
+        "Exit code": report.exit_code,
+        "Attempt": report.attempt if report.attempt > 1 else None,
+        "Progress": f"{report.progress:.0%}" if is_live else None,
+        "Using": f"{report.used} in {counted(report.containers, 'container')}" if report.containers else None,
+        "Submitted": when(report.submit_time),
+        "Started": when(report.start_time),
+        "Finished": when(report.finish_time),
+        "Tracking": report.tracking_url,
+    }
+    for label, value in facts.items():
+        if value is not None and value != "":
+            print(f"{label + ':':13}{safe(value)}")
+    if report.diagnostics.strip():
+        print(f"{'Diagnostics:':13}" + safe_lines(report.diagnostics.strip()).replace("\n", "\n" + " " * 13))
+    if containers:
+        print()
+        print_table(_CONTAINERS + [_DIAGNOSTICS] * any(c.diagnostics for c in containers), containers)
+
+
+def add_wait(parser: Parser) -> None:
+    parser.description = (
+        "Wait for an application to end, also across a restart of the RM.\n\n"
+        "Exits 0 if it succeeded, else with its only task's exit code, or 1."
+    )
+    _add_application(parser)
+    parser.add_argument(
+        "--timeout",
+        type=checked(parse_duration),
+        metavar="TIME",
+        help=f"exit {TIMED_OUT} if it has not ended by then, and leave it running",
+    )
+    parser.add_json("print its last report as JSON")
+    parser.calls(wait, "treadle wait $(treadle submit job.yaml)\ntreadle wait $app --timeout 10m")
+
+
+def wait(args: Args) -> int:
+    with Client(args.conf) as client:
+        report = client.wait(args.app, args.timeout)
+    if args.json:
+        print_json(report)
+    if not report.state.is_final:
+        note(f"{report.id} is still {report.state}.")
+        return TIMED_OUT
+    if report.final_status is FinalStatus.SUCCEEDED:
+        return 0
+    note(f"{report.id} {outcome(report)}. {report.diagnostics}".strip())
+    return report.exit_code if report.exit_code and 0 < report.exit_code < 256 else 1
+
+
+def add_logs(parser: Parser) -> None:
+    parser.description = (
+        "Print the output of an application's containers: their standard output on\n"
+        "standard output, and their other logs on standard error."
+    )
+    _add_application(parser)
+    parser.add_argument("-f", "--follow", action="store_true", help="go on until the application ends")
+    parser.add_argument("--task", help="only this task (web.0), these tasks (web), or this container")
+    parser.calls(logs, "treadle logs $app --follow\ntreadle logs $app --task task.3 2>&1 | less")
+
+
+def logs(args: Args) -> None:
+    seen: set[str] = set()
+    with Client(args.conf) as client, WholeLines() as lines:
+        for chunk in client.logs(args.app, args.follow):
+            names = (chunk.task, chunk.task.rpartition(".")[0], str(chunk.container))
+            if args.task:
+                seen.update(filter(None, names))
+            if not args.task or args.task in names:
+                lines.write(chunk)
+    if args.task and args.task not in seen:
+        tasks = [name for name in seen if not name.startswith("container_")]
+        note(f"There is no output from {args.task!r}." + did_you_mean(args.task, tasks))
+
+
+def add_kill(parser: Parser) -> None:
+    parser.description = "Kill applications. One that has already ended is left as it is."
+    _add_application(parser, "+")
+    parser.calls(kill, "treadle kill application_1700000000000_0001\ntreadle kill $first $second")
+
+
+def kill(args: Args) -> int:
+    status = 0
+    with Client(args.conf) as client:
+        for application in args.app:
+            try:
+                client.kill(application)
+                print(f"{application} {outcome(client.application(application))}")
+            except TreadleError as error:
+                note(str(error))
+                status = 1
+    return status
+
+
+def add_why(parser: Parser) -> None:
+    parser.description = "Say what an application is waiting for, and what stands in the way."
+    _add_application(parser)
+    parser.add_json()
+    parser.calls(why, "treadle why application_1700000000000_0001\ntreadle why $app --json")
+
+
+def why(args: Args) -> None:
+    with Client(args.conf) as client:
+        answer = client.why(args.app)
+    if args.json:
+        print_json(answer)
+        return
+    idle = "" if answer.pending or answer.state.is_final else ", and is not waiting for any container"
+    head = f"{answer.application} is {answer.state}{idle}. {answer.diagnostics}".strip()
+    print(safe_lines("\n".join([head, *map(explain, answer.pending)])))

@@ -1,0 +1,102 @@
+"""`run` and `submit`."""
+
+import os
+
+import attrs
+
+from am_client import Client, Job, JobResult
+from treadle.cli import output
+from treadle.cli.job_flags import add_job_arguments, read_job
+from treadle.cli.parsing import Args, Parser, UsageError
+from treadle.cli.shape import add_shape_arguments, local_cluster
+from treadle.cli.signals import interrupt_on_signals
+from treadle.cli.terminal import note
+from yarn_common.config.load import configured_path
+
+# If the caller is itself a task, these describe it and not its job's tasks.
+_OF_ONE_CONTAINER = (
+    "CONTAINER_ID",
+    "HADOOP_TOKEN_FILE_LOCATION",
+    "LOCAL_DIRS",
+    "LOG_DIRS",
+    "NM_HOST",
+    "NM_PORT",
+)
+
+
+def add_run(parser: Parser) -> None:
+    parser.description = (
+        "Run a job and stream its output. Ctrl-C kills the job.\n\n"
+        "With no cluster configured, or with --nodes, it starts one on this machine and\n"
+        "removes it afterwards. Tasks then have your folder and environment.\n\n"
+        "Exits 0 if the job succeeded, else with its only task's exit code, or 1."
+    )
+    parser.add_conf()
+    add_job_arguments(parser)
+    add_shape_arguments(parser.add_argument_group("a cluster of its own"))
+    parser.calls(
+        run,
+        """
+        treadle run -- python train.py
+        treadle run --nodes 3 -n 3 --anti-affinity node -- sh -c 'echo $TREADLE_NODE'
+        treadle run --queue dev --memory 4GiB --file job.py -- python3 job.py
+        treadle run job.yaml
+        """,
+    )
+
+
+def run(args: Args) -> int:
+    job = read_job(args)
+    interrupt_on_signals()
+    conf = args.conf or configured_path()
+    if conf and args.nodes is None:
+        if args.node_memory or args.node_vcores:
+            raise UsageError(
+                f"{conf} names a cluster, whose nodes have their sizes. Add --nodes for a new one."
+            )
+        with Client(conf) as client:
+            result = _run_attached(client, job)
+    else:
+        if conf and not args.conf:
+            note(f"--nodes starts a new cluster, so the one in {conf} is not used.")
+        job = _as_the_caller(job)
+        with local_cluster(args, None) as cluster, cluster.client() as client:
+            result = _run_attached(client, job)
+    if result.message:
+        note(result.message)
+    return result.exit_code
+
+
+def _run_attached(client: Client, job: Job) -> JobResult:
+    if sum(task.count for task in job.tasks.values()) == 1:
+        return client.run_job(job, output.pass_through, note)
+    with output.WholeLines() as lines:
+        return client.run_job(job, lines.write, note)
+
+
+def _as_the_caller(job: Job) -> Job:
+    inherited = {name: value for name, value in os.environ.items() if name not in _OF_ONE_CONTAINER}
+    tasks = {
+        name: attrs.evolve(task, env={**inherited, **task.env}, chdir=os.path.abspath(task.chdir or "."))
+        for name, task in job.tasks.items()
+    }
+    return attrs.evolve(job, tasks=tasks)
+
+
+def add_submit(parser: Parser) -> None:
+    parser.add_conf()
+    add_job_arguments(parser)
+    parser.calls(
+        submit,
+        """
+        app=$(treadle submit -n 100 --retries 2 --file shard.py -- python3 shard.py)
+        treadle wait $app && treadle logs $app
+        treadle submit --queue prod --start-within 10m job.yaml
+        """,
+    )
+
+
+def submit(args: Args) -> None:
+    job = read_job(args)
+    with Client(args.conf) as client:
+        print(client.submit_job(job))

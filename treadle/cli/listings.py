@@ -1,0 +1,139 @@
+"""`apps`, `nodes` and `queues`."""
+
+import re
+import time
+from collections.abc import Sequence
+
+from am_client import Client
+from treadle.cli.parsing import Args, Parser
+from treadle.cli.terminal import Column, note, print_json, print_table
+from yarn_common.records import AppState, FinalStatus
+from yarn_common.reports import ApplicationReport, NodeReport
+from yarn_common.resources import Resources
+from yarn_common.units import format_duration
+
+
+def outcome(report: ApplicationReport) -> str:
+    """Hadoop calls an application FINISHED whether its AM reported success or failure."""
+    is_told = report.state is AppState.FINISHED and report.final_status is not FinalStatus.UNDEFINED
+    return report.final_status if is_told else report.state
+
+
+def elapsed(start: float, finish: float | None) -> str:
+    seconds = max(0, (finish or time.time()) - start)
+    return format_duration(round(seconds, 1) if seconds < 10 else round(seconds))
+
+
+def rough_memory(mib: int) -> str:
+    for unit, size in (("TiB", 1024**2), ("GiB", 1024)):
+        if mib >= size:
+            return f"{mib / size:.1f}".removesuffix(".0") + unit
+    return f"{mib}MiB" if mib else "0"
+
+
+def brief(resources: Resources) -> str:
+    """With no spaces, so that a table splits into its columns."""
+    if resources == Resources():
+        return ""
+    named = (f"{amount}{name}" for name, amount in resources.named)
+    return ",".join([rough_memory(resources.memory_mib), f"{resources.vcores}vc", *named])
+
+
+def _named_use(node: NodeReport) -> str:
+    return ",".join(f"{name}={node.used.get(name)}/{amount}" for name, amount in node.capacity.named)
+
+
+_APPS = [
+    Column("ID", lambda app: app.id),
+    Column("NAME", lambda app: app.name, free_text=True),
+    Column("USER", lambda app: app.user, 3, free_text=True),
+    Column("QUEUE", lambda app: app.queue.removeprefix("root."), 1, free_text=True),
+    Column("STATE", outcome),
+    Column("CONTAINERS", lambda app: app.containers, 5),
+    Column("USED", lambda app: brief(app.used), 4),
+    Column("TIME", lambda app: elapsed(app.submit_time, app.finish_time), 2),
+]
+_NODES = [
+    Column("NAME", lambda node: node.name),
+    Column("STATE", lambda node: node.state),
+    Column("ADDRESS", lambda node: node.address, 5),
+    Column("RACK", lambda node: node.rack, 2, free_text=True),
+    Column("CONTAINERS", lambda node: node.containers, 3),
+    Column(
+        "MEMORY",
+        lambda node: f"{rough_memory(node.used.memory_mib)}/{rough_memory(node.capacity.memory_mib)}",
+    ),
+    Column("VCORES", lambda node: f"{node.used.vcores}/{node.capacity.vcores}"),
+]
+# Shown only if some node has something to say there.
+_NODE_EXTRAS = [
+    Column("RESOURCES", _named_use, 1),
+    Column("LABELS", lambda node: ",".join(map("=".join, sorted(node.labels.items()))), 4, free_text=True),
+    Column("HEALTH", lambda node: node.health, free_text=True),
+]
+_QUEUES = [
+    Column("QUEUE", lambda queue: queue.path),
+    Column("GUARANTEE", lambda queue: brief(queue.guarantee)),
+    Column("MAXIMUM", lambda queue: brief(queue.maximum), 3),
+    Column("USED", lambda queue: brief(queue.used)),
+    Column("PENDING", lambda queue: brief(queue.pending), 1),
+    Column("RUNNING", lambda queue: queue.running_applications, 2),
+    Column("WAITING", lambda queue: queue.waiting_applications, 2),
+]
+
+
+def add_apps(parser: Parser) -> None:
+    parser.description = "List the applications that are waiting or running, oldest first."
+    parser.add_argument("-a", "--all", action="store_true", help="also those that have ended")
+    parser.add_conf()
+    parser.add_json()
+    parser.calls(apps, "treadle apps\ntreadle apps --all --json")
+
+
+def apps(args: Args) -> None:
+    with Client(args.conf) as client:
+        found = client.applications(None if args.all else [state for state in AppState if not state.is_final])
+    nothing = (
+        "There are no applications." if args.all else "Nothing is waiting or running. --all lists the rest."
+    )
+    _print(args, _APPS, found, nothing)
+
+
+def add_nodes(parser: Parser) -> None:
+    parser.description = "List nodes, with what is used of what they offer."
+    parser.add_conf()
+    parser.add_json()
+    parser.calls(nodes, "treadle nodes\ntreadle nodes --json")
+
+
+def nodes(args: Args) -> None:
+    with Client(args.conf) as client:
+        found = sorted(client.nodes(), key=lambda node: _natural(node.name))
+    extras = [column for column in _NODE_EXTRAS if any(map(column.value, found))]
+    _print(args, _NODES + extras, found, "There are no nodes. `treadle nm` starts one.")
+
+
+def add_queues(parser: Parser) -> None:
+    parser.description = "List queues, with their shares and use. RUNNING and WAITING count applications."
+    parser.add_conf()
+    parser.add_json()
+    parser.calls(queues, "treadle queues\ntreadle queues --json")
+
+
+def queues(args: Args) -> None:
+    with Client(args.conf) as client:
+        _print(args, _QUEUES, client.queues(), "There are no queues.")
+
+
+def _print(args: Args, columns: Sequence[Column], records: Sequence[object], nothing: str) -> None:
+    if args.json:
+        print_json(list(records))
+    elif records:
+        print_table(columns, records)
+    else:
+        note(nothing)
+
+
+def _natural(name: str) -> str:
+    """Puts n2 before n10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)

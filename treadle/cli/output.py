@@ -1,0 +1,80 @@
+"""Passes containers' logs on to standard output and standard error."""
+
+import shutil
+import sys
+import tempfile
+from typing import IO, Self
+
+import attrs
+
+from am_client import LogChunk
+from treadle.cli.terminal import safe
+from yarn_common.ids import ContainerId
+
+_LONGEST_IN_MEMORY = 1024**2
+
+
+def _destination(log: str) -> IO[bytes]:
+    return (sys.stdout if log == "stdout" else sys.stderr).buffer
+
+
+def pass_through(chunk: LogChunk) -> None:
+    out = _destination(chunk.name)
+    out.write(chunk.data)
+    out.flush()
+
+
+@attrs.define(eq=False)
+class _Unfinished:
+    out: IO[bytes]
+    prefix: bytes
+    text: IO[bytes] = attrs.field(factory=lambda: tempfile.SpooledTemporaryFile(_LONGEST_IN_MEMORY))  # noqa: SIM115
+
+    def write_out(self) -> None:
+        with self.text:
+            self.text.seek(0)
+            self.out.write(self.prefix)
+            shutil.copyfileobj(self.text, self.out)
+
+
+class WholeLines:
+    """Merges several logs a line at a time. Lines say whose they are, except on a standard output that is
+    not a terminal."""
+
+    def __init__(self) -> None:
+        self._unfinished: dict[tuple[ContainerId, str], _Unfinished] = {}
+        self._is_terminal = sys.stdout.isatty()
+        self._stdout_writers: set[ContainerId] = set()
+
+    def write(self, chunk: LogChunk) -> None:
+        key, out, prefix = (chunk.container, chunk.name), _destination(chunk.name), self._prefix(chunk)
+        if chunk.name == "stdout" and len(self._stdout_writers) < 2:
+            self._stdout_writers.add(chunk.container)
+        lines, newline, rest = chunk.data.rpartition(b"\n")
+        if newline:
+            if begun := self._unfinished.pop(key, None):
+                begun.write_out()
+            else:
+                out.write(prefix)
+            out.write(lines.replace(b"\n", b"\n" + prefix) + b"\n")
+            out.flush()
+        if rest:
+            if key not in self._unfinished:
+                self._unfinished[key] = _Unfinished(out, prefix)
+            self._unfinished[key].text.write(rest)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for line in self._unfinished.values():
+            line.write_out()
+            if line.prefix or len(self._stdout_writers) > 1:  # One log alone in a pipe stays as it is.
+                line.out.write(b"\n")
+            line.out.flush()
+
+    def _prefix(self, chunk: LogChunk) -> bytes:
+        if chunk.name == "stdout" and not self._is_terminal:
+            return b""
+        log = "" if chunk.name in ("stdout", "stderr") else f" {chunk.name}"
+        return safe(f"[{chunk.task or chunk.container} {chunk.node}{log}] ").encode()

@@ -1,0 +1,87 @@
+"""argparse with short errors, and the arguments that several commands share."""
+
+import argparse
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from yarn_common.errors import InvalidInput, did_you_mean
+
+T = TypeVar("T")
+Args = argparse.Namespace
+
+
+class UsageError(InvalidInput):
+    """The command line itself is wrong."""
+
+
+class Parser(argparse.ArgumentParser):
+    takes_command = False  # Whether all that follows `--` is the argument `command`.
+
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would be broken by tomorrow's flag.
+        super().__init__(**options, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter)
+
+    def calls(self, act: Callable[[Args], int | None], examples: str) -> None:
+        self.set_defaults(act=act)
+        self.epilog = "examples:\n" + textwrap.indent(textwrap.dedent(examples).strip("\n"), "  ")
+
+    def parse(self, argv: list[str]) -> Args:
+        split = argv.index("--") if self.takes_command and "--" in argv else len(argv)
+        args, extra = self.parse_known_intermixed_args(argv[:split], Args(command=argv[split + 1 :]))
+        if extra and extra[0].startswith("--"):
+            flag = extra[0].partition("=")[0]
+            self.error(f"{flag} is not known." + _nearest(flag, list(self._option_string_actions)))
+        if extra:
+            hint = " Put `--` before the command to run." if self.takes_command else ""
+            self.error(f"{extra[0]!r} was not expected.{hint}")
+        return args
+
+    def error(self, message: str) -> NoReturn:
+        message = message.removeprefix("argument ")
+        raise UsageError(f"{message}{'' if message[-1] in '.?' else '.'} See `{self.prog} --help`.")
+
+    def add_conf(self, what: str = "the cluster's") -> None:
+        self.add_argument(
+            "--conf",
+            type=Path,
+            metavar="PATH",
+            help=f"{what} treadle.yaml or Hadoop folder (default: $TREADLE_CONF, then $HADOOP_CONF_DIR)",
+        )
+
+    def add_json(self, help: str = "print JSON") -> None:
+        self.add_argument("--json", action="store_true", help=help)
+
+
+def _nearest(flag: str, known: list[str]) -> str:
+    hint = did_you_mean(flag, known)
+    return hint if hint.endswith("?") else ""
+
+
+def checked(read: Callable[[str], T]) -> Callable[[str], T]:
+    """An argparse type that keeps the reader's own message."""
+
+    def convert(text: str) -> T:
+        try:
+            return read(text)
+        except InvalidInput as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
+
+
+def whole(least: int = 0) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text) >= least):
+            raise argparse.ArgumentTypeError(f"Expected a whole number, {least} or more, not {text!r}.")
+        return int(text)
+
+    return read
+
+
+def pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError(f"Expected NAME=VALUE, not {text!r}.")
+    return name, value

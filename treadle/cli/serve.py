@@ -1,0 +1,120 @@
+"""`up`, `rm` and `nm`: the commands that stay in the foreground."""
+
+import contextlib
+import os
+import shlex
+from pathlib import Path
+
+import attrs
+
+from treadle.cli.parsing import Args, Parser, UsageError, checked, pair, whole
+from treadle.cli.shape import add_shape_arguments, local_cluster
+from treadle.cli.signals import interrupt_on_signals
+from treadle.cli.terminal import note
+from yarn_common.errors import InvalidInput, TreadleError
+from yarn_common.explain import counted
+from yarn_common.ids import Address
+from yarn_common.units import parse_memory
+
+
+def add_up(parser: Parser) -> None:
+    parser.description = (
+        "Run a local cluster in the foreground, until Ctrl-C or SIGTERM.\n\n"
+        "DIR/env appears once it is ready. DIR/rm.pid, DIR/n1.pid... name the daemons,\n"
+        "and DIR/rm.log... are their logs. A daemon that dies is started again."
+    )
+    parser.add_argument("--dir", type=Path, required=True, help="the folder for all its state")
+    parser.add_argument(
+        "--conf",
+        type=Path,
+        metavar="PATH",
+        help="queues and settings; its addresses and folders are replaced",
+    )
+    add_shape_arguments(parser)
+    parser.calls(
+        up,
+        """
+        treadle up --dir /tmp/c --nodes 3 --node-memory 8GiB --node-vcores 8
+        . /tmp/c/env; treadle nodes        # in another shell
+        """,
+    )
+
+
+def up(args: Args) -> None:
+    interrupt_on_signals()
+    cluster = local_cluster(args, args.dir)
+    for warning in cluster.config.warnings:
+        note(f"warning: {warning}")
+    with contextlib.suppress(KeyboardInterrupt), cluster:
+        note(
+            f"A cluster of {counted(len(cluster.nodes), 'node')} is up, until Ctrl-C. To use it:\n"
+            f"  . {shlex.quote(str(cluster.dir / 'env'))}"
+        )
+        cluster.wait()
+        raise TreadleError("The cluster has stopped, because the process that kept its daemons ended.")
+
+
+def add_rm(parser: Parser) -> None:
+    parser.description = "Run the resource manager, until Ctrl-C or SIGTERM. It logs to standard error."
+    parser.add_conf()
+    parser.calls(rm, "treadle rm --conf /etc/treadle/treadle.yaml\ntreadle rm --conf /etc/hadoop/conf")
+
+
+def rm(args: Args) -> None:
+    from treadle.daemons import run_rm
+    from yarn_common.config.load import configured_path, load
+
+    run_rm(load(args.conf or configured_path()))
+
+
+def add_nm(parser: Parser) -> None:
+    parser.description = (
+        "Run a node manager, until Ctrl-C or SIGTERM. It logs to standard error.\n"
+        "Flags override the configuration."
+    )
+    parser.add_conf()
+    add = parser.add_argument
+    add("--name", help="the node's name (default: its host); its folders get a subfolder of that name")
+    add(
+        "--address",
+        type=checked(Address.parse),
+        metavar="HOST:PORT",
+        help="where AMs reach it; port 0 is any",
+    )
+    add("--rack", help="the node's rack")
+    add("--label", type=pair, action="append", default=[], metavar="KEY=VALUE", help="may be repeated")
+    add("--memory", type=checked(parse_memory), metavar="SIZE", help="on offer (default: the machine's)")
+    add("--vcores", type=whole(1), metavar="N", help="on offer (default: the machine's)")
+    add("--resource", type=pair, action="append", default=[], metavar="NAME=N", help="may be repeated")
+    parser.calls(
+        nm,
+        """
+        treadle nm --conf /etc/treadle/treadle.yaml
+        treadle nm --name n2 --rack /r1 --label zone=a --memory 64GiB --resource gpu=4
+        """,
+    )
+
+
+def nm(args: Args) -> None:
+    from treadle.daemons import run_nm
+    from treadle.local.settings import LocalNode
+    from yarn_common.config.load import configured_path, load
+
+    config = load(args.conf or configured_path())
+    sizes = [("memory", args.memory), ("vcores", args.vcores), *args.resource]
+    try:
+        node = LocalNode(
+            name=args.name,
+            rack=args.rack,
+            labels=dict(args.label),
+            resources={name: size for name, size in sizes if size is not None},
+        ).applied_to(config.nodemanager)
+    except InvalidInput as error:
+        raise UsageError(str(error)) from None
+    if args.name:
+        node = attrs.evolve(
+            node,
+            local_dirs=tuple(os.path.join(folder, args.name) for folder in node.local_dirs),
+            log_dirs=tuple(os.path.join(folder, args.name) for folder in node.log_dirs),
+        )
+    run_nm(attrs.evolve(config, nodemanager=attrs.evolve(node, address=args.address or node.address)))

@@ -1,0 +1,31 @@
+"""Runs the RM or an NM in this process."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from yarn_common import daemon
+from yarn_common.config.model import Config
+
+log = logging.getLogger(__name__)
+
+
+def run_rm(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:
+    from rm.daemon import ResourceManager
+
+    _run(ResourceManager, config, on_ready)
+
+
+def run_nm(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:
+    from nm.daemon import NodeManager
+
+    _run(NodeManager, config, on_ready)
+
+
+def _run(kind: Callable[[Any, Config], daemon.Daemon], config: Config, on_ready: Callable[[], None]) -> None:
+    def make(reactor: Any) -> daemon.Daemon:
+        for warning in config.warnings:
+            log.warning("%s", warning)
+        return kind(reactor, config)
+
+    daemon.run(make, on_ready)

@@ -1,0 +1,221 @@
+"""A local cluster as its owner sees it."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import attrs
+
+from treadle.local import ports, settings
+from treadle.local.folder import RM, Folder, write_atomically
+from treadle.local.settings import ConfigSource, LocalNode
+from yarn_common import documents
+from yarn_common.config.convert import to_yaml, write_hadoop_folder
+from yarn_common.errors import InvalidInput, TreadleError, did_you_mean
+
+if TYPE_CHECKING:
+    from am_client import Client
+
+MAX_NODES = 256
+_ANSWER_TIMEOUT = 120
+
+
+class LocalCluster:
+    """An RM and some NMs, each a process on a loopback port of its own. Use it in a `with` statement.
+
+    `dir` holds all their state; with none, a temporary folder does, and is removed afterwards.
+    `nodes` is a number, or for each node a LocalNode or a mapping with its fields.
+    `config` is what a treadle.yaml holds, or the path of one or of a Hadoop folder. Its addresses and
+    folders are replaced. With `restart`, a daemon that dies is started again at once, and `verbose`
+    says so on standard error.
+
+    If this process dies, in whatever way, the daemons and their tasks are stopped.
+    """
+
+    def __init__(
+        self,
+        dir: str | os.PathLike[str] | None = None,
+        nodes: int | Sequence[LocalNode | Mapping[str, Any]] = 1,
+        config: ConfigSource = None,
+        node_memory: str | int | None = None,
+        node_vcores: int | None = None,
+        *,
+        restart: bool = False,
+        verbose: bool = False,
+    ) -> None:
+        count = nodes if isinstance(nodes, int) else len(nodes)
+        if not 0 <= count <= MAX_NODES:
+            raise InvalidInput(f"A local cluster has from 0 to {MAX_NODES} nodes, not {count}.")
+        self._wanted = [LocalNode()] * nodes if isinstance(nodes, int) else list(nodes)
+        sizes = {"memory": node_memory, "vcores": node_vcores}
+        every_node = LocalNode(resources={name: size for name, size in sizes.items() if size is not None})
+        given = settings.read_config(config)
+        self.config = attrs.evolve(given, nodemanager=every_node.applied_to(given.nodemanager))
+        self.nodes: list[str] = []
+        self._dir = dir
+        self._restart = restart
+        self._verbose = verbose
+        self._cleanup = contextlib.ExitStack()
+
+    @property
+    def dir(self) -> Path:
+        return self._folder.path
+
+    @property
+    def conf(self) -> Path:
+        """A treadle.yaml for clients."""
+        return self._folder.conf
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that lead a client to this cluster, as the file `env` in its folder exports them."""
+        return {
+            "TREADLE_CONF": str(self.conf),
+            "HADOOP_CONF_DIR": str(self._folder.hadoop_conf),
+            "TREADLE_WEB": f"http://{self.config.resourcemanager.webapp_address}",
+        }
+
+    def client(self) -> "Client":
+        from am_client import Client
+
+        return Client(self.conf)
+
+    def pid(self, name: str) -> int:
+        """The process id of `rm` or of a node."""
+        try:
+            return int(self._folder.pid_file(self._known(name)).read_text())
+        except FileNotFoundError:
+            raise InvalidInput(f"{name} is not running. Start it with start_daemon().") from None
+
+    def log(self, name: str) -> str:
+        """What `rm` or a node has logged."""
+        return self._folder.log_of(self._known(name)).read_text(errors="replace")
+
+    def add_node(self, **fields: Any) -> str:
+        """Takes the fields of a LocalNode. Returns the node's name once it has registered."""
+        name = self._configure_node(fields)
+        self._ask(start=[name])
+        return name
+
+    def stop_daemon(self, name: str, sig: int = signal.SIGTERM) -> None:
+        """Returns once the process is gone. It stays down until start_daemon(), whatever `restart` says."""
+        self._ask(stop=self._known(name), signal=int(sig))
+
+    def start_daemon(self, name: str) -> None:
+        """Starts a daemon again, on its old ports. Returns once it is serving."""
+        self._ask(start=[self._known(name)])
+
+    def wait(self) -> None:
+        """Blocks for as long as the cluster is up."""
+        self._keeper.wait()
+
+    def start(self) -> None:
+        """Returns once every node has registered."""
+        try:
+            self._start()
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self) -> None:
+        """Returns once the daemons and their tasks are gone."""
+        self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _start(self) -> None:
+        if self._dir is None:
+            path = Path(tempfile.mkdtemp(prefix="treadle-"))
+            self._cleanup.callback(shutil.rmtree, path, ignore_errors=True)
+        else:
+            path = Path(self._dir).expanduser().absolute()
+        folder = self._folder = Folder(path)
+        lock = folder.claim()
+        self._cleanup.callback(os.close, lock)
+        self._ports = ports.Ports()
+        self._cleanup.callback(self._ports.close)
+        self.config = settings.for_cluster(
+            self.config, folder.home(RM), self._ports.take(), self._ports.take()
+        )
+        self._start_keeper(lock)  # First, so that it imports while the files are written.
+        write_atomically(folder.conf, to_yaml(self.config))
+        write_hadoop_folder(self.config, folder.hadoop_conf)
+        self.nodes = []
+        self._ask(start=[RM, *map(self._configure_node, self._wanted)])
+        folder.write_env(self.env)
+
+    def _start_keeper(self, lock: int) -> None:
+        self._line, theirs = socket.socketpair()
+        self._cleanup.enter_context(self._line)
+        self._line.settimeout(_ANSWER_TIMEOUT)
+        self._answers = self._cleanup.enter_context(self._line.makefile("rb"))
+        options = {"path": str(self.dir), "restart": self._restart, "temporary": self._dir is None}
+        with theirs, self._keeper_log.open("wb") as log:
+            self._keeper = subprocess.Popen(
+                # -P: a file in the caller's folder must not shadow a module.
+                [sys.executable, "-P", "-m", "treadle.local.keeper", json.dumps(options), str(lock)],
+                stdin=theirs.fileno(),
+                stdout=2 if self._verbose else log,
+                stderr=log,
+                env={**os.environ, **self.env},
+                pass_fds=[lock],
+                start_new_session=True,  # Ctrl-C is for the owner, who has a job to clean up first.
+            )
+        self._cleanup.callback(self._stop_keeper)
+
+    @property
+    def _keeper_log(self) -> Path:
+        return self._folder.state / "keeper.log"
+
+    def _stop_keeper(self) -> None:
+        with contextlib.suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
+        self._keeper.wait()
+
+    def _configure_node(self, given: LocalNode | Mapping[str, Any]) -> str:
+        node = documents.structure(given, LocalNode)
+        number = len(self.nodes) + 1
+        name = node.name or f"n{number}"
+        if name in self.nodes:
+            raise InvalidInput(f"There is already a node called {name}.")
+        address = self._ports.take(ports.node_host(number))
+        config = settings.for_node(
+            self.config, attrs.evolve(node, name=name), self._folder.home(name), address
+        )
+        write_atomically(self._folder.conf_of(name), to_yaml(config))
+        self.nodes.append(name)
+        return name
+
+    def _known(self, name: str) -> str:
+        if name != RM and name not in self.nodes:
+            raise InvalidInput(f"There is no daemon called {name!r}." + did_you_mean(name, [RM, *self.nodes]))
+        return name
+
+    def _ask(self, **request: object) -> None:
+        try:
+            self._line.sendall(json.dumps(request).encode() + b"\n")
+            answer = self._answers.readline()
+        except TimeoutError:
+            raise TreadleError(
+                f"The local cluster in {self.dir} took over {_ANSWER_TIMEOUT}s to answer."
+            ) from None
+        except ConnectionError:
+            answer = b""
+        if not answer:
+            raise TreadleError(f"The local cluster has stopped.\n{self._keeper_log.read_text()}".strip())
+        if problem := json.loads(answer):
+            raise TreadleError(problem)

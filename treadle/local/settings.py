@@ -1,0 +1,91 @@
+"""The configuration of each daemon of a local cluster."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from treadle.local.folder import RM
+from yarn_common import documents
+from yarn_common.config.declare import Amounts
+from yarn_common.config.load import from_data, load
+from yarn_common.config.model import Config
+from yarn_common.config.nm_settings import NodeManagerConfig
+from yarn_common.errors import InvalidInput
+from yarn_common.ids import Address
+from yarn_common.resources import MEMORY, VCORES, parse_amounts
+from yarn_common.units import MiB
+
+ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+@attrs.frozen(kw_only=True)
+class LocalNode:
+    """What sets one node apart. `settings` takes any key of `nodemanager:` in treadle.yaml."""
+
+    name: str | None = attrs.field(default=None)
+    rack: str | None = None
+    labels: Mapping[str, str] = attrs.field(factory=dict)
+    resources: Mapping[str, Any] = attrs.field(factory=dict)
+    settings: Mapping[str, Any] = attrs.field(factory=dict)
+
+    @name.validator
+    def _check_name(self, _: Any, name: str | None) -> None:
+        if name is not None and (name == RM or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name)):
+            raise InvalidInput(
+                f"A node cannot be called {name!r}. Use letters, digits and _ . -, and not `rm`."
+            )
+
+    def applied_to(self, base: NodeManagerConfig) -> NodeManagerConfig:
+        given = documents.structure(self.settings, NodeManagerConfig)
+        fields = [
+            f.name for f in attrs.fields(NodeManagerConfig) if documents.key_of(f.name) in self.settings
+        ]
+        base = attrs.evolve(base, **{name: getattr(given, name) for name in fields})
+        named = parse_amounts(self.resources)
+        memory, vcores = named.pop(MEMORY, None), named.pop(VCORES, None)
+        return attrs.evolve(
+            base,
+            name=self.name or base.name,
+            rack=self.rack or base.rack,
+            labels={**base.labels, **self.labels},
+            memory_mb=base.memory_mb if memory is None else MiB(memory),
+            cpu_vcores=base.cpu_vcores if vcores is None else vcores,
+            resources=Amounts({**base.resources, **named}),
+        )
+
+
+def read_config(source: ConfigSource) -> Config:
+    if isinstance(source, Config):
+        return source
+    if isinstance(source, Mapping):
+        return from_data(source)
+    return load(None if source is None else Path(source))
+
+
+def for_cluster(config: Config, home: Path, address: Address, web_address: Address) -> Config:
+    rm = attrs.evolve(
+        config.resourcemanager,
+        hostname=address.host,
+        bind_host=None,
+        address=address,
+        scheduler_address=address,
+        resource_tracker_address=address,
+        webapp_address=web_address,
+        state_dir=str(home),
+    )
+    return attrs.evolve(config, resourcemanager=rm)
+
+
+def for_node(config: Config, node: LocalNode, home: Path, address: Address) -> Config:
+    placed = attrs.evolve(
+        config.nodemanager,
+        address=address,
+        bind_host=None,
+        local_dirs=(str(home / "work"),),
+        log_dirs=(str(home / "logs"),),
+    )
+    return attrs.evolve(config, nodemanager=node.applied_to(placed))
