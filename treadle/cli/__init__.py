@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -97,5 +98,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         raise UsageError(f"{name!r} is not a command." + did_you_mean(name, COMMANDS))
     module, summary = COMMANDS[name]
     parser = Parser(prog=f"treadle {name}", description=f"{summary}.")
+    # Imports make many objects and no garbage. Not looking through them, now or at exit, saves a tenth.
+    gc.disable()
     getattr(importlib.import_module(f"{__name__}.{module}"), f"add_{name}")(parser)
+    gc.freeze()
+    gc.enable()
     return parser.parse(rest)

@@ -76,7 +76,7 @@ def _print_status(report: ApplicationReport, containers: list[ContainerReport]) 
         "Submitted": when(report.submit_time),
         "Started": when(report.start_time),
         "Finished": when(report.finish_time),
-        "Tracking": report.tracking_url,
+        "Tracking": None if report.tracking_url == "N/A" else report.tracking_url,
     }
     for label, value in facts.items():
         if value is not None and value != "":

@@ -10,7 +10,7 @@ import attrs
 from am_client import Job, Task, load_job
 from treadle.cli.parsing import Args, Parser, UsageError, checked, pair, whole
 from yarn_common import documents
-from yarn_common.units import parse_duration
+from yarn_common.units import parse_duration, parse_memory
 
 
 class Flag(NamedTuple):
@@ -59,9 +59,15 @@ def _spread(text: str) -> list[object]:
 FLAGS: Mapping[str, Sequence[Flag]] = {
     "size": [
         Flag("-n --count", "count", "COUNT", "how many tasks (default: 1)", whole(1)),
-        Flag("--memory", "resources.memory", "SIZE", "for each task, such as 512MiB (default: 1GiB)"),
-        Flag("--vcores", "resources.vcores", "N", "for each task (default: 1)"),
-        Flag("--gpu", "resources.gpu", "N", "GPUs for each task"),
+        Flag(
+            "--memory",
+            "resources.memory",
+            "SIZE",
+            "for each task, such as 512MiB (default: 1GiB)",
+            checked(parse_memory),
+        ),
+        Flag("--vcores", "resources.vcores", "N", "for each task (default: 1)", whole()),
+        Flag("--gpu", "resources.gpu", "N", "GPUs for each task", whole()),
         Flag("--resource", "resources", "NAME=N", "any other resource; may be repeated", _entry),
     ],
     "what a task gets": [
@@ -161,4 +167,6 @@ def _task(written: dict[str, Any], args: Args) -> Task:
 def _added(old: Any, new: Any) -> Any:
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         return {**old, **new}
+    if isinstance(old, Mapping) and new is True:  # --gang, for what is a gang already
+        return old
     return [*old, *new] if isinstance(old, list | tuple) else new

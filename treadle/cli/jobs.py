@@ -4,7 +4,7 @@ import os
 
 import attrs
 
-from am_client import Client, Job, JobResult
+from am_client import Client, Job, JobResult, Task
 from treadle.cli import output
 from treadle.cli.job_flags import add_job_arguments, read_job
 from treadle.cli.parsing import Args, Parser, UsageError
@@ -12,16 +12,6 @@ from treadle.cli.shape import add_shape_arguments, local_cluster
 from treadle.cli.signals import interrupt_on_signals
 from treadle.cli.terminal import note
 from yarn_common.config.load import configured_path
-
-# If the caller is itself a task, these describe it and not its job's tasks.
-_OF_ONE_CONTAINER = (
-    "CONTAINER_ID",
-    "HADOOP_TOKEN_FILE_LOCATION",
-    "LOCAL_DIRS",
-    "LOG_DIRS",
-    "NM_HOST",
-    "NM_PORT",
-)
 
 
 def add_run(parser: Parser) -> None:
@@ -75,12 +65,20 @@ def _run_attached(client: Client, job: Job) -> JobResult:
 
 
 def _as_the_caller(job: Job) -> Job:
-    inherited = {name: value for name, value in os.environ.items() if name not in _OF_ONE_CONTAINER}
-    tasks = {
-        name: attrs.evolve(task, env={**inherited, **task.env}, chdir=os.path.abspath(task.chdir or "."))
-        for name, task in job.tasks.items()
-    }
-    return attrs.evolve(job, tasks=tasks)
+    def moved(task: Task) -> Task:
+        # Its files are in its working folder, so it stays there unless the caller's folder has them too.
+        has_its_files = not task.archives and all(map(_is_here, task.files))
+        chdir = os.path.abspath(task.chdir or ".") if has_its_files else task.chdir
+        return attrs.evolve(task, env={**os.environ, **task.env}, chdir=chdir)
+
+    return attrs.evolve(job, tasks={name: moved(task) for name, task in job.tasks.items()})
+
+
+def _is_here(source: str) -> bool:
+    try:
+        return os.path.samefile(source, os.path.basename(source.rstrip("/")))
+    except OSError:
+        return False
 
 
 def add_submit(parser: Parser) -> None:

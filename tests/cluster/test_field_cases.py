@@ -1,0 +1,76 @@
+"""Faults that users of other schedulers have met, as they would be met at the command line."""
+
+import shutil
+
+from tests.cluster.support import eventually, is_alive, pids_in, sleeper, until_exists
+
+
+def test_a_job_waits_for_the_first_node_and_says_so(shell, use_cluster):
+    cluster = use_cluster(0)
+    app = shell.submit("--", "echo", "at last")
+    run = shell.start("run", "--", "echo", "me too")
+    assert "no nodes" in shell.run("why", app).stdout
+    eventually(lambda: "no nodes" in run.stderr.readline())
+    cluster.add_node()
+    shell.run("wait", app)
+    assert shell.run("logs", app).stdout == "at last\n"
+    assert shell.finish(run).stdout == "me too\n"
+
+
+def test_a_job_past_its_start_deadline_ends_with_the_reason_and_never_starts(shell, use_cluster, tmp_path):
+    use_cluster(1, node_vcores=2)
+    gate, trace = tmp_path / "gate", tmp_path / "trace"
+    blocker = shell.start("run", "--vcores", 2, "--", *until_exists(gate))
+    eventually(lambda: shell.json("nodes")[0]["containers"])
+    app = shell.submit("--start-within", "1s", "--", "touch", trace)
+    attached = shell.run("run", "--start-within", "1s", "--", "touch", trace, status=1)
+    for done in (attached, shell.run("wait", app, status=1)):
+        assert "1s" in done.stderr
+        assert "vcore" in done.stderr
+    gate.touch()
+    shell.finish(blocker)
+    shell.run("run", "--vcores", 2, "--", "true")
+    assert not trace.exists()
+
+
+def test_the_tasks_of_a_run_that_got_sigkill_are_stopped(shell, use_cluster, tmp_path):
+    use_cluster(2)
+    run = shell.start("run", "-n", 2, "--", *sleeper(tmp_path))
+    tasks = pids_in(tmp_path, 2)
+    run.kill()
+    eventually(lambda: not any(map(is_alive, tasks)))  # Far sooner than the AM would expire.
+    assert shell.json("status", shell.only_application())["state"] == "KILLED"
+
+
+def test_more_gpus_than_any_node_has_is_an_error(shell, use_cluster, tmp_path):
+    use_cluster([{"resources": {"gpu": 4}}, {"resources": {"gpu": 2}}])
+    for command in ("run", "submit"):
+        done = shell.run(command, "--gpu", 5, "--", "touch", tmp_path / "trace", status=1)
+        assert "5 gpu" in done.stderr
+        assert "4 gpu" in done.stderr
+    assert not (tmp_path / "trace").exists()
+    assert shell.run("run", "--gpu", 4, "--", "sh", "-c", "echo $TREADLE_NODE").stdout == "n1\n"
+
+
+def test_tasks_move_off_a_node_where_every_launch_fails(shell, use_cluster, tmp_path):
+    work = tmp_path / "work"
+    use_cluster([{"settings": {"local-dirs": [str(work)]}}, {}, {}])
+    shutil.rmtree(work)
+    work.write_text("No folder can be made in a file.")
+    done = shell.run("run", "-n", 4, "--on", "n1", "--", "sh", "-c", "echo $TREADLE_TASK_INDEX $TREADLE_NODE")
+    placed = dict(line.split() for line in done.stdout.splitlines())
+    assert sorted(placed) == ["0", "1", "2", "3"]
+    assert set(placed.values()) <= {"n2", "n3"}
+    assert "could not be launched on n1" in done.stderr
+    assert "Not a directory" in done.stderr
+
+
+def test_why_counts_the_nodes_for_each_cause(shell, use_cluster, tmp_path):
+    use_cluster([{"labels": {"zone": "a"}, "resources": {"memory": "4GiB"}}, {}, {}])
+    shell.start("run", "--on", "n1", "--strict", "--", *sleeper(tmp_path))
+    pids_in(tmp_path, 1)
+    app = shell.submit("--memory", "4GiB", "--select", "zone=a", "--", "true")
+    (pending,) = eventually(lambda: [p for p in shell.json("why", app)["pending"] if p["name"] == "task"])
+    causes = {refusal["reason"]: refusal["nodes"] for refusal in pending["refusals"]}
+    assert causes == {"no-room": 1, "select": 2}
+    assert "zone=a" in shell.run("why", app).stdout
