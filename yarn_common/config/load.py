@@ -5,13 +5,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
+import attrs
 
-from yarn_common import documents
-from yarn_common.config.model import Config
-from yarn_common.config.nm_settings import NodeManagerConfig
-from yarn_common.config.rm_settings import ResourceManagerConfig
-from yarn_common.config.scheduler_settings import SchedulerConfig
+from yarn_common.config.draft import AtLine, ConfigDraft, QueueDraft
+from yarn_common.config.from_hadoop import read_properties
+from yarn_common.config.from_yaml import read_document
+from yarn_common.config.model import Config, Defaults
+from yarn_common.config.properties import Properties
+from yarn_common.config.queue_settings import WHOLE
+from yarn_common.config.resolve import resolve
+from yarn_common.config.schema import CAPACITY_PREFIX
+from yarn_common.config.xml_file import read_xml
+from yarn_common.documents import InvalidDocument
+from yarn_common.errors import InvalidInput
+from yarn_common.yaml_file import read_yaml, without_version
+
+YAML_NAME = "treadle.yaml"
+QUEUES_NAME = "capacity-scheduler.xml"
+XML_NAMES = ("core-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml", QUEUES_NAME)
 
 
 def configured_path() -> Path | None:
@@ -20,18 +31,50 @@ def configured_path() -> Path | None:
     return Path(named) if named else None
 
 
-def load(path: Path | None) -> Config:
-    """Loads a YAML file or a Hadoop configuration folder. With no path, Treadle's defaults."""
-    return from_data(yaml.safe_load(path.read_bytes())) if path else Config()
-
-
-def from_data(data: Mapping[str, Any]) -> Config:
-    """Loads what a treadle.yaml holds."""
-    rm = dict(data.get("resourcemanager", {}))
-    if "address" in rm:
-        rm = {"scheduler-address": rm["address"], "resource-tracker-address": rm["address"], **rm}
-    return Config(
-        scheduler=documents.structure(data.get("scheduler", {}), SchedulerConfig),
-        resourcemanager=documents.structure(rm, ResourceManagerConfig),
-        nodemanager=documents.structure(data.get("nodemanager", {}), NodeManagerConfig),
+def load(path: Path | str | None) -> Config:
+    """Loads a YAML file, an XML file, or a folder of either. With no path, Treadle's defaults."""
+    if path is None:
+        return Config()
+    path = Path(path)
+    if not os.path.isdir(path):
+        return _load_xml(path, [path]) if ".xml" in map(str.lower, path.suffixes) else _load_yaml(path)
+    if os.path.lexists(path / YAML_NAME):
+        return _load_yaml(path / YAML_NAME)
+    if files := [path / name for name in XML_NAMES if os.path.lexists(path / name)]:
+        return _load_xml(path, files)
+    raise InvalidInput(
+        f"{path} holds no {YAML_NAME}, yarn-site.xml or {QUEUES_NAME}. Name a folder that does."
     )
+
+
+def from_data(data: Mapping[str, Any], folder: Path | None = None) -> Config:
+    """Loads what a treadle.yaml holds, or raises InvalidDocument. Relative paths start from `folder`."""
+    draft = read_document(data, folder and folder.absolute())
+    return attrs.evolve(resolve(draft), warnings=tuple(map(str, draft.warnings)))
+
+
+def _load_yaml(path: Path) -> Config:
+    file = read_yaml(path)
+    try:
+        draft = read_document(without_version(file.data), path.absolute().parent)
+        config = resolve(draft)
+    except InvalidDocument as error:
+        raise file.locate(error) from None
+    warnings = (file.locate(each) if isinstance(each, InvalidDocument) else each for each in draft.warnings)
+    return attrs.evolve(config, source=str(path.absolute()), warnings=tuple(map(str, warnings)))
+
+
+def _load_xml(path: Path, files: list[Path]) -> Config:
+    properties = Properties()
+    for file in files:
+        read_xml(file, properties)
+    whole = AtLine(str(files[-1] if files[-1].name == QUEUES_NAME else path))
+    draft = ConfigDraft(origin=whole, root=QueueDraft(origin=whole), from_xml=True)
+    read_properties(draft, properties)
+    # Clients and NMs are given a site's addresses with no queues, so only a queue file must have some.
+    is_site = properties.keys_between("yarn.") and not properties.keys_between(CAPACITY_PREFIX)
+    if is_site and files[-1].name != QUEUES_NAME and draft.defaults is Defaults.HADOOP:
+        draft.warn(whole, f"There is no {QUEUES_NAME}, so an RM would have the one queue `default`.")
+        draft.root.add_child("default", whole).set("capacity", WHOLE, whole)
+    config = resolve(draft)
+    return attrs.evolve(config, source=str(path.absolute()), warnings=tuple(map(str, draft.warnings)))

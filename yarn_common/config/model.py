@@ -13,6 +13,8 @@ from yarn_common.config.queue_settings import WHOLE, QueueConfig
 from yarn_common.config.rm_settings import ResourceManagerConfig, TopologyConfig
 from yarn_common.config.scheduler_settings import SchedulerConfig
 
+_ONE_QUEUE = QueueConfig(path="root", capacity=WHOLE, children=(QueueConfig(path="root.default"),))
+
 
 class Defaults(enum.StrEnum):
     TREADLE = "treadle"
@@ -27,11 +29,11 @@ class Config:
         "Whose defaults the unset settings take. XML files imply `hadoop`.",
         hadoop=Defaults.HADOOP,
     )
-    root: QueueConfig = QueueConfig(path="root", capacity=WHOLE, children=(QueueConfig(path="root.default"),))
-    scheduler: SchedulerConfig = SchedulerConfig()
-    resourcemanager: ResourceManagerConfig = ResourceManagerConfig()
-    nodemanager: NodeManagerConfig = NodeManagerConfig()
-    topology: TopologyConfig = TopologyConfig()
+    root: QueueConfig = _ONE_QUEUE
+    scheduler: SchedulerConfig = attrs.Factory(SchedulerConfig)
+    resourcemanager: ResourceManagerConfig = attrs.Factory(ResourceManagerConfig)
+    nodemanager: NodeManagerConfig = attrs.Factory(NodeManagerConfig)
+    topology: TopologyConfig = attrs.Factory(TopologyConfig)
     # Where it was loaded from, and what the loader has to say about it.
     source: str | None = attrs.field(default=None, eq=False)
     warnings: tuple[str, ...] = attrs.field(default=(), eq=False)

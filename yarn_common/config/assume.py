@@ -1,0 +1,46 @@
+"""What a setting is when no file gives it. Loading fills these in, and writing leaves them out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from yarn_common.config.model import Defaults
+from yarn_common.config.queue_settings import WHOLE, PartitionShare, QueueConfig
+from yarn_common.config.rm_settings import ResourceManagerConfig
+from yarn_common.config.schema import Field, fields_of
+from yarn_common.ids import Address
+
+
+def may_use(labels: tuple[str, ...], partition: str) -> bool:
+    return not partition or "*" in labels or partition in labels
+
+
+@attrs.frozen
+class Assumptions:
+    defaults: Defaults
+    every_queue: Mapping[str, Any] = attrs.Factory(dict)
+    parent: QueueConfig | None = None
+    any_partition: PartitionShare | None = None
+
+    def value(self, cls: type, field: Field, own: Mapping[str, Any]) -> Any:
+        """`own` has the values of the record's fields, at least those declared before this one."""
+        default = field.default_under(self.defaults)
+        if cls is ResourceManagerConfig and isinstance(default, Address):
+            if field.name != "address" and default == fields_of(cls)["address"].default:
+                return own["address"]
+            return Address(own["hostname"], default.port)
+        if cls is PartitionShare:
+            if self.any_partition is not None:
+                return getattr(self.any_partition, field.name)
+            return default if self.parent else field.default
+        if cls is not QueueConfig:
+            return default
+        if self.parent is None and field.name == "capacity":
+            return WHOLE
+        if self.parent is None or not field.setting.inherited:
+            return self.every_queue.get(field.name, default)
+        inherited = getattr(self.parent, field.name)
+        if field.name == "default_node_label_expression":
+            return inherited if may_use(own["accessible_node_labels"], inherited) else default
+        return inherited

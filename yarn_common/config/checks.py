@@ -1,0 +1,212 @@
+"""The rules that span several settings. A single value's range is part of its declaration."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+
+from yarn_common.config import shares
+from yarn_common.config.assume import may_use
+from yarn_common.config.draft import ConfigDraft, Origin, QueueDraft
+from yarn_common.config.model import Config, Defaults
+from yarn_common.config.queue_settings import Absolute, Ordering, Percent, QueueConfig, QueueState, Weight
+from yarn_common.config.scheduler_settings import Calculator
+from yarn_common.resources import MEMORY, VCORES, describe_amount
+from yarn_common.units import format_duration
+
+_MODES = {Percent: "a percentage", Weight: "a weight", Absolute: "resources"}
+
+
+def check(draft: ConfigDraft, config: Config) -> None:
+    _check_scheduler(draft, config)
+    _check_daemons(draft, config)
+    drafts = dict(_walk(draft.root, "root"))
+    for queue, capacity, maximum in shares.absolute_shares(config.root):
+        written = drafts[queue.path]
+        _check_queue(written, queue, config)
+        for child in queue.children:
+            _check_child(drafts[child.path], child, queue)
+        for partition in ("", *shares.named_partitions([queue, *queue.children])):
+            _check_amounts(written, queue, partition)
+            if queue.children:
+                _check_siblings(draft, written, queue, partition)
+        if capacity is not None and maximum is not None and maximum < capacity:
+            draft.warn(
+                written.origin_of("maximum_capacity", "capacity"),
+                f"{queue.path} can never use its guarantee of {_percent(capacity)} of the cluster, "
+                f"since its maximum is {_percent(maximum)}.",
+            )
+
+
+def _walk(draft: QueueDraft, path: str) -> Iterator[tuple[str, QueueDraft]]:
+    yield path, draft
+    for name, child in draft.children.items():
+        yield from _walk(child, f"{path}.{name}")
+
+
+def _percent(fraction: Fraction) -> str:
+    return f"{float(fraction * 100):.6g}%"
+
+
+def _excess(amounts: Mapping[str, int], limits: Mapping[str, int | None]) -> tuple[str, str] | None:
+    """The first amount that is above its limit, and that limit."""
+    for name, amount in amounts.items():
+        if (limit := limits.get(name)) is not None and amount > limit:
+            return describe_amount(name, amount), describe_amount(name, limit)
+    return None
+
+
+def _smallest(config: Config) -> dict[str, int]:
+    scheduler = config.scheduler
+    return {MEMORY: scheduler.minimum_allocation_mb, VCORES: scheduler.minimum_allocation_vcores}
+
+
+def _largest(config: Config) -> dict[str, int | None]:
+    scheduler = config.scheduler
+    return {MEMORY: scheduler.maximum_allocation_mb, VCORES: scheduler.maximum_allocation_vcores}
+
+
+def _check_scheduler(draft: ConfigDraft, config: Config) -> None:
+    written = draft.sections["scheduler"]
+    for resource, unit in ((MEMORY, "mb"), (VCORES, "vcores")):
+        if over := _excess({resource: _smallest(config)[resource]}, _largest(config)):
+            raise written.origin_of(f"minimum_allocation_{unit}", f"maximum_allocation_{unit}").fault(
+                f"The minimum allocation, {over[0]}, is above the maximum, {over[1]}. "
+                f"Lower minimum-allocation-{unit} or raise maximum-allocation-{unit}."
+            )
+    if draft.strict and not config.scheduler.minimum_allocation_vcores:
+        raise written.origin_of("minimum_allocation_vcores").fault("Hadoop's files need 1 or more here.")
+    if config.scheduler.resource_calculator is Calculator.MEMORY:
+        dominant = "DominantResourceCalculator" if draft.from_xml else "`dominant`"
+        draft.warn(
+            written.origin_of("resource_calculator"),
+            "Only memory decides what fits: cores are not counted, nor are GPUs. "
+            f"To count them, set resource-calculator to {dominant}.",
+        )
+
+
+def _check_daemons(draft: ConfigDraft, config: Config) -> None:
+    written, rm = draft.sections["resourcemanager"], config.resourcemanager
+    if rm.node_expiry <= rm.heartbeat_interval:
+        raise written.origin_of("node_expiry", "heartbeat_interval").fault(
+            f"Nodes would expire after {format_duration(rm.node_expiry)}, but heartbeat only every "
+            f"{format_duration(rm.heartbeat_interval)}. Make the expiry several times the interval."
+        )
+    if not rm.hostname or set(rm.hostname) & set(" /") or rm.hostname.count(":") == 1:
+        raise written.origin_of("hostname").fault(f"{rm.hostname!r} is not a host. A port goes in `address`.")
+
+
+def _check_queue(draft: QueueDraft, queue: QueueConfig, config: Config) -> None:
+    if over := _excess(queue.maximum_allocation, _largest(config)):
+        raise draft.origin_of("maximum_allocation").fault(
+            f"{queue.path} allows containers of {over[0]}, but the cluster's maximum allocation is "
+            f"{over[1]}. Lower this or raise that."
+        )
+    if queue.children:
+        if queue.ordering_policy is not Ordering.FIFO:
+            raise draft.origin_of("ordering_policy").fault("This is for leaves. Set it on the queues below.")
+        return
+    for user, weight in queue.user_weights.items():
+        if weight * queue.minimum_user_limit_percent > 100:
+            raise draft.origin_of("user_weights", "minimum_user_limit_percent").fault(
+                f"The weight of {user} in {queue.path}, times its minimum-user-limit-percent, is above 100. "
+                "Lower one of them."
+            )
+    if not may_use(queue.accessible_node_labels, queue.default_node_label_expression):
+        raise draft.origin_of("default_node_label_expression").fault(
+            f"{queue.path} may not use the partition {queue.default_node_label_expression!r}. "
+            "Add it to accessible-node-labels."
+        )
+
+
+def _check_child(draft: QueueDraft, child: QueueConfig, parent: QueueConfig) -> None:
+    if parent.state is QueueState.STOPPED and child.state is QueueState.RUNNING:
+        raise draft.origin_of("state").fault(
+            f"{child.path} cannot run while {parent.path} is stopped. Remove this, or start the parent."
+        )
+    for label in child.accessible_node_labels:
+        if not may_use(parent.accessible_node_labels, label):
+            raise draft.origin_of("accessible_node_labels").fault(
+                f"{parent.path} may not use {label!r}, so its child cannot. Add it there, or remove it here."
+            )
+
+
+def _origin_in(draft: QueueDraft, partition: str, *names: str) -> Origin:
+    return draft.named.get("partitions", {}).get(partition, draft).origin_of(*names)
+
+
+def _amounts(queue: QueueConfig, partition: str, name: str) -> Mapping[str, int]:
+    share = getattr(shares.entry(queue, partition) if partition else queue, name)
+    return share.amounts if isinstance(share, Absolute) else {}
+
+
+def _check_amounts(draft: QueueDraft, queue: QueueConfig, partition: str) -> None:
+    capacity, maximum = (_amounts(queue, partition, name) for name in ("capacity", "maximum_capacity"))
+    if over := _excess(capacity, maximum):
+        raise _origin_in(draft, partition, "capacity", "maximum_capacity").fault(
+            f"{queue.path} is guaranteed {over[0]}, but its maximum is {over[1]}. Change one of them."
+        )
+    total: Counter[str] = Counter()
+    for child in queue.children:
+        total.update(_amounts(child, partition, "capacity"))
+        if over := _excess(_amounts(child, partition, "maximum_capacity"), maximum):
+            raise _origin_in(draft.children[child.name], partition, "maximum_capacity").fault(
+                f"The maximum of {child.path}, {over[0]}, is above its parent's, {over[1]}. Lower it."
+            )
+    if over := _excess(total, capacity):
+        raise _origin_in(draft, partition, "capacity").fault(
+            f"The queues under {queue.path} are guaranteed {over[0]} in all, but it has {over[1]}. "
+            "Raise its capacity or lower theirs."
+        )
+
+
+def _check_siblings(config: ConfigDraft, draft: QueueDraft, parent: QueueConfig, partition: str) -> None:
+    is_root, hadoops = parent.path == "root", config.defaults is Defaults.HADOOP
+    if partition and hadoops and not is_root and partition not in parent.partitions:
+        return  # The parent has no share there to divide, and Hadoop does not look.
+    capacities = {
+        child.name: shares.capacity_in(child, partition)
+        for child in parent.children
+        if may_use(child.accessible_node_labels, partition) or partition in child.partitions
+    }
+    origin, own = draft.origin_of("children"), shares.capacity_in(parent, partition)
+    those = f"the queues under {parent.path}" + (f" in the partition {partition}" if partition else "")
+    modes = {type(share): name for name, share in reversed(capacities.items()) if share != shares.NOTHING}
+    if len(modes) > 1:
+        uses = " and ".join(f"{name} has {_MODES[mode]}" for mode, name in modes.items())
+        raise origin.fault(f"Among {those}, {uses}. Give all their capacities in one way.")
+    if not is_root and (modes or not partition) and isinstance(own, Absolute) != (Absolute in modes):
+        raise origin.fault(
+            f"Give resources as the capacity of both {parent.path} and {those}, or of neither."
+        )
+    if set(modes) - {Percent}:
+        return
+    if partition and not any(shares.entry(child, partition).capacity for child in parent.children):
+        return
+    total = shares.total_percent(capacities.values())
+    if total > shares.TOLERANCE and abs(total - 1) > shares.TOLERANCE:
+        parts = [f"{name} {_percent(shares.total_percent([share]))}" for name, share in capacities.items()]
+        raise origin.fault(
+            f"The capacities of {those} add up to {_percent(total)} ({', '.join(parts[:12])}"
+            f"{', ...' * (len(parts) > 12)}). Make them add up to 100%, or use weights such as 1w."
+        )
+    if (
+        config.strict
+        and not (draft.allow_zero_sum or config.mixed_modes)
+        and needs_zero_sum_flag(parent, partition)
+    ):
+        raise origin.fault(
+            f"The capacities of {those} add up to {_percent(total)}, but {parent.path} has "
+            f"{_percent(shares.total_percent([own]))}. Give both some capacity or both none, "
+            "or set the parent's allow-zero-capacity-sum."
+        )
+
+
+def needs_zero_sum_flag(parent: QueueConfig, partition: str) -> bool:
+    """Whether only the parent, or only its children, have 0%. Hadoop must be told that this is meant."""
+    own = shares.capacity_in(parent, partition)
+    below = [shares.capacity_in(child, partition) for child in parent.children]
+    if not below or not isinstance(own, Percent) or not all(isinstance(share, Percent) for share in below):
+        return False
+    if shares.total_percent(below) <= shares.TOLERANCE:
+        return own.fraction > shares.TOLERANCE
+    return own.fraction == 0

@@ -1,0 +1,97 @@
+"""Reads what a treadle.yaml holds into a draft."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from yarn_common.config import values
+from yarn_common.config.draft import AtKeys, ConfigDraft, Draft, QueueDraft
+from yarn_common.config.figures import shown
+from yarn_common.config.from_hadoop import read_properties
+from yarn_common.config.model import Config
+from yarn_common.config.properties import Properties
+from yarn_common.config.queue_settings import QueueConfig
+from yarn_common.config.scheduler_settings import SchedulerConfig
+from yarn_common.config.schema import Shape, fields_of, global_fields
+from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.yaml_file import without_version
+
+
+def read_document(data: object, folder: Path | None) -> ConfigDraft:
+    draft, top = ConfigDraft(), AtKeys()
+    rest = without_version(data, required=False)
+    queues, root, properties = (rest.pop(key, None) for key in ("queues", "root", "properties"))
+
+    scheduler = _entries(rest.pop("scheduler", None), top / "scheduler")
+    global_keys = [field.key for field in global_fields()]
+    for_queues = {key: scheduler.pop(key) for key in global_keys if key in scheduler}
+    _read_record(draft.every_queue, for_queues, top / "scheduler", folder)
+    _read_record(
+        draft.section("scheduler", SchedulerConfig), scheduler, top / "scheduler", folder, global_keys
+    )
+
+    _read_record(draft, rest, top, folder, ["version", "queues", "root", "properties"])
+    _read_record(draft.root, root, top / "root", folder)
+    _read_children(draft.root, queues, top / "queues", folder)
+    if properties is not None:
+        read_properties(draft, _properties(properties, top / "properties", folder))
+    return draft
+
+
+def _entries(data: object, at: AtKeys) -> dict[str, Any]:
+    if data is not None and not isinstance(data, Mapping):
+        raise at.fault(f"Expected keys with values, such as `name: value`, not {shown(data)}.")
+    return {str(key): value for key, value in (data or {}).items()}
+
+
+def _read_children(parent: QueueDraft, data: object, at: AtKeys, folder: Path | None) -> None:
+    parent.origins["children"] = at
+    for name, body in _entries(data, at).items():
+        child = parent.add_child(name, at / name)
+        settings = _entries(body, at / name)
+        below = settings.pop("queues", None)
+        _read_record(child, settings, at / name, folder, ["queues"])
+        _read_children(child, below, at / name / "queues", folder)
+
+
+def _read_record(
+    draft: Draft, data: object, at: AtKeys, folder: Path | None, others: Iterable[str] = ()
+) -> None:
+    """`others` are keys that may be here too, and that the caller has taken out."""
+    fields = {field.key: field for field in fields_of(draft.cls).values()}
+    for key, written in _entries(data, at).items():
+        if (field := fields.get(key)) is None:
+            raise (at / key).fault("This key is not known." + _advice(key, [*fields, *others]))
+        if field.shape is Shape.SECTION:
+            _read_record(draft.section(field.name, field.type), written, at / key, folder)
+        elif field.shape is Shape.NAMED:
+            for name, body in _entries(written, at / key).items():
+                entry = draft.entry(field.name, name, field.type, at / key / name)
+                _read_record(entry, body, at / key / name, folder)
+        elif written is not None or field.optional:
+            try:
+                draft.set(field.name, values.from_yaml(field, written, folder), at / key)
+            except InvalidInput as error:
+                raise (at / key).fault(str(error)) from None
+
+
+def _advice(key: str, known: list[str]) -> str:
+    if key.startswith(("yarn.", "treadle.")):
+        return " A setting under its full Hadoop name goes under `properties:`."
+    homes = {"a queue": QueueConfig}
+    homes |= {
+        f"`{each.key}:`": each.type for each in fields_of(Config).values() if each.shape is Shape.SECTION
+    }
+    found = [home for home, cls in homes.items() if any(key == each.key for each in fields_of(cls).values())]
+    return f" It belongs under {' or '.join(found)}." if found else did_you_mean(key, known)
+
+
+def _properties(data: object, at: AtKeys, folder: Path | None) -> Properties:
+    properties = Properties()
+    for name, value in _entries(data, at).items():
+        parts = value if isinstance(value, list) else [value]
+        if not all(isinstance(part, str | int | float) for part in parts) and value is not None:
+            raise (at / name).fault(f"Expected the text of a Hadoop property, not {shown(value)}.")
+        text = ",".join(str(part).lower() if isinstance(part, bool) else str(part) for part in parts)
+        properties.add(name, "" if value is None else text or " ", at / name, folder)
+    return properties

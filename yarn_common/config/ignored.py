@@ -1,0 +1,129 @@
+"""Warns of the properties that nothing read, where an operator would expect them to matter."""
+
+import difflib
+import functools
+import re
+from collections.abc import Iterable, Iterator
+
+from yarn_common.config.draft import ConfigDraft, QueueDraft
+from yarn_common.config.model import Config
+from yarn_common.config.properties import Properties, Property
+from yarn_common.config.queue_settings import QueueConfig
+from yarn_common.config.schema import CAPACITY_PREFIX, Shape, fields_of, global_fields
+from yarn_common.config.xml_file import FAIR_SCHEDULER_ADVICE
+
+_NOT_HONOURED = "Treadle does not honour this setting."
+# Suggestions cost far more than loading does, so a file full of strays gets only so many.
+_MAX_SUGGESTIONS = 200
+
+# What follows from ignoring a scheduler setting, by a pattern in its name.
+_CONSEQUENCES = {
+    r"acl[_.]": "Queue ACLs are not enforced.",
+    r"queue-mappings|mapping-rule|queue-placement-rules": "Applications go to the queue that they name.",
+    r"auto-create-child-queue|auto-queue-creation|leaf-queue-template": "Queues are not created on demand.",
+    r"preemption|scheduler\.monitor": "Nothing is preempted.",
+    r"application-lifetime": "Applications run for as long as they like.",
+}
+# Switches outside the scheduler's names that an operator relies on, with the value at which they do nothing.
+_SWITCHES = {
+    "yarn.acl.enable": "false",
+    "hadoop.security.authentication": "simple",
+    "hadoop.security.authorization": "false",
+    "yarn.resourcemanager.ha.enabled": "false",
+    "yarn.resourcemanager.recovery.enabled": "false",
+    "yarn.resourcemanager.scheduler.monitor.enable": "false",
+    "yarn.resourcemanager.reservation-system.enable": "false",
+    "yarn.resourcemanager.placement-constraints.handler": "disabled",
+    "yarn.resourcemanager.nodes.include-path": "",
+    "yarn.resourcemanager.nodes.exclude-path": "",
+}
+_OUR_CONCERN = ("yarn.scheduler.", "yarn.resource-types.", "yarn.resourcemanager.monitor.", "treadle.")
+# A queue's settings that are Hadoop's and not declared ones. They must not be taken for a child's name.
+_OTHER_QUEUE_KEYS = (
+    "queues",
+    "allow-zero-capacity-sum",
+    "maximum-allocation-mb",
+    "maximum-allocation-vcores",
+    "accessible-node-labels",
+    "user-settings",
+    "ordering-policy",
+    "auto-create-child-queue",
+    "auto-queue-creation-v2",
+    "leaf-queue-template",
+    "intra-queue-preemption",
+    "multi-node-sorting",
+)
+
+
+def report_ignored(draft: ConfigDraft, properties: Properties) -> None:
+    found = properties.take("yarn.resourcemanager.scheduler.class")
+    if found and "FairScheduler" in found.text:
+        draft.warn(found.origin, f"This site uses the Fair Scheduler. {FAIR_SCHEDULER_ADVICE}")
+    elif found and "CapacityScheduler" not in found.text:
+        draft.warn(found.origin, f"{_NOT_HONOURED} It follows the Capacity Scheduler.")
+    for unused in properties.unused():
+        if problem := _problem(draft, unused, suggest=len(draft.warnings) < _MAX_SUGGESTIONS):
+            draft.warn(unused.origin, problem)
+
+
+def _problem(draft: ConfigDraft, unused: Property, *, suggest: bool) -> str | None:
+    name = unused.name
+    if name in _SWITCHES and unused.text.strip().lower() == _SWITCHES[name]:
+        return None
+    if name.startswith(CAPACITY_PREFIX + "root."):
+        path, queue, rest = _split(draft.root, name.removeprefix(CAPACITY_PREFIX + "root."))
+        child, dot, _ = rest.partition(".")
+        if dot and child not in _OTHER_QUEUE_KEYS:
+            advice = _nearest(child, queue.children, 0.7) if suggest else ""
+            return f"This is ignored: there is no queue {path}.{child}." + (
+                advice or f" List it in {CAPACITY_PREFIX}{path}.queues, or remove this."
+            )
+        typo = _nearest(rest, [*_names(QueueConfig), *_OTHER_QUEUE_KEYS], 0.87) if suggest else ""
+    elif (
+        name.startswith(CAPACITY_PREFIX)
+        and name.removeprefix(CAPACITY_PREFIX).split(".")[0] in draft.root.children
+    ):
+        return f"This is ignored: a queue's path starts with root, as in {CAPACITY_PREFIX}root."
+    else:
+        typo = _near_miss(name) if suggest else ""
+    for pattern, consequence in _CONSEQUENCES.items():
+        if re.search(pattern, name) and (name.startswith(_OUR_CONCERN) or name in _SWITCHES):
+            return f"{_NOT_HONOURED} {consequence}"
+    if typo:
+        return f"This is not a known setting, so it is ignored.{typo}"
+    if name.startswith(_OUR_CONCERN) or name in _SWITCHES or not draft.from_xml:
+        return _NOT_HONOURED
+    return None
+
+
+def _split(queue: QueueDraft, rest: str) -> tuple[str, QueueDraft, str]:
+    """The deepest queue that a name is under, and what follows its path."""
+    path = "root"
+    while (parts := rest.partition("."))[1] and parts[0] in queue.children:
+        path, queue, rest = f"{path}.{parts[0]}", queue.children[parts[0]], parts[2]
+    return path, queue, rest
+
+
+def _names(cls: type) -> Iterator[str]:
+    for field in fields_of(cls).values():
+        if field.shape is Shape.SECTION:
+            yield from _names(field.type)
+        elif not field.around_key:
+            yield field.setting.hadoop_name
+
+
+@functools.cache
+def _site_names() -> list[str]:
+    under_prefix = ["root.queues", *(field.setting.hadoop_name for field in global_fields())]
+    return [*_names(Config), *(CAPACITY_PREFIX + name for name in under_prefix)]
+
+
+def _near_miss(name: str) -> str:
+    """Hadoop has hundreds of similar names, so only a slip of a letter or two counts."""
+    plain = name.lower().replace("_", "-")
+    return _nearest(plain, _site_names(), max(0.9, 1 - 1.6 / len(name)))
+
+
+def _nearest(name: str, known: Iterable[str], cutoff: float) -> str:
+    matches = difflib.get_close_matches(name[:200], list(known), n=1, cutoff=cutoff)
+    return f" Did you mean {matches[0]!r}?" if matches else ""

@@ -1,0 +1,74 @@
+"""The reverse of `resolve`: the least that a file must say to give a model."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+import attrs
+
+from yarn_common.config import shares
+from yarn_common.config.assume import Assumptions
+from yarn_common.config.checks import needs_zero_sum_flag
+from yarn_common.config.draft import ConfigDraft, Draft, QueueDraft
+from yarn_common.config.model import Config, Defaults
+from yarn_common.config.queue_settings import PartitionShare, QueueConfig, Weight
+from yarn_common.config.schema import ANY_PARTITION, Shape, fields_of, global_fields
+
+
+def unresolve(config: Config, *, for_hadoop: bool) -> ConfigDraft:
+    """With `for_hadoop`, it also says whatever a reader with Hadoop's defaults would otherwise get wrong."""
+    draft = ConfigDraft(from_xml=for_hadoop)
+    all_defaults = [config.defaults, Defaults.HADOOP] if for_hadoop else [config.defaults]
+    for field in global_fields():
+        [(commonest, _)] = Counter(getattr(queue, field.name) for queue in config.root.walk()).most_common(1)
+        if any(commonest != field.default_under(defaults) for defaults in all_defaults):
+            draft.every_queue.values[field.name] = commonest
+    readers = [Assumptions(defaults, draft.every_queue.values) for defaults in all_defaults]
+    _record(draft, config, readers)
+    _queue(draft.root, config.root, readers)
+    if config.defaults is not (Defaults.HADOOP if for_hadoop else Defaults.TREADLE):
+        draft.values["defaults"] = config.defaults
+    return draft
+
+
+def _record(draft: Draft, record: Any, readers: Sequence[Assumptions]) -> None:
+    own = attrs.asdict(record, recurse=False)
+    for name, field in fields_of(draft.cls).items():
+        value = own[name]
+        if field.shape is Shape.SECTION:
+            _record(draft.section(name, field.type), value, readers)
+        elif field.type is PartitionShare:
+            _partitions(draft, value, readers[0])
+        elif field.shape is Shape.NAMED:
+            for key, each in value.items():
+                if each != field.default_under(readers[0].defaults).get(key):
+                    entry = draft.entry(name, key, field.type, draft.origin)
+                    _record(entry, each, readers)
+                    first = next(iter(fields_of(field.type)))  # In XML, an entry exists only by a setting.
+                    entry.values = entry.values or {first: getattr(each, first)}
+        elif any(value != reader.value(draft.cls, field, own) for reader in readers):
+            draft.values[name] = value
+
+
+def _partitions(draft: Draft, entries: Mapping[str, PartitionShare], reader: Assumptions) -> None:
+    """Hadoop has no way to say "as in the default partition", so only our own reading counts here."""
+    for name, share in entries.items():
+        fallback = None if name == ANY_PARTITION else entries[ANY_PARTITION]
+        entry = Draft(PartitionShare)
+        _record(entry, share, [attrs.evolve(reader, any_partition=fallback)])
+        if entry.values:
+            draft.named.setdefault("partitions", {})[name] = entry
+
+
+def _queue(draft: QueueDraft, queue: QueueConfig, readers: Sequence[Assumptions]) -> None:
+    _record(draft, queue, readers)
+    partitions = ("", *shares.named_partitions([queue, *queue.children]))
+    draft.allow_zero_sum = any(needs_zero_sum_flag(queue, partition) for partition in partitions)
+    all_equal = all(child.capacity == Weight(Fraction(1)) for child in queue.children)
+    below = [attrs.evolve(reader, parent=queue) for reader in readers]
+    for child in queue.children:
+        written = draft.children[child.name] = QueueDraft()
+        if not all_equal:
+            written.values["capacity"] = child.capacity
+        _queue(written, child, below)

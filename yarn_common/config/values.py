@@ -1,0 +1,356 @@
+"""How a value of each type is read and written, in YAML and as the text of a Hadoop property.
+
+A new type needs an entry in `_KINDS`, unless `documents` reads it and JSON will do as its text.
+"""
+
+import enum
+import functools
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, get_args, get_origin
+
+import attrs
+
+from yarn_common import documents
+from yarn_common.config import figures
+from yarn_common.config.declare import Amounts
+from yarn_common.config.figures import decimal, exact, parse_fraction, parse_java_int, parse_pairs, shown
+from yarn_common.config.queue_settings import WHOLE, Absolute, Percent, Weight
+from yarn_common.config.schema import Field
+from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.ids import Address
+from yarn_common.resources import MEMORY, parse_amounts
+from yarn_common.units import MiB, Seconds, format_duration, format_memory, parse_duration, parse_memory
+
+MAX_WEIGHT = 10_000
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@attrs.frozen
+class Kind:
+    name: str
+    read: Callable[[Any, Field], Any]
+    write: Callable[[Any], Any]
+    read_text: Callable[[str, Field], Any]
+    write_text: Callable[[Any, Field], str]
+    numeric: bool = False
+
+
+def from_yaml(field: Field, data: object, folder: Path | None) -> Any:
+    kind = kind_of(field.type)
+    if field.optional and (data is None or (kind.numeric and str(data) == "-1")):
+        return None
+    return _checked(field, kind.read(data, field), folder)
+
+
+def to_yaml(field: Field, value: Any) -> Any:
+    return None if value is None else kind_of(field.type).write(value)
+
+
+def from_text(field: Field, text: str, folder: Path | None) -> Any:
+    if field.optional and text.strip() == to_text(field, None):
+        return None
+    return _checked(field, kind_of(field.type).read_text(text, field), folder)
+
+
+def to_text(field: Field, value: Any) -> str:
+    kind = kind_of(field.type)
+    if value is None:
+        return "-1" if kind.numeric else "null"
+    return kind.write_text(value, field) or " "  # An empty value would set nothing.
+
+
+def entry_from_text(field: Field, key: str, text: str) -> Mapping[str, Any]:
+    """One entry of a map that has a property for each key."""
+    if field.type is Amounts:
+        return figures.parse_hadoop_amounts({key: text})
+    return {key: _checked(field, kind_of(get_args(field.type)[1]).read_text(text, field), None)}
+
+
+def entries_to_text(field: Field, value: Mapping[str, Any]) -> dict[str, str]:
+    if field.type is Amounts:
+        return {figures.hadoop_resource_name(name): str(amount) for name, amount in value.items()}
+    item = kind_of(get_args(field.type)[1])
+    return {key: item.write_text(each, field) or " " for key, each in value.items()}
+
+
+def allowed_range(field: Field) -> str:
+    setting = field.setting
+    low = f"above {setting.above}" if setting.above is not None else f"{setting.at_least or 0} or more"
+    high = "" if setting.at_most is None else f", up to {setting.at_most}"
+    return low + high + (", or -1" if -1 in (field.default, setting.hadoop_default) else "")
+
+
+def _checked(field: Field, value: Any, folder: Path | None) -> Any:
+    setting = field.setting
+    if isinstance(value, Mapping):
+        for each in value.values():
+            _checked(field, each, None)
+    elif isinstance(value, int | float | Fraction) and not isinstance(value, bool):
+        low_enough = value <= (2**63 - 1 if setting.at_most is None else setting.at_most)
+        high_enough = value >= (setting.at_least or 0) if setting.above is None else value > setting.above
+        if not (low_enough and high_enough) and not -1 == value in (field.default, setting.hadoop_default):
+            raise InvalidInput(f"{float(value):.15g} is out of range. It must be {allowed_range(field)}.")
+    elif setting.path and isinstance(value, tuple):
+        if field.default and not value:
+            raise InvalidInput("This is empty. Name at least one folder, or remove the setting.")
+        return tuple(_located(each, folder) for each in value)
+    elif setting.path:
+        return _located(value, folder)
+    return value
+
+
+def _located(path: str, folder: Path | None) -> str:
+    if not path.strip() or "\0" in path:
+        raise InvalidInput(f"Expected the name of a file or a folder, not {shown(path)}.")
+    path = re.sub(r"^file:(//)?(?=/)", "", path)
+    if folder is None or path.startswith(("~", "/")):
+        return path
+    return os.path.join(folder, path.removeprefix("./"))
+
+
+def _simple(name: str, read: Callable[[Any, Field], Any], write: Callable[[Any], Any] = str) -> Kind:
+    """A kind that is spelled the same in both forms."""
+    return Kind(name, read, write, lambda text, field: read(text.strip(), field), lambda v, _: str(write(v)))
+
+
+def _read_str(data: object, _: Field) -> str:
+    if not isinstance(data, str | int | float):
+        raise InvalidInput(f"Expected text, not {shown(data)}.")
+    return str(data).lower() if isinstance(data, bool) else str(data)
+
+
+def _read_bool(data: object, _: Field) -> bool:
+    if (word := str(data).strip().lower()) not in _TRUTH:
+        raise InvalidInput(f"Expected true or false, not {shown(data)}.")
+    return _TRUTH[word]
+
+
+def _read_int(data: object, _: Field) -> int:
+    # A leading zero is octal to some YAML readers, so it is refused rather than guessed at.
+    if not (match := re.fullmatch(r"([+-]?(?:0|[1-9][0-9]{0,29}))(\.0*)?", str(data).strip())):
+        raise InvalidInput(f"Expected a whole number, not {shown(data)}.")
+    return int(match[1])
+
+
+def _read_fraction(data: object, field: Field) -> Fraction:
+    if not (text := str(data).strip()).endswith("%"):
+        return parse_fraction(data)
+    return parse_fraction(text[:-1]) / (1 if field.setting.at_most == 100 else 100)
+
+
+def _write_fraction(number: Fraction) -> int | float | str:
+    if number.denominator == 1:
+        return int(number)
+    return float(number) if repr(float(number)) == exact(number) else exact(number)
+
+
+def _is_hadoops(field: Field) -> bool:
+    """Whether Hadoop reads this setting too, and so takes no unit in it."""
+    return "treadle." not in field.setting.hadoop_name
+
+
+def _read_seconds_text(text: str, field: Field) -> Seconds:
+    if not _is_hadoops(field) and text.strip()[-1:].isalpha():
+        return parse_duration(text)
+    unit = field.setting.hadoop_unit
+    what = f"a number of {'seconds' if unit == 1 else 'milliseconds'} with no unit"
+    return Seconds(float(parse_fraction(text, what) * unit))
+
+
+def _write_seconds(seconds: float) -> str | float:
+    text = format_duration(seconds)
+    return text if parse_duration(text) == seconds else float(seconds)
+
+
+def _read_address(data: object, field: Field) -> Address:
+    text = _read_str(data, field).strip()
+    if text.isdigit():
+        raise InvalidInput(f"{text} has no host. Write host:port, such as 127.0.0.1:{text}.")
+    default = field.setting.hadoop_default or field.default
+    if default and re.fullmatch(r"[^\s:/]+|\[.*\]", text):
+        text = f"{text}:{default.port}"
+    return Address.parse(text)
+
+
+def _amounts(amounts: Mapping[str, int]) -> Amounts:
+    return Amounts(MappingProxyType(dict(amounts)))
+
+
+def _read_amounts_text(text: str, _: Field) -> Amounts:
+    return _amounts(
+        figures.parse_hadoop_amounts(parse_pairs(text.strip().removeprefix("[").removesuffix("]")))
+    )
+
+
+def _write_amounts(amounts: Amounts) -> dict[str, Any]:
+    return {name: format_memory(amount) if name == MEMORY else amount for name, amount in amounts.items()}
+
+
+def _write_amounts_text(amounts: Amounts, memory: str) -> str:
+    names = {name: memory if name == MEMORY else figures.hadoop_resource_name(name) for name in amounts}
+    return ",".join(f"{names[name]}={amount}" for name, amount in amounts.items())
+
+
+def _read_share(data: object, field: Field) -> Percent | Weight | Absolute:
+    if isinstance(data, Mapping):
+        return Absolute(_amounts(parse_amounts(data)))
+    text, is_maximum = str(data).strip(), Weight not in get_args(field.type)
+    if text.startswith("[") and text.endswith("]") and isinstance(data, str):
+        return Absolute(_read_amounts_text(text, field))
+    try:
+        number = parse_fraction(text[:-1] if text.endswith(("w", "%")) else text)
+    except InvalidInput:
+        forms = "a percentage" if is_maximum else "a percentage, a weight such as 2w,"
+        raise InvalidInput(f"Expected {forms} or a set of resources, not {shown(data)}.") from None
+    if text.endswith("w"):
+        if is_maximum:
+            raise InvalidInput("A maximum cannot be a weight. Give a percentage or a set of resources.")
+        if not 0 <= number <= MAX_WEIGHT:
+            raise InvalidInput(f"{text} is out of range. A weight is from 0w to {MAX_WEIGHT}w.")
+        return Weight(number)
+    if is_maximum and number == -1:
+        return WHOLE
+    if not 0 <= number <= 100:
+        raise InvalidInput(f"{decimal(number)}% is out of range. It must be from 0% to 100%.")
+    return Percent(number / 100)
+
+
+def _read_share_text(text: str, field: Field) -> Percent | Weight | Absolute:
+    if text.strip().endswith("%"):
+        raise InvalidInput(f"Hadoop takes no % here. Write {text.strip()[:-1]}.")
+    share = _read_share(text, field)
+    if text != text.strip() and not isinstance(share, Percent):
+        raise InvalidInput(f"Hadoop takes no spaces around this value. Write {text.strip()} without them.")
+    return share
+
+
+def write_share(share: Percent | Weight | Absolute) -> Any:
+    if isinstance(share, Absolute):
+        return _write_amounts(share.amounts)
+    return f"{exact(share.weight)}w" if isinstance(share, Weight) else f"{exact(share.fraction * 100)}%"
+
+
+def _write_share_text(share: Percent | Weight | Absolute, _: Field) -> str:
+    if isinstance(share, Absolute):
+        return f"[{_write_amounts_text(share.amounts, MEMORY) or ' '}]"
+    return f"{decimal(share.weight)}w" if isinstance(share, Weight) else decimal(share.fraction * 100)
+
+
+_KINDS: dict[Any, Kind] = {
+    str: _simple("text", _read_str),
+    bool: attrs.evolve(_simple("true or false", _read_bool, bool), write_text=lambda v, _: str(v).lower()),
+    int: Kind(
+        "whole number", _read_int, int, lambda text, _: parse_java_int(text), lambda v, _: str(v), True
+    ),
+    float: attrs.evolve(_simple("number", lambda *args: float(_read_fraction(*args)), float), numeric=True),
+    Fraction: Kind(
+        "number",
+        _read_fraction,
+        _write_fraction,
+        lambda text, _: parse_fraction(text),
+        lambda number, _: decimal(number),
+        numeric=True,
+    ),
+    MiB: Kind(
+        "size",
+        lambda data, _: parse_memory(data),
+        format_memory,
+        lambda text, field: parse_java_int(text) if _is_hadoops(field) else parse_memory(text),
+        lambda mib, _: str(mib),
+        numeric=True,
+    ),
+    Seconds: Kind(
+        "duration",
+        lambda data, _: float(parse_duration(data)),
+        _write_seconds,
+        _read_seconds_text,
+        lambda seconds, field: decimal(Fraction(str(seconds)) / field.setting.hadoop_unit),
+        numeric=True,
+    ),
+    Address: _simple("host:port", _read_address),
+    Amounts: Kind(
+        "resources",
+        lambda data, _: _amounts(parse_amounts(data)),
+        _write_amounts,
+        _read_amounts_text,
+        lambda amounts, _: _write_amounts_text(amounts, figures.hadoop_resource_name(MEMORY)),
+    ),
+    Percent | Absolute: Kind("share", _read_share, write_share, _read_share_text, _write_share_text),
+    Percent | Weight | Absolute: Kind("share", _read_share, write_share, _read_share_text, _write_share_text),
+}
+
+
+def _choice(cls: type[enum.StrEnum]) -> Kind:
+    def read(data: object, field: Field) -> enum.StrEnum:
+        word, choices = _read_str(data, field).strip().lower(), [str(member) for member in cls]
+        if word not in choices:
+            raise InvalidInput(f"{shown(data)} is not known." + did_you_mean(word, choices))
+        return cls(word)
+
+    return _simple(" or ".join(f"`{member}`" for member in cls), read)
+
+
+def _list_of(item: Kind) -> Kind:
+    def read_text(text: str, field: Field) -> tuple[Any, ...]:
+        return tuple(item.read_text(each, field) for each in text.split(",") if each.strip())
+
+    def read(data: object, field: Field) -> tuple[Any, ...]:
+        if isinstance(data, list | tuple):
+            return tuple(item.read(each, field) for each in data)
+        if not isinstance(data, str | int | float):
+            raise InvalidInput(f"Expected a list, not {shown(data)}.")
+        return read_text(_read_str(data, field), field)
+
+    return Kind(
+        "list",
+        read,
+        lambda items: [item.write(each) for each in items],
+        read_text,
+        lambda items, field: ",".join(item.write_text(each, field) for each in items),
+    )
+
+
+def _map_of(item: Kind) -> Kind:
+    def read(data: object, field: Field) -> Mapping[str, Any]:
+        if not isinstance(data, Mapping):
+            raise InvalidInput(f"Expected keys with values, not {shown(data)}.")
+        return MappingProxyType({str(key): item.read(each, field) for key, each in data.items()})
+
+    return Kind(
+        "map",
+        read,
+        lambda entries: {key: item.write(each) for key, each in entries.items()},
+        lambda text, field: MappingProxyType(
+            {k: item.read_text(v, field) for k, v in parse_pairs(text).items()}
+        ),
+        lambda entries, field: ",".join(f"{k}={item.write_text(v, field)}" for k, v in entries.items()),
+    )
+
+
+def _document(cls: Any) -> Kind:
+    return Kind(
+        "record",
+        lambda data, _: documents.structure(data, cls),
+        lambda value: json.loads(documents.to_json(value, terse=True)),
+        lambda text, _: documents.from_json(text, cls),
+        lambda value, _: documents.to_json(value, terse=True),
+    )
+
+
+@functools.cache
+def kind_of(cls: Any) -> Kind:
+    if cls in _KINDS:
+        return _KINDS[cls]
+    if isinstance(cls, type) and issubclass(cls, enum.StrEnum):
+        return _choice(cls)
+    if get_origin(cls) is tuple and not attrs.has(get_args(cls)[0]):
+        return _list_of(kind_of(get_args(cls)[0]))
+    if get_origin(cls) is Mapping and get_origin(get_args(cls)[1]) is None:
+        return _map_of(kind_of(get_args(cls)[1]))
+    return _document(cls)
