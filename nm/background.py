@@ -17,7 +17,7 @@ def begin(work: Coroutine[Any, Any, None]) -> defer.Deferred[None]:
 
     def report(failure: Failure) -> None:
         if not isinstance(failure.value, defer.CancelledError):
-            log.error("%s failed:\n%s", work.__qualname__, failure.getTraceback())
+            log.error("Background work failed:\n%s", failure.getTraceback())
 
     return defer.ensureDeferred(work).addErrback(report)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from twisted.internet import defer, task
 
-from nm import resources
+from nm import processes, resources
 from nm.background import Signal, begin
 from nm.cache import Cache
 from nm.container import Node
@@ -85,6 +85,7 @@ class NodeManager:
         rm = self._config.resourcemanager.resource_tracker_address
         folders = self._folders = Folders(reactor, settings)
         folders.acquire()
+        processes.withhold_descriptors()
         self.address = self._keys.address = self._listen(folders.last_port)
         folders.note_port(self.address.port)
         node = Node(

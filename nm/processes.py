@@ -22,6 +22,7 @@ from twisted.internet.interfaces import IReadDescriptor
 from zope.interface import implementer
 
 from nm.background import Signal
+from nm.folders import names_in
 from nm.record import Record
 from nm.script import BASH
 
@@ -42,6 +43,14 @@ status=$?
 echo "{\\"exit\\": $status}" >>"$2"
 exit $status
 """
+
+
+def withhold_descriptors() -> None:
+    """Those that the NM inherited, such as a pipe whose reader waits for its end, must not reach tasks."""
+    for number in map(int, names_in("/dev/fd")):
+        if number > 2:
+            with suppress(OSError):
+                os.set_inheritable(number, False)
 
 
 def new_mark() -> int:

@@ -14,7 +14,7 @@ from yarn_common.resources import MEMORY, VCORES, Resources
 def offered(config: NodeManagerConfig) -> Resources:
     amounts = {MEMORY: _memory_mib(), VCORES: _processors(), **config.resources}
     for name, amount in ((MEMORY, config.memory_mb), (VCORES, config.cpu_vcores)):
-        if amount is not None and amount >= 0:  # Hadoop's files say -1 for "detect".
+        if amount is not None:
             amounts[name] = amount
     return Resources.of(amounts.items())
 

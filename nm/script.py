@@ -17,6 +17,7 @@ _ADD_OPENS = (
 )
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _REFERENCE = re.compile(rf"\\.|\$\{{?({_NAME.pattern})", re.DOTALL)
+_QUOTING = re.compile(rb""""\$'((?:\\x[0-9a-f]{2})+)'"|\\([\\$`"])|["]""")
 _READ_ONLY = {"BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID"}
 
 
@@ -82,4 +83,8 @@ def _java_is_before_17(variables: Mapping[str, str]) -> bool:
 
 def literal(value: str) -> str:
     """What the script makes of a variable's value, if that has quoting but nothing to expand."""
-    return re.sub(r'\\([\\$`"])|"', lambda match: match[1] or "", value)
+
+    def unquote(match: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(match[1].replace(b"\\x", b"").decode()) if match[1] else match[2] or b""
+
+    return _QUOTING.sub(unquote, value.encode()).decode(errors="replace")

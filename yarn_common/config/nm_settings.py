@@ -24,19 +24,28 @@ class NodeManagerConfig:
         MappingProxyType({}), "treadle.nodemanager.labels", "The node's labels, such as `zone: a`."
     )
     memory_mb: MiB | None = setting(
-        None, _NM + "resource.memory-mb", "Memory for containers. By default, all that the machine has."
+        None,
+        _NM + "resource.memory-mb",
+        "Memory for containers. By default, all that the machine has.",
+        above=0,
     )
     cpu_vcores: int | None = setting(
-        None, _NM + "resource.cpu-vcores", "Vcores for containers. By default, the machine's processors."
+        None,
+        _NM + "resource.cpu-vcores",
+        "Vcores for containers. By default, the machine's processors.",
+        above=0,
     )
     resources: Amounts = setting(
         NO_AMOUNTS, _NM + "resource-type.<name>", "Named resources that the node offers, such as `gpu: 4`."
     )
     local_dirs: tuple[str, ...] = setting(
-        ("~/.local/state/treadle/nm/work",), _NM + "local-dirs", "For working folders and cached files."
+        ("~/.local/state/treadle/nm/work",),
+        _NM + "local-dirs",
+        "For working folders and cached files.",
+        path=True,
     )
     log_dirs: tuple[str, ...] = setting(
-        ("~/.local/state/treadle/nm/logs",), _NM + "log-dirs", "For containers' logs."
+        ("~/.local/state/treadle/nm/logs",), _NM + "log-dirs", "For containers' logs.", path=True
     )
     cache_size: MiB = setting(
         MiB(10 * 1024),
@@ -48,6 +57,7 @@ class NodeManagerConfig:
         _NM + "log.retain-seconds",
         "How long an application's logs are kept after it ends.",
         hadoop=10800.0,
+        above=0,
     )
     env_whitelist: tuple[str, ...] = setting(
         ("JAVA_HOME", "HADOOP_HOME", "HADOOP_CONF_DIR", "PATH", "LANG", "TZ"),

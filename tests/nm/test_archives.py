@@ -1,0 +1,95 @@
+import io
+import os
+import tarfile
+import tempfile
+import threading
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nm import archives
+from yarn_common.errors import InvalidInput
+from yarn_common.launch import FileKind, LocalFile
+
+
+def unpack(path, kind=FileKind.ARCHIVE, pattern=""):
+    writer = archives.Writer(0o500, threading.Event())
+    return Path(
+        archives.unpack(LocalFile("", kind, pattern=pattern), str(path), f"{path.parent}/out", writer)
+    )
+
+
+def make_tar(path, entries, mode="w"):
+    with tarfile.open(path, mode) as opened:
+        for name, kind, target in entries:
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname, entry.size = kind, target, 4 * (kind == tarfile.REGTYPE)
+            opened.addfile(entry, io.BytesIO(b"data"))
+    return path
+
+
+@pytest.mark.parametrize(("name", "mode"), [("a.tar", "w"), ("a.tar.gz", "w:gz"), ("A.TGZ", "w:gz")])
+def test_a_tar_keeps_its_links(tmp_path, name, mode):
+    entries = [
+        ("./", tarfile.DIRTYPE, ""),
+        ("./lib/f", tarfile.REGTYPE, ""),
+        ("./same", tarfile.LNKTYPE, "./lib/f"),
+        ("./lib64", tarfile.SYMTYPE, "lib"),
+        ("./bin/python", tarfile.SYMTYPE, "/usr/bin/python3"),
+    ]
+    out = unpack(make_tar(tmp_path / name, entries, mode))
+    assert (out / "same").read_text() == (out / "lib64/f").read_text() == "data"
+    assert os.readlink(out / "bin/python") == "/usr/bin/python3"
+    assert (out / "lib/f").stat().st_mode & 0o777 == 0o500
+
+
+def test_a_pattern_unpacks_what_matches_and_keeps_the_jar(tmp_path):
+    with zipfile.ZipFile(tmp_path / "job.jar", "w") as jar:
+        jar.writestr("lib/a.jar", "")
+        jar.writestr("Main.class", "")
+    out = unpack(tmp_path / "job.jar", FileKind.PATTERN, "(?:classes/|lib/).*")
+    assert sorted(str(path.relative_to(out)) for path in out.rglob("*")) == ["job.jar", "lib", "lib/a.jar"]
+
+
+def test_an_unknown_kind_of_archive_is_left_as_it_is(tmp_path):
+    (path := tmp_path / "a.7z").write_text("data")
+    assert unpack(path).read_text() == "data"
+
+
+def test_a_zip_entry_cannot_climb_out(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as opened:
+        opened.writestr("../escaped", "")
+    with pytest.raises(InvalidInput, match="outside"):
+        unpack(tmp_path / "a.zip")
+    assert not (tmp_path / "escaped").exists()
+
+
+NAMES = st.sampled_from(
+    ["a", "b", "a/b", "a/f", "a/b/f", ".", "..", "../outside", "../outside/f", "OUTSIDE", "OUTSIDE/f"]
+)
+KINDS = st.sampled_from(
+    [tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE]
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(st.tuples(NAMES, KINDS, NAMES), max_size=4))
+def test_no_tar_touches_anything_outside_its_folder(entries):
+    with tempfile.TemporaryDirectory() as top:
+        (outside := Path(top, "outside")).mkdir()
+        (outside / "f").write_text("mine")
+        entries = [
+            (name.replace("OUTSIDE", str(outside)), kind, to.replace("OUTSIDE", str(outside)))
+            for name, kind, to in entries
+        ]
+        with suppress(InvalidInput, OSError):
+            unpack(make_tar(Path(top, "a.tar"), entries))
+        assert [(path.name, path.read_text(), path.stat().st_nlink) for path in outside.iterdir()] == [
+            ("f", "mine", 1)
+        ]
+        assert set(os.listdir(top)) <= {"outside", "out", "a.tar"}
+        assert not Path(top, "out").is_symlink()

@@ -1,0 +1,39 @@
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from am_client import shell
+from nm import script
+from yarn_common.launch import LaunchContext
+
+
+def run(command, variables, inherited=None):
+    text = script.render(
+        LaunchContext(commands=(command,), environment=variables), "/logs", inherited or {}, ()
+    )
+    return subprocess.check_output([script.BASH, "--norc", "-c", text], env=inherited or {}).decode()
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(st.permutations([("A", "a"), ("B", "${A}b"), ("C", "{{B}}-$A"), ("D", "$D<CPS>$C")]))
+def test_variables_are_set_after_those_they_mention(variables):
+    assert run(r"echo \$D", dict(variables), {"D": "old"}) == "old:ab-a\n"
+
+
+def test_variables_that_mention_each_other_are_all_set():
+    assert run(r"echo \$A \$B", {"A": "a$B", "B": "b$A"}) == "ab b\n"
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.text("a $`\\\"'\n*é{}"))
+def test_literal_agrees_with_the_shell(text):
+    value = shell.launch_context(["true"], {"V": text}, {}).environment["V"]
+    assert run(r"printf %s \"\$V\"", {"V": value}) == script.literal(value) == text
+
+
+@pytest.mark.parametrize(("version", "opens"), [("1.8.0_402", False), ("11.0.2", False), ("17.0.9", True)])
+def test_add_opens_follows_the_version_of_java(tmp_path, version, opens):
+    (tmp_path / "release").write_text(f'JAVA_VERSION="{version}"\n')
+    assert ("java.base/java.lang" in run("echo <ADD_OPENS>", {"JAVA_HOME": str(tmp_path)})) == opens
