@@ -4,49 +4,34 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from yarn_common import written
 from yarn_common.errors import InvalidInput
 from yarn_common.resources import Resources
-from yarn_common.units import Seconds, parse_duration
+from yarn_common.rules import NO_RULES, Rules
 
 ANYWHERE = "*"
 DEFAULT_SIZE = Resources(memory_mib=1024, vcores=1)
 MAX_COUNT = 1_000_000
 
 
-def _size(written: object) -> Resources:
-    return Resources.parse(written, DEFAULT_SIZE)
+def _size(value: object) -> Resources:
+    return Resources.parse(value, DEFAULT_SIZE)
 
 
-def _duration(written: object) -> Seconds | None:
-    return None if written is None else parse_duration(written)
+def _names(value: object) -> tuple[str, ...]:
+    names = written.texts(value)
+    if ANYWHERE in names:
+        raise InvalidInput(f"{ANYWHERE!r} is not a node or a rack. To allow any, name none.")
+    return names
 
 
-def _names(written: object) -> tuple[str, ...]:
-    names = written if isinstance(written, list | tuple) else [written]
-    if not all(isinstance(name, str | int) and str(name).strip() not in ("", ANYWHERE) for name in names):
-        raise InvalidInput(f"{written!r} is not a name or a list of names.")
-    return tuple(dict.fromkeys(str(name).strip() for name in names))
-
-
-def _racks(written: object) -> tuple[str, ...]:
-    return tuple(rack_name(name) for name in _names(written))
+def _racks(value: object) -> tuple[str, ...]:
+    return tuple(rack_name(name) for name in _names(value))
 
 
 def rack_name(name: str) -> str:
     """A rack's name starts with a slash, which is how it is told from a host's."""
     return name if name.startswith("/") else "/" + name
-
-
-@attrs.frozen(kw_only=True, cache_hash=True)
-class Rules:
-    """What Treadle adds to Hadoop's ask."""
-
-    name: str = ""  # What `why` calls the ask.
-    anti_affinity: str | None = None  # "node", "rack" or a label's key
-    within: Seconds | None = attrs.field(default=None, converter=_duration)
-
-
-NO_RULES = Rules()
 
 
 class AskKey(NamedTuple):
@@ -58,6 +43,10 @@ class AskKey(NamedTuple):
 
 # The key of the ask for an AM's container. No AM can send it: the priority is beyond 32 bits.
 AM_KEY = AskKey(-(2**32), 0)
+
+
+def gang_name(key: AskKey, rules: Rules) -> str:
+    return (rules.gang and rules.gang.name) or ask_name(key, rules)
 
 
 def ask_name(key: AskKey, rules: Rules) -> str:
@@ -94,6 +83,7 @@ class Ask(Rules):
     nodes: tuple[str, ...] = attrs.field(default=(), converter=_names)
     racks: tuple[str, ...] = attrs.field(default=(), converter=_racks)
     strict: bool = attrs.field(default=False)
+    partition: str | None = None  # By default the queue's. Empty is the default partition.
 
     @count.validator
     def _check_count(self, _: Any, count: int) -> None:
@@ -124,7 +114,8 @@ class Ask(Rules):
             count,
             self.resources,
             relax=not self.strict,
+            partition=self.partition,
             rules=self.rules,
-            racks_follow=bool(self.nodes),
+            racks_follow=bool(self.nodes or self.racks),
         )
         return [*(Row(key, place, count, self.resources) for place in self.nodes + self.racks), anywhere]

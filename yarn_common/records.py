@@ -27,6 +27,13 @@ class ExitStatus(enum.IntEnum):
     UNSET = -1000  # Still running, or the launch failed before there was a process.
 
 
+class StopCause(enum.StrEnum):
+    """Why the scheduler ended a container."""
+
+    TIME_LIMIT = "time-limit"
+    TAINT = "taint"
+
+
 class AppState(enum.StrEnum):
     NEW = "NEW"  # Only Hadoop's RM reports these first three.
     NEW_SAVING = "NEW_SAVING"

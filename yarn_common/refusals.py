@@ -15,13 +15,23 @@ class Reason(enum.StrEnum):
     APP_LIMIT = "app-limit"
     QUEUE_MAX = "queue-max"
     USER_LIMIT = "user-limit"
+    RATE_LIMIT = "rate-limit"
     NO_NODES = "no-nodes"
     # What one node answers
     UNAVAILABLE = "unavailable"
+    PARTITION = "partition"
+    SELECT = "select"
+    TAINT = "taint"
+    PLUGIN = "plugin"
     BLACKLIST = "blacklist"
     LOCALITY = "locality"
     ANTI_AFFINITY = "anti-affinity"
+    CONSTRAINT = "constraint"
+    SPREAD = "spread"
+    GANG = "gang"
+    UNLAUNCHED = "unlaunched"
     NO_ROOM = "no-room"
+    HELD = "held"
     # Nothing refuses: some node would take it, and its turn there has not come.
     TURN = "turn"
 
@@ -34,6 +44,7 @@ class Refusal:
     wanted: int = 0
     used: int = 0
     limit: int = 0
+    case: str = ""  # Which of the reason's rules it is, where it has several.
     nodes: int = 0  # How many nodes refuse for this reason. The numbers are from the nearest miss.
 
 
@@ -47,3 +58,5 @@ class Pending:
     resources: Resources
     waited: Seconds
     refusals: tuple[Refusal, ...]
+    held_nodes: tuple[str, ...] = ()  # Where room is being held for it.
+    starts_in: Seconds | None = None  # At the latest, where time limits make that known.

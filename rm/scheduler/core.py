@@ -1,80 +1,230 @@
-"""The scheduler's face: first come, first served, by memory."""
+"""The scheduler's face.
 
-from collections.abc import Iterable, Sequence
+Changes are told to it one call at a time. `update_node` and `advance` then decide, and return an Outcome.
+It reads no clock and draws no random number, so the same calls give the same decisions.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
+from rm.scheduler import admission, assign, check, grants, holds, ledger, limits, lines, nodes, requests, why
+from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry, Node
-from rm.scheduler.messages import AppSpec, Decision, Granted, NodeSpec, Outcome
+from rm.scheduler.messages import AppSpec, NodeSpec, Outcome, Unmet
 from yarn_common.asks import ANYWHERE, Row
 from yarn_common.config.model import Config
+from yarn_common.errors import InvalidInput
+from yarn_common.plugin import Plugin
 from yarn_common.refusals import Pending
 from yarn_common.reports import QueueReport
-from yarn_common.resources import Resources
+from yarn_common.resources import MEMORY, VCORES, Resources
 
 
 class Scheduler:
-    def __init__(self, config: Config) -> None:
-        self.nodes: list[Node] = []
-        self.apps: list[App] = []
+    def __init__(self, config: Config, plugins: Mapping[str, Plugin] | None = None) -> None:
+        self._cluster = Cluster(config, plugins or {})
+
+    def configure(self, config: Config, now: float) -> None:
+        """All or nothing. Containers that the new limits would not allow keep running."""
+        cluster = self._at(now)
+        leaves = {queue.path for queue in config.root.walk() if not queue.children}
+        for queue in cluster.queues.values():
+            is_busy = queue.applications or any(share.used for share in queue.shares.values())
+            if is_busy and not queue.children and queue.path not in leaves:
+                raise InvalidInput(
+                    f"Queue {queue.path} still has applications, so it cannot be removed or given children. "
+                    "Stop it, and let them finish first."
+                )
+        waiting = [request for app in cluster.apps for request in requests.of(app) if request.is_pending]
+        for hold in [hold for hold in cluster.holds if not hold.is_declared]:
+            holds.drop(cluster, hold)
+        for request in waiting:
+            lines.unfile(cluster, request)
+        cluster.parking.wake_all()
+        lines.catch_up(cluster)
+        cluster.configure(config)
+        for view in cluster.views:
+            view.reset()
+        for request in waiting:
+            lines.file(cluster, request)
+        admission.reconsider_all(cluster)
+
+    # Nodes
 
     def add_node(self, spec: NodeSpec) -> Node:
-        self.nodes.append(Node(spec))
-        return self.nodes[-1]
+        return nodes.add(self._cluster, spec)
 
-    def remove_node(self, node: Node) -> None:
-        self.nodes.remove(node)
+    def describe_node(self, node: Node, spec: NodeSpec, now: float) -> None:
+        """Changes its labels, taints, rack, partition or resources."""
+        nodes.describe(self._at(now), node, spec)
 
     def set_unavailable(self, node: Node, why: str) -> None:
-        node.unavailable = why
+        """With a reason, such as "draining", it gets no new work. With "" it does again."""
+        nodes.set_unavailable(self._cluster, node, why)
+
+    def remove_node(self, node: Node) -> None:
+        """Its entries must have been released."""
+        nodes.remove(self._cluster, node)
+
+    # Applications
 
     def add_application(self, spec: AppSpec, now: float) -> App:
-        self.apps.append(App(spec))
-        self.set_asks(self.apps[-1], spec.am, now)
-        return self.apps[-1]
+        """Raises Rejected if its queue does not admit it, and InvalidAsk if its AM or gang can never run."""
+        cluster, last = self._at(now), spec.follows
+        cluster.refresh()
+        queue, settings = admission.find_leaf(cluster, spec.queue), cluster.settings
+        if not last:
+            admission.check_room_for(cluster, queue, spec.user)
+        priority = queue.config.default_application_priority if spec.priority is None else spec.priority
+        app = App(
+            attrs.evolve(spec, follows=None),
+            queue,
+            min(priority, settings.max_application_priority),
+            last.serial if last else next(cluster.serials),
+            requests.share_for(cluster, queue, spec.partition),
+            limits.smallest(cluster) if settings.charge_unmanaged_am else 0,
+        )
+        am = requests.check(cluster, app, spec.am)
+        for row in am:
+            if row.place == ANYWHERE:
+                app.am_share, app.am_size = queue.shares[row.partition or ""], cluster.lanes.pack(row.size)
+        gang = requests.check(cluster, app, requests.as_one_gang(spec.gang))
+        admission.enter(cluster, app)
+        requests.apply(cluster, app, am)
+        if am and gang:
+            requests.declare_gang(cluster, app, gang)
+        return app
 
     def remove_application(self, app: App) -> None:
-        self.apps.remove(app)
+        """Its entries stay charged until each is released."""
+        cluster = self._cluster
+        for request in requests.of(app):
+            requests.withdraw(cluster, request)
+        if app.declared_hold:
+            holds.drop(cluster, app.declared_hold)
+        app.is_removed = True
+        app.requests.clear()
+        app.stand_ins.clear()
+        admission.leave(cluster, app)
 
     def set_asks(self, app: App, rows: Sequence[Row], now: float) -> None:
-        app.asks.update({row.key: row for row in rows if row.place == ANYWHERE})
+        """All or nothing. Raises InvalidAsk for an ask that can never be granted."""
+        cluster = self._at(now)
+        requests.apply(cluster, app, requests.check(cluster, app, rows))
 
     def set_blacklist(self, app: App, add: Iterable[str], remove: Iterable[str]) -> None:
-        pass
+        """Names of nodes, hosts or racks that get none of its new containers."""
+        blacklist = app.blacklist.union(add).difference(remove)
+        if blacklist != app.blacklist:
+            app.blacklist = blacklist
+            lines.set_apart(self._cluster, app)
+            for request in requests.of(app):
+                requests.reconsider(self._cluster, request)
+
+    def launched(self, entry: Entry) -> None:
+        cluster = self._cluster
+        ledger.launch(entry)
+        if cluster.settings.maximum_unlaunched_per_node is not None:
+            grants.room_opened(cluster, entry.node)
 
     def release(self, entry: Entry, now: float, *, ask_again: bool = False) -> None:
-        del entry.node.entries[entry], entry.app.entries[entry]
+        grants.release(self._at(now), entry, ask_again=ask_again)
 
-    def _fits(self, node: Node) -> tuple[App, Row] | None:
-        free = node.spec.resources.memory_mib - self.used(node).memory_mib
-        asks = ((app, row) for app in self.apps for row in app.asks.values() if row.count)
-        return next((ask for ask in asks if ask[1].size.memory_mib <= free and not node.unavailable), None)
+    # Deciding
 
     def update_node(self, node: Node, now: float, *, early: bool = False) -> Outcome:
-        decisions: list[Decision] = []
-        while found := self._fits(node):
-            app, row = found
-            app.asks[row.key] = attrs.evolve(row, count=row.count - 1)
-            entry = Entry(app, row.key, row.rules, node, row.size)
-            node.entries[entry] = app.entries[entry] = None
-            decisions.append(Granted(entry))
-        return Outcome(decisions, None, self.advance(now).early_update)
+        """A heartbeat, or with `early` the update that an Outcome asked for."""
+        cluster = self._prepare(now)
+        if cluster.lines:
+            assign.update(cluster, node, early)
+        return self._conclude(cluster)
 
     def advance(self, now: float) -> Outcome:
-        return Outcome([], None, next((node for node in self.nodes if self._fits(node)), None))
+        return self._conclude(self._prepare(now))
 
-    def used(self, holder: App | Node) -> Resources:
-        sizes = [entry.resources for entry in holder.entries]
-        return Resources(sum(s.memory_mib for s in sizes), sum(s.vcores for s in sizes))
+    def _at(self, now: float) -> Cluster:
+        self._cluster.now = now
+        return self._cluster
+
+    def _prepare(self, now: float) -> Cluster:
+        cluster = self._up_to_date(now)
+        if (due := cluster.timers.next()) is not None and due <= now:
+            for action, subject in cluster.timers.pop_due(now):
+                action(cluster, subject)
+            lines.catch_up(cluster)
+        return cluster
+
+    def _up_to_date(self, now: float) -> Cluster:
+        cluster = self._at(now)
+        if cluster.lines or cluster.to_admit or cluster.to_refile:
+            cluster.refresh()
+            for app in admission.admit(cluster) if cluster.to_admit else ():
+                for request in requests.of(app):
+                    lines.file(cluster, request)
+            lines.catch_up(cluster)
+        return cluster
+
+    def _conclude(self, cluster: Cluster) -> Outcome:
+        early = assign.early_update(cluster) if cluster.lines and cluster.settings.early_updates else None
+        if not early and (cluster.overdue or cluster.watched):
+            cluster.refresh()
+            lines.catch_up(cluster)
+            overdue, watched, cluster.overdue, cluster.watched = cluster.overdue, cluster.watched, {}, {}
+            cluster.decisions += [Unmet(request.app, why.pending(cluster, request)) for request in overdue]
+            cluster.decisions += filter(None, [why.unplaceable(cluster, r) for r in watched if r.count])
+        decisions, cluster.decisions = cluster.decisions, []
+        return Outcome(decisions, cluster.timers.next(), early)
+
+    # Looking
 
     def why(self, app: App, now: float) -> list[Pending]:
-        return []
+        cluster = self._up_to_date(now)
+        return [why.pending(cluster, request) for _, request in sorted(app.requests.items()) if request.count]
+
+    def used(self, holder: App | Node) -> Resources:
+        return self._cluster.lanes.unpack(holder.used)
 
     def headroom(self, app: App) -> Resources:
-        return Resources()
+        cluster = self._cluster
+        cluster.refresh()
+        return cluster.lanes.unpack(limits.headroom(cluster, app.am_share, app.spec.user))
 
     def largest_allocation(self, app: App | None = None) -> Resources:
-        return Resources(2**31 - 1, 2**31 - 1)
+        cluster = self._cluster
+        names = [MEMORY, VCORES, *(name for name, _ in cluster.lanes.unpack(cluster.largest).named)]
+        return Resources.of(
+            (name, min(2**31 - 1, requests.largest(cluster, app.queue if app else None, name)[0])) for name in names
+        )
 
     def queue_reports(self) -> list[QueueReport]:
-        return []
+        """Parents first, each summed over the partitions."""
+        cluster = self._up_to_date(self._cluster.now)
+        cluster.refresh()
+        pending = dict.fromkeys(cluster.queues.values(), 0)
+        waiting = dict(pending)
+        for app in cluster.apps:
+            wanted = sum(request.size * request.count for request in app.requests.values())
+            for queue in app.queue.lineage():
+                pending[queue] += wanted
+                waiting[queue] += not app.is_active
+        unpack = cluster.lanes.unpack
+        return [
+            QueueReport(
+                path=queue.path,
+                is_leaf=not queue.children,
+                guarantee=unpack(sum(share.guarantee for share in queue.shares.values())),
+                maximum=unpack(sum(share.maximum for name, share in queue.shares.items() if queue.may_use(name))),
+                used=unpack(sum(share.used - share.held for share in queue.shares.values())),
+                pending=unpack(pending[queue]),
+                running_applications=queue.active,
+                waiting_applications=waiting[queue],
+            )
+            for queue in cluster.queues.values()
+        ]
+
+    def check(self) -> None:
+        """Raises AssertionError if any total or index differs from what the entries and requests give."""
+        cluster = self._up_to_date(self._cluster.now)
+        lines.catch_up(cluster)
+        check.check(cluster)

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
 
@@ -22,6 +23,9 @@ class Deadlines(Generic[T]):
         self._due[item] = when
         if before is None or when < before:
             heapq.heappush(self._heap, (when, next(self._serial), item))
+
+    def due(self, item: T) -> float:
+        return self._due.get(item, math.inf)
 
     def cancel(self, item: T) -> None:
         if self._due.pop(item, None) is not None and len(self._heap) > 2 * len(self._due) + 64:

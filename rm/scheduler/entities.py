@@ -1,32 +1,195 @@
-"""The things that the scheduler keeps books on."""
+"""The things that the scheduler keeps books on. The modules that change each are named beside it."""
+
+import enum
+import math
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from rm.scheduler.messages import AppSpec, NodeSpec
-from yarn_common.asks import AskKey, Row, Rules
+from rm.scheduler.vectors import Vector
+from yarn_common.asks import AM_KEY, AskKey
+from yarn_common.labels import Taint
 from yarn_common.resources import Resources
+from yarn_common.rules import NO_RULES, Rules
+
+if TYPE_CHECKING:
+    from rm.scheduler.locality import Locality
+    from rm.scheduler.queues import Partition, Queue, Share
+    from rm.scheduler.shapes import Shape
+
+NEVER = math.inf
+Order = tuple[Any, ...]  # Lowest is served first. It is total: no two demands have the same.
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Node:
+    """Described by `nodes`, charged by `ledger`."""
+
     spec: NodeSpec
-    unavailable: str = ""
-    entries: dict["Entry", None] = attrs.field(factory=dict)
+    partition: "Partition"
+    serial: int
+    capacity: Vector = 0
+    labels: dict[str, str] = attrs.field(factory=dict)  # With its name and its rack.
+    taints: tuple[Taint, ...] = ()
+    unavailable: str = ""  # Why it takes no new work, if it takes none.
+    used: Vector = 0
+    free: Vector = 0  # What no container has. Some of it may be held.
+    unheld: Vector = 0
+    entries: dict["Entry", None] = attrs.field(factory=dict)  # Not the held ones.
+    holds: dict["Hold", Vector] = attrs.field(factory=dict)
+    unlaunched: int = 0
+
+    def __repr__(self) -> str:
+        return f"<node {self.spec.name}>"
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class App:
+    """Admitted by `admission`, its asks kept by `requests`."""
+
     spec: AppSpec
-    queue_path: str = "root.default"
-    priority: int = 0
-    asks: dict[AskKey, Row] = attrs.field(factory=dict)
-    entries: dict["Entry", None] = attrs.field(factory=dict)
+    queue: "Queue"
+    priority: int
+    serial: int
+    am_share: "Share"
+    am_size: Vector = 0
+    is_active: bool = False  # Whether its asks are served.
+    is_removed: bool = False
+    # Whether its asks are refused for reasons of its own, and so cannot stand in line with others'.
+    is_apart: bool = False
+    blacklist: set[str] = attrs.field(factory=set)
+    requests: dict[AskKey, "Request"] = attrs.field(factory=dict)
+    gangs: dict[str, "Gang"] = attrs.field(factory=dict)
+    # The AM with its declared gang, until the AM is placed. Then the room held for that gang.
+    opening: "Gang | None" = None
+    stand_ins: list["Request"] = attrs.field(factory=list)
+    declared_hold: "Hold | None" = None
+    entries: dict["Entry", None] = attrs.field(factory=dict)  # Not the held ones.
+    used: Vector = 0
+
+    @property
+    def queue_path(self) -> str:
+        return self.queue.path
+
+    def __repr__(self) -> str:
+        return f"<app {self.spec.name}>"
+
+
+@attrs.define(eq=False, repr=False)
+class Demand:
+    """What stands in line to be placed: a request, one container at a time, or a gang, all at once."""
+
+    app: App
+    key: AskKey
+    line: "Line | None" = attrs.field(default=None, init=False)
+    order: Order = attrs.field(default=(), init=False)
+    hold: "Hold | None" = attrs.field(default=None, init=False)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.app.spec.name} {tuple(self.key)}>"
+
+
+@attrs.define(eq=False, repr=False)
+class Request(Demand):
+    """Hadoop's ask: everything that an application wants under one key."""
+
+    share: "Share"
+    count: int = 0
+    resources: Resources = Resources()
+    size: Vector = 0
+    rules: Rules = NO_RULES
+    locality: "Locality | None" = None
+    gang: "Gang | None" = None
+    shape: "Shape" = attrs.field(init=False)  # While `is_pending`.
+    is_pending: bool = False
+    since: float = 0.0
+    declining_since: float | None = None  # When it began to pass over nodes for a better one.
+
+    @property
+    def is_am(self) -> bool:
+        return self.key == AM_KEY
+
+
+@attrs.define(eq=False, repr=False)
+class Gang(Demand):
+    name: str
+    share: "Share"
+    minimum: int | None = None
+    same: str | None = None
+    requests: dict[Request, None] = attrs.field(factory=dict)  # The pending ones.
+    members: int = 0  # Its entries that are not held.
+    domain: str | None = None  # The value of `same` that they share.
+
+    @property
+    def asked(self) -> int:
+        return sum(request.count for request in self.requests)
+
+    @property
+    def needed(self) -> int:
+        """How many must start together. At 0, the rest are placed one by one."""
+        return self.asked if self.minimum is None else max(0, self.minimum - self.members)
 
 
 @attrs.define(eq=False)
+class Line:
+    """Demands that every node and limit answers alike, so that refusing the first refuses them all."""
+
+    key: object
+    share: "Share"
+    smallest: Vector  # No container of its demands is smaller in any resource.
+    demands: list[tuple[Order, Request | Gang]] = attrs.field(factory=list)
+    listed_as: "tuple[Order, Line] | None" = None  # Its item in its share's `lines`, unless it is parked.
+
+
+class EntryState(enum.Enum):
+    HELD = "held"
+    GRANTED = "granted"
+    RUNNING = "running"
+
+
+@attrs.define(eq=False, repr=False)
 class Entry:
+    """Room on a node, charged to an application. It keeps what its request was when it was granted."""
+
+    request: Request
     app: App
     key: AskKey
     rules: Rules
-    node: Node
     resources: Resources
+    size: Vector
+    shape: "Shape"
+    gang: Gang | None
+    node: Node
+    share: "Share"
+    start: float
+    end: float  # By its time limit.
+    serial: int
+    state: EntryState = EntryState.GRANTED
+    hold: "Hold | None" = None
+    places: tuple[str, ...] = ()  # The rows of its request that it was taken from, besides anywhere.
+
+    def __repr__(self) -> str:
+        return f"<entry {self.serial} of {self.app.spec.name} on {self.node.spec.name}>"
+
+
+@attrs.define(eq=False)
+class Hold:
+    """Room kept for one demand, all of it. Made and moved by `holds`."""
+
+    app: App
+    share: "Share"
+    demand: Request | Gang | None  # None for a declared gang that has not been asked for yet.
+    serial: int  # It gives way to older holds, and to no younger one.
+    made: float
+    is_declared: bool = False  # Its room was free when it was made, and is lent to no one.
+    entries: list[Entry] = attrs.field(factory=list)
+    total: Vector = 0
+    start: float = NEVER  # The promise.
+    spare: Vector = 0  # At most this much else is free at `start`.
+    planned: float = 0.0
+    # Applications whose AM is in the held room. They must finish to free it, so it does not stop them.
+    exempt: set[App] = attrs.field(factory=set)
+    moved_for: set[Demand] = attrs.field(factory=set)
+    is_due: bool = False  # Something has changed, so it may be able to start.
+    is_broken: bool = False  # Its plan no longer stands, so a worse one is accepted.

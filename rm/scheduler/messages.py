@@ -1,13 +1,14 @@
 """What the scheduler is told, and what it answers."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
 from yarn_common.asks import Row
 from yarn_common.errors import RemoteError
-from yarn_common.records import DEFAULT_RACK
+from yarn_common.plugin import Unplaceable
+from yarn_common.records import DEFAULT_RACK, StopCause
 from yarn_common.refusals import Pending
 from yarn_common.resources import Resources
 
@@ -26,6 +27,8 @@ class NodeSpec:
     host: str = ""  # Asks may name this in place of the name.
     rack: str = DEFAULT_RACK
     labels: Mapping[str, str] = attrs.field(factory=dict)
+    taints: tuple[str, ...] = ()
+    partition: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -36,11 +39,13 @@ class AppSpec:
     user: str
     queue: str = ""  # A path, or a leaf's name if that is unambiguous. Empty is the default queue.
     priority: int | None = None
-    am: tuple[Row, ...] = ()  # The ask for the AM's container, under AM_KEY. None if it is unmanaged.
+    partition: str | None = None  # For its asks that name none.
+    am: tuple[Row, ...] = ()  # The ask for the AM's container, under AM_KEY. Empty if it is unmanaged.
+    gang: tuple[Row, ...] = ()  # The first gang that it will ask for. The AM starts only with room for it.
     follows: "App | None" = None  # The last attempt, whose place in the queue this one takes.
 
 
-@attrs.frozen
+@attrs.define
 class Granted:
     entry: "Entry"
 
@@ -53,11 +58,25 @@ class Unmet:
     pending: Pending
 
 
-Decision = Granted | Unmet
+@attrs.frozen
+class Stop:
+    """The container must go. Its room stays charged until it is released."""
+
+    entry: "Entry"
+    cause: StopCause
+    why: str
 
 
 @attrs.frozen
-class Outcome:
+class PluginFailed:
+    plugin: str
+    error: Exception
+
+
+Decision = Granted | Unmet | Stop | Unplaceable | PluginFailed
+
+
+class Outcome(NamedTuple):
     decisions: list[Decision]
     # When to call `advance`, if nothing else happens first.
     deadline: float | None

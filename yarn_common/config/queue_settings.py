@@ -59,7 +59,10 @@ class PartitionShare:
         hadoop=WHOLE,
     )
     maximum_am_resource_percent: Fraction | None = setting(
-        None, "maximum-am-resource-percent", "The part that AMs may fill there. Unset, it is the queue's own."
+        None,
+        "maximum-am-resource-percent",
+        "The part that AMs may fill there. Unset, it is the queue's own.",
+        at_most=1,
     )
 
 
@@ -83,6 +86,7 @@ class QueueConfig:
         "minimum-user-limit-percent",
         "While users compete, each is held to an even share, but not to less than this percentage.",
         has_global=True,
+        at_most=100,
     )
     user_limit_factor: Fraction = setting(
         Fraction(-1),
@@ -100,6 +104,7 @@ class QueueConfig:
         "The part of the queue that AMs may fill, as a fraction (0.5) or in YAML also as 50%.",
         hadoop=Fraction(1, 10),
         has_global=True,
+        at_most=1,
     )
     maximum_applications: int | None = setting(
         None, "maximum-applications", "The most unfinished applications in a leaf; more are rejected."
@@ -114,10 +119,22 @@ class QueueConfig:
         Ordering.FIFO, "ordering-policy", "In a leaf: `fifo` by priority and age, or `fair` by least use."
     )
     default_application_priority: int = setting(
-        0, "default-application-priority", "For applications that give none. Higher goes first."
+        0, "default-application-priority", "For applications that give none. Higher goes first.", at_least=-(2**31)
     )
     state: QueueState = setting(
         QueueState.RUNNING, "state", "A `stopped` queue takes no new applications.", inherited=True
+    )
+    rate_limit: Fraction | None = setting(
+        None, "rate-limit", "As the scheduler's, for this queue and those below it.", above=0
+    )
+    rate_limit_burst: int | None = setting(
+        None, "rate-limit-burst", "As the scheduler's, for this queue and those below it.", above=0
+    )
+    resource_rate_limit: Fraction | None = setting(
+        None, "resource-rate-limit", "As the scheduler's, for this queue and those below it.", above=0, at_most=1
+    )
+    resource_rate_limit_burst: Fraction | None = setting(
+        None, "resource-rate-limit-burst", "As the scheduler's, for this queue and those below it.", above=0, at_most=1
     )
     accessible_node_labels: tuple[str, ...] = setting(
         ("*",), "accessible-node-labels", "The partitions that it may use; `*` is all.", inherited=True

@@ -1,6 +1,7 @@
 """The scheduler's settings that are not a queue's."""
 
 import enum
+from fractions import Fraction
 
 import attrs
 
@@ -28,6 +29,7 @@ class SchedulerConfig:
         "yarn.scheduler.minimum-allocation-mb",
         "Memory is rounded up to a multiple of this.",
         hadoop=1024,
+        at_least=1,
     )
     minimum_allocation_vcores: int = setting(
         0,
@@ -40,9 +42,10 @@ class SchedulerConfig:
         "yarn.scheduler.maximum-allocation-mb",
         "The most memory in one container. The largest node ever seen is a limit too.",
         hadoop=8192,
+        at_least=1,
     )
     maximum_allocation_vcores: int | None = setting(
-        None, "yarn.scheduler.maximum-allocation-vcores", "The most vcores in one container.", hadoop=4
+        None, "yarn.scheduler.maximum-allocation-vcores", "The most vcores in one container.", hadoop=4, at_least=1
     )
     maximum_applications: int = setting(
         100_000, _SCHEDULER + "maximum-applications", "The most unfinished applications.", hadoop=10_000
@@ -66,6 +69,7 @@ class SchedulerConfig:
         40,
         _SCHEDULER + "node-locality-delay",
         "Heartbeats that an ask lets pass before it takes its nodes' racks; at most the number of nodes.",
+        at_least=-1,
     )
     rack_locality_additional_delay: int = setting(
         40,
@@ -111,6 +115,57 @@ class SchedulerConfig:
     )
     shared_partitions: tuple[str, ...] = setting(
         (), "treadle.scheduler.shared-partitions", "Partitions that lend idle room to asks that name none."
+    )
+    scarce_resources: tuple[str, ...] = setting(
+        ("gpu",),
+        "treadle.scheduler.scarce-resources",
+        "Asks for these fill the fullest node that fits, and other asks prefer nodes without them.",
+    )
+    cluster_grows: bool = setting(
+        False,
+        "treadle.scheduler.cluster-grows",
+        "Whether a container or gang that is too big for the present nodes waits for more, not refused.",
+    )
+    maximum_held_share: Fraction = setting(
+        Fraction(1, 2),
+        "treadle.scheduler.maximum-held-share",
+        "The part of a partition that holds may cover together. The oldest is not counted.",
+        at_most=1,
+    )
+    hold_review_interval: Seconds = setting(
+        Seconds(60),
+        "treadle.scheduler.hold-review-interval",
+        "How often a hold with no promised start looks for nodes whose containers turn over faster.",
+        above=0,
+    )
+    maximum_unlaunched_per_node: int | None = setting(
+        None,
+        "treadle.scheduler.maximum-unlaunched-per-node",
+        "A node with this many grants that it has not yet reported running gets no more.",
+        at_least=1,
+    )
+    rate_limit: Fraction | None = setting(
+        None, "treadle.scheduler.rate-limit", "The most containers granted a second, over time.", above=0
+    )
+    rate_limit_burst: int | None = setting(
+        None,
+        "treadle.scheduler.rate-limit-burst",
+        "How many may be granted at once. By default, one second's.",
+        above=0,
+    )
+    resource_rate_limit: Fraction | None = setting(
+        None,
+        "treadle.scheduler.resource-rate-limit",
+        "The most of a partition's each resource granted a second, as a fraction.",
+        above=0,
+        at_most=1,
+    )
+    resource_rate_limit_burst: Fraction | None = setting(
+        None,
+        "treadle.scheduler.resource-rate-limit-burst",
+        "The fraction that may be granted at once. By default, one second's.",
+        above=0,
+        at_most=1,
     )
     early_updates: bool = setting(
         True,

@@ -1,0 +1,248 @@
+"""The walk: from the most under-served queue down to an ask, on a node's update or in search of one."""
+
+import enum
+from collections.abc import Hashable
+
+from rm.scheduler import gangs, grants, holds, lines, placement, requests, search
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.entities import App, Gang, Hold, Line, Node, Request
+from rm.scheduler.ledger import Trial
+from rm.scheduler.locality import Level, Locality
+from rm.scheduler.queues import Partition
+from yarn_common.refusals import Reason
+
+# For each application, the priority of an ask that is waiting for locality. Its later priorities wait too.
+Waits = dict[App, int]
+
+
+class Step(enum.Enum):
+    """How one walk ended."""
+
+    GRANTED_NEAR = enum.auto()  # On one of its ask's nodes or racks.
+    GRANTED = enum.auto()
+    REARRANGED = enum.auto()  # A hold was made or moved, so the order has changed.
+    NOTHING = enum.auto()
+
+
+def update(cluster: Cluster, node: Node, early: bool) -> None:
+    """Places what fits on the node, until it or a limit is exhausted."""
+    if node.unavailable:
+        return
+    for hold in [hold for hold in cluster.holds if hold.is_due] if cluster.holds else ():
+        _serve(cluster, hold, node)
+    settings, fits = cluster.settings, cluster.lanes.fits
+    left = settings.maximum_container_assignments if settings.multiple_assignments_enabled else 1
+    far_left = settings.maximum_offswitch_assignments
+    for partition in node.partition.serves:
+        while left and far_left:  # A limit of -1 never counts down to 0.
+            lines.catch_up(cluster)
+            if not (partition.root.children and fits(partition.floor, node.free)):
+                break
+            step = _walk(cluster, partition, node, early)
+            if step is Step.NOTHING:
+                break
+            left -= step is not Step.REARRANGED
+            far_left -= step is Step.GRANTED
+
+
+def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Step:
+    waits: Waits = {}
+    for line in lines.in_order(cluster, partition.root):
+        demand = line.demands[0][1]
+        if not _may_go(cluster, line, waits):
+            continue
+        if isinstance(demand, Gang):
+            with Trial(cluster) as trial:
+                if gangs.fit_now(cluster, trial, demand):
+                    _start(cluster, trial, demand)
+                    return Step.GRANTED
+        elif not placement.refusal(cluster, demand.shape, node):
+            if step := _offer(cluster, demand, node, early, waits):
+                return step
+            continue
+        elif demand.shape not in cluster.parking and search.any_node(cluster, demand.shape):
+            continue
+        if _fits_nowhere(cluster, line):
+            return Step.REARRANGED
+    return Step.NOTHING
+
+
+def _may_go(cluster: Cluster, line: Line, waits: Waits) -> bool:
+    demand = line.demands[0][1]
+    if waits and waits.get(demand.app, demand.key.priority) < demand.key.priority:
+        return False
+    if block := gangs.block(cluster, demand):
+        lines.park(cluster, line, block.causes)
+    return not block
+
+
+def _offer(cluster: Cluster, request: Request, node: Node, early: bool, waits: Waits) -> Step | None:
+    """The node would do. Grants it, unless the request is waiting for a better one."""
+    level = None
+    if locality := request.locality:
+        locality.missed += not early
+        cluster.is_settled = False
+        if (level := _allowed(cluster, request, locality, node)) is None:
+            _wait(cluster, request, locality, waits)
+            return None
+    if level in (None, Level.ANYWHERE) and _declines(cluster, request, node, early):
+        return None
+    grants.grant(cluster, request, node, level)
+    return Step.GRANTED if level in (None, Level.ANYWHERE) else Step.GRANTED_NEAR
+
+
+def _allowed(cluster: Cluster, request: Request, locality: Locality, node: Node) -> Level | None:
+    level = locality.level(cluster, node)
+    return None if level is None else locality.allowed(cluster, level, request.count)
+
+
+def _wait(cluster: Cluster, request: Request, locality: Locality, waits: Waits) -> None:
+    waits.setdefault(request.app, request.key.priority)
+    seconds = [locality.wait_left(cluster, level, request.count)[1] for level in (Level.RACK, Level.ANYWHERE)]
+    if any(seconds):
+        cluster.after(cluster.now + min(filter(None, seconds)), _unsettle, request)
+
+
+def _unsettle(cluster: Cluster, _: Request) -> None:
+    cluster.is_settled = False
+
+
+def _declines(cluster: Cluster, request: Request, node: Node, early: bool) -> bool:
+    """It passes over a node while a better one has room, for one heartbeat interval."""
+    shape = request.shape
+    if placement.may_have_better(cluster, shape, node) and not (early and shape.witness is node):
+        best = search.best_node(cluster, shape)
+        if best and placement.cost(cluster, shape, best) < placement.cost(cluster, shape, node):
+            if request.declining_since is None:
+                request.declining_since = cluster.now
+                cluster.is_settled = False
+            return cluster.now < request.declining_since + cluster.config.resourcemanager.heartbeat_interval
+    request.declining_since = None
+    return False
+
+
+def _fits_nowhere(cluster: Cluster, line: Line) -> bool:
+    """Parks the line, unless a hold can make way for it. Returns whether any hold was made or moved."""
+    demand = line.demands[0][1]
+    if cluster.holds and holds.make_way(cluster, demand):
+        return True
+    had_hold = demand.hold
+    causes: list[Hashable] = holds.make(cluster, demand)
+    if isinstance(demand, Gang):
+        causes += lines.gang_causes(cluster, demand, gangs.least_totals(demand))
+    else:
+        lines.park_shape(cluster, demand.shape)
+        causes.append(demand.shape)
+    if demand.hold is had_hold:
+        lines.park(cluster, line, causes)
+    return demand.hold is not had_hold
+
+
+def _start(cluster: Cluster, trial: Trial, gang: Gang) -> None:
+    """Grants a gang whose minimum is placed in the trial."""
+    app = gang.app
+    if gang is app.opening:
+        places = [(entry.request, entry.node) for entry in trial.placed]
+        trial.undo()
+        if gang.hold:
+            holds.drop(cluster, gang.hold)
+        holds.declare(cluster, gang, [place for place in places if not place[0].is_am])
+        for request, node in places:
+            if request.is_am:
+                grants.grant(cluster, request, node, None)
+        while app.stand_ins:
+            requests.withdraw(cluster, app.stand_ins.pop())
+        app.opening = None
+        return
+    gangs.add_extras(cluster, trial, gang)
+    placed = trial.placed
+    trial.keep()
+    if gang.hold:
+        holds.drop(cluster, gang.hold)
+    for entry in placed:
+        grants.announce(cluster, entry)
+
+
+def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
+    """Tries a due hold on a node's update. With no node, returns one whose update should try it."""
+    demand = hold.demand
+    lines.catch_up(cluster)
+    if not (demand and demand.line):
+        hold.is_due = False
+        if demand:
+            holds.drop(cluster, hold)
+        return None
+    if not gangs.could_fit(cluster, demand):
+        holds.did_not_start(cluster, hold)
+        return None
+    if isinstance(demand, Gang) and not node:
+        return hold.entries[0].node
+    found = None
+    with holds.lifted(cluster, hold), Trial(cluster) as trial:
+        if block := gangs.block(cluster, demand):
+            pass
+        elif isinstance(demand, Request):
+            is_here = node and not placement.refusal(cluster, demand.shape, node)
+            found = node if is_here else search.best_node(cluster, demand.shape)
+        elif gangs.fit_now(cluster, trial, demand, [(entry.size, entry.node) for entry in hold.entries]):
+            found, places = node, [(entry.request, entry.node) for entry in trial.placed]
+    if block and block.refusal.reason is Reason.RATE_LIMIT:
+        hold.is_due = False
+    elif block:
+        holds.drop(cluster, hold)
+    elif not found:
+        holds.did_not_start(cluster, hold)
+    elif found is not node:
+        return found
+    elif isinstance(demand, Request):
+        holds.spend(cluster, hold)
+        grants.grant(cluster, demand, found, None)
+    else:
+        holds.spend(cluster, hold)
+        with Trial(cluster) as trial:
+            for request, place in places:
+                trial.place(request, place)
+            _start(cluster, trial, demand)
+    return None
+
+
+def early_update(cluster: Cluster) -> Node | None:
+    """The node for the first demand that can be placed now. Those before it are parked on the way."""
+    for hold in [hold for hold in cluster.holds if hold.is_due]:
+        if node := _serve(cluster, hold, None):
+            return node
+    lines.catch_up(cluster)
+    while not cluster.is_settled:
+        cluster.is_settled = True
+        for partition in cluster.partitions.values():
+            if node := _first_node(cluster, partition):
+                cluster.is_settled = False
+                return node
+            lines.catch_up(cluster)
+    return None
+
+
+def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
+    if not partition.root.children or not (roomy := search.node_with_room(cluster, partition)):
+        return None
+    waits: Waits = {}
+    for line in lines.in_order(cluster, partition.root):
+        demand = line.demands[0][1]
+        if not _may_go(cluster, line, waits):
+            continue
+        if isinstance(demand, Gang):
+            return roomy  # Its update holds the trial, which starts the gang or parks it.
+        shape, locality = demand.shape, demand.locality
+        reach = (locality.reach(cluster, demand.count), cluster.layout) if locality else None
+        if locality and locality.stalled_at == reach:
+            _wait(cluster, demand, locality, waits)
+        elif shape in cluster.parking or not (node := search.good_node(cluster, shape)):
+            if _fits_nowhere(cluster, line):
+                cluster.is_settled = False
+                return None
+        elif locality and _allowed(cluster, demand, locality, node) is None:
+            locality.stalled_at = reach
+            _wait(cluster, demand, locality, waits)
+        else:
+            return node
+    return None

@@ -1,0 +1,145 @@
+"""All of the scheduler's state. The other modules are functions over this."""
+
+import itertools
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from rm.scheduler import queues
+from rm.scheduler.deadlines import Deadlines
+from rm.scheduler.entities import App, Entry, Gang, Hold, Line, Node, Request
+from rm.scheduler.messages import Decision
+from rm.scheduler.parking import Parking
+from rm.scheduler.pool import Pool
+from rm.scheduler.queues import Partition, Queue, Share
+from rm.scheduler.rates import Bucket
+from rm.scheduler.shapes import Shape, ShapeKey
+from rm.scheduler.tags import TagIndex
+from rm.scheduler.vectors import LANE, Lanes, Vector
+from rm.scheduler.views import View, ViewKey
+from yarn_common.config.model import Config
+from yarn_common.config.queue_settings import QueueConfig
+from yarn_common.config.scheduler_settings import Calculator
+from yarn_common.errors import InvalidInput
+from yarn_common.plugin import Plugin
+
+T = TypeVar("T")
+
+MOST_PARTITIONS = 256
+
+
+class Cluster:
+    def __init__(self, config: Config, plugins: Mapping[str, Plugin]) -> None:
+        self.now = 0.0
+        self.lanes = Lanes()
+        self.serials = itertools.count(1)
+        self.decisions: list[Decision] = []
+        self.timers: Deadlines[tuple[Callable[[Cluster, Any], None], Any]] = Deadlines()
+        self.parking = Parking()
+        self.starting: Hold | None = None  # The hold whose demand is being tried just now.
+        self.is_settled = True  # Whether looking for an early update would find nothing new.
+
+        self.plugins = plugins
+        self.judges = {name: p for name, p in plugins.items() if _overrides(p, "filter", "preference")}
+        self.has_watchers = any(_overrides(plugin, "unplaceable") for plugin in plugins.values())
+        self.failed_plugins: set[tuple[str, type]] = set()
+        # Looked at once nothing more can be granted: for `unmet` notices, and for plugins that watch.
+        self.overdue: dict[Request, None] = {}
+        self.watched: dict[Request, None] = {}
+
+        # In the order of their last change, each with a serial: views catch up by reading this backwards.
+        self.nodes: OrderedDict[Node, int] = OrderedDict()
+        self.named: dict[str, dict[Node, None]] = {}  # By name, by host and by rack.
+        self.layout = 0  # Changes when a node comes, goes or is described anew.
+        self.largest: Vector = 0  # Of each resource, the most that any node has had.
+        self.scarce: Vector = 0  # The bits of the resources that are packed tightly.
+
+        self.apps: dict[App, None] = {}
+        self.to_admit: dict[Queue, None] = {}  # Leaves where a waiting application may now be served.
+        self.lines: dict[object, Line] = {}
+        self.to_refile: dict[Gang, None] = {}
+        self.holds: list[Hold] = []  # Oldest first.
+        self.timed: list[tuple[float, int, Entry]] = []  # Entries with a time limit, by their end.
+        self.tags = TagIndex(self.nodes)
+        self.views: Pool[ViewKey, View] = Pool(lambda key: View(self, key), spare=32)
+        self.shapes: Pool[ShapeKey, Shape] = Pool(lambda key: Shape(self, key), lambda shape: shape.close(self))
+
+        self.partitions: dict[str, Partition] = {}
+        self.queues: dict[str, Queue] = {}
+        self.configure(config)
+        self.partition("")
+
+    def after(self, when: float, action: Callable[["Cluster", T], None], subject: T) -> None:
+        self.timers.set((action, subject), when)
+
+    def cancel(self, action: Callable[["Cluster", T], None], subject: T) -> None:
+        self.timers.cancel((action, subject))
+
+    def touch(self, node: Node) -> None:
+        self.nodes[node] = next(self.serials)
+        self.nodes.move_to_end(node)
+
+    def partition(self, name: str) -> Partition:
+        if name not in self.partitions:
+            if len(self.partitions) == MOST_PARTITIONS:
+                raise InvalidInput(f"The cluster already has {MOST_PARTITIONS} partitions; {name} is one more.")
+            self.partitions[name] = Partition(name)
+            self._link()
+        return self.partitions[name]
+
+    def configure(self, config: Config) -> None:
+        """Queues that keep their path keep their books. Nothing may be in line while this runs."""
+        self.config = config
+        self.settings = settings = config.scheduler
+        self.lanes.count(memory_only=settings.resource_calculator is Calculator.MEMORY)
+        scarce = sum(LANE << self.lanes.shift(name) for name in set(settings.scarce_resources))
+        self.scarce = scarce & self.lanes.counted_bits
+        before, self.queues = self.queues, {}
+        self._build(config.root, None, before)
+        self.queues_named: dict[str, list[Queue]] = {}
+        for queue in self.queues.values():
+            self.queues_named.setdefault(queue.config.name, []).append(queue)
+        self._link()
+
+    def _build(self, config: QueueConfig, parent: Queue | None, before: dict[str, Queue]) -> Queue:
+        queue = self.queues[config.path] = before.get(config.path) or Queue(config, parent)
+        queue.configure(config)
+        rates = config if parent else self.settings
+        queue.bucket = Bucket.of(rates.rate_limit, rates.rate_limit_burst, queue.bucket) if rates.rate_limit else None
+        queue.children = [self._build(child, queue, before) for child in config.children]
+        return queue
+
+    def _link(self) -> None:
+        """Gives every queue a share in every partition, and says which partitions lend to the default one."""
+        shared = [self.partitions[name] for name in self.settings.shared_partitions if name in self.partitions]
+        for name, partition in self.partitions.items():
+            lends = bool(name) and partition in shared
+            partition.serves = [partition, self.partitions[""]] if lends else [partition]
+            partition.hosts = [partition] if name else list(dict.fromkeys([partition, *shared]))
+            partition.is_stale = True
+            for queue in self.queues.values():
+                if name not in queue.shares:
+                    parent = queue.parent.shares[name] if queue.parent else None
+                    share = queue.shares[name] = Share(queue, partition, parent)
+                    share.lineage = [share, *(parent.lineage if parent else ())]
+            partition.root = self.queues["root"].shares[name]
+
+    def refresh(self) -> None:
+        """Brings entitlements up to date. It is put off until they are needed, as nodes join in bursts."""
+        for partition in self.partitions.values():
+            if partition.is_stale:
+                queues.entitle(self.lanes, partition)
+                for queue in self.queues.values():
+                    self._pace(queue.shares[partition.name])
+
+    def _pace(self, share: Share) -> None:
+        rates = share.queue.config if share.parent else self.settings
+        rate, burst = rates.resource_rate_limit, rates.resource_rate_limit_burst
+        share.buckets = {
+            shift: Bucket.of(rate, burst, share.buckets.get(shift)) for shift, _ in share.partition.sizes if rate
+        }
+        share.paced = [above for above in share.lineage if above.buckets or above.queue.bucket]
+
+
+def _overrides(plugin: Plugin, *methods: str) -> bool:
+    return any(getattr(type(plugin), name) is not getattr(Plugin, name) for name in methods)

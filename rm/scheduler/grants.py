@@ -1,0 +1,94 @@
+"""What follows when a container is granted or given back, beyond the ledger."""
+
+from rm.scheduler import holds, ledger, limits, lines, requests
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.entities import NEVER, Entry, Node, Request
+from rm.scheduler.locality import Level
+from rm.scheduler.messages import Granted, Stop
+from yarn_common import labels
+from yarn_common.labels import Effect
+from yarn_common.records import StopCause
+from yarn_common.units import format_duration
+
+
+def grant(cluster: Cluster, request: Request, node: Node, level: Level | None) -> None:
+    if request.hold:
+        holds.drop(cluster, request.hold)
+    entry = ledger.new_entry(cluster, request, node)
+    ledger.place(cluster, entry)
+    announce(cluster, entry, level)
+
+
+def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None:
+    """For an entry that is in the ledger to stay."""
+    request, node = entry.request, entry.node
+    cluster.decisions.append(Granted(entry))
+    entry.shape.witness = None
+    if locality := request.locality:
+        level = locality.level(cluster, node) if level is None else level
+        entry.places = locality.granted(cluster, node, Level.ANYWHERE if level is None else level)
+    if request.share.paced:
+        limits.pace(cluster, request.share, entry.size)
+    if entry.end < NEVER:
+        cluster.after(entry.end, _out_of_time, entry)
+    if node.taints:
+        enforce_taints(cluster, entry)
+    request.count -= 1
+    if request.gang:
+        cluster.to_refile[request.gang] = None
+    if not request.count:
+        requests.withdraw(cluster, request)
+    lines.charge_changed(cluster, entry.share, entry.app, fell=False)
+    if entry.shape.tags and cluster.parking:
+        for group in entry.shape.groups(cluster.tags):
+            cluster.parking.wake(group)
+
+
+def release(cluster: Cluster, entry: Entry, *, ask_again: bool) -> None:
+    cluster.cancel(_out_of_time, entry)
+    cluster.cancel(_tainted, entry)
+    woken = [*entry.shape.groups(cluster.tags), *entry.shape.watched] if entry.shape.tags else ()
+    ledger.remove(cluster, entry)
+    if entry.gang:
+        cluster.to_refile[entry.gang] = None
+    if ask_again and not entry.app.is_removed:
+        requests.restore(cluster, entry)
+    lines.charge_changed(cluster, entry.share, entry.app, fell=True)
+    for group in woken:
+        cluster.parking.wake(group)
+    room_opened(cluster, entry.node)
+
+
+def room_opened(cluster: Cluster, node: Node) -> None:
+    lines.room_opened(cluster, (node,))
+    if cluster.holds:
+        holds.room_opened(cluster, node)
+
+
+def enforce_taints(cluster: Cluster, entry: Entry) -> None:
+    """Sets or calls off its eviction by its node's NoExecute taints. One that is set is never put off."""
+    stay = min(
+        (_stay(entry, taint) for taint in entry.node.taints if taint.effect is Effect.NO_EXECUTE),
+        default=NEVER,
+    )
+    if stay == NEVER:
+        cluster.cancel(_tainted, entry)
+    else:
+        cluster.after(min(cluster.now + stay, cluster.timers.due((_tainted, entry))), _tainted, entry)
+
+
+def _stay(entry: Entry, taint: labels.Taint) -> float:
+    tolerations = (labels.parse_toleration(text) for text in entry.rules.tolerate)
+    return max((NEVER if each.stay is None else each.stay for each in tolerations if each.covers(taint)), default=0)
+
+
+def _tainted(cluster: Cluster, entry: Entry) -> None:
+    node = entry.node
+    taints = [t for t in node.taints if t.effect is Effect.NO_EXECUTE and _stay(entry, t) < NEVER]
+    why = f"Evicted: node {node.spec.name} has the taint {', '.join(map(str, taints))}."
+    cluster.decisions.append(Stop(entry, StopCause.TAINT, why))
+
+
+def _out_of_time(cluster: Cluster, entry: Entry) -> None:
+    why = f"It reached its time limit of {format_duration(entry.end - entry.start)}."
+    cluster.decisions.append(Stop(entry, StopCause.TIME_LIMIT, why))

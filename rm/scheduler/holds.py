@@ -1,0 +1,199 @@
+"""The one kind of hold: making one, moving it, and letting it go.
+
+A hold is made when the walk reaches a demand that does not fit and is about to pass over it. So holds are
+earned in the order of service, and where every container is the same size there are none.
+"""
+
+import contextlib
+from collections.abc import Hashable, Iterator
+
+from rm.scheduler import gangs, ledger, lines, plans
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.entities import NEVER, EntryState, Gang, Hold, Node, Request
+from rm.scheduler.ledger import Trial
+from rm.scheduler.plans import Plan
+from yarn_common.asks import AM_KEY
+
+ANY_HOLD = "any hold goes"
+# A plan reads every time limit that ends before it starts, so a large cluster is planned less often.
+SECONDS_BETWEEN_PLANS_PER_NODE = 1e-4
+
+
+def make(cluster: Cluster, demand: Request | Gang) -> list[Hashable]:
+    """Holds room for a demand that its limits allow, if it may have some. Returns what to ask again on."""
+    share, partition = demand.share, demand.share.partition
+    causes: list[Hashable] = [("hold", share)]
+    if demand.hold or (share.hold and share.hold.app.priority >= demand.app.priority):
+        return causes
+    if isinstance(demand, Request) and (demand.gang or cluster.lanes.fits(demand.size, partition.floor)):
+        return [lines.smaller_asks(partition)]  # Nothing smaller can take its room a piece at a time.
+    causes.append(ANY_HOLD)
+    if not _is_within_bound(cluster, demand):
+        return causes
+    with lifted(cluster, share.hold):
+        plan = plans.plan(cluster, demand)
+    if plan:
+        if share.hold:
+            drop(cluster, share.hold)
+        share.hold = demand.hold = Hold(demand.app, share, demand, next(cluster.serials), cluster.now)
+        cluster.holds.append(share.hold)
+        _occupy(cluster, share.hold, plan)
+        return causes[:1]
+    return causes
+
+
+def _is_within_bound(cluster: Cluster, demand: Request | Gang) -> bool:
+    partition = demand.share.partition
+    others = [
+        hold.total
+        for hold in cluster.holds
+        if hold.share.partition is partition and not hold.is_declared and hold is not demand.share.hold
+    ]
+    together = sum(others[1:]) + sum(gangs.least_totals(demand).values())
+    bound = cluster.settings.maximum_held_share * partition.weigh(partition.total)
+    return not others or partition.weigh(together) <= bound
+
+
+def declare(cluster: Cluster, opening: Gang, places: list[tuple[Request, Node]]) -> None:
+    """Keeps the room of a declared gang for the AM that has just been placed."""
+    app = opening.app
+    hold = app.declared_hold = Hold(app, opening.share, None, next(cluster.serials), cluster.now, True)
+    cluster.holds.append(hold)
+    _occupy(cluster, hold, Plan(places))
+    cluster.after(cluster.now + cluster.config.resourcemanager.grant_expiry, drop, hold)
+
+
+def drop(cluster: Cluster, hold: Hold) -> None:
+    cluster.holds.remove(hold)
+    for timer in (drop, _review, _plan_again):
+        cluster.cancel(timer, hold)
+    if hold.demand:
+        hold.demand.hold = None
+    if hold.is_declared:
+        hold.app.declared_hold = None
+    else:
+        hold.share.hold = None
+    _occupy(cluster, hold, Plan([]))
+    cluster.parking.wake(("hold", hold.share))
+    cluster.parking.wake(ANY_HOLD)
+
+
+def spend(cluster: Cluster, hold: Hold) -> None:
+    """Its demand starts now. It may take room that younger holds were counting on."""
+    for other in cluster.holds:
+        if other.serial > hold.serial and other.start < NEVER:
+            other.is_due = other.is_broken = True
+    drop(cluster, hold)
+
+
+def drop_on(cluster: Cluster, node: Node) -> None:
+    for hold in list(node.holds):
+        drop(cluster, hold)
+
+
+@contextlib.contextmanager
+def lifted(cluster: Cluster, hold: Hold | None) -> Iterator[Trial]:
+    """A trial in which the hold is off the ledger, and younger holds are not in the way."""
+    with Trial(cluster) as trial:
+        for entry in hold.entries if hold else ():
+            trial.remove(entry)
+        before, cluster.starting = cluster.starting, hold
+        try:
+            yield trial
+        finally:
+            cluster.starting = before
+
+
+def room_opened(cluster: Cluster, node: Node) -> None:
+    fits = cluster.lanes.fits
+    for hold in cluster.holds:
+        if isinstance(hold.demand, Gang) or fits(hold.total, node.free) or (cluster.timed and hold.demand):
+            hold.is_due = True
+        hold.moved_for.clear()
+
+
+def did_not_start(cluster: Cluster, hold: Hold) -> None:
+    """Chooses its nodes again, if that may now give a better promise."""
+    hold.is_due = False
+    if hold.is_declared:
+        drop(cluster, hold)  # The gang is not what was declared. It waits like any other.
+    elif hold.is_broken:
+        _plan_again(cluster, hold)
+    elif cluster.timed:
+        when = hold.planned + len(cluster.nodes) * SECONDS_BETWEEN_PLANS_PER_NODE
+        if cluster.now >= when or len(cluster.timed) < 1000:
+            _plan_again(cluster, hold)
+        else:
+            cluster.after(when, _plan_again, hold)
+
+
+def _plan_again(cluster: Cluster, hold: Hold) -> None:
+    demand = hold.demand
+    assert demand
+    hold.planned = cluster.now
+    with lifted(cluster, hold):
+        plan = plans.plan(cluster, demand) if hold.is_broken else plans.by_time_limits(cluster, demand, hold.start)
+    if plan:
+        _occupy(cluster, hold, plan)
+    elif hold.is_broken:
+        drop(cluster, hold)
+
+
+def _review(cluster: Cluster, hold: Hold) -> None:
+    """What has run since before the last look may never end. If other nodes have none such, they are better."""
+    demand, since = hold.demand, hold.made
+    assert demand
+    hold.made = cluster.now
+    cluster.after(cluster.now + cluster.settings.hold_review_interval, _review, hold)
+    with lifted(cluster, hold):
+        plan = plans.sometime(cluster, demand, lambda entry: entry.key == AM_KEY or entry.start <= since)
+    if plan:
+        _occupy(cluster, hold, plan)
+
+
+def make_way(cluster: Cluster, demand: Request | Gang) -> bool:
+    """Moves a hold to other nodes, if the demand can then start now and the hold still starts as promised."""
+    promised = [hold for hold in cluster.holds if hold.start < NEVER and demand not in hold.moved_for]
+    if not promised or demand.hold or not gangs.could_fit(cluster, demand):
+        return False
+    total = sum(gangs.least_totals(demand).values())
+    for hold in promised:
+        if not (hold.demand and hold.demand.line and cluster.lanes.fits(total, hold.spare)):
+            continue
+        hold.moved_for.add(demand)
+        with lifted(cluster, hold) as trial:
+            cluster.starting = None
+            plan = gangs.fit_now(cluster, trial, demand) and plans.by_time_limits(cluster, hold.demand, hold.start)
+        if plan:
+            _occupy(cluster, hold, plan._replace(spare=plan.spare + total))
+            return True
+    return False
+
+
+def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
+    """Replaces a hold's entries with a plan's."""
+    old = hold.entries
+    hold.start, hold.spare, hold.exempt = plan.start, plan.spare, set(plan.exempt)
+    hold.planned, hold.is_broken = cluster.now, False
+    if plan.start == NEVER and plan.places and not hold.is_declared:
+        cluster.after(hold.made + cluster.settings.hold_review_interval, _review, hold)
+    else:
+        cluster.cancel(_review, hold)
+    if [(entry.request, entry.node) for entry in old] != plan.places:
+        hold.entries = [ledger.new_entry(cluster, request, node) for request, node in plan.places]
+        hold.total = sum(entry.size for entry in hold.entries)
+        for entry in hold.entries:
+            entry.state, entry.hold = EntryState.HELD, hold
+            ledger.place(cluster, entry)
+        for entry in old:
+            ledger.remove(cluster, entry)
+    for app in sorted(plan.exempt, key=lambda app: app.serial):
+        lines.set_apart(cluster, app)
+        for request in app.requests.values():
+            lines.wake(cluster, request)
+    for share in dict.fromkeys(entry.share for entry in old + hold.entries):
+        lines.charge_changed(cluster, share, hold.app, fell=bool(old))
+    nodes = dict.fromkeys(entry.node for entry in old + hold.entries * (plan.start < NEVER))
+    lines.room_opened(cluster, nodes)
+    for node in nodes if not plan.places else ():
+        room_opened(cluster, node)

@@ -1,0 +1,152 @@
+"""Limits that hold on every node: a queue's maximum, a user's limit and rate limits."""
+
+import math
+from collections.abc import Hashable, Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.queues import Account, Share
+from rm.scheduler.rates import Bucket
+from rm.scheduler.vectors import LANE, Vector
+from yarn_common.refusals import Reason, Refusal
+from yarn_common.resources import Resources
+
+
+class Block(NamedTuple):
+    refusal: Refusal
+    causes: tuple[Hashable, ...]  # What has to change for it to lift.
+
+
+def block(cluster: Cluster, share: Share, user: str, size: Vector, count: int = 1) -> Block | None:
+    """The first limit against `count` more containers, of `size` in all."""
+    if share.capped or share.limits_users or share.paced:
+        return next(blocks(cluster, share, user, size, count), None)
+    return None
+
+
+def blocks(cluster: Cluster, share: Share, user: str, size: Vector, count: int = 1) -> Iterator[Block]:
+    lanes = cluster.lanes
+    for above in share.capped:
+        if not lanes.fits(above.used + size, above.maximum):
+            name, shift = lanes.short(above.used + size, above.maximum)
+            wanted, used, limit = (vector >> shift & LANE for vector in (size, above.used, above.maximum))
+            yield Block(Refusal(Reason.QUEUE_MAX, above.queue.path, name, wanted, used, limit), (above,))
+            break
+    if share.limits_users and (account := share.accounts.get(user)):
+        # As in Hadoop, the new container is not counted, so a user may end up one container over.
+        limit, is_fixed = user_limit(cluster, share, user, exact=False)
+        if share.partition.weigh(account.used) > limit:
+            refusal = by_weight(cluster, share, Reason.USER_LIMIT, user, 0, account.used, limit)
+            yield Block(refusal, ((share, user),) if is_fixed else (users_of(share),))
+    if paced := rate_block(cluster, share, size, count):
+        yield paced
+
+
+def within_maximum(cluster: Cluster, share: Share, size: Vector) -> bool:
+    return all(cluster.lanes.fits(above.used + size, above.maximum) for above in share.capped)
+
+
+def rate_block(cluster: Cluster, share: Share, size: Vector, count: int, *, on_credit: bool = True) -> Block | None:
+    """With `on_credit`, a full bucket gives more than its burst, so that a large gang still starts."""
+    for above in share.paced:
+        for bucket, amount in _charges(above, size, count):
+            wait = bucket.wait(amount, cluster.now)
+            if wait or (amount > bucket.burst and not on_credit):
+                cluster.after(cluster.now + wait, _refilled, (bucket, amount))
+                subject = f"queue {above.queue.path}" if above.parent else "the cluster"
+                return Block(Refusal(Reason.RATE_LIMIT, subject, wanted=math.ceil(wait * 1000)), (bucket,))
+    return None
+
+
+def users_of(share: Share) -> Hashable:
+    """The cause for a user limit that moves with what the leaf's other users have and want."""
+    return "users", share
+
+
+def pace(cluster: Cluster, share: Share, size: Vector) -> None:
+    """Charges one grant to the rate limits."""
+    for above in share.paced:
+        for bucket, amount in _charges(above, size, 1):
+            bucket.take(amount, cluster.now)
+
+
+def _charges(share: Share, size: Vector, count: int) -> Iterator[tuple[Bucket, float]]:
+    if share.queue.bucket:
+        yield share.queue.bucket, count
+    for shift, total in share.partition.sizes if share.buckets else ():
+        if amount := size >> shift & LANE:
+            yield share.buckets[shift], amount / total
+
+
+def _refilled(cluster: Cluster, wait: tuple[Bucket, float]) -> None:
+    cluster.parking.wake(wait[0])
+    for hold in cluster.holds:
+        hold.is_due = bool(hold.demand)
+
+
+def smallest(cluster: Cluster) -> Vector:
+    settings = cluster.settings
+    return cluster.lanes.pack(Resources(settings.minimum_allocation_mb, settings.minimum_allocation_vcores))
+
+
+def round_up(cluster: Cluster, weight: Fraction | int) -> int:
+    step = cluster.settings.minimum_allocation_mb
+    return -(-weight // step) * step
+
+
+def round_down(cluster: Cluster, weight: Fraction | int) -> int:
+    step = cluster.settings.minimum_allocation_mb
+    return weight // step * step
+
+
+def user_limit(cluster: Cluster, share: Share, user: str, *, exact: bool = True) -> tuple[int, bool]:
+    """Hadoop's formula, on weights (see `Partition.weigh`), and whether the result is its fixed upper bound.
+
+    Unless `exact`, a limit that cannot be below the user's use may be overstated.
+    """
+    config, weigh = share.queue.config, share.partition.weigh
+    weights, factor, least = config.user_weights, config.user_limit_factor, weigh(smallest(cluster))
+    guarantee = weigh(share.guarantee)
+    capacity = max(guarantee, least)
+    if factor < 0 or not guarantee:
+        top = round_down(cluster, weigh(share.maximum))
+    else:
+        top = capacity * factor.numerator // factor.denominator
+    limit = top
+    if exact or weights or config.minimum_user_limit_percent != 100:
+        accounts = share.accounts.values()
+        consumed = round_up(cluster, sum(weigh(account.used) for account in accounts))
+        current = capacity if consumed < capacity else consumed + least
+        active = [account for account in accounts if account.requests]
+        active_weight = sum(weights.get(account.user, 1) for account in active)
+        even = -(-(weigh(sum(a.used for a in active)) + least) // active_weight) if active_weight else 0
+        floor = -(-math.floor(current * config.minimum_user_limit_percent) // 100)
+        limit = min(max(even, floor), top)
+    return round_down(cluster, weights.get(user, 1) * round_up(cluster, limit)), limit == top
+
+
+def by_weight(
+    cluster: Cluster, share: Share, reason: Reason, subject: str, wanted: Vector, used: Vector, limit: int
+) -> Refusal:
+    """A refusal by a limit that is a weight, put in terms of the resource that is dominant."""
+    total = share.partition.total
+    name, shift = max(
+        cluster.lanes.counted.items(),
+        key=lambda lane: (used + wanted >> lane[1] & LANE) / (total >> lane[1] & LANE or math.inf),
+    )
+    limit = limit * (total >> shift & LANE) // (total & LANE) if total & LANE else 0
+    return Refusal(reason, subject, name, wanted >> shift & LANE, used >> shift & LANE, limit)
+
+
+def headroom(cluster: Cluster, share: Share, user: str) -> Vector:
+    """What the user's applications in this leaf could still be granted."""
+    lanes, partition = cluster.lanes, share.partition
+    room = lanes.minus(partition.total, partition.root.used)
+    for above in share.capped:
+        room = lanes.least(room, lanes.minus(above.maximum, above.used))
+    if share.limits_users and (memory := partition.total & LANE):
+        limit = user_limit(cluster, share, user)[0]
+        allowed = sum(limit * (partition.total >> shift & LANE) // memory << shift for shift in lanes.shifts.values())
+        room = lanes.least(room, lanes.minus(allowed, share.accounts.get(user, Account(user)).used))
+    return room - (room & LANE) % cluster.settings.minimum_allocation_mb

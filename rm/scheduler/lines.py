@@ -1,0 +1,286 @@
+"""Demands standing in line: filing them, parking the lines that are refused, and waking those again."""
+
+import functools
+from bisect import bisect_left, insort
+from collections.abc import Hashable, Iterable, Iterator
+
+from rm.scheduler import limits, placement, queues, shapes
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.entities import App, Gang, Line, Node, Order, Request
+from rm.scheduler.queues import Partition, Share
+from rm.scheduler.shapes import Shape
+from rm.scheduler.vectors import Vector
+from yarn_common.asks import gang_name
+
+FEW_NODES = 64  # A strict ask that names no more than this is parked under its nodes.
+
+
+def file(cluster: Cluster, request: Request) -> None:
+    """Makes a request pending, if it wants anything and its application is being served."""
+    app, rule = request.app, request.rules.gang
+    if request.is_pending or not (request.count and app.is_active):
+        return
+    if not (app.opening and request.gang is app.opening):
+        name = gang_name(request.key, request.rules)
+        request.gang = app.gangs.setdefault(name, Gang(app, request.key, name, request.share)) if rule else None
+    request.is_pending = True
+    request.shape = cluster.shapes.acquire(shapes.key_of(request))
+    _count_request(cluster, request, 1)
+    if request.gang:
+        request.gang.requests[request] = cluster.to_refile[request.gang] = None
+    else:
+        _join(cluster, request)
+
+
+def unfile(cluster: Cluster, request: Request) -> None:
+    if not request.is_pending:
+        return
+    request.is_pending = False
+    _leave(cluster, request)
+    if request.gang:
+        del request.gang.requests[request]
+        cluster.to_refile[request.gang] = None
+    _count_request(cluster, request, -1)
+    cluster.shapes.release(request.shape.key)
+
+
+def set_apart(cluster: Cluster, app: App) -> None:
+    if not app.is_apart:
+        app.is_apart = True
+        for request in app.requests.values():
+            if request.is_pending and not request.shape.app:
+                unfile(cluster, request)
+                file(cluster, request)
+
+
+def catch_up(cluster: Cluster) -> None:
+    """Brings the order of service up to date. Changes are only noted when they happen."""
+    while cluster.to_refile:
+        _refile_gang(cluster, cluster.to_refile.popitem()[0])
+    for partition in cluster.partitions.values():
+        while partition.moved:
+            cluster.is_settled = False
+            queues.relist(partition.moved.popitem()[0])
+
+
+def _refile_gang(cluster: Cluster, gang: Gang) -> None:
+    """A gang stands in line as one until it has its minimum, and after that its requests stand singly."""
+    app = gang.app
+    _leave(cluster, gang)
+    for request in gang.requests:
+        _leave(cluster, request)
+    if gang.hold:
+        gang.hold.is_due = gang.hold.is_broken = True
+    if not gang.requests:
+        if not gang.members and app.gangs.get(gang.name) is gang:
+            del app.gangs[gang.name]
+        return
+    rules = [request.rules.gang for request in gang.requests if request.rules.gang]
+    gang.minimum = next((rule.min for rule in rules if rule.min and gang is not app.opening), None)
+    if (same := next((rule.same for rule in rules if rule.same), None)) != gang.same:
+        gang.same, gang.domain = same, None
+    if not gang.needed:
+        for request in gang.requests:
+            cluster.parking.unpark(request.shape)
+            _join(cluster, request)
+    elif gang.asked >= gang.needed:
+        first = min(gang.requests, key=lambda request: (request.is_am, request.key))
+        gang.key, gang.share = first.key, first.share
+        _join(cluster, gang)
+        if (hold := app.declared_hold) and not hold.demand and not gang.hold:
+            hold.demand, gang.hold, hold.is_due = gang, hold, True
+
+
+def reorder(cluster: Cluster, app: App) -> None:
+    """For when its place in its queue has changed."""
+    demands: list[Request | Gang | None] = [*app.requests.values(), *app.gangs.values(), app.opening]
+    for demand in demands:
+        if demand and (line := demand.line):
+            del line.demands[bisect_left(line.demands, (demand.order,))]
+            _insert(cluster, line, demand)
+
+
+def in_order(cluster: Cluster, share: Share) -> Iterator[Line]:
+    """The lines beneath a share that are not parked, most deserving first. One that is yielded may be parked."""
+    if share.lines:
+        yield from queues.each(share.lines)
+    for child in queues.each(share.children):
+        if child.is_capped and not cluster.lanes.fits(child.used + child.partition.floor, child.maximum):
+            child.is_full = True
+            child.partition.moved[child] = None
+            cluster.parking.park(("full", child), (child, smaller_asks(child.partition)), _share_has_room)
+        else:
+            yield from in_order(cluster, child)
+
+
+def _share_has_room(item: tuple[str, Share]) -> None:
+    share = item[1]
+    share.is_full = False
+    share.partition.moved[share] = None
+
+
+def _order(cluster: Cluster, demand: Request | Gang) -> Order:
+    app = demand.app
+    standing = demand.share.partition.weigh(app.used) if app.queue.is_fair else -app.priority
+    return standing, app.serial, *demand.key, next(cluster.serials)
+
+
+def _join(cluster: Cluster, demand: Request | Gang) -> None:
+    share, user = demand.share, demand.app.spec.user
+    key = (share, user, demand.shape) if isinstance(demand, Request) else demand
+    if not (line := cluster.lines.get(key)):
+        sizes = [demand.size] if isinstance(demand, Request) else [r.size for r in demand.requests]
+        line = cluster.lines[key] = Line(key, share, functools.reduce(cluster.lanes.least, sizes))
+        _count_line(cluster, line, 1)
+    demand.line = line
+    _insert(cluster, line, demand)
+    if line.demands[0][1] is demand:
+        # It may deserve a hold that the last head did not.
+        cluster.parking.unpark(line)
+        queues.list_line(line)
+
+
+def _insert(cluster: Cluster, line: Line, demand: Request | Gang) -> None:
+    demand.order = _order(cluster, demand)
+    insort(line.demands, (demand.order, demand))
+    if line.listed_as and line.listed_as[0] != line.demands[0][0]:
+        queues.list_line(line)
+
+
+def _leave(cluster: Cluster, demand: Request | Gang) -> None:
+    if not (line := demand.line):
+        return
+    demand.line = None
+    index = bisect_left(line.demands, (demand.order,))
+    del line.demands[index]
+    if not line.demands:
+        cluster.parking.unpark(line)
+        queues.list_line(line, False)
+        del cluster.lines[line.key]
+        _count_line(cluster, line, -1)
+    elif index == 0 and line.listed_as:
+        queues.list_line(line)
+
+
+def _count_request(cluster: Cluster, request: Request, step: int) -> None:
+    share = request.share
+    account = share.account(request.app.spec.user)
+    account.requests += step
+    if not account.requests:
+        share.tidy(account)
+    if share.limits_users:
+        cluster.parking.wake(limits.users_of(share))
+
+
+def _count_line(cluster: Cluster, line: Line, step: int) -> None:
+    partition, size = line.share.partition, line.smallest
+    sizes = partition.line_sizes
+    if count := sizes.pop(size, 0) + step:
+        sizes[size] = count
+    if count == max(step, 0):
+        before = partition.floor
+        parts = [size, before] if step > 0 and len(sizes) > 1 else list(sizes) or [0]
+        partition.floor = functools.reduce(cluster.lanes.least, parts)
+        if not cluster.lanes.fits(before, partition.floor):
+            cluster.parking.wake(smaller_asks(partition))
+
+
+# Parking
+
+
+def smaller_asks(partition: Partition) -> Hashable:
+    """The cause for what would change if something smaller than anything yet were waiting."""
+    return "floor", partition
+
+
+def park(cluster: Cluster, line: Line, causes: Iterable[Hashable]) -> None:
+    queues.list_line(line, False)
+    cluster.parking.park(line, causes, _wake_line)
+
+
+def wake(cluster: Cluster, request: Request) -> None:
+    if request.is_pending:
+        cluster.is_settled = False
+        for item in (request.shape, request.line, request.gang and request.gang.line):
+            cluster.parking.unpark(item)
+        if request.locality:
+            request.locality.stalled_at = None
+
+
+def _wake_line(line: Line) -> None:
+    if line.demands:
+        queues.list_line(line)
+
+
+def park_shape(cluster: Cluster, shape: Shape) -> None:
+    """No node takes it. Lines of this shape park under it, and wake when it does."""
+    if shape in cluster.parking:
+        return
+    causes: list[Hashable] = [*shape.watched, *shape.groups(cluster.tags)]
+    locality = shape.request.locality if shape.request else None
+    named = list(locality.near(cluster)) if locality and not locality.relax else None
+    if named is not None and len(named) <= FEW_NODES:
+        causes += named
+    else:
+        for host in cluster.partitions[shape.key.partition].hosts:
+            host.wanted_room[shape.size] = None
+            causes.append(("room", host, shape.size))
+    cluster.parking.park(shape, causes, cluster.parking.wake)
+
+
+def gang_causes(cluster: Cluster, gang: Gang, totals: dict[Share, Vector]) -> list[Hashable]:
+    """What a gang that needs these totals and does not fit waits for."""
+    causes: list[Hashable] = []
+    for request in gang.requests:
+        causes += [*request.shape.watched, *request.shape.groups(cluster.tags)]
+    for partition in dict.fromkeys(request.share.partition for request in gang.requests):
+        total = totals.get(gang.app.queue.shares[partition.name], 0)
+        partition.wanted_bulk[total] = None
+        causes.append(("bulk", partition, total))
+    return causes
+
+
+def free_in(cluster: Cluster, partition: Partition) -> Vector:
+    """All the room that no container has, on the nodes that its asks may use."""
+    return sum(cluster.lanes.minus(host.total, host.root.used - host.root.held) for host in partition.hosts)
+
+
+def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
+    """Wakes what may now fit, because a container or a hold has gone from these nodes."""
+    parking, fits = cluster.parking, cluster.lanes.fits
+    cluster.is_settled = False
+    if not parking:
+        return
+    served: dict[Partition, None] = {}
+    for node in nodes:
+        partition, parked = node.partition, parking.under(node)
+        served.update(dict.fromkeys(partition.serves))
+        for size in [size for size in partition.wanted_room if fits(size, node.free)]:
+            if waiting := parking.under(("room", partition, size)):
+                parked += waiting
+            else:
+                del partition.wanted_room[size]
+        for shape in parked:
+            if not placement.refusal(cluster, shape, node):
+                shape.witness = node
+                parking.unpark(shape)
+    for partition in served:
+        if partition.wanted_bulk:
+            free = free_in(cluster, partition)
+            for total in [total for total in partition.wanted_bulk if fits(total, free)]:
+                del partition.wanted_bulk[total]
+                parking.wake(("bulk", partition, total))
+
+
+def charge_changed(cluster: Cluster, leaf: Share, app: App, *, fell: bool) -> None:
+    """Wakes what was refused by a limit that the application's use in this leaf is part of."""
+    parking = cluster.parking
+    if app.queue.is_fair:
+        reorder(cluster, app)
+    if leaf.limits_users:
+        parking.wake(limits.users_of(leaf))
+        if fell:
+            parking.wake((leaf, app.spec.user))
+    if fell:
+        for share in leaf.capped:
+            parking.wake(share)

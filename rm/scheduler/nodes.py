@@ -1,0 +1,100 @@
+"""Nodes joining, changing and leaving."""
+
+from rm.scheduler import admission, grants, holds, ledger
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.entities import Node
+from rm.scheduler.messages import NodeSpec
+from yarn_common import labels
+
+
+def add(cluster: Cluster, spec: NodeSpec) -> Node:
+    _check(cluster, spec)
+    node = Node(spec, cluster.partition(spec.partition), next(cluster.serials))
+    _enter(cluster, node, spec)
+    return node
+
+
+def remove(cluster: Cluster, node: Node) -> None:
+    assert not node.entries, "Its containers must be released first."
+    _leave(cluster, node)
+    del cluster.nodes[node]
+    _changed(cluster)
+
+
+def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
+    """Its containers stay, and are counted under the new labels and partition. A NoExecute taint ends them."""
+    _check(cluster, spec)
+    holds.drop_on(cluster, node)
+    entries = list(node.entries)
+    with ledger.Trial(cluster) as trial:
+        for entry in entries:
+            trial.remove(entry)
+        _leave(cluster, node)
+        _enter(cluster, node, spec)
+        for entry in entries:
+            entry.share = entry.app.queue.shares[spec.partition]
+    for entry in entries:
+        grants.enforce_taints(cluster, entry)
+
+
+def set_unavailable(cluster: Cluster, node: Node, why: str) -> None:
+    if why != node.unavailable:
+        holds.drop_on(cluster, node)
+        for view in cluster.views:
+            view.forget(node)
+        node.unavailable = why
+        cluster.touch(node)
+        if not why:
+            _changed(cluster)
+
+
+def _check(cluster: Cluster, spec: NodeSpec) -> None:
+    """Whatever can raise, before anything is changed."""
+    for taint in spec.taints:
+        labels.parse_taint(taint)
+    cluster.lanes.pack(spec.resources)
+    cluster.partition(spec.partition)
+
+
+def _enter(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
+    node.spec, node.partition = spec, cluster.partition(spec.partition)
+    node.capacity = node.free = node.unheld = cluster.lanes.pack(spec.resources)
+    node.labels = {**spec.labels, labels.NODE: spec.name, labels.RACK: spec.rack}
+    node.taints = tuple(map(labels.parse_taint, spec.taints))
+    node.partition.total += node.capacity
+    node.partition.is_stale = True
+    cluster.largest = cluster.lanes.most(cluster.largest, node.capacity)
+    for name in _names(spec):
+        cluster.named.setdefault(name, {})[node] = None
+    for topology in cluster.tags.topologies:
+        topology.add(node)
+    cluster.touch(node)
+    _changed(cluster)
+
+
+def _leave(cluster: Cluster, node: Node) -> None:
+    holds.drop_on(cluster, node)
+    node.partition.total -= node.capacity
+    node.partition.is_stale = True
+    for name in _names(node.spec):
+        del cluster.named[name][node]
+        if not cluster.named[name]:
+            del cluster.named[name]
+    for topology in cluster.tags.topologies:
+        topology.remove(node)
+    for view in cluster.views:
+        view.forget(node)
+
+
+def _names(spec: NodeSpec) -> list[str]:
+    return list(dict.fromkeys(filter(None, [spec.name, spec.host, spec.rack])))
+
+
+def _changed(cluster: Cluster) -> None:
+    """Limits move with the cluster's size, and spreads with its domains, so any refusal may have lifted."""
+    cluster.layout += 1
+    cluster.is_settled = False
+    cluster.parking.wake_all()
+    admission.reconsider_all(cluster)
+    for hold in cluster.holds:
+        hold.is_due = bool(hold.demand)

@@ -1,0 +1,43 @@
+"""What is refused waits here, under each thing that could change the answer, and costs nothing meanwhile."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+
+class Parking:
+    def __init__(self) -> None:
+        self._under: dict[Hashable, dict[Hashable, None]] = {}
+        self._parked: dict[Hashable, tuple[list[Hashable], Callable[[Any], None]]] = {}
+
+    def __contains__(self, item: Hashable) -> bool:
+        return item in self._parked
+
+    def __len__(self) -> int:
+        return len(self._parked)
+
+    def park(self, item: Hashable, causes: Iterable[Hashable], on_wake: Callable[[Any], None]) -> None:
+        listed = list(dict.fromkeys(causes))
+        self._parked[item] = listed, on_wake
+        for cause in listed:
+            self._under.setdefault(cause, {})[item] = None
+
+    def under(self, cause: Hashable) -> list[Any]:
+        return list(self._under.get(cause, ()))
+
+    def wake(self, cause: Hashable) -> None:
+        if cause in self._under:
+            for item in self.under(cause):
+                self.unpark(item)
+
+    def wake_all(self) -> None:
+        for item in list(self._parked):
+            self.unpark(item)
+
+    def unpark(self, item: Hashable) -> None:
+        if parked := self._parked.pop(item, None):
+            for cause in parked[0]:
+                waiting = self._under[cause]
+                del waiting[item]
+                if not waiting:
+                    del self._under[cause]
+            parked[1](item)

@@ -1,0 +1,97 @@
+"""The one placement path: may a container of this shape go on this node, and how good is the node?
+
+Grants, gangs, holds and `why` all ask here. `suitability` is the first half of it.
+"""
+
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.entities import NEVER, Hold, Node
+from rm.scheduler.shapes import Shape
+from rm.scheduler.suitability import IDEAL, Rank
+from rm.scheduler.vectors import LANE, Vector
+from yarn_common.refusals import Reason, Refusal
+
+Cost = tuple[Rank, int, Vector]
+# Most refusals are only looked at to see that there is one. These stand in until `why` wants the numbers.
+_BOUND, _ROOM = Refusal(Reason.CONSTRAINT), Refusal(Reason.NO_ROOM)
+
+
+def refusal(cluster: Cluster, shape: Shape, node: Node, *, detail: bool = False) -> Refusal | None:
+    return by_rules(cluster, shape, node, detail) or by_room(cluster, shape, node, detail)
+
+
+def by_rules(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) -> Refusal | None:
+    """Everything but room."""
+    verdict = shape.view.verdicts.get(node) or shape.view.verdict(node)
+    if isinstance(verdict, Refusal):
+        return verdict
+    if not (app := shape.app):
+        return None
+    spec = node.spec
+    if app.blacklist and not app.blacklist.isdisjoint((spec.name, spec.host, spec.rack)):
+        return Refusal(Reason.BLACKLIST)
+    if request := shape.request:
+        if request.locality and request.locality.level(cluster, node) is None:
+            return request.locality.strict_refusal(cluster) if detail else _BOUND
+        if (gang := request.gang) and gang.same and not request.is_am:
+            if gang.same not in node.labels:
+                return Refusal(Reason.GANG, gang.same, case="label")
+            if gang.domain not in (None, node.labels[gang.same]):
+                return Refusal(Reason.GANG, f"{gang.same} {gang.domain}", case="same")
+    for bound in shape.hard:
+        if bound.misses(node):
+            return bound.refusal(node) if detail else _BOUND
+    for group in shape.groups(cluster.tags) if shape.tags else ():
+        if group.bans and node.labels.get(group.key.scope) in group.bans:
+            return Refusal(Reason.ANTI_AFFINITY, f"out {group.describe()}", case="theirs") if detail else _BOUND
+    return None
+
+
+def by_room(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) -> Refusal | None:
+    fits, size = cluster.lanes.fits, shape.size
+    if not fits(size, node.unheld):
+        if not fits(size, node.free):
+            return _no_room(cluster, size, node) if detail else _ROOM
+        if holds := _holds_in_the_way(cluster, shape, node):
+            return Refusal(Reason.HELD, holds[0].app.spec.name)
+    most = cluster.settings.maximum_unlaunched_per_node
+    if most is not None and node.unlaunched >= most:
+        return Refusal(Reason.UNLAUNCHED, limit=most)
+    return None
+
+
+def _no_room(cluster: Cluster, size: Vector, node: Node) -> Refusal:
+    name, shift = cluster.lanes.short(size, node.free)
+    wanted, used, limit = (vector >> shift & LANE for vector in (size, node.used, node.capacity))
+    return Refusal(Reason.NO_ROOM, "", name, wanted, used, limit)
+
+
+def _holds_in_the_way(cluster: Cluster, shape: Shape, node: Node) -> list[Hold]:
+    """Held room may be used by what will be gone by the promised start, or leaves enough for it then."""
+    end, own = cluster.now + shape.time_limit, cluster.starting
+    holds = [
+        hold
+        for hold in node.holds
+        if hold.is_declared
+        or not (end <= hold.start < NEVER or shape.app in hold.exempt or (own and own.serial < hold.serial))
+    ]
+    if not holds:
+        return holds
+    start = min(hold.start for hold in holds)
+    leaving = 0
+    if all(hold.start < NEVER for hold in holds):
+        leaving = sum(entry.size for entry in node.entries if entry.end <= start)
+    taken = node.used - leaving + sum(node.holds[hold] for hold in holds)
+    return [] if cluster.lanes.fits(taken + shape.size, node.capacity) else holds
+
+
+def may_have_better(cluster: Cluster, shape: Shape, node: Node) -> bool:
+    """False where it is plain, without a search, that no node costs less than this one."""
+    is_ideal = shape.view.verdicts[node] == IDEAL and not node.capacity & cluster.scarce
+    return not is_ideal or bool(shape.soft or cluster.judges)
+
+
+def cost(cluster: Cluster, shape: Shape, node: Node) -> Cost:
+    """For a node that does not refuse. Lower is better; the last part packs scarce devices."""
+    rank = shape.view.verdict(node)
+    assert isinstance(rank, Rank)
+    return rank, sum(bound.misses(node) for bound in shape.soft), node.free & cluster.scarce

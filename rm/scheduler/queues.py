@@ -1,0 +1,260 @@
+"""The queue tree, what each queue is entitled to in each partition, and the order in which they are served."""
+
+import math
+from bisect import bisect_left, insort
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import Any
+
+import attrs
+
+from rm.scheduler.entities import App, Hold, Line, Order
+from rm.scheduler.rates import Bucket
+from rm.scheduler.vectors import LANE, Lanes, Vector
+from yarn_common.config.queue_settings import (
+    WHOLE,
+    Absolute,
+    Ordering,
+    PartitionShare,
+    Percent,
+    QueueConfig,
+    Weight,
+)
+
+_NOTHING = Percent(Fraction(0))
+
+
+@attrs.define(eq=False, repr=False)
+class Queue:
+    config: QueueConfig
+    parent: "Queue | None"
+    children: list["Queue"] = attrs.field(factory=list)
+    shares: dict[str, "Share"] = attrs.field(factory=dict)  # By partition.
+    is_fair: bool = False
+    bucket: Bucket | None = None  # Containers a second.
+    applications: dict[str, int] = attrs.field(factory=dict)  # Unfinished ones in this leaf, by user.
+    active: int = 0  # Applications being served, here and below.
+    # Those not yet served, in order, by what the AM limit looks at: user, share and the AM's size.
+    waiting: dict[tuple[str, "Share", Vector], list[tuple[Order, App]]] = attrs.field(factory=dict)
+
+    @property
+    def path(self) -> str:
+        return self.config.path
+
+    def lineage(self) -> Iterator["Queue"]:
+        queue: Queue | None = self
+        while queue:
+            yield queue
+            queue = queue.parent
+
+    def may_use(self, partition: str) -> bool:
+        allowed = self.config.accessible_node_labels
+        return not partition or "*" in allowed or partition in allowed
+
+    def configure(self, config: QueueConfig) -> None:
+        self.config = config
+        self.is_fair = config.ordering_policy is Ordering.FAIR
+
+
+@attrs.define(eq=False)
+class Account:
+    """One user in one leaf's share."""
+
+    user: str
+    used: Vector = 0
+    am_used: Vector = 0
+    requests: int = 0  # Pending ones. A user who has some is active.
+
+
+@attrs.define(eq=False, repr=False)
+class Share:
+    """One queue in one partition. `used` includes what is held."""
+
+    queue: Queue
+    partition: "Partition"
+    parent: "Share | None"
+    lineage: list["Share"] = attrs.field(factory=list)  # Itself, then up to the root.
+    used: Vector = 0
+    held: Vector = 0
+    am_used: Vector = 0
+    accounts: dict[str, Account] = attrs.field(factory=dict)
+    hold: Hold | None = None  # A leaf's one hold for waiting work.
+
+    # Entitlements, which `entitle` works out from the partition's size.
+    guarantee: Vector = 0
+    maximum: Vector = 0
+    is_capped: bool = False  # Whether `maximum` is less than the partition.
+    capped: list["Share"] = attrs.field(factory=list)  # Those of its lineage that are.
+    limits_users: bool = False
+    buckets: dict[int, Bucket] = attrs.field(factory=dict)  # Parts of the partition a second, by lane.
+    paced: list["Share"] = attrs.field(factory=list)  # Those of its lineage that have a rate limit.
+    scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # Shift, and 1/guarantee as a fraction.
+    rank: int = 0  # Among siblings that are equally served.
+
+    # What beneath it has something to place that is not parked, in the order of service.
+    children: list[tuple[bool, float, int, "Share"]] = attrs.field(factory=list)
+    lines: list[tuple[Order, Line]] = attrs.field(factory=list)
+    listed_as: "tuple[bool, float, int, Share] | None" = None
+    is_full: bool = False  # Parked at its maximum, with everything beneath it.
+
+    def account(self, user: str) -> Account:
+        return self.accounts.get(user) or self.accounts.setdefault(user, Account(user))
+
+    def tidy(self, account: Account) -> None:
+        if not (account.used or account.requests or account.am_used):
+            self.accounts.pop(account.user, None)
+
+    def settings(self) -> tuple[Percent | Weight | Absolute, Percent | Absolute, Fraction]:
+        """Its capacity, its maximum and its part for AMs."""
+        config, name = self.queue.config, self.partition.name
+        capacity, maximum = config.capacity, config.maximum_capacity
+        if not name:
+            return capacity, maximum, config.maximum_am_resource_percent
+        own = config.partitions.get(name) or config.partitions.get("*") or PartitionShare()
+        capacity = own.capacity or (_NOTHING if isinstance(capacity, Absolute) else capacity)
+        am_part = own.maximum_am_resource_percent
+        return (
+            capacity if self.queue.may_use(name) or self.queue.children else _NOTHING,
+            own.maximum_capacity or (WHOLE if isinstance(maximum, Absolute) else maximum),
+            config.maximum_am_resource_percent if am_part is None else am_part,
+        )
+
+    def __repr__(self) -> str:
+        return f"<share {self.queue.path} {self.partition.name!r}>"
+
+
+@attrs.define(eq=False, repr=False)
+class Partition:
+    name: str
+    root: Share = attrs.field(init=False)
+    total: Vector = 0
+    sizes: list[tuple[int, int]] = attrs.field(factory=list)  # Shift and total of each resource that counts.
+    is_stale: bool = True  # Entitlements are out of date.
+    serves: list["Partition"] = attrs.field(factory=list)  # Whose asks its nodes take: itself, then any guest.
+    hosts: list["Partition"] = attrs.field(factory=list)  # The other way round.
+    moved: dict[Share, None] = attrs.field(factory=dict)  # Leaves whose place in the order is out of date.
+    line_sizes: dict[Vector, int] = attrs.field(factory=dict)  # How many lines have each `smallest`.
+    floor: Vector = 0  # Nothing that waits is smaller in any resource.
+    # The sizes that something is parked for want of: on one node, and over the whole partition.
+    wanted_room: dict[Vector, None] = attrs.field(factory=dict)
+    wanted_bulk: dict[Vector, None] = attrs.field(factory=dict)
+
+    def weigh(self, vector: Vector) -> int:
+        """Its dominant share, as the MiB of memory that would be the same share of the partition."""
+        weight, memory = vector & LANE, self.total & LANE
+        for shift, total in self.sizes:
+            if (scaled := (vector >> shift & LANE) * memory // total) > weight:
+                weight = scaled
+        return weight
+
+    def __repr__(self) -> str:
+        return f"<partition {self.name!r}>"
+
+
+def entitle(lanes: Lanes, partition: Partition) -> None:
+    """Works out every share's guarantee and maximum, and puts the shares in order again."""
+    totals = {name: partition.total >> shift & LANE for name, shift in lanes.shifts.items()}
+    partition.sizes = [(shift, totals[name]) for name, shift in lanes.counted.items() if totals[name]]
+    whole = {name: Fraction(total) for name, total in totals.items()}
+    _entitle(lanes, partition.root, whole, whole)
+    partition.is_stale = False
+
+
+def _entitle(lanes: Lanes, share: Share, guarantee: dict[str, Fraction], maximum: dict[str, Fraction]) -> None:
+    def packed(amounts: dict[str, Fraction]) -> Vector:
+        return sum(math.floor(amount) << lanes.shifts[name] for name, amount in amounts.items())
+
+    config, parent = share.queue.config, share.parent
+    share.guarantee, share.maximum = packed(guarantee), packed(maximum)
+    share.is_capped = not lanes.fits(share.partition.total, share.maximum)
+    share.capped = [share] * share.is_capped + (parent.capped if parent else [])
+    share.scales = [
+        (shift, guarantee[name].denominator, guarantee[name].numerator)
+        for name, shift in lanes.counted.items()
+        if guarantee[name]
+    ]
+    share.limits_users = (
+        config.user_limit_factor >= 0 or config.minimum_user_limit_percent < 100 or bool(config.user_weights)
+    )
+    children = [queue.shares[share.partition.name] for queue in share.queue.children]
+    settings = [child.settings() for child in children]
+    parts = {name: _divide(name, guarantee[name], [each[0] for each in settings]) for name in guarantee}
+    for index, (child, (_, limit, _)) in enumerate(zip(children, settings, strict=True)):
+        most = {
+            name: amount * limit.fraction
+            if isinstance(limit, Percent)
+            else min(amount, Fraction(limit.amounts.get(name, amount)))
+            for name, amount in maximum.items()
+        }
+        _entitle(lanes, child, {name: parts[name][index] for name in guarantee}, most)
+    for rank, child in enumerate(sorted(children, key=lambda child: -share.partition.weigh(child.guarantee))):
+        child.rank = rank
+        child.listed_as = _standing(child) if child.listed_as else None
+    share.children[:] = sorted(child.listed_as for child in children if child.listed_as)
+
+
+def _divide(resource: str, whole: Fraction, capacities: Sequence[Percent | Weight | Absolute]) -> list[Fraction]:
+    """Absolute amounts come first, percentages are of what those leave, and weights share the rest."""
+    absolute = sum(each.amounts.get(resource, 0) for each in capacities if isinstance(each, Absolute))
+    percent = sum(each.fraction for each in capacities if isinstance(each, Percent))
+    weight = sum(each.weight for each in capacities if isinstance(each, Weight))
+    left = max(Fraction(0), whole - absolute)
+
+    def part(capacity: Percent | Weight | Absolute) -> Fraction:
+        if isinstance(capacity, Absolute):
+            return capacity.amounts.get(resource, 0) * (whole / absolute if absolute > whole else Fraction(1))
+        if isinstance(capacity, Percent):
+            return left * capacity.fraction
+        return left * max(Fraction(0), 1 - percent) * capacity.weight / weight if weight else Fraction(0)
+
+    return [part(capacity) for capacity in capacities]
+
+
+def _standing(share: Share) -> tuple[bool, float, int, Share]:
+    """Lowest is the most under-served. Queues with no guarantee come last, by plain use.
+
+    Each ratio is one correctly rounded division of integers, so equal ones tie and rounding inverts none.
+    """
+    used, ratio = share.used, 0.0
+    if not share.scales:
+        return True, share.partition.weigh(used), share.rank, share
+    for shift, times, over in share.scales:
+        if (part := (used >> shift & LANE) * times / over) > ratio:
+            ratio = part
+    return False, ratio, share.rank, share
+
+
+def relist(leaf: Share) -> None:
+    """Gives a share, and those above it, their right place in their parents' order, or none."""
+    share = leaf
+    while parent := share.parent:
+        siblings = parent.children
+        if share.listed_as:
+            del siblings[bisect_left(siblings, share.listed_as)]
+            share.listed_as = None
+        if (share.lines or share.children) and not share.is_full:
+            share.listed_as = _standing(share)
+            insort(siblings, share.listed_as)
+        share = parent
+
+
+def list_line(line: Line, listed: bool = True) -> None:
+    """Puts a line in its share's order under its present head, or takes it out."""
+    lines = line.share.lines
+    if line.listed_as:
+        del lines[bisect_left(lines, line.listed_as[:1])]
+        line.listed_as = None
+    if listed:
+        line.listed_as = line.demands[0][0], line
+        insort(lines, line.listed_as)
+    line.share.partition.moved[line.share] = None
+
+
+def each(items: list[Any]) -> Iterator[Any]:
+    """The last element of each item, even if the one just yielded has been taken out of the list."""
+    index = 0
+    while index < len(items):
+        member = items[index][-1]
+        yield member
+        if index < len(items) and items[index][-1] is member:
+            index += 1

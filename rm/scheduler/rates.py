@@ -1,0 +1,30 @@
+"""A token bucket."""
+
+from fractions import Fraction
+
+import attrs
+
+
+@attrs.define(eq=False)
+class Bucket:
+    rate: float
+    burst: float
+    level: float
+    time: float = 0.0
+
+    @classmethod
+    def of(cls, rate: Fraction, burst: Fraction | int | None, last: "Bucket | None") -> "Bucket":
+        """A reload keeps the level of the `last` one."""
+        size = float(rate if burst is None else burst)
+        return cls(float(rate), size, last.level, last.time) if last else cls(float(rate), size, size)
+
+    def wait(self, amount: float, now: float) -> float:
+        """Seconds until `amount` may be taken. More than the burst may be taken from a full bucket, on credit."""
+        missing = min(amount, self.burst) - self._level(now)
+        return missing / self.rate if missing > self.rate * 1e-6 else 0.0
+
+    def take(self, amount: float, now: float) -> None:
+        self.level, self.time = self._level(now) - amount, now
+
+    def _level(self, now: float) -> float:
+        return min(self.burst, self.level + max(0.0, now - self.time) * self.rate)

@@ -1,0 +1,87 @@
+"""The first half of the placement path: what follows from an ask and a node's description alone.
+
+Views remember these answers, so they cost nothing on the heartbeat path.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from rm.scheduler.entities import Node
+from rm.scheduler.messages import PluginFailed
+from yarn_common import labels
+from yarn_common.labels import Effect
+from yarn_common.plugin import AskShape, NodeInfo
+from yarn_common.refusals import Reason, Refusal
+
+if TYPE_CHECKING:
+    from rm.scheduler.cluster import Cluster
+
+
+class Needs(NamedTuple):
+    partition: str
+    may_borrow: bool = True  # From shared partitions. An AM may not.
+    select: tuple[str, ...] = ()
+    prefer: tuple[str, ...] = ()
+    tolerate: tuple[str, ...] = ()
+    wants_scarce: bool = False
+    shape: AskShape | None = None  # Only where plugins will look at it, so that more asks share a view.
+
+
+class Rank(NamedTuple):
+    """Lower is better."""
+
+    is_borrowed: bool
+    discouraging_taints: int
+    unmet_preferences: tuple[bool, ...]
+    by_plugins: int
+    wastes_scarce: bool
+
+
+IDEAL = Rank(False, 0, (), 0, False)
+
+
+def judge(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
+    is_borrowed = node.partition.name != needs.partition
+    if is_borrowed and not (needs.may_borrow and node.partition in cluster.partitions[needs.partition].hosts):
+        return Refusal(Reason.PARTITION, needs.partition)
+    if node.unavailable:
+        return Refusal(Reason.UNAVAILABLE, node.unavailable)
+    if needs.select and not any(labels.selects(selector, node.labels) for selector in needs.select):
+        return Refusal(Reason.SELECT, "` or `".join(needs.select))
+    taints = labels.untolerated(node.taints, needs.tolerate) if node.taints else []
+    for taint in taints:
+        if taint.effect is not Effect.PREFER_NO_SCHEDULE:
+            return Refusal(Reason.TAINT, str(taint))
+    by_plugins = _ask_plugins(cluster, needs.shape, node) if needs.shape else 0
+    if isinstance(by_plugins, Refusal):
+        return by_plugins
+    return Rank(
+        is_borrowed,
+        len(taints),
+        tuple(not labels.selects(selector, node.labels) for selector in needs.prefer),
+        by_plugins,
+        bool(node.capacity & cluster.scarce) and not needs.wants_scarce,
+    )
+
+
+def _ask_plugins(cluster: "Cluster", shape: AskShape, node: Node) -> Refusal | int:
+    """A filter that raises refuses the node, since it may be there to keep work off it."""
+    spec, rank = node.spec, 0
+    for name, plugin in cluster.judges.items():
+        info = NodeInfo(spec.name, spec.resources, spec.partition, dict(node.labels), spec.taints)
+        try:
+            if (objection := plugin.filter(shape, info)) is not None:
+                return Refusal(Reason.PLUGIN, f"{name}: {objection}")
+        except Exception as error:
+            _report(cluster, name, error)
+            return Refusal(Reason.PLUGIN, f"{name} raised {error!r}")
+        try:
+            rank -= int(plugin.preference(shape, info))
+        except Exception as error:
+            _report(cluster, name, error)
+    return rank
+
+
+def _report(cluster: "Cluster", name: str, error: Exception) -> None:
+    if (name, type(error)) not in cluster.failed_plugins:
+        cluster.failed_plugins.add((name, type(error)))
+        cluster.decisions.append(PluginFailed(name, error))

@@ -1,0 +1,173 @@
+"""Why a request waits. It asks the same limits and the same placement path as a grant does, and changes nothing."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+import attrs
+
+from rm.scheduler import admission, gangs, holds, limits, placement, plans
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.entities import NEVER, Gang, Node, Request
+from rm.scheduler.ledger import Trial
+from rm.scheduler.locality import Level
+from yarn_common.asks import ask_name
+from yarn_common.plugin import AskShape, Unplaceable
+from yarn_common.refusals import Pending, Reason, Refusal
+from yarn_common.units import Seconds
+
+_REASON_ORDER = {reason: index for index, reason in enumerate(Reason)}
+_NOT_FOR_NODES = {
+    Reason.AM_LIMIT,
+    Reason.APP_LIMIT,
+    Reason.QUEUE_MAX,
+    Reason.USER_LIMIT,
+    Reason.RATE_LIMIT,
+    Reason.TURN,
+}
+
+
+def pending(cluster: Cluster, request: Request) -> Pending:
+    demand = request.gang if request.is_pending and request.gang and request.gang.needed else request
+    hold = demand.hold
+    start = hold.start if hold else NEVER
+    if request.is_pending:
+        with _aside(demand), holds.lifted(cluster, hold):
+            refusals = list(_refusals(cluster, request, demand))
+            is_next = demand.line and not hold and _is_first(demand)
+            if is_next and not _NOT_FOR_NODES.intersection(refusal.reason for refusal in refusals):
+                plan = plans.by_time_limits(cluster, demand)
+                start = plan.start if plan else NEVER
+    else:
+        refusals = [admission.refusal(cluster, request.app) or Refusal(Reason.TURN)]
+    return Pending(
+        key=request.key,
+        name=ask_name(request.key, request.rules),
+        count=request.count,
+        resources=request.resources,
+        waited=Seconds(cluster.now - request.since),
+        refusals=tuple(refusals),
+        held_nodes=tuple(dict.fromkeys(entry.node.spec.name for entry in hold.entries)) if hold else (),
+        starts_in=Seconds(max(0.0, start - cluster.now)) if start < NEVER else None,
+    )
+
+
+def _is_first(demand: Request | Gang) -> bool:
+    """Whether nothing else waits in its partition. Otherwise only a hold can promise a start."""
+    assert demand.line
+    return sum(demand.share.partition.line_sizes.values()) == 1 and demand.line.demands[0][1] is demand
+
+
+def unplaceable(cluster: Cluster, request: Request) -> Unplaceable | None:
+    """What plugins are told of a request, if its limits allow it and no node takes it."""
+    found = pending(cluster, request)
+    if any(r.reason in _NOT_FOR_NODES or r.case == "short" or _is_wait(r) for r in found.refusals):
+        return None
+    app = request.app
+    return Unplaceable(
+        application=app.spec.name,
+        user=app.spec.user,
+        queue=app.queue_path,
+        name=found.name,
+        count=request.count,
+        shape=AskShape(request.resources, request.share.partition.name, request.rules),
+        refusals=found.refusals,
+        domains={
+            bound.scope: {domain: bound.group.counts.get(domain, 0) for domain in bound.group.topology.domains}
+            for bound in (request.shape.hard if request.is_pending else ())
+            if bound.group.topology
+        },
+    )
+
+
+def _is_wait(refusal: Refusal) -> bool:
+    return refusal.reason is Reason.LOCALITY and refusal.case not in ("strict", "absent")
+
+
+@contextlib.contextmanager
+def _aside(demand: Request | Gang) -> Iterator[None]:
+    """Leaves searches where they were, so that asking why does not change what is decided next."""
+    saved = [(request.shape, request.shape.witness, request.shape.cursor) for request in gangs.wants(demand)[0]]
+    for shape, _, _ in saved:
+        shape.cursor = None
+    try:
+        yield
+    finally:
+        for shape, witness, cursor in saved:
+            shape.witness, shape.cursor = witness, cursor
+
+
+def _refusals(cluster: Cluster, request: Request, demand: Request | Gang) -> Iterator[Refusal]:
+    if not cluster.nodes:
+        yield Refusal(Reason.NO_NODES)
+        return
+    if isinstance(demand, Gang) and not demand.line:
+        yield Refusal(Reason.GANG, demand.name, wanted=demand.needed, used=demand.asked, case="short")
+        return
+    user, count = request.app.spec.user, gangs.wants(demand)[1]
+    totals = {demand.share: 0, **gangs.least_totals(demand)}
+    blocks = [b.refusal for share, size in totals.items() for b in limits.blocks(cluster, share, user, size, count)]
+    yield from blocks
+    if isinstance(demand, Gang):
+        by_nodes = [] if any(r.reason is Reason.QUEUE_MAX for r in blocks) else _of_gang(cluster, demand)
+    else:
+        by_nodes = _of_nodes(cluster, request)
+    if not any(refusal.reason is Reason.TURN for refusal in by_nodes):
+        yield from by_nodes
+    elif not blocks:
+        yield _earlier_wait(cluster, request) or by_nodes[-1]
+
+
+def _of_gang(cluster: Cluster, gang: Gang) -> list[Refusal]:
+    """If it does not fit: how many members would, and what the nodes then say to the next."""
+    with Trial(cluster) as trial:
+        if gangs.fit_now(cluster, trial, gang):
+            return [Refusal(Reason.TURN, nodes=len({entry.node for entry in trial.placed}))]
+    room, needed, pinned = gangs.present(cluster), gang.needed, gang.domain
+    best: tuple[int, str | None] = -1, pinned
+    for _ in gangs.domains(cluster, gang):
+        with Trial(cluster) as trial:
+            domain = gang.domain
+            gangs.fill(cluster, trial, gangs.wants(gang)[0], needed, room)
+            best = max(best, (len(trial), domain), key=lambda each: each[0])
+    with Trial(cluster) as trial:
+        left, gang.domain = gangs.wants(gang)[0], best[1]
+        gangs.fill(cluster, trial, left, needed, room)
+        head = Refusal(Reason.GANG, gang.name, wanted=needed, used=len(trial), case=gang.same or "")
+        stuck = next((request for request, count in left.items() if count), None)
+        rest = _of_nodes(cluster, stuck, with_wait=False) if stuck else []
+    gang.domain = pinned
+    return [head, *(refusal for refusal in rest if refusal.reason is not Reason.TURN)]
+
+
+def _of_nodes(cluster: Cluster, request: Request, *, with_wait: bool = True) -> list[Refusal]:
+    def answer(node: Node) -> Refusal:
+        if refusal := placement.refusal(cluster, request.shape, node, detail=True):
+            return refusal
+        if with_wait and (locality := request.locality) and not request.hold:
+            level = locality.level(cluster, node) or Level.NODE
+            if locality.allowed(cluster, level, request.count) is None:
+                return locality.wait_refusal(cluster, level, request.count)
+        return Refusal(Reason.TURN)
+
+    return _tally(map(answer, sorted(cluster.nodes, key=lambda node: node.serial)))
+
+
+def _tally(refusals: Iterable[Refusal]) -> list[Refusal]:
+    """One refusal for each kind, with the count of nodes and the numbers of the nearest miss."""
+    kinds: dict[tuple[Reason, str, str, str], list[Refusal]] = {}
+    for refusal in refusals:
+        kinds.setdefault((refusal.reason, refusal.subject, refusal.resource, refusal.case), []).append(refusal)
+
+    def distance(refusal: Refusal) -> int:
+        return refusal.wanted + (refusal.used - refusal.limit) * (-1 if refusal.case == "min" else 1)
+
+    tallied = [attrs.evolve(min(same, key=distance), nodes=len(same)) for same in kinds.values()]
+    return sorted(tallied, key=lambda refusal: _REASON_ORDER[refusal.reason])
+
+
+def _earlier_wait(cluster: Cluster, request: Request) -> Refusal | None:
+    for other in request.app.requests.values():
+        is_earlier = other.key.priority < request.key.priority and other.line and other.line.listed_as
+        if is_earlier and other.locality and any(map(_is_wait, _of_nodes(cluster, other))):
+            return Refusal(Reason.LOCALITY, ask_name(other.key, other.rules), case="order")
+    return None

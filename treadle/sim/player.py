@@ -1,0 +1,133 @@
+"""Plays a scenario's steps, and reports after each."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import attrs
+
+from treadle.sim.scenario import Scenario, Step, resolve_config
+from treadle.sim.simulation import Event, Simulation, entry_ask, reasons
+from yarn_common import documents
+from yarn_common.documents import InvalidDocument
+from yarn_common.errors import InvalidInput
+from yarn_common.explain import explain
+from yarn_common.units import format_duration
+from yarn_common.yaml_file import read_yaml, without_version
+
+
+@attrs.frozen
+class Played:
+    index: int
+    kind: str
+    simulation: Simulation
+    events: list[Event]
+    misses: list[str]  # Expectations that did not hold.
+
+
+def play(scenario: Scenario, folder: Path) -> Iterator[Played]:
+    """Raises InvalidDocument at a step that cannot be played."""
+    simulation = Simulation(resolve_config(scenario.config, folder, ("config",)), scenario.early_updates)
+    configs = {
+        index: resolve_config(step.configure, folder, ("steps", index, "configure"))
+        for index, step in enumerate(scenario.steps)
+        if step.configure is not None
+    }
+    where: documents.KeyPath = ()
+    try:
+        for index, node in enumerate(scenario.nodes):
+            where = "nodes", index
+            simulation.add_node(node)
+        for index, step in enumerate(scenario.steps):
+            where = "steps", index
+            if index in configs:
+                simulation.configure(configs[index])
+            _take(simulation, step)
+            simulation.settle()
+            events, simulation.events = simulation.events, []
+            kind = next(name for name, value in attrs.asdict(step, recurse=False).items() if value is not None)
+            yield Played(index, documents.key_of(kind), simulation, events, list(_misses(simulation, step)))
+    except InvalidInput as error:
+        raise InvalidDocument(where, str(error)) from None
+
+
+def _take(simulation: Simulation, step: Step) -> None:
+    if step.submit:
+        simulation.submit(step.submit)
+    elif step.ask:
+        simulation.ask(step.ask)
+    elif step.heartbeat:
+        for name in step.heartbeat:
+            simulation.heartbeat(name)
+    elif step.wait:
+        simulation.wait(step.wait)
+    elif step.finish:
+        simulation.finish(step.finish)
+    elif step.add_node:
+        simulation.add_node(step.add_node)
+    elif step.change_node:
+        simulation.change_node(step.change_node)
+    elif step.lose_node:
+        simulation.lose_node(step.lose_node)
+
+
+def _misses(simulation: Simulation, step: Step) -> Iterator[str]:
+    for app, written in (step.expect or {}).items():
+        expected, found = {node: count for node, count in written.items() if count}, simulation.placement(app)
+        if expected != found:
+            yield f"{app} was expected on {json.dumps(expected)}, but is on {json.dumps(found, sort_keys=True)}"
+    for app, codes in (step.expect_waiting or {}).items():
+        simulation.placement(app)  # Raises for a name that was never submitted.
+        given = {code for name, pending in simulation.pending() if name == app for code in reasons(pending)}
+        if set(codes) != given:
+            yield f"{app} was expected to wait for {sorted(codes)}, but waits for {sorted(given)}"
+
+
+def as_data(played: Played) -> dict[str, Any]:
+    simulation = played.simulation
+    data = {
+        "step": played.index,
+        "time": simulation.now,
+        "containers": [
+            {"id": name, "app": e.app.spec.name, "ask": entry_ask(e), "node": e.node.spec.name, "state": "running"}
+            for e, name in simulation.running.items()
+        ],
+        "pending": [
+            {"app": app, "ask": pending.name, "count": pending.count, "reasons": reasons(pending)}
+            | ({"held-nodes": pending.held_nodes} if pending.held_nodes else {})
+            | ({} if pending.starts_in is None else {"starts-by": simulation.now + pending.starts_in})
+            for app, pending in simulation.pending()
+        ],
+        "events": [
+            {"time": event.time, "kind": event.kind, "app": event.app, "ask": event.ask, "node": event.node}
+            | dict(event.details)
+            for event in played.events
+        ],
+    }
+    return data | {"missed": played.misses} if played.misses else data
+
+
+def _as_text(played: Played) -> Iterator[str]:
+    yield f"step {played.index}: {played.kind}"
+    alike = Counter((e.time, e.kind, e.app, e.ask, e.node, e.details.get("message")) for e in played.events)
+    for (time, kind, app, ask, node, message), count in alike.items():
+        words = [kind, f"{count} of" * (count > 1), "/".join(filter(None, [app, ask])), node and f"on {node}"]
+        line = " ".join(filter(None, words)) + (f": {message}" if message else "")
+        yield f"  {format_duration(time):>6}  " + line.replace("\n", "\n" + " " * 10)
+    yield from (f"  MISSED: {miss}" for miss in played.misses)
+
+
+def run_scenario_file(path: Path, as_json: bool, out: TextIO) -> bool:
+    """Returns whether every expectation held."""
+    file, held, last = read_yaml(path), True, None
+    try:
+        for last in play(documents.structure(without_version(file.data), Scenario), path.parent):
+            held = held and not last.misses
+            print(json.dumps(as_data(last)) if as_json else "\n".join(_as_text(last)), file=out)
+    except InvalidDocument as error:
+        raise file.locate(error) from None
+    for app, pending in last.simulation.pending() if last and not as_json else ():
+        print(f"Still waiting: {app}/{explain(pending)}", file=out)
+    return held

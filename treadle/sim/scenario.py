@@ -1,0 +1,155 @@
+"""A scenario file as records. docs/scenarios.md has the format."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from yarn_common import documents, labels, written
+from yarn_common.asks import DEFAULT_SIZE, Ask, rack_name
+from yarn_common.config.load import from_data, load
+from yarn_common.config.model import Config
+from yarn_common.documents import InvalidDocument
+from yarn_common.errors import InvalidInput
+from yarn_common.records import DEFAULT_RACK
+from yarn_common.resources import Resources
+from yarn_common.units import Seconds
+from yarn_common.yaml_file import load_yaml
+
+
+def _rack(value: object) -> str:
+    return rack_name(str(value))
+
+
+def _names(value: object) -> tuple[str, ...] | None:
+    """Unlike `written.texts`, this keeps repeats."""
+    if value is None:
+        return None
+    items = value if isinstance(value, list | tuple) else [value]
+    return tuple(name for item in items for name in written.texts(item))
+
+
+def _taints(value: object) -> tuple[str, ...]:
+    return written.texts(value, labels.parse_taint)
+
+
+def _optional_taints(value: object) -> tuple[str, ...] | None:
+    return None if value is None else _taints(value)
+
+
+def _labels(value: object) -> Mapping[str, str]:
+    if not isinstance(value, Mapping):
+        raise InvalidInput(f"Expected labels like {{zone: a, ssd: true}}, not {value!r}.")
+    texts = {str(k): str(v).lower() if isinstance(v, bool) else "" if v is None else str(v) for k, v in value.items()}
+    labels.check_labels(texts)
+    return texts
+
+
+def _optional_labels(value: object) -> Mapping[str, str] | None:
+    return None if value is None else _labels(value)
+
+
+def _am_size(value: object) -> Resources | None:
+    return None if value is None else Resources.parse(value, DEFAULT_SIZE)
+
+
+def _declared_gang(value: object) -> tuple[Ask, ...]:
+    """An ask or a list of them. A lone one may have the gang's own keys beside its own."""
+    if isinstance(value, Mapping):
+        own = {key: value[key] for key in ("name", "min", "same") if key in value}
+        value = {"gang": own, **{key: item for key, item in value.items() if key not in own}}
+    return written.records(value, Ask, 64)
+
+
+@attrs.frozen(kw_only=True)
+class NodeEntry:
+    name: str
+    resources: Resources = Resources(8192, 8)
+    rack: str = attrs.field(default=DEFAULT_RACK, converter=_rack)
+    labels: Mapping[str, str] = attrs.field(factory=dict, converter=_labels)
+    taints: tuple[str, ...] = attrs.field(default=(), converter=_taints)
+    partition: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class NodeChange:
+    """What is given replaces what the node had."""
+
+    name: str
+    labels: Mapping[str, str] | None = attrs.field(default=None, converter=_optional_labels)
+    taints: tuple[str, ...] | None = attrs.field(default=None, converter=_optional_taints)
+    partition: str | None = None
+    draining: bool | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Submit:
+    app: str
+    queue: str = ""
+    user: str = "user"
+    priority: int | None = None
+    am: Resources | None = attrs.field(default=None, converter=_am_size)
+    gang: tuple[Ask, ...] = attrs.field(default=(), converter=_declared_gang)
+
+
+@attrs.frozen(kw_only=True)
+class AskStep(Ask):
+    app: str
+    id: str = "main"
+
+
+@attrs.frozen(kw_only=True)
+class Finish:
+    app: str
+    ask: str | None = None
+    count: int | None = None
+    node: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Step:
+    """Exactly one of these is set."""
+
+    submit: Submit | None = None
+    ask: AskStep | None = None
+    heartbeat: tuple[str, ...] | None = attrs.field(default=None, converter=_names)
+    wait: Seconds | None = None
+    finish: Finish | None = None
+    add_node: NodeEntry | None = None
+    change_node: NodeChange | None = None
+    lose_node: str | None = None
+    configure: Any = None  # As `Scenario.config`.
+    expect: Mapping[str, Mapping[str, int]] | None = None
+    expect_waiting: Mapping[str, tuple[str, ...]] | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if sum(value is not None for value in attrs.astuple(self, recurse=False)) != 1:
+            kinds = ", ".join(documents.key_of(field.name) for field in attrs.fields(Step))
+            raise InvalidInput(f"A step is exactly one of: {kinds}. Start each with its own dash.")
+
+
+@attrs.frozen(kw_only=True)
+class Scenario:
+    config: Any = None  # As written: see `resolve_config`.
+    early_updates: bool = False
+    nodes: tuple[NodeEntry, ...] = ()
+    steps: tuple[Step, ...] = ()
+
+
+def load_scenario(path: Path) -> Scenario:
+    return load_yaml(path, Scenario)
+
+
+def resolve_config(written: object, folder: Path, where: documents.KeyPath) -> Config:
+    """The configuration that a scenario in `folder` gives at `where`."""
+    try:
+        if isinstance(written, Config):
+            return written
+        if written is None or isinstance(written, Mapping):
+            return from_data(written or {}, folder=folder)
+        return load(folder / str(written))
+    except InvalidDocument as error:
+        raise InvalidDocument(where + error.path, error.problem) from None
+    except InvalidInput as error:
+        raise InvalidDocument(where, str(error)) from None

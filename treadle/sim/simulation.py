@@ -1,0 +1,254 @@
+"""Drives the real scheduler in virtual time, standing in for the nodes and the AMs."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, assert_never
+
+import attrs
+
+from rm.scheduler.core import Scheduler
+from rm.scheduler.entities import App, Entry, Node
+from rm.scheduler.messages import AppSpec, Granted, NodeSpec, Outcome, PluginFailed, Rejected, Stop, Unmet
+from treadle.sim.scenario import AskStep, Finish, NodeChange, NodeEntry, Submit
+from yarn_common.asks import AM_KEY, ANYWHERE, Row, ask_name
+from yarn_common.config.model import Config
+from yarn_common.errors import InvalidAsk, InvalidInput, did_you_mean
+from yarn_common.explain import explain
+from yarn_common.plugin import Plugin, Unplaceable
+from yarn_common.records import StopCause
+from yarn_common.refusals import Pending
+
+
+@attrs.frozen
+class Event:
+    time: float
+    kind: str
+    app: str | None = None
+    ask: str | None = None
+    node: str | None = None
+    details: Mapping[str, Any] = attrs.field(factory=dict)
+
+
+@attrs.define(eq=False)
+class _Master:
+    spec: AppSpec
+    app: App
+    is_running: bool
+    rows: dict[str, list[Row]] = attrs.field(factory=dict)  # As last sent, by the ask's id.
+    unsent: dict[str, AskStep] = attrs.field(factory=dict)  # Its AM is not running yet.
+
+
+def entry_ask(entry: Entry) -> str:
+    return ask_name(entry.key, entry.rules)
+
+
+class Simulation:
+    def __init__(self, config: Config, early_updates: bool, plugins: Mapping[str, Plugin] | None = None) -> None:
+        self._early_updates = early_updates
+        self.scheduler = Scheduler(self._adapted(config), plugins)
+        self.now = 0.0
+        self.nodes: dict[str, Node] = {}
+        self.running: dict[Entry, str] = {}  # With their ids, oldest first.
+        self.events: list[Event] = []
+        self._masters: dict[str, _Master | None] = {}  # None for one that was rejected or has finished.
+        self._granted = 0
+        self._deadline: float | None = None
+
+    def _adapted(self, config: Config) -> Config:
+        return attrs.evolve(config, scheduler=attrs.evolve(config.scheduler, early_updates=self._early_updates))
+
+    def configure(self, config: Config) -> None:
+        try:
+            self.scheduler.configure(self._adapted(config), self.now)
+        except InvalidInput as error:
+            self._note("rejected", message=str(error))
+
+    # Nodes
+
+    def add_node(self, entry: NodeEntry) -> None:
+        if entry.name in self.nodes:
+            raise InvalidInput(f"There is already a node named {entry.name!r}.")
+        self.nodes[entry.name] = self.scheduler.add_node(NodeSpec(**attrs.asdict(entry, recurse=False)))
+
+    def change_node(self, change: NodeChange) -> None:
+        node = self._node(change.name)
+        given = {name: value for name, value in attrs.asdict(change, recurse=False).items() if value is not None}
+        if (draining := given.pop("draining", None)) is not None:
+            self.scheduler.set_unavailable(node, "draining" if draining else "")
+        if (spec := attrs.evolve(node.spec, **given)) != node.spec:
+            self.scheduler.describe_node(node, spec, self.now)
+
+    def lose_node(self, name: str) -> None:
+        node = self._node(name)
+        while node.entries:
+            self._end(next(iter(node.entries)), "lost")
+        self.scheduler.remove_node(self.nodes.pop(name))
+
+    def _node(self, name: str) -> Node:
+        if name not in self.nodes:
+            raise InvalidInput(f"There is no node named {name!r}." + did_you_mean(name, self.nodes))
+        return self.nodes[name]
+
+    # Applications
+
+    def submit(self, submit: Submit) -> None:
+        if self._masters.get(submit.app):
+            raise InvalidInput(f"There is already an application named {submit.app!r}.")
+        self._start_attempt(
+            AppSpec(
+                name=submit.app,
+                user=submit.user,
+                queue=submit.queue,
+                priority=submit.priority,
+                am=(Row(AM_KEY, ANYWHERE, 1, submit.am),) if submit.am else (),
+                gang=tuple(row for index, ask in enumerate(submit.gang) for row in ask.rows(index)),
+            )
+        )
+
+    def _start_attempt(self, spec: AppSpec) -> None:
+        try:
+            self._masters[spec.name] = _Master(spec, self.scheduler.add_application(spec, self.now), not spec.am)
+        except (Rejected, InvalidAsk) as error:
+            self._masters[spec.name] = None
+            self._note("rejected", spec.name, message=str(error))
+
+    def ask(self, *asks: AskStep) -> None:
+        """Asks of one application, in one call."""
+        if not (master := self._master(asks[0].app)):
+            self._note("rejected", asks[0].app, asks[0].id, message="The application is not running.")
+        elif not master.is_running:
+            master.unsent.update((ask.id, ask) for ask in asks)
+        else:
+            for ask in asks:
+                master.rows.setdefault(ask.id, [])
+            numbers = {name: number for number, name in enumerate(master.rows)}
+            new = {ask.id: attrs.evolve(ask, name=ask.id).rows(numbers[ask.id]) for ask in asks}
+            old = [attrs.evolve(row, count=0) for name in new for row in master.rows[name]]
+            rows = {(row.key, row.place): row for each in [old, *new.values()] for row in each}
+            try:
+                self.scheduler.set_asks(master.app, list(rows.values()), self.now)
+                master.rows.update(new)
+            except InvalidAsk as error:
+                self._note("rejected", asks[0].app, asks[0].id, message=str(error))
+
+    def finish(self, finish: Finish) -> None:
+        master = self._master(finish.app)
+        node = self._node(finish.node) if finish.node else None
+        if not master:
+            return
+        if finish.ask not in (None, "am", *master.rows, *master.unsent):
+            raise InvalidInput(f"{finish.app} has no ask {finish.ask!r}." + did_you_mean(str(finish.ask), master.rows))
+        if finish == Finish(app=finish.app) or (finish.ask == "am" and master.spec.am):
+            self._end_attempt(master, "finished")
+            return
+        matching = [
+            entry
+            for entry in sorted(master.app.entries, key=lambda entry: entry.serial)
+            if entry.key != AM_KEY and finish.ask in (None, entry_ask(entry)) and node in (None, entry.node)
+        ]
+        for entry in matching[: finish.count]:
+            self._end(entry, "finished")
+
+    def _master(self, name: str) -> _Master | None:
+        if name not in self._masters:
+            raise InvalidInput(f"No application named {name!r} was submitted." + did_you_mean(name, self._masters))
+        return self._masters[name]
+
+    def _end_attempt(self, master: _Master, kind: str) -> None:
+        self._masters[master.spec.name] = None
+        self.scheduler.remove_application(master.app)
+        for entry in sorted(master.app.entries, key=lambda entry: entry.serial):
+            self._end(entry, kind)
+
+    def _end(self, entry: Entry, kind: str, **details: str) -> None:
+        name = entry.app.spec.name
+        del self.running[entry]
+        self.scheduler.release(entry, self.now)
+        self._note(kind, name, entry_ask(entry), entry.node.spec.name, **details)
+        if entry.key == AM_KEY and (master := self._masters[name]):
+            self._end_attempt(master, kind)
+            self._start_attempt(attrs.evolve(master.spec, follows=master.app))
+
+    # Time
+
+    def heartbeat(self, name: str) -> None:
+        self._deliver(self.scheduler.update_node(self._node(name), self.now))
+
+    def settle(self) -> None:
+        self._deliver(self.scheduler.advance(self.now))
+
+    def wait(self, seconds: float) -> None:
+        """Every node heartbeats on each whole second."""
+        end = round(self.now + seconds, 9)
+        while self.now < end:
+            self.settle()
+            beat = math.floor(self.now) + 1.0
+            self.now = min(end, beat, max(self.now, math.inf if self._deadline is None else self._deadline))
+            self.settle()
+            for name in list(self.nodes) if self.now == beat else ():
+                self.heartbeat(name)
+
+    def _deliver(self, outcome: Outcome) -> None:
+        while outcome.decisions or outcome.early_update:
+            for decision in outcome.decisions:
+                self._carry_out(decision)
+            if outcome.early_update:
+                outcome = self.scheduler.update_node(outcome.early_update, self.now, early=True)
+            else:
+                outcome = self.scheduler.advance(self.now)
+        self._deadline = outcome.deadline
+
+    def _carry_out(self, decision: Granted | Unmet | Stop | Unplaceable | PluginFailed) -> None:
+        match decision:
+            case Granted(entry):
+                self._granted += 1
+                self.running[entry] = f"c{self._granted}"
+                self.scheduler.launched(entry)
+                self._note("granted", entry.app.spec.name, entry_ask(entry), entry.node.spec.name)
+                if entry.key == AM_KEY and (master := self._masters[entry.app.spec.name]):
+                    master.is_running, unsent, master.unsent = True, master.unsent, {}
+                    if unsent:
+                        self.ask(*unsent.values())
+            case Unmet(app, pending):
+                self._note("unmet", app.spec.name, pending.name, reasons=reasons(pending), message=explain(pending))
+            case Stop(entry, cause, why):
+                if entry in self.running:
+                    self._end(entry, "finished" if cause is StopCause.TIME_LIMIT else "evicted", message=why)
+            case Unplaceable():
+                self._note("unplaceable", decision.application, decision.name)
+            case PluginFailed(plugin, error):
+                self._note("plugin-failed", message=f"{plugin}: {error!r}")
+            case _:
+                assert_never(decision)
+
+    def _note(
+        self, kind: str, app: str | None = None, ask: str | None = None, node: str | None = None, **more: Any
+    ) -> None:
+        self.events.append(Event(self.now, kind, app, ask, node, more))
+
+    # Looking
+
+    def pending(self) -> list[tuple[str, Pending]]:
+        """An ask whose AM is not yet running waits for what the AM waits for."""
+        found = []
+        for name, master in self._masters.items():
+            if master:
+                asks = self.scheduler.why(master.app, self.now)
+                asks += [
+                    attrs.evolve(asks[0], name=ask.id, count=ask.count, resources=ask.resources)
+                    for ask in master.unsent.values()
+                    if ask.count
+                ]
+                found += [(name, pending) for pending in asks]
+        return found
+
+    def placement(self, app: str) -> dict[str, int]:
+        """How many containers it has on each node."""
+        counts: dict[str, int] = {}
+        for entry in master.app.entries if (master := self._master(app)) else ():
+            counts[entry.node.spec.name] = counts.get(entry.node.spec.name, 0) + 1
+        return counts
+
+
+def reasons(pending: Pending) -> list[str]:
+    return list(dict.fromkeys(refusal.reason.value for refusal in pending.refusals))
