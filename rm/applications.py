@@ -1,21 +1,24 @@
 """The life of an application and of its attempts."""
 
 import logging
+import math
 from collections import deque
 
 import attrs
 
 from rm.containers import Containers
 from rm.context import Context
+from rm.limits import clipped
 from rm.reservations import Reservations, check_owner
 from rm.scheduler.entities import App, Entry
 from rm.scheduler.messages import AppSpec, Rejected
-from rm.state import Application, Attempt, LiveContainer, Submission, TrackedNode
+from rm.state import Allocation, Application, Attempt, LiveContainer, Submission, TrackedNode
 from yarn_common import tokens
 from yarn_common.credentials import Credentials
 from yarn_common.errors import ApplicationNotFound, RemoteError
 from yarn_common.explain import counted, explain
 from yarn_common.ids import ApplicationId, AttemptId
+from yarn_common.launch import LaunchContext
 from yarn_common.records import AppState, ContainerStatus, ExitStatus, FinalStatus
 from yarn_common.units import format_duration
 
@@ -24,6 +27,8 @@ log = logging.getLogger(__name__)
 ATTACH_TIME = 10.0  # For an attached AM to connect after it is submitted.
 REATTACH_TIME = 3.0  # For it to connect again after its last connection closes.
 EXIT_TIME = 60.0  # For an AM's process to exit after it has unregistered.
+AVOID_TIME = 30.0  # For a retried AM to find another node than those where it failed. There may be none.
+LONGEST_DIAGNOSTICS = 64 * 1024
 # An attempt that ends in one of these was not at fault, and is not counted.
 _BLAMELESS = {ExitStatus.PREEMPTED, ExitStatus.ABORTED, ExitStatus.DISKS_FAILED, ExitStatus.KILLED_BY_RM}
 _NEXT_STATES = {
@@ -67,6 +72,8 @@ class Applications:
             log.info("%s accepted from %r in %s", application.id, submission.user, application.queue)
             if options.start_within is not None:
                 context.after(options.start_within, self._start_too_late, application)
+            if submission.lifetime:
+                context.after(submission.lifetime, self._outlived, application)
             if options.attached:
                 context.after(ATTACH_TIME, self._detached, application)
         self.by_id[application.id] = application
@@ -112,9 +119,7 @@ class Applications:
         elif attempt.application.submission.options.attached:
             self._context.after(REATTACH_TIME, self._detached, attempt.application)
 
-    def master_finished(
-        self, attempt: Attempt, status: FinalStatus, diagnostics: str, code: int | None
-    ) -> None:
+    def master_finished(self, attempt: Attempt, status: FinalStatus, diagnostics: str, code: int | None) -> None:
         attempt.progress = 1.0
         attempt.application.exit_code = code
         self._conclude(attempt.application, AppState.FINISHED, status, diagnostics)
@@ -140,14 +145,19 @@ class Applications:
         application.attempt = self.live_attempts[scheduled] = Attempt(attempt_id, application, scheduled)
         if not submission.am:
             self.master_is_alive(application.attempt)
-        elif 2 * len(application.bad_am_nodes) < len(self._nodes):
-            context.scheduler.set_blacklist(scheduled, application.bad_am_nodes, ())
+        elif 0 < sum(name in self._nodes for name in application.bad_am_nodes) < len(self._nodes):
+            context.scheduler.set_blacklist(scheduled, list(application.bad_am_nodes), ())
+            context.after(AVOID_TIME, self._forgive_nodes, application.attempt)
+
+    def _forgive_nodes(self, attempt: Attempt) -> None:
+        self._context.cancel(self._forgive_nodes, attempt)
+        self._context.scheduler.set_blacklist(attempt.scheduled, (), list(attempt.application.bad_am_nodes))
 
     def _launch_master(self, attempt: Attempt, container: LiveContainer) -> None:
         context, application = self._context, attempt.application
         launch = application.submission.launch
         attempt.master = container
-        context.scheduler.set_blacklist(attempt.scheduled, (), application.bad_am_nodes)
+        self._forgive_nodes(attempt)
         self.master_is_alive(attempt)
         token = tokens.master_token(context.keys.master, attempt.id)
         launch = attrs.evolve(
@@ -163,7 +173,7 @@ class Applications:
 
         def on_failure(cause: str) -> None:
             if not attempt.is_registered and not attempt.is_over:
-                application.bad_am_nodes.append(container.node.name)
+                application.bad_am_nodes[container.node.name] = None
                 self._fail_attempt(attempt, f"The AM could not be launched on {container.node.name}: {cause}")
 
         node_token = self.containers.node_token(attempt, container.node)
@@ -180,7 +190,7 @@ class Applications:
         self._context.cancel(self._stop_master, container)
         if container is attempt.master and not attempt.is_over:
             if status.exit_status == ExitStatus.UNSET:
-                application.bad_am_nodes.append(container.node.name)
+                application.bad_am_nodes[container.node.name] = None
             why = (
                 f"The AM's container {container.id} on {container.node.name} ended with status "
                 f"{status.exit_status} before the AM unregistered. {status.diagnostics}"
@@ -191,13 +201,16 @@ class Applications:
 
     def _fail_attempt(self, attempt: Attempt, why: str, *, counts: bool = True) -> None:
         application = attempt.application
-        application.failures += counts
-        if application.failures >= self._attempts_allowed(application):
+        now, window = self._context.shell.now(), application.submission.failure_window or math.inf
+        application.failures = [when for when in application.failures if now - when < window]
+        if counts:
+            application.failures.append(now)
+        if len(application.failures) >= self._attempts_allowed(application):
             why = f"Failed after {counted(attempt.id.number, 'attempt')}. {why}"
             self._conclude(application, AppState.FAILED, FinalStatus.FAILED, why)
             return
-        log.info("%s failed, and is tried again: %s", attempt.id, why)
-        application.diagnostics = f"Attempt {attempt.id.number} failed. {why}"
+        log.info("%s failed, and is tried again: %r", attempt.id, why)
+        application.diagnostics = clipped(f"Attempt {attempt.id.number} failed. {why}", LONGEST_DIAGNOSTICS)
         self._end_attempt(attempt, "Its AM's attempt failed.")
         self._move(application, AppState.ACCEPTED)
         try:
@@ -211,6 +224,9 @@ class Applications:
         del self.live_attempts[attempt.scheduled]
         context.scheduler.remove_application(attempt.scheduled)
         context.cancel(self._master_expired, attempt)
+        context.cancel(self._forgive_nodes, attempt)
+        attempt.last_answer = Allocation()
+        attempt.changed_nodes.clear()
         self.containers.exits_heard(attempt.exits)
         self.containers.exits_heard(attempt.exits_in_flight)
         for container in list(attempt.application.containers.values()):
@@ -222,12 +238,16 @@ class Applications:
 
     def _conclude(self, application: Application, state: AppState, status: FinalStatus, why: str) -> None:
         context, attempt = self._context, application.attempt
+        why = clipped(why, LONGEST_DIAGNOSTICS)
         log.info("%s %s: %r", application.id, status, why)
+        # It may be remembered for long, and need not keep its secrets and its bulk.
+        application.submission = attrs.evolve(application.submission, launch=LaunchContext())
         application.final_status = status
         application.diagnostics = why
         application.finish_time = context.shell.wall_time()
         context.cancel(self._start_too_late, application)
         context.cancel(self._detached, application)
+        context.cancel(self._outlived, application)
         if attempt and not attempt.is_over:
             self._end_attempt(attempt, "Its application ended.", spare_master=state is AppState.FINISHED)
         self._move(application, state)
@@ -242,7 +262,7 @@ class Applications:
         self._context.shell.wake(application)
         self._context.shell.application_ended(application.id)
         self._finished.append(application)
-        while len(self._finished) > max(1, self._context.config.max_completed_applications):
+        while len(self._finished) > self._context.config.max_completed_applications:
             del self.by_id[self._finished.popleft().id]
 
     def _stop_master(self, container: LiveContainer) -> None:
@@ -250,9 +270,11 @@ class Applications:
         self.containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
 
     def _master_expired(self, attempt: Attempt) -> None:
-        self._fail_attempt(
-            attempt, f"The AM was silent for {format_duration(self._context.config.am_expiry)}."
-        )
+        self._fail_attempt(attempt, f"The AM was silent for {format_duration(self._context.config.am_expiry)}.")
+
+    def _outlived(self, application: Application) -> None:
+        lifetime = format_duration(application.submission.lifetime or 0)
+        self.kill(application, f"It reached the lifetime of {lifetime} that it was submitted with.")
 
     def _detached(self, application: Application) -> None:
         self.kill(application, "The client that it was attached to is gone.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from rm.context import Context
+from rm.limits import clipped
 from rm.reports import container_report
 from rm.scheduler.entities import Entry
 from rm.state import Attempt, ContainerState, LiveContainer, TrackedNode
@@ -58,8 +59,11 @@ class Containers:
         container = node.containers.get(status.id)
         if container is None:
             if not status.ended:
+                node.strays.add(status.id)
                 node.to_stop[status.id] = None
-            elif status.id not in node.unheard_exits:
+                return
+            node.strays.discard(status.id)
+            if status.id not in node.unheard_exits:
                 node.to_forget[status.id] = None
         elif status.ended:
             self.end(container, status.exit_status, status.diagnostics)
@@ -88,23 +92,17 @@ class Containers:
         """Its processes are gone, or its node is."""
         context, attempt, node = self._context, container.attempt, container.node
         application = attempt.application
-        if len(diagnostics) > LONGEST_DIAGNOSTICS:
-            half = LONGEST_DIAGNOSTICS // 2
-            diagnostics = f"{diagnostics[:half]}\n...\n{diagnostics[-half:]}"
+        diagnostics = clipped(diagnostics, LONGEST_DIAGNOSTICS)
         status = container.verdict or ContainerStatus(container.id, True, exit_status, diagnostics)
         del application.containers[container.id], node.containers[container.id]
         context.cancel(self._expire, container)
         # An AM that never heard of a grant still counts on it.
         unheard = container.state is ContainerState.GRANTED
-        context.scheduler.release(
-            container.entry, context.shell.now(), ask_again=unheard and not attempt.is_over
-        )
+        context.scheduler.release(container.entry, context.shell.now(), ask_again=unheard and not attempt.is_over)
         if unheard:
             attempt.granted.pop(container, None)
         else:
-            application.ended_containers.append(
-                container_report(container, status, context.shell.wall_time())
-            )
+            application.ended_containers.append(container_report(container, status, context.shell.wall_time()))
             if attempt.is_over or container is attempt.master:
                 node.to_forget[container.id] = None
             else:
@@ -122,6 +120,4 @@ class Containers:
 
     def _expire(self, container: LiveContainer) -> None:
         limit = format_duration(self._context.config.grant_expiry)
-        self.stop(
-            container, ExitStatus.ABORTED, f"The container expired: it was not launched within {limit}."
-        )
+        self.stop(container, ExitStatus.ABORTED, f"The container expired: it was not launched within {limit}.")

@@ -1,15 +1,20 @@
 """The whole RM without its I/O: the lifecycle parts, joined to the scheduler."""
 
-from typing import assert_never
+import logging
+from collections.abc import Callable
+from typing import TypeVar, assert_never
 
 from rm.applications import Applications
 from rm.context import Context, Shell
 from rm.masters import Masters
 from rm.nodes import Nodes
 from rm.scheduler.core import Scheduler
-from rm.scheduler.messages import Granted, Outcome, Unmet
+from rm.scheduler.messages import Decision, Granted, Outcome, Unmet
 from rm.state import TrackedNode
 from yarn_common.config.model import Config
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 # So that one large ask does not keep heartbeats waiting. The rest follow on the next call to `settle`.
 EARLY_UPDATES_AT_ONCE = 200
@@ -36,7 +41,7 @@ class Manager:
         """Does whatever is due: timers, then the scheduler's deadlines and early updates."""
         now = self.context.shell.now()
         for action, subject in self.context.timers.pop_due(now):
-            action(subject)
+            _contained(action, subject)
         outcome = self.scheduler.advance(now)
         for _ in range(EARLY_UPDATES_AT_ONCE):
             if not outcome.early_update:
@@ -51,12 +56,23 @@ class Manager:
 
     def _deliver(self, outcome: Outcome) -> None:
         for decision in outcome.decisions:
-            match decision:
-                case Granted(entry):
-                    self.applications.granted(entry, self.nodes.by_name[entry.node.spec.name])
-                case Unmet(app, pending):
-                    attempt = self.applications.live_attempts[app]
-                    attempt.unmet.append(pending)
-                    self.context.shell.wake(attempt)
-                case _:
-                    assert_never(decision)
+            _contained(self._carry_out, decision)
+
+    def _carry_out(self, decision: Decision) -> None:
+        match decision:
+            case Granted(entry):
+                self.applications.granted(entry, self.nodes.by_name[entry.node.spec.name])
+            case Unmet(app, pending):
+                attempt = self.applications.live_attempts[app]
+                attempt.unmet.append(pending)
+                self.context.shell.wake(attempt)
+            case _:
+                assert_never(decision)
+
+
+def _contained(action: Callable[[T], None], subject: T) -> None:
+    """A fault in one application's affairs must not fail the call of another that happened to set it off."""
+    try:
+        action(subject)
+    except Exception:
+        log.exception("%s failed", action.__qualname__)

@@ -7,6 +7,7 @@ import attrs
 
 from rm.applications import Applications
 from rm.context import Context
+from rm.limits import LONGEST_NAME, check_length
 from rm.nodes import Nodes
 from rm.reports import node_report
 from rm.state import Allocation, Attempt, next_response_id
@@ -28,9 +29,7 @@ class AllocateCall:
 
 
 class Masters:
-    def __init__(
-        self, context: Context, applications: Applications, nodes: Nodes, settle: Callable[[], None]
-    ) -> None:
+    def __init__(self, context: Context, applications: Applications, nodes: Nodes, settle: Callable[[], None]) -> None:
         self._context = context
         self._applications = applications
         self._nodes = nodes
@@ -48,9 +47,7 @@ class Masters:
             raise AttemptNotFound(f"{attempt_id} is not running on this RM.")
         if attempt.is_over:
             application = attempt.application
-            raise AttemptNotFound(
-                f"{application.id} is {application.state}. {application.diagnostics}".strip()
-            )
+            raise AttemptNotFound(f"{application.id} is {application.state}. {application.diagnostics}".strip())
         self._applications.master_is_alive(attempt)
         return attempt
 
@@ -59,6 +56,8 @@ class Masters:
         # Until the first allocate, a second call can only be a repeat of one whose answer was lost.
         if attempt.last_answer.response_id:
             raise InvalidMasterRequest(f"Application Master is already registered : {attempt_id.application}")
+        check_length("The AM's host", host, LONGEST_NAME)
+        check_length("The tracking URL", tracking_url)
         attempt.host, attempt.port, attempt.tracking_url = host, port, tracking_url or "N/A"
         if not attempt.is_registered:
             self._applications.master_registered(attempt)
@@ -94,7 +93,7 @@ class Masters:
         if (attempt := self.find(attempt_id)) and attempt.application.state is AppState.FINISHED:
             return
         attempt = self._registered(attempt_id)
-        attempt.tracking_url = tracking_url or attempt.tracking_url
+        attempt.tracking_url = check_length("The tracking URL", tracking_url) or attempt.tracking_url
         self._applications.master_finished(attempt, status, diagnostics, code)
 
     def _registered(self, attempt_id: AttemptId) -> Attempt:
@@ -108,22 +107,23 @@ class Masters:
         for container_id in call.release:
             if container_id.attempt != attempt.id:
                 raise InvalidRelease(f"Cannot release {container_id}: it does not belong to {attempt.id}.")
+        check_length("The tracking URL", call.tracking_url)
         if call.rows:
             scheduler.set_asks(attempt.scheduled, call.rows, self._context.shell.now())
         if call.blacklist_add or call.blacklist_remove:
             scheduler.set_blacklist(attempt.scheduled, call.blacklist_add, call.blacklist_remove)
         for container_id in call.release:
             if container := attempt.application.containers.get(container_id):
-                containers.stop(container, ExitStatus.ABORTED, "Container released by application")
+                # An AM that gives up its own container is at fault, or it would be retried for ever.
+                status = ExitStatus.STOPPED_BY_AM if container is attempt.master else ExitStatus.ABORTED
+                containers.stop(container, status, "Container released by application")
         containers.exits_heard(attempt.exits_in_flight)
         attempt.progress = 0.0 if math.isnan(call.progress) else min(1.0, max(0.0, call.progress))
         attempt.tracking_url = call.tracking_url or attempt.tracking_url
 
     def _answer(self, attempt: Attempt) -> Allocation:
         scheduler, containers = self._context.scheduler, self._applications.containers
-        new_nodes = {
-            c.node.address: c.node for c in attempt.granted if c.node.address not in attempt.has_token_for
-        }
+        new_nodes = {c.node.address: c.node for c in attempt.granted if c.node.address not in attempt.has_token_for}
         attempt.has_token_for.update(new_nodes)
         answer = Allocation(
             response_id=next_response_id(attempt.last_answer.response_id),

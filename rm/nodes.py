@@ -7,16 +7,21 @@ import attrs
 
 from rm.applications import Applications
 from rm.context import Context
+from rm.limits import LONGEST_TEXT, check_name, clipped
 from rm.scheduler.messages import NodeSpec
 from rm.state import ContainerState, NodeOrders, TrackedNode, next_response_id
-from yarn_common.errors import TreadleError
+from yarn_common.asks import ANYWHERE
+from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.ids import Address, ApplicationId
+from yarn_common.labels import check_labels
 from yarn_common.records import ContainerStatus, ExitStatus, NodeState
+from yarn_common.resources import parse_amounts
 from yarn_common.units import format_duration
 
 log = logging.getLogger(__name__)
 
 GONE_NODES_KEPT = 10_000
+MOST_LABELS = 256
 
 
 class NodeRefused(TreadleError):
@@ -45,6 +50,17 @@ class Heartbeat:
     ailment: str | None = None  # What makes it unhealthy, if it is.
 
 
+def _check(spec: NodeSpec) -> None:
+    check_name("The node's name", spec.name)
+    if spec.name == ANYWHERE or spec.name.startswith("/"):
+        raise InvalidInput(f"A node named {spec.name!r} could not be asked for. Change nodemanager.name.")
+    check_name("The node's rack", spec.rack)
+    if len(spec.labels) > MOST_LABELS:
+        raise InvalidInput(f"The node has {len(spec.labels)} labels; the most is {MOST_LABELS}.")
+    check_labels(spec.labels)
+    parse_amounts(dict(spec.resources.items()))  # The bounds that hold for amounts in a file.
+
+
 class Nodes:
     def __init__(
         self,
@@ -65,6 +81,10 @@ class Nodes:
 
     def register(self, registration: Registration) -> None:
         context, address, spec = self._context, registration.address, registration.spec
+        _check(spec)
+        node = self.by_address.get(address)
+        if node and not node.is_treadle and not registration.is_treadle:
+            spec = attrs.evolve(spec, name=node.name)  # It keeps the name that it was given, as below.
         namesake = self.by_name.get(spec.name)
         if namesake and namesake.address != address and not namesake.is_silent:
             if registration.is_treadle:
@@ -72,8 +92,7 @@ class Nodes:
                     f"A node named {spec.name} is already running at {namesake.address}. Give this one "
                     "another name (nodemanager.name), or wait a few seconds if that one has just died."
                 )
-            spec = attrs.evolve(spec, name=str(address))
-        node = self.by_address.get(address)
+            spec = attrs.evolve(spec, name=str(address))  # Hadoop's NMs on one host differ only in port.
         if not node or node.scheduled.spec != spec:
             for earlier in dict.fromkeys(filter(None, [node, self.by_name.get(spec.name)])):
                 self._remove(earlier, NodeState.REBOOTED, "was restarted")
@@ -85,9 +104,7 @@ class Nodes:
             log.info("Node %s joined at %s in %s with %s", spec.name, address, spec.rack, spec.resources)
         # Orders in flight were lost with the old conversation.
         node.last_answer = NodeOrders()
-        node.to_stop.update(
-            {c.id: None for c in node.containers.values() if c.state is ContainerState.LEAVING}
-        )
+        node.to_stop.update({c.id: None for c in node.containers.values() if c.state is ContainerState.LEAVING})
         self._heard_from(node)
         self._take_statuses(node, registration.statuses, only_changes=False)
         for app_id in registration.applications:
@@ -102,9 +119,7 @@ class Nodes:
         last = node.last_answer
         is_repeat = beat.response_id != last.response_id
         if is_repeat and next_response_id(beat.response_id) != last.response_id:
-            raise UnknownNode(
-                f"The heartbeat has id {beat.response_id}, and {last.response_id} was expected."
-            )
+            raise UnknownNode(f"The heartbeat has id {beat.response_id}, and {last.response_id} was expected.")
         self._heard_from(node)
         self._set_health(node, beat.ailment)
         # A repeat may carry more than the first try did, and statuses can be taken twice.
@@ -127,19 +142,19 @@ class Nodes:
         if node := self.by_address.get(address):
             self._remove(node, NodeState.SHUTDOWN, "was shut down")
 
-    def _take_statuses(
-        self, node: TrackedNode, statuses: Sequence[ContainerStatus], only_changes: bool
-    ) -> None:
-        containers = self._applications.containers
+    def _take_statuses(self, node: TrackedNode, statuses: Sequence[ContainerStatus], only_changes: bool) -> None:
+        containers, had_strays = self._applications.containers, bool(node.strays)
+        if not only_changes:
+            node.strays.clear()
         for status in statuses:
             containers.reported(node, status)
+        if had_strays != bool(node.strays):
+            self._refresh(node)
         if not only_changes and node.containers:
             listed = {status.id for status in statuses}
             for container in [c for c in node.containers.values() if c.was_seen and c.id not in listed]:
                 if container.id in node.containers:
-                    containers.end(
-                        container, ExitStatus.ABORTED, f"Node {node.name} no longer has the container."
-                    )
+                    containers.end(container, ExitStatus.ABORTED, f"Node {node.name} no longer has the container.")
 
     def _heard_from(self, node: TrackedNode) -> None:
         context = self._context
@@ -164,7 +179,7 @@ class Nodes:
             self._context.after(expiry - self._patience(), self._overdue, node)
 
     def _set_health(self, node: TrackedNode, ailment: str | None) -> None:
-        node.health = ailment or ""
+        node.health = clipped(ailment, LONGEST_TEXT) if ailment else ""
         state = NodeState.RUNNING if ailment is None else NodeState.UNHEALTHY
         if state is not node.state:
             log.info("Node %s is %s: %r", node.name, state, node.health)
@@ -173,7 +188,13 @@ class Nodes:
             self._tell_masters(node)
 
     def _refresh(self, node: TrackedNode) -> None:
-        why = "silent" if node.is_silent else "unhealthy" if node.state is NodeState.UNHEALTHY else ""
+        why = ""
+        if node.is_silent:
+            why = "silent"
+        elif node.state is NodeState.UNHEALTHY:
+            why = "unhealthy"
+        elif node.strays:  # What they hold, a GPU perhaps, is not known. So nothing is free until they go.
+            why = "stopping old containers"
         self._context.scheduler.set_unavailable(node.scheduled, why)
 
     def _tell_masters(self, node: TrackedNode) -> None:
@@ -183,7 +204,7 @@ class Nodes:
 
     def _remove(self, node: TrackedNode, state: NodeState, how: str) -> None:
         context = self._context
-        log.warning("Node %s %s", node.name, how)
+        log.log(logging.INFO if state is NodeState.SHUTDOWN else logging.WARNING, "Node %s %s", node.name, how)
         node.state, node.health = state, f"It {how}."
         del self.by_name[node.name], self.by_address[node.address]
         self.gone[node.name] = node

@@ -44,6 +44,9 @@ def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
         notes.append("It has missed heartbeats, and gets no new work.")
     if leaving := sum(c.state is ContainerState.LEAVING for c in node.containers.values()):
         notes.append(f"Room is still charged for {counted(leaving, 'container')} being stopped.")
+    if node.strays and not node.is_gone:
+        strays = counted(len(node.strays), "container")
+        notes.append(f"It gets no new work until it has stopped {strays} that the RM had given up.")
     return NodeReport(
         name=spec.name,
         address=node.address,

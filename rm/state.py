@@ -33,8 +33,11 @@ class Submission:
     type: str = "YARN"
     tags: tuple[str, ...] = ()
     queue: str = ""
+    partition: str | None = None  # For its asks that name none.
     priority: int | None = None
     max_attempts: int = 0  # 0 is as many as the cluster allows.
+    failure_window: float | None = None  # Failures longer ago than this many seconds are forgiven.
+    lifetime: float | None = None  # It is killed this many seconds after it was submitted.
     am: tuple[Row, ...] = ()  # Empty for an unmanaged AM.
     launch: LaunchContext = attrs.field(factory=LaunchContext)
     options: SubmitOptions = attrs.field(factory=SubmitOptions)
@@ -77,12 +80,10 @@ class Application:
     start_time: float | None = None
     finish_time: float | None = None
     attempt: "Attempt | None" = None  # The latest. A rejected application has none.
-    failures: int = 0
-    bad_am_nodes: list[str] = attrs.field(factory=list)
+    failures: list[float] = attrs.field(factory=list)  # When each attempt that counts failed.
+    bad_am_nodes: dict[str, None] = attrs.field(factory=dict)
     containers: dict[ContainerId, "LiveContainer"] = attrs.field(factory=dict)  # Of every attempt.
-    ended_containers: deque[ContainerReport] = attrs.field(
-        factory=lambda: deque(maxlen=ENDED_CONTAINERS_KEPT)
-    )
+    ended_containers: deque[ContainerReport] = attrs.field(factory=lambda: deque(maxlen=ENDED_CONTAINERS_KEPT))
     nodes: dict[str, None] = attrs.field(factory=dict)  # Names of those that may hold its files and logs.
 
     @property
@@ -149,6 +150,7 @@ class TrackedNode:
     is_silent: bool = False
     containers: dict[ContainerId, LiveContainer] = attrs.field(factory=dict)
     unheard_exits: set[ContainerId] = attrs.field(factory=set)  # Not yet known to their AMs.
+    strays: set[ContainerId] = attrs.field(factory=set)  # Running there, and not on the RM's books.
     # News for its next heartbeat.
     to_stop: dict[ContainerId, None] = attrs.field(factory=dict)
     to_forget: dict[ContainerId, None] = attrs.field(factory=dict)

@@ -4,11 +4,10 @@ import io
 from collections.abc import Mapping
 
 import attrs
-from google.protobuf.message import DecodeError
 
 from yarn_common.errors import InvalidInput, MalformedFrame
 from yarn_common.records import Token
-from yarn_common.rpc.framing import take_message
+from yarn_common.rpc.framing import decode, take_message
 from yarn_common.wire import convert, ipc_pb2
 
 TOKEN_FILE_VARIABLE = "HADOOP_TOKEN_FILE_LOCATION"
@@ -37,12 +36,12 @@ class Credentials:
             if data.startswith(_WRITABLE):
                 return _read_writable(io.BytesIO(data[len(_WRITABLE) :]))
             if data.startswith(_PROTOBUF):
-                message = ipc_pb2.Credentials.FromString(take_message(data, len(_PROTOBUF))[0])
+                message = decode(ipc_pb2.Credentials, take_message(data, len(_PROTOBUF))[0])
                 return cls(
                     {entry.alias: convert.read_token(entry.token) for entry in message.tokens},
                     {entry.alias: entry.secret for entry in message.secrets},
                 )
-        except (EOFError, UnicodeDecodeError, DecodeError, MalformedFrame):
+        except (EOFError, UnicodeDecodeError, MalformedFrame):
             raise InvalidInput("The credentials are cut short or damaged.") from None
         raise InvalidInput("These are not Hadoop credentials: they do not start with HDTS.")
 
@@ -88,7 +87,5 @@ def _read_writable(stream: io.BytesIO) -> Credentials:
     def item() -> bytes:
         return take(number())
 
-    tokens = {
-        item().decode(): Token(item(), item(), item().decode(), item().decode()) for _ in range(number())
-    }
+    tokens = {item().decode(): Token(item(), item(), item().decode(), item().decode()) for _ in range(number())}
     return Credentials(tokens, {item().decode(): item() for _ in range(number())})

@@ -1,12 +1,15 @@
 """What it takes to run the RM or the NM as a process: logging, signals, and saying that it is ready."""
 
+import contextlib
 import logging
 import resource
+import signal
 import sys
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from twisted.internet import defer
+from twisted.internet.error import ReactorNotRunning
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 
@@ -15,13 +18,14 @@ class Daemon(Protocol):
         """Returns once it is serving. A TreadleError says why it cannot."""
 
     async def stop(self) -> None:
-        """Also called after a start that failed or is still under way."""
+        """Also called after a start that failed, or that was cancelled by a signal."""
 
 
 def run(make: Callable[[Any], Daemon], on_ready: Callable[[], None] = lambda: None) -> None:
     """Runs the daemon that `make` builds from the reactor, until SIGTERM or SIGINT.
 
-    Raises whatever kept it from starting.
+    Raises whatever kept it from starting. A daemon that may give up later has `failed`, a Deferred that
+    fires with the exception to raise.
     """
     from twisted.internet import reactor as installed
 
@@ -32,20 +36,37 @@ def run(make: Callable[[Any], Daemon], on_ready: Callable[[], None] = lambda: No
     _allow_many_connections()
     daemon = make(reactor)
     failures: list[Exception] = []
+    starting: list[defer.Deferred[None]] = []
+
+    def halt() -> None:
+        with contextlib.suppress(ReactorNotRunning):  # It is stopping already.
+            reactor.stop()
+
+    def fail(error: Exception) -> None:
+        failures.append(error)
+        halt()
 
     async def start() -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: reactor.callFromThread(halt))
         try:
             await daemon.start()
-        except defer.CancelledError:
-            return
-        except Exception as error:
-            failures.append(error)
-            reactor.stop()
-        else:
             on_ready()
+        except defer.CancelledError:
+            halt()
+        except Exception as error:
+            fail(error)
+        else:
+            if failed := getattr(daemon, "failed", None):
+                failed.addCallback(fail)
 
-    reactor.callWhenRunning(lambda: defer.ensureDeferred(start()))
-    reactor.addSystemEventTrigger("before", "shutdown", lambda: defer.ensureDeferred(daemon.stop()))
+    async def stop() -> None:
+        if starting:
+            starting.pop().cancel()
+        await daemon.stop()
+
+    reactor.callWhenRunning(lambda: starting.append(defer.ensureDeferred(start())))
+    reactor.addSystemEventTrigger("before", "shutdown", lambda: defer.ensureDeferred(stop()))
     reactor.run()
     if failures:
         raise failures[0]

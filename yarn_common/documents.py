@@ -37,7 +37,7 @@ def key_of(field_name: str) -> str:
 def structure(data: object, cls: type[T]) -> T:
     try:
         return _converter(terse=False).structure(data, cls)
-    except (cattrs.BaseValidationError, InvalidInput) as error:
+    except (cattrs.BaseValidationError, ValueError, TypeError) as error:
         raise next(_faults(error, ())) from None
 
 
@@ -143,8 +143,7 @@ def _converter(terse: bool) -> cattrs.Converter:
 
     def record_writer(cls: type) -> Any:
         overrides: dict[str, Any] = {
-            field.name: override(rename=key_of(field.name), omit_if_default=terse)
-            for field in attrs.fields(cls)
+            field.name: override(rename=key_of(field.name), omit_if_default=terse) for field in attrs.fields(cls)
         }
         return make_dict_unstructure_fn(cls, converter, **overrides)
 

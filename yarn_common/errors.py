@@ -25,7 +25,8 @@ class RemoteError(TreadleError):
     _by_java_class: ClassVar[dict[str, type["RemoteError"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        cls._by_java_class.setdefault(cls.java_class, cls)
+        if "java_class" in vars(cls):
+            cls._by_java_class.setdefault(cls.java_class, cls)
 
     @classmethod
     def from_wire(cls, java_class: str, message: str) -> "RemoteError":

@@ -19,9 +19,7 @@ class ApplicationId(NamedTuple):
     def parse(cls, text: str) -> "ApplicationId":
         match = re.fullmatch(r"application_([0-9]{1,18})_([0-9]{1,9})", text.strip())
         if not match:
-            raise InvalidInput(
-                f"{text!r} is not an application id. One looks like application_1700000000000_0001."
-            )
+            raise InvalidInput(f"{text!r} is not an application id. One looks like application_1700000000000_0001.")
         return cls(int(match[1]), int(match[2]))
 
 

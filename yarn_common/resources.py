@@ -58,9 +58,7 @@ class Resources:
 def parse_amounts(written: object) -> dict[str, int]:
     """Just the resources that are written, for settings where one that is left out is not zero."""
     if not isinstance(written, Mapping):
-        raise InvalidInput(
-            f"{written!r} is not a set of resources. Write it like {{memory: 2GiB, vcores: 1}}."
-        )
+        raise InvalidInput(f"{written!r} is not a set of resources. Write it like {{memory: 2GiB, vcores: 1}}.")
     if len(written) > MAX_NAMED + 2:
         raise InvalidInput(f"There are {len(written)} resources; at most {MAX_NAMED} named ones are allowed.")
     return dict(_parse_amount(our_name(str(name)), value) for name, value in written.items())

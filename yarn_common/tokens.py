@@ -4,13 +4,13 @@ import hmac
 import secrets
 
 import attrs
-from google.protobuf.message import DecodeError
 
 from yarn_common.asks import AskKey
-from yarn_common.errors import InvalidInput, InvalidToken
+from yarn_common.errors import InvalidInput, InvalidToken, MalformedFrame
 from yarn_common.ids import Address, AttemptId, ContainerId
 from yarn_common.records import Token
 from yarn_common.resources import Resources
+from yarn_common.rpc.framing import decode
 from yarn_common.wire import convert
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -95,8 +95,8 @@ def container_token(key: MasterKey, claim: ContainerClaim) -> Token:
 def read_master_identifier(identifier: bytes) -> tuple[AttemptId, int]:
     """The attempt and the key's id. Nothing is proven until the password is."""
     try:
-        message = pb.AMRMTokenIdentifier.FromString(identifier)
-    except DecodeError:
+        message = decode(pb.AMRMTokenIdentifier, identifier)
+    except MalformedFrame:
         raise InvalidToken("This is not an AM's token.") from None
     return convert.read_attempt_id(message.app_attempt_id), message.key_id
 
@@ -104,8 +104,8 @@ def read_master_identifier(identifier: bytes) -> tuple[AttemptId, int]:
 def read_node_identifier(identifier: bytes) -> tuple[Caller, Address, int]:
     """The holder, the node and the key's id. Nothing is proven until the password is."""
     try:
-        message = pb.NMTokenIdentifier.FromString(identifier)
-    except DecodeError:
+        message = decode(pb.NMTokenIdentifier, identifier)
+    except MalformedFrame:
         raise InvalidToken("This is not an NM token.") from None
     caller = Caller(message.app_submitter, convert.read_attempt_id(message.app_attempt_id))
     return caller, convert.read_address(message.node_id), message.key_id
@@ -116,7 +116,7 @@ def verify_container_token(token: Token, keys: list[MasterKey]) -> ContainerClai
     if not any(hmac.compare_digest(key.sign(token.identifier), token.password) for key in keys):
         raise InvalidToken("The container token was not signed by this cluster's RM, or has been altered.")
     try:
-        message = pb.ContainerTokenIdentifier.FromString(token.identifier)
+        message = decode(pb.ContainerTokenIdentifier, token.identifier)
         return ContainerClaim(
             id=convert.read_container_id(message.container_id),
             node=Address.parse(message.nm_host_addr),
@@ -128,5 +128,5 @@ def verify_container_token(token: Token, keys: list[MasterKey]) -> ContainerClai
             expires=message.expiry_time_stamp / 1000,
             rm_id=message.rm_identifier,
         )
-    except (DecodeError, InvalidInput):
+    except (MalformedFrame, InvalidInput):
         raise InvalidToken("This is not a container token.") from None

@@ -40,7 +40,7 @@ def format_memory(mib: int) -> str:
 def parse_duration(value: object) -> Seconds:
     """A bare figure is seconds. Parts add up, as in 1h30m."""
     if isinstance(value, float) and 0 <= value < 1e15:
-        return Seconds(value)
+        return Seconds(float(value))
     text = str(value).strip().lower()
     if re.fullmatch(_NUMBER, text):
         return Seconds(float(text))
@@ -52,9 +52,9 @@ def parse_duration(value: object) -> Seconds:
 
 def format_duration(seconds: float) -> str:
     """Rounded for reading: 250ms, 2.5s, 1m30s, 3d4h."""
-    if seconds < 1:
+    if seconds < 0.9995:
         return f"{round(seconds * 1000)}ms" if seconds > 0 else "0s"
-    if seconds < 60:
+    if seconds < 59.95:
         return f"{seconds:.3g}s"
     parts = []
     left = round(seconds)

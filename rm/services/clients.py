@@ -3,17 +3,14 @@
 import itertools
 from collections.abc import Iterator
 
-import attrs
 from twisted.internet.defer import Deferred
 
 from rm import reports
 from rm.manager import Manager
 from rm.services.encode import document, node_report_message
-from rm.state import Application, Submission
-from yarn_common import documents
-from yarn_common.asks import AM_KEY, ANYWHERE, Row
-from yarn_common.errors import InvalidAsk
-from yarn_common.records import NodeState, SubmitOptions
+from rm.services.submissions import read_submission
+from rm.state import Application
+from yarn_common.records import NodeState
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
 from yarn_common.tokens import Caller, master_token
@@ -55,7 +52,7 @@ class ClientService:
         )
 
     def submit(self, caller: Caller, request: pb.SubmitApplicationRequest) -> pb.SubmitApplicationResponse:
-        self._applications.submit(_read_submission(caller, request.application_submission_context))
+        self._applications.submit(read_submission(caller, request.application_submission_context))
         return pb.SubmitApplicationResponse()
 
     def application_report(
@@ -145,34 +142,7 @@ class ClientService:
         return answer
 
 
-def _read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) -> Submission:
-    return Submission(
-        id=convert.read_application_id(message.application_id),
-        user=caller.user,
-        name=message.application_name,
-        type=message.application_type,
-        tags=tuple(tag.lower() for tag in message.application_tags),
-        queue=message.queue.strip() if message.HasField("queue") else "",
-        priority=message.priority.priority if message.HasField("priority") else None,
-        max_attempts=message.max_app_attempts,
-        am=() if message.unmanaged_am else _read_am_ask(message),
-        launch=convert.read_launch_context(message.am_container_spec),
-        options=documents.from_json(message.options or "{}", SubmitOptions),
-    )
-
-
-def _read_am_ask(message: pb.ApplicationSubmissionContext) -> tuple[Row, ...]:
-    rows = [convert.read_row(row) for row in message.am_container_resource_request]
-    if not rows and message.HasField("resource"):
-        rows = [Row(AM_KEY, ANYWHERE, 1, convert.read_resources(message.resource))]
-    if sum(row.place == ANYWHERE for row in rows) != 1:
-        raise InvalidAsk("A managed AM needs a size: set `resource`, or give one AM request for `*`.")
-    return tuple(attrs.evolve(row, key=AM_KEY, count=1) for row in rows)
-
-
-def _select(
-    applications: list[Application], by: pb.GetApplicationsRequest, caller: Caller
-) -> Iterator[Application]:
+def _select(applications: list[Application], by: pb.GetApplicationsRequest, caller: Caller) -> Iterator[Application]:
     types = {name.lower() for name in by.application_types}
     states = {convert.read_app_state(state) for state in by.application_states}
     tags = {tag.lower() for tag in by.application_tags}

@@ -47,9 +47,7 @@ class FileService:
         self._applications.file_shipped(app_id, caller.user)
         return self._off_reactor(
             lambda: ours.PutFileResponse(
-                offset=self._store.put(
-                    caller.user, app_id, request.sha256, request.size, request.offset, request.data
-                )
+                offset=self._store.put(caller.user, app_id, request.sha256, request.size, request.offset, request.data)
             )
         )
 

@@ -5,6 +5,7 @@ from twisted.internet.defer import Deferred
 from rm.manager import Manager
 from rm.masters import AllocateCall
 from rm.services.encode import node_report_message
+from rm.services.submissions import refuse_opportunistic
 from yarn_common import documents
 from yarn_common.config.scheduler_settings import Calculator
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, InvalidToken
@@ -21,6 +22,15 @@ def _attempt_of(caller: Caller) -> AttemptId:
     if not caller.attempt:
         raise AccessDenied("SIMPLE authentication is not enabled for AMs. Connect with the attempt's token.")
     return caller.attempt
+
+
+def _refuse_unserved(request: pb.AllocateRequest) -> None:
+    """An AM would wait for ever on a request that was dropped."""
+    if request.scheduling_requests:
+        raise InvalidAsk("Treadle does not serve SchedulingRequests. Ask with ResourceRequests.")
+    if request.update_requests:
+        raise InvalidAsk("Treadle does not resize or promote containers. Release it and ask for another.")
+    refuse_opportunistic(request.ask)
 
 
 class MasterService:
@@ -52,9 +62,7 @@ class MasterService:
     def register(
         self, caller: Caller, request: pb.RegisterApplicationMasterRequest
     ) -> pb.RegisterApplicationMasterResponse:
-        attempt = self._masters.register(
-            _attempt_of(caller), request.host, request.rpc_port, request.tracking_url
-        )
+        attempt = self._masters.register(_attempt_of(caller), request.host, request.rpc_port, request.tracking_url)
         largest = self._manager.scheduler.largest_allocation(attempt.scheduled)
         return pb.RegisterApplicationMasterResponse(
             maximum_capability=convert.resources_message(largest),
@@ -64,6 +72,7 @@ class MasterService:
         )
 
     def allocate(self, caller: Caller, request: pb.AllocateRequest) -> pb.AllocateResponse:
+        _refuse_unserved(request)
         try:
             rows = [convert.read_row(row) for row in request.ask]
         except InvalidInput as error:
@@ -93,9 +102,7 @@ class MasterService:
             application_priority=pb.Priority(priority=answer.priority),
         )
 
-    def finish(
-        self, caller: Caller, request: pb.FinishApplicationMasterRequest
-    ) -> pb.FinishApplicationMasterResponse:
+    def finish(self, caller: Caller, request: pb.FinishApplicationMasterRequest) -> pb.FinishApplicationMasterResponse:
         self._masters.finish(
             _attempt_of(caller),
             convert.read_final_status(request.final_application_status),

@@ -1,12 +1,20 @@
 """What NMs call: Hadoop's ResourceTracker."""
 
-from twisted.internet.defer import Deferred
+from collections.abc import Callable
+from typing import Any
 
+from twisted.internet.defer import Deferred
+from twisted.internet.threads import deferToThreadPool
+
+from rm.limits import LONGEST_TEXT, check_address, clipped
 from rm.manager import Manager
 from rm.nodes import Heartbeat, NodeRefused, Registration, UnknownNode
 from rm.scheduler.messages import NodeSpec
+from rm.topology import Topology
 from yarn_common import __version__, documents
-from yarn_common.records import DEFAULT_RACK, ContainerStatus, NodeDescription
+from yarn_common.asks import rack_name
+from yarn_common.errors import InvalidInput
+from yarn_common.records import ContainerStatus, NodeDescription
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
 from yarn_common.tokens import Caller
@@ -16,10 +24,20 @@ from yarn_common.wire import yarn_pb2 as pb
 
 
 class NodeService:
-    def __init__(self, manager: Manager, waiting: WaitingRoom) -> None:
+    def __init__(
+        self,
+        reactor: Any,
+        manager: Manager,
+        waiting: WaitingRoom,
+        topology: Topology,
+        settle: Callable[[], None],
+    ) -> None:
+        self._reactor = reactor
         self._context = manager.context
         self._nodes = manager.nodes
         self._waiting = waiting
+        self._topology = topology
+        self._settle = settle
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.REGISTER_NODE, self.register)
@@ -29,30 +47,33 @@ class NodeService:
 
     def register(
         self, caller: Caller, request: pb.RegisterNodeManagerRequest
-    ) -> pb.RegisterNodeManagerResponse:
-        address = convert.read_address(request.node_id)
-        is_treadle = request.HasField("description")
-        described = NodeDescription(name=address.host)
-        if is_treadle:
-            described = documents.from_json(request.description, NodeDescription)
-        spec = NodeSpec(
-            name=described.name,
-            host=address.host,
-            rack=described.rack or DEFAULT_RACK,
-            resources=convert.read_resources(request.resource),
-            labels=described.labels,
-        )
-        registration = Registration(
-            address=address,
-            spec=spec,
-            is_treadle=is_treadle,
-            statuses=[_read_status(status) for status in request.container_statuses],
-            applications=[convert.read_application_id(app) for app in request.running_applications],
-        )
+    ) -> pb.RegisterNodeManagerResponse | Deferred[pb.RegisterNodeManagerResponse]:
+        host = request.node_id.host
         try:
-            self._nodes.register(registration)
-        except NodeRefused as refusal:
-            return pb.RegisterNodeManagerResponse(node_action=pb.SHUTDOWN, diagnostics_message=str(refusal))
+            check_address(convert.read_address(request.node_id))
+            described = NodeDescription(name=host)
+            if request.HasField("description"):
+                described = documents.from_json(request.description, NodeDescription)
+        except InvalidInput as error:
+            return _refusal(error)
+        if rack := described.rack or self._topology.known(described.name, host):
+            return self._admit(request, described, rack)
+
+        def admit(rack: str) -> pb.RegisterNodeManagerResponse:
+            answer = self._admit(request, described, rack)
+            self._settle()
+            return answer
+
+        threads = self._reactor.getThreadPool()
+        return deferToThreadPool(self._reactor, threads, self._topology.look_up, host).addCallback(admit)
+
+    def _admit(
+        self, request: pb.RegisterNodeManagerRequest, described: NodeDescription, rack: str
+    ) -> pb.RegisterNodeManagerResponse:
+        try:
+            self._nodes.register(_read_registration(request, described, rack))
+        except (NodeRefused, InvalidInput) as error:
+            return _refusal(error)
         keys = self._context.keys
         return pb.RegisterNodeManagerResponse(
             node_action=pb.NORMAL,
@@ -70,9 +91,7 @@ class NodeService:
             status.response_id,
             [convert.read_status(container) for container in status.containers_statuses],
             status.only_changes,
-            None
-            if health.is_node_healthy or not health.HasField("is_node_healthy")
-            else health.health_report,
+            None if health.is_node_healthy or not health.HasField("is_node_healthy") else health.health_report,
         )
         try:
             orders = self._nodes.heartbeat(beat)
@@ -87,17 +106,37 @@ class NodeService:
             applications_to_cleanup=map(convert.application_id_message, orders.ended_applications),
         )
 
-    def unregister(
-        self, caller: Caller, request: pb.UnRegisterNodeManagerRequest
-    ) -> pb.UnRegisterNodeManagerResponse:
+    def unregister(self, caller: Caller, request: pb.UnRegisterNodeManagerRequest) -> pb.UnRegisterNodeManagerResponse:
         self._nodes.unregister(convert.read_address(request.node_id))
         return pb.UnRegisterNodeManagerResponse()
 
-    def await_news(
-        self, caller: Caller, request: ours.AwaitNodeNewsRequest
-    ) -> ours.Empty | Deferred[ours.Empty]:
+    def await_news(self, caller: Caller, request: ours.AwaitNodeNewsRequest) -> ours.Empty | Deferred[ours.Empty]:
         node = self._nodes.by_address.get(convert.read_address(request.node_id))
         return ours.Empty() if not node or node.has_news else self._waiting.wait(node)
+
+
+def _refusal(error: Exception) -> pb.RegisterNodeManagerResponse:
+    return pb.RegisterNodeManagerResponse(
+        node_action=pb.SHUTDOWN, diagnostics_message=clipped(str(error), LONGEST_TEXT)
+    )
+
+
+def _read_registration(request: pb.RegisterNodeManagerRequest, described: NodeDescription, rack: str) -> Registration:
+    address = convert.read_address(request.node_id)
+    spec = NodeSpec(
+        name=described.name,
+        host=address.host,
+        rack=rack_name(rack),
+        resources=convert.read_resources(request.resource),
+        labels=described.labels,
+    )
+    return Registration(
+        address=address,
+        spec=spec,
+        is_treadle=request.HasField("description"),
+        statuses=[_read_status(status) for status in request.container_statuses],
+        applications=[convert.read_application_id(app) for app in request.running_applications],
+    )
 
 
 def _read_status(message: pb.NMContainerStatus) -> ContainerStatus:

@@ -71,9 +71,7 @@ class FileStore:
             return size
         upload = self._uploads.get(name)
         if upload and upload.file.size != size:
-            raise InvalidInput(
-                f"The hash {sha256} is being uploaded with {upload.file.size} bytes, not {size}."
-            )
+            raise InvalidInput(f"The hash {sha256} is being uploaded with {upload.file.size} bytes, not {size}.")
         if not upload:
             self._make_room(size)
             upload = self._uploads[name] = _Upload(_File(name, size), self._clock())
@@ -143,7 +141,7 @@ class FileStore:
         if is_last and upload.digest.hexdigest() != sha256:
             self._abandon(upload)
             raise InvalidInput(
-                f"The uploaded bytes do not have the hash {sha256}. If the file changed meanwhile, ship it again."
+                f"The uploaded bytes do not have the hash {sha256}. If the file has changed, ship it again."
             )
         with open(self._partial / file.name, "r+b" if upload.offset else "wb") as stream:
             stream.seek(upload.offset)

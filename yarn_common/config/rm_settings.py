@@ -6,8 +6,9 @@ from types import MappingProxyType
 import attrs
 
 from yarn_common.config.declare import setting
+from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address
-from yarn_common.units import MiB, Seconds
+from yarn_common.units import MiB, Seconds, format_duration
 
 _RM = "yarn.resourcemanager."
 
@@ -33,15 +34,23 @@ class ResourceManagerConfig:
     )
     webapp_address: Address = setting(Address("127.0.0.1", 8088), _RM + "webapp.address", "For HTTP.")
     state_dir: str = setting(
-        "~/.local/state/treadle/rm", "treadle.resourcemanager.state-dir", "Where the RM keeps shipped files."
+        "~/.local/state/treadle/rm",
+        "treadle.resourcemanager.state-dir",
+        "Where the RM keeps shipped files.",
+        path=True,
     )
     file_store_size: MiB = setting(
         MiB(20 * 1024),
         "treadle.resourcemanager.file-store-size",
         "The most room that shipped files may take.",
+        above=0,
     )
     heartbeat_interval: Seconds = setting(
-        Seconds(1), _RM + "nodemanagers.heartbeat-interval-ms", "How often NMs heartbeat.", in_ms=True
+        Seconds(1),
+        _RM + "nodemanagers.heartbeat-interval-ms",
+        "How often NMs heartbeat.",
+        in_ms=True,
+        above=0,
     )
     node_expiry: Seconds = setting(
         Seconds(30),
@@ -49,26 +58,39 @@ class ResourceManagerConfig:
         "A node that is silent for this long is lost, and its containers with it.",
         hadoop=600.0,
         in_ms=True,
+        above=0,
     )
     am_expiry: Seconds = setting(
         Seconds(600),
         "yarn.am.liveness-monitor.expiry-interval-ms",
         "An attempt whose AM is silent for this long has failed.",
         in_ms=True,
+        above=0,
     )
     grant_expiry: Seconds = setting(
         Seconds(600),
         _RM + "rm.container-allocation.expiry-interval-ms",
         "A grant that is not launched within this time is taken back.",
         in_ms=True,
+        above=0,
     )
-    max_attempts: int = setting(2, _RM + "am.max-attempts", "The most attempts that an application gets.")
+    max_attempts: int = setting(2, _RM + "am.max-attempts", "The most attempts that an application gets.", at_least=1)
     max_completed_applications: int = setting(
-        1000, _RM + "max-completed-applications", "How many finished applications are remembered."
+        1000, _RM + "max-completed-applications", "How many finished applications are remembered.", at_least=1
     )
     maximum_frame_size: int = setting(
-        128 * 1024**2, "ipc.maximum.data.length", "The largest request, in bytes, that the RM or an NM reads."
+        128 * 1024**2,
+        "ipc.maximum.data.length",
+        "The largest request, in bytes, that the RM or an NM reads.",
+        at_least=1024,
     )
+
+    def __attrs_post_init__(self) -> None:
+        if self.node_expiry <= self.heartbeat_interval:
+            raise InvalidInput(
+                f"node-expiry ({format_duration(self.node_expiry)}) must be longer than heartbeat-interval "
+                f"({format_duration(self.heartbeat_interval)}), or nodes would be lost between heartbeats."
+            )
 
 
 @attrs.frozen(kw_only=True)
@@ -79,8 +101,11 @@ class TopologyConfig:
         MappingProxyType({}), "treadle.topology.racks", "From a node's name or host to its rack."
     )
     table_file: str | None = setting(
-        None, "net.topology.table.file.name", "A file with a host and its rack on each line."
+        None, "net.topology.table.file.name", "A file with a host and its rack on each line.", path=True
     )
     script_file: str | None = setting(
-        None, "net.topology.script.file.name", "A program that is given a host and prints its rack."
+        None,
+        "net.topology.script.file.name",
+        "A program that is given an IP address and prints its rack.",
+        path=True,
     )

@@ -92,7 +92,10 @@ class Channel:
     def _connect(self, protocol: str, timeout: float) -> tuple[socket.socket, ClientSide]:
         if self._closed.is_set():
             raise OSError("the channel is closed")
-        sock = socket.create_connection(self.address, min(timeout, backoff.CONNECT_TIMEOUT))
+        try:
+            sock = socket.create_connection(self.address, min(timeout, backoff.CONNECT_TIMEOUT))
+        except UnicodeError:
+            raise OSError("that is not a host's name") from None
         side = ClientSide(protocol, self.identity)
         self._link = sock, side
         if self._closed.is_set():

@@ -12,7 +12,7 @@ from yarn_common.errors import SaslFailure
 from yarn_common.records import Token
 
 REALM = "default"
-_PAIR = re.compile(r'\s*([a-zA-Z-]+)=(?:"([^"\\]*)"|([^,"]*))\s*(?:,|$)')
+_PAIR = re.compile(r'\s*([a-zA-Z-]+)=(?:"([^"\\]*)"\s*|([^,"]*))(?:,|$)')
 
 
 def _fields(message: bytes) -> dict[str, str]:
@@ -20,7 +20,7 @@ def _fields(message: bytes) -> dict[str, str]:
     while position < len(text):
         if not (pair := _PAIR.match(text, position)):
             raise SaslFailure("DIGEST-MD5: the message is not a list of key=value pairs.")
-        fields[pair[1].lower()] = pair[2] if pair[2] is not None else pair[3]
+        fields[pair[1].lower()] = pair[2] if pair[2] is not None else pair[3].strip()
         position = pair.end()
     return fields
 
@@ -47,9 +47,7 @@ def respond(challenge: bytes, token: Token, uri: str) -> tuple[bytes, bytes]:
     """The client's answer to a challenge, and the proof that it must get back from the server."""
     offered = _fields(challenge)
     if "nonce" not in offered or "auth" not in offered.get("qop", "auth").split(","):
-        raise SaslFailure(
-            "The server needs hadoop.rpc.protection above `authentication`, which Treadle lacks."
-        )
+        raise SaslFailure("The server needs hadoop.rpc.protection above `authentication`, which Treadle lacks.")
     fields = {
         "username": base64.b64encode(token.identifier).decode(),
         "realm": offered.get("realm", REALM),

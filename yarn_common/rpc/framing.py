@@ -6,6 +6,7 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from yarn_common.errors import MalformedFrame
+from yarn_common.rpc.utf8 import strict_twin
 
 M = TypeVar("M", bound=Message)
 
@@ -50,8 +51,13 @@ def take_message(body: bytes, start: int) -> tuple[bytes, int]:
 def decode(cls: type[M], data: bytes) -> M:
     try:
         message = cls.FromString(data)
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):
         raise MalformedFrame(f"A frame does not hold the {cls.__name__} that it should.") from None
+    if twin := strict_twin(message.DESCRIPTOR):
+        try:
+            twin.FromString(data)
+        except DecodeError:
+            raise MalformedFrame(f"A {cls.__name__} holds text that is not UTF-8.") from None
     return message
 
 
@@ -68,6 +74,8 @@ class FrameReader:
         while len(buffer) >= 4:
             length = int.from_bytes(buffer[:4])
             if length > self.limit:
+                if buffer.startswith(b"HTTP"):
+                    raise MalformedFrame("That port speaks HTTP, not Hadoop IPC. Use the daemon's RPC address.")
                 raise MalformedFrame(
                     f"A frame of {length} bytes is above the limit of {self.limit} (ipc.maximum.data.length)."
                 )

@@ -31,6 +31,9 @@ class _Link(Protocol):
         return cast(Connection, self.transport)
 
     def connectionMade(self) -> None:
+        if not self.is_open:
+            self.abort()
+            return
         self.socket.setTcpNoDelay(True)
         self.socket.write(self.side.open())
         if self.side.ready:
@@ -66,7 +69,8 @@ class _Link(Protocol):
         if not self.ready.called:
             self.ready.errback(self._failure)
         for call in calls.values():
-            call.errback(self._failure)
+            if not call.called:  # Failing one call may cancel another.
+                call.errback(self._failure)
 
 
 class ReactorChannel:
@@ -86,27 +90,37 @@ class ReactorChannel:
         try:
             link = self._link
             if not (link and link.is_open and link.side.ready):
-                link = await self._connect(method.protocol)
-            call_id, data = link.side.call(method, request)
-            reply = link.calls[call_id] = defer.Deferred(lambda _: link.forget(call_id))
-            link.socket.write(data)
+                link = await self._connect(method.protocol, min(timeout, backoff.CONNECT_TIMEOUT))
+        except error.ConnectingCancelledError:
+            raise defer.CancelledError from None
+        except defer.TimeoutError:
+            raise Unreachable(f"No answer from {self.address}: timed out") from None
+        except (error.ConnectError, OSError, ValueError) as cause:
+            raise Unreachable(f"No answer from {self.address}: {cause}") from None
+        call_id, data = link.side.call(method, request)
+        reply = link.calls[call_id] = defer.Deferred(lambda _: link.forget(call_id))
+        link.socket.write(data)
+        try:
             return decode(method.response, await reply.addTimeout(timeout, self._reactor))
-        except (defer.TimeoutError, error.ConnectError, error.DNSLookupError, OSError) as cause:
-            self.close()
-            raise Unreachable(f"No answer from {self.address}: {str(cause) or 'timed out'}") from None
+        except defer.TimeoutError:
+            link.abort()
+            raise Unreachable(f"No answer from {self.address}: timed out") from None
 
     def close(self) -> None:
         if self._link:
             self._link.abort()
 
-    async def _connect(self, protocol: str) -> _Link:
+    async def _connect(self, protocol: str, timeout: float) -> _Link:
         async with self._connecting:
             if not (self._link and self._link.is_open):
                 host, port = self.address
                 # An IP address needs no resolver, and so no thread.
                 kind = TCP4ClientEndpoint if isIPAddress(host) else HostnameEndpoint
-                link = _Link(ClientSide(protocol, self._identity), self.address)
-                await connectProtocol(kind(self._reactor, host, port, backoff.CONNECT_TIMEOUT), link)
-                self._link = link
-                await link.ready.addTimeout(backoff.CONNECT_TIMEOUT, self._reactor)
+                link = self._link = _Link(ClientSide(protocol, self._identity), self.address)
+                try:
+                    await connectProtocol(kind(self._reactor, host, port, timeout), link)
+                    await link.ready.addTimeout(timeout, self._reactor)
+                except BaseException:
+                    link.abort()  # Or the next call would go out in the middle of the handshake.
+                    raise
             return self._link

@@ -24,6 +24,7 @@ from yarn_common.wire.methods import Method, Request, Response
 log = logging.getLogger(__name__)
 
 HANDSHAKE_TIMEOUT = 30.0
+FAREWELL_TIMEOUT = 5.0
 MOST_OPEN_CALLS = 1024  # On one connection.
 
 
@@ -70,13 +71,14 @@ class Server(Factory):
         return _Connection(self)
 
 
-def listen(reactor: Any, address: Address, factory: Factory) -> Any:
+def listen(reactor: Any, address: Address, factory: "Factory[Any]") -> Any:
     try:
         found = socket.getaddrinfo(address.host, None, type=socket.SOCK_STREAM)
         interface = min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0]
         return reactor.listenTCP(address.port, factory, backlog=4096, interface=interface)
-    except (CannotListenError, OSError) as error:
-        cause = (error if isinstance(error, OSError) else error.socketError).strerror
+    except (CannotListenError, OSError, UnicodeError) as error:
+        inner = error.socketError if isinstance(error, CannotListenError) else error
+        cause = getattr(inner, "strerror", inner)
         raise InvalidInput(f"Cannot listen on {address}: {cause}. Configure another address.") from None
 
 
@@ -87,6 +89,7 @@ class _Connection(Protocol):
         self._side = ServerSide(server.gate)
         self._announced: Caller | None = None
         self._open_calls: set[defer.Deferred[Any]] = set()
+        self._is_paused = False
 
     @property
     def socket(self) -> Connection:
@@ -97,12 +100,12 @@ class _Connection(Protocol):
         self.socket.setTcpNoDelay(True)
         self.socket.setTcpKeepAlive(True)
         self.socket.registerProducer(self, True)
-        self._handshake = self._server.reactor.callLater(HANDSHAKE_TIMEOUT, self._end_if_nameless)
+        self._timer = self._server.reactor.callLater(HANDSHAKE_TIMEOUT, self._end_if_nameless)
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self._server.connections.discard(self)
-        if self._handshake.active():
-            self._handshake.cancel()
+        if self._timer.active():
+            self._timer.cancel()
         for call in list(self._open_calls):
             call.cancel()
         if self._announced:
@@ -116,10 +119,13 @@ class _Connection(Protocol):
     # A peer that does not read its replies is not read from either.
 
     def pauseProducing(self) -> None:
+        self._is_paused = True
         self.socket.stopReading()
 
     def resumeProducing(self) -> None:
+        self._is_paused = False
         self.socket.resumeProducing()
+        self.dataReceived(b"")  # For the calls that had already arrived.
 
     def stopProducing(self) -> None:
         pass
@@ -131,11 +137,16 @@ class _Connection(Protocol):
                     self.socket.write(item)
                 else:
                     self._dispatch(item)
+                if self._is_paused:
+                    break
         except RemoteError as error:
             log.warning("Closing the connection from %s: %s", self.socket.getPeer().host, error)
             self.socket.write(self._side.farewell(error))
             self.socket.unregisterProducer()
             self.socket.loseConnection()
+            if self._timer.active():
+                self._timer.cancel()
+            self._timer = self._server.reactor.callLater(FAREWELL_TIMEOUT, self.socket.abortConnection)
         self._server.after_event()
 
     def _dispatch(self, call: Incoming) -> None:
@@ -144,9 +155,7 @@ class _Connection(Protocol):
             self._server.on_presence(call.caller, True)
         if not (served := self._server.handlers.get(call.method)):
             protocol, name = call.method
-            self.socket.write(
-                call.refuse(NoSuchMethod(f"Unknown method {name} called on {protocol} protocol."))
-            )
+            self.socket.write(call.refuse(NoSuchMethod(f"Unknown method {name} called on {protocol} protocol.")))
             return
         request = decode(served[0], call.body)
         try:

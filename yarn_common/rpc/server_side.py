@@ -21,6 +21,8 @@ from yarn_common.wire.ipc_pb2 import (
 )
 
 _HANDSHAKE_LIMIT = 64 * 1024  # The largest frame from a peer that has not yet said who it is.
+_LONGEST_USER = 255
+_LONGEST_ERROR = 64 * 1024  # An error may quote what the peer sent.
 
 
 @attrs.frozen
@@ -42,9 +44,7 @@ class Incoming(NamedTuple):
     body: bytes
 
     def reply(self, response: Message) -> bytes:
-        return frame(
-            self._header(RpcResponseHeader.SUCCESS).SerializeToString(), response.SerializeToString()
-        )
+        return frame(self._header(RpcResponseHeader.SUCCESS).SerializeToString(), response.SerializeToString())
 
     def refuse(self, error: RemoteError) -> bytes:
         header = self._header(RpcResponseHeader.ERROR)
@@ -58,7 +58,7 @@ class Incoming(NamedTuple):
 
 def _error_frame(header: RpcResponseHeader, error: RemoteError) -> bytes:
     header.exception_class_name = error.java_class
-    header.error_msg = str(error).encode(errors="replace").decode()
+    header.error_msg = str(error)[:_LONGEST_ERROR].encode(errors="replace").decode()
     return frame(header.SerializeToString())
 
 
@@ -116,9 +116,7 @@ class ServerSide:
     def _check_preamble(self) -> None:
         seen = self._preamble
         if not (framing.MAGIC + bytes([framing.VERSION])).startswith(seen[:5]):
-            raise MalformedFrame(
-                f"This port speaks Hadoop IPC version {framing.VERSION}, and that was not it."
-            )
+            raise MalformedFrame(f"This port speaks Hadoop IPC version {framing.VERSION}, and that was not it.")
         if len(seen) == framing.PREAMBLE_LENGTH and seen[6] not in (framing.NO_SASL, framing.WITH_SASL):
             raise MalformedFrame(f"The authentication protocol {seen[6]} is not known.")
 
@@ -157,7 +155,7 @@ class ServerSide:
         if not self._proven and not self._gate.allow_simple:
             raise AccessDenied("SIMPLE authentication is not enabled. Available:[TOKEN]")
         user = context.user_info.effective_user
-        if not self._proven and not (user and isinstance(user, str)):
-            raise AccessDenied("The connection names no user.")
+        if not self._proven and not (0 < len(user) <= _LONGEST_USER and user.isprintable()):
+            raise AccessDenied(f"The connection must name a user, in 1 to {_LONGEST_USER} printable characters.")
         self.caller = self._proven or Caller(user)
         self._frames.limit = self._gate.largest_frame

@@ -16,19 +16,19 @@ class WaitingRoom:
 
     def wait(self, topic: Hashable, timeout: float = LONGEST_WAIT) -> Deferred[Empty]:
         """Fires when `topic` is woken, or after `timeout`."""
-
-        def time_out() -> None:
-            self._leave(topic, call)
-            call.callback(Empty())
-
         call: Deferred[Empty] = Deferred(lambda _: self._leave(topic, call))
-        self._waiting.setdefault(topic, {})[call] = self._reactor.callLater(timeout, time_out)
+        self._waiting.setdefault(topic, {})[call] = self._reactor.callLater(timeout, self._answer, topic, call)
         return call
 
     def wake(self, topic: Hashable) -> None:
-        for call, timer in self._waiting.pop(topic, {}).items():
-            timer.cancel()
-            call.callback(Empty())
+        # Answering one call may cancel another.
+        for call in list(self._waiting.get(topic, ())):
+            if not call.called:
+                self._answer(topic, call)
+
+    def _answer(self, topic: Hashable, call: Deferred[Empty]) -> None:
+        self._leave(topic, call)
+        call.callback(Empty())
 
     def _leave(self, topic: Hashable, call: Deferred[Empty]) -> None:
         calls = self._waiting[topic]

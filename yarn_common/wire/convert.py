@@ -9,13 +9,14 @@ from fractions import Fraction
 from urllib.parse import quote, unquote, urlsplit
 
 from yarn_common import documents
-from yarn_common.asks import NO_RULES, AskKey, Row, Rules
+from yarn_common.asks import AskKey, Row
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.launch import FileKind, LaunchContext, LocalFile, Visibility
 from yarn_common.records import AppState, Container, ContainerStatus, FinalStatus, Token
 from yarn_common.reports import ApplicationReport
 from yarn_common.resources import HADOOP_NAMES, MEMORY, VCORES, Resources, our_name
+from yarn_common.rules import NO_RULES, Rules
 from yarn_common.wire import ipc_pb2
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -81,9 +82,7 @@ def resources_message(resources: Resources) -> pb.Resource:
         memory=resources.memory_mib,
         virtual_cores=min(resources.vcores, _MAX_INT32),
         resource_value_map=[
-            pb.ResourceInformation(
-                key=HADOOP_NAMES.get(name, name), value=amount, units="Mi" if name == MEMORY else ""
-            )
+            pb.ResourceInformation(key=HADOOP_NAMES.get(name, name), value=amount, units="Mi" if name == MEMORY else "")
             for name, amount in resources.items()
         ],
     )
@@ -94,9 +93,7 @@ def read_token(message: ipc_pb2.Token) -> Token:
 
 
 def token_message(token: Token) -> ipc_pb2.Token:
-    return ipc_pb2.Token(
-        identifier=token.identifier, password=token.password, kind=token.kind, service=token.service
-    )
+    return ipc_pb2.Token(identifier=token.identifier, password=token.password, kind=token.kind, service=token.service)
 
 
 @functools.lru_cache(1024)
@@ -183,13 +180,17 @@ def _read_url(message: pb.URL) -> str:
 
 
 def _url_message(url: str) -> pb.URL:
-    parts = urlsplit(url)
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError as error:
+        raise InvalidInput(f"{url[:200]!r} is not a URL: {error}.") from None
     user, _, place = parts.netloc.rpartition("@")
     return pb.URL(
         scheme=parts.scheme,
         user_info=user or None,
-        host=place.removesuffix(f":{parts.port}") or None,
-        port=parts.port or -1,
+        host=place.removesuffix(f":{port}") or None,
+        port=port or -1,
         file=unquote(parts.path) + (f"?{parts.query}" if parts.query else ""),
     )
 

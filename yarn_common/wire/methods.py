@@ -30,9 +30,7 @@ class Method(Generic[Request, Response]):
 
 
 # Client to RM
-NEW_APPLICATION = Method(
-    CLIENT, "getNewApplication", pb.GetNewApplicationRequest, pb.GetNewApplicationResponse
-)
+NEW_APPLICATION = Method(CLIENT, "getNewApplication", pb.GetNewApplicationRequest, pb.GetNewApplicationResponse)
 SUBMIT = Method(CLIENT, "submitApplication", pb.SubmitApplicationRequest, pb.SubmitApplicationResponse)
 APPLICATION_REPORT = Method(
     CLIENT, "getApplicationReport", pb.GetApplicationReportRequest, pb.GetApplicationReportResponse
@@ -40,15 +38,11 @@ APPLICATION_REPORT = Method(
 APPLICATIONS = Method(CLIENT, "getApplications", pb.GetApplicationsRequest, pb.GetApplicationsResponse)
 KILL = Method(CLIENT, "forceKillApplication", pb.KillApplicationRequest, pb.KillApplicationResponse)
 CLUSTER_NODES = Method(CLIENT, "getClusterNodes", pb.GetClusterNodesRequest, pb.GetClusterNodesResponse)
-CLUSTER_METRICS = Method(
-    CLIENT, "getClusterMetrics", pb.GetClusterMetricsRequest, pb.GetClusterMetricsResponse
-)
+CLUSTER_METRICS = Method(CLIENT, "getClusterMetrics", pb.GetClusterMetricsRequest, pb.GetClusterMetricsResponse)
 AWAIT_APPLICATION = Method(TREADLE, "awaitApplication", ours.AwaitApplicationRequest, ours.Empty)
 NODES = Method(TREADLE, "nodes", ours.Empty, ours.Document)  # list[NodeReport]
 QUEUES = Method(TREADLE, "queues", ours.Empty, ours.Document)  # list[QueueReport]
-CONTAINER_REPORTS = Method(
-    TREADLE, "containers", ours.ApplicationRequest, ours.Document
-)  # list[ContainerReport]
+CONTAINER_REPORTS = Method(TREADLE, "containers", ours.ApplicationRequest, ours.Document)  # list[ContainerReport]
 WHY = Method(TREADLE, "why", ours.ApplicationRequest, ours.Document)  # Why
 LOG_SOURCES = Method(TREADLE, "logSources", ours.ApplicationRequest, ours.LogSources)
 PUT_FILE = Method(TREADLE, "putFile", ours.PutFileRequest, ours.PutFileResponse)
@@ -67,9 +61,7 @@ FINISH_MASTER = Method(
 AWAIT_MASTER_NEWS = Method(TREADLE, "awaitMasterNews", ours.Empty, ours.Empty)
 
 # NM to RM
-REGISTER_NODE = Method(
-    TRACKER, "registerNodeManager", pb.RegisterNodeManagerRequest, pb.RegisterNodeManagerResponse
-)
+REGISTER_NODE = Method(TRACKER, "registerNodeManager", pb.RegisterNodeManagerRequest, pb.RegisterNodeManagerResponse)
 HEARTBEAT = Method(TRACKER, "nodeHeartbeat", pb.NodeHeartbeatRequest, pb.NodeHeartbeatResponse)
 UNREGISTER_NODE = Method(
     TRACKER, "unRegisterNodeManager", pb.UnRegisterNodeManagerRequest, pb.UnRegisterNodeManagerResponse
@@ -78,9 +70,7 @@ AWAIT_NODE_NEWS = Method(TREADLE, "awaitNodeNews", ours.AwaitNodeNewsRequest, ou
 GET_FILE = Method(TREADLE, "getFile", ours.GetFileRequest, ours.Chunk)
 
 # AM, RM or client to NM, with an NM token
-START_CONTAINERS = Method(
-    CONTAINERS, "startContainers", pb.StartContainersRequest, pb.StartContainersResponse
-)
+START_CONTAINERS = Method(CONTAINERS, "startContainers", pb.StartContainersRequest, pb.StartContainersResponse)
 STOP_CONTAINERS = Method(CONTAINERS, "stopContainers", pb.StopContainersRequest, pb.StopContainersResponse)
 CONTAINER_STATUSES = Method(
     CONTAINERS, "getContainerStatuses", pb.GetContainerStatusesRequest, pb.GetContainerStatusesResponse

@@ -874,6 +874,33 @@ class GetNewApplicationResponse(google.protobuf.message.Message):
 global___GetNewApplicationResponse = GetNewApplicationResponse
 
 @typing.final
+class ReservationId(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___ReservationId = ReservationId
+
+@typing.final
+class ApplicationTimeoutMap(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TIMEOUT_FIELD_NUMBER: builtins.int
+    timeout: builtins.int
+    """Seconds. The only kind is the lifetime."""
+    def __init__(
+        self,
+        *,
+        timeout: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["timeout", b"timeout"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["timeout", b"timeout"]) -> None: ...
+
+global___ApplicationTimeoutMap = ApplicationTimeoutMap
+
+@typing.final
 class ApplicationSubmissionContext(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -887,14 +914,18 @@ class ApplicationSubmissionContext(google.protobuf.message.Message):
     RESOURCE_FIELD_NUMBER: builtins.int
     APPLICATION_TYPE_FIELD_NUMBER: builtins.int
     APPLICATION_TAGS_FIELD_NUMBER: builtins.int
+    ATTEMPT_FAILURES_VALIDITY_INTERVAL_FIELD_NUMBER: builtins.int
+    RESERVATION_ID_FIELD_NUMBER: builtins.int
     NODE_LABEL_EXPRESSION_FIELD_NUMBER: builtins.int
     AM_CONTAINER_RESOURCE_REQUEST_FIELD_NUMBER: builtins.int
+    APPLICATION_TIMEOUTS_FIELD_NUMBER: builtins.int
     OPTIONS_FIELD_NUMBER: builtins.int
     application_name: builtins.str
     queue: builtins.str
     unmanaged_am: builtins.bool
     max_app_attempts: builtins.int
     application_type: builtins.str
+    attempt_failures_validity_interval: builtins.int
     node_label_expression: builtins.str
     options: builtins.str
     """JSON: SubmitOptions"""
@@ -909,7 +940,11 @@ class ApplicationSubmissionContext(google.protobuf.message.Message):
     @property
     def application_tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
+    def reservation_id(self) -> global___ReservationId: ...
+    @property
     def am_container_resource_request(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ResourceRequest]: ...
+    @property
+    def application_timeouts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ApplicationTimeoutMap]: ...
     def __init__(
         self,
         *,
@@ -923,12 +958,15 @@ class ApplicationSubmissionContext(google.protobuf.message.Message):
         resource: global___Resource | None = ...,
         application_type: builtins.str | None = ...,
         application_tags: collections.abc.Iterable[builtins.str] | None = ...,
+        attempt_failures_validity_interval: builtins.int | None = ...,
+        reservation_id: global___ReservationId | None = ...,
         node_label_expression: builtins.str | None = ...,
         am_container_resource_request: collections.abc.Iterable[global___ResourceRequest] | None = ...,
+        application_timeouts: collections.abc.Iterable[global___ApplicationTimeoutMap] | None = ...,
         options: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["am_container_spec", b"am_container_spec", "application_id", b"application_id", "application_name", b"application_name", "application_type", b"application_type", "max_app_attempts", b"max_app_attempts", "node_label_expression", b"node_label_expression", "options", b"options", "priority", b"priority", "queue", b"queue", "resource", b"resource", "unmanaged_am", b"unmanaged_am"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["am_container_resource_request", b"am_container_resource_request", "am_container_spec", b"am_container_spec", "application_id", b"application_id", "application_name", b"application_name", "application_tags", b"application_tags", "application_type", b"application_type", "max_app_attempts", b"max_app_attempts", "node_label_expression", b"node_label_expression", "options", b"options", "priority", b"priority", "queue", b"queue", "resource", b"resource", "unmanaged_am", b"unmanaged_am"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["am_container_spec", b"am_container_spec", "application_id", b"application_id", "application_name", b"application_name", "application_type", b"application_type", "attempt_failures_validity_interval", b"attempt_failures_validity_interval", "max_app_attempts", b"max_app_attempts", "node_label_expression", b"node_label_expression", "options", b"options", "priority", b"priority", "queue", b"queue", "reservation_id", b"reservation_id", "resource", b"resource", "unmanaged_am", b"unmanaged_am"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["am_container_resource_request", b"am_container_resource_request", "am_container_spec", b"am_container_spec", "application_id", b"application_id", "application_name", b"application_name", "application_tags", b"application_tags", "application_timeouts", b"application_timeouts", "application_type", b"application_type", "attempt_failures_validity_interval", b"attempt_failures_validity_interval", "max_app_attempts", b"max_app_attempts", "node_label_expression", b"node_label_expression", "options", b"options", "priority", b"priority", "queue", b"queue", "reservation_id", b"reservation_id", "resource", b"resource", "unmanaged_am", b"unmanaged_am"]) -> None: ...
 
 global___ApplicationSubmissionContext = ApplicationSubmissionContext
 
@@ -1422,6 +1460,28 @@ class RegisterApplicationMasterResponse(google.protobuf.message.Message):
 global___RegisterApplicationMasterResponse = RegisterApplicationMasterResponse
 
 @typing.final
+class UpdateContainerRequest(google.protobuf.message.Message):
+    """These are read only so that they can be refused."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___UpdateContainerRequest = UpdateContainerRequest
+
+@typing.final
+class SchedulingRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___SchedulingRequest = SchedulingRequest
+
+@typing.final
 class AllocateRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1430,6 +1490,8 @@ class AllocateRequest(google.protobuf.message.Message):
     BLACKLIST_REQUEST_FIELD_NUMBER: builtins.int
     RESPONSE_ID_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
+    UPDATE_REQUESTS_FIELD_NUMBER: builtins.int
+    SCHEDULING_REQUESTS_FIELD_NUMBER: builtins.int
     TRACKING_URL_FIELD_NUMBER: builtins.int
     response_id: builtins.int
     progress: builtins.float
@@ -1440,6 +1502,10 @@ class AllocateRequest(google.protobuf.message.Message):
     def release(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ContainerId]: ...
     @property
     def blacklist_request(self) -> global___ResourceBlacklistRequest: ...
+    @property
+    def update_requests(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UpdateContainerRequest]: ...
+    @property
+    def scheduling_requests(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SchedulingRequest]: ...
     def __init__(
         self,
         *,
@@ -1448,10 +1514,12 @@ class AllocateRequest(google.protobuf.message.Message):
         blacklist_request: global___ResourceBlacklistRequest | None = ...,
         response_id: builtins.int | None = ...,
         progress: builtins.float | None = ...,
+        update_requests: collections.abc.Iterable[global___UpdateContainerRequest] | None = ...,
+        scheduling_requests: collections.abc.Iterable[global___SchedulingRequest] | None = ...,
         tracking_url: builtins.str | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["blacklist_request", b"blacklist_request", "progress", b"progress", "response_id", b"response_id", "tracking_url", b"tracking_url"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["ask", b"ask", "blacklist_request", b"blacklist_request", "progress", b"progress", "release", b"release", "response_id", b"response_id", "tracking_url", b"tracking_url"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ask", b"ask", "blacklist_request", b"blacklist_request", "progress", b"progress", "release", b"release", "response_id", b"response_id", "scheduling_requests", b"scheduling_requests", "tracking_url", b"tracking_url", "update_requests", b"update_requests"]) -> None: ...
 
 global___AllocateRequest = AllocateRequest
 

@@ -1,0 +1,59 @@
+"""Reads a submission, and refuses what the RM would otherwise have to ignore."""
+
+from collections.abc import Iterable
+
+import attrs
+
+from rm.limits import LONGEST_NAME, check_length
+from rm.state import Submission
+from yarn_common import documents
+from yarn_common.asks import AM_KEY, ANYWHERE, Row
+from yarn_common.errors import InvalidAsk, InvalidInput
+from yarn_common.records import SubmitOptions
+from yarn_common.tokens import Caller
+from yarn_common.wire import convert
+from yarn_common.wire import yarn_pb2 as pb
+
+MOST_TAGS = 100
+
+
+def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) -> Submission:
+    options = documents.from_json(message.options or "{}", SubmitOptions)
+    if options.attached and not message.unmanaged_am:
+        raise InvalidInput("Only an application with an unmanaged AM can be attached to its client.")
+    if message.HasField("reservation_id"):
+        raise InvalidInput("Treadle has no reservation system. Submit without a reservation id.")
+    if len(message.application_tags) > MOST_TAGS:
+        raise InvalidInput(f"There are {len(message.application_tags)} tags; the most is {MOST_TAGS}.")
+    window = message.attempt_failures_validity_interval
+    return Submission(
+        id=convert.read_application_id(message.application_id),
+        user=caller.user,
+        name=check_length("The application's name", message.application_name),
+        type=check_length("The application's type", message.application_type, LONGEST_NAME),
+        tags=tuple(check_length("A tag", tag, LONGEST_NAME).lower() for tag in message.application_tags),
+        queue=check_length("The queue's name", message.queue).strip() if message.HasField("queue") else "",
+        partition=check_length("The partition", message.node_label_expression, LONGEST_NAME).strip() or None,
+        priority=message.priority.priority if message.HasField("priority") else None,
+        max_attempts=message.max_app_attempts,
+        failure_window=window / 1000 if window > 0 else None,
+        lifetime=next((entry.timeout for entry in message.application_timeouts if entry.timeout > 0), None),
+        am=() if message.unmanaged_am else _read_am_ask(message),
+        launch=convert.read_launch_context(message.am_container_spec),
+        options=options,
+    )
+
+
+def refuse_opportunistic(rows: Iterable[pb.ResourceRequest]) -> None:
+    if any(row.execution_type_request.execution_type == pb.OPPORTUNISTIC for row in rows):
+        raise InvalidAsk("Treadle has no OPPORTUNISTIC containers. Ask for GUARANTEED ones.")
+
+
+def _read_am_ask(message: pb.ApplicationSubmissionContext) -> tuple[Row, ...]:
+    refuse_opportunistic(message.am_container_resource_request)
+    rows = [convert.read_row(row) for row in message.am_container_resource_request]
+    if not rows and message.HasField("resource"):
+        rows = [Row(AM_KEY, ANYWHERE, 1, convert.read_resources(message.resource))]
+    if sum(row.place == ANYWHERE for row in rows) != 1:
+        raise InvalidAsk("A managed AM needs a size: set `resource`, or give one AM request for `*`.")
+    return tuple(attrs.evolve(row, key=AM_KEY, count=1) for row in rows)
