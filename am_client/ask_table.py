@@ -209,9 +209,7 @@ class AskTable:
             self._to_release.pop(status.id, None)
             reason = ExitReason.STOPPED if status.exit_status == ExitStatus.ABORTED else reason
         if grant := self._held.pop(status.id, None):
-            self._events.append(
-                Exited(grant.request, grant.container, reason, status.exit_status, status.diagnostics)
-            )
+            self._events.append(Exited(grant.request, grant.container, reason, status.exit_status, status.diagnostics))
 
     def _give_up(self, container: ContainerId) -> None:
         self._given_up[container] = self._to_release[container] = None

@@ -36,10 +36,12 @@ def _signal() -> tuple[Awaitable[Any], Callable[[], None]]:
     from twisted.internet import defer, reactor
 
     deferred: defer.Deferred[None] = defer.Deferred()
-    return deferred, functools.partial(
-        reactor.callFromThread,  # type: ignore[attr-defined]
-        lambda: deferred.called or deferred.callback(None),
-    )
+
+    def fire() -> None:
+        if not deferred.called:
+            deferred.callback(None)
+
+    return deferred, functools.partial(reactor.callFromThread, fire)  # type: ignore[attr-defined]
 
 
 async def _in_thread(function: Callable[[], T], discard: Callable[[T], object] | None = None) -> T:

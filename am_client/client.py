@@ -64,9 +64,7 @@ class Client:
         return self._cluster.report(_id(application))
 
     def containers(self, application: ApplicationId | str) -> list[ContainerReport]:
-        return self._cluster.document(
-            methods.CONTAINER_REPORTS, about(_id(application)), list[ContainerReport]
-        )
+        return self._cluster.document(methods.CONTAINER_REPORTS, about(_id(application)), list[ContainerReport])
 
     def nodes(self) -> list[NodeReport]:
         return self._cluster.nodes()
@@ -116,9 +114,7 @@ class Client:
         new = self._cluster.new_application()
         handover.check_sizes(job, new)
         env = handover.pack(handover.prepare(job, self._cluster, new))
-        self._submit(
-            new, job.name, job.queue, _options(job.start_within), _STOCK_AM_ASK, _STOCK_AM, env, {}, 0
-        )
+        self._submit(new, job.name, job.queue, _options(job.start_within), _STOCK_AM_ASK, _STOCK_AM, env, {}, 0)
         return new.id
 
     def run_job(
@@ -197,9 +193,7 @@ def _own_token() -> Token | None:
     try:
         return Credentials.parse(Path(path).read_bytes()).of_kind(MASTER_TOKEN)
     except OSError as error:
-        raise InvalidInput(
-            f"Cannot read {path}, which {TOKEN_FILE_VARIABLE} names: {error.strerror}."
-        ) from None
+        raise InvalidInput(f"Cannot read {path}, which {TOKEN_FILE_VARIABLE} names: {error.strerror}.") from None
 
 
 def _find_cluster(conf: "Config | Path | str | None") -> Cluster:

@@ -135,9 +135,7 @@ class Cluster:
         while not self.call(methods.KILL, request).is_kill_completed:
             time.sleep(next(delays))
 
-    def wait(
-        self, application: ApplicationId, timeout: float | None, *, until_gone: bool
-    ) -> ApplicationReport:
+    def wait(self, application: ApplicationId, timeout: float | None, *, until_gone: bool) -> ApplicationReport:
         """The report once it has ended or the time is up. `until_gone` also waits for its containers."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         report = self.report(application)

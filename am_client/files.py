@@ -19,8 +19,6 @@ from yarn_common.wire import treadle_pb2 as ours
 
 Source = str | os.PathLike[str]
 
-CHUNK = 1024**2
-
 
 def is_url(source: str) -> bool:
     return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", source))
@@ -45,8 +43,8 @@ class Shipper:
         """By name in the working folder."""
         found: dict[str, LocalFile] = {}
         for sources, kind in ((files, FileKind.FILE), (archives, FileKind.ARCHIVE)):
-            for text in map(os.fspath, [sources] if isinstance(sources, str | os.PathLike) else sources):
-                source, name = _split(text)
+            for given in [sources] if isinstance(sources, str | os.PathLike) else sources:
+                source, name = _split(os.fspath(given))
                 try:
                     file = self._remote(source, kind) if is_url(source) else self._local(Path(source), kind)
                 except OSError as error:
@@ -67,9 +65,7 @@ class Shipper:
         if not is_folder and not stat.S_ISREG(status.st_mode):
             raise InvalidInput(f"Cannot ship {path}: it is neither a file nor a folder.")
         if not self._is_treadle:
-            return LocalFile(
-                path.as_uri(), kind, size=status.st_size, timestamp_ms=status.st_mtime_ns // 10**6
-            )
+            return LocalFile(path.as_uri(), kind, size=status.st_size, timestamp_ms=status.st_mtime_ns // 10**6)
         members = list(_walk(path)) if is_folder else [path]
         statuses = map(os.lstat, members) if is_folder else [status]
         state = (path, *((m, s.st_size, s.st_ctime_ns) for m, s in zip(members, statuses, strict=True)))
@@ -81,7 +77,7 @@ class Shipper:
 
     def _put(self, stream: IO[bytes], name: str) -> str:
         digest = hashlib.sha256()
-        while data := stream.read(CHUNK):
+        while data := stream.read(methods.LARGEST_CHUNK):
             digest.update(data)
         request = ours.PutFileRequest(
             application_id=convert.application_id_message(self._application),
@@ -91,7 +87,7 @@ class Shipper:
         )
         while True:
             stream.seek(request.offset)
-            wanted = min(CHUNK, request.size - request.offset)
+            wanted = min(methods.LARGEST_CHUNK, request.size - request.offset)
             request.data = stream.read(wanted)
             if len(request.data) < wanted:
                 raise InvalidInput(f"{name} changed while it was being shipped. Try again.")

@@ -6,9 +6,10 @@ import attrs
 
 from am_client.events import NeedsTreadle
 from yarn_common import documents
-from yarn_common.asks import ANYWHERE, NO_RULES, Ask, AskKey, Row
+from yarn_common.asks import ANYWHERE, Ask, AskKey, Row
 from yarn_common.records import DEFAULT_RACK
 from yarn_common.reports import NodeReport
+from yarn_common.rules import NO_RULES
 
 
 def check_ask(ask: Ask) -> None:

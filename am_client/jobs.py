@@ -12,17 +12,18 @@ from am_client.shell import launch_context
 from yarn_common.asks import Ask
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import ApplicationId
-from yarn_common.units import Seconds, parse_duration
-
-FORMAT_VERSION = 1
+from yarn_common.units import Seconds
+from yarn_common.written import duration
 
 
 def _text(value: object) -> str:
     if isinstance(value, str | os.PathLike):
         return os.fsdecode(value)
-    if isinstance(value, int) and not isinstance(value, bool):
+    if isinstance(value, bool):
+        return str(value).lower()  # As a file spells it: `command: true`.
+    if isinstance(value, int | float):
         return str(value)
-    raise InvalidInput(f"Expected text, not {value!r}. Put it in quotes.")
+    raise InvalidInput(f"Expected text, not {'nothing' if value is None else repr(value)[:80]}. Put it in quotes.")
 
 
 def _optional_text(value: object) -> str | None:
@@ -44,10 +45,6 @@ def _variables(written: object) -> Mapping[str, str]:
     if not isinstance(written, Mapping):
         raise InvalidInput(f"Expected names with values, such as {{MODE: fast}}, not {written!r}.")
     return {_text(name): _text(value) for name, value in written.items()}
-
-
-def _duration(written: object) -> Seconds | None:
-    return None if written is None else parse_duration(written)
 
 
 @attrs.frozen(kw_only=True)
@@ -72,14 +69,14 @@ class Task(Ask):
 
     @property
     def ask(self) -> Ask:
-        return Ask(**{field.alias: getattr(self, field.name) for field in attrs.fields(Ask)})
+        return Ask(**{field.name: getattr(self, field.name) for field in attrs.fields(Ask)})
 
 
 @attrs.frozen
 class Job:
     name: str = "job"
     queue: str | None = None
-    start_within: Seconds | None = attrs.field(default=None, converter=_duration)
+    start_within: Seconds | None = attrs.field(default=None, converter=duration)
     tasks: Mapping[str, Task] = attrs.field(factory=dict)
 
     @tasks.validator
@@ -98,15 +95,8 @@ class JobResult:
     message: str  # Why it failed, or nothing.
 
 
-def _version(written: object) -> int:
-    if str(written) != str(FORMAT_VERSION):
-        raise InvalidInput(f"This Treadle reads version {FORMAT_VERSION} of job files, not {written!r}.")
-    return FORMAT_VERSION
-
-
-@attrs.frozen(kw_only=True)
-class JobDocument(Job):
-    version: int = attrs.field(converter=_version)
+@attrs.frozen
+class _JobFile(Job):
     name: str = ""
 
 
@@ -115,19 +105,16 @@ def load_job(path: str | os.PathLike[str]) -> Job:
     from yarn_common.yaml_file import load_yaml  # A job made in Python needs no YAML parser.
 
     path = Path(path)
-    document = load_yaml(path, JobDocument)
+    document = load_yaml(path, _JobFile)
     folder = path.absolute().parent
 
     def anchored(sources: tuple[str, ...]) -> list[str]:
         return [s if is_url(s) else os.path.join(folder, os.path.expanduser(s)) for s in sources]
 
-    return Job(
-        **{field.name: getattr(document, field.name) for field in attrs.fields(Job)}
-        | {
-            "name": document.name or path.stem,
-            "tasks": {
-                name: attrs.evolve(task, files=anchored(task.files), archives=anchored(task.archives))
-                for name, task in document.tasks.items()
-            },
-        }
-    )
+    fields = attrs.asdict(document, recurse=False)
+    fields["name"] = document.name or path.stem
+    fields["tasks"] = {
+        name: attrs.evolve(task, files=anchored(task.files), archives=anchored(task.archives))
+        for name, task in document.tasks.items()
+    }
+    return Job(**fields)

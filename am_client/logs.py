@@ -44,9 +44,7 @@ class Tail:
     offset: int = 0
     is_complete: bool = False
 
-    def read(
-        self, links: NodeLinks, address: Address, *, wait: float = 0, patience: float = 0
-    ) -> LogChunk | None:
+    def read(self, links: NodeLinks, address: Address, *, wait: float = 0, patience: float = 0) -> LogChunk | None:
         request = ours.ReadLogRequest(
             container_id=convert.container_id_message(self.container),
             name=self.name,

@@ -198,16 +198,12 @@ class Master:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         try:
             if error is None or (isinstance(error, SystemExit) and not error.code):
                 self.finish()
             else:
-                status = (
-                    FinalStatus.FAILED if isinstance(error, Exception | SystemExit) else FinalStatus.KILLED
-                )
+                status = FinalStatus.FAILED if isinstance(error, Exception | SystemExit) else FinalStatus.KILLED
                 with contextlib.suppress(TreadleError):
                     self._finish(status, f"The AM ended with {error!r}", None, 0)
         finally:

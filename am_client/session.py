@@ -66,9 +66,7 @@ class Session:
         )
         for delay in backoff.delays(longest=0.5):
             try:
-                answer = self._farewell.call(
-                    methods.FINISH_MASTER, request, timeout=QUICK_TIMEOUT, patience=patience
-                )
+                answer = self._farewell.call(methods.FINISH_MASTER, request, timeout=QUICK_TIMEOUT, patience=patience)
                 if answer.is_unregistered:
                     return
             except NotRegistered:

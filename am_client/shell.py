@@ -33,11 +33,12 @@ _SET_LAST = re.compile(
     r"(BASH|COMP_|HIST|LC_|LD_|DYLD_|READLINE_|PRELAUNCH_|TREADLE_ALIAS_).*|PS[0-4]|OPT(ARG|IND|ERR)|_"
     r"|CDPATH|DIRSTACK|ENV|EPOCH(REALTIME|SECONDS)|E?UID|(EXEC|GLOB)IGNORE|FUNC(NAME|NEST)|GROUPS|HOME"
     r"|HOST(NAME|TYPE)|IFS|JVM_PID|LANG|LINENO|LOGNAME|(MACH|OS)TYPE|MAILCHECK|OLDPWD|PATH|PIPESTATUS"
-    r"|POSIXLY_CORRECT|PPID|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|TMOUT|USER|LINES|COLUMNS"
+    r"|POSIXLY_CORRECT|PPID|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|TMOUT|USER|LINES|COLUMNS|SSH2?_CLIENT"
 )
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _NEEDS_ESCAPE = re.compile(rb'(?P<plain>[\\"$`])|(?P<bytes>[^ -~]+)|\{(?=\{)|\}(?=\})|<(?=[A-Z_]+>)')
-_REDIRECT = "exec >>'<LOG_DIR>/stdout' 2>>'<LOG_DIR>/stderr';"
+# <LOG_DIR> would be pasted into shell text, quotes and all. LOG_DIRS is that folder, or on Hadoop a list of them.
+_REDIRECT = 'set -- "$LOG_DIRS"; [ -d "$1" ] || set -- "${1%%,*}"; exec >>"$1/stdout" 2>>"$1/stderr";'
 
 
 def launch_context(
@@ -51,7 +52,7 @@ def launch_context(
     if not argv or not argv[0]:
         raise InvalidInput("The command is empty. Name a program to run.")
     environment = {"TREADLE_WORK_DIR": "$PWD"}
-    aliases = []
+    aliases: list[str] = []
     for name, value in env.items():
         if name in NODE_VARIABLES:
             continue
@@ -61,7 +62,7 @@ def launch_context(
             aliases.append(name)
         environment[name] = text
 
-    words = []
+    words = [_REDIRECT]
     if chdir is not None:
         words.append(f"cd -- {shlex.quote(os.path.join('.', chdir))} &&")
     words.append("exec --")
@@ -70,7 +71,7 @@ def launch_context(
         if "=" in argv[0] or argv[0] == "-":
             words.append("/usr/bin/nice -n 0 --")  # It changes nothing, but `env` would misread this name.
     script = _to_bytes(" ".join([*words, shlex.join(argv)]), "The command")
-    return LaunchContext(commands=(_REDIRECT, _escape(script)), environment=environment, files=files)
+    return LaunchContext(commands=(_escape(script),), environment=environment, files=files)
 
 
 @functools.lru_cache(1024)
@@ -91,9 +92,7 @@ def _to_bytes(text: str, what: str) -> bytes:
     if b"\0" in data:
         raise InvalidInput(f"{what} holds a NUL byte, which no process can be given.")
     if len(data) > LONGEST_STRING:
-        raise InvalidInput(
-            f"{what} takes {len(data)} bytes, and the most is {LONGEST_STRING}. Put the data in a file."
-        )
+        raise InvalidInput(f"{what} takes {len(data)} bytes, and the most is {LONGEST_STRING}. Put the data in a file.")
     return data
 
 

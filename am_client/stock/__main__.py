@@ -29,10 +29,10 @@ def main() -> int:
     try:
         job = unpack(os.environ)
         with start_master() as master:
-            result = JobRunner(master, job, log).run()
-            if result.message:
-                log.note(result.message)
-            master.finish(result.exit_code == 0, result.message, result.exit_code)
+            outcome = JobRunner(master, job, log).run()
+            if outcome.message:
+                log.note(outcome.message)
+            master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)
     except TreadleError as error:
         log.note(str(error))
         return 1

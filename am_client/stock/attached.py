@@ -19,7 +19,7 @@ from am_client.jobs import Job, JobResult
 from am_client.logs import CHUNKS_PER_TURN, LogChunk, Tail
 from am_client.master import Master
 from am_client.nodes import NODE_PATIENCE
-from am_client.stock.runner import JobRunner
+from am_client.stock.runner import JobRunner, Outcome
 from yarn_common.errors import TreadleError, Unreachable
 from yarn_common.explain import explain
 from yarn_common.ids import ContainerId
@@ -56,7 +56,7 @@ class AttachedJob:
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._streams: dict[ContainerId, _Stream] = {}
         self._resting: dict[str, float] = {}  # Until when, by node
-        self._outcome: JobResult | Exception | None = None
+        self._outcome: Outcome | Exception | None = None
         self._why_due = time.monotonic() + FIRST_WHY
         self._last_why: object = None
 
@@ -67,18 +67,17 @@ class AttachedJob:
                 self._on_note(f"Hadoop's NMs keep the output. Use `yarn logs -applicationId {application}`.")
             runner = JobRunner(self._master, job, self)
             threading.Thread(target=self._drive, args=[runner], name="am-job", daemon=True).start()
-            result = self._watch()
-            self._master.finish(result.exit_code == 0, result.message, result.exit_code)
-            return result
+            outcome = self._watch()
+            self._master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)
+            message = outcome.message if self._master.is_treadle else outcome.in_full
+            return JobResult(application, outcome.exit_code, message)
         except ApplicationEnded as ended:
             self._see_off()
             return JobResult(application, 1, str(ended))
         except BaseException as error:
             is_interrupt = isinstance(error, KeyboardInterrupt)
             with contextlib.suppress(TreadleError):
-                self._cluster.kill(
-                    application, "Interrupted." if is_interrupt else f"Its client met {error!r}"
-                )
+                self._cluster.kill(application, "Interrupted." if is_interrupt else f"Its client met {error!r}")
                 if is_interrupt:
                     self._see_off()
             raise
@@ -98,7 +97,7 @@ class AttachedJob:
         self._inbox.put(functools.partial(self._drain, event.container.id, event.reason))
 
     def _drive(self, runner: JobRunner) -> None:
-        outcome: JobResult | Exception
+        outcome: Outcome | Exception
         try:
             outcome = runner.run()
         except Exception as error:
@@ -107,15 +106,13 @@ class AttachedJob:
 
     # The caller's thread
 
-    def _watch(self) -> JobResult:
+    def _watch(self) -> Outcome:
         next_round = 0.0
         while self._outcome is None:
             with contextlib.suppress(queue.Empty):
                 self._inbox.get(timeout=max(0, next_round - time.monotonic()))()
             if (now := time.monotonic()) >= next_round:
-                is_behind = [
-                    self._read_some(stream) for stream in self._streams.values() if stream.due <= now
-                ]
+                is_behind = [self._read_some(stream) for stream in self._streams.values() if stream.due <= now]
                 self._say_why()
                 # What arrived during a long round must not wait for as many more rounds.
                 for _ in range(self._inbox.qsize()):
@@ -167,9 +164,7 @@ class AttachedJob:
                 break
         del self._streams[container_id]
 
-    def _read(
-        self, stream: _Stream, tail: Tail, most: int | None, patience: float
-    ) -> tuple[int, TreadleError | None]:
+    def _read(self, stream: _Stream, tail: Tail, most: int | None, patience: float) -> tuple[int, TreadleError | None]:
         """How many chunks were passed on, and the fault that stopped it, if one did."""
         count = 0
         while count != most and not tail.is_complete:

@@ -10,14 +10,14 @@ import attrs
 from am_client import hadoop
 from am_client.cluster import Cluster, NewApplication
 from am_client.files import Shipper, written
-from am_client.jobs import FORMAT_VERSION, Job, JobDocument, Task
+from am_client.jobs import Job, Task
 from yarn_common import documents
 from yarn_common.errors import InvalidAsk, InvalidInput
 from yarn_common.launch import FileKind
 from yarn_common.resources import describe_amount
 
 # The environment reaches the AM on Hadoop too, which has nowhere to ship a file to.
-_VARIABLE = "TREADLE_JOB_{}"
+_VARIABLE = "TREADLE_JOB_V1_{}"  # The name carries the format's version.
 _PIECE = 100_000
 _MOST_PIECES = 8
 
@@ -52,8 +52,7 @@ def prepare(job: Job, cluster: Cluster, new: NewApplication) -> Job:
 
 
 def pack(job: Job) -> dict[str, str]:
-    document = JobDocument(version=FORMAT_VERSION, **attrs.asdict(job, recurse=False))
-    text = base64.b64encode(zlib.compress(documents.to_json(document, terse=True).encode())).decode()
+    text = base64.b64encode(zlib.compress(documents.to_json(job, terse=True).encode())).decode()
     if len(text) > _PIECE * _MOST_PIECES:
         raise InvalidInput(
             f"The job takes {len(text)} bytes when packed, and the most is {_PIECE * _MOST_PIECES}. "
@@ -65,5 +64,5 @@ def pack(job: Job) -> dict[str, str]:
 def unpack(environment: Mapping[str, str]) -> Job:
     names = itertools.takewhile(environment.__contains__, map(_VARIABLE.format, itertools.count()))
     if not (text := "".join(environment[name] for name in names)):
-        raise InvalidInput("There is no job in the environment. `treadle submit` starts this AM with one.")
-    return documents.from_json(zlib.decompress(base64.b64decode(text)).decode(), JobDocument)
+        raise InvalidInput("This AM was given no job that it can read. Submit with the node's version of Treadle.")
+    return documents.from_json(zlib.decompress(base64.b64decode(text)).decode(), Job)

@@ -8,7 +8,7 @@ from typing import Protocol
 import attrs
 
 from am_client.events import AskRefused, Event, Exited, ExitReason, Granted, Request, Unmet
-from am_client.jobs import Job, JobResult, Task
+from am_client.jobs import Job, Task
 from am_client.master import Master
 from am_client.stock.avoidance import SHORT_BAN, Avoidance
 from yarn_common.ids import ContainerId
@@ -55,10 +55,20 @@ class _Run:
         return f"{self.array.name}.{self.index}"
 
 
+@attrs.frozen
+class Outcome:
+    exit_code: int = 0
+    message: str = ""
+    last_words: str = ""  # What the node said of a task's exit, which repeats the end of its stderr.
+
+    @property
+    def in_full(self) -> str:
+        return f"{self.message}\n{self.last_words}".strip()
+
+
 class _JobFailed(Exception):
-    def __init__(self, message: str, exit_code: int = 1) -> None:
-        super().__init__(message)
-        self.exit_code = exit_code
+    def __init__(self, message: str, exit_code: int = 1, last_words: str = "") -> None:
+        self.outcome = Outcome(exit_code, message, last_words)
 
 
 class JobRunner:
@@ -78,7 +88,7 @@ class JobRunner:
             for request, (name, task) in zip(requests, job.tasks.items(), strict=True)
         }
 
-    def run(self) -> JobResult:
+    def run(self) -> Outcome:
         """Leaves the application for the caller to finish."""
         try:
             while self._succeeded < self._total:
@@ -90,8 +100,8 @@ class JobRunner:
                     raise _JobFailed(f"{self._arrays[refusal.request].name}: {refusal}") from None
         except _JobFailed as failure:
             self._stop_everything()
-            return JobResult(self._master.application, failure.exit_code, str(failure))
-        return JobResult(self._master.application, 0, "")
+            return failure.outcome
+        return Outcome()
 
     def _handle(self, event: Event | None) -> None:
         match event:
@@ -135,7 +145,10 @@ class JobRunner:
             self._avoidance.launched(array.name, node)
             run.failures += 1
             if run.failures > array.task.retries:
-                raise _JobFailed(in_full, _exit_code(event) if self._total == 1 else 1)
+                code = _exit_code(event) if self._total == 1 else 1
+                if event.reason is ExitReason.FAILED and event.exit_status > 0:
+                    raise _JobFailed(headline, code, event.diagnostics)
+                raise _JobFailed(in_full, code)
             self._observer.note(f"{headline} Retry {run.failures} of {array.task.retries}.")
         else:
             run.mishaps += 1
@@ -166,7 +179,8 @@ class JobRunner:
                 event = self._master.next_event(left)
             except AskRefused:
                 continue
-            if isinstance(event, Exited) and self._running.pop(event.container.id, None):
+            if isinstance(event, Exited) and event.container.id in self._running:
+                del self._running[event.container.id]
                 self._observer.ended(event)
 
 
