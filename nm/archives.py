@@ -69,9 +69,7 @@ def unpack(file: LocalFile, fetched: str, folder: str, writer: Writer) -> str:
         else:
             _unzip(fetched, folder, writer, file.pattern if is_partial else "")
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InvalidInput(
-            f"The archive is damaged, or not of the kind that its name says: {error}"
-        ) from None
+        raise InvalidInput(f"The archive is damaged, or not of the kind that its name says: {error}") from None
     except re.error as error:
         raise InvalidInput(f"The pattern {file.pattern!r} is not a regular expression: {error}") from None
     if is_partial:

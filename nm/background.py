@@ -31,9 +31,7 @@ class Signal:
 
     def wait(self, timeout: float | None = None) -> defer.Deferred[None]:
         waiter: defer.Deferred[None] = defer.Deferred(self._leave)
-        self._waiting[waiter] = (
-            None if timeout is None else self._reactor.callLater(timeout, self._wake, waiter)
-        )
+        self._waiting[waiter] = None if timeout is None else self._reactor.callLater(timeout, self._wake, waiter)
         return waiter
 
     def fire(self) -> None:

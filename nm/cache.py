@@ -113,9 +113,7 @@ class Cache:
     async def _fill(self, entry: Entry, source: Source) -> None:
         folder = f"{self._folders.cache}/{entry.name}"
         try:
-            entry.path, entry.size = await self._threads.run(
-                lambda: _localize(source, folder, entry.abandoned)
-            )
+            entry.path, entry.size = await self._threads.run(lambda: _localize(source, folder, entry.abandoned))
         except Exception as error:
             if not isinstance(error, TreadleError | OSError | ValueError):
                 log.exception("Localization failed")
@@ -134,10 +132,6 @@ def _localize(source: Source, folder: str, abandoned: threading.Event) -> tuple[
     if abandoned.is_set():
         raise archives.Abandoned
     writer = archives.Writer(0o555 if source.file.visibility is Visibility.PUBLIC else 0o500, abandoned)
-    path = archives.unpack(
-        source.file, fetch(source, f"{folder}/fetched", writer), f"{folder}/unpacked", writer
-    )
-    sizes = (
-        os.lstat(f"{at}/{name}").st_size for at, folders, files in os.walk(folder) for name in folders + files
-    )
+    path = archives.unpack(source.file, fetch(source, f"{folder}/fetched", writer), f"{folder}/unpacked", writer)
+    sizes = (os.lstat(f"{at}/{name}").st_size for at, folders, files in os.walk(folder) for name in folders + files)
     return path, sum(max(size, _BLOCK) for size in sizes)

@@ -123,9 +123,7 @@ class Container:
                     raise InvalidInput(f"The file {name!r} would lie inside another. Choose another name.")
         self.record.add(version=record.VERSION)
         self._held = [
-            node.cache.hold(
-                Source(file, node.rm, token), claim.user, self.id.application, self.id, self.changed.fire
-            )
+            node.cache.hold(Source(file, node.rm, token), claim.user, self.id.application, self.id, self.changed.fire)
             for file in wanted.values()
         ]
         while not self._verdict:
@@ -155,9 +153,7 @@ class Container:
             "TREADLE_PYTHON": node.python,
         }
         text = script.render(launch, log_folder, inherited, fixed)
-        self.record.add(
-            version=record.VERSION, mark=mark, work=work, cached=[entry.name for entry in self._held]
-        )
+        self.record.add(version=record.VERSION, mark=mark, work=work, cached=[entry.name for entry in self._held])
         for folder in application_folders:
             if not os.path.isdir(folder):
                 os.makedirs(folder, 0o700)
@@ -191,22 +187,13 @@ class Container:
         diagnostics = diagnostics.encode(errors="replace").decode()
         with suppress(OSError):
             self.record.add(version=record.VERSION, ended=(exit_status, diagnostics))
-        self._remove_work()
+        self._node.folders.discard(self._work)
         for entry in self._held:
             self._node.cache.release(entry, self.id)
         self._held, self._tree = [], None
         self.status = ContainerStatus(self.id, True, exit_status, diagnostics)
         self._on_end(self)
         self.changed.fire()
-
-    def _remove_work(self) -> None:
-        try:  # Most short tasks add nothing to it, and need no thread.
-            os.unlink(f"{self._work}/{_SCRIPT}")
-            os.unlink(f"{self._work}/{_TOKENS}")
-            os.rmdir(f"{self._work}/{_TMP}")
-            os.rmdir(self._work)
-        except OSError:
-            self._node.folders.discard(self._work)
 
 
 def _link(cached: str, path: str) -> None:

@@ -73,9 +73,7 @@ def _copy(origin: str, path: str, writer: Writer, above: tuple[tuple[int, int], 
         os.makedirs(path)
         made = os.stat(path)
         for name in os.listdir(origin):
-            _copy(
-                f"{origin}/{name}", f"{path}/{name}", writer, (*above, identity, (made.st_dev, made.st_ino))
-            )
+            _copy(f"{origin}/{name}", f"{path}/{name}", writer, (*above, identity, (made.st_dev, made.st_ino)))
 
 
 def _from_web(source: Source, path: str, writer: Writer) -> None:
@@ -86,9 +84,7 @@ def _from_web(source: Source, path: str, writer: Writer) -> None:
     user, _, place = url.netloc.rpartition("@")
     request = urllib.request.Request(url._replace(netloc=place).geturl())
     if user:
-        request.add_unredirected_header(
-            "Authorization", f"Basic {base64.b64encode(unquote(user).encode()).decode()}"
-        )
+        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(unquote(user).encode()).decode()}")
     try:
         with urllib.request.urlopen(request, timeout=PATIENCE) as response:
             size = writer.write(path, response.read1)
@@ -101,9 +97,7 @@ def _from_web(source: Source, path: str, writer: Writer) -> None:
 
 def _from_rm(source: Source, path: str, writer: Writer) -> None:
     sha256 = source.url.path.lstrip("/").partition("/")[0]
-    request = ours.GetFileRequest(
-        sha256=sha256, container_token=convert.token_message(source.container_token)
-    )
+    request = ours.GetFileRequest(sha256=sha256, container_token=convert.token_message(source.container_token))
     digest, is_whole = hashlib.sha256(), False
 
     def read(_: int) -> bytes:

@@ -9,6 +9,7 @@ import logging
 import os
 import secrets
 import stat
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,7 @@ from yarn_common.ids import ApplicationId, ContainerId
 log = logging.getLogger(__name__)
 
 LAYOUT_VERSION = 1
+_MOST_DELETERS = 4
 _LOCK = ".treadle-nm"
 _APPS, _CACHE, _RECORDS, _TRASH = "treadle-apps", "treadle-cache", "treadle-records", "treadle-trash"
 
@@ -33,7 +35,8 @@ class Folders:
         self.records = f"{self.local[0]}/{_RECORDS}"
         self.last_port = 0  # Of the NM that held these folders before.
         self._locks: list[int] = []
-        self._threads = Threads(reactor, 2)
+        self._threads = Threads(reactor, _MOST_DELETERS)
+        self._doomed: deque[str] = deque()
         self._deleting = 0
         self._deleted = Signal(reactor)
 
@@ -75,9 +78,7 @@ class Folders:
 
     def note_port(self, port: int) -> None:
         for lock in self._locks:
-            os.ftruncate(
-                lock, os.pwrite(lock, json.dumps({"version": LAYOUT_VERSION, "port": port}).encode(), 0)
-            )
+            os.ftruncate(lock, os.pwrite(lock, json.dumps({"version": LAYOUT_VERSION, "port": port}).encode(), 0))
 
     async def release(self) -> None:
         while self._deleting:
@@ -110,17 +111,27 @@ class Folders:
         self.delete(path)
 
     def delete(self, path: str) -> None:
-        async def run() -> None:
-            try:
-                await self._threads.run(lambda: remove_tree(path))
-            except OSError as error:
-                log.warning("Cannot delete %s: %s", path, error)
-            finally:
-                self._deleting -= 1
-                self._deleted.fire()
+        """Never on the reactor: on some disks even an empty folder takes milliseconds."""
+        self._doomed.append(path)
+        if self._deleting < _MOST_DELETERS:
+            self._deleting += 1
+            begin(self._delete_all())
 
-        self._deleting += 1
-        begin(run())
+    async def _delete_all(self) -> None:
+        def drain() -> None:
+            with suppress(IndexError):
+                while path := self._doomed.popleft():
+                    try:
+                        remove_tree(path)
+                    except OSError as error:
+                        log.warning("Cannot delete %s: %s", path, error)
+
+        try:
+            while self._doomed:
+                await self._threads.run(drain)
+        finally:
+            self._deleting -= 1
+            self._deleted.fire()
 
 
 def _resolve(written: Iterable[str], setting: str) -> list[str]:

@@ -86,9 +86,7 @@ class Heartbeat:
         async def say_goodbye() -> None:
             if self._containers.unreported:
                 await self._beat()
-            await self._rm.call(
-                methods.UNREGISTER_NODE, pb.UnRegisterNodeManagerRequest(node_id=self._node_id)
-            )
+            await self._rm.call(methods.UNREGISTER_NODE, pb.UnRegisterNodeManagerRequest(node_id=self._node_id))
 
         if self._is_registered:
             # An RM that cannot be told will find the node silent.
@@ -174,9 +172,7 @@ class Heartbeat:
         status = pb.NodeStatus(
             node_id=self._node_id,
             response_id=self._response_id,
-            containers_statuses=map(
-                convert.status_message, (containers.statuses if is_full else changes).values()
-            ),
+            containers_statuses=map(convert.status_message, (containers.statuses if is_full else changes).values()),
             only_changes=not is_full,
             # The room that a closing node frees must not be granted again.
             node_health_status=pb.NodeHealthStatus(
@@ -227,9 +223,7 @@ class Heartbeat:
         while not self._has_left:
             began, orders_before = time.monotonic(), self._orders_taken
             try:
-                await self._rm.call(
-                    methods.AWAIT_NODE_NEWS, request, timeout=methods.LONGEST_WAIT + CALL_TIMEOUT
-                )
+                await self._rm.call(methods.AWAIT_NODE_NEWS, request, timeout=methods.LONGEST_WAIT + CALL_TIMEOUT)
             except NoSuchMethod:
                 self._rm_is_treadle = False  # Then it would not know `only_changes` either.
                 return

@@ -94,9 +94,7 @@ def read(folder: str, name: str, offset: int, size: int = CHUNK) -> bytes:
             found = os.fstat(file)
             if not stat.S_ISREG(found.st_mode):
                 raise InvalidInput(f"The log {name!r} is not a plain file.")
-            return (
-                os.pread(file, min(size, found.st_size - offset), offset) if offset < found.st_size else b""
-            )
+            return os.pread(file, min(size, found.st_size - offset), offset) if offset < found.st_size else b""
         finally:
             os.close(file)
     except FileNotFoundError:

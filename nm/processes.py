@@ -253,8 +253,6 @@ def _is_alive(pid: int) -> bool:
 def _still_runs(process: psutil.Process) -> bool:
     """A zombie holds nothing, and where pid 1 reaps no orphans it stays for ever."""
     try:
-        return process.is_running() and (
-            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-        )
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.Error:
         return False

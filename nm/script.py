@@ -21,9 +21,7 @@ _QUOTING = re.compile(rb""""\$'((?:\\x[0-9a-f]{2})+)'"|\\([\\$`"])|["]""")
 _READ_ONLY = {"BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID"}
 
 
-def render(
-    launch: LaunchContext, log_folder: str, inherited: Mapping[str, str], fixed: Collection[str]
-) -> str:
+def render(launch: LaunchContext, log_folder: str, inherited: Mapping[str, str], fixed: Collection[str]) -> str:
     """The script starts with the `inherited` variables. The application may replace all but the `fixed`."""
     if not any(command.strip() for command in launch.commands):
         raise InvalidInput("The launch context has no command.")
@@ -65,9 +63,7 @@ def _in_order_of_reference(variables: Mapping[str, str]) -> list[str]:
         elif name not in seen:
             seen.add(name)
             pending.append((name, True))
-            pending += (
-                (used, False) for used in _REFERENCE.findall(variables[name]) if used and used in variables
-            )
+            pending += ((used, False) for used in _REFERENCE.findall(variables[name]) if used and used in variables)
     return ordered
 
 

@@ -42,9 +42,7 @@ class Service:
             try:
                 claim = self._keys.verify(token)
                 self._keys.check_launch(caller, claim)
-                self._containers.start(
-                    claim, token, convert.read_launch_context(start.container_launch_context)
-                )
+                self._containers.start(claim, token, convert.read_launch_context(start.container_launch_context))
             except TreadleError as error:
                 response.failed_requests.append(_failure(_named_in(token.identifier), error))
             else:
@@ -62,9 +60,7 @@ class Service:
         response.failed_requests.extend(_for_each(caller, request.container_id, stop_one))
         return response
 
-    def statuses(
-        self, caller: Caller, request: pb.GetContainerStatusesRequest
-    ) -> pb.GetContainerStatusesResponse:
+    def statuses(self, caller: Caller, request: pb.GetContainerStatusesRequest) -> pb.GetContainerStatusesResponse:
         response = pb.GetContainerStatusesResponse()
 
         def add(container_id: ContainerId) -> None:
@@ -81,9 +77,7 @@ class Service:
                 ours.ContainerLogs(
                     container_id=convert.container_id_message(container_id),
                     ended=container_id not in self._containers.running,
-                    files=[
-                        ours.LogFile(name=name, size=size) for name, size in logs.files_in(folder).items()
-                    ],
+                    files=[ours.LogFile(name=name, size=size) for name, size in logs.files_in(folder).items()],
                     task=logs.task_in(folder),
                 )
                 for container_id, folder in self._logs.of_application(application)
@@ -97,9 +91,7 @@ class Service:
         if not folder:
             if container_id in self._containers.statuses:  # It ended before it had any.
                 return ours.Chunk(end=True)
-            raise RemoteError(
-                f"This node has no logs of {container_id}: it did not run here, or they expired."
-            )
+            raise RemoteError(f"This node has no logs of {container_id}: it did not run here, or they expired.")
         deadline = time.monotonic() + min(request.wait_ms / 1000, methods.LONGEST_WAIT)
         pause = _FIRST_LOOK
         while True:

@@ -120,14 +120,10 @@ class Master:
         self.response_id = self.asks = 0
 
     async def allocate(self, **fields):
-        answer = await self.rm.call(
-            methods.ALLOCATE, pb.AllocateRequest(response_id=self.response_id, **fields)
-        )
+        answer = await self.rm.call(methods.ALLOCATE, pb.AllocateRequest(response_id=self.response_id, **fields))
         self.response_id = answer.response_id
         self.grants += map(convert.read_container, answer.allocated_containers)
-        self.exits |= {
-            status.id: status for status in map(convert.read_status, answer.completed_container_statuses)
-        }
+        self.exits |= {status.id: status for status in map(convert.read_status, answer.completed_container_statuses)}
         for sent in answer.nm_tokens:
             self.nm = self.cluster.channel(convert.read_address(sent.node_id), convert.read_token(sent.token))
 
@@ -150,9 +146,7 @@ class Master:
     async def launch(self, container, command, **context):
         start = pb.StartContainerRequest(
             container_token=convert.token_message(container.token),
-            container_launch_context=convert.launch_context_message(
-                LaunchContext(commands=(command,), **context)
-            ),
+            container_launch_context=convert.launch_context_message(LaunchContext(commands=(command,), **context)),
         )
         request = pb.StartContainersRequest(start_container_request=[start])
         answer = raising(await self.nm.call(methods.START_CONTAINERS, request))
@@ -205,9 +199,7 @@ class Master:
         return [int(word) for word in text.split()]
 
     async def listing(self):
-        return (
-            await self.nm.call(methods.LIST_LOGS, ours.ApplicationRequest(application_id=self.app))
-        ).containers
+        return (await self.nm.call(methods.LIST_LOGS, ours.ApplicationRequest(application_id=self.app))).containers
 
     async def finish(self):
         request = pb.FinishApplicationMasterRequest(final_application_status=pb.APP_SUCCEEDED)
@@ -221,7 +213,5 @@ def raising(answer):
 
 
 if __name__ == "__main__":  # An NM that a test can kill.
-    config = make_config(
-        sys.argv[1], Address.parse(sys.argv[2]), sleep_delay_before_sigkill=float(sys.argv[3])
-    )
+    config = make_config(sys.argv[1], Address.parse(sys.argv[2]), sleep_delay_before_sigkill=float(sys.argv[3]))
     daemon.run(lambda reactor: NodeManager(reactor, config))

@@ -18,9 +18,7 @@ from yarn_common.launch import FileKind, LocalFile
 
 def unpack(path, kind=FileKind.ARCHIVE, pattern=""):
     writer = archives.Writer(0o500, threading.Event())
-    return Path(
-        archives.unpack(LocalFile("", kind, pattern=pattern), str(path), f"{path.parent}/out", writer)
-    )
+    return Path(archives.unpack(LocalFile("", kind, pattern=pattern), str(path), f"{path.parent}/out", writer))
 
 
 def make_tar(path, entries, mode="w"):
@@ -71,9 +69,7 @@ def test_a_zip_entry_cannot_climb_out(tmp_path):
 NAMES = st.sampled_from(
     ["a", "b", "a/b", "a/f", "a/b/f", ".", "..", "../outside", "../outside/f", "OUTSIDE", "OUTSIDE/f"]
 )
-KINDS = st.sampled_from(
-    [tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE]
-)
+KINDS = st.sampled_from([tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE])
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
@@ -88,8 +84,6 @@ def test_no_tar_touches_anything_outside_its_folder(entries):
         ]
         with suppress(InvalidInput, OSError):
             unpack(make_tar(Path(top, "a.tar"), entries))
-        assert [(path.name, path.read_text(), path.stat().st_nlink) for path in outside.iterdir()] == [
-            ("f", "mine", 1)
-        ]
+        assert [(path.name, path.read_text(), path.stat().st_nlink) for path in outside.iterdir()] == [("f", "mine", 1)]
         assert set(os.listdir(top)) <= {"outside", "out", "a.tar"}
         assert not Path(top, "out").is_symlink()

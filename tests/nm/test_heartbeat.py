@@ -42,9 +42,7 @@ class ScriptedRM:
     def _register(self, _, request):
         self.registrations.append(request)
         key = pb.MasterKey(key_id=self.key.id, bytes=self.key.secret)
-        return pb.RegisterNodeManagerResponse(
-            container_token_master_key=key, nm_token_master_key=key, rm_identifier=7
-        )
+        return pb.RegisterNodeManagerResponse(container_token_master_key=key, nm_token_master_key=key, rm_identifier=7)
 
     def _heartbeat(self, _, request):
         self.beats.append(status := request.node_status)

@@ -7,8 +7,10 @@ import pytest
 from pytest_twisted import ensureDeferred
 
 from tests.nm.support import is_running, until
+from yarn_common.asks import Ask
 from yarn_common.errors import AccessDenied, InvalidToken, RemoteError
 from yarn_common.records import ExitStatus
+from yarn_common.wire import convert
 
 PRINT_VARIABLES = f"{sys.executable} -Sc 'import json, os; print(json.dumps(dict(os.environ)))'"
 
@@ -179,3 +181,18 @@ async def test_no_work_folder_is_left(am, tmp_path):
     await am.finish()
     await until(lambda: not any(map(am.cluster.left_in, ["apps", "trash", "records"])))
     assert (tmp_path / "kept/file").exists()
+
+
+@ensureDeferred
+async def test_room_is_used_again_only_when_a_slow_container_is_gone(bench, tmp_path):
+    am = await bench.start(cpu_vcores=1, sleep_delay_before_sigkill=90)
+    slow = await am.script(f"(trap '' TERM; echo 1; until [ -e {tmp_path}/go ]; do sleep 0.02; done) & wait")
+    await am.pids(slow, 1)
+    await am.stop(slow)
+    await am.allocate(ask=map(convert.row_message, Ask().rows(2)))
+    assert not (await am.read(slow, offset=2, wait_ms=300)).end
+    await am.allocate()
+    assert not am.grants
+    (tmp_path / "go").touch()
+    await am.allocate_until(lambda: am.grants)
+    assert am.exits[slow.id].exit_status == ExitStatus.STOPPED_BY_AM

@@ -147,9 +147,7 @@ async def test_the_nm_stops_while_a_download_hangs(am, web):
 
 @ensureDeferred
 async def test_visibility_decides_who_shares(am, web):
-    files = {
-        seen.name: LocalFile(f"{web.url}/{seen.name}", visibility=seen, timestamp_ms=1) for seen in Visibility
-    }
+    files = {seen.name: LocalFile(f"{web.url}/{seen.name}", visibility=seen, timestamp_ms=1) for seen in Visibility}
     files["undated"] = LocalFile(f"{web.url}/undated", visibility=Visibility.PUBLIC)
     for master in (am, am, await am.cluster.master()):
         await master.output("true", files=files)

@@ -45,9 +45,7 @@ async def test_the_end_comes_only_with_the_last_chunk(am):
 @ensureDeferred
 async def test_only_plain_files_in_the_log_folder_are_read(am, tmp_path):
     (tmp_path / "private").write_text("private")
-    container = await am.run(
-        f"cd <LOG_DIR>; ln -s {tmp_path}/private link; mkfifo pipe; mkdir d; touch $'\\377'"
-    )
+    container = await am.run(f"cd <LOG_DIR>; ln -s {tmp_path}/private link; mkfifo pipe; mkdir d; touch $'\\377'")
     for name in ("../../../private", str(tmp_path / "private"), "..", "", "a\0", "link", "pipe", "d"):
         with pytest.raises(RemoteError, match="plain"):
             await am.read(container, name)

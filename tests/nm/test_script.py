@@ -10,9 +10,7 @@ from yarn_common.launch import LaunchContext
 
 
 def run(command, variables, inherited=None):
-    text = script.render(
-        LaunchContext(commands=(command,), environment=variables), "/logs", inherited or {}, ()
-    )
+    text = script.render(LaunchContext(commands=(command,), environment=variables), "/logs", inherited or {}, ())
     return subprocess.check_output([script.BASH, "--norc", "-c", text], env=inherited or {}).decode()
 
 
