@@ -73,7 +73,7 @@ class YamlFile:
 
 def read_yaml(path: Path | str) -> YamlFile:
     path = Path(path)
-    return YamlFile(path, _Builder(path, _decode(path, read_bytes(path))).document())
+    return YamlFile(path, _Builder(path, read_text(path)).document())
 
 
 def load_yaml(path: Path | str, cls: type[T]) -> T:
@@ -114,7 +114,9 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def _decode(path: Path, content: bytes) -> str:
+def read_text(path: Path) -> str:
+    """The same as text: UTF-8, or UTF-16 with a BOM."""
+    content = read_bytes(path)
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return content.decode("utf-16" if wide else "utf-8-sig")
@@ -141,7 +143,7 @@ class _Builder:
     def __init__(self, path: Path, text: str) -> None:
         import yaml  # Only a command that reads a file should pay for this import.
 
-        self._yaml = yaml
+        self._yaml: Any = yaml
         self._path = path
         self._text = text
         self._events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
@@ -197,9 +199,7 @@ class _Builder:
             children = self._items(depth + 1) if is_list else self._entries(depth + 1)
             values = {key: child.data for key, child in children.items()}
             height = 1 + max((child.depth for child in children.values()), default=0)
-            node = _Node(
-                list(values.values()) if is_list else values, line, children, self._values - before, height
-            )
+            node = _Node(list(values.values()) if is_list else values, line, children, self._values - before, height)
         if event.anchor:
             self._anchors[event.anchor] = node
         return node

@@ -11,14 +11,13 @@ from yarn_common.config.model import Config, Defaults
 from yarn_common.config.queue_settings import Absolute, Ordering, Percent, QueueConfig, QueueState, Weight
 from yarn_common.config.scheduler_settings import Calculator
 from yarn_common.resources import MEMORY, VCORES, describe_amount
-from yarn_common.units import format_duration
 
 _MODES = {Percent: "a percentage", Weight: "a weight", Absolute: "resources"}
 
 
 def check(draft: ConfigDraft, config: Config) -> None:
     _check_scheduler(draft, config)
-    _check_daemons(draft, config)
+    _check_hostname(draft, config)
     drafts = dict(_walk(draft.root, "root"))
     for queue, capacity, maximum in shares.absolute_shares(config.root):
         written = drafts[queue.path]
@@ -84,13 +83,8 @@ def _check_scheduler(draft: ConfigDraft, config: Config) -> None:
         )
 
 
-def _check_daemons(draft: ConfigDraft, config: Config) -> None:
+def _check_hostname(draft: ConfigDraft, config: Config) -> None:
     written, rm = draft.sections["resourcemanager"], config.resourcemanager
-    if rm.node_expiry <= rm.heartbeat_interval:
-        raise written.origin_of("node_expiry", "heartbeat_interval").fault(
-            f"Nodes would expire after {format_duration(rm.node_expiry)}, but heartbeat only every "
-            f"{format_duration(rm.heartbeat_interval)}. Make the expiry several times the interval."
-        )
     if not rm.hostname or set(rm.hostname) & set(" /") or rm.hostname.count(":") == 1:
         raise written.origin_of("hostname").fault(f"{rm.hostname!r} is not a host. A port goes in `address`.")
 
@@ -175,9 +169,7 @@ def _check_siblings(config: ConfigDraft, draft: QueueDraft, parent: QueueConfig,
         uses = " and ".join(f"{name} has {_MODES[mode]}" for mode, name in modes.items())
         raise origin.fault(f"Among {those}, {uses}. Give all their capacities in one way.")
     if not is_root and (modes or not partition) and isinstance(own, Absolute) != (Absolute in modes):
-        raise origin.fault(
-            f"Give resources as the capacity of both {parent.path} and {those}, or of neither."
-        )
+        raise origin.fault(f"Give resources as the capacity of both {parent.path} and {those}, or of neither.")
     if set(modes) - {Percent}:
         return
     if partition and not any(shares.entry(child, partition).capacity for child in parent.children):
@@ -189,11 +181,7 @@ def _check_siblings(config: ConfigDraft, draft: QueueDraft, parent: QueueConfig,
             f"The capacities of {those} add up to {_percent(total)} ({', '.join(parts[:12])}"
             f"{', ...' * (len(parts) > 12)}). Make them add up to 100%, or use weights such as 1w."
         )
-    if (
-        config.strict
-        and not (draft.allow_zero_sum or config.mixed_modes)
-        and needs_zero_sum_flag(parent, partition)
-    ):
+    if config.strict and not (draft.allow_zero_sum or config.mixed_modes) and needs_zero_sum_flag(parent, partition):
         raise origin.fault(
             f"The capacities of {those} add up to {_percent(total)}, but {parent.path} has "
             f"{_percent(shares.total_percent([own]))}. Give both some capacity or both none, "

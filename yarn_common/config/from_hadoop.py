@@ -127,9 +127,7 @@ class _Reader:
         if found is None or (policy := found.text.strip()) == "utilization":
             return
         if policy != "priority-utilization" and "." not in policy:
-            raise found.origin.fault(
-                f"{policy!r} is not a policy for a parent queue. Move fifo or fair to its leaves."
-            )
+            raise found.origin.fault(f"{policy!r} is not a policy for a parent queue. Move fifo or fair to its leaves.")
         self._config.warn(found.origin, "Treadle does not honour this. It orders queues by utilization.")
 
     def resource_types(self) -> None:
@@ -142,15 +140,11 @@ class _Reader:
                 with _blaming(found):
                     [(name, amount)] = parse_hadoop_amounts({resource: found.text}).items()
                     if name in (MEMORY, VCORES):
-                        field = fields_of(scheduler.cls)[
-                            f"{bound}_allocation_{'mb' if name == MEMORY else name}"
-                        ]
+                        field = fields_of(scheduler.cls)[f"{bound}_allocation_{'mb' if name == MEMORY else name}"]
                         scheduler.set(field.name, values.from_yaml(field, amount, None), found.origin)
                     elif bound == "maximum":
                         written = self._config.root.values.get("maximum_allocation", {})
-                        _add_entries(
-                            self._config.root, "maximum_allocation", found, {name: amount, **written}
-                        )
+                        _add_entries(self._config.root, "maximum_allocation", found, {name: amount, **written})
                     elif amount:
                         self._config.warn(found.origin, "Treadle does not round named resources up.")
 

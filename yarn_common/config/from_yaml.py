@@ -26,9 +26,7 @@ def read_document(data: object, folder: Path | None) -> ConfigDraft:
     global_keys = [field.key for field in global_fields()]
     for_queues = {key: scheduler.pop(key) for key in global_keys if key in scheduler}
     _read_record(draft.every_queue, for_queues, top / "scheduler", folder)
-    _read_record(
-        draft.section("scheduler", SchedulerConfig), scheduler, top / "scheduler", folder, global_keys
-    )
+    _read_record(draft.section("scheduler", SchedulerConfig), scheduler, top / "scheduler", folder, global_keys)
 
     _read_record(draft, rest, top, folder, ["version", "queues", "root", "properties"])
     _read_record(draft.root, root, top / "root", folder)
@@ -54,9 +52,7 @@ def _read_children(parent: QueueDraft, data: object, at: AtKeys, folder: Path | 
         _read_children(child, below, at / name / "queues", folder)
 
 
-def _read_record(
-    draft: Draft, data: object, at: AtKeys, folder: Path | None, others: Iterable[str] = ()
-) -> None:
+def _read_record(draft: Draft, data: object, at: AtKeys, folder: Path | None, others: Iterable[str] = ()) -> None:
     """`others` are keys that may be here too, and that the caller has taken out."""
     fields = {field.key: field for field in fields_of(draft.cls).values()}
     for key, written in _entries(data, at).items():
@@ -79,9 +75,7 @@ def _advice(key: str, known: list[str]) -> str:
     if key.startswith(("yarn.", "treadle.")):
         return " A setting under its full Hadoop name goes under `properties:`."
     homes = {"a queue": QueueConfig}
-    homes |= {
-        f"`{each.key}:`": each.type for each in fields_of(Config).values() if each.shape is Shape.SECTION
-    }
+    homes |= {f"`{each.key}:`": each.type for each in fields_of(Config).values() if each.shape is Shape.SECTION}
     found = [home for home, cls in homes.items() if any(key == each.key for each in fields_of(cls).values())]
     return f" It belongs under {' or '.join(found)}." if found else did_you_mean(key, known)
 

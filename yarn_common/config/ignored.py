@@ -79,10 +79,7 @@ def _problem(draft: ConfigDraft, unused: Property, *, suggest: bool) -> str | No
                 advice or f" List it in {CAPACITY_PREFIX}{path}.queues, or remove this."
             )
         typo = _nearest(rest, [*_names(QueueConfig), *_OTHER_QUEUE_KEYS], 0.87) if suggest else ""
-    elif (
-        name.startswith(CAPACITY_PREFIX)
-        and name.removeprefix(CAPACITY_PREFIX).split(".")[0] in draft.root.children
-    ):
+    elif name.startswith(CAPACITY_PREFIX) and name.removeprefix(CAPACITY_PREFIX).split(".")[0] in draft.root.children:
         return f"This is ignored: a queue's path starts with root, as in {CAPACITY_PREFIX}root."
     else:
         typo = _near_miss(name) if suggest else ""

@@ -42,14 +42,12 @@ def load(path: Path | str | None) -> Config:
         return _load_yaml(path / YAML_NAME)
     if files := [path / name for name in XML_NAMES if os.path.lexists(path / name)]:
         return _load_xml(path, files)
-    raise InvalidInput(
-        f"{path} holds no {YAML_NAME}, yarn-site.xml or {QUEUES_NAME}. Name a folder that does."
-    )
+    raise InvalidInput(f"{path} holds no {YAML_NAME}, yarn-site.xml or {QUEUES_NAME}. Name a folder that does.")
 
 
 def from_data(data: Mapping[str, Any], folder: Path | None = None) -> Config:
     """Loads what a treadle.yaml holds, or raises InvalidDocument. Relative paths start from `folder`."""
-    draft = read_document(data, folder and folder.absolute())
+    draft = read_document(data, (folder or Path()).absolute())
     return attrs.evolve(resolve(draft), warnings=tuple(map(str, draft.warnings)))
 
 

@@ -1,7 +1,6 @@
 """Turns a draft into the model: fills in defaults, inheritance and the capacities that were left out."""
 
 from collections.abc import Mapping
-from fractions import Fraction
 from types import MappingProxyType
 from typing import Any
 
@@ -12,8 +11,9 @@ from yarn_common.config.assume import Assumptions, may_use
 from yarn_common.config.checks import check
 from yarn_common.config.draft import ConfigDraft, Draft, QueueDraft
 from yarn_common.config.model import Config, Defaults
-from yarn_common.config.queue_settings import WHOLE, PartitionShare, Percent, QueueConfig
+from yarn_common.config.queue_settings import WHOLE, PartitionShare, QueueConfig
 from yarn_common.config.schema import ANY_PARTITION, CAPACITY_PREFIX, Shape, fields_of
+from yarn_common.errors import InvalidInput
 from yarn_common.resources import MEMORY, VCORES
 
 _FIXED_AT_ROOT = {"capacity": WHOLE, "maximum_capacity": WHOLE, "accessible_node_labels": ("*",)}
@@ -50,25 +50,32 @@ def _move_node_resources(node: Draft) -> None:
         if resource in resources:
             origin, amount = node.origins["resources"], resources.pop(resource)
             if node.values.get(name, amount) != amount:
-                raise origin.fault(
-                    f"{resource} is also set by `{fields_of(node.cls)[name].key}`. Remove one."
-                )
+                raise origin.fault(f"{resource} is also set by `{fields_of(node.cls)[name].key}`. Remove one.")
             if not amount:
                 raise origin.fault(f"{resource} is 0. It must be above 0.")
             node.set(name, amount, origin)
             node.values["resources"] = MappingProxyType(resources)
 
 
+def _record(draft: Draft, assumptions: Assumptions) -> Any:
+    own = _values(draft, assumptions)
+    try:
+        return draft.cls(**own)
+    except InvalidInput as error:  # A record may check itself. Blame a setting that its complaint names.
+        named = (name for name, field in fields_of(draft.cls).items() if field.key in str(error))
+        raise draft.origin_of(*named).fault(str(error)) from None
+
+
 def _values(draft: Draft, assumptions: Assumptions) -> dict[str, Any]:
     own = dict(draft.values)
     for name, field in fields_of(draft.cls).items():
         if field.shape is Shape.SECTION:
-            own[name] = field.type(**_values(draft.section(name, field.type), assumptions))
+            own[name] = _record(draft.section(name, field.type), assumptions)
         elif field.type is PartitionShare:
             own[name] = _partitions(draft.named.get(name, {}), assumptions)
         elif field.shape is Shape.NAMED:
             entries = draft.named.get(name, {}).items()
-            written = {key: field.type(**_values(entry, assumptions)) for key, entry in entries}
+            written = {key: _record(entry, assumptions) for key, entry in entries}
             own[name] = MappingProxyType({**field.default_under(assumptions.defaults), **written})
         elif name not in own:
             own[name] = assumptions.value(draft.cls, field, own)
@@ -91,17 +98,12 @@ def _queue(draft: QueueDraft, path: str, assumptions: Assumptions) -> QueueConfi
     return QueueConfig(path=path, **own)
 
 
-def _with_children(
-    config: ConfigDraft, draft: QueueDraft, queue: QueueConfig, above: Assumptions
-) -> QueueConfig:
+def _with_children(config: ConfigDraft, draft: QueueDraft, queue: QueueConfig, above: Assumptions) -> QueueConfig:
     assumptions, drafts = attrs.evolve(above, parent=queue), list(draft.children.values())
     children = [_queue(each, f"{queue.path}.{name}", assumptions) for name, each in draft.children.items()]
-    nothing = Percent(Fraction(0))
-    written = [each.values.get("capacity", nothing if config.strict else None) for each in drafts]
+    written = [each.values.get("capacity", shares.NOTHING if config.strict else None) for each in drafts]
     capacities = shares.complete(written, queue.capacity, mixed_modes=config.mixed_modes)
-    children = [
-        attrs.evolve(child, capacity=share) for child, share in zip(children, capacities, strict=True)
-    ]
+    children = [attrs.evolve(child, capacity=share) for child, share in zip(children, capacities, strict=True)]
     for partition in shares.named_partitions(children):
         children = _complete_partition(config, queue, children, partition)
     below = (_with_children(config, *pair, assumptions) for pair in zip(drafts, children, strict=True))

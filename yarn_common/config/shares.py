@@ -23,9 +23,7 @@ def capacity_in(queue: QueueConfig, partition: str) -> Share:
     """The default partition is named by the empty string."""
     if not partition:
         return queue.capacity
-    return entry(queue, partition).capacity or (
-        NOTHING if isinstance(queue.capacity, Absolute) else queue.capacity
-    )
+    return entry(queue, partition).capacity or (NOTHING if isinstance(queue.capacity, Absolute) else queue.capacity)
 
 
 def named_partitions(queues: Iterable[QueueConfig]) -> list[str]:
@@ -69,9 +67,7 @@ def absolute_shares(
     yield queue, capacity, maximum
     weights = total_weight(child.capacity for child in queue.children) or 1
     for child in queue.children:
-        share = (
-            Percent(child.capacity.weight / weights) if isinstance(child.capacity, Weight) else child.capacity
-        )
+        share = Percent(child.capacity.weight / weights) if isinstance(child.capacity, Weight) else child.capacity
         yield from absolute_shares(child, _part(capacity, share), _part(maximum, child.maximum_capacity))
 
 

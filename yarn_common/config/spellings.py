@@ -45,9 +45,7 @@ def read(field: Field, found: Property, warn: Callable[[str], None]) -> Any:
         if text not in by_class:
             raise InvalidInput(f"{text!r} is not a resource calculator." + did_you_mean(text, by_class))
         return by_class[text]
-    elif field.type is Ordering and (
-        text in ("fifo-with-partitions", "fifo-for-pending-apps") or "." in text
-    ):
+    elif field.type is Ordering and (text in ("fifo-with-partitions", "fifo-for-pending-apps") or "." in text):
         warn("Treadle does not have this policy. It uses the nearest of fifo and fair.")
         return Ordering.FAIR if text.endswith(".FairOrderingPolicy") else Ordering.FIFO
     elif field.type is QueueState and text != found.text:

@@ -183,9 +183,7 @@ def _amounts(amounts: Mapping[str, int]) -> Amounts:
 
 
 def _read_amounts_text(text: str, _: Field) -> Amounts:
-    return _amounts(
-        figures.parse_hadoop_amounts(parse_pairs(text.strip().removeprefix("[").removesuffix("]")))
-    )
+    return _amounts(figures.parse_hadoop_amounts(parse_pairs(text.strip().removeprefix("[").removesuffix("]"))))
 
 
 def _write_amounts(amounts: Amounts) -> dict[str, Any]:
@@ -245,9 +243,7 @@ def _write_share_text(share: Percent | Weight | Absolute, _: Field) -> str:
 _KINDS: dict[Any, Kind] = {
     str: _simple("text", _read_str),
     bool: attrs.evolve(_simple("true or false", _read_bool, bool), write_text=lambda v, _: str(v).lower()),
-    int: Kind(
-        "whole number", _read_int, int, lambda text, _: parse_java_int(text), lambda v, _: str(v), True
-    ),
+    int: Kind("whole number", _read_int, int, lambda text, _: parse_java_int(text), lambda v, _: str(v), True),
     float: attrs.evolve(_simple("number", lambda *args: float(_read_fraction(*args)), float), numeric=True),
     Fraction: Kind(
         "number",
@@ -326,9 +322,7 @@ def _map_of(item: Kind) -> Kind:
         "map",
         read,
         lambda entries: {key: item.write(each) for key, each in entries.items()},
-        lambda text, field: MappingProxyType(
-            {k: item.read_text(v, field) for k, v in parse_pairs(text).items()}
-        ),
+        lambda text, field: MappingProxyType({k: item.read_text(v, field) for k, v in parse_pairs(text).items()}),
         lambda entries, field: ",".join(f"{k}={item.write_text(v, field)}" for k, v in entries.items()),
     )
 

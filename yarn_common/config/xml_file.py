@@ -44,9 +44,7 @@ class _Reader:
     def read(self, path: Path, including: tuple[Path, ...], depth: int) -> None:
         top = _parse(path)
         if top.tag == "allocations":
-            raise AtLine(str(path), top.line).fault(
-                f"This is for the Fair Scheduler. {FAIR_SCHEDULER_ADVICE}"
-            )
+            raise AtLine(str(path), top.line).fault(f"This is for the Fair Scheduler. {FAIR_SCHEDULER_ADVICE}")
         self._collect(top, path, (*including, path.resolve()), depth)
 
     def _collect(self, element: _Element, path: Path, including: tuple[Path, ...], depth: int) -> None:
