@@ -15,7 +15,7 @@ from yarn_common.config.rm_settings import TopologyConfig
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.records import DEFAULT_RACK
 from yarn_common.units import format_duration
-from yarn_common.yaml_file import _decode, read_bytes
+from yarn_common.yaml_file import read_text
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def _path(written: str) -> Path:
 
 def _read_table(path: Path) -> dict[str, str]:
     try:
-        text = _decode(path, read_bytes(path))
+        text = read_text(path)
     except InvalidInput as error:
         raise InvalidInput(f"{error} It is named by topology.table-file.") from None
     table: dict[str, str] = {}
