@@ -25,9 +25,7 @@ def treadle_cluster_factory(
 
         def start(nodes: Any = 3, **options: Any) -> LocalCluster:
             options = {"node_memory": "16GiB", "node_vcores": 16, **options}
-            cluster = clusters.enter_context(
-                LocalCluster(tmp_path_factory.mktemp("treadle"), nodes, **options)
-            )
+            cluster = clusters.enter_context(LocalCluster(tmp_path_factory.mktemp("treadle"), nodes, **options))
             for name, value in cluster.env.items():
                 monkeypatch.setenv(name, value)
             return cluster

@@ -24,9 +24,7 @@ def clone(tmp_path):
     if not (shutil.which("git") and (ROOT / ".git").exists()):
         pytest.skip("This needs git and a checkout.")
     folder = tmp_path / "a clone"
-    for name in call("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split(
-        "\0"
-    ):
+    for name in call("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
         if (ROOT / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
@@ -54,9 +52,7 @@ def test_a_wheel_and_a_git_url_install_what_runs_outside_the_checkout(shell, clo
 
     def check():
         assert sorted(shell.run(*JOB).stdout.splitlines()) == ["n1", "n2", "n3"]
-        where = shell.run(
-            "-c", "import am_client; print(am_client.__file__)", program=venv / "bin" / "python"
-        )
+        where = shell.run("-c", "import am_client; print(am_client.__file__)", program=venv / "bin" / "python")
         assert where.stdout.startswith(str(venv))
 
     call(*pip, "install", "--no-compile", f"git+{clone.as_uri()}")

@@ -17,9 +17,7 @@ def assert_nothing_is_left(shell):
 
 
 def test_anti_affinity_gives_three_tasks_three_nodes(shell):
-    done = shell.run(
-        "run", "--nodes", 3, "-n", 3, "--anti-affinity", "node", "--", "sh", "-c", "echo $TREADLE_NODE"
-    )
+    done = shell.run("run", "--nodes", 3, "-n", 3, "--anti-affinity", "node", "--", "sh", "-c", "echo $TREADLE_NODE")
     assert sorted(done.stdout.splitlines()) == ["n1", "n2", "n3"]
     assert_nothing_is_left(shell)
 
@@ -38,8 +36,7 @@ def test_one_task_has_its_bytes_and_exit_code_passed_on(shell):
     done = shell.run("run", "--", "sh", "-c", script, 0, text=False)
     assert (done.stdout, done.stderr) == (b"a\r\n\xff\x1b[1m\0end", b"no newline")
     failed = shell.run("run", "--", "sh", "-c", script, 42, text=False, status=42)
-    assert failed.stderr.count(b"no newline") == 1
-    assert b"exited with code 42" in failed.stderr
+    assert failed.stderr == b"no newline\ntreadle: task.0 exited with code 42 on n1.\n"
 
 
 def test_a_task_has_the_callers_folder_environment_and_arguments(shell):
@@ -62,9 +59,7 @@ def test_a_shipped_file_is_in_the_tasks_folder_wherever_it_came_from(shell):
 
 
 def test_the_lines_of_several_tasks_stay_whole_and_bare(shell):
-    script = (
-        "for i in 1 2 3; do printf $TREADLE_TASK_INDEX; sleep 0.2; echo $TREADLE_TASK_INDEX; done; printf end"
-    )
+    script = "for i in 1 2 3; do printf $TREADLE_TASK_INDEX; sleep 0.2; echo $TREADLE_TASK_INDEX; done; printf end"
     done = shell.run("run", *ROOMY, "-n", 3, "--", "sh", "-c", f"echo oops >&2; {script}")
     assert sorted(done.stdout.splitlines()) == sorted(["00", "11", "22", "end"] * 3)
     assert sorted(done.stderr.splitlines()) == [f"[task.{index} n1] oops" for index in range(3)]
@@ -116,6 +111,10 @@ def test_a_closed_pipe_ends_the_job_quietly(shell):
     run.stdout.close()
     assert (run.wait(60), run.stderr.read()) == (141, "")
     assert_nothing_is_left(shell)
+
+
+def test_run_needs_no_standard_stream(shell):
+    shell.run("-c", '"$0" run -- sh -c "echo lost; exit 5" <&- >&- 2>&-', shell.program, program="sh", status=5)
 
 
 def test_a_program_that_is_not_there_gives_the_shells_status(shell):

@@ -44,7 +44,7 @@ def test_up_restarts_daemons_on_their_ports_and_stops_everything(shell, tmp_path
     shell.submit("--on", "n2", "--strict", "--", *sleeper(tmp_path))
     processes = pids_in(tmp_path, 1) + [pid_of(folder, name) for name in ("rm", "n1", "n2")]
     process.terminate()
-    assert "rm was killed by signal 9. Starting it again." in shell.finish(process).stderr
+    assert "rm was killed by signal 9" in shell.finish(process).stderr
     assert not any(map(is_alive, processes))
     assert sorted(path.name for path in folder.iterdir()) == ["cluster", "n1.log", "n2.log", "rm.log"]
     up(shell, folder)
@@ -103,6 +103,16 @@ def test_wait_exits_as_run_would(shell, use_cluster, tmp_path):
     assert shell.run("kill", killed, failed).stdout == f"{killed} KILLED\n{failed} FAILED\n"
     assert "KILLED" in shell.run("wait", killed, status=1).stderr
     eventually(lambda: not any(map(is_alive, tasks)))
+
+
+def test_wait_gives_an_rm_that_is_down_time_to_come_back(shell, use_cluster):
+    cluster = use_cluster(0)
+    cluster.stop_daemon("rm")
+    assert "No answer" in shell.run("wait", "application_1_0001", "--timeout", "300ms", status=1).stderr
+    wait = shell.start("wait", "application_1_0001")
+    assert "does not answer" in wait.stderr.readline()
+    cluster.start_daemon("rm")
+    assert "application_1_0001" in shell.finish(wait, 1).stderr  # It was asked, and knows no such one.
 
 
 def test_an_unknown_application_or_queue_is_named(shell, use_cluster):

@@ -18,9 +18,7 @@ def test_the_fixture_is_three_nodes_that_the_environment_leads_to(treadle_cluste
     with Client() as client:
         nodes = client.nodes()
     assert sorted(node.name for node in nodes) == treadle_cluster.nodes == ["n1", "n2", "n3"]
-    assert {(node.state, node.capacity.memory_mib, node.capacity.vcores) for node in nodes} == {
-        ("RUNNING", 16384, 16)
-    }
+    assert {(node.state, node.capacity.memory_mib, node.capacity.vcores) for node in nodes} == {("RUNNING", 16384, 16)}
     assert len({treadle_cluster.pid(name) for name in ["rm", *treadle_cluster.nodes]}) == 4
     if sys.platform == "linux":
         assert len({node.address.host for node in nodes}) == 3

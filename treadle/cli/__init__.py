@@ -52,9 +52,7 @@ exit status:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    _prepare_streams()
     try:
         args = _parse(list(sys.argv[1:] if argv is None else argv))
         status: int = args.act(args) or 0
@@ -72,6 +70,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         _abandon_output()
         return 1
     return status
+
+
+def _prepare_streams() -> None:
+    for name in ("stdin", "stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # It was closed, and the next file to be opened would take its place.
+            stream = open(os.devnull, "r" if name == "stdin" else "w")  # noqa: SIM115
+            setattr(sys, name, stream)
+        if name != "stdin" and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def _abandon_output() -> None:

@@ -8,13 +8,14 @@ from treadle.cli.output import WholeLines
 from treadle.cli.parsing import Args, Parser, checked
 from treadle.cli.terminal import Column, note, print_json, print_table, safe, safe_lines
 from yarn_common.documents import unstructure
-from yarn_common.errors import TreadleError, did_you_mean
+from yarn_common.errors import TreadleError, Unreachable, did_you_mean
 from yarn_common.explain import counted, explain
 from yarn_common.records import FinalStatus
 from yarn_common.reports import ApplicationReport, ContainerReport
-from yarn_common.units import parse_duration
+from yarn_common.units import format_duration, parse_duration
 
 TIMED_OUT = 124  # As timeout(1) has it.
+_FIRST_ANSWER = 30.0
 
 _CONTAINERS = [
     Column("CONTAINER", lambda container: container.id, 3),
@@ -106,7 +107,7 @@ def add_wait(parser: Parser) -> None:
 
 def wait(args: Args) -> int:
     with Client(args.conf) as client:
-        report = client.wait(args.app, args.timeout)
+        report = _wait(client, args.app, args.timeout)
     if args.json:
         print_json(report)
     if not report.state.is_final:
@@ -116,6 +117,23 @@ def wait(args: Args) -> int:
         return 0
     note(f"{report.id} {outcome(report)}. {report.diagnostics}".strip())
     return report.exit_code if report.exit_code and 0 < report.exit_code < 256 else 1
+
+
+def _wait(client: Client, application: ApplicationId, timeout: float | None) -> ApplicationReport:
+    """The library waits for an RM that goes away. This also waits a little for one that is away already."""
+    began, has_said = time.monotonic(), False
+    patience = _FIRST_ANSWER if timeout is None else min(timeout, _FIRST_ANSWER)
+    while True:
+        try:
+            left = None if timeout is None else max(0.0, began + timeout - time.monotonic())
+            return client.wait(application, left)
+        except Unreachable:
+            if time.monotonic() - began >= patience:
+                raise
+            if not has_said:
+                note(f"The RM does not answer. Trying for {format_duration(patience)}, in case it is restarting.")
+                has_said = True
+            time.sleep(0.2)
 
 
 def add_logs(parser: Parser) -> None:

@@ -73,9 +73,7 @@ def _warn(loaded: Config) -> None:
 
 
 def add_sim(parser: Parser) -> None:
-    parser.description = (
-        "Run a scenario on the real scheduler, in virtual time. Exits 1 if an `expect` misses."
-    )
+    parser.description = "Run a scenario on the real scheduler, in virtual time. Exits 1 if an `expect` misses."
     parser.add_argument("scenario", type=Path, metavar="SCENARIO.yaml")
     parser.add_json("print a line of JSON for each step")
     parser.calls(sim, "treadle sim scenario.yaml\ntreadle sim scenario.yaml --json | tail -1")

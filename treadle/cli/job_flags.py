@@ -143,9 +143,7 @@ def read_job(args: Args) -> Job:
     else:
         job = load_job(args.job)
         if any(vars(args)[flag.dest] for flag in _ALL):
-            tasks = {
-                name: _task(documents.unstructure(task, terse=True), args) for name, task in job.tasks.items()
-            }
+            tasks = {name: _task(documents.unstructure(task, terse=True), args) for name, task in job.tasks.items()}
             job = attrs.evolve(job, tasks=tasks)
     given = {"name": args.name, "queue": args.queue, "start_within": args.start_within}
     return attrs.evolve(job, **{name: value for name, value in given.items() if value is not None})

@@ -4,7 +4,7 @@ import os
 
 import attrs
 
-from am_client import Client, Job, JobResult, Task
+from am_client import Client, Job, Task
 from treadle.cli import output
 from treadle.cli.job_flags import add_job_arguments, read_job
 from treadle.cli.parsing import Args, Parser, UsageError
@@ -39,29 +39,28 @@ def run(args: Args) -> int:
     job = read_job(args)
     interrupt_on_signals()
     conf = args.conf or configured_path()
+    if args.nodes == 0:
+        raise UsageError("--nodes: With no nodes the job would wait for ever.")
     if conf and args.nodes is None:
         if args.node_memory or args.node_vcores:
-            raise UsageError(
-                f"{conf} names a cluster, whose nodes have their sizes. Add --nodes for a new one."
-            )
+            raise UsageError(f"{conf} names a cluster, whose nodes have their sizes. Add --nodes for a new one.")
         with Client(conf) as client:
-            result = _run_attached(client, job)
-    else:
-        if conf and not args.conf:
-            note(f"--nodes starts a new cluster, so the one in {conf} is not used.")
-        job = _as_the_caller(job)
-        with local_cluster(args, None) as cluster, cluster.client() as client:
-            result = _run_attached(client, job)
-    if result.message:
-        note(result.message)
-    return result.exit_code
+            return _run_attached(client, job)
+    if conf and not args.conf:
+        note(f"--nodes starts a new cluster, so the one in {conf} is not used.")
+    job = _as_the_caller(job)
+    with local_cluster(args, None) as cluster:
+        return _run_attached(cluster.client(), job)
 
 
-def _run_attached(client: Client, job: Job) -> JobResult:
-    if sum(task.count for task in job.tasks.values()) == 1:
-        return client.run_job(job, output.pass_through, note)
+def _run_attached(client: Client, job: Job) -> int:
+    untouched = output.Untouched()
     with output.WholeLines() as lines:
-        return client.run_job(job, lines.write, note)
+        is_single = sum(task.count for task in job.tasks.values()) == 1
+        result = client.run_job(job, untouched.write if is_single else lines.write, untouched.note)
+    if result.message:
+        untouched.note(result.message)
+    return result.exit_code
 
 
 def _as_the_caller(job: Job) -> Job:

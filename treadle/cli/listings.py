@@ -93,9 +93,7 @@ def add_apps(parser: Parser) -> None:
 def apps(args: Args) -> None:
     with Client(args.conf) as client:
         found = client.applications(None if args.all else [state for state in AppState if not state.is_final])
-    nothing = (
-        "There are no applications." if args.all else "Nothing is waiting or running. --all lists the rest."
-    )
+    nothing = "There are no applications." if args.all else "Nothing is waiting or running. --all lists the rest."
     _print(args, _APPS, found, nothing)
 
 

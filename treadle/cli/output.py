@@ -8,7 +8,7 @@ from typing import IO, Self
 import attrs
 
 from am_client import LogChunk
-from treadle.cli.terminal import safe
+from treadle.cli.terminal import note, safe
 from yarn_common.ids import ContainerId
 
 _LONGEST_IN_MEMORY = 1024**2
@@ -18,10 +18,24 @@ def _destination(log: str) -> IO[bytes]:
     return (sys.stdout if log == "stdout" else sys.stderr).buffer
 
 
-def pass_through(chunk: LogChunk) -> None:
-    out = _destination(chunk.name)
-    out.write(chunk.data)
-    out.flush()
+class Untouched:
+    """For one task, whose bytes are passed on as they come."""
+
+    def __init__(self) -> None:
+        self._is_mid_line = False
+
+    def write(self, chunk: LogChunk) -> None:
+        out = _destination(chunk.name)
+        out.write(chunk.data)
+        out.flush()
+        if chunk.name != "stdout" or out.isatty():
+            self._is_mid_line = not chunk.data.endswith(b"\n")
+
+    def note(self, text: str) -> None:
+        if self._is_mid_line:
+            self._is_mid_line = False
+            print(file=sys.stderr)
+        note(text)
 
 
 @attrs.define(eq=False)

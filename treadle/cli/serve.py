@@ -69,8 +69,7 @@ def rm(args: Args) -> None:
 
 def add_nm(parser: Parser) -> None:
     parser.description = (
-        "Run a node manager, until Ctrl-C or SIGTERM. It logs to standard error.\n"
-        "Flags override the configuration."
+        "Run a node manager, until Ctrl-C or SIGTERM. It logs to standard error.\nFlags override the configuration."
     )
     parser.add_conf()
     add = parser.add_argument

@@ -12,9 +12,7 @@ if TYPE_CHECKING:
 
 
 def add_shape_arguments(group: argparse._ActionsContainer) -> None:
-    group.add_argument(
-        "--nodes", type=whole(), metavar="N", help="how many nodes, named n1, n2... (default: 1)"
-    )
+    group.add_argument("--nodes", type=whole(), metavar="N", help="how many nodes, named n1, n2... (default: 1)")
     group.add_argument(
         "--node-memory", type=checked(parse_memory), metavar="SIZE", help="of each (default: the machine's)"
     )
@@ -26,6 +24,4 @@ def local_cluster(args: Args, folder: Path | None) -> "LocalCluster":
     from treadle.local import LocalCluster
 
     nodes, stays = 1 if args.nodes is None else args.nodes, folder is not None
-    return LocalCluster(
-        folder, nodes, args.conf, args.node_memory, args.node_vcores, restart=stays, verbose=stays
-    )
+    return LocalCluster(folder, nodes, args.conf, args.node_memory, args.node_vcores, restart=stays, verbose=stays)

@@ -54,9 +54,7 @@ def print_table(columns: Sequence[Column], records: Iterable[object]) -> None:
         _print_fitted(columns, rows, widths)
         return
     for row in rows:
-        cells = (
-            cell + " " * (width + _GAP - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
-        )
+        cells = (cell + " " * (width + _GAP - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         print("".join(cells).rstrip())
 
 

@@ -85,9 +85,10 @@ class LocalCluster:
         }
 
     def client(self) -> "Client":
+        """It is closed when the cluster stops, if not before."""
         from am_client import Client
 
-        return Client(self.conf)
+        return self._cleanup.enter_context(Client(self.config))
 
     def pid(self, name: str) -> int:
         """The process id of `rm` or of a node."""
@@ -148,9 +149,7 @@ class LocalCluster:
         self._cleanup.callback(os.close, lock)
         self._ports = ports.Ports()
         self._cleanup.callback(self._ports.close)
-        self.config = settings.for_cluster(
-            self.config, folder.home(RM), self._ports.take(), self._ports.take()
-        )
+        self.config = settings.for_cluster(self.config, folder.home(RM), self._ports.take(), self._ports.take())
         self._start_keeper(lock)  # First, so that it imports while the files are written.
         write_atomically(folder.conf, to_yaml(self.config))
         write_hadoop_folder(self.config, folder.hadoop_conf)
@@ -193,9 +192,7 @@ class LocalCluster:
         if name in self.nodes:
             raise InvalidInput(f"There is already a node called {name}.")
         address = self._ports.take(ports.node_host(number))
-        config = settings.for_node(
-            self.config, attrs.evolve(node, name=name), self._folder.home(name), address
-        )
+        config = settings.for_node(self.config, attrs.evolve(node, name=name), self._folder.home(name), address)
         write_atomically(self._folder.conf_of(name), to_yaml(config))
         self.nodes.append(name)
         return name
@@ -210,9 +207,7 @@ class LocalCluster:
             self._line.sendall(json.dumps(request).encode() + b"\n")
             answer = self._answers.readline()
         except TimeoutError:
-            raise TreadleError(
-                f"The local cluster in {self.dir} took over {_ANSWER_TIMEOUT}s to answer."
-            ) from None
+            raise TreadleError(f"The local cluster in {self.dir} took over {_ANSWER_TIMEOUT}s to answer.") from None
         except ConnectionError:
             answer = b""
         if not answer:

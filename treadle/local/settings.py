@@ -35,15 +35,11 @@ class LocalNode:
     @name.validator
     def _check_name(self, _: Any, name: str | None) -> None:
         if name is not None and (name == RM or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name)):
-            raise InvalidInput(
-                f"A node cannot be called {name!r}. Use letters, digits and _ . -, and not `rm`."
-            )
+            raise InvalidInput(f"A node cannot be called {name!r}. Use letters, digits and _ . -, and not `rm`.")
 
     def applied_to(self, base: NodeManagerConfig) -> NodeManagerConfig:
         given = documents.structure(self.settings, NodeManagerConfig)
-        fields = [
-            f.name for f in attrs.fields(NodeManagerConfig) if documents.key_of(f.name) in self.settings
-        ]
+        fields = [f.name for f in attrs.fields(NodeManagerConfig) if documents.key_of(f.name) in self.settings]
         base = attrs.evolve(base, **{name: getattr(given, name) for name in fields})
         named = parse_amounts(self.resources)
         memory, vcores = named.pop(MEMORY, None), named.pop(VCORES, None)
