@@ -83,6 +83,8 @@ class NodeDescription:
     name: str
     rack: str | None = None
     labels: Mapping[str, str] = attrs.field(factory=dict)
+    taints: tuple[str, ...] = ()
+    partition: str = ""
 
 
 @attrs.frozen(kw_only=True)

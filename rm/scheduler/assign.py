@@ -167,6 +167,8 @@ def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
     """Tries a due hold on a node's update. With no node, returns one whose update should try it."""
     demand = hold.demand
     lines.catch_up(cluster)
+    if hold not in cluster.holds:
+        return None
     if not (demand and demand.line):
         hold.is_due = False
         if demand:
@@ -208,18 +210,19 @@ def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
 
 def early_update(cluster: Cluster) -> Node | None:
     """The node for the first demand that can be placed now. Those before it are parked on the way."""
-    for hold in [hold for hold in cluster.holds if hold.is_due]:
-        if node := _serve(cluster, hold, None):
-            return node
-    lines.catch_up(cluster)
-    while not cluster.is_settled:
+    while True:
+        for hold in [hold for hold in cluster.holds if hold.is_due] if cluster.holds else ():
+            if node := _serve(cluster, hold, None):
+                return node
+        lines.catch_up(cluster)
+        if cluster.is_settled:
+            return None
         cluster.is_settled = True
         for partition in cluster.partitions.values():
             if node := _first_node(cluster, partition):
                 cluster.is_settled = False
                 return node
             lines.catch_up(cluster)
-    return None
 
 
 def _first_node(cluster: Cluster, partition: Partition) -> Node | None:

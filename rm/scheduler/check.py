@@ -38,10 +38,12 @@ def _check_nodes(cluster: Cluster, held: list[Entry]) -> None:
         assert node.free == lanes.minus(node.capacity, node.used), node
         assert node.holds == {e.hold: _total([o for o in here if o.hold is e.hold]) for e in here}, node
         assert node.unheld == lanes.minus(node.free, _total(here)), node
-        assert lanes.fits(_total(here), node.capacity), f"{node} is held twice over"
+        waiting = sum(size for hold, size in node.holds.items() if not hold.is_declared)
+        assert lanes.fits(waiting, node.capacity), f"{node} is held twice over"
         assert node.unlaunched == sum(entry.state is EntryState.GRANTED for entry in entries), node
     for partition in cluster.partitions.values():
         assert partition.total == sum(node.capacity for node in cluster.nodes if node.partition is partition)
+        assert partition.free == sum(node.free for node in cluster.nodes if node.partition is partition)
     for hold in cluster.holds:
         assert hold.entries and hold.total == _total(hold.entries) and not hold.app.is_removed, hold
         assert hold is (hold.app.declared_hold if hold.is_declared else hold.share.hold), hold

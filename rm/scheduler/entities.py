@@ -185,6 +185,7 @@ class Hold:
     is_declared: bool = False  # Its room was free when it was made, and is lent to no one.
     entries: list[Entry] = attrs.field(factory=list)
     total: Vector = 0
+    has_tags: bool = False
     start: float = NEVER  # The promise.
     spare: Vector = 0  # At most this much else is free at `start`.
     planned: float = 0.0

@@ -75,7 +75,7 @@ def block(cluster: Cluster, demand: Request | Gang) -> limits.Block | None:
 def could_fit(cluster: Cluster, demand: Request | Gang) -> bool:
     """A quick test, on totals alone."""
     totals = least_totals(demand).items()
-    return all(cluster.lanes.fits(total, lines.free_in(cluster, share.partition)) for share, total in totals)
+    return all(cluster.lanes.fits(total, lines.free_in(share.partition)) for share, total in totals)
 
 
 def fit_now(cluster: Cluster, trial: Trial, demand: Request | Gang, hints: Iterable[tuple[Vector, Node]] = ()) -> bool:

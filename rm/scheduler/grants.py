@@ -5,6 +5,7 @@ from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Entry, Node, Request
 from rm.scheduler.locality import Level
 from rm.scheduler.messages import Granted, Stop
+from rm.scheduler.tags import Group
 from yarn_common import labels
 from yarn_common.labels import Effect
 from yarn_common.records import StopCause
@@ -39,24 +40,30 @@ def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None
     if not request.count:
         requests.withdraw(cluster, request)
     lines.charge_changed(cluster, entry.share, entry.app, fell=False)
-    if entry.shape.tags and cluster.parking:
-        for group in entry.shape.groups(cluster.tags):
-            cluster.parking.wake(group)
+    if entry.shape.tags:
+        _tags_changed(cluster, entry.shape.groups(cluster.tags))
 
 
 def release(cluster: Cluster, entry: Entry, *, ask_again: bool) -> None:
     cluster.cancel(_out_of_time, entry)
     cluster.cancel(_tainted, entry)
-    woken = [*entry.shape.groups(cluster.tags), *entry.shape.watched] if entry.shape.tags else ()
+    groups = [*entry.shape.groups(cluster.tags), *entry.shape.watched] if entry.shape.tags else []
     ledger.remove(cluster, entry)
     if entry.gang:
         cluster.to_refile[entry.gang] = None
     if ask_again and not entry.app.is_removed:
         requests.restore(cluster, entry)
     lines.charge_changed(cluster, entry.share, entry.app, fell=True)
-    for group in woken:
-        cluster.parking.wake(group)
+    if groups:
+        _tags_changed(cluster, groups)
     room_opened(cluster, entry.node)
+
+
+def _tags_changed(cluster: Cluster, groups: list[Group]) -> None:
+    for group in groups:
+        cluster.parking.wake(group)
+    if groups and cluster.holds:
+        holds.tags_changed(cluster)
 
 
 def room_opened(cluster: Cluster, node: Node) -> None:

@@ -33,9 +33,10 @@ def make(cluster: Cluster, demand: Request | Gang) -> list[Hashable]:
     with lifted(cluster, share.hold):
         plan = plans.plan(cluster, demand)
     if plan:
-        if share.hold:
-            drop(cluster, share.hold)
+        if displaced := share.hold:
+            drop(cluster, displaced)
         share.hold = demand.hold = Hold(demand.app, share, demand, next(cluster.serials), cluster.now)
+        share.hold.is_due = bool(displaced)  # That may have been all that was in its way.
         cluster.holds.append(share.hold)
         _occupy(cluster, share.hold, plan)
         return causes[:1]
@@ -105,11 +106,18 @@ def lifted(cluster: Cluster, hold: Hold | None) -> Iterator[Trial]:
 
 
 def room_opened(cluster: Cluster, node: Node) -> None:
-    fits = cluster.lanes.fits
     for hold in cluster.holds:
-        if isinstance(hold.demand, Gang) or fits(hold.total, node.free) or (cluster.timed and hold.demand):
-            hold.is_due = True
+        hold.is_due |= _may_use(cluster, hold, node) or bool(cluster.timed and hold.demand)
         hold.moved_for.clear()
+
+
+def tags_changed(cluster: Cluster) -> None:
+    for hold in cluster.holds:
+        hold.is_due |= bool(hold.demand and hold.has_tags)
+
+
+def _may_use(cluster: Cluster, hold: Hold, node: Node) -> bool:
+    return isinstance(hold.demand, Gang) or bool(hold.demand and cluster.lanes.fits(hold.total, node.free))
 
 
 def did_not_start(cluster: Cluster, hold: Hold) -> None:
@@ -182,6 +190,7 @@ def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
     if [(entry.request, entry.node) for entry in old] != plan.places:
         hold.entries = [ledger.new_entry(cluster, request, node) for request, node in plan.places]
         hold.total = sum(entry.size for entry in hold.entries)
+        hold.has_tags = any(request.shape.tags for request, _ in plan.places)
         for entry in hold.entries:
             entry.state, entry.hold = EntryState.HELD, hold
             ledger.place(cluster, entry)
@@ -195,5 +204,6 @@ def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
         lines.charge_changed(cluster, share, hold.app, fell=bool(old))
     nodes = dict.fromkeys(entry.node for entry in old + hold.entries * (plan.start < NEVER))
     lines.room_opened(cluster, nodes)
-    for node in nodes if not plan.places else ():
-        room_opened(cluster, node)
+    for node in dict.fromkeys(entry.node for entry in old if hold not in entry.node.holds):
+        for other in cluster.holds:
+            other.is_due |= other is not hold and _may_use(cluster, other, node)

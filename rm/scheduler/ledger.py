@@ -58,7 +58,9 @@ def _post(cluster: Cluster, entry: Entry, step: int) -> None:
             node.holds[hold] = held
     else:
         node.used += size
-        node.free = cluster.lanes.minus(node.capacity, node.used)
+        free = cluster.lanes.minus(node.capacity, node.used)
+        node.partition.free += free - node.free
+        node.free = free
         app.used += size
         if step > 0:
             node.entries[entry] = app.entries[entry] = None

@@ -240,9 +240,9 @@ def gang_causes(cluster: Cluster, gang: Gang, totals: dict[Share, Vector]) -> li
     return causes
 
 
-def free_in(cluster: Cluster, partition: Partition) -> Vector:
+def free_in(partition: Partition) -> Vector:
     """All the room that no container has, on the nodes that its asks may use."""
-    return sum(cluster.lanes.minus(host.total, host.root.used - host.root.held) for host in partition.hosts)
+    return sum(host.free for host in partition.hosts)
 
 
 def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
@@ -266,7 +266,7 @@ def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
                 parking.unpark(shape)
     for partition in served:
         if partition.wanted_bulk:
-            free = free_in(cluster, partition)
+            free = free_in(partition)
             for total in [total for total in partition.wanted_bulk if fits(total, free)]:
                 del partition.wanted_bulk[total]
                 parking.wake(("bulk", partition, total))

@@ -62,6 +62,7 @@ def _enter(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
     node.labels = {**spec.labels, labels.NODE: spec.name, labels.RACK: spec.rack}
     node.taints = tuple(map(labels.parse_taint, spec.taints))
     node.partition.total += node.capacity
+    node.partition.free += node.capacity
     node.partition.is_stale = True
     cluster.largest = cluster.lanes.most(cluster.largest, node.capacity)
     for name in _names(spec):
@@ -75,6 +76,7 @@ def _enter(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
 def _leave(cluster: Cluster, node: Node) -> None:
     holds.drop_on(cluster, node)
     node.partition.total -= node.capacity
+    node.partition.free -= node.capacity
     node.partition.is_stale = True
     for name in _names(node.spec):
         del cluster.named[name][node]

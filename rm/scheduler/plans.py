@@ -61,7 +61,7 @@ def by_time_limits(cluster: Cluster, demand: Request | Gang, latest: float = NEV
         if total < needed or (skip := skip - 1) > 0:
             continue
         if places := _places(cluster, demand, lambda _: reversed(slots), lambda node: leaving.get(node, 0)):
-            free = sum(lines.free_in(cluster, partition) for partition in {r.share.partition for r in counts})
+            free = sum(lines.free_in(partition) for partition in {r.share.partition for r in counts})
             return Plan(places, end, lanes.minus(free + sum(leaving.values()), sum(r.size for r, _ in places)))
         failures += 1
         skip = 2 ** max(0, failures - TRIES_AT_EVERY_END)

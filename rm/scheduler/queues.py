@@ -128,6 +128,7 @@ class Partition:
     name: str
     root: Share = attrs.field(init=False)
     total: Vector = 0
+    free: Vector = 0  # Summed over its nodes.
     sizes: list[tuple[int, int]] = attrs.field(factory=list)  # Shift and total of each resource that counts.
     is_stale: bool = True  # Entitlements are out of date.
     serves: list["Partition"] = attrs.field(factory=list)  # Whose asks its nodes take: itself, then any guest.

@@ -51,7 +51,7 @@ def _sized(cluster: Cluster, queue: Queue, asked: Resources) -> Resources:
                 f"but {why} {describe_amount(name, most)}. Ask for less, or spread the work over more containers."
             )
         step = steps.get(name, 0)
-        amounts.append((name, max(name == MEMORY, min(most, -(-max(amount, step) // step) * step) if step else amount)))
+        amounts.append((name, max(int(name == MEMORY), min(most, -(-max(amount, step) // step) * step) if step else amount)))
     return Resources.of(amounts)
 
 

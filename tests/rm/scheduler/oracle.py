@@ -54,7 +54,7 @@ def hard_constraints(ask):
 def broken_rule(new, running, nodes, counted):
     """The name of a hard rule that starting `new` beside `running` would break, if there is one."""
     ask, node, here = new.ask, new.node, labels_of(new.node)
-    for name in counted:
+    for name in filter(new.size.get, counted):
         if sum(p.size.get(name) for p in [new, *running] if p.node.name == node.name) > node.resources.get(name):
             return "room"
     if ask is None:

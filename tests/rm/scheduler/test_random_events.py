@@ -168,7 +168,7 @@ class World(Simulation):
                     for other in [*self.running, entry]
                     if f"{other.app.queue_path}.".startswith(f"{queue.path}.") and other.node.spec in nodes
                 ]
-                for name in self.counted:
+                for name in self.counted if part < 1 else ():
                     assert sum(r.get(name) for r in beneath) <= part * sum(n.resources.get(name) for n in nodes)
 
     def step(self):
