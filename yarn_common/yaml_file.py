@@ -8,7 +8,7 @@ and dates are text, and `1.10` does not turn into `1.1`.
 
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,6 +29,11 @@ _WORDS = {"true": True, "false": False, "null": None, "": None}
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,29}")
 _DECIMAL = re.compile(r"-?[0-9]{1,30}\.[0-9]{1,30}")
 _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "map", "seq"))}
+_SLIPS = {
+    r"^ *\t": "has a tab. Indent with spaces, not tabs.",
+    r"(^ *|:|-)\xa0": "has a no-break space, as text from a web page may. Type a plain one.",
+    r"^```": "is a Markdown fence. Remove it.",
+}
 
 
 class _SpelledFloat(float):
@@ -146,7 +151,7 @@ class _Builder:
         self._yaml: Any = yaml
         self._path = path
         self._text = text
-        self._events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        self._events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         self._anchors: dict[str, _Node] = {}
         self._values = 0
 
@@ -174,8 +179,11 @@ class _Builder:
         problem = f"This is not valid YAML: {error.problem}"
         if error.context_mark and error.context_mark.line + 1 != line:
             problem += f", {error.context} from line {error.context_mark.line + 1}"
-        if re.match(r" *\t", "".join(self._text.splitlines()[line - 1 : line])):
-            return self._fault(line, f"{problem}. Indent with spaces, not tabs.")
+        # A fault often shows only some lines after its cause, so the nearest suspect above it is named.
+        for number, text in reversed(list(enumerate(self._text.splitlines()[:line], 1))[-5:]):
+            for pattern, advice in _SLIPS.items():
+                if re.search(pattern, text):
+                    return self._fault(line, f"{problem}. Line {number} {advice}")
         return self._fault(line, f"{problem}. Check the indentation, and quote text that has : # or *.")
 
     def _node(self, event: Any, depth: int) -> _Node:

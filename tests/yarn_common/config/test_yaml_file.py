@@ -62,6 +62,8 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         ("version: 1\n\ncuont: 1", ":3: cuont: .*Did you mean 'count'"),
         ("version: 1\ncommand:\n- a\n- [b]", ":4: command.1: Expected text"),
         ("version: 1\ncommand:\n\t- a", ":3: .*not tabs"),
+        ("version:\xa01\n\ncount: 1", "Line 1 has a no-break space"),
+        ("```yaml\nversion: 1\n```", "Line 1 is a Markdown fence"),
         ("version: 1\ncommand: [a\ncount: 1", "not valid YAML.*line 2"),
         ("version: 1\ncommand: !!python/name:os.getcwd ''", ":2: The tag .* is not allowed"),
         ("version: 1\ncommand: &a [*a]", ":2: No &a comes before"),
