@@ -19,7 +19,7 @@ from yarn_common.errors import ApplicationNotFound, RemoteError
 from yarn_common.explain import counted, explain
 from yarn_common.ids import ApplicationId, AttemptId
 from yarn_common.launch import LaunchContext
-from yarn_common.records import AppState, ContainerStatus, ExitStatus, FinalStatus
+from yarn_common.records import AppState, ContainerStatus, ExitStatus, FinalStatus, StopCause
 from yarn_common.units import format_duration
 
 log = logging.getLogger(__name__)
@@ -93,7 +93,9 @@ class Applications:
             self._conclude(application, AppState.KILLED, FinalStatus.KILLED, why)
 
     def granted(self, entry: Entry, node: TrackedNode) -> None:
-        attempt = self.live_attempts[entry.app]
+        if not (attempt := self.live_attempts.get(entry.app)):  # An earlier decision of the same batch ended it.
+            self._context.scheduler.release(entry, self._context.shell.now())
+            return
         application = attempt.application
         container = self.containers.grant(attempt, node, entry)
         if application.start_time is None:
@@ -104,6 +106,13 @@ class Applications:
         else:
             attempt.granted[container] = None
             self._context.shell.wake(attempt)
+
+    def must_stop(self, container: LiveContainer, cause: StopCause, why: str) -> None:
+        attempt = container.attempt
+        if cause is StopCause.TIME_LIMIT and container is attempt.master and not attempt.is_over:
+            self._fail_attempt(attempt, why)  # Unlike other stops it counts, or the AM would be retried for ever.
+        else:
+            self.containers.stop(container, ExitStatus.KILLED_BY_RM, why)
 
     def master_registered(self, attempt: Attempt) -> None:
         attempt.is_registered = True
@@ -137,6 +146,7 @@ class Applications:
             user=submission.user,
             queue=application.queue,
             priority=submission.priority,
+            partition=submission.partition,
             am=submission.am,
             follows=last.scheduled if last else None,
         )
@@ -189,13 +199,14 @@ class Applications:
         attempt, application = container.attempt, container.attempt.application
         self._context.cancel(self._stop_master, container)
         if container is attempt.master and not attempt.is_over:
-            if status.exit_status == ExitStatus.UNSET:
+            counts = status.exit_status not in _BLAMELESS
+            if counts:
                 application.bad_am_nodes[container.node.name] = None
             why = (
                 f"The AM's container {container.id} on {container.node.name} ended with status "
                 f"{status.exit_status} before the AM unregistered. {status.diagnostics}"
             )
-            self._fail_attempt(attempt, why.strip(), counts=status.exit_status not in _BLAMELESS)
+            self._fail_attempt(attempt, why.strip(), counts=counts)
         elif application.state.is_final and not application.containers:
             self._retire(application)
 

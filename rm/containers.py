@@ -69,6 +69,7 @@ class Containers:
             self.end(container, status.exit_status, status.diagnostics)
         elif not container.was_seen:
             container.was_seen = True
+            self._context.scheduler.launched(container.entry)
             self._context.cancel(self._expire, container)
             if container.state is ContainerState.COLLECTED:
                 container.state = ContainerState.RUNNING

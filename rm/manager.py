@@ -9,9 +9,10 @@ from rm.context import Context, Shell
 from rm.masters import Masters
 from rm.nodes import Nodes
 from rm.scheduler.core import Scheduler
-from rm.scheduler.messages import Decision, Granted, Outcome, Unmet
+from rm.scheduler.messages import Decision, Granted, Outcome, PluginFailed, Stop, Unmet
 from rm.state import TrackedNode
 from yarn_common.config.model import Config
+from yarn_common.plugin import Unplaceable
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -63,9 +64,17 @@ class Manager:
             case Granted(entry):
                 self.applications.granted(entry, self.nodes.by_name[entry.node.spec.name])
             case Unmet(app, pending):
-                attempt = self.applications.live_attempts[app]
-                attempt.unmet.append(pending)
-                self.context.shell.wake(attempt)
+                if attempt := self.applications.live_attempts.get(app):
+                    attempt.unmet.append(pending)
+                    self.context.shell.wake(attempt)
+            case Stop(entry, cause, why):
+                node = self.nodes.by_name.get(entry.node.spec.name)
+                for container in [c for c in node.containers.values() if c.entry is entry] if node else ():
+                    self.applications.must_stop(container, cause, why)
+            case PluginFailed(plugin, error):
+                log.error("The scheduler plugin %s failed", plugin, exc_info=error)
+            case Unplaceable():
+                log.debug("No node takes %s of %s", decision.name, decision.application)
             case _:
                 assert_never(decision)
 

@@ -2,7 +2,8 @@
 
 from typing import Any, cast
 
-from twisted.internet import defer, error
+from google.protobuf.message import Message
+from twisted.internet import defer
 from twisted.internet.abstract import isIPAddress
 from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint, connectProtocol
 from twisted.internet.protocol import Protocol, connectionDone
@@ -19,58 +20,83 @@ from yarn_common.wire.methods import Method, Request, Response
 
 
 class _Link(Protocol):
-    def __init__(self, side: ClientSide, address: Address) -> None:
-        self.side = side
-        self.ready: defer.Deferred[None] = defer.Deferred()
-        self.calls: dict[int, defer.Deferred[bytes]] = {}
+    """One connection, from the dialling on. Calls made before it is ready are sent then, in their order."""
+
+    def __init__(self, reactor: Any, address: Address, side: ClientSide) -> None:
         self.is_open = True
-        self._failure: Exception = Unreachable(f"No answer from {address}: the connection was closed")
+        self._address = address
+        self._side = side
+        self._calls: dict[int, defer.Deferred[bytes]] = {}
+        self._unsent: dict[int, bytes] = {}
+        self._timer = reactor.callLater(backoff.CONNECT_TIMEOUT, self.give_up, "timed out")
+        # An IP address needs no resolver, and so no thread.
+        kind = TCP4ClientEndpoint if isIPAddress(address.host) else HostnameEndpoint
+        self._endpoint = kind(reactor, address.host, address.port)
+        self._dialling: defer.Deferred[Any] | None = None
 
     @property
-    def socket(self) -> Connection:
+    def _socket(self) -> Connection:
         return cast(Connection, self.transport)
 
+    def call(self, method: Method[Any, Any], request: Message) -> defer.Deferred[bytes]:
+        call_id, data = self._side.call(method, request)
+        reply = self._calls[call_id] = defer.Deferred(lambda _: self._forget(call_id))
+        if self._side.ready:
+            self._socket.write(data)
+        else:
+            self._unsent[call_id] = data
+        if not self._dialling:
+            self._dialling = connectProtocol(self._endpoint, self)
+            self._dialling.addErrback(lambda failure: self.give_up(failure.getErrorMessage()))
+        return reply
+
+    def give_up(self, cause: str) -> None:
+        self._end(Unreachable(f"No answer from {self._address}: {cause}"))
+
     def connectionMade(self) -> None:
-        if not self.is_open:
-            self.abort()
-            return
-        self.socket.setTcpNoDelay(True)
-        self.socket.write(self.side.open())
-        if self.side.ready:
-            self.ready.callback(None)
+        self._socket.setTcpNoDelay(True)
+        self._shake_hands(self._side.open())
 
     def dataReceived(self, data: bytes) -> None:
         try:
-            for item in self.side.receive(data):
+            for item in self._side.receive(data):
                 if isinstance(item, bytes):
-                    self.socket.write(item)
-                    if self.side.ready:
-                        self.ready.callback(None)
-                elif call := self.calls.pop(item.call_id, None):
+                    self._shake_hands(item)
+                elif call := self._calls.pop(item.call_id, None):
                     if isinstance(item.result, bytes):
                         call.callback(item.result)
                     else:
                         call.errback(item.result)
         except RemoteError as fatal:
-            self._failure = fatal
-            self.abort()
-
-    def forget(self, call_id: int) -> None:
-        self.calls.pop(call_id, None)
-
-    def abort(self) -> None:
-        self.is_open = False
-        if self.transport:
-            self.socket.abortConnection()
+            self._end(fatal)
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self.give_up("the connection was closed")
+
+    def _shake_hands(self, data: bytes) -> None:
+        self._socket.write(data)
+        if self._side.ready and self.is_open:
+            self._timer.cancel()
+            self._socket.writeSequence(list(self._unsent.values()))
+            self._unsent.clear()
+
+    def _forget(self, call_id: int) -> None:
+        self._calls.pop(call_id, None)
+        self._unsent.pop(call_id, None)
+
+    def _end(self, error: Exception) -> None:
+        if not self.is_open:
+            return
         self.is_open = False
-        calls, self.calls = self.calls, {}
-        if not self.ready.called:
-            self.ready.errback(self._failure)
-        for call in calls.values():
-            if not call.called:  # Failing one call may cancel another.
-                call.errback(self._failure)
+        if self._timer.active():
+            self._timer.cancel()
+        if self.transport:
+            self._socket.abortConnection()
+        elif self._dialling:
+            self._dialling.cancel()
+        for call_id in list(self._calls):
+            if call := self._calls.pop(call_id, None):  # Failing one call may cancel another.
+                call.errback(error)
 
 
 class ReactorChannel:
@@ -80,47 +106,22 @@ class ReactorChannel:
         self.address = address
         self._reactor = reactor
         self._identity = identity or current_user()
-        self._connecting = defer.DeferredLock()
         self._link: _Link | None = None
 
     async def call(
         self, method: Method[Request, Response], request: Request, *, timeout: float = backoff.CALL_TIMEOUT
     ) -> Response:
         """Raises a RemoteError if the server refuses, and Unreachable if it cannot be asked."""
+        link = self._link
+        if not (link and link.is_open):
+            link = self._link = _Link(self._reactor, self.address, ClientSide(method.protocol, self._identity))
         try:
-            link = self._link
-            if not (link and link.is_open and link.side.ready):
-                link = await self._connect(method.protocol, min(timeout, backoff.CONNECT_TIMEOUT))
-        except error.ConnectingCancelledError:
-            raise defer.CancelledError from None
+            return decode(method.response, await link.call(method, request).addTimeout(timeout, self._reactor))
         except defer.TimeoutError:
-            raise Unreachable(f"No answer from {self.address}: timed out") from None
-        except (error.ConnectError, OSError, ValueError) as cause:
-            raise Unreachable(f"No answer from {self.address}: {cause}") from None
-        call_id, data = link.side.call(method, request)
-        reply = link.calls[call_id] = defer.Deferred(lambda _: link.forget(call_id))
-        link.socket.write(data)
-        try:
-            return decode(method.response, await reply.addTimeout(timeout, self._reactor))
-        except defer.TimeoutError:
-            link.abort()
+            link.give_up("timed out")
             raise Unreachable(f"No answer from {self.address}: timed out") from None
 
     def close(self) -> None:
+        """Calls in flight raise Unreachable."""
         if self._link:
-            self._link.abort()
-
-    async def _connect(self, protocol: str, timeout: float) -> _Link:
-        async with self._connecting:
-            if not (self._link and self._link.is_open):
-                host, port = self.address
-                # An IP address needs no resolver, and so no thread.
-                kind = TCP4ClientEndpoint if isIPAddress(host) else HostnameEndpoint
-                link = self._link = _Link(ClientSide(protocol, self._identity), self.address)
-                try:
-                    await connectProtocol(kind(self._reactor, host, port, timeout), link)
-                    await link.ready.addTimeout(timeout, self._reactor)
-                except BaseException:
-                    link.abort()  # Or the next call would go out in the middle of the handshake.
-                    raise
-            return self._link
+            self._link.give_up("the connection was closed")

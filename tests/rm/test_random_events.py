@@ -1,0 +1,128 @@
+"""Whatever happens and in whatever order, each exit is told once and everything is given back."""
+
+import contextlib
+import random
+
+import pytest
+
+from tests.rm.world import Master, assert_nothing_is_held
+from yarn_common.errors import AttemptNotFound
+from yarn_common.records import ExitStatus
+
+WORDS = [{}, {}, {"time_limit": 3}, {"within": 1}, {"anti_affinity": "node"}, {"nodes": "n1"}, {"gang": True}]
+
+
+class Chaos:
+    def __init__(self, world, seed):
+        self.world = world
+        self.random = random.Random(seed)
+        self.masters = []
+        self.granted = {}
+        self.exits = set()
+        for number in range(3):
+            world.add_node(f"n{number}", is_treadle=number > 0)
+
+    def step(self):
+        pick = self.random.choice
+        node = pick(list(self.world.nodes.values()))
+        pick([self.submit, self.end, self.disturb, *[self.launch, self.talk, self.talk, self.work] * 2])(node)
+        self.world.settle()
+        for tracked in self.world.manager.nodes.by_name.values():
+            charged = sum(container.entry.resources.memory_mib for container in tracked.containers.values())
+            assert charged == self.world.manager.scheduler.used(tracked.scheduled).memory_mib <= 4096
+
+    def submit(self, _):
+        pick = self.random.choice
+        application = self.world.submit(managed=pick([True, False]), start_within=pick([None, None, 5]))
+        if not application.submission.am:
+            self.masters.append(Master(self.world, application.attempt))
+
+    def launch(self, _):
+        while self.world.launches:
+            launch = self.world.launches.pop(0)
+            attempt = self.world.manager.masters.find(launch.container.id.attempt)
+            if self.random.random() < 0.2 or not self.start(launch.container):
+                launch.fail("It would not start.")
+            elif attempt and not attempt.is_over:
+                self.masters.append(Master(self.world, attempt))
+
+    def start(self, container):
+        node = self.world.nodes[container.node_name]
+        if can := node.is_up and container.id not in node.exits:
+            node.running[container.id] = None
+        return can
+
+    def talk(self, _):
+        self.masters = [master for master in self.masters if self.random.random() < 0.5 or alive(master)]
+        if not self.masters:
+            return
+        master = self.random.choice(self.masters)
+        mine = [c for c in self.granted if c.attempt == master.attempt.id and self.random.random() < 0.2]
+        call = {"rows": master.rows(self.random.randint(1, 3), **self.random.choice(WORDS)), "release": mine}
+        with contextlib.suppress(AttemptNotFound):
+            if self.random.random() < 0.2:
+                master.allocate(**call, lose_answer=True)
+            answer = master.allocate(**call)
+            for container in answer.granted:
+                assert self.granted.setdefault(container.id, container) is container
+                if self.random.random() < 0.8:
+                    self.start(container)
+            for status in answer.exits:
+                assert status.id in self.granted and status.id not in self.exits
+                self.exits.add(status.id)
+
+    def work(self, node):
+        if node.is_up and node.running and self.random.random() < 0.4:
+            node.exit(self.random.choice(list(node.running)), self.random.choice([0, 1, ExitStatus.ABORTED]))
+        elif node.is_up and self.random.random() < 0.5:
+            node.beat(lose_answer=self.random.random() < 0.5)
+        else:
+            self.world.wait(self.random.choice([0.1, 1, 1, 4]))
+
+    def end(self, _):
+        living = [master for master in self.masters if alive(master)]
+        if living and self.random.random() < 0.5:
+            self.random.choice(living).finish()
+        elif self.world.applications.by_id:
+            self.world.kill(self.random.choice(list(self.world.applications.by_id.values())))
+
+    def disturb(self, node):
+        match self.random.randrange(6):
+            case 0:
+                node.is_up = False
+            case 1:
+                node.is_slow = not node.is_slow
+            case 2:
+                self.world.manager.nodes.unregister(node.address)
+            case 3:
+                node.running.clear(), node.dying.clear(), node.exits.clear()
+                node.register()
+            case _:
+                node.is_up, node.ailment = True, self.random.choice([None, None, None, "ill"])
+
+    def wind_down(self):
+        for node in self.world.nodes.values():
+            node.is_up, node.is_slow, node.ailment = True, False, None
+        self.world.wait(5)
+        for master in filter(alive, self.masters):
+            self.exits.update(status.id for status in master.allocate().exits)
+            told = {c for c in self.granted if c.attempt == master.attempt.id}
+            assert told - self.exits <= set(master.application.containers), "an exit was lost"
+        for application in list(self.world.applications.by_id.values()):
+            self.world.kill(application)
+        self.world.wait(65)
+
+
+def alive(master):
+    return not master.attempt.is_over
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_nothing_leaks(make_world, seed):
+    world = make_world(node_expiry=8, am_expiry=25, grant_expiry=12, max_completed_applications=5)
+    chaos = Chaos(world, seed)
+    for _ in range(400):
+        chaos.step()
+    chaos.wind_down()
+    assert chaos.granted and len(world.applications.by_id) == 5
+    assert_nothing_is_held(world)

@@ -1,0 +1,227 @@
+"""A manager with a clock of its own, and stand-ins for the nodes and AMs that talk to it."""
+
+import attrs
+
+from rm.manager import Manager
+from rm.masters import AllocateCall
+from rm.nodes import Heartbeat, Registration, UnknownNode
+from rm.scheduler.messages import NodeSpec
+from rm.state import Submission
+from yarn_common.asks import AM_KEY, ANYWHERE, Ask, Row
+from yarn_common.config.model import Config
+from yarn_common.config.rm_settings import ResourceManagerConfig
+from yarn_common.ids import Address
+from yarn_common.records import ContainerStatus, ExitStatus, FinalStatus, SubmitOptions
+from yarn_common.resources import Resources
+
+GIB = Resources(1024, 1)
+
+
+@attrs.frozen
+class Launch:
+    container: object
+    context: object
+    fail: object
+
+
+class World:
+    def __init__(self, **settings):
+        self.time = 0.0
+        self.launches = []
+        self.ended = []
+        self.woken = []
+        self.nodes = {}
+        self.manager = Manager(Config(resourcemanager=ResourceManagerConfig(**settings)), self)
+        self.applications = self.manager.applications
+
+    # The shell
+
+    def now(self):
+        return self.time
+
+    def wall_time(self):
+        return 1_700_000_000 + self.time
+
+    def wake(self, whose):
+        self.woken.append(whose)
+
+    def launch_master(self, container, node_token, launch, on_failure):
+        self.launches.append(Launch(container, launch, on_failure))
+
+    def application_ended(self, app_id):
+        self.ended.append(app_id)
+
+    # What a test does
+
+    def settle(self):
+        self.manager.settle()
+        self.manager.scheduler.check()
+
+    def wait(self, seconds):
+        """Nodes that are up heartbeat each second."""
+        end = self.time + seconds
+        while self.time < end:
+            self.time = min(end, self.time + 1)
+            self.settle()
+            for node in self.nodes.values():
+                if node.is_up:
+                    node.beat()
+
+    def add_node(self, name="n1", gib=4, *, port=None, is_treadle=True):
+        address = Address("127.0.0.1", port or 9000 + len(self.nodes))
+        node = self.nodes[name] = Node(self, address, name, Resources(gib * 1024, gib), is_treadle)
+        node.register()
+        return node
+
+    def submission(self, *, managed=False, user="ann", start_within=None, attached=False, **fields):
+        return Submission(
+            id=self.applications.reservations.issue(user),
+            user=user,
+            am=(Row(AM_KEY, ANYWHERE, 1, GIB),) if managed else (),
+            options=SubmitOptions(start_within=start_within, attached=attached),
+            **fields,
+        )
+
+    def submit(self, **fields):
+        submission = self.submission(**fields)
+        self.applications.submit(submission)
+        self.settle()
+        return self.applications.get(submission.id)
+
+    def master(self, application=None):
+        """Starts and registers the AM of the latest attempt; by default, of a new unmanaged application."""
+        application = application or self.submit()
+        if application.submission.am:
+            self.run(application.attempt.master)
+        return Master(self, application.attempt)
+
+    def run(self, container):
+        """Launches a grant, as an AM or the RM would."""
+        name = container.node_name if hasattr(container, "node_name") else container.node.name
+        node = self.nodes[name]
+        node.running[container.id] = None
+        node.beat()
+        return node
+
+    def kill(self, application):
+        self.applications.kill(application, "Killed by the test.")
+        self.settle()
+
+
+class Node:
+    def __init__(self, world, address, name, resources, is_treadle):
+        self.world = world
+        self.address = address
+        self.spec = NodeSpec(name=name, host=address.host, resources=resources)
+        self.is_treadle = is_treadle
+        self.is_up = True
+        self.is_slow = False  # Whether containers that are told to stop go on running.
+        self.ailment = None
+        self.response_id = 0
+        self.running = {}
+        self.dying = {}
+        self.exits = {}  # Reported until the RM says to forget them.
+        self.ended_applications = []
+
+    @property
+    def tracked(self):
+        return self.world.manager.nodes.by_address[self.address]
+
+    def statuses(self):
+        return [*(ContainerStatus(c, False) for c in self.running), *self.exits.values()]
+
+    def register(self, **fields):
+        self.world.manager.nodes.register(
+            Registration(
+                address=self.address,
+                spec=self.spec,
+                is_treadle=self.is_treadle,
+                statuses=self.statuses(),
+                **fields,
+            )
+        )
+        self.response_id = 0
+        self.world.settle()
+
+    def beat(self, *, lose_answer=False):
+        beat = Heartbeat(self.address, self.response_id, self.statuses(), ailment=self.ailment)
+        try:
+            orders = self.world.manager.nodes.heartbeat(beat)
+        except UnknownNode:
+            return self.register()
+        self.world.settle()
+        if not lose_answer:
+            self.response_id = orders.response_id
+            self.ended_applications += orders.ended_applications
+            for container in orders.forget:
+                self.exits.pop(container, None)
+            self.dying.update(dict.fromkeys(orders.stop))
+            for container in [] if self.is_slow else list(self.dying):
+                del self.dying[container]
+                if container not in self.exits and (container in self.running or self.is_treadle):
+                    self._end(container, ExitStatus.KILLED_BY_RM)
+        return orders
+
+    def exit(self, container_id, status=0, diagnostics=""):
+        self._end(container_id, status, diagnostics)
+        return self.beat()
+
+    def _end(self, container_id, status, diagnostics=""):
+        self.running.pop(container_id, None)
+        self.exits[container_id] = ContainerStatus(container_id, True, status, diagnostics)
+
+
+class Master:
+    def __init__(self, world, attempt):
+        self.world = world
+        self.attempt = attempt
+        self.application = attempt.application
+        self.response_id = 0
+        self.asks = 0
+        world.manager.masters.register(attempt.id, "am-host", 1, "")
+        world.settle()
+
+    def allocate(self, *, lose_answer=False, **fields):
+        call = AllocateCall(response_id=self.response_id, **fields)
+        answer = self.world.manager.masters.allocate(self.attempt.id, call)
+        self.world.settle()
+        if not lose_answer:
+            self.response_id = answer.response_id
+        return answer
+
+    def rows(self, count=1, **words):
+        self.asks += 1
+        return Ask(count=count, **words).rows(self.asks)
+
+    def ask(self, count=1, **words):
+        return self.allocate(rows=self.rows(count, **words)).granted
+
+    def start(self, count=1):
+        granted = self.ask(count)
+        assert len(granted) == count
+        for container in granted:
+            self.world.run(container)
+        return granted
+
+    def finish(self, status=FinalStatus.SUCCEEDED, diagnostics="", code=None):
+        self.world.manager.masters.finish(self.attempt.id, status, diagnostics, "", code)
+        self.world.settle()
+
+
+def assert_nothing_is_held(world):
+    """For when every application has ended and the nodes have caught up."""
+    manager = world.manager
+    assert not world.applications.live_attempts
+    for application in world.applications.by_id.values():
+        assert application.state.is_final and not application.containers
+        assert application.id in world.ended
+    assert len(world.ended) == len(set(world.ended))
+    for node in manager.nodes.by_name.values():
+        assert manager.scheduler.used(node.scheduled) == Resources()
+        assert not (node.containers or node.unheard_exits or node.strays or node.to_stop or node.to_forget)
+    for node in world.nodes.values():
+        assert not node.is_up or not (node.running or node.exits)
+    for node in list(manager.nodes.by_address):
+        manager.nodes.unregister(node)
+    world.settle()
+    assert manager.context.timers.next() is None
