@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import sys
 
 import pytest
 
@@ -53,6 +54,17 @@ def daemons(request, shell, tmp_path):
         log = (tmp_path / f"{name}.log").read_text()
         assert "Traceback" not in log, log
         assert process.returncode in (0, -signal.SIGKILL), log
+
+
+def test_the_example_am_counts_each_file_on_its_node(shell, daemons):
+    texts = {"n1": "the loom and the treadle", "n2": "The warp, the weft.", "n3": "loom\n" * 1000}
+    for node, text in texts.items():
+        (shell.cwd / node).write_text(text)
+    sources = [f"{node}:{shell.cwd / node}" for node in NODES]
+    done = shell.run(ROOT / "examples" / "word_count.py", "--queue", "dev", *sources, program=sys.executable)
+    assert done.stdout.splitlines() == ["1001 loom", "4 the", "1 and", "1 treadle", "1 warp", "1 weft"]
+    assert sorted(done.stderr.splitlines()) == [f"{shell.cwd / node}: counting on {node}" for node in NODES]
+    assert shell.json("status", shell.only_application())["final-status"] == "SUCCEEDED"
 
 
 def test_two_queues_settle_at_their_shares(shell, daemons, tmp_path):

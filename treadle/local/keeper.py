@@ -32,6 +32,7 @@ from yarn_common.config.load import load
 from yarn_common.errors import TreadleError
 
 _READY = b"\0"
+_HANDLED = (signal.SIGCHLD, signal.SIGTERM)
 _STOP_TIMEOUT = 15
 _PAUSE_AFTER_FAILED_START = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -64,7 +65,7 @@ class Keeper:
         self._signals = os.pipe()
         os.set_blocking(self._signals[1], False)
         signal.set_wakeup_fd(self._signals[1], warn_on_full_buffer=False)
-        for number in (signal.SIGCHLD, signal.SIGTERM):
+        for number in _HANDLED:
             signal.signal(number, lambda *_: None)
 
     def run(self) -> None:
@@ -186,8 +187,11 @@ class Keeper:
         self._problems.pop(name, None)
         news, report = os.pipe()
         gc.freeze()  # Keeps the pages of what is imported shared.
+        # Until the child has dropped the keeper's handlers, they would swallow a signal meant for it.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
         if (pid := os.fork()) == 0:
             self._be_daemon(name, report)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _HANDLED)
         os.close(report)
         self._children[name] = _Child(pid, news)
         with contextlib.suppress(OSError):  # Someone may have removed the folder.
@@ -200,8 +204,9 @@ class Keeper:
 
         try:
             signal.set_wakeup_fd(-1)
-            for number in (signal.SIGCHLD, signal.SIGTERM):
+            for number in _HANDLED:
                 signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _HANDLED)
             for descriptor in (self._lifeline[1], *self._signals):
                 os.close(descriptor)
             log = os.open(self._folder.log_of(name), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
