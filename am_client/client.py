@@ -36,7 +36,8 @@ Duration = float | str
 
 _ADDRESS_VARIABLES = ("TREADLE_RM_ADDRESS", "TREADLE_RM_SCHEDULER_ADDRESS")
 _STOCK_AM = 'exec "${TREADLE_PYTHON:-python3}" -m am_client.stock'
-_STOCK_AM_ASK = Ask(resources={"memory": "256MiB", "vcores": 1})
+# It mostly waits, and a core of its own could keep a task that needs the whole node from ever starting.
+_STOCK_AM_ASK = Ask(resources={"memory": "256MiB", "vcores": 0})
 
 
 class Client:
@@ -112,7 +113,7 @@ class Client:
     def submit_job(self, job: Job) -> ApplicationId:
         """Runs a job under the stock AM, in a container of its own."""
         new = self._cluster.new_application()
-        handover.check_sizes(job, new)
+        handover.check_sizes(job, self._cluster, new)
         env = handover.pack(handover.prepare(job, self._cluster, new))
         self._submit(new, job.name, job.queue, _options(job.start_within), _STOCK_AM_ASK, _STOCK_AM, env, {}, 0)
         return new.id

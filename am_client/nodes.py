@@ -71,7 +71,7 @@ class NodeLinks:
 
 
 class Launcher:
-    """Each node has a queue, which one thread at a time sends in batches, so a slow node delays only itself."""
+    """Each node has a queue, sent in batches by one thread at a time, so a slow node delays only itself."""
 
     def __init__(
         self,

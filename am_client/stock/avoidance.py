@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from yarn_common import labels
 from yarn_common.asks import Ask
 from yarn_common.records import NodeState
 from yarn_common.reports import NodeReport
@@ -53,4 +54,6 @@ class Avoidance:
 def _could_host(node: NodeReport, ask: Ask) -> bool:
     is_named = node.name in ask.nodes or node.address.host in ask.nodes or node.rack in ask.racks
     fits = all(amount <= node.capacity.get(name) for name, amount in ask.resources.items())
-    return fits and (is_named or not ask.strict)
+    has = {**node.labels, labels.NODE: node.name, labels.RACK: node.rack}
+    is_selected = not ask.select or any(labels.selects(selector, has) for selector in ask.select)
+    return fits and is_selected and (is_named or not ask.strict)
