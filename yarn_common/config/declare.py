@@ -13,6 +13,9 @@ SAME: Any = object()
 # Amounts by resource name. Unlike in Resources, one that is left out is unset, not zero.
 Amounts = NewType("Amounts", Mapping[str, int])
 NO_AMOUNTS = Amounts(MappingProxyType({}))
+# By each plugin's name, plain data that only the plugin understands.
+PluginSettings = NewType("PluginSettings", Mapping[str, Mapping[str, Any]])
+NO_PLUGINS = PluginSettings(MappingProxyType({}))
 
 
 @attrs.frozen(kw_only=True)

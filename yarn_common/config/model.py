@@ -7,7 +7,7 @@ import enum
 
 import attrs
 
-from yarn_common.config.declare import setting
+from yarn_common.config.declare import NO_PLUGINS, PluginSettings, setting
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.config.queue_settings import WHOLE, QueueConfig
 from yarn_common.config.rm_settings import ResourceManagerConfig, TopologyConfig
@@ -34,6 +34,11 @@ class Config:
     resourcemanager: ResourceManagerConfig = attrs.Factory(ResourceManagerConfig)
     nodemanager: NodeManagerConfig = attrs.Factory(NodeManagerConfig)
     topology: TopologyConfig = attrs.Factory(TopologyConfig)
+    plugins: PluginSettings = setting(
+        NO_PLUGINS,
+        "treadle.plugins",
+        "The scheduler plugins to load, by name, each with its settings. In XML, as JSON.",
+    )
     # Where it was loaded from, and what the loader has to say about it.
     source: str | None = attrs.field(default=None, eq=False)
     warnings: tuple[str, ...] = attrs.field(default=(), eq=False)

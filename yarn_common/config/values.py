@@ -18,7 +18,7 @@ import attrs
 
 from yarn_common import documents
 from yarn_common.config import figures
-from yarn_common.config.declare import Amounts
+from yarn_common.config.declare import Amounts, PluginSettings
 from yarn_common.config.figures import decimal, exact, parse_fraction, parse_java_int, parse_pairs, shown
 from yarn_common.config.queue_settings import WHOLE, Absolute, Percent, Weight
 from yarn_common.config.schema import Field
@@ -88,7 +88,7 @@ def allowed_range(field: Field) -> str:
 
 def _checked(field: Field, value: Any, folder: Path | None) -> Any:
     setting = field.setting
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and field.type is not PluginSettings:
         for each in value.values():
             _checked(field, each, None)
     elif isinstance(value, int | float | Fraction) and not isinstance(value, bool):
@@ -240,6 +240,33 @@ def _write_share_text(share: Percent | Weight | Absolute, _: Field) -> str:
     return f"{decimal(share.weight)}w" if isinstance(share, Weight) else decimal(share.fraction * 100)
 
 
+def _read_plugins(data: object, _: Field) -> PluginSettings:
+    if not isinstance(data, Mapping):
+        raise InvalidInput(f"Expected each plugin's name with its settings, like {{name: {{}}}}, not {shown(data)}.")
+    for name, settings in data.items():
+        if not isinstance(settings, Mapping | None):
+            raise InvalidInput(f"The settings of {name} must be keys with values, not {shown(settings)}.")
+    plugins = PluginSettings(MappingProxyType({name: dict(settings or {}) for name, settings in data.items()}))
+    try:
+        _write_plugins_text(plugins)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"A plugin's settings must be plain data: {error}.") from None
+    return plugins
+
+
+def _read_plugins_text(text: str, field: Field) -> PluginSettings:
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f'Expected JSON like {{"name": {{"setting": 1}}}}: {error}.') from None
+    return _read_plugins(data, field)
+
+
+def _write_plugins_text(plugins: PluginSettings) -> str:
+    # Escaped, a ${} in a setting is not taken for one of Hadoop's variables.
+    return json.dumps(dict(plugins), allow_nan=False).replace("$", r"\u0024")
+
+
 _KINDS: dict[Any, Kind] = {
     str: _simple("text", _read_str),
     bool: attrs.evolve(_simple("true or false", _read_bool, bool), write_text=lambda v, _: str(v).lower()),
@@ -276,6 +303,13 @@ _KINDS: dict[Any, Kind] = {
         _write_amounts,
         _read_amounts_text,
         lambda amounts, _: _write_amounts_text(amounts, figures.hadoop_resource_name(MEMORY)),
+    ),
+    PluginSettings: Kind(
+        "map",
+        _read_plugins,
+        lambda plugins: json.loads(_write_plugins_text(plugins)),
+        _read_plugins_text,
+        lambda plugins, _: _write_plugins_text(plugins),
     ),
     Percent | Absolute: Kind("share", _read_share, write_share, _read_share_text, _write_share_text),
     Percent | Weight | Absolute: Kind("share", _read_share, write_share, _read_share_text, _write_share_text),

@@ -2,7 +2,7 @@ from fractions import Fraction
 
 import pytest
 
-from tests.yarn_common.config.files import assert_survives_writing, load_yaml, queue
+from tests.yarn_common.config.files import ONE_QUEUE, assert_survives_writing, load_xml, load_yaml, queue
 from yarn_common.config.load import configured_path, from_data, load
 from yarn_common.config.model import Config
 from yarn_common.config.queue_settings import Percent
@@ -114,6 +114,10 @@ properties:
     ("text", "message"),
     [
         ("queues:\n a:\n  capacty: 1w", r"c.yaml:4: queues.a.capacty: .*Did you mean 'capacity'"),
+        ("plugins: [a]", ":2: plugins: Expected each plugin's name"),
+        ("plugins: {a: on}", "settings of a must be keys with values"),
+        ("properties: {treadle.plugins: a}", "Expected JSON"),
+        ("scheduler: {rate-limit: 0}", "above 0"),
         ("queus: {}", "Did you mean 'queues'"),
         ("heartbeat-interval: 1s", "belongs under `resourcemanager:`"),
         ("yarn.resourcemanager.address: x", "goes under `properties:`"),
@@ -155,6 +159,37 @@ properties:
 def test_faults(tmp_path, text, message):
     with pytest.raises(InvalidInput, match=message):
         load_yaml(tmp_path, text)
+
+
+def test_plugins_keep_their_order_and_their_settings(tmp_path):
+    config = load_yaml(tmp_path, "plugins:\n z:\n a: {run: [sh, '${user.name}', 'é,<'], low: -1.50, no: {x: null}}")
+    settings = {"run": ["sh", "${user.name}", "é,<"], "low": -1.5, "no": {"x": None}}
+    assert list(config.plugins.items()) == [("z", {}), ("a", settings)]
+    assert_survives_writing(config, tmp_path)
+    assert list(load(tmp_path / "out").plugins) == list(load(tmp_path / "out.yaml").plugins) == ["z", "a"]
+
+
+def test_partitions_and_pacing_mean_the_same_in_xml(tmp_path):
+    config = load_yaml(
+        tmp_path,
+        """
+scheduler: {rate-limit: 0.5, resource-rate-limit: 10%, shared-partitions: [gpu, big], maximum-unlaunched-per-node: 3}
+queues:
+  a: {capacity: 100%, rate-limit-burst: 4, partitions: {gpu: {capacity: 100%, maximum-am-resource-percent: 20%}}}
+""",
+    )
+    properties = {
+        "treadle.defaults": "treadle",
+        "treadle.scheduler.rate-limit": 0.5,
+        "treadle.scheduler.resource-rate-limit": 0.1,
+        "treadle.scheduler.shared-partitions": "gpu, big",
+        "treadle.scheduler.maximum-unlaunched-per-node": 3,
+        "root.a.rate-limit-burst": 4,
+        "root.a.accessible-node-labels.gpu.capacity": 100,
+        "root.a.accessible-node-labels.gpu.maximum-am-resource-percent": 0.2,
+    }
+    assert load_xml(tmp_path, ONE_QUEUE | properties) == config
+    assert (config.scheduler.resource_rate_limit, queue(config, "a").rate_limit_burst) == (Fraction(1, 10), 4)
 
 
 def test_inline_data_is_blamed_by_its_keys():
