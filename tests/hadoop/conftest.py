@@ -1,0 +1,21 @@
+import contextlib
+
+import pytest
+
+from tests.hadoop.jvm import Jvm, Unavailable
+from tests.hadoop.managers import HadoopHost
+
+
+@pytest.fixture(scope="session")
+def jvm(request, tmp_path_factory):
+    try:
+        return Jvm.prepare(tmp_path_factory.mktemp("jvm"), fetch=request.config.getoption("--all"))
+    except Unavailable as why:
+        pytest.skip(str(why))
+
+
+@pytest.fixture(scope="module")
+def hadoop(jvm, tmp_path_factory):
+    """A JVM that starts a fresh Hadoop RM for each test that asks."""
+    with contextlib.closing(HadoopHost(jvm, tmp_path_factory.mktemp("hadoop"))) as host:
+        yield host

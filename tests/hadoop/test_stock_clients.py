@@ -1,0 +1,65 @@
+"""A Java application on Hadoop's unmodified YarnClient, AMRMClient and NMClient, run on Treadle."""
+
+import shlex
+
+from treadle.local import LocalCluster
+from yarn_common.rpc.blocking import Channel
+from yarn_common.wire import methods
+from yarn_common.wire import yarn_pb2 as pb
+
+
+def submit(jvm, cluster, shipped, master, *arguments):
+    """Runs the class `master` as a managed AM, and returns what the client saw."""
+    conf_dir = cluster.env["HADOOP_CONF_DIR"]
+    command = shlex.join(jvm.command(master, *arguments, conf_dir=conf_dir))
+    lines = jvm.run("StockClient", shipped, command, conf_dir=conf_dir).decode().splitlines()
+    return dict(line.partition(": ")[::2] for line in lines)
+
+
+def hosts_of(cluster):
+    with Channel(cluster.config.resourcemanager.address) as channel:
+        nodes = channel.call(methods.CLUSTER_NODES, pb.GetClusterNodesRequest()).node_reports
+    return sorted(node.node_id.host for node in nodes)
+
+
+def test_a_java_application_runs_its_containers_and_succeeds(jvm, tmp_path):
+    shipped, results = tmp_path / "words.txt", tmp_path / "results"
+    shipped.write_text("localized")
+    results.mkdir()
+
+    with LocalCluster(tmp_path / "cluster", nodes=3, node_memory="8GiB", node_vcores=8) as cluster:
+        # One strict request for each host, so that no order of heartbeats can meet them by chance.
+        hosts = hosts_of(cluster)
+        seen = submit(jvm, cluster, shipped, "StockMaster", results, *hosts)
+
+    assert seen == {
+        "nodes": "3",
+        "node reports": "3",
+        "listed": "true",
+        "state": "FINISHED",
+        "final status": "SUCCEEDED",
+        "diagnostics": "6 tasks ended",
+    }
+    exits = [line.split() for line in (results / "exits").read_text().splitlines()]
+    ran_on = {task: host for task, host, _ in exits}
+    assert {task: int(status) for task, _, status in exits} == {
+        "strict1": 0,
+        "strict2": 0,
+        "strict3": 0,
+        "anywhere": 0,
+        "failing": 3,
+        "stopped": -105,
+    }
+    assert [ran_on["strict1"], ran_on["strict2"], ran_on["strict3"]] == hosts
+    for task in ran_on.keys() - {"failing"}:
+        assert (results / task).read_text() == f"hello {ran_on[task]} localized\n"
+    assert (results / "state").read_text() == "RUNNING"
+
+
+def test_a_java_client_learns_why_its_am_failed(jvm, tmp_path):
+    shipped = tmp_path / "empty"
+    shipped.touch()
+    with LocalCluster(tmp_path / "cluster", node_memory="8GiB", node_vcores=8) as cluster:
+        seen = submit(jvm, cluster, shipped, "NoSuchMaster")
+    assert (seen["state"], seen["final status"]) == ("FAILED", "FAILED")
+    assert "NoSuchMaster" in seen["diagnostics"]
