@@ -19,7 +19,9 @@ from nm.heartbeat import Dismissed, Heartbeat
 from nm.keys import Keys
 from nm.logs import Logs
 from nm.service import Service
+from yarn_common import labels
 from yarn_common.config.model import Config
+from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address
 from yarn_common.records import NodeDescription
@@ -82,6 +84,7 @@ class NodeManager:
 
     def _assemble(self) -> Heartbeat:
         reactor, settings = self._reactor, self._config.nodemanager
+        _check_description(settings)  # First, since an RM that refuses the node ends its containers.
         rm = self._config.resourcemanager.resource_tracker_address
         folders = self._folders = Folders(reactor, settings)
         folders.acquire()
@@ -107,7 +110,13 @@ class NodeManager:
         self._log_expiry = task.LoopingCall(lambda: node.logs.expire(containers.applications))
         self._log_expiry.clock = reactor
         self._log_expiry.start(min(600.0, max(0.1, settings.log_retention / 4)))
-        description = NodeDescription(name=node.name, rack=settings.rack, labels=settings.labels)
+        description = NodeDescription(
+            name=node.name,
+            rack=settings.rack,
+            labels=settings.labels,
+            taints=settings.taints,
+            partition=settings.partition,
+        )
         self._heartbeat = Heartbeat(
             reactor, rm, self.address, description, resources.offered(settings), containers, self._keys
         )
@@ -137,3 +146,11 @@ class NodeManager:
         log.error("%s", dismissal)
         await self.stop()
         self.failed.callback(dismissal)
+
+
+def _check_description(settings: NodeManagerConfig) -> None:
+    labels.check_labels(settings.labels)
+    for taint in settings.taints:
+        labels.parse_taint(taint)
+    if settings.partition:
+        labels.check_word(settings.partition, "a partition")

@@ -1,4 +1,4 @@
-"""What AMs, the RM and clients call: Hadoop's ContainerManagementProtocol, and the logs."""
+"""What AMs, the RM and clients call: Hadoop's ContainerManagementProtocol, the logs, and free ports."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -9,6 +9,7 @@ from twisted.internet import defer
 from nm import logs
 from nm.containers import Containers
 from nm.keys import Keys, check_reach
+from nm.ports import Ports
 from yarn_common.errors import RemoteError, TreadleError
 from yarn_common.ids import ContainerId
 from yarn_common.records import ExitStatus
@@ -27,11 +28,13 @@ class Service:
         self._keys = keys
         self._containers = containers
         self._logs = log_store
+        self._ports = Ports()
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.START_CONTAINERS, self.start)
         server.serve(methods.STOP_CONTAINERS, self.stop)
         server.serve(methods.CONTAINER_STATUSES, self.statuses)
+        server.serve(methods.FREE_PORT, lambda *_: ours.Port(port=self._ports.take()))
         server.serve(methods.LIST_LOGS, self.list_logs)
         server.serve(methods.READ_LOG, lambda *call: defer.ensureDeferred(self.read_log(*call)))
 

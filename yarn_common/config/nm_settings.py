@@ -23,6 +23,14 @@ class NodeManagerConfig:
     labels: Mapping[str, str] = setting(
         MappingProxyType({}), "treadle.nodemanager.labels", "The node's labels, such as `zone: a`."
     )
+    taints: tuple[str, ...] = setting(
+        (), "treadle.nodemanager.taints", "Keep off the asks that do not tolerate them: `dedicated=ml:NoSchedule`."
+    )
+    partition: str = setting(
+        "",
+        _NM + "node-labels.provider.configured-node-partition",
+        "The node's partition (Hadoop's node label). By default, none.",
+    )
     memory_mb: MiB | None = setting(
         None,
         _NM + "resource.memory-mb",

@@ -1,0 +1,33 @@
+"""Free ports for containers to listen on, such as a gang's rendezvous port."""
+
+import socket
+from collections import deque
+from contextlib import ExitStack
+
+from yarn_common.errors import RemoteError
+
+REMEMBERED = 1024
+
+
+class Ports:
+    """A port stays free until its container binds it, so the system alone could give it to two gangs."""
+
+    def __init__(self) -> None:
+        self._recent: deque[int] = deque(maxlen=REMEMBERED)
+
+    def take(self) -> int:
+        try:
+            with ExitStack() as tried:  # These stay bound, so no port is drawn twice and the loop ends.
+                while (port := _bind_any(tried)) in self._recent:
+                    pass
+        except OSError as error:
+            raise RemoteError(f"This node cannot find a free port: {error.strerror}.") from None
+        self._recent.append(port)
+        return port
+
+
+def _bind_any(stack: ExitStack) -> int:
+    """On every interface, since the container may listen on any. Nothing is accepted."""
+    probe = stack.enter_context(socket.socket())
+    probe.bind(("", 0))
+    return int(probe.getsockname()[1])
