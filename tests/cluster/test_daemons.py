@@ -36,6 +36,7 @@ def daemons(request, shell, tmp_path):
     ports = Ports()
     shell.env |= request.param(tmp_path, ports.take(), ports.take())
     flags = {name: ["nm", "--name", name, "--rack", f"/{name}-rack", "--label", f"id={name}"] for name in NODES}
+    flags["n3"] += ["--taint", "old:PreferNoSchedule", "--partition", ""]
     started = {}
     for name, args in {"rm": ["rm"], **flags}.items():
         with (tmp_path / f"{name}.log").open("w") as log:
@@ -48,12 +49,13 @@ def daemons(request, shell, tmp_path):
 
     eventually(all_have_joined)
     yield started
+    running = [name for name, process in started.items() if process.poll() is None]
     shell.close()
     ports.close()
     for name, process in started.items():
         log = (tmp_path / f"{name}.log").read_text()
         assert "Traceback" not in log, log
-        assert process.returncode in (0, -signal.SIGKILL), log
+        assert process.returncode == (0 if name in running else -signal.SIGKILL), log
 
 
 def test_the_example_am_counts_each_file_on_its_node(shell, daemons):
@@ -74,6 +76,7 @@ def test_two_queues_settle_at_their_shares(shell, daemons, tmp_path):
     assert [(node["name"], node["rack"], node["labels"]) for node in shell.json("nodes")] == [
         (name, f"/{name}-rack", {"id": name}) for name in NODES
     ]
+    assert shell.json("node", "n3")["taints"] == ["old:PreferNoSchedule"]
     # dev borrows all 12 cores. Those first tasks end when the gate opens, and later ones never do.
     gate = tmp_path / "gate"
     script = 'if [ $TREADLE_TASK_INDEX -lt 12 ]; then exec "$@"; else exec sleep 300; fi'

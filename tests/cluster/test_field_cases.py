@@ -2,6 +2,7 @@
 
 import shutil
 
+from am_client import Ask, Exited, Granted, NodeChanged
 from tests.cluster.support import eventually, is_alive, pids_in, sleeper, until_exists
 
 
@@ -65,12 +66,36 @@ def test_tasks_move_off_a_node_where_every_launch_fails(shell, use_cluster, tmp_
     assert "Not a directory" in done.stderr
 
 
-def test_why_counts_the_nodes_for_each_cause(shell, use_cluster, tmp_path):
-    use_cluster([{"labels": {"zone": "a"}, "resources": {"memory": "4GiB"}}, {}, {}])
-    shell.start("run", "--on", "n1", "--strict", "--", *sleeper(tmp_path))
-    pids_in(tmp_path, 1)
-    app = shell.submit("--memory", "4GiB", "--select", "zone=a", "--", "true")
+def test_why_counts_one_node_for_each_cause(shell, use_cluster, tmp_path):
+    queues = {"default": {"capacity": "100%", "accessible-node-labels": []}}
+    use_cluster([{"resources": {"memory": "4GiB"}}, {}, {"partition": "gpu"}], config={"queues": queues})
+    shell.run("node", "n2", "--drain")
+    app = shell.submit("--memory", "4GiB", "--", "true")  # Its own AM makes n1 too full.
     (pending,) = eventually(lambda: [p for p in shell.json("why", app)["pending"] if p["name"] == "task"])
-    causes = {refusal["reason"]: refusal["nodes"] for refusal in pending["refusals"]}
-    assert causes == {"no-room": 1, "select": 2}
-    assert "zone=a" in shell.run("why", app).stdout
+    causes = {refusal["reason"]: refusal["nodes"] for refusal in pending["refusals"] if refusal["nodes"]}
+    assert causes == {"no-room": 1, "unavailable": 1, "partition": 1}
+    assert "1 node is draining" in shell.run("why", app).stdout
+    shell.run("node", "n2", "--undrain")
+    shell.run("wait", app)
+
+
+def test_a_node_is_drained_between_a_grant_and_its_launch(shell, use_cluster):
+    def next_of(kind):
+        while not isinstance(event := am.next_event(60), kind):
+            assert event is not None
+        return event
+
+    cluster = use_cluster(2)
+    with cluster.client().master() as am:
+        am.request(Ask(nodes=["n1"], strict=True))
+        container = next_of(Granted).container
+        assert shell.json("node", "n1", "--drain")["state"] == "DECOMMISSIONING"
+        assert next_of(NodeChanged).node.state == "DECOMMISSIONING"
+        am.launch(container, ["true"])
+        assert next_of(Exited).exit_status == 0
+        assert shell.run("run", "-n", 4, "--on", "n1", "--", "sh", "-c", "echo $TREADLE_NODE").stdout == "n2\n" * 4
+
+        assert shell.json("node", "n1", "--undrain")["state"] == "RUNNING"
+        assert next_of(NodeChanged).node.state == "RUNNING"
+        am.request(Ask(nodes=["n1"], strict=True))
+        assert next_of(Granted).container.node_name == "n1"

@@ -24,6 +24,7 @@ COMMANDS = {
     "nm": ("serve", "Run a node manager"),
     "apps": ("listings", "List applications"),
     "nodes": ("listings", "List nodes"),
+    "node": ("node", "Label, taint or drain a node"),
     "queues": ("listings", "List queues, with their shares and use"),
     "status": ("application", "Show an application and its containers"),
     "wait": ("application", "Wait for an application, and exit as `run` would"),

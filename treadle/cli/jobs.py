@@ -8,7 +8,7 @@ from am_client import Client, Job, Task
 from treadle.cli import output
 from treadle.cli.job_flags import add_job_arguments, read_job
 from treadle.cli.parsing import Args, Parser, UsageError
-from treadle.cli.shape import add_shape_arguments, local_cluster
+from treadle.cli.shape import add_shape_arguments, local_cluster, shapes_nodes
 from treadle.cli.signals import interrupt_on_signals
 from treadle.cli.terminal import note
 from yarn_common.config.load import configured_path
@@ -42,8 +42,8 @@ def run(args: Args) -> int:
     if args.nodes == 0:
         raise UsageError("--nodes: With no nodes the job would wait for ever.")
     if conf and args.nodes is None:
-        if args.node_memory or args.node_vcores:
-            raise UsageError(f"{conf} names a cluster, whose nodes have their sizes. Add --nodes for a new one.")
+        if shapes_nodes(args):
+            raise UsageError(f"{conf} names a cluster, whose nodes are as they are. Add --nodes for a new one.")
         with Client(conf) as client:
             return _run_attached(client, job)
     if conf and not args.conf:

@@ -43,6 +43,10 @@ def _named_use(node: NodeReport) -> str:
     return ",".join(f"{name}={node.used.get(name)}/{amount}" for name, amount in node.capacity.named)
 
 
+def _labels(node: NodeReport) -> str:
+    return ",".join(f"{key}={value}" if value else key for key, value in sorted(node.labels.items()))
+
+
 _APPS = [
     Column("ID", lambda app: app.id),
     Column("NAME", lambda app: app.name, free_text=True),
@@ -57,8 +61,8 @@ _NODES = [
     Column("NAME", lambda node: node.name),
     Column("STATE", lambda node: node.state),
     Column("ADDRESS", lambda node: node.address, 5),
-    Column("RACK", lambda node: node.rack, 2, free_text=True),
-    Column("CONTAINERS", lambda node: node.containers, 3),
+    Column("RACK", lambda node: node.rack, 3, free_text=True),
+    Column("CONTAINERS", lambda node: node.containers, 4),
     Column(
         "MEMORY",
         lambda node: f"{rough_memory(node.used.memory_mib)}/{rough_memory(node.capacity.memory_mib)}",
@@ -68,7 +72,9 @@ _NODES = [
 # Shown only if some node has something to say there.
 _NODE_EXTRAS = [
     Column("RESOURCES", _named_use, 1),
-    Column("LABELS", lambda node: ",".join(map("=".join, sorted(node.labels.items()))), 4, free_text=True),
+    Column("PARTITION", lambda node: node.partition, 1, free_text=True),
+    Column("LABELS", _labels, 2, free_text=True),
+    Column("TAINTS", lambda node: ",".join(node.taints), 1, free_text=True),
     Column("HEALTH", lambda node: node.health, free_text=True),
 ]
 _QUEUES = [
@@ -107,8 +113,11 @@ def add_nodes(parser: Parser) -> None:
 def nodes(args: Args) -> None:
     with Client(args.conf) as client:
         found = sorted(client.nodes(), key=lambda node: _natural(node.name))
-    extras = [column for column in _NODE_EXTRAS if any(map(column.value, found))]
-    _print(args, _NODES + extras, found, "There are no nodes. `treadle nm` starts one.")
+    _print(args, node_columns(found), found, "There are no nodes. `treadle nm` starts one.")
+
+
+def node_columns(found: Sequence[NodeReport]) -> list[Column]:
+    return _NODES + [column for column in _NODE_EXTRAS if any(map(column.value, found))]
 
 
 def add_queues(parser: Parser) -> None:

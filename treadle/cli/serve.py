@@ -82,6 +82,8 @@ def add_nm(parser: Parser) -> None:
     )
     add("--rack", help="the node's rack")
     add("--label", type=pair, action="append", default=[], metavar="KEY=VALUE", help="may be repeated")
+    add("--taint", action="append", default=[], help="such as dedicated=ml:NoSchedule; may be repeated")
+    add("--partition", metavar="NAME", help="the node's partition (Hadoop's node label)")
     add("--memory", type=checked(parse_memory), metavar="SIZE", help="on offer (default: the machine's)")
     add("--vcores", type=whole(1), metavar="N", help="on offer (default: the machine's)")
     add("--resource", type=pair, action="append", default=[], metavar="NAME=N", help="may be repeated")
@@ -106,6 +108,8 @@ def nm(args: Args) -> None:
             name=args.name,
             rack=args.rack,
             labels=dict(args.label),
+            taints=args.taint,
+            partition=args.partition,
             resources={name: size for name, size in sizes if size is not None},
         ).applied_to(config.nodemanager)
     except InvalidInput as error:

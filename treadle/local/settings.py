@@ -9,17 +9,22 @@ from typing import Any
 import attrs
 
 from treadle.local.folder import RM
-from yarn_common import documents
+from yarn_common import documents, written
 from yarn_common.config.declare import Amounts
 from yarn_common.config.load import from_data, load
 from yarn_common.config.model import Config
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address
+from yarn_common.labels import check_labels, parse_taint
 from yarn_common.resources import MEMORY, VCORES, parse_amounts
 from yarn_common.units import MiB
 
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def _taints(given: object) -> tuple[str, ...]:
+    return written.texts(given, parse_taint)
 
 
 @attrs.frozen(kw_only=True)
@@ -28,8 +33,10 @@ class LocalNode:
 
     name: str | None = attrs.field(default=None)
     rack: str | None = None
-    labels: Mapping[str, str] = attrs.field(factory=dict)
-    resources: Mapping[str, Any] = attrs.field(factory=dict)
+    labels: Mapping[str, str] = attrs.field(factory=dict, validator=lambda _, __, given: check_labels(given))
+    taints: tuple[str, ...] = attrs.field(default=(), converter=_taints)
+    partition: str | None = None
+    resources: Mapping[str, Any] = attrs.field(factory=dict, validator=lambda _, __, given: parse_amounts(given))
     settings: Mapping[str, Any] = attrs.field(factory=dict)
 
     @name.validator
@@ -48,6 +55,8 @@ class LocalNode:
             name=self.name or base.name,
             rack=self.rack or base.rack,
             labels={**base.labels, **self.labels},
+            taints=tuple(dict.fromkeys((*base.taints, *self.taints))),
+            partition=base.partition if self.partition is None else self.partition,
             memory_mb=base.memory_mb if memory is None else MiB(memory),
             cpu_vcores=base.cpu_vcores if vcores is None else vcores,
             resources=Amounts({**base.resources, **named}),
