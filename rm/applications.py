@@ -112,7 +112,7 @@ class Applications:
         if cause is StopCause.TIME_LIMIT and container is attempt.master and not attempt.is_over:
             self._fail_attempt(attempt, why)  # Unlike other stops it counts, or the AM would be retried for ever.
         else:
-            self.containers.stop(container, ExitStatus.KILLED_BY_RM, why)
+            self.containers.stop(container, ExitStatus.KILLED_BY_RM, why, cause)
 
     def master_registered(self, attempt: Attempt) -> None:
         attempt.is_registered = True
@@ -148,6 +148,7 @@ class Applications:
             priority=submission.priority,
             partition=submission.partition,
             am=submission.am,
+            gang=tuple(row for number, ask in enumerate(submission.options.gang, 1) for row in ask.rows(number)),
             follows=last.scheduled if last else None,
         )
         scheduled = context.scheduler.add_application(spec, context.shell.now())

@@ -10,7 +10,7 @@ from rm.state import Attempt, ContainerState, LiveContainer, TrackedNode
 from yarn_common import tokens
 from yarn_common.asks import AM_KEY, AskKey
 from yarn_common.ids import ContainerId
-from yarn_common.records import Container, ContainerStatus, ExitStatus, Token
+from yarn_common.records import Container, ContainerStatus, ExitStatus, StopCause, Token
 from yarn_common.units import format_duration
 
 LONGEST_DIAGNOSTICS = 8192
@@ -48,7 +48,7 @@ class Containers:
             rm_id=context.cluster_timestamp,
         )
         token = tokens.container_token(context.keys.container, claim)
-        return Container(container.id, node.name, node.address, entry.resources, claim.key, token)
+        return Container(container.id, node.name, node.address, entry.resources, claim.key, token, entry.rules.tags)
 
     def node_token(self, attempt: Attempt, node: TrackedNode) -> Token:
         user = attempt.application.submission.user
@@ -74,7 +74,7 @@ class Containers:
             if container.state is ContainerState.COLLECTED:
                 container.state = ContainerState.RUNNING
 
-    def stop(self, container: LiveContainer, exit_status: int, why: str) -> None:
+    def stop(self, container: LiveContainer, exit_status: int, why: str, cause: StopCause | None = None) -> None:
         """Takes it back. If it may have processes, its room stays charged until they are gone."""
         state, node = container.state, container.node
         if state is ContainerState.LEAVING:
@@ -82,9 +82,9 @@ class Containers:
         if state is not ContainerState.GRANTED:
             node.to_stop[container.id] = None
             self._context.shell.wake(node)
+        container.verdict = ContainerStatus(container.id, True, exit_status, why, cause)
         if state is ContainerState.RUNNING or (state is ContainerState.COLLECTED and node.is_treadle):
             container.state = ContainerState.LEAVING
-            container.verdict = ContainerStatus(container.id, True, exit_status, why)
             self._context.cancel(self._expire, container)
         else:
             self.end(container, exit_status, why)

@@ -55,6 +55,8 @@ def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
         health=" ".join(notes),
         last_heartbeat=node.last_heartbeat,
         labels=spec.labels,
+        taints=spec.taints,
+        partition=spec.partition,
         capacity=spec.resources,
         used=scheduler.used(node.scheduled),
         containers=len(node.containers),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import attrs
 
-from yarn_common.asks import AskKey
+from yarn_common.asks import Ask, AskKey
 from yarn_common.ids import Address, ContainerId
 from yarn_common.resources import Resources
 from yarn_common.units import Seconds
@@ -88,6 +88,19 @@ class NodeDescription:
 
 
 @attrs.frozen(kw_only=True)
+class NodeChange:
+    """An operator's change to a running node. What is left out stays as it is."""
+
+    name: str
+    set_labels: Mapping[str, str] = attrs.field(factory=dict)
+    remove_labels: tuple[str, ...] = ()  # Keys.
+    add_taints: tuple[str, ...] = ()  # Each replaces any with the same key and effect.
+    remove_taints: tuple[str, ...] = ()  # `key`, `key=value`, `key:effect` or a whole taint.
+    partition: str | None = None  # "" is the default partition.
+    draining: bool | None = None  # A draining node keeps its containers and gets no new ones.
+
+
+@attrs.frozen(kw_only=True)
 class SubmitOptions:
     """What Treadle adds to Hadoop's submission."""
 
@@ -96,6 +109,8 @@ class SubmitOptions:
     start_within: Seconds | None = None
     # The application is killed when its unmanaged AM's "await news" connection closes for good.
     attached: bool = False
+    # The asks of the first gang that its managed AM will make. The AM starts only with room for them.
+    gang: tuple[Ask, ...] = ()
 
 
 @attrs.frozen
@@ -108,6 +123,7 @@ class Container:
     resources: Resources
     key: AskKey
     token: Token = attrs.field(repr=False)
+    tags: tuple[str, ...] = ()
 
 
 @attrs.frozen
@@ -116,3 +132,4 @@ class ContainerStatus:
     ended: bool
     exit_status: int = ExitStatus.UNSET
     diagnostics: str = ""
+    cause: StopCause | None = None  # Set if the scheduler ended it.

@@ -45,6 +45,8 @@ class NodeReport:
     health: str  # Why the node takes no work, if it takes none.
     last_heartbeat: float
     labels: Mapping[str, str]
+    taints: tuple[str, ...] = ()
+    partition: str = ""
     capacity: Resources
     used: Resources
     containers: int

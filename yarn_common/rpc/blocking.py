@@ -76,7 +76,9 @@ class Channel:
             sock, side = self._link or self._connect(method.protocol, timeout)
             call_id, data = side.call(method, request)
             sock.settimeout(timeout)
-            sock.sendall(data)
+            # A server that refuses the connection may have closed it already. Its reason can still be read.
+            with contextlib.suppress(ConnectionError):
+                sock.sendall(data)
             while not (replies := _exchange(sock, side)):
                 pass
             if replies[0].call_id != call_id:

@@ -13,7 +13,7 @@ from yarn_common.asks import AskKey, Row
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.launch import FileKind, LaunchContext, LocalFile, Visibility
-from yarn_common.records import AppState, Container, ContainerStatus, FinalStatus, Token
+from yarn_common.records import AppState, Container, ContainerStatus, FinalStatus, StopCause, Token
 from yarn_common.reports import ApplicationReport
 from yarn_common.resources import HADOOP_NAMES, MEMORY, VCORES, Resources, our_name
 from yarn_common.rules import NO_RULES, Rules
@@ -21,6 +21,7 @@ from yarn_common.wire import ipc_pb2
 from yarn_common.wire import yarn_pb2 as pb
 
 _MAX_INT32 = 2**31 - 1
+_CAUSES = {cause.value: cause for cause in StopCause}  # One from a later release reads as none.
 _UNIT = {
     "": 1,
     **{prefix: 1000**power for power, prefix in enumerate(["k", "M", "G", "T", "P"], 1)},
@@ -136,6 +137,7 @@ def read_container(message: pb.Container) -> Container:
         read_resources(message.resource),
         AskKey(message.priority.priority, message.allocation_request_id),
         read_token(message.container_token),
+        tuple(message.allocation_tags),
     )
 
 
@@ -149,6 +151,7 @@ def container_message(container: Container) -> pb.Container:
         priority=pb.Priority(priority=container.key.priority),
         allocation_request_id=container.key.request_id,
         container_token=token_message(container.token),
+        allocation_tags=container.tags,
     )
 
 
@@ -158,6 +161,7 @@ def read_status(message: pb.ContainerStatus) -> ContainerStatus:
         message.state == pb.C_COMPLETE,
         message.exit_status,
         message.diagnostics if message.HasField("diagnostics") else "",
+        _CAUSES.get(message.cause),
     )
 
 
@@ -167,6 +171,7 @@ def status_message(status: ContainerStatus) -> pb.ContainerStatus:
         state=pb.C_COMPLETE if status.ended else pb.C_RUNNING,
         exit_status=status.exit_status,
         diagnostics=status.diagnostics,
+        cause=status.cause,
     )
 
 

@@ -44,6 +44,7 @@ NODES = Method(TREADLE, "nodes", ours.Empty, ours.Document)  # list[NodeReport]
 QUEUES = Method(TREADLE, "queues", ours.Empty, ours.Document)  # list[QueueReport]
 CONTAINER_REPORTS = Method(TREADLE, "containers", ours.ApplicationRequest, ours.Document)  # list[ContainerReport]
 WHY = Method(TREADLE, "why", ours.ApplicationRequest, ours.Document)  # Why
+CHANGE_NODE = Method(TREADLE, "changeNode", ours.Document, ours.Document)  # NodeChange, NodeReport
 LOG_SOURCES = Method(TREADLE, "logSources", ours.ApplicationRequest, ours.LogSources)
 PUT_FILE = Method(TREADLE, "putFile", ours.PutFileRequest, ours.PutFileResponse)
 
@@ -75,5 +76,6 @@ STOP_CONTAINERS = Method(CONTAINERS, "stopContainers", pb.StopContainersRequest,
 CONTAINER_STATUSES = Method(
     CONTAINERS, "getContainerStatuses", pb.GetContainerStatusesRequest, pb.GetContainerStatusesResponse
 )
+FREE_PORT = Method(TREADLE, "freePort", ours.Empty, ours.Port)
 LIST_LOGS = Method(TREADLE, "listLogs", ours.ApplicationRequest, ours.LogListing)
 READ_LOG = Method(TREADLE, "readLog", ours.ReadLogRequest, ours.Chunk)

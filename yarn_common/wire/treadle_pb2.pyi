@@ -60,6 +60,22 @@ class ApplicationRequest(google.protobuf.message.Message):
 global___ApplicationRequest = ApplicationRequest
 
 @typing.final
+class Port(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PORT_FIELD_NUMBER: builtins.int
+    port: builtins.int
+    def __init__(
+        self,
+        *,
+        port: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["port", b"port"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["port", b"port"]) -> None: ...
+
+global___Port = Port
+
+@typing.final
 class AwaitNodeNewsRequest(google.protobuf.message.Message):
     """Waiting. Each of these calls returns when there is a reason to, or after 20 seconds."""
 

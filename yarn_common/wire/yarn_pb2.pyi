@@ -230,6 +230,42 @@ MEMORY: SchedulerResourceTypes.ValueType  # 0
 CPU: SchedulerResourceTypes.ValueType  # 1
 global___SchedulerResourceTypes = SchedulerResourceTypes
 
+class _ContainerUpdateType:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _ContainerUpdateTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_ContainerUpdateType.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    INCREASE_RESOURCE: _ContainerUpdateType.ValueType  # 0
+    DECREASE_RESOURCE: _ContainerUpdateType.ValueType  # 1
+    PROMOTE_EXECUTION_TYPE: _ContainerUpdateType.ValueType  # 2
+    DEMOTE_EXECUTION_TYPE: _ContainerUpdateType.ValueType  # 3
+
+class ContainerUpdateType(_ContainerUpdateType, metaclass=_ContainerUpdateTypeEnumTypeWrapper): ...
+
+INCREASE_RESOURCE: ContainerUpdateType.ValueType  # 0
+DECREASE_RESOURCE: ContainerUpdateType.ValueType  # 1
+PROMOTE_EXECUTION_TYPE: ContainerUpdateType.ValueType  # 2
+DEMOTE_EXECUTION_TYPE: ContainerUpdateType.ValueType  # 3
+global___ContainerUpdateType = ContainerUpdateType
+
+class _NodeAttributeOpCode:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _NodeAttributeOpCodeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_NodeAttributeOpCode.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    NO_OP: _NodeAttributeOpCode.ValueType  # 1
+    EQ: _NodeAttributeOpCode.ValueType  # 2
+    NE: _NodeAttributeOpCode.ValueType  # 3
+
+class NodeAttributeOpCode(_NodeAttributeOpCode, metaclass=_NodeAttributeOpCodeEnumTypeWrapper): ...
+
+NO_OP: NodeAttributeOpCode.ValueType  # 1
+EQ: NodeAttributeOpCode.ValueType  # 2
+NE: NodeAttributeOpCode.ValueType  # 3
+global___NodeAttributeOpCode = NodeAttributeOpCode
+
 class _NodeAction:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -639,6 +675,7 @@ class Container(google.protobuf.message.Message):
     PRIORITY_FIELD_NUMBER: builtins.int
     CONTAINER_TOKEN_FIELD_NUMBER: builtins.int
     ALLOCATION_REQUEST_ID_FIELD_NUMBER: builtins.int
+    ALLOCATION_TAGS_FIELD_NUMBER: builtins.int
     NODE_NAME_FIELD_NUMBER: builtins.int
     node_http_address: builtins.str
     allocation_request_id: builtins.int
@@ -653,6 +690,8 @@ class Container(google.protobuf.message.Message):
     def priority(self) -> global___Priority: ...
     @property
     def container_token(self) -> yarn_common.wire.ipc_pb2.Token: ...
+    @property
+    def allocation_tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -663,10 +702,11 @@ class Container(google.protobuf.message.Message):
         priority: global___Priority | None = ...,
         container_token: yarn_common.wire.ipc_pb2.Token | None = ...,
         allocation_request_id: builtins.int | None = ...,
+        allocation_tags: collections.abc.Iterable[builtins.str] | None = ...,
         node_name: builtins.str | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "container_token", b"container_token", "id", b"id", "node_http_address", b"node_http_address", "node_id", b"node_id", "node_name", b"node_name", "priority", b"priority", "resource", b"resource"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "container_token", b"container_token", "id", b"id", "node_http_address", b"node_http_address", "node_id", b"node_id", "node_name", b"node_name", "priority", b"priority", "resource", b"resource"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "allocation_tags", b"allocation_tags", "container_token", b"container_token", "id", b"id", "node_http_address", b"node_http_address", "node_id", b"node_id", "node_name", b"node_name", "priority", b"priority", "resource", b"resource"]) -> None: ...
 
 global___Container = Container
 
@@ -678,9 +718,12 @@ class ContainerStatus(google.protobuf.message.Message):
     STATE_FIELD_NUMBER: builtins.int
     DIAGNOSTICS_FIELD_NUMBER: builtins.int
     EXIT_STATUS_FIELD_NUMBER: builtins.int
+    CAUSE_FIELD_NUMBER: builtins.int
     state: global___ContainerState.ValueType
     diagnostics: builtins.str
     exit_status: builtins.int
+    cause: builtins.str
+    """A StopCause, if the scheduler ended it."""
     @property
     def container_id(self) -> global___ContainerId: ...
     def __init__(
@@ -690,9 +733,10 @@ class ContainerStatus(google.protobuf.message.Message):
         state: global___ContainerState.ValueType | None = ...,
         diagnostics: builtins.str | None = ...,
         exit_status: builtins.int | None = ...,
+        cause: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["container_id", b"container_id", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["container_id", b"container_id", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state"]) -> None: ...
 
 global___ContainerStatus = ContainerStatus
 
@@ -1260,6 +1304,93 @@ class KillApplicationResponse(google.protobuf.message.Message):
 global___KillApplicationResponse = KillApplicationResponse
 
 @typing.final
+class NodeLabel(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    def __init__(
+        self,
+        *,
+        name: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["name", b"name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name"]) -> None: ...
+
+global___NodeLabel = NodeLabel
+
+@typing.final
+class NodeLabels(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NODE_LABELS_FIELD_NUMBER: builtins.int
+    @property
+    def node_labels(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NodeLabel]: ...
+    def __init__(
+        self,
+        *,
+        node_labels: collections.abc.Iterable[global___NodeLabel] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["node_labels", b"node_labels"]) -> None: ...
+
+global___NodeLabels = NodeLabels
+
+@typing.final
+class NodeAttributeKey(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ATTRIBUTE_PREFIX_FIELD_NUMBER: builtins.int
+    ATTRIBUTE_NAME_FIELD_NUMBER: builtins.int
+    attribute_prefix: builtins.str
+    attribute_name: builtins.str
+    def __init__(
+        self,
+        *,
+        attribute_prefix: builtins.str | None = ...,
+        attribute_name: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["attribute_name", b"attribute_name", "attribute_prefix", b"attribute_prefix"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attribute_name", b"attribute_name", "attribute_prefix", b"attribute_prefix"]) -> None: ...
+
+global___NodeAttributeKey = NodeAttributeKey
+
+@typing.final
+class NodeAttribute(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ATTRIBUTE_KEY_FIELD_NUMBER: builtins.int
+    ATTRIBUTE_VALUE_FIELD_NUMBER: builtins.int
+    attribute_value: builtins.str
+    @property
+    def attribute_key(self) -> global___NodeAttributeKey: ...
+    def __init__(
+        self,
+        *,
+        attribute_key: global___NodeAttributeKey | None = ...,
+        attribute_value: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["attribute_key", b"attribute_key", "attribute_value", b"attribute_value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attribute_key", b"attribute_key", "attribute_value", b"attribute_value"]) -> None: ...
+
+global___NodeAttribute = NodeAttribute
+
+@typing.final
+class NodeAttributes(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NODE_ATTRIBUTES_FIELD_NUMBER: builtins.int
+    @property
+    def node_attributes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NodeAttribute]: ...
+    def __init__(
+        self,
+        *,
+        node_attributes: collections.abc.Iterable[global___NodeAttribute] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["node_attributes", b"node_attributes"]) -> None: ...
+
+global___NodeAttributes = NodeAttributes
+
+@typing.final
 class NodeReport(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1274,6 +1405,7 @@ class NodeReport(google.protobuf.message.Message):
     LAST_HEALTH_REPORT_TIME_FIELD_NUMBER: builtins.int
     NODE_LABELS_FIELD_NUMBER: builtins.int
     NODE_UPDATE_TYPE_FIELD_NUMBER: builtins.int
+    NODE_ATTRIBUTES_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
     http_address: builtins.str
     rack_name: builtins.str
@@ -1291,6 +1423,8 @@ class NodeReport(google.protobuf.message.Message):
     def capability(self) -> global___Resource: ...
     @property
     def node_labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def node_attributes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NodeAttribute]: ...
     def __init__(
         self,
         *,
@@ -1305,10 +1439,11 @@ class NodeReport(google.protobuf.message.Message):
         last_health_report_time: builtins.int | None = ...,
         node_labels: collections.abc.Iterable[builtins.str] | None = ...,
         node_update_type: global___NodeUpdateType.ValueType | None = ...,
+        node_attributes: collections.abc.Iterable[global___NodeAttribute] | None = ...,
         name: builtins.str | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["capability", b"capability", "health_report", b"health_report", "http_address", b"http_address", "last_health_report_time", b"last_health_report_time", "name", b"name", "node_id", b"node_id", "node_state", b"node_state", "node_update_type", b"node_update_type", "num_containers", b"num_containers", "rack_name", b"rack_name", "used", b"used"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["capability", b"capability", "health_report", b"health_report", "http_address", b"http_address", "last_health_report_time", b"last_health_report_time", "name", b"name", "node_id", b"node_id", "node_labels", b"node_labels", "node_state", b"node_state", "node_update_type", b"node_update_type", "num_containers", b"num_containers", "rack_name", b"rack_name", "used", b"used"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["capability", b"capability", "health_report", b"health_report", "http_address", b"http_address", "last_health_report_time", b"last_health_report_time", "name", b"name", "node_attributes", b"node_attributes", "node_id", b"node_id", "node_labels", b"node_labels", "node_state", b"node_state", "node_update_type", b"node_update_type", "num_containers", b"num_containers", "rack_name", b"rack_name", "used", b"used"]) -> None: ...
 
 global___NodeReport = NodeReport
 
@@ -1417,18 +1552,22 @@ class RegisterApplicationMasterRequest(google.protobuf.message.Message):
     HOST_FIELD_NUMBER: builtins.int
     RPC_PORT_FIELD_NUMBER: builtins.int
     TRACKING_URL_FIELD_NUMBER: builtins.int
+    PLACEMENT_CONSTRAINTS_FIELD_NUMBER: builtins.int
     host: builtins.str
     rpc_port: builtins.int
     tracking_url: builtins.str
+    @property
+    def placement_constraints(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PlacementConstraintMapEntry]: ...
     def __init__(
         self,
         *,
         host: builtins.str | None = ...,
         rpc_port: builtins.int | None = ...,
         tracking_url: builtins.str | None = ...,
+        placement_constraints: collections.abc.Iterable[global___PlacementConstraintMapEntry] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["host", b"host", "rpc_port", b"rpc_port", "tracking_url", b"tracking_url"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["host", b"host", "rpc_port", b"rpc_port", "tracking_url", b"tracking_url"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["host", b"host", "placement_constraints", b"placement_constraints", "rpc_port", b"rpc_port", "tracking_url", b"tracking_url"]) -> None: ...
 
 global___RegisterApplicationMasterRequest = RegisterApplicationMasterRequest
 
@@ -1461,23 +1600,227 @@ global___RegisterApplicationMasterResponse = RegisterApplicationMasterResponse
 
 @typing.final
 class UpdateContainerRequest(google.protobuf.message.Message):
-    """These are read only so that they can be refused."""
+    """Read only so that it can be refused."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    CONTAINER_VERSION_FIELD_NUMBER: builtins.int
+    CONTAINER_ID_FIELD_NUMBER: builtins.int
+    UPDATE_TYPE_FIELD_NUMBER: builtins.int
+    container_version: builtins.int
+    update_type: global___ContainerUpdateType.ValueType
+    @property
+    def container_id(self) -> global___ContainerId: ...
     def __init__(
         self,
+        *,
+        container_version: builtins.int | None = ...,
+        container_id: global___ContainerId | None = ...,
+        update_type: global___ContainerUpdateType.ValueType | None = ...,
     ) -> None: ...
+    def HasField(self, field_name: typing.Literal["container_id", b"container_id", "container_version", b"container_version", "update_type", b"update_type"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["container_id", b"container_id", "container_version", b"container_version", "update_type", b"update_type"]) -> None: ...
 
 global___UpdateContainerRequest = UpdateContainerRequest
+
+@typing.final
+class PlacementConstraintTarget(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    class _TargetType:
+        ValueType = typing.NewType("ValueType", builtins.int)
+        V: typing_extensions.TypeAlias = ValueType
+
+    class _TargetTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[PlacementConstraintTarget._TargetType.ValueType], builtins.type):
+        DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+        NODE_ATTRIBUTE: PlacementConstraintTarget._TargetType.ValueType  # 1
+        ALLOCATION_TAG: PlacementConstraintTarget._TargetType.ValueType  # 2
+        SELF: PlacementConstraintTarget._TargetType.ValueType  # 3
+
+    class TargetType(_TargetType, metaclass=_TargetTypeEnumTypeWrapper): ...
+    NODE_ATTRIBUTE: PlacementConstraintTarget.TargetType.ValueType  # 1
+    ALLOCATION_TAG: PlacementConstraintTarget.TargetType.ValueType  # 2
+    SELF: PlacementConstraintTarget.TargetType.ValueType  # 3
+
+    TARGET_TYPE_FIELD_NUMBER: builtins.int
+    TARGET_KEY_FIELD_NUMBER: builtins.int
+    TARGET_VALUES_FIELD_NUMBER: builtins.int
+    target_type: global___PlacementConstraintTarget.TargetType.ValueType
+    target_key: builtins.str
+    """The attribute's name, or the tags' namespace."""
+    @property
+    def target_values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        target_type: global___PlacementConstraintTarget.TargetType.ValueType | None = ...,
+        target_key: builtins.str | None = ...,
+        target_values: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["target_key", b"target_key", "target_type", b"target_type"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["target_key", b"target_key", "target_type", b"target_type", "target_values", b"target_values"]) -> None: ...
+
+global___PlacementConstraintTarget = PlacementConstraintTarget
+
+@typing.final
+class SimplePlacementConstraint(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: builtins.int
+    TARGET_EXPRESSIONS_FIELD_NUMBER: builtins.int
+    MIN_CARDINALITY_FIELD_NUMBER: builtins.int
+    MAX_CARDINALITY_FIELD_NUMBER: builtins.int
+    ATTRIBUTE_OP_CODE_FIELD_NUMBER: builtins.int
+    scope: builtins.str
+    min_cardinality: builtins.int
+    max_cardinality: builtins.int
+    attribute_op_code: global___NodeAttributeOpCode.ValueType
+    @property
+    def target_expressions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PlacementConstraintTarget]: ...
+    def __init__(
+        self,
+        *,
+        scope: builtins.str | None = ...,
+        target_expressions: collections.abc.Iterable[global___PlacementConstraintTarget] | None = ...,
+        min_cardinality: builtins.int | None = ...,
+        max_cardinality: builtins.int | None = ...,
+        attribute_op_code: global___NodeAttributeOpCode.ValueType | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["attribute_op_code", b"attribute_op_code", "max_cardinality", b"max_cardinality", "min_cardinality", b"min_cardinality", "scope", b"scope"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attribute_op_code", b"attribute_op_code", "max_cardinality", b"max_cardinality", "min_cardinality", b"min_cardinality", "scope", b"scope", "target_expressions", b"target_expressions"]) -> None: ...
+
+global___SimplePlacementConstraint = SimplePlacementConstraint
+
+@typing.final
+class CompositePlacementConstraint(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    class _CompositeType:
+        ValueType = typing.NewType("ValueType", builtins.int)
+        V: typing_extensions.TypeAlias = ValueType
+
+    class _CompositeTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[CompositePlacementConstraint._CompositeType.ValueType], builtins.type):
+        DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+        AND: CompositePlacementConstraint._CompositeType.ValueType  # 1
+        OR: CompositePlacementConstraint._CompositeType.ValueType  # 2
+        DELAYED_OR: CompositePlacementConstraint._CompositeType.ValueType  # 3
+
+    class CompositeType(_CompositeType, metaclass=_CompositeTypeEnumTypeWrapper): ...
+    AND: CompositePlacementConstraint.CompositeType.ValueType  # 1
+    OR: CompositePlacementConstraint.CompositeType.ValueType  # 2
+    DELAYED_OR: CompositePlacementConstraint.CompositeType.ValueType  # 3
+
+    COMPOSITE_TYPE_FIELD_NUMBER: builtins.int
+    CHILD_CONSTRAINTS_FIELD_NUMBER: builtins.int
+    composite_type: global___CompositePlacementConstraint.CompositeType.ValueType
+    @property
+    def child_constraints(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PlacementConstraint]: ...
+    def __init__(
+        self,
+        *,
+        composite_type: global___CompositePlacementConstraint.CompositeType.ValueType | None = ...,
+        child_constraints: collections.abc.Iterable[global___PlacementConstraint] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["composite_type", b"composite_type"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["child_constraints", b"child_constraints", "composite_type", b"composite_type"]) -> None: ...
+
+global___CompositePlacementConstraint = CompositePlacementConstraint
+
+@typing.final
+class PlacementConstraint(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SIMPLE_CONSTRAINT_FIELD_NUMBER: builtins.int
+    COMPOSITE_CONSTRAINT_FIELD_NUMBER: builtins.int
+    @property
+    def simple_constraint(self) -> global___SimplePlacementConstraint: ...
+    @property
+    def composite_constraint(self) -> global___CompositePlacementConstraint: ...
+    def __init__(
+        self,
+        *,
+        simple_constraint: global___SimplePlacementConstraint | None = ...,
+        composite_constraint: global___CompositePlacementConstraint | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["composite_constraint", b"composite_constraint", "simple_constraint", b"simple_constraint"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["composite_constraint", b"composite_constraint", "simple_constraint", b"simple_constraint"]) -> None: ...
+
+global___PlacementConstraint = PlacementConstraint
+
+@typing.final
+class PlacementConstraintMapEntry(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ALLOCATION_TAGS_FIELD_NUMBER: builtins.int
+    PLACEMENT_CONSTRAINT_FIELD_NUMBER: builtins.int
+    @property
+    def allocation_tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def placement_constraint(self) -> global___PlacementConstraint: ...
+    def __init__(
+        self,
+        *,
+        allocation_tags: collections.abc.Iterable[builtins.str] | None = ...,
+        placement_constraint: global___PlacementConstraint | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["placement_constraint", b"placement_constraint"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["allocation_tags", b"allocation_tags", "placement_constraint", b"placement_constraint"]) -> None: ...
+
+global___PlacementConstraintMapEntry = PlacementConstraintMapEntry
+
+@typing.final
+class ResourceSizing(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUM_ALLOCATIONS_FIELD_NUMBER: builtins.int
+    RESOURCES_FIELD_NUMBER: builtins.int
+    num_allocations: builtins.int
+    @property
+    def resources(self) -> global___Resource: ...
+    def __init__(
+        self,
+        *,
+        num_allocations: builtins.int | None = ...,
+        resources: global___Resource | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["num_allocations", b"num_allocations", "resources", b"resources"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["num_allocations", b"num_allocations", "resources", b"resources"]) -> None: ...
+
+global___ResourceSizing = ResourceSizing
 
 @typing.final
 class SchedulingRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    ALLOCATION_REQUEST_ID_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
+    EXECUTION_TYPE_FIELD_NUMBER: builtins.int
+    ALLOCATION_TAGS_FIELD_NUMBER: builtins.int
+    RESOURCE_SIZING_FIELD_NUMBER: builtins.int
+    PLACEMENT_CONSTRAINT_FIELD_NUMBER: builtins.int
+    allocation_request_id: builtins.int
+    @property
+    def priority(self) -> global___Priority: ...
+    @property
+    def execution_type(self) -> global___ExecutionTypeRequest: ...
+    @property
+    def allocation_tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def resource_sizing(self) -> global___ResourceSizing: ...
+    @property
+    def placement_constraint(self) -> global___PlacementConstraint: ...
     def __init__(
         self,
+        *,
+        allocation_request_id: builtins.int | None = ...,
+        priority: global___Priority | None = ...,
+        execution_type: global___ExecutionTypeRequest | None = ...,
+        allocation_tags: collections.abc.Iterable[builtins.str] | None = ...,
+        resource_sizing: global___ResourceSizing | None = ...,
+        placement_constraint: global___PlacementConstraint | None = ...,
     ) -> None: ...
+    def HasField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "execution_type", b"execution_type", "placement_constraint", b"placement_constraint", "priority", b"priority", "resource_sizing", b"resource_sizing"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "allocation_tags", b"allocation_tags", "execution_type", b"execution_type", "placement_constraint", b"placement_constraint", "priority", b"priority", "resource_sizing", b"resource_sizing"]) -> None: ...
 
 global___SchedulingRequest = SchedulingRequest
 
@@ -1843,6 +2186,8 @@ class RegisterNodeManagerRequest(google.protobuf.message.Message):
     NM_VERSION_FIELD_NUMBER: builtins.int
     CONTAINER_STATUSES_FIELD_NUMBER: builtins.int
     RUNNING_APPLICATIONS_FIELD_NUMBER: builtins.int
+    NODE_LABELS_FIELD_NUMBER: builtins.int
+    NODE_ATTRIBUTES_FIELD_NUMBER: builtins.int
     DESCRIPTION_FIELD_NUMBER: builtins.int
     http_port: builtins.int
     nm_version: builtins.str
@@ -1856,6 +2201,10 @@ class RegisterNodeManagerRequest(google.protobuf.message.Message):
     def container_statuses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NMContainerStatus]: ...
     @property
     def running_applications(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ApplicationId]: ...
+    @property
+    def node_labels(self) -> global___NodeLabels: ...
+    @property
+    def node_attributes(self) -> global___NodeAttributes: ...
     def __init__(
         self,
         *,
@@ -1865,10 +2214,12 @@ class RegisterNodeManagerRequest(google.protobuf.message.Message):
         nm_version: builtins.str | None = ...,
         container_statuses: collections.abc.Iterable[global___NMContainerStatus] | None = ...,
         running_applications: collections.abc.Iterable[global___ApplicationId] | None = ...,
+        node_labels: global___NodeLabels | None = ...,
+        node_attributes: global___NodeAttributes | None = ...,
         description: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["description", b"description", "http_port", b"http_port", "nm_version", b"nm_version", "node_id", b"node_id", "resource", b"resource"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["container_statuses", b"container_statuses", "description", b"description", "http_port", b"http_port", "nm_version", b"nm_version", "node_id", b"node_id", "resource", b"resource", "running_applications", b"running_applications"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["description", b"description", "http_port", b"http_port", "nm_version", b"nm_version", "node_attributes", b"node_attributes", "node_id", b"node_id", "node_labels", b"node_labels", "resource", b"resource"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["container_statuses", b"container_statuses", "description", b"description", "http_port", b"http_port", "nm_version", b"nm_version", "node_attributes", b"node_attributes", "node_id", b"node_id", "node_labels", b"node_labels", "resource", b"resource", "running_applications", b"running_applications"]) -> None: ...
 
 global___RegisterNodeManagerRequest = RegisterNodeManagerRequest
 
@@ -1882,10 +2233,14 @@ class RegisterNodeManagerResponse(google.protobuf.message.Message):
     RM_IDENTIFIER_FIELD_NUMBER: builtins.int
     DIAGNOSTICS_MESSAGE_FIELD_NUMBER: builtins.int
     RM_VERSION_FIELD_NUMBER: builtins.int
+    ARE_NODE_LABELS_ACCEPTED_BY_RM_FIELD_NUMBER: builtins.int
+    ARE_NODE_ATTRIBUTES_ACCEPTED_BY_RM_FIELD_NUMBER: builtins.int
     node_action: global___NodeAction.ValueType
     rm_identifier: builtins.int
     diagnostics_message: builtins.str
     rm_version: builtins.str
+    are_node_labels_accepted_by_rm: builtins.bool
+    are_node_attributes_accepted_by_rm: builtins.bool
     @property
     def container_token_master_key(self) -> global___MasterKey: ...
     @property
@@ -1899,9 +2254,11 @@ class RegisterNodeManagerResponse(google.protobuf.message.Message):
         rm_identifier: builtins.int | None = ...,
         diagnostics_message: builtins.str | None = ...,
         rm_version: builtins.str | None = ...,
+        are_node_labels_accepted_by_rm: builtins.bool | None = ...,
+        are_node_attributes_accepted_by_rm: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> None: ...
 
 global___RegisterNodeManagerResponse = RegisterNodeManagerResponse
 
@@ -1966,21 +2323,31 @@ class NodeHeartbeatRequest(google.protobuf.message.Message):
     NODE_STATUS_FIELD_NUMBER: builtins.int
     LAST_KNOWN_CONTAINER_TOKEN_MASTER_KEY_FIELD_NUMBER: builtins.int
     LAST_KNOWN_NM_TOKEN_MASTER_KEY_FIELD_NUMBER: builtins.int
+    NODE_LABELS_FIELD_NUMBER: builtins.int
+    NODE_ATTRIBUTES_FIELD_NUMBER: builtins.int
     @property
     def node_status(self) -> global___NodeStatus: ...
     @property
     def last_known_container_token_master_key(self) -> global___MasterKey: ...
     @property
     def last_known_nm_token_master_key(self) -> global___MasterKey: ...
+    @property
+    def node_labels(self) -> global___NodeLabels:
+        """Like the attributes, sent only now and then."""
+
+    @property
+    def node_attributes(self) -> global___NodeAttributes: ...
     def __init__(
         self,
         *,
         node_status: global___NodeStatus | None = ...,
         last_known_container_token_master_key: global___MasterKey | None = ...,
         last_known_nm_token_master_key: global___MasterKey | None = ...,
+        node_labels: global___NodeLabels | None = ...,
+        node_attributes: global___NodeAttributes | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["last_known_container_token_master_key", b"last_known_container_token_master_key", "last_known_nm_token_master_key", b"last_known_nm_token_master_key", "node_status", b"node_status"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["last_known_container_token_master_key", b"last_known_container_token_master_key", "last_known_nm_token_master_key", b"last_known_nm_token_master_key", "node_status", b"node_status"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["last_known_container_token_master_key", b"last_known_container_token_master_key", "last_known_nm_token_master_key", b"last_known_nm_token_master_key", "node_attributes", b"node_attributes", "node_labels", b"node_labels", "node_status", b"node_status"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["last_known_container_token_master_key", b"last_known_container_token_master_key", "last_known_nm_token_master_key", b"last_known_nm_token_master_key", "node_attributes", b"node_attributes", "node_labels", b"node_labels", "node_status", b"node_status"]) -> None: ...
 
 global___NodeHeartbeatRequest = NodeHeartbeatRequest
 
@@ -1997,10 +2364,14 @@ class NodeHeartbeatResponse(google.protobuf.message.Message):
     NEXT_HEART_BEAT_INTERVAL_FIELD_NUMBER: builtins.int
     DIAGNOSTICS_MESSAGE_FIELD_NUMBER: builtins.int
     CONTAINERS_TO_BE_REMOVED_FROM_NM_FIELD_NUMBER: builtins.int
+    ARE_NODE_LABELS_ACCEPTED_BY_RM_FIELD_NUMBER: builtins.int
+    ARE_NODE_ATTRIBUTES_ACCEPTED_BY_RM_FIELD_NUMBER: builtins.int
     response_id: builtins.int
     node_action: global___NodeAction.ValueType
     next_heart_beat_interval: builtins.int
     diagnostics_message: builtins.str
+    are_node_labels_accepted_by_rm: builtins.bool
+    are_node_attributes_accepted_by_rm: builtins.bool
     @property
     def container_token_master_key(self) -> global___MasterKey: ...
     @property
@@ -2023,9 +2394,11 @@ class NodeHeartbeatResponse(google.protobuf.message.Message):
         next_heart_beat_interval: builtins.int | None = ...,
         diagnostics_message: builtins.str | None = ...,
         containers_to_be_removed_from_nm: collections.abc.Iterable[global___ContainerId] | None = ...,
+        are_node_labels_accepted_by_rm: builtins.bool | None = ...,
+        are_node_attributes_accepted_by_rm: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "next_heart_beat_interval", b"next_heart_beat_interval", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "response_id", b"response_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["applications_to_cleanup", b"applications_to_cleanup", "container_token_master_key", b"container_token_master_key", "containers_to_be_removed_from_nm", b"containers_to_be_removed_from_nm", "containers_to_cleanup", b"containers_to_cleanup", "diagnostics_message", b"diagnostics_message", "next_heart_beat_interval", b"next_heart_beat_interval", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "response_id", b"response_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "next_heart_beat_interval", b"next_heart_beat_interval", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "response_id", b"response_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["applications_to_cleanup", b"applications_to_cleanup", "are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "containers_to_be_removed_from_nm", b"containers_to_be_removed_from_nm", "containers_to_cleanup", b"containers_to_cleanup", "diagnostics_message", b"diagnostics_message", "next_heart_beat_interval", b"next_heart_beat_interval", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "response_id", b"response_id"]) -> None: ...
 
 global___NodeHeartbeatResponse = NodeHeartbeatResponse
 
