@@ -47,9 +47,9 @@ def update(cluster: Cluster, node: Node, early: bool) -> None:
 
 def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Step:
     waits: Waits = {}
-    for line in lines.in_order(cluster, partition.root):
+    for line in lines.in_order(cluster, partition):
         demand = line.demands[0][1]
-        if not _may_go(cluster, line, waits):
+        if (waits or line.share.has_limits or isinstance(demand, Gang)) and not _may_go(cluster, line, waits):
             continue
         if isinstance(demand, Gang):
             with Trial(cluster) as trial:
@@ -229,9 +229,9 @@ def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
     if not partition.root.children or not (roomy := search.node_with_room(cluster, partition)):
         return None
     waits: Waits = {}
-    for line in lines.in_order(cluster, partition.root):
+    for line in lines.in_order(cluster, partition):
         demand = line.demands[0][1]
-        if not _may_go(cluster, line, waits):
+        if (waits or line.share.has_limits or isinstance(demand, Gang)) and not _may_go(cluster, line, waits):
             continue
         if isinstance(demand, Gang):
             return roomy  # Its update holds the trial, which starts the gang or parks it.

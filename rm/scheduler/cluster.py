@@ -116,7 +116,7 @@ class Cluster:
             lends = bool(name) and partition in shared
             partition.serves = [partition, self.partitions[""]] if lends else [partition]
             partition.hosts = [partition] if name else list(dict.fromkeys([partition, *shared]))
-            partition.is_stale = True
+            partition.is_stale, partition.roomy = True, None
             for queue in self.queues.values():
                 if name not in queue.shares:
                     parent = queue.parent.shares[name] if queue.parent else None
@@ -139,6 +139,7 @@ class Cluster:
             shift: Bucket.of(rate, burst, share.buckets.get(shift)) for shift, _ in share.partition.sizes if rate
         }
         share.paced = [above for above in share.lineage if above.buckets or above.queue.bucket]
+        share.has_limits = bool(share.capped or share.limits_users or share.paced)
 
 
 def _overrides(plugin: Plugin, *methods: str) -> bool:

@@ -40,7 +40,7 @@ def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None
     if not request.count:
         requests.withdraw(cluster, request)
     lines.charge_changed(cluster, entry.share, entry.app, fell=False)
-    if entry.shape.tags:
+    if entry.shape.tags and (cluster.parking or cluster.holds):
         _tags_changed(cluster, entry.shape.groups(cluster.tags))
 
 

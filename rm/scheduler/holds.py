@@ -31,7 +31,7 @@ def make(cluster: Cluster, demand: Request | Gang) -> list[Hashable]:
     if not _is_within_bound(cluster, demand):
         return causes
     with lifted(cluster, share.hold):
-        plan = plans.plan(cluster, demand)
+        plan = None if share.hold and gangs.block(cluster, demand) else plans.plan(cluster, demand)
     if plan:
         if displaced := share.hold:
             drop(cluster, displaced)

@@ -6,6 +6,7 @@ from typing import Self
 
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Entry, EntryState, Node, Request
+from rm.scheduler.shapes import Shape
 
 
 def new_entry(cluster: Cluster, request: Request, node: Node) -> Entry:
@@ -31,14 +32,23 @@ def new_entry(cluster: Cluster, request: Request, node: Node) -> Entry:
 
 def place(cluster: Cluster, entry: Entry) -> None:
     if entry.shape.tags:
-        cluster.shapes.acquire(entry.shape.key)  # Its groups keep count for as long as it is there.
+        _pin(cluster, entry.shape, 1)
     _post(cluster, entry, 1)
 
 
 def remove(cluster: Cluster, entry: Entry) -> None:
     _post(cluster, entry, -1)
     if entry.shape.tags:
-        cluster.shapes.release(entry.shape.key)
+        _pin(cluster, entry.shape, -1)
+
+
+def _pin(cluster: Cluster, shape: Shape, step: int) -> None:
+    """A tagged shape's groups keep count for as long as it has entries."""
+    shape.entries += step
+    if shape.entries == 1 and step > 0:
+        cluster.shapes.acquire(shape.key)
+    elif not shape.entries:
+        cluster.shapes.release(shape.key)
 
 
 def _post(cluster: Cluster, entry: Entry, step: int) -> None:
@@ -134,5 +144,5 @@ class Trial:
                 entry.state = EntryState.GRANTED
                 entry.node.unlaunched += 1
             elif entry.shape.tags:
-                self._cluster.shapes.release(entry.shape.key)
+                _pin(self._cluster, entry.shape, -1)
         self._steps.clear()

@@ -20,9 +20,7 @@ class Block(NamedTuple):
 
 def block(cluster: Cluster, share: Share, user: str, size: Vector, count: int = 1) -> Block | None:
     """The first limit against `count` more containers, of `size` in all."""
-    if share.capped or share.limits_users or share.paced:
-        return next(blocks(cluster, share, user, size, count), None)
-    return None
+    return next(blocks(cluster, share, user, size, count), None) if share.has_limits else None
 
 
 def blocks(cluster: Cluster, share: Share, user: str, size: Vector, count: int = 1) -> Iterator[Block]:

@@ -1,6 +1,7 @@
 """Demands standing in line: filing them, parking the lines that are refused, and waking those again."""
 
 import functools
+import sys
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable, Iterator
 
@@ -100,17 +101,34 @@ def reorder(cluster: Cluster, app: App) -> None:
             _insert(cluster, line, demand)
 
 
-def in_order(cluster: Cluster, share: Share) -> Iterator[Line]:
-    """The lines beneath a share that are not parked, most deserving first. One that is yielded may be parked."""
-    if share.lines:
-        yield from queues.each(share.lines)
-    for child in queues.each(share.children):
-        if child.is_capped and not cluster.lanes.fits(child.used + child.partition.floor, child.maximum):
-            child.is_full = True
-            child.partition.moved[child] = None
-            cluster.parking.park(("full", child), (child, smaller_asks(child.partition)), _share_has_room)
+def in_order(cluster: Cluster, partition: Partition) -> Iterator[Line]:
+    """The lines that are not parked, most deserving first. The one just yielded may be parked meanwhile.
+
+    Shares keep their places until the next `catch_up`.
+    """
+    share, index = partition.root, 0
+    while True:
+        if index < len(share.children):
+            share = share.children[index][3]
+            index = sys.maxsize if share.is_capped and _is_full(cluster, share) else 0
+        elif index < len(share.lines):
+            line = share.lines[index][1]
+            yield line
+            index += index < len(share.lines) and share.lines[index][1] is line
+        elif share.parent and share.listed_as:
+            share, index = share.parent, bisect_left(share.parent.children, share.listed_as) + 1
         else:
-            yield from in_order(cluster, child)
+            return
+
+
+def _is_full(cluster: Cluster, share: Share) -> bool:
+    """If nothing that waits fits under its maximum, parks it with everything beneath it."""
+    partition = share.partition
+    if not share.is_full and not cluster.lanes.fits(share.used + partition.floor, share.maximum):
+        share.is_full = True
+        partition.moved[share] = None
+        cluster.parking.park(("full", share), (share, smaller_asks(partition)), _share_has_room)
+    return share.is_full
 
 
 def _share_has_room(item: tuple[str, Share]) -> None:

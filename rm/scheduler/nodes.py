@@ -43,6 +43,7 @@ def set_unavailable(cluster: Cluster, node: Node, why: str) -> None:
         for view in cluster.views:
             view.forget(node)
         node.unavailable = why
+        _forget_roomy(cluster)
         cluster.touch(node)
         if not why:
             _changed(cluster)
@@ -88,6 +89,11 @@ def _leave(cluster: Cluster, node: Node) -> None:
         view.forget(node)
 
 
+def _forget_roomy(cluster: Cluster) -> None:
+    for partition in cluster.partitions.values():
+        partition.roomy = None
+
+
 def _names(spec: NodeSpec) -> list[str]:
     return list(dict.fromkeys(filter(None, [spec.name, spec.host, spec.rack])))
 
@@ -95,6 +101,7 @@ def _names(spec: NodeSpec) -> list[str]:
 def _changed(cluster: Cluster) -> None:
     """Limits move with the cluster's size, and spreads with its domains, so any refusal may have lifted."""
     cluster.layout += 1
+    _forget_roomy(cluster)
     cluster.is_settled = False
     cluster.parking.wake_all()
     admission.reconsider_all(cluster)

@@ -38,7 +38,7 @@ def by_rules(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) -
             if gang.domain not in (None, node.labels[gang.same]):
                 return Refusal(Reason.GANG, f"{gang.same} {gang.domain}", case="same")
     for bound in shape.hard:
-        if bound.misses(node):
+        if bound.miss(node.labels.get(bound.scope)) and (not bound.otherwise or bound.misses(node)):
             return bound.refusal(node) if detail else _BOUND
     for group in shape.groups(cluster.tags) if shape.tags else ():
         if group.bans and node.labels.get(group.key.scope) in group.bans:

@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from rm.scheduler.entities import App, Hold, Line, Order
+from rm.scheduler.entities import App, Hold, Line, Node, Order
 from rm.scheduler.rates import Bucket
 from rm.scheduler.vectors import LANE, Lanes, Vector
 from yarn_common.config.queue_settings import (
@@ -88,6 +88,7 @@ class Share:
     limits_users: bool = False
     buckets: dict[int, Bucket] = attrs.field(factory=dict)  # Parts of the partition a second, by lane.
     paced: list["Share"] = attrs.field(factory=list)  # Those of its lineage that have a rate limit.
+    has_limits: bool = False  # Whether any of those applies.
     scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # Shift, and 1/guarantee as a fraction.
     rank: int = 0  # Among siblings that are equally served.
 
@@ -135,6 +136,7 @@ class Partition:
     hosts: list["Partition"] = attrs.field(factory=list)  # The other way round.
     moved: dict[Share, None] = attrs.field(factory=dict)  # Leaves whose place in the order is out of date.
     line_sizes: dict[Vector, int] = attrs.field(factory=dict)  # How many lines have each `smallest`.
+    roomy: Node | None = None  # The node where there was last found to be room for `floor`.
     floor: Vector = 0  # Nothing that waits is smaller in any resource.
     # The sizes that something is parked for want of: on one node, and over the whole partition.
     wanted_room: dict[Vector, None] = attrs.field(factory=dict)
@@ -229,13 +231,14 @@ def relist(leaf: Share) -> None:
     """Gives a share, and those above it, their right place in their parents' order, or none."""
     share = leaf
     while parent := share.parent:
-        siblings = parent.children
-        if share.listed_as:
-            del siblings[bisect_left(siblings, share.listed_as)]
-            share.listed_as = None
-        if (share.lines or share.children) and not share.is_full:
-            share.listed_as = _standing(share)
-            insort(siblings, share.listed_as)
+        siblings, listed = parent.children, share.listed_as
+        has_work = (share.lines or share.children) and not share.is_full
+        if not (listed and has_work and len(parent.queue.children) == 1):
+            if listed:
+                del siblings[bisect_left(siblings, listed)]
+            share.listed_as = listed = _standing(share) if has_work else None
+            if listed:
+                insort(siblings, listed)
         share = parent
 
 
@@ -249,13 +252,3 @@ def list_line(line: Line, listed: bool = True) -> None:
         line.listed_as = line.demands[0][0], line
         insort(lines, line.listed_as)
     line.share.partition.moved[line.share] = None
-
-
-def each(items: list[Any]) -> Iterator[Any]:
-    """The last element of each item, even if the one just yielded has been taken out of the list."""
-    index = 0
-    while index < len(items):
-        member = items[index][-1]
-        yield member
-        if index < len(items) and items[index][-1] is member:
-            index += 1

@@ -36,11 +36,11 @@ def good_node(cluster: Cluster, shape: Shape) -> Node | None:
 
 
 def best_node(cluster: Cluster, shape: Shape) -> Node | None:
-    shape.view.catch_up()
     # A search goes on from where the last one stopped, so that it does not pass the same refusing nodes
     # for every container. Only a search from the start can show that there is no node.
     found = _best_of(cluster, shape, shape.cursor) if shape.cursor else None
     if not found:
+        shape.view.catch_up()
         nodes = candidates(cluster, shape)
         found = _best_of(cluster, shape, nodes)
         request = shape.request
@@ -117,11 +117,15 @@ def _in_turn(shape: Shape, turns: deque[tuple[Cell, Iterator[Node]]]) -> Iterato
 
 def node_with_room(cluster: Cluster, partition: Partition) -> Node | None:
     """A node that has room for the smallest thing that waits in the partition, whatever its other rules."""
+    floor, fits, last = partition.floor, cluster.lanes.fits, partition.roomy
+    if last and fits(floor, last.unheld):
+        return last
+    if not fits(floor, partition.free) and len(partition.hosts) == 1:
+        return None
     key = ViewKey(Needs(partition.name, tolerate=("*",)), None)
     view = cluster.views.acquire(key)
     cluster.views.release(key)
     view.catch_up()
-    floor, fits = partition.floor, cluster.lanes.fits
     cells = (cell for tier in view.tiers.values() for cell in tier.values())
     unheld = (node for cell in cells for node in cell.nodes(cluster, floor, tight=False))
     lent = (
@@ -131,4 +135,5 @@ def node_with_room(cluster: Cluster, partition: Partition) -> Node | None:
         for entry in hold.entries
         if fits(floor, entry.node.free) and entry.node.partition in partition.hosts and not entry.node.unavailable
     )
-    return next(itertools.chain(unheld, lent), None)
+    partition.roomy = next(itertools.chain(unheld, lent), None)
+    return partition.roomy

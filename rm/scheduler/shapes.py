@@ -86,6 +86,7 @@ class Shape:
             AskShape(key.resources, key.partition, rules) if cluster.judges else None,
         )
         self.view = cluster.views.acquire(ViewKey(needs, self.guide.scope if self.guide else same))
+        self.entries = 0
         self.witness: Node | None = None  # The node that the last search found.
         self.cursor: Iterator[Node] | None = None  # The rest of that search.
 

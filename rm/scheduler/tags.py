@@ -124,13 +124,14 @@ class Bound:
         if domain is None:
             return 1 if self.is_hard else 1 + group.total + self.low
         count = group.counts.get(domain, 0)
-        if self.high is not None:
+        if self.high is not None and count > self.high:
             high = self.high + group.fewest(self.min_domains) if group.topology else self.high
             if count > high:
                 return count - high
         # The first members of a group that is drawn to itself have only each other to join.
-        low = min(self.low, group.total) if self.is_member else self.low
-        return low - count if count < low else 0
+        if count >= self.low:
+            return 0
+        return (min(self.low, group.total) if self.is_member else self.low) - count
 
     def misses(self, node: Node) -> int:
         miss = self.miss(node.labels.get(self.scope))
