@@ -19,7 +19,7 @@ def submit(jvm, cluster, shipped, master, *arguments):
 def hosts_of(cluster):
     with Channel(cluster.config.resourcemanager.address) as channel:
         nodes = channel.call(methods.CLUSTER_NODES, pb.GetClusterNodesRequest()).node_reports
-    return sorted(node.node_id.host for node in nodes)
+    return [node.node_id.host for node in sorted(nodes, key=lambda node: node.name)]
 
 
 def test_a_java_application_runs_its_containers_and_succeeds(jvm, tmp_path):
@@ -54,6 +54,23 @@ def test_a_java_application_runs_its_containers_and_succeeds(jvm, tmp_path):
     for task in ran_on.keys() - {"failing"}:
         assert (results / task).read_text() == f"hello {ran_on[task]} localized\n"
     assert (results / "state").read_text() == "RUNNING"
+
+
+def test_a_java_am_gets_anti_affinity_through_scheduling_requests(jvm, tmp_path):
+    shipped, output = tmp_path / "empty", tmp_path / "story"
+    shipped.touch()
+    nodes = [{"labels": {"zone": zone}} for zone in "aab"]
+    with LocalCluster(tmp_path / "cluster", nodes, node_memory="8GiB", node_vcores=8) as cluster:
+        hosts = hosts_of(cluster)
+        seen = submit(jvm, cluster, shipped, "ConstrainedMaster", output)
+
+    assert seen["final status"] == "SUCCEEDED", seen
+    story = [tuple(line.split()) for line in output.read_text().splitlines()]
+    assert sorted(story[:3]) == [("db", host) for host in hosts]
+    assert story[3:5] == [("cache", hosts[2])] * 2
+    # The fourth had to wait, although every node had room.
+    freed = story[1][1]
+    assert story[5:] == [("stopped", freed), ("db", freed)]
 
 
 def test_a_java_client_learns_why_its_am_failed(jvm, tmp_path):
