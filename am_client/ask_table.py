@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
-from am_client.events import AskRefused, Event, Exited, ExitReason, Granted, NodeChanged, Request, Unmet
-from yarn_common.asks import MAX_COUNT, Ask, AskKey, Row
+from am_client.events import AskRefused, Event, Exited, ExitReason, GangGranted, Granted, NodeChanged, Request, Unmet
+from yarn_common.asks import MAX_COUNT, Ask, AskKey, Row, gang_name
 from yarn_common.errors import InvalidAsk, InvalidInput
 from yarn_common.ids import ContainerId
 from yarn_common.records import Container, ContainerStatus, ExitStatus
@@ -44,7 +44,7 @@ class AskTable:
         self._ids = itertools.count(1)
         self._wanting: dict[AskKey, Request] = {}
         self._held: dict[ContainerId, Granted] = {}
-        self._given_up: dict[ContainerId, None] = {}  # Released, and not yet seen to end.
+        self._given_up: dict[ContainerId, ExitReason] = {}  # Released, and not yet seen to end.
         self._events: deque[Event | AskRefused] = deque()
         self._blacklist: set[str] = set()
         # What the RM has yet to hear
@@ -82,9 +82,9 @@ class AskTable:
     def holds(self, container: ContainerId) -> bool:
         return container in self._held and container not in self._given_up
 
-    def release(self, container: ContainerId) -> None:
+    def release(self, container: ContainerId, reason: ExitReason = ExitReason.STOPPED) -> None:
         if self.holds(container):
-            self._give_up(container)
+            self._give_up(container, reason)
 
     def launch_failed(self, container: ContainerId, cause: str) -> None:
         if self.holds(container):
@@ -126,8 +126,8 @@ class AskTable:
     def call(self) -> Call:
         """The same call until it is settled, since the RM answers a repeat without reading it."""
         if self._call is None:
-            keys = list(itertools.islice(self._to_state, self._most_at_once))
-            self._stated = {key: self._to_state.pop(key) for key in keys}
+            units = _units(self._to_state.values())[: self._most_at_once]
+            self._stated = {request.key: self._to_state.pop(request.key) for unit in units for request in unit}
             self._call = Call(
                 response_id=self._response_id,
                 rows=[row for r in self._stated.values() for row in r.ask.rows(r.id, r.outstanding)],
@@ -147,10 +147,15 @@ class AskTable:
         if self._most_at_once:
             self._most_at_once = 2 * self._most_at_once if self._to_state else None
         self._events.extend(map(NodeChanged, reply.nodes))
+        gangs: dict[str, list[Granted]] = {}
         for container in reply.granted:
-            self._granted(container)
+            if (grant := self._accept(container)) and grant.request.ask.gang:
+                gangs.setdefault(gang_name(container.key, grant.request.ask), []).append(grant)
+            elif grant:
+                self._events.append(grant)
             if container.key in stated:
                 self._to_state[container.key] = stated[container.key]
+        self._events.extend(GangGranted(tuple(members)) for members in gangs.values())
         for status in reply.exits:
             self._exited(status)
         for pending in reply.unmet:
@@ -162,26 +167,26 @@ class AskTable:
         call, stated = self._settle()
         if not stated:
             raise error
-        if len(stated) > 1:
-            self._most_at_once = len(stated) // 2
+        if (count := len(_units(stated.values()))) > 1:
+            self._most_at_once = count // 2
             self._to_state = stated | self._to_state
             return
-        (request,) = stated.values()
-        if request.outstanding:
-            self._events.append(AskRefused(request, str(error)))
-            self.resize(request, request.granted)
-        # An earlier total may have been accepted, so say "none" once, unless that is what was refused.
-        if any(row.count for row in call.rows):
-            self._to_state[request.key] = request
-        else:
-            self._to_state.pop(request.key, None)
+        for request in stated.values():
+            if request.outstanding:
+                self._events.append(AskRefused(request, str(error)))
+                self.resize(request, request.granted)
+            # An earlier total may have been accepted, so say "none" once, unless that is what was refused.
+            if any(row.count for row in call.rows):
+                self._to_state[request.key] = request
+            else:
+                self._to_state.pop(request.key, None)
 
     def forgotten(self) -> None:
         """The RM has restarted and the AM has registered again, so everything is said afresh."""
         self._settle()
         self._response_id = 0
         self._to_state = dict(self._wanting)
-        self._to_release = dict(self._given_up)
+        self._to_release = dict.fromkeys(self._given_up)
         self._blacklist_heard = set()
 
     def _settle(self) -> tuple[Call, dict[AskKey, Request]]:
@@ -189,38 +194,56 @@ class AskTable:
         assert call, "no call is in flight"
         return call, self._stated
 
-    def _granted(self, container: Container) -> None:
+    def _accept(self, container: Container) -> Granted | None:
         if container.id in self._held or container.id in self._given_up:
-            return
+            return None
         request = self._wanting.get(container.key)
         if request is None:
             self._give_up(container.id)
-            return
+            return None
         request.granted += 1
         if not request.outstanding:
             del self._wanting[request.key]
         grant = self._held[container.id] = Granted(request, container)
-        self._events.append(grant)
+        return grant
 
     def _exited(self, status: ContainerStatus) -> None:
-        reason = ExitReason.of(status.exit_status)
-        if status.id in self._given_up:
-            del self._given_up[status.id]
+        reason = ExitReason.of(status.exit_status, status.cause)
+        if intended := self._given_up.pop(status.id, None):
             self._to_release.pop(status.id, None)
-            reason = ExitReason.STOPPED if status.exit_status == ExitStatus.ABORTED else reason
+            reason = intended if status.exit_status == ExitStatus.ABORTED else reason
         if grant := self._held.pop(status.id, None):
             self._events.append(Exited(grant.request, grant.container, reason, status.exit_status, status.diagnostics))
 
-    def _give_up(self, container: ContainerId) -> None:
-        self._given_up[container] = self._to_release[container] = None
+    def _give_up(self, container: ContainerId, reason: ExitReason = ExitReason.STOPPED) -> None:
+        self._given_up[container] = reason
+        self._to_release[container] = None
 
     def _withdraw(self, request: Request, most: int) -> None:
-        unseen = [e.container.id for e in self._events if isinstance(e, Granted) and e.request is request]
+        unseen = [g.container.id for event in self._events for g in _grants_in(event) if g.request is request]
         withdrawn = dict.fromkeys(unseen[-most:])
         request.granted -= len(withdrawn)
-        self._events = deque(
-            e for e in self._events if not (isinstance(e, Granted | Exited) and e.container.id in withdrawn)
-        )
+        events, self._events = self._events, deque()
+        for event in events:
+            if isinstance(event, GangGranted):
+                if members := tuple(g for g in event.members if g.container.id not in withdrawn):
+                    self._events.append(GangGranted(members))
+            elif not (isinstance(event, Granted | Exited) and event.container.id in withdrawn):
+                self._events.append(event)
         for container in withdrawn:
             if self._held.pop(container, None):
                 self._give_up(container)
+
+
+def _grants_in(event: Event | AskRefused) -> Sequence[Granted]:
+    if isinstance(event, GangGranted):
+        return event.members
+    return [event] if isinstance(event, Granted) else []
+
+
+def _units(requests: Iterable[Request]) -> list[list[Request]]:
+    """A gang's requests are sent and refused together, or the RM would start a part of it."""
+    units: dict[str | Request, list[Request]] = {}
+    for request in requests:
+        units.setdefault(gang_name(request.key, request.ask) if request.ask.gang else request, []).append(request)
+    return list(units.values())

@@ -102,8 +102,10 @@ class AsyncMaster:
     stop = _direct(Master.stop)
     release = _direct(Master.release)
     launch = _threaded(Master.launch)
+    rendezvous = _threaded(Master.rendezvous)
     read_log = _threaded(Master.read_log)
     nodes = _threaded(Master.nodes)
+    why = _threaded(Master.why)
     finish = _threaded(Master.finish)
 
     async def next_event(self) -> Event:
@@ -159,6 +161,7 @@ class AsyncClient:
     why = _threaded(Client.why)
     wait = _threaded(Client.wait)
     kill = _threaded(Client.kill)
+    change_node = _threaded(Client.change_node)
     submit = _threaded(Client.submit)
     submit_job = _threaded(Client.submit_job)
 

@@ -15,13 +15,14 @@ from am_client.master import Master
 from am_client.shell import Command, launch_context
 from am_client.stock import handover
 from am_client.stock.attached import AttachedJob
+from am_client.stock.groups import gang_asks
 from yarn_common import documents
 from yarn_common.asks import Ask
 from yarn_common.credentials import TOKEN_FILE_VARIABLE, Credentials
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.ids import Address, ApplicationId
 from yarn_common.launch import LocalFile
-from yarn_common.records import AppState, SubmitOptions, Token
+from yarn_common.records import AppState, NodeChange, SubmitOptions, Token
 from yarn_common.reports import ApplicationReport, ContainerReport, NodeReport, QueueReport, Why
 from yarn_common.rpc.client_side import current_user
 from yarn_common.tokens import MASTER_TOKEN
@@ -59,7 +60,7 @@ class Client:
 
     def applications(self, states: Iterable[AppState | str] | None = None) -> list[ApplicationReport]:
         """Those in any of the states, or all that the RM remembers, oldest first."""
-        return self._cluster.reports(map(_state, [states] if isinstance(states, str) else states or ()))
+        return self._cluster.reports(map(_state, _several(states or ())))
 
     def application(self, application: ApplicationId | str) -> ApplicationReport:
         return self._cluster.report(_id(application))
@@ -90,6 +91,29 @@ class Client:
     def kill(self, application: ApplicationId | str) -> None:
         self._cluster.kill(_id(application))
 
+    def change_node(
+        self,
+        name: str,
+        *,
+        set_labels: Mapping[str, str] | None = None,
+        remove_labels: Iterable[str] = (),
+        add_taints: Iterable[str] = (),
+        remove_taints: Iterable[str] = (),
+        partition: str | None = None,
+        draining: bool | None = None,
+    ) -> NodeReport:
+        """Changes a running node, and returns it as it now is. What is left out stays as it was."""
+        change = NodeChange(
+            name=name,
+            set_labels=dict(set_labels or {}),
+            remove_labels=_several(remove_labels),
+            add_taints=_several(add_taints),
+            remove_taints=_several(remove_taints),
+            partition=partition,
+            draining=draining,
+        )
+        return self._cluster.document(methods.CHANGE_NODE, ours.Document(json=documents.to_json(change)), NodeReport)
+
     def submit(
         self,
         command: Command,
@@ -102,9 +126,13 @@ class Client:
         archives: Iterable[Source] = (),
         start_within: Duration | None = None,
         max_attempts: int = 0,
+        gang: Iterable[Ask] = (),
     ) -> ApplicationId:
-        """Has the cluster run `command` as an AM, in a container that `ask` describes."""
-        options = _options(start_within)
+        """Has the cluster run `command` as an AM, in a container that `ask` describes.
+
+        With `gang`, the AM starts only when there is room for that too, and the room is held until it asks.
+        """
+        options = _options(start_within, gang=gang)
         new = self._cluster.new_application()
         shipped = Shipper(self._cluster, new.id, new.is_treadle).resolve(files, archives)
         self._submit(new, name, queue, options, ask or Ask(), command, env or {}, shipped, max_attempts)
@@ -115,7 +143,10 @@ class Client:
         new = self._cluster.new_application()
         handover.check_sizes(job, self._cluster, new)
         env = handover.pack(handover.prepare(job, self._cluster, new))
-        self._submit(new, job.name, job.queue, _options(job.start_within), _STOCK_AM_ASK, _STOCK_AM, env, {}, 0)
+        # Declaring it keeps AMs from filling the room that their gangs need.
+        first_gang = next((gang_asks(name, tasks) for name, tasks in job.gangs().items()), [])
+        options = _options(job.start_within, gang=first_gang)
+        self._submit(new, job.name, job.queue, options, _STOCK_AM_ASK, _STOCK_AM, env, {}, 0)
         return new.id
 
     def run_job(
@@ -207,9 +238,13 @@ def _find_cluster(conf: "Config | Path | str | None") -> Cluster:
     return Cluster(conf.resourcemanager.address, conf.resourcemanager.scheduler_address)
 
 
-def _options(start_within: Duration | None, *, attached: bool = False) -> SubmitOptions:
+def _options(start_within: Duration | None, *, attached: bool = False, gang: Iterable[Ask] = ()) -> SubmitOptions:
     seconds = None if start_within is None else parse_duration(start_within)
-    return SubmitOptions(start_within=seconds, attached=attached)
+    return SubmitOptions(start_within=seconds, attached=attached, gang=tuple(gang))
+
+
+def _several(texts: Iterable[str]) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts)
 
 
 def _id(application: ApplicationId | str) -> ApplicationId:

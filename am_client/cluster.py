@@ -77,8 +77,9 @@ class Cluster:
         max_attempts: int = 0,
     ) -> None:
         """Returns once it is accepted. With no `am`, it is unmanaged."""
-        if options.start_within is not None and not new.is_treadle:
-            raise NeedsTreadle(f"start-within needs Treadle's RM, and {self.address} is Hadoop's.")
+        if not new.is_treadle and (options.gang or options.start_within is not None):
+            what = "A gang" if options.gang else "start-within"
+            raise NeedsTreadle(f"{what} needs Treadle's RM, and {self.address} is Hadoop's.")
         context = pb.ApplicationSubmissionContext(
             application_id=convert.application_id_message(new.id),
             application_name=printable(name),

@@ -7,7 +7,7 @@ import attrs
 from yarn_common.asks import Ask, AskKey
 from yarn_common.errors import InvalidAsk, TreadleError
 from yarn_common.explain import explain
-from yarn_common.records import Container, ExitStatus
+from yarn_common.records import Container, ExitStatus, StopCause
 from yarn_common.refusals import Pending
 from yarn_common.reports import NodeReport
 
@@ -34,22 +34,31 @@ class ExitReason(enum.StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     OUT_OF_MEMORY = "out-of-memory"
+    TIME_LIMIT = "time-limit"
     LAUNCH_FAILED = "launch-failed"
     PREEMPTED = "preempted"
+    EVICTED = "evicted"  # By a taint on its node.
     LOST = "lost"  # With its node, or taken back by the RM.
     STOPPED = "stopped"  # This AM stopped or released it.
 
     @classmethod
-    def of(cls, exit_status: int) -> "ExitReason":
-        return _REASONS.get(exit_status, cls.FAILED)
+    def of(cls, exit_status: int, cause: StopCause | None = None) -> "ExitReason":
+        return _REASONS.get(cause or exit_status, cls.FAILED)
 
     @property
     def is_own_fault(self) -> bool:
         """Whether the command is to blame, so that it may well fail again elsewhere."""
-        return self in (ExitReason.FAILED, ExitReason.OUT_OF_MEMORY)
+        return self in (ExitReason.FAILED, ExitReason.OUT_OF_MEMORY, ExitReason.TIME_LIMIT)
+
+    @property
+    def is_mishap(self) -> bool:
+        """Whether the cluster is to blame, so that running it again is all that it takes."""
+        return self in (ExitReason.LAUNCH_FAILED, ExitReason.PREEMPTED, ExitReason.EVICTED, ExitReason.LOST)
 
 
-_REASONS: dict[int, ExitReason] = {
+_REASONS: dict[int | StopCause, ExitReason] = {
+    StopCause.TIME_LIMIT: ExitReason.TIME_LIMIT,
+    StopCause.TAINT: ExitReason.EVICTED,
     0: ExitReason.SUCCEEDED,
     ExitStatus.ABORTED: ExitReason.LOST,
     ExitStatus.DISKS_FAILED: ExitReason.LOST,
@@ -69,6 +78,13 @@ class Granted:
 
     request: Request
     container: Container
+
+
+@attrs.frozen
+class GangGranted:
+    """The members of a gang that were placed together. They get no `Granted` events of their own."""
+
+    members: tuple[Granted, ...]
 
 
 @attrs.frozen
@@ -96,7 +112,7 @@ class NodeChanged:
     node: NodeReport
 
 
-Event = Granted | Exited | Unmet | NodeChanged
+Event = Granted | GangGranted | Exited | Unmet | NodeChanged
 
 
 class AskRefused(InvalidAsk):

@@ -86,6 +86,18 @@ class Job:
         for name in tasks:
             if not name or not name.isprintable():
                 raise InvalidInput(f"{name!r} cannot be a task's name. Use printable characters.")
+        for name, members in self.gangs().items():
+            count = sum(task.count for task in members.values())
+            if (fewest := max(task.gang.min or 0 for task in members.values() if task.gang)) > count:
+                raise InvalidInput(f"Gang {name} has a min of {fewest}, but its tasks' counts add up to {count}.")
+
+    def gangs(self) -> dict[str, dict[str, Task]]:
+        """The tasks of each gang. One that names no gang is named after its task."""
+        found: dict[str, dict[str, Task]] = {}
+        for name, task in self.tasks.items():
+            if task.gang:
+                found.setdefault(task.gang.name or name, {})[name] = task
+        return found
 
 
 @attrs.frozen

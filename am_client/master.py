@@ -2,14 +2,15 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import TracebackType
 from typing import Self
 
 from am_client import hadoop
 from am_client.ask_table import AskTable
 from am_client.cluster import QUICK_TIMEOUT, RESTART_PATIENCE, Cluster
-from am_client.events import ApplicationEnded, Event, Exited, Request
+from am_client.events import ApplicationEnded, Event, Exited, ExitReason, Request
 from am_client.files import Shipper, Source
 from am_client.logs import Tail
 from am_client.nodes import NODE_PATIENCE, Launcher, NodeLinks
@@ -27,7 +28,9 @@ from yarn_common.errors import (
 )
 from yarn_common.ids import ContainerId
 from yarn_common.records import Container, FinalStatus, Token
-from yarn_common.reports import NodeReport
+from yarn_common.reports import NodeReport, Why
+from yarn_common.wire import methods
+from yarn_common.wire import treadle_pb2 as ours
 
 HEARTBEAT_INTERVAL = 1.0
 POLL_INTERVAL = 0.1  # Hadoop's RM cannot say when there is news, so it is asked often while asks wait.
@@ -105,6 +108,11 @@ class Master:
     def nodes(self) -> list[NodeReport]:
         return self._cluster.nodes(RESTART_PATIENCE)
 
+    def why(self) -> Why:
+        """What stands in the way of each pending request, the latest ones included."""
+        self._fetch_news()
+        return self._cluster.why(self.application)
+
     # Containers
 
     def launch(
@@ -128,6 +136,20 @@ class Master:
             if self._table.holds(container.id) and not self._end:
                 self._launched.add(container.id)
                 self._launcher.start(container, context)
+
+    def rendezvous(self, containers: Sequence[Container]) -> list[dict[str, str]]:
+        """PyTorch's variables for each, ranked in this order. The first one's node is asked for a free port."""
+        first = containers[0].node_address
+        port = self._links.call(first, methods.FREE_PORT, ours.Empty(), patience=NODE_PATIENCE).port
+        shared = {"WORLD_SIZE": str(len(containers)), "MASTER_ADDR": first.host, "MASTER_PORT": str(port)}
+        sizes, ranked = Counter(container.node_name for container in containers), Counter[str]()
+        variables = []
+        for rank, container in enumerate(containers):
+            node = container.node_name
+            local = {"LOCAL_RANK": str(ranked[node]), "LOCAL_WORLD_SIZE": str(sizes[node])}
+            variables.append({**shared, **local, "RANK": str(rank)})
+            ranked[node] += 1
+        return variables
 
     def stop(self, container: Container) -> None:
         """Has its node send TERM and then KILL. One that was never launched is released."""
@@ -258,7 +280,7 @@ class Master:
 
     def _stop_failed(self, container: ContainerId) -> None:
         with self._changing():
-            self._table.release(container)
+            self._table.release(container, ExitReason.LOST)
 
     def _heartbeat(self) -> None:
         try:
@@ -304,10 +326,10 @@ class Master:
                 # Allocate meets the same fault, and deals with it.
                 with self._for_heartbeat:
                     self._for_heartbeat.wait_for(lambda: self._end, HEARTBEAT_INTERVAL)
-            self._fetch_news()
+            self._fetch_news()  # Until that is done, the RM would announce the same news again.
 
     def _fetch_news(self) -> None:
-        """Until an allocate has collected it, the RM would announce the same news again."""
+        """Returns once a whole allocate has been made."""
         with self._for_heartbeat:
             self._rm_has_news = True
             self._for_heartbeat.notify_all()

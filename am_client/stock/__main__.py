@@ -3,11 +3,13 @@
 import os
 import sys
 
-from am_client.client import start_master
+from am_client.client import Client, start_master
 from am_client.events import Exited
+from am_client.jobs import Job
 from am_client.stock.handover import unpack
 from am_client.stock.runner import JobRunner
 from yarn_common.errors import TreadleError
+from yarn_common.ids import ApplicationId
 from yarn_common.records import Container
 
 
@@ -24,12 +26,22 @@ class _ToLog:
         pass
 
 
+def _start_by(job: Job, application: ApplicationId) -> float | None:
+    """To the RM the job started when this AM did, but to its user it starts with its first task."""
+    if job.start_within is None:
+        return None
+    with Client() as client:
+        if any(container.ask != "am" for container in client.containers(application)):
+            return None  # An earlier attempt met the deadline.
+        return client.application(application).submit_time + job.start_within
+
+
 def main() -> int:
     log = _ToLog()
     try:
         job = unpack(os.environ)
         with start_master() as master:
-            outcome = JobRunner(master, job, log).run()
+            outcome = JobRunner(master, job, log, _start_by(job, master.application)).run()
             if outcome.message:
                 log.note(outcome.message)
             master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)

@@ -56,4 +56,7 @@ def _could_host(node: NodeReport, ask: Ask) -> bool:
     fits = all(amount <= node.capacity.get(name) for name, amount in ask.resources.items())
     has = {**node.labels, labels.NODE: node.name, labels.RACK: node.rack}
     is_selected = not ask.select or any(labels.selects(selector, has) for selector in ask.select)
-    return fits and is_selected and (is_named or not ask.strict)
+    taints = labels.untolerated(map(labels.parse_taint, node.taints), ask.tolerate)
+    is_open = all(taint.effect is labels.Effect.PREFER_NO_SCHEDULE for taint in taints)
+    is_in_partition = ask.partition in (None, node.partition)
+    return fits and is_selected and is_open and is_in_partition and (is_named or not ask.strict)

@@ -1,18 +1,23 @@
 """Runs a job's tasks on a Master, to success or to the first failure that is final."""
 
+import itertools
 import signal
 import time
-from collections import deque
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import attrs
 
-from am_client.events import AskRefused, Event, Exited, ExitReason, Granted, Request, Unmet
-from am_client.jobs import Job, Task
+from am_client.events import AskRefused, Event, Exited, ExitReason, GangGranted, Granted, Request, Unmet
+from am_client.jobs import Job
 from am_client.master import Master
 from am_client.stock.avoidance import SHORT_BAN, Avoidance
+from am_client.stock.groups import Group, Run, groups_of
+from yarn_common.asks import Ask
+from yarn_common.explain import explain
 from yarn_common.ids import ContainerId
 from yarn_common.records import Container
+from yarn_common.units import format_duration
 
 MOST_MISHAPS = 20  # How often one task may be lost, preempted or not launched.
 STOP_TIME = 30.0  # How long a failed job waits for its other tasks to go.
@@ -24,35 +29,6 @@ class Observer(Protocol):
     def started(self, container: Container, task: str) -> None: ...
 
     def ended(self, event: Exited) -> None: ...
-
-
-@attrs.define(eq=False)
-class _Array:
-    """The tasks of one name. Those that have never been granted are only a number."""
-
-    name: str
-    task: Task
-    request: Request
-    next_index: int = 0
-    succeeded: int = 0
-    again: deque["_Run"] = attrs.field(factory=deque)
-
-    def take(self) -> "_Run":
-        if self.again:
-            return self.again.popleft()
-        self.next_index += 1
-        return _Run(self, self.next_index - 1)
-
-
-@attrs.define(eq=False)
-class _Run:
-    array: _Array
-    index: int
-    failures: int = 0
-    mishaps: int = 0
-
-    def __str__(self) -> str:
-        return f"{self.array.name}.{self.index}"
 
 
 @attrs.frozen
@@ -72,57 +48,54 @@ class _JobFailed(Exception):
 
 
 class JobRunner:
-    def __init__(self, master: Master, job: Job, observer: Observer) -> None:
-        """The job's files must have been shipped."""
+    def __init__(self, master: Master, job: Job, observer: Observer, start_by: float | None = None) -> None:
+        """The job's files must have been shipped. It fails if no task has been granted at the time `start_by`."""
+        self._job = job
+        self._start_by = start_by
         self._master = master
         self._observer = observer
-        self._total = sum(task.count for task in job.tasks.values())
-        self._succeeded = 0
-        self._running: dict[ContainerId, tuple[Container, _Run]] = {}
+        self._running: dict[ContainerId, tuple[Container, Run]] = {}
         self._avoidance = Avoidance()
-        requests = master.request_all(
-            attrs.evolve(task.ask, name=task.name or name) for name, task in job.tasks.items()
-        )
-        self._arrays = {
-            request: _Array(name, task, request)
-            for request, (name, task) in zip(requests, job.tasks.items(), strict=True)
-        }
+        self._groups = groups_of(job, master, self)
+        self._total = self._unfinished = sum(group.unfinished for group in self._groups)
+        self._group_of: dict[Request, Group] = {}
+        asks = {group: group.asks() for group in self._groups}
+        requests = iter(master.request_all(itertools.chain(*asks.values())))
+        for group, own in asks.items():
+            group.asked(made := [next(requests) for _ in own])
+            self._group_of.update(dict.fromkeys(made, group))
 
     def run(self) -> Outcome:
         """Leaves the application for the caller to finish."""
         try:
-            while self._succeeded < self._total:
+            while self._unfinished:
                 if forgiven := self._avoidance.expire(time.monotonic()):
                     self._master.blacklist(remove=forgiven)
                 try:
                     self._handle(self._master.next_event(SHORT_BAN))
                 except AskRefused as refusal:
-                    raise _JobFailed(f"{self._arrays[refusal.request].name}: {refusal}") from None
+                    raise _JobFailed(f"{refusal.request.ask.name}: {refusal}") from None
         except _JobFailed as failure:
             self._stop_everything()
             return failure.outcome
         return Outcome()
 
-    def _handle(self, event: Event | None) -> None:
-        match event:
-            case Granted(request, container) if container.node_name in self._avoidance:
-                # It was granted before the RM heard of the ban.
-                self._master.release(container)
-                self._master.ask_again(request)
-            case Granted(request, container):
-                self._launch(self._arrays[request].take(), container)
-            case Exited(container=container) if container.id in self._running:
-                self._observer.ended(event)
-                self._exited(self._running.pop(container.id)[1], event)
-            case Unmet():
-                raise _JobFailed(str(event))
+    # For the groups
 
-    def _launch(self, run: _Run, container: Container) -> None:
-        task = run.array.task
+    def request(self, group: Group, asks: Sequence[Ask]) -> list[Request]:
+        requests = self._master.request_all(asks)
+        self._group_of.update(dict.fromkeys(requests, group))
+        return requests
+
+    def avoids(self, node: str) -> bool:
+        return node in self._avoidance
+
+    def launch(self, run: Run, container: Container, env: Mapping[str, str]) -> None:
+        task = run.task
         self._master.launch(
             container,
             task.command,
-            env={**task.env, "TREADLE_TASK_INDEX": str(run.index), "TREADLE_TASK_COUNT": str(task.count)},
+            env={**task.env, **env, "TREADLE_TASK_INDEX": str(run.index), "TREADLE_TASK_COUNT": str(run.count)},
             files=task.files,
             archives=task.archives,
             chdir=task.chdir,
@@ -131,45 +104,74 @@ class JobRunner:
         self._running[container.id] = container, run
         self._observer.started(container, str(run))
 
-    def _exited(self, run: _Run, event: Exited) -> None:
-        array, node = run.array, event.container.node_name
-        if event.reason is ExitReason.SUCCEEDED:
-            self._avoidance.launched(array.name, node)
-            array.succeeded += 1
-            self._succeeded += 1
-            self._master.progress = self._succeeded / self._total
-            return
-        headline = f"{run} {_what_happened(event)}."
+    def charge(self, run: Run, event: Exited, what_reruns: str) -> None:
+        headline, tries = f"{run} {_what_happened(event)}.", run.tries
         in_full = f"{headline}\n{event.diagnostics}".strip()
-        if event.reason.is_own_fault:
-            self._avoidance.launched(array.name, node)
-            run.failures += 1
-            if run.failures > array.task.retries:
-                code = _exit_code(event) if self._total == 1 else 1
-                if event.reason is ExitReason.FAILED and event.exit_status > 0:
-                    raise _JobFailed(headline, code, event.diagnostics)
-                raise _JobFailed(in_full, code)
-            self._observer.note(f"{headline} Retry {run.failures} of {array.task.retries}.")
+        if not event.reason.is_own_fault:
+            tries.mishaps += 1
+            if tries.mishaps >= MOST_MISHAPS:
+                raise _JobFailed(f"{run} was given up after {tries.mishaps} tries. {in_full}")
+            self._observer.note(f"{headline} {what_reruns} will run again. {event.diagnostics}".strip())
+        elif tries.failures < run.task.retries:
+            tries.failures += 1
+            self._observer.note(
+                f"{headline} {what_reruns} will run again. Retry {tries.failures} of {run.task.retries}."
+            )
         else:
-            run.mishaps += 1
-            if run.mishaps >= MOST_MISHAPS:
-                raise _JobFailed(f"{run} was given up after {run.mishaps} tries. {in_full}")
-            if event.reason is ExitReason.LAUNCH_FAILED and node not in self._avoidance:
-                self._avoid(array, node, in_full)
-            self._observer.note(f"{headline} It will run again. {event.diagnostics}".strip())
-        array.again.append(run)
-        self._master.ask_again(array.request)
+            code = _exit_code(event) if self._total == 1 else 1
+            if event.reason is ExitReason.FAILED and event.exit_status > 0:
+                raise _JobFailed(headline, code, event.diagnostics)
+            raise _JobFailed(in_full, code)
 
-    def _avoid(self, array: _Array, node: str, cause: str) -> None:
+    # Events
+
+    def _check_start(self, event: Event | None) -> None:
+        if self._start_by is not None and time.time() > self._start_by:
+            reasons = [explain(pending) for pending in self._master.why().pending]
+            head = f"It did not start within {format_duration(self._job.start_within or 0)}."
+            raise _JobFailed("\n".join([head, *(reasons or ["Its tasks were granted only after that."])]))
+        if isinstance(event, Granted | GangGranted):
+            self._start_by = None
+
+    def _handle(self, event: Event | None) -> None:
+        self._check_start(event)
+        match event:
+            case Granted():
+                self._group_of[event.request].granted([event])
+            case GangGranted(members):
+                self._group_of[members[0].request].granted(members)
+            case Exited():
+                self._exited(event)
+            case Unmet() if event.request.outstanding:
+                raise _JobFailed(str(event))
+
+    def _exited(self, event: Exited) -> None:
+        name, node, group = event.request.ask.name, event.container.node_name, self._group_of[event.request]
+        self._forget(event)
+        if event.reason is ExitReason.LAUNCH_FAILED and node not in self._avoidance:
+            self._avoid(name, node, event.diagnostics)
+        elif event.reason is ExitReason.SUCCEEDED or event.reason.is_own_fault:
+            self._avoidance.launched(name, node)
+        before = group.unfinished
+        group.exited(event)
+        self._unfinished -= before - group.unfinished
+        self._master.progress = 1 - self._unfinished / self._total
+
+    def _forget(self, event: Exited) -> None:
+        if event.container.id in self._running:
+            del self._running[event.container.id]
+            self._observer.ended(event)
+
+    def _avoid(self, name: str, node: str, cause: str) -> None:
         now = time.monotonic()
-        self._avoidance.launch_failed(array.name, node, now)
+        self._avoidance.launch_failed(name, node, now)
         self._master.blacklist([node])
-        unfinished = {a.name: a.request.ask for a in self._arrays.values() if a.succeeded < a.task.count}
-        if array.name in self._avoidance.review(unfinished, self._master.nodes(), now):
-            raise _JobFailed(f"{array.name} cannot be launched on any node that could run it. {cause}")
+        wanted = {request.ask.name: request.ask for request, group in self._group_of.items() if group.unfinished}
+        if name in self._avoidance.review(wanted, self._master.nodes(), now):
+            raise _JobFailed(f"{name} cannot be launched on any node that could run it. On {node}: {cause}")
 
     def _stop_everything(self) -> None:
-        for request in self._arrays:
+        for request in self._group_of:
             self._master.cancel(request)
         for container, _ in self._running.values():
             self._master.stop(container)
@@ -179,9 +181,8 @@ class JobRunner:
                 event = self._master.next_event(left)
             except AskRefused:
                 continue
-            if isinstance(event, Exited) and event.container.id in self._running:
-                del self._running[event.container.id]
-                self._observer.ended(event)
+            if isinstance(event, Exited):
+                self._forget(event)
 
 
 def _what_happened(event: Exited) -> str:
@@ -190,6 +191,8 @@ def _what_happened(event: Exited) -> str:
         ExitReason.OUT_OF_MEMORY: f"was killed on {node} for using too much memory",
         ExitReason.LAUNCH_FAILED: f"could not be launched on {node}",
         ExitReason.PREEMPTED: f"was preempted on {node}",
+        ExitReason.TIME_LIMIT: f"reached its time limit on {node}",
+        ExitReason.EVICTED: f"was evicted from {node}",
         ExitReason.LOST: f"was lost on {node}",
         ExitReason.STOPPED: f"was stopped on {node}",
     }.get(event.reason, f"exited with code {event.exit_status} on {node}")

@@ -3,11 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import attrs
 import pytest
 
 import am_client
-from am_client import load_job
+from am_client import Job, Task, load_job
 from tests.am_client.support import PATIENCE, Ran, by_task, eventually
+from yarn_common.documents import key_of
+from yarn_common.rules import Constraint, Gang, Spread
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
@@ -78,6 +81,17 @@ def test_spread(client):
 
 def test_primes(client):
     assert sum(map(int, Ran(client, load_job(EXAMPLES / "primes.yaml")).out.values())) == 9592
+
+
+def test_rendezvous(client):
+    ran = Ran(client, load_job(EXAMPLES / "rendezvous.yaml"))
+    assert ran.out == {f"worker.{n}": b"rank %d of 4: the ranks add up to 6\n" % n for n in range(4)}
+
+
+def test_the_manual_lists_every_key_of_a_job():
+    manual = (ROOT / "docs/jobs.md").read_text()
+    keys = [key_of(field.name) for cls in (Job, Task, Constraint, Spread, Gang) for field in attrs.fields(cls)]
+    assert [key for key in keys if f"`{key}`" not in manual] == []
 
 
 def test_the_manual_shows_hello_and_names_the_whole_public_surface():

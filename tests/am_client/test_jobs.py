@@ -62,7 +62,7 @@ def test_a_job_reaches_its_managed_am_whole():
         "constraints": [{"tags": ["role=db"], "min": 1}], "spread": [{"scope": "rack"}], "partition": "",
     }  # fmt: skip
     tasks = {
-        "a": Task(command=["x", "", "\udcff\n"], env={"a.b": "\udc80"}, resources={"gpu": 1}, **rules),
+        "a": Task(command=["x", "", "\udcff\n"], env={"a.b": "\udc80"}, resources={"gpu": 1}, count=2, **rules),
         "b": Task(command="echo $HOME", nodes=["n1"], strict=True, chdir="/", retries=2, files="http://h/f"),
     }
     job = Job("é", "q", "5s", tasks)

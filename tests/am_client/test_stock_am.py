@@ -84,7 +84,10 @@ def test_an_unmet_notice_fails_the_job_with_the_reason(client):
 
 
 def test_a_job_that_does_not_start_in_time_ends_with_the_reason(client):
-    ran = Ran(client, Job(start_within="1s", tasks=job("true", nodes="absent", strict=True).tasks))
+    late = Job(start_within="1s", tasks=job("true", nodes="absent", strict=True).tasks)
+    detached, ran = client.submit_job(late), Ran(client, late)
+    report = client.wait(detached)
+    assert report.exit_code == 1 and "did not start within 1s" in report.diagnostics and "absent" in report.diagnostics
     assert ran.exit_code == 1 and "did not start within 1s" in ran.message and "absent" in ran.message
 
 
