@@ -8,7 +8,7 @@ from rm.reports import container_report
 from rm.scheduler.entities import Entry
 from rm.state import Attempt, ContainerState, LiveContainer, TrackedNode
 from yarn_common import tokens
-from yarn_common.asks import AM_KEY, AskKey
+from yarn_common.asks import AM_KEY, AskKey, gang_name
 from yarn_common.ids import ContainerId
 from yarn_common.records import Container, ContainerStatus, ExitStatus, StopCause, Token
 from yarn_common.units import format_duration
@@ -91,6 +91,10 @@ class Containers:
 
     def end(self, container: LiveContainer, exit_status: int, diagnostics: str) -> None:
         """Its processes are gone, or its node is."""
+        for member in _unheard_gang(container) or [container]:
+            self._end(member, exit_status, diagnostics)
+
+    def _end(self, container: LiveContainer, exit_status: int, diagnostics: str) -> None:
         context, attempt, node = self._context, container.attempt, container.node
         application = attempt.application
         diagnostics = clipped(diagnostics, LONGEST_DIAGNOSTICS)
@@ -122,3 +126,12 @@ class Containers:
     def _expire(self, container: LiveContainer) -> None:
         limit = format_duration(self._context.config.grant_expiry)
         self.stop(container, ExitStatus.ABORTED, f"The container expired: it was not launched within {limit}.")
+
+
+def _unheard_gang(container: LiveContainer) -> list[LiveContainer]:
+    """An AM must not hear of part of a gang. So if one member goes before it has heard, all are asked for again."""
+    attempt, entry = container.attempt, container.entry
+    if not entry.rules.gang or container.state is not ContainerState.GRANTED or attempt.is_over:
+        return []
+    name = gang_name(entry.key, entry.rules)
+    return [c for c in attempt.granted if c.entry.rules.gang and gang_name(c.entry.key, c.entry.rules) == name]

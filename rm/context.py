@@ -11,6 +11,7 @@ from rm.state import Application, Attempt, TrackedNode
 from yarn_common.config.rm_settings import ResourceManagerConfig
 from yarn_common.ids import ApplicationId
 from yarn_common.launch import LaunchContext
+from yarn_common.plugin import Unplaceable
 from yarn_common.records import Container, Token
 from yarn_common.tokens import MasterKey
 
@@ -36,6 +37,9 @@ class Shell(Protocol):
         launch: LaunchContext,
         on_failure: Callable[[str], None],
     ) -> None: ...
+
+    def unplaceable(self, ask: Unplaceable) -> None:
+        """For the plugins."""
 
     def application_ended(self, app_id: ApplicationId) -> None:
         """It is final and its last container is gone, or else it was never submitted."""

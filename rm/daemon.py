@@ -9,6 +9,7 @@ from twisted.internet import defer, task
 
 from rm.clock import AwakeClock
 from rm.manager import Manager
+from rm.plugins import Watchers, load_plugins
 from rm.services import launcher
 from rm.services.clients import ClientService
 from rm.services.files import FileService
@@ -23,6 +24,7 @@ from yarn_common.config.model import Config
 from yarn_common.errors import TreadleError
 from yarn_common.ids import Address, ApplicationId
 from yarn_common.launch import LaunchContext
+from yarn_common.plugin import Unplaceable
 from yarn_common.records import Container, Token
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.server_side import Gate
@@ -45,7 +47,9 @@ class ResourceManager:
         self._folder: StateFolder | None = None
         self._files: FileService | None = None
         self._web: WebServer | None = None
-        self.manager = Manager(config, self)
+        plugins = load_plugins(config.plugins)
+        self._watchers = Watchers(plugins)
+        self.manager = Manager(config, self, plugins)
         masters = MasterService(self.manager, self._waiting, config.scheduler.resource_calculator)
         self._server = Server(reactor, Gate(masters.identify, True, settings.maximum_frame_size))
         self._server.after_event = self._settle
@@ -78,6 +82,7 @@ class ResourceManager:
 
     async def stop(self) -> None:
         self._is_running = False
+        self._watchers.stop()
         if self._timer and self._timer.active():
             self._timer.cancel()
         for launch in list(self._launches):
@@ -149,6 +154,9 @@ class ResourceManager:
 
         running = defer.ensureDeferred(run())
         self._launches.add(running)
+
+    def unplaceable(self, ask: Unplaceable) -> None:
+        self._watchers.tell(ask)
 
     def application_ended(self, app_id: ApplicationId) -> None:
         if self._files:

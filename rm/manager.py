@@ -1,7 +1,7 @@
 """The whole RM without its I/O: the lifecycle parts, joined to the scheduler."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar, assert_never
 
 from rm.applications import Applications
@@ -12,7 +12,7 @@ from rm.scheduler.core import Scheduler
 from rm.scheduler.messages import Decision, Granted, Outcome, PluginFailed, Stop, Unmet
 from rm.state import TrackedNode
 from yarn_common.config.model import Config
-from yarn_common.plugin import Unplaceable
+from yarn_common.plugin import Plugin, Unplaceable
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -24,9 +24,9 @@ EARLY_UPDATES_AT_ONCE = 200
 class Manager:
     """Call `settle` after each call that may change something, and again at `deadline`."""
 
-    def __init__(self, config: Config, shell: Shell) -> None:
+    def __init__(self, config: Config, shell: Shell, plugins: Mapping[str, Plugin] | None = None) -> None:
         nodes: dict[str, TrackedNode] = {}
-        self.scheduler = Scheduler(config)
+        self.scheduler = Scheduler(config, plugins)
         self.context = Context(config.resourcemanager, self.scheduler, shell, round(shell.wall_time() * 1000))
         self.applications = Applications(self.context, nodes)
         self.nodes = Nodes(self.context, nodes, self.applications, self._update_node)
@@ -74,7 +74,7 @@ class Manager:
             case PluginFailed(plugin, error):
                 log.error("The scheduler plugin %s failed", plugin, exc_info=error)
             case Unplaceable():
-                log.debug("No node takes %s of %s", decision.name, decision.application)
+                self.context.shell.unplaceable(decision)
             case _:
                 assert_never(decision)
 

@@ -7,21 +7,18 @@ import attrs
 
 from rm.applications import Applications
 from rm.context import Context
-from rm.limits import LONGEST_TEXT, check_name, clipped
+from rm.limits import LONGEST_TEXT, clipped
+from rm.node_specs import Overrides, check_spec
 from rm.scheduler.messages import NodeSpec
 from rm.state import ContainerState, NodeOrders, TrackedNode, next_response_id
-from yarn_common.asks import ANYWHERE
-from yarn_common.errors import InvalidInput, TreadleError
+from yarn_common.errors import InvalidInput, TreadleError, did_you_mean
 from yarn_common.ids import Address, ApplicationId
-from yarn_common.labels import check_labels
-from yarn_common.records import ContainerStatus, ExitStatus, NodeState
-from yarn_common.resources import parse_amounts
+from yarn_common.records import ContainerStatus, ExitStatus, NodeChange, NodeState
 from yarn_common.units import format_duration
 
 log = logging.getLogger(__name__)
 
 GONE_NODES_KEPT = 10_000
-MOST_LABELS = 256
 
 
 class NodeRefused(TreadleError):
@@ -50,17 +47,6 @@ class Heartbeat:
     ailment: str | None = None  # What makes it unhealthy, if it is.
 
 
-def _check(spec: NodeSpec) -> None:
-    check_name("The node's name", spec.name)
-    if spec.name == ANYWHERE or spec.name.startswith("/"):
-        raise InvalidInput(f"A node named {spec.name!r} could not be asked for. Change nodemanager.name.")
-    check_name("The node's rack", spec.rack)
-    if len(spec.labels) > MOST_LABELS:
-        raise InvalidInput(f"The node has {len(spec.labels)} labels; the most is {MOST_LABELS}.")
-    check_labels(spec.labels)
-    parse_amounts(dict(spec.resources.items()))  # The bounds that hold for amounts in a file.
-
-
 class Nodes:
     def __init__(
         self,
@@ -75,13 +61,14 @@ class Nodes:
         self.by_name = by_name
         self.by_address: dict[Address, TrackedNode] = {}
         self.gone: dict[str, TrackedNode] = {}
+        self._overrides: dict[str, Overrides] = {}  # By name, so that they outlive a restart of the node.
 
     def all(self) -> list[TrackedNode]:
         return [*self.by_name.values(), *self.gone.values()]
 
     def register(self, registration: Registration) -> None:
         context, address, spec = self._context, registration.address, registration.spec
-        _check(spec)
+        check_spec(spec)
         node = self.by_address.get(address)
         if node and not node.is_treadle and not registration.is_treadle:
             spec = attrs.evolve(spec, name=node.name)  # It keeps the name that it was given, as below.
@@ -93,12 +80,16 @@ class Nodes:
                     "another name (nodemanager.name), or wait a few seconds if that one has just died."
                 )
             spec = attrs.evolve(spec, name=str(address))  # Hadoop's NMs on one host differ only in port.
-        if not node or node.scheduled.spec != spec:
+        if node and (node.name, node.declared.resources) == (spec.name, spec.resources):
+            self.redeclare(node, spec)
+            node.is_treadle = registration.is_treadle
+        else:
             for earlier in dict.fromkeys(filter(None, [node, self.by_name.get(spec.name)])):
                 self._remove(earlier, NodeState.REBOOTED, "was restarted")
-            scheduled = context.scheduler.add_node(spec)
-            node = TrackedNode(address, scheduled, registration.is_treadle, context.shell.wall_time())
+            scheduled = context.scheduler.add_node(self._overrides_of(spec.name).over(spec))
+            node = TrackedNode(address, scheduled, spec, registration.is_treadle, context.shell.wall_time())
             self.by_name[spec.name] = self.by_address[address] = node
+            self._refresh(node)
             if self.gone.pop(spec.name, None):
                 self._tell_masters(node)
             log.info("Node %s joined at %s in %s with %s", spec.name, address, spec.rack, spec.resources)
@@ -138,9 +129,35 @@ class Nodes:
         node.ended_applications.clear()
         return node.last_answer
 
+    def redeclare(self, node: TrackedNode, declared: NodeSpec) -> None:
+        """Its NM gives it other labels, taints, rack or partition. Its containers stay."""
+        check_spec(declared)
+        self._describe(node, self._overrides_of(node.name).over(declared))
+        node.declared = declared
+
+    def change(self, change: NodeChange) -> TrackedNode:
+        """All of it or none, and safe to repeat."""
+        if not (node := self.by_name.get(change.name)):
+            hint = did_you_mean(change.name, self.by_name)
+            raise InvalidInput(f"There is no node named {change.name!r} in the cluster now.{hint}")
+        overrides = self._overrides_of(node.name).changed(change, node.declared)
+        check_spec(spec := overrides.over(node.declared))
+        self._describe(node, spec)
+        self._overrides[node.name] = overrides
+        self._refresh(node)
+        return node
+
     def unregister(self, address: Address) -> None:
         if node := self.by_address.get(address):
             self._remove(node, NodeState.SHUTDOWN, "was shut down")
+
+    def _overrides_of(self, name: str) -> Overrides:
+        return self._overrides.get(name) or Overrides()
+
+    def _describe(self, node: TrackedNode, spec: NodeSpec) -> None:
+        if spec != node.scheduled.spec:
+            self._context.scheduler.describe_node(node.scheduled, spec, self._context.shell.now())
+            self._tell_masters(node)
 
     def _take_statuses(self, node: TrackedNode, statuses: Sequence[ContainerStatus], only_changes: bool) -> None:
         containers, had_strays = self._applications.containers, bool(node.strays)
@@ -180,22 +197,26 @@ class Nodes:
 
     def _set_health(self, node: TrackedNode, ailment: str | None) -> None:
         node.health = clipped(ailment, LONGEST_TEXT) if ailment else ""
-        state = NodeState.RUNNING if ailment is None else NodeState.UNHEALTHY
-        if state is not node.state:
-            log.info("Node %s is %s: %r", node.name, state, node.health)
-            node.state = state
+        if node.is_unhealthy != (ailment is not None):
+            node.is_unhealthy = ailment is not None
             self._refresh(node)
-            self._tell_masters(node)
 
     def _refresh(self, node: TrackedNode) -> None:
-        why = ""
-        if node.is_silent:
+        """Works out its state, and whether it may get new work."""
+        state, why = NodeState.RUNNING, ""
+        if self._overrides_of(node.name).draining:
+            state, why = NodeState.DECOMMISSIONING, "draining"
+        elif node.is_unhealthy:
+            state, why = NodeState.UNHEALTHY, "unhealthy"
+        elif node.is_silent:
             why = "silent"
-        elif node.state is NodeState.UNHEALTHY:
-            why = "unhealthy"
         elif node.strays:  # What they hold, a GPU perhaps, is not known. So nothing is free until they go.
             why = "stopping old containers"
         self._context.scheduler.set_unavailable(node.scheduled, why)
+        if state is not node.state:
+            log.info("Node %s is %s: %r", node.name, state, node.health)
+            node.state = state
+            self._tell_masters(node)
 
     def _tell_masters(self, node: TrackedNode) -> None:
         for attempt in self._applications.live_attempts.values():
@@ -209,7 +230,9 @@ class Nodes:
         del self.by_name[node.name], self.by_address[node.address]
         self.gone[node.name] = node
         if len(self.gone) > GONE_NODES_KEPT:
-            del self.gone[next(iter(self.gone))]
+            oldest = next(iter(self.gone))
+            del self.gone[oldest]
+            self._overrides.pop(oldest, None)
         context.cancel(self._overdue, node)
         # Ending an AM's container may end others here, so the dictionary is asked afresh each time.
         while node.containers:

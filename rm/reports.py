@@ -4,7 +4,7 @@ from rm.scheduler.core import Scheduler
 from rm.state import Application, ContainerState, LiveContainer, TrackedNode
 from yarn_common.asks import ask_name
 from yarn_common.explain import counted
-from yarn_common.records import ContainerStatus
+from yarn_common.records import ContainerStatus, NodeState
 from yarn_common.reports import ApplicationReport, ContainerReport, NodeReport, Why
 from yarn_common.resources import Resources
 
@@ -40,6 +40,8 @@ def application_report(scheduler: Scheduler, application: Application) -> Applic
 def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
     spec = node.scheduled.spec
     notes = [node.health] if node.health else []
+    if node.state is NodeState.DECOMMISSIONING:
+        notes.append("It is draining, and gets no new work.")
     if node.is_silent and not node.is_gone:
         notes.append("It has missed heartbeats, and gets no new work.")
     if leaving := sum(c.state is ContainerState.LEAVING for c in node.containers.values()):

@@ -5,7 +5,9 @@ from collections import deque
 
 import attrs
 
+from rm.constraints import Placement
 from rm.scheduler.entities import App, Entry, Node
+from rm.scheduler.messages import NodeSpec
 from yarn_common.asks import Row
 from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.launch import LaunchContext
@@ -103,6 +105,7 @@ class Attempt:
     tracking_url: str = "N/A"
     progress: float = 0.0
     master: "LiveContainer | None" = None
+    placements: dict[frozenset[str], Placement] = attrs.field(factory=dict)  # For asks with these tags.
     containers_made: int = 0
     connections: int = 0
     has_token_for: set[Address] = attrs.field(factory=set)
@@ -143,10 +146,12 @@ class LiveContainer:
 class TrackedNode:
     address: Address
     scheduled: Node
+    declared: NodeSpec  # By its NM. The scheduler's has operators' changes too.
     is_treadle: bool  # Hadoop's NM does not confirm the end of a container that it never started.
     last_heartbeat: float
     state: NodeState = NodeState.RUNNING
     health: str = ""
+    is_unhealthy: bool = False
     is_silent: bool = False
     containers: dict[ContainerId, LiveContainer] = attrs.field(factory=dict)
     unheard_exits: set[ContainerId] = attrs.field(factory=set)  # Not yet known to their AMs.

@@ -1,6 +1,7 @@
 """What clients call: Hadoop's ApplicationClientProtocol, and Treadle's reports."""
 
 import itertools
+import logging
 from collections.abc import Iterator
 
 from twisted.internet.defer import Deferred
@@ -10,13 +11,16 @@ from rm.manager import Manager
 from rm.services.encode import document, node_report_message
 from rm.services.submissions import read_submission
 from rm.state import Application
-from yarn_common.records import NodeState
+from yarn_common import documents
+from yarn_common.records import NodeChange, NodeState
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
 from yarn_common.tokens import Caller, master_token
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
+
+log = logging.getLogger(__name__)
 
 
 class ClientService:
@@ -36,6 +40,7 @@ class ClientService:
         server.serve(methods.CLUSTER_METRICS, self.cluster_metrics)
         server.serve(methods.AWAIT_APPLICATION, self.await_application)
         server.serve(methods.NODES, self.nodes)
+        server.serve(methods.CHANGE_NODE, self.change_node)
         server.serve(methods.QUEUES, self.queues)
         server.serve(methods.CONTAINER_REPORTS, self.containers)
         server.serve(methods.WHY, self.why)
@@ -118,6 +123,12 @@ class ClientService:
 
     def nodes(self, caller: Caller, _: ours.Empty) -> ours.Document:
         return document([reports.node_report(self._scheduler, node) for node in self._manager.nodes.all()])
+
+    def change_node(self, caller: Caller, request: ours.Document) -> ours.Document:
+        change = documents.from_json(request.json, NodeChange)
+        node = self._manager.nodes.change(change)
+        log.info("%r changed a node: %s", caller.user, documents.to_json(change, terse=True))
+        return document(reports.node_report(self._scheduler, node))
 
     def queues(self, caller: Caller, _: ours.Empty) -> ours.Document:
         return document(self._scheduler.queue_reports())

@@ -1,5 +1,6 @@
 """Messages that more than one service sends."""
 
+from rm.services.placement import attribute_message
 from yarn_common import documents
 from yarn_common.records import NodeState
 from yarn_common.reports import NodeReport
@@ -20,6 +21,8 @@ def node_report_message(report: NodeReport) -> pb.NodeReport:
         name=report.name,
         http_address=f"{report.address.host}:0",
         rack_name=report.rack,
+        node_labels=filter(None, [report.partition]),
+        node_attributes=[attribute_message(key, value) for key, value in report.labels.items()],
         used=convert.resources_message(report.used),
         capability=convert.resources_message(report.capacity),
         num_containers=report.containers,

@@ -5,8 +5,11 @@ from twisted.internet.defer import Deferred
 from rm.manager import Manager
 from rm.masters import AllocateCall
 from rm.services.encode import node_report_message
+from rm.services.placement import read_registered, read_scheduling_request
 from rm.services.submissions import refuse_opportunistic
+from rm.state import Attempt
 from yarn_common import documents
+from yarn_common.asks import Row
 from yarn_common.config.scheduler_settings import Calculator
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, InvalidToken
 from yarn_common.ids import AttemptId
@@ -24,13 +27,27 @@ def _attempt_of(caller: Caller) -> AttemptId:
     return caller.attempt
 
 
-def _refuse_unserved(request: pb.AllocateRequest) -> None:
-    """An AM would wait for ever on a request that was dropped."""
-    if request.scheduling_requests:
-        raise InvalidAsk("Treadle does not serve SchedulingRequests. Ask with ResourceRequests.")
+def _read_rows(request: pb.AllocateRequest, attempt: Attempt | None) -> list[Row]:
+    """Refuses what is not served, since an AM would wait for ever on a request that was dropped."""
     if request.update_requests:
         raise InvalidAsk("Treadle does not resize or promote containers. Release it and ask for another.")
-    refuse_opportunistic(request.ask)
+    refuse_opportunistic(row.execution_type_request for row in request.ask)
+    rows = [convert.read_row(row) for row in request.ask]
+    if not request.scheduling_requests or not attempt:
+        return rows
+    refuse_opportunistic(message.execution_type for message in request.scheduling_requests)
+    # A row replaces the one with its key, and Hadoop's clients leave the key at 0 unless they are told not to.
+    taken = {key: waiting.rules for key, waiting in attempt.scheduled.requests.items() if waiting.count}
+    taken.update((row.key, row.rules) for row in rows)
+    for message in request.scheduling_requests:
+        row = read_scheduling_request(message, attempt.placements)
+        if row.count and taken.setdefault(row.key, row.rules) != row.rules:
+            raise InvalidAsk(
+                f"Priority {row.key.priority} with allocation request id {row.key.request_id} is already asking "
+                "with other tags or constraints. Give each SchedulingRequest an id of its own."
+            )
+        rows.append(row)
+    return rows
 
 
 class MasterService:
@@ -62,7 +79,9 @@ class MasterService:
     def register(
         self, caller: Caller, request: pb.RegisterApplicationMasterRequest
     ) -> pb.RegisterApplicationMasterResponse:
+        placements = read_registered(request.placement_constraints)
         attempt = self._masters.register(_attempt_of(caller), request.host, request.rpc_port, request.tracking_url)
+        attempt.placements = placements
         largest = self._manager.scheduler.largest_allocation(attempt.scheduled)
         return pb.RegisterApplicationMasterResponse(
             maximum_capability=convert.resources_message(largest),
@@ -72,9 +91,8 @@ class MasterService:
         )
 
     def allocate(self, caller: Caller, request: pb.AllocateRequest) -> pb.AllocateResponse:
-        _refuse_unserved(request)
         try:
-            rows = [convert.read_row(row) for row in request.ask]
+            rows = _read_rows(request, self._masters.find(_attempt_of(caller)))
         except InvalidInput as error:
             raise InvalidAsk(str(error)) from None
         call = AllocateCall(

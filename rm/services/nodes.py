@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import attrs
 from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThreadPool
 
@@ -10,10 +11,12 @@ from rm.limits import LONGEST_TEXT, check_address, clipped
 from rm.manager import Manager
 from rm.nodes import Heartbeat, NodeRefused, Registration, UnknownNode
 from rm.scheduler.messages import NodeSpec
+from rm.services.placement import read_attributes, read_partition
 from rm.topology import Topology
 from yarn_common import __version__, documents
 from yarn_common.asks import rack_name
 from yarn_common.errors import InvalidInput
+from yarn_common.ids import Address
 from yarn_common.records import ContainerStatus, NodeDescription
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
@@ -51,9 +54,11 @@ class NodeService:
         host = request.node_id.host
         try:
             check_address(convert.read_address(request.node_id))
-            described = NodeDescription(name=host)
             if request.HasField("description"):
                 described = documents.from_json(request.description, NodeDescription)
+            else:
+                labels, partition = read_attributes(request.node_attributes), read_partition(request.node_labels)
+                described = NodeDescription(name=host, labels=labels, partition=partition)
         except InvalidInput as error:
             return _refusal(error)
         if rack := described.rack or self._topology.known(described.name, host):
@@ -81,6 +86,8 @@ class NodeService:
             nm_token_master_key=pb.MasterKey(key_id=keys.node.id, bytes=keys.node.secret),
             rm_identifier=self._context.cluster_timestamp,
             rm_version=__version__,
+            are_node_labels_accepted_by_rm=True,
+            are_node_attributes_accepted_by_rm=True,
         )
 
     def heartbeat(self, caller: Caller, request: pb.NodeHeartbeatRequest) -> pb.NodeHeartbeatResponse:
@@ -93,18 +100,39 @@ class NodeService:
             status.only_changes,
             None if health.is_node_healthy or not health.HasField("is_node_healthy") else health.health_report,
         )
+        accepted = objection = None
+        if request.HasField("node_labels") or request.HasField("node_attributes"):
+            objection = self._relabel(beat.address, request)
+            accepted = not objection
         try:
             orders = self._nodes.heartbeat(beat)
         except UnknownNode as error:
             return pb.NodeHeartbeatResponse(node_action=pb.RESYNC, diagnostics_message=str(error))
         return pb.NodeHeartbeatResponse(
             response_id=orders.response_id,
+            are_node_labels_accepted_by_rm=accepted,
+            are_node_attributes_accepted_by_rm=accepted,
+            diagnostics_message=objection,
             node_action=pb.NORMAL,
             next_heart_beat_interval=round(self._context.config.heartbeat_interval * 1000),
             containers_to_cleanup=map(convert.container_id_message, orders.stop),
             containers_to_be_removed_from_nm=map(convert.container_id_message, orders.forget),
             applications_to_cleanup=map(convert.application_id_message, orders.ended_applications),
         )
+
+    def _relabel(self, address: Address, request: pb.NodeHeartbeatRequest) -> str | None:
+        """Returns why the node keeps the labels that it had, if it does."""
+        try:
+            if node := self._nodes.by_address.get(address):
+                spec = node.declared
+                if request.HasField("node_labels"):
+                    spec = attrs.evolve(spec, partition=read_partition(request.node_labels))
+                if request.HasField("node_attributes"):
+                    spec = attrs.evolve(spec, labels=read_attributes(request.node_attributes))
+                self._nodes.redeclare(node, spec)
+        except InvalidInput as error:
+            return str(error)
+        return None
 
     def unregister(self, caller: Caller, request: pb.UnRegisterNodeManagerRequest) -> pb.UnRegisterNodeManagerResponse:
         self._nodes.unregister(convert.read_address(request.node_id))
@@ -129,6 +157,8 @@ def _read_registration(request: pb.RegisterNodeManagerRequest, described: NodeDe
         rack=rack_name(rack),
         resources=convert.read_resources(request.resource),
         labels=described.labels,
+        taints=described.taints,
+        partition=described.partition,
     )
     return Registration(
         address=address,

@@ -44,13 +44,13 @@ def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) ->
     )
 
 
-def refuse_opportunistic(rows: Iterable[pb.ResourceRequest]) -> None:
-    if any(row.execution_type_request.execution_type == pb.OPPORTUNISTIC for row in rows):
+def refuse_opportunistic(asked: Iterable[pb.ExecutionTypeRequest]) -> None:
+    if any(kind.execution_type == pb.OPPORTUNISTIC for kind in asked):
         raise InvalidAsk("Treadle has no OPPORTUNISTIC containers. Ask for GUARANTEED ones.")
 
 
 def _read_am_ask(message: pb.ApplicationSubmissionContext) -> tuple[Row, ...]:
-    refuse_opportunistic(message.am_container_resource_request)
+    refuse_opportunistic(row.execution_type_request for row in message.am_container_resource_request)
     rows = [convert.read_row(row) for row in message.am_container_resource_request]
     if not rows and message.HasField("resource"):
         rows = [Row(AM_KEY, ANYWHERE, 1, convert.read_resources(message.resource))]

@@ -75,9 +75,9 @@ class Site:
     async def report(self, app_id):
         return (await self.call(methods.APPLICATION_REPORT, application_id=app_id)).application_report
 
-    async def master(self, app_id):
+    async def master(self, app_id, **fields):
         call = self.connect(convert.read_token((await self.report(app_id)).am_rm_token))
-        await call(methods.REGISTER_MASTER)
+        await call(methods.REGISTER_MASTER, **fields)
         return call
 
     async def nodes(self):
@@ -113,6 +113,11 @@ async def site(tmp_path):
 
 def one_ask():
     return [convert.row_message(row) for row in Ask().rows(1)]
+
+
+def tagged(tag, count=1):
+    sizing = {"num_allocations": count, "resources": {"memory": 1024, "virtual_cores": 1}}
+    return {"allocation_tags": [tag], "resource_sizing": sizing}
 
 
 def put(call, app_id, data):
@@ -173,8 +178,9 @@ async def test_an_am_that_cannot_be_launched_fails_with_the_cause(site):
 @pytest.mark.parametrize(
     ("fields", "complaint"),
     [
-        ({"scheduling_requests": [{}]}, "SchedulingRequests"),
-        ({"update_requests": [{}]}, "resize"),
+        ({"scheduling_requests": [{"execution_type": {"execution_type": pb.OPPORTUNISTIC}}]}, "OPPORTUNISTIC"),
+        ({"scheduling_requests": [tagged("a"), tagged("b")]}, "an id of its own"),
+        ({"update_requests": [{"container_version": 0, "container_id": {}, "update_type": 0}]}, "resize"),
         ({"ask": [{"execution_type_request": {"execution_type": pb.OPPORTUNISTIC}}]}, "OPPORTUNISTIC"),
         ({"ask": [{"rules": "{"}]}, "not JSON"),
     ],
@@ -215,6 +221,43 @@ async def test_the_submissions_partition_is_the_default_of_its_asks(site):
     for partition, grants in (" gpu ", 0), ("", 1):
         master = await site.master(await site.submit(node_label_expression=partition))
         assert len((await master(methods.ALLOCATE, ask=one_ask())).allocated_containers) == grants
+
+
+@test
+async def test_a_registered_constraint_keeps_scheduling_requests_apart(site):
+    await site.start()
+    for port in (1, 2):
+        await site.call(methods.REGISTER_NODE, registration(port))
+    target = {"target_type": "ALLOCATION_TAG", "target_key": "self", "target_values": ["zk"]}
+    apart = {"simple_constraint": {"scope": "node", "target_expressions": [target], "max_cardinality": 0}}
+    entry = {"allocation_tags": ["zk"], "placement_constraint": apart}
+    master = await site.master(await site.submit(), placement_constraints=[entry])
+    granted = (await master(methods.ALLOCATE, scheduling_requests=[tagged("zk", 3)])).allocated_containers
+    assert sorted((c.node_id.port, *c.allocation_tags) for c in granted) == [(1, "zk"), (2, "zk")]
+    with pytest.raises(InvalidAsk, match="an id of its own"):
+        await master(methods.ALLOCATE, response_id=1, scheduling_requests=[tagged("other")])
+
+
+@test
+async def test_a_stock_nms_label_and_attributes_are_its_partition_and_labels(site):
+    def partitions(*names):
+        return {"node_labels": [{"name": name} for name in names]}
+
+    await site.start()
+    linux = {"attribute_key": {"attribute_prefix": "nm.yarn.io", "attribute_name": "os"}, "attribute_value": "linux"}
+    request = registration(node_labels=partitions("p"), node_attributes={"node_attributes": [linux]})
+    assert (await site.call(methods.REGISTER_NODE, request)).are_node_labels_accepted_by_rm
+    beats = [(None, False, "p"), (partitions("q"), True, "q"), (partitions("a", "b"), False, "q")]
+    for number, (said, accepted, partition) in enumerate(beats):
+        status = pb.NodeStatus(node_id=request.node_id, response_id=number)
+        answer = await site.call(methods.HEARTBEAT, node_status=status, node_labels=said)
+        (node,) = await site.nodes()
+        assert (answer.are_node_labels_accepted_by_rm, node.partition) == (accepted, partition)
+    assert node.labels == {"os": "linux"} and "only one" in answer.diagnostics_message
+    changed = await site.call(methods.CHANGE_NODE, json='{"name": "127.0.0.1", "set-labels": {"os": "bsd"}}')
+    assert documents.from_json(changed.json, NodeReport).labels == {"os": "bsd"}
+    (report,) = (await site.call(methods.CLUSTER_NODES)).node_reports
+    assert (list(report.node_labels), report.node_attributes[0].attribute_value) == (["q"], "bsd")
 
 
 @test

@@ -160,4 +160,9 @@ def test_a_container_past_its_time_limit_is_stopped_with_the_reason(world):
     world.run(*master.ask(time_limit=5))
     world.wait(8)
     (status,) = master.allocate().exits
-    assert status.exit_status == ExitStatus.KILLED_BY_RM and "5s" in status.diagnostics and not node.running
+    assert (
+        status.exit_status == ExitStatus.KILLED_BY_RM
+        and status.cause == "time-limit"
+        and "5s" in status.diagnostics
+        and not node.running
+    )

@@ -203,6 +203,8 @@ def test_an_unhealthy_node_keeps_its_work_and_takes_no_more(world):
         *({"name": name} for name in ["", " ", "*", "/n", "a\nb", "\ud800", "n" * 1000]),
         {"rack": "/" + "r" * 1000},
         {"labels": {"a b": "c"}},
+        {"taints": ("no-effect",)},
+        {"partition": "a b"},
         {"labels": {f"k{n}": "" for n in range(1000)}},
     ],
 )

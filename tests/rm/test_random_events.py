@@ -7,9 +7,15 @@ import pytest
 
 from tests.rm.world import Master, assert_nothing_is_held
 from yarn_common.errors import AttemptNotFound
-from yarn_common.records import ExitStatus
+from yarn_common.records import ExitStatus, NodeChange
 
 WORDS = [{}, {}, {"time_limit": 3}, {"within": 1}, {"anti_affinity": "node"}, {"nodes": "n1"}, {"gang": True}]
+CHANGES = [
+    {"set_labels": {"zone": "a"}},
+    {"partition": "p"},
+    {"partition": ""},
+    {"add_taints": ("repair:NoExecute",)},
+]
 
 
 class Chaos:
@@ -87,7 +93,7 @@ class Chaos:
             self.world.kill(self.random.choice(list(self.world.applications.by_id.values())))
 
     def disturb(self, node):
-        match self.random.randrange(6):
+        match self.random.randrange(8):
             case 0:
                 node.is_up = False
             case 1:
@@ -97,6 +103,10 @@ class Chaos:
             case 3:
                 node.running.clear(), node.dying.clear(), node.exits.clear()
                 node.register()
+            case 4 if node.spec.name in self.world.manager.nodes.by_name:
+                pick = self.random.choice
+                change = NodeChange(name=node.spec.name, draining=pick([True, False, False]), **pick(CHANGES))
+                self.world.manager.nodes.change(change)
             case _:
                 node.is_up, node.ailment = True, self.random.choice([None, None, None, "ill"])
 
