@@ -31,7 +31,7 @@ def test_every_key_of_a_task_has_a_flag():
         ("--select 'zone in (a, b), ssd' --select big", {"select": ["zone in (a, b), ssd", "big"]}),
         ("--env A=1=2 --env B= --env MINE", {"env": {"A": "1=2", "B": "", "MINE": "my value"}}),
         ("--gang", {"gang": True}),
-        ("--gang-min 2 --gang --gang-same rack", {"gang": {"min": 2, "same": "rack"}}),
+        ("-n 3 --gang-min 2 --gang --gang-same rack", {"count": 3, "gang": {"min": 2, "same": "rack"}}),
         ("--spread zone --spread '{max-skew: 2}'", {"spread": [{"scope": "zone"}, {"max-skew": 2}]}),
         ("--constraint '{tags: [db], min: 1}'", {"constraints": [{"tags": ["db"], "min": 1}]}),
         ("--within 2s --time-limit 1h --file 'a,b'", {"within": 2, "time_limit": 3600, "files": ["a,b"]}),
@@ -48,12 +48,13 @@ def test_flags_go_on_top_of_a_job_file(tmp_path):
     path = tmp_path / "etl.yaml"
     path.write_text(
         "version: 1\nqueue: a\ntasks:\n"
-        "  x: {command: a b, resources: {vcores: 2}, env: {A: b}, gang: {min: 2}, within: 1.5s, tags: [t]}\n"
+        "  x: {command: a b, count: 2, resources: {vcores: 2}, env: {A: b}, gang: {min: 2}, within: 1.5s, tags: [t]}\n"
     )
     job = job_of(f"--memory 2G {path} --queue b --env C=d --gang --tags u --start-within 1m")
     assert (job.name, job.queue, job.start_within) == ("etl", "b", 60)
     assert job.tasks["x"] == Task(
         command="a b",
+        count=2,
         resources={"memory": 2048, "vcores": 2},
         env={"A": "b", "C": "d"},
         gang={"min": 2},
