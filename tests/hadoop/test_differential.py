@@ -20,6 +20,17 @@ from treadle.sim.scenario import Scenario, load_scenario
 
 WRITTEN = sorted((HERE / "scenarios").glob("*.yaml"))
 
+# Where Treadle does not copy an accident of Hadoop's. Each file says why, and expects what Treadle does.
+DIFFERENT = sorted((HERE / "scenarios" / "different").glob("*.yaml"))
+HADOOP_ENDS_WITH = {
+    "a-strict-ask-for-a-rack-is-served": {},
+    "a-user-limit-is-one-share-of-all-resources": {"a": {"n1": 6}},
+    "a-user-who-asked-before-admission-is-active": {"b": {"n1": 3}},
+    "each-user-has-their-own-am-limit": {},
+    "room-that-a-queue-cannot-use-goes-to-others": {"c": {"n1": 1}, "o": {"n1": 6}},
+    "the-am-limit-ignores-what-other-queues-use": {"a": {"n1": 1}, "other": {"n1": 2}},
+}
+
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
@@ -69,6 +80,14 @@ def test_a_written_scenario(path, hadoop, tmp_path):
     for index, (step, outcome) in enumerate(zip(steps, outcomes, strict=True)):
         for app, expected in (step.expect or {}).items():
             assert outcome.containers.get(app, {}) == expected, f"{app} at step {index}"
+
+
+@pytest.mark.parametrize("path", DIFFERENT, ids=lambda path: path.stem)
+def test_a_known_difference(path, hadoop, tmp_path):
+    scenario = load_scenario(path)
+    theirs = over_the_wire(scenario, hadoop.manager, tmp_path)[-1].containers
+    assert theirs == HADOOP_ENDS_WITH[path.stem]
+    assert simulated(scenario)[-1].containers == scenario.steps[-1].expect != theirs
 
 
 def test_refusals_are_seen(hadoop, tmp_path):
