@@ -13,7 +13,7 @@ import attrs
 from tests.hadoop.managers import Manager
 from treadle.sim.scenario import AskStep, Finish, NodeEntry, Scenario, Step, Submit
 from yarn_common.asks import ANYWHERE, AskKey, Row
-from yarn_common.errors import InvalidAsk, RemoteError
+from yarn_common.errors import RemoteError
 from yarn_common.records import Container
 from yarn_common.rpc.blocking import Channel
 from yarn_common.wire import convert, methods
@@ -41,10 +41,6 @@ def all_nodes(scenario: Scenario) -> dict[str, NodeEntry]:
     """By the host that each is given."""
     nodes = [*scenario.nodes, *(step.add_node for step in scenario.steps if step.add_node)]
     return {f"127.0.0.{number}": node for number, node in enumerate(nodes, start=2)}
-
-
-def racks_by_host(scenario: Scenario) -> dict[str, str]:
-    return {host: node.rack for host, node in all_nodes(scenario).items()}
 
 
 def play(scenario: Scenario, manager: Manager) -> list[Outcome]:
@@ -115,6 +111,8 @@ class Driver:
         request = pb.RegisterNodeManagerRequest(
             node_id=node_id, resource=convert.resources_message(node.resources), nm_version="3.5.0"
         )
+        if node.partition:
+            request.node_labels.node_labels.add(name=node.partition)
         answer = self._call(self._tracker, methods.REGISTER_NODE, request)
         assert answer.node_action == pb.NORMAL, answer.diagnostics_message
         self.nodes[node.name] = PlayedNode(node_id, answer)
@@ -179,7 +177,7 @@ class Driver:
         try:
             self.allocate(master, ask=map(convert.row_message, withdrawn + rows))
             master.rows = rows
-        except InvalidAsk:
+        except RemoteError:
             self._rejected.add(ask.app)
 
     def _rows(self, ask: AskStep) -> Iterator[Row]:
@@ -190,7 +188,8 @@ class Driver:
         relax |= {self._entries[host].rack: not ask.strict for host in hosts}
         relax |= dict.fromkeys(ask.racks, True)
         relax[ANYWHERE] = not ask.strict
-        return (Row(key, place, ask.count, ask.resources, relaxed) for place, relaxed in relax.items())
+        for place, relaxed in relax.items():
+            yield Row(key, place, ask.count, ask.resources, relaxed, ask.partition if place == ANYWHERE else None)
 
     def finish(self, finish: Finish) -> None:
         master = self.masters[finish.app]

@@ -10,6 +10,7 @@ import attrs
 import yaml
 
 from tests.hadoop.jvm import HERE, Jvm, environment
+from treadle.sim.scenario import NodeEntry
 from yarn_common.config.convert import write_hadoop_folder
 from yarn_common.config.load import from_data
 from yarn_common.ids import Address
@@ -58,13 +59,16 @@ class HadoopHost:
         self._host.close()
 
     @contextlib.contextmanager
-    def manager(self, settings: Mapping, racks: Mapping[str, str], folder: Path) -> Iterator[Manager]:
-        """`settings` is what a treadle.yaml holds, and `racks` is by host."""
-        write_hadoop_folder(from_data(settings), folder, _hadoop_overrides(folder))
-        (folder / "racks").write_text("".join(f"{host} {rack}\n" for host, rack in racks.items()))
+    def manager(self, settings: Mapping, nodes: Mapping[str, NodeEntry], folder: Path) -> Iterator[Manager]:
+        """`settings` is what a treadle.yaml holds, and `nodes` has those that will register, by host."""
+        config = from_data(settings)
+        write_hadoop_folder(config, folder, _hadoop_overrides(folder))
+        (folder / "racks").write_text("".join(f"{host} {node.rack}\n" for host, node in nodes.items()))
         addresses = [Address.parse(word) for word in self._host.ask(f"start {folder}").split()]
         try:
             assert {address.host for address in addresses} <= {"localhost", "127.0.0.1"}
+            for name in {node.partition for node in nodes.values()} - {""}:
+                self._host.ask(f"partition {name} {name not in config.scheduler.shared_partitions}")
             ports = [Address("127.0.0.1", address.port) for address in addresses[:3]]
             yield Manager(*ports, settle=lambda: self._host.ask("drain"))
         finally:
@@ -72,13 +76,13 @@ class HadoopHost:
 
 
 @contextlib.contextmanager
-def treadle_manager(settings: Mapping, racks: Mapping[str, str], folder: Path) -> Iterator[Manager]:
+def treadle_manager(settings: Mapping, nodes: Mapping[str, NodeEntry], folder: Path) -> Iterator[Manager]:
     folder.mkdir()
     whole = {
         **settings,
         "version": 1,
         "scheduler": {**settings.get("scheduler", {}), "early-updates": False},
-        "topology": {"racks": dict(racks)},
+        "topology": {"racks": {host: node.rack for host, node in nodes.items()}},
         "resourcemanager": {
             "address": ANY_PORT,
             "scheduler-address": ANY_PORT,
@@ -110,6 +114,9 @@ def _hadoop_overrides(folder: Path) -> dict[str, str]:
         "net.topology.node.switch.mapping.impl": "org.apache.hadoop.net.TableMapping",
         "net.topology.table.file.name": str(folder / "racks"),
         "hadoop.security.group.mapping": "org.apache.hadoop.security.NullGroupsMapping",
+        "yarn.node-labels.enabled": "true",
+        "yarn.node-labels.configuration-type": "distributed",
+        "yarn.node-labels.fs-store.root-dir": (folder / "labels").as_uri(),
         "hadoop.tmp.dir": str(folder / "tmp"),
         "yarn.node-attribute.fs-store.root-dir": (folder / "attributes").as_uri(),
     }

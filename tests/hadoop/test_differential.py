@@ -38,7 +38,7 @@ def pytest_generate_tests(metafunc):
 
 
 def over_the_wire(scenario: Scenario, start_manager, folder) -> list[Outcome]:
-    with start_manager(scenario.config, driver.racks_by_host(scenario), folder) as manager:
+    with start_manager(scenario.config, driver.all_nodes(scenario), folder) as manager:
         return driver.play(scenario, manager)
 
 

@@ -21,6 +21,7 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 
 NODE = Address("127.0.0.2", 8041)
+NODES = {NODE.host: NodeEntry(name="n1")}
 
 
 @pytest.mark.parametrize("form", ["WRITABLE", "PROTOBUF"])
@@ -69,16 +70,15 @@ def test_hadoops_secret_managers_accept_our_tokens(jvm, form, tmp_path):
 @pytest.fixture
 def manager(hadoop, tmp_path):
     settings = {"defaults": "hadoop", "queues": {"default": {"capacity": "100%"}}}
-    with hadoop.manager(settings, {NODE.host: "/r1"}, tmp_path / "hadoop") as started:
+    with hadoop.manager(settings, NODES, tmp_path / "hadoop") as started:
         yield started
 
 
 @pytest.fixture
 def driver(manager):
     """One node, and one AM that has come through Hadoop's SASL."""
-    node = NodeEntry(name="n1")
-    with contextlib.closing(Driver(manager, {NODE.host: node})) as driver:
-        driver.add_node(node)
+    with contextlib.closing(Driver(manager, NODES)) as driver:
+        driver.add_node(NODES[NODE.host])
         driver.submit(Submit(app="a", user="alice"))
         yield driver
 

@@ -2,6 +2,7 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.lang.reflect.Method;
 import java.nio.charset.StandardCharsets;
+import java.util.List;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.Phaser;
 import java.util.concurrent.TimeUnit;
@@ -10,6 +11,7 @@ import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 import org.apache.hadoop.service.CompositeService;
 import org.apache.hadoop.service.Service;
+import org.apache.hadoop.yarn.api.records.NodeLabel;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.event.AsyncDispatcher;
 import org.apache.hadoop.yarn.event.Dispatcher;
@@ -27,8 +29,9 @@ import org.apache.hadoop.yarn.util.RackResolver;
  * answered with one line:
  *
  * <pre>
- * start FOLDER   starts an RM on the XML files there; prints its client, AM, NM and admin addresses
- * drain          returns once the RM has handled every event
+ * start FOLDER               starts an RM on the XML files there; prints its four RPC addresses
+ * partition NAME EXCLUSIVE   declares a node label, as an operator would with rmadmin
+ * drain                      returns once the RM has handled every event
  * stop
  * </pre>
  */
@@ -42,6 +45,7 @@ public class ManagerHost {
         String[] words = line.split(" ", 2);
         switch (words[0]) {
           case "start" -> manager = start(words[1]);
+          case "partition" -> manager.addPartition(words[1].split(" "));
           case "drain" -> manager.events.drain();
           case "stop" -> manager.stop();
           default -> throw new IllegalArgumentException(line);
@@ -100,6 +104,11 @@ public class ManagerHost {
 
     @Override
     protected void startWepApp() {}
+
+    void addPartition(String[] words) throws Exception {
+      NodeLabel label = NodeLabel.newInstance(words[0], Boolean.parseBoolean(words[1]));
+      rmContext.getNodeLabelManager().addToCluserNodeLabels(List.of(label));
+    }
 
     String addresses() {
       Configuration bound = getConfig();
