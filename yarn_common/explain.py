@@ -1,11 +1,31 @@
 """Refusals as sentences."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import assert_never
 
+import attrs
+
+from yarn_common.preemption import Action, Deadlock, Rule, Safety, Victim
 from yarn_common.refusals import Pending, Reason, Refusal
+from yarn_common.reports import JobPlan
 from yarn_common.resources import describe_amount
 from yarn_common.units import format_duration
+
+_MOST_VICTIMS = 10
+_SAFETIES = {
+    Safety.OWN: "of its own application",
+    Safety.NEVER: "of a class that is never preempted",
+    Safety.CLASS: "of a class that is not lower",
+    Safety.NOT_LISTED: "of a class that is not in its class's `preempts`",
+    Safety.GUARANTEE: "in a queue that is within its guarantee",
+    Safety.SWITCHED_OFF: "in a queue that the configuration protects (for-guarantees, disable-preemption)",
+    Safety.TOO_YOUNG: "still within the minimum run time",
+    Safety.VETO: "protected by a plugin",
+    Safety.LEAVING: "already leaving",
+    Safety.SUSPEND_ONLY: "that would be suspended, which frees only vcores",
+    Safety.NOT_ENOUGH: "that could be taken, but it would still not fit",
+}
 
 
 def counted(count: int, noun: str) -> str:
@@ -26,7 +46,71 @@ def explain(pending: Pending) -> str:
         lines.append(f"  Room is held for it on {listed(pending.held_nodes)}.")
     if pending.starts_in is not None:
         lines.append(f"  By the time limits of what runs, it starts within {format_duration(pending.starts_in)}.")
+    if pending.ahead:
+        lines.append(f"  Ahead of it in its queue: {listed(pending.ahead)}.")
+    lines += [f"  Victim: {describe_victim(victim)}" for victim in pending.victims[:_MOST_VICTIMS]]
+    if len(pending.victims) > _MOST_VICTIMS:
+        lines.append(f"  There are {len(pending.victims) - _MOST_VICTIMS} more victims.")
+    lines += [f"  Not preempted: {counted(s.containers, 'container')} {_SAFETIES[s.safety]}." for s in pending.safe]
     return "\n".join(lines)
+
+
+def describe_victim(victim: Victim) -> str:
+    """What is about to happen to it."""
+    what = f"{victim.application}/{victim.ask} on {victim.node} ({victim.queue}, {_class(victim.class_)})"
+    when = f"in {format_duration(victim.stops_in)}" if victim.stops_in else "now"
+    if victim.action is Action.SUSPEND:
+        fate = f"is suspended {when}"
+    else:
+        grace = f", KILL in {format_duration(victim.gone_in)}" if victim.gone_in > victim.stops_in else ""
+        fate = f"is {'killed' if victim.action is Action.KILL else 'requeued'}: TERM {when}{grace}"
+    return f"{what} {fate}, since {_because(victim)}."
+
+
+def explain_victim(victim: Victim) -> str:
+    """Who took its room, and under which rule."""
+    if victim.rule is Rule.REBALANCE:
+        return f"Preempted to rebalance the cluster: {victim.taker}."
+    done = "Suspended" if victim.action is Action.SUSPEND else "Preempted"
+    return f"{done} for {victim.taker}/{victim.taker_ask}, since {_because(victim)}."
+
+
+def _class(name: str) -> str:
+    return f"class {name}" if name else "no class"
+
+
+def _because(victim: Victim) -> str:
+    outranks = f"{_class(victim.taker_class)} outranks {_class(victim.class_)}"
+    return {
+        Rule.CLASS: f"{outranks} in queue {victim.queue}",
+        Rule.GUARANTEE: f"queue {victim.taker_queue} is within its guarantee and the room was borrowed",
+        Rule.BORROWED: f"{outranks} and queue {victim.queue} had borrowed the room",
+        Rule.USER_SHARE: f"its user had more than their share of queue {victim.queue}",
+        Rule.REBALANCE: victim.taker,
+    }[victim.rule]
+
+
+def explain_plan(plan: JobPlan) -> str:
+    lines = [f"In queue {plan.queue}:"]
+    for (ask, node, starts_in), count in Counter(map(attrs.astuple, plan.placements)).items():
+        when = f"in {format_duration(starts_in)}" if starts_in else "at once"
+        lines.append(f"{ask}: {counted(count, 'container')} would start on {node} {when}.")
+    lines += [f"Victim: {describe_victim(victim)}" for victim in plan.victims]
+    for pending in plan.pending:
+        head = f"{pending.name}: {counted(pending.count, 'container')} of {pending.resources} would wait."
+        lines += [head, *explain(pending).split("\n")[1:]]
+    return "\n".join(lines)
+
+
+def explain_deadlock(deadlock: Deadlock) -> str:
+    cures = [
+        f"a maximum-share for class {name}" if name else "a class with a maximum-share for the parents"
+        for name in deadlock.parents
+    ] + [f"a lower maximum-am-resource-percent in {queue}" for queue in deadlock.queues]
+    return (
+        f"Deadlock: everything that runs ({counted(deadlock.applications, 'application')}) is waiting on asks or "
+        f"children that cannot fit. Kill one to break it. To prevent it, set {' and '.join(cures)}."
+    )
 
 
 def explain_refusal(refusal: Refusal) -> str:
@@ -42,7 +126,11 @@ def explain_refusal(refusal: Refusal) -> str:
                 "(maximum-am-resource-percent)."
             )
         case Reason.APP_LIMIT:
-            return f"{subject} runs {used} of the {limit} applications allowed at once (max-parallel-apps)."
+            return f"{subject} runs {used} of the {limit} applications allowed at once."
+        case Reason.QUEUE_MAX | Reason.USER_LIMIT | Reason.CLASS_LIMIT if refusal.case == "quota":
+            return f"{subject} uses {used} of the {limit} allowed, and this needs {wanted} more."
+        case Reason.CLASS_LIMIT:
+            return f"{subject} runs {used} of the {limit} applications allowed at once."
         case Reason.QUEUE_MAX:
             return f"queue {subject} uses {used} of its maximum of {limit}, and this needs {wanted} more."
         case Reason.USER_LIMIT:
@@ -97,6 +185,10 @@ def explain_refusal(refusal: Refusal) -> str:
             return f"{limit} grants are still to be launched on {nodes} (maximum-unlaunched-per-node)."
         case Reason.NO_ROOM:
             return f"{wanted} is not free on {nodes}; the most that is free on one is {free}."
+        case Reason.PREEMPTING:
+            return f"room is claimed for {counted(refusal.wanted, 'container')} on {nodes}, and is being cleared."
+        case Reason.HELD if refusal.case == "suspended":
+            return f"suspended work of {subject} resumes first on {nodes}."
         case Reason.HELD:
             return f"the free room on {nodes} is held for {subject}."
         case Reason.TURN:

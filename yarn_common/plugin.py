@@ -9,7 +9,7 @@ from yarn_common.refusals import Reason, Refusal
 from yarn_common.resources import Resources
 from yarn_common.rules import Rules
 
-__all__ = ["AskShape", "NodeInfo", "Plugin", "Reason", "Refusal", "Resources", "Unplaceable"]
+__all__ = ["AskShape", "ContainerInfo", "NodeInfo", "Plugin", "Reason", "Refusal", "Resources", "Unplaceable"]
 
 
 @attrs.frozen
@@ -47,8 +47,20 @@ class Unplaceable:
     domains: Mapping[str, Mapping[str, int]]
 
 
+@attrs.frozen(kw_only=True)
+class ContainerInfo:
+    application: str
+    user: str
+    queue: str
+    name: str
+    shape: AskShape
+    node: NodeInfo
+    age: float  # Seconds since it was granted.
+    is_suspended: bool
+
+
 class Plugin:
-    """Override any of the three. `filter` and `preference` must be pure: their answers are remembered."""
+    """Override any of the methods. `filter` and `preference` must be pure: their answers are remembered."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         """Given the plugin's section of the configuration. Raise ValueError if it is wrong."""
@@ -62,6 +74,14 @@ class Plugin:
     def preference(self, ask: AskShape, node: NodeInfo) -> int:
         """Nodes with a higher number are preferred."""
         return 0
+
+    def protect(self, container: ContainerInfo) -> str | None:
+        """Why the container must not be preempted or moved now, or None if it may be."""
+        return None
+
+    def rebalance(self, container: ContainerInfo) -> str | None:
+        """Why rebalancing should move the container to another node, or None if it should not."""
+        return None
 
     def unplaceable(self, ask: Unplaceable) -> None:
         """Called on a thread of its own, so it may do I/O."""

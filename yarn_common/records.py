@@ -32,6 +32,8 @@ class StopCause(enum.StrEnum):
 
     TIME_LIMIT = "time-limit"
     TAINT = "taint"
+    REQUEUED = "requeued"  # Preempted, to be asked for again.
+    PREEMPTED = "preempted"  # Preempted for good: its class says `kill`.
 
 
 class AppState(enum.StrEnum):

@@ -5,6 +5,7 @@ import enum
 import attrs
 
 from yarn_common.asks import AskKey
+from yarn_common.preemption import Safe, Victim
 from yarn_common.resources import Resources
 from yarn_common.units import Seconds
 
@@ -15,6 +16,7 @@ class Reason(enum.StrEnum):
     APP_LIMIT = "app-limit"
     QUEUE_MAX = "queue-max"
     USER_LIMIT = "user-limit"
+    CLASS_LIMIT = "class-limit"
     RATE_LIMIT = "rate-limit"
     NO_NODES = "no-nodes"
     # What one node answers
@@ -32,6 +34,7 @@ class Reason(enum.StrEnum):
     UNLAUNCHED = "unlaunched"
     NO_ROOM = "no-room"
     HELD = "held"
+    PREEMPTING = "preempting"  # Room is claimed for it, and victims are leaving.
     # Nothing refuses: some node would take it, and its turn there has not come.
     TURN = "turn"
 
@@ -60,3 +63,6 @@ class Pending:
     refusals: tuple[Refusal, ...]
     held_nodes: tuple[str, ...] = ()  # Where room is being held for it.
     starts_in: Seconds | None = None  # At the latest, where time limits make that known.
+    victims: tuple[Victim, ...] = ()
+    safe: tuple[Safe, ...] = ()  # Why the containers in its way are not preempted.
+    ahead: tuple[str, ...] = ()  # The first few applications that are served before it in its queue.

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 import attrs
 
 from yarn_common.ids import Address, ApplicationId, ContainerId
+from yarn_common.preemption import Deadlock, Victim
 from yarn_common.records import AppState, FinalStatus, NodeState
 from yarn_common.refusals import Pending
 from yarn_common.resources import Resources
+from yarn_common.units import Seconds
 
 
 @attrs.frozen(kw_only=True)
@@ -83,3 +85,21 @@ class Why:
     state: AppState
     diagnostics: str
     pending: tuple[Pending, ...]
+    deadlock: Deadlock | None = None
+
+
+@attrs.frozen
+class Placement:
+    ask: str
+    node: str
+    starts_in: Seconds
+
+
+@attrs.frozen(kw_only=True)
+class JobPlan:
+    """What submitting a job now would do."""
+
+    queue: str
+    placements: tuple[Placement, ...]
+    victims: tuple[Victim, ...]
+    pending: tuple[Pending, ...]  # What would still be waiting once the victims had gone.

@@ -155,6 +155,7 @@ class Rules:
     constraints: tuple[Constraint, ...] = attrs.field(default=(), converter=_constraints)
     spread: tuple[Spread, ...] = attrs.field(default=(), converter=_spreads)
     gang: Gang | None = attrs.field(default=None, converter=_gang)
+    class_: str = ""  # By default, the application's.
     time_limit: Seconds | None = attrs.field(default=None, converter=written.duration)
     within: Seconds | None = attrs.field(default=None, converter=written.duration)
 

@@ -38,7 +38,11 @@ def find_leaf(cluster: Cluster, name: str) -> Queue:
     raise Rejected(f"There is no queue named {wanted!r}." + did_you_mean(wanted, names))
 
 
-def check_room_for(cluster: Cluster, queue: Queue, user: str) -> None:
+def check_room_for(cluster: Cluster, app: App) -> None:
+    queue, user = app.queue, app.spec.user
+    for quota in app.quotas:
+        if quota.limit and (most := quota.limit.submitted_jobs) is not None and quota.submitted >= most:
+            raise Rejected(f"There are already {most} unfinished applications of {quota.subject}. Wait for one to end.")
     for above in queue.lineage():
         if above.config.state is not QueueState.RUNNING:
             raise Rejected(f"Queue {above.path} is stopped, and takes no new applications.")
@@ -76,6 +80,8 @@ def _part_of_partition(share: Share) -> Fraction:
 def enter(cluster: Cluster, app: App) -> None:
     queue, user = app.queue, app.spec.user
     cluster.apps[app] = None
+    for quota in app.quotas:
+        quota.submitted += 1
     queue.applications[user] = queue.applications.get(user, 0) + 1
     insort(queue.waiting.setdefault(_kind(app), []), (_order(app), app))
     cluster.to_admit[queue] = None
@@ -84,11 +90,13 @@ def enter(cluster: Cluster, app: App) -> None:
 def leave(cluster: Cluster, app: App) -> None:
     queue, user = app.queue, app.spec.user
     del cluster.apps[app]
+    for quota in app.quotas:
+        quota.submitted -= 1
     if left := queue.applications.pop(user) - 1:
         queue.applications[user] = left
     if app.is_active:
         _charge(app, -1)
-        if any(above.config.max_parallel_apps is not None for above in queue.lineage()):
+        if app.quotas or any(above.config.max_parallel_apps is not None for above in queue.lineage()):
             reconsider_all(cluster)
     else:
         _stop_waiting(app)
@@ -120,23 +128,32 @@ def refusal(cluster: Cluster, app: App) -> Refusal | None:
     """Why a waiting application may not be activated."""
     for queue in app.queue.lineage():
         if (most := queue.config.max_parallel_apps) is not None and queue.active >= most:
-            return Refusal(Reason.APP_LIMIT, f"queue {queue.path}", used=queue.active, limit=most)
+            return Refusal(Reason.APP_LIMIT, f"queue {queue.path} (max-parallel-apps)", used=queue.active, limit=most)
+    for quota in app.quotas:
+        if quota.limit and (most := quota.limit.running_jobs) is not None and quota.running >= most:
+            reason = Reason.CLASS_LIMIT if quota.limit.class_ else Reason.APP_LIMIT
+            return Refusal(reason, quota.subject, used=quota.running, limit=most)
     share, user, size = app.am_share, app.spec.user, app.am_size
     if not size:
         return None
     if not cluster.nodes:
         return Refusal(Reason.NO_NODES)
-    if not share.am_used:
+    if not (all_used := _am_used(share.am_used, app)):
         return None  # One AM always runs, however small the queue.
     weigh = share.partition.weigh
     of_queue, of_user = _am_limits(cluster, share, user)
-    if weigh(share.am_used + size) > of_queue:
+    if weigh(all_used + size) > of_queue:
         subject = f"queue {share.queue.path}"
-        return limits.by_weight(cluster, share, Reason.AM_LIMIT, subject, size, share.am_used, of_queue)
-    used = share.accounts[user].am_used if user in share.accounts else 0
+        return limits.by_weight(cluster, share, Reason.AM_LIMIT, subject, size, all_used, of_queue)
+    used = _am_used(share.accounts[user].am_used, app) if user in share.accounts else 0
     if weigh(used + size) > of_user:
         return limits.by_weight(cluster, share, Reason.AM_LIMIT, f"user {user}", size, used, of_user)
     return None
+
+
+def _am_used(by_priority: dict[int, Vector], app: App) -> Vector:
+    """The AMs of lower classes do not keep a higher one waiting."""
+    return sum(used for priority, used in by_priority.items() if priority >= app.class_priority)
 
 
 def _am_limits(cluster: Cluster, share: Share, user: str) -> tuple[int, int]:
@@ -152,12 +169,12 @@ def _am_limits(cluster: Cluster, share: Share, user: str) -> tuple[int, int]:
     return of_queue, min(of_queue, limits.round_up(cluster, of_user))
 
 
-def _kind(app: App) -> tuple[str, Share, Vector]:
-    return app.spec.user, app.am_share, app.am_size
+def _kind(app: App) -> tuple[str, Share, Vector, str]:
+    return app.spec.user, app.am_share, app.am_size, app.class_name
 
 
 def _order(app: App) -> Order:
-    return -app.priority, app.serial
+    return -app.class_priority, -app.priority, app.serial
 
 
 def _stop_waiting(app: App) -> None:
@@ -173,6 +190,9 @@ def _charge(app: App, step: int) -> None:
         queue.active += step
     share = app.am_share
     account = share.account(app.spec.user)
-    share.am_used += app.am_size * step
-    account.am_used += app.am_size * step
+    for am_used in (share.am_used, account.am_used):
+        if total := am_used.pop(app.class_priority, 0) + app.am_size * step:
+            am_used[app.class_priority] = total
+    for quota in app.quotas:
+        quota.running += step
     share.tidy(account)

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from rm.scheduler import gangs, grants, holds, lines, placement, requests, search
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import App, Gang, Hold, Line, Node, Request
+from rm.scheduler.entities import App, Gang, Hold, HoldKind, Line, Node, Request
 from rm.scheduler.ledger import Trial
 from rm.scheduler.locality import Level, Locality
 from rm.scheduler.queues import Partition
@@ -28,7 +28,7 @@ def update(cluster: Cluster, node: Node, early: bool) -> None:
     """Places what fits on the node, until it or a limit is exhausted."""
     if node.unavailable:
         return
-    for hold in [hold for hold in cluster.holds if hold.is_due] if cluster.holds else ():
+    for hold in _due(cluster):
         _serve(cluster, hold, node)
     settings, fits = cluster.settings, cluster.lanes.fits
     left = settings.maximum_container_assignments if settings.multiple_assignments_enabled else 1
@@ -45,11 +45,17 @@ def update(cluster: Cluster, node: Node, early: bool) -> None:
             far_left -= step is Step.GRANTED
 
 
+def _due(cluster: Cluster) -> list[Hold]:
+    return sorted(cluster.due, key=lambda hold: hold.serial) if cluster.due else []
+
+
 def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Step:
     waits: Waits = {}
     for line in lines.in_order(cluster, partition):
         demand = line.demands[0][1]
-        if (waits or line.share.has_limits or isinstance(demand, Gang)) and not _may_go(cluster, line, waits):
+        if (waits or line.share.has_limits or line.has_quotas or isinstance(demand, Gang)) and not _may_go(
+            cluster, line, waits
+        ):
             continue
         if isinstance(demand, Gang):
             with Trial(cluster) as trial:
@@ -144,8 +150,7 @@ def _start(cluster: Cluster, trial: Trial, gang: Gang) -> None:
     if gang is app.opening:
         places = [(entry.request, entry.node) for entry in trial.placed]
         trial.undo()
-        if gang.hold:
-            holds.drop(cluster, gang.hold)
+        holds.drop_all(cluster, gang)
         holds.declare(cluster, gang, [place for place in places if not place[0].is_am])
         for request, node in places:
             if request.is_am:
@@ -157,8 +162,7 @@ def _start(cluster: Cluster, trial: Trial, gang: Gang) -> None:
     gangs.add_extras(cluster, trial, gang)
     placed = trial.placed
     trial.keep()
-    if gang.hold:
-        holds.drop(cluster, gang.hold)
+    holds.drop_all(cluster, gang)
     for entry in placed:
         grants.announce(cluster, entry)
 
@@ -167,10 +171,10 @@ def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
     """Tries a due hold on a node's update. With no node, returns one whose update should try it."""
     demand = hold.demand
     lines.catch_up(cluster)
-    if hold not in cluster.holds:
+    if hold not in cluster.due:
         return None
     if not (demand and demand.line):
-        hold.is_due = False
+        del cluster.due[hold]
         if demand:
             holds.drop(cluster, hold)
         return None
@@ -189,8 +193,8 @@ def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
         elif gangs.fit_now(cluster, trial, demand, [(entry.size, entry.node) for entry in hold.entries]):
             found, places = node, [(entry.request, entry.node) for entry in trial.placed]
     if block and block.refusal.reason is Reason.RATE_LIMIT:
-        hold.is_due = False
-    elif block:
+        del cluster.due[hold]
+    elif block and hold.kind is not HoldKind.CLAIM:
         holds.drop(cluster, hold)
     elif not found:
         holds.did_not_start(cluster, hold)
@@ -211,11 +215,11 @@ def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
 def early_update(cluster: Cluster) -> Node | None:
     """The node for the first demand that can be placed now. Those before it are parked on the way."""
     while True:
-        for hold in [hold for hold in cluster.holds if hold.is_due] if cluster.holds else ():
+        for hold in _due(cluster):
             if node := _serve(cluster, hold, None):
                 return node
         lines.catch_up(cluster)
-        if cluster.is_settled:
+        if cluster.is_settled and not cluster.due:
             return None
         cluster.is_settled = True
         for partition in cluster.partitions.values():
@@ -231,7 +235,9 @@ def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
     waits: Waits = {}
     for line in lines.in_order(cluster, partition):
         demand = line.demands[0][1]
-        if (waits or line.share.has_limits or isinstance(demand, Gang)) and not _may_go(cluster, line, waits):
+        if (waits or line.share.has_limits or line.has_quotas or isinstance(demand, Gang)) and not _may_go(
+            cluster, line, waits
+        ):
             continue
         if isinstance(demand, Gang):
             return roomy  # Its update holds the trial, which starts the gang or parks it.

@@ -4,21 +4,23 @@ from collections import Counter
 
 from rm.scheduler import requests
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import NEVER, Entry, EntryState, Gang
+from rm.scheduler.entities import NEVER, Entry, EntryState, Gang, HoldKind
 from rm.scheduler.tags import Group, Topology
 from rm.scheduler.vectors import Vector
+from yarn_common.preemption import Action
 from yarn_common.refusals import Refusal
 
 
 def check(cluster: Cluster) -> None:
     placed = [entry for node in cluster.nodes for entry in node.entries]
-    held = [entry for hold in cluster.holds for entry in hold.entries]
+    held = [entry for hold in (*cluster.holds, *cluster.claims) for entry in hold.entries]
     _check_nodes(cluster, held)
     _check_shares(cluster, placed + held)
     _check_applications(cluster, placed)
     _check_lines(cluster)
     _check_tags(cluster, placed)
     _check_views(cluster)
+    _check_preemption(cluster, placed, held)
     assert cluster.timed == sorted((e.end, e.serial, e) for e in placed if e.end < NEVER), "time limits"
     shapes = {r.shape for app in cluster.apps for r in requests.of(app) if r.is_pending}
     assert set(cluster.shapes) == shapes | {e.shape for e in placed + held if e.shape.tags}, "shapes"
@@ -38,7 +40,7 @@ def _check_nodes(cluster: Cluster, held: list[Entry]) -> None:
         assert node.free == lanes.minus(node.capacity, node.used), node
         assert node.holds == {e.hold: _total([o for o in here if o.hold is e.hold]) for e in here}, node
         assert node.unheld == lanes.minus(node.free, _total(here)), node
-        waiting = sum(size for hold, size in node.holds.items() if not hold.is_declared)
+        waiting = sum(size for hold, size in node.holds.items() if hold.kind is HoldKind.WAITING)
         assert lanes.fits(waiting, node.capacity), f"{node} is held twice over"
         assert node.unlaunched == sum(entry.state is EntryState.GRANTED for entry in entries), node
     for partition in cluster.partitions.values():
@@ -59,7 +61,8 @@ def _check_shares(cluster: Cluster, entries: list[Entry]) -> None:
             beneath = [entry for entry in entries if share in entry.share.lineage]
             assert share.used == _total(beneath), share
             assert share.held == _total([entry for entry in beneath if entry.hold]), share
-            assert share.am_used == sum(app.am_size for app in active if app.am_share is share), share
+            assert share.claimed == _total([e for e in beneath if e.hold and e.hold.kind is HoldKind.CLAIM]), share
+            assert sum(share.am_used.values()) == sum(app.am_size for app in active if app.am_share is share), share
             expected: dict[str, list[int]] = {}
             for entry in beneath if not queue.children else ():
                 expected.setdefault(entry.app.spec.user, [0, 0, 0])[0] += entry.size
@@ -69,7 +72,9 @@ def _check_shares(cluster: Cluster, entries: list[Entry]) -> None:
                 if am or pending:
                     row = expected.setdefault(app.spec.user, [0, 0, 0])
                     row[1:] = row[1] + am, row[2] + pending
-            assert expected == {user: [a.used, a.am_used, a.requests] for user, a in share.accounts.items()}, share
+            assert expected == {
+                user: [a.used, sum(a.am_used.values()), a.requests] for user, a in share.accounts.items()
+            }, share
 
 
 def _check_applications(cluster: Cluster, placed: list[Entry]) -> None:
@@ -119,6 +124,22 @@ def _check_tags(cluster: Cluster, placed: list[Entry]) -> None:
         assert (group.counts, group.total, group.domains_at) == (again.counts, again.total, again.domains_at)
         banned = [e.node.labels.get(b.scope) for e in placed for b in e.shape.repelling if b.group is group]
         assert group.bans == Counter(domain for domain in banned if domain is not None), group.key
+
+
+def _check_preemption(cluster: Cluster, placed: list[Entry], held: list[Entry]) -> None:
+    for quota in cluster.quotas.values():
+        assert quota.used == _total([entry for entry in placed + held if quota in entry.quotas]), quota
+        assert quota.submitted == sum(quota in app.quotas for app in cluster.apps), quota
+        assert quota.running == sum(quota in app.quotas for app in cluster.apps if app.is_active), quota
+    assert cluster.departing == {entry: entry.departure for entry in placed if entry.departure}, "departures"
+    for claim in cluster.claims:
+        assert claim.demand and claim in claim.demand.claims and claim.entries, claim
+        assert set(claim.victims) == {entry for entry, each in cluster.departing.items() if claim in each.claims}
+        assert claim.victims or claim in cluster.due or claim.share.paced, f"{claim} is forgotten"
+    for node in cluster.nodes:
+        assert set(node.suspended) == {entry for entry in node.entries if entry.state is EntryState.SUSPENDED}, node
+    indexed = [e for p in cluster.partitions.values() for at in p.running.values() for es in at.values() for e in es]
+    assert set(indexed) == {e for e in placed if cluster.classes[e.rules.class_].when_preempted is not Action.NEVER}
 
 
 def _check_views(cluster: Cluster) -> None:

@@ -1,13 +1,14 @@
 """All of the scheduler's state. The other modules are functions over this."""
 
 import itertools
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from rm.scheduler import queues
+from rm.scheduler import queues, quotas
 from rm.scheduler.deadlines import Deadlines
-from rm.scheduler.entities import App, Entry, Gang, Hold, Line, Node, Request
+from rm.scheduler.entities import App, Departure, Entry, Gang, Hold, Line, Node, Request
 from rm.scheduler.messages import Decision
 from rm.scheduler.parking import Parking
 from rm.scheduler.pool import Pool
@@ -37,10 +38,13 @@ class Cluster:
         self.timers: Deadlines[tuple[Callable[[Cluster, Any], None], Any]] = Deadlines()
         self.parking = Parking()
         self.starting: Hold | None = None  # The hold whose demand is being tried just now.
+        self.is_clearing = False  # Whether victims are being chosen just now.
         self.is_settled = True  # Whether looking for an early update would find nothing new.
 
         self.plugins = plugins
         self.judges = {name: p for name, p in plugins.items() if _overrides(p, "filter", "preference")}
+        self.guardians = {name: plugin for name, plugin in plugins.items() if _overrides(plugin, "protect")}
+        self.movers = {name: plugin for name, plugin in plugins.items() if _overrides(plugin, "rebalance")}
         self.has_watchers = any(_overrides(plugin, "unplaceable") for plugin in plugins.values())
         self.failed_plugins: set[tuple[str, type]] = set()
         # Looked at once nothing more can be granted: for `unmet` notices, and for plugins that watch.
@@ -58,7 +62,12 @@ class Cluster:
         self.to_admit: dict[Queue, None] = {}  # Leaves where a waiting application may now be served.
         self.lines: dict[object, Line] = {}
         self.to_refile: dict[Gang, None] = {}
-        self.holds: list[Hold] = []  # Oldest first.
+        self.holds: list[Hold] = []  # Oldest first. Not the claims.
+        self.claims: dict[Hold, None] = {}
+        self.due: dict[Hold, None] = {}  # Holds and claims that a change may have let start.
+        self.departing: dict[Entry, Departure] = {}
+        self.to_review: dict[Share, dict[Line, None] | None] = {}  # For preemption: these lines, or all.
+        self.to_resume: dict[Node, None] = {}
         self.timed: list[tuple[float, int, Entry]] = []  # Entries with a time limit, by their end.
         self.tags = TagIndex(self.nodes)
         self.views: Pool[ViewKey, View] = Pool(lambda key: View(self, key), spare=32)
@@ -79,6 +88,12 @@ class Cluster:
         self.nodes[node] = next(self.serials)
         self.nodes.move_to_end(node)
 
+    def try_every_hold(self) -> None:
+        self.due.update((hold, None) for hold in (*self.holds, *self.claims) if hold.demand)
+
+    def review_everything(self) -> None:
+        self.to_review.update((line.share, None) for line in self.lines.values())
+
     def partition(self, name: str) -> Partition:
         if name not in self.partitions:
             if len(self.partitions) == MOST_PARTITIONS:
@@ -91,6 +106,11 @@ class Cluster:
         """Queues that keep their path keep their books. Nothing may be in line while this runs."""
         self.config = config
         self.settings = settings = config.scheduler
+        self.classes = quotas.classes_of(config)
+        self.quotas: dict[object, quotas.Quota] = {}
+        self.priorities = sorted({class_.priority for class_ in self.classes.values()})
+        has_guests = settings.shared_partitions or any(class_.away_tolerate for class_ in self.classes.values())
+        self.lowest_priority = -math.inf if has_guests else self.priorities[0]
         self.lanes.count(memory_only=settings.resource_calculator is Calculator.MEMORY)
         scarce = sum(LANE << self.lanes.shift(name) for name in set(settings.scarce_resources))
         self.scarce = scarce & self.lanes.counted_bits
@@ -128,7 +148,7 @@ class Cluster:
         """Brings entitlements up to date. It is put off until they are needed, as nodes join in bursts."""
         for partition in self.partitions.values():
             if partition.is_stale:
-                queues.entitle(self.lanes, partition)
+                queues.entitle(self.lanes, partition, 1 + self.config.preemption.max_ignored_over_capacity)
                 for queue in self.queues.values():
                     self._pace(queue.shares[partition.name])
 

@@ -8,14 +8,33 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
-from rm.scheduler import admission, assign, check, grants, holds, ledger, limits, lines, nodes, requests, why
+from rm.scheduler import (
+    admission,
+    assign,
+    check,
+    deadlock,
+    evictions,
+    grants,
+    holds,
+    ledger,
+    limits,
+    lines,
+    nodes,
+    preemption,
+    quotas,
+    rebalance,
+    reload,
+    requests,
+    why,
+)
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry, Node
-from rm.scheduler.messages import AppSpec, NodeSpec, Outcome, Unmet
+from rm.scheduler.messages import AppSpec, NodeSpec, Outcome, Rejected, Unmet
 from yarn_common.asks import ANYWHERE, Row
 from yarn_common.config.model import Config
 from yarn_common.errors import InvalidInput
 from yarn_common.plugin import Plugin
+from yarn_common.preemption import Action, Deadlock, Victim
 from yarn_common.refusals import Pending
 from yarn_common.reports import QueueReport
 from yarn_common.resources import MEMORY, VCORES, Resources
@@ -27,28 +46,10 @@ class Scheduler:
 
     def configure(self, config: Config, now: float) -> None:
         """All or nothing. Containers that the new limits would not allow keep running."""
-        cluster = self._at(now)
-        leaves = {queue.path for queue in config.root.walk() if not queue.children}
-        for queue in cluster.queues.values():
-            is_busy = queue.applications or any(share.used for share in queue.shares.values())
-            if is_busy and not queue.children and queue.path not in leaves:
-                raise InvalidInput(
-                    f"Queue {queue.path} still has applications, so it cannot be removed or given children. "
-                    "Stop it, and let them finish first."
-                )
-        waiting = [request for app in cluster.apps for request in requests.of(app) if request.is_pending]
-        for hold in [hold for hold in cluster.holds if not hold.is_declared]:
-            holds.drop(cluster, hold)
-        for request in waiting:
-            lines.unfile(cluster, request)
-        cluster.parking.wake_all()
-        lines.catch_up(cluster)
-        cluster.configure(config)
-        for view in cluster.views:
-            view.reset()
-        for request in waiting:
-            lines.file(cluster, request)
-        admission.reconsider_all(cluster)
+        reload.apply(self._at(now), config)
+
+    def use_early_updates(self) -> None:
+        self._cluster.settings = attrs.evolve(self._cluster.settings, early_updates=True)
 
     # Nodes
 
@@ -74,8 +75,10 @@ class Scheduler:
         cluster, last = self._at(now), spec.follows
         cluster.refresh()
         queue, settings = admission.find_leaf(cluster, spec.queue), cluster.settings
-        if not last:
-            admission.check_room_for(cluster, queue, spec.user)
+        try:
+            class_name = quotas.check_class(cluster, spec.class_name or queue.config.default_class, spec.user)
+        except InvalidInput as error:
+            raise Rejected(str(error)) from None
         priority = queue.config.default_application_priority if spec.priority is None else spec.priority
         app = App(
             attrs.evolve(spec, follows=None),
@@ -84,7 +87,14 @@ class Scheduler:
             last.serial if last else next(cluster.serials),
             requests.share_for(cluster, queue, spec.partition),
             limits.smallest(cluster) if settings.charge_unmanaged_am else 0,
+            class_name,
+            cluster.classes[class_name].priority,
+            quotas.on_jobs(cluster, queue, spec.user, class_name),
         )
+        if not last:
+            admission.check_room_for(cluster, app)
+        if len(cluster.apps) == 0:
+            rebalance.schedule(cluster)
         am = requests.check(cluster, app, spec.am)
         for row in am:
             if row.place == ANYWHERE:
@@ -128,6 +138,13 @@ class Scheduler:
         if cluster.settings.maximum_unlaunched_per_node is not None:
             grants.room_opened(cluster, entry.node)
 
+    def leaving(self, entry: Entry) -> None:
+        """It is being stopped, for a reason that is not the scheduler's."""
+        evictions.leaving(self._cluster, entry)
+
+    def suspended(self, entry: Entry, now: float) -> None:
+        evictions.suspended(self._at(now), entry)
+
     def release(self, entry: Entry, now: float, *, ask_again: bool = False) -> None:
         grants.release(self._at(now), entry, ask_again=ask_again)
 
@@ -136,8 +153,10 @@ class Scheduler:
     def update_node(self, node: Node, now: float, *, early: bool = False) -> Outcome:
         """A heartbeat, or with `early` the update that an Outcome asked for."""
         cluster = self._prepare(now)
-        if cluster.lines:
+        if cluster.lines or cluster.due:
             assign.update(cluster, node, early)
+        if node.suspended:
+            cluster.to_resume[node] = None
         return self._conclude(cluster)
 
     def advance(self, now: float) -> Outcome:
@@ -165,8 +184,20 @@ class Scheduler:
             lines.catch_up(cluster)
         return cluster
 
+    def _next_update(self, cluster: Cluster) -> Node | None:
+        is_wanted = cluster.settings.early_updates and (cluster.lines or cluster.due)
+        return assign.early_update(cluster) if is_wanted else None
+
     def _conclude(self, cluster: Cluster) -> Outcome:
-        early = assign.early_update(cluster) if cluster.lines and cluster.settings.early_updates else None
+        early = self._next_update(cluster)
+        # Victims are chosen, and then suspended work resumes, only once all that fits as things are is placed.
+        while not early and (cluster.to_review or cluster.to_resume):
+            cluster.refresh()
+            lines.catch_up(cluster)
+            if not preemption.review(cluster):
+                while cluster.to_resume:
+                    evictions.resume(cluster, cluster.to_resume.popitem()[0])
+            early = self._next_update(cluster)
         if not early and (cluster.overdue or cluster.watched):
             cluster.refresh()
             lines.catch_up(cluster)
@@ -181,6 +212,24 @@ class Scheduler:
     def why(self, app: App, now: float) -> list[Pending]:
         cluster = self._up_to_date(now)
         return [why.pending(cluster, request) for _, request in sorted(app.requests.items()) if request.count]
+
+    def deadlock(self, now: float) -> Deadlock | None:
+        return deadlock.find(self._up_to_date(now))
+
+    def stopping(self, now: float) -> list[tuple[Entry, float]]:
+        """The entries that are being stopped, each with the most time that it may still take."""
+        cluster = self._at(now)
+        return [
+            (entry, victim.gone_in if (victim := evictions.as_of_now(cluster, departure)) else 0.0)
+            for entry, departure in cluster.departing.items()
+            if departure.has_begun and departure.action is not Action.SUSPEND
+        ]
+
+    def rebalancing(self, now: float) -> list[Victim]:
+        """What a round of rebalancing would requeue now, whether or not it is switched on."""
+        cluster = self._up_to_date(now)
+        cluster.refresh()
+        return rebalance.dry_run(cluster)
 
     def used(self, holder: App | Node) -> Resources:
         return self._cluster.lanes.unpack(holder.used)

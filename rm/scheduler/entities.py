@@ -10,15 +10,18 @@ from rm.scheduler.messages import AppSpec, NodeSpec
 from rm.scheduler.vectors import Vector
 from yarn_common.asks import AM_KEY, AskKey
 from yarn_common.labels import Taint
+from yarn_common.preemption import Action, Victim
 from yarn_common.resources import Resources
 from yarn_common.rules import NO_RULES, Rules
 
 if TYPE_CHECKING:
     from rm.scheduler.locality import Locality
-    from rm.scheduler.queues import Partition, Queue, Share
+    from rm.scheduler.queues import Account, Partition, Queue, Share
+    from rm.scheduler.quotas import Quota
     from rm.scheduler.shapes import Shape
 
 NEVER = math.inf
+GUEST = -(2**31)  # The priority of a container in a shared partition that its ask did not name.
 Order = tuple[Any, ...]  # Lowest is served first. It is total: no two demands have the same.
 
 
@@ -39,6 +42,8 @@ class Node:
     entries: dict["Entry", None] = attrs.field(factory=dict)  # Not the held ones.
     holds: dict["Hold", Vector] = attrs.field(factory=dict)
     unlaunched: int = 0
+    # With whether each goes before new work here. One that its own limits hold back does not.
+    suspended: dict["Entry", bool] = attrs.field(factory=dict)
 
     def __repr__(self) -> str:
         return f"<node {self.spec.name}>"
@@ -54,6 +59,9 @@ class App:
     serial: int
     am_share: "Share"
     am_size: Vector = 0
+    class_name: str = ""
+    class_priority: int = 0  # As it was at submission, which fixes its place among waiting applications.
+    quotas: tuple["Quota", ...] = ()  # On jobs.
     is_active: bool = False  # Whether its asks are served.
     is_removed: bool = False
     # Whether its asks are refused for reasons of its own, and so cannot stand in line with others'.
@@ -85,6 +93,7 @@ class Demand:
     line: "Line | None" = attrs.field(default=None, init=False)
     order: Order = attrs.field(default=(), init=False)
     hold: "Hold | None" = attrs.field(default=None, init=False)
+    claims: list["Hold"] = attrs.field(factory=list, init=False)  # One to a container, or one for a gang.
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.app.spec.name} {tuple(self.key)}>"
@@ -102,6 +111,7 @@ class Request(Demand):
     locality: "Locality | None" = None
     gang: "Gang | None" = None
     shape: "Shape" = attrs.field(init=False)  # While `is_pending`.
+    quotas: tuple["Quota", ...] = ()
     is_pending: bool = False
     since: float = 0.0
     declining_since: float | None = None  # When it began to pass over nodes for a better one.
@@ -138,6 +148,8 @@ class Line:
     key: object
     share: "Share"
     smallest: Vector  # No container of its demands is smaller in any resource.
+    priority: int  # Of its demands' class.
+    has_quotas: bool
     demands: list[tuple[Order, Request | Gang]] = attrs.field(factory=list)
     listed_as: "tuple[Order, Line] | None" = None  # Its item in its share's `lines`, unless it is parked.
 
@@ -146,6 +158,7 @@ class EntryState(enum.Enum):
     HELD = "held"
     GRANTED = "granted"
     RUNNING = "running"
+    SUSPENDED = "suspended"
 
 
 @attrs.define(eq=False, repr=False)
@@ -157,7 +170,7 @@ class Entry:
     key: AskKey
     rules: Rules
     resources: Resources
-    size: Vector
+    size: Vector  # Its charge, which has no vcores while it is suspended.
     shape: "Shape"
     gang: Gang | None
     node: Node
@@ -165,12 +178,37 @@ class Entry:
     start: float
     end: float  # By its time limit.
     serial: int
+    priority: int
+    quotas: tuple["Quota", ...]
     state: EntryState = EntryState.GRANTED
     hold: "Hold | None" = None
     places: tuple[str, ...] = ()  # The rows of its request that it was taken from, besides anywhere.
+    departure: "Departure | None" = None
+    time_left: float = NEVER  # While it is suspended.
+
+    @property
+    def account(self) -> "Account | None":
+        return self.share.accounts.get(self.app.spec.user)
 
     def __repr__(self) -> str:
         return f"<entry {self.serial} of {self.app.spec.name} on {self.node.spec.name}>"
+
+
+@attrs.define(eq=False)
+class Departure:
+    """An entry is leaving, or is about to be suspended. Its room stays charged until then."""
+
+    action: Action
+    victim: Victim | None  # None if it is not a preemption.
+    decided: float
+    has_begun: bool = False  # Until then, a victim is spared if no claim needs it any more.
+    claims: dict["Hold", None] = attrs.field(factory=dict)
+
+
+class HoldKind(enum.Enum):
+    WAITING = enum.auto()  # For room that will come free by itself. It may be lent meanwhile.
+    DECLARED = enum.auto()  # For a declared gang. Its room was free when it was made.
+    CLAIM = enum.auto()  # For room that victims are leaving.
 
 
 @attrs.define(eq=False)
@@ -182,8 +220,10 @@ class Hold:
     demand: Request | Gang | None  # None for a declared gang that has not been asked for yet.
     serial: int  # It gives way to older holds, and to no younger one.
     made: float
-    is_declared: bool = False  # Its room was free when it was made, and is lent to no one.
+    kind: HoldKind = HoldKind.WAITING
+    victims: dict[Entry, None] = attrs.field(factory=dict)  # Those that a claim still waits for.
     entries: list[Entry] = attrs.field(factory=list)
+    nodes: dict[Node, None] = attrs.field(factory=dict)
     total: Vector = 0
     has_tags: bool = False
     start: float = NEVER  # The promise.
@@ -192,5 +232,8 @@ class Hold:
     # Applications whose AM is in the held room. They must finish to free it, so it does not stop them.
     exempt: set[App] = attrs.field(factory=set)
     moved_for: set[Demand] = attrs.field(factory=set)
-    is_due: bool = False  # Something has changed, so it may be able to start.
     is_broken: bool = False  # Its plan no longer stands, so a worse one is accepted.
+
+    @property
+    def is_declared(self) -> bool:
+        return self.kind is HoldKind.DECLARED

@@ -63,13 +63,19 @@ def least_totals(demand: Request | Gang) -> dict[Share, Vector]:
 
 
 def block(cluster: Cluster, demand: Request | Gang) -> limits.Block | None:
-    """The first limit against it. To a user's limit and to rate limits, a gang is one large container."""
-    user = demand.app.spec.user
+    """The first limit against it."""
     if isinstance(demand, Request):
-        return limits.block(cluster, demand.share, user, demand.size)
-    totals = {demand.share: 0, **least_totals(demand)}
-    blocks = (limits.block(cluster, share, user, total, demand.needed) for share, total in totals.items())
-    return next(filter(None, blocks), None)
+        return limits.block(cluster, demand.share, demand.app.spec.user, demand.quotas, demand.size)
+    return next(blocks(cluster, demand), None)
+
+
+def blocks(cluster: Cluster, demand: Request | Gang) -> Iterator[limits.Block]:
+    """To a user's limit and to rate limits, a gang is one large container."""
+    counts, needed = wants(demand)
+    for share, total in {demand.share: 0, **least_totals(demand)}.items():
+        each = [request.quotas for request in counts if request.share is share] or [()]
+        common = tuple(quota for quota in each[0] if all(quota in quotas for quotas in each))
+        yield from limits.blocks(cluster, share, demand.app.spec.user, common, total, needed)
 
 
 def could_fit(cluster: Cluster, demand: Request | Gang) -> bool:
@@ -145,7 +151,11 @@ def fill(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: int
         before = needed
         for request in counts:
             node = None
-            while needed and counts[request] and limits.within_maximum(cluster, request.share, request.size):
+            while (
+                needed
+                and counts[request]
+                and limits.within_maximum(cluster, request.share, request.quotas, request.size)
+            ):
                 if not node or request.shape.soft or not room.accepts(request, node):
                     node = room.pick(request)
                     if not node:
@@ -167,7 +177,7 @@ def _search(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: 
         if len(placed) == needed:
             return True
         for index, request in enumerate(counts):
-            if not counts[request] or not limits.within_maximum(cluster, request.share, request.size):
+            if not counts[request] or not limits.within_maximum(cluster, request.share, request.quotas, request.size):
                 continue
             for node in nodes:
                 state = tuple(sorted([*placed, (index, node.serial)]))
@@ -193,9 +203,9 @@ def add_extras(cluster: Cluster, trial: Trial, gang: Gang) -> None:
     for request in sorted(gang.requests, key=lambda request: request.key):
         for _ in range(request.count - sum(entry.request is request for entry in placed)):
             size, count = size + request.size, count + 1
-            if limits.block(cluster, request.share, gang.app.spec.user, request.size) or limits.rate_block(
-                cluster, request.share, size, count, on_credit=False
-            ):
+            if limits.block(
+                cluster, request.share, gang.app.spec.user, request.quotas, request.size
+            ) or limits.rate_block(cluster, request.share, size, count, on_credit=False):
                 return
             if not (node := search.any_node(cluster, request.shape) if not request.shape.soft else room.pick(request)):
                 break

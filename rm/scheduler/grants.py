@@ -1,20 +1,19 @@
 """What follows when a container is granted or given back, beyond the ledger."""
 
-from rm.scheduler import holds, ledger, limits, lines, requests
+from rm.scheduler import evictions, holds, ledger, limits, lines, preemption, requests
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Entry, Node, Request
 from rm.scheduler.locality import Level
-from rm.scheduler.messages import Granted, Stop
+from rm.scheduler.messages import Granted
 from rm.scheduler.tags import Group
 from yarn_common import labels
 from yarn_common.labels import Effect
 from yarn_common.records import StopCause
-from yarn_common.units import format_duration
 
 
 def grant(cluster: Cluster, request: Request, node: Node, level: Level | None) -> None:
-    if request.hold:
-        holds.drop(cluster, request.hold)
+    if request.hold or request.claims:
+        holds.drop_all(cluster, request, keep_claims=request.count - 1)
     entry = ledger.new_entry(cluster, request, node)
     ledger.place(cluster, entry)
     announce(cluster, entry, level)
@@ -31,7 +30,7 @@ def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None
     if request.share.paced:
         limits.pace(cluster, request.share, entry.size)
     if entry.end < NEVER:
-        cluster.after(entry.end, _out_of_time, entry)
+        cluster.after(entry.end, evictions.out_of_time, entry)
     if node.taints:
         enforce_taints(cluster, entry)
     request.count -= 1
@@ -39,21 +38,26 @@ def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None
         cluster.to_refile[request.gang] = None
     if not request.count:
         requests.withdraw(cluster, request)
-    lines.charge_changed(cluster, entry.share, entry.app, fell=False)
-    if entry.shape.tags and (cluster.parking or cluster.holds):
+    lines.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=False)
+    preemption.granted(cluster, entry)
+    if entry.shape.tags and (cluster.parking or cluster.holds or cluster.claims):
         _tags_changed(cluster, entry.shape.groups(cluster.tags))
 
 
 def release(cluster: Cluster, entry: Entry, *, ask_again: bool) -> None:
-    cluster.cancel(_out_of_time, entry)
+    cluster.cancel(evictions.out_of_time, entry)
     cluster.cancel(_tainted, entry)
+    if entry.departure:
+        evictions.departed(cluster, entry)
+    entry.node.suspended.pop(entry, None)
     groups = [*entry.shape.groups(cluster.tags), *entry.shape.watched] if entry.shape.tags else []
     ledger.remove(cluster, entry)
     if entry.gang:
         cluster.to_refile[entry.gang] = None
     if ask_again and not entry.app.is_removed:
         requests.restore(cluster, entry)
-    lines.charge_changed(cluster, entry.share, entry.app, fell=True)
+    lines.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=True)
+    preemption.released(cluster, entry)
     if groups:
         _tags_changed(cluster, groups)
     room_opened(cluster, entry.node)
@@ -62,13 +66,13 @@ def release(cluster: Cluster, entry: Entry, *, ask_again: bool) -> None:
 def _tags_changed(cluster: Cluster, groups: list[Group]) -> None:
     for group in groups:
         cluster.parking.wake(group)
-    if groups and cluster.holds:
+    if groups and (cluster.holds or cluster.claims):
         holds.tags_changed(cluster)
 
 
 def room_opened(cluster: Cluster, node: Node) -> None:
     lines.room_opened(cluster, (node,))
-    if cluster.holds:
+    if cluster.holds or cluster.claims or node.suspended:
         holds.room_opened(cluster, node)
 
 
@@ -93,9 +97,4 @@ def _tainted(cluster: Cluster, entry: Entry) -> None:
     node = entry.node
     taints = [t for t in node.taints if t.effect is Effect.NO_EXECUTE and _stay(entry, t) < NEVER]
     why = f"Evicted: node {node.spec.name} has the taint {', '.join(map(str, taints))}."
-    cluster.decisions.append(Stop(entry, StopCause.TAINT, why))
-
-
-def _out_of_time(cluster: Cluster, entry: Entry) -> None:
-    why = f"It reached its time limit of {format_duration(entry.end - entry.start)}."
-    cluster.decisions.append(Stop(entry, StopCause.TIME_LIMIT, why))
+    evictions.stop(cluster, entry, StopCause.TAINT, why)

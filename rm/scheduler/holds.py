@@ -9,12 +9,15 @@ from collections.abc import Hashable, Iterator
 
 from rm.scheduler import gangs, ledger, lines, plans
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import NEVER, EntryState, Gang, Hold, Node, Request
+from rm.scheduler.entities import NEVER, EntryState, Gang, Hold, HoldKind, Node, Request
 from rm.scheduler.ledger import Trial
+from rm.scheduler.messages import Notice
 from rm.scheduler.plans import Plan
 from yarn_common.asks import AM_KEY
+from yarn_common.preemption import Rule
 
 ANY_HOLD = "any hold goes"
+RETRY_CLAIM_AFTER = 1.0  # Seconds, for one whose victims have gone and that still could not start.
 # A plan reads every time limit that ends before it starts, so a large cluster is planned less often.
 SECONDS_BETWEEN_PLANS_PER_NODE = 1e-4
 
@@ -23,7 +26,7 @@ def make(cluster: Cluster, demand: Request | Gang) -> list[Hashable]:
     """Holds room for a demand that its limits allow, if it may have some. Returns what to ask again on."""
     share, partition = demand.share, demand.share.partition
     causes: list[Hashable] = [("hold", share)]
-    if demand.hold or (share.hold and share.hold.app.priority >= demand.app.priority):
+    if demand.hold or demand.claims or (share.hold and _standing(share.hold.demand) >= _standing(demand)):
         return causes
     if isinstance(demand, Request) and (demand.gang or cluster.lanes.fits(demand.size, partition.floor)):
         return [lines.smaller_asks(partition)]  # Nothing smaller can take its room a piece at a time.
@@ -36,11 +39,30 @@ def make(cluster: Cluster, demand: Request | Gang) -> list[Hashable]:
         if displaced := share.hold:
             drop(cluster, displaced)
         share.hold = demand.hold = Hold(demand.app, share, demand, next(cluster.serials), cluster.now)
-        share.hold.is_due = bool(displaced)  # That may have been all that was in its way.
+        if displaced:
+            make_due(cluster, share.hold)  # That may have been all that was in its way.
         cluster.holds.append(share.hold)
         _occupy(cluster, share.hold, plan)
         return causes[:1]
     return causes
+
+
+def _standing(demand: Request | Gang | None) -> tuple[float, int]:
+    return (demand.line.priority, demand.app.priority) if demand and demand.line else (-NEVER, 0)
+
+
+def make_due(cluster: Cluster, hold: Hold) -> None:
+    if hold.demand:
+        cluster.due[hold] = None
+
+
+def claim(cluster: Cluster, demand: Request | Gang, places: list[tuple[Request, Node]]) -> Hold:
+    """Keeps the room that victims are about to leave."""
+    hold = Hold(demand.app, demand.share, demand, next(cluster.serials), cluster.now, HoldKind.CLAIM)
+    cluster.claims[hold] = None
+    demand.claims.append(hold)
+    _occupy(cluster, hold, Plan(places))
+    return hold
 
 
 def _is_within_bound(cluster: Cluster, demand: Request | Gang) -> bool:
@@ -58,38 +80,77 @@ def _is_within_bound(cluster: Cluster, demand: Request | Gang) -> bool:
 def declare(cluster: Cluster, opening: Gang, places: list[tuple[Request, Node]]) -> None:
     """Keeps the room of a declared gang for the AM that has just been placed."""
     app = opening.app
-    hold = app.declared_hold = Hold(app, opening.share, None, next(cluster.serials), cluster.now, True)
+    hold = app.declared_hold = Hold(app, opening.share, None, next(cluster.serials), cluster.now, HoldKind.DECLARED)
     cluster.holds.append(hold)
     _occupy(cluster, hold, Plan(places))
     cluster.after(cluster.now + cluster.config.resourcemanager.grant_expiry, drop, hold)
 
 
 def drop(cluster: Cluster, hold: Hold) -> None:
-    cluster.holds.remove(hold)
+    cluster.due.pop(hold, None)
     for timer in (drop, _review, _plan_again):
         cluster.cancel(timer, hold)
-    if hold.demand:
-        hold.demand.hold = None
-    if hold.is_declared:
-        hold.app.declared_hold = None
+    if hold.kind is HoldKind.CLAIM:
+        assert hold.demand
+        del cluster.claims[hold]
+        hold.demand.claims.remove(hold)
+        _spare_victims(cluster, hold)
     else:
-        hold.share.hold = None
+        cluster.holds.remove(hold)
+        if hold.demand:
+            hold.demand.hold = None
+        if hold.is_declared:
+            hold.app.declared_hold = None
+        else:
+            hold.share.hold = None
     _occupy(cluster, hold, Plan([]))
     cluster.parking.wake(("hold", hold.share))
     cluster.parking.wake(ANY_HOLD)
+
+
+def drop_all(cluster: Cluster, demand: Request | Gang, keep_claims: int = 0) -> None:
+    """The youngest claims go first: their victims have the most notice left."""
+    if demand.hold:
+        drop(cluster, demand.hold)
+    trim_claims(cluster, demand, keep_claims)
+
+
+def trim_claims(cluster: Cluster, demand: Request | Gang, keep: int) -> None:
+    while len(demand.claims) > keep:
+        drop(cluster, demand.claims[-1])
+
+
+def _spare_victims(cluster: Cluster, claim: Hold) -> None:
+    for entry in claim.victims:
+        departure = cluster.departing[entry]
+        del departure.claims[claim]
+        is_wanted = departure.claims or (departure.victim and departure.victim.rule is Rule.REBALANCE)
+        if not (is_wanted or departure.has_begun):
+            del cluster.departing[entry]
+            entry.departure = None
+            cluster.decisions.append(Notice(entry, None))
+            cluster.review_everything()
+    claim.victims.clear()
 
 
 def spend(cluster: Cluster, hold: Hold) -> None:
     """Its demand starts now. It may take room that younger holds were counting on."""
     for other in cluster.holds:
         if other.serial > hold.serial and other.start < NEVER:
-            other.is_due = other.is_broken = True
+            other.is_broken, cluster.due[other] = True, None
     drop(cluster, hold)
+
+
+def break_promises_on(cluster: Cluster, node: Node) -> None:
+    for hold in node.holds:
+        if hold.start < NEVER:
+            hold.is_broken, cluster.due[hold] = True, None
 
 
 def drop_on(cluster: Cluster, node: Node) -> None:
     for hold in list(node.holds):
         drop(cluster, hold)
+        lines.to_review(cluster, hold.share)
 
 
 @contextlib.contextmanager
@@ -107,23 +168,39 @@ def lifted(cluster: Cluster, hold: Hold | None) -> Iterator[Trial]:
 
 def room_opened(cluster: Cluster, node: Node) -> None:
     for hold in cluster.holds:
-        hold.is_due |= _may_use(cluster, hold, node) or bool(cluster.timed and hold.demand)
+        if cluster.timed:
+            make_due(cluster, hold)
         hold.moved_for.clear()
+    _offer(cluster, node)
+
+
+def _offer(cluster: Cluster, node: Node) -> None:
+    fits = cluster.lanes.fits
+    for hold in cluster.holds:
+        if isinstance(hold.demand, Gang) or fits(hold.total, node.free):
+            make_due(cluster, hold)
+    # A claim starts elsewhere if it can, which spares its victims.
+    for claim in cluster.claims if node.unheld else node.holds:
+        if claim in node.holds or fits(claim.entries[0].size, node.unheld):
+            make_due(cluster, claim)
+    if node.suspended and cluster.settings.early_updates:
+        cluster.to_resume[node] = None
 
 
 def tags_changed(cluster: Cluster) -> None:
-    for hold in cluster.holds:
-        hold.is_due |= bool(hold.demand and hold.has_tags)
-
-
-def _may_use(cluster: Cluster, hold: Hold, node: Node) -> bool:
-    return isinstance(hold.demand, Gang) or bool(hold.demand and cluster.lanes.fits(hold.total, node.free))
+    for hold in (*cluster.holds, *cluster.claims):
+        if hold.has_tags:
+            make_due(cluster, hold)
 
 
 def did_not_start(cluster: Cluster, hold: Hold) -> None:
     """Chooses its nodes again, if that may now give a better promise."""
-    hold.is_due = False
-    if hold.is_declared:
+    cluster.due.pop(hold, None)
+    if hold.kind is HoldKind.CLAIM:
+        if hold.is_broken or not hold.victims:
+            drop(cluster, hold)
+            cluster.after(cluster.now + (0 if hold.is_broken else RETRY_CLAIM_AFTER), lines.to_review, hold.share)
+    elif hold.is_declared:
         drop(cluster, hold)  # The gang is not what was declared. It waits like any other.
     elif hold.is_broken:
         _plan_again(cluster, hold)
@@ -162,7 +239,7 @@ def _review(cluster: Cluster, hold: Hold) -> None:
 def make_way(cluster: Cluster, demand: Request | Gang) -> bool:
     """Moves a hold to other nodes, if the demand can then start now and the hold still starts as promised."""
     promised = [hold for hold in cluster.holds if hold.start < NEVER and demand not in hold.moved_for]
-    if not promised or demand.hold or not gangs.could_fit(cluster, demand):
+    if not promised or demand.hold or demand.claims or not gangs.could_fit(cluster, demand):
         return False
     total = sum(gangs.least_totals(demand).values())
     for hold in promised:
@@ -180,15 +257,16 @@ def make_way(cluster: Cluster, demand: Request | Gang) -> bool:
 
 def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
     """Replaces a hold's entries with a plan's."""
-    old = hold.entries
+    old, was_due = hold.entries, hold in cluster.due
     hold.start, hold.spare, hold.exempt = plan.start, plan.spare, set(plan.exempt)
     hold.planned, hold.is_broken = cluster.now, False
-    if plan.start == NEVER and plan.places and not hold.is_declared:
+    if plan.start == NEVER and plan.places and hold.kind is HoldKind.WAITING:
         cluster.after(hold.made + cluster.settings.hold_review_interval, _review, hold)
     else:
         cluster.cancel(_review, hold)
     if [(entry.request, entry.node) for entry in old] != plan.places:
         hold.entries = [ledger.new_entry(cluster, request, node) for request, node in plan.places]
+        hold.nodes = dict.fromkeys(node for _, node in plan.places)
         hold.total = sum(entry.size for entry in hold.entries)
         hold.has_tags = any(request.shape.tags for request, _ in plan.places)
         for entry in hold.entries:
@@ -200,10 +278,11 @@ def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
         lines.set_apart(cluster, app)
         for request in app.requests.values():
             lines.wake(cluster, request)
-    for share in dict.fromkeys(entry.share for entry in old + hold.entries):
-        lines.charge_changed(cluster, share, hold.app, fell=bool(old))
+    for share, quotas in dict.fromkeys((entry.share, entry.quotas) for entry in old + hold.entries):
+        lines.charge_changed(cluster, share, hold.app, quotas, fell=bool(old))
     nodes = dict.fromkeys(entry.node for entry in old + hold.entries * (plan.start < NEVER))
     lines.room_opened(cluster, nodes)
     for node in dict.fromkeys(entry.node for entry in old if hold not in entry.node.holds):
-        for other in cluster.holds:
-            other.is_due |= other is not hold and _may_use(cluster, other, node)
+        _offer(cluster, node)
+    if not was_due:
+        cluster.due.pop(hold, None)

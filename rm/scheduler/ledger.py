@@ -1,18 +1,26 @@
 """The one ledger: `place` and `remove` keep every total right, and a trial is a list of them that can be undone."""
 
 from bisect import bisect_left, insort
+from collections.abc import Callable
 from types import TracebackType
 from typing import Self
 
+import attrs
+
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import NEVER, Entry, EntryState, Node, Request
+from rm.scheduler.entities import GUEST, NEVER, Entry, EntryState, HoldKind, Node, Request
 from rm.scheduler.shapes import Shape
+from rm.scheduler.vectors import Vector
 
 
 def new_entry(cluster: Cluster, request: Request, node: Node) -> Entry:
     share, shape = request.share, request.shape
+    class_ = cluster.classes[request.rules.class_]
+    priority = class_.priority
     if share.partition is not node.partition:
-        share = share.queue.shares[node.partition.name]
+        share, priority = share.queue.shares[node.partition.name], GUEST
+    elif class_.away_tolerate and getattr(shape.view.verdict(node), "is_away", False):
+        priority = priority - 1 if class_.away_priority is None else class_.away_priority
     return Entry(
         request,
         request.app,
@@ -27,6 +35,8 @@ def new_entry(cluster: Cluster, request: Request, node: Node) -> Entry:
         cluster.now,
         cluster.now + shape.time_limit,
         next(cluster.serials),
+        priority,
+        request.quotas,
     )
 
 
@@ -58,12 +68,15 @@ def _post(cluster: Cluster, entry: Entry, step: int) -> None:
     leaf.partition.moved[leaf] = None
     account = leaf.account(app.spec.user)
     account.used += size
+    for quota in entry.quotas:
+        quota.used += size
     if not account.used:
         leaf.tidy(account)
 
     if hold := entry.hold:
-        for share in leaf.lineage:
-            share.held += size
+        for tally in (*leaf.lineage, account, *entry.quotas):
+            tally.held += size
+            tally.claimed += size * (hold.kind is HoldKind.CLAIM)
         if held := node.holds.pop(hold, 0) + size:
             node.holds[hold] = held
     else:
@@ -93,6 +106,12 @@ def _post(cluster: Cluster, entry: Entry, step: int) -> None:
     cluster.touch(node)
 
 
+def change(cluster: Cluster, entry: Entry, size: Vector, end: float, state: EntryState) -> None:
+    _post(cluster, entry, -1)
+    entry.size, entry.end, entry.state = size, end, state
+    _post(cluster, entry, 1)
+
+
 def launch(entry: Entry) -> None:
     if entry.state is EntryState.GRANTED:
         entry.state = EntryState.RUNNING
@@ -104,7 +123,7 @@ class Trial:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._steps: list[tuple[Entry, int]] = []
+        self._steps: list[tuple[Entry | None, Callable[[], None]]] = []  # What was placed, and how to undo it.
 
     def __enter__(self) -> Self:
         return self
@@ -117,32 +136,44 @@ class Trial:
 
     @property
     def placed(self) -> list[Entry]:
-        return [entry for entry, step in self._steps if step > 0]
+        return [entry for entry, _ in self._steps if entry]
 
     def place(self, request: Request, node: Node) -> None:
-        entry = new_entry(self._cluster, request, node)
+        self._place(new_entry(self._cluster, request, node))
+
+    def move(self, entry: Entry, node: Node) -> None:
+        """Places the like of a removed entry on another node."""
+        share = entry.share.queue.shares[node.partition.name]
+        self._place(attrs.evolve(entry, node=node, share=share, serial=next(self._cluster.serials)))
+
+    def _place(self, entry: Entry) -> None:
         # It counts as running until it is kept, so that a gang's members do not fill `unlaunched` for each other.
         entry.state = EntryState.RUNNING
         place(self._cluster, entry)
-        self._steps.append((entry, 1))
+        self._steps.append((entry, lambda: remove(self._cluster, entry)))
 
     def remove(self, entry: Entry) -> None:
         _post(self._cluster, entry, -1)
-        self._steps.append((entry, -1))
+        self._steps.append((None, lambda: _post(self._cluster, entry, 1)))
+
+    def recharge(self, entry: Entry, size: Vector) -> None:
+        cluster, before = self._cluster, entry.size
+        change(cluster, entry, size, entry.end, entry.state)
+        self._steps.append((None, lambda: change(cluster, entry, before, entry.end, entry.state)))
+
+    def count_tags(self, entry: Entry) -> None:
+        """Lets rules see a held entry, as they will when it has started."""
+        self._cluster.tags.count(entry, 1)
+        self._steps.append((None, lambda: self._cluster.tags.count(entry, -1)))
 
     def undo(self, down_to: int = 0) -> None:
         while len(self._steps) > down_to:
-            entry, step = self._steps.pop()
-            if step > 0:
-                remove(self._cluster, entry)
-            else:
-                _post(self._cluster, entry, 1)
+            self._steps.pop()[1]()
 
     def keep(self) -> None:
-        for entry, step in self._steps:
-            if step > 0:
-                entry.state = EntryState.GRANTED
-                entry.node.unlaunched += 1
-            elif entry.shape.tags:
-                _pin(self._cluster, entry.shape, -1)
+        """For a trial that has only placed."""
+        for entry, _ in self._steps:
+            assert entry
+            entry.state = EntryState.GRANTED
+            entry.node.unlaunched += 1
         self._steps.clear()

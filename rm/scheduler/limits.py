@@ -6,43 +6,69 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.queues import Account, Share
+from rm.scheduler.entities import HoldKind
+from rm.scheduler.queues import Account, Share, Tally
+from rm.scheduler.quotas import Quota
 from rm.scheduler.rates import Bucket
 from rm.scheduler.vectors import LANE, Vector
 from yarn_common.refusals import Reason, Refusal
 from yarn_common.resources import Resources
 
+Quotas = tuple[Quota, ...]
+
 
 class Block(NamedTuple):
     refusal: Refusal
     causes: tuple[Hashable, ...]  # What has to change for it to lift.
+    tally: Tally | None = None  # What is too high.
 
 
-def block(cluster: Cluster, share: Share, user: str, size: Vector, count: int = 1) -> Block | None:
+def block(cluster: Cluster, share: Share, user: str, quotas: Quotas, size: Vector, count: int = 1) -> Block | None:
     """The first limit against `count` more containers, of `size` in all."""
-    return next(blocks(cluster, share, user, size, count), None) if share.has_limits else None
+    return next(blocks(cluster, share, user, quotas, size, count), None) if share.has_limits or quotas else None
 
 
-def blocks(cluster: Cluster, share: Share, user: str, size: Vector, count: int = 1) -> Iterator[Block]:
-    lanes = cluster.lanes
+def blocks(cluster: Cluster, share: Share, user: str, quotas: Quotas, size: Vector, count: int = 1) -> Iterator[Block]:
     for above in share.capped:
-        if not lanes.fits(above.used + size, above.maximum):
-            name, shift = lanes.short(above.used + size, above.maximum)
-            wanted, used, limit = (vector >> shift & LANE for vector in (size, above.used, above.maximum))
-            yield Block(Refusal(Reason.QUEUE_MAX, above.queue.path, name, wanted, used, limit), (above,))
+        if refusal := _over(cluster, above, size, above.maximum, Reason.QUEUE_MAX, above.queue.path):
+            yield Block(refusal, (above,), above)
             break
+    for quota in quotas:
+        if refusal := _over(cluster, quota, size, quota.most(cluster), quota.reason, quota.subject, "quota"):
+            yield Block(refusal, (quota,), quota)
     if share.limits_users and (account := share.accounts.get(user)):
         # As in Hadoop, the new container is not counted, so a user may end up one container over.
         limit, is_fixed = user_limit(cluster, share, user, exact=False)
-        if share.partition.weigh(account.used) > limit:
-            refusal = by_weight(cluster, share, Reason.USER_LIMIT, user, 0, account.used, limit)
-            yield Block(refusal, ((share, user),) if is_fixed else (users_of(share),))
+        if share.partition.weigh(used := _load(cluster, account)) > limit:
+            refusal = by_weight(cluster, share, Reason.USER_LIMIT, user, 0, used, limit)
+            yield Block(refusal, ((share, user),) if is_fixed else (users_of(share),), account)
     if paced := rate_block(cluster, share, size, count):
         yield paced
 
 
-def within_maximum(cluster: Cluster, share: Share, size: Vector) -> bool:
-    return all(cluster.lanes.fits(above.used + size, above.maximum) for above in share.capped)
+def _load(cluster: Cluster, tally: Tally) -> Vector:
+    """To a claim that is starting, the other claims do not count: their victims are still counted for them."""
+    starting = cluster.starting
+    return tally.used - tally.claimed if starting and starting.kind is HoldKind.CLAIM else tally.used
+
+
+def _over(
+    cluster: Cluster, tally: Tally, size: Vector, most: Vector, reason: Reason, subject: str, case: str = ""
+) -> Refusal | None:
+    load = _load(cluster, tally)
+    if cluster.lanes.fits(load + size, most):
+        return None
+    name, shift = cluster.lanes.short(load + size, most)
+    wanted, used, limit = (vector >> shift & LANE for vector in (size, load, most))
+    return Refusal(reason, subject, name, wanted, used, limit, case)
+
+
+def within_maximum(cluster: Cluster, share: Share, quotas: Quotas, size: Vector) -> bool:
+    """By the limits that nothing may go over."""
+    if not (share.capped or quotas):
+        return True
+    bounds = [*((above, above.maximum) for above in share.capped), *((q, q.most(cluster)) for q in quotas)]
+    return all(cluster.lanes.fits(_load(cluster, tally) + size, most) for tally, most in bounds)
 
 
 def rate_block(cluster: Cluster, share: Share, size: Vector, count: int, *, on_credit: bool = True) -> Block | None:
@@ -79,8 +105,8 @@ def _charges(share: Share, size: Vector, count: int) -> Iterator[tuple[Bucket, f
 
 def _refilled(cluster: Cluster, wait: tuple[Bucket, float]) -> None:
     cluster.parking.wake(wait[0])
-    for hold in cluster.holds:
-        hold.is_due = bool(hold.demand)
+    cluster.try_every_hold()
+    cluster.review_everything()
 
 
 def smallest(cluster: Cluster) -> Vector:

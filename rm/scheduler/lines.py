@@ -5,7 +5,7 @@ import sys
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable, Iterator
 
-from rm.scheduler import limits, placement, queues, shapes
+from rm.scheduler import limits, placement, queues, quotas, shapes
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Gang, Line, Node, Order, Request
 from rm.scheduler.queues import Partition, Share
@@ -25,6 +25,7 @@ def file(cluster: Cluster, request: Request) -> None:
         name = gang_name(request.key, request.rules)
         request.gang = app.gangs.setdefault(name, Gang(app, request.key, name, request.share)) if rule else None
     request.is_pending = True
+    request.quotas = quotas.on_resources(cluster, request.share, app.spec.user, request.rules.class_)
     request.shape = cluster.shapes.acquire(shapes.key_of(request))
     _count_request(cluster, request, 1)
     if request.gang:
@@ -70,8 +71,8 @@ def _refile_gang(cluster: Cluster, gang: Gang) -> None:
     _leave(cluster, gang)
     for request in gang.requests:
         _leave(cluster, request)
-    if gang.hold:
-        gang.hold.is_due = gang.hold.is_broken = True
+    for hold in filter(None, [gang.hold, *gang.claims]):
+        hold.is_broken, cluster.due[hold] = True, None
     if not gang.requests:
         if not gang.members and app.gangs.get(gang.name) is gang:
             del app.gangs[gang.name]
@@ -88,8 +89,8 @@ def _refile_gang(cluster: Cluster, gang: Gang) -> None:
         first = min(gang.requests, key=lambda request: (request.is_am, request.key))
         gang.key, gang.share = first.key, first.share
         _join(cluster, gang)
-        if (hold := app.declared_hold) and not hold.demand and not gang.hold:
-            hold.demand, gang.hold, hold.is_due = gang, hold, True
+        if (declared := app.declared_hold) and not declared.demand and not gang.hold:
+            declared.demand, gang.hold, cluster.due[declared] = gang, declared, None
 
 
 def reorder(cluster: Cluster, app: App) -> None:
@@ -116,7 +117,8 @@ def in_order(cluster: Cluster, partition: Partition) -> Iterator[Line]:
             yield line
             index += index < len(share.lines) and share.lines[index][1] is line
         elif share.parent and share.listed_as:
-            share, index = share.parent, bisect_left(share.parent.children, share.listed_as) + 1
+            index = bisect_left(share.parent.children, share.listed_as) + 1
+            share = share.parent
         else:
             return
 
@@ -137,29 +139,40 @@ def _share_has_room(item: tuple[str, Share]) -> None:
     share.partition.moved[share] = None
 
 
-def _order(cluster: Cluster, demand: Request | Gang) -> Order:
+def _order(cluster: Cluster, demand: Request | Gang, priority: int) -> Order:
     app = demand.app
     standing = demand.share.partition.weigh(app.used) if app.queue.is_fair else -app.priority
-    return standing, app.serial, *demand.key, next(cluster.serials)
+    return -priority, standing, app.serial, *demand.key, next(cluster.serials)
 
 
 def _join(cluster: Cluster, demand: Request | Gang) -> None:
     share, user = demand.share, demand.app.spec.user
     key = (share, user, demand.shape) if isinstance(demand, Request) else demand
     if not (line := cluster.lines.get(key)):
-        sizes = [demand.size] if isinstance(demand, Request) else [r.size for r in demand.requests]
-        line = cluster.lines[key] = Line(key, share, functools.reduce(cluster.lanes.least, sizes))
+        members = [demand] if isinstance(demand, Request) else list(demand.requests)
+        smallest = functools.reduce(cluster.lanes.least, (request.size for request in members))
+        priority = min(cluster.classes[request.rules.class_].priority for request in members)
+        line = cluster.lines[key] = Line(key, share, smallest, priority, any(request.quotas for request in members))
         _count_line(cluster, line, 1)
     demand.line = line
     _insert(cluster, line, demand)
+    to_review(cluster, share, line)
     if line.demands[0][1] is demand:
         # It may deserve a hold that the last head did not.
         cluster.parking.unpark(line)
         queues.list_line(line)
 
 
+def to_review(cluster: Cluster, share: Share, line: Line | None = None) -> None:
+    """Has it considered for preemption. With no line, all in the share are."""
+    if not line:
+        cluster.to_review[share] = None
+    elif (listed := cluster.to_review.setdefault(share, {})) is not None:
+        listed[line] = None
+
+
 def _insert(cluster: Cluster, line: Line, demand: Request | Gang) -> None:
-    demand.order = _order(cluster, demand)
+    demand.order = _order(cluster, demand, line.priority)
     insort(line.demands, (demand.order, demand))
     if line.listed_as and line.listed_as[0] != line.demands[0][0]:
         queues.list_line(line)
@@ -192,6 +205,15 @@ def _count_request(cluster: Cluster, request: Request, step: int) -> None:
 
 def _count_line(cluster: Cluster, line: Line, step: int) -> None:
     partition, size = line.share.partition, line.smallest
+    waiting = line.share.waiting
+    if step > 0:
+        waiting.setdefault(line.priority, {})[line] = None
+    else:
+        del waiting[line.priority][line]
+        if not waiting[line.priority]:
+            del waiting[line.priority]
+        if not waiting:
+            cluster.parking.unpark(("review", line.share))
     sizes = partition.line_sizes
     if count := sizes.pop(size, 0) + step:
         sizes[size] = count
@@ -221,6 +243,7 @@ def wake(cluster: Cluster, request: Request) -> None:
         cluster.is_settled = False
         for item in (request.shape, request.line, request.gang and request.gang.line):
             cluster.parking.unpark(item)
+        to_review(cluster, request.share, request.line or (request.gang and request.gang.line) or None)
         if request.locality:
             request.locality.stalled_at = None
 
@@ -250,7 +273,7 @@ def gang_causes(cluster: Cluster, gang: Gang, totals: dict[Share, Vector]) -> li
     """What a gang that needs these totals and does not fit waits for."""
     causes: list[Hashable] = []
     for request in gang.requests:
-        causes += [*request.shape.watched, *request.shape.groups(cluster.tags)]
+        causes += [*request.shape.watched, *request.shape.groups(cluster.tags), *request.quotas]
     for partition in dict.fromkeys(request.share.partition for request in gang.requests):
         total = totals.get(gang.app.queue.shares[partition.name], 0)
         partition.wanted_bulk[total] = None
@@ -290,7 +313,7 @@ def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
                 parking.wake(("bulk", partition, total))
 
 
-def charge_changed(cluster: Cluster, leaf: Share, app: App, *, fell: bool) -> None:
+def charge_changed(cluster: Cluster, leaf: Share, app: App, its_quotas: limits.Quotas, *, fell: bool) -> None:
     """Wakes what was refused by a limit that the application's use in this leaf is part of."""
     parking = cluster.parking
     if app.queue.is_fair:
@@ -300,5 +323,5 @@ def charge_changed(cluster: Cluster, leaf: Share, app: App, *, fell: bool) -> No
         if fell:
             parking.wake((leaf, app.spec.user))
     if fell:
-        for share in leaf.capped:
-            parking.wake(share)
+        for tally in (*leaf.capped, *its_quotas):
+            parking.wake(tally)

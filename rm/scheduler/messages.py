@@ -8,6 +8,7 @@ import attrs
 from yarn_common.asks import Row
 from yarn_common.errors import RemoteError
 from yarn_common.plugin import Unplaceable
+from yarn_common.preemption import Victim
 from yarn_common.records import DEFAULT_RACK, StopCause
 from yarn_common.refusals import Pending
 from yarn_common.resources import Resources
@@ -29,6 +30,7 @@ class NodeSpec:
     labels: Mapping[str, str] = attrs.field(factory=dict)
     taints: tuple[str, ...] = ()
     partition: str = ""
+    can_suspend: bool = True
 
 
 @attrs.frozen(kw_only=True)
@@ -40,6 +42,8 @@ class AppSpec:
     queue: str = ""  # A path, or a leaf's name if that is unambiguous. Empty is the default queue.
     priority: int | None = None
     partition: str | None = None  # For its asks that name none.
+    class_name: str | None = None  # By default, its queue's.
+    parent: str | None = None  # The name of the application whose task submitted it.
     am: tuple[Row, ...] = ()  # The ask for the AM's container, under AM_KEY. Empty if it is unmanaged.
     gang: tuple[Row, ...] = ()  # The first gang that it will ask for. The AM starts only with room for it.
     follows: "App | None" = None  # The last attempt, whose place in the queue this one takes.
@@ -65,6 +69,28 @@ class Stop:
     entry: "Entry"
     cause: StopCause
     why: str
+    victim: Victim | None = None  # If it is preempted. Its grace ends in `gone_in`.
+
+
+@attrs.frozen
+class Notice:
+    """The container will be preempted when the notice is over. With no victim, it is spared after all."""
+
+    entry: "Entry"
+    victim: Victim | None
+
+
+@attrs.frozen
+class Suspend:
+    """Its processes must be stopped. Its vcores stay charged until `suspended` is called."""
+
+    entry: "Entry"
+    victim: Victim
+
+
+@attrs.frozen
+class Resume:
+    entry: "Entry"
 
 
 @attrs.frozen
@@ -73,7 +99,7 @@ class PluginFailed:
     error: Exception
 
 
-Decision = Granted | Unmet | Stop | Unplaceable | PluginFailed
+Decision = Granted | Unmet | Notice | Stop | Suspend | Resume | Unplaceable | PluginFailed
 
 
 class Outcome(NamedTuple):

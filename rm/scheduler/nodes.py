@@ -1,6 +1,6 @@
 """Nodes joining, changing and leaving."""
 
-from rm.scheduler import admission, grants, holds, ledger
+from rm.scheduler import admission, grants, holds, ledger, victims
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import Node
 from rm.scheduler.messages import NodeSpec
@@ -25,7 +25,9 @@ def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
     """Its containers stay, and are counted under the new labels and partition. A NoExecute taint ends them."""
     _check(cluster, spec)
     holds.drop_on(cluster, node)
-    entries = list(node.entries)
+    entries = sorted(node.entries, key=lambda entry: entry.serial)
+    for entry in entries:
+        victims.index(cluster, entry, -1)
     with ledger.Trial(cluster) as trial:
         for entry in entries:
             trial.remove(entry)
@@ -34,6 +36,7 @@ def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
         for entry in entries:
             entry.share = entry.app.queue.shares[spec.partition]
     for entry in entries:
+        victims.index(cluster, entry, 1)
         grants.enforce_taints(cluster, entry)
 
 
@@ -105,5 +108,5 @@ def _changed(cluster: Cluster) -> None:
     cluster.is_settled = False
     cluster.parking.wake_all()
     admission.reconsider_all(cluster)
-    for hold in cluster.holds:
-        hold.is_due = bool(hold.demand)
+    cluster.try_every_hold()
+    cluster.review_everything()

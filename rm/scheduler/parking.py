@@ -21,6 +21,10 @@ class Parking:
         for cause in listed:
             self._under.setdefault(cause, {})[item] = None
 
+    def park_also(self, item: Hashable, causes: Iterable[Hashable], on_wake: Callable[[Any], None]) -> None:
+        """Keeps the causes that it is already parked under."""
+        self.park(item, [*self._parked.get(item, ((),))[0], *causes], on_wake)
+
     def under(self, cause: Hashable) -> list[Any]:
         return list(self._under.get(cause, ()))
 

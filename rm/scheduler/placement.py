@@ -4,10 +4,10 @@ Grants, gangs, holds and `why` all ask here. `suitability` is the first half of 
 """
 
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import NEVER, Hold, Node
+from rm.scheduler.entities import NEVER, Entry, Hold, HoldKind, Node
 from rm.scheduler.shapes import Shape
 from rm.scheduler.suitability import IDEAL, Rank
-from rm.scheduler.vectors import LANE, Vector
+from rm.scheduler.vectors import LANE, VCORE_BITS, Vector
 from yarn_common.refusals import Reason, Refusal
 
 Cost = tuple[Rank, int, Vector]
@@ -53,10 +53,21 @@ def by_room(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) ->
             return _no_room(cluster, size, node) if detail else _ROOM
         if holds := _holds_in_the_way(cluster, shape, node):
             return Refusal(Reason.HELD, holds[0].app.spec.name)
+    if node.suspended and (entry := _resumes_first(cluster, shape, node)):
+        return Refusal(Reason.HELD, entry.app.spec.name, case="suspended")
     most = cluster.settings.maximum_unlaunched_per_node
     if most is not None and node.unlaunched >= most:
         return Refusal(Reason.UNLAUNCHED, limit=most)
     return None
+
+
+def _resumes_first(cluster: Cluster, shape: Shape, node: Node) -> Entry | None:
+    """Suspended work gets its vcores back before new work of its class, or a lower one, gets any."""
+    starting = cluster.starting
+    if cluster.is_clearing or (starting and starting.kind is not HoldKind.WAITING) or not shape.size & VCORE_BITS:
+        return None
+    priority = cluster.classes[shape.key.rules.class_].priority
+    return next((entry for entry, is_next in node.suspended.items() if is_next and entry.priority >= priority), None)
 
 
 def _no_room(cluster: Cluster, size: Vector, node: Node) -> Refusal:
@@ -68,12 +79,15 @@ def _no_room(cluster: Cluster, size: Vector, node: Node) -> Refusal:
 def _holds_in_the_way(cluster: Cluster, shape: Shape, node: Node) -> list[Hold]:
     """Held room may be used by what will be gone by the promised start, or leaves enough for it then."""
     end, own = cluster.now + shape.time_limit, cluster.starting
-    holds = [
-        hold
-        for hold in node.holds
-        if hold.is_declared
-        or not (end <= hold.start < NEVER or shape.app in hold.exempt or (own and own.serial < hold.serial))
-    ]
+
+    def gives_way(hold: Hold) -> bool:
+        is_younger = bool(own and own.serial < hold.serial)
+        if hold.kind is HoldKind.WAITING:
+            return is_younger or end <= hold.start < NEVER or shape.app in hold.exempt
+        # Of two claims on one node, the older starts first.
+        return bool(own and is_younger and own.kind is hold.kind is HoldKind.CLAIM and node in own.nodes)
+
+    holds = [hold for hold in node.holds if not gives_way(hold)]
     if not holds:
         return holds
     start = min(hold.start for hold in holds)

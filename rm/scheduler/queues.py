@@ -4,11 +4,10 @@ import math
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import Any
 
 import attrs
 
-from rm.scheduler.entities import App, Hold, Line, Node, Order
+from rm.scheduler.entities import App, Entry, Hold, Line, Node, Order
 from rm.scheduler.rates import Bucket
 from rm.scheduler.vectors import LANE, Lanes, Vector
 from yarn_common.config.queue_settings import (
@@ -34,8 +33,8 @@ class Queue:
     bucket: Bucket | None = None  # Containers a second.
     applications: dict[str, int] = attrs.field(factory=dict)  # Unfinished ones in this leaf, by user.
     active: int = 0  # Applications being served, here and below.
-    # Those not yet served, in order, by what the AM limit looks at: user, share and the AM's size.
-    waiting: dict[tuple[str, "Share", Vector], list[tuple[Order, App]]] = attrs.field(factory=dict)
+    # Those not yet served, in order, by what the AM limit looks at: user, share, the AM's size and class.
+    waiting: dict[tuple[str, "Share", Vector, str], list[tuple[Order, App]]] = attrs.field(factory=dict)
 
     @property
     def path(self) -> str:
@@ -56,32 +55,48 @@ class Queue:
         self.is_fair = config.ordering_policy is Ordering.FAIR
 
 
+@attrs.define(eq=False, kw_only=True)
+class Tally:
+    """A sum of entries that some limit is about."""
+
+    used: Vector = 0  # With what is held.
+    held: Vector = 0
+    claimed: Vector = 0  # The part of `held` that victims are leaving.
+
+    @property
+    def kept(self) -> Vector:
+        """What it has, and is sure to get."""
+        return self.used - self.held + self.claimed
+
+
 @attrs.define(eq=False)
-class Account:
+class Account(Tally):
     """One user in one leaf's share."""
 
     user: str
-    used: Vector = 0
-    am_used: Vector = 0
+    am_used: dict[int, Vector] = attrs.field(factory=dict)  # By the priority of the applications' class.
     requests: int = 0  # Pending ones. A user who has some is active.
 
 
 @attrs.define(eq=False, repr=False)
-class Share:
-    """One queue in one partition. `used` includes what is held."""
+class Share(Tally):
+    """One queue in one partition."""
 
     queue: Queue
     partition: "Partition"
     parent: "Share | None"
     lineage: list["Share"] = attrs.field(factory=list)  # Itself, then up to the root.
-    used: Vector = 0
-    held: Vector = 0
-    am_used: Vector = 0
+    am_used: dict[int, Vector] = attrs.field(factory=dict)  # As an account's.
     accounts: dict[str, Account] = attrs.field(factory=dict)
     hold: Hold | None = None  # A leaf's one hold for waiting work.
+    waiting: dict[int, dict[Line, None]] = attrs.field(factory=dict)  # All its lines, by their class's priority.
+    is_borrower: bool = False
+    next_review: float = 0.0  # Of whether its lines can preempt anything.
 
     # Entitlements, which `entitle` works out from the partition's size.
     guarantee: Vector = 0
+    assured: Vector = 0  # The guarantee, but all of any resource that an absolute one leaves out.
+    protected: Vector = 0  # Above this, it is a borrower.
     maximum: Vector = 0
     is_capped: bool = False  # Whether `maximum` is less than the partition.
     capped: list["Share"] = attrs.field(factory=list)  # Those of its lineage that are.
@@ -138,6 +153,9 @@ class Partition:
     line_sizes: dict[Vector, int] = attrs.field(factory=dict)  # How many lines have each `smallest`.
     roomy: Node | None = None  # The node where there was last found to be room for `floor`.
     floor: Vector = 0  # Nothing that waits is smaller in any resource.
+    # What could be preempted: by whether it is an AM and by priority, then by leaf, oldest first.
+    running: dict[tuple[bool, int], dict[Share, dict[Entry, None]]] = attrs.field(factory=dict)
+    borrowers: dict[Share, None] = attrs.field(factory=dict)
     # The sizes that something is parked for want of: on one node, and over the whole partition.
     wanted_room: dict[Vector, None] = attrs.field(factory=dict)
     wanted_bulk: dict[Vector, None] = attrs.field(factory=dict)
@@ -154,16 +172,18 @@ class Partition:
         return f"<partition {self.name!r}>"
 
 
-def entitle(lanes: Lanes, partition: Partition) -> None:
+def entitle(lanes: Lanes, partition: Partition, protection: Fraction) -> None:
     """Works out every share's guarantee and maximum, and puts the shares in order again."""
     totals = {name: partition.total >> shift & LANE for name, shift in lanes.shifts.items()}
     partition.sizes = [(shift, totals[name]) for name, shift in lanes.counted.items() if totals[name]]
     whole = {name: Fraction(total) for name, total in totals.items()}
-    _entitle(lanes, partition.root, whole, whole)
+    _entitle(lanes, partition.root, whole, whole, protection)
     partition.is_stale = False
 
 
-def _entitle(lanes: Lanes, share: Share, guarantee: dict[str, Fraction], maximum: dict[str, Fraction]) -> None:
+def _entitle(
+    lanes: Lanes, share: Share, guarantee: dict[str, Fraction], maximum: dict[str, Fraction], protection: Fraction
+) -> None:
     def packed(amounts: dict[str, Fraction]) -> Vector:
         return sum(math.floor(amount) << lanes.shifts[name] for name, amount in amounts.items())
 
@@ -176,6 +196,13 @@ def _entitle(lanes: Lanes, share: Share, guarantee: dict[str, Fraction], maximum
         for name, shift in lanes.counted.items()
         if guarantee[name]
     ]
+    unnamed = sum(LANE << shift for name, shift in lanes.shifts.items() if share.scales and not guarantee[name])
+    share.assured = share.guarantee | unnamed & share.partition.total
+    share.protected = (
+        share.assured if protection == 1 else unnamed | packed({n: a * protection for n, a in guarantee.items()})
+    )
+    if not share.queue.children:
+        note_borrowing(lanes, share)
     share.limits_users = (
         config.user_limit_factor >= 0 or config.minimum_user_limit_percent < 100 or bool(config.user_weights)
     )
@@ -189,10 +216,10 @@ def _entitle(lanes: Lanes, share: Share, guarantee: dict[str, Fraction], maximum
             else min(amount, Fraction(limit.amounts.get(name, amount)))
             for name, amount in maximum.items()
         }
-        _entitle(lanes, child, {name: parts[name][index] for name in guarantee}, most)
+        _entitle(lanes, child, {name: parts[name][index] for name in guarantee}, most, protection)
     for rank, child in enumerate(sorted(children, key=lambda child: -share.partition.weigh(child.guarantee))):
         child.rank = rank
-        child.listed_as = _standing(child) if child.listed_as else None
+        child.listed_as = standing(child) if child.listed_as else None
     share.children[:] = sorted(child.listed_as for child in children if child.listed_as)
 
 
@@ -213,18 +240,32 @@ def _divide(resource: str, whole: Fraction, capacities: Sequence[Percent | Weigh
     return [part(capacity) for capacity in capacities]
 
 
-def _standing(share: Share) -> tuple[bool, float, int, Share]:
-    """Lowest is the most under-served. Queues with no guarantee come last, by plain use.
+def note_borrowing(lanes: Lanes, leaf: Share) -> None:
+    if lanes.fits(leaf.used - leaf.held, leaf.protected) == leaf.is_borrower:
+        leaf.is_borrower = not leaf.is_borrower
+        if leaf.is_borrower:
+            leaf.partition.borrowers[leaf] = None
+        else:
+            del leaf.partition.borrowers[leaf]
 
-    Each ratio is one correctly rounded division of integers, so equal ones tie and rounding inverts none.
-    """
-    used, ratio = share.used, 0.0
+
+def standing(share: Share) -> tuple[bool, float, int, Share]:
+    """Lowest is the most under-served. Queues with no guarantee come last, by plain use."""
     if not share.scales:
-        return True, share.partition.weigh(used), share.rank, share
+        return True, share.partition.weigh(share.used), share.rank, share
+    return False, ratio(share, share.used), share.rank, share
+
+
+def ratio(share: Share, used: Vector) -> float:
+    """Use over guarantee, in the dominant resource.
+
+    It is one correctly rounded division of integers, so equal ones tie and rounding inverts none.
+    """
+    most = 0.0
     for shift, times, over in share.scales:
-        if (part := (used >> shift & LANE) * times / over) > ratio:
-            ratio = part
-    return False, ratio, share.rank, share
+        if (part := (used >> shift & LANE) * times / over) > most:
+            most = part
+    return most
 
 
 def relist(leaf: Share) -> None:
@@ -236,7 +277,7 @@ def relist(leaf: Share) -> None:
         if not (listed and has_work and len(parent.queue.children) == 1):
             if listed:
                 del siblings[bisect_left(siblings, listed)]
-            share.listed_as = listed = _standing(share) if has_work else None
+            share.listed_as = listed = standing(share) if has_work else None
             if listed:
                 insort(siblings, listed)
         share = parent

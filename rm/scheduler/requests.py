@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from rm.scheduler import holds, lines
+from rm.scheduler import holds, lines, quotas
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry, Gang, Request
 from rm.scheduler.locality import Locality
@@ -51,7 +51,9 @@ def _sized(cluster: Cluster, queue: Queue, asked: Resources) -> Resources:
                 f"but {why} {describe_amount(name, most)}. Ask for less, or spread the work over more containers."
             )
         step = steps.get(name, 0)
-        amounts.append((name, max(int(name == MEMORY), min(most, -(-max(amount, step) // step) * step) if step else amount)))
+        amounts.append(
+            (name, max(int(name == MEMORY), min(most, -(-max(amount, step) // step) * step) if step else amount))
+        )
     return Resources.of(amounts)
 
 
@@ -73,10 +75,12 @@ def check(cluster: Cluster, app: App, rows: Sequence[Row]) -> list[Row]:
             try:
                 size = _sized(cluster, app.queue, row.size)
                 cluster.lanes.pack(size)
+                class_name = quotas.check_class(cluster, row.rules.class_ or app.class_name, app.spec.user)
                 partition = share_for(cluster, app.queue, row.partition, app.spec.partition).partition
             except InvalidInput as error:
                 raise InvalidAsk(str(error)) from None
-            row = attrs.evolve(row, size=size, partition=partition.name)
+            classed = row.rules if class_name == row.rules.class_ else attrs.evolve(row.rules, class_=class_name)
+            row = attrs.evolve(row, size=size, partition=partition.name, rules=classed)
         checked.append(row)
     if any(row.rules.gang for row in checked):
         cluster.refresh()
@@ -169,6 +173,9 @@ def _restate(cluster: Cluster, request: Request, rows: list[Row]) -> None:
         locality.relax,
     ):
         reconsider(cluster, request)
+    holds.trim_claims(cluster, request, request.count)
+    if request.line:
+        lines.to_review(cluster, request.share, request.line)
     if request.count and not was_waiting:
         request.since = locality.since = cluster.now
     if request.count and (not was_waiting or within != request.rules.within):
@@ -178,8 +185,9 @@ def _restate(cluster: Cluster, request: Request, rows: list[Row]) -> None:
 def reconsider(cluster: Cluster, request: Request) -> None:
     """For when the nodes that it may use have changed."""
     lines.wake(cluster, request)
-    if hold := request.hold or (request.gang and request.gang.hold):
-        hold.is_due = hold.is_broken = True
+    for demand in filter(None, [request, request.gang]):
+        for hold in filter(None, [demand.hold, *demand.claims]):
+            hold.is_broken, cluster.due[hold] = True, None
 
 
 def withdraw(cluster: Cluster, request: Request) -> None:
@@ -244,9 +252,13 @@ def of(app: App) -> list[Request]:
 def _unfile(cluster: Cluster, request: Request) -> None:
     hold = request.hold or (request.gang.hold if request.gang and request.is_pending else None)
     if hold and hold.is_declared and hold.demand:
-        hold.demand.hold, hold.demand, hold.is_due = None, None, False  # It is kept for the gang as restated.
+        hold.demand.hold, hold.demand = None, None  # It is kept for the gang as restated.
+        cluster.due.pop(hold, None)
     elif hold:
         holds.drop(cluster, hold)
+    holds.trim_claims(cluster, request, 0)
+    if request.gang and request.is_pending:
+        holds.trim_claims(cluster, request.gang, 0)
     lines.unfile(cluster, request)
 
 

@@ -71,6 +71,7 @@ def _best_of(cluster: Cluster, shape: Shape, nodes: Iterator[Node]) -> Node | No
 def candidates(cluster: Cluster, shape: Shape) -> Iterator[Node]:
     """Every node that might take it, likeliest and best first. Some come twice."""
     locality = shape.request.locality if shape.request else None
+    yield from cluster.starting.nodes if cluster.starting else ()
     if locality:
         yield from locality.near(cluster)
         if not locality.relax:
@@ -82,7 +83,7 @@ def candidates(cluster: Cluster, shape: Shape) -> Iterator[Node]:
     # The index leaves out held room, which some asks may use.
     for hold in list(cluster.holds):
         if hold.start < NEVER or shape.app in hold.exempt or cluster.starting:
-            yield from dict.fromkeys(entry.node for entry in hold.entries)
+            yield from hold.nodes
 
 
 def with_room(cluster: Cluster, shape: Shape, size: Vector, *, tight: bool = True) -> Iterator[Node]:

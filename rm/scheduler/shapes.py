@@ -82,6 +82,7 @@ class Shape:
             rules.select,
             rules.prefer,
             rules.tolerate,
+            () if key.is_am else cluster.classes[rules.class_].away_tolerate,
             bool(self.size & cluster.scarce),
             AskShape(key.resources, key.partition, rules) if cluster.judges else None,
         )

@@ -22,6 +22,7 @@ class Needs(NamedTuple):
     select: tuple[str, ...] = ()
     prefer: tuple[str, ...] = ()
     tolerate: tuple[str, ...] = ()
+    away: tuple[str, ...] = ()  # Further tolerations, for when no other node has room.
     wants_scarce: bool = False
     shape: AskShape | None = None  # Only where plugins will look at it, so that more asks share a view.
 
@@ -30,13 +31,19 @@ class Rank(NamedTuple):
     """Lower is better."""
 
     is_borrowed: bool
+    is_away: bool
     discouraging_taints: int
     unmet_preferences: tuple[bool, ...]
     by_plugins: int
     wastes_scarce: bool
 
+    @property
+    def is_guest(self) -> bool:
+        """Whether it would run there only on sufferance, and so preempts nothing there."""
+        return self.is_borrowed or self.is_away
 
-IDEAL = Rank(False, 0, (), 0, False)
+
+IDEAL = Rank(False, False, 0, (), 0, False)
 
 
 def judge(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
@@ -48,7 +55,8 @@ def judge(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
     if needs.select and not any(labels.selects(selector, node.labels) for selector in needs.select):
         return Refusal(Reason.SELECT, "` or `".join(needs.select))
     taints = labels.untolerated(node.taints, needs.tolerate) if node.taints else []
-    for taint in taints:
+    is_away = any(taint.effect is not Effect.PREFER_NO_SCHEDULE for taint in taints)
+    for taint in labels.untolerated(taints, needs.away) if is_away else ():
         if taint.effect is not Effect.PREFER_NO_SCHEDULE:
             return Refusal(Reason.TAINT, str(taint))
     by_plugins = _ask_plugins(cluster, needs.shape, node) if needs.shape else 0
@@ -56,6 +64,7 @@ def judge(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
         return by_plugins
     return Rank(
         is_borrowed,
+        is_away,
         len(taints),
         tuple(not labels.selects(selector, node.labels) for selector in needs.prefer),
         by_plugins,
@@ -65,23 +74,28 @@ def judge(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
 
 def _ask_plugins(cluster: "Cluster", shape: AskShape, node: Node) -> Refusal | int:
     """A filter that raises refuses the node, since it may be there to keep work off it."""
-    spec, rank = node.spec, 0
+    rank = 0
     for name, plugin in cluster.judges.items():
-        info = NodeInfo(spec.name, spec.resources, spec.partition, dict(node.labels), spec.taints)
+        info = describe(node)
         try:
             if (objection := plugin.filter(shape, info)) is not None:
                 return Refusal(Reason.PLUGIN, f"{name}: {objection}")
         except Exception as error:
-            _report(cluster, name, error)
+            report_failure(cluster, name, error)
             return Refusal(Reason.PLUGIN, f"{name} raised {error!r}")
         try:
             rank -= int(plugin.preference(shape, info))
         except Exception as error:
-            _report(cluster, name, error)
+            report_failure(cluster, name, error)
     return rank
 
 
-def _report(cluster: "Cluster", name: str, error: Exception) -> None:
+def describe(node: Node) -> NodeInfo:
+    spec = node.spec
+    return NodeInfo(spec.name, spec.resources, spec.partition, dict(node.labels), spec.taints)
+
+
+def report_failure(cluster: "Cluster", name: str, error: Exception) -> None:
     if (name, type(error)) not in cluster.failed_plugins:
         cluster.failed_plugins.add((name, type(error)))
         cluster.decisions.append(PluginFailed(name, error))

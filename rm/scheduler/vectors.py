@@ -10,6 +10,7 @@ from yarn_common.resources import MEMORY, VCORES, Resources
 Vector = int
 
 LANE = (1 << 63) - 1
+VCORE_BITS = LANE << 64
 MOST_LANES = 64
 
 

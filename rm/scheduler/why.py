@@ -1,54 +1,109 @@
 """Why a request waits. It asks the same limits and the same placement path as a grant does, and changes nothing."""
 
 import contextlib
+import heapq
+import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import attrs
 
-from rm.scheduler import admission, gangs, holds, limits, placement, plans
+from rm.scheduler import admission, evictions, gangs, holds, placement, plans, preemption, victims
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Gang, Node, Request
 from rm.scheduler.ledger import Trial
 from rm.scheduler.locality import Level
 from yarn_common.asks import ask_name
 from yarn_common.plugin import AskShape, Unplaceable
+from yarn_common.preemption import Action, Rule, Safe, Safety
 from yarn_common.refusals import Pending, Reason, Refusal
 from yarn_common.units import Seconds
 
+MOST_CONTAINERS_JUDGED = 10_000
+MOST_AHEAD = 5
+
+_CURED_BY_VICTIMS = {Reason.NO_ROOM, Reason.HELD, Reason.QUEUE_MAX, Reason.CLASS_LIMIT}
 _REASON_ORDER = {reason: index for index, reason in enumerate(Reason)}
 _NOT_FOR_NODES = {
     Reason.AM_LIMIT,
     Reason.APP_LIMIT,
     Reason.QUEUE_MAX,
     Reason.USER_LIMIT,
+    Reason.CLASS_LIMIT,
     Reason.RATE_LIMIT,
+    Reason.PREEMPTING,
     Reason.TURN,
 }
 
 
 def pending(cluster: Cluster, request: Request) -> Pending:
-    demand = request.gang if request.is_pending and request.gang and request.gang.needed else request
-    hold = demand.hold
+    demand = _demand(request)
+    hold, found = demand.hold, refusals(cluster, request)
+    reasons = {refusal.reason for refusal in found}
     start = hold.start if hold else NEVER
-    if request.is_pending:
-        with _aside(demand), holds.lifted(cluster, hold):
-            refusals = list(_refusals(cluster, request, demand))
-            is_next = demand.line and not hold and _is_first(demand)
-            if is_next and not _NOT_FOR_NODES.intersection(refusal.reason for refusal in refusals):
-                plan = plans.by_time_limits(cluster, demand)
-                start = plan.start if plan else NEVER
-    else:
-        refusals = [admission.refusal(cluster, request.app) or Refusal(Reason.TURN)]
+    if demand.line and not hold and not demand.claims and _is_first(demand) and not reasons & _NOT_FOR_NODES:
+        with _aside(demand):
+            plan = plans.by_time_limits(cluster, demand)
+        start = plan.start if plan else NEVER
+    departures = dict.fromkeys(entry.departure for claim in demand.claims for entry in claim.victims)
+    taken = [victim for each in departures if each and (victim := evictions.as_of_now(cluster, each))]
+    if reasons == {Reason.PREEMPTING} and len(taken) == len(departures):
+        start = cluster.now + max((victim.gone_in for victim in taken), default=0)
+    held = [node.spec.name for each in filter(None, [hold, *demand.claims]) for node in each.nodes]
     return Pending(
         key=request.key,
         name=ask_name(request.key, request.rules),
         count=request.count,
         resources=request.resources,
         waited=Seconds(cluster.now - request.since),
-        refusals=tuple(refusals),
-        held_nodes=tuple(dict.fromkeys(entry.node.spec.name for entry in hold.entries)) if hold else (),
+        refusals=tuple(found),
+        held_nodes=tuple(dict.fromkeys(held)),
         starts_in=Seconds(max(0.0, start - cluster.now)) if start < NEVER else None,
+        victims=tuple(taken),
+        safe=_safe(cluster, request, demand) if demand.line and reasons & _CURED_BY_VICTIMS else (),
+        ahead=_ahead(demand),
     )
+
+
+def refusals(cluster: Cluster, request: Request) -> list[Refusal]:
+    if not request.is_pending:
+        return [admission.refusal(cluster, request.app) or Refusal(Reason.TURN)]
+    demand, found = _demand(request), []
+    if claimed := [entry for claim in demand.claims for entry in claim.entries]:
+        found.append(Refusal(Reason.PREEMPTING, wanted=len(claimed), nodes=len({entry.node for entry in claimed})))
+    if not claimed or (demand is request and len(claimed) < request.count):
+        with _aside(demand), holds.lifted(cluster, demand.hold):
+            found += _refusals(cluster, request, demand)
+    return found
+
+
+def _demand(request: Request) -> Request | Gang:
+    return request.gang if request.is_pending and request.gang and request.gang.needed else request
+
+
+def _safe(cluster: Cluster, request: Request, demand: Request | Gang) -> tuple[Safe, ...]:
+    """Of the containers on the nodes that it could use, or a sample of them on a large cluster."""
+    asker = preemption.asker_for(cluster, demand)
+    nodes = (node for node in cluster.nodes if not isinstance(request.shape.view.verdict(node), Refusal))
+    tally: Counter[Safety] = Counter()
+    for entry in itertools.islice((entry for node in nodes for entry in node.entries), MOST_CONTAINERS_JUDGED):
+        verdict = victims.verdict(cluster, asker, entry)
+        if isinstance(verdict, Rule):
+            is_suspended = victims.action(cluster, entry, for_memory=verdict is Rule.GUARANTEE) is Action.SUSPEND
+            verdict = Safety.SUSPEND_ONLY if is_suspended else Safety.NOT_ENOUGH
+        tally[verdict] += 1
+    if not cluster.config.priority_classes and tally.keys() <= {Safety.OWN, Safety.CLASS}:
+        return ()  # One queue and no classes: nobody expects a preemption.
+    return tuple(Safe(safety, tally[safety]) for safety in Safety if tally[safety])
+
+
+def _ahead(demand: Request | Gang) -> tuple[str, ...]:
+    if not demand.line:
+        return ()
+    waiting = [line for lines in demand.share.waiting.values() for line in lines]
+    firsts = heapq.nsmallest(MOST_AHEAD, (item for line in waiting for item in line.demands[:MOST_AHEAD]))
+    names = (other.app.spec.name for order, other in firsts if order < demand.order and other.app is not demand.app)
+    return tuple(dict.fromkeys(names))
 
 
 def _is_first(demand: Request | Gang) -> bool:
@@ -103,12 +158,12 @@ def _refusals(cluster: Cluster, request: Request, demand: Request | Gang) -> Ite
     if isinstance(demand, Gang) and not demand.line:
         yield Refusal(Reason.GANG, demand.name, wanted=demand.needed, used=demand.asked, case="short")
         return
-    user, count = request.app.spec.user, gangs.wants(demand)[1]
-    totals = {demand.share: 0, **gangs.least_totals(demand)}
-    blocks = [b.refusal for share, size in totals.items() for b in limits.blocks(cluster, share, user, size, count)]
+    blocks = [block.refusal for block in gangs.blocks(cluster, demand)]
     yield from blocks
     if isinstance(demand, Gang):
-        by_nodes = [] if any(r.reason is Reason.QUEUE_MAX for r in blocks) else _of_gang(cluster, demand)
+        by_nodes = (
+            [] if any(r.reason is Reason.QUEUE_MAX or r.case == "quota" for r in blocks) else _of_gang(cluster, demand)
+        )
     else:
         by_nodes = _of_nodes(cluster, request)
     if not any(refusal.reason is Reason.TURN for refusal in by_nodes):

@@ -13,7 +13,7 @@ from treadle.sim.simulation import Event, Simulation, entry_ask, reasons
 from yarn_common import documents
 from yarn_common.documents import InvalidDocument
 from yarn_common.errors import InvalidInput
-from yarn_common.explain import explain
+from yarn_common.explain import explain, explain_deadlock
 from yarn_common.units import format_duration
 from yarn_common.yaml_file import read_yaml, without_version
 
@@ -67,6 +67,8 @@ def _take(simulation: Simulation, step: Step) -> None:
         simulation.finish(step.finish)
     elif step.add_node:
         simulation.add_node(step.add_node)
+    elif step.plan:
+        simulation.plan(step.plan)
     elif step.change_node:
         simulation.change_node(step.change_node)
     elif step.lose_node:
@@ -91,7 +93,7 @@ def as_data(played: Played) -> dict[str, Any]:
         "step": played.index,
         "time": simulation.now,
         "containers": [
-            {"id": name, "app": e.app.spec.name, "ask": entry_ask(e), "node": e.node.spec.name, "state": "running"}
+            {"id": name, "app": e.app.spec.name, "ask": entry_ask(e), "node": e.node.spec.name, "state": e.state.value}
             for e, name in simulation.running.items()
         ],
         "pending": [
@@ -106,6 +108,8 @@ def as_data(played: Played) -> dict[str, Any]:
             for event in played.events
         ],
     }
+    if deadlock := simulation.scheduler.deadlock(simulation.now):
+        data["deadlock"] = explain_deadlock(deadlock)
     return data | {"missed": played.misses} if played.misses else data
 
 
@@ -130,4 +134,6 @@ def run_scenario_file(path: Path, as_json: bool, out: TextIO) -> bool:
         raise file.locate(error) from None
     for app, pending in last.simulation.pending() if last and not as_json else ():
         print(f"Still waiting: {app}/{explain(pending)}", file=out)
+    if last and not as_json and (deadlock := last.simulation.scheduler.deadlock(last.simulation.now)):
+        print(explain_deadlock(deadlock), file=out)
     return held

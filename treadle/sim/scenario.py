@@ -89,6 +89,8 @@ class Submit:
     queue: str = ""
     user: str = "user"
     priority: int | None = None
+    class_: str | None = None
+    parent: str | None = None
     am: Resources | None = attrs.field(default=None, converter=_am_size)
     gang: tuple[Ask, ...] = attrs.field(default=(), converter=_declared_gang)
 
@@ -97,6 +99,14 @@ class Submit:
 class AskStep(Ask):
     app: str
     id: str = "main"
+
+
+@attrs.frozen(kw_only=True)
+class Plan(Submit):
+    """What submitting this, and making these asks, would do."""
+
+    app: str = "plan"
+    asks: Mapping[str, Ask] = attrs.field(factory=dict)
 
 
 @attrs.frozen(kw_only=True)
@@ -117,6 +127,7 @@ class Step:
     wait: Seconds | None = None
     finish: Finish | None = None
     add_node: NodeEntry | None = None
+    plan: Plan | None = None
     change_node: NodeChange | None = None
     lose_node: str | None = None
     configure: Any = None  # As `Scenario.config`.

@@ -6,17 +6,35 @@ from typing import Any, assert_never
 
 import attrs
 
+from rm.forking import start_in_copy
+from rm.scheduler import rehearsal
 from rm.scheduler.core import Scheduler
+from rm.scheduler.deadlines import Deadlines
 from rm.scheduler.entities import App, Entry, Node
-from rm.scheduler.messages import AppSpec, Granted, NodeSpec, Outcome, PluginFailed, Rejected, Stop, Unmet
-from treadle.sim.scenario import AskStep, Finish, NodeChange, NodeEntry, Submit
+from rm.scheduler.messages import (
+    AppSpec,
+    Decision,
+    Granted,
+    NodeSpec,
+    Notice,
+    Outcome,
+    PluginFailed,
+    Rejected,
+    Resume,
+    Stop,
+    Suspend,
+    Unmet,
+)
+from treadle.sim.scenario import AskStep, Finish, NodeChange, NodeEntry, Plan, Submit
+from yarn_common import documents
 from yarn_common.asks import AM_KEY, ANYWHERE, Row, ask_name
 from yarn_common.config.model import Config
 from yarn_common.errors import InvalidAsk, InvalidInput, did_you_mean
-from yarn_common.explain import explain
+from yarn_common.explain import explain, explain_plan, explain_victim
 from yarn_common.plugin import Plugin, Unplaceable
 from yarn_common.records import StopCause
 from yarn_common.refusals import Pending
+from yarn_common.reports import JobPlan
 
 
 @attrs.frozen
@@ -35,11 +53,25 @@ class _Master:
     app: App
     is_running: bool
     rows: dict[str, list[Row]] = attrs.field(factory=dict)  # As last sent, by the ask's id.
+    asks: dict[str, AskStep] = attrs.field(factory=dict)  # A new attempt makes them all again.
     unsent: dict[str, AskStep] = attrs.field(factory=dict)  # Its AM is not running yet.
 
 
 def entry_ask(entry: Entry) -> str:
     return ask_name(entry.key, entry.rules)
+
+
+def _spec(submit: Submit) -> AppSpec:
+    return AppSpec(
+        name=submit.app,
+        user=submit.user,
+        queue=submit.queue,
+        priority=submit.priority,
+        class_name=submit.class_,
+        parent=submit.parent,
+        am=(Row(AM_KEY, ANYWHERE, 1, submit.am),) if submit.am else (),
+        gang=tuple(row for index, ask in enumerate(submit.gang) for row in ask.rows(index)),
+    )
 
 
 class Simulation:
@@ -52,6 +84,8 @@ class Simulation:
         self.events: list[Event] = []
         self._masters: dict[str, _Master | None] = {}  # None for one that was rejected or has finished.
         self._granted = 0
+        self._graces: Deadlines[Entry] = Deadlines()
+        self._causes: dict[Entry, StopCause] = {}  # Of the victims that are in their grace.
         self._deadline: float | None = None
 
     def _adapted(self, config: Config) -> Config:
@@ -94,16 +128,18 @@ class Simulation:
     def submit(self, submit: Submit) -> None:
         if self._masters.get(submit.app):
             raise InvalidInput(f"There is already an application named {submit.app!r}.")
-        self._start_attempt(
-            AppSpec(
-                name=submit.app,
-                user=submit.user,
-                queue=submit.queue,
-                priority=submit.priority,
-                am=(Row(AM_KEY, ANYWHERE, 1, submit.am),) if submit.am else (),
-                gang=tuple(row for index, ask in enumerate(submit.gang) for row in ask.rows(index)),
-            )
-        )
+        self._start_attempt(_spec(submit))
+
+    def plan(self, plan: Plan) -> JobPlan | None:
+        asks = [attrs.evolve(ask, name=name) for name, ask in plan.asks.items()]
+        rows = [row for number, ask in enumerate(asks) for row in ask.rows(number)]
+        try:
+            found = start_in_copy(lambda: rehearsal.submission(self.scheduler, _spec(plan), rows, self.now))()
+        except (Rejected, InvalidAsk) as error:
+            self._note("rejected", plan.app, message=str(error))
+            return None
+        self._note("planned", plan.app, plan=documents.unstructure(found), message=explain_plan(found))
+        return found
 
     def _start_attempt(self, spec: AppSpec) -> None:
         try:
@@ -128,6 +164,7 @@ class Simulation:
             try:
                 self.scheduler.set_asks(master.app, list(rows.values()), self.now)
                 master.rows.update(new)
+                master.asks.update((ask.id, ask) for ask in asks)
             except InvalidAsk as error:
                 self._note("rejected", asks[0].app, asks[0].id, message=str(error))
 
@@ -154,20 +191,27 @@ class Simulation:
             raise InvalidInput(f"No application named {name!r} was submitted." + did_you_mean(name, self._masters))
         return self._masters[name]
 
-    def _end_attempt(self, master: _Master, kind: str) -> None:
+    def _end_attempt(self, master: _Master, kind: str | None) -> None:
         self._masters[master.spec.name] = None
         self.scheduler.remove_application(master.app)
         for entry in sorted(master.app.entries, key=lambda entry: entry.serial):
             self._end(entry, kind)
 
-    def _end(self, entry: Entry, kind: str, **details: str) -> None:
-        name = entry.app.spec.name
+    def _end(self, entry: Entry, kind: str | None, **details: str) -> None:
+        """With no kind, it is a victim whose grace is over."""
+        cause, master = self._causes.pop(entry, None), self._masters[entry.app.spec.name]
+        is_requeued = not kind and cause is StopCause.REQUEUED
         del self.running[entry]
-        self.scheduler.release(entry, self.now)
-        self._note(kind, name, entry_ask(entry), entry.node.spec.name, **details)
-        if entry.key == AM_KEY and (master := self._masters[name]):
+        self._graces.cancel(entry)
+        self.scheduler.release(entry, self.now, ask_again=is_requeued and entry.key != AM_KEY)
+        if kind:
+            self._note_of(entry, kind, **details)
+        if entry.key == AM_KEY and master:
             self._end_attempt(master, kind)
-            self._start_attempt(attrs.evolve(master.spec, follows=master.app))
+            if kind or is_requeued:
+                self._start_attempt(attrs.evolve(master.spec, follows=master.app))
+                if again := self._masters[master.spec.name]:
+                    again.unsent = dict(master.asks)
 
     # Time
 
@@ -175,7 +219,12 @@ class Simulation:
         self._deliver(self.scheduler.update_node(self._node(name), self.now))
 
     def settle(self) -> None:
+        self._end_graces()
         self._deliver(self.scheduler.advance(self.now))
+
+    def _end_graces(self) -> None:
+        for entry in self._graces.pop_due(self.now):
+            self._end(entry, None)
 
     def wait(self, seconds: float) -> None:
         """Every node heartbeats on each whole second."""
@@ -192,25 +241,38 @@ class Simulation:
         while outcome.decisions or outcome.early_update:
             for decision in outcome.decisions:
                 self._carry_out(decision)
+            self._end_graces()
             if outcome.early_update:
                 outcome = self.scheduler.update_node(outcome.early_update, self.now, early=True)
             else:
                 outcome = self.scheduler.advance(self.now)
-        self._deadline = outcome.deadline
+        self._deadline = min((t for t in (outcome.deadline, self._graces.next()) if t is not None), default=None)
 
-    def _carry_out(self, decision: Granted | Unmet | Stop | Unplaceable | PluginFailed) -> None:
+    def _carry_out(self, decision: Decision) -> None:
         match decision:
             case Granted(entry):
                 self._granted += 1
                 self.running[entry] = f"c{self._granted}"
                 self.scheduler.launched(entry)
-                self._note("granted", entry.app.spec.name, entry_ask(entry), entry.node.spec.name)
+                self._note_of(entry, "granted")
                 if entry.key == AM_KEY and (master := self._masters[entry.app.spec.name]):
                     master.is_running, unsent, master.unsent = True, master.unsent, {}
                     if unsent:
                         self.ask(*unsent.values())
             case Unmet(app, pending):
                 self._note("unmet", app.spec.name, pending.name, reasons=reasons(pending), message=explain(pending))
+            case Notice(entry, victim):
+                self._note_of(entry, "notice" if victim else "spared")
+            case Suspend(entry, victim):
+                self._note_of(entry, "preempted", rule=victim.rule, message=explain_victim(victim))
+                self.scheduler.suspended(entry, self.now)
+                self._note_of(entry, "suspended")
+            case Resume(entry):
+                self._note_of(entry, "resumed")
+            case Stop(entry, cause, why, victim) if victim:
+                self._note_of(entry, "preempted", rule=victim.rule, message=why)
+                self._causes[entry] = cause
+                self._graces.set(entry, self.now + victim.gone_in)
             case Stop(entry, cause, why):
                 if entry in self.running:
                     self._end(entry, "finished" if cause is StopCause.TIME_LIMIT else "evicted", message=why)
@@ -220,6 +282,9 @@ class Simulation:
                 self._note("plugin-failed", message=f"{plugin}: {error!r}")
             case _:
                 assert_never(decision)
+
+    def _note_of(self, entry: Entry, kind: str, **more: Any) -> None:
+        self._note(kind, entry.app.spec.name, entry_ask(entry), entry.node.spec.name, **more)
 
     def _note(
         self, kind: str, app: str | None = None, ask: str | None = None, node: str | None = None, **more: Any

@@ -10,6 +10,7 @@ from yarn_common.config.draft import ConfigDraft, Origin, QueueDraft
 from yarn_common.config.model import Config, Defaults
 from yarn_common.config.queue_settings import Absolute, Ordering, Percent, QueueConfig, QueueState, Weight
 from yarn_common.config.scheduler_settings import Calculator
+from yarn_common.errors import did_you_mean
 from yarn_common.resources import MEMORY, VCORES, describe_amount
 
 _MODES = {Percent: "a percentage", Weight: "a weight", Absolute: "resources"}
@@ -19,6 +20,7 @@ def check(draft: ConfigDraft, config: Config) -> None:
     _check_scheduler(draft, config)
     _check_hostname(draft, config)
     drafts = dict(_walk(draft.root, "root"))
+    _check_names(draft, drafts, config)
     for queue, capacity, maximum in shares.absolute_shares(config.root):
         written = drafts[queue.path]
         _check_queue(written, queue, config)
@@ -34,6 +36,31 @@ def check(draft: ConfigDraft, config: Config) -> None:
                 f"{queue.path} can never use its guarantee of {_percent(capacity)} of the cluster, "
                 f"since its maximum is {_percent(maximum)}.",
             )
+
+
+def _check_names(draft: ConfigDraft, queues: Mapping[str, QueueDraft], config: Config) -> None:
+    """Classes and queues that other settings refer to."""
+
+    def check_class(name: str | None, origin: Origin) -> None:
+        if name and name not in config.priority_classes:
+            advice = did_you_mean(name, config.priority_classes) or " Declare it under priority-classes."
+            raise origin.fault(f"There is no priority class named {name!r}.{advice}")
+
+    for queue in config.root.walk():
+        check_class(queue.default_class, queues[queue.path].origin_of("default_class"))
+    for name, class_ in config.priority_classes.items():
+        origin = draft.named["priority_classes"][name].origin_of("preempts")
+        for other in class_.preempts or ():
+            check_class(other, origin)
+            if (theirs := config.priority_classes[other]).priority >= class_.priority and not theirs.away_tolerate:
+                raise origin.fault(f"{name} cannot preempt {other}, whose priority is not lower than its own.")
+    for name, limit in config.limits.items():
+        written = draft.named["limits"][name]
+        check_class(limit.class_, written.origin_of("class_"))
+        if limit.queue and len(found := [q.path for q in config.root.walk() if q.is_named(limit.queue)]) != 1:
+            problem = f"is ambiguous. Use one of: {', '.join(found)}." if found else "is not a queue."
+            advice = "" if found else did_you_mean(limit.queue, [queue.name for queue in config.root.walk()])
+            raise written.origin_of("queue").fault(f"{limit.queue!r} {problem}{advice}")
 
 
 def _walk(draft: QueueDraft, path: str) -> Iterator[tuple[str, QueueDraft]]:

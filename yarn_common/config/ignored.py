@@ -21,7 +21,7 @@ _CONSEQUENCES = {
     r"acl[_.]": "Queue ACLs are not enforced.",
     r"queue-mappings|mapping-rule|queue-placement-rules": "Applications go to the queue that they name.",
     r"auto-create-child-queue|auto-queue-creation|leaf-queue-template": "Queues are not created on demand.",
-    r"preemption|scheduler\.monitor": "Nothing is preempted.",
+    r"preemption|scheduler\.monitor": "Preemption is decided when an ask is refused, not in rounds.",
     r"application-lifetime": "Applications run for as long as they like.",
 }
 # Switches outside the scheduler's names that an operator relies on, with the value at which they do nothing.
@@ -31,7 +31,6 @@ _SWITCHES = {
     "hadoop.security.authorization": "false",
     "yarn.resourcemanager.ha.enabled": "false",
     "yarn.resourcemanager.recovery.enabled": "false",
-    "yarn.resourcemanager.scheduler.monitor.enable": "false",
     "yarn.resourcemanager.reservation-system.enable": "false",
     "yarn.resourcemanager.placement-constraints.handler": "disabled",
     "yarn.resourcemanager.nodes.include-path": "",

@@ -4,9 +4,12 @@ A YAML key is the field's name with dashes. Settings that Hadoop lacks have name
 """
 
 import enum
+from collections.abc import Mapping
+from types import MappingProxyType
 
 import attrs
 
+from yarn_common.config.class_settings import Limit, PreemptionConfig, PriorityClass
 from yarn_common.config.declare import NO_PLUGINS, PluginSettings, setting
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.config.queue_settings import WHOLE, QueueConfig
@@ -31,6 +34,15 @@ class Config:
     )
     root: QueueConfig = _ONE_QUEUE
     scheduler: SchedulerConfig = attrs.Factory(SchedulerConfig)
+    priority_classes: Mapping[str, PriorityClass] = setting(
+        MappingProxyType({}), "treadle.priority-classes.<class>.", "The priority classes, by name."
+    )
+    limits: Mapping[str, Limit] = setting(
+        MappingProxyType({}),
+        "treadle.limits.<limit>.",
+        "Limits on jobs and resources, each under a name of your choice.",
+    )
+    preemption: PreemptionConfig = attrs.Factory(PreemptionConfig)
     resourcemanager: ResourceManagerConfig = attrs.Factory(ResourceManagerConfig)
     nodemanager: NodeManagerConfig = attrs.Factory(NodeManagerConfig)
     topology: TopologyConfig = attrs.Factory(TopologyConfig)

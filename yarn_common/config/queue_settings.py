@@ -136,6 +136,16 @@ class QueueConfig:
     resource_rate_limit_burst: Fraction | None = setting(
         None, "resource-rate-limit-burst", "As the scheduler's, for this queue and those below it.", above=0, at_most=1
     )
+    default_class: str = setting("", "default-class", "The class of applications that name none.", inherited=True)
+    disable_preemption: bool = setting(
+        False, "disable_preemption", "Other queues take nothing from it, even when it borrows.", inherited=True
+    )
+    disable_user_preemption: bool = setting(
+        False,
+        "intra-queue-preemption.disable_preemption",
+        "Its users take nothing from each other, whatever `between-users` says.",
+        inherited=True,
+    )
     accessible_node_labels: tuple[str, ...] = setting(
         ("*",), "accessible-node-labels", "The partitions that it may use; `*` is all.", inherited=True
     )
@@ -148,6 +158,9 @@ class QueueConfig:
     @property
     def name(self) -> str:
         return self.path.rpartition(".")[2]
+
+    def is_named(self, name: str) -> bool:
+        return name in (self.path, self.name, self.path.removeprefix("root."))
 
     def walk(self) -> Iterator["QueueConfig"]:
         """This queue and all below it, parents first."""

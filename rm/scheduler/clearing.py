@@ -1,0 +1,250 @@
+"""The trial that chooses victims: take candidates in order until the demand fits, then give back the needless."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+
+import attrs
+
+from rm.scheduler import gangs, victims
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.entities import NEVER, Entry, EntryState, Gang, Hold, Node, Request
+from rm.scheduler.ledger import Trial
+from rm.scheduler.vectors import Vector
+from rm.scheduler.victims import Asker
+from yarn_common.asks import AM_KEY
+from yarn_common.preemption import Action, Rule, Safety
+from yarn_common.refusals import Refusal
+
+Places = list[tuple[Request, Node]]
+
+# This many candidates are taken strictly in order. After that each brings its neighbours of no higher class
+# along, since on a large cluster the youngest are too scattered to clear any one node.
+IN_STRICT_ORDER = 32
+LARGE_GANG = 32  # Above this, a gang is not arranged afresh for each candidate.
+NODES_TRIED_ALONE = 64
+
+
+@attrs.define(eq=False)
+class Unit:
+    """What goes together: a hold, one container, a gang, or an AM with its application."""
+
+    lead: Entry
+    rule: Rule
+    actions: dict[Entry, Action]
+    trial: Trial
+
+    @property
+    def hold(self) -> Hold | None:
+        return self.lead.hold
+
+    def take(self) -> None:
+        for entry, action in self.actions.items():
+            foresee(self.trial, entry, action)
+
+
+def foresee(trial: Trial, entry: Entry, action: Action) -> None:
+    """Makes the ledger as it will be once this has been done to the entry."""
+    if action is Action.SUSPEND:
+        trial.recharge(entry, entry.size - victims.freed(entry, action))
+    else:
+        trial.remove(entry)
+
+
+class Clearing:
+    """Room for one demand, or one container of it. What `choose` takes stays off the ledger until `undo`."""
+
+    def __init__(self, cluster: Cluster, demand: Request | Gang) -> None:
+        self._cluster, self._demand = cluster, demand
+        self._counts, self._needed = gangs.wants(demand)
+        self._has_tags = any(request.shape.tags for request in self._counts)
+        self._has_limits = any(request.share.has_limits or request.quotas for request in self._counts)
+        self._taken: dict[Entry, Unit] = {}
+        self._units: dict[Unit, None] = {}  # Those of the choice under way.
+        self._is_short_of_lenders = False
+        self.steps = 0  # A measure of the work done.
+        self.retry_at = NEVER  # When a candidate that was too young no longer is.
+
+    def undo(self) -> None:
+        for unit in dict.fromkeys(self._taken.values()):
+            self._give_back(unit)
+
+    def choose(self, asker: Asker) -> tuple[list[Unit], Places] | None:
+        self._units = {}
+        self._asker = asker
+        places = self._fit()
+        has_suspendable = any(each.when_preempted is Action.SUSPEND for each in self._cluster.classes.values())
+        for for_memory in [False, True] if asker.reclaims and has_suspendable else [False]:
+            self._for_memory = for_memory
+            self._could_clear = functools.cache(self._could_be_cleared)
+            for order in self._orders() if not places else ():
+                if places := self._take_until_it_fits(order):
+                    break
+                for unit in list(self._units):
+                    self._give_back(unit)
+        if not places:
+            return None
+        places = self._spare_the_needless(places)
+        return list(self._units), places
+
+    def _orders(self) -> Iterator[Iterable[Entry]]:
+        """A borrower can lose only so much. If that went on scattered victims, it is spent node by node instead."""
+        self._is_short_of_lenders = False
+        yield self._with_neighbours(self._candidates())
+        if self._is_short_of_lenders:
+            nodes = dict.fromkeys(entry.node for entry in self._candidates() if self._could_clear(entry.node))
+            if self._needed > 1:
+                yield itertools.chain.from_iterable(map(self._on, nodes))
+            for node in itertools.islice(nodes, NODES_TRIED_ALONE):
+                yield self._on(node)
+
+    def _candidates(self) -> Iterator[Entry]:
+        """Holds are cancelled before any work is lost."""
+        cluster, partition = self._cluster, self._asker.share.partition
+        holds = [hold for hold in (*cluster.holds, *cluster.claims) if hold.app is not self._asker.app]
+        yield from sorted((hold.entries[0] for hold in holds if hold.share.partition is partition), key=victims.rank)
+        yield from victims.in_order(cluster, self._asker)
+
+    def _on(self, node: Node) -> list[Entry]:
+        return sorted([*(hold.entries[0] for hold in node.holds), *node.entries], key=victims.rank)
+
+    def _with_neighbours(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        for entry in entries:
+            yield entry
+            if len(self._units) > IN_STRICT_ORDER and entry in self._taken and not entry.hold:
+                level = victims.rank(entry)[:3]
+                yield from (other for other in self._on(entry.node) if victims.rank(other)[:3] <= level)
+
+    def _take_until_it_fits(self, entries: Iterable[Entry]) -> Places | None:
+        block, untried = gangs.block(self._cluster, self._demand), 0
+        for entry in entries:
+            self.steps += 1
+            if entry in self._taken:
+                continue
+            lifts_limit = block and block.tally in (*entry.share.lineage, entry.account, *entry.quotas)
+            counts_in_rules = self._has_tags and entry.shape.tags
+            if not (lifts_limit or counts_in_rules or entry.hold or self._could_clear(entry.node)):
+                continue
+            if self._take(entry):
+                block = block and gangs.block(self._cluster, self._demand)
+                untried += 1
+                if self._needed <= LARGE_GANG or untried > len(self._units) // 8:
+                    untried = 0
+                    if places := self._fit():
+                        return places
+        return self._fit() if untried else None
+
+    def _could_be_cleared(self, node: Node) -> bool:
+        """Whether any of the demand could go on the node, if all that might be taken there were."""
+        cluster, asker = self._cluster, self._asker
+        ranks = {request: request.shape.view.verdict(node) for request in self._counts}
+        sizes = [request.size for request, rank in ranks.items() if not (isinstance(rank, Refusal) or rank.is_guest)]
+        if not sizes:
+            return False
+        self.steps += len(node.entries)
+        freed = sum(
+            victims.freed(entry, victims.action(cluster, entry, for_memory=self._for_memory))
+            for entry in node.entries
+            if entry.priority < asker.priority or asker.reclaims or asker.user_share
+        )
+        return any(cluster.lanes.fits(node.used - freed + size, node.capacity) for size in sizes)
+
+    def _take(self, lead: Entry) -> bool:
+        cluster, asker = self._cluster, self._asker
+        self.steps += 10
+        rule = victims.verdict(cluster, asker, lead)
+        if isinstance(rule, Safety):
+            if rule is Safety.TOO_YOUNG:
+                self.retry_at = min(self.retry_at, victims.ripe_at(cluster, lead))
+            self._is_short_of_lenders |= bool(self._units) and rule in (Safety.GUARANTEE, Safety.CLASS)
+            return False
+        for_memory = self._for_memory and rule is Rule.GUARANTEE
+        action = Action.KILL if lead.hold else victims.action(cluster, lead, for_memory=for_memory)
+        if not victims.freed(lead, action):
+            return False
+        members = self._with(lead, action)
+        # Members that were taken one by one become part of the whole, so that none is given back alone.
+        parts = list(dict.fromkeys(self._taken[entry] for entry in members if entry in self._taken))
+        if any(part not in self._units for part in parts):
+            members = [entry for entry in members if entry not in self._taken]
+            parts = []
+        for part in parts:
+            self._give_back(part)
+        unit = Unit(lead, rule, dict.fromkeys(members, action), Trial(cluster))
+        if all(entry is lead or self._may_go_with(entry, lead) for entry in members):
+            self._apply(unit)
+            if victims.is_still_allowed(cluster, asker, lead, rule):
+                return True
+            self._give_back(unit)
+            self._is_short_of_lenders |= bool(self._units)
+        for part in parts:
+            self._apply(part)
+        return False
+
+    def _with(self, lead: Entry, action: Action) -> list[Entry]:
+        """The lead and what cannot stay without it."""
+        if lead.hold:
+            return lead.hold.entries
+        gang, is_fatal = lead.gang, lead.key == AM_KEY and action is not Action.SUSPEND
+        if not is_fatal and not (gang and (action is Action.SUSPEND or gang.members <= (gang.minimum or NEVER))):
+            return [lead]
+        taken = [entry for unit in self._units for entry in unit.actions if entry.app is lead.app and not entry.hold]
+        return [
+            entry
+            for entry in dict.fromkeys([*lead.app.entries, *taken])
+            if (is_fatal or entry.gang is gang)
+            and not entry.departure
+            and not (action is Action.SUSPEND and entry.state is EntryState.SUSPENDED)
+        ]
+
+    def _may_go_with(self, entry: Entry, lead: Entry) -> bool:
+        if entry.hold:
+            return True
+        if entry.share is not lead.share:
+            return entry.priority <= lead.priority and not victims.protection(self._cluster, entry)
+        verdict = victims.verdict(self._cluster, self._asker, entry)
+        if verdict is Safety.TOO_YOUNG:
+            self.retry_at = min(self.retry_at, victims.ripe_at(self._cluster, entry))
+        return isinstance(verdict, Rule)
+
+    def _apply(self, unit: Unit) -> None:
+        unit.take()
+        self._units[unit] = None
+        self._taken.update(dict.fromkeys(unit.actions, unit))
+
+    def _give_back(self, unit: Unit) -> None:
+        unit.trial.undo()
+        self._units.pop(unit, None)
+        for entry in unit.actions:
+            del self._taken[entry]
+
+    def _fit(self) -> Places | None:
+        cluster = self._cluster
+        if gangs.block(cluster, self._demand):
+            return None
+        with Trial(cluster) as trial:
+            gangs.fit_now(cluster, trial, self._demand)
+            self.steps += 10 * len(trial)
+            return [(entry.request, entry.node) for entry in trial.placed]
+
+    def _spare_the_needless(self, places: Places) -> Places:
+        """The most valuable are offered back first."""
+        fits, is_plain = self._cluster.lanes.fits, not (self._has_tags or self._has_limits)
+        wanted = _by_node(places)
+        for unit in sorted(self._units, key=lambda unit: victims.rank(unit.lead), reverse=True):
+            self._give_back(unit)
+            nodes = [entry.node for entry in unit.actions if entry.node in wanted]
+            if is_plain and all(fits(wanted[node], node.unheld) for node in nodes):
+                continue
+            if (self._needed <= LARGE_GANG or not is_plain) and (other := self._fit()):
+                places, wanted = other, _by_node(other)
+            else:
+                self._apply(unit)
+        return places
+
+
+def _by_node(places: Places) -> dict[Node, Vector]:
+    totals: dict[Node, Vector] = {}
+    for request, node in places:
+        totals[node] = totals.get(node, 0) + request.size
+    return totals

@@ -1,0 +1,54 @@
+"""Whether everything that runs is waiting for room that only it can free."""
+
+from rm.scheduler import why
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.entities import App
+from yarn_common.asks import AM_KEY
+from yarn_common.preemption import Deadlock
+from yarn_common.refusals import Reason
+
+# What a running container's leaving would lift. An ask that waits for anything else is not deadlocked.
+_FOR_WANT_OF_ROOM = {
+    Reason.NO_ROOM,
+    Reason.HELD,
+    Reason.QUEUE_MAX,
+    Reason.USER_LIMIT,
+    Reason.CLASS_LIMIT,
+    Reason.AM_LIMIT,
+    Reason.APP_LIMIT,
+}
+
+
+def find(cluster: Cluster) -> Deadlock | None:
+    """An application with a child that cannot go on is taken to be waiting for it."""
+    if cluster.timed or cluster.departing or cluster.claims:
+        return None
+    children: dict[str, list[App]] = {}
+    for app in cluster.apps:
+        if app.spec.parent:
+            children.setdefault(app.spec.parent, []).append(app)
+    running = [app for app in cluster.apps if app.entries]
+    # The cheap half first: on a healthy cluster this ends at the first application.
+    if not running or any(_works(app) and app.spec.name not in children for app in running):
+        return None
+    stuck: dict[App, bool] = {}
+    for app in reversed(cluster.apps):  # Children are submitted after their parents.
+        waits_on_child = any(stuck.get(child) for child in children.get(app.spec.name, ()))
+        stuck[app] = waits_on_child or (not _works(app) and _cannot_fit(cluster, app))
+    if not all(stuck[app] for app in running):
+        return None
+    return Deadlock(
+        applications=len(running),
+        parents=tuple(sorted({app.class_name for app in running if app.spec.name in children})),
+        queues=tuple(sorted({app.queue_path for app in running if app.spec.name not in children})),
+    )
+
+
+def _works(app: App) -> bool:
+    return any(entry.key != AM_KEY for entry in app.entries)
+
+
+def _cannot_fit(cluster: Cluster, app: App) -> bool:
+    wanted = [request for request in app.requests.values() if request.count]
+    reasons = [{refusal.reason for refusal in why.refusals(cluster, request)} for request in wanted]
+    return bool(reasons) and all(each & _FOR_WANT_OF_ROOM and Reason.RATE_LIMIT not in each for each in reasons)

@@ -1,0 +1,173 @@
+"""Carrying a preemption out: notice, then grace or suspension, and later resuming."""
+
+import attrs
+
+from rm.scheduler import holds, ledger, limits, lines, queues, victims
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.entities import NEVER, Departure, Entry, EntryState, Gang, HoldKind, Node, Request
+from rm.scheduler.messages import Notice, Resume, Stop, Suspend
+from yarn_common.asks import ask_name
+from yarn_common.explain import explain_victim
+from yarn_common.preemption import Action, Rule, Victim
+from yarn_common.records import StopCause
+from yarn_common.units import Seconds, format_duration
+
+
+def condemn(cluster: Cluster, entry: Entry, action: Action, rule: Rule, taker: Request | Gang | str) -> None:
+    victim = describe(cluster, entry, action, rule, taker)
+    entry.departure = cluster.departing[entry] = Departure(action, victim, cluster.now)
+
+
+def describe(cluster: Cluster, entry: Entry, action: Action, rule: Rule, taker: Request | Gang | str) -> Victim:
+    class_ = cluster.classes[entry.rules.class_]
+    victim = Victim(
+        application=entry.app.spec.name,
+        ask=ask_name(entry.key, entry.rules),
+        node=entry.node.spec.name,
+        queue=entry.app.queue_path,
+        class_=entry.rules.class_,
+        action=action,
+        rule=rule,
+        taker=taker if isinstance(taker, str) else taker.app.spec.name,
+        stops_in=class_.notice,
+        gone_in=Seconds(class_.notice + (0 if action is Action.SUSPEND else class_.grace)),
+    )
+    if isinstance(taker, str):
+        return victim
+    request = taker if isinstance(taker, Request) else next(iter(taker.requests))
+    name = taker.name if isinstance(taker, Gang) else ask_name(taker.key, taker.rules)
+    return attrs.evolve(victim, taker_ask=name, taker_queue=taker.app.queue_path, taker_class=request.rules.class_)
+
+
+def as_of_now(cluster: Cluster, departure: Departure) -> Victim | None:
+    if not (victim := departure.victim):
+        return None
+    passed = cluster.now - departure.decided
+    stops_in, gone_in = (Seconds(max(0.0, left - passed)) for left in (victim.stops_in, victim.gone_in))
+    return attrs.evolve(victim, stops_in=stops_in, gone_in=gone_in)
+
+
+def give_notice(cluster: Cluster, entry: Entry) -> None:
+    victim = entry.departure and entry.departure.victim
+    assert victim
+    if victim.stops_in:
+        cluster.decisions.append(Notice(entry, victim))
+        cluster.after(cluster.now + victim.stops_in, _begin, entry)
+    else:
+        _begin(cluster, entry)
+
+
+def _begin(cluster: Cluster, entry: Entry) -> None:
+    """The notice is over, and there is no going back. A victim that has been spared meanwhile is left alone."""
+    departure = entry.departure
+    if not departure or departure.has_begun or not (victim := as_of_now(cluster, departure)):
+        return
+    departure.has_begun = True
+    if departure.action is Action.SUSPEND and entry.state is EntryState.GRANTED:
+        departure.action = Action.REQUEUE  # It may have no processes yet, and has no state to lose.
+        departure.victim = victim = attrs.evolve(victim, action=Action.REQUEUE)
+    if departure.action is Action.SUSPEND:
+        cluster.decisions.append(Suspend(entry, victim))
+    else:
+        cause = StopCause.PREEMPTED if departure.action is Action.KILL else StopCause.REQUEUED
+        cluster.decisions.append(Stop(entry, cause, explain_victim(victim), victim))
+
+
+def leaving(cluster: Cluster, entry: Entry) -> None:
+    """It is being stopped for some other reason, so no victim need be taken for its room."""
+    if not entry.departure:
+        entry.departure = cluster.departing[entry] = Departure(Action.KILL, None, cluster.now)
+    entry.departure.action, entry.departure.has_begun = Action.KILL, True
+    cluster.cancel(_begin, entry)
+
+
+def stop(cluster: Cluster, entry: Entry, cause: StopCause, why: str) -> None:
+    leaving(cluster, entry)
+    cluster.decisions.append(Stop(entry, cause, why))
+
+
+def out_of_time(cluster: Cluster, entry: Entry) -> None:
+    limit = format_duration(entry.rules.time_limit or 0)
+    stop(cluster, entry, StopCause.TIME_LIMIT, f"It reached its time limit of {limit}.")
+
+
+def departed(cluster: Cluster, entry: Entry) -> None:
+    """It has left or is suspended, so the claims that waited for it are tried."""
+    if departure := cluster.departing.pop(entry, None):
+        entry.departure = None
+        cluster.cancel(_begin, entry)
+        for claim in departure.claims:
+            del claim.victims[entry]
+            holds.make_due(cluster, claim)
+
+
+def suspended(cluster: Cluster, entry: Entry) -> None:
+    """Its processes have stopped. It keeps all but its vcores, and its time limit does not run."""
+    if entry.state is EntryState.SUSPENDED or not entry.departure or entry.departure.action is not Action.SUSPEND:
+        return
+    departed(cluster, entry)
+    cluster.cancel(out_of_time, entry)
+    entry.time_left = entry.end - cluster.now
+    ledger.change(cluster, entry, entry.size - victims.freed(entry, Action.SUSPEND), NEVER, EntryState.SUSPENDED)
+    entry.node.suspended[entry] = True
+    lines.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=True)
+    holds.break_promises_on(cluster, entry.node)
+    lines.room_opened(cluster, [entry.node])
+    holds.room_opened(cluster, entry.node)
+    queues.note_borrowing(cluster.lanes, entry.share)
+    cluster.review_everything()
+
+
+def resume(cluster: Cluster, node: Node) -> None:
+    """Resumes what now has its vcores back: the highest class first, then the oldest, and a gang as a whole."""
+    was_in_the_way = [entry for entry, is_next in node.suspended.items() if is_next]
+    for lead in sorted(node.suspended, key=lambda entry: (-entry.priority, entry.serial)):
+        if lead not in node.suspended:
+            continue
+        members = [lead]
+        if lead.gang:
+            members = [e for e in lead.app.entries if e.gang is lead.gang and e.state is EntryState.SUSPENDED]
+        # One that cannot resume for reasons of its own does not keep other work from the node.
+        node.suspended[lead] = not lead.departure and _limits_allow(cluster, members)
+        if node.suspended[lead] and _has_room(cluster, members):
+            for entry in members:
+                _resume(cluster, entry)
+    if any(not node.suspended.get(entry) for entry in was_in_the_way):
+        lines.room_opened(cluster, [node])
+        holds.room_opened(cluster, node)
+
+
+def _lacks(cluster: Cluster, entry: Entry) -> int:
+    return cluster.lanes.pack(entry.resources) - entry.size
+
+
+def _limits_allow(cluster: Cluster, members: list[Entry]) -> bool:
+    total = sum(_lacks(cluster, entry) for entry in members)
+    return all(
+        not entry.departure and limits.within_maximum(cluster, entry.share, entry.quotas, total) for entry in members
+    )
+
+
+def _has_room(cluster: Cluster, members: list[Entry]) -> bool:
+    """A hold for waiting work is not in the way: it is itself waiting for these to finish."""
+    wanted: dict[Node, int] = {}
+    for entry in members:
+        wanted[entry.node] = wanted.get(entry.node, 0) + _lacks(cluster, entry)
+    for node, size in wanted.items():
+        kept = sum(held for hold, held in node.holds.items() if hold.kind is not HoldKind.WAITING)
+        if not cluster.lanes.fits(size, cluster.lanes.minus(node.free, kept)):
+            return False
+    return True
+
+
+def _resume(cluster: Cluster, entry: Entry) -> None:
+    size = cluster.lanes.pack(entry.resources)
+    ledger.change(cluster, entry, size, cluster.now + entry.time_left, EntryState.RUNNING)
+    del entry.node.suspended[entry]
+    if entry.end < NEVER:
+        cluster.after(entry.end, out_of_time, entry)
+    lines.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=False)
+    lines.room_opened(cluster, [entry.node])
+    queues.note_borrowing(cluster.lanes, entry.share)
+    cluster.review_everything()
+    cluster.decisions.append(Resume(entry))

@@ -1,0 +1,178 @@
+"""When preemption is considered, and the claims that come of it.
+
+A leaf is reviewed when an ask joins it, and again when something changes that could give another answer.
+"""
+
+from collections.abc import Hashable, Iterable
+
+from rm.scheduler import evictions, gangs, holds, lines, queues, victims
+from rm.scheduler.clearing import Clearing, Places, Unit, foresee
+from rm.scheduler.cluster import Cluster
+from rm.scheduler.entities import GUEST, NEVER, Entry, Gang, Line, Request
+from rm.scheduler.ledger import Trial
+from rm.scheduler.queues import Share
+from rm.scheduler.victims import Asker
+from yarn_common.refusals import Reason
+
+# A review that found nothing after much work is not repeated at once: it may take a tenth or so of the time.
+FREE_STEPS = 5000
+SECONDS_PER_STEP = 2e-5
+CLAIMS_AT_ONCE = 256
+
+_ANY_CHANGE = "any grant or release"
+
+
+def granted(cluster: Cluster, entry: Entry) -> None:
+    victims.index(cluster, entry, 1)
+    if cluster.parking:
+        cluster.parking.wake(_ANY_CHANGE)
+        if entry.share.is_borrower:
+            cluster.parking.wake(("borrower", entry.share.partition))
+        for priority in cluster.priorities:
+            if priority > entry.priority:
+                cluster.parking.wake(("below", priority))
+
+
+def released(cluster: Cluster, entry: Entry) -> None:
+    victims.index(cluster, entry, -1)
+    leaf = entry.share
+    cluster.parking.wake(_ANY_CHANGE)
+    if leaf.waiting and _is_short(cluster, leaf):
+        _review_soon(cluster, leaf)
+
+
+def review(cluster: Cluster) -> bool:
+    """Returns whether it made any claim."""
+    leaves, cluster.to_review = cluster.to_review, {}
+    claims = 0
+    for leaf in sorted(leaves, key=lambda leaf: queues.standing(leaf)[:2]) if len(leaves) > 1 else leaves:
+        if leaf.waiting:
+            claims += _review(cluster, leaf, leaves[leaf])
+    return bool(claims)
+
+
+def _is_short(cluster: Cluster, leaf: Share) -> bool:
+    wanted = leaf.kept + leaf.partition.floor
+    return cluster.config.preemption.for_guarantees and cluster.lanes.fits(wanted, leaf.assured)
+
+
+def _review(cluster: Cluster, leaf: Share, only: dict[Line, None] | None) -> int:
+    partition = leaf.partition
+    lowest = min((priority for _, priority in partition.running), default=NEVER)
+    causes: list[Hashable] = []
+    claims = steps = 0
+    for priority in sorted(leaf.waiting, reverse=True):
+        is_short = _is_short(cluster, leaf)
+        if priority > cluster.lowest_priority:
+            causes.append(("below", priority))
+        if is_short:
+            causes.append(("borrower", partition))
+        if shares := victims.shares_between_users(cluster, leaf):
+            causes.append(_ANY_CHANGE)
+        reclaims = is_short and len(partition.borrowers) > leaf.is_borrower
+        if not (priority > lowest or lowest == GUEST or reclaims or (shares and len(leaf.accounts) > 1)):
+            continue
+        waiting = leaf.waiting.get(priority, {})
+        for line in sorted((line for line in only or waiting if line in waiting), key=lambda line: line.demands[0][0]):
+            for _, demand in list(line.demands):
+                made, work, is_met = _attempt(cluster, demand)
+                claims, steps = claims + made, steps + work
+                if not is_met:
+                    causes.append(_ANY_CHANGE)
+                    break
+    if steps > FREE_STEPS and _ANY_CHANGE in causes:
+        leaf.next_review = cluster.now + steps * SECONDS_PER_STEP
+    if causes:
+        cluster.parking.park_also(("review", leaf), causes, lambda _: _review_soon(cluster, leaf))
+    return claims
+
+
+def _review_soon(cluster: Cluster, leaf: Share) -> None:
+    if cluster.now < leaf.next_review:
+        cluster.after(min(leaf.next_review, cluster.timers.due((_review_now, leaf))), _review_now, leaf)
+    else:
+        _review_now(cluster, leaf)
+
+
+def _review_now(cluster: Cluster, leaf: Share) -> None:
+    cluster.to_review[leaf] = None
+
+
+def asker_for(cluster: Cluster, demand: Request | Gang) -> Asker:
+    """A gang asks with its lowest class, and with the largest members that could make up its minimum."""
+    counts, needed = gangs.wants(demand)
+    total = 0
+    for request in sorted(counts, key=lambda request: -request.size):
+        total += request.size * min(needed, counts[request]) * (request.share is demand.share)
+        needed -= min(needed, counts[request])
+    class_name = min((request.rules.class_ for request in counts), key=lambda n: cluster.classes[n].priority)
+    return victims.asker(cluster, demand.app, demand.share, class_name, total)
+
+
+def _attempt(cluster: Cluster, demand: Request | Gang) -> tuple[int, int, bool]:
+    """How many claims were made, the work done, and whether the demand now needs no more."""
+    wanted = (demand.count if isinstance(demand, Request) else 1) - len(demand.claims)
+    if wanted <= 0 or (demand.hold and demand.hold.is_declared):
+        return 0, 1, True
+    chosen: list[tuple[list[Unit], Places]] = []
+    with holds.lifted(cluster, demand.hold), Trial(cluster) as trial:
+        cluster.starting = None
+        block = gangs.block(cluster, demand)
+        if (block and block.refusal.reason is Reason.RATE_LIMIT) or (
+            not block and gangs.fit_now(cluster, trial, demand)
+        ):
+            return 0, 10, False
+        _look_ahead(cluster, trial)
+        clearing = Clearing(cluster, demand)
+        cluster.is_clearing = True
+        try:
+            while len(chosen) < min(wanted, CLAIMS_AT_ONCE) and (choice := clearing.choose(asker_for(cluster, demand))):
+                chosen.append(choice)
+                for request, node in choice[1]:
+                    trial.place(request, node)
+        finally:
+            cluster.is_clearing = False
+            clearing.undo()
+    for units, places in chosen:
+        _claim(cluster, demand, units, places)
+    if clearing.retry_at < NEVER and len(chosen) < wanted:
+        cluster.after(
+            min(clearing.retry_at, cluster.timers.due((_review_now, demand.share))), _review_now, demand.share
+        )
+    if len(chosen) == CLAIMS_AT_ONCE:
+        _review_now(cluster, demand.share)
+    return len(chosen), clearing.steps + len(cluster.departing), len(chosen) == wanted
+
+
+def _look_ahead(cluster: Cluster, trial: Trial) -> None:
+    """To when the victims so far have gone. Claims that will bring tags then bring them now."""
+    for entry, departure in cluster.departing.items():
+        foresee(trial, entry, departure.action)
+    for claim in cluster.claims:
+        for entry in claim.entries if claim.has_tags else ():
+            trial.count_tags(entry)
+
+
+def _claim(cluster: Cluster, demand: Request | Gang, units: list[Unit], places: Places) -> None:
+    is_limited = gangs.block(cluster, demand) is not None
+    claim = holds.claim(cluster, demand, places)
+    own: list[Entry] = []
+    for unit in units:
+        for entry, action in unit.actions.items() if not unit.hold else ():
+            evictions.condemn(cluster, entry, action, unit.rule, demand)
+            own.append(entry)
+    # It also counts on those that were going anyway: from its nodes, or else from under its limits.
+    relied_on: Iterable[Entry] = [*own, *(entry for _, node in places for entry in node.entries)]
+    if not own and (is_limited or claim.has_tags):
+        relied_on = cluster.departing
+    for entry in relied_on:
+        if entry.departure:
+            entry.departure.claims[claim] = claim.victims[entry] = None
+    for hold in [demand.hold, *(unit.hold for unit in units)]:
+        if hold and hold.entries:
+            holds.drop(cluster, hold)
+            lines.to_review(cluster, hold.share)
+    for entry in own:
+        evictions.give_notice(cluster, entry)
+    if not own:
+        holds.make_due(cluster, claim)
