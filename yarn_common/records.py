@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import attrs
 
 from yarn_common.asks import Ask, AskKey
-from yarn_common.ids import Address, ContainerId
+from yarn_common.ids import Address, ApplicationId, ContainerId
 from yarn_common.resources import Resources
 from yarn_common.units import Seconds
 
@@ -113,6 +113,33 @@ class SubmitOptions:
     attached: bool = False
     # The asks of the first gang that its managed AM will make. The AM starts only with room for them.
     gang: tuple[Ask, ...] = ()
+    # All that its AM will ask for. If one of them can never be granted, the submission is refused.
+    asks: tuple[Ask, ...] = ()
+    class_: str | None = None  # Its priority class. By default, its queue's.
+    parent: ApplicationId | None = None  # The application whose task submitted it. It must be the same user's.
+
+
+@attrs.frozen(kw_only=True)
+class PlanRequest:
+    """A job that might be submitted. Its AM would ask for all of `options.asks` as soon as it ran."""
+
+    queue: str = ""
+    name: str = ""
+    tags: tuple[str, ...] = ()
+    priority: int | None = None
+    partition: str | None = None  # For its asks that name none.
+    am: Ask | None = None  # None for an unmanaged AM.
+    options: SubmitOptions = attrs.field(factory=SubmitOptions)
+
+
+@attrs.frozen
+class ConfigCheck:
+    yaml: str  # A whole configuration, as `to_yaml` writes it.
+
+
+@attrs.frozen
+class PreemptionQuery:
+    application: ApplicationId | None = None  # Only those in which it is the victim or the taker.
 
 
 @attrs.frozen
@@ -135,3 +162,12 @@ class ContainerStatus:
     exit_status: int = ExitStatus.UNSET
     diagnostics: str = ""
     cause: StopCause | None = None  # Set if the scheduler ended it.
+    suspended: bool = False  # From a node: all its processes are stopped.
+
+
+class Signal(enum.StrEnum):
+    """What a user may have a node send to a container, under Hadoop's names."""
+
+    OUTPUT_THREAD_DUMP = "OUTPUT_THREAD_DUMP"  # QUIT
+    GRACEFUL_SHUTDOWN = "GRACEFUL_SHUTDOWN"  # TERM
+    FORCEFUL_SHUTDOWN = "FORCEFUL_SHUTDOWN"  # KILL

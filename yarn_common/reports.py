@@ -1,5 +1,6 @@
 """What the RM tells clients about the cluster. Times are seconds since the Unix epoch."""
 
+import enum
 from collections.abc import Mapping
 
 import attrs
@@ -36,6 +37,9 @@ class ApplicationReport:
     finish_time: float | None
     containers: int
     used: Resources
+    class_: str = ""
+    parent: ApplicationId | None = None
+    expiry_time: float | None = None  # When its lifetime is over.
 
 
 @attrs.frozen(kw_only=True)
@@ -71,12 +75,73 @@ class ContainerReport:
     id: ContainerId
     ask: str
     node: str
-    state: str
+    state: str  # granted, collected, running, suspended, leaving or ended.
     resources: Resources
     grant_time: float
     finish_time: float | None
     exit_status: int | None
     diagnostics: str
+
+
+class PreemptionStep(enum.StrEnum):
+    NOTICE = "notice"
+    SPARED = "spared"
+    SUSPENDED = "suspended"
+    RESUMED = "resumed"
+
+
+@attrs.frozen
+class PreemptionNews:
+    """For the container's AM. If the container is stopped, its exit says so."""
+
+    container: ContainerId
+    kind: PreemptionStep
+    victim: Victim | None = None  # With NOTICE and SUSPENDED. Its times count from when the AM is told.
+
+
+@attrs.frozen
+class Preemption:
+    """A container that was stopped or suspended."""
+
+    time: float
+    container: ContainerId
+    victim: Victim
+
+
+@attrs.frozen
+class Preemptions:
+    preemptions: tuple[Preemption, ...]  # Oldest first.
+
+
+@attrs.frozen
+class Rebalancing:
+    victims: tuple[Victim, ...]
+
+
+@attrs.frozen(kw_only=True)
+class QueueEffect:
+    """A queue that is new has no amounts before, and one that is removed has none after."""
+
+    path: str
+    guarantee_before: Resources | None
+    guarantee_after: Resources | None
+    maximum_before: Resources | None
+    maximum_after: Resources | None
+    used: Resources
+
+
+@attrs.frozen(kw_only=True)
+class ConfigEffect:
+    """What loading a configuration now would do."""
+
+    queues: tuple[QueueEffect, ...]
+    victims: tuple[Victim, ...]
+
+
+@attrs.frozen(kw_only=True)
+class Reloaded:
+    needs_restart: tuple[str, ...] = ()  # Settings that changed in the files, and keep their old values until then.
+    warnings: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)
@@ -86,6 +151,7 @@ class Why:
     diagnostics: str
     pending: tuple[Pending, ...]
     deadlock: Deadlock | None = None
+    preemptions: tuple[Preemption, ...] = ()  # The latest in which it was the victim or the taker.
 
 
 @attrs.frozen
