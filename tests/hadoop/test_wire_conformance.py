@@ -3,10 +3,11 @@
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool
 
-from yarn_common.wire import ipc_pb2, methods, yarn_pb2
+from yarn_common.wire import admin_pb2, ipc_pb2, lookups_pb2, methods, yarn_pb2
 
 FIRST_OWN_FIELD = 1000
-FILES = [ipc_pb2.DESCRIPTOR, yarn_pb2.DESCRIPTOR]
+OWN_MESSAGES = {"StopGrace"}
+FILES = [ipc_pb2.DESCRIPTOR, yarn_pb2.DESCRIPTOR, lookups_pb2.DESCRIPTOR, admin_pb2.DESCRIPTOR]
 METHODS = [
     method
     for method in vars(methods).values()
@@ -48,7 +49,7 @@ def named(descriptors):
     return [pytest.param(descriptor, id=type_name(descriptor)) for descriptor in descriptors]
 
 
-MESSAGES = named(found for found in declared(FILES) if hasattr(found, "fields"))
+MESSAGES = named(found for found in declared(FILES) if hasattr(found, "fields") and found.name not in OWN_MESSAGES)
 ENUMS = named(found for found in declared(FILES) if hasattr(found, "values"))
 
 

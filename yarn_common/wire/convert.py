@@ -5,6 +5,8 @@
 
 import functools
 import math
+import time
+from datetime import UTC, datetime
 from fractions import Fraction
 from urllib.parse import quote, unquote, urlsplit
 
@@ -13,13 +15,15 @@ from yarn_common.asks import AskKey, Row
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.launch import FileKind, LaunchContext, LocalFile, Visibility
-from yarn_common.records import AppState, Container, ContainerStatus, FinalStatus, StopCause, Token
+from yarn_common.records import AppState, Container, ContainerStatus, FinalStatus, Signal, StopCause, Token
 from yarn_common.reports import ApplicationReport
 from yarn_common.resources import HADOOP_NAMES, MEMORY, VCORES, Resources, our_name
 from yarn_common.rules import NO_RULES, Rules
 from yarn_common.wire import ipc_pb2
 from yarn_common.wire import yarn_pb2 as pb
 
+_NO_EXPIRY = "UNLIMITED"
+_LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 _MAX_INT32 = 2**31 - 1
 _CAUSES = {cause.value: cause for cause in StopCause}  # One from a later release reads as none.
 _UNIT = {
@@ -162,6 +166,7 @@ def read_status(message: pb.ContainerStatus) -> ContainerStatus:
         message.exit_status,
         message.diagnostics if message.HasField("diagnostics") else "",
         _CAUSES.get(message.cause),
+        message.container_sub_state == pb.CSS_PAUSED,
     )
 
 
@@ -172,7 +177,17 @@ def status_message(status: ContainerStatus) -> pb.ContainerStatus:
         exit_status=status.exit_status,
         diagnostics=status.diagnostics,
         cause=status.cause,
+        container_sub_state=pb.CSS_PAUSED if status.suspended else None,
     )
+
+
+def read_signal(message: pb.SignalContainerRequest) -> tuple[ContainerId, Signal]:
+    return read_container_id(message.container_id), Signal(pb.SignalContainerCommand.Name(message.command))
+
+
+def signal_message(container: ContainerId, signal: Signal) -> pb.SignalContainerRequest:
+    command = pb.SignalContainerCommand.Value(signal)
+    return pb.SignalContainerRequest(container_id=container_id_message(container), command=command)
 
 
 def _read_url(message: pb.URL) -> str:
@@ -255,6 +270,30 @@ def final_status_value(status: FinalStatus) -> pb.FinalApplicationStatus.ValueTy
     return pb.FinalApplicationStatus.Value(f"APP_{status}")
 
 
+def read_expiry(text: str) -> float | None:
+    """The end of a lifetime, which Hadoop sends as text."""
+    if text == _NO_EXPIRY:
+        return None
+    try:
+        return datetime.strptime(text, "%Y-%m-%dT%H:%M:%S.%f%z").timestamp()
+    except ValueError:
+        raise InvalidInput(f"{text[:80]!r} is not a time. Write it like 2030-01-31T18:30:00.000+0000.") from None
+
+
+def expiry_text(expiry: float | None) -> str:
+    if expiry is None:
+        return _NO_EXPIRY
+    moment = datetime.fromtimestamp(min(expiry, _LAST_TIME), UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "+0000")
+
+
+def remaining_seconds(report: ApplicationReport) -> int:
+    """Of its lifetime, or -1 if it has none."""
+    if report.expiry_time is None:
+        return -1
+    return 0 if report.state.is_final else max(0, int(min(report.expiry_time, _LAST_TIME) - time.time()))
+
+
 def read_application_report(message: pb.ApplicationReport) -> ApplicationReport:
     usage = message.app_resource_usage
     return ApplicationReport(
@@ -281,10 +320,18 @@ def read_application_report(message: pb.ApplicationReport) -> ApplicationReport:
         # Hadoop reports -1 for an application that is not running.
         containers=max(0, usage.num_used_containers),
         used=Resources.of((name, max(0, n)) for name, n in read_resources(usage.used_resources).items()),
+        class_=message.priority_class,
+        parent=read_application_id(message.parent) if message.HasField("parent") else None,
+        expiry_time=next((read_expiry(entry.application_timeout.expire_time) for entry in message.app_timeouts), None),
     )
 
 
 def application_report_message(report: ApplicationReport) -> pb.ApplicationReport:
+    lifetime = pb.ApplicationTimeout(
+        application_timeout_type=pb.APP_TIMEOUT_LIFETIME,
+        expire_time=expiry_text(report.expiry_time),
+        remaining_time=remaining_seconds(report),
+    )
     return pb.ApplicationReport(
         application_id=application_id_message(report.id),
         name=report.name,
@@ -308,6 +355,11 @@ def application_report_message(report: ApplicationReport) -> pb.ApplicationRepor
         start_time=round(report.submit_time * 1000),
         launch_time=round((report.start_time or 0) * 1000),
         finish_time=round((report.finish_time or 0) * 1000),
+        priority_class=report.class_ or None,
+        parent=application_id_message(report.parent) if report.parent else None,
+        app_timeouts=[
+            pb.AppTimeoutsMap(application_timeout_type=pb.APP_TIMEOUT_LIFETIME, application_timeout=lifetime)
+        ],
         app_resource_usage=pb.ApplicationResourceUsageReport(
             num_used_containers=report.containers,
             used_resources=resources_message(report.used),

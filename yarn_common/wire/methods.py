@@ -5,6 +5,8 @@ from typing import Generic, TypeVar
 import attrs
 from google.protobuf.message import Message
 
+from yarn_common.wire import admin_pb2 as admin
+from yarn_common.wire import lookups_pb2 as lookups
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -15,6 +17,7 @@ CLIENT = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB"
 MASTER = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB"
 CONTAINERS = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"
 TRACKER = "org.apache.hadoop.yarn.server.api.ResourceTrackerPB"
+ADMIN = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB"
 TREADLE = "treadle.TreadleProtocol"
 
 LONGEST_WAIT = 20.0  # Seconds for which a server may hold an "await" call.
@@ -39,6 +42,60 @@ APPLICATIONS = Method(CLIENT, "getApplications", pb.GetApplicationsRequest, pb.G
 KILL = Method(CLIENT, "forceKillApplication", pb.KillApplicationRequest, pb.KillApplicationResponse)
 CLUSTER_NODES = Method(CLIENT, "getClusterNodes", pb.GetClusterNodesRequest, pb.GetClusterNodesResponse)
 CLUSTER_METRICS = Method(CLIENT, "getClusterMetrics", pb.GetClusterMetricsRequest, pb.GetClusterMetricsResponse)
+MOVE = Method(
+    CLIENT, "moveApplicationAcrossQueues", pb.MoveApplicationAcrossQueuesRequest, pb.MoveApplicationAcrossQueuesResponse
+)
+UPDATE_PRIORITY = Method(
+    CLIENT, "updateApplicationPriority", pb.UpdateApplicationPriorityRequest, pb.UpdateApplicationPriorityResponse
+)
+UPDATE_TIMEOUTS = Method(
+    CLIENT, "updateApplicationTimeouts", pb.UpdateApplicationTimeoutsRequest, pb.UpdateApplicationTimeoutsResponse
+)
+FAIL_ATTEMPT = Method(
+    CLIENT, "failApplicationAttempt", pb.FailApplicationAttemptRequest, pb.FailApplicationAttemptResponse
+)
+SIGNAL = Method(CLIENT, "signalToContainer", pb.SignalContainerRequest, pb.SignalContainerResponse)
+QUEUE_INFO = Method(CLIENT, "getQueueInfo", lookups.GetQueueInfoRequest, lookups.GetQueueInfoResponse)
+QUEUE_ACLS = Method(
+    CLIENT, "getQueueUserAcls", lookups.GetQueueUserAclsInfoRequest, lookups.GetQueueUserAclsInfoResponse
+)
+ATTEMPTS = Method(
+    CLIENT, "getApplicationAttempts", lookups.GetApplicationAttemptsRequest, lookups.GetApplicationAttemptsResponse
+)
+ATTEMPT_REPORT = Method(
+    CLIENT,
+    "getApplicationAttemptReport",
+    lookups.GetApplicationAttemptReportRequest,
+    lookups.GetApplicationAttemptReportResponse,
+)
+ATTEMPT_CONTAINERS = Method(CLIENT, "getContainers", lookups.GetContainersRequest, lookups.GetContainersResponse)
+CONTAINER_REPORT = Method(
+    CLIENT, "getContainerReport", lookups.GetContainerReportRequest, lookups.GetContainerReportResponse
+)
+PARTITIONS = Method(
+    CLIENT, "getClusterNodeLabels", lookups.GetClusterNodeLabelsRequest, lookups.GetClusterNodeLabelsResponse
+)
+NODES_TO_PARTITIONS = Method(
+    CLIENT, "getNodeToLabels", lookups.GetNodesToLabelsRequest, lookups.GetNodesToLabelsResponse
+)
+PARTITIONS_TO_NODES = Method(
+    CLIENT, "getLabelsToNodes", lookups.GetLabelsToNodesRequest, lookups.GetLabelsToNodesResponse
+)
+ATTRIBUTES = Method(
+    CLIENT,
+    "getClusterNodeAttributes",
+    lookups.GetClusterNodeAttributesRequest,
+    lookups.GetClusterNodeAttributesResponse,
+)
+ATTRIBUTES_TO_NODES = Method(
+    CLIENT, "getAttributesToNodes", lookups.GetAttributesToNodesRequest, lookups.GetAttributesToNodesResponse
+)
+NODES_TO_ATTRIBUTES = Method(
+    CLIENT, "getNodesToAttributes", lookups.GetNodesToAttributesRequest, lookups.GetNodesToAttributesResponse
+)
+RESOURCE_TYPES = Method(
+    CLIENT, "getResourceTypeInfo", lookups.GetAllResourceTypeInfoRequest, lookups.GetAllResourceTypeInfoResponse
+)
 AWAIT_APPLICATION = Method(TREADLE, "awaitApplication", ours.AwaitApplicationRequest, ours.Empty)
 NODES = Method(TREADLE, "nodes", ours.Empty, ours.Document)  # list[NodeReport]
 QUEUES = Method(TREADLE, "queues", ours.Empty, ours.Document)  # list[QueueReport]
@@ -47,6 +104,47 @@ WHY = Method(TREADLE, "why", ours.ApplicationRequest, ours.Document)  # Why
 CHANGE_NODE = Method(TREADLE, "changeNode", ours.Document, ours.Document)  # NodeChange, NodeReport
 LOG_SOURCES = Method(TREADLE, "logSources", ours.ApplicationRequest, ours.LogSources)
 PUT_FILE = Method(TREADLE, "putFile", ours.PutFileRequest, ours.PutFileResponse)
+PLAN = Method(TREADLE, "plan", ours.Document, ours.Document)  # PlanRequest, JobPlan
+CHECK_CONFIG = Method(TREADLE, "checkConfig", ours.Document, ours.Document)  # ConfigCheck, ConfigEffect
+PREEMPTIONS = Method(TREADLE, "preemptions", ours.Document, ours.Document)  # PreemptionQuery, Preemptions
+REBALANCING = Method(TREADLE, "rebalancing", ours.Empty, ours.Document)  # Rebalancing
+RELOAD = Method(TREADLE, "reload", ours.Empty, ours.Document)  # Reloaded
+
+# Operator to RM, at the admin address
+REFRESH_QUEUES = Method(ADMIN, "refreshQueues", admin.RefreshQueuesRequest, admin.RefreshQueuesResponse)
+REFRESH_NODES = Method(ADMIN, "refreshNodes", admin.RefreshNodesRequest, admin.RefreshNodesResponse)
+DECOMMISSIONING_NODES = Method(
+    ADMIN,
+    "checkForDecommissioningNodes",
+    admin.CheckForDecommissioningNodesRequest,
+    admin.CheckForDecommissioningNodesResponse,
+)
+USER_GROUPS = Method(ADMIN, "getGroupsForUser", admin.GetGroupsForUserRequest, admin.GetGroupsForUserResponse)
+REFRESH_ADMIN_ACLS = Method(ADMIN, "refreshAdminAcls", admin.RefreshAdminAclsRequest, admin.RefreshAdminAclsResponse)
+REFRESH_GROUPS = Method(
+    ADMIN,
+    "refreshUserToGroupsMappings",
+    admin.RefreshUserToGroupsMappingsRequest,
+    admin.RefreshUserToGroupsMappingsResponse,
+)
+REFRESH_MAX_PRIORITY = Method(
+    ADMIN, "refreshClusterMaxPriority", admin.RefreshClusterMaxPriorityRequest, admin.RefreshClusterMaxPriorityResponse
+)
+UPDATE_NODE_RESOURCE = Method(
+    ADMIN, "updateNodeResource", admin.UpdateNodeResourceRequest, admin.UpdateNodeResourceResponse
+)
+REPLACE_PARTITIONS = Method(
+    ADMIN, "replaceLabelsOnNodes", admin.ReplaceLabelsOnNodeRequest, admin.ReplaceLabelsOnNodeResponse
+)
+ADD_PARTITIONS = Method(
+    ADMIN, "addToClusterNodeLabels", admin.AddToClusterNodeLabelsRequest, admin.AddToClusterNodeLabelsResponse
+)
+REMOVE_PARTITIONS = Method(
+    ADMIN,
+    "removeFromClusterNodeLabels",
+    admin.RemoveFromClusterNodeLabelsRequest,
+    admin.RemoveFromClusterNodeLabelsResponse,
+)
 
 # AM to RM, with the AM's token
 REGISTER_MASTER = Method(

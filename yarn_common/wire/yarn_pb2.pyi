@@ -58,6 +58,21 @@ PRIVATE: LocalResourceVisibility.ValueType  # 2
 APPLICATION: LocalResourceVisibility.ValueType  # 3
 global___LocalResourceVisibility = LocalResourceVisibility
 
+class _ApplicationAccessType:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _ApplicationAccessTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_ApplicationAccessType.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    APPACCESS_VIEW_APP: _ApplicationAccessType.ValueType  # 1
+    APPACCESS_MODIFY_APP: _ApplicationAccessType.ValueType  # 2
+
+class ApplicationAccessType(_ApplicationAccessType, metaclass=_ApplicationAccessTypeEnumTypeWrapper): ...
+
+APPACCESS_VIEW_APP: ApplicationAccessType.ValueType  # 1
+APPACCESS_MODIFY_APP: ApplicationAccessType.ValueType  # 2
+global___ApplicationAccessType = ApplicationAccessType
+
 class _ExecutionType:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -91,6 +106,27 @@ C_RUNNING: ContainerState.ValueType  # 2
 C_COMPLETE: ContainerState.ValueType  # 3
 global___ContainerState = ContainerState
 
+class _ContainerSubState:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _ContainerSubStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_ContainerSubState.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    CSS_SCHEDULED: _ContainerSubState.ValueType  # 1
+    CSS_RUNNING: _ContainerSubState.ValueType  # 2
+    CSS_PAUSED: _ContainerSubState.ValueType  # 3
+    CSS_COMPLETING: _ContainerSubState.ValueType  # 4
+    CSS_DONE: _ContainerSubState.ValueType  # 5
+
+class ContainerSubState(_ContainerSubState, metaclass=_ContainerSubStateEnumTypeWrapper): ...
+
+CSS_SCHEDULED: ContainerSubState.ValueType  # 1
+CSS_RUNNING: ContainerSubState.ValueType  # 2
+CSS_PAUSED: ContainerSubState.ValueType  # 3
+CSS_COMPLETING: ContainerSubState.ValueType  # 4
+CSS_DONE: ContainerSubState.ValueType  # 5
+global___ContainerSubState = ContainerSubState
+
 class _ContainerType:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -105,6 +141,19 @@ class ContainerType(_ContainerType, metaclass=_ContainerTypeEnumTypeWrapper): ..
 APPLICATION_MASTER: ContainerType.ValueType  # 1
 TASK: ContainerType.ValueType  # 2
 global___ContainerType = ContainerType
+
+class _ApplicationTimeoutType:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _ApplicationTimeoutTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_ApplicationTimeoutType.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    APP_TIMEOUT_LIFETIME: _ApplicationTimeoutType.ValueType  # 1
+
+class ApplicationTimeoutType(_ApplicationTimeoutType, metaclass=_ApplicationTimeoutTypeEnumTypeWrapper): ...
+
+APP_TIMEOUT_LIFETIME: ApplicationTimeoutType.ValueType  # 1
+global___ApplicationTimeoutType = ApplicationTimeoutType
 
 class _YarnApplicationState:
     ValueType = typing.NewType("ValueType", builtins.int)
@@ -171,6 +220,23 @@ VIEWABLE: ApplicationsRequestScope.ValueType  # 1
 OWN: ApplicationsRequestScope.ValueType  # 2
 global___ApplicationsRequestScope = ApplicationsRequestScope
 
+class _SignalContainerCommand:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _SignalContainerCommandEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_SignalContainerCommand.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    OUTPUT_THREAD_DUMP: _SignalContainerCommand.ValueType  # 1
+    GRACEFUL_SHUTDOWN: _SignalContainerCommand.ValueType  # 2
+    FORCEFUL_SHUTDOWN: _SignalContainerCommand.ValueType  # 3
+
+class SignalContainerCommand(_SignalContainerCommand, metaclass=_SignalContainerCommandEnumTypeWrapper): ...
+
+OUTPUT_THREAD_DUMP: SignalContainerCommand.ValueType  # 1
+GRACEFUL_SHUTDOWN: SignalContainerCommand.ValueType  # 2
+FORCEFUL_SHUTDOWN: SignalContainerCommand.ValueType  # 3
+global___SignalContainerCommand = SignalContainerCommand
+
 class _NodeState:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -215,6 +281,19 @@ NODE_UNUSABLE: NodeUpdateType.ValueType  # 1
 NODE_DECOMMISSIONING: NodeUpdateType.ValueType  # 2
 global___NodeUpdateType = NodeUpdateType
 
+class _NodeAttributeType:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _NodeAttributeTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_NodeAttributeType.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    STRING: _NodeAttributeType.ValueType  # 1
+
+class NodeAttributeType(_NodeAttributeType, metaclass=_NodeAttributeTypeEnumTypeWrapper): ...
+
+STRING: NodeAttributeType.ValueType  # 1
+global___NodeAttributeType = NodeAttributeType
+
 class _SchedulerResourceTypes:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -229,6 +308,19 @@ class SchedulerResourceTypes(_SchedulerResourceTypes, metaclass=_SchedulerResour
 MEMORY: SchedulerResourceTypes.ValueType  # 0
 CPU: SchedulerResourceTypes.ValueType  # 1
 global___SchedulerResourceTypes = SchedulerResourceTypes
+
+class _ResourceTypes:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _ResourceTypesEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_ResourceTypes.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    COUNTABLE: _ResourceTypes.ValueType  # 0
+
+class ResourceTypes(_ResourceTypes, metaclass=_ResourceTypesEnumTypeWrapper): ...
+
+COUNTABLE: ResourceTypes.ValueType  # 0
+global___ResourceTypes = ResourceTypes
 
 class _ContainerUpdateType:
     ValueType = typing.NewType("ValueType", builtins.int)
@@ -546,6 +638,25 @@ class StringLocalResourceMap(google.protobuf.message.Message):
 global___StringLocalResourceMap = StringLocalResourceMap
 
 @typing.final
+class ApplicationACLMap(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ACCESS_TYPE_FIELD_NUMBER: builtins.int
+    ACL_FIELD_NUMBER: builtins.int
+    access_type: global___ApplicationAccessType.ValueType
+    acl: builtins.str
+    def __init__(
+        self,
+        *,
+        access_type: global___ApplicationAccessType.ValueType | None = ...,
+        acl: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["access_type", b"access_type", "acl", b"acl"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["access_type", b"access_type", "acl", b"acl"]) -> None: ...
+
+global___ApplicationACLMap = ApplicationACLMap
+
+@typing.final
 class ContainerLaunchContext(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -554,6 +665,7 @@ class ContainerLaunchContext(google.protobuf.message.Message):
     SERVICE_DATA_FIELD_NUMBER: builtins.int
     ENVIRONMENT_FIELD_NUMBER: builtins.int
     COMMAND_FIELD_NUMBER: builtins.int
+    APPLICATION_ACLS_FIELD_NUMBER: builtins.int
     tokens: builtins.bytes
     @property
     def local_resources(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___StringLocalResourceMap]: ...
@@ -563,6 +675,8 @@ class ContainerLaunchContext(google.protobuf.message.Message):
     def environment(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___StringStringMap]: ...
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def application_acls(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ApplicationACLMap]: ...
     def __init__(
         self,
         *,
@@ -571,9 +685,10 @@ class ContainerLaunchContext(google.protobuf.message.Message):
         service_data: collections.abc.Iterable[global___StringBytesMap] | None = ...,
         environment: collections.abc.Iterable[global___StringStringMap] | None = ...,
         command: collections.abc.Iterable[builtins.str] | None = ...,
+        application_acls: collections.abc.Iterable[global___ApplicationACLMap] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["tokens", b"tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["command", b"command", "environment", b"environment", "local_resources", b"local_resources", "service_data", b"service_data", "tokens", b"tokens"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["application_acls", b"application_acls", "command", b"command", "environment", b"environment", "local_resources", b"local_resources", "service_data", b"service_data", "tokens", b"tokens"]) -> None: ...
 
 global___ContainerLaunchContext = ContainerLaunchContext
 
@@ -718,10 +833,12 @@ class ContainerStatus(google.protobuf.message.Message):
     STATE_FIELD_NUMBER: builtins.int
     DIAGNOSTICS_FIELD_NUMBER: builtins.int
     EXIT_STATUS_FIELD_NUMBER: builtins.int
+    CONTAINER_SUB_STATE_FIELD_NUMBER: builtins.int
     CAUSE_FIELD_NUMBER: builtins.int
     state: global___ContainerState.ValueType
     diagnostics: builtins.str
     exit_status: builtins.int
+    container_sub_state: global___ContainerSubState.ValueType
     cause: builtins.str
     """A StopCause, if the scheduler ended it."""
     @property
@@ -733,10 +850,11 @@ class ContainerStatus(google.protobuf.message.Message):
         state: global___ContainerState.ValueType | None = ...,
         diagnostics: builtins.str | None = ...,
         exit_status: builtins.int | None = ...,
+        container_sub_state: global___ContainerSubState.ValueType | None = ...,
         cause: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "container_sub_state", b"container_sub_state", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "container_sub_state", b"container_sub_state", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state"]) -> None: ...
 
 global___ContainerStatus = ContainerStatus
 
@@ -918,6 +1036,16 @@ class GetNewApplicationResponse(google.protobuf.message.Message):
 global___GetNewApplicationResponse = GetNewApplicationResponse
 
 @typing.final
+class LogAggregationContext(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___LogAggregationContext = LogAggregationContext
+
+@typing.final
 class ReservationId(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -931,16 +1059,19 @@ global___ReservationId = ReservationId
 class ApplicationTimeoutMap(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    APPLICATION_TIMEOUT_TYPE_FIELD_NUMBER: builtins.int
     TIMEOUT_FIELD_NUMBER: builtins.int
+    application_timeout_type: global___ApplicationTimeoutType.ValueType
     timeout: builtins.int
     """Seconds. The only kind is the lifetime."""
     def __init__(
         self,
         *,
+        application_timeout_type: global___ApplicationTimeoutType.ValueType | None = ...,
         timeout: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["timeout", b"timeout"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["timeout", b"timeout"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["application_timeout_type", b"application_timeout_type", "timeout", b"timeout"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["application_timeout_type", b"application_timeout_type", "timeout", b"timeout"]) -> None: ...
 
 global___ApplicationTimeoutMap = ApplicationTimeoutMap
 
@@ -957,8 +1088,10 @@ class ApplicationSubmissionContext(google.protobuf.message.Message):
     MAX_APP_ATTEMPTS_FIELD_NUMBER: builtins.int
     RESOURCE_FIELD_NUMBER: builtins.int
     APPLICATION_TYPE_FIELD_NUMBER: builtins.int
+    KEEP_CONTAINERS_ACROSS_APPLICATION_ATTEMPTS_FIELD_NUMBER: builtins.int
     APPLICATION_TAGS_FIELD_NUMBER: builtins.int
     ATTEMPT_FAILURES_VALIDITY_INTERVAL_FIELD_NUMBER: builtins.int
+    LOG_AGGREGATION_CONTEXT_FIELD_NUMBER: builtins.int
     RESERVATION_ID_FIELD_NUMBER: builtins.int
     NODE_LABEL_EXPRESSION_FIELD_NUMBER: builtins.int
     AM_CONTAINER_RESOURCE_REQUEST_FIELD_NUMBER: builtins.int
@@ -969,6 +1102,7 @@ class ApplicationSubmissionContext(google.protobuf.message.Message):
     unmanaged_am: builtins.bool
     max_app_attempts: builtins.int
     application_type: builtins.str
+    keep_containers_across_application_attempts: builtins.bool
     attempt_failures_validity_interval: builtins.int
     node_label_expression: builtins.str
     options: builtins.str
@@ -983,6 +1117,8 @@ class ApplicationSubmissionContext(google.protobuf.message.Message):
     def resource(self) -> global___Resource: ...
     @property
     def application_tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def log_aggregation_context(self) -> global___LogAggregationContext: ...
     @property
     def reservation_id(self) -> global___ReservationId: ...
     @property
@@ -1001,16 +1137,18 @@ class ApplicationSubmissionContext(google.protobuf.message.Message):
         max_app_attempts: builtins.int | None = ...,
         resource: global___Resource | None = ...,
         application_type: builtins.str | None = ...,
+        keep_containers_across_application_attempts: builtins.bool | None = ...,
         application_tags: collections.abc.Iterable[builtins.str] | None = ...,
         attempt_failures_validity_interval: builtins.int | None = ...,
+        log_aggregation_context: global___LogAggregationContext | None = ...,
         reservation_id: global___ReservationId | None = ...,
         node_label_expression: builtins.str | None = ...,
         am_container_resource_request: collections.abc.Iterable[global___ResourceRequest] | None = ...,
         application_timeouts: collections.abc.Iterable[global___ApplicationTimeoutMap] | None = ...,
         options: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["am_container_spec", b"am_container_spec", "application_id", b"application_id", "application_name", b"application_name", "application_type", b"application_type", "attempt_failures_validity_interval", b"attempt_failures_validity_interval", "max_app_attempts", b"max_app_attempts", "node_label_expression", b"node_label_expression", "options", b"options", "priority", b"priority", "queue", b"queue", "reservation_id", b"reservation_id", "resource", b"resource", "unmanaged_am", b"unmanaged_am"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["am_container_resource_request", b"am_container_resource_request", "am_container_spec", b"am_container_spec", "application_id", b"application_id", "application_name", b"application_name", "application_tags", b"application_tags", "application_timeouts", b"application_timeouts", "application_type", b"application_type", "attempt_failures_validity_interval", b"attempt_failures_validity_interval", "max_app_attempts", b"max_app_attempts", "node_label_expression", b"node_label_expression", "options", b"options", "priority", b"priority", "queue", b"queue", "reservation_id", b"reservation_id", "resource", b"resource", "unmanaged_am", b"unmanaged_am"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["am_container_spec", b"am_container_spec", "application_id", b"application_id", "application_name", b"application_name", "application_type", b"application_type", "attempt_failures_validity_interval", b"attempt_failures_validity_interval", "keep_containers_across_application_attempts", b"keep_containers_across_application_attempts", "log_aggregation_context", b"log_aggregation_context", "max_app_attempts", b"max_app_attempts", "node_label_expression", b"node_label_expression", "options", b"options", "priority", b"priority", "queue", b"queue", "reservation_id", b"reservation_id", "resource", b"resource", "unmanaged_am", b"unmanaged_am"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["am_container_resource_request", b"am_container_resource_request", "am_container_spec", b"am_container_spec", "application_id", b"application_id", "application_name", b"application_name", "application_tags", b"application_tags", "application_timeouts", b"application_timeouts", "application_type", b"application_type", "attempt_failures_validity_interval", b"attempt_failures_validity_interval", "keep_containers_across_application_attempts", b"keep_containers_across_application_attempts", "log_aggregation_context", b"log_aggregation_context", "max_app_attempts", b"max_app_attempts", "node_label_expression", b"node_label_expression", "options", b"options", "priority", b"priority", "queue", b"queue", "reservation_id", b"reservation_id", "resource", b"resource", "unmanaged_am", b"unmanaged_am"]) -> None: ...
 
 global___ApplicationSubmissionContext = ApplicationSubmissionContext
 
@@ -1042,6 +1180,25 @@ class SubmitApplicationResponse(google.protobuf.message.Message):
 global___SubmitApplicationResponse = SubmitApplicationResponse
 
 @typing.final
+class StringLongMap(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    key: builtins.str
+    value: builtins.int
+    def __init__(
+        self,
+        *,
+        key: builtins.str | None = ...,
+        value: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+global___StringLongMap = StringLongMap
+
+@typing.final
 class ApplicationResourceUsageReport(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1050,14 +1207,21 @@ class ApplicationResourceUsageReport(google.protobuf.message.Message):
     USED_RESOURCES_FIELD_NUMBER: builtins.int
     RESERVED_RESOURCES_FIELD_NUMBER: builtins.int
     NEEDED_RESOURCES_FIELD_NUMBER: builtins.int
+    MEMORY_SECONDS_FIELD_NUMBER: builtins.int
+    VCORE_SECONDS_FIELD_NUMBER: builtins.int
+    APPLICATION_RESOURCE_USAGE_MAP_FIELD_NUMBER: builtins.int
     num_used_containers: builtins.int
     num_reserved_containers: builtins.int
+    memory_seconds: builtins.int
+    vcore_seconds: builtins.int
     @property
     def used_resources(self) -> global___Resource: ...
     @property
     def reserved_resources(self) -> global___Resource: ...
     @property
     def needed_resources(self) -> global___Resource: ...
+    @property
+    def application_resource_usage_map(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___StringLongMap]: ...
     def __init__(
         self,
         *,
@@ -1066,11 +1230,56 @@ class ApplicationResourceUsageReport(google.protobuf.message.Message):
         used_resources: global___Resource | None = ...,
         reserved_resources: global___Resource | None = ...,
         needed_resources: global___Resource | None = ...,
+        memory_seconds: builtins.int | None = ...,
+        vcore_seconds: builtins.int | None = ...,
+        application_resource_usage_map: collections.abc.Iterable[global___StringLongMap] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["needed_resources", b"needed_resources", "num_reserved_containers", b"num_reserved_containers", "num_used_containers", b"num_used_containers", "reserved_resources", b"reserved_resources", "used_resources", b"used_resources"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["needed_resources", b"needed_resources", "num_reserved_containers", b"num_reserved_containers", "num_used_containers", b"num_used_containers", "reserved_resources", b"reserved_resources", "used_resources", b"used_resources"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["memory_seconds", b"memory_seconds", "needed_resources", b"needed_resources", "num_reserved_containers", b"num_reserved_containers", "num_used_containers", b"num_used_containers", "reserved_resources", b"reserved_resources", "used_resources", b"used_resources", "vcore_seconds", b"vcore_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["application_resource_usage_map", b"application_resource_usage_map", "memory_seconds", b"memory_seconds", "needed_resources", b"needed_resources", "num_reserved_containers", b"num_reserved_containers", "num_used_containers", b"num_used_containers", "reserved_resources", b"reserved_resources", "used_resources", b"used_resources", "vcore_seconds", b"vcore_seconds"]) -> None: ...
 
 global___ApplicationResourceUsageReport = ApplicationResourceUsageReport
+
+@typing.final
+class ApplicationTimeout(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    APPLICATION_TIMEOUT_TYPE_FIELD_NUMBER: builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: builtins.int
+    REMAINING_TIME_FIELD_NUMBER: builtins.int
+    application_timeout_type: global___ApplicationTimeoutType.ValueType
+    expire_time: builtins.str
+    remaining_time: builtins.int
+    def __init__(
+        self,
+        *,
+        application_timeout_type: global___ApplicationTimeoutType.ValueType | None = ...,
+        expire_time: builtins.str | None = ...,
+        remaining_time: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["application_timeout_type", b"application_timeout_type", "expire_time", b"expire_time", "remaining_time", b"remaining_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["application_timeout_type", b"application_timeout_type", "expire_time", b"expire_time", "remaining_time", b"remaining_time"]) -> None: ...
+
+global___ApplicationTimeout = ApplicationTimeout
+
+@typing.final
+class AppTimeoutsMap(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    APPLICATION_TIMEOUT_TYPE_FIELD_NUMBER: builtins.int
+    APPLICATION_TIMEOUT_FIELD_NUMBER: builtins.int
+    application_timeout_type: global___ApplicationTimeoutType.ValueType
+    @property
+    def application_timeout(self) -> global___ApplicationTimeout: ...
+    def __init__(
+        self,
+        *,
+        application_timeout_type: global___ApplicationTimeoutType.ValueType | None = ...,
+        application_timeout: global___ApplicationTimeout | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["application_timeout", b"application_timeout", "application_timeout_type", b"application_timeout_type"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["application_timeout", b"application_timeout", "application_timeout_type", b"application_timeout_type"]) -> None: ...
+
+global___AppTimeoutsMap = AppTimeoutsMap
 
 @typing.final
 class ApplicationReport(google.protobuf.message.Message):
@@ -1097,9 +1306,12 @@ class ApplicationReport(google.protobuf.message.Message):
     APPLICATION_TAGS_FIELD_NUMBER: builtins.int
     UNMANAGED_APPLICATION_FIELD_NUMBER: builtins.int
     PRIORITY_FIELD_NUMBER: builtins.int
+    APP_TIMEOUTS_FIELD_NUMBER: builtins.int
     LAUNCH_TIME_FIELD_NUMBER: builtins.int
     SUBMIT_TIME_FIELD_NUMBER: builtins.int
     EXIT_CODE_FIELD_NUMBER: builtins.int
+    PRIORITY_CLASS_FIELD_NUMBER: builtins.int
+    PARENT_FIELD_NUMBER: builtins.int
     user: builtins.str
     queue: builtins.str
     name: builtins.str
@@ -1118,6 +1330,7 @@ class ApplicationReport(google.protobuf.message.Message):
     launch_time: builtins.int
     submit_time: builtins.int
     exit_code: builtins.int
+    priority_class: builtins.str
     @property
     def application_id(self) -> global___ApplicationId: ...
     @property
@@ -1130,6 +1343,10 @@ class ApplicationReport(google.protobuf.message.Message):
     def application_tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def priority(self) -> global___Priority: ...
+    @property
+    def app_timeouts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___AppTimeoutsMap]: ...
+    @property
+    def parent(self) -> global___ApplicationId: ...
     def __init__(
         self,
         *,
@@ -1154,12 +1371,15 @@ class ApplicationReport(google.protobuf.message.Message):
         application_tags: collections.abc.Iterable[builtins.str] | None = ...,
         unmanaged_application: builtins.bool | None = ...,
         priority: global___Priority | None = ...,
+        app_timeouts: collections.abc.Iterable[global___AppTimeoutsMap] | None = ...,
         launch_time: builtins.int | None = ...,
         submit_time: builtins.int | None = ...,
         exit_code: builtins.int | None = ...,
+        priority_class: builtins.str | None = ...,
+        parent: global___ApplicationId | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["am_rm_token", b"am_rm_token", "app_resource_usage", b"app_resource_usage", "application_id", b"application_id", "application_type", b"application_type", "current_application_attempt_id", b"current_application_attempt_id", "diagnostics", b"diagnostics", "exit_code", b"exit_code", "final_application_status", b"final_application_status", "finish_time", b"finish_time", "host", b"host", "launch_time", b"launch_time", "name", b"name", "original_tracking_url", b"original_tracking_url", "priority", b"priority", "progress", b"progress", "queue", b"queue", "rpc_port", b"rpc_port", "start_time", b"start_time", "submit_time", b"submit_time", "tracking_url", b"tracking_url", "unmanaged_application", b"unmanaged_application", "user", b"user", "yarn_application_state", b"yarn_application_state"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["am_rm_token", b"am_rm_token", "app_resource_usage", b"app_resource_usage", "application_id", b"application_id", "application_tags", b"application_tags", "application_type", b"application_type", "current_application_attempt_id", b"current_application_attempt_id", "diagnostics", b"diagnostics", "exit_code", b"exit_code", "final_application_status", b"final_application_status", "finish_time", b"finish_time", "host", b"host", "launch_time", b"launch_time", "name", b"name", "original_tracking_url", b"original_tracking_url", "priority", b"priority", "progress", b"progress", "queue", b"queue", "rpc_port", b"rpc_port", "start_time", b"start_time", "submit_time", b"submit_time", "tracking_url", b"tracking_url", "unmanaged_application", b"unmanaged_application", "user", b"user", "yarn_application_state", b"yarn_application_state"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["am_rm_token", b"am_rm_token", "app_resource_usage", b"app_resource_usage", "application_id", b"application_id", "application_type", b"application_type", "current_application_attempt_id", b"current_application_attempt_id", "diagnostics", b"diagnostics", "exit_code", b"exit_code", "final_application_status", b"final_application_status", "finish_time", b"finish_time", "host", b"host", "launch_time", b"launch_time", "name", b"name", "original_tracking_url", b"original_tracking_url", "parent", b"parent", "priority", b"priority", "priority_class", b"priority_class", "progress", b"progress", "queue", b"queue", "rpc_port", b"rpc_port", "start_time", b"start_time", "submit_time", b"submit_time", "tracking_url", b"tracking_url", "unmanaged_application", b"unmanaged_application", "user", b"user", "yarn_application_state", b"yarn_application_state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["am_rm_token", b"am_rm_token", "app_resource_usage", b"app_resource_usage", "app_timeouts", b"app_timeouts", "application_id", b"application_id", "application_tags", b"application_tags", "application_type", b"application_type", "current_application_attempt_id", b"current_application_attempt_id", "diagnostics", b"diagnostics", "exit_code", b"exit_code", "final_application_status", b"final_application_status", "finish_time", b"finish_time", "host", b"host", "launch_time", b"launch_time", "name", b"name", "original_tracking_url", b"original_tracking_url", "parent", b"parent", "priority", b"priority", "priority_class", b"priority_class", "progress", b"progress", "queue", b"queue", "rpc_port", b"rpc_port", "start_time", b"start_time", "submit_time", b"submit_time", "tracking_url", b"tracking_url", "unmanaged_application", b"unmanaged_application", "user", b"user", "yarn_application_state", b"yarn_application_state"]) -> None: ...
 
 global___ApplicationReport = ApplicationReport
 
@@ -1304,18 +1524,202 @@ class KillApplicationResponse(google.protobuf.message.Message):
 global___KillApplicationResponse = KillApplicationResponse
 
 @typing.final
+class MoveApplicationAcrossQueuesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    APPLICATION_ID_FIELD_NUMBER: builtins.int
+    TARGET_QUEUE_FIELD_NUMBER: builtins.int
+    target_queue: builtins.str
+    @property
+    def application_id(self) -> global___ApplicationId: ...
+    def __init__(
+        self,
+        *,
+        application_id: global___ApplicationId | None = ...,
+        target_queue: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["application_id", b"application_id", "target_queue", b"target_queue"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["application_id", b"application_id", "target_queue", b"target_queue"]) -> None: ...
+
+global___MoveApplicationAcrossQueuesRequest = MoveApplicationAcrossQueuesRequest
+
+@typing.final
+class MoveApplicationAcrossQueuesResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___MoveApplicationAcrossQueuesResponse = MoveApplicationAcrossQueuesResponse
+
+@typing.final
+class UpdateApplicationPriorityRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    APPLICATION_ID_FIELD_NUMBER: builtins.int
+    APPLICATION_PRIORITY_FIELD_NUMBER: builtins.int
+    @property
+    def application_id(self) -> global___ApplicationId: ...
+    @property
+    def application_priority(self) -> global___Priority: ...
+    def __init__(
+        self,
+        *,
+        application_id: global___ApplicationId | None = ...,
+        application_priority: global___Priority | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["application_id", b"application_id", "application_priority", b"application_priority"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["application_id", b"application_id", "application_priority", b"application_priority"]) -> None: ...
+
+global___UpdateApplicationPriorityRequest = UpdateApplicationPriorityRequest
+
+@typing.final
+class UpdateApplicationPriorityResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    APPLICATION_PRIORITY_FIELD_NUMBER: builtins.int
+    @property
+    def application_priority(self) -> global___Priority: ...
+    def __init__(
+        self,
+        *,
+        application_priority: global___Priority | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["application_priority", b"application_priority"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["application_priority", b"application_priority"]) -> None: ...
+
+global___UpdateApplicationPriorityResponse = UpdateApplicationPriorityResponse
+
+@typing.final
+class ApplicationUpdateTimeoutMap(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    APPLICATION_TIMEOUT_TYPE_FIELD_NUMBER: builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: builtins.int
+    application_timeout_type: global___ApplicationTimeoutType.ValueType
+    expire_time: builtins.str
+    def __init__(
+        self,
+        *,
+        application_timeout_type: global___ApplicationTimeoutType.ValueType | None = ...,
+        expire_time: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["application_timeout_type", b"application_timeout_type", "expire_time", b"expire_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["application_timeout_type", b"application_timeout_type", "expire_time", b"expire_time"]) -> None: ...
+
+global___ApplicationUpdateTimeoutMap = ApplicationUpdateTimeoutMap
+
+@typing.final
+class UpdateApplicationTimeoutsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    APPLICATION_ID_FIELD_NUMBER: builtins.int
+    APPLICATION_TIMEOUTS_FIELD_NUMBER: builtins.int
+    @property
+    def application_id(self) -> global___ApplicationId: ...
+    @property
+    def application_timeouts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ApplicationUpdateTimeoutMap]: ...
+    def __init__(
+        self,
+        *,
+        application_id: global___ApplicationId | None = ...,
+        application_timeouts: collections.abc.Iterable[global___ApplicationUpdateTimeoutMap] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["application_id", b"application_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["application_id", b"application_id", "application_timeouts", b"application_timeouts"]) -> None: ...
+
+global___UpdateApplicationTimeoutsRequest = UpdateApplicationTimeoutsRequest
+
+@typing.final
+class UpdateApplicationTimeoutsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    APPLICATION_TIMEOUTS_FIELD_NUMBER: builtins.int
+    @property
+    def application_timeouts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ApplicationUpdateTimeoutMap]: ...
+    def __init__(
+        self,
+        *,
+        application_timeouts: collections.abc.Iterable[global___ApplicationUpdateTimeoutMap] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["application_timeouts", b"application_timeouts"]) -> None: ...
+
+global___UpdateApplicationTimeoutsResponse = UpdateApplicationTimeoutsResponse
+
+@typing.final
+class FailApplicationAttemptRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    APPLICATION_ATTEMPT_ID_FIELD_NUMBER: builtins.int
+    @property
+    def application_attempt_id(self) -> global___ApplicationAttemptId: ...
+    def __init__(
+        self,
+        *,
+        application_attempt_id: global___ApplicationAttemptId | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["application_attempt_id", b"application_attempt_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["application_attempt_id", b"application_attempt_id"]) -> None: ...
+
+global___FailApplicationAttemptRequest = FailApplicationAttemptRequest
+
+@typing.final
+class FailApplicationAttemptResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___FailApplicationAttemptResponse = FailApplicationAttemptResponse
+
+@typing.final
+class SignalContainerRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CONTAINER_ID_FIELD_NUMBER: builtins.int
+    COMMAND_FIELD_NUMBER: builtins.int
+    command: global___SignalContainerCommand.ValueType
+    @property
+    def container_id(self) -> global___ContainerId: ...
+    def __init__(
+        self,
+        *,
+        container_id: global___ContainerId | None = ...,
+        command: global___SignalContainerCommand.ValueType | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["command", b"command", "container_id", b"container_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["command", b"command", "container_id", b"container_id"]) -> None: ...
+
+global___SignalContainerRequest = SignalContainerRequest
+
+@typing.final
+class SignalContainerResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___SignalContainerResponse = SignalContainerResponse
+
+@typing.final
 class NodeLabel(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     NAME_FIELD_NUMBER: builtins.int
+    IS_EXCLUSIVE_FIELD_NUMBER: builtins.int
     name: builtins.str
+    is_exclusive: builtins.bool
     def __init__(
         self,
         *,
         name: builtins.str | None = ...,
+        is_exclusive: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["name", b"name"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["is_exclusive", b"is_exclusive", "name", b"name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["is_exclusive", b"is_exclusive", "name", b"name"]) -> None: ...
 
 global___NodeLabel = NodeLabel
 
@@ -1359,7 +1763,9 @@ class NodeAttribute(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     ATTRIBUTE_KEY_FIELD_NUMBER: builtins.int
+    ATTRIBUTE_TYPE_FIELD_NUMBER: builtins.int
     ATTRIBUTE_VALUE_FIELD_NUMBER: builtins.int
+    attribute_type: global___NodeAttributeType.ValueType
     attribute_value: builtins.str
     @property
     def attribute_key(self) -> global___NodeAttributeKey: ...
@@ -1367,10 +1773,11 @@ class NodeAttribute(google.protobuf.message.Message):
         self,
         *,
         attribute_key: global___NodeAttributeKey | None = ...,
+        attribute_type: global___NodeAttributeType.ValueType | None = ...,
         attribute_value: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["attribute_key", b"attribute_key", "attribute_value", b"attribute_value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attribute_key", b"attribute_key", "attribute_value", b"attribute_value"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["attribute_key", b"attribute_key", "attribute_type", b"attribute_type", "attribute_value", b"attribute_value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attribute_key", b"attribute_key", "attribute_type", b"attribute_type", "attribute_value", b"attribute_value"]) -> None: ...
 
 global___NodeAttribute = NodeAttribute
 
@@ -1404,6 +1811,7 @@ class NodeReport(google.protobuf.message.Message):
     HEALTH_REPORT_FIELD_NUMBER: builtins.int
     LAST_HEALTH_REPORT_TIME_FIELD_NUMBER: builtins.int
     NODE_LABELS_FIELD_NUMBER: builtins.int
+    DECOMMISSIONING_TIMEOUT_FIELD_NUMBER: builtins.int
     NODE_UPDATE_TYPE_FIELD_NUMBER: builtins.int
     NODE_ATTRIBUTES_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
@@ -1413,6 +1821,7 @@ class NodeReport(google.protobuf.message.Message):
     node_state: global___NodeState.ValueType
     health_report: builtins.str
     last_health_report_time: builtins.int
+    decommissioning_timeout: builtins.int
     node_update_type: global___NodeUpdateType.ValueType
     name: builtins.str
     @property
@@ -1438,12 +1847,13 @@ class NodeReport(google.protobuf.message.Message):
         health_report: builtins.str | None = ...,
         last_health_report_time: builtins.int | None = ...,
         node_labels: collections.abc.Iterable[builtins.str] | None = ...,
+        decommissioning_timeout: builtins.int | None = ...,
         node_update_type: global___NodeUpdateType.ValueType | None = ...,
         node_attributes: collections.abc.Iterable[global___NodeAttribute] | None = ...,
         name: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["capability", b"capability", "health_report", b"health_report", "http_address", b"http_address", "last_health_report_time", b"last_health_report_time", "name", b"name", "node_id", b"node_id", "node_state", b"node_state", "node_update_type", b"node_update_type", "num_containers", b"num_containers", "rack_name", b"rack_name", "used", b"used"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["capability", b"capability", "health_report", b"health_report", "http_address", b"http_address", "last_health_report_time", b"last_health_report_time", "name", b"name", "node_attributes", b"node_attributes", "node_id", b"node_id", "node_labels", b"node_labels", "node_state", b"node_state", "node_update_type", b"node_update_type", "num_containers", b"num_containers", "rack_name", b"rack_name", "used", b"used"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["capability", b"capability", "decommissioning_timeout", b"decommissioning_timeout", "health_report", b"health_report", "http_address", b"http_address", "last_health_report_time", b"last_health_report_time", "name", b"name", "node_id", b"node_id", "node_state", b"node_state", "node_update_type", b"node_update_type", "num_containers", b"num_containers", "rack_name", b"rack_name", "used", b"used"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["capability", b"capability", "decommissioning_timeout", b"decommissioning_timeout", "health_report", b"health_report", "http_address", b"http_address", "last_health_report_time", b"last_health_report_time", "name", b"name", "node_attributes", b"node_attributes", "node_id", b"node_id", "node_labels", b"node_labels", "node_state", b"node_state", "node_update_type", b"node_update_type", "num_containers", b"num_containers", "rack_name", b"rack_name", "used", b"used"]) -> None: ...
 
 global___NodeReport = NodeReport
 
@@ -1572,29 +1982,62 @@ class RegisterApplicationMasterRequest(google.protobuf.message.Message):
 global___RegisterApplicationMasterRequest = RegisterApplicationMasterRequest
 
 @typing.final
+class ResourceTypeInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    UNITS_FIELD_NUMBER: builtins.int
+    TYPE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    units: builtins.str
+    type: global___ResourceTypes.ValueType
+    def __init__(
+        self,
+        *,
+        name: builtins.str | None = ...,
+        units: builtins.str | None = ...,
+        type: global___ResourceTypes.ValueType | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["name", b"name", "type", b"type", "units", b"units"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "type", b"type", "units", b"units"]) -> None: ...
+
+global___ResourceTypeInfo = ResourceTypeInfo
+
+@typing.final
 class RegisterApplicationMasterResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     MAXIMUM_CAPABILITY_FIELD_NUMBER: builtins.int
+    CLIENT_TO_AM_TOKEN_MASTER_KEY_FIELD_NUMBER: builtins.int
+    APPLICATION_ACLS_FIELD_NUMBER: builtins.int
     QUEUE_FIELD_NUMBER: builtins.int
     SCHEDULER_RESOURCE_TYPES_FIELD_NUMBER: builtins.int
+    RESOURCE_TYPES_FIELD_NUMBER: builtins.int
     IS_TREADLE_FIELD_NUMBER: builtins.int
+    client_to_am_token_master_key: builtins.bytes
     queue: builtins.str
     is_treadle: builtins.bool
     @property
     def maximum_capability(self) -> global___Resource: ...
     @property
+    def application_acls(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ApplicationACLMap]: ...
+    @property
     def scheduler_resource_types(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___SchedulerResourceTypes.ValueType]: ...
+    @property
+    def resource_types(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ResourceTypeInfo]: ...
     def __init__(
         self,
         *,
         maximum_capability: global___Resource | None = ...,
+        client_to_am_token_master_key: builtins.bytes | None = ...,
+        application_acls: collections.abc.Iterable[global___ApplicationACLMap] | None = ...,
         queue: builtins.str | None = ...,
         scheduler_resource_types: collections.abc.Iterable[global___SchedulerResourceTypes.ValueType] | None = ...,
+        resource_types: collections.abc.Iterable[global___ResourceTypeInfo] | None = ...,
         is_treadle: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["is_treadle", b"is_treadle", "maximum_capability", b"maximum_capability", "queue", b"queue"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["is_treadle", b"is_treadle", "maximum_capability", b"maximum_capability", "queue", b"queue", "scheduler_resource_types", b"scheduler_resource_types"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["client_to_am_token_master_key", b"client_to_am_token_master_key", "is_treadle", b"is_treadle", "maximum_capability", b"maximum_capability", "queue", b"queue"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["application_acls", b"application_acls", "client_to_am_token_master_key", b"client_to_am_token_master_key", "is_treadle", b"is_treadle", "maximum_capability", b"maximum_capability", "queue", b"queue", "resource_types", b"resource_types", "scheduler_resource_types", b"scheduler_resource_types"]) -> None: ...
 
 global___RegisterApplicationMasterResponse = RegisterApplicationMasterResponse
 
@@ -1867,6 +2310,97 @@ class AllocateRequest(google.protobuf.message.Message):
 global___AllocateRequest = AllocateRequest
 
 @typing.final
+class PreemptionContainer(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    @property
+    def id(self) -> global___ContainerId: ...
+    def __init__(
+        self,
+        *,
+        id: global___ContainerId | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["id", b"id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+
+global___PreemptionContainer = PreemptionContainer
+
+@typing.final
+class PreemptionResourceRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: builtins.int
+    @property
+    def resource(self) -> global___ResourceRequest: ...
+    def __init__(
+        self,
+        *,
+        resource: global___ResourceRequest | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["resource", b"resource"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["resource", b"resource"]) -> None: ...
+
+global___PreemptionResourceRequest = PreemptionResourceRequest
+
+@typing.final
+class PreemptionContract(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: builtins.int
+    CONTAINER_FIELD_NUMBER: builtins.int
+    @property
+    def resource(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PreemptionResourceRequest]: ...
+    @property
+    def container(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PreemptionContainer]: ...
+    def __init__(
+        self,
+        *,
+        resource: collections.abc.Iterable[global___PreemptionResourceRequest] | None = ...,
+        container: collections.abc.Iterable[global___PreemptionContainer] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["container", b"container", "resource", b"resource"]) -> None: ...
+
+global___PreemptionContract = PreemptionContract
+
+@typing.final
+class StrictPreemptionContract(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CONTAINER_FIELD_NUMBER: builtins.int
+    @property
+    def container(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PreemptionContainer]: ...
+    def __init__(
+        self,
+        *,
+        container: collections.abc.Iterable[global___PreemptionContainer] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["container", b"container"]) -> None: ...
+
+global___StrictPreemptionContract = StrictPreemptionContract
+
+@typing.final
+class PreemptionMessage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STRICT_CONTRACT_FIELD_NUMBER: builtins.int
+    CONTRACT_FIELD_NUMBER: builtins.int
+    @property
+    def strict_contract(self) -> global___StrictPreemptionContract: ...
+    @property
+    def contract(self) -> global___PreemptionContract: ...
+    def __init__(
+        self,
+        *,
+        strict_contract: global___StrictPreemptionContract | None = ...,
+        contract: global___PreemptionContract | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["contract", b"contract", "strict_contract", b"strict_contract"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["contract", b"contract", "strict_contract", b"strict_contract"]) -> None: ...
+
+global___PreemptionMessage = PreemptionMessage
+
+@typing.final
 class AllocateResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1876,10 +2410,12 @@ class AllocateResponse(google.protobuf.message.Message):
     LIMIT_FIELD_NUMBER: builtins.int
     UPDATED_NODES_FIELD_NUMBER: builtins.int
     NUM_CLUSTER_NODES_FIELD_NUMBER: builtins.int
+    PREEMPT_FIELD_NUMBER: builtins.int
     NM_TOKENS_FIELD_NUMBER: builtins.int
     AM_RM_TOKEN_FIELD_NUMBER: builtins.int
     APPLICATION_PRIORITY_FIELD_NUMBER: builtins.int
     UNMET_FIELD_NUMBER: builtins.int
+    PREEMPTIONS_FIELD_NUMBER: builtins.int
     response_id: builtins.int
     num_cluster_nodes: builtins.int
     @property
@@ -1891,6 +2427,8 @@ class AllocateResponse(google.protobuf.message.Message):
     @property
     def updated_nodes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NodeReport]: ...
     @property
+    def preempt(self) -> global___PreemptionMessage: ...
+    @property
     def nm_tokens(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NMToken]: ...
     @property
     def am_rm_token(self) -> yarn_common.wire.ipc_pb2.Token: ...
@@ -1899,6 +2437,10 @@ class AllocateResponse(google.protobuf.message.Message):
     @property
     def unmet(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """JSON: Pending"""
+
+    @property
+    def preemptions(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """JSON: PreemptionNews"""
 
     def __init__(
         self,
@@ -1909,13 +2451,15 @@ class AllocateResponse(google.protobuf.message.Message):
         limit: global___Resource | None = ...,
         updated_nodes: collections.abc.Iterable[global___NodeReport] | None = ...,
         num_cluster_nodes: builtins.int | None = ...,
+        preempt: global___PreemptionMessage | None = ...,
         nm_tokens: collections.abc.Iterable[global___NMToken] | None = ...,
         am_rm_token: yarn_common.wire.ipc_pb2.Token | None = ...,
         application_priority: global___Priority | None = ...,
         unmet: collections.abc.Iterable[builtins.str] | None = ...,
+        preemptions: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["am_rm_token", b"am_rm_token", "application_priority", b"application_priority", "limit", b"limit", "num_cluster_nodes", b"num_cluster_nodes", "response_id", b"response_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["allocated_containers", b"allocated_containers", "am_rm_token", b"am_rm_token", "application_priority", b"application_priority", "completed_container_statuses", b"completed_container_statuses", "limit", b"limit", "nm_tokens", b"nm_tokens", "num_cluster_nodes", b"num_cluster_nodes", "response_id", b"response_id", "unmet", b"unmet", "updated_nodes", b"updated_nodes"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["am_rm_token", b"am_rm_token", "application_priority", b"application_priority", "limit", b"limit", "num_cluster_nodes", b"num_cluster_nodes", "preempt", b"preempt", "response_id", b"response_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["allocated_containers", b"allocated_containers", "am_rm_token", b"am_rm_token", "application_priority", b"application_priority", "completed_container_statuses", b"completed_container_statuses", "limit", b"limit", "nm_tokens", b"nm_tokens", "num_cluster_nodes", b"num_cluster_nodes", "preempt", b"preempt", "preemptions", b"preemptions", "response_id", b"response_id", "unmet", b"unmet", "updated_nodes", b"updated_nodes"]) -> None: ...
 
 global___AllocateResponse = AllocateResponse
 
@@ -2188,6 +2732,7 @@ class RegisterNodeManagerRequest(google.protobuf.message.Message):
     RUNNING_APPLICATIONS_FIELD_NUMBER: builtins.int
     NODE_LABELS_FIELD_NUMBER: builtins.int
     NODE_ATTRIBUTES_FIELD_NUMBER: builtins.int
+    NODE_STATUS_FIELD_NUMBER: builtins.int
     DESCRIPTION_FIELD_NUMBER: builtins.int
     http_port: builtins.int
     nm_version: builtins.str
@@ -2205,6 +2750,8 @@ class RegisterNodeManagerRequest(google.protobuf.message.Message):
     def node_labels(self) -> global___NodeLabels: ...
     @property
     def node_attributes(self) -> global___NodeAttributes: ...
+    @property
+    def node_status(self) -> global___NodeStatus: ...
     def __init__(
         self,
         *,
@@ -2216,10 +2763,11 @@ class RegisterNodeManagerRequest(google.protobuf.message.Message):
         running_applications: collections.abc.Iterable[global___ApplicationId] | None = ...,
         node_labels: global___NodeLabels | None = ...,
         node_attributes: global___NodeAttributes | None = ...,
+        node_status: global___NodeStatus | None = ...,
         description: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["description", b"description", "http_port", b"http_port", "nm_version", b"nm_version", "node_attributes", b"node_attributes", "node_id", b"node_id", "node_labels", b"node_labels", "resource", b"resource"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["container_statuses", b"container_statuses", "description", b"description", "http_port", b"http_port", "nm_version", b"nm_version", "node_attributes", b"node_attributes", "node_id", b"node_id", "node_labels", b"node_labels", "resource", b"resource", "running_applications", b"running_applications"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["description", b"description", "http_port", b"http_port", "nm_version", b"nm_version", "node_attributes", b"node_attributes", "node_id", b"node_id", "node_labels", b"node_labels", "node_status", b"node_status", "resource", b"resource"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["container_statuses", b"container_statuses", "description", b"description", "http_port", b"http_port", "nm_version", b"nm_version", "node_attributes", b"node_attributes", "node_id", b"node_id", "node_labels", b"node_labels", "node_status", b"node_status", "resource", b"resource", "running_applications", b"running_applications"]) -> None: ...
 
 global___RegisterNodeManagerRequest = RegisterNodeManagerRequest
 
@@ -2234,6 +2782,7 @@ class RegisterNodeManagerResponse(google.protobuf.message.Message):
     DIAGNOSTICS_MESSAGE_FIELD_NUMBER: builtins.int
     RM_VERSION_FIELD_NUMBER: builtins.int
     ARE_NODE_LABELS_ACCEPTED_BY_RM_FIELD_NUMBER: builtins.int
+    RESOURCE_FIELD_NUMBER: builtins.int
     ARE_NODE_ATTRIBUTES_ACCEPTED_BY_RM_FIELD_NUMBER: builtins.int
     node_action: global___NodeAction.ValueType
     rm_identifier: builtins.int
@@ -2245,6 +2794,8 @@ class RegisterNodeManagerResponse(google.protobuf.message.Message):
     def container_token_master_key(self) -> global___MasterKey: ...
     @property
     def nm_token_master_key(self) -> global___MasterKey: ...
+    @property
+    def resource(self) -> global___Resource: ...
     def __init__(
         self,
         *,
@@ -2255,10 +2806,11 @@ class RegisterNodeManagerResponse(google.protobuf.message.Message):
         diagnostics_message: builtins.str | None = ...,
         rm_version: builtins.str | None = ...,
         are_node_labels_accepted_by_rm: builtins.bool | None = ...,
+        resource: global___Resource | None = ...,
         are_node_attributes_accepted_by_rm: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "resource", b"resource", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "resource", b"resource", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> None: ...
 
 global___RegisterNodeManagerResponse = RegisterNodeManagerResponse
 
@@ -2352,6 +2904,28 @@ class NodeHeartbeatRequest(google.protobuf.message.Message):
 global___NodeHeartbeatRequest = NodeHeartbeatRequest
 
 @typing.final
+class StopGrace(google.protobuf.message.Message):
+    """Treadle's own: the time between TERM and KILL for one of containers_to_cleanup."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CONTAINER_ID_FIELD_NUMBER: builtins.int
+    GRACE_MS_FIELD_NUMBER: builtins.int
+    grace_ms: builtins.int
+    @property
+    def container_id(self) -> global___ContainerId: ...
+    def __init__(
+        self,
+        *,
+        container_id: global___ContainerId | None = ...,
+        grace_ms: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["container_id", b"container_id", "grace_ms", b"grace_ms"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["container_id", b"container_id", "grace_ms", b"grace_ms"]) -> None: ...
+
+global___StopGrace = StopGrace
+
+@typing.final
 class NodeHeartbeatResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -2365,7 +2939,12 @@ class NodeHeartbeatResponse(google.protobuf.message.Message):
     DIAGNOSTICS_MESSAGE_FIELD_NUMBER: builtins.int
     CONTAINERS_TO_BE_REMOVED_FROM_NM_FIELD_NUMBER: builtins.int
     ARE_NODE_LABELS_ACCEPTED_BY_RM_FIELD_NUMBER: builtins.int
+    CONTAINERS_TO_SIGNAL_FIELD_NUMBER: builtins.int
+    RESOURCE_FIELD_NUMBER: builtins.int
     ARE_NODE_ATTRIBUTES_ACCEPTED_BY_RM_FIELD_NUMBER: builtins.int
+    GRACES_FIELD_NUMBER: builtins.int
+    CONTAINERS_TO_SUSPEND_FIELD_NUMBER: builtins.int
+    CONTAINERS_TO_RESUME_FIELD_NUMBER: builtins.int
     response_id: builtins.int
     node_action: global___NodeAction.ValueType
     next_heart_beat_interval: builtins.int
@@ -2382,6 +2961,16 @@ class NodeHeartbeatResponse(google.protobuf.message.Message):
     def applications_to_cleanup(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ApplicationId]: ...
     @property
     def containers_to_be_removed_from_nm(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ContainerId]: ...
+    @property
+    def containers_to_signal(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SignalContainerRequest]: ...
+    @property
+    def resource(self) -> global___Resource: ...
+    @property
+    def graces(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___StopGrace]: ...
+    @property
+    def containers_to_suspend(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ContainerId]: ...
+    @property
+    def containers_to_resume(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ContainerId]: ...
     def __init__(
         self,
         *,
@@ -2395,10 +2984,15 @@ class NodeHeartbeatResponse(google.protobuf.message.Message):
         diagnostics_message: builtins.str | None = ...,
         containers_to_be_removed_from_nm: collections.abc.Iterable[global___ContainerId] | None = ...,
         are_node_labels_accepted_by_rm: builtins.bool | None = ...,
+        containers_to_signal: collections.abc.Iterable[global___SignalContainerRequest] | None = ...,
+        resource: global___Resource | None = ...,
         are_node_attributes_accepted_by_rm: builtins.bool | None = ...,
+        graces: collections.abc.Iterable[global___StopGrace] | None = ...,
+        containers_to_suspend: collections.abc.Iterable[global___ContainerId] | None = ...,
+        containers_to_resume: collections.abc.Iterable[global___ContainerId] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "next_heart_beat_interval", b"next_heart_beat_interval", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "response_id", b"response_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["applications_to_cleanup", b"applications_to_cleanup", "are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "containers_to_be_removed_from_nm", b"containers_to_be_removed_from_nm", "containers_to_cleanup", b"containers_to_cleanup", "diagnostics_message", b"diagnostics_message", "next_heart_beat_interval", b"next_heart_beat_interval", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "response_id", b"response_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "next_heart_beat_interval", b"next_heart_beat_interval", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "resource", b"resource", "response_id", b"response_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["applications_to_cleanup", b"applications_to_cleanup", "are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "containers_to_be_removed_from_nm", b"containers_to_be_removed_from_nm", "containers_to_cleanup", b"containers_to_cleanup", "containers_to_resume", b"containers_to_resume", "containers_to_signal", b"containers_to_signal", "containers_to_suspend", b"containers_to_suspend", "diagnostics_message", b"diagnostics_message", "graces", b"graces", "next_heart_beat_interval", b"next_heart_beat_interval", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "resource", b"resource", "response_id", b"response_id"]) -> None: ...
 
 global___NodeHeartbeatResponse = NodeHeartbeatResponse
 
