@@ -100,6 +100,10 @@ class NodeChange:
     remove_taints: tuple[str, ...] = ()  # `key`, `key=value`, `key:effect` or a whole taint.
     partition: str | None = None  # "" is the default partition.
     draining: bool | None = None  # A draining node keeps its containers and gets no new ones.
+    # It drains, and is shut down once it is empty or `timeout` has passed. To call that off, stop the draining.
+    decommission: bool = False
+    timeout: Seconds | None = None  # By default, the cluster's.
+    resources: Resources | None = None  # In place of what its NM declares.
 
 
 @attrs.frozen(kw_only=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import attrs
 
-from yarn_common.ids import Address, ApplicationId, ContainerId
+from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.preemption import Deadlock, Victim
 from yarn_common.records import AppState, FinalStatus, NodeState
 from yarn_common.refusals import Pending
@@ -40,6 +40,21 @@ class ApplicationReport:
     class_: str = ""
     parent: ApplicationId | None = None
     expiry_time: float | None = None  # When its lifetime is over.
+
+
+@attrs.frozen(kw_only=True)
+class AttemptReport:
+    id: AttemptId
+    state: str  # In Hadoop's words: SCHEDULED, LAUNCHED, RUNNING, FINISHED, FAILED or KILLED.
+    diagnostics: str
+    host: str
+    port: int
+    tracking_url: str
+    master: ContainerId | None
+    node: str  # Its AM's, if it has one.
+    address: Address | None
+    start_time: float
+    finish_time: float | None
 
 
 @attrs.frozen(kw_only=True)
@@ -81,6 +96,8 @@ class ContainerReport:
     finish_time: float | None
     exit_status: int | None
     diagnostics: str
+    address: Address | None = None  # Its node's.
+    priority: int = 0  # Its ask's.
 
 
 class PreemptionStep(enum.StrEnum):

@@ -31,7 +31,7 @@ from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
 ANY_PORT = Address("127.0.0.1", 0)
-ADDRESSES = ("address", "scheduler_address", "resource_tracker_address", "webapp_address")
+ADDRESSES = ("address", "scheduler_address", "resource_tracker_address", "admin_address", "webapp_address")
 test = pytest_twisted.ensureDeferred
 
 

@@ -32,6 +32,12 @@ class ResourceManagerConfig:
         "For NMs. Under Treadle's defaults, the same as `address`.",
         hadoop=Address("127.0.0.1", 8031),
     )
+    admin_address: Address = setting(
+        Address("127.0.0.1", 8032),
+        _RM + "admin.address",
+        "For `yarn rmadmin`. Under Treadle's defaults, the same as `address`.",
+        hadoop=Address("127.0.0.1", 8033),
+    )
     webapp_address: Address = setting(Address("127.0.0.1", 8088), _RM + "webapp.address", "For HTTP.")
     state_dir: str = setting(
         "~/.local/state/treadle/rm",
@@ -73,6 +79,21 @@ class ResourceManagerConfig:
         "A grant that is not launched within this time is taken back.",
         in_ms=True,
         above=0,
+    )
+    include_file: str | None = setting(
+        None,
+        _RM + "nodes.include-path",
+        "A file of hosts. If it lists any, only they may join. Hadoop's NMs must be listed, unless on loopback.",
+        path=True,
+    )
+    exclude_file: str | None = setting(
+        None, _RM + "nodes.exclude-path", "A file of hosts that are decommissioned and may not join.", path=True
+    )
+    decommission_timeout_secs: int = setting(
+        3600,
+        _RM + "nodemanager-graceful-decommission-timeout-secs",
+        "How long a graceful decommission waits for a node's work. -1 is for ever.",
+        at_least=-1,
     )
     max_attempts: int = setting(2, _RM + "am.max-attempts", "The most attempts that an application gets.", at_least=1)
     max_completed_applications: int = setting(
