@@ -89,7 +89,10 @@ steps:
   - runs: {b: 7}
 ---
 title: a queue has one hold, and those after the oldest cover a bounded share
-config: {scheduler: {maximum-held-share: 25%}, queues: {a: {}, b: {}, c: {}, small: {}}}
+config:
+  scheduler: {maximum-held-share: 25%}
+  preemption: {for-guarantees: false}
+  queues: {a: {}, b: {}, c: {}, small: {}}
 nodes: {count: 4, resources: {memory: 4GiB, vcores: 4}}
 steps:
   - submit: {app: small, queue: small}

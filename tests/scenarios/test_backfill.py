@@ -51,7 +51,8 @@ def easy(jobs, nodes):
 
 def play(jobs, nodes, node_size, early, queues="a"):
     """Returns the start times, and every start that was promised by a hold that was then the only one."""
-    world, promises = World(early, {"queues": {name: {} for name in queues}}), []
+    config = {"queues": {name: {} for name in queues}, "preemption": {"for-guarantees": False}}
+    world, promises = World(early, config), []
     world.add_nodes(nodes, node_size)
     sim, starts = world.sim, {}
     while len(starts) < len(jobs):

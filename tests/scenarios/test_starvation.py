@@ -35,8 +35,9 @@ def run_stream(world, queue, am, until):
 @pytest.mark.parametrize("big", BIG)
 @pytest.mark.parametrize("queue", ["a", "b"], ids=["same queue", "another queue"])
 @pytest.mark.parametrize("am", [None, cores(1)], ids=["unmanaged", "managed"])
-def test_big_work_starts(early, big, queue, am):
-    world = World(early, {"queues": {"a": {}, "b": {}}})
+@pytest.mark.parametrize("preempts", [False, True], ids=["holds alone", "preemption"])
+def test_big_work_starts(early, big, queue, am, preempts):
+    world = World(early, {"queues": {"a": {}, "b": {}}, "preemption": {"for-guarantees": preempts}})
     world.add_nodes(4, size=4)
     for _ in run_stream(world, queue, am, until=lambda: world.start_of("big") is not None):
         if world.sim.now == 10:
