@@ -73,6 +73,21 @@ class NodeReport:
     containers: int
 
 
+@attrs.frozen
+class ShareReport:
+    """One queue in one partition."""
+
+    guarantee: Resources
+    maximum: Resources
+    used: Resources
+    pending: Resources
+    held: Resources
+    total: Resources  # The partition's.
+    am_used: Resources
+    am_limit: Resources
+    users: Mapping[str, Resources]  # What each uses, in a leaf.
+
+
 @attrs.frozen(kw_only=True)
 class QueueReport:
     path: str
@@ -83,6 +98,8 @@ class QueueReport:
     pending: Resources
     running_applications: int
     waiting_applications: int
+    state: str  # running, draining or stopped
+    partitions: Mapping[str, ShareReport]  # The figures above are the sums of these. "" is the default one.
 
 
 @attrs.frozen(kw_only=True)
