@@ -129,6 +129,8 @@ def explain_refusal(refusal: Refusal) -> str:
             return f"{subject} runs {used} of the {limit} applications allowed at once."
         case Reason.QUEUE_MAX | Reason.USER_LIMIT | Reason.CLASS_LIMIT if refusal.case == "quota":
             return f"{subject} uses {used} of the {limit} allowed, and this needs {wanted} more."
+        case Reason.QUEUE_MAX | Reason.USER_LIMIT | Reason.CLASS_LIMIT if refusal.case == "earmark":
+            return f"what is left under the limit of {subject}, which is ahead of it."
         case Reason.CLASS_LIMIT:
             return f"{subject} runs {used} of the {limit} applications allowed at once."
         case Reason.QUEUE_MAX:
@@ -158,6 +160,8 @@ def explain_refusal(refusal: Refusal) -> str:
             return f"it is strict about {subject}, and no node in the cluster matches."
         case Reason.LOCALITY if refusal.case == "order":
             return f"it comes after {subject}, which is waiting for a node that it prefers."
+        case Reason.LOCALITY if not refusal.wanted:
+            return f"it prefers {subject}, and takes the next of {nodes} elsewhere that heartbeats."
         case Reason.LOCALITY:
             left = format_duration(refusal.wanted / 1000) if refusal.case else counted(refusal.wanted, "heartbeat")
             return f"it prefers {subject}, and passes over {nodes} for another {left}."
@@ -177,7 +181,7 @@ def explain_refusal(refusal: Refusal) -> str:
         case Reason.GANG if refusal.case == "same":
             return f"its gang is in {subject}, which rules out {nodes}."
         case Reason.GANG if refusal.case == "short":
-            return f"gang {subject} needs {wanted} more members to start, and {used} are asked for."
+            return f"gang {subject} needs {wanted} members to start, and {used} are asked for."
         case Reason.GANG:
             where = f" in one {refusal.case}" if refusal.case else ""
             return f"gang {subject} needs {wanted} containers at once{where}, and {used} would fit."
@@ -187,6 +191,8 @@ def explain_refusal(refusal: Refusal) -> str:
             return f"{wanted} is not free on {nodes}; the most that is free on one is {free}."
         case Reason.PREEMPTING:
             return f"room is claimed for {counted(refusal.wanted, 'container')} on {nodes}, and is being cleared."
+        case Reason.HELD if refusal.case == "tags":
+            return f"on {nodes} it would break a rule of {subject}, which room is held for."
         case Reason.HELD if refusal.case == "suspended":
             return f"suspended work of {subject} resumes first on {nodes}."
         case Reason.HELD:

@@ -39,6 +39,12 @@ def find_leaf(cluster: Cluster, name: str) -> Queue:
 
 
 def check_room_for(cluster: Cluster, app: App) -> None:
+    if len(cluster.apps) >= (most := cluster.settings.maximum_applications):
+        raise Rejected(f"The cluster already has its limit of {most} applications (maximum-applications).")
+    check_queue_has_room(cluster, app)
+
+
+def check_queue_has_room(cluster: Cluster, app: App) -> None:
     queue, user = app.queue, app.spec.user
     for quota in app.quotas:
         if quota.limit and (most := quota.limit.submitted_jobs) is not None and quota.submitted >= most:
@@ -47,11 +53,11 @@ def check_room_for(cluster: Cluster, app: App) -> None:
         if above.config.state is not QueueState.RUNNING:
             raise Rejected(f"Queue {above.path} is stopped, and takes no new applications.")
     most = cluster.settings.maximum_applications
-    if len(cluster.apps) >= most:
-        raise Rejected(f"The cluster already has its limit of {most} applications (maximum-applications).")
     config = queue.config
     if config.maximum_applications is not None:
         most = config.maximum_applications
+    elif cluster.settings.global_queue_max_application:
+        most = min(most, cluster.settings.global_queue_max_application)
     elif cluster.settings.divide_maximum_applications:
         most = math.floor(most * max(_part_of_partition(share) for share in queue.shares.values()))
     if sum(queue.applications.values()) >= most:
@@ -117,11 +123,15 @@ def admit(cluster: Cluster) -> Iterator[App]:
         _, path, kind = kinds.pop(0)
         app = kind[0][1]
         if not refusal(cluster, app):
-            _stop_waiting(app)
-            _charge(app, 1)
+            activate(app)
             yield app
             if kind:
                 insort(kinds, (kind[0][0], path, kind))
+
+
+def activate(app: App) -> None:
+    _stop_waiting(app)
+    _charge(app, 1)
 
 
 def refusal(cluster: Cluster, app: App) -> Refusal | None:
@@ -141,7 +151,7 @@ def refusal(cluster: Cluster, app: App) -> Refusal | None:
     if not (all_used := _am_used(share.am_used, app)):
         return None  # One AM always runs, however small the queue.
     weigh = share.partition.weigh
-    of_queue, of_user = _am_limits(cluster, share, user)
+    of_queue, of_user = am_limits(cluster, share, user)
     if weigh(all_used + size) > of_queue:
         subject = f"queue {share.queue.path}"
         return limits.by_weight(cluster, share, Reason.AM_LIMIT, subject, size, all_used, of_queue)
@@ -156,7 +166,7 @@ def _am_used(by_priority: dict[int, Vector], app: App) -> Vector:
     return sum(used for priority, used in by_priority.items() if priority >= app.class_priority)
 
 
-def _am_limits(cluster: Cluster, share: Share, user: str) -> tuple[int, int]:
+def am_limits(cluster: Cluster, share: Share, user: str) -> tuple[int, int]:
     config, weigh, part = share.queue.config, share.partition.weigh, share.settings()[2]
     guarantee = weigh(share.guarantee)
     base = guarantee if share.partition.name else max(guarantee, weigh(share.maximum))

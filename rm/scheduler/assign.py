@@ -3,12 +3,13 @@
 import enum
 from collections.abc import Hashable
 
-from rm.scheduler import gangs, grants, holds, lines, placement, requests, search
+from rm.scheduler import earmarks, gangs, grants, holds, lines, placement, requests, search
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Gang, Hold, HoldKind, Line, Node, Request
 from rm.scheduler.ledger import Trial
 from rm.scheduler.locality import Level, Locality
 from rm.scheduler.queues import Partition
+from rm.scheduler.rates import Bucket
 from yarn_common.refusals import Reason
 
 # For each application, the priority of an ask that is waiting for locality. Its later priorities wait too.
@@ -36,7 +37,7 @@ def update(cluster: Cluster, node: Node, early: bool) -> None:
     for partition in node.partition.serves:
         while left and far_left:  # A limit of -1 never counts down to 0.
             lines.catch_up(cluster)
-            if not (partition.root.children and fits(partition.floor, node.free)):
+            if not (partition.root.children and fits(partition.smallest_rival(cluster.lanes), node.free)):
                 break
             step = _walk(cluster, partition, node, early)
             if step is Step.NOTHING:
@@ -78,7 +79,10 @@ def _may_go(cluster: Cluster, line: Line, waits: Waits) -> bool:
     if waits and waits.get(demand.app, demand.key.priority) < demand.key.priority:
         return False
     if block := gangs.block(cluster, demand):
+        earmarks.consider(cluster, demand, block)
         lines.park(cluster, line, block.causes)
+    if demand.earmarks and not (block and block.refusal.reason is Reason.RATE_LIMIT):
+        lines.clear_earmarks(cluster, demand, Bucket)  # Tokens are not saved for what is waiting for something else.
     return not block
 
 

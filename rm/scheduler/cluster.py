@@ -23,6 +23,7 @@ from yarn_common.config.queue_settings import QueueConfig
 from yarn_common.config.scheduler_settings import Calculator
 from yarn_common.errors import InvalidInput
 from yarn_common.plugin import Plugin
+from yarn_common.resources import Resources
 
 T = TypeVar("T")
 
@@ -112,10 +113,14 @@ class Cluster:
         has_guests = settings.shared_partitions or any(class_.away_tolerate for class_ in self.classes.values())
         self.lowest_priority = -math.inf if has_guests else self.priorities[0]
         self.lanes.count(memory_only=settings.resource_calculator is Calculator.MEMORY)
+        self.smallest = self.lanes.pack(Resources(settings.minimum_allocation_mb, settings.minimum_allocation_vcores))
         scarce = sum(LANE << self.lanes.shift(name) for name in set(settings.scarce_resources))
         self.scarce = scarce & self.lanes.counted_bits
+        self.set_queues(config.root)
+
+    def set_queues(self, root: QueueConfig) -> None:
         before, self.queues = self.queues, {}
-        self._build(config.root, None, before)
+        self._build(root, None, before)
         self.queues_named: dict[str, list[Queue]] = {}
         for queue in self.queues.values():
             self.queues_named.setdefault(queue.config.name, []).append(queue)
@@ -148,7 +153,8 @@ class Cluster:
         """Brings entitlements up to date. It is put off until they are needed, as nodes join in bursts."""
         for partition in self.partitions.values():
             if partition.is_stale:
-                queues.entitle(self.lanes, partition, 1 + self.config.preemption.max_ignored_over_capacity)
+                protection = 1 + self.config.preemption.max_ignored_over_capacity
+                queues.entitle(self.lanes, partition, protection, self.smallest)
                 for queue in self.queues.values():
                     self._pace(queue.shares[partition.name])
 

@@ -19,20 +19,21 @@ from rm.scheduler import (
     ledger,
     limits,
     lines,
+    moving,
     nodes,
     preemption,
-    quotas,
     rebalance,
     reload,
+    reports,
     requests,
     why,
 )
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry, Node
-from rm.scheduler.messages import AppSpec, NodeSpec, Outcome, Rejected, Unmet
-from yarn_common.asks import ANYWHERE, Row
+from rm.scheduler.messages import AppSpec, NodeSpec, Outcome, Unmet
+from yarn_common.asks import Row
 from yarn_common.config.model import Config
-from yarn_common.errors import InvalidInput
+from yarn_common.config.queue_settings import QueueConfig
 from yarn_common.plugin import Plugin
 from yarn_common.preemption import Action, Deadlock, Victim
 from yarn_common.refusals import Pending
@@ -47,6 +48,21 @@ class Scheduler:
     def configure(self, config: Config, now: float) -> None:
         """All or nothing. Containers that the new limits would not allow keep running."""
         reload.apply(self._at(now), config)
+
+    def set_queues(self, root: QueueConfig, now: float) -> None:
+        """Changes the queue tree alone, which is cheaper than `configure`."""
+        reload.set_queues(self._at(now), root)
+
+    @property
+    def root(self) -> QueueConfig:
+        return self._cluster.config.root
+
+    def find_leaf(self, name: str) -> str:
+        """The path of the queue that a submission to `name` goes to. Raises Rejected if there is none."""
+        return admission.find_leaf(self._cluster, name).path
+
+    def queue_is_idle(self, path: str) -> bool:
+        return reload.is_idle(self._cluster.queues[path])
 
     def use_early_updates(self) -> None:
         self._cluster.settings = attrs.evolve(self._cluster.settings, early_updates=True)
@@ -72,39 +88,28 @@ class Scheduler:
 
     def add_application(self, spec: AppSpec, now: float) -> App:
         """Raises Rejected if its queue does not admit it, and InvalidAsk if its AM or gang can never run."""
-        cluster, last = self._at(now), spec.follows
-        cluster.refresh()
-        queue, settings = admission.find_leaf(cluster, spec.queue), cluster.settings
-        try:
-            class_name = quotas.check_class(cluster, spec.class_name or queue.config.default_class, spec.user)
-        except InvalidInput as error:
-            raise Rejected(str(error)) from None
-        priority = queue.config.default_application_priority if spec.priority is None else spec.priority
-        app = App(
-            attrs.evolve(spec, follows=None),
-            queue,
-            min(priority, settings.max_application_priority),
-            last.serial if last else next(cluster.serials),
-            requests.share_for(cluster, queue, spec.partition),
-            limits.smallest(cluster) if settings.charge_unmanaged_am else 0,
-            class_name,
-            cluster.classes[class_name].priority,
-            quotas.on_jobs(cluster, queue, spec.user, class_name),
-        )
-        if not last:
-            admission.check_room_for(cluster, app)
-        if len(cluster.apps) == 0:
+        cluster = self._at(now)
+        if not cluster.apps:
             rebalance.schedule(cluster)
-        am = requests.check(cluster, app, spec.am)
-        for row in am:
-            if row.place == ANYWHERE:
-                app.am_share, app.am_size = queue.shares[row.partition or ""], cluster.lanes.pack(row.size)
-        gang = requests.check(cluster, app, requests.as_one_gang(spec.gang))
+        app, am, gang = requests.draft(cluster, spec)
+        if not spec.follows:
+            admission.check_room_for(cluster, app)
         admission.enter(cluster, app)
         requests.apply(cluster, app, am)
         if am and gang:
             requests.declare_gang(cluster, app, gang)
         return app
+
+    def check_asks(self, spec: AppSpec, rows: Sequence[Row]) -> None:
+        """Raises what `set_asks` would, for an application that has not been added."""
+        requests.check(self._cluster, requests.draft(self._cluster, spec)[0], rows)
+
+    def move_application(self, app: App, queue: str, now: float) -> None:
+        """Raises Rejected if the queue does not admit it."""
+        moving.move(self._up_to_date(now), app, queue)
+
+    def set_priority(self, app: App, priority: int, now: float) -> None:
+        moving.set_priority(self._up_to_date(now), app, priority)
 
     def remove_application(self, app: App) -> None:
         """Its entries stay charged until each is released."""
@@ -203,7 +208,13 @@ class Scheduler:
             lines.catch_up(cluster)
             overdue, watched, cluster.overdue, cluster.watched = cluster.overdue, cluster.watched, {}, {}
             cluster.decisions += [Unmet(request.app, why.pending(cluster, request)) for request in overdue]
-            cluster.decisions += filter(None, [why.unplaceable(cluster, r) for r in watched if r.count])
+            for request in watched:
+                if request.count and (unplaceable := why.unplaceable(cluster, request)):
+                    cluster.decisions.append(unplaceable)
+                elif request.count and not cluster.settings.early_updates:  # The next heartbeats may use its room up.
+                    cluster.after(
+                        cluster.now + cluster.config.resourcemanager.heartbeat_interval, requests.watch, request
+                    )
         decisions, cluster.decisions = cluster.decisions, []
         return Outcome(decisions, cluster.timers.next(), early)
 
@@ -248,29 +259,7 @@ class Scheduler:
 
     def queue_reports(self) -> list[QueueReport]:
         """Parents first, each summed over the partitions."""
-        cluster = self._up_to_date(self._cluster.now)
-        cluster.refresh()
-        pending = dict.fromkeys(cluster.queues.values(), 0)
-        waiting = dict(pending)
-        for app in cluster.apps:
-            wanted = sum(request.size * request.count for request in app.requests.values())
-            for queue in app.queue.lineage():
-                pending[queue] += wanted
-                waiting[queue] += not app.is_active
-        unpack = cluster.lanes.unpack
-        return [
-            QueueReport(
-                path=queue.path,
-                is_leaf=not queue.children,
-                guarantee=unpack(sum(share.guarantee for share in queue.shares.values())),
-                maximum=unpack(sum(share.maximum for name, share in queue.shares.items() if queue.may_use(name))),
-                used=unpack(sum(share.used - share.held for share in queue.shares.values())),
-                pending=unpack(pending[queue]),
-                running_applications=queue.active,
-                waiting_applications=waiting[queue],
-            )
-            for queue in cluster.queues.values()
-        ]
+        return reports.of_queues(self._up_to_date(self._cluster.now))
 
     def check(self) -> None:
         """Raises AssertionError if any total or index differs from what the entries and requests give."""

@@ -16,8 +16,9 @@ from yarn_common.rules import NO_RULES, Rules
 
 if TYPE_CHECKING:
     from rm.scheduler.locality import Locality
-    from rm.scheduler.queues import Account, Partition, Queue, Share
+    from rm.scheduler.queues import Account, Partition, Queue, Share, Tally
     from rm.scheduler.quotas import Quota
+    from rm.scheduler.rates import Bucket
     from rm.scheduler.shapes import Shape
 
 NEVER = math.inf
@@ -67,6 +68,7 @@ class App:
     # Whether its asks are refused for reasons of its own, and so cannot stand in line with others'.
     is_apart: bool = False
     blacklist: set[str] = attrs.field(factory=set)
+    missed: dict[AskKey, int] = attrs.field(factory=dict)  # As in Hadoop, the count outlives the ask.
     requests: dict[AskKey, "Request"] = attrs.field(factory=dict)
     gangs: dict[str, "Gang"] = attrs.field(factory=dict)
     # The AM with its declared gang, until the AM is placed. Then the room held for that gang.
@@ -93,6 +95,7 @@ class Demand:
     line: "Line | None" = attrs.field(default=None, init=False)
     order: Order = attrs.field(default=(), init=False)
     hold: "Hold | None" = attrs.field(default=None, init=False)
+    earmarks: list["Tally | Bucket"] = attrs.field(factory=list, init=False)
     claims: list["Hold"] = attrs.field(factory=list, init=False)  # One to a container, or one for a gang.
 
     def __repr__(self) -> str:
@@ -225,7 +228,7 @@ class Hold:
     entries: list[Entry] = attrs.field(factory=list)
     nodes: dict[Node, None] = attrs.field(factory=dict)
     total: Vector = 0
-    has_tags: bool = False
+    tagged: dict["Shape", list[Node]] = attrs.field(factory=dict)  # Where its containers with tags will go.
     start: float = NEVER  # The promise.
     spare: Vector = 0  # At most this much else is free at `start`.
     planned: float = 0.0

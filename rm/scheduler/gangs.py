@@ -65,7 +65,7 @@ def least_totals(demand: Request | Gang) -> dict[Share, Vector]:
 def block(cluster: Cluster, demand: Request | Gang) -> limits.Block | None:
     """The first limit against it."""
     if isinstance(demand, Request):
-        return limits.block(cluster, demand.share, demand.app.spec.user, demand.quotas, demand.size)
+        return limits.block(cluster, demand.share, demand, demand.quotas, demand.size)
     return next(blocks(cluster, demand), None)
 
 
@@ -75,7 +75,7 @@ def blocks(cluster: Cluster, demand: Request | Gang) -> Iterator[limits.Block]:
     for share, total in {demand.share: 0, **least_totals(demand)}.items():
         each = [request.quotas for request in counts if request.share is share] or [()]
         common = tuple(quota for quota in each[0] if all(quota in quotas for quotas in each))
-        yield from limits.blocks(cluster, share, demand.app.spec.user, common, total, needed)
+        yield from limits.blocks(cluster, share, demand, common, total, needed)
 
 
 def could_fit(cluster: Cluster, demand: Request | Gang) -> bool:
@@ -132,7 +132,8 @@ def domains(cluster: Cluster, demand: Request | Gang, only_unheld: bool = False)
     request = next(request for request in demand.requests if request.rules.gang and request.rules.gang.same)
     view = request.shape.view
     view.catch_up()
-    rooms: dict[str, Vector] = {}
+    near = (node.labels.get(demand.same) for node in request.locality.near(cluster)) if request.locality else ()
+    rooms: dict[str, Vector] = dict.fromkeys(filter(None, near), 0)
     for cells in view.tiers.values():
         for domain, cell in cells.items():
             if domain is not None:
@@ -203,9 +204,9 @@ def add_extras(cluster: Cluster, trial: Trial, gang: Gang) -> None:
     for request in sorted(gang.requests, key=lambda request: request.key):
         for _ in range(request.count - sum(entry.request is request for entry in placed)):
             size, count = size + request.size, count + 1
-            if limits.block(
-                cluster, request.share, gang.app.spec.user, request.quotas, request.size
-            ) or limits.rate_block(cluster, request.share, size, count, on_credit=False):
+            if limits.block(cluster, request.share, gang, request.quotas, request.size) or limits.rate_block(
+                cluster, request.share, gang, size, count, on_credit=False
+            ):
                 return
             if not (node := search.any_node(cluster, request.shape) if not request.shape.soft else room.pick(request)):
                 break

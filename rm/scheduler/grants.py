@@ -34,6 +34,8 @@ def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None
     if node.taints:
         enforce_taints(cluster, entry)
     request.count -= 1
+    if request.earmarks:
+        lines.clear_earmarks(cluster, request)
     if request.gang:
         cluster.to_refile[request.gang] = None
     if not request.count:

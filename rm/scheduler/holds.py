@@ -16,7 +16,6 @@ from rm.scheduler.plans import Plan
 from yarn_common.asks import AM_KEY
 from yarn_common.preemption import Rule
 
-ANY_HOLD = "any hold goes"
 RETRY_CLAIM_AFTER = 1.0  # Seconds, for one whose victims have gone and that still could not start.
 # A plan reads every time limit that ends before it starts, so a large cluster is planned less often.
 SECONDS_BETWEEN_PLANS_PER_NODE = 1e-4
@@ -28,9 +27,11 @@ def make(cluster: Cluster, demand: Request | Gang) -> list[Hashable]:
     causes: list[Hashable] = [("hold", share)]
     if demand.hold or demand.claims or (share.hold and _standing(share.hold.demand) >= _standing(demand)):
         return causes
-    if isinstance(demand, Request) and (demand.gang or cluster.lanes.fits(demand.size, partition.floor)):
+    if isinstance(demand, Request) and (
+        demand.gang or cluster.lanes.fits(demand.size, partition.smallest_rival(cluster.lanes))
+    ):
         return [lines.smaller_asks(partition)]  # Nothing smaller can take its room a piece at a time.
-    causes.append(ANY_HOLD)
+    causes.append(lines.ANY_HOLD)
     if not _is_within_bound(cluster, demand):
         return causes
     with lifted(cluster, share.hold):
@@ -105,7 +106,7 @@ def drop(cluster: Cluster, hold: Hold) -> None:
             hold.share.hold = None
     _occupy(cluster, hold, Plan([]))
     cluster.parking.wake(("hold", hold.share))
-    cluster.parking.wake(ANY_HOLD)
+    cluster.parking.wake(lines.ANY_HOLD)
 
 
 def drop_all(cluster: Cluster, demand: Request | Gang, keep_claims: int = 0) -> None:
@@ -189,7 +190,7 @@ def _offer(cluster: Cluster, node: Node) -> None:
 
 def tags_changed(cluster: Cluster) -> None:
     for hold in (*cluster.holds, *cluster.claims):
-        if hold.has_tags:
+        if hold.tagged:
             make_due(cluster, hold)
 
 
@@ -268,7 +269,12 @@ def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
         hold.entries = [ledger.new_entry(cluster, request, node) for request, node in plan.places]
         hold.nodes = dict.fromkeys(node for _, node in plan.places)
         hold.total = sum(entry.size for entry in hold.entries)
-        hold.has_tags = any(request.shape.tags for request, _ in plan.places)
+        if hold.tagged:
+            cluster.parking.wake(lines.ANY_HOLD)
+        hold.tagged = {}
+        for request, node in plan.places:
+            if request.shape.tags:
+                hold.tagged.setdefault(request.shape, []).append(node)
         for entry in hold.entries:
             entry.state, entry.hold = EntryState.HELD, hold
             ledger.place(cluster, entry)

@@ -6,13 +6,12 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import HoldKind
-from rm.scheduler.queues import Account, Share, Tally
+from rm.scheduler.entities import Demand, HoldKind
+from rm.scheduler.queues import Account, Partition, Share, Tally
 from rm.scheduler.quotas import Quota
 from rm.scheduler.rates import Bucket
 from rm.scheduler.vectors import LANE, Vector
 from yarn_common.refusals import Reason, Refusal
-from yarn_common.resources import Resources
 
 Quotas = tuple[Quota, ...]
 
@@ -23,26 +22,29 @@ class Block(NamedTuple):
     tally: Tally | None = None  # What is too high.
 
 
-def block(cluster: Cluster, share: Share, user: str, quotas: Quotas, size: Vector, count: int = 1) -> Block | None:
+def block(cluster: Cluster, share: Share, asking: Demand, quotas: Quotas, size: Vector, count: int = 1) -> Block | None:
     """The first limit against `count` more containers, of `size` in all."""
-    return next(blocks(cluster, share, user, quotas, size, count), None) if share.has_limits or quotas else None
+    return next(blocks(cluster, share, asking, quotas, size, count), None) if share.has_limits or quotas else None
 
 
-def blocks(cluster: Cluster, share: Share, user: str, quotas: Quotas, size: Vector, count: int = 1) -> Iterator[Block]:
+def blocks(
+    cluster: Cluster, share: Share, asking: Demand, quotas: Quotas, size: Vector, count: int = 1
+) -> Iterator[Block]:
     for above in share.capped:
-        if refusal := _over(cluster, above, size, above.maximum, Reason.QUEUE_MAX, above.queue.path):
+        if refusal := _over(cluster, above, asking, size, above.maximum, Reason.QUEUE_MAX, above.queue.path):
             yield Block(refusal, (above,), above)
             break
     for quota in quotas:
-        if refusal := _over(cluster, quota, size, quota.most(cluster), quota.reason, quota.subject, "quota"):
+        if refusal := _over(cluster, quota, asking, size, quota.most(cluster), quota.reason, quota.subject, "quota"):
             yield Block(refusal, (quota,), quota)
+    user = asking.app.spec.user
     if share.limits_users and (account := share.accounts.get(user)):
         # As in Hadoop, the new container is not counted, so a user may end up one container over.
         limit, is_fixed = user_limit(cluster, share, user, exact=False)
         if share.partition.weigh(used := _load(cluster, account)) > limit:
             refusal = by_weight(cluster, share, Reason.USER_LIMIT, user, 0, used, limit)
             yield Block(refusal, ((share, user),) if is_fixed else (users_of(share),), account)
-    if paced := rate_block(cluster, share, size, count):
+    if paced := rate_block(cluster, share, asking, size, count):
         yield paced
 
 
@@ -53,14 +55,37 @@ def _load(cluster: Cluster, tally: Tally) -> Vector:
 
 
 def _over(
-    cluster: Cluster, tally: Tally, size: Vector, most: Vector, reason: Reason, subject: str, case: str = ""
+    cluster: Cluster,
+    tally: Tally,
+    asking: Demand,
+    size: Vector,
+    most: Vector,
+    reason: Reason,
+    subject: str,
+    case: str = "",
 ) -> Refusal | None:
     load = _load(cluster, tally)
     if cluster.lanes.fits(load + size, most):
+        owner = tally.earmark
+        if owner and _yields_to(cluster, asking, owner) and not cluster.lanes.fits(load + size + tally.earmarked, most):
+            return Refusal(reason, f"{subject} is kept for {owner.app.spec.name}", case="earmark")
         return None
     name, shift = cluster.lanes.short(load + size, most)
     wanted, used, limit = (vector >> shift & LANE for vector in (size, load, most))
     return Refusal(reason, subject, name, wanted, used, limit, case)
+
+
+def _yields_to(cluster: Cluster, asking: Demand, owner: object) -> bool:
+    """Whether it must leave an earmark alone. What has a hold, or a higher class, need not."""
+    if not isinstance(owner, Demand) or asking is owner or cluster.starting or cluster.is_clearing:
+        return False
+    if not (asking.line and owner.line):
+        return False
+    return (
+        asking.order > owner.order
+        if asking.line.share is owner.line.share
+        else asking.line.priority <= owner.line.priority
+    )
 
 
 def within_maximum(cluster: Cluster, share: Share, quotas: Quotas, size: Vector) -> bool:
@@ -71,11 +96,15 @@ def within_maximum(cluster: Cluster, share: Share, quotas: Quotas, size: Vector)
     return all(cluster.lanes.fits(_load(cluster, tally) + size, most) for tally, most in bounds)
 
 
-def rate_block(cluster: Cluster, share: Share, size: Vector, count: int, *, on_credit: bool = True) -> Block | None:
+def rate_block(
+    cluster: Cluster, share: Share, asking: Demand, size: Vector, count: int, *, on_credit: bool = True
+) -> Block | None:
     """With `on_credit`, a full bucket gives more than its burst, so that a large gang still starts."""
     for above in share.paced:
         for bucket, amount in _charges(above, size, count):
             wait = bucket.wait(amount, cluster.now)
+            if _yields_to(cluster, asking, bucket.earmark):
+                wait = max(bucket.wait(bucket.burst, cluster.now), cluster.config.resourcemanager.heartbeat_interval)
             if wait or (amount > bucket.burst and not on_credit):
                 cluster.after(cluster.now + wait, _refilled, (bucket, amount))
                 subject = f"queue {above.queue.path}" if above.parent else "the cluster"
@@ -109,11 +138,6 @@ def _refilled(cluster: Cluster, wait: tuple[Bucket, float]) -> None:
     cluster.review_everything()
 
 
-def smallest(cluster: Cluster) -> Vector:
-    settings = cluster.settings
-    return cluster.lanes.pack(Resources(settings.minimum_allocation_mb, settings.minimum_allocation_vcores))
-
-
 def round_up(cluster: Cluster, weight: Fraction | int) -> int:
     step = cluster.settings.minimum_allocation_mb
     return -(-weight // step) * step
@@ -130,7 +154,7 @@ def user_limit(cluster: Cluster, share: Share, user: str, *, exact: bool = True)
     Unless `exact`, a limit that cannot be below the user's use may be overstated.
     """
     config, weigh = share.queue.config, share.partition.weigh
-    weights, factor, least = config.user_weights, config.user_limit_factor, weigh(smallest(cluster))
+    weights, factor, least = config.user_weights, config.user_limit_factor, weigh(cluster.smallest)
     guarantee = weigh(share.guarantee)
     capacity = max(guarantee, least)
     if factor < 0 or not guarantee:
@@ -163,14 +187,20 @@ def by_weight(
     return Refusal(reason, subject, name, wanted >> shift & LANE, used >> shift & LANE, limit)
 
 
+def scaled(cluster: Cluster, partition: Partition, weight: int) -> Vector:
+    """A weight as the same part of each of the partition's resources."""
+    total = partition.total
+    amounts = (weight * (total >> shift & LANE) // (total & LANE) << shift for shift in cluster.lanes.shifts.values())
+    return sum(amounts) if total & LANE else 0
+
+
 def headroom(cluster: Cluster, share: Share, user: str) -> Vector:
     """What the user's applications in this leaf could still be granted."""
     lanes, partition = cluster.lanes, share.partition
     room = lanes.minus(partition.total, partition.root.used)
     for above in share.capped:
         room = lanes.least(room, lanes.minus(above.maximum, above.used))
-    if share.limits_users and (memory := partition.total & LANE):
-        limit = user_limit(cluster, share, user)[0]
-        allowed = sum(limit * (partition.total >> shift & LANE) // memory << shift for shift in lanes.shifts.values())
+    if share.limits_users:
+        allowed = scaled(cluster, partition, user_limit(cluster, share, user)[0])
         room = lanes.least(room, lanes.minus(allowed, share.accounts.get(user, Account(user)).used))
     return room - (room & LANE) % cluster.settings.minimum_allocation_mb

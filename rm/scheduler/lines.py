@@ -13,6 +13,7 @@ from rm.scheduler.shapes import Shape
 from rm.scheduler.vectors import Vector
 from yarn_common.asks import gang_name
 
+ANY_HOLD = "any hold goes"
 FEW_NODES = 64  # A strict ask that names no more than this is parked under its nodes.
 
 
@@ -182,6 +183,8 @@ def _leave(cluster: Cluster, demand: Request | Gang) -> None:
     if not (line := demand.line):
         return
     demand.line = None
+    if demand.earmarks:
+        clear_earmarks(cluster, demand)
     index = bisect_left(line.demands, (demand.order,))
     del line.demands[index]
     if not line.demands:
@@ -191,6 +194,13 @@ def _leave(cluster: Cluster, demand: Request | Gang) -> None:
         _count_line(cluster, line, -1)
     elif index == 0 and line.listed_as:
         queues.list_line(line)
+
+
+def clear_earmarks(cluster: Cluster, demand: Request | Gang, kind: type = object) -> None:
+    for limit in [limit for limit in demand.earmarks if isinstance(limit, kind)]:
+        demand.earmarks.remove(limit)
+        limit.earmark = None
+        cluster.parking.wake(limit)
 
 
 def _count_request(cluster: Cluster, request: Request, step: int) -> None:
@@ -221,8 +231,9 @@ def _count_line(cluster: Cluster, line: Line, step: int) -> None:
         before = partition.floor
         parts = [size, before] if step > 0 and len(sizes) > 1 else list(sizes) or [0]
         partition.floor = functools.reduce(cluster.lanes.least, parts)
-        if not cluster.lanes.fits(before, partition.floor):
-            cluster.parking.wake(smaller_asks(partition))
+        if not (before and cluster.lanes.fits(before, partition.floor)):
+            for host in partition.hosts:
+                cluster.parking.wake(smaller_asks(host))
 
 
 # Parking
@@ -257,7 +268,7 @@ def park_shape(cluster: Cluster, shape: Shape) -> None:
     """No node takes it. Lines of this shape park under it, and wake when it does."""
     if shape in cluster.parking:
         return
-    causes: list[Hashable] = [*shape.watched, *shape.groups(cluster.tags)]
+    causes: list[Hashable] = [*shape.watched, *shape.groups(cluster.tags), *[ANY_HOLD] * bool(shape.tags)]
     locality = shape.request.locality if shape.request else None
     named = list(locality.near(cluster)) if locality and not locality.relax else None
     if named is not None and len(named) <= FEW_NODES:
@@ -274,6 +285,7 @@ def gang_causes(cluster: Cluster, gang: Gang, totals: dict[Share, Vector]) -> li
     causes: list[Hashable] = []
     for request in gang.requests:
         causes += [*request.shape.watched, *request.shape.groups(cluster.tags), *request.quotas]
+        causes += [ANY_HOLD] * bool(request.shape.tags)
     for partition in dict.fromkeys(request.share.partition for request in gang.requests):
         total = totals.get(gang.app.queue.shares[partition.name], 0)
         partition.wanted_bulk[total] = None

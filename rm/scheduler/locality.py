@@ -120,7 +120,7 @@ class Locality:
         subject = listed(self._places())
         if seconds:
             return Refusal(Reason.LOCALITY, subject, wanted=math.ceil(seconds * 1000), case="time")
-        return Refusal(Reason.LOCALITY, subject, wanted=misses)
+        return Refusal(Reason.LOCALITY, subject, wanted=misses - 1)  # The heartbeat that is the last miss is taken.
 
     def _places(self) -> list[str]:
         return [*self.hosts, *(rack for rack in self.racks if rack not in self.closed_racks)]

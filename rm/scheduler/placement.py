@@ -53,11 +53,32 @@ def by_room(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) ->
             return _no_room(cluster, size, node) if detail else _ROOM
         if holds := _holds_in_the_way(cluster, shape, node):
             return Refusal(Reason.HELD, holds[0].app.spec.name)
+    if shape.tags and (cluster.holds or cluster.claims) and (hold := _spoiled_hold(cluster, shape, node)):
+        return Refusal(Reason.HELD, hold.app.spec.name, case="tags")
     if node.suspended and (entry := _resumes_first(cluster, shape, node)):
         return Refusal(Reason.HELD, entry.app.spec.name, case="suspended")
     most = cluster.settings.maximum_unlaunched_per_node
     if most is not None and node.unlaunched >= most:
         return Refusal(Reason.UNLAUNCHED, limit=most)
+    return None
+
+
+def _spoiled_hold(cluster: Cluster, shape: Shape, node: Node) -> Hold | None:
+    """A hold whose containers could not start where they are planned, with this one there and still running."""
+    own, end, groups = cluster.starting, cluster.now + shape.time_limit, shape.groups(cluster.tags)
+    for hold in (*cluster.holds, *cluster.claims):
+        gives_way = end <= hold.start < NEVER or shape.app in hold.exempt or (own and own.serial <= hold.serial)
+        if hold.app is shape.app or gives_way or (cluster.is_clearing and hold.kind is HoldKind.WAITING):
+            continue
+        for theirs, nodes in hold.tagged.items():
+            repelled = [bound for bound in shape.repelling if bound.group in theirs.groups(cluster.tags)]
+            capped = [b for b in theirs.hard if b.group in groups and b.high is not None and not b.group.topology]
+            for bound in repelled + capped:
+                domain = node.labels.get(bound.scope)
+                if domain is not None and (beside := sum(n.labels.get(bound.scope) == domain for n in nodes)):
+                    count = bound.group.counts.get(domain, 0) + 1 + (beside - 1) * bound.is_member
+                    if bound in repelled or count > (bound.high or 0):
+                        return hold
     return None
 
 

@@ -149,7 +149,7 @@ def _look_ahead(cluster: Cluster, trial: Trial) -> None:
     for entry, departure in cluster.departing.items():
         foresee(trial, entry, departure.action)
     for claim in cluster.claims:
-        for entry in claim.entries if claim.has_tags else ():
+        for entry in claim.entries if claim.tagged else ():
             trial.count_tags(entry)
 
 
@@ -163,7 +163,7 @@ def _claim(cluster: Cluster, demand: Request | Gang, units: list[Unit], places: 
             own.append(entry)
     # It also counts on those that were going anyway: from its nodes, or else from under its limits.
     relied_on: Iterable[Entry] = [*own, *(entry for _, node in places for entry in node.entries)]
-    if not own and (is_limited or claim.has_tags):
+    if not own and (is_limited or claim.tagged):
         relied_on = cluster.departing
     for entry in relied_on:
         if entry.departure:

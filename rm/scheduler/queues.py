@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import attrs
 
-from rm.scheduler.entities import App, Entry, Hold, Line, Node, Order
+from rm.scheduler.entities import App, Demand, Entry, Hold, Line, Node, Order
 from rm.scheduler.rates import Bucket
 from rm.scheduler.vectors import LANE, Lanes, Vector
 from yarn_common.config.queue_settings import (
@@ -62,6 +62,9 @@ class Tally:
     used: Vector = 0  # With what is held.
     held: Vector = 0
     claimed: Vector = 0  # The part of `held` that victims are leaving.
+    earmark: Demand | None = None  # The demand for which `earmarked` is kept clear under the limit.
+    earmarked: Vector = 0
+    next_count: float = 0.0
 
     @property
     def kept(self) -> Vector:
@@ -105,6 +108,7 @@ class Share(Tally):
     paced: list["Share"] = attrs.field(factory=list)  # Those of its lineage that have a rate limit.
     has_limits: bool = False  # Whether any of those applies.
     scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # Shift, and 1/guarantee as a fraction.
+    order_scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # The same, for at least one container.
     rank: int = 0  # Among siblings that are equally served.
 
     # What beneath it has something to place that is not parked, in the order of service.
@@ -160,6 +164,12 @@ class Partition:
     wanted_room: dict[Vector, None] = attrs.field(factory=dict)
     wanted_bulk: dict[Vector, None] = attrs.field(factory=dict)
 
+    def smallest_rival(self, lanes: Lanes) -> Vector:
+        """Like `floor`, but over all that could take its nodes' room, which in a shared one includes guests."""
+        if len(self.serves) == 1 or not self.serves[1].line_sizes:
+            return self.floor
+        return lanes.least(self.floor, self.serves[1].floor)
+
     def weigh(self, vector: Vector) -> int:
         """Its dominant share, as the MiB of memory that would be the same share of the partition."""
         weight, memory = vector & LANE, self.total & LANE
@@ -172,17 +182,22 @@ class Partition:
         return f"<partition {self.name!r}>"
 
 
-def entitle(lanes: Lanes, partition: Partition, protection: Fraction) -> None:
+def entitle(lanes: Lanes, partition: Partition, protection: Fraction, smallest: Vector) -> None:
     """Works out every share's guarantee and maximum, and puts the shares in order again."""
     totals = {name: partition.total >> shift & LANE for name, shift in lanes.shifts.items()}
     partition.sizes = [(shift, totals[name]) for name, shift in lanes.counted.items() if totals[name]]
     whole = {name: Fraction(total) for name, total in totals.items()}
-    _entitle(lanes, partition.root, whole, whole, protection)
+    _entitle(lanes, partition.root, whole, whole, protection, smallest)
     partition.is_stale = False
 
 
 def _entitle(
-    lanes: Lanes, share: Share, guarantee: dict[str, Fraction], maximum: dict[str, Fraction], protection: Fraction
+    lanes: Lanes,
+    share: Share,
+    guarantee: dict[str, Fraction],
+    maximum: dict[str, Fraction],
+    protection: Fraction,
+    smallest: Vector,
 ) -> None:
     def packed(amounts: dict[str, Fraction]) -> Vector:
         return sum(math.floor(amount) << lanes.shifts[name] for name, amount in amounts.items())
@@ -195,6 +210,9 @@ def _entitle(
         (shift, guarantee[name].denominator, guarantee[name].numerator)
         for name, shift in lanes.counted.items()
         if guarantee[name]
+    ]
+    share.order_scales = [
+        (shift, times, max(over, times * (smallest >> shift & LANE))) for shift, times, over in share.scales
     ]
     unnamed = sum(LANE << shift for name, shift in lanes.shifts.items() if share.scales and not guarantee[name])
     share.assured = share.guarantee | unnamed & share.partition.total
@@ -216,7 +234,7 @@ def _entitle(
             else min(amount, Fraction(limit.amounts.get(name, amount)))
             for name, amount in maximum.items()
         }
-        _entitle(lanes, child, {name: parts[name][index] for name in guarantee}, most, protection)
+        _entitle(lanes, child, {name: parts[name][index] for name in guarantee}, most, protection, smallest)
     for rank, child in enumerate(sorted(children, key=lambda child: -share.partition.weigh(child.guarantee))):
         child.rank = rank
         child.listed_as = standing(child) if child.listed_as else None
@@ -253,16 +271,16 @@ def standing(share: Share) -> tuple[bool, float, int, Share]:
     """Lowest is the most under-served. Queues with no guarantee come last, by plain use."""
     if not share.scales:
         return True, share.partition.weigh(share.used), share.rank, share
-    return False, ratio(share, share.used), share.rank, share
+    return False, ratio(share.order_scales, share.used), share.rank, share
 
 
-def ratio(share: Share, used: Vector) -> float:
+def ratio(scales: list[tuple[int, int, int]], used: Vector) -> float:
     """Use over guarantee, in the dominant resource.
 
     It is one correctly rounded division of integers, so equal ones tie and rounding inverts none.
     """
     most = 0.0
-    for shift, times, over in share.scales:
+    for shift, times, over in scales:
         if (part := (used >> shift & LANE) * times / over) > most:
             most = part
     return most

@@ -55,11 +55,16 @@ def check_class(cluster: "Cluster", name: str, user: str) -> str:
 
 
 def on_jobs(cluster: "Cluster", queue: Queue, user: str, class_name: str) -> tuple[Quota, ...]:
-    return tuple(
+    quotas = [
         quota
         for quota in _named(cluster, queue, user, class_name)
         if quota.limit and (quota.limit.running_jobs is not None or quota.limit.submitted_jobs is not None)
-    )
+    ]
+    settings = cluster.settings
+    if (most := settings.max_parallel_apps_by_user.get(user, settings.max_parallel_apps_per_user)) is not None:
+        quota = Quota(Reason.APP_LIMIT, f"user {user} (max-parallel-apps)", Limit(running_jobs=most))
+        quotas.append(cluster.quotas.setdefault((user,), quota))
+    return tuple(quotas)
 
 
 def on_resources(cluster: "Cluster", share: Share, user: str, class_name: str) -> tuple[Quota, ...]:

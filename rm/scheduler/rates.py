@@ -11,6 +11,7 @@ class Bucket:
     burst: float
     level: float
     time: float = 0.0
+    earmark: object = None  # The demand that its tokens are being saved for.
 
     @classmethod
     def of(cls, rate: Fraction, burst: Fraction | int | None, last: "Bucket | None") -> "Bucket":

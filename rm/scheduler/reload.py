@@ -1,10 +1,14 @@
 """A new configuration on a running cluster: all of it or none."""
 
+import attrs
+
 from rm.scheduler import admission, holds, lines, quotas, rebalance, requests, victims
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry
 from rm.scheduler.ledger import Trial
+from rm.scheduler.queues import Queue
 from yarn_common.config.model import Config
+from yarn_common.config.queue_settings import QueueConfig
 from yarn_common.errors import InvalidInput
 
 
@@ -19,8 +23,7 @@ def apply(cluster: Cluster, config: Config) -> None:
         lines.unfile(cluster, request)
     cluster.parking.wake_all()
     lines.catch_up(cluster)
-    before = cluster.config
-    if (config.priority_classes, config.limits) == (before.priority_classes, before.limits):
+    if _counted_by(config) == _counted_by(cluster.config):
         known = cluster.quotas
         cluster.configure(config)
         cluster.quotas = known
@@ -34,15 +37,41 @@ def apply(cluster: Cluster, config: Config) -> None:
     rebalance.schedule(cluster)
 
 
-def _check(cluster: Cluster, config: Config, entries: list[Entry]) -> None:
-    leaves = {queue.path for queue in config.root.walk() if not queue.children}
+def set_queues(cluster: Cluster, root: QueueConfig) -> None:
+    """The tree alone, which leaves lines and holds as they are."""
+    _check_queues(cluster, root)
+    cluster.parking.wake_all()
+    lines.catch_up(cluster)
+    cluster.config = attrs.evolve(cluster.config, root=root)
+    cluster.set_queues(root)
+    admission.reconsider_all(cluster)
+    cluster.review_everything()
+    cluster.try_every_hold()
+
+
+def is_idle(queue: Queue) -> bool:
+    is_used = queue.applications or any(share.used for share in queue.shares.values())
+    return not is_used and all(map(is_idle, queue.children))
+
+
+def _counted_by(config: Config) -> object:
+    settings = config.scheduler
+    per_user = settings.max_parallel_apps_per_user, settings.max_parallel_apps_by_user
+    return config.priority_classes, config.limits, per_user
+
+
+def _check_queues(cluster: Cluster, root: QueueConfig) -> None:
+    leaves = {queue.path for queue in root.walk() if not queue.children}
     for queue in cluster.queues.values():
-        is_busy = queue.applications or any(share.used for share in queue.shares.values())
-        if is_busy and not queue.children and queue.path not in leaves:
+        if not queue.children and queue.path not in leaves and not is_idle(queue):
             raise InvalidInput(
                 f"Queue {queue.path} still has applications, so it cannot be removed or given children. "
                 "Stop it, and let them finish first."
             )
+
+
+def _check(cluster: Cluster, config: Config, entries: list[Entry]) -> None:
+    _check_queues(cluster, config.root)
     in_use = {entry.rules.class_ for entry in entries} | {app.class_name for app in cluster.apps}
     in_use |= {request.rules.class_ for app in cluster.apps for request in requests.of(app) if request.count}
     if removed := sorted(in_use - quotas.classes_of(config).keys()):

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from rm.scheduler import holds, lines, quotas
+from rm.scheduler import admission, holds, lines, quotas
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry, Gang, Request
 from rm.scheduler.locality import Locality
+from rm.scheduler.messages import AppSpec, Rejected
 from rm.scheduler.queues import Queue, Share
 from rm.scheduler.vectors import LANE, Vector
 from yarn_common import labels, rules
@@ -16,6 +17,7 @@ from yarn_common.asks import AM_KEY, ANYWHERE, MAX_COUNT, Row, gang_name
 from yarn_common.errors import InvalidAsk, InvalidInput
 from yarn_common.resources import MAX_AMOUNT, MEMORY, VCORES, Resources, describe_amount
 
+MISSES_REMEMBERED = 1000  # For this many of an application's finished asks.
 WATCH_INTERVAL = 10.0  # How often plugins hear that an ask still fits nowhere.
 
 
@@ -63,6 +65,34 @@ def share_for(cluster: Cluster, queue: Queue, *named: str | None) -> Share:
     if not queue.may_use(name):
         raise InvalidAsk(f"Queue {queue.path} may not use the partition {name!r} (accessible-node-labels).")
     return queue.shares[cluster.partition(name and labels.check_word(name, "a partition")).name]
+
+
+def draft(cluster: Cluster, spec: AppSpec) -> tuple[App, list[Row], list[Row]]:
+    """An application that is not yet on the books, with the checked rows of its AM and its declared gang."""
+    cluster.refresh()
+    queue, settings = admission.find_leaf(cluster, spec.queue), cluster.settings
+    try:
+        class_name = quotas.check_class(cluster, spec.class_name or queue.config.default_class, spec.user)
+        share = share_for(cluster, queue, spec.partition)
+    except InvalidInput as error:
+        raise Rejected(str(error)) from None
+    priority = queue.config.default_application_priority if spec.priority is None else spec.priority
+    app = App(
+        attrs.evolve(spec, follows=None),
+        queue,
+        min(priority, settings.max_application_priority),
+        spec.follows.serial if spec.follows else next(cluster.serials),
+        share,
+        cluster.smallest if settings.charge_unmanaged_am else 0,
+        class_name,
+        cluster.classes[class_name].priority,
+        quotas.on_jobs(cluster, queue, spec.user, class_name),
+    )
+    am = check(cluster, app, spec.am)
+    for row in am:
+        if row.place == ANYWHERE:
+            app.am_share, app.am_size = queue.shares[row.partition or ""], cluster.lanes.pack(row.size)
+    return app, am, check(cluster, app, _as_one_gang(spec.gang))
 
 
 def check(cluster: Cluster, app: App, rows: Sequence[Row]) -> list[Row]:
@@ -148,7 +178,7 @@ def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
 
 def _restate(cluster: Cluster, request: Request, rows: list[Row]) -> None:
     was_waiting, within = bool(request.count), request.rules.within
-    locality = request.locality or Locality(since=cluster.now)
+    locality = request.locality or Locality(since=cluster.now, missed=request.app.missed.pop(request.key, 0))
     places = dict(locality.hosts), dict(locality.racks), locality.relax
     for row in rows:
         if row.place != ANYWHERE:
@@ -199,6 +229,8 @@ def withdraw(cluster: Cluster, request: Request) -> None:
     has_rows = locality and not locality.racks_follow and (locality.hosts or locality.racks)
     if not has_rows and app.requests.get(request.key) is request:
         del app.requests[request.key]
+        if locality and locality.missed and len(app.missed) < MISSES_REMEMBERED:
+            app.missed[request.key] = locality.missed
 
 
 def restore(cluster: Cluster, entry: Entry) -> None:
@@ -234,11 +266,13 @@ def declare_gang(cluster: Cluster, app: App, rows: list[Row]) -> None:
         app.stand_ins.append(stand_in)
 
 
-def as_one_gang(rows: Sequence[Row]) -> list[Row]:
+def _as_one_gang(rows: Sequence[Row]) -> list[Row]:
     """A declared gang is one gang, whatever its asks are named."""
     given = [row.rules.gang for row in rows if row.rules.gang]
     gang = rules.Gang(
-        name=next((each.name for each in given if each.name), "") or next((r.rules.name for r in rows), "") or "1",
+        name=next((each.name for each in given if each.name), "")
+        or next((r.rules.name for r in rows), "")
+        or "of the submission",
         min=next((each.min for each in given if each.min), None),
         same=next((each.same for each in given if each.same), None),
     )
@@ -269,14 +303,14 @@ def _set_timers(cluster: Cluster, request: Request) -> None:
         cluster.cancel(_overdue, request)
         cluster.overdue.pop(request, None)
     if cluster.has_watchers:
-        cluster.after(cluster.now, _watch, request)
+        cluster.after(cluster.now, watch, request)
 
 
 def _overdue(cluster: Cluster, request: Request) -> None:
     cluster.overdue[request] = None
 
 
-def _watch(cluster: Cluster, request: Request) -> None:
+def watch(cluster: Cluster, request: Request) -> None:
     if request.count:
         cluster.watched[request] = None
-        cluster.after(cluster.now + WATCH_INTERVAL, _watch, request)
+        cluster.after(cluster.now + WATCH_INTERVAL, watch, request)

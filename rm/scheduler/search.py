@@ -118,7 +118,7 @@ def _in_turn(shape: Shape, turns: deque[tuple[Cell, Iterator[Node]]]) -> Iterato
 
 def node_with_room(cluster: Cluster, partition: Partition) -> Node | None:
     """A node that has room for the smallest thing that waits in the partition, whatever its other rules."""
-    floor, fits, last = partition.floor, cluster.lanes.fits, partition.roomy
+    floor, fits, last = partition.smallest_rival(cluster.lanes), cluster.lanes.fits, partition.roomy
     if last and fits(floor, last.unheld):
         return last
     if not fits(floor, partition.free) and len(partition.hosts) == 1:

@@ -111,7 +111,7 @@ def _borrowing(cluster: Cluster, share: Share, with_holds: bool) -> float:
     used = share.used if with_holds else share.used - share.held
     if not share.scales:
         return share.partition.weigh(used)
-    return queues.ratio(share, used) - float(1 + cluster.config.preemption.max_ignored_over_capacity)
+    return queues.ratio(share.scales, used) - float(1 + cluster.config.preemption.max_ignored_over_capacity)
 
 
 def _over_user_share(asker: Asker, entry: Entry) -> float:

@@ -162,7 +162,9 @@ def _refusals(cluster: Cluster, request: Request, demand: Request | Gang) -> Ite
     yield from blocks
     if isinstance(demand, Gang):
         by_nodes = (
-            [] if any(r.reason is Reason.QUEUE_MAX or r.case == "quota" for r in blocks) else _of_gang(cluster, demand)
+            []
+            if any(r.reason is Reason.QUEUE_MAX or r.case in ("quota", "earmark") for r in blocks)
+            else _of_gang(cluster, demand)
         )
     else:
         by_nodes = _of_nodes(cluster, request)

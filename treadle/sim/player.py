@@ -77,6 +77,8 @@ def _take(simulation: Simulation, step: Step) -> None:
 
 def _misses(simulation: Simulation, step: Step) -> Iterator[str]:
     for app, written in (step.expect or {}).items():
+        for name in written:
+            simulation.check_was_node(name)
         expected, found = {node: count for node, count in written.items() if count}, simulation.placement(app)
         if expected != found:
             yield f"{app} was expected on {json.dumps(expected)}, but is on {json.dumps(found, sort_keys=True)}"
@@ -84,7 +86,7 @@ def _misses(simulation: Simulation, step: Step) -> Iterator[str]:
         simulation.placement(app)  # Raises for a name that was never submitted.
         given = {code for name, pending in simulation.pending() if name == app for code in reasons(pending)}
         if set(codes) != given:
-            yield f"{app} was expected to wait for {sorted(codes)}, but waits for {sorted(given)}"
+            yield f"{app} was expected to wait for {sorted(map(str, codes))}, but waits for {sorted(given)}"
 
 
 def as_data(played: Played) -> dict[str, Any]:

@@ -13,9 +13,21 @@ from yarn_common.config.model import Config
 from yarn_common.documents import InvalidDocument
 from yarn_common.errors import InvalidInput
 from yarn_common.records import DEFAULT_RACK
+from yarn_common.refusals import Reason
 from yarn_common.resources import Resources
 from yarn_common.units import Seconds
 from yarn_common.yaml_file import load_yaml
+
+_NODE_SIZE = Resources(8192, 8)
+LONGEST_WAIT = 30 * 86400
+
+
+def _node_size(value: object) -> Resources:
+    return Resources.parse(value, _NODE_SIZE)
+
+
+def _partition(value: object) -> str:
+    return labels.check_word(str(value), "a partition") if value else ""
 
 
 def _rack(value: object) -> str:
@@ -56,6 +68,8 @@ def _am_size(value: object) -> Resources | None:
 
 def _declared_gang(value: object) -> tuple[Ask, ...]:
     """An ask or a list of them. A lone one may have the gang's own keys beside its own."""
+    if isinstance(value, bool):
+        raise InvalidInput("A declared gang says what it will ask for, like {count: 4, resources: {vcores: 2}}.")
     if isinstance(value, Mapping):
         own = {key: value[key] for key in ("name", "min", "same") if key in value}
         value = {"gang": own, **{key: item for key, item in value.items() if key not in own}}
@@ -65,11 +79,11 @@ def _declared_gang(value: object) -> tuple[Ask, ...]:
 @attrs.frozen(kw_only=True)
 class NodeEntry:
     name: str
-    resources: Resources = Resources(8192, 8)
+    resources: Resources = attrs.field(default=_NODE_SIZE, converter=_node_size)
     rack: str = attrs.field(default=DEFAULT_RACK, converter=_rack)
     labels: Mapping[str, str] = attrs.field(factory=dict, converter=_labels)
     taints: tuple[str, ...] = attrs.field(default=(), converter=_taints)
-    partition: str = ""
+    partition: str = attrs.field(default="", converter=_partition)
 
 
 @attrs.frozen(kw_only=True)
@@ -100,6 +114,11 @@ class AskStep(Ask):
     app: str
     id: str = "main"
 
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.name not in ("", self.id):
+            raise InvalidInput("In a scenario, an ask's name is its `id`.")
+
 
 @attrs.frozen(kw_only=True)
 class Plan(Submit):
@@ -115,6 +134,10 @@ class Finish:
     ask: str | None = None
     count: int | None = None
     node: str | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.count is not None and self.count < 0:
+            raise InvalidInput(f"count must be 0 or more, not {self.count}.")
 
 
 @attrs.frozen(kw_only=True)
@@ -132,9 +155,11 @@ class Step:
     lose_node: str | None = None
     configure: Any = None  # As `Scenario.config`.
     expect: Mapping[str, Mapping[str, int]] | None = None
-    expect_waiting: Mapping[str, tuple[str, ...]] | None = None
+    expect_waiting: Mapping[str, tuple[Reason, ...]] | None = None
 
     def __attrs_post_init__(self) -> None:
+        if self.wait and self.wait > LONGEST_WAIT:
+            raise InvalidInput("A wait is at most 30 days, as every node heartbeats in each of its seconds.")
         if sum(value is not None for value in attrs.astuple(self, recurse=False)) != 1:
             kinds = ", ".join(documents.key_of(field.name) for field in attrs.fields(Step))
             raise InvalidInput(f"A step is exactly one of: {kinds}. Start each with its own dash.")

@@ -83,6 +83,7 @@ class Simulation:
         self.running: dict[Entry, str] = {}  # With their ids, oldest first.
         self.events: list[Event] = []
         self._masters: dict[str, _Master | None] = {}  # None for one that was rejected or has finished.
+        self._lost: set[str] = set()
         self._granted = 0
         self._graces: Deadlines[Entry] = Deadlines()
         self._causes: dict[Entry, StopCause] = {}  # Of the victims that are in their grace.
@@ -117,6 +118,11 @@ class Simulation:
         while node.entries:
             self._end(next(iter(node.entries)), "lost")
         self.scheduler.remove_node(self.nodes.pop(name))
+        self._lost.add(name)
+
+    def check_was_node(self, name: str) -> None:
+        if name not in self._lost:
+            self._node(name)
 
     def _node(self, name: str) -> Node:
         if name not in self.nodes:

@@ -1,7 +1,9 @@
 """The scheduler's settings that are not a queue's."""
 
 import enum
+from collections.abc import Mapping
 from fractions import Fraction
+from types import MappingProxyType
 
 import attrs
 
@@ -49,6 +51,15 @@ class SchedulerConfig:
     )
     maximum_applications: int = setting(
         100_000, _SCHEDULER + "maximum-applications", "The most unfinished applications.", hadoop=10_000
+    )
+    max_parallel_apps_per_user: int | None = setting(
+        None, _SCHEDULER + "user.max-parallel-apps", "The most applications that one user runs at once, in all queues."
+    )
+    max_parallel_apps_by_user: Mapping[str, int] = setting(
+        MappingProxyType({}), _SCHEDULER + "user.<user>.max-parallel-apps", "The same, for particular users."
+    )
+    global_queue_max_application: int | None = setting(
+        None, _SCHEDULER + "global-queue-max-application", "`maximum-applications` for the leaves that set none."
     )
     divide_maximum_applications: bool = setting(
         False,
