@@ -1,0 +1,223 @@
+"""The five laws of docs/preemption.md, held against every decision in random worlds.
+
+A failure names its seed. SEEDS sets how many are run.
+"""
+
+import os
+from collections import Counter
+from fractions import Fraction
+
+import attrs
+import pytest
+
+from rm.scheduler import preemption
+from tests.rm.scheduler import oracle
+from tests.rm.scheduler.test_random_events import run
+from tests.rm.scheduler.world import LEAVES, World, random_rules, random_settings, random_size, some
+from treadle.sim.scenario import AskStep, Plan, Submit
+from yarn_common.asks import Ask, ask_name
+from yarn_common.config.load import from_data
+from yarn_common.config.queue_settings import Percent
+
+SEEDS = int(os.environ.get("SEEDS", 200))
+BATCHES = 8
+CLASSES = {"": 0, "lo": 1, "state": 1, "mid": 2, "hi": 5}
+
+
+class ClassWorld(World):
+    def __init__(self, seed):
+        self.rules_used = Counter()
+        super().__init__(seed)
+
+    def random_config(self):
+        rng = self.rng
+
+        def class_(name, *actions):
+            timing = some(rng, 0.3, **{"notice": ["2s"], "grace": ["3s"], "minimum-run-time": ["4s"]})
+            return {"priority": CLASSES[name], "when-preempted": rng.choice(actions), **timing}
+
+        classes = {
+            "lo": class_("lo", "requeue", "kill"),
+            "state": class_("state", "suspend") | some(rng, 0.3, **{"maximum-share": ["60%"]}),
+            "mid": class_("mid", "requeue", "suspend") | some(rng, 0.2, preempts=[["lo"]]),
+            "hi": class_("hi", "never", "requeue"),
+        }
+        limits = some(
+            rng, 0.15, each=[{"user": "*", "resources": {"vcores": 6}}], jobs=[{"class": "mid", "running-jobs": 1}]
+        )
+        settings = {"for-guarantees": rng.random() < 0.8, "grace": "2s"} | some(
+            rng, 0.3, **{"between-users": [True], "max-ignored-over-capacity": [0.25]}
+        )
+        return from_data(random_settings(rng) | {"priority-classes": classes, "limits": limits, "preemption": settings})
+
+    def random_class(self):
+        return {"class_": self.rng.choice(list(CLASSES))}
+
+    def guarantee(self, path, partition):
+        """Of each resource that counts and that the partition has."""
+        part, queue = Fraction(1), self.config.root
+        while queue.path != path:
+            siblings = queue.children
+            queue = next(child for child in siblings if f"{path}.".startswith(f"{child.path}."))
+            own = queue.partitions["*"].capacity if partition else None
+            share = own or queue.capacity
+            part *= (
+                share.fraction
+                if isinstance(share, Percent)
+                else share.weight / sum(s.capacity.weight for s in siblings)
+            )
+        totals = {
+            name: sum(n.resources.get(name) for n in self.specs if n.partition == partition) for name in self.counted
+        }
+        return {name: part * total for name, total in totals.items() if total}
+
+    def check_claim(self, demand, units, places):
+        books = self.scheduler._cluster
+        actions = {entry: action for unit in units if not unit.hold for entry, action in unit.actions.items()}
+        cancelled = [demand.hold, *(unit.hold for unit in units)]
+        going = {entry: departure.action for entry, departure in books.departing.items()}
+        placed = [entry for node in self.nodes.values() for entry in node.entries]
+        claimed = [entry for claim in books.claims if claim not in cancelled for entry in claim.entries]
+
+        def after(taken):
+            fates = going | taken
+            return [self.as_placed(e, e in fates) for e in placed + claimed if fates.get(e, "suspend") == "suspend"]
+
+        name = demand.app.spec.name
+        new = [
+            oracle.Placed(name, self.users[name], self.asks.get((name, ask_name(r.key, r.rules))), r.resources, n.spec)
+            for r, n in places
+        ]
+
+        def fits(running):
+            return not any(
+                oracle.broken_rule(each, running + new[:index], self.specs, self.counted)
+                for index, each in enumerate(new)
+            )
+
+        assert fits(after(actions)), "law 1"
+        assert len(places) == getattr(demand, "needed", 1), "law 1"
+        has_limits = any(r.share.has_limits or r.quotas for r, _ in places)
+        if not has_limits and not books.holds and not self.config.scheduler.maximum_unlaunched_per_node:
+            for unit in (unit for unit in units if not unit.hold):
+                assert not fits(after({e: a for e, a in actions.items() if e not in unit.actions})), "law 3"
+        for gang in {entry.gang for entry in actions if entry.gang}:
+            left = [
+                e
+                for e in placed
+                if e.gang is gang and e not in actions and e not in going and e.state.value != "suspended"
+            ]
+            assert not left or (gang.minimum and len(left) >= gang.minimum), "law 3"
+        for unit in (unit for unit in units if not unit.hold):
+            self.rules_used[unit.rule.value] += 1
+            self.check_victim(demand, unit, places, placed, going, actions)
+
+    def check_victim(self, demand, unit, places, placed, going, actions):
+        lead, partition = unit.lead, unit.lead.node.spec.partition
+        asker = min(CLASSES[request.rules.class_] for request, _ in places)
+        for entry in unit.actions:
+            class_ = self.config.priority_classes.get(entry.rules.class_)
+            assert entry.app is not demand.app
+            assert not class_ or (
+                class_.when_preempted != "never" and self.now >= entry.start + class_.minimum_run_time
+            )
+        if lead.shape.key.partition != partition or lead.priority != CLASSES[lead.rules.class_]:
+            return  # A guest on a shared partition's nodes.
+        if lead.app.queue is demand.app.queue:
+            is_between_users = self.config.preemption.between_users and lead.app.spec.user != demand.app.spec.user
+            assert lead.priority < asker or (is_between_users and lead.priority == asker)
+            return
+
+        def ratio(app, fates, extra=()):
+            own = [e for e in placed if e.app.queue is app.queue and e.node.spec.partition == partition]
+            sizes = [self.as_placed(e, e in fates).size for e in own if fates.get(e, "suspend") == "suspend"]
+            guarantee = self.guarantee(app.queue_path, partition)
+            return max(
+                Fraction(used) / amount if amount else 10**6 * used
+                for name, amount in guarantee.items()
+                for used in [sum(size.get(name) for size in [*sizes, *extra])]
+            )
+
+        protected = 1 + self.config.preemption.max_ignored_over_capacity
+        assert ratio(lead.app, going) > protected, "law 4: only a borrower loses anything"
+        asked = [request.resources for request, node in places if node.spec.partition == partition]
+        if not (self.config.preemption.for_guarantees and ratio(demand.app, going, asked) <= 1):
+            assert lead.priority < asker, "law 4: otherwise only from lower classes"
+            has_guarantee = any(self.guarantee(lead.app.queue_path, partition).values())
+            assert ratio(lead.app, going | actions) >= protected or not has_guarantee, "law 4: and only borrowed room"
+
+    def check_grant(self, entry):
+        super().check_grant(entry)
+        # Law 2: what is claimed on this node is still there once its victims have gone.
+        books, node = self.scheduler._cluster, entry.node
+        claimed = [e for claim in books.claims if claim.serial < entry.serial for e in claim.entries if e.node is node]
+        fates = {e: departure.action for e, departure in books.departing.items()}
+        staying = [self.as_placed(e, e in fates) for e in node.entries if fates.get(e, "suspend") == "suspend"]
+        for name in filter(entry.resources.get, self.counted) if claimed else ():
+            wanted = sum(e.resources.get(name) for e in claimed) + sum(each.size.get(name) for each in staying)
+            assert wanted <= node.spec.resources.get(name), "law 2"
+
+
+def watch(monkeypatch, world):
+    def checked(cluster, demand, units, places):
+        world.check_claim(demand, units, places)
+        make_claim(cluster, demand, units, places)
+
+    monkeypatch.setattr(preemption, "_claim", checked)
+    return world
+
+
+make_claim = preemption._claim
+
+
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_every_preemption_keeps_the_laws_and_they_come_to_an_end(batch, monkeypatch):
+    used = Counter()
+    for seed in range(batch, SEEDS, BATCHES):
+        print("seed", seed)
+        world = run(watch(monkeypatch, ClassWorld(seed)))
+        used += world.rules_used
+        books = world.scheduler._cluster
+        assert not (books.claims or books.departing or books.parking or books.due)
+    assert used["class"] and used["guarantee"]
+
+
+def plan_and_submit(seed):
+    """Returns how many victims there were."""
+    world = ClassWorld(seed)
+    world._early_updates = True
+    world.configure(world.config)
+    for _ in range(50):
+        world.step()
+    world.check_nothing_is_forgotten()
+    rng = world.rng
+    words = {"count": rng.randint(1, 3), "resources": random_size(rng), **random_rules(rng, 0.1)}
+    words |= some(rng, 0.3, gang=[True])
+    submit = {"app": "new", "user": "u1", "queue": rng.choice(LEAVES), "class_": rng.choice(["mid", "hi"])}
+    submit |= some(rng, 0.3, am=[{"memory": 512}])
+    before = world.pending(), dict(world.running)
+    plan = world.plan(Plan(**submit, asks={"w": Ask(**words)}))
+    assert before == (world.pending(), world.running), "a plan changes nothing"
+    if not plan:
+        return 0
+    world.users["new"], world.asks["new", "w"] = "u1", AskStep(app="new", id="w", **words)
+    start, seen = world.now, len(world.events)
+    world.submit(Submit(**submit))
+    world.ask(world.asks["new", "w"])
+    world.settle()
+    world.wait(max([0, *(p.starts_in for p in plan.placements), *(v.gone_in for v in plan.victims)]))
+    events = world.events[seen:]
+    granted = [(e.ask, e.node, e.time - start) for e in events if e.kind == "granted" and e.app == "new"]
+    assert granted == [attrs.astuple(placement) for placement in plan.placements]
+    taken = [(e.app, e.ask, e.node) for e in events if e.kind == "preempted" and "for new/" in e.details["message"]]
+    assert sorted(taken) == sorted((victim.application, victim.ask, victim.node) for victim in plan.victims)
+    return len(taken)
+
+
+@pytest.mark.parametrize("batch", range(2))
+def test_a_plan_names_the_nodes_and_victims_that_submitting_then_gives(batch):
+    victims = 0
+    for seed in range(batch, SEEDS, 2):
+        print("seed", seed)
+        victims += plan_and_submit(seed)
+    assert victims > SEEDS / 40
