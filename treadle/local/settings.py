@@ -79,6 +79,7 @@ def for_cluster(config: Config, home: Path, address: Address, web_address: Addre
         address=address,
         scheduler_address=address,
         resource_tracker_address=address,
+        admin_address=address,
         webapp_address=web_address,
         state_dir=str(home),
     )
