@@ -10,6 +10,7 @@ from rm.state import Attempt, ContainerState, LiveContainer, TrackedNode
 from yarn_common import tokens
 from yarn_common.asks import AM_KEY, AskKey, gang_name
 from yarn_common.ids import ContainerId
+from yarn_common.preemption import Victim
 from yarn_common.records import Container, ContainerStatus, ExitStatus, StopCause, Token
 from yarn_common.units import format_duration
 
@@ -20,12 +21,14 @@ class Containers:
     def __init__(self, context: Context, on_end: Callable[[LiveContainer, ContainerStatus], None]) -> None:
         self._context = context
         self._on_end = on_end
+        self.by_entry: dict[Entry, LiveContainer] = {}
 
     def grant(self, attempt: Attempt, node: TrackedNode, entry: Entry) -> LiveContainer:
         attempt.containers_made += 1
         container_id = ContainerId(attempt.id, attempt.containers_made)
         container = LiveContainer(container_id, attempt, node, entry, self._context.shell.wall_time())
         attempt.application.containers[container_id] = node.containers[container_id] = container
+        self.by_entry[entry] = container
         return container
 
     def collect(self, container: LiveContainer) -> Container:
@@ -67,14 +70,48 @@ class Containers:
                 node.to_forget[status.id] = None
         elif status.ended:
             self.end(container, status.exit_status, status.diagnostics)
-        elif not container.was_seen:
-            container.was_seen = True
-            self._context.scheduler.launched(container.entry)
-            self._context.cancel(self._expire, container)
-            if container.state is ContainerState.COLLECTED:
-                container.state = ContainerState.RUNNING
+        else:
+            if not container.was_seen:
+                self._first_seen(container)
+            if status.suspended or container.suspension or node.out_of_step:
+                self._compare_suspension(container, status.suspended)
 
-    def stop(self, container: LiveContainer, exit_status: int, why: str, cause: StopCause | None = None) -> None:
+    def _first_seen(self, container: LiveContainer) -> None:
+        container.was_seen = True
+        self._context.scheduler.launched(container.entry)
+        self._context.cancel(self._expire, container)
+        if container.state is ContainerState.COLLECTED:
+            container.state = ContainerState.RUNNING
+
+    def set_suspension(self, container: LiveContainer, suspension: Victim | None) -> None:
+        container.suspension = suspension
+        self._out_of_step(container)
+
+    def _compare_suspension(self, container: LiveContainer, is_suspended: bool) -> None:
+        if container.verdict or not container.node.is_treadle:
+            return
+        if is_suspended != bool(container.suspension):
+            if container not in container.node.out_of_step:
+                self._out_of_step(container)
+            return
+        container.node.out_of_step.pop(container, None)
+        if is_suspended:
+            self._context.scheduler.suspended(container.entry, self._context.shell.now())
+
+    def _out_of_step(self, container: LiveContainer) -> None:
+        container.node.out_of_step[container] = None
+        container.node.is_newly_out_of_step = True
+        self._context.shell.wake(container.node)
+
+    def stop(
+        self,
+        container: LiveContainer,
+        exit_status: int,
+        why: str,
+        cause: StopCause | None = None,
+        *,
+        grace: float | None = None,
+    ) -> None:
         """Takes it back. If it may have processes, its room stays charged until they are gone."""
         state, node = container.state, container.node
         if state is ContainerState.LEAVING:
@@ -84,8 +121,10 @@ class Containers:
             self._context.shell.wake(node)
         container.verdict = ContainerStatus(container.id, True, exit_status, why, cause)
         if state is ContainerState.RUNNING or (state is ContainerState.COLLECTED and node.is_treadle):
-            container.state = ContainerState.LEAVING
-            self._context.cancel(self._expire, container)
+            container.state, container.grace = ContainerState.LEAVING, grace
+            self._let_go(container)
+            if not cause:
+                self._context.scheduler.leaving(container.entry)
         else:
             self.end(container, exit_status, why)
 
@@ -99,8 +138,8 @@ class Containers:
         application = attempt.application
         diagnostics = clipped(diagnostics, LONGEST_DIAGNOSTICS)
         status = container.verdict or ContainerStatus(container.id, True, exit_status, diagnostics)
-        del application.containers[container.id], node.containers[container.id]
-        context.cancel(self._expire, container)
+        del application.containers[container.id], node.containers[container.id], self.by_entry[container.entry]
+        self._let_go(container)
         # An AM that never heard of a grant still counts on it.
         unheard = container.state is ContainerState.GRANTED
         context.scheduler.release(container.entry, context.shell.now(), ask_again=unheard and not attempt.is_over)
@@ -115,6 +154,12 @@ class Containers:
                 attempt.exits.append((status, node))
                 context.shell.wake(attempt)
         self._on_end(container, status)
+
+    def _let_go(self, container: LiveContainer) -> None:
+        """Nothing else that was under way for it matters any more."""
+        self._context.cancel(self._expire, container)
+        container.attempt.under_notice.pop(container, None)
+        container.node.out_of_step.pop(container, None)
 
     def exits_heard(self, exits: list[tuple[ContainerStatus, TrackedNode]]) -> None:
         """Nodes keep an exit until its AM has it, or no longer needs it."""

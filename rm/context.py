@@ -8,14 +8,20 @@ import attrs
 from rm.scheduler.core import Scheduler
 from rm.scheduler.deadlines import Deadlines
 from rm.state import Application, Attempt, TrackedNode
+from yarn_common.config.model import Config
 from yarn_common.config.rm_settings import ResourceManagerConfig
 from yarn_common.ids import ApplicationId
 from yarn_common.launch import LaunchContext
 from yarn_common.plugin import Unplaceable
-from yarn_common.records import Container, Token
+from yarn_common.records import AppState, Container, Token
 from yarn_common.tokens import MasterKey
 
 T = TypeVar("T")
+
+_NEXT_STATES = {
+    AppState.ACCEPTED: {AppState.ACCEPTED, AppState.RUNNING, AppState.FAILED, AppState.KILLED},
+    AppState.RUNNING: {AppState.ACCEPTED, AppState.FINISHED, AppState.FAILED, AppState.KILLED},
+}
 
 
 class Shell(Protocol):
@@ -54,12 +60,21 @@ class Keys:
 
 @attrs.define
 class Context:
-    config: ResourceManagerConfig
+    site: Config  # All of the configuration that is in force.
     scheduler: Scheduler
     shell: Shell
     cluster_timestamp: int
     keys: Keys = attrs.field(factory=Keys)
     timers: Deadlines[tuple[Callable[[Any], None], Any]] = attrs.field(factory=Deadlines)
+
+    @property
+    def config(self) -> ResourceManagerConfig:
+        return self.site.resourcemanager
+
+    def enter(self, application: Application, state: AppState) -> None:
+        assert state in _NEXT_STATES[application.state], f"{application.id}: {application.state} to {state}"
+        application.state = state
+        self.shell.wake(application)
 
     def after(self, delay: float, action: Callable[[T], None], subject: T) -> None:
         """Sets, or moves, the one timer that this action has for this subject."""

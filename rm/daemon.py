@@ -12,6 +12,7 @@ from rm.manager import Manager
 from rm.plugins import Watchers, load_plugins
 from rm.services import launcher
 from rm.services.clients import ClientService
+from rm.services.dry_runs import DryRunService
 from rm.services.files import FileService
 from rm.services.masters import MasterService
 from rm.services.nodes import NodeService
@@ -50,11 +51,12 @@ class ResourceManager:
         plugins = load_plugins(config.plugins)
         self._watchers = Watchers(plugins)
         self.manager = Manager(config, self, plugins)
-        masters = MasterService(self.manager, self._waiting, config.scheduler.resource_calculator)
+        masters = MasterService(self.manager, self._waiting)
         self._server = Server(reactor, Gate(masters.identify, True, settings.maximum_frame_size))
         self._server.after_event = self._settle
         masters.serve_on(self._server)
         ClientService(self.manager, self._waiting).serve_on(self._server)
+        DryRunService(reactor, self.manager).serve_on(self._server)
         nodes = NodeService(reactor, self.manager, self._waiting, Topology(config.topology), self._settle)
         nodes.serve_on(self._server)
         # These have the real ports, once started.

@@ -8,9 +8,10 @@ from rm.applications import Applications
 from rm.context import Context, Shell
 from rm.masters import Masters
 from rm.nodes import Nodes
+from rm.preemptions import Preemptions
 from rm.scheduler.core import Scheduler
-from rm.scheduler.messages import Decision, Granted, Outcome, PluginFailed, Stop, Unmet
-from rm.state import TrackedNode
+from rm.scheduler.messages import Decision, Granted, Notice, Outcome, PluginFailed, Resume, Stop, Suspend, Unmet
+from rm.state import LiveContainer, TrackedNode
 from yarn_common.config.model import Config
 from yarn_common.plugin import Plugin, Unplaceable
 
@@ -27,11 +28,16 @@ class Manager:
     def __init__(self, config: Config, shell: Shell, plugins: Mapping[str, Plugin] | None = None) -> None:
         nodes: dict[str, TrackedNode] = {}
         self.scheduler = Scheduler(config, plugins)
-        self.context = Context(config.resourcemanager, self.scheduler, shell, round(shell.wall_time() * 1000))
+        self.context = Context(config, self.scheduler, shell, round(shell.wall_time() * 1000))
         self.applications = Applications(self.context, nodes)
         self.nodes = Nodes(self.context, nodes, self.applications, self._update_node)
         self.masters = Masters(self.context, self.applications, self.nodes, self.settle)
+        self.preemptions = Preemptions(self.context, self.applications)
         self._scheduler_deadline: float | None = None
+
+    @property
+    def config(self) -> Config:
+        return self.context.site
 
     @property
     def deadline(self) -> float | None:
@@ -45,12 +51,14 @@ class Manager:
             _contained(action, subject)
         outcome = self.scheduler.advance(now)
         for _ in range(EARLY_UPDATES_AT_ONCE):
-            if not outcome.early_update:
+            if not (outcome.early_update or outcome.decisions):
                 break
+            # Carrying a decision out may free room at once, as when a victim was never launched.
             self._deliver(outcome)
-            outcome = self.scheduler.update_node(outcome.early_update, now, early=True)
+            node = outcome.early_update
+            outcome = self.scheduler.update_node(node, now, early=True) if node else self.scheduler.advance(now)
         self._deliver(outcome)
-        self._scheduler_deadline = now if outcome.early_update else outcome.deadline
+        self._scheduler_deadline = now if outcome.early_update or outcome.decisions else outcome.deadline
 
     def _update_node(self, node: TrackedNode) -> None:
         self._deliver(self.scheduler.update_node(node.scheduled, self.context.shell.now()))
@@ -67,16 +75,32 @@ class Manager:
                 if attempt := self.applications.live_attempts.get(app):
                     attempt.unmet.append(pending)
                     self.context.shell.wake(attempt)
-            case Stop(entry, cause, why):
-                node = self.nodes.by_name.get(entry.node.spec.name)
-                for container in [c for c in node.containers.values() if c.entry is entry] if node else ():
-                    self.applications.must_stop(container, cause, why)
+            case Notice() | Stop() | Suspend() | Resume():
+                # An earlier decision of the same batch may have ended it.
+                if container := self.applications.containers.by_entry.get(decision.entry):
+                    self._evict(container, decision)
             case PluginFailed(plugin, error):
                 log.error("The scheduler plugin %s failed", plugin, exc_info=error)
             case Unplaceable():
                 self.context.shell.unplaceable(decision)
             case _:
                 assert_never(decision)
+
+    def _evict(self, container: LiveContainer, decision: Notice | Stop | Suspend | Resume) -> None:
+        match decision:
+            case Stop(_, cause, why, victim):
+                if victim:
+                    self.preemptions.stop(container, cause, victim)
+                else:
+                    self.applications.must_stop(container, cause, why)
+            case _ if container.verdict:
+                pass
+            case Notice(_, victim):
+                self.preemptions.notice(container, victim)
+            case Suspend(_, victim):
+                self.preemptions.suspend(container, victim)
+            case Resume():
+                self.preemptions.resume(container)
 
 
 def _contained(action: Callable[[T], None], subject: T) -> None:

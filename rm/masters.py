@@ -9,6 +9,7 @@ from rm.applications import Applications
 from rm.context import Context
 from rm.limits import LONGEST_NAME, check_length
 from rm.nodes import Nodes
+from rm.preemptions import take_news
 from rm.reports import node_report
 from rm.state import Allocation, Attempt, next_response_id
 from yarn_common.asks import Row
@@ -48,7 +49,7 @@ class Masters:
         if attempt.is_over:
             application = attempt.application
             raise AttemptNotFound(f"{application.id} is {application.state}. {application.diagnostics}".strip())
-        self._applications.master_is_alive(attempt)
+        self._applications.attempts.is_alive(attempt)
         return attempt
 
     def register(self, attempt_id: AttemptId, host: str, port: int, tracking_url: str) -> Attempt:
@@ -60,7 +61,7 @@ class Masters:
         check_length("The tracking URL", tracking_url)
         attempt.host, attempt.port, attempt.tracking_url = host, port, tracking_url or "N/A"
         if not attempt.is_registered:
-            self._applications.master_registered(attempt)
+            self._applications.attempts.registered(attempt)
         return attempt
 
     def allocate(self, attempt_id: AttemptId, call: AllocateCall) -> Allocation:
@@ -94,7 +95,7 @@ class Masters:
             return
         attempt = self._registered(attempt_id)
         attempt.tracking_url = check_length("The tracking URL", tracking_url) or attempt.tracking_url
-        self._applications.master_finished(attempt, status, diagnostics, code)
+        self._applications.attempts.finished(attempt, status, diagnostics, code)
 
     def _registered(self, attempt_id: AttemptId) -> Attempt:
         attempt = self.live(attempt_id)
@@ -132,6 +133,8 @@ class Masters:
             exits=tuple(status for status, _ in attempt.exits),
             unmet=tuple(attempt.unmet),
             changed_nodes=tuple(node_report(scheduler, node) for node in attempt.changed_nodes),
+            under_notice=tuple((container.id, container.entry.resources) for container in attempt.under_notice),
+            preemptions=take_news(attempt, self._context.shell.now()),
             headroom=scheduler.headroom(attempt.scheduled),
             node_count=len(self._nodes.by_name),
             priority=attempt.scheduled.priority,

@@ -67,7 +67,8 @@ class Nodes:
         return [*self.by_name.values(), *self.gone.values()]
 
     def register(self, registration: Registration) -> None:
-        context, address, spec = self._context, registration.address, registration.spec
+        context, address = self._context, registration.address
+        spec = attrs.evolve(registration.spec, can_suspend=registration.is_treadle)
         check_spec(spec)
         node = self.by_address.get(address)
         if node and not node.is_treadle and not registration.is_treadle:
@@ -80,9 +81,9 @@ class Nodes:
                     "another name (nodemanager.name), or wait a few seconds if that one has just died."
                 )
             spec = attrs.evolve(spec, name=str(address))  # Hadoop's NMs on one host differ only in port.
-        if node and (node.name, node.declared.resources) == (spec.name, spec.resources):
+        is_the_same = node and (node.name, node.declared.resources) == (spec.name, spec.resources)
+        if node and is_the_same and node.is_treadle == registration.is_treadle:
             self.redeclare(node, spec)
-            node.is_treadle = registration.is_treadle
         else:
             for earlier in dict.fromkeys(filter(None, [node, self.by_name.get(spec.name)])):
                 self._remove(earlier, NodeState.REBOOTED, "was restarted")
@@ -115,19 +116,10 @@ class Nodes:
         self._set_health(node, beat.ailment)
         # A repeat may carry more than the first try did, and statuses can be taken twice.
         self._take_statuses(node, beat.statuses, only_changes=beat.only_changes or is_repeat)
-        if is_repeat:
-            return last
-        self._update(node)
-        node.last_answer = NodeOrders(
-            response_id=next_response_id(last.response_id),
-            stop=tuple(node.to_stop),
-            forget=tuple(node.to_forget),
-            ended_applications=tuple(node.ended_applications),
-        )
-        node.to_stop.clear()
-        node.to_forget.clear()
-        node.ended_applications.clear()
-        return node.last_answer
+        if not is_repeat:
+            self._update(node)
+            node.last_answer = _take_orders(node)
+        return _with_suspensions(node.last_answer, node)
 
     def redeclare(self, node: TrackedNode, declared: NodeSpec) -> None:
         """Its NM gives it other labels, taints, rack or partition. Its containers stay."""
@@ -241,3 +233,32 @@ class Nodes:
         context.scheduler.remove_node(node.scheduled)
         self._tell_masters(node)
         context.shell.wake(node)
+
+
+def _take_orders(node: TrackedNode) -> NodeOrders:
+    leaving = filter(None, map(node.containers.get, node.to_stop))
+    orders = NodeOrders(
+        response_id=next_response_id(node.last_answer.response_id),
+        stop=tuple(node.to_stop),
+        graces={container.id: container.grace for container in leaving if container.grace is not None},
+        signals=tuple(node.to_signal),
+        forget=tuple(node.to_forget),
+        ended_applications=tuple(node.ended_applications),
+    )
+    node.to_stop.clear()
+    node.to_signal.clear()
+    node.to_forget.clear()
+    node.ended_applications.clear()
+    return orders
+
+
+def _with_suspensions(orders: NodeOrders, node: TrackedNode) -> NodeOrders:
+    """These are not part of the answer that is repeated, where one might undo a later one."""
+    node.is_newly_out_of_step = False
+    if not node.out_of_step:
+        return orders
+    return attrs.evolve(
+        orders,
+        suspend=tuple(container.id for container in node.out_of_step if container.suspension),
+        resume=tuple(container.id for container in node.out_of_step if not container.suspension),
+    )

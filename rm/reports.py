@@ -1,11 +1,12 @@
 """The RM's state as reports."""
 
 from rm.scheduler.core import Scheduler
-from rm.state import Application, ContainerState, LiveContainer, TrackedNode
-from yarn_common.asks import ask_name
-from yarn_common.explain import counted
-from yarn_common.records import ContainerStatus, NodeState
-from yarn_common.reports import ApplicationReport, ContainerReport, NodeReport, Why
+from rm.scheduler.entities import EntryState
+from rm.state import Application, Attempt, ContainerState, LiveContainer, TrackedNode
+from yarn_common.asks import AM_KEY, ask_name
+from yarn_common.explain import counted, explain_victim
+from yarn_common.records import AppState, ContainerStatus, NodeState
+from yarn_common.reports import ApplicationReport, AttemptReport, ContainerReport, NodeReport, Why
 from yarn_common.resources import Resources
 
 
@@ -34,7 +35,38 @@ def application_report(scheduler: Scheduler, application: Application) -> Applic
         finish_time=application.finish_time,
         containers=len(application.containers),
         used=scheduler.used(attempt.scheduled) if attempt else Resources(),
+        class_=attempt.scheduled.class_name if attempt else submission.options.class_ or "",
+        parent=application.parent,
+        expiry_time=application.lifetime and application.submit_time + application.lifetime,
     )
+
+
+def attempt_report(attempt: Attempt) -> AttemptReport:
+    """Of an application's latest attempt. Reports of the earlier ones are kept from when each was."""
+    application, master = attempt.application, attempt.master
+    if attempt.is_over:
+        state = application.state.value if application.state.is_final else AppState.FAILED.value
+    elif attempt.is_registered:
+        state = "RUNNING"
+    else:
+        state = "LAUNCHED" if master or not application.submission.am else "SCHEDULED"
+    return AttemptReport(
+        id=attempt.id,
+        state=state,
+        diagnostics=application.diagnostics if attempt.is_over else "",
+        host=attempt.host,
+        port=attempt.port,
+        tracking_url=attempt.tracking_url,
+        master=master.id if master else None,
+        node=master.node.name if master else "",
+        address=master.node.address if master else None,
+        start_time=attempt.start_time,
+        finish_time=attempt.finish_time,
+    )
+
+
+def attempt_reports(application: Application) -> list[AttemptReport]:
+    return [*application.past_attempts, attempt_report(application.attempt)] if application.attempt else []
 
 
 def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
@@ -68,17 +100,23 @@ def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
 def container_report(
     container: LiveContainer, status: ContainerStatus | None = None, finish_time: float | None = None
 ) -> ContainerReport:
-    entry, said = container.entry, status or container.verdict
+    entry, state, diagnostics = container.entry, container.state.value, ""
+    if said := status or container.verdict:
+        state, diagnostics = "ended" if status else state, said.diagnostics
+    elif container.suspension and entry.state is EntryState.SUSPENDED:
+        state, diagnostics = "suspended", explain_victim(container.suspension)
     return ContainerReport(
         id=container.id,
         ask=ask_name(entry.key, entry.rules),
         node=container.node.name,
-        state="ended" if status else container.state.value,
+        state=state,
         resources=entry.resources,
         grant_time=container.grant_time,
         finish_time=finish_time,
         exit_status=status.exit_status if status else None,
-        diagnostics=said.diagnostics if said else "",
+        diagnostics=diagnostics,
+        address=container.node.address,
+        priority=0 if entry.key == AM_KEY else entry.key.priority,
     )
 
 
@@ -89,9 +127,12 @@ def container_reports(application: Application) -> list[ContainerReport]:
 
 def why(scheduler: Scheduler, application: Application, now: float) -> Why:
     attempt = application.attempt
+    live = attempt.scheduled if attempt and not attempt.is_over else None
     return Why(
         application=application.id,
         state=application.state,
         diagnostics=application.diagnostics,
-        pending=tuple(scheduler.why(attempt.scheduled, now)) if attempt and not attempt.is_over else (),
+        pending=tuple(scheduler.why(live, now)) if live else (),
+        deadlock=scheduler.deadlock(now) if live else None,
+        preemptions=tuple(application.preemptions),
     )

@@ -2,6 +2,8 @@
 
 import enum
 from collections import deque
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import attrs
 
@@ -11,20 +13,26 @@ from rm.scheduler.messages import NodeSpec
 from yarn_common.asks import Row
 from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.launch import LaunchContext
+from yarn_common.preemption import Victim
 from yarn_common.records import (
     AppState,
     Container,
     ContainerStatus,
     FinalStatus,
     NodeState,
+    Signal,
+    StopCause,
     SubmitOptions,
     Token,
 )
 from yarn_common.refusals import Pending
-from yarn_common.reports import ContainerReport, NodeReport
+from yarn_common.reports import AttemptReport, ContainerReport, NodeReport, Preemption, PreemptionNews, PreemptionStep
 from yarn_common.resources import Resources
 
-ENDED_CONTAINERS_KEPT = 200  # For each application.
+# For each application:
+ENDED_CONTAINERS_KEPT = 200
+PAST_ATTEMPTS_KEPT = 20
+PREEMPTIONS_KEPT = 50
 
 
 @attrs.frozen(kw_only=True)
@@ -55,6 +63,8 @@ class Allocation:
     exits: tuple[ContainerStatus, ...] = ()
     unmet: tuple[Pending, ...] = ()
     changed_nodes: tuple[NodeReport, ...] = ()
+    under_notice: tuple[tuple[ContainerId, Resources], ...] = ()
+    preemptions: tuple[PreemptionNews, ...] = ()
     headroom: Resources = Resources()
     node_count: int = 0
     priority: int = 0
@@ -66,6 +76,10 @@ class NodeOrders:
 
     response_id: int = 0
     stop: tuple[ContainerId, ...] = ()
+    graces: Mapping[ContainerId, float] = attrs.field(factory=dict)  # Seconds from TERM to KILL, for victims.
+    suspend: tuple[ContainerId, ...] = ()
+    resume: tuple[ContainerId, ...] = ()
+    signals: tuple[tuple[ContainerId, Signal], ...] = ()
     forget: tuple[ContainerId, ...] = ()  # Their exits have reached their AMs.
     ended_applications: tuple[ApplicationId, ...] = ()
 
@@ -75,6 +89,8 @@ class Application:
     submission: Submission
     submit_time: float
     queue: str
+    parent: ApplicationId | None = None
+    lifetime: float | None = None  # What is in force, which its queue or an update may have set.
     state: AppState = AppState.ACCEPTED
     final_status: FinalStatus = FinalStatus.UNDEFINED
     diagnostics: str = ""
@@ -82,6 +98,8 @@ class Application:
     start_time: float | None = None
     finish_time: float | None = None
     attempt: "Attempt | None" = None  # The latest. A rejected application has none.
+    past_attempts: deque[AttemptReport] = attrs.field(factory=lambda: deque(maxlen=PAST_ATTEMPTS_KEPT))
+    preemptions: deque[Preemption] = attrs.field(factory=lambda: deque(maxlen=PREEMPTIONS_KEPT))
     failures: list[float] = attrs.field(factory=list)  # When each attempt that counts failed.
     bad_am_nodes: dict[str, None] = attrs.field(factory=dict)
     containers: dict[ContainerId, "LiveContainer"] = attrs.field(factory=dict)  # Of every attempt.
@@ -93,12 +111,20 @@ class Application:
         return self.submission.id
 
 
+class PendingNews(NamedTuple):
+    container: "LiveContainer"
+    step: PreemptionStep
+    victim: Victim | None
+    time: float
+
+
 @attrs.define(eq=False)
 class Attempt:
     id: AttemptId
     application: Application
     scheduled: App
-    is_over: bool = False
+    start_time: float
+    finish_time: float | None = None
     is_registered: bool = False
     host: str = "N/A"
     port: int = -1
@@ -109,18 +135,30 @@ class Attempt:
     containers_made: int = 0
     connections: int = 0
     has_token_for: set[Address] = attrs.field(factory=set)
+    under_notice: dict["LiveContainer", None] = attrs.field(factory=dict)
     # News for the AM's next allocate.
     granted: dict["LiveContainer", None] = attrs.field(factory=dict)
     exits: list[tuple[ContainerStatus, "TrackedNode"]] = attrs.field(factory=list)
     unmet: list[Pending] = attrs.field(factory=list)
+    preemption_news: list[PendingNews] = attrs.field(factory=list)
     changed_nodes: dict["TrackedNode", None] = attrs.field(factory=dict)
     # The last answer, kept until the next call shows that it arrived.
     last_answer: Allocation = attrs.field(factory=Allocation)
     exits_in_flight: list[tuple[ContainerStatus, "TrackedNode"]] = attrs.field(factory=list)
 
     @property
+    def is_over(self) -> bool:
+        return self.finish_time is not None
+
+    @property
     def has_news(self) -> bool:
-        return bool(self.granted or self.exits or self.unmet or self.is_over)
+        return bool(self.granted or self.exits or self.unmet or self.preemption_news or self.is_over)
+
+    @property
+    def preemption(self) -> ContainerStatus | None:
+        """The verdict on its AM's container, if that is being preempted."""
+        verdict = self.master and self.master.verdict
+        return verdict if verdict and verdict.cause in (StopCause.REQUEUED, StopCause.PREEMPTED) else None
 
 
 class ContainerState(enum.StrEnum):
@@ -140,6 +178,8 @@ class LiveContainer:
     state: ContainerState = ContainerState.GRANTED
     was_seen: bool = False  # Whether its node has ever reported it.
     verdict: ContainerStatus | None = None  # For a leaving one: what its AM will be told.
+    grace: float | None = None  # For a leaving one, if it is not its node's usual.
+    suspension: Victim | None = None  # From when the scheduler suspends it until it resumes it.
 
 
 @attrs.define(eq=False)
@@ -156,7 +196,11 @@ class TrackedNode:
     containers: dict[ContainerId, LiveContainer] = attrs.field(factory=dict)
     unheard_exits: set[ContainerId] = attrs.field(factory=set)  # Not yet known to their AMs.
     strays: set[ContainerId] = attrs.field(factory=set)  # Running there, and not on the RM's books.
+    # Their suspension or resumption is not confirmed, so every answer orders it again.
+    out_of_step: dict[LiveContainer, None] = attrs.field(factory=dict)
     # News for its next heartbeat.
+    is_newly_out_of_step: bool = False
+    to_signal: dict[tuple[ContainerId, Signal], None] = attrs.field(factory=dict)
     to_stop: dict[ContainerId, None] = attrs.field(factory=dict)
     to_forget: dict[ContainerId, None] = attrs.field(factory=dict)
     ended_applications: list[ApplicationId] = attrs.field(factory=list)
@@ -172,7 +216,8 @@ class TrackedNode:
 
     @property
     def has_news(self) -> bool:
-        return bool(self.to_stop or self.ended_applications or self.is_gone)
+        orders = self.to_stop or self.to_signal or self.is_newly_out_of_step or self.ended_applications
+        return bool(orders or self.is_gone)
 
 
 def next_response_id(last: int) -> int:

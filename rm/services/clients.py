@@ -12,7 +12,8 @@ from rm.services.encode import document, node_report_message
 from rm.services.submissions import read_submission
 from rm.state import Application
 from yarn_common import documents
-from yarn_common.records import NodeChange, NodeState
+from yarn_common.records import NodeChange, NodeState, PreemptionQuery
+from yarn_common.reports import Preemptions
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
 from yarn_common.tokens import Caller, master_token
@@ -44,6 +45,7 @@ class ClientService:
         server.serve(methods.QUEUES, self.queues)
         server.serve(methods.CONTAINER_REPORTS, self.containers)
         server.serve(methods.WHY, self.why)
+        server.serve(methods.PREEMPTIONS, self.preemptions)
         server.serve(methods.LOG_SOURCES, self.log_sources)
 
     def _find(self, app_id: pb.ApplicationId) -> Application:
@@ -72,7 +74,7 @@ class ClientService:
         return pb.GetApplicationReportResponse(application_report=report)
 
     def applications(self, caller: Caller, request: pb.GetApplicationsRequest) -> pb.GetApplicationsResponse:
-        found = _select(list(self._applications.by_id.values()), request, caller)
+        found = select_applications(list(self._applications.by_id.values()), request, caller)
         limit = max(0, request.limit) if request.HasField("limit") else None
         return pb.GetApplicationsResponse(
             applications=[
@@ -140,6 +142,10 @@ class ClientService:
         now = self._manager.context.shell.now()
         return document(reports.why(self._scheduler, self._find(request.application_id), now))
 
+    def preemptions(self, caller: Caller, request: ours.Document) -> ours.Document:
+        query = documents.from_json(request.json or "{}", PreemptionQuery)
+        return document(Preemptions(self._manager.preemptions.history(query.application)))
+
     def log_sources(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogSources:
         """A node that is not in the cluster now has a name but no address or token."""
         application = self._find(request.application_id)
@@ -153,7 +159,9 @@ class ClientService:
         return answer
 
 
-def _select(applications: list[Application], by: pb.GetApplicationsRequest, caller: Caller) -> Iterator[Application]:
+def select_applications(
+    applications: list[Application], by: pb.GetApplicationsRequest, caller: Caller
+) -> Iterator[Application]:
     types = {name.lower() for name in by.application_types}
     states = {convert.read_app_state(state) for state in by.application_states}
     tags = {tag.lower() for tag in by.application_tags}

@@ -1,5 +1,8 @@
 """What AMs call: Hadoop's ApplicationMasterProtocol."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from twisted.internet.defer import Deferred
 
 from rm.manager import Manager
@@ -9,10 +12,11 @@ from rm.services.placement import read_registered, read_scheduling_request
 from rm.services.submissions import refuse_opportunistic
 from rm.state import Attempt
 from yarn_common import documents
-from yarn_common.asks import Row
+from yarn_common.asks import ANYWHERE, Row
 from yarn_common.config.scheduler_settings import Calculator
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, InvalidToken
-from yarn_common.ids import AttemptId
+from yarn_common.ids import AttemptId, ContainerId
+from yarn_common.resources import Resources
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
 from yarn_common.tokens import Caller, read_master_identifier
@@ -50,12 +54,29 @@ def _read_rows(request: pb.AllocateRequest, attempt: Attempt | None) -> list[Row
     return rows
 
 
+def _contract(victims: Sequence[tuple[ContainerId, Resources]]) -> pb.PreemptionMessage:
+    """Hadoop's negotiable kind: these containers go, unless the AM gives back as much in others."""
+    wanted = [
+        pb.ResourceRequest(
+            priority=pb.Priority(priority=-1),
+            resource_name=ANYWHERE,
+            capability=convert.resources_message(size),
+            num_containers=count,
+        )
+        for size, count in Counter(size for _, size in victims).items()
+    ]
+    contract = pb.PreemptionContract(
+        resource=[pb.PreemptionResourceRequest(resource=request) for request in wanted],
+        container=[pb.PreemptionContainer(id=convert.container_id_message(container)) for container, _ in victims],
+    )
+    return pb.PreemptionMessage(contract=contract)
+
+
 class MasterService:
-    def __init__(self, manager: Manager, waiting: WaitingRoom, calculator: Calculator) -> None:
+    def __init__(self, manager: Manager, waiting: WaitingRoom) -> None:
         self._manager = manager
         self._masters = manager.masters
         self._waiting = waiting
-        self._counted = [pb.MEMORY] if calculator is Calculator.MEMORY else [pb.MEMORY, pb.CPU]
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.REGISTER_MASTER, self.register)
@@ -83,10 +104,11 @@ class MasterService:
         attempt = self._masters.register(_attempt_of(caller), request.host, request.rpc_port, request.tracking_url)
         attempt.placements = placements
         largest = self._manager.scheduler.largest_allocation(attempt.scheduled)
+        only_memory = self._manager.config.scheduler.resource_calculator is Calculator.MEMORY
         return pb.RegisterApplicationMasterResponse(
             maximum_capability=convert.resources_message(largest),
             queue=attempt.application.queue,
-            scheduler_resource_types=self._counted,
+            scheduler_resource_types=[pb.MEMORY] if only_memory else [pb.MEMORY, pb.CPU],
             is_treadle=True,
         )
 
@@ -114,6 +136,8 @@ class MasterService:
             ],
             completed_container_statuses=map(convert.status_message, answer.exits),
             unmet=map(documents.to_json, answer.unmet),
+            preempt=_contract(answer.under_notice) if answer.under_notice else None,
+            preemptions=map(documents.to_json, answer.preemptions),
             updated_nodes=map(node_report_message, answer.changed_nodes),
             limit=convert.resources_message(answer.headroom),
             num_cluster_nodes=answer.node_count,

@@ -116,6 +116,13 @@ class NodeService:
             node_action=pb.NORMAL,
             next_heart_beat_interval=round(self._context.config.heartbeat_interval * 1000),
             containers_to_cleanup=map(convert.container_id_message, orders.stop),
+            graces=[
+                pb.StopGrace(container_id=convert.container_id_message(container), grace_ms=round(grace * 1000))
+                for container, grace in orders.graces.items()
+            ],
+            containers_to_suspend=map(convert.container_id_message, orders.suspend),
+            containers_to_resume=map(convert.container_id_message, orders.resume),
+            containers_to_signal=[convert.signal_message(*signal) for signal in orders.signals],
             containers_to_be_removed_from_nm=map(convert.container_id_message, orders.forget),
             applications_to_cleanup=map(convert.application_id_message, orders.ended_applications),
         )

@@ -2,7 +2,8 @@ import attrs
 import pytest
 
 from rm import reports, reservations
-from rm.applications import ATTACH_TIME, AVOID_TIME, EXIT_TIME, REATTACH_TIME
+from rm.applications import ATTACH_TIME, REATTACH_TIME
+from rm.attempts import AVOID_TIME, EXIT_TIME
 from tests.rm.world import World, assert_nothing_is_held
 from yarn_common import tokens
 from yarn_common.asks import AM_KEY, ANYWHERE, Row

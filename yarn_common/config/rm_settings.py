@@ -39,6 +39,10 @@ class ResourceManagerConfig:
         hadoop=Address("127.0.0.1", 8033),
     )
     webapp_address: Address = setting(Address("127.0.0.1", 8088), _RM + "webapp.address", "For HTTP.")
+    rest_submissions: bool = setting(
+        True, "yarn.webapp.enable-rest-app-submissions", "Whether applications may be submitted over HTTP."
+    )
+    web_user: str = setting("dr.who", "hadoop.http.staticuser.user", "The user of an HTTP request that names none.")
     state_dir: str = setting(
         "~/.local/state/treadle/rm",
         "treadle.resourcemanager.state-dir",

@@ -1,0 +1,50 @@
+"""What would happen. Each is given a copy of the manager, which it may change, and which is thrown away."""
+
+import attrs
+
+from rm import intake
+from rm.manager import Manager
+from rm.scheduler import rehearsal
+from rm.state import Submission
+from yarn_common.asks import AM_KEY
+from yarn_common.config.model import Config
+from yarn_common.records import PlanRequest
+from yarn_common.reports import ConfigEffect, JobPlan, QueueEffect, Rebalancing
+
+
+def plan(copy: Manager, user: str, request: PlanRequest) -> JobPlan:
+    submission = Submission(
+        id=copy.applications.reservations.issue(user),
+        user=user,
+        name=request.name,
+        tags=tuple(tag.lower() for tag in request.tags),
+        queue=request.queue.strip(),
+        partition=request.partition,
+        priority=request.priority,
+        am=tuple(attrs.evolve(row, key=AM_KEY) for row in request.am.rows(0, count=1)) if request.am else (),
+        options=request.options,
+    )
+    spec = intake.app_spec(copy.context, submission, copy.applications.by_id)
+    return rehearsal.submission(copy.scheduler, spec, intake.rows_of(request.options.asks), copy.context.shell.now())
+
+
+def reconfiguration(copy: Manager, config: Config) -> ConfigEffect:
+    before = {queue.path: queue for queue in copy.scheduler.queue_reports()}
+    victims = rehearsal.reconfiguration(copy.scheduler, config, copy.context.shell.now())
+    after = {queue.path: queue for queue in copy.scheduler.queue_reports()}
+    queues = [
+        QueueEffect(
+            path=path,
+            guarantee_before=before[path].guarantee if path in before else None,
+            guarantee_after=after[path].guarantee if path in after else None,
+            maximum_before=before[path].maximum if path in before else None,
+            maximum_after=after[path].maximum if path in after else None,
+            used=report.used,
+        )
+        for path, report in (after | before).items()
+    ]
+    return ConfigEffect(queues=tuple(queues), victims=tuple(victims))
+
+
+def rebalancing(copy: Manager) -> Rebalancing:
+    return Rebalancing(tuple(copy.scheduler.rebalancing(copy.context.shell.now())))
