@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from rm.scheduler import queues, suitability
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import GUEST, App, Entry, EntryState
-from rm.scheduler.queues import Share
+from rm.scheduler.entities import GUEST, App, Entry, EntryState, HoldKind
+from rm.scheduler.queues import Share, Tally
 from rm.scheduler.vectors import VCORE_BITS, Vector
 from yarn_common.asks import AM_KEY, ask_name
 from yarn_common.plugin import AskShape, ContainerInfo
@@ -62,7 +62,7 @@ def verdict(cluster: Cluster, asker: Asker, entry: Entry) -> Rule | Safety:
         return Rule.USER_SHARE if is_above else safety
     if entry.share.queue.config.disable_preemption:
         return Safety.SWITCHED_OFF
-    if not all(_borrowing(cluster, share, bool(entry.hold)) > 0 for share in _lenders(asker, entry)):
+    if not all(_borrowing(cluster, share, entry) > 0 for share in _lenders(asker, entry)):
         return Safety.GUARANTEE
     if asker.reclaims:
         return Rule.GUARANTEE
@@ -96,7 +96,7 @@ def ripe_at(cluster: Cluster, entry: Entry) -> float:
 def is_still_allowed(cluster: Cluster, asker: Asker, entry: Entry, rule: Rule) -> bool:
     """With the victim gone. Only a queue that reclaims its guarantee may leave the other short."""
     if rule is Rule.BORROWED:
-        return all(_borrowing(cluster, share, bool(entry.hold)) >= 0 for share in _lenders(asker, entry))
+        return all(_borrowing(cluster, share, entry) >= 0 for share in _lenders(asker, entry))
     return rule is not Rule.USER_SHARE or _over_user_share(asker, entry) >= 0
 
 
@@ -106,9 +106,16 @@ def _lenders(asker: Asker, entry: Entry) -> Iterator[Share]:
     return (share for share in entry.share.lineage if share.queue not in own)
 
 
-def _borrowing(cluster: Cluster, share: Share, with_holds: bool) -> float:
+def _use(tally: Tally, entry: Entry) -> Vector:
+    """Nothing is lost on account of room that is held less firmly than it is itself."""
+    if not entry.hold:
+        return tally.used - tally.held
+    return tally.kept if entry.hold.kind is HoldKind.CLAIM else tally.used
+
+
+def _borrowing(cluster: Cluster, share: Share, entry: Entry) -> float:
     """Above 0 if it uses more than is protected, and 0 if just that."""
-    used = share.used if with_holds else share.used - share.held
+    used = _use(share, entry)
     if not share.scales:
         return share.partition.weigh(used)
     return queues.ratio(share.scales, used) - float(1 + cluster.config.preemption.max_ignored_over_capacity)
@@ -119,7 +126,7 @@ def _over_user_share(asker: Asker, entry: Entry) -> float:
     if user == asker.app.spec.user:
         return -math.inf
     account = share.accounts.get(user)
-    used = share.partition.weigh(account.used if entry.hold else account.used - account.held) if account else 0
+    used = share.partition.weigh(_use(account, entry)) if account else 0
     return used - asker.user_share * float(share.queue.config.user_weights.get(user, 1))
 
 
