@@ -62,6 +62,11 @@ class Credentials:
         return b"".join(parts)
 
 
+def parse_token(data: bytes) -> Token:
+    """One token by itself, which is written as it is within a file."""
+    return Credentials.parse(_WRITABLE + _vint(1) + _vint(0) + data + _vint(0)).tokens[""]
+
+
 def _vint(value: int) -> bytes:
     """Hadoop's variable-length integer: one byte up to 127, else a length marker and big-endian bytes."""
     if value < 128:

@@ -4,6 +4,7 @@ from rm.services.placement import attribute_message
 from yarn_common import documents
 from yarn_common.records import NodeState
 from yarn_common.reports import NodeReport
+from yarn_common.resources import Resources
 from yarn_common.wire import convert
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -13,6 +14,18 @@ _UPDATE_TYPES = {NodeState.RUNNING: pb.NODE_USABLE, NodeState.DECOMMISSIONING: p
 
 def document(record: object) -> ours.Document:
     return ours.Document(json=documents.to_json(record))
+
+
+def millis(seconds: float | None) -> int:
+    """Hadoop gives 0 for a time that has not come."""
+    return round((seconds or 0) * 1000)
+
+
+def resource_types(largest: Resources) -> list[pb.ResourceTypeInfo]:
+    return [
+        pb.ResourceTypeInfo(name=entry.key, units=entry.units, type=pb.COUNTABLE)
+        for entry in convert.resources_message(largest).resource_value_map
+    ]
 
 
 def node_report_message(report: NodeReport) -> pb.NodeReport:
@@ -29,5 +42,5 @@ def node_report_message(report: NodeReport) -> pb.NodeReport:
         node_state=pb.NodeState.Value(f"NS_{report.state}"),
         node_update_type=_UPDATE_TYPES.get(report.state, pb.NODE_UNUSABLE),
         health_report=report.health,
-        last_health_report_time=round(report.last_heartbeat * 1000),
+        last_health_report_time=millis(report.last_heartbeat),
     )

@@ -331,29 +331,3 @@ class AddToClusterNodeLabelsResponse(google.protobuf.message.Message):
     ) -> None: ...
 
 global___AddToClusterNodeLabelsResponse = AddToClusterNodeLabelsResponse
-
-@typing.final
-class RemoveFromClusterNodeLabelsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    NODE_LABELS_FIELD_NUMBER: builtins.int
-    @property
-    def node_labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
-    def __init__(
-        self,
-        *,
-        node_labels: collections.abc.Iterable[builtins.str] | None = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["node_labels", b"node_labels"]) -> None: ...
-
-global___RemoveFromClusterNodeLabelsRequest = RemoveFromClusterNodeLabelsRequest
-
-@typing.final
-class RemoveFromClusterNodeLabelsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-
-global___RemoveFromClusterNodeLabelsResponse = RemoveFromClusterNodeLabelsResponse

@@ -937,3 +937,68 @@ class GetAllResourceTypeInfoResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["resource_type_info", b"resource_type_info"]) -> None: ...
 
 global___GetAllResourceTypeInfoResponse = GetAllResourceTypeInfoResponse
+
+@typing.final
+class ResourceProfileEntry(google.protobuf.message.Message):
+    """Resource profiles, which are only ever refused."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    RESOURCES_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    @property
+    def resources(self) -> yarn_common.wire.yarn_pb2.Resource: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str | None = ...,
+        resources: yarn_common.wire.yarn_pb2.Resource | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["name", b"name", "resources", b"resources"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "resources", b"resources"]) -> None: ...
+
+global___ResourceProfileEntry = ResourceProfileEntry
+
+@typing.final
+class ResourceProfiles(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESOURCE_PROFILES_MAP_FIELD_NUMBER: builtins.int
+    @property
+    def resource_profiles_map(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ResourceProfileEntry]: ...
+    def __init__(
+        self,
+        *,
+        resource_profiles_map: collections.abc.Iterable[global___ResourceProfileEntry] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["resource_profiles_map", b"resource_profiles_map"]) -> None: ...
+
+global___ResourceProfiles = ResourceProfiles
+
+@typing.final
+class GetAllResourceProfilesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___GetAllResourceProfilesRequest = GetAllResourceProfilesRequest
+
+@typing.final
+class GetAllResourceProfilesResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESOURCE_PROFILES_FIELD_NUMBER: builtins.int
+    @property
+    def resource_profiles(self) -> global___ResourceProfiles: ...
+    def __init__(
+        self,
+        *,
+        resource_profiles: global___ResourceProfiles | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["resource_profiles", b"resource_profiles"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["resource_profiles", b"resource_profiles"]) -> None: ...
+
+global___GetAllResourceProfilesResponse = GetAllResourceProfilesResponse

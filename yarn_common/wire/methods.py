@@ -96,6 +96,9 @@ NODES_TO_ATTRIBUTES = Method(
 RESOURCE_TYPES = Method(
     CLIENT, "getResourceTypeInfo", lookups.GetAllResourceTypeInfoRequest, lookups.GetAllResourceTypeInfoResponse
 )
+RESOURCE_PROFILES = Method(
+    CLIENT, "getResourceProfiles", lookups.GetAllResourceProfilesRequest, lookups.GetAllResourceProfilesResponse
+)
 AWAIT_APPLICATION = Method(TREADLE, "awaitApplication", ours.AwaitApplicationRequest, ours.Empty)
 NODES = Method(TREADLE, "nodes", ours.Empty, ours.Document)  # list[NodeReport]
 QUEUES = Method(TREADLE, "queues", ours.Empty, ours.Document)  # list[QueueReport]
@@ -138,12 +141,6 @@ REPLACE_PARTITIONS = Method(
 )
 ADD_PARTITIONS = Method(
     ADMIN, "addToClusterNodeLabels", admin.AddToClusterNodeLabelsRequest, admin.AddToClusterNodeLabelsResponse
-)
-REMOVE_PARTITIONS = Method(
-    ADMIN,
-    "removeFromClusterNodeLabels",
-    admin.RemoveFromClusterNodeLabelsRequest,
-    admin.RemoveFromClusterNodeLabelsResponse,
 )
 
 # AM to RM, with the AM's token
