@@ -10,13 +10,28 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
-from am_client.events import AskRefused, Event, Exited, ExitReason, GangGranted, Granted, NodeChanged, Request, Unmet
+from am_client.events import (
+    AskRefused,
+    Event,
+    Exited,
+    ExitReason,
+    GangGranted,
+    Granted,
+    NodeChanged,
+    PreemptionEvent,
+    PreemptionNotice,
+    Request,
+    Resumed,
+    Spared,
+    Suspended,
+    Unmet,
+)
 from yarn_common.asks import MAX_COUNT, Ask, AskKey, Row, gang_name
 from yarn_common.errors import InvalidAsk, InvalidInput
 from yarn_common.ids import ContainerId
 from yarn_common.records import Container, ContainerStatus, ExitStatus
 from yarn_common.refusals import Pending
-from yarn_common.reports import NodeReport
+from yarn_common.reports import NodeReport, PreemptionNews, PreemptionStep
 
 
 @attrs.frozen(kw_only=True)
@@ -35,16 +50,21 @@ class Reply:
     exits: Sequence[ContainerStatus] = ()
     unmet: Sequence[Pending] = ()
     nodes: Sequence[NodeReport] = ()
+    preemptions: Sequence[PreemptionNews] = ()
+    time: float = 0.0  # When it arrived.
 
 
 class AskTable:
     """Send what `call` returns, then report `answered`, `refused` or `forgotten`, or send it again."""
 
-    def __init__(self) -> None:
+    def __init__(self, own: ContainerId | None = None) -> None:
+        """`own` is the container that the AM runs in."""
+        self._own = own
         self._ids = itertools.count(1)
         self._wanting: dict[AskKey, Request] = {}
         self._held: dict[ContainerId, Granted] = {}
         self._given_up: dict[ContainerId, ExitReason] = {}  # Released, and not yet seen to end.
+        self._under_notice: set[ContainerId] = set()
         self._events: deque[Event | AskRefused] = deque()
         self._blacklist: set[str] = set()
         # What the RM has yet to hear
@@ -156,6 +176,8 @@ class AskTable:
             if container.key in stated:
                 self._to_state[container.key] = stated[container.key]
         self._events.extend(GangGranted(tuple(members)) for members in gangs.values())
+        for news in reply.preemptions:
+            self._hear(news, reply.time)
         for status in reply.exits:
             self._exited(status)
         for pending in reply.unmet:
@@ -207,7 +229,28 @@ class AskTable:
         grant = self._held[container.id] = Granted(request, container)
         return grant
 
+    def _hear(self, news: PreemptionNews, now: float) -> None:
+        grant = self._held[news.container] if self.holds(news.container) else None
+        if not grant and news.container != self._own:
+            return
+        request, container = (grant.request, grant.container) if grant else (None, None)
+        had_notice = news.container in self._under_notice
+        self._under_notice.discard(news.container)
+        match news.kind:
+            case PreemptionStep.NOTICE:
+                self._under_notice.add(news.container)
+                if news.victim or not had_notice:  # Hadoop's RM repeats itself.
+                    deadline = now + news.victim.stops_in if news.victim else None
+                    self._events.append(PreemptionNotice(request, container, deadline, news.victim))
+            case PreemptionStep.SPARED if had_notice:
+                self._events.append(Spared(request, container))
+            case PreemptionStep.SUSPENDED:
+                self._events.append(Suspended(request, container, news.victim))
+            case PreemptionStep.RESUMED:
+                self._events.append(Resumed(request, container))
+
     def _exited(self, status: ContainerStatus) -> None:
+        self._under_notice.discard(status.id)
         reason = ExitReason.of(status.exit_status, status.cause)
         if intended := self._given_up.pop(status.id, None):
             self._to_release.pop(status.id, None)
@@ -228,11 +271,15 @@ class AskTable:
             if isinstance(event, GangGranted):
                 if members := tuple(g for g in event.members if g.container.id not in withdrawn):
                     self._events.append(GangGranted(members))
-            elif not (isinstance(event, Granted | Exited) and event.container.id in withdrawn):
+            elif _subject(event) not in withdrawn:
                 self._events.append(event)
         for container in withdrawn:
             if self._held.pop(container, None):
                 self._give_up(container)
+
+
+def _subject(event: Event | AskRefused) -> ContainerId | None:
+    return event.container.id if isinstance(event, Granted | Exited | PreemptionEvent) and event.container else None
 
 
 def _grants_in(event: Event | AskRefused) -> Sequence[Granted]:

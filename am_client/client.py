@@ -4,10 +4,10 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from am_client import hadoop
-from am_client.cluster import Cluster, NewApplication, about
+from am_client.cluster import Cluster, NewApplication, about, as_document, printable
 from am_client.files import Shipper, Source
 from am_client.jobs import Job, JobResult
 from am_client.logs import ApplicationLogs, LogChunk
@@ -15,27 +15,42 @@ from am_client.master import Master
 from am_client.shell import Command, launch_context
 from am_client.stock import handover
 from am_client.stock.attached import AttachedJob
-from am_client.stock.groups import gang_asks
+from am_client.stock.groups import first_asks, gang_asks
 from yarn_common import documents
 from yarn_common.asks import Ask
 from yarn_common.credentials import TOKEN_FILE_VARIABLE, Credentials
 from yarn_common.errors import InvalidInput, TreadleError
-from yarn_common.ids import Address, ApplicationId
+from yarn_common.ids import Address, ApplicationId, ContainerId
 from yarn_common.launch import LocalFile
-from yarn_common.records import AppState, NodeChange, SubmitOptions, Token
-from yarn_common.reports import ApplicationReport, ContainerReport, NodeReport, QueueReport, Why
+from yarn_common.preemption import Victim
+from yarn_common.records import AppState, ConfigCheck, NodeChange, PlanRequest, PreemptionQuery, SubmitOptions, Token
+from yarn_common.reports import (
+    ApplicationReport,
+    ConfigEffect,
+    ContainerReport,
+    JobPlan,
+    NodeReport,
+    Preemption,
+    Preemptions,
+    QueueReport,
+    Rebalancing,
+    Reloaded,
+    Why,
+)
 from yarn_common.rpc.client_side import current_user
 from yarn_common.tokens import MASTER_TOKEN
 from yarn_common.units import parse_duration
-from yarn_common.wire import methods
+from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
 
 if TYPE_CHECKING:
     from yarn_common.config.model import Config
 
 Duration = float | str
 
-_ADDRESS_VARIABLES = ("TREADLE_RM_ADDRESS", "TREADLE_RM_SCHEDULER_ADDRESS")
+CONF_VARIABLES = ("TREADLE_CONF", "HADOOP_CONF_DIR")
+ADDRESS_VARIABLES = ("TREADLE_RM_ADDRESS", "TREADLE_RM_SCHEDULER_ADDRESS")
 _STOCK_AM = 'exec "${TREADLE_PYTHON:-python3}" -m am_client.stock'
 # It mostly waits, and a core of its own could keep a task that needs the whole node from ever starting.
 _STOCK_AM_ASK = Ask(resources={"memory": "256MiB", "vcores": 0})
@@ -77,6 +92,11 @@ class Client:
     def why(self, application: ApplicationId | str) -> Why:
         return self._cluster.why(_id(application))
 
+    def preemptions(self, application: ApplicationId | str | None = None) -> list[Preemption]:
+        """The latest, oldest first: all, or those in which the application was the victim or the taker."""
+        request = as_document(PreemptionQuery(None if application is None else _id(application)))
+        return list(self._cluster.document(methods.PREEMPTIONS, request, Preemptions).preemptions)
+
     def wait(self, application: ApplicationId | str, timeout: Duration | None = None) -> ApplicationReport:
         """Its report once it has ended, or as it is after `timeout`. An RM may restart meanwhile."""
         seconds = None if timeout is None else parse_duration(timeout)
@@ -86,10 +106,54 @@ class Client:
         """With `follow`, goes on until the application has ended. Raises LogsMissing last, if at all."""
         return ApplicationLogs(self._cluster, _id(application)).read(follow)
 
+    # Rehearsing
+
+    def plan(self, job: Job, *, attached: bool = False) -> JobPlan:
+        """What `submit_job` would do now, or with `attached`, `run_job`. It changes nothing."""
+        request = PlanRequest(
+            name=job.name,
+            queue=job.queue or "",
+            am=None if attached else _STOCK_AM_ASK,
+            options=_job_options(job, attached=attached),
+        )
+        return self._cluster.rehearse(methods.PLAN, as_document(request), JobPlan)
+
+    def plan_config(self, conf: "Config | Path | str") -> ConfigEffect:
+        """What would change, and who would be preempted, if the RM loaded this now."""
+        from yarn_common.config.convert import to_yaml
+
+        request = ConfigCheck(to_yaml(_load(conf)))
+        return self._cluster.rehearse(methods.CHECK_CONFIG, as_document(request), ConfigEffect)
+
+    def plan_rebalancing(self) -> list[Victim]:
+        """The containers that one round of rebalancing would requeue now."""
+        return list(self._cluster.rehearse(methods.REBALANCING, ours.Empty(), Rebalancing).victims)
+
     # Acting
 
     def kill(self, application: ApplicationId | str) -> None:
         self._cluster.kill(_id(application))
+
+    def move(self, application: ApplicationId | str, queue: str) -> None:
+        """Moves it to another queue, with its containers."""
+        request = pb.MoveApplicationAcrossQueuesRequest(
+            application_id=convert.application_id_message(_id(application)), target_queue=printable(queue)
+        )
+        self._cluster.call(methods.MOVE, request)
+
+    def set_priority(self, application: ApplicationId | str, priority: int) -> int:
+        """Higher is served first in its queue and class. Returns what it now has, which the RM may have capped."""
+        if not -(2**31) <= priority < 2**31:
+            raise InvalidInput(f"A priority must fit in 32 bits, and {priority} does not.")
+        request = pb.UpdateApplicationPriorityRequest(
+            application_id=convert.application_id_message(_id(application)),
+            application_priority=pb.Priority(priority=priority),
+        )
+        return self._cluster.call(methods.UPDATE_PRIORITY, request).application_priority.priority
+
+    def reload(self) -> Reloaded:
+        """Has the RM read its files again. If they are invalid, this raises and nothing changes."""
+        return self._cluster.document(methods.RELOAD, ours.Empty(), Reloaded)
 
     def change_node(
         self,
@@ -101,6 +165,8 @@ class Client:
         remove_taints: Iterable[str] = (),
         partition: str | None = None,
         draining: bool | None = None,
+        decommission: bool = False,
+        timeout: Duration | None = None,
     ) -> NodeReport:
         """Changes a running node, and returns it as it now is. What is left out stays as it was."""
         change = NodeChange(
@@ -111,8 +177,10 @@ class Client:
             remove_taints=_several(remove_taints),
             partition=partition,
             draining=draining,
+            decommission=decommission,
+            timeout=None if timeout is None else parse_duration(timeout),
         )
-        return self._cluster.document(methods.CHANGE_NODE, ours.Document(json=documents.to_json(change)), NodeReport)
+        return self._cluster.document(methods.CHANGE_NODE, as_document(change), NodeReport)
 
     def submit(
         self,
@@ -120,6 +188,7 @@ class Client:
         *,
         name: str = "application",
         queue: str | None = None,
+        class_: str | None = None,
         ask: Ask | None = None,
         env: Mapping[str, str] | None = None,
         files: Iterable[Source] = (),
@@ -132,7 +201,7 @@ class Client:
 
         With `gang`, the AM starts only when there is room for that too, and the room is held until it asks.
         """
-        options = _options(start_within, gang=gang)
+        options = _options(start_within, class_, gang=tuple(gang))
         new = self._cluster.new_application()
         shipped = Shipper(self._cluster, new.id, new.is_treadle).resolve(files, archives)
         self._submit(new, name, queue, options, ask or Ask(), command, env or {}, shipped, max_attempts)
@@ -141,12 +210,8 @@ class Client:
     def submit_job(self, job: Job) -> ApplicationId:
         """Runs a job under the stock AM, in a container of its own."""
         new = self._cluster.new_application()
-        handover.check_sizes(job, self._cluster, new)
         env = handover.pack(handover.prepare(job, self._cluster, new))
-        # Declaring it keeps AMs from filling the room that their gangs need.
-        first_gang = next((gang_asks(name, tasks) for name, tasks in job.gangs().items()), [])
-        options = _options(job.start_within, gang=first_gang)
-        self._submit(new, job.name, job.queue, options, _STOCK_AM_ASK, _STOCK_AM, env, {}, 0)
+        self._submit(new, job.name, job.queue, _job_options(job), _STOCK_AM_ASK, _STOCK_AM, env, {}, 0)
         return new.id
 
     def run_job(
@@ -158,17 +223,23 @@ class Client:
         """Runs a job with the stock AM in this process. It dies with the process, or on KeyboardInterrupt."""
         new = self._cluster.new_application()
         job = handover.prepare(job, self._cluster, new)
-        master = self._master(new, job.name, job.queue, job.start_within)
+        master = self._master(new, job.name, job.queue, _job_options(job, attached=True))
         return AttachedJob(self._cluster, master, on_output, on_note).run(job)
 
     def master(
-        self, name: str = "application", *, queue: str | None = None, start_within: Duration | None = None
+        self,
+        name: str = "application",
+        *,
+        queue: str | None = None,
+        class_: str | None = None,
+        start_within: Duration | None = None,
     ) -> Master:
         """Submits an application whose AM is this process. The RM kills it if the process dies."""
-        return self._master(self._cluster.new_application(), name, queue, start_within)
+        options = _options(start_within, class_, attached=True)
+        return self._master(self._cluster.new_application(), name, queue, options)
 
-    def _master(self, new: NewApplication, name: str, queue: str | None, within: Duration | None) -> Master:
-        cluster, options = self._cluster, _options(within, attached=True)
+    def _master(self, new: NewApplication, name: str, queue: str | None, options: SubmitOptions) -> Master:
+        cluster = self._cluster
         try:
             cluster.submit(new, name=name, queue=queue, options=options)
             return Master(Cluster(cluster.address, cluster.scheduler_address), cluster.master_token(new.id))
@@ -193,7 +264,7 @@ class Client:
         addresses = (str(cluster.address), str(cluster.scheduler_address))
         variables = {
             **env,
-            **dict(zip(_ADDRESS_VARIABLES, addresses, strict=True)),
+            **dict(zip(ADDRESS_VARIABLES, addresses, strict=True)),
             "HADOOP_USER_NAME": current_user(),
             "TREADLE_TASK": "am",
         }
@@ -210,13 +281,14 @@ def start_master(
     *,
     conf: "Config | Path | str | None" = None,
     queue: str | None = None,
+    class_: str | None = None,
     start_within: Duration | None = None,
 ) -> Master:
     """Makes this process an AM: of the application that launched it as one, or else of a new application."""
     if token := _own_token():
-        return Master(_find_cluster(conf), token)
+        return Master(_find_cluster(conf), token, _own_container())
     with Client(conf) as client:
-        return client.master(name, queue=queue, start_within=start_within)
+        return client.master(name, queue=queue, class_=class_, start_within=start_within)
 
 
 def _own_token() -> Token | None:
@@ -228,19 +300,47 @@ def _own_token() -> Token | None:
         raise InvalidInput(f"Cannot read {path}, which {TOKEN_FILE_VARIABLE} names: {error.strerror}.") from None
 
 
+def _own_container() -> ContainerId | None:
+    try:
+        return ContainerId.parse(os.environ.get("CONTAINER_ID", ""))
+    except InvalidInput:
+        return None  # Other container systems set this variable too.
+
+
 def _find_cluster(conf: "Config | Path | str | None") -> Cluster:
-    if conf is None and all(map(os.environ.get, _ADDRESS_VARIABLES)):
-        return Cluster(*(Address.parse(os.environ[name]) for name in _ADDRESS_VARIABLES))
+    """A container is told its RM's addresses. An AM must use them, but a task may name another cluster."""
+    is_told = conf is None and all(map(os.environ.get, ADDRESS_VARIABLES))
+    if is_told and (_own_token() or not any(map(os.environ.get, CONF_VARIABLES))):
+        return Cluster(*(Address.parse(os.environ[name]) for name in ADDRESS_VARIABLES))
+    settings = _load(conf).resourcemanager
+    return Cluster(settings.address, settings.scheduler_address)
+
+
+def _load(conf: "Config | Path | str | None") -> "Config":
+    from yarn_common.config import load  # A managed AM starts sooner without the loaders.
+
     if conf is None or isinstance(conf, str | os.PathLike):
-        from yarn_common.config import load  # A managed AM starts sooner without the loaders.
-
-        conf = load.load(load.configured_path() if conf is None else Path(conf))
-    return Cluster(conf.resourcemanager.address, conf.resourcemanager.scheduler_address)
+        return load.load(load.configured_path() if conf is None else Path(conf))
+    return conf
 
 
-def _options(start_within: Duration | None, *, attached: bool = False, gang: Iterable[Ask] = ()) -> SubmitOptions:
-    seconds = None if start_within is None else parse_duration(start_within)
-    return SubmitOptions(start_within=seconds, attached=attached, gang=tuple(gang))
+def _options(start_within: Duration | None, class_: str | None, **others: Any) -> SubmitOptions:
+    container = _own_container()
+    return SubmitOptions(
+        start_within=None if start_within is None else parse_duration(start_within),
+        class_=class_ or None,
+        parent=container.application if container else None,
+        **others,
+    )
+
+
+def _job_options(job: Job, *, attached: bool = False) -> SubmitOptions:
+    # With a lower class than its tasks, the AM would be the first to be preempted, and take them with it.
+    classes = {task.class_ for task in job.tasks.values()}
+    class_ = job.class_ or (classes.pop() if len(classes) == 1 else None)
+    # Declaring it keeps AMs from filling the room that their gangs need.
+    gang = () if attached else next((gang_asks(name, tasks) for name, tasks in job.gangs().items()), ())
+    return _options(job.start_within, class_, attached=attached, gang=tuple(gang), asks=tuple(first_asks(job)))
 
 
 def _several(texts: Iterable[str]) -> tuple[str, ...]:

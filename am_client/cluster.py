@@ -15,7 +15,6 @@ from yarn_common.ids import Address, ApplicationId
 from yarn_common.launch import LaunchContext
 from yarn_common.records import AppState, NodeState, SubmitOptions, Token
 from yarn_common.reports import ApplicationReport, NodeReport, Why
-from yarn_common.resources import Resources
 from yarn_common.rpc import backoff
 from yarn_common.rpc.blocking import Channel
 from yarn_common.wire import convert, methods
@@ -27,13 +26,21 @@ T = TypeVar("T")
 
 RESTART_PATIENCE = 600.0  # How long an RM that has been seen alive may then be away.
 QUICK_TIMEOUT = 15.0  # For a call that the RM answers at once.
+REHEARSAL_TIMEOUT = 120.0
 _NOT_YET_ACCEPTED = (AppState.NEW, AppState.NEW_SAVING, AppState.SUBMITTED)
+
+# What a user would call the methods whose names do not say it.
+_COMMANDS = {
+    methods.CHANGE_NODE.name: "node",
+    methods.CHECK_CONFIG.name: "config check --against-cluster",
+    methods.LOG_SOURCES.name: "logs",
+    methods.REBALANCING.name: "rebalance",
+}
 
 
 @attrs.frozen
 class NewApplication:
     id: ApplicationId
-    largest: Resources
     is_treadle: bool
 
 
@@ -48,23 +55,26 @@ class Cluster:
         for channel in [*self._channels.values(), *self._long_calls]:
             channel.close()
 
-    def call(self, method: Method[Request, Response], request: Request, patience: float = 0) -> Response:
-        with self._explained(method.name):
+    def call(
+        self, method: Method[Request, Response], request: Request, patience: float = 0, timeout: float = QUICK_TIMEOUT
+    ) -> Response:
+        with self._explained(_COMMANDS.get(method.name, method.name)):
             channel = self._channels[method.protocol]
-            return channel.call(method, request, timeout=QUICK_TIMEOUT, patience=patience)
+            return channel.call(method, request, timeout=timeout, patience=patience)
 
     def document(
         self, method: Method[Request, ours.Document], request: Request, cls: type[T], patience: float = 0
     ) -> T:
         return documents.from_json(self.call(method, request, patience).json, cls)
 
+    def rehearse(self, method: Method[Request, ours.Document], request: Request, cls: type[T]) -> T:
+        """The RM runs only a few rehearsals at a time, so this may have to wait its turn."""
+        answer = self.call(method, request, timeout=REHEARSAL_TIMEOUT)
+        return documents.from_json(answer.json, cls)
+
     def new_application(self) -> NewApplication:
         answer = self.call(methods.NEW_APPLICATION, pb.GetNewApplicationRequest())
-        return NewApplication(
-            convert.read_application_id(answer.application_id),
-            convert.read_resources(answer.maximum_capability),
-            answer.is_treadle,
-        )
+        return NewApplication(convert.read_application_id(answer.application_id), answer.is_treadle)
 
     def submit(
         self,
@@ -77,9 +87,9 @@ class Cluster:
         max_attempts: int = 0,
     ) -> None:
         """Returns once it is accepted. With no `am`, it is unmanaged."""
-        if not new.is_treadle and (options.gang or options.start_within is not None):
-            what = "A gang" if options.gang else "start-within"
-            raise NeedsTreadle(f"{what} needs Treadle's RM, and {self.address} is Hadoop's.")
+        extensions = {"class": options.class_, "gang": options.gang or None, "start-within": options.start_within}
+        if not new.is_treadle and (used := [name for name, value in extensions.items() if value is not None]):
+            raise self._needs_treadle(used[0])
         context = pb.ApplicationSubmissionContext(
             application_id=convert.application_id_message(new.id),
             application_name=printable(name),
@@ -186,12 +196,19 @@ class Cluster:
             ) from None
         except RemoteError as error:
             if f"Unknown protocol: {methods.TREADLE}" in str(error):
-                raise NeedsTreadle(f"`{what}` needs Treadle's RM, and {self.address} is Hadoop's.") from None
+                raise self._needs_treadle(what) from None
             raise
+
+    def _needs_treadle(self, what: str) -> NeedsTreadle:
+        return NeedsTreadle(f"`{what}` needs Treadle's RM, and {self.address} is Hadoop's.")
 
 
 def about(application: ApplicationId) -> ours.ApplicationRequest:
     return ours.ApplicationRequest(application_id=convert.application_id_message(application))
+
+
+def as_document(record: object) -> ours.Document:
+    return ours.Document(json=documents.to_json(record, terse=True))
 
 
 def printable(text: str) -> str:

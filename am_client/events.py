@@ -6,7 +6,8 @@ import attrs
 
 from yarn_common.asks import Ask, AskKey
 from yarn_common.errors import InvalidAsk, TreadleError
-from yarn_common.explain import explain
+from yarn_common.explain import describe_victim, explain, explain_victim
+from yarn_common.preemption import Victim
 from yarn_common.records import Container, ExitStatus, StopCause
 from yarn_common.refusals import Pending
 from yarn_common.reports import NodeReport
@@ -36,7 +37,8 @@ class ExitReason(enum.StrEnum):
     OUT_OF_MEMORY = "out-of-memory"
     TIME_LIMIT = "time-limit"
     LAUNCH_FAILED = "launch-failed"
-    PREEMPTED = "preempted"
+    PREEMPTED = "preempted"  # To be run again.
+    PREEMPTED_FOR_GOOD = "preempted-for-good"  # Its class says `kill`.
     EVICTED = "evicted"  # By a taint on its node.
     LOST = "lost"  # With its node, or taken back by the RM.
     STOPPED = "stopped"  # This AM stopped or released it.
@@ -59,6 +61,8 @@ class ExitReason(enum.StrEnum):
 _REASONS: dict[int | StopCause, ExitReason] = {
     StopCause.TIME_LIMIT: ExitReason.TIME_LIMIT,
     StopCause.TAINT: ExitReason.EVICTED,
+    StopCause.REQUEUED: ExitReason.PREEMPTED,
+    StopCause.PREEMPTED: ExitReason.PREEMPTED_FOR_GOOD,
     0: ExitReason.SUCCEEDED,
     ExitStatus.ABORTED: ExitReason.LOST,
     ExitStatus.DISKS_FAILED: ExitReason.LOST,
@@ -112,7 +116,44 @@ class NodeChanged:
     node: NodeReport
 
 
-Event = Granted | GangGranted | Exited | Unmet | NodeChanged
+@attrs.frozen
+class PreemptionEvent:
+    """Both are None if it is about the container that this AM runs in."""
+
+    request: Request | None
+    container: Container | None
+
+
+@attrs.frozen
+class PreemptionNotice(PreemptionEvent):
+    """It is to be stopped or suspended. Releasing others that free the same room may spare it."""
+
+    deadline: float | None = None  # By `time.time()`. Hadoop's RM gives neither this nor the victim's record.
+    victim: Victim | None = None
+
+    def __str__(self) -> str:
+        return describe_victim(self.victim) if self.victim else "The RM wants its room back."
+
+
+@attrs.frozen
+class Spared(PreemptionEvent):
+    """The notice is withdrawn."""
+
+
+@attrs.frozen
+class Suspended(PreemptionEvent):
+    victim: Victim | None = None
+
+    def __str__(self) -> str:
+        return explain_victim(self.victim) if self.victim else "Suspended."
+
+
+@attrs.frozen
+class Resumed(PreemptionEvent):
+    pass
+
+
+Event = Granted | GangGranted | Exited | Unmet | NodeChanged | PreemptionEvent
 
 
 class AskRefused(InvalidAsk):

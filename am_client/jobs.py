@@ -78,6 +78,7 @@ class Job:
     queue: str | None = None
     start_within: Seconds | None = attrs.field(default=None, converter=duration)
     tasks: Mapping[str, Task] = attrs.field(factory=dict)
+    class_: str | None = None
 
     @tasks.validator
     def _check_tasks(self, _: Any, tasks: Mapping[str, Task]) -> None:

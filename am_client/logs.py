@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import attrs
 
+from am_client import web_logs
 from am_client.cluster import RESTART_PATIENCE, Cluster, about
 from am_client.nodes import NodeLinks
 from yarn_common.errors import TreadleError
@@ -44,17 +45,17 @@ class Tail:
     offset: int = 0
     is_complete: bool = False
 
-    def read(self, links: NodeLinks, address: Address, *, wait: float = 0, patience: float = 0) -> LogChunk | None:
-        request = ours.ReadLogRequest(
-            container_id=convert.container_id_message(self.container),
-            name=self.name,
-            offset=self.offset,
-            wait_ms=round(wait * 1000),
-        )
-        chunk = links.call(address, methods.READ_LOG, request, timeout=LOG_TIMEOUT + wait, patience=patience)
-        self.offset += len(chunk.data)
-        self.is_complete = chunk.end
-        return LogChunk(self.container, self.task, self.node, self.name, chunk.data) if chunk.data else None
+    def read(self, links: NodeLinks, address: Address, *, patience: float = 0) -> LogChunk | None:
+        if web := links.web_addresses.get(address):
+            data = web_logs.read(web, self.container, self.name, self.offset, LOG_TIMEOUT)
+        else:
+            request = ours.ReadLogRequest(
+                container_id=convert.container_id_message(self.container), name=self.name, offset=self.offset
+            )
+            chunk = links.call(address, methods.READ_LOG, request, timeout=LOG_TIMEOUT, patience=patience)
+            data, self.is_complete = chunk.data, chunk.end
+        self.offset += len(data)
+        return LogChunk(self.container, self.task, self.node, self.name, data) if data else None
 
 
 class ApplicationLogs:
@@ -64,7 +65,7 @@ class ApplicationLogs:
         self._cluster = cluster
         self._application = application
         self._tokens: dict[Address, Token] = {}
-        self._links = NodeLinks(self._tokens)
+        self._links = NodeLinks(self._tokens, {})
         self._tails: dict[tuple[ContainerId, str], Tail] = {}
         self._missing: dict[str, str] = {}  # The cause, by node
 

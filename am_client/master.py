@@ -42,16 +42,16 @@ class Master:
     Iterating over it yields events until nothing is pending and every container has exited.
     """
 
-    def __init__(self, cluster: Cluster, token: Token) -> None:
-        """Registers, and takes over the cluster's connections."""
+    def __init__(self, cluster: Cluster, token: Token, container: ContainerId | None = None) -> None:
+        """Registers, and takes over the cluster's connections. `container` is the one that it runs in."""
         self.attempt, _ = tokens.read_master_identifier(token.identifier)
         self.application = self.attempt.application
         self.progress = 0.0
         self._cluster = cluster
         self._session = Session(cluster, token)
-        self._links = NodeLinks(self._session.node_tokens)
+        self._links = NodeLinks(self._session.node_tokens, self._session.web_addresses)
         self._launcher = Launcher(self._links, self._start_failed, self._stop_failed)
-        self._table = AskTable()
+        self._table = AskTable(container)
         self._launched: set[ContainerId] = set()
         lock = threading.RLock()
         self._for_user = threading.Condition(lock)
@@ -166,6 +166,7 @@ class Master:
 
     def read_log(self, container: Container, name: str = "stdout", offset: int = 0) -> bytes:
         """What the log holds now, from `offset` on. After `Exited`, that is all of it."""
+        self._launcher.await_start(container.id)
         tail = Tail(container.id, "", container.node_name, name, offset)
         parts = []
         while not tail.is_complete and (

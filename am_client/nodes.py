@@ -24,7 +24,8 @@ NODE_PATIENCE = 3.0  # An NM that is restarting gets this long before a launch i
 class NodeLinks:
     """Lends a connection for each call, and keeps the latest few for the next."""
 
-    def __init__(self, tokens: Mapping[Address, Token]) -> None:
+    def __init__(self, tokens: Mapping[Address, Token], web_addresses: Mapping[Address, Address]) -> None:
+        self.web_addresses = web_addresses
         self._tokens = tokens
         self._lock = threading.Lock()
         self._idle: OrderedDict[Address, Channel] = OrderedDict()
@@ -82,13 +83,21 @@ class Launcher:
         self._links = links
         self._on_start_failed = on_start_failed
         self._on_stop_failed = on_stop_failed
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
+        self._unsent: set[ContainerId] = set()
         self._queues: dict[Address, deque[tuple[Container, LaunchContext | None]]] = {}
         self._unserved: deque[Address] = deque()
         self._threads = 0
 
     def start(self, container: Container, context: LaunchContext) -> None:
-        self._enqueue(container, context)
+        with self._lock:
+            self._unsent.add(container.id)
+            self._enqueue(container, context)
+
+    def await_start(self, container: ContainerId) -> None:
+        """Returns once no start of it is on the way to its node."""
+        with self._lock:
+            self._lock.wait_for(lambda: container not in self._unsent)
 
     def stop(self, container: Container) -> None:
         self._enqueue(container, None)
@@ -116,6 +125,9 @@ class Launcher:
             # A container's stop is queued after its start, so starts go first.
             if starts := [(container, context) for container, context in batch if context]:
                 self._start(node, starts)
+                with self._lock:
+                    self._unsent.difference_update(container.id for container, _ in starts)
+                    self._lock.notify_all()
             if stops := [container.id for container, context in batch if not context]:
                 self._stop(node, stops)
             with self._lock:

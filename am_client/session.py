@@ -1,5 +1,6 @@
 """An AM's connections to the RM's scheduler port: records in, records out."""
 
+import contextlib
 import socket
 import time
 
@@ -7,10 +8,11 @@ from am_client.ask_table import Call, Reply
 from am_client.cluster import QUICK_TIMEOUT, RESTART_PATIENCE, Cluster, printable, read_node
 from am_client.hadoop import HadoopRows
 from yarn_common import documents
-from yarn_common.errors import InvalidMasterRequest, NotRegistered
+from yarn_common.errors import InvalidInput, InvalidMasterRequest, NotRegistered
 from yarn_common.ids import Address
 from yarn_common.records import FinalStatus, Token
 from yarn_common.refusals import Pending
+from yarn_common.reports import PreemptionNews, PreemptionStep
 from yarn_common.rpc import backoff
 from yarn_common.rpc.blocking import Channel
 from yarn_common.wire import convert, methods
@@ -27,6 +29,7 @@ class Session:
         self._for_hadoop = HadoopRows(lambda: cluster.nodes(RESTART_PATIENCE))
         self.is_treadle = False
         self.node_tokens: dict[Address, Token] = {}
+        self.web_addresses: dict[Address, Address] = {}  # Of Hadoop's NMs. Treadle's have no web port.
 
     def register(self, patience: float | None = None) -> None:
         self._register(self._calls, patience)
@@ -47,13 +50,25 @@ class Session:
                 channel.identity = convert.read_token(answer.am_rm_token)
         for entry in answer.nm_tokens:
             self.node_tokens[convert.read_address(entry.node_id)] = convert.read_token(entry.token)
+        for container in answer.allocated_containers:
+            with contextlib.suppress(InvalidInput):
+                if (web := Address.parse(container.node_http_address)).port:
+                    self.web_addresses[convert.read_address(container.node_id)] = web
         return Reply(
             response_id=answer.response_id,
             granted=[convert.read_container(container) for container in answer.allocated_containers],
             exits=[convert.read_status(status) for status in answer.completed_container_statuses],
             unmet=[documents.from_json(text, Pending) for text in answer.unmet],
             nodes=[read_node(node) for node in answer.updated_nodes],
+            preemptions=self._preemptions(answer),
+            time=time.time(),
         )
+
+    def _preemptions(self, answer: pb.AllocateResponse) -> list[PreemptionNews]:
+        if self.is_treadle:
+            return [documents.from_json(text, PreemptionNews) for text in answer.preemptions]
+        named = [*answer.preempt.strict_contract.container, *answer.preempt.contract.container]
+        return [PreemptionNews(convert.read_container_id(each.id), PreemptionStep.NOTICE) for each in named]
 
     def await_news(self) -> None:
         self._news.call(methods.AWAIT_MASTER_NEWS, ours.Empty())

@@ -51,7 +51,7 @@ def launch_context(
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [os.fspath(word) for word in command]
     if not argv or not argv[0]:
         raise InvalidInput("The command is empty. Name a program to run.")
-    environment = {"TREADLE_WORK_DIR": "$PWD"}
+    environment = {"TREADLE_WORK_DIR": "$PWD", "TREADLE_NODE": "$NM_HOST"}  # Treadle's NM gives its own name.
     aliases: list[str] = []
     for name, value in env.items():
         if name in NODE_VARIABLES:

@@ -3,7 +3,8 @@
 from am_client import Ask, Exited, ExitReason, Granted, start_master
 
 with start_master("hello") as am:
-    am.request(Ask(count=3, resources={"memory": "128MiB"}, anti_affinity="node"))
+    apart = "node" if am.is_treadle else None  # Hadoop's RM has no such key.
+    am.request(Ask(count=3, resources={"memory": "128MiB"}, anti_affinity=apart))
     for event in am:
         match event:
             case Granted(container=container):

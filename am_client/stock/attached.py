@@ -21,7 +21,7 @@ from am_client.master import Master
 from am_client.nodes import NODE_PATIENCE
 from am_client.stock.runner import JobRunner, Outcome
 from yarn_common.errors import TreadleError, Unreachable
-from yarn_common.explain import explain
+from yarn_common.explain import explain, explain_deadlock
 from yarn_common.ids import ContainerId
 from yarn_common.records import Container
 
@@ -63,14 +63,11 @@ class AttachedJob:
     def run(self, job: Job) -> JobResult:
         application = self._master.application
         try:
-            if not self._master.is_treadle:
-                self._on_note(f"Hadoop's NMs keep the output. Use `yarn logs -applicationId {application}`.")
             runner = JobRunner(self._master, job, self)
             threading.Thread(target=self._drive, args=[runner], name="am-job", daemon=True).start()
             outcome = self._watch()
             self._master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)
-            message = outcome.message if self._master.is_treadle else outcome.in_full
-            return JobResult(application, outcome.exit_code, message)
+            return JobResult(application, outcome.exit_code, outcome.message)
         except ApplicationEnded as ended:
             self._see_off()
             return JobResult(application, 1, str(ended))
@@ -90,8 +87,7 @@ class AttachedJob:
         self._inbox.put(functools.partial(self._on_note, text))
 
     def started(self, container: Container, task: str) -> None:
-        if self._master.is_treadle:
-            self._inbox.put(functools.partial(self._follow, container, task))
+        self._inbox.put(functools.partial(self._follow, container, task))
 
     def ended(self, event: Exited) -> None:
         self._inbox.put(functools.partial(self._drain, event.container.id, event.reason))
@@ -186,16 +182,16 @@ class AttachedJob:
             return
         self._why_due = time.monotonic() + WHY_INTERVAL
         try:
-            pending = self._cluster.why(self._master.application).pending
+            why = self._cluster.why(self._master.application)
         except Unreachable:
             reasons: object = "unreachable"
             lines = [f"The RM at {self._cluster.address} does not answer. Waiting for it to come back."]
         except TreadleError:
             return  # The runner hears of it too.
         else:
-            stuck = [p for p in pending if p.waited >= FIRST_WHY - 1]
-            reasons = [(p.key, [refusal.reason for refusal in p.refusals]) for p in stuck]
-            lines = [explain(p) for p in stuck]
+            stuck = [p for p in why.pending if p.waited >= FIRST_WHY - 1]
+            reasons = [(p.key, [refusal.reason for refusal in p.refusals]) for p in stuck], why.deadlock
+            lines = [*map(explain, stuck), *([explain_deadlock(why.deadlock)] if why.deadlock else [])]
         if lines and reasons != self._last_why:
             self._last_why = reasons
             self._on_note("\n".join(lines))

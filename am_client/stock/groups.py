@@ -145,9 +145,7 @@ class Gang:
         if not self._bad_ends:
             self.unfinished = 0
             return
-        # Members crash when a peer's node dies, and are often heard of first. The cause is the loss.
-        mishaps = (end for end in self._bad_ends if end[1].reason.is_mishap)
-        self._supervisor.charge(*next(mishaps, self._bad_ends[0]), f"Gang {self._name}")
+        self._supervisor.charge(*min(self._bad_ends, key=_remoteness), f"Gang {self._name}")
         self._bad_ends.clear()
         self.asked(self._supervisor.request(self, self.asks()))
 
@@ -160,6 +158,12 @@ class Gang:
 Group = Array | Gang
 
 
+def _remoteness(end: tuple[Run, Exited]) -> int:
+    """Members crash when a peer is taken away, and are often heard of first. The cause is what took the peer."""
+    reason = end[1].reason
+    return 0 if reason is ExitReason.PREEMPTED_FOR_GOOD else 1 if reason.is_mishap else 2
+
+
 def named_ask(name: str, task: Task) -> Ask:
     return attrs.evolve(task.ask, name=task.name or name)
 
@@ -170,6 +174,12 @@ def gang_asks(gang: str, tasks: Mapping[str, Task]) -> list[Ask]:
         for name, task in tasks.items()
         if task.gang
     ]
+
+
+def first_asks(job: Job) -> list[Ask]:
+    """What the groups ask for as the job starts, in their order."""
+    gangs = [ask for name, tasks in job.gangs().items() for ask in gang_asks(name, tasks)]
+    return [*gangs, *(named_ask(name, task) for name, task in job.tasks.items() if not task.gang)]
 
 
 def groups_of(job: Job, master: Master, supervisor: Supervisor) -> list[Group]:

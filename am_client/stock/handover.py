@@ -12,32 +12,13 @@ from am_client.cluster import Cluster, NewApplication
 from am_client.files import Shipper, written
 from am_client.jobs import Job, Task
 from yarn_common import documents
-from yarn_common.errors import InvalidAsk, InvalidInput
+from yarn_common.errors import InvalidInput
 from yarn_common.launch import FileKind
-from yarn_common.resources import describe_amount
 
 # The environment reaches the AM on Hadoop too, which has nowhere to ship a file to.
 _VARIABLE = "TREADLE_JOB_V1_{}"  # The name carries the format's version.
 _PIECE = 100_000
 _MOST_PIECES = 8
-
-
-def check_sizes(job: Job, cluster: Cluster, new: NewApplication) -> None:
-    """The RM would refuse these asks, but only once the AM has waited its turn and started."""
-    limits = dict(new.largest.items())
-    for name, task in job.tasks.items():
-        for resource, amount in task.resources.items():
-            most = limits.get(resource, 0)
-            if task.count and amount > most and (resource in limits or _is_bounded_by_nodes(cluster, new)):
-                raise InvalidAsk(
-                    f"{name} asks for {describe_amount(resource, amount)} in one container, but the largest node "
-                    f"or allocation has {describe_amount(resource, most)}. Ask for less."
-                )
-
-
-def _is_bounded_by_nodes(cluster: Cluster, new: NewApplication) -> bool:
-    """A cluster that is empty or expects to grow may yet get a resource that no node has now."""
-    return any(node.capacity.memory_mib >= new.largest.memory_mib for node in cluster.nodes())
 
 
 def prepare(job: Job, cluster: Cluster, new: NewApplication) -> Job:

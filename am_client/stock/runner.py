@@ -8,7 +8,21 @@ from typing import Protocol
 
 import attrs
 
-from am_client.events import AskRefused, Event, Exited, ExitReason, GangGranted, Granted, Request, Unmet
+from am_client.events import (
+    AskRefused,
+    Event,
+    Exited,
+    ExitReason,
+    GangGranted,
+    Granted,
+    PreemptionEvent,
+    PreemptionNotice,
+    Request,
+    Resumed,
+    Spared,
+    Suspended,
+    Unmet,
+)
 from am_client.jobs import Job
 from am_client.master import Master
 from am_client.stock.avoidance import SHORT_BAN, Avoidance
@@ -19,7 +33,7 @@ from yarn_common.ids import ContainerId
 from yarn_common.records import Container
 from yarn_common.units import format_duration
 
-MOST_MISHAPS = 20  # How often one task may be lost, preempted or not launched.
+MOST_MISHAPS = 20  # How often one task may be lost, evicted or not launched. It may be requeued without end.
 STOP_TIME = 30.0  # How long a failed job waits for its other tasks to go.
 
 
@@ -107,8 +121,8 @@ class JobRunner:
     def charge(self, run: Run, event: Exited, what_reruns: str) -> None:
         headline, tries = f"{run} {_what_happened(event)}.", run.tries
         in_full = f"{headline}\n{event.diagnostics}".strip()
-        if not event.reason.is_own_fault:
-            tries.mishaps += 1
+        if not (event.reason.is_own_fault or event.reason is ExitReason.PREEMPTED_FOR_GOOD):
+            tries.mishaps += event.reason is not ExitReason.PREEMPTED
             if tries.mishaps >= MOST_MISHAPS:
                 raise _JobFailed(f"{run} was given up after {tries.mishaps} tries. {in_full}")
             self._observer.note(f"{headline} {what_reruns} will run again. {event.diagnostics}".strip())
@@ -144,6 +158,8 @@ class JobRunner:
                 self._exited(event)
             case Unmet() if event.request.outstanding:
                 raise _JobFailed(str(event))
+            case PreemptionEvent(container=Container() as container) if container.id in self._running:
+                self._observer.note(_news(event, f"{self._running[container.id][1]} on {container.node_name}"))
 
     def _exited(self, event: Exited) -> None:
         name, node, group = event.request.ask.name, event.container.node_name, self._group_of[event.request]
@@ -185,12 +201,25 @@ class JobRunner:
                 self._forget(event)
 
 
+def _news(event: PreemptionEvent, task: str) -> str:
+    match event:
+        case PreemptionNotice():
+            return f"{task} has notice of preemption. {event}"
+        case Suspended():
+            return f"{task} is stopped for now. {event}"
+        case Spared():
+            return f"{task} is spared."
+    assert isinstance(event, Resumed)
+    return f"{task} has resumed."
+
+
 def _what_happened(event: Exited) -> str:
     node = event.container.node_name
     return {
         ExitReason.OUT_OF_MEMORY: f"was killed on {node} for using too much memory",
         ExitReason.LAUNCH_FAILED: f"could not be launched on {node}",
         ExitReason.PREEMPTED: f"was preempted on {node}",
+        ExitReason.PREEMPTED_FOR_GOOD: f"was preempted on {node}, and its class is not requeued",
         ExitReason.TIME_LIMIT: f"reached its time limit on {node}",
         ExitReason.EVICTED: f"was evicted from {node}",
         ExitReason.LOST: f"was lost on {node}",

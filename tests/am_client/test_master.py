@@ -27,6 +27,15 @@ from tests.am_client.support import SMALL, by_task, eventually, job, take
 from yarn_common.ids import Address
 
 
+def test_a_log_can_be_read_straight_after_the_launch(client):
+    with client.master() as am:
+        am.request(Ask(count=10, resources=SMALL))
+        for _ in range(10):
+            container = take(am, Granted).container
+            am.launch(container, "echo out; exec sleep 300")
+            assert am.read_log(container) in (b"", b"out\n")
+
+
 def test_importing_the_library_loads_no_framework():
     code = "import sys, am_client; print([m for m in ('twisted', 'asyncio', 'rich', 'yaml') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -19,18 +19,24 @@ from yarn_common.errors import TreadleError, did_you_mean
 COMMANDS = {
     "run": ("jobs", "Run a job and stream its output"),
     "submit": ("jobs", "Start a job, detached, and print its id"),
+    "plan": ("rehearsals", "Say where a job would run, and what it would preempt"),
     "up": ("serve", "Run a local cluster in the foreground"),
     "rm": ("serve", "Run the resource manager"),
     "nm": ("serve", "Run a node manager"),
     "apps": ("listings", "List applications"),
     "nodes": ("listings", "List nodes"),
-    "node": ("node", "Label, taint or drain a node"),
+    "node": ("node", "Label, taint, drain or decommission a node"),
     "queues": ("listings", "List queues, with their shares and use"),
     "status": ("application", "Show an application and its containers"),
     "wait": ("application", "Wait for an application, and exit as `run` would"),
     "logs": ("application", "Print the output of an application's containers"),
     "kill": ("application", "Kill applications"),
-    "why": ("application", "Say why an application is waiting"),
+    "why": ("application", "Say why an application is waiting, or was preempted"),
+    "move": ("application", "Move an application to another queue"),
+    "priority": ("application", "Change an application's priority"),
+    "preemptions": ("listings", "List the latest preemptions"),
+    "rebalance": ("rehearsals", "Say what rebalancing would move"),
+    "reload": ("files", "Have the RM read its configuration again"),
     "config": ("files", "Check a configuration, or convert it to YAML"),
     "sim": ("files", "Run a scenario on the scheduler, in virtual time"),
 }
@@ -92,7 +98,7 @@ def _abandon_output() -> None:
 
 def _parse(argv: list[str]) -> argparse.Namespace:
     if not argv or argv[0].startswith("-") or argv == ["help"]:
-        listing = "".join(f"  {name:8}{summary}\n" for name, (_, summary) in COMMANDS.items())
+        listing = "".join(f"  {name:13}{summary}\n" for name, (_, summary) in COMMANDS.items())
         top = Parser(
             prog="treadle",
             usage="treadle COMMAND [ARGS]",

@@ -1,21 +1,22 @@
-"""The commands about one application: `status`, `wait`, `logs`, `kill` and `why`."""
+"""The commands about one application: `status`, `wait`, `logs`, `kill`, `why`, `move` and `priority`."""
 
 import time
 
 from am_client import ApplicationId, Client, NeedsTreadle
-from treadle.cli.listings import brief, elapsed, outcome
+from treadle.cli.listings import brief, elapsed, outcome, when
 from treadle.cli.output import WholeLines
-from treadle.cli.parsing import Args, Parser, checked
+from treadle.cli.parsing import Args, Parser, checked, whole
 from treadle.cli.terminal import Column, note, print_json, print_table, safe, safe_lines
 from yarn_common.documents import unstructure
 from yarn_common.errors import TreadleError, Unreachable, did_you_mean
-from yarn_common.explain import counted, explain
+from yarn_common.explain import counted, explain, explain_deadlock, explain_victim
 from yarn_common.records import FinalStatus
-from yarn_common.reports import ApplicationReport, ContainerReport
+from yarn_common.reports import ApplicationReport, ContainerReport, Preemption
 from yarn_common.units import format_duration, parse_duration
 
 TIMED_OUT = 124  # As timeout(1) has it.
 _FIRST_ANSWER = 30.0
+_MOST_PREEMPTIONS = 10
 
 _CONTAINERS = [
     Column("CONTAINER", lambda container: container.id, 3),
@@ -60,15 +61,15 @@ def status(args: Args) -> None:
 
 
 def _print_status(report: ApplicationReport, containers: list[ContainerReport]) -> None:
-    def when(moment: float | None) -> str | None:
-        return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment)) if moment else None
-
     is_live = not report.state.is_final
     facts = {
         "Application": report.id,
         "Name": report.name,
         "User": report.user,
         "Queue": report.queue,
+        "Class": report.class_,
+        "Priority": report.priority or None,
+        "Parent": report.parent,
         "State": outcome(report),
         "Exit code": report.exit_code,
         "Attempt": report.attempt if report.attempt > 1 else None,
@@ -77,6 +78,7 @@ def _print_status(report: ApplicationReport, containers: list[ContainerReport]) 
         "Submitted": when(report.submit_time),
         "Started": when(report.start_time),
         "Finished": when(report.finish_time),
+        "Expires": when(report.expiry_time) if is_live else None,
         "Tracking": None if report.tracking_url == "N/A" else report.tracking_url,
     }
     for label, value in facts.items():
@@ -181,7 +183,10 @@ def kill(args: Args) -> int:
 
 
 def add_why(parser: Parser) -> None:
-    parser.description = "Say what an application is waiting for, and what stands in the way."
+    parser.description = (
+        "Say what an application is waiting for and what stands in the way, whom it\n"
+        "preempts or why it cannot, and who has taken its room."
+    )
     _add_application(parser)
     parser.add_json()
     parser.calls(why, "treadle why application_1700000000000_0001\ntreadle why $app --json")
@@ -195,4 +200,48 @@ def why(args: Args) -> None:
         return
     idle = "" if answer.pending or answer.state.is_final else ", and is not waiting for any container"
     head = f"{answer.application} is {answer.state}{idle}. {answer.diagnostics}".strip()
-    print(safe_lines("\n".join([head, *map(explain, answer.pending)])))
+    lines = [head, *map(explain, answer.pending)]
+    if answer.deadlock:
+        lines.append(explain_deadlock(answer.deadlock))
+    if earlier := len(answer.preemptions[:-_MOST_PREEMPTIONS]):
+        lines.append(f"`treadle preemptions {args.app}` lists {counted(earlier, 'earlier preemption')}.")
+    lines += [_recount(each, args.app) for each in answer.preemptions[-_MOST_PREEMPTIONS:]]
+    print(safe_lines("\n".join(lines)))
+
+
+def _recount(preemption: Preemption, application: ApplicationId) -> str:
+    victim = preemption.victim
+    whose = "its" if preemption.container.application == application else f"{victim.application}'s"
+    what = f"{whose} {victim.ask} on {victim.node} ({preemption.container})"
+    return f"{elapsed(preemption.time, None)} ago, {what}: {explain_victim(victim)}"
+
+
+def add_move(parser: Parser) -> None:
+    parser.description = "Move an application to another queue. Its containers keep running, and count there."
+    _add_application(parser)
+    parser.add_argument("queue", metavar="QUEUE", help="a leaf queue")
+    parser.calls(move, "treadle move $app prod")
+
+
+def move(args: Args) -> None:
+    with Client(args.conf) as client:
+        client.move(args.app, args.queue)
+        print(f"{args.app} is in queue {safe(client.application(args.app).queue)}.")
+
+
+def add_priority(parser: Parser) -> None:
+    parser.description = (
+        "Change an application's priority. Within its queue and class, higher is served\n"
+        "first. Unlike a class, a priority preempts nothing."
+    )
+    _add_application(parser)
+    parser.add_argument("priority", type=whole(), metavar="N", help="the RM caps it at its maximum")
+    parser.calls(priority, "treadle priority $app 5")
+
+
+def priority(args: Args) -> None:
+    with Client(args.conf) as client:
+        granted = client.set_priority(args.app, args.priority)
+    print(f"{args.app} has priority {granted}.")
+    if granted != args.priority:
+        note(f"It did not get {args.priority}: it has ended, or that is above max-application-priority.")

@@ -1,12 +1,12 @@
-"""The commands that work on files and need no cluster: `config` and `sim`."""
+"""The commands that work on files: `config`, `reload` and `sim`."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from treadle.cli.parsing import Args, Parser, UsageError
 from treadle.cli.terminal import Column, note, print_json, print_table, safe
 from yarn_common.config.load import configured_path, load
-from yarn_common.config.model import Config
 from yarn_common.explain import counted
 
 
@@ -36,11 +36,16 @@ def add_config(parser: Parser) -> None:
         help="a file or a Hadoop folder (default: $TREADLE_CONF, then $HADOOP_CONF_DIR)",
     )
     parser.add_json("for check: print the queues and the warnings as JSON")
+    parser.add_argument(
+        "--against-cluster", action="store_true", help="for check: also say who would lose room if it were loaded now"
+    )
+    parser.add_conf("for --against-cluster: the running cluster's")
     parser.calls(
         config,
         """
         treadle config check treadle.yaml
         treadle config check /etc/hadoop/conf --json
+        treadle config check new.yaml --against-cluster
         treadle config convert /etc/hadoop/conf > treadle.yaml
         """,
     )
@@ -52,24 +57,59 @@ def config(args: Args) -> None:
 
     if not (path := args.path or configured_path()):
         raise UsageError("Name a treadle.yaml or a Hadoop configuration folder.")
-    if args.json and args.action == "convert":
-        raise UsageError("`config convert` prints YAML; --json is for `config check`.")
-    loaded = load(path)
+    if args.action == "convert" and (args.json or args.against_cluster):
+        raise UsageError("`config convert` prints YAML; --json and --against-cluster are for `config check`.")
+    if args.conf and not args.against_cluster:
+        raise UsageError("--conf names the cluster for --against-cluster. The file to read takes no flag.")
+    loaded, effect = load(path), None
+    if args.against_cluster:
+        from am_client import Client
+
+        with Client(args.conf) as client:
+            effect = client.plan_config(loaded)
     if args.json:
-        print_json(summary(loaded))
+        print_json({**summary(loaded), **({"effect": effect} if effect else {})})
         return
-    _warn(loaded)
+    _warn(loaded.warnings)
     if args.action == "convert":
         sys.stdout.buffer.write(to_yaml(loaded).encode())
     else:
         print_table(_SHARES, summary(loaded)["queues"].items())
         warnings = f", with {counted(len(loaded.warnings), 'warning')}" if loaded.warnings else ""
         print(f"{safe(path)} is valid{warnings}.")
+    if effect:
+        from treadle.cli.rehearsals import print_effect
+
+        print_effect(effect)
 
 
-def _warn(loaded: Config) -> None:
-    for warning in loaded.warnings:
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
         note(f"warning: {warning}")
+
+
+def add_reload(parser: Parser) -> None:
+    parser.description = (
+        "Have the RM read its configuration again, from its own files. If they are\n"
+        "invalid, this exits 1 and the RM goes on as it was."
+    )
+    parser.add_conf()
+    parser.add_json()
+    parser.calls(reload, "treadle config check /etc/treadle/treadle.yaml --against-cluster\ntreadle reload")
+
+
+def reload(args: Args) -> None:
+    from am_client import Client
+
+    with Client(args.conf) as client:
+        done = client.reload()
+    if args.json:
+        print_json(done)
+        return
+    _warn(done.warnings)
+    print("The RM has reloaded its configuration.")
+    if done.needs_restart:
+        print(f"These keep their old values until it restarts: {safe(', '.join(done.needs_restart))}.")
 
 
 def add_sim(parser: Parser) -> None:

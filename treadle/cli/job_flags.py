@@ -113,6 +113,7 @@ def add_job_arguments(parser: Parser) -> None:
     parser.add_argument("job", nargs="?", metavar="JOB.yaml", help="a job file; flags apply to all its tasks")
     parser.add_argument("--name", help="the job's name (default: its program or file)")
     parser.add_argument("--queue", help="the queue to run in")
+    parser.add_argument("--class", dest="class_", metavar="CLASS", help="its priority class (default: the queue's)")
     parser.add_argument(
         "--start-within",
         type=checked(parse_duration),
@@ -145,7 +146,9 @@ def read_job(args: Args) -> Job:
         if any(vars(args)[flag.dest] for flag in _ALL):
             tasks = {name: _task(documents.unstructure(task, terse=True), args) for name, task in job.tasks.items()}
             job = attrs.evolve(job, tasks=tasks)
-    given = {"name": args.name, "queue": args.queue, "start_within": args.start_within}
+    if args.class_:
+        job = attrs.evolve(job, tasks={name: attrs.evolve(task, class_="") for name, task in job.tasks.items()})
+    given = {"name": args.name, "queue": args.queue, "class_": args.class_, "start_within": args.start_within}
     return attrs.evolve(job, **{name: value for name, value in given.items() if value is not None})
 
 

@@ -5,6 +5,7 @@ import os
 import attrs
 
 from am_client import Client, Job, Task
+from am_client.client import ADDRESS_VARIABLES, CONF_VARIABLES
 from treadle.cli import output
 from treadle.cli.job_flags import add_job_arguments, read_job
 from treadle.cli.parsing import Args, Parser, UsageError
@@ -38,13 +39,13 @@ def add_run(parser: Parser) -> None:
 def run(args: Args) -> int:
     job = read_job(args)
     interrupt_on_signals()
-    conf = args.conf or configured_path()
+    conf = args.conf or configured_path() or (all(map(os.environ.get, ADDRESS_VARIABLES)) and ADDRESS_VARIABLES[0])
     if args.nodes == 0:
         raise UsageError("--nodes: With no nodes the job would wait for ever.")
     if conf and args.nodes is None:
         if shapes_nodes(args):
             raise UsageError(f"{conf} names a cluster, whose nodes are as they are. Add --nodes for a new one.")
-        with Client(conf) as client:
+        with Client(args.conf) as client:
             return _run_attached(client, job)
     if conf and not args.conf:
         note(f"--nodes starts a new cluster, so the one in {conf} is not used.")
@@ -64,11 +65,15 @@ def _run_attached(client: Client, job: Job) -> int:
 
 
 def _as_the_caller(job: Job) -> Job:
+    # A job that a task submits belongs on the task's cluster, not on the caller's.
+    elsewhere = (*CONF_VARIABLES, *ADDRESS_VARIABLES, "TREADLE_WEB")
+    inherited = {name: value for name, value in os.environ.items() if name not in elsewhere}
+
     def moved(task: Task) -> Task:
         # Its files are in its working folder, so it stays there unless the caller's folder has them too.
         has_its_files = not task.archives and all(map(_is_here, task.files))
         chdir = os.path.abspath(task.chdir or ".") if has_its_files else task.chdir
-        return attrs.evolve(task, env={**os.environ, **task.env}, chdir=chdir)
+        return attrs.evolve(task, env={**inherited, **task.env}, chdir=chdir)
 
     return attrs.evolve(job, tasks={name: moved(task) for name, task in job.tasks.items()})
 

@@ -1,11 +1,11 @@
-"""`apps`, `nodes` and `queues`."""
+"""`apps`, `nodes`, `queues` and `preemptions`."""
 
 import re
 import time
 from collections.abc import Sequence
 
-from am_client import Client
-from treadle.cli.parsing import Args, Parser
+from am_client import ApplicationId, Client
+from treadle.cli.parsing import Args, Parser, checked
 from treadle.cli.terminal import Column, note, print_json, print_table
 from yarn_common.records import AppState, FinalStatus
 from yarn_common.reports import ApplicationReport, NodeReport
@@ -22,6 +22,10 @@ def outcome(report: ApplicationReport) -> str:
 def elapsed(start: float, finish: float | None) -> str:
     seconds = max(0, (finish or time.time()) - start)
     return format_duration(round(seconds, 1) if seconds < 10 else round(seconds))
+
+
+def when(moment: float | None) -> str | None:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment)) if moment else None
 
 
 def rough_memory(mib: int) -> str:
@@ -57,6 +61,7 @@ _APPS = [
     Column("USED", lambda app: brief(app.used), 4),
     Column("TIME", lambda app: elapsed(app.submit_time, app.finish_time), 2),
 ]
+_CLASS = Column("CLASS", lambda app: app.class_, 2, free_text=True)
 _NODES = [
     Column("NAME", lambda node: node.name),
     Column("STATE", lambda node: node.state),
@@ -86,6 +91,16 @@ _QUEUES = [
     Column("RUNNING", lambda queue: queue.running_applications, 2),
     Column("WAITING", lambda queue: queue.waiting_applications, 2),
 ]
+_PREEMPTIONS = [
+    Column("AGO", lambda each: elapsed(each.time, None)),
+    Column("CONTAINER", lambda each: each.container),
+    Column("ASK", lambda each: each.victim.ask, 4, free_text=True),
+    Column("NODE", lambda each: each.victim.node, 2),
+    Column("CLASS", lambda each: each.victim.class_, 3, free_text=True),
+    Column("ACTION", lambda each: each.victim.action),
+    Column("RULE", lambda each: each.victim.rule),
+    Column("FOR", lambda each: each.victim.taker, 1),
+]
 
 
 def add_apps(parser: Parser) -> None:
@@ -100,7 +115,7 @@ def apps(args: Args) -> None:
     with Client(args.conf) as client:
         found = client.applications(None if args.all else [state for state in AppState if not state.is_final])
     nothing = "There are no applications." if args.all else "Nothing is waiting or running. --all lists the rest."
-    _print(args, _APPS, found, nothing)
+    _print(args, _APPS + [_CLASS] * any(map(_CLASS.value, found)), found, nothing)
 
 
 def add_nodes(parser: Parser) -> None:
@@ -130,6 +145,21 @@ def add_queues(parser: Parser) -> None:
 def queues(args: Args) -> None:
     with Client(args.conf) as client:
         _print(args, _QUEUES, client.queues(), "There are no queues.")
+
+
+def add_preemptions(parser: Parser) -> None:
+    parser.description = "List the containers that were last stopped or suspended for other work, oldest first."
+    parser.add_argument(
+        "app", type=checked(ApplicationId.parse), nargs="?", metavar="APP", help="only where it lost or took room"
+    )
+    parser.add_conf()
+    parser.add_json()
+    parser.calls(preemptions, "treadle preemptions\ntreadle preemptions $app --json")
+
+
+def preemptions(args: Args) -> None:
+    with Client(args.conf) as client:
+        _print(args, _PREEMPTIONS, client.preemptions(args.app), "The RM remembers no preemptions.")
 
 
 def _print(args: Args, columns: Sequence[Column], records: Sequence[object], nothing: str) -> None:

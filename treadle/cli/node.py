@@ -4,11 +4,12 @@ from typing import Any
 
 from am_client import Client
 from treadle.cli.listings import node_columns
-from treadle.cli.parsing import Args, Parser, checked
+from treadle.cli.parsing import Args, Parser, UsageError, checked
 from treadle.cli.terminal import print_json, print_table
 from yarn_common import labels
 from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.reports import NodeReport
+from yarn_common.units import parse_duration
 
 
 def _label(text: str) -> tuple[str, str | None]:
@@ -35,8 +36,11 @@ def add_node(parser: Parser) -> None:
     add("--label", type=checked(_label), action="append", default=[], metavar="KEY=VALUE", help="set; KEY- removes")
     add("--taint", type=checked(_taint), action="append", default=[], help="add KEY=VALUE:EFFECT; KEY- removes")
     add("--partition", metavar="NAME", help="move it there; '' is the default partition")
-    add("--drain", action="store_const", const=True, help="give it no new containers")
-    add("--undrain", action="store_const", const=False, dest="drain", help="put it back in service")
+    service = parser.add_mutually_exclusive_group().add_argument
+    service("--drain", action="store_const", const=True, help="give it no new containers")
+    service("--undrain", action="store_const", const=False, dest="drain", help="put it back in service")
+    service("--decommission", action="store_true", help="drain it, and shut its NM down once it is empty")
+    add("--timeout", type=checked(parse_duration), metavar="TIME", help="shut it down by then, empty or not")
     parser.add_conf()
     parser.add_json()
     parser.calls(
@@ -45,11 +49,14 @@ def add_node(parser: Parser) -> None:
         treadle node n1 --label zone=a --label spot-
         treadle node n1 --taint dedicated=ml:NoSchedule
         treadle node n1 --drain
+        treadle node n1 --decommission --timeout 1h
         """,
     )
 
 
 def node(args: Args) -> None:
+    if args.timeout is not None and not args.decommission:
+        raise UsageError("--timeout is for --decommission.")
     wanted = dict(args.label)
     change: dict[str, Any] = {
         "set_labels": {key: value for key, value in wanted.items() if value is not None},
@@ -58,8 +65,10 @@ def node(args: Args) -> None:
         "remove_taints": [taint[:-1] for taint in args.taint if taint.endswith("-")],
         "partition": args.partition,
         "draining": args.drain,
+        "decommission": args.decommission,
+        "timeout": args.timeout,
     }
-    only_looks = not (args.label or args.taint) and args.partition is None and args.drain is None
+    only_looks = not (args.label or args.taint or args.decommission) and args.partition is None and args.drain is None
     with Client(args.conf) as client:
         report = _find(client, args.name) if only_looks else client.change_node(args.name, **change)
     if args.json:
