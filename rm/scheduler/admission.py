@@ -21,9 +21,9 @@ def find_leaf(cluster: Cluster, name: str) -> Queue:
     wanted = name or "default"
     by_path = cluster.queues.get(wanted) or cluster.queues.get(f"root.{wanted}")
     found = [by_path] if by_path else cluster.queues_named.get(wanted, [])
-    if len(found) == 1 and not found[0].children:
+    if len(found) == 1 and found[0].config.is_leaf:
         return found[0]
-    leaves = [queue for queue in cluster.queues.values() if not queue.children]
+    leaves = [queue for queue in cluster.queues.values() if queue.config.is_leaf]
     if not found and wanted == "default" and len(leaves) == 1:
         return leaves[0]
     paths = [leaf.path for leaf in leaves]
@@ -31,7 +31,8 @@ def find_leaf(cluster: Cluster, name: str) -> Queue:
         raise Rejected(f"The queue name {wanted!r} is ambiguous. Use one of: {', '.join(q.path for q in found)}.")
     if found:
         below = [path for path in paths if path.startswith(f"{found[0].path}.")]
-        raise Rejected(f"{found[0].path} is not a leaf queue. Submit to one below it: {', '.join(below[:30])}.")
+        choices = f": {', '.join(below[:30])}" if below else ""
+        raise Rejected(f"{found[0].path} is not a leaf queue. Submit to one below it{choices}.")
     names = [path if "." in wanted else path.removeprefix("root.") for path in paths]
     if wanted == "default":
         raise Rejected(f"There is no queue named default. Name one of: {', '.join(names[:30])}.")

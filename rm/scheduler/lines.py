@@ -1,6 +1,7 @@
 """Demands standing in line: filing them, parking the lines that are refused, and waking those again."""
 
 import functools
+import math
 import sys
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable, Iterator
@@ -142,7 +143,12 @@ def _share_has_room(item: tuple[str, Share]) -> None:
 
 def _order(cluster: Cluster, demand: Request | Gang, priority: int) -> Order:
     app = demand.app
-    standing = demand.share.partition.weigh(app.used) if app.queue.is_fair else -app.priority
+    standing: float = -app.priority
+    if app.queue.is_fair:
+        weigh = demand.share.partition.weigh
+        standing = weigh(app.used)
+        if app.queue.config.size_based_weight:
+            standing /= math.log2(2 + weigh(app.used + sum(r.size * r.count for r in app.requests.values())))
     return -priority, standing, app.serial, *demand.key, next(cluster.serials)
 
 

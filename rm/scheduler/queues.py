@@ -112,9 +112,9 @@ class Share(Tally):
     rank: int = 0  # Among siblings that are equally served.
 
     # What beneath it has something to place that is not parked, in the order of service.
-    children: list[tuple[bool, float, int, "Share"]] = attrs.field(factory=list)
+    children: list[tuple[int, float, int, "Share"]] = attrs.field(factory=list)
     lines: list[tuple[Order, Line]] = attrs.field(factory=list)
-    listed_as: "tuple[bool, float, int, Share] | None" = None
+    listed_as: "tuple[int, float, int, Share] | None" = None
     is_full: bool = False  # Parked at its maximum, with everything beneath it.
 
     def account(self, user: str) -> Account:
@@ -267,11 +267,16 @@ def note_borrowing(lanes: Lanes, leaf: Share) -> None:
             del leaf.partition.borrowers[leaf]
 
 
-def standing(share: Share) -> tuple[bool, float, int, Share]:
-    """Lowest is the most under-served. Queues with no guarantee come last, by plain use."""
-    if not share.scales:
-        return True, share.partition.weigh(share.used), share.rank, share
-    return False, ratio(share.order_scales, share.used), share.rank, share
+def standing(share: Share) -> tuple[int, float, int, Share]:
+    """Lowest is the most under-served. Queues with no guarantee come last, by plain use.
+
+    Where priorities count, they decide among the queues on the same side of their guarantees.
+    """
+    use = ratio(share.order_scales, share.used) if share.scales else share.partition.weigh(share.used)
+    tier = 0 if share.scales else 2
+    if share.parent and share.parent.queue.config.children_by_priority:
+        tier = ((tier or use >= 1) << 33) - share.queue.config.priority
+    return tier, use, share.rank, share
 
 
 def ratio(scales: list[tuple[int, int, int]], used: Vector) -> float:

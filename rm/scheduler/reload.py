@@ -61,7 +61,7 @@ def _counted_by(config: Config) -> object:
 
 
 def _check_queues(cluster: Cluster, root: QueueConfig) -> None:
-    leaves = {queue.path for queue in root.walk() if not queue.children}
+    leaves = {queue.path for queue in root.walk() if queue.is_leaf}
     for queue in cluster.queues.values():
         if not queue.children and queue.path not in leaves and not is_idle(queue):
             raise InvalidInput(

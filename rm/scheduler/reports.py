@@ -32,7 +32,7 @@ def _of_queue(cluster: Cluster, queue: Queue, pending: Counter[Share], waiting: 
     is_stopped = any(above.config.state is QueueState.STOPPED for above in queue.lineage())
     return QueueReport(
         path=queue.path,
-        is_leaf=not queue.children,
+        is_leaf=queue.config.is_leaf,
         guarantee=guarantee,
         maximum=maximum,
         used=used,

@@ -174,6 +174,8 @@ def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
         elif request.locality:
             lines.set_apart(cluster, app)
         lines.file(cluster, request)
+    if app.queue.config.size_based_weight:
+        lines.reorder(cluster, app)
 
 
 def _restate(cluster: Cluster, request: Request, rows: list[Row]) -> None:
