@@ -46,19 +46,12 @@ class Cache:
         self._idle: dict[Entry, None] = {}  # The one that has gone unused for longest is first.
         self._size = 0
 
-    def hold(
-        self,
-        source: Source,
-        user: str,
-        application: ApplicationId,
-        holder: Hashable,
-        notify: Callable[[], None],
-    ) -> Entry:
+    def hold(self, source: Source, application: ApplicationId, holder: Hashable, notify: Callable[[], None]) -> Entry:
         file = source.file
         # Without a time or a hash, nothing would show that the source has changed since an earlier job.
         is_versioned = file.timestamp_ms > 0 or file.url.startswith(f"{SHIPPED_SCHEME}:")
         only = application if file.visibility is Visibility.APPLICATION or not is_versioned else None
-        key = (file, only, None if file.visibility is Visibility.PUBLIC else user)
+        key = (file, only, None if file.visibility is Visibility.PUBLIC else source.user)
         entry = self._by_key.get(key)
         if not entry:
             entry = self._by_key[key] = Entry(secrets.token_hex(8), key, only, is_fetching=True)

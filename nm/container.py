@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,7 @@ from nm.cache import Cache, Entry
 from nm.fetch import Source
 from nm.folders import Folders, write_new
 from nm.processes import ProcessTree, new_mark
+from yarn_common.config.nm_settings import HdfsConfig
 from yarn_common.credentials import TOKEN_FILE_VARIABLE, Credentials
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.ids import Address, ContainerId
@@ -36,6 +38,7 @@ class Node:
     name: str
     address: Address
     rm: Address
+    hdfs: HdfsConfig
     folders: Folders
     cache: Cache
     logs: logs.Logs
@@ -45,23 +48,24 @@ class Node:
 
 
 class Container:
-    def __init__(self, node: Node, container_id: ContainerId, on_end: Callable[["Container"], None]) -> None:
+    def __init__(self, node: Node, container_id: ContainerId, on_change: Callable[["Container"], None]) -> None:
         self.id = container_id
         self.status = ContainerStatus(container_id, False)
         self.changed = Signal(node.reactor)
         self.record = record.Record(f"{node.folders.records}/{container_id}")
         self._node = node
-        self._on_end = on_end
+        self._on_change = on_change
         self._work = node.folders.work(container_id)
         self._log_folder: str | None = None
         self._held: list[Entry] = []
         self._tree: ProcessTree | None = None
         self._verdict: tuple[int, str] | None = None  # Why it was stopped.
+        self._is_to_rest = False  # Its status says so only once it does.
 
     def start(self, claim: ContainerClaim, token: Token, launch: LaunchContext) -> None:
         begin(self._run(claim, token, launch))
 
-    def resume(self, facts: Mapping[str, Any], held: list[Entry]) -> None:
+    def adopt(self, facts: Mapping[str, Any], held: list[Entry]) -> None:
         """Goes on from the record of an earlier NM."""
         self._held = held
         self._work = facts.get("work", self._work)
@@ -74,24 +78,65 @@ class Container:
             self._end(*self._verdict or (ExitStatus.ABORTED, "The NM was restarted before the launch."))
         else:
             self._tree = ProcessTree(self._node.reactor, self.record, facts["mark"])
-            self._tree.adopt()
+            self._tree.adopt(has_had_term=bool(self._verdict))
             if self._verdict:
-                self._tree.stop()
+                self._tree.stop(max(0, facts["kill_at"] - time.time()) if "kill_at" in facts else self._node.grace)
+            elif facts.get("suspended"):
+                self.suspend()
             begin(self._watch(self._tree))
 
-    def stop(self, exit_status: int, why: str) -> None:
-        """One whose command has already exited keeps its own status."""
+    def stop(self, exit_status: int, why: str, grace: float | None = None) -> None:
+        """The first stop counts. One whose command has already exited keeps its own status."""
         if self._tree:
             self._tree.doRead()
         if self.status.ended or self._verdict or (self._tree and not self._tree.main_is_running):
             return
         self._verdict = (exit_status, why)
         with suppress(OSError):
-            self.record.add(verdict=self._verdict)
+            self.record.add(verdict=self._verdict, **({} if grace is None else {"kill_at": time.time() + grace}))
         if self._tree:
-            self._tree.stop()
+            self._tree.stop(self._node.grace if grace is None else grace)
         else:
             self.changed.fire()
+
+    def hurry(self) -> None:
+        """Cuts a long grace down to the node's own."""
+        if self._tree:
+            self._tree.stop(self._node.grace)
+
+    def suspend(self) -> None:
+        """One that has no process yet goes on localizing, and is launched when it is resumed."""
+        if self._is_to_rest or self._verdict:
+            return
+        self._is_to_rest = True
+        if self._tree:
+            with suppress(OSError):
+                self.record.add(suspended=True)
+            self._tree.freeze(lambda: self._confirm(suspended=True))
+        else:
+            self._confirm(suspended=True)
+
+    def resume(self) -> None:
+        if not self._is_to_rest or self._verdict:
+            return
+        self._is_to_rest = False
+        if self._tree:
+            self._tree.thaw()
+            with suppress(OSError):
+                self.record.add(suspended=False)
+        self._confirm(suspended=False)
+        self.changed.fire()
+
+    def send(self, number: signal.Signals) -> None:
+        if self._tree:
+            self._tree.send(number)
+        elif number != signal.SIGQUIT:  # There are no threads to dump.
+            self.stop(128 + number, f"It was sent {number.name} before its launch.")
+
+    def _confirm(self, *, suspended: bool) -> None:
+        if self.status.suspended != suspended:
+            self.status = attrs.evolve(self.status, suspended=suspended)
+            self._on_change(self)
 
     async def _run(self, claim: ContainerClaim, token: Token, launch: LaunchContext) -> None:
         try:
@@ -111,7 +156,7 @@ class Container:
             self._end(*self._verdict)
 
     async def _localize(self, claim: ContainerClaim, token: Token, launch: LaunchContext) -> dict[str, str]:
-        """From each path in the work folder to the cached file. Returns early on a stop."""
+        """From each path in the work folder to the cached file. Returns early on a stop, and late on a suspension."""
         node = self._node
         wanted = {archives.inside(self._work, name): file for name, file in launch.files.items()}
         for path in wanted:
@@ -122,14 +167,12 @@ class Container:
                 if path in wanted:
                     raise InvalidInput(f"The file {name!r} would lie inside another. Choose another name.")
         self.record.add(version=record.VERSION)
-        self._held = [
-            node.cache.hold(Source(file, node.rm, token), claim.user, self.id.application, self.id, self.changed.fire)
-            for file in wanted.values()
-        ]
+        sources = (Source(file, claim.user, token, node.rm, node.hdfs) for file in wanted.values())
+        self._held = [node.cache.hold(source, self.id.application, self.id, self.changed.fire) for source in sources]
         while not self._verdict:
             if error := next((entry.error for entry in self._held if entry.error), None):
                 raise TreadleError(error)
-            if all(entry.path for entry in self._held):
+            if all(entry.path for entry in self._held) and not self._is_to_rest:
                 break
             await self.changed.wait()
         return {path: entry.path for path, entry in zip(wanted, self._held, strict=True) if entry.path}
@@ -139,7 +182,7 @@ class Container:
     ) -> ProcessTree:
         node, work, mark = self._node, self._work, new_mark()
         application_folders = node.folders.of_application(self.id.application)
-        inherited = {"USER": claim.user, "LOGNAME": claim.user, **node.inherited}
+        inherited = {**node.inherited, **dict.fromkeys(("USER", "LOGNAME", "HADOOP_USER_NAME"), claim.user)}
         fixed = {
             "CONTAINER_ID": str(self.id),
             "NM_HOST": node.address.host,
@@ -192,7 +235,7 @@ class Container:
             self._node.cache.release(entry, self.id)
         self._held, self._tree = [], None
         self.status = ContainerStatus(self.id, True, exit_status, diagnostics)
-        self._on_end(self)
+        self._on_change(self)
         self.changed.fire()
 
 

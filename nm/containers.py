@@ -26,7 +26,7 @@ REMEMBERED = 10_000  # Of each kind of thing that is over.
 class Containers:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self.on_end: Callable[[], None] = lambda: None
+        self.on_news: Callable[[], None] = lambda: None  # Something that the RM should hear at once.
         self.is_closing = False
         self.running: dict[ContainerId, Container] = {}
         self.statuses: dict[ContainerId, ContainerStatus] = {}  # Kept until the RM says to forget them.
@@ -53,7 +53,7 @@ class Containers:
         self.applications = folders.applications()
         held = self._node.cache.recover((key, facts.get("cached", [])) for key, facts in found.items())
         for container_id, facts in found.items():
-            self._add(container_id).resume(facts, held[container_id])
+            self._add(container_id).adopt(facts, held[container_id])
         if found:
             log.info("Picked up %d containers, of which %d are running", len(found), len(self.running))
 
@@ -86,17 +86,17 @@ class Containers:
         if container := self.running.get(container_id):
             container.stop(exit_status, why)
 
-    def revoke(self, container_id: ContainerId) -> None:
+    def revoke(self, container_id: ContainerId, grace: float | None) -> None:
         """The RM wants it gone, and keeps its room charged until it hears that it is."""
-        if container_id in self.running:
-            self.stop(container_id, ExitStatus.KILLED_BY_RM, "The RM stopped the container.")
+        if container := self.running.get(container_id):
+            container.stop(ExitStatus.KILLED_BY_RM, "The RM stopped the container.", grace)
             return
         status = self.statuses.get(container_id) or self._forgotten.get(container_id)
         if not status:
             _remember(self._revoked, container_id, None)
             status = ContainerStatus(container_id, True, ExitStatus.ABORTED, "It was never launched.")
         self._report(status)
-        self.on_end()
+        self.on_news()
 
     def forget(self, container_id: ContainerId) -> None:
         if container_id in self.statuses and container_id not in self.running:
@@ -112,8 +112,9 @@ class Containers:
     async def close(self, patience: float) -> None:
         """Stops them all. One that outlasts `patience` keeps its record, for the next NM."""
         self.is_closing = True
-        for container_id in list(self.running):
-            self.stop(container_id, ExitStatus.ABORTED, f"Node {self._node.name} was shut down.")
+        for container in list(self.running.values()):
+            container.stop(ExitStatus.ABORTED, f"Node {self._node.name} was shut down.")
+            container.hurry()
         deadline = time.monotonic() + patience
         while self.running and (left := deadline - time.monotonic()) > 0:
             await next(iter(self.running.values())).changed.wait(left)
@@ -127,7 +128,7 @@ class Containers:
         self._node.cache.drop_idle()
 
     def _add(self, container_id: ContainerId) -> Container:
-        container = self.running[container_id] = Container(self._node, container_id, self._ended)
+        container = self.running[container_id] = Container(self._node, container_id, self._changed)
         self.applications.add(container_id.application)
         self._report(container.status)
         return container
@@ -135,12 +136,13 @@ class Containers:
     def _report(self, status: ContainerStatus) -> None:
         self.statuses[status.id] = self.unreported[status.id] = status
 
-    def _ended(self, container: Container) -> None:
-        del self.running[container.id]
+    def _changed(self, container: Container) -> None:
         self._report(container.status)
-        if container.id.application in self._ended_applications:
-            self._clear_if_idle(container.id.application)
-        self.on_end()
+        if container.status.ended:
+            del self.running[container.id]
+            if container.id.application in self._ended_applications:
+                self._clear_if_idle(container.id.application)
+        self.on_news()
 
     def _running_of(self, application: ApplicationId) -> list[ContainerId]:
         return [container_id for container_id in self.running if container_id.application == application]

@@ -15,6 +15,7 @@ from nm.cache import Cache
 from nm.container import Node
 from nm.containers import Containers
 from nm.folders import Folders
+from nm.health import Health
 from nm.heartbeat import Dismissed, Heartbeat
 from nm.keys import Keys
 from nm.logs import Logs
@@ -40,6 +41,7 @@ class NodeManager:
         self._keys = Keys()
         gate = Gate(self._keys.identify, False, config.resourcemanager.maximum_frame_size)
         self._server = Server(reactor, gate)
+        self._health = Health(reactor, config.nodemanager.health_checker)
         self._folders: Folders | None = None
         self._containers: Containers | None = None
         self._heartbeat: Heartbeat | None = None
@@ -53,7 +55,9 @@ class NodeManager:
     async def start(self) -> None:
         """Returns once the node is registered, which it keeps trying while the RM is down."""
         try:
-            await self._assemble().join(lambda dismissal: begin(self._give_up(dismissal)))
+            heartbeat = self._assemble()
+            await self._health.start(heartbeat.beat_now)
+            await heartbeat.join(lambda dismissal: begin(self._give_up(dismissal)))
         except Exception:
             await self.stop()
             raise
@@ -67,6 +71,7 @@ class NodeManager:
         self._is_stopping = True
         containers = self._containers
         try:
+            self._health.stop()
             if self._log_expiry and self._log_expiry.running:
                 self._log_expiry.stop()
             if containers:
@@ -96,6 +101,7 @@ class NodeManager:
             name=settings.name or self.address.host,
             address=self.address,
             rm=rm,
+            hdfs=settings.hdfs,
             folders=folders,
             cache=Cache(reactor, folders, settings.cache_size << 20),
             logs=Logs(folders, settings.log_retention),
@@ -117,10 +123,11 @@ class NodeManager:
             taints=settings.taints,
             partition=settings.partition,
         )
+        offered = resources.offered(settings)
         self._heartbeat = Heartbeat(
-            reactor, rm, self.address, description, resources.offered(settings), containers, self._keys
+            reactor, rm, self.address, description, offered, containers, self._health, self._keys
         )
-        containers.on_end = self._heartbeat.beat_now
+        containers.on_news = self._heartbeat.beat_now
         return self._heartbeat
 
     def _listen(self, last_port: int) -> Address:
@@ -138,6 +145,9 @@ class NodeManager:
         variables = {"HOME": os.path.expanduser("~"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
         allowed = self._config.nodemanager.env_whitelist
         variables |= {name: os.environ[name] for name in allowed if name in os.environ}
+        # So that a task can submit jobs, also where it may not read the NM's files.
+        variables["TREADLE_RM_ADDRESS"] = str(self._config.resourcemanager.address)
+        variables["TREADLE_RM_SCHEDULER_ADDRESS"] = str(self._config.resourcemanager.scheduler_address)
         if self._config.source:
             variables["TREADLE_CONF"] = os.path.abspath(self._config.source)
         return variables

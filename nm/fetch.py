@@ -11,7 +11,9 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import attrs
 
+from nm import remote
 from nm.archives import Writer
+from yarn_common.config.nm_settings import HdfsConfig
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.ids import Address
 from yarn_common.launch import SHIPPED_SCHEME, LocalFile
@@ -20,14 +22,14 @@ from yarn_common.rpc.blocking import Channel
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 
-PATIENCE = 60.0  # Seconds for which a source may be silent.
-
 
 @attrs.frozen
 class Source:
     file: LocalFile
-    rm: Address
+    user: str
     container_token: Token
+    rm: Address
+    hdfs: HdfsConfig
 
     @property
     def url(self) -> SplitResult:
@@ -37,11 +39,9 @@ class Source:
 def fetch(source: Source, folder: str, writer: Writer) -> str:
     """Returns the copy, which has the source's name."""
     url = source.url
-    if url.scheme not in _FETCHERS:
-        raise InvalidInput(f"This node cannot fetch {url.scheme}: URLs. Use one of: {', '.join(_FETCHERS)}.")
     name = os.path.basename(unquote(url.path).rstrip("/"))
     path = f"{folder}/{'file' if name in ('', '.', '..') else name}"
-    _FETCHERS[url.scheme](source, path, writer)
+    _FETCHERS.get(url.scheme, _through_fsspec)(source, path, writer)
     return path
 
 
@@ -50,14 +50,18 @@ def without_secrets(url: str) -> str:
 
 
 def _from_disk(source: Source, path: str, writer: Writer) -> None:
-    origin, expected = unquote(source.url.path), source.file.timestamp_ms
-    modified = os.stat(origin).st_mtime_ns // 1_000_000
+    origin = unquote(source.url.path)
+    _check_time(source, os.stat(origin).st_mtime_ns // 1_000_000)
+    _copy(origin, path, writer, ())
+
+
+def _check_time(source: Source, modified: int) -> None:
+    expected = source.file.timestamp_ms
     # Some versions of Java drop the milliseconds.
     if expected > 0 and expected not in (modified, modified - modified % 1000):
         raise InvalidInput(
             f"It changed after the job was submitted (its time is {modified}, not {expected}). Submit again."
         )
-    _copy(origin, path, writer, ())
 
 
 def _copy(origin: str, path: str, writer: Writer, above: tuple[tuple[int, int], ...]) -> None:
@@ -77,22 +81,25 @@ def _copy(origin: str, path: str, writer: Writer, above: tuple[tuple[int, int], 
 
 
 def _from_web(source: Source, path: str, writer: Writer) -> None:
-    import http.client  # Few nodes need these, and they are slow to import.
-    import urllib.request
-
     url = source.url
     user, _, place = url.netloc.rpartition("@")
-    request = urllib.request.Request(url._replace(netloc=place).geturl())
-    if user:
-        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(unquote(user).encode()).decode()}")
-    try:
-        with urllib.request.urlopen(request, timeout=PATIENCE) as response:
-            size = writer.write(path, response.read1)
-            promised = response.headers.get("Content-Length", "")
-    except http.client.HTTPException as error:
-        raise TreadleError(f"The server's answer was broken: {error!r}") from None
-    if promised.isdecimal() and size != int(promised):
-        raise TreadleError(f"The download ended after {size} of {promised} bytes.")
+    headers = {"Authorization": f"Basic {base64.b64encode(unquote(user).encode()).decode()}"} if user else {}
+    with remote.http_get(url._replace(netloc=place).geturl(), headers) as response:
+        size = writer.write(path, response.read1)
+        promised = response.headers.get("Content-Length", "")
+    if promised.isdecimal():
+        remote.check_size(size, int(promised))
+
+
+def _from_hdfs(source: Source, path: str, writer: Writer) -> None:
+    origin = unquote(source.url.path) or "/"
+    store, status = remote.find_in_hdfs(source.url, origin, source.user, source.hdfs)
+    _check_time(source, status.modified_ms)
+    remote.copy(store, status, path, writer)
+
+
+def _through_fsspec(source: Source, path: str, writer: Writer) -> None:
+    remote.copy(*remote.find_through_fsspec(source.url), path, writer)
 
 
 def _from_rm(source: Source, path: str, writer: Writer) -> None:
@@ -110,7 +117,7 @@ def _from_rm(source: Source, path: str, writer: Writer) -> None:
         is_whole = chunk.end
         return chunk.data
 
-    with closing(Channel(source.rm, patience=PATIENCE)) as channel:
+    with closing(Channel(source.rm, patience=remote.PATIENCE)) as channel:
         writer.write(path, read)
     if digest.hexdigest() != sha256:
         raise TreadleError(f"The RM's copy is damaged: its SHA-256 is {digest.hexdigest()}. Submit again.")
@@ -120,5 +127,8 @@ _FETCHERS: dict[str, Callable[[Source, str, Writer], None]] = {
     "file": _from_disk,
     "http": _from_web,
     "https": _from_web,
+    "hdfs": _from_hdfs,
+    "webhdfs": _from_hdfs,
+    "swebhdfs": _from_hdfs,
     SHIPPED_SCHEME: _from_rm,
 }

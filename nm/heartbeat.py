@@ -1,6 +1,7 @@
 """The conversation with the RM: register, heartbeat, follow its orders, and leave."""
 
 import logging
+import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,8 +11,9 @@ from twisted.internet import defer
 
 from nm.background import Signal, begin
 from nm.containers import Containers
+from nm.health import Health
 from nm.keys import Keys
-from yarn_common import __version__, documents
+from yarn_common import __version__, documents, records
 from yarn_common.errors import AccessDenied, NoSuchMethod, TreadleError
 from yarn_common.ids import Address
 from yarn_common.records import ContainerStatus, NodeDescription
@@ -28,6 +30,11 @@ log = logging.getLogger(__name__)
 CALL_TIMEOUT = 10.0  # Well below the time in which the RM gives a node up.
 LEAVE_TIMEOUT = 3.0
 FULL_LIST_INTERVAL = 10.0
+_SIGNALS = {
+    records.Signal.OUTPUT_THREAD_DUMP: signal.SIGQUIT,
+    records.Signal.GRACEFUL_SHUTDOWN: signal.SIGTERM,
+    records.Signal.FORCEFUL_SHUTDOWN: signal.SIGKILL,
+}
 
 
 class Dismissed(TreadleError):
@@ -43,6 +50,7 @@ class Heartbeat:
         description: NodeDescription,
         resources: Resources,
         containers: Containers,
+        health: Health,
         keys: Keys,
     ) -> None:
         self._reactor = reactor
@@ -51,6 +59,7 @@ class Heartbeat:
         self._description = description
         self._resources = resources
         self._containers = containers
+        self._health = health
         self._keys = keys
         self._is_registered = False
         self._has_left = False
@@ -105,6 +114,7 @@ class Heartbeat:
                 nm_version=__version__,
                 container_statuses=map(_recovery_message, sent),
                 running_applications=map(convert.application_id_message, self._containers.applications),
+                node_status=pb.NodeStatus(node_id=self._node_id, node_health_status=self._health_message()),
                 description=documents.to_json(self._description),
             )
             try:
@@ -174,12 +184,7 @@ class Heartbeat:
             response_id=self._response_id,
             containers_statuses=map(convert.status_message, (containers.statuses if is_full else changes).values()),
             only_changes=not is_full,
-            # The room that a closing node frees must not be granted again.
-            node_health_status=pb.NodeHealthStatus(
-                is_node_healthy=not containers.is_closing,
-                health_report="It is shutting down." if containers.is_closing else "",
-                last_health_report_time=round(time.time() * 1000),
-            ),
+            node_health_status=self._health_message(),
         )
         request = pb.NodeHeartbeatRequest(
             node_status=status,
@@ -204,6 +209,13 @@ class Heartbeat:
         self._follow(answer)
         self._answered.fire()
 
+    def _health_message(self) -> pb.NodeHealthStatus:
+        # The room that a closing node frees must not be granted again.
+        ailment = "It is shutting down." if self._containers.is_closing else self._health.ailment
+        return pb.NodeHealthStatus(
+            is_node_healthy=not ailment, health_report=ailment, last_health_report_time=round(time.time() * 1000)
+        )
+
     def _follow(self, answer: pb.NodeHeartbeatResponse) -> None:
         self._response_id = answer.response_id
         if answer.next_heart_beat_interval > 0:
@@ -211,11 +223,28 @@ class Heartbeat:
         self._keys.take(answer)
         for container in answer.containers_to_be_removed_from_nm:
             self._containers.forget(convert.read_container_id(container))
-        for container in answer.containers_to_cleanup:
-            self._containers.revoke(convert.read_container_id(container))
+        graces = {convert.read_container_id(each.container_id): each.grace_ms / 1000 for each in answer.graces}
+        for container_id in map(convert.read_container_id, answer.containers_to_cleanup):
+            self._containers.revoke(container_id, graces.get(container_id))
         for application in answer.applications_to_cleanup:
             self._containers.end_application(convert.read_application_id(application))
-        self._orders_taken += len(answer.containers_to_cleanup) + len(answer.applications_to_cleanup)
+        running = self._containers.running
+        for container_id in running.keys() & map(convert.read_container_id, answer.containers_to_suspend):
+            running[container_id].suspend()
+        for container_id in running.keys() & map(convert.read_container_id, answer.containers_to_resume):
+            running[container_id].resume()
+        for container_id, wanted in map(convert.read_signal, answer.containers_to_signal):
+            if container_id in running:
+                running[container_id].send(_SIGNALS[wanted])
+        self._orders_taken += any(
+            (
+                answer.containers_to_cleanup,
+                answer.applications_to_cleanup,
+                answer.containers_to_suspend,
+                answer.containers_to_resume,
+                answer.containers_to_signal,
+            )
+        )
 
     async def _await_news(self) -> None:
         request = ours.AwaitNodeNewsRequest(node_id=self._node_id)

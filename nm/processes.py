@@ -1,4 +1,4 @@
-"""A container's processes: started under a shell wrapper, watched, found wherever they went, and killed.
+"""A container's processes: started under a shell wrapper, watched, found wherever they went, frozen and killed.
 
 A process belongs to a container if it is in the wrapper's session, carries the container's mark, or
 descends from one that does. The mark is a random number in the soft RLIMIT_LOCKS, a limit that Linux
@@ -7,13 +7,14 @@ process that merely reuses a pid does not have it.
 """
 
 import logging
+import math
 import os
 import resource
 import secrets
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -31,6 +32,9 @@ log = logging.getLogger(__name__)
 _RLIMIT_LOCKS = 10
 _YOUNG = 1.0  # Seconds within which pids cannot have gone full circle.
 _MOST_PROBES = 2048
+_SLOWEST_FREEZE = 10.0  # Seconds between looks at a frozen tree, in case something woke a part of it.
+# One that is deep in the kernel, as the parent of a vfork is, stops before it runs any code of its own.
+_AT_REST = {psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_DISK_SLEEP, psutil.STATUS_ZOMBIE}
 _DEFAULT_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 # The trap lets it outlive a signal to its group, and so note the exit status. Descriptor 3 is the lifeline.
@@ -66,9 +70,12 @@ class ProcessTree:
         self._lifeline = -1
         self._session: int | None = None
         self._spawned_at: float | None = None  # Unset if another NM spawned it.
-        self._is_stopping = False
+        self._kill_at = math.inf  # Until it is stopped.
+        self._on_frozen: Callable[[], None] | None = None  # Set while it is to be frozen.
         self._changed = Signal(reactor)
         self._members: set[psutil.Process] = set()
+        self._is_forking = False  # Whether any were born during the last look for them.
+        self._has_had_term = False
         self.exit_status: int | None = None  # Of the main process, with 128+n for a signal.
 
     def spawn(self, script: str, folder: str, variables: Mapping[str, str], out: str, err: str) -> None:
@@ -98,12 +105,13 @@ class ProcessTree:
         self._lifeline = lifeline
         self._reactor.addReader(self)
 
-    def adopt(self) -> None:
+    def adopt(self, *, has_had_term: bool) -> None:
         """Takes over from an earlier NM. The recorded pid is believed only while the wrapper lives."""
         with suppress(OSError):
             self._lifeline = os.open(self._record.lifeline, os.O_RDONLY | os.O_NONBLOCK)
             self._reactor.addReader(self)
             self.doRead()
+        self._has_had_term = has_had_term
         facts = self._record.read()
         self.exit_status = facts.get("exit")
         if self._lifeline >= 0:
@@ -113,20 +121,52 @@ class ProcessTree:
     def main_is_running(self) -> bool:
         return self._lifeline >= 0
 
-    def stop(self) -> None:
-        self._is_stopping = True
+    def stop(self, grace: float) -> None:
+        """A later call may bring the KILL forward, but sends no second TERM."""
+        self._kill_at = min(self._kill_at, time.monotonic() + grace)
         self._changed.fire()
 
+    def freeze(self, on_frozen: Callable[[], None]) -> None:
+        """`on_frozen` is called whenever every process is seen to have stopped."""
+        self._on_frozen = on_frozen
+        self._changed.fire()
+
+    def thaw(self) -> None:
+        self._on_frozen = None
+        self._signal(signal.SIGCONT)
+        self._changed.fire()
+
+    def send(self, number: int) -> None:
+        """The wrapper is spared, so that it notes the exit status even after a KILL."""
+        for member in self._find():
+            if member.pid != self._session:
+                with suppress(psutil.Error):
+                    member.send_signal(number)
+
     async def wait(self, grace: float) -> None:
-        """Returns when no process is left. Once the main one exits, or on stop(), the rest are killed."""
-        while self.main_is_running and not self._is_stopping:
-            await self._changed.wait()
-        if not self.main_is_running and self._surely_gone():
-            return
-        began, pause, has_warned = time.monotonic(), 0.005, False
-        self._signal(signal.SIGTERM, signal.SIGCONT)
-        while self._find() or self.main_is_running:
-            overdue = time.monotonic() - began - grace
+        """Returns when no process is left. Once the main one exits, the rest have `grace` to follow."""
+        pause = 0.001
+        while self.main_is_running and self._kill_at == math.inf:
+            if not self._on_frozen:
+                pause = 0.001
+                await self._changed.wait()
+                continue
+            if self._try_to_freeze():
+                pause = max(pause, 0.1)
+                self._on_frozen()
+            await self._changed.wait(pause)
+            pause = min(2 * pause, _SLOWEST_FREEZE)
+        if self.main_is_running or not self._surely_gone():
+            if self._kill_at == math.inf:
+                self.stop(grace)
+            await self._kill()
+
+    async def _kill(self) -> None:
+        pause, has_warned = 0.005, False
+        if not self._has_had_term:
+            self._signal(signal.SIGTERM, signal.SIGCONT)
+        while self._find() or self._is_forking or self.main_is_running:
+            overdue = time.monotonic() - self._kill_at
             if overdue >= 0:
                 self._signal(signal.SIGKILL)
             if overdue > 10 and not has_warned:
@@ -136,18 +176,35 @@ class ProcessTree:
             await self._changed.wait(min(pause, -overdue) if overdue < 0 else min(pause, 0.01 + overdue / 4))
             pause = min(2 * pause, 0.25)
 
+    def _try_to_freeze(self) -> bool:
+        """It is frozen if every process has stopped, and a second look finds none that was forked meanwhile."""
+        self._signal(signal.SIGSTOP)
+        if self._session:
+            with suppress(OSError):
+                os.kill(self._session, signal.SIGCONT)  # The wrapper only waits, and must notice a KILL.
+        # With none but the wrapper, the command has yet to be forked.
+        stopped = {member for member in self._members if member.pid != self._session}
+        if not stopped or not all(map(_is_at_rest, stopped)):
+            return False
+        newcomers = {member.pid for member in self._find(signal.SIGSTOP) - stopped} - {self._session}
+        return not newcomers and not self._is_forking
+
     def _signal(self, *numbers: int) -> None:
         """Each process gets each signal once: a second TERM often means "do not clean up"."""
-        members = self._find()
+        halt = numbers[0] if numbers[0] in (signal.SIGSTOP, signal.SIGKILL) else 0
+        members = _oldest_first(self._find(halt))
         group = self._session if self.main_is_running else None
         for number in numbers:
-            if group:  # In one step, so that a fork cannot slip through.
-                with suppress(OSError):
-                    os.killpg(group, number)
-            for member in members:
+            # Parents stop first and go on last, or a shell with job control would see its jobs stopped.
+            is_waking = number == signal.SIGCONT
+            if not is_waking:
+                _signal_group(group, number)
+            for member in reversed(members) if is_waking else members:
                 with suppress(OSError, psutil.Error):
                     if os.getpgid(member.pid) != group:
                         member.send_signal(number)
+            if is_waking:
+                _signal_group(group, number)
 
     def _owns(self, pid: int) -> bool:
         try:
@@ -163,7 +220,7 @@ class ProcessTree:
             return False
         return self._owned_since(self._session) == []
 
-    def _owned_since(self, pid: int) -> list[int] | None:
+    def _owned_since(self, pid: int, halt: int = 0) -> list[int] | None:
         """Goes on until no new pid appears, as a parent may fork and exit meanwhile. None if unsure."""
         found: list[int] = []
         for _ in range(20):
@@ -172,24 +229,26 @@ class ProcessTree:
                 return found
             if not 0 < newest - pid < _MOST_PROBES:
                 break
-            found += filter(self._owns, range(pid + 1, newest + 1))
+            for each in filter(self._owns, range(pid + 1, newest + 1)):
+                found.append(each)
+                with suppress(OSError):
+                    os.kill(each, halt)
             pid = newest
-        return None
+        return found or None
 
-    def _find(self) -> set[psutil.Process]:
+    def _find(self, halt: int = 0) -> set[psutil.Process]:
+        """A chain of short lives outruns any scan. So those born during this one get `halt` on the spot."""
         if self._session and not self.main_is_running and _is_alive(self._session):
             self._session = None  # The number has gone to a stranger.
-        for _ in range(5):
-            newest = _newest_pid()
-            pids = psutil.pids()
-            for pid in filter(self._owns, pids):
-                with suppress(psutil.Error):
-                    self._members.add(psutil.Process(pid))
-            self._members = {member for member in self._members if _still_runs(member)}
-            if self._members:
-                self._add_descendants(pids)
-            if self._members or not self._owned_since(newest):
-                break
+        newest = _newest_pid()
+        pids = psutil.pids()
+        for pid in filter(self._owns, pids):
+            with suppress(psutil.Error):
+                self._members.add(psutil.Process(pid))
+        self._members = {member for member in self._members if _still_runs(member)}
+        if self._members:
+            self._add_descendants(pids)
+        self._is_forking = bool(self._owned_since(newest, halt))
         return self._members
 
     def _add_descendants(self, pids: list[int]) -> None:
@@ -232,6 +291,28 @@ class ProcessTree:
         if self.exit_status is None:
             self.exit_status = self._record.read().get("exit")
         self._changed.fire()
+
+
+def _signal_group(group: int | None, number: int) -> None:
+    """In one step, so that a fork cannot slip through."""
+    if group:
+        with suppress(OSError):
+            os.killpg(group, number)
+
+
+def _oldest_first(processes: set[psutil.Process]) -> list[psutil.Process]:
+    ages = {}
+    for process in processes:
+        with suppress(psutil.Error):
+            ages[process] = (process.create_time(), process.pid)
+    return sorted(ages, key=ages.__getitem__)
+
+
+def _is_at_rest(process: psutil.Process) -> bool:
+    try:
+        return process.status() in _AT_REST
+    except psutil.Error:
+        return True
 
 
 def _newest_pid() -> int:

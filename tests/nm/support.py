@@ -1,5 +1,6 @@
 """A real RM and NM on the test's reactor, and an AM that speaks the bare protocol to them."""
 
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -46,8 +47,12 @@ def is_running(pid):
         return False
 
 
+def is_stopped(pid):
+    return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+
+
 def make_config(folder, rm=ANY_PORT, rm_settings=None, **settings):
-    addresses = dict.fromkeys(("address", "scheduler_address", "resource_tracker_address"), rm)
+    addresses = dict.fromkeys(("address", "scheduler_address", "resource_tracker_address", "admin_address"), rm)
     defaults = {
         "name": "n1",
         "memory_mb": 65536,
@@ -83,6 +88,13 @@ class Cluster:
     async def start_nm(self, **settings):
         self.nm = self.make_nm(**settings)
         await self.nm.start()
+
+    def spawn_nm(self, rm):
+        """In a process of its own, for a test to kill. It would wait ten minutes before a KILL."""
+        command = [sys.executable, "-m", "tests.nm.support", str(self.folder), str(rm), "600"]
+        process = subprocess.Popen(command, cwd=Path(__file__).parents[2])
+        self.closing.append(lambda: crash(process))
+        return process
 
     async def start(self, **nm_settings):
         await self.start_rm()
@@ -204,6 +216,11 @@ class Master:
     async def finish(self):
         request = pb.FinishApplicationMasterRequest(final_application_status=pb.APP_SUCCEEDED)
         await self.rm.call(methods.FINISH_MASTER, request)
+
+
+def crash(process):
+    process.kill()
+    process.wait()
 
 
 def raising(answer):

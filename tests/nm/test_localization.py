@@ -1,46 +1,21 @@
 import hashlib
-import http.server
 import io
 import os
-import threading
+import sys
 import zipfile
+from urllib.parse import urlsplit
 
 import pytest
 from pytest_twisted import ensureDeferred
 
+from nm import remote
 from tests.nm.support import until
+from yarn_common.config.nm_settings import HdfsConfig
+from yarn_common.ids import Address
 from yarn_common.launch import FileKind, LocalFile, Visibility
 from yarn_common.records import ExitStatus
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
-
-
-@pytest.fixture
-def web(monkeypatch):
-    """Serves 600 kB at any path but /missing and /cut, once `open` is set."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.asked.append(self.path)
-            server.open.wait(60)
-            self.send_response(404 if self.path.startswith("/missing") else 200)
-            self.send_header("Content-Length", "600000")
-            self.end_headers()
-            self.wfile.write(b"x" * (10 if self.path == "/cut" else 600_000))
-
-        def log_message(self, *_):
-            pass
-
-    monkeypatch.setenv("no_proxy", "*")
-    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.handle_error = lambda *_: None
-    server.asked, server.open, server.url = [], threading.Event(), f"http://127.0.0.1:{server.server_port}"
-    server.open.set()
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield server
-    server.open.set()
-    server.shutdown()
-    server.server_close()
 
 
 @ensureDeferred
@@ -169,3 +144,52 @@ async def test_the_cache_is_bounded_but_keeps_what_is_in_use(bench, web):
         await am.output("true", files={"f": LocalFile(f"{web.url}/{name}")})
     assert web.asked == ["/held", "/a", "/b", "/c", "/b"]
     assert len(bench.left_in("cache")) == 3
+
+
+@ensureDeferred
+async def test_other_schemes_go_through_fsspec(am, tmp_path):
+    (tmp_path / "data/sub").mkdir(parents=True)
+    (tmp_path / "data/sub/x y").write_text("copied\n")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as opened:
+        opened.writestr("f", "unpacked\n")
+    files = {
+        "data": LocalFile(f"local://{tmp_path}/data"),
+        "one": LocalFile(f"local://{tmp_path}/data/sub/x%20y"),
+        "a": LocalFile(f"local://{tmp_path}/a.zip", FileKind.ARCHIVE),
+    }
+    assert await am.output("cat data/sub/* one a/f", files=files) == "copied\ncopied\nunpacked\n"
+    status = await am.run("true", files={"f": LocalFile(f"local://{tmp_path}/missing")})
+    assert "FileNotFoundError" in status.diagnostics
+
+
+@ensureDeferred
+async def test_without_fsspec_the_error_names_the_extra(am, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fsspec", None)
+    assert "treadle[remote]" in (await am.run("true", files={"f": LocalFile("memory:///f")})).diagnostics
+
+
+@pytest.mark.parametrize(
+    ("url", "settings", "servers"),
+    [
+        ("hdfs://nn:8020/f", {}, ["http://nn:9870"]),
+        ("hdfs://nn/f", {"http_address": Address("0.0.0.0", 50070)}, ["http://nn:50070"]),
+        ("hdfs:///f", {"http_address": Address("web", 1)}, ["http://web:1"]),
+        (
+            "hdfs://Prod/f",
+            {"name_nodes": {"Prod.a": "a:1", "Prod.b": "b:2", "Prod2": "c:3"}},
+            ["http://a:1", "http://b:2"],
+        ),
+        ("webhdfs://other:5/f", {"http_address": Address("web", 1)}, ["http://other:5"]),
+        ("swebhdfs://nn/f", {}, ["https://nn:9871"]),
+    ],
+)
+def test_where_webhdfs_is(url, settings, servers):
+    assert remote.web_servers(urlsplit(url), HdfsConfig(**settings)) == servers
+
+
+@ensureDeferred
+async def test_hdfs_errors_name_the_setting(am, web):
+    for url, words in [("hdfs:///f", "names no name node"), (web.url.replace("http", "webhdfs"), "not speak WebHDFS")]:
+        status = await am.run("true", files={"f": LocalFile(url)})
+        assert words in status.diagnostics
+        assert "nodemanager.hdfs" in status.diagnostics

@@ -4,15 +4,13 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 import pytest_twisted
 from pytest_twisted import ensureDeferred
 
-from tests.nm.support import is_running, until
+from tests.nm.support import crash, is_running, until
 from yarn_common.errors import InvalidInput
 from yarn_common.launch import FileKind, LocalFile
 from yarn_common.records import ExitStatus
@@ -20,18 +18,10 @@ from yarn_common.records import ExitStatus
 CONTAINER = "container_1_0001_01_000001"
 
 
-@pytest_twisted.async_yield_fixture()
-async def doomed(bench, tmp_path):
+@pytest_twisted.async_fixture()
+async def doomed(bench):
     await bench.start_rm()
-    command = [sys.executable, "-m", "tests.nm.support", str(tmp_path), str(bench.rm.address), "600"]
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as process:
-        yield process
-        process.kill()
-
-
-def crash(process):
-    process.kill()
-    process.wait()
+    return bench.spawn_nm(bench.rm.address)
 
 
 @ensureDeferred

@@ -10,6 +10,52 @@ from yarn_common.ids import Address
 from yarn_common.units import MiB, Seconds
 
 _NM = "yarn.nodemanager."
+_HEALTH = _NM + "health-checker."
+
+
+@attrs.frozen(kw_only=True)
+class HealthScript:
+    path: str | None = setting(None, "path", "The program to run.", path=True)
+    opts: tuple[str, ...] = setting((), "opts", "Its arguments.")
+    interval: Seconds | None = setting(None, "interval-ms", "In place of the checker's.", in_ms=True, above=0)
+    timeout: Seconds | None = setting(None, "timeout-ms", "In place of the checker's.", in_ms=True, above=0)
+
+
+@attrs.frozen(kw_only=True)
+class HealthCheckerConfig:
+    scripts: Mapping[str, HealthScript] = setting(
+        MappingProxyType({}),
+        _HEALTH + "<script>.",
+        "Programs, by name. While one prints a line that starts with ERROR, the node gets no new containers.",
+    )
+    enabled: tuple[str, ...] = setting(
+        (), _HEALTH + "scripts", "The names of the scripts to run. Empty: all of them.", hadoop=("script",)
+    )
+    interval: Seconds = setting(Seconds(600), _HEALTH + "interval-ms", "The time between runs.", in_ms=True, above=0)
+    timeout: Seconds = setting(
+        Seconds(1200), _HEALTH + "timeout-ms", "A longer run makes the node unhealthy.", in_ms=True, above=0
+    )
+    run_before_startup: bool = setting(
+        False, _HEALTH + "run-before-startup", "Whether the node registers only after the first run of each."
+    )
+
+
+@attrs.frozen(kw_only=True)
+class HdfsConfig:
+    http_address: Address = setting(
+        Address("0.0.0.0", 9870),
+        "dfs.namenode.http-address",
+        "Where the name node serves WebHDFS. With 0.0.0.0, on the host that an `hdfs:` URL names.",
+    )
+    name_nodes: Mapping[str, str] = setting(
+        MappingProxyType({}),
+        "dfs.namenode.http-address.<name>",
+        "The same for name services: `prod: nn:9870`, or with a standby `prod.nn1` and `prod.nn2`.",
+    )
+
+    def __attrs_post_init__(self) -> None:
+        for address in self.name_nodes.values():
+            Address.parse(address)
 
 
 @attrs.frozen(kw_only=True)
@@ -75,7 +121,9 @@ class NodeManagerConfig:
     sleep_delay_before_sigkill: Seconds = setting(
         Seconds(2),
         _NM + "sleep-delay-before-sigkill.ms",
-        "The time between TERM and KILL when a container is stopped.",
+        "The time between TERM and KILL when a container is stopped, unless it is preempted with a grace.",
         hadoop=0.25,
         in_ms=True,
     )
+    health_checker: HealthCheckerConfig = attrs.Factory(HealthCheckerConfig)
+    hdfs: HdfsConfig = attrs.Factory(HdfsConfig)
