@@ -5,8 +5,8 @@ from typing import Any
 
 import attrs
 
-from yarn_common.config.model import Defaults
-from yarn_common.config.queue_settings import WHOLE, PartitionShare, QueueConfig
+from yarn_common.config.model import AT_ROOT, Defaults
+from yarn_common.config.queue_settings import PartitionShare, QueueConfig
 from yarn_common.config.rm_settings import ResourceManagerConfig
 from yarn_common.config.schema import Field, fields_of
 from yarn_common.ids import Address
@@ -36,11 +36,14 @@ class Assumptions:
             return default if self.parent else field.default
         if cls is not QueueConfig:
             return default
-        if self.parent is None and field.name == "capacity":
-            return WHOLE
+        if self.parent is None and field.name in AT_ROOT:
+            return AT_ROOT[field.name]
         if self.parent is None or not field.setting.inherited:
             return self.every_queue.get(field.name, default)
         inherited = getattr(self.parent, field.name)
         if field.name == "default_node_label_expression":
             return inherited if may_use(own["accessible_node_labels"], inherited) else default
+        if field.name == "default_application_lifetime":
+            most = own["maximum_application_lifetime"]  # To Hadoop, no maximum is less than any default.
+            return min(inherited, most) if most or self.defaults is Defaults.HADOOP else inherited
         return inherited

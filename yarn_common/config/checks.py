@@ -1,17 +1,23 @@
 """The rules that span several settings. A single value's range is part of its declaration."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
 from yarn_common.config import shares
+from yarn_common.config.acls import EVERYONE, NOBODY
 from yarn_common.config.assume import may_use
 from yarn_common.config.draft import ConfigDraft, Origin, QueueDraft
+from yarn_common.config.mappings import VARIABLES
 from yarn_common.config.model import Config, Defaults
 from yarn_common.config.queue_settings import Absolute, Ordering, Percent, QueueConfig, QueueState, Weight
 from yarn_common.config.scheduler_settings import Calculator
-from yarn_common.errors import did_you_mean
+from yarn_common.config.tree import QueueTree
+from yarn_common.documents import key_of
+from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.resources import MEMORY, VCORES, describe_amount
+from yarn_common.units import format_duration
 
 _MODES = {Percent: "a percentage", Weight: "a weight", Absolute: "resources"}
 
@@ -20,10 +26,13 @@ def check(draft: ConfigDraft, config: Config) -> None:
     _check_scheduler(draft, config)
     _check_hostname(draft, config)
     drafts = dict(_walk(draft.root, "root"))
-    _check_names(draft, drafts, config)
+    _check_names(draft, config)
+    _check_mappings(draft, config)
+    _check_acls(draft, config)
     for queue, capacity, maximum in shares.absolute_shares(config.root):
         written = drafts[queue.path]
         _check_queue(written, queue, config)
+        _check_templates(draft, written, queue, config)
         for child in queue.children:
             _check_child(drafts[child.path], child, queue)
         for partition in ("", *shares.named_partitions([queue, *queue.children])):
@@ -38,29 +47,87 @@ def check(draft: ConfigDraft, config: Config) -> None:
             )
 
 
-def _check_names(draft: ConfigDraft, queues: Mapping[str, QueueDraft], config: Config) -> None:
+def _check_class(config: Config, name: str | None, origin: Origin) -> None:
+    if name and name not in config.priority_classes:
+        advice = did_you_mean(name, config.priority_classes) or " Declare it under priority-classes."
+        raise origin.fault(f"There is no priority class named {name!r}.{advice}")
+
+
+def _check_names(draft: ConfigDraft, config: Config) -> None:
     """Classes and queues that other settings refer to."""
-
-    def check_class(name: str | None, origin: Origin) -> None:
-        if name and name not in config.priority_classes:
-            advice = did_you_mean(name, config.priority_classes) or " Declare it under priority-classes."
-            raise origin.fault(f"There is no priority class named {name!r}.{advice}")
-
-    for queue in config.root.walk():
-        check_class(queue.default_class, queues[queue.path].origin_of("default_class"))
     for name, class_ in config.priority_classes.items():
         origin = draft.named["priority_classes"][name].origin_of("preempts")
         for other in class_.preempts or ():
-            check_class(other, origin)
+            _check_class(config, other, origin)
             if (theirs := config.priority_classes[other]).priority >= class_.priority and not theirs.away_tolerate:
                 raise origin.fault(f"{name} cannot preempt {other}, whose priority is not lower than its own.")
     for name, limit in config.limits.items():
         written = draft.named["limits"][name]
-        check_class(limit.class_, written.origin_of("class_"))
+        _check_class(config, limit.class_, written.origin_of("class_"))
         if limit.queue and len(found := [q.path for q in config.root.walk() if q.is_named(limit.queue)]) != 1:
             problem = f"is ambiguous. Use one of: {', '.join(found)}." if found else "is not a queue."
             advice = "" if found else did_you_mean(limit.queue, [queue.name for queue in config.root.walk()])
             raise written.origin_of("queue").fault(f"{limit.queue!r} {problem}{advice}")
+
+
+def _check_mappings(draft: ConfigDraft, config: Config) -> None:
+    tree, origin = QueueTree(config.root), draft.sections["routing"].origin_of("queue_mappings")
+    for number, rule in enumerate(config.routing.queue_mappings, 1):
+        if rule.application == "*":
+            draft.warn(origin, f"Rule {number} matches only the name `*`, as in Hadoop. For all, match every user.")
+        if rule.queue is None:
+            continue
+        parts = rule.queue.split(".")
+        fixed = list(itertools.takewhile(lambda part: part not in VARIABLES, parts))
+        for part in parts:
+            if "%" in part and part not in VARIABLES:
+                draft.warn(origin, f"Rule {number}: {part!r} is not a variable." + did_you_mean(part, VARIABLES))
+        try:
+            if fixed == parts:
+                tree.to_make(tree.full_path(rule.queue))
+            elif fixed and not (parent := tree.by_path.get(path := tree.full_path(".".join(fixed)))):
+                tree.to_make(path)
+            elif fixed and parent and parent.is_leaf:
+                raise InvalidInput(f"{parent.path} is a leaf queue, so nothing can be below it.")
+        except InvalidInput as error:
+            raise origin.fault(f"Rule {number} cannot place in {rule.queue!r}. {error}") from None
+
+
+def _check_acls(draft: ConfigDraft, config: Config) -> None:
+    """ACLs that look like a restriction and are none."""
+    for name in ("acl_submit_applications", "acl_administer_queue"):
+        narrow = [queue for queue in config.root.walk() if getattr(queue, name) not in (EVERYONE, NOBODY)]
+        if not narrow:
+            continue
+        origin = dict(_walk(draft.root, "root"))[narrow[0].path].origin_of(name)
+        if not config.acls.enable:
+            switch = "yarn.acl.enable" if draft.from_xml else "`acls: {enable: true}`"
+            draft.warn(origin, f"Queue ACLs are not enforced without {switch}.")
+            return
+        if wide := [key for key in (name, "acl_administer_queue") if getattr(config.root, key) == EVERYONE]:
+            key = wide[0] if draft.from_xml else key_of(wide[0])
+            draft.warn(origin, f"This keeps nobody out, since root's {key} allows everyone. Narrow that too.")
+
+
+def _check_templates(config_draft: ConfigDraft, draft: QueueDraft, queue: QueueConfig, config: Config) -> None:
+    for name, template in queue.templates().items():
+        written = draft.templates[name]
+        _check_queue(written, template, config)
+        _check_child(written, template, queue)
+        _check_templates(config_draft, written, template, config)
+        if not isinstance(template.capacity, Weight) and (queue.parent_template or queue.name == "*"):
+            raise written.origin_of("capacity").fault("Queues that are made at two levels need weights, such as 1w.")
+    if not queue.leaf_template:
+        return
+    origin, capacity = draft.templates["leaf_template"].origin_of("capacity"), queue.leaf_template.capacity
+    if not queue.makes_fixed_shares:
+        if not all(isinstance(child.capacity, Weight) for child in queue.children):
+            config_draft.warn(origin, f"No queue can be made under {queue.path} until all that it has use weights.")
+    elif queue.children:
+        raise origin.fault(f"{queue.path} lists queues, so those that it makes need a weight, as must the listed ones.")
+    elif queue.path != "root" and isinstance(queue.capacity, Absolute) != isinstance(capacity, Absolute):
+        if capacity != shares.NOTHING:
+            raise origin.fault(f"Give resources as the capacity of both {queue.path} and its template, or of neither.")
 
 
 def _walk(draft: QueueDraft, path: str) -> Iterator[tuple[str, QueueDraft]]:
@@ -122,10 +189,18 @@ def _check_queue(draft: QueueDraft, queue: QueueConfig, config: Config) -> None:
             f"{queue.path} allows containers of {over[0]}, but the cluster's maximum allocation is "
             f"{over[1]}. Lower this or raise that."
         )
-    if queue.children:
+    _check_class(config, queue.default_class, draft.origin_of("default_class"))
+    if 0 < queue.maximum_application_lifetime < queue.default_application_lifetime and queue.path != "root":
+        raise draft.origin_of("default_application_lifetime").fault(
+            f"This is above the maximum-application-lifetime of {queue.path}, "
+            f"{format_duration(queue.maximum_application_lifetime)}. Lower this or raise that."
+        )
+    if not queue.is_leaf:
         if queue.ordering_policy is not Ordering.FIFO:
             raise draft.origin_of("ordering_policy").fault("This is for leaves. Set it on the queues below.")
         return
+    if "children_by_priority" in draft.values:
+        raise draft.origin_of("children_by_priority").fault("This is for parents. Set it on the queue above.")
     for user, weight in queue.user_weights.items():
         if weight * queue.minimum_user_limit_percent > 100:
             raise draft.origin_of("user_weights", "minimum_user_limit_percent").fault(

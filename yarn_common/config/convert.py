@@ -7,15 +7,17 @@ from typing import Any
 from xml.sax.saxutils import escape
 
 from yarn_common.config import spellings, values
+from yarn_common.config.acls import Acl
 from yarn_common.config.draft import AtLine, Draft, QueueDraft
 from yarn_common.config.figures import hadoop_resource_name
-from yarn_common.config.from_hadoop import MAXIMUM_ALLOCATION_PARTS
+from yarn_common.config.from_hadoop import FIXED, FIXED_TEMPLATE, MAXIMUM_ALLOCATION_PARTS, WEIGHTED
 from yarn_common.config.load import QUEUES_NAME
 from yarn_common.config.model import Config, Defaults
 from yarn_common.config.properties import VARIABLE, Property
-from yarn_common.config.queue_settings import Absolute
+from yarn_common.config.queue_settings import Absolute, Weight
 from yarn_common.config.schema import CAPACITY_PREFIX, Field, fields_of
 from yarn_common.config.unresolve import unresolve
+from yarn_common.documents import key_of
 from yarn_common.errors import InvalidInput
 from yarn_common.resources import MEMORY, VCORES
 from yarn_common.yaml_file import VERSION
@@ -33,7 +35,7 @@ def to_data(config: Config) -> dict[str, Any]:
     queues = root.pop("queues", {})
     if root:
         data["root"] = root
-    if queues != {"default": {}} or config.defaults is Defaults.HADOOP:
+    if queues and (queues != {"default": {}} or config.defaults is Defaults.HADOOP or config.root.leaf_template):
         data["queues"] = queues
     return data
 
@@ -53,8 +55,10 @@ def _data(draft: Draft) -> dict[str, Any]:
             data[field.key] = {key: _data(entry) for key, entry in draft.named[name].items()}
         elif name in draft.sections and (section := _data(draft.sections[name])):
             data[field.key] = section
-    if isinstance(draft, QueueDraft) and draft.children:
-        data["queues"] = {name: _data(child) for name, child in draft.children.items()}
+    if isinstance(draft, QueueDraft):
+        data |= {key_of(name): _data(template) for name, template in draft.templates.items()}
+        if draft.children:
+            data["queues"] = {name: _data(child) for name, child in draft.children.items()}
     return data
 
 
@@ -66,6 +70,8 @@ def write_hadoop_folder(config: Config, folder: Path, extra: Mapping[str, str] |
         del draft.sections["scheduler"].values["minimum_allocation_vcores"]
     properties = [*_properties(draft, ""), *_properties(draft.every_queue, CAPACITY_PREFIX)]
     properties += _queue_properties(draft.root, CAPACITY_PREFIX + "root.")
+    if config.routing.queue_mappings:
+        properties.append((CAPACITY_PREFIX + "mapping-rule-format", "json"))
     if named := ",".join(map(hadoop_resource_name, _named_resources(config))):
         properties.append(("yarn.resource-types", named))
     files: dict[str, list[tuple[str, str]]] = {name: [] for name in _FILES.values()}
@@ -87,6 +93,7 @@ _FILES = {
     CAPACITY_PREFIX: QUEUES_NAME,
     "yarn.resource-types": "resource-types.xml",
     "yarn.nodemanager.resource-type.": "node-resources.xml",
+    "dfs.": "hdfs-site.xml",
     "ipc.": "core-site.xml",
     "net.": "core-site.xml",
     "hadoop.": "core-site.xml",
@@ -111,7 +118,7 @@ def _properties(draft: Draft, prefix: str) -> Iterator[tuple[str, str]]:
 def _text(field: Field, value: Any) -> str:
     """Hadoop's lists have no quoting, nor has `${}`, so some text cannot be written."""
     text = spellings.write(field, value)
-    if isinstance(value, str | tuple | Mapping):
+    if isinstance(value, str | tuple | Mapping | Acl):
         try:
             same = value == spellings.read(field, Property("", text, AtLine(""), None), lambda _: None)
         except InvalidInput:
@@ -129,18 +136,43 @@ def _queue_properties(draft: QueueDraft, prefix: str) -> Iterator[tuple[str, str
         yield prefix + "queues", ",".join(draft.children)
     if draft.allow_zero_sum:
         yield prefix + "allow-zero-capacity-sum", "true"
+    if (leaf := draft.templates.get("leaf_template")) and not isinstance(leaf.values["capacity"], Weight):
+        yield prefix + FIXED + "enabled", "true"
+        if "max_queues" in draft.values:
+            yield prefix + FIXED + "max-queues", str(draft.values.pop("max_queues"))
+        yield from _queue_settings(leaf, prefix + FIXED_TEMPLATE)
+    elif leaf:
+        yield prefix + WEIGHTED + "enabled", "true"
+        yield from _weighted_templates(draft, prefix)
+    yield from _queue_settings(draft, prefix)
+    for name, child in draft.children.items():
+        yield from _queue_properties(child, f"{prefix}{name}.")
+
+
+def _weighted_templates(draft: QueueDraft, prefix: str) -> Iterator[tuple[str, str]]:
+    """Those of a parent that is itself made on demand go under a wildcard."""
+    depth, maker = 0, draft
+    while True:
+        for name, template in maker.templates.items():
+            yield from _queue_settings(template, f"{prefix}{'*.' * depth}{WEIGHTED}{key_of(name)}.")
+        depth += 1
+        if "parent_template" not in maker.templates:
+            break
+        maker = maker.templates["parent_template"]
+    yield prefix + WEIGHTED + "maximum-queue-depth", str(depth)
+
+
+def _queue_settings(draft: QueueDraft, prefix: str) -> Iterator[tuple[str, str]]:
     # In the vector form, Hadoop takes a resource that is left out as zero.
     if draft.values.get("maximum_allocation", {}).keys() <= MAXIMUM_ALLOCATION_PARTS.keys():
         for resource, amount in draft.values.pop("maximum_allocation", {}).items():
             yield prefix + MAXIMUM_ALLOCATION_PARTS[resource], str(amount)
     yield from _properties(draft, prefix)
-    for name, child in draft.children.items():
-        yield from _queue_properties(child, f"{prefix}{name}.")
 
 
 def _named_resources(config: Config) -> list[str]:
     names = set(config.nodemanager.resources)
-    for queue in config.root.walk():
+    for queue in (each for listed in config.root.walk() for each in (listed, *listed.templates().values())):
         names.update(queue.maximum_allocation)
         holders: list[Any] = [queue, *queue.partitions.values()]
         for share in (share for each in holders for share in (each.capacity, each.maximum_capacity)):

@@ -69,7 +69,16 @@ class Draft:
 class QueueDraft(Draft):
     cls: type = QueueConfig
     children: dict[str, "QueueDraft"] = attrs.Factory(dict)
+    templates: dict[str, "QueueDraft"] = attrs.Factory(dict)
     allow_zero_sum: bool = False
+
+    def add_template(self, name: str, origin: Origin) -> "QueueDraft":
+        """Whatever may make a parent may make a leaf, and so may that parent."""
+        template = self.templates.setdefault(name, QueueDraft(origin=origin))
+        if name == "parent_template":
+            self.add_template("leaf_template", origin)
+            template.add_template("leaf_template", origin)
+        return template
 
     def add_child(self, name: str, origin: Origin) -> "QueueDraft":
         if not name or not name.isprintable() or set(name) & set(" .,/$*"):

@@ -2,23 +2,43 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from fractions import Fraction
+from pathlib import Path
 from types import MappingProxyType
 
-from yarn_common.config import spellings, values
-from yarn_common.config.draft import ConfigDraft, Draft, QueueDraft
+from yarn_common.config import mappings, shares, spellings, values
+from yarn_common.config.draft import ConfigDraft, Draft, Origin, QueueDraft
 from yarn_common.config.figures import parse_hadoop_amounts, parse_java_int
 from yarn_common.config.ignored import report_ignored
 from yarn_common.config.model import Config
 from yarn_common.config.properties import Properties, Property
-from yarn_common.config.queue_settings import QueueConfig
+from yarn_common.config.queue_settings import TEMPLATES, QueueConfig, Weight
 from yarn_common.config.schema import CAPACITY_PREFIX, Field, Shape, fields_of, global_fields
+from yarn_common.documents import key_of
 from yarn_common.errors import InvalidInput
 from yarn_common.resources import MEMORY, VCORES
-from yarn_common.yaml_file import MAX_DEPTH
+from yarn_common.yaml_file import MAX_DEPTH, read_bytes
 
 MAXIMUM_ALLOCATION_PARTS = {MEMORY: "maximum-allocation-mb", VCORES: "maximum-allocation-vcores"}
+# Hadoop's two ways to make queues on demand.
+FIXED, FIXED_TEMPLATE, WEIGHTED = "auto-create-child-queue.", "leaf-queue-template.", "auto-queue-creation-v2."
+MADE_LEAF_DEFAULTS = {"user_limit_factor": Fraction(-1), "maximum_am_resource_percent": Fraction(1)}
+MAX_MADE_DEPTH = 8
+
 _TYPES = "yarn.resource-types"
+_RULES: dict[str, dict[str, Callable[[Property], tuple[mappings.MappingRule, ...]]]] = {
+    "legacy": {
+        CAPACITY_PREFIX + "queue-mappings": lambda found: mappings.parse_legacy(found.text),
+        "yarn.scheduler.queue-placement-rules.app-name": lambda found: mappings.parse_legacy(found.text, by_name=True),
+    },
+    "json": {
+        CAPACITY_PREFIX + "mapping-rule-json": lambda found: mappings.parse_json(found.text),
+        CAPACITY_PREFIX + "mapping-rule-json-file": lambda found: mappings.parse_json(
+            read_bytes(Path(found.folder or "", found.text.strip()))
+        ),
+    },
+}
 
 
 def read_properties(draft: ConfigDraft, properties: Properties) -> None:
@@ -26,9 +46,11 @@ def read_properties(draft: ConfigDraft, properties: Properties) -> None:
     reader.record(draft, "", fields_of(Config).values())
     reader.record(draft.every_queue, CAPACITY_PREFIX, global_fields())
     reader.queue(draft.root, "root")
+    reader.mappings()
+    reader.preemption()
     reader.resource_types()
     reader.node_hostname()
-    draft.mixed_modes = reader.says(CAPACITY_PREFIX + "legacy-queue-mode.enabled", "false")
+    draft.mixed_modes = bool(reader.switch(CAPACITY_PREFIX + "legacy-queue-mode.enabled", "false"))
     report_ignored(draft, properties)
     draft.warnings += properties.warnings
 
@@ -50,9 +72,10 @@ class _Reader:
         self._config = config
         self._properties = properties
 
-    def says(self, name: str, word: str) -> bool:
+    def switch(self, name: str, word: str = "true") -> Property | None:
+        """The property, if it says this."""
         found = self._properties.take(name)
-        return found is not None and found.text.strip().lower() == word
+        return found if found and found.text.strip().lower() == word else None
 
     def record(self, draft: Draft, prefix: str, fields: Iterable[Field]) -> None:
         for field in fields:
@@ -64,6 +87,8 @@ class _Reader:
                 for key, found in self._matching(prefix + field.around_key[0], field.around_key[1]):
                     with _blaming(found):
                         _add_entries(draft, field.name, found, values.entry_from_text(field, key, found.text))
+            elif field.name == "queue_mappings":
+                continue  # Several properties may hold these.
             elif single := self._properties.take(prefix + field.setting.hadoop_name):
                 self._value(draft, field, single)
 
@@ -93,14 +118,22 @@ class _Reader:
 
     def queue(self, draft: QueueDraft, path: str) -> None:
         prefix = f"{CAPACITY_PREFIX}{path}."
+        if fixed := self.switch(prefix + FIXED + "enabled"):
+            self._fixed_template(draft, prefix, fixed)
+        elif weighted := self.switch(prefix + WEIGHTED + "enabled"):
+            self._weighted_templates(draft, path.split("."), self._depth(prefix), weighted.origin)
         if listed := self._properties.take(prefix + "queues"):
             self._children(draft, path, listed)
-        fields = dict(fields_of(QueueConfig))
-        if draft.children:
-            self._parent_ordering(prefix + fields.pop("ordering_policy").setting.hadoop_name)
-        self.record(draft, prefix, fields.values())
-        draft.allow_zero_sum = self.says(prefix + "allow-zero-capacity-sum", "true")
-        has_vector = "maximum_allocation" in draft.values
+        self._queue_settings(draft, prefix)
+        draft.allow_zero_sum = bool(self.switch(prefix + "allow-zero-capacity-sum"))
+        for name, child in draft.children.items():
+            self.queue(child, f"{path}.{name}")
+
+    def _queue_settings(self, draft: QueueDraft, prefix: str, leave: Iterable[str] = ()) -> None:
+        # Hadoop has one name for a leaf's order and a parent's.
+        leave = {*leave, "ordering_policy" if draft.children or draft.templates else "children_by_priority"}
+        self.record(draft, prefix, [field for name, field in fields_of(QueueConfig).items() if name not in leave])
+        has_vector = self._properties.take(prefix + "maximum-allocation")
         for resource, name in MAXIMUM_ALLOCATION_PARTS.items():
             if (found := self._properties.take(prefix + name)) and has_vector:
                 self._config.warn(found.origin, "This is ignored, since `maximum-allocation` is set too.")
@@ -109,8 +142,40 @@ class _Reader:
                     if parse_java_int(found.text) != -1:
                         amounts = parse_hadoop_amounts({resource: str(parse_java_int(found.text))})
                         _add_entries(draft, "maximum_allocation", found, amounts)
-        for name, child in draft.children.items():
-            self.queue(child, f"{path}.{name}")
+
+    def _fixed_template(self, draft: QueueDraft, prefix: str, switch: Property) -> None:
+        template = draft.add_template("leaf_template", switch.origin)
+        self._queue_settings(template, prefix + FIXED_TEMPLATE)
+        if isinstance(template.values.setdefault("capacity", shares.NOTHING), Weight):
+            raise template.origin_of("capacity").fault(f"For weights, use {WEIGHTED}enabled and its templates.")
+        if found := self._properties.take(prefix + FIXED + "max-queues"):
+            self._value(draft, fields_of(QueueConfig)["max_queues"], found)
+
+    def _depth(self, prefix: str) -> int:
+        for start in (prefix, CAPACITY_PREFIX):
+            if found := self._properties.take(start + WEIGHTED + "maximum-queue-depth"):
+                with _blaming(found):
+                    return min(parse_java_int(found.text), MAX_MADE_DEPTH)
+        return 2
+
+    def _weighted_templates(self, draft: QueueDraft, path: list[str], depth: int, origin: Origin) -> None:
+        """The most particular setting wins: one for its kind of queue, then one with the fewest wildcards."""
+        wildcards = range(min(len(path) - 1, max(2, depth, path.count("*"))), -1, -1)
+        patterns = dict.fromkeys(".".join(path[: len(path) - count] + ["*"] * count) for count in wildcards)
+        for name in TEMPLATES[: max(1, depth)]:
+            template = draft.add_template(name, origin)
+            for kind in ("template", key_of(name)):
+                # An order for both kinds is surely meant for the leaves.
+                leave = ["children_by_priority"] if kind == "template" else []
+                for pattern in patterns:
+                    self._queue_settings(template, f"{CAPACITY_PREFIX}{pattern}.{WEIGHTED}{kind}.", leave)
+            if not isinstance(template.values.get("capacity", shares.ONE), Weight):
+                self._config.warn(template.origin_of("capacity"), "Queues made in this way need a weight. They get 1w.")
+                template.values["capacity"] = shares.ONE
+            if name == "leaf_template":
+                template.values = MADE_LEAF_DEFAULTS | template.values
+            else:
+                self._weighted_templates(template, [*path, "*"], depth - 1, origin)
 
     def _children(self, draft: QueueDraft, path: str, listed: Property) -> None:
         names = Counter(name.strip() for name in listed.text.split(",") if name.strip())
@@ -122,19 +187,46 @@ class _Reader:
                 raise listed.origin.fault(f"{name!r} is listed {count} times. List it once.")
             draft.add_child(name, listed.origin)
 
-    def _parent_ordering(self, name: str) -> None:
-        found = self._properties.take(name)
-        if found is None or (policy := found.text.strip()) == "utilization":
-            return
-        if policy != "priority-utilization" and "." not in policy:
-            raise found.origin.fault(f"{policy!r} is not a policy for a parent queue. Move fifo or fair to its leaves.")
-        self._config.warn(found.origin, "Treadle does not honour this. It orders queues by utilization.")
+    def mappings(self) -> None:
+        """Hadoop reads the rules in one format, and passes over those in the other."""
+        take, rules = self._properties.take, list[mappings.MappingRule]()
+        chosen = take(CAPACITY_PREFIX + "mapping-rule-format")
+        if (form := chosen.text if chosen else "legacy") not in _RULES and chosen:
+            raise chosen.origin.fault(f"{form!r} is not a format. Write legacy or json, with no spaces.")
+        given = {name: found for names in _RULES.values() for name in names if (found := take(name))}
+        used = [name for name in _RULES[form] if name in given][: 1 if form == "json" else None]
+        for name, found in given.items():
+            with _blaming(found):
+                if name in used:
+                    rules += _RULES[form][name](found)
+                elif name in _RULES[form]:
+                    self._config.warn(found.origin, "This is ignored, since mapping-rule-json is set too.")
+                elif found.text.strip():
+                    self._config.warn(found.origin, f"This is ignored, since mapping-rule-format is {form}.")
+        routing = self._section("routing")
+        if rules and "queue_mappings" in routing.values:
+            raise given[used[0]].origin.fault("This is also set by the key `queue-mappings`. Remove one of them.")
+        if rules:
+            routing.set("queue_mappings", tuple(rules), given[used[0]].origin)
+
+    def preemption(self) -> None:
+        """Hadoop's monitor may be on and yet preempt nothing."""
+        policies = self._properties.take("yarn.resourcemanager.scheduler.monitor.policies")
+        off = self.switch("yarn.resourcemanager.monitor.capacity.preemption.observe_only")
+        if policies and "PreemptionPolicy" not in policies.text:
+            off = policies
+        written = self._section("preemption")
+        if off and (written.values.get("for_guarantees") or written.values.get("between_users")):
+            self._config.warn(off.origin, "With this Hadoop preempts nothing, so only priority classes preempt here.")
+            written.values.update(for_guarantees=False, between_users=False)
+
+    def _section(self, name: str) -> Draft:
+        return self._config.section(name, fields_of(Config)[name].type)
 
     def resource_types(self) -> None:
         """Treadle needs no resource declared, but the limits in resource-types.xml count."""
         self._properties.take(_TYPES)
-        scheduler_field = fields_of(Config)["scheduler"]
-        scheduler = self._config.section("scheduler", scheduler_field.type)
+        scheduler = self._section("scheduler")
         for bound in ("minimum", "maximum"):
             for resource, found in self._matching(_TYPES + ".", f".{bound}-allocation"):
                 with _blaming(found):
@@ -150,6 +242,6 @@ class _Reader:
 
     def node_hostname(self) -> None:
         """Hadoop's default for the NM's address is on this host."""
-        node = self._config.section("nodemanager", fields_of(Config)["nodemanager"].type)
+        node = self._section("nodemanager")
         if (found := self._properties.take("yarn.nodemanager.hostname")) and "address" not in node.values:
             self._value(node, fields_of(node.cls)["address"], found)

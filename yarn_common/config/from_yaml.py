@@ -10,9 +10,10 @@ from yarn_common.config.figures import shown
 from yarn_common.config.from_hadoop import read_properties
 from yarn_common.config.model import Config
 from yarn_common.config.properties import Properties
-from yarn_common.config.queue_settings import QueueConfig
+from yarn_common.config.queue_settings import TEMPLATES, QueueConfig
 from yarn_common.config.scheduler_settings import SchedulerConfig
 from yarn_common.config.schema import Shape, fields_of, global_fields
+from yarn_common.documents import InvalidDocument, key_of
 from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.yaml_file import without_version
 
@@ -29,7 +30,7 @@ def read_document(data: object, folder: Path | None) -> ConfigDraft:
     _read_record(draft.section("scheduler", SchedulerConfig), scheduler, top / "scheduler", folder, global_keys)
 
     _read_record(draft, rest, top, folder, ["version", "queues", "root", "properties"])
-    _read_record(draft.root, root, top / "root", folder)
+    _read_queue(draft.root, _entries(root, top / "root"), top / "root", folder)
     _read_children(draft.root, queues, top / "queues", folder)
     if properties is not None:
         read_properties(draft, _properties(properties, top / "properties", folder))
@@ -48,8 +49,23 @@ def _read_children(parent: QueueDraft, data: object, at: AtKeys, folder: Path | 
         child = parent.add_child(name, at / name)
         settings = _entries(body, at / name)
         below = settings.pop("queues", None)
-        _read_record(child, settings, at / name, folder, ["queues"])
+        _read_queue(child, settings, at / name, folder, ["queues"])
         _read_children(child, below, at / name / "queues", folder)
+
+
+def _read_queue(
+    draft: QueueDraft,
+    settings: dict[str, Any],
+    at: AtKeys,
+    folder: Path | None,
+    others: Iterable[str] = (),
+    templates: Iterable[str] = TEMPLATES,
+) -> None:
+    keys = {key_of(name): name for name in templates}
+    for key in [key for key in settings if key in keys]:
+        template, below = draft.add_template(keys[key], at / key), _entries(settings.pop(key), at / key)
+        _read_queue(template, below, at / key, folder, templates=TEMPLATES if keys[key] == "parent_template" else ())
+    _read_record(draft, settings, at, folder, [*others, *keys])
 
 
 def _read_record(draft: Draft, data: object, at: AtKeys, folder: Path | None, others: Iterable[str] = ()) -> None:
@@ -67,6 +83,8 @@ def _read_record(draft: Draft, data: object, at: AtKeys, folder: Path | None, ot
         elif written is not None or field.optional:
             try:
                 draft.set(field.name, values.from_yaml(field, written, folder), at / key)
+            except InvalidDocument as error:
+                raise InvalidDocument((*at.keys, key, *error.path), error.problem) from None
             except InvalidInput as error:
                 raise (at / key).fault(str(error)) from None
 

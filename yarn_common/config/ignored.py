@@ -18,23 +18,19 @@ _MAX_SUGGESTIONS = 200
 
 # What follows from ignoring a scheduler setting, by a pattern in its name.
 _CONSEQUENCES = {
-    r"acl[_.]": "Queue ACLs are not enforced.",
-    r"queue-mappings|mapping-rule|queue-placement-rules": "Applications go to the queue that they name.",
-    r"auto-create-child-queue|auto-queue-creation|leaf-queue-template": "Queues are not created on demand.",
+    r"acl_\w+_reservations|\.reservable": "It has no reservation system.",
+    r"workflow-priority": "An application has the priority that it asks for, or its queue's default.",
+    r"schedule-asynchronously|multi-node": "It places work when a node has room, without waiting for a heartbeat.",
     r"preemption|scheduler\.monitor": "Preemption is decided when an ask is refused, not in rounds.",
-    r"application-lifetime": "Applications run for as long as they like.",
 }
 # Switches outside the scheduler's names that an operator relies on, with the value at which they do nothing.
 _SWITCHES = {
-    "yarn.acl.enable": "false",
     "hadoop.security.authentication": "simple",
     "hadoop.security.authorization": "false",
     "yarn.resourcemanager.ha.enabled": "false",
     "yarn.resourcemanager.recovery.enabled": "false",
     "yarn.resourcemanager.reservation-system.enable": "false",
     "yarn.resourcemanager.placement-constraints.handler": "disabled",
-    "yarn.resourcemanager.nodes.include-path": "",
-    "yarn.resourcemanager.nodes.exclude-path": "",
 }
 _OUR_CONCERN = ("yarn.scheduler.", "yarn.resource-types.", "yarn.resourcemanager.monitor.", "treadle.")
 # A queue's settings that are Hadoop's and not declared ones. They must not be taken for a child's name.
@@ -60,6 +56,11 @@ def report_ignored(draft: ConfigDraft, properties: Properties) -> None:
         draft.warn(found.origin, f"This site uses the Fair Scheduler. {FAIR_SCHEDULER_ADVICE}")
     elif found and "CapacityScheduler" not in found.text:
         draft.warn(found.origin, f"{_NOT_HONOURED} It follows the Capacity Scheduler.")
+    if (found := properties.take("hadoop.security.group.mapping")) and not re.search("Unix|Null", found.text):
+        draft.warn(found.origin, f"{_NOT_HONOURED} Groups are those on the RM's host, or the static ones.")
+    found = properties.take("yarn.scheduler.queue-placement-rules")
+    if found and {rule.strip() for rule in found.text.split(",")} - {"user-group", "app-name", ""}:
+        draft.warn(found.origin, f"{_NOT_HONOURED} It follows the mapping rules, but runs no Java class.")
     for unused in properties.unused():
         if problem := _problem(draft, unused, suggest=len(draft.warnings) < _MAX_SUGGESTIONS):
             draft.warn(unused.origin, problem)
@@ -72,8 +73,12 @@ def _problem(draft: ConfigDraft, unused: Property, *, suggest: bool) -> str | No
     if name.startswith(CAPACITY_PREFIX + "root."):
         path, queue, rest = _split(draft.root, name.removeprefix(CAPACITY_PREFIX + "root."))
         child, dot, _ = rest.partition(".")
+        if re.search(r"(^|\.)((leaf-|parent-|leaf-queue-)?template\.|max-queues$)", rest) and not queue.templates:
+            return "This is ignored: no queue that it applies to has this way of making queues enabled."
         if dot and child not in _OTHER_QUEUE_KEYS:
             advice = _nearest(child, queue.children, 0.7) if suggest else ""
+            if queue.templates:
+                return f"This is ignored: a queue made under {path} takes its settings from the template alone."
             return f"This is ignored: there is no queue {path}.{child}." + (
                 advice or f" List it in {CAPACITY_PREFIX}{path}.queues, or remove this."
             )
@@ -81,7 +86,7 @@ def _problem(draft: ConfigDraft, unused: Property, *, suggest: bool) -> str | No
     elif name.startswith(CAPACITY_PREFIX) and name.removeprefix(CAPACITY_PREFIX).split(".")[0] in draft.root.children:
         return f"This is ignored: a queue's path starts with root, as in {CAPACITY_PREFIX}root."
     else:
-        typo = _near_miss(name) if suggest else ""
+        typo = _near_miss(name) if suggest and not name.startswith("dfs.") else ""
     for pattern, consequence in _CONSEQUENCES.items():
         if re.search(pattern, name) and (name.startswith(_OUR_CONCERN) or name in _SWITCHES):
             return f"{_NOT_HONOURED} {consequence}"

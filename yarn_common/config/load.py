@@ -1,7 +1,7 @@
 """Finds and loads a configuration."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from yarn_common.yaml_file import read_yaml, without_version
 
 YAML_NAME = "treadle.yaml"
 QUEUES_NAME = "capacity-scheduler.xml"
-XML_NAMES = ("core-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml", QUEUES_NAME)
+XML_NAMES = ("core-site.xml", "hdfs-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml", QUEUES_NAME)
 
 
 def configured_path() -> Path | None:
@@ -48,7 +48,12 @@ def load(path: Path | str | None) -> Config:
 def from_data(data: Mapping[str, Any], folder: Path | None = None) -> Config:
     """Loads what a treadle.yaml holds, or raises InvalidDocument. Relative paths start from `folder`."""
     draft = read_document(data, (folder or Path()).absolute())
-    return attrs.evolve(resolve(draft), warnings=tuple(map(str, draft.warnings)))
+    return attrs.evolve(resolve(draft), warnings=_once(draft.warnings))
+
+
+def _once(warnings: Iterable[InvalidInput]) -> tuple[str, ...]:
+    """A property that several templates read is reported once."""
+    return tuple(dict.fromkeys(map(str, warnings)))
 
 
 def _load_yaml(path: Path) -> Config:
@@ -59,7 +64,7 @@ def _load_yaml(path: Path) -> Config:
     except InvalidDocument as error:
         raise file.locate(error) from None
     warnings = (file.locate(each) if isinstance(each, InvalidDocument) else each for each in draft.warnings)
-    return attrs.evolve(config, source=str(path.absolute()), warnings=tuple(map(str, warnings)))
+    return attrs.evolve(config, source=str(path.absolute()), warnings=_once(warnings))
 
 
 def _load_xml(path: Path, files: list[Path]) -> Config:
@@ -75,4 +80,4 @@ def _load_xml(path: Path, files: list[Path]) -> Config:
         draft.warn(whole, f"There is no {QUEUES_NAME}, so an RM would have the one queue `default`.")
         draft.root.add_child("default", whole).set("capacity", WHOLE, whole)
     config = resolve(draft)
-    return attrs.evolve(config, source=str(path.absolute()), warnings=tuple(map(str, draft.warnings)))
+    return attrs.evolve(config, source=str(path.absolute()), warnings=_once(draft.warnings))

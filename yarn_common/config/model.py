@@ -6,17 +6,22 @@ A YAML key is the field's name with dashes. Settings that Hadoop lacks have name
 import enum
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import Any
 
 import attrs
 
+from yarn_common.config.acls import EVERYONE
 from yarn_common.config.class_settings import Limit, PreemptionConfig, PriorityClass
 from yarn_common.config.declare import NO_PLUGINS, PluginSettings, setting
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.config.queue_settings import WHOLE, QueueConfig
 from yarn_common.config.rm_settings import ResourceManagerConfig, TopologyConfig
+from yarn_common.config.routing_settings import AclConfig, RoutingConfig
 from yarn_common.config.scheduler_settings import SchedulerConfig
 
-_ONE_QUEUE = QueueConfig(path="root", capacity=WHOLE, children=(QueueConfig(path="root.default"),))
+# Where root's defaults are not those of other queues.
+AT_ROOT: Mapping[str, Any] = {"capacity": WHOLE, "acl_submit_applications": EVERYONE, "acl_administer_queue": EVERYONE}
+_ONE_QUEUE = QueueConfig(path="root", children=(QueueConfig(path="root.default"),), **AT_ROOT)
 
 
 class Defaults(enum.StrEnum):
@@ -43,6 +48,8 @@ class Config:
         "Limits on jobs and resources, each under a name of your choice.",
     )
     preemption: PreemptionConfig = attrs.Factory(PreemptionConfig)
+    routing: RoutingConfig = attrs.Factory(RoutingConfig)
+    acls: AclConfig = attrs.Factory(AclConfig)
     resourcemanager: ResourceManagerConfig = attrs.Factory(ResourceManagerConfig)
     nodemanager: NodeManagerConfig = attrs.Factory(NodeManagerConfig)
     topology: TopologyConfig = attrs.Factory(TopologyConfig)

@@ -7,7 +7,9 @@ from types import MappingProxyType
 
 import attrs
 
+from yarn_common.config.acls import NOBODY, Acl, PriorityAcl
 from yarn_common.config.declare import NO_AMOUNTS, Amounts, setting
+from yarn_common.units import Seconds
 
 
 @attrs.frozen
@@ -30,6 +32,7 @@ class Absolute:
 
 
 WHOLE = Percent(Fraction(1))
+TEMPLATES = ("leaf_template", "parent_template")
 
 
 class Ordering(enum.StrEnum):
@@ -70,6 +73,9 @@ class PartitionShare:
 class QueueConfig:
     path: str
     children: tuple["QueueConfig", ...] = ()
+    # What a queue that is made on demand below this one is like. A parent template has templates of its own.
+    leaf_template: "QueueConfig | None" = None
+    parent_template: "QueueConfig | None" = None
     capacity: Percent | Weight | Absolute = setting(
         Weight(Fraction(1)),
         "capacity",
@@ -118,11 +124,56 @@ class QueueConfig:
     ordering_policy: Ordering = setting(
         Ordering.FIFO, "ordering-policy", "In a leaf: `fifo` by priority and age, or `fair` by least use."
     )
+    size_based_weight: bool = setting(
+        False,
+        "ordering-policy.fair.enable-size-based-weight",
+        "Under `fair`, whether an application that asks for more gets a larger share.",
+    )
+    children_by_priority: bool = setting(
+        False,
+        "ordering-policy",
+        "In a parent: whether its children's `priority` counts. In XML, `priority-utilization` or `utilization`.",
+        inherited=True,
+    )
+    priority: int = setting(
+        0, "priority", "Higher goes first among siblings on the same side of their guarantees.", at_least=-(2**31)
+    )
     default_application_priority: int = setting(
         0, "default-application-priority", "For applications that give none. Higher goes first.", at_least=-(2**31)
     )
     state: QueueState = setting(
         QueueState.RUNNING, "state", "A `stopped` queue takes no new applications.", inherited=True
+    )
+    maximum_application_lifetime: Seconds = setting(
+        Seconds(0),
+        "maximum-application-lifetime",
+        "An application is killed this long after its submission, at the latest; 0 is never.",
+        inherited=True,
+    )
+    default_application_lifetime: Seconds = setting(
+        Seconds(0), "default-application-lifetime", "For applications that give none; 0 is the maximum.", inherited=True
+    )
+    acl_submit_applications: Acl = setting(
+        NOBODY, "acl_submit_applications", "Who may submit here and below. At root the default is everyone."
+    )
+    acl_administer_queue: Acl = setting(
+        NOBODY,
+        "acl_administer_queue",
+        "Who may also see, change and kill the applications here and below. At root the default is everyone.",
+    )
+    acl_application_max_priority: tuple[PriorityAcl, ...] = setting(
+        (), "acl_application_max_priority", "In a leaf: who may use which priorities. Unset, anyone may use any."
+    )
+    max_queues: int = setting(
+        1000, "auto-queue-creation-v2.max-queues", "No more queues are made below one that has this many children."
+    )
+    fail_on_exceeding_parent_capacity: bool = setting(
+        False,
+        "auto-create-child-queue.fail-on-exceeding-parent-capacity",
+        "Whether a queue is refused, not made with no guarantee, when its template's capacity no longer fits.",
+    )
+    queue_auto_removal: bool = setting(
+        True, "auto-queue-creation-v2.queue-auto-removal.enable", "In a template: whether idle queues are removed."
     )
     rate_limit: Fraction | None = setting(
         None, "rate-limit", "As the scheduler's, for this queue and those below it.", above=0
@@ -158,6 +209,18 @@ class QueueConfig:
     @property
     def name(self) -> str:
         return self.path.rpartition(".")[2]
+
+    @property
+    def is_leaf(self) -> bool:
+        return not self.children and not self.leaf_template
+
+    @property
+    def makes_fixed_shares(self) -> bool:
+        """Whether its queues made on demand each get a set capacity while it lasts, and not a weight."""
+        return self.leaf_template is not None and not isinstance(self.leaf_template.capacity, Weight)
+
+    def templates(self) -> dict[str, "QueueConfig"]:
+        return {name: template for name in TEMPLATES if (template := getattr(self, name))}
 
     def is_named(self, name: str) -> bool:
         return name in (self.path, self.name, self.path.removeprefix("root."))

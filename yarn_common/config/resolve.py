@@ -20,7 +20,7 @@ _FIXED_AT_ROOT = {"capacity": WHOLE, "maximum_capacity": WHOLE, "accessible_node
 
 
 def resolve(draft: ConfigDraft) -> Config:
-    if not draft.root.children:
+    if not draft.root.children and not draft.root.templates:
         if draft.defaults is Defaults.HADOOP:
             how = f"Set {CAPACITY_PREFIX}root.queues" if draft.from_xml else "Add `queues:`"
             raise draft.origin_of("defaults").fault(f"There are no queues. {how}, with a capacity for each.")
@@ -32,6 +32,10 @@ def resolve(draft: ConfigDraft) -> Config:
     assumptions = Assumptions(draft.defaults, draft.every_queue.values)
     root = _with_children(draft, draft.root, _queue(draft.root, "root", assumptions), assumptions)
     config = Config(root=root, **_values(draft, assumptions))
+    if draft.defaults is Defaults.HADOOP and config.preemption.between_users and not config.preemption.for_guarantees:
+        origin = draft.sections["preemption"].origin_of("between_users")
+        draft.warn(origin, "This is ignored, as in Hadoop, while preemption for guarantees is off.")
+        config = attrs.evolve(config, preemption=attrs.evolve(config.preemption, between_users=False))
     check(draft, config)
     return config
 
@@ -107,7 +111,12 @@ def _with_children(config: ConfigDraft, draft: QueueDraft, queue: QueueConfig, a
     for partition in shares.named_partitions(children):
         children = _complete_partition(config, queue, children, partition)
     below = (_with_children(config, *pair, assumptions) for pair in zip(drafts, children, strict=True))
-    return attrs.evolve(queue, children=tuple(below))
+    templates: dict[str, Any] = {}
+    for name, written_template in draft.templates.items():
+        written_template.values.setdefault("capacity", shares.ONE)
+        template = _queue(written_template, f"{queue.path}.*", assumptions)
+        templates[name] = _with_children(config, written_template, template, assumptions)
+    return attrs.evolve(queue, children=tuple(below), **templates)
 
 
 def _complete_partition(

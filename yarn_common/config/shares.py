@@ -12,7 +12,7 @@ Share = Percent | Weight | Absolute
 
 TOLERANCE = Fraction(5, 10_000)  # Hadoop's, so that three times 33.33% will do.
 NOTHING = Percent(Fraction(0))
-_ONE = Weight(Fraction(1))
+ONE = Weight(Fraction(1))
 
 
 def entry(queue: QueueConfig, partition: str) -> PartitionShare:
@@ -51,7 +51,7 @@ def complete(written: Sequence[Share | None], parent: Share, *, mixed_modes: boo
     if isinstance(parent, Absolute) and not any(written):
         even = {name: amount // max(1, len(written)) for name, amount in parent.amounts.items()}
         return [Absolute(Amounts(MappingProxyType(even)))] * len(written)
-    shares = [share or _ONE for share in written]
+    shares = [share or ONE for share in written]
     if modes == {Weight} or not any(written):
         return [Weight(Fraction(0)) if share == NOTHING else share for share in shares]
     if Absolute in modes or (Weight in modes and not mixed_modes):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from yarn_common.config import values
-from yarn_common.config.figures import JAVA_INT_MAX, parse_fraction, parse_java_int, shown
+from yarn_common.config.declare import Amounts
+from yarn_common.config.figures import JAVA_INT_MAX, parse_fraction, parse_java_int, parse_pairs, shown
 from yarn_common.config.properties import Property
 from yarn_common.config.queue_settings import Ordering, QueueState
 from yarn_common.config.scheduler_settings import Calculator
@@ -34,6 +35,16 @@ def read(field: Field, found: Property, warn: Callable[[str], None]) -> Any:
     if field.name == "maximum_offswitch_assignments" and parse_java_int(text) < 1:
         warn(f"Hadoop takes this as 1, and so does Treadle. For no limit, write {JAVA_INT_MAX}.")
         return 1
+    if field.name.endswith("_application_lifetime") and parse_java_int(text) < 0:
+        return UNSET
+    if field.name == "children_by_priority":
+        return _read_parent_ordering(text, warn)
+    if found.name.startswith("treadle.") and field.setting.hadoop_unit == 1:
+        # Hadoop never reads these, so they take the units that YAML does.
+        if values.kind_of(field.type).numeric:
+            return values.from_yaml(field, text, found.folder)
+        if field.type is Amounts:
+            return values.from_yaml(field, parse_pairs(text.strip("[]")), found.folder)
     if field.name == "maximum_am_resource_percent" and parse_fraction(text) > 1:
         warn("This is a fraction in spite of its name, so it is taken as 1. For 10%, write 0.1.")
         text = "1"
@@ -55,7 +66,17 @@ def read(field: Field, found: Property, warn: Callable[[str], None]) -> Any:
     return values.from_text(field, text, found.folder)
 
 
+def _read_parent_ordering(text: str, warn: Callable[[str], None]) -> bool:
+    if "." in text:
+        warn("Treadle does not have this policy. It orders queues by utilization.")
+    elif text not in ("utilization", "priority-utilization"):
+        raise InvalidInput(f"{text!r} is not a policy for a parent queue. Move fifo or fair to its leaves.")
+    return text == "priority-utilization"
+
+
 def write(field: Field, value: Any) -> str:
+    if field.name == "children_by_priority":
+        return "priority-utilization" if value else "utilization"
     if field.name in _NO_LIMIT and value == _NO_LIMIT[field.name]:
         return str(JAVA_INT_MAX)
     if isinstance(value, Calculator):

@@ -16,7 +16,7 @@ def summary(config: Config) -> dict[str, Any]:
             "capacity": write_share(queue.capacity),
             "maximum-capacity": write_share(queue.maximum_capacity),
             "state": str(queue.state),
-            "leaf": not queue.children,
+            "leaf": queue.is_leaf,
         }
         for queue, capacity, maximum in absolute_shares(config.root)
     }

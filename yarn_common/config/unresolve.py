@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from typing import Any
 
 import attrs
@@ -11,8 +10,9 @@ from yarn_common.config import shares
 from yarn_common.config.assume import Assumptions
 from yarn_common.config.checks import needs_zero_sum_flag
 from yarn_common.config.draft import ConfigDraft, Draft, QueueDraft
+from yarn_common.config.from_hadoop import MADE_LEAF_DEFAULTS
 from yarn_common.config.model import Config, Defaults
-from yarn_common.config.queue_settings import PartitionShare, QueueConfig, Weight
+from yarn_common.config.queue_settings import PartitionShare, QueueConfig
 from yarn_common.config.schema import ANY_PARTITION, Shape, fields_of, global_fields
 
 
@@ -63,10 +63,16 @@ def _partitions(draft: Draft, entries: Mapping[str, PartitionShare], reader: Ass
 
 def _queue(draft: QueueDraft, queue: QueueConfig, readers: Sequence[Assumptions]) -> None:
     _record(draft, queue, readers)
+    below = [attrs.evolve(reader, parent=queue) for reader in readers]
+    for name, template in queue.templates().items():
+        written = draft.templates[name] = QueueDraft()
+        _queue(written, template, below)
+        written.values["capacity"] = template.capacity
+        if len(readers) > 1 and name == "leaf_template":
+            written.values |= {key: getattr(template, key) for key in MADE_LEAF_DEFAULTS}
     partitions = ("", *shares.named_partitions([queue, *queue.children]))
     draft.allow_zero_sum = any(needs_zero_sum_flag(queue, partition) for partition in partitions)
-    all_equal = all(child.capacity == Weight(Fraction(1)) for child in queue.children)
-    below = [attrs.evolve(reader, parent=queue) for reader in readers]
+    all_equal = all(child.capacity == shares.ONE for child in queue.children)
     for child in queue.children:
         written = draft.children[child.name] = QueueDraft()
         if not all_equal:

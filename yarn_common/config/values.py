@@ -17,9 +17,11 @@ from typing import Any, get_args, get_origin
 import attrs
 
 from yarn_common import documents
-from yarn_common.config import figures
+from yarn_common.config import acls, figures, mappings
+from yarn_common.config.acls import Acl, Memberships, PriorityAcl
 from yarn_common.config.declare import Amounts, PluginSettings
 from yarn_common.config.figures import decimal, exact, parse_fraction, parse_java_int, parse_pairs, shown
+from yarn_common.config.mappings import MappingRule
 from yarn_common.config.queue_settings import WHOLE, Absolute, Percent, Weight
 from yarn_common.config.schema import Field
 from yarn_common.errors import InvalidInput, did_you_mean
@@ -150,14 +152,7 @@ def _write_fraction(number: Fraction) -> int | float | str:
     return float(number) if repr(float(number)) == exact(number) else exact(number)
 
 
-def _is_hadoops(field: Field) -> bool:
-    """Whether Hadoop reads this setting too, and so takes no unit in it."""
-    return "treadle." not in field.setting.hadoop_name
-
-
 def _read_seconds_text(text: str, field: Field) -> Seconds:
-    if not _is_hadoops(field) and text.strip()[-1:].isalpha():
-        return parse_duration(text)
     unit = field.setting.hadoop_unit
     what = f"a number of {'seconds' if unit == 1 else 'milliseconds'} with no unit"
     return Seconds(float(parse_fraction(text, what) * unit))
@@ -267,6 +262,32 @@ def _write_plugins_text(plugins: PluginSettings) -> str:
     return json.dumps(dict(plugins), allow_nan=False).replace("$", r"\u0024")
 
 
+def _plain(value: object) -> Any:
+    return json.loads(documents.to_json(value, terse=True))
+
+
+def _read_acl(data: object, field: Field) -> Acl:
+    if isinstance(data, list):
+        data = {"users": data}
+    if not isinstance(data, Mapping):
+        acl = Acl.parse(_read_str(data, field))
+        if re.match(r"[^ ]*, ", str(data)):
+            raise InvalidInput("What follows the space would be groups. Write {users: [...], groups: [...]}.")
+        return acl
+    acl = documents.structure(data, Acl)
+    return acls.EVERYONE if ("*",) in (acl.users, acl.groups) else acl
+
+
+def _read_memberships(data: object, field: Field) -> Memberships:
+    return Memberships(_map_of(_list_of(_KINDS[str])).read(data, field))
+
+
+def _read_rules(data: object, _: Field) -> tuple[MappingRule, ...]:
+    if isinstance(data, str):
+        return mappings.parse_legacy(data)
+    return documents.structure(data, tuple[MappingRule, ...])
+
+
 _KINDS: dict[Any, Kind] = {
     str: _simple("text", _read_str),
     bool: attrs.evolve(_simple("true or false", _read_bool, bool), write_text=lambda v, _: str(v).lower()),
@@ -284,7 +305,7 @@ _KINDS: dict[Any, Kind] = {
         "size",
         lambda data, _: parse_memory(data),
         format_memory,
-        lambda text, field: parse_java_int(text) if _is_hadoops(field) else parse_memory(text),
+        lambda text, _: parse_java_int(text),
         lambda mib, _: str(mib),
         numeric=True,
     ),
@@ -310,6 +331,34 @@ _KINDS: dict[Any, Kind] = {
         lambda plugins: json.loads(_write_plugins_text(plugins)),
         _read_plugins_text,
         lambda plugins, _: _write_plugins_text(plugins),
+    ),
+    Acl: Kind(
+        "ACL",
+        _read_acl,
+        lambda acl: "*" if acl == acls.EVERYONE else _plain(acl),
+        lambda text, _: Acl.parse(text),
+        lambda acl, _: str(acl),
+    ),
+    tuple[PriorityAcl, ...]: Kind(
+        "list",
+        lambda data, field: documents.structure(data, field.type),
+        lambda entries: [_plain(each) for each in entries],
+        lambda text, _: acls.parse_priority_acls(text),
+        lambda entries, _: acls.format_priority_acls(entries),
+    ),
+    Memberships: Kind(
+        "map",
+        _read_memberships,
+        lambda memberships: {user: list(groups) for user, groups in memberships.items()},
+        lambda text, _: acls.parse_memberships(text),
+        lambda memberships, _: acls.format_memberships(memberships),
+    ),
+    tuple[MappingRule, ...]: Kind(
+        "list",
+        _read_rules,
+        lambda rules: [_plain(each) for each in rules],
+        lambda text, _: mappings.parse_json(text),
+        lambda rules, _: mappings.format_json(rules),
     ),
     Percent | Absolute: Kind("share", _read_share, write_share, _read_share_text, _write_share_text),
     Percent | Weight | Absolute: Kind("share", _read_share, write_share, _read_share_text, _write_share_text),
@@ -365,7 +414,7 @@ def _document(cls: Any) -> Kind:
     return Kind(
         "record",
         lambda data, _: documents.structure(data, cls),
-        lambda value: json.loads(documents.to_json(value, terse=True)),
+        _plain,
         lambda text, _: documents.from_json(text, cls),
         lambda value, _: documents.to_json(value, terse=True),
     )

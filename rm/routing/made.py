@@ -1,0 +1,71 @@
+"""Adds the queues that were made on demand to the configured tree."""
+
+from collections.abc import Iterable
+from types import MappingProxyType
+from typing import Any
+
+import attrs
+
+from yarn_common.config import shares
+from yarn_common.config.declare import NO_AMOUNTS
+from yarn_common.config.model import Config
+from yarn_common.config.queue_settings import Absolute, Percent, QueueConfig, Weight
+from yarn_common.config.schema import ANY_PARTITION
+
+
+def grow(config: Config, leaves: Iterable[str]) -> QueueConfig:
+    """`leaves` are paths, oldest first. One that the templates do not allow is left out."""
+    wanted: dict[str, Any] = {}
+    for path in leaves:
+        level = wanted
+        for name in path.split(".")[1:]:
+            level = level.setdefault(name, {})
+    return _grow(config, config.root, wanted)
+
+
+def _grow(config: Config, queue: QueueConfig, wanted: dict[str, Any]) -> QueueConfig:
+    if not wanted:
+        return queue
+    children = {child.name: child for child in queue.children}
+    for name, below in wanted.items():
+        template = queue.parent_template if below else queue.leaf_template
+        if name not in children and template and has_weights(queue):
+            if queue.makes_fixed_shares:
+                template = _with_fixed_share(config, queue, template, len(children) + 1)
+            children[name] = attrs.evolve(template, path=f"{queue.path}.{name}")
+    grown = (_grow(config, child, wanted.get(name, {})) for name, child in children.items())
+    return attrs.evolve(queue, children=tuple(grown))
+
+
+def has_weights(configured: QueueConfig) -> bool:
+    """Whether its own children leave room for more."""
+    return all(isinstance(child.capacity, Weight) for child in configured.children)
+
+
+def fits(parent: QueueConfig, template: QueueConfig, count: int, partition: str = "") -> bool:
+    """Whether so many queues can each have the template's capacity."""
+    share, whole = shares.capacity_in(template, partition), shares.capacity_in(parent, partition)
+    if isinstance(share, Absolute) and isinstance(whole, Absolute):
+        return all(amount * count <= whole.amounts.get(name, 0) for name, amount in share.amounts.items())
+    return not isinstance(share, Percent) or share.fraction * count <= 1 + shares.TOLERANCE
+
+
+def _with_fixed_share(config: Config, parent: QueueConfig, template: QueueConfig, place: int) -> QueueConfig:
+    """Those for which the parent has no room left have no guarantee, but still take applications."""
+    partitions = {}
+    for name, entry in template.partitions.items():
+        if name != ANY_PARTITION or entry.capacity:
+            share = shares.capacity_in(template, name)
+            entry = attrs.evolve(entry, capacity=share if fits(parent, template, place, name) else _none_like(share))
+        partitions[name] = entry
+    most = template.maximum_applications
+    return attrs.evolve(
+        template,
+        capacity=template.capacity if fits(parent, template, place) else _none_like(template.capacity),
+        partitions=MappingProxyType(partitions),
+        maximum_applications=config.scheduler.maximum_applications if most is None else most,
+    )
+
+
+def _none_like(share: shares.Share) -> shares.Share:
+    return Absolute(NO_AMOUNTS) if isinstance(share, Absolute) else shares.NOTHING

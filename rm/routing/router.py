@@ -1,0 +1,193 @@
+"""Chooses an application's queue, makes and removes queues on demand, and answers who may do what."""
+
+from collections.abc import Iterable
+
+import attrs
+
+from rm.routing import made, rules
+from rm.routing.groups import Groups, own_user
+from rm.scheduler.core import Scheduler
+from rm.scheduler.messages import Rejected
+from yarn_common.config.acls import Acl
+from yarn_common.config.model import Config
+from yarn_common.config.queue_settings import QueueConfig
+from yarn_common.config.tree import QueueTree
+from yarn_common.errors import AccessDenied, InvalidInput
+
+
+@attrs.frozen
+class Placement:
+    queue: str  # Its full path.
+    priority: int | None
+    lifetime: float | None
+
+
+class Router:
+    """It owns the scheduler's queue tree, so a new configuration goes through it."""
+
+    def __init__(self, config: Config, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._own_user = own_user()
+        self._adopt(config, {}, config.root)
+
+    def configure(self, config: Config, now: float) -> None:
+        """Raises InvalidInput, and changes nothing, if the scheduler cannot take it."""
+        configured = QueueTree(config.root)
+        wanted = {path: last for path, last in self._made.items() if _can_make(configured, path)}
+        root = made.grow(config, wanted)
+        self._scheduler.configure(attrs.evolve(config, root=root), now)
+        self._adopt(config, wanted, root)
+
+    def _adopt(self, config: Config, leaves: dict[str, float], root: QueueConfig) -> None:
+        self._config, self._configured, self._tree = config, QueueTree(config.root), QueueTree(root)
+        # The leaves that were made on demand, oldest first, each with the time of its last submission.
+        self._made = {path: last for path, last in leaves.items() if path in self._tree.by_path}
+        self.groups = Groups(config.acls)
+
+    @property
+    def root(self) -> QueueConfig:
+        return self._tree.root
+
+    @property
+    def has_made_queues(self) -> bool:
+        return bool(self._made)
+
+    def queue(self, path: str) -> QueueConfig:
+        return self._tree.by_path[path]
+
+    def place(
+        self, user: str, queue: str, name: str, now: float, priority: int | None = None, lifetime: float | None = None
+    ) -> Placement:
+        """Raises AccessDenied if an ACL or a rule says no, and Rejected if there is no such queue."""
+        routing, named, path = self._config.routing, "" if queue == "default" else queue, None
+        if not named or routing.queue_mappings_override:
+            path = rules.choose(routing.queue_mappings, self._tree, self.groups, user, named, name)
+        path = path or self._as_named(queue)
+        missing = self._tree.to_make(path)
+        lineage = [*(template for _, template in reversed(missing)), *self._tree.lineage(path)]
+        self._check_submit(user, path, lineage)
+        priority = self._priority(user, path, lineage[0], priority)
+        if missing:
+            self._make(path, now)
+        elif path in self._made:
+            self._made[path] = now
+        leaf = self.queue(path)
+        limits = (lifetime or leaf.default_application_lifetime, leaf.maximum_application_lifetime)
+        return Placement(path, priority, min(filter(None, limits), default=None))
+
+    def destination(self, user: str, queue: str, now: float) -> str:
+        """The path of the leaf to which this user is moving an application."""
+        path = self._find_leaf(queue)
+        self._check_submit(user, path, self._tree.lineage(path))
+        if path in self._made:
+            self._made[path] = now
+        return path
+
+    def check_priority(self, user: str, path: str, priority: int) -> None:
+        self._priority(user, path, self.queue(path), priority)
+
+    def sweep(self, now: float) -> None:
+        """Removes the idle queues that are due to go."""
+        if gone := {path for path in self._made if self._is_due(path, now)}:
+            self._set_made({path: last for path, last in self._made.items() if path not in gone}, now)
+
+    def is_admin(self, user: str) -> bool:
+        return user == self._own_user or self._config.acls.admin.allows(user, self.groups)
+
+    def may_submit(self, user: str, path: str) -> bool:
+        return self._may_submit(user, self._tree.lineage(path))
+
+    def may_administer(self, user: str, path: str) -> bool:
+        """A queue that is gone is judged by those that were above it."""
+        return self._any_allows(user, (queue.acl_administer_queue for queue in self._tree.lineage(path or "root")))
+
+    def may_access(self, user: str, owner: str, path: str, acl: str = "") -> bool:
+        """Whether a user may view or change an application, given its own ACL for that."""
+        return (
+            user == owner
+            or self._any_allows(user, [Acl.parse(acl)])
+            or self.is_admin(user)
+            or self.may_administer(user, path)
+        )
+
+    def _any_allows(self, user: str, acls: Iterable[Acl]) -> bool:
+        return not self._config.acls.enable or any(acl.allows(user, self.groups) for acl in acls)
+
+    def _may_submit(self, user: str, lineage: Iterable[QueueConfig]) -> bool:
+        pairs = ((queue.acl_submit_applications, queue.acl_administer_queue) for queue in lineage)
+        return self._any_allows(user, (acl for pair in pairs for acl in pair))
+
+    def _check_submit(self, user: str, path: str, lineage: Iterable[QueueConfig]) -> None:
+        if not self._may_submit(user, lineage):
+            raise AccessDenied(f"User {user} may not submit to queue {path}. Use another, or ask to join its ACL.")
+
+    def _priority(self, user: str, path: str, leaf: QueueConfig, wanted: int | None) -> int | None:
+        if not (self._config.acls.enable and leaf.acl_application_max_priority):
+            return wanted
+        theirs = [entry for entry in leaf.acl_application_max_priority if entry.acl.allows(user, self.groups)]
+        if not theirs:
+            raise AccessDenied(f"User {user} may use no priority in queue {path}. Ask to join its priority ACL.")
+        best = max(reversed(theirs), key=lambda entry: entry.max_priority)
+        choices = (wanted, best.default_priority, leaf.default_application_priority)
+        priority = min(
+            next(each for each in choices if each is not None), self._config.scheduler.max_application_priority
+        )
+        if priority > best.max_priority:
+            raise AccessDenied(f"User {user} may use priorities up to {best.max_priority} in {path}, not {priority}.")
+        return priority
+
+    def _find_leaf(self, name: str) -> str:
+        path = self._scheduler.find_leaf(name)
+        if path in self._made and not self.queue(path).is_named(name):  # It just happens to be the only leaf.
+            raise Rejected("There is no queue named default. Name a queue.")
+        return path
+
+    def _as_named(self, name: str) -> str:
+        """The path of a leaf that exists or can be made."""
+        try:
+            return self._find_leaf(name)
+        except Rejected as rejection:
+            try:
+                path = self._tree.full_path(name)
+            except InvalidInput:
+                raise rejection from None
+            if path in self._tree.by_path or not next(self._tree.lineage(path)).leaf_template:
+                raise
+        try:
+            self._tree.to_make(path)
+        except InvalidInput as error:
+            raise Rejected(str(error)) from None
+        return path
+
+    def _make(self, path: str, now: float) -> None:
+        parent = next(self._tree.lineage(path))
+        if parent.makes_fixed_shares:
+            self.sweep(now)  # Idle siblings hold shares.
+            parent = self.queue(parent.path)
+        count, cannot = len(parent.children), f"The queue {path} cannot be made"
+        if count >= parent.max_queues:
+            raise Rejected(f"{cannot}: {parent.path} already has {count} queues (max-queues).")
+        if not made.has_weights(self._configured.by_path.get(parent.path, parent)):
+            raise Rejected(f"{cannot}: the capacities of the queues under {parent.path} are not weights.")
+        template = parent.leaf_template
+        if parent.fail_on_exceeding_parent_capacity and template and not made.fits(parent, template, count + 1):
+            raise Rejected(f"{cannot}: all of the capacity of {parent.path} is given out. Wait for a queue to be idle.")
+        self._set_made({**self._made, path: now}, now)
+
+    def _is_due(self, path: str, now: float) -> bool:
+        leaf, parent = self.queue(path), self.queue(path.rpartition(".")[0])
+        wait = 0 if parent.makes_fixed_shares else self._config.routing.queue_expiration_time
+        return leaf.queue_auto_removal and now >= self._made[path] + wait and self._scheduler.queue_is_idle(path)
+
+    def _set_made(self, leaves: dict[str, float], now: float) -> None:
+        root = made.grow(self._config, leaves)
+        self._scheduler.set_queues(root, now)
+        self._made, self._tree = leaves, QueueTree(root)
+
+
+def _can_make(tree: QueueTree, path: str) -> bool:
+    """False too for one that the configuration now has."""
+    try:
+        return bool(tree.to_make(path))
+    except InvalidInput:
+        return False
