@@ -133,6 +133,12 @@ def row_message(row: Row) -> pb.ResourceRequest:
     )
 
 
+def read_http_port(address: str) -> int:
+    """0 if the node serves no HTTP."""
+    port = address.rpartition(":")[2]
+    return int(port) if port.isascii() and port.isdigit() and len(port) <= 5 else 0
+
+
 def read_container(message: pb.Container) -> Container:
     return Container(
         read_container_id(message.id),
@@ -142,6 +148,7 @@ def read_container(message: pb.Container) -> Container:
         AskKey(message.priority.priority, message.allocation_request_id),
         read_token(message.container_token),
         tuple(message.allocation_tags),
+        read_http_port(message.node_http_address),
     )
 
 
@@ -149,7 +156,7 @@ def container_message(container: Container) -> pb.Container:
     return pb.Container(
         id=container_id_message(container.id),
         node_id=address_message(container.node_address),
-        node_http_address=f"{container.node_address.host}:0",
+        node_http_address=f"{container.node_address.host}:{container.http_port}",
         node_name=container.node_name,
         resource=resources_message(container.resources),
         priority=pb.Priority(priority=container.key.priority),
