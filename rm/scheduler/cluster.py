@@ -82,6 +82,9 @@ class Cluster:
     def after(self, when: float, action: Callable[["Cluster", T], None], subject: T) -> None:
         self.timers.set((action, subject), when)
 
+    def no_later_than(self, when: float, action: Callable[["Cluster", T], None], subject: T) -> None:
+        self.after(min(when, self.timers.due((action, subject))), action, subject)
+
     def cancel(self, action: Callable[["Cluster", T], None], subject: T) -> None:
         self.timers.cancel((action, subject))
 

@@ -176,7 +176,7 @@ class Scheduler:
         if (due := cluster.timers.next()) is not None and due <= now:
             for action, subject in cluster.timers.pop_due(now):
                 action(cluster, subject)
-            lines.catch_up(cluster)
+            self._up_to_date(now)
         return cluster
 
     def _up_to_date(self, now: float) -> Cluster:

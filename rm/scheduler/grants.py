@@ -87,7 +87,7 @@ def enforce_taints(cluster: Cluster, entry: Entry) -> None:
     if stay == NEVER:
         cluster.cancel(_tainted, entry)
     else:
-        cluster.after(min(cluster.now + stay, cluster.timers.due((_tainted, entry))), _tainted, entry)
+        cluster.no_later_than(cluster.now + stay, _tainted, entry)
 
 
 def _stay(entry: Entry, taint: labels.Taint) -> float:

@@ -38,7 +38,9 @@ def blocks(
         if refusal := _over(cluster, quota, asking, size, quota.most(cluster), quota.reason, quota.subject, "quota"):
             yield Block(refusal, (quota,), quota)
     user = asking.app.spec.user
-    if share.limits_users and (account := share.accounts.get(user)):
+    # Others may have used their overshoot since a claim's victims went, and that must not waste the preemption.
+    is_cleared = cluster.starting and cluster.starting.kind is HoldKind.CLAIM and not cluster.starting.victims
+    if share.limits_users and not is_cleared and (account := share.accounts.get(user)):
         # As in Hadoop, the new container is not counted, so a user may end up one container over.
         limit, is_fixed = user_limit(cluster, share, user, exact=False)
         if share.partition.weigh(used := _load(cluster, account)) > limit:

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from rm.scheduler import limits, placement, queues, quotas, shapes
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Gang, Line, Node, Order, Request
-from rm.scheduler.queues import Partition, Share
+from rm.scheduler.queues import Partition, Queue, Share
 from rm.scheduler.shapes import Shape
 from rm.scheduler.vectors import Vector
 from yarn_common.asks import gang_name
@@ -215,8 +215,16 @@ def _count_request(cluster: Cluster, request: Request, step: int) -> None:
     account.requests += step
     if not account.requests:
         share.tidy(account)
+        if share.queue.waiting and share.limits_users:
+            # The other users' AM limits rise, unless this one asks again at once, as a busy AM does.
+            when = cluster.now + cluster.config.resourcemanager.heartbeat_interval
+            cluster.no_later_than(when, _admit_again, share.queue)
     if share.limits_users:
         cluster.parking.wake(limits.users_of(share))
+
+
+def _admit_again(cluster: Cluster, queue: Queue) -> None:
+    cluster.to_admit[queue] = None
 
 
 def _count_line(cluster: Cluster, line: Line, step: int) -> None:

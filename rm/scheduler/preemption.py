@@ -89,7 +89,7 @@ def _review(cluster: Cluster, leaf: Share, only: dict[Line, None] | None) -> int
 
 def _review_soon(cluster: Cluster, leaf: Share) -> None:
     if cluster.now < leaf.next_review:
-        cluster.after(min(leaf.next_review, cluster.timers.due((_review_now, leaf))), _review_now, leaf)
+        cluster.no_later_than(leaf.next_review, _review_now, leaf)
     else:
         _review_now(cluster, leaf)
 
@@ -136,9 +136,7 @@ def _attempt(cluster: Cluster, demand: Request | Gang) -> tuple[int, int, bool]:
     for units, places in chosen:
         _claim(cluster, demand, units, places)
     if clearing.retry_at < NEVER and len(chosen) < wanted:
-        cluster.after(
-            min(clearing.retry_at, cluster.timers.due((_review_now, demand.share))), _review_now, demand.share
-        )
+        cluster.no_later_than(clearing.retry_at, _review_now, demand.share)
     if len(chosen) == CLAIMS_AT_ONCE:
         _review_now(cluster, demand.share)
     return len(chosen), clearing.steps + len(cluster.departing), len(chosen) == wanted
