@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.hadoop.jvm import Jvm, Unavailable
+from tests.hadoop.jvm import HERE, Jvm, Unavailable, jars_of
 from tests.hadoop.managers import HadoopHost
 
 
@@ -10,6 +10,15 @@ from tests.hadoop.managers import HadoopHost
 def jvm(request, tmp_path_factory):
     try:
         return Jvm.prepare(tmp_path_factory.mktemp("jvm"), fetch=request.config.getoption("--all"))
+    except Unavailable as why:
+        pytest.skip(str(why))
+
+
+@pytest.fixture(scope="session")
+def node_jars(request):
+    """The jars of a Hadoop node, for stock_node.Installation."""
+    try:
+        return jars_of(HERE / "node-pom.xml", fetch=request.config.getoption("--all"))
     except Unavailable as why:
         pytest.skip(str(why))
 

@@ -169,7 +169,9 @@ class Driver:
         self.masters[submit.app] = PlayedMaster(channel)
 
     def ask(self, ask: AskStep) -> None:
-        master = self.masters[ask.app]
+        if not (master := self.masters.get(ask.app)):
+            self._rejected.add(ask.app)
+            return
         rows = list(self._rows(ask))
         places = {row.place for row in rows}
         withdrawn = [attrs.evolve(row, count=0) for row in master.rows if row.place not in places]

@@ -9,6 +9,7 @@ import os
 import shutil
 import socket
 import subprocess
+import zipfile
 from pathlib import Path
 
 import attrs
@@ -16,6 +17,7 @@ import attrs
 HERE = Path(__file__).resolve().parent
 CACHE = HERE.parents[1] / ".cache" / "hadoop"
 POM = HERE / "pom.xml"
+AGENT = "loopback-only.jar"
 SOURCES = sorted((HERE / "java").glob("*.java"))
 
 
@@ -31,29 +33,38 @@ class Jvm:
 
     @classmethod
     def prepare(cls, scratch: Path, *, fetch: bool) -> "Jvm":
-        jars = CACHE / f"jars-{_digest([POM])}"
+        jars = jars_of(POM, fetch=fetch)
         classes = CACHE / f"classes-{_digest([POM, *SOURCES])}"
-        if not (fetch or jars.exists()):
-            raise Unavailable("Hadoop's jars have not been fetched. Run tools/test --all.")
         _require("java")
-        _build_once(jars, _fetch)
-        _build_once(classes, lambda into: _compile(jars, into))
+        build_once(classes, lambda into: _compile(jars, into))
         hosts_file = scratch / "hosts"
         hosts_file.write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
         return cls(jars, classes, hosts_file)
+
+    @property
+    def java(self) -> str:
+        return _require("java")
+
+    @property
+    def options(self) -> list[str]:
+        """For any JVM that a test starts: they keep it small, and off the network."""
+        return [
+            "-XX:TieredStopAtLevel=1",
+            "-XX:+UseSerialGC",
+            "-XX:-UsePerfData",
+            f"-javaagent:{self.classes / AGENT}",
+            # Hadoop looks addresses up in reverse. With this file, no look-up leaves the JVM.
+            f"-Djdk.net.hosts.file={self.hosts_file}",
+            "-Djava.net.preferIPv4Stack=true",
+        ]
 
     def launcher(self, conf_dir: Path | str | None = None) -> list[str]:
         """A command line that lacks only a class and its arguments."""
         class_path = [self.classes, self.jars / "*", *([conf_dir] if conf_dir else [])]
         return [
-            _require("java"),
+            self.java,
             "-Xmx512m",
-            "-XX:TieredStopAtLevel=1",
-            "-XX:+UseSerialGC",
-            "-XX:-UsePerfData",
-            # Hadoop looks addresses up in reverse. With this file, no look-up leaves the JVM.
-            f"-Djdk.net.hosts.file={self.hosts_file}",
-            "-Djava.net.preferIPv4Stack=true",
+            *self.options,
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=" + os.environ.get("HADOOP_TEST_LOG_LEVEL", "warn"),
             "-cp",
             os.pathsep.join(map(str, class_path)),
@@ -64,7 +75,16 @@ class Jvm:
 
     def run(self, main: str, *arguments, conf_dir: Path | str | None = None, stdin: bytes = b"") -> bytes:
         """Runs a program that must succeed, and returns its standard output."""
-        return _run(self.command(main, *arguments, conf_dir=conf_dir), stdin)
+        return run(self.command(main, *arguments, conf_dir=conf_dir), stdin)
+
+
+def jars_of(pom: Path, *, fetch: bool) -> Path:
+    """A folder with the pom's dependencies."""
+    jars = CACHE / f"jars-{_digest([pom])}"
+    if not (fetch or jars.exists()):
+        raise Unavailable("Hadoop's jars have not been fetched. Run tools/test --all.")
+    build_once(jars, lambda into: _fetch(pom, into))
+    return jars
 
 
 def environment() -> dict[str, str]:
@@ -83,8 +103,10 @@ def _require(program: str) -> str:
     return path
 
 
-def _build_once(folder: Path, build) -> None:
+def build_once(folder: Path, build) -> None:
     """A folder that exists is complete. Parallel workers wait for the one that builds it."""
+    if folder.exists():
+        return
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -96,13 +118,13 @@ def _build_once(folder: Path, build) -> None:
             partial.rename(folder)
 
 
-def _fetch(into: Path) -> None:
-    maven = [_require("mvn"), "--batch-mode", "--quiet", "--file", POM]
-    _run([*maven, "dependency:copy-dependencies", f"-DoutputDirectory={into}"], timeout=280)
+def _fetch(pom: Path, into: Path) -> None:
+    maven = [_require("mvn"), "--batch-mode", "--quiet", "--file", pom]
+    run([*maven, "dependency:copy-dependencies", f"-DoutputDirectory={into}"], timeout=280)
 
 
 def _compile(jars: Path, into: Path) -> None:
-    _run(
+    run(
         [
             _require("javac"),
             "-J-XX:TieredStopAtLevel=1",
@@ -114,9 +136,16 @@ def _compile(jars: Path, into: Path) -> None:
             *SOURCES,
         ]
     )
+    [asm] = jars.glob("asm-*.jar")
+    shutil.copy(asm, into / "asm.jar")
+    with zipfile.ZipFile(into / AGENT, "w") as agent:
+        manifest = "Premain-Class: LoopbackOnly\nCan-Retransform-Classes: true\nClass-Path: asm.jar\n"
+        agent.writestr("META-INF/MANIFEST.MF", manifest)
+        for compiled in into.glob("LoopbackOnly*.class"):
+            agent.write(compiled, compiled.name)
 
 
-def _run(command: list, stdin: bytes = b"", timeout: float = 120) -> bytes:
+def run(command: list, stdin: bytes = b"", timeout: float = 120) -> bytes:
     done = subprocess.run(command, input=stdin, capture_output=True, env=environment(), timeout=timeout)
     output = (done.stdout + done.stderr).decode(errors="replace")
     assert done.returncode == 0, f"{command[0]} exited with {done.returncode}:\n{output}"

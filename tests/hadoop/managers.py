@@ -87,6 +87,7 @@ def treadle_manager(settings: Mapping, nodes: Mapping[str, NodeEntry], folder: P
             "address": ANY_PORT,
             "scheduler-address": ANY_PORT,
             "resource-tracker-address": ANY_PORT,
+            "admin-address": ANY_PORT,
             "webapp-address": ANY_PORT,
             "state-dir": str(folder / "state"),
             # Scripted nodes are silent for as long as the script likes.

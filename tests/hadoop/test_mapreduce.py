@@ -1,0 +1,34 @@
+"""A cluster halfway through its move: Treadle's RM, and Hadoop's own NodeManager."""
+
+import collections
+
+from tests.hadoop.managers import Manager
+from tests.hadoop.stock_node import Installation
+from treadle.local import LocalCluster
+from yarn_common.rpc.blocking import Channel
+from yarn_common.wire import methods
+from yarn_common.wire import yarn_pb2 as pb
+
+TEXTS = ["the warp and the weft", "the shuttle carries the weft"]
+
+
+def test_a_stock_node_manager_runs_a_word_count(jvm, node_jars, tmp_path):
+    source, result = tmp_path / "in", tmp_path / "out"
+    source.mkdir()
+    for number, text in enumerate(TEXTS):
+        (source / f"{number}.txt").write_text(text)
+
+    with LocalCluster(tmp_path / "cluster", nodes=0) as cluster:
+        rm = cluster.config.resourcemanager.address
+        hadoop = Installation(jvm, node_jars, Manager(rm, rm, rm, settle=lambda: None), tmp_path / "hadoop")
+        with hadoop.node_manager() as node, Channel(rm) as client:
+            hadoop.run("WordCount", source, result)
+            listening = {c.laddr.ip for c in node.net_connections() if c.status == "LISTEN"}
+            [report] = client.call(methods.APPLICATIONS, pb.GetApplicationsRequest()).applications
+
+    counted = dict(line.split("\t") for line in (result / "part-r-00000").read_text().splitlines())
+    assert counted == {word: str(n) for word, n in collections.Counter(" ".join(TEXTS).split()).items()}
+    assert (report.application_type, report.name) == ("MAPREDUCE", "word count")
+    # The AM, a mapper for each file, and the reducer.
+    assert len(list(hadoop.log_dir.glob("application_*/container_*/stderr"))) == 4
+    assert listening == {"127.0.0.1"}
