@@ -77,8 +77,14 @@ class YamlFile:
 
 
 def read_yaml(path: Path | str) -> YamlFile:
-    path = Path(path)
-    return YamlFile(path, _Builder(path, read_text(path)).document())
+    return parse_yaml(read_text(Path(path)), path)
+
+
+def parse_yaml(text: str, name: Path | str) -> YamlFile:
+    """`name` stands for the text in errors."""
+    if len(text) > MAX_BYTES:
+        raise InvalidInput(f"{name} is larger than {MAX_BYTES // 1024**2} MiB, the most that is read.")
+    return YamlFile(Path(name), _Builder(Path(name), text).document())
 
 
 def load_yaml(path: Path | str, cls: type[T]) -> T:
