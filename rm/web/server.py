@@ -1,6 +1,7 @@
 """The HTTP port."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from twisted.internet import defer
@@ -13,8 +14,8 @@ from yarn_common.rpc.server import listen
 
 
 class WebServer:
-    def __init__(self, reactor: Any, manager: Manager, address: Address) -> None:
-        self._factory = WrappingFactory(_LazySite(reactor, manager))  # It keeps track of the connections.
+    def __init__(self, reactor: Any, manager: Manager, address: Address, after_change: Callable[[], None]) -> None:
+        self._factory = WrappingFactory(_LazySite(reactor, manager, after_change))  # It tracks the connections.
         self._factory.noisy = False
         self._listening = listen(reactor, address, self._factory)
         self.port: int = self._listening.getHost().port
@@ -30,15 +31,16 @@ class _LazySite(Factory):
 
     noisy = False
 
-    def __init__(self, reactor: Any, manager: Manager) -> None:
+    def __init__(self, reactor: Any, manager: Manager, after_change: Callable[[], None]) -> None:
         self._reactor = reactor
         self._manager = manager
+        self._after_change = after_change
 
     @functools.cached_property
     def _site(self) -> Any:
         from rm.web.routes import make_site
 
-        return make_site(self._reactor, self._manager)
+        return make_site(self._reactor, self._manager, self._after_change)
 
     def buildProtocol(self, addr: Any) -> Any:
         return self._site.buildProtocol(addr)

@@ -1,0 +1,104 @@
+"""What every REST call shares: its caller, its parameters, its body, and how it fails."""
+
+import json
+from collections.abc import Collection
+from typing import Any
+
+from rm.services.lookups import ContainerNotFound
+from yarn_common.errors import (
+    AccessDenied,
+    ApplicationNotFound,
+    AttemptNotFound,
+    InvalidInput,
+    TreadleError,
+    did_you_mean,
+)
+
+
+class NotFound(TreadleError):
+    """The path names nothing."""
+
+
+class NotJson(TreadleError):
+    """The body is of another type."""
+
+
+_WEBAPP = "org.apache.hadoop.yarn.webapp."
+_FAILURES: list[tuple[tuple[type[TreadleError], ...], int, str]] = [
+    (
+        (NotFound, ApplicationNotFound, AttemptNotFound, ContainerNotFound),
+        404,
+        _WEBAPP + "NotFoundException",
+    ),
+    ((AccessDenied,), 403, _WEBAPP + "ForbiddenException"),
+    ((NotJson,), 415, "javax.ws.rs.NotSupportedException"),
+    ((TreadleError,), 400, _WEBAPP + "BadRequestException"),
+]
+
+
+def respond(request: Any, content_type: str, text: str) -> bytes:
+    request.setHeader("Content-Type", content_type)
+    request.setHeader("X-Content-Type-Options", "nosniff")
+    return text.encode()
+
+
+def respond_json(request: Any, document: object) -> bytes:
+    return respond(request, "application/json", json.dumps(document))
+
+
+def fail(request: Any, error: TreadleError) -> bytes:
+    status, name = next((status, name) for kinds, status, name in _FAILURES if isinstance(error, kinds))
+    request.setResponseCode(status)
+    problem = {"exception": name.rpartition(".")[2], "message": str(error), "javaClassName": name}
+    return respond_json(request, {"RemoteException": problem})
+
+
+def parameter(request: Any, name: str) -> str:
+    return next(iter(_values(request, name)), "")
+
+
+def words(request: Any, *names: str) -> list[str]:
+    """A list may be given with commas, by repeating the parameter, or both."""
+    found = (word.strip() for name in names for value in _values(request, name) for word in value.split(","))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def choices(request: Any, known: Collection[str], *names: str) -> list[str]:
+    found = list(dict.fromkeys(word.upper() for word in words(request, *names)))
+    for word in found:
+        if word not in known:
+            raise InvalidInput(f"{names[0]}: {word[:80]!r} is not known." + did_you_mean(word[:80], map(str, known)))
+    return found
+
+
+def number(request: Any, name: str, least: int = 0) -> int | None:
+    if not (text := parameter(request, name)):
+        return None
+    if not (text.isascii() and text.isdigit() and len(text) <= 19 and least <= int(text) < 2**63):
+        raise InvalidInput(f"{name}: Expected a whole number from {least} up, not {text[:80]!r}.")
+    return int(text)
+
+
+def _values(request: Any, name: str) -> list[str]:
+    try:
+        return [value.decode() for value in request.args.get(name.encode(), ())]
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{name}: This is not UTF-8.") from None
+
+
+def refuse_browsers(request: Any) -> None:
+    """Any page that an operator visits can make their browser call this port, even one on loopback.
+
+    A browser marks such a call. Comparing the origin with Host would not do: the page's owner controls both.
+    """
+    if request.getHeader("Origin") is not None or request.getHeader("Sec-Fetch-Site") not in (None, "none"):
+        raise AccessDenied(
+            "A web page may not change the cluster. Make this call from a script, with no Origin header."
+        )
+
+
+def json_body(request: Any) -> bytes:
+    if (request.getHeader("Content-Type") or "").partition(";")[0].strip().lower() != "application/json":
+        raise NotJson("Send the body as JSON, with the header Content-Type: application/json.")
+    body: bytes = request.content.read()
+    return body

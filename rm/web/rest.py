@@ -1,0 +1,275 @@
+"""Hadoop's REST API, beneath /ws/v1/cluster."""
+
+import functools
+import inspect
+import itertools
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from twisted.internet import task
+
+from rm import reports
+from rm.limits import check_name
+from rm.manager import Manager
+from rm.services import lookups
+from rm.services.capacities import QueueView, queue_views
+from rm.services.clients import select_applications
+from rm.services.submissions import read_submission
+from rm.state import Application
+from rm.web import calls, queue_shapes, shapes
+from rm.web.shapes import Json, listed
+from rm.web.submission import Fields, submission_message
+from yarn_common.errors import AccessDenied, InvalidInput, TreadleError
+from yarn_common.ids import ApplicationId
+from yarn_common.records import AppState, FinalStatus, NodeState
+from yarn_common.reports import ApplicationReport
+from yarn_common.tokens import Caller
+from yarn_common.wire import convert
+from yarn_common.wire import yarn_pb2 as pb
+
+T = TypeVar("T")
+ROOT = "/ws/v1/cluster"
+AT_ONCE = 100  # Items of a list that are written before heartbeats get their turn.
+
+
+class Rest:
+    def __init__(self, reactor: Any, manager: Manager, after_change: Callable[[], None]) -> None:
+        self._reactor = reactor
+        self._manager = manager
+        self._after_change = after_change
+
+    def routes(self) -> list[tuple[str, str, Callable[..., Any]]]:
+        """Each with its method and path."""
+        app = "/apps/<app_id>"
+        containers = app + "/appattempts/<attempt_id>/containers"
+        table: list[tuple[str, str, Callable[..., Any]]] = [
+            ("GET", "", self.info),
+            ("GET", "/info", self.info),
+            ("GET", "/metrics", self.metrics),
+            ("GET", "/scheduler", self.scheduler),
+            ("GET", "/nodes", self.nodes),
+            ("GET", "/nodes/<node_id>", self.node),
+            ("GET", "/get-node-labels", self.partitions),
+            ("GET", "/appstatistics", self.statistics),
+            ("GET", "/apps", self.applications),
+            ("POST", "/apps/new-application", self.new_application),
+            ("POST", "/apps", self.submit),
+            ("GET", app, self.application),
+            ("GET", app + "/state", self.state),
+            ("PUT", app + "/state", self.kill),
+            ("GET", app + "/queue", self.queue),
+            ("PUT", app + "/queue", self.move),
+            ("GET", app + "/priority", self.priority),
+            ("PUT", app + "/priority", self.set_priority),
+            ("GET", app + "/timeouts", self.timeouts),
+            ("GET", app + "/timeouts/LIFETIME", self.lifetime),
+            ("PUT", app + "/timeout", self.set_lifetime),
+            ("GET", app + "/appattempts", self.attempts),
+            ("GET", containers, self.containers),
+            ("GET", containers + "/<container_id>", self.container),
+        ]
+        return [(verb, ROOT + path, self._route(verb, handler)) for verb, path, handler in table]
+
+    def _route(self, verb: str, handler: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda request, **path: self._answer(verb, handler, request, path)
+
+    async def _answer(self, verb: str, handler: Callable[..., Any], request: Any, path: dict[str, str]) -> bytes:
+        """A handler returns a document, or the text of one."""
+        try:
+            if verb != "GET":
+                calls.refuse_browsers(request)
+            answer = handler(request, **path)
+            if inspect.isawaitable(answer):
+                answer = await answer
+        except TreadleError as error:
+            return calls.fail(request, error)
+        finally:
+            if verb != "GET":
+                self._after_change()
+        return calls.respond(request, "application/json", answer if isinstance(answer, str) else json.dumps(answer))
+
+    async def _long_list(self, outer: str, inner: str, items: Sequence[T], shape: Callable[[T], Json]) -> str:
+        parts = []
+        for start in range(0, len(items), AT_ONCE):
+            if start:
+                await task.deferLater(self._reactor, 0)
+            parts += [json.dumps(shape(item)) for item in items[start : start + AT_ONCE]]
+        return f'{{"{outer}": {{"{inner}": [{", ".join(parts)}]}}}}' if parts else json.dumps({outer: {}})
+
+    def _user(self, request: Any) -> str:
+        user = calls.parameter(request, "user.name") or self._manager.config.resourcemanager.web_user
+        check_name("user.name", user)
+        return user
+
+    def _find(self, app_id: str) -> Application:
+        return self._manager.applications.get(ApplicationId.parse(app_id))
+
+    def _viewed(self, request: Any, app_id: str) -> Application:
+        application = self._find(app_id)
+        self._manager.changes.check_view(application, self._user(request))
+        return application
+
+    def _report(self, app_id: str) -> ApplicationReport:
+        return reports.application_report(self._manager.scheduler, self._find(app_id))
+
+    # The cluster
+
+    def info(self, request: Any) -> Json:
+        return {"clusterInfo": shapes.cluster_info(self._manager.context.cluster_timestamp)}
+
+    def metrics(self, request: Any) -> Json:
+        return {"clusterMetrics": shapes.cluster_metrics(self._manager, queue_views(self._manager)["root"])}
+
+    def scheduler(self, request: Any) -> Json:
+        return {"scheduler": {"schedulerInfo": queue_shapes.scheduler_info(queue_views(self._manager)["root"])}}
+
+    async def nodes(self, request: Any) -> str:
+        states, scheduler = calls.choices(request, list(NodeState), "states"), self._manager.scheduler
+        found = [node for node in self._manager.nodes.all() if not states or node.state in states]
+        return await self._long_list("nodes", "node", found, lambda n: shapes.node(reports.node_report(scheduler, n)))
+
+    def node(self, request: Any, node_id: str) -> Json:
+        for node in self._manager.nodes.all():
+            if str(node.address) == node_id:
+                return {"node": shapes.node(reports.node_report(self._manager.scheduler, node))}
+        raise calls.NotFound(f"There is no node {node_id[:300]!r}. A node's id is host:port, as {ROOT}/nodes lists it.")
+
+    def partitions(self, request: Any) -> Json:
+        found = lookups.partitions(self._manager)
+        return listed("nodeLabelInfo", ({"name": name, "exclusivity": found[name]} for name in found))
+
+    # Looking at applications
+
+    def statistics(self, request: Any) -> Json:
+        states = calls.choices(request, list(AppState), "states") or list(AppState)
+        types = list(dict.fromkeys(word.lower() for word in calls.words(request, "applicationTypes")))
+        counts = Counter(
+            (str(each.state), each.submission.type.lower() if types else "*")
+            for each in self._manager.applications.by_id.values()
+        )
+        items = [{"state": s, "type": t, "count": counts[s, t]} for s in states for t in types or ["*"]]
+        return {"appStatInfo": {"statItem": items}}
+
+    async def applications(self, request: Any) -> str:
+        user, limit = self._user(request), calls.number(request, "limit", least=1)
+        finals = calls.choices(request, list(FinalStatus), "finalStatus")
+        everything = list(self._manager.applications.by_id.values())
+        selected = select_applications(everything, _filter(request), Caller(user))
+        found = list(itertools.islice((a for a in selected if not finals or a.final_status in finals), limit))
+        shape = functools.partial(self._application, user, queue_views(self._manager))
+        return await self._long_list("apps", "app", found, shape)
+
+    def application(self, request: Any, app_id: str) -> Json:
+        return {"app": self._application(self._user(request), queue_views(self._manager), self._find(app_id))}
+
+    def _application(self, user: str, queues: dict[str, QueueView], application: Application) -> Json:
+        manager = self._manager
+        report = manager.changes.report_for(application, user)
+        calculator, now = manager.config.scheduler.resource_calculator, manager.context.shell.wall_time()
+        return shapes.application(report, queues.get(report.queue), calculator, now)
+
+    def state(self, request: Any, app_id: str) -> Json:
+        return {"state": self._find(app_id).state}
+
+    def queue(self, request: Any, app_id: str) -> Json:
+        return {"queue": self._find(app_id).queue}
+
+    def priority(self, request: Any, app_id: str) -> Json:
+        return {"priority": self._report(app_id).priority}
+
+    def timeouts(self, request: Any, app_id: str) -> Json:
+        return {"timeouts": {"timeout": [shapes.timeout(self._report(app_id))]}}
+
+    def lifetime(self, request: Any, app_id: str) -> Json:
+        return {"timeout": shapes.timeout(self._report(app_id))}
+
+    def attempts(self, request: Any, app_id: str) -> Json:
+        found = reports.attempt_reports(self._viewed(request, app_id))
+        return {"appAttempts": listed("appAttempt", map(shapes.attempt, found))}
+
+    def containers(self, request: Any, app_id: str, attempt_id: str) -> Json:
+        application, now = self._viewed(request, app_id), self._manager.context.shell.wall_time()
+        found = lookups.live_containers(application, lookups.find_attempt(application, attempt_id).id)
+        return listed("container", (shapes.container(report, now) for report in found))
+
+    def container(self, request: Any, app_id: str, attempt_id: str, container_id: str) -> Json:
+        report = lookups.find_container(self._viewed(request, app_id), container_id)
+        if str(report.id.attempt) != attempt_id:
+            raise calls.NotFound(f"{container_id} belongs to {report.id.attempt}.")
+        return shapes.container(report, self._manager.context.shell.wall_time())
+
+    # Changing them
+
+    def _submitter(self, request: Any) -> str:
+        if not self._manager.config.resourcemanager.rest_submissions:
+            raise AccessDenied("Submitting over HTTP is switched off by resourcemanager.rest-submissions.")
+        return self._user(request)
+
+    def new_application(self, request: Any) -> Json:
+        app_id = self._manager.applications.reservations.issue(self._submitter(request))
+        largest = shapes.resources(self._manager.scheduler.largest_allocation())
+        return {"application-id": str(app_id), "maximum-resource-capability": largest}
+
+    def submit(self, request: Any) -> str:
+        submission = read_submission(Caller(self._submitter(request)), submission_message(_body(request)))
+        self._manager.applications.submit(submission)
+        request.setResponseCode(202)
+        host = request.getHeader("Host")
+        request.setHeader("Location", f"{f'http://{host}' if host else ''}{ROOT}/apps/{submission.id}")
+        return ""
+
+    def kill(self, request: Any, app_id: str) -> Json:
+        with _body(request) as body:
+            body.choice("state", [AppState.KILLED])
+            note = body.text("diagnostics", "")
+        self._manager.changes.kill(self._find(app_id), self._user(request), note)
+        return self.state(request, app_id)
+
+    def move(self, request: Any, app_id: str) -> Json:
+        with _body(request) as body:
+            queue = body.text("queue")
+        self._manager.changes.move(self._find(app_id), self._user(request), queue)
+        return self.queue(request, app_id)
+
+    def set_priority(self, request: Any, app_id: str) -> Json:
+        with _body(request) as body:
+            priority = body.number("priority")
+        self._manager.changes.set_priority(self._find(app_id), self._user(request), priority)
+        return self.priority(request, app_id)
+
+    def set_lifetime(self, request: Any, app_id: str) -> Json:
+        with _body(request) as body, body.part("timeout") as timeout:
+            timeout.choice("type", ["LIFETIME"])
+            if (expiry := convert.read_expiry(timeout.text("expiryTime"))) is None:
+                raise timeout.fault("expiryTime", "A lifetime can be moved, but not removed.")
+        self._manager.changes.set_lifetime(self._find(app_id), self._user(request), expiry)
+        return self.lifetime(request, app_id)
+
+
+def _body(request: Any) -> Fields:
+    return Fields.parse(calls.json_body(request))
+
+
+def _filter(request: Any) -> pb.GetApplicationsRequest:
+    def span(name: str) -> tuple[int | None, int | None]:
+        begin, end = calls.number(request, f"{name}Begin"), calls.number(request, f"{name}End")
+        if begin and end and begin > end:
+            raise InvalidInput(f"{name}Begin is after {name}End.")
+        return begin, end
+
+    started, finished = span("startedTime"), span("finishedTime")
+    states = calls.choices(request, list(AppState), "states", "state")
+    return pb.GetApplicationsRequest(
+        application_states=[convert.app_state_value(AppState(state)) for state in states],
+        application_types=calls.words(request, "applicationTypes"),
+        application_tags=calls.words(request, "applicationTags"),
+        users=filter(None, [calls.parameter(request, "user")]),
+        queues=filter(None, [calls.parameter(request, "queue")]),
+        name=calls.parameter(request, "name"),
+        start_begin=started[0],
+        start_end=started[1],
+        finish_begin=finished[0],
+        finish_end=finished[1],
+    )
