@@ -1,6 +1,7 @@
 """The life of an application: from its submission, through its attempts, until it is forgotten."""
 
 import logging
+import math
 from collections import Counter, deque
 
 import attrs
@@ -11,6 +12,7 @@ from rm.containers import Containers
 from rm.context import Context
 from rm.limits import clipped
 from rm.reservations import Reservations, check_owner
+from rm.routing.router import Router
 from rm.scheduler.entities import Entry
 from rm.scheduler.messages import Rejected
 from rm.state import Application, Attempt, LiveContainer, Submission, TrackedNode
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 
 ATTACH_TIME = 10.0  # For an attached AM to connect after it is submitted.
 REATTACH_TIME = 3.0  # For it to connect again after its last connection closes.
+SWEEP_INTERVAL = 5.0  # Between looks for idle queues, while there are any that were made on demand.
 
 
 class Applications:
@@ -59,7 +62,8 @@ class Applications:
         parent = intake.parent_of(submission, self.by_id)
         application = Application(submission, context.shell.wall_time(), submission.queue, parent)
         try:
-            spec = intake.app_spec(context, submission, self.by_id)
+            spec, lifetime = intake.route(context, submission, parent)
+            self._watch_queues(context.router)
             if options.asks:
                 context.scheduler.check_asks(spec, intake.rows_of(options.asks))
             self.attempts.start(application, spec)
@@ -69,8 +73,8 @@ class Applications:
             log.info("%s accepted from %r in %s", application.id, submission.user, application.queue)
             if options.start_within is not None:
                 context.after(options.start_within, self._start_too_late, application)
-            if submission.lifetime:
-                self.set_lifetime(application, submission.lifetime)
+            if lifetime:
+                self.set_lifetime(application, lifetime)
             if options.attached:
                 context.after(ATTACH_TIME, self._detached, application)
         self.by_id[application.id] = application
@@ -163,6 +167,14 @@ class Applications:
         self._finished.append(application)
         while len(self._finished) > self._context.config.max_completed_applications:
             del self.by_id[self._finished.popleft().id]
+
+    def _watch_queues(self, router: Router) -> None:
+        if router.has_made_queues and self._context.timers.due((self._sweep_queues, router)) == math.inf:
+            self._context.after(SWEEP_INTERVAL, self._sweep_queues, router)
+
+    def _sweep_queues(self, router: Router) -> None:
+        router.sweep(self._context.shell.now())
+        self._watch_queues(router)
 
     def _outlived(self, application: Application) -> None:
         self.kill(application, f"It reached its lifetime of {format_duration(application.lifetime or 0)}.")

@@ -51,7 +51,9 @@ class Containers:
             rm_id=context.cluster_timestamp,
         )
         token = tokens.container_token(context.keys.container, claim)
-        return Container(container.id, node.name, node.address, entry.resources, claim.key, token, entry.rules.tags)
+        return Container(
+            container.id, node.name, node.address, entry.resources, claim.key, token, entry.rules.tags, node.http_port
+        )
 
     def node_token(self, attempt: Attempt, node: TrackedNode) -> Token:
         user = attempt.application.submission.user

@@ -5,6 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 import attrs
 
+from rm.routing.router import Router
 from rm.scheduler.core import Scheduler
 from rm.scheduler.deadlines import Deadlines
 from rm.state import Application, Attempt, TrackedNode
@@ -62,6 +63,7 @@ class Keys:
 class Context:
     site: Config  # All of the configuration that is in force.
     scheduler: Scheduler
+    router: Router
     shell: Shell
     cluster_timestamp: int
     keys: Keys = attrs.field(factory=Keys)

@@ -8,12 +8,16 @@ from typing import Any
 from twisted.internet import defer, task
 
 from rm.clock import AwakeClock
+from rm.host_files import read_hosts
 from rm.manager import Manager
 from rm.plugins import Watchers, load_plugins
 from rm.services import launcher
+from rm.services.admin import AdminService
+from rm.services.changes import ChangeService
 from rm.services.clients import ClientService
 from rm.services.dry_runs import DryRunService
 from rm.services.files import FileService
+from rm.services.lookups import LookupService
 from rm.services.masters import MasterService
 from rm.services.nodes import NodeService
 from rm.state import Application, Attempt, TrackedNode
@@ -21,6 +25,7 @@ from rm.store.files import FileStore
 from rm.store.folder import StateFolder
 from rm.topology import Topology
 from rm.web.server import WebServer
+from yarn_common.config.load import load
 from yarn_common.config.model import Config
 from yarn_common.errors import TreadleError
 from yarn_common.ids import Address, ApplicationId
@@ -35,7 +40,8 @@ log = logging.getLogger(__name__)
 
 
 class ResourceManager:
-    def __init__(self, reactor: Any, config: Config) -> None:
+    def __init__(self, reactor: Any, config: Config, reread: Callable[[], Config] | None = None) -> None:
+        """`reread` gives the configuration for a reload. By default it is loaded from where `config` was."""
         self._reactor = reactor
         self._config = settings = config.resourcemanager
         self._clock = AwakeClock(min(0.5, settings.node_expiry / 8))
@@ -55,7 +61,12 @@ class ResourceManager:
         self._server = Server(reactor, Gate(masters.identify, True, settings.maximum_frame_size))
         self._server.after_event = self._settle
         masters.serve_on(self._server)
+        LookupService(self.manager).serve_on(self._server)
         ClientService(self.manager, self._waiting).serve_on(self._server)
+        ChangeService(self.manager).serve_on(self._server)
+        AdminService(self.manager, reread or (lambda: load(config.source) if config.source else config)).serve_on(
+            self._server
+        )
         DryRunService(reactor, self.manager).serve_on(self._server)
         nodes = NodeService(reactor, self.manager, self._waiting, Topology(config.topology), self._settle)
         nodes.serve_on(self._server)
@@ -69,13 +80,14 @@ class ResourceManager:
         def local(address: Address) -> Address:
             return Address(config.bind_host or address.host, address.port)
 
-        wanted = [config.address, config.scheduler_address, config.resource_tracker_address]
+        wanted = [config.address, config.scheduler_address, config.resource_tracker_address, config.admin_address]
+        self.manager.nodes.lists = read_hosts(config)
         self._folder = StateFolder(config.state_dir)
         store = FileStore(self._folder.path, config.file_store_size)
         self._files = FileService(self._reactor, self.manager, store)
         self._files.serve_on(self._server)
         bound = [self._server.listen(address) for address in dict.fromkeys(map(local, wanted))]
-        self._web = WebServer(self._reactor, self.manager, local(config.webapp_address))
+        self._web = WebServer(self._reactor, self.manager, local(config.webapp_address), self._settle)
         self.address = Address(config.address.host, bound[0].port)
         self.web_address = Address(config.webapp_address.host, self._web.port)
         self._is_running = True

@@ -24,13 +24,15 @@ def plan(copy: Manager, user: str, request: PlanRequest) -> JobPlan:
         am=tuple(attrs.evolve(row, key=AM_KEY) for row in request.am.rows(0, count=1)) if request.am else (),
         options=request.options,
     )
-    spec = intake.app_spec(copy.context, submission, copy.applications.by_id)
+    spec, _ = intake.route(copy.context, submission, intake.parent_of(submission, copy.applications.by_id))
     return rehearsal.submission(copy.scheduler, spec, intake.rows_of(request.options.asks), copy.context.shell.now())
 
 
 def reconfiguration(copy: Manager, config: Config) -> ConfigEffect:
     before = {queue.path: queue for queue in copy.scheduler.queue_reports()}
-    victims = rehearsal.reconfiguration(copy.scheduler, config, copy.context.shell.now())
+    copy.configure(config)
+    with_made_queues = attrs.evolve(copy.config, root=copy.router.root)
+    victims = rehearsal.reconfiguration(copy.scheduler, with_made_queues, copy.context.shell.now())
     after = {queue.path: queue for queue in copy.scheduler.queue_reports()}
     queues = [
         QueueEffect(

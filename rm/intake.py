@@ -15,19 +15,29 @@ def rows_of(asks: Iterable[Ask]) -> tuple[Row, ...]:
     return tuple(row for number, ask in enumerate(asks, 1) for row in ask.rows(number))
 
 
-def app_spec(context: Context, submission: Submission, known: Mapping[ApplicationId, Application]) -> AppSpec:
-    parent = parent_of(submission, known)
-    return AppSpec(
+def route(context: Context, submission: Submission, parent: ApplicationId | None) -> tuple[AppSpec, float | None]:
+    """Chooses its queue, which may have to be made, and so its lifetime."""
+    class_name = _class_of(submission, context.site.priority_classes)
+    placement = context.router.place(
+        submission.user,
+        submission.queue,
+        submission.name,
+        context.shell.now(),
+        submission.priority,
+        submission.lifetime,
+    )
+    spec = AppSpec(
         name=str(submission.id),
         user=submission.user,
-        queue=submission.queue,
-        priority=submission.priority,
+        queue=placement.queue,
+        priority=placement.priority,
         partition=submission.partition,
-        class_name=_class_of(submission, context.site.priority_classes),
-        parent=parent and str(parent),
+        class_name=class_name,
+        parent=str(parent) if parent else None,
         am=submission.am,
         gang=rows_of(submission.options.gang),
     )
+    return spec, placement.lifetime
 
 
 def parent_of(submission: Submission, known: Mapping[ApplicationId, Application]) -> ApplicationId | None:

@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar, assert_never
 
 from rm.applications import Applications
+from rm.changes import Changes
 from rm.context import Context, Shell
 from rm.masters import Masters
 from rm.nodes import Nodes
 from rm.preemptions import Preemptions
+from rm.reloading import what_can_change
+from rm.routing.router import Router
 from rm.scheduler.core import Scheduler
 from rm.scheduler.messages import Decision, Granted, Notice, Outcome, PluginFailed, Resume, Stop, Suspend, Unmet
 from rm.state import LiveContainer, TrackedNode
@@ -28,10 +31,12 @@ class Manager:
     def __init__(self, config: Config, shell: Shell, plugins: Mapping[str, Plugin] | None = None) -> None:
         nodes: dict[str, TrackedNode] = {}
         self.scheduler = Scheduler(config, plugins)
-        self.context = Context(config, self.scheduler, shell, round(shell.wall_time() * 1000))
+        self.router = Router(config, self.scheduler)
+        self.context = Context(config, self.scheduler, self.router, shell, round(shell.wall_time() * 1000))
         self.applications = Applications(self.context, nodes)
         self.nodes = Nodes(self.context, nodes, self.applications, self._update_node)
         self.masters = Masters(self.context, self.applications, self.nodes, self.settle)
+        self.changes = Changes(self.context, self.applications)
         self.preemptions = Preemptions(self.context, self.applications)
         self._scheduler_deadline: float | None = None
 
@@ -43,6 +48,13 @@ class Manager:
     def deadline(self) -> float | None:
         ours, theirs = self.context.timers.next(), self._scheduler_deadline
         return theirs if ours is None or (theirs is not None and theirs < ours) else ours
+
+    def configure(self, loaded: Config) -> tuple[str, ...]:
+        """All or nothing. Returns the settings that keep their old values until a restart."""
+        config, needs_restart = what_can_change(self.config, loaded)
+        self.router.configure(config, self.context.shell.now())
+        self.context.site = config
+        return needs_restart
 
     def settle(self) -> None:
         """Does whatever is due: timers, then the scheduler's deadlines and early updates."""

@@ -10,7 +10,7 @@ from yarn_common.asks import ANYWHERE
 from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.labels import Effect, check_labels, check_word, parse_taint, parse_toleration
 from yarn_common.records import NodeChange
-from yarn_common.resources import parse_amounts
+from yarn_common.resources import Resources, parse_amounts
 
 MOST_LABELS = 256  # And taints.
 
@@ -43,7 +43,9 @@ class Overrides:
     labels: Mapping[str, str | None] = attrs.field(factory=dict)
     taints: Mapping[tuple[str, Effect], str | None] = attrs.field(factory=dict)
     partition: str | None = None
+    resources: Resources | None = None
     draining: bool = False
+    leave_by: float | None = None  # If it drains to be decommissioned, when its work is no longer waited for.
 
     def over(self, declared: NodeSpec) -> NodeSpec:
         labels, taints = {**declared.labels, **self.labels}, {**_by_slot(declared.taints), **self.taints}
@@ -51,11 +53,16 @@ class Overrides:
             declared,
             labels={key: value for key, value in labels.items() if value is not None},
             taints=tuple(filter(None, taints.values())),
+            resources=self.resources or declared.resources,
             partition=declared.partition if self.partition is None else self.partition,
         )
 
     def changed(self, change: NodeChange, declared: NodeSpec) -> "Overrides":
         """Removals come first. One that was made before may be repeated, and any other miss is an error."""
+        if change.decommission and change.draining is False:
+            raise InvalidInput("A node cannot be decommissioned and stop draining at once. Choose one.")
+        if change.timeout is not None and not change.decommission:
+            raise InvalidInput("A timeout is for decommissioning. A node that only drains has none.")
         labels, taints = dict(self.labels), dict(self.taints)
         for key in change.remove_labels:
             if key not in labels and key not in declared.labels:
@@ -80,5 +87,7 @@ class Overrides:
             labels={**labels, **change.set_labels},
             taints={**taints, **_by_slot(change.add_taints)},
             partition=self.partition if change.partition is None else change.partition,
-            draining=self.draining if change.draining is None else change.draining,
+            resources=change.resources or self.resources,
+            draining=change.decommission or (self.draining if change.draining is None else change.draining),
+            leave_by=None if change.draining is False else self.leave_by,
         )

@@ -1,12 +1,14 @@
 """The conversation with a node: register, heartbeat, leave or be lost."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 
 import attrs
 
 from rm.applications import Applications
 from rm.context import Context
+from rm.hosts import HostLists, Identity
 from rm.limits import LONGEST_TEXT, clipped
 from rm.node_specs import Overrides, check_spec
 from rm.scheduler.messages import NodeSpec
@@ -34,6 +36,9 @@ class Registration:
     address: Address
     spec: NodeSpec
     is_treadle: bool
+    peer: str = "127.0.0.1"  # The IP address that it calls from.
+    http_port: int = 0
+    ailment: str | None = None
     statuses: Sequence[ContainerStatus] = ()
     applications: Sequence[ApplicationId] = ()  # Those of which it holds files.
 
@@ -61,6 +66,7 @@ class Nodes:
         self.by_name = by_name
         self.by_address: dict[Address, TrackedNode] = {}
         self.gone: dict[str, TrackedNode] = {}
+        self.lists = HostLists()
         self._overrides: dict[str, Overrides] = {}  # By name, so that they outlive a restart of the node.
 
     def all(self) -> list[TrackedNode]:
@@ -81,13 +87,17 @@ class Nodes:
                     "another name (nodemanager.name), or wait a few seconds if that one has just died."
                 )
             spec = attrs.evolve(spec, name=str(address))  # Hadoop's NMs on one host differ only in port.
+        identity = Identity(spec.name, address, registration.peer, registration.is_treadle)
+        # One that is being decommissioned may come back to finish its work.
+        if (objection := self.lists.objection(identity)) and not (node and node.identity == identity):
+            raise NodeRefused(objection)
         is_the_same = node and (node.name, node.declared.resources) == (spec.name, spec.resources)
         if node and is_the_same and node.is_treadle == registration.is_treadle:
             self.redeclare(node, spec)
         else:
             for earlier in dict.fromkeys(filter(None, [node, self.by_name.get(spec.name)])):
                 self._remove(earlier, NodeState.REBOOTED, "was restarted")
-            scheduled = context.scheduler.add_node(self._overrides_of(spec.name).over(spec))
+            scheduled = context.scheduler.add_node(self.overrides_of(spec.name).over(spec))
             node = TrackedNode(address, scheduled, spec, registration.is_treadle, context.shell.wall_time())
             self.by_name[spec.name] = self.by_address[address] = node
             self._refresh(node)
@@ -97,7 +107,9 @@ class Nodes:
         # Orders in flight were lost with the old conversation.
         node.last_answer = NodeOrders()
         node.to_stop.update({c.id: None for c in node.containers.values() if c.state is ContainerState.LEAVING})
+        node.peer, node.http_port = registration.peer, registration.http_port
         self._heard_from(node)
+        self._set_health(node, registration.ailment)
         self._take_statuses(node, registration.statuses, only_changes=False)
         for app_id in registration.applications:
             application = self._applications.by_id.get(app_id)
@@ -107,6 +119,7 @@ class Nodes:
     def heartbeat(self, beat: Heartbeat) -> NodeOrders:
         node = self.by_address.get(beat.address)
         if not node:
+            self._refuse_if_dismissed(beat.address)
             raise UnknownNode(f"The RM does not know the node at {beat.address}.")
         last = node.last_answer
         is_repeat = beat.response_id != last.response_id
@@ -116,6 +129,9 @@ class Nodes:
         self._set_health(node, beat.ailment)
         # A repeat may carry more than the first try did, and statuses can be taken twice.
         self._take_statuses(node, beat.statuses, only_changes=beat.only_changes or is_repeat)
+        if node.state is NodeState.DECOMMISSIONING and self._may_leave(node):
+            self.dismiss(node)
+            self._refuse_if_dismissed(beat.address)
         if not is_repeat:
             self._update(node)
             node.last_answer = _take_orders(node)
@@ -124,7 +140,7 @@ class Nodes:
     def redeclare(self, node: TrackedNode, declared: NodeSpec) -> None:
         """Its NM gives it other labels, taints, rack or partition. Its containers stay."""
         check_spec(declared)
-        self._describe(node, self._overrides_of(node.name).over(declared))
+        self._describe(node, self.overrides_of(node.name).over(declared))
         node.declared = declared
 
     def change(self, change: NodeChange) -> TrackedNode:
@@ -132,7 +148,10 @@ class Nodes:
         if not (node := self.by_name.get(change.name)):
             hint = did_you_mean(change.name, self.by_name)
             raise InvalidInput(f"There is no node named {change.name!r} in the cluster now.{hint}")
-        overrides = self._overrides_of(node.name).changed(change, node.declared)
+        overrides = self.overrides_of(node.name).changed(change, node.declared)
+        if change.decommission and (overrides.leave_by is None or change.timeout is not None):
+            wait = self._context.config.decommission_timeout_secs if change.timeout is None else change.timeout
+            overrides = attrs.evolve(overrides, leave_by=math.inf if wait < 0 else self._context.shell.now() + wait)
         check_spec(spec := overrides.over(node.declared))
         self._describe(node, spec)
         self._overrides[node.name] = overrides
@@ -143,7 +162,24 @@ class Nodes:
         if node := self.by_address.get(address):
             self._remove(node, NodeState.SHUTDOWN, "was shut down")
 
-    def _overrides_of(self, name: str) -> Overrides:
+    def dismiss(self, node: TrackedNode) -> None:
+        """Its containers are lost, and its NM is told to shut down."""
+        self._remove(node, NodeState.DECOMMISSIONED, "was decommissioned")
+
+    def _may_leave(self, node: TrackedNode) -> bool:
+        if (leave_by := self.overrides_of(node.name).leave_by) is None:
+            return False
+        # Hadoop's NM serves an application's shuffle data after its containers have gone.
+        attempts = () if node.is_treadle else self._applications.live_attempts.values()
+        is_needed = node.containers or any(node.name in attempt.application.nodes for attempt in attempts)
+        return not is_needed or self._context.shell.now() >= leave_by
+
+    def _refuse_if_dismissed(self, address: Address) -> None:
+        last = next((node for node in reversed(self.gone.values()) if node.address == address), None)
+        if last and last.state is NodeState.DECOMMISSIONED:
+            raise NodeRefused(f"Node {last.name} was decommissioned.")
+
+    def overrides_of(self, name: str) -> Overrides:
         return self._overrides.get(name) or Overrides()
 
     def _describe(self, node: TrackedNode, spec: NodeSpec) -> None:
@@ -196,7 +232,7 @@ class Nodes:
     def _refresh(self, node: TrackedNode) -> None:
         """Works out its state, and whether it may get new work."""
         state, why = NodeState.RUNNING, ""
-        if self._overrides_of(node.name).draining:
+        if self.overrides_of(node.name).draining:
             state, why = NodeState.DECOMMISSIONING, "draining"
         elif node.is_unhealthy:
             state, why = NodeState.UNHEALTHY, "unhealthy"
@@ -217,7 +253,10 @@ class Nodes:
 
     def _remove(self, node: TrackedNode, state: NodeState, how: str) -> None:
         context = self._context
-        log.log(logging.INFO if state is NodeState.SHUTDOWN else logging.WARNING, "Node %s %s", node.name, how)
+        is_planned = state in (NodeState.SHUTDOWN, NodeState.DECOMMISSIONED)
+        log.log(logging.INFO if is_planned else logging.WARNING, "Node %s %s", node.name, how)
+        if state is not NodeState.REBOOTED and (overrides := self.overrides_of(node.name)).leave_by is not None:
+            self._overrides[node.name] = attrs.evolve(overrides, draining=False, leave_by=None)  # It has left.
         node.state, node.health = state, f"It {how}."
         del self.by_name[node.name], self.by_address[node.address]
         self.gone[node.name] = node

@@ -91,6 +91,7 @@ def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
         labels=spec.labels,
         taints=spec.taints,
         partition=spec.partition,
+        http_port=node.http_port,
         capacity=spec.resources,
         used=scheduler.used(node.scheduled),
         containers=len(node.containers),

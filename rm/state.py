@@ -8,6 +8,7 @@ from typing import NamedTuple
 import attrs
 
 from rm.constraints import Placement
+from rm.hosts import Identity
 from rm.scheduler.entities import App, Entry, Node
 from rm.scheduler.messages import NodeSpec
 from yarn_common.asks import Row
@@ -48,6 +49,9 @@ class Submission:
     max_attempts: int = 0  # 0 is as many as the cluster allows.
     failure_window: float | None = None  # Failures longer ago than this many seconds are forgiven.
     lifetime: float | None = None  # It is killed this many seconds after it was submitted.
+    # Who else may look at it, and change it, in the words of Hadoop's ACLs.
+    view_acl: str = ""
+    modify_acl: str = ""
     am: tuple[Row, ...] = ()  # Empty for an unmanaged AM.
     launch: LaunchContext = attrs.field(factory=LaunchContext)
     options: SubmitOptions = attrs.field(factory=SubmitOptions)
@@ -189,6 +193,8 @@ class TrackedNode:
     declared: NodeSpec  # By its NM. The scheduler's has operators' changes too.
     is_treadle: bool  # Hadoop's NM does not confirm the end of a container that it never started.
     last_heartbeat: float
+    peer: str = ""  # The IP address that it registered from.
+    http_port: int = 0
     state: NodeState = NodeState.RUNNING
     health: str = ""
     is_unhealthy: bool = False
@@ -209,6 +215,10 @@ class TrackedNode:
     @property
     def name(self) -> str:
         return self.scheduled.spec.name
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.name, self.address, self.peer, self.is_treadle)
 
     @property
     def is_gone(self) -> bool:

@@ -38,6 +38,7 @@ class Caller:
 
     user: str
     attempt: AttemptId | None = None
+    peer: str = attrs.field(default="", eq=False)  # The IP address that it calls from.
 
 
 @attrs.frozen(kw_only=True)

@@ -1,7 +1,6 @@
 """What clients call: Hadoop's ApplicationClientProtocol, and Treadle's reports."""
 
 import itertools
-import logging
 from collections.abc import Iterator
 
 from twisted.internet.defer import Deferred
@@ -12,7 +11,7 @@ from rm.services.encode import document, node_report_message
 from rm.services.submissions import read_submission
 from rm.state import Application
 from yarn_common import documents
-from yarn_common.records import NodeChange, NodeState, PreemptionQuery
+from yarn_common.records import NodeState, PreemptionQuery
 from yarn_common.reports import Preemptions
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
@@ -21,14 +20,13 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
-log = logging.getLogger(__name__)
-
 
 class ClientService:
     def __init__(self, manager: Manager, waiting: WaitingRoom) -> None:
         self._manager = manager
         self._scheduler = manager.scheduler
         self._applications = manager.applications
+        self._changes = manager.changes
         self._waiting = waiting
 
     def serve_on(self, server: Server) -> None:
@@ -36,12 +34,10 @@ class ClientService:
         server.serve(methods.SUBMIT, self.submit)
         server.serve(methods.APPLICATION_REPORT, self.application_report)
         server.serve(methods.APPLICATIONS, self.applications)
-        server.serve(methods.KILL, self.kill)
         server.serve(methods.CLUSTER_NODES, self.cluster_nodes)
         server.serve(methods.CLUSTER_METRICS, self.cluster_metrics)
         server.serve(methods.AWAIT_APPLICATION, self.await_application)
         server.serve(methods.NODES, self.nodes)
-        server.serve(methods.CHANGE_NODE, self.change_node)
         server.serve(methods.QUEUES, self.queues)
         server.serve(methods.CONTAINER_REPORTS, self.containers)
         server.serve(methods.WHY, self.why)
@@ -50,6 +46,11 @@ class ClientService:
 
     def _find(self, app_id: pb.ApplicationId) -> Application:
         return self._applications.get(convert.read_application_id(app_id))
+
+    def _view(self, caller: Caller, app_id: pb.ApplicationId) -> Application:
+        application = self._find(app_id)
+        self._changes.check_view(application, caller.user)
+        return application
 
     def new_application(self, caller: Caller, _: pb.GetNewApplicationRequest) -> pb.GetNewApplicationResponse:
         return pb.GetNewApplicationResponse(
@@ -66,7 +67,7 @@ class ClientService:
         self, caller: Caller, request: pb.GetApplicationReportRequest
     ) -> pb.GetApplicationReportResponse:
         application = self._find(request.application_id)
-        report = convert.application_report_message(reports.application_report(self._scheduler, application))
+        report = convert.application_report_message(self._changes.report_for(application, caller.user))
         submission, attempt = application.submission, application.attempt
         if attempt and not attempt.is_over and not submission.am and caller.user == submission.user:
             token = master_token(self._manager.context.keys.master, attempt.id)
@@ -75,18 +76,15 @@ class ClientService:
 
     def applications(self, caller: Caller, request: pb.GetApplicationsRequest) -> pb.GetApplicationsResponse:
         found = select_applications(list(self._applications.by_id.values()), request, caller)
+        if request.scope == pb.VIEWABLE:
+            found = (application for application in found if self._changes.may_view(application, caller.user))
         limit = max(0, request.limit) if request.HasField("limit") else None
         return pb.GetApplicationsResponse(
             applications=[
-                convert.application_report_message(reports.application_report(self._scheduler, application))
+                convert.application_report_message(self._changes.report_for(application, caller.user))
                 for application in itertools.islice(found, limit)
             ]
         )
-
-    def kill(self, caller: Caller, request: pb.KillApplicationRequest) -> pb.KillApplicationResponse:
-        why = f"Killed by {caller.user}. {request.diagnostics}".strip()
-        self._applications.kill(self._find(request.application_id), why)
-        return pb.KillApplicationResponse(is_kill_completed=True)
 
     def cluster_nodes(self, caller: Caller, request: pb.GetClusterNodesRequest) -> pb.GetClusterNodesResponse:
         wanted = {pb.NodeState.Name(state).removeprefix("NS_") for state in request.node_states}
@@ -126,21 +124,15 @@ class ClientService:
     def nodes(self, caller: Caller, _: ours.Empty) -> ours.Document:
         return document([reports.node_report(self._scheduler, node) for node in self._manager.nodes.all()])
 
-    def change_node(self, caller: Caller, request: ours.Document) -> ours.Document:
-        change = documents.from_json(request.json, NodeChange)
-        node = self._manager.nodes.change(change)
-        log.info("%r changed a node: %s", caller.user, documents.to_json(change, terse=True))
-        return document(reports.node_report(self._scheduler, node))
-
     def queues(self, caller: Caller, _: ours.Empty) -> ours.Document:
         return document(self._scheduler.queue_reports())
 
     def containers(self, caller: Caller, request: ours.ApplicationRequest) -> ours.Document:
-        return document(reports.container_reports(self._find(request.application_id)))
+        return document(reports.container_reports(self._view(caller, request.application_id)))
 
     def why(self, caller: Caller, request: ours.ApplicationRequest) -> ours.Document:
         now = self._manager.context.shell.now()
-        return document(reports.why(self._scheduler, self._find(request.application_id), now))
+        return document(reports.why(self._scheduler, self._view(caller, request.application_id), now))
 
     def preemptions(self, caller: Caller, request: ours.Document) -> ours.Document:
         query = documents.from_json(request.json or "{}", PreemptionQuery)
@@ -148,7 +140,7 @@ class ClientService:
 
     def log_sources(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogSources:
         """A node that is not in the cluster now has a name but no address or token."""
-        application = self._find(request.application_id)
+        application = self._view(caller, request.application_id)
         answer = ours.LogSources()
         for name in application.nodes:
             source = answer.sources.add(node_name=name)

@@ -7,7 +7,7 @@ from twisted.internet.defer import Deferred
 
 from rm.manager import Manager
 from rm.masters import AllocateCall
-from rm.services.encode import node_report_message
+from rm.services.encode import node_report_message, resource_types
 from rm.services.placement import read_registered, read_scheduling_request
 from rm.services.submissions import refuse_opportunistic
 from rm.state import Attempt
@@ -104,11 +104,15 @@ class MasterService:
         attempt = self._masters.register(_attempt_of(caller), request.host, request.rpc_port, request.tracking_url)
         attempt.placements = placements
         largest = self._manager.scheduler.largest_allocation(attempt.scheduled)
+        submission = attempt.application.submission
+        acls = {pb.APPACCESS_VIEW_APP: submission.view_acl, pb.APPACCESS_MODIFY_APP: submission.modify_acl}
         only_memory = self._manager.config.scheduler.resource_calculator is Calculator.MEMORY
         return pb.RegisterApplicationMasterResponse(
             maximum_capability=convert.resources_message(largest),
             queue=attempt.application.queue,
             scheduler_resource_types=[pb.MEMORY] if only_memory else [pb.MEMORY, pb.CPU],
+            application_acls=[pb.ApplicationACLMap(access_type=kind, acl=acl) for kind, acl in acls.items() if acl],
+            resource_types=resource_types(largest),
             is_treadle=True,
         )
 

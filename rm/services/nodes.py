@@ -1,5 +1,6 @@
 """What NMs call: Hadoop's ResourceTracker."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,8 @@ from yarn_common.tokens import Caller
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
+
+log = logging.getLogger(__name__)
 
 
 class NodeService:
@@ -62,10 +65,10 @@ class NodeService:
         except InvalidInput as error:
             return _refusal(error)
         if rack := described.rack or self._topology.known(described.name, host):
-            return self._admit(request, described, rack)
+            return self._admit(caller, request, described, rack)
 
         def admit(rack: str) -> pb.RegisterNodeManagerResponse:
-            answer = self._admit(request, described, rack)
+            answer = self._admit(caller, request, described, rack)
             self._settle()
             return answer
 
@@ -73,11 +76,12 @@ class NodeService:
         return deferToThreadPool(self._reactor, threads, self._topology.look_up, host).addCallback(admit)
 
     def _admit(
-        self, request: pb.RegisterNodeManagerRequest, described: NodeDescription, rack: str
+        self, caller: Caller, request: pb.RegisterNodeManagerRequest, described: NodeDescription, rack: str
     ) -> pb.RegisterNodeManagerResponse:
         try:
-            self._nodes.register(_read_registration(request, described, rack))
+            self._nodes.register(_read_registration(caller, request, described, rack))
         except (NodeRefused, InvalidInput) as error:
+            log.warning("A node at %s was refused: %r", caller.peer, clipped(str(error), LONGEST_TEXT))
             return _refusal(error)
         keys = self._context.keys
         return pb.RegisterNodeManagerResponse(
@@ -92,13 +96,12 @@ class NodeService:
 
     def heartbeat(self, caller: Caller, request: pb.NodeHeartbeatRequest) -> pb.NodeHeartbeatResponse:
         status = request.node_status
-        health = status.node_health_status
         beat = Heartbeat(
             convert.read_address(status.node_id),
             status.response_id,
             [convert.read_status(container) for container in status.containers_statuses],
             status.only_changes,
-            None if health.is_node_healthy or not health.HasField("is_node_healthy") else health.health_report,
+            _read_ailment(status.node_health_status),
         )
         accepted = objection = None
         if request.HasField("node_labels") or request.HasField("node_attributes"):
@@ -106,6 +109,8 @@ class NodeService:
             accepted = not objection
         try:
             orders = self._nodes.heartbeat(beat)
+        except NodeRefused as error:
+            return pb.NodeHeartbeatResponse(node_action=pb.SHUTDOWN, diagnostics_message=str(error))
         except UnknownNode as error:
             return pb.NodeHeartbeatResponse(node_action=pb.RESYNC, diagnostics_message=str(error))
         return pb.NodeHeartbeatResponse(
@@ -156,7 +161,9 @@ def _refusal(error: Exception) -> pb.RegisterNodeManagerResponse:
     )
 
 
-def _read_registration(request: pb.RegisterNodeManagerRequest, described: NodeDescription, rack: str) -> Registration:
+def _read_registration(
+    caller: Caller, request: pb.RegisterNodeManagerRequest, described: NodeDescription, rack: str
+) -> Registration:
     address = convert.read_address(request.node_id)
     spec = NodeSpec(
         name=described.name,
@@ -171,9 +178,16 @@ def _read_registration(request: pb.RegisterNodeManagerRequest, described: NodeDe
         address=address,
         spec=spec,
         is_treadle=request.HasField("description"),
+        peer=caller.peer,
+        http_port=request.http_port if 0 < request.http_port < 2**16 else 0,
+        ailment=_read_ailment(request.node_status.node_health_status),
         statuses=[_read_status(status) for status in request.container_statuses],
         applications=[convert.read_application_id(app) for app in request.running_applications],
     )
+
+
+def _read_ailment(health: pb.NodeHealthStatus) -> str | None:
+    return None if health.is_node_healthy or not health.HasField("is_node_healthy") else health.health_report
 
 
 def _read_status(message: pb.NMContainerStatus) -> ContainerStatus:

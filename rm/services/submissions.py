@@ -1,5 +1,6 @@
 """Reads a submission, and refuses what the RM would otherwise have to ignore."""
 
+import logging
 from collections.abc import Iterable
 
 import attrs
@@ -14,6 +15,8 @@ from yarn_common.tokens import Caller
 from yarn_common.wire import convert
 from yarn_common.wire import yarn_pb2 as pb
 
+log = logging.getLogger(__name__)
+
 MOST_TAGS = 100
 
 
@@ -25,6 +28,10 @@ def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) ->
         raise InvalidInput("Treadle has no reservation system. Submit without a reservation id.")
     if len(message.application_tags) > MOST_TAGS:
         raise InvalidInput(f"There are {len(message.application_tags)} tags; the most is {MOST_TAGS}.")
+    _warn_of_ignored(message)
+    acls = {
+        entry.access_type: check_length("An ACL", entry.acl) for entry in message.am_container_spec.application_acls
+    }
     window = message.attempt_failures_validity_interval
     return Submission(
         id=convert.read_application_id(message.application_id),
@@ -38,10 +45,21 @@ def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) ->
         max_attempts=message.max_app_attempts,
         failure_window=window / 1000 if window > 0 else None,
         lifetime=next((entry.timeout for entry in message.application_timeouts if entry.timeout > 0), None),
+        view_acl=acls.get(pb.APPACCESS_VIEW_APP, ""),
+        modify_acl=acls.get(pb.APPACCESS_MODIFY_APP, ""),
         am=() if message.unmanaged_am else _read_am_ask(message),
         launch=convert.read_launch_context(message.am_container_spec),
         options=options,
     )
+
+
+def _warn_of_ignored(message: pb.ApplicationSubmissionContext) -> None:
+    """Hadoop's clients send these as a matter of course, and their jobs run without them."""
+    app_id = convert.read_application_id(message.application_id)
+    if message.keep_containers_across_application_attempts:
+        log.warning("%s asks to keep containers across attempts. They are stopped when their attempt ends.", app_id)
+    if message.HasField("log_aggregation_context"):
+        log.warning("%s asks for log aggregation. Treadle's NMs keep its logs, for `treadle logs`.", app_id)
 
 
 def refuse_opportunistic(asked: Iterable[pb.ExecutionTypeRequest]) -> None:

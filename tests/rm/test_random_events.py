@@ -5,9 +5,13 @@ import random
 
 import pytest
 
+from rm.scheduler.entities import EntryState
+from rm.scheduler.messages import Rejected
 from tests.rm.world import Master, assert_nothing_is_held
-from yarn_common.errors import AttemptNotFound
-from yarn_common.records import ExitStatus, NodeChange
+from yarn_common.errors import AttemptNotFound, InvalidAsk, InvalidInput
+from yarn_common.records import ExitStatus, NodeChange, Signal, StopCause
+from yarn_common.reports import PreemptionStep
+from yarn_common.resources import Resources
 
 WORDS = [{}, {}, {"time_limit": 3}, {"within": 1}, {"anti_affinity": "node"}, {"nodes": "n1"}, {"gang": True}]
 CHANGES = [
@@ -15,7 +19,39 @@ CHANGES = [
     {"partition": "p"},
     {"partition": ""},
     {"add_taints": ("repair:NoExecute",)},
+    {"resources": Resources(6144, 2)},
+    {"resources": Resources(6144, 4)},
 ]
+PREEMPTED = (StopCause.REQUEUED, StopCause.PREEMPTED)
+CLASSES = [None, "stateless", "stateful", "stateful", "doomed", "high", "high"]
+# What an AM may hear next of a container, after each step.
+NEXT_STEPS = {
+    None: {PreemptionStep.NOTICE, PreemptionStep.SUSPENDED},
+    PreemptionStep.NOTICE: {PreemptionStep.SPARED, PreemptionStep.SUSPENDED},
+    PreemptionStep.SPARED: {PreemptionStep.NOTICE, PreemptionStep.SUSPENDED, PreemptionStep.RESUMED},
+    PreemptionStep.SUSPENDED: {PreemptionStep.RESUMED, PreemptionStep.NOTICE},
+    PreemptionStep.RESUMED: {PreemptionStep.NOTICE, PreemptionStep.SUSPENDED},
+}
+
+
+def random_site(chance):
+    def times():
+        return {"notice": chance.choice([0, 0, 2]), "grace": chance.choice([0, 3])}
+
+    share = chance.choice([20, 50, 80])
+    return {
+        "queues": {
+            "a": {"capacity": share, "maximum-am-resource-percent": 1},
+            "b": {"capacity": 100 - share, "maximum-am-resource-percent": 1},
+        },
+        "scheduler": {"max-application-priority": 5},
+        "priority-classes": {
+            "stateless": {"priority": 1, **times()},
+            "stateful": {"priority": chance.choice([-1, 1, 2]), "when-preempted": "suspend", **times()},
+            "doomed": {"priority": 1, "when-preempted": "kill", **times()},
+            "high": {"priority": 10, **times()},
+        },
+    }
 
 
 class Chaos:
@@ -25,21 +61,29 @@ class Chaos:
         self.masters = []
         self.granted = {}
         self.exits = set()
+        self.steps = {}
+        world.reload(random_site(self.random))
         for number in range(3):
-            world.add_node(f"n{number}", is_treadle=number > 0)
+            world.add_node(f"n{number}", gib=6, vcores=4, is_treadle=number > 0)
 
     def step(self):
         pick = self.random.choice
         node = pick(list(self.world.nodes.values()))
-        pick([self.submit, self.end, self.disturb, *[self.launch, self.talk, self.talk, self.work] * 2])(node)
+        pick([self.submit, self.end, self.disturb, self.operate, *[self.launch, self.talk, self.talk, self.work] * 2])(
+            node
+        )
         self.world.settle()
         for tracked in self.world.manager.nodes.by_name.values():
             charged = sum(container.entry.resources.memory_mib for container in tracked.containers.values())
-            assert charged == self.world.manager.scheduler.used(tracked.scheduled).memory_mib <= 4096
+            assert charged == self.world.manager.scheduler.used(tracked.scheduled).memory_mib <= 6144
+            for container in tracked.containers.values():
+                assert container.suspension or container.verdict or container.entry.state is not EntryState.SUSPENDED
 
     def submit(self, _):
         pick = self.random.choice
-        application = self.world.submit(managed=pick([True, False]), start_within=pick([None, None, 5]))
+        application = self.world.submit(
+            managed=pick([True, False]), start_within=pick([None, None, 5]), queue=pick("ab"), class_=pick(CLASSES)
+        )
         if not application.submission.am:
             self.masters.append(Master(self.world, application.attempt))
 
@@ -60,12 +104,12 @@ class Chaos:
 
     def talk(self, _):
         self.masters = [master for master in self.masters if self.random.random() < 0.5 or alive(master)]
-        if not self.masters:
+        if not (awake := [master for master in self.masters if not self.is_suspended(master.attempt.master)]):
             return
-        master = self.random.choice(self.masters)
+        master = self.random.choice(awake)
         mine = [c for c in self.granted if c.attempt == master.attempt.id and self.random.random() < 0.2]
         call = {"rows": master.rows(self.random.randint(1, 3), **self.random.choice(WORDS)), "release": mine}
-        with contextlib.suppress(AttemptNotFound):
+        with contextlib.suppress(AttemptNotFound, InvalidAsk):
             if self.random.random() < 0.2:
                 master.allocate(**call, lose_answer=True)
             answer = master.allocate(**call)
@@ -75,7 +119,34 @@ class Chaos:
                     self.start(container)
             for status in answer.exits:
                 assert status.id in self.granted and status.id not in self.exits
+                assert (status.exit_status == ExitStatus.PREEMPTED) == (status.cause in PREEMPTED)
                 self.exits.add(status.id)
+            for news in answer.preemptions:
+                assert news.container not in self.exits
+                assert news.kind in NEXT_STEPS[self.steps.get(news.container)]
+                self.steps[news.container] = news.kind
+            assert all(self.steps[container] is PreemptionStep.NOTICE for container, _ in answer.under_notice)
+
+    def is_suspended(self, container):
+        return container and container.id in self.world.nodes[container.node.name].suspended
+
+    def operate(self, _):
+        pick, changes = self.random.choice, self.world.manager.changes
+        attempt = pick([None, *self.world.applications.live_attempts.values()])
+        match self.random.randrange(6):
+            case 0 if attempt:
+                with contextlib.suppress(Rejected):
+                    changes.move(attempt.application, "ann", pick("ab"))
+            case 1 if attempt:
+                changes.set_priority(attempt.application, "ann", self.random.randrange(8))
+            case 2 if attempt and attempt.master:
+                changes.signal(attempt.master.id, "ann", Signal.OUTPUT_THREAD_DUMP)
+                changes.fail_attempt(attempt.id, "ann")
+            case 3 if self.world.applications.live_attempts:
+                with pytest.raises(InvalidInput):
+                    self.world.reload({})
+            case _:
+                self.world.reload(random_site(self.random))
 
     def work(self, node):
         if node.is_up and node.running and self.random.random() < 0.4:
@@ -93,7 +164,7 @@ class Chaos:
             self.world.kill(self.random.choice(list(self.world.applications.by_id.values())))
 
     def disturb(self, node):
-        match self.random.randrange(8):
+        match self.random.randrange(9):
             case 0:
                 node.is_up = False
             case 1:
@@ -107,6 +178,11 @@ class Chaos:
                 pick = self.random.choice
                 change = NodeChange(name=node.spec.name, draining=pick([True, False, False]), **pick(CHANGES))
                 self.world.manager.nodes.change(change)
+            case 5 if node.spec.name in self.world.manager.nodes.by_name:
+                self.world.manager.nodes.change(NodeChange(name=node.spec.name, decommission=True, timeout=3))
+            case _ if node.is_dismissed:
+                node.is_up, node.is_dismissed = True, False
+                node.register()
             case _:
                 node.is_up, node.ailment = True, self.random.choice([None, None, None, "ill"])
 
@@ -114,6 +190,11 @@ class Chaos:
         for node in self.world.nodes.values():
             node.is_up, node.is_slow, node.ailment = True, False, None
         self.world.wait(5)
+        for tracked in self.world.manager.nodes.by_name.values():
+            node = self.world.nodes[tracked.name]
+            node.beat(), node.beat()
+            settled = [c for c in tracked.containers.values() if c not in tracked.out_of_step and not c.verdict]
+            assert all((c.id in node.suspended) == (c.entry.state is EntryState.SUSPENDED) for c in settled)
         for master in filter(alive, self.masters):
             self.exits.update(status.id for status in master.allocate().exits)
             told = {c for c in self.granted if c.attempt == master.attempt.id}

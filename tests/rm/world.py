@@ -4,11 +4,11 @@ import attrs
 
 from rm.manager import Manager
 from rm.masters import AllocateCall
-from rm.nodes import Heartbeat, Registration, UnknownNode
+from rm.nodes import Heartbeat, NodeRefused, Registration, UnknownNode
 from rm.scheduler.messages import NodeSpec
 from rm.state import Submission
 from yarn_common.asks import AM_KEY, ANYWHERE, Ask, Row
-from yarn_common.config.model import Config
+from yarn_common.config.load import from_data
 from yarn_common.config.rm_settings import ResourceManagerConfig
 from yarn_common.ids import Address
 from yarn_common.records import ContainerStatus, ExitStatus, FinalStatus, SubmitOptions
@@ -25,14 +25,19 @@ class Launch:
 
 
 class World:
-    def __init__(self, **settings):
+    def __init__(self, site=None, **settings):
+        """`site` is what a treadle.yaml holds, and `settings` are the RM's own."""
         self.time = 0.0
         self.launches = []
         self.ended = []
         self.woken = []
         self.nodes = {}
-        self.manager = Manager(Config(resourcemanager=ResourceManagerConfig(**settings)), self)
+        self.settings = ResourceManagerConfig(**settings)
+        self.manager = Manager(self.config(site or {}), self)
         self.applications = self.manager.applications
+
+    def config(self, site):
+        return attrs.evolve(from_data(site), resourcemanager=self.settings)
 
     # The shell
 
@@ -57,6 +62,10 @@ class World:
         self.manager.settle()
         self.manager.scheduler.check()
 
+    def reload(self, site):
+        self.manager.configure(self.config(site))
+        self.settle()
+
     def wait(self, seconds):
         """Nodes that are up heartbeat each second."""
         end = self.time + seconds
@@ -67,18 +76,19 @@ class World:
                 if node.is_up:
                     node.beat()
 
-    def add_node(self, name="n1", gib=4, *, port=None, is_treadle=True):
+    def add_node(self, name="n1", gib=4, *, port=None, is_treadle=True, vcores=None):
         address = Address("127.0.0.1", port or 9000 + len(self.nodes))
-        node = self.nodes[name] = Node(self, address, name, Resources(gib * 1024, gib), is_treadle)
+        node = self.nodes[name] = Node(self, address, name, Resources(gib * 1024, vcores or gib), is_treadle)
         node.register()
         return node
 
-    def submission(self, *, managed=False, user="ann", start_within=None, attached=False, **fields):
+    def submission(self, *, managed=False, user="ann", **fields):
+        options = {name: fields.pop(name) for name in attrs.fields_dict(SubmitOptions) if name in fields}
         return Submission(
             id=self.applications.reservations.issue(user),
             user=user,
             am=(Row(AM_KEY, ANYWHERE, 1, GIB),) if managed else (),
-            options=SubmitOptions(start_within=start_within, attached=attached),
+            options=SubmitOptions(**options),
             **fields,
         )
 
@@ -116,10 +126,12 @@ class Node:
         self.is_treadle = is_treadle
         self.is_up = True
         self.is_slow = False  # Whether containers that are told to stop go on running.
+        self.is_dismissed = False
         self.ailment = None
         self.response_id = 0
         self.running = {}
         self.dying = {}
+        self.suspended = set()
         self.exits = {}  # Reported until the RM says to forget them.
         self.ended_applications = []
 
@@ -128,7 +140,7 @@ class Node:
         return self.world.manager.nodes.by_address[self.address]
 
     def statuses(self):
-        return [*(ContainerStatus(c, False) for c in self.running), *self.exits.values()]
+        return [*(ContainerStatus(c, False, suspended=c in self.suspended) for c in self.running), *self.exits.values()]
 
     def register(self, **fields):
         self.world.manager.nodes.register(
@@ -147,6 +159,10 @@ class Node:
         beat = Heartbeat(self.address, self.response_id, self.statuses(), ailment=self.ailment)
         try:
             orders = self.world.manager.nodes.heartbeat(beat)
+        except NodeRefused:
+            self.is_up, self.is_dismissed = False, True
+            self.running.clear(), self.dying.clear(), self.exits.clear()
+            return self.world.settle()
         except UnknownNode:
             return self.register()
         self.world.settle()
@@ -155,6 +171,8 @@ class Node:
             self.ended_applications += orders.ended_applications
             for container in orders.forget:
                 self.exits.pop(container, None)
+            assert self.is_treadle or not orders.suspend
+            self.suspended = self.suspended.union(orders.suspend).difference(orders.resume) & self.running.keys()
             self.dying.update(dict.fromkeys(orders.stop))
             for container in [] if self.is_slow else list(self.dying):
                 del self.dying[container]
@@ -211,7 +229,7 @@ class Master:
 def assert_nothing_is_held(world):
     """For when every application has ended and the nodes have caught up."""
     manager = world.manager
-    assert not world.applications.live_attempts
+    assert not world.applications.live_attempts and not world.applications.containers.by_entry
     for application in world.applications.by_id.values():
         assert application.state.is_final and not application.containers
         assert application.id in world.ended
@@ -219,6 +237,7 @@ def assert_nothing_is_held(world):
     for node in manager.nodes.by_name.values():
         assert manager.scheduler.used(node.scheduled) == Resources()
         assert not (node.containers or node.unheard_exits or node.strays or node.to_stop or node.to_forget)
+        assert not (node.out_of_step or node.to_signal)
     for node in world.nodes.values():
         assert not node.is_up or not (node.running or node.exits)
     for node in list(manager.nodes.by_address):

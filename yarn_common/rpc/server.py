@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 from typing import Any, cast
 
+import attrs
 from google.protobuf.message import Message
 from twisted.internet import defer
 from twisted.internet.error import CannotListenError
@@ -151,8 +152,8 @@ class _Connection(Protocol):
 
     def _dispatch(self, call: Incoming) -> None:
         if not self._announced:
-            self._announced = call.caller
-            self._server.on_presence(call.caller, True)
+            self._announced = attrs.evolve(call.caller, peer=self.socket.getPeer().host)
+            self._server.on_presence(self._announced, True)
         if not (served := self._server.handlers.get(call.method)):
             protocol, name = call.method
             self.socket.write(call.refuse(NoSuchMethod(f"Unknown method {name} called on {protocol} protocol.")))
@@ -161,7 +162,7 @@ class _Connection(Protocol):
         try:
             if len(self._open_calls) >= MOST_OPEN_CALLS:
                 raise RemoteError(f"This connection already has {MOST_OPEN_CALLS} unanswered calls.")
-            response = served[1](call.caller, request)
+            response = served[1](self._announced, request)
         except Exception:
             response = Failure()
         if isinstance(response, defer.Deferred):

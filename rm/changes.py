@@ -1,0 +1,109 @@
+"""What users do to applications, and who may."""
+
+import logging
+
+import attrs
+
+from rm.applications import Applications
+from rm.context import Context
+from rm.reports import application_report
+from rm.state import Application, Attempt, ContainerState
+from yarn_common.errors import AccessDenied, AttemptNotFound, RemoteError
+from yarn_common.ids import AttemptId, ContainerId
+from yarn_common.records import Signal
+from yarn_common.reports import ApplicationReport
+from yarn_common.resources import Resources
+
+log = logging.getLogger(__name__)
+
+
+class Changes:
+    def __init__(self, context: Context, applications: Applications) -> None:
+        self._context = context
+        self._applications = applications
+
+    def may_view(self, application: Application, user: str) -> bool:
+        return self._may(application, user, application.submission.view_acl)
+
+    def check_view(self, application: Application, user: str) -> None:
+        if not self.may_view(application, user):
+            raise _denied(application, user, "view")
+
+    def check_admin(self, user: str) -> None:
+        if not self._context.router.is_admin(user):
+            raise AccessDenied(f"User {user} is not an administrator of the cluster. They are listed in acls.admin.")
+
+    def report_for(self, application: Application, user: str) -> ApplicationReport:
+        """As in Hadoop, everyone may see that it exists, and how it stands."""
+        report = application_report(self._context.scheduler, application)
+        if self.may_view(application, user):
+            return report
+        return attrs.evolve(
+            report, diagnostics="N/A", am_host="N/A", am_port=-1, tracking_url="N/A", containers=0, used=Resources()
+        )
+
+    def kill(self, application: Application, user: str, note: str = "") -> None:
+        self._check_modify(application, user)
+        self._applications.kill(application, f"Killed by {user}. {note}".strip())
+
+    def move(self, application: Application, user: str, queue: str) -> None:
+        context, attempt = self._context, self._unfinished(application, user)
+        path = context.router.destination(user, queue.strip(), context.shell.now())
+        context.scheduler.move_application(attempt.scheduled, path, context.shell.now())
+        application.queue = attempt.scheduled.queue_path
+        log.info("%r moved %s to %s", user, application.id, application.queue)
+
+    def set_priority(self, application: Application, user: str, priority: int) -> int:
+        """Returns what it got, which is no more than the cluster's maximum."""
+        context, attempt = self._context, self._unfinished(application, user)
+        context.router.check_priority(user, application.queue, priority)
+        context.scheduler.set_priority(attempt.scheduled, priority, context.shell.now())
+        log.info("%r gave %s priority %d", user, application.id, attempt.scheduled.priority)
+        return attempt.scheduled.priority
+
+    def set_lifetime(self, application: Application, user: str, expiry: float) -> float:
+        """Both are times since the Unix epoch. Returns the one that it got, within its queue's maximum."""
+        self._unfinished(application, user)
+        if expiry <= self._context.shell.wall_time():
+            raise RemoteError(f"That time has passed. Give a later one, or kill {application.id}.")
+        lifetime = expiry - application.submit_time
+        if most := self._context.router.queue(application.queue).maximum_application_lifetime:
+            lifetime = min(lifetime, most)
+        self._applications.set_lifetime(application, lifetime)
+        return application.submit_time + lifetime
+
+    def fail_attempt(self, attempt_id: AttemptId, user: str) -> None:
+        """One that is over is left as it is, so a repeat does not fail the next."""
+        application = self._applications.get(attempt_id.application)
+        self._check_modify(application, user)
+        attempt = application.attempt
+        if not attempt or not 0 < attempt_id.number <= attempt.id.number:
+            raise AttemptNotFound(f"{application.id} has no attempt {attempt_id.number}.")
+        if attempt.id == attempt_id and not attempt.is_over:
+            self._applications.attempts.fail(attempt, f"Attempt failed by {user}.")
+
+    def signal(self, container_id: ContainerId, user: str, signal: Signal) -> None:
+        application = self._applications.get(container_id.application)
+        self._check_modify(application, user)
+        container = application.containers.get(container_id)
+        if not container or container.state is ContainerState.GRANTED:
+            raise RemoteError(f"{container_id} is not running.")
+        container.node.to_signal[container_id, signal] = None
+        self._context.shell.wake(container.node)
+
+    def _may(self, application: Application, user: str, acl: str) -> bool:
+        return self._context.router.may_access(user, application.submission.user, application.queue, acl)
+
+    def _check_modify(self, application: Application, user: str) -> None:
+        if not self._may(application, user, application.submission.modify_acl):
+            raise _denied(application, user, "change")
+
+    def _unfinished(self, application: Application, user: str) -> Attempt:
+        self._check_modify(application, user)
+        if not application.attempt or application.state.is_final:
+            raise RemoteError(f"{application.id} is {application.state}, and cannot be changed any more.")
+        return application.attempt
+
+
+def _denied(application: Application, user: str, verb: str) -> AccessDenied:
+    return AccessDenied(f"User {user} may not {verb} {application.id}. Its owner and its queue's administrators may.")

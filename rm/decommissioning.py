@@ -1,0 +1,32 @@
+"""Takes nodes out of the cluster for good: those that the host lists no longer allow."""
+
+from rm.hosts import HostLists
+from rm.nodes import Nodes
+from rm.state import TrackedNode
+from yarn_common.records import NodeChange
+from yarn_common.units import Seconds
+
+
+def apply_lists(nodes: Nodes, lists: HostLists, *, gracefully: bool, timeout: float | None = None) -> None:
+    """A node that the old lists were decommissioning, and these allow, goes back into service."""
+    before, nodes.lists = nodes.lists, lists
+    for node in list(nodes.by_name.values()):
+        if not lists.objection(node.identity):
+            if before.objection(node.identity):
+                nodes.change(NodeChange(name=node.name, draining=False))
+        elif gracefully:
+            own = lists.timeout(node.identity)
+            wait = timeout if own is None else own
+            nodes.change(NodeChange(name=node.name, decommission=True, timeout=None if wait is None else Seconds(wait)))
+        else:
+            nodes.dismiss(node)
+
+
+def under_way(nodes: Nodes) -> list[TrackedNode]:
+    """Not those that are only draining."""
+    return [node for node in nodes.by_name.values() if nodes.overrides_of(node.name).leave_by is not None]
+
+
+def finish_now(nodes: Nodes) -> None:
+    for node in under_way(nodes):
+        nodes.dismiss(node)

@@ -1,0 +1,148 @@
+"""What operators call: Hadoop's ResourceManagerAdministrationProtocol, and Treadle's reload and node changes."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from rm import decommissioning, reports
+from rm.host_files import read_hosts
+from rm.manager import Manager
+from rm.services.encode import document
+from rm.state import TrackedNode
+from yarn_common import documents
+from yarn_common.config.model import Config
+from yarn_common.errors import InvalidInput
+from yarn_common.labels import check_word
+from yarn_common.records import NodeChange
+from yarn_common.reports import Reloaded
+from yarn_common.resources import Resources, parse_amounts
+from yarn_common.rpc.server import Server
+from yarn_common.tokens import Caller
+from yarn_common.wire import admin_pb2 as admin
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+from yarn_common.wire.methods import Method, Request, Response
+
+log = logging.getLogger(__name__)
+
+
+class AdminService:
+    def __init__(self, manager: Manager, reread: Callable[[], Config]) -> None:
+        self._manager = manager
+        self._nodes = manager.nodes
+        self._reread = reread
+
+    def serve_on(self, server: Server) -> None:
+        def serve(method: Method[Request, Response], handler: Callable[[Request], Response | None]) -> None:
+            def for_admins(caller: Caller, request: Request) -> Response:
+                self._manager.changes.check_admin(caller.user)
+                log.info("%r calls %s", caller.user, method.name)
+                return handler(request) or method.response()
+
+            server.serve(method, for_admins)
+
+        serve(methods.RELOAD, self.reload)
+        serve(methods.CHANGE_NODE, self.change_node)
+        # There is one configuration, and it is taken whole.
+        serve(methods.REFRESH_QUEUES, self.refresh)
+        serve(methods.REFRESH_ADMIN_ACLS, self.refresh)
+        serve(methods.REFRESH_GROUPS, self.refresh)
+        serve(methods.REFRESH_MAX_PRIORITY, self.refresh)
+        serve(methods.REFRESH_NODES, self.refresh_nodes)
+        serve(methods.DECOMMISSIONING_NODES, self.decommissioning_nodes)
+        serve(methods.UPDATE_NODE_RESOURCE, self.resize_nodes)
+        serve(methods.REPLACE_PARTITIONS, self.replace_partitions)
+        serve(methods.ADD_PARTITIONS, self.add_partitions)
+        server.serve(methods.USER_GROUPS, self.groups)
+
+    def reload(self, _: ours.Empty) -> ours.Document:
+        config = self._reread()
+        lists = read_hosts(config.resourcemanager)
+        reloaded = self._configure(config)
+        decommissioning.apply_lists(self._nodes, lists, gracefully=True)
+        return document(reloaded)
+
+    def refresh(self, _: Any) -> None:
+        self._configure(self._reread())
+
+    def _configure(self, config: Config) -> Reloaded:
+        needs_restart = self._manager.configure(config)
+        for warning in (*config.warnings, *(f"{name} keeps its value until a restart." for name in needs_restart)):
+            log.warning("%s", warning)
+        return Reloaded(needs_restart=needs_restart, warnings=config.warnings)
+
+    def refresh_nodes(self, request: admin.RefreshNodesRequest) -> None:
+        if request.decommission_type == admin.FORCEFUL:
+            decommissioning.finish_now(self._nodes)
+            return
+        settings = self._reread().resourcemanager
+        has_timeout = request.HasField("decommission_timeout")
+        decommissioning.apply_lists(
+            self._nodes,
+            read_hosts(settings),
+            gracefully=request.decommission_type == admin.GRACEFUL,
+            timeout=request.decommission_timeout if has_timeout else None,
+        )
+
+    def decommissioning_nodes(self, _: Any) -> admin.CheckForDecommissioningNodesResponse:
+        addresses = [convert.address_message(node.address) for node in decommissioning.under_way(self._nodes)]
+        return admin.CheckForDecommissioningNodesResponse(decommissioning_nodes=addresses)
+
+    def groups(self, caller: Caller, request: admin.GetGroupsForUserRequest) -> admin.GetGroupsForUserResponse:
+        return admin.GetGroupsForUserResponse(groups=self._manager.router.groups(request.user))
+
+    def change_node(self, request: ours.Document) -> ours.Document:
+        change = documents.from_json(request.json, NodeChange)
+        return document(reports.node_report(self._manager.scheduler, self._change(change)))
+
+    def resize_nodes(self, request: admin.UpdateNodeResourceRequest) -> None:
+        changes = []
+        for entry in request.node_resource_map:
+            if entry.resource_option.HasField("over_commit_timeout") and entry.resource_option.over_commit_timeout >= 0:
+                raise InvalidInput("Containers on a node that shrinks always run on. Give no overcommit timeout.")
+            amounts = parse_amounts(dict(convert.read_resources(entry.resource_option.resource).items()))
+            for node in self._find(entry.node_id):
+                resources = Resources.of([*node.scheduled.spec.resources.items(), *amounts.items()])
+                changes.append(NodeChange(name=node.name, resources=resources))
+        for change in changes:
+            self._change(change)
+
+    def replace_partitions(self, request: admin.ReplaceLabelsOnNodeRequest) -> None:
+        changes = []
+        for entry in request.node_to_labels:
+            if len(entry.node_labels) > 1:
+                raise InvalidInput("A node is in one partition, so it may have only one node label.")
+            if partition := "".join(entry.node_labels):
+                check_word(partition, "a partition")
+            # Hadoop would remember the label of an unknown node. Here it would be lost, so it is refused.
+            changes += [NodeChange(name=node.name, partition=partition) for node in self._find(entry.node_id)]
+        for change in changes:
+            self._change(change)
+
+    def add_partitions(self, request: admin.AddToClusterNodeLabelsRequest) -> None:
+        """A partition needs no declaring, so this only checks that it would be what is asked for."""
+        shared = self._manager.config.scheduler.shared_partitions
+        for label in request.node_labels:
+            check_word(label.name, "a partition")
+            if label.is_exclusive == (label.name in shared):
+                fix = "Remove it from" if label.is_exclusive else "Add it to"
+                raise InvalidInput(
+                    f"Whether {label.name} is exclusive is configured. {fix} scheduler.shared-partitions, and reload."
+                )
+
+    def _change(self, change: NodeChange) -> TrackedNode:
+        node = self._nodes.change(change)
+        log.info("A node was changed: %s", documents.to_json(change, terse=True))
+        return node
+
+    def _find(self, node_id: pb.NodeId) -> list[TrackedNode]:
+        """Port 0 is every node on the host."""
+        found = [
+            node
+            for node in self._nodes.by_name.values()
+            if node_id.host in (node.name, node.address.host) and node_id.port in (0, node.address.port)
+        ]
+        if not found:
+            raise InvalidInput(f"There is no node at {convert.read_address(node_id)} now. `treadle nodes` lists them.")
+        return found
