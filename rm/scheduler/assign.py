@@ -1,6 +1,7 @@
 """The walk: from the most under-served queue down to an ask, on a node's update or in search of one."""
 
 import enum
+import itertools
 from collections.abc import Hashable
 
 from rm.scheduler import earmarks, gangs, grants, holds, lines, placement, requests, search
@@ -218,7 +219,9 @@ def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
 
 def early_update(cluster: Cluster) -> Node | None:
     """The node for the first demand that can be placed now. Those before it are parked on the way."""
-    while True:
+    for rounds in itertools.count():
+        if cluster.is_out_of_rounds(rounds):
+            break
         for hold in _due(cluster):
             if node := _serve(cluster, hold, None):
                 return node
@@ -231,6 +234,7 @@ def early_update(cluster: Cluster) -> Node | None:
                 cluster.is_settled = False
                 return node
             lines.catch_up(cluster)
+    return None
 
 
 def _first_node(cluster: Cluster, partition: Partition) -> Node | None:

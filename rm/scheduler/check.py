@@ -14,6 +14,7 @@ from yarn_common.refusals import Refusal
 def check(cluster: Cluster) -> None:
     placed = [entry for node in cluster.nodes for entry in node.entries]
     held = [entry for hold in (*cluster.holds, *cluster.claims) for entry in hold.entries]
+    assert not cluster.overruns, "holds were rearranged without end"
     _check_nodes(cluster, held)
     _check_shares(cluster, placed + held)
     _check_applications(cluster, placed)

@@ -28,6 +28,7 @@ from yarn_common.resources import Resources
 T = TypeVar("T")
 
 MOST_PARTITIONS = 256
+MOST_ROUNDS = 200
 
 
 class Cluster:
@@ -39,6 +40,7 @@ class Cluster:
         self.timers: Deadlines[tuple[Callable[[Cluster, Any], None], Any]] = Deadlines()
         self.parking = Parking()
         self.starting: Hold | None = None  # The hold whose demand is being tried just now.
+        self.overruns = 0
         self.is_clearing = False  # Whether victims are being chosen just now.
         self.is_settled = True  # Whether looking for an early update would find nothing new.
 
@@ -84,6 +86,13 @@ class Cluster:
 
     def no_later_than(self, when: float, action: Callable[["Cluster", T], None], subject: T) -> None:
         self.after(min(when, self.timers.due((action, subject))), action, subject)
+
+    def is_out_of_rounds(self, rounds: int) -> bool:
+        """Bounds a loop that rearranges holds, so that even a fault in one cannot keep the RM from its heartbeats."""
+        if rounds >= MOST_ROUNDS:
+            self.overruns += 1
+            self.no_later_than(self.now + 0.1, _go_on, None)
+        return rounds >= MOST_ROUNDS
 
     def cancel(self, action: Callable[["Cluster", T], None], subject: T) -> None:
         self.timers.cancel((action, subject))
@@ -169,6 +178,10 @@ class Cluster:
         }
         share.paced = [above for above in share.lineage if above.buckets or above.queue.bucket]
         share.has_limits = bool(share.capped or share.limits_users or share.paced)
+
+
+def _go_on(cluster: Cluster, _: None) -> None:
+    cluster.is_settled = False
 
 
 def _overrides(plugin: Plugin, *methods: str) -> bool:

@@ -196,7 +196,9 @@ class Scheduler:
     def _conclude(self, cluster: Cluster) -> Outcome:
         early = self._next_update(cluster)
         # Victims are chosen, and then suspended work resumes, only once all that fits as things are is placed.
-        while not early and (cluster.to_review or cluster.to_resume):
+        rounds = 0
+        while not early and (cluster.to_review or cluster.to_resume) and not cluster.is_out_of_rounds(rounds):
+            rounds += 1
             cluster.refresh()
             lines.catch_up(cluster)
             if not preemption.review(cluster):

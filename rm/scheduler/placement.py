@@ -24,6 +24,8 @@ def by_rules(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) -
     verdict = shape.view.verdicts.get(node) or shape.view.verdict(node)
     if isinstance(verdict, Refusal):
         return verdict
+    if cluster.is_clearing and verdict.is_guest:
+        return _BOUND
     if not (app := shape.app):
         return None
     spec = node.spec

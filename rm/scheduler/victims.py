@@ -53,7 +53,7 @@ def verdict(cluster: Cluster, asker: Asker, entry: Entry) -> Rule | Safety:
     is_lower = entry.priority < asker.priority
     outranks = is_lower and (listed is None or entry.rules.class_ in listed)
     safety = Safety.NOT_LISTED if is_lower else Safety.CLASS
-    if entry.priority == GUEST:
+    if entry.priority == GUEST and entry.share.partition is asker.share.partition:
         return Rule.GUARANTEE if cluster.config.preemption.for_guarantees else Safety.SWITCHED_OFF
     if entry.share.queue is asker.share.queue:
         if outranks:
