@@ -103,3 +103,72 @@ def test_the_hook_does_not_hear_of_an_ask_that_a_limit_stops(early):
     world.wait(2)
     assert "queue-max" in world.why("a")
     assert world.events("unplaceable") == []
+
+
+class Checkpointing(Plugin):
+    def protect(self, container):
+        return "it is writing a checkpoint" if container.application == "busy" and container.age < 10 else None
+
+
+class Retiring(Plugin):
+    def rebalance(self, container):
+        return "its node is retiring" if "retiring" in container.node.labels else None
+
+
+def contend(early, plugin):
+    """Two victims, of which `busy` is the younger, and an ask that needs the room of both."""
+    world = World(early, {"priority-classes": {"hi": {"priority": 1}}, "preemption": {"grace": 0}}, {"p": plugin})
+    world.add_node("n1", size=2)
+    for app in ("idle", "busy"):
+        world.submit(app)
+        world.ask(app)
+    world.heartbeat()
+    world.submit("hi", class_="hi")
+    world.ask("hi", count=2)
+    world.heartbeat()
+    return world
+
+
+def test_a_veto_protects_a_victim_for_as_long_as_it_stands(early):
+    world = contend(early, Checkpointing({}))
+    assert [event.app for event in world.events("preempted")] == ["idle"]
+    assert "Not preempted: 1 container protected by a plugin" in world.why("hi")
+    world.wait(120)
+    assert [event.app for event in world.events("preempted")] == ["idle", "busy"]
+
+
+def test_a_veto_that_raises_protects_and_is_reported(early):
+    class Broken(Plugin):
+        def protect(self, container):
+            raise OSError("no such file")
+
+    world = contend(early, Broken({}))
+    assert (len(world.events("preempted")), len(world.events("plugin-failed"))) == (0, 1)
+
+
+def retire(early, *others):
+    world = World(early, {"preemption": {"rebalance-interval": 10, "grace": 0}}, {"retiring": Retiring({})})
+    world.add_node("old", labels={"retiring": True})
+    world.submit("a")
+    world.ask("a")
+    world.heartbeat()
+    for name, labels in others:
+        world.add_node(name, labels=labels)
+    return world
+
+
+def test_a_plugins_rule_moves_work_once_and_a_dry_run_moves_nothing(early):
+    world = retire(early, ("new", {}))
+    assert [(move.node, move.taker) for move in world.sim.scheduler.rebalancing(0)] == [
+        ("old", "retiring: its node is retiring")
+    ]
+    world.wait(5)
+    assert world.events("preempted") == []
+    world.wait(60)
+    assert (world.sim.placement("a"), len(world.events("preempted"))) == ({"new": 1}, 1)
+
+
+def test_a_plugins_rule_moves_nothing_to_a_node_that_is_no_better(early):
+    world = retire(early, ("older", {"retiring": True}))
+    world.wait(60)
+    assert world.events("preempted") == []
