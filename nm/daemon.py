@@ -9,7 +9,7 @@ from typing import Any
 
 from twisted.internet import defer, task
 
-from nm import processes, resources
+from nm import processes, resources, script
 from nm.background import Signal, begin
 from nm.cache import Cache
 from nm.container import Node
@@ -145,6 +145,8 @@ class NodeManager:
         variables = {"HOME": os.path.expanduser("~"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
         allowed = self._config.nodemanager.env_whitelist
         variables |= {name: os.environ[name] for name in allowed if name in os.environ}
+        if "JAVA_HOME" in allowed and (home := script.java_home(variables)):
+            variables["JAVA_HOME"] = home  # Hadoop's applications all run $JAVA_HOME/bin/java.
         # So that a task can submit jobs, also where it may not read the NM's files.
         variables["TREADLE_RM_ADDRESS"] = str(self._config.resourcemanager.address)
         variables["TREADLE_RM_SCHEDULER_ADDRESS"] = str(self._config.resourcemanager.scheduler_address)

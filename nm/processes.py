@@ -201,10 +201,17 @@ class ProcessTree:
                 _signal_group(group, number)
             for member in reversed(members) if is_waking else members:
                 with suppress(OSError, psutil.Error):
-                    if os.getpgid(member.pid) != group:
+                    if os.getpgid(member.pid) != group and not (number == signal.SIGSTOP and self._is_watched(member)):
                         member.send_signal(number)
             if is_waking:
                 _signal_group(group, number)
+
+    def _is_watched(self, member: psutil.Process) -> bool:
+        """Whether its parent may be such a shell, and has yet to come to rest."""
+        parent = member.parent()
+        if not parent or parent not in self._members or parent.pid == self._session:
+            return False
+        return os.getpgid(parent.pid) != os.getpgid(member.pid) and not _is_at_rest(parent)
 
     def _owns(self, pid: int) -> bool:
         try:
@@ -248,7 +255,7 @@ class ProcessTree:
         self._members = {member for member in self._members if _still_runs(member)}
         if self._members:
             self._add_descendants(pids)
-        self._is_forking = bool(self._owned_since(newest, halt))
+        self._is_forking = bool(self._owned_since(newest, halt)) or _newest_pid() < newest  # Or pids went round.
         return self._members
 
     def _add_descendants(self, pids: list[int]) -> None:

@@ -67,11 +67,15 @@ def _in_order_of_reference(variables: Mapping[str, str]) -> list[str]:
     return ordered
 
 
-def _java_is_before_17(variables: Mapping[str, str]) -> bool:
+def java_home(variables: Mapping[str, str]) -> str | None:
     home = variables.get("JAVA_HOME")
     if not home and (java := shutil.which("java", path=variables.get("PATH"))):
-        home = os.path.dirname(os.path.dirname(os.path.realpath(java)))
-    with suppress(OSError, ValueError), open(f"{home}/release", "rb") as release:
+        return os.path.dirname(os.path.dirname(os.path.realpath(java)))
+    return home
+
+
+def _java_is_before_17(variables: Mapping[str, str]) -> bool:
+    with suppress(OSError, ValueError), open(f"{java_home(variables)}/release", "rb") as release:
         if version := re.search(rb'JAVA_VERSION="([0-9]+)', release.read(65536)):
             return int(version[1]) < 17
     return False

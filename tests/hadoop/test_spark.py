@@ -1,0 +1,82 @@
+"""Unmodified spark-submit, on Treadle's RM and NMs."""
+
+import json
+import shlex
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.hadoop.jvm import CACHE, HERE, build_once, environment, run
+from treadle.local import LocalCluster
+
+VERSION = "4.3.0"
+ARGUMENT = 'it\'s "$HOME" and *'
+
+
+@pytest.fixture(scope="session")
+def spark_home(request):
+    folder = CACHE / f"pyspark-{VERSION}"
+    if not (request.config.getoption("--all") or folder.exists()):
+        pytest.skip("Spark has not been fetched. Run tools/test --all.")
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-cache-dir"]
+    build_once(folder, lambda into: run([*pip, "--target", into, f"pyspark=={VERSION}"], timeout=280))
+    return folder / "pyspark"
+
+
+def settings(jvm, spark_home, scratch):
+    options = shlex.join([*jvm.options, f"-Djava.io.tmpdir={scratch}"])
+    return {
+        "ui.enabled": "false",
+        "driver.host": "127.0.0.1",
+        "driver.bindAddress": "127.0.0.1",
+        **{f"{where}.SPARK_LOCAL_IP": "127.0.0.1" for where in ("executorEnv", "yarn.appMasterEnv")},
+        **{f"{process}.extraJavaOptions": options for process in ("driver", "executor", "yarn.am")},
+        "driver.memory": "512m",
+        "executor.memory": "512m",
+        "pyspark.python": sys.executable,
+        # Otherwise each job packs, copies and unpacks 400 MB.
+        "yarn.jars": f"local:{spark_home}/jars/*",
+        "yarn.stagingDir": scratch.as_uri(),
+        "yarn.maxAppAttempts": 1,
+        "yarn.scheduler.heartbeat.interval-ms": 200,
+        "yarn.report.interval": "200ms",
+        "dynamicAllocation.enabled": "true",
+        "dynamicAllocation.maxExecutors": 2,
+        "dynamicAllocation.executorIdleTimeout": "3s",
+        "dynamicAllocation.shuffleTracking.enabled": "true",
+        "dynamicAllocation.shuffleTracking.timeout": "3s",
+    }
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("mode", ["client", "cluster"])
+def test_a_shuffle_with_an_archive_and_dynamic_allocation(jvm, spark_home, tmp_path, mode):
+    with zipfile.ZipFile(tmp_path / "some.zip", "w") as archive:
+        for part in range(4):
+            archive.writestr(f"{part}.txt", "warp " * part + "weft")
+    command = [spark_home / "bin/spark-submit", "--master", "yarn", "--deploy-mode", mode]
+    command += (f"--conf=spark.{name}={value}" for name, value in settings(jvm, spark_home, tmp_path).items())
+    command += ["--archives", f"{tmp_path}/some.zip#texts", HERE / "spark_job.py", tmp_path / "seen", ARGUMENT]
+    variables = {
+        "SPARK_HOME": str(spark_home),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_LOCAL_DIRS": str(tmp_path),
+        # In client mode the submitter is the driver, which has them already.
+        "SPARK_SUBMIT_OPTS": shlex.join(jvm.options) if mode == "cluster" else "",
+    }
+
+    with LocalCluster(tmp_path / "cluster", nodes=2, node_memory="4GiB", node_vcores=4) as cluster:
+        env = environment() | cluster.env | variables
+        done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=280)
+        assert done.returncode == 0, done.stderr[-8000:]
+        seen = json.loads((tmp_path / "seen").read_text())
+        report = cluster.client().wait(seen["application"], timeout=60)
+
+    assert report.final_status == "SUCCEEDED"
+    assert seen["counts"] == {"warp": 6, "weft": 4}
+    assert seen["argument"] == ARGUMENT
+    assert seen["executors"] == [0, 0]  # They were asked for on demand, and given back.
+    assert seen["executor"].startswith("container_")
+    assert bool(seen["driver"]) == (mode == "cluster")
