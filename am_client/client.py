@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -51,7 +52,13 @@ Duration = float | str
 
 CONF_VARIABLES = ("TREADLE_CONF", "HADOOP_CONF_DIR")
 ADDRESS_VARIABLES = ("TREADLE_RM_ADDRESS", "TREADLE_RM_SCHEDULER_ADDRESS")
-_STOCK_AM = 'exec "${TREADLE_PYTHON:-python3}" -m am_client.stock'
+# Hadoop's NM names no interpreter, so there the submitter's is tried, and then the node's own.
+_STOCK_AM = [
+    "/bin/sh",
+    "-c",
+    'p=${TREADLE_PYTHON:-$0}; [ -x "$p" ] || p=python3; exec "$p" -m am_client.stock',
+    sys.executable,
+]
 # It mostly waits, and a core of its own could keep a task that needs the whole node from ever starting.
 _STOCK_AM_ASK = Ask(resources={"memory": "256MiB", "vcores": 0})
 

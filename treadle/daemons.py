@@ -1,5 +1,6 @@
 """Runs the RM or an NM in this process."""
 
+import functools
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -10,10 +11,12 @@ from yarn_common.config.model import Config
 log = logging.getLogger(__name__)
 
 
-def run_rm(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:
+def run_rm(
+    config: Config, on_ready: Callable[[], None] = lambda: None, reread: Callable[[], Config] | None = None
+) -> None:
     from rm.daemon import ResourceManager
 
-    _run(ResourceManager, config, on_ready)
+    _run(functools.partial(ResourceManager, reread=reread), config, on_ready)
 
 
 def run_nm(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:

@@ -21,9 +21,9 @@ RACKS = {"127.0.0.2": "/r1", "127.0.0.3": "/r1", "127.0.0.4": "/r2"}
 def on_hadoop(hadoop, tmp_path):  # noqa: F811
     """A client, and a function that heartbeats every node until the AM has an event."""
     settings = {"defaults": "hadoop", "queues": {"default": {"capacity": "100%"}}}
-    nodes = {host: NodeEntry(name=host, resources=Resources(8192, 8)) for host in RACKS}
+    nodes = {host: NodeEntry(name=host, rack=rack, resources=Resources(8192, 8)) for host, rack in RACKS.items()}
     with (
-        hadoop.manager(settings, RACKS, tmp_path / "hadoop") as manager,
+        hadoop.manager(settings, nodes, tmp_path / "hadoop") as manager,
         contextlib.closing(Driver(manager, nodes)) as driver,
     ):
         for node in nodes.values():

@@ -92,7 +92,7 @@ def test_a_job_that_does_not_start_in_time_ends_with_the_reason(client):
 
 
 def test_impossible_and_rejected_jobs_are_prompt_errors(client):
-    with pytest.raises(TreadleError, match=r"t asks for 17GiB .* 16GiB"):
+    with pytest.raises(TreadleError, match=r"17GiB .* 16GiB"):
         client.submit_job(job("true", resources={"memory": "17GiB"}))
     with pytest.raises(TreadleError, match="5 gpu"):
         client.submit_job(job("true", resources={"gpu": 5}))

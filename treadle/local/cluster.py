@@ -61,6 +61,7 @@ class LocalCluster:
         given = settings.read_config(config)
         self.config = attrs.evolve(given, nodemanager=every_node.applied_to(given.nodemanager))
         self.nodes: list[str] = []
+        self._source = os.path.abspath(config) if isinstance(config, str | os.PathLike) else None
         self._dir = dir
         self._restart = restart
         self._verbose = verbose
@@ -151,8 +152,8 @@ class LocalCluster:
         self._cleanup.callback(self._ports.close)
         self.config = settings.for_cluster(self.config, folder.home(RM), self._ports.take(), self._ports.take())
         self._start_keeper(lock)  # First, so that it imports while the files are written.
-        write_atomically(folder.conf, to_yaml(self.config))
         write_hadoop_folder(self.config, folder.hadoop_conf)
+        write_atomically(folder.conf, to_yaml(self.config))  # Last, so that the RM reads this one.
         self.nodes = []
         self._ask(start=[RM, *map(self._configure_node, self._wanted)])
         folder.write_env(self.env)
@@ -162,7 +163,12 @@ class LocalCluster:
         self._cleanup.enter_context(self._line)
         self._line.settimeout(_ANSWER_TIMEOUT)
         self._answers = self._cleanup.enter_context(self._line.makefile("rb"))
-        options = {"path": str(self.dir), "restart": self._restart, "temporary": self._dir is None}
+        options = {
+            "path": str(self.dir),
+            "source": self._source,
+            "restart": self._restart,
+            "temporary": self._dir is None,
+        }
         with theirs, self._keeper_log.open("wb") as log:
             self._keeper = subprocess.Popen(
                 # -P: a file in the caller's folder must not shadow a module.

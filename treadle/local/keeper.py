@@ -7,6 +7,7 @@ problem. When it closes, which the owner's death also causes, everything is stop
 
 import contextlib
 import ctypes
+import functools
 import gc
 import importlib
 import json
@@ -27,11 +28,13 @@ import attrs
 import psutil
 
 from treadle import daemons
+from treadle.local import settings
 from treadle.local.folder import RM, Folder, write_atomically
 from yarn_common.config.load import load
 from yarn_common.errors import TreadleError
 
 _READY = b"\0"
+_DISMISSED = 3  # The exit status of an NM that the RM has sent away.
 _HANDLED = (signal.SIGCHLD, signal.SIGTERM)
 _STOP_TIMEOUT = 15
 _PAUSE_AFTER_FAILED_START = 1
@@ -50,8 +53,9 @@ class _Child:
 
 
 class Keeper:
-    def __init__(self, path: str, restart: bool, temporary: bool) -> None:
+    def __init__(self, path: str, source: str | None, restart: bool, temporary: bool) -> None:
         self._folder = Folder(Path(path))
+        self._sources = [self._folder.conf, self._folder.hadoop_conf, *([Path(source)] if source else [])]
         self._restart = restart
         self._temporary = temporary
         self._owner = socket.socket(fileno=0)
@@ -173,6 +177,8 @@ class Keeper:
         child = self._children.pop(name)
         how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
         problem = self._problems.setdefault(name, f"{name} {how}; see {self._folder.log_of(name)}.")
+        if code == _DISMISSED and child.ready:
+            self._kept.discard(name)  # Starting it again would undo its decommissioning.
         if name not in self._kept:
             self._folder.pid_file(name).unlink(missing_ok=True)
             return
@@ -215,14 +221,27 @@ class Keeper:
             with contextlib.suppress(OSError):  # For `ps` and `top`, on Linux.
                 Path("/proc/self/comm").write_text(f"treadle-{name}")
             threading.Thread(target=_stop_on_close, args=[self._lifeline[0]], daemon=True).start()
-            serve = daemons.run_rm if name == RM else daemons.run_nm
-            serve(load(self._folder.conf_of(name)), lambda: say(_READY))
+            if name == RM:
+                self._run_rm(lambda: say(_READY))
+            else:
+                daemons.run_nm(load(self._folder.conf_of(name)), lambda: say(_READY))
         except BaseException as error:
             problem = str(error) if isinstance(error, TreadleError) else traceback.format_exc()
             say(problem.encode(errors="replace"))
             print(problem, file=sys.stderr, flush=True)
-            os._exit(1)
+            from nm.heartbeat import Dismissed
+
+            os._exit(_DISMISSED if isinstance(error, Dismissed) else 1)
         os._exit(0)
+
+    def _run_rm(self, on_ready: Callable[[], None]) -> None:
+        config = load(self._folder.conf)
+        reread = functools.partial(settings.last_edited, config, self._sources)
+        try:
+            config = reread()  # A restart must not undo a reload.
+        except TreadleError as error:
+            print(f"{error}\nThe RM starts from {self._folder.conf} instead.", file=sys.stderr, flush=True)
+        daemons.run_rm(config, on_ready, reread)
 
 
 def _stop_on_close(lifeline: int) -> None:

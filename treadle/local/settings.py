@@ -1,8 +1,9 @@
 """The configuration of each daemon of a local cluster."""
 
+import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +85,21 @@ def for_cluster(config: Config, home: Path, address: Address, web_address: Addre
         state_dir=str(home),
     )
     return attrs.evolve(config, resourcemanager=rm)
+
+
+def last_edited(started_with: Config, sources: Iterable[Path]) -> Config:
+    """What the source that changed last says now, with the running cluster's addresses and folders."""
+    rm = started_with.resourcemanager
+    config = for_cluster(load(max(sources, key=_change_time)), Path(rm.state_dir), rm.address, rm.webapp_address)
+    return attrs.evolve(config, nodemanager=started_with.nodemanager)
+
+
+def _change_time(source: Path) -> int:
+    times = [0]
+    for path in [source, *source.glob("*.xml"), *source.glob("*.yaml")]:
+        with contextlib.suppress(OSError):
+            times.append(path.stat().st_ctime_ns * path.is_file())
+    return max(times)
 
 
 def for_node(config: Config, node: LocalNode, home: Path, address: Address) -> Config:
