@@ -1,7 +1,9 @@
 import logging
 
 import pytest
+import pytest_twisted
 
+from tests.rm.site import Site
 from tests.rm.world import World
 
 
@@ -15,3 +17,15 @@ def make_world(caplog):
 @pytest.fixture
 def world(make_world):
     return make_world()
+
+
+@pytest_twisted.async_yield_fixture()
+async def site(tmp_path):
+    from twisted.internet import reactor
+
+    site = Site(reactor, tmp_path)
+    yield site
+    for channel in site.channels:
+        channel.close()
+    for daemon in site.daemons:
+        await daemon.stop()

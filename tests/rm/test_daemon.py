@@ -1,7 +1,6 @@
 """The RM over the wire."""
 
 import hashlib
-import http.client
 import json
 import signal
 import subprocess
@@ -11,104 +10,22 @@ import time
 import attrs
 import pytest
 import pytest_twisted
-from twisted.internet import defer
-from twisted.internet.threads import deferToThread
 
-from rm.daemon import ResourceManager
+from tests.rm.site import ADDRESSES, registration
 from tests.yarn_common.rpc.support import mute_listener, until
 from yarn_common import documents
 from yarn_common.asks import Ask
-from yarn_common.config.model import Config
 from yarn_common.config.rm_settings import ResourceManagerConfig, TopologyConfig
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, InvalidToken, RemoteError
 from yarn_common.ids import Address
 from yarn_common.records import AppState
 from yarn_common.reports import NodeReport
 from yarn_common.rpc.blocking import Channel
-from yarn_common.rpc.reactor_client import ReactorChannel
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
-ANY_PORT = Address("127.0.0.1", 0)
-ADDRESSES = ("address", "scheduler_address", "resource_tracker_address", "admin_address", "webapp_address")
 test = pytest_twisted.ensureDeferred
-
-
-def registration(port=1, host="127.0.0.1", memory=4096, **fields):
-    return pb.RegisterNodeManagerRequest(
-        node_id=pb.NodeId(host=host, port=port), resource=pb.Resource(memory=memory, virtual_cores=4), **fields
-    )
-
-
-class Site:
-    def __init__(self, reactor, folder):
-        self.reactor, self.folder = reactor, folder
-        self.daemons, self.channels = [], []
-
-    async def start(self, topology=None, **settings):
-        settings = {**dict.fromkeys(ADDRESSES, ANY_PORT), "state_dir": str(self.folder / "state"), **settings}
-        config = Config(resourcemanager=ResourceManagerConfig(**settings), topology=topology or TopologyConfig())
-        self.rm = ResourceManager(self.reactor, config)
-        self.daemons.append(self.rm)
-        await self.rm.start()
-        self.call = self.connect("ann")
-
-    def connect(self, identity):
-        channel = ReactorChannel(self.reactor, self.rm.address, identity)
-        self.channels.append(channel)
-
-        def call(method, request=None, **fields):
-            return defer.ensureDeferred(channel.call(method, request or method.request(**fields)))
-
-        return call
-
-    async def new_id(self):
-        return (await self.call(methods.NEW_APPLICATION)).application_id
-
-    async def submit(self, app_id=None, unmanaged_am=True, **fields):
-        app_id = app_id or await self.new_id()
-        context = pb.ApplicationSubmissionContext(application_id=app_id, unmanaged_am=unmanaged_am, **fields)
-        await self.call(methods.SUBMIT, application_submission_context=context)
-        return app_id
-
-    async def report(self, app_id):
-        return (await self.call(methods.APPLICATION_REPORT, application_id=app_id)).application_report
-
-    async def master(self, app_id, **fields):
-        call = self.connect(convert.read_token((await self.report(app_id)).am_rm_token))
-        await call(methods.REGISTER_MASTER, **fields)
-        return call
-
-    async def nodes(self):
-        return documents.from_json((await self.call(methods.NODES)).json, list[NodeReport])
-
-    def state(self, app_id):
-        return self.rm.manager.applications.get(convert.read_application_id(app_id)).state
-
-    def http(self, path, method="GET", body=None):
-        def fetch():
-            connection = http.client.HTTPConnection(*self.rm.web_address, timeout=60)
-            try:
-                connection.request(method, path, body)
-                response = connection.getresponse()
-                return response.status, response.getheader("Content-Type"), response.read()
-            finally:
-                connection.close()
-
-        return deferToThread(fetch)
-
-
-@pytest_twisted.async_yield_fixture()
-async def site(tmp_path):
-    from twisted.internet import reactor
-
-    site = Site(reactor, tmp_path)
-    yield site
-    for channel in site.channels:
-        channel.close()
-    for daemon in site.daemons:
-        await daemon.stop()
 
 
 def one_ask():

@@ -155,7 +155,7 @@ def test_acls(make_world):
 
 
 def test_a_queue_that_is_made_on_demand_outlives_a_reload_and_goes_when_idle(make_world):
-    made = {"queues": {"users": {"auto-queue-creation": True}}, "routing": {"queue-expiration-time": 10}}
+    made = {"queues": {"users": {"leaf-template": {"capacity": "1w"}}}, "routing": {"queue-expiration-time": 10}}
     world = make_world(made)
     world.add_node()
     master = world.master(world.submit(queue="root.users.ann"))

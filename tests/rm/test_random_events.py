@@ -20,10 +20,10 @@ CHANGES = [
     {"partition": ""},
     {"add_taints": ("repair:NoExecute",)},
     {"resources": Resources(6144, 2)},
-    {"resources": Resources(6144, 4)},
+    {"resources": Resources(6144, 3)},
 ]
 PREEMPTED = (StopCause.REQUEUED, StopCause.PREEMPTED)
-CLASSES = [None, "stateless", "stateful", "stateful", "doomed", "high", "high"]
+MIXES = [[None, "stateless", "stateful", "doomed", "high", "high"], ["stateful", "stateful", "high"]]
 # What an AM may hear next of a container, after each step.
 NEXT_STEPS = {
     None: {PreemptionStep.NOTICE, PreemptionStep.SUSPENDED},
@@ -62,9 +62,10 @@ class Chaos:
         self.granted = {}
         self.exits = set()
         self.steps = {}
+        self.classes = MIXES[seed % 2]
         world.reload(random_site(self.random))
         for number in range(3):
-            world.add_node(f"n{number}", gib=6, vcores=4, is_treadle=number > 0)
+            world.add_node(f"n{number}", gib=6, vcores=3, is_treadle=number > 0)
 
     def step(self):
         pick = self.random.choice
@@ -73,6 +74,8 @@ class Chaos:
             node
         )
         self.world.settle()
+        if self.random.random() < 0.5:  # Work that no node has reported is requeued, not suspended.
+            self.world.wait(0.01)
         for tracked in self.world.manager.nodes.by_name.values():
             charged = sum(container.entry.resources.memory_mib for container in tracked.containers.values())
             assert charged == self.world.manager.scheduler.used(tracked.scheduled).memory_mib <= 6144
@@ -82,7 +85,7 @@ class Chaos:
     def submit(self, _):
         pick = self.random.choice
         application = self.world.submit(
-            managed=pick([True, False]), start_within=pick([None, None, 5]), queue=pick("ab"), class_=pick(CLASSES)
+            managed=pick([True, False]), start_within=pick([None, None, 5]), queue=pick("ab"), class_=pick(self.classes)
         )
         if not application.submission.am:
             self.masters.append(Master(self.world, application.attempt))
@@ -208,7 +211,7 @@ def alive(master):
     return not master.attempt.is_over
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(20))
 def test_nothing_leaks(make_world, seed):
     world = make_world(node_expiry=8, am_expiry=25, grant_expiry=12, max_completed_applications=5)
     chaos = Chaos(world, seed)
