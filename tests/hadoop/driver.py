@@ -104,6 +104,11 @@ class Driver:
         held = [(app, self._node_of(c)) for app, master in self.masters.items() for c in master.containers]
         return Outcome.of(held, self._rejected)
 
+    def has_reservation(self) -> bool:
+        with Channel(self._manager.for_clients) as client:
+            reports = self._call(client, methods.APPLICATIONS, pb.GetApplicationsRequest()).applications
+        return any(report.app_resource_usage.num_reserved_containers > 0 for report in reports)
+
     # As a node
 
     def add_node(self, node: NodeEntry) -> None:
