@@ -228,4 +228,5 @@ def read_node(message: pb.NodeReport) -> NodeReport:
         capacity=convert.read_resources(message.capability),
         used=convert.read_resources(message.used),
         containers=message.num_containers,
+        http_port=convert.read_http_port(message.http_address),
     )

@@ -1,19 +1,25 @@
 """Reads containers' logs from the NMs that hold them."""
 
+import functools
+import itertools
+import math
 import time
 from collections.abc import Iterator
+from typing import Self
 
 import attrs
 
 from am_client import web_logs
 from am_client.cluster import RESTART_PATIENCE, Cluster, about
 from am_client.nodes import NodeLinks
-from yarn_common.errors import TreadleError
+from yarn_common.errors import RemoteError, TreadleError
 from yarn_common.ids import Address, ApplicationId, ContainerId
-from yarn_common.records import Token
+from yarn_common.records import Container, Token
+from yarn_common.reports import ContainerReport
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 
+OUTPUT_LOGS = ("stdout", "stderr")
 LOG_TIMEOUT = 10.0
 FOLLOW_INTERVAL = 0.1
 CHUNKS_PER_TURN = 8  # So that one talkative task does not keep the others from being heard.
@@ -42,17 +48,24 @@ class Tail:
     task: str
     node: str
     name: str
+    address: Address
+    http_port: int = 0  # Only Hadoop's NM has one, and it serves logs only there.
     offset: int = 0
     is_complete: bool = False
 
-    def read(self, links: NodeLinks, address: Address, *, patience: float = 0) -> LogChunk | None:
-        if web := links.web_addresses.get(address):
+    @classmethod
+    def of(cls, container: Container, task: str, name: str, offset: int = 0) -> Self:
+        return cls(container.id, task, container.node_name, name, container.node_address, container.http_port, offset)
+
+    def read(self, links: NodeLinks, *, patience: float = 0) -> LogChunk | None:
+        if self.http_port:
+            web = Address(self.address.host, self.http_port)
             data = web_logs.read(web, self.container, self.name, self.offset, LOG_TIMEOUT)
         else:
             request = ours.ReadLogRequest(
                 container_id=convert.container_id_message(self.container), name=self.name, offset=self.offset
             )
-            chunk = links.call(address, methods.READ_LOG, request, timeout=LOG_TIMEOUT, patience=patience)
+            chunk = links.call(self.address, methods.READ_LOG, request, timeout=LOG_TIMEOUT, patience=patience)
             data, self.is_complete = chunk.data, chunk.end
         self.offset += len(data)
         return LogChunk(self.container, self.task, self.node, self.name, data) if data else None
@@ -65,7 +78,7 @@ class ApplicationLogs:
         self._cluster = cluster
         self._application = application
         self._tokens: dict[Address, Token] = {}
-        self._links = NodeLinks(self._tokens, {})
+        self._links = NodeLinks(self._tokens)
         self._tails: dict[tuple[ContainerId, str], Tail] = {}
         self._missing: dict[str, str] = {}  # The cause, by node
 
@@ -92,7 +105,7 @@ class ApplicationLogs:
 
     def _sweep(self, patience: float, most_chunks: int | None) -> Iterator[LogChunk]:
         self._missing.clear()
-        found: list[tuple[Tail, Address, int]] = []
+        found: list[tuple[Tail, float]] = []
         for source in self._cluster.call(methods.LOG_SOURCES, about(self._application), patience).sources:
             if not source.HasField("node_id"):
                 self._missing[source.node_name] = "the node is not in the cluster now."
@@ -104,22 +117,41 @@ class ApplicationLogs:
             except TreadleError as error:
                 self._missing[source.node_name] = str(error)
         found.sort(key=lambda item: (item[0].container, item[0].name != "stdout", item[0].name))
-        for tail, address, size in found:
+        for tail, size in found:
             chunks = 0
             try:
                 while tail.node not in self._missing and tail.offset < size and chunks != most_chunks:
-                    if not (chunk := tail.read(self._links, address)):
+                    if not (chunk := tail.read(self._links)):
                         break
                     chunks += 1
                     yield chunk
             except TreadleError as error:
                 self._missing[tail.node] = str(error)
 
-    def _list(self, node: str, address: Address) -> Iterator[tuple[Tail, Address, int]]:
-        listing = self._links.call(address, methods.LIST_LOGS, about(self._application), timeout=LOG_TIMEOUT)
+    def _list(self, node: str, address: Address) -> Iterator[tuple[Tail, float]]:
+        """Each log, with its size."""
+        try:
+            listing = self._links.call(address, methods.LIST_LOGS, about(self._application), timeout=LOG_TIMEOUT)
+        except RemoteError:
+            if not (http_port := self._http_ports.get(address)):
+                raise
+            # Hadoop's NM lists nothing, but the RM knows which containers were there.
+            reports = self._cluster.document(methods.CONTAINER_REPORTS, about(self._application), list[ContainerReport])
+            for report, name in itertools.product(reports, OUTPUT_LOGS):
+                if report.node == node:
+                    yield self._known(Tail(report.id, report.ask, node, name, address, http_port)), math.inf
+            return
         for entry in listing.containers:
             container = convert.read_container_id(entry.container_id)
             for file in entry.files:
                 if file.size:
-                    fresh = Tail(container, entry.task, node, file.name)
-                    yield self._tails.setdefault((container, file.name), fresh), address, file.size
+                    yield self._known(Tail(container, entry.task, node, file.name, address)), file.size
+
+    def _known(self, fresh: Tail) -> Tail:
+        tail = self._tails.setdefault((fresh.container, fresh.name), fresh)
+        tail.address, tail.http_port = fresh.address, fresh.http_port  # Its NM may have come back on other ports.
+        return tail
+
+    @functools.cached_property
+    def _http_ports(self) -> dict[Address, int]:
+        return {node.address: node.http_port for node in self._cluster.nodes()}

@@ -49,7 +49,7 @@ class Master:
         self.progress = 0.0
         self._cluster = cluster
         self._session = Session(cluster, token)
-        self._links = NodeLinks(self._session.node_tokens, self._session.web_addresses)
+        self._links = NodeLinks(self._session.node_tokens)
         self._launcher = Launcher(self._links, self._start_failed, self._stop_failed)
         self._table = AskTable(container)
         self._launched: set[ContainerId] = set()
@@ -167,11 +167,9 @@ class Master:
     def read_log(self, container: Container, name: str = "stdout", offset: int = 0) -> bytes:
         """What the log holds now, from `offset` on. After `Exited`, that is all of it."""
         self._launcher.await_start(container.id)
-        tail = Tail(container.id, "", container.node_name, name, offset)
+        tail = Tail.of(container, "", name, offset)
         parts = []
-        while not tail.is_complete and (
-            chunk := tail.read(self._links, container.node_address, patience=NODE_PATIENCE)
-        ):
+        while not tail.is_complete and (chunk := tail.read(self._links, patience=NODE_PATIENCE)):
             parts.append(chunk.data)
         return b"".join(parts)
 

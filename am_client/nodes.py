@@ -24,8 +24,7 @@ NODE_PATIENCE = 3.0  # An NM that is restarting gets this long before a launch i
 class NodeLinks:
     """Lends a connection for each call, and keeps the latest few for the next."""
 
-    def __init__(self, tokens: Mapping[Address, Token], web_addresses: Mapping[Address, Address]) -> None:
-        self.web_addresses = web_addresses
+    def __init__(self, tokens: Mapping[Address, Token]) -> None:
         self._tokens = tokens
         self._lock = threading.Lock()
         self._idle: OrderedDict[Address, Channel] = OrderedDict()

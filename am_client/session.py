@@ -1,6 +1,5 @@
 """An AM's connections to the RM's scheduler port: records in, records out."""
 
-import contextlib
 import socket
 import time
 
@@ -8,7 +7,7 @@ from am_client.ask_table import Call, Reply
 from am_client.cluster import QUICK_TIMEOUT, RESTART_PATIENCE, Cluster, printable, read_node
 from am_client.hadoop import HadoopRows
 from yarn_common import documents
-from yarn_common.errors import InvalidInput, InvalidMasterRequest, NotRegistered
+from yarn_common.errors import InvalidMasterRequest, NotRegistered
 from yarn_common.ids import Address
 from yarn_common.records import FinalStatus, Token
 from yarn_common.refusals import Pending
@@ -29,7 +28,6 @@ class Session:
         self._for_hadoop = HadoopRows(lambda: cluster.nodes(RESTART_PATIENCE))
         self.is_treadle = False
         self.node_tokens: dict[Address, Token] = {}
-        self.web_addresses: dict[Address, Address] = {}  # Of Hadoop's NMs. Treadle's have no web port.
 
     def register(self, patience: float | None = None) -> None:
         self._register(self._calls, patience)
@@ -50,10 +48,6 @@ class Session:
                 channel.identity = convert.read_token(answer.am_rm_token)
         for entry in answer.nm_tokens:
             self.node_tokens[convert.read_address(entry.node_id)] = convert.read_token(entry.token)
-        for container in answer.allocated_containers:
-            with contextlib.suppress(InvalidInput):
-                if (web := Address.parse(container.node_http_address)).port:
-                    self.web_addresses[convert.read_address(container.node_id)] = web
         return Reply(
             response_id=answer.response_id,
             granted=[convert.read_container(container) for container in answer.allocated_containers],

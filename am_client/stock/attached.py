@@ -16,7 +16,7 @@ import attrs
 from am_client.cluster import Cluster
 from am_client.events import ApplicationEnded, Exited, ExitReason
 from am_client.jobs import Job, JobResult
-from am_client.logs import CHUNKS_PER_TURN, LogChunk, Tail
+from am_client.logs import CHUNKS_PER_TURN, OUTPUT_LOGS, LogChunk, Tail
 from am_client.master import Master
 from am_client.nodes import NODE_PATIENCE
 from am_client.stock.runner import JobRunner, Outcome
@@ -128,7 +128,7 @@ class AttachedJob:
         self._drain_all()
 
     def _follow(self, container: Container, task: str) -> None:
-        tails = [Tail(container.id, task, container.node_name, name) for name in ("stdout", "stderr")]
+        tails = [Tail.of(container, task, name) for name in OUTPUT_LOGS]
         self._streams[container.id] = _Stream(container, tails, time.monotonic() + SOONEST_READ)
 
     def _read_some(self, stream: _Stream) -> bool:
@@ -136,7 +136,7 @@ class AttachedJob:
         counts = [0]
         if self._resting.get(stream.container.node_name, 0) <= time.monotonic():
             # A fault here loses nothing: the rest is read when the task ends.
-            counts = [self._read(stream, tail, CHUNKS_PER_TURN, 0)[0] for tail in stream.tails]
+            counts = [self._read(tail, CHUNKS_PER_TURN, 0)[0] for tail in stream.tails]
         is_behind = CHUNKS_PER_TURN in counts
         stream.interval = SOONEST_READ if any(counts) else min(LATEST_READ, 1.5 * stream.interval)
         stream.due = time.monotonic() + (0 if is_behind else stream.interval)
@@ -154,18 +154,18 @@ class AttachedJob:
         for tail in stream.tails:
             if not ran_to_its_end and self._resting.get(node, 0) > time.monotonic():
                 break
-            _, fault = self._read(stream, tail, None, NODE_PATIENCE if ran_to_its_end else 0)
+            _, fault = self._read(tail, None, NODE_PATIENCE if ran_to_its_end else 0)
             if fault and ran_to_its_end:
                 self._on_note(f"The output of {tail.task} on {node} may be cut short: {fault}")
                 break
         del self._streams[container_id]
 
-    def _read(self, stream: _Stream, tail: Tail, most: int | None, patience: float) -> tuple[int, TreadleError | None]:
+    def _read(self, tail: Tail, most: int | None, patience: float) -> tuple[int, TreadleError | None]:
         """How many chunks were passed on, and the fault that stopped it, if one did."""
         count = 0
         while count != most and not tail.is_complete:
             try:
-                chunk = tail.read(self._master._links, stream.container.node_address, patience=patience)
+                chunk = tail.read(self._master._links, patience=patience)
             except TreadleError as fault:
                 if isinstance(fault, Unreachable):
                     self._resting[tail.node] = time.monotonic() + NODE_REST

@@ -6,10 +6,11 @@ import sys
 import pytest
 
 from am_client import Ask, Client, Exited, ExitReason, Granted
-from tests.am_client.support import SMALL, take
+from tests.am_client.support import SMALL, Ran, by_task, job, take
 from tests.cluster.conftest import shell as bare_shell  # noqa: F401
 from tests.cluster.support import ROOT, TREADLE
 from tests.hadoop.conftest import hadoop, jvm, node_jars  # noqa: F401
+from tests.hadoop.managers import Manager
 from tests.hadoop.stock_node import Installation
 
 SETTINGS = {"defaults": "hadoop", "queues": {"default": {"capacity": "100%"}}}
@@ -81,3 +82,12 @@ def test_a_container_is_stopped_through_its_node(conf_dir):
 def test_an_extension_is_a_clear_error(shell, argv, named):
     complaint = shell.run(*argv.split(), status=1).stderr
     assert all(words in complaint for words in (named, "Treadle's RM", "Hadoop's"))
+
+
+def test_a_stock_node_of_treadles_rm_gives_its_output(jvm, node_jars, treadle_cluster_factory, tmp_path):  # noqa: F811
+    cluster = treadle_cluster_factory(0)
+    address, client = cluster.config.resourcemanager.address, cluster.client()
+    with Installation(jvm, node_jars, Manager(address, address, address, lambda: None), tmp_path).node_manager():
+        ran = Ran(client, job("echo out; echo err >&2"))
+        assert (ran.exit_code, ran.out, ran.err) == (0, {"t.0": b"out\n"}, {"t.0": b"err\n"})
+        assert by_task(client.logs(ran.application)) == {"t": b"out\n"}

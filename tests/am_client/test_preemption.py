@@ -1,14 +1,19 @@
 """What an AM hears of preemption."""
 
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from am_client import Ask, Exited, ExitReason, Granted, PreemptionNotice, Resumed, Spared, Suspended
+from am_client import Ask, Container, Exited, ExitReason, Granted, PreemptionNotice, Resumed, Spared, Suspended
+from am_client.ask_table import AskTable, Reply
 from am_client.stock.runner import MOST_MISHAPS
-from tests.am_client.support import SMALL, Ran, eventually, job, take
+from tests.am_client.support import SMALL, Ran, by_task, eventually, job, take
 from treadle.local import LocalCluster
+from yarn_common.ids import Address, ContainerId
+from yarn_common.records import Token
+from yarn_common.reports import PreemptionNews, PreemptionStep
 
 CLASSES = {
     "warned": {"priority": 1, "notice": "1h"},
@@ -84,6 +89,35 @@ def test_an_am_hears_of_suspension_and_resumption(client):
             suspended = take(low, Suspended)
             take(high, Granted)
         assert take(low, Resumed).container == suspended.container
+
+
+LISTENER = """
+from am_client import PreemptionNotice, start_master
+with start_master() as am:
+    while not isinstance(event := am.next_event(), PreemptionNotice):
+        pass
+    print(event.request, event.container, event.victim.ask)
+"""
+
+
+def test_a_managed_am_has_notice_of_its_own_preemption(client):
+    application = client.submit([sys.executable, "-c", LISTENER], class_="warned", ask=Ask(resources={"vcores": 2}))
+    eventually(lambda: client.application(application).state == "RUNNING")
+    with client.master(class_="hi") as high:
+        high.request(ONE)
+        assert by_task(client.logs(application, follow=True)) == {"am": b"None None am\n"}
+
+
+def test_hadoops_repeated_preemption_message_is_one_notice():
+    table = AskTable()
+    request = table.add(ONE)
+    id = ContainerId.parse("container_1_0001_01_000002")
+    container = Container(id, "n1", Address("n1", 1), ONE.resources, request.key, Token(b"", b"", ""))
+    news = [PreemptionNews(id, PreemptionStep.NOTICE)]
+    for granted in ([container], []):
+        table.call()
+        table.answered(Reply(response_id=1, granted=granted, preemptions=news))
+    assert list(iter(table.next_event, None)) == [Granted(request, container), PreemptionNotice(request, container)]
 
 
 def test_the_stock_am_never_tires_of_requeues(client, two_vcores, tmp_path):

@@ -17,7 +17,7 @@ def job_of(line):
 
 def test_every_key_of_a_task_has_a_flag():
     flagged = {flag.key.partition(".")[0] for group in FLAGS.values() for flag in group}
-    # The first follows `--`, and the others only tell the tasks of a job file apart.
+    # `--class` is the job's, the command follows `--`, and the others only tell the tasks of a job file apart.
     assert {key_of(field.name) for field in attrs.fields(Task)} - flagged == {"class", "command", "name", "priority"}
 
 

@@ -91,6 +91,7 @@ _QUEUES = [
     Column("RUNNING", lambda queue: queue.running_applications, 2),
     Column("WAITING", lambda queue: queue.waiting_applications, 2),
 ]
+_QUEUE_STATE = Column("STATE", lambda queue: queue.state)
 _PREEMPTIONS = [
     Column("AGO", lambda each: elapsed(each.time, None)),
     Column("CONTAINER", lambda each: each.container),
@@ -144,7 +145,9 @@ def add_queues(parser: Parser) -> None:
 
 def queues(args: Args) -> None:
     with Client(args.conf) as client:
-        _print(args, _QUEUES, client.queues(), "There are no queues.")
+        found = client.queues()
+    columns = _QUEUES + [_QUEUE_STATE] * any(queue.state != "running" for queue in found)
+    _print(args, columns, found, "There are no queues.")
 
 
 def add_preemptions(parser: Parser) -> None:
