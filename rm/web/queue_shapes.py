@@ -8,11 +8,16 @@ from rm.web.shapes import Json, listed, resources
 from yarn_common.config.queue_settings import Absolute, Percent, Weight
 from yarn_common.resources import Resources
 
+# Hadoop says less of the root than of other queues.
+_AT_ROOT = {
+    *("queueName", "queuePath", "queueType", "mode", "isAbsoluteResource", "weight", "maxParallelApps"),
+    *("capacity", "maxCapacity", "usedCapacity", "capacities", "queuePriority", "queueAcls", "queues"),
+}
 _MODES = {Percent: "percentage", Weight: "weight", Absolute: "absolute"}
 
 
 def scheduler_info(root: QueueView) -> Json:
-    return {"type": "capacityScheduler", **_queue(root)}
+    return {"type": "capacityScheduler", **{key: value for key, value in _queue(root).items() if key in _AT_ROOT}}
 
 
 def _queue(view: QueueView) -> Json:

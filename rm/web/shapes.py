@@ -113,7 +113,11 @@ def application(report: ApplicationReport, queue: QueueView | None, calculator: 
         "state": report.state,
         "finalStatus": report.final_status,
         "progress": report.progress * 100,
-        "trackingUI": "History" if is_over else "ApplicationMaster" if has_page else "UNASSIGNED",
+        "trackingUI": "History"
+        if is_over
+        else "ApplicationMaster"
+        if report.state is AppState.RUNNING
+        else "UNASSIGNED",
         **({"trackingUrl": report.tracking_url} if has_page else {}),
         **({"amRPCAddress": f"{report.am_host}:{report.am_port}"} if report.am_port > 0 else {}),
         "diagnostics": report.diagnostics,
