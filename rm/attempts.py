@@ -97,6 +97,13 @@ class Attempts:
         else:
             self._context.after(self._context.config.am_expiry, self._expired, attempt)
 
+    def suspension_changed(self, container: LiveContainer) -> None:
+        """The wait starts afresh for each AM that may be one of its processes."""
+        application = container.attempt.application
+        for attempt in self.live.values():
+            if attempt.master is container or _may_run_in(attempt.application, application):
+                self.is_alive(attempt)
+
     def finished(self, attempt: Attempt, status: FinalStatus, diagnostics: str, code: int | None) -> None:
         if attempt.preemption and status is not FinalStatus.SUCCEEDED:
             return  # It gives up because it got TERM. The end of its container settles what follows.
@@ -184,4 +191,13 @@ class Attempts:
         self._containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
 
     def _expired(self, attempt: Attempt) -> None:
-        self.fail(attempt, f"The AM was silent for {format_duration(self._context.config.am_expiry)}.")
+        hosts = [each.application for each in self.live.values() if _may_run_in(attempt.application, each.application)]
+        if any(container.suspension for host in hosts for container in host.containers.values()):
+            self.is_alive(attempt)
+        else:
+            self.fail(attempt, f"The AM was silent for {format_duration(self._context.config.am_expiry)}.")
+
+
+def _may_run_in(child: Application, parent: Application) -> bool:
+    """An unmanaged AM is usually a process of the task that submitted it, and is suspended with that."""
+    return child.parent == parent.id and not child.submission.am

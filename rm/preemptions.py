@@ -50,10 +50,8 @@ class Preemptions:
         return tuple(self._applications.get(app_id).preemptions if app_id else self._history)
 
     def _switch(self, container: LiveContainer, victim: Victim | None) -> None:
-        attempt = container.attempt
         self._applications.containers.set_suspension(container, victim)
-        if container is attempt.master and not attempt.is_over:
-            self._applications.attempts.is_alive(attempt)
+        self._applications.attempts.suspension_changed(container)
         self._tell(container, PreemptionStep.SUSPENDED if victim else PreemptionStep.RESUMED, victim)
 
     def _tell(self, container: LiveContainer, step: PreemptionStep, victim: Victim | None) -> None:

@@ -246,6 +246,23 @@ def test_a_suspended_am_does_not_expire_until_it_has_been_resumed(world):
     assert "silent" in low.application.diagnostics
 
 
+def test_nor_does_the_unmanaged_child_of_a_suspended_task(world):
+    world.add_node(vcores=1)
+    parent = master(world, "stateful")
+    parent.start()
+    child = master(world, "low", parent=parent.application.id)
+    high = preempt_once(world)
+    for _ in range(4):
+        high.allocate(), parent.allocate()
+        world.wait(20)
+    high.finish(), parent.allocate()
+    world.wait(25)
+    assert not child.attempt.is_over
+    parent.allocate()
+    world.wait(10)
+    assert "silent" in child.application.diagnostics
+
+
 def test_killing_suspended_work_leaves_nothing(world):
     world.add_node(vcores=1)
     low = master(world, "stateful", managed=True)
