@@ -152,7 +152,7 @@ class ProcessTree:
                 await self._changed.wait()
                 continue
             if self._try_to_freeze():
-                pause = max(pause, 0.1)
+                pause = max(pause, 1.0)
                 self._on_frozen()
             await self._changed.wait(pause)
             pause = min(2 * pause, _SLOWEST_FREEZE)
@@ -165,7 +165,10 @@ class ProcessTree:
         pause, has_warned = 0.005, False
         if not self._has_had_term:
             self._signal(signal.SIGTERM, signal.SIGCONT)
-        while self._find() or self._is_forking or self.main_is_running:
+        # A look costs a pass over the machine's processes, and a grace may be long.
+        while self.main_is_running and (left := self._kill_at - time.monotonic()) > 0:
+            await self._changed.wait(left)
+        while self.main_is_running or self._find() or self._is_forking:
             overdue = time.monotonic() - self._kill_at
             if overdue >= 0:
                 self._signal(signal.SIGKILL)

@@ -3,8 +3,11 @@ from pytest_twisted import ensureDeferred
 from twisted.internet import defer
 
 from tests.nm.support import is_running, until
+from yarn_common.asks import Ask
 from yarn_common.config import load
 from yarn_common.config.nm_settings import HealthCheckerConfig, HealthScript
+from yarn_common.wire import convert, methods
+from yarn_common.wire import yarn_pb2 as pb
 
 
 def script(path, text, **settings):
@@ -92,3 +95,16 @@ async def test_hadoops_settings_and_scripts_that_are_left_out(rm, tmp_path, capl
     await rm.more_beats(1)
     assert health(rm) == (False, "ERROR a+b")
     assert all(f"'{name}' will not be run" in caplog.text for name in ("gone", "pathless", "unlisted"))
+
+
+@ensureDeferred
+async def test_the_rm_grants_nothing_on_an_unhealthy_node_until_it_recovers(bench, tmp_path):
+    (state := tmp_path / "state").write_text("ERROR disk")
+    scripts = {"a": script(tmp_path / "a", f"cat {state}", interval=0.01)}
+    am = await bench.start(health_checker=HealthCheckerConfig(scripts=scripts, run_before_startup=True))
+    await am.allocate(ask=map(convert.row_message, Ask().rows(1)))
+    request = pb.GetClusterNodesRequest(node_states=[pb.NS_UNHEALTHY])
+    (node,) = (await bench.client.call(methods.CLUSTER_NODES, request)).node_reports
+    assert (node.health_report, node.num_containers) == ("ERROR disk", 0)
+    state.write_text("")
+    await am.allocate_until(lambda: am.grants)
