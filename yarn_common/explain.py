@@ -19,6 +19,8 @@ _SAFETIES = {
     Safety.CLASS: "of a class that is not lower",
     Safety.NOT_LISTED: "of a class that is not in its class's `preempts`",
     Safety.GUARANTEE: "in a queue that is within its guarantee",
+    Safety.BEYOND: "of a class that is not lower, in another queue, while this would take its own past its guarantee",
+    Safety.SHORT: "whose loss would leave its queue below its guarantee, or its user below their share",
     Safety.SWITCHED_OFF: "in a queue that the configuration protects (for-guarantees, disable-preemption)",
     Safety.TOO_YOUNG: "still within the minimum run time",
     Safety.VETO: "protected by a plugin",
@@ -45,7 +47,8 @@ def explain(pending: Pending) -> str:
     if pending.held_nodes:
         lines.append(f"  Room is held for it on {listed(pending.held_nodes)}.")
     if pending.starts_in is not None:
-        lines.append(f"  By the time limits of what runs, it starts within {format_duration(pending.starts_in)}.")
+        basis = "Once its victims have gone" if pending.victims else "By the time limits of what runs"
+        lines.append(f"  {basis}, it starts within {format_duration(pending.starts_in)}.")
     if pending.ahead:
         lines.append(f"  Ahead of it in its queue: {listed(pending.ahead)}.")
     lines += [f"  Victim: {describe_victim(victim)}" for victim in pending.victims[:_MOST_VICTIMS]]
@@ -107,6 +110,8 @@ def explain_deadlock(deadlock: Deadlock) -> str:
         f"a maximum-share for class {name}" if name else "a class with a maximum-share for the parents"
         for name in deadlock.parents
     ] + [f"a lower maximum-am-resource-percent in {queue}" for queue in deadlock.queues]
+    if deadlock.limits:
+        cures = [f"a higher limit for {subject}, or one that leaves children out" for subject in deadlock.limits]
     return (
         f"Deadlock: everything that runs ({counted(deadlock.applications, 'application')}) is waiting on asks or "
         f"children that cannot fit. Kill one to break it. To prevent it, set {' and '.join(cures)}."

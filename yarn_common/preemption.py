@@ -32,6 +32,8 @@ class Safety(enum.StrEnum):
     CLASS = "class"
     NOT_LISTED = "not-listed"
     GUARANTEE = "guarantee"
+    BEYOND = "beyond"
+    SHORT = "short"
     SWITCHED_OFF = "switched-off"
     TOO_YOUNG = "too-young"
     VETO = "veto"
@@ -70,3 +72,4 @@ class Deadlock:
     applications: int
     parents: tuple[str, ...]  # The classes of those that wait on children; "" is work with no class.
     queues: tuple[str, ...]  # Where AMs wait on their own asks.
+    limits: tuple[str, ...] = ()  # The named limits and limits on jobs that keep children from starting.

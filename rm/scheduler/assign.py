@@ -64,6 +64,8 @@ def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> St
                 if gangs.fit_now(cluster, trial, demand):
                     _start(cluster, trial, demand)
                     return Step.GRANTED
+        elif demand.claims and _is_provided_for(demand):
+            continue
         elif not placement.refusal(cluster, demand.shape, node):
             if step := _offer(cluster, demand, node, early, waits):
                 return step
@@ -73,6 +75,11 @@ def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> St
         if _fits_nowhere(cluster, line):
             return Step.REARRANGED
     return Step.NOTHING
+
+
+def _is_provided_for(request: Request) -> bool:
+    """Every container that it wants has room claimed and ready, which that node's update will grant."""
+    return len(request.claims) >= request.count and not any(claim.victims for claim in request.claims)
 
 
 def _may_go(cluster: Cluster, line: Line, waits: Waits) -> bool:
@@ -160,9 +167,7 @@ def _start(cluster: Cluster, trial: Trial, gang: Gang) -> None:
         for request, node in places:
             if request.is_am:
                 grants.grant(cluster, request, node, None)
-        while app.stand_ins:
-            requests.withdraw(cluster, app.stand_ins.pop())
-        app.opening = None
+        requests.close_opening(cluster, app)
         return
     gangs.add_extras(cluster, trial, gang)
     placed = trial.placed
@@ -193,7 +198,8 @@ def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
         if block := gangs.block(cluster, demand):
             pass
         elif isinstance(demand, Request):
-            is_here = node and not placement.refusal(cluster, demand.shape, node)
+            has_choice = hold.kind is not HoldKind.CLAIM or hold.victims or node in hold.nodes
+            is_here = node and has_choice and not placement.refusal(cluster, demand.shape, node)
             found = node if is_here else search.best_node(cluster, demand.shape)
         elif gangs.fit_now(cluster, trial, demand, [(entry.size, entry.node) for entry in hold.entries]):
             found, places = node, [(entry.request, entry.node) for entry in trial.placed]
@@ -249,6 +255,8 @@ def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
             continue
         if isinstance(demand, Gang):
             return roomy  # Its update holds the trial, which starts the gang or parks it.
+        if demand.claims and _is_provided_for(demand):
+            continue
         shape, locality = demand.shape, demand.locality
         reach = (locality.reach(cluster, demand.count), cluster.layout) if locality else None
         if locality and locality.stalled_at == reach:

@@ -49,8 +49,8 @@ def _check_nodes(cluster: Cluster, held: list[Entry]) -> None:
         assert partition.free == sum(node.free for node in cluster.nodes if node.partition is partition)
     for hold in cluster.holds:
         assert hold.entries and hold.total == _total(hold.entries) and not hold.app.is_removed, hold
-        assert hold is (hold.app.declared_hold if hold.is_declared else hold.share.hold), hold
-        assert hold.demand.hold is hold if hold.demand else hold.is_declared, hold
+        assert hold in (hold.app.declared_hold, hold.share.hold, *hold.app.moves), hold
+        assert hold.demand.hold is hold if hold.demand else hold.kind is not HoldKind.WAITING, hold
 
 
 def _check_shares(cluster: Cluster, entries: list[Entry]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from rm.scheduler import gangs, victims
+from rm.scheduler import gangs, placement, victims
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Entry, EntryState, Gang, Hold, Node, Request
 from rm.scheduler.ledger import Trial
@@ -14,7 +14,6 @@ from rm.scheduler.vectors import Vector
 from rm.scheduler.victims import Asker
 from yarn_common.asks import AM_KEY
 from yarn_common.preemption import Action, Rule, Safety
-from yarn_common.refusals import Refusal
 
 Places = list[tuple[Request, Node]]
 
@@ -23,6 +22,8 @@ Places = list[tuple[Request, Node]]
 IN_STRICT_ORDER = 32
 LARGE_GANG = 32  # Above this, a gang is not arranged afresh for each candidate.
 NODES_TRIED_ALONE = 64
+MOST_STEPS = 300_000  # For one choice. A few tenths of a second.
+VETO_LASTS = 5.0  # Seconds until a plugin is asked again.
 
 
 @attrs.define(eq=False)
@@ -52,7 +53,7 @@ def foresee(trial: Trial, entry: Entry, action: Action) -> None:
 
 
 class Clearing:
-    """Room for one demand, or one container of it. What `choose` takes stays off the ledger until `undo`."""
+    """Room for one demand, or one container of it. What `choose` takes stays off the ledger until `close`."""
 
     def __init__(self, cluster: Cluster, demand: Request | Gang) -> None:
         self._cluster, self._demand = cluster, demand
@@ -62,15 +63,22 @@ class Clearing:
         self._taken: dict[Entry, Unit] = {}
         self._units: dict[Unit, None] = {}  # Those of the choice under way.
         self._is_short_of_lenders = False
+        self._listed: list[Entry] = []  # The candidates so far, and then the rest.
+        self._unlisted: Iterator[Entry] | None = None
+        self._first_left = 0
+        self._refused: set[Entry] = set()  # The members of gangs that could not go, in the order being tried.
+        bounds = [bound for request in self._counts for bound in request.shape.hard]
+        self._drawn_to = {bound.group for bound in bounds if bound.low}
+        self.met_own = False  # Whether an application of another could have taken what this one's may not.
         self.steps = 0  # A measure of the work done.
         self.retry_at = NEVER  # When a candidate that was too young no longer is.
 
-    def undo(self) -> None:
+    def close(self) -> None:
         for unit in dict.fromkeys(self._taken.values()):
             self._give_back(unit)
 
     def choose(self, asker: Asker) -> tuple[list[Unit], Places] | None:
-        self._units = {}
+        self._units, self._last_step = {}, self.steps + MOST_STEPS
         self._asker = asker
         places = self._fit()
         has_suspendable = any(each.when_preempted is Action.SUSPEND for each in self._cluster.classes.values())
@@ -90,6 +98,9 @@ class Clearing:
     def _orders(self) -> Iterator[Iterable[Entry]]:
         """A borrower can lose only so much. If that went on scattered victims, it is spent node by node instead."""
         self._is_short_of_lenders = False
+        if self._drawn_to:
+            tags = self._cluster.tags
+            yield (entry for entry in self._candidates() if self._drawn_to.isdisjoint(entry.shape.groups(tags)))
         yield self._with_neighbours(self._candidates())
         if self._is_short_of_lenders:
             nodes = dict.fromkeys(entry.node for entry in self._candidates() if self._could_clear(entry.node))
@@ -100,10 +111,22 @@ class Clearing:
 
     def _candidates(self) -> Iterator[Entry]:
         """Holds are cancelled before any work is lost."""
-        cluster, partition = self._cluster, self._asker.share.partition
-        holds = [hold for hold in (*cluster.holds, *cluster.claims) if hold.app is not self._asker.app]
-        yield from sorted((hold.entries[0] for hold in holds if hold.share.partition is partition), key=victims.rank)
-        yield from victims.in_order(cluster, self._asker)
+        cluster, asker, listed = self._cluster, self._asker, self._listed
+        if self._unlisted is None:
+            holds = (hold for hold in (*cluster.holds, *cluster.claims) if hold.app is not asker.app)
+            listed += sorted(
+                (h.entries[0] for h in holds if h.share.partition is asker.share.partition), key=victims.rank
+            )
+            self._unlisted = (entry for entry in victims.in_order(cluster, asker) if not entry.departure)
+        # What earlier choices took stays taken, so it need not be passed again.
+        while not self._units and self._first_left < len(listed) and listed[self._first_left] in self._taken:
+            self._first_left += 1
+        for index in itertools.count(self._first_left):
+            if index == len(listed):
+                if not (entry := next(self._unlisted, None)):
+                    return
+                listed.append(entry)
+            yield listed[index]
 
     def _on(self, node: Node) -> list[Entry]:
         return sorted([*(hold.entries[0] for hold in node.holds), *node.entries], key=victims.rank)
@@ -117,12 +140,15 @@ class Clearing:
 
     def _take_until_it_fits(self, entries: Iterable[Entry]) -> Places | None:
         block, untried = gangs.block(self._cluster, self._demand), 0
+        self._refused.clear()
         for entry in entries:
             self.steps += 1
-            if entry in self._taken:
+            if self.steps > self._last_step:
+                break
+            if entry in self._taken or entry in self._refused:
                 continue
             lifts_limit = block and block.tally in (*entry.share.lineage, entry.account, *entry.quotas)
-            counts_in_rules = self._has_tags and entry.shape.tags
+            counts_in_rules = self._has_tags and entry.shape.tags and self._is_repelled_by(entry)
             if not (lifts_limit or counts_in_rules or entry.hold or self._could_clear(entry.node)):
                 continue
             if self._take(entry):
@@ -134,11 +160,32 @@ class Clearing:
                         return places
         return self._fit() if untried else None
 
+    def _is_repelled_by(self, entry: Entry) -> bool:
+        tags, shapes = self._cluster.tags, [request.shape for request in self._counts]
+        theirs, ours = entry.shape.groups(tags), [group for shape in shapes for group in shape.groups(tags)]
+        bounds = (each for shape in shapes for bound in shape.hard for each in (bound, *bound.otherwise))
+        return any(bound.group in theirs and (bound.high is not None or bound.is_member) for bound in bounds) or any(
+            bound.group in ours for bound in entry.shape.repelling
+        )
+
+    def _lacks_company(self, request: Request, node: Node) -> bool:
+        """No victim brings the containers that it must be beside. Another ask of its gang may."""
+        return len(self._counts) == 1 and any(
+            bound.low
+            and not (bound.is_member or bound.otherwise)
+            and bound.group.counts.get(node.labels[bound.scope], 0) < bound.low
+            for bound in request.shape.hard
+            if bound.scope in node.labels
+        )
+
     def _could_be_cleared(self, node: Node) -> bool:
         """Whether any of the demand could go on the node, if all that might be taken there were."""
         cluster, asker = self._cluster, self._asker
-        ranks = {request: request.shape.view.verdict(node) for request in self._counts}
-        sizes = [request.size for request, rank in ranks.items() if not (isinstance(rank, Refusal) or rank.is_guest)]
+        sizes = [
+            request.size
+            for request in self._counts
+            if not (placement.is_hopeless(cluster, request.shape, node) or self._lacks_company(request, node))
+        ]
         if not sizes:
             return False
         self.steps += len(node.entries)
@@ -156,6 +203,9 @@ class Clearing:
         if isinstance(rule, Safety):
             if rule is Safety.TOO_YOUNG:
                 self.retry_at = min(self.retry_at, victims.ripe_at(cluster, lead))
+            if rule is Safety.VETO:
+                self.retry_at = min(self.retry_at, cluster.now + VETO_LASTS)
+            self.met_own |= rule is Safety.OWN
             self._is_short_of_lenders |= bool(self._units) and rule in (Safety.GUARANTEE, Safety.CLASS)
             return False
         for_memory = self._for_memory and rule is Rule.GUARANTEE
@@ -170,8 +220,11 @@ class Clearing:
             parts = []
         for part in parts:
             self._give_back(part)
-        unit = Unit(lead, rule, dict.fromkeys(members, action), Trial(cluster))
-        if all(entry is lead or self._may_go_with(entry, lead) for entry in members):
+        actions = {e: action if e.hold else victims.action(cluster, e, for_memory=for_memory) for e in [lead, *members]}
+        unit = Unit(lead, rule, actions, Trial(cluster))
+        # Work that is to be suspended is not lost for the sake of what it goes with, nor the other way round.
+        is_alike = all((each is Action.SUSPEND) == (action is Action.SUSPEND) for each in actions.values())
+        if is_alike and all(entry is lead or self._may_go_with(entry, lead) for entry in members):
             self._apply(unit)
             if victims.is_still_allowed(cluster, asker, lead, rule):
                 return True
@@ -179,6 +232,8 @@ class Clearing:
             self._is_short_of_lenders |= bool(self._units)
         for part in parts:
             self._apply(part)
+        if lead.key != AM_KEY:
+            self._refused.update(members)
         return False
 
     def _with(self, lead: Entry, action: Action) -> list[Entry]:
@@ -224,7 +279,7 @@ class Clearing:
             return None
         with Trial(cluster) as trial:
             gangs.fit_now(cluster, trial, self._demand)
-            self.steps += 10 * len(trial)
+            self.steps += 10 * len(trial) + len(self._units) * self._has_tags
             return [(entry.request, entry.node) for entry in trial.placed]
 
     def _spare_the_needless(self, places: Places) -> Places:

@@ -1,14 +1,15 @@
 """All of the scheduler's state. The other modules are functions over this."""
 
+import contextlib
 import itertools
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from rm.scheduler import queues, quotas
 from rm.scheduler.deadlines import Deadlines
-from rm.scheduler.entities import App, Departure, Entry, Gang, Hold, Line, Node, Request
+from rm.scheduler.entities import App, Demand, Departure, Entry, Gang, Hold, Line, Node, Request
 from rm.scheduler.messages import Decision
 from rm.scheduler.parking import Parking
 from rm.scheduler.pool import Pool
@@ -28,6 +29,7 @@ from yarn_common.resources import Resources
 T = TypeVar("T")
 
 MOST_PARTITIONS = 256
+MOST_AWAITED_PARTITIONS = 32  # Those that asks name, and that no node has ever been in.
 MOST_ROUNDS = 200
 
 
@@ -41,7 +43,7 @@ class Cluster:
         self.parking = Parking()
         self.starting: Hold | None = None  # The hold whose demand is being tried just now.
         self.overruns = 0
-        self.is_clearing = False  # Whether victims are being chosen just now.
+        self.clearing_for: Demand | None = None  # The demand whose victims are being chosen just now.
         self.is_settled = True  # Whether looking for an early update would find nothing new.
 
         self.plugins = plugins
@@ -70,7 +72,10 @@ class Cluster:
         self.due: dict[Hold, None] = {}  # Holds and claims that a change may have let start.
         self.departing: dict[Entry, Departure] = {}
         self.to_review: dict[Share, dict[Line, None] | None] = {}  # For preemption: these lines, or all.
-        self.to_resume: dict[Node, None] = {}
+        self.tagged_claims: dict[Hold, None] = {}
+        self.to_judge: dict[Entry, None] = {}  # Victims that are new, may be needless, or whose notice is over.
+        self.resumable: dict[Node, None] = {}  # Something has changed for what is suspended there.
+        self.to_resume: dict[Node, None] = {}  # Those of them that have been updated since.
         self.timed: list[tuple[float, int, Entry]] = []  # Entries with a time limit, by their end.
         self.tags = TagIndex(self.nodes)
         self.views: Pool[ViewKey, View] = Pool(lambda key: View(self, key), spare=32)
@@ -91,8 +96,11 @@ class Cluster:
         """Bounds a loop that rearranges holds, so that even a fault in one cannot keep the RM from its heartbeats."""
         if rounds >= MOST_ROUNDS:
             self.overruns += 1
-            self.no_later_than(self.now + 0.1, _go_on, None)
+            self.go_on_soon()
         return rounds >= MOST_ROUNDS
+
+    def go_on_soon(self) -> None:
+        self.no_later_than(self.now + 0.05, _go_on, None)
 
     def cancel(self, action: Callable[["Cluster", T], None], subject: T) -> None:
         self.timers.cancel((action, subject))
@@ -100,6 +108,19 @@ class Cluster:
     def touch(self, node: Node) -> None:
         self.nodes[node] = next(self.serials)
         self.nodes.move_to_end(node)
+
+    @contextlib.contextmanager
+    def clearing(self, demand: Demand) -> Iterator[None]:
+        before = self.starting
+        self.clearing_for, self.starting = demand, None
+        try:
+            yield
+        finally:
+            self.clearing_for, self.starting = None, before
+
+    def may_resume(self, node: Node) -> None:
+        if node.suspended:
+            (self.to_resume if self.settings.early_updates else self.resumable)[node] = None
 
     def try_every_hold(self) -> None:
         self.due.update((hold, None) for hold in (*self.holds, *self.claims) if hold.demand)
@@ -114,6 +135,25 @@ class Cluster:
             self.partitions[name] = Partition(name)
             self._link()
         return self.partitions[name]
+
+    def awaited_partition(self, name: str) -> Partition:
+        """For an ask. A misspelt name must not use up, for good, what the cluster can count."""
+        if name not in self.partitions:
+            if sum(each.is_awaited for each in self.partitions.values()) >= MOST_AWAITED_PARTITIONS:
+                raise InvalidInput(f"No node is in the partition {name!r}, and too many others are awaited already.")
+            self.partition(name).is_awaited = True
+            self.no_later_than(self.now + 60, _tidy_partitions, None)
+        return self.partitions[name]
+
+    def forget_awaited_partitions(self) -> None:
+        """Those that no application names any more."""
+        if unused := [partition for partition in self.partitions.values() if partition.is_awaited]:
+            wanted = {share.partition for app in self.apps for share in (app.am_share, *app.request_shares())}
+            for partition in (partition for partition in unused if partition not in wanted):
+                del self.partitions[partition.name]
+                for queue in self.queues.values():
+                    del queue.shares[partition.name]
+                self._link()
 
     def configure(self, config: Config) -> None:
         """Queues that keep their path keep their books. Nothing may be in line while this runs."""
@@ -178,6 +218,12 @@ class Cluster:
         }
         share.paced = [above for above in share.lineage if above.buckets or above.queue.bucket]
         share.has_limits = bool(share.capped or share.limits_users or share.paced)
+
+
+def _tidy_partitions(cluster: Cluster, _: None) -> None:
+    cluster.forget_awaited_partitions()
+    if any(partition.is_awaited for partition in cluster.partitions.values()):
+        cluster.after(cluster.now + 60, _tidy_partitions, None)
 
 
 def _go_on(cluster: Cluster, _: None) -> None:

@@ -26,11 +26,12 @@ from rm.scheduler import (
     reload,
     reports,
     requests,
+    sparing,
     why,
 )
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry, Node
-from rm.scheduler.messages import AppSpec, NodeSpec, Outcome, Unmet
+from rm.scheduler.messages import AppSpec, NodeSpec, Outcome
 from yarn_common.asks import Row
 from yarn_common.config.model import Config
 from yarn_common.config.queue_settings import QueueConfig
@@ -96,7 +97,7 @@ class Scheduler:
             admission.check_room_for(cluster, app)
         admission.enter(cluster, app)
         requests.apply(cluster, app, am)
-        if am and gang:
+        if gang:
             requests.declare_gang(cluster, app, gang)
         return app
 
@@ -116,8 +117,8 @@ class Scheduler:
         cluster = self._cluster
         for request in requests.of(app):
             requests.withdraw(cluster, request)
-        if app.declared_hold:
-            holds.drop(cluster, app.declared_hold)
+        for hold in filter(None, [app.declared_hold, *app.moves]):
+            holds.drop(cluster, hold)
         app.is_removed = True
         app.requests.clear()
         app.stand_ins.clear()
@@ -160,8 +161,8 @@ class Scheduler:
         cluster = self._prepare(now)
         if cluster.lines or cluster.due:
             assign.update(cluster, node, early)
-        if node.suspended:
-            cluster.to_resume[node] = None
+        if node in cluster.resumable:
+            cluster.to_resume[node] = cluster.resumable.pop(node)
         return self._conclude(cluster)
 
     def advance(self, now: float) -> Outcome:
@@ -197,26 +198,24 @@ class Scheduler:
         early = self._next_update(cluster)
         # Victims are chosen, and then suspended work resumes, only once all that fits as things are is placed.
         rounds = 0
-        while not early and (cluster.to_review or cluster.to_resume) and not cluster.is_out_of_rounds(rounds):
+        while (
+            not early
+            and (cluster.to_review or cluster.to_judge or cluster.to_resume)
+            and not cluster.is_out_of_rounds(rounds)
+        ):
             rounds += 1
             cluster.refresh()
             lines.catch_up(cluster)
             if not preemption.review(cluster):
-                while cluster.to_resume:
-                    evictions.resume(cluster, cluster.to_resume.popitem()[0])
+                if cluster.to_judge:
+                    sparing.judge(cluster)
+                elif cluster.to_resume:
+                    evictions.resume(cluster)
             early = self._next_update(cluster)
         if not early and (cluster.overdue or cluster.watched):
             cluster.refresh()
             lines.catch_up(cluster)
-            overdue, watched, cluster.overdue, cluster.watched = cluster.overdue, cluster.watched, {}, {}
-            cluster.decisions += [Unmet(request.app, why.pending(cluster, request)) for request in overdue]
-            for request in watched:
-                if request.count and (unplaceable := why.unplaceable(cluster, request)):
-                    cluster.decisions.append(unplaceable)
-                elif request.count and not cluster.settings.early_updates:  # The next heartbeats may use its room up.
-                    cluster.after(
-                        cluster.now + cluster.config.resourcemanager.heartbeat_interval, requests.watch, request
-                    )
+            why.send_notices(cluster)
         decisions, cluster.decisions = cluster.decisions, []
         return Outcome(decisions, cluster.timers.next(), early)
 

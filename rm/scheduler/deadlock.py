@@ -41,7 +41,17 @@ def find(cluster: Cluster) -> Deadlock | None:
         applications=len(running),
         parents=tuple(sorted({app.class_name for app in running if app.spec.name in children})),
         queues=tuple(sorted({app.queue_path for app in running if app.spec.name not in children})),
+        limits=tuple(sorted({name for app, is_stuck in stuck.items() if is_stuck for name in _limits(cluster, app)})),
     )
+
+
+def _limits(cluster: Cluster, app: App) -> list[str]:
+    """Those that stop a child although there is room for it."""
+    wanted = [request for request in app.requests.values() if request.count and app.spec.parent]
+    found = [refusal for request in wanted for refusal in why.refusals(cluster, request)]
+    if any(refusal.reason is Reason.NO_ROOM for refusal in found):
+        return []
+    return [r.subject for r in found if r.case == "quota" or r.reason in (Reason.APP_LIMIT, Reason.CLASS_LIMIT)]
 
 
 def _works(app: App) -> bool:

@@ -75,12 +75,16 @@ class App:
     opening: "Gang | None" = None
     stand_ins: list["Request"] = attrs.field(factory=list)
     declared_hold: "Hold | None" = None
+    moves: list["Hold"] = attrs.field(factory=list)
     entries: dict["Entry", None] = attrs.field(factory=dict)  # Not the held ones.
     used: Vector = 0
 
     @property
     def queue_path(self) -> str:
         return self.queue.path
+
+    def request_shares(self) -> list["Share"]:
+        return [request.share for request in (*self.requests.values(), *self.stand_ins)]
 
     def __repr__(self) -> str:
         return f"<app {self.spec.name}>"
@@ -132,6 +136,7 @@ class Gang(Demand):
     same: str | None = None
     requests: dict[Request, None] = attrs.field(factory=dict)  # The pending ones.
     members: int = 0  # Its entries that are not held.
+    absent: int = 0  # Those of them that are leaving or suspended, and so do not make up its minimum.
     domain: str | None = None  # The value of `same` that they share.
 
     @property
@@ -141,7 +146,7 @@ class Gang(Demand):
     @property
     def needed(self) -> int:
         """How many must start together. At 0, the rest are placed one by one."""
-        return self.asked if self.minimum is None else max(0, self.minimum - self.members)
+        return self.asked if self.minimum is None else max(0, self.minimum - self.members + self.absent)
 
 
 @attrs.define(eq=False)
@@ -204,6 +209,8 @@ class Departure:
     action: Action
     victim: Victim | None  # None if it is not a preemption.
     decided: float
+    unit: list[Entry]  # What goes with it, itself included.
+    is_announced: bool = False
     has_begun: bool = False  # Until then, a victim is spared if no claim needs it any more.
     claims: dict["Hold", None] = attrs.field(factory=dict)
 
@@ -211,6 +218,7 @@ class Departure:
 class HoldKind(enum.Enum):
     WAITING = enum.auto()  # For room that will come free by itself. It may be lent meanwhile.
     DECLARED = enum.auto()  # For a declared gang. Its room was free when it was made.
+    MOVE = enum.auto()  # For a container that rebalancing has requeued. It is a claim once that is asked for.
     CLAIM = enum.auto()  # For room that victims are leaving.
 
 

@@ -13,9 +13,27 @@ from yarn_common.records import StopCause
 from yarn_common.units import Seconds, format_duration
 
 
-def condemn(cluster: Cluster, entry: Entry, action: Action, rule: Rule, taker: Request | Gang | str) -> None:
-    victim = describe(cluster, entry, action, rule, taker)
-    entry.departure = cluster.departing[entry] = Departure(action, victim, cluster.now)
+def condemn(cluster: Cluster, actions: dict[Entry, Action], rule: Rule, taker: Request | Gang | str) -> None:
+    """For entries that go together. Nobody hears of it until they have been judged once more."""
+    unit = list(actions)
+    for entry, action in actions.items():
+        victim = describe(cluster, entry, action, rule, taker)
+        entry.departure = cluster.departing[entry] = Departure(action, victim, cluster.now, unit)
+        cluster.to_judge[entry] = None
+        _gang_changed(cluster, entry)
+
+
+def spare(cluster: Cluster, entry: Entry) -> None:
+    if cluster.departing[entry].is_announced:
+        cluster.decisions.append(Notice(entry, None))
+    departed(cluster, entry)
+    cluster.may_resume(entry.node)
+    cluster.review_everything()
+
+
+def _gang_changed(cluster: Cluster, entry: Entry) -> None:
+    if entry.gang and entry.gang.minimum:
+        cluster.to_refile[entry.gang] = None
 
 
 def describe(cluster: Cluster, entry: Entry, action: Action, rule: Rule, taker: Request | Gang | str) -> Victim:
@@ -47,20 +65,21 @@ def as_of_now(cluster: Cluster, departure: Departure) -> Victim | None:
     return attrs.evolve(victim, stops_in=stops_in, gone_in=gone_in)
 
 
-def give_notice(cluster: Cluster, entry: Entry) -> None:
-    victim = entry.departure and entry.departure.victim
-    assert victim
-    if victim.stops_in:
-        cluster.decisions.append(Notice(entry, victim))
-        cluster.after(cluster.now + victim.stops_in, _begin, entry)
-    else:
-        _begin(cluster, entry)
-
-
-def _begin(cluster: Cluster, entry: Entry) -> None:
-    """The notice is over, and there is no going back. A victim that has been spared meanwhile is left alone."""
+def proceed(cluster: Cluster, entry: Entry) -> None:
+    """Gives a victim its notice, or if that is over, begins. After that there is no going back."""
     departure = entry.departure
     if not departure or departure.has_begun or not (victim := as_of_now(cluster, departure)):
+        return
+    takers = [claim.demand for member in departure.unit if member.departure for claim in member.departure.claims]
+    if takers and takers[0] and not any(each and each.app.spec.name == victim.taker for each in takers):
+        # It was chosen for an ask that has gone, and another counts on its room.
+        departure.victim = describe(cluster, entry, departure.action, victim.rule, takers[0])
+        victim = as_of_now(cluster, departure) or victim
+    if victim.stops_in > 1e-6:
+        if not departure.is_announced:
+            departure.is_announced = True
+            cluster.decisions.append(Notice(entry, victim))
+            cluster.after(cluster.now + victim.stops_in, _notice_is_over, entry)
         return
     departure.has_begun = True
     if departure.action is Action.SUSPEND and entry.state is EntryState.GRANTED:
@@ -73,12 +92,17 @@ def _begin(cluster: Cluster, entry: Entry) -> None:
         cluster.decisions.append(Stop(entry, cause, explain_victim(victim), victim))
 
 
+def _notice_is_over(cluster: Cluster, entry: Entry) -> None:
+    cluster.to_judge[entry] = None
+
+
 def leaving(cluster: Cluster, entry: Entry) -> None:
     """It is being stopped for some other reason, so no victim need be taken for its room."""
     if not entry.departure:
-        entry.departure = cluster.departing[entry] = Departure(Action.KILL, None, cluster.now)
+        entry.departure = cluster.departing[entry] = Departure(Action.KILL, None, cluster.now, [entry])
+        _gang_changed(cluster, entry)
     entry.departure.action, entry.departure.has_begun = Action.KILL, True
-    cluster.cancel(_begin, entry)
+    cluster.cancel(_notice_is_over, entry)
 
 
 def stop(cluster: Cluster, entry: Entry, cause: StopCause, why: str) -> None:
@@ -95,7 +119,8 @@ def departed(cluster: Cluster, entry: Entry) -> None:
     """It has left or is suspended, so the claims that waited for it are tried."""
     if departure := cluster.departing.pop(entry, None):
         entry.departure = None
-        cluster.cancel(_begin, entry)
+        _gang_changed(cluster, entry)
+        cluster.cancel(_notice_is_over, entry)
         for claim in departure.claims:
             del claim.victims[entry]
             holds.make_due(cluster, claim)
@@ -118,23 +143,28 @@ def suspended(cluster: Cluster, entry: Entry) -> None:
     cluster.review_everything()
 
 
-def resume(cluster: Cluster, node: Node) -> None:
+def resume(cluster: Cluster) -> None:
     """Resumes what now has its vcores back: the highest class first, then the oldest, and a gang as a whole."""
-    was_in_the_way = [entry for entry, is_next in node.suspended.items() if is_next]
-    for lead in sorted(node.suspended, key=lambda entry: (-entry.priority, entry.serial)):
-        if lead not in node.suspended:
-            continue
+    nodes, cluster.to_resume = cluster.to_resume, {}
+    leads = sorted((entry for node in nodes for entry in node.suspended), key=lambda e: (-e.priority, e.serial))
+    for lead in {entry.gang or entry: entry for entry in leads}.values():
         members = [lead]
         if lead.gang:
             members = [e for e in lead.app.entries if e.gang is lead.gang and e.state is EntryState.SUSPENDED]
-        # One that cannot resume for reasons of its own does not keep other work from the node.
-        node.suspended[lead] = not lead.departure and _limits_allow(cluster, members)
-        if node.suspended[lead] and _has_room(cluster, members):
+        is_allowed = _limits_allow(cluster, members)
+        if is_allowed and _has_room(cluster, members):
             for entry in members:
                 _resume(cluster, entry)
-    if any(not node.suspended.get(entry) for entry in was_in_the_way):
-        lines.room_opened(cluster, [node])
-        holds.room_opened(cluster, node)
+            continue
+        if not is_allowed:
+            causes = [tally for entry in members for tally in (*entry.share.capped, *entry.quotas)]
+            cluster.parking.park_also(("resume", lead), causes, lambda item: cluster.may_resume(item[1].node))
+        # What cannot resume for reasons of its own does not keep other work from the node.
+        for entry in members:
+            was_in_the_way, entry.node.suspended[entry] = entry.node.suspended[entry], is_allowed
+            if was_in_the_way and not is_allowed:
+                lines.room_opened(cluster, [entry.node])
+                cluster.try_every_hold()
 
 
 def _lacks(cluster: Cluster, entry: Entry) -> int:
@@ -164,10 +194,13 @@ def _resume(cluster: Cluster, entry: Entry) -> None:
     size = cluster.lanes.pack(entry.resources)
     ledger.change(cluster, entry, size, cluster.now + entry.time_left, EntryState.RUNNING)
     del entry.node.suspended[entry]
+    cluster.parking.unpark(("resume", entry))
+    _gang_changed(cluster, entry)
     if entry.end < NEVER:
         cluster.after(entry.end, out_of_time, entry)
     lines.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=False)
     lines.room_opened(cluster, [entry.node])
+    holds.room_opened(cluster, entry.node)
     queues.note_borrowing(cluster.lanes, entry.share)
     cluster.review_everything()
     cluster.decisions.append(Resume(entry))

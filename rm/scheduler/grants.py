@@ -51,7 +51,10 @@ def release(cluster: Cluster, entry: Entry, *, ask_again: bool) -> None:
     cluster.cancel(_tainted, entry)
     if entry.departure:
         evictions.departed(cluster, entry)
-    entry.node.suspended.pop(entry, None)
+    if entry.node.suspended.pop(entry, None) is not None:
+        cluster.parking.unpark(("resume", entry))
+        for member in entry.app.entries if entry.gang else ():
+            cluster.may_resume(member.node)
     groups = [*entry.shape.groups(cluster.tags), *entry.shape.watched] if entry.shape.tags else []
     ledger.remove(cluster, entry)
     if entry.gang:

@@ -9,12 +9,10 @@ from collections.abc import Hashable, Iterator
 
 from rm.scheduler import gangs, ledger, lines, plans
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import NEVER, EntryState, Gang, Hold, HoldKind, Node, Request
+from rm.scheduler.entities import NEVER, Entry, EntryState, Gang, Hold, HoldKind, Node, Request
 from rm.scheduler.ledger import Trial
-from rm.scheduler.messages import Notice
 from rm.scheduler.plans import Plan
 from yarn_common.asks import AM_KEY
-from yarn_common.preemption import Rule
 
 RETRY_CLAIM_AFTER = 1.0  # Seconds, for one whose victims have gone and that still could not start.
 # A plan reads every time limit that ends before it starts, so a large cluster is planned less often.
@@ -63,6 +61,8 @@ def claim(cluster: Cluster, demand: Request | Gang, places: list[tuple[Request, 
     cluster.claims[hold] = None
     demand.claims.append(hold)
     _occupy(cluster, hold, Plan(places))
+    if hold.tagged:
+        cluster.tagged_claims[hold] = None
     return hold
 
 
@@ -71,7 +71,7 @@ def _is_within_bound(cluster: Cluster, demand: Request | Gang) -> bool:
     others = [
         hold.total
         for hold in cluster.holds
-        if hold.share.partition is partition and not hold.is_declared and hold is not demand.share.hold
+        if hold.share.partition is partition and hold.kind is HoldKind.WAITING and hold is not demand.share.hold
     ]
     together = sum(others[1:]) + sum(gangs.least_totals(demand).values())
     bound = cluster.settings.maximum_held_share * partition.weigh(partition.total)
@@ -95,13 +95,16 @@ def drop(cluster: Cluster, hold: Hold) -> None:
         assert hold.demand
         del cluster.claims[hold]
         hold.demand.claims.remove(hold)
-        _spare_victims(cluster, hold)
+        cluster.tagged_claims.pop(hold, None)
+        _let_victims_go(cluster, hold)
     else:
         cluster.holds.remove(hold)
         if hold.demand:
             hold.demand.hold = None
         if hold.is_declared:
             hold.app.declared_hold = None
+        elif hold.kind is HoldKind.MOVE:
+            hold.app.moves.remove(hold)
         else:
             hold.share.hold = None
     _occupy(cluster, hold, Plan([]))
@@ -121,17 +124,38 @@ def trim_claims(cluster: Cluster, demand: Request | Gang, keep: int) -> None:
         drop(cluster, demand.claims[-1])
 
 
-def _spare_victims(cluster: Cluster, claim: Hold) -> None:
+def _let_victims_go(cluster: Cluster, claim: Hold) -> None:
     for entry in claim.victims:
         departure = cluster.departing[entry]
         del departure.claims[claim]
-        is_wanted = departure.claims or (departure.victim and departure.victim.rule is Rule.REBALANCE)
-        if not (is_wanted or departure.has_begun):
-            del cluster.departing[entry]
-            entry.departure = None
-            cluster.decisions.append(Notice(entry, None))
-            cluster.review_everything()
+        if not departure.has_begun:
+            cluster.to_judge[entry] = None
     claim.victims.clear()
+
+
+def move(cluster: Cluster, claim: Hold, places: list[tuple[Request, Node]]) -> None:
+    _occupy(cluster, claim, Plan(places))
+
+
+def keep_for_move(cluster: Cluster, entry: Entry, node: Node, seconds: float) -> None:
+    """Keeps the better place of a container that is being rebalanced, until it is asked for again."""
+    hold = Hold(entry.app, entry.share, None, next(cluster.serials), cluster.now, HoldKind.MOVE)
+    cluster.holds.append(hold)
+    entry.app.moves.append(hold)
+    _occupy(cluster, hold, Plan([(entry.request, node)]))
+    cluster.after(cluster.now + seconds, drop, hold)
+
+
+def take_up_moves(cluster: Cluster, request: Request) -> None:
+    for hold in list(request.app.moves):
+        kept = hold.entries[0]
+        is_same = (kept.key == request.key or request.rules.name) and (kept.rules, kept.size) == (
+            request.rules,
+            request.size,
+        )
+        if is_same and request.line and not request.gang and len(request.claims) < request.count:
+            drop(cluster, hold)
+            make_due(cluster, claim(cluster, request, [(request, kept.node)]))
 
 
 def spend(cluster: Cluster, hold: Hold) -> None:
@@ -184,12 +208,11 @@ def _offer(cluster: Cluster, node: Node) -> None:
     for claim in cluster.claims if node.unheld else node.holds:
         if claim in node.holds or fits(claim.entries[0].size, node.unheld):
             make_due(cluster, claim)
-    if node.suspended and cluster.settings.early_updates:
-        cluster.to_resume[node] = None
+    cluster.may_resume(node)
 
 
 def tags_changed(cluster: Cluster) -> None:
-    for hold in (*cluster.holds, *cluster.claims):
+    for hold in (*cluster.holds, *cluster.tagged_claims):
         if hold.tagged:
             make_due(cluster, hold)
 

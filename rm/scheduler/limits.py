@@ -79,7 +79,7 @@ def _over(
 
 def _yields_to(cluster: Cluster, asking: Demand, owner: object) -> bool:
     """Whether it must leave an earmark alone. What has a hold, or a higher class, need not."""
-    if not isinstance(owner, Demand) or asking is owner or cluster.starting or cluster.is_clearing:
+    if not isinstance(owner, Demand) or asking is owner or cluster.starting or cluster.clearing_for:
         return False
     if not (asking.line and owner.line):
         return False

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from rm.scheduler import limits, placement, queues, quotas, shapes
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import App, Gang, Line, Node, Order, Request
+from rm.scheduler.entities import App, EntryState, Gang, Line, Node, Order, Request
 from rm.scheduler.queues import Partition, Queue, Share
 from rm.scheduler.shapes import Shape
 from rm.scheduler.vectors import Vector
@@ -62,6 +62,11 @@ def catch_up(cluster: Cluster) -> None:
     while cluster.to_refile:
         _refile_gang(cluster, cluster.to_refile.popitem()[0])
     for partition in cluster.partitions.values():
+        if partition.is_floor_stale:
+            partition.floor = functools.reduce(cluster.lanes.least, partition.line_sizes or [0])
+            partition.is_floor_stale = False
+            if not partition.line_sizes:
+                cluster.parking.wake(smaller_asks(partition))
         while partition.moved:
             cluster.is_settled = False
             queues.relist(partition.moved.popitem()[0])
@@ -81,6 +86,8 @@ def _refile_gang(cluster: Cluster, gang: Gang) -> None:
         return
     rules = [request.rules.gang for request in gang.requests if request.rules.gang]
     gang.minimum = next((rule.min for rule in rules if rule.min and gang is not app.opening), None)
+    absent = (entry for entry in app.entries if entry.departure or entry.state is EntryState.SUSPENDED)
+    gang.absent = sum(entry.gang is gang for entry in absent) if gang.minimum and gang.members else 0
     if (same := next((rule.same for rule in rules if rule.same), None)) != gang.same:
         gang.same, gang.domain = same, None
     if not gang.needed:
@@ -241,11 +248,12 @@ def _count_line(cluster: Cluster, line: Line, step: int) -> None:
     sizes = partition.line_sizes
     if count := sizes.pop(size, 0) + step:
         sizes[size] = count
-    if count == max(step, 0):
+    if not count:
+        partition.is_floor_stale = True  # It is too low, which is safe, until `catch_up`.
+    elif count == step:
         before = partition.floor
-        parts = [size, before] if step > 0 and len(sizes) > 1 else list(sizes) or [0]
-        partition.floor = functools.reduce(cluster.lanes.least, parts)
-        if not (before and cluster.lanes.fits(before, partition.floor)):
+        partition.floor = cluster.lanes.least(size, before) if len(sizes) > 1 else size
+        if len(sizes) == 1 or partition.floor != before or partition.is_floor_stale:
             for host in partition.hosts:
                 cluster.parking.wake(smaller_asks(host))
 

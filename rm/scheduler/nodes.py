@@ -18,6 +18,7 @@ def remove(cluster: Cluster, node: Node) -> None:
     assert not node.entries, "Its containers must be released first."
     _leave(cluster, node)
     del cluster.nodes[node]
+    cluster.resumable.pop(node, None)
     _changed(cluster)
 
 
@@ -38,6 +39,7 @@ def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
     for entry in entries:
         victims.index(cluster, entry, 1)
         grants.enforce_taints(cluster, entry)
+    cluster.may_resume(node)
 
 
 def set_unavailable(cluster: Cluster, node: Node, why: str) -> None:
@@ -65,6 +67,7 @@ def _enter(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
     node.capacity = node.free = node.unheld = cluster.lanes.pack(spec.resources)
     node.labels = {**spec.labels, labels.NODE: spec.name, labels.RACK: spec.rack}
     node.taints = tuple(map(labels.parse_taint, spec.taints))
+    node.partition.is_awaited = False
     node.partition.total += node.capacity
     node.partition.free += node.capacity
     node.partition.is_stale = True

@@ -24,7 +24,7 @@ def by_rules(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) -
     verdict = shape.view.verdicts.get(node) or shape.view.verdict(node)
     if isinstance(verdict, Refusal):
         return verdict
-    if cluster.is_clearing and verdict.is_guest:
+    if cluster.clearing_for and verdict.is_guest:
         return _BOUND
     if not (app := shape.app):
         return None
@@ -55,7 +55,7 @@ def by_room(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) ->
             return _no_room(cluster, size, node) if detail else _ROOM
         if holds := _holds_in_the_way(cluster, shape, node):
             return Refusal(Reason.HELD, holds[0].app.spec.name)
-    if shape.tags and (cluster.holds or cluster.claims) and (hold := _spoiled_hold(cluster, shape, node)):
+    if shape.tags and (cluster.holds or cluster.tagged_claims) and (hold := _spoiled_hold(cluster, shape, node)):
         return Refusal(Reason.HELD, hold.app.spec.name, case="tags")
     if node.suspended and (entry := _resumes_first(cluster, shape, node)):
         return Refusal(Reason.HELD, entry.app.spec.name, case="suspended")
@@ -68,9 +68,9 @@ def by_room(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) ->
 def _spoiled_hold(cluster: Cluster, shape: Shape, node: Node) -> Hold | None:
     """A hold whose containers could not start where they are planned, with this one there and still running."""
     own, end, groups = cluster.starting, cluster.now + shape.time_limit, shape.groups(cluster.tags)
-    for hold in (*cluster.holds, *cluster.claims):
+    for hold in (*cluster.holds, *cluster.tagged_claims):
         gives_way = end <= hold.start < NEVER or shape.app in hold.exempt or (own and own.serial <= hold.serial)
-        if hold.app is shape.app or gives_way or (cluster.is_clearing and hold.kind is HoldKind.WAITING):
+        if hold.app is shape.app or gives_way or (cluster.clearing_for and hold.kind is HoldKind.WAITING):
             continue
         for theirs, nodes in hold.tagged.items():
             repelled = [bound for bound in shape.repelling if bound.group in theirs.groups(cluster.tags)]
@@ -86,11 +86,18 @@ def _spoiled_hold(cluster: Cluster, shape: Shape, node: Node) -> Hold | None:
 
 def _resumes_first(cluster: Cluster, shape: Shape, node: Node) -> Entry | None:
     """Suspended work gets its vcores back before new work of its class, or a lower one, gets any."""
-    starting = cluster.starting
-    if cluster.is_clearing or (starting and starting.kind is not HoldKind.WAITING) or not shape.size & VCORE_BITS:
+    if not shape.size & VCORE_BITS:
         return None
-    priority = cluster.classes[shape.key.rules.class_].priority
-    return next((entry for entry, is_next in node.suspended.items() if is_next and entry.priority >= priority), None)
+    # Unless it was suspended for another queue's guarantee or another user's share, and this is that other.
+    starting = cluster.starting
+    taker = cluster.clearing_for or (starting and starting.kind is not HoldKind.WAITING and starting) or None
+    priority, by_user = cluster.classes[shape.key.rules.class_].priority, cluster.config.preemption.between_users
+    for entry, is_next in node.suspended.items():
+        app = entry.app
+        is_rival = taker and (taker.app.queue is not app.queue or (by_user and taker.app.spec.user != app.spec.user))
+        if is_next and entry.priority >= priority and not is_rival:
+            return entry
+    return None
 
 
 def _no_room(cluster: Cluster, size: Vector, node: Node) -> Refusal:
@@ -119,6 +126,15 @@ def _holds_in_the_way(cluster: Cluster, shape: Shape, node: Node) -> list[Hold]:
         leaving = sum(entry.size for entry in node.entries if entry.end <= start)
     taken = node.used - leaving + sum(node.holds[hold] for hold in holds)
     return [] if cluster.lanes.fits(taken + shape.size, node.capacity) else holds
+
+
+def is_hopeless(cluster: Cluster, shape: Shape, node: Node) -> bool:
+    """Whether the node would refuse it whichever containers left."""
+    verdict = shape.view.verdict(node)
+    if isinstance(verdict, Refusal) or verdict.is_guest:
+        return True
+    found = shape.app and by_rules(cluster, shape, node, detail=True)
+    return bool(found and (found.reason in (Reason.BLACKLIST, Reason.LOCALITY) or found.case in ("label", "same")))
 
 
 def may_have_better(cluster: Cluster, shape: Shape, node: Node) -> bool:

@@ -3,9 +3,11 @@
 A leaf is reviewed when an ask joins it, and again when something changes that could give another answer.
 """
 
-from collections.abc import Hashable, Iterable
+import contextlib
+from collections.abc import Hashable
+from typing import NamedTuple
 
-from rm.scheduler import evictions, gangs, holds, lines, queues, victims
+from rm.scheduler import evictions, gangs, holds, lines, queues, sparing, victims
 from rm.scheduler.clearing import Clearing, Places, Unit, foresee
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import GUEST, NEVER, Entry, Gang, Line, Request
@@ -20,6 +22,13 @@ SECONDS_PER_STEP = 2e-5
 CLAIMS_AT_ONCE = 256
 
 _ANY_CHANGE = "any grant or release"
+
+
+class Attempt(NamedTuple):
+    claims: int
+    steps: int
+    is_met: bool  # The demand needs no more claims.
+    is_own_case: bool = False  # It failed for a reason that the rest of its line may not have.
 
 
 def granted(cluster: Cluster, entry: Entry) -> None:
@@ -75,11 +84,12 @@ def _review(cluster: Cluster, leaf: Share, only: dict[Line, None] | None) -> int
         waiting = leaf.waiting.get(priority, {})
         for line in sorted((line for line in only or waiting if line in waiting), key=lambda line: line.demands[0][0]):
             for _, demand in list(line.demands):
-                made, work, is_met = _attempt(cluster, demand)
-                claims, steps = claims + made, steps + work
-                if not is_met:
+                attempt = _attempt(cluster, demand)
+                claims, steps = claims + attempt.claims, steps + attempt.steps
+                if not attempt.is_met:
                     causes.append(_ANY_CHANGE)
-                    break
+                    if not attempt.is_own_case:
+                        break
     if steps > FREE_STEPS and _ANY_CHANGE in causes:
         leaf.next_review = cluster.now + steps * SECONDS_PER_STEP
     if causes:
@@ -109,11 +119,10 @@ def asker_for(cluster: Cluster, demand: Request | Gang) -> Asker:
     return victims.asker(cluster, demand.app, demand.share, class_name, total)
 
 
-def _attempt(cluster: Cluster, demand: Request | Gang) -> tuple[int, int, bool]:
-    """How many claims were made, the work done, and whether the demand now needs no more."""
+def _attempt(cluster: Cluster, demand: Request | Gang) -> Attempt:
     wanted = (demand.count if isinstance(demand, Request) else 1) - len(demand.claims)
     if wanted <= 0 or (demand.hold and demand.hold.is_declared):
-        return 0, 1, True
+        return Attempt(0, 1, True)
     chosen: list[tuple[list[Unit], Places]] = []
     with holds.lifted(cluster, demand.hold), Trial(cluster) as trial:
         cluster.starting = None
@@ -121,56 +130,34 @@ def _attempt(cluster: Cluster, demand: Request | Gang) -> tuple[int, int, bool]:
         if (block and block.refusal.reason is Reason.RATE_LIMIT) or (
             not block and gangs.fit_now(cluster, trial, demand)
         ):
-            return 0, 10, False
-        _look_ahead(cluster, trial)
+            return Attempt(0, 10, False)
+        for entry, departure in cluster.departing.items():
+            foresee(trial, entry, departure.action)
+        sparing.count_claimed_tags(cluster, trial)
         clearing = Clearing(cluster, demand)
-        cluster.is_clearing = True
-        try:
+        with cluster.clearing(demand), contextlib.closing(clearing):
             while len(chosen) < min(wanted, CLAIMS_AT_ONCE) and (choice := clearing.choose(asker_for(cluster, demand))):
                 chosen.append(choice)
                 for request, node in choice[1]:
                     trial.place(request, node)
-        finally:
-            cluster.is_clearing = False
-            clearing.undo()
     for units, places in chosen:
         _claim(cluster, demand, units, places)
     if clearing.retry_at < NEVER and len(chosen) < wanted:
         cluster.no_later_than(clearing.retry_at, _review_now, demand.share)
     if len(chosen) == CLAIMS_AT_ONCE:
         _review_now(cluster, demand.share)
-    return len(chosen), clearing.steps + len(cluster.departing), len(chosen) == wanted
-
-
-def _look_ahead(cluster: Cluster, trial: Trial) -> None:
-    """To when the victims so far have gone. Claims that will bring tags then bring them now."""
-    for entry, departure in cluster.departing.items():
-        foresee(trial, entry, departure.action)
-    for claim in cluster.claims:
-        for entry in claim.entries if claim.tagged else ():
-            trial.count_tags(entry)
+    return Attempt(len(chosen), clearing.steps + len(cluster.departing), len(chosen) == wanted, clearing.met_own)
 
 
 def _claim(cluster: Cluster, demand: Request | Gang, units: list[Unit], places: Places) -> None:
-    is_limited = gangs.block(cluster, demand) is not None
     claim = holds.claim(cluster, demand, places)
-    own: list[Entry] = []
-    for unit in units:
-        for entry, action in unit.actions.items() if not unit.hold else ():
-            evictions.condemn(cluster, entry, action, unit.rule, demand)
-            own.append(entry)
-    # It also counts on those that were going anyway: from its nodes, or else from under its limits.
-    relied_on: Iterable[Entry] = [*own, *(entry for _, node in places for entry in node.entries)]
-    if not own and (is_limited or claim.tagged):
-        relied_on = cluster.departing
-    for entry in relied_on:
-        if entry.departure:
-            entry.departure.claims[claim] = claim.victims[entry] = None
+    taken = [unit for unit in units if not unit.hold]
+    for unit in taken:
+        evictions.condemn(cluster, unit.actions, unit.rule, demand)
+    sparing.rely(cluster, claim, (entry for unit in taken for entry in unit.actions))
     for hold in [demand.hold, *(unit.hold for unit in units)]:
         if hold and hold.entries:
             holds.drop(cluster, hold)
             lines.to_review(cluster, hold.share)
-    for entry in own:
-        evictions.give_notice(cluster, entry)
-    if not own:
+    if not taken:
         holds.make_due(cluster, claim)

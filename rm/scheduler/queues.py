@@ -150,6 +150,7 @@ class Partition:
     total: Vector = 0
     free: Vector = 0  # Summed over its nodes.
     sizes: list[tuple[int, int]] = attrs.field(factory=list)  # Shift and total of each resource that counts.
+    is_awaited: bool = False  # An ask has named it, and no node has ever been in it.
     is_stale: bool = True  # Entitlements are out of date.
     serves: list["Partition"] = attrs.field(factory=list)  # Whose asks its nodes take: itself, then any guest.
     hosts: list["Partition"] = attrs.field(factory=list)  # The other way round.
@@ -157,6 +158,7 @@ class Partition:
     line_sizes: dict[Vector, int] = attrs.field(factory=dict)  # How many lines have each `smallest`.
     roomy: Node | None = None  # The node where there was last found to be room for `floor`.
     floor: Vector = 0  # Nothing that waits is smaller in any resource.
+    is_floor_stale: bool = False
     # What could be preempted: by whether it is an AM and by priority, then by leaf, oldest first.
     running: dict[tuple[bool, int], dict[Share, dict[Entry, None]]] = attrs.field(factory=dict)
     borrowers: dict[Share, None] = attrs.field(factory=dict)

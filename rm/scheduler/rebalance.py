@@ -3,14 +3,18 @@
 import contextlib
 from collections.abc import Iterator
 
-from rm.scheduler import evictions, placement, search, suitability, victims
+import attrs
+
+from rm.scheduler import evictions, holds, placement, search, suitability, victims
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import NEVER, Entry, EntryState, HoldKind
+from rm.scheduler.entities import NEVER, Entry, EntryState, HoldKind, Node
 from rm.scheduler.ledger import Trial
 from rm.scheduler.shapes import Shape
 from yarn_common.asks import AM_KEY
 from yarn_common.preemption import Action, Rule, Victim
 from yarn_common.refusals import Reason
+
+TIME_TO_ASK_AGAIN = 10.0  # Seconds for which its new place is kept once it has gone.
 
 _BROKEN = {
     Reason.TAINT: "it does not tolerate its node's taint",
@@ -31,21 +35,21 @@ def schedule(cluster: Cluster) -> None:
 def _round(cluster: Cluster, _: None) -> None:
     schedule(cluster)
     cluster.refresh()
-    for entry, cause in _moves(cluster):
-        evictions.condemn(cluster, entry, Action.REQUEUE, Rule.REBALANCE, cause)
-        evictions.give_notice(cluster, entry)
+    for entry, cause, node in _moves(cluster):
+        evictions.condemn(cluster, {entry: Action.REQUEUE}, Rule.REBALANCE, cause)
+        class_ = cluster.classes[entry.rules.class_]
+        holds.keep_for_move(cluster, entry, node, class_.notice + class_.grace + TIME_TO_ASK_AGAIN)
 
 
 def dry_run(cluster: Cluster) -> list[Victim]:
-    return [evictions.describe(cluster, e, Action.REQUEUE, Rule.REBALANCE, cause) for e, cause in _moves(cluster)]
+    return [evictions.describe(cluster, e, Action.REQUEUE, Rule.REBALANCE, cause) for e, cause, _ in _moves(cluster)]
 
 
-def _moves(cluster: Cluster) -> list[tuple[Entry, str]]:
+def _moves(cluster: Cluster) -> list[tuple[Entry, str, Node]]:
     """Each move stays in the trial, so that no more are made than it takes to mend a rule."""
-    under_way = [each for each in cluster.departing.values() if each.victim and each.victim.rule is Rule.REBALANCE]
-    if under_way:
+    if any(hold.kind is HoldKind.MOVE for hold in cluster.holds):
         return []  # Until their replacements are placed, the counts would ask for the same moves again.
-    moves: list[tuple[Entry, str]] = []
+    moves: list[tuple[Entry, str, Node]] = []
     with Trial(cluster) as trial:
         for entry in sorted(_suspects(cluster), key=victims.rank):
             if len(moves) == cluster.config.preemption.rebalance_budget:
@@ -54,28 +58,31 @@ def _moves(cluster: Cluster) -> list[tuple[Entry, str]]:
             with _shape_of(cluster, entry) as shape:
                 trial.remove(entry)
                 cause = _cause(cluster, entry, shape)
-                node = cause and search.best_node(cluster, shape)
-                if cause and node and node is not entry.node:
+                if cause and (node := _better_node(cluster, entry, shape)):
                     trial.move(entry, node)
-                    moves.append((entry, cause))
+                    moves.append((entry, cause, node))
                 else:
                     trial.undo(steps)
     return moves
 
 
 def _suspects(cluster: Cluster) -> Iterator[Entry]:
-    """Only work that is asked for again can be moved: not AMs, gangs, or what is killed or suspended."""
     for node in cluster.nodes:
         is_suspect = node.taints or node.holds or cluster.movers
         for entry in node.entries:
-            if (
-                (is_suspect or entry.shape.tags or entry.rules.select)
-                and entry.state is EntryState.RUNNING
-                and not (entry.gang or entry.key == AM_KEY or entry.app.is_removed)
-                and cluster.classes[entry.rules.class_].when_preempted is Action.REQUEUE
-                and not victims.protection(cluster, entry)
-            ):
+            if (is_suspect or entry.shape.tags or entry.rules.select) and _can_move(cluster, entry):
                 yield entry
+
+
+def _can_move(cluster: Cluster, entry: Entry) -> bool:
+    """Only work that is asked for again can be moved: not AMs, gangs, or what is killed or suspended."""
+    return (
+        entry.state is EntryState.RUNNING
+        and not (entry.gang or entry.key == AM_KEY or entry.app.is_removed)
+        and cluster.classes[entry.rules.class_].when_preempted is Action.REQUEUE
+        and not entry.share.queue.config.disable_preemption
+        and not victims.protection(cluster, entry)
+    )
 
 
 @contextlib.contextmanager
@@ -94,12 +101,28 @@ def _cause(cluster: Cluster, entry: Entry, shape: Shape) -> str | None:
         return _BROKEN[refusal.reason]
     for hold, held in node.holds.items():
         is_needed = not cluster.lanes.fits(node.used + entry.size + held, node.capacity)
-        is_lower = entry.priority <= hold.entries[0].priority
-        if hold.kind is HoldKind.WAITING and hold.start == NEVER and is_needed and is_lower:
+        priority = hold.entries[0].priority
+        if hold.kind is not HoldKind.WAITING or hold.start < NEVER or not is_needed or entry.priority > priority:
+            continue
+        staying = sum(e.size for e in node.entries if e.priority > priority or not _can_move(cluster, e))
+        if cluster.lanes.fits(staying + held, node.capacity):
             return f"it keeps {hold.app.spec.name} from its node"
+    return _plugins_object(cluster, entry, node)
+
+
+def _better_node(cluster: Cluster, entry: Entry, shape: Shape) -> Node | None:
+    shape.view.catch_up()
+    for node in search.candidates(cluster, shape):
+        is_open = node is not entry.node and not placement.refusal(cluster, shape, node)
+        if is_open and not _plugins_object(cluster, entry, node):
+            return node
+    return None
+
+
+def _plugins_object(cluster: Cluster, entry: Entry, node: Node) -> str | None:
     for name, plugin in cluster.movers.items():
         try:
-            if (why := plugin.rebalance(victims.describe(cluster, entry))) is not None:
+            if (why := plugin.rebalance(victims.describe(cluster, attrs.evolve(entry, node=node)))) is not None:
                 return f"{name}: {why}"
         except Exception as error:
             suitability.report_failure(cluster, name, error)

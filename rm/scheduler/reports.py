@@ -24,28 +24,31 @@ def of_queues(cluster: Cluster) -> list[QueueReport]:
 def _of_queue(cluster: Cluster, queue: Queue, pending: Counter[Share], waiting: int) -> QueueReport:
     unpack = cluster.lanes.unpack
     shares = {name: share for name, share in queue.shares.items() if queue.may_use(name) or share.used}
-
-    def figures(share: Share) -> tuple[Vector, ...]:
-        return share.guarantee, share.maximum, share.used - share.held, pending[share]
-
-    guarantee, maximum, used, wanted = (unpack(sum(each)) for each in zip(*map(figures, shares.values()), strict=True))
     is_stopped = any(above.config.state is QueueState.STOPPED for above in queue.lineage())
     return QueueReport(
         path=queue.path,
         is_leaf=queue.config.is_leaf,
-        guarantee=guarantee,
-        maximum=maximum,
-        used=used,
-        pending=wanted,
+        guarantee=unpack(sum(share.guarantee for share in shares.values())),
+        maximum=unpack(sum(share.maximum for share in shares.values())),
+        used=unpack(sum(share.used - share.held for share in shares.values())),
+        pending=unpack(sum(pending[share] for share in shares.values())),
         running_applications=queue.active,
         waiting_applications=waiting,
         state="running" if not is_stopped else "draining" if queue.active + waiting else "stopped",
-        partitions={
-            name: ShareReport(
-                *map(unpack, (*figures(share), share.held, share.partition.total, sum(share.am_used.values()))),
-                unpack(limits.scaled(cluster, share.partition, admission.am_limits(cluster, share, "")[0])),
-                {user: unpack(account.used - account.held) for user, account in share.accounts.items()},
-            )
-            for name, share in shares.items()
-        },
+        partitions={name: _of_share(cluster, share, pending[share]) for name, share in shares.items()},
+    )
+
+
+def _of_share(cluster: Cluster, share: Share, pending: Vector) -> ShareReport:
+    unpack = cluster.lanes.unpack
+    return ShareReport(
+        guarantee=unpack(share.guarantee),
+        maximum=unpack(share.maximum),
+        used=unpack(share.used - share.held),
+        pending=unpack(pending),
+        held=unpack(share.held),
+        total=unpack(share.partition.total),
+        am_used=unpack(sum(share.am_used.values())),
+        am_limit=unpack(limits.scaled(cluster, share.partition, admission.am_limits(cluster, share, "")[0])),
+        users={user: unpack(account.used - account.held) for user, account in share.accounts.items()},
     )

@@ -64,7 +64,7 @@ def share_for(cluster: Cluster, queue: Queue, *named: str | None) -> Share:
     name = next((name for name in named if name is not None), queue.config.default_node_label_expression)
     if not queue.may_use(name):
         raise InvalidAsk(f"Queue {queue.path} may not use the partition {name!r} (accessible-node-labels).")
-    return queue.shares[cluster.partition(name and labels.check_word(name, "a partition")).name]
+    return queue.shares[cluster.awaited_partition(name and labels.check_word(name, "a partition")).name]
 
 
 def draft(cluster: Cluster, spec: AppSpec) -> tuple[App, list[Row], list[Row]]:
@@ -97,14 +97,14 @@ def draft(cluster: Cluster, spec: AppSpec) -> tuple[App, list[Row], list[Row]]:
 
 def check(cluster: Cluster, app: App, rows: Sequence[Row]) -> list[Row]:
     """The rows with their real sizes and partitions. Raises InvalidAsk, having changed nothing that matters."""
-    checked = []
+    checked: list[Row] = []
     for row in rows:
         if not 0 <= row.count <= MAX_COUNT:
             raise InvalidAsk(f"An ask is for {row.count} containers. The count must be from 0 to {MAX_COUNT}.")
         if row.place == ANYWHERE and row.count:
             try:
                 size = _sized(cluster, app.queue, row.size)
-                cluster.lanes.pack(size)
+                cluster.lanes.await_names(size)
                 class_name = quotas.check_class(cluster, row.rules.class_ or app.class_name, app.spec.user)
                 partition = share_for(cluster, app.queue, row.partition, app.spec.partition).partition
             except InvalidInput as error:
@@ -165,6 +165,8 @@ def _check_gang_size(cluster: Cluster, app: App, name: str, members: Iterator[Ro
 
 def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
     """Each checked row replaces the one for its key and place."""
+    if app.opening and any(row.rules.gang for row in rows):
+        close_opening(cluster, app)  # An unmanaged AM has asked for its gang before there was room to hold.
     for key, own in itertools.groupby(sorted(rows, key=lambda row: row.key), key=lambda row: row.key):
         request = app.requests.get(key) or Request(app, key, app.am_share)
         _restate(cluster, request, list(own))
@@ -174,6 +176,7 @@ def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
         elif request.locality:
             lines.set_apart(cluster, app)
         lines.file(cluster, request)
+        holds.take_up_moves(cluster, request)
     if app.queue.config.size_based_weight:
         lines.reorder(cluster, app)
 
@@ -196,6 +199,8 @@ def _restate(cluster: Cluster, request: Request, rows: list[Row]) -> None:
                 request.share, request.resources, request.rules = share, row.size, row.rules
                 request.size = cluster.lanes.pack(row.size)
     has_locality = bool(locality.hosts or locality.racks or not locality.relax)
+    if not has_locality:
+        _remember_misses(request, locality)
     if has_locality != bool(request.locality):
         _unfile(cluster, request)
         request.locality = locality if has_locality else None
@@ -231,8 +236,13 @@ def withdraw(cluster: Cluster, request: Request) -> None:
     has_rows = locality and not locality.racks_follow and (locality.hosts or locality.racks)
     if not has_rows and app.requests.get(request.key) is request:
         del app.requests[request.key]
-        if locality and locality.missed and len(app.missed) < MISSES_REMEMBERED:
-            app.missed[request.key] = locality.missed
+        if locality:
+            _remember_misses(request, locality)
+
+
+def _remember_misses(request: Request, locality: Locality) -> None:
+    if locality.missed and len(request.app.missed) < MISSES_REMEMBERED:
+        request.app.missed[request.key] = locality.missed
 
 
 def restore(cluster: Cluster, entry: Entry) -> None:
@@ -250,6 +260,7 @@ def restore(cluster: Cluster, entry: Entry) -> None:
         cluster.to_refile[request.gang] = None
     lines.wake(cluster, request)
     lines.file(cluster, request)
+    holds.take_up_moves(cluster, request)
 
 
 def declare_gang(cluster: Cluster, app: App, rows: list[Row]) -> None:
@@ -260,12 +271,19 @@ def declare_gang(cluster: Cluster, app: App, rows: list[Row]) -> None:
     opening = app.opening = Gang(
         app, AM_KEY, gang_name(*next((k, row.rules) for k, row in members.items())), app.am_share
     )
-    app.requests[AM_KEY].gang = opening
+    if app.spec.am:
+        app.requests[AM_KEY].gang = opening
     for key, row in members.items():
         stand_in = Request(app, key, app.am_share, gang=opening)
         own = attrs.evolve(row, rules=attrs.evolve(row.rules, within=None))
         _restate(cluster, stand_in, [*(each for each in rows if each.key == key and each.place != ANYWHERE), own])
         app.stand_ins.append(stand_in)
+
+
+def close_opening(cluster: Cluster, app: App) -> None:
+    while app.stand_ins:
+        withdraw(cluster, app.stand_ins.pop())
+    app.opening = None
 
 
 def _as_one_gang(rows: Sequence[Row]) -> list[Row]:

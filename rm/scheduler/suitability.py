@@ -48,7 +48,7 @@ IDEAL = Rank(False, False, 0, (), 0, False)
 
 def judge(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
     is_borrowed = node.partition.name != needs.partition
-    if is_borrowed and not (needs.may_borrow and node.partition in cluster.partitions[needs.partition].hosts):
+    if is_borrowed and not (needs.may_borrow and not needs.partition and len(node.partition.serves) > 1):
         return Refusal(Reason.PARTITION, needs.partition)
     if node.unavailable:
         return Refusal(Reason.UNAVAILABLE, node.unavailable)

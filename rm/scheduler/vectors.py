@@ -39,6 +39,13 @@ class Lanes:
             self.count(memory_only=self._memory_only)
         return self.shifts[name]
 
+    def await_names(self, resources: Resources) -> None:
+        """For an ask. Lanes are never given back, so misspelt names may take only half, and nodes have the rest."""
+        for name, _ in resources.named:
+            if name not in self.shifts and len(self.shifts) >= MOST_LANES // 2:
+                raise InvalidInput(f"No node has the resource {name}, and too many others are awaited already.")
+            self.shift(name)
+
     def pack(self, resources: Resources) -> Vector:
         return sum(amount << self.shift(name) for name, amount in resources.items())
 

@@ -66,7 +66,9 @@ def verdict(cluster: Cluster, asker: Asker, entry: Entry) -> Rule | Safety:
         return Safety.GUARANTEE
     if asker.reclaims:
         return Rule.GUARANTEE
-    return Rule.BORROWED if outranks else safety if cluster.config.preemption.for_guarantees else Safety.SWITCHED_OFF
+    if outranks:
+        return Rule.BORROWED
+    return safety if is_lower else Safety.BEYOND if cluster.config.preemption.for_guarantees else Safety.SWITCHED_OFF
 
 
 def protection(cluster: Cluster, entry: Entry) -> Safety | None:

@@ -8,18 +8,20 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from rm.scheduler import admission, evictions, gangs, holds, placement, plans, preemption, victims
+from rm.scheduler import admission, evictions, gangs, holds, placement, plans, preemption, requests, victims
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Gang, Node, Request
 from rm.scheduler.ledger import Trial
 from rm.scheduler.locality import Level
+from rm.scheduler.messages import Unmet
 from yarn_common.asks import ask_name
 from yarn_common.plugin import AskShape, Unplaceable
 from yarn_common.preemption import Action, Rule, Safe, Safety
 from yarn_common.refusals import Pending, Reason, Refusal
 from yarn_common.units import Seconds
 
-MOST_CONTAINERS_JUDGED = 10_000
+NODES_JUDGED_AT_ONCE = 4000
+MOST_CONTAINERS_JUDGED = 2000
 MOST_AHEAD = 5
 
 _CURED_BY_VICTIMS = {Reason.NO_ROOM, Reason.HELD, Reason.QUEUE_MAX, Reason.CLASS_LIMIT}
@@ -85,9 +87,14 @@ def _safe(cluster: Cluster, request: Request, demand: Request | Gang) -> tuple[S
     """Of the containers on the nodes that it could use, or a sample of them on a large cluster."""
     asker = preemption.asker_for(cluster, demand)
     nodes = (node for node in cluster.nodes if not isinstance(request.shape.view.verdict(node), Refusal))
+    sample = list(itertools.islice((entry for node in nodes for entry in node.entries), MOST_CONTAINERS_JUDGED))
     tally: Counter[Safety] = Counter()
-    for entry in itertools.islice((entry for node in nodes for entry in node.entries), MOST_CONTAINERS_JUDGED):
+    for entry in sample:
         verdict = victims.verdict(cluster, asker, entry)
+        if verdict in (Rule.BORROWED, Rule.USER_SHARE):
+            with Trial(cluster) as trial:
+                trial.remove(entry)
+                verdict = verdict if victims.is_still_allowed(cluster, asker, entry, Rule(verdict)) else Safety.SHORT
         if isinstance(verdict, Rule):
             is_suspended = victims.action(cluster, entry, for_memory=verdict is Rule.GUARANTEE) is Action.SUSPEND
             verdict = Safety.SUSPEND_ONLY if is_suspended else Safety.NOT_ENOUGH
@@ -106,13 +113,29 @@ def _ahead(demand: Request | Gang) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
+def send_notices(cluster: Cluster) -> None:
+    """For asks whose `within` has passed, and to the plugins that watch. Many are spread over several calls."""
+    left = max(1, NODES_JUDGED_AT_ONCE // (1 + len(cluster.nodes)))
+    for request in list(itertools.islice(cluster.overdue, left)):
+        del cluster.overdue[request]
+        cluster.decisions.append(Unmet(request.app, pending(cluster, request)))
+    for request in list(itertools.islice(cluster.watched, left)):
+        del cluster.watched[request]
+        if request.count and (found := _unplaceable(cluster, request)):
+            cluster.decisions.append(found)
+        elif request.count and not cluster.settings.early_updates:  # The next heartbeats may use its room up.
+            cluster.after(cluster.now + cluster.config.resourcemanager.heartbeat_interval, requests.watch, request)
+    if cluster.overdue or cluster.watched:
+        cluster.go_on_soon()
+
+
 def _is_first(demand: Request | Gang) -> bool:
     """Whether nothing else waits in its partition. Otherwise only a hold can promise a start."""
     assert demand.line
     return sum(demand.share.partition.line_sizes.values()) == 1 and demand.line.demands[0][1] is demand
 
 
-def unplaceable(cluster: Cluster, request: Request) -> Unplaceable | None:
+def _unplaceable(cluster: Cluster, request: Request) -> Unplaceable | None:
     """What plugins are told of a request, if its limits allow it and no node takes it."""
     found = pending(cluster, request)
     if any(r.reason in _NOT_FOR_NODES or r.case == "short" or _is_wait(r) for r in found.refusals):

@@ -10,7 +10,7 @@ from rm.forking import start_in_copy
 from rm.scheduler import rehearsal
 from rm.scheduler.core import Scheduler
 from rm.scheduler.deadlines import Deadlines
-from rm.scheduler.entities import App, Entry, Node
+from rm.scheduler.entities import App, Entry, EntryState, Node
 from rm.scheduler.messages import (
     AppSpec,
     Decision,
@@ -314,10 +314,11 @@ class Simulation:
         return found
 
     def placement(self, app: str) -> dict[str, int]:
-        """How many containers it has on each node."""
+        """How many containers it has running on each node."""
         counts: dict[str, int] = {}
         for entry in master.app.entries if (master := self._master(app)) else ():
-            counts[entry.node.spec.name] = counts.get(entry.node.spec.name, 0) + 1
+            if entry.state is not EntryState.SUSPENDED:
+                counts[entry.node.spec.name] = counts.get(entry.node.spec.name, 0) + 1
         return counts
 
 
