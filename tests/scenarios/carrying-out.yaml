@@ -196,7 +196,7 @@ steps:
   - start: {app: s, queue: a, class: stateful, resources: {memory: 6GiB, vcores: 8}}
   - start: {app: b, queue: b}
   - suspended-at: {s: [0]}
-  - runs: {s: 1, b: 1}
+  - runs: {s: 0, b: 1}
   - ask: {app: b, resources: {memory: 3GiB}}
   - heartbeat: all
   - runs: {s: 0, b: 2}
