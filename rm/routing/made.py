@@ -29,7 +29,7 @@ def _grow(config: Config, queue: QueueConfig, wanted: dict[str, Any]) -> QueueCo
     children = {child.name: child for child in queue.children}
     for name, below in wanted.items():
         template = queue.parent_template if below else queue.leaf_template
-        if name not in children and template and has_weights(queue):
+        if name not in children and template and can_have_more(queue):
             if queue.makes_fixed_shares:
                 template = _with_fixed_share(config, queue, template, len(children) + 1)
             children[name] = attrs.evolve(template, path=f"{queue.path}.{name}")
@@ -37,13 +37,15 @@ def _grow(config: Config, queue: QueueConfig, wanted: dict[str, Any]) -> QueueCo
     return attrs.evolve(queue, children=tuple(grown))
 
 
-def has_weights(configured: QueueConfig) -> bool:
-    """Whether its own children leave room for more."""
-    return all(isinstance(child.capacity, Weight) for child in configured.children)
+def can_have_more(queue: QueueConfig) -> bool:
+    """A weight cannot be added to siblings that have percentages."""
+    return queue.makes_fixed_shares or all(isinstance(child.capacity, Weight) for child in queue.children)
 
 
-def fits(parent: QueueConfig, template: QueueConfig, count: int, partition: str = "") -> bool:
-    """Whether so many queues can each have the template's capacity."""
+def fits(parent: QueueConfig, count: int, partition: str = "") -> bool:
+    """Whether so many queues can each have the template's capacity. `parent` is as it is configured."""
+    if parent.children or not (template := parent.leaf_template):
+        return False
     share, whole = shares.capacity_in(template, partition), shares.capacity_in(parent, partition)
     if isinstance(share, Absolute) and isinstance(whole, Absolute):
         return all(amount * count <= whole.amounts.get(name, 0) for name, amount in share.amounts.items())
@@ -56,12 +58,12 @@ def _with_fixed_share(config: Config, parent: QueueConfig, template: QueueConfig
     for name, entry in template.partitions.items():
         if name != ANY_PARTITION or entry.capacity:
             share = shares.capacity_in(template, name)
-            entry = attrs.evolve(entry, capacity=share if fits(parent, template, place, name) else _none_like(share))
+            entry = attrs.evolve(entry, capacity=share if fits(parent, place, name) else _none_like(share))
         partitions[name] = entry
     most = template.maximum_applications
     return attrs.evolve(
         template,
-        capacity=template.capacity if fits(parent, template, place) else _none_like(template.capacity),
+        capacity=template.capacity if fits(parent, place) else _none_like(template.capacity),
         partitions=MappingProxyType(partitions),
         maximum_applications=config.scheduler.maximum_applications if most is None else most,
     )

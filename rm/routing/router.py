@@ -62,7 +62,10 @@ class Router:
         routing, named, path = self._config.routing, "" if queue == "default" else queue, None
         if not named or routing.queue_mappings_override:
             path = rules.choose(routing.queue_mappings, self._tree, self.groups, user, named, name)
-        path = path or self._as_named(queue)
+        if path is None:
+            path = self._as_named(queue)
+            if (parent := self._tree.by_path.get(path.rpartition(".")[0])) and parent.makes_fixed_shares:
+                raise Rejected(f"Only a mapping rule can send work to the queues under {parent.path}. Name no queue.")
         missing = self._tree.to_make(path)
         lineage = [*(template for _, template in reversed(missing)), *self._tree.lineage(path)]
         self._check_submit(user, path, lineage)
@@ -127,14 +130,13 @@ class Router:
         theirs = [entry for entry in leaf.acl_application_max_priority if entry.acl.allows(user, self.groups)]
         if not theirs:
             raise AccessDenied(f"User {user} may use no priority in queue {path}. Ask to join its priority ACL.")
-        best = max(reversed(theirs), key=lambda entry: entry.max_priority)
-        choices = (wanted, best.default_priority, leaf.default_application_priority)
-        priority = min(
-            next(each for each in choices if each is not None), self._config.scheduler.max_application_priority
-        )
-        if priority > best.max_priority:
-            raise AccessDenied(f"User {user} may use priorities up to {best.max_priority} in {path}, not {priority}.")
-        return priority
+        if wanted is None:
+            wanted = min(reversed(theirs), key=lambda entry: entry.max_priority).default_priority
+        wanted = leaf.default_application_priority if wanted is None else wanted
+        most = max(entry.max_priority for entry in theirs)
+        if min(wanted, self._config.scheduler.max_application_priority) > most:
+            raise AccessDenied(f"User {user} may use priorities up to {most} in {path}, not {wanted}.")
+        return wanted
 
     def _find_leaf(self, name: str) -> str:
         path = self._scheduler.find_leaf(name)
@@ -167,10 +169,10 @@ class Router:
         count, cannot = len(parent.children), f"The queue {path} cannot be made"
         if count >= parent.max_queues:
             raise Rejected(f"{cannot}: {parent.path} already has {count} queues (max-queues).")
-        if not made.has_weights(self._configured.by_path.get(parent.path, parent)):
+        if not made.can_have_more(parent):
             raise Rejected(f"{cannot}: the capacities of the queues under {parent.path} are not weights.")
-        template = parent.leaf_template
-        if parent.fail_on_exceeding_parent_capacity and template and not made.fits(parent, template, count + 1):
+        must_fit = parent.makes_fixed_shares and parent.fail_on_exceeding_parent_capacity
+        if must_fit and not made.fits(self._configured.by_path[parent.path], count + 1):
             raise Rejected(f"{cannot}: all of the capacity of {parent.path} is given out. Wait for a queue to be idle.")
         self._set_made({**self._made, path: now}, now)
 

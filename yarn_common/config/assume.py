@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from yarn_common.config.model import AT_ROOT, Defaults
-from yarn_common.config.queue_settings import PartitionShare, QueueConfig
+from yarn_common.config.queue_settings import WHOLE, PartitionShare, QueueConfig
 from yarn_common.config.rm_settings import ResourceManagerConfig
 from yarn_common.config.schema import Field, fields_of
 from yarn_common.ids import Address
@@ -31,9 +31,11 @@ class Assumptions:
                 return own["address"]
             return Address(own["hostname"], default.port)
         if cls is PartitionShare:
-            if self.any_partition is not None:
-                return getattr(self.any_partition, field.name)
-            return default if self.parent else field.default
+            if self.any_partition is None:
+                return default if self.parent else field.default
+            usual = getattr(self.any_partition, field.name)
+            # Hadoop keeps a queue out of a partition until it has some setting there.
+            return WHOLE if field.name == "maximum_capacity" and default and usual == default else usual
         if cls is not QueueConfig:
             return default
         if self.parent is None and field.name in AT_ROOT:

@@ -120,14 +120,14 @@ def _check_templates(config_draft: ConfigDraft, draft: QueueDraft, queue: QueueC
     if not queue.leaf_template:
         return
     origin, capacity = draft.templates["leaf_template"].origin_of("capacity"), queue.leaf_template.capacity
+    is_mixed = queue.path != "root" and isinstance(queue.capacity, Absolute) != isinstance(capacity, Absolute)
     if not queue.makes_fixed_shares:
         if not all(isinstance(child.capacity, Weight) for child in queue.children):
             config_draft.warn(origin, f"No queue can be made under {queue.path} until all that it has use weights.")
     elif queue.children:
-        raise origin.fault(f"{queue.path} lists queues, so those that it makes need a weight, as must the listed ones.")
-    elif queue.path != "root" and isinstance(queue.capacity, Absolute) != isinstance(capacity, Absolute):
-        if capacity != shares.NOTHING:
-            raise origin.fault(f"Give resources as the capacity of both {queue.path} and its template, or of neither.")
+        config_draft.warn(origin, f"{queue.path} lists queues, so those that it makes get no guarantee. Use weights.")
+    elif is_mixed and capacity != shares.NOTHING:
+        raise origin.fault(f"Give resources as the capacity of both {queue.path} and its template, or of neither.")
 
 
 def _walk(draft: QueueDraft, path: str) -> Iterator[tuple[str, QueueDraft]]:

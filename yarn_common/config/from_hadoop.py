@@ -2,8 +2,9 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 
@@ -27,17 +28,9 @@ MADE_LEAF_DEFAULTS = {"user_limit_factor": Fraction(-1), "maximum_am_resource_pe
 MAX_MADE_DEPTH = 8
 
 _TYPES = "yarn.resource-types"
-_RULES: dict[str, dict[str, Callable[[Property], tuple[mappings.MappingRule, ...]]]] = {
-    "legacy": {
-        CAPACITY_PREFIX + "queue-mappings": lambda found: mappings.parse_legacy(found.text),
-        "yarn.scheduler.queue-placement-rules.app-name": lambda found: mappings.parse_legacy(found.text, by_name=True),
-    },
-    "json": {
-        CAPACITY_PREFIX + "mapping-rule-json": lambda found: mappings.parse_json(found.text),
-        CAPACITY_PREFIX + "mapping-rule-json-file": lambda found: mappings.parse_json(
-            read_bytes(Path(found.folder or "", found.text.strip()))
-        ),
-    },
+_RULES = {
+    "legacy": (CAPACITY_PREFIX + "queue-mappings", "yarn.scheduler.queue-placement-rules.app-name"),
+    "json": (CAPACITY_PREFIX + "mapping-rule-json", CAPACITY_PREFIX + "mapping-rule-json-file"),
 }
 
 
@@ -46,7 +39,7 @@ def read_properties(draft: ConfigDraft, properties: Properties) -> None:
     reader.record(draft, "", fields_of(Config).values())
     reader.record(draft.every_queue, CAPACITY_PREFIX, global_fields())
     reader.queue(draft.root, "root")
-    reader.mappings()
+    reader.mapping_rules()
     reader.preemption()
     reader.resource_types()
     reader.node_hostname()
@@ -99,7 +92,7 @@ class _Reader:
 
     def _value(self, draft: Draft, field: Field, found: Property) -> None:
         with _blaming(found):
-            value = spellings.read(field, found, lambda problem: self._config.warn(found.origin, problem))
+            value = spellings.read(field, found, partial(self._config.warn, found.origin))
         if value is spellings.UNSET:
             return
         if not self._config.from_xml and field.name in draft.values:
@@ -146,8 +139,7 @@ class _Reader:
     def _fixed_template(self, draft: QueueDraft, prefix: str, switch: Property) -> None:
         template = draft.add_template("leaf_template", switch.origin)
         self._queue_settings(template, prefix + FIXED_TEMPLATE)
-        if isinstance(template.values.setdefault("capacity", shares.NOTHING), Weight):
-            raise template.origin_of("capacity").fault(f"For weights, use {WEIGHTED}enabled and its templates.")
+        template.values.setdefault("capacity", shares.NOTHING)
         if found := self._properties.take(prefix + FIXED + "max-queues"):
             self._value(draft, fields_of(QueueConfig)["max_queues"], found)
 
@@ -187,7 +179,7 @@ class _Reader:
                 raise listed.origin.fault(f"{name!r} is listed {count} times. List it once.")
             draft.add_child(name, listed.origin)
 
-    def mappings(self) -> None:
+    def mapping_rules(self) -> None:
         """Hadoop reads the rules in one format, and passes over those in the other."""
         take, rules = self._properties.take, list[mappings.MappingRule]()
         chosen = take(CAPACITY_PREFIX + "mapping-rule-format")
@@ -198,7 +190,7 @@ class _Reader:
         for name, found in given.items():
             with _blaming(found):
                 if name in used:
-                    rules += _RULES[form][name](found)
+                    rules += self._rules(found)
                 elif name in _RULES[form]:
                     self._config.warn(found.origin, "This is ignored, since mapping-rule-json is set too.")
                 elif found.text.strip():
@@ -208,6 +200,14 @@ class _Reader:
             raise given[used[0]].origin.fault("This is also set by the key `queue-mappings`. Remove one of them.")
         if rules:
             routing.set("queue_mappings", tuple(rules), given[used[0]].origin)
+
+    def _rules(self, found: Property) -> tuple[mappings.MappingRule, ...]:
+        if found.name.endswith("-json-file"):
+            return mappings.parse_json(read_bytes(Path(found.folder or "", found.text.strip())))
+        if found.name.endswith("-json"):
+            return mappings.parse_json(found.text)
+        by_name = found.name.endswith(".app-name")
+        return mappings.parse_legacy(found.text, partial(self._config.warn, found.origin), by_name=by_name)
 
     def preemption(self) -> None:
         """Hadoop's monitor may be on and yet preempt nothing."""

@@ -32,6 +32,7 @@ _SWITCHES = {
     "yarn.resourcemanager.reservation-system.enable": "false",
     "yarn.resourcemanager.placement-constraints.handler": "disabled",
 }
+_NAMED = [field for field in fields_of(Config).values() if field.shape is Shape.NAMED]
 _OUR_CONCERN = ("yarn.scheduler.", "yarn.resource-types.", "yarn.resourcemanager.monitor.", "treadle.")
 # A queue's settings that are Hadoop's and not declared ones. They must not be taken for a child's name.
 _OTHER_QUEUE_KEYS = (
@@ -85,6 +86,8 @@ def _problem(draft: ConfigDraft, unused: Property, *, suggest: bool) -> str | No
         typo = _nearest(rest, [*_names(QueueConfig), *_OTHER_QUEUE_KEYS], 0.87) if suggest else ""
     elif name.startswith(CAPACITY_PREFIX) and name.removeprefix(CAPACITY_PREFIX).split(".")[0] in draft.root.children:
         return f"This is ignored: a queue's path starts with root, as in {CAPACITY_PREFIX}root."
+    elif named := next((each for each in _NAMED if name.startswith(each.hadoop_name_for("*").partition("*")[0])), None):
+        typo = _nearest(name.rpartition(".")[2], _names(named.type), 0.6) if suggest else ""
     else:
         typo = _near_miss(name) if suggest and not name.startswith("dfs.") else ""
     for pattern, consequence in _CONSEQUENCES.items():
@@ -122,7 +125,7 @@ def _site_names() -> list[str]:
 def _near_miss(name: str) -> str:
     """Hadoop has hundreds of similar names, so only a slip of a letter or two counts."""
     plain = name.lower().replace("_", "-")
-    return _nearest(plain, _site_names(), max(0.9, 1 - 1.6 / len(name)))
+    return _nearest(plain, _site_names(), max(0.9, 1 - 1.6 / max(1, len(name))))
 
 
 def _nearest(name: str, known: Iterable[str], cutoff: float) -> str:

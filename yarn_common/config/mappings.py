@@ -2,7 +2,7 @@
 
 import enum
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import attrs
@@ -34,11 +34,15 @@ class Otherwise(enum.StrEnum):
 _FALLBACKS = {"skip": Otherwise.SKIP, "placeDefault": Otherwise.DEFAULT, "reject": Otherwise.REJECT}
 
 
+def _unless_everyone(user: str | None) -> str | None:
+    return None if user == "*" else user
+
+
 @attrs.frozen(kw_only=True)
 class MappingRule:
     """With none of `user`, `group` and `application` it matches every submission."""
 
-    user: str | None = attrs.field(default=None, converter=lambda name: None if name == "*" else name)
+    user: str | None = attrs.field(default=None, converter=_unless_everyone)
     group: str | None = None
     application: str | None = None
     queue: str | None = None
@@ -59,11 +63,14 @@ class MappingRule:
             raise InvalidInput("`create` is for a rule with a `queue`.")
 
 
-def parse_legacy(text: str, *, by_name: bool = False) -> tuple[MappingRule, ...]:
+def parse_legacy(text: str, warn: Callable[[str], None], *, by_name: bool = False) -> tuple[MappingRule, ...]:
     """Like `u:ann:prod, g:ml:%user`, or with `by_name` like `nightly:batch`."""
     rules = []
     for entry in filter(str.strip, text.split(",")):
         match ["a"] * by_name + [part.strip() for part in entry.split(":") if part.strip()]:
+            case ["u" | "g", "*", _]:
+                warn(f"{entry.strip()} matches nobody, as in Hadoop. For every user, write u:%user.")
+                continue
             case ["u", user, queue]:
                 rule = MappingRule(user=None if user == "%user" else user, queue=queue)
             case ["g", group, queue]:

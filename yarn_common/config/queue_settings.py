@@ -58,8 +58,9 @@ class PartitionShare:
     maximum_capacity: Percent | Absolute | None = setting(
         None,
         "maximum-capacity",
-        "The most it may use there. Unset, it is the queue's own if that is a percentage, else 100%.",
-        hadoop=WHOLE,
+        "The most it may use there. Unset, it is the queue's own if that is a percentage, else 100%. "
+        "Under Hadoop it is 100% once the queue has any setting for the partition.",
+        hadoop=Percent(Fraction(0)),
     )
     maximum_am_resource_percent: Fraction | None = setting(
         None,

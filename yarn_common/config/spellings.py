@@ -35,7 +35,7 @@ def read(field: Field, found: Property, warn: Callable[[str], None]) -> Any:
     if field.name == "maximum_offswitch_assignments" and parse_java_int(text) < 1:
         warn(f"Hadoop takes this as 1, and so does Treadle. For no limit, write {JAVA_INT_MAX}.")
         return 1
-    if field.name.endswith("_application_lifetime") and parse_java_int(text) < 0:
+    if field.name.endswith("_application_lifetime") and text.startswith("-"):
         return UNSET
     if field.name == "children_by_priority":
         return _read_parent_ordering(text, warn)
@@ -59,6 +59,8 @@ def read(field: Field, found: Property, warn: Callable[[str], None]) -> Any:
     elif field.type is Ordering and (text in ("fifo-with-partitions", "fifo-for-pending-apps") or "." in text):
         warn("Treadle does not have this policy. It uses the nearest of fifo and fair.")
         return Ordering.FAIR if text.endswith(".FairOrderingPolicy") else Ordering.FIFO
+    elif field.type is Ordering and text != text.lower():
+        raise InvalidInput(f"Hadoop takes no capitals here. Write {text.lower()}.")
     elif field.type is QueueState and text != found.text:
         raise InvalidInput(f"Hadoop takes no spaces around this value. Write {text} without them.")
     else:

@@ -1,7 +1,8 @@
 """The reverse of `resolve`: the least that a file must say to give a model."""
 
+import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -14,6 +15,8 @@ from yarn_common.config.from_hadoop import MADE_LEAF_DEFAULTS
 from yarn_common.config.model import Config, Defaults
 from yarn_common.config.queue_settings import PartitionShare, QueueConfig
 from yarn_common.config.schema import ANY_PARTITION, Shape, fields_of, global_fields
+from yarn_common.documents import key_of
+from yarn_common.errors import InvalidInput
 
 
 def unresolve(config: Config, *, for_hadoop: bool) -> ConfigDraft:
@@ -27,6 +30,8 @@ def unresolve(config: Config, *, for_hadoop: bool) -> ConfigDraft:
     readers = [Assumptions(defaults, draft.every_queue.values) for defaults in all_defaults]
     _record(draft, config, readers)
     _queue(draft.root, config.root, readers)
+    if for_hadoop:
+        _align_templates(draft.root, config.root)
     if config.defaults is not (Defaults.HADOOP if for_hadoop else Defaults.TREADLE):
         draft.values["defaults"] = config.defaults
     return draft
@@ -57,6 +62,8 @@ def _partitions(draft: Draft, entries: Mapping[str, PartitionShare], reader: Ass
         fallback = None if name == ANY_PARTITION else entries[ANY_PARTITION]
         entry = Draft(PartitionShare)
         _record(entry, share, [attrs.evolve(reader, any_partition=fallback)])
+        if fallback and not entry.values:  # In XML, an entry exists only by a setting.
+            entry.values["maximum_capacity"] = share.maximum_capacity
         if entry.values:
             draft.named.setdefault("partitions", {})[name] = entry
 
@@ -67,9 +74,10 @@ def _queue(draft: QueueDraft, queue: QueueConfig, readers: Sequence[Assumptions]
     for name, template in queue.templates().items():
         written = draft.templates[name] = QueueDraft()
         _queue(written, template, below)
-        written.values["capacity"] = template.capacity
-        if len(readers) > 1 and name == "leaf_template":
-            written.values |= {key: getattr(template, key) for key in MADE_LEAF_DEFAULTS}
+        if template.capacity != shares.ONE:
+            written.values["capacity"] = template.capacity
+        else:
+            written.values.pop("capacity", None)
     partitions = ("", *shares.named_partitions([queue, *queue.children]))
     draft.allow_zero_sum = any(needs_zero_sum_flag(queue, partition) for partition in partitions)
     all_equal = all(child.capacity == shares.ONE for child in queue.children)
@@ -78,3 +86,39 @@ def _queue(draft: QueueDraft, queue: QueueConfig, readers: Sequence[Assumptions]
         if not all_equal:
             written.values["capacity"] = child.capacity
         _queue(written, child, below)
+
+
+def _templates(draft: QueueDraft, queue: QueueConfig) -> Iterator[tuple[str, QueueDraft, QueueConfig]]:
+    """All of them, at any depth."""
+    for name, template in queue.templates().items():
+        yield name, draft.templates[name], template
+        yield from _templates(draft.templates[name], template)
+    for child in queue.children:
+        yield from _templates(draft.children[child.name], child)
+
+
+def _check_wildcards(path: str, parent_template: QueueConfig, listed: Sequence[QueueConfig]) -> None:
+    """An entry of a map can be overridden, but not taken away."""
+    for child, (kind, wild) in itertools.product(listed, parent_template.templates().items()):
+        if own := child.templates().get(kind):
+            for name in ("user_weights", "maximum_allocation", "partitions"):
+                if missing := getattr(wild, name).keys() - getattr(own, name).keys():
+                    raise InvalidInput(
+                        f"Hadoop's files cannot hold {key_of(name)} of {min(missing)} for the parents made under "
+                        f"{path} alone. Give it in the {key_of(kind)} of {child.path} too."
+                    )
+        if wild.leaf_template:
+            _check_wildcards(path, wild, [*child.children, *filter(None, [child.parent_template])])
+
+
+def _align_templates(draft: QueueDraft, root: QueueConfig) -> None:
+    """Some are written under wildcards, which reach others too. So what one of a kind says, all of them say."""
+    templates = list(_templates(draft, root))
+    for queue in root.walk():
+        if queue.parent_template:
+            _check_wildcards(queue.path, queue.parent_template, queue.children)
+    said = {"leaf_template": {"capacity", *MADE_LEAF_DEFAULTS}, "parent_template": {"capacity"}}
+    for kind, written, _ in templates:
+        said[kind].update(written.values)
+    for kind, written, template in templates:
+        written.values = {name: getattr(template, name) for name in sorted(said[kind])}

@@ -284,7 +284,9 @@ def _read_memberships(data: object, field: Field) -> Memberships:
 
 def _read_rules(data: object, _: Field) -> tuple[MappingRule, ...]:
     if isinstance(data, str):
-        return mappings.parse_legacy(data)
+        raise InvalidInput(
+            "Expected a list of rules like {user: ann, queue: prod}. Hadoop's text goes in `properties`."
+        )
     return documents.structure(data, tuple[MappingRule, ...])
 
 

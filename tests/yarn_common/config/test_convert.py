@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import attrs
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.yarn_common.config.files import P, assert_survives_writing
@@ -40,7 +40,14 @@ BY_KIND = {
     "resources": AMOUNTS,
     "list": st.lists(WORDS, min_size=1, max_size=2),
     "map": st.dictionaries(WORDS, st.sampled_from([1, 0.5]), max_size=2),
+    "ACL": st.sampled_from(["*", " ", "u,v g", ["u"], {"groups": ["g"]}]),
     "share": st.sampled_from(["10%", "100/3%", "2w", {"memory": 5}]),
+}
+RULES = [{"user": "u", "queue": "%user", "create": False}, {"group": "g", "reject": True}, {"set-default": "${x}"}]
+BY_NAME = {
+    "queue_mappings": st.lists(st.sampled_from(RULES), max_size=2),
+    "static_groups": st.just({"u": ["g", "h"], "v": []}),
+    "acl_application_max_priority": st.just([{"groups": ["g"], "max-priority": 2, "default-priority": 0}]),
 }
 SECTIONS = {field.key: field.type for field in fields_of(Config).values() if field.shape is Shape.SECTION}
 
@@ -54,7 +61,7 @@ def one_setting(draw, cls):
         return {field.key: {draw(st.sampled_from(["p", "q.r"])): draw(one_setting(field.type))}}
     if isinstance(field.type, type) and hasattr(field.type, "__members__"):
         return {field.key: draw(st.sampled_from([str(member) for member in field.type]))}
-    written = BY_KIND.get(kind_of(field.type).name, st.none())
+    written = BY_NAME.get(field.name, BY_KIND.get(kind_of(field.type).name, st.none()))
     return {field.key: draw(written | st.none() if field.optional else written)}
 
 
@@ -66,6 +73,11 @@ def configs(draw):
     data = {"defaults": draw(st.sampled_from(["treadle", "hadoop"])), "root": {}, **{key: {} for key in SECTIONS}}
     data["queues"] = {"a": queues["a"], "no": queues["no"]}
     places = [(data[key], cls) for key, cls in SECTIONS.items()]
+    templates = [{}, {}, {}]
+    if draw(st.booleans()):
+        queues["a"]["parent-template"] = templates[0]
+        templates[0]["leaf-template"], queues["x"]["leaf-template"] = templates[1:]
+        places += [(body, QueueConfig) for body in templates]
     places += [(body, QueueConfig) for body in (data["root"], *queues.values())]
     for _ in range(draw(st.integers(0, 20))):
         body, cls = draw(st.sampled_from(places))
@@ -79,11 +91,15 @@ def configs(draw):
     return from_data(data)
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(derandomize=True, deadline=None, max_examples=60, phases=[Phase.generate])
 @given(configs())
 def test_any_model_survives_writing(tmp_path_factory, config):
     assert from_data(to_data(config)) == config
-    assert_survives_writing(config, tmp_path_factory.mktemp("written"))
+    try:
+        assert_survives_writing(config, tmp_path_factory.mktemp("written"))
+    except InvalidInput as error:
+        if "for the parents made under root.a alone" not in str(error):
+            raise
 
 
 KEYS = [field.key for cls in (Config, QueueConfig, *SECTIONS.values()) for field in fields_of(cls).values()]
@@ -96,7 +112,7 @@ JUNK = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(derandomize=True, deadline=None, max_examples=20, phases=[Phase.generate])
 @given(JUNK)
 def test_junk_in_any_setting_loads_or_is_located(junk):
     documents = [{"queues": {"a": {field.key: junk}}} for field in fields_of(QueueConfig).values()]

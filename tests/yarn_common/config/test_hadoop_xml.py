@@ -17,7 +17,7 @@ def test_hadoops_defaults(tmp_path):
     assert str(config.resourcemanager.scheduler_address) == "127.0.0.1:8030"
     b = queue(config, "b")
     assert (b.capacity, b.user_limit_factor, b.maximum_am_resource_percent) == (Percent(0), 1, Fraction(1, 10))
-    assert (b.partitions["*"].capacity, b.partitions["*"].maximum_capacity) == (Percent(0), WHOLE)
+    assert (b.partitions["*"].capacity, b.partitions["*"].maximum_capacity) == (Percent(0), Percent(0))
     [warning] = config.warnings
     assert "cores are not counted" in warning
 
@@ -125,14 +125,19 @@ def test_modes(tmp_path, more, capacities):
     ("name", "value", "message"),
     [
         ("root.a.acl_submit_applications", "u", "ACLs are not enforced"),
-        (P + "queue-mappings", "u:u:a", "queue that they name"),
-        ("root.auto-queue-creation-v2.enabled", "true", "not created on demand"),
-        ("root.a.maximum-application-lifetime", 5, "does not honour"),
+        (P + "queue-mappings", "u:*:a", "matches nobody"),
+        (P + "queue-mappings", "u:u:%user.%usr", "Did you mean '%user'"),
+        (P + "mapping-rule-json", "{}", "mapping-rule-format is legacy"),
+        ("root.auto-queue-creation-v2.enabled", "true", "until all that it has use weights"),
+        ("root.a.leaf-queue-template.capacity", 5, "has this way of making queues enabled"),
+        ("root.a.reservable", "true", "no reservation system"),
+        ("yarn.resourcemanager.monitor.capacity.preemption.monitoring_interval", 5, "not in rounds"),
+        ("yarn.resourcemanager.monitor.capacity.preemption.intra-queue-preemption.enabled", "true", "is off"),
         ("root.aa.b.capacity", 5, "there is no queue root.aa"),
         (P + "a.capacity", 5, "starts with root"),
         ("root.a.maximum-capcity", 5, "Did you mean 'maximum-capacity'"),
         ("yarn.resourcemanger.hostname", "h", "Did you mean 'yarn.resourcemanager.hostname'"),
-        ("yarn.acl.enable", "true", "does not honour"),
+        ("hadoop.security.group.mapping", "org.apache.hadoop.security.LdapGroupsMapping", "on the RM's host"),
         ("yarn.resourcemanager.scheduler.class", "a.fair.FairScheduler", "yarn fs2cs"),
         (P + "rack-locality-full-reset", "no", "default is kept"),
         (P + "maximum-am-resource-percent", 10, "For 10%, write 0.1"),

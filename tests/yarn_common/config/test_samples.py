@@ -40,8 +40,9 @@ def test_the_samples_commented_settings_load(tmp_path):
     assert load(tmp_path).nodemanager.resources == {"gpu": 2}
 
 
-def test_the_manuals_example_loads(tmp_path):
-    [example] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/configuration.md").read_text("utf-8"), re.S)
+@pytest.mark.parametrize("page", ["configuration.md", "queues.md"])
+def test_the_manuals_example_loads(tmp_path, page):
+    [example] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
     (tmp_path / "treadle.yaml").write_text(example)
     assert load(tmp_path).warnings == ()
     assert_survives_writing(load(tmp_path), tmp_path)
