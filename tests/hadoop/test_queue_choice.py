@@ -113,7 +113,9 @@ SITES |= {f"json-{seed}": random_rules(seed) for seed in range(6)}
 def submissions(site):
     extras = {"acls": [(None, None), (2, None), (9, None)], "lifetimes": [(None, None), (None, 1000), (None, 9000)]}
     names = ["nightly", "other"] if site.startswith(("json", "legacy")) else ["other"]
-    combinations = itertools.product(USERS, NAMED, names, extras.get(site, [(None, None)]))
+    # Hadoop makes this queue before it refuses the application, which uses up capacity.
+    named = [queue for queue in NAMED if (site, queue) != ("limits", "root.fixed.n")]
+    combinations = itertools.product(USERS, named, names, extras.get(site, [(None, None)]))
     every = [(user, queue, name, *extra) for user, queue, name, extra in combinations]
     return [each for each in every if each[1] == "default" or random.Random(f"{site}{each}").random() < 0.4]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from yarn_common.config import values
+from yarn_common.config.acls import Acl
 from yarn_common.config.draft import AtKeys, ConfigDraft, Draft, QueueDraft
 from yarn_common.config.figures import shown
 from yarn_common.config.from_hadoop import read_properties
@@ -80,6 +81,8 @@ def _read_record(draft: Draft, data: object, at: AtKeys, folder: Path | None, ot
             for name, body in _entries(written, at / key).items():
                 entry = draft.entry(field.name, name, field.type, at / key / name)
                 _read_record(entry, body, at / key / name, folder)
+        elif written is None and field.type is Acl:  # The default may be everyone.
+            raise (at / key).fault('This is empty. Write [] for nobody, or "*" for everyone.')
         elif written is not None or field.optional:
             try:
                 draft.set(field.name, values.from_yaml(field, written, folder), at / key)

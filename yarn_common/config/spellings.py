@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from yarn_common.config import values
+from yarn_common.config.acls import Acl
 from yarn_common.config.declare import Amounts
 from yarn_common.config.figures import JAVA_INT_MAX, parse_fraction, parse_java_int, parse_pairs, shown
 from yarn_common.config.properties import Property
@@ -37,6 +38,10 @@ def read(field: Field, found: Property, warn: Callable[[str], None]) -> Any:
         return 1
     if field.name.endswith("_application_lifetime") and text.startswith("-"):
         return UNSET
+    if field.type is Acl:
+        acl = Acl.parse(found.text)
+        if odd := [name for name in acl.users + acl.groups if len(name.split()) > 1]:
+            warn(f"{shown(odd[0])} is taken as one name. Put commas between names, and one plain space before groups.")
     if field.name == "children_by_priority":
         return _read_parent_ordering(text, warn)
     if found.name.startswith("treadle.") and field.setting.hadoop_unit == 1:

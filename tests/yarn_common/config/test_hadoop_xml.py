@@ -125,6 +125,7 @@ def test_modes(tmp_path, more, capacities):
     ("name", "value", "message"),
     [
         ("root.a.acl_submit_applications", "u", "ACLs are not enforced"),
+        ("yarn.admin.acl", "ann\xa0ops", "taken as one name"),
         (P + "queue-mappings", "u:*:a", "matches nobody"),
         (P + "queue-mappings", "u:u:%user.%usr", "Did you mean '%user'"),
         (P + "mapping-rule-json", "{}", "mapping-rule-format is legacy"),

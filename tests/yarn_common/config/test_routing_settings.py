@@ -76,6 +76,7 @@ def test_the_most_particular_template_wins(tmp_path):
         ("routing: {queue-mappings: [{user: a}]}", "2: .*just one of"),
         ("routing: {queue-mappings: [{queue: root.defualt}]}", "2: .*Rule 1 .*Did you mean 'default'"),
         ("routing: {queue-mappings: [{queue: default.%user}]}", "2: .*is a leaf"),
+        ("acls:\n admin:", "3: .*for nobody"),
         ("acls: {admin: 'ann, bob'}", "2: .*would be groups"),
         ("queues: {a: {leaf-template: {leaf-template: {}}}}", "2: .*not known"),
         ("queues: {a: {leaf-template: {default-class: lo}}}", "2: .*no priority class"),
