@@ -1,5 +1,6 @@
 """conf/priority-classes.yaml on real daemons, and the field's cases of preemption."""
 
+import json
 import sys
 import urllib.request
 
@@ -63,6 +64,7 @@ def test_a_high_job_requeues_the_stateless_and_suspends_the_stateful(shell, use_
     assert (states(shell, stateful), len(lines(tmp_path / "starts"))) == (["suspended"], 1)
     assert {(p["victim"]["application"], p["victim"]["action"]) for p in shell.json("preemptions")} == foreseen
     assert "class stateless-hi outranks class stateless-lo" in shell.run("why", stateless).stdout
+    assert "1 suspended container" in shell.run("why", stateful).stdout
     assert lines(tmp_path / "counts") == counted
 
     (tmp_path / "done").touch()
@@ -113,6 +115,25 @@ def test_with_the_share_limit_parents_leave_room_for_their_children(shell, use_c
     (tmp_path / "gate").touch()
     for app in parents:
         shell.run("wait", app)
+
+
+def test_the_child_of_a_suspended_parent_does_not_expire(shell, use_cluster, tmp_path):
+    """Its AM is one of the parent's processes, and is stopped with them."""
+    use_cluster(1, config={**sample(), "resourcemanager": {"am-expiry": "5s"}}, node_vcores=2)
+    child = (TREADLE, "run", "--vcores", 0, *SMALL, "--", *until_exists(tmp_path / "gate"))
+    parent = shell.start("run", "--class", "stateful-lo", "--", *child)
+    eventually(lambda: [app["containers"] for app in shell.json("apps")] == [1, 1])
+    shell.run("run", "--class", "stateless-hi", "--vcores", 2, "--", "sleep", 6)
+    (tmp_path / "gate").touch()
+    assert "has resumed" in shell.finish(parent).stderr
+
+
+def test_a_task_of_an_embedded_cluster_submits_to_that_cluster(shell, tmp_path):
+    (tmp_path / "down.yaml").write_text("version: 1\nresourcemanager: {address: 'nonsense'}")
+    shell.env["TREADLE_CONF"] = str(tmp_path / "down.yaml")
+    script = '"$0" status $("$0" submit -- true) --json'
+    done = shell.run("run", "--nodes", 1, "--", "sh", "-c", script, TREADLE)
+    assert json.loads(done.stdout)["parent"].endswith("_0001")
 
 
 def test_an_am_with_two_attempts_is_preempted_three_times(shell, use_cluster, tmp_path):

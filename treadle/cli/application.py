@@ -9,7 +9,7 @@ from treadle.cli.parsing import Args, Parser, checked, whole
 from treadle.cli.terminal import Column, note, print_json, print_table, safe, safe_lines
 from yarn_common.documents import unstructure
 from yarn_common.errors import TreadleError, Unreachable, did_you_mean
-from yarn_common.explain import counted, explain, explain_deadlock, explain_victim
+from yarn_common.explain import counted, explain, explain_deadlock, explain_victim, listed
 from yarn_common.records import FinalStatus
 from yarn_common.reports import ApplicationReport, ContainerReport, Preemption
 from yarn_common.units import format_duration, parse_duration
@@ -195,12 +195,19 @@ def add_why(parser: Parser) -> None:
 def why(args: Args) -> None:
     with Client(args.conf) as client:
         answer = client.why(args.app)
-    if args.json:
-        print_json(answer)
-        return
-    idle = "" if answer.pending or answer.state.is_final else ", and is not waiting for any container"
-    head = f"{answer.application} is {answer.state}{idle}. {answer.diagnostics}".strip()
-    lines = [head, *map(explain, answer.pending)]
+        if args.json:
+            print_json(answer)
+            return
+        containers = client.containers(args.app) if answer.preemptions else []
+    suspended = [container.node for container in containers if container.state == "suspended"]
+    idle = "" if answer.pending or suspended or answer.state.is_final else ", and is not waiting for any container"
+    lines = [f"{answer.application} is {answer.state}{idle}. {answer.diagnostics}".strip()]
+    if suspended:
+        nodes = listed(sorted(set(suspended)))
+        lines.append(
+            f"It has {counted(len(suspended), 'suspended container')}, to resume when vcores are free on {nodes}."
+        )
+    lines += map(explain, answer.pending)
     if answer.deadlock:
         lines.append(explain_deadlock(answer.deadlock))
     if earlier := len(answer.preemptions[:-_MOST_PREEMPTIONS]):
