@@ -87,6 +87,8 @@ def _part_of_partition(share: Share) -> Fraction:
 def enter(cluster: Cluster, app: App) -> None:
     queue, user = app.queue, app.spec.user
     cluster.apps[app] = None
+    cluster.apps_named[app.spec.name] = app
+    cluster.children += bool(app.ancestors)
     for quota in app.quotas:
         quota.submitted += 1
     queue.applications[user] = queue.applications.get(user, 0) + 1
@@ -97,6 +99,8 @@ def enter(cluster: Cluster, app: App) -> None:
 def leave(cluster: Cluster, app: App) -> None:
     queue, user = app.queue, app.spec.user
     del cluster.apps[app]
+    cluster.apps_named.pop(app.spec.name, None)
+    cluster.children -= bool(app.ancestors)
     for quota in app.quotas:
         quota.submitted -= 1
     if left := queue.applications.pop(user) - 1:

@@ -226,7 +226,7 @@ class Clearing:
         is_alike = all((each is Action.SUSPEND) == (action is Action.SUSPEND) for each in actions.values())
         if is_alike and all(entry is lead or self._may_go_with(entry, lead) for entry in members):
             self._apply(unit)
-            if victims.is_still_allowed(cluster, asker, lead, rule):
+            if victims.is_still_allowed(cluster, asker, lead, rule, action):
                 return True
             self._give_back(unit)
             self._is_short_of_lenders |= bool(self._units)

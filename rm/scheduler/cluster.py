@@ -64,6 +64,8 @@ class Cluster:
         self.scarce: Vector = 0  # The bits of the resources that are packed tightly.
 
         self.apps: dict[App, None] = {}
+        self.apps_named: dict[str, App] = {}
+        self.children = 0  # How many of them have a parent.
         self.to_admit: dict[Queue, None] = {}  # Leaves where a waiting application may now be served.
         self.lines: dict[object, Line] = {}
         self.to_refile: dict[Gang, None] = {}

@@ -141,6 +141,7 @@ class Scheduler:
     def launched(self, entry: Entry) -> None:
         cluster = self._cluster
         ledger.launch(entry)
+        preemption.launched(cluster, entry)
         if cluster.settings.maximum_unlaunched_per_node is not None:
             grants.room_opened(cluster, entry.node)
 

@@ -63,6 +63,7 @@ class App:
     class_name: str = ""
     class_priority: int = 0  # As it was at submission, which fixes its place among waiting applications.
     quotas: tuple["Quota", ...] = ()  # On jobs.
+    ancestors: tuple["App", ...] = ()  # Its parent, and so on up.
     is_active: bool = False  # Whether its asks are served.
     is_removed: bool = False
     # Whether its asks are refused for reasons of its own, and so cannot stand in line with others'.
@@ -244,6 +245,12 @@ class Hold:
     exempt: set[App] = attrs.field(factory=set)
     moved_for: set[Demand] = attrs.field(factory=set)
     is_broken: bool = False  # Its plan no longer stands, so a worse one is accepted.
+
+    def spares(self, app: App | None) -> bool:
+        """Whether the application may use its room, because what is in that room may be waiting for it."""
+        if not app:
+            return False
+        return app in self.exempt or any(e.node in self.nodes for above in app.ancestors for e in above.entries)
 
     @property
     def is_declared(self) -> bool:

@@ -82,9 +82,6 @@ def proceed(cluster: Cluster, entry: Entry) -> None:
             cluster.after(cluster.now + victim.stops_in, _notice_is_over, entry)
         return
     departure.has_begun = True
-    if departure.action is Action.SUSPEND and entry.state is EntryState.GRANTED:
-        departure.action = Action.REQUEUE  # It may have no processes yet, and has no state to lose.
-        departure.victim = victim = attrs.evolve(victim, action=Action.REQUEUE)
     if departure.action is Action.SUSPEND:
         cluster.decisions.append(Suspend(entry, victim))
     else:

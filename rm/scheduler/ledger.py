@@ -91,6 +91,10 @@ def _post(cluster: Cluster, entry: Entry, step: int) -> None:
             del node.entries[entry], app.entries[entry]
         if entry.state is EntryState.GRANTED:
             node.unlaunched += step
+        elif entry.state is EntryState.SUSPENDED:
+            for tally in (*leaf.lineage, *entry.quotas):
+                if paused := tally.paused.pop(entry.priority, 0) + (entry.resources.vcores << 64) * step:
+                    tally.paused[entry.priority] = paused
         if gang := entry.gang:
             gang.members += step
             gang.domain = node.labels.get(gang.same) if gang.same and gang.members else None

@@ -68,6 +68,8 @@ def _over(
 ) -> Refusal | None:
     load = _load(cluster, tally)
     if cluster.lanes.fits(load + size, most):
+        if tally.paused and not cluster.lanes.fits(load + size + _paused(cluster, tally, asking), most):
+            return Refusal(reason, f"{subject} is kept for suspended work", case="earmark")
         owner = tally.earmark
         if owner and _yields_to(cluster, asking, owner) and not cluster.lanes.fits(load + size + tally.earmarked, most):
             return Refusal(reason, f"{subject} is kept for {owner.app.spec.name}", case="earmark")
@@ -75,6 +77,16 @@ def _over(
     name, shift = cluster.lanes.short(load + size, most)
     wanted, used, limit = (vector >> shift & LANE for vector in (size, load, most))
     return Refusal(reason, subject, name, wanted, used, limit, case)
+
+
+def _paused(cluster: Cluster, tally: Tally, asking: Demand) -> Vector:
+    """What suspended work of its class or a higher one needs under this limit, unless it was suspended for this."""
+    if not asking.line:
+        return 0
+    is_rival = tally is not asking.line.share or cluster.config.preemption.between_users
+    if is_rival and (cluster.clearing_for or cluster.starting in cluster.claims):
+        return 0
+    return sum(size for priority, size in tally.paused.items() if priority >= asking.line.priority)
 
 
 def _yields_to(cluster: Cluster, asking: Demand, owner: object) -> bool:

@@ -165,6 +165,8 @@ def _join(cluster: Cluster, demand: Request | Gang) -> None:
     if not (line := cluster.lines.get(key)):
         members = [demand] if isinstance(demand, Request) else list(demand.requests)
         smallest = functools.reduce(cluster.lanes.least, (request.size for request in members))
+        if any(request.share is not share for request in members):
+            smallest = 1  # It may need nothing in this partition.
         priority = min(cluster.classes[request.rules.class_].priority for request in members)
         line = cluster.lines[key] = Line(key, share, smallest, priority, any(request.quotas for request in members))
         _count_line(cluster, line, 1)

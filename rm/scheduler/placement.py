@@ -69,7 +69,7 @@ def _spoiled_hold(cluster: Cluster, shape: Shape, node: Node) -> Hold | None:
     """A hold whose containers could not start where they are planned, with this one there and still running."""
     own, end, groups = cluster.starting, cluster.now + shape.time_limit, shape.groups(cluster.tags)
     for hold in (*cluster.holds, *cluster.tagged_claims):
-        gives_way = end <= hold.start < NEVER or shape.app in hold.exempt or (own and own.serial <= hold.serial)
+        gives_way = end <= hold.start < NEVER or hold.spares(shape.app) or (own and own.serial <= hold.serial)
         if hold.app is shape.app or gives_way or (cluster.clearing_for and hold.kind is HoldKind.WAITING):
             continue
         for theirs, nodes in hold.tagged.items():
@@ -113,7 +113,7 @@ def _holds_in_the_way(cluster: Cluster, shape: Shape, node: Node) -> list[Hold]:
     def gives_way(hold: Hold) -> bool:
         is_younger = bool(own and own.serial < hold.serial)
         if hold.kind is HoldKind.WAITING:
-            return is_younger or end <= hold.start < NEVER or shape.app in hold.exempt
+            return is_younger or end <= hold.start < NEVER or hold.spares(shape.app)
         # Of two claims on one node, the older starts first.
         return bool(own and is_younger and own.kind is hold.kind is HoldKind.CLAIM and node in own.nodes)
 

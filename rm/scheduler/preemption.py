@@ -14,6 +14,7 @@ from rm.scheduler.entities import GUEST, NEVER, Entry, Gang, Line, Request
 from rm.scheduler.ledger import Trial
 from rm.scheduler.queues import Share
 from rm.scheduler.victims import Asker
+from yarn_common.preemption import Action
 from yarn_common.refusals import Reason
 
 # A review that found nothing after much work is not repeated at once: it may take a tenth or so of the time.
@@ -40,6 +41,11 @@ def granted(cluster: Cluster, entry: Entry) -> None:
         for priority in cluster.priorities:
             if priority > entry.priority:
                 cluster.parking.wake(("below", priority))
+
+
+def launched(cluster: Cluster, entry: Entry) -> None:
+    if cluster.classes[entry.rules.class_].when_preempted is Action.SUSPEND:
+        cluster.parking.wake(_ANY_CHANGE)
 
 
 def released(cluster: Cluster, entry: Entry) -> None:

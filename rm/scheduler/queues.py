@@ -62,6 +62,7 @@ class Tally:
     used: Vector = 0  # With what is held.
     held: Vector = 0
     claimed: Vector = 0  # The part of `held` that victims are leaving.
+    paused: dict[int, Vector] = attrs.field(factory=dict)  # What suspended work will want back, by priority.
     earmark: Demand | None = None  # The demand for which `earmarked` is kept clear under the limit.
     earmarked: Vector = 0
     next_count: float = 0.0

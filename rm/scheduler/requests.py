@@ -88,6 +88,8 @@ def draft(cluster: Cluster, spec: AppSpec) -> tuple[App, list[Row], list[Row]]:
         cluster.classes[class_name].priority,
         quotas.on_jobs(cluster, queue, spec.user, class_name),
     )
+    if parent := cluster.apps_named.get(spec.parent or ""):
+        app.ancestors, app.is_apart = (parent, *(a for a in parent.ancestors if not a.is_removed)), True
     am = check(cluster, app, spec.am)
     for row in am:
         if row.place == ANYWHERE:

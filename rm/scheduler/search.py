@@ -82,7 +82,7 @@ def candidates(cluster: Cluster, shape: Shape) -> Iterator[Node]:
     yield from with_room(cluster, shape, shape.size)
     # The index leaves out held room, which some asks may use.
     for hold in list(cluster.holds):
-        if hold.start < NEVER or shape.app in hold.exempt or cluster.starting:
+        if hold.start < NEVER or hold.spares(shape.app) or cluster.starting:
             yield from hold.nodes
 
 
@@ -132,7 +132,7 @@ def node_with_room(cluster: Cluster, partition: Partition) -> Node | None:
     lent = (
         entry.node
         for hold in cluster.holds
-        if hold.start < NEVER or hold.exempt
+        if hold.start < NEVER or hold.exempt or cluster.children
         for entry in hold.entries
         if fits(floor, entry.node.free) and entry.node.partition in partition.hosts and not entry.node.unavailable
     )

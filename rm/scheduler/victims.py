@@ -14,6 +14,9 @@ from yarn_common.asks import AM_KEY, ask_name
 from yarn_common.plugin import AskShape, ContainerInfo
 from yarn_common.preemption import Action, Rule, Safety
 
+# Work that is to be suspended has this long to be reported running. Until it is, it could only be requeued.
+TIME_TO_LAUNCH = 3.0
+
 
 class Asker(NamedTuple):
     app: App
@@ -92,13 +95,17 @@ def protection(cluster: Cluster, entry: Entry) -> Safety | None:
 
 
 def ripe_at(cluster: Cluster, entry: Entry) -> float:
-    return entry.start + cluster.classes[entry.rules.class_].minimum_run_time
+    class_ = cluster.classes[entry.rules.class_]
+    is_launching = entry.state is EntryState.GRANTED and class_.when_preempted is Action.SUSPEND
+    return entry.start + max(class_.minimum_run_time, TIME_TO_LAUNCH * is_launching)
 
 
-def is_still_allowed(cluster: Cluster, asker: Asker, entry: Entry, rule: Rule) -> bool:
+def is_still_allowed(cluster: Cluster, asker: Asker, entry: Entry, rule: Rule, by: Action) -> bool:
     """With the victim gone. Only a queue that reclaims its guarantee may leave the other short."""
     if rule is Rule.BORROWED:
-        return all(_borrowing(cluster, share, entry) >= 0 for share in _lenders(asker, entry))
+        # The memory that suspended work keeps must not hide that its vcores were not borrowed.
+        lanes = VCORE_BITS if by is Action.SUSPEND else -1
+        return all(_borrowing(cluster, share, entry, lanes) >= 0 for share in _lenders(asker, entry))
     return rule is not Rule.USER_SHARE or _over_user_share(asker, entry) >= 0
 
 
@@ -115,9 +122,9 @@ def _use(tally: Tally, entry: Entry) -> Vector:
     return tally.kept if entry.hold.kind is HoldKind.CLAIM else tally.used
 
 
-def _borrowing(cluster: Cluster, share: Share, entry: Entry) -> float:
+def _borrowing(cluster: Cluster, share: Share, entry: Entry, lanes: Vector = -1) -> float:
     """Above 0 if it uses more than is protected, and 0 if just that."""
-    used = _use(share, entry)
+    used = _use(share, entry) & lanes
     if not share.scales:
         return share.partition.weigh(used)
     return queues.ratio(share.scales, used) - float(1 + cluster.config.preemption.max_ignored_over_capacity)
@@ -135,7 +142,8 @@ def _over_user_share(asker: Asker, entry: Entry) -> float:
 def action(cluster: Cluster, entry: Entry, *, for_memory: bool = False) -> Action:
     """With `for_memory`, another queue's guarantee needs more than suspending would free."""
     wanted = cluster.classes[entry.rules.class_].when_preempted
-    return Action.REQUEUE if wanted is Action.SUSPEND and (for_memory or not entry.node.spec.can_suspend) else wanted
+    can_suspend = entry.node.spec.can_suspend and entry.state is not EntryState.GRANTED and not for_memory
+    return Action.REQUEUE if wanted is Action.SUSPEND and not can_suspend else wanted
 
 
 def freed(entry: Entry, by: Action) -> Vector:

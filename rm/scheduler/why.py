@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from rm.scheduler import admission, evictions, gangs, holds, placement, plans, preemption, requests, victims
+from rm.scheduler.clearing import foresee
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Gang, Node, Request
 from rm.scheduler.ledger import Trial
@@ -93,8 +94,10 @@ def _safe(cluster: Cluster, request: Request, demand: Request | Gang) -> tuple[S
         verdict = victims.verdict(cluster, asker, entry)
         if verdict in (Rule.BORROWED, Rule.USER_SHARE):
             with Trial(cluster) as trial:
-                trial.remove(entry)
-                verdict = verdict if victims.is_still_allowed(cluster, asker, entry, Rule(verdict)) else Safety.SHORT
+                action = victims.action(cluster, entry)
+                foresee(trial, entry, action)
+                if not victims.is_still_allowed(cluster, asker, entry, Rule(verdict), action):
+                    verdict = Safety.SHORT
         if isinstance(verdict, Rule):
             is_suspended = victims.action(cluster, entry, for_memory=verdict is Rule.GUARANTEE) is Action.SUSPEND
             verdict = Safety.SUSPEND_ONLY if is_suspended else Safety.NOT_ENOUGH

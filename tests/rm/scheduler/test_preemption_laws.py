@@ -4,6 +4,7 @@ A failure names its seed. SEEDS sets how many are run.
 """
 
 import os
+import random
 from collections import Counter
 from fractions import Fraction
 
@@ -14,7 +15,8 @@ from rm.scheduler import preemption
 from tests.rm.scheduler import oracle
 from tests.rm.scheduler.test_random_events import run
 from tests.rm.scheduler.world import LEAVES, World, random_rules, random_settings, random_size, some
-from treadle.sim.scenario import AskStep, Plan, Submit
+from treadle.sim.scenario import AskStep, NodeEntry, Plan, Submit
+from treadle.sim.simulation import Simulation
 from yarn_common.asks import Ask, ask_name
 from yarn_common.config.load import from_data
 from yarn_common.config.queue_settings import Percent
@@ -46,7 +48,7 @@ class ClassWorld(World):
             rng, 0.15, each=[{"user": "*", "resources": {"vcores": 6}}], jobs=[{"class": "mid", "running-jobs": 1}]
         )
         settings = {"for-guarantees": rng.random() < 0.8, "grace": "2s"} | some(
-            rng, 0.3, **{"between-users": [True], "max-ignored-over-capacity": [0.25]}
+            rng, 0.3, **{"between-users": [True], "max-ignored-over-capacity": [0.25], "rebalance-interval": ["7s"]}
         )
         return from_data(random_settings(rng) | {"priority-classes": classes, "limits": limits, "preemption": settings})
 
@@ -180,6 +182,29 @@ def test_every_preemption_keeps_the_laws_and_they_come_to_an_end(batch, monkeypa
         books = world.scheduler._cluster
         assert not (books.claims or books.departing or books.parking or books.due)
     assert used["class"] and used["guarantee"]
+
+
+def test_the_lowest_class_goes_first_then_the_youngest_and_ams_last():
+    classes = {f"c{priority}": {"priority": priority} for priority in range(1, 5)}
+    for seed in range(SEEDS):
+        rng = random.Random(seed)
+        simulation = Simulation(from_data({"priority-classes": classes}), early_updates=True)
+        slots = rng.randint(3, 12)
+        for index in range(slots):
+            simulation.add_node(NodeEntry(name=f"n{index}", resources={"memory": 1024, "vcores": 1}))
+        order = []
+        for index in range(slots):
+            priority, is_am = rng.randint(1, 3), index == 0 and rng.random() < 0.5
+            simulation.submit(Submit(app=f"a{index}", class_=f"c{priority}", am={} if is_am else None))
+            simulation.ask(AskStep(app=f"a{index}", count=0 if is_am else 1))
+            simulation.settle()
+            order.append((is_am, priority, -index, f"a{index}"))
+        count = rng.randint(1, slots)
+        simulation.submit(Submit(app="high", class_="c4"))
+        simulation.ask(AskStep(app="high", count=count))
+        simulation.settle()
+        taken = {e.app for e in simulation.events if e.kind == "preempted" and "for high/" in e.details["message"]}
+        assert taken == {app for *_, app in sorted(order)[:count]}, f"seed {seed}"
 
 
 def plan_and_submit(seed):
