@@ -37,7 +37,7 @@ def check(draft: ConfigDraft, config: Config) -> None:
             _check_child(drafts[child.path], child, queue)
         for partition in ("", *shares.named_partitions([queue, *queue.children])):
             _check_amounts(written, queue, partition)
-            if queue.children:
+            if queue.children and config.legacy_queue_mode:
                 _check_siblings(draft, written, queue, partition)
         if capacity is not None and maximum is not None and maximum < capacity:
             draft.warn(
@@ -283,7 +283,7 @@ def _check_siblings(config: ConfigDraft, draft: QueueDraft, parent: QueueConfig,
             f"The capacities of {those} add up to {_percent(total)} ({', '.join(parts[:12])}"
             f"{', ...' * (len(parts) > 12)}). Make them add up to 100%, or use weights such as 1w."
         )
-    if config.strict and not (draft.allow_zero_sum or config.mixed_modes) and needs_zero_sum_flag(parent, partition):
+    if config.strict and not draft.allow_zero_sum and needs_zero_sum_flag(parent, partition):
         raise origin.fault(
             f"The capacities of {those} add up to {_percent(total)}, but {parent.path} has "
             f"{_percent(shares.total_percent([own]))}. Give both some capacity or both none, "

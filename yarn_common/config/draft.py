@@ -92,13 +92,16 @@ class ConfigDraft(Draft):
     root: QueueDraft = attrs.Factory(QueueDraft)
     every_queue: Draft = attrs.Factory(lambda: Draft(QueueConfig))
     from_xml: bool = False
-    mixed_modes: bool = False  # Hadoop's `legacy-queue-mode` is off.
     # Kept as the errors that they would be, so that they are located in the same way.
     warnings: list[InvalidInput] = attrs.Factory(list)
 
     @property
     def defaults(self) -> Defaults:
         return Defaults(self.values.get("defaults", Defaults.HADOOP if self.from_xml else Defaults.TREADLE))
+
+    @property
+    def mixed_modes(self) -> bool:
+        return not self.values.get("legacy_queue_mode", True)
 
     @property
     def strict(self) -> bool:

@@ -43,7 +43,6 @@ def read_properties(draft: ConfigDraft, properties: Properties) -> None:
     reader.preemption()
     reader.resource_types()
     reader.node_hostname()
-    draft.mixed_modes = bool(reader.switch(CAPACITY_PREFIX + "legacy-queue-mode.enabled", "false"))
     report_ignored(draft, properties)
     draft.warnings += properties.warnings
 
@@ -65,10 +64,10 @@ class _Reader:
         self._config = config
         self._properties = properties
 
-    def switch(self, name: str, word: str = "true") -> Property | None:
-        """The property, if it says this."""
+    def switch(self, name: str) -> Property | None:
+        """The property, if it is true."""
         found = self._properties.take(name)
-        return found if found and found.text.strip().lower() == word else None
+        return found if found and found.text.strip().lower() == "true" else None
 
     def record(self, draft: Draft, prefix: str, fields: Iterable[Field]) -> None:
         for field in fields:

@@ -37,6 +37,11 @@ class Config:
         "Whose defaults the unset settings take. XML files imply `hadoop`.",
         hadoop=Defaults.HADOOP,
     )
+    legacy_queue_mode: bool = setting(
+        True,
+        "yarn.scheduler.capacity.legacy-queue-mode.enabled",
+        "If off, siblings may give their capacities in different ways, and percentages need not add up.",
+    )
     root: QueueConfig = _ONE_QUEUE
     scheduler: SchedulerConfig = attrs.Factory(SchedulerConfig)
     priority_classes: Mapping[str, PriorityClass] = setting(

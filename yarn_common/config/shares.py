@@ -1,5 +1,6 @@
 """The arithmetic of siblings' capacities, as far as it does not depend on the cluster's size."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from types import MappingProxyType
@@ -55,9 +56,13 @@ def complete(written: Sequence[Share | None], parent: Share, *, mixed_modes: boo
     if modes == {Weight} or not any(written):
         return [Weight(Fraction(0)) if share == NOTHING else share for share in shares]
     if Absolute in modes or (Weight in modes and not mixed_modes):
-        return shares  # The checks refuse these.
+        return shares  # Only mixed modes allow these.
     left, weights = max(Fraction(0), 1 - total_percent(shares)), total_weight(shares) or 1
-    return [Percent(left * each.weight / weights) if isinstance(each, Weight) else each for each in shares]
+    shares = [Percent(left * each.weight / weights) if isinstance(each, Weight) else each for each in shares]
+    if mixed_modes:  # Beyond 100%, those listed first are served first.
+        sums = itertools.accumulate((total_percent([each]) for each in shares), initial=Fraction(0))
+        return [Percent(end - start) for start, end in itertools.pairwise(min(each, Fraction(1)) for each in sums)]
+    return shares
 
 
 def absolute_shares(
@@ -66,9 +71,11 @@ def absolute_shares(
     """Each queue's guarantee and maximum as parts of the default partition, or None if its size decides."""
     yield queue, capacity, maximum
     weights = total_weight(child.capacity for child in queue.children) or 1
+    beside_amounts = any(isinstance(child.capacity, Absolute) for child in queue.children)
     for child in queue.children:
         share = Percent(child.capacity.weight / weights) if isinstance(child.capacity, Weight) else child.capacity
-        yield from absolute_shares(child, _part(capacity, share), _part(maximum, child.maximum_capacity))
+        part = None if beside_amounts else _part(capacity, share)
+        yield from absolute_shares(child, part, _part(maximum, child.maximum_capacity))
 
 
 def _part(whole: Fraction | None, share: Share) -> Fraction | None:

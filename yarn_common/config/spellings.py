@@ -64,6 +64,8 @@ def read(field: Field, found: Property, warn: Callable[[str], None]) -> Any:
     elif field.type is Ordering and (text in ("fifo-with-partitions", "fifo-for-pending-apps") or "." in text):
         warn("Treadle does not have this policy. It uses the nearest of fifo and fair.")
         return Ordering.FAIR if text.endswith(".FairOrderingPolicy") else Ordering.FIFO
+    elif field.type is Ordering and text.endswith("utilization"):
+        raise InvalidInput(f"{text!r} is a policy for a parent, and this queue is a leaf. Write fifo or fair.")
     elif field.type is Ordering and text != text.lower():
         raise InvalidInput(f"Hadoop takes no capitals here. Write {text.lower()}.")
     elif field.type is QueueState and text != found.text:
