@@ -3,6 +3,7 @@
 import enum
 import functools
 import json
+import re
 import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, get_args, get_origin
@@ -101,6 +102,15 @@ def _expecting(kinds: type | tuple[type, ...], what: str, read: Callable[[Any, A
     return hook
 
 
+def _read_int(value: object, _: type) -> int:
+    """A template may have put it in quotes."""
+    if isinstance(value, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value.strip()):
+        return int(value)
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise _unexpected("a whole number", value)
+    return value
+
+
 def _read_enum(value: object, cls: type[enum.Enum]) -> enum.Enum:
     try:
         return cls(value)
@@ -160,7 +170,7 @@ def _converter(terse: bool) -> cattrs.Converter:
     converter.register_structure_hook_factory(_is_list_type, list_reader)
     converter.register_structure_hook_factory(_is_mapping_type, mapping_reader)
     converter.register_structure_hook(bool, _read_bool)
-    converter.register_structure_hook(int, _expecting(int, "a whole number", plain.structure))
+    converter.register_structure_hook(int, _read_int)
     converter.register_structure_hook(float, _expecting((int, float), "a number", plain.structure))
     converter.register_structure_hook(str, _read_text)
     converter.register_structure_hook(enum.StrEnum, _read_enum)
