@@ -88,7 +88,7 @@ def test_any_data_gives_a_record_or_a_clear_error(data):
 
 
 def test_a_whole_number_may_be_in_quotes_but_is_not_guessed_at():
-    assert structure("4", int) == 4
+    assert documents.structure("4", int) == 4
     for text in ("04", "4.5", "four", True):
-        with pytest.raises(InvalidDocument, match="a whole number"):
-            structure(text, int)
+        with pytest.raises(InvalidInput, match="a whole number"):
+            documents.structure(text, int)
