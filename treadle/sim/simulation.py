@@ -7,6 +7,7 @@ from typing import Any, assert_never
 import attrs
 
 from rm.forking import start_in_copy
+from rm.routing.router import Router
 from rm.scheduler import rehearsal
 from rm.scheduler.core import Scheduler
 from rm.scheduler.deadlines import Deadlines
@@ -29,7 +30,7 @@ from treadle.sim.scenario import AskStep, Finish, NodeChange, NodeEntry, Plan, S
 from yarn_common import documents
 from yarn_common.asks import AM_KEY, ANYWHERE, Row, ask_name
 from yarn_common.config.model import Config
-from yarn_common.errors import InvalidAsk, InvalidInput, did_you_mean
+from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, did_you_mean
 from yarn_common.explain import explain, explain_plan, explain_victim
 from yarn_common.plugin import Plugin, Unplaceable
 from yarn_common.records import StopCause
@@ -61,23 +62,11 @@ def entry_ask(entry: Entry) -> str:
     return ask_name(entry.key, entry.rules)
 
 
-def _spec(submit: Submit) -> AppSpec:
-    return AppSpec(
-        name=submit.app,
-        user=submit.user,
-        queue=submit.queue,
-        priority=submit.priority,
-        class_name=submit.class_,
-        parent=submit.parent,
-        am=(Row(AM_KEY, ANYWHERE, 1, submit.am),) if submit.am else (),
-        gang=tuple(row for index, ask in enumerate(submit.gang) for row in ask.rows(index)),
-    )
-
-
 class Simulation:
     def __init__(self, config: Config, early_updates: bool, plugins: Mapping[str, Plugin] | None = None) -> None:
         self._early_updates = early_updates
         self.scheduler = Scheduler(self._adapted(config), plugins)
+        self._router = Router(self._adapted(config), self.scheduler)
         self.now = 0.0
         self.nodes: dict[str, Node] = {}
         self.running: dict[Entry, str] = {}  # With their ids, oldest first.
@@ -86,6 +75,7 @@ class Simulation:
         self._lost: set[str] = set()
         self._granted = 0
         self._graces: Deadlines[Entry] = Deadlines()
+        self._lifetimes: Deadlines[str] = Deadlines()
         self._causes: dict[Entry, StopCause] = {}  # Of the victims that are in their grace.
         self._deadline: float | None = None
 
@@ -94,7 +84,7 @@ class Simulation:
 
     def configure(self, config: Config) -> None:
         try:
-            self.scheduler.configure(self._adapted(config), self.now)
+            self._router.configure(self._adapted(config), self.now)
         except InvalidInput as error:
             self._note("rejected", message=str(error))
 
@@ -134,14 +124,37 @@ class Simulation:
     def submit(self, submit: Submit) -> None:
         if self._masters.get(submit.app):
             raise InvalidInput(f"There is already an application named {submit.app!r}.")
-        self._start_attempt(_spec(submit))
+        try:
+            spec = self._route(submit)
+        except (Rejected, AccessDenied) as error:
+            self._masters[submit.app] = None
+            self._note("rejected", submit.app, message=str(error))
+        else:
+            self._start_attempt(spec)
+
+    def _route(self, submit: Submit) -> AppSpec:
+        """Chooses its queue as the RM does, and starts its lifetime."""
+        placement = self._router.place(submit.user, submit.queue, submit.app, self.now, submit.priority)
+        self._lifetimes.cancel(submit.app)
+        if placement.lifetime:
+            self._lifetimes.set(submit.app, self.now + placement.lifetime)
+        return AppSpec(
+            name=submit.app,
+            user=submit.user,
+            queue=placement.queue,
+            priority=placement.priority,
+            class_name=submit.class_,
+            parent=submit.parent,
+            am=(Row(AM_KEY, ANYWHERE, 1, submit.am),) if submit.am else (),
+            gang=tuple(row for index, ask in enumerate(submit.gang) for row in ask.rows(index)),
+        )
 
     def plan(self, plan: Plan) -> JobPlan | None:
         asks = [attrs.evolve(ask, name=name) for name, ask in plan.asks.items()]
         rows = [row for number, ask in enumerate(asks) for row in ask.rows(number)]
         try:
-            found = start_in_copy(lambda: rehearsal.submission(self.scheduler, _spec(plan), rows, self.now))()
-        except (Rejected, InvalidAsk) as error:
+            found = start_in_copy(lambda: rehearsal.submission(self.scheduler, self._route(plan), rows, self.now))()
+        except (Rejected, AccessDenied, InvalidAsk) as error:
             self._note("rejected", plan.app, message=str(error))
             return None
         self._note("planned", plan.app, plan=documents.unstructure(found), message=explain_plan(found))
@@ -226,6 +239,11 @@ class Simulation:
 
     def settle(self) -> None:
         self._end_graces()
+        for name in self._lifetimes.pop_due(self.now):
+            if master := self._masters[name]:
+                self._note("expired", name)
+                self._end_attempt(master, "finished")
+        self._router.sweep(self.now)
         self._deliver(self.scheduler.advance(self.now))
 
     def _end_graces(self) -> None:
@@ -252,7 +270,8 @@ class Simulation:
                 outcome = self.scheduler.update_node(outcome.early_update, self.now, early=True)
             else:
                 outcome = self.scheduler.advance(self.now)
-        self._deadline = min((t for t in (outcome.deadline, self._graces.next()) if t is not None), default=None)
+        deadlines = outcome.deadline, self._graces.next(), self._lifetimes.next()
+        self._deadline = min((when for when in deadlines if when is not None), default=None)
 
     def _carry_out(self, decision: Decision) -> None:
         match decision:
