@@ -99,6 +99,8 @@ class Shipper:
 def _split(text: str) -> tuple[str, str]:
     """The source, and its name in the working folder."""
     if is_url(text):
+        if text != printable(text):
+            raise InvalidInput(f"{text!r} has bytes that are not UTF-8. In a URL, write such a byte like %FF.")
         source, _, name = text.partition("#")
         try:
             parts = urlsplit(source)

@@ -137,18 +137,18 @@ class Launcher:
 
     def _start(self, node: Address, starts: list[tuple[Container, LaunchContext]]) -> None:
         request = pb.StartContainersRequest()
-        for container, context in starts:
-            request.start_container_request.add(
-                container_launch_context=convert.launch_context_message(context),
-                container_token=convert.token_message(container.token),
-            )
         try:
+            for container, context in starts:
+                request.start_container_request.add(
+                    container_launch_context=convert.launch_context_message(context),
+                    container_token=convert.token_message(container.token),
+                )
             answer = self._links.call(node, methods.START_CONTAINERS, request, patience=NODE_PATIENCE)
             failures = {
                 convert.read_container_id(failed.container_id): failed.exception.message
                 for failed in answer.failed_requests
             }
-        except TreadleError as error:
+        except Exception as error:  # Whatever it is, the AM must hear of it, or it would wait for ever.
             failures = {container.id: str(error) for container, _ in starts}
         for container_id, cause in failures.items():
             self._on_start_failed(container_id, cause)

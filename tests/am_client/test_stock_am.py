@@ -42,7 +42,8 @@ def test_files_folders_and_archives_are_shipped(client, tmp_path):
 @pytest.mark.parametrize(
     ("files", "complaint"),
     [(["/no/such"], "Cannot ship /no/such: No such file"), (["/dev/null"], "neither a file nor a folder"),
-     ([f"{__file__}#../up"], "cannot be a name"), (["http://a/x", "http://b/x"], "Two files would be named 'x'")],
+     ([f"{__file__}#../up"], "cannot be a name"), (["http://a/x", "http://b/x"], "Two files would be named 'x'"),
+     (["file:///tmp/\udcff#x"], "not UTF-8")],
 )  # fmt: skip
 def test_a_file_that_cannot_be_shipped_stops_the_submission(client, files, complaint):
     before = len(client.applications())
@@ -96,7 +97,8 @@ def test_impossible_and_rejected_jobs_are_prompt_errors(client):
         client.submit_job(job("true", resources={"memory": "17GiB"}))
     with pytest.raises(TreadleError, match="5 gpu"):
         client.submit_job(job("true", resources={"gpu": 5}))
-    assert "the largest node has 16GiB" in Ran(client, job("true", resources={"memory": "17GiB"})).message
+    with pytest.raises(TreadleError, match="the largest node has 16GiB"):
+        Ran(client, job("true", resources={"memory": "17GiB"}))
     for start in (client.submit_job, client.run_job):
         with pytest.raises(ApplicationEnded, match=r"rejected.*nowhere"):
             start(Job(queue="nowhere", tasks=job("true").tasks))
