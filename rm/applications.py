@@ -21,7 +21,9 @@ from yarn_common.errors import ApplicationNotFound, RemoteError
 from yarn_common.explain import explain
 from yarn_common.ids import ApplicationId
 from yarn_common.launch import LaunchContext
+from yarn_common.preemption import Rule
 from yarn_common.records import AppState, ContainerStatus, ExitStatus, FinalStatus, StopCause
+from yarn_common.reports import Preemption
 from yarn_common.units import format_duration
 
 log = logging.getLogger(__name__)
@@ -50,6 +52,13 @@ class Applications:
             f"Application with id '{app_id}' doesn't exist in RM. It was never submitted here, or it ended "
             "long ago. `treadle apps --all` lists those that are known."
         )
+
+    def sides_of(self, preemption: Preemption) -> list[Application]:
+        """The victim's application and the taker's, if they are remembered."""
+        ids, victim = [preemption.container.application], preemption.victim
+        if victim.rule is not Rule.REBALANCE:
+            ids.append(ApplicationId.parse(victim.taker))
+        return [self.by_id[app_id] for app_id in dict.fromkeys(ids) if app_id in self.by_id]
 
     def submit(self, submission: Submission) -> None:
         """A repeat changes nothing. An application that its queue rejects is recorded as failed."""

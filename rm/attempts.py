@@ -105,7 +105,7 @@ class Attempts:
                 self.is_alive(attempt)
 
     def finished(self, attempt: Attempt, status: FinalStatus, diagnostics: str, code: int | None) -> None:
-        if attempt.preemption and status is not FinalStatus.SUCCEEDED:
+        if attempt.eviction and status is not FinalStatus.SUCCEEDED:
             return  # It gives up because it got TERM. The end of its container settles what follows.
         attempt.progress = 1.0
         attempt.application.exit_code = code
@@ -122,14 +122,15 @@ class Attempts:
             self.fail(container.attempt, why.strip(), counts=counts, avoid_node=counts)
 
     def fail(self, attempt: Attempt, why: str, *, counts: bool = True, avoid_node: bool = False) -> None:
-        """Whatever ends an attempt whose AM is being preempted, it is put down to the preemption."""
+        """Whatever ends an attempt whose AM is being evicted, it is put down to the eviction."""
         application, master = attempt.application, attempt.master
-        if verdict := attempt.preemption:
+        if verdict := attempt.eviction:
             if verdict.cause is StopCause.PREEMPTED:
                 why = f"Its AM was preempted, and its class is not requeued. {verdict.diagnostics}"
                 self._conclude(application, AppState.KILLED, FinalStatus.KILLED, why)
             else:
-                self._retry(attempt, "was requeued", verdict.diagnostics)
+                fate = "was evicted" if verdict.cause is StopCause.TAINT else "was requeued"
+                self._retry(attempt, fate, verdict.diagnostics)
             return
         if avoid_node and master:
             application.bad_am_nodes[master.node.name] = None

@@ -11,7 +11,7 @@ from rm.state import Application, Attempt, ContainerState
 from yarn_common.errors import AccessDenied, AttemptNotFound, RemoteError
 from yarn_common.ids import AttemptId, ContainerId
 from yarn_common.records import Signal
-from yarn_common.reports import ApplicationReport
+from yarn_common.reports import ApplicationReport, Preemption
 from yarn_common.resources import Resources
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,12 @@ class Changes:
     def check_view(self, application: Application, user: str) -> None:
         if not self.may_view(application, user):
             raise _denied(application, user, "view")
+
+    def may_view_preemption(self, preemption: Preemption, user: str) -> bool:
+        """Either side may, as in `why`. Once both are forgotten, only those who may view every application."""
+        if self._context.router.may_access(user, "", "root"):
+            return True
+        return any(self.may_view(side, user) for side in self._applications.sides_of(preemption))
 
     def check_admin(self, user: str) -> None:
         if not self._context.router.is_admin(user):
@@ -49,6 +55,7 @@ class Changes:
     def move(self, application: Application, user: str, queue: str) -> None:
         context, attempt = self._context, self._unfinished(application, user)
         path = context.router.destination(user, queue.strip(), context.shell.now())
+        context.router.check_priority(user, path, attempt.scheduled.priority)
         context.scheduler.move_application(attempt.scheduled, path, context.shell.now())
         application.queue = attempt.scheduled.queue_path
         log.info("%r moved %s to %s", user, application.id, application.queue)

@@ -16,6 +16,9 @@ def apply_lists(nodes: Nodes, lists: HostLists, *, gracefully: bool, timeout: fl
                 nodes.change(NodeChange(name=node.name, draining=False))
         elif gracefully:
             own = lists.timeout(node.identity)
+            is_under_way = nodes.overrides_of(node.name).leave_by is not None
+            if is_under_way and own is not None and own == before.timeout(node.identity):
+                continue  # Or each reload would start its time afresh.
             wait = timeout if own is None else own
             nodes.change(NodeChange(name=node.name, decommission=True, timeout=None if wait is None else Seconds(wait)))
         else:

@@ -6,7 +6,7 @@ import attrs
 
 from rm.applications import Applications
 from rm.context import Context
-from rm.state import Application, Attempt, LiveContainer, PendingNews
+from rm.state import Attempt, LiveContainer, PendingNews
 from yarn_common.explain import explain_victim
 from yarn_common.ids import ApplicationId
 from yarn_common.preemption import Action, Rule, Victim
@@ -64,10 +64,7 @@ class Preemptions:
         self.counts[victim.rule, victim.action] += 1
         self._history.append(preemption)
         # Each keeps its own, so that a busy cluster cannot crowd out a quiet application's.
-        involved: dict[Application | None, None] = {container.attempt.application: None}
-        if victim.rule is not Rule.REBALANCE:
-            involved[self._applications.by_id.get(ApplicationId.parse(victim.taker))] = None
-        for application in filter(None, involved):
+        for application in self._applications.sides_of(preemption):
             application.preemptions.append(preemption)
 
 

@@ -159,10 +159,10 @@ class Attempt:
         return bool(self.granted or self.exits or self.unmet or self.preemption_news or self.is_over)
 
     @property
-    def preemption(self) -> ContainerStatus | None:
-        """The verdict on its AM's container, if that is being preempted."""
+    def eviction(self) -> ContainerStatus | None:
+        """The verdict on its AM's container, if a preemption or a taint is taking that away."""
         verdict = self.master and self.master.verdict
-        return verdict if verdict and verdict.cause in (StopCause.REQUEUED, StopCause.PREEMPTED) else None
+        return verdict if verdict and verdict.cause not in (None, StopCause.TIME_LIMIT) else None
 
 
 class ContainerState(enum.StrEnum):

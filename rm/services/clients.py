@@ -136,7 +136,10 @@ class ClientService:
 
     def preemptions(self, caller: Caller, request: ours.Document) -> ours.Document:
         query = documents.from_json(request.json or "{}", PreemptionQuery)
-        return document(Preemptions(self._manager.preemptions.history(query.application)))
+        if query.application:
+            self._changes.check_view(self._applications.get(query.application), caller.user)
+        history = self._manager.preemptions.history(query.application)
+        return document(Preemptions(tuple(p for p in history if self._changes.may_view_preemption(p, caller.user))))
 
     def log_sources(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogSources:
         """A node that is not in the cluster now has a name but no address or token."""

@@ -165,3 +165,11 @@ def test_a_bad_host_file_is_named_with_its_setting(tmp_path, text):
         path.write_text(text)
     with pytest.raises(InvalidInput, match=r"exclude\.xml.*exclude-file"):
         read_hosts(ResourceManagerConfig(exclude_file=str(path)))
+
+
+def test_reloads_do_not_put_off_a_hosts_own_timeout(world):
+    node, _, _ = busy_node(world)
+    for _ in range(2):
+        exclude(world, {"n1": 30})
+        world.wait(20)
+    assert node.is_dismissed

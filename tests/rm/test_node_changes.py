@@ -3,7 +3,7 @@ import pytest
 
 from rm import reports
 from yarn_common.errors import InvalidInput
-from yarn_common.records import AppState, ExitStatus, NodeChange, NodeState, StopCause
+from yarn_common.records import AppState, ExitStatus, FinalStatus, NodeChange, NodeState, StopCause
 
 
 def change(world, name="n1", **fields):
@@ -62,12 +62,17 @@ def test_a_no_execute_taint_stops_only_what_does_not_tolerate_it(world):
     assert list(node.running) == [tolerant.id]
 
 
-def test_an_am_that_a_taint_evicts_is_not_at_fault(world):
+@pytest.mark.parametrize("meanwhile", ["nothing", "it gives up", "its launch fails"])
+def test_an_am_that_a_taint_evicts_is_not_at_fault(world, meanwhile):
     world.add_node("n1")
     application = world.submit(managed=True, max_attempts=1)
-    world.master(application)
+    master = None if meanwhile == "its launch fails" else world.master(application)
     world.add_node("n2")
     change(world, add_taints=("repair:NoExecute",))
+    if meanwhile == "it gives up":
+        master.finish(FinalStatus.FAILED)
+    elif meanwhile == "its launch fails":
+        world.launches[0].fail("It was stopped.")
     world.wait(3)
     assert [launch.container.node_name for launch in world.launches] == ["n1", "n2"]
 
