@@ -106,7 +106,11 @@ class Container:
 
     def suspend(self) -> None:
         """One that has no process yet goes on localizing, and is launched when it is resumed."""
-        if self._is_to_rest or self._verdict:
+        if self._verdict:
+            return
+        if self._is_to_rest:
+            if self.status.suspended:
+                self._on_change(self)  # The RM has resumed and suspended it between two heartbeats, and awaits word.
             return
         self._is_to_rest = True
         if self._tree:
@@ -119,11 +123,11 @@ class Container:
     def resume(self) -> None:
         if not self._is_to_rest or self._verdict:
             return
-        self._is_to_rest = False
         if self._tree:
             self._tree.thaw()
             with suppress(OSError):
                 self.record.add(suspended=False)
+        self._is_to_rest = False  # Only now, so that a repeated order makes up for a thaw that failed.
         self._confirm(suspended=False)
         self.changed.fire()
 

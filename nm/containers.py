@@ -33,7 +33,6 @@ class Containers:
         self.unreported: dict[ContainerId, ContainerStatus] = {}
         self.applications: set[ApplicationId] = set()  # Those that have files here.
         self._forgotten: OrderedDict[ContainerId, ContainerStatus] = OrderedDict()
-        self._revoked: OrderedDict[ContainerId, None] = OrderedDict()  # Taken back before their launch.
         self._ended_applications: OrderedDict[ApplicationId, None] = OrderedDict()
 
     def recover(self) -> None:
@@ -63,16 +62,19 @@ class Containers:
         raise RemoteError(f"Container {container_id} is not handled by this NodeManager ({self._node.name}).")
 
     def start(self, claim: ContainerClaim, token: Token, launch: LaunchContext) -> None:
-        """A repeat succeeds and does nothing."""
+        """A repeat succeeds and does nothing. So does one that the RM took back, whose exit tells its AM why."""
         container_id, name = claim.id, self._node.name
-        if container_id in self._revoked:
-            raise RemoteError(f"The RM took {container_id} back before it was launched. Ask for another.")
         if container_id in self.statuses or container_id in self._forgotten:
             return
         if self.is_closing:
             raise RemoteError(f"Node {name} is shutting down. Ask for another container.")
         if container_id.application in self._ended_applications:
             raise RemoteError(f"{container_id.application} has ended, so it can launch nothing.")
+        if launch.service_data:
+            raise RemoteError(
+                f"Node {name} has no auxiliary service {min(launch.service_data)[:100]!r}. Treadle's NM runs none, "
+                "so run the job without it, or on Hadoop's NMs."
+            )
         if (late := time.time() - claim.expires) > 0:
             raise InvalidToken(
                 f"The token of {container_id} expired {late:.0f} s ago. Ask for another container, and if "
@@ -93,7 +95,6 @@ class Containers:
             return
         status = self.statuses.get(container_id) or self._forgotten.get(container_id)
         if not status:
-            _remember(self._revoked, container_id, None)
             status = ContainerStatus(container_id, True, ExitStatus.ABORTED, "It was never launched.")
         self._report(status)
         self.on_news()

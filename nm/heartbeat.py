@@ -166,6 +166,10 @@ class Heartbeat:
             except TreadleError as error:
                 await self._back_off(error, delays)
                 continue
+            except OSError as error:  # In following an order. The RM repeats those that it needs confirmed.
+                log.warning("Node %s could not follow the RM's orders: %s", self._description.name, error)
+                await self._leaving.wait(next(delays))
+                continue
             if not self._is_registered:
                 await self._leaving.wait(next(delays))
                 continue

@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 _RLIMIT_LOCKS = 10
 _YOUNG = 1.0  # Seconds within which pids cannot have gone full circle.
 _MOST_PROBES = 2048
+_AFTER_A_FAULT = 1.0  # Seconds until the next look.
 _SLOWEST_FREEZE = 10.0  # Seconds between looks at a frozen tree, in case something woke a part of it.
 # One that is deep in the kernel, as the parent of a vfork is, stops before it runs any code of its own.
 _AT_REST = {psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_DISK_SLEEP, psutil.STATUS_ZOMBIE}
@@ -145,6 +146,14 @@ class ProcessTree:
 
     async def wait(self, grace: float) -> None:
         """Returns when no process is left. Once the main one exits, the rest have `grace` to follow."""
+        while True:
+            try:
+                return await self._see_out(grace)
+            except OSError as error:  # The NM is out of descriptors, say. Giving up would leak the room for good.
+                log.warning("Cannot look at the processes of %s: %s", os.path.basename(self._record.path), error)
+                await self._changed.wait(_AFTER_A_FAULT)
+
+    async def _see_out(self, grace: float) -> None:
         pause = 0.001
         while self.main_is_running and self._kill_at == math.inf:
             if not self._on_frozen:
@@ -165,6 +174,7 @@ class ProcessTree:
         pause, has_warned = 0.005, False
         if not self._has_had_term:
             self._signal(signal.SIGTERM, signal.SIGCONT)
+            self._has_had_term = True
         # A look costs a pass over the machine's processes, and a grace may be long.
         while self.main_is_running and (left := self._kill_at - time.monotonic()) > 0:
             await self._changed.wait(left)

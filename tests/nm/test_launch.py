@@ -89,12 +89,19 @@ async def test_a_repeated_start_runs_once(am, tmp_path):
 
 
 @ensureDeferred
-async def test_a_grant_that_was_taken_back_is_confirmed_and_refused(am):
+async def test_a_grant_that_was_taken_back_is_confirmed_and_never_runs(am):
     container = await am.grant()
     await am.release(container)
     await am.exit_of(container)
-    with pytest.raises(RemoteError, match=r"took .* back"):
-        await am.launch(container, "true")
+    await am.launch(container, "sleep 60")  # A refusal would have its AM blame the node for a preemption.
+    assert (await am.status(container)).diagnostics == "It was never launched."
+    assert not await am.listing()
+
+
+@ensureDeferred
+async def test_a_launch_that_needs_an_auxiliary_service_is_refused(am):
+    with pytest.raises(RemoteError, match="no auxiliary service 'spark_shuffle'"):
+        await am.start("true", service_data={"spark_shuffle": b""})
 
 
 @ensureDeferred

@@ -1,5 +1,6 @@
 """The RM's orders for a running container: a grace, suspension and signals."""
 
+import errno
 import os
 import signal
 from contextlib import suppress
@@ -9,6 +10,7 @@ import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet import task
 
+from nm import heartbeat
 from tests.nm.support import crash, is_running, is_stopped, the_reactor, until
 from yarn_common.launch import LocalFile
 from yarn_common.records import ExitStatus, Signal
@@ -196,3 +198,46 @@ async def test_a_task_submits_as_its_own_user(rm):
     container = await start(rm, am, f"$TREADLE_PYTHON -c '{code}'; echo $TREADLE_RM_ADDRESS $CONTAINER_ID")
     await rm.exit_of(container)
     assert (await am.read(container)).data.decode().split() == ["me", str(rm.address), str(container.id)]
+
+
+@ensureDeferred
+async def test_an_order_to_suspend_what_is_suspended_is_confirmed_at_once(rm, monkeypatch):
+    """The RM may resume and suspend again between two heartbeats, and then waits for a word."""
+    monkeypatch.setattr(heartbeat, "FULL_LIST_INTERVAL", 3600)
+    am = await rm.start_nm()
+    container = await start(rm, am, "echo $$; exec sleep 600")
+    await am.pids(container, 1)
+    await suspend(rm, container)
+    await rm.more_beats()
+    rm.beats.clear()
+    rm.order(containers_to_suspend=[convert.container_id_message(container.id)])
+    await rm.more_beats(5)
+    assert rm.heard_of(container).suspended
+
+
+def run_out_of_descriptors_once(monkeypatch):
+    real = psutil.pids
+
+    def pids():
+        monkeypatch.setattr(psutil, "pids", real)
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+
+    monkeypatch.setattr(psutil, "pids", pids)
+
+
+@ensureDeferred
+async def test_orders_are_carried_out_although_a_look_at_the_processes_fails(rm, monkeypatch):
+    am = await rm.start_nm()
+    container = await start(rm, am, "echo $$; exec sleep 600")
+    (pid,) = await am.pids(container, 1)
+    run_out_of_descriptors_once(monkeypatch)
+    await suspend(rm, container)
+
+    run_out_of_descriptors_once(monkeypatch)
+    rm.answer = lambda _: {"containers_to_resume": [convert.container_id_message(container.id)]}
+    await until(lambda: not rm.heard_of(container).suspended and not is_stopped(pid))
+
+    run_out_of_descriptors_once(monkeypatch)
+    stop(rm, container, 0)
+    await rm.exit_of(container)
+    assert not is_running(pid)
