@@ -171,7 +171,8 @@ def _lacks(cluster: Cluster, entry: Entry) -> int:
 def _limits_allow(cluster: Cluster, members: list[Entry]) -> bool:
     total = sum(_lacks(cluster, entry) for entry in members)
     return all(
-        not entry.departure and limits.within_maximum(cluster, entry.share, entry.quotas, total) for entry in members
+        not entry.departure and limits.within_maximum(cluster, entry.share, entry.app, entry.quotas, total)
+        for entry in members
     )
 
 

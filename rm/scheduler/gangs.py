@@ -155,7 +155,7 @@ def fill(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: int
             while (
                 needed
                 and counts[request]
-                and limits.within_maximum(cluster, request.share, request.quotas, request.size)
+                and limits.within_maximum(cluster, request.share, request.app, request.quotas, request.size)
             ):
                 if not node or request.shape.soft or not room.accepts(request, node):
                     node = room.pick(request)
@@ -178,7 +178,9 @@ def _search(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: 
         if len(placed) == needed:
             return True
         for index, request in enumerate(counts):
-            if not counts[request] or not limits.within_maximum(cluster, request.share, request.quotas, request.size):
+            if not counts[request] or not limits.within_maximum(
+                cluster, request.share, request.app, request.quotas, request.size
+            ):
                 continue
             for node in nodes:
                 state = tuple(sorted([*placed, (index, node.serial)]))

@@ -92,9 +92,10 @@ def _post(cluster: Cluster, entry: Entry, step: int) -> None:
         if entry.state is EntryState.GRANTED:
             node.unlaunched += step
         elif entry.state is EntryState.SUSPENDED:
+            whose = entry.priority, leaf, app.spec.user
             for tally in (*leaf.lineage, *entry.quotas):
-                if paused := tally.paused.pop(entry.priority, 0) + (entry.resources.vcores << 64) * step:
-                    tally.paused[entry.priority] = paused
+                if paused := tally.paused.pop(whose, 0) + (entry.resources.vcores << 64) * step:
+                    tally.paused[whose] = paused
         if gang := entry.gang:
             gang.members += step
             gang.domain = node.labels.get(gang.same) if gang.same and gang.members else None

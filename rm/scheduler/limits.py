@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import Demand, HoldKind
+from rm.scheduler.entities import App, Demand, HoldKind
 from rm.scheduler.queues import Account, Partition, Share, Tally
 from rm.scheduler.quotas import Quota
 from rm.scheduler.rates import Bucket
@@ -43,17 +43,30 @@ def blocks(
     if share.limits_users and not is_cleared and (account := share.accounts.get(user)):
         # As in Hadoop, the new container is not counted, so a user may end up one container over.
         limit, is_fixed = user_limit(cluster, share, user, exact=False)
-        if share.partition.weigh(used := _load(cluster, account)) > limit:
+        if share.partition.weigh(used := _load(cluster, account, asking.app)) > limit:
             refusal = by_weight(cluster, share, Reason.USER_LIMIT, user, 0, used, limit)
             yield Block(refusal, ((share, user),) if is_fixed else (users_of(share),), account)
     if paced := rate_block(cluster, share, asking, size, count):
         yield paced
 
 
-def _load(cluster: Cluster, tally: Tally) -> Vector:
+def _load(cluster: Cluster, tally: Tally, app: App | None) -> Vector:
     """To a claim that is starting, the other claims do not count: their victims are still counted for them."""
     starting = cluster.starting
-    return tally.used - tally.claimed if starting and starting.kind is HoldKind.CLAIM else tally.used
+    load = tally.used - tally.claimed if starting and starting.kind is HoldKind.CLAIM else tally.used
+    return load - _held_behind(cluster, tally, app) if tally.held and app and app.ancestors else load
+
+
+def _held_behind(cluster: Cluster, tally: Tally, child: App) -> Vector:
+    """Holds that wait for its ancestors, which may be waiting for it. One that a trial has lifted is not counted."""
+    return sum(
+        entry.size
+        for hold in cluster.holds
+        if hold.kind is HoldKind.WAITING and hold.spares(child)
+        for entry in hold.entries
+        if hold in entry.node.holds
+        and tally in (*entry.share.lineage, entry.share.accounts.get(hold.app.spec.user), *entry.quotas)
+    )
 
 
 def _over(
@@ -66,11 +79,12 @@ def _over(
     subject: str,
     case: str = "",
 ) -> Refusal | None:
-    load = _load(cluster, tally)
+    load = _load(cluster, tally, asking.app)
     if cluster.lanes.fits(load + size, most):
         if tally.paused and not cluster.lanes.fits(load + size + _paused(cluster, tally, asking), most):
             return Refusal(reason, f"{subject} is kept for suspended work", case="earmark")
-        owner = tally.earmark
+        # The earmark's owner may be waiting for an ancestor of this to end, and that for this.
+        owner = None if any(above.entries for above in asking.app.ancestors) else tally.earmark
         if owner and _yields_to(cluster, asking, owner) and not cluster.lanes.fits(load + size + tally.earmarked, most):
             return Refusal(reason, f"{subject} is kept for {owner.app.spec.name}", case="earmark")
         return None
@@ -83,10 +97,14 @@ def _paused(cluster: Cluster, tally: Tally, asking: Demand) -> Vector:
     """What suspended work of its class or a higher one needs under this limit, unless it was suspended for this."""
     if not asking.line:
         return 0
-    is_rival = tally is not asking.line.share or cluster.config.preemption.between_users
-    if is_rival and (cluster.clearing_for or cluster.starting in cluster.claims):
-        return 0
-    return sum(size for priority, size in tally.paused.items() if priority >= asking.line.priority)
+    app, by_user = asking.app, cluster.config.preemption.between_users
+    is_taker = cluster.clearing_for or cluster.starting in cluster.claims
+    return sum(
+        size
+        for (priority, leaf, user), size in tally.paused.items()
+        if priority >= asking.line.priority
+        and not (is_taker and (leaf.queue is not app.queue or (by_user and user != app.spec.user)))
+    )
 
 
 def _yields_to(cluster: Cluster, asking: Demand, owner: object) -> bool:
@@ -102,12 +120,12 @@ def _yields_to(cluster: Cluster, asking: Demand, owner: object) -> bool:
     )
 
 
-def within_maximum(cluster: Cluster, share: Share, quotas: Quotas, size: Vector) -> bool:
+def within_maximum(cluster: Cluster, share: Share, app: App, quotas: Quotas, size: Vector) -> bool:
     """By the limits that nothing may go over."""
     if not (share.capped or quotas):
         return True
     bounds = [*((above, above.maximum) for above in share.capped), *((q, q.most(cluster)) for q in quotas)]
-    return all(cluster.lanes.fits(_load(cluster, tally) + size, most) for tally, most in bounds)
+    return all(cluster.lanes.fits(_load(cluster, tally, app) + size, most) for tally, most in bounds)
 
 
 def rate_block(

@@ -135,7 +135,7 @@ def in_order(cluster: Cluster, partition: Partition) -> Iterator[Line]:
 def _is_full(cluster: Cluster, share: Share) -> bool:
     """If nothing that waits fits under its maximum, parks it with everything beneath it."""
     partition = share.partition
-    if not share.is_full and not cluster.lanes.fits(share.used + partition.floor, share.maximum):
+    if not share.is_full and not cluster.lanes.fits(share.used - share.held + partition.floor, share.maximum):
         share.is_full = True
         partition.moved[share] = None
         cluster.parking.park(("full", share), (share, smaller_asks(partition)), _share_has_room)

@@ -62,7 +62,8 @@ class Tally:
     used: Vector = 0  # With what is held.
     held: Vector = 0
     claimed: Vector = 0  # The part of `held` that victims are leaving.
-    paused: dict[int, Vector] = attrs.field(factory=dict)  # What suspended work will want back, by priority.
+    # What suspended work will want back, by its priority, leaf and user.
+    paused: dict[tuple[int, "Share", str], Vector] = attrs.field(factory=dict)
     earmark: Demand | None = None  # The demand for which `earmarked` is kept clear under the limit.
     earmarked: Vector = 0
     next_count: float = 0.0

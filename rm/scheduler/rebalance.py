@@ -7,7 +7,7 @@ import attrs
 
 from rm.scheduler import evictions, holds, placement, search, suitability, victims
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import NEVER, Entry, EntryState, HoldKind, Node
+from rm.scheduler.entities import NEVER, Entry, EntryState, Hold, HoldKind, Node
 from rm.scheduler.ledger import Trial
 from rm.scheduler.shapes import Shape
 from yarn_common.asks import AM_KEY
@@ -50,6 +50,7 @@ def _moves(cluster: Cluster) -> list[tuple[Entry, str, Node]]:
     if any(hold.kind is HoldKind.MOVE for hold in cluster.holds):
         return []  # Until their replacements are placed, the counts would ask for the same moves again.
     moves: list[tuple[Entry, str, Node]] = []
+    helped = [hold for hold in cluster.holds if _could_start_by_moves(cluster, hold)]
     with Trial(cluster) as trial:
         for entry in sorted(_suspects(cluster), key=victims.rank):
             if len(moves) == cluster.config.preemption.rebalance_budget:
@@ -57,13 +58,37 @@ def _moves(cluster: Cluster) -> list[tuple[Entry, str, Node]]:
             steps = len(trial)
             with _shape_of(cluster, entry) as shape:
                 trial.remove(entry)
-                cause = _cause(cluster, entry, shape)
+                cause = _cause(cluster, entry, shape, helped)
                 if cause and (node := _better_node(cluster, entry, shape)):
                     trial.move(entry, node)
                     moves.append((entry, cause, node))
                 else:
                     trial.undo(steps)
     return moves
+
+
+def _could_start_by_moves(cluster: Cluster, hold: Hold) -> bool:
+    """Whether it has no promised start, and enough of what is in its way has somewhere else to go."""
+    if hold.kind is not HoldKind.WAITING or hold.start < NEVER:
+        return False
+
+    def is_clear(node: Node) -> bool:
+        return cluster.lanes.fits(node.used + node.holds[hold], node.capacity)
+
+    with Trial(cluster) as trial:
+        for node in hold.nodes:
+            for entry in sorted(node.entries, key=victims.rank):
+                if not is_clear(node) and entry.priority <= hold.entries[0].priority and _can_move(cluster, entry):
+                    steps = len(trial)
+                    with _shape_of(cluster, entry) as shape:
+                        trial.remove(entry)
+                        if other := _better_node(cluster, entry, shape):
+                            trial.move(entry, other)
+                        else:
+                            trial.undo(steps)
+            if not is_clear(node):
+                return False
+    return True
 
 
 def _suspects(cluster: Cluster) -> Iterator[Entry]:
@@ -94,18 +119,14 @@ def _shape_of(cluster: Cluster, entry: Entry) -> Iterator[Shape]:
         cluster.shapes.release(key)
 
 
-def _cause(cluster: Cluster, entry: Entry, shape: Shape) -> str | None:
+def _cause(cluster: Cluster, entry: Entry, shape: Shape, helped: list[Hold]) -> str | None:
     """With the entry off the ledger: why it should not be where it is."""
     node = entry.node
     if (refusal := placement.by_rules(cluster, shape, node, detail=True)) and refusal.reason in _BROKEN:
         return _BROKEN[refusal.reason]
     for hold, held in node.holds.items():
         is_needed = not cluster.lanes.fits(node.used + entry.size + held, node.capacity)
-        priority = hold.entries[0].priority
-        if hold.kind is not HoldKind.WAITING or hold.start < NEVER or not is_needed or entry.priority > priority:
-            continue
-        staying = sum(e.size for e in node.entries if e.priority > priority or not _can_move(cluster, e))
-        if cluster.lanes.fits(staying + held, node.capacity):
+        if hold in helped and is_needed and entry.priority <= hold.entries[0].priority:
             return f"it keeps {hold.app.spec.name} from its node"
     return _plugins_object(cluster, entry, node)
 

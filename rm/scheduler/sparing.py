@@ -13,9 +13,9 @@ from yarn_common.preemption import Rule
 def judge(cluster: Cluster) -> None:
     """Spares those that no claim needs, warns the rest if they are new, and ends the notices that are over."""
     entries, cluster.to_judge = cluster.to_judge, {}
-    units = {id(each.unit): each.unit for entry in entries if (each := entry.departure) and _may_be_spared(each.unit)}
-    if units:
-        _spare_the_needless(cluster, sorted(units.values(), key=lambda unit: victims.rank(unit[0]), reverse=True))
+    units = {id(each.unit): each.unit for entry in entries if (each := entry.departure)}
+    if untouched := list(filter(_may_be_spared, units.values())):
+        _spare_the_needless(cluster, sorted(untouched, key=lambda unit: victims.rank(unit[0]), reverse=True))
     for entry in entries:
         evictions.proceed(cluster, entry)
 

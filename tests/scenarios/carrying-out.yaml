@@ -260,3 +260,236 @@ steps:
   - told: {plan: "am: 1 container would start on n1 in 15s.\ntask: 1 container would start on n1 in 30s."}
   - plan: {app: large, asks: {task: {resources: {memory: 9GiB}}}}
   - told: {large: "rejected: The ask is for 9GiB"}
+---
+title: a gang under notice stays condemned whole while any ask needs part of its room
+nodes: {count: 2, resources: {memory: 1GiB, vcores: 1}}
+steps:
+  - start: {app: gang, class: warned, count: 2, gang: true}
+  - start: {app: a, class: hi}
+  - start: {app: b, class: hi}
+  - finish: {app: a}
+  - wait: 20s
+  - spared-at: {gang: []}
+  - preempted-at: {gang: [5, 5]}
+  - runs: {gang: 0, b: 1}
+---
+title: a gang under notice is spared whole once no ask needs its room
+nodes: {count: 2, resources: {memory: 1GiB, vcores: 1}}
+steps:
+  - start: {app: gang, class: warned, count: 2, gang: true}
+  - start: {app: a, class: hi}
+  - start: {app: b, class: hi}
+  - finish: {app: a}
+  - wait: 1s
+  - finish: {app: b}
+  - wait: 20s
+  - spared-at: {gang: [1, 1]}
+  - victims: {gang: []}
+---
+title: an AM and its tasks are condemned together, though the ask that chose them has gone
+nodes: {count: 2, resources: {memory: 1GiB, vcores: 1}}
+steps:
+  - start: {app: job, class: warned, am: {vcores: 1}}
+  - start: {app: a, class: hi, nodes: [n1], strict: true}
+  - start: {app: b, class: hi, nodes: [n1], strict: true}
+  - start: {app: c, class: hi, nodes: [n2], strict: true}
+  - finish: {app: c}
+  - wait: 20s
+  - spared-at: {job: []}
+  - victims: {job: [am on n1, main on n2]}
+---
+title: when one of two asks on a node is cancelled, only what the other needs is taken, and in its name
+nodes: [{name: n1, resources: {memory: 4GiB, vcores: 4}}]
+steps:
+  - start: {app: warned, class: warned, count: 4}
+  - start: {app: a, class: hi, count: 3}
+  - start: {app: b, class: hi}
+  - finish: {app: a}
+  - wait: 20s
+  - spared-at: {warned: [0, 0, 0]}
+  - preempted-at: {warned: [5]}
+  - told: {warned: "Preempted for b/main"}
+  - granted-at: {b: [15]}
+---
+title: an AM that gives back part of the room loses only the rest
+nodes: [{name: n1}]
+steps:
+  - start: {app: warned, class: warned, count: 8}
+  - start: {app: hi, class: hi, size: 4}
+  - finish: {app: warned, count: 3}
+  - wait: 20s
+  - preempted-at: {warned: [5]}
+  - runs: {warned: 4, hi: 1}
+---
+title: an AM that gives back part of its queue's maximum loses only the rest
+config: {queues: {default: {capacity: 50%, maximum-capacity: 50%}, b: {capacity: 50%}}}
+nodes: [{name: n1, resources: {memory: 16GiB, vcores: 16}}]
+steps:
+  - start: {app: warned, class: warned, count: 8}
+  - start: {app: hi, class: hi, size: 4}
+  - finish: {app: warned, count: 3}
+  - wait: 20s
+  - preempted-at: {warned: [5]}
+  - runs: {warned: 4, hi: 1}
+---
+title: reloads more frequent than the notice do not put it off, even if they change the classes
+config: {priority-classes: {warned: {priority: 1, notice: 5s}, hi: {priority: 5}}}
+nodes: [{name: n1}]
+steps:
+  - start: {app: warned, class: warned, size: 4, count: 2, gang: true}
+  - start: {app: hi, class: hi}
+  - wait: 2s
+  - configure: {priority-classes: {warned: {priority: 1, notice: 5s}, hi: {priority: 6}}}
+  - wait: 2s
+  - configure: {priority-classes: {warned: {priority: 1, notice: 5s}, hi: {priority: 7}}}
+  - wait: 10s
+  - notice-at: {warned: [0, 0]}
+  - preempted-at: {warned: [5, 5]}
+---
+title: a reload that takes away the right to preempt spares those under notice
+config: {priority-classes: {warned: {priority: 1, notice: 5s}, hi: {priority: 5}}}
+nodes: [{name: n1}]
+steps:
+  - start: {app: warned, class: warned, size: 8}
+  - start: {app: hi, class: hi}
+  - wait: 2s
+  - configure: {priority-classes: {warned: {priority: 1, notice: 5s, when-preempted: never}, hi: {priority: 5}}}
+  - wait: 10s
+  - spared-at: {warned: [2]}
+  - victims: {warned: []}
+---
+title: a gang in its grace gains no member that would be left alone
+nodes: [{name: n1, resources: {memory: 3GiB, vcores: 3}}]
+steps:
+  - start: {app: gang, class: warned, count: 4, gang: {min: 3}}
+  - start: {app: hi, class: hi, size: 3}
+  - wait: 6s
+  - add-node: {name: n2, resources: {memory: 1GiB, vcores: 1}}
+  - wait: 20s
+  - granted-at: {gang: [0, 0, 0], hi: [15]}
+---
+title: a suspended gang gains no member that would run alone
+nodes: [{name: n1, resources: {memory: 8GiB, vcores: 3}}]
+steps:
+  - start: {app: gang, class: stateful, count: 4, gang: {min: 3}}
+  - start: {app: hi, class: hi, size: 3}
+  - add-node: {name: n2, resources: {memory: 1GiB, vcores: 1}}
+  - wait: 5s
+  - runs: {gang: 0, hi: 1}
+  - finish: {app: hi}
+  - wait: 2s
+  - expect: {gang: {n1: 3, n2: 1}}
+---
+title: a gang is suspended whole, even if fewer members would do and leave its minimum
+nodes: [{name: n1, resources: {memory: 8GiB, vcores: 4}}]
+steps:
+  - start: {app: gang, class: stateful, count: 4, gang: {min: 2}}
+  - start: {app: hi, class: hi}
+  - heartbeat: all
+  - runs: {gang: 0, hi: 1}
+  - suspended-at: {gang: [0, 0, 0, 0]}
+---
+title: new work does not pass suspended work of its class, though it could preempt elsewhere
+nodes: [{name: n1, resources: {memory: 16GiB, vcores: 4}}, {name: n2, resources: {memory: 1GiB, vcores: 1}}]
+steps:
+  - start: {app: old, class: stateful, size: 4}
+  - start: {app: classless}
+  - start: {app: hi, class: hi, size: 2}
+  - start: {app: new, class: stateful, size: 2}
+  - wait: 2s
+  - expect: {old: {}, new: {}, hi: {n1: 1}}
+  - finish: {app: hi}
+  - wait: 2s
+  - expect: {old: {n1: 1}, new: {}, classless: {n2: 1}}
+---
+title: a suspended container's vcores are kept for it under its queue's maximum
+config: {queues: {default: {capacity: 50%, maximum-capacity: 50%}, b: {capacity: 50%}}}
+nodes: [{name: n1, resources: {memory: 32GiB, vcores: 8}}]
+steps:
+  - start: {app: old, class: stateful, size: 4}
+  - start: {app: hi, class: hi, time-limit: 3s}
+  - start: {app: new, class: stateful, count: 100, time-limit: 7s}
+  - says: {new: "is kept for suspended work"}
+  - wait: 10s
+  - resumed-at: {old: [3]}
+  - granted-at: {new: []}
+---
+title: a suspended container's vcores are kept for it under a limit, on other nodes too
+config: {limits: {each: {user: "*", resources: {vcores: 4}}}}
+nodes: {count: 2}
+steps:
+  - start: {app: old, class: stateful, size: 4}
+  - start: {app: hi, class: hi, time-limit: 3s}
+  - start: {app: new, class: stateful, count: 100, time-limit: 7s}
+  - wait: 10s
+  - resumed-at: {old: [3]}
+  - granted-at: {new: []}
+---
+title: new work that could preempt a lower class does not take the vcores kept under a limit
+config: {limits: {each: {user: "*", resources: {vcores: 4}}}}
+nodes: {count: 2}
+steps:
+  - start: {app: classless, user: other}
+  - start: {app: old, class: stateful, size: 4}
+  - start: {app: hi, class: hi, time-limit: 3s}
+  - start: {app: new, class: stateful, count: 100, time-limit: 7s}
+  - wait: 10s
+  - resumed-at: {old: [3]}
+  - granted-at: {new: []}
+---
+title: new work that could preempt a lower class does not take the vcores kept under a parent's maximum
+config:
+  preemption: {between-users: true}
+  queues: {team: {capacity: 50%, maximum-capacity: 50%, queues: {a: {}}}, b: {capacity: 50%}}
+nodes: {count: 2, resources: {memory: 32GiB, vcores: 4}}
+steps:
+  - start: {app: classless, queue: b, nodes: [n2], strict: true}
+  - start: {app: old, queue: a, class: stateful, size: 4}
+  - start: {app: hi, queue: a, class: hi, time-limit: 3s}
+  - start: {app: new, queue: a, class: stateful, count: 100, time-limit: 7s}
+  - wait: 10s
+  - resumed-at: {old: [3]}
+  - granted-at: {new: []}
+---
+title: an AM is not requeued within its queue if a task that should be suspended would be lost
+nodes: [{name: n1, resources: {memory: 2GiB, vcores: 4}}]
+steps:
+  - submit: {app: job, class: lo, am: {memory: 1GiB}}
+  - ask: {app: job, class: stateful}
+  - wait: 2s
+  - start: {app: hi, class: hi}
+  - wait: 5s
+  - victims: {job: []}
+  - runs: {job: 2, hi: 0}
+---
+title: a gang of members to requeue and members to suspend stays, except for another queue's guarantee
+config: {queues: {a: {}, b: {}}}
+nodes: [{name: n1, resources: {memory: 2GiB, vcores: 2}}]
+steps:
+  - submit: {app: gang, queue: a}
+  - ask: {app: gang, id: server, class: stateful, gang: {name: g, min: 2}}
+  - ask: {app: gang, id: worker, class: lo, gang: {name: g, min: 2}}
+  - heartbeat: all
+  - start: {app: hi, queue: a, class: hi}
+  - wait: 5s
+  - victims: {gang: []}
+  - finish: {app: hi}
+  - start: {app: owner, queue: b}
+  - wait: 5s
+  - victims: {gang: [server on n1, worker on n1]}
+  - suspended-at: {gang: []}
+  - runs: {owner: 1}
+---
+title: an ask waits for room that is already being cleared, rather than take a quicker victim
+nodes: {count: 2, resources: {memory: 1GiB, vcores: 1}}
+steps:
+  - start: {app: warned, class: warned}
+  - start: {app: first, class: hi, nodes: [n1], strict: true}
+  - start: {app: lo, class: lo}
+  - wait: 6s
+  - finish: {app: first}
+  - start: {app: second, class: hi}
+  - says: {second: "Once its victims have gone, it starts within 9s."}
+  - wait: 20s
+  - granted-at: {second: [15]}
+  - victims: {lo: []}

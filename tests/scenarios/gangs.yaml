@@ -352,3 +352,14 @@ steps:
   - wait: 5s
   - unmet-at: {g: [2]}
   - told: {g: "gang main needs 3 containers at once, and 2 would fit."}
+---
+title: a gang declared without an AM has its room held until it is asked for
+nodes: [{name: n1, resources: {memory: 4GiB, vcores: 4}}]
+steps:
+  - submit: {app: gang, gang: {count: 4}}
+  - heartbeat: all
+  - start: {app: other}
+  - expect-waiting: {other: [held]}
+  - ask: {app: gang, count: 4, gang: true}
+  - heartbeat: all
+  - runs: {gang: 4, other: 0}

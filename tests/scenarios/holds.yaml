@@ -406,3 +406,60 @@ steps:
   - expect-waiting: {short: [user-limit]}
   - wait: 20s
   - granted-at: {big: [10], other: [0]}
+---
+title: a hold does not stop the children of what runs in its room, nor theirs
+nodes: {count: 2, resources: {memory: 4GiB, vcores: 4}}
+steps:
+  - start: {app: parent, count: 8}
+  - start: {app: gang, count: 2, size: 4, gang: true}
+  - start: {app: stranger}
+  - start: {app: child, parent: parent}
+  - finish: {app: parent, count: 6}
+  - wait: 2s
+  - start: {app: grandchild, parent: child, am: {memory: 1GiB}}
+  - wait: 2s
+  - holds: {gang: [n1, n2]}
+  - runs: {child: 1, grandchild: 2, stranger: 0}
+  - expect-waiting: {stranger: [held]}
+  - finish: {app: grandchild}
+  - finish: {app: child}
+  - finish: {app: parent}
+  - wait: 2s
+  - runs: {gang: 2, stranger: 0}
+---
+title: a hold does not stop a child of what runs in its room by using up their queue's maximum
+config: {queues: {default: {capacity: 50%, maximum-capacity: 50%}, b: {capacity: 50%}}}
+nodes: [{name: n1, resources: {memory: 4GiB, vcores: 4}}, {name: n2, resources: {memory: 6GiB, vcores: 6}}]
+steps:
+  - start: {app: parent, nodes: [n1], strict: true}
+  - start: {app: big, size: 4, nodes: [n1], strict: true}
+  - start: {app: stranger, nodes: [n1], strict: true}
+  - holds: {big: [n1]}
+  - start: {app: child, parent: parent}
+  - wait: 2s
+  - runs: {child: 1, stranger: 0}
+  - finish: {app: child}
+  - finish: {app: parent}
+  - wait: 2s
+  - runs: {big: 1}
+---
+title: the part of a maximum that is kept for a big ask does not stop the child of what runs
+config: {queues: {default: {capacity: 50%, maximum-capacity: 50%}, b: {capacity: 50%}}}
+nodes: [{name: n1}]
+steps:
+  - submit: {app: big}
+  - start: {app: first}
+  - ask: {app: big, resources: {memory: 4GiB, vcores: 4}}
+  - wait: 2s
+  - start: {app: parent}
+  - finish: {app: first}
+  - wait: 2s
+  - start: {app: stranger}
+  - start: {app: child, parent: parent}
+  - wait: 2s
+  - says: {stranger: "is kept for big"}
+  - runs: {parent: 1, child: 1, stranger: 0}
+  - finish: {app: child}
+  - finish: {app: parent}
+  - wait: 2s
+  - runs: {big: 1}

@@ -88,3 +88,33 @@ steps:
   - start: {app: other}
   - wait: 1m
   - expect: {a: {n2: 1}}
+---
+title: nothing moves in a queue with disable-preemption
+config: {queues: {default: {disable-preemption: true}}}
+nodes: {count: 2}
+steps:
+  - start: {app: a}
+  - change-node: {name: n1, taints: ["closed:NoSchedule"]}
+  - wait: 1m
+  - victims: {a: []}
+---
+title: nothing moves for a held ask that what cannot move would still keep from its node
+nodes: [{name: n1, resources: {memory: 4GiB, vcores: 4}}, {name: n2, resources: {memory: 2GiB, vcores: 2}}]
+steps:
+  - start: {app: fixed, class: fixed, nodes: [n1], strict: true}
+  - start: {app: movable, count: 2, prefer: node=n1}
+  - start: {app: big, size: 4}
+  - start: {app: small, select: nowhere}
+  - wait: 1m
+  - holds: {big: [n1]}
+  - victims: {movable: []}
+---
+title: nothing moves for a held ask unless all that must move has a place to go
+nodes: [{name: n1, resources: {memory: 4GiB, vcores: 4}}, {name: n2, resources: {memory: 1GiB, vcores: 1}}]
+steps:
+  - start: {app: movable, count: 2, prefer: node=n1}
+  - start: {app: big, size: 4}
+  - start: {app: small, select: nowhere}
+  - wait: 1m
+  - holds: {big: [n1]}
+  - victims: {movable: []}

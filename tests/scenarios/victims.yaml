@@ -358,3 +358,56 @@ steps:
   - start: {app: lower, user: bob}
   - wait: 5s
   - victims: {first: []}
+---
+title: an ask that could take only its own application's work does not hide the asks behind it
+nodes: [{name: n1, resources: {memory: 2GiB, vcores: 2}}]
+steps:
+  - start: {app: mixed, class: lo, count: 2}
+  - ask: {app: mixed, id: high, class: hi}
+  - start: {app: hi, class: hi}
+  - wait: 2s
+  - runs: {hi: 1}
+  - victims: {mixed: [main on n1]}
+---
+title: "law 3: one victim that makes room for all of an ask's containers spares the others"
+nodes: [{name: n1, resources: {memory: 4GiB, vcores: 4}}, {name: n2, resources: {memory: 1GiB, vcores: 1}}]
+steps:
+  - start: {app: old, class: lo, size: 4}
+  - start: {app: young, class: lo}
+  - start: {app: hi, class: hi, count: 2}
+  - wait: 2s
+  - expect: {hi: {n1: 2}}
+  - victims: {old: [main on n1], young: []}
+---
+title: "law 4: why says when an ask would take its queue past its guarantee"
+config: {queues: {a: {capacity: 25%}, b: {capacity: 75%}}}
+nodes: [{name: n1, resources: {memory: 4GiB, vcores: 4}}]
+steps:
+  - start: {app: borrower, queue: b, class: lo, count: 4}
+  - start: {app: big, queue: a, class: lo, size: 2}
+  - victims: {borrower: []}
+  - says: {big: "while this would take its own past its guarantee"}
+---
+title: "law 5: memory that suspended work would keep does not make its guaranteed vcores borrowed"
+config:
+  queues: {x: {capacity: 25%}, y: {capacity: 25%}, z: {capacity: 50%}}
+  priority-classes: {stateful: {priority: 1, when-preempted: suspend}, hi: {priority: 5}}
+nodes: [{name: n1, resources: {memory: 8GiB, vcores: 4}}]
+steps:
+  - start: {app: hi, queue: x, class: hi, resources: {memory: 2GiB, vcores: 4}}
+  - start: {app: stateful, queue: y, class: stateful, count: 4}
+  - wait: 30s
+  - preempted-at: {hi: [0], stateful: []}
+  - runs: {stateful: 4, hi: 0}
+---
+title: "law 5: a job that took back its guarantee is not suspended as its AM and tasks start"
+config:
+  queues: {a: {capacity: 25%}, b: {capacity: 75%}}
+  priority-classes: {stateful: {priority: 2, when-preempted: suspend, grace: 1s}, hi: {priority: 5, grace: 1s}}
+nodes: {count: 2, resources: {memory: 4GiB, vcores: 4}}
+steps:
+  - start: {app: hi, queue: b, class: hi, count: 4, resources: {vcores: 4}}
+  - start: {app: job, queue: a, class: stateful, am: {memory: 1GiB}, count: 2}
+  - wait: 30s
+  - preempted-at: {hi: [0], job: []}
+  - runs: {job: 3, hi: 1}

@@ -1,0 +1,171 @@
+"""No ask stalls the scheduler or uses up what it can count. Work is measured in calls, so it is the same anywhere."""
+
+import sys
+
+import pytest
+
+from rm.scheduler import why
+from rm.scheduler.messages import Unmet
+from treadle.sim.scenario import AskStep, Finish, NodeEntry, Submit
+from treadle.sim.simulation import Simulation
+from yarn_common.config.load import from_data
+
+CLASSES = {
+    "lo": {"priority": 1},
+    "slow": {"priority": 1, "grace": "10s"},
+    "warned": {"priority": 1, "notice": "10s"},
+    "stateful": {"priority": 1, "when-preempted": "suspend"},
+    "hi": {"priority": 5},
+}
+PER_NODE = 10
+
+
+def calls(action):
+    """How many functions are called, or generators resumed."""
+    count = 0
+
+    def note(_frame, event, _argument):
+        nonlocal count
+        count += event in ("call", "c_call")
+
+    before = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        action()
+    finally:
+        sys.setprofile(before)
+    return count
+
+
+def assert_linear(work, size=20):
+    """Four times the size may cost six times the work. Quadratic work would cost sixteen."""
+    assert work(4 * size) < 6 * work(size)
+
+
+def full(nodes, class_="lo", config=None, **rules):
+    """Every vcore is taken by the application `low`, and `high` has asked for nothing yet."""
+    simulation = Simulation(from_data({"priority-classes": CLASSES, **(config or {})}), early_updates=True)
+    for index in range(nodes):
+        simulation.add_node(NodeEntry(name=f"n{index}", resources={"memory": "64GiB", "vcores": PER_NODE}))
+    simulation.submit(Submit(app="low", class_=class_))
+    simulation.ask(AskStep(app="low", count=nodes * PER_NODE, **rules))
+    simulation.settle()
+    simulation.submit(Submit(app="high", class_="hi", queue="other" if config else ""))
+    assert len(simulation.running) == nodes * PER_NODE
+    simulation.events.clear()
+    return simulation
+
+
+def count(simulation, kind):
+    return sum(event.kind == kind for event in simulation.events)
+
+
+def test_an_ask_drawn_to_a_tag_that_nothing_has_tries_no_victims():
+    def work(nodes):
+        simulation = full(nodes)
+        simulation.ask(AskStep(app="high", constraints=[{"tags": ["db"], "min": 1, "among": "all"}]))
+        done = calls(simulation.settle)
+        assert not simulation.events
+        return done
+
+    assert_linear(work)
+    assert work(20) < 50 * 20 * PER_NODE
+
+
+def test_a_gang_that_cannot_be_taken_is_tried_once_and_not_for_each_member():
+    config = {"queues": {"default": {}, "other": {}}, "preemption": {"for-guarantees": False}}
+
+    def work(nodes):
+        simulation = full(nodes, config=config, gang=True)
+        simulation.ask(AskStep(app="high"))
+        done = calls(simulation.settle)
+        assert not simulation.events
+        return done
+
+    assert_linear(work, 5)
+
+
+def test_a_gang_under_notice_is_judged_once_and_not_for_each_member():
+    def work(nodes):
+        simulation = full(nodes, "warned", gang=True)
+        simulation.ask(AskStep(app="high"))
+        done = calls(simulation.settle)
+        assert count(simulation, "notice") == nodes * PER_NODE
+        return done
+
+    assert_linear(work)
+
+
+def test_many_claims_cost_in_proportion_to_their_number():
+    def work(nodes):
+        simulation = full(nodes, "slow")
+        simulation.ask(AskStep(app="high", count=nodes * PER_NODE // 2))
+        done = calls(simulation.settle)
+        assert count(simulation, "preempted") == nodes * PER_NODE // 2
+        return done
+
+    assert_linear(work, 30)
+
+
+def test_a_suspended_gang_costs_an_idle_heartbeat_the_same_whatever_its_size():
+    def work(nodes):
+        simulation = full(nodes, "stateful", gang=True)
+        simulation.ask(AskStep(app="high"))
+        simulation.wait(2)
+        assert count(simulation, "suspended") == nodes * PER_NODE
+        return calls(lambda: simulation.heartbeat("n0"))
+
+    assert work(20) == work(2)
+
+
+def test_ending_an_application_costs_in_proportion_to_its_sizes():
+    def work(sizes):
+        simulation = full(1)
+        simulation.ask(*(AskStep(app="low", id=f"a{i}", resources={"memory": 1025 + i}) for i in range(sizes)))
+        simulation.settle()
+        return calls(lambda: (simulation.finish(Finish(app="low")), simulation.settle()))
+
+    assert_linear(work, 100)
+
+
+def test_notices_that_fall_due_together_are_spread_over_calls_and_all_sent(monkeypatch):
+    monkeypatch.setattr(why, "NODES_JUDGED_AT_ONCE", 50)
+    simulation = full(10)
+    simulation.ask(*(AskStep(app="low", id=f"a{i}", within=1) for i in range(30)))
+    simulation.settle()
+    now, sent = 1.0, []
+    while now is not None:
+        outcome = simulation.scheduler.advance(now)
+        now = outcome.deadline
+        sent.append(sum(isinstance(decision, Unmet) for decision in outcome.decisions))
+    assert sum(sent) == 30
+    assert max(sent) <= 5
+
+
+@pytest.mark.parametrize(
+    ("misspelt", "real"),
+    [
+        (lambda i: {"partition": f"typo{i}"}, {"partition": "gpu"}),
+        (lambda i: {"resources": {f"typo{i}": 1}}, {"resources": {"fpga": 1}}),
+    ],
+    ids=["partitions", "resources"],
+)
+def test_names_that_no_node_has_cannot_keep_a_node_from_joining(misspelt, real):
+    simulation = Simulation(from_data({"scheduler": {"cluster-grows": True}}), early_updates=True)
+    simulation.submit(Submit(app="a"))
+    for index in range(300):
+        simulation.ask(AskStep(app="a", id=f"a{index}", **misspelt(index)))
+    assert "too many others are awaited" in simulation.events[-1].details["message"]
+    simulation.add_node(NodeEntry(name="new", **real))
+    simulation.ask(AskStep(app="a", **real))
+    simulation.settle()
+    assert simulation.placement("a") == {"new": 1}
+
+
+def test_a_partition_that_nothing_names_any_more_is_forgotten():
+    simulation = full(1)
+    simulation.ask(AskStep(app="high", partition="typo"))
+    simulation.finish(Finish(app="high"))
+    simulation.wait(61)
+    simulation.scheduler.check()
+    assert list(simulation.scheduler._cluster.partitions) == [""]
