@@ -75,32 +75,41 @@ class HadoopHost:
             self._host.ask("stop")
 
 
-@contextlib.contextmanager
-def treadle_manager(settings: Mapping, nodes: Mapping[str, NodeEntry], folder: Path) -> Iterator[Manager]:
-    folder.mkdir()
-    whole = {
-        **settings,
-        "version": 1,
-        "scheduler": {**settings.get("scheduler", {}), "early-updates": False},
-        "topology": {"racks": {host: node.rack for host, node in nodes.items()}},
-        "resourcemanager": {
-            "address": ANY_PORT,
-            "scheduler-address": ANY_PORT,
-            "resource-tracker-address": ANY_PORT,
-            "admin-address": ANY_PORT,
-            "webapp-address": ANY_PORT,
-            "state-dir": str(folder / "state"),
-            # Scripted nodes are silent for as long as the script likes.
-            "heartbeat-interval": "10m",
-            "node-expiry": "1h",
-        },
-    }
-    (folder / "treadle.yaml").write_text(yaml.safe_dump(whole, sort_keys=False))
-    command = [sys.executable, "-m", "tests.hadoop.treadle_host", str(folder / "treadle.yaml")]
-    with contextlib.closing(Child(command, folder / "rm.log", HERE.parents[1])) as child:
-        address = Address.parse(child.read())
-        # It finishes with one call before it reads the next.
-        yield Manager(address, address, address, settle=lambda: None)
+class TreadleHost:
+    def __init__(self, scratch: Path) -> None:
+        command = [sys.executable, "-m", "tests.hadoop.treadle_host"]
+        self._host = Child(command, scratch / "treadle.log", HERE.parents[1])
+
+    def close(self) -> None:
+        self._host.close()
+
+    @contextlib.contextmanager
+    def manager(self, settings: Mapping, nodes: Mapping[str, NodeEntry], folder: Path) -> Iterator[Manager]:
+        folder.mkdir()
+        whole = {
+            **settings,
+            "version": 1,
+            "scheduler": {**settings.get("scheduler", {}), "early-updates": False},
+            "topology": {"racks": {host: node.rack for host, node in nodes.items()}},
+            "resourcemanager": {
+                "address": ANY_PORT,
+                "scheduler-address": ANY_PORT,
+                "resource-tracker-address": ANY_PORT,
+                "admin-address": ANY_PORT,
+                "webapp-address": ANY_PORT,
+                "state-dir": str(folder / "state"),
+                # Scripted nodes are silent for as long as the script likes.
+                "heartbeat-interval": "10m",
+                "node-expiry": "1h",
+            },
+        }
+        (folder / "treadle.yaml").write_text(yaml.safe_dump(whole, sort_keys=False))
+        try:
+            address = Address.parse(self._host.ask(str(folder / "treadle.yaml")))
+            # It finishes with one call before it reads the next.
+            yield Manager(address, address, address, settle=lambda: None)
+        finally:
+            self._host.ask("stop")
 
 
 def _hadoop_overrides(folder: Path) -> dict[str, str]:

@@ -28,17 +28,6 @@
       <artifactId>hadoop-client-minicluster</artifactId>
       <version>${hadoop.version}</version>
     </dependency>
-    <dependency>
-      <groupId>org.apache.hadoop</groupId>
-      <artifactId>hadoop-yarn-applications-distributedshell</artifactId>
-      <version>3.4.2</version> <!-- It is not published for 3.5.0. -->
-      <exclusions>
-        <exclusion>
-          <groupId>*</groupId>
-          <artifactId>*</artifactId>
-        </exclusion>
-      </exclusions>
-    </dependency>
     <!-- For LoopbackOnly.java. -->
     <dependency>
       <groupId>org.ow2.asm</groupId>

@@ -6,6 +6,8 @@ A generated scenario that fails is printed up to the step that differs. Save it 
 With HADOOP_TEST_LOG_LEVEL=debug, hadoop.log in pytest's temporary folder has Hadoop's reasoning.
 """
 
+import contextlib
+
 import attrs
 import pytest
 import yaml
@@ -14,7 +16,7 @@ from tests.hadoop import driver
 from tests.hadoop.driver import Outcome
 from tests.hadoop.generate import generate
 from tests.hadoop.jvm import HERE
-from tests.hadoop.managers import treadle_manager
+from tests.hadoop.managers import TreadleHost
 from treadle.sim import player
 from treadle.sim.scenario import Scenario, load_scenario
 
@@ -37,6 +39,12 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("seed", range(metafunc.config.getoption("--random-scenarios")))
 
 
+@pytest.fixture(scope="module")
+def treadle(tmp_path_factory):
+    with contextlib.closing(TreadleHost(tmp_path_factory.mktemp("treadle"))) as host:
+        yield host
+
+
 def over_the_wire(scenario: Scenario, start_manager, folder) -> list[Outcome]:
     with start_manager(scenario.config, driver.all_nodes(scenario), folder) as manager:
         return driver.play(scenario, manager)
@@ -52,11 +60,11 @@ def simulated(scenario: Scenario) -> list[Outcome]:
     ]
 
 
-def agreed_outcomes(path, hadoop, scratch) -> list[Outcome]:
+def agreed_outcomes(path, hadoop, treadle, scratch) -> list[Outcome]:
     """Fails at the first step after which either of ours differs from Hadoop."""
     scenario = load_scenario(path)
     theirs = over_the_wire(scenario, hadoop.manager, scratch / "hadoop")
-    wire = over_the_wire(scenario, treadle_manager, scratch / "treadle")
+    wire = over_the_wire(scenario, treadle.manager, scratch / "treadle")
     for index, outcomes in enumerate(zip(theirs, wire, simulated(scenario), strict=True)):
         if not outcomes[0] == outcomes[1] == outcomes[2]:
             so_far = yaml.safe_load(path.read_text())
@@ -72,8 +80,8 @@ def as_yaml(data: dict) -> str:
 
 
 @pytest.mark.parametrize("path", WRITTEN, ids=lambda path: path.stem)
-def test_a_written_scenario(path, hadoop, tmp_path):
-    outcomes = agreed_outcomes(path, hadoop, tmp_path)
+def test_a_written_scenario(path, hadoop, treadle, tmp_path):
+    outcomes = agreed_outcomes(path, hadoop, treadle, tmp_path)
 
     steps = load_scenario(path).steps
     assert steps[-1].expect, "Agreement alone could be agreement that nothing happens. End with an `expect`."
@@ -90,14 +98,14 @@ def test_a_known_difference(path, hadoop, tmp_path):
     assert simulated(scenario)[-1].containers == scenario.steps[-1].expect != theirs
 
 
-def test_refusals_are_seen(hadoop, tmp_path):
-    outcomes = agreed_outcomes(HERE / "scenarios" / "admission-refusals.yaml", hadoop, tmp_path)
+def test_refusals_are_seen(hadoop, treadle, tmp_path):
+    outcomes = agreed_outcomes(HERE / "scenarios" / "admission-refusals.yaml", hadoop, treadle, tmp_path)
     rejected = [app for outcome in outcomes for app in outcome.rejected]
     assert rejected == ["one-too-many", "not-a-leaf", "stopped", "unknown", "a"]
 
 
-def test_a_generated_scenario(seed, hadoop, tmp_path):
+def test_a_generated_scenario(seed, hadoop, treadle, tmp_path):
     path = tmp_path / "scenario.yaml"
     path.write_text(as_yaml(generate(seed)))
-    outcomes = agreed_outcomes(path, hadoop, tmp_path)
+    outcomes = agreed_outcomes(path, hadoop, treadle, tmp_path)
     assert any(outcome.containers for outcome in outcomes)
