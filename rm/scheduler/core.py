@@ -199,6 +199,8 @@ class Scheduler:
         early = self._next_update(cluster)
         # Victims are chosen, and then suspended work resumes, only once all that fits as things are is placed.
         rounds = 0
+        if cluster.to_review and not early:
+            preemption.drop_idle_reviews(cluster)
         while (
             not early
             and (cluster.to_review or cluster.to_judge or cluster.to_resume)

@@ -47,8 +47,10 @@ def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None
 
 
 def release(cluster: Cluster, entry: Entry, *, ask_again: bool) -> None:
-    cluster.cancel(evictions.out_of_time, entry)
-    cluster.cancel(_tainted, entry)
+    if entry.end < NEVER:
+        cluster.cancel(evictions.out_of_time, entry)
+    if entry.node.taints:
+        cluster.cancel(_tainted, entry)
     if entry.departure:
         evictions.departed(cluster, entry)
     if entry.node.suspended.pop(entry, None) is not None:

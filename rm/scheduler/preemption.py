@@ -56,6 +56,16 @@ def released(cluster: Cluster, entry: Entry) -> None:
         _review_soon(cluster, leaf)
 
 
+def drop_idle_reviews(cluster: Cluster) -> None:
+    """Most releases are made good by the next grant, and leave a leaf with nothing that it could ever preempt."""
+    for leaf in list(cluster.to_review):
+        has_class = leaf.waiting and max(leaf.waiting) > cluster.lowest_priority
+        if not (
+            leaf.partition.is_stale or has_class or _is_short(cluster, leaf) or cluster.config.preemption.between_users
+        ):
+            del cluster.to_review[leaf]
+
+
 def review(cluster: Cluster) -> bool:
     """Returns whether it made any claim."""
     leaves, cluster.to_review = cluster.to_review, {}
