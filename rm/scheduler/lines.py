@@ -96,7 +96,10 @@ def _refile_gang(cluster: Cluster, gang: Gang) -> None:
             _join(cluster, request)
     elif gang.asked >= gang.needed:
         first = min(gang.requests, key=lambda request: (request.is_am, request.key))
-        gang.key, gang.share = first.key, first.share
+        # Only a partition with room is walked, so it waits in one that it cannot start without.
+        spare = gang.asked - gang.needed
+        vital = min(gang.requests, key=lambda request: (request.is_am, request.count <= spare, request.key))
+        gang.key, gang.share = first.key, vital.share
         _join(cluster, gang)
         if (declared := app.declared_hold) and not declared.demand and not gang.hold:
             declared.demand, gang.hold, cluster.due[declared] = gang, declared, None

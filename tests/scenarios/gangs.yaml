@@ -363,3 +363,13 @@ steps:
   - ask: {app: gang, count: 4, gang: true}
   - heartbeat: all
   - runs: {gang: 4, other: 0}
+---
+title: a gang that can do without a full partition starts in another
+nodes: [{name: n1}, {name: g1, partition: gpu}]
+steps:
+  - start: {app: other, size: 8, partition: gpu}
+  - submit: {app: gang}
+  - ask: {app: gang, id: fast, partition: gpu, gang: {name: g, min: 2}}
+  - ask: {app: gang, id: plain, count: 2, gang: {name: g, min: 2}}
+  - wait: 2s
+  - expect: {gang: {n1: 2}}
