@@ -28,7 +28,7 @@ class Step(enum.Enum):
 
 def update(cluster: Cluster, node: Node, early: bool) -> None:
     """Places what fits on the node, until it or a limit is exhausted."""
-    if node.unavailable:
+    if node.unavailable or not (cluster.due or node.partition.root.children or len(node.partition.serves) > 1):
         return
     for hold in _due(cluster):
         _serve(cluster, hold, node)
@@ -225,6 +225,10 @@ def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
 
 def early_update(cluster: Cluster) -> Node | None:
     """The node for the first demand that can be placed now. Those before it are parked on the way."""
+    lines.catch_up(cluster)
+    if not cluster.due and (cluster.is_settled or not any(map(cluster.has_room_for, cluster.partitions.values()))):
+        cluster.is_settled = True
+        return None
     for rounds in itertools.count():
         if cluster.is_out_of_rounds(rounds):
             break

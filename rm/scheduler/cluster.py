@@ -107,6 +107,12 @@ class Cluster:
     def cancel(self, action: Callable[["Cluster", T], None], subject: T) -> None:
         self.timers.cancel((action, subject))
 
+    def has_room_for(self, partition: Partition) -> bool:
+        """False if nothing that waits in it can be placed, to judge by totals alone."""
+        if not partition.root.children:
+            return False
+        return len(partition.hosts) > 1 or self.lanes.fits(partition.smallest_rival(self.lanes), partition.free)
+
     def touch(self, node: Node) -> None:
         self.nodes[node] = next(self.serials)
         self.nodes.move_to_end(node)

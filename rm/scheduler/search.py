@@ -121,7 +121,7 @@ def node_with_room(cluster: Cluster, partition: Partition) -> Node | None:
     floor, fits, last = partition.smallest_rival(cluster.lanes), cluster.lanes.fits, partition.roomy
     if last and fits(floor, last.unheld):
         return last
-    if not fits(floor, partition.free) and len(partition.hosts) == 1:
+    if not cluster.has_room_for(partition):
         return None
     key = ViewKey(Needs(partition.name, tolerate=("*",)), None)
     view = cluster.views.acquire(key)
