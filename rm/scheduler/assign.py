@@ -53,7 +53,8 @@ def _due(cluster: Cluster) -> list[Hold]:
 
 def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Step:
     waits: Waits = {}
-    for line in lines.in_order(cluster, partition):
+    cluster.next_node = None
+    for index, line in enumerate(lines.in_order(cluster, partition)):
         demand = line.demands[0][1]
         if (waits or line.share.has_limits or line.has_quotas or isinstance(demand, Gang)) and not _may_go(
             cluster, line, waits
@@ -70,7 +71,9 @@ def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> St
             if step := _offer(cluster, demand, node, early, waits):
                 return step
             continue
-        elif demand.shape not in cluster.parking and search.any_node(cluster, demand.shape):
+        elif demand.shape not in cluster.parking and (other := search.any_node(cluster, demand.shape)):
+            if index == 0 and not demand.locality and not placement.may_have_better(cluster, demand.shape, other):
+                cluster.next_node = other if cluster.settings.early_updates else None
             continue
         if _fits_nowhere(cluster, line):
             return Step.REARRANGED
@@ -225,6 +228,10 @@ def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
 
 def early_update(cluster: Cluster) -> Node | None:
     """The node for the first demand that can be placed now. Those before it are parked on the way."""
+    found, cluster.next_node = cluster.next_node, None
+    if found and not cluster.due:
+        cluster.is_settled = False
+        return found
     lines.catch_up(cluster)
     if not cluster.due and (cluster.is_settled or not any(map(cluster.has_room_for, cluster.partitions.values()))):
         cluster.is_settled = True

@@ -42,6 +42,7 @@ class Cluster:
         self.timers: Deadlines[tuple[Callable[[Cluster, Any], None], Any]] = Deadlines()
         self.parking = Parking()
         self.starting: Hold | None = None  # The hold whose demand is being tried just now.
+        self.next_node: Node | None = None  # Where the last walk found room for its first line, if not at hand.
         self.overruns = 0
         self.clearing_for: Demand | None = None  # The demand whose victims are being chosen just now.
         self.is_settled = True  # Whether looking for an early update would find nothing new.
