@@ -10,8 +10,10 @@ from tools.benchmarks import core, live
 from yarn_common.asks import Ask
 
 
-def _median(runs: int, measure: Callable[..., float], *arguments: object) -> float:
-    return statistics.median(measure(*arguments) for _ in range(runs))
+def _best(runs: int, measure: Callable[..., float], cases: list[tuple[object, ...]]) -> list[float]:
+    """A busy neighbour only ever adds time, and for seconds on end. So the cases take turns, and the least counts."""
+    rounds = [[measure(*case) for case in cases] for _ in range(runs)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def _spread(times: list[float]) -> str:
@@ -26,11 +28,9 @@ def latency(scale: float, runs: int) -> Iterator[str]:
 
 def throughput(scale: float, runs: int) -> Iterator[str]:
     nodes, queues, applications = (max(2, round(count * scale)) for count in (1000, 100, 1000))
-    yield f"The scheduler alone, CPU time, median of {runs}: {nodes} nodes of {core.SLOTS} slots, {queues} queues and"
+    yield f"The scheduler alone, CPU time, best of {runs}: {nodes} nodes of {core.SLOTS} slots, {queues} queues and"
     yield f"{applications} applications that all want more."
-    filling, turning = map(
-        statistics.median, zip(*(core.contended(nodes, queues, applications) for _ in range(runs)), strict=True)
-    )
+    filling, turning = map(min, zip(*(core.contended(nodes, queues, applications) for _ in range(runs)), strict=True))
     yield f"Filling the cluster: {1 / filling:,.0f} grants a second (target: 20,000)"
     yield f"Turning it over, with a release and a node update for each: {1 / turning:,.0f} grants a second"
 
@@ -47,18 +47,17 @@ def placement(scale: float, runs: int) -> Iterator[str]:
         "spread over nodes": Ask(count=64, spread={"scope": "node"}),
         f"spread over {core.ZONES} zones": Ask(count=64, spread={"scope": "zone"}),
     }
-    yield f"The scheduler alone, CPU time for each grant, median of {runs}. Applications with one ask each arrive"
+    yield f"The scheduler alone, CPU time for each grant, best of {runs}. Applications with one ask each arrive"
     yield f"in turn on an empty cluster until {containers:,} are granted; submitting them is counted."
     yield "Targets: at most 3 times a plain grant, and at most 1.5 times as much on the larger cluster."
     yield f"{'':24}{f'{small:,} nodes':>13}{'to plain':>10}{f'{large:,} nodes':>14}{'to plain':>10}{'growth':>8}"
-    plain = None
-    for name, ask in asks.items():
-        few, many = (_median(runs, core.one_after_another, nodes, ask, containers) for nodes in (small, large))
-        plain = plain or (few, many)
+    times = _best(runs, core.one_after_another, [(n, ask, containers) for ask in asks.values() for n in (small, large)])
+    plain = times[:2]
+    for name, few, many in zip(asks, times[::2], times[1::2], strict=True):
         cells = f"{few * 1e6:10.1f} µs{few / plain[0]:10.2f}{many * 1e6:11.1f} µs{many / plain[1]:10.2f}"
         yield f"{name:24}{cells}{many / few:8.2f}"
     gangs = max(10, round(1000 * scale))
-    idle = [_median(runs, core.idle_heartbeat, small, waiting) * 1e6 for waiting in (0, 1, gangs)]
+    idle = [each * 1e6 for each in _best(runs, core.idle_heartbeat, [(small, waiting) for waiting in (0, 1, gangs)])]
     yield "An idle heartbeat with 0, 1 and {:,} waiting gangs that cannot fit: {:.1f}, {:.1f} and {:.1f} µs".format(
         gangs, *idle
     )
