@@ -12,6 +12,7 @@ import functools
 import os
 import re
 import shlex
+import sys
 from collections.abc import Mapping, Sequence
 
 from yarn_common.errors import InvalidInput
@@ -85,8 +86,10 @@ def _variable(name: str, value: str) -> tuple[bool, str]:
 
 
 def _to_bytes(text: str, what: str) -> bytes:
+    # Text from a job file may be beyond a bare C locale. What came from the command line keeps its bytes either way.
+    encoding = sys.getfilesystemencoding()
     try:
-        data = os.fsencode(text)
+        data = text.encode("utf-8" if encoding == "ascii" else encoding, "surrogateescape")
     except UnicodeEncodeError as error:
         raise InvalidInput(f"{what} holds {text[error.start]!r}, which is not a character.") from None
     if b"\0" in data:

@@ -39,6 +39,8 @@ def _tags(value: object) -> tuple[str, ...]:
 def _scope(value: object) -> str:
     if not isinstance(value, str):
         raise InvalidInput(f"Expected node, rack or a label's key, not {value!r}.")
+    if value.lower() in (labels.NODE, labels.RACK):
+        return value.lower()  # Hadoop spells them in capitals.
     return labels.check_word(value, "a scope (node, rack or a label's key)")
 
 

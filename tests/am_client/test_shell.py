@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 
 import pytest
 from hypothesis import example, given, settings
@@ -104,3 +105,9 @@ def test_a_program_may_have_any_name(tmp_path, name, env):
 def test_what_no_process_can_be_given_is_refused(command, env, complaint):
     with pytest.raises(TreadleError, match=complaint):
         launch_context(command, env, {})
+
+
+def test_text_from_a_file_is_sent_as_utf8_in_a_bare_c_locale():
+    program = "from am_client.shell import _to_bytes; print(_to_bytes('Zo\\xeb', 'it'))"
+    bare = {**os.environ, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=bare, text=True) == "b'Zo\\xc3\\xab'\n"
