@@ -27,6 +27,8 @@ COMMANDS = {
     "nodes": ("listings", "List nodes"),
     "node": ("node", "Label, taint, drain or decommission a node"),
     "queues": ("listings", "List queues, with their shares and use"),
+    "top": ("top", "Watch the cluster: queues, applications and who waits"),
+    "usage": ("usage", "Report resource-hours by user and queue"),
     "status": ("application", "Show an application and its containers"),
     "wait": ("application", "Wait for an application, and exit as `run` would"),
     "logs": ("application", "Print the output of an application's containers"),
@@ -39,6 +41,8 @@ COMMANDS = {
     "reload": ("files", "Have the RM read its configuration again"),
     "config": ("files", "Check a configuration, or convert it to YAML"),
     "sim": ("files", "Run a scenario on the scheduler, in virtual time"),
+    "token": ("token", "Issue, list or revoke tokens"),
+    "completion": ("completion", "Print the script that completes commands in a shell"),
 }
 
 _ABOUT = "A cluster resource manager that speaks Hadoop YARN's protocol."
