@@ -146,6 +146,8 @@ def explain_refusal(refusal: Refusal) -> str:
             return f"the rate limit of {subject} allows it in {format_duration(refusal.wanted / 1000)}."
         case Reason.NO_NODES:
             return "there are no nodes in the cluster."
+        case Reason.RECOVERING:
+            return "the RM has just started, and is waiting for its nodes to report what they run."
         case Reason.UNAVAILABLE:
             return f"{nodes} {'is' if refusal.nodes == 1 else 'are'} {subject}."
         case Reason.PARTITION:

@@ -19,6 +19,7 @@ class Reason(enum.StrEnum):
     CLASS_LIMIT = "class-limit"
     RATE_LIMIT = "rate-limit"
     NO_NODES = "no-nodes"
+    RECOVERING = "recovering"
     # What one node answers
     UNAVAILABLE = "unavailable"
     PARTITION = "partition"

@@ -11,7 +11,7 @@ from rm.scheduler.entities import App, Order
 from rm.scheduler.messages import Rejected
 from rm.scheduler.queues import Queue, Share
 from rm.scheduler.vectors import LANE, Vector
-from yarn_common.config.queue_settings import Percent, QueueState, Weight
+from yarn_common.config.queue_settings import Ordering, Percent, QueueState, Weight
 from yarn_common.errors import did_you_mean
 from yarn_common.refusals import Reason, Refusal
 
@@ -86,6 +86,7 @@ def _part_of_partition(share: Share) -> Fraction:
 
 def enter(cluster: Cluster, app: App) -> None:
     queue, user = app.queue, app.spec.user
+    app.due = due_time(cluster, app)
     cluster.apps[app] = None
     cluster.apps_named[app.spec.name] = app
     cluster.children += bool(app.ancestors)
@@ -189,7 +190,19 @@ def _kind(app: App) -> tuple[str, Share, Vector, str]:
 
 
 def _order(app: App) -> Order:
-    return -app.class_priority, -app.priority, app.serial
+    return -app.class_priority, -app.priority, app.due, app.serial
+
+
+def due_time(cluster: Cluster, app: App) -> float:
+    config = app.queue.config
+    if config.ordering_policy is not Ordering.USAGE:
+        return 0.0
+    return app.submitted + config.usage_penalty * cluster.past_usage.get(app.spec.user, 0.0)
+
+
+def sort_waiting(queue: Queue) -> None:
+    for kind in queue.waiting.values():
+        kind[:] = sorted((_order(app), app) for _, app in kind)
 
 
 def _stop_waiting(app: App) -> None:

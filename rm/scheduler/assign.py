@@ -4,7 +4,7 @@ import enum
 import itertools
 from collections.abc import Hashable
 
-from rm.scheduler import earmarks, gangs, grants, holds, lines, placement, requests, search
+from rm.scheduler import earmarks, gangs, grants, holds, lines, placement, requests, search, waits
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Gang, Hold, HoldKind, Line, Node, Request
 from rm.scheduler.ledger import Trial
@@ -14,7 +14,7 @@ from rm.scheduler.rates import Bucket
 from yarn_common.refusals import Reason
 
 # For each application, the priority of an ask that is waiting for locality. Its later priorities wait too.
-Waits = dict[App, int]
+Delays = dict[App, int]
 
 
 class Step(enum.Enum):
@@ -52,12 +52,12 @@ def _due(cluster: Cluster) -> list[Hold]:
 
 
 def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Step:
-    waits: Waits = {}
+    delays: Delays = {}
     cluster.next_node = None
     for index, line in enumerate(lines.in_order(cluster, partition)):
         demand = line.demands[0][1]
-        if (waits or line.share.has_limits or line.has_quotas or isinstance(demand, Gang)) and not _may_go(
-            cluster, line, waits
+        if (delays or line.share.has_limits or line.has_quotas or isinstance(demand, Gang)) and not _may_go(
+            cluster, line, delays
         ):
             continue
         if isinstance(demand, Gang):
@@ -68,14 +68,14 @@ def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> St
         elif demand.claims and _is_provided_for(demand):
             continue
         elif not placement.refusal(cluster, demand.shape, node):
-            if step := _offer(cluster, demand, node, early, waits):
+            if step := _offer(cluster, demand, node, early, delays):
                 return step
             continue
         elif demand.shape not in cluster.parking and (other := search.any_node(cluster, demand.shape)):
             if index == 0 and not demand.locality and not placement.may_have_better(cluster, demand.shape, other):
                 cluster.next_node = other if cluster.settings.early_updates else None
             continue
-        if _fits_nowhere(cluster, line):
+        if _fits_nowhere(cluster, line, node):
             return Step.REARRANGED
     return Step.NOTHING
 
@@ -85,26 +85,26 @@ def _is_provided_for(request: Request) -> bool:
     return len(request.claims) >= request.count and not any(claim.victims for claim in request.claims)
 
 
-def _may_go(cluster: Cluster, line: Line, waits: Waits) -> bool:
+def _may_go(cluster: Cluster, line: Line, delays: Delays) -> bool:
     demand = line.demands[0][1]
-    if waits and waits.get(demand.app, demand.key.priority) < demand.key.priority:
+    if delays and delays.get(demand.app, demand.key.priority) < demand.key.priority:
         return False
     if block := gangs.block(cluster, demand):
         earmarks.consider(cluster, demand, block)
-        lines.park(cluster, line, block.causes)
+        lines.park(cluster, line, block.causes, block.refusal.reason)
     if demand.earmarks and not (block and block.refusal.reason is Reason.RATE_LIMIT):
         lines.clear_earmarks(cluster, demand, Bucket)  # Tokens are not saved for what is waiting for something else.
     return not block
 
 
-def _offer(cluster: Cluster, request: Request, node: Node, early: bool, waits: Waits) -> Step | None:
+def _offer(cluster: Cluster, request: Request, node: Node, early: bool, delays: Delays) -> Step | None:
     """The node would do. Grants it, unless the request is waiting for a better one."""
     level = None
     if locality := request.locality:
         locality.missed += not early
         cluster.is_settled = False
         if (level := _allowed(cluster, request, locality, node)) is None:
-            _wait(cluster, request, locality, waits)
+            _wait(cluster, request, locality, delays)
             return None
     if level in (None, Level.ANYWHERE) and _declines(cluster, request, node, early):
         return None
@@ -117,8 +117,10 @@ def _allowed(cluster: Cluster, request: Request, locality: Locality, node: Node)
     return None if level is None else locality.allowed(cluster, level, request.count)
 
 
-def _wait(cluster: Cluster, request: Request, locality: Locality, waits: Waits) -> None:
-    waits.setdefault(request.app, request.key.priority)
+def _wait(cluster: Cluster, request: Request, locality: Locality, delays: Delays) -> None:
+    delays.setdefault(request.app, request.key.priority)
+    if request.line:
+        waits.refused(cluster, request.line, Reason.LOCALITY)
     seconds = [locality.wait_left(cluster, level, request.count)[1] for level in (Level.RACK, Level.ANYWHERE)]
     if any(seconds):
         cluster.after(cluster.now + min(filter(None, seconds)), _unsettle, request)
@@ -142,7 +144,7 @@ def _declines(cluster: Cluster, request: Request, node: Node, early: bool) -> bo
     return False
 
 
-def _fits_nowhere(cluster: Cluster, line: Line) -> bool:
+def _fits_nowhere(cluster: Cluster, line: Line, tried: Node) -> bool:
     """Parks the line, unless a hold can make way for it. Returns whether any hold was made or moved."""
     demand = line.demands[0][1]
     if cluster.holds and holds.make_way(cluster, demand):
@@ -155,8 +157,20 @@ def _fits_nowhere(cluster: Cluster, line: Line) -> bool:
         lines.park_shape(cluster, demand.shape)
         causes.append(demand.shape)
     if demand.hold is had_hold:
-        lines.park(cluster, line, causes)
+        lines.park(cluster, line, causes, _main_reason(cluster, demand, tried))
     return demand.hold is not had_hold
+
+
+def _main_reason(cluster: Cluster, demand: Request | Gang, tried: Node) -> Reason:
+    """What one node answers: one that suits it and has room, or failing any that suits it, the one in hand."""
+    if isinstance(demand, Gang):
+        return Reason.GANG
+    shape = demand.shape
+    cells = (cell for tier in shape.view.tiers.values() for cell in tier.values())
+    roomy = (node for cell in cells for node in cell.nodes(cluster, shape.size, tight=False))
+    node = next(roomy, None) if shape.view.tiers else tried
+    refusal = node and placement.refusal(cluster, shape, node, detail=True)
+    return refusal.reason if refusal else Reason.NO_ROOM
 
 
 def _start(cluster: Cluster, trial: Trial, gang: Gang) -> None:
@@ -257,11 +271,11 @@ def early_update(cluster: Cluster) -> Node | None:
 def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
     if not partition.root.children or not (roomy := search.node_with_room(cluster, partition)):
         return None
-    waits: Waits = {}
+    delays: Delays = {}
     for line in lines.in_order(cluster, partition):
         demand = line.demands[0][1]
-        if (waits or line.share.has_limits or line.has_quotas or isinstance(demand, Gang)) and not _may_go(
-            cluster, line, waits
+        if (delays or line.share.has_limits or line.has_quotas or isinstance(demand, Gang)) and not _may_go(
+            cluster, line, delays
         ):
             continue
         if isinstance(demand, Gang):
@@ -271,14 +285,14 @@ def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
         shape, locality = demand.shape, demand.locality
         reach = (locality.reach(cluster, demand.count), cluster.layout) if locality else None
         if locality and locality.stalled_at == reach:
-            _wait(cluster, demand, locality, waits)
+            _wait(cluster, demand, locality, delays)
         elif shape in cluster.parking or not (node := search.good_node(cluster, shape)):
-            if _fits_nowhere(cluster, line):
+            if _fits_nowhere(cluster, line, roomy):
                 cluster.is_settled = False
                 return None
         elif locality and _allowed(cluster, demand, locality, node) is None:
             locality.stalled_at = reach
-            _wait(cluster, demand, locality, waits)
+            _wait(cluster, demand, locality, delays)
         else:
             return node
     return None

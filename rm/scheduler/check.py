@@ -88,6 +88,7 @@ def _check_applications(cluster: Cluster, placed: list[Entry]) -> None:
             assert gang.members or (gang.requests and gang.domain is None), gang
         for request in requests.of(app):
             assert request.is_pending == bool(request.count and app.is_active), request
+            assert request.count == sum(batch.count for batch in request.batches), request
             demand = request.gang if request.gang and request.gang.needed else request
             is_short = isinstance(demand, Gang) and demand.asked < demand.needed
             assert not request.is_pending or bool(demand.line) != is_short, request

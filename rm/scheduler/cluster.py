@@ -3,8 +3,9 @@
 import contextlib
 import itertools
 import math
+import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeVar
 
 from rm.scheduler import queues, quotas
@@ -16,6 +17,7 @@ from rm.scheduler.pool import Pool
 from rm.scheduler.queues import Partition, Queue, Share
 from rm.scheduler.rates import Bucket
 from rm.scheduler.shapes import Shape, ShapeKey
+from rm.scheduler.stopwatch import REFUSED, Stopwatch
 from rm.scheduler.tags import TagIndex
 from rm.scheduler.vectors import LANE, Lanes, Vector
 from rm.scheduler.views import View, ViewKey
@@ -24,6 +26,7 @@ from yarn_common.config.queue_settings import QueueConfig
 from yarn_common.config.scheduler_settings import Calculator
 from yarn_common.errors import InvalidInput
 from yarn_common.plugin import Plugin
+from yarn_common.refusals import Reason
 from yarn_common.resources import Resources
 
 T = TypeVar("T")
@@ -46,6 +49,10 @@ class Cluster:
         self.overruns = 0
         self.clearing_for: Demand | None = None  # The demand whose victims are being chosen just now.
         self.is_settled = True  # Whether looking for an early update would find nothing new.
+        self.is_paused = False  # Nodes are still reporting what runs, so nothing is granted or preempted.
+        self.watch = Stopwatch()  # It runs only while nothing at all can be granted,
+        self.stall = 0  # at this pace, from `now`.
+        self.past_usage: Mapping[str, float] = {}
 
         self.plugins = plugins
         self.judges = {name: p for name, p in plugins.items() if _overrides(p, "filter", "preference")}
@@ -169,7 +176,8 @@ class Cluster:
         self.config = config
         self.settings = settings = config.scheduler
         self.classes = quotas.classes_of(config)
-        self.quotas: dict[object, quotas.Quota] = {}
+        # Each lasts while something is counted in it, or one for each user would be kept for ever.
+        self.quotas: MutableMapping[object, quotas.Quota] = weakref.WeakValueDictionary()
         self.priorities = sorted({class_.priority for class_ in self.classes.values()})
         has_guests = settings.shared_partitions or any(class_.away_tolerate for class_ in self.classes.values())
         self.lowest_priority = -math.inf if has_guests else self.priorities[0]
@@ -218,6 +226,17 @@ class Cluster:
                 queues.entitle(self.lanes, partition, protection, self.smallest)
                 for queue in self.queues.values():
                     self._pace(queue.shares[partition.name])
+                    self.retime(queue.shares[partition.name])
+
+    def retime(self, share: Share) -> None:
+        above = share.parent.capped if share.parent else None
+        leader = REFUSED[Reason.QUEUE_MAX] if share.is_full else above[0].watch if above else self.watch
+        share.watch.follow(leader, self.now)
+
+    @property
+    def may_grow(self) -> bool:
+        """Whether an ask that is too large for the nodes there are may wait for others."""
+        return self.settings.cluster_grows or self.is_paused
 
     def _pace(self, share: Share) -> None:
         rates = share.queue.config if share.parent else self.settings

@@ -10,6 +10,7 @@ import attrs
 
 from rm.scheduler import (
     admission,
+    adoption,
     assign,
     check,
     deadlock,
@@ -21,6 +22,7 @@ from rm.scheduler import (
     lines,
     moving,
     nodes,
+    past_usage,
     preemption,
     rebalance,
     reload,
@@ -32,14 +34,18 @@ from rm.scheduler import (
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry, Node
 from rm.scheduler.messages import AppSpec, NodeSpec, Outcome
-from yarn_common.asks import Row
+from rm.scheduler.stopwatch import REFUSED
+from yarn_common.asks import AskKey, Row
 from yarn_common.config.model import Config
-from yarn_common.config.queue_settings import QueueConfig
+from yarn_common.config.queue_settings import Ordering, QueueConfig
 from yarn_common.plugin import Plugin
 from yarn_common.preemption import Action, Deadlock, Victim
-from yarn_common.refusals import Pending
+from yarn_common.refusals import Pending, Reason
 from yarn_common.reports import QueueReport
 from yarn_common.resources import MEMORY, VCORES, Resources
+from yarn_common.rules import Rules
+
+_NO_ROOM, _NO_NODES, _RECOVERING = (REFUSED[each].pace for each in (Reason.NO_ROOM, Reason.NO_NODES, Reason.RECOVERING))
 
 
 class Scheduler:
@@ -68,6 +74,19 @@ class Scheduler:
     def use_early_updates(self) -> None:
         self._cluster.settings = attrs.evolve(self._cluster.settings, early_updates=True)
 
+    def set_paused(self, is_paused: bool, now: float) -> None:
+        """While it is paused, nothing is granted, held, resumed or preempted, and no ask is too large to wait."""
+        cluster = self._at(now)
+        cluster.is_paused, cluster.is_settled = is_paused, False
+
+    def set_past_usage(self, shares: Mapping[str, float], now: float) -> None:
+        """The part of the cluster, from 0 to 1, that each user has lately had. Queues ordered by `usage` read it."""
+        cluster = self._at(now)
+        if any(queue.config.ordering_policy is Ordering.USAGE for queue in cluster.queues.values()):
+            past_usage.update(cluster, dict(shares))
+        else:
+            cluster.past_usage = dict(shares)
+
     # Nodes
 
     def add_node(self, spec: NodeSpec) -> Node:
@@ -90,10 +109,11 @@ class Scheduler:
     def add_application(self, spec: AppSpec, now: float) -> App:
         """Raises Rejected if its queue does not admit it, and InvalidAsk if its AM or gang can never run."""
         cluster = self._at(now)
+        cluster.stall = 0
         if not cluster.apps:
             rebalance.schedule(cluster)
         app, am, gang = requests.draft(cluster, spec)
-        if not spec.follows:
+        if not (spec.follows or spec.recovered):
             admission.check_room_for(cluster, app)
         admission.enter(cluster, app)
         requests.apply(cluster, app, am)
@@ -127,6 +147,7 @@ class Scheduler:
     def set_asks(self, app: App, rows: Sequence[Row], now: float) -> None:
         """All or nothing. Raises InvalidAsk for an ask that can never be granted."""
         cluster = self._at(now)
+        cluster.stall = 0  # It has not been refused yet.
         requests.apply(cluster, app, requests.check(cluster, app, rows))
 
     def set_blacklist(self, app: App, add: Iterable[str], remove: Iterable[str]) -> None:
@@ -137,6 +158,26 @@ class Scheduler:
             lines.set_apart(self._cluster, app)
             for request in requests.of(app):
                 requests.reconsider(self._cluster, request)
+
+    def adopt(
+        self,
+        app: App,
+        node: Node,
+        key: AskKey,
+        resources: Resources,
+        rules: Rules,
+        *,
+        started: float,
+        now: float,
+        suspended: bool = False,
+        partition: str | None = None,
+    ) -> Entry:
+        """For a container that already runs. `partition` is its ask's, by default its node's."""
+        return adoption.adopt(self._at(now), app, node, key, resources, rules, started, suspended, partition)
+
+    def hand_over(self, entry: Entry, app: App, now: float) -> Entry:
+        """Gives a container to a later attempt. The entry that is returned replaces the old one."""
+        return adoption.hand_over(self._at(now), entry, app)
 
     def launched(self, entry: Entry) -> None:
         cluster = self._cluster
@@ -160,7 +201,7 @@ class Scheduler:
     def update_node(self, node: Node, now: float, *, early: bool = False) -> Outcome:
         """A heartbeat, or with `early` the update that an Outcome asked for."""
         cluster = self._prepare(now)
-        if cluster.lines or cluster.due:
+        if (cluster.lines or cluster.due) and not cluster.is_paused:
             assign.update(cluster, node, early)
         if node in cluster.resumable:
             cluster.to_resume[node] = cluster.resumable.pop(node)
@@ -170,8 +211,11 @@ class Scheduler:
         return self._conclude(self._prepare(now))
 
     def _at(self, now: float) -> Cluster:
-        self._cluster.now = now
-        return self._cluster
+        cluster = self._cluster
+        if cluster.stall:
+            cluster.watch.base += max(0, round((now - cluster.now) * 1e6)) * cluster.stall
+        cluster.now = now
+        return cluster
 
     def _prepare(self, now: float) -> Cluster:
         cluster = self._up_to_date(now)
@@ -196,6 +240,10 @@ class Scheduler:
         return assign.early_update(cluster) if is_wanted else None
 
     def _conclude(self, cluster: Cluster) -> Outcome:
+        if cluster.is_paused:
+            cluster.stall = _RECOVERING
+            decisions, cluster.decisions = cluster.decisions, []
+            return Outcome(decisions, cluster.timers.next(), None)
         early = self._next_update(cluster)
         # Victims are chosen, and then suspended work resumes, only once all that fits as things are is placed.
         rounds = 0
@@ -219,6 +267,13 @@ class Scheduler:
             cluster.refresh()
             lines.catch_up(cluster)
             why.send_notices(cluster)
+        # With early updates, whatever is left in line has no room. Without, it may only be waiting for a heartbeat.
+        if early or not cluster.lines:
+            cluster.stall = 0
+        elif cluster.settings.early_updates or not any(map(cluster.has_room_for, cluster.partitions.values())):
+            cluster.stall = _NO_ROOM if cluster.nodes else _NO_NODES
+        else:
+            cluster.stall = 0
         decisions, cluster.decisions = cluster.decisions, []
         return Outcome(decisions, cluster.timers.next(), early)
 

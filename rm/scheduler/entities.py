@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from rm.scheduler.messages import AppSpec, NodeSpec
+from rm.scheduler.stopwatch import Stopwatch
 from rm.scheduler.vectors import Vector
 from yarn_common.asks import AM_KEY, AskKey
 from yarn_common.labels import Taint
@@ -64,6 +65,8 @@ class App:
     class_priority: int = 0  # As it was at submission, which fixes its place among waiting applications.
     quotas: tuple["Quota", ...] = ()  # On jobs.
     ancestors: tuple["App", ...] = ()  # Its parent, and so on up.
+    submitted: float = 0.0
+    due: float = 0.0  # Its place in a queue that is ordered by usage.
     is_active: bool = False  # Whether its asks are served.
     is_removed: bool = False
     # Whether its asks are refused for reasons of its own, and so cannot stand in line with others'.
@@ -107,6 +110,15 @@ class Demand:
         return f"<{type(self).__name__} {self.app.spec.name} {tuple(self.key)}>"
 
 
+@attrs.define
+class Batch:
+    """Containers that were asked for together, and are still wanted."""
+
+    count: int
+    asked: float
+    reading: int  # Of their request's stopwatch, then.
+
+
 @attrs.define(eq=False, repr=False)
 class Request(Demand):
     """Hadoop's ask: everything that an application wants under one key."""
@@ -123,6 +135,8 @@ class Request(Demand):
     is_pending: bool = False
     since: float = 0.0
     declining_since: float | None = None  # When it began to pass over nodes for a better one.
+    watch: Stopwatch = attrs.field(factory=Stopwatch, init=False)
+    batches: list[Batch] = attrs.field(factory=list, init=False)  # Oldest first. Their counts add up to `count`.
 
     @property
     def is_am(self) -> bool:
@@ -161,6 +175,7 @@ class Line:
     has_quotas: bool
     demands: list[tuple[Order, Request | Gang]] = attrs.field(factory=list)
     listed_as: "tuple[Order, Line] | None" = None  # Its item in its share's `lines`, unless it is parked.
+    watch: Stopwatch = attrs.field(factory=Stopwatch)
 
 
 class EntryState(enum.Enum):

@@ -128,6 +128,10 @@ def suspended(cluster: Cluster, entry: Entry) -> None:
     if entry.state is EntryState.SUSPENDED or not entry.departure or entry.departure.action is not Action.SUSPEND:
         return
     departed(cluster, entry)
+    set_aside(cluster, entry)
+
+
+def set_aside(cluster: Cluster, entry: Entry) -> None:
     cluster.cancel(out_of_time, entry)
     entry.time_left = entry.end - cluster.now
     ledger.change(cluster, entry, entry.size - victims.freed(entry, Action.SUSPEND), NEVER, EntryState.SUSPENDED)

@@ -1,6 +1,6 @@
 """What follows when a container is granted or given back, beyond the ledger."""
 
-from rm.scheduler import evictions, holds, ledger, limits, lines, preemption, requests
+from rm.scheduler import evictions, holds, ledger, limits, lines, preemption, requests, waits
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Entry, Node, Request
 from rm.scheduler.locality import Level
@@ -22,17 +22,17 @@ def grant(cluster: Cluster, request: Request, node: Node, level: Level | None) -
 def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None:
     """For an entry that is in the ledger to stay."""
     request, node = entry.request, entry.node
-    cluster.decisions.append(Granted(entry))
     entry.shape.witness = None
     if locality := request.locality:
-        level = locality.level(cluster, node) if level is None else level
-        entry.places = locality.granted(cluster, node, Level.ANYWHERE if level is None else level)
+        reached = locality.level(cluster, node)
+        reached = Level.ANYWHERE if reached is None else reached
+        entry.places = locality.granted(cluster, node, reached if level is None else level)
+        level = reached
+        if request.line and request.line.listed_as:
+            waits.listed(cluster, request.line)
+    cluster.decisions.append(Granted(entry, level, *waits.granted(cluster, request)))
     if request.share.paced:
         limits.pace(cluster, request.share, entry.size)
-    if entry.end < NEVER:
-        cluster.after(entry.end, evictions.out_of_time, entry)
-    if node.taints:
-        enforce_taints(cluster, entry)
     request.count -= 1
     if request.earmarks:
         lines.clear_earmarks(cluster, request)
@@ -40,6 +40,15 @@ def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None
         cluster.to_refile[request.gang] = None
     if not request.count:
         requests.withdraw(cluster, request)
+    entered(cluster, entry)
+
+
+def entered(cluster: Cluster, entry: Entry) -> None:
+    """For one that was granted or adopted."""
+    if entry.end < NEVER:
+        cluster.after(entry.end, evictions.out_of_time, entry)
+    if entry.node.taints:
+        enforce_taints(cluster, entry)
     lines.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=False)
     preemption.granted(cluster, entry)
     if entry.shape.tags and (cluster.parking or cluster.holds or cluster.claims):

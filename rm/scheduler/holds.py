@@ -7,7 +7,7 @@ earned in the order of service, and where every container is the same size there
 import contextlib
 from collections.abc import Hashable, Iterator
 
-from rm.scheduler import gangs, ledger, lines, plans
+from rm.scheduler import gangs, ledger, lines, plans, waits
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Entry, EntryState, Gang, Hold, HoldKind, Node, Request
 from rm.scheduler.ledger import Trial
@@ -60,6 +60,7 @@ def claim(cluster: Cluster, demand: Request | Gang, places: list[tuple[Request, 
     hold = Hold(demand.app, demand.share, demand, next(cluster.serials), cluster.now, HoldKind.CLAIM)
     cluster.claims[hold] = None
     demand.claims.append(hold)
+    waits.retime(cluster, demand)
     _occupy(cluster, hold, Plan(places))
     if hold.tagged:
         cluster.tagged_claims[hold] = None
@@ -95,6 +96,7 @@ def drop(cluster: Cluster, hold: Hold) -> None:
         assert hold.demand
         del cluster.claims[hold]
         hold.demand.claims.remove(hold)
+        waits.retime(cluster, hold.demand)
         cluster.tagged_claims.pop(hold, None)
         _let_victims_go(cluster, hold)
     else:

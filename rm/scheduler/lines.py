@@ -6,13 +6,14 @@ import sys
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable, Iterator
 
-from rm.scheduler import limits, placement, queues, quotas, shapes
+from rm.scheduler import limits, placement, queues, quotas, shapes, waits
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, EntryState, Gang, Line, Node, Order, Request
 from rm.scheduler.queues import Partition, Queue, Share
 from rm.scheduler.shapes import Shape
 from rm.scheduler.vectors import Vector
 from yarn_common.asks import gang_name
+from yarn_common.refusals import Reason
 
 ANY_HOLD = "any hold goes"
 FEW_NODES = 64  # A strict ask that names no more than this is parked under its nodes.
@@ -21,7 +22,10 @@ FEW_NODES = 64  # A strict ask that names no more than this is parked under its 
 def file(cluster: Cluster, request: Request) -> None:
     """Makes a request pending, if it wants anything and its application is being served."""
     app, rule = request.app, request.rules.gang
-    if request.is_pending or not (request.count and app.is_active):
+    if request.is_pending or not request.count:
+        return
+    if not app.is_active:
+        waits.retime(cluster, request)
         return
     if not (app.opening and request.gang is app.opening):
         name = gang_name(request.key, request.rules)
@@ -103,6 +107,8 @@ def _refile_gang(cluster: Cluster, gang: Gang) -> None:
         _join(cluster, gang)
         if (declared := app.declared_hold) and not declared.demand and not gang.hold:
             declared.demand, gang.hold, cluster.due[declared] = gang, declared, None
+    else:
+        waits.retime(cluster, gang)
 
 
 def reorder(cluster: Cluster, app: App) -> None:
@@ -141,13 +147,15 @@ def _is_full(cluster: Cluster, share: Share) -> bool:
     if not share.is_full and not cluster.lanes.fits(share.used - share.held + partition.floor, share.maximum):
         share.is_full = True
         partition.moved[share] = None
-        cluster.parking.park(("full", share), (share, smaller_asks(partition)), _share_has_room)
+        cluster.retime(share)
+        causes = share, smaller_asks(partition)
+        cluster.parking.park(("full", share), causes, lambda _: _share_has_room(cluster, share))
     return share.is_full
 
 
-def _share_has_room(item: tuple[str, Share]) -> None:
-    share = item[1]
+def _share_has_room(cluster: Cluster, share: Share) -> None:
     share.is_full = False
+    cluster.retime(share)
     share.partition.moved[share] = None
 
 
@@ -159,7 +167,7 @@ def _order(cluster: Cluster, demand: Request | Gang, priority: int) -> Order:
         standing = weigh(app.used)
         if app.queue.config.size_based_weight:
             standing /= math.log2(2 + weigh(app.used + sum(r.size * r.count for r in app.requests.values())))
-    return -priority, standing, app.serial, *demand.key, next(cluster.serials)
+    return -priority, standing, app.due, app.serial, *demand.key, next(cluster.serials)
 
 
 def _join(cluster: Cluster, demand: Request | Gang) -> None:
@@ -173,7 +181,9 @@ def _join(cluster: Cluster, demand: Request | Gang) -> None:
         priority = min(cluster.classes[request.rules.class_].priority for request in members)
         line = cluster.lines[key] = Line(key, share, smallest, priority, any(request.quotas for request in members))
         _count_line(cluster, line, 1)
+        waits.listed(cluster, line)
     demand.line = line
+    waits.retime(cluster, demand)
     _insert(cluster, line, demand)
     to_review(cluster, share, line)
     if line.demands[0][1] is demand:
@@ -271,9 +281,10 @@ def smaller_asks(partition: Partition) -> Hashable:
     return "floor", partition
 
 
-def park(cluster: Cluster, line: Line, causes: Iterable[Hashable]) -> None:
+def park(cluster: Cluster, line: Line, causes: Iterable[Hashable], reason: Reason) -> None:
     queues.list_line(line, False)
-    cluster.parking.park(line, causes, _wake_line)
+    waits.refused(cluster, line, reason)
+    cluster.parking.park(line, causes, functools.partial(_wake_line, cluster))
 
 
 def wake(cluster: Cluster, request: Request) -> None:
@@ -286,8 +297,9 @@ def wake(cluster: Cluster, request: Request) -> None:
             request.locality.stalled_at = None
 
 
-def _wake_line(line: Line) -> None:
+def _wake_line(cluster: Cluster, line: Line) -> None:
     if line.demands:
+        waits.listed(cluster, line)
         queues.list_line(line)
 
 

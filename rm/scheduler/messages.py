@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
+from rm.scheduler.stopwatch import Wait, split
 from yarn_common.asks import Row
 from yarn_common.errors import RemoteError
 from yarn_common.plugin import Unplaceable
@@ -15,6 +16,7 @@ from yarn_common.resources import Resources
 
 if TYPE_CHECKING:
     from rm.scheduler.entities import App, Entry, Node
+    from rm.scheduler.locality import Level
 
 
 class Rejected(RemoteError):
@@ -47,11 +49,21 @@ class AppSpec:
     am: tuple[Row, ...] = ()  # The ask for the AM's container, under AM_KEY. Empty if it is unmanaged.
     gang: tuple[Row, ...] = ()  # The first gang that it will ask for. The AM starts only with room for it.
     follows: "App | None" = None  # The last attempt, whose place in the queue this one takes.
+    recovered: bool = False  # It was admitted before a restart, so it is now, whatever limits and classes say.
+    submitted: float | None = None  # When, if that was before now.
 
 
 @attrs.define
 class Granted:
     entry: "Entry"
+    level: "Level | None" = None  # How near it is to where it was asked for, if it named a place.
+    waited: float = 0.0
+    reading: int = 0
+
+    @property
+    def wait(self) -> Wait:
+        """The time since this container was asked for, split by what it waited for."""
+        return split(self.waited, self.reading)
 
 
 @attrs.frozen

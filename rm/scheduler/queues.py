@@ -9,6 +9,7 @@ import attrs
 
 from rm.scheduler.entities import App, Demand, Entry, Hold, Line, Node, Order
 from rm.scheduler.rates import Bucket
+from rm.scheduler.stopwatch import Stopwatch
 from rm.scheduler.vectors import LANE, Lanes, Vector
 from yarn_common.config.queue_settings import (
     WHOLE,
@@ -118,6 +119,7 @@ class Share(Tally):
     lines: list[tuple[Order, Line]] = attrs.field(factory=list)
     listed_as: "tuple[int, float, int, Share] | None" = None
     is_full: bool = False  # Parked at its maximum, with everything beneath it.
+    watch: Stopwatch = attrs.field(factory=Stopwatch)
 
     def account(self, user: str) -> Account:
         return self.accounts.get(user) or self.accounts.setdefault(user, Account(user))

@@ -35,7 +35,7 @@ def schedule(cluster: Cluster) -> None:
 def _round(cluster: Cluster, _: None) -> None:
     schedule(cluster)
     cluster.refresh()
-    for entry, cause, node in _moves(cluster):
+    for entry, cause, node in () if cluster.is_paused else _moves(cluster):
         evictions.condemn(cluster, {entry: Action.REQUEUE}, Rule.REBALANCE, cause)
         class_ = cluster.classes[entry.rules.class_]
         holds.keep_for_move(cluster, entry, node, class_.notice + class_.grace + TIME_TO_ASK_AGAIN)

@@ -2,7 +2,7 @@
 
 import attrs
 
-from rm.scheduler import admission, holds, lines, quotas, rebalance, requests, victims
+from rm.scheduler import admission, holds, lines, past_usage, quotas, rebalance, requests, victims
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry
 from rm.scheduler.ledger import Trial
@@ -31,6 +31,7 @@ def apply(cluster: Cluster, config: Config) -> None:
         _with_new_classes(cluster, config, sorted(entries, key=lambda entry: entry.serial))
     for view in cluster.views:
         view.reset()
+    past_usage.update(cluster, cluster.past_usage)
     for request in waiting:
         lines.file(cluster, request)
     admission.reconsider_all(cluster)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from rm.scheduler import admission, holds, lines, quotas
+from rm.scheduler import admission, holds, lines, quotas, waits
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry, Gang, Request
 from rm.scheduler.locality import Locality
@@ -30,7 +30,7 @@ def largest(cluster: Cluster, queue: Queue | None, name: str) -> tuple[int, str]
         bounds.append((configured, "the cluster's maximum-allocation is"))
     if queue and name in queue.config.maximum_allocation:
         bounds.append((queue.config.maximum_allocation[name], f"the maximum-allocation of {queue.path} is"))
-    if cluster.largest and not settings.cluster_grows:
+    if cluster.largest and not cluster.may_grow:
         shift = cluster.lanes.shifts.get(name)
         bounds.append((0 if shift is None else cluster.largest >> shift & LANE, "the largest node has"))
     return min(bounds, key=lambda bound: bound[0])
@@ -75,7 +75,10 @@ def draft(cluster: Cluster, spec: AppSpec) -> tuple[App, list[Row], list[Row]]:
         class_name = quotas.check_class(cluster, spec.class_name or queue.config.default_class, spec.user)
         share = share_for(cluster, queue, spec.partition)
     except InvalidInput as error:
-        raise Rejected(str(error)) from None
+        if not spec.recovered:
+            raise Rejected(str(error)) from None
+        class_name = spec.class_name if spec.class_name and spec.class_name in cluster.classes else quotas.NO_CLASS
+        share = queue.shares[cluster.awaited_partition(spec.partition or "").name]
     priority = queue.config.default_application_priority if spec.priority is None else spec.priority
     app = App(
         attrs.evolve(spec, follows=None),
@@ -88,13 +91,27 @@ def draft(cluster: Cluster, spec: AppSpec) -> tuple[App, list[Row], list[Row]]:
         cluster.classes[class_name].priority,
         quotas.on_jobs(cluster, queue, spec.user, class_name),
     )
+    app.submitted = (
+        spec.follows.submitted if spec.follows else cluster.now if spec.submitted is None else spec.submitted
+    )
     if parent := cluster.apps_named.get(spec.parent or ""):
         app.ancestors, app.is_apart = (parent, *(a for a in parent.ancestors if not a.is_removed)), True
-    am = check(cluster, app, spec.am)
+    try:
+        am = check(cluster, app, spec.am)
+    except InvalidAsk:
+        if not spec.recovered:
+            raise
+        classed = (attrs.evolve(row, rules=attrs.evolve(row.rules, class_=class_name)) for row in spec.am)
+        am = [attrs.evolve(row, partition=share.partition.name) for row in classed]
     for row in am:
         if row.place == ANYWHERE:
             app.am_share, app.am_size = queue.shares[row.partition or ""], cluster.lanes.pack(row.size)
-    return app, am, check(cluster, app, _as_one_gang(spec.gang))
+    try:
+        return app, am, check(cluster, app, _as_one_gang(spec.gang))
+    except InvalidAsk:
+        if not spec.recovered:
+            raise
+        return app, am, []  # Its AM hears what is wrong when it asks.
 
 
 def check(cluster: Cluster, app: App, rows: Sequence[Row]) -> list[Row]:
@@ -134,7 +151,7 @@ def _check_gangs(cluster: Cluster, app: App, rows: list[Row]) -> None:
         for setting in ("min", "same"):
             if len(given := {getattr(row.rules.gang, setting) for row in members} - {None}) > 1:
                 raise InvalidAsk(f"The asks of gang {name} disagree on its {setting}: {sorted(given)}. Give it once.")
-        if not cluster.settings.cluster_grows:
+        if not cluster.may_grow:
             _check_gang_size(cluster, app, name, _fewest(cluster, members))
 
 
@@ -193,6 +210,7 @@ def _restate(cluster: Cluster, request: Request, rows: list[Row]) -> None:
             continue
         if row.count != request.count and request.gang and request.is_pending:
             cluster.to_refile[request.gang] = None
+        waits.recount(cluster, request, row.count - request.count)
         request.count, locality.relax, locality.racks_follow = row.count, row.relax, row.racks_follow
         if row.count:
             share = request.app.queue.shares[row.partition or ""]
@@ -233,6 +251,7 @@ def withdraw(cluster: Cluster, request: Request) -> None:
     """It wants no more. Hadoop's rows for hosts and racks outlive the count, until the AM clears them."""
     app, locality = request.app, request.locality
     request.count = 0
+    request.batches.clear()
     _unfile(cluster, request)
     _set_timers(cluster, request)
     has_rows = locality and not locality.racks_follow and (locality.hosts or locality.racks)
@@ -255,6 +274,7 @@ def restore(cluster: Cluster, entry: Entry) -> None:
     if request.locality:
         request.locality.adjust(entry.places, 1)
     request.count += 1
+    waits.recount(cluster, request, 1)
     if request.count == 1:
         request.since = cluster.now
         _set_timers(cluster, request)

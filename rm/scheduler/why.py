@@ -34,6 +34,7 @@ _NOT_FOR_NODES = {
     Reason.USER_LIMIT,
     Reason.CLASS_LIMIT,
     Reason.RATE_LIMIT,
+    Reason.RECOVERING,
     Reason.PREEMPTING,
     Reason.TURN,
 }
@@ -69,6 +70,8 @@ def pending(cluster: Cluster, request: Request) -> Pending:
 
 
 def refusals(cluster: Cluster, request: Request) -> list[Refusal]:
+    if cluster.is_paused:
+        return [Refusal(Reason.RECOVERING)]
     if not request.is_pending:
         return [admission.refusal(cluster, request.app) or Refusal(Reason.TURN)]
     demand, found = _demand(request), []

@@ -38,6 +38,7 @@ TEMPLATES = ("leaf_template", "parent_template")
 class Ordering(enum.StrEnum):
     FIFO = "fifo"
     FAIR = "fair"
+    USAGE = "usage"
 
 
 class QueueState(enum.StrEnum):
@@ -123,7 +124,15 @@ class QueueConfig:
         NO_AMOUNTS, "maximum-allocation", "The largest container, if less than the cluster's.", inherited=True
     )
     ordering_policy: Ordering = setting(
-        Ordering.FIFO, "ordering-policy", "In a leaf: `fifo` by priority and age, or `fair` by least use."
+        Ordering.FIFO,
+        "ordering-policy",
+        "In a leaf: `fifo` by priority and age, `fair` by least use, or `usage` by priority, age and past use.",
+    )
+    usage_penalty: Seconds = setting(
+        Seconds(7 * 86400),
+        "ordering-policy.usage.penalty",
+        "Under `usage`, an application waits as if submitted this much later, times its user's past share.",
+        inherited=True,
     )
     size_based_weight: bool = setting(
         False,

@@ -1,12 +1,14 @@
 """A simulated cluster that random things happen to, and that checks each grant against the oracle."""
 
 import contextlib
+import math
 import random
 from collections import Counter
 
 import attrs
 
 from rm.scheduler.messages import Granted, Rejected
+from rm.scheduler.stopwatch import split
 from tests.rm.scheduler import oracle
 from treadle.sim.scenario import AskStep, Finish, NodeChange, NodeEntry, Submit
 from treadle.sim.simulation import Simulation, entry_ask, reasons
@@ -35,7 +37,7 @@ def random_settings(rng):
             rate_limit=[2],
         )
         if not more:
-            settings |= some(rng, 0.2, ordering_policy=["fair"], max_parallel_apps=[2])
+            settings |= some(rng, 0.2, ordering_policy=["fair", "usage"], max_parallel_apps=[2])
         return {"capacity": capacity, **{key.replace("_", "-"): value for key, value in settings.items()}, **more}
 
     first = rng.choice([25, 50, 75])
@@ -142,6 +144,8 @@ class World(Simulation):
     def _carry_out(self, decision):
         if isinstance(decision, Granted):
             self.check_grant(decision.entry)
+            assert 0 <= decision.waited <= self.now and decision.reading >= 0
+            assert sum(split(math.inf, decision.reading).parked.values()) <= decision.waited + 1e-5
         super()._carry_out(decision)
 
     def check_grant(self, entry):
@@ -227,6 +231,7 @@ class World(Simulation):
             with contextlib.suppress(Rejected):
                 self.scheduler.move_application(self._masters[rng.choice(apps)].app, rng.choice(LEAVES), self.now)
             self.scheduler.set_priority(self._masters[rng.choice(apps)].app, rng.randint(0, 2), self.now)
+            self.scheduler.set_past_usage({"u1": len(apps) % 3 / 3, "u2": 0.5}, self.now)
         elif kind == "avoid":
             self.scheduler.set_blacklist(self._masters[rng.choice(apps)].app, [rng.choice(nodes)], ())
         self.settle()
