@@ -17,6 +17,8 @@ from yarn_common.records import AppState, NodeState, SubmitOptions, Token
 from yarn_common.reports import ApplicationReport, NodeReport, Why
 from yarn_common.rpc import backoff
 from yarn_common.rpc.blocking import Channel
+from yarn_common.rpc.following import LeaderChannel
+from yarn_common.rpc.leader import Leader
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -45,11 +47,17 @@ class NewApplication:
 
 
 class Cluster:
-    def __init__(self, address: Address, scheduler_address: Address) -> None:
-        self.address = address
-        self.scheduler_address = scheduler_address
-        self._channels = {protocol: Channel(address) for protocol in (methods.CLIENT, methods.TREADLE)}
-        self._long_calls: set[Channel] = set()
+    def __init__(self, address: Address | Leader, scheduler_address: Address | Leader) -> None:
+        """Both are Leaders once given, whose text is what a container is told."""
+        self.address = address if isinstance(address, Leader) else Leader(address)
+        self.scheduler_address = (
+            scheduler_address if isinstance(scheduler_address, Leader) else Leader(scheduler_address)
+        )
+        self._channels = {protocol: self._connect() for protocol in (methods.CLIENT, methods.TREADLE)}
+        self._long_calls: set[LeaderChannel] = set()
+
+    def _connect(self) -> LeaderChannel:
+        return LeaderChannel(self.address, Channel)
 
     def close(self) -> None:
         for channel in [*self._channels.values(), *self._long_calls]:
@@ -151,7 +159,7 @@ class Cluster:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         report = self.report(application)
         # Its own connection, so that other threads' calls do not queue behind it.
-        self._long_calls.add(channel := Channel(self.address))
+        self._long_calls.add(channel := self._connect())
         can_await, delays = True, backoff.delays(longest=1)
         try:
             while (not report.state.is_final or (until_gone and report.containers)) and (
@@ -167,7 +175,7 @@ class Cluster:
             channel.close()
         return report
 
-    def _await_change(self, channel: Channel, known: ApplicationReport, longest: float) -> bool:
+    def _await_change(self, channel: LeaderChannel, known: ApplicationReport, longest: float) -> bool:
         """Returns whether this RM can be awaited."""
         request = ours.AwaitApplicationRequest(
             application_id=convert.application_id_message(known.id),

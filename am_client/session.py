@@ -14,6 +14,7 @@ from yarn_common.refusals import Pending
 from yarn_common.reports import PreemptionNews, PreemptionStep
 from yarn_common.rpc import backoff
 from yarn_common.rpc.blocking import Channel
+from yarn_common.rpc.following import LeaderChannel
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -21,10 +22,11 @@ from yarn_common.wire import yarn_pb2 as pb
 
 class Session:
     def __init__(self, cluster: Cluster, token: Token) -> None:
-        # A Channel repeats the very same request, which is what makes a lost reply harmless.
-        self._calls = Channel(cluster.scheduler_address, token, patience=RESTART_PATIENCE)
-        self._news = Channel(cluster.scheduler_address, token, patience=RESTART_PATIENCE)
-        self._farewell = Channel(cluster.scheduler_address, token)
+        self._token = token
+        # A channel repeats the very same request, which is what makes a lost reply harmless.
+        self._calls = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
+        self._news = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
+        self._farewell = LeaderChannel(cluster.scheduler_address, self._dial)
         self._for_hadoop = HadoopRows(lambda: cluster.nodes(RESTART_PATIENCE))
         self.is_treadle = False
         self.node_tokens: dict[Address, Token] = {}
@@ -44,8 +46,9 @@ class Session:
         )
         answer = self._calls.call(methods.ALLOCATE, request)
         if answer.HasField("am_rm_token"):
+            self._token = convert.read_token(answer.am_rm_token)
             for channel in (self._calls, self._news, self._farewell):
-                channel.identity = convert.read_token(answer.am_rm_token)
+                channel.identify(self._token)
         for entry in answer.nm_tokens:
             self.node_tokens[convert.read_address(entry.node_id)] = convert.read_token(entry.token)
         return Reply(
@@ -86,7 +89,10 @@ class Session:
         for channel in (self._calls, self._news, self._farewell):
             channel.close()
 
-    def _register(self, channel: Channel, patience: float | None) -> None:
+    def _dial(self, address: Address) -> Channel:
+        return Channel(address, self._token)
+
+    def _register(self, channel: LeaderChannel, patience: float | None) -> None:
         request = pb.RegisterApplicationMasterRequest(host=socket.gethostname(), rpc_port=-1, tracking_url="")
         try:
             self.is_treadle = channel.call(methods.REGISTER_MASTER, request, patience=patience).is_treadle

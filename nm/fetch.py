@@ -15,10 +15,11 @@ from nm import remote
 from nm.archives import Writer
 from yarn_common.config.nm_settings import HdfsConfig
 from yarn_common.errors import InvalidInput, TreadleError
-from yarn_common.ids import Address
 from yarn_common.launch import SHIPPED_SCHEME, LocalFile
 from yarn_common.records import Token
 from yarn_common.rpc.blocking import Channel
+from yarn_common.rpc.following import LeaderChannel
+from yarn_common.rpc.leader import Leader
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 
@@ -28,7 +29,7 @@ class Source:
     file: LocalFile
     user: str
     container_token: Token
-    rm: Address
+    rm: Leader
     hdfs: HdfsConfig
 
     @property
@@ -117,7 +118,8 @@ def _from_rm(source: Source, path: str, writer: Writer) -> None:
         is_whole = chunk.end
         return chunk.data
 
-    with closing(Channel(source.rm, patience=remote.PATIENCE)) as channel:
+    leader = source.rm if isinstance(source.rm, Leader) else Leader(source.rm)
+    with closing(LeaderChannel(leader, Channel, patience=remote.PATIENCE)) as channel:
         writer.write(path, read)
     if digest.hexdigest() != sha256:
         raise TreadleError(f"The RM's copy is damaged: its SHA-256 is {digest.hexdigest()}. Submit again.")

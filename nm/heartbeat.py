@@ -19,7 +19,9 @@ from yarn_common.ids import Address
 from yarn_common.records import ContainerStatus, NodeDescription
 from yarn_common.resources import Resources
 from yarn_common.rpc import backoff
+from yarn_common.rpc.leader import LONGEST_PAUSE, Leader
 from yarn_common.rpc.reactor_client import ReactorChannel
+from yarn_common.rpc.reactor_following import ReactorLeaderChannel
 from yarn_common.tokens import MasterKey
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
@@ -45,7 +47,7 @@ class Heartbeat:
     def __init__(
         self,
         reactor: Any,
-        rm: Address,
+        rm: Leader,
         address: Address,
         description: NodeDescription,
         resources: Resources,
@@ -54,7 +56,9 @@ class Heartbeat:
         keys: Keys,
     ) -> None:
         self._reactor = reactor
-        self._rm = ReactorChannel(reactor, rm)
+        self._rm = ReactorLeaderChannel(
+            reactor, rm if isinstance(rm, Leader) else Leader(rm), lambda at: ReactorChannel(reactor, at)
+        )
         self._node_id = convert.address_message(address)
         self._description = description
         self._resources = resources
@@ -104,7 +108,7 @@ class Heartbeat:
         self._rm.close()
 
     async def _register(self) -> None:
-        delays = backoff.delays()
+        delays = backoff.delays(longest=LONGEST_PAUSE)
         while True:
             sent = list(self._containers.statuses.values())
             request = pb.RegisterNodeManagerRequest(
@@ -154,7 +158,7 @@ class Heartbeat:
             raise defer.CancelledError
 
     async def _keep_beating(self, on_dismissal: Callable[[Dismissed], object]) -> None:
-        delays = backoff.delays()
+        delays = backoff.delays(longest=LONGEST_PAUSE)
         while not self._has_left:
             try:
                 if not self._is_registered:
@@ -173,7 +177,7 @@ class Heartbeat:
             if not self._is_registered:
                 await self._leaving.wait(next(delays))
                 continue
-            delays = backoff.delays()
+            delays = backoff.delays(longest=LONGEST_PAUSE)
             if not self._is_due:
                 await self._wanted.wait(self._interval)
 
@@ -252,11 +256,11 @@ class Heartbeat:
 
     async def _await_news(self) -> None:
         request = ours.AwaitNodeNewsRequest(node_id=self._node_id)
-        delays, false_alarms = backoff.delays(), 0
+        delays, false_alarms = backoff.delays(longest=LONGEST_PAUSE), 0
         while not self._has_left:
             began, orders_before = time.monotonic(), self._orders_taken
             try:
-                await self._rm.call(methods.AWAIT_NODE_NEWS, request, timeout=methods.LONGEST_WAIT + CALL_TIMEOUT)
+                await self._rm.call_here(methods.AWAIT_NODE_NEWS, request, timeout=methods.LONGEST_WAIT + CALL_TIMEOUT)
             except NoSuchMethod:
                 self._rm_is_treadle = False  # Then it would not know `only_changes` either.
                 return
@@ -268,7 +272,7 @@ class Heartbeat:
             # The news stands until a heartbeat fetches it, and asking sooner would be answered at once.
             await self._answered.wait()
             if was_held or self._orders_taken > orders_before:
-                delays, false_alarms = backoff.delays(), 0
+                delays, false_alarms = backoff.delays(longest=LONGEST_PAUSE), 0
             elif (false_alarms := false_alarms + 1) > 3:
                 await self._leaving.wait(min(next(delays), self._interval))
 
