@@ -1,0 +1,133 @@
+"""For each parser: a function that raises only if the parser is wrong, and valid inputs to start from."""
+
+import contextlib
+from collections.abc import Callable
+
+from yarn_common import credentials, labels
+from yarn_common.credentials import Credentials
+from yarn_common.errors import InvalidInput, RemoteError
+from yarn_common.records import Token
+from yarn_common.rpc import digest, framing
+from yarn_common.rpc.client_side import ClientSide
+from yarn_common.rpc.server_side import Gate, Incoming, ServerSide
+from yarn_common.tokens import Caller
+from yarn_common.wire import ipc_pb2, methods
+from yarn_common.wire import yarn_pb2 as pb
+
+_KNOWN = Token(b"ann", b"the password", "kind", "127.0.0.1:8032")
+_GUESSED = Token(b"ann", b"a guess", "kind")
+_METHODS = {(m.protocol, m.name): m for m in vars(methods).values() if isinstance(m, methods.Method)}
+
+
+def _server(allow_simple: bool) -> ServerSide:
+    return ServerSide(Gate(lambda _: (Caller("ann"), _KNOWN.password), allow_simple, 2**20))
+
+
+def _serve(side: ServerSide, pieces: list[bytes]) -> list[object]:
+    heard: list[object] = []
+    try:
+        for piece in pieces:
+            for call in side.receive(piece):
+                if isinstance(call, Incoming):
+                    heard.append(call)
+                    call.refuse(RemoteError(call.method[1]))
+                    if method := _METHODS.get(call.method):
+                        framing.decode(method.request, call.body)
+    except RemoteError as error:
+        side.farewell(error)
+        heard.append(type(error))
+    return heard
+
+
+def frame(data: bytes) -> None:
+    """Either end reads any stream or refuses it, and where the stream is cut makes no difference."""
+    cut = data[-1] % len(data) if data else 0
+    assert _serve(_server(True), [data]) == _serve(_server(True), [data[:cut], data[cut:]])
+    client = ClientSide(methods.CLIENT, "ann")
+    client.open()
+    with contextlib.suppress(RemoteError):
+        list(client.receive(data))
+
+
+def _frame_seeds() -> list[bytes]:
+    client = ClientSide(methods.CLIENT, "ann")
+    opening = client.open()
+    submission = pb.ApplicationSubmissionContext(application_name="name", application_tags=["tag"])
+    submit = client.call(methods.SUBMIT, pb.SubmitApplicationRequest(application_submission_context=submission))[1]
+    call = Incoming(0, b"client", Caller("ann"), ("", ""), b"")
+    calls = [opening + client.call(method, method.request())[1] for method in (methods.ALLOCATE, methods.HEARTBEAT)]
+    return [*calls, opening + submit, call.reply(submission), call.refuse(RemoteError("No."))]
+
+
+def sasl(data: bytes) -> None:
+    """Without the password, nothing gets in. The input is tried at each depth of the exchange."""
+    header = ipc_pb2.RpcRequestHeader(call_id=framing.SASL_CALL, client_id=b"").SerializeToString()
+    opening = ClientSide(methods.CLIENT, _GUESSED).open()
+    context = ClientSide(methods.CLIENT, "ann").open()[framing.PREAMBLE_LENGTH :]
+    for stream in (data, framing.frame(header, data)):
+        side = _server(False)
+        _serve(side, [opening, stream, context])
+        assert side.caller is None
+    with contextlib.suppress(RemoteError):
+        digest.verify(data, "nonce", lambda _: _KNOWN.password)
+        raise AssertionError("A response was accepted without the password.")
+    with contextlib.suppress(RemoteError):
+        digest.respond(data, _KNOWN, "/default")
+    client = ClientSide(methods.CLIENT, _KNOWN)
+    success = ipc_pb2.RpcResponseHeader(call_id=0, status=ipc_pb2.RpcResponseHeader.SUCCESS).SerializeToString()
+    with contextlib.suppress(RemoteError):
+        list(client.receive(framing.frame(success, data)))
+
+
+def _sasl_seeds() -> list[bytes]:
+    challenge = digest.challenge("nonce")
+    answer = digest.respond(challenge, _GUESSED, "/default")[0]
+    offer = ipc_pb2.RpcSasl.SaslAuth(
+        method="TOKEN", mechanism="DIGEST-MD5", protocol="", server_id="default", challenge=challenge
+    )
+    states = (ipc_pb2.RpcSasl.NEGOTIATE, ipc_pb2.RpcSasl.INITIATE, ipc_pb2.RpcSasl.SUCCESS)
+    messages = [ipc_pb2.RpcSasl(state=state, token=answer, auths=[offer]).SerializeToString() for state in states]
+    header = ipc_pb2.RpcRequestHeader(call_id=framing.SASL_CALL, client_id=b"").SerializeToString()
+    return [challenge, answer, *messages, framing.frame(header, messages[1])]
+
+
+def token_file(data: bytes) -> None:
+    """What is read is written back as the same."""
+    with contextlib.suppress(InvalidInput):
+        credentials.parse_token(data)
+    try:
+        read = Credentials.parse(data)
+    except InvalidInput:
+        return
+    assert Credentials.parse(read.serialize()) == read
+
+
+def _token_file_seeds() -> list[bytes]:
+    token = ipc_pb2.Token(identifier=b"ann", password=b"password", kind="kind", service="host:1")
+    entries = [ipc_pb2.CredentialsKV(alias="alias", token=token, secret=b"secret")]
+    message = ipc_pb2.Credentials(tokens=entries, secrets=entries).SerializeToString()
+    writable = Credentials({"alias": _KNOWN}, {"key": b"s" * 200}).serialize()
+    return [writable, b"HDTS\x01" + framing.frame(message)[4:]]
+
+
+def selector(data: bytes) -> None:
+    """What is accepted can be matched, and spaces around it make no difference."""
+    text = data.decode(errors="surrogateescape")
+    try:
+        parsed = labels.parse_selector.__wrapped__(text)
+    except InvalidInput:
+        return
+    assert labels.parse_selector.__wrapped__(f" {text}\n") == parsed
+    labels.selects(text, {"zone": "a", "gen": "4", "ssd": ""})
+
+
+def _selector_seeds() -> list[bytes]:
+    return [b"zone in (a, b), disk!=hdd, gen>3, ssd, !spot", b"zone notin (a),gen<-1,a==b,c="]
+
+
+TARGETS: dict[str, tuple[Callable[[bytes], None], Callable[[], list[bytes]]]] = {
+    "frame": (frame, _frame_seeds),
+    "sasl": (sasl, _sasl_seeds),
+    "token-file": (token_file, _token_file_seeds),
+    "selector": (selector, _selector_seeds),
+}
