@@ -9,7 +9,7 @@ from rm.scheduler.entities import Entry
 from rm.state import Attempt, ContainerState, LiveContainer, TrackedNode
 from yarn_common import tokens
 from yarn_common.asks import AM_KEY, AskKey, gang_name
-from yarn_common.ids import ContainerId
+from yarn_common.ids import EPOCH_SHIFT, ContainerId
 from yarn_common.preemption import Victim
 from yarn_common.records import Container, ContainerStatus, ExitStatus, StopCause, Token
 from yarn_common.units import format_duration
@@ -25,7 +25,7 @@ class Containers:
 
     def grant(self, attempt: Attempt, node: TrackedNode, entry: Entry) -> LiveContainer:
         attempt.containers_made += 1
-        container_id = ContainerId(attempt.id, attempt.containers_made)
+        container_id = ContainerId(attempt.id, self._context.epoch << EPOCH_SHIFT | attempt.containers_made)
         container = LiveContainer(container_id, attempt, node, entry, self._context.shell.wall_time())
         attempt.application.containers[container_id] = node.containers[container_id] = container
         self.by_entry[entry] = container

@@ -9,6 +9,7 @@ from rm.routing.router import Router
 from rm.scheduler.core import Scheduler
 from rm.scheduler.deadlines import Deadlines
 from rm.state import Application, Attempt, TrackedNode
+from rm.store.journal import Journal
 from yarn_common.config.model import Config
 from yarn_common.config.rm_settings import ResourceManagerConfig
 from yarn_common.ids import ApplicationId
@@ -65,7 +66,9 @@ class Context:
     scheduler: Scheduler
     router: Router
     shell: Shell
-    cluster_timestamp: int
+    journal: Journal
+    cluster_timestamp: int  # Of this start. Each start of the RM has a later one.
+    epoch: int  # How many starts came before this one.
     keys: Keys = attrs.field(factory=Keys)
     timers: Deadlines[tuple[Callable[[Any], None], Any]] = attrs.field(factory=Deadlines)
 

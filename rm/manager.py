@@ -15,6 +15,8 @@ from rm.routing.router import Router
 from rm.scheduler.core import Scheduler
 from rm.scheduler.messages import Decision, Granted, Notice, Outcome, PluginFailed, Resume, Stop, Suspend, Unmet
 from rm.state import LiveContainer, TrackedNode
+from rm.store.journal import Journal
+from rm.store.starts import next_start
 from yarn_common.config.model import Config
 from yarn_common.plugin import Plugin, Unplaceable
 
@@ -28,11 +30,16 @@ EARLY_UPDATES_AT_ONCE = 200
 class Manager:
     """Call `settle` after each call that may change something, and again at `deadline`."""
 
-    def __init__(self, config: Config, shell: Shell, plugins: Mapping[str, Plugin] | None = None) -> None:
+    def __init__(
+        self, config: Config, shell: Shell, plugins: Mapping[str, Plugin] | None = None, journal: Journal | None = None
+    ) -> None:
+        """Carries on from what the journal loaded. It must not be served until the journal is first durable."""
+        journal = journal or Journal()
+        start = next_start(journal, shell.wall_time())
         nodes: dict[str, TrackedNode] = {}
         self.scheduler = Scheduler(config, plugins)
         self.router = Router(config, self.scheduler)
-        self.context = Context(config, self.scheduler, self.router, shell, round(shell.wall_time() * 1000))
+        self.context = Context(config, self.scheduler, self.router, shell, journal, start.timestamp, start.epoch)
         self.applications = Applications(self.context, nodes)
         self.nodes = Nodes(self.context, nodes, self.applications, self._update_node)
         self.masters = Masters(self.context, self.applications, self.nodes, self.settle)

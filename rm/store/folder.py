@@ -4,6 +4,7 @@ import fcntl
 import os
 from pathlib import Path
 
+from rm.store.face import StoreTaken
 from yarn_common.errors import InvalidInput
 
 _FIX = "Set resourcemanager.state-dir to another folder."
@@ -28,7 +29,8 @@ class StateFolder:
             self.close()
             taken = isinstance(error, BlockingIOError)
             cause = f"another RM (process {holder}) is using it" if taken else error.strerror
-            raise InvalidInput(f"Cannot use the state folder {self.path}: {cause}. {_FIX}") from None
+            refusal = StoreTaken if taken else InvalidInput
+            raise refusal(f"Cannot use the state folder {self.path}: {cause}. {_FIX}") from None
 
     def close(self) -> None:
         os.close(self._lock)

@@ -1,0 +1,48 @@
+"""What the RM needs of a durable store. Every call blocks, so only the writer's thread makes them while it serves."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from yarn_common.errors import TreadleError
+
+# ZooKeeper takes 1 MiB in one request.
+LARGEST_WRITE = 900_000  # In bytes, of all its keys and values.
+MOST_IN_ONE_WRITE = 250
+
+Batch = Mapping[str, bytes | None]  # None deletes the key, if it is there.
+
+
+class StoreError(TreadleError):
+    """Its message names the store, the cause and the fix."""
+
+
+class StoreFailing(StoreError):
+    """It is full or cannot be reached. The same write may be tried again."""
+
+
+class StoreDamaged(StoreError):
+    """It cannot be trusted, and has been left as it is."""
+
+
+class StoreTooNew(StoreError):
+    """A later release wrote it, and it has been left as it is."""
+
+
+class StoreTaken(StoreError):
+    """Another RM has it open."""
+
+
+class StoreFenced(StoreError):
+    """Another RM has taken over. No write of this one will succeed again."""
+
+
+class Store(Protocol):
+    """A key is `kind/name`. Both parts are ASCII letters, digits and `_.-~%`."""
+
+    def load(self) -> dict[str, bytes]:
+        """Everything. It changes nothing."""
+
+    def write(self, batch: Batch) -> None:
+        """All of it or none, and durable on return. It is within the two limits above."""
+
+    def close(self) -> None: ...

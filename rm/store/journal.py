@@ -1,0 +1,159 @@
+"""The lifecycle's side of the store, with no I/O: what was loaded, what is to be written, and who waits for that."""
+
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote, unquote
+
+import attrs
+
+from rm.store.face import LARGEST_WRITE, MOST_IN_ONE_WRITE, Batch, StoreDamaged, StoreError, StoreTooNew
+from yarn_common import documents
+from yarn_common.errors import InvalidInput
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+@attrs.frozen
+class Kind(Generic[T]):
+    """A kind of record. Its version goes up whenever its class gains or changes a field."""
+
+    name: str
+    cls: type[T]
+    version: int = 1
+
+    def key(self, name: str) -> str:
+        return f"{self.name}/{quote(name, safe='')}"
+
+    def encode(self, record: T) -> bytes:
+        document = {"version": self.version, **documents.unstructure(record, terse=True)}
+        return json.dumps(document, separators=(",", ":")).encode()
+
+    def decode(self, key: str, value: bytes) -> T:
+        try:
+            document = json.loads(value)
+            version = document.pop("version", None) if isinstance(document, dict) else None
+            if not isinstance(version, int):
+                raise InvalidInput("It has no version.")
+            if version <= self.version:
+                return documents.structure(document, self.cls)
+        except (ValueError, RecursionError) as error:
+            raise StoreDamaged(
+                f"The store's record {key} cannot be read, and nothing was changed. Restore a back-up. {error}"
+            ) from None
+        raise StoreTooNew(
+            f"The store's record {key} has version {version}, and this release reads up to {self.version}. "
+            "Nothing was changed. Run the release that wrote it."
+        )
+
+
+@attrs.define
+class _Waiter:
+    then: Callable[[], object]
+    on_failure: Callable[[StoreError], object] | None
+
+
+@attrs.define
+class _Changes:
+    records: dict[str, tuple[Kind[Any], Any] | None] = attrs.field(factory=dict)
+    waiters: list[_Waiter] = attrs.field(factory=list)
+
+
+class Journal:
+    """Changes that are made together may be written apart, so no record may depend on another.
+
+    With nothing `loaded`, not even an empty store, it keeps nothing, and everything counts as durable at once.
+    """
+
+    def __init__(self, loaded: Mapping[str, bytes] | None = None) -> None:
+        self._keeps = loaded is not None
+        self._loaded: dict[str, dict[str, bytes]] = {}
+        for key, value in (loaded or {}).items():
+            self._loaded.setdefault(key.partition("/")[0], {})[key] = value
+        self._open = _Changes()
+        self._writing: _Changes | None = None
+        self.trouble: StoreError | None = None  # From when a write fails until one succeeds.
+
+    def load(self, kind: Kind[T]) -> dict[str, T]:
+        """By name. Each kind can be loaded once."""
+        found = self._loaded.pop(kind.name, {})
+        return {unquote(key.partition("/")[2]): kind.decode(key, value) for key, value in sorted(found.items())}
+
+    def put(self, kind: Kind[T], name: str, record: T | Callable[[], T]) -> None:
+        """A function is called only when the record is about to be written, so many changes cost one encoding."""
+        if self._keeps:
+            self._open.records[kind.key(name)] = kind, record
+
+    def delete(self, kind: Kind[Any], name: str) -> None:
+        if self._keeps:
+            self._open.records[kind.key(name)] = None
+
+    @property
+    def is_durable(self) -> bool:
+        return not (self._open.records or self._writing)
+
+    def when_durable(
+        self, then: Callable[[], object], on_failure: Callable[[StoreError], object] | None = None
+    ) -> None:
+        """Calls `then` once all changes so far are durable, which may be now.
+
+        If the store fails first, `on_failure` is called in its place. Without one, it waits for the store to recover.
+        """
+        changes = self._open if self._open.records else self._writing
+        if not changes:
+            then()
+        elif self.trouble and on_failure:
+            on_failure(self.trouble)
+        else:
+            changes.waiters.append(_Waiter(then, on_failure))
+
+    # The writer's side: `take`, then `written` or `failed`.
+
+    def take(self) -> list[Batch]:
+        """What to write next. Nothing, while the last that was taken is not settled."""
+        if self._writing or not self._open.records:
+            return []
+        self._writing, self._open = self._open, _Changes()
+        return list(_batches(self._writing.records))
+
+    def written(self) -> None:
+        changes, self._writing, self.trouble = self._writing, None, None
+        assert changes
+        for waiter in changes.waiters:
+            _contained(waiter.then)
+
+    def failed(self, error: StoreError) -> None:
+        """The changes will be taken again, with any that have been made since."""
+        changes, self._writing, self.trouble = self._writing, None, error
+        assert changes
+        waiters = changes.waiters + self._open.waiters
+        self._open = _Changes(changes.records | self._open.records, [each for each in waiters if not each.on_failure])
+        for waiter in waiters:
+            if waiter.on_failure:
+                _contained(waiter.on_failure, error)
+
+
+def _batches(records: Mapping[str, tuple[Kind[Any], Any] | None]) -> Iterator[Batch]:
+    batch: dict[str, bytes | None] = {}
+    size = 0
+    for key, change in records.items():
+        value = None
+        if change:
+            kind, record = change
+            value = kind.encode(record() if callable(record) else record)
+        length = len(key) + len(value or b"")
+        if batch and (size + length > LARGEST_WRITE or len(batch) == MOST_IN_ONE_WRITE):
+            yield batch
+            batch, size = {}, 0
+        batch[key] = value
+        size += length
+    yield batch
+
+
+def _contained(action: Callable[..., object], *arguments: object) -> None:
+    try:
+        action(*arguments)
+    except Exception:
+        log.exception("What waited for the store failed")

@@ -1,0 +1,21 @@
+"""Tells one start of the RM from every other, so that no id is issued twice."""
+
+import attrs
+
+from rm.store.journal import Journal, Kind
+
+
+@attrs.frozen
+class Start:
+    timestamp: int  # In application ids. Milliseconds since the Unix epoch, but never repeated.
+    epoch: int  # In container ids.
+
+
+STARTS = Kind("starts", Start)
+
+
+def next_start(journal: Journal, wall_time: float) -> Start:
+    last = journal.load(STARTS).get("last", Start(0, -1))
+    start = Start(max(round(wall_time * 1000), last.timestamp + 1), last.epoch + 1)
+    journal.put(STARTS, "last", start)
+    return start
