@@ -4,7 +4,7 @@ Changes are told to it one call at a time. `update_node` and `advance` then deci
 It reads no clock and draws no random number, so the same calls give the same decisions.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
@@ -279,9 +279,11 @@ class Scheduler:
 
     # Looking
 
-    def why(self, app: App, now: float) -> list[Pending]:
+    def why(self, app: App, now: float, *, most: int | None = None) -> list[Pending]:
+        """Each ask costs a look at every node. `most` keeps it to the first few."""
         cluster = self._up_to_date(now)
-        return [why.pending(cluster, request) for _, request in sorted(app.requests.items()) if request.count]
+        wanting = [request for _, request in sorted(app.requests.items()) if request.count]
+        return [why.pending(cluster, request) for request in wanting[:most]]
 
     def deadlock(self, now: float) -> Deadlock | None:
         return deadlock.find(self._up_to_date(now))
@@ -315,6 +317,18 @@ class Scheduler:
         return Resources.of(
             (name, min(2**31 - 1, requests.largest(cluster, app.queue if app else None, name)[0])) for name in names
         )
+
+    def capacity(self) -> Resources:
+        return self._cluster.lanes.unpack(sum(partition.total for partition in self._cluster.partitions.values()))
+
+    def entitlements(self) -> Iterator[tuple[str, Resources, Resources]]:
+        """Each queue's path, guarantee and maximum, as in `queue_reports` but without looking at any application."""
+        cluster = self._cluster
+        cluster.refresh()
+        for path, queue in cluster.queues.items():
+            shares = [share for name, share in queue.shares.items() if queue.may_use(name) or share.used]
+            guarantee, maximum = sum(share.guarantee for share in shares), sum(share.maximum for share in shares)
+            yield path, cluster.lanes.unpack(guarantee), cluster.lanes.unpack(maximum)
 
     def queue_reports(self) -> list[QueueReport]:
         """Parents first, each summed over the partitions."""

@@ -27,7 +27,7 @@ _CONSEQUENCES = {
 _SWITCHES = {
     "hadoop.security.authentication": "simple",
     "hadoop.security.authorization": "false",
-    "yarn.resourcemanager.ha.enabled": "false",
+    "yarn.resourcemanager.ha.automatic-failover.enabled": "true",
     "yarn.resourcemanager.recovery.enabled": "false",
     "yarn.resourcemanager.reservation-system.enable": "false",
     "yarn.resourcemanager.placement-constraints.handler": "disabled",

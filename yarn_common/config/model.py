@@ -13,11 +13,14 @@ import attrs
 from yarn_common.config.acls import EVERYONE
 from yarn_common.config.class_settings import Limit, PreemptionConfig, PriorityClass
 from yarn_common.config.declare import NO_PLUGINS, PluginSettings, setting
+from yarn_common.config.ha_settings import HaConfig
+from yarn_common.config.monitoring_settings import MonitoringConfig
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.config.queue_settings import WHOLE, QueueConfig
 from yarn_common.config.rm_settings import ResourceManagerConfig, TopologyConfig
 from yarn_common.config.routing_settings import AclConfig, RoutingConfig
 from yarn_common.config.scheduler_settings import SchedulerConfig
+from yarn_common.config.security_settings import SecurityConfig
 
 # Where root's defaults are not those of other queues.
 AT_ROOT: Mapping[str, Any] = {"capacity": WHOLE, "acl_submit_applications": EVERYONE, "acl_administer_queue": EVERYONE}
@@ -55,8 +58,11 @@ class Config:
     preemption: PreemptionConfig = attrs.Factory(PreemptionConfig)
     routing: RoutingConfig = attrs.Factory(RoutingConfig)
     acls: AclConfig = attrs.Factory(AclConfig)
+    security: SecurityConfig = attrs.Factory(SecurityConfig)
     resourcemanager: ResourceManagerConfig = attrs.Factory(ResourceManagerConfig)
+    ha: HaConfig = attrs.Factory(HaConfig)
     nodemanager: NodeManagerConfig = attrs.Factory(NodeManagerConfig)
+    monitoring: MonitoringConfig = attrs.Factory(MonitoringConfig)
     topology: TopologyConfig = attrs.Factory(TopologyConfig)
     plugins: PluginSettings = setting(
         NO_PLUGINS,

@@ -19,6 +19,8 @@ _RENAMED = {
     "topology.node.switch.mapping.impl": "net.topology.node.switch.mapping.impl",
     "fs.default.name": "fs.defaultFS",
     "yarn.resourcemanager.zk-address": "hadoop.zk.address",
+    "yarn.resourcemanager.zk-timeout-ms": "hadoop.zk.timeout-ms",
+    "yarn.resourcemanager.zk-auth": "hadoop.zk.auth",
 }
 # Variables that Hadoop's built-in defaults bind. Its hosts are 0.0.0.0; ours stay on loopback.
 _BUILT_IN = {

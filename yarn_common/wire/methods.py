@@ -21,6 +21,7 @@ ADMIN = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocol
 TREADLE = "treadle.TreadleProtocol"
 
 LONGEST_WAIT = 20.0  # Seconds for which a server may hold an "await" call.
+LARGEST_CHECKPOINT = 640 * 1024  # In base 64, it fits in a ZooKeeper node.
 LARGEST_CHUNK = 2**20  # Bytes of a shipped file in one call.
 
 
@@ -103,6 +104,7 @@ AWAIT_APPLICATION = Method(TREADLE, "awaitApplication", ours.AwaitApplicationReq
 NODES = Method(TREADLE, "nodes", ours.Empty, ours.Document)  # list[NodeReport]
 QUEUES = Method(TREADLE, "queues", ours.Empty, ours.Document)  # list[QueueReport]
 CONTAINER_REPORTS = Method(TREADLE, "containers", ours.ApplicationRequest, ours.Document)  # list[ContainerReport]
+OVERVIEW = Method(TREADLE, "overview", ours.Empty, ours.Document)  # Overview
 WHY = Method(TREADLE, "why", ours.ApplicationRequest, ours.Document)  # Why
 CHANGE_NODE = Method(TREADLE, "changeNode", ours.Document, ours.Document)  # NodeChange, NodeReport
 LOG_SOURCES = Method(TREADLE, "logSources", ours.ApplicationRequest, ours.LogSources)
@@ -111,7 +113,11 @@ PLAN = Method(TREADLE, "plan", ours.Document, ours.Document)  # PlanRequest, Job
 CHECK_CONFIG = Method(TREADLE, "checkConfig", ours.Document, ours.Document)  # ConfigCheck, ConfigEffect
 PREEMPTIONS = Method(TREADLE, "preemptions", ours.Document, ours.Document)  # PreemptionQuery, Preemptions
 REBALANCING = Method(TREADLE, "rebalancing", ours.Empty, ours.Document)  # Rebalancing
+USAGE = Method(TREADLE, "usage", ours.Document, ours.Document)  # UsageQuery, UsageReport
 RELOAD = Method(TREADLE, "reload", ours.Empty, ours.Document)  # Reloaded
+ISSUE_TOKEN = Method(TREADLE, "issueToken", ours.Document, ours.Document)  # TokenRequest, NewToken
+LIST_TOKENS = Method(TREADLE, "listTokens", ours.Empty, ours.Document)  # list[IssuedToken]
+REVOKE_TOKENS = Method(TREADLE, "revokeTokens", ours.Document, ours.Document)  # Revocation, list[IssuedToken]
 
 # Operator to RM, at the admin address
 REFRESH_QUEUES = Method(ADMIN, "refreshQueues", admin.RefreshQueuesRequest, admin.RefreshQueuesResponse)
@@ -154,6 +160,8 @@ ALLOCATE = Method(MASTER, "allocate", pb.AllocateRequest, pb.AllocateResponse)
 FINISH_MASTER = Method(
     MASTER, "finishApplicationMaster", pb.FinishApplicationMasterRequest, pb.FinishApplicationMasterResponse
 )
+SAVE_CHECKPOINT = Method(TREADLE, "saveCheckpoint", ours.Chunk, ours.Empty)  # Answered once it is durable.
+LOAD_CHECKPOINT = Method(TREADLE, "loadCheckpoint", ours.Empty, ours.Chunk)  # The last that any attempt saved.
 AWAIT_MASTER_NEWS = Method(TREADLE, "awaitMasterNews", ours.Empty, ours.Empty)
 
 # NM to RM
@@ -164,6 +172,10 @@ UNREGISTER_NODE = Method(
 )
 AWAIT_NODE_NEWS = Method(TREADLE, "awaitNodeNews", ours.AwaitNodeNewsRequest, ours.Empty)
 GET_FILE = Method(TREADLE, "getFile", ours.GetFileRequest, ours.Chunk)
+
+# The leading RM to one that stands by. In place of `sha256` stands the file's name in the store.
+PUT_COPY = Method(TREADLE, "putCopy", ours.PutFileRequest, ours.PutFileResponse)
+GET_COPY = Method(TREADLE, "getCopy", ours.GetFileRequest, ours.Chunk)
 
 # AM, RM or client to NM, with an NM token
 START_CONTAINERS = Method(CONTAINERS, "startContainers", pb.StartContainersRequest, pb.StartContainersResponse)

@@ -909,8 +909,10 @@ class NMTokenIdentifier(google.protobuf.message.Message):
     NODE_ID_FIELD_NUMBER: builtins.int
     APP_SUBMITTER_FIELD_NUMBER: builtins.int
     KEY_ID_FIELD_NUMBER: builtins.int
+    ONLY_LOGS_FIELD_NUMBER: builtins.int
     app_submitter: builtins.str
     key_id: builtins.int
+    only_logs: builtins.bool
     @property
     def app_attempt_id(self) -> global___ApplicationAttemptId: ...
     @property
@@ -922,11 +924,47 @@ class NMTokenIdentifier(google.protobuf.message.Message):
         node_id: global___NodeId | None = ...,
         app_submitter: builtins.str | None = ...,
         key_id: builtins.int | None = ...,
+        only_logs: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["app_attempt_id", b"app_attempt_id", "app_submitter", b"app_submitter", "key_id", b"key_id", "node_id", b"node_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["app_attempt_id", b"app_attempt_id", "app_submitter", b"app_submitter", "key_id", b"key_id", "node_id", b"node_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["app_attempt_id", b"app_attempt_id", "app_submitter", b"app_submitter", "key_id", b"key_id", "node_id", b"node_id", "only_logs", b"only_logs"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["app_attempt_id", b"app_attempt_id", "app_submitter", b"app_submitter", "key_id", b"key_id", "node_id", b"node_id", "only_logs", b"only_logs"]) -> None: ...
 
 global___NMTokenIdentifier = NMTokenIdentifier
+
+@typing.final
+class YARNDelegationTokenIdentifier(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OWNER_FIELD_NUMBER: builtins.int
+    ISSUE_DATE_FIELD_NUMBER: builtins.int
+    MAX_DATE_FIELD_NUMBER: builtins.int
+    SEQUENCE_NUMBER_FIELD_NUMBER: builtins.int
+    MASTER_KEY_ID_FIELD_NUMBER: builtins.int
+    ROLE_FIELD_NUMBER: builtins.int
+    SUBJECT_FIELD_NUMBER: builtins.int
+    owner: builtins.str
+    issue_date: builtins.int
+    max_date: builtins.int
+    sequence_number: builtins.int
+    master_key_id: builtins.int
+    role: builtins.str
+    subject: builtins.str
+    """An issued token's id, or the application of a task's."""
+    def __init__(
+        self,
+        *,
+        owner: builtins.str | None = ...,
+        issue_date: builtins.int | None = ...,
+        max_date: builtins.int | None = ...,
+        sequence_number: builtins.int | None = ...,
+        master_key_id: builtins.int | None = ...,
+        role: builtins.str | None = ...,
+        subject: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["issue_date", b"issue_date", "master_key_id", b"master_key_id", "max_date", b"max_date", "owner", b"owner", "role", b"role", "sequence_number", b"sequence_number", "subject", b"subject"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["issue_date", b"issue_date", "master_key_id", b"master_key_id", "max_date", b"max_date", "owner", b"owner", "role", b"role", "sequence_number", b"sequence_number", "subject", b"subject"]) -> None: ...
+
+global___YARNDelegationTokenIdentifier = YARNDelegationTokenIdentifier
 
 @typing.final
 class ContainerTokenIdentifier(google.protobuf.message.Message):
@@ -944,6 +982,7 @@ class ContainerTokenIdentifier(google.protobuf.message.Message):
     NODE_LABEL_EXPRESSION_FIELD_NUMBER: builtins.int
     CONTAINER_TYPE_FIELD_NUMBER: builtins.int
     ALLOCATION_REQUEST_ID_FIELD_NUMBER: builtins.int
+    PROVENANCE_FIELD_NUMBER: builtins.int
     nm_host_addr: builtins.str
     app_submitter: builtins.str
     expiry_time_stamp: builtins.int
@@ -953,6 +992,8 @@ class ContainerTokenIdentifier(google.protobuf.message.Message):
     node_label_expression: builtins.str
     container_type: global___ContainerType.ValueType
     allocation_request_id: builtins.int
+    provenance: builtins.str
+    """What the RM needs to adopt the container, as JSON."""
     @property
     def container_id(self) -> global___ContainerId: ...
     @property
@@ -974,9 +1015,10 @@ class ContainerTokenIdentifier(google.protobuf.message.Message):
         node_label_expression: builtins.str | None = ...,
         container_type: global___ContainerType.ValueType | None = ...,
         allocation_request_id: builtins.int | None = ...,
+        provenance: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "app_submitter", b"app_submitter", "container_id", b"container_id", "container_type", b"container_type", "creation_time", b"creation_time", "expiry_time_stamp", b"expiry_time_stamp", "master_key_id", b"master_key_id", "nm_host_addr", b"nm_host_addr", "node_label_expression", b"node_label_expression", "priority", b"priority", "resource", b"resource", "rm_identifier", b"rm_identifier"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "app_submitter", b"app_submitter", "container_id", b"container_id", "container_type", b"container_type", "creation_time", b"creation_time", "expiry_time_stamp", b"expiry_time_stamp", "master_key_id", b"master_key_id", "nm_host_addr", b"nm_host_addr", "node_label_expression", b"node_label_expression", "priority", b"priority", "resource", b"resource", "rm_identifier", b"rm_identifier"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "app_submitter", b"app_submitter", "container_id", b"container_id", "container_type", b"container_type", "creation_time", b"creation_time", "expiry_time_stamp", b"expiry_time_stamp", "master_key_id", b"master_key_id", "nm_host_addr", b"nm_host_addr", "node_label_expression", b"node_label_expression", "priority", b"priority", "provenance", b"provenance", "resource", b"resource", "rm_identifier", b"rm_identifier"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "app_submitter", b"app_submitter", "container_id", b"container_id", "container_type", b"container_type", "creation_time", b"creation_time", "expiry_time_stamp", b"expiry_time_stamp", "master_key_id", b"master_key_id", "nm_host_addr", b"nm_host_addr", "node_label_expression", b"node_label_expression", "priority", b"priority", "provenance", b"provenance", "resource", b"resource", "rm_identifier", b"rm_identifier"]) -> None: ...
 
 global___ContainerTokenIdentifier = ContainerTokenIdentifier
 
@@ -2755,6 +2797,8 @@ class RegisterNodeManagerResponse(google.protobuf.message.Message):
     ARE_NODE_LABELS_ACCEPTED_BY_RM_FIELD_NUMBER: builtins.int
     RESOURCE_FIELD_NUMBER: builtins.int
     ARE_NODE_ATTRIBUTES_ACCEPTED_BY_RM_FIELD_NUMBER: builtins.int
+    PREVIOUS_CONTAINER_TOKEN_MASTER_KEY_FIELD_NUMBER: builtins.int
+    PREVIOUS_NM_TOKEN_MASTER_KEY_FIELD_NUMBER: builtins.int
     node_action: global___NodeAction.ValueType
     rm_identifier: builtins.int
     diagnostics_message: builtins.str
@@ -2767,6 +2811,10 @@ class RegisterNodeManagerResponse(google.protobuf.message.Message):
     def nm_token_master_key(self) -> global___MasterKey: ...
     @property
     def resource(self) -> global___Resource: ...
+    @property
+    def previous_container_token_master_key(self) -> global___MasterKey: ...
+    @property
+    def previous_nm_token_master_key(self) -> global___MasterKey: ...
     def __init__(
         self,
         *,
@@ -2779,9 +2827,11 @@ class RegisterNodeManagerResponse(google.protobuf.message.Message):
         are_node_labels_accepted_by_rm: builtins.bool | None = ...,
         resource: global___Resource | None = ...,
         are_node_attributes_accepted_by_rm: builtins.bool | None = ...,
+        previous_container_token_master_key: global___MasterKey | None = ...,
+        previous_nm_token_master_key: global___MasterKey | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "resource", b"resource", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "resource", b"resource", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "previous_container_token_master_key", b"previous_container_token_master_key", "previous_nm_token_master_key", b"previous_nm_token_master_key", "resource", b"resource", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["are_node_attributes_accepted_by_rm", b"are_node_attributes_accepted_by_rm", "are_node_labels_accepted_by_rm", b"are_node_labels_accepted_by_rm", "container_token_master_key", b"container_token_master_key", "diagnostics_message", b"diagnostics_message", "nm_token_master_key", b"nm_token_master_key", "node_action", b"node_action", "previous_container_token_master_key", b"previous_container_token_master_key", "previous_nm_token_master_key", b"previous_nm_token_master_key", "resource", b"resource", "rm_identifier", b"rm_identifier", "rm_version", b"rm_version"]) -> None: ...
 
 global___RegisterNodeManagerResponse = RegisterNodeManagerResponse
 
