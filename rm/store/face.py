@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from yarn_common.errors import TreadleError
+from yarn_common.errors import InvalidInput, TreadleError
 
 # ZooKeeper takes 1 MiB in one request.
 LARGEST_WRITE = 900_000  # In bytes, of all its keys and values.
@@ -28,7 +28,7 @@ class StoreTooNew(StoreError):
     """A later release wrote it, and it has been left as it is."""
 
 
-class StoreTaken(StoreError):
+class StoreTaken(StoreError, InvalidInput):
     """Another RM has it open."""
 
 
