@@ -7,6 +7,10 @@ import attrs
 
 # A URL of this scheme names a file in the RM's store: treadle:///<sha256>/<file name>
 SHIPPED_SCHEME = "treadle"
+# A launch that sets this has no bound on memory or processes. Only a personal node heeds it.
+NO_LIMITS_VARIABLE = "TREADLE_NO_LIMITS"
+# A task's results lie in its log folder, under this and ".part" or ".tar". They count as its work, not as logs.
+OUTPUT_PREFIX = "treadle-output"
 
 
 class FileKind(enum.Enum):

@@ -1,5 +1,6 @@
 """The NM's settings."""
 
+import enum
 from collections.abc import Mapping
 from types import MappingProxyType
 
@@ -10,7 +11,99 @@ from yarn_common.ids import Address
 from yarn_common.units import MiB, Seconds
 
 _NM = "yarn.nodemanager."
+_OURS = "treadle.nodemanager."
 _HEALTH = _NM + "health-checker."
+_DISKS = _NM + "disk-health-checker."
+_GIB = 1024
+
+
+class CgroupUse(enum.StrEnum):
+    AUTO = "auto"
+    REQUIRED = "required"
+    V1 = "v1"
+    V2 = "v2"
+    NONE = "none"
+
+
+class RunAs(enum.StrEnum):
+    AUTO = "auto"
+    SUBMITTER = "submitter"
+    NM = "nm"
+
+
+@attrs.frozen(kw_only=True)
+class IsolationConfig:
+    run_as: RunAs = setting(
+        RunAs.AUTO,
+        _OURS + "run-as",
+        "Whose account runs a container. `auto` is the submitter's if the NM is root and authentication is on.",
+    )
+    cgroups: CgroupUse = setting(
+        CgroupUse.AUTO,
+        _OURS + "cgroups",
+        "`auto` uses the controllers that the NM may write, and polls for the rest. `required` refuses to poll.",
+    )
+    enforce_memory: bool = setting(
+        True, _NM + "pmem-check-enabled", "Whether a container is killed when its resident memory passes its size."
+    )
+    cap_cpu: bool = setting(
+        False,
+        _NM + "linux-container-executor.cgroups.strict-resource-usage",
+        "Holds a container to its vcores even when processors are idle. Otherwise vcores are weights.",
+    )
+    processes_per_vcore: int = setting(
+        2048, _OURS + "processes-per-vcore", "The most processes and threads in a container, for each vcore.", above=0
+    )
+    poll_interval: Seconds = setting(
+        Seconds(1),
+        _NM + "container-monitor.interval-ms",
+        "The time between looks at what the containers use.",
+        hadoop=3.0,
+        in_ms=True,
+        above=0,
+    )
+    personal: bool = setting(
+        False,
+        _OURS + "personal",
+        "For a node with one user: a task that asks for no GPU sees them all, and a task may lift its own limits.",
+    )
+
+
+@attrs.frozen(kw_only=True)
+class DiskConfig:
+    check_interval: Seconds = setting(
+        Seconds(10), _DISKS + "interval-ms", "The time between checks.", hadoop=120.0, in_ms=True, above=0
+    )
+    min_free: MiB = setting(
+        MiB(256),
+        _DISKS + "min-free-space-per-disk-mb",
+        "With less free for a work or log folder, the node is unhealthy.",
+        hadoop=0,
+    )
+    max_used_percent: float = setting(
+        100.0,
+        _DISKS + "max-disk-utilization-per-disk-percentage",
+        "With more of such a disk in use, the node is unhealthy.",
+        hadoop=90.0,
+        at_most=100,
+    )
+    work_per_container: MiB = setting(
+        MiB(1024 * _GIB), _OURS + "work-per-container", "A container whose work folder holds more is killed.", above=0
+    )
+    logs_per_container: MiB = setting(
+        MiB(10 * _GIB), _OURS + "logs-per-container", "A container whose logs hold more is killed.", above=0
+    )
+    finished_logs: MiB = setting(
+        MiB(50 * _GIB),
+        _OURS + "finished-logs",
+        "The logs of applications that have ended are deleted, oldest first, to keep them below this.",
+    )
+    largest_file: MiB = setting(
+        MiB(100 * _GIB),
+        _OURS + "largest-file",
+        "The most that one of a container's files may take, and again what is unpacked from it.",
+        above=0,
+    )
 
 
 @attrs.frozen(kw_only=True)
@@ -102,9 +195,13 @@ class NodeManagerConfig:
         ("~/.local/state/treadle/nm/logs",), _NM + "log-dirs", "For containers' logs.", path=True
     )
     cache_size: MiB = setting(
-        MiB(10 * 1024),
+        MiB(50 * _GIB),
         _NM + "localizer.cache.target-size-mb",
         "Cached files that no container is using are deleted to keep the cache below this.",
+        hadoop=10 * _GIB,
+    )
+    cache_retention: Seconds = setting(
+        Seconds(7 * 24 * 3600), _OURS + "cache-retention", "How long a cached file is kept after its last use.", above=0
     )
     log_retention: Seconds = setting(
         Seconds(7 * 24 * 3600),
@@ -112,6 +209,11 @@ class NodeManagerConfig:
         "How long an application's logs are kept after it ends.",
         hadoop=10800.0,
         above=0,
+    )
+    shared_logs: str | None = setting(
+        None,
+        _OURS + "shared-logs",
+        "A URL or absolute path, the same on nodes and clients, to which each container's logs are copied at its end.",
     )
     env_whitelist: tuple[str, ...] = setting(
         ("JAVA_HOME", "HADOOP_HOME", "HADOOP_CONF_DIR", "PATH", "LANG", "TZ"),
@@ -125,5 +227,7 @@ class NodeManagerConfig:
         hadoop=0.25,
         in_ms=True,
     )
+    isolation: IsolationConfig = attrs.Factory(IsolationConfig)
+    disks: DiskConfig = attrs.Factory(DiskConfig)
     health_checker: HealthCheckerConfig = attrs.Factory(HealthCheckerConfig)
     hdfs: HdfsConfig = attrs.Factory(HdfsConfig)

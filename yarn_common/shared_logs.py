@@ -1,0 +1,150 @@
+"""Logs that outlive their node: `<url>/<application>/<container>/`, with the files and a manifest.
+
+A container's folder counts only once its manifest is there, so nobody reads half a copy. All of this blocks.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+from urllib.parse import unquote, urlsplit
+
+import attrs
+
+from yarn_common.errors import InvalidInput, TreadleError
+from yarn_common.ids import ApplicationId, ContainerId
+
+VERSION = 1
+CHUNK = 1 << 20
+MANIFEST = ".container.json"
+_LONGEST_MANIFEST = 1 << 22
+
+
+@attrs.frozen
+class CopiedContainer:
+    id: ContainerId
+    task: str
+    node: str
+    files: Mapping[str, int]  # Their sizes by name.
+
+
+class SharedLogs:
+    """A path or a `file:` URL needs nothing more. Any other scheme goes through fsspec."""
+
+    def __init__(self, url: str) -> None:
+        parts = urlsplit(url)
+        self.shown = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+        self._remote: Any = None
+        if parts.scheme not in ("", "file"):
+            self._remote, self._root = self._connect(url)
+            return
+        self._root = unquote(parts.path) if parts.scheme else url
+        if not os.path.isabs(self._root) or parts.netloc not in ("", "localhost"):
+            raise InvalidInput(f"nodemanager.shared-logs is {self.shown!r}. Give an absolute path, or a URL.")
+
+    def containers(self, application: ApplicationId) -> list[CopiedContainer]:
+        """Empty if nothing of it has been copied."""
+        found = []
+        with self._failing("read"):
+            for container in self._listed(f"{self._root}/{application}"):
+                with suppress(FileNotFoundError), self._open(container, MANIFEST) as file:
+                    found.append(self._parse(container, file.read(_LONGEST_MANIFEST)))
+        return found
+
+    def read(self, container: ContainerId, name: str, offset: int = 0) -> Iterator[bytes]:
+        """In chunks, to the end."""
+        if name in ("", ".", "..") or "/" in name or "\0" in name:
+            raise InvalidInput(f"{name!r} is not the name of a log. Give a plain name, such as stdout.")
+        with self._failing("read"), self._open(container, name) as file:
+            file.seek(offset)
+            while chunk := file.read(CHUNK):
+                yield chunk
+
+    def add(
+        self,
+        container: ContainerId,
+        task: str,
+        node: str,
+        files: Iterable[tuple[str, IO[bytes]]],
+        owner: int | None = None,
+    ) -> None:
+        """Replaces an earlier copy. On a file system, the folder is handed to the uid `owner` when it is whole."""
+        folder = self._folder(container)
+        with self._failing("write"):
+            if self._remote:
+                self._remote.makedirs(folder, exist_ok=True)
+                self._write(self._remote.open, folder, task, node, files)
+                return
+            if not os.path.isdir(parent := os.path.dirname(folder)):
+                os.makedirs(parent, exist_ok=True)
+                with suppress(PermissionError):  # Another node's NM has just made it.
+                    os.chmod(parent, os.stat(parent).st_mode | 0o755)
+            draft = f"{parent}/.{container}"
+            shutil.rmtree(draft, ignore_errors=True)
+            os.mkdir(draft, 0o750 if owner is None else 0o700)
+            self._write(open, draft, task, node, files)
+            if owner is not None:
+                for name in [*os.listdir(draft), "."]:
+                    os.chown(f"{draft}/{name}", owner, -1)
+            shutil.rmtree(folder, ignore_errors=True)
+            os.rename(draft, folder)
+
+    @staticmethod
+    def _write(opener: Any, folder: str, task: str, node: str, files: Iterable[tuple[str, IO[bytes]]]) -> None:
+        sizes = {}
+        for name, source in files:
+            with opener(f"{folder}/{name}", "wb") as copy:
+                shutil.copyfileobj(source, copy, CHUNK)
+            sizes[name] = source.tell()
+        with opener(f"{folder}/{MANIFEST}", "wb") as manifest:
+            manifest.write(json.dumps({"version": VERSION, "task": task, "node": node, "files": sizes}).encode())
+
+    def _parse(self, container: ContainerId, data: bytes) -> CopiedContainer:
+        place = f"{self.shown}/{container.application}/{container}/{MANIFEST}"
+        try:
+            said = json.loads(data)
+            if said["version"] != VERSION:
+                raise InvalidInput(f"{place} has version {said['version']}, not {VERSION}. Upgrade Treadle here.")
+            files = {name: int(size) for name, size in said["files"].items()}
+            return CopiedContainer(container, str(said["task"]), str(said["node"]), files)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
+            raise InvalidInput(f"{place} is damaged. The logs beside it can still be read as plain files.") from None
+
+    def _folder(self, container: ContainerId) -> str:
+        return f"{self._root}/{container.application}/{container}"
+
+    def _open(self, container: ContainerId, name: str) -> Any:
+        return (self._remote.open if self._remote else open)(f"{self._folder(container)}/{name}", "rb")
+
+    def _listed(self, folder: str) -> list[ContainerId]:
+        found = []
+        with suppress(FileNotFoundError):
+            if self._remote:
+                self._remote.invalidate_cache()
+            for path in self._remote.ls(folder, detail=False) if self._remote else os.listdir(folder):
+                with suppress(InvalidInput):
+                    found.append(ContainerId.parse(path.rstrip("/").rpartition("/")[2]))
+        return sorted(found)
+
+    def _connect(self, url: str) -> tuple[Any, str]:
+        try:
+            import fsspec
+        except ImportError:
+            raise InvalidInput(
+                f"The shared logs at {self.shown} need fsspec. Install treadle[remote] and the scheme's package."
+            ) from None
+        with self._failing("reach"):
+            system, root = fsspec.url_to_fs(url, skip_instance_cache=True)
+        return system, root.rstrip("/")
+
+    @contextmanager
+    def _failing(self, verb: str) -> Iterator[None]:
+        """Each of fsspec's back ends has errors of its own."""
+        try:
+            yield
+        except TreadleError:
+            raise
+        except Exception as error:
+            raise TreadleError(f"Cannot {verb} the shared logs at {self.shown}: {error or repr(error)}") from None
