@@ -13,6 +13,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from yarn_common import __version__
+from yarn_common.records import ExitStatus
+from yarn_common.resources import Resources
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SHORT = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)  # For work on the reactor.
@@ -114,3 +116,38 @@ class Vitals:
 
 
 VITALS = Vitals()
+
+
+_OUTCOMES: dict[int, str] = {
+    0: "succeeded",
+    ExitStatus.ABORTED: "aborted",
+    ExitStatus.PREEMPTED: "preempted",
+    ExitStatus.OVER_MEMORY: "over-memory",
+    ExitStatus.OVER_VIRTUAL_MEMORY: "over-memory",
+    ExitStatus.STOPPED_BY_AM: "stopped",
+    ExitStatus.KILLED_BY_RM: "stopped",
+    ExitStatus.APPLICATION_ENDED: "stopped",
+    ExitStatus.DISKS_FAILED: "not-launched",
+    ExitStatus.UNSET: "not-launched",
+}
+
+
+class Exits:
+    """Containers that have ended. Each series is there from the start: one that appears at 1 shows no increase."""
+
+    def __init__(self) -> None:
+        self._counts = dict.fromkeys([*_OUTCOMES.values(), "failed"], 0)
+
+    def add(self, exit_status: int) -> None:
+        self._counts[_OUTCOMES.get(exit_status, "failed")] += 1
+
+    def samples(self) -> list[tuple[str, float]]:
+        return [(labels(outcome=outcome), count) for outcome, count in self._counts.items()]
+
+
+def amounts(resources: Resources, own: str = "") -> list[tuple[str, float]]:
+    """A sample for each resource, after the labels `own`. Memory is in bytes."""
+    start = f"{own},resource=" if own else "resource="
+    found: list[tuple[str, float]] = [(f'{start}"memory"', resources.memory_mib << 20)]
+    found.append((f'{start}"vcores"', resources.vcores))
+    return found + [(f'{start}"{name.translate(_ESCAPES)}"', amount) for name, amount in resources.named]

@@ -2023,7 +2023,9 @@ class RegisterApplicationMasterResponse(google.protobuf.message.Message):
     MAXIMUM_CAPABILITY_FIELD_NUMBER: builtins.int
     CLIENT_TO_AM_TOKEN_MASTER_KEY_FIELD_NUMBER: builtins.int
     APPLICATION_ACLS_FIELD_NUMBER: builtins.int
+    CONTAINERS_FROM_PREVIOUS_ATTEMPTS_FIELD_NUMBER: builtins.int
     QUEUE_FIELD_NUMBER: builtins.int
+    NM_TOKENS_FROM_PREVIOUS_ATTEMPTS_FIELD_NUMBER: builtins.int
     SCHEDULER_RESOURCE_TYPES_FIELD_NUMBER: builtins.int
     RESOURCE_TYPES_FIELD_NUMBER: builtins.int
     IS_TREADLE_FIELD_NUMBER: builtins.int
@@ -2035,6 +2037,10 @@ class RegisterApplicationMasterResponse(google.protobuf.message.Message):
     @property
     def application_acls(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ApplicationACLMap]: ...
     @property
+    def containers_from_previous_attempts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Container]: ...
+    @property
+    def nm_tokens_from_previous_attempts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NMToken]: ...
+    @property
     def scheduler_resource_types(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___SchedulerResourceTypes.ValueType]: ...
     @property
     def resource_types(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ResourceTypeInfo]: ...
@@ -2044,13 +2050,15 @@ class RegisterApplicationMasterResponse(google.protobuf.message.Message):
         maximum_capability: global___Resource | None = ...,
         client_to_am_token_master_key: builtins.bytes | None = ...,
         application_acls: collections.abc.Iterable[global___ApplicationACLMap] | None = ...,
+        containers_from_previous_attempts: collections.abc.Iterable[global___Container] | None = ...,
         queue: builtins.str | None = ...,
+        nm_tokens_from_previous_attempts: collections.abc.Iterable[global___NMToken] | None = ...,
         scheduler_resource_types: collections.abc.Iterable[global___SchedulerResourceTypes.ValueType] | None = ...,
         resource_types: collections.abc.Iterable[global___ResourceTypeInfo] | None = ...,
         is_treadle: builtins.bool | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["client_to_am_token_master_key", b"client_to_am_token_master_key", "is_treadle", b"is_treadle", "maximum_capability", b"maximum_capability", "queue", b"queue"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["application_acls", b"application_acls", "client_to_am_token_master_key", b"client_to_am_token_master_key", "is_treadle", b"is_treadle", "maximum_capability", b"maximum_capability", "queue", b"queue", "resource_types", b"resource_types", "scheduler_resource_types", b"scheduler_resource_types"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["application_acls", b"application_acls", "client_to_am_token_master_key", b"client_to_am_token_master_key", "containers_from_previous_attempts", b"containers_from_previous_attempts", "is_treadle", b"is_treadle", "maximum_capability", b"maximum_capability", "nm_tokens_from_previous_attempts", b"nm_tokens_from_previous_attempts", "queue", b"queue", "resource_types", b"resource_types", "scheduler_resource_types", b"scheduler_resource_types"]) -> None: ...
 
 global___RegisterApplicationMasterResponse = RegisterApplicationMasterResponse
 
@@ -2292,9 +2300,13 @@ class AllocateRequest(google.protobuf.message.Message):
     UPDATE_REQUESTS_FIELD_NUMBER: builtins.int
     SCHEDULING_REQUESTS_FIELD_NUMBER: builtins.int
     TRACKING_URL_FIELD_NUMBER: builtins.int
+    HELD_FIELD_NUMBER: builtins.int
+    HOLDS_NO_MORE_FIELD_NUMBER: builtins.int
     response_id: builtins.int
     progress: builtins.float
     tracking_url: builtins.str
+    holds_no_more: builtins.bool
+    """The RM stops the attempt's other containers of earlier epochs."""
     @property
     def ask(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ResourceRequest]: ...
     @property
@@ -2305,6 +2317,10 @@ class AllocateRequest(google.protobuf.message.Message):
     def update_requests(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UpdateContainerRequest]: ...
     @property
     def scheduling_requests(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SchedulingRequest]: ...
+    @property
+    def held(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Container]:
+        """The RM reports an exit for each that it does not know."""
+
     def __init__(
         self,
         *,
@@ -2316,9 +2332,11 @@ class AllocateRequest(google.protobuf.message.Message):
         update_requests: collections.abc.Iterable[global___UpdateContainerRequest] | None = ...,
         scheduling_requests: collections.abc.Iterable[global___SchedulingRequest] | None = ...,
         tracking_url: builtins.str | None = ...,
+        held: collections.abc.Iterable[global___Container] | None = ...,
+        holds_no_more: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["blacklist_request", b"blacklist_request", "progress", b"progress", "response_id", b"response_id", "tracking_url", b"tracking_url"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["ask", b"ask", "blacklist_request", b"blacklist_request", "progress", b"progress", "release", b"release", "response_id", b"response_id", "scheduling_requests", b"scheduling_requests", "tracking_url", b"tracking_url", "update_requests", b"update_requests"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["blacklist_request", b"blacklist_request", "holds_no_more", b"holds_no_more", "progress", b"progress", "response_id", b"response_id", "tracking_url", b"tracking_url"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["ask", b"ask", "blacklist_request", b"blacklist_request", "held", b"held", "holds_no_more", b"holds_no_more", "progress", b"progress", "release", b"release", "response_id", b"response_id", "scheduling_requests", b"scheduling_requests", "tracking_url", b"tracking_url", "update_requests", b"update_requests"]) -> None: ...
 
 global___AllocateRequest = AllocateRequest
 
@@ -2427,6 +2445,7 @@ class AllocateResponse(google.protobuf.message.Message):
     NM_TOKENS_FIELD_NUMBER: builtins.int
     AM_RM_TOKEN_FIELD_NUMBER: builtins.int
     APPLICATION_PRIORITY_FIELD_NUMBER: builtins.int
+    CONTAINERS_FROM_PREVIOUS_ATTEMPTS_FIELD_NUMBER: builtins.int
     UNMET_FIELD_NUMBER: builtins.int
     PREEMPTIONS_FIELD_NUMBER: builtins.int
     response_id: builtins.int
@@ -2448,6 +2467,8 @@ class AllocateResponse(google.protobuf.message.Message):
     @property
     def application_priority(self) -> global___Priority: ...
     @property
+    def containers_from_previous_attempts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Container]: ...
+    @property
     def unmet(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """JSON: Pending"""
 
@@ -2468,11 +2489,12 @@ class AllocateResponse(google.protobuf.message.Message):
         nm_tokens: collections.abc.Iterable[global___NMToken] | None = ...,
         am_rm_token: yarn_common.wire.ipc_pb2.Token | None = ...,
         application_priority: global___Priority | None = ...,
+        containers_from_previous_attempts: collections.abc.Iterable[global___Container] | None = ...,
         unmet: collections.abc.Iterable[builtins.str] | None = ...,
         preemptions: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["am_rm_token", b"am_rm_token", "application_priority", b"application_priority", "limit", b"limit", "num_cluster_nodes", b"num_cluster_nodes", "preempt", b"preempt", "response_id", b"response_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["allocated_containers", b"allocated_containers", "am_rm_token", b"am_rm_token", "application_priority", b"application_priority", "completed_container_statuses", b"completed_container_statuses", "limit", b"limit", "nm_tokens", b"nm_tokens", "num_cluster_nodes", b"num_cluster_nodes", "preempt", b"preempt", "preemptions", b"preemptions", "response_id", b"response_id", "unmet", b"unmet", "updated_nodes", b"updated_nodes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["allocated_containers", b"allocated_containers", "am_rm_token", b"am_rm_token", "application_priority", b"application_priority", "completed_container_statuses", b"completed_container_statuses", "containers_from_previous_attempts", b"containers_from_previous_attempts", "limit", b"limit", "nm_tokens", b"nm_tokens", "num_cluster_nodes", b"num_cluster_nodes", "preempt", b"preempt", "preemptions", b"preemptions", "response_id", b"response_id", "unmet", b"unmet", "updated_nodes", b"updated_nodes"]) -> None: ...
 
 global___AllocateResponse = AllocateResponse
 
@@ -2704,18 +2726,28 @@ class NMContainerStatus(google.protobuf.message.Message):
     DIAGNOSTICS_FIELD_NUMBER: builtins.int
     CONTAINER_EXIT_STATUS_FIELD_NUMBER: builtins.int
     CREATION_TIME_FIELD_NUMBER: builtins.int
+    NODE_LABEL_EXPRESSION_FIELD_NUMBER: builtins.int
     ALLOCATION_REQUEST_ID_FIELD_NUMBER: builtins.int
+    ALLOCATION_TAGS_FIELD_NUMBER: builtins.int
+    TOKEN_IDENTIFIER_FIELD_NUMBER: builtins.int
+    SUSPENDED_FIELD_NUMBER: builtins.int
     container_state: global___ContainerState.ValueType
     diagnostics: builtins.str
     container_exit_status: builtins.int
     creation_time: builtins.int
+    node_label_expression: builtins.str
     allocation_request_id: builtins.int
+    token_identifier: builtins.bytes
+    """For one that runs."""
+    suspended: builtins.bool
     @property
     def container_id(self) -> global___ContainerId: ...
     @property
     def resource(self) -> global___Resource: ...
     @property
     def priority(self) -> global___Priority: ...
+    @property
+    def allocation_tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -2726,10 +2758,14 @@ class NMContainerStatus(google.protobuf.message.Message):
         diagnostics: builtins.str | None = ...,
         container_exit_status: builtins.int | None = ...,
         creation_time: builtins.int | None = ...,
+        node_label_expression: builtins.str | None = ...,
         allocation_request_id: builtins.int | None = ...,
+        allocation_tags: collections.abc.Iterable[builtins.str] | None = ...,
+        token_identifier: builtins.bytes | None = ...,
+        suspended: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "container_exit_status", b"container_exit_status", "container_id", b"container_id", "container_state", b"container_state", "creation_time", b"creation_time", "diagnostics", b"diagnostics", "priority", b"priority", "resource", b"resource"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "container_exit_status", b"container_exit_status", "container_id", b"container_id", "container_state", b"container_state", "creation_time", b"creation_time", "diagnostics", b"diagnostics", "priority", b"priority", "resource", b"resource"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "container_exit_status", b"container_exit_status", "container_id", b"container_id", "container_state", b"container_state", "creation_time", b"creation_time", "diagnostics", b"diagnostics", "node_label_expression", b"node_label_expression", "priority", b"priority", "resource", b"resource", "suspended", b"suspended", "token_identifier", b"token_identifier"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "allocation_tags", b"allocation_tags", "container_exit_status", b"container_exit_status", "container_id", b"container_id", "container_state", b"container_state", "creation_time", b"creation_time", "diagnostics", b"diagnostics", "node_label_expression", b"node_label_expression", "priority", b"priority", "resource", b"resource", "suspended", b"suspended", "token_identifier", b"token_identifier"]) -> None: ...
 
 global___NMContainerStatus = NMContainerStatus
 
