@@ -36,6 +36,7 @@ _COMMANDS = {
     methods.CHANGE_NODE.name: "node",
     methods.CHECK_CONFIG.name: "config check --against-cluster",
     methods.LOG_SOURCES.name: "logs",
+    methods.OVERVIEW.name: "top",
     methods.REBALANCING.name: "rebalance",
 }
 

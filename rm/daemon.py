@@ -1,9 +1,10 @@
 """The RM under Twisted: ports, a clock and a timer around the manager."""
 
+import contextlib
 import logging
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 from twisted.internet import defer, task
 
@@ -20,9 +21,14 @@ from rm.services.files import FileService
 from rm.services.lookups import LookupService
 from rm.services.masters import MasterService
 from rm.services.nodes import NodeService
+from rm.services.overview import OverviewService
 from rm.state import Application, Attempt, TrackedNode
+from rm.store.face import Store, StoreFenced
 from rm.store.files import FileStore
 from rm.store.folder import StateFolder
+from rm.store.journal import Journal
+from rm.store.sqlite import SqliteStore
+from rm.store.writer import Writer
 from rm.topology import Topology
 from rm.web.server import WebServer
 from yarn_common.config.load import load
@@ -32,18 +38,44 @@ from yarn_common.ids import Address, ApplicationId
 from yarn_common.launch import LaunchContext
 from yarn_common.plugin import Unplaceable
 from yarn_common.records import Container, Token
+from yarn_common.rpc.leader import Standby
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.server_side import Gate
 from yarn_common.rpc.waiting import WaitingRoom
+from yarn_common.tokens import Caller
 
 log = logging.getLogger(__name__)
 
 
+class Leadership(Protocol):
+    """What an RM of a pair is given for one term."""
+
+    store: Store
+    loaded: Mapping[str, bytes]
+    peers: Sequence[Address]
+
+    @property
+    def is_held(self) -> bool: ...
+
+    def end(self, why: str) -> None: ...
+
+
 class ResourceManager:
-    def __init__(self, reactor: Any, config: Config, reread: Callable[[], Config] | None = None) -> None:
+    """An RM by itself, or one of a pair for one term."""
+
+    def __init__(
+        self,
+        reactor: Any,
+        config: Config,
+        reread: Callable[[], Config] | None = None,
+        leadership: Leadership | None = None,
+    ) -> None:
         """`reread` gives the configuration for a reload. By default it is loaded from where `config` was."""
         self._reactor = reactor
-        self._config = settings = config.resourcemanager
+        self._config = config
+        self._reread = reread or (lambda: load(config.source) if config.source else config)
+        self._leadership = leadership
+        settings = config.resourcemanager
         self._clock = AwakeClock(min(0.5, settings.node_expiry / 8))
         self._waiting = WaitingRoom(reactor)
         self._woken: dict[Application | Attempt | TrackedNode, None] = {}
@@ -51,68 +83,87 @@ class ResourceManager:
         self._timer: Any = None
         self._timer_due = 0.0
         self._launches: set[defer.Deferred[None]] = set()
-        self._folder: StateFolder | None = None
-        self._files: FileService | None = None
-        self._web: WebServer | None = None
-        plugins = load_plugins(config.plugins)
-        self._watchers = Watchers(plugins)
-        self.manager = Manager(config, self, plugins)
-        masters = MasterService(self.manager, self._waiting)
-        self._server = Server(reactor, Gate(masters.identify, True, settings.maximum_frame_size))
-        self._server.after_event = self._settle
-        masters.serve_on(self._server)
-        LookupService(self.manager).serve_on(self._server)
-        ClientService(self.manager, self._waiting).serve_on(self._server)
-        ChangeService(self.manager).serve_on(self._server)
-        AdminService(self.manager, reread or (lambda: load(config.source) if config.source else config)).serve_on(
-            self._server
-        )
-        DryRunService(reactor, self.manager).serve_on(self._server)
-        nodes = NodeService(reactor, self.manager, self._waiting, Topology(config.topology), self._settle)
-        nodes.serve_on(self._server)
+        self._undo = contextlib.AsyncExitStack()  # All that `start` has done so far.
         # These have the real ports, once started.
         self.address = settings.address
         self.web_address = settings.webapp_address
 
     async def start(self) -> None:
-        config = self._config
+        reactor, settings, undo = self._reactor, self._config.resourcemanager, self._undo
 
         def local(address: Address) -> Address:
-            return Address(config.bind_host or address.host, address.port)
+            return Address(settings.bind_host or address.host, address.port)
 
-        wanted = [config.address, config.scheduler_address, config.resource_tracker_address, config.admin_address]
-        self.manager.nodes.lists = read_hosts(config)
-        self._folder = StateFolder(config.state_dir)
-        store = FileStore(self._folder.path, config.file_store_size)
-        self._files = FileService(self._reactor, self.manager, store)
-        self._files.serve_on(self._server)
-        bound = [self._server.listen(address) for address in dict.fromkeys(map(local, wanted))]
-        self._web = WebServer(self._reactor, self.manager, local(config.webapp_address), self._settle)
-        self.address = Address(config.address.host, bound[0].port)
-        self.web_address = Address(config.webapp_address.host, self._web.port)
+        plugins = load_plugins(self._config.plugins)
+        self._watchers = Watchers(plugins)
+        undo.callback(self._watchers.stop)
+        hosts = read_hosts(settings)
+        folder = undo.enter_context(contextlib.closing(StateFolder(settings.state_dir)))
+        leadership = self._leadership
+        store = leadership.store if leadership else SqliteStore(folder.path)
+        journal = Journal(leadership.loaded if leadership else store.load())
+        self._files: FileService | None = None
+        self.manager = manager = Manager(self._config, self, plugins, journal)
+        manager.nodes.lists = hosts
+        self._server = server = self._make_server()
+        peers = leadership.peers if leadership else ()
+        self._files = FileService(reactor, manager, FileStore(folder.path, settings.file_store_size), peers)
+        undo.callback(self._files.stop)
+        self._files.serve_on(server)
+        if leadership:
+            _serve_only_while(leadership, server)
+        self._writer = Writer(reactor, store, journal, self._settle, self._fenced)
+        undo.push_async_callback(self._writer.stop)
+        await self._writer.flush()  # The epoch, before any id is made of it.
+        undo.push_async_callback(server.stop)
+        wanted = [
+            settings.address,
+            settings.scheduler_address,
+            settings.resource_tracker_address,
+            settings.admin_address,
+        ]
+        bound = [server.listen(address) for address in dict.fromkeys(map(local, wanted))]
+        web = WebServer(reactor, manager, local(settings.webapp_address), self._settle)
+        undo.push_async_callback(web.stop)
+        self.address = Address(settings.address.host, bound[0].port)
+        self.web_address = Address(settings.webapp_address.host, web.port)
         self._is_running = True
         self._settle()
         log.info("The RM is serving on %s and http://%s", ", ".join(map(str, bound)), self.web_address)
 
     async def stop(self) -> None:
         self._is_running = False
-        self._watchers.stop()
         if self._timer and self._timer.active():
             self._timer.cancel()
         for launch in list(self._launches):
             launch.cancel()
-        web, files, folder = self._web, self._files, self._folder
-        self._web = self._files = self._folder = None
-        await self._server.stop()
-        if web:
-            await web.stop()
-        if files:
-            files.stop()
-        if folder:
-            folder.close()
+        await self._undo.aclose()
+
+    def _make_server(self) -> Server:
+        reactor, manager, config = self._reactor, self.manager, self._config
+        masters = MasterService(manager, self._waiting)
+        server = Server(reactor, Gate(masters.identify, True, config.resourcemanager.maximum_frame_size))
+        server.after_event = self._settle
+        masters.serve_on(server)
+        LookupService(manager).serve_on(server)
+        ClientService(manager, self._waiting).serve_on(server)
+        ChangeService(manager).serve_on(server)
+        AdminService(manager, self._reread).serve_on(server)
+        DryRunService(reactor, manager).serve_on(server)
+        OverviewService(reactor, manager).serve_on(server)
+        NodeService(reactor, manager, self._waiting, Topology(config.topology), self._settle).serve_on(server)
+        return server
+
+    def _fenced(self, error: StoreFenced) -> None:
+        if self._leadership:
+            self._leadership.end(str(error))
+
+    @property
+    def _has_say(self) -> bool:
+        return self._is_running and (not self._leadership or self._leadership.is_held)
 
     def _settle(self) -> None:
-        if not self._is_running:
+        if not self._has_say:
             return
         try:
             self.manager.settle()
@@ -120,6 +171,7 @@ class ResourceManager:
         except Exception:
             log.exception("Scheduling failed, and will be tried again")
             deadline = None  # The one that has passed would make this spin.
+        self._writer.kick()
         while self._woken:
             whose, _ = self._woken.popitem()
             # The call that made the news may already have carried it away.
@@ -155,7 +207,8 @@ class ResourceManager:
             try:
                 # On a later turn, so that a failure cannot re-enter the manager while it delivers this grant.
                 await task.deferLater(self._reactor, 0)
-                await launcher.launch(self._reactor, container, node_token, launch)
+                if self._has_say:
+                    await launcher.launch(self._reactor, container, node_token, launch)
             except defer.CancelledError:
                 return
             except Exception as error:
@@ -175,3 +228,17 @@ class ResourceManager:
     def application_ended(self, app_id: ApplicationId) -> None:
         if self._files:
             self._files.release(app_id)
+
+
+def _serve_only_while(leadership: Leadership, server: Server) -> None:
+    """An RM that wakes from a long pause finds calls waiting, and reads them before any of its timers runs."""
+
+    def guarded(handler: Callable[[Caller, Any], Any]) -> Callable[[Caller, Any], Any]:
+        def handle(caller: Caller, request: Any) -> Any:
+            if not leadership.is_held:
+                raise Standby("This RM no longer leads.")
+            return handler(caller, request)
+
+        return handle
+
+    server.handlers = {name: (request, guarded(handler)) for name, (request, handler) in server.handlers.items()}

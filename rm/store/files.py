@@ -21,6 +21,11 @@ FORMAT = "files-v1"
 UPLOAD_PATIENCE = 600.0  # An upload that has stood still for this long gives its room to the next one.
 _BLOCK = 4096  # Room is charged in these, which also bounds the number of small files.
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_NAME = re.compile(r"[0-9a-f]{32}-[0-9a-f]{64}")
+
+
+class NoSuchFile(RemoteError):
+    """The store has no whole file of that name."""
 
 
 @attrs.define(eq=False)
@@ -59,7 +64,11 @@ class FileStore:
 
     def put(self, user: str, app: ApplicationId, sha256: str, size: int, offset: int, data: bytes) -> int:
         """Returns where to go on, which is `size` once the file is whole. A chunk out of turn is skipped."""
-        name = _name(user, sha256)
+        return self.put_named(name_of(user, sha256), app, size, offset, data)
+
+    def put_named(self, name: str, app: ApplicationId | None, size: int, offset: int, data: bytes) -> int:
+        """With no application, it is kept only until its room is needed."""
+        sha256 = _hash_in(name)
         if len(data) > LARGEST_CHUNK:
             raise InvalidInput(f"A chunk has {len(data)} bytes; the most is {LARGEST_CHUNK}.")
         if offset < 0 or offset + len(data) > size:
@@ -88,9 +97,14 @@ class FileStore:
 
     def get(self, user: str, sha256: str, offset: int) -> tuple[bytes, bool]:
         """A chunk, and whether it is the last."""
-        file = self._use(_name(user, sha256))
-        if not file:
-            raise RemoteError(f"The RM holds no file of {user} with the hash {sha256}. Ship it again.")
+        try:
+            return self.get_named(name_of(user, sha256), offset)
+        except NoSuchFile:
+            raise NoSuchFile(f"The RM holds no file of {user} with the hash {sha256}. Ship it again.") from None
+
+    def get_named(self, name: str, offset: int) -> tuple[bytes, bool]:
+        if not (file := self._use(name)):
+            raise NoSuchFile(f"The RM holds no file with the hash {_hash_in(name)}.")
         if not 0 <= offset <= file.size:
             raise InvalidInput(f"The offset {offset} is outside a file of {file.size} bytes.")
         try:
@@ -99,6 +113,12 @@ class FileStore:
                 return stream.read(LARGEST_CHUNK), offset + LARGEST_CHUNK >= file.size
         except OSError as error:
             raise RemoteError(f"The RM cannot read {error.filename}: {error.strerror}.") from None
+
+    def keep(self, name: str, app: ApplicationId) -> bool:
+        """Pins a whole file. Returns whether there is one."""
+        if file := self._use(name):
+            self._pin(file, app)
+        return bool(file)
 
     def release(self, app: ApplicationId) -> None:
         """Its files may now be evicted, and uploads that were only its own are dropped."""
@@ -130,9 +150,10 @@ class FileStore:
         self._evict(file)
         return None
 
-    def _pin(self, file: _File, app: ApplicationId) -> None:
-        file.pins.add(app)
-        self._pinned.setdefault(app, set()).add(file)
+    def _pin(self, file: _File, app: ApplicationId | None) -> None:
+        if app:
+            file.pins.add(app)
+            self._pinned.setdefault(app, set()).add(file)
 
     def _append(self, upload: _Upload, data: bytes, sha256: str) -> None:
         file = upload.file
@@ -152,6 +173,11 @@ class FileStore:
         upload.offset += len(data)
         if is_last:
             os.replace(self._partial / file.name, self._whole / file.name)
+            folder = os.open(self._whole, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
             self._files[file.name] = self._uploads.pop(file.name).file
 
     def _make_room(self, size: int) -> None:
@@ -192,11 +218,17 @@ class FileStore:
             (folder / file.name).unlink()
 
 
-def _name(user: str, sha256: str) -> str:
+def name_of(user: str, sha256: str) -> str:
     """A user's name may hold anything, so it is hashed too."""
     if not _SHA256.fullmatch(sha256):
         raise InvalidInput(f"{sha256[:80]!r} is not a SHA-256 hash. Write 64 hex digits in lower case.")
     return f"{hashlib.sha256(user.encode()).hexdigest()[:32]}-{sha256}"
+
+
+def _hash_in(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise InvalidInput(f"{name[:120]!r} is not the name of a file in the store.")
+    return name.partition("-")[2]
 
 
 def _charge(size: int) -> int:
