@@ -1,5 +1,6 @@
 """Hadoop's token file, which is also the `tokens` of a launch context."""
 
+import base64
 import io
 from collections.abc import Mapping
 
@@ -11,6 +12,7 @@ from yarn_common.rpc.framing import decode, take_message
 from yarn_common.wire import convert, ipc_pb2
 
 TOKEN_FILE_VARIABLE = "HADOOP_TOKEN_FILE_LOCATION"
+LARGEST_FILE = 16 * 1024**2
 _WRITABLE, _PROTOBUF = b"HDTS\x00", b"HDTS\x01"
 
 
@@ -48,14 +50,7 @@ class Credentials:
     def serialize(self) -> bytes:
         parts = [_WRITABLE, _vint(len(self.tokens))]
         for alias, token in self.tokens.items():
-            fields = (
-                alias.encode(),
-                token.identifier,
-                token.password,
-                token.kind.encode(),
-                token.service.encode(),
-            )
-            parts += [_vint(len(field)) + field for field in fields]
+            parts += [_vint(len(alias.encode())), alias.encode(), _write_token(token)]
         parts.append(_vint(len(self.secrets)))
         for alias, secret in self.secrets.items():
             parts += [_vint(len(field)) + field for field in (alias.encode(), secret)]
@@ -65,6 +60,36 @@ class Credentials:
 def parse_token(data: bytes) -> Token:
     """One token by itself, which is written as it is within a file."""
     return Credentials.parse(_WRITABLE + _vint(1) + _vint(0) + data + _vint(0)).tokens[""]
+
+
+def token_to_text(token: Token) -> str:
+    """For an HTTP header or a URL, in the form that Hadoop uses there."""
+    return base64.urlsafe_b64encode(_write_token(token)).decode().rstrip("=")
+
+
+def token_from_text(text: str) -> Token:
+    try:
+        return parse_token(base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True))
+    except ValueError:
+        raise InvalidInput("This is not a token's text. `treadle token print` gives it.") from None
+
+
+def read_token_file(path: str) -> Credentials:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+        if len(data) > LARGEST_FILE:
+            raise InvalidInput(f"It is above {LARGEST_FILE >> 20} MiB.")
+        return Credentials.parse(data)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read the token file {path}: {error.strerror}.") from None
+    except InvalidInput as error:
+        raise InvalidInput(f"Cannot use the token file {path}. {error} Copy it again, as a binary file.") from None
+
+
+def _write_token(token: Token) -> bytes:
+    fields = (token.identifier, token.password, token.kind.encode(), token.service.encode())
+    return b"".join([_vint(len(field)) + field for field in fields])
 
 
 def _vint(value: int) -> bytes:

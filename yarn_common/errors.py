@@ -70,6 +70,14 @@ class SaslFailure(RemoteError):
     java_class = "javax.security.sasl.SaslException"
 
 
+class TlsFailure(RemoteError):
+    java_class = "javax.net.ssl.SSLException"
+
+
+class NotAuthenticated(AccessDenied):
+    """An HTTP request carries no token, or one that is not good."""
+
+
 class NoSuchMethod(RemoteError):
     java_class = "org.apache.hadoop.ipc.RpcNoSuchMethodException"
 

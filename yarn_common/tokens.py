@@ -1,5 +1,6 @@
 """Hadoop's tokens: an identifier in protobuf, and as password its HMAC-SHA1 under a master key."""
 
+import enum
 import hmac
 import secrets
 
@@ -17,6 +18,20 @@ from yarn_common.wire import yarn_pb2 as pb
 MASTER_TOKEN = "YARN_AM_RM_TOKEN"
 NODE_TOKEN = "NMToken"
 CONTAINER_TOKEN = "ContainerToken"
+USER_TOKEN = "RM_DELEGATION_TOKEN"
+SECRET_TOKEN = "TREADLE_NODE"  # Shows that a daemon holds the cluster secret.
+
+
+class Role(enum.StrEnum):
+    """How a caller has shown who it is."""
+
+    UNPROVEN = "unproven"  # It gave a name, and authentication is off.
+    USER = "user"  # A token that an operator issued.
+    OPERATOR = "operator"  # A token that it made from the cluster secret.
+    TASK = "task"  # The token that a container is given.
+    MASTER = "master"  # An attempt's token, for the RM or for a node.
+    VIEWER = "viewer"  # A token for an application's logs on one node.
+    NODE = "node"  # A daemon with the cluster secret.
 
 
 @attrs.frozen
@@ -34,11 +49,14 @@ class MasterKey:
 
 @attrs.frozen
 class Caller:
-    """Who is at the other end of a connection. With a token, that is an attempt."""
+    """Who is at the other end of a connection."""
 
     user: str
     attempt: AttemptId | None = None
     peer: str = attrs.field(default="", eq=False)  # The IP address that it calls from.
+    role: Role = attrs.field(default=Role.UNPROVEN, eq=False)
+    subject: str = attrs.field(default="", eq=False)  # An issued token's id, or a task's application.
+    expires: float | None = attrs.field(default=None, eq=False)
 
 
 @attrs.frozen(kw_only=True)
@@ -54,6 +72,7 @@ class ContainerClaim:
     issued: float
     expires: float  # The container may not be launched after this.
     rm_id: int
+    provenance: str = ""  # What the RM needs to adopt the container. Only the RM reads it.
 
 
 def master_token(key: MasterKey, attempt: AttemptId) -> Token:
@@ -64,13 +83,14 @@ def master_token(key: MasterKey, attempt: AttemptId) -> Token:
     return Token(identifier, key.sign(identifier), MASTER_TOKEN)
 
 
-def node_token(key: MasterKey, attempt: AttemptId, node: Address, user: str) -> Token:
+def node_token(key: MasterKey, attempt: AttemptId, node: Address, user: str, *, only_logs: bool = False) -> Token:
     """Lets its holder talk to one NM about one application."""
     identifier = pb.NMTokenIdentifier(
         app_attempt_id=convert.attempt_id_message(attempt),
         node_id=convert.address_message(node),
         app_submitter=user,
         key_id=key.id,
+        only_logs=only_logs or None,
     ).SerializeToString()
     return Token(identifier, key.sign(identifier), NODE_TOKEN, str(node))
 
@@ -89,6 +109,7 @@ def container_token(key: MasterKey, claim: ContainerClaim) -> Token:
         expiry_time_stamp=round(claim.expires * 1000),
         rm_identifier=claim.rm_id,
         master_key_id=key.id,
+        provenance=claim.provenance or None,
     ).SerializeToString()
     return Token(identifier, key.sign(identifier), CONTAINER_TOKEN, str(claim.node))
 
@@ -108,7 +129,8 @@ def read_node_identifier(identifier: bytes) -> tuple[Caller, Address, int]:
         message = decode(pb.NMTokenIdentifier, identifier)
     except MalformedFrame:
         raise InvalidToken("This is not an NM token.") from None
-    caller = Caller(message.app_submitter, convert.read_attempt_id(message.app_attempt_id))
+    role = Role.VIEWER if message.only_logs else Role.MASTER
+    caller = Caller(message.app_submitter, convert.read_attempt_id(message.app_attempt_id), role=role)
     return caller, convert.read_address(message.node_id), message.key_id
 
 
@@ -116,8 +138,13 @@ def verify_container_token(token: Token, keys: list[MasterKey]) -> ContainerClai
     """Checks the signature. The claim's node, expiry and RM are the caller's to check."""
     if not any(hmac.compare_digest(key.sign(token.identifier), token.password) for key in keys):
         raise InvalidToken("The container token was not signed by this cluster's RM, or has been altered.")
+    return read_container_identifier(token.identifier)
+
+
+def read_container_identifier(identifier: bytes) -> ContainerClaim:
+    """With no check of the signature."""
     try:
-        message = decode(pb.ContainerTokenIdentifier, token.identifier)
+        message = decode(pb.ContainerTokenIdentifier, identifier)
         return ContainerClaim(
             id=convert.read_container_id(message.container_id),
             node=Address.parse(message.nm_host_addr),
@@ -128,6 +155,7 @@ def verify_container_token(token: Token, keys: list[MasterKey]) -> ContainerClai
             issued=message.creation_time / 1000,
             expires=message.expiry_time_stamp / 1000,
             rm_id=message.rm_identifier,
+            provenance=message.provenance,
         )
     except (MalformedFrame, InvalidInput):
         raise InvalidToken("This is not a container token.") from None

@@ -4,7 +4,7 @@ import contextlib
 import socket
 import threading
 import time
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from yarn_common.errors import MalformedFrame, RemoteError, TryAgain, Unreachable
 from yarn_common.ids import Address
@@ -12,7 +12,11 @@ from yarn_common.records import Token
 from yarn_common.rpc import backoff
 from yarn_common.rpc.client_side import ClientSide, Reply, current_user
 from yarn_common.rpc.framing import decode
+from yarn_common.rpc.tls import Tunnel
 from yarn_common.wire.methods import Method, Request, Response
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 
 class Channel:
@@ -22,13 +26,21 @@ class Channel:
     `identity` is a token or a user's name, and may be replaced: the next connection uses the new one.
     """
 
-    def __init__(self, address: Address, identity: Token | str | None = None, *, patience: float = 0) -> None:
+    def __init__(
+        self,
+        address: Address,
+        identity: Token | str | None = None,
+        *,
+        patience: float = 0,
+        tls: "SSLContext | None" = None,
+    ) -> None:
+        self._tls = tls
         self.address = address
         self.identity = identity or current_user()
         self.patience = patience
         self._turn = threading.Lock()
         self._closed = threading.Event()
-        self._link: tuple[socket.socket, ClientSide] | None = None
+        self._link: _Link | None = None
 
     def call(
         self,
@@ -60,7 +72,7 @@ class Channel:
         self._closed.set()
         if link := self._link:
             with contextlib.suppress(OSError):
-                link[0].shutdown(socket.SHUT_RDWR)
+                link.sock.shutdown(socket.SHUT_RDWR)
         if self._turn.acquire(blocking=False):
             self._drop()
             self._turn.release()
@@ -73,13 +85,13 @@ class Channel:
 
     def _call_once(self, method: Method[Request, Response], request: Request, timeout: float) -> Response:
         try:
-            sock, side = self._link or self._connect(method.protocol, timeout)
-            call_id, data = side.call(method, request)
-            sock.settimeout(timeout)
+            link = self._link or self._connect(method.protocol, timeout)
+            call_id, data = link.side.call(method, request)
+            link.sock.settimeout(timeout)
             # A server that refuses the connection may have closed it already. Its reason can still be read.
             with contextlib.suppress(ConnectionError):
-                sock.sendall(data)
-            while not (replies := _exchange(sock, side)):
+                link.send(data)
+            while not (replies := link.exchange()):
                 pass
             if replies[0].call_id != call_id:
                 raise MalformedFrame("The reply is to another call.")
@@ -91,36 +103,43 @@ class Channel:
             raise result
         return decode(method.response, result)
 
-    def _connect(self, protocol: str, timeout: float) -> tuple[socket.socket, ClientSide]:
+    def _connect(self, protocol: str, timeout: float) -> "_Link":
         if self._closed.is_set():
             raise OSError("the channel is closed")
         try:
             sock = socket.create_connection(self.address, min(timeout, backoff.CONNECT_TIMEOUT))
         except UnicodeError:
             raise OSError("that is not a host's name") from None
-        side = ClientSide(protocol, self.identity)
-        self._link = sock, side
+        tunnel = self._tls and Tunnel(self._tls, sock.sendall, self.address.host)
+        link = self._link = _Link(sock, ClientSide(protocol, self.identity), tunnel)
         if self._closed.is_set():
             raise OSError("the channel is closed")
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        sock.sendall(side.open())
-        while not side.ready:
-            _exchange(sock, side)
-        return sock, side
+        link.send(link.side.open())
+        while not link.side.ready:
+            link.exchange()
+        return link
 
     def _drop(self) -> None:
         if link := self._link:
             self._link = None
-            link[0].close()
+            link.sock.close()
 
 
-def _exchange(sock: socket.socket, side: ClientSide) -> list[Reply]:
-    if not (data := sock.recv(256 * 1024)):
-        raise ConnectionResetError("the connection was closed")
-    replies = []
-    for item in side.receive(data):
-        if isinstance(item, bytes):
-            sock.sendall(item)
-        else:
-            replies.append(item)
-    return replies
+class _Link:
+    def __init__(self, sock: socket.socket, side: ClientSide, tunnel: Tunnel | None) -> None:
+        self.sock = sock
+        self.side = side
+        self._tunnel = tunnel
+        self.send = tunnel.send if tunnel else sock.sendall
+
+    def exchange(self) -> list[Reply]:
+        if not (data := self.sock.recv(256 * 1024)):
+            raise ConnectionResetError("the connection was closed")
+        replies = []
+        for item in self.side.receive(self._tunnel.receive(data) if self._tunnel else data):
+            if isinstance(item, bytes):
+                self.send(item)
+            else:
+                replies.append(item)
+        return replies

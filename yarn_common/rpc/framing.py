@@ -68,6 +68,10 @@ class FrameReader:
         self.limit = limit
         self._buffer = bytearray()
 
+    @property
+    def buffered(self) -> int:
+        return len(self._buffer)
+
     def feed(self, data: bytes) -> Iterator[bytes]:
         buffer = self._buffer
         buffer += data

@@ -1,6 +1,6 @@
 """Calls under Twisted, any number at a time on one connection."""
 
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from google.protobuf.message import Message
 from twisted.internet import defer
@@ -16,13 +16,18 @@ from yarn_common.records import Token
 from yarn_common.rpc import backoff
 from yarn_common.rpc.client_side import ClientSide, current_user
 from yarn_common.rpc.framing import decode
+from yarn_common.rpc.tls import Tunnel
 from yarn_common.wire.methods import Method, Request, Response
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 
 class _Link(Protocol):
     """One connection, from the dialling on. Calls made before it is ready are sent then, in their order."""
 
-    def __init__(self, reactor: Any, address: Address, side: ClientSide) -> None:
+    def __init__(self, reactor: Any, address: Address, side: ClientSide, tls: "SSLContext | None") -> None:
+        self._tunnel = tls and Tunnel(tls, lambda data: self._socket.write(data), address.host)
         self.is_open = True
         self._address = address
         self._side = side
@@ -42,7 +47,7 @@ class _Link(Protocol):
         call_id, data = self._side.call(method, request)
         reply = self._calls[call_id] = defer.Deferred(lambda _: self._forget(call_id))
         if self._side.ready:
-            self._socket.write(data)
+            self._send(data)
         else:
             self._unsent[call_id] = data
         if not self._dialling:
@@ -59,7 +64,7 @@ class _Link(Protocol):
 
     def dataReceived(self, data: bytes) -> None:
         try:
-            for item in self._side.receive(data):
+            for item in self._side.receive(self._tunnel.receive(data) if self._tunnel else data):
                 if isinstance(item, bytes):
                     self._shake_hands(item)
                 elif call := self._calls.pop(item.call_id, None):
@@ -73,11 +78,17 @@ class _Link(Protocol):
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.give_up("the connection was closed")
 
+    def _send(self, data: bytes) -> None:
+        if self._tunnel:
+            self._tunnel.send(data)
+        else:
+            self._socket.write(data)
+
     def _shake_hands(self, data: bytes) -> None:
-        self._socket.write(data)
+        self._send(data)
         if self._side.ready and self.is_open:
             self._timer.cancel()
-            self._socket.writeSequence(list(self._unsent.values()))
+            self._send(b"".join(self._unsent.values()))
             self._unsent.clear()
 
     def _forget(self, call_id: int) -> None:
@@ -102,7 +113,10 @@ class _Link(Protocol):
 class ReactorChannel:
     """A connection that is made on first use and made again after it breaks. The caller does any retrying."""
 
-    def __init__(self, reactor: Any, address: Address, identity: Token | str | None = None) -> None:
+    def __init__(
+        self, reactor: Any, address: Address, identity: Token | str | None = None, tls: "SSLContext | None" = None
+    ) -> None:
+        self._tls = tls
         self.address = address
         self._reactor = reactor
         self._identity = identity or current_user()
@@ -114,7 +128,8 @@ class ReactorChannel:
         """Raises a RemoteError if the server refuses, and Unreachable if it cannot be asked."""
         link = self._link
         if not (link and link.is_open):
-            link = self._link = _Link(self._reactor, self.address, ClientSide(method.protocol, self._identity))
+            side = ClientSide(method.protocol, self._identity)
+            link = self._link = _Link(self._reactor, self.address, side, self._tls)
         try:
             return decode(method.response, await link.call(method, request).addTimeout(timeout, self._reactor))
         except defer.TimeoutError:

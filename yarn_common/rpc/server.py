@@ -1,25 +1,28 @@
 """Serves methods under Twisted."""
 
 import logging
-import socket
+import time
 from collections.abc import Callable
 from typing import Any, cast
 
 import attrs
 from google.protobuf.message import Message
 from twisted.internet import defer
-from twisted.internet.error import CannotListenError
 from twisted.internet.interfaces import IListeningPort, IPushProducer
 from twisted.internet.protocol import Factory, Protocol, connectionDone
 from twisted.internet.tcp import Connection
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from yarn_common.errors import InvalidInput, NoSuchMethod, RemoteError, TreadleError
+from yarn_common.errors import AccessDenied, NoSuchMethod, RemoteError, TreadleError
 from yarn_common.ids import Address
+from yarn_common.rpc import tls
+from yarn_common.rpc.door import LOOPBACK_ONLY, Door, Quotas
 from yarn_common.rpc.framing import decode
 from yarn_common.rpc.server_side import Gate, Incoming, ServerSide
-from yarn_common.tokens import Caller
+from yarn_common.rpc.turns import SHORTEST_SLICE, Turns
+from yarn_common.tokens import Caller, Role
+from yarn_common.wire import methods
 from yarn_common.wire.methods import Method, Request, Response
 
 log = logging.getLogger(__name__)
@@ -27,6 +30,18 @@ log = logging.getLogger(__name__)
 HANDSHAKE_TIMEOUT = 30.0
 FAREWELL_TIMEOUT = 5.0
 MOST_OPEN_CALLS = 1024  # On one connection.
+MOST_COMPLAINTS = 100  # Lines in a minute, about connections that were refused.
+# What only nodes call. These never wait behind users' calls.
+NODE_METHODS = {
+    (method.protocol, method.name)
+    for method in (
+        methods.REGISTER_NODE,
+        methods.HEARTBEAT,
+        methods.UNREGISTER_NODE,
+        methods.AWAIT_NODE_NEWS,
+        methods.GET_FILE,
+    )
+}
 
 
 class Server(Factory):
@@ -38,9 +53,14 @@ class Server(Factory):
 
     noisy = False
 
-    def __init__(self, reactor: Any, gate: Gate) -> None:
+    def __init__(self, reactor: Any, gate: Gate, door: Door = LOOPBACK_ONLY) -> None:
         self.reactor = reactor
         self.gate = gate
+        self.door = door
+        self.turns = Turns(reactor)
+        self.quotas = Quotas(door, gate.largest_frame)
+        self.nameless: dict[_Connection, None] = {}  # Those that have made no call yet, oldest first.
+        self._complaints = self._minute = 0
         self.handlers: dict[tuple[str, str], tuple[type[Message], Callable[[Caller, Any], Any]]] = {}
         self.connections: set[_Connection] = set()
         # Told when a caller's connection opens (True) and closes (False).
@@ -58,29 +78,39 @@ class Server(Factory):
 
     def listen(self, address: Address) -> Address:
         """Returns the address with the port that it got, which matters if it was 0."""
-        port = listen(self.reactor, address, self)
+        port = self.door.listen(self.reactor, address, self)
         self._ports.append(port)
         return Address(address.host, port.getHost().port)
 
     async def stop(self) -> None:
+        self.turns.stop()
         for connection in list(self.connections):
             connection.socket.abortConnection()
         while self._ports:
             await defer.maybeDeferred(self._ports.pop().stopListening)
 
-    def buildProtocol(self, addr: object) -> Protocol:
+    def buildProtocol(self, addr: object) -> Protocol | None:
+        if len(self.connections) >= self.door.most_connections:
+            # A peer that says nothing must not keep out one that would.
+            if not (oldest := next(iter(self.nameless), None)):
+                self.complain("a new peer", f"There are {len(self.connections)} (security.max-connections).")
+                return None
+            del self.nameless[oldest]
+            self.connections.discard(oldest)
+            oldest.socket.abortConnection()
         return _Connection(self)
+
+    def complain(self, peer: str, problem: object) -> None:
+        if (minute := int(time.monotonic() / 60)) != self._minute:
+            self._minute, self._complaints = minute, 0
+        self._complaints += 1
+        if self._complaints <= MOST_COMPLAINTS:
+            last = " No more of these are logged this minute." * (self._complaints == MOST_COMPLAINTS)
+            log.warning("Closing the connection from %s: %s%s", peer, problem, last)
 
 
 def listen(reactor: Any, address: Address, factory: "Factory[Any]") -> Any:
-    try:
-        found = socket.getaddrinfo(address.host, None, type=socket.SOCK_STREAM)
-        interface = min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0]
-        return reactor.listenTCP(address.port, factory, backlog=4096, interface=interface)
-    except (CannotListenError, OSError, UnicodeError) as error:
-        inner = error.socketError if isinstance(error, CannotListenError) else error
-        cause = getattr(inner, "strerror", inner)
-        raise InvalidInput(f"Cannot listen on {address}: {cause}. Configure another address.") from None
+    return LOOPBACK_ONLY.listen(reactor, address, factory)
 
 
 @implementer(IPushProducer)
@@ -88,9 +118,15 @@ class _Connection(Protocol):
     def __init__(self, server: Server) -> None:
         self._server = server
         self._side = ServerSide(server.gate)
+        self._tunnel: tls.Tunnel | None = None
         self._announced: Caller | None = None
         self._open_calls: set[defer.Deferred[Any]] = set()
-        self._is_paused = False
+        self._unread = b""
+        self._buffered = 0  # What its user is charged for.
+        self._is_new = True
+        self._is_node = False
+        # The reasons not to read: its replies pile up, it waits for its turn or for the gate, or it is closing.
+        self._is_paused = self._is_held = self._is_closing = False
 
     @property
     def socket(self) -> Connection:
@@ -98,20 +134,28 @@ class _Connection(Protocol):
 
     def connectionMade(self) -> None:
         self._server.connections.add(self)
+        self._server.nameless[self] = None
+        self._send: Callable[[bytes], None] = self.socket.write
+        self._peer: str = self.socket.getPeer().host
         self.socket.setTcpNoDelay(True)
         self.socket.setTcpKeepAlive(True)
         self.socket.registerProducer(self, True)
         self._timer = self._server.reactor.callLater(HANDSHAKE_TIMEOUT, self._end_if_nameless)
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
-        self._server.connections.discard(self)
+        server = self._server
+        self._is_closing = True
+        server.connections.discard(self)
+        server.nameless.pop(self, None)
         if self._timer.active():
             self._timer.cancel()
         for call in list(self._open_calls):
             call.cancel()
-        if self._announced:
-            self._server.on_presence(self._announced, False)
-            self._server.after_event()
+        if caller := self._announced:
+            if not self._is_node:
+                server.quotas.leave(caller.user, self._buffered)
+            server.on_presence(caller, False)
+            server.after_event()
 
     def _end_if_nameless(self) -> None:
         if not self._side.caller:
@@ -125,44 +169,127 @@ class _Connection(Protocol):
 
     def resumeProducing(self) -> None:
         self._is_paused = False
-        self.socket.resumeProducing()
-        self.dataReceived(b"")  # For the calls that had already arrived.
+        if not self._is_held:
+            self.socket.resumeProducing()
+            self.dataReceived(b"")  # For the calls that had already arrived.
 
     def stopProducing(self) -> None:
         pass
 
     def dataReceived(self, data: bytes) -> None:
+        self._unread += data
+        if self._is_held:
+            return
+        if self._is_node:
+            self._read(time.perf_counter() + SHORTEST_SLICE)
+        elif self._server.turns.is_spent:
+            self._wait_for_turn()
+        else:
+            self._server.turns.run(self._read)
+
+    def _wait_for_turn(self) -> None:
+        self._hold()
+        self._server.turns.wait(self._announced.user if self._announced else (self._peer,), self._take_turn)
+
+    def _hold(self) -> None:
+        self._is_held = True
+        self.socket.stopReading()
+
+    def _take_turn(self, until: float) -> None:
+        self._is_held = False
+        if not (self._is_paused or self._is_closing):
+            self.socket.resumeProducing()
+            self._read(until)
+
+    def _read(self, until: float) -> None:
+        if self._is_closing:
+            return
+        data, self._unread = self._unread, b""
         try:
-            for item in self._side.receive(data):
+            if self._is_new and data:
+                self._greet(data[0])
+            for item in self._side.receive(self._tunnel.receive(data) if self._tunnel else data):
                 if isinstance(item, bytes):
-                    self.socket.write(item)
+                    self._send(item)
                 else:
-                    self._dispatch(item)
-                if self._is_paused:
+                    self._admit(item)
+                if self._is_paused or self._is_held:
                     break
+                if self._side.buffered and time.perf_counter() > until:
+                    self._wait_for_turn()
+                    break
+            if not self._is_node and self._announced and (change := self._side.buffered - self._buffered):
+                self._buffered += change
+                self._server.quotas.buffer(self._announced.user, change)
         except RemoteError as error:
-            log.warning("Closing the connection from %s: %s", self.socket.getPeer().host, error)
-            self.socket.write(self._side.farewell(error))
-            self.socket.unregisterProducer()
-            self.socket.loseConnection()
-            if self._timer.active():
-                self._timer.cancel()
-            self._timer = self._server.reactor.callLater(FAREWELL_TIMEOUT, self.socket.abortConnection)
+            self._close(error)
         self._server.after_event()
 
-    def _dispatch(self, call: Incoming) -> None:
-        if not self._announced:
-            self._announced = attrs.evolve(call.caller, peer=self.socket.getPeer().host)
-            self._server.on_presence(self._announced, True)
+    def _greet(self, first_byte: int) -> None:
+        """One port serves Hadoop's clients, which have no TLS, and Treadle's, which may."""
+        self._is_new, door = False, self._server.door
+        if first_byte == tls.FIRST_BYTE and door.tls:
+            self._tunnel = tls.Tunnel(door.tls, self.socket.write)
+            self._send = self._tunnel.send
+        elif door.require_tls:
+            raise AccessDenied("This port takes only TLS (security.require-tls). Set security.ca-file.")
+
+    def _close(self, error: RemoteError) -> None:
+        self._is_closing = True
+        self._server.complain(self._peer, error)
+        self._send(self._side.farewell(error))
+        self.socket.unregisterProducer()
+        self.socket.loseConnection()
+        if self._timer.active():
+            self._timer.cancel()
+        self._timer = self._server.reactor.callLater(FAREWELL_TIMEOUT, self.socket.abortConnection)
+
+    def _announce(self, call: Incoming) -> Caller:
+        server, role = self._server, call.caller.role
+        self._is_node = role is Role.NODE or (role is Role.UNPROVEN and call.method in NODE_METHODS)
+        if not self._is_node:
+            server.quotas.enter(call.caller.user)
+        server.nameless.pop(self, None)
+        self._announced = attrs.evolve(call.caller, peer=self._peer)
+        server.on_presence(self._announced, True)
+        return self._announced
+
+    def _admit(self, call: Incoming) -> None:
+        caller, check = self._announced or self._announce(call), self._server.gate.check
+        try:
+            wait = check and check(caller, call.method)
+        except RemoteError as error:
+            self._send(call.refuse(error))
+            return
+        if wait is None:
+            self._dispatch(caller, call)
+        else:
+            self._hold()
+            wait.addBoth(self._admit_late, call)
+
+    def _admit_late(self, _: object, call: Incoming) -> None:
+        def go_on(until: float) -> None:
+            if self._is_closing:
+                return
+            try:
+                self._dispatch(self._announced or call.caller, call)
+            except RemoteError as error:
+                self._close(error)
+            self._server.after_event()
+            self._take_turn(until)
+
+        self._server.turns.wait(call.caller.user, go_on)
+
+    def _dispatch(self, caller: Caller, call: Incoming) -> None:
         if not (served := self._server.handlers.get(call.method)):
             protocol, name = call.method
-            self.socket.write(call.refuse(NoSuchMethod(f"Unknown method {name} called on {protocol} protocol.")))
+            self._send(call.refuse(NoSuchMethod(f"Unknown method {name} called on {protocol} protocol.")))
             return
         request = decode(served[0], call.body)
         try:
             if len(self._open_calls) >= MOST_OPEN_CALLS:
                 raise RemoteError(f"This connection already has {MOST_OPEN_CALLS} unanswered calls.")
-            response = served[1](self._announced, request)
+            response = served[1](caller, request)
         except Exception:
             response = Failure()
         if isinstance(response, defer.Deferred):
@@ -178,10 +305,10 @@ class _Connection(Protocol):
 
     def _answer(self, response: Message | Failure, call: Incoming) -> None:
         if not isinstance(response, Failure):
-            self.socket.write(call.reply(response))
+            self._send(call.reply(response))
             return
         error = response.value
         if not isinstance(error, TreadleError):
             log.error("%s failed:\n%s", call.method[1], response.getTraceback())
             error = RemoteError(f"{call.method[1]} failed inside the daemon ({error!r}). Its log has more.")
-        self.socket.write(call.refuse(error if isinstance(error, RemoteError) else RemoteError(str(error))))
+        self._send(call.refuse(error if isinstance(error, RemoteError) else RemoteError(str(error))))

@@ -3,7 +3,7 @@
 import functools
 import secrets
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 from google.protobuf.message import Message
@@ -20,9 +20,16 @@ from yarn_common.wire.ipc_pb2 import (
     RpcSasl,
 )
 
+if TYPE_CHECKING:
+    from twisted.internet.defer import Deferred
+
 _HANDSHAKE_LIMIT = 64 * 1024  # The largest frame from a peer that has not yet said who it is.
 _LONGEST_USER = 255
 _LONGEST_ERROR = 64 * 1024  # An error may quote what the peer sent.
+_NEEDS_TOKEN = (
+    "SIMPLE authentication is not enabled. Available:[TOKEN]. A user needs a token file, which an operator makes "
+    "with `treadle token issue`: name it in HADOOP_TOKEN_FILE_LOCATION. A node needs security.secret-file."
+)
 
 
 @attrs.frozen
@@ -34,6 +41,8 @@ class Gate:
     # Whether a client with no token is taken at its word.
     allow_simple: bool
     largest_frame: int = framing.LARGEST_FRAME
+    # Asked before each call, with its protocol and name. Raises a refusal, or may have the call wait a while.
+    check: "Callable[[Caller, tuple[str, str]], Deferred[None] | None] | None" = None
 
 
 class Incoming(NamedTuple):
@@ -78,6 +87,10 @@ class ServerSide:
         self._proven: Caller | None = None
         self.caller: Caller | None = None  # Set once the handshake is over.
 
+    @property
+    def buffered(self) -> int:
+        return self._frames.buffered
+
     def receive(self, data: bytes) -> Iterator[Incoming | bytes]:
         """Yields calls to answer and bytes to send. After a RemoteError, send `farewell` and close."""
         if missing := framing.PREAMBLE_LENGTH - len(self._preamble):
@@ -98,9 +111,13 @@ class ServerSide:
                 if answer := self._negotiate(decode(RpcSasl, take_message(body, position)[0])):
                     success = RpcResponseHeader(call_id=call_id % 2**32, status=RpcResponseHeader.SUCCESS)
                     yield frame(success.SerializeToString(), answer.SerializeToString())
+                else:
+                    yield b""
             elif call_id == framing.CONTEXT_CALL and not self.caller:
                 self._admit(decode(IpcConnectionContext, take_message(body, position)[0]))
-            elif call_id != framing.PING_CALL:
+            elif call_id == framing.PING_CALL:
+                yield b""  # So that whoever reads a flood of them can stop.
+            else:
                 raise MalformedFrame(f"A frame with the call id {call_id} is out of place.")
 
     def farewell(self, error: RemoteError) -> bytes:
@@ -153,7 +170,7 @@ class ServerSide:
 
     def _admit(self, context: IpcConnectionContext) -> None:
         if not self._proven and not self._gate.allow_simple:
-            raise AccessDenied("SIMPLE authentication is not enabled. Available:[TOKEN]")
+            raise AccessDenied(_NEEDS_TOKEN)
         user = context.user_info.effective_user
         if not self._proven and not (0 < len(user) <= _LONGEST_USER and user.isprintable()):
             raise AccessDenied(f"The connection must name a user, in 1 to {_LONGEST_USER} printable characters.")

@@ -1,0 +1,102 @@
+"""TLS with no socket, from the standard library, which is imported only where TLS is configured."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from yarn_common.errors import InvalidInput, TlsFailure
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+FIRST_BYTE = 0x16  # Of a client's hello. No IPC preamble or HTTP request starts with it.
+
+
+@functools.cache
+def for_client(ca_file: str) -> "SSLContext":
+    """Trusts these certificates alone, and checks the host's name or address."""
+    import ssl
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    try:
+        context.load_verify_locations(ca_file)
+    except OSError as error:
+        raise InvalidInput(f"Cannot use {ca_file} (security.ca-file): {_cause(error)}.") from None
+    return context
+
+
+def for_server(certificate_file: str, key_file: str | None) -> "SSLContext":
+    import ssl
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.options |= ssl.OP_NO_RENEGOTIATION
+    context.num_tickets = 0
+    try:
+        context.load_cert_chain(certificate_file, key_file, password=b"")  # OpenSSL would prompt for one.
+    except OSError as error:
+        files = " and ".join(filter(None, (certificate_file, key_file)))
+        raise InvalidInput(
+            f"Cannot use {files} (security.certificate-file and key-file): {_cause(error)}. "
+            "They must hold a certificate and its key, in PEM and with no passphrase."
+        ) from None
+    return context
+
+
+def _cause(error: OSError) -> str:
+    reason = getattr(error, "verify_message", None) or getattr(error, "reason", None)
+    return str(reason or error.strerror or error).replace("_", " ").rstrip(".").lower()
+
+
+class Tunnel:
+    """One end of a connection. `write` puts bytes on the wire. A client names the `host` that it dialled."""
+
+    def __init__(self, context: "SSLContext", write: Callable[[bytes], object], host: str | None = None) -> None:
+        import ssl
+
+        self._write = write
+        self._host = host
+        self._wants_more = ssl.SSLWantReadError
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._session = context.wrap_bio(self._incoming, self._outgoing, host is None, host)
+        self._held: list[bytes] | None = []  # Until the handshake is over.
+        self._has_failed = False
+
+    def send(self, data: bytes) -> None:
+        if self._has_failed:
+            return
+        if self._held is not None:
+            self._held.append(data)
+            self.receive(b"")
+        elif data:
+            try:
+                self._session.write(data)
+            except OSError:  # The peer has said goodbye, and closes next.
+                self._has_failed = True
+            self._flush()
+
+    def receive(self, data: bytes) -> bytes:
+        """What the peer has sent, in the clear."""
+        self._incoming.write(data)
+        parts = []
+        try:
+            if (held := self._held) is not None:
+                self._session.do_handshake()
+                self._held = None
+                self.send(b"".join(held))
+            while part := self._session.read(16384):
+                parts.append(part)
+        except self._wants_more:
+            pass
+        except OSError as error:
+            self._has_failed = True
+            advice = f" Does {self._host} have a certificate for that name, signed by security.ca-file?"
+            raise TlsFailure(f"TLS failed: {_cause(error)}.{advice if self._host else ''}") from None
+        finally:
+            self._flush()
+        return b"".join(parts)
+
+    def _flush(self) -> None:
+        if data := self._outgoing.read():
+            self._write(data)
