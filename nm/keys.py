@@ -4,7 +4,8 @@ from yarn_common import tokens
 from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
 from yarn_common.ids import Address, ApplicationId
 from yarn_common.records import Token
-from yarn_common.tokens import Caller, ContainerClaim, MasterKey
+from yarn_common.tokens import Caller, ContainerClaim, MasterKey, Role
+from yarn_common.wire import methods
 from yarn_common.wire import yarn_pb2 as pb
 
 
@@ -12,17 +13,19 @@ class Keys:
     def __init__(self) -> None:
         self.address: Address | None = None
         self.rm_id: int | None = None
-        # The newest is first. The one before it still verifies tokens that were issued before a change.
+        # The newest is first: the one that is about to sign, the one that does, and the one that did.
         self.container: list[MasterKey] = []
         self.node: list[MasterKey] = []
 
     def take(self, answer: pb.RegisterNodeManagerResponse | pb.NodeHeartbeatResponse) -> None:
-        for held, sent in (
-            (self.container, answer.container_token_master_key),
-            (self.node, answer.nm_token_master_key),
-        ):
-            if sent.bytes and (key := MasterKey(sent.key_id, sent.bytes)) not in held:
-                held[:] = [key, *held[:1]]
+        pairs = [(self.container, answer.container_token_master_key), (self.node, answer.nm_token_master_key)]
+        if isinstance(answer, pb.RegisterNodeManagerResponse):
+            earlier = answer.previous_container_token_master_key, answer.previous_nm_token_master_key
+            pairs[:0] = zip((self.container, self.node), earlier, strict=True)
+        for held, sent in pairs:
+            if sent.bytes:
+                key = MasterKey(sent.key_id, sent.bytes)
+                held[:] = [key, *(other for other in held if other != key)][:3]
 
     def identify(self, identifier: bytes) -> tuple[Caller, bytes]:
         """The holder of an NM token, and the password that it must prove it has."""
@@ -45,6 +48,11 @@ class Keys:
             raise InvalidToken(f"{claim.id} was granted on {claim.node}, and this is {self.address}.")
         if claim.rm_id != self.rm_id:
             raise InvalidToken(f"{claim.id} was granted by an earlier RM. Ask for another container.")
+
+
+def check_call(caller: Caller, method: tuple[str, str]) -> None:
+    if caller.role is Role.VIEWER and method[1] not in (methods.LIST_LOGS.name, methods.READ_LOG.name):
+        raise AccessDenied(f"This token is only for reading logs, so it may not call {method[1]}.")
 
 
 def check_reach(caller: Caller, application: ApplicationId) -> None:

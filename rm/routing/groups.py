@@ -1,4 +1,4 @@
-"""A user's groups: the static ones, or else those on this host."""
+"""A user's groups: the static ones, or else those in the groups file or on this host."""
 
 import contextlib
 import grp
@@ -6,8 +6,11 @@ import os
 import pwd
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from yarn_common.config.routing_settings import AclConfig
+from yarn_common.errors import InvalidInput
+from yarn_common.yaml_file import read_text
 
 MOST_REMEMBERED = 10_000  # Callers name themselves, so there is no end to the names.
 
@@ -32,20 +35,50 @@ def on_host(user: str) -> tuple[str, ...]:
     return tuple(names)
 
 
+def read_groups_file(name: str) -> dict[str, tuple[str, ...]]:
+    """Each user's groups, in the file's order. A line is `group: ann, bob`, or as in /etc/group."""
+    path, found = Path(os.path.expanduser(name)), dict[str, dict[str, None]]()
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if not (line := line.partition("#")[0].strip()):
+            continue
+        fields = [field.strip() for field in line.split(":")]
+        if len(fields) not in (2, 4) or len(fields[0].split()) != 1:
+            raise InvalidInput(f"{path}:{number}: Expected a group and its users, like `ops: ann, bob`.")
+        for user in fields[-1].replace(",", " ").split():
+            found.setdefault(user, {})[fields[0]] = None
+    return {user: tuple(names) for user, names in found.items()}
+
+
 class Groups:
-    """The host may have to ask a directory server, so its answers are remembered."""
+    """The host may have to ask a directory server, so its answers are remembered.
+
+    The daemon has them looked up off the reactor before a user's call, and again once they are stale.
+    """
 
     def __init__(self, config: AclConfig, clock: Callable[[], float] = time.monotonic) -> None:
         self._config = config
         self._clock = clock
+        self._listed = {**(read_groups_file(config.groups_file) if config.groups_file else {}), **config.static_groups}
         self._known: dict[str, tuple[float, tuple[str, ...]]] = {}
 
     def __call__(self, user: str) -> tuple[str, ...]:
-        if user in self._config.static_groups:
-            return self._config.static_groups[user]
-        now = self._clock()
-        if user not in self._known or self._known[user][0] <= now:
-            if len(self._known) >= MOST_REMEMBERED:
-                self._known.clear()
-            self._known[user] = now + self._config.group_cache_time, on_host(user)
+        if self._config.groups_file or user in self._listed:
+            return self._listed.get(user, ())
+        if user not in self._known:
+            self.remember(user, on_host(user))
         return self._known[user][1]
+
+    def is_fresh(self, user: str) -> bool:
+        if self._config.groups_file or user in self._listed:
+            return True
+        return user in self._known and self._clock() < self._known[user][0] + self._config.group_cache_time
+
+    def has_heard_of(self, user: str) -> bool:
+        """Whether a stale answer is recent enough to serve while the next is fetched."""
+        return user in self._known and self._clock() < self._known[user][0] + 2 * self._config.group_cache_time
+
+    def remember(self, user: str, groups: tuple[str, ...]) -> None:
+        self._known.pop(user, None)
+        if len(self._known) >= MOST_REMEMBERED:
+            del self._known[next(iter(self._known))]
+        self._known[user] = self._clock(), groups

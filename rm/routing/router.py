@@ -8,7 +8,7 @@ from rm.routing import made, rules
 from rm.routing.groups import Groups, own_user
 from rm.scheduler.core import Scheduler
 from rm.scheduler.messages import Rejected
-from yarn_common.config.acls import Acl
+from yarn_common.config.acls import EVERYONE, NOBODY, Acl
 from yarn_common.config.model import Config
 from yarn_common.config.queue_settings import QueueConfig
 from yarn_common.config.tree import QueueTree
@@ -28,21 +28,24 @@ class Router:
     def __init__(self, config: Config, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._own_user = own_user()
+        self.groups = Groups(config.acls)
         self._adopt(config, {}, config.root)
 
     def configure(self, config: Config, now: float) -> None:
         """Raises InvalidInput, and changes nothing, if the scheduler cannot take it."""
-        configured = QueueTree(config.root)
+        configured, groups = QueueTree(config.root), Groups(config.acls)
         wanted = {path: last for path, last in self._made.items() if _can_make(configured, path)}
         root = made.grow(config, wanted)
         self._scheduler.configure(attrs.evolve(config, root=root), now)
+        self.groups = groups
         self._adopt(config, wanted, root)
 
     def _adopt(self, config: Config, leaves: dict[str, float], root: QueueConfig) -> None:
         self._config, self._configured, self._tree = config, QueueTree(config.root), QueueTree(root)
         # The leaves that were made on demand, oldest first, each with the time of its last submission.
         self._made = {path: last for path, last in leaves.items() if path in self._tree.by_path}
-        self.groups = Groups(config.acls)
+        self._authenticates = bool(config.security.secret_file)
+        self._enforces = config.acls.enable or self._authenticates
 
     @property
     def root(self) -> QueueConfig:
@@ -86,6 +89,12 @@ class Router:
             self._made[path] = now
         return path
 
+    def remake(self, paths: Iterable[str], now: float) -> None:
+        """After a restart, makes again those of these queues that were made on demand."""
+        if wanted := {path: now for path in paths if _can_make(self._configured, path)}:
+            self._set_made(wanted, now)
+            self._made = {path: now for path in wanted if path in self._tree.by_path}
+
     def check_priority(self, user: str, path: str, priority: int) -> None:
         self._priority(user, path, self.queue(path), priority)
 
@@ -95,14 +104,15 @@ class Router:
             self._set_made({path: last for path, last in self._made.items() if path not in gone}, now)
 
     def is_admin(self, user: str) -> bool:
-        return user == self._own_user or self._config.acls.admin.allows(user, self.groups)
+        return user == self._own_user or self._for_admins(self._config.acls.admin).allows(user, self.groups)
 
     def may_submit(self, user: str, path: str) -> bool:
         return self._may_submit(user, self._tree.lineage(path))
 
     def may_administer(self, user: str, path: str) -> bool:
         """A queue that is gone is judged by those that were above it."""
-        return self._any_allows(user, (queue.acl_administer_queue for queue in self._tree.lineage(path or "root")))
+        lineage = self._tree.lineage(path or "root")
+        return self._any_allows(user, (self._for_admins(queue.acl_administer_queue) for queue in lineage))
 
     def may_access(self, user: str, owner: str, path: str, acl: str = "") -> bool:
         """Whether a user may view or change an application, given its own ACL for that."""
@@ -114,10 +124,14 @@ class Router:
         )
 
     def _any_allows(self, user: str, acls: Iterable[Acl]) -> bool:
-        return not self._config.acls.enable or any(acl.allows(user, self.groups) for acl in acls)
+        return not self._enforces or any(acl.allows(user, self.groups) for acl in acls)
+
+    def _for_admins(self, acl: Acl) -> Acl:
+        """`*` is Hadoop's default, and would let every tenant into the others' applications."""
+        return NOBODY if self._authenticates and acl == EVERYONE else acl
 
     def _may_submit(self, user: str, lineage: Iterable[QueueConfig]) -> bool:
-        pairs = ((queue.acl_submit_applications, queue.acl_administer_queue) for queue in lineage)
+        pairs = ((queue.acl_submit_applications, self._for_admins(queue.acl_administer_queue)) for queue in lineage)
         return self._any_allows(user, (acl for pair in pairs for acl in pair))
 
     def _check_submit(self, user: str, path: str, lineage: Iterable[QueueConfig]) -> None:
@@ -125,7 +139,7 @@ class Router:
             raise AccessDenied(f"User {user} may not submit to queue {path}. Use another, or ask to join its ACL.")
 
     def _priority(self, user: str, path: str, leaf: QueueConfig, wanted: int | None) -> int | None:
-        if not (self._config.acls.enable and leaf.acl_application_max_priority):
+        if not (self._enforces and leaf.acl_application_max_priority):
             return wanted
         theirs = [entry for entry in leaf.acl_application_max_priority if entry.acl.allows(user, self.groups)]
         if not theirs:

@@ -31,14 +31,27 @@ class RoutingConfig:
 
 @attrs.frozen(kw_only=True)
 class AclConfig:
-    enable: bool = setting(False, "yarn.acl.enable", "Whether the ACLs of queues and applications are enforced.")
+    enable: bool = setting(
+        False,
+        "yarn.acl.enable",
+        "Whether the ACLs of queues and applications are enforced even with no authentication.",
+    )
     admin: Acl = setting(
-        EVERYONE, "yarn.admin.acl", "Who may administer the cluster and all applications, besides the RM's own user."
+        EVERYONE,
+        "yarn.admin.acl",
+        "Who may administer the cluster and all applications, besides the RM's own user. "
+        "With authentication, `*` names no one.",
     )
     static_groups: Memberships = setting(
         Memberships(MappingProxyType({})),
         "hadoop.user.group.static.mapping.overrides",
         "Users with their groups, the primary one first. Other users have their groups on the RM's host.",
+    )
+    groups_file: str | None = setting(
+        None,
+        "treadle.acls.groups-file",
+        "A file with lines like `ops: ann, bob`, to use in place of the host's groups. A reload reads it again.",
+        path=True,
     )
     group_cache_time: Seconds = setting(
         Seconds(300), "hadoop.security.groups.cache.secs", "How long the host's answer for a user is remembered."
