@@ -28,10 +28,13 @@ COMMANDS = {
     "node": ("node", "Label, taint, drain or decommission a node"),
     "queues": ("listings", "List queues, with their shares and use"),
     "top": ("top", "Watch the cluster: queues, applications and who waits"),
+    "ui": ("ui", "Print a link that opens the web UI, signed in"),
     "usage": ("usage", "Report resource-hours by user and queue"),
     "status": ("application", "Show an application and its containers"),
     "wait": ("application", "Wait for an application, and exit as `run` would"),
     "logs": ("application", "Print the output of an application's containers"),
+    "outputs": ("application", "Bring back the files that a job's tasks left"),
+    "address": ("application", "Print the address that an application's AM has published"),
     "kill": ("application", "Kill applications"),
     "why": ("application", "Say why an application is waiting, or was preempted"),
     "move": ("application", "Move an application to another queue"),
@@ -45,6 +48,8 @@ COMMANDS = {
     "completion": ("completion", "Print the script that completes commands in a shell"),
 }
 
+COMPLETE = "--complete"  # What the shells' scripts call, with the words so far.
+
 _ABOUT = "A cluster resource manager that speaks Hadoop YARN's protocol."
 _EPILOG = """\
 examples:
@@ -57,6 +62,7 @@ exit status:
   0    success
   1    the job failed, a file is invalid, or the cluster refused or is down
   2    the command line is wrong
+  124  `wait --timeout` ran out
   130  interrupted (143 for SIGTERM, 141 for a closed pipe)
   `run` and `wait` pass on the exit code of a job's only task.
 """
@@ -101,7 +107,7 @@ def _abandon_output() -> None:
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    if not argv or argv[0].startswith("-") or argv == ["help"]:
+    if not argv or (argv[0].startswith("-") and argv[0] != COMPLETE) or argv == ["help"]:
         listing = "".join(f"  {name:13}{summary}\n" for name, (_, summary) in COMMANDS.items())
         top = Parser(
             prog="treadle",
@@ -112,9 +118,17 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         top.add_argument("--version", action="version", version=f"treadle {__version__}")
         if top.parse_known_args(argv[:1] if argv and argv != ["help"] else ["--help"]):
             top.error(f"The command comes first, and then its flags such as {argv[0]}.")
+    if argv[0] == COMPLETE:
+        from treadle.cli.completion import complete
+
+        return argparse.Namespace(act=lambda _: complete(argv[1:]))
     name, *rest = [argv[1], "--help"] if argv[0] == "help" else argv
     if name not in COMMANDS:
         raise UsageError(f"{name!r} is not a command." + did_you_mean(name, COMMANDS))
+    return parser_of(name).parse(rest)
+
+
+def parser_of(name: str) -> Parser:
     module, summary = COMMANDS[name]
     parser = Parser(prog=f"treadle {name}", description=f"{summary}.")
     # Imports make many objects and no garbage. Not looking through them, now or at exit, saves a tenth.
@@ -122,4 +136,4 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     getattr(importlib.import_module(f"{__name__}.{module}"), f"add_{name}")(parser)
     gc.freeze()
     gc.enable()
-    return parser.parse(rest)
+    return parser

@@ -1,7 +1,9 @@
 """Messages, JSON and tables. Text from users never reaches the terminal as a control sequence."""
 
 import contextlib
+import os
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -43,34 +45,48 @@ def print_json(record: object) -> None:
 
 def print_table(columns: Sequence[Column], records: Iterable[object]) -> None:
     """In a pipe, every column in full and nothing but spaces between them."""
-    from rich.cells import cell_len
+    is_terminal = sys.stdout.isatty()
+    titles, *rows = table_lines(columns, records, shutil.get_terminal_size().columns if is_terminal else None)
+    print(bold(titles) if is_terminal else titles, *rows, sep="\n")
 
+
+def table_lines(columns: Sequence[Column], records: Iterable[object], room: int | None) -> list[str]:
+    """The titles, then a line for each record, no wider than `room`."""
     rows = [[column.title for column in columns]]
     for record in records:
         values = (column.value(record) for column in columns)
         rows.append(["-" if value is None or value == "" else safe(value) for value in values])
-    widths = [max(map(cell_len, cells)) for cells in zip(*rows, strict=True)]
-    if sys.stdout.isatty():
-        _print_fitted(columns, rows, widths)
-        return
-    for row in rows:
-        cells = (cell + " " * (width + _GAP - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        print("".join(cells).rstrip())
+    widths = [max(map(_width, cells)) for cells in zip(*rows, strict=True)]
+    kept = dict(enumerate(widths)) if room is None else _fit(columns, widths, room)
+    lines = ((" " * _GAP).join(_padded(row[index], width) for index, width in kept.items()) for row in rows)
+    return [shortened(line.rstrip(), room) for line in lines]
 
 
-def _print_fitted(columns: Sequence[Column], rows: list[list[str]], widths: list[int]) -> None:
-    from rich.console import Console
-    from rich.text import Text
+def shortened(text: str, room: int | None) -> str:
+    if room is None or _width(text) <= room:
+        return text
+    from rich.cells import set_cell_size
 
-    console = Console()
-    fitted = _fit(columns, widths, console.width)
-    for row in rows:
-        cells = [Text(row[index]) for index in fitted]
-        for cell, width in zip(cells, fitted.values(), strict=True):
-            cell.truncate(width, overflow="ellipsis", pad=True)
-        line = Text(" " * _GAP).join(cells)
-        line.rstrip()
-        console.print(line, style="bold" if row is rows[0] else None, no_wrap=True, overflow="ellipsis")
+    mark = "\u2026" if "utf" in (sys.stdout.encoding or "").lower() else "~"
+    return set_cell_size(text, max(0, room - 1)) + mark
+
+
+def bold(text: str) -> str:
+    is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return text if is_plain else f"\x1b[1m{text}\x1b[0m"
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _padded(text: str, width: int) -> str:
+    text = shortened(text, width)
+    return text + " " * (width - _width(text))
 
 
 def _fit(columns: Sequence[Column], widths: list[int], room: int) -> dict[int, int]:

@@ -1,0 +1,122 @@
+"""The web UI: files that need no build step, and the routes that they read. Those routes are not a public interface."""
+
+import functools
+import hashlib
+import inspect
+import json
+from collections.abc import Callable
+from importlib import resources
+from typing import Any
+
+from twisted.web import http
+
+from rm.manager import Manager
+from rm.web import calls
+from rm.web.ui.applications import ApplicationViews
+from rm.web.ui.cluster import ClusterViews
+from rm.web.ui.logs import LogViews
+from yarn_common import __version__
+from yarn_common.errors import AccessDenied, TreadleError
+from yarn_common.ids import ApplicationId
+
+API = "/ui/api"
+# Another site's page cannot send a header of its own choosing unless we agree first, and we never do.
+PROOF_HEADER = "X-Treadle-UI"
+
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+
+
+class Ui:
+    def __init__(
+        self, reactor: Any, manager: Manager, after_change: Callable[[], None], who: Callable[[Any], Any]
+    ) -> None:
+        """`who` gives the user behind a request, or raises."""
+        self._after_change = after_change
+        self._who = who
+        self._cluster = ClusterViews(reactor, manager)
+        self._applications = ApplicationViews(reactor, manager, self._cluster.snapshots)
+        self._logs = LogViews(reactor, manager)
+
+    def routes(self) -> list[tuple[str, str, Callable[..., Any]]]:
+        """Each with its method and path."""
+        app = "/apps/<app_id>"
+        views: list[tuple[str, str, Callable[..., Any]]] = [
+            ("GET", "/session", lambda request, user: {"user": user, "version": __version__}),
+            ("GET", "/overview", self._cluster.overview),
+            ("GET", "/series", self._cluster.series),
+            ("GET", "/nodes", self._cluster.nodes),
+            ("GET", "/node", self._cluster.node),
+            ("GET", "/preemptions", self._applications.preemptions),
+            ("GET", "/apps", self._applications.search),
+            ("GET", app, self._applications.one),
+            ("GET", app + "/why", self._applications.why),
+            ("POST", app + "/kill", self._applications.kill),
+            ("GET", "/containers/<container_id>/logs", self._logs.listing),
+            ("GET", "/containers/<container_id>/log", self._logs.read),
+        ]
+        return [
+            ("GET", "/", lambda request: _file(request, "index.html")),
+            # Clients of Hadoop's REST API find a live RM by this page.
+            ("GET", "/cluster", lambda request: _file(request, "index.html")),
+            ("GET", "/cluster/app/<app_id>", _from_hadoop_link),
+            ("GET", "/ui/static/<name>", _file),
+            *((verb, API + path, self._route(verb, view)) for verb, path, view in views),
+        ]
+
+    def _route(self, verb: str, view: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda request, **path: self._answer(verb, view, request, path)
+
+    async def _answer(self, verb: str, view: Callable[..., Any], request: Any, path: dict[str, str]) -> bytes:
+        """A view returns a document, the text of one, or a log's bytes."""
+        _guard(request, "no-store")
+        try:
+            if request.getHeader(PROOF_HEADER) is None:
+                raise AccessDenied("This route is for the web UI's own pages. Scripts use the REST API (docs/rest.md).")
+            answer = await _settled(view(request, await _settled(self._who(request)), **path))
+        except TreadleError as error:
+            return calls.fail(request, error)
+        finally:
+            if verb != "GET":
+                self._after_change()
+        if isinstance(answer, bytes):
+            request.setHeader("Content-Type", "application/octet-stream")
+            return answer
+        return calls.respond(request, "application/json", answer if isinstance(answer, str) else json.dumps(answer))
+
+
+async def _settled(result: Any) -> Any:
+    return await result if inspect.isawaitable(result) else result
+
+
+def _guard(request: Any, caching: str) -> None:
+    request.setHeader("Content-Security-Policy", _POLICY)
+    request.setHeader("X-Content-Type-Options", "nosniff")
+    request.setHeader("Referrer-Policy", "no-referrer")
+    request.setHeader("Cache-Control", caching)
+
+
+@functools.cache
+def _files() -> dict[str, bytes]:
+    found = resources.files(__name__).joinpath("static").iterdir()
+    return {file.name: file.read_bytes() for file in found if file.name.rpartition(".")[2] in _TYPES}
+
+
+def _file(request: Any, name: str) -> bytes:
+    if (content := _files().get(name)) is None:
+        return calls.fail(request, calls.NotFound("The web UI has no such file."))
+    _guard(request, "no-cache")  # So that an upgrade shows at once.
+    request.setHeader("Content-Type", f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8")
+    is_known = request.setETag(f'"{hashlib.sha256(content).hexdigest()[:20]}"'.encode()) == http.CACHED
+    return b"" if is_known else content
+
+
+def _from_hadoop_link(request: Any, app_id: str) -> bytes:
+    try:
+        request.redirect(f"/#/apps/{ApplicationId.parse(app_id)}".encode())
+    except TreadleError as error:
+        return calls.fail(request, error)
+    return b""

@@ -1,0 +1,159 @@
+"""What the pages about applications and preemptions read, and the one change that they can make."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from rm import reports
+from rm.limits import clipped
+from rm.manager import Manager
+from rm.services.snapshots import Snapshots
+from rm.state import Application, LiveContainer
+from rm.web import calls
+from rm.web.ui.turns import each_in_turns
+from yarn_common.documents import unstructure
+from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.explain import explain, explain_deadlock, explain_refusal, explain_victim
+from yarn_common.ids import ApplicationId
+from yarn_common.records import AppState, FinalStatus
+from yarn_common.refusals import Pending
+from yarn_common.reports import ContainerReport, Preemption
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+PAGE = 50
+CONTAINERS_PAGE = 100
+ASKS_EXPLAINED = 10
+LONGEST_DIAGNOSTICS = 1000  # Of a container.
+MOST_WORDS = 10  # In a search.
+
+_STATES: dict[str, Callable[[Application], bool]] = {
+    "": lambda application: True,
+    "running": lambda application: not application.state.is_final and bool(application.containers),
+    "waiting": lambda application: bool(_wanted(application)),
+    "succeeded": lambda application: application.final_status is FinalStatus.SUCCEEDED,
+    "failed": lambda application: application.final_status is FinalStatus.FAILED,
+    "killed": lambda application: application.final_status is FinalStatus.KILLED,
+}
+
+
+class ApplicationViews:
+    def __init__(self, reactor: Any, manager: Manager, snapshots: Snapshots) -> None:
+        self._reactor = reactor
+        self._manager = manager
+        self._snapshots = snapshots
+
+    async def search(self, request: Any, user: str) -> Json:
+        """Newest first."""
+        state, words = calls.parameter(request, "state"), calls.parameter(request, "q").casefold().split()
+        if state not in _STATES:
+            raise InvalidInput(f"state: {state[:80]!r} is not known." + did_you_mean(state[:80], filter(None, _STATES)))
+        if len(words) > MOST_WORDS:
+            raise InvalidInput(f"Search for at most {MOST_WORDS} words.")
+        found: list[Application] = []
+
+        def consider(application: Application) -> None:
+            if _STATES[state](application) and all(_matches(application, word) for word in words):
+                found.append(application)
+
+        await each_in_turns(self._reactor, list(reversed(self._manager.applications.by_id.values())), consider)
+        return await self._page(request, found, PAGE, lambda each: {**self._report(each, user), "diagnostics": ""})
+
+    async def one(self, request: Any, user: str, app_id: str) -> Json:
+        application = self._find(app_id)
+        may_view = self._manager.changes.may_view(application, user)
+        # Live ones first, so that the first page is not all history.
+        containers = [*application.containers.values(), *reversed(application.ended_containers)] if may_view else []
+        return {
+            "time": self._manager.context.shell.wall_time(),
+            "may-view": may_view,
+            "application": self._report(application, user),
+            "preemptions": list(map(self._preemption, reversed(application.preemptions))) if may_view else [],
+            "containers": await self._page(request, containers, CONTAINERS_PAGE, _container),
+        }
+
+    async def why(self, request: Any, user: str, app_id: str) -> Json:
+        application = self._find(app_id)
+        self._manager.changes.check_view(application, user)
+        if not _wanted(application):
+            return {"asks": [], "more": 0, "deadlock": ""}
+        return await self._snapshots.get(application.id, lambda: self._why(application))
+
+    def _why(self, application: Application) -> Json:
+        scheduler, now, attempt = self._manager.scheduler, self._manager.context.shell.now(), application.attempt
+        assert attempt
+        asks, deadlock = scheduler.why(attempt.scheduled, now, most=ASKS_EXPLAINED), scheduler.deadlock(now)
+        return {
+            "asks": list(map(_ask, asks)),
+            "more": sum(bool(request.count) for request in attempt.scheduled.requests.values()) - len(asks),
+            "deadlock": explain_deadlock(deadlock) if deadlock else "",
+        }
+
+    def kill(self, request: Any, user: str, app_id: str) -> Json:
+        application = self._find(app_id)
+        self._manager.changes.kill(application, user)
+        return {"state": application.state}
+
+    async def preemptions(self, request: Any, user: str) -> Json:
+        manager, found = self._manager, []
+
+        def consider(preemption: Preemption) -> None:
+            if manager.changes.may_view_preemption(preemption, user):
+                found.append(preemption)
+
+        await each_in_turns(self._reactor, reversed(manager.preemptions.history(None)), consider)
+        return await self._page(request, found, PAGE, self._preemption)
+
+    def _preemption(self, preemption: Preemption) -> Json:
+        names = {str(side.id): side.submission.name for side in self._manager.applications.sides_of(preemption)}
+        return {**unstructure(preemption), "cause": explain_victim(preemption.victim), "names": names}
+
+    def _find(self, app_id: str) -> Application:
+        return self._manager.applications.get(ApplicationId.parse(app_id))
+
+    def _report(self, application: Application, user: str) -> Json:
+        changes = self._manager.changes
+        wanted = _wanted(application) if changes.may_view(application, user) else 0
+        return {**unstructure(changes.report_for(application, user)), "wanted": wanted}
+
+    async def _page(self, request: Any, found: Sequence[T], size: int, shape: Callable[[T], Json]) -> Json:
+        """A page past the end gives the last one, since lists shrink while they are read."""
+        pages = max(1, -(-len(found) // size))
+        page = min(calls.number(request, "page", least=1) or 1, pages)
+        rows: list[Json] = []
+        await each_in_turns(self._reactor, found[(page - 1) * size : page * size], lambda x: rows.append(shape(x)))
+        now = self._manager.context.shell.wall_time()
+        return {"time": now, "total": len(found), "page": page, "pages": pages, "rows": rows}
+
+
+def _wanted(application: Application) -> int:
+    attempt = application.attempt
+    if not attempt or application.state not in (AppState.ACCEPTED, AppState.RUNNING):
+        return 0
+    return sum(request.count for request in attempt.scheduled.requests.values())
+
+
+def _matches(application: Application, word: str) -> bool:
+    submission = application.submission
+    field, _, value = word.partition(":")
+    if value and field == "user":
+        return submission.user.casefold() == value
+    if value and field == "queue":
+        return f".{value}." in f".{application.queue.casefold()}."
+    texts = itertools.chain((submission.name, submission.user, application.queue, str(submission.id)), submission.tags)
+    return any(word in text.casefold() for text in texts)
+
+
+def _container(container: LiveContainer | ContainerReport) -> Json:
+    report = reports.container_report(container) if isinstance(container, LiveContainer) else container
+    return {**unstructure(report), "diagnostics": clipped(report.diagnostics, LONGEST_DIAGNOSTICS)}
+
+
+def _ask(pending: Pending) -> Json:
+    head, *lines = explain(pending).split("\n  ")
+    return {
+        "head": head,
+        "obstacles": [{"code": each.reason, "text": explain_refusal(each)} for each in pending.refusals],
+        "notes": lines[len(pending.refusals) :],
+    }

@@ -1,0 +1,97 @@
+"""What the pages about the whole cluster read: the overview, the chart and the nodes."""
+
+import itertools
+import json
+from collections import defaultdict
+from typing import Any
+
+from rm import reports
+from rm.manager import Manager
+from rm.observe.series import LONGEST_SPAN, USE
+from rm.services.overview import OverviewService
+from rm.state import LiveContainer, TrackedNode
+from rm.web import calls
+from rm.web.ui.turns import each_in_turns
+from yarn_common.documents import unstructure
+from yarn_common.overview import dominant_share
+from yarn_common.records import NodeState
+from yarn_common.resources import Resources
+
+MOST_CONTAINERS = 200  # On a node's panel.
+
+
+class ClusterViews:
+    def __init__(self, reactor: Any, manager: Manager) -> None:
+        self._reactor = reactor
+        self._manager = manager
+        self._overview = OverviewService(reactor, manager)
+        self.snapshots = self._overview.snapshots
+
+    async def overview(self, request: Any, user: str) -> str:
+        return await self._overview.json_for(user)
+
+    def series(self, request: Any, user: str) -> dict[str, Any]:
+        span = min(calls.number(request, "span", least=1) or 300, LONGEST_SPAN)
+        chart = self._manager.context.observer.series.read(calls.parameter(request, "queue") or "root", span)
+        return {
+            "start": chart.start,
+            "step": chart.step,
+            "end": self._manager.context.shell.wall_time(),
+            "span": span,
+            "used": {name: chart.columns[name] for name in USE},
+            "waiting": chart.columns["waiting"],
+        }
+
+    async def nodes(self, request: Any, user: str) -> str:
+        """By rack, each node's name, state, percentage in use and number of containers."""
+        racks: dict[str, list[str]] = defaultdict(list)
+        resource, scheduler = calls.parameter(request, "resource"), self._manager.scheduler
+        percentages: dict[tuple[int, int], int | None] = {}  # Most nodes are alike.
+        names: set[str] = set()
+
+        def percentage(used: Resources, capacity: Resources) -> int | None:
+            names.update(name for name, _ in capacity.items())
+            if resource and not capacity.get(resource):
+                return None
+            share = used.get(resource) / capacity.get(resource) if resource else dominant_share(used, capacity)
+            return max(1, round(100 * share)) if share else 0
+
+        def add(tracked: TrackedNode) -> None:
+            node = tracked.scheduled
+            if (key := (node.used, node.capacity)) not in percentages:
+                percentages[key] = percentage(scheduler.used(node), node.spec.resources)
+            cell = [node.spec.name, _state(tracked), percentages[key], len(tracked.containers)]
+            racks[node.spec.rack].append(json.dumps(cell))
+
+        await each_in_turns(self._reactor, self._manager.nodes.all(), add)
+        parts: list[str] = []
+        await each_in_turns(
+            self._reactor, racks, lambda rack: parts.append(f"[{json.dumps(rack)},[{','.join(racks[rack])}]]")
+        )
+        return f'{{"resources": {json.dumps(sorted(names))}, "racks": [{",".join(parts)}]}}'
+
+    def node(self, request: Any, user: str) -> dict[str, Any]:
+        manager, name = self._manager, calls.parameter(request, "name")
+        if not (node := manager.nodes.by_name.get(name) or manager.nodes.gone.get(name)):
+            raise calls.NotFound(f"There is no node called {name[:300]!r}.")
+        report: dict[str, Any] = unstructure(reports.node_report(manager.scheduler, node))
+        some = itertools.islice(node.containers.values(), MOST_CONTAINERS)
+        tenants = [_tenant(each) for each in some if manager.changes.may_view(each.attempt.application, user)]
+        return {**report, "state": _state(node), "tenants": tenants}
+
+
+def _state(node: TrackedNode) -> str:
+    if node.state is NodeState.RUNNING and node.is_silent:
+        return "silent"
+    return "draining" if node.state is NodeState.DECOMMISSIONING else node.state.lower()
+
+
+def _tenant(container: LiveContainer) -> dict[str, Any]:
+    submission = container.attempt.application.submission
+    return {
+        "id": str(container.id),
+        "application": str(submission.id),
+        "name": submission.name,
+        "user": submission.user,
+        "resources": dict(container.entry.resources.items()),
+    }

@@ -1,0 +1,76 @@
+"""Passes a container's logs from its NM to a viewer. The NM's token never leaves the RM."""
+
+from typing import Any
+
+from rm.manager import Manager
+from rm.web import calls
+from yarn_common.errors import TryAgain, Unreachable
+from yarn_common.ids import ContainerId
+from yarn_common.rpc.reactor_client import ReactorChannel
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire.methods import Method, Request, Response
+
+MOST_READERS = 64
+TIMEOUT = 10.0
+WAIT_MS = 2000  # For more output, before the NM answers with none.
+_RESULTS = "treadle-output."  # A job's results travel in its log folder, and are not text.
+
+
+class LogViews:
+    def __init__(self, reactor: Any, manager: Manager) -> None:
+        self._reactor = reactor
+        self._manager = manager
+        self._readers = 0
+
+    async def listing(self, request: Any, user: str, container_id: str) -> dict[str, Any]:
+        container = ContainerId.parse(container_id)
+        about = ours.ApplicationRequest(application_id=convert.application_id_message(container.application))
+        wanted = convert.container_id_message(container)
+        for entry in (await self._call(user, container, methods.LIST_LOGS, about)).containers:
+            if entry.container_id == wanted:
+                files = [[file.name, file.size] for file in entry.files if not file.name.startswith(_RESULTS)]
+                return {"task": entry.task, "ended": entry.ended, "files": files}
+        is_live = container in self._manager.applications.get(container.application).containers
+        return {"task": "", "ended": not is_live, "files": []}
+
+    async def read(self, request: Any, user: str, container_id: str) -> bytes:
+        container = ContainerId.parse(container_id)
+        reading = ours.ReadLogRequest(
+            container_id=convert.container_id_message(container),
+            name=calls.parameter(request, "name"),
+            offset=calls.number(request, "offset") or 0,
+            wait_ms=WAIT_MS,
+        )
+        chunk = await self._call(user, container, methods.READ_LOG, reading)
+        request.setHeader("X-Log-Complete", "true" if chunk.end else "false")
+        return chunk.data
+
+    async def _call(
+        self, user: str, container: ContainerId, method: Method[Request, Response], request: Request
+    ) -> Response:
+        manager = self._manager
+        application = manager.applications.get(container.application)
+        manager.changes.check_view(application, user)
+        live = application.containers.get(container)
+        name = live.node.name if live else next((c.node for c in application.ended_containers if c.id == container), "")
+        if not name or not application.attempt:
+            raise calls.NotFound(f"The RM does not remember {container}. Try `treadle logs {application.id}`.")
+        if not (node := manager.nodes.by_name.get(name)):
+            raise Unreachable(
+                f"Its node, {name}, is not in the cluster now. If its logs were copied elsewhere, "
+                f"`treadle logs {application.id}` finds them."
+            )
+        if not node.is_treadle:
+            where = f"http://{node.address.host}:{node.http_port}/node/containerlogs/{container}"
+            raise calls.NotFound(f"{name} runs Hadoop's NM, which shows logs at {where}/{application.submission.user}")
+        if self._readers >= MOST_READERS:
+            raise TryAgain(f"{MOST_READERS} logs are already being read through the RM. Try again in a moment.")
+        token = manager.applications.containers.node_token(application.attempt, node)
+        channel = ReactorChannel(self._reactor, node.address, token)
+        self._readers += 1
+        try:
+            return await channel.call(method, request, timeout=TIMEOUT)
+        finally:
+            self._readers -= 1
+            channel.close()

@@ -1,0 +1,42 @@
+// Calls to the RM. The token travels in a header, never in a cookie, so no other site or port can borrow it.
+
+const STORED = "treadle-token";
+const PATIENCE = 40_000;
+
+export class Refused extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const hasToken = () => localStorage.getItem(STORED) !== null;
+
+export function setToken(token) {
+  token ? localStorage.setItem(STORED, token) : localStorage.removeItem(STORED);
+}
+
+export function query(parameters) {
+  const text = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value || value === 0)).toString();
+  return text && `?${text}`;
+}
+
+export async function call(path, parameters = {}, method = "GET") {
+  const headers = { "X-Treadle-UI": "1" };
+  // A header cannot hold every character that can be pasted.
+  if (hasToken()) headers.Authorization = `Bearer ${localStorage.getItem(STORED).replace(/[^!-~]/g, "")}`;
+  const response = await fetch(`/ui/api/${path}${query(parameters)}`, {
+    method,
+    headers,
+    redirect: "manual",
+    signal: AbortSignal.timeout(PATIENCE),
+  });
+  if (response.ok) return response;
+  if (response.type === "opaqueredirect") throw new Refused(307, "This RM is the standby now. Reload the page.");
+  const problem = await response.json().catch(() => null);
+  throw new Refused(response.status, problem?.RemoteException?.message ?? `The RM answered ${response.status}.`);
+}
+
+export const get = async (path, parameters) => (await call(path, parameters)).json();
+
+export const describe = (error) => (error instanceof Refused ? error.message : "The RM does not answer.");

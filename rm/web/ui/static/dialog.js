@@ -1,0 +1,11 @@
+import { h, patch } from "./dom.js";
+
+// Resolves to the value of the button that was pressed, or to "" for Escape. The first button has the focus.
+export function ask(title, content, buttons = [h("button", { value: "" }, "Close")]) {
+  const dialog = document.getElementById("dialog");
+  const onclick = (event) => event.target.matches("button") && dialog.close(event.target.value);
+  patch(dialog, h("h2", { id: "dialog-title" }, title), content, h("div.buttons", { onclick }, buttons));
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
+}
