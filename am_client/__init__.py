@@ -10,6 +10,7 @@ from am_client.events import (
     ExitReason,
     GangGranted,
     Granted,
+    Inherited,
     NeedsTreadle,
     NodeChanged,
     PreemptionEvent,
@@ -23,6 +24,7 @@ from am_client.events import (
 from am_client.jobs import Job, JobResult, Task, load_job
 from am_client.logs import LogChunk, LogsMissing
 from am_client.master import Master
+from am_client.outputs import OutputsMissing
 from yarn_common.asks import Ask
 from yarn_common.errors import TreadleError
 from yarn_common.ids import ApplicationId
@@ -42,6 +44,7 @@ __all__ = [
     "Exited",
     "GangGranted",
     "Granted",
+    "Inherited",
     "Job",
     "JobResult",
     "LogChunk",
@@ -49,6 +52,7 @@ __all__ = [
     "Master",
     "NeedsTreadle",
     "NodeChanged",
+    "OutputsMissing",
     "PreemptionEvent",
     "PreemptionNotice",
     "Request",

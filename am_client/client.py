@@ -12,7 +12,8 @@ from am_client.cluster import Cluster, NewApplication, about, as_document, print
 from am_client.files import Shipper, Source
 from am_client.jobs import Job, JobResult
 from am_client.logs import ApplicationLogs, LogChunk
-from am_client.master import Master
+from am_client.master import Master, Witness
+from am_client.outputs import check_destination
 from am_client.shell import Command, launch_context
 from am_client.stock import handover
 from am_client.stock.attached import AttachedJob
@@ -21,8 +22,9 @@ from yarn_common import documents
 from yarn_common.asks import Ask
 from yarn_common.credentials import TOKEN_FILE_VARIABLE, Credentials
 from yarn_common.errors import InvalidInput, TreadleError
-from yarn_common.ids import Address, ApplicationId, ContainerId
+from yarn_common.ids import ApplicationId, ContainerId
 from yarn_common.launch import LocalFile
+from yarn_common.overview import Overview
 from yarn_common.preemption import Victim
 from yarn_common.records import AppState, ConfigCheck, NodeChange, PlanRequest, PreemptionQuery, SubmitOptions, Token
 from yarn_common.reports import (
@@ -39,6 +41,7 @@ from yarn_common.reports import (
     Why,
 )
 from yarn_common.rpc.client_side import current_user
+from yarn_common.rpc.leader import Leader
 from yarn_common.tokens import MASTER_TOKEN
 from yarn_common.units import parse_duration
 from yarn_common.wire import convert, methods
@@ -67,6 +70,7 @@ class Client:
     """Nothing is connected until the first call, which fails at once if the cluster is down."""
 
     def __init__(self, conf: "Config | Path | str | None" = None) -> None:
+        self._conf = conf
         self._cluster = _find_cluster(conf)
 
     def close(self) -> None:
@@ -96,6 +100,10 @@ class Client:
     def queues(self) -> list[QueueReport]:
         return self._cluster.document(methods.QUEUES, ours.Empty(), list[QueueReport])
 
+    def overview(self) -> Overview:
+        """Who has the cluster, who waits and why, as `treadle top` shows it. It may be a few seconds old."""
+        return self._cluster.document(methods.OVERVIEW, ours.Empty(), Overview)
+
     def why(self, application: ApplicationId | str) -> Why:
         return self._cluster.why(_id(application))
 
@@ -111,7 +119,22 @@ class Client:
 
     def logs(self, application: ApplicationId | str, follow: bool = False) -> Iterator[LogChunk]:
         """With `follow`, goes on until the application has ended. Raises LogsMissing last, if at all."""
-        return ApplicationLogs(self._cluster, _id(application)).read(follow)
+        return self._logs(application).read(follow)
+
+    def address(self, application: ApplicationId | str | None = None, timeout: Duration | None = None) -> str | None:
+        """What its AM has published, as soon as it has, or None after `timeout`. By default, this task's own AM."""
+        if application is None:
+            if not (container := _own_container()):
+                raise InvalidInput("This process is not a task, so it has no application of its own. Name one.")
+            application = container.application
+        return self._cluster.address_of(_id(application), None if timeout is None else parse_duration(timeout))
+
+    def outputs(self, application: ApplicationId | str, into: Source) -> list[Path]:
+        """Writes what each task that has ended left, as `into`/TASK/PATH. Raises OutputsMissing last, if at all."""
+        return self._logs(application).outputs(Path(into))
+
+    def _logs(self, application: ApplicationId | str) -> ApplicationLogs:
+        return ApplicationLogs(self._cluster, _id(application), _load(self._conf).nodemanager.shared_logs)
 
     # Rehearsing
 
@@ -200,25 +223,33 @@ class Client:
         env: Mapping[str, str] | None = None,
         files: Iterable[Source] = (),
         archives: Iterable[Source] = (),
+        venv: Source | None = None,
         start_within: Duration | None = None,
         max_attempts: int = 0,
+        keep_containers: bool = False,
         gang: Iterable[Ask] = (),
     ) -> ApplicationId:
         """Has the cluster run `command` as an AM, in a container that `ask` describes.
 
         With `gang`, the AM starts only when there is room for that too, and the room is held until it asks.
+        With `keep_containers`, those of an attempt that fails go on, and the next attempt inherits them.
         """
         options = _options(start_within, class_, gang=tuple(gang))
         new = self._cluster.new_application()
-        shipped = Shipper(self._cluster, new.id, new.is_treadle).resolve(files, archives)
-        self._submit(new, name, queue, options, ask or Ask(), command, env or {}, shipped, max_attempts)
+        shipper = Shipper(self._cluster, new.id, new.is_treadle)
+        shipped, url = shipper.resolve(files, archives), shipper.venv(venv) if venv else None
+        self._submit(
+            new, name, queue, options, ask or Ask(), command, env or {}, shipped, url, max_attempts, keep_containers
+        )
         return new.id
 
-    def submit_job(self, job: Job) -> ApplicationId:
+    def submit_job(self, job: Job, on_note: Callable[[str], None] = lambda note: None) -> ApplicationId:
         """Runs a job under the stock AM, in a container of its own."""
         new = self._cluster.new_application()
-        env = handover.pack(handover.prepare(job, self._cluster, new))
-        self._submit(new, job.name, job.queue, _job_options(job), _STOCK_AM_ASK, _STOCK_AM, env, {}, 0)
+        env = handover.pack(handover.prepare(job, self._cluster, new, on_note))
+        self._submit(
+            new, job.name, job.queue, _job_options(job), _STOCK_AM_ASK, _STOCK_AM, env, {}, None, 0, new.is_treadle
+        )
         return new.id
 
     def run_job(
@@ -226,12 +257,18 @@ class Client:
         job: Job,
         on_output: Callable[[LogChunk], None] = lambda chunk: None,
         on_note: Callable[[str], None] = lambda note: None,
+        into: Source = ".",
     ) -> JobResult:
-        """Runs a job with the stock AM in this process. It dies with the process, or on KeyboardInterrupt."""
+        """Runs a job with the stock AM in this process. It dies with the process, or on KeyboardInterrupt.
+
+        A single task's outputs are written beneath `into`, and those of several beneath `into`/TASK.
+        """
+        if any(task.outputs for task in job.tasks.values()):
+            check_destination(Path(into))
         new = self._cluster.new_application()
-        job = handover.prepare(job, self._cluster, new)
+        job = handover.prepare(job, self._cluster, new, on_note)
         master = self._master(new, job.name, job.queue, _job_options(job, attached=True))
-        return AttachedJob(self._cluster, master, on_output, on_note).run(job)
+        return AttachedJob(self._cluster, master, on_output, on_note, Path(into)).run(job)
 
     def master(
         self,
@@ -265,7 +302,9 @@ class Client:
         command: Command,
         env: Mapping[str, str],
         files: Mapping[str, LocalFile],
+        venv: str | None,
         max_attempts: int,
+        keep_containers: bool,
     ) -> None:
         cluster = self._cluster
         addresses = (str(cluster.address), str(cluster.scheduler_address))
@@ -279,8 +318,16 @@ class Client:
         if not new.is_treadle:
             hadoop.check_ask(ask)
             rows = hadoop.HadoopRows(cluster.nodes)(rows)
-        am = rows, launch_context(command, variables, files)
-        cluster.submit(new, name=name, queue=queue, options=options, am=am, max_attempts=max_attempts)
+        am = rows, launch_context(command, variables, files, venv=venv)
+        cluster.submit(
+            new,
+            name=name,
+            queue=queue,
+            options=options,
+            am=am,
+            max_attempts=max_attempts,
+            keep_containers=keep_containers,
+        )
 
 
 def start_master(
@@ -296,6 +343,12 @@ def start_master(
         return Master(_find_cluster(conf), token, _own_container())
     with Client(conf) as client:
         return client.master(name, queue=queue, class_=class_, start_within=start_within)
+
+
+def start_managed_master(witness: Witness) -> Master:
+    if not (token := _own_token()):
+        raise InvalidInput("This process has no AM's token. Only the cluster can start it, after `treadle submit`.")
+    return Master(_find_cluster(None), token, _own_container(), witness)
 
 
 def _own_token() -> Token | None:
@@ -318,9 +371,10 @@ def _find_cluster(conf: "Config | Path | str | None") -> Cluster:
     """A container is told its RM's addresses. An AM must use them, but a task may name another cluster."""
     is_told = conf is None and all(map(os.environ.get, ADDRESS_VARIABLES))
     if is_told and (_own_token() or not any(map(os.environ.get, CONF_VARIABLES))):
-        return Cluster(*(Address.parse(os.environ[name]) for name in ADDRESS_VARIABLES))
-    settings = _load(conf).resourcemanager
-    return Cluster(settings.address, settings.scheduler_address)
+        return Cluster(*(Leader.parse(os.environ[name]) for name in ADDRESS_VARIABLES))
+    config = _load(conf)
+    ha, single = config.ha, config.resourcemanager
+    return Cluster(Leader(ha.candidates(single, "address")), Leader(ha.candidates(single, "scheduler_address")))
 
 
 def _load(conf: "Config | Path | str | None") -> "Config":

@@ -94,6 +94,7 @@ class Cluster:
         options: SubmitOptions,
         am: tuple[Sequence[Row], LaunchContext] | None = None,
         max_attempts: int = 0,
+        keep_containers: bool = False,
     ) -> None:
         """Returns once it is accepted. With no `am`, it is unmanaged."""
         extensions = {"class": options.class_, "gang": options.gang or None, "start-within": options.start_within}
@@ -106,6 +107,7 @@ class Cluster:
             queue=printable(queue) if queue else None,
             unmanaged_am=am is None,
             max_app_attempts=max_attempts,
+            keep_containers_across_application_attempts=keep_containers,
             am_container_spec=convert.launch_context_message(am[1] if am else LaunchContext()),
             am_container_resource_request=map(convert.row_message, am[0] if am else ()),
             options=documents.to_json(options, terse=True) if new.is_treadle else None,
@@ -131,6 +133,21 @@ class Cluster:
 
     def report(self, application: ApplicationId, patience: float = 0) -> ApplicationReport:
         return convert.read_application_report(self._report(application, patience))
+
+    def address_of(self, application: ApplicationId, timeout: float | None) -> str | None:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        patience, delays = 0.0, backoff.delays(longest=1)
+        while True:
+            message = self._report(application, patience)
+            if (report := convert.read_application_report(message)).state.is_final:
+                raise ApplicationEnded(f"{application} is {report.state}. {report.diagnostics}".strip())
+            # Hadoop's RM gives its proxy's URL as the other one.
+            if report.state is AppState.RUNNING and message.original_tracking_url not in ("", "N/A"):
+                return message.original_tracking_url
+            if (left := deadline - time.monotonic()) <= 0:
+                return None
+            time.sleep(min(left, next(delays)))
+            patience = min(left, RESTART_PATIENCE)
 
     def reports(self, states: Iterable[AppState]) -> list[ApplicationReport]:
         request = pb.GetApplicationsRequest(application_states=map(convert.app_state_value, states))

@@ -92,6 +92,14 @@ class GangGranted:
 
 
 @attrs.frozen
+class Inherited:
+    """A container of an earlier attempt, to keep or release. Exactly one `Exited` follows."""
+
+    request: Request  # One that stands for all of that attempt's.
+    container: Container
+
+
+@attrs.frozen
 class Exited:
     request: Request
     container: Container
@@ -153,7 +161,7 @@ class Resumed(PreemptionEvent):
     pass
 
 
-Event = Granted | GangGranted | Exited | Unmet | NodeChanged | PreemptionEvent
+Event = Granted | GangGranted | Inherited | Exited | Unmet | NodeChanged | PreemptionEvent
 
 
 class AskRefused(InvalidAsk):

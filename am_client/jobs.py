@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from am_client.files import is_url
-from am_client.shell import launch_context
+from am_client.shell import launch_context, output_path
 from yarn_common.asks import Ask
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import ApplicationId
@@ -34,6 +34,10 @@ def _texts(written: object) -> tuple[str, ...]:
     return tuple(map(_text, written if isinstance(written, list | tuple) else [written]))
 
 
+def _outputs(written: object) -> tuple[str, ...]:
+    return tuple(map(output_path, _texts(written)))
+
+
 def _command(written: object) -> str | tuple[str, ...]:
     command = _texts(written) if isinstance(written, list | tuple) else _text(written)
     if not command or not command[0]:
@@ -55,6 +59,8 @@ class Task(Ask):
     env: Mapping[str, str] = attrs.field(factory=dict, converter=_variables, hash=False)
     files: tuple[str, ...] = attrs.field(default=(), converter=_texts)
     archives: tuple[str, ...] = attrs.field(default=(), converter=_texts)
+    venv: str | None = attrs.field(default=None, converter=_optional_text)
+    outputs: tuple[str, ...] = attrs.field(default=(), converter=_outputs)
     chdir: str | None = attrs.field(default=None, converter=_optional_text)
     retries: int = attrs.field(default=0)
 
@@ -65,7 +71,7 @@ class Task(Ask):
 
     @command.validator
     def _check_launch(self, _: Any, command: str | tuple[str, ...]) -> None:
-        launch_context(command, self.env, {}, self.chdir)
+        launch_context(command, self.env, {}, self.chdir, outputs=self.outputs)
 
     @property
     def ask(self) -> Ask:
@@ -127,7 +133,12 @@ def load_job(path: str | os.PathLike[str]) -> Job:
     fields = attrs.asdict(document, recurse=False)
     fields["name"] = document.name or path.stem
     fields["tasks"] = {
-        name: attrs.evolve(task, files=anchored(task.files), archives=anchored(task.archives))
+        name: attrs.evolve(
+            task,
+            files=anchored(task.files),
+            archives=anchored(task.archives),
+            venv=task.venv and anchored((task.venv,))[0],
+        )
         for name, task in document.tasks.items()
     }
     return Job(**fields)

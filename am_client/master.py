@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import TracebackType
-from typing import Self
+from typing import Protocol, Self
 
 from am_client import hadoop
 from am_client.ask_table import AskTable
@@ -27,13 +27,24 @@ from yarn_common.errors import (
     TreadleError,
 )
 from yarn_common.ids import ContainerId
-from yarn_common.records import Container, FinalStatus, Token
+from yarn_common.records import Container, ContainerStatus, FinalStatus, Token
 from yarn_common.reports import NodeReport, Why
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 
+LONGEST_ADDRESS = 1000
 HEARTBEAT_INTERVAL = 1.0
 POLL_INTERVAL = 0.1  # Hadoop's RM cannot say when there is news, so it is asked often while asks wait.
+
+
+class Witness(Protocol):
+    """Keeps a record for the application's next attempt."""
+
+    def recall(self, session: Session, is_first_attempt: bool) -> Sequence[Container]:
+        """Returns the containers whose ends an earlier attempt had not heard of."""
+
+    def saw(self, exits: Sequence[ContainerStatus]) -> None:
+        """Until this returns, the RM keeps these exits for the next attempt too."""
 
 
 class Master:
@@ -42,7 +53,9 @@ class Master:
     Iterating over it yields events until nothing is pending and every container has exited.
     """
 
-    def __init__(self, cluster: Cluster, token: Token, container: ContainerId | None = None) -> None:
+    def __init__(
+        self, cluster: Cluster, token: Token, container: ContainerId | None = None, witness: Witness | None = None
+    ) -> None:
         """Registers, and takes over the cluster's connections. `container` is the one that it runs in."""
         self.attempt, _ = tokens.read_master_identifier(token.identifier)
         self.application = self.attempt.application
@@ -52,6 +65,7 @@ class Master:
         self._links = NodeLinks(self._session.node_tokens)
         self._launcher = Launcher(self._links, self._start_failed, self._stop_failed)
         self._table = AskTable(container)
+        self._witness = witness
         self._launched: set[ContainerId] = set()
         lock = threading.RLock()
         self._for_user = threading.Condition(lock)
@@ -61,7 +75,9 @@ class Master:
         self._calls_begun = self._calls_ended = 0
         self._end: Exception | None = None
         try:
-            self._session.register(QUICK_TIMEOUT)
+            self._session.register(RESTART_PATIENCE if container else QUICK_TIMEOUT)
+            if witness and (left := witness.recall(self._session, self.attempt.number == 1)):
+                self._table.inherit(left)
         except BaseException:
             self.close()
             raise
@@ -113,6 +129,13 @@ class Master:
         self._fetch_news()
         return self._cluster.why(self.application)
 
+    def publish(self, address: str) -> None:
+        """Makes it known to `Client.address`, in place of any earlier one, for as long as this attempt lasts."""
+        if not address or address == "N/A" or len(address) > LONGEST_ADDRESS or not address.isprintable():
+            raise InvalidInput(f"{address[:80]!r} is not an address: 1 to {LONGEST_ADDRESS} printable characters.")
+        self._session.address = address
+        self._fetch_news()
+
     # Containers
 
     def launch(
@@ -123,12 +146,15 @@ class Master:
         env: Mapping[str, str] | None = None,
         files: Iterable[Source] = (),
         archives: Iterable[Source] = (),
+        venv: Source | None = None,
+        outputs: Sequence[str] = (),
         chdir: Source | None = None,
         task: str | None = None,
     ) -> None:
         """Ships any local files and returns. A launch that fails is an `Exited` event, like any other end."""
         variables = {**(env or {}), **({"TREADLE_TASK": task} if task else {})}
-        context = launch_context(command, variables, self._shipper.resolve(files, archives), chdir)
+        shipped, url = self._shipper.resolve(files, archives), self._shipper.venv(venv) if venv else None
+        context = launch_context(command, variables, shipped, chdir, url, outputs)
         with self._for_user:
             if container.id in self._launched:
                 raise InvalidInput(f"{container.id} has been launched. A container runs one command.")
@@ -314,6 +340,8 @@ class Master:
             with self._changing():
                 self._table.forgotten()
         else:
+            if self._witness and reply.exits:
+                self._witness.saw(reply.exits)
             with self._changing():
                 self._table.answered(reply)
 

@@ -1,5 +1,6 @@
 """An AM's connections to the RM's scheduler port: records in, records out."""
 
+import itertools
 import socket
 import time
 
@@ -27,6 +28,10 @@ class Session:
         self._calls = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
         self._news = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
         self._farewell = LeaderChannel(cluster.scheduler_address, self._dial)
+        self._checkpoints = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
+        self._channels = (self._calls, self._news, self._farewell, self._checkpoints)
+        self._serials = itertools.count(1)
+        self.address = ""  # What the AM has published, which is Hadoop's tracking URL.
         self._for_hadoop = HadoopRows(lambda: cluster.nodes(RESTART_PATIENCE))
         self.is_treadle = False
         self.node_tokens: dict[Address, Token] = {}
@@ -43,11 +48,12 @@ class Session:
                 blacklist_additions=call.blacklist_add, blacklist_removals=call.blacklist_remove
             ),
             progress=progress,
+            tracking_url=self.address or None,
         )
         answer = self._calls.call(methods.ALLOCATE, request)
         if answer.HasField("am_rm_token"):
             self._token = convert.read_token(answer.am_rm_token)
-            for channel in (self._calls, self._news, self._farewell):
+            for channel in self._channels:
                 channel.identify(self._token)
         for entry in answer.nm_tokens:
             self.node_tokens[convert.read_address(entry.node_id)] = convert.read_token(entry.token)
@@ -70,6 +76,13 @@ class Session:
     def await_news(self) -> None:
         self._news.call(methods.AWAIT_MASTER_NEWS, ours.Empty())
 
+    def save_checkpoint(self, data: bytes) -> None:
+        """For one thread at a time. Returns once the next attempt would get it."""
+        self._checkpoints.call(methods.SAVE_CHECKPOINT, ours.Chunk(data=next(self._serials).to_bytes(8) + data))
+
+    def load_checkpoint(self) -> bytes:
+        return self._checkpoints.call(methods.LOAD_CHECKPOINT, ours.Empty()).data
+
     def finish(self, status: FinalStatus, message: str, exit_code: int | None, patience: float) -> None:
         request = pb.FinishApplicationMasterRequest(
             final_application_status=convert.final_status_value(status),
@@ -86,14 +99,14 @@ class Session:
             time.sleep(delay)
 
     def close(self) -> None:
-        for channel in (self._calls, self._news, self._farewell):
+        for channel in self._channels:
             channel.close()
 
     def _dial(self, address: Address) -> Channel:
         return Channel(address, self._token)
 
     def _register(self, channel: LeaderChannel, patience: float | None) -> None:
-        request = pb.RegisterApplicationMasterRequest(host=socket.gethostname(), rpc_port=-1, tracking_url="")
+        request = pb.RegisterApplicationMasterRequest(host=socket.gethostname(), rpc_port=-1, tracking_url=self.address)
         try:
             self.is_treadle = channel.call(methods.REGISTER_MASTER, request, patience=patience).is_treadle
         except InvalidMasterRequest as error:

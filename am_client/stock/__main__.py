@@ -3,10 +3,11 @@
 import os
 import sys
 
-from am_client.client import Client, start_master
+from am_client.client import Client, start_managed_master
 from am_client.events import Exited
 from am_client.jobs import Job
 from am_client.stock.handover import unpack
+from am_client.stock.logbook import Logbook
 from am_client.stock.runner import JobRunner
 from yarn_common.errors import TreadleError
 from yarn_common.ids import ApplicationId
@@ -40,8 +41,11 @@ def main() -> int:
     log = _ToLog()
     try:
         job = unpack(os.environ)
-        with start_master() as master:
-            outcome = JobRunner(master, job, log, _start_by(job, master.application)).run()
+        logbook = Logbook(log.note)
+        with start_managed_master(logbook) as master:
+            has_started = logbook.past.started or logbook.past.entries
+            start_by = None if has_started else _start_by(job, master.application)
+            outcome = JobRunner(master, job, log, start_by, logbook).run()
             if outcome.message:
                 log.note(outcome.message)
             master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)

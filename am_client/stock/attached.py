@@ -10,15 +10,18 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import attrs
 
+from am_client import outputs
 from am_client.cluster import Cluster
 from am_client.events import ApplicationEnded, Exited, ExitReason
 from am_client.jobs import Job, JobResult
-from am_client.logs import CHUNKS_PER_TURN, OUTPUT_LOGS, LogChunk, Tail
+from am_client.logs import CHUNKS_PER_TURN, OUTPUT_LOGS, OUTPUT_PATIENCE, LogChunk, Tail
 from am_client.master import Master
 from am_client.nodes import NODE_PATIENCE
+from am_client.shell import OUTPUT_LOG
 from am_client.stock.runner import JobRunner, Outcome
 from yarn_common.errors import TreadleError, Unreachable
 from yarn_common.explain import explain, explain_deadlock
@@ -48,7 +51,10 @@ class AttachedJob:
         master: Master,
         on_output: Callable[[LogChunk], None],
         on_note: Callable[[str], None],
+        into: Path,
     ) -> None:
+        self._into = into
+        self._not_brought: list[str] = []
         self._cluster = cluster
         self._master = master
         self._on_output = on_output
@@ -61,11 +67,13 @@ class AttachedJob:
         self._last_why: object = None
 
     def run(self, job: Job) -> JobResult:
-        application = self._master.application
+        application, self._job = self._master.application, job
         try:
             runner = JobRunner(self._master, job, self)
             threading.Thread(target=self._drive, args=[runner], name="am-job", daemon=True).start()
             outcome = self._watch()
+            if self._not_brought and not outcome.exit_code:
+                outcome = Outcome(1, "\n".join(self._not_brought))
             self._master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)
             return JobResult(application, outcome.exit_code, outcome.message)
         except ApplicationEnded as ended:
@@ -158,7 +166,25 @@ class AttachedJob:
             if fault and ran_to_its_end:
                 self._on_note(f"The output of {tail.task} on {node} may be cut short: {fault}")
                 break
+        if ran_to_its_end:
+            self._bring_outputs(stream.container, stream.tails[0].task, reason is ExitReason.SUCCEEDED)
         del self._streams[container_id]
+
+    def _bring_outputs(self, container: Container, task: str, has_succeeded: bool) -> None:
+        """A task that failed may have left some, or none."""
+        if not (declared := self._job.tasks[task.rpartition(".")[0]].outputs):
+            return
+        is_single = sum(each.count for each in self._job.tasks.values()) == 1
+        into = self._into if is_single else self._into / outputs.folder_of(task)
+        tail = Tail.of(container, task, OUTPUT_LOG)
+        try:
+            outputs.unpack(lambda: tail.read_bytes(self._master._links, OUTPUT_PATIENCE), into, declared)
+        except TreadleError as error:
+            if has_succeeded:
+                self._not_brought.append(
+                    f"The outputs of {task} on {container.node_name} did not come back. {error} "
+                    f"Try `treadle outputs {container.id.application}`."
+                )
 
     def _read(self, tail: Tail, most: int | None, patience: float) -> tuple[int, TreadleError | None]:
         """How many chunks were passed on, and the fault that stopped it, if one did."""

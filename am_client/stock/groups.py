@@ -9,6 +9,7 @@ import attrs
 from am_client.events import Exited, ExitReason, Granted, Request
 from am_client.jobs import Job, Task
 from am_client.master import Master
+from am_client.stock.logbook import Entry, Past
 from yarn_common.asks import Ask
 from yarn_common.errors import TreadleError
 from yarn_common.ids import ContainerId
@@ -30,9 +31,23 @@ class Run:
     index: int
     count: int
     tries: Tries
+    gang: str | None = None
+    start: int = 0  # Which of its gang's.
 
     def __str__(self) -> str:
         return f"{self.name}.{self.index}"
+
+    def entry(self, container: Container) -> Entry:
+        return Entry(
+            name=self.name,
+            index=self.index,
+            count=self.count,
+            gang=self.gang,
+            start=self.start,
+            failures=self.tries.failures,
+            mishaps=self.tries.mishaps,
+            container=container,
+        )
 
 
 class Supervisor(Protocol):
@@ -52,14 +67,26 @@ class Array:
     def __init__(self, master: Master, supervisor: Supervisor, name: str, task: Task) -> None:
         self._master = master
         self._supervisor = supervisor
+        self._started = 0  # By earlier attempts.
         self._fresh = (Run(name, task, index, task.count, Tries()) for index in range(task.count))
         self._again: deque[Run] = deque()
         self._running: dict[ContainerId, Run] = {}
         self.tasks = {name: task}
         self.unfinished = task.count
 
+    def resume(self, past: Past) -> list[tuple[Run, Entry]]:
+        """Takes the tasks that an earlier attempt left unfinished to be running, and returns them."""
+        ((name, task),) = self.tasks.items()
+        self._started = past.started.get(name, 0)
+        self._fresh = (Run(name, task, index, task.count, Tries()) for index in range(self._started, task.count))
+        own = [entry for entry in past.entries if entry.name == name] if self._started else []
+        runs = [(Run(name, task, e.index, e.count, Tries(e.failures, e.mishaps)), e) for e in own]
+        self._running = {entry.container.id: run for run, entry in runs}
+        self.unfinished = task.count - self._started + len(runs)
+        return runs
+
     def asks(self) -> list[Ask]:
-        return [named_ask(name, task) for name, task in self.tasks.items()]
+        return [attrs.evolve(named_ask(n, task), count=task.count - self._started) for n, task in self.tasks.items()]
 
     def asked(self, requests: Sequence[Request]) -> None:
         pass
@@ -102,13 +129,24 @@ class Gang:
         self.unfinished = sum(task.count for task in tasks.values())
         self._fewest = next((t.gang.min for t in tasks.values() if t.gang and t.gang.min), self.unfinished)
 
+    def resume(self, past: Past) -> list[tuple[Run, Entry]]:
+        """Takes the members of its last start, if an earlier attempt made one, to be running, and returns them."""
+        own = [entry for entry in past.entries if entry.gang == self._name]
+        if own:
+            self._tries, self._starts = Tries(own[0].failures, own[0].mishaps), own[0].start
+        runs = [(self._run(entry.name, entry.index, entry.count), entry) for entry in own]
+        self._running = {entry.container.id: (entry.container, run) for run, entry in runs}
+        return runs
+
     def asks(self) -> list[Ask]:
+        if self._running:
+            return []
         # To the RM each start is a new gang, or it would be tied to the `same` domain of the last.
         name = f"{self._name} (start {self._starts + 1})" if self._starts else self._name
         return gang_asks(name, self.tasks)
 
     def asked(self, requests: Sequence[Request]) -> None:
-        self._names = dict(zip(requests, self.tasks, strict=True))
+        self._names = dict(zip(requests, self.tasks, strict=False))
 
     def granted(self, grants: Sequence[Granted]) -> None:
         """They come in one event, unless a node was lost before the AM heard of its grant."""
@@ -152,7 +190,10 @@ class Gang:
     def _runs(self, members: Sequence[Granted]) -> Iterator[Run]:
         for request, count in Counter(member.request for member in members).items():
             name = self._names[request]
-            yield from (Run(name, self.tasks[name], index, count, self._tries) for index in range(count))
+            yield from (self._run(name, index, count) for index in range(count))
+
+    def _run(self, name: str, index: int, count: int) -> Run:
+        return Run(name, self.tasks[name], index, count, self._tries, self._name, self._starts)
 
 
 Group = Array | Gang

@@ -3,12 +3,13 @@
 import base64
 import itertools
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import attrs
 
 from am_client import hadoop
 from am_client.cluster import Cluster, NewApplication
+from am_client.events import NeedsTreadle
 from am_client.files import Shipper, written
 from am_client.jobs import Job, Task
 from yarn_common import documents
@@ -21,12 +22,14 @@ _PIECE = 100_000
 _MOST_PIECES = 8
 
 
-def prepare(job: Job, cluster: Cluster, new: NewApplication) -> Job:
+def prepare(job: Job, cluster: Cluster, new: NewApplication, on_note: Callable[[str], None]) -> Job:
     """The same job with URLs in place of its local files."""
     if not new.is_treadle:
         for task in job.tasks.values():
             hadoop.check_ask(task)
-    shipper = Shipper(cluster, new.id, new.is_treadle)
+            if task.outputs:
+                raise NeedsTreadle("`outputs` needs Treadle's cluster, and this one is Hadoop's.")
+    shipper = Shipper(cluster, new.id, new.is_treadle, on_note)
 
     def shipped(task: Task) -> Task:
         found = shipper.resolve(task.files, task.archives).items()
@@ -34,6 +37,7 @@ def prepare(job: Job, cluster: Cluster, new: NewApplication) -> Job:
             task,
             files=[written(name, file) for name, file in found if file.kind is FileKind.FILE],
             archives=[written(name, file) for name, file in found if file.kind is FileKind.ARCHIVE],
+            venv=task.venv and shipper.venv(task.venv),
         )
 
     return attrs.evolve(job, tasks={name: shipped(task) for name, task in job.tasks.items()})

@@ -15,6 +15,7 @@ from am_client.events import (
     ExitReason,
     GangGranted,
     Granted,
+    Inherited,
     PreemptionEvent,
     PreemptionNotice,
     Request,
@@ -26,7 +27,8 @@ from am_client.events import (
 from am_client.jobs import Job
 from am_client.master import Master
 from am_client.stock.avoidance import SHORT_BAN, Avoidance
-from am_client.stock.groups import Group, Run, groups_of
+from am_client.stock.groups import Group, Run, groups_of, named_ask
+from am_client.stock.logbook import Entry, Logbook
 from yarn_common.asks import Ask
 from yarn_common.explain import explain
 from yarn_common.ids import ContainerId
@@ -62,7 +64,14 @@ class _JobFailed(Exception):
 
 
 class JobRunner:
-    def __init__(self, master: Master, job: Job, observer: Observer, start_by: float | None = None) -> None:
+    def __init__(
+        self,
+        master: Master,
+        job: Job,
+        observer: Observer,
+        start_by: float | None = None,
+        logbook: Logbook | None = None,
+    ) -> None:
         """The job's files must have been shipped. It fails if no task has been granted at the time `start_by`."""
         self._job = job
         self._start_by = start_by
@@ -71,22 +80,53 @@ class JobRunner:
         self._running: dict[ContainerId, tuple[Container, Run]] = {}
         self._avoidance = Avoidance()
         self._groups = groups_of(job, master, self)
-        self._total = self._unfinished = sum(group.unfinished for group in self._groups)
+        self._total = sum(group.unfinished for group in self._groups)
+        self._logbook = logbook or Logbook()
+        self._to_launch: list[tuple[Run, Container, Mapping[str, str]]] = []
+        left = {group: group.resume(self._logbook.past) for group in self._groups}
+        self._unfinished = sum(group.unfinished for group in self._groups)
         self._group_of: dict[Request, Group] = {}
         asks = {group: group.asks() for group in self._groups}
         requests = iter(master.request_all(itertools.chain(*asks.values())))
         for group, own in asks.items():
             group.asked(made := [next(requests) for _ in own])
             self._group_of.update(dict.fromkeys(made, group))
+        self._inherited: dict[ContainerId, Request] = {}
+        self._past_exits: list[Exited] = []
+        self._take_over(left)
+
+    def _take_over(self, left: Mapping[Group, Sequence[tuple[Run, Entry]]]) -> None:
+        """An earlier attempt's containers count as grants of this one's requests."""
+        for group, runs in left.items():
+            request = next((request for request, its in self._group_of.items() if its is group), None) if runs else None
+            for run, entry in runs:
+                # A gang that is running has asked for nothing.
+                own = request or Request(0, named_ask(run.name, run.task), 0)
+                self._group_of[own], self._inherited[entry.container.id] = group, own
+                self._running[entry.container.id] = entry.container, run
+                if entry.end:
+                    self._past_exits.append(Exited(own, entry.container, *entry.end))
+        if self._inherited or self._unfinished < self._total:
+            self._master.progress = 1 - self._unfinished / self._total
+            self._observer.note(
+                f"This attempt goes on from the last, with {self._total - self._unfinished} of {self._total} tasks "
+                f"done and {len(self._inherited) - len(self._past_exits)} running."
+            )
 
     def run(self) -> Outcome:
         """Leaves the application for the caller to finish."""
         try:
+            while self._past_exits:
+                self._exited(self._past_exits.pop())
             while self._unfinished:
                 if forgiven := self._avoidance.expire(time.monotonic()):
                     self._master.blacklist(remove=forgiven)
                 try:
                     self._handle(self._master.next_event(SHORT_BAN))
+                    # The grants that came together cost one entry in the logbook.
+                    while self._to_launch and (event := self._master.next_event(0)):
+                        self._handle(event)
+                    self._launch_recorded()
                 except AskRefused as refusal:
                     raise _JobFailed(f"{refusal.request.ask.name}: {refusal}") from None
         except _JobFailed as failure:
@@ -105,18 +145,11 @@ class JobRunner:
         return node in self._avoidance
 
     def launch(self, run: Run, container: Container, env: Mapping[str, str]) -> None:
-        task = run.task
-        self._master.launch(
-            container,
-            task.command,
-            env={**task.env, **env, "TREADLE_TASK_INDEX": str(run.index), "TREADLE_TASK_COUNT": str(run.count)},
-            files=task.files,
-            archives=task.archives,
-            chdir=task.chdir,
-            task=str(run),
-        )
         self._running[container.id] = container, run
-        self._observer.started(container, str(run))
+        if self._logbook.is_kept:
+            self._to_launch.append((run, container, env))
+        else:
+            self._launch(run, container, env)
 
     def charge(self, run: Run, event: Exited, what_reruns: str) -> None:
         headline, tries = f"{run} {_what_happened(event)}.", run.tries
@@ -137,6 +170,30 @@ class JobRunner:
                 raise _JobFailed(headline, code, event.diagnostics)
             raise _JobFailed(in_full, code)
 
+    # Launching
+
+    def _launch_recorded(self) -> None:
+        launches, self._to_launch = self._to_launch, []
+        if launches:
+            self._logbook.launching([run.entry(container) for run, container, _ in launches])
+        for launch in launches:
+            self._launch(*launch)
+
+    def _launch(self, run: Run, container: Container, env: Mapping[str, str]) -> None:
+        task = run.task
+        self._master.launch(
+            container,
+            task.command,
+            env={**task.env, **env, "TREADLE_TASK_INDEX": str(run.index), "TREADLE_TASK_COUNT": str(run.count)},
+            files=task.files,
+            archives=task.archives,
+            venv=task.venv,
+            outputs=task.outputs,
+            chdir=task.chdir,
+            task=str(run),
+        )
+        self._observer.started(container, str(run))
+
     # Events
 
     def _check_start(self, event: Event | None) -> None:
@@ -154,6 +211,8 @@ class JobRunner:
                 self._group_of[event.request].granted([event])
             case GangGranted(members):
                 self._group_of[members[0].request].granted(members)
+            case Inherited(container=container) if container.id not in self._inherited:
+                self._master.release(container)  # It is not in the logbook, so no task is counted on it.
             case Exited():
                 self._exited(event)
             case Unmet() if event.request.outstanding:
@@ -162,6 +221,10 @@ class JobRunner:
                 self._observer.note(_news(event, f"{self._running[container.id][1]} on {container.node_name}"))
 
     def _exited(self, event: Exited) -> None:
+        if event.container.id.attempt != self._master.attempt:
+            if not (request := self._inherited.pop(event.container.id, None)):
+                return
+            event = attrs.evolve(event, request=request)
         name, node, group = event.request.ask.name, event.container.node_name, self._group_of[event.request]
         self._forget(event)
         if event.reason is ExitReason.LAUNCH_FAILED and node not in self._avoidance:
@@ -187,6 +250,8 @@ class JobRunner:
             raise _JobFailed(f"{name} cannot be launched on any node that could run it. On {node}: {cause}")
 
     def _stop_everything(self) -> None:
+        for past in self._past_exits:
+            self._forget(past)
         for request in self._group_of:
             self._master.cancel(request)
         for container, _ in self._running.values():

@@ -1,4 +1,4 @@
-"""The commands about one application: `status`, `wait`, `logs`, `kill`, `why`, `move` and `priority`."""
+"""The commands about one application, from `status` and `logs` to `kill`."""
 
 import time
 
@@ -79,7 +79,7 @@ def _print_status(report: ApplicationReport, containers: list[ContainerReport]) 
         "Started": when(report.start_time),
         "Finished": when(report.finish_time),
         "Expires": when(report.expiry_time) if is_live else None,
-        "Tracking": None if report.tracking_url == "N/A" else report.tracking_url,
+        "Address": None if report.tracking_url == "N/A" else report.tracking_url,
     }
     for label, value in facts.items():
         if value is not None and value != "":
@@ -161,6 +161,48 @@ def logs(args: Args) -> None:
     if args.task and args.task not in seen:
         tasks = [name for name in seen if not name.startswith("container_")]
         note(f"There is no output from {args.task!r}." + did_you_mean(args.task, tasks))
+
+
+def add_outputs(parser: Parser) -> None:
+    parser.description = (
+        "Bring back what the tasks of a job named with --output, as DIR/TASK/PATH, and\n"
+        "print the files' names. Outputs last as long as logs do."
+    )
+    _add_application(parser)
+    parser.add_argument("--into", metavar="DIR", help="where they go (default: a folder named after the application)")
+    parser.calls(outputs, "treadle wait $app && treadle outputs $app --into results")
+
+
+def outputs(args: Args) -> int:
+    with Client(args.conf) as client:
+        written = client.outputs(args.app, args.into or str(args.app))
+    for path in written:
+        print(safe(path))
+    if not written:
+        note(f"{args.app} has no outputs: it named none, no task has ended yet, or they expired with the logs.")
+    return 0 if written else 1
+
+
+def add_address(parser: Parser) -> None:
+    parser.description = "Print the address that an application's AM has published, as soon as it has."
+    parser.add_argument(
+        "app", type=checked(ApplicationId.parse), nargs="?", metavar="APP", help="in a task, by default its own"
+    )
+    parser.add_conf()
+    parser.add_argument(
+        "--timeout", type=checked(parse_duration), metavar="TIME", help=f"exit {TIMED_OUT} if there is none by then"
+    )
+    parser.calls(address, 'treadle address $app --timeout 2m\ndask worker "$(treadle address)"')
+
+
+def address(args: Args) -> int:
+    with Client(args.conf) as client:
+        found = client.address(args.app, args.timeout)
+    if found is None:
+        note("Its AM has published no address yet, or you may not view the application.")
+        return TIMED_OUT
+    print(safe(found))
+    return 0
 
 
 def add_kill(parser: Parser) -> None:

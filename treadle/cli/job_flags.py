@@ -10,6 +10,7 @@ import attrs
 from am_client import Job, Task, load_job
 from treadle.cli.parsing import Args, Parser, UsageError, checked, pair, whole
 from yarn_common import documents
+from yarn_common.resources import MEMORY, our_name
 from yarn_common.units import parse_duration, parse_memory
 
 
@@ -81,6 +82,8 @@ FLAGS: Mapping[str, Sequence[Flag]] = {
         Flag("--chdir", "chdir", "DIR", "a folder on the node to run in"),
         Flag("--file", "files", "PATH", "a file or URL to put in its working folder; may be repeated", _one),
         Flag("--archive", "archives", "PATH", "an archive to unpack there; may be repeated", _one),
+        Flag("--venv", "venv", "PATH", "a virtual environment to ship, cache and activate"),
+        Flag("--output", "outputs", "PATH", "a file or folder that it leaves, to bring back; may be repeated", _one),
         Flag("--retries", "retries", "N", "how often a task that fails is run again (default: 0)", whole()),
     ],
     "where": [
@@ -150,6 +153,16 @@ def read_job(args: Args) -> Job:
         job = attrs.evolve(job, tasks={name: attrs.evolve(task, class_="") for name, task in job.tasks.items()})
     given = {"name": args.name, "queue": args.queue, "class_": args.class_, "start_within": args.start_within}
     return attrs.evolve(job, **{name: value for name, value in given.items() if value is not None})
+
+
+def sized_tasks(args: Args, job: Job) -> set[str]:
+    """Those for which a flag or the file names an amount of memory."""
+    from yarn_common.yaml_file import read_yaml, without_version
+
+    if vars(args)["task.resources.memory"] or any(MEMORY in given for given in vars(args)["task.resources"] or ()):
+        return set(job.tasks)
+    written = without_version(read_yaml(args.job).data)["tasks"] if args.job else {}
+    return {str(name) for name, task in written.items() if MEMORY in map(our_name, task.get("resources") or ())}
 
 
 def _task(written: dict[str, Any], args: Args) -> Task:

@@ -6,13 +6,15 @@ import attrs
 
 from am_client import Client, Job, Task
 from am_client.client import ADDRESS_VARIABLES, CONF_VARIABLES
+from am_client.files import venv_in_place
 from treadle.cli import output
-from treadle.cli.job_flags import add_job_arguments, read_job
+from treadle.cli.job_flags import add_job_arguments, read_job, sized_tasks
 from treadle.cli.parsing import Args, Parser, UsageError
 from treadle.cli.shape import add_shape_arguments, local_cluster, shapes_nodes
 from treadle.cli.signals import interrupt_on_signals
 from treadle.cli.terminal import note
 from yarn_common.config.load import configured_path
+from yarn_common.launch import NO_LIMITS_VARIABLE
 
 
 def add_run(parser: Parser) -> None:
@@ -24,6 +26,7 @@ def add_run(parser: Parser) -> None:
     )
     parser.add_conf()
     add_job_arguments(parser)
+    parser.add_argument("--into", metavar="DIR", help="where outputs go (default: here); of several tasks, DIR/TASK")
     add_shape_arguments(parser.add_argument_group("a cluster of its own"))
     parser.calls(
         run,
@@ -31,6 +34,7 @@ def add_run(parser: Parser) -> None:
         treadle run -- python train.py
         treadle run --nodes 3 -n 3 --anti-affinity node -- sh -c 'echo $TREADLE_NODE'
         treadle run --queue dev --memory 4GiB --file job.py -- python3 job.py
+        treadle run --venv .venv --file train.py --output model.pt -- python train.py
         treadle run job.yaml
         """,
     )
@@ -38,6 +42,8 @@ def add_run(parser: Parser) -> None:
 
 def run(args: Args) -> int:
     job = read_job(args)
+    if args.into and not any(task.outputs for task in job.tasks.values()):
+        raise UsageError("--into: The job has no outputs. Name them with --output.")
     interrupt_on_signals()
     conf = args.conf or configured_path() or (all(map(os.environ.get, ADDRESS_VARIABLES)) and ADDRESS_VARIABLES[0])
     if args.nodes == 0:
@@ -46,36 +52,47 @@ def run(args: Args) -> int:
         if shapes_nodes(args):
             raise UsageError(f"{conf} names a cluster, whose nodes are as they are. Add --nodes for a new one.")
         with Client(args.conf) as client:
-            return _run_attached(client, job)
+            return _run_attached(client, job, args.into)
     if conf and not args.conf:
         note(f"--nodes starts a new cluster, so the one in {conf} is not used.")
-    job = _as_the_caller(job)
-    with local_cluster(args, None) as cluster:
-        return _run_attached(cluster.client(), job)
+    job = _as_the_caller(job, sized_tasks(args, job), args.into)
+    cluster = local_cluster(args, None)
+    nodes = cluster.config.nodemanager
+    personal = attrs.evolve(nodes, isolation=attrs.evolve(nodes.isolation, personal=True))
+    cluster.config = attrs.evolve(cluster.config, nodemanager=personal)
+    with cluster:
+        return _run_attached(cluster.client(), job, args.into)
 
 
-def _run_attached(client: Client, job: Job) -> int:
+def _run_attached(client: Client, job: Job, into: str | None) -> int:
     untouched = output.Untouched()
     with output.WholeLines() as lines:
         is_single = sum(task.count for task in job.tasks.values()) == 1
-        result = client.run_job(job, untouched.write if is_single else lines.write, untouched.note)
+        result = client.run_job(job, untouched.write if is_single else lines.write, untouched.note, into or ".")
     if result.message:
         untouched.note(result.message)
     return result.exit_code
 
 
-def _as_the_caller(job: Job) -> Job:
+def _as_the_caller(job: Job, sized: set[str], into: str | None) -> Job:
     # A job that a task submits belongs on the task's cluster, not on the caller's.
-    elsewhere = (*CONF_VARIABLES, *ADDRESS_VARIABLES, "TREADLE_WEB")
+    elsewhere = (*CONF_VARIABLES, *ADDRESS_VARIABLES, "TREADLE_WEB", NO_LIMITS_VARIABLE)
     inherited = {name: value for name, value in os.environ.items() if name not in elsewhere}
 
-    def moved(task: Task) -> Task:
+    is_single = sum(task.count for task in job.tasks.values()) == 1
+
+    def moved(name: str, task: Task) -> Task:
         # Its files are in its working folder, so it stays there unless the caller's folder has them too.
         has_its_files = not task.archives and all(map(_is_here, task.files))
-        chdir = os.path.abspath(task.chdir or ".") if has_its_files else task.chdir
-        return attrs.evolve(task, env={**inherited, **task.env}, chdir=chdir)
+        # In one folder, several tasks would write over each other's outputs.
+        moves = has_its_files and (is_single or not task.outputs)
+        chdir = os.path.abspath(task.chdir or ".") if moves else task.chdir
+        env = {**inherited, **({} if name in sized else {NO_LIMITS_VARIABLE: "1"}), **task.env}
+        outputs = () if moves and chdir == os.path.abspath(into or ".") else task.outputs  # They are there already.
+        venv = task.venv and venv_in_place(task.venv)
+        return attrs.evolve(task, env=env, chdir=chdir, venv=venv, outputs=outputs)
 
-    return attrs.evolve(job, tasks={name: moved(task) for name, task in job.tasks.items()})
+    return attrs.evolve(job, tasks={name: moved(name, task) for name, task in job.tasks.items()})
 
 
 def _is_here(source: str) -> bool:
@@ -101,4 +118,6 @@ def add_submit(parser: Parser) -> None:
 def submit(args: Args) -> None:
     job = read_job(args)
     with Client(args.conf) as client:
-        print(client.submit_job(job))
+        print(application := client.submit_job(job, note))
+    if any(task.outputs for task in job.tasks.values()):
+        note(f"When it has ended, `treadle outputs {application}` brings its outputs back.")

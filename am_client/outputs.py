@@ -1,0 +1,85 @@
+"""Brings back what a task left for its user: an archive among its container's logs."""
+
+import io
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import quote
+
+from yarn_common.errors import InvalidInput, TreadleError
+
+
+class OutputsMissing(TreadleError):
+    """Some tasks' outputs could not be brought back."""
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, read: Callable[[], bytes]) -> None:
+        self._read = read
+        self._held = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._held = self._held or memoryview(self._read())
+        size = min(len(buffer), len(self._held))
+        buffer[:size], self._held = self._held[:size], self._held[size:]
+        return size
+
+
+def folder_of(task: str) -> str:
+    """A task's name may hold anything."""
+    name = quote(task, safe=" +,=@") if "/" in task or "%" in task or not task.isprintable() else task
+    return name.replace(".", "%2E") if name in (".", "..") else name
+
+
+def unpack(read: Callable[[], bytes], into: Path, declared: Sequence[str] | None = None) -> list[Path]:
+    """Writes only plain files and folders, beneath `into`, and of those only the `declared`.
+
+    `read` returns the archive piece by piece. A file replaces an older one only once it is whole.
+    """
+    import tarfile
+
+    written: dict[str, Path] = {}
+    try:
+        with tarfile.open(fileobj=io.BufferedReader(_Stream(read)), mode="r|", bufsize=2**16) as archive:
+            for entry in archive:
+                name = PurePosixPath(entry.name)
+                is_declared = declared is None or any(map(name.is_relative_to, declared))
+                if not name.parts or name.is_absolute() or ".." in name.parts or not is_declared:
+                    raise InvalidInput(f"They hold {entry.name!r}, which is not an output.")
+                path = into / name
+                if entry.isdir():
+                    path.mkdir(parents=True, exist_ok=True)
+                elif entry.isfile() or (entry.islnk() and entry.linkname in written):
+                    content = archive.extractfile(entry) if entry.isfile() else written[entry.linkname].open("rb")
+                    assert content
+                    with content:
+                        _write(path, content, 0o777 if entry.mode & 0o100 else 0o666)
+                    written[entry.name] = path
+    except tarfile.TarError as error:
+        raise InvalidInput(f"They are damaged or cut short: {error}.") from None
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {error.filename2 or error.filename or into}: {error.strerror}.") from None
+    return list(written.values())
+
+
+def _write(path: Path, content: Any, mode: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".treadle-{os.urandom(6).hex()}")
+    try:
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
+            shutil.copyfileobj(content, stream, 2**20)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_destination(into: Path) -> None:
+    """So that a long job does not end with nowhere to put its results."""
+    nearest = next(folder for folder in (into.absolute(), *into.absolute().parents) if os.path.lexists(folder))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise InvalidInput(f"The outputs cannot go into {into}: {nearest} is not a folder that you may write in.")

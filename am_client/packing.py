@@ -1,0 +1,95 @@
+"""Tar archives made on the fly, so that one of many GiB needs neither memory nor a temporary file."""
+
+import os
+import stat
+import tarfile
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Self
+
+from yarn_common.errors import InvalidInput
+
+_PIECE = 2**20
+
+
+class Member(NamedTuple):
+    """A folder, a link, or a file whose content is at a path or is given."""
+
+    name: str
+    kind: bytes
+    source: str | bytes = ""  # A link's is its target.
+    size: int = 0
+    mtime: int = 0
+    change: int = 0  # Differs whenever the content may.
+
+    @classmethod
+    def folder(cls, name: str) -> Self:
+        return cls(name, tarfile.DIRTYPE)
+
+    @classmethod
+    def link(cls, name: str, target: str) -> Self:
+        return cls(name, tarfile.SYMTYPE, target)
+
+    @classmethod
+    def text(cls, name: str, content: bytes) -> Self:
+        return cls(name, tarfile.REGTYPE, content, len(content))
+
+    @classmethod
+    def file(cls, name: str, path: str) -> Self:
+        found = os.stat(path)
+        return cls(name, tarfile.REGTYPE, path, found.st_size, int(found.st_mtime), found.st_ctime_ns)
+
+    @property
+    def path(self) -> str | None:
+        """Where a file's content is read from."""
+        return self.source if self.kind == tarfile.REGTYPE and isinstance(self.source, str) else None
+
+
+def of_folder(root: str, beneath: str = "") -> Iterator[Member]:
+    """A link that leads out of the folder would dangle on a node, so the file behind it goes instead."""
+    for entry in sorted(os.scandir(os.path.join(root, beneath)), key=lambda entry: entry.name):
+        name = os.path.join(beneath, entry.name)
+        if entry.is_symlink():
+            written, target = os.readlink(entry), os.path.realpath(entry)
+            if not os.path.isabs(written) and is_within(target, os.path.realpath(root)):
+                yield Member.link(name, written)
+            elif os.path.isfile(target):
+                yield Member.file(name, target)
+            else:
+                raise InvalidInput(
+                    f"Cannot ship {entry.path}: it is a link to {target}, which is not a file. "
+                    "Ship that by itself, or make the link relative and inside the folder."
+                )
+        elif entry.is_dir():
+            yield Member.folder(name)
+            yield from of_folder(root, name)
+        elif entry.is_file():
+            yield Member.file(name, entry.path)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return os.path.commonpath([path, folder]) == folder
+
+
+def pieces(members: Iterable[Member]) -> Iterator[bytes]:
+    """The archive. Owners and modes are left out, since a node sets its own."""
+    for member in members:
+        header = tarfile.TarInfo(member.name)
+        header.type, header.size, header.mtime, header.mode = member.kind, member.size, member.mtime, stat.S_IRWXU
+        if member.kind == tarfile.SYMTYPE:
+            header.linkname = os.fsdecode(member.source)
+        yield header.tobuf(tarfile.GNU_FORMAT)
+        if member.path:
+            yield from file_pieces(member.path, member.size)
+        elif isinstance(member.source, bytes):
+            yield member.source
+        yield bytes(-member.size % tarfile.BLOCKSIZE)
+    yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def file_pieces(path: str, size: int) -> Iterator[bytes]:
+    with open(path, "rb", buffering=0) as stream:
+        while size and (data := stream.read(min(size, _PIECE))):
+            size -= len(data)
+            yield data
+        if size or stream.read(1):
+            raise InvalidInput(f"{path} changed while it was being shipped. Try again.")

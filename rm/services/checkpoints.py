@@ -1,0 +1,77 @@
+"""What one attempt of an application leaves for the next: bytes that the RM keeps without reading them."""
+
+import base64
+
+import attrs
+from twisted.internet.defer import Deferred
+
+from rm.manager import Manager
+from rm.services.durable import when_durable
+from rm.store.journal import Kind
+from yarn_common.errors import AccessDenied, InvalidInput
+from yarn_common.ids import ApplicationId, AttemptId
+from yarn_common.rpc.server import Server
+from yarn_common.tokens import Caller
+from yarn_common.wire import methods
+from yarn_common.wire import treadle_pb2 as ours
+
+MOST_BYTES = 256 * 2**20  # Of all applications together.
+
+
+@attrs.frozen
+class Checkpoint:
+    attempt: int
+    serial: int  # An attempt numbers its own, so that a call that was long on its way undoes no later one.
+    data: str  # In base 64.
+
+
+CHECKPOINT = Kind("checkpoint", Checkpoint)
+
+
+class CheckpointService:
+    def __init__(self, manager: Manager) -> None:
+        self._masters = manager.masters
+        self._journal = manager.context.journal
+        self._kept = {ApplicationId.parse(name): kept for name, kept in self._journal.load(CHECKPOINT).items()}
+        self._size = sum(len(kept.data) for kept in self._kept.values())
+        for app_id in list(self._kept):
+            application = manager.applications.by_id.get(app_id)
+            if not application or application.state.is_final:
+                self.release(app_id)
+
+    def serve_on(self, server: Server) -> None:
+        server.serve(methods.SAVE_CHECKPOINT, self.save)
+        server.serve(methods.LOAD_CHECKPOINT, self.load)
+
+    def release(self, app_id: ApplicationId) -> None:
+        if kept := self._kept.pop(app_id, None):
+            self._size -= len(kept.data)
+            # Were it to go before the application's end is durable, a restart could run the job again.
+            self._journal.when_durable(lambda: self._journal.delete(CHECKPOINT, str(app_id)))
+
+    def save(self, caller: Caller, request: ours.Chunk) -> ours.Empty | Deferred[ours.Empty]:
+        """The data follows an 8-byte serial number. A failing store stops no job: the RM's memory still serves."""
+        attempt, serial, data = self._attempt(caller), int.from_bytes(request.data[:8]), request.data[8:]
+        if len(data) > methods.LARGEST_CHECKPOINT:
+            raise InvalidInput(
+                f"A checkpoint of {len(data)} bytes is too large: the most is {methods.LARGEST_CHECKPOINT}."
+            )
+        old = self._kept.get(attempt.application, Checkpoint(0, 0, ""))
+        if (attempt.number, serial) > (old.attempt, old.serial):
+            new = Checkpoint(attempt.number, serial, base64.b64encode(data).decode())
+            if self._size + len(new.data) - len(old.data) > MOST_BYTES:
+                new = attrs.evolve(new, data="")  # An older one would mislead the next attempt.
+            self._size += len(new.data) - len(old.data)
+            self._kept[attempt.application] = new
+            self._journal.put(CHECKPOINT, str(attempt.application), new)
+        return when_durable(self._journal, ours.Empty(), lambda _: ours.Empty())
+
+    def load(self, caller: Caller, _: ours.Empty) -> ours.Chunk:
+        kept = self._kept.get(self._attempt(caller).application)
+        return ours.Chunk(data=base64.b64decode(kept.data) if kept else b"", end=True)
+
+    def _attempt(self, caller: Caller) -> AttemptId:
+        """An attempt that is over is refused, though its process may live on."""
+        if not caller.attempt:
+            raise AccessDenied("Only an AM has a checkpoint. Connect with the attempt's token.")
+        return self._masters.live(caller.attempt).id
