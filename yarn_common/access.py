@@ -69,7 +69,7 @@ def bearer_text(access: Access) -> str | None:
     return token_to_text(attrs.evolve(token, service=""))
 
 
-def web_url(config: "Config", address: Address) -> str:
+def web_url(config: "Config", address: Address | str) -> str:
     return f"http{'s' if config.security.ca_file else ''}://{address}"
 
 
