@@ -9,6 +9,7 @@ import attrs
 
 from am_client.events import ApplicationEnded, NeedsTreadle
 from yarn_common import documents
+from yarn_common.access import Access
 from yarn_common.asks import Row
 from yarn_common.errors import RemoteError, Unreachable
 from yarn_common.ids import Address, ApplicationId
@@ -48,17 +49,20 @@ class NewApplication:
 
 
 class Cluster:
-    def __init__(self, address: Address | Leader, scheduler_address: Address | Leader) -> None:
+    def __init__(
+        self, address: Address | Leader, scheduler_address: Address | Leader, access: Access | None = None
+    ) -> None:
         """Both are Leaders once given, whose text is what a container is told."""
         self.address = address if isinstance(address, Leader) else Leader(address)
         self.scheduler_address = (
             scheduler_address if isinstance(scheduler_address, Leader) else Leader(scheduler_address)
         )
+        self.access = access or Access()
         self._channels = {protocol: self._connect() for protocol in (methods.CLIENT, methods.TREADLE)}
         self._long_calls: set[LeaderChannel] = set()
 
     def _connect(self) -> LeaderChannel:
-        return LeaderChannel(self.address, Channel)
+        return LeaderChannel(self.address, lambda at: Channel(at, self.access.identity, tls=self.access.tls))
 
     def close(self) -> None:
         for channel in [*self._channels.values(), *self._long_calls]:

@@ -62,7 +62,7 @@ class Master:
         self.progress = 0.0
         self._cluster = cluster
         self._session = Session(cluster, token)
-        self._links = NodeLinks(self._session.node_tokens)
+        self._links = NodeLinks(self._session.node_tokens, cluster.access)
         self._launcher = Launcher(self._links, self._start_failed, self._stop_failed)
         self._table = AskTable(container)
         self._witness = witness

@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping
 
+from yarn_common.access import Access
 from yarn_common.errors import TreadleError, Unreachable
 from yarn_common.ids import Address, ContainerId
 from yarn_common.launch import LaunchContext
@@ -24,7 +25,8 @@ NODE_PATIENCE = 3.0  # An NM that is restarting gets this long before a launch i
 class NodeLinks:
     """Lends a connection for each call, and keeps the latest few for the next."""
 
-    def __init__(self, tokens: Mapping[Address, Token]) -> None:
+    def __init__(self, tokens: Mapping[Address, Token], access: Access | None = None) -> None:
+        self._tls = access.tls if access else None
         self._tokens = tokens
         self._lock = threading.Lock()
         self._idle: OrderedDict[Address, Channel] = OrderedDict()
@@ -56,7 +58,7 @@ class NodeLinks:
                 raise Unreachable(f"The connection to {node} is closed.")
             if node not in self._tokens:
                 raise Unreachable(f"The RM has sent no token for {node}.")
-            channel = self._idle.pop(node, None) or Channel(node)
+            channel = self._idle.pop(node, None) or Channel(node, tls=self._tls)
             channel.identity = self._tokens[node]
             self._busy.add(channel)
         try:

@@ -24,6 +24,7 @@ from yarn_common.wire import yarn_pb2 as pb
 class Session:
     def __init__(self, cluster: Cluster, token: Token) -> None:
         self._token = token
+        self._tls = cluster.access.tls
         # A channel repeats the very same request, which is what makes a lost reply harmless.
         self._calls = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
         self._news = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
@@ -103,7 +104,7 @@ class Session:
             channel.close()
 
     def _dial(self, address: Address) -> Channel:
-        return Channel(address, self._token)
+        return Channel(address, self._token, tls=self._tls)
 
     def _register(self, channel: LeaderChannel, patience: float | None) -> None:
         request = pb.RegisterApplicationMasterRequest(host=socket.gethostname(), rpc_port=-1, tracking_url=self.address)

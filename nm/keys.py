@@ -29,7 +29,7 @@ class Keys:
 
     def identify(self, identifier: bytes) -> tuple[Caller, bytes]:
         """The holder of an NM token, and the password that it must prove it has."""
-        if self.rm_id is None:
+        if not self.node:
             raise TryAgain("This NM has not registered with the RM yet.")
         caller, node, key_id = tokens.read_node_identifier(identifier)
         if node != self.address:
@@ -39,6 +39,11 @@ class Keys:
             raise InvalidToken("The NM token was not issued by this node's RM, or is too old.")
         return caller, key.sign(identifier)
 
+    def check_registered(self) -> None:
+        """A container that started between a node's report and the RM's answer would be known to no one."""
+        if self.rm_id is None:
+            raise TryAgain("This NM is registering with the RM.")
+
     def verify(self, token: Token) -> ContainerClaim:
         return tokens.verify_container_token(token, self.container)
 
@@ -47,7 +52,7 @@ class Keys:
         if claim.node != self.address:
             raise InvalidToken(f"{claim.id} was granted on {claim.node}, and this is {self.address}.")
         if claim.rm_id != self.rm_id:
-            raise InvalidToken(f"{claim.id} was granted by an earlier RM. Ask for another container.")
+            raise InvalidToken(f"{claim.id} was allocated by a previous RM. Ask for another container.")
 
 
 def check_call(caller: Caller, method: tuple[str, str]) -> None:

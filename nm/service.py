@@ -39,6 +39,7 @@ class Service:
         server.serve(methods.READ_LOG, lambda *call: defer.ensureDeferred(self.read_log(*call)))
 
     def start(self, caller: Caller, request: pb.StartContainersRequest) -> pb.StartContainersResponse:
+        self._keys.check_registered()
         response = pb.StartContainersResponse()
         for start in request.start_container_request:
             token = convert.read_token(start.container_token)
