@@ -24,6 +24,7 @@ class ExitStatus(enum.IntEnum):
     STOPPED_BY_AM = -105
     KILLED_BY_RM = -106
     APPLICATION_ENDED = -107
+    OVER_LIMIT = -109  # Hadoop's is for logs. Ours is also for its work folder and its count of processes.
     UNSET = -1000  # Still running, or the launch failed before there was a process.
 
 
@@ -161,6 +162,16 @@ class Container:
 
 
 @attrs.frozen
+class Used:
+    """What a container's processes have taken since its launch."""
+
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    memory_mib_seconds: float = 0.0  # Resident.
+    peak_memory_mib: int = 0
+
+
+@attrs.frozen
 class ContainerStatus:
     id: ContainerId
     ended: bool
@@ -168,6 +179,7 @@ class ContainerStatus:
     diagnostics: str = ""
     cause: StopCause | None = None  # Set if the scheduler ended it.
     suspended: bool = False  # From a node: all its processes are stopped.
+    used: Used | None = attrs.field(default=None, eq=False)  # From Treadle's NM, once it has ended.
 
 
 class Signal(enum.StrEnum):
