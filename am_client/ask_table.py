@@ -17,6 +17,7 @@ from am_client.events import (
     ExitReason,
     GangGranted,
     Granted,
+    Inherited,
     NodeChanged,
     PreemptionEvent,
     PreemptionNotice,
@@ -33,6 +34,8 @@ from yarn_common.records import Container, ContainerStatus, ExitStatus
 from yarn_common.refusals import Pending
 from yarn_common.reports import NodeReport, PreemptionNews, PreemptionStep
 
+_VOID = "allocated by a previous RM"  # What Hadoop's NM and ours say of a grant from before a restart.
+
 
 @attrs.frozen(kw_only=True)
 class Call:
@@ -41,12 +44,15 @@ class Call:
     release: Sequence[ContainerId] = ()
     blacklist_add: Sequence[str] = ()
     blacklist_remove: Sequence[str] = ()
+    held: Sequence[tuple[ContainerId, str]] = ()  # Those that the RM may not know, each with its node's name.
+    holds_no_more: bool = False
 
 
 @attrs.frozen(kw_only=True)
 class Reply:
     response_id: int
     granted: Sequence[Container] = ()
+    inherited: Sequence[Container] = ()
     exits: Sequence[ContainerStatus] = ()
     unmet: Sequence[Pending] = ()
     nodes: Sequence[NodeReport] = ()
@@ -67,7 +73,11 @@ class AskTable:
         self._under_notice: set[ContainerId] = set()
         self._events: deque[Event | AskRefused] = deque()
         self._blacklist: set[str] = set()
+        self._bequest = Request(0, Ask(count=0), 0)  # Stands for the requests of earlier attempts.
+        self._inherited: set[ContainerId] = set()  # Ended ones too, since an RM may offer one again.
         # What the RM has yet to hear
+        self._to_claim: dict[ContainerId, str] = {}
+        self._claims_all = False
         self._to_state: dict[AskKey, Request] = {}
         self._to_release: dict[ContainerId, None] = {}
         self._blacklist_heard: set[str] = set()
@@ -99,6 +109,15 @@ class AskTable:
         else:
             self._wanting.pop(request.key, None)
 
+    def inherit(self, containers: Iterable[Container]) -> None:
+        """Takes over containers of earlier attempts. Each gets one `Exited`, even if the RM does not know it."""
+        for container in containers:
+            if container.id not in self._inherited:
+                self._inherited.add(container.id)
+                self._held[container.id] = Granted(self._bequest, container)
+                self._to_claim[container.id] = container.node_name
+                self._events.append(Inherited(self._bequest, container))
+
     def holds(self, container: ContainerId) -> bool:
         return container in self._held and container not in self._given_up
 
@@ -110,9 +129,10 @@ class AskTable:
         if self.holds(container):
             grant = self._held.pop(container)
             self._give_up(container)
-            self._events.append(
-                Exited(grant.request, grant.container, ExitReason.LAUNCH_FAILED, ExitStatus.UNSET, cause)
-            )
+            reason, status = ExitReason.LAUNCH_FAILED, ExitStatus.UNSET
+            if _VOID in cause:  # The node is not to blame.
+                reason, status = ExitReason.LOST, ExitStatus.ABORTED
+            self._events.append(Exited(grant.request, grant.container, reason, status, cause))
 
     def blacklist(self, add: Iterable[str], remove: Iterable[str]) -> None:
         self._blacklist.update(add)
@@ -141,7 +161,10 @@ class AskTable:
 
     @property
     def has_news(self) -> bool:
-        return bool(self._to_state or self._to_release) or self._blacklist != self._blacklist_heard
+        return (
+            bool(self._to_state or self._to_release or self._to_claim or self._claims_all)
+            or self._blacklist != self._blacklist_heard
+        )
 
     def call(self) -> Call:
         """The same call until it is settled, since the RM answers a repeat without reading it."""
@@ -154,6 +177,8 @@ class AskTable:
                 release=list(self._to_release),
                 blacklist_add=sorted(self._blacklist - self._blacklist_heard),
                 blacklist_remove=sorted(self._blacklist_heard - self._blacklist),
+                held=list(self._to_claim.items()),
+                holds_no_more=self._claims_all,
             )
         return self._call
 
@@ -162,11 +187,15 @@ class AskTable:
         self._response_id = reply.response_id
         for container_id in call.release:
             self._to_release.pop(container_id, None)
+        for container_id, _ in call.held:
+            self._to_claim.pop(container_id, None)
+        self._claims_all = False
         self._blacklist_heard.update(call.blacklist_add)
         self._blacklist_heard.difference_update(call.blacklist_remove)
         if self._most_at_once:
             self._most_at_once = 2 * self._most_at_once if self._to_state else None
         self._events.extend(map(NodeChanged, reply.nodes))
+        self.inherit(reply.inherited)
         gangs: dict[str, list[Granted]] = {}
         for container in reply.granted:
             if (grant := self._accept(container)) and grant.request.ask.gang:
@@ -210,6 +239,12 @@ class AskTable:
         self._to_state = dict(self._wanting)
         self._to_release = dict.fromkeys(self._given_up)
         self._blacklist_heard = set()
+        self._to_claim = {container_id: grant.container.node_name for container_id, grant in self._held.items()}
+        self._claims_all = True
+        # The new RM has given no notice. If it wants the room too, it will.
+        for container_id in sorted(self._under_notice):
+            self._hear(PreemptionNews(container_id, PreemptionStep.SPARED), 0.0)
+        self._under_notice.clear()
 
     def _settle(self) -> tuple[Call, dict[AskKey, Request]]:
         call, self._call = self._call, None

@@ -48,6 +48,8 @@ class Session:
             blacklist_request=pb.ResourceBlacklistRequest(
                 blacklist_additions=call.blacklist_add, blacklist_removals=call.blacklist_remove
             ),
+            held=[pb.Container(id=convert.container_id_message(each), node_name=node) for each, node in call.held],
+            holds_no_more=call.holds_no_more or None,
             progress=progress,
             tracking_url=self.address or None,
         )

@@ -6,16 +6,19 @@ from collections import Counter, deque
 
 import attrs
 
-from rm import intake
+from rm import intake, stored
+from rm.adoption import Adoption
 from rm.attempts import LONGEST_DIAGNOSTICS, Attempts
+from rm.bounds import check_rows
 from rm.containers import Containers
-from rm.context import Context
+from rm.context import Context, not_stored
 from rm.limits import clipped
 from rm.reservations import Reservations, check_owner
 from rm.routing.router import Router
 from rm.scheduler.entities import Entry
 from rm.scheduler.messages import Rejected
 from rm.state import Application, Attempt, LiveContainer, Submission, TrackedNode
+from rm.store.face import StoreError
 from yarn_common.credentials import Credentials
 from yarn_common.errors import ApplicationNotFound, RemoteError
 from yarn_common.explain import explain
@@ -30,6 +33,7 @@ log = logging.getLogger(__name__)
 
 ATTACH_TIME = 10.0  # For an attached AM to connect after it is submitted.
 REATTACH_TIME = 3.0  # For it to connect again after its last connection closes.
+RECOVERY_ATTACH_TIME = 20.0  # For it to find the RM after a restart or a failover.
 SWEEP_INTERVAL = 5.0  # Between looks for idle queues, while there are any that were made on demand.
 
 
@@ -40,8 +44,9 @@ class Applications:
         self._finished: deque[Application] = deque()
         self.reservations = Reservations(context)
         self.containers = Containers(context, self._container_ended)
-        self.attempts = Attempts(context, nodes, self.containers, self._conclude)
         self.by_id: dict[ApplicationId, Application] = {}
+        self.adoption = Adoption(context, self.by_id, nodes, self.containers)
+        self.attempts = Attempts(context, nodes, self.containers, self.adoption, self.conclude)
         self.live_attempts = self.attempts.live
         self.ended: Counter[AppState] = Counter()  # Forgotten ones too.
 
@@ -68,26 +73,58 @@ class Applications:
         self.reservations.check(submission.id, submission.user)
         Credentials.parse(submission.launch.credentials)
         context, options = self._context, submission.options
+        context.check_store()
+        launch = stored.of_launch(submission) if submission.am else None
         parent = intake.parent_of(submission, self.by_id)
         application = Application(submission, context.shell.wall_time(), submission.queue, parent)
         try:
             spec, lifetime = intake.route(context, submission, parent)
             self._watch_queues(context.router)
+            check_rows(submission.am)
             if options.asks:
                 context.scheduler.check_asks(spec, intake.rows_of(options.asks))
             self.attempts.start(application, spec)
         except Rejected as rejection:
-            self._conclude(application, AppState.FAILED, FinalStatus.FAILED, str(rejection))
+            self.conclude(application, AppState.FAILED, FinalStatus.FAILED, str(rejection))
         else:
             log.info("%s accepted from %r in %s", application.id, submission.user, application.queue)
-            if options.start_within is not None:
-                context.after(options.start_within, self._start_too_late, application)
-            if lifetime:
-                self.set_lifetime(application, lifetime)
-            if options.attached:
-                context.after(ATTACH_TIME, self._detached, application)
+            application.lifetime = lifetime or None
+            self.watch(application)
+            if launch:
+                context.journal.put(stored.LAUNCHES, str(application.id), launch)
         self.by_id[application.id] = application
         self.reservations.remove(application.id)
+        self._store_submission(application)
+
+    def _store_submission(self, application: Application) -> None:
+        def succeeded() -> None:
+            application.is_stored = True
+
+        def failed(error: StoreError) -> None:
+            if not application.state.is_final:  # Its client hears that it was refused, so it must never run.
+                self.conclude(application, AppState.FAILED, FinalStatus.FAILED, str(not_stored(error)))
+
+        self._context.save(application)
+        self._context.journal.when_durable(succeeded, failed)
+
+    def watch(self, application: Application, *, is_recovered: bool = False) -> None:
+        """Sets its timers."""
+        context, options = self._context, application.submission.options
+        self._watch_queues(context.router)
+        if options.start_within is not None and application.start_time is None:
+            waited = context.shell.wall_time() - application.submit_time
+            context.after(options.start_within - waited, self._start_too_late, application)
+        if application.lifetime:
+            self.set_lifetime(application, application.lifetime)
+        if options.attached:
+            context.after(RECOVERY_ATTACH_TIME if is_recovered else ATTACH_TIME, self._detached, application)
+
+    def expects_files(self, app_id: ApplicationId) -> bool:
+        """Whether the shell is still to hear of its end. It does not of those that ended before a restart."""
+        application = self.by_id.get(app_id)
+        if not application:
+            return app_id in self.reservations
+        return not application.state.is_final or bool(application.containers) or not self._context.is_saved(application)
 
     def file_shipped(self, app_id: ApplicationId, user: str) -> None:
         """Raises unless the user may ship files for it. If so, the shell will hear of its end."""
@@ -100,7 +137,7 @@ class Applications:
 
     def kill(self, application: Application, why: str) -> None:
         if not application.state.is_final:
-            self._conclude(application, AppState.KILLED, FinalStatus.KILLED, why)
+            self.conclude(application, AppState.KILLED, FinalStatus.KILLED, why)
 
     def set_lifetime(self, application: Application, lifetime: float) -> None:
         """In seconds from its submission."""
@@ -116,6 +153,7 @@ class Applications:
         container = self.containers.grant(attempt, node, entry)
         if application.start_time is None:
             application.start_time = container.grant_time
+            self._context.save(application)
             self._context.cancel(self._start_too_late, application)
         if application.submission.am and not attempt.master:
             self.attempts.launch_master(attempt, container)
@@ -146,7 +184,7 @@ class Applications:
         if was_the_last:
             self._retire(application)
 
-    def _conclude(self, application: Application, state: AppState, status: FinalStatus, why: str) -> None:
+    def conclude(self, application: Application, state: AppState, status: FinalStatus, why: str) -> None:
         context, attempt, submission = self._context, application.attempt, application.submission
         why = clipped(why, LONGEST_DIAGNOSTICS)
         log.info("%s %s: %r", application.id, status, why)
@@ -167,15 +205,30 @@ class Applications:
             self._retire(application)
 
     def _retire(self, application: Application) -> None:
-        for name in application.nodes:
-            if node := self._nodes.get(name):
-                node.ended_applications.append(application.id)
-                self._context.shell.wake(node)
-        self._context.shell.wake(application)
-        self._context.shell.application_ended(application.id)
+        context = self._context
+
+        def clear_up() -> None:
+            """Until its end is stored, a restart would bring it back."""
+            for name in application.nodes:
+                if node := self._nodes.get(name):
+                    node.ended_applications.append(application.id)
+                    context.shell.wake(node)
+            if application.submission.am:
+                context.journal.delete(stored.LAUNCHES, str(application.id))
+            context.shell.application_ended(application.id)
+            self.remember(application)
+
+        context.save(application)
+        context.shell.wake(application)
+        context.journal.when_durable(clear_up)
+
+    def remember(self, application: Application) -> None:
+        """It has ended, and will be forgotten when enough others have."""
         self._finished.append(application)
         while len(self._finished) > self._context.config.max_completed_applications:
-            del self.by_id[self._finished.popleft().id]
+            app_id = self._finished.popleft().id
+            del self.by_id[app_id]
+            self._context.journal.delete(stored.APPLICATIONS, str(app_id))
 
     def _watch_queues(self, router: Router) -> None:
         if router.has_made_queues and self._context.timers.due((self._sweep_queues, router)) == math.inf:
@@ -196,4 +249,4 @@ class Applications:
         limit = format_duration(application.submission.options.start_within or 0)
         pending = self._context.scheduler.why(application.attempt.scheduled, self._context.shell.now())
         why = "\n".join([f"It did not start within {limit}.", *map(explain, pending)])
-        self._conclude(application, AppState.FAILED, FinalStatus.FAILED, why)
+        self.conclude(application, AppState.FAILED, FinalStatus.FAILED, why)

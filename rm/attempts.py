@@ -6,13 +6,16 @@ from collections.abc import Callable
 
 import attrs
 
+from rm.adoption import Adoption
 from rm.containers import Containers
 from rm.context import Context
+from rm.intake import rows_of
 from rm.limits import clipped
 from rm.reports import attempt_report
 from rm.scheduler.entities import App
 from rm.scheduler.messages import AppSpec
-from rm.state import Allocation, Application, Attempt, LiveContainer, TrackedNode
+from rm.state import Allocation, Application, Attempt, ContainerState, LiveContainer, TrackedNode
+from rm.stored import StoredMaster
 from yarn_common import tokens
 from yarn_common.credentials import Credentials
 from yarn_common.errors import RemoteError
@@ -36,20 +39,23 @@ class Attempts:
         context: Context,
         nodes: dict[str, TrackedNode],
         containers: Containers,
+        adoption: Adoption,
         conclude: Callable[[Application, AppState, FinalStatus, str], None],
     ) -> None:
         self._context = context
         self._nodes = nodes
         self._containers = containers
+        self._adoption = adoption
         self._conclude = conclude
         self.live: dict[App, Attempt] = {}
 
-    def start(self, application: Application, spec: AppSpec) -> None:
+    def start(self, application: Application, spec: AppSpec, attempt_id: AttemptId | None = None) -> Attempt:
+        """With an id, it is one that began before a restart."""
         context, last = self._context, application.attempt
         scheduled = context.scheduler.add_application(spec, context.shell.now())
         if last:
             application.past_attempts.append(attempt_report(last))
-        attempt_id = AttemptId(application.id, last.id.number + 1 if last else 1)
+        attempt_id = attempt_id or AttemptId(application.id, last.id.number + 1 if last else 1)
         attempt = Attempt(attempt_id, application, scheduled, context.shell.wall_time())
         application.attempt = self.live[scheduled] = attempt
         application.queue = scheduled.queue_path
@@ -58,11 +64,23 @@ class Attempts:
         elif 0 < sum(name in self._nodes for name in application.bad_am_nodes) < len(self._nodes):
             context.scheduler.set_blacklist(scheduled, list(application.bad_am_nodes), ())
             context.after(AVOID_TIME, self._forgive_nodes, attempt)
+        return attempt
+
+    def recover_master(self, attempt: Attempt, master: StoredMaster) -> None:
+        """It is taken to run until its node says otherwise, so that no second one is started beside it."""
+        if not (node := self._nodes.get(master.node)) or node.joined > master.grant_time:
+            self._retry(attempt, "failed", f"Its AM's node, {master.node}, left the cluster.")
+            return
+        attempt.master = self._adoption.adopt(attempt, node, master.id, master.origin)
+        self._adoption.go_on_stopping(attempt.master)
+        self._forgive_nodes(attempt)
+        self.is_alive(attempt)
 
     def launch_master(self, attempt: Attempt, container: LiveContainer) -> None:
         context, application = self._context, attempt.application
         launch = application.submission.launch
         attempt.master = container
+        context.save(application)
         self._forgive_nodes(attempt)
         self.is_alive(attempt)
         token = tokens.master_token(context.keys.master, attempt.id)
@@ -83,8 +101,13 @@ class Attempts:
             if not attempt.is_registered and not attempt.is_over:
                 self.fail(attempt, f"The AM could not be launched on {container.node.name}: {cause}", avoid_node=True)
 
-        node_token = self._containers.node_token(attempt, container.node)
-        context.shell.launch_master(self._containers.collect(container), node_token, launch, on_failure)
+        node_token, grant = self._containers.node_token(attempt, container.node), self._containers.collect(container)
+
+        def launch_now() -> None:
+            if not attempt.is_over and not container.verdict:
+                context.shell.launch_master(grant, node_token, launch, on_failure)
+
+        context.journal.when_durable(launch_now)
 
     def registered(self, attempt: Attempt) -> None:
         attempt.is_registered = True
@@ -134,7 +157,7 @@ class Attempts:
             return
         if avoid_node and master:
             application.bad_am_nodes[master.node.name] = None
-        now, window = self._context.shell.now(), application.submission.failure_window or math.inf
+        now, window = self._context.shell.wall_time(), application.submission.failure_window or math.inf
         application.failures = [when for when in application.failures if now - when < window]
         if counts:
             application.failures.append(now)
@@ -144,8 +167,10 @@ class Attempts:
         else:
             self._retry(attempt, "failed", why)
 
-    def end(self, attempt: Attempt, why: str, *, spare_master: bool = False) -> None:
+    def end(self, attempt: Attempt, why: str, *, spare_master: bool = False, for_heir: bool = False) -> None:
+        """With `for_heir`, what may be running and the exits that have not been heard are left for the next."""
         context = self._context
+        context.save(attempt.application)
         attempt.finish_time = context.shell.wall_time()
         del self.live[attempt.scheduled]
         context.scheduler.remove_application(attempt.scheduled)
@@ -154,12 +179,15 @@ class Attempts:
         attempt.last_answer = Allocation()
         attempt.changed_nodes.clear()
         attempt.preemption_news.clear()
-        self._containers.exits_heard(attempt.exits)
-        self._containers.exits_heard(attempt.exits_in_flight)
+        attempt.inherited.clear()
+        attempt.listed, attempt.released_early = None, set()
+        if not for_heir:
+            self._containers.discard_exits(attempt.exits_in_flight + attempt.exits)
+            attempt.exits, attempt.exits_in_flight = [], []
         for container in list(attempt.application.containers.values()):
             if spare_master and container is attempt.master:
                 context.after(EXIT_TIME, self._stop_master, container)
-            else:
+            elif container.id in attempt.application.containers and not (for_heir and _is_bequeathed(container)):
                 self._containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
         context.shell.wake(attempt)
 
@@ -167,15 +195,28 @@ class Attempts:
         application, last = attempt.application, attempt.scheduled
         log.info("%s %s, and is tried again: %r", attempt.id, fate, why)
         application.diagnostics = clipped(f"Attempt {attempt.id.number} {fate}. {why}", LONGEST_DIAGNOSTICS)
-        self.end(attempt, f"Its AM's attempt {fate}.")
+        self.end(attempt, f"Its AM's attempt {fate}.", for_heir=application.submission.keep_containers)
+        exits, attempt.exits, attempt.exits_in_flight = attempt.exits_in_flight + attempt.exits, [], []
         self._context.enter(application, AppState.ACCEPTED)
         spec = attrs.evolve(
-            last.spec, queue=application.queue, priority=last.priority, class_name=last.class_name, follows=last
+            last.spec,
+            queue=application.queue,
+            priority=last.priority,
+            class_name=last.class_name,
+            gang=() if _left_by(attempt) else rows_of(application.submission.options.gang),
+            follows=last,
         )
         try:
-            self.start(application, spec)
+            heir = self.start(application, spec)
         except RemoteError as refusal:
+            self._containers.discard_exits(exits)
+            for container in _left_by(attempt):
+                self._containers.stop(container, ExitStatus.APPLICATION_ENDED, "Its application ended.")
             self._conclude(application, AppState.FAILED, FinalStatus.FAILED, f"{why} No retry: {refusal}")
+            return
+        heir.exits = exits
+        for container in _left_by(attempt):
+            self._adoption.hand_over(container, heir)
 
     def _allowed(self, application: Application) -> int:
         submission, most = application.submission, self._context.config.max_attempts
@@ -197,6 +238,19 @@ class Attempts:
             self.is_alive(attempt)
         else:
             self.fail(attempt, f"The AM was silent for {format_duration(self._context.config.am_expiry)}.")
+
+
+def _is_bequeathed(container: LiveContainer) -> bool:
+    """Treadle's NM will say whether one that it has not reported yet was launched."""
+    if container is container.attempt.master or container.state is ContainerState.GRANTED:
+        return False
+    return container.was_seen or container.node.is_treadle
+
+
+def _left_by(attempt: Attempt) -> list[LiveContainer]:
+    application = attempt.application
+    containers = application.containers.values() if application.submission.keep_containers else ()
+    return [container for container in containers if container.attempt is attempt and _is_bequeathed(container)]
 
 
 def _may_run_in(child: Application, parent: Application) -> bool:

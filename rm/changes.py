@@ -58,6 +58,7 @@ class Changes:
         context.router.check_priority(user, path, attempt.scheduled.priority)
         context.scheduler.move_application(attempt.scheduled, path, context.shell.now())
         application.queue = attempt.scheduled.queue_path
+        context.save(application)
         log.info("%r moved %s to %s", user, application.id, application.queue)
 
     def set_priority(self, application: Application, user: str, priority: int) -> int:
@@ -65,6 +66,7 @@ class Changes:
         context, attempt = self._context, self._unfinished(application, user)
         context.router.check_priority(user, application.queue, priority)
         context.scheduler.set_priority(attempt.scheduled, priority, context.shell.now())
+        context.save(application)
         log.info("%r gave %s priority %d", user, application.id, attempt.scheduled.priority)
         return attempt.scheduled.priority
 
@@ -77,6 +79,7 @@ class Changes:
         if most := self._context.router.queue(application.queue).maximum_application_lifetime:
             lifetime = min(lifetime, most)
         self._applications.set_lifetime(application, lifetime)
+        self._context.save(application)
         return application.submit_time + lifetime
 
     def fail_attempt(self, attempt_id: AttemptId, user: str) -> None:

@@ -6,7 +6,8 @@ from rm.context import Context
 from rm.limits import clipped
 from rm.reports import container_report
 from rm.scheduler.entities import Entry
-from rm.state import Attempt, ContainerState, LiveContainer, TrackedNode
+from rm.state import VERDICTS_KEPT, Attempt, ContainerState, Exits, LiveContainer, TrackedNode
+from rm.stored import provenance_of
 from yarn_common import tokens
 from yarn_common.asks import AM_KEY, AskKey, gang_name
 from yarn_common.ids import EPOCH_SHIFT, ContainerId
@@ -38,7 +39,7 @@ class Containers:
         container.state = ContainerState.COLLECTED
         application.nodes[node.name] = None
         context.after(context.config.grant_expiry, self._expire, container)
-        now = context.shell.wall_time()
+        now = max(context.shell.wall_time(), node.joined)
         claim = tokens.ContainerClaim(
             id=container.id,
             node=node.address,
@@ -49,11 +50,22 @@ class Containers:
             issued=now,
             expires=now + context.config.grant_expiry,
             rm_id=context.cluster_timestamp,
+            provenance=provenance_of(entry),
         )
         token = tokens.container_token(context.keys.container, claim)
         return Container(
             container.id, node.name, node.address, entry.resources, claim.key, token, entry.rules.tags, node.http_port
         )
+
+    def describe(self, container: LiveContainer) -> Container:
+        """One that runs, for an AM that takes it over. Its token launches nothing."""
+        node, entry, token = container.node, container.entry, Token(b"", b"", tokens.CONTAINER_TOKEN)
+        return Container(
+            container.id, node.name, node.address, entry.resources, entry.key, token, entry.rules.tags, node.http_port
+        )
+
+    def expect_launch(self, container: LiveContainer, within: float) -> None:
+        self._context.after(within, self._expire, container)
 
     def node_token(self, attempt: Attempt, node: TrackedNode) -> Token:
         user = attempt.application.submission.user
@@ -69,7 +81,7 @@ class Containers:
                 return
             node.strays.discard(status.id)
             if status.id not in node.unheard_exits:
-                node.to_forget[status.id] = None
+                self.discard_exits([(status, node)])
         elif status.ended:
             self.end(container, status.exit_status, status.diagnostics)
         else:
@@ -84,6 +96,9 @@ class Containers:
         self._context.cancel(self._expire, container)
         if container.state is ContainerState.COLLECTED:
             container.state = ContainerState.RUNNING
+            if container.id.attempt != container.attempt.id:
+                container.attempt.inherited[container] = None
+                self._context.shell.wake(container.attempt)
 
     def set_suspension(self, container: LiveContainer, suspension: Victim | None) -> None:
         container.suspension = suspension
@@ -118,10 +133,11 @@ class Containers:
         state, node = container.state, container.node
         if state is ContainerState.LEAVING:
             return
-        if state is not ContainerState.GRANTED:
-            node.to_stop[container.id] = None
-            self._context.shell.wake(node)
         container.verdict = ContainerStatus(container.id, True, exit_status, why, cause)
+        if state is not ContainerState.GRANTED:
+            if cause:
+                self._store_verdict(container.attempt, container.verdict)
+            self.order_stop(container)
         if state is ContainerState.RUNNING or (state is ContainerState.COLLECTED and node.is_treadle):
             container.state, container.grace = ContainerState.LEAVING, grace
             self._let_go(container)
@@ -129,6 +145,24 @@ class Containers:
                 self._context.scheduler.leaving(container.entry)
         else:
             self.end(container, exit_status, why)
+
+    def _store_verdict(self, attempt: Attempt, verdict: ContainerStatus) -> None:
+        application = attempt.application
+        if len(application.verdicts) < VERDICTS_KEPT and not application.state.is_final:
+            application.verdicts[verdict.id] = verdict
+            self._context.save(application)
+
+    def order_stop(self, container: LiveContainer) -> None:
+        """Once the reason is stored, or the next RM would run it again. A failing store must not keep it alive."""
+
+        def order(_: object = None) -> None:
+            container.node.to_stop[container.id] = None
+            self._context.shell.wake(container.node)
+
+        if self._context.is_saved(container.attempt.application):
+            order()
+        else:
+            self._context.journal.when_durable(order, order)
 
     def end(self, container: LiveContainer, exit_status: int, diagnostics: str) -> None:
         """Its processes are gone, or its node is."""
@@ -149,30 +183,54 @@ class Containers:
             attempt.granted.pop(container, None)
         else:
             application.ended_containers.append(container_report(container, status, context.shell.wall_time()))
+            if container is attempt.master and not attempt.is_over:
+                context.save(application)  # This ends the attempt.
             if attempt.is_over or container is attempt.master:
-                node.to_forget[container.id] = None
+                application.verdicts.pop(container.id, None)
+                self.discard_exits([(status, node)])
             else:
-                node.unheard_exits.add(container.id)
-                attempt.exits.append((status, node))
-                context.shell.wake(attempt)
+                self.tell_exit(attempt, status, node)
         self._on_end(container, status)
+
+    def tell_exit(self, attempt: Attempt, status: ContainerStatus, node: TrackedNode | None) -> None:
+        if node:
+            node.unheard_exits.add(status.id)
+        attempt.exits.append((status, node))
+        self._context.shell.wake(attempt)
 
     def _let_go(self, container: LiveContainer) -> None:
         """Nothing else that was under way for it matters any more."""
         self._context.cancel(self._expire, container)
         container.attempt.under_notice.pop(container, None)
+        container.attempt.inherited.pop(container, None)
         container.node.out_of_step.pop(container, None)
 
-    def exits_heard(self, exits: list[tuple[ContainerStatus, TrackedNode]]) -> None:
-        """Nodes keep an exit until its AM has it, or no longer needs it."""
+    def exits_heard(self, attempt: Attempt) -> None:
+        """Nodes keep an exit until its AM has it."""
+        exits, attempt.exits_in_flight = attempt.exits_in_flight, []
+        for status, _ in exits if attempt.application.verdicts else ():
+            attempt.application.verdicts.pop(status.id, None)
+        _forget(exits)
+
+    def discard_exits(self, exits: Exits) -> None:
+        """No AM needs them. Nodes keep them until the reason for that is stored."""
         for status, node in exits:
-            node.unheard_exits.discard(status.id)
-            node.to_forget[status.id] = None
-        exits.clear()
+            if node:
+                node.unheard_exits.add(status.id)
+        self._context.journal.when_durable(lambda: _forget(exits))
 
     def _expire(self, container: LiveContainer) -> None:
-        limit = format_duration(self._context.config.grant_expiry)
-        self.stop(container, ExitStatus.ABORTED, f"The container expired: it was not launched within {limit}.")
+        why = f"it was not launched within {format_duration(self._context.config.grant_expiry)}"
+        if container.id.attempt != container.attempt.id:
+            why = "the attempt that it was granted to never launched it"
+        self.stop(container, ExitStatus.ABORTED, f"The container expired: {why}.")
+
+
+def _forget(exits: Exits) -> None:
+    for status, node in exits:
+        if node:
+            node.unheard_exits.discard(status.id)
+            node.to_forget[status.id] = None
 
 
 def _unheard_gang(container: LiveContainer) -> list[LiveContainer]:

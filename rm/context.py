@@ -5,13 +5,16 @@ from typing import Any, Protocol, TypeVar
 
 import attrs
 
+from rm import stored
 from rm.routing.router import Router
 from rm.scheduler.core import Scheduler
 from rm.scheduler.deadlines import Deadlines
 from rm.state import Application, Attempt, TrackedNode
+from rm.store.face import StoreError
 from rm.store.journal import Journal
 from yarn_common.config.model import Config
 from yarn_common.config.rm_settings import ResourceManagerConfig
+from yarn_common.errors import RemoteError
 from yarn_common.ids import ApplicationId
 from yarn_common.launch import LaunchContext
 from yarn_common.plugin import Unplaceable
@@ -22,7 +25,7 @@ T = TypeVar("T")
 
 _NEXT_STATES = {
     AppState.ACCEPTED: {AppState.ACCEPTED, AppState.RUNNING, AppState.FAILED, AppState.KILLED},
-    AppState.RUNNING: {AppState.ACCEPTED, AppState.FINISHED, AppState.FAILED, AppState.KILLED},
+    AppState.RUNNING: {AppState.ACCEPTED, AppState.RUNNING, AppState.FINISHED, AppState.FAILED, AppState.KILLED},
 }
 
 
@@ -71,14 +74,32 @@ class Context:
     epoch: int  # How many starts came before this one.
     keys: Keys = attrs.field(factory=Keys)
     timers: Deadlines[tuple[Callable[[Any], None], Any]] = attrs.field(factory=Deadlines)
+    absent_nodes: int = 0
 
     @property
     def config(self) -> ResourceManagerConfig:
         return self.site.resourcemanager
 
+    @property
+    def clock_offset(self) -> float:
+        """How far the wall clock, in which times are stored, is ahead of the one for deadlines."""
+        return self.shell.wall_time() - self.shell.now()
+
+    def check_store(self) -> None:
+        if self.journal.trouble:
+            raise not_stored(self.journal.trouble)
+
+    def save(self, application: Application) -> None:
+        """As it will be when the present event has been dealt with."""
+        self.journal.put(stored.APPLICATIONS, str(application.id), lambda: stored.of_application(application))
+
+    def is_saved(self, application: Application) -> bool:
+        return self.journal.is_durable or not self.journal.is_pending(stored.APPLICATIONS, str(application.id))
+
     def enter(self, application: Application, state: AppState) -> None:
         assert state in _NEXT_STATES[application.state], f"{application.id}: {application.state} to {state}"
         application.state = state
+        self.save(application)
         self.shell.wake(application)
 
     def after(self, delay: float, action: Callable[[T], None], subject: T) -> None:
@@ -87,3 +108,7 @@ class Context:
 
     def cancel(self, action: Callable[[T], None], subject: T) -> None:
         self.timers.cancel((action, subject))
+
+
+def not_stored(error: StoreError) -> RemoteError:
+    return RemoteError(f"The RM takes no new applications, since it cannot store them. {error}")

@@ -1,10 +1,19 @@
-"""Bounds on the text that the RM keeps for others, and repeats to everyone who asks for a report."""
+"""Bounds on what the RM keeps for others, stores, and repeats to everyone who asks for a report."""
 
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address
 
 LONGEST_NAME = 255
 LONGEST_TEXT = 4096
+MOST_ROWS = 100_000  # In one call, and waiting for one attempt. An ask has one, and one for each host and rack.
+LONGEST_RULES = 16_384  # Of one ask, as JSON. Each of its containers' tokens carries them.
+MOST_BLACKLISTED = 100_000
+MOST_HELD = 1_000_000  # Containers that an attempt may name to an RM that did not grant them.
+
+
+def check_count(what: str, count: int, most: int) -> None:
+    if count > most:
+        raise InvalidInput(f"There are {count} {what}; the most is {most}.")
 
 
 def check_length(what: str, text: str, most: int = LONGEST_TEXT) -> str:

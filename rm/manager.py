@@ -10,6 +10,7 @@ from rm.context import Context, Shell
 from rm.masters import Masters
 from rm.nodes import Nodes
 from rm.preemptions import Preemptions
+from rm.recovery import recover
 from rm.reloading import what_can_change
 from rm.routing.router import Router
 from rm.scheduler.core import Scheduler
@@ -46,6 +47,7 @@ class Manager:
         self.changes = Changes(self.context, self.applications)
         self.preemptions = Preemptions(self.context, self.applications)
         self._scheduler_deadline: float | None = None
+        recover(self.context, self.applications, self.nodes)
 
     @property
     def config(self) -> Config:

@@ -1,21 +1,23 @@
 """The conversation with an AM: register, allocate, finish."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
+from rm import bounds
+from rm.adoption import RELEASED
 from rm.applications import Applications
 from rm.context import Context
-from rm.limits import LONGEST_NAME, check_length
+from rm.limits import LONGEST_NAME, MOST_HELD, check_count, check_length
 from rm.nodes import Nodes
 from rm.preemptions import take_news
 from rm.reports import node_report
-from rm.state import Allocation, Attempt, next_response_id
+from rm.state import Allocation, Attempt, LiveContainer, next_response_id
 from yarn_common.asks import Row
 from yarn_common.errors import AttemptNotFound, InvalidMasterRequest, InvalidRelease, NotRegistered
-from yarn_common.ids import AttemptId, ContainerId
-from yarn_common.records import AppState, ExitStatus, FinalStatus
+from yarn_common.ids import Address, AttemptId, ContainerId
+from yarn_common.records import AppState, Container, ExitStatus, FinalStatus, Token
 
 
 @attrs.frozen(kw_only=True)
@@ -25,6 +27,8 @@ class AllocateCall:
     release: Sequence[ContainerId] = ()
     blacklist_add: Sequence[str] = ()
     blacklist_remove: Sequence[str] = ()
+    held: Sequence[tuple[ContainerId, str]] = ()  # Each with its node's name. This RM may not know them.
+    holds_no_more: bool = False
     progress: float = 0.0
     tracking_url: str = ""
 
@@ -59,10 +63,26 @@ class Masters:
             raise InvalidMasterRequest(f"Application Master is already registered : {attempt_id.application}")
         check_length("The AM's host", host, LONGEST_NAME)
         check_length("The tracking URL", tracking_url)
-        attempt.host, attempt.port, attempt.tracking_url = host, port, tracking_url or "N/A"
+        attempt.host, attempt.port, attempt.tracking_url = host, port, tracking_url or attempt.tracking_url
         if not attempt.is_registered:
             self._applications.attempts.registered(attempt)
         return attempt
+
+    def inheritance(self, attempt: Attempt) -> tuple[list[Container], list[tuple[Address, Token]]]:
+        """What earlier attempts left running, and the tokens for its nodes, as the answer to a registration.
+
+        One that is found later comes with an allocate.
+        """
+        attempt.inherited.clear()
+        attempt.has_token_for.clear()
+        own = attempt.application.containers.values() if attempt.application.submission.keep_containers else ()
+        left = [c for c in own if c.attempt is attempt and c.id.attempt != attempt.id and c.was_seen and not c.verdict]
+        return [self._applications.containers.describe(each) for each in left], self._node_tokens(attempt, left)
+
+    def _node_tokens(self, attempt: Attempt, containers: Iterable[LiveContainer]) -> list[tuple[Address, Token]]:
+        new_nodes = {c.node.address: c.node for c in containers if c.node.address not in attempt.has_token_for}
+        attempt.has_token_for.update(new_nodes)
+        return [(at, self._applications.containers.node_token(attempt, node)) for at, node in new_nodes.items()]
 
     def allocate(self, attempt_id: AttemptId, call: AllocateCall) -> Allocation:
         """Applies all of the call or none of it. A repeated call gets the same answer and changes nothing."""
@@ -106,10 +126,19 @@ class Masters:
     def _apply(self, attempt: Attempt, call: AllocateCall) -> None:
         scheduler, containers = self._context.scheduler, self._applications.containers
         for container_id in call.release:
-            if container_id.attempt != attempt.id:
+            if not attempt.may_have(container_id):
                 raise InvalidRelease(f"Cannot release {container_id}: it does not belong to {attempt.id}.")
         check_length("The tracking URL", call.tracking_url)
+        unknown = (
+            [each for each in call.release if each.epoch != self._context.epoch] if self._context.absent_nodes else []
+        )
+        if claims := len(call.held) + len(unknown):
+            check_count("containers of earlier RMs and attempts", attempt.claims_made + claims, MOST_HELD)
+        if call.blacklist_add:
+            bounds.check_blacklist(attempt.scheduled, call.blacklist_add)
         if call.rows:
+            bounds.check_rows(call.rows)
+            bounds.check_waiting(attempt, call.rows)
             scheduler.set_asks(attempt.scheduled, call.rows, self._context.shell.now())
         if call.blacklist_add or call.blacklist_remove:
             scheduler.set_blacklist(attempt.scheduled, call.blacklist_add, call.blacklist_remove)
@@ -117,19 +146,25 @@ class Masters:
             if container := attempt.application.containers.get(container_id):
                 # An AM that gives up its own container is at fault, or it would be retried for ever.
                 status = ExitStatus.STOPPED_BY_AM if container is attempt.master else ExitStatus.ABORTED
-                containers.stop(container, status, "Container released by application")
-        containers.exits_heard(attempt.exits_in_flight)
+                containers.stop(container, status, RELEASED)
+        if claims or call.holds_no_more:
+            attempt.claims_made += claims
+            attempt.released_early.update(unknown)
+            held = [each for each in call.held if each[0].application == attempt.id.application]
+            self._applications.adoption.claim(attempt, held, call.holds_no_more)
+        containers.exits_heard(attempt)
         attempt.progress = 0.0 if math.isnan(call.progress) else min(1.0, max(0.0, call.progress))
-        attempt.tracking_url = call.tracking_url or attempt.tracking_url
+        if call.tracking_url and call.tracking_url != attempt.tracking_url:
+            attempt.tracking_url = call.tracking_url
+            self._context.save(attempt.application)
 
     def _answer(self, attempt: Attempt) -> Allocation:
         scheduler, containers = self._context.scheduler, self._applications.containers
-        new_nodes = {c.node.address: c.node for c in attempt.granted if c.node.address not in attempt.has_token_for}
-        attempt.has_token_for.update(new_nodes)
         answer = Allocation(
             response_id=next_response_id(attempt.last_answer.response_id),
             granted=tuple(containers.collect(container) for container in attempt.granted),
-            node_tokens=tuple((at, containers.node_token(attempt, node)) for at, node in new_nodes.items()),
+            inherited=tuple(map(containers.describe, attempt.inherited)),
+            node_tokens=tuple(self._node_tokens(attempt, [*attempt.granted, *attempt.inherited])),
             exits=tuple(status for status, _ in attempt.exits),
             unmet=tuple(attempt.unmet),
             changed_nodes=tuple(node_report(scheduler, node) for node in attempt.changed_nodes),
@@ -141,6 +176,7 @@ class Masters:
         )
         attempt.exits_in_flight, attempt.exits = attempt.exits, []
         attempt.granted.clear()
+        attempt.inherited.clear()
         attempt.unmet.clear()
         attempt.changed_nodes.clear()
         return answer

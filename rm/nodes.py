@@ -2,19 +2,20 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
+from rm import stored
 from rm.applications import Applications
 from rm.context import Context
 from rm.hosts import HostLists, Identity
 from rm.limits import LONGEST_TEXT, clipped
 from rm.node_specs import Overrides, check_spec
 from rm.scheduler.messages import NodeSpec
-from rm.state import ContainerState, NodeOrders, TrackedNode, next_response_id
+from rm.state import ContainerState, NodeOrders, Origin, TrackedNode, next_response_id
 from yarn_common.errors import InvalidInput, TreadleError, did_you_mean
-from yarn_common.ids import Address, ApplicationId
+from yarn_common.ids import Address, ApplicationId, ContainerId
 from yarn_common.records import ContainerStatus, ExitStatus, NodeChange, NodeState
 from yarn_common.units import format_duration
 
@@ -40,6 +41,7 @@ class Registration:
     http_port: int = 0
     ailment: str | None = None
     statuses: Sequence[ContainerStatus] = ()
+    origins: Mapping[ContainerId, Origin] = attrs.field(factory=dict)  # Of those that run.
     applications: Sequence[ApplicationId] = ()  # Those of which it holds files.
 
 
@@ -72,6 +74,60 @@ class Nodes:
     def all(self) -> list[TrackedNode]:
         return [*self.by_name.values(), *self.gone.values()]
 
+    def recover(self) -> None:
+        """Each node of the last RM is absent: it counts as capacity, gets no work, and is lost unless it registers."""
+        context = self._context
+        for name, changes in context.journal.load(stored.OVERRIDES).items():
+            self._overrides[name] = changes.restored(context.clock_offset)
+        # The latest first: one whose address was taken over was about to be deleted.
+        for record in sorted(context.journal.load(stored.NODES).values(), key=lambda each: -each.joined):
+            if record.address in self.by_address:
+                context.journal.delete(stored.NODES, record.spec.name)
+                continue
+            node = self._add(record.address, record.spec, record.is_treadle)
+            node.joined, node.peer, node.http_port = record.joined, record.peer, record.http_port
+            node.is_absent = node.is_silent = True
+            context.absent_nodes += 1
+            self._refresh(node)
+            context.after(context.config.node_expiry, self._overdue, node)
+        if context.absent_nodes:
+            context.scheduler.set_paused(True, context.shell.now())
+            context.after(context.config.scheduling_wait, self._stop_waiting, None)
+
+    def _stop_waiting(self, _: None) -> None:
+        context = self._context
+        context.cancel(self._stop_waiting, None)
+        context.scheduler.set_paused(False, context.shell.now())
+        if context.absent_nodes:
+            log.warning("Scheduling again without the %d nodes that have not come back", context.absent_nodes)
+
+    def _no_longer_absent(self, node: TrackedNode, why: str | None = None) -> None:
+        node.is_absent = False
+        self._applications.adoption.settle_presumed(node, why)
+        self._context.absent_nodes -= 1
+        if not self._context.absent_nodes:
+            log.info("Every node from before the restart is accounted for")
+            self._stop_waiting(None)
+            for attempt in self._applications.live_attempts.values():
+                attempt.listed, attempt.released_early = None, set()
+
+    def _add(self, address: Address, spec: NodeSpec, is_treadle: bool) -> TrackedNode:
+        scheduled = self._context.scheduler.add_node(self.overrides_of(spec.name).over(spec))
+        node = TrackedNode(address, scheduled, spec, is_treadle, self._context.shell.wall_time())
+        self.by_name[spec.name] = self.by_address[address] = node
+        return node
+
+    def _save(self, node: TrackedNode) -> None:
+        self._context.journal.put(stored.NODES, node.name, lambda: stored.of_node(node))
+
+    def _set_overrides(self, name: str, overrides: Overrides) -> None:
+        journal = self._context.journal
+        if overrides != Overrides():
+            self._overrides[name] = overrides
+            journal.put(stored.OVERRIDES, name, stored.StoredOverrides.of(overrides, self._context.clock_offset))
+        elif self._overrides.pop(name, None):
+            journal.delete(stored.OVERRIDES, name)
+
     def register(self, registration: Registration) -> None:
         context, address = self._context, registration.address
         spec = attrs.evolve(registration.spec, can_suspend=registration.is_treadle)
@@ -89,31 +145,46 @@ class Nodes:
             spec = attrs.evolve(spec, name=str(address))  # Hadoop's NMs on one host differ only in port.
         identity = Identity(spec.name, address, registration.peer, registration.is_treadle)
         # One that is being decommissioned may come back to finish its work.
-        if (objection := self.lists.objection(identity)) and not (node and node.identity == identity):
-            raise NodeRefused(objection)
+        if objection := self.lists.objection(identity):
+            if not (node and node.identity == identity):
+                raise NodeRefused(objection)
+            if node.is_absent and self.overrides_of(node.name).leave_by is None:  # It was listed meanwhile.
+                self.dismiss(node)
+                raise NodeRefused(objection)
         is_the_same = node and (node.name, node.declared.resources) == (spec.name, spec.resources)
         if node and is_the_same and node.is_treadle == registration.is_treadle:
             self.redeclare(node, spec)
         else:
             for earlier in dict.fromkeys(filter(None, [node, self.by_name.get(spec.name)])):
                 self._remove(earlier, NodeState.REBOOTED, "was restarted")
-            scheduled = context.scheduler.add_node(self.overrides_of(spec.name).over(spec))
-            node = TrackedNode(address, scheduled, spec, registration.is_treadle, context.shell.wall_time())
-            self.by_name[spec.name] = self.by_address[address] = node
+            node = self._add(address, spec, registration.is_treadle)
+            node.joined = context.shell.wall_time() + 0.002  # Tokens tell their time in milliseconds.
+            self._save(node)
             self._refresh(node)
             if self.gone.pop(spec.name, None):
                 self._tell_masters(node)
             log.info("Node %s joined at %s in %s with %s", spec.name, address, spec.rack, spec.resources)
         # Orders in flight were lost with the old conversation.
         node.last_answer = NodeOrders()
-        node.to_stop.update({c.id: None for c in node.containers.values() if c.state is ContainerState.LEAVING})
-        node.peer, node.http_port = registration.peer, registration.http_port
+        for container in node.containers.values():
+            if container.state is ContainerState.LEAVING:
+                self._applications.containers.order_stop(container)
+        if (node.peer, node.http_port) != (registration.peer, registration.http_port):
+            node.peer, node.http_port = registration.peer, registration.http_port
+            self._save(node)
+        if node.is_absent:
+            found = self._applications.adoption.node_returned(node, registration.statuses, registration.origins)
+            for container in found:
+                self._applications.attempts.suspension_changed(container)
+            self._no_longer_absent(node)
         self._heard_from(node)
         self._set_health(node, registration.ailment)
         self._take_statuses(node, registration.statuses, only_changes=False)
         for app_id in registration.applications:
             application = self._applications.by_id.get(app_id)
-            if not application or (application.state.is_final and not application.containers):
+            if application:
+                application.nodes[node.name] = None
+            if not self._applications.expects_files(app_id):
                 node.ended_applications.append(app_id)
 
     def heartbeat(self, beat: Heartbeat) -> NodeOrders:
@@ -121,6 +192,8 @@ class Nodes:
         if not node:
             self._refuse_if_dismissed(beat.address)
             raise UnknownNode(f"The RM does not know the node at {beat.address}.")
+        if node.is_absent:
+            raise UnknownNode("The RM has restarted.")
         last = node.last_answer
         is_repeat = beat.response_id != last.response_id
         if is_repeat and next_response_id(beat.response_id) != last.response_id:
@@ -141,7 +214,9 @@ class Nodes:
         """Its NM gives it other labels, taints, rack or partition. Its containers stay."""
         check_spec(declared)
         self._describe(node, self.overrides_of(node.name).over(declared))
-        node.declared = declared
+        if declared != node.declared:
+            node.declared = declared
+            self._save(node)
 
     def change(self, change: NodeChange) -> TrackedNode:
         """All of it or none, and safe to repeat."""
@@ -154,7 +229,7 @@ class Nodes:
             overrides = attrs.evolve(overrides, leave_by=math.inf if wait < 0 else self._context.shell.now() + wait)
         check_spec(spec := overrides.over(node.declared))
         self._describe(node, spec)
-        self._overrides[node.name] = overrides
+        self._set_overrides(node.name, overrides)
         self._refresh(node)
         return node
 
@@ -256,15 +331,18 @@ class Nodes:
         is_planned = state in (NodeState.SHUTDOWN, NodeState.DECOMMISSIONED)
         log.log(logging.INFO if is_planned else logging.WARNING, "Node %s %s", node.name, how)
         if state is not NodeState.REBOOTED and (overrides := self.overrides_of(node.name)).leave_by is not None:
-            self._overrides[node.name] = attrs.evolve(overrides, draining=False, leave_by=None)  # It has left.
+            self._set_overrides(node.name, attrs.evolve(overrides, draining=False, leave_by=None))  # It has left.
         node.state, node.health = state, f"It {how}."
         del self.by_name[node.name], self.by_address[node.address]
         self.gone[node.name] = node
         if len(self.gone) > GONE_NODES_KEPT:
             oldest = next(iter(self.gone))
             del self.gone[oldest]
-            self._overrides.pop(oldest, None)
+            self._set_overrides(oldest, Overrides())
         context.cancel(self._overdue, node)
+        context.journal.delete(stored.NODES, node.name)
+        if node.is_absent:
+            self._no_longer_absent(node, f"Node {node.name} {how}.")
         # Ending an AM's container may end others here, so the dictionary is asked afresh each time.
         while node.containers:
             container = next(iter(node.containers.values()))

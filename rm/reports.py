@@ -44,9 +44,11 @@ def application_report(scheduler: Scheduler, application: Application) -> Applic
 def attempt_report(attempt: Attempt) -> AttemptReport:
     """Of an application's latest attempt. Reports of the earlier ones are kept from when each was."""
     application, master = attempt.application, attempt.master
+    if attempt.last_report:
+        return attempt.last_report
     if attempt.is_over:
         state = application.state.value if application.state.is_final else AppState.FAILED.value
-    elif attempt.is_registered:
+    elif application.state is AppState.RUNNING:
         state = "RUNNING"
     else:
         state = "LAUNCHED" if master or not application.submission.am else "SCHEDULED"
@@ -74,7 +76,9 @@ def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
     notes = [node.health] if node.health else []
     if node.state is NodeState.DECOMMISSIONING:
         notes.append("It is draining, and gets no new work.")
-    if node.is_silent and not node.is_gone:
+    if node.is_absent and not node.is_gone:
+        notes.append("It has not reported since the RM restarted.")
+    elif node.is_silent and not node.is_gone:
         notes.append("It has missed heartbeats, and gets no new work.")
     if leaving := sum(c.state is ContainerState.LEAVING for c in node.containers.values()):
         notes.append(f"Room is still charged for {counted(leaving, 'container')} being stopped.")
@@ -105,7 +109,7 @@ def container_report(
     if said := status or container.verdict:
         state, diagnostics = "ended" if status else state, said.diagnostics
     elif container.suspension and entry.state is EntryState.SUSPENDED:
-        state, diagnostics = "suspended", explain_victim(container.suspension)
+        state, diagnostics = "suspended", explain_victim(container.suspension) if container.suspension.taker else ""
     return ContainerReport(
         id=container.id,
         ask=ask_name(entry.key, entry.rules),

@@ -11,7 +11,7 @@ from rm.constraints import Placement
 from rm.hosts import Identity
 from rm.scheduler.entities import App, Entry, Node
 from rm.scheduler.messages import NodeSpec
-from yarn_common.asks import Row
+from yarn_common.asks import AskKey, Row
 from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.launch import LaunchContext
 from yarn_common.preemption import Victim
@@ -29,11 +29,13 @@ from yarn_common.records import (
 from yarn_common.refusals import Pending
 from yarn_common.reports import AttemptReport, ContainerReport, NodeReport, Preemption, PreemptionNews, PreemptionStep
 from yarn_common.resources import Resources
+from yarn_common.rules import NO_RULES, Rules
 
 # For each application:
 ENDED_CONTAINERS_KEPT = 200
 PAST_ATTEMPTS_KEPT = 20
 PREEMPTIONS_KEPT = 50
+VERDICTS_KEPT = 1000
 
 
 @attrs.frozen(kw_only=True)
@@ -52,6 +54,7 @@ class Submission:
     # Who else may look at it, and change it, in the words of Hadoop's ACLs.
     view_acl: str = ""
     modify_acl: str = ""
+    keep_containers: bool = False  # Whether an attempt takes over those of the one before.
     am: tuple[Row, ...] = ()  # Empty for an unmanaged AM.
     launch: LaunchContext = attrs.field(factory=LaunchContext)
     options: SubmitOptions = attrs.field(factory=SubmitOptions)
@@ -63,6 +66,7 @@ class Allocation:
 
     response_id: int = 0
     granted: tuple[Container, ...] = ()
+    inherited: tuple[Container, ...] = ()
     node_tokens: tuple[tuple[Address, Token], ...] = ()
     exits: tuple[ContainerStatus, ...] = ()
     unmet: tuple[Pending, ...] = ()
@@ -88,6 +92,17 @@ class NodeOrders:
     ended_applications: tuple[ApplicationId, ...] = ()
 
 
+class Origin(NamedTuple):
+    """What a container that runs was granted as, by its token."""
+
+    key: AskKey
+    resources: Resources
+    grant_time: float
+    rules: Rules = NO_RULES
+    partition: str = ""
+    is_suspended: bool = False
+
+
 @attrs.define(eq=False)
 class Application:
     submission: Submission
@@ -109,10 +124,16 @@ class Application:
     containers: dict[ContainerId, "LiveContainer"] = attrs.field(factory=dict)  # Of every attempt.
     ended_containers: deque[ContainerReport] = attrs.field(factory=lambda: deque(maxlen=ENDED_CONTAINERS_KEPT))
     nodes: dict[str, None] = attrs.field(factory=dict)  # Names of those that may hold its files and logs.
+    # Why the scheduler is stopping containers. Their nodes do not know, so it is stored until the AM has heard.
+    verdicts: dict[ContainerId, ContainerStatus] = attrs.field(factory=dict)
+    is_stored: bool = False  # Whether its submission is durable.
 
     @property
     def id(self) -> ApplicationId:
         return self.submission.id
+
+
+Exits = list[tuple[ContainerStatus, "TrackedNode | None"]]  # Each with the node that keeps it until it is heard.
 
 
 class PendingNews(NamedTuple):
@@ -137,18 +158,31 @@ class Attempt:
     master: "LiveContainer | None" = None
     placements: dict[frozenset[str], Placement] = attrs.field(factory=dict)  # For asks with these tags.
     containers_made: int = 0
+    rows_at_most: int = 0  # Of its asks that are waiting.
     connections: int = 0
     has_token_for: set[Address] = attrs.field(factory=set)
     under_notice: dict["LiveContainer", None] = attrs.field(factory=dict)
     # News for the AM's next allocate.
     granted: dict["LiveContainer", None] = attrs.field(factory=dict)
-    exits: list[tuple[ContainerStatus, "TrackedNode"]] = attrs.field(factory=list)
+    inherited: dict["LiveContainer", None] = attrs.field(factory=dict)
+    exits: Exits = attrs.field(factory=list)
     unmet: list[Pending] = attrs.field(factory=list)
     preemption_news: list[PendingNews] = attrs.field(factory=list)
     changed_nodes: dict["TrackedNode", None] = attrs.field(factory=dict)
     # The last answer, kept until the next call shows that it arrived.
     last_answer: Allocation = attrs.field(factory=Allocation)
-    exits_in_flight: list[tuple[ContainerStatus, "TrackedNode"]] = attrs.field(factory=list)
+    exits_in_flight: Exits = attrs.field(factory=list)
+    # After a restart, for the containers of nodes that are still absent.
+    listed: set[ContainerId] | None = None  # All that its AM knows of, if it has said.
+    released_early: set[ContainerId] = attrs.field(factory=set)
+    claims_made: int = 0
+    last_report: AttemptReport | None = None  # If it ended before the restart.
+
+    def may_have(self, container: ContainerId) -> bool:
+        if container.attempt == self.id:
+            return True
+        is_earlier = container.application == self.id.application and container.attempt.number < self.id.number
+        return is_earlier and self.application.submission.keep_containers
 
     @property
     def is_over(self) -> bool:
@@ -156,7 +190,7 @@ class Attempt:
 
     @property
     def has_news(self) -> bool:
-        return bool(self.granted or self.exits or self.unmet or self.preemption_news or self.is_over)
+        return bool(self.granted or self.inherited or self.exits or self.unmet or self.preemption_news or self.is_over)
 
     @property
     def eviction(self) -> ContainerStatus | None:
@@ -199,6 +233,9 @@ class TrackedNode:
     health: str = ""
     is_unhealthy: bool = False
     is_silent: bool = False
+    joined: float = 0.0  # A container that was granted earlier was given up with an earlier life of the node.
+    is_absent: bool = False  # It is known from the store, and has not registered with this RM yet.
+    presumed: dict[ContainerId, None] = attrs.field(factory=dict)  # What AMs say runs there, while it is absent.
     containers: dict[ContainerId, LiveContainer] = attrs.field(factory=dict)
     unheard_exits: set[ContainerId] = attrs.field(factory=set)  # Not yet known to their AMs.
     strays: set[ContainerId] = attrs.field(factory=set)  # Running there, and not on the RM's books.
@@ -227,7 +264,7 @@ class TrackedNode:
     @property
     def has_news(self) -> bool:
         orders = self.to_stop or self.to_signal or self.is_newly_out_of_step or self.ended_applications
-        return bool(orders or self.is_gone)
+        return bool(orders or self.is_absent or self.is_gone)
 
 
 def next_response_id(last: int) -> int:

@@ -40,6 +40,10 @@ class ContainerId(NamedTuple):
     def application(self) -> ApplicationId:
         return self.attempt.application
 
+    @property
+    def epoch(self) -> int:
+        return self.number >> EPOCH_SHIFT
+
     def __str__(self) -> str:
         epoch, serial = divmod(self.number, 1 << EPOCH_SHIFT)
         app = self.application

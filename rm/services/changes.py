@@ -1,6 +1,7 @@
 """The methods of Hadoop's ApplicationClientProtocol that change an application."""
 
 from rm.manager import Manager
+from rm.services.durable import Later, when_durable
 from rm.state import Application
 from yarn_common.errors import InvalidInput
 from yarn_common.rpc.server import Server
@@ -13,6 +14,7 @@ class ChangeService:
     def __init__(self, manager: Manager) -> None:
         self._applications = manager.applications
         self._changes = manager.changes
+        self._journal = manager.context.journal
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.KILL, self.kill)
@@ -25,26 +27,28 @@ class ChangeService:
     def _find(self, app_id: pb.ApplicationId) -> Application:
         return self._applications.get(convert.read_application_id(app_id))
 
-    def kill(self, caller: Caller, request: pb.KillApplicationRequest) -> pb.KillApplicationResponse:
+    def kill(self, caller: Caller, request: pb.KillApplicationRequest) -> Later[pb.KillApplicationResponse]:
         self._changes.kill(self._find(request.application_id), caller.user, request.diagnostics)
-        return pb.KillApplicationResponse(is_kill_completed=True)
+        return when_durable(self._journal, pb.KillApplicationResponse(is_kill_completed=True))
 
     def move(
         self, caller: Caller, request: pb.MoveApplicationAcrossQueuesRequest
-    ) -> pb.MoveApplicationAcrossQueuesResponse:
+    ) -> Later[pb.MoveApplicationAcrossQueuesResponse]:
         self._changes.move(self._find(request.application_id), caller.user, request.target_queue)
-        return pb.MoveApplicationAcrossQueuesResponse()
+        return when_durable(self._journal, pb.MoveApplicationAcrossQueuesResponse())
 
     def set_priority(
         self, caller: Caller, request: pb.UpdateApplicationPriorityRequest
-    ) -> pb.UpdateApplicationPriorityResponse:
+    ) -> Later[pb.UpdateApplicationPriorityResponse]:
         application = self._find(request.application_id)
         priority = self._changes.set_priority(application, caller.user, request.application_priority.priority)
-        return pb.UpdateApplicationPriorityResponse(application_priority=pb.Priority(priority=priority))
+        return when_durable(
+            self._journal, pb.UpdateApplicationPriorityResponse(application_priority=pb.Priority(priority=priority))
+        )
 
     def set_lifetime(
         self, caller: Caller, request: pb.UpdateApplicationTimeoutsRequest
-    ) -> pb.UpdateApplicationTimeoutsResponse:
+    ) -> Later[pb.UpdateApplicationTimeoutsResponse]:
         timeouts = request.application_timeouts
         if len(timeouts) != 1 or (wanted := convert.read_expiry(timeouts[0].expire_time)) is None:
             raise InvalidInput("Give one time at which the application's lifetime ends.")
@@ -52,13 +56,13 @@ class ChangeService:
         # Hadoop's command compares the text with what it sent, to see whether the time was cut.
         text = timeouts[0].expire_time if abs(expiry - wanted) < 0.001 else convert.expiry_text(expiry)
         granted = pb.ApplicationUpdateTimeoutMap(application_timeout_type=pb.APP_TIMEOUT_LIFETIME, expire_time=text)
-        return pb.UpdateApplicationTimeoutsResponse(application_timeouts=[granted])
+        return when_durable(self._journal, pb.UpdateApplicationTimeoutsResponse(application_timeouts=[granted]))
 
     def fail_attempt(
         self, caller: Caller, request: pb.FailApplicationAttemptRequest
-    ) -> pb.FailApplicationAttemptResponse:
+    ) -> Later[pb.FailApplicationAttemptResponse]:
         self._changes.fail_attempt(convert.read_attempt_id(request.application_attempt_id), caller.user)
-        return pb.FailApplicationAttemptResponse()
+        return when_durable(self._journal, pb.FailApplicationAttemptResponse())
 
     def signal(self, caller: Caller, request: pb.SignalContainerRequest) -> pb.SignalContainerResponse:
         container, signal = convert.read_signal(request)

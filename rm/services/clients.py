@@ -2,14 +2,18 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import NoReturn, TypeVar
 
 from twisted.internet.defer import Deferred
 
 from rm import reports
+from rm.context import Context, not_stored
 from rm.manager import Manager
+from rm.services.durable import Later, when_durable
 from rm.services.encode import document, node_report_message
 from rm.services.submissions import read_submission
-from rm.state import Application
+from rm.state import Application, Submission
+from rm.store.face import StoreError
 from yarn_common import documents
 from yarn_common.records import NodeState, PreemptionQuery
 from yarn_common.reports import Preemptions
@@ -19,6 +23,24 @@ from yarn_common.tokens import Caller, master_token
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
+
+T = TypeVar("T")
+
+
+def submit_durably(manager: Manager, submission: Submission, answer: T) -> Later[T]:
+    manager.applications.submit(submission)
+    if manager.applications.get(submission.id).is_stored:
+        return answer
+    return when_durable(manager.context.journal, answer, _refuse)
+
+
+def _refuse(error: StoreError) -> NoReturn:
+    raise not_stored(error)
+
+
+def when_saved(context: Context, application: Application, report: T) -> Later[T]:
+    """So that what a client has seen of an application is not undone by a restart, unless the store fails."""
+    return report if context.is_saved(application) else when_durable(context.journal, report, lambda _: report)
 
 
 class ClientService:
@@ -52,27 +74,30 @@ class ClientService:
         self._changes.check_view(application, caller.user)
         return application
 
-    def new_application(self, caller: Caller, _: pb.GetNewApplicationRequest) -> pb.GetNewApplicationResponse:
-        return pb.GetNewApplicationResponse(
+    def new_application(self, caller: Caller, _: pb.GetNewApplicationRequest) -> Later[pb.GetNewApplicationResponse]:
+        answer = pb.GetNewApplicationResponse(
             application_id=convert.application_id_message(self._applications.reservations.issue(caller.user)),
             maximum_capability=convert.resources_message(self._scheduler.largest_allocation()),
             is_treadle=True,
         )
+        return when_durable(self._manager.context.journal, answer, _refuse)
 
-    def submit(self, caller: Caller, request: pb.SubmitApplicationRequest) -> pb.SubmitApplicationResponse:
-        self._applications.submit(read_submission(caller, request.application_submission_context))
-        return pb.SubmitApplicationResponse()
+    def submit(self, caller: Caller, request: pb.SubmitApplicationRequest) -> Later[pb.SubmitApplicationResponse]:
+        submission = read_submission(caller, request.application_submission_context)
+        return submit_durably(self._manager, submission, pb.SubmitApplicationResponse())
 
     def application_report(
         self, caller: Caller, request: pb.GetApplicationReportRequest
-    ) -> pb.GetApplicationReportResponse:
+    ) -> Later[pb.GetApplicationReportResponse]:
         application = self._find(request.application_id)
         report = convert.application_report_message(self._changes.report_for(application, caller.user))
         submission, attempt = application.submission, application.attempt
         if attempt and not attempt.is_over and not submission.am and caller.user == submission.user:
             token = master_token(self._manager.context.keys.master, attempt.id)
             report.am_rm_token.CopyFrom(convert.token_message(token))
-        return pb.GetApplicationReportResponse(application_report=report)
+        return when_saved(
+            self._manager.context, application, pb.GetApplicationReportResponse(application_report=report)
+        )
 
     def applications(self, caller: Caller, request: pb.GetApplicationsRequest) -> pb.GetApplicationsResponse:
         found = select_applications(list(self._applications.by_id.values()), request, caller)

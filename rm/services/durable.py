@@ -1,7 +1,7 @@
 """Holds an answer back until what it promises would survive a crash."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from twisted.internet.defer import Deferred
 
@@ -10,9 +10,10 @@ from rm.store.journal import Journal
 from yarn_common.errors import RemoteError
 
 T = TypeVar("T")
+Later: TypeAlias = T | Deferred[T]
 
 
-def when_durable(journal: Journal, answer: T, otherwise: Callable[[StoreError], T] | None = None) -> T | Deferred[T]:
+def when_durable(journal: Journal, answer: T, otherwise: Callable[[StoreError], T] | None = None) -> Later[T]:
     """If the store fails, the answer is what `otherwise` returns or raises. By default that is an error."""
     if journal.is_durable:
         return answer

@@ -72,7 +72,7 @@ class FileService:
         self._pins: dict[ApplicationId, list[Pin]] = {}
         self._needed: dict[str, _Needed] = {}
         for pin in self._context.journal.load(PINS).values():
-            if self._expects_files(pin.application):
+            if self._applications.expects_files(pin.application):
                 store.keep(pin.name, pin.application)
                 self._note(pin)
             else:
@@ -104,7 +104,7 @@ class FileService:
         self._applications.file_shipped(app_id, caller.user)
         name, size = name_of(caller.user, request.sha256), request.size
         offset = await self._in_store(lambda store: store.put_named(name, app_id, size, request.offset, request.data))
-        if offset == size and self._expects_files(app_id):
+        if offset == size and self._applications.expects_files(app_id):
             if self._note(pin := Pin(app_id, name, size)):
                 self._context.journal.put(PINS, pin.key, pin)
             if not await self._copied(name):
@@ -143,7 +143,3 @@ class FileService:
         over: defer.Deferred[bool] = defer.Deferred()
         defer.gatherResults(copying).addCallback(lambda _: over.called or over.callback(True))
         return await over.addTimeout(COPY_WAIT, self._reactor, lambda *_: False)
-
-    def _expects_files(self, app_id: ApplicationId) -> bool:
-        application = self._applications.by_id.get(app_id)
-        return not application or not application.state.is_final

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from twisted.internet.defer import Deferred
 
+from rm.limits import MOST_HELD, MOST_ROWS, check_count
 from rm.manager import Manager
 from rm.masters import AllocateCall
+from rm.services.durable import Later, when_durable
 from rm.services.encode import node_report_message, resource_types
 from rm.services.placement import read_registered, read_scheduling_request
 from rm.services.submissions import refuse_opportunistic
@@ -15,7 +17,8 @@ from yarn_common import documents
 from yarn_common.asks import ANYWHERE, Row
 from yarn_common.config.scheduler_settings import Calculator
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, InvalidToken
-from yarn_common.ids import AttemptId, ContainerId
+from yarn_common.ids import Address, AttemptId, ContainerId
+from yarn_common.records import Token
 from yarn_common.resources import Resources
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
@@ -35,6 +38,7 @@ def _read_rows(request: pb.AllocateRequest, attempt: Attempt | None) -> list[Row
     """Refuses what is not served, since an AM would wait for ever on a request that was dropped."""
     if request.update_requests:
         raise InvalidAsk("Treadle does not resize or promote containers. Release it and ask for another.")
+    check_count("asks in one call", len(request.ask) + len(request.scheduling_requests), MOST_ROWS)
     refuse_opportunistic(row.execution_type_request for row in request.ask)
     rows = [convert.read_row(row) for row in request.ask]
     if not request.scheduling_requests or not attempt:
@@ -72,6 +76,10 @@ def _contract(victims: Sequence[tuple[ContainerId, Resources]]) -> pb.Preemption
     return pb.PreemptionMessage(contract=contract)
 
 
+def _node_tokens(tokens: Sequence[tuple[Address, Token]]) -> list[pb.NMToken]:
+    return [pb.NMToken(node_id=convert.address_message(at), token=convert.token_message(token)) for at, token in tokens]
+
+
 class MasterService:
     def __init__(self, manager: Manager, waiting: WaitingRoom) -> None:
         self._manager = manager
@@ -103,6 +111,7 @@ class MasterService:
         placements = read_registered(request.placement_constraints)
         attempt = self._masters.register(_attempt_of(caller), request.host, request.rpc_port, request.tracking_url)
         attempt.placements = placements
+        inherited, node_tokens = self._masters.inheritance(attempt)
         largest = self._manager.scheduler.largest_allocation(attempt.scheduled)
         submission = attempt.application.submission
         acls = {pb.APPACCESS_VIEW_APP: submission.view_acl, pb.APPACCESS_MODIFY_APP: submission.modify_acl}
@@ -113,6 +122,8 @@ class MasterService:
             scheduler_resource_types=[pb.MEMORY] if only_memory else [pb.MEMORY, pb.CPU],
             application_acls=[pb.ApplicationACLMap(access_type=kind, acl=acl) for kind, acl in acls.items() if acl],
             resource_types=resource_types(largest),
+            containers_from_previous_attempts=map(convert.container_message, inherited),
+            nm_tokens_from_previous_attempts=_node_tokens(node_tokens),
             is_treadle=True,
         )
 
@@ -121,12 +132,15 @@ class MasterService:
             rows = _read_rows(request, self._masters.find(_attempt_of(caller)))
         except InvalidInput as error:
             raise InvalidAsk(str(error)) from None
+        check_count("containers named in one call", len(request.held) + len(request.release), MOST_HELD)
         call = AllocateCall(
             response_id=request.response_id,
             rows=rows,
             release=[convert.read_container_id(container) for container in request.release],
             blacklist_add=request.blacklist_request.blacklist_additions,
             blacklist_remove=request.blacklist_request.blacklist_removals,
+            held=[(convert.read_container_id(each.id), each.node_name) for each in request.held],
+            holds_no_more=request.holds_no_more,
             progress=request.progress,
             tracking_url=request.tracking_url,
         )
@@ -134,10 +148,8 @@ class MasterService:
         return pb.AllocateResponse(
             response_id=answer.response_id,
             allocated_containers=map(convert.container_message, answer.granted),
-            nm_tokens=[
-                pb.NMToken(node_id=convert.address_message(address), token=convert.token_message(token))
-                for address, token in answer.node_tokens
-            ],
+            containers_from_previous_attempts=map(convert.container_message, answer.inherited),
+            nm_tokens=_node_tokens(answer.node_tokens),
             completed_container_statuses=map(convert.status_message, answer.exits),
             unmet=map(documents.to_json, answer.unmet),
             preempt=_contract(answer.under_notice) if answer.under_notice else None,
@@ -148,7 +160,9 @@ class MasterService:
             application_priority=pb.Priority(priority=answer.priority),
         )
 
-    def finish(self, caller: Caller, request: pb.FinishApplicationMasterRequest) -> pb.FinishApplicationMasterResponse:
+    def finish(
+        self, caller: Caller, request: pb.FinishApplicationMasterRequest
+    ) -> Later[pb.FinishApplicationMasterResponse]:
         self._masters.finish(
             _attempt_of(caller),
             convert.read_final_status(request.final_application_status),
@@ -156,7 +170,12 @@ class MasterService:
             request.tracking_url,
             request.exit_code if request.HasField("exit_code") else None,
         )
-        return pb.FinishApplicationMasterResponse(is_unregistered=True)
+        # An AM that is not unregistered calls again. If it exited, and the RM then restarted, it would be run again.
+        return when_durable(
+            self._manager.context.journal,
+            pb.FinishApplicationMasterResponse(is_unregistered=True),
+            lambda _: pb.FinishApplicationMasterResponse(is_unregistered=False),
+        )
 
     def await_news(self, caller: Caller, _: ours.Empty) -> ours.Empty | Deferred[ours.Empty]:
         attempt = self._masters.find(_attempt_of(caller))

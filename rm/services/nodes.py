@@ -1,7 +1,8 @@
 """What NMs call: Hadoop's ResourceTracker."""
 
+import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -13,15 +14,18 @@ from rm.manager import Manager
 from rm.nodes import Heartbeat, NodeRefused, Registration, UnknownNode
 from rm.scheduler.messages import NodeSpec
 from rm.services.placement import read_attributes, read_partition
+from rm.state import Origin
+from rm.stored import read_provenance
 from rm.topology import Topology
 from yarn_common import __version__, documents
-from yarn_common.asks import rack_name
-from yarn_common.errors import InvalidInput
-from yarn_common.ids import Address
+from yarn_common.asks import AM_KEY, AskKey, rack_name
+from yarn_common.errors import InvalidInput, InvalidToken
+from yarn_common.ids import Address, ContainerId
 from yarn_common.records import ContainerStatus, NodeDescription
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
-from yarn_common.tokens import Caller
+from yarn_common.rules import NO_RULES, Rules
+from yarn_common.tokens import Caller, read_container_identifier
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -182,6 +186,7 @@ def _read_registration(
         http_port=request.http_port if 0 < request.http_port < 2**16 else 0,
         ailment=_read_ailment(request.node_status.node_health_status),
         statuses=[_read_status(status) for status in request.container_statuses],
+        origins=dict(_read_origins(request.container_statuses)),
         applications=[convert.read_application_id(app) for app in request.running_applications],
     )
 
@@ -196,4 +201,28 @@ def _read_status(message: pb.NMContainerStatus) -> ContainerStatus:
         message.container_state == pb.C_COMPLETE,
         message.container_exit_status,
         message.diagnostics if message.HasField("diagnostics") else "",
+        suspended=message.suspended,
+    )
+
+
+def _read_origins(messages: Iterable[pb.NMContainerStatus]) -> Iterator[tuple[ContainerId, Origin]]:
+    """A container whose origin cannot be read is not adopted, and so is stopped."""
+    for message in messages:
+        if message.container_state != pb.C_COMPLETE:
+            with contextlib.suppress(InvalidInput, InvalidToken):
+                yield convert.read_container_id(message.container_id), _read_origin(message)
+
+
+def _read_origin(message: pb.NMContainerStatus) -> Origin:
+    if message.token_identifier:
+        claim = read_container_identifier(message.token_identifier)
+        said, key = read_provenance(claim.provenance), AM_KEY if claim.is_master else claim.key
+        return Origin(key, claim.resources, claim.issued, said.rules, said.partition, message.suspended)
+    # Hadoop's NM tells the parts of the token that it knows.
+    return Origin(
+        AskKey(message.priority.priority, message.allocation_request_id),
+        convert.read_resources(message.resource),
+        message.creation_time / 1000,
+        Rules(tags=tuple(message.allocation_tags)) if message.allocation_tags else NO_RULES,
+        message.node_label_expression,
     )

@@ -28,6 +28,7 @@ def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) ->
         raise InvalidInput("Treadle has no reservation system. Submit without a reservation id.")
     if len(message.application_tags) > MOST_TAGS:
         raise InvalidInput(f"There are {len(message.application_tags)} tags; the most is {MOST_TAGS}.")
+    check_length("The class", options.class_ or "", LONGEST_NAME)
     _warn_of_ignored(message)
     acls = {
         entry.access_type: check_length("An ACL", entry.acl) for entry in message.am_container_spec.application_acls
@@ -47,6 +48,7 @@ def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) ->
         lifetime=next((entry.timeout for entry in message.application_timeouts if entry.timeout > 0), None),
         view_acl=acls.get(pb.APPACCESS_VIEW_APP, ""),
         modify_acl=acls.get(pb.APPACCESS_MODIFY_APP, ""),
+        keep_containers=message.keep_containers_across_application_attempts,
         am=() if message.unmanaged_am else _read_am_ask(message),
         launch=convert.read_launch_context(message.am_container_spec),
         options=options,
@@ -54,10 +56,8 @@ def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) ->
 
 
 def _warn_of_ignored(message: pb.ApplicationSubmissionContext) -> None:
-    """Hadoop's clients send these as a matter of course, and their jobs run without them."""
+    """Hadoop's clients send this as a matter of course, and their jobs run without it."""
     app_id = convert.read_application_id(message.application_id)
-    if message.keep_containers_across_application_attempts:
-        log.warning("%s asks to keep containers across attempts. They are stopped when their attempt ends.", app_id)
     if message.HasField("log_aggregation_context"):
         log.warning("%s asks for log aggregation. Treadle's NMs keep its logs, for `treadle logs`.", app_id)
 

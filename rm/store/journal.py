@@ -23,6 +23,7 @@ class Kind(Generic[T]):
     name: str
     cls: type[T]
     version: int = 1
+    abridge: Callable[[T], T] | None = None  # For a record that would be too large to write.
 
     def key(self, name: str) -> str:
         return f"{self.name}/{quote(name, safe='')}"
@@ -94,6 +95,10 @@ class Journal:
     def is_durable(self) -> bool:
         return not (self._open.records or self._writing)
 
+    def is_pending(self, kind: Kind[Any], name: str) -> bool:
+        key = kind.key(name)
+        return key in self._open.records or bool(self._writing and key in self._writing.records)
+
     def when_durable(
         self, then: Callable[[], object], on_failure: Callable[[StoreError], object] | None = None
     ) -> None:
@@ -142,7 +147,10 @@ def _batches(records: Mapping[str, tuple[Kind[Any], Any] | None]) -> Iterator[Ba
         value = None
         if change:
             kind, record = change
-            value = kind.encode(record() if callable(record) else record)
+            record = record() if callable(record) else record
+            value = kind.encode(record)
+            if kind.abridge and len(key) + len(value) > LARGEST_WRITE:
+                value = kind.encode(kind.abridge(record))
         length = len(key) + len(value or b"")
         if batch and (size + length > LARGEST_WRITE or len(batch) == MOST_IN_ONE_WRITE):
             yield batch

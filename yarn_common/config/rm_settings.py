@@ -46,7 +46,7 @@ class ResourceManagerConfig:
     state_dir: str = setting(
         "~/.local/state/treadle/rm",
         "treadle.resourcemanager.state-dir",
-        "Where the RM keeps shipped files.",
+        "Where the RM keeps its store and shipped files.",
         path=True,
     )
     file_store_size: MiB = setting(
@@ -83,6 +83,13 @@ class ResourceManagerConfig:
         "A grant that is not launched within this time is taken back.",
         in_ms=True,
         above=0,
+    )
+    scheduling_wait: Seconds = setting(
+        Seconds(10),
+        _RM + "work-preserving-recovery.scheduling-wait-ms",
+        "After a restart, nothing is granted or preempted until every known node is back, or for this long.",
+        in_ms=True,
+        at_least=0,
     )
     include_file: str | None = setting(
         None,
