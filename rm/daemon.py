@@ -15,6 +15,7 @@ from rm.plugins import Watchers, load_plugins
 from rm.services import launcher
 from rm.services.admin import AdminService
 from rm.services.changes import ChangeService
+from rm.services.checkpoints import CheckpointService
 from rm.services.clients import ClientService
 from rm.services.dry_runs import DryRunService
 from rm.services.files import FileService
@@ -103,6 +104,7 @@ class ResourceManager:
         store = leadership.store if leadership else SqliteStore(folder.path)
         journal = Journal(leadership.loaded if leadership else store.load())
         self._files: FileService | None = None
+        self._checkpoints: CheckpointService | None = None
         self.manager = manager = Manager(self._config, self, plugins, journal)
         manager.nodes.lists = hosts
         self._server = server = self._make_server()
@@ -110,6 +112,8 @@ class ResourceManager:
         self._files = FileService(reactor, manager, FileStore(folder.path, settings.file_store_size), peers)
         undo.callback(self._files.stop)
         self._files.serve_on(server)
+        self._checkpoints = CheckpointService(manager)
+        self._checkpoints.serve_on(server)
         if leadership:
             _serve_only_while(leadership, server)
         self._writer = Writer(reactor, store, journal, self._settle, self._fenced)
@@ -228,6 +232,8 @@ class ResourceManager:
     def application_ended(self, app_id: ApplicationId) -> None:
         if self._files:
             self._files.release(app_id)
+        if self._checkpoints:
+            self._checkpoints.release(app_id)
 
 
 def _serve_only_while(leadership: Leadership, server: Server) -> None:
