@@ -1,98 +1,151 @@
-"""Measures Treadle on this machine, and prints each figure with its method and its target."""
+"""Gives Treadle, Hadoop YARN and Slurm the same work on loopback, and prints the figures side by side."""
 
 import argparse
+import contextlib
 import os
-import platform
-import statistics
-from collections.abc import Callable, Iterator
+import resource
+import signal
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from tools.benchmarks import core, live
-from yarn_common.asks import Ask
+import attrs
 
+from tools.benchmarks import core, live, namespace, page, played, table
+from tools.benchmarks.load.fleet import Target
+from tools.benchmarks.processes import Failed, Unavailable
+from tools.benchmarks.results import Figure, Results
+from tools.benchmarks.sizes import FULL, TINY, Sizes
+from tools.benchmarks.systems.slurm import Slurm
+from tools.benchmarks.systems.treadle import Treadle
+from tools.benchmarks.systems.yarn import Yarn
+from yarn_common.errors import TreadleError
 
-def _best(runs: int, measure: Callable[..., float], cases: list[tuple[object, ...]]) -> list[float]:
-    """A busy neighbour only ever adds time, and for seconds on end. So the cases take turns, and the least counts."""
-    rounds = [[measure(*case) for case in cases] for _ in range(runs)]
-    return [min(times) for times in zip(*rounds, strict=True)]
-
-
-def _spread(times: list[float]) -> str:
-    return f"median {statistics.median(times) * 1e3:.1f} ms, worst {max(times) * 1e3:.1f} ms"
-
-
-def latency(scale: float, runs: int) -> Iterator[str]:
-    samples = max(3, round(100 * scale))
-    yield f"An RM and {live.NODES} NMs as processes, 1 s heartbeats, an unmanaged AM; {samples} asks at random times."
-    yield f"Ask to grant on an idle cluster: {_spread(live.ask_to_grant(samples))} (target: median under 20 ms)"
-
-
-def throughput(scale: float, runs: int) -> Iterator[str]:
-    nodes, queues, applications = (max(2, round(count * scale)) for count in (1000, 100, 1000))
-    yield f"The scheduler alone, CPU time, best of {runs}: {nodes} nodes of {core.SLOTS} slots, {queues} queues and"
-    yield f"{applications} applications that all want more."
-    filling, turning = map(min, zip(*(core.contended(nodes, queues, applications) for _ in range(runs)), strict=True))
-    yield f"Filling the cluster: {1 / filling:,.0f} grants a second (target: 20,000)"
-    yield f"Turning it over, with a release and a node update for each: {1 / turning:,.0f} grants a second"
+SYSTEMS = {kind.name: kind for kind in (Treadle, Yarn, Slurm)}
+ROWS = [*live.ROWS, *played.ROWS, *core.ROWS]
+KEPT = Path(__file__).resolve().parents[2] / ".cache" / "benchmark"
 
 
-def placement(scale: float, runs: int) -> Iterator[str]:
-    small, large = max(70, round(1000 * scale)), max(140, round(10_000 * scale))
-    containers = small * core.SLOTS // 2
-    asks = {
-        "plain, 64 an ask": Ask(count=64),
-        "gangs of 8": Ask(count=8, gang=True),
-        "gangs of 64": Ask(count=64, gang=True),
-        "gangs of 512": Ask(count=512, gang=True),
-        "anti-affinity by node": Ask(count=64, anti_affinity="node"),
-        "spread over nodes": Ask(count=64, spread={"scope": "node"}),
-        f"spread over {core.ZONES} zones": Ask(count=64, spread={"scope": "zone"}),
-    }
-    yield f"The scheduler alone, CPU time for each grant, best of {runs}. Applications with one ask each arrive"
-    yield f"in turn on an empty cluster until {containers:,} are granted; submitting them is counted."
-    yield "Targets: at most 3 times a plain grant, and at most 1.5 times as much on the larger cluster."
-    yield f"{'':24}{f'{small:,} nodes':>13}{'to plain':>10}{f'{large:,} nodes':>14}{'to plain':>10}{'growth':>8}"
-    times = _best(runs, core.one_after_another, [(n, ask, containers) for ask in asks.values() for n in (small, large)])
-    plain = times[:2]
-    for name, few, many in zip(asks, times[::2], times[1::2], strict=True):
-        cells = f"{few * 1e6:10.1f} µs{few / plain[0]:10.2f}{many * 1e6:11.1f} µs{many / plain[1]:10.2f}"
-        yield f"{name:24}{cells}{many / few:8.2f}"
-    gangs = max(10, round(1000 * scale))
-    idle = [each * 1e6 for each in _best(runs, core.idle_heartbeat, [(small, waiting) for waiting in (0, 1, gangs)])]
-    yield "An idle heartbeat with 0, 1 and {:,} waiting gangs that cannot fit: {:.1f}, {:.1f} and {:.1f} µs".format(
-        gangs, *idle
-    )
+@attrs.define
+class Session:
+    sizes: Sizes
+    rows: list[str]
+    profiles: list[str] | None
+    results: Results
+    failures: int = 0
+
+    def measure(self, system: Treadle | Yarn | Slurm) -> None:
+        self.results.versions[system.name] = system.version()
+        for profile in system.cluster_profiles:
+            if self._chosen(live.ROWS):
+                self._take(system.name, profile, self._on_clusters(system, profile))
+        if system.name == "treadle":
+            if "tasks" in self.rows:
+                self._take("xargs", "default", live.bare_tasks(self.sizes))
+            for row in self._chosen(core.ROWS):
+                self._take(system.name, "default", row(self.sizes))
+
+        @contextlib.contextmanager
+        def start(profile: str, queues: int, heartbeat: float) -> Iterator[Target]:
+            with _folder() as folder, system.manager(profile, folder, queues, heartbeat) as target:
+                yield target
+
+        for row in self._chosen(played.ROWS) if hasattr(system, "manager") else ():
+            for profile, samples in row(start, self.sizes, system.name):
+                self._take(system.name, profile, samples)
+
+    def _chosen(self, rows: dict) -> list:
+        return [row for name, row in rows.items() if name in self.rows]
+
+    def _on_clusters(self, system: Treadle | Yarn | Slurm, profile: str) -> live.Samples:
+        """All the rows share the last cluster. Those before it are only started, for more samples of that."""
+        taken = defaultdict(list)
+        for left in reversed(range(self.sizes.repeats if "footprint" in self.rows else 1)):
+            with _folder() as folder, system.cluster(profile, folder) as cluster:
+                for row in [live.footprint] if left else self._chosen(live.ROWS):
+                    for measure, samples in row(cluster, self.sizes, f"{system.name} {profile}"):
+                        taken[measure] += samples
+                        if not left:
+                            yield measure, taken[measure]
+
+    def _take(self, system: str, profile: str, measured: Iterable[tuple[str, list[float]]]) -> None:
+        if self.profiles and profile not in self.profiles:
+            return
+        try:
+            for measure, samples in measured:
+                self.results.add(figure := Figure(measure, system, profile, samples))
+                _note(f"{system} ({profile}) {measure}: {figure.median:.4g}")
+        except (Failed, TreadleError) as error:
+            self.failures += 1
+            _note(f"{system} ({profile}) failed: {error}")
 
 
-def preemption(scale: float, runs: int) -> Iterator[str]:
-    samples, nodes, waiting = max(3, round(30 * scale)), max(50, round(5000 * scale)), round(10_000 * scale)
-    yield f"An RM and {live.NODES} full NMs as processes, 1 s heartbeats, no grace; {samples} high asks."
-    yield f"High ask to its process running: {_spread(live.high_ask_to_running(samples))} (target: median under 250 ms)"
-    yield f"The scheduler alone, CPU time, with {nodes * core.SLOTS:,} low containers running (target: under 10 ms)."
-    asks = {"one slot": Ask(class_="hi"), "a whole node": Ask(class_="hi", resources={"vcores": core.SLOTS})}
-    for backlog in (0, waiting):
-        for name, times in zip(
-            asks, core.preemption_decisions(nodes, backlog, list(asks.values()), samples), strict=True
-        ):
-            yield f"Choosing victims for {name}, with {backlog:,} low asks waiting: {_spread(times)}"
+@contextlib.contextmanager
+def _folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="benchmark-", ignore_cleanup_errors=True) as folder:
+        os.chmod(folder, 0o755)  # Tasks may run as another user.
+        yield Path(folder)
 
 
-PARTS = {part.__name__: part for part in (latency, throughput, placement, preemption)}
+def _note(text: str) -> None:
+    print(time.strftime("%T"), text, file=sys.stderr, flush=True)
 
 
-def main() -> None:
+def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/benchmark", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
-    parser.add_argument("--tiny", action="store_true", help="a run too small to measure anything, to see that it works")
-    args = parser.parse_args()
-    if unknown := [name for name in args.parts if name not in PARTS]:
-        parser.error(f"{unknown[0]!r} is not one of {', '.join(PARTS)}")
-    load = os.getloadavg()[0]
-    print(f"Python {platform.python_version()} on {platform.machine()}, {os.cpu_count()} cores, load {load:.1f}")
-    for name in args.parts or PARTS:
-        print(f"\n{name.capitalize()}")
-        for line in PARTS[name](*((0.01, 1) if args.tiny else (1, 5))):
-            print(f"  {line}", flush=True)
+    add = parser.add_argument
+    add("--only", action="append", choices=ROWS, metavar="ROW", help=f"one of {', '.join(ROWS)}; may be repeated")
+    add("--system", action="append", choices=SYSTEMS, help="may be repeated (default: all that can run here)")
+    add("--profile", action="append", choices=("default", "tuned", "synchronous"), help="may be repeated")
+    add("--minutes", type=float, help="of the `scale` row (default: 10)")
+    add("--tiny", action="store_true", help="a run too small to measure anything, to see that it works")
+    add("--results", type=Path, metavar="FILE", help="where figures gather (default: in .cache/benchmark)")
+    add("--show", action="store_true", help="measure nothing, and print the figures that have gathered")
+    add("--page", action="store_true", help="measure nothing, and put those figures into docs/performance.md")
+    return parser.parse_args()
+
+
+def _measure(args: argparse.Namespace, results: Results) -> int:
+    sizes = TINY if args.tiny else FULL
+    sizes = attrs.evolve(sizes, long_run=60 * args.minutes) if args.minutes else sizes
+    session = Session(sizes, args.only or ROWS, args.profile, results)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if (load := os.getloadavg()[0]) > 0.5 and not args.tiny:
+        _note(f"The machine is not idle: its load is {load:.1f}.")
+    systems = []
+    for name in args.system or SYSTEMS:
+        try:
+            systems.append(SYSTEMS[name]())
+        except Unavailable as why:
+            session.failures += bool(args.system)
+            _note(f"{name} is left out. {why}")
+    namespace.enter()  # Only now, since Hadoop's jars may have had to be fetched.
+    for system in systems:
+        session.measure(system)
+    return session.failures
+
+
+def main() -> int:
+    args = _arguments()
+    try:
+        results = Results(args.results or KEPT / ("tiny.json" if args.tiny else "results.json"))
+        if (args.show or args.page) and not results.path.exists():
+            raise Failed(f"There are no figures in {results.path}. Run tools/benchmark first.")
+        failures = 0 if args.show or args.page else _measure(args, results)
+    except Failed as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        return 130
+    if args.page:
+        page.write(results)
+    print(table.markdown(results))
+    return min(failures, 1)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -4,17 +4,25 @@ import gc
 import itertools
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from rm.scheduler.core import Scheduler
 from rm.scheduler.entities import App, Entry, Node
 from rm.scheduler.messages import AppSpec, Granted, NodeSpec, Outcome, Stop
+from tools.benchmarks.sizes import Sizes
 from yarn_common.asks import Ask
 from yarn_common.config.load import from_data
 from yarn_common.resources import Resources
 
 SLOTS = 20
 ZONES = 5
+RULES = {
+    "plain": Ask(count=64),
+    "gang-8": Ask(count=8, gang=True),
+    "gang-512": Ask(count=512, gang=True),
+    "anti-affinity": Ask(count=64, anti_affinity="node"),
+    "spread": Ask(count=64, spread={"scope": "zone"}),
+}
 CLASSES = {"lo": {"priority": 1}, "hi": {"priority": 5}}
 
 
@@ -86,13 +94,23 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def contended(nodes: int, queues: int, applications: int) -> tuple[float, float]:
-    """Seconds for each grant while every application wants more: filling the cluster, then turning it over."""
+def contended(nodes: int, queues: int, applications: int, blocked: int, grants: int) -> tuple[float, float, float]:
+    """While every application wants more: seconds for a grant that fills the cluster, for one that follows a
+    release and a node update, and for a heartbeat that finds nothing to do.
+
+    Each of the blocked applications waits for a label of its own, so they cannot be refused as one.
+    """
     bench, slots = Bench(nodes, queues), nodes * SLOTS
+    for index in range(blocked):
+        bench.submit(Ask(select=f"missing={index}"))
+    bench.settle()
     for _ in range(applications):
         bench.submit(Ask(count=3 * slots // applications + 1))
     filling = bench.seconds_per_grant(bench.settle, slots)
-    return filling, bench.seconds_per_grant(lambda: [bench.finish_oldest() for _ in range(slots)], slots)
+    turning = bench.seconds_per_grant(lambda: [bench.finish_oldest() for _ in range(grants)], grants)
+    beats = list(itertools.islice(itertools.cycle(bench.nodes), 2 * grants))
+    idle = cpu_seconds(lambda: [bench.scheduler.update_node(node, bench.now) for node in beats])
+    return filling, turning, idle / len(beats)
 
 
 def one_after_another(nodes: int, ask: Ask, containers: int) -> float:
@@ -107,20 +125,6 @@ def one_after_another(nodes: int, ask: Ask, containers: int) -> float:
     arrive(1)  # The first builds the indexes that the rest share.
     applications = max(1, containers // ask.count)
     return bench.seconds_per_grant(lambda: arrive(applications), applications * ask.count)
-
-
-def idle_heartbeat(nodes: int, waiting_gangs: int) -> float:
-    """Seconds for a heartbeat on a half-full cluster, while gangs wait that each need more than is free."""
-    bench = Bench(nodes, queues=10)
-    bench.submit(Ask(count=nodes * SLOTS // 2))
-    bench.settle()
-    for _ in range(waiting_gangs):
-        bench.submit(Ask(count=nodes * SLOTS * 3 // 5, gang=True))
-    bench.settle()
-    beats = bench.nodes * max(1, 50_000 // nodes)
-    spent = cpu_seconds(lambda: [bench.scheduler.update_node(node, bench.now) for node in beats])
-    assert bench.granted == nodes * SLOTS // 2
-    return spent / len(beats)
 
 
 def preemption_decisions(nodes: int, waiting: int, asks: list[Ask], repeats: int) -> list[list[float]]:
@@ -150,3 +154,37 @@ def preemption_decisions(nodes: int, waiting: int, asks: list[Ask], repeats: int
         return spent
 
     return [[decide(ask) for _ in range(repeats)] for ask in asks]
+
+
+def scaling(sizes: Sizes) -> Iterator[tuple[str, list[float]]]:
+    """A busy neighbour slows whatever runs for seconds on end, so the cases take turns."""
+    nodes, queues = sizes.core_nodes, sizes.queues
+    cases = {
+        "base": (nodes, queues, nodes, 0),
+        "nodes": (10 * nodes, queues, nodes, 0),
+        "queues": (nodes, 10 * queues, nodes, 0),
+        "applications": (nodes, queues, 10 * nodes, 0),
+        "blocked": (nodes, queues, nodes, 10 * nodes),
+    }
+    rounds = [
+        {name: contended(*case, grants=nodes * SLOTS // 2) for name, case in cases.items()}
+        for _ in range(sizes.repeats)
+    ]
+    yield "core", [1 / each["base"][0] for each in rounds]
+    yield "core-turning", [1 / each["base"][1] for each in rounds]
+    for name in list(cases)[1:]:
+        yield f"grant-{name}", [each[name][1] / each["base"][1] for each in rounds]
+        yield f"heartbeat-{name}", [each[name][2] / each["base"][2] for each in rounds]
+
+
+def rules(sizes: Sizes) -> Iterator[tuple[str, list[float]]]:
+    nodes = sizes.core_nodes
+    for name, ask in RULES.items():
+        yield f"rule-{name}", [one_after_another(nodes, ask, nodes * SLOTS // 2) for _ in range(sizes.repeats)]
+    asks = [Ask(class_="hi"), Ask(class_="hi", resources={"vcores": SLOTS})]
+    slot, node = preemption_decisions(5 * nodes, 10 * nodes, asks, 10 * sizes.repeats)
+    yield "victims-slot", slot
+    yield "victims-node", node
+
+
+ROWS = {"core": scaling, "rules": rules}

@@ -1,61 +1,79 @@
-"""Real daemons on loopback, with 1 s heartbeats, through the client library. Times are by the wall clock."""
+"""The rows in which real daemons run real processes. Times are by the wall clock."""
 
-import random
 import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
-from am_client import Ask, Exited, Granted, Master
-from tools.benchmarks.core import CLASSES
-from treadle.local import LocalCluster
+from tools.benchmarks.processes import run, timed
+from tools.benchmarks.sizes import Sizes
+from tools.benchmarks.systems import SLOTS, Cluster, pause
 
-NODES = 3
-SLOTS = 2
-
-
-def _next(master: Master, kind: type[Granted | Exited]) -> Granted | Exited:
-    event = master.next_event(timeout=30)
-    assert isinstance(event, kind), event
-    return event
+Samples = Iterator[tuple[str, list[float]]]
+BUDGET = 15  # Seconds, after which a row is content with the least number of samples.
 
 
-def _pause() -> None:
-    """So that asks fall at every point of the heartbeat cycle."""
-    time.sleep(random.uniform(0.02, 0.1))
+def footprint(cluster: Cluster, sizes: Sizes, who: str) -> Samples:
+    time.sleep(2 * sizes.patient)
+    for name, daemon in cluster.daemons.items():
+        yield f"{name}-start", [daemon.startup]
+        yield f"{name}-memory", [daemon.memory()]
 
 
-def ask_to_grant(samples: int) -> list[float]:
-    times = []
-    with LocalCluster(nodes=NODES) as cluster, cluster.client().master("benchmark") as master:
-        for _ in range(samples):
-            _pause()
-            start = time.perf_counter()
-            master.request(Ask(resources={"memory": 64}))
-            granted = _next(master, Granted)
-            times.append(time.perf_counter() - start)
-            master.release(granted.container)
-            _next(master, Exited)
-    return times
+def tasks(cluster: Cluster, sizes: Sizes, who: str) -> Samples:
+    count = sizes.tasks[who]
+    if who.startswith("yarn"):
+        cluster.run_tasks(count // 2)  # To warm the JVMs.
+    yield "tasks", _samples(lambda: count / timed(lambda: cluster.run_tasks(count)), 1, sizes.repeats)
 
 
-def high_ask_to_running(samples: int) -> list[float]:
-    """Every slot runs a low `sleep`. The high container's first act is to print the time."""
-    times = []
-    cluster = LocalCluster(None, NODES, {"priority-classes": CLASSES}, node_memory="8GiB", node_vcores=SLOTS)
-    with cluster, cluster.client().master("low") as low, cluster.client().master("high") as high:
-        request, to_start = low.request(Ask(count=NODES * SLOTS, class_="lo")), NODES * SLOTS
-        for _ in range(samples):
-            started = [_next(low, Granted).container for _ in range(to_start)]
-            for container in started:
-                low.launch(container, 'touch "$CONTAINER_ID"; exec sleep 600', chdir=str(cluster.dir))
-            while not all((cluster.dir / str(container.id)).exists() for container in started):
-                _pause()
-            _pause()
-            start = time.time()
-            high.request(Ask(class_="hi"))
-            container = _next(high, Granted).container
-            high.launch(container, ["bash", "-c", "echo $EPOCHREALTIME"])
-            _next(high, Exited)
-            times.append(float(high.read_log(container).replace(b",", b".")) - start)
-            _next(low, Exited)
-            low.ask_again(request)
-            to_start = 1
-    return times
+def bare_tasks(sizes: Sizes) -> Samples:
+    count = sizes.tasks["treadle default"]
+    xargs = ["xargs", f"-P{SLOTS}", "-n1", "true"]
+    yield "tasks", [count / timed(lambda: run(xargs, stdin="x\n" * count)) for _ in range(sizes.repeats)]
+
+
+def submit(cluster: Cluster, sizes: Sizes, who: str) -> Samples:
+    def sample() -> float:
+        pause(sizes.patient)
+        return _until_running(cluster.submit, cluster.folder)
+
+    yield "submit", _samples(sample, sizes.repeats, round(10 * sizes.patient))
+
+
+def attached(cluster: Cluster, sizes: Sizes, who: str) -> Samples:
+    def sample() -> float:
+        pause(0.2 * sizes.patient)
+        return timed(cluster.run_attached)
+
+    if hasattr(cluster, "run_attached"):
+        yield "run", _samples(sample, sizes.repeats, round(20 * sizes.patient))
+
+
+def preempt(cluster: Cluster, sizes: Sizes, who: str) -> Samples:
+    def sample() -> float:
+        cluster.fill()
+        pause(sizes.patient)
+        return _until_running(cluster.run_urgent, cluster.folder)
+
+    yield "preempt", _samples(sample, sizes.repeats, round(10 * sizes.patient))
+
+
+def _samples(sample: Callable[[], float], least: int, most: int) -> list[float]:
+    samples, end = [], time.monotonic() + BUDGET
+    while len(samples) < least or (len(samples) < most and time.monotonic() < end):
+        samples.append(sample())
+    return samples
+
+
+def _until_running(start: Callable[[str], None], folder: Path) -> float:
+    """The task's first act is to write the time. It is a script, since each system quotes in its own way."""
+    stamp, script = folder / "stamp", folder / "stamp.sh"
+    stamp.unlink(missing_ok=True)
+    script.write_text(f"date +%s.%N >'{stamp}'\n")
+    began = time.time()
+    start(f"sh {script}")
+    return float(stamp.read_text()) - began
+
+
+# In the order in which they run on one cluster: the first needs it untouched, and the last leaves it full.
+ROWS = {"footprint": footprint, "tasks": tasks, "submit": submit, "run": attached, "preempt": preempt}

@@ -1,0 +1,1 @@
+"""Plays nodes and AMs to any RM that speaks Hadoop's protocol. No container is ever launched."""

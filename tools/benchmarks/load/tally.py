@@ -1,0 +1,26 @@
+"""What the played nodes and AMs count."""
+
+from collections import Counter
+
+import attrs
+
+STEP = 1e-4  # Seconds.
+
+
+@attrs.define
+class Tally:
+    grants: int = 0
+    replies: Counter[int] = attrs.field(factory=Counter)  # Heartbeats, by how many steps the reply took.
+    waits: list[float] = attrs.field(factory=list)  # From an ask to its grant.
+
+    @property
+    def heartbeats(self) -> int:
+        return self.replies.total()
+
+    def reply_time(self, quantile: float) -> float:
+        """Rounded up to a whole step."""
+        left = quantile * self.heartbeats
+        for steps, count in sorted(self.replies.items()):
+            if (left := left - count) <= 0:
+                return (steps + 1) * STEP
+        raise ValueError("No heartbeat was answered.")

@@ -1,0 +1,55 @@
+"""Puts the results into docs/performance.md: its tables, and the plot of cost against cluster size."""
+
+import re
+from pathlib import Path
+
+from tools.benchmarks import table
+from tools.benchmarks.results import Results
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+RESULTS = DOCS / "performance.json"
+SERIES = {
+    ("yarn", "lists"): "YARN, Hadoop's heartbeats",
+    ("treadle", "lists"): "Treadle, Hadoop's heartbeats",
+    ("treadle", "changes"): "Treadle, its own heartbeats",
+}
+KEEPING_UP = 0.9  # Of one heartbeat a second from each node.
+_GENERATED = re.compile(r"(<!-- tools/benchmark --page writes from here -->\n).*(<!-- to here -->)", re.DOTALL)
+
+
+def with_tables(text: str, results: Results) -> str:
+    return _GENERATED.sub(lambda found: f"{found[1]}{table.markdown(results)}\n\n{found[2]}", text)
+
+
+def write(results: Results) -> None:
+    page = DOCS / "performance.md"
+    page.write_text(with_tables(page.read_text(), results))
+    RESULTS.write_bytes(results.path.read_bytes())
+    plot(results, DOCS / "images" / "cost.png")
+
+
+def plot(results: Results, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    behind = []
+    for (system, kind), label in SERIES.items():
+        cost, served = (_by_size(results, f"{what}-{kind}-", system) for what in ("cost", "served"))
+        if cost:
+            axes.plot(list(cost), [100 * cores for cores in cost.values()], marker="o", label=label)
+            behind += [(nodes, 100 * cost[nodes]) for nodes, share in served.items() if share < KEEPING_UP]
+    if behind:
+        axes.scatter(*zip(*behind, strict=True), marker="x", s=140, color="black", zorder=3, label="falling behind")
+    axes.set(xlabel="Nodes, each with 20 containers", ylabel="RM's CPU, % of its core", xlim=(0, None), ylim=(0, 105))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False, loc="lower right")
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path)
+
+
+def _by_size(results: Results, prefix: str, system: str) -> dict[int, float]:
+    figures = [each for each in results.starting(prefix) if each.system == system]
+    return dict(sorted((int(each.measure.removeprefix(prefix)), each.median) for each in figures))

@@ -1,0 +1,149 @@
+"""The rows in which the load generator plays to an RM. Each has a core of its own."""
+
+import contextlib
+import random
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+
+from tools.benchmarks.load.fleet import Fleet, Target, Window
+from tools.benchmarks.load.links import clock
+from tools.benchmarks.processes import GENERATOR_CORE, RM_CORE, pinned
+from tools.benchmarks.sizes import Sizes
+
+Samples = Iterator[tuple[str, list[float]]]
+# From a profile, a number of queues and the nodes' heartbeat interval to an RM.
+Start = Callable[[str, int, float], contextlib.AbstractContextManager[Target]]
+# A row yields each of its runs as the profile's name and the samples.
+Runs = Iterator[tuple[str, Samples]]
+
+CONTAINERS_A_NODE, SLOTS_A_NODE = 20, 24
+LIFETIME = 196  # A little under 200 s, so that chance does not take 200,000 containers below 1,000 grants a second.
+BUSY_SLOTS, BUSY_LIFETIME = 8, 5
+EAGER = 0.002
+ASKS_A_SECOND = 50
+
+
+@contextlib.contextmanager
+def _playing(rm: contextlib.AbstractContextManager[Target], **options) -> Iterator[Fleet]:
+    with rm as target, pinned(GENERATOR_CORE), Fleet(target, **options) as fleet:
+        yield fleet
+
+
+def _queues(count: int) -> list[str]:
+    return [f"q{number}" for number in range(count)]
+
+
+def latency(start: Start, sizes: Sizes, system: str) -> Runs:
+    """Each AM asks for one container at a random time, and again once that has ended."""
+
+    def measure(name: str, profile: str, heartbeat: float, poll: float, masters: int) -> Samples:
+        options = {"is_native": system == "treadle", "lifetime": 0.05, "poll": poll}
+        with _playing(start(profile, 1, heartbeat), **options) as fleet:
+            fleet.populate(10, 64, max(2, round(masters * sizes.patient)), _queues(1))
+            fleet.pause = len(fleet.masters) / ASKS_A_SECOND
+            for master in fleet.masters:
+                fleet.loop.at(clock() + random.uniform(0, fleet.pause), master.time_one_ask)
+            fleet.window(sizes.jvm_warm_up / 5 if system == "yarn" else sizes.patient)
+            fleet.loop.run(sizes.window)
+            fleet.expect(lambda: len(fleet.tally.waits) > 1, "Two grants")
+        yield name, [statistics.median(fleet.tally.waits)]
+        yield f"{name}-p99", [statistics.quantiles(fleet.tally.waits, n=100, method="inclusive")[-1]]
+
+    tuned = "tuned" if system == "yarn" else "default"
+    yield "default", measure("ask", "default", 1, 1, masters=100)
+    yield tuned, measure("ask-fast", tuned, 0.1, 0.1, masters=20)
+    # Many AMs that polled so often would be a load, and the cluster is to be idle.
+    yield tuned, measure("ask-eager", tuned, 0.1, EAGER, masters=2)
+
+
+def throughput(start: Start, sizes: Sizes, system: str) -> Runs:
+    """A full cluster in which every AM wants more. Both RMs get the very same calls, which are Hadoop's."""
+
+    def measure(profile: str) -> Samples:
+        slots = sizes.busy_nodes * BUSY_SLOTS
+        with _playing(start(profile, sizes.queues, 1), is_native=False, lifetime=BUSY_LIFETIME) as fleet:
+            fleet.populate(sizes.busy_nodes, BUSY_SLOTS, sizes.applications, _queues(sizes.queues))
+            fleet.want(2 * slots)
+            fleet.window(sizes.jvm_warm_up if system == "yarn" else sizes.window)
+            fleet.expect(lambda: fleet.running > 0, "The first grant")
+            windows = [fleet.window(sizes.window) for _ in range(sizes.repeats)]
+        yield "grants-per-cpu", [each.tally.grants / each.rm_cpu for each in windows]
+        yield from _load("busy", windows)
+
+    for profile in ("default", "synchronous") if system == "yarn" else ("default",):
+        yield profile, measure(profile)
+
+
+def growth(start: Start, sizes: Sizes, system: str) -> Runs:
+    """One RM, whose cluster grows step by step with the same work on each node."""
+
+    def measure(profile: str, is_native: bool) -> Samples:
+        with _playing(start(profile, sizes.queues, 1), is_native=is_native, lifetime=LIFETIME) as fleet:
+            fleet.populate(sizes.growth[0], SLOTS_A_NODE, sizes.applications, _queues(sizes.queues))
+            for step, nodes in enumerate(sizes.growth, 1):
+                fleet.grow(nodes, SLOTS_A_NODE)
+                _fill(fleet, patience=40)
+                fleet.window(sizes.jvm_warm_up / 2 if system == "yarn" and step == 1 else sizes.window / 4)
+                windows = [fleet.window(sizes.window)]
+                kind = "changes" if is_native else "lists"
+                yield f"cost-{kind}-{nodes}", [windows[0].rm_cpu / windows[0].seconds]
+                yield f"served-{kind}-{nodes}", [windows[0].tally.heartbeats / windows[0].seconds / nodes]
+        if not is_native:
+            yield from _load("lists", windows)
+
+    profile = "synchronous" if system == "yarn" else "default"
+    yield profile, measure(profile, is_native=False)
+    if system == "treadle":
+        yield profile, measure(profile, is_native=True)
+
+
+def scale(start: Start, sizes: Sizes, system: str) -> Runs:
+    """The long run, with Treadle's own kind of node and AM. Then the RM is killed, and started again."""
+
+    def measure() -> Samples:
+        with _playing(start("default", sizes.queues, 1), is_native=True, lifetime=LIFETIME) as fleet:
+            fleet.populate(sizes.growth[-1], SLOTS_A_NODE, sizes.applications, _queues(sizes.queues))
+            _fill(fleet, patience=120)
+            fleet.window(sizes.window)
+            count = 10 if sizes.repeats > 1 else 2
+            windows = [fleet.window(sizes.long_run / count) for _ in range(count)]
+            yield from _load("scale", windows)
+            yield "scale-drift", [windows[-1].rm_memory / windows[count // 2 - 1].rm_memory]
+            yield "scale-worst", [max(each.tally.reply_time(1) for each in windows)]
+            yield from _restart(fleet)
+
+    if system == "treadle":
+        yield "default", measure()
+
+
+def _fill(fleet: Fleet, patience: float) -> None:
+    """An RM that cannot do it in time is measured as it is, and the table says how many ran."""
+    containers = len(fleet.nodes) * CONTAINERS_A_NODE
+    fleet.want(containers)
+    fleet.loop.run(patience, lambda: fleet.running >= 0.995 * containers)
+
+
+def _restart(fleet: Fleet) -> Samples:
+    fleet.rm.daemon.kill()
+    fleet.expect(lambda: not fleet.nodes_in and not fleet.masters_in, "Losing the RM")
+    began = clock()
+    with pinned(RM_CORE):
+        fleet.rm.daemon.start()
+    fleet.window(0)
+    fleet.expect(lambda: fleet.nodes_in == len(fleet.nodes), "Every node registering again")
+    yield "restart-nodes", [clock() - began]
+    fleet.expect(lambda: fleet.tally.grants > 0, "The first grant after the restart")
+    yield "restart-grant", [clock() - began]
+
+
+def _load(prefix: str, windows: Sequence[Window]) -> Samples:
+    yield f"{prefix}-cpu", [each.rm_cpu / each.seconds for each in windows]
+    yield f"{prefix}-generator", [each.own_cpu / each.seconds for each in windows]
+    yield f"{prefix}-grants", [each.tally.grants / each.seconds for each in windows]
+    yield f"{prefix}-heartbeats", [each.tally.heartbeats / each.seconds for each in windows]
+    yield f"{prefix}-p99", [each.tally.reply_time(0.99) for each in windows]
+    yield f"{prefix}-memory", [each.rm_memory for each in windows]
+    yield f"{prefix}-running", [each.running for each in windows]
+
+
+ROWS = {"latency": latency, "throughput": throughput, "growth": growth, "scale": scale}

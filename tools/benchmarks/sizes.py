@@ -1,0 +1,43 @@
+"""How much work each row is given."""
+
+from collections.abc import Mapping
+
+import attrs
+
+
+@attrs.frozen(kw_only=True)
+class Sizes:
+    repeats: int = 3
+    patient: float = 1.0  # Scales the pauses between samples, and the counts of quick ones.
+    # A peer that would take minutes over 2,000 tasks is given fewer. Its rate is set by timers, and is steady.
+    tasks: Mapping[str, int] = {
+        "treadle default": 2000,
+        "yarn default": 96,
+        "yarn tuned": 320,
+        "slurm default": 64,
+        "slurm tuned": 160,
+    }
+    queues: int = 100
+    applications: int = 500
+    busy_nodes: int = 2000
+    growth: tuple[int, ...] = (1000, 2500, 5000, 10_000)  # The last is also the size of the long run.
+    window: float = 8
+    jvm_warm_up: float = 40
+    long_run: float = 600
+    core_nodes: int = 1000
+
+
+FULL = Sizes()
+TINY = Sizes(
+    repeats=1,
+    patient=0.1,
+    tasks=dict.fromkeys(FULL.tasks, 16),
+    queues=4,
+    applications=8,
+    busy_nodes=40,
+    growth=(100, 200),
+    window=1.2,
+    jvm_warm_up=1,
+    long_run=2.4,
+    core_nodes=70,
+)

@@ -1,0 +1,182 @@
+"""What is measured, the targets, and the tables that set the systems side by side."""
+
+import operator
+from collections.abc import Iterator
+
+import attrs
+
+from tools.benchmarks.results import Figure, Results
+
+PEERS = {"yarn": "YARN", "slurm": "Slurm", "xargs": "xargs"}
+SECONDS, BYTES, RATE, CORES, TIMES, COUNT = "seconds", "bytes", "rate", "cores", "times", "count"
+
+
+@attrs.frozen
+class Measure:
+    key: str
+    title: str
+    unit: str
+    # By peer, how many times better Treadle is to be. Under 1, it may be so much worse.
+    beat: dict[str, float] = attrs.field(factory=dict)
+    bound: float | None = None  # The least for a rate, and otherwise the most.
+    # The measure by which a peer's profile is chosen, if this one only describes that run.
+    part_of: str | None = None
+
+
+def _run(prefix: str, part_of: str | None = None, bounds: dict[str, float] | None = None) -> list[Measure]:
+    parts = {
+        "cpu": ("RM's CPU", CORES),
+        "p99": ("heartbeat reply, 99th percentile", SECONDS),
+        "memory": ("RM's memory", BYTES),
+        "grants": ("grants", RATE),
+        "heartbeats": ("heartbeats", RATE),
+        "running": ("containers running", COUNT),
+        "generator": ("generator's CPU", CORES),
+    }
+    return [
+        Measure(f"{prefix}-{key}", title[0].upper() + title[1:], unit, bound=(bounds or {}).get(key), part_of=part_of)
+        for key, (title, unit) in parts.items()
+    ]
+
+
+_TEN_TIMES = {
+    "nodes": "ten times the nodes",
+    "queues": "ten times the queues",
+    "applications": "ten times the applications",
+    "blocked": "10,000 blocked applications",
+}
+SECTIONS = {
+    "Side by side": [
+        Measure("ask", "Ask to grant, 1 s heartbeats, median", SECONDS, {"yarn": 10}),
+        Measure("ask-p99", "The same, 99th percentile", SECONDS, {"yarn": 10}),
+        Measure("ask-fast", "Ask to grant, 100 ms heartbeats, median", SECONDS, {"yarn": 10}),
+        Measure("ask-fast-p99", "The same, 99th percentile", SECONDS, {"yarn": 10}),
+        Measure("ask-eager", "Ask to grant, AM polling every 2 ms, median", SECONDS),
+        Measure("ask-eager-p99", "The same, 99th percentile", SECONDS),
+        Measure("submit", "Submit to first task, managed AM", SECONDS, {"yarn": 5, "slurm": 1}),
+        Measure("run", "`treadle run -- true`, `srun true`", SECONDS, {"slurm": 1 / 6}),
+        Measure("tasks", "Short tasks on 16 slots", RATE, {"yarn": 10, "slurm": 10, "xargs": 1 / 8}),
+        Measure("preempt", "Urgent job to running, full cluster", SECONDS, {"yarn": 10, "slurm": 10}),
+        Measure("grants-per-cpu", "Grants for a second of the RM's CPU", RATE, {"yarn": 1}),
+        Measure("rm-memory", "Idle memory, RM", BYTES, {"yarn": 4}),
+        Measure("nm-memory", "Idle memory, NM", BYTES, {"yarn": 4}),
+        Measure("rm-start", "Start to serving, RM", SECONDS, {"yarn": 4}),
+        Measure("nm-start", "Start to serving, NM", SECONDS, {"yarn": 4}),
+    ],
+    "The run behind the grants for a second of CPU": _run("busy", "grants-per-cpu"),
+    "10,000 nodes for ten minutes": [
+        *_run("scale", bounds={"cpu": 1, "p99": 0.05, "memory": 2**30, "grants": 1000}),
+        Measure("scale-drift", "Memory at the end, to that at half time", TIMES, bound=1.05),
+        Measure("scale-worst", "Slowest heartbeat reply", SECONDS),
+        Measure("restart-nodes", "RM killed: from its start to every node back", SECONDS),
+        Measure("restart-grant", "The same, to the first grant", SECONDS),
+    ],
+    "10,000 nodes that list every container in every heartbeat": _run("lists"),
+    "The scheduler alone": [
+        Measure("core", "Grants, filling the cluster", RATE, bound=30_000),
+        Measure("core-turning", "Grants, each after a release and a node update", RATE),
+        *(
+            Measure(f"{what}-{key}", f"Cost of a {what} with {how}", TIMES, bound=1.5)
+            for what in ("grant", "heartbeat")
+            for key, how in _TEN_TIMES.items()
+        ),
+        Measure("rule-plain", "A plain grant, 64 to an ask", SECONDS),
+        Measure("rule-gang-8", "A grant in a gang of 8", SECONDS),
+        Measure("rule-gang-512", "A grant in a gang of 512", SECONDS),
+        Measure("rule-anti-affinity", "A grant with anti-affinity by node", SECONDS),
+        Measure("rule-spread", "A grant spread over zones", SECONDS),
+        Measure("victims-slot", "Choosing victims for one slot", SECONDS),
+        Measure("victims-node", "Choosing victims for a whole node", SECONDS),
+    ],
+}
+MEASURES = {measure.key: measure for section in SECTIONS.values() for measure in section}
+
+
+def markdown(results: Results) -> str:
+    parts = [f"{'; '.join(results.versions.values())}. {results.machine}."]
+    for title, measures in SECTIONS.items():
+        if measured := [m for m in measures if any(results.of(m.key, system) for system in ("treadle", *PEERS))]:
+            parts += [f"### {title}", _table(list(_side_by_side(results, measured)))]
+    if len(others := list(_other_profiles(results))) > 1:
+        parts += ["### The peers' other profiles", _table(others)]
+    return "\n\n".join(parts)
+
+
+def best(results: Results, measure: Measure, system: str) -> Figure | None:
+    """Of the system's profiles."""
+    figures = results.of(measure.key, system)
+    if measure.part_of and (chosen := best(results, MEASURES[measure.part_of], system)):
+        figures = [figure for figure in figures if figure.profile == chosen.profile]
+    return (max if measure.unit == RATE else min)(figures, key=operator.attrgetter("median"), default=None)
+
+
+def _side_by_side(results: Results, measures: list[Measure]) -> Iterator[list[str]]:
+    peers = [peer for peer in PEERS if any(results.of(measure.key, peer) for measure in measures)]
+    has_targets = any(measure.beat or measure.bound for measure in measures)
+    yield ["", "Treadle", *(PEERS[peer] for peer in peers), *["Target"] * has_targets]
+    for measure in measures:
+        ours = best(results, measure, "treadle")
+        cells, verdicts = [_cell(ours, measure.unit)], []
+        for peer in peers:
+            cells.append(_cell(theirs := best(results, measure, peer), measure.unit))
+            if not (ours and theirs and ours.median and theirs.median and measure in SECTIONS["Side by side"]):
+                continue
+            lead = ours.median / theirs.median if measure.unit == RATE else theirs.median / ours.median
+            cells[-1] += f"<br>{_lead(lead)}"
+            if wanted := measure.beat.get(peer):
+                verdicts.append(f"{PEERS[peer]} {_wanted(wanted)}: {_verdict(lead >= wanted)}")
+        if ours and measure.bound:
+            is_rate = measure.unit == RATE
+            met = ours.median >= measure.bound if is_rate else ours.median <= measure.bound
+            verdicts.append(f"{'≥' if is_rate else '≤'} {_shown(measure.bound, measure.unit)}: {_verdict(met)}")
+        yield [measure.title, *cells, *["<br>".join(verdicts)] * has_targets]
+
+
+def _other_profiles(results: Results) -> Iterator[list[str]]:
+    yield ["", "Peer", "The better, as above", "The other"]
+    for measure in SECTIONS["Side by side"]:
+        for peer, name in PEERS.items():
+            chosen = best(results, measure, peer)
+            for figure in results.of(measure.key, peer):
+                if figure is not chosen:
+                    yield [measure.title, name, chosen.profile, f"{figure.profile}: {_cell(figure, measure.unit)}"]
+
+
+def _lead(lead: float) -> str:
+    return f"Treadle by {_digits(lead, 2)}×" if lead >= 1 else f"**wins by {_digits(1 / lead, 2)}×**"  # noqa: RUF001
+
+
+def _wanted(lead: float) -> str:
+    return "beaten" if lead == 1 else f"by {lead:g}×" if lead > 1 else f"within {1 / lead:g}×"  # noqa: RUF001
+
+
+def _verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+def _cell(figure: Figure | None, unit: str) -> str:
+    if not figure:
+        return ""
+    factor, suffix = _scale(figure.median, unit)
+    low, high = (_digits(pick(figure.samples) * factor) for pick in (min, max))
+    return _digits(figure.median * factor) + suffix + (f" ({low} to {high})" if low != high else "")
+
+
+def _shown(value: float, unit: str) -> str:
+    factor, suffix = _scale(value, unit)
+    return f"{value * factor:,g}{suffix}"
+
+
+def _scale(value: float, unit: str) -> tuple[float, str]:
+    if unit == SECONDS:
+        return (1, " s") if value >= 1 else (1e3, " ms") if value >= 1e-4 else (1e6, " µs")
+    return {BYTES: (2**-20, " MiB"), RATE: (1, "/s"), CORES: (100, "%"), TIMES: (1, "×"), COUNT: (1, "")}[unit]  # noqa: RUF001
+
+
+def _digits(value: float, count: int = 3) -> str:
+    return f"{value:,.0f}" if value >= 10 ** (count - 1) - 0.05 else f"{value:#.{count}g}".rstrip(".")
+
+
+def _table(rows: list[list[str]]) -> str:
+    lines = ["| " + " | ".join(row) + " |" for row in rows]
+    return "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]])
