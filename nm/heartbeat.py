@@ -109,6 +109,8 @@ class Heartbeat:
 
     async def _register(self) -> None:
         delays = backoff.delays(longest=LONGEST_PAUSE)
+        # Until it is answered, nothing may start: the RM would not hear of it, and would then have it stopped.
+        self._keys.rm_id = None
         while True:
             sent = list(self._containers.statuses.values())
             request = pb.RegisterNodeManagerRequest(
@@ -116,7 +118,7 @@ class Heartbeat:
                 http_port=0,
                 resource=convert.resources_message(self._resources),
                 nm_version=__version__,
-                container_statuses=map(_recovery_message, sent),
+                container_statuses=map(self._recovery_message, sent),
                 running_applications=map(convert.application_id_message, self._containers.applications),
                 node_status=pb.NodeStatus(node_id=self._node_id, node_health_status=self._health_message()),
                 description=documents.to_json(self._description),
@@ -142,6 +144,17 @@ class Heartbeat:
             self._description.name,
             self._rm.address,
             self._resources,
+        )
+
+    def _recovery_message(self, status: ContainerStatus) -> pb.NMContainerStatus:
+        running = self._containers.running.get(status.id)
+        return pb.NMContainerStatus(
+            container_id=convert.container_id_message(status.id),
+            container_state=pb.C_COMPLETE if status.ended else pb.C_RUNNING,
+            container_exit_status=status.exit_status,
+            diagnostics=status.diagnostics,
+            token_identifier=getattr(running, "token_identifier", None),
+            suspended=status.suspended or None,
         )
 
     def _dismissal(self, why: str) -> Dismissed:
@@ -279,12 +292,3 @@ class Heartbeat:
 
 def _key_id(keys: list[MasterKey]) -> pb.MasterKey | None:
     return pb.MasterKey(key_id=keys[0].id) if keys else None
-
-
-def _recovery_message(status: ContainerStatus) -> pb.NMContainerStatus:
-    return pb.NMContainerStatus(
-        container_id=convert.container_id_message(status.id),
-        container_state=pb.C_COMPLETE if status.ended else pb.C_RUNNING,
-        container_exit_status=status.exit_status,
-        diagnostics=status.diagnostics,
-    )
