@@ -43,7 +43,7 @@ COMMANDS = {
     "rebalance": ("rehearsals", "Say what rebalancing would move"),
     "reload": ("files", "Have the RM read its configuration again"),
     "config": ("files", "Check a configuration, or convert it to YAML"),
-    "sim": ("files", "Run a scenario on the scheduler, in virtual time"),
+    "sim": ("sim", "Run a scenario or replay a trace, in virtual time"),
     "token": ("token", "Issue, list or revoke tokens"),
     "completion": ("completion", "Print the script that completes commands in a shell"),
 }
@@ -62,7 +62,7 @@ exit status:
   0    success
   1    the job failed, a file is invalid, or the cluster refused or is down
   2    the command line is wrong
-  124  `wait --timeout` ran out
+  124  a --timeout ran out
   130  interrupted (143 for SIGTERM, 141 for a closed pipe)
   `run` and `wait` pass on the exit code of a job's only task.
 """

@@ -111,7 +111,7 @@ def _values(command: str, action: argparse.Action, conf: str | None) -> tuple[st
     what = str(action.metavar or action.dest).upper().removesuffix(",...")
     if action.choices:
         return WORDS, map(str, action.choices)
-    if action.type is Path or what in ("PATH", "DIR", "FILE") or what.endswith(".YAML"):
+    if action.type is Path or what.startswith(("PATH", "DIR", "FILE")) or what.endswith(".YAML"):
         return FILES, ()
     if (command, what) == ("node", "NAME") and not action.option_strings:
         what = "NODE"
