@@ -79,6 +79,7 @@ class Node(Link):
                 resource=container.resource,
                 priority=container.priority,
                 allocation_request_id=container.allocation_request_id,
+                token_identifier=container.container_token.identifier if self._fleet.is_native else None,
             )
         self.call(_REGISTER, request.SerializeToString(), self._registered)
 

@@ -1,5 +1,6 @@
 """Treadle as it is installed: `treadle rm` and `treadle nm`, with authentication on and all else as it comes."""
 
+import compileall
 import contextlib
 import secrets
 import sys
@@ -24,6 +25,11 @@ CLASSES = {"low": {"priority": 1}, "high": {"priority": 5}}  # A class has no no
 class Treadle:
     name = "treadle"
     cluster_profiles = ("default",)
+
+    def __init__(self) -> None:
+        # As pip does on installing. Under PYTHONDONTWRITEBYTECODE, a checkout is compiled at every start.
+        for package in ("am_client", "nm", "rm", "treadle", "yarn_common"):
+            compileall.compile_dir(Path(__file__).parents[3] / package, quiet=2)
 
     def version(self) -> str:
         return f"Treadle {__version__} on Python {sys.version.split()[0]}"
