@@ -46,6 +46,7 @@ class Adoption:
         container = LiveContainer(container_id, attempt, node, entry, origin.grant_time, ContainerState.RUNNING, True)
         if origin.is_suspended:
             container.suspension = _suspension(container)
+        context.observer.adopted(container)
         application.containers[container_id] = node.containers[container_id] = container
         application.nodes[node.name] = None
         self._containers.by_entry[entry] = container
@@ -73,6 +74,7 @@ class Adoption:
                     attempt.master = self.adopt(attempt, node, status.id, origin)
                     suspended.append(attempt.master)
             elif status.ended:
+                self._context.observer.ended_unseen(attempt.application, status, origin)
                 if not any(past.master == status.id for past in attempt.application.past_attempts):
                     self._containers.tell_exit(attempt, attempt.application.verdicts.get(status.id, status), node)
             elif origin and origin.key != AM_KEY and round(origin.grant_time * 1000) >= round(node.joined * 1000):

@@ -15,8 +15,7 @@ from rm.context import Context, not_stored
 from rm.limits import clipped
 from rm.reservations import Reservations, check_owner
 from rm.routing.router import Router
-from rm.scheduler.entities import Entry
-from rm.scheduler.messages import Rejected
+from rm.scheduler.messages import Granted, Rejected
 from rm.state import Application, Attempt, LiveContainer, Submission, TrackedNode
 from rm.store.face import StoreError
 from yarn_common.credentials import Credentials
@@ -24,6 +23,7 @@ from yarn_common.errors import ApplicationNotFound, RemoteError
 from yarn_common.explain import explain
 from yarn_common.ids import ApplicationId
 from yarn_common.launch import LaunchContext
+from yarn_common.logs import audit
 from yarn_common.preemption import Rule
 from yarn_common.records import AppState, ContainerStatus, ExitStatus, FinalStatus, StopCause
 from yarn_common.reports import Preemption
@@ -85,13 +85,15 @@ class Applications:
                 context.scheduler.check_asks(spec, intake.rows_of(options.asks))
             self.attempts.start(application, spec)
         except Rejected as rejection:
+            audit(submission.user, "submit", application.id, name=submission.name, rejected=rejection)
             self.conclude(application, AppState.FAILED, FinalStatus.FAILED, str(rejection))
         else:
-            log.info("%s accepted from %r in %s", application.id, submission.user, application.queue)
+            audit(submission.user, "submit", application.id, queue=application.queue, name=submission.name)
             application.lifetime = lifetime or None
             self.watch(application)
             if launch:
                 context.journal.put(stored.LAUNCHES, str(application.id), launch)
+        context.observer.submitted()
         self.by_id[application.id] = application
         self.reservations.remove(application.id)
         self._store_submission(application)
@@ -145,12 +147,14 @@ class Applications:
         left = application.submit_time + lifetime - self._context.shell.wall_time()
         self._context.after(left, self._outlived, application)
 
-    def granted(self, entry: Entry, node: TrackedNode) -> None:
+    def granted(self, decision: Granted, node: TrackedNode) -> None:
+        entry = decision.entry
         if not (attempt := self.live_attempts.get(entry.app)):  # An earlier decision of the same batch ended it.
             self._context.scheduler.release(entry, self._context.shell.now())
             return
         application = attempt.application
         container = self.containers.grant(attempt, node, entry)
+        self._context.observer.granted(container, decision)
         if application.start_time is None:
             application.start_time = container.grant_time
             self._context.save(application)
@@ -219,6 +223,7 @@ class Applications:
             self.remember(application)
 
         context.save(application)
+        context.observer.retired(application)
         context.shell.wake(application)
         context.journal.when_durable(clear_up)
 

@@ -59,6 +59,7 @@ class Attempts:
         attempt = Attempt(attempt_id, application, scheduled, context.shell.wall_time())
         application.attempt = self.live[scheduled] = attempt
         application.queue = scheduled.queue_path
+        context.observer.attempt_started(attempt)
         if not spec.am:
             self.is_alive(attempt)
         elif 0 < sum(name in self._nodes for name in application.bad_am_nodes) < len(self._nodes):
@@ -174,6 +175,7 @@ class Attempts:
         attempt.finish_time = context.shell.wall_time()
         del self.live[attempt.scheduled]
         context.scheduler.remove_application(attempt.scheduled)
+        context.observer.attempt_ended(attempt)
         context.cancel(self._expired, attempt)
         context.cancel(self._forgive_nodes, attempt)
         attempt.last_answer = Allocation()

@@ -1,7 +1,5 @@
 """What users do to applications, and who may."""
 
-import logging
-
 import attrs
 
 from rm.applications import Applications
@@ -10,11 +8,10 @@ from rm.reports import application_report
 from rm.state import Application, Attempt, ContainerState
 from yarn_common.errors import AccessDenied, AttemptNotFound, RemoteError
 from yarn_common.ids import AttemptId, ContainerId
+from yarn_common.logs import audit
 from yarn_common.records import Signal
 from yarn_common.reports import ApplicationReport, Preemption
 from yarn_common.resources import Resources
-
-log = logging.getLogger(__name__)
 
 
 class Changes:
@@ -50,6 +47,8 @@ class Changes:
 
     def kill(self, application: Application, user: str, note: str = "") -> None:
         self._check_modify(application, user)
+        if not application.state.is_final:
+            audit(user, "kill", application.id, owner=application.submission.user, note=note)
         self._applications.kill(application, f"Killed by {user}. {note}".strip())
 
     def move(self, application: Application, user: str, queue: str) -> None:
@@ -57,9 +56,10 @@ class Changes:
         path = context.router.destination(user, queue.strip(), context.shell.now())
         context.router.check_priority(user, path, attempt.scheduled.priority)
         context.scheduler.move_application(attempt.scheduled, path, context.shell.now())
-        application.queue = attempt.scheduled.queue_path
+        left, application.queue = application.queue, attempt.scheduled.queue_path
+        context.observer.moved(application, left)
         context.save(application)
-        log.info("%r moved %s to %s", user, application.id, application.queue)
+        audit(user, "move", application.id, from_=left, to=application.queue)
 
     def set_priority(self, application: Application, user: str, priority: int) -> int:
         """Returns what it got, which is no more than the cluster's maximum."""
@@ -67,7 +67,7 @@ class Changes:
         context.router.check_priority(user, application.queue, priority)
         context.scheduler.set_priority(attempt.scheduled, priority, context.shell.now())
         context.save(application)
-        log.info("%r gave %s priority %d", user, application.id, attempt.scheduled.priority)
+        audit(user, "set-priority", application.id, priority=attempt.scheduled.priority)
         return attempt.scheduled.priority
 
     def set_lifetime(self, application: Application, user: str, expiry: float) -> float:
@@ -80,6 +80,7 @@ class Changes:
             lifetime = min(lifetime, most)
         self._applications.set_lifetime(application, lifetime)
         self._context.save(application)
+        audit(user, "set-lifetime", application.id, seconds=round(lifetime))
         return application.submit_time + lifetime
 
     def fail_attempt(self, attempt_id: AttemptId, user: str) -> None:
@@ -90,6 +91,7 @@ class Changes:
         if not attempt or not 0 < attempt_id.number <= attempt.id.number:
             raise AttemptNotFound(f"{application.id} has no attempt {attempt_id.number}.")
         if attempt.id == attempt_id and not attempt.is_over:
+            audit(user, "fail-attempt", attempt_id)
             self._applications.attempts.fail(attempt, f"Attempt failed by {user}.")
 
     def signal(self, container_id: ContainerId, user: str, signal: Signal) -> None:
@@ -98,6 +100,7 @@ class Changes:
         container = application.containers.get(container_id)
         if not container or container.state is ContainerState.GRANTED:
             raise RemoteError(f"{container_id} is not running.")
+        audit(user, "signal", container_id, signal=signal)
         container.node.to_signal[container_id, signal] = None
         self._context.shell.wake(container.node)
 

@@ -67,9 +67,9 @@ class Containers:
     def expect_launch(self, container: LiveContainer, within: float) -> None:
         self._context.after(within, self._expire, container)
 
-    def node_token(self, attempt: Attempt, node: TrackedNode) -> Token:
+    def node_token(self, attempt: Attempt, node: TrackedNode, *, only_logs: bool = False) -> Token:
         user = attempt.application.submission.user
-        return tokens.node_token(self._context.keys.node, attempt.id, node.address, user)
+        return tokens.node_token(self._context.keys.node, attempt.id, node.address, user, only_logs=only_logs)
 
     def reported(self, node: TrackedNode, status: ContainerStatus) -> None:
         """A node says how a container is. It may say the same again."""
@@ -83,6 +83,8 @@ class Containers:
             if status.id not in node.unheard_exits:
                 self.discard_exits([(status, node)])
         elif status.ended:
+            if status.used:
+                self._context.observer.measured(container, status.used)
             self.end(container, status.exit_status, status.diagnostics)
         else:
             if not container.was_seen:
@@ -93,6 +95,7 @@ class Containers:
     def _first_seen(self, container: LiveContainer) -> None:
         container.was_seen = True
         self._context.scheduler.launched(container.entry)
+        self._context.observer.launched(container)
         self._context.cancel(self._expire, container)
         if container.state is ContainerState.COLLECTED:
             container.state = ContainerState.RUNNING
@@ -102,6 +105,7 @@ class Containers:
 
     def set_suspension(self, container: LiveContainer, suspension: Victim | None) -> None:
         container.suspension = suspension
+        self._context.observer.suspension_changed(container)
         self._out_of_step(container)
 
     def _compare_suspension(self, container: LiveContainer, is_suspended: bool) -> None:
@@ -176,6 +180,7 @@ class Containers:
         status = container.verdict or ContainerStatus(container.id, True, exit_status, diagnostics)
         del application.containers[container.id], node.containers[container.id], self.by_entry[container.entry]
         self._let_go(container)
+        context.observer.ended(container, status)
         # An AM that never heard of a grant still counts on it.
         unheard = container.state is ContainerState.GRANTED
         context.scheduler.release(container.entry, context.shell.now(), ask_again=unheard and not attempt.is_over)

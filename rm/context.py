@@ -6,9 +6,11 @@ from typing import Any, Protocol, TypeVar
 import attrs
 
 from rm import stored
+from rm.observe.observer import Observer
 from rm.routing.router import Router
 from rm.scheduler.core import Scheduler
 from rm.scheduler.deadlines import Deadlines
+from rm.security.keys import KeyRing
 from rm.state import Application, Attempt, TrackedNode
 from rm.store.face import StoreError
 from rm.store.journal import Journal
@@ -19,7 +21,6 @@ from yarn_common.ids import ApplicationId
 from yarn_common.launch import LaunchContext
 from yarn_common.plugin import Unplaceable
 from yarn_common.records import AppState, Container, Token
-from yarn_common.tokens import MasterKey
 
 T = TypeVar("T")
 
@@ -56,13 +57,6 @@ class Shell(Protocol):
         """It is final and its last container is gone, or else it was never submitted."""
 
 
-@attrs.frozen
-class Keys:
-    master: MasterKey = attrs.field(factory=MasterKey.generate)
-    node: MasterKey = attrs.field(factory=MasterKey.generate)
-    container: MasterKey = attrs.field(factory=MasterKey.generate)
-
-
 @attrs.define
 class Context:
     site: Config  # All of the configuration that is in force.
@@ -72,9 +66,13 @@ class Context:
     journal: Journal
     cluster_timestamp: int  # Of this start. Each start of the RM has a later one.
     epoch: int  # How many starts came before this one.
-    keys: Keys = attrs.field(factory=Keys)
+    keys: KeyRing = attrs.field(init=False)
     timers: Deadlines[tuple[Callable[[Any], None], Any]] = attrs.field(factory=Deadlines)
     absent_nodes: int = 0
+    observer: Observer = attrs.field(default=attrs.Factory(Observer, takes_self=True), init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self.keys = KeyRing(self.site, self.journal, self.shell.wall_time)
 
     @property
     def config(self) -> ResourceManagerConfig:

@@ -11,7 +11,9 @@ from twisted.internet import defer, task
 from rm.clock import AwakeClock
 from rm.host_files import read_hosts
 from rm.manager import Manager
+from rm.observe.monitor import Monitor
 from rm.plugins import Watchers, load_plugins
+from rm.security.gate import Authenticator
 from rm.services import launcher
 from rm.services.admin import AdminService
 from rm.services.changes import ChangeService
@@ -23,6 +25,7 @@ from rm.services.lookups import LookupService
 from rm.services.masters import MasterService
 from rm.services.nodes import NodeService
 from rm.services.overview import OverviewService
+from rm.services.tokens import TokenService
 from rm.state import Application, Attempt, TrackedNode
 from rm.store.face import Store, StoreFenced
 from rm.store.files import FileStore
@@ -39,9 +42,9 @@ from yarn_common.ids import Address, ApplicationId
 from yarn_common.launch import LaunchContext
 from yarn_common.plugin import Unplaceable
 from yarn_common.records import Container, Token
+from yarn_common.rpc.door import Door
 from yarn_common.rpc.leader import Standby
 from yarn_common.rpc.server import Server
-from yarn_common.rpc.server_side import Gate
 from yarn_common.rpc.waiting import WaitingRoom
 from yarn_common.tokens import Caller
 
@@ -112,6 +115,8 @@ class ResourceManager:
         self._files = FileService(reactor, manager, FileStore(folder.path, settings.file_store_size), peers)
         undo.callback(self._files.stop)
         self._files.serve_on(server)
+        monitor = Monitor(reactor, manager, self._settle)
+        monitor.serve_on(server)
         self._checkpoints = CheckpointService(manager)
         self._checkpoints.serve_on(server)
         if leadership:
@@ -119,6 +124,8 @@ class ResourceManager:
         self._writer = Writer(reactor, store, journal, self._settle, self._fenced)
         undo.push_async_callback(self._writer.stop)
         await self._writer.flush()  # The epoch, before any id is made of it.
+        monitor.start()
+        undo.callback(monitor.stop)
         undo.push_async_callback(server.stop)
         wanted = [
             settings.address,
@@ -127,7 +134,9 @@ class ResourceManager:
             settings.admin_address,
         ]
         bound = [server.listen(address) for address in dict.fromkeys(map(local, wanted))]
-        web = WebServer(reactor, manager, local(settings.webapp_address), self._settle)
+        web = WebServer(
+            reactor, manager, local(settings.webapp_address), self._settle, self._authenticator, server.door
+        )
         undo.push_async_callback(web.stop)
         self.address = Address(settings.address.host, bound[0].port)
         self.web_address = Address(settings.webapp_address.host, web.port)
@@ -146,13 +155,16 @@ class ResourceManager:
     def _make_server(self) -> Server:
         reactor, manager, config = self._reactor, self.manager, self._config
         masters = MasterService(manager, self._waiting)
-        server = Server(reactor, Gate(masters.identify, True, config.resourcemanager.maximum_frame_size))
+        self._authenticator = Authenticator(reactor, manager, masters.identify)
+        self._undo.callback(self._authenticator.stop)
+        server = Server(reactor, self._authenticator.gate, Door.of(config))
+        TokenService(self._authenticator, manager.context.journal).serve_on(server)
         server.after_event = self._settle
         masters.serve_on(server)
         LookupService(manager).serve_on(server)
         ClientService(manager, self._waiting).serve_on(server)
         ChangeService(manager).serve_on(server)
-        AdminService(manager, self._reread).serve_on(server)
+        AdminService(manager, self._reread, self._authenticator).serve_on(server)
         DryRunService(reactor, manager).serve_on(server)
         OverviewService(reactor, manager).serve_on(server)
         NodeService(reactor, manager, self._waiting, Topology(config.topology), self._settle).serve_on(server)
@@ -212,7 +224,9 @@ class ResourceManager:
                 # On a later turn, so that a failure cannot re-enter the manager while it delivers this grant.
                 await task.deferLater(self._reactor, 0)
                 if self._has_say:
-                    await launcher.launch(self._reactor, container, node_token, launch)
+                    await launcher.launch(
+                        self._reactor, container, node_token, launch, self.manager.context.keys.access
+                    )
             except defer.CancelledError:
                 return
             except Exception as error:

@@ -91,7 +91,7 @@ class Manager:
     def _carry_out(self, decision: Decision) -> None:
         match decision:
             case Granted(entry):
-                self.applications.granted(entry, self.nodes.by_name[entry.node.spec.name])
+                self.applications.granted(decision, self.nodes.by_name[entry.node.spec.name])
             case Unmet(app, pending):
                 if attempt := self.applications.live_attempts.get(app):
                     attempt.unmet.append(pending)

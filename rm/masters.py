@@ -81,6 +81,11 @@ class Masters:
 
     def _node_tokens(self, attempt: Attempt, containers: Iterable[LiveContainer]) -> list[tuple[Address, Token]]:
         new_nodes = {c.node.address: c.node for c in containers if c.node.address not in attempt.has_token_for}
+        if attempt.node_key_id != (key_id := self._context.keys.node.id):
+            # Nodes will drop the old key, and the AM must still be able to stop what it runs there.
+            held = (c.node for c in attempt.application.containers.values())
+            new_nodes |= {node.address: node for node in held if node.address in attempt.has_token_for}
+            attempt.node_key_id, attempt.has_token_for = key_id, set()
         attempt.has_token_for.update(new_nodes)
         return [(at, self._applications.containers.node_token(attempt, node)) for at, node in new_nodes.items()]
 
@@ -140,6 +145,7 @@ class Masters:
             bounds.check_rows(call.rows)
             bounds.check_waiting(attempt, call.rows)
             scheduler.set_asks(attempt.scheduled, call.rows, self._context.shell.now())
+            self._context.observer.asked(attempt, call.rows)
         if call.blacklist_add or call.blacklist_remove:
             scheduler.set_blacklist(attempt.scheduled, call.blacklist_add, call.blacklist_remove)
         for container_id in call.release:

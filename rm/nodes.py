@@ -39,6 +39,7 @@ class Registration:
     is_treadle: bool
     peer: str = "127.0.0.1"  # The IP address that it calls from.
     http_port: int = 0
+    metrics_port: int = 0
     ailment: str | None = None
     statuses: Sequence[ContainerStatus] = ()
     origins: Mapping[ContainerId, Origin] = attrs.field(factory=dict)  # Of those that run.
@@ -169,6 +170,7 @@ class Nodes:
         for container in node.containers.values():
             if container.state is ContainerState.LEAVING:
                 self._applications.containers.order_stop(container)
+        node.metrics_port = registration.metrics_port
         if (node.peer, node.http_port) != (registration.peer, registration.http_port):
             node.peer, node.http_port = registration.peer, registration.http_port
             self._save(node)

@@ -17,15 +17,19 @@ _FIXED = (
     "file_store_size",
     "maximum_frame_size",
 )
-_FIXED_SECTIONS = ("topology", "plugins")
+_FIXED_KEYS = {"resourcemanager": _FIXED, "monitoring": ("load_dir", "load_size")}
+_FIXED_SECTIONS = ("security", "topology", "plugins")
 
 
 def what_can_change(running: Config, loaded: Config) -> tuple[Config, tuple[str, ...]]:
     """The configuration to go on with, and the settings in which it differs from the loaded one."""
-    old, new = running.resourcemanager, loaded.resourcemanager
-    kept = {name: getattr(old, name) for name in _FIXED if getattr(old, name) != getattr(new, name)}
+    parts, keys = {}, []
+    for section, names in _FIXED_KEYS.items():
+        old, new = getattr(running, section), getattr(loaded, section)
+        kept = {name: getattr(old, name) for name in names if getattr(old, name) != getattr(new, name)}
+        parts[section] = attrs.evolve(new, **kept)
+        keys += [f"{section}.{key_of(name)}" for name in kept]
     sections = {
         name: getattr(running, name) for name in _FIXED_SECTIONS if getattr(running, name) != getattr(loaded, name)
     }
-    config = attrs.evolve(loaded, resourcemanager=attrs.evolve(new, **kept), **sections)
-    return config, (*(f"resourcemanager.{key_of(name)}" for name in kept), *sections)
+    return attrs.evolve(loaded, **parts, **sections), (*keys, *sections)

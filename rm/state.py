@@ -161,6 +161,7 @@ class Attempt:
     rows_at_most: int = 0  # Of its asks that are waiting.
     connections: int = 0
     has_token_for: set[Address] = attrs.field(factory=set)
+    node_key_id: int | None = None  # Of the key that signed those tokens.
     under_notice: dict["LiveContainer", None] = attrs.field(factory=dict)
     # News for the AM's next allocate.
     granted: dict["LiveContainer", None] = attrs.field(factory=dict)
@@ -229,6 +230,7 @@ class TrackedNode:
     last_heartbeat: float
     peer: str = ""  # The IP address that it registered from.
     http_port: int = 0
+    metrics_port: int = 0  # Only Treadle's NM has one.
     state: NodeState = NodeState.RUNNING
     health: str = ""
     is_unhealthy: bool = False

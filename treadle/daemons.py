@@ -7,6 +7,7 @@ from typing import Any
 
 from yarn_common import daemon
 from yarn_common.config.model import Config
+from yarn_common.errors import InvalidInput
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +17,18 @@ def run_rm(
 ) -> None:
     from rm.daemon import ResourceManager
 
-    _run(functools.partial(ResourceManager, reread=reread), config, on_ready)
+    kind = _member() if config.ha.enabled else ResourceManager
+    _run(functools.partial(kind, reread=reread), config, on_ready)
+
+
+def _member() -> Callable[..., daemon.Daemon]:
+    try:
+        from rm.pair.member import Member
+    except ModuleNotFoundError as error:
+        if error.name != "kazoo":
+            raise
+        raise InvalidInput("Failover needs kazoo. Install Treadle with its `zookeeper` extra.") from None
+    return Member
 
 
 def run_nm(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:
@@ -31,4 +43,4 @@ def _run(kind: Callable[[Any, Config], daemon.Daemon], config: Config, on_ready:
             log.warning("%s", warning)
         return kind(reactor, config)
 
-    daemon.run(make, on_ready)
+    daemon.run(make, on_ready, config.monitoring)

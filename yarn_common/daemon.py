@@ -1,16 +1,18 @@
 """What it takes to run the RM or the NM as a process: logging, signals, and saying that it is ready."""
 
 import contextlib
-import logging
 import resource
 import signal
-import sys
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from twisted.internet import defer
 from twisted.internet.error import ReactorNotRunning
 from twisted.logger import STDLibLogObserver, globalLogBeginner
+
+from yarn_common import logs
+from yarn_common.config.monitoring_settings import MonitoringConfig
+from yarn_common.metrics import VITALS
 
 
 class Daemon(Protocol):
@@ -21,7 +23,11 @@ class Daemon(Protocol):
         """Also called after a start that failed, or that was cancelled by a signal."""
 
 
-def run(make: Callable[[Any], Daemon], on_ready: Callable[[], None] = lambda: None) -> None:
+def run(
+    make: Callable[[Any], Daemon],
+    on_ready: Callable[[], None] = lambda: None,
+    monitoring: MonitoringConfig | None = None,
+) -> None:
     """Runs the daemon that `make` builds from the reactor, until SIGTERM or SIGINT.
 
     Raises whatever kept it from starting. A daemon that may give up later has `failed`, a Deferred that
@@ -30,8 +36,7 @@ def run(make: Callable[[Any], Daemon], on_ready: Callable[[], None] = lambda: No
     from twisted.internet import reactor as installed
 
     reactor: Any = installed
-    logging.basicConfig(stream=sys.stderr, level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("twisted").setLevel(logging.WARNING)
+    logs.start(monitoring or MonitoringConfig())
     globalLogBeginner.beginLoggingTo([STDLibLogObserver()], redirectStandardIO=False)
     _allow_many_connections()
     daemon = make(reactor)
@@ -65,6 +70,7 @@ def run(make: Callable[[Any], Daemon], on_ready: Callable[[], None] = lambda: No
             starting.pop().cancel()
         await daemon.stop()
 
+    reactor.callWhenRunning(VITALS.watch, reactor)
     reactor.callWhenRunning(lambda: starting.append(defer.ensureDeferred(start())))
     reactor.addSystemEventTrigger("before", "shutdown", lambda: defer.ensureDeferred(stop()))
     reactor.run()

@@ -89,6 +89,8 @@ def read_load(path: Path) -> Load:
     reader = _Reader()
     for each in paths:
         reader.read(each)
+    if not reader.has_read:
+        raise InvalidInput(f"{path} is empty, so it is not a recorded load.")
     return reader.load()
 
 
@@ -144,6 +146,7 @@ class _Reader:
         self._apps: dict[str, _App] = {}
         self._running: dict[str, _Run] = {}
         self._last = 0.0
+        self.has_read = False
 
     def read(self, path: Path) -> None:
         has_header = False
@@ -157,7 +160,7 @@ class _Reader:
             try:
                 if not has_header:
                     _check_header(event)
-                    has_header = True
+                    self.has_read = has_header = True
                 elif isinstance(event, dict):
                     self._take(event)
                 else:

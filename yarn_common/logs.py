@@ -21,12 +21,23 @@ def audit(user: str, action: str, subject: object = None, **details: object) -> 
     """Says who changed what. Details that are None or empty are left out, and none may be a secret."""
     fields = {"user": user, "action": action, "subject": subject, **details}
     kept = {
-        key.rstrip("_").replace("_", "-"): value if isinstance(value, int | float) else str(value)[:_LONGEST_DETAIL]
+        key.rstrip("_").replace("_", "-"): _detail(value)
         for key, value in fields.items()
         if value is not None and value != ""
     }
-    words = (f"{key}={value if _PLAIN.fullmatch(str(value)) else json.dumps(value)}" for key, value in kept.items())
+    words = (
+        f"{key}={value if isinstance(value, str) and _PLAIN.fullmatch(value) else json.dumps(value)}"
+        for key, value in kept.items()
+    )
     _audit.info("%s", " ".join(words), extra={"audit": kept})
+
+
+def _detail(value: object) -> object:
+    if isinstance(value, dict):
+        value = [f"{key}={each}" for key, each in value.items()]
+    if isinstance(value, list) or type(value) is tuple:  # An id is a named tuple, with a spelling of its own.
+        value = ",".join(map(str, value))
+    return value if isinstance(value, int | float) else str(value)[:_LONGEST_DETAIL]
 
 
 def start(settings: MonitoringConfig) -> None:

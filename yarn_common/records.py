@@ -88,6 +88,7 @@ class NodeDescription:
     labels: Mapping[str, str] = attrs.field(factory=dict)
     taints: tuple[str, ...] = ()
     partition: str = ""
+    metrics_port: int = 0
 
 
 @attrs.frozen(kw_only=True)

@@ -1,18 +1,26 @@
 """What operators call: Hadoop's ResourceManagerAdministrationProtocol, and Treadle's reload and node changes."""
 
 import logging
+import re
 from collections.abc import Callable
 from typing import Any
 
+from google.protobuf.message import Message
+from twisted.internet.defer import Deferred, ensureDeferred
+
 from rm import decommissioning, reports
 from rm.host_files import read_hosts
+from rm.limits import check_length
 from rm.manager import Manager
+from rm.security.gate import Authenticator
+from rm.services.durable import when_durable
 from rm.services.encode import document
 from rm.state import TrackedNode
 from yarn_common import documents
 from yarn_common.config.model import Config
 from yarn_common.errors import InvalidInput
 from yarn_common.labels import check_word
+from yarn_common.logs import audit
 from yarn_common.records import NodeChange
 from yarn_common.reports import Reloaded
 from yarn_common.resources import Resources, parse_amounts
@@ -28,17 +36,20 @@ log = logging.getLogger(__name__)
 
 
 class AdminService:
-    def __init__(self, manager: Manager, reread: Callable[[], Config]) -> None:
+    def __init__(self, manager: Manager, reread: Callable[[], Config], authenticator: Authenticator) -> None:
+        self._authenticator = authenticator
         self._manager = manager
         self._nodes = manager.nodes
         self._reread = reread
 
     def serve_on(self, server: Server) -> None:
         def serve(method: Method[Request, Response], handler: Callable[[Request], Response | None]) -> None:
-            def for_admins(caller: Caller, request: Request) -> Response:
-                self._manager.changes.check_admin(caller.user)
-                log.info("%r calls %s", caller.user, method.name)
-                return handler(request) or method.response()
+            def for_admins(caller: Caller, request: Request) -> Response | Deferred[Response]:
+                self._authenticator.check_admin(caller)
+                response = handler(request) or method.response()
+                if method.name != methods.DECOMMISSIONING_NODES.name:  # It only looks.
+                    _audit(caller, method.name, request)
+                return when_durable(self._manager.context.journal, response)
 
             server.serve(method, for_admins)
 
@@ -54,7 +65,7 @@ class AdminService:
         serve(methods.UPDATE_NODE_RESOURCE, self.resize_nodes)
         serve(methods.REPLACE_PARTITIONS, self.replace_partitions)
         serve(methods.ADD_PARTITIONS, self.add_partitions)
-        server.serve(methods.USER_GROUPS, self.groups)
+        server.serve(methods.USER_GROUPS, lambda *call: ensureDeferred(self.groups(*call)))
 
     def reload(self, _: ours.Empty) -> ours.Document:
         config = self._reread()
@@ -89,12 +100,14 @@ class AdminService:
         addresses = [convert.address_message(node.address) for node in decommissioning.under_way(self._nodes)]
         return admin.CheckForDecommissioningNodesResponse(decommissioning_nodes=addresses)
 
-    def groups(self, caller: Caller, request: admin.GetGroupsForUserRequest) -> admin.GetGroupsForUserResponse:
+    async def groups(self, caller: Caller, request: admin.GetGroupsForUserRequest) -> admin.GetGroupsForUserResponse:
+        if (wait := self._authenticator.learn_groups(check_length("The user", request.user))) is not None:
+            await wait
         return admin.GetGroupsForUserResponse(groups=self._manager.router.groups(request.user))
 
     def change_node(self, request: ours.Document) -> ours.Document:
         change = documents.from_json(request.json, NodeChange)
-        return document(reports.node_report(self._manager.scheduler, self._change(change)))
+        return document(reports.node_report(self._manager.scheduler, self._nodes.change(change)))
 
     def resize_nodes(self, request: admin.UpdateNodeResourceRequest) -> None:
         changes = []
@@ -106,7 +119,7 @@ class AdminService:
                 resources = Resources.of([*node.scheduled.spec.resources.items(), *amounts.items()])
                 changes.append(NodeChange(name=node.name, resources=resources))
         for change in changes:
-            self._change(change)
+            self._nodes.change(change)
 
     def replace_partitions(self, request: admin.ReplaceLabelsOnNodeRequest) -> None:
         changes = []
@@ -118,7 +131,7 @@ class AdminService:
             # Hadoop would remember the label of an unknown node. Here it would be lost, so it is refused.
             changes += [NodeChange(name=node.name, partition=partition) for node in self._find(entry.node_id)]
         for change in changes:
-            self._change(change)
+            self._nodes.change(change)
 
     def add_partitions(self, request: admin.AddToClusterNodeLabelsRequest) -> None:
         """A partition needs no declaring, so this only checks that it would be what is asked for."""
@@ -131,11 +144,6 @@ class AdminService:
                     f"Whether {label.name} is exclusive is configured. {fix} scheduler.shared-partitions, and reload."
                 )
 
-    def _change(self, change: NodeChange) -> TrackedNode:
-        node = self._nodes.change(change)
-        log.info("A node was changed: %s", documents.to_json(change, terse=True))
-        return node
-
     def _find(self, node_id: pb.NodeId) -> list[TrackedNode]:
         """Port 0 is every node on the host."""
         found = [
@@ -146,3 +154,14 @@ class AdminService:
         if not found:
             raise InvalidInput(f"There is no node at {convert.read_address(node_id)} now. `treadle nodes` lists them.")
         return found
+
+
+def _audit(caller: Caller, method: str, request: Message) -> None:
+    action = re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", method)
+    if isinstance(request, ours.Document):
+        change = documents.unstructure(documents.from_json(request.json, NodeChange), terse=True)
+        audit(caller.user, action, change.pop("name"), **change)
+    else:
+        from google.protobuf.text_format import MessageToString
+
+        audit(caller.user, action, request=MessageToString(request, as_one_line=True))

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from time import perf_counter
 from typing import Any
 
 import attrs
@@ -25,7 +26,7 @@ from yarn_common.records import ContainerStatus, NodeDescription
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
 from yarn_common.rules import NO_RULES, Rules
-from yarn_common.tokens import Caller, read_container_identifier
+from yarn_common.tokens import Caller, MasterKey, read_container_identifier
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -51,7 +52,7 @@ class NodeService:
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.REGISTER_NODE, self.register)
-        server.serve(methods.HEARTBEAT, self.heartbeat)
+        server.serve(methods.HEARTBEAT, self._timed_heartbeat)
         server.serve(methods.UNREGISTER_NODE, self.unregister)
         server.serve(methods.AWAIT_NODE_NEWS, self.await_news)
 
@@ -90,13 +91,21 @@ class NodeService:
         keys = self._context.keys
         return pb.RegisterNodeManagerResponse(
             node_action=pb.NORMAL,
-            container_token_master_key=pb.MasterKey(key_id=keys.container.id, bytes=keys.container.secret),
-            nm_token_master_key=pb.MasterKey(key_id=keys.node.id, bytes=keys.node.secret),
+            container_token_master_key=_key_message(keys.container),
+            nm_token_master_key=_key_message(keys.node),
+            previous_container_token_master_key=_key_message(keys.previous.container),
+            previous_nm_token_master_key=_key_message(keys.previous.node),
             rm_identifier=self._context.cluster_timestamp,
             rm_version=__version__,
             are_node_labels_accepted_by_rm=True,
             are_node_attributes_accepted_by_rm=True,
         )
+
+    def _timed_heartbeat(self, caller: Caller, request: pb.NodeHeartbeatRequest) -> pb.NodeHeartbeatResponse:
+        began = perf_counter()
+        response = self.heartbeat(caller, request)
+        self._context.observer.figures.heartbeats.observe(perf_counter() - began)
+        return response
 
     def heartbeat(self, caller: Caller, request: pb.NodeHeartbeatRequest) -> pb.NodeHeartbeatResponse:
         status = request.node_status
@@ -117,8 +126,12 @@ class NodeService:
             return pb.NodeHeartbeatResponse(node_action=pb.SHUTDOWN, diagnostics_message=str(error))
         except UnknownNode as error:
             return pb.NodeHeartbeatResponse(node_action=pb.RESYNC, diagnostics_message=str(error))
+        keys, known = self._context.keys.announced, request.last_known_nm_token_master_key
+        is_behind = known.key_id != keys.node.id and known.HasField("key_id")
         return pb.NodeHeartbeatResponse(
             response_id=orders.response_id,
+            container_token_master_key=_key_message(keys.container) if is_behind else None,
+            nm_token_master_key=_key_message(keys.node) if is_behind else None,
             are_node_labels_accepted_by_rm=accepted,
             are_node_attributes_accepted_by_rm=accepted,
             diagnostics_message=objection,
@@ -159,6 +172,10 @@ class NodeService:
         return ours.Empty() if not node or node.has_news else self._waiting.wait(node)
 
 
+def _key_message(key: MasterKey) -> pb.MasterKey:
+    return pb.MasterKey(key_id=key.id, bytes=key.secret)
+
+
 def _refusal(error: Exception) -> pb.RegisterNodeManagerResponse:
     return pb.RegisterNodeManagerResponse(
         node_action=pb.SHUTDOWN, diagnostics_message=clipped(str(error), LONGEST_TEXT)
@@ -184,6 +201,7 @@ def _read_registration(
         is_treadle=request.HasField("description"),
         peer=caller.peer,
         http_port=request.http_port if 0 < request.http_port < 2**16 else 0,
+        metrics_port=described.metrics_port if 0 < described.metrics_port < 2**16 else 0,
         ailment=_read_ailment(request.node_status.node_health_status),
         statuses=[_read_status(status) for status in request.container_statuses],
         origins=dict(_read_origins(request.container_statuses)),

@@ -4,39 +4,25 @@ from collections.abc import Callable
 from typing import Any
 
 from klein import Klein
-from twisted.web.server import Request, Site
+from twisted.internet.defer import Deferred
 from werkzeug.exceptions import NotFound
 
+from rm.limits import check_name
 from rm.manager import Manager
+from rm.security.gate import Authenticator
 from rm.web import calls, metrics
-from rm.web.rest import ROOT, Rest
-from yarn_common import __version__
-from yarn_common.explain import counted
+from rm.web.rest import Rest
+from rm.web.ui import Ui
+from yarn_common.errors import InvalidToken, NotAuthenticated, TreadleError
+from yarn_common.tokens import Caller
+from yarn_common.web import guarded_site
+from yarn_common.web_guard import presented_token
 
-IDLE_TIMEOUT = 60
-LARGEST_BODY = 2**20
 
-
-def make_site(reactor: Any, manager: Manager, after_change: Callable[[], None]) -> Site:
-    app, figures = Klein(), metrics.Metrics(manager)
-
-    @app.route("/", methods=["GET"])
-    @app.route("/cluster", methods=["GET"])  # Clients of Hadoop's REST API find a live RM by this page.
-    def home(request: Any) -> bytes:
-        nodes = counted(len(manager.nodes.by_name), "node")
-        running = counted(len(manager.applications.live_attempts), "unfinished application")
-        page = f"Treadle {__version__}\n{nodes}, {running}\n\n/health\n/metrics\n{ROOT}/info\n"
-        return calls.respond(request, "text/plain; charset=utf-8", page)
-
-    @app.route("/health", methods=["GET"])
-    def health(request: Any) -> bytes:
-        return calls.respond_json(request, {"status": "ok"})
-
-    @app.route("/metrics", methods=["GET"])
-    def prometheus(request: Any) -> bytes:
-        return calls.respond(request, metrics.CONTENT_TYPE, figures.text())
-
-    for verb, path, handler in Rest(reactor, manager, after_change).routes():
+def make_site(reactor: Any, manager: Manager, after_change: Callable[[], None], authenticator: Authenticator) -> Any:
+    app = Klein()
+    rest, ui = Rest(reactor, manager, after_change), Ui(reactor, manager, after_change, calls.who)
+    for verb, path, handler in [*metrics.routes(manager), *rest.routes(), *ui.routes()]:
         app.route(path, methods=[verb], endpoint=f"{verb} {path}")(handler)
 
     @app.handle_errors(NotFound)
@@ -49,25 +35,24 @@ def make_site(reactor: Any, manager: Manager, after_change: Callable[[], None]) 
     for rule in app.url_map.iter_rules():
         rule.strict_slashes = False
 
-    return _QuietSite(  # type: ignore[no-untyped-call]
-        app.resource(), requestFactory=_BoundedRequest, timeout=IDLE_TIMEOUT, reactor=reactor
-    )
+    def admit(request: Any) -> Deferred[None] | None:
+        """A route that needs a caller asks `calls.caller`, which raises the refusal."""
+        try:
+            request.identity = _identify(request, manager, authenticator)
+        except TreadleError as error:
+            request.identity = error
+            return None
+        return authenticator.learn_groups(request.identity.user)
+
+    return guarded_site(reactor, app.resource(), manager.config, admit)
 
 
-class _QuietSite(Site):
-    def log(self, request: object) -> None:
-        """Health checks would fill the log."""
-
-
-class _BoundedRequest(Request):
-    """Twisted would write a body of any size to disk before a route saw it."""
-
-    _received = 0
-
-    def handleContentChunk(self, data: bytes) -> None:
-        self._received += len(data)
-        if self._received > LARGEST_BODY:
-            transport: Any = self.transport
-            transport.abortConnection()
-        else:
-            Request.handleContentChunk(self, data)
+def _identify(request: Any, manager: Manager, authenticator: Authenticator) -> Caller:
+    if not authenticator.secret:
+        user = calls.parameter(request, "user.name") or manager.config.resourcemanager.web_user
+        check_name("user.name", user)
+        return Caller(user)
+    try:
+        return authenticator.prove(presented_token(request))
+    except InvalidToken as error:
+        raise NotAuthenticated(str(error)) from None

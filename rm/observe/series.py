@@ -1,0 +1,116 @@
+"""Use and waiting over time, by queue, in rings of a fixed size."""
+
+import math
+from array import array
+from collections.abc import Mapping, Sequence
+
+import attrs
+
+# A point that covers several seconds has the mean of use, and the peak of waiting, so that a short wait still shows.
+USE = ("memory", "vcores", "gpu")
+WAITING = ("waiting", "waiting-memory", "waiting-vcores")  # The first counts containers.
+COLUMNS = (*USE, *WAITING)
+# Seconds in a point, and points kept: an hour, a day and a week.
+TIERS = ((1, 3600), (60, 1440), (600, 1008))
+MOST_QUEUES = 256  # At 142 KiB each.
+MOST_POINTS = 900
+LONGEST_SPAN = TIERS[-1][0] * TIERS[-1][1]
+
+_WIDTH = len(COLUMNS)
+_NOTHING = (0.0,) * _WIDTH
+
+
+@attrs.frozen
+class Chart:
+    start: float  # Of the first point, since the Unix epoch. Nothing is known from before this RM's start.
+    step: int
+    columns: Mapping[str, list[float]]  # Memory is in MiB.
+
+
+class _Rings:
+    def __init__(self) -> None:
+        self.tiers = [array("f", bytes(4 * _WIDTH * length)) for _, length in TIERS]
+        self.last: Sequence[float] = _NOTHING
+        self.busy_at = 0
+
+    def put(self, tier: int, slot: int, point: Sequence[float]) -> None:
+        at = slot % TIERS[tier][1] * _WIDTH
+        self.tiers[tier][at : at + _WIDTH] = array("f", point)
+
+    def column(self, tier: int, index: int, first: int, count: int) -> Sequence[float]:
+        ring, length = self.tiers[tier], TIERS[tier][1]
+        at = first % length
+        found = ring[at * _WIDTH + index : (at + count) * _WIDTH : _WIDTH]
+        return found + ring[index : (at + count - length) * _WIDTH : _WIDTH] if at + count > length else found
+
+    def roll_up(self, tier: int, second: int, since: int) -> None:
+        """Works out the point that has this second, from as much of it as has passed."""
+        step, finer = TIERS[tier][0], TIERS[tier - 1][0]
+        first = max(second // step * step, since) // finer
+        parts = [self.column(tier - 1, index, first, second // finer - first + 1) for index in range(_WIDTH)]
+        self.put(tier, second // step, [_combined(index, part) for index, part in enumerate(parts)])
+
+
+def _combined(index: int, values: Sequence[float]) -> float:
+    return sum(values) / len(values) if index < len(USE) else max(values)
+
+
+class Series:
+    def __init__(self, wall_time: float) -> None:
+        self._queues: dict[str, _Rings] = {}
+        self._since = self._second = int(wall_time)
+
+    def add(self, wall_time: float, points: Mapping[str, Sequence[float]]) -> None:
+        """A queue that is left out has nothing. Seconds that were missed repeat the last point."""
+        second = int(wall_time)
+        if abs(second - self._second) > 600:  # The clock was set, or the machine slept.
+            self._queues.clear()
+            self._since = self._second = second
+        second = max(second, self._second)
+        for passed in range(self._second, second):
+            for rings in self._queues.values():
+                for tier in range(1, len(TIERS)):
+                    if (passed + 1) % TIERS[tier][0] == 0:
+                        rings.roll_up(tier, passed, self._since)
+                rings.put(0, passed + 1, rings.last)
+        self._second = second
+        self._admit(points)
+        for path, rings in self._queues.items():
+            if (point := points.get(path, _NOTHING)) != rings.last:
+                rings.put(0, second, point)
+                rings.last = point
+            if point is not _NOTHING:
+                rings.busy_at = second
+
+    def _admit(self, points: Mapping[str, Sequence[float]]) -> None:
+        """Parents first. Once all rings are taken, a queue gets that of the one that has been idle longest."""
+        if not (new := sorted(points.keys() - self._queues.keys(), key=lambda path: (path.count("."), path))):
+            return
+        idle = sorted(self._queues.keys() - points.keys(), key=lambda path: (-self._queues[path].busy_at, path))
+        for path in new:
+            if len(self._queues) >= MOST_QUEUES:
+                if not idle:
+                    return
+                del self._queues[idle.pop()]
+            self._queues[path] = _Rings()
+
+    def read(self, queue: str, span: float) -> Chart:
+        """The last `span` seconds, in at most MOST_POINTS points. A parent has the sums of its children."""
+        span = min(max(1, span), LONGEST_SPAN)
+        tier = next(tier for tier, (step, length) in enumerate(TIERS) if step * length >= span)
+        step = TIERS[tier][0]
+        last = self._second // step
+        first = max(self._since // step, last - math.ceil(span / step) + 1)
+        group = math.ceil((last - first + 1) / MOST_POINTS)
+        first += -first % group  # So that the points do not shift from one reading to the next.
+        count = last - first + 1
+        if not (rings := self._queues.get(queue)):
+            return Chart(first * step, step * group, {name: [0.0] * math.ceil(count / group) for name in COLUMNS})
+        for coarser in range(1, tier + 1):
+            rings.roll_up(coarser, self._second, self._since)
+        columns = {}
+        for index, name in enumerate(COLUMNS):
+            values = rings.column(tier, index, first, count)
+            groups = (_combined(index, values[at : at + group]) for at in range(0, count, group))
+            columns[name] = list(values if group == 1 else groups)
+        return Chart(first * step, step * group, columns)
