@@ -202,6 +202,8 @@ def explain_refusal(refusal: Refusal) -> str:
             return f"on {nodes} it would break a rule of {subject}, which room is held for."
         case Reason.HELD if refusal.case == "suspended":
             return f"suspended work of {subject} resumes first on {nodes}."
+        case Reason.HELD if refusal.case == "backfill":
+            return f"room is held for {subject}, which is ahead of it, and its queue has no backfill."
         case Reason.HELD:
             return f"the free room on {nodes} is held for {subject}."
         case Reason.TURN:

@@ -149,15 +149,15 @@ def _fits_nowhere(cluster: Cluster, line: Line, tried: Node) -> bool:
     demand = line.demands[0][1]
     if cluster.holds and holds.make_way(cluster, demand):
         return True
-    had_hold = demand.hold
+    had_hold, reason = demand.hold, _main_reason(cluster, demand, tried)
     causes: list[Hashable] = holds.make(cluster, demand)
     if isinstance(demand, Gang):
         causes += lines.gang_causes(cluster, demand, gangs.least_totals(demand))
     else:
-        lines.park_shape(cluster, demand.shape)
+        lines.park_shape(cluster, demand.shape, reason)
         causes.append(demand.shape)
     if demand.hold is had_hold:
-        lines.park(cluster, line, causes, _main_reason(cluster, demand, tried))
+        lines.park(cluster, line, causes, reason)
     return demand.hold is not had_hold
 
 

@@ -245,7 +245,7 @@ class Cluster:
             shift: Bucket.of(rate, burst, share.buckets.get(shift)) for shift, _ in share.partition.sizes if rate
         }
         share.paced = [above for above in share.lineage if above.buckets or above.queue.bucket]
-        share.has_limits = bool(share.capped or share.limits_users or share.paced)
+        share.has_limits = bool(share.capped or share.limits_users or share.paced or not share.queue.config.backfill)
 
 
 def _tidy_partitions(cluster: Cluster, _: None) -> None:

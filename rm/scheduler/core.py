@@ -124,7 +124,9 @@ class Scheduler:
     def past_application(self, spec: AppSpec) -> App:
         """What reports need of one that ended before a restart. Its queue may be gone, so it is put under root."""
         root = self._cluster.queues["root"]
-        return App(spec, root, spec.priority or 0, 0, root.shares[""], class_name=spec.class_name or "", is_removed=True)
+        return App(
+            spec, root, spec.priority or 0, 0, root.shares[""], class_name=spec.class_name or "", is_removed=True
+        )
 
     def check_asks(self, spec: AppSpec, rows: Sequence[Row]) -> None:
         """Raises what `set_asks` would, for an application that has not been added."""

@@ -254,7 +254,8 @@ class Hold:
     total: Vector = 0
     tagged: dict["Shape", list[Node]] = attrs.field(factory=dict)  # Where its containers with tags will go.
     start: float = NEVER  # The promise.
-    spare: Vector = 0  # At most this much else is free at `start`.
+    spare: Vector = 0  # At most this much else is free at `start`,
+    is_spare_known: bool = False  # unless room has opened since that was worked out.
     planned: float = 0.0
     # Applications whose AM is in the held room. They must finish to free it, so it does not stop them.
     exempt: set[App] = attrs.field(factory=set)

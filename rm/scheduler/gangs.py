@@ -86,7 +86,7 @@ def could_fit(cluster: Cluster, demand: Request | Gang) -> bool:
 
 def fit_now(cluster: Cluster, trial: Trial, demand: Request | Gang, hints: Iterable[tuple[Vector, Node]] = ()) -> bool:
     """As `arrange`, in the room that there is now. `hints` are tried first."""
-    if not could_fit(cluster, demand):
+    if not could_fit(cluster, demand) or (cluster.holds and _delays_a_hold(cluster, demand)):
         return False
     room = present(cluster)
     hinted: dict[Vector, deque[Node]] = {}
@@ -102,6 +102,20 @@ def fit_now(cluster: Cluster, trial: Trial, demand: Request | Gang, hints: Itera
         return True
     trial.undo(start)
     return arrange(cluster, trial, demand, room, only_unheld=not cluster.holds)
+
+
+def _delays_a_hold(cluster: Cluster, demand: Request | Gang) -> bool:
+    """By totals alone: it would still run at a promised start, and needs more than is spare then."""
+    if cluster.starting or cluster.clearing_for or cluster.departing:
+        return False
+    end = cluster.now + min(request.shape.time_limit for request in wants(demand)[0])
+    for hold in cluster.holds:
+        is_in_the_way = hold.is_spare_known and hold.start < end and hold.demand is not demand
+        if is_in_the_way and len(hold.share.partition.hosts) == 1 and not hold.spares(demand.app):
+            total = least_totals(demand).get(demand.app.queue.shares[hold.share.partition.name], 0)
+            if not cluster.lanes.fits(total, hold.spare):
+                return True
+    return False
 
 
 def arrange(cluster: Cluster, trial: Trial, demand: Request | Gang, room: Room, *, only_unheld: bool = False) -> bool:

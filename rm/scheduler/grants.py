@@ -49,6 +49,8 @@ def entered(cluster: Cluster, entry: Entry) -> None:
         cluster.after(entry.end, evictions.out_of_time, entry)
     if entry.node.taints:
         enforce_taints(cluster, entry)
+    if cluster.holds:
+        holds.room_taken(cluster, entry)
     lines.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=False)
     preemption.granted(cluster, entry)
     if entry.shape.tags and (cluster.parking or cluster.holds or cluster.claims):

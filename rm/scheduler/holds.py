@@ -5,6 +5,7 @@ earned in the order of service, and where every container is the same size there
 """
 
 import contextlib
+import itertools
 from collections.abc import Hashable, Iterator
 
 from rm.scheduler import gangs, ledger, lines, plans, waits
@@ -195,6 +196,7 @@ def lifted(cluster: Cluster, hold: Hold | None) -> Iterator[Trial]:
 
 def room_opened(cluster: Cluster, node: Node) -> None:
     for hold in cluster.holds:
+        hold.is_spare_known = False
         if cluster.timed:
             make_due(cluster, hold)
         hold.moved_for.clear()
@@ -211,6 +213,12 @@ def _offer(cluster: Cluster, node: Node) -> None:
         if claim in node.holds or fits(claim.entries[0].size, node.unheld):
             make_due(cluster, claim)
     cluster.may_resume(node)
+
+
+def room_taken(cluster: Cluster, entry: Entry) -> None:
+    for hold in cluster.holds:
+        if entry.end > hold.start and entry.node.partition in hold.share.partition.hosts:
+            hold.spare = cluster.lanes.minus(hold.spare, entry.size)
 
 
 def tags_changed(cluster: Cluster) -> None:
@@ -242,6 +250,12 @@ def _plan_again(cluster: Cluster, hold: Hold) -> None:
     demand = hold.demand
     assert demand
     hold.planned = cluster.now
+    if not hold.is_broken and (spare := plans.spare_if_no_sooner(cluster, hold)) is not None:
+        if spare != hold.spare:
+            hold.spare = spare
+            lines.room_opened(cluster, hold.nodes)
+        hold.is_spare_known = True
+        return
     with lifted(cluster, hold):
         plan = plans.plan(cluster, demand) if hold.is_broken else plans.by_time_limits(cluster, demand, hold.start)
     if plan:
@@ -286,12 +300,19 @@ def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
     old, was_due = hold.entries, hold in cluster.due
     hold.start, hold.spare, hold.exempt = plan.start, plan.spare, set(plan.exempt)
     hold.planned, hold.is_broken = cluster.now, False
+    hold.is_spare_known = plan.start < NEVER
     if plan.start == NEVER and plan.places and hold.kind is HoldKind.WAITING:
         cluster.after(hold.made + cluster.settings.hold_review_interval, _review, hold)
     else:
         cluster.cancel(_review, hold)
     if [(entry.request, entry.node) for entry in old] != plan.places:
-        hold.entries = [ledger.new_entry(cluster, request, node) for request, node in plan.places]
+        # Most of a plan is usually the last one's, and those entries stay as they are.
+        unused: dict[tuple[Request, Node], list[Entry]] = {}
+        for entry in old:
+            unused.setdefault((entry.request, entry.node), []).append(entry)
+        hold.entries = [
+            same.pop() if (same := unused.get(place)) else ledger.new_entry(cluster, *place) for place in plan.places
+        ]
         hold.nodes = dict.fromkeys(node for _, node in plan.places)
         hold.total = sum(entry.size for entry in hold.entries)
         if hold.tagged:
@@ -301,9 +322,10 @@ def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
             if request.shape.tags:
                 hold.tagged.setdefault(request.shape, []).append(node)
         for entry in hold.entries:
-            entry.state, entry.hold = EntryState.HELD, hold
-            ledger.place(cluster, entry)
-        for entry in old:
+            if not entry.hold:
+                entry.state, entry.hold = EntryState.HELD, hold
+                ledger.place(cluster, entry)
+        for entry in itertools.chain.from_iterable(unused.values()):
             ledger.remove(cluster, entry)
     for app in sorted(plan.exempt, key=lambda app: app.serial):
         lines.set_apart(cluster, app)

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import App, Demand, HoldKind
+from rm.scheduler.entities import App, Demand, Hold, HoldKind
 from rm.scheduler.queues import Account, Partition, Share, Tally
 from rm.scheduler.quotas import Quota
 from rm.scheduler.rates import Bucket
@@ -46,8 +46,17 @@ def blocks(
         if share.partition.weigh(used := _load(cluster, account, asking.app)) > limit:
             refusal = by_weight(cluster, share, Reason.USER_LIMIT, user, 0, used, limit)
             yield Block(refusal, ((share, user),) if is_fixed else (users_of(share),), account)
+    if (hold := share.hold) and not share.queue.config.backfill and _would_overtake(asking, hold):
+        yield Block(Refusal(Reason.HELD, hold.app.spec.name, case="backfill"), (("hold", share),))
     if paced := rate_block(cluster, share, asking, size, count):
         yield paced
+
+
+def _would_overtake(asking: Demand, hold: Hold) -> bool:
+    """An application that has started goes on, since the hold may be waiting for it to finish."""
+    ahead, app = hold.demand, asking.app
+    is_behind = bool(ahead and ahead.line and asking.line and ahead.app is not app and asking.order > ahead.order)
+    return is_behind and not app.entries and not app.ancestors
 
 
 def _load(cluster: Cluster, tally: Tally, app: App | None) -> Vector:

@@ -1,6 +1,7 @@
 """Demands standing in line: filing them, parking the lines that are refused, and waking those again."""
 
 import functools
+import itertools
 import math
 import sys
 from bisect import bisect_left, insort
@@ -16,7 +17,7 @@ from yarn_common.asks import gang_name
 from yarn_common.refusals import Reason
 
 ANY_HOLD = "any hold goes"
-FEW_NODES = 64  # A strict ask that names no more than this is parked under its nodes.
+FEW_NODES = 64  # An ask whose rules allow no more than this is parked under those nodes.
 
 
 def file(cluster: Cluster, request: Request) -> None:
@@ -303,20 +304,33 @@ def _wake_line(cluster: Cluster, line: Line) -> None:
         queues.list_line(line)
 
 
-def park_shape(cluster: Cluster, shape: Shape) -> None:
+def park_shape(cluster: Cluster, shape: Shape, reason: Reason) -> None:
     """No node takes it. Lines of this shape park under it, and wake when it does."""
     if shape in cluster.parking:
         return
     causes: list[Hashable] = [*shape.watched, *shape.groups(cluster.tags), *[ANY_HOLD] * bool(shape.tags)]
-    locality = shape.request.locality if shape.request else None
-    named = list(locality.near(cluster)) if locality and not locality.relax else None
-    if named is not None and len(named) <= FEW_NODES:
-        causes += named
+    if (few := _few_nodes(cluster, shape, reason)) is not None:
+        causes += few
     else:
         for host in cluster.partitions[shape.key.partition].hosts:
             host.wanted_room[shape.size] = None
             causes.append(("room", host, shape.size))
     cluster.parking.park(shape, causes, cluster.parking.wake)
+
+
+def _few_nodes(cluster: Cluster, shape: Shape, reason: Reason) -> list[Node] | None:
+    """The nodes that its rules allow, if they are few. Room that opens anywhere else then costs it nothing."""
+    locality = shape.request.locality if shape.request else None
+    nodes: Iterable[Node]
+    if locality and not locality.relax:
+        nodes = locality.near(cluster)
+    else:
+        shape.view.catch_up()
+        nodes = shape.view.nodes
+        if shape.app and reason is not Reason.NO_ROOM:
+            nodes = (node for node in nodes if not placement.by_rules(cluster, shape, node))
+    found = list(itertools.islice(nodes, FEW_NODES + 1))
+    return found if len(found) <= FEW_NODES else None
 
 
 def gang_causes(cluster: Cluster, gang: Gang, totals: dict[Share, Vector]) -> list[Hashable]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rm.scheduler import gangs, lines, placement, search
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import NEVER, App, Entry, Gang, Node, Request
+from rm.scheduler.entities import NEVER, App, Entry, Gang, Hold, Node, Request
 from rm.scheduler.ledger import Trial
 from rm.scheduler.vectors import Vector
 from yarn_common.asks import AM_KEY
@@ -66,6 +66,24 @@ def by_time_limits(cluster: Cluster, demand: Request | Gang, latest: float = NEV
         failures += 1
         skip = 2 ** max(0, failures - TRIES_AT_EVERY_END)
     return None
+
+
+def spare_if_no_sooner(cluster: Cluster, hold: Hold) -> Vector | None:
+    """What else is free at its promised start, or None if by totals alone it might start before that."""
+    assert hold.demand
+    totals = gangs.least_totals(hold.demand)
+    if len(totals) != 1 or hold.start == NEVER or totals.get(hold.share) != hold.total:
+        return None
+    hosts, fits = hold.share.partition.hosts, cluster.lanes.fits
+    free = before = lines.free_in(hold.share.partition)
+    for end, _, entry in cluster.timed:
+        if end > hold.start:
+            break
+        if entry.node.partition in hosts:
+            free += entry.size
+            if end < hold.start:
+                before = free
+    return None if fits(hold.total, before) else cluster.lanes.minus(free, hold.total)
 
 
 def sometime(cluster: Cluster, demand: Request | Gang, stays: Callable[[Entry], bool]) -> Plan | None:

@@ -45,7 +45,7 @@ def best_node(cluster: Cluster, shape: Shape) -> Node | None:
         found = _best_of(cluster, shape, nodes)
         request = shape.request
         is_ordered = len(shape.view.tiers) > 1 or shape.size & cluster.scarce or (request and request.locality)
-        has_rules = shape.tags or (shape.app and shape.app.blacklist)
+        has_rules = shape.tags or (shape.app and shape.app.blacklist) or (request and request.gang)
         shape.cursor = nodes if found and has_rules and not is_ordered and len(cluster.nodes) > SAMPLE else None
     shape.witness = found
     return found

@@ -4,7 +4,7 @@ A view does no work when a node changes. It catches up when it is next read.
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from rm.scheduler import suitability
@@ -69,6 +69,11 @@ class View:
         self.verdicts: dict[Node, Refusal | Rank] = {}
         self._places: dict[Node, tuple[Cell, Vector]] = {}
         self._seen = 0
+
+    @property
+    def nodes(self) -> Iterable[Node]:
+        """Those that suit, as of the last `catch_up`."""
+        return self._places.keys()
 
     def verdict(self, node: Node) -> Refusal | Rank:
         if (verdict := self.verdicts.get(node)) is None:

@@ -22,13 +22,22 @@ _CONSEQUENCES = {
     r"workflow-priority": "An application has the priority that it asks for, or its queue's default.",
     r"schedule-asynchronously|multi-node": "It places work when a node has room, without waiting for a heartbeat.",
     r"preemption|scheduler\.monitor": "Preemption is decided when an ask is refused, not in rounds.",
+    r"recovery\.enabled|store\.class": "It always keeps its state: in state-dir, or for a standby pair in ZooKeeper.",
+    r"vmem-check": "Only resident memory counts.",
+    r"container-executor": "To run containers as their submitter, set nodemanager.isolation.run-as.",
+    r"log-aggregation": "To keep logs after their node has gone, set nodemanager.shared-logs.",
 }
 # Switches outside the scheduler's names that an operator relies on, with the value at which they do nothing.
 _SWITCHES = {
     "hadoop.security.authentication": "simple",
     "hadoop.security.authorization": "false",
     "yarn.resourcemanager.ha.automatic-failover.enabled": "true",
-    "yarn.resourcemanager.recovery.enabled": "false",
+    "yarn.resourcemanager.recovery.enabled": "true",
+    "yarn.resourcemanager.work-preserving-recovery.enabled": "true",
+    "yarn.resourcemanager.store.class": "",
+    "yarn.nodemanager.vmem-check-enabled": "false",
+    "yarn.nodemanager.container-executor.class": "org.apache.hadoop.yarn.server.nodemanager.defaultcontainerexecutor",
+    "yarn.log-aggregation-enable": "false",
     "yarn.resourcemanager.reservation-system.enable": "false",
     "yarn.resourcemanager.placement-constraints.handler": "disabled",
 }

@@ -134,6 +134,12 @@ class QueueConfig:
         "Under `usage`, an application waits as if submitted this much later, times its user's past share.",
         inherited=True,
     )
+    backfill: bool = setting(
+        True,
+        "backfill",
+        "Whether an application may start while one ahead of it in its queue is still waiting for room.",
+        inherited=True,
+    )
     size_based_weight: bool = setting(
         False,
         "ordering-policy.fair.enable-size-based-weight",

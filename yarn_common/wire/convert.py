@@ -17,6 +17,7 @@ from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.launch import FileKind, LaunchContext, LocalFile, Visibility
 from yarn_common.records import AppState, Container, ContainerStatus, FinalStatus, Signal, StopCause, Token
 from yarn_common.reports import ApplicationReport
+from yarn_common.records import Used
 from yarn_common.resources import HADOOP_NAMES, MEMORY, VCORES, Resources, our_name
 from yarn_common.rules import NO_RULES, Rules
 from yarn_common.wire import ipc_pb2
@@ -174,6 +175,20 @@ def read_status(message: pb.ContainerStatus) -> ContainerStatus:
         message.diagnostics if message.HasField("diagnostics") else "",
         _CAUSES.get(message.cause),
         message.container_sub_state == pb.CSS_PAUSED,
+        _read_used(message.used) if message.HasField("used") else None,
+    )
+
+
+def _read_used(message: pb.Used) -> Used:
+    return Used(message.seconds, message.cpu_seconds, message.memory_mib_seconds, message.peak_memory_mib)
+
+
+def _used_message(used: Used) -> pb.Used:
+    return pb.Used(
+        seconds=used.seconds,
+        cpu_seconds=used.cpu_seconds,
+        memory_mib_seconds=used.memory_mib_seconds,
+        peak_memory_mib=used.peak_memory_mib,
     )
 
 
@@ -185,6 +200,7 @@ def status_message(status: ContainerStatus) -> pb.ContainerStatus:
         diagnostics=status.diagnostics,
         cause=status.cause,
         container_sub_state=pb.CSS_PAUSED if status.suspended else None,
+        used=_used_message(status.used) if status.used else None,
     )
 
 

@@ -826,6 +826,33 @@ class Container(google.protobuf.message.Message):
 global___Container = Container
 
 @typing.final
+class Used(google.protobuf.message.Message):
+    """What a container took, as Treadle's NM measured it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SECONDS_FIELD_NUMBER: builtins.int
+    CPU_SECONDS_FIELD_NUMBER: builtins.int
+    MEMORY_MIB_SECONDS_FIELD_NUMBER: builtins.int
+    PEAK_MEMORY_MIB_FIELD_NUMBER: builtins.int
+    seconds: builtins.float
+    cpu_seconds: builtins.float
+    memory_mib_seconds: builtins.float
+    peak_memory_mib: builtins.int
+    def __init__(
+        self,
+        *,
+        seconds: builtins.float | None = ...,
+        cpu_seconds: builtins.float | None = ...,
+        memory_mib_seconds: builtins.float | None = ...,
+        peak_memory_mib: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["cpu_seconds", b"cpu_seconds", "memory_mib_seconds", b"memory_mib_seconds", "peak_memory_mib", b"peak_memory_mib", "seconds", b"seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cpu_seconds", b"cpu_seconds", "memory_mib_seconds", b"memory_mib_seconds", "peak_memory_mib", b"peak_memory_mib", "seconds", b"seconds"]) -> None: ...
+
+global___Used = Used
+
+@typing.final
 class ContainerStatus(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -835,6 +862,7 @@ class ContainerStatus(google.protobuf.message.Message):
     EXIT_STATUS_FIELD_NUMBER: builtins.int
     CONTAINER_SUB_STATE_FIELD_NUMBER: builtins.int
     CAUSE_FIELD_NUMBER: builtins.int
+    USED_FIELD_NUMBER: builtins.int
     state: global___ContainerState.ValueType
     diagnostics: builtins.str
     exit_status: builtins.int
@@ -843,6 +871,8 @@ class ContainerStatus(google.protobuf.message.Message):
     """A StopCause, if the scheduler ended it."""
     @property
     def container_id(self) -> global___ContainerId: ...
+    @property
+    def used(self) -> global___Used: ...
     def __init__(
         self,
         *,
@@ -852,9 +882,10 @@ class ContainerStatus(google.protobuf.message.Message):
         exit_status: builtins.int | None = ...,
         container_sub_state: global___ContainerSubState.ValueType | None = ...,
         cause: builtins.str | None = ...,
+        used: global___Used | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "container_sub_state", b"container_sub_state", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "container_sub_state", b"container_sub_state", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "container_sub_state", b"container_sub_state", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state", "used", b"used"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "container_sub_state", b"container_sub_state", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state", "used", b"used"]) -> None: ...
 
 global___ContainerStatus = ContainerStatus
 
