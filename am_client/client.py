@@ -19,6 +19,7 @@ from am_client.stock import handover
 from am_client.stock.attached import AttachedJob
 from am_client.stock.groups import first_asks, gang_asks
 from yarn_common import documents
+from yarn_common.access import client_access
 from yarn_common.asks import Ask
 from yarn_common.credentials import TOKEN_FILE_VARIABLE, Credentials
 from yarn_common.errors import InvalidInput, TreadleError
@@ -69,9 +70,10 @@ _STOCK_AM_ASK = Ask(resources={"memory": "256MiB", "vcores": 0})
 class Client:
     """Nothing is connected until the first call, which fails at once if the cluster is down."""
 
-    def __init__(self, conf: "Config | Path | str | None" = None) -> None:
+    def __init__(self, conf: "Config | Path | str | None" = None, *, token_file: Path | str | None = None) -> None:
+        """`token_file` takes the place of HADOOP_TOKEN_FILE_LOCATION."""
         self._conf = conf
-        self._cluster = _find_cluster(conf)
+        self._cluster = find_cluster(conf, token_file)
 
     def close(self) -> None:
         self._cluster.close()
@@ -286,7 +288,9 @@ class Client:
         cluster = self._cluster
         try:
             cluster.submit(new, name=name, queue=queue, options=options)
-            return Master(Cluster(cluster.address, cluster.scheduler_address), cluster.master_token(new.id))
+            return Master(
+                Cluster(cluster.address, cluster.scheduler_address, cluster.access), cluster.master_token(new.id)
+            )
         except KeyboardInterrupt:
             with contextlib.suppress(TreadleError):
                 cluster.kill(new.id, "Interrupted.")
@@ -340,7 +344,7 @@ def start_master(
 ) -> Master:
     """Makes this process an AM: of the application that launched it as one, or else of a new application."""
     if token := _own_token():
-        return Master(_find_cluster(conf), token, _own_container())
+        return Master(find_cluster(conf), token, _own_container())
     with Client(conf) as client:
         return client.master(name, queue=queue, class_=class_, start_within=start_within)
 
@@ -348,7 +352,7 @@ def start_master(
 def start_managed_master(witness: Witness) -> Master:
     if not (token := _own_token()):
         raise InvalidInput("This process has no AM's token. Only the cluster can start it, after `treadle submit`.")
-    return Master(_find_cluster(None), token, _own_container(), witness)
+    return Master(find_cluster(None), token, _own_container(), witness)
 
 
 def _own_token() -> Token | None:
@@ -367,14 +371,16 @@ def _own_container() -> ContainerId | None:
         return None  # Other container systems set this variable too.
 
 
-def _find_cluster(conf: "Config | Path | str | None") -> Cluster:
+def find_cluster(conf: "Config | Path | str | None", token_file: Path | str | None = None) -> Cluster:
     """A container is told its RM's addresses. An AM must use them, but a task may name another cluster."""
     is_told = conf is None and all(map(os.environ.get, ADDRESS_VARIABLES))
     if is_told and (_own_token() or not any(map(os.environ.get, CONF_VARIABLES))):
-        return Cluster(*(Leader.parse(os.environ[name]) for name in ADDRESS_VARIABLES))
+        leader, scheduler = (Leader.parse(os.environ[name]) for name in ADDRESS_VARIABLES)
+        return Cluster(leader, scheduler, client_access(None, leader.candidates, token_file))
     config = _load(conf)
     ha, single = config.ha, config.resourcemanager
-    return Cluster(Leader(ha.candidates(single, "address")), Leader(ha.candidates(single, "scheduler_address")))
+    leader, scheduler = Leader(ha.candidates(single, "address")), Leader(ha.candidates(single, "scheduler_address"))
+    return Cluster(leader, scheduler, client_access(config, leader.candidates, token_file))
 
 
 def _load(conf: "Config | Path | str | None") -> "Config":

@@ -1,6 +1,7 @@
 """Copies a file from where its URL points. All of this blocks, so it runs off the reactor."""
 
 import base64
+import functools
 import hashlib
 import os
 import re
@@ -13,6 +14,7 @@ import attrs
 
 from nm import remote
 from nm.archives import Writer
+from yarn_common.access import NO_ACCESS, Access
 from yarn_common.config.nm_settings import HdfsConfig
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.launch import SHIPPED_SCHEME, LocalFile
@@ -31,6 +33,7 @@ class Source:
     container_token: Token
     rm: Leader
     hdfs: HdfsConfig
+    access: Access = NO_ACCESS
 
     @property
     def url(self) -> SplitResult:
@@ -119,7 +122,8 @@ def _from_rm(source: Source, path: str, writer: Writer) -> None:
         return chunk.data
 
     leader = source.rm if isinstance(source.rm, Leader) else Leader(source.rm)
-    with closing(LeaderChannel(leader, Channel, patience=remote.PATIENCE)) as channel:
+    dial = functools.partial(Channel, identity=source.access.identity, tls=source.access.tls)
+    with closing(LeaderChannel(leader, dial, patience=remote.PATIENCE)) as channel:
         writer.write(path, read)
     if digest.hexdigest() != sha256:
         raise TreadleError(f"The RM's copy is damaged: its SHA-256 is {digest.hexdigest()}. Submit again.")

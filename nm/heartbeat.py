@@ -14,6 +14,7 @@ from nm.containers import Containers
 from nm.health import Health
 from nm.keys import Keys
 from yarn_common import __version__, documents, records
+from yarn_common.access import NO_ACCESS, Access
 from yarn_common.errors import AccessDenied, NoSuchMethod, TreadleError
 from yarn_common.ids import Address
 from yarn_common.records import ContainerStatus, NodeDescription
@@ -54,10 +55,13 @@ class Heartbeat:
         containers: Containers,
         health: Health,
         keys: Keys,
+        access: Access = NO_ACCESS,
     ) -> None:
         self._reactor = reactor
         self._rm = ReactorLeaderChannel(
-            reactor, rm if isinstance(rm, Leader) else Leader(rm), lambda at: ReactorChannel(reactor, at)
+            reactor,
+            rm if isinstance(rm, Leader) else Leader(rm),
+            lambda at: ReactorChannel(reactor, at, access.identity, access.tls),
         )
         self._node_id = convert.address_message(address)
         self._description = description

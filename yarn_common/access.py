@@ -35,13 +35,19 @@ class Access:
     secret: ClusterSecret | None = attrs.field(default=None, repr=False)  # If the identity was made from it.
 
 
-def client_access(config: "Config | None", addresses: Iterable[Address]) -> Access:
+NO_ACCESS = Access()
+
+
+def client_access(
+    config: "Config | None", addresses: Iterable[Address], token_file: os.PathLike[str] | str | None = None
+) -> Access:
     """For the RM at one of `addresses`. A container that goes by its environment has no `config`."""
     ca_file = config.security.ca_file if config else os.environ.get(CA_VARIABLE)
     context = tls.for_client(os.path.expanduser(ca_file)) if ca_file else None
     secret_file = config and config.security.secret_file
-    held, wanted = _held_tokens(), set(map(str, addresses))
+    held, wanted = _held_tokens(token_file), set(map(str, addresses))
     ours = next((token for token in held if wanted.intersection(token.service.split(","))), None)
+    ours = ours or (held[0] if held and token_file else None)
     can_sign = secret_file and os.access(os.path.expanduser(secret_file), os.R_OK)
     if secret_file and can_sign and (not ours or _is_operators(ours)):
         secret = ClusterSecret.read(secret_file)
@@ -117,11 +123,11 @@ def without_user_tokens(held: Credentials) -> Credentials:
     return Credentials({alias: token for alias, token in held.tokens.items() if token.kind != USER_TOKEN}, held.secrets)
 
 
-def _held_tokens() -> list[Token]:
+def _held_tokens(named: os.PathLike[str] | str | None) -> list[Token]:
     usual = os.path.expanduser(USUAL_TOKEN_FILE)
-    if not (path := os.environ.get(TOKEN_FILE_VARIABLE) or (os.path.exists(usual) and usual)):
+    if not (path := named or os.environ.get(TOKEN_FILE_VARIABLE) or (os.path.exists(usual) and usual)):
         return []
-    return [token for token in read_token_file(path).tokens.values() if token.kind == USER_TOKEN]
+    return [token for token in read_token_file(os.fspath(path)).tokens.values() if token.kind == USER_TOKEN]
 
 
 def _is_operators(token: Token) -> bool:

@@ -15,7 +15,8 @@ from google.protobuf.message import DecodeError
 
 from rm.store.face import StoreDamaged
 from rm.store.journal import Journal, Kind
-from yarn_common.config.security_settings import SecurityConfig
+from yarn_common.access import node_access
+from yarn_common.config.model import Config
 from yarn_common.records import Token
 from yarn_common.secret import ClusterSecret
 from yarn_common.tokens import ContainerClaim, MasterKey, verify_container_token
@@ -46,11 +47,12 @@ class NodeKeys(NamedTuple):
 
 
 class KeyRing:
-    def __init__(self, settings: SecurityConfig, journal: Journal, wall_time: Callable[[], float]) -> None:
-        self.secret = ClusterSecret.read(settings.secret_file) if settings.secret_file else None
+    def __init__(self, config: Config, journal: Journal, wall_time: Callable[[], float]) -> None:
+        self.access = node_access(config)  # For the RM's own calls, to nodes and to other RMs.
+        self.secret = self.access.secret
         self._seed = _load_seed(journal, self.secret)
         self._wall_time = wall_time
-        self._lifetime = settings.key_lifetime
+        self._lifetime = config.security.key_lifetime
         self._lead = min(LONGEST_LEAD, self._lifetime / 2)
         # A node takes a key with a known id for one that it has, so another seed must give other ids.
         self._first_id = int.from_bytes(hmac.digest(self._seed, b"ids", "sha256")[:4])

@@ -173,7 +173,7 @@ class ClientService:
         for name in application.nodes:
             source = answer.sources.add(node_name=name)
             if application.attempt and (node := self._manager.nodes.by_name.get(name)):
-                token = self._applications.containers.node_token(application.attempt, node)
+                token = self._applications.containers.node_token(application.attempt, node, only_logs=True)
                 source.node_id.CopyFrom(convert.address_message(node.address))
                 source.token.CopyFrom(convert.token_message(token))
         return answer

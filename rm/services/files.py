@@ -12,11 +12,12 @@ from rm.manager import Manager
 from rm.pair.copies import Copier
 from rm.store.files import FileStore, NoSuchFile, name_of
 from rm.store.journal import Kind
+from yarn_common.access import node_access
 from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
 from yarn_common.ids import Address, ApplicationId
 from yarn_common.rpc.reactor_client import ReactorChannel
 from yarn_common.rpc.server import Server
-from yarn_common.tokens import Caller, verify_container_token
+from yarn_common.tokens import Caller
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 
@@ -78,7 +79,7 @@ class FileService:
             else:
                 self._context.journal.delete(PINS, pin.key)
         self._in_store = StoreThread(reactor, store)
-        self._copiers = [Copier(reactor, ReactorChannel(reactor, peer), self._needed, self._in_store) for peer in peers]
+        self._copiers = [Copier(reactor, self._dial(peer), self._needed, self._in_store) for peer in peers]
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.PUT_FILE, lambda *call: defer.ensureDeferred(self.put(*call)))
@@ -113,7 +114,7 @@ class FileService:
 
     async def get(self, caller: Caller, request: ours.GetFileRequest) -> ours.Chunk:
         token = convert.read_token(request.container_token)
-        claim = verify_container_token(token, [self._context.keys.container])
+        claim = self._context.keys.verify_container(token)
         application = self._applications.by_id.get(claim.id.application)
         # A download may outlast the time within which the container had to be launched.
         is_live = application and claim.id in application.containers
@@ -126,6 +127,10 @@ class FileService:
                 raise TryAgain("The file was shipped to another RM, which has yet to hand it over.") from None
             raise
         return ours.Chunk(data=data, end=end)
+
+    def _dial(self, peer: Address) -> ReactorChannel:
+        access = node_access(self._context.site)
+        return ReactorChannel(self._reactor, peer, access.identity, access.tls)
 
     def _note(self, pin: Pin) -> bool:
         """Returns whether it is new."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from yarn_common.access import Access
 from yarn_common.errors import RemoteError
 from yarn_common.launch import LaunchContext
 from yarn_common.records import Container, Token
@@ -10,12 +11,12 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 
 
-async def launch(reactor: Any, container: Container, node_token: Token, context: LaunchContext) -> None:
+async def launch(reactor: Any, container: Container, node_token: Token, context: LaunchContext, access: Access) -> None:
     request = pb.StartContainerRequest(
         container_launch_context=convert.launch_context_message(context),
         container_token=convert.token_message(container.token),
     )
-    channel = ReactorChannel(reactor, container.node_address, node_token)
+    channel = ReactorChannel(reactor, container.node_address, node_token, access.tls)
     try:
         answer = await channel.call(
             methods.START_CONTAINERS, pb.StartContainersRequest(start_container_request=[request])

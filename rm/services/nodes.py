@@ -204,7 +204,7 @@ def _read_registration(
         metrics_port=described.metrics_port if 0 < described.metrics_port < 2**16 else 0,
         ailment=_read_ailment(request.node_status.node_health_status),
         statuses=[_read_status(status) for status in request.container_statuses],
-        origins=dict(_read_origins(request.container_statuses)),
+        origins=dict(read_origins(request.container_statuses)),
         applications=[convert.read_application_id(app) for app in request.running_applications],
     )
 
@@ -223,7 +223,7 @@ def _read_status(message: pb.NMContainerStatus) -> ContainerStatus:
     )
 
 
-def _read_origins(messages: Iterable[pb.NMContainerStatus]) -> Iterator[tuple[ContainerId, Origin]]:
+def read_origins(messages: Iterable[pb.NMContainerStatus]) -> Iterator[tuple[ContainerId, Origin]]:
     """A container whose origin cannot be read is not adopted, and so is stopped."""
     for message in messages:
         if message.container_state != pb.C_COMPLETE:

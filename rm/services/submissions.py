@@ -8,10 +8,13 @@ import attrs
 from rm.limits import LONGEST_NAME, check_length
 from rm.state import Submission
 from yarn_common import documents
+from yarn_common.access import without_user_tokens
 from yarn_common.asks import AM_KEY, ANYWHERE, Row
+from yarn_common.credentials import Credentials
 from yarn_common.errors import InvalidAsk, InvalidInput
+from yarn_common.launch import LaunchContext
 from yarn_common.records import SubmitOptions
-from yarn_common.tokens import Caller
+from yarn_common.tokens import Caller, Role
 from yarn_common.wire import convert
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -50,9 +53,17 @@ def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) ->
         modify_acl=acls.get(pb.APPACCESS_MODIFY_APP, ""),
         keep_containers=message.keep_containers_across_application_attempts,
         am=() if message.unmanaged_am else _read_am_ask(message),
-        launch=convert.read_launch_context(message.am_container_spec),
+        launch=_read_launch(caller, message.am_container_spec),
         options=options,
     )
+
+
+def _read_launch(caller: Caller, message: pb.ContainerLaunchContext) -> LaunchContext:
+    """Spark passes its user's own token on. That must not be stored, and the NM gives each container one."""
+    launch = convert.read_launch_context(message)
+    if caller.role is Role.UNPROVEN or not launch.credentials:
+        return launch
+    return attrs.evolve(launch, credentials=without_user_tokens(Credentials.parse(launch.credentials)).serialize())
 
 
 def _warn_of_ignored(message: pb.ApplicationSubmissionContext) -> None:

@@ -10,9 +10,11 @@ from yarn_common.errors import (
     ApplicationNotFound,
     AttemptNotFound,
     InvalidInput,
+    NotAuthenticated,
     TreadleError,
     did_you_mean,
 )
+from yarn_common.tokens import Caller
 
 
 class NotFound(TreadleError):
@@ -30,6 +32,7 @@ _FAILURES: list[tuple[tuple[type[TreadleError], ...], int, str]] = [
         404,
         _WEBAPP + "NotFoundException",
     ),
+    ((NotAuthenticated,), 401, "org.apache.hadoop.security.authorize.AuthorizationException"),
     ((AccessDenied,), 403, _WEBAPP + "ForbiddenException"),
     ((NotJson,), 415, "javax.ws.rs.NotSupportedException"),
     ((TreadleError,), 400, _WEBAPP + "BadRequestException"),
@@ -49,6 +52,8 @@ def respond_json(request: Any, document: object) -> bytes:
 def fail(request: Any, error: TreadleError) -> bytes:
     status, name = next((status, name) for kinds, status, name in _FAILURES if isinstance(error, kinds))
     request.setResponseCode(status)
+    if status == 401:
+        request.setHeader("WWW-Authenticate", "Bearer")
     problem = {"exception": name.rpartition(".")[2], "message": str(error), "javaClassName": name}
     return respond_json(request, {"RemoteException": problem})
 
@@ -86,15 +91,16 @@ def _values(request: Any, name: str) -> list[str]:
         raise InvalidInput(f"{name}: This is not UTF-8.") from None
 
 
-def refuse_browsers(request: Any) -> None:
-    """Any page that an operator visits can make their browser call this port, even one on loopback.
+def caller(request: Any) -> Caller:
+    """Raises NotAuthenticated if the cluster needs a token and the request has no good one."""
+    found: Caller | TreadleError = request.identity
+    if isinstance(found, TreadleError):
+        raise found
+    return found
 
-    A browser marks such a call. Comparing the origin with Host would not do: the page's owner controls both.
-    """
-    if request.getHeader("Origin") is not None or request.getHeader("Sec-Fetch-Site") not in (None, "none"):
-        raise AccessDenied(
-            "A web page may not change the cluster. Make this call from a script, with no Origin header."
-        )
+
+def who(request: Any) -> str:
+    return caller(request).user
 
 
 def json_body(request: Any) -> bytes:

@@ -9,18 +9,20 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from twisted.internet import task
+from twisted.internet.defer import maybeDeferred
 
 from rm import reports
-from rm.limits import check_name
 from rm.manager import Manager
 from rm.services import lookups
 from rm.services.capacities import QueueView, queue_views
-from rm.services.clients import select_applications
+from rm.services.clients import select_applications, submit_durably
+from rm.services.durable import when_durable
 from rm.services.submissions import read_submission
 from rm.state import Application
 from rm.web import calls, queue_shapes, shapes
 from rm.web.shapes import Json, listed
 from rm.web.submission import Fields, submission_message
+from yarn_common.access import web_url
 from yarn_common.errors import AccessDenied, InvalidInput, TreadleError
 from yarn_common.ids import ApplicationId
 from yarn_common.records import AppState, FinalStatus, NodeState
@@ -78,11 +80,14 @@ class Rest:
     async def _answer(self, verb: str, handler: Callable[..., Any], request: Any, path: dict[str, str]) -> bytes:
         """A handler returns a document, or the text of one."""
         try:
-            if verb != "GET":
-                calls.refuse_browsers(request)
+            if handler != self.info:  # Clients find the leader by it.
+                calls.caller(request)
             answer = handler(request, **path)
             if inspect.isawaitable(answer):
                 answer = await answer
+            if verb != "GET":
+                self._after_change()
+                await maybeDeferred(when_durable, self._manager.context.journal, None)
         except TreadleError as error:
             return calls.fail(request, error)
         finally:
@@ -98,17 +103,12 @@ class Rest:
             parts += [json.dumps(shape(item)) for item in items[start : start + AT_ONCE]]
         return f'{{"{outer}": {{"{inner}": [{", ".join(parts)}]}}}}' if parts else json.dumps({outer: {}})
 
-    def _user(self, request: Any) -> str:
-        user = calls.parameter(request, "user.name") or self._manager.config.resourcemanager.web_user
-        check_name("user.name", user)
-        return user
-
     def _find(self, app_id: str) -> Application:
         return self._manager.applications.get(ApplicationId.parse(app_id))
 
     def _viewed(self, request: Any, app_id: str) -> Application:
         application = self._find(app_id)
-        self._manager.changes.check_view(application, self._user(request))
+        self._manager.changes.check_view(application, calls.who(request))
         return application
 
     def _report(self, app_id: str) -> ApplicationReport:
@@ -153,7 +153,7 @@ class Rest:
         return {"appStatInfo": {"statItem": items}}
 
     async def applications(self, request: Any) -> str:
-        user, limit = self._user(request), calls.number(request, "limit", least=1)
+        user, limit = calls.who(request), calls.number(request, "limit", least=1)
         finals = calls.choices(request, list(FinalStatus), "finalStatus")
         everything = list(self._manager.applications.by_id.values())
         selected = select_applications(everything, _filter(request), Caller(user))
@@ -162,7 +162,7 @@ class Rest:
         return await self._long_list("apps", "app", found, shape)
 
     def application(self, request: Any, app_id: str) -> Json:
-        return {"app": self._application(self._user(request), queue_views(self._manager), self._find(app_id))}
+        return {"app": self._application(calls.who(request), queue_views(self._manager), self._find(app_id))}
 
     def _application(self, user: str, queues: dict[str, QueueView], application: Application) -> Json:
         manager = self._manager
@@ -205,38 +205,42 @@ class Rest:
     def _submitter(self, request: Any) -> str:
         if not self._manager.config.resourcemanager.rest_submissions:
             raise AccessDenied("Submitting over HTTP is switched off by resourcemanager.rest-submissions.")
-        return self._user(request)
+        return calls.who(request)
 
     def new_application(self, request: Any) -> Json:
         app_id = self._manager.applications.reservations.issue(self._submitter(request))
         largest = shapes.resources(self._manager.scheduler.largest_allocation())
         return {"application-id": str(app_id), "maximum-resource-capability": largest}
 
-    def submit(self, request: Any) -> str:
-        submission = read_submission(Caller(self._submitter(request)), submission_message(_body(request)))
-        self._manager.applications.submit(submission)
+    async def submit(self, request: Any) -> str:
+        self._submitter(request)
+        submission = read_submission(calls.caller(request), submission_message(_body(request)))
+        stored = submit_durably(self._manager, submission, None)
+        self._after_change()
+        await maybeDeferred(lambda: stored)
         request.setResponseCode(202)
         host = request.getHeader("Host")
-        request.setHeader("Location", f"{f'http://{host}' if host else ''}{ROOT}/apps/{submission.id}")
+        site = web_url(self._manager.config, host) if host else ""
+        request.setHeader("Location", f"{site}{ROOT}/apps/{submission.id}")
         return ""
 
     def kill(self, request: Any, app_id: str) -> Json:
         with _body(request) as body:
             body.choice("state", [AppState.KILLED])
             note = body.text("diagnostics", "")
-        self._manager.changes.kill(self._find(app_id), self._user(request), note)
+        self._manager.changes.kill(self._find(app_id), calls.who(request), note)
         return self.state(request, app_id)
 
     def move(self, request: Any, app_id: str) -> Json:
         with _body(request) as body:
             queue = body.text("queue")
-        self._manager.changes.move(self._find(app_id), self._user(request), queue)
+        self._manager.changes.move(self._find(app_id), calls.who(request), queue)
         return self.queue(request, app_id)
 
     def set_priority(self, request: Any, app_id: str) -> Json:
         with _body(request) as body:
             priority = body.number("priority")
-        self._manager.changes.set_priority(self._find(app_id), self._user(request), priority)
+        self._manager.changes.set_priority(self._find(app_id), calls.who(request), priority)
         return self.priority(request, app_id)
 
     def set_lifetime(self, request: Any, app_id: str) -> Json:
@@ -244,7 +248,7 @@ class Rest:
             timeout.choice("type", ["LIFETIME"])
             if (expiry := convert.read_expiry(timeout.text("expiryTime"))) is None:
                 raise timeout.fault("expiryTime", "A lifetime can be moved, but not removed.")
-        self._manager.changes.set_lifetime(self._find(app_id), self._user(request), expiry)
+        self._manager.changes.set_lifetime(self._find(app_id), calls.who(request), expiry)
         return self.lifetime(request, app_id)
 
 

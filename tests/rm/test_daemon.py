@@ -267,7 +267,7 @@ async def test_http(site):
     info = json.loads(body)["clusterInfo"]
     assert (status, kind, info["state"], info["haState"]) == (200, "application/json", "STARTED", "ACTIVE")
     assert info["id"] == (await site.new_id()).cluster_timestamp
-    assert b"0 nodes" in (await site.http("/"))[2]
+    assert b"<!doctype html>" in (await site.http("/"))[2]
     assert (await site.http("/absent"))[0] == 404 and (await site.http("/health", "POST"))[0] == 405
     with pytest.raises(ConnectionError):
         await site.http("/", "POST", bytes(2**21))

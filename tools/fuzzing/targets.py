@@ -3,14 +3,14 @@
 import contextlib
 from collections.abc import Callable
 
-from yarn_common import credentials, labels
+from yarn_common import credentials, labels, secret
 from yarn_common.credentials import Credentials
 from yarn_common.errors import InvalidInput, RemoteError
 from yarn_common.records import Token
 from yarn_common.rpc import digest, framing
 from yarn_common.rpc.client_side import ClientSide
 from yarn_common.rpc.server_side import Gate, Incoming, ServerSide
-from yarn_common.tokens import Caller
+from yarn_common.tokens import Caller, MasterKey, Role
 from yarn_common.wire import ipc_pb2, methods
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -95,6 +95,11 @@ def token_file(data: bytes) -> None:
     """What is read is written back as the same."""
     with contextlib.suppress(InvalidInput):
         credentials.parse_token(data)
+    with contextlib.suppress(InvalidInput):
+        credentials.token_from_text(data.decode(errors="surrogateescape"))
+    with contextlib.suppress(RemoteError):
+        secret.is_signed_with_secret(data)
+        secret.read_identifier(data)
     try:
         read = Credentials.parse(data)
     except InvalidInput:
@@ -107,7 +112,13 @@ def _token_file_seeds() -> list[bytes]:
     entries = [ipc_pb2.CredentialsKV(alias="alias", token=token, secret=b"secret")]
     message = ipc_pb2.Credentials(tokens=entries, secrets=entries).SerializeToString()
     writable = Credentials({"alias": _KNOWN}, {"key": b"s" * 200}).serialize()
-    return [writable, b"HDTS\x01" + framing.frame(message)[4:]]
+    signed = secret.ClusterSecret((MasterKey(1, b"key"),)).token(Caller("ann", role=Role.USER))
+    return [
+        signed.identifier,
+        credentials.token_to_text(signed).encode(),
+        writable,
+        b"HDTS\x01" + framing.frame(message)[4:],
+    ]
 
 
 def selector(data: bytes) -> None:

@@ -57,6 +57,7 @@ def up(args: Args) -> None:
 def add_rm(parser: Parser) -> None:
     parser.description = "Run the resource manager, until Ctrl-C or SIGTERM. It logs to standard error."
     parser.add_conf()
+    parser.add_argument("--id", help="which RM of a pair this is (default: the one whose host this is)")
     parser.calls(rm, "treadle rm --conf /etc/treadle/treadle.yaml\ntreadle rm --conf /etc/hadoop/conf")
 
 
@@ -64,7 +65,10 @@ def rm(args: Args) -> None:
     from treadle.daemons import run_rm
     from yarn_common.config.load import configured_path, load
 
-    run_rm(load(args.conf or configured_path()))
+    config = load(args.conf or configured_path())
+    if args.id and not (config.ha.enabled and args.id in config.ha.rm_ids):
+        raise UsageError(f"--id {args.id}: the configuration must have ha.enabled, and that name among ha.rm-ids.")
+    run_rm(attrs.evolve(config, ha=attrs.evolve(config.ha, id=args.id or config.ha.id)))
 
 
 def add_nm(parser: Parser) -> None:

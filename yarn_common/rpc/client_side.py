@@ -17,6 +17,8 @@ from yarn_common.wire import ipc_pb2
 from yarn_common.wire.ipc_pb2 import RpcResponseHeader, RpcSasl
 from yarn_common.wire.methods import Method
 
+_TOKEN = "TOKEN", "DIGEST-MD5"
+
 
 def current_user() -> str:
     """The name that a client without a token gives, chosen as Hadoop's clients choose it."""
@@ -85,9 +87,9 @@ class ClientSide:
             if needs_proof and not (self._proof and hmac.compare_digest(message.token, self._proof)):
                 raise SaslFailure("The server did not prove that it knows the token's password.")
             return self._context()
-        offer = next((auth for auth in message.auths if auth.method == "TOKEN"), None)
+        offer = next((auth for auth in message.auths if (auth.method, auth.mechanism) == _TOKEN), None)
         if offer is None:
-            offered = ", ".join(auth.method for auth in message.auths)
+            offered = ", ".join(f"{auth.method} {auth.mechanism}".strip() for auth in message.auths)
             raise AccessDenied(f"The server takes no tokens here. It offers: {offered}.")
         uri = f"{offer.protocol}/{offer.server_id}"
         answer, self._proof = digest.respond(offer.challenge, self._identity, uri)

@@ -40,6 +40,8 @@ NODE_METHODS = {
         methods.UNREGISTER_NODE,
         methods.AWAIT_NODE_NEWS,
         methods.GET_FILE,
+        methods.PUT_COPY,
+        methods.GET_COPY,
     )
 }
 
@@ -107,10 +109,6 @@ class Server(Factory):
         if self._complaints <= MOST_COMPLAINTS:
             last = " No more of these are logged this minute." * (self._complaints == MOST_COMPLAINTS)
             log.warning("Closing the connection from %s: %s%s", peer, problem, last)
-
-
-def listen(reactor: Any, address: Address, factory: "Factory[Any]") -> Any:
-    return LOOPBACK_ONLY.listen(reactor, address, factory)
 
 
 @implementer(IPushProducer)

@@ -172,10 +172,14 @@ def test_groups_come_from_the_host():
 
 
 def test_the_hosts_answer_is_remembered_for_a_time(monkeypatch):
-    answers, times = iter([("old",), ("new",)]), iter([0, 299, 300])
+    answers, now = iter([("old",)]), 0
     monkeypatch.setattr(groups, "on_host", lambda _: next(answers))
-    of = groups.Groups(from_data({}).acls, lambda: next(times))
-    assert [of("u"), of("u"), of("u")] == [("old",), ("old",), ("new",)]
+    of = groups.Groups(from_data({}).acls, lambda: now)
+    assert not of.has_heard_of("u") and of("u") == ("old",)
+    for now, is_fresh, may_serve in [(299, True, True), (300, False, True), (600, False, False)]:  # noqa: B007
+        assert (of("u"), of.is_fresh("u"), of.has_heard_of("u")) == (("old",), is_fresh, may_serve)
+    of.remember("u", ("new",))
+    assert of("u") == ("new",) and of.is_fresh("u")
 
 
 AS_NAMED = "routing: {queue-mappings-override: true, queue-mappings: [{queue: '%specified'}]}"

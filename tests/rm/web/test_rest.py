@@ -182,11 +182,12 @@ def test_no_web_page_can_change_anything(site):
     app_id = site.run()
     changing = [(verb, path) for verb, path, _ in Rest(None, None, None).routes() if verb != "GET"]
     assert len(changing) == 6
+    rebound = {"Host": "pages.example", "Origin": "http://pages.example"}
     for verb, path in changing:
         # The second is a page whose own name has been made to resolve to this RM.
-        for headers in ({"Origin": "null"}, {"Origin": site.url}, {"Sec-Fetch-Site": "cross-site"}):
+        for headers in ({"Origin": "null"}, rebound, {"Sec-Fetch-Site": "cross-site"}):
             response = site.http(verb, path.replace("<app_id>", app_id), headers=headers, json={"state": "KILLED"})
-            assert response.status_code == 403 and "web page" in response.text
+            assert response.status_code == 403 and ("web-hosts" if headers is rebound else "web page") in response.text
     assert site.get(f"apps/{app_id}/state") == {"state": "RUNNING"}
 
 
