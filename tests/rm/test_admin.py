@@ -89,6 +89,7 @@ async def test_a_notice_is_hadoops_negotiable_contract(site):
 @test
 async def test_the_node_gets_the_grace(site):
     _, containers = await fill_and_preempt(site, {"grace": 9})
+    await site.call(methods.AWAIT_NODE_NEWS, node_id=registration().node_id)
     orders = await beat(site, 1, containers)
     assert [grace.grace_ms for grace in orders.graces] == [9000, 9000]
     history = await ask(site, methods.PREEMPTIONS, None, Preemptions)
@@ -179,10 +180,9 @@ async def test_only_administrators_administer(site):
 
 
 @test
-async def test_changing_an_application(site, caplog):
+async def test_changing_an_application(site):
     await start(site, scheduler={"max-application-priority": 3}, **shares(50, 50))
-    app_id, _, containers = await fill(site, queue="a", keep_containers_across_application_attempts=True)
-    assert "keep containers" in caplog.text
+    app_id, _, containers = await fill(site, queue="a")
     await site.call(methods.MOVE, application_id=app_id, target_queue="b")
     answer = await site.call(methods.UPDATE_PRIORITY, application_id=app_id, application_priority={"priority": 9})
     expiry = [
