@@ -49,3 +49,12 @@ def _fail_if_skipped(config, report):
             report.outcome = "failed"
             report.longrepr = f"With --all, no test may be skipped. {reason}"
     return report
+
+
+@pytest.fixture(scope="session")
+def zookeeper(tmp_path_factory):
+    """The address of a real ZooKeeper, which a test must leave running."""
+    from tests.failover.pair import running_zookeeper
+
+    with running_zookeeper(tmp_path_factory.mktemp("zookeeper")) as (address, _):
+        yield address

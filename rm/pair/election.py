@@ -48,7 +48,7 @@ class Election:
         servers, slash, under = ",".join(config.zk_address).partition("/")
         self.servers = servers
         self.root = f"{slash}{under}".rstrip("/") + f"/treadle/{config.cluster_id}"
-        self.leader: str | None = None  # The id of the RM that was last seen to lead.
+        self._other_leader: str | None = None
         self.lease = config.zk_timeout * 2 / 3
         self._rm = rm
         self._changed = threading.Event()
@@ -86,21 +86,24 @@ class Election:
             try:
                 name, status = self.ask(lambda: self.client.get_async(leader, watch=self._notice))
             except zk.NoNodeError:
-                self.leader = None
+                self._other_leader = None
             else:
                 if status.ephemeralOwner == (self.client.client_id or [0])[0]:
                     self._resign(leader, term, status.czxid)
                 else:
-                    self.leader = name.decode(errors="replace")
+                    self._other_leader = (name or b"").decode(errors="replace")
                     self._changed.wait()
                 continue
             self._check_version()
             began, outcome = _now(), self.ask(self._claim)
             if not any(isinstance(each, Exception) for each in outcome):
-                self.leader = self._rm
                 self._term = Term(self, outcome[1].version, began)
                 return self._term
             self._raise_if_barred(outcome)
+
+    def other_leader(self) -> str | None:
+        """The id of the RM that leads. This RM's own may still be there from before it was restarted."""
+        return self._other_leader if self.client.connected and self._other_leader != self._rm else None
 
     def withdraw(self) -> None:
         """Makes every wait end, and any term. May be called from any thread."""
@@ -118,7 +121,7 @@ class Election:
         closing.join(2)
 
     def ask(self, send: Callable[[], Any], pending: Any = None, go_on: Callable[[], None] = lambda: None) -> Any:
-        """The answer to a request, which is sent unless it is `pending`, and again if lost. `go_on` raises to give up."""
+        """Sends a request, unless it is `pending`, and again whenever it is lost. `go_on` raises to give up."""
         while True:
             pending = pending or send()
             while True:
@@ -169,8 +172,9 @@ class Election:
 
     def _check_version(self) -> None:
         if (found := self.ask(lambda: self.client.get_async(self.root))[0]) != _VERSION:
+            shown = (found or b"")[:40].decode(errors="replace")
             raise StoreTooNew(
-                f"ZooKeeper's node {self.root} holds {(found or b'')[:40].decode(errors='replace')!r}, and this release "
+                f"ZooKeeper's node {self.root} holds {shown!r}, and this release "
                 f"reads {_VERSION.decode()!r}. It was left as it is. Run the release that wrote it, or set another "
                 "ha.cluster-id."
             )

@@ -12,7 +12,6 @@ from rm.manager import Manager
 from rm.pair.copies import Copier
 from rm.store.files import FileStore, NoSuchFile, name_of
 from rm.store.journal import Kind
-from yarn_common.access import node_access
 from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
 from yarn_common.ids import Address, ApplicationId
 from yarn_common.rpc.reactor_client import ReactorChannel
@@ -129,7 +128,7 @@ class FileService:
         return ours.Chunk(data=data, end=end)
 
     def _dial(self, peer: Address) -> ReactorChannel:
-        access = node_access(self._context.site)
+        access = self._context.keys.access
         return ReactorChannel(self._reactor, peer, access.identity, access.tls)
 
     def _note(self, pin: Pin) -> bool:

@@ -1,0 +1,1 @@
+"""The chaos run: real daemons on hosts that are network namespaces, and faults at random."""
