@@ -66,8 +66,8 @@ class LogViews:
             raise calls.NotFound(f"{name} runs Hadoop's NM, which shows logs at {where}/{application.submission.user}")
         if self._readers >= MOST_READERS:
             raise TryAgain(f"{MOST_READERS} logs are already being read through the RM. Try again in a moment.")
-        token = manager.applications.containers.node_token(application.attempt, node)
-        channel = ReactorChannel(self._reactor, node.address, token)
+        token = manager.applications.containers.node_token(application.attempt, node, only_logs=True)
+        channel = ReactorChannel(self._reactor, node.address, token, manager.context.keys.access.tls)
         self._readers += 1
         try:
             return await channel.call(method, request, timeout=TIMEOUT)
