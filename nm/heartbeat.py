@@ -17,6 +17,7 @@ from yarn_common import __version__, documents, records
 from yarn_common.access import NO_ACCESS, Access
 from yarn_common.errors import AccessDenied, NoSuchMethod, TreadleError
 from yarn_common.ids import Address
+from yarn_common.metrics import SHORT, Histogram
 from yarn_common.records import ContainerStatus, NodeDescription
 from yarn_common.resources import Resources
 from yarn_common.rpc import backoff
@@ -82,6 +83,11 @@ class Heartbeat:
         self._answered = Signal(reactor)
         self._leaving = Signal(reactor)
         self._loops: list[defer.Deferred[None]] = []
+        self.round_trips = Histogram(SHORT)
+
+    @property
+    def is_in_touch(self) -> bool:
+        return self._is_registered and not self._is_failing
 
     async def join(self, on_dismissal: Callable[[Dismissed], object]) -> None:
         """Returns once registered, however long the RM is down, and keeps the node so."""
@@ -217,6 +223,7 @@ class Heartbeat:
             last_known_nm_token_master_key=_key_id(self._keys.node),
         )
         answer = await self._rm.call(methods.HEARTBEAT, request, timeout=CALL_TIMEOUT)
+        self.round_trips.observe(time.monotonic() - now)
         if answer.node_action == pb.SHUTDOWN:
             raise self._dismissal(answer.diagnostics_message)
         if answer.node_action == pb.RESYNC:

@@ -27,7 +27,7 @@ def test_the_phases_of_known_asks_add_up_to_their_whole_wait(make_world, monkeyp
     queues = {"a": {"capacity": "50%", "maximum-capacity": "50%"}, "b": {"capacity": "50%"}}
     world = make_world({"queues": queues, "priority-classes": CLASSES, "scheduler": {"early-updates": False}})
     node = world.add_node(gib=4)
-    first = world.master(world.submit(queue="a"))
+    first = world.master(world.submit(queue="a", class_="hi"))
     first.ask(2)
     node.beat()
     running = first.allocate().granted
@@ -38,13 +38,9 @@ def test_the_phases_of_known_asks_add_up_to_their_whole_wait(make_world, monkeyp
     master.ask(2)
     node.beat()
     world.wait(7)  # Its queue is at its maximum.
-    first.finish()
-    node.is_slow = True
-    node.beat()
     for container in running:  # The node's room is free at once, and nothing is granted until its next heartbeat.
         world.applications.containers.reported(node.tracked, ContainerStatus(container.id, True, 0))
         del node.running[container.id]
-    node.dying.clear()
     world.settle()
     world.time += 2
 
@@ -165,7 +161,10 @@ def test_the_running_counts_agree_with_the_schedulers_books(make_world, seed):
             assert (waiting_memory, waiting_vcores) == (queue.pending.memory_mib, queue.pending.vcores)
             assert memory == queue.used.memory_mib
             # The scheduler lets go of a suspended container's vcores only once its node has confirmed.
-            assert vcores == queue.used.vcores or any(each.tracked.out_of_step for each in nodes if each.running)
+            live = world.applications.containers.by_entry.values()
+            own = [each for each in live if queue.path in ("root", each.attempt.application.queue)]
+            unconfirmed = sum(bool(each.suspension) and each.entry.state.name != "SUSPENDED" for each in own)
+            assert vcores + unconfirmed == queue.used.vcores
     seen = scrape(world)
     phases = seen.by("phase", f"{LATENCY}_sum")
     assert phases["turn"] + phases["parked"] + phases["deciding"] == pytest.approx(seen("treadle_ask_wait_seconds_sum"))

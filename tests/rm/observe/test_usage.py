@@ -145,7 +145,7 @@ def test_old_periods_leave_the_store():
     books.hold("ann", Resources(1024, 1))
     for _ in range(420):
         books.wait(DAY)
-    assert 400 <= len(books.store) <= 405
+    assert len(books.store) == 401 + 4 + 1  # Days, the first hour of each of the last few, and the shares.
     start, end, (row,) = books.report()
     assert row.asked["vcores"] == pytest.approx((end - start) / HOUR) == 399 * 24
 

@@ -7,9 +7,14 @@ from yarn_common.wire import methods
 from yarn_common.wire import yarn_pb2 as pb
 
 
-def scrape(site):
+def scrape(site, name="treadle_deadlock"):
     families = text_string_to_metric_families(site.http("GET", "/metrics").text)
-    return {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
+    return {
+        (s.name, *sorted(s.labels.values())): s.value
+        for family in families
+        if family.name == name
+        for s in family.samples
+    }
 
 
 def test_a_deadlock_shows_while_it_lasts(site):
@@ -30,9 +35,9 @@ def test_a_deadlock_shows_while_it_lasts(site):
 def test_preemptions_are_counted_in_series_that_were_there_from_the_start(make_site):
     site = make_site(preemption={"max-wait-before-kill": 0})
     site.run(count=8)
-    before = scrape(site)
+    before = scrape(site, "treadle_preemptions")
     site.run("y", "b", "bob", count=2)
-    after = scrape(site)
+    after = scrape(site, "treadle_preemptions")
     assert before.keys() == after.keys() and not any(before.values())
     assert {key: value for key, value in after.items() if value} == {
         ("treadle_preemptions_total", "guarantee", "requeue"): 2
