@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -46,6 +47,32 @@ class Signal:
     def _leave(self, waiter: defer.Deferred[None]) -> None:
         if (timer := self._waiting.pop(waiter)) and timer.active():
             timer.cancel()
+
+
+class Rounds:
+    """Work that is repeated until it is stopped."""
+
+    def __init__(self, reactor: Any) -> None:
+        self._stopped = Signal(reactor)
+        self._is_stopped = False
+
+    def every(self, interval: float, work: Callable[[], Coroutine[Any, Any, None]], most_share: float = 1.0) -> None:
+        """A slow round lengthens the pause after it, so that the work takes `most_share` of the time at most."""
+
+        async def repeat() -> None:
+            took = 0.0
+            while not self._is_stopped:
+                await self._stopped.wait(max(interval, took / most_share - took))
+                began = time.monotonic()
+                if not self._is_stopped:
+                    await begin(work())
+                took = time.monotonic() - began
+
+        begin(repeat())
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._stopped.fire()
 
 
 class Threads:

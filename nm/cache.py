@@ -4,7 +4,9 @@ import logging
 import os
 import secrets
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -13,8 +15,11 @@ from nm import archives
 from nm.background import Threads, begin
 from nm.fetch import Source, fetch, without_secrets
 from nm.folders import Folders, names_in
+from nm.isolation.accounts import Account
+from nm.isolation.as_user import fetch_as
+from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.errors import TreadleError
-from yarn_common.ids import ApplicationId
+from yarn_common.ids import ApplicationId, ContainerId
 from yarn_common.launch import SHIPPED_SCHEME, Visibility
 
 log = logging.getLogger(__name__)
@@ -38,16 +43,17 @@ class Entry:
 
 
 class Cache:
-    def __init__(self, reactor: Any, folders: Folders, most_bytes: int) -> None:
+    def __init__(self, reactor: Any, folders: Folders, settings: NodeManagerConfig) -> None:
         self._folders = folders
-        self._most_bytes = most_bytes
+        self._most_bytes = settings.cache_size << 20
+        self._largest_mib = settings.disks.largest_file
         self._threads = Threads(reactor, MOST_FETCHES)
         self._by_key: dict[Hashable, Entry] = {}
-        self._idle: dict[Entry, None] = {}  # The one that has gone unused for longest is first.
+        self._idle: dict[Entry, float] = {}  # Since when. The one that has gone unused for longest is first.
         self._size = 0
 
-    def hold(self, source: Source, application: ApplicationId, holder: Hashable, notify: Callable[[], None]) -> Entry:
-        file = source.file
+    def hold(self, source: Source, account: Account | None, holder: ContainerId, notify: Callable[[], None]) -> Entry:
+        file, application = source.file, holder.application
         # Without a time or a hash, nothing would show that the source has changed since an earlier job.
         is_versioned = file.timestamp_ms > 0 or file.url.startswith(f"{SHIPPED_SCHEME}:")
         only = application if file.visibility is Visibility.APPLICATION or not is_versioned else None
@@ -55,7 +61,7 @@ class Cache:
         entry = self._by_key.get(key)
         if not entry:
             entry = self._by_key[key] = Entry(secrets.token_hex(8), key, only, is_fetching=True)
-            begin(self._fill(entry, source))
+            begin(self._fill(entry, source, account))
         self._idle.pop(entry, None)
         entry.holders[holder] = notify
         return entry
@@ -64,7 +70,7 @@ class Cache:
         if entry.holders.pop(holder, None) is None or entry.holders:
             return
         if entry.path and self._by_key.get(entry.key) is entry:
-            self._idle[entry] = None
+            self._idle[entry] = time.monotonic()
             self._trim()
         else:
             self._drop(entry)
@@ -86,6 +92,10 @@ class Cache:
         for entry in [entry for entry in self._idle if application in (None, entry.application)]:
             self._drop(entry)
 
+    def expire(self, age: float) -> None:
+        for entry in [entry for entry, since in self._idle.items() if time.monotonic() - since > age]:
+            self._drop(entry)
+
     def _trim(self) -> None:
         while self._size > self._most_bytes and self._idle:
             self._drop(next(iter(self._idle)))
@@ -103,10 +113,12 @@ class Cache:
         if not entry.is_fetching:
             self._folders.discard(f"{self._folders.cache}/{entry.name}")
 
-    async def _fill(self, entry: Entry, source: Source) -> None:
+    async def _fill(self, entry: Entry, source: Source, account: Account | None) -> None:
         folder = f"{self._folders.cache}/{entry.name}"
+        is_open = account or source.file.visibility is Visibility.PUBLIC
+        writer = archives.Writer(0o555 if is_open else 0o500, entry.abandoned, self._largest_mib)
         try:
-            entry.path, entry.size = await self._threads.run(lambda: _localize(source, folder, entry.abandoned))
+            entry.path, entry.size = await self._threads.run(lambda: _localize(source, account, folder, writer))
         except Exception as error:
             if not isinstance(error, TreadleError | OSError | ValueError):
                 log.exception("Localization failed")
@@ -121,10 +133,22 @@ class Cache:
             notify()
 
 
-def _localize(source: Source, folder: str, abandoned: threading.Event) -> tuple[str, int]:
-    if abandoned.is_set():
-        raise archives.Abandoned
-    writer = archives.Writer(0o555 if source.file.visibility is Visibility.PUBLIC else 0o500, abandoned)
-    path = archives.unpack(source.file, fetch(source, f"{folder}/fetched", writer), f"{folder}/unpacked", writer)
-    sizes = (os.lstat(f"{at}/{name}").st_size for at, folders, files in os.walk(folder) for name in folders + files)
-    return path, sum(max(size, _BLOCK) for size in sizes)
+def _localize(source: Source, account: Account | None, folder: str, writer: archives.Writer) -> tuple[str, int]:
+    writer.expect(source.file.size)
+    os.mkdir(folder, 0o700)
+    into = f"{folder}/fetched"
+    fetched = fetch_as(account, source, into, writer) if account else fetch(source, into, writer)
+    path, size = archives.unpack(source.file, fetched, f"{folder}/unpacked", writer), 0
+    for at, folders, files in os.walk(folder):
+        size += sum(max(os.lstat(f"{at}/{name}").st_size, _BLOCK) for name in folders + files)
+        if account and at != folder:
+            os.chmod(at, 0o755)
+    if account:
+        # Only its top is the user's, and keeps the others out.
+        if source.file.visibility is not Visibility.PUBLIC:
+            os.chmod(path, 0o500)
+            account.give(path)
+        with suppress(FileNotFoundError):
+            os.chmod(into, 0o711)
+        os.chmod(folder, 0o711)
+    return path, size

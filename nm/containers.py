@@ -8,8 +8,9 @@ from contextlib import suppress
 from typing import TypeVar
 
 from nm import record
-from nm.container import Container, Node
+from nm.container import Container
 from nm.folders import names_in
+from nm.node import Node
 from yarn_common.errors import InvalidInput, InvalidToken, RemoteError
 from yarn_common.ids import ApplicationId, ContainerId
 from yarn_common.launch import LaunchContext
@@ -27,6 +28,7 @@ class Containers:
     def __init__(self, node: Node) -> None:
         self._node = node
         self.on_news: Callable[[], None] = lambda: None  # Something that the RM should hear at once.
+        self.on_end: list[Callable[[ContainerStatus], None]] = []
         self.is_closing = False
         self.running: dict[ContainerId, Container] = {}
         self.statuses: dict[ContainerId, ContainerStatus] = {}  # Kept until the RM says to forget them.
@@ -53,6 +55,8 @@ class Containers:
         held = self._node.cache.recover((key, facts.get("cached", [])) for key, facts in found.items())
         for container_id, facts in found.items():
             self._add(container_id).adopt(facts, held[container_id])
+        cgroups = (each.meter.cgroup for each in self.running.values() if each.meter)
+        self._node.cgroups.tidy({place.path for cgroup in cgroups if cgroup for place in cgroup.places.values()})
         if found:
             log.info("Picked up %d containers, of which %d are running", len(found), len(self.running))
 
@@ -141,6 +145,8 @@ class Containers:
         self._report(container.status)
         if container.status.ended:
             del self.running[container.id]
+            for tell in self.on_end:
+                tell(container.status)
             if container.id.application in self._ended_applications:
                 self._clear_if_idle(container.id.application)
         self.on_news()

@@ -3,35 +3,46 @@
 import logging
 import os
 import socket
+import stat
 import sys
 from contextlib import suppress
 from typing import Any
 
-from twisted.internet import defer, task
+from twisted.internet import defer
 
-from nm import processes, resources, script
-from nm.background import Signal, begin
+from nm import disks, monitor, resources, script, wrapper
+from nm.background import Rounds, Signal, Threads, begin
 from nm.cache import Cache
-from nm.container import Node
 from nm.containers import Containers
 from nm.folders import Folders
 from nm.health import Health
 from nm.heartbeat import Dismissed, Heartbeat
-from nm.keys import Keys
+from nm.isolation import accounts, gpus
+from nm.isolation.cgroups import Cgroups
+from nm.keys import Keys, check_call
+from nm.log_copier import LogCopier
 from nm.logs import Logs
+from nm.node import Node
 from nm.service import Service
 from yarn_common import labels
+from yarn_common.access import TaskAccess, node_access
+from yarn_common.config.ha_settings import Port
 from yarn_common.config.model import Config
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address
 from yarn_common.records import NodeDescription
+from yarn_common.resources import GPU
+from yarn_common.rpc.door import Door
+from yarn_common.rpc.leader import Leader
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.server_side import Gate
 
 log = logging.getLogger(__name__)
 
 KILL_PATIENCE = 30.0  # How long a stopping NM waits for processes that outlive SIGKILL.
+COPY_PATIENCE = 10.0  # And for its last logs to be copied.
+_WALKING_SHARE = 0.05  # Of the time, at most, goes to each kind of walk over the disks.
 
 
 class NodeManager:
@@ -39,13 +50,15 @@ class NodeManager:
         self._reactor = reactor
         self._config = config
         self._keys = Keys()
-        gate = Gate(self._keys.identify, False, config.resourcemanager.maximum_frame_size)
-        self._server = Server(reactor, gate)
+        gate = Gate(self._keys.identify, False, config.resourcemanager.maximum_frame_size, check_call)
+        self._server = Server(reactor, gate, Door.of(config))
         self._health = Health(reactor, config.nodemanager.health_checker)
         self._folders: Folders | None = None
         self._containers: Containers | None = None
         self._heartbeat: Heartbeat | None = None
-        self._log_expiry: task.LoopingCall | None = None
+        self._cgroups: Cgroups | None = None
+        self._copier: LogCopier | None = None
+        self._rounds = Rounds(reactor)
         self._is_stopping = self._has_stopped = False
         self._stopped = Signal(reactor)
         self.address = config.nodemanager.address  # As AMs dial it, once started.
@@ -72,15 +85,18 @@ class NodeManager:
         containers = self._containers
         try:
             self._health.stop()
-            if self._log_expiry and self._log_expiry.running:
-                self._log_expiry.stop()
             if containers:
                 await containers.close(self._config.nodemanager.sleep_delay_before_sigkill + KILL_PATIENCE)
+            self._rounds.stop()
+            if self._copier:  # First, so that the logs are there once the node is seen to be gone.
+                await self._copier.close(COPY_PATIENCE)
             if self._heartbeat:
                 await self._heartbeat.leave()
             await self._server.stop()
             if containers:
                 containers.clear()
+            if self._cgroups:
+                self._cgroups.close()
             if self._folders:
                 await self._folders.release()
         finally:
@@ -88,34 +104,16 @@ class NodeManager:
             self._stopped.fire()
 
     def _assemble(self) -> Heartbeat:
-        reactor, settings = self._reactor, self._config.nodemanager
+        settings = self._config.nodemanager
         _check_description(settings)  # First, since an RM that refuses the node ends its containers.
-        rm = self._config.resourcemanager.resource_tracker_address
-        folders = self._folders = Folders(reactor, settings)
-        folders.acquire()
-        processes.withhold_descriptors()
-        self.address = self._keys.address = self._listen(folders.last_port)
-        folders.note_port(self.address.port)
-        node = Node(
-            reactor=reactor,
-            name=settings.name or self.address.host,
-            address=self.address,
-            rm=rm,
-            hdfs=settings.hdfs,
-            folders=folders,
-            cache=Cache(reactor, folders, settings.cache_size << 20),
-            logs=Logs(folders, settings.log_retention),
-            grace=settings.sleep_delay_before_sigkill,
-            inherited=self._inherited_variables(),
-            python=sys.executable,
-        )
+        node = self._make_node()
         containers = Containers(node)
         containers.recover()
         self._containers = containers
+        if node.copier:
+            node.copier.recover()
         Service(self._keys, containers, node.logs).serve_on(self._server)
-        self._log_expiry = task.LoopingCall(lambda: node.logs.expire(containers.applications))
-        self._log_expiry.clock = reactor
-        self._log_expiry.start(min(600.0, max(0.1, settings.log_retention / 4)))
+        self._start_rounds(node, containers)
         description = NodeDescription(
             name=node.name,
             rack=settings.rack,
@@ -123,12 +121,73 @@ class NodeManager:
             taints=settings.taints,
             partition=settings.partition,
         )
-        offered = resources.offered(settings)
+        offered = resources.offered(settings, len(node.gpus.names))
         self._heartbeat = Heartbeat(
-            reactor, rm, self.address, description, offered, containers, self._health, self._keys
+            self._reactor,
+            node.rm,
+            self.address,
+            description,
+            offered,
+            containers,
+            self._health,
+            self._keys,
+            node.access,
         )
         containers.on_news = self._heartbeat.beat_now
         return self._heartbeat
+
+    def _make_node(self) -> Node:
+        reactor, config, settings = self._reactor, self._config, self._config.nodemanager
+        users = accounts.Accounts.of(reactor, config)
+        folders = self._folders = Folders(reactor, settings)
+        folders.acquire()
+        if users:
+            accounts.check_folders(folders.local + folders.logs)
+            folders.let_users_pass()
+        wrapper.withhold_descriptors()
+        cards = gpus.Gpus(gpus.discover(), settings.resources.get(GPU), os.environ.get(gpus.VARIABLE))
+        self._cgroups = Cgroups(settings.isolation, folders.records, has_devices=bool(cards.devices))
+        self.address = self._keys.address = self._listen(folders.last_port)
+        folders.note_port(self.address.port)
+        name, logs, task_access = settings.name or self.address.host, Logs(folders.logs), TaskAccess.of(config)
+        if settings.shared_logs:
+            self._copier = LogCopier(reactor, settings.shared_logs, name, folders, logs)
+        return Node(
+            reactor=reactor,
+            settings=settings,
+            name=name,
+            address=self.address,
+            rm=self._rm("resource_tracker_address"),
+            folders=folders,
+            cache=Cache(reactor, folders, settings),
+            logs=logs,
+            copier=self._copier,
+            cgroups=self._cgroups,
+            gpus=cards,
+            accounts=users,
+            access=node_access(config),
+            task_access=task_access,
+            processors_per_vcore=min(1, resources.processors() / resources.offered(settings).vcores),
+            inherited={**self._inherited_variables(as_submitter=bool(users)), **task_access.variables},
+            python=sys.executable,
+        )
+
+    def _start_rounds(self, node: Node, containers: Containers) -> None:
+        settings, keeper, threads = node.settings, disks.Disks(node, containers), Threads(self._reactor, 1)
+
+        async def check_room() -> None:
+            self._health.note_disks(await keeper.check_room())
+
+        self._health.note_disks(disks.ailment(node.folders.local + node.folders.logs, settings.disks))
+        interval = settings.disks.check_interval
+        expiry_interval = min(interval, max(0.1, min(settings.log_retention, settings.cache_retention) / 4))
+        self._rounds.every(settings.isolation.poll_interval, lambda: monitor.look(containers, threads))
+        self._rounds.every(interval, check_room)
+        self._rounds.every(interval, keeper.bound_containers, _WALKING_SHARE)
+        self._rounds.every(expiry_interval, keeper.expire, _WALKING_SHARE)
+
+    def _rm(self, port: Port) -> Leader:
+        return Leader(self._config.ha.candidates(self._config.resourcemanager, port))
 
     def _listen(self, last_port: int) -> Address:
         settings = self._config.nodemanager
@@ -141,17 +200,18 @@ class NodeManager:
         bound = bound or self._server.listen(Address(interface, port))
         return Address(socket.gethostname() if host in ("0.0.0.0", "::") else host, bound.port)
 
-    def _inherited_variables(self) -> dict[str, str]:
+    def _inherited_variables(self, *, as_submitter: bool) -> dict[str, str]:
         variables = {"HOME": os.path.expanduser("~"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
         allowed = self._config.nodemanager.env_whitelist
         variables |= {name: os.environ[name] for name in allowed if name in os.environ}
         if "JAVA_HOME" in allowed and (home := script.java_home(variables)):
             variables["JAVA_HOME"] = home  # Hadoop's applications all run $JAVA_HOME/bin/java.
         # So that a task can submit jobs, also where it may not read the NM's files.
-        variables["TREADLE_RM_ADDRESS"] = str(self._config.resourcemanager.address)
-        variables["TREADLE_RM_SCHEDULER_ADDRESS"] = str(self._config.resourcemanager.scheduler_address)
-        if self._config.source:
-            variables["TREADLE_CONF"] = os.path.abspath(self._config.source)
+        variables["TREADLE_RM_ADDRESS"] = str(self._rm("address"))
+        variables["TREADLE_RM_SCHEDULER_ADDRESS"] = str(self._rm("scheduler_address"))
+        source = self._config.source
+        if source and not (as_submitter and accounts.closed_to_users(source, stat.S_IROTH)):
+            variables["TREADLE_CONF"] = os.path.abspath(source)
         return variables
 
     async def _give_up(self, dismissal: Dismissed) -> None:

@@ -55,11 +55,11 @@ def without_secrets(url: str) -> str:
 
 def _from_disk(source: Source, path: str, writer: Writer) -> None:
     origin = unquote(source.url.path)
-    _check_time(source, os.stat(origin).st_mtime_ns // 1_000_000)
+    check_time(source, os.stat(origin).st_mtime_ns // 1_000_000)
     _copy(origin, path, writer, ())
 
 
-def _check_time(source: Source, modified: int) -> None:
+def check_time(source: Source, modified: int) -> None:
     expected = source.file.timestamp_ms
     # Some versions of Java drop the milliseconds.
     if expected > 0 and expected not in (modified, modified - modified % 1000):
@@ -98,7 +98,7 @@ def _from_web(source: Source, path: str, writer: Writer) -> None:
 def _from_hdfs(source: Source, path: str, writer: Writer) -> None:
     origin = unquote(source.url.path) or "/"
     store, status = remote.find_in_hdfs(source.url, origin, source.user, source.hdfs)
-    _check_time(source, status.modified_ms)
+    check_time(source, status.modified_ms)
     remote.copy(store, status, path, writer)
 
 

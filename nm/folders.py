@@ -23,7 +23,10 @@ log = logging.getLogger(__name__)
 
 LAYOUT_VERSION = 1
 _MOST_DELETERS = 4
+_GATHERING = 0.05  # Seconds for which deletions wait for one another, since each batch starts a thread.
 _LOCK = ".treadle-nm"
+_UNCOPIED = "treadle-uncopied"
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _APPS, _CACHE, _RECORDS, _TRASH = "treadle-apps", "treadle-cache", "treadle-records", "treadle-trash"
 
 
@@ -33,12 +36,14 @@ class Folders:
         self.logs = _resolve(config.log_dirs, "log-dirs")
         self.cache = f"{self.local[0]}/{_CACHE}"
         self.records = f"{self.local[0]}/{_RECORDS}"
+        self.uncopied = f"{self.local[0]}/{_UNCOPIED}"
         self.last_port = 0  # Of the NM that held these folders before.
         self._locks: list[int] = []
         self._threads = Threads(reactor, _MOST_DELETERS)
         self._doomed: deque[str] = deque()
         self._deleting = 0
         self._deleted = Signal(reactor)
+        self._releasing = Signal(reactor)
 
     def acquire(self) -> None:
         for root in dict.fromkeys(self.local + self.logs):
@@ -46,7 +51,7 @@ class Folders:
                 os.makedirs(root, exist_ok=True)
                 self._lock(root)
                 if root in self.local:
-                    for name in (_APPS, _TRASH, *((_CACHE, _RECORDS) if root == self.local[0] else ())):
+                    for name in (_APPS, _TRASH, *((_CACHE, _RECORDS, _UNCOPIED) if root == self.local[0] else ())):
                         os.makedirs(f"{root}/{name}", 0o700, exist_ok=True)
             except OSError as error:
                 raise InvalidInput(
@@ -56,6 +61,11 @@ class Folders:
         for root in self.local:
             for name in os.listdir(f"{root}/{_TRASH}"):
                 self.delete(f"{root}/{_TRASH}/{name}")
+
+    def let_users_pass(self) -> None:
+        """To their own folders. They can list nothing on the way."""
+        for folder in (self.cache, *(f"{root}/{_APPS}" for root in self.local)):
+            os.chmod(folder, 0o711)
 
     def _lock(self, root: str) -> None:
         lock = os.open(f"{root}/{_LOCK}", os.O_RDWR | os.O_CREAT, 0o600)
@@ -81,6 +91,7 @@ class Folders:
             os.ftruncate(lock, os.pwrite(lock, json.dumps({"version": LAYOUT_VERSION, "port": port}).encode(), 0))
 
     async def release(self) -> None:
+        self._releasing.fire()
         while self._deleting:
             await self._deleted.wait()
         while self._locks:
@@ -96,24 +107,26 @@ class Folders:
     def applications(self) -> set[ApplicationId]:
         return {app for root in self.local for app in applications_in(f"{root}/{_APPS}")}
 
+    def aside(self, path: str) -> str:
+        """A new name on the disk of that path under a local folder, where only the NM can reach."""
+        root = max((root for root in self.local if path.startswith(f"{root}/")), key=len)
+        return f"{root}/{_TRASH}/{secrets.token_hex(8)}"
+
     def discard(self, path: str) -> None:
         """Takes something under a local folder out of sight now, and deletes it in the background."""
-        root = max((root for root in self.local if path.startswith(f"{root}/")), key=len, default=None)
         try:
-            if root:
-                os.rename(path, moved := f"{root}/{_TRASH}/{secrets.token_hex(8)}")
-                path = moved
-        except FileNotFoundError:
+            os.rename(path, moved := self.aside(path))
+            path = moved
+        except (OSError, ValueError):  # It is deleted where it is. With ValueError, an earlier NM had other folders.
             if not os.path.lexists(path):
                 return
-        except OSError:
-            pass  # It is deleted where it is.
         self.delete(path)
 
     def delete(self, path: str) -> None:
         """Never on the reactor: on some disks even an empty folder takes milliseconds."""
+        is_awaited = bool(self._doomed) and self._deleting
         self._doomed.append(path)
-        if self._deleting < _MOST_DELETERS:
+        if self._deleting < _MOST_DELETERS and not is_awaited:
             self._deleting += 1
             begin(self._delete_all())
 
@@ -127,6 +140,7 @@ class Folders:
                         log.warning("Cannot delete %s: %s", path, error)
 
         try:
+            await self._releasing.wait(_GATHERING)
             while self._doomed:
                 await self._threads.run(drain)
         finally:
@@ -158,22 +172,58 @@ def applications_in(folder: str) -> list[ApplicationId]:
 
 
 def write_new(path: str, data: bytes) -> None:
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(data)
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        while data:
+            data = data[os.write(file, data) :]
+    finally:
+        os.close(file)
 
 
 def remove_tree(top: str) -> None:
-    """Unlike shutil.rmtree, it gets through folders that a task made read-only. Links are not followed."""
-    pending, folders = [top], []
-    while pending:
-        path = pending.pop()
+    """Gets through any depth, and through folders that a task made read-only.
+
+    No link is followed, even one that a user swaps in meanwhile: each folder is opened once, without following,
+    and those within it are moved up to the top and dealt with there.
+    """
+    with suppress(FileNotFoundError):
+        if not stat.S_ISDIR(os.lstat(top).st_mode):
+            os.unlink(top)
+            return
+        _unlock(top, None)
+        base = os.open(top, _FOLDER)
+        try:
+            pending = _empty(base, base)
+            while pending:
+                with suppress(FileNotFoundError):
+                    folder = os.open(name := pending.pop(), _FOLDER, dir_fd=base)
+                    try:
+                        pending += _empty(folder, base)
+                    finally:
+                        os.close(folder)
+                    os.rmdir(name, dir_fd=base)
+        finally:
+            os.close(base)
+        os.rmdir(top)
+
+
+def _empty(folder: int, base: int) -> list[str]:
+    """Returns the names in `base` of the folders that it held."""
+    names = []
+    for entry in list(os.scandir(folder)):
         with suppress(FileNotFoundError):
-            if stat.S_ISDIR(os.lstat(path).st_mode):
-                os.chmod(path, 0o700)
-                folders.append(path)
-                pending += (f"{path}/{name}" for name in os.listdir(path))
-            else:
-                os.unlink(path)
-    for path in reversed(folders):
-        with suppress(FileNotFoundError):
-            os.rmdir(path)
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry.name, dir_fd=folder)
+                continue
+            try:
+                os.rmdir(entry.name, dir_fd=folder)
+            except OSError:
+                _unlock(entry.name, folder)
+                os.rename(entry.name, name := secrets.token_hex(8), src_dir_fd=folder, dst_dir_fd=base)
+                names.append(name)
+    return names
+
+
+def _unlock(name: str, folder: int | None) -> None:
+    if os.geteuid():  # Root has no need, and chmod follows links.
+        os.chmod(name, 0o700, dir_fd=folder)

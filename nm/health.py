@@ -1,4 +1,4 @@
-"""The operator's health scripts, judged by Hadoop's rules."""
+"""The node's health: the operator's scripts, judged by Hadoop's rules, and what the disk check found."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ class Health:
     def __init__(self, reactor: Any, config: HealthCheckerConfig) -> None:
         self._config = config
         self._threads = Threads(reactor, max(1, len(config.scripts)))
-        self._ailments: dict[str, str] = {}  # By script.
+        self._ailments: dict[str, str] = {}  # By what found them.
         self._processes: set[subprocess.Popen[bytes]] = set()
         self._is_stopped = False
         self._stopped = Signal(reactor)
@@ -45,6 +45,9 @@ class Health:
             await defer.gatherResults(first_runs)
         if self._is_stopped:
             raise defer.CancelledError
+
+    def note_disks(self, ailment: str) -> None:
+        self._note("The disk check", ailment)
 
     def stop(self) -> None:
         self._is_stopped = True
@@ -80,18 +83,19 @@ class Health:
             except OSError as error:
                 ailment = f"The health script {command[0]} cannot be run: {error.strerror}."
             if not self._is_stopped:
-                self._note(name, ailment.encode(errors="replace").decode())
+                self._note(f"The health script {name!r}", ailment)
             if not first_run.called:
                 first_run.callback(None)
             if not self._is_stopped:
                 await self._stopped.wait(script.interval or self._config.interval)
 
     def _note(self, name: str, ailment: str) -> None:
+        ailment = ailment.encode(errors="replace").decode()
         before, self._ailments[name] = self._ailments.get(name, ""), ailment
         if ailment and not before:
-            log.warning("The health script %r finds the node unhealthy: %s", name, ailment)
+            log.warning("%s finds the node unhealthy: %s", name, ailment)
         elif before and not ailment:
-            log.info("The health script %r finds the node healthy again", name)
+            log.info("%s finds the node healthy again", name)
         if ailment != before:
             self._on_change()
 

@@ -3,30 +3,34 @@
 import json
 import os
 import stat
-import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO
 
-from nm.folders import Folders, applications_in, names_in, write_new
+from nm.folders import names_in, write_new
+from nm.isolation.accounts import Account
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import ApplicationId, ContainerId
 
 CHUNK = 1 << 20
 TAIL = 4096
+MOST_FILES = 10_000  # Of one container, that are listed and copied.
 _ABOUT = ".container.json"
 # Hadoop's names for the output that a command does not redirect.
 _UNREDIRECTED = {"stdout": "prelaunch.out", "stderr": "prelaunch.err"}
 
 
 class Logs:
-    def __init__(self, folders: Folders, retention: float) -> None:
-        self._folders = folders
-        self._roots = folders.logs
-        self.retention = retention
+    def __init__(self, roots: list[str]) -> None:
+        self._roots = roots
 
     def create(self, container: ContainerId, task: str | None) -> str:
-        root = self._roots[container.number % len(self._roots)]
-        os.makedirs(folder := f"{root}/{container.application}/{container}", 0o700)
+        parent = f"{self._roots[container.number % len(self._roots)]}/{container.application}"
+        try:
+            os.mkdir(folder := f"{parent}/{container}", 0o700)
+        except FileNotFoundError:
+            os.makedirs(folder, 0o700)
+            os.chmod(parent, 0o711)
         if task is not None:
             write_new(f"{folder}/{_ABOUT}", json.dumps({"version": 1, "task": task}).encode())
         return folder
@@ -49,18 +53,21 @@ class Logs:
             with suppress(OSError):
                 os.utime(f"{root}/{application}")
 
-    def expire(self, running: Collection[ApplicationId]) -> None:
-        oldest = time.time() - self.retention
-        for root in self._roots:
-            with suppress(OSError):
-                for application in applications_in(root):
-                    if application not in running and os.stat(f"{root}/{application}").st_mtime < oldest:
-                        self._folders.delete(f"{root}/{application}")
 
-
-def default_file(folder: str, stream: str, command: str) -> str:
-    """Where a stream goes unless redirected. A command that opens the plain name would overwrite that."""
-    return f"{folder}/{_UNREDIRECTED[stream] if stream in command else stream}"
+@contextmanager
+def streams(folder: str, command: str, account: Account | None) -> Iterator[tuple[int, int]]:
+    """Where stdout and stderr go unless redirected. The folder becomes the account's only once they are open."""
+    with ExitStack() as stack:
+        opened = []
+        for stream, other_name in _UNREDIRECTED.items():
+            # A command that opens the plain name would overwrite what is there.
+            path = f"{folder}/{other_name if stream in command else stream}"
+            opened.append(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666))
+            stack.callback(os.close, opened[-1])
+        if account:
+            for name in [*os.listdir(folder), "."]:
+                account.give(f"{folder}/{name}")
+        yield opened[0], opened[1]
 
 
 def task_in(folder: str) -> str | None:
@@ -72,7 +79,7 @@ def task_in(folder: str) -> str | None:
 def files_in(folder: str) -> dict[str, int]:
     """Their sizes by name."""
     sizes = {}
-    for name in names_in(folder):
+    for name in names_in(folder)[:MOST_FILES]:
         with suppress(OSError):
             found = os.lstat(f"{folder}/{name}")
             is_noise = name == _ABOUT or (name in _UNREDIRECTED.values() and not found.st_size)
@@ -83,24 +90,30 @@ def files_in(folder: str) -> dict[str, int]:
 
 def read(folder: str, name: str, offset: int, size: int = CHUNK) -> bytes:
     """A file that is not there yet reads as empty."""
-    if name in ("", ".", "..") or "/" in name or "\0" in name:
-        raise InvalidInput(f"{name!r} is not the name of a log. Give a plain name, such as stdout.")
     if offset < 0:
         raise InvalidInput(f"The offset into a log must be 0 or more, not {offset}.")
+    with suppress(FileNotFoundError), open_plain(folder, name) as file:
+        left = os.fstat(file.fileno()).st_size - offset
+        return os.pread(file.fileno(), min(size, left), offset) if left > 0 else b""
+    return b""
+
+
+def open_plain(folder: str, name: str) -> IO[bytes]:
+    """A task could leave a link to another's file here, or a pipe that would block the NM."""
+    if name in ("", ".", "..") or "/" in name or "\0" in name:
+        raise InvalidInput(f"{name!r} is not the name of a log. Give a plain name, such as stdout.")
     try:
-        # A task could leave a link to another's file here, or a pipe that would block the NM.
+        owner = os.stat(folder).st_uid
         file = os.open(f"{folder}/{name}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        try:
-            found = os.fstat(file)
-            if not stat.S_ISREG(found.st_mode):
-                raise InvalidInput(f"The log {name!r} is not a plain file.")
-            return os.pread(file, min(size, found.st_size - offset), offset) if offset < found.st_size else b""
-        finally:
-            os.close(file)
     except FileNotFoundError:
-        return b""
+        raise
     except OSError as error:
         raise InvalidInput(f"The log {name!r} cannot be read as a plain file: {error.strerror}.") from None
+    found = os.fstat(file)
+    if not stat.S_ISREG(found.st_mode) or owner not in (found.st_uid, os.geteuid()):
+        os.close(file)
+        raise InvalidInput(f"The log {name!r} is not a plain file of the container's user.")
+    return open(file, "rb", buffering=0)
 
 
 def stderr_tail(folder: str) -> str:

@@ -4,6 +4,7 @@ Each line is a JSON object, and later keys replace earlier ones. The NM and the 
 Nothing is synced: a crash of the machine, which could lose a line, also ends the processes.
 """
 
+import errno
 import json
 import os
 from contextlib import suppress
@@ -20,7 +21,10 @@ class Record:
     def add(self, **facts: object) -> None:
         file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
-            os.write(file, json.dumps(facts).encode() + b"\n")
+            # The first break ends a line that a full disk cut short.
+            line = f"\n{json.dumps(facts)}\n".encode()
+            if os.write(file, line) < len(line):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self.path)
         finally:
             os.close(file)
 

@@ -8,11 +8,11 @@ from pathlib import Path, PurePosixPath
 import psutil
 
 from yarn_common.config.nm_settings import NodeManagerConfig
-from yarn_common.resources import MEMORY, VCORES, Resources
+from yarn_common.resources import GPU, MEMORY, VCORES, Resources
 
 
-def offered(config: NodeManagerConfig) -> Resources:
-    amounts = {MEMORY: _memory_mib(), VCORES: _processors(), **config.resources}
+def offered(config: NodeManagerConfig, gpus: int = 0) -> Resources:
+    amounts = {MEMORY: _memory_mib(), VCORES: processors(), GPU: gpus, **config.resources}
     for name, amount in ((MEMORY, config.memory_mb), (VCORES, config.cpu_vcores)):
         if amount is not None:
             amounts[name] = amount
@@ -23,7 +23,7 @@ def _memory_mib() -> int:
     return min([int(psutil.virtual_memory().total), *cgroup_memory_limits(Path("/"))]) >> 20
 
 
-def _processors() -> int:
+def processors() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

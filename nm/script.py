@@ -11,6 +11,7 @@ from yarn_common.errors import InvalidInput
 from yarn_common.launch import LaunchContext
 
 BASH = "/bin/bash"
+NAME = "launch_container.sh"
 _ADD_OPENS = (
     "--add-opens=java.base/java.lang=ALL-UNNAMED --add-exports=java.base/sun.net.dns=ALL-UNNAMED "
     "--add-exports=java.base/sun.net.util=ALL-UNNAMED"
@@ -19,6 +20,17 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _REFERENCE = re.compile(rf"\\.|\$\{{?({_NAME.pattern})", re.DOTALL)
 _QUOTING = re.compile(rb""""\$'((?:\\x[0-9a-f]{2})+)'"|\\([\\$`"])|["]""")
 _READ_ONLY = {"BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID"}
+# A second bash would differ from the one that runs the script, if it started with one of these set.
+_STEERS_BASH = re.compile(r"(BASH|LD_|DYLD_|LC_).*|LANG|IFS|OPTIND|POSIXLY_CORRECT|PS4|SHLVL")
+_EXECS = re.compile(r"(^|[;&] *)exec [^0-9<>]")
+# The script either does not return, or leaves the command in $1.
+_RUN = f'ulimit -S -x "$1" 2>&-; cd "$2" && unset OLDPWD && . ./{NAME} && eval "set --; $1"'
+
+
+def command(work: str, mark: int) -> list[str]:
+    """What runs the script in a work folder."""
+    # Without --norc, bash reads ~/.bashrc when the variables look like those of an ssh session.
+    return [BASH, "--norc", "-c", _RUN, BASH, str(mark), work]
 
 
 def render(launch: LaunchContext, log_folder: str, inherited: Mapping[str, str], fixed: Collection[str]) -> str:
@@ -34,7 +46,7 @@ def render(launch: LaunchContext, log_folder: str, inherited: Mapping[str, str],
         return text.replace("<CPS>", ":").replace("{{", "$").replace("}}", "")
 
     variables = {name: expand(value) for name, value in launch.environment.items() if name not in fixed}
-    lines, unexportable = ['export JVM_PID="${BASHPID:-$$}"'], []
+    lines, unexportable = ["set --; export JVM_PID=$$"], []
     for name in _in_order_of_reference(variables):
         if not name or "=" in name:
             raise InvalidInput(f"{name!r} cannot be the name of a variable.")
@@ -42,9 +54,14 @@ def render(launch: LaunchContext, log_folder: str, inherited: Mapping[str, str],
             lines.append(f'export {name}="{variables[name]}"')
         else:
             unexportable.append(f'{shlex.quote(name)}="{variables[name]}"')
-    through = ["/usr/bin/env", "--", *unexportable] if unexportable else []
-    # Without --norc, bash reads ~/.bashrc when the variables look like those of an ssh session.
-    lines.append(" ".join(["exec", *through, BASH, "--norc", "-c", f'"{expand(" ".join(launch.commands))}"']))
+    quoted = f'"{expand(" ".join(launch.commands))}"'
+    # Starting bash again is a large part of a short task's cost. It is for a command that counts on `bash -c`
+    # to replace itself with the program, which one that says `exec` does not.
+    if _EXECS.search(quoted[1:]) and not unexportable and not any(map(_STEERS_BASH.fullmatch, variables)):
+        lines.append(f"set -- {quoted}")
+    else:
+        through = ["/usr/bin/env", "--", *unexportable] if unexportable else []
+        lines.append(" ".join(["exec", *through, BASH, "--norc", "-c", quoted]))
     text = "\n".join(lines) + "\n"
     if "\0" in text:
         raise InvalidInput("The command or a variable holds a NUL character, which no process can be given.")

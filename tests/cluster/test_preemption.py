@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.cluster.support import ROOT, TREADLE, eventually, is_alive, pids_in, sleeper, until_exists
+from tests.nm.support import is_stopped
 
 CLASSES = ROOT / "conf" / "priority-classes.yaml"
 SMALL = ("--memory", "64MiB")
@@ -59,7 +60,7 @@ def test_a_high_job_requeues_the_stateless_and_suspends_the_stateful(shell, use_
 
     run = shell.start("run", *high, "--", "sh", "-c", f"echo up; until [ -e {tmp_path}/done ]; do sleep 0.05; done")
     assert run.stdout.readline() == "up\n"
-    assert counter.status() == psutil.STATUS_STOPPED
+    assert is_stopped(counter.pid)
     counted = lines(tmp_path / "counts")
     assert (states(shell, stateful), len(lines(tmp_path / "starts"))) == (["suspended"], 1)
     assert {(p["victim"]["application"], p["victim"]["action"]) for p in shell.json("preemptions")} == foreseen

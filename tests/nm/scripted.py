@@ -64,7 +64,7 @@ class ScriptedRM:
             id=ContainerId(ATTEMPT, number),
             node=self.node,
             user="me",
-            resources=Resources(1, 1),
+            resources=Resources(1024, 1),
             key=AskKey(0, 0),
             is_master=False,
             issued=time.time(),

@@ -9,6 +9,7 @@ import psutil
 from twisted.internet import task
 
 from nm.daemon import NodeManager
+from nm.isolation import hierarchies
 from rm.daemon import ResourceManager
 from yarn_common import daemon
 from yarn_common.asks import Ask
@@ -48,6 +49,11 @@ def is_running(pid):
 
 
 def is_stopped(pid):
+    """By a signal, or by either version's freezer."""
+    for controllers, path in hierarchies.own(f"/proc/{pid}"):
+        state = Path(path, "freezer.state" if controllers else "cgroup.events")
+        if state.exists() and state.read_text().endswith(("FROZEN\n", "frozen 1\n")):
+            return True
     return psutil.Process(pid).status() == psutil.STATUS_STOPPED
 
 

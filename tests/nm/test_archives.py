@@ -17,7 +17,7 @@ from yarn_common.launch import FileKind, LocalFile
 
 
 def unpack(path, kind=FileKind.ARCHIVE, pattern=""):
-    writer = archives.Writer(0o500, threading.Event())
+    writer = archives.Writer(0o500, threading.Event(), 4)
     return Path(archives.unpack(LocalFile("", kind, pattern=pattern), str(path), f"{path.parent}/out", writer))
 
 

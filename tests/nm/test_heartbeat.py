@@ -125,7 +125,7 @@ async def test_tokens_for_another_node_time_or_rm_are_refused(rm):
     for change, cause in [
         ({"node": ANY_PORT}, "granted on"),
         ({"expires": 1}, "expired"),
-        ({"rm_id": 6}, "earlier RM"),
+        ({"rm_id": 6}, "previous RM"),
     ]:
         with pytest.raises(InvalidToken, match=cause):
             await am.launch(rm.grant(**change), "true")

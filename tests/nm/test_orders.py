@@ -112,7 +112,7 @@ async def test_a_suspension_in_the_instant_of_the_launch(rm):
         with suppress(psutil.Error):
             if str(rm.bench.folder) in " ".join(wrapper.cmdline()):
                 commands += wrapper.children()
-    assert [command.status() for command in commands] == [psutil.STATUS_STOPPED] * 5
+    assert [is_stopped(command.pid) for command in commands] == [True] * 5
 
 
 @ensureDeferred

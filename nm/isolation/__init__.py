@@ -1,0 +1,1 @@
+"""What keeps containers apart: cgroups, GPUs and accounts."""

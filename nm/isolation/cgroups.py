@@ -1,0 +1,152 @@
+"""The NM's cgroups: one parent beneath its own in each hierarchy, and in that a cgroup for each container."""
+
+import fcntl
+import hashlib
+import logging
+import os
+import secrets
+import time
+from collections.abc import Hashable
+from contextlib import suppress
+
+from nm.isolation import cgroup, hierarchies
+from nm.isolation.cgroup import Cgroup, Limits
+from nm.isolation.device_filter import Device
+from nm.isolation.hierarchies import CPU, DELEGATED, DEVICES, FREEZER, MEMORY, PIDS, Place
+from yarn_common.config.nm_settings import CgroupUse, IsolationConfig
+from yarn_common.errors import InvalidInput
+
+log = logging.getLogger(__name__)
+
+_PREFIX = "treadle-node-"
+_MOST_SPARE = 32
+_ABANDONED_AFTER = 3600.0
+_WITHOUT = {
+    MEMORY: "memory is polled",
+    PIDS: "process counts are polled",
+    CPU: "processors are not shared by vcores",
+    FREEZER: "processes are found by a scan and suspended with STOP",
+    DEVICES: "GPUs are not denied to containers that did not ask for them",
+}
+
+
+class Cgroups:
+    def __init__(self, config: IsolationConfig, identity: str, *, has_devices: bool) -> None:
+        """`identity` is the same for an NM's successor. Call this before the NM has any child process."""
+        self.parents: dict[str, Place] = {}
+        self._locks: list[int] = []
+        # Making and removing one costs as much as a short task, so those that were barely used serve again.
+        self._spare: list[tuple[Hashable, Cgroup]] = []
+        name = _PREFIX + hashlib.sha256(os.fsencode(identity)).hexdigest()[:16]
+        wanted = [controller for controller in _WITHOUT if has_devices or controller != DEVICES]
+        usable = hierarchies.usable(config.cgroups)
+        if not has_devices:
+            usable.pop(DEVICES, None)
+        for base in dict.fromkeys(usable.values()):
+            parent = Place(f"{base.path}/{name}", base.version)
+            with suppress(OSError):
+                controllers = self._prepare(parent, [each for each, place in usable.items() if place == base])
+                self.parents |= dict.fromkeys(controllers, parent)
+        self._announce(config, wanted)
+
+    def take(self, user: str, limits: Limits) -> Cgroup | None:
+        for index, (key, spare) in enumerate(self._spare):
+            if key == (user, limits):
+                del self._spare[index]
+                if os.path.exists(spare.gates[0]):
+                    return spare
+                break
+        if not self.parents:
+            return None
+        name = secrets.token_hex(6)
+        made = Cgroup({each: Place(f"{path}/{name}", version) for each, (path, version) in self.parents.items()})
+        try:
+            made.create(limits)
+        except OSError:
+            made.remove()
+            raise
+        return made
+
+    def keep(self, spare: Cgroup, user: str, limits: Limits) -> None:
+        self._spare.append(((user, limits), spare))
+        if len(self._spare) > _MOST_SPARE:
+            self._spare.pop(0)[1].remove()
+
+    def tidy(self, in_use: set[str]) -> None:
+        """Removes the empty cgroups that earlier NMs left, but for the paths in use."""
+        for parent in set(self.parents.values()):
+            for child in _children(parent.path):
+                if child not in in_use:
+                    cgroup.remove(child)
+            for sibling in _children(os.path.dirname(parent.path)):
+                with suppress(OSError):
+                    is_old = time.time() - os.stat(sibling).st_mtime > _ABANDONED_AFTER
+                    if is_old and os.path.basename(sibling).startswith(_PREFIX):
+                        os.close(_lock(sibling))  # No NM has it.
+                        cgroup.remove(sibling)
+
+    def close(self) -> None:
+        while self._spare:
+            self._spare.pop()[1].remove()
+        for parent in set(self.parents.values()):
+            with suppress(OSError):
+                os.rmdir(parent.path)
+        while self._locks:
+            os.close(self._locks.pop())
+
+    def _prepare(self, parent: Place, controllers: list[str]) -> list[str]:
+        """Returns those that turn out to work."""
+        os.makedirs(parent.path, 0o755, exist_ok=True)
+        os.utime(parent.path)
+        self._locks.append(_lock(parent.path))
+        lacking = set()
+        if parent.version == 1 and MEMORY in controllers:
+            with suppress(OSError):  # Old kernels would not count what a container's own cgroups use.
+                hierarchies.write(f"{parent.path}/memory.use_hierarchy", 1)
+        if parent.version == 2:
+            for name in set(controllers) & set(DELEGATED):
+                hierarchies.write(f"{parent.path}/cgroup.subtree_control", f"+{name}")
+            if not os.path.exists(f"{parent.path}/cgroup.freeze"):
+                lacking.add(FREEZER)
+        if DEVICES in controllers:
+            os.makedirs(trial := f"{parent.path}/trial", exist_ok=True)
+            try:
+                cgroup.deny(Place(trial, parent.version), [Device(195, 0)])
+            except OSError:  # It takes more than the right to write the cgroup.
+                lacking.add(DEVICES)
+            os.rmdir(trial)
+        return [name for name in controllers if name not in lacking]
+
+    def _announce(self, config: IsolationConfig, wanted: list[str]) -> None:
+        used = [f"{name} (v{self.parents[name].version})" for name in wanted if name in self.parents]
+        lacking = [name for name in wanted if name not in self.parents]
+        if used:
+            log.info("Containers get the cgroup controllers %s", ", ".join(used))
+        advice = "Run the NM as root or in a delegated cgroup of its own (Delegate=yes under systemd)"
+        if lacking and config.cgroups is CgroupUse.REQUIRED:
+            problem = f"The NM cannot use the cgroup controllers {', '.join(lacking)}. {advice}, or set cgroups: auto."
+        elif config.cap_cpu and CPU in lacking:
+            problem = f"nodemanager.isolation.cap-cpu needs the cgroup controller cpu. {advice}, or turn it off."
+        else:
+            if lacking:
+                effects = "; ".join(_WITHOUT[name] for name in lacking)
+                log.warning("Without the cgroup controllers %s: %s.", ", ".join(lacking), effects)
+            return
+        self.close()
+        raise InvalidInput(problem)
+
+
+def _children(path: str) -> list[str]:
+    with suppress(OSError):
+        return [entry.path for entry in os.scandir(path) if entry.is_dir()]
+    return []
+
+
+def _lock(path: str) -> int:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(folder)
+        raise
+    return folder

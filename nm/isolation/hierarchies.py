@@ -1,0 +1,98 @@
+"""Finds the cgroups that this process is in, and which controllers it may use beneath them."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from yarn_common.config.nm_settings import CgroupUse
+
+MEMORY, CPU, PIDS, FREEZER, CPU_TIME, DEVICES = "memory", "cpu", "pids", "freezer", "cpuacct", "devices"
+DELEGATED = (MEMORY, CPU, PIDS)  # Version 2 builds the other three into every cgroup.
+# In version 2 a cgroup that shares out its controllers may hold no process, so the NM lives in this child of it.
+OWN_LEAF = "treadle-nm"
+
+
+class Place(NamedTuple):
+    path: str
+    version: int
+
+
+def read(path: str) -> str:
+    file = os.open(path, os.O_RDONLY)
+    try:
+        text = b""
+        while chunk := os.read(file, 65536):
+            text += chunk
+        return os.fsdecode(text)
+    finally:
+        os.close(file)
+
+
+def write(path: str, value: object) -> None:
+    file = os.open(path, os.O_WRONLY)
+    try:
+        os.write(file, str(value).encode())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
+    finally:
+        os.close(file)
+
+
+def usable(use: CgroupUse, proc: str = "/proc/self") -> dict[str, Place]:
+    """By controller, the cgroup beneath which containers can be put. A machine may mount both versions."""
+    found: dict[str, Place] = {}
+    if use is CgroupUse.NONE:
+        return found
+    for controllers, path in own(proc):
+        if controllers and use is not CgroupUse.V2 and os.access(path, os.W_OK):
+            for name in {*DELEGATED, FREEZER, CPU_TIME, DEVICES}.intersection(controllers):
+                found.setdefault(name, Place(path, 1))
+        elif not controllers and use is not CgroupUse.V1:
+            base = os.path.dirname(path) if os.path.basename(path) == OWN_LEAF else path
+            if os.access(base, os.W_OK) and os.access(f"{base}/cgroup.procs", os.W_OK):
+                # Version 2's freezer is the better one: what it has frozen can still be killed.
+                found |= dict.fromkeys([*_share_out(base), FREEZER, CPU_TIME], Place(base, 2))
+                found.setdefault(DEVICES, Place(base, 2))
+    return found
+
+
+def own(proc: str) -> Iterator[tuple[list[str], str]]:
+    """Each hierarchy's controllers, none for version 2, and this process's folder in it. Version 1 comes first."""
+    try:
+        memberships = [line.split(":", 2)[1:] for line in read(f"{proc}/cgroup").splitlines()]
+        mounts = [line.partition(" - ") for line in read(f"{proc}/mountinfo").splitlines()]
+    except OSError:
+        return
+    for names, member in sorted(memberships, reverse=True):
+        controllers = names.split(",") if names else []
+        for before, _, after in mounts:
+            kind, *_, options = after.split(" ")
+            if kind != ("cgroup" if controllers else "cgroup2") or set(controllers) - set(options.split(",")):
+                continue
+            # In a container, what is mounted may be only a part of the hierarchy.
+            root, point = (re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), at) for at in before.split(" ")[3:5])
+            path = f"{point}{member.removeprefix(root.rstrip('/'))}".rstrip("/")
+            is_within = f"{member}/".startswith(f"{root.rstrip('/')}/") and ".." not in member.split("/")
+            if is_within and os.path.exists(f"{path}/cgroup.procs"):
+                yield controllers, path
+                break
+
+
+def _share_out(base: str) -> list[str]:
+    """Enables what it can for the children of a version 2 cgroup, and returns those controllers."""
+    with suppress(OSError):
+        offered = [name for name in DELEGATED if name in read(f"{base}/cgroup.controllers").split()]
+        is_root = not os.path.exists(f"{base}/cgroup.type")
+        residents = [] if is_root else read(f"{base}/cgroup.procs").split()
+        if not offered or set(residents) - {str(os.getpid())}:  # Others' processes are not ours to move.
+            return []
+        if residents:
+            os.makedirs(f"{base}/{OWN_LEAF}", exist_ok=True)
+            write(f"{base}/{OWN_LEAF}/cgroup.procs", os.getpid())
+        for name in offered:
+            with suppress(OSError):
+                write(f"{base}/cgroup.subtree_control", f"+{name}")
+        return [name for name in offered if name in read(f"{base}/cgroup.subtree_control").split()]
+    return []

@@ -1,0 +1,86 @@
+"""Copies each finished container's logs to the shared URL. What is still to do is kept on disk."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import IO, Any
+
+from nm import logs
+from nm.background import Signal, Threads, begin
+from nm.folders import Folders, names_in
+from yarn_common.errors import InvalidInput, TreadleError
+from yarn_common.ids import ContainerId
+from yarn_common.shared_logs import SharedLogs
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY, _SLOWEST_RETRY = 1.0, 300.0
+
+
+class LogCopier:
+    def __init__(self, reactor: Any, url: str, node: str, folders: Folders, log_store: logs.Logs) -> None:
+        self._shared = SharedLogs(url)
+        self._node = node
+        self._notes = folders.uncopied
+        self._logs = log_store
+        self._threads = Threads(reactor, 1)
+        self._pending: dict[ContainerId, None] = {}
+        self._is_copying = self._is_closed = False
+        self._closed = Signal(reactor)
+        self._done = Signal(reactor)
+
+    def recover(self) -> None:
+        for name in names_in(self._notes):
+            with suppress(InvalidInput):
+                self.add(ContainerId.parse(name))
+
+    def add(self, container: ContainerId) -> None:
+        with suppress(OSError):
+            os.close(os.open(f"{self._notes}/{container}", os.O_CREAT, 0o600))
+        self._pending[container] = None
+        if not self._is_copying:
+            self._is_copying = True
+            begin(self._copy_all())
+
+    async def close(self, patience: float) -> None:
+        """What is not copied in time is left to the next NM."""
+        self._is_closed = True
+        self._closed.fire()
+        if self._is_copying:
+            await self._done.wait(patience)
+        self._pending.clear()
+
+    async def _copy_all(self) -> None:
+        pause = FIRST_RETRY
+        try:
+            while self._pending:
+                container = next(iter(self._pending))
+                del self._pending[container]
+                try:
+                    await self._threads.run(lambda container=container: self._copy(container))  # type: ignore[misc]
+                    pause = FIRST_RETRY
+                except (TreadleError, OSError) as error:
+                    log.warning("The logs of %s are not copied yet. %s", container, error)
+                    if self._is_closed:
+                        return
+                    self._pending[container] = None  # Last, so that it holds up no other for good.
+                    await self._closed.wait(pause)
+                    pause = min(2 * pause, _SLOWEST_RETRY)
+        finally:
+            self._is_copying = False
+            self._done.fire()
+
+    def _copy(self, container: ContainerId) -> None:
+        if folder := self._logs.folder_of(container):  # Or else they have expired.
+            owner = os.stat(folder).st_uid
+            task = logs.task_in(folder) or ""
+            self._shared.add(container, task, self._node, _opened(folder), None if owner == os.geteuid() else owner)
+        with suppress(FileNotFoundError):
+            os.unlink(f"{self._notes}/{container}")
+
+
+def _opened(folder: str) -> Iterator[tuple[str, IO[bytes]]]:
+    for name in logs.files_in(folder):
+        with suppress(FileNotFoundError, InvalidInput), logs.open_plain(folder, name) as file:
+            yield name, file
