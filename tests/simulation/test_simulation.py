@@ -1,0 +1,49 @@
+"""A sample of the seeds. `python -m tests.simulation` runs more, and replays one."""
+
+import logging
+from collections import Counter
+
+import pytest
+
+from rm.adoption import Adoption
+from rm.store.journal import Journal
+from tests.simulation.world import Simulation
+
+SEEDS = range(100)
+
+
+def test_the_promises_hold(caplog):
+    seen = Counter()
+    for seed in SEEDS:
+        simulation = Simulation(seed)
+        try:
+            simulation.run()
+            assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
+        except Exception as error:
+            error.add_note(f"Replay it with: python -m tests.simulation {seed}")
+            raise
+        seen += simulation.seen
+    for what in "adopted", "adopted while suspended", "inherited", "lost", "preempted", "KILLED", "FAILED":
+        assert seen[what], f"No seed had anything {what}."
+
+
+def test_a_seed_gives_the_same_run():
+    first, second = [], []
+    Simulation(7, first.append).run()
+    Simulation(7, second.append).run()
+    assert first == second and len(first) > 70
+
+
+@pytest.mark.parametrize(
+    ("cls", "method", "broken"),
+    [
+        (Journal, "when_durable", lambda self, then, on_failure=None: then()),
+        (Adoption, "node_returned", lambda *_: []),
+        (Adoption, "claim", lambda *_: None),
+    ],
+)
+def test_it_notices_a_broken_rm(monkeypatch, cls, method, broken):
+    monkeypatch.setattr(cls, method, broken)
+    with pytest.raises(AssertionError):
+        for seed in SEEDS:
+            Simulation(seed).run()

@@ -1,0 +1,347 @@
+"""The real RM, journal and ask table under a seeded network, disk and clock. A seed gives the same run every time."""
+
+import random
+from collections import Counter
+
+import attrs
+
+from rm.manager import Manager
+from rm.state import ContainerState
+from rm.store.face import StoreFailing
+from rm.store.journal import Journal
+from tests.simulation.jobs import Client, Master
+from tests.simulation.network import Network
+from tests.simulation.nodes import MEMORY, Node
+from yarn_common.config.load import from_data
+from yarn_common.records import NodeChange
+from yarn_common.resources import Resources
+
+STEPS = 70
+CALM_ROUNDS = 400
+# The classes of the first jobs, and of the later ones.
+CLASS_MIXES = [([None], [None]), (["frozen"], ["high"]), (["low", "frozen", "doomed"], ["high", "high", "low"])]
+CONFIG = from_data(
+    {
+        "resourcemanager": {"node-expiry": 20, "am-expiry": 90, "grant-expiry": 60, "max-attempts": 3},
+        "queues": {"a": {"capacity": 50}, "b": {"capacity": 50}},
+        "priority-classes": {
+            "low": {"priority": 1, "notice": 2, "grace": 2},
+            "frozen": {"priority": 1, "when-preempted": "suspend"},
+            "doomed": {"priority": 1, "when-preempted": "kill"},
+            "high": {"priority": 9},
+        },
+    }
+)
+
+
+class Disk:
+    def __init__(self):
+        self.records = {}
+        self.writing = []
+        self.is_failing = self.has_failed = False
+
+    def work(self, journal):
+        """A write takes two turns, so things happen while it is under way."""
+        if not self.writing:
+            self.writing = journal.take()
+        elif self.is_failing:
+            self.writing, self.has_failed = [], True
+            journal.failed(StoreFailing("The disk is full."))
+        else:
+            self.keep(lambda: True)
+            journal.written()
+
+    def keep(self, is_kept):
+        for key, value in [item for batch in self.writing for item in batch.items() if is_kept()]:
+            self.records.pop(key, None)
+            if value is not None:
+                self.records[key] = value
+        self.writing = []
+
+
+class Simulation:
+    def __init__(self, seed, trace=None):
+        self.chance, self.trace = random.Random(seed), trace
+        self.network, self.disk = Network(self.chance), Disk()
+        self.step, self.time, self.boot_time = 0, 0.0, 0.0
+        self.manager = None
+        self.vcores, self.classes = self.chance.choice([1, 2, 2]), self.chance.choice(CLASS_MIXES)
+        self.nodes = {node.name: node for node in (Node(self, number) for number in range(3))}
+        self.clients, self.clients_by_id, self.masters = [], {}, []
+        # What really happened
+        self.grants, self.started, self.outcomes = {}, set(), {}
+        self.launched_attempts, self.cleared = set(), set()
+        self.labels = {}  # Those that an operator has been told are set.
+        self.seen = Counter()
+        self._live = set()
+
+    # The RM's shell
+
+    def now(self):
+        return self.time - self.boot_time
+
+    def wall_time(self):
+        return 1_700_000_000 + self.time
+
+    def wake(self, whose):
+        pass
+
+    def unplaceable(self, ask):
+        pass
+
+    def application_ended(self, app_id):
+        self.cleared.add(app_id)
+
+    def launch_master(self, container, node_token, launch, on_failure):
+        attempt, manager = container.id.attempt, self.manager
+        client, node = self.clients_by_id[attempt.application], self.nodes[container.node_name]
+        assert attempt not in self.launched_attempts and launch.commands == (f"run {client.id}",)
+        assert not client.final_state, "It runs again after its end was acknowledged."
+        assert client.crashes < client.fields["max_attempts"] or self.disk.has_failed, "It has had all its attempts."
+        self.launched_attempts.add(attempt)
+
+        def deliver():
+            result = node.start(container)
+            if result is True:
+                master = node.running[container.id].master = Master(self, client, attempt, node, container.id)
+                self.masters.append(master)
+            elif result is not False and manager is self.manager:
+                on_failure(result or "It does not answer.")
+                self.settle()
+
+        self.network.send(deliver)
+
+    # Running
+
+    def run(self):
+        self.restart()
+        self.round(), self.round()
+        moves = {
+            self.round: 22,
+            self.prod: 14,
+            self.scramble: 14,
+            self.write: 8,
+            self.submit: 7,
+            self.end_task: self.chance.choice([1, 7]),
+            self.crash: 4,
+            self.pause: 3,
+            self.crash_master: 2,
+            self.meddle: 3,
+            self.hurt_node: self.chance.choice([0, 5]),
+            self.hurt_disk: self.chance.choice([0, 0, 2]),
+        }
+        for move in self.chance.choices(list(moves), list(moves.values()), k=STEPS):
+            self.play(move)
+        self.play(self.mend)
+        for _ in range(CALM_ROUNDS):
+            if self.is_done():
+                return self.check_nothing_is_left()
+            self.play(self.calm_round)
+        raise AssertionError("The jobs never end.")
+
+    def play(self, move):
+        self.step += 1
+        if not self.manager and self.chance.random() < 0.5:
+            self.restart()
+        move()
+        if self.trace:
+            running = {name: [str(each)[10:] for each in node.running] for name, node in self.nodes.items()}
+            self.trace(f"step {self.step} at {self.time:.1f}: {move.__name__} {running}")
+        if self.manager:
+            self.check()
+
+    def settle(self):
+        manager = self.manager
+        manager.settle()
+        for name, node in self.nodes.items():
+            joined = (tracked := manager.nodes.by_name.get(name)) and tracked.joined
+            if not joined or joined != node.joined:
+                node.disturbed, node.joined = self.step, joined
+        live = set()
+        for container in manager.applications.containers.by_entry.values():
+            live.add(container.id)
+            if container.id not in self._live:
+                self._check_new(container)
+        self._live = live
+
+    def tick(self, seconds):
+        self.time += seconds
+        if self.manager:
+            self.settle()
+
+    def actors(self):
+        self.masters = [master for master in self.masters if master.is_alive]
+        return [*self.nodes.values(), *self.clients, *self.masters]
+
+    def round(self, stragglers=2):
+        self.tick(0.5)
+        keep = min(stragglers, len(self.network.in_flight))
+        for actor in self.actors():
+            actor.act()
+        self.network.flow(keep)
+        self.write(), self.write()
+        self.network.flow(keep)
+
+    def calm_round(self):
+        is_idle = not self.end_task()
+        self.tick(3 if is_idle and self.step % 2 else 0)
+        self.round(0)
+
+    def prod(self):
+        """Calls that reach the RM, with nothing written and no answer back yet."""
+        self.tick(0.01)
+        for actor in self.actors():
+            if self.chance.random() < 0.7:
+                actor.act()
+        self.network.flow(self.chance.randrange(3))
+
+    def scramble(self):
+        for _ in range(8):
+            self.chance.choice(self.actors()).act()
+            self.network.disturb(), self.network.disturb()
+
+    def write(self):
+        if self.manager:
+            self.disk.work(self.manager.context.journal)
+            self.settle()
+
+    def pause(self):
+        self.tick(self.chance.choice([1, 2, 4, 11]))
+
+    def submit(self):
+        if len(self.clients) < 5:
+            self.clients.append(Client(self))
+
+    def end_task(self):
+        running = [(n, each) for n in self.nodes.values() for each, p in n.running.items() if not p.master]
+        if running := [(node, each) for node, each in running if not node.running[each].is_suspended]:
+            node, container_id = self.chance.choice(running)
+            node.end(container_id, self.chance.choice([0, 0, 3]))
+        return running
+
+    def crash(self):
+        """Any part of the write that is under way may have reached the disk."""
+        self.disk.keep(lambda: self.chance.random() < 0.5)
+        self.manager = None
+
+    def restart(self):
+        self.tick(self.chance.choice([0.01, 1, 5]))
+        self.boot_time, self.disk.is_failing, self._live = self.time, False, set()
+        journal = Journal(self.disk.records)
+        self.manager = Manager(CONFIG, self, journal=journal)
+        self.disk.work(journal), self.disk.work(journal)
+        self.seen["restarts"] += 1
+        self.settle()
+
+    def crash_master(self):
+        if managed := [master for master in self.masters if master.is_alive and master.node]:
+            self.chance.choice(managed).exit(1)
+
+    def meddle(self):
+        chance = self.chance
+        if self.masters and chance.random() < 0.4:
+            chance.choice(self.masters).release_one()
+        elif self.clients and chance.random() < 0.5:
+            chance.choice(self.clients).wants_kill = True
+        elif self.manager and self.manager.nodes.by_name:
+            name, key = chance.choice(list(self.manager.nodes.by_name)), f"key{self.step}"
+            self.manager.nodes.change(NodeChange(name=name, set_labels={key: "yes"}))
+            self.manager.context.journal.when_durable(lambda: self.labels.update({key: name}))
+            self.settle()
+
+    def hurt_node(self):
+        node, fate = self.chance.choice(list(self.nodes.values())), self.chance.random()
+        if fate < 0.3:
+            node.restart()
+        elif fate < 0.5:
+            node.reboot()
+        else:
+            node.is_cut_off = not node.is_cut_off
+            self.tick(self.chance.choice([0, 0, 11]))
+
+    def hurt_disk(self):
+        self.disk.is_failing = not self.disk.is_failing
+
+    def mend(self):
+        self.disk.is_failing = False
+        for node in self.nodes.values():
+            node.is_cut_off = False
+        if not self.manager:
+            self.restart()
+
+    def is_done(self):
+        manager = self.manager
+        is_busy = any(node.running or node.exits or not node.rm_id for node in self.nodes.values())
+        awaited = [client for client in self.clients if not (client.is_acknowledged or client.is_refused)]
+        if is_busy or awaited or manager.applications.live_attempts or manager.applications.containers.by_entry:
+            return False
+        return manager.context.journal.is_durable and not any(master.is_alive for master in self.masters)
+
+    # What must hold
+
+    def was_disturbed(self, container_id):
+        step, name, _ = self.grants[container_id]
+        return self.nodes[name].disturbed >= step
+
+    def _check_new(self, container):
+        entry, context = container.entry, self.manager.context
+        facts = entry.key, entry.resources, entry.rules
+        if container.id.epoch == context.epoch:
+            assert container.id not in self.grants, "An id is issued twice."
+            assert not context.absent_nodes or self.now() >= context.config.scheduling_wait, "It did not wait."
+            self.grants[container.id] = self.step, container.node.name, facts
+        else:
+            assert self.grants[container.id][1:] == (container.node.name, facts), "It is adopted as something else."
+            self.seen["adopted"] += 1
+            self.seen["adopted while suspended"] += bool(container.suspension)
+
+    def check_launch(self, node, grant):
+        if not any(map(self.was_disturbed, node.running)):
+            assert sum(p.grant.resources.memory_mib for p in node.running.values()) <= MEMORY, "It is overfull."
+            alike = [p for p in node.running.values() if p.grant.tags and p.grant.id.attempt == grant.id.attempt]
+            assert len(alike) <= 1, "Anti-affinity is broken."
+
+    def check(self):
+        manager = self.manager
+        manager.scheduler.check()
+        for client in self.clients:
+            application = manager.applications.by_id.get(client.id)
+            assert application or not client.is_acknowledged, "An acknowledged job is lost."
+            if client.final_state:
+                assert application.state is client.final_state, "An acknowledged end is undone."
+            if client.id in self.cleared:
+                assert application.state.is_final, "Its files are gone, and it is not over."
+            if application:
+                client.crashes = max(client.crashes, self._crashes(application))
+        for key, name in self.labels.items():
+            assert key in manager.nodes.overrides_of(name).labels, "An operator's change is lost."
+        for tracked in manager.nodes.by_name.values():
+            charged = sum(container.entry.resources.memory_mib for container in tracked.containers.values())
+            assert manager.scheduler.used(tracked.scheduled).memory_mib == charged
+            for container in tracked.containers.values():
+                assert container.attempt.application.containers[container.id] is container
+                assert container.entry.app is container.attempt.scheduled
+                self.seen["inherited"] += container.id.attempt != container.attempt.id
+                is_spared = container is container.attempt.master
+                assert container.state is ContainerState.LEAVING or is_spared or not container.attempt.is_over
+        assert manager.context.absent_nodes == sum(node.is_absent for node in manager.nodes.by_name.values())
+
+    def _crashes(self, application):
+        """AMs that failed by their own fault, as far as an RM has heard, on a node that has stayed in the cluster."""
+        ended = [each.id for each in application.ended_containers if each.ask == "am" and each.exit_status == 1]
+        return sum(not self.was_disturbed(each) for each in ended)
+
+    def check_nothing_is_left(self):
+        manager = self.manager
+        for node in manager.nodes.by_name.values():
+            assert manager.scheduler.used(node.scheduled) == Resources() and not node.presumed
+        assert not [key for key in self.disk.records if key.startswith("launches/")]
+        before = {app_id: _ending(each) for app_id, each in manager.applications.by_id.items()}
+        self.seen.update(state for state, *_ in before.values())
+        self.crash(), self.restart()
+        assert {app_id: _ending(each) for app_id, each in self.manager.applications.by_id.items()} == before
+
+
+def _ending(application):
+    submission = attrs.evolve(application.submission, am=(), queue="", priority=0, options=None)
+    return application.state, application.final_status, application.diagnostics, application.exit_code, submission
