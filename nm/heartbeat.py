@@ -61,7 +61,7 @@ class Heartbeat:
         self._reactor = reactor
         self._rm = ReactorLeaderChannel(
             reactor,
-            rm if isinstance(rm, Leader) else Leader(rm),
+            rm,
             lambda at: ReactorChannel(reactor, at, access.identity, access.tls),
         )
         self._node_id = convert.address_message(address)
@@ -163,7 +163,7 @@ class Heartbeat:
             container_state=pb.C_COMPLETE if status.ended else pb.C_RUNNING,
             container_exit_status=status.exit_status,
             diagnostics=status.diagnostics,
-            token_identifier=getattr(running, "token_identifier", None),
+            token_identifier=running.token_identifier if running else None,
             suspended=status.suspended or None,
         )
 

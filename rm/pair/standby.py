@@ -21,6 +21,12 @@ from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 
 
+class _QuietServer(Server):
+    def complain(self, peer: str, problem: object) -> None:
+        if not isinstance(problem, Standby):  # That is how every caller finds the leader.
+            super().complain(peer, problem)
+
+
 class StandingBy:
     def __init__(self, reactor: Any, config: Config, election: Election) -> None:
         self._reactor = reactor
@@ -38,7 +44,7 @@ class StandingBy:
         self._in_store = StoreThread(reactor, FileStore(folder.path, settings.file_store_size))
         undo.callback(self._in_store.stop)
         door = Door.of(self._config)
-        server = Server(reactor, standby_gate(self._config, self._refusal), door)
+        server = _QuietServer(reactor, standby_gate(self._config, self._refusal), door)
         undo.push_async_callback(server.stop)
         known = [each for each in vars(methods).values() if isinstance(each, methods.Method)]
         for method in (*known, *(probe(each.protocol) for each in known)):

@@ -20,6 +20,7 @@ _RM = "yarn.resourcemanager."
 _HADOOP_PORTS = dict(zip(PORTS, (8032, 8030, 8031, 8033, 8088), strict=True))
 _NONE: Mapping[str, Any] = MappingProxyType({})
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_HOST = re.compile(r"[^\s:/,]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*")
 
 
 @attrs.frozen(kw_only=True)
@@ -70,6 +71,12 @@ class HaConfig:
         for rm in self.rm_ids:
             if rm not in self.hostname and rm not in self.address:
                 raise InvalidInput(f"{rm} is in rm-ids, so it needs a hostname or an address.")
+            if not _HOST.fullmatch(host := self.hostname.get(rm, "none")):
+                raise InvalidInput(
+                    f"The hostname of {rm} is {host!r}. Write a host alone, and any port in its address."
+                )
+            if not all(self.of(rm, port).port for port in PORTS):
+                raise InvalidInput(f"An address of {rm} has port 0, where no one could find it. Choose a port.")
         if len(set(self.of_all("address"))) < len(self.rm_ids):
             raise InvalidInput("Two RMs have the same address. Give each its own hostname or address.")
 
