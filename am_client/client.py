@@ -51,6 +51,7 @@ from yarn_common.wire import yarn_pb2 as pb
 
 if TYPE_CHECKING:
     from yarn_common.config.model import Config
+    from yarn_common.usage import UsageQuery, UsageReport
 
 Duration = float | str
 
@@ -105,6 +106,12 @@ class Client:
     def overview(self) -> Overview:
         """Who has the cluster, who waits and why, as `treadle top` shows it. It may be a few seconds old."""
         return self._cluster.document(methods.OVERVIEW, ours.Empty(), Overview)
+
+    def usage(self, query: "UsageQuery") -> "UsageReport":
+        """Resource-hours by user and queue, as `treadle usage` shows them."""
+        from yarn_common.usage import UsageReport
+
+        return self._cluster.document(methods.USAGE, as_document(query), UsageReport)
 
     def why(self, application: ApplicationId | str) -> Why:
         return self._cluster.why(_id(application))

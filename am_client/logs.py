@@ -95,7 +95,7 @@ class ApplicationLogs:
         self._application = application
         self._shared_url = shared_url
         self._tokens: dict[Address, Token] = {}
-        self._links = NodeLinks(self._tokens)
+        self._links = NodeLinks(self._tokens, cluster.access)
         self._tails: dict[tuple[ContainerId, str], Tail] = {}
         self._missing: dict[str, str] = {}  # The cause, by node
 

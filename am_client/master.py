@@ -75,9 +75,9 @@ class Master:
         self._calls_begun = self._calls_ended = 0
         self._end: Exception | None = None
         try:
-            self._session.register(RESTART_PATIENCE if container else QUICK_TIMEOUT)
-            if witness and (left := witness.recall(self._session, self.attempt.number == 1)):
-                self._table.inherit(left)
+            inherited = self._session.register(RESTART_PATIENCE if container else QUICK_TIMEOUT)
+            recalled = witness.recall(self._session, self.attempt.number == 1) if witness else ()
+            self._table.inherit([*inherited, *recalled])
         except BaseException:
             self.close()
             raise
@@ -335,10 +335,10 @@ class Master:
             with self._changing():
                 self._table.refused(error)
         except NotRegistered:
-            if not self._end:
-                self._session.register()
+            inherited = [] if self._end else self._session.register()
             with self._changing():
                 self._table.forgotten()
+                self._table.inherit(inherited)
         else:
             if self._witness and reply.exits:
                 self._witness.saw(reply.exits)

@@ -3,6 +3,7 @@
 import itertools
 import socket
 import time
+from collections.abc import Iterable
 
 from am_client.ask_table import Call, Reply
 from am_client.cluster import QUICK_TIMEOUT, RESTART_PATIENCE, Cluster, printable, read_node
@@ -10,7 +11,7 @@ from am_client.hadoop import HadoopRows
 from yarn_common import documents
 from yarn_common.errors import InvalidMasterRequest, NotRegistered
 from yarn_common.ids import Address
-from yarn_common.records import FinalStatus, Token
+from yarn_common.records import Container, FinalStatus, Token
 from yarn_common.refusals import Pending
 from yarn_common.reports import PreemptionNews, PreemptionStep
 from yarn_common.rpc import backoff
@@ -37,8 +38,9 @@ class Session:
         self.is_treadle = False
         self.node_tokens: dict[Address, Token] = {}
 
-    def register(self, patience: float | None = None) -> None:
-        self._register(self._calls, patience)
+    def register(self, patience: float | None = None) -> list[Container]:
+        """Returns the containers of earlier attempts that the RM knows of so far."""
+        return self._register(self._calls, patience)
 
     def allocate(self, call: Call, progress: float) -> Reply:
         request = pb.AllocateRequest(
@@ -58,11 +60,11 @@ class Session:
             self._token = convert.read_token(answer.am_rm_token)
             for channel in self._channels:
                 channel.identify(self._token)
-        for entry in answer.nm_tokens:
-            self.node_tokens[convert.read_address(entry.node_id)] = convert.read_token(entry.token)
+        self._keep(answer.nm_tokens)
         return Reply(
             response_id=answer.response_id,
             granted=[convert.read_container(container) for container in answer.allocated_containers],
+            inherited=[convert.read_container(container) for container in answer.containers_from_previous_attempts],
             exits=[convert.read_status(status) for status in answer.completed_container_statuses],
             unmet=[documents.from_json(text, Pending) for text in answer.unmet],
             nodes=[read_node(node) for node in answer.updated_nodes],
@@ -108,11 +110,19 @@ class Session:
     def _dial(self, address: Address) -> Channel:
         return Channel(address, self._token, tls=self._tls)
 
-    def _register(self, channel: LeaderChannel, patience: float | None) -> None:
+    def _register(self, channel: LeaderChannel, patience: float | None) -> list[Container]:
         request = pb.RegisterApplicationMasterRequest(host=socket.gethostname(), rpc_port=-1, tracking_url=self.address)
         try:
-            self.is_treadle = channel.call(methods.REGISTER_MASTER, request, patience=patience).is_treadle
+            answer = channel.call(methods.REGISTER_MASTER, request, patience=patience)
         except InvalidMasterRequest as error:
             # This is Hadoop's answer to the repeat of a call whose reply was lost.
             if "already registered" not in str(error):
                 raise
+            return []
+        self.is_treadle = answer.is_treadle
+        self._keep(answer.nm_tokens_from_previous_attempts)
+        return [convert.read_container(container) for container in answer.containers_from_previous_attempts]
+
+    def _keep(self, tokens: Iterable[pb.NMToken]) -> None:
+        for entry in tokens:
+            self.node_tokens[convert.read_address(entry.node_id)] = convert.read_token(entry.token)

@@ -4,14 +4,12 @@ import time
 from datetime import datetime
 
 from am_client import Client
-from am_client.cluster import as_document
 from treadle.cli.parsing import Args, Parser, UsageError, checked
 from treadle.cli.terminal import Column, note, print_json, print_table
 from yarn_common.errors import InvalidInput
 from yarn_common.resources import MEMORY, VCORES
 from yarn_common.units import parse_duration
 from yarn_common.usage import UsageQuery, UsageReport, UsageRow
-from yarn_common.wire import methods
 
 
 def add_usage(parser: Parser) -> None:
@@ -65,13 +63,14 @@ def usage(args: Args) -> None:
         by_queue=args.by != "user",
     )
     with Client(args.conf) as client:
-        report = client._cluster.document(methods.USAGE, as_document(query), UsageReport)
+        report = client.usage(query)
     if args.json:
         print_json(report)
         return
     since, end = (time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(each)) for each in (report.since, report.until))
     if report.rows:
-        print_table(_columns(query, report), sorted(report.rows, key=lambda row: -row.asked[VCORES]))
+        rows = sorted(report.rows, key=lambda row: -row.asked[VCORES])
+        print_table(_columns(query, report), rows)
     note(f"{'From' if report.rows else 'No usage is known from'} {since} to {end}.")
 
 
