@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +13,16 @@ from yarn_common.errors import InvalidInput
 log = logging.getLogger(__name__)
 
 
+def do_without_pyopenssl() -> None:
+    """Twisted imports it wherever it is installed, for 12 MiB and a tenth of a second. Our TLS is Python's own."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault("OpenSSL", None)
+
+
 def run_rm(
     config: Config, on_ready: Callable[[], None] = lambda: None, reread: Callable[[], Config] | None = None
 ) -> None:
+    do_without_pyopenssl()
     from rm.daemon import ResourceManager
 
     kind = _member() if config.ha.enabled else ResourceManager
@@ -32,6 +40,7 @@ def _member() -> Callable[..., daemon.Daemon]:
 
 
 def run_nm(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:
+    do_without_pyopenssl()
     from nm.daemon import NodeManager
 
     _run(NodeManager, config, on_ready)

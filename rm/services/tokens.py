@@ -1,7 +1,5 @@
 """What `treadle token` calls."""
 
-import logging
-
 from twisted.internet.defer import Deferred
 
 from rm.security.gate import Authenticator
@@ -13,13 +11,12 @@ from yarn_common import documents
 from yarn_common.credentials import token_to_text
 from yarn_common.errors import AccessDenied, InvalidInput, RemoteError
 from yarn_common.issued import NewToken, Revocation, TokenRequest
+from yarn_common.logs import audit
 from yarn_common.rpc.server import Server
 from yarn_common.secret import ClusterSecret
 from yarn_common.tokens import Caller, Role
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
-
-log = logging.getLogger(__name__)
 
 
 class TokenService:
@@ -38,7 +35,7 @@ class TokenService:
         self._authenticator.check_admin(caller)
         about = self._registry.issue(documents.from_json(request.json, TokenRequest), caller.user)
         token = secret.token(Caller(about.user, role=Role.USER, subject=about.id, expires=about.expires))
-        log.info("%r issued the token %s to %r", caller.user, about.id, about.user)
+        audit(caller.user, "issue-token", about.id, holder=about.user, expires=round(about.expires))
 
         def take_back(error: StoreError) -> ours.Document:
             self._registry.remove(self._registry.matching(Revocation(ids=(about.id,))))
@@ -69,7 +66,7 @@ class TokenService:
             )
         self._registry.remove(found)
         for token in found:
-            log.info("%r revoked the token %s of %r", caller.user, token.id, token.user)
+            audit(caller.user, "revoke-token", token.id, holder=token.user)
         return when_durable(self._journal, document(found))
 
     def _secret(self) -> ClusterSecret:

@@ -19,7 +19,9 @@ from treadle.local import ports, settings
 from treadle.local.folder import RM, Folder, write_atomically
 from treadle.local.settings import ConfigSource, LocalNode
 from yarn_common import documents
+from yarn_common.access import web_url
 from yarn_common.config.convert import to_yaml, write_hadoop_folder
+from yarn_common.credentials import TOKEN_FILE_VARIABLE
 from yarn_common.errors import InvalidInput, TreadleError, did_you_mean
 
 if TYPE_CHECKING:
@@ -36,7 +38,8 @@ class LocalCluster:
     `nodes` is a number, or for each node a LocalNode or a mapping with its fields.
     `config` is what a treadle.yaml holds, or the path of one or of a Hadoop folder. Its addresses and
     folders are replaced. With `restart`, a daemon that dies is started again at once, and `verbose`
-    says so on standard error.
+    says so on standard error. It has a secret of its own, so that no other user of the machine can call it,
+    unless `authentication` is off.
 
     If this process dies, in whatever way, the daemons and their tasks are stopped.
     """
@@ -51,6 +54,7 @@ class LocalCluster:
         *,
         restart: bool = False,
         verbose: bool = False,
+        authentication: bool = True,
     ) -> None:
         count = nodes if isinstance(nodes, int) else len(nodes)
         if not 0 <= count <= MAX_NODES:
@@ -65,6 +69,7 @@ class LocalCluster:
         self._dir = dir
         self._restart = restart
         self._verbose = verbose
+        self._authentication = authentication
         self._cleanup = contextlib.ExitStack()
 
     @property
@@ -82,14 +87,15 @@ class LocalCluster:
         return {
             "TREADLE_CONF": str(self.conf),
             "HADOOP_CONF_DIR": str(self._folder.hadoop_conf),
-            "TREADLE_WEB": f"http://{self.config.resourcemanager.webapp_address}",
+            "TREADLE_WEB": web_url(self.config, self.config.resourcemanager.webapp_address),
+            TOKEN_FILE_VARIABLE: str(self._folder.token),
         }
 
     def client(self) -> "Client":
         """It is closed when the cluster stops, if not before."""
         from am_client import Client
 
-        return self._cleanup.enter_context(Client(self.config))
+        return self._cleanup.enter_context(Client(self.config, token_file=self._folder.token))
 
     def pid(self, name: str) -> int:
         """The process id of `rm` or of a node."""
@@ -150,8 +156,10 @@ class LocalCluster:
         self._cleanup.callback(os.close, lock)
         self._ports = ports.Ports()
         self._cleanup.callback(self._ports.close)
-        self.config = settings.for_cluster(self.config, folder.home(RM), self._ports.take(), self._ports.take())
+        secret = str(folder.secret) if self._authentication else None
+        self.config = settings.for_cluster(self.config, folder.home(RM), self._ports.take(), self._ports.take(), secret)
         self._start_keeper(lock)  # First, so that it imports while the files are written.
+        folder.write_credentials(self.config.resourcemanager.address if secret else None)
         write_hadoop_folder(self.config, folder.hadoop_conf)
         write_atomically(folder.conf, to_yaml(self.config))  # Last, so that the RM reads this one.
         self.nodes = []

@@ -1,12 +1,18 @@
 """Where a local cluster keeps what. The folder may also hold its user's files, which are left alone."""
 
+import contextlib
 import fcntl
 import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from yarn_common.credentials import Credentials
 from yarn_common.errors import InvalidInput
+from yarn_common.ids import Address
+from yarn_common.rpc.client_side import current_user
+from yarn_common.secret import ClusterSecret, write_new_secret, write_private
+from yarn_common.tokens import Caller, Role
 
 RM = "rm"
 _ENV_HEADER = "# A local Treadle cluster. Source this file in a shell.\n"
@@ -19,6 +25,8 @@ class Folder:
         self.state = path / "cluster"
         self.conf = self.state / "treadle.yaml"
         self.hadoop_conf = self.state / "hadoop-conf"
+        self.secret = self.state / "secret"
+        self.token = self.state / "token"
 
     def home(self, name: str) -> Path:
         return self.state / name if name == RM else self.state / "nodes" / name
@@ -54,6 +62,19 @@ class Folder:
             ) from None
         self.env.unlink(missing_ok=True)  # It says "ready", and one left by a crash would lie.
         return descriptor
+
+    def write_credentials(self, rm: Address | None) -> None:
+        """The secret is kept from one start to the next, like the state, so that issued tokens stay good."""
+        self.token.unlink(missing_ok=True)
+        if not rm:
+            write_private(self.token, Credentials().serialize())
+            return
+        if self.secret.exists() and not self.secret.stat().st_size:  # A crash cut its writing short.
+            self.secret.unlink()
+        with contextlib.suppress(FileExistsError):
+            write_new_secret(self.secret)
+        token = ClusterSecret.read(str(self.secret)).token(Caller(current_user(), role=Role.OPERATOR), str(rm))
+        write_private(self.token, Credentials({token.service: token}).serialize())
 
     def write_env(self, variables: Mapping[str, str]) -> None:
         lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())

@@ -250,6 +250,7 @@ def _stop_on_close(lifeline: int) -> None:
 
 
 def main() -> None:
+    daemons.do_without_pyopenssl()
     options, lock = sys.argv[1:]
     os.set_inheritable(int(lock), False)  # The daemons hold the folder too, but their tasks must not.
     if sys.platform == "linux":

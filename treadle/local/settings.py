@@ -12,9 +12,10 @@ import attrs
 from treadle.local.folder import RM
 from yarn_common import documents, written
 from yarn_common.config.declare import Amounts
+from yarn_common.config.ha_settings import HaConfig
 from yarn_common.config.load import from_data, load
 from yarn_common.config.model import Config
-from yarn_common.config.nm_settings import NodeManagerConfig
+from yarn_common.config.nm_settings import NodeManagerConfig, RunAs
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address
 from yarn_common.labels import check_labels, parse_taint
@@ -72,7 +73,7 @@ def read_config(source: ConfigSource) -> Config:
     return load(None if source is None else Path(source))
 
 
-def for_cluster(config: Config, home: Path, address: Address, web_address: Address) -> Config:
+def for_cluster(config: Config, home: Path, address: Address, web_address: Address, secret: str | None) -> Config:
     rm = attrs.evolve(
         config.resourcemanager,
         hostname=address.host,
@@ -84,13 +85,15 @@ def for_cluster(config: Config, home: Path, address: Address, web_address: Addre
         webapp_address=web_address,
         state_dir=str(home),
     )
-    return attrs.evolve(config, resourcemanager=rm)
+    security = attrs.evolve(config.security, secret_file=secret, trust_everyone_on_the_network=False)
+    return attrs.evolve(config, resourcemanager=rm, security=security, ha=HaConfig())
 
 
 def last_edited(started_with: Config, sources: Iterable[Path]) -> Config:
     """What the source that changed last says now, with the running cluster's addresses and folders."""
     rm = started_with.resourcemanager
-    config = for_cluster(load(max(sources, key=_change_time)), Path(rm.state_dir), rm.address, rm.webapp_address)
+    edited, secret = load(max(sources, key=_change_time)), started_with.security.secret_file
+    config = for_cluster(edited, Path(rm.state_dir), rm.address, rm.webapp_address, secret)
     return attrs.evolve(config, nodemanager=started_with.nodemanager)
 
 
@@ -110,4 +113,7 @@ def for_node(config: Config, node: LocalNode, home: Path, address: Address) -> C
         local_dirs=(str(home / "work"),),
         log_dirs=(str(home / "logs"),),
     )
-    return attrs.evolve(config, nodemanager=node.applied_to(placed))
+    placed = node.applied_to(placed)
+    if placed.isolation.run_as is RunAs.AUTO:  # Tasks run as whoever started the cluster, be it root.
+        placed = attrs.evolve(placed, isolation=attrs.evolve(placed.isolation, run_as=RunAs.NM))
+    return attrs.evolve(config, nodemanager=placed)

@@ -87,15 +87,14 @@ class Quotas:
         self._connections[user] = count + 1
         self._room -= 1
 
-    def leave(self, user: str, buffered: int) -> None:
+    def leave(self, user: str) -> None:
         self._room += 1
         if count := self._connections.pop(user) - 1:
             self._connections[user] = count
-            self._bytes[user] = self._bytes.get(user, 0) - buffered
-        else:
-            self._bytes.pop(user, None)
 
     def buffer(self, user: str, change: int) -> None:
-        total = self._bytes[user] = self._bytes.get(user, 0) + change
+        """The change is counted even if this raises."""
+        if total := self._bytes.pop(user, 0) + change:
+            self._bytes[user] = total
         if change > 0 and total > self._most_bytes:
             raise TryAgain(f"{user} has over {self._most_bytes} bytes of requests under way. Send fewer at once.")

@@ -143,6 +143,7 @@ class _Connection(Protocol):
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         server = self._server
         self._is_closing = True
+        self._charge(0)
         server.connections.discard(self)
         server.nameless.pop(self, None)
         if self._timer.active():
@@ -151,7 +152,7 @@ class _Connection(Protocol):
             call.cancel()
         if caller := self._announced:
             if not self._is_node:
-                server.quotas.leave(caller.user, self._buffered)
+                server.quotas.leave(caller.user)
             server.on_presence(caller, False)
             server.after_event()
 
@@ -187,7 +188,8 @@ class _Connection(Protocol):
 
     def _wait_for_turn(self) -> None:
         self._hold()
-        self._server.turns.wait(self._announced.user if self._announced else (self._peer,), self._take_turn)
+        caller = self._side.caller
+        self._server.turns.wait(caller.user if caller and not self._is_node else (self._peer,), self._take_turn)
 
     def _hold(self) -> None:
         self._is_held = True
@@ -216,12 +218,16 @@ class _Connection(Protocol):
                 if self._side.buffered and time.perf_counter() > until:
                     self._wait_for_turn()
                     break
-            if not self._is_node and self._announced and (change := self._side.buffered - self._buffered):
-                self._buffered += change
-                self._server.quotas.buffer(self._announced.user, change)
+            if not self._is_node:
+                self._charge(self._side.buffered)
         except RemoteError as error:
             self._close(error)
         self._server.after_event()
+
+    def _charge(self, buffered: int) -> None:
+        if buffered != self._buffered and (caller := self._side.caller):
+            change, self._buffered = buffered - self._buffered, buffered
+            self._server.quotas.buffer(caller.user, change)
 
     def _greet(self, first_byte: int) -> None:
         """One port serves Hadoop's clients, which have no TLS, and Treadle's, which may."""
@@ -234,6 +240,7 @@ class _Connection(Protocol):
 
     def _close(self, error: RemoteError) -> None:
         self._is_closing = True
+        self._charge(0)
         self._server.complain(self._peer, error)
         self._send(self._side.farewell(error))
         self.socket.unregisterProducer()
@@ -245,7 +252,9 @@ class _Connection(Protocol):
     def _announce(self, call: Incoming) -> Caller:
         server, role = self._server, call.caller.role
         self._is_node = role is Role.NODE or (role is Role.UNPROVEN and call.method in NODE_METHODS)
-        if not self._is_node:
+        if self._is_node:
+            self._charge(0)
+        else:
             server.quotas.enter(call.caller.user)
         server.nameless.pop(self, None)
         self._announced = attrs.evolve(call.caller, peer=self._peer)
