@@ -5,6 +5,7 @@ import os
 import socket
 import stat
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -24,8 +25,9 @@ from nm.log_copier import LogCopier
 from nm.logs import Logs
 from nm.node import Node
 from nm.service import Service
+from nm.web import Figures
 from yarn_common import labels
-from yarn_common.access import TaskAccess, node_access
+from yarn_common.access import TaskAccess, node_access, web_url
 from yarn_common.config.ha_settings import Port
 from yarn_common.config.model import Config
 from yarn_common.config.nm_settings import NodeManagerConfig
@@ -37,6 +39,7 @@ from yarn_common.rpc.door import Door
 from yarn_common.rpc.leader import Leader
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.server_side import Gate
+from yarn_common.web import HttpPort
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +61,7 @@ class NodeManager:
         self._heartbeat: Heartbeat | None = None
         self._cgroups: Cgroups | None = None
         self._copier: LogCopier | None = None
+        self._web: HttpPort | None = None
         self._rounds = Rounds(reactor)
         self._is_stopping = self._has_stopped = False
         self._stopped = Signal(reactor)
@@ -93,6 +97,8 @@ class NodeManager:
             if self._heartbeat:
                 await self._heartbeat.leave()
             await self._server.stop()
+            if self._web:
+                await self._web.stop()
             if containers:
                 containers.clear()
             if self._cgroups:
@@ -120,6 +126,7 @@ class NodeManager:
             labels=settings.labels,
             taints=settings.taints,
             partition=settings.partition,
+            metrics_port=self._serve_http(lambda: figures.site(self._reactor, self._config)),
         )
         offered = resources.offered(settings, len(node.gpus.names))
         self._heartbeat = Heartbeat(
@@ -134,7 +141,21 @@ class NodeManager:
             node.access,
         )
         containers.on_news = self._heartbeat.beat_now
+        figures = Figures(containers, self._health, self._heartbeat, offered)
         return self._heartbeat
+
+    def _serve_http(self, make_site: Callable[[], Any]) -> int:
+        """Returns the port, or 0 if there is to be none."""
+        settings, port = self._config.nodemanager, self._config.monitoring.node_port
+        if port < 0:
+            return 0
+        address = Address(settings.bind_host or settings.address.host, port)
+        try:
+            self._web = HttpPort(self._reactor, address, make_site, Door.of(self._config))
+        except InvalidInput as error:
+            raise InvalidInput(f"monitoring.node-port: {error}") from None
+        log.info("Metrics and health are at %s", web_url(self._config, Address(self.address.host, self._web.port)))
+        return self._web.port
 
     def _make_node(self) -> Node:
         reactor, config, settings = self._reactor, self._config, self._config.nodemanager

@@ -228,8 +228,8 @@ class _Reader:
         for run in sorted(app.runs, key=lambda run: run.asked):
             # Those of one call differ by the rounding of their times.
             if run.ask not in latest or run.asked - latest[run.ask][0] > 0.0025:
-                batches.append(batch := (run.asked, run.ask, []))
-                latest[run.ask] = batch
+                latest[run.ask] = run.asked, run.ask, []
+                batches.append(latest[run.ask])
             latest[run.ask][2].append(_span(run.start, end) if run.seconds is None else run.seconds)
         asks = (
             RecordedAsk(after=_span(start, asked), ask=attrs.evolve(ask, count=len(times)), run_times=tuple(times))

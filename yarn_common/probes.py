@@ -43,7 +43,7 @@ class Probes(Resource):
     isLeaf = True
 
     def __init__(self, config: Config, handlers: dict[str, Handler], otherwise: Handler | None = None) -> None:
-        super().__init__()
+        Resource.__init__(self)
         self._config, self._handlers, self._otherwise = config, handlers, otherwise
 
     def site(self, reactor: Any) -> Any:

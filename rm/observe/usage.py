@@ -1,8 +1,9 @@
 """What each user has had in each queue, by the hour and by the day, and as a share that decays."""
 
-import heapq
+import itertools
 import json
 import math
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -15,8 +16,11 @@ from yarn_common.usage import UsageQuery, UsageRow
 
 HOUR, DAY = 3600, 86400
 KEPT = {HOUR: 3 * DAY, DAY: 400 * DAY}  # Periods of each length are kept this long. Days are UTC's.
-ROWS_ON_A_PAGE = 40  # With the longest names and the most resources, a page still fits a record.
-MOST_SHARES = 2000
+# So that a record fits the store even with the most resources, and with names that JSON makes 14 bytes a letter.
+ROWS_ON_A_PAGE = 40
+LETTERS_ON_A_PAGE = 20_000
+MOST_SHARES = 5000
+LETTERS_IN_SHARES = 60_000
 
 Payer = tuple[str, str]  # A user and a queue.
 # By "containers", or by a column of UsageRow and a resource, as in "asked memory". In MiB-seconds and unit-seconds.
@@ -132,7 +136,8 @@ class _Period:
 
     def _new_row(self, payer: Payer) -> tuple[int, Sums]:
         number = max(self._open, default=0)
-        number += len(self._open.get(number, ())) >= ROWS_ON_A_PAGE
+        rows = self._open.get(number, [])
+        number += len(rows) >= ROWS_ON_A_PAGE or sum(len(row[0] + row[1]) for row in rows) >= LETTERS_ON_A_PAGE
         place = self._places[payer] = number, {}
         self._open.setdefault(number, []).append((*payer, place[1]))
         return place
@@ -218,8 +223,10 @@ class Usage:
         shares = {user: share * kept for user, share in self.shares.items() if share * kept > 1e-12}
         for user, parts in had.items():
             shares[user] = min(1.0, shares.get(user, 0.0) + weight * max(parts.values(), default=0.0))
-        if len(shares) > MOST_SHARES:
-            shares = dict(heapq.nlargest(MOST_SHARES, shares.items(), key=lambda item: (item[1], item[0])))
+        if len(shares) > MOST_SHARES or sum(map(len, shares)) > LETTERS_IN_SHARES:
+            users = sorted(shares, key=lambda user: (-shares[user], user))[:MOST_SHARES]
+            letters = list(itertools.accumulate(map(len, users)))
+            shares = {user: shares[user] for user in users[: bisect_right(letters, LETTERS_IN_SHARES)]}
         self.shares = shares
 
 

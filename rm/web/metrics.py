@@ -8,6 +8,7 @@ from typing import Any
 
 from rm.manager import Manager
 from rm.observe.observer import lineage
+from rm.observe.series import COLUMNS
 from rm.scheduler.locality import Level
 from rm.web import calls
 from yarn_common.errors import TreadleError
@@ -106,14 +107,14 @@ def _cluster(page: Page, manager: Manager) -> None:
 
 def _queues(page: Page, manager: Manager) -> None:
     observer, now = manager.context.observer, manager.context.shell.now()
-    loads = observer.loads()
+    busy = observer.loads()
     queues = sorted(manager.scheduler.entitlements(), key=lambda queue: queue[0].count("."))[:MOST_QUEUES]
     own = {path: labels(queue=path) for path, _, _ in queues}
-    idle = [0] * 6
-    used: dict[str, Counter[str]] = {path: Counter() for path in own}
+    loads = {path: busy.get(path) or [0] * len(COLUMNS) for path in own}
+    named: dict[str, Counter[str]] = {path: Counter() for path in own}
     for account in observer.usage.accounts.values():
         for path in lineage(account.queue) if account.named else ():
-            used.get(path, Counter()).update(account.named)
+            named.get(path, Counter()).update(account.named)
     oldest: dict[str, float] = {}
     for waiting in observer.waiting.values():
         if waiting.since < oldest.get(waiting.queue, now):
@@ -139,17 +140,17 @@ def _queues(page: Page, manager: Manager) -> None:
     per_resource(
         "treadle_queue_used",
         "The sizes of a queue's containers.",
-        (Resources(*loads.get(path, idle)[:2], tuple(sorted(used[path].items()))) for path in own),
+        (Resources(load[0], load[1], tuple(sorted(named[path].items()))) for path, load in loads.items()),
     )
     per_resource(
         "treadle_queue_pending",
         "The memory and vcores that a queue's applications still ask for.",
-        (Resources(*loads.get(path, idle)[4:6], ()) for path in own),
+        (Resources(load[4], load[5]) for load in loads.values()),
     )
     page.gauge(
         "treadle_queue_pending_containers",
         "The containers that they still ask for.",
-        [(start, loads.get(path, idle)[3]) for path, start in own.items()],
+        [(start, loads[path][3]) for path, start in own.items()],
     )
     page.gauge(
         "treadle_queue_oldest_ask_seconds",

@@ -164,6 +164,15 @@ def test_many_payers_with_the_longest_names_fit_the_store_and_come_back():
     assert sorted(row.asked["vcores"] for row in books.report()[2]) == [1] * 89 + [2]
 
 
+def test_the_shares_that_are_kept_are_the_largest_and_fit_the_store():
+    books = Books()
+    for number in range(1, 400):
+        books.hold(f"{number:🙂>255}", Resources(number, 0))
+    books.wait(HOUR)
+    assert max(map(len, books.store.values())) < LARGEST_WRITE
+    assert f"{399:🙂>255}" in books.usage.shares and f"{1:🙂>255}" not in books.usage.shares
+
+
 def test_rows_are_filtered_and_grouped():
     books = Books()
     for user, queue, vcores in [("ann", "root.p.x", 1), ("ann", "root.pp", 2), ("bob", "root.p.y", 4)]:
