@@ -11,6 +11,7 @@ from rm.scheduler.ledger import Trial
 from rm.scheduler.locality import Level, Locality
 from rm.scheduler.queues import Partition
 from rm.scheduler.rates import Bucket
+from rm.scheduler.vectors import LANE
 from yarn_common.refusals import Reason
 
 # For each application, the priority of an ask that is waiting for locality. Its later priorities wait too.
@@ -30,13 +31,14 @@ def update(cluster: Cluster, node: Node, early: bool) -> None:
     """Places what fits on the node, until it or a limit is exhausted."""
     if node.unavailable or not (cluster.due or node.partition.root.children or len(node.partition.serves) > 1):
         return
-    for hold in _due(cluster):
+    for hold in _due(cluster) if cluster.due else ():
         _serve(cluster, hold, node)
     settings, fits = cluster.settings, cluster.lanes.fits
     left = settings.maximum_container_assignments if settings.multiple_assignments_enabled else 1
     far_left = settings.maximum_offswitch_assignments
     for partition in node.partition.serves:
-        while left and far_left:  # A limit of -1 never counts down to 0.
+        # A limit of -1 never counts down to 0. Every container has some memory.
+        while left and far_left and node.free & LANE:
             lines.catch_up(cluster)
             if not (partition.root.children and fits(partition.smallest_rival(cluster.lanes), node.free)):
                 break
@@ -48,7 +50,7 @@ def update(cluster: Cluster, node: Node, early: bool) -> None:
 
 
 def _due(cluster: Cluster) -> list[Hold]:
-    return sorted(cluster.due, key=lambda hold: hold.serial) if cluster.due else []
+    return sorted(cluster.due, key=lambda hold: hold.serial)
 
 
 def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Step:
@@ -106,10 +108,11 @@ def _offer(cluster: Cluster, request: Request, node: Node, early: bool, delays: 
         if (level := _allowed(cluster, request, locality, node)) is None:
             _wait(cluster, request, locality, delays)
             return None
-    if level in (None, Level.ANYWHERE) and _declines(cluster, request, node, early):
+    is_far = level is None or level is Level.ANYWHERE
+    if is_far and _declines(cluster, request, node, early):
         return None
     grants.grant(cluster, request, node, level)
-    return Step.GRANTED if level in (None, Level.ANYWHERE) else Step.GRANTED_NEAR
+    return Step.GRANTED if is_far else Step.GRANTED_NEAR
 
 
 def _allowed(cluster: Cluster, request: Request, locality: Locality, node: Node) -> Level | None:
@@ -242,12 +245,14 @@ def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
 
 def early_update(cluster: Cluster) -> Node | None:
     """The node for the first demand that can be placed now. Those before it are parked on the way."""
+    if not (cluster.settings.early_updates and (cluster.lines or cluster.due)):
+        return None
     found, cluster.next_node = cluster.next_node, None
     if found and not cluster.due:
         cluster.is_settled = False
         return found
     lines.catch_up(cluster)
-    if not cluster.due and (cluster.is_settled or not any(map(cluster.has_room_for, cluster.partitions.values()))):
+    if not cluster.due and (cluster.is_settled or not cluster.has_room()):
         cluster.is_settled = True
         return None
     for rounds in itertools.count():

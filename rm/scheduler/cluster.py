@@ -50,8 +50,7 @@ class Cluster:
         self.clearing_for: Demand | None = None  # The demand whose victims are being chosen just now.
         self.is_settled = True  # Whether looking for an early update would find nothing new.
         self.is_paused = False  # Nodes are still reporting what runs, so nothing is granted or preempted.
-        self.watch = Stopwatch()  # It runs only while nothing at all can be granted,
-        self.stall = 0  # at this pace, from `now`.
+        self.watch = Stopwatch()  # It runs only while nothing at all can be granted.
         self.past_usage: Mapping[str, float] = {}
 
         self.plugins = plugins
@@ -114,6 +113,12 @@ class Cluster:
 
     def cancel(self, action: Callable[["Cluster", T], None], subject: T) -> None:
         self.timers.cancel((action, subject))
+
+    def has_room(self) -> bool:
+        for partition in self.partitions.values():  # noqa: SIM110 (`any` costs each grant a microsecond.)
+            if self.has_room_for(partition):
+                return True
+        return False
 
     def has_room_for(self, partition: Partition) -> bool:
         """False if nothing that waits in it can be placed, to judge by totals alone."""

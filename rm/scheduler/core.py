@@ -109,7 +109,7 @@ class Scheduler:
     def add_application(self, spec: AppSpec, now: float) -> App:
         """Raises Rejected if its queue does not admit it, and InvalidAsk if its AM or gang can never run."""
         cluster = self._at(now)
-        cluster.stall = 0
+        cluster.watch.set_pace(0, now)
         if not cluster.apps:
             rebalance.schedule(cluster)
         app, am, gang = requests.draft(cluster, spec)
@@ -154,7 +154,7 @@ class Scheduler:
     def set_asks(self, app: App, rows: Sequence[Row], now: float) -> None:
         """All or nothing. Raises InvalidAsk for an ask that can never be granted."""
         cluster = self._at(now)
-        cluster.stall = 0  # It has not been refused yet.
+        cluster.watch.set_pace(0, now)  # It has not been refused yet.
         requests.apply(cluster, app, requests.check(cluster, app, rows))
 
     def set_blacklist(self, app: App, add: Iterable[str], remove: Iterable[str]) -> None:
@@ -201,7 +201,8 @@ class Scheduler:
         evictions.suspended(self._at(now), entry)
 
     def release(self, entry: Entry, now: float, *, ask_again: bool = False) -> None:
-        grants.release(self._at(now), entry, ask_again=ask_again)
+        self._cluster.now = now
+        grants.release(self._cluster, entry, ask_again=ask_again)
 
     # Deciding
 
@@ -218,11 +219,8 @@ class Scheduler:
         return self._conclude(self._prepare(now))
 
     def _at(self, now: float) -> Cluster:
-        cluster = self._cluster
-        if cluster.stall:
-            cluster.watch.base += max(0, round((now - cluster.now) * 1e6)) * cluster.stall
-        cluster.now = now
-        return cluster
+        self._cluster.now = now
+        return self._cluster
 
     def _prepare(self, now: float) -> Cluster:
         cluster = self._up_to_date(now)
@@ -233,7 +231,8 @@ class Scheduler:
         return cluster
 
     def _up_to_date(self, now: float) -> Cluster:
-        cluster = self._at(now)
+        cluster = self._cluster
+        cluster.now = now
         if cluster.lines or cluster.to_admit or cluster.to_refile:
             cluster.refresh()
             for app in admission.admit(cluster) if cluster.to_admit else ():
@@ -242,16 +241,12 @@ class Scheduler:
             lines.catch_up(cluster)
         return cluster
 
-    def _next_update(self, cluster: Cluster) -> Node | None:
-        is_wanted = cluster.settings.early_updates and (cluster.lines or cluster.due)
-        return assign.early_update(cluster) if is_wanted else None
-
     def _conclude(self, cluster: Cluster) -> Outcome:
         if cluster.is_paused:
-            cluster.stall = _RECOVERING
+            cluster.watch.set_pace(_RECOVERING, cluster.now)
             decisions, cluster.decisions = cluster.decisions, []
             return Outcome(decisions, cluster.timers.next(), None)
-        early = self._next_update(cluster)
+        early = assign.early_update(cluster)
         # Victims are chosen, and then suspended work resumes, only once all that fits as things are is placed.
         rounds = 0
         if cluster.to_review and not early:
@@ -269,18 +264,15 @@ class Scheduler:
                     sparing.judge(cluster)
                 elif cluster.to_resume:
                     evictions.resume(cluster)
-            early = self._next_update(cluster)
+            early = assign.early_update(cluster)
         if not early and (cluster.overdue or cluster.watched):
             cluster.refresh()
             lines.catch_up(cluster)
             why.send_notices(cluster)
         # With early updates, whatever is left in line has no room. Without, it may only be waiting for a heartbeat.
-        if early or not cluster.lines:
-            cluster.stall = 0
-        elif cluster.settings.early_updates or not any(map(cluster.has_room_for, cluster.partitions.values())):
-            cluster.stall = _NO_ROOM if cluster.nodes else _NO_NODES
-        else:
-            cluster.stall = 0
+        is_stalled = not early and cluster.lines and (cluster.settings.early_updates or not cluster.has_room())
+        if (pace := (_NO_ROOM if cluster.nodes else _NO_NODES) if is_stalled else 0) != cluster.watch.pace:
+            cluster.watch.set_pace(pace, cluster.now)
         decisions, cluster.decisions = cluster.decisions, []
         return Outcome(decisions, cluster.timers.next(), early)
 

@@ -12,6 +12,8 @@ from rm.scheduler.entities import GUEST, NEVER, Entry, EntryState, HoldKind, Nod
 from rm.scheduler.shapes import Shape
 from rm.scheduler.vectors import Vector
 
+_GRANTED, _SUSPENDED = EntryState.GRANTED, EntryState.SUSPENDED  # Looking a member up costs as much as a call.
+
 
 def new_entry(cluster: Cluster, request: Request, node: Node) -> Entry:
     share, shape = request.share, request.shape
@@ -66,7 +68,7 @@ def _post(cluster: Cluster, entry: Entry, step: int) -> None:
     for share in leaf.lineage:
         share.used += size
     leaf.partition.moved[leaf] = None
-    account = leaf.account(app.spec.user)
+    account = leaf.accounts.get(app.spec.user) or leaf.account(app.spec.user)
     account.used += size
     for quota in entry.quotas:
         quota.used += size
@@ -89,9 +91,9 @@ def _post(cluster: Cluster, entry: Entry, step: int) -> None:
             node.entries[entry] = app.entries[entry] = None
         else:
             del node.entries[entry], app.entries[entry]
-        if entry.state is EntryState.GRANTED:
+        if entry.state is _GRANTED:
             node.unlaunched += step
-        elif entry.state is EntryState.SUSPENDED:
+        elif entry.state is _SUSPENDED:
             whose = entry.priority, leaf, app.spec.user
             for tally in (*leaf.lineage, *entry.quotas):
                 if paused := tally.paused.pop(whose, 0) + (entry.resources.vcores << 64) * step:

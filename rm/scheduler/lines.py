@@ -353,10 +353,10 @@ def free_in(partition: Partition) -> Vector:
 
 def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
     """Wakes what may now fit, because a container or a hold has gone from these nodes."""
-    parking, fits = cluster.parking, cluster.lanes.fits
     cluster.is_settled = False
-    if not parking:
+    if not (parking := cluster.parking):
         return
+    fits = cluster.lanes.fits
     served: dict[Partition, None] = {}
     for node in nodes:
         partition, parked = node.partition, parking.under(node)
@@ -387,6 +387,6 @@ def charge_changed(cluster: Cluster, leaf: Share, app: App, its_quotas: limits.Q
         parking.wake(limits.users_of(leaf))
         if fell:
             parking.wake((leaf, app.spec.user))
-    if fell:
+    if fell and (leaf.capped or its_quotas):
         for tally in (*leaf.capped, *its_quotas):
             parking.wake(tally)

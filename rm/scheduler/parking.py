@@ -4,26 +4,21 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 
-class Parking:
+class Parking(dict[Hashable, tuple[list[Hashable], Callable[[Any], None]]]):
+    """Each parked item, with its causes and what to call when it wakes."""
+
     def __init__(self) -> None:
         self._under: dict[Hashable, dict[Hashable, None]] = {}
-        self._parked: dict[Hashable, tuple[list[Hashable], Callable[[Any], None]]] = {}
-
-    def __contains__(self, item: Hashable) -> bool:
-        return item in self._parked
-
-    def __len__(self) -> int:
-        return len(self._parked)
 
     def park(self, item: Hashable, causes: Iterable[Hashable], on_wake: Callable[[Any], None]) -> None:
         listed = list(dict.fromkeys(causes))
-        self._parked[item] = listed, on_wake
+        self[item] = listed, on_wake
         for cause in listed:
             self._under.setdefault(cause, {})[item] = None
 
     def park_also(self, item: Hashable, causes: Iterable[Hashable], on_wake: Callable[[Any], None]) -> None:
         """Keeps the causes that it is already parked under."""
-        self.park(item, [*self._parked.get(item, ((),))[0], *causes], on_wake)
+        self.park(item, [*self.get(item, ((),))[0], *causes], on_wake)
 
     def under(self, cause: Hashable) -> list[Any]:
         return list(self._under.get(cause, ()))
@@ -34,11 +29,11 @@ class Parking:
                 self.unpark(item)
 
     def wake_all(self) -> None:
-        for item in list(self._parked):
+        for item in list(self):
             self.unpark(item)
 
     def unpark(self, item: Hashable) -> None:
-        if parked := self._parked.pop(item, None):
+        if parked := self.pop(item, None):
             for cause in parked[0]:
                 waiting = self._under[cause]
                 del waiting[item]

@@ -51,7 +51,8 @@ def launched(cluster: Cluster, entry: Entry) -> None:
 def released(cluster: Cluster, entry: Entry) -> None:
     victims.index(cluster, entry, -1)
     leaf = entry.share
-    cluster.parking.wake(_ANY_CHANGE)
+    if cluster.parking:
+        cluster.parking.wake(_ANY_CHANGE)
     if leaf.waiting and _is_short(cluster, leaf):
         _review_soon(cluster, leaf)
 
@@ -77,7 +78,7 @@ def review(cluster: Cluster) -> bool:
 
 
 def _is_short(cluster: Cluster, leaf: Share) -> bool:
-    wanted = leaf.kept + leaf.partition.floor
+    wanted = leaf.used - leaf.held + leaf.claimed + leaf.partition.floor
     return cluster.config.preemption.for_guarantees and cluster.lanes.fits(wanted, leaf.assured)
 
 

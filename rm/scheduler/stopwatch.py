@@ -28,6 +28,10 @@ class Stopwatch:
             reading += watch.base
         return reading + round(now * 1e6) * watch.pace if watch.pace else reading
 
+    def set_pace(self, pace: int, now: float) -> None:
+        self.base += round(now * 1e6) * (self.pace - pace)
+        self.pace = pace
+
     def follow(self, leader: "Stopwatch", now: float) -> None:
         if leader is not self.leader:
             self.base = (self.read(now) if self.leader else self.base) - leader.read(now)

@@ -1,4 +1,4 @@
-"""The commands that work on files: `config`, `reload` and `sim`."""
+"""The commands that work on files: `config` and `reload`."""
 
 import sys
 from collections.abc import Iterable
@@ -110,16 +110,3 @@ def reload(args: Args) -> None:
     print("The RM has reloaded its configuration.")
     if done.needs_restart:
         print(f"These keep their old values until it restarts: {safe(', '.join(done.needs_restart))}.")
-
-
-def add_sim(parser: Parser) -> None:
-    parser.description = "Run a scenario on the real scheduler, in virtual time. Exits 1 if an `expect` misses."
-    parser.add_argument("scenario", type=Path, metavar="SCENARIO.yaml")
-    parser.add_json("print a line of JSON for each step")
-    parser.calls(sim, "treadle sim scenario.yaml\ntreadle sim scenario.yaml --json | tail -1")
-
-
-def sim(args: Args) -> int:
-    from treadle.sim import run_scenario_file
-
-    return 0 if run_scenario_file(args.scenario, args.json, sys.stdout) else 1

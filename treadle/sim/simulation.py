@@ -238,7 +238,7 @@ class Simulation:
         self._deliver(self.scheduler.update_node(self._node(name), self.now))
 
     def settle(self) -> None:
-        self._end_graces()
+        self._react()
         for name in self._lifetimes.pop_due(self.now):
             if master := self._masters[name]:
                 self._note("expired", name)
@@ -246,7 +246,8 @@ class Simulation:
         self._router.sweep(self.now)
         self._deliver(self.scheduler.advance(self.now))
 
-    def _end_graces(self) -> None:
+    def _react(self) -> None:
+        """What nodes and AMs do between one decision and the next."""
         for entry in self._graces.pop_due(self.now):
             self._end(entry, None)
 
@@ -265,7 +266,7 @@ class Simulation:
         while outcome.decisions or outcome.early_update:
             for decision in outcome.decisions:
                 self._carry_out(decision)
-            self._end_graces()
+            self._react()
             if outcome.early_update:
                 outcome = self.scheduler.update_node(outcome.early_update, self.now, early=True)
             else:

@@ -15,9 +15,8 @@ from yarn_common.asks import AskKey, Row
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.launch import FileKind, LaunchContext, LocalFile, Visibility
-from yarn_common.records import AppState, Container, ContainerStatus, FinalStatus, Signal, StopCause, Token
+from yarn_common.records import AppState, Container, ContainerStatus, FinalStatus, Signal, StopCause, Token, Used
 from yarn_common.reports import ApplicationReport
-from yarn_common.records import Used
 from yarn_common.resources import HADOOP_NAMES, MEMORY, VCORES, Resources, our_name
 from yarn_common.rules import NO_RULES, Rules
 from yarn_common.wire import ipc_pb2

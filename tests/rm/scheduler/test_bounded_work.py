@@ -169,3 +169,26 @@ def test_a_partition_that_nothing_names_any_more_is_forgotten():
     simulation.wait(61)
     simulation.scheduler.check()
     assert list(simulation.scheduler._cluster.partitions) == [""]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda number: {"select": f"missing={number}"},
+        lambda _: {"select": "node=n0"},
+        lambda _: {"constraints": [{"tags": ["absent"], "min": 1}]},
+    ],
+    ids=["no node", "a full node", "a constraint"],
+)
+def test_applications_that_their_own_rules_block_cost_a_release_nothing(rule):
+    def work(blocked):
+        simulation = full(80)
+        for number in range(blocked):
+            simulation.submit(Submit(app=f"b{number}"))
+            simulation.ask(AskStep(app=f"b{number}", resources={"memory": 1024 + number}, **rule(number)))
+        simulation.finish(Finish(app="low", node="n1"))
+        simulation.settle()
+        entry = next(iter(simulation.nodes["n2"].entries))
+        return calls(lambda: (simulation.scheduler.release(entry, 0.0), simulation.settle()))
+
+    assert work(60) == work(5)

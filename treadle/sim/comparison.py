@@ -1,0 +1,65 @@
+"""The figures of several replays, as the rows of one table."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from treadle.sim.results import Summary, Waits
+from yarn_common.units import format_duration
+
+T = TypeVar("T")
+_NO_JOBS = Waits(jobs=0, mean_wait=None, median_wait=None, p95_wait=None, mean_slowdown=None)
+_LOCALITY = {
+    "node": "on a node that it named",
+    "rack": "on such a node's rack",
+    "anywhere": "elsewhere",
+    "node_by_job": "on its node, mean of jobs",
+    "predicted_by_job": "  by the formula",
+}
+
+
+def rows(summaries: Sequence[Summary]) -> Iterator[list[str]]:
+    """A title, and a cell for each replay."""
+    yield from _of_waits("", summaries)
+    for fate in sorted({fate for each in summaries for fate in each.unfinished}):
+        yield _row(f"jobs {fate}", [each.unfinished.get(fate, 0) for each in summaries], _count)
+    yield _row("time to the last end", [each.span for each in summaries], format_duration)
+    for name in summaries[0].utilization:
+        yield _row(f"{name} allocated, mean", [each.utilization[name] for each in summaries], _percent)
+        yield _row(f"{name} allocated, peak", [each.peak_utilization[name] for each in summaries], _percent)
+    for field, title in _LOCALITY.items():
+        parts = [each.locality and getattr(each.locality, field) for each in summaries]
+        if any(part is not None for part in parts):
+            yield _row(title, parts, _percent)
+    yield _row("containers preempted", [each.preemptions + each.suspensions for each in summaries], _count)
+    yield _row("vcore-hours lost", [each.lost_vcore_seconds / 3600 for each in summaries], _decimal)
+    if len(queues := queues_of(summaries)) > 1:
+        for queue in queues:
+            yield from _of_waits(f"{queue}: ", [each.queues.get(queue, _NO_JOBS) for each in summaries])
+
+
+def queues_of(summaries: Sequence[Summary]) -> list[str]:
+    return sorted({queue for each in summaries for queue in each.queues})
+
+
+def _of_waits(prefix: str, waits: Sequence[Waits]) -> Iterator[list[str]]:
+    yield _row(f"{prefix}jobs finished", [each.jobs for each in waits], _count)
+    yield _row(f"{prefix}mean wait", [each.mean_wait for each in waits], format_duration)
+    yield _row(f"{prefix}median wait", [each.median_wait for each in waits], format_duration)
+    yield _row(f"{prefix}95th percentile wait", [each.p95_wait for each in waits], format_duration)
+    yield _row(f"{prefix}mean slowdown", [each.mean_slowdown for each in waits], _decimal)
+
+
+def _row(title: str, values: Sequence[T | None], spell: Callable[[T], str]) -> list[str]:
+    return [title, *("-" if value is None else spell(value) for value in values)]
+
+
+def _count(number: int) -> str:
+    return f"{number:,}"
+
+
+def _decimal(number: float) -> str:
+    return f"{number:,.1f}"
+
+
+def _percent(part: float) -> str:
+    return f"{part:.1%}"

@@ -1,0 +1,308 @@
+"""Replays a workload on the real scheduler. Time jumps to the next arrival, end, deadline or useful heartbeat."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from rm.observe.usage import Usage
+from rm.scheduler.entities import Entry
+from rm.scheduler.locality import Level
+from rm.scheduler.messages import AppSpec, Decision, Granted, PluginFailed, Rejected, Resume, Suspend
+from rm.store.journal import Journal
+from treadle.sim.heartbeats import Heartbeats
+from treadle.sim.results import JobResult, Recorder, Results
+from treadle.sim.scenario import Submit
+from treadle.sim.simulation import Simulation
+from treadle.sim.tasks import Tasks
+from treadle.sim.workload import Job, Workload
+from yarn_common.asks import AM_KEY
+from yarn_common.config.model import Config
+from yarn_common.config.queue_settings import Ordering
+from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput
+from yarn_common.plugin import Plugin
+from yarn_common.records import StopCause
+from yarn_common.resources import Resources
+
+BOOKING_INTERVAL = 60.0  # Seconds between updates of past usage, where a queue is ordered by it.
+IDLE_DEADLINES = 1000  # With nothing running or to come, this many deadlines pass before what waits is given up.
+
+
+@attrs.define(eq=False)
+class _Run:
+    name: str
+    job: Job
+    result: JobResult
+    stages: list[Tasks]
+    attempt: int = 0
+
+
+@attrs.define(eq=False)
+class _Task:
+    run: _Run
+    tasks: Tasks
+    number: int
+    left: float  # Its run time, or what remained of it when it last resumed.
+    end: float = math.inf
+
+
+class Replay(Simulation):
+    def __init__(self, workload: Workload, config: Config, plugins: Mapping[str, Plugin]) -> None:
+        super().__init__(config, config.scheduler.early_updates, plugins)
+        self._workload, self._settings = workload, config.scheduler
+        self.nodes = {spec.name: self.scheduler.add_node(spec) for spec in workload.nodes}
+        misses = self._settings.node_locality_delay + self._settings.rack_locality_additional_delay
+        misses = len(self.nodes) if self._settings.rack_locality_additional_delay < 0 else misses
+        self._beats = Heartbeats(self.nodes.values(), config.resourcemanager.heartbeat_interval, misses + 2)
+        self._recorder = Recorder(workload)
+        self._runs: dict[str, _Run] = {}
+        self._tasks: dict[Entry, _Task] = {}
+        self._agenda: list[tuple[float, int, Callable[..., None], tuple[Any, ...]]] = []
+        self._serials = itertools.count()
+        self._choosy: dict[Tasks, None] = {}  # Stages whose asks only real heartbeats can bring to give in.
+        self._ended_on: dict[str, None] = {}
+        self._to_restate: dict[Tasks, _Run] = {}
+        self._usage = Usage(Journal(), 0.0)
+        self._is_by_usage = False
+        self._half_life = config.monitoring.usage_half_life
+
+    def play(self, on_progress: Callable[[int], None] = lambda _: None) -> Results:
+        """Tells `on_progress` how many jobs have arrived and ended, each counting as one."""
+        jobs, arrived, idle = self._workload.jobs, 0, 0
+        while idle < IDLE_DEADLINES:
+            arrival = jobs[arrived].arrival if arrived < len(jobs) else math.inf
+            due = min(arrival, self._agenda[0][0] if self._agenda else math.inf)
+            when = min(due, math.inf if self._deadline is None else max(self.now, self._deadline))
+            if self._needs_heartbeats and (beat := self._beats.next(self.now)) and beat[0] < when:
+                self._move_to(beat[0])
+                self._heartbeat(self._beats.beat(beat[1]).spec.name)
+                continue
+            if when == math.inf or (arrival == math.inf and not self._runs):
+                break
+            idle = idle + 1 if due == math.inf else 0
+            self._move_to(when)
+            while self._agenda and self._agenda[0][0] <= when:
+                _, _, action, arguments = heapq.heappop(self._agenda)
+                action(*arguments)
+            while arrived < len(jobs) and jobs[arrived].arrival <= when:
+                self._arrive(f"job{arrived + 1}", jobs[arrived])
+                arrived += 1
+            self._beats.changed()
+            # An NM heartbeats as soon as a container ends.
+            ended_on, self._ended_on = self._ended_on, {}
+            for name in ended_on if self._needs_heartbeats else ():
+                self._heartbeat(name)
+            self.settle()
+            on_progress(2 * arrived - len(self._runs))
+        for run in self._runs.values():
+            run.result.fate = "never finished"
+        return self._recorder.results()
+
+    @property
+    def _needs_heartbeats(self) -> bool:
+        return bool(self._choosy or (self._runs and not self._early_updates))
+
+    def _move_to(self, when: float) -> None:
+        self.now = when
+        self._recorder.advance(when)
+        if self._is_by_usage and when >= self._usage.booked_at + BOOKING_INTERVAL:
+            self._usage.book(when, when, self.scheduler.capacity(), self._half_life)
+            self.scheduler.set_past_usage(self._usage.shares, when)
+
+    def _charge(self, entry: Entry, size: Resources, step: int) -> None:
+        self._recorder.charge(size, step)
+        self._usage.account(entry.app.spec.user, "").hold(size, step, self.now)
+
+    def _heartbeat(self, name: str) -> None:
+        self.heartbeat(name)
+        node = self.nodes[name]
+        used, size = self.scheduler.used(node), node.spec.resources
+        if used.memory_mib >= size.memory_mib:
+            self._beats.is_full(node)
+
+    def _at(self, when: float, action: Callable[..., None], *arguments: object) -> None:
+        heapq.heappush(self._agenda, (when, next(self._serials), action, arguments))
+
+    # Jobs
+
+    def _arrive(self, name: str, job: Job) -> None:
+        result = self._recorder.arrived(job)
+        try:
+            spec = attrs.evolve(self._place(name, job), partition=job.partition)
+        except (Rejected, AccessDenied) as error:
+            self._recorder.rejected(result, str(error))
+            return
+        result.queue = spec.queue
+        self._is_by_usage |= self._router.queue(spec.queue).ordering_policy is Ordering.USAGE
+        stages = [Tasks(stage, number, self.nodes) for number, stage in enumerate(job.stages)]
+        run = self._runs[name] = _Run(name, job, result, stages)
+        self._start_attempt(spec)
+        if name in self._runs and not job.am:
+            self._begin(run)
+
+    def _place(self, name: str, job: Job) -> AppSpec:
+        """A job whose queue this configuration lacks goes where one that named none would."""
+        submit = Submit(app=name, user=job.user, queue=job.queue, priority=job.priority, class_=job.class_, am=job.am)
+        try:
+            return self._route(submit)
+        except Rejected:
+            if not job.queue:
+                raise
+        return self._route(attrs.evolve(submit, queue=""))
+
+    def _begin(self, run: _Run) -> None:
+        """Its AM runs. A later attempt asks for what the earlier ones did not finish."""
+        run.attempt += 1
+        for tasks in run.stages:
+            tasks.is_asked = False
+            if tasks.stage.after:
+                self._at(self.now + tasks.stage.after, self._ask, run, run.attempt, tasks)
+        if not run.stages:
+            self._recorder.started(run.result)
+            self._at(self.now + run.job.idle_for, self._finish, run, run.attempt)
+        self._ask(run, run.attempt, *(tasks for tasks in run.stages if tasks.stage.after == 0))
+        if run.stages:
+            self._go_on(run)
+
+    def _ask(self, run: _Run, attempt: int, *stages: Tasks) -> None:
+        if not (master := self._masters.get(run.name)) or attempt != run.attempt or not master.is_running:
+            return
+        for tasks in stages:
+            tasks.is_asked = True
+            self._recorder.wanted(len(tasks.waiting))
+            self._watch(tasks)
+        try:
+            self.scheduler.set_asks(master.app, [row for tasks in stages for row in tasks.rows()], self.now)
+        except InvalidAsk as error:
+            self._note("rejected", run.name, message=str(error))
+            self._end_attempt(master, None)
+
+    def _watch(self, tasks: Tasks) -> None:
+        ask = tasks.stage.ask
+        if tasks.waiting and tasks.is_asked and (tasks.stage.replicas or ask.nodes or ask.racks):
+            self._choosy[tasks] = None
+        else:
+            self._choosy.pop(tasks, None)
+
+    def _go_on(self, run: _Run) -> None:
+        if not (first := next((tasks for tasks in run.stages if tasks.unfinished), None)):
+            self._finish(run, run.attempt)
+        elif first.stage.after is None and not first.is_asked:
+            self._ask(run, run.attempt, first)
+
+    def _finish(self, run: _Run, attempt: int) -> None:
+        if (master := self._masters.get(run.name)) and attempt == run.attempt:
+            self._close(run, "")
+            self._end_attempt(master, None)
+
+    def _close(self, run: _Run, fate: str) -> None:
+        if self._runs.pop(run.name, None):
+            self._withdraw(run)
+            self._lifetimes.cancel(run.name)
+            run.result.fate, run.result.end = fate, self.now
+
+    def _withdraw(self, run: _Run) -> None:
+        for tasks in run.stages:
+            self._recorder.wanted(-len(tasks.waiting) * tasks.is_asked)
+            tasks.is_asked = False
+            self._watch(tasks)
+
+    def _note(self, kind: str, app: str | None = None, *_: str | None, **more: Any) -> None:  # type: ignore[override]
+        if kind in ("rejected", "expired") and (run := self._runs.get(app or "")):
+            self._close(run, "expired")
+            if kind == "rejected":
+                self._recorder.rejected(run.result, more["message"])
+
+    def _note_of(self, entry: Entry, kind: str, **more: Any) -> None:
+        pass
+
+    # Containers
+
+    def _react(self) -> None:
+        """An AM also says where its remaining tasks' input is."""
+        super()._react()
+        while self._to_restate:
+            tasks, run = self._to_restate.popitem()
+            if tasks.is_asked and (master := self._masters.get(run.name)):
+                self.scheduler.set_asks(master.app, tasks.changed_rows(), self.now)
+
+    def _carry_out(self, decision: Decision) -> None:
+        self._beats.changed()
+        super()._carry_out(decision)
+        match decision:
+            case Granted(entry, level):
+                self._charge(entry, entry.resources, 1)
+                run = self._runs[entry.app.spec.name]
+                if entry.key == AM_KEY:
+                    self._begin(run)
+                else:
+                    self._start(run, entry, level)
+            case Suspend(entry) | Resume(entry):
+                step = 1 if isinstance(decision, Resume) else -1
+                self._charge(entry, attrs.evolve(entry.resources, memory_mib=0, named=()), step)
+                self._recorder.suspensions += step < 0
+                self._beats.has_room(entry.node)
+                if (task := self._tasks.get(entry)) and step > 0:
+                    self._run_on(entry, task)
+                elif task:
+                    task.left, task.end = task.end - self.now, math.inf
+            case PluginFailed(plugin, error):
+                raise InvalidInput(f"The plugin {plugin} failed: {error!r}")
+
+    def _start(self, run: _Run, entry: Entry, level: Level | None) -> None:
+        tasks = run.stages[entry.key.request_id]
+        part = tasks.hosts / len(self.nodes)
+        number, reached = tasks.take(entry.node)
+        self._recorder.started(run.result)
+        self._recorder.wanted(-1)
+        if reached is not None:
+            self._to_restate[tasks] = run
+            chances = min(max(0, self._settings.node_locality_delay), len(self.nodes)) + 1
+            run.result.predicted += 1 - (1 - part) ** chances
+        if (level := level if reached is None else reached) is not None:
+            run.result.levels[level] += 1
+            self._watch(tasks)
+        task = self._tasks[entry] = _Task(run, tasks, number, tasks.stage.run_times[number])
+        self._run_on(entry, task)
+
+    def _run_on(self, entry: Entry, task: _Task) -> None:
+        task.end = self.now + task.left
+        self._at(task.end, self._task_ends, entry, task)
+
+    def _task_ends(self, entry: Entry, task: _Task) -> None:
+        if task.end <= self.now and entry in self._tasks:
+            self._end(entry, "finished")
+
+    def _end(self, entry: Entry, kind: str | None, **details: str) -> None:
+        name, cause, task = entry.app.spec.name, self._causes.get(entry), self._tasks.pop(entry, None)
+        run, size = self._runs.get(name), entry.resources
+        self._charge(entry, attrs.evolve(size, vcores=0) if entry in entry.node.suspended else size, -1)
+        self._ended_on[entry.node.spec.name] = None
+        self._beats.has_room(entry.node)
+        if kind != "finished" and (run or task):
+            ran = self.now - entry.start
+            if task:
+                ran = task.tasks.stage.run_times[task.number] - min(task.left, task.end - self.now)
+            self._recorder.lost(ran * size.vcores, was_victim=cause is not None)
+        if run and kind != "finished":
+            if cause is StopCause.PREEMPTED:
+                self._close(run, "killed")
+            elif not task:
+                self._withdraw(run)
+            else:
+                task.tasks.put_back(task.number)
+                self._recorder.wanted(task.tasks.is_asked)
+                self._watch(task.tasks)
+                self._to_restate[task.tasks] = run
+        if kind == "evicted":
+            kind, self._causes[entry] = None, StopCause.REQUEUED
+        super()._end(entry, kind, **details)
+        if run and name not in self._runs and (master := self._masters.get(name)):
+            self._end_attempt(master, None)
+        elif run and task and kind:
+            task.tasks.unfinished -= 1
+            if not task.tasks.unfinished:
+                self._go_on(run)

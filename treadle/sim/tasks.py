@@ -1,0 +1,63 @@
+"""The tasks of one stage that have not started, and which of them a granted container runs."""
+
+from collections.abc import Mapping, Sequence
+
+from rm.scheduler.entities import Node
+from rm.scheduler.locality import Level
+from treadle.sim.workload import Stage
+from yarn_common.asks import AskKey, Row
+
+
+class Tasks:
+    """Where tasks have input, it asks and matches as MapReduce's AM does: by host, then by rack, then any."""
+
+    def __init__(self, stage: Stage, number: int, nodes: Mapping[str, Node]) -> None:
+        self.stage, self.key = stage, AskKey(stage.ask.priority, number)
+        self.waiting = dict.fromkeys(reversed(range(len(stage.run_times))))  # The next is the last.
+        self.unfinished = len(self.waiting)
+        self.is_asked = False
+        self._nodes = nodes
+        self._places: list[Sequence[str]] = []
+        self._at: dict[str, dict[int, None]] = {}
+        self.hosts = 0  # How many nodes hold the input of a waiting task.
+        self._changed: dict[str, None] = {}
+
+    def rows(self) -> list[Row]:
+        """The whole ask, for what is waiting."""
+        if self.stage.replicas and not self._places:
+            for hosts in self.stage.replicas():
+                self._places.append([*hosts, *dict.fromkeys(self._nodes[host].spec.rack for host in hosts)])
+            for task in self.waiting:
+                self._list(task)
+        self._changed = dict.fromkeys(self._at)
+        return [*self.changed_rows(), *self.stage.ask.rows(self.key.request_id, len(self.waiting))]
+
+    def changed_rows(self) -> list[Row]:
+        changed, self._changed, size = self._changed, {}, self.stage.ask.resources
+        return [Row(self.key, place, len(self._at.get(place, ())), size) for place in changed]
+
+    def take(self, node: Node) -> tuple[int, Level | None]:
+        if not self._places:
+            return self.waiting.popitem()[0], None
+        choices = (self._at.get(node.spec.name), self._at.get(node.spec.rack), self.waiting)
+        level, tasks = next((level, tasks) for level, tasks in zip(Level, choices, strict=True) if tasks)
+        task = next(reversed(tasks))
+        del self.waiting[task]
+        for place in (*self._places[task], node.spec.name, node.spec.rack):
+            self._changed[place] = None
+        for place in self._places[task]:
+            del self._at[place][task]
+            if not self._at[place]:
+                del self._at[place]
+                self.hosts -= place in self._nodes
+        return task, level
+
+    def put_back(self, task: int) -> None:
+        self.waiting[task] = None
+        if self._places:
+            self._list(task)
+
+    def _list(self, task: int) -> None:
+        for place in self._places[task]:
+            self.hosts += place in self._nodes and place not in self._at
+            self._at.setdefault(place, {})[task] = self._changed[place] = None

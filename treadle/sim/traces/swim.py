@@ -1,0 +1,69 @@
+"""SWIM's MapReduce jobs. The files give only bytes, so tasks, their times and their data's places are modelled."""
+
+import functools
+import math
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rm.scheduler.messages import NodeSpec
+from treadle.sim.traces.text import Line, Options
+from treadle.sim.workload import Job, Stage, Workload
+from yarn_common.asks import MAX_COUNT, Ask
+from yarn_common.resources import Resources
+
+NODES = 600  # Facebook's cluster in 2009.
+SLOTS = 8
+RACK_SIZE = 20
+BLOCK = 128 * 2**20  # Bytes for each map.
+PARTITION = 2**30  # Shuffled bytes for each reduce.
+BYTES_A_SECOND = 8 * 2**20
+START_UP = 2.0
+
+
+def recognizes(first: str) -> bool:
+    fields = first.split()
+    return 6 <= len(fields) <= 9 and not first.startswith(";") and all(field.isdigit() for field in fields[1:6])
+
+
+def read(path: Path, lines: Iterator[Line], options: Options) -> Workload:
+    size = Resources(1024 * SLOTS, SLOTS)
+    nodes = [
+        NodeSpec(name=f"n{number + 1}", resources=size, rack=f"/r{number // RACK_SIZE + 1}")
+        for number in range(options.nodes or NODES)
+    ]
+    names, jobs = [node.name for node in nodes], []
+    for line in lines:
+        jobs.append(_job(line, names))
+        if len(jobs) == options.jobs:
+            break
+    return Workload("SWIM", nodes, jobs)
+
+
+def _job(line: Line, nodes: list[str]) -> Job:
+    fields = line.text.split()
+    if len(fields) < 6:
+        raise line.fault(f"A SWIM job has a name and 5 numbers, and this line has {len(fields)} fields.")
+    submit, _, read, shuffled, written = (max(0.0, line.figure(field, "Each figure")) for field in fields[1:6])
+    maps, reduces = max(1, math.ceil(read / BLOCK)), math.ceil(shuffled / PARTITION)
+    if max(maps, reduces) > MAX_COUNT:
+        raise line.fault(f"This job would have {max(maps, reduces):,} tasks, and an ask has at most {MAX_COUNT:,}.")
+    blocks = functools.partial(_blocks, fields[6] if len(fields) > 6 else fields[0], maps, nodes)
+    stages = [Stage(ask=Ask(count=maps), run_times=_times(read + written * (not reduces), maps), replicas=blocks)]
+    if reduces:
+        stages.append(Stage(ask=Ask(count=reduces), run_times=_times(shuffled + written, reduces), after=None))
+    return Job(arrival=submit, stages=stages)
+
+
+def _times(size: float, tasks: int) -> list[float]:
+    return [START_UP + size / tasks / BYTES_A_SECOND] * tasks
+
+
+def _blocks(name: str, count: int, nodes: list[str]) -> Iterator[Sequence[str]]:
+    """As HDFS places them: one copy anywhere, and two in another rack. Jobs that read one input find the same."""
+    chance, racks = random.Random(name), math.ceil(len(nodes) / RACK_SIZE)
+    for _ in range(count):
+        first = chance.randrange(len(nodes))
+        start = (first // RACK_SIZE + (chance.randrange(1, racks) if racks > 1 else 0)) % racks * RACK_SIZE
+        rack = [node for node in nodes[start : start + RACK_SIZE] if node != nodes[first]]
+        yield [nodes[first], *chance.sample(rack, min(2, len(rack)))]
