@@ -186,6 +186,7 @@ class Attempts:
         if not for_heir:
             self._containers.discard_exits(attempt.exits_in_flight + attempt.exits)
             attempt.exits, attempt.exits_in_flight = [], []
+            attempt.application.verdicts.clear()
         for container in list(attempt.application.containers.values()):
             if spare_master and container is attempt.master:
                 context.after(EXIT_TIME, self._stop_master, container)

@@ -234,7 +234,7 @@ def of_application(application: Application) -> StoredApplication:
             node=container.node.name,
             resources=container.entry.resources,
             provenance=provenance_of(container.entry),
-            grant_time=container.grant_time,
+            grant_time=max(container.grant_time, container.node.joined),  # As in its token.
         )
     return StoredApplication(
         user=submission.user,
