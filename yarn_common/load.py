@@ -249,7 +249,7 @@ def _check_header(header: object) -> None:
         raise InvalidInput(f'This is not a recorded load, whose first line has "format": "{FORMAT}".')
     if (version := header.get("version")) != VERSION:
         raise InvalidInput(
-            f"It has version {str(version)[:20]}, and this release reads version {VERSION}. Use the one that wrote it."
+            f"It has version {repr(version)[:20]}, and this release reads version {VERSION}. Use the one that wrote it."
         )
 
 

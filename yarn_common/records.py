@@ -159,7 +159,7 @@ class Container:
     key: AskKey
     token: Token = attrs.field(repr=False)
     tags: tuple[str, ...] = ()
-    http_port: int = 0  # Its node's, if that is Hadoop's NM. Treadle's serves no HTTP.
+    http_port: int = 0  # Its node's, if that is Hadoop's NM, which serves logs there.
 
 
 @attrs.frozen

@@ -68,7 +68,7 @@ class NodeReport:
     labels: Mapping[str, str]
     taints: tuple[str, ...] = ()
     partition: str = ""
-    http_port: int = 0  # Only Hadoop's NM has one.
+    http_port: int = 0  # Where Hadoop's NM serves logs.
     capacity: Resources
     used: Resources
     containers: int

@@ -116,3 +116,12 @@ def test_usage_and_the_recorded_load_survive_a_killed_rm(site):
 )
 def test_a_period_that_makes_no_sense_is_refused(shell, flags, message):
     assert message in shell.run("usage", *flags, status=2).stderr
+
+
+def test_a_user_sees_only_their_own_usage(site):
+    shell, folder = site
+    shell.run("token", "issue", "bob", "--output", folder / "bob")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(shell.env, "HADOOP_TOKEN_FILE_LOCATION", str(folder / "bob"))
+        seen = shell.run("usage")
+    assert not seen.stdout and "No usage is known" in seen.stderr
