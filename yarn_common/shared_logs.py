@@ -105,12 +105,12 @@ class SharedLogs:
         place = f"{self.shown}/{container.application}/{container}/{MANIFEST}"
         try:
             said = json.loads(data)
-            if said["version"] != VERSION:
-                raise InvalidInput(f"{place} has version {said['version']}, not {VERSION}. Upgrade Treadle here.")
-            files = {name: int(size) for name, size in said["files"].items()}
-            return CopiedContainer(container, str(said["task"]), str(said["node"]), files)
+            if (version := int(said["version"])) == VERSION:
+                files = {name: int(size) for name, size in said["files"].items()}
+                return CopiedContainer(container, str(said["task"]), str(said["node"]), files)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
             raise InvalidInput(f"{place} is damaged. The logs beside it can still be read as plain files.") from None
+        raise InvalidInput(f"{place} has version {version}, and this release reads {VERSION}. Upgrade Treadle here.")
 
     def _folder(self, container: ContainerId) -> str:
         return f"{self._root}/{container.application}/{container}"

@@ -5,6 +5,7 @@ import time
 import attrs
 from twisted.internet import defer
 
+from am_client import shell
 from tests.nm.support import ANY_PORT, Master, the_reactor, until
 from yarn_common import tokens
 from yarn_common.asks import AskKey
@@ -26,6 +27,7 @@ class ScriptedRM:
         self.registrations, self.beats, self.news = [], [], []
         self.answer = lambda status: {}
         self.interval_ms = 10
+        self.started = 0
         self.server = Server(the_reactor(), Gate(None, True))
         self.server.serve(methods.REGISTER_NODE, self._register)
         self.server.serve(methods.HEARTBEAT, self._heartbeat)
@@ -54,9 +56,9 @@ class ScriptedRM:
         await self.bench.start_nm(rm=self.address, **settings)
         return self.master(self.bench.nm.address)
 
-    def master(self, node):
+    def master(self, node, attempt=ATTEMPT):
         am = Master(self.bench, None, None)
-        am.nm = self.bench.channel(self.node, tokens.node_token(self.key, ATTEMPT, node, "me"))
+        am.nm = self.bench.channel(self.node, tokens.node_token(self.key, attempt, node, "me"))
         return am
 
     def grant(self, number=1, **changes):
@@ -72,7 +74,24 @@ class ScriptedRM:
             rm_id=7,
         )
         token = tokens.container_token(self.key, attrs.evolve(claim, **changes))
-        return Container(claim.id, "n1", claim.node, claim.resources, claim.key, token)
+        return Container(changes.get("id", claim.id), "n1", claim.node, claim.resources, claim.key, token)
+
+    async def start(self, am, command, claim=None, **context):
+        """Grants a container with those changes to its claim, and launches it. A list is a program's words."""
+        self.started += 1
+        container = self.grant(self.started, **claim or {})
+        words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        made = shell.launch_context(words, context.pop("environment", {}), {})
+        await am.launch(container, made.commands[0], environment=made.environment, **context)
+        return container
+
+    async def run(self, am, command, claim=None, **context):
+        return await self.exit_of(await self.start(am, command, claim, **context))
+
+    async def output(self, am, command, claim=None, **context):
+        status = await self.run(am, command, claim, **context)
+        assert status.exit_status == 0, status.diagnostics
+        return (await am.read(status)).data.decode()
 
     async def more_beats(self, count=3):
         goal = len(self.beats) + count

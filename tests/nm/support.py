@@ -1,11 +1,14 @@
 """A real RM and NM on the test's reactor, and an AM that speaks the bare protocol to them."""
 
+import os
+import pickle
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import psutil
+import pytest
 from twisted.internet import task
 
 from nm.daemon import NodeManager
@@ -14,7 +17,7 @@ from rm.daemon import ResourceManager
 from yarn_common import daemon
 from yarn_common.asks import Ask
 from yarn_common.config.model import Config
-from yarn_common.config.nm_settings import NodeManagerConfig
+from yarn_common.config.nm_settings import CgroupUse, IsolationConfig, NodeManagerConfig
 from yarn_common.config.rm_settings import ResourceManagerConfig
 from yarn_common.errors import RemoteError
 from yarn_common.ids import Address
@@ -25,6 +28,16 @@ from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
 ANY_PORT = Address("127.0.0.1", 0)
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="It needs root.")
+
+
+def isolation(cgroups="auto", needs=(), **settings):
+    """Skips the test where this process may not use those controllers, or that version at all."""
+    use = CgroupUse(cgroups)
+    needs = {*needs, *([hierarchies.FREEZER] if use in (CgroupUse.V1, CgroupUse.V2) else [])}
+    if lacking := needs - hierarchies.usable(use).keys():
+        pytest.skip(f"It needs the cgroup controllers {sorted(lacking)} ({use}).")
+    return IsolationConfig(cgroups=use, **{"poll_interval": 0.05} | settings)
 
 
 def the_reactor():
@@ -95,9 +108,10 @@ class Cluster:
         self.nm = self.make_nm(**settings)
         await self.nm.start()
 
-    def spawn_nm(self, rm):
+    def spawn_nm(self, rm, prefix=(), **settings):
         """In a process of its own, for a test to kill. It would wait ten minutes before a KILL."""
-        command = [sys.executable, "-m", "tests.nm.support", str(self.folder), str(rm), "600"]
+        given = pickle.dumps({"sleep_delay_before_sigkill": 600} | settings).hex()
+        command = [*prefix, sys.executable, "-m", "tests.nm.support", str(self.folder), str(rm), given]
         process = subprocess.Popen(command, cwd=Path(__file__).parents[2])
         self.closing.append(lambda: crash(process))
         return process
@@ -236,5 +250,5 @@ def raising(answer):
 
 
 if __name__ == "__main__":  # An NM that a test can kill.
-    config = make_config(sys.argv[1], Address.parse(sys.argv[2]), sleep_delay_before_sigkill=float(sys.argv[3]))
+    config = make_config(sys.argv[1], Address.parse(sys.argv[2]), **pickle.loads(bytes.fromhex(sys.argv[3])))
     daemon.run(lambda reactor: NodeManager(reactor, config))

@@ -87,3 +87,35 @@ def test_no_tar_touches_anything_outside_its_folder(entries):
         assert [(path.name, path.read_text(), path.stat().st_nlink) for path in outside.iterdir()] == [("f", "mine", 1)]
         assert set(os.listdir(top)) <= {"outside", "out", "a.tar"}
         assert not Path(top, "out").is_symlink()
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tgz"])
+@pytest.mark.parametrize(("count", "size", "cause"), [(5, 1 << 20, "more than 4MiB"), (30, 0, "more than 20 files")])
+def test_an_archive_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch, name, count, size, cause):
+    monkeypatch.setattr(archives, "MOST_ENTRIES", 20)
+    (tmp_path / "f").write_bytes(bytes(size))
+    with (
+        zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as z,
+        tarfile.open(tmp_path / "a.tgz", "w:gz") as t,
+    ):
+        for number in range(count):
+            z.write(tmp_path / "f", str(number))
+            t.add(tmp_path / "f", str(number))
+    with pytest.raises(InvalidInput, match=cause):
+        unpack(tmp_path / name)
+    assert sum(path.stat().st_size for path in (tmp_path / "out").iterdir()) <= 4 << 20
+
+
+@pytest.mark.parametrize("kind", [tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.FIFOTYPE])
+def test_entries_of_every_kind_count(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(archives, "MOST_ENTRIES", 20)
+    with pytest.raises(InvalidInput, match="more than 20"):
+        unpack(make_tar(tmp_path / "a.tar", [("same", kind, "x")] * 30))
+
+
+@pytest.mark.parametrize("form", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
+def test_a_huge_header_is_not_read_into_memory(tmp_path, form):
+    with tarfile.open(tmp_path / "a.tgz", "w:gz", format=form) as opened:
+        opened.addfile(tarfile.TarInfo("x" * (2 << 20)))
+    with pytest.raises(InvalidInput, match="a header takes"):
+        unpack(tmp_path / "a.tgz")

@@ -11,13 +11,14 @@ from pytest_twisted import ensureDeferred
 from twisted.internet import task
 
 from nm import heartbeat
-from tests.nm.support import crash, is_running, is_stopped, the_reactor, until
+from tests.nm.support import crash, is_running, is_stopped, isolation, the_reactor, until
 from yarn_common.launch import LocalFile
 from yarn_common.records import ExitStatus, Signal
 from yarn_common.wire import convert
 from yarn_common.wire import yarn_pb2 as pb
 
 HOUR_MS = 3_600_000
+EACH_WAY = pytest.mark.parametrize("cgroups", ["v1", "v2", "none"])
 STUBBORN = "trap 'echo 15' TERM; echo $$; while :; do sleep 0.02; done"
 
 
@@ -72,9 +73,11 @@ async def test_kill_comes_at_the_end_of_the_grace(rm, grace_ms):
 
 
 @ensureDeferred
-async def test_a_tree_that_keeps_forking_stops_whole_and_goes_on(rm, tmp_path):
+@EACH_WAY
+async def test_a_tree_that_keeps_forking_stops_whole_and_goes_on(rm, tmp_path, cgroups):
     rm.interval_ms = HOUR_MS  # So each confirmation is a heartbeat of its own.
-    am = await rm.start_nm()
+    # Where pid 1 is slow to reap the orphans, they would count against the limit.
+    am = await rm.start_nm(isolation=isolation(cgroups, processes_per_vcore=30_000))
     ticks = tmp_path / "ticks"
     # Each link of the chain is an orphan, in a session of its own, that lives for a moment.
     (tmp_path / "link").write_text(f"printf . >>{ticks}; [ $1 = 0 ] || setsid sh {tmp_path}/link $(($1 - 1)) &")
@@ -98,8 +101,9 @@ async def test_a_tree_that_keeps_forking_stops_whole_and_goes_on(rm, tmp_path):
 
 
 @ensureDeferred
-async def test_a_suspension_in_the_instant_of_the_launch(rm):
-    am = await rm.start_nm()
+@EACH_WAY
+async def test_a_suspension_in_the_instant_of_the_launch(rm, cgroups):
+    am = await rm.start_nm(isolation=isolation(cgroups))
     await until(lambda: rm.beats)
     for number in range(1, 6):
         container = rm.grant(number)
@@ -130,8 +134,9 @@ async def test_one_suspended_while_it_localizes_is_launched_on_its_resumption(rm
 
 
 @ensureDeferred
-async def test_a_suspended_container_gets_to_handle_term(rm):
-    am = await rm.start_nm()
+@EACH_WAY
+async def test_a_suspended_container_gets_to_handle_term(rm, cgroups):
+    am = await rm.start_nm(isolation=isolation(cgroups))
     container = await start(rm, am, "trap 'echo 15; exit' TERM; echo $$; while :; do sleep 0.02; done")
     (pid,) = await am.pids(container, 1)
     await suspend(rm, container)
@@ -141,8 +146,9 @@ async def test_a_suspended_container_gets_to_handle_term(rm):
 
 
 @ensureDeferred
-async def test_a_suspended_container_is_stopped_again_if_woken_and_its_death_is_seen(rm):
-    am = await rm.start_nm()
+@pytest.mark.parametrize("cgroups", ["v2", "none"])
+async def test_a_suspended_container_is_stopped_again_if_woken_and_its_death_is_seen(rm, cgroups):
+    am = await rm.start_nm(isolation=isolation(cgroups))
     container = await start(rm, am, "echo $$; exec sleep 600")
     (pid,) = await am.pids(container, 1)
     await suspend(rm, container)
@@ -153,8 +159,9 @@ async def test_a_suspended_container_is_stopped_again_if_woken_and_its_death_is_
 
 
 @ensureDeferred
-async def test_a_suspension_and_a_grace_outlast_the_nm(rm, tmp_path):
-    doomed = rm.bench.spawn_nm(rm.address)
+@EACH_WAY
+async def test_a_suspension_and_a_grace_outlast_the_nm(rm, tmp_path, cgroups):
+    doomed = rm.bench.spawn_nm(rm.address, isolation=isolation(cgroups))
     await until(lambda: rm.beats)
     am = rm.master(rm.node)
     resting = await start(rm, am, f"echo $$; until [ -e {tmp_path}/go ]; do sleep 0.02; done; exit 7")
@@ -167,7 +174,7 @@ async def test_a_suspension_and_a_grace_outlast_the_nm(rm, tmp_path):
     crash(doomed)
     (tmp_path / "go").touch()
     rm.beats.clear()
-    await rm.start_nm(sleep_delay_before_sigkill=0)
+    await rm.start_nm(sleep_delay_before_sigkill=0, isolation=isolation(cgroups))
     await rm.more_beats(20)
 
     assert rm.heard_of(resting).suspended
@@ -179,8 +186,9 @@ async def test_a_suspension_and_a_grace_outlast_the_nm(rm, tmp_path):
 
 
 @ensureDeferred
-async def test_signals(rm):
-    am = await rm.start_nm()
+@EACH_WAY
+async def test_signals(rm, cgroups):
+    am = await rm.start_nm(isolation=isolation(cgroups))
     container = await start(rm, am, "trap 'echo 3' QUIT; " + STUBBORN)
     (pid,) = await am.pids(container, 1)
     for count, wanted in enumerate([Signal.OUTPUT_THREAD_DUMP, Signal.GRACEFUL_SHUTDOWN], 2):
@@ -227,7 +235,7 @@ def run_out_of_descriptors_once(monkeypatch):
 
 @ensureDeferred
 async def test_orders_are_carried_out_although_a_look_at_the_processes_fails(rm, monkeypatch):
-    am = await rm.start_nm()
+    am = await rm.start_nm(isolation=isolation("none", poll_interval=3600))
     container = await start(rm, am, "echo $$; exec sleep 600")
     (pid,) = await am.pids(container, 1)
     run_out_of_descriptors_once(monkeypatch)

@@ -1,4 +1,6 @@
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -11,7 +13,9 @@ from yarn_common.launch import LaunchContext
 
 def run(command, variables, inherited=None):
     text = script.render(LaunchContext(commands=(command,), environment=variables), "/logs", inherited or {}, ())
-    return subprocess.check_output([script.BASH, "--norc", "-c", text], env=inherited or {}).decode()
+    with tempfile.TemporaryDirectory() as work:
+        Path(work, script.NAME).write_text(text)
+        return subprocess.check_output(script.command(work, 1), env=inherited or {}).decode()
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
@@ -35,3 +39,20 @@ def test_literal_agrees_with_the_shell(text):
 def test_add_opens_follows_the_version_of_java(tmp_path, version, opens):
     (tmp_path / "release").write_text(f'JAVA_VERSION="{version}"\n')
     assert ("java.base/java.lang" in run("echo <ADD_OPENS>", {"JAVA_HOME": str(tmp_path)})) == opens
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    st.lists(
+        st.sampled_from([r"\$0", r"\$#", r"\$1", r"\$V", "$V", r"\$((\$\$ - JVM_PID))", "'", r"\"", "*", ";", "a b"])
+    )
+)
+def test_a_command_that_execs_is_spared_a_bash_and_cannot_tell(words):
+    def outcome(variables):
+        try:
+            return run(f"exec echo {' '.join(words)}", {"V": "x  y", **variables})
+        except subprocess.CalledProcessError as error:
+            return error.returncode
+
+    assert script.BASH not in script.render(LaunchContext(commands=("exec true",)), "/logs", {}, ())
+    assert outcome({}) == outcome({"LANG": "C"})
