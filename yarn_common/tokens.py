@@ -31,6 +31,7 @@ class Role(enum.StrEnum):
     TASK = "task"  # The token that a container is given.
     MASTER = "master"  # An attempt's token, for the RM or for a node.
     VIEWER = "viewer"  # A token for an application's logs on one node.
+    LOCAL = "local"  # It has no token, but the kernel says that it is the daemon's own user.
     NODE = "node"  # A daemon with the cluster secret.
 
 

@@ -42,7 +42,8 @@ class Authenticator:
         self._looking_up: dict[str, list[Deferred[None]]] = {}
         self.secret = context.keys.secret
         self.registry = Registry(context.journal, self._wall_time)
-        self.gate = Gate(self._identify, not self.secret, context.config.maximum_frame_size, self._check)
+        # Hadoop's clients have no way to send a token with the admin protocol.
+        self.gate = Gate(self._identify, not self.secret, context.config.maximum_frame_size, self._check, methods.ADMIN)
 
     def prove(self, token: Token) -> Caller:
         """For a token that comes whole, as over HTTP."""
@@ -58,7 +59,7 @@ class Authenticator:
 
     def check_admin(self, caller: Caller) -> None:
         """An administrator's job is not one: whatever it runs could otherwise make itself any user."""
-        if caller.role is Role.OPERATOR:
+        if caller.role in (Role.OPERATOR, Role.LOCAL):
             return
         if self.secret and caller.role is not Role.USER:
             raise AccessDenied("A task's token cannot administer the cluster. Use an administrator's own.")
@@ -110,6 +111,8 @@ class Authenticator:
         if self.secret:
             if caller.role is Role.NODE:
                 raise AccessDenied(f"A node may not call {method[1]}.")
+            if caller.role is Role.LOCAL and method[0] != methods.ADMIN:
+                raise AccessDenied(f"{method[1]} needs a token.")
             self._check_still_good(caller)
             if method == _CHECK_CONFIG:  # A configuration can name files for the RM to read.
                 self.check_admin(caller)
@@ -137,4 +140,8 @@ def standby_gate(config: Config, refusal: Callable[[], RemoteError]) -> Gate:
             return found
         raise refusal()
 
-    return Gate(identify, not secret, config.resourcemanager.maximum_frame_size)
+    def check(caller: Caller, _: tuple[str, str]) -> None:
+        if caller.role is Role.LOCAL:  # So that `yarn rmadmin` goes on to the leader.
+            raise refusal()
+
+    return Gate(identify, not secret, config.resourcemanager.maximum_frame_size, check, methods.ADMIN)

@@ -85,7 +85,7 @@ def test_an_extension_is_a_clear_error(shell, argv, named):
 
 
 def test_a_stock_node_of_treadles_rm_gives_its_output(jvm, node_jars, treadle_cluster_factory, tmp_path):  # noqa: F811
-    cluster = treadle_cluster_factory(0)
+    cluster = treadle_cluster_factory(0, authentication=False)
     address, client = cluster.config.resourcemanager.address, cluster.client()
     with Installation(jvm, node_jars, Manager(address, address, address, lambda: None), tmp_path).node_manager():
         ran = Ran(client, job("echo out; echo err >&2"))

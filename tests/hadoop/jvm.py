@@ -73,9 +73,9 @@ class Jvm:
     def command(self, main: str, *arguments, conf_dir: Path | str | None = None) -> list[str]:
         return [*self.launcher(conf_dir), main, *map(str, arguments)]
 
-    def run(self, main: str, *arguments, conf_dir: Path | str | None = None, stdin: bytes = b"") -> bytes:
+    def run(self, main: str, *arguments, conf_dir: Path | str | None = None, stdin: bytes = b"", env=None) -> bytes:
         """Runs a program that must succeed, and returns its standard output."""
-        return run(self.command(main, *arguments, conf_dir=conf_dir), stdin)
+        return run(self.command(main, *arguments, conf_dir=conf_dir), stdin, env=env)
 
 
 def jars_of(pom: Path, *, fetch: bool) -> Path:
@@ -145,8 +145,8 @@ def _compile(jars: Path, into: Path) -> None:
             agent.write(compiled, compiled.name)
 
 
-def run(command: list, stdin: bytes = b"", timeout: float = 120) -> bytes:
-    done = subprocess.run(command, input=stdin, capture_output=True, env=environment(), timeout=timeout)
+def run(command: list, stdin: bytes = b"", timeout: float = 120, env: dict[str, str] | None = None) -> bytes:
+    done = subprocess.run(command, input=stdin, capture_output=True, env=environment() | (env or {}), timeout=timeout)
     output = (done.stdout + done.stderr).decode(errors="replace")
     assert done.returncode == 0, f"{command[0]} exited with {done.returncode}:\n{output}"
     return done.stdout

@@ -29,12 +29,12 @@ class Manager:
 class Child:
     """A process that answers in lines, with its standard error in a file."""
 
-    def __init__(self, command: list[str], log: Path, cwd: Path) -> None:
+    def __init__(self, command: list[str], log: Path, cwd: Path, env: dict[str, str] | None = None) -> None:
         self._log = log
         with log.open("wb") as errors:
             pipe = subprocess.PIPE
             self._process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=errors, cwd=cwd, env=environment(), text=True
+                command, stdin=pipe, stdout=pipe, stderr=errors, cwd=cwd, env=environment() | (env or {}), text=True
             )
 
     def read(self) -> str:

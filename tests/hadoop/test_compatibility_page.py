@@ -50,7 +50,7 @@ def hadoop_methods(jvm):
 @pytest.fixture(scope="module")
 def channels(jvm):
     """To a running RM as a client, and to a running NM as an AM."""
-    with LocalCluster(node_memory="4GiB") as cluster:
+    with LocalCluster(node_memory="4GiB", authentication=False) as cluster:
         rm = cluster.config.resourcemanager.address
         with contextlib.closing(Driver(Manager(rm, rm, rm, settle=lambda: None), {})) as driver:
             driver.submit(Submit(app="a"))

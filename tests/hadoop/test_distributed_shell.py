@@ -9,6 +9,7 @@ from tests.hadoop.jvm import HERE, Unavailable, environment, jars_of
 from tests.hadoop.stock_node import LOGGING
 from treadle.local import LocalCluster
 from yarn_common.config.convert import write_hadoop_folder
+from yarn_common.credentials import TOKEN_FILE_VARIABLE
 
 CLIENT = "org.apache.hadoop.yarn.applications.distributedshell.Client"
 
@@ -28,7 +29,7 @@ def shell(jvm, node_jars, shell_jars, tmp_path, monkeypatch):
     config = {"nodemanager": {"env-whitelist": ["PATH", "JAVA_HOME", "JAVA_TOOL_OPTIONS"]}}
     with LocalCluster(tmp_path / "cluster", 2, config, node_memory="4GiB", node_vcores=4) as cluster:
         monkeypatch.delenv("JAVA_TOOL_OPTIONS")
-        conf = tmp_path / "conf"
+        conf, token = tmp_path / "conf", {TOKEN_FILE_VARIABLE: cluster.env[TOKEN_FILE_VARIABLE]}
         # It does not link against the shaded client jars.
         class_path = [str(conf), f"{node_jars}/*", f"{shell_jars}/*"]
         write_hadoop_folder(cluster.config, conf, {"yarn.application.classpath": ",".join(class_path)})
@@ -40,7 +41,12 @@ def shell(jvm, node_jars, shell_jars, tmp_path, monkeypatch):
             command = [jvm.java, *jvm.options, f"-Duser.home={tmp_path}", "-cp", ":".join(class_path)]
             command += [CLIENT, "--jar", jar, "--master_memory", "256"]
             done = subprocess.run(
-                [*command, *arguments], env=environment(), cwd=tmp_path, capture_output=True, text=True, timeout=200
+                [*command, *arguments],
+                env=environment() | token,
+                cwd=tmp_path,
+                capture_output=True,
+                text=True,
+                timeout=200,
             )
             reports = cluster.client().applications()
             assert len(reports) == 1, done.stderr

@@ -18,7 +18,7 @@ def test_a_stock_node_manager_runs_a_word_count(jvm, node_jars, tmp_path):
     for number, text in enumerate(TEXTS):
         (source / f"{number}.txt").write_text(text)
 
-    with LocalCluster(tmp_path / "cluster", nodes=0) as cluster:
+    with LocalCluster(tmp_path / "cluster", nodes=0, authentication=False) as cluster:
         rm = cluster.config.resourcemanager.address
         hadoop = Installation(jvm, node_jars, Manager(rm, rm, rm, settle=lambda: None), tmp_path / "hadoop")
         with hadoop.node_manager() as node, Channel(rm) as client:

@@ -1,8 +1,14 @@
 """A Java application on Hadoop's unmodified YarnClient, AMRMClient and NMClient, run on Treadle."""
 
 import shlex
+import subprocess
+import sys
 
+import pytest
+
+from tests.hadoop.jvm import environment
 from treadle.local import LocalCluster
+from yarn_common.access import client_access
 from yarn_common.rpc.blocking import Channel
 from yarn_common.wire import methods
 from yarn_common.wire import yarn_pb2 as pb
@@ -12,12 +18,12 @@ def submit(jvm, cluster, shipped, master, *arguments):
     """Runs the class `master` as a managed AM, and returns what the client saw."""
     conf_dir = cluster.env["HADOOP_CONF_DIR"]
     command = shlex.join(jvm.command(master, *arguments, conf_dir=conf_dir))
-    lines = jvm.run("StockClient", shipped, command, conf_dir=conf_dir).decode().splitlines()
+    lines = jvm.run("StockClient", shipped, command, conf_dir=conf_dir, env=cluster.env).decode().splitlines()
     return dict(line.partition(": ")[::2] for line in lines)
 
 
 def hosts_of(cluster):
-    with Channel(cluster.config.resourcemanager.address) as channel:
+    with Channel(cluster.config.resourcemanager.address, client_access(cluster.config, ()).identity) as channel:
         nodes = channel.call(methods.CLUSTER_NODES, pb.GetClusterNodesRequest()).node_reports
     return [node.node_id.host for node in sorted(nodes, key=lambda node: node.name)]
 
@@ -80,3 +86,24 @@ def test_a_java_client_learns_why_its_am_failed(jvm, tmp_path):
         seen = submit(jvm, cluster, shipped, "NoSuchMaster")
     assert (seen["state"], seen["final status"]) == ("FAILED", "FAILED")
     assert "NoSuchMaster" in seen["diagnostics"]
+
+
+def test_a_java_client_works_with_an_issued_token_and_fails_at_once_without(jvm, tmp_path):
+    (shipped := tmp_path / "empty").touch()
+    with LocalCluster(tmp_path / "cluster") as cluster:
+
+        def token(*words):
+            command = [sys.executable, "-m", "treadle", "token", *words]
+            subprocess.run(command, env=environment() | cluster.env, cwd=tmp_path, check=True)
+
+        def run(**env):
+            return jvm.run("StockClient", shipped, "false", conf_dir=cluster.env["HADOOP_CONF_DIR"], env=env)
+
+        token("issue", "ann")
+        run(HADOOP_TOKEN_FILE_LOCATION=str(tmp_path / "ann.token"))
+        assert [report.user for report in cluster.client().applications()] == ["ann"]
+        token("revoke", "--user", "ann")
+        with pytest.raises(AssertionError, match="has been revoked"):
+            run(HADOOP_TOKEN_FILE_LOCATION=str(tmp_path / "ann.token"))
+        with pytest.raises(AssertionError, match="treadle token issue"):
+            run()

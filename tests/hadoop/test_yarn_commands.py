@@ -39,7 +39,7 @@ def cluster(jvm, exclude_file):
 def yarn(jvm, cluster):
     """Runs a command, and returns its output with each run of blanks as one space."""
     command = jvm.command("YarnCommands", conf_dir=cluster.env["HADOOP_CONF_DIR"])
-    with contextlib.closing(Child(command, cluster.dir / "yarn.log", cluster.dir)) as child:
+    with contextlib.closing(Child(command, cluster.dir / "yarn.log", cluster.dir, cluster.env)) as child:
 
         def run(*words, succeeds=True):
             status, _, encoded = child.ask("\t".join(map(str, words))).partition(" ")

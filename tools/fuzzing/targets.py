@@ -20,7 +20,7 @@ _METHODS = {(m.protocol, m.name): m for m in vars(methods).values() if isinstanc
 
 
 def _server(allow_simple: bool) -> ServerSide:
-    return ServerSide(Gate(lambda _: (Caller("ann"), _KNOWN.password), allow_simple, 2**20))
+    return ServerSide(Gate(lambda _: (Caller("ann"), _KNOWN.password), allow_simple, 2**20, None, methods.ADMIN))
 
 
 def _serve(side: ServerSide, pieces: list[bytes]) -> list[object]:

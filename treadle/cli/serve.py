@@ -48,7 +48,8 @@ def up(args: Args) -> None:
     with contextlib.suppress(KeyboardInterrupt), cluster:
         note(
             f"A cluster of {counted(len(cluster.nodes), 'node')} is up, until Ctrl-C. To use it:\n"
-            f"  . {shlex.quote(str(cluster.dir / 'env'))}"
+            f"  . {shlex.quote(str(cluster.dir / 'env'))}\n"
+            "Then `treadle ui` prints a link to its web UI."
         )
         cluster.wait()
         raise TreadleError("The cluster has stopped, because the process that kept its daemons ended.")

@@ -16,7 +16,7 @@ from zope.interface import implementer
 
 from yarn_common.errors import AccessDenied, NoSuchMethod, RemoteError, TreadleError
 from yarn_common.ids import Address
-from yarn_common.rpc import tls
+from yarn_common.rpc import local_peer, tls
 from yarn_common.rpc.door import LOOPBACK_ONLY, Door, Quotas
 from yarn_common.rpc.framing import decode
 from yarn_common.rpc.server_side import Gate, Incoming, ServerSide
@@ -115,7 +115,7 @@ class Server(Factory):
 class _Connection(Protocol):
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._side = ServerSide(server.gate)
+        self._side = ServerSide(server.gate, self._is_own_user)
         self._tunnel: tls.Tunnel | None = None
         self._announced: Caller | None = None
         self._open_calls: set[defer.Deferred[Any]] = set()
@@ -155,6 +155,9 @@ class _Connection(Protocol):
                 server.quotas.leave(caller.user)
             server.on_presence(caller, False)
             server.after_event()
+
+    def _is_own_user(self) -> bool:
+        return local_peer.is_own_user(self.socket.getHandle())
 
     def _end_if_nameless(self) -> None:
         if not self._side.caller:

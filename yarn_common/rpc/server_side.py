@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 from yarn_common.errors import AccessDenied, MalformedFrame, NoSuchMethod, RemoteError, SaslFailure
 from yarn_common.rpc import digest, framing
 from yarn_common.rpc.framing import decode, frame, take_message
-from yarn_common.tokens import Caller
+from yarn_common.tokens import Caller, Role
 from yarn_common.wire.ipc_pb2 import (
     IpcConnectionContext,
     RequestHeader,
@@ -30,6 +30,10 @@ _NEEDS_TOKEN = (
     "SIMPLE authentication is not enabled. Available:[TOKEN]. A user needs a token file, which an operator makes "
     "with `treadle token issue`: name it in HADOOP_TOKEN_FILE_LOCATION. A node needs security.secret-file."
 )
+_NEEDS_OWN_USER = (
+    "`yarn rmadmin` can send no token, so it must be run by the RM's own user, over loopback, on Linux. "
+    "Elsewhere use `treadle reload` and `treadle node`."
+)
 
 
 @attrs.frozen
@@ -43,6 +47,8 @@ class Gate:
     largest_frame: int = framing.LARGEST_FRAME
     # Asked before each call, with its protocol and name. Raises a refusal, or may have the call wait a while.
     check: "Callable[[Caller, tuple[str, str]], Deferred[None] | None] | None" = None
+    # A protocol for which the daemon's own user needs no token on the daemon's own host.
+    local_protocol: str | None = None
 
 
 class Incoming(NamedTuple):
@@ -78,7 +84,8 @@ def _method(encoded: bytes) -> tuple[str, str]:
 
 
 class ServerSide:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, is_own_user: Callable[[], bool] = lambda: False) -> None:
+        self._is_own_user = is_own_user
         self._gate = gate
         self._preamble = b""
         self._frames = framing.FrameReader(_HANDSHAKE_LIMIT)
@@ -149,7 +156,7 @@ class ServerSide:
                 server_id=digest.REALM,
                 challenge=challenge,
             )
-            if self._gate.allow_simple:
+            if self._gate.allow_simple or self._gate.local_protocol:
                 offer.auths.add(method="SIMPLE", mechanism="")
             return offer
         chosen = [auth.method for auth in message.auths] if message.state == RpcSasl.INITIATE else []
@@ -169,10 +176,15 @@ class ServerSide:
         return RpcSasl(state=RpcSasl.SUCCESS, token=proof)
 
     def _admit(self, context: IpcConnectionContext) -> None:
+        role = Role.UNPROVEN
         if not self._proven and not self._gate.allow_simple:
-            raise AccessDenied(_NEEDS_TOKEN)
+            if context.protocol != self._gate.local_protocol:
+                raise AccessDenied(_NEEDS_TOKEN)
+            if not self._is_own_user():
+                raise AccessDenied(_NEEDS_OWN_USER)
+            role = Role.LOCAL
         user = context.user_info.effective_user
         if not self._proven and not (0 < len(user) <= _LONGEST_USER and user.isprintable()):
             raise AccessDenied(f"The connection must name a user, in 1 to {_LONGEST_USER} printable characters.")
-        self.caller = self._proven or Caller(user)
+        self.caller = self._proven or Caller(user, role=role)
         self._frames.limit = self._gate.largest_frame

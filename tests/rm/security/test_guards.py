@@ -1,6 +1,9 @@
 """Each guard of an RM that has a secret, over RPC and over HTTP."""
 
 import json
+import os
+import socket
+import sys
 import threading
 import time
 
@@ -16,6 +19,7 @@ from tests.yarn_common.rpc.certificates import make_certificates
 from tests.yarn_common.rpc.support import until
 from yarn_common.credentials import Credentials, token_to_text
 from yarn_common.errors import AccessDenied, InvalidInput, InvalidToken, RemoteError, SaslFailure
+from yarn_common.rpc.local_peer import is_own_user
 from yarn_common.rpc.server import NODE_METHODS
 from yarn_common.secret import ClusterSecret, read_identifier, write_new_secret
 from yarn_common.tokens import Caller, MasterKey, Role
@@ -46,7 +50,7 @@ async def refused(secured, token, kind, problem):
 @test
 async def test_with_no_token_no_method_and_no_route_answers(secured):
     await secured.start()
-    for method in served(secured):
+    for method in (method for method in served(secured) if method.protocol != methods.ADMIN):
         with pytest.raises(AccessDenied, match="treadle token issue"):
             await secured.connect("root")(method)
     app_id = convert.read_application_id(await secured.site.submit())
@@ -60,6 +64,29 @@ async def test_with_no_token_no_method_and_no_route_answers(secured):
     assert opened == [ROOT, f"{ROOT}/info"]
     for path in ("/", "/health", "/metrics"):
         assert (await secured.http(path))[0] == 200
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux says whose a connection is.")
+@test
+async def test_the_admin_protocol_alone_is_open_to_the_rms_own_user_alone(secured, monkeypatch):
+    await secured.start()
+    own = secured.connect("anyone")
+    await own(methods.REFRESH_QUEUES)
+    for method in (methods.ISSUE_TOKEN, methods.NEW_APPLICATION, methods.HEARTBEAT):
+        with pytest.raises(AccessDenied):
+            await own(method)
+    monkeypatch.setattr(os, "geteuid", lambda real=os.geteuid(): real + 1)  # noqa: B008
+    with pytest.raises(AccessDenied, match="own user"):
+        await secured.connect("root")(methods.REFRESH_QUEUES)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux says whose a connection is.")
+def test_a_peer_that_has_hung_up_is_no_ones():
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()) as peer:
+        with listener.accept()[0] as connection:
+            assert is_own_user(connection)
+            peer.close()
+            assert not is_own_user(connection)
 
 
 @test
