@@ -63,7 +63,7 @@ class Master:
         self._cluster = cluster
         self._session = Session(cluster, token)
         self._links = NodeLinks(self._session.node_tokens, cluster.access)
-        self._launcher = Launcher(self._links, self._start_failed, self._stop_failed)
+        self._launcher = Launcher(self._links, self._start_failed, self._stop_failed, self._is_held)
         self._table = AskTable(container)
         self._witness = witness
         self._launched: set[ContainerId] = set()
@@ -298,6 +298,10 @@ class Master:
                 self._for_user.notify_all()
                 for wake in self._wakers:
                     wake()
+
+    def _is_held(self, container: ContainerId) -> bool:
+        with self._for_user:
+            return self._table.holds(container)
 
     def _start_failed(self, container: ContainerId, cause: str) -> None:
         with self._changing():

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping
 
@@ -20,6 +21,7 @@ MOST_THREADS = 16
 MOST_PER_CALL = 64
 NODE_TIMEOUT = 30.0
 NODE_PATIENCE = 3.0  # An NM that is restarting gets this long before a launch is called failed.
+LONGEST_DOUBT = 600.0  # By then even Hadoop's RM has given a silent node up.
 
 
 class NodeLinks:
@@ -41,9 +43,19 @@ class NodeLinks:
         *,
         timeout: float = NODE_TIMEOUT,
         patience: float = 0,
+        must_know: Callable[[], bool] = lambda: False,
     ) -> Response:
+        """A call that may have taken effect is repeated beyond its patience, for as long as `must_know`."""
         with self._borrow(node) as channel:
-            return channel.call(method, request, timeout=timeout, patience=patience)
+            channel.drop_if_broken()
+            sent, give_up = channel.sent, time.monotonic() + LONGEST_DOUBT
+            while True:
+                try:
+                    return channel.call(method, request, timeout=timeout, patience=patience)
+                except Unreachable:
+                    if channel.sent == sent or self._is_closed or time.monotonic() > give_up or not must_know():
+                        raise
+                    channel.identity = self._tokens[node]
 
     def close(self) -> None:
         with self._lock:
@@ -80,10 +92,12 @@ class Launcher:
         links: NodeLinks,
         on_start_failed: Callable[[ContainerId, str], None],
         on_stop_failed: Callable[[ContainerId], None],
+        is_held: Callable[[ContainerId], bool],
     ) -> None:
         self._links = links
         self._on_start_failed = on_start_failed
         self._on_stop_failed = on_stop_failed
+        self._is_held = is_held
         self._lock = threading.Condition()
         self._unsent: set[ContainerId] = set()
         self._queues: dict[Address, deque[tuple[Container, LaunchContext | None]]] = {}
@@ -145,7 +159,14 @@ class Launcher:
                     container_launch_context=convert.launch_context_message(context),
                     container_token=convert.token_message(container.token),
                 )
-            answer = self._links.call(node, methods.START_CONTAINERS, request, patience=NODE_PATIENCE)
+            # If the NM died before it could answer, they may be running. Calling that a failure would run them twice.
+            answer = self._links.call(
+                node,
+                methods.START_CONTAINERS,
+                request,
+                patience=NODE_PATIENCE,
+                must_know=lambda: any(self._is_held(container.id) for container, _ in starts),
+            )
             failures = {
                 convert.read_container_id(failed.container_id): failed.exception.message
                 for failed in answer.failed_requests

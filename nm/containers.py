@@ -60,6 +60,9 @@ class Containers:
         if found:
             log.info("Picked up %d containers, of which %d are running", len(found), len(self.running))
 
+    def knows(self, container_id: ContainerId) -> bool:
+        return container_id in self.statuses or container_id in self._forgotten
+
     def status(self, container_id: ContainerId) -> ContainerStatus:
         if status := self.statuses.get(container_id) or self._forgotten.get(container_id):
             return status
@@ -68,7 +71,7 @@ class Containers:
     def start(self, claim: ContainerClaim, token: Token, launch: LaunchContext) -> None:
         """A repeat succeeds and does nothing. So does one that the RM took back, whose exit tells its AM why."""
         container_id, name = claim.id, self._node.name
-        if container_id in self.statuses or container_id in self._forgotten:
+        if self.knows(container_id):
             return
         if self.is_closing:
             raise RemoteError(f"Node {name} is shutting down. Ask for another container.")

@@ -121,9 +121,8 @@ def _from_rm(source: Source, path: str, writer: Writer) -> None:
         is_whole = chunk.end
         return chunk.data
 
-    leader = source.rm if isinstance(source.rm, Leader) else Leader(source.rm)
     dial = functools.partial(Channel, identity=source.access.identity, tls=source.access.tls)
-    with closing(LeaderChannel(leader, dial, patience=remote.PATIENCE)) as channel:
+    with closing(LeaderChannel(source.rm, dial, patience=remote.PATIENCE)) as channel:
         writer.write(path, read)
     if digest.hexdigest() != sha256:
         raise TreadleError(f"The RM's copy is damaged: its SHA-256 is {digest.hexdigest()}. Submit again.")

@@ -47,11 +47,12 @@ class Keys:
     def verify(self, token: Token) -> ContainerClaim:
         return tokens.verify_container_token(token, self.container)
 
-    def check_launch(self, caller: Caller, claim: ContainerClaim) -> None:
+    def check_launch(self, caller: Caller, claim: ContainerClaim, *, is_repeat: bool = False) -> None:
+        """The RM may have changed between a start whose answer was lost and its repeat, which starts nothing."""
         check_reach(caller, claim.id.application)
         if claim.node != self.address:
             raise InvalidToken(f"{claim.id} was granted on {claim.node}, and this is {self.address}.")
-        if claim.rm_id != self.rm_id:
+        if claim.rm_id != self.rm_id and not is_repeat:
             raise InvalidToken(f"{claim.id} was allocated by a previous RM. Ask for another container.")
 
 

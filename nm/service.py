@@ -45,7 +45,7 @@ class Service:
             token = convert.read_token(start.container_token)
             try:
                 claim = self._keys.verify(token)
-                self._keys.check_launch(caller, claim)
+                self._keys.check_launch(caller, claim, is_repeat=self._containers.knows(claim.id))
                 self._containers.start(claim, token, convert.read_launch_context(start.container_launch_context))
             except TreadleError as error:
                 response.failed_requests.append(_failure(_named_in(token.identifier), error))

@@ -37,11 +37,12 @@ from rm.topology import Topology
 from rm.web.server import WebServer
 from yarn_common.config.load import load
 from yarn_common.config.model import Config
-from yarn_common.errors import TreadleError
+from yarn_common.errors import TreadleError, TryAgain, Unreachable
 from yarn_common.ids import Address, ApplicationId
 from yarn_common.launch import LaunchContext
 from yarn_common.plugin import Unplaceable
 from yarn_common.records import Container, Token
+from yarn_common.rpc import backoff
 from yarn_common.rpc.door import Door
 from yarn_common.rpc.leader import Standby
 from yarn_common.rpc.server import Server
@@ -49,6 +50,9 @@ from yarn_common.rpc.waiting import WaitingRoom
 from yarn_common.tokens import Caller
 
 log = logging.getLogger(__name__)
+
+LAUNCH_PATIENCE = 5.0  # With a node that heartbeats, and yet cannot be dialled.
+LONGEST_LAUNCH = 40.0  # With one that is silent. By default it is lost before this.
 
 
 class Leadership(Protocol):
@@ -223,10 +227,7 @@ class ResourceManager:
             try:
                 # On a later turn, so that a failure cannot re-enter the manager while it delivers this grant.
                 await task.deferLater(self._reactor, 0)
-                if self._has_say:
-                    await launcher.launch(
-                        self._reactor, container, node_token, launch, self.manager.context.keys.access
-                    )
+                await self._launch(container, node_token, launch)
             except defer.CancelledError:
                 return
             except Exception as error:
@@ -239,6 +240,22 @@ class ResourceManager:
 
         running = defer.ensureDeferred(run())
         self._launches.add(running)
+
+    async def _launch(self, container: Container, node_token: Token, launch: LaunchContext) -> None:
+        """An NM that is restarting must not cost an application an attempt, so it is tried again."""
+        began = last_silent = self.now()
+        for delay in backoff.delays(longest=0.5):
+            node = self.manager.nodes.by_address.get(container.node_address)
+            if not (self._has_say and node and container.id in node.containers):
+                return
+            try:
+                await launcher.launch(self._reactor, container, node_token, launch, self.manager.context.keys.access)
+                return
+            except (Unreachable, TryAgain):
+                last_silent = self.now() if node.is_silent else last_silent
+                if self.now() > min(last_silent + LAUNCH_PATIENCE, began + LONGEST_LAUNCH):
+                    raise
+            await task.deferLater(self._reactor, delay)
 
     def unplaceable(self, ask: Unplaceable) -> None:
         self._watchers.tell(ask)

@@ -1,6 +1,7 @@
 """Calls over a plain socket, for commands and libraries that have no reactor."""
 
 import contextlib
+import select
 import socket
 import threading
 import time
@@ -38,6 +39,7 @@ class Channel:
         self.address = address
         self.identity = identity or current_user()
         self.patience = patience
+        self.sent = 0  # How many requests have gone out. One that never did cannot have taken effect.
         self._turn = threading.Lock()
         self._closed = threading.Event()
         self._link: _Link | None = None
@@ -67,6 +69,15 @@ class Channel:
                         raise Unreachable(f"No answer from {self.address}: {cause}") from None
         raise AssertionError("delays() is endless")
 
+    def drop_if_broken(self) -> None:
+        """Between calls, a server sends nothing but the end of the connection."""
+        with self._turn:
+            if link := self._link:
+                watch = select.poll()
+                watch.register(link.sock, select.POLLIN)
+                if watch.poll(0):
+                    self._drop()
+
     def close(self) -> None:
         """May be called from any thread. A call in flight raises Unreachable."""
         self._closed.set()
@@ -88,6 +99,7 @@ class Channel:
             link = self._link or self._connect(method.protocol, timeout)
             call_id, data = link.side.call(method, request)
             link.sock.settimeout(timeout)
+            self.sent += 1
             # A server that refuses the connection may have closed it already. Its reason can still be read.
             with contextlib.suppress(ConnectionError):
                 link.send(data)

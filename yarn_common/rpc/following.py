@@ -37,7 +37,7 @@ class LeaderChannel:
     ) -> Response:
         """Raises a RemoteError if the leader refuses, and Unreachable if none can be asked."""
         patience = self._patience if patience is None else patience
-        delays, first_failure = backoff.delays(longest=LONGEST_PAUSE), None
+        delays, first_failure = backoff.delays(longest=LONGEST_PAUSE / 2), None
         with self._turn:
             while True:
                 causes = {}
