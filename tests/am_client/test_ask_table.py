@@ -210,3 +210,44 @@ def test_random_conversations_end_with_the_books_balanced(seed):
     assert all(seen[request] == request.count for request in requests)
     assert set(rm.alive) == set(held) and not +rm.pending and rm.blacklist == blacklist
     assert table.is_idle == (not held)
+
+
+def holding_one():
+    rm, table = ModelRm(), AskTable()
+    table.add(Ask())
+    table.answered(rm.allocate(table.call()))
+    rm.grant_all()
+    table.answered(rm.allocate(table.call()))
+    return table, table.next_event().container
+
+
+def test_a_new_rm_is_told_what_is_held_until_it_has_heard():
+    table, container = holding_one()
+    table.call()
+    table.forgotten()
+    table.add(Ask(resources=HUGE))
+    table.call()
+    table.refused(InvalidAsk("too big"))
+    call = table.call()
+    assert (call.held, call.holds_no_more) == ([(container.id, "n1")], True)
+    table.answered(Reply(response_id=1))
+    assert not table.has_news
+
+
+def test_a_grant_that_a_restart_made_void_is_lost_once_and_not_blamed_on_its_node():
+    table, container = holding_one()
+    table.launch_failed(container.id, f"Container {container.id} rejected as it is allocated by a previous RM")
+    table.call()
+    table.answered(Reply(response_id=3, exits=[ContainerStatus(container.id, True, ExitStatus.ABORTED)] * 2))
+    assert [event.reason for event in iter(table.next_event, None)] == [ExitReason.LOST]
+
+
+def test_an_inherited_container_is_told_of_once_however_often_it_is_offered():
+    (_, container), table = holding_one(), AskTable()
+    table.inherit([container])
+    for response_id in 1, 2:
+        assert table.call().held == [(container.id, "n1")] * (response_id == 1)
+        exits = [ContainerStatus(container.id, True, 0)]
+        table.answered(Reply(response_id=response_id, inherited=[container], exits=exits))
+    assert [type(event).__name__ for event in iter(table.next_event, None)] == ["Inherited", "Exited"]
+    assert table.is_idle

@@ -78,9 +78,12 @@ class World:
 
     def add_node(self, name="n1", gib=4, *, port=None, is_treadle=True, vcores=None):
         address = Address("127.0.0.1", port or 9000 + len(self.nodes))
-        node = self.nodes[name] = Node(self, address, name, Resources(gib * 1024, vcores or gib), is_treadle)
+        node = self.nodes[name] = self.make_node(address, name, Resources(gib * 1024, vcores or gib), is_treadle)
         node.register()
         return node
+
+    def make_node(self, *facts):
+        return Node(self, *facts)
 
     def submission(self, *, managed=False, user="ann", **fields):
         options = {name: fields.pop(name) for name in attrs.fields_dict(SubmitOptions) if name in fields}

@@ -128,6 +128,7 @@ class Simulation:
             self.crash_master: 2,
             self.meddle: 3,
             self.hurt_node: self.chance.choice([0, 5]),
+            self.outage: self.chance.choice([0, 1]),
             self.hurt_disk: self.chance.choice([0, 0, 2]),
         }
         for move in self.chance.choices(list(moves), list(moves.values()), k=STEPS):
@@ -258,6 +259,15 @@ class Simulation:
         else:
             node.is_cut_off = not node.is_cut_off
             self.tick(self.chance.choice([0, 0, 11]))
+
+    def outage(self):
+        """A node is away for long enough to be lost, and the RM may restart meanwhile."""
+        self.chance.choice(list(self.nodes.values())).is_cut_off = True
+        for _ in range(3):
+            if self.chance.random() < 0.3:
+                self.crash(), self.restart()
+            self.round(0), self.round(0)
+            self.tick(self.chance.choice([7, 12]))
 
     def hurt_disk(self):
         self.disk.is_failing = not self.disk.is_failing

@@ -1,0 +1,65 @@
+"""A world whose RM has a store, and can be killed."""
+
+from rm.manager import Manager
+from rm.state import Origin
+from rm.store.journal import Journal
+from rm.stored import read_provenance
+from tests.rm.world import Node, World
+from yarn_common.asks import AM_KEY
+from yarn_common.tokens import read_container_identifier
+
+
+class DurableWorld(World):
+    def __init__(self, site=None, records=None, **settings):
+        super().__init__(site, **settings)
+        self.site, self.records, self.tokens = site or {}, dict(records or {}), {}
+        self.is_writing = True
+        self.restart(after=0)
+
+    def restart(self, site=None, after=1):
+        """What was not written is lost. Nodes and AMs find out when they next call."""
+        self.time += after
+        self.site, self.is_writing = self.site if site is None else site, True
+        self.manager = Manager(self.config(self.site), self, journal=Journal(self.records))
+        self.applications = self.manager.applications
+        self.settle()
+
+    def settle(self):
+        journal = self.manager.context.journal
+        super().settle()
+        while self.is_writing and (batches := journal.take()):
+            for batch in batches:
+                self.records = {key: value for key, value in (self.records | batch).items() if value is not None}
+            journal.written()
+            super().settle()
+
+    def make_node(self, *facts):
+        return RecoveringNode(self, *facts)
+
+    def launch_master(self, container, *rest):
+        self.tokens[container.id] = container.token
+        super().launch_master(container, *rest)
+
+    def run(self, container):
+        if hasattr(container, "token"):
+            self.tokens[container.id] = container.token
+        return super().run(container)
+
+    def again(self, application):
+        return self.applications.get(application.id)
+
+    def rejoin(self, master):
+        """Registers a running AM with the new RM."""
+        asks = master.asks
+        master.__init__(self, self.again(master.application).attempt)
+        master.asks = asks
+
+
+class RecoveringNode(Node):
+    def register(self, **fields):
+        super().register(origins={each: self._origin(each) for each in self.running}, **fields)
+
+    def _origin(self, container):
+        claim = read_container_identifier(self.world.tokens[container].identifier)
+        said, key = read_provenance(claim.provenance), AM_KEY if claim.is_master else claim.key
+        return Origin(key, claim.resources, claim.issued, said.rules, said.partition, container in self.suspended)

@@ -1,0 +1,54 @@
+"""Every store that a release has written must stay readable."""
+
+import importlib
+import json
+import re
+import sys
+
+import pytest
+
+from rm.store.journal import Journal, Kind
+from rm.store.sqlite import SqliteStore
+from tests.cluster.support import ROOT
+from tests.rm.restarts import DurableWorld
+from tests.rm.store.make_fixture import FIXTURES, LAUNCH, SITE
+from yarn_common.records import NodeChange, NodeState
+
+STORES = sorted(FIXTURES.iterdir())
+
+
+def kinds():
+    importlib.import_module("rm.daemon")
+    modules = [module for name, module in sys.modules.items() if name.startswith("rm.")]
+    return {
+        each for module in modules for name, each in vars(module).items() if isinstance(each, Kind) and name[0] != "_"
+    }
+
+
+@pytest.mark.parametrize("folder", STORES, ids=lambda folder: folder.name)
+def test_an_rm_carries_on_from_it(folder):
+    records = SqliteStore(folder).load()
+    assert sum(len(Journal(records).load(kind)) for kind in kinds()) == len(records)
+    world = DurableWorld(SITE, records)
+    by_name = {each.submission.name: each for each in world.applications.by_id.values()}
+    assert {name: (each.state, each.attempt.id.number) for name, each in by_name.items()} == {
+        "finished": ("FINISHED", 1),
+        "running": ("RUNNING", 2),
+        "unmanaged": ("RUNNING", 1),
+        "waiting": ("ACCEPTED", 1),
+    }
+    assert (by_name["finished"].exit_code, by_name["running"].attempt.scheduled.class_name) == (3, "batch")
+    node = world.manager.nodes.by_name["n1"]
+    assert (node.state, node.scheduled.spec.labels) == (NodeState.DECOMMISSIONING, {"zone": "a"})
+    world.manager.nodes.change(NodeChange(name="n1", draining=False))
+    world.add_node("n1", gib=8)
+    assert LAUNCH.files in [launch.context.files for launch in world.launches]
+
+
+def test_each_format_is_in_a_fixture_and_in_the_docs():
+    records = [record for folder in STORES for record in SqliteStore(folder).load().items()]
+    kept = {(key.partition("/")[0], json.loads(value)["version"]) for key, value in records}
+    rows = re.findall(r"^\| `([a-z-]+)` \| (\d+) \|", (ROOT / "docs/recovery.md").read_text(), re.MULTILINE)
+    current = {(kind.name, kind.version) for kind in kinds()}
+    assert current <= kept
+    assert current == {(name, int(version)) for name, version in rows}
