@@ -25,7 +25,7 @@ def adopt(
     cluster.refresh()
     if not app.is_removed:
         _activate(cluster, app, has_am=key == AM_KEY)
-    if not rules.class_ or rules.class_ not in cluster.classes:
+    if rules.class_ != app.class_name and (not rules.class_ or rules.class_ not in cluster.classes):
         rules = attrs.evolve(rules, class_=app.class_name)
     is_guest = partition == "" and len(node.partition.serves) > 1
     share = app.queue.shares["" if is_guest else node.partition.name]
