@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from am_client import Ask, Exited, ExitReason, Granted, Job, Task
+from tests.am_client.support import SMALL, take
 from tests.cluster.support import eventually, is_alive, pids_in, sleeper
 from tests.failover.pair import Pair, free_addresses, running_zookeeper
 from tools.chaos_run.processes import TREADLE
@@ -18,14 +19,6 @@ from yarn_common.rpc.leader import Standby
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
-
-SMALL = {"memory": "64MiB"}
-
-
-def next_of(master, kind):
-    while not isinstance(event := master.next_event(60), kind):
-        assert event, f"No {kind.__name__} came."
-    return event
 
 
 def with_secret(folder):
@@ -47,17 +40,17 @@ def test_work_goes_on_through_a_kill_and_then_a_stop_of_the_leader(zookeeper, tm
         waiting = held_back(pair, shipped, tmp_path / "copy")
         with client.master() as master:
             request = master.request(Ask(resources=SMALL))
-            before = next_of(master, Granted).container
+            before = take(master, Granted).container
             master.launch(before, sleeper(tmp_path))
             pids = pids_in(tmp_path, 1)
 
             pair.daemons[first].kill()
             shutil.rmtree(tmp_path / first)
             master.ask_again(request)
-            after = next_of(master, Granted).container
+            after = take(master, Granted).container
             assert after.id.epoch == before.id.epoch + 1
             master.release(after)
-            assert next_of(master, Exited).container.id == after.id
+            assert take(master, Exited).container.id == after.id
 
             # The file goes back to an RM that has lost its disk, and is served from there.
             pair.daemons[first].start()
@@ -67,7 +60,7 @@ def test_work_goes_on_through_a_kill_and_then_a_stop_of_the_leader(zookeeper, tm
             eventually(lambda: [each for each in client.containers(master.application) if each.id == before.id])
             assert all(map(is_alive, pids))
             master.stop(before)
-            assert next_of(master, Exited).reason is ExitReason.STOPPED
+            assert take(master, Exited).reason is ExitReason.STOPPED
         client.change_node("n1", set_labels={"open": "yes"})
         report = client.wait(waiting, 60)
         assert (report.final_status, report.attempt) == ("SUCCEEDED", 1)
@@ -106,7 +99,7 @@ def test_a_leader_that_was_frozen_wakes_and_grants_nothing(zookeeper, tmp_path):
         rows = Ask(resources=SMALL).rows(1, 1)
         link.sendall(side.call(methods.ALLOCATE, pb.AllocateRequest(ask=map(convert.row_message, rows)))[1])
         master.request(Ask(resources=SMALL))
-        granted = next_of(master, Granted).container
+        granted = take(master, Granted).container
         assert granted.id.epoch == 1
         pair.daemons[first].thaw()
 
@@ -118,7 +111,7 @@ def test_a_leader_that_was_frozen_wakes_and_grants_nothing(zookeeper, tmp_path):
         eventually(lambda: "stands by" in str(refusal(pair.rpc[first])))
         assert "stops leading" in pair.log(first)
         master.launch(granted, "true")
-        assert next_of(master, Exited).reason is ExitReason.SUCCEEDED
+        assert take(master, Exited).reason is ExitReason.SUCCEEDED
         assert pair.client.containers(new.id) == []
 
 

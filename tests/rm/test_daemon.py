@@ -82,7 +82,9 @@ async def test_an_attached_application_is_killed_when_its_connection_goes(site, 
 
 
 @test
-async def test_an_am_that_cannot_be_launched_fails_with_the_cause(site):
+async def test_an_am_that_cannot_be_launched_fails_with_the_cause(site, monkeypatch):
+    monkeypatch.setattr("rm.daemon.LAUNCH_PATIENCE", 0.1)
+    monkeypatch.setattr("rm.daemon.LONGEST_LAUNCH", 0.1)
     await site.start()
     listener, address = mute_listener()
     listener.close()
