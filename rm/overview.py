@@ -1,6 +1,7 @@
 """Works out the overview. This visits every application and node, so it is for a forked copy of the RM."""
 
 import heapq
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -15,7 +16,10 @@ from yarn_common.resources import Resources
 
 MOST_LINES = 50  # Of users, and of running applications.
 MOST_WAITING = 20
-ASKS_EXPLAINED = 3  # For each of those.
+# To explain an ask takes a look at every node, so on a large cluster only the longest waits are explained.
+ASKS_EXPLAINED = 3
+LEAST_EXPLAINED = 4
+NODES_LOOKED_AT = 40_000
 
 
 def overview(manager: Manager) -> Overview:
@@ -31,6 +35,9 @@ def overview(manager: Manager) -> Overview:
         by_user[line.user].append(line.used)
     users = [UserLine(user=user, used=_total(each), applications=len(each)) for user, each in by_user.items()]
     deadlock = scheduler.deadlock(now)
+    longest = heapq.nlargest(MOST_WAITING, waiting, key=lambda attempt: lines[attempt].waited)
+    for attempt in longest[: max(LEAST_EXPLAINED, NODES_LOOKED_AT // (1 + len(manager.nodes.by_name)))]:
+        lines[attempt] = attrs.evolve(lines[attempt], obstacles=_obstacles(manager, attempt, now))
     return Overview(
         time=manager.context.shell.wall_time(),
         nodes=dict(Counter(node.state.value for node in manager.nodes.all())),
@@ -44,10 +51,7 @@ def overview(manager: Manager) -> Overview:
         queues=tuple(_queue(queue, waiting_in[queue.path]) for queue in queues),
         users=tuple(heapq.nlargest(MOST_LINES, users, key=lambda user: dominant_share(user.used, capacity))),
         running=tuple(heapq.nlargest(MOST_LINES, running, key=lambda line: dominant_share(line.used, capacity))),
-        waiting=tuple(
-            attrs.evolve(lines[attempt], obstacles=_obstacles(manager, attempt, now))
-            for attempt in heapq.nlargest(MOST_WAITING, waiting, key=lambda attempt: lines[attempt].waited)
-        ),
+        waiting=tuple(lines[attempt] for attempt in longest),
     )
 
 
@@ -69,8 +73,9 @@ def _line(manager: Manager, attempt: Attempt, now: float) -> ApplicationLine:
 
 def _obstacles(manager: Manager, attempt: Attempt, now: float) -> tuple[Obstacle, ...]:
     pending = manager.scheduler.why(attempt.scheduled, now, most=ASKS_EXPLAINED)
-    found = (Obstacle(code=each.reason.value, text=explain_refusal(each)) for ask in pending for each in ask.refusals)
-    return tuple(dict.fromkeys(found))
+    # Only the first few are shown: limits, which hold everywhere, and then what rules out the most nodes.
+    found = sorted((each for ask in pending for each in ask.refusals), key=lambda each: -(each.nodes or math.inf))
+    return tuple(dict.fromkeys(Obstacle(code=each.reason.value, text=explain_refusal(each)) for each in found))
 
 
 def _queue(report: QueueReport, waiting: int) -> QueueLine:

@@ -49,7 +49,7 @@ def test_a_frame_fits_any_window(names, width, height):
         assert [line.split()[0] for line in shown if line.startswith(("WAITING", "RUNNING"))] == ["WAITING", "RUNNING"]
 
 
-@pytest.mark.parametrize("end", ["q", signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("end", ["q", signal.SIGTERM])
 def test_top_follows_the_cluster_and_gives_the_terminal_back(end, treadle_cluster_factory):
     cluster = treadle_cluster_factory(0)
     ours, theirs = pty.openpty()

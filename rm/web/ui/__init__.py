@@ -8,13 +8,16 @@ from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
+from twisted.internet.defer import maybeDeferred
 from twisted.web import http
 
 from rm.manager import Manager
+from rm.services.durable import when_durable
 from rm.web import calls
 from rm.web.ui.applications import ApplicationViews
 from rm.web.ui.cluster import ClusterViews
 from rm.web.ui.logs import LogViews
+from rm.web.ui.turns import Turns
 from yarn_common import __version__
 from yarn_common.errors import AccessDenied, TreadleError
 from yarn_common.ids import ApplicationId
@@ -32,13 +35,15 @@ _POLICY = (
 
 class Ui:
     def __init__(
-        self, reactor: Any, manager: Manager, after_change: Callable[[], None], who: Callable[[Any], Any]
+        self, reactor: Any, manager: Manager, after_change: Callable[[], None], who: Callable[[Any], str]
     ) -> None:
         """`who` gives the user behind a request, or raises."""
         self._after_change = after_change
         self._who = who
-        self._cluster = ClusterViews(reactor, manager)
-        self._applications = ApplicationViews(reactor, manager, self._cluster.snapshots)
+        self._journal = manager.context.journal
+        turns = Turns(reactor)
+        self._cluster = ClusterViews(reactor, manager, turns)
+        self._applications = ApplicationViews(manager, turns, self._cluster.snapshots)
         self._logs = LogViews(reactor, manager)
 
     def routes(self) -> list[tuple[str, str, Callable[..., Any]]]:
@@ -76,26 +81,24 @@ class Ui:
         try:
             if request.getHeader(PROOF_HEADER) is None:
                 raise AccessDenied("This route is for the web UI's own pages. Scripts use the REST API (docs/rest.md).")
-            answer = await _settled(view(request, await _settled(self._who(request)), **path))
-        except TreadleError as error:
-            return calls.fail(request, error)
-        finally:
+            answer = view(request, self._who(request), **path)
+            if inspect.isawaitable(answer):
+                answer = await answer
             if verb != "GET":
                 self._after_change()
+                await maybeDeferred(when_durable, self._journal, None)
+        except TreadleError as error:
+            return calls.fail(request, error)
         if isinstance(answer, bytes):
             request.setHeader("Content-Type", "application/octet-stream")
             return answer
         return calls.respond(request, "application/json", answer if isinstance(answer, str) else json.dumps(answer))
 
 
-async def _settled(result: Any) -> Any:
-    return await result if inspect.isawaitable(result) else result
-
-
 def _guard(request: Any, caching: str) -> None:
     request.setHeader("Content-Security-Policy", _POLICY)
     request.setHeader("X-Content-Type-Options", "nosniff")
-    request.setHeader("Referrer-Policy", "no-referrer")
+    request.setHeader("Referrer-Policy", "same-origin")
     request.setHeader("Cache-Control", caching)
 
 

@@ -10,7 +10,7 @@ from rm.manager import Manager
 from rm.services.snapshots import Snapshots
 from rm.state import Application, LiveContainer
 from rm.web import calls
-from rm.web.ui.turns import each_in_turns
+from rm.web.ui.turns import Turns
 from yarn_common.documents import unstructure
 from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.explain import explain, explain_deadlock, explain_refusal, explain_victim
@@ -39,8 +39,8 @@ _STATES: dict[str, Callable[[Application], bool]] = {
 
 
 class ApplicationViews:
-    def __init__(self, reactor: Any, manager: Manager, snapshots: Snapshots) -> None:
-        self._reactor = reactor
+    def __init__(self, manager: Manager, turns: Turns, snapshots: Snapshots) -> None:
+        self._turns = turns
         self._manager = manager
         self._snapshots = snapshots
 
@@ -57,7 +57,7 @@ class ApplicationViews:
             if _STATES[state](application) and all(_matches(application, word) for word in words):
                 found.append(application)
 
-        await each_in_turns(self._reactor, list(reversed(self._manager.applications.by_id.values())), consider)
+        await self._turns.each(list(reversed(self._manager.applications.by_id.values())), consider)
         return await self._page(request, found, PAGE, lambda each: {**self._report(each, user), "diagnostics": ""})
 
     async def one(self, request: Any, user: str, app_id: str) -> Json:
@@ -102,7 +102,7 @@ class ApplicationViews:
             if manager.changes.may_view_preemption(preemption, user):
                 found.append(preemption)
 
-        await each_in_turns(self._reactor, reversed(manager.preemptions.history(None)), consider)
+        await self._turns.each(reversed(manager.preemptions.history(None)), consider)
         return await self._page(request, found, PAGE, self._preemption)
 
     def _preemption(self, preemption: Preemption) -> Json:
@@ -122,7 +122,7 @@ class ApplicationViews:
         pages = max(1, -(-len(found) // size))
         page = min(calls.number(request, "page", least=1) or 1, pages)
         rows: list[Json] = []
-        await each_in_turns(self._reactor, found[(page - 1) * size : page * size], lambda x: rows.append(shape(x)))
+        await self._turns.each(found[(page - 1) * size : page * size], lambda x: rows.append(shape(x)))
         now = self._manager.context.shell.wall_time()
         return {"time": now, "total": len(found), "page": page, "pages": pages, "rows": rows}
 

@@ -11,7 +11,7 @@ from rm.observe.series import LONGEST_SPAN, USE
 from rm.services.overview import OverviewService
 from rm.state import LiveContainer, TrackedNode
 from rm.web import calls
-from rm.web.ui.turns import each_in_turns
+from rm.web.ui.turns import Turns
 from yarn_common.documents import unstructure
 from yarn_common.overview import dominant_share
 from yarn_common.records import NodeState
@@ -21,8 +21,8 @@ MOST_CONTAINERS = 200  # On a node's panel.
 
 
 class ClusterViews:
-    def __init__(self, reactor: Any, manager: Manager) -> None:
-        self._reactor = reactor
+    def __init__(self, reactor: Any, manager: Manager, turns: Turns) -> None:
+        self._turns = turns
         self._manager = manager
         self._overview = OverviewService(reactor, manager)
         self.snapshots = self._overview.snapshots
@@ -63,11 +63,9 @@ class ClusterViews:
             cell = [node.spec.name, _state(tracked), percentages[key], len(tracked.containers)]
             racks[node.spec.rack].append(json.dumps(cell))
 
-        await each_in_turns(self._reactor, self._manager.nodes.all(), add)
+        await self._turns.each(self._manager.nodes.all(), add)
         parts: list[str] = []
-        await each_in_turns(
-            self._reactor, racks, lambda rack: parts.append(f"[{json.dumps(rack)},[{','.join(racks[rack])}]]")
-        )
+        await self._turns.each(racks, lambda rack: parts.append(f"[{json.dumps(rack)},[{','.join(racks[rack])}]]"))
         return f'{{"resources": {json.dumps(sorted(names))}, "racks": [{",".join(parts)}]}}'
 
     def node(self, request: Any, user: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 const STORED = "treadle-token";
 const PATIENCE = 40_000;
 
+// Its status is 0 if there was no answer.
 export class Refused extends Error {
   constructor(status, message) {
     super(message);
@@ -30,13 +31,15 @@ export async function call(path, parameters = {}, method = "GET") {
     headers,
     redirect: "manual",
     signal: AbortSignal.timeout(PATIENCE),
-  });
+  }).catch(noAnswer);
   if (response.ok) return response;
   if (response.type === "opaqueredirect") throw new Refused(307, "This RM is the standby now. Reload the page.");
   const problem = await response.json().catch(() => null);
   throw new Refused(response.status, problem?.RemoteException?.message ?? `The RM answered ${response.status}.`);
 }
 
-export const get = async (path, parameters) => (await call(path, parameters)).json();
+export const get = async (path, parameters) => (await call(path, parameters)).json().catch(noAnswer);
 
-export const describe = (error) => (error instanceof Refused ? error.message : "The RM does not answer.");
+export function noAnswer() {
+  throw new Refused(0, "The RM does not answer.");
+}

@@ -1,11 +1,25 @@
 // One application: how it stands, why it waits, its containers over time, and their logs.
 
-import { call, describe, get } from "./api.js";
+import { call, get } from "./api.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
-import { counted, duration, moment, percent, resources } from "./format.js";
+import { count, counted, duration, moment, percent, resources } from "./format.js";
 import * as logs from "./logs.js";
-import { applicationLink, card, empty, facts, legend, nodeLink, obstacles, outcome, pager, queueLink, table, userLink, width } from "./parts.js";
+import {
+  applicationLink,
+  card,
+  empty,
+  facts,
+  legend,
+  nodeLink,
+  obstacles,
+  outcome,
+  pager,
+  queueLink,
+  table,
+  userLink,
+  width,
+} from "./parts.js";
 import { preemptionTable } from "./preemptions.js";
 
 export const title = "Application";
@@ -30,11 +44,29 @@ export function view(data, place) {
   const chosen = chosenContainer(data, place);
   return [
     h("div.heading", h("h1", titleOf(data)), outcome(app), h("span.faint.id", app.id), kill),
-    h("section.card", { "aria-label": "Summary" }, summary(app, time), diagnostics && h("pre.diagnostics", diagnostics)),
+    h(
+      "section.card",
+      { "aria-label": "Summary" },
+      summary(app, time),
+      diagnostics && h("pre.diagnostics", diagnostics),
+    ),
     !data["may-view"] && empty("Only its owner and its queue's administrators may see more of this application."),
     why?.asks.length > 0 && card("Why it waits", null, explanation(why)),
-    data["may-view"] && card("Containers", pager(containers, place), containers.total ? timeline(data, chosen, place) : empty("It has had no containers.")),
-    chosen && card("Logs", logs.tools(place), logs.view(place.parameters.container ?? chosen, containers.rows.find(({ id }) => id === chosen))),
+    data["may-view"] &&
+      card(
+        "Containers",
+        pager(containers, place) || h("span.faint", count(containers.total)),
+        containers.total ? timeline(data, chosen, place) : empty("It has had no containers."),
+      ),
+    chosen &&
+      card(
+        "Logs",
+        logs.tools(place),
+        logs.view(
+          chosen,
+          containers.rows.find(({ id }) => id === chosen),
+        ),
+      ),
     preemptions.length > 0 && card("Preemptions", null, preemptionTable(preemptions)),
   ];
 }
@@ -45,7 +77,8 @@ export function drawn(data, place) {
 }
 
 // By default the first that failed, else the first task. It then stays, so the log is not swapped under the reader.
-function chosenContainer({ containers: { rows } }, place) {
+function chosenContainer({ containers: { rows }, "may-view": mayView }, place) {
+  if (!mayView) return null;
   const tasks = rows.filter(({ ask, state }) => ask !== "am" && state !== "granted");
   place.container ??= (tasks.find((each) => tone(each) === "failed") ?? tasks[0])?.id;
   return place.parameters.container ?? place.container ?? rows[0]?.id;
@@ -70,12 +103,20 @@ function summary(app, now) {
     Expires: !end && app["expiry-time"] && moment(app["expiry-time"]),
     Parent: app.parent && applicationLink(app.parent),
     Tags: app.tags.join(", "),
-    Tracking: isLink ? h("a", { href: tracking, rel: "noopener noreferrer" }, tracking) : tracking !== "N/A" && tracking,
+    Tracking: isLink
+      ? h("a", { href: tracking, rel: "noopener noreferrer" }, tracking)
+      : tracking !== "N/A" && tracking,
   });
 }
 
 function explanation({ asks, more, deadlock }) {
-  const row = (each) => h("li", h("p", each.head), obstacles(each.obstacles), each.notes.map((note) => h("p.faint", note)));
+  const row = (each) =>
+    h(
+      "li",
+      h("p", each.head),
+      obstacles(each.obstacles),
+      each.notes.map((note) => h("p.faint", note)),
+    );
   return [
     deadlock && h("p.alarm", deadlock),
     h("ul.rows", asks.map(row)),
@@ -85,7 +126,13 @@ function explanation({ asks, more, deadlock }) {
 
 function tone({ state, "exit-status": status }) {
   if (state !== "ended") return { running: "running", suspended: "suspended", leaving: "stopped" }[state] ?? "starting";
-  return status === 0 ? "succeeded" : status === PREEMPTED ? "preempted" : STOPPED.includes(status) ? "stopped" : "failed";
+  return status === 0
+    ? "succeeded"
+    : status === PREEMPTED
+      ? "preempted"
+      : STOPPED.includes(status)
+        ? "stopped"
+        : "failed";
 }
 
 function timeline({ application: app, containers: { rows }, time }, chosen, place) {
@@ -98,12 +145,21 @@ function timeline({ application: app, containers: { rows }, time }, chosen, plac
     return h("button.link", attributes, each.ask, h("span.faint", ` #${Number(each.id.split("_").pop())}`));
   };
   const bar = (each) => {
-    const style = { left: width((each["grant-time"] - start) / span), width: width((until(each) - each["grant-time"]) / span) };
+    const style = {
+      left: width((each["grant-time"] - start) / span),
+      width: width((until(each) - each["grant-time"]) / span),
+    };
     const when = `${moment(each["grant-time"])} to ${each["finish-time"] ? moment(each["finish-time"]) : "now"}`;
     return h("div.lane", h("span", { class: tone(each), style, title: `${when}\n${each.diagnostics}`.trim() }));
   };
-  const ending = (each) => (tone(each) === "failed" && each["exit-status"] > 0 ? `exit ${each["exit-status"]}` : tone(each));
-  const axis = h("div.axis", h("span", "submitted"), h("span.wide", `+${duration(span / 2)}`), h("span", `+${duration(span)}`));
+  const ending = (each) =>
+    tone(each) === "failed" && each["exit-status"] > 0 ? `exit ${each["exit-status"]}` : tone(each);
+  const axis = h(
+    "div.axis",
+    h("span", "submitted"),
+    h("span.wide", `+${duration(span / 2)}`),
+    h("span", `+${duration(span)}`),
+  );
   const columns = [
     ["Container", name],
     ["Node", (each) => nodeLink(each.node), "wide"],
@@ -113,17 +169,26 @@ function timeline({ application: app, containers: { rows }, time }, chosen, plac
     ["State", (each) => h("span", { class: tone(each) === "failed" && "bad" }, ending(each))],
   ];
   const tones = [...new Set(rows.map(tone))].sort().map((kind) => [kind, kind]);
-  return [h("div.timeline", table(columns, rows, (each) => ({ key: each.id, class: each.id === chosen && "chosen" }))), legend(tones)];
+  return [
+    h(
+      "div.timeline",
+      table(columns, rows, (each) => ({ key: each.id, class: each.id === chosen && "chosen" })),
+    ),
+    legend(tones),
+  ];
 }
 
 async function confirmKill(app, place) {
-  const buttons = [h("button", { value: "" }, "Keep it"), h("button.danger", { id: "confirm", value: "kill" }, "Kill it")];
+  const buttons = [
+    h("button", { value: "" }, "Keep it"),
+    h("button.danger", { id: "confirm", value: "kill" }, "Kill it"),
+  ];
   const question = h("p", h("strong", app.name || app.id), ` of ${app.user} ends now, with all its containers.`);
   if (!(await ask("Kill this application?", question, buttons))) return;
   try {
     await call(`apps/${app.id}/kill`, {}, "POST");
   } catch (error) {
-    await ask("It was not killed", h("p", describe(error)));
+    await ask("It was not killed", h("p", error.message));
   }
   place.refresh();
 }

@@ -17,15 +17,37 @@ export function view(found, place) {
     ["User", (app) => userLink(app.user)],
     ["Queue", (app) => queueLink(app.queue), "wide"],
     ["State", outcome],
-    ["Containers", (app) => [app.containers ? count(app.containers) : "", app.wanted > 0 && h("span.warn", ` +${count(app.wanted)} waiting`)], "figure wide"],
+    [
+      "Containers",
+      (app) => [
+        app.containers ? count(app.containers) : "",
+        app.wanted > 0 && h("span.warn", ` +${count(app.wanted)} waiting`),
+      ],
+      "figure wide",
+    ],
     ["Using", (app) => resources(app.used), "figure wide"],
     ["Submitted", (app) => moment(app["submit-time"]), "figure wide"],
     ["Time", (app) => duration((app["finish-time"] ?? found.time) - app["submit-time"]), "figure"],
   ];
-  const nothing = q || state ? empty("No application matches.") : empty("There are no applications. Try ", h("code", "treadle submit -- sleep 60"));
+  const nothing =
+    q || state
+      ? empty("No application matches.")
+      : empty("There are no applications. Try ", h("code", "treadle submit -- sleep 60"));
   return [
-    h("div.heading", h("h1", title), h("span.faint", { id: "total", role: "status" }, counted(found.total, "application"))),
-    h("div.filters", search("Search by name, id, user or queue", place), choice("State", options, state, (chosen) => place.set({ state: chosen, page: null }))),
-    card("Newest first", pager(found, place), found.total ? table(columns, found.rows, (app) => ({ key: app.id })) : nothing),
+    h(
+      "div.heading",
+      h("h1", title),
+      h("span.faint", { id: "total", role: "status" }, counted(found.total, "application")),
+    ),
+    h(
+      "div.filters",
+      search("Search by name, id, user or queue", place),
+      choice("State", options, state, (chosen) => place.set({ state: chosen, page: null })),
+    ),
+    card(
+      "Newest first",
+      pager(found, place),
+      found.total ? table(columns, found.rows, (app) => ({ key: app.id })) : nothing,
+    ),
   ];
 }

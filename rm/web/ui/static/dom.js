@@ -5,6 +5,7 @@ const SVG = "http://www.w3.org/2000/svg";
 
 // `h("a.big", {href}, "text")`. Attributes are optional. Among them, `key` identifies a child that may move,
 // `style` is an object, `on...` are listeners, and `opaque` leaves the element's children to other code.
+// With a `version`, the only child is a function that gives the children, and is called when the version changes.
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   const attributes = rest[0]?.constructor === Object ? { ...rest.shift() } : {};
@@ -13,8 +14,8 @@ export function h(selector, ...rest) {
 }
 
 class Description {
-  constructor(tag, { key, ...attributes }, children) {
-    Object.assign(this, { tag, key, attributes, children });
+  constructor(tag, { key, version, ...attributes }, children) {
+    Object.assign(this, { tag, key, version, attributes, children });
   }
 }
 
@@ -51,6 +52,7 @@ function update(node, child) {
     if (node.data !== String(child)) node.data = child;
     return node;
   }
+  if (child.version && child.version === node.described?.version) return node;
   const before = node.described?.attributes ?? {};
   const after = child.attributes;
   for (const name in { ...before, ...after }) {
@@ -62,7 +64,8 @@ function update(node, child) {
     else node.setAttribute(name, value === true ? "" : value);
   }
   node.described = child;
-  if (!after.opaque && (child.children.length || node.firstChild)) patch(node, child.children);
+  if (child.version) patch(node, child.children[0]());
+  else if (!after.opaque && (child.children.length || node.firstChild)) patch(node, child.children);
   return node;
 }
 

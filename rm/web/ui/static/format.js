@@ -18,19 +18,29 @@ export function resources(all) {
   return parts.map(([name, figure]) => amount(name, figure) + unit(name, figure)).join(" · ");
 }
 
-export function dominantShare(used, whole) {
-  return Math.max(0, ...Object.entries(whole).map(([name, total]) => (total ? (used?.[name] ?? 0) / total : 0)));
+// The resource of which the largest share is used, and that share.
+export function dominant(used, whole) {
+  const shares = Object.entries(whole).map(([name, total]) => [name, total ? (used?.[name] ?? 0) / total : 0]);
+  return shares.reduce((best, each) => (each[1] > best[1] ? each : best));
 }
 
 export function duration(seconds) {
   if (seconds < 9.95) return `${Math.max(0, Math.round(10 * seconds) / 10)}s`;
   let left = Math.round(seconds);
   const parts = [];
-  for (const [unit, length] of [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]]) {
+  for (const [unit, length] of [
+    ["d", 86400],
+    ["h", 3600],
+    ["m", 60],
+    ["s", 1],
+  ]) {
     if (parts.length || left >= length) parts.push(`${Math.floor(left / length)}${unit}`);
     left %= length;
   }
-  return parts.slice(0, 2).filter((part) => !part.startsWith("0")).join(" ");
+  return parts
+    .slice(0, 2)
+    .filter((part) => !part.startsWith("0"))
+    .join(" ");
 }
 
 export function clock(time, withSeconds = true) {

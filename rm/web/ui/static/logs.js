@@ -1,6 +1,6 @@
 // Follows one log of one container. The text goes straight into a <pre>, outside `patch`, so that it only grows.
 
-import { call, describe, get } from "./api.js";
+import { call, get, noAnswer } from "./api.js";
 import { h } from "./dom.js";
 import { choice } from "./parts.js";
 
@@ -65,17 +65,18 @@ async function run(me, place) {
         }
       }
       const response = await call(`${path}/log`, { name: me.name, offset: me.offset });
-      const bytes = await response.arrayBuffer();
+      const bytes = await response.arrayBuffer().catch(noAnswer);
       if (reader !== me) return;
       const isComplete = response.headers.get("X-Log-Complete") === "true";
       me.offset += bytes.byteLength;
       append(me, me.decoder.decode(bytes, { stream: !isComplete }));
-      if (isComplete) return show(me.offset ? "The container has ended." : "The container has ended, and this log is empty.");
+      if (isComplete)
+        return show(me.offset ? "The container has ended." : "The container has ended, and this log is empty.");
       show(me.offset ? "Following." : "Nothing has been written yet.");
       if (bytes.byteLength >= FULL_CHUNK) me.offset = null; // It is written faster than it can be read: skip ahead.
       await sleep(PAUSE);
     } catch (error) {
-      show(describe(error));
+      show(error.message);
       await sleep(3000);
     }
   }

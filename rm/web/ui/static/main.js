@@ -3,7 +3,7 @@
 // A page has a `title`, `load(place)` to fetch its data and `view(data, place)` to describe it. It may have
 // `drawn(data, place)` and `left()`. All that a reader chooses is in the address, so any view can be linked to.
 
-import { Refused, describe, get, hasToken, query, setToken } from "./api.js";
+import { Refused, get, hasToken, query, setToken } from "./api.js";
 import * as application from "./application.js";
 import * as applications from "./applications.js";
 import { ask } from "./dialog.js";
@@ -14,7 +14,12 @@ import * as overview from "./overview.js";
 import { empty, link } from "./parts.js";
 import * as preemptions from "./preemptions.js";
 
-const TABS = [["", overview], ["apps", applications], ["nodes", nodes], ["preemptions", preemptions]];
+const TABS = [
+  ["", overview],
+  ["apps", applications],
+  ["nodes", nodes],
+  ["preemptions", preemptions],
+];
 const KEYS = [
   ["1 2 3 4", "Overview, applications, nodes, preemptions"],
   ["/", "Search"],
@@ -42,7 +47,14 @@ function navigate() {
   const [section, id] = path.split("/");
   state.page?.left?.();
   state.page = section === "apps" && id ? application : TABS.find(([name]) => name === section)?.[1];
-  state.place = { section, id, parameters: Object.fromEntries(new URLSearchParams(search)), set, redraw: draw, refresh };
+  state.place = {
+    section,
+    id,
+    parameters: Object.fromEntries(new URLSearchParams(search)),
+    set,
+    redraw: draw,
+    refresh,
+  };
   state.data = state.error = null;
   const hadPage = byId("page").hasChildNodes();
   patch(byId("page"));
@@ -71,12 +83,13 @@ async function refresh() {
   const [mine, began] = [++round, performance.now()];
   try {
     const session = state.session ?? (await get("session"));
+    if (mine === round) state.session = session;
     const data = await state.page?.load(state.place);
     if (mine !== round) return;
-    Object.assign(state, { session, data, error: null, updated: Date.now() / 1000 });
+    Object.assign(state, { data, error: null, updated: Date.now() / 1000 });
   } catch (error) {
     if (mine !== round) return;
-    if (!(error instanceof Refused || error instanceof DOMException || /fetch|load/i.test(error.message))) throw error;
+    if (!(error instanceof Refused)) throw error;
     state.error = error;
     if (error.status === 401) state.session = state.data = null;
   }
@@ -92,10 +105,13 @@ function draw() {
   document.title = `${(data && page.titleOf?.(data)) || page?.title || "Not found"} · Treadle`;
   patch(byId("header"), header());
   const stale = data ? ` This page is from ${clock(state.updated)}.` : "";
-  patch(byId("trouble"), error && !isStranger && h("p", describe(error), stale));
+  patch(byId("trouble"), error && !isStranger && h("p", error.message, stale));
   if (isStranger || !page || !data) {
     page?.left?.();
-    patch(byId("page"), isStranger ? signInForm() : !page ? empty("There is no such page.") : !error && empty("Loading…"));
+    patch(
+      byId("page"),
+      isStranger ? signInForm() : !page ? empty("There is no such page.") : !error && empty("Loading…"),
+    );
     return;
   }
   patch(byId("page"), page.view(data, place));
@@ -107,11 +123,16 @@ function draw() {
 function header() {
   const tab = ([name, page]) =>
     h("a", { href: link(name), "aria-current": name === state.place.section && "page" }, page.title);
-  const status = state.isPaused ? "Paused" : state.error ? "Offline" : "Live";
+  const status = state.isPaused ? "Paused" : state.error?.status === 0 ? "Offline" : "Live";
   const pause = { id: "pause", "data-status": status, title: "Pause or resume refreshing (p)", onclick: togglePause };
   const signOut = () => (signIn(null), refresh());
   return [
-    h("a.brand", { href: link(""), title: state.session?.version }, h("img", { src: "/ui/static/icon.svg", alt: "" }), "Treadle"),
+    h(
+      "a.brand",
+      { href: link(""), title: state.session?.version },
+      h("img", { src: "/ui/static/icon.svg", alt: "" }),
+      "Treadle",
+    ),
     h("nav", { "aria-label": "Sections" }, TABS.map(tab)),
     h(
       "div.tools",
@@ -138,7 +159,12 @@ function signInForm() {
     "form.card.sign-in",
     { onsubmit },
     h("h1", "Sign in"),
-    h("p", "Run ", h("code", "treadle ui"), " where you use the cluster. Open the link that it prints, or paste it here."),
+    h(
+      "p",
+      "Run ",
+      h("code", "treadle ui"),
+      " where you use the cluster. Open the link that it prints, or paste it here.",
+    ),
     h("input", { id: "token", type: "password", required: true, autocomplete: "off", "aria-label": "Link or token" }),
     h("button.primary", "Sign in"),
     hasToken() && h("p.bad", { role: "alert" }, state.error.message),
@@ -154,12 +180,22 @@ function togglePause() {
 }
 
 function showKeys() {
-  const row = ([keys, text]) => h("div", h("dt", keys.split(" ").map((key) => h("kbd", key))), h("dd", text));
+  const row = ([keys, text]) =>
+    h(
+      "div",
+      h(
+        "dt",
+        keys.split(" ").map((key) => h("kbd", key)),
+      ),
+      h("dd", text),
+    );
   ask("Keys", h("dl.keys", KEYS.map(row)));
 }
 
 function stepRow(by) {
-  const rows = [...document.querySelectorAll("main tbody tr, main .rows > li")].filter((row) => row.querySelector("a, button"));
+  const rows = [...document.querySelectorAll("main tbody tr, main .rows > li")].filter((row) =>
+    row.querySelector("a, button"),
+  );
   const at = rows.findIndex((row) => row.contains(document.activeElement));
   rows[at < 0 ? 0 : at + by]?.querySelector("a, button").focus();
 }

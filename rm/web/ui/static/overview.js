@@ -3,14 +3,28 @@
 import { get } from "./api.js";
 import { SPANS, chart } from "./chart.js";
 import { h } from "./dom.js";
-import { amount, count, counted, dominantShare, duration, percent, resourceName, resources, shortQueue } from "./format.js";
+import { amount, count, counted, dominant, duration, percent, resourceName, resources, shortQueue } from "./format.js";
 import {
-  applicationLink, badge, card, choice, empty, legend, link, meter, obstacles, queueLink, resourceChoice, table, userLink, width,
+  applicationLink,
+  badge,
+  card,
+  choice,
+  empty,
+  legend,
+  link,
+  meter,
+  obstacles,
+  queueLink,
+  resourceChoice,
+  table,
+  userLink,
+  width,
 } from "./parts.js";
 
 export const title = "Overview";
 
-const MOST_ROWS = 6;
+const MOST_HOLDERS = 6;
+const MOST_WAITING = 4;
 const MOST_QUEUES_OPEN = 40;
 const toggled = new Set(); // Queues that the reader has opened or closed.
 
@@ -25,9 +39,8 @@ export async function load({ parameters }) {
 export function view({ overview, series }, place) {
   const { capacity, used, deadlock } = overview;
   const names = Object.keys(capacity);
-  const tightest = names.reduce((a, b) => ((used[b] ?? 0) * capacity[a] > (used[a] ?? 0) * capacity[b] ? b : a));
   // Once chosen it stays, or the page would flip between resources as they overtake each other.
-  if (overview.containers) place.resource ??= tightest;
+  if (overview.containers) place.resource ??= dominant(used, capacity)[0];
   const resource = [place.parameters.resource, place.resource, "memory"].find((name) => names.includes(name));
   const resourceTool = resourceChoice(names, resource, (name) => place.set({ resource: name }));
   return [
@@ -50,19 +63,41 @@ function tiles(overview) {
     return tile(resourceName(name), null, percent(share), note, meter(share));
   };
   const { RUNNING: inService = 0, ...others } = nodes;
-  const ailing = Object.entries(others).map(([state, n]) => `${count(n)} ${state.toLowerCase().replace("decommissioning", "draining")}`);
+  const ailing = Object.entries(others).map(
+    ([state, n]) => `${count(n)} ${state.toLowerCase().replace("decommissioning", "draining")}`,
+  );
   const waiters = overview["waiting-applications"];
   return [
     Object.entries(capacity).map(ofResource),
-    tile("Running", link("apps", { state: "running" }), count(overview["running-applications"]), `with ${counted(containers, "container")}`),
-    tile("Waiting", link("apps", { state: "waiting" }), h("span", { class: waiters && "warn" }, count(waiters)), `for ${counted(wanted, "container")}`),
-    tile("Nodes", link("nodes"), count(inService), ailing.length ? h("span.warn", ailing.join(", ")) : inService ? "all in service" : "none has joined"),
+    tile(
+      "Running",
+      link("apps", { state: "running" }),
+      count(overview["running-applications"]),
+      `with ${counted(containers, "container")}`,
+    ),
+    tile(
+      "Waiting",
+      link("apps", { state: "waiting" }),
+      h("span", { class: waiters && "warn" }, count(waiters)),
+      `for ${counted(wanted, "container")}`,
+    ),
+    tile(
+      "Nodes",
+      link("nodes"),
+      count(inService),
+      ailing.length ? h("span.warn", ailing.join(", ")) : inService ? "all in service" : "none has joined",
+    ),
   ];
 }
 
 function chartTools({ queues }, place) {
   const { queue = "root", span } = place.parameters;
-  const option = ({ path }) => h("option", { key: path, value: path, selected: path === queue }, path === "root" ? "All queues" : shortQueue(path));
+  const option = ({ path }) =>
+    h(
+      "option",
+      { key: path, value: path, selected: path === queue },
+      path === "root" ? "All queues" : shortQueue(path),
+    );
   const onchange = (event) => place.set({ queue: event.target.value });
   return h(
     "div.tools",
@@ -76,36 +111,55 @@ function waiting(overview) {
     h(
       "li",
       { key: line.id },
-      h("div.line", applicationLink(line.id, line.name), line.wanted && h("span.warn.figure", duration(line.waited))),
-      h("p.faint", userLink(line.user), " in ", queueLink(line.queue), line.wanted && ` wants ${counted(line.wanted, "container")}`),
-      obstacles((line.obstacles ?? []).slice(0, 3)),
+      h(
+        "div.line",
+        applicationLink(line.id, line.name),
+        line.wanted > 0 && h("span.warn.figure", duration(line.waited)),
+      ),
+      h(
+        "p.faint",
+        userLink(line.user),
+        " in ",
+        queueLink(line.queue),
+        line.wanted > 0 && ` wants ${counted(line.wanted, "container")}`,
+      ),
+      obstacles((line.obstacles ?? []).slice(0, 2)),
     );
   if (!overview.waiting.length) return empty("Nothing is waiting.");
-  return [h("ul.rows", overview.waiting.slice(0, MOST_ROWS / 2 + 1).map(row)), more(overview["waiting-applications"] - MOST_ROWS / 2 - 1, "waiting")];
+  const shown = overview.waiting.slice(0, MOST_WAITING);
+  return [h("ul.rows", shown.map(row)), more(overview["waiting-applications"] - shown.length, "waiting")];
 }
 
 function holders(overview, place) {
   const byApplication = place.parameters.by === "application";
   const lines = byApplication ? overview.running : overview.users;
   const row = (line) => {
-    const share = dominantShare(line.used, overview.capacity);
+    const [resource, share] = dominant(line.used, overview.capacity);
+    const ofWhat = h("span.faint", ` of ${resource === "gpu" ? "GPUs" : resource}`);
     const [name, note] = byApplication
       ? [applicationLink(line.id, line.name), [userLink(line.user), " in ", queueLink(line.queue)]]
       : [h("span.name", userLink(line.user)), counted(line.applications, "application")];
     return h(
       "li",
       { key: line.id ?? line.user },
-      h("div.line", name, line.used && h("span.figure", percent(share))),
+      h("div.line", name, line.used && h("span.figure", percent(share), ofWhat)),
       meter(share),
       h("div.line.faint", h("span", note), h("span", resources(line.used))),
     );
   };
-  const options = [["user", "Users"], ["application", "Applications"]];
+  const options = [
+    ["user", "Users"],
+    ["application", "Applications"],
+  ];
   const tool = choice("By", options, byApplication ? "application" : "user", (by) => place.set({ by }));
-  const shown = lines.slice(0, MOST_ROWS);
+  const shown = lines.slice(0, MOST_HOLDERS);
   const covered = shown.reduce((sum, line) => sum + (line.applications ?? 1), 0);
   const list = [h("ul.rows", shown.map(row)), more(overview["running-applications"] - covered, "running")];
-  return card("Who has the cluster", tool, lines.length ? list : empty("Nothing is running. Try ", h("code", "treadle submit -- sleep 60")));
+  return card(
+    "Who has the cluster",
+    tool,
+    lines.length ? list : empty("Nothing is running. Try ", h("code", "treadle submit -- sleep 60")),
+  );
 }
 
 function more(number, state) {
@@ -144,7 +198,11 @@ function queues({ queues, capacity }, resource, place) {
     );
   };
   const figure = (field, tone) => (queue) =>
-    h("span", { class: of(queue[field]) ? tone : "faint" }, of(queue[field]) ? amount(resource, of(queue[field])) : "–");
+    h(
+      "span",
+      { class: of(queue[field]) ? tone : "faint" },
+      of(queue[field]) ? amount(resource, of(queue[field])) : "–",
+    );
   const columns = [
     ["Queue", name],
     ["Share of the cluster", bar, "grow wide"],
@@ -154,6 +212,12 @@ function queues({ queues, capacity }, resource, place) {
     ["Pending", figure("pending", "warn"), "figure"],
     ["Maximum", figure("maximum"), "figure wide"],
   ];
-  const kinds = [["used", "used"], ["borrowed", "borrowed"], ["pending", "pending"], ["guarantee", "guarantee"], ["maximum", "maximum"]];
+  const kinds = [
+    ["used", "used"],
+    ["borrowed", "borrowed"],
+    ["pending", "pending"],
+    ["guarantee", "guarantee"],
+    ["maximum", "maximum"],
+  ];
   return [table(columns, queues.filter(isShown), (queue) => ({ key: queue.path })), h("div.wide", legend(kinds))];
 }

@@ -45,12 +45,18 @@ export function table(columns, rows, attributes = () => ({})) {
 
 export function facts(entries) {
   const known = Object.entries(entries).filter(([, value]) => value || value === 0);
-  return h("dl.facts", known.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    known.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))),
+  );
 }
 
 export function obstacles(list) {
   const tone = (code) => (code === "turn" || code === "preempting" ? "running" : "waiting");
-  return h("ul.obstacles", list.map(({ code, text }) => h("li", badge(code, tone(code)), h("span", text))));
+  return h(
+    "ul.obstacles",
+    list.map(({ code, text }) => h("li", badge(code, tone(code)), h("span", text))),
+  );
 }
 
 // Buttons, of which one is pressed. An option is [value, text].
@@ -83,5 +89,8 @@ export function search(label, place) {
 }
 
 export function legend(entries) {
-  return h("ul.legend", entries.map(([kind, text]) => h("li", h("i", { class: kind }), text)));
+  return h(
+    "ul.legend",
+    entries.map(([kind, text]) => h("li", h("i", { class: kind }), text)),
+  );
 }

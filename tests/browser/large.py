@@ -1,0 +1,82 @@
+"""A real RM that is told of many nodes and applications directly, since no one machine could run their daemons.
+
+`python -m tests.browser.large FOLDER NODES APPLICATIONS CONTAINERS` prints its web address and serves.
+On SIGUSR1 it prints the longest times, since the last one, for which its reactor was kept busy.
+"""
+
+import gc
+import heapq
+import logging
+import signal
+import sys
+import time
+
+from twisted.internet import task
+
+from rm.daemon import ResourceManager
+from rm.masters import AllocateCall
+from rm.nodes import Registration
+from rm.scheduler.messages import NodeSpec
+from rm.state import Submission
+from yarn_common import daemon
+from yarn_common.asks import Ask
+from yarn_common.config.load import from_data
+from yarn_common.ids import Address
+from yarn_common.resources import Resources
+
+QUEUES = 20
+
+
+class Filled(ResourceManager):
+    async def start(self):
+        await super().start()
+        logging.disable(logging.WARNING)
+        nodes, applications, containers = map(int, sys.argv[2:])
+        for index in range(nodes):
+            spec = NodeSpec(name=f"n{index + 1}", resources=Resources(128 * 1024, 32), rack=f"/r{index // 40 + 1}")
+            address = Address(f"127.1.{index // 250}.{index % 250 + 1}", 1)
+            self.manager.nodes.register(Registration(address=address, spec=spec, is_treadle=True))
+        for index in range(applications):
+            # One in ten waits, for a label that no node has. Explaining that takes a look at every node.
+            self._start(index, Ask(count=2, select="absent") if index % 10 == 9 else Ask(count=containers))
+        while (due := self.manager.deadline) is not None and due <= self.now():
+            self.manager.settle()
+        gc.collect()
+        gc.freeze()
+        self._watch()
+        print(self.web_address, flush=True)
+
+    def _start(self, index, ask):
+        manager, user = self.manager, f"user{index % 30}"
+        app_id = manager.applications.reservations.issue(user)
+        manager.applications.submit(Submission(id=app_id, user=user, name=f"job-{index}", queue=f"q{index % QUEUES}"))
+        manager.settle()
+        attempt = manager.applications.get(app_id).attempt
+        manager.masters.register(attempt.id, "localhost", 1, "")
+        manager.masters.allocate(attempt.id, AllocateCall(response_id=0, rows=ask.rows(1)))
+        manager.settle()
+
+    def _watch(self):
+        """In the reactor's own CPU time, so that other work on the machine does not count."""
+        turns, last = [], [time.thread_time()]
+
+        def tick():
+            turns.append(time.thread_time() - last[0])
+            last[0] = time.thread_time()
+
+        def report(*_):
+            print(*(f"{1000 * each:.1f}" for each in heapq.nlargest(3, turns)), flush=True)
+            turns.clear()
+
+        signal.signal(signal.SIGUSR1, report)
+        task.LoopingCall(tick).start(0.001)
+
+
+if __name__ == "__main__":
+    ports = {f"{port}address": "127.0.0.1:0" for port in ["", "scheduler-", "resource-tracker-", "admin-", "webapp-"]}
+    patient = {"heartbeat-interval": "10m", "node-expiry": "1h", "am-expiry": "1h", "grant-expiry": "1h"}
+    settings = {
+        "resourcemanager": {**ports, **patient, "state-dir": sys.argv[1]},
+        "queues": {f"q{index}": {"capacity": "1w"} for index in range(QUEUES)},
+    }
+    daemon.run(lambda reactor: Filled(reactor, from_data(settings)))
