@@ -15,6 +15,7 @@ from rm.node_specs import Overrides, check_spec
 from rm.scheduler.messages import NodeSpec
 from rm.state import ContainerState, NodeOrders, Origin, TrackedNode, next_response_id
 from yarn_common.errors import InvalidInput, TreadleError, did_you_mean
+from yarn_common.explain import counted
 from yarn_common.ids import Address, ApplicationId, ContainerId
 from yarn_common.records import ContainerStatus, ExitStatus, NodeChange, NodeState
 from yarn_common.units import format_duration
@@ -71,6 +72,7 @@ class Nodes:
         self.gone: dict[str, TrackedNode] = {}
         self.lists = HostLists()
         self._overrides: dict[str, Overrides] = {}  # By name, so that they outlive a restart of the node.
+        self._last_return = -math.inf  # Of an absent node.
 
     def all(self) -> list[TrackedNode]:
         return [*self.by_name.values(), *self.gone.values()]
@@ -100,7 +102,7 @@ class Nodes:
         context.cancel(self._stop_waiting, None)
         context.scheduler.set_paused(False, context.shell.now())
         if context.absent_nodes:
-            log.warning("Scheduling again without the %d nodes that have not come back", context.absent_nodes)
+            log.warning("Scheduling again, with %s still absent", counted(context.absent_nodes, "node"))
 
     def _no_longer_absent(self, node: TrackedNode, why: str | None = None) -> None:
         node.is_absent = False
@@ -175,6 +177,7 @@ class Nodes:
             node.peer, node.http_port = registration.peer, registration.http_port
             self._save(node)
         if node.is_absent:
+            self._last_return = context.shell.now()
             found = self._applications.adoption.node_returned(node, registration.statuses, registration.origins)
             for container in found:
                 self._applications.attempts.suspension_changed(container)
@@ -214,9 +217,9 @@ class Nodes:
 
     def redeclare(self, node: TrackedNode, declared: NodeSpec) -> None:
         """Its NM gives it other labels, taints, rack or partition. Its containers stay."""
-        check_spec(declared)
-        self._describe(node, self.overrides_of(node.name).over(declared))
         if declared != node.declared:
+            check_spec(declared)
+            self._describe(node, self.overrides_of(node.name).over(declared))
             node.declared = declared
             self._save(node)
 
@@ -293,7 +296,9 @@ class Nodes:
 
     def _overdue(self, node: TrackedNode) -> None:
         expiry = self._context.config.node_expiry
-        if node.is_silent:
+        if node.is_absent and self._context.shell.now() - self._last_return < self._patience():
+            self._context.after(self._patience(), self._overdue, node)  # It may be in line behind the others.
+        elif node.is_silent:
             self._remove(node, NodeState.LOST, f"was lost after {format_duration(expiry)} of silence")
         else:
             node.is_silent = True

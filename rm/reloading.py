@@ -18,7 +18,7 @@ _FIXED = (
     "maximum_frame_size",
 )
 _FIXED_KEYS = {"resourcemanager": _FIXED, "monitoring": ("load_dir", "load_size")}
-_FIXED_SECTIONS = ("security", "topology", "plugins")
+_FIXED_SECTIONS = ("security", "ha", "topology", "plugins")
 
 
 def what_can_change(running: Config, loaded: Config) -> tuple[Config, tuple[str, ...]]:

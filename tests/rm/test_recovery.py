@@ -167,6 +167,17 @@ def test_a_node_that_never_returns_is_lost_with_what_ran_there(world):
     assert world.launches[-1].container.id.attempt == (managed.application.id, 2)
 
 
+def test_no_node_is_lost_while_others_are_still_coming_back(world):
+    nodes = [world.add_node(f"n{number}") for number in range(4)]
+    world.restart()
+    world.time += 27
+    for node in nodes:
+        world.time += 2
+        world.settle()
+        node.beat()
+    assert not world.manager.nodes.gone and all(node.tracked.joined < world.wall_time() - 30 for node in nodes)
+
+
 def test_a_lost_nodes_containers_stay_stale_across_a_restart(world):
     node, master = world.add_node(), world.master()
     master.start()

@@ -1,5 +1,6 @@
 """`python -m tests.simulation 0 10000` runs those seeds. With one number, it replays that seed and tells each step."""
 
+import gc
 import logging
 import sys
 import traceback
@@ -22,6 +23,7 @@ def main(first, last=None):
         logging.getLogger().setLevel(logging.INFO)
         return Simulation(first, print).run()
     seen, failed = Counter(), []
+    gc.freeze()
     for seed in range(first, last):
         simulation = Simulation(seed)
         try:

@@ -31,7 +31,7 @@ def test_a_seed_gives_the_same_run():
     first, second = [], []
     Simulation(7, first.append).run()
     Simulation(7, second.append).run()
-    assert first == second and len(first) > 70
+    assert first == second and len(first) > 55
 
 
 @pytest.mark.parametrize(

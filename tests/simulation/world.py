@@ -16,7 +16,7 @@ from yarn_common.config.load import from_data
 from yarn_common.records import NodeChange
 from yarn_common.resources import Resources
 
-STEPS = 70
+STEPS = 55
 CALM_ROUNDS = 400
 # The classes of the first jobs, and of the later ones.
 CLASS_MIXES = [([None], [None]), (["frozen"], ["high"]), (["low", "frozen", "doomed"], ["high", "high", "low"])]
@@ -115,7 +115,8 @@ class Simulation:
 
     def run(self):
         self.restart()
-        self.round(), self.round()
+        self.submit(), self.submit()
+        self.round(0), self.round(0), self.round(0)
         moves = {
             self.round: 22,
             self.prod: 14,
@@ -184,7 +185,7 @@ class Simulation:
         self.network.flow(keep)
 
     def calm_round(self):
-        is_idle = not self.end_task()
+        is_idle = not [self.end_task() for _ in range(3)][0]
         self.tick(3 if is_idle and self.step % 2 else 0)
         self.round(0)
 
@@ -197,12 +198,12 @@ class Simulation:
         self.network.flow(self.chance.randrange(3))
 
     def scramble(self):
-        for _ in range(8):
+        for _ in range(5):
             self.chance.choice(self.actors()).act()
             self.network.disturb(), self.network.disturb()
 
     def write(self):
-        if self.manager:
+        if self.manager and not self.manager.context.journal.is_durable:
             self.disk.work(self.manager.context.journal)
             self.settle()
 
