@@ -67,6 +67,7 @@ class Cluster:
         self.nodes: OrderedDict[Node, int] = OrderedDict()
         self.named: dict[str, dict[Node, None]] = {}  # By name, by host and by rack.
         self.layout = 0  # Changes when a node comes, goes or is described anew.
+        self.gained: list[Partition] = []  # One for each node that has come since limits were last worked out.
         self.largest: Vector = 0  # Of each resource, the most that any node has had.
         self.scarce: Vector = 0  # The bits of the resources that are packed tightly.
 

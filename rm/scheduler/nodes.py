@@ -6,6 +6,9 @@ from rm.scheduler.entities import Node
 from rm.scheduler.messages import NodeSpec
 from yarn_common import labels
 
+SMALL_CLUSTER = 100
+CATCH_UP_AFTER = 0.2  # Seconds.
+
 
 def add(cluster: Cluster, spec: NodeSpec) -> Node:
     _check(cluster, spec)
@@ -36,6 +39,7 @@ def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
         _enter(cluster, node, spec)
         for entry in entries:
             entry.share = entry.app.queue.shares[spec.partition]
+    _changed(cluster)
     for entry in entries:
         victims.index(cluster, entry, 1)
         grants.enforce_taints(cluster, entry)
@@ -51,7 +55,7 @@ def set_unavailable(cluster: Cluster, node: Node, why: str) -> None:
         _forget_roomy(cluster)
         cluster.touch(node)
         if not why:
-            _changed(cluster)
+            _gained(cluster, node)
 
 
 def _check(cluster: Cluster, spec: NodeSpec) -> None:
@@ -70,14 +74,13 @@ def _enter(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
     node.partition.is_awaited = False
     node.partition.total += node.capacity
     node.partition.free += node.capacity
-    node.partition.is_stale = True
     cluster.largest = cluster.lanes.most(cluster.largest, node.capacity)
     for name in _names(spec):
         cluster.named.setdefault(name, {})[node] = None
     for topology in cluster.tags.topologies:
         topology.add(node)
     cluster.touch(node)
-    _changed(cluster)
+    _gained(cluster, node)
 
 
 def _leave(cluster: Cluster, node: Node) -> None:
@@ -104,11 +107,29 @@ def _names(spec: NodeSpec) -> list[str]:
     return list(dict.fromkeys(filter(None, [spec.name, spec.host, spec.rack])))
 
 
-def _changed(cluster: Cluster) -> None:
-    """Limits move with the cluster's size, and spreads with its domains, so any refusal may have lifted."""
+def _gained(cluster: Cluster, node: Node) -> None:
+    """Nodes come in bursts, and one more is little to a large cluster. So there, limits catch up a moment later."""
+    cluster.gained.append(node.partition)
+    if cluster.apps and node.partition.sizes and len(cluster.gained) < (len(cluster.nodes) - SMALL_CLUSTER) // 32:
+        _layout_changed(cluster)
+        grants.room_opened(cluster, node)
+        cluster.no_later_than(cluster.now + CATCH_UP_AFTER, _changed, None)
+    else:
+        _changed(cluster)
+
+
+def _layout_changed(cluster: Cluster) -> None:
     cluster.layout += 1
     _forget_roomy(cluster)
     cluster.is_settled = False
+
+
+def _changed(cluster: Cluster, _: None = None) -> None:
+    """Limits move with the cluster's size, and spreads with its domains, so any refusal may have lifted."""
+    cluster.cancel(_changed, None)
+    while cluster.gained:
+        cluster.gained.pop().is_stale = True
+    _layout_changed(cluster)
     cluster.parking.wake_all()
     admission.reconsider_all(cluster)
     cluster.try_every_hold()

@@ -25,6 +25,7 @@ from yarn_common.wire import yarn_pb2 as pb
 _NO_EXPIRY = "UNLIMITED"
 _LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 _MAX_INT32 = 2**31 - 1
+_SHORT = 200  # Bytes. A longer message is not remembered: a peer can pad one with fields that we skip.
 _CAUSES = {cause.value: cause for cause in StopCause}  # One from a later release reads as none.
 _UNIT = {
     "": 1,
@@ -42,6 +43,14 @@ def application_id_message(app: ApplicationId) -> pb.ApplicationId:
 
 
 def read_attempt_id(message: pb.ApplicationAttemptId) -> AttemptId:
+    encoded = message.SerializeToString()
+    return (_attempt_id if len(encoded) <= _SHORT else _attempt_id.__wrapped__)(encoded)
+
+
+@functools.lru_cache(16384)
+def _attempt_id(encoded: bytes) -> AttemptId:
+    """Every container's id holds one of these few."""
+    message = pb.ApplicationAttemptId.FromString(encoded)
     return AttemptId(read_application_id(message.application_id), message.attempt_id)
 
 
@@ -69,6 +78,13 @@ def address_message(address: Address) -> pb.NodeId:
 
 
 def read_resources(message: pb.Resource) -> Resources:
+    encoded = message.SerializePartialToString()
+    return (_resources if len(encoded) <= _SHORT else _resources.__wrapped__)(encoded)
+
+
+@functools.lru_cache(4096)
+def _resources(encoded: bytes) -> Resources:
+    message = pb.Resource.FromString(encoded)
     amounts = {MEMORY: message.memory, VCORES: message.virtual_cores}
     for entry in message.resource_value_map:
         name = our_name(entry.key)

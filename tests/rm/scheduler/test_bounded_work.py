@@ -192,3 +192,25 @@ def test_applications_that_their_own_rules_block_cost_a_release_nothing(rule):
         return calls(lambda: (simulation.scheduler.release(entry, 0.0), simulation.settle()))
 
     assert work(60) == work(5)
+
+
+def test_nodes_that_join_a_large_cluster_are_used_at_once_and_raise_its_limits_a_moment_later():
+    queues = {"default": {"capacity": "50%", "maximum-capacity": "50%"}, "other": {"capacity": "50%"}}
+    simulation = Simulation(from_data({"queues": queues}), early_updates=True)
+
+    def join(first, last):
+        for index in range(first, last):
+            simulation.add_node(NodeEntry(name=f"n{index}", resources={"memory": "1GiB", "vcores": 1}))
+            simulation.settle()
+
+    join(0, 400)
+    for app, queue, wanted in (("capped", "default", 1000), ("free", "other", 202)):
+        simulation.submit(Submit(app=app, queue=queue))
+        simulation.ask(AskStep(app=app, count=wanted))
+    simulation.settle()
+    assert calls(lambda: join(400, 401)) < 600
+    join(401, 404)
+    assert [len(simulation.placement(app)) for app in ("capped", "free")] == [200, 202]
+    simulation.wait(0.2)
+    assert len(simulation.placement("capped")) == 202
+    simulation.scheduler.check()
