@@ -156,7 +156,8 @@ class Container:
         try:
             task = launch.environment.get("TREADLE_TASK")
             self.log_folder = node.logs.create(self.id, task and script.literal(task))
-            self.record.add(version=record.VERSION, token=base64.b64encode(token.identifier).decode())
+            if launch.files or node.accounts or claim.resources.named:  # It may have to wait.
+                self.record.add(**self._identity())
             account = await node.accounts.find(claim.user) if node.accounts else None
             files = await self._gather(claim, token, launch, account)
             if not self._verdict:
@@ -170,6 +171,9 @@ class Container:
             await self._watch(self.tree, self.meter)
         elif self._verdict:
             self._end(*self._verdict)
+
+    def _identity(self) -> dict[str, object]:
+        return {"version": record.VERSION, "token": base64.b64encode(self.token_identifier).decode()}
 
     async def _gather(
         self, claim: ContainerClaim, token: Token, launch: LaunchContext, account: Account | None
@@ -202,12 +206,13 @@ class Container:
     ) -> None:
         node, mark, started = self._node, new_mark(), time.time()
         inherited, fixed = workspace.variables(node, claim, account, log_folder, self._gpus)
-        text = script.render(launch, log_folder, inherited, fixed)
-        workspace.build(node, claim, account, files, text, launch.credentials)
+        rendered = script.render(launch, log_folder, inherited, fixed)
+        workspace.build(node, claim, account, files, rendered.text, launch.credentials)
         limits = workspace.limits(node, claim, launch, self._gpus)
         cgroup = node.cgroups.take(claim.user, limits)
         try:
             self.record.add(
+                **self._identity(),
                 mark=mark,
                 work=self.work,
                 cached=[entry.name for entry in self._held],
@@ -219,7 +224,7 @@ class Container:
                 cpu_before=cgroup and cgroup.cpu_before,
             )
             tree = ProcessTree(node.reactor, self.record, mark, cgroup)
-            command = [*(account.prefix if account else ()), *script.command(self.work, mark)]
+            command = rendered.words(self.work, mark, account.prefix if account else ())
             with logs.streams(log_folder, " ".join(launch.commands), account) as streams:
                 tree.wrapper.spawn(command, cgroup.gates if cgroup else (), inherited | fixed, streams)
         except BaseException:

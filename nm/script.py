@@ -4,13 +4,14 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from yarn_common.errors import InvalidInput
-from yarn_common.launch import LaunchContext
+from yarn_common.launch import PORTABLE_PREFIX, LaunchContext
 
-BASH = "/bin/bash"
+BASH, SH = "/bin/bash", "/bin/sh"
 NAME = "launch_container.sh"
 _ADD_OPENS = (
     "--add-opens=java.base/java.lang=ALL-UNNAMED --add-exports=java.base/sun.net.dns=ALL-UNNAMED "
@@ -24,16 +25,25 @@ _READ_ONLY = {"BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID"}
 _STEERS_BASH = re.compile(r"(BASH|LD_|DYLD_|LC_).*|LANG|IFS|OPTIND|POSIXLY_CORRECT|PS4|SHLVL")
 _EXECS = re.compile(r"(^|[;&] *)exec [^0-9<>]")
 # The script either does not return, or leaves the command in $1.
-_RUN = f'ulimit -S -x "$1" 2>&-; cd "$2" && unset OLDPWD && . ./{NAME} && eval "set --; $1"'
+_RUN = f'cd "$1" && unset OLDPWD && . ./{NAME} && eval "set --; $1"'
 
 
-def command(work: str, mark: int) -> list[str]:
-    """What runs the script in a work folder."""
-    # Without --norc, bash reads ~/.bashrc when the variables look like those of an ssh session.
-    return [BASH, "--norc", "-c", _RUN, BASH, str(mark), work]
+class Script(NamedTuple):
+    text: str
+    is_portable: bool
+
+    def words(self, work: str, mark: int, as_user: Sequence[str] = ()) -> list[str]:
+        """What a subshell of sh runs to carry it out in a work folder. The mark is for `nm.isolation.scan`."""
+        run = f"{{ ulimit -S -x {mark} || ulimit -S -w {mark}; }} 2>&-; {_RUN}"  # The second is dash's spelling.
+        if not self.is_portable:
+            # Without --norc, bash reads ~/.bashrc when the variables look like those of an ssh session.
+            return ["exec", *as_user, BASH, "--norc", "-c", run, BASH, work]
+        if as_user:
+            return ["exec", *as_user, SH, "-c", run, SH, work]
+        return ["eval", f"set -- {shlex.quote(work)}; {run}"]
 
 
-def render(launch: LaunchContext, log_folder: str, inherited: Mapping[str, str], fixed: Collection[str]) -> str:
+def render(launch: LaunchContext, log_folder: str, inherited: Mapping[str, str], fixed: Collection[str]) -> Script:
     """The script starts with the `inherited` variables. The application may replace all but the `fixed`."""
     if not any(command.strip() for command in launch.commands):
         raise InvalidInput("The launch context has no command.")
@@ -46,7 +56,7 @@ def render(launch: LaunchContext, log_folder: str, inherited: Mapping[str, str],
         return text.replace("<CPS>", ":").replace("{{", "$").replace("}}", "")
 
     variables = {name: expand(value) for name, value in launch.environment.items() if name not in fixed}
-    lines, unexportable = ["set --; export JVM_PID=$$"], []
+    lines, unexportable = [], []
     for name in _in_order_of_reference(variables):
         if not name or "=" in name:
             raise InvalidInput(f"{name!r} cannot be the name of a variable.")
@@ -57,15 +67,17 @@ def render(launch: LaunchContext, log_folder: str, inherited: Mapping[str, str],
     quoted = f'"{expand(" ".join(launch.commands))}"'
     # Starting bash again is a large part of a short task's cost. It is for a command that counts on `bash -c`
     # to replace itself with the program, which one that says `exec` does not.
-    if _EXECS.search(quoted[1:]) and not unexportable and not any(map(_STEERS_BASH.fullmatch, variables)):
+    is_in_place = _EXECS.search(quoted[1:]) and not unexportable and not any(map(_STEERS_BASH.fullmatch, variables))
+    if is_in_place:
         lines.append(f"set -- {quoted}")
     else:
         through = ["/usr/bin/env", "--", *unexportable] if unexportable else []
         lines.append(" ".join(["exec", *through, BASH, "--norc", "-c", quoted]))
     text = "\n".join(lines) + "\n"
+    is_portable = bool(is_in_place) and quoted.startswith(PORTABLE_PREFIX, 1) and "$'" not in text
     if "\0" in text:
         raise InvalidInput("The command or a variable holds a NUL character, which no process can be given.")
-    return text
+    return Script(f"set --{'' if is_portable else '; export JVM_PID=$$'}\n{text}", is_portable)
 
 
 def _in_order_of_reference(variables: Mapping[str, str]) -> list[str]:

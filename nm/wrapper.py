@@ -16,8 +16,8 @@ from zope.interface import implementer
 
 from nm.folders import names_in
 from nm.record import Record
+from nm.script import SH
 
-_SH = "/bin/sh"  # Where it is dash, it starts in half of bash's time.
 _DEFAULT_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 _FIRST_FREE = 7
 
@@ -30,7 +30,7 @@ trap : HUP INT QUIT TERM USR1 USR2
 exec >&5 2>&6 3>&- 4>&- 5>&- 6>&-
 while [ "$1" != -- ]; do echo 0 >"$1" || exit 126; shift; done
 shift
-exec "$@"
+"$@"
 )
 status=$?
 echo "{\\"exit\\": $status}" >&4
@@ -71,8 +71,8 @@ class Wrapper:
         try:
             # This returns after the exec, so there is no moment in which a stop could miss the session.
             self.pid = os.posix_spawn(
-                _SH,
-                [_SH, "-c", _TEXT, "treadle-container", *gates, "--", *command],
+                SH,  # Where it is dash, it starts in half of bash's time.
+                [SH, "-c", _TEXT, "treadle-container", *gates, "--", *command],
                 variables,
                 file_actions=[
                     (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),

@@ -7,6 +7,9 @@ import attrs
 
 # A URL of this scheme names a file in the RM's store: treadle:///<sha256>/<file name>
 SHIPPED_SCHEME = "treadle"
+# A command that starts with this no-op promises that it and its variables' values mean the same to any POSIX shell,
+# that it ends in `exec`, and that it needs neither $$ nor JVM_PID. Treadle's NM then starts no bash for it.
+PORTABLE_PREFIX = ": portable;"
 # A launch that sets this has no bound on memory or processes. Only a personal node heeds it.
 NO_LIMITS_VARIABLE = "TREADLE_NO_LIMITS"
 # A task's results lie in its log folder, under this and ".part" or ".tar". They count as its work, not as logs.

@@ -12,10 +12,12 @@ from yarn_common.launch import LaunchContext
 
 
 def run(command, variables, inherited=None):
-    text = script.render(LaunchContext(commands=(command,), environment=variables), "/logs", inherited or {}, ())
+    made = script.render(LaunchContext(commands=(command,), environment=variables), "/logs", inherited or {}, ())
     with tempfile.TemporaryDirectory() as work:
-        Path(work, script.NAME).write_text(text)
-        return subprocess.check_output(script.command(work, 1), env=inherited or {}).decode()
+        Path(work, script.NAME).write_text(made.text)
+        return subprocess.check_output(
+            [script.SH, "-c", '"$@"', "sh", *made.words(work, 1)], env=inherited or {}
+        ).decode()
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
@@ -54,5 +56,22 @@ def test_a_command_that_execs_is_spared_a_bash_and_cannot_tell(words):
         except subprocess.CalledProcessError as error:
             return error.returncode
 
-    assert script.BASH not in script.render(LaunchContext(commands=("exec true",)), "/logs", {}, ())
+    assert script.BASH not in script.render(LaunchContext(commands=("exec true",)), "/logs", {}, ()).text
     assert outcome({}) == outcome({"LANG": "C"})
+
+
+AWKWARD = st.text("a -$`\\\"'\n*é{}=;#~!")
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(AWKWARD, max_size=3), st.sampled_from(["V", "PATH", "IFS", "status", "a.b"]), AWKWARD)
+def test_the_librarys_arguments_and_variables_arrive_whichever_shell_runs_them(arguments, name, value):
+    with tempfile.TemporaryDirectory() as logs:
+        for command, expected in [
+            (["/usr/bin/printf", "%s|", "x", *arguments], "|".join(["x", *arguments, ""])),
+            (["/usr/bin/printenv", name], f"{value}\n"),
+        ]:
+            launch = shell.launch_context(command, {name: value}, {})
+            run(launch.commands[0], launch.environment, {"LOG_DIRS": logs})
+            assert Path(logs, "stdout").read_text() == expected
+            Path(logs, "stdout").unlink()
