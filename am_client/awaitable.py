@@ -159,6 +159,8 @@ class AsyncClient:
     containers = _threaded(Client.containers)
     nodes = _threaded(Client.nodes)
     queues = _threaded(Client.queues)
+    overview = _threaded(Client.overview)
+    usage = _threaded(Client.usage)
     why = _threaded(Client.why)
     preemptions = _threaded(Client.preemptions)
     plan = _threaded(Client.plan)

@@ -19,7 +19,7 @@ from am_client import Ask, AsyncMaster, Client, Exited, Granted, Request, start_
 # Whoever can reach a Dask scheduler can run code as you, so all three sides hold a certificate made for this run.
 KEY = "dask.pem"
 WORKER = f"""exec dask worker "$(treadle address)" --name "$CONTAINER_ID" --host "$NM_HOST" --nthreads 1 --no-nanny \
-    --memory-limit 512MiB --no-dashboard --dashboard-address 127.0.0.1:0 --death-timeout 60 \
+    --memory-limit 512MiB --no-dashboard --dashboard-address 127.0.0.1:0 --death-timeout 60 --local-directory . \
     --tls-ca-file {KEY} --tls-cert {KEY} --tls-key {KEY}"""
 MOST_FAILURES = 5
 PATIENCE = 300
