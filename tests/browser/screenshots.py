@@ -30,7 +30,8 @@ def picture(browser, folder, prefix, places, size=WIDE):
     for name, place in places.items():
         browser.resize(*size)
         browser.go(place)
-        time.sleep(2.5)
+        time.sleep(1)
+        eventually(lambda: "Loading…" not in browser.texts("main")[0])
         browser.resize(size[0], max(400, browser.run("return Math.ceil(document.body.getBoundingClientRect().height)")))
         browser.driver.save_screenshot(str(folder / f"{prefix}{name}.png"))
 
