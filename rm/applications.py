@@ -82,7 +82,8 @@ class Applications:
             self._watch_queues(context.router)
             check_rows(submission.am)
             if options.asks:
-                context.scheduler.check_asks(spec, intake.rows_of(options.asks))
+                check_rows(rows := intake.rows_of(options.asks))
+                context.scheduler.check_asks(spec, rows)
             self.attempts.start(application, spec)
         except Rejected as rejection:
             audit(submission.user, "submit", application.id, name=submission.name, rejected=rejection)

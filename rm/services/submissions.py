@@ -21,10 +21,12 @@ from yarn_common.wire import yarn_pb2 as pb
 log = logging.getLogger(__name__)
 
 MOST_TAGS = 100
+LONGEST_OPTIONS = 16_000_000
 
 
 def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) -> Submission:
-    options = documents.from_json(message.options or "{}", SubmitOptions)
+    written = check_length("The list of its asks and other options", message.options, LONGEST_OPTIONS)
+    options = documents.from_json(written or "{}", SubmitOptions)
     if options.attached and not message.unmanaged_am:
         raise InvalidInput("Only an application with an unmanaged AM can be attached to its client.")
     if message.HasField("reservation_id"):

@@ -47,10 +47,8 @@ class Writer:
 
     async def flush(self) -> None:
         """Returns when all changes so far are durable, or raises StoreError."""
-        done: defer.Deferred[None] = defer.Deferred(lambda _: None)
-        self._journal.when_durable(
-            lambda: done.called or done.callback(None), lambda error: done.called or done.errback(error)
-        )
+        done: defer.Deferred[None] = defer.Deferred()
+        self._journal.when_durable(lambda: done.callback(None), done.errback)
         self.kick()
         await done
 
@@ -82,7 +80,7 @@ class Writer:
         try:
             self._store.close()
         finally:
-            self._reactor.callFromThread(lambda: self._closed.called or self._closed.callback(None))
+            self._reactor.callFromThread(self._closed.callback, None)
 
     def _done(self, error: StoreError | None) -> None:
         if self._is_over:

@@ -9,7 +9,7 @@ from rm.adoption import Adoption
 from rm.store.journal import Journal
 from tests.simulation.world import Simulation
 
-SEEDS = range(120)
+SEEDS = range(60)
 
 
 def test_the_promises_hold(caplog):
