@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-
-import attrs
+from typing import NamedTuple
 
 from rm import bounds
 from rm.adoption import RELEASED
@@ -20,8 +19,7 @@ from yarn_common.ids import Address, AttemptId, ContainerId
 from yarn_common.records import AppState, Container, ExitStatus, FinalStatus, Token
 
 
-@attrs.frozen(kw_only=True)
-class AllocateCall:
+class AllocateCall(NamedTuple):
     response_id: int
     rows: Sequence[Row] = ()
     release: Sequence[ContainerId] = ()

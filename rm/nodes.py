@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import attrs
 
@@ -47,13 +48,13 @@ class Registration:
     applications: Sequence[ApplicationId] = ()  # Those of which it holds files.
 
 
-@attrs.frozen
-class Heartbeat:
+class Heartbeat(NamedTuple):
     address: Address
     response_id: int
     statuses: Sequence[ContainerStatus] = ()
     only_changes: bool = False
     ailment: str | None = None  # What makes it unhealthy, if it is.
+    running: Sequence[ContainerId] = ()  # Short for statuses that say no more than that.
 
 
 class Nodes:
@@ -184,7 +185,7 @@ class Nodes:
             self._no_longer_absent(node)
         self._heard_from(node)
         self._set_health(node, registration.ailment)
-        self._take_statuses(node, registration.statuses, only_changes=False)
+        self._take_statuses(node, registration.statuses, (), only_changes=False)
         for app_id in registration.applications:
             application = self._applications.by_id.get(app_id)
             if application:
@@ -204,9 +205,11 @@ class Nodes:
         if is_repeat and next_response_id(beat.response_id) != last.response_id:
             raise UnknownNode(f"The heartbeat has id {beat.response_id}, and {last.response_id} was expected.")
         self._heard_from(node)
-        self._set_health(node, beat.ailment)
+        if beat.ailment is not None or node.is_unhealthy:
+            self._set_health(node, beat.ailment)
         # A repeat may carry more than the first try did, and statuses can be taken twice.
-        self._take_statuses(node, beat.statuses, only_changes=beat.only_changes or is_repeat)
+        if beat.statuses or beat.running or not beat.only_changes:
+            self._take_statuses(node, beat.statuses, beat.running, only_changes=beat.only_changes or is_repeat)
         if node.state is NodeState.DECOMMISSIONING and self._may_leave(node):
             self.dismiss(node)
             self._refuse_if_dismissed(beat.address)
@@ -267,17 +270,22 @@ class Nodes:
             self._context.scheduler.describe_node(node.scheduled, spec, self._context.shell.now())
             self._tell_masters(node)
 
-    def _take_statuses(self, node: TrackedNode, statuses: Sequence[ContainerStatus], only_changes: bool) -> None:
+    def _take_statuses(
+        self, node: TrackedNode, statuses: Sequence[ContainerStatus], running: Sequence[ContainerId], only_changes: bool
+    ) -> None:
         containers, had_strays = self._applications.containers, bool(node.strays)
         if not only_changes:
             node.strays.clear()
+        for container_id in running:
+            known = node.containers.get(container_id)
+            if not (known and known.was_seen) or known.suspension or node.out_of_step:
+                containers.reported(node, ContainerStatus(container_id, False))
         for status in statuses:
             containers.reported(node, status)
         if had_strays != bool(node.strays):
             self._refresh(node)
-        if not only_changes and node.containers:
-            listed = {status.id for status in statuses}
-            for container in [c for c in node.containers.values() if c.was_seen and c.id not in listed]:
+        if not only_changes and (unlisted := set(node.containers).difference(running, [s.id for s in statuses])):
+            for container in [c for c in node.containers.values() if c.was_seen and c.id in unlisted]:
                 if container.id in node.containers:
                     containers.end(container, ExitStatus.ABORTED, f"Node {node.name} no longer has the container.")
 
@@ -360,9 +368,12 @@ class Nodes:
 
 
 def _take_orders(node: TrackedNode) -> NodeOrders:
+    response_id = next_response_id(node.last_answer.response_id)
+    if not (node.to_forget or node.to_stop or node.to_signal or node.ended_applications):
+        return NodeOrders(response_id)
     leaving = filter(None, map(node.containers.get, node.to_stop))
     orders = NodeOrders(
-        response_id=next_response_id(node.last_answer.response_id),
+        response_id=response_id,
         stop=tuple(node.to_stop),
         graces={container.id: container.grace for container in leaving if container.grace is not None},
         signals=tuple(node.to_signal),
@@ -381,8 +392,7 @@ def _with_suspensions(orders: NodeOrders, node: TrackedNode) -> NodeOrders:
     node.is_newly_out_of_step = False
     if not node.out_of_step:
         return orders
-    return attrs.evolve(
-        orders,
+    return orders._replace(
         suspend=tuple(container.id for container in node.out_of_step if container.suspension),
         resume=tuple(container.id for container in node.out_of_step if not container.suspension),
     )

@@ -3,6 +3,7 @@
 import enum
 from collections import deque
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import attrs
@@ -60,8 +61,7 @@ class Submission:
     options: SubmitOptions = attrs.field(factory=SubmitOptions)
 
 
-@attrs.frozen(kw_only=True)
-class Allocation:
+class Allocation(NamedTuple):
     """One answer to an AM's allocate call."""
 
     response_id: int = 0
@@ -78,13 +78,12 @@ class Allocation:
     priority: int = 0
 
 
-@attrs.frozen(kw_only=True)
-class NodeOrders:
+class NodeOrders(NamedTuple):
     """One answer to a node's heartbeat."""
 
     response_id: int = 0
     stop: tuple[ContainerId, ...] = ()
-    graces: Mapping[ContainerId, float] = attrs.field(factory=dict)  # Seconds from TERM to KILL, for victims.
+    graces: Mapping[ContainerId, float] = MappingProxyType({})  # Seconds from TERM to KILL, for victims.
     suspend: tuple[ContainerId, ...] = ()
     resume: tuple[ContainerId, ...] = ()
     signals: tuple[tuple[ContainerId, Signal], ...] = ()

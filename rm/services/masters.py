@@ -12,7 +12,7 @@ from rm.services.durable import Later, when_durable
 from rm.services.encode import node_report_message, resource_types
 from rm.services.placement import read_registered, read_scheduling_request
 from rm.services.submissions import refuse_opportunistic
-from rm.state import Attempt
+from rm.state import Allocation, Attempt
 from yarn_common import documents
 from yarn_common.asks import ANYWHERE, Row
 from yarn_common.config.scheduler_settings import Calculator
@@ -80,6 +80,29 @@ def _node_tokens(tokens: Sequence[tuple[Address, Token]]) -> list[pb.NMToken]:
     return [pb.NMToken(node_id=convert.address_message(at), token=convert.token_message(token)) for at, token in tokens]
 
 
+def _allocation_message(answer: Allocation) -> pb.AllocateResponse:
+    """An empty list costs as much to set as a short one, and most of these are empty."""
+    message = pb.AllocateResponse(
+        response_id=answer.response_id,
+        limit=convert.resources_message(answer.headroom),
+        num_cluster_nodes=answer.node_count,
+    )
+    message.application_priority.priority = answer.priority
+    if answer.granted or answer.inherited or answer.node_tokens:
+        message.allocated_containers.extend(map(convert.container_message, answer.granted))
+        message.containers_from_previous_attempts.extend(map(convert.container_message, answer.inherited))
+        message.nm_tokens.extend(_node_tokens(answer.node_tokens))
+    if answer.exits:
+        message.completed_container_statuses.extend(map(convert.status_message, answer.exits))
+    if answer.unmet or answer.preemptions or answer.changed_nodes:
+        message.unmet.extend(map(documents.to_json, answer.unmet))
+        message.preemptions.extend(map(documents.to_json, answer.preemptions))
+        message.updated_nodes.extend(map(node_report_message, answer.changed_nodes))
+    if answer.under_notice:
+        message.preempt.CopyFrom(_contract(answer.under_notice))
+    return message
+
+
 class MasterService:
     def __init__(self, manager: Manager, waiting: WaitingRoom) -> None:
         self._manager = manager
@@ -144,21 +167,7 @@ class MasterService:
             progress=request.progress,
             tracking_url=request.tracking_url,
         )
-        answer = self._masters.allocate(_attempt_of(caller), call)
-        return pb.AllocateResponse(
-            response_id=answer.response_id,
-            allocated_containers=map(convert.container_message, answer.granted),
-            containers_from_previous_attempts=map(convert.container_message, answer.inherited),
-            nm_tokens=_node_tokens(answer.node_tokens),
-            completed_container_statuses=map(convert.status_message, answer.exits),
-            unmet=map(documents.to_json, answer.unmet),
-            preempt=_contract(answer.under_notice) if answer.under_notice else None,
-            preemptions=map(documents.to_json, answer.preemptions),
-            updated_nodes=map(node_report_message, answer.changed_nodes),
-            limit=convert.resources_message(answer.headroom),
-            num_cluster_nodes=answer.node_count,
-            application_priority=pb.Priority(priority=answer.priority),
-        )
+        return _allocation_message(self._masters.allocate(_attempt_of(caller), call))
 
     def finish(
         self, caller: Caller, request: pb.FinishApplicationMasterRequest

@@ -15,7 +15,7 @@ from rm.manager import Manager
 from rm.nodes import Heartbeat, NodeRefused, Registration, UnknownNode
 from rm.scheduler.messages import NodeSpec
 from rm.services.placement import read_attributes, read_partition
-from rm.state import Origin
+from rm.state import NodeOrders, Origin
 from rm.stored import read_provenance
 from rm.topology import Topology
 from yarn_common import __version__, documents
@@ -109,17 +109,19 @@ class NodeService:
 
     def heartbeat(self, caller: Caller, request: pb.NodeHeartbeatRequest) -> pb.NodeHeartbeatResponse:
         status = request.node_status
-        beat = Heartbeat(
-            convert.read_address(status.node_id),
-            status.response_id,
-            [convert.read_status(container) for container in status.containers_statuses],
-            status.only_changes,
-            _read_ailment(status.node_health_status),
-        )
-        accepted = objection = None
+        statuses, running = [], []
+        for each in status.containers_statuses[:]:  # A slice is the quickest way through a repeated field.
+            if each.state == pb.C_COMPLETE or each.container_sub_state == pb.CSS_PAUSED:
+                statuses.append(convert.read_status(each))
+            else:
+                running.append(convert.read_container_id(each.container_id))
+        address, ailment = convert.read_address(status.node_id), _read_ailment(status.node_health_status)
+        beat = Heartbeat(address, status.response_id, statuses, status.only_changes, ailment, running)
+        answer = pb.NodeHeartbeatResponse()
         if request.HasField("node_labels") or request.HasField("node_attributes"):
-            objection = self._relabel(beat.address, request)
-            accepted = not objection
+            if objection := self._relabel(address, request):
+                answer.diagnostics_message = objection
+            answer.are_node_labels_accepted_by_rm = answer.are_node_attributes_accepted_by_rm = not objection
         try:
             orders = self._nodes.heartbeat(beat)
         except NodeRefused as error:
@@ -127,27 +129,14 @@ class NodeService:
         except UnknownNode as error:
             return pb.NodeHeartbeatResponse(node_action=pb.RESYNC, diagnostics_message=str(error))
         keys, known = self._context.keys.announced, request.last_known_nm_token_master_key
-        is_behind = known.key_id != keys.node.id and known.HasField("key_id")
-        return pb.NodeHeartbeatResponse(
-            response_id=orders.response_id,
-            container_token_master_key=_key_message(keys.container) if is_behind else None,
-            nm_token_master_key=_key_message(keys.node) if is_behind else None,
-            are_node_labels_accepted_by_rm=accepted,
-            are_node_attributes_accepted_by_rm=accepted,
-            diagnostics_message=objection,
-            node_action=pb.NORMAL,
-            next_heart_beat_interval=round(self._context.config.heartbeat_interval * 1000),
-            containers_to_cleanup=map(convert.container_id_message, orders.stop),
-            graces=[
-                pb.StopGrace(container_id=convert.container_id_message(container), grace_ms=round(grace * 1000))
-                for container, grace in orders.graces.items()
-            ],
-            containers_to_suspend=map(convert.container_id_message, orders.suspend),
-            containers_to_resume=map(convert.container_id_message, orders.resume),
-            containers_to_signal=[convert.signal_message(*signal) for signal in orders.signals],
-            containers_to_be_removed_from_nm=map(convert.container_id_message, orders.forget),
-            applications_to_cleanup=map(convert.application_id_message, orders.ended_applications),
-        )
+        if known.key_id != keys.node.id and known.HasField("key_id"):
+            answer.container_token_master_key.CopyFrom(_key_message(keys.container))
+            answer.nm_token_master_key.CopyFrom(_key_message(keys.node))
+        answer.response_id, answer.node_action = orders.response_id, pb.NORMAL
+        answer.next_heart_beat_interval = round(self._context.config.heartbeat_interval * 1000)
+        if any(orders[1:]):
+            _write_orders(orders, answer)
+        return answer
 
     def _relabel(self, address: Address, request: pb.NodeHeartbeatRequest) -> str | None:
         """Returns why the node keeps the labels that it had, if it does."""
@@ -170,6 +159,23 @@ class NodeService:
     def await_news(self, caller: Caller, request: ours.AwaitNodeNewsRequest) -> ours.Empty | Deferred[ours.Empty]:
         node = self._nodes.by_address.get(convert.read_address(request.node_id))
         return ours.Empty() if not node or node.has_news else self._waiting.wait(node)
+
+
+def _write_orders(orders: NodeOrders, answer: pb.NodeHeartbeatResponse) -> None:
+    for container in orders.forget:
+        answer.containers_to_be_removed_from_nm.append(convert.container_id_message(container))
+    for container in orders.stop:
+        answer.containers_to_cleanup.append(convert.container_id_message(container))
+    for container, grace in orders.graces.items():
+        answer.graces.add(container_id=convert.container_id_message(container), grace_ms=round(grace * 1000))
+    for container in orders.suspend:
+        answer.containers_to_suspend.append(convert.container_id_message(container))
+    for container in orders.resume:
+        answer.containers_to_resume.append(convert.container_id_message(container))
+    for signal in orders.signals:
+        answer.containers_to_signal.append(convert.signal_message(*signal))
+    for application in orders.ended_applications:
+        answer.applications_to_cleanup.append(convert.application_id_message(application))
 
 
 def _key_message(key: MasterKey) -> pb.MasterKey:
