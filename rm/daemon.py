@@ -35,6 +35,7 @@ from rm.store.sqlite import SqliteStore
 from rm.store.writer import Writer
 from rm.topology import Topology
 from rm.web.server import WebServer
+from yarn_common.access import web_url
 from yarn_common.config.load import load
 from yarn_common.config.model import Config
 from yarn_common.errors import TreadleError, TryAgain, Unreachable
@@ -146,7 +147,7 @@ class ResourceManager:
         self.web_address = Address(settings.webapp_address.host, web.port)
         self._is_running = True
         self._settle()
-        log.info("The RM is serving on %s and http://%s", ", ".join(map(str, bound)), self.web_address)
+        log.info("The RM is serving on %s and %s", ", ".join(map(str, bound)), web_url(self._config, self.web_address))
 
     async def stop(self) -> None:
         self._is_running = False

@@ -53,7 +53,7 @@ class _Visitors(WrappingFactory):
     noisy = False
 
     def __init__(self, make_site: Callable[[], Any], door: Door) -> None:
-        super().__init__(Factory())
+        super().__init__(Factory())  # type: ignore[no-untyped-call]
         self.wrappedFactory.noisy = False
         self._site = functools.cache(make_site)
         self.door = door
@@ -63,7 +63,8 @@ class _Visitors(WrappingFactory):
             oldest = next(iter(self.protocols))
             self.unregisterProtocol(oldest)
             oldest.transport.abortConnection()
-        return (_Encrypted if self.door.tls else ProtocolWrapper)(self, self._site().buildProtocol(addr))
+        wrapper: Any = _Encrypted if self.door.tls else ProtocolWrapper
+        return wrapper(self, self._site().buildProtocol(addr))
 
     def unregisterProtocol(self, p: Any) -> None:
         self.protocols.pop(p, None)
@@ -76,7 +77,7 @@ class _Encrypted(ProtocolWrapper):
         factory: Any = self.factory
         self._wire = transport
         self._tunnel = tls.Tunnel(factory.door.tls, transport.write)
-        super().makeConnection(transport)
+        ProtocolWrapper.makeConnection(self, transport)
 
     def write(self, data: bytes) -> None:
         self._tunnel.send(data)

@@ -25,7 +25,7 @@ LARGEST_BODY = 2**20
 
 class GuardedSite(Site):
     def __init__(self, reactor: Any, resource: Any, config: Config, admit: Callable[[Any], Any] | None) -> None:
-        super().__init__(resource, requestFactory=_GuardedRequest, timeout=IDLE_TIMEOUT, reactor=reactor)
+        Site.__init__(self, resource, requestFactory=_GuardedRequest, timeout=IDLE_TIMEOUT, reactor=reactor)
         self.admit = admit
         self.turns = Turns(reactor)
         self.proxies = set(map(_host_of, config.security.web_hosts))
@@ -81,7 +81,7 @@ class _GuardedRequest(Request):
             try:
                 site.check(self)
             except AccessDenied as error:
-                self._refuse(error)
+                _refuse(self, error)
                 return
             if (wait := site.admit and site.admit(self)) is None:
                 route(until)
@@ -90,16 +90,17 @@ class _GuardedRequest(Request):
 
         site.turns.wait(peer, admit)
 
-    def _refuse(self, error: AccessDenied) -> None:
-        name = "org.apache.hadoop.yarn.webapp.ForbiddenException"
-        problem = {"exception": name.rpartition(".")[2], "message": str(error), "javaClassName": name}
-        body = json.dumps({"RemoteException": problem}).encode()
-        self.setResponseCode(403)
-        self.setHeader("Content-Type", "application/json")
-        self.setHeader("Content-Length", str(len(body)))
-        self.setHeader("X-Content-Type-Options", "nosniff")
-        self.write(body)
-        self.finish()
+
+def _refuse(request: Any, error: AccessDenied) -> None:
+    name = "org.apache.hadoop.yarn.webapp.ForbiddenException"
+    problem = {"exception": name.rpartition(".")[2], "message": str(error), "javaClassName": name}
+    body = json.dumps({"RemoteException": problem}).encode()
+    request.setResponseCode(403)
+    request.setHeader("Content-Type", "application/json")
+    request.setHeader("Content-Length", str(len(body)))
+    request.setHeader("X-Content-Type-Options", "nosniff")
+    request.write(body)
+    request.finish()
 
 
 def presented_token(request: Any) -> Token:

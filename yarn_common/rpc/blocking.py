@@ -122,7 +122,7 @@ class Channel:
             sock = socket.create_connection(self.address, min(timeout, backoff.CONNECT_TIMEOUT))
         except UnicodeError:
             raise OSError("that is not a host's name") from None
-        tunnel = self._tls and Tunnel(self._tls, sock.sendall, self.address.host)
+        tunnel = Tunnel(self._tls, sock.sendall, self.address.host) if self._tls else None
         link = self._link = _Link(sock, ClientSide(protocol, self.identity), tunnel)
         if self._closed.is_set():
             raise OSError("the channel is closed")

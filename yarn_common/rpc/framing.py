@@ -23,7 +23,9 @@ def preamble(sasl: bool) -> bytes:
 
 
 def frame(*messages: bytes) -> bytes:
-    body = b"".join([_varint(len(message)) + message for message in messages])
+    body = b""
+    for message in messages:
+        body += _varint(len(message)) + message
     return len(body).to_bytes(4) + body
 
 
@@ -35,13 +37,13 @@ def _varint(value: int) -> bytes:
 
 def take_message(body: bytes, start: int) -> tuple[bytes, int]:
     """The message whose length is at `start`, and where the next one starts."""
-    length = shift = 0
-    while start < len(body) and shift <= 28:
+    length, shift, size = 0, 0, len(body)
+    while start < size and shift <= 28:
         byte = body[start]
         start += 1
         length |= (byte & 0x7F) << shift
         if byte < 0x80:
-            if start + length > len(body):
+            if start + length > size:
                 break
             return body[start : start + length], start + length
         shift += 7
@@ -53,7 +55,7 @@ def decode(cls: type[M], data: bytes) -> M:
         message = cls.FromString(data)
     except (DecodeError, UnicodeDecodeError):
         raise MalformedFrame(f"A frame does not hold the {cls.__name__} that it should.") from None
-    if twin := strict_twin(message.DESCRIPTOR):
+    if twin := strict_twin(cls):
         try:
             twin.FromString(data)
         except DecodeError:
@@ -74,6 +76,9 @@ class FrameReader:
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         buffer = self._buffer
+        if not buffer and 0 <= len(data) - 4 == int.from_bytes(data[:4]) <= self.limit:
+            yield data[4:]  # One whole frame, as nearly always.
+            return
         buffer += data
         while len(buffer) >= 4:
             length = int.from_bytes(buffer[:4])

@@ -122,6 +122,7 @@ class _Connection(Protocol):
         self._unread = b""
         self._buffered = 0  # What its user is charged for.
         self._is_new = True
+        self._has_backed_up = False
         self._is_node = False
         # The reasons not to read: its replies pile up, it waits for its turn or for the gate, or it is closing.
         self._is_paused = self._is_held = self._is_closing = False
@@ -133,7 +134,7 @@ class _Connection(Protocol):
     def connectionMade(self) -> None:
         self._server.connections.add(self)
         self._server.nameless[self] = None
-        self._send: Callable[[bytes], None] = self.socket.write
+        self._send: Callable[[bytes], None] = self._write
         self._peer: str = self.socket.getPeer().host
         self.socket.setTcpNoDelay(True)
         self.socket.setTcpKeepAlive(True)
@@ -158,6 +159,20 @@ class _Connection(Protocol):
 
     def _is_own_user(self) -> bool:
         return local_peer.is_own_user(self.socket.getHandle())
+
+    def _write(self, data: bytes) -> None:
+        """Twisted would keep it until the next round, which costs two more system calls and a wake-up.
+
+        Once the socket has been full, all goes through Twisted's buffer, so that nothing overtakes what is in it.
+        """
+        socket: Any = self.transport
+        if data and not self._has_backed_up:
+            sent = socket.writeSomeData(data) if socket.connected else 0
+            if sent == len(data):
+                return
+            self._has_backed_up = True
+            data = data[sent:] if isinstance(sent, int) else data
+        socket.write(data)
 
     def _end_if_nameless(self) -> None:
         if not self._side.caller:
@@ -236,7 +251,7 @@ class _Connection(Protocol):
         """One port serves Hadoop's clients, which have no TLS, and Treadle's, which may."""
         self._is_new, door = False, self._server.door
         if first_byte == tls.FIRST_BYTE and door.tls:
-            self._tunnel = tls.Tunnel(door.tls, self.socket.write)
+            self._tunnel = tls.Tunnel(door.tls, self._write)
             self._send = self._tunnel.send
         elif door.require_tls:
             raise AccessDenied("This port takes only TLS (security.require-tls). Set security.ca-file.")

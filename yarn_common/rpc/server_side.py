@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from twisted.internet.defer import Deferred
 
 _HANDSHAKE_LIMIT = 64 * 1024  # The largest frame from a peer that has not yet said who it is.
+_SUCCESS = RpcResponseHeader.SUCCESS
 _LONGEST_USER = 255
 _LONGEST_ERROR = 64 * 1024  # An error may quote what the peer sent.
 _NEEDS_TOKEN = (
@@ -59,16 +60,14 @@ class Incoming(NamedTuple):
     body: bytes
 
     def reply(self, response: Message) -> bytes:
-        return frame(self._header(RpcResponseHeader.SUCCESS).SerializeToString(), response.SerializeToString())
+        header = RpcResponseHeader(call_id=self.call_id, status=_SUCCESS, client_id=self.client_id)
+        return frame(header.SerializeToString(), response.SerializeToString())
 
     def refuse(self, error: RemoteError) -> bytes:
-        header = self._header(RpcResponseHeader.ERROR)
+        header = RpcResponseHeader(call_id=self.call_id, status=RpcResponseHeader.ERROR, client_id=self.client_id)
         missing = isinstance(error, NoSuchMethod)
         header.error_detail = header.ERROR_NO_SUCH_METHOD if missing else header.ERROR_APPLICATION
         return _error_frame(header, error)
-
-    def _header(self, status: RpcResponseHeader.RpcStatus.ValueType) -> RpcResponseHeader:
-        return RpcResponseHeader(call_id=self.call_id, status=status, client_id=self.client_id)
 
 
 def _error_frame(header: RpcResponseHeader, error: RemoteError) -> bytes:

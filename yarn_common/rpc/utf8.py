@@ -15,7 +15,7 @@ _Field = descriptor_pb2.FieldDescriptorProto
 
 @functools.cache
 def strict_twin(original: Any) -> type[Message] | None:
-    """Takes a message's descriptor. None if it can hold no text."""
+    """Takes a message's class. None if it can hold no text."""
     file = descriptor_pb2.FileDescriptorProto(name="twin.proto", syntax="proto3")
     names: dict[str, str] = {}
 
@@ -34,7 +34,7 @@ def strict_twin(original: Any) -> type[Message] | None:
                     )
         return names[descriptor.full_name]
 
-    root, pool = add(original), descriptor_pool.DescriptorPool()
+    root, pool = add(original.DESCRIPTOR), descriptor_pool.DescriptorPool()
     if not any(field.type == _Field.TYPE_STRING for twin in file.message_type for field in twin.field):
         return None
     pool.AddSerializedFile(file.SerializeToString())

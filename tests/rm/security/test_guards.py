@@ -1,5 +1,6 @@
 """Each guard of an RM that has a secret, over RPC and over HTTP."""
 
+import contextlib
 import json
 import os
 import socket
@@ -10,19 +11,24 @@ import time
 import attrs
 import pytest
 import pytest_twisted
+from twisted.internet.threads import deferToThread
+from twisted.web.resource import Resource
+from twisted.web.server import Site
 
 from rm.routing import groups
 from rm.web.rest import ROOT, Rest
 from rm.web.ui import API, Ui
-from tests.rm.site import registration
+from tests.rm.site import ANY_PORT, registration
 from tests.yarn_common.rpc.certificates import make_certificates
 from tests.yarn_common.rpc.support import until
 from yarn_common.credentials import Credentials, token_to_text
 from yarn_common.errors import AccessDenied, InvalidInput, InvalidToken, RemoteError, SaslFailure
+from yarn_common.rpc.door import Door
 from yarn_common.rpc.local_peer import is_own_user
 from yarn_common.rpc.server import NODE_METHODS
 from yarn_common.secret import ClusterSecret, read_identifier, write_new_secret
 from yarn_common.tokens import Caller, MasterKey, Role
+from yarn_common.web import HttpPort
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 from yarn_common.wire.treadle_pb2 import Empty
@@ -82,11 +88,14 @@ async def test_the_admin_protocol_alone_is_open_to_the_rms_own_user_alone(secure
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux says whose a connection is.")
 def test_a_peer_that_has_hung_up_is_no_ones():
-    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()) as peer:
-        with listener.accept()[0] as connection:
-            assert is_own_user(connection)
-            peer.close()
-            assert not is_own_user(connection)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_connection(listener.getsockname()) as peer,
+        listener.accept()[0] as connection,
+    ):
+        assert is_own_user(connection)
+        peer.close()
+        assert not is_own_user(connection)
 
 
 @test
@@ -319,3 +328,23 @@ async def test_a_reload_does_not_turn_authentication_off(secured):
     manager = secured.site.rm.manager
     assert manager.configure(attrs.evolve(secured.config, security=type(secured.config.security)())) == ("security",)
     assert not manager.router.is_admin("bob")
+
+
+class _Here(Resource):
+    isLeaf = True
+
+    def render_GET(self, request):
+        return b"here"
+
+
+@test
+async def test_silent_visitors_make_way_for_one_who_asks(secured):
+    await secured.start()
+    web = HttpPort(secured.site.reactor, ANY_PORT, lambda: Site(_Here()), Door(most_http_connections=4))
+    secured.site.rm.web_address = address = ANY_PORT._replace(port=web.port)
+    with contextlib.ExitStack() as silent:
+        first, *_ = (silent.enter_context(socket.create_connection(address, 60)) for _ in range(10))
+        assert await secured.http("/") == (200, "here")
+        with contextlib.suppress(ConnectionError):
+            assert await deferToThread(first.recv, 1) == b""
+    await web.stop()
