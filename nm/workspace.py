@@ -36,7 +36,7 @@ def limits(node: Node, claim: ContainerClaim, launch: LaunchContext, own_gpus: C
     settings, vcores = node.settings.isolation, max(1, claim.resources.vcores)
     is_lifted = settings.personal and NO_LIMITS_VARIABLE in launch.environment
     return Limits(
-        memory_mib=claim.resources.memory_mib if settings.enforce_memory and not is_lifted else None,
+        memory_mib=max(1, claim.resources.memory_mib) if settings.enforce_memory and not is_lifted else None,
         processes=None if is_lifted else settings.processes_per_vcore * vcores,
         vcores=vcores,
         processors=vcores * node.processors_per_vcore if settings.cap_cpu else None,

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -73,6 +74,8 @@ async def test_shared_pages_count_once_and_cached_files_not_at_all(rm, cgroups):
     am = await rm.start_nm(isolation=isolation(cgroups))
     forks = "for _ in range(4): os.fork() or (time.sleep(0.5), os._exit(0))"
     writes = "with open('f', 'wb') as f:\n for _ in range(5): f.write(held); os.fsync(f.fileno())"
+    if subprocess.check_output(["stat", "-fc%T", rm.bench.folder]) == b"tmpfs\n":  # Its files are memory.
+        writes = ""
     status = await rm.run(am, touching(20, f"{forks}\n{writes}\ntime.sleep(0.5)"), {"resources": Resources(64, 1)})
     assert status.exit_status == 0, status.diagnostics
 
