@@ -18,7 +18,7 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from yarn_common.errors import InvalidInput
-from yarn_common.launch import OUTPUT_PREFIX, SHIPPED_SCHEME, FileKind, LaunchContext, LocalFile, Visibility
+from yarn_common.launch import PORTABLE_PREFIX, OUTPUT_PREFIX, SHIPPED_SCHEME, FileKind, LaunchContext, LocalFile, Visibility
 
 Command = str | Sequence[str]
 
@@ -104,7 +104,10 @@ def launch_context(
         words.append(_ACTIVATE.format(folder=folder))
     if chdir is not None:
         words.append(f"cd -- {shlex.quote(os.path.join('.', chdir))} || exit;")
-    run = ["exec --"]
+    is_portable = not (venv or outputs or argv[0].startswith("-"))  # Only bash's `exec` takes "--".
+    if is_portable:
+        words.insert(0, PORTABLE_PREFIX)
+    run = ["exec" if is_portable else "exec --"]
     if aliases:
         run += ["/usr/bin/env", *(f"-u {a}" for a in aliases), "--", *(f'"${a}"' for a in aliases)]
         if "=" in argv[0] or argv[0] == "-":

@@ -172,7 +172,7 @@ def _editables(root: str, site: str) -> Iterator[Member]:
 
 def _editable_installs(packages: str) -> dict[str, set[str]]:
     """From each .pth file of an editable install to the top-level names that it declares, if it does."""
-    found = {}
+    found: dict[str, set[str]] = {}
     for name in glob.glob("*.dist-info/direct_url.json", root_dir=packages):
         info, top = f"{packages}/{os.path.dirname(name)}", set()
         with contextlib.suppress(OSError):
