@@ -112,6 +112,7 @@ def drop(cluster: Cluster, hold: Hold) -> None:
             hold.share.hold = None
     _occupy(cluster, hold, Plan([]))
     cluster.parking.wake(("hold", hold.share))
+    lines.next_in_turn(cluster, hold.share)
     cluster.parking.wake(lines.ANY_HOLD)
 
 

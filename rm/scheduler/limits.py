@@ -47,7 +47,7 @@ def blocks(
             refusal = by_weight(cluster, share, Reason.USER_LIMIT, user, 0, used, limit)
             yield Block(refusal, ((share, user),) if is_fixed else (users_of(share),), account)
     if (hold := share.hold) and not share.queue.config.backfill and _would_overtake(asking, hold):
-        yield Block(Refusal(Reason.HELD, hold.app.spec.name, case="backfill"), (("hold", share),))
+        yield Block(Refusal(Reason.HELD, hold.app.spec.name, case="backfill"), (behind(share),))
     if paced := rate_block(cluster, share, asking, size, count):
         yield paced
 
@@ -151,6 +151,11 @@ def rate_block(
                 subject = f"queue {above.queue.path}" if above.parent else "the cluster"
                 return Block(Refusal(Reason.RATE_LIMIT, subject, wanted=math.ceil(wait * 1000)), (bucket,))
     return None
+
+
+def behind(share: Share) -> Hashable:
+    """The cause for what waits its turn in a leaf with no backfill."""
+    return "behind", share
 
 
 def users_of(share: Share) -> Hashable:

@@ -216,6 +216,7 @@ def _leave(cluster: Cluster, demand: Request | Gang) -> None:
         clear_earmarks(cluster, demand)
     index = bisect_left(line.demands, (demand.order,))
     del line.demands[index]
+    next_in_turn(cluster, line.share)
     if not line.demands:
         cluster.parking.unpark(line)
         queues.list_line(line, False)
@@ -286,6 +287,16 @@ def park(cluster: Cluster, line: Line, causes: Iterable[Hashable], reason: Reaso
     queues.list_line(line, False)
     waits.refused(cluster, line, reason)
     cluster.parking.park(line, causes, functools.partial(_wake_line, cluster))
+    if not line.share.hold:
+        next_in_turn(cluster, line.share)
+
+
+def next_in_turn(cluster: Cluster, share: Share) -> None:
+    """With no backfill, lines wake one at a time: each as the one before starts, or is refused and holds nothing."""
+    if not share.queue.config.backfill and (
+        parked := [p for p in cluster.parking.under(limits.behind(share)) if p.demands]
+    ):
+        cluster.parking.unpark(min(parked, key=lambda line: line.demands[0][0]))
 
 
 def wake(cluster: Cluster, request: Request) -> None:

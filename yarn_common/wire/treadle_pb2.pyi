@@ -47,15 +47,21 @@ class ApplicationRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     APPLICATION_ID_FIELD_NUMBER: builtins.int
+    CONTAINERS_FIELD_NUMBER: builtins.int
     @property
     def application_id(self) -> yarn_common.wire.yarn_pb2.ApplicationId: ...
+    @property
+    def containers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[yarn_common.wire.yarn_pb2.ContainerId]:
+        """For listLogs: only these, and without their tasks' names."""
+
     def __init__(
         self,
         *,
         application_id: yarn_common.wire.yarn_pb2.ApplicationId | None = ...,
+        containers: collections.abc.Iterable[yarn_common.wire.yarn_pb2.ContainerId] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["application_id", b"application_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["application_id", b"application_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["application_id", b"application_id", "containers", b"containers"]) -> None: ...
 
 global___ApplicationRequest = ApplicationRequest
 

@@ -37,7 +37,7 @@ def random_settings(rng):
             rate_limit=[2],
         )
         if not more:
-            settings |= some(rng, 0.2, ordering_policy=["fair", "usage"], max_parallel_apps=[2])
+            settings |= some(rng, 0.2, ordering_policy=["fair", "usage"], max_parallel_apps=[2], backfill=[False])
         return {"capacity": capacity, **{key.replace("_", "-"): value for key, value in settings.items()}, **more}
 
     first = rng.choice([25, 50, 75])
