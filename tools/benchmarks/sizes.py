@@ -36,8 +36,8 @@ TINY = Sizes(
     applications=8,
     busy_nodes=40,
     growth=(100, 200),
-    window=1.2,
+    window=0.6,
     jvm_warm_up=1,
-    long_run=2.4,
+    long_run=1.2,
     core_nodes=70,
 )

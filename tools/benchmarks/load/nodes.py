@@ -22,6 +22,9 @@ _REGISTER, _HEARTBEAT, _AWAIT = map(heading, (methods.REGISTER_NODE, methods.HEA
 _ONLY_CHANGES = pb.NodeStatus(only_changes=True).SerializeToString()
 _RUNNING = pb.ContainerStatus(state=pb.C_RUNNING, diagnostics="", exit_status=-1000).SerializeToString()
 _COMPLETE = pb.ContainerStatus(state=pb.C_COMPLETE, diagnostics="", exit_status=0).SerializeToString()
+_USED = pb.ContainerStatus(
+    used=pb.Used(seconds=200, cpu_seconds=150, memory_mib_seconds=1e5, peak_memory_mib=800)
+).SerializeToString()
 
 
 def _key(container_id: pb.ContainerId) -> tuple[int, int]:
@@ -61,7 +64,7 @@ class Node(Link):
         if grant := self._grants.pop(key, None):
             encoded_id = b"\x0a" + sized(pb.Container.FromString(grant).id.SerializeToString())
             del self._statuses[key]
-            self._changes[key] = b"\x1a" + sized(encoded_id + _COMPLETE)
+            self._changes[key] = b"\x1a" + sized(encoded_id + _COMPLETE + _USED * self._fleet.is_native)
             self._beat_soon()
 
     def connected(self) -> None:

@@ -59,6 +59,7 @@ class Treadle:
             "address": f"127.0.0.1:{free_ports(1)[0]}",
             "memory-mb": SLOTS * 1024,
             "cpu-vcores": SLOTS,
+            "isolation": {"run-as": "nm"},  # The submitter is root, which the NM would otherwise refuse.
             "local-dirs": [str(folder / "work")],
             "log-dirs": [str(folder / "logs")],
         }
