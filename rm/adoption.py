@@ -102,17 +102,17 @@ class Adoption:
 
     def claim(self, attempt: Attempt, held: Iterable[tuple[ContainerId, str]], is_all: bool) -> None:
         """Its AM holds these, on the nodes so named. It hears an exit for each that turns out not to exist."""
-        application, listed = attempt.application, set()
+        application, listed, told = attempt.application, set(), {status.id for status, _ in attempt.exits}
         for container_id, name in held:
             listed.add(container_id)
-            if container_id in application.containers:
+            if container_id in application.containers or container_id in told:
                 continue
             if (node := self._nodes.get(name)) and node.is_absent:
                 node.presumed[container_id] = None
-            elif not node:
-                self._tell_lost(attempt, container_id, f"Its node, {name[:255]}, is no longer in the cluster.")
-            elif container_id not in node.unheard_exits:
+            elif node:
                 self._tell_lost(attempt, container_id, _never_launched(node))
+            else:
+                self._tell_lost(attempt, container_id, f"Its node, {name[:255]}, is no longer in the cluster.")
         if is_all:
             attempt.listed = listed if self._context.absent_nodes else None
             for container in list(application.containers.values()):

@@ -167,6 +167,18 @@ def test_a_node_that_never_returns_is_lost_with_what_ran_there(world):
     assert world.launches[-1].container.id.attempt == (managed.application.id, 2)
 
 
+def test_the_am_hears_of_a_container_whose_lost_node_returns_with_its_exit(world):
+    node, master = world.add_node(), world.master()
+    (container,) = master.start()
+    node.is_up = False
+    world.wait(31)
+    world.restart()
+    world.is_writing = False
+    node.exit(container.id)
+    world.rejoin(master)
+    assert exits(master.allocate(held=held([container]))) == {container.id: ExitStatus.ABORTED}
+
+
 def test_no_node_is_lost_while_others_are_still_coming_back(world):
     nodes = [world.add_node(f"n{number}") for number in range(4)]
     world.restart()
