@@ -4,6 +4,7 @@ import contextlib
 import grp
 import os
 import pwd
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,8 @@ from yarn_common.errors import InvalidInput
 from yarn_common.yaml_file import read_text
 
 MOST_REMEMBERED = 10_000  # Callers name themselves, so there is no end to the names.
+_GROUP = re.compile(r'[^\s,;"]+')
+_NOT_IN_USERS = re.compile(r'[;"]')
 
 
 def own_user() -> str | None:
@@ -42,7 +45,7 @@ def read_groups_file(name: str) -> dict[str, tuple[str, ...]]:
         if not (line := line.partition("#")[0].strip()):
             continue
         fields = [field.strip() for field in line.split(":")]
-        if len(fields) not in (2, 4) or len(fields[0].split()) != 1:
+        if len(fields) not in (2, 4) or not _GROUP.fullmatch(fields[0]) or _NOT_IN_USERS.search(fields[-1]):
             raise InvalidInput(f"{path}:{number}: Expected a group and its users, like `ops: ann, bob`.")
         for user in fields[-1].replace(",", " ").split():
             found.setdefault(user, {})[fields[0]] = None

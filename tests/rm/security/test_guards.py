@@ -235,6 +235,10 @@ def test_a_groups_file_reads_the_same_however_it_is_saved(tmp_path, encoding):
     assert groups.read_groups_file(str(path)) == {"ann": ("ops", "ml"), "bob": ("ops",), "zoë": ("ml",)}
     with pytest.raises(InvalidInput, match="Cannot read"):
         groups.read_groups_file(str(tmp_path / "missing"))
+    for line in ("ops: ann; bob", '"ops": "ann"', "ann,bob: ops", ": ann"):
+        path.write_text(line)
+        with pytest.raises(InvalidInput, match="groups:1: Expected"):
+            groups.read_groups_file(str(path))
 
 
 @test
