@@ -76,15 +76,17 @@ class Service:
     def list_logs(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogListing:
         application = convert.read_application_id(request.application_id)
         check_reach(caller, application)
+        named = [each for each in map(convert.read_container_id, request.containers) if each.application == application]
+        found = [(each, folder) for each in dict.fromkeys(named) if (folder := self._logs.folder_of(each))]
         return ours.LogListing(
             containers=[
                 ours.ContainerLogs(
                     container_id=convert.container_id_message(container_id),
                     ended=container_id not in self._containers.running,
                     files=[ours.LogFile(name=name, size=size) for name, size in logs.files_in(folder).items()],
-                    task=logs.task_in(folder),
+                    task=None if named else logs.task_in(folder),
                 )
-                for container_id, folder in self._logs.of_application(application)
+                for container_id, folder in (found if named else self._logs.of_application(application))
             ]
         )
 
