@@ -9,24 +9,26 @@ import functools
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import attrs
 
 from am_client import outputs
-from am_client.cluster import Cluster
+from am_client.cluster import Cluster, about
 from am_client.events import ApplicationEnded, Exited, ExitReason
 from am_client.jobs import Job, JobResult
-from am_client.logs import CHUNKS_PER_TURN, OUTPUT_LOGS, OUTPUT_PATIENCE, LogChunk, Tail
+from am_client.logs import CHUNKS_PER_TURN, LOG_TIMEOUT, OUTPUT_LOGS, OUTPUT_PATIENCE, LogChunk, Tail
 from am_client.master import Master
 from am_client.nodes import NODE_PATIENCE
 from am_client.shell import OUTPUT_LOG
 from am_client.stock.runner import JobRunner, Outcome
 from yarn_common.errors import TreadleError, Unreachable
 from yarn_common.explain import explain, explain_deadlock
-from yarn_common.ids import ContainerId
+from yarn_common.ids import Address, ContainerId
 from yarn_common.records import Container
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
 
 SOONEST_READ = 0.05
 LATEST_READ = 0.5  # A log that stays quiet is read less and less often, down to this.
@@ -34,6 +36,7 @@ NODE_REST = 5.0  # For a node that does not answer.
 FIRST_WHY = 3.0
 WHY_INTERVAL = 5.0
 GONE_TIME = 10.0  # How long to wait for a killed application's containers.
+_NOT_STARTED = ours.ContainerLogs()
 
 
 @attrs.define(eq=False)
@@ -61,6 +64,7 @@ class AttachedJob:
         self._on_note = on_note
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._streams: dict[ContainerId, _Stream] = {}
+        self._ended: dict[ContainerId, ExitReason] = {}  # Their last output is read in the next round.
         self._resting: dict[str, float] = {}  # Until when, by node
         self._outcome: Outcome | Exception | None = None
         self._why_due = time.monotonic() + FIRST_WHY
@@ -92,13 +96,13 @@ class AttachedJob:
     # The runner's thread
 
     def note(self, text: str) -> None:
-        self._inbox.put(functools.partial(self._on_note, text))
+        self._inbox.put(functools.partial(self._pass_on, text))
 
     def started(self, container: Container, task: str) -> None:
         self._inbox.put(functools.partial(self._follow, container, task))
 
     def ended(self, event: Exited) -> None:
-        self._inbox.put(functools.partial(self._drain, event.container.id, event.reason))
+        self._inbox.put(functools.partial(self._ended.__setitem__, event.container.id, event.reason))
 
     def _drive(self, runner: JobRunner) -> None:
         outcome: Outcome | Exception
@@ -116,7 +120,10 @@ class AttachedJob:
             with contextlib.suppress(queue.Empty):
                 self._inbox.get(timeout=max(0, next_round - time.monotonic()))()
             if (now := time.monotonic()) >= next_round:
-                is_behind = [self._read_some(stream) for stream in self._streams.values() if stream.due <= now]
+                self._drain_ended()
+                due = [stream for stream in self._streams.values() if stream.due <= now]
+                quiet = self._quiet(due)
+                is_behind = [self._read_some(stream, quiet) for stream in due]
                 self._say_why()
                 # What arrived during a long round must not wait for as many more rounds.
                 for _ in range(self._inbox.qsize()):
@@ -139,20 +146,58 @@ class AttachedJob:
         tails = [Tail.of(container, task, name) for name in OUTPUT_LOGS]
         self._streams[container.id] = _Stream(container, tails, time.monotonic() + SOONEST_READ)
 
-    def _read_some(self, stream: _Stream) -> bool:
+    def _pass_on(self, note: str) -> None:
+        self._drain_ended()  # A task's last words come before what is said of its end.
+        self._on_note(note)
+
+    def _quiet(self, streams: Iterable[_Stream]) -> dict[Tail, bool]:
+        """The logs that hold nothing new, and whether each is complete. It takes one call for each node."""
+        by_node: dict[tuple[str, Address], dict[ContainerId, _Stream]] = {}
+        for stream in streams:
+            if not (container := stream.container).http_port:
+                by_node.setdefault((container.node_name, container.node_address), {})[container.id] = stream
+        quiet = {}
+        for (node, address), own in by_node.items():
+            if self._resting.get(node, 0) > time.monotonic():
+                continue
+            request = about(self._master.application)
+            request.containers.extend(map(convert.container_id_message, own))
+            try:
+                listing = self._master._links.call(address, methods.LIST_LOGS, request, timeout=LOG_TIMEOUT)
+            except TreadleError as fault:
+                if isinstance(fault, Unreachable):
+                    self._resting[node] = time.monotonic() + NODE_REST
+                continue
+            listed = {convert.read_container_id(entry.container_id): entry for entry in listing.containers}
+            for container_id, stream in own.items():
+                entry = listed.get(container_id, _NOT_STARTED)
+                sizes = {file.name: file.size for file in entry.files}
+                unlisted = None if sizes else 0  # A listing of very many files is cut short.
+                quiet |= {tail: entry.ended for tail in stream.tails if sizes.get(tail.name, unlisted) == tail.offset}
+        return quiet
+
+    def _read_some(self, stream: _Stream, quiet: Mapping[Tail, bool]) -> bool:
         """Returns whether there may be more right now."""
         counts = [0]
         if self._resting.get(stream.container.node_name, 0) <= time.monotonic():
             # A fault here loses nothing: the rest is read when the task ends.
-            counts = [self._read(tail, CHUNKS_PER_TURN, 0)[0] for tail in stream.tails]
+            counts = [self._read(tail, CHUNKS_PER_TURN, 0)[0] for tail in stream.tails if tail not in quiet]
         is_behind = CHUNKS_PER_TURN in counts
         stream.interval = SOONEST_READ if any(counts) else min(LATEST_READ, 1.5 * stream.interval)
         stream.due = time.monotonic() + (0 if is_behind else stream.interval)
         return is_behind
 
     def _drain_all(self) -> None:
-        for container_id in list(self._streams):
-            self._drain(container_id, ExitReason.STOPPED)
+        for container_id in self._streams:
+            self._ended.setdefault(container_id, ExitReason.STOPPED)
+        self._drain_ended()
+
+    def _drain_ended(self) -> None:
+        for tail, is_complete in self._quiet(filter(None, map(self._streams.get, self._ended))).items():
+            tail.is_complete |= is_complete
+        for container_id, reason in list(self._ended.items()):
+            self._drain(container_id, reason)
+            del self._ended[container_id]
 
     def _drain(self, container_id: ContainerId, reason: ExitReason) -> None:
         if not (stream := self._streams.get(container_id)):
