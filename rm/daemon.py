@@ -59,9 +59,14 @@ LONGEST_LAUNCH = 40.0  # With one that is silent. By default it is lost before t
 class Leadership(Protocol):
     """What an RM of a pair is given for one term."""
 
-    store: Store
-    loaded: Mapping[str, bytes]
-    peers: Sequence[Address]
+    @property
+    def store(self) -> Store: ...
+
+    @property
+    def loaded(self) -> Mapping[str, bytes]: ...
+
+    @property
+    def peers(self) -> Sequence[Address]: ...
 
     @property
     def is_held(self) -> bool: ...

@@ -10,11 +10,12 @@ from typing import Any, Protocol, TypeVar
 from twisted.internet import defer, task
 
 from rm.store.files import FileStore, NoSuchFile
-from yarn_common.errors import RemoteError, TreadleError, Unreachable
+from yarn_common.errors import NoSuchMethod, RemoteError, TreadleError, TryAgain, Unreachable
 from yarn_common.ids import ApplicationId
 from yarn_common.rpc.reactor_client import ReactorChannel
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire.methods import Method, Request, Response
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -87,7 +88,8 @@ class Copier:
                 except NoSuchFile:
                     await self._fetch(name, needed)
         except TreadleError as error:
-            if isinstance(error, Unreachable):
+            # An RM that has yet to notice that it no longer leads has no such method.
+            if isinstance(error, Unreachable | NoSuchMethod | TryAgain):
                 self.is_reachable, self._is_behind = False, True
             if str(error) != self._last_complaint and not self._is_stopped:
                 self._last_complaint = str(error)
@@ -121,7 +123,7 @@ class Copier:
         applications = list(needed.applications)
         await self._local(lambda store: [store.keep(name, each) for each in applications])
 
-    async def _call(self, method: methods.Method[Any, T], request: Any, timeout: float) -> T:  # type: ignore[type-var]
+    async def _call(self, method: Method[Request, Response], request: Request, timeout: float) -> Response:
         if self._is_stopped:
             raise Unreachable("The RM is stopping.")
         try:

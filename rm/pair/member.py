@@ -55,6 +55,7 @@ class Member:
         self._election = Election(config.ha, self.id)
         self.role: StandingBy | ResourceManager | None = None
         self._turns: defer.Deferred[None] | None = None
+        self._is_leading = self._is_stopping = False
         # Fires with the error if it cannot go on.
         self.failed: defer.Deferred[Exception] = defer.Deferred()
 
@@ -67,7 +68,9 @@ class Member:
         self._turns = defer.ensureDeferred(self._take_turns())
 
     async def stop(self) -> None:
-        turns, self._turns = self._turns, None
+        turns, self._turns, self._is_stopping = self._turns, None, True
+        if self._is_leading:
+            await self._become(None)  # While it may still write its last changes.
         self._election.withdraw()
         if turns:
             await turns
@@ -76,9 +79,9 @@ class Member:
 
     async def _take_turns(self) -> None:
         try:
-            while True:
+            while not self._is_stopping:
                 await self._lead(await self._in_thread(self._election.campaign))
-                if not isinstance(self.role, StandingBy):
+                if not (self._is_stopping or isinstance(self.role, StandingBy)):
                     await self._become(StandingBy(self._reactor, self._config, self._election))
         except Withdrawn:
             pass
@@ -95,9 +98,11 @@ class Member:
             leadership = _Leadership(term, store, await self._in_thread(store.load), peers)
             self._catch_up()
             await self._become(ResourceManager(self._reactor, self._config, self._current, leadership))
+            self._is_leading = True
         except StoreFenced as error:
             term.end(str(error))
         await kept
+        self._is_leading = False
         log.warning("RM %s stops leading, because %s", self.id, str(term.why_ended).rstrip("."))
 
     def _catch_up(self) -> None:

@@ -144,6 +144,8 @@ class FileService:
         copying = [copier.even_out(name) for copier in self._copiers if copier.is_reachable]
         if not copying:
             return True
-        over: defer.Deferred[bool] = defer.Deferred()
-        defer.gatherResults(copying).addCallback(lambda _: over.called or over.callback(True))
-        return await over.addTimeout(COPY_WAIT, self._reactor, lambda *_: False)
+        try:
+            await defer.gatherResults(copying, consumeErrors=True).addTimeout(COPY_WAIT, self._reactor)
+        except (defer.TimeoutError, defer.FirstError):  # Either way, only the wait was cancelled.
+            return False
+        return True

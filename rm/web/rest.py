@@ -117,7 +117,9 @@ class Rest:
     # The cluster
 
     def info(self, request: Any) -> Json:
-        return {"clusterInfo": shapes.cluster_info(self._manager.context.cluster_timestamp)}
+        return {
+            "clusterInfo": shapes.cluster_info(self._manager.context.cluster_timestamp, self._manager.config.ha.enabled)
+        }
 
     def metrics(self, request: Any) -> Json:
         return {"clusterMetrics": shapes.cluster_metrics(self._manager, queue_views(self._manager)["root"])}

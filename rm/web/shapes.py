@@ -42,14 +42,14 @@ def resources(amounts: Resources) -> Json:
     }
 
 
-def cluster_info(timestamp: int) -> Json:
+def cluster_info(timestamp: int, is_pair: bool) -> Json:
     return {
         "id": timestamp,
         "startedOn": timestamp,
         "state": "STARTED",
         "haState": "ACTIVE",
-        "haZooKeeperConnectionState": "ResourceManager HA is not enabled.",
-        "rmStateStoreName": "org.apache.hadoop.yarn.server.resourcemanager.recovery.NullRMStateStore",
+        "haZooKeeperConnectionState": "CONNECTED" if is_pair else "ResourceManager HA is not enabled.",
+        "rmStateStoreName": "treadle.ZooKeeperStore" if is_pair else "treadle.SqliteStore",
         "resourceManagerVersion": __version__,
         "resourceManagerBuildVersion": f"Treadle {__version__}",
         "resourceManagerVersionBuiltOn": "",
