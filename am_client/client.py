@@ -143,7 +143,8 @@ class Client:
         return self._logs(application).outputs(Path(into))
 
     def _logs(self, application: ApplicationId | str) -> ApplicationLogs:
-        return ApplicationLogs(self._cluster, _id(application), _load(self._conf).nodemanager.shared_logs)
+        shared = None if _goes_by_variables(self._conf) else _load(self._conf).nodemanager.shared_logs
+        return ApplicationLogs(self._cluster, _id(application), shared)
 
     # Rehearsing
 
@@ -380,14 +381,18 @@ def _own_container() -> ContainerId | None:
 
 def find_cluster(conf: "Config | Path | str | None", token_file: Path | str | None = None) -> Cluster:
     """A container is told its RM's addresses. An AM must use them, but a task may name another cluster."""
-    is_told = conf is None and all(map(os.environ.get, ADDRESS_VARIABLES))
-    if is_told and (_own_token() or not any(map(os.environ.get, CONF_VARIABLES))):
+    if _goes_by_variables(conf):
         leader, scheduler = (Leader.parse(os.environ[name]) for name in ADDRESS_VARIABLES)
         return Cluster(leader, scheduler, client_access(None, leader.candidates, token_file))
     config = _load(conf)
     ha, single = config.ha, config.resourcemanager
     leader, scheduler = Leader(ha.candidates(single, "address")), Leader(ha.candidates(single, "scheduler_address"))
     return Cluster(leader, scheduler, client_access(config, leader.candidates, token_file))
+
+
+def _goes_by_variables(conf: object) -> bool:
+    is_told = conf is None and all(map(os.environ.get, ADDRESS_VARIABLES))
+    return is_told and bool(_own_token() or not any(map(os.environ.get, CONF_VARIABLES)))
 
 
 def _load(conf: "Config | Path | str | None") -> "Config":
