@@ -11,8 +11,10 @@ from twisted.internet.error import ReactorNotRunning
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 from yarn_common import logs
+from yarn_common.collector import Collector
 from yarn_common.config.monitoring_settings import MonitoringConfig
 from yarn_common.metrics import VITALS
+from yarn_common.reactor import install as install_reactor
 
 
 class Daemon(Protocol):
@@ -33,9 +35,7 @@ def run(
     Raises whatever kept it from starting. A daemon that may give up later has `failed`, a Deferred that
     fires with the exception to raise.
     """
-    from twisted.internet import reactor as installed
-
-    reactor: Any = installed
+    reactor = install_reactor()
     logs.start(monitoring or MonitoringConfig())
     globalLogBeginner.beginLoggingTo([STDLibLogObserver()], redirectStandardIO=False)
     _allow_many_connections()
@@ -71,6 +71,7 @@ def run(
         await daemon.stop()
 
     reactor.callWhenRunning(VITALS.watch, reactor)
+    reactor.callWhenRunning(Collector().start, reactor)
     reactor.callWhenRunning(lambda: starting.append(defer.ensureDeferred(start())))
     reactor.addSystemEventTrigger("before", "shutdown", lambda: defer.ensureDeferred(stop()))
     reactor.run()
