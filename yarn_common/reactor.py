@@ -18,12 +18,13 @@ def install() -> Any:
 
         class Reactor(epollreactor.EPollReactor):
             def doIteration(self, timeout: float | None) -> None:
-                selectables, handle = self._selectables, self._doReadOrWrite
+                selectables = self._selectables
+                handle: Any = self._doReadOrWrite
                 for number, events in self._poller.poll(-1 if timeout is None else timeout, EVENTS_A_ROUND):
                     if (selectable := selectables.get(number)) is not None:
                         handle(selectable, number, events)
 
-        main.installReactor(Reactor())
+        main.installReactor(Reactor())  # type: ignore[no-untyped-call]
     from twisted.internet import reactor
 
     return reactor
