@@ -2,6 +2,7 @@
 
 import os
 
+import pynvml
 import pytest
 from pytest_twisted import ensureDeferred
 
@@ -96,3 +97,25 @@ async def test_a_gpu_is_used_again_only_when_its_stubborn_holder_is_gone(rm, tmp
     assert (await rm.exit_of(second)).exit_status == 0
     assert (await rm.exit_of(holder)).exit_status in (ExitStatus.STOPPED_BY_AM, ExitStatus.KILLED_BY_RM)
     assert not any(map(is_running, pids))
+
+
+def test_discovery_leaves_out_a_failed_card_and_outlasts_a_failed_driver(monkeypatch, caplog):
+    def fail(*_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST)
+
+    monkeypatch.setattr(gpus, "_CONTROL", "/dev/null")
+    for name, answer in {
+        "nvmlInit": lambda: None,
+        "nvmlShutdown": lambda: None,
+        "nvmlDeviceGetCount": lambda: 3,
+        "nvmlDeviceGetHandleByIndex": lambda index: fail() if index == 1 else index,
+        "nvmlDeviceGetUUID": "GPU-{}".format,
+        "nvmlDeviceGetMinorNumber": lambda gpu: 7 - gpu,
+    }.items():
+        monkeypatch.setattr(pynvml, name, answer)
+    major = os.major(os.stat("/dev/null").st_rdev)
+    assert gpus.discover() == {"GPU-0": Device(major, 7), "GPU-2": Device(major, 5)}
+    monkeypatch.setattr(pynvml, "nvmlInit", fail)
+    assert gpus.discover() == {}
+    assert "GPU 1 is left out" in caplog.text
+    assert "the driver lists no GPUs" in caplog.text
