@@ -11,6 +11,7 @@ from tests.cluster.support import eventually
 from treadle.local import LocalCluster
 
 CONFIG = {
+    "acls": {"admin": "operator"},
     "queues": {
         "prod": {"capacity": "50%", "queues": {"etl": {"capacity": "60%"}, "serving": {"capacity": "40%"}}},
         "research": {"capacity": "35%", "maximum-capacity": "60%"},

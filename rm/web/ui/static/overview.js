@@ -123,7 +123,9 @@ function waiting(overview) {
         queueLink(line.queue),
         line.wanted > 0 && ` wants ${counted(line.wanted, "container")}`,
       ),
-      obstacles((line.obstacles ?? []).slice(0, 2)),
+      line.obstacles
+        ? obstacles(line.obstacles.slice(0, 2))
+        : h("p.faint", "Only its owner and its queue's administrators may see why."),
     );
   if (!overview.waiting.length) return empty("Nothing is waiting.");
   const shown = overview.waiting.slice(0, MOST_WAITING);
