@@ -234,6 +234,8 @@ class AskTable:
 
     def forgotten(self) -> None:
         """The RM has restarted and the AM has registered again, so everything is said afresh."""
+        if self._call and not self._call.response_id:
+            return  # It says everything already, and the RM may yet take a late copy of it for the one that follows.
         self._settle()
         self._response_id = 0
         self._to_state = dict(self._wanting)

@@ -251,3 +251,15 @@ def test_an_inherited_container_is_told_of_once_however_often_it_is_offered():
         table.answered(Reply(response_id=response_id, inherited=[container], exits=exits))
     assert [type(event).__name__ for event in iter(table.next_event, None)] == ["Inherited", "Exited"]
     assert table.is_idle
+
+
+def test_a_late_copy_of_the_first_call_cannot_swallow_later_asks():
+    rm, table = ModelRm(), AskTable()
+    first = table.add(Ask())
+    late = table.call()
+    second = table.add(Ask())
+    table.forgotten()
+    rm.allocate(late)
+    while table.has_news:
+        table.answered(rm.allocate(table.call()))
+    assert rm.pending == {first.key: 1, second.key: 1}

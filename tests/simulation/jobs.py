@@ -10,7 +10,7 @@ from rm.masters import AllocateCall
 from rm.state import Submission
 from tests.simulation.network import Caller
 from yarn_common.asks import AM_KEY, ANYWHERE, Ask, Row
-from yarn_common.errors import AttemptNotFound, InvalidAsk, NotRegistered, TreadleError
+from yarn_common.errors import AttemptNotFound, InvalidAsk, InvalidMasterRequest, NotRegistered, TreadleError
 from yarn_common.ids import AttemptId
 from yarn_common.launch import LaunchContext
 from yarn_common.records import AppState, ExitStatus, FinalStatus, SubmitOptions
@@ -123,6 +123,8 @@ class Master(Caller):
         answer(manager.masters.inheritance(attempt)[0])
 
     def _registered(self, result):
+        if isinstance(result, InvalidMasterRequest) and "already registered" in str(result):
+            result = ()  # As the library takes it.
         if not self._is_error(result):
             self.is_registered = True
             self.table.inherit(result)
