@@ -55,7 +55,7 @@ def decode(cls: type[M], data: bytes) -> M:
         message = cls.FromString(data)
     except (DecodeError, UnicodeDecodeError):
         raise MalformedFrame(f"A frame does not hold the {cls.__name__} that it should.") from None
-    if twin := strict_twin(cls):
+    if twin := strict_twin(cls):  # type: ignore[arg-type]  # Mypy asks an instance whether the class can be hashed.
         try:
             twin.FromString(data)
         except DecodeError:
