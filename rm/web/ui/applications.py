@@ -63,8 +63,9 @@ class ApplicationViews:
     async def one(self, request: Any, user: str, app_id: str) -> Json:
         application = self._find(app_id)
         may_view = self._manager.changes.may_view(application, user)
-        # Live ones first, so that the first page is not all history.
-        containers = [*application.containers.values(), *reversed(application.ended_containers)] if may_view else []
+        containers: list[LiveContainer | ContainerReport] = []
+        if may_view:  # Live ones first, so that the first page is not all history.
+            containers = [*application.containers.values(), *reversed(application.ended_containers)]
         return {
             "time": self._manager.context.shell.wall_time(),
             "may-view": may_view,
