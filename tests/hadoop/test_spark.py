@@ -8,21 +8,10 @@ import zipfile
 
 import pytest
 
-from tests.hadoop.jvm import CACHE, HERE, build_once, environment, run
+from tests.hadoop.jvm import HERE, environment
 from treadle.local import LocalCluster
 
-VERSION = "4.3.0"
 ARGUMENT = 'it\'s "$HOME" and *'
-
-
-@pytest.fixture(scope="session")
-def spark_home(request):
-    folder = CACHE / f"pyspark-{VERSION}"
-    if not (request.config.getoption("--all") or folder.exists()):
-        pytest.skip("Spark has not been fetched. Run tools/test --all.")
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-cache-dir"]
-    build_once(folder, lambda into: run([*pip, "--target", into, f"pyspark=={VERSION}"], timeout=280))
-    return folder / "pyspark"
 
 
 def settings(jvm, spark_home, scratch):
