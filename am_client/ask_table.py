@@ -85,6 +85,8 @@ class AskTable:
         self._response_id = 0
         self._call: Call | None = None
         self._stated: dict[AskKey, Request] = {}
+        # The call that met a new RM. A late copy of it may be taken for the next one with its id.
+        self._stale: tuple[Call, dict[AskKey, Request]] | None = None
         self._most_at_once: int | None = None  # Set while looking for the ask that the RM refuses.
 
     # The AM's side
@@ -185,6 +187,11 @@ class AskTable:
     def answered(self, reply: Reply) -> None:
         call, stated = self._settle()
         self._response_id = reply.response_id
+        if self._stale and self._stale[0].response_id == call.response_id:
+            # Either may have been read, so what each said is said again.
+            (old, old_stated), self._stale = self._stale, None
+            self._to_state |= old_stated | stated
+            call = Call(response_id=0, blacklist_add=old.blacklist_add, blacklist_remove=old.blacklist_remove)
         for container_id in call.release:
             self._to_release.pop(container_id, None)
         for container_id, _ in call.held:
@@ -236,7 +243,7 @@ class AskTable:
         """The RM has restarted and the AM has registered again, so everything is said afresh."""
         if self._call and not self._call.response_id:
             return  # It says everything already, and the RM may yet take a late copy of it for the one that follows.
-        self._settle()
+        self._stale = self._settle()
         self._response_id = 0
         self._to_state = dict(self._wanting)
         self._to_release = dict.fromkeys(self._given_up)

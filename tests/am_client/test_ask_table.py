@@ -263,3 +263,19 @@ def test_a_late_copy_of_the_first_call_cannot_swallow_later_asks():
     while table.has_news:
         table.answered(rm.allocate(table.call()))
     assert rm.pending == {first.key: 1, second.key: 1}
+
+
+def test_a_late_copy_of_a_call_from_before_a_restart_is_put_right():
+    rm, table = ModelRm(), AskTable()
+    request = table.add(Ask())
+    table.answered(rm.allocate(table.call()))
+    table.resize(request, 2)
+    late = table.call()
+    rm.restart()
+    table.forgotten()
+    table.answered(rm.allocate(table.call()))
+    table.resize(request, 3)
+    rm.allocate(late)
+    while table.has_news:
+        table.answered(rm.allocate(table.call()))
+    assert rm.pending == {request.key: 3}
