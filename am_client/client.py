@@ -25,7 +25,6 @@ from yarn_common.credentials import TOKEN_FILE_VARIABLE, Credentials
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.ids import ApplicationId, ContainerId
 from yarn_common.launch import LocalFile
-from yarn_common.overview import Overview
 from yarn_common.preemption import Victim
 from yarn_common.records import AppState, ConfigCheck, NodeChange, PlanRequest, PreemptionQuery, SubmitOptions, Token
 from yarn_common.reports import (
@@ -51,6 +50,7 @@ from yarn_common.wire import yarn_pb2 as pb
 
 if TYPE_CHECKING:
     from yarn_common.config.model import Config
+    from yarn_common.overview import Overview
     from yarn_common.usage import UsageQuery, UsageReport
 
 Duration = float | str
@@ -103,8 +103,10 @@ class Client:
     def queues(self) -> list[QueueReport]:
         return self._cluster.document(methods.QUEUES, ours.Empty(), list[QueueReport])
 
-    def overview(self) -> Overview:
+    def overview(self) -> "Overview":
         """Who has the cluster, who waits and why, as `treadle top` shows it. It may be a few seconds old."""
+        from yarn_common.overview import Overview
+
         return self._cluster.document(methods.OVERVIEW, ours.Empty(), Overview)
 
     def usage(self, query: "UsageQuery") -> "UsageReport":

@@ -11,7 +11,7 @@ from typing import Self
 
 import attrs
 
-from am_client import outputs, web_logs
+from am_client import outputs
 from am_client.cluster import RESTART_PATIENCE, Cluster, about
 from am_client.nodes import NodeLinks
 from am_client.shell import OUTPUT_LOG
@@ -68,6 +68,8 @@ class Tail:
         if self.copy:
             data = next(self.copy, b"")
         elif self.http_port:
+            from am_client import web_logs  # http.client is slow to import.
+
             web = Address(self.address.host, self.http_port)
             data = web_logs.read(web, self.container, self.name, self.offset, LOG_TIMEOUT)
         else:

@@ -18,7 +18,15 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from yarn_common.errors import InvalidInput
-from yarn_common.launch import PORTABLE_PREFIX, OUTPUT_PREFIX, SHIPPED_SCHEME, FileKind, LaunchContext, LocalFile, Visibility
+from yarn_common.launch import (
+    OUTPUT_PREFIX,
+    PORTABLE_PREFIX,
+    SHIPPED_SCHEME,
+    FileKind,
+    LaunchContext,
+    LocalFile,
+    Visibility,
+)
 
 Command = str | Sequence[str]
 
