@@ -156,7 +156,7 @@ class AttachedJob:
         for stream in streams:
             if not (container := stream.container).http_port:
                 by_node.setdefault((container.node_name, container.node_address), {})[container.id] = stream
-        quiet = {}
+        quiet: dict[Tail, bool] = {}
         for (node, address), own in by_node.items():
             if self._resting.get(node, 0) > time.monotonic():
                 continue
