@@ -1,12 +1,12 @@
 """/health, /ready and /metrics, which every daemon answers in the same way."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
 from twisted.web.resource import Resource
 
 from yarn_common import metrics
+from yarn_common.answers import as_json, as_text
 from yarn_common.config.model import Config
 from yarn_common.errors import NotAuthenticated
 from yarn_common.web import guarded_site, secret_holder
@@ -14,27 +14,19 @@ from yarn_common.web import guarded_site, secret_holder
 Handler = Callable[[Any], bytes]
 
 
-def respond(request: Any, status: int, document: object) -> bytes:
-    request.setResponseCode(status)
-    request.setHeader("Content-Type", "application/json")
-    request.setHeader("X-Content-Type-Options", "nosniff")
-    return json.dumps(document).encode()
-
-
 def probes(figures: Callable[[], str], objection: Callable[[], str]) -> dict[str, Handler]:
     """By path. `objection` says why the daemon is not ready for work, if it is not."""
 
     def ready(request: Any) -> bytes:
         if why := objection():
-            return respond(request, 503, {"status": "not-ready", "why": why})
-        return respond(request, 200, {"status": "ok"})
+            return as_json(request, {"status": "not-ready", "why": why}, 503)
+        return as_json(request, {"status": "ok"})
 
-    def scrape(request: Any) -> bytes:
-        request.setHeader("Content-Type", metrics.CONTENT_TYPE)
-        request.setHeader("X-Content-Type-Options", "nosniff")
-        return figures().encode(errors="replace")
-
-    return {"/health": lambda request: respond(request, 200, {"status": "ok"}), "/ready": ready, "/metrics": scrape}
+    return {
+        "/health": lambda request: as_json(request, {"status": "ok"}),
+        "/ready": ready,
+        "/metrics": lambda request: as_text(request, metrics.CONTENT_TYPE, figures()),
+    }
 
 
 class Probes(Resource):
@@ -54,11 +46,10 @@ class Probes(Resource):
         if request.method not in (b"GET", b"HEAD") or path not in self._handlers:
             if self._otherwise:
                 return self._otherwise(request)
-            return respond(request, 404, {"why": f"This port answers only a GET of {', '.join(self._handlers)}."})
+            return as_json(request, {"why": f"This port answers only a GET of {', '.join(self._handlers)}."}, 404)
         if path == "/metrics" and self._config.security.metrics_need_token:
             try:
                 secret_holder(request, self._config)
             except NotAuthenticated as error:
-                request.setHeader("WWW-Authenticate", "Bearer")
-                return respond(request, 401, {"why": str(error)})
+                return as_json(request, {"why": str(error)}, 401)
         return self._handlers[path](request)

@@ -11,11 +11,12 @@ from rm.observe.observer import lineage
 from rm.observe.series import COLUMNS
 from rm.scheduler.locality import Level
 from rm.web import calls
+from yarn_common.answers import as_json
 from yarn_common.errors import TreadleError
 from yarn_common.ids import Address
 from yarn_common.metrics import VITALS, Page, amounts, labels
 from yarn_common.preemption import Action, Rule
-from yarn_common.probes import Handler, probes, respond
+from yarn_common.probes import Handler, probes
 from yarn_common.records import AppState, NodeState
 from yarn_common.resources import Resources
 
@@ -25,7 +26,7 @@ _LEVELS = [(level, level.name.lower()) for level in Level]
 
 def routes(manager: Manager) -> list[tuple[str, str, Handler]]:
     handlers = probes(lambda: text(manager), lambda: objection(manager))
-    handlers["/metrics/nodes"] = lambda request: respond(request, 200, targets(manager))
+    handlers["/metrics/nodes"] = lambda request: as_json(request, targets(manager))
     if manager.config.security.metrics_need_token:
         handlers |= {path: _for_callers(handlers[path]) for path in ("/metrics", "/metrics/nodes")}
     return [("GET", path, handler) for path, handler in handlers.items()]
