@@ -81,6 +81,7 @@ class AskTable:
         self._to_state: dict[AskKey, Request] = {}
         self._to_release: dict[ContainerId, None] = {}
         self._blacklist_heard: set[str] = set()
+        self._in_doubt: set[str] = set()  # Names that may or may not be on its blacklist.
         # The call in flight
         self._response_id = 0
         self._call: Call | None = None
@@ -164,7 +165,7 @@ class AskTable:
     @property
     def has_news(self) -> bool:
         return (
-            bool(self._to_state or self._to_release or self._to_claim or self._claims_all)
+            bool(self._to_state or self._to_release or self._to_claim or self._claims_all or self._in_doubt)
             or self._blacklist != self._blacklist_heard
         )
 
@@ -177,8 +178,8 @@ class AskTable:
                 response_id=self._response_id,
                 rows=[row for r in self._stated.values() for row in r.ask.rows(r.id, r.outstanding)],
                 release=list(self._to_release),
-                blacklist_add=sorted(self._blacklist - self._blacklist_heard),
-                blacklist_remove=sorted(self._blacklist_heard - self._blacklist),
+                blacklist_add=sorted(self._blacklist - (self._blacklist_heard - self._in_doubt)),
+                blacklist_remove=sorted((self._blacklist_heard | self._in_doubt) - self._blacklist),
                 held=list(self._to_claim.items()),
                 holds_no_more=self._claims_all,
             )
@@ -191,7 +192,9 @@ class AskTable:
             # Either may have been read, so what each said is said again.
             (old, old_stated), self._stale = self._stale, None
             self._to_state |= old_stated | stated
-            call = Call(response_id=0, blacklist_add=old.blacklist_add, blacklist_remove=old.blacklist_remove)
+            self._in_doubt.update(old.blacklist_add, old.blacklist_remove, call.blacklist_add, call.blacklist_remove)
+            call = Call(response_id=call.response_id)
+        self._in_doubt.difference_update(call.blacklist_add, call.blacklist_remove)
         for container_id in call.release:
             self._to_release.pop(container_id, None)
         for container_id, _ in call.held:
