@@ -12,7 +12,6 @@ from yarn_common.errors import AccessDenied, RemoteError, SaslFailure
 from yarn_common.records import Token
 from yarn_common.rpc import digest, framing
 from yarn_common.rpc.framing import decode, frame, take_message
-from yarn_common.tokens import SECRET_TOKEN
 from yarn_common.wire import ipc_pb2
 from yarn_common.wire.ipc_pb2 import RpcResponseHeader, RpcSasl
 from yarn_common.wire.methods import Method
@@ -82,9 +81,8 @@ class ClientSide:
     def _authenticate(self, message: RpcSasl) -> bytes:
         assert isinstance(self._identity, Token)
         if message.state == RpcSasl.SUCCESS:
-            # Hadoop says SUCCESS at once on a port that takes no tokens.
-            needs_proof = self._proof or self._identity.kind == SECRET_TOKEN
-            if needs_proof and not (self._proof and hmac.compare_digest(message.token, self._proof)):
+            # Any user can listen on the port of a daemon that is down, and would be sent launches with their tokens.
+            if not (self._proof and hmac.compare_digest(message.token, self._proof)):
                 raise SaslFailure("The server did not prove that it knows the token's password.")
             return self._context()
         offer = next((auth for auth in message.auths if (auth.method, auth.mechanism) == _TOKEN), None)

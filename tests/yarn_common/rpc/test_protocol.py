@@ -13,7 +13,7 @@ from yarn_common.rpc import backoff, digest, framing
 from yarn_common.rpc.client_side import ClientSide
 from yarn_common.rpc.server_side import Gate, Incoming, ServerSide
 from yarn_common.tokens import Caller
-from yarn_common.wire import methods
+from yarn_common.wire import ipc_pb2, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -124,6 +124,15 @@ def test_a_server_must_prove_that_it_knows_the_password(monkeypatch):
     monkeypatch.setattr(digest, "verify", lambda *args: verify(*args)[:-1] + b"?")
     with pytest.raises(SaslFailure, match="did not prove"):
         shake_hands(ClientSide(methods.TREADLE, TOKEN), server_side())
+
+
+def test_a_server_cannot_skip_the_proof():
+    client = ClientSide(methods.TREADLE, TOKEN)
+    header = ipc_pb2.RpcResponseHeader(call_id=0, status=ipc_pb2.RpcResponseHeader.SUCCESS)
+    success = ipc_pb2.RpcSasl(state=ipc_pb2.RpcSasl.SUCCESS)
+    with pytest.raises(SaslFailure, match="did not prove"):
+        list(client.receive(framing.frame(header.SerializeToString(), success.SerializeToString())))
+    assert not client.ready
 
 
 def test_a_response_is_good_for_its_own_nonce_only():
