@@ -1,22 +1,29 @@
 """Puts a fetched file into the form that its kind asks for. Nothing is written outside the given folder."""
 
 import io
+import json
+import math
 import os
-import re
 import shutil
+import subprocess
+import sys
 import tarfile
 import threading
 import zipfile
 import zlib
 from collections.abc import Callable
-from typing import IO, Self
+from typing import IO, Any, Self
 
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.launch import FileKind, LocalFile
 from yarn_common.units import format_memory
 
 MOST_ENTRIES = 1_000_000
+PATTERN_PATIENCE = 10.0  # Seconds.
 _LONGEST_HEADER = 1 << 20
+_LONGEST_ZIP_LIST = 64 << 20
+_MOST_GLOBAL_FIELDS = 16
+_MATCH = "import json, re, sys; p, *names = json.load(sys.stdin); print(*(re.fullmatch(p, n) and 1 for n in names))"
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 _ZIP, _TAR = (".zip", ".jar"), (".tar", ".tar.gz", ".tgz")
 _CHUNK = 1 << 20
@@ -78,13 +85,43 @@ class Writer:
             os.unlink(path)
 
 
+class _Rationed:
+    """tarfile and zipfile read an archive's headers whole into memory, whatever size it gives them."""
+
+    def __init__(self, file: Any, most: float) -> None:
+        self._file = file
+        self.most = most
+        self._taken = 0
+
+    def read(self, size: int = -1) -> bytes:
+        # With no size, zipfile reads only the archive's last 64 KiB.
+        self._taken += max(0, size)
+        if self._taken > self.most:
+            raise InvalidInput(f"The archive is refused: a header takes more than {self.most} bytes.")
+        data: bytes = self._file.read(size)
+        return data
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+
 class _TarEntry(tarfile.TarInfo):
     @classmethod
+    def fromtarfile(cls, opened: Any) -> Self:
+        """One entry's headers, with its long names and its map of holes. Each extension calls this again."""
+        file = opened.fileobj
+        opened.fileobj = _Rationed(file, _LONGEST_HEADER)
+        try:
+            if len(opened.pax_headers) > _MOST_GLOBAL_FIELDS:
+                raise InvalidInput(f"The archive is refused: it has over {_MOST_GLOBAL_FIELDS} global fields.")
+            return super().fromtarfile(opened)
+        finally:
+            opened.fileobj = file
+
+    @classmethod
     def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
-        """tarfile reads long names and other extensions whole into memory."""
-        entry = super().frombuf(buf, encoding, errors)
-        if entry.type in b"xXgLK" and not 0 <= entry.size <= _LONGEST_HEADER:
-            raise tarfile.ReadError(f"a header takes {entry.size} bytes")
+        if (entry := super().frombuf(buf, encoding, errors)).size < 0:
+            raise tarfile.ReadError("an entry's size is negative")
         return entry
 
 
@@ -112,8 +149,6 @@ def unpack(file: LocalFile, fetched: str, folder: str, writer: Writer) -> str:
             _unzip(fetched, folder, writer, file.pattern if is_partial else "")
     except _DAMAGED as error:
         raise InvalidInput(f"The archive is damaged, or not of the kind that its name says: {error}") from None
-    except re.error as error:
-        raise InvalidInput(f"The pattern {file.pattern!r} is not a regular expression: {error}") from None
     if is_partial:
         shutil.move(fetched, f"{folder}/{name}")
     else:
@@ -131,16 +166,35 @@ def unpack_stream(stream: IO[bytes], folder: str, writer: Writer) -> None:
 
 
 def _unzip(archive: str, folder: str, writer: Writer, pattern: str) -> None:
-    with zipfile.ZipFile(archive) as opened:
-        wanted = [entry for entry in opened.infolist() if not pattern or re.fullmatch(pattern, entry.filename)]
+    with open(archive, "rb") as file:
+        rationed: Any = _Rationed(file, _LONGEST_ZIP_LIST)
+        opened = zipfile.ZipFile(rationed)
+        rationed.most = math.inf
+        wanted = _matching(pattern, opened.infolist()) if pattern else opened.infolist()
         writer.expect(sum(entry.file_size for entry in wanted), len(wanted))
         for entry in wanted:
             path = inside(folder, entry.filename.lstrip("/"))
             if entry.is_dir():
                 writer.make_folder(path)
-            else:
+            elif entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 with opened.open(entry) as content:
                     writer.write(path, content.read)
+            else:  # zipfile would expand it in memory, to any size. Java reads only those two as well.
+                raise InvalidInput(f"{entry.filename!r} is neither stored nor deflated. Pack it with plain `zip`.")
+
+
+def _matching(pattern: str, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+    """In a process of its own: a match can take for ever, and stops every thread while it does."""
+    given = json.dumps([pattern, *(entry.filename for entry in entries)])
+    command = [sys.executable, "-I", "-S", "-c", _MATCH]
+    try:
+        done = subprocess.run(command, input=given, capture_output=True, text=True, timeout=PATTERN_PATIENCE)
+    except subprocess.TimeoutExpired:
+        raise InvalidInput(f"The pattern {pattern[:200]!r} takes over {PATTERN_PATIENCE:g} s. Simplify it.") from None
+    if done.returncode:
+        why = done.stderr.strip().rpartition("\n")[2][:200]
+        raise InvalidInput(f"The pattern {pattern[:200]!r} is not a regular expression: {why}")
+    return [entry for entry, said in zip(entries, done.stdout.split(), strict=True) if said == "1"]
 
 
 def _untar(opened: tarfile.TarFile, folder: str, writer: Writer, *, has_links: bool = True) -> None:

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable
@@ -21,10 +22,11 @@ from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.errors import TreadleError
 from yarn_common.ids import ApplicationId, ContainerId
 from yarn_common.launch import SHIPPED_SCHEME, Visibility
+from yarn_common.per_user import PerUser
 
 log = logging.getLogger(__name__)
 
-MOST_FETCHES = 8
+MOST_FETCHES = 8  # Of one user, whose sources may never answer.
 _BLOCK = 4096  # What a file or folder costs at least, so that empty ones are bounded too.
 
 
@@ -47,7 +49,8 @@ class Cache:
         self._folders = folders
         self._most_bytes = settings.cache_size << 20
         self._largest_mib = settings.disks.largest_file
-        self._threads = Threads(reactor, MOST_FETCHES)
+        self._threads = Threads(reactor, sys.maxsize)
+        self._turns = PerUser(MOST_FETCHES)
         self._by_key: dict[Hashable, Entry] = {}
         self._idle: dict[Entry, float] = {}  # Since when. The one that has gone unused for longest is first.
         self._size = 0
@@ -57,7 +60,8 @@ class Cache:
         # Without a time or a hash, nothing would show that the source has changed since an earlier job.
         is_versioned = file.timestamp_ms > 0 or file.url.startswith(f"{SHIPPED_SCHEME}:")
         only = application if file.visibility is Visibility.APPLICATION or not is_versioned else None
-        key = (file, only, None if file.visibility is Visibility.PUBLIC else source.user)
+        # Between accounts nothing is shared: whoever asked first could stall the copy, or put other bytes in it.
+        key = (file, only, None if file.visibility is Visibility.PUBLIC and not account else source.user)
         entry = self._by_key.get(key)
         if not entry:
             entry = self._by_key[key] = Entry(secrets.token_hex(8), key, only, is_fetching=True)
@@ -118,7 +122,9 @@ class Cache:
         is_open = account or source.file.visibility is Visibility.PUBLIC
         writer = archives.Writer(0o555 if is_open else 0o500, entry.abandoned, self._largest_mib)
         try:
-            entry.path, entry.size = await self._threads.run(lambda: _localize(source, account, folder, writer))
+            entry.path, entry.size = await self._turns.run(
+                source.user, lambda: self._threads.run(lambda: _localize(source, account, folder, writer))
+            )
         except Exception as error:
             if not isinstance(error, TreadleError | OSError | ValueError):
                 log.exception("Localization failed")
@@ -145,9 +151,8 @@ def _localize(source: Source, account: Account | None, folder: str, writer: arch
             os.chmod(at, 0o755)
     if account:
         # Only its top is the user's, and keeps the others out.
-        if source.file.visibility is not Visibility.PUBLIC:
-            os.chmod(path, 0o500)
-            account.give(path)
+        os.chmod(path, 0o500)
+        account.give(path)
         with suppress(FileNotFoundError):
             os.chmod(into, 0o711)
         os.chmod(folder, 0o711)

@@ -155,7 +155,8 @@ class Container:
         node = self._node
         try:
             task = launch.environment.get("TREADLE_TASK")
-            self.log_folder = node.logs.create(self.id, task and script.literal(task))
+            self.log_folder = node.logs.create(self.id, task and script.literal(task[: logs.LONGEST_TASK]))
+            script.check_size(launch, self.log_folder)
             if launch.files or node.accounts or claim.resources.named:  # It may have to wait.
                 self.record.add(**self._identity())
             account = await node.accounts.find(claim.user) if node.accounts else None
@@ -206,7 +207,7 @@ class Container:
     ) -> None:
         node, mark, started = self._node, new_mark(), time.time()
         inherited, fixed = workspace.variables(node, claim, account, log_folder, self._gpus)
-        rendered = script.render(launch, log_folder, inherited, fixed)
+        rendered = script.render(launch, log_folder, fixed)
         workspace.build(node, claim, account, files, rendered.text, launch.credentials)
         limits = workspace.limits(node, claim, launch, self._gpus)
         cgroup = node.cgroups.take(claim.user, limits)

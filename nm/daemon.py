@@ -161,10 +161,7 @@ class NodeManager:
         reactor, config, settings = self._reactor, self._config, self._config.nodemanager
         users = accounts.Accounts.of(reactor, config)
         folders = self._folders = Folders(reactor, settings)
-        folders.acquire()
-        if users:
-            accounts.check_folders(folders.local + folders.logs)
-            folders.let_users_pass()
+        folders.acquire(for_users=bool(users))
         wrapper.withhold_descriptors()
         cards = gpus.Gpus(gpus.discover(), settings.resources.get(GPU), os.environ.get(gpus.VARIABLE))
         self._cgroups = Cgroups(settings.isolation, folders.records, has_devices=bool(cards.devices))
@@ -172,7 +169,7 @@ class NodeManager:
         folders.note_port(self.address.port)
         name, logs, task_access = settings.name or self.address.host, Logs(folders.logs), TaskAccess.of(config)
         if settings.shared_logs:
-            self._copier = LogCopier(reactor, settings.shared_logs, name, folders, logs)
+            self._copier = LogCopier(reactor, settings, name, folders, logs, for_users=bool(users))
         return Node(
             reactor=reactor,
             settings=settings,

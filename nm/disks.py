@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from nm.background import Threads
@@ -42,15 +42,22 @@ def ailment(folders: Iterable[str], config: DiskConfig) -> str:
 
 
 def size_of(top: str) -> int:
-    """The bytes that it takes on disk. Links are not followed."""
-    total, pending = 0, [top]
+    """The bytes that it takes on disk. No link is followed, even one that a user swaps in meanwhile."""
+    total, pending = 0, []
+    with suppress(OSError):
+        pending.append((top, os.lstat(top)))
     while pending:
-        with suppress(OSError), os.scandir(pending.pop()) as entries:
-            for entry in entries:
+        path, expected = pending.pop()
+        with suppress(OSError), ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
+            if not os.path.samestat(os.fstat(folder), expected):
+                continue
+            for entry in stack.enter_context(os.scandir(folder)):
                 with suppress(OSError):
-                    total += max(_BLOCK, 512 * entry.stat(follow_symlinks=False).st_blocks)
+                    found = entry.stat(follow_symlinks=False)
+                    total += max(_BLOCK, 512 * found.st_blocks)
                     if entry.is_dir(follow_symlinks=False):
-                        pending.append(entry.path)
+                        pending.append((f"{path}/{entry.name}", found))
     return total
 
 

@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from nm.background import Signal, Threads, begin
+from nm.isolation.accounts import check_folder
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import ApplicationId, ContainerId
@@ -45,10 +46,13 @@ class Folders:
         self._deleted = Signal(reactor)
         self._releasing = Signal(reactor)
 
-    def acquire(self) -> None:
+    def acquire(self, *, for_users: bool) -> None:
+        """With `for_users` they may pass through to their own folders, and can list nothing on the way."""
         for root in dict.fromkeys(self.local + self.logs):
             try:
                 os.makedirs(root, exist_ok=True)
+                if for_users:  # Before anything in it is opened or deleted.
+                    check_folder(root)
                 self._lock(root)
                 if root in self.local:
                     for name in (_APPS, _TRASH, *((_CACHE, _RECORDS, _UNCOPIED) if root == self.local[0] else ())):
@@ -61,10 +65,7 @@ class Folders:
         for root in self.local:
             for name in os.listdir(f"{root}/{_TRASH}"):
                 self.delete(f"{root}/{_TRASH}/{name}")
-
-    def let_users_pass(self) -> None:
-        """To their own folders. They can list nothing on the way."""
-        for folder in (self.cache, *(f"{root}/{_APPS}" for root in self.local)):
+        for folder in (self.cache, *(f"{root}/{_APPS}" for root in self.local)) if for_users else ():
             os.chmod(folder, 0o711)
 
     def _lock(self, root: str) -> None:

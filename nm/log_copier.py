@@ -9,8 +9,11 @@ from typing import IO, Any
 from nm import logs
 from nm.background import Signal, Threads, begin
 from nm.folders import Folders, names_in
+from nm.isolation.accounts import check_only_root_writes
+from yarn_common.config.nm_settings import DiskConfig, NodeManagerConfig
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.ids import ContainerId
+from yarn_common.launch import OUTPUT_PREFIX
 from yarn_common.shared_logs import SharedLogs
 
 log = logging.getLogger(__name__)
@@ -19,8 +22,21 @@ FIRST_RETRY, _SLOWEST_RETRY = 1.0, 300.0
 
 
 class LogCopier:
-    def __init__(self, reactor: Any, url: str, node: str, folders: Folders, log_store: logs.Logs) -> None:
-        self._shared = SharedLogs(url)
+    def __init__(
+        self,
+        reactor: Any,
+        settings: NodeManagerConfig,
+        node: str,
+        folders: Folders,
+        log_store: logs.Logs,
+        *,
+        for_users: bool,
+    ) -> None:
+        self._shared = SharedLogs(settings.shared_logs or "")
+        self._disks = settings.disks
+        self._for_users = for_users
+        with suppress(OSError):  # It may not be mounted yet.
+            self._check_folder()
         self._node = node
         self._notes = folders.uncopied
         self._logs = log_store
@@ -75,12 +91,23 @@ class LogCopier:
         if folder := self._logs.folder_of(container):  # Or else they have expired.
             owner = os.stat(folder).st_uid
             task = logs.task_in(folder) or ""
-            self._shared.add(container, task, self._node, _opened(folder), None if owner == os.geteuid() else owner)
+            self._check_folder()
+            files = _opened(folder, self._disks)
+            self._shared.add(container, task, self._node, files, None if owner == os.geteuid() else owner)
         with suppress(FileNotFoundError):
             os.unlink(f"{self._notes}/{container}")
 
+    def _check_folder(self) -> None:
+        if self._for_users and (folder := self._shared.folder):
+            os.makedirs(folder, 0o755, exist_ok=True)
+            check_only_root_writes(folder, "Change that, or set nodemanager.shared-logs to another folder.")
 
-def _opened(folder: str) -> Iterator[tuple[str, IO[bytes]]]:
-    for name in logs.files_in(folder):
+
+def _opened(folder: str, bounds: DiskConfig) -> Iterator[tuple[str, IO[bytes], int]]:
+    """Each with how much of it to copy. A file with holes passes the disk checks at any size."""
+    room = {False: bounds.logs_per_container << 20, True: bounds.work_per_container << 20}
+    for name, size in sorted(logs.files_in(folder).items(), key=lambda item: item[1]):
         with suppress(FileNotFoundError, InvalidInput), logs.open_plain(folder, name) as file:
-            yield name, file
+            is_result = name.startswith(OUTPUT_PREFIX)
+            room[is_result] -= (most := min(size, room[is_result]))
+            yield name, file, most

@@ -1,5 +1,6 @@
 """Containers' logs: <log dir>/<application>/<container>/<name>. They outlive the application for a time."""
 
+import itertools
 import json
 import os
 import stat
@@ -15,6 +16,7 @@ from yarn_common.ids import ApplicationId, ContainerId
 CHUNK = 1 << 20
 TAIL = 4096
 MOST_FILES = 10_000  # Of one container, that are listed and copied.
+LONGEST_TASK = 4096
 _ABOUT = ".container.json"
 # Hadoop's names for the output that a command does not redirect.
 _UNREDIRECTED = {"stdout": "prelaunch.out", "stderr": "prelaunch.err"}
@@ -71,15 +73,20 @@ def streams(folder: str, command: str, account: Account | None) -> Iterator[tupl
 
 
 def task_in(folder: str) -> str | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return str(json.loads(read(folder, _ABOUT, 0))["task"])
+    """The container can write anything in that file."""
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+        task = json.loads(read(folder, _ABOUT, 0, 16 * LONGEST_TASK))["task"]
+        return str(task)[:LONGEST_TASK].encode(errors="replace").decode()
     return None
 
 
 def files_in(folder: str) -> dict[str, int]:
     """Their sizes by name."""
-    sizes = {}
-    for name in names_in(folder)[:MOST_FILES]:
+    sizes, names = {}, []
+    # There may be millions, and this runs on the reactor.
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        names = sorted(entry.name for entry in itertools.islice(entries, MOST_FILES))
+    for name in names:
         with suppress(OSError):
             found = os.lstat(f"{folder}/{name}")
             is_noise = name == _ABOUT or (name in _UNREDIRECTED.values() and not found.st_size)

@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from yarn_common.errors import InvalidInput
@@ -13,9 +12,13 @@ from yarn_common.launch import PORTABLE_PREFIX, LaunchContext
 
 BASH, SH = "/bin/bash", "/bin/sh"
 NAME = "launch_container.sh"
+LONGEST_TEXT = 2 << 20  # Of the command and the variables together. Linux would pass on no more to a process.
+# Java refuses these before version 17. The script finds out, since the application chooses JAVA_HOME and PATH.
 _ADD_OPENS = (
+    """$(command -p grep -Eqs 'JAVA_VERSION=.([0-9]|1[0-6])[^0-9]' """
+    '"${JAVA_HOME:-$(command -p dirname "$(command -p readlink -f "$(command -v java)")")/..}/release" || echo '
     "--add-opens=java.base/java.lang=ALL-UNNAMED --add-exports=java.base/sun.net.dns=ALL-UNNAMED "
-    "--add-exports=java.base/sun.net.util=ALL-UNNAMED"
+    "--add-exports=java.base/sun.net.util=ALL-UNNAMED)"
 )
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _REFERENCE = re.compile(rf"\\.|\$\{{?({_NAME.pattern})", re.DOTALL)
@@ -43,16 +46,26 @@ class Script(NamedTuple):
         return ["eval", f"set -- {shlex.quote(work)}; {run}"]
 
 
-def render(launch: LaunchContext, log_folder: str, inherited: Mapping[str, str], fixed: Collection[str]) -> Script:
-    """The script starts with the `inherited` variables. The application may replace all but the `fixed`."""
+def check_size(launch: LaunchContext, log_folder: str) -> None:
+    """As it will be with its placeholders replaced."""
+    texts = (*launch.commands, *launch.environment, *launch.environment.values())
+    size = sum(map(len, texts)) + len(texts)
+    if size <= LONGEST_TEXT:
+        text = "".join(texts)
+        size += text.count("<LOG_DIR>") * len(log_folder) + text.count("<ADD_OPENS>") * len(_ADD_OPENS)
+    if size > LONGEST_TEXT:
+        raise InvalidInput(
+            f"The command and its variables have {size} characters; the most is {LONGEST_TEXT}. Ship data as a file."
+        )
+
+
+def render(launch: LaunchContext, log_folder: str, fixed: Collection[str]) -> Script:
+    """The application may set any variable but the `fixed`."""
     if not any(command.strip() for command in launch.commands):
         raise InvalidInput("The launch context has no command.")
 
     def expand(text: str) -> str:
-        text = text.replace("<LOG_DIR>", log_folder)
-        if "<ADD_OPENS>" in text:
-            is_old = _java_is_before_17({**inherited, **launch.environment})
-            text = text.replace("<ADD_OPENS>", "" if is_old else _ADD_OPENS)
+        text = text.replace("<LOG_DIR>", log_folder).replace("<ADD_OPENS>", _ADD_OPENS)
         return text.replace("<CPS>", ":").replace("{{", "$").replace("}}", "")
 
     variables = {name: expand(value) for name, value in launch.environment.items() if name not in fixed}
@@ -101,13 +114,6 @@ def java_home(variables: Mapping[str, str]) -> str | None:
     if not home and (java := shutil.which("java", path=variables.get("PATH"))):
         return os.path.dirname(os.path.dirname(os.path.realpath(java)))
     return home
-
-
-def _java_is_before_17(variables: Mapping[str, str]) -> bool:
-    with suppress(OSError, ValueError), open(f"{java_home(variables)}/release", "rb") as release:
-        if version := re.search(rb'JAVA_VERSION="([0-9]+)', release.read(65536)):
-            return int(version[1]) < 17
-    return False
 
 
 def literal(value: str) -> str:

@@ -15,20 +15,27 @@ from yarn_common.errors import InvalidInput
 from yarn_common.launch import NO_LIMITS_VARIABLE, LaunchContext, LocalFile
 from yarn_common.tokens import ContainerClaim
 
+# The work folder is built on the reactor.
+MOST_FILES, LONGEST_NAME = 10_000, 1024
 _TOKENS, _TMP = "container_tokens", "tmp"
 _NO_CREDENTIALS = Credentials().serialize()
 
 
 def files_wanted(launch: LaunchContext) -> dict[str, LocalFile]:
     """By their paths in the work folder, each with a slash before it."""
-    wanted = {archives.inside("", name): file for name, file in launch.files.items()}
-    for path in wanted:
-        name = path[1:]
-        if name.partition("/")[0] in ("", script.NAME, _TOKENS):
-            raise InvalidInput(f"A file cannot be named {name!r}. Choose another name.")
+    wanted, folders = {}, set[str]()
+    for name, file in launch.files.items():
+        if len(name) > LONGEST_NAME:
+            raise InvalidInput(f"A file's name has {len(name)} characters; the most is {LONGEST_NAME}.")
+        wanted[path := archives.inside("", name)] = file
+        if path[1:].partition("/")[0] in ("", script.NAME, _TOKENS):
+            raise InvalidInput(f"A file cannot be named {path[1:]!r}. Choose another name.")
         while (path := os.path.dirname(path)) != "/":
-            if path in wanted:
-                raise InvalidInput(f"The file {name!r} would lie inside another. Choose another name.")
+            folders.add(path)
+        if len(wanted) + len(folders) > MOST_FILES:
+            raise InvalidInput(f"A launch may name at most {MOST_FILES:,} files and folders. Pack them as an archive.")
+    if both := folders & wanted.keys():
+        raise InvalidInput(f"A file would lie inside another, {min(both)[1:]!r}. Choose another name.")
     return wanted
 
 

@@ -44,6 +44,11 @@ class SharedLogs:
         if not os.path.isabs(self._root) or parts.netloc not in ("", "localhost"):
             raise InvalidInput(f"nodemanager.shared-logs is {self.shown!r}. Give an absolute path, or a URL.")
 
+    @property
+    def folder(self) -> str | None:
+        """If it is on a file system."""
+        return None if self._remote else self._root
+
     def containers(self, application: ApplicationId) -> list[CopiedContainer]:
         """Empty if nothing of it has been copied."""
         found = []
@@ -67,10 +72,13 @@ class SharedLogs:
         container: ContainerId,
         task: str,
         node: str,
-        files: Iterable[tuple[str, IO[bytes]]],
+        files: Iterable[tuple[str, IO[bytes], int]],
         owner: int | None = None,
     ) -> None:
-        """Replaces an earlier copy. On a file system, the folder is handed to the uid `owner` when it is whole."""
+        """Replaces an earlier copy, with so many bytes of each file at most.
+
+        On a file system, the folder is handed to the uid `owner` when it is whole.
+        """
         folder = self._folder(container)
         with self._failing("write"):
             if self._remote:
@@ -92,12 +100,14 @@ class SharedLogs:
             os.rename(draft, folder)
 
     @staticmethod
-    def _write(opener: Any, folder: str, task: str, node: str, files: Iterable[tuple[str, IO[bytes]]]) -> None:
-        sizes = {}
-        for name, source in files:
+    def _write(opener: Any, folder: str, task: str, node: str, files: Iterable[tuple[str, IO[bytes], int]]) -> None:
+        sizes: dict[str, int] = {}
+        for name, source, most in files:
             with opener(f"{folder}/{name}", "wb") as copy:
-                shutil.copyfileobj(source, copy, CHUNK)
+                while chunk := source.read(min(CHUNK, most - source.tell())):
+                    copy.write(chunk)
             sizes[name] = source.tell()
+        sizes = dict(sorted(sizes.items()))
         with opener(f"{folder}/{MANIFEST}", "wb") as manifest:
             manifest.write(json.dumps({"version": VERSION, "task": task, "node": node, "files": sizes}).encode())
 

@@ -6,7 +6,7 @@ import pwd
 import shutil
 import stat
 import time
-from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -91,16 +91,19 @@ def closed_to_users(path: str, wanted: int = stat.S_IXOTH) -> str | None:
     return path
 
 
-def check_folders(roots: Iterable[str]) -> None:
-    """Users must be able to pass through them, and not to replace what root works on there."""
+def check_folder(root: str) -> None:
+    """Users must be able to pass through a work or log folder."""
     advice = "Set nodemanager.local-dirs and log-dirs to folders such as /var/lib/treadle/work and /var/log/treadle."
-    for root in roots:
-        if closed := closed_to_users(root):
-            raise InvalidInput(f"Containers run as their submitters, who cannot enter {closed}. {advice}")
-        path = root
-        while path != "/":
-            found = os.stat(path)
-            is_open = found.st_mode & 0o022 and (path == root or not found.st_mode & stat.S_ISVTX)
-            if is_open or (path == root and found.st_uid):
+    if closed := closed_to_users(root):
+        raise InvalidInput(f"Containers run as their submitters, who cannot enter {closed}. {advice}")
+    check_only_root_writes(root, advice)
+
+
+def check_only_root_writes(top: str, advice: str) -> None:
+    """Or else a user could replace what root works on there with a link. An owner can always write."""
+    for folder in {Path(top), Path(top).resolve()}:
+        for path in (folder, *folder.parents):
+            found = path.lstat()
+            is_guarded = stat.S_ISLNK(found.st_mode) or (path != folder and found.st_mode & stat.S_ISVTX)
+            if found.st_uid or (found.st_mode & 0o022 and not is_guarded):
                 raise InvalidInput(f"Containers run as their submitters, so only root may write {path}. {advice}")
-            path = os.path.dirname(path)

@@ -13,6 +13,7 @@ from yarn_common.launch import SHIPPED_SCHEME
 
 # Many of fsspec's other schemes lead to the node's own files.
 _REMOTE = ("http", "https", "hdfs", "webhdfs", "swebhdfs", "s3", "s3a", "gs", "gcs", "abfs", "abfss", "az", "oss")
+_VARIABLES = {"PATH": "/usr/bin:/bin"}
 
 
 def fetch_as(account: Account, source: Source, folder: str, writer: archives.Writer) -> str:
@@ -32,8 +33,10 @@ def _from_disk(account: Account, source: Source, folder: str, writer: archives.W
     pack = ["tar", "--create", "--file=-", "--dereference", "--hard-dereference", f"--directory={parent}"]
     command = [*account.prefix, *pack, "--no-unquote", "--", f"./{name}"]
     with tempfile.TemporaryFile() as said:
-        quiet, variables = subprocess.DEVNULL, {"PATH": "/usr/bin:/bin"}
-        with subprocess.Popen(command, stdin=quiet, stdout=subprocess.PIPE, stderr=said, env=variables, cwd="/") as tar:
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(
+            command, stdin=quiet, stdout=subprocess.PIPE, stderr=said, env=_VARIABLES, cwd="/"
+        ) as tar:
             assert tar.stdout
             try:
                 archives.unpack_stream(tar.stdout, folder, writer)
@@ -47,5 +50,15 @@ def _from_disk(account: Account, source: Source, folder: str, writer: archives.W
             raise InvalidInput(f"It cannot be read as {account.name}: {why.removeprefix('tar: ')}")
     if not name or not os.path.lexists(copy := f"{folder}/{name}"):
         raise InvalidInput(f"{origin} is neither a file nor a folder that can be copied.")
-    check_time(source, os.stat(origin).st_mtime_ns // 1_000_000)
+    if source.file.timestamp_ms > 0:
+        check_time(source, _modified_ms(account, origin))
     return copy
+
+
+def _modified_ms(account: Account, path: str) -> int:
+    """Root may also be unable to look: NFS takes it for nobody."""
+    command = [*account.prefix, "stat", "--dereference", "--format=%.3Y", "--", path]
+    found = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=_VARIABLES, cwd="/", check=False)
+    if found.returncode:
+        raise InvalidInput(f"It cannot be read as {account.name}: {found.stderr.decode(errors='replace').strip()}")
+    return int(found.stdout.replace(b".", b""))

@@ -96,7 +96,7 @@ def test_logs_and_outputs_are_found_after_their_node_is_gone(treadle_cluster_fac
     forgotten = application._replace(number=999)
     container = client.containers(application)[0].id
     container = container._replace(attempt=container.attempt._replace(application=forgotten))
-    SharedLogs(str(shared)).add(container, "old.0", "n9", [("stdout", io.BytesIO(b"long ago"))])
+    SharedLogs(str(shared)).add(container, "old.0", "n9", [("stdout", io.BytesIO(b"long ago"), 8)])
     assert by_task(client.logs(forgotten, follow=True)) == {"old.0": b"long ago"}
 
     (shared / str(application)).rename(shared / "elsewhere")

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import shutil
 import tempfile
 import zipfile
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 import pytest_twisted
 from pytest_twisted import ensureDeferred
 
+from nm.cache import MOST_FETCHES
 from nm.folders import remove_tree
 from nm.isolation.accounts import Accounts
 from tests.nm.support import Cluster, crash, isolation, make_config, needs_root, the_reactor, until
@@ -90,12 +92,11 @@ async def test_users_cannot_read_one_anothers_folders(rm, bench, umask):
         text = """cat a/in/side open/in/side sub/packed >/dev/null && touch sub/mine &&
             echo $PWD/container_tokens $LOCAL_DIRS $LOG_DIRS/stdout $(realpath a/in/side open/in/side); sleep 60"""
         container = await rm.start(am, text, NOBODY, files=files)
-        *private, public = (await am.read(container, wait_ms=20_000)).data.decode().split()
+        private = (await am.read(container, wait_ms=20_000)).data.decode().split()
         private += [*bench.folder.glob("work/treadle-cache/*/fetched/a.zip"), *bench.folder.glob("work/treadle-*")]
-        tries = f"for p in {' '.join(map(str, private))} {public}; do [ -r $p -o -w $p ] && echo $p; done; true"
-        assert await output_of_daemon(rm, tries) == f"{public}\n"
+        tries = f"for p in {' '.join(map(str, private))}; do [ -r $p -o -w $p ] && echo $p; done; true"
+        assert await output_of_daemon(rm, tries) == ""
         assert await output_of_daemon(rm, "cat a/in/side open/in/side", files=files) == "unpacked\n" * 2
-        assert await output_of_daemon(rm, f"[ -w {public} -o -w {os.path.dirname(public)} ] || echo no") == "no\n"
     finally:
         os.umask(before)
 
@@ -168,6 +169,56 @@ async def test_unfit_folders_stop_the_start(rm, bench, mode, cause):
     bench.folder.chmod(mode)
     with pytest.raises(InvalidInput, match=cause):
         await rm.start_nm(**as_submitter())
+
+
+@ensureDeferred
+async def test_a_folder_beneath_a_users_stops_the_start(rm, bench):
+    shutil.chown(bench.folder, "nobody")
+    with pytest.raises(InvalidInput, match="only root may write"):
+        await rm.start_nm(**as_submitter())
+
+
+@ensureDeferred
+async def test_nothing_is_done_in_a_folder_that_a_user_prepared(rm, bench):
+    (kept := bench.folder / "kept").mkdir()
+    (kept / "file").touch()
+    (work := bench.folder / "work").mkdir(0o755)
+    (work / "treadle-trash").symlink_to(kept)
+    (work / ".treadle-nm").symlink_to(kept / "made")
+    shutil.chown(work, "nobody")
+    with pytest.raises(InvalidInput, match="only root may write"):
+        await rm.start_nm(**as_submitter())
+    assert os.listdir(kept) == ["file"]
+
+
+@ensureDeferred
+async def test_logs_are_not_copied_to_a_folder_that_users_may_write(rm, bench, caplog):
+    am = await rm.start_nm(**as_submitter(shared_logs=str(shared := bench.folder / "shared")))
+    shared.chmod(0o1777)
+    await rm.output(am, "echo out", NOBODY)
+    await until(lambda: "only root may write" in caplog.text)
+    assert not os.listdir(shared)
+    await bench.nm.stop()
+    with pytest.raises(InvalidInput, match="shared-logs"):
+        await rm.start_nm(**as_submitter(shared_logs=str(shared)))
+
+
+@ensureDeferred
+async def test_one_users_stalled_files_hold_up_no_other(rm, bench, web):
+    am = await rm.start_nm(**as_submitter())
+    web.open.clear()
+    stalled = {str(number): LocalFile(f"{web.url}/{number}") for number in range(MOST_FETCHES)}
+    (file := bench.folder / "f").write_text("mine")
+    file.chmod(0o644)
+    wanted = {
+        "f": LocalFile(file.as_uri(), visibility=Visibility.PUBLIC, timestamp_ms=file.stat().st_mtime_ns // 10**6)
+    }
+    await rm.start(am, "true", NOBODY, files=stalled | wanted)
+    await until(lambda: len(web.asked) == MOST_FETCHES)
+    assert await output_of_daemon(rm, "cat f", files=wanted) == "mine"
+    late = {"g": attrs.evolve(wanted["f"], timestamp_ms=1)}
+    web.open.set()
+    assert "It changed after" in (await rm.run(am, "true", NOBODY, files=late)).diagnostics
 
 
 @pytest.mark.parametrize(

@@ -119,3 +119,34 @@ def test_a_huge_header_is_not_read_into_memory(tmp_path, form):
         opened.addfile(tarfile.TarInfo("x" * (2 << 20)))
     with pytest.raises(InvalidInput, match="a header takes"):
         unpack(tmp_path / "a.tgz")
+
+
+def test_a_map_of_holes_is_not_read_into_memory(tmp_path):
+    entry, numbers = tarfile.TarInfo("f"), b"1000000\n" + b"1000000\n" * 200_000
+    entry.pax_headers, entry.size = {"GNU.sparse.major": "1", "GNU.sparse.minor": "0"}, len(numbers)
+    with tarfile.open(tmp_path / "a.tgz", "w:gz") as opened:
+        opened.addfile(entry, io.BytesIO(numbers))
+    with pytest.raises(InvalidInput, match="a header takes"):
+        unpack(tmp_path / "a.tgz")
+
+
+@pytest.mark.parametrize(
+    ("method", "count", "cause"),
+    [(zipfile.ZIP_BZIP2, 1, "nor deflated"), (zipfile.ZIP_LZMA, 1, "nor deflated"), (0, 100, "a header takes")],
+)
+def test_a_zip_is_not_expanded_in_memory(tmp_path, monkeypatch, method, count, cause):
+    monkeypatch.setattr(archives, "_LONGEST_ZIP_LIST", 1000)
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as opened:
+        for number in range(count):
+            opened.writestr(str(number), "data")
+    with pytest.raises(InvalidInput, match=cause):
+        unpack(tmp_path / "a.zip")
+
+
+@pytest.mark.parametrize(("pattern", "patience", "cause"), [("(a*)*b", 0.2, "takes over"), ("(", 60, "not a regular")])
+def test_a_pattern_cannot_stop_the_nm(tmp_path, monkeypatch, pattern, patience, cause):
+    monkeypatch.setattr(archives, "PATTERN_PATIENCE", patience)
+    with zipfile.ZipFile(tmp_path / "job.jar", "w") as jar:
+        jar.writestr("a" * 100, "")
+    with pytest.raises(InvalidInput, match=cause):
+        unpack(tmp_path / "job.jar", FileKind.PATTERN, pattern)

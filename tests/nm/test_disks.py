@@ -162,3 +162,18 @@ async def test_a_copy_that_fails_is_tried_again_even_by_the_next_nm(rm, tmp_path
 async def test_an_unusable_shared_url_stops_the_start(rm, url, cause):
     with pytest.raises(TreadleError, match=cause):
         await rm.start_nm(shared_logs=url)
+
+
+@ensureDeferred
+async def test_a_copy_of_logs_is_bounded_whatever_the_container_leaves(rm, tmp_path):
+    am = await rm.start_nm(shared_logs=(url := f"{tmp_path}/shared"), disks=DiskConfig(logs_per_container=1))
+    text = f"echo out; cd $LOG_DIRS; truncate -s 3M holes more; yes [ | head -c 100000 >{MANIFEST}"
+    done = await rm.run(am, text)
+    (copy,) = await until(lambda: SharedLogs(url).containers(done.id.application))
+    assert copy.files == {"holes": 2**20 - 4, "more": 0, "stderr": 0, "stdout": 4}
+
+
+def test_a_folder_that_was_swapped_for_a_link_is_not_measured(tmp_path):
+    (tmp_path / "other/deep").mkdir(parents=True)
+    (tmp_path / "work").symlink_to(tmp_path / "other")
+    assert (disks.size_of(f"{tmp_path}/work"), disks.size_of(f"{tmp_path}/other") > 0) == (0, True)

@@ -88,6 +88,8 @@ async def test_each_failure_names_its_cause(am, tmp_path, web):
         ({f"{tmp_path}/f": fine}, "outside"),
         ({"container_tokens": fine}, "another name"),
         ({"a": fine, "a/b": fine}, "inside another"),
+        ({"a/" * 100_000: fine}, "the most is 1024"),
+        ({f"{number}/" + "a/" * 400: fine for number in range(30)}, "at most 10,000"),
     ]
     for files, cause in cases:
         status = await am.run("true", files=files)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -8,11 +9,12 @@ from hypothesis import strategies as st
 
 from am_client import shell
 from nm import script
+from yarn_common.errors import InvalidInput
 from yarn_common.launch import LaunchContext
 
 
 def run(command, variables, inherited=None):
-    made = script.render(LaunchContext(commands=(command,), environment=variables), "/logs", inherited or {}, ())
+    made = script.render(LaunchContext(commands=(command,), environment=variables), "/logs", ())
     with tempfile.TemporaryDirectory() as work:
         Path(work, script.NAME).write_text(made.text)
         return subprocess.check_output(
@@ -41,6 +43,22 @@ def test_literal_agrees_with_the_shell(text):
 def test_add_opens_follows_the_version_of_java(tmp_path, version, opens):
     (tmp_path / "release").write_text(f'JAVA_VERSION="{version}"\n')
     assert ("java.base/java.lang" in run("echo <ADD_OPENS>", {"JAVA_HOME": str(tmp_path)})) == opens
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/java").touch(0o755)
+    on_path = run(r"echo \$OPTS", {"OPTS": "<ADD_OPENS>"}, {"PATH": f"{tmp_path}/bin"})
+    assert ("java.base/java.lang" in on_path) == opens
+
+
+def test_the_nm_opens_nothing_that_a_variable_names(tmp_path):
+    os.mkfifo(tmp_path / "release")  # Opening it would never return.
+    launch = LaunchContext(commands=("echo <ADD_OPENS>",), environment={"JAVA_HOME": str(tmp_path)})
+    assert "/release" in script.render(launch, "/logs", ()).text
+
+
+@pytest.mark.parametrize("text", ["x" * script.LONGEST_TEXT, "<LOG_DIR>" * 50_000, "<ADD_OPENS>" * 50_000], ids=len)
+def test_a_launch_of_too_much_text_is_refused(text):
+    with pytest.raises(InvalidInput, match="the most is"):
+        script.check_size(LaunchContext(commands=("true",), environment={"A": text}), "/logs" * 20)
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -56,7 +74,7 @@ def test_a_command_that_execs_is_spared_a_bash_and_cannot_tell(words):
         except subprocess.CalledProcessError as error:
             return error.returncode
 
-    assert script.BASH not in script.render(LaunchContext(commands=("exec true",)), "/logs", {}, ()).text
+    assert script.BASH not in script.render(LaunchContext(commands=("exec true",)), "/logs", ()).text
     assert outcome({}) == outcome({"LANG": "C"})
 
 
