@@ -1,13 +1,14 @@
 """Work that goes on beside the calls: coroutines, and blocking functions off the reactor."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from twisted.internet import defer
 from twisted.python.failure import Failure
+
+from yarn_common.threads import in_own_thread
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -83,14 +84,5 @@ class Threads:
         self._turns = defer.DeferredSemaphore(most)
 
     async def run(self, function: Callable[[], T]) -> T:
-        done: defer.Deferred[T] = defer.Deferred()
-
-        def work() -> None:
-            try:
-                self._reactor.callFromThread(done.callback, function())
-            except Exception:
-                self._reactor.callFromThread(done.errback, Failure())
-
         async with self._turns:
-            threading.Thread(target=work, daemon=True).start()
-            return await done
+            return await in_own_thread(self._reactor, function)

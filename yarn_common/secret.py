@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from yarn_common.errors import InvalidInput, InvalidToken, MalformedFrame
 from yarn_common.records import Token
 from yarn_common.rpc.framing import decode
+from yarn_common.text_file import read_text
 from yarn_common.tokens import SECRET_TOKEN, USER_TOKEN, Caller, MasterKey, Role
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -29,8 +30,6 @@ class ClusterSecret:
 
     @classmethod
     def read(cls, name: str) -> "ClusterSecret":
-        from yarn_common.yaml_file import read_text
-
         path = Path(os.path.expanduser(name))
         if not os.path.lexists(path):
             raise InvalidInput(

@@ -3,7 +3,6 @@
 import functools
 import hmac
 import ipaddress
-import json
 import socket
 import time
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 
 from twisted.web.server import Request, Site
 
+from yarn_common.answers import WEBAPP, as_exception
 from yarn_common.config.model import Config
 from yarn_common.credentials import token_from_text
 from yarn_common.errors import AccessDenied, InvalidInput, InvalidToken, NotAuthenticated
@@ -25,7 +25,10 @@ LARGEST_BODY = 2**20
 
 class GuardedSite(Site):
     def __init__(self, reactor: Any, resource: Any, config: Config, admit: Callable[[Any], Any] | None) -> None:
-        Site.__init__(self, resource, requestFactory=_GuardedRequest, timeout=IDLE_TIMEOUT, reactor=reactor)
+        # Twisted would parse a form, which is slow, before any check. No route takes one.
+        Site.__init__(
+            self, resource, _GuardedRequest, timeout=IDLE_TIMEOUT, reactor=reactor, parsePOSTFormSubmission=False
+        )
         self.admit = admit
         self.turns = Turns(reactor)
         self.proxies = set(map(_host_of, config.security.web_hosts))
@@ -92,13 +95,8 @@ class _GuardedRequest(Request):
 
 
 def _refuse(request: Any, error: AccessDenied) -> None:
-    name = "org.apache.hadoop.yarn.webapp.ForbiddenException"
-    problem = {"exception": name.rpartition(".")[2], "message": str(error), "javaClassName": name}
-    body = json.dumps({"RemoteException": problem}).encode()
-    request.setResponseCode(403)
-    request.setHeader("Content-Type", "application/json")
+    body = as_exception(request, 403, WEBAPP + "ForbiddenException", error)
     request.setHeader("Content-Length", str(len(body)))
-    request.setHeader("X-Content-Type-Options", "nosniff")
     request.write(body)
     request.finish()
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from yarn_common.config.routing_settings import AclConfig
 from yarn_common.errors import InvalidInput
-from yarn_common.yaml_file import read_text
+from yarn_common.text_file import read_text
 
 MOST_REMEMBERED = 10_000  # Callers name themselves, so there is no end to the names.
 _GROUP = re.compile(r'[^\s,;"]+')

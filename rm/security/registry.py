@@ -50,7 +50,8 @@ class Registry:
         return sorted(self.by_id.values(), key=lambda token: (token.issued, token.id))
 
     def matching(self, wanted: Revocation) -> list[IssuedToken]:
-        return [token for token in self.current() if token.id in wanted.ids or token.user == wanted.user]
+        ids = set(wanted.ids)
+        return [token for token in self.current() if token.id in ids or token.user == wanted.user]
 
     def remove(self, tokens: list[IssuedToken]) -> None:
         for token in tokens:

@@ -1,10 +1,10 @@
 """What every REST call shares: its caller, its parameters, its body, and how it fails."""
 
-import json
 from collections.abc import Collection
 from typing import Any
 
 from rm.services.lookups import ContainerNotFound
+from yarn_common.answers import WEBAPP, as_exception
 from yarn_common.errors import (
     AccessDenied,
     ApplicationNotFound,
@@ -25,37 +25,22 @@ class NotJson(TreadleError):
     """The body is of another type."""
 
 
-_WEBAPP = "org.apache.hadoop.yarn.webapp."
 _FAILURES: list[tuple[tuple[type[TreadleError], ...], int, str]] = [
     (
         (NotFound, ApplicationNotFound, AttemptNotFound, ContainerNotFound),
         404,
-        _WEBAPP + "NotFoundException",
+        WEBAPP + "NotFoundException",
     ),
     ((NotAuthenticated,), 401, "org.apache.hadoop.security.authorize.AuthorizationException"),
-    ((AccessDenied,), 403, _WEBAPP + "ForbiddenException"),
+    ((AccessDenied,), 403, WEBAPP + "ForbiddenException"),
     ((NotJson,), 415, "javax.ws.rs.NotSupportedException"),
-    ((TreadleError,), 400, _WEBAPP + "BadRequestException"),
+    ((TreadleError,), 400, WEBAPP + "BadRequestException"),
 ]
-
-
-def respond(request: Any, content_type: str, text: str) -> bytes:
-    request.setHeader("Content-Type", content_type)
-    request.setHeader("X-Content-Type-Options", "nosniff")
-    return text.encode()
-
-
-def respond_json(request: Any, document: object) -> bytes:
-    return respond(request, "application/json", json.dumps(document))
 
 
 def fail(request: Any, error: TreadleError) -> bytes:
     status, name = next((status, name) for kinds, status, name in _FAILURES if isinstance(error, kinds))
-    request.setResponseCode(status)
-    if status == 401:
-        request.setHeader("WWW-Authenticate", "Bearer")
-    problem = {"exception": name.rpartition(".")[2], "message": str(error), "javaClassName": name}
-    return respond_json(request, {"RemoteException": problem})
+    return as_exception(request, status, name, error)
 
 
 def parameter(request: Any, name: str) -> str:

@@ -23,6 +23,7 @@ from rm.web import calls, queue_shapes, shapes
 from rm.web.shapes import Json, listed
 from rm.web.submission import Fields, submission_message
 from yarn_common.access import web_url
+from yarn_common.answers import as_json
 from yarn_common.errors import AccessDenied, InvalidInput, TreadleError
 from yarn_common.ids import ApplicationId
 from yarn_common.records import AppState, FinalStatus, NodeState
@@ -93,7 +94,7 @@ class Rest:
         finally:
             if verb != "GET":
                 self._after_change()
-        return calls.respond(request, "application/json", answer if isinstance(answer, str) else json.dumps(answer))
+        return as_json(request, answer)
 
     async def _long_list(self, outer: str, inner: str, items: Sequence[T], shape: Callable[[T], Json]) -> str:
         parts = []

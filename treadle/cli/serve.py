@@ -10,7 +10,7 @@ import attrs
 from treadle.cli.parsing import Args, Parser, UsageError, checked, pair, whole
 from treadle.cli.shape import add_shape_arguments, local_cluster
 from treadle.cli.signals import interrupt_on_signals
-from treadle.cli.terminal import note
+from treadle.cli.terminal import note, warn
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.explain import counted
 from yarn_common.ids import Address
@@ -43,8 +43,7 @@ def add_up(parser: Parser) -> None:
 def up(args: Args) -> None:
     interrupt_on_signals()
     cluster = local_cluster(args, args.dir)
-    for warning in cluster.config.warnings:
-        note(f"warning: {warning}")
+    warn(cluster.config.warnings)
     with contextlib.suppress(KeyboardInterrupt), cluster:
         note(
             f"A cluster of {counted(len(cluster.nodes), 'node')} is up, until Ctrl-C. To use it:\n"

@@ -317,6 +317,14 @@ async def test_host_and_origin_are_checked_on_every_route(secured):
 
 
 @test
+async def test_a_form_is_not_parsed(secured):
+    """Twisted would answer 400 for this one, having parsed it for a caller with no token."""
+    await secured.start()
+    form = {"Content-Type": "multipart/form-data; boundary=b"}
+    assert (await secured.http(APPS, None, "POST", "text", **form))[0] == 401
+
+
+@test
 async def test_https(secured, tmp_path):
     await secured.start(make_certificates(tmp_path / "tls"))
     await secured.site.submit(application_name="n" * 4000)
