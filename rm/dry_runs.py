@@ -48,5 +48,8 @@ def reconfiguration(copy: Manager, config: Config) -> ConfigEffect:
     return ConfigEffect(queues=tuple(queues), victims=tuple(victims))
 
 
-def rebalancing(copy: Manager) -> Rebalancing:
-    return Rebalancing(tuple(copy.scheduler.rebalancing(copy.context.shell.now())))
+def rebalancing(copy: Manager, user: str) -> Rebalancing:
+    """Of the applications that the user may view."""
+    found = {str(app_id): application for app_id, application in copy.applications.by_id.items()}
+    victims = copy.scheduler.rebalancing(copy.context.shell.now())
+    return Rebalancing(tuple(each for each in victims if copy.changes.may_view(found[each.application], user)))

@@ -1,6 +1,7 @@
 """What one attempt of an application leaves for the next: bytes that the RM keeps without reading them."""
 
 import base64
+from collections import Counter
 
 import attrs
 from twisted.internet.defer import Deferred
@@ -16,6 +17,7 @@ from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 
 MOST_BYTES = 256 * 2**20  # Of all applications together.
+MOST_PER_USER = MOST_BYTES // 4
 
 
 @attrs.frozen
@@ -34,8 +36,12 @@ class CheckpointService:
         self._journal = manager.context.journal
         self._kept = {ApplicationId.parse(name): kept for name, kept in self._journal.load(CHECKPOINT).items()}
         self._size = sum(len(kept.data) for kept in self._kept.values())
-        for app_id in list(self._kept):
+        self._users: dict[ApplicationId, str] = {}
+        self._size_by_user = Counter[str]()
+        for app_id, kept in list(self._kept.items()):
             application = manager.applications.by_id.get(app_id)
+            self._users[app_id] = user = application.submission.user if application else ""
+            self._size_by_user[user] += len(kept.data)
             if not application or application.state.is_final:
                 self.release(app_id)
 
@@ -46,6 +52,7 @@ class CheckpointService:
     def release(self, app_id: ApplicationId) -> None:
         if kept := self._kept.pop(app_id, None):
             self._size -= len(kept.data)
+            self._size_by_user[self._users.pop(app_id)] -= len(kept.data)
             # Were it to go before the application's end is durable, a restart could run the job again.
             self._journal.when_durable(lambda: self._journal.delete(CHECKPOINT, str(app_id)))
 
@@ -59,10 +66,12 @@ class CheckpointService:
         old = self._kept.get(attempt.application, Checkpoint(0, 0, ""))
         if (attempt.number, serial) > (old.attempt, old.serial):
             new = Checkpoint(attempt.number, serial, base64.b64encode(data).decode())
-            if self._size + len(new.data) - len(old.data) > MOST_BYTES:
+            room = min(MOST_BYTES - self._size, MOST_PER_USER - self._size_by_user[caller.user])
+            if len(new.data) - len(old.data) > room:
                 new = attrs.evolve(new, data="")  # An older one would mislead the next attempt.
             self._size += len(new.data) - len(old.data)
-            self._kept[attempt.application] = new
+            self._size_by_user[caller.user] += len(new.data) - len(old.data)
+            self._kept[attempt.application], self._users[attempt.application] = new, caller.user
             self._journal.put(CHECKPOINT, str(attempt.application), new)
         return when_durable(self._journal, ours.Empty(), lambda _: ours.Empty())
 

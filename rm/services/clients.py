@@ -8,6 +8,7 @@ from twisted.internet.defer import Deferred
 
 from rm import reports
 from rm.context import Context, not_stored
+from rm.limits import LONGEST_TEXT, check_count
 from rm.manager import Manager
 from rm.services.durable import Later, when_durable
 from rm.services.encode import document, node_report_message
@@ -25,6 +26,8 @@ from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
 T = TypeVar("T")
+
+MOST_FILTERED = 100  # Each is tried on every application.
 
 
 def submit_durably(manager: Manager, submission: Submission, answer: T) -> Later[T]:
@@ -182,9 +185,11 @@ class ClientService:
 def select_applications(
     applications: list[Application], by: pb.GetApplicationsRequest, caller: Caller
 ) -> Iterator[Application]:
-    types = {name.lower() for name in by.application_types}
+    check_count("queues to choose by", len(by.queues), MOST_FILTERED)
+    users, types = set(by.users), {name.lower() for name in by.application_types}
+    queues = {f".{name}." for name in by.queues if len(name) <= LONGEST_TEXT}
     states = {convert.read_app_state(state) for state in by.application_states}
-    tags = {tag.lower() for tag in by.application_tags}
+    name, tags = by.name, {tag.lower() for tag in by.application_tags}
 
     def within(seconds: float | None, begin: int, end: int) -> bool:
         return begin <= round((seconds or 0) * 1000) <= (end or 2**63)
@@ -195,9 +200,9 @@ def select_applications(
             (not types or submission.type.lower() in types)
             and (not states or application.state in states)
             and (not tags or not tags.isdisjoint(submission.tags))
-            and (not by.users or submission.user in by.users)
-            and (not by.queues or any(f".{name}." in f".{queue}." for name in by.queues))
-            and (not by.name or by.name == submission.name)
+            and (not users or submission.user in users)
+            and (not by.queues or any(part in f".{queue}." for part in queues))
+            and (not name or name == submission.name)
             and (by.scope != pb.OWN or submission.user == caller.user)
             and within(application.submit_time, by.start_begin, by.start_end)
             and within(application.finish_time, by.finish_begin, by.finish_end)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from twisted.internet.defer import Deferred, DeferredSemaphore
+from twisted.internet.defer import Deferred, DeferredSemaphore, ensureDeferred
 from twisted.internet.threads import deferToThreadPool
 
 from rm import dry_runs
@@ -12,6 +12,7 @@ from rm.manager import Manager
 from yarn_common import documents, yaml_file
 from yarn_common.config.load import from_data
 from yarn_common.errors import InvalidInput, RemoteError
+from yarn_common.per_user import PerUser
 from yarn_common.records import ConfigCheck, PlanRequest
 from yarn_common.rpc.server import Server
 from yarn_common.tokens import Caller
@@ -19,7 +20,7 @@ from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 
 COPIES_AT_ONCE = 2
-MOST_WAITING = 32
+MOST_WAITING = 32  # Of one user, who has one copy at a time.
 
 
 class DryRunService:
@@ -27,6 +28,7 @@ class DryRunService:
         self._reactor = reactor
         self._manager = manager
         self._turns = DeferredSemaphore(COPIES_AT_ONCE)
+        self._users = PerUser(1)
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.PLAN, self.plan)
@@ -34,7 +36,9 @@ class DryRunService:
         server.serve(methods.REBALANCING, self.rebalancing)
 
     def plan(self, caller: Caller, request: ours.Document) -> Deferred[ours.Document]:
-        return self._run(lambda copy: dry_runs.plan(copy, caller.user, documents.from_json(request.json, PlanRequest)))
+        return self._run(
+            caller, lambda copy: dry_runs.plan(copy, caller.user, documents.from_json(request.json, PlanRequest))
+        )
 
     def check_config(self, caller: Caller, request: ours.Document) -> Deferred[ours.Document]:
         def check(copy: Manager) -> object:
@@ -42,14 +46,14 @@ class DryRunService:
             data = yaml_file.without_version(yaml_file.parse_yaml(text, "The configuration").data)
             return dry_runs.reconfiguration(copy, from_data(data))
 
-        return self._run(check)
+        return self._run(caller, check)
 
     def rebalancing(self, caller: Caller, _: ours.Empty) -> Deferred[ours.Document]:
-        return self._run(dry_runs.rebalancing)
+        return self._run(caller, lambda copy: dry_runs.rebalancing(copy, caller.user))
 
-    def _run(self, work: Callable[[Manager], object]) -> Deferred[ours.Document]:
-        if len(self._turns.waiting) >= MOST_WAITING:
-            raise RemoteError(f"{MOST_WAITING} dry runs are already waiting. Try again in a moment.")
+    def _run(self, caller: Caller, work: Callable[[Manager], object]) -> Deferred[ours.Document]:
+        if self._users.unfinished(caller.user) > MOST_WAITING:
+            raise RemoteError(f"{MOST_WAITING} dry runs of yours are already waiting. Try again in a moment.")
 
         def in_copy() -> str:
             try:
@@ -62,5 +66,6 @@ class DryRunService:
 
         # A caller that hangs up cancels only the answer, so the copy keeps its turn for as long as it runs.
         answer: Deferred[ours.Document] = Deferred()
-        self._turns.run(start).addCallback(lambda text: ours.Document(json=text)).chainDeferred(answer)
+        running = ensureDeferred(self._users.run(caller.user, lambda: self._turns.run(start)))
+        running.addCallback(lambda text: ours.Document(json=text)).chainDeferred(answer)
         return answer
