@@ -3,11 +3,11 @@
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 
 import attrs
 
 from rm.manager import Manager
+from rm.observe.observer import lineage
 from rm.state import Attempt
 from yarn_common.explain import explain_deadlock, explain_refusal
 from yarn_common.overview import ApplicationLine, Obstacle, Overview, QueueLine, UserLine, dominant_share
@@ -27,13 +27,13 @@ def overview(manager: Manager) -> Overview:
     lines = {attempt: _line(manager, attempt, now) for attempt in manager.applications.live_attempts.values()}
     running = [line for line in lines.values() if line.containers]
     waiting = [attempt for attempt, line in lines.items() if line.wanted]
-    capacity = _total(node.scheduled.spec.resources for node in manager.nodes.by_name.values())
-    waiting_in = Counter(path for attempt in waiting for path in _lineage(lines[attempt].queue))
+    capacity = Resources.total(node.scheduled.spec.resources for node in manager.nodes.by_name.values())
+    waiting_in = Counter(path for attempt in waiting for path in lineage(lines[attempt].queue))
     queues = sorted(scheduler.queue_reports(), key=lambda queue: queue.path.split("."))
     by_user = defaultdict(list)
     for line in running:
         by_user[line.user].append(line.used)
-    users = [UserLine(user=user, used=_total(each), applications=len(each)) for user, each in by_user.items()]
+    users = [UserLine(user=user, used=Resources.total(each), applications=len(each)) for user, each in by_user.items()]
     deadlock = scheduler.deadlock(now)
     longest = heapq.nlargest(MOST_WAITING, waiting, key=lambda attempt: lines[attempt].waited)
     for attempt in longest[: max(LEAST_EXPLAINED, NODES_LOOKED_AT // (1 + len(manager.nodes.by_name)))]:
@@ -86,24 +86,12 @@ def _queue(report: QueueReport, waiting: int) -> QueueLine:
         guarantee=report.guarantee,
         maximum=report.maximum,
         used=report.used,
-        borrowed=_total(_beyond(share.used, share.guarantee) for share in report.partitions.values()),
+        borrowed=Resources.total(_beyond(share.used, share.guarantee) for share in report.partitions.values()),
         pending=report.pending,
         running_applications=report.running_applications,
         waiting_applications=waiting,
     )
 
 
-def _lineage(path: str) -> list[str]:
-    parts = path.split(".")
-    return [".".join(parts[: depth + 1]) for depth in range(len(parts))]
-
-
 def _beyond(used: Resources, guarantee: Resources) -> Resources:
     return Resources.of((name, max(0, amount - guarantee.get(name))) for name, amount in used.items())
-
-
-def _total(amounts: Iterable[Resources]) -> Resources:
-    total: Counter[str] = Counter()
-    for resources, times in Counter(amounts).items():
-        total.update({name: amount * times for name, amount in resources.items()})
-    return Resources.of(total.items())

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from yarn_common.config import values
+from yarn_common.config.kinds import kind_of
 from yarn_common.config.model import Config
 from yarn_common.config.queue_settings import QueueConfig
 from yarn_common.config.schema import CAPACITY_PREFIX, Field, Shape, fields_of
@@ -41,7 +42,7 @@ def _tables(title: str, keys: str, cls: type, prefix: str) -> Iterator[str]:
 
 
 def _row(field: Field, prefix: str) -> str:
-    setting, kind = field.setting, values.kind_of(field.type).name
+    setting, kind = field.setting, kind_of(field.type).name
     if (setting.at_least, setting.above, setting.at_most) != (None, None, None):
         kind += f", {values.allowed_range(field)}"
     cells = (

@@ -19,7 +19,7 @@ from yarn_common.units import MiB, Seconds, parse_duration, parse_memory
 
 T = TypeVar("T")
 KeyPath = tuple[str | int, ...]
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class InvalidDocument(InvalidInput):
@@ -80,8 +80,8 @@ def _unexpected(what: str, value: object) -> InvalidInput:
 
 
 def _read_bool(value: object, _: type) -> bool:
-    if isinstance(value, bool | str) and (word := str(value).lower()) in _TRUTH:
-        return _TRUTH[word]
+    if isinstance(value, bool | str) and (word := str(value).lower()) in TRUTH:
+        return TRUTH[word]
     raise _unexpected("true or false", value)
 
 

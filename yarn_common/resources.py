@@ -1,6 +1,7 @@
 """An amount of memory, vcores and any named resources."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
@@ -35,6 +36,13 @@ class Resources:
         rest = dict(amounts)
         memory, vcores = rest.pop(MEMORY, 0), rest.pop(VCORES, 0)
         return cls(memory, vcores, tuple(sorted(item for item in rest.items() if item[1])))
+
+    @classmethod
+    def total(cls, parts: Iterable["Resources"]) -> "Resources":
+        total: Counter[str] = Counter()
+        for part, times in Counter(parts).items():
+            total.update({name: amount * times for name, amount in part.items()})
+        return cls.of(total.items())
 
     @classmethod
     def parse(cls, written: object, default: "Resources | None" = None) -> "Resources":

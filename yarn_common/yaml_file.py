@@ -6,7 +6,6 @@ decimal numbers are not text, and `str` of a number spells it as the file does. 
 and dates are text, and `1.10` does not turn into `1.1`.
 """
 
-import codecs
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,11 +16,11 @@ import attrs
 from yarn_common import documents
 from yarn_common.documents import InvalidDocument, KeyPath
 from yarn_common.errors import InvalidInput
+from yarn_common.text_file import MAX_BYTES, read_bytes, read_text  # noqa: F401
 
 T = TypeVar("T")
 
 VERSION = 1
-MAX_BYTES = 16 * 1024**2
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000  # With every alias expanded.
 
@@ -111,29 +110,6 @@ def without_version(data: object, *, required: bool = True) -> dict[str, Any]:
             problem = f"This is not a version. Write `version: {VERSION}`."
         raise InvalidDocument(("version",), problem)
     return {key: value for key, value in data.items() if key != "version"}
-
-
-def read_bytes(path: Path) -> bytes:
-    """A file that a person wrote, up to MAX_BYTES."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise InvalidInput(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
-    if len(content) > MAX_BYTES:
-        raise InvalidInput(f"{path} is larger than {MAX_BYTES // 1024**2} MiB, the most that is read.")
-    return content
-
-
-def read_text(path: Path) -> str:
-    """The same as text: UTF-8, or UTF-16 with a BOM."""
-    content = read_bytes(path)
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(f"{path}:{line}: This is not UTF-8 text. Save the file as UTF-8.") from None
 
 
 def _plain_value(text: str) -> object:

@@ -19,7 +19,8 @@ from yarn_common.config.schema import CAPACITY_PREFIX, Field, Shape, fields_of, 
 from yarn_common.documents import key_of
 from yarn_common.errors import InvalidInput
 from yarn_common.resources import MEMORY, VCORES
-from yarn_common.yaml_file import MAX_DEPTH, read_bytes
+from yarn_common.text_file import read_bytes
+from yarn_common.yaml_file import MAX_DEPTH
 
 MAXIMUM_ALLOCATION_PARTS = {MEMORY: "maximum-allocation-mb", VCORES: "maximum-allocation-vcores"}
 # Hadoop's two ways to make queues on demand.

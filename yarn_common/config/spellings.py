@@ -7,6 +7,7 @@ from yarn_common.config import values
 from yarn_common.config.acls import Acl
 from yarn_common.config.declare import Amounts
 from yarn_common.config.figures import JAVA_INT_MAX, parse_fraction, parse_java_int, parse_pairs, shown
+from yarn_common.config.kinds import kind_of
 from yarn_common.config.properties import Property
 from yarn_common.config.queue_settings import Ordering, QueueState
 from yarn_common.config.scheduler_settings import Calculator
@@ -46,7 +47,7 @@ def read(field: Field, found: Property, warn: Callable[[str], None]) -> Any:
         return _read_parent_ordering(text, warn)
     if found.name.startswith("treadle.") and field.setting.hadoop_unit == 1:
         # Hadoop never reads these, so they take the units that YAML does.
-        if values.kind_of(field.type).numeric:
+        if kind_of(field.type).numeric:
             return values.from_yaml(field, text, found.folder)
         if field.type is Amounts:
             return values.from_yaml(field, parse_pairs(text.strip("[]")), found.folder)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from yarn_common.config.kinds import write_share
 from yarn_common.config.model import Config
 from yarn_common.config.shares import absolute_shares
-from yarn_common.config.values import write_share
 
 
 def summary(config: Config) -> dict[str, Any]:

@@ -12,7 +12,8 @@ import attrs
 
 from yarn_common.config.draft import AtLine
 from yarn_common.config.properties import Properties
-from yarn_common.yaml_file import MAX_BYTES, MAX_DEPTH, read_bytes
+from yarn_common.text_file import MAX_BYTES, read_bytes
+from yarn_common.yaml_file import MAX_DEPTH
 
 MAX_INCLUDES = 200
 FAIR_SCHEDULER_ADVICE = "Treadle follows the Capacity Scheduler. Convert with Hadoop's `yarn fs2cs`."

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import inspect
-import json
 from collections.abc import Callable
 from importlib import resources
 from typing import Any
@@ -19,6 +18,7 @@ from rm.web.ui.cluster import ClusterViews
 from rm.web.ui.logs import LogViews
 from rm.web.ui.turns import Turns
 from yarn_common import __version__
+from yarn_common.answers import as_json
 from yarn_common.errors import AccessDenied, TreadleError
 from yarn_common.ids import ApplicationId
 
@@ -92,7 +92,7 @@ class Ui:
         if isinstance(answer, bytes):
             request.setHeader("Content-Type", "application/octet-stream")
             return answer
-        return calls.respond(request, "application/json", answer if isinstance(answer, str) else json.dumps(answer))
+        return as_json(request, answer)
 
 
 def _guard(request: Any, caching: str) -> None:

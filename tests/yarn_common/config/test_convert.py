@@ -16,12 +16,12 @@ from yarn_common.config.declare import setting
 from yarn_common.config.draft import AtKeys, ConfigDraft, Draft
 from yarn_common.config.from_hadoop import _Reader
 from yarn_common.config.from_yaml import _read_record
+from yarn_common.config.kinds import kind_of
 from yarn_common.config.load import from_data
 from yarn_common.config.model import Config, Defaults
 from yarn_common.config.properties import Properties
 from yarn_common.config.queue_settings import QueueConfig
 from yarn_common.config.schema import Shape, fields_of
-from yarn_common.config.values import kind_of
 from yarn_common.documents import InvalidDocument
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address

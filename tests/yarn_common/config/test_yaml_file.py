@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from yarn_common.errors import InvalidInput
-from yarn_common.yaml_file import MAX_BYTES, load_yaml, read_yaml
+from yarn_common.text_file import MAX_BYTES
+from yarn_common.yaml_file import load_yaml, read_yaml
 
 
 @attrs.frozen
