@@ -139,6 +139,7 @@ class AsyncMaster:
 
 
 def _starting(start: Callable[P, Master]) -> Callable[P, Coroutine[Any, Any, AsyncMaster]]:
+    @functools.wraps(start, assigned=("__doc__",))
     async def call(*args: P.args, **kwargs: P.kwargs) -> AsyncMaster:
         return AsyncMaster(await _in_thread(lambda: start(*args, **kwargs), discard=Master.close))
 

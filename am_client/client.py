@@ -1,11 +1,11 @@
 """Submits applications and watches them."""
 
 import contextlib
-import os
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from am_client import hadoop
 from am_client.cluster import Cluster, NewApplication, about, as_document, printable
@@ -13,20 +13,26 @@ from am_client.files import Shipper, Source
 from am_client.jobs import Job, JobResult
 from am_client.logs import ApplicationLogs, LogChunk
 from am_client.master import Master, Witness
+from am_client.options import job_options, submit_options
 from am_client.outputs import check_destination
 from am_client.shell import Command, launch_context
 from am_client.stock import handover
 from am_client.stock.attached import AttachedJob
-from am_client.stock.groups import first_asks, gang_asks
+from am_client.surroundings import (
+    ADDRESS_VARIABLES,
+    find_cluster,
+    goes_by_variables,
+    load_config,
+    own_container,
+    own_token,
+)
 from yarn_common import documents
-from yarn_common.access import client_access
 from yarn_common.asks import Ask
-from yarn_common.credentials import TOKEN_FILE_VARIABLE, Credentials
 from yarn_common.errors import InvalidInput, TreadleError
-from yarn_common.ids import ApplicationId, ContainerId
+from yarn_common.ids import ApplicationId
 from yarn_common.launch import LocalFile
 from yarn_common.preemption import Victim
-from yarn_common.records import AppState, ConfigCheck, NodeChange, PlanRequest, PreemptionQuery, SubmitOptions, Token
+from yarn_common.records import AppState, ConfigCheck, NodeChange, PlanRequest, PreemptionQuery, SubmitOptions
 from yarn_common.reports import (
     ApplicationReport,
     ConfigEffect,
@@ -41,8 +47,6 @@ from yarn_common.reports import (
     Why,
 )
 from yarn_common.rpc.client_side import current_user
-from yarn_common.rpc.leader import Leader
-from yarn_common.tokens import MASTER_TOKEN
 from yarn_common.units import parse_duration
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
@@ -51,12 +55,10 @@ from yarn_common.wire import yarn_pb2 as pb
 if TYPE_CHECKING:
     from yarn_common.config.model import Config
     from yarn_common.overview import Overview
-    from yarn_common.usage import UsageQuery, UsageReport
+    from yarn_common.usage import UsageReport
 
 Duration = float | str
 
-CONF_VARIABLES = ("TREADLE_CONF", "HADOOP_CONF_DIR")
-ADDRESS_VARIABLES = ("TREADLE_RM_ADDRESS", "TREADLE_RM_SCHEDULER_ADDRESS")
 # Hadoop's NM names no interpreter, so there the submitter's is tried, and then the node's own.
 _STOCK_AM = [
     "/bin/sh",
@@ -109,10 +111,28 @@ class Client:
 
         return self._cluster.document(methods.OVERVIEW, ours.Empty(), Overview)
 
-    def usage(self, query: "UsageQuery") -> "UsageReport":
-        """Resource-hours by user and queue, as `treadle usage` shows them."""
-        from yarn_common.usage import UsageReport
+    def usage(
+        self,
+        since: float,
+        until: float | None = None,
+        *,
+        user: str | None = None,
+        queue: str | None = None,
+        by: Literal["user", "queue"] | None = None,
+    ) -> "UsageReport":
+        """Resource-hours between two Unix times, as `treadle usage` shows them."""
+        from yarn_common.usage import UsageQuery, UsageReport
 
+        if by not in ("user", "queue", None):
+            raise InvalidInput(f"Usage can be added up by 'user' or by 'queue', not by {by!r}.")
+        query = UsageQuery(
+            since=since,
+            until=time.time() + 3600 if until is None else until,  # The RM's clock may be ahead.
+            user=user,
+            queue=queue,
+            by_user=by != "queue",
+            by_queue=by != "user",
+        )
         return self._cluster.document(methods.USAGE, as_document(query), UsageReport)
 
     def why(self, application: ApplicationId | str) -> Why:
@@ -135,7 +155,7 @@ class Client:
     def address(self, application: ApplicationId | str | None = None, timeout: Duration | None = None) -> str | None:
         """What its AM has published, as soon as it has, or None after `timeout`. By default, this task's own AM."""
         if application is None:
-            if not (container := _own_container()):
+            if not (container := own_container()):
                 raise InvalidInput("This process is not a task, so it has no application of its own. Name one.")
             application = container.application
         return self._cluster.address_of(_id(application), None if timeout is None else parse_duration(timeout))
@@ -145,7 +165,7 @@ class Client:
         return self._logs(application).outputs(Path(into))
 
     def _logs(self, application: ApplicationId | str) -> ApplicationLogs:
-        shared = None if _goes_by_variables(self._conf) else _load(self._conf).nodemanager.shared_logs
+        shared = None if goes_by_variables(self._conf) else load_config(self._conf).nodemanager.shared_logs
         return ApplicationLogs(self._cluster, _id(application), shared)
 
     # Rehearsing
@@ -156,7 +176,7 @@ class Client:
             name=job.name,
             queue=job.queue or "",
             am=None if attached else _STOCK_AM_ASK,
-            options=_job_options(job, attached=attached),
+            options=job_options(job, attached=attached),
         )
         return self._cluster.rehearse(methods.PLAN, as_document(request), JobPlan)
 
@@ -164,7 +184,7 @@ class Client:
         """What would change, and who would be preempted, if the RM loaded this now."""
         from yarn_common.config.convert import to_yaml
 
-        request = ConfigCheck(to_yaml(_load(conf)))
+        request = ConfigCheck(to_yaml(load_config(conf)))
         return self._cluster.rehearse(methods.CHECK_CONFIG, as_document(request), ConfigEffect)
 
     def plan_rebalancing(self) -> list[Victim]:
@@ -246,7 +266,7 @@ class Client:
         With `gang`, the AM starts only when there is room for that too, and the room is held until it asks.
         With `keep_containers`, those of an attempt that fails go on, and the next attempt inherits them.
         """
-        options = _options(start_within, class_, gang=tuple(gang))
+        options = submit_options(start_within, class_, gang=tuple(gang))
         new = self._cluster.new_application()
         shipper = Shipper(self._cluster, new.id, new.is_treadle)
         shipped, url = shipper.resolve(files, archives), shipper.venv(venv) if venv else None
@@ -260,7 +280,7 @@ class Client:
         new = self._cluster.new_application()
         env = handover.pack(handover.prepare(job, self._cluster, new, on_note))
         self._submit(
-            new, job.name, job.queue, _job_options(job), _STOCK_AM_ASK, _STOCK_AM, env, {}, None, 0, new.is_treadle
+            new, job.name, job.queue, job_options(job), _STOCK_AM_ASK, _STOCK_AM, env, {}, None, 0, new.is_treadle
         )
         return new.id
 
@@ -279,7 +299,7 @@ class Client:
             check_destination(Path(into))
         new = self._cluster.new_application()
         job = handover.prepare(job, self._cluster, new, on_note)
-        master = self._master(new, job.name, job.queue, _job_options(job, attached=True))
+        master = self._master(new, job.name, job.queue, job_options(job, attached=True))
         return AttachedJob(self._cluster, master, on_output, on_note, Path(into)).run(job)
 
     def master(
@@ -291,7 +311,7 @@ class Client:
         start_within: Duration | None = None,
     ) -> Master:
         """Submits an application whose AM is this process. The RM kills it if the process dies."""
-        options = _options(start_within, class_, attached=True)
+        options = submit_options(start_within, class_, attached=True)
         return self._master(self._cluster.new_application(), name, queue, options)
 
     def _master(self, new: NewApplication, name: str, queue: str | None, options: SubmitOptions) -> Master:
@@ -353,75 +373,16 @@ def start_master(
     start_within: Duration | None = None,
 ) -> Master:
     """Makes this process an AM: of the application that launched it as one, or else of a new application."""
-    if token := _own_token():
-        return Master(find_cluster(conf), token, _own_container())
+    if token := own_token():
+        return Master(find_cluster(conf), token, own_container())
     with Client(conf) as client:
         return client.master(name, queue=queue, class_=class_, start_within=start_within)
 
 
 def start_managed_master(witness: Witness) -> Master:
-    if not (token := _own_token()):
+    if not (token := own_token()):
         raise InvalidInput("This process has no AM's token. Only the cluster can start it, after `treadle submit`.")
-    return Master(find_cluster(None), token, _own_container(), witness)
-
-
-def _own_token() -> Token | None:
-    if not (path := os.environ.get(TOKEN_FILE_VARIABLE)):
-        return None
-    try:
-        return Credentials.parse(Path(path).read_bytes()).of_kind(MASTER_TOKEN)
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}, which {TOKEN_FILE_VARIABLE} names: {error.strerror}.") from None
-
-
-def _own_container() -> ContainerId | None:
-    try:
-        return ContainerId.parse(os.environ.get("CONTAINER_ID", ""))
-    except InvalidInput:
-        return None  # Other container systems set this variable too.
-
-
-def find_cluster(conf: "Config | Path | str | None", token_file: Path | str | None = None) -> Cluster:
-    """A container is told its RM's addresses. An AM must use them, but a task may name another cluster."""
-    if _goes_by_variables(conf):
-        leader, scheduler = (Leader.parse(os.environ[name]) for name in ADDRESS_VARIABLES)
-        return Cluster(leader, scheduler, client_access(None, leader.candidates, token_file))
-    config = _load(conf)
-    ha, single = config.ha, config.resourcemanager
-    leader, scheduler = Leader(ha.candidates(single, "address")), Leader(ha.candidates(single, "scheduler_address"))
-    return Cluster(leader, scheduler, client_access(config, leader.candidates, token_file))
-
-
-def _goes_by_variables(conf: object) -> bool:
-    is_told = conf is None and all(map(os.environ.get, ADDRESS_VARIABLES))
-    return is_told and bool(_own_token() or not any(map(os.environ.get, CONF_VARIABLES)))
-
-
-def _load(conf: "Config | Path | str | None") -> "Config":
-    from yarn_common.config import load  # A managed AM starts sooner without the loaders.
-
-    if conf is None or isinstance(conf, str | os.PathLike):
-        return load.load(load.configured_path() if conf is None else Path(conf))
-    return conf
-
-
-def _options(start_within: Duration | None, class_: str | None, **others: Any) -> SubmitOptions:
-    container = _own_container()
-    return SubmitOptions(
-        start_within=None if start_within is None else parse_duration(start_within),
-        class_=class_ or None,
-        parent=container.application if container else None,
-        **others,
-    )
-
-
-def _job_options(job: Job, *, attached: bool = False) -> SubmitOptions:
-    # With a lower class than its tasks, the AM would be the first to be preempted, and take them with it.
-    classes = {task.class_ for task in job.tasks.values()}
-    class_ = job.class_ or (classes.pop() if len(classes) == 1 else None)
-    # Declaring it keeps AMs from filling the room that their gangs need.
-    gang = () if attached else next((gang_asks(name, tasks) for name, tasks in job.gangs().items()), ())
-    return _options(job.start_within, class_, attached=attached, gang=tuple(gang), asks=tuple(first_asks(job)))
+    return Master(find_cluster(None), token, own_container(), witness)
 
 
 def _several(texts: Iterable[str]) -> tuple[str, ...]:

@@ -78,7 +78,7 @@ class Task(Ask):
         return Ask(**{field.name: getattr(self, field.name) for field in attrs.fields(Ask)})
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class Job:
     name: str = "job"
     queue: str | None = None
@@ -114,7 +114,7 @@ class JobResult:
     message: str  # Why it failed, or nothing.
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class _JobFile(Job):
     name: str = ""
 

@@ -33,7 +33,7 @@ def test_a_job_file_means_what_it_says(tmp_path, data):
         env={"PORT": "80", "V": "1.10", "ON": "true"},
         files=[tmp_path / "app.py", "https://files.invalid/a#b"],
     )
-    assert load_job(tmp_path / "site.yaml") == Job("site", "dev", 60, {"web": web})
+    assert load_job(tmp_path / "site.yaml") == Job(name="site", queue="dev", start_within=60, tasks={"web": web})
     assert web.ask == Ask(count=2, anti_affinity="node")
 
 
@@ -65,5 +65,5 @@ def test_a_job_reaches_its_managed_am_whole():
         "a": Task(command=["x", "", "\udcff\n"], env={"a.b": "\udc80"}, resources={"gpu": 1}, count=2, **rules),
         "b": Task(command="echo $HOME", nodes=["n1"], strict=True, chdir="/", retries=2, files="http://h/f"),
     }
-    job = Job("é", "q", "5s", tasks)
+    job = Job(name="é", queue="q", start_within="5s", tasks=tasks)
     assert attrs.asdict(handover.unpack(handover.pack(job))) == attrs.asdict(job)

@@ -34,6 +34,7 @@ def test_every_key_of_a_task_has_a_flag():
         ("-n 3 --gang-min 2 --gang --gang-same rack", {"count": 3, "gang": {"min": 2, "same": "rack"}}),
         ("--spread zone --spread '{max-skew: 2}'", {"spread": [{"scope": "zone"}, {"max-skew": 2}]}),
         ("--constraint '{tags: [db], min: 1}'", {"constraints": [{"tags": ["db"], "min": 1}]}),
+        ("--spread '{tags: [no, 010, 1.10]}'", {"spread": [{"tags": ["no", "010", "1.10"]}]}),
         ("--within 2s --time-limit 1h --file 'a,b'", {"within": 2, "time_limit": 3600, "files": ["a,b"]}),
     ],
 )

@@ -3,7 +3,7 @@
 import time
 
 from am_client import ApplicationId, Client, NeedsTreadle
-from treadle.cli.listings import brief, elapsed, outcome, when
+from treadle.cli.cells import brief, elapsed, outcome, when
 from treadle.cli.output import WholeLines
 from treadle.cli.parsing import Args, Parser, checked, whole
 from treadle.cli.terminal import Column, note, print_json, print_table, safe, safe_lines

@@ -1,11 +1,10 @@
 """The commands that work on files: `config` and `reload`."""
 
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 from treadle.cli.parsing import Args, Parser, UsageError
-from treadle.cli.terminal import Column, note, print_json, print_table, safe
+from treadle.cli.terminal import Column, print_json, print_table, safe, warn
 from yarn_common.config.load import configured_path, load
 from yarn_common.explain import counted
 
@@ -70,7 +69,7 @@ def config(args: Args) -> None:
     if args.json:
         print_json({**summary(loaded), **({"effect": effect} if effect else {})})
         return
-    _warn(loaded.warnings)
+    warn(loaded.warnings)
     if args.action == "convert":
         sys.stdout.buffer.write(to_yaml(loaded).encode())
     else:
@@ -81,11 +80,6 @@ def config(args: Args) -> None:
         from treadle.cli.rehearsals import print_effect
 
         print_effect(effect)
-
-
-def _warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        note(f"warning: {warning}")
 
 
 def add_reload(parser: Parser) -> None:
@@ -106,7 +100,7 @@ def reload(args: Args) -> None:
     if args.json:
         print_json(done)
         return
-    _warn(done.warnings)
+    warn(done.warnings)
     print("The RM has reloaded its configuration.")
     if done.needs_restart:
         print(f"These keep their old values until it restarts: {safe(', '.join(done.needs_restart))}.")

@@ -10,6 +10,7 @@ import attrs
 from am_client import Job, Task, load_job
 from treadle.cli.parsing import Args, Parser, UsageError, checked, pair, whole
 from yarn_common import documents
+from yarn_common.errors import InvalidInput
 from yarn_common.resources import MEMORY, our_name
 from yarn_common.units import parse_duration, parse_memory
 
@@ -45,11 +46,11 @@ def _variable(text: str) -> dict[str, str]:
 
 
 def _inline(text: str) -> list[object]:
-    import yaml
+    from yarn_common.yaml_file import parse_yaml
 
     try:
-        return [yaml.safe_load(text)]
-    except (yaml.YAMLError, ValueError, RecursionError):
+        return [parse_yaml(text, "the flag").data]
+    except InvalidInput:
         raise argparse.ArgumentTypeError(f"Expected YAML such as {{scope: rack}}, not {text!r}.") from None
 
 

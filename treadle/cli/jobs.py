@@ -5,8 +5,8 @@ import os
 import attrs
 
 from am_client import Client, Job, Task
-from am_client.client import ADDRESS_VARIABLES, CONF_VARIABLES
 from am_client.files import venv_in_place
+from am_client.surroundings import ADDRESS_VARIABLES, CONF_VARIABLES
 from treadle.cli import output
 from treadle.cli.job_flags import add_job_arguments, read_job, sized_tasks
 from treadle.cli.parsing import Args, Parser, UsageError
@@ -67,8 +67,7 @@ def run(args: Args) -> int:
 def _run_attached(client: Client, job: Job, into: str | None) -> int:
     untouched = output.Untouched()
     with output.WholeLines() as lines:
-        is_single = sum(task.count for task in job.tasks.values()) == 1
-        result = client.run_job(job, untouched.write if is_single else lines.write, untouched.note, into or ".")
+        result = client.run_job(job, untouched.write if _is_single(job) else lines.write, untouched.note, into or ".")
     if result.message:
         untouched.note(result.message)
     return result.exit_code
@@ -78,8 +77,7 @@ def _as_the_caller(job: Job, sized: set[str], into: str | None) -> Job:
     # A job that a task submits belongs on the task's cluster, not on the caller's.
     elsewhere = (*CONF_VARIABLES, *ADDRESS_VARIABLES, "TREADLE_WEB", NO_LIMITS_VARIABLE)
     inherited = {name: value for name, value in os.environ.items() if name not in elsewhere}
-
-    is_single = sum(task.count for task in job.tasks.values()) == 1
+    is_single = _is_single(job)
 
     def moved(name: str, task: Task) -> Task:
         # Its files are in its working folder, so it stays there unless the caller's folder has them too.
@@ -93,6 +91,10 @@ def _as_the_caller(job: Job, sized: set[str], into: str | None) -> Job:
         return attrs.evolve(task, env=env, chdir=chdir, venv=venv, outputs=outputs)
 
     return attrs.evolve(job, tasks={name: moved(name, task) for name, task in job.tasks.items()})
+
+
+def _is_single(job: Job) -> bool:
+    return sum(task.count for task in job.tasks.values()) == 1
 
 
 def _is_here(source: str) -> bool:

@@ -1,8 +1,8 @@
 """What would happen: `plan`, `rebalance`, and the second half of `config check --against-cluster`."""
 
 from am_client import Client
+from treadle.cli.cells import brief
 from treadle.cli.job_flags import add_job_arguments, read_job
-from treadle.cli.listings import brief
 from treadle.cli.parsing import Args, Parser, UsageError
 from treadle.cli.terminal import Column, print_json, print_table, safe, safe_lines
 from yarn_common.explain import describe_victim, explain_plan

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from treadle.cli.parsing import Args, Parser, UsageError, checked, pair, whole
-from treadle.cli.terminal import Column, note, print_json, print_table, safe
+from treadle.cli.terminal import Column, note, print_json, print_table, safe, warn
 from yarn_common.errors import InvalidInput
 
 _FOR_TRACES = ("conf", "set", "nodes", "node_list", "jobs", "scale_arrivals", "report")
@@ -76,8 +76,7 @@ def _replay(args: Args) -> None:
     workload = read_trace(args.trace, options)
     replays = {}
     for name, config in tried.items():
-        for warning in config.warnings:
-            note(f"warning: {warning}")
+        warn(config.warnings)
         with _progress(name, 2 * len(workload.jobs)) as show:
             replays[name] = Replay(workload, config, load_plugins(config.plugins)).play(show)
         if why := replays[name].summary.first_rejection:

@@ -35,6 +35,11 @@ def note(text: str) -> None:
         print(f"treadle: {safe_lines(text)}", file=sys.stderr, flush=True)
 
 
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        note(f"warning: {warning}")
+
+
 def print_json(record: object) -> None:
     import json
 

@@ -12,7 +12,7 @@ import tty
 from collections.abc import Iterator, Sequence
 
 from am_client import Client
-from treadle.cli.listings import brief, rough_memory
+from treadle.cli.cells import brief, rough_memory
 from treadle.cli.parsing import Args, Parser, UsageError, checked
 from treadle.cli.terminal import Column, bold, print_json, safe, shortened, table_lines
 from yarn_common.errors import TreadleError

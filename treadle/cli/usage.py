@@ -9,7 +9,7 @@ from treadle.cli.terminal import Column, note, print_json, print_table
 from yarn_common.errors import InvalidInput
 from yarn_common.resources import MEMORY, VCORES
 from yarn_common.units import parse_duration
-from yarn_common.usage import UsageQuery, UsageReport, UsageRow
+from yarn_common.usage import UsageReport, UsageRow
 
 
 def add_usage(parser: Parser) -> None:
@@ -51,37 +51,28 @@ def moment(text: str) -> float:
 
 
 def usage(args: Args) -> None:
-    until = time.time() + 3600 if args.until is None else args.until  # The RM's clock may be ahead.
-    if args.since >= min(until, time.time()):
+    if args.since >= time.time() or (args.until is not None and args.since >= args.until):
         raise UsageError("--since must be in the past, and before --until.")
-    query = UsageQuery(
-        since=args.since,
-        until=until,
-        user=args.user,
-        queue=args.queue,
-        by_user=args.by != "queue",
-        by_queue=args.by != "user",
-    )
     with Client(args.conf) as client:
-        report = client.usage(query)
+        report = client.usage(args.since, args.until, user=args.user, queue=args.queue, by=args.by)
     if args.json:
         print_json(report)
         return
     since, end = (time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(each)) for each in (report.since, report.until))
     if report.rows:
         rows = sorted(report.rows, key=lambda row: -row.asked[VCORES])
-        print_table(_columns(query, report), rows)
+        print_table(_columns(args.by, report), rows)
     note(f"{'From' if report.rows else 'No usage is known from'} {since} to {end}.")
 
 
-def _columns(query: UsageQuery, report: UsageReport) -> list[Column]:
+def _columns(by: str | None, report: UsageReport) -> list[Column]:
     def asked(name: str, title: str, spare: int = 0) -> Column:
         return Column(title, lambda row: _hours(row.asked.get(name, 0)), spare)
 
     named = sorted({name for row in report.rows for name in row.asked} - {MEMORY, VCORES})
     columns = [
-        query.by_user and Column("USER", lambda row: row.user, free_text=True),
-        query.by_queue and Column("QUEUE", lambda row: row.queue.removeprefix("root."), free_text=True),
+        by != "queue" and Column("USER", lambda row: row.user, free_text=True),
+        by != "user" and Column("QUEUE", lambda row: row.queue.removeprefix("root."), free_text=True),
         Column("CONTAINERS", lambda row: row.containers, 4),
         asked(MEMORY, "GIB-H"),
         Column("GIB-USED", lambda row: _used(row, MEMORY), 1),
@@ -90,7 +81,7 @@ def _columns(query: UsageQuery, report: UsageReport) -> list[Column]:
         *(asked(name, f"{name.upper()}-H", 2) for name in named),
         any(row.lost[VCORES] for row in report.rows)
         and Column("LOST-VCORE-H", lambda row: _hours(row.lost[VCORES]), 5),
-        query.by_user and Column("RECENT", lambda row: f"{report.recent_shares[row.user]:.1%}", 3),
+        by != "queue" and Column("RECENT", lambda row: f"{report.recent_shares[row.user]:.1%}", 3),
     ]
     return [column for column in columns if isinstance(column, Column)]
 

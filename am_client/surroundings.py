@@ -1,0 +1,57 @@
+"""Which cluster this process belongs to, and whether it is one of that cluster's containers."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from am_client.cluster import Cluster
+from yarn_common.access import client_access
+from yarn_common.credentials import TOKEN_FILE_VARIABLE, read_token_file
+from yarn_common.errors import InvalidInput
+from yarn_common.ids import ContainerId
+from yarn_common.records import Token
+from yarn_common.rpc.leader import Leader
+from yarn_common.tokens import MASTER_TOKEN
+
+if TYPE_CHECKING:
+    from yarn_common.config.model import Config
+
+CONF_VARIABLES = ("TREADLE_CONF", "HADOOP_CONF_DIR")
+ADDRESS_VARIABLES = ("TREADLE_RM_ADDRESS", "TREADLE_RM_SCHEDULER_ADDRESS")
+
+
+def own_token() -> Token | None:
+    if not (path := os.environ.get(TOKEN_FILE_VARIABLE)):
+        return None
+    return read_token_file(path).of_kind(MASTER_TOKEN)
+
+
+def own_container() -> ContainerId | None:
+    try:
+        return ContainerId.parse(os.environ.get("CONTAINER_ID", ""))
+    except InvalidInput:
+        return None  # Other container systems set this variable too.
+
+
+def find_cluster(conf: "Config | Path | str | None", token_file: Path | str | None = None) -> Cluster:
+    """A container is told its RM's addresses. An AM must use them, but a task may name another cluster."""
+    if goes_by_variables(conf):
+        leader, scheduler = (Leader.parse(os.environ[name]) for name in ADDRESS_VARIABLES)
+        return Cluster(leader, scheduler, client_access(None, leader.candidates, token_file))
+    config = load_config(conf)
+    ha, single = config.ha, config.resourcemanager
+    leader, scheduler = Leader(ha.candidates(single, "address")), Leader(ha.candidates(single, "scheduler_address"))
+    return Cluster(leader, scheduler, client_access(config, leader.candidates, token_file))
+
+
+def goes_by_variables(conf: object) -> bool:
+    is_told = conf is None and all(map(os.environ.get, ADDRESS_VARIABLES))
+    return is_told and bool(own_token() or not any(map(os.environ.get, CONF_VARIABLES)))
+
+
+def load_config(conf: "Config | Path | str | None") -> "Config":
+    from yarn_common.config import load  # A managed AM starts sooner without the loaders.
+
+    if conf is None or isinstance(conf, str | os.PathLike):
+        return load.load(load.configured_path() if conf is None else Path(conf))
+    return conf

@@ -1,0 +1,38 @@
+"""States, times and amounts, as the commands' tables show them."""
+
+import time
+
+from yarn_common.records import AppState, FinalStatus
+from yarn_common.reports import ApplicationReport
+from yarn_common.resources import Resources
+from yarn_common.units import format_duration
+
+
+def outcome(report: ApplicationReport) -> str:
+    """Hadoop calls an application FINISHED whether its AM reported success or failure."""
+    is_told = report.state is AppState.FINISHED and report.final_status is not FinalStatus.UNDEFINED
+    return report.final_status if is_told else report.state
+
+
+def elapsed(start: float, finish: float | None) -> str:
+    seconds = max(0, (finish or time.time()) - start)
+    return format_duration(round(seconds, 1) if seconds < 10 else round(seconds))
+
+
+def when(moment: float | None) -> str | None:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment)) if moment else None
+
+
+def rough_memory(mib: int) -> str:
+    for unit, size in (("TiB", 1024**2), ("GiB", 1024)):
+        if mib >= size:
+            return f"{mib / size:.1f}".removesuffix(".0") + unit
+    return f"{mib}MiB" if mib else "0"
+
+
+def brief(resources: Resources) -> str:
+    """With no spaces, so that a table splits into its columns."""
+    if resources == Resources():
+        return ""
+    named = (f"{amount}{name}" for name, amount in resources.named)
+    return ",".join([rough_memory(resources.memory_mib), f"{resources.vcores}vc", *named])
