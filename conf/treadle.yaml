@@ -18,7 +18,7 @@ queues:
     # minimum-user-limit-percent: 25  # Up to four users at a time share the queue evenly.
 
 resourcemanager:
-  # For more than one machine, give an address that the others can reach.
+  # An address that other machines can reach needs a cluster secret too. See docs/install.md.
   address: 127.0.0.1:8032
 
 nodemanager:

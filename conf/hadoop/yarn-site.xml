@@ -10,7 +10,7 @@
     <value>treadle</value>
   </property>
 
-  <!-- For more than one machine, give an address that the others can reach. -->
+  <!-- An address that other machines can reach needs a cluster secret too. See docs/security.md. -->
   <property>
     <name>yarn.resourcemanager.address</name>
     <value>127.0.0.1:8032</value>
