@@ -43,7 +43,10 @@ def adopt(
     entry.end = (cluster.now if is_suspended else started) + request.shape.time_limit
     ledger.place(cluster, entry)
     grants.entered(cluster, entry)
-    cluster.shapes.release(request.shape.key)
+    if cluster.is_paused and request.shape not in cluster.adopted_shapes:
+        cluster.adopted_shapes[request.shape] = None  # Most of the containers to come will have it too.
+    else:
+        cluster.shapes.release(request.shape.key)
     for hold in node.holds:
         hold.is_broken = True
         holds.make_due(cluster, hold)

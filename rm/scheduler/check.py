@@ -24,6 +24,7 @@ def check(cluster: Cluster) -> None:
     _check_preemption(cluster, placed, held)
     assert cluster.timed == sorted((e.end, e.serial, e) for e in placed if e.end < NEVER), "time limits"
     shapes = {r.shape for app in cluster.apps for r in requests.of(app) if r.is_pending}
+    shapes.update(cluster.adopted_shapes)
     assert set(cluster.shapes) == shapes | {e.shape for e in placed + held if e.shape.tags}, "shapes"
 
 

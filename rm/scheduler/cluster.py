@@ -50,6 +50,7 @@ class Cluster:
         self.clearing_for: Demand | None = None  # The demand whose victims are being chosen just now.
         self.is_settled = True  # Whether looking for an early update would find nothing new.
         self.is_paused = False  # Nodes are still reporting what runs, so nothing is granted or preempted.
+        self.adopted_shapes: dict[Shape, None] = {}  # Kept until the pause ends.
         self.watch = Stopwatch()  # It runs only while nothing at all can be granted.
         self.past_usage: Mapping[str, float] = {}
 

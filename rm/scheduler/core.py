@@ -78,6 +78,8 @@ class Scheduler:
         """While it is paused, nothing is granted, held, resumed or preempted, and no ask is too large to wait."""
         cluster = self._at(now)
         cluster.is_paused, cluster.is_settled = is_paused, False
+        while cluster.adopted_shapes:
+            cluster.shapes.release(cluster.adopted_shapes.popitem()[0].key)
 
     def set_past_usage(self, shares: Mapping[str, float], now: float) -> None:
         """The part of the cluster, from 0 to 1, that each user has lately had. Queues ordered by `usage` read it."""
