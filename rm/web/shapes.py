@@ -94,8 +94,8 @@ def cluster_metrics(manager: Manager, root: QueueView) -> Json:
         "crossPartitionMetricsAvailable": True,
         "totalAllocatedContainersAcrossPartition": root.containers,
         "totalUsedResourcesAcrossPartition": resources(root.report.used),
-        "totalClusterResourcesAcrossPartition": resources(_sum(share.total for share in shares.values())),
-        "totalReservedResourcesAcrossPartition": resources(_sum(share.held for share in shares.values())),
+        "totalClusterResourcesAcrossPartition": resources(Resources.total(share.total for share in shares.values())),
+        "totalReservedResourcesAcrossPartition": resources(Resources.total(share.held for share in shares.values())),
     }
 
 
@@ -103,7 +103,7 @@ def application(report: ApplicationReport, queue: QueueView | None, calculator: 
     """`queue` is None if its queue is gone."""
     is_over, has_page = report.state.is_final, report.tracking_url not in ("", "N/A")
     guarantee = queue.report.guarantee if queue else Resources()
-    total = _sum(share.total for share in queue.report.partitions.values()) if queue else Resources()
+    total = Resources.total(share.total for share in queue.report.partitions.values()) if queue else Resources()
     return {
         "id": str(report.id),
         "clusterId": report.id.cluster_timestamp,
@@ -208,10 +208,3 @@ def _attribute(key: str, value: str) -> Json:
 
 def _less(whole: Resources, part: Resources) -> Resources:
     return Resources.of((name, max(0, amount - part.get(name))) for name, amount in whole.items())
-
-
-def _sum(parts: Iterable[Resources]) -> Resources:
-    total: Counter[str] = Counter()
-    for part in parts:
-        total.update(dict(part.items()))
-    return Resources.of(total.items())
