@@ -78,6 +78,10 @@ class Scheduler:
         """While it is paused, nothing is granted, held, resumed or preempted, and no ask is too large to wait."""
         cluster = self._at(now)
         cluster.is_paused, cluster.is_settled = is_paused, False
+        cluster.refresh()
+        for app in cluster.apps:
+            for request in () if app.is_active else requests.of(app):
+                lines.file(cluster, request)  # For its stopwatch.
         while cluster.adopted_shapes:
             cluster.shapes.release(cluster.adopted_shapes.popitem()[0].key)
 
@@ -237,7 +241,8 @@ class Scheduler:
         cluster.now = now
         if cluster.lines or cluster.to_admit or cluster.to_refile:
             cluster.refresh()
-            for app in admission.admit(cluster) if cluster.to_admit else ():
+            # While it is paused, what is about to be adopted does not count against the limits yet.
+            for app in admission.admit(cluster) if cluster.to_admit and not cluster.is_paused else ():
                 for request in requests.of(app):
                     lines.file(cluster, request)
             lines.catch_up(cluster)

@@ -21,6 +21,8 @@ def retime(cluster: Cluster, demand: Request | Gang) -> None:
             leader = line.watch
         elif gang and gang not in cluster.to_refile:
             leader = REFUSED[Reason.GANG]
+        elif cluster.is_paused and not request.app.is_active:
+            leader = cluster.watch
         else:
             refusal = None if request.app.is_active else admission.refusal(cluster, request.app)
             leader = REFUSED[refusal.reason if refusal else Reason.TURN]

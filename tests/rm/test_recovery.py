@@ -11,6 +11,7 @@ from rm.nodes import NodeRefused
 from rm.store.face import LARGEST_WRITE, StoreFailing
 from tests.rm.restarts import DurableWorld
 from tests.rm.world import GIB
+from yarn_common.asks import AskKey
 from yarn_common.errors import AccessDenied, InvalidInput, InvalidRelease, NotRegistered, RemoteError
 from yarn_common.launch import FileKind, LaunchContext, LocalFile
 from yarn_common.records import AppState, ExitStatus, FinalStatus, NodeChange, NodeState, StopCause
@@ -408,6 +409,51 @@ def test_no_submission_makes_a_record_that_is_too_large_or_unreadable(world):
     assert world.again(application).submission.tags == tags and odd.id in world.applications.by_id
 
 
+@pytest.mark.parametrize("name", ["cpu", "GPU", "two words"])
+def test_a_resource_that_no_file_could_name_does_not_stop_the_next_rm(make_world, name):
+    world = make_world({"scheduler": {"resource-calculator": "memory"}})
+    odd, size = world.submission(managed=True), attrs.evolve(GIB, named=((name, 1),))
+    world.applications.submit(attrs.evolve(odd, am=(attrs.evolve(odd.am[0], size=size),)))
+    node = world.add_node()
+    container = world.master(world.again(odd)).attempt.master.id
+    world.restart()
+    assert world.again(odd).attempt.master.entry.resources == size
+    node.exit(container, 1)
+    world.restart()
+    assert world.again(odd).ended_containers[0].resources == size
+
+
+def test_an_application_whose_partition_cannot_be_awaited_fails_alone(make_world, monkeypatch):
+    world = make_world({"queues": {"default": {"accessible-node-labels": ["*"]}}})
+    application, other = world.submit(partition="p"), world.submit()
+    monkeypatch.setattr("rm.scheduler.cluster.MOST_AWAITED_PARTITIONS", 0)
+    world.restart()
+    assert [world.again(each).state for each in (application, other)] == [AppState.FAILED, AppState.ACCEPTED]
+
+
+def test_an_am_gets_fresh_tokens_for_the_nodes_of_adopted_containers(make_world):
+    world = make_world({"security": {"key-lifetime": "100s"}})
+    node, master = world.add_node(), world.master()
+    master.start()
+    world.restart()
+    node.beat()
+    world.rejoin(master)
+    master.allocate()
+    world.wait(100)
+    assert [at for at, _ in master.allocate().node_tokens] == [node.address]
+
+
+def test_a_waiting_application_does_not_take_the_turn_of_one_whose_node_is_not_back_yet(make_world):
+    world = make_world({"queues": {"default": {"max-parallel-apps": 1}}, "scheduler": {"max-application-priority": 9}})
+    node = world.add_node()
+    world.master().start()
+    waiting = world.submit(managed=True, priority=5)
+    world.restart()
+    node.beat()
+    world.wait(2)
+    assert not world.again(waiting).attempt.master
+
+
 class TestKeepingContainers:
     @pytest.fixture
     def first(self, world):
@@ -445,6 +491,17 @@ class TestKeepingContainers:
         world.restart()
         second = self.next_master(world, first)
         assert second.attempt.id.number == 2 and [each.id for each in second.allocate().inherited] == [running.id]
+
+    def test_the_last_am_is_not_among_them_though_its_node_cannot_tell_it_from_a_task(self, world, first, monkeypatch):
+        node, last = world.nodes["n1"], first.attempt.master.id
+        node.is_slow = True
+        world.applications.attempts.fail(first.attempt, "It was silent.")
+        world.settle()
+        world.restart()
+        origin = node._origin
+        monkeypatch.setattr(node, "_origin", lambda each: origin(each)._replace(key=AskKey(0, -1)))
+        node.beat()
+        assert node.tracked.strays == {last}
 
     def test_they_end_with_the_last_attempt(self, world, first):
         first.start()
