@@ -35,6 +35,7 @@ class Writer:
         self._work: queue.SimpleQueue[list[Batch] | None] = queue.SimpleQueue()
         self._retry: Any = None
         self._is_over = False
+        self._flushed: defer.Deferred[None] | None = None
         self._closed: defer.Deferred[None] = defer.Deferred()
         threading.Thread(target=self._write, name="store", daemon=True).start()
 
@@ -47,7 +48,7 @@ class Writer:
 
     async def flush(self) -> None:
         """Returns when all changes so far are durable, or raises StoreError."""
-        done: defer.Deferred[None] = defer.Deferred()
+        done = self._flushed = defer.Deferred()
         self._journal.when_durable(lambda: done.callback(None), done.errback)
         self.kick()
         await done
@@ -86,9 +87,11 @@ class Writer:
         if self._is_over:
             return
         if isinstance(error, StoreFenced):
+            # The write may have taken effect, so those who wait must not hear that it failed. They ask the next RM.
             self._is_over = True
-            self._on_fenced(error)  # First, so that no one hears a refusal from an RM that has no say.
-            self._journal.failed(error)
+            self._on_fenced(error)
+            if self._flushed and not self._flushed.called:
+                self._flushed.errback(error)
             return
         if error:
             if not self._journal.trouble:

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 import pytest_twisted
+from twisted.internet import defer
 
 from rm.store.face import StoreFailing, StoreFenced
 from rm.store.journal import Journal
@@ -54,3 +55,16 @@ async def test_a_failure_reaches_the_waiter_and_it_can_still_stop(fault):
         await writer.flush()
     await writer.stop()
     assert fenced == [fault] * isinstance(fault, StoreFenced) and store.is_closed
+
+
+@pytest_twisted.ensureDeferred
+async def test_no_one_is_told_that_a_fenced_write_failed_since_it_may_have_taken_effect():
+    told, fenced = [], defer.Deferred()
+    journal, writer = make(store := SlowStore(StoreFenced("taken over")), on_fenced=lambda _: fenced.callback(None))
+    journal.put(STARTS, "a", Start(1, 1))
+    journal.when_durable(lambda: told.append("stored"), told.append)
+    writer.kick()
+    store.may_write.set()
+    await fenced
+    await writer.stop()
+    assert not told
