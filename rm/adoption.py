@@ -67,6 +67,7 @@ class Adoption:
             attempt, origin = self._heir(status.id), origins.get(status.id)
             if not attempt:
                 continue
+            is_past_master = any(past.master == status.id for past in attempt.application.past_attempts)
             if container := node.containers.get(status.id):  # An AM's, which was stored.
                 if origin and origin.is_suspended and not container.verdict:
                     self._context.scheduler.release(container.entry, self._context.shell.now())
@@ -75,9 +76,11 @@ class Adoption:
                     suspended.append(attempt.master)
             elif status.ended:
                 self._context.observer.ended_unseen(attempt.application, status, origin)
-                if not any(past.master == status.id for past in attempt.application.past_attempts):
+                if not is_past_master:
                     self._containers.tell_exit(attempt, attempt.application.verdicts.get(status.id, status), node)
-            elif origin and origin.key != AM_KEY and round(origin.grant_time * 1000) >= round(node.joined * 1000):
+            elif is_past_master or not origin or origin.key == AM_KEY:  # Hadoop's NM does not say which are AMs'.
+                continue
+            elif round(origin.grant_time * 1000) >= round(node.joined * 1000):
                 container = self.adopt(attempt, node, status.id, origin)
                 self._found(container)
                 if container.suspension:

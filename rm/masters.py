@@ -81,8 +81,8 @@ class Masters:
         new_nodes = {c.node.address: c.node for c in containers if c.node.address not in attempt.has_token_for}
         if attempt.node_key_id != (key_id := self._context.keys.node.id):
             # Nodes will drop the old key, and the AM must still be able to stop what it runs there.
-            held = (c.node for c in attempt.application.containers.values())
-            new_nodes |= {node.address: node for node in held if node.address in attempt.has_token_for}
+            held = attempt.application.containers.values() if attempt.node_key_id is not None else ()
+            new_nodes |= {c.node.address: c.node for c in held if c is not attempt.master}
             attempt.node_key_id, attempt.has_token_for = key_id, set()
         attempt.has_token_for.update(new_nodes)
         return [(at, self._applications.containers.node_token(attempt, node)) for at, node in new_nodes.items()]

@@ -9,7 +9,7 @@ from rm.nodes import Nodes
 from rm.scheduler.messages import AppSpec
 from rm.state import Application, Attempt
 from rm.stored import StoredApplication, StoredLaunch
-from yarn_common.errors import RemoteError
+from yarn_common.errors import InvalidInput, RemoteError
 from yarn_common.ids import ApplicationId
 from yarn_common.records import AppState, FinalStatus
 
@@ -66,7 +66,7 @@ def _application(app_id: ApplicationId, record: StoredApplication, launch: Store
         is_stored=True,
     )
     application.past_attempts.extend(record.attempts[:-1])
-    application.ended_containers.extend(record.ended_containers)
+    application.ended_containers.extend(each.restored() for each in record.ended_containers)
     return application
 
 
@@ -105,7 +105,7 @@ def _describe(attempt: Attempt, record: StoredApplication) -> None:
 def _resume(context: Context, applications: Applications, application: Application, record: StoredApplication) -> None:
     try:
         attempt = applications.attempts.start(application, _spec(context, application, record), record.attempts[-1].id)
-    except RemoteError as refusal:
+    except (RemoteError, InvalidInput) as refusal:
         _restore_ended_attempt(context, application, record)
         why = f"The RM restarted with a configuration that has no place for it. {refusal}"
         applications.conclude(application, AppState.FAILED, FinalStatus.FAILED, why)

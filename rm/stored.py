@@ -33,6 +33,9 @@ _ENDED_CONTAINERS = 10
 _DIAGNOSTICS = 8192
 _PAST_DIAGNOSTICS = 1024
 
+# Not Resources, which is read as strictly as a job file. An ask on the wire may name any resource that is not counted.
+Size = Mapping[str, int]
+
 
 @attrs.frozen
 class Provenance:
@@ -67,14 +70,41 @@ def read_provenance(text: str) -> Provenance:
 class StoredMaster:
     id: ContainerId
     node: str
-    resources: Resources
+    resources: Size
     provenance: str = ""
     grant_time: float
 
     @property
     def origin(self) -> Origin:
         said = read_provenance(self.provenance)
-        return Origin(AM_KEY, self.resources, self.grant_time, said.rules, said.partition)
+        return Origin(AM_KEY, Resources.of(self.resources.items()), self.grant_time, said.rules, said.partition)
+
+
+@attrs.frozen(kw_only=True)
+class StoredContainer:
+    """One that has ended."""
+
+    id: ContainerId
+    ask: str
+    node: str
+    state: str
+    resources: Size
+    grant_time: float
+    finish_time: float | None
+    exit_status: int | None
+    diagnostics: str
+    address: Address | None = None
+    priority: int = 0
+
+    @classmethod
+    def of(cls, report: ContainerReport) -> "StoredContainer":
+        fields = {name: getattr(report, name) for name in attrs.fields_dict(cls)}
+        diagnostics = clipped(report.diagnostics, _PAST_DIAGNOSTICS)
+        return cls(**fields | {"resources": dict(report.resources.items()), "diagnostics": diagnostics})
+
+    def restored(self) -> ContainerReport:
+        fields = attrs.asdict(self, recurse=False)
+        return ContainerReport(**fields | {"resources": Resources.of(self.resources.items())})
 
 
 @attrs.frozen(kw_only=True)
@@ -115,7 +145,7 @@ class StoredApplication:
     bad_am_nodes: tuple[str, ...] = ()
     verdicts: tuple[ContainerStatus, ...] = ()
     nodes: tuple[str, ...] = ()
-    ended_containers: tuple[ContainerReport, ...] = ()
+    ended_containers: tuple[StoredContainer, ...] = ()
 
     def abridged(self) -> "StoredApplication":
         """Small enough whatever its users wrote, since they are held to the bounds in `limits`."""
@@ -133,7 +163,7 @@ class StoredApplication:
 @attrs.frozen(kw_only=True)
 class StoredRow:
     place: str
-    size: Mapping[str, int]
+    size: Size
     relax: bool = True
     partition: str | None = None
     rules: Rules = NO_RULES
@@ -232,7 +262,7 @@ def of_application(application: Application) -> StoredApplication:
         master = StoredMaster(
             id=container.id,
             node=container.node.name,
-            resources=container.entry.resources,
+            resources=dict(container.entry.resources.items()),
             provenance=provenance_of(container.entry),
             grant_time=max(container.grant_time, container.node.joined),  # As in its token.
         )
@@ -269,7 +299,7 @@ def of_application(application: Application) -> StoredApplication:
         bad_am_nodes=tuple(application.bad_am_nodes),
         verdicts=tuple(application.verdicts.values()) if is_live else (),
         nodes=tuple(application.nodes),
-        ended_containers=tuple(attrs.evolve(c, diagnostics=clipped(c.diagnostics, _PAST_DIAGNOSTICS)) for c in ended),
+        ended_containers=tuple(map(StoredContainer.of, ended)),
     )
 
 
