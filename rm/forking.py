@@ -19,7 +19,13 @@ def start_in_copy(work: Callable[[], T]) -> Callable[[], T]:
     `work` must only compute: other threads do not exist in the copy, and nor do its sockets.
     """
     reader, writer = os.pipe()
-    if not (child := os.fork()):
+    try:
+        child = os.fork()
+    except OSError as error:
+        os.close(reader)
+        os.close(writer)
+        raise TreadleError(f"The RM cannot fork to work that out: {error.strerror}. Try again later.") from None
+    if not child:
         try:
             signal.set_wakeup_fd(-1)
             signal.alarm(LONGEST_RUN)
@@ -40,7 +46,7 @@ def start_in_copy(work: Callable[[], T]) -> Callable[[], T]:
             answer = pipe.read()
         os.waitpid(child, 0)
         if not answer:
-            raise TreadleError(f"The dry run did not finish within {LONGEST_RUN} seconds. Try a smaller job.")
+            raise TreadleError(f"The RM did not work that out within {LONGEST_RUN} seconds. Ask for less at once.")
         result: T
         result, error = pickle.loads(answer)
         if error:
