@@ -27,7 +27,7 @@ class Checkpoint:
     data: str  # In base 64.
 
 
-CHECKPOINT = Kind("checkpoint", Checkpoint)
+CHECKPOINT = Kind("checkpoints", Checkpoint)
 
 
 class CheckpointService:

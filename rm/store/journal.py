@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 @attrs.frozen
 class Kind(Generic[T]):
-    """A kind of record. Its version goes up whenever its class gains or changes a field."""
+    """A kind of record. Its version goes up whenever a field or a default changes, in its class or in one within."""
 
     name: str
     cls: type[T]
@@ -81,6 +81,14 @@ class Journal:
         """By name. Each kind can be loaded once."""
         found = self._loaded.pop(kind.name, {})
         return {unquote(key.partition("/")[2]): kind.decode(key, value) for key, value in sorted(found.items())}
+
+    def check_all_loaded(self) -> None:
+        """To go on without a kind of record that a later release added could undo what that release promised."""
+        if self._loaded:
+            raise StoreTooNew(
+                f"The store has records that this release does not know: {', '.join(sorted(self._loaded))[:200]}. "
+                "Nothing was changed. Run the release that wrote it."
+            )
 
     def put(self, kind: Kind[T], name: str, record: T | Callable[[], T]) -> None:
         """A function is called only when the record is about to be written, so many changes cost one encoding."""

@@ -1,28 +1,67 @@
-"""`python -m tests.rm.store.make_fixture NAME` writes a store with every kind of record into fixtures/NAME.
+"""`python -m tests.rm.store.make_fixture NAME` writes every kind of record, and their fields, into fixtures/NAME.
 
 Add one for each release that changes a stored format. Those of past releases are never rewritten.
 """
 
 import contextlib
+import enum
+import importlib
+import json
 import sys
+import typing
 from pathlib import Path
+
+import attrs
 
 from rm.observe import usage
 from rm.security.registry import TOKENS
 from rm.services.checkpoints import CHECKPOINT, Checkpoint
 from rm.services.files import PINS, Pin
+from rm.store.journal import Kind
 from rm.store.sqlite import SqliteStore
 from tests.rm.restarts import DurableWorld
+from yarn_common import documents
 from yarn_common.asks import Ask
 from yarn_common.issued import IssuedToken
 from yarn_common.launch import FileKind, LaunchContext, LocalFile
 from yarn_common.records import FinalStatus, NodeChange
+from yarn_common.resources import Resources
 
 FIXTURES = Path(__file__).with_name("fixtures")
 SITE = {"priority-classes": {"batch": {"priority": 1}}}
 LAUNCH = LaunchContext(
     commands=("./run",), environment={"A": "é"}, files={"code": LocalFile("treadle:///0/code.zip", FileKind.ARCHIVE)}
 )
+
+
+def kinds():
+    """Also those that are not in the store, whose names start with an underscore."""
+    importlib.import_module("rm.daemon")
+    modules = [module for name, module in sys.modules.items() if name.startswith("rm.")]
+    return {each: name for module in modules for name, each in vars(module).items() if isinstance(each, Kind)}
+
+
+def shapes():
+    """Records embed classes that are also reports and asks, so a change far from the store can change a format."""
+    return {f"{kind.name} {kind.version}": sorted(_leaves(kind.cls, "", ())) for kind in kinds()}
+
+
+def _leaves(cls, path, above):
+    if attrs.has(cls) and cls not in (*above, Resources):
+        hints = typing.get_type_hints(cls)
+        for field in attrs.fields(cls):
+            at, default = f"{path}.{documents.key_of(field.name)}".lstrip("."), field.default
+            if default is not attrs.NOTHING:
+                default = default.factory() if isinstance(default, attrs.Factory) else default
+                yield f"{at} = {documents.to_json(default, terse=True)}"
+            yield from _leaves(hints[field.name], at, (*above, cls))
+    elif inner := [each for each in typing.get_args(cls) if each not in (Ellipsis, type(None))]:
+        for each in inner[-1:]:
+            yield from _leaves(each, path + "[]" * (type(None) not in typing.get_args(cls)), above)
+    elif isinstance(cls, enum.EnumType):
+        yield f"{path}: {' '.join(sorted(str(each.value) for each in cls))}"
+    else:
+        yield f"{path}: {cls.__name__}"
 
 
 def records():
@@ -55,3 +94,4 @@ if __name__ == "__main__":
     (FIXTURES / sys.argv[1]).mkdir()
     with contextlib.closing(SqliteStore(FIXTURES / sys.argv[1])) as store:
         store.write(records())
+    (FIXTURES / sys.argv[1] / "fields.json").write_text(json.dumps(shapes(), indent=0, sort_keys=True) + "\n")

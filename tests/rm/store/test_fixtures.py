@@ -1,34 +1,25 @@
 """Every store that a release has written must stay readable."""
 
-import importlib
 import json
 import re
-import sys
 
 import pytest
 
-from rm.store.journal import Journal, Kind
+from rm.store.journal import Journal
 from rm.store.sqlite import SqliteStore
 from tests.cluster.support import ROOT
 from tests.rm.restarts import DurableWorld
-from tests.rm.store.make_fixture import FIXTURES, LAUNCH, SITE
+from tests.rm.store.make_fixture import FIXTURES, LAUNCH, SITE, kinds, shapes
 from yarn_common.records import NodeChange, NodeState
 
 STORES = sorted(FIXTURES.iterdir())
-
-
-def kinds():
-    importlib.import_module("rm.daemon")
-    modules = [module for name, module in sys.modules.items() if name.startswith("rm.")]
-    return {
-        each for module in modules for name, each in vars(module).items() if isinstance(each, Kind) and name[0] != "_"
-    }
+KINDS = [kind for kind, name in kinds().items() if name[0] != "_"]
 
 
 @pytest.mark.parametrize("folder", STORES, ids=lambda folder: folder.name)
 def test_an_rm_carries_on_from_it(folder):
     records = SqliteStore(folder).load()
-    assert sum(len(Journal(records).load(kind)) for kind in kinds()) == len(records)
+    assert sum(len(Journal(records).load(kind)) for kind in KINDS) == len(records)
     world = DurableWorld(SITE, records)
     by_name = {each.submission.name: each for each in world.applications.by_id.values()}
     assert {name: (each.state, each.attempt.id.number) for name, each in by_name.items()} == {
@@ -49,6 +40,14 @@ def test_each_format_is_in_a_fixture_and_in_the_docs():
     records = [record for folder in STORES for record in SqliteStore(folder).load().items()]
     kept = {(key.partition("/")[0], json.loads(value)["version"]) for key, value in records}
     rows = re.findall(r"^\| `([a-z-]+)` \| (\d+) \|", (ROOT / "docs/recovery.md").read_text(), re.MULTILINE)
-    current = {(kind.name, kind.version) for kind in kinds()}
+    current = {(kind.name, kind.version) for kind in KINDS}
     assert current <= kept
     assert current == {(name, int(version)) for name, version in rows}
+
+
+def test_no_format_changes_while_its_version_stays():
+    released = {}
+    for folder in reversed(STORES):
+        released |= json.loads((folder / "fields.json").read_text())
+    for name, fields in shapes().items():
+        assert fields == released.get(name), f"Raise the version of {name}, read the old one too, and add a fixture."
