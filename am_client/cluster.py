@@ -117,11 +117,19 @@ class Cluster:
             options=documents.to_json(options, terse=True) if new.is_treadle else None,
         )
         request = pb.SubmitApplicationRequest(application_submission_context=context)
-        self.call(methods.SUBMIT, request, QUICK_TIMEOUT)
+        try:
+            self.call(methods.SUBMIT, request, QUICK_TIMEOUT)
+            self._await_acceptance(new.id)
+        except Unreachable as error:
+            raise Unreachable(
+                f"{error} It may have accepted {new.id}: see `treadle status {new.id}` before you submit again."
+            ) from None
+
+    def _await_acceptance(self, application: ApplicationId) -> None:
         for delay in backoff.delays(longest=0.5):
-            report = self.report(new.id, QUICK_TIMEOUT)
+            report = self.report(application, QUICK_TIMEOUT)
             if report.state is AppState.FAILED and report.start_time is None:
-                raise ApplicationEnded(f"{new.id} was rejected. {report.diagnostics}")
+                raise ApplicationEnded(f"{application} was rejected. {report.diagnostics}")
             if report.state not in _NOT_YET_ACCEPTED:
                 return
             time.sleep(delay)

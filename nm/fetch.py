@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import stat
+import time
 from collections.abc import Callable
 from contextlib import closing
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -16,7 +17,7 @@ from nm import remote
 from nm.archives import Writer
 from yarn_common.access import NO_ACCESS, Access
 from yarn_common.config.nm_settings import HdfsConfig
-from yarn_common.errors import InvalidInput, TreadleError
+from yarn_common.errors import InvalidInput, TreadleError, Unreachable
 from yarn_common.launch import SHIPPED_SCHEME, LocalFile
 from yarn_common.records import Token
 from yarn_common.rpc.blocking import Channel
@@ -24,6 +25,9 @@ from yarn_common.rpc.following import LeaderChannel
 from yarn_common.rpc.leader import Leader
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
+
+RM_PATIENCE = 600.0  # As long as AMs wait for it. An AM's launch that failed sooner would be charged to its job.
+_ROUND = 2.0
 
 
 @attrs.frozen
@@ -111,18 +115,28 @@ def _from_rm(source: Source, path: str, writer: Writer) -> None:
     request = ours.GetFileRequest(sha256=sha256, container_token=convert.token_message(source.container_token))
     digest, is_whole = hashlib.sha256(), False
 
+    def next_chunk() -> ours.Chunk:
+        give_up = time.monotonic() + RM_PATIENCE
+        while True:
+            try:
+                return channel.call(methods.GET_FILE, request)
+            except Unreachable:
+                writer.expect(0)  # No container may want it any more.
+                if time.monotonic() > give_up:
+                    raise
+
     def read(_: int) -> bytes:
         nonlocal is_whole
         if is_whole:
             return b""
-        chunk = channel.call(methods.GET_FILE, request)
+        chunk = next_chunk()
         digest.update(chunk.data)
         request.offset += len(chunk.data)
         is_whole = chunk.end
         return chunk.data
 
     dial = functools.partial(Channel, identity=source.access.identity, tls=source.access.tls)
-    with closing(LeaderChannel(source.rm, dial, patience=remote.PATIENCE)) as channel:
+    with closing(LeaderChannel(source.rm, dial, patience=_ROUND)) as channel:
         writer.write(path, read)
     if digest.hexdigest() != sha256:
         raise TreadleError(f"The RM's copy is damaged: its SHA-256 is {digest.hexdigest()}. Submit again.")

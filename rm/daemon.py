@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+import attrs
 from twisted.internet import defer, task
 
 from rm.clock import AwakeClock
@@ -48,7 +49,6 @@ from yarn_common.rpc.door import Door
 from yarn_common.rpc.leader import Standby
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
-from yarn_common.tokens import Caller
 
 log = logging.getLogger(__name__)
 
@@ -129,6 +129,7 @@ class ResourceManager:
         monitor.serve_on(server)
         self._checkpoints = CheckpointService(manager)
         self._checkpoints.serve_on(server)
+        journal.check_all_loaded()
         if leadership:
             _serve_only_while(leadership, server)
         self._writer = Writer(reactor, store, journal, self._settle, self._fenced)
@@ -274,14 +275,19 @@ class ResourceManager:
 
 
 def _serve_only_while(leadership: Leadership, server: Server) -> None:
-    """An RM that wakes from a long pause finds calls waiting, and reads them before any of its timers runs."""
+    """An RM that wakes from a long pause finds calls waiting, and reads them before any of its timers runs.
 
-    def guarded(handler: Callable[[Caller, Any], Any]) -> Callable[[Caller, Any], Any]:
-        def handle(caller: Caller, request: Any) -> Any:
+    It must not judge tokens either: an AM gives up if it hears that its token, which the next RM issued, is unknown.
+    """
+
+    def guarded(action: Callable[..., Any]) -> Callable[..., Any]:
+        def act(*arguments: Any) -> Any:
             if not leadership.is_held:
                 raise Standby("This RM no longer leads.")
-            return handler(caller, request)
+            return action(*arguments)
 
-        return handle
+        return act
 
+    gate = server.gate
+    server.gate = attrs.evolve(gate, identify=guarded(gate.identify), check=gate.check and guarded(gate.check))
     server.handlers = {name: (request, guarded(handler)) for name, (request, handler) in server.handlers.items()}

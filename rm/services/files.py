@@ -10,6 +10,7 @@ from twisted.python.threadpool import ThreadPool
 
 from rm.manager import Manager
 from rm.pair.copies import Copier
+from rm.services.durable import when_durable
 from rm.store.files import FileStore, NoSuchFile, name_of
 from rm.store.journal import Kind
 from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
@@ -103,10 +104,18 @@ class FileService:
             raise AccessDenied(f"The AM of {caller.attempt.application} may not ship files for {app_id}.")
         self._applications.file_shipped(app_id, caller.user)
         name, size = name_of(caller.user, request.sha256), request.size
-        offset = await self._in_store(lambda store: store.put_named(name, app_id, size, request.offset, request.data))
+
+        def write(store: FileStore) -> int:
+            if self._context.keys.secret:
+                store.check_share(name, size)
+            return store.put_named(name, app_id, size, request.offset, request.data)
+
+        offset = await self._in_store(write)
         if offset == size and self._applications.expects_files(app_id):
             if self._note(pin := Pin(app_id, name, size)):
                 self._context.journal.put(PINS, pin.key, pin)
+            # Unless the next RM has the pin, it would neither keep the file nor copy it.
+            await defer.maybeDeferred(when_durable, self._context.journal, None, lambda _: None)
             if not await self._copied(name):
                 offset = max(0, size - 1)  # The client sends the last byte again, and so waits some more.
         return ours.PutFileResponse(offset=offset)

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -54,6 +54,7 @@ class FileStore:
         self._files: OrderedDict[str, _File] = OrderedDict()  # Least recently used first.
         self._uploads: dict[str, _Upload] = {}
         self._pinned: dict[ApplicationId, set[_File]] = {}
+        self._held = Counter[str]()  # The bytes that each user has pinned.
         self.used = 0  # Bytes.
         try:
             self._load()
@@ -95,6 +96,17 @@ class FileStore:
             raise RemoteError(f"The RM cannot write in {self._partial}: {error.strerror}.") from None
         return upload.offset
 
+    def check_share(self, name: str, size: int) -> None:
+        """Where users are kept apart, one may pin half of the room."""
+        upload = self._uploads.get(name)
+        file, held = upload.file if upload else self._files.get(name), self._held[_owner(name)]
+        if not (file and file.pins) and held + _charge(size) > self._limit // 2:
+            raise RemoteError(
+                f"A file of {_spell(size)} does not fit in the RM's store: one user has half of "
+                f"resourcemanager.file-store-size ({_spell(self._limit)}), and your unfinished applications hold "
+                f"{_spell(held)}. Raise that setting, or put the file where the nodes can fetch it."
+            )
+
     def get(self, user: str, sha256: str, offset: int) -> tuple[bytes, bool]:
         """A chunk, and whether it is the last."""
         try:
@@ -124,10 +136,13 @@ class FileStore:
         """Its files may now be evicted, and uploads that were only its own are dropped."""
         for file in self._pinned.pop(app, ()):
             file.pins.remove(app)
+            if not file.pins:
+                self._held[_owner(file.name)] -= _charge(file.size)
             if not file.pins and (upload := self._uploads.get(file.name)):
                 self._abandon(upload)
 
     def _load(self) -> None:
+        """Under a lowered limit, the next upload makes room. Which files are needed is not known yet."""
         shutil.rmtree(self._partial, ignore_errors=True)
         for folder in (self._whole.parent, self._whole, self._partial):
             folder.mkdir(mode=0o700, exist_ok=True)
@@ -135,8 +150,6 @@ class FileStore:
         for status, name in sorted(found, key=lambda item: item[0].st_mtime_ns):
             self._files[name] = _File(name, status.st_size)
             self.used += _charge(status.st_size)
-        while self.used > self._limit:
-            self._evict(next(iter(self._files.values())))
 
     def _use(self, name: str) -> _File | None:
         """The whole file of that name, unless it is absent or someone has removed it or cut it short."""
@@ -152,6 +165,8 @@ class FileStore:
 
     def _pin(self, file: _File, app: ApplicationId | None) -> None:
         if app:
+            if not file.pins:
+                self._held[_owner(file.name)] += _charge(file.size)
             file.pins.add(app)
             self._pinned.setdefault(app, set()).add(file)
 
@@ -212,6 +227,8 @@ class FileStore:
 
     def _discard(self, file: _File, folder: Path) -> None:
         self.used -= _charge(file.size)
+        if file.pins:
+            self._held[_owner(file.name)] -= _charge(file.size)
         for app in file.pins:
             self._pinned[app].remove(file)
         with contextlib.suppress(OSError):
@@ -229,6 +246,10 @@ def _hash_in(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise InvalidInput(f"{name[:120]!r} is not the name of a file in the store.")
     return name.partition("-")[2]
+
+
+def _owner(name: str) -> str:
+    return name.partition("-")[0]
 
 
 def _charge(size: int) -> int:

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from rm.store.files import FORMAT, UPLOAD_PATIENCE, FileStore
+from rm.store.files import FORMAT, UPLOAD_PATIENCE, FileStore, name_of
 from rm.store.folder import StateFolder
 from yarn_common.errors import InvalidInput, RemoteError
 from yarn_common.wire.methods import LARGEST_CHUNK as MIB
@@ -131,12 +131,16 @@ def test_a_half_upload_holds_its_room_until_it_stalls_or_its_application_ends(tm
     assert store.used == on_disk(tmp_path) == 0
 
 
-def test_a_restart_keeps_whole_files_within_the_new_limit(store, tmp_path):
+def test_a_restart_keeps_whole_files_and_a_lower_limit_spares_those_that_are_needed(store, tmp_path):
     ship(store, content(0)), ship(store, content(1))
     store.put("ann", "a", sha(b"half"), 4, 0, b"ha")
     assert fetch(FileStore(tmp_path, 3), content(0)) == content(0)
     assert on_disk(tmp_path) == 2 * MIB
-    assert FileStore(tmp_path, 1).used == on_disk(tmp_path) == MIB
+    smaller = FileStore(tmp_path, 1)
+    assert smaller.keep(name_of("ann", sha(content(1))), "a")
+    smaller.release("a")
+    ship(smaller, content(2))
+    assert smaller.used == on_disk(tmp_path) == MIB
 
 
 def test_a_file_that_someone_removed_can_be_shipped_again(store, tmp_path):
