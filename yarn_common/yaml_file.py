@@ -16,7 +16,7 @@ import attrs
 from yarn_common import documents
 from yarn_common.documents import InvalidDocument, KeyPath
 from yarn_common.errors import InvalidInput
-from yarn_common.text_file import MAX_BYTES, read_bytes, read_text  # noqa: F401
+from yarn_common.text_file import MAX_BYTES, read_text
 
 T = TypeVar("T")
 
