@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from rm.hosts import HostLists
 from yarn_common.config.rm_settings import ResourceManagerConfig
 from yarn_common.errors import InvalidInput
-from yarn_common.yaml_file import read_bytes, read_text
+from yarn_common.text_file import read_bytes, read_text
 
 
 def read_hosts(config: ResourceManagerConfig) -> HostLists:

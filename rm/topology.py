@@ -14,8 +14,8 @@ from yarn_common.asks import rack_name
 from yarn_common.config.rm_settings import TopologyConfig
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.records import DEFAULT_RACK
+from yarn_common.text_file import read_text
 from yarn_common.units import format_duration
-from yarn_common.yaml_file import read_text
 
 log = logging.getLogger(__name__)
 

@@ -10,6 +10,15 @@ from yarn_common.errors import InvalidInput
 _FIX = "Set resourcemanager.state-dir to another folder."
 
 
+def sync_folder(path: Path) -> None:
+    """A rename is durable only after this."""
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
 class StateFolder:
     """Holds a lock until it is closed. The kernel lets go of it if the process dies."""
 

@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 
 from rm.store.face import Batch, StoreDamaged, StoreError, StoreFailing, StoreTooNew
+from rm.store.folder import sync_folder
 
 FILE_NAME = "state.db"
 VERSION = 1
@@ -98,11 +99,7 @@ class SqliteStore:
                 """)
             os.fsync(file.fileno())
         draft.rename(self.path)
-        folder = os.open(self.path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(self.path.parent)
 
     def _explained(self, error: sqlite3.Error | OSError) -> StoreError:
         name = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
