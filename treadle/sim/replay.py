@@ -210,7 +210,7 @@ class Replay(Simulation):
             tasks.is_asked = False
             self._watch(tasks)
 
-    def _note(self, kind: str, app: str | None = None, *_: str | None, **more: Any) -> None:  # type: ignore[override]
+    def _note(self, kind: str, app: str | None = None, *_: str | None, **more: Any) -> None:
         if kind in ("rejected", "expired") and (run := self._runs.get(app or "")):
             self._close(run, "expired")
             if kind == "rejected":

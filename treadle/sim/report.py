@@ -4,6 +4,7 @@ import base64
 import html
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -17,7 +18,12 @@ from yarn_common.units import format_duration
 MOST_QUEUES = 20  # In a plot. The table has them all.
 _UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 # Users' names are text, not TeX; and the same results give the same page.
-_STYLE = {"text.parse_math": False, "svg.hashsalt": "treadle", "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {
+    "text.parse_math": False,
+    "svg.hashsalt": "treadle",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 _PAGE = """\
 <!doctype html>
 <html lang="en">

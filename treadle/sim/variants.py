@@ -29,7 +29,8 @@ def variants(paths: Sequence[Path], settings: Sequence[tuple[str, str]]) -> list
     if len(combinations) * max(1, len(paths)) > MOST_VARIANTS:
         raise InvalidInput(f"At most {MOST_VARIANTS} configurations are compared at once. Give fewer files or values.")
     varied = {key for (key, _), each in zip(settings, choices, strict=True) if len(each) > 1}
-    return [variant for path in paths or [None] for variant in _of(path, combinations, varied, len(paths) > 1)]
+    sources: list[Path | None] = [*paths]
+    return [variant for path in sources or [None] for variant in _of(path, combinations, varied, len(paths) > 1)]
 
 
 def _of(

@@ -33,7 +33,8 @@ def _published(path: Path, options: Options) -> Workload:
         first = next(lines, None)
         for reader in (alibaba, swim, swf) if first else ():
             if first and reader.recognizes(first.text):
-                return reader.read(path, itertools.chain([first], lines), options)
+                workload: Workload = reader.read(path, itertools.chain([first], lines), options)
+                return workload
     raise InvalidInput(
         f"{path} is not a trace. Give a log in the Standard Workload Format, a SWIM file, Alibaba's list of pods, "
         "or a load that an RM recorded."
