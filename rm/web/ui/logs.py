@@ -11,7 +11,7 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire.methods import Method, Request, Response
 
-MOST_READERS = 64
+MOST_READERS, MOST_PER_USER = 64, 16
 TIMEOUT = 10.0
 WAIT_MS = 2000  # For more output, before the NM answers with none.
 _RESULTS = "treadle-output."  # A job's results travel in its log folder, and are not text.
@@ -21,7 +21,7 @@ class LogViews:
     def __init__(self, reactor: Any, manager: Manager) -> None:
         self._reactor = reactor
         self._manager = manager
-        self._readers = 0
+        self._readers: list[str] = []  # Their users.
 
     async def listing(self, request: Any, user: str, container_id: str) -> dict[str, Any]:
         container = ContainerId.parse(container_id)
@@ -64,13 +64,13 @@ class LogViews:
         if not node.is_treadle:
             where = f"http://{node.address.host}:{node.http_port}/node/containerlogs/{container}"
             raise calls.NotFound(f"{name} runs Hadoop's NM, which shows logs at {where}/{application.submission.user}")
-        if self._readers >= MOST_READERS:
-            raise TryAgain(f"{MOST_READERS} logs are already being read through the RM. Try again in a moment.")
+        if len(self._readers) >= MOST_READERS or self._readers.count(user) >= MOST_PER_USER:
+            raise TryAgain("Too many logs are already being read through the RM. Try again in a moment.")
         token = manager.applications.containers.node_token(application.attempt, node, only_logs=True)
         channel = ReactorChannel(self._reactor, node.address, token, manager.context.keys.access.tls)
-        self._readers += 1
+        self._readers.append(user)
         try:
             return await channel.call(method, request, timeout=TIMEOUT)
         finally:
-            self._readers -= 1
+            self._readers.remove(user)
             channel.close()
