@@ -7,8 +7,8 @@ from pathlib import Path
 
 import attrs
 
-from am_client.client import find_cluster
 from am_client.cluster import Cluster, as_document, printable
+from am_client.surroundings import find_cluster
 from treadle.cli.parsing import Args, Parser, UsageError, checked
 from treadle.cli.terminal import Column, note, print_json, print_table
 from yarn_common.access import USUAL_TOKEN_FILE, bearer_text, service_of
