@@ -12,7 +12,7 @@ from yarn_common import documents
 from yarn_common.access import Access
 from yarn_common.asks import Row
 from yarn_common.errors import RemoteError, Unreachable
-from yarn_common.ids import Address, ApplicationId
+from yarn_common.ids import ApplicationId
 from yarn_common.launch import LaunchContext
 from yarn_common.records import AppState, NodeState, SubmitOptions, Token
 from yarn_common.reports import ApplicationReport, NodeReport, Why
@@ -49,15 +49,10 @@ class NewApplication:
 
 
 class Cluster:
-    def __init__(
-        self, address: Address | Leader, scheduler_address: Address | Leader, access: Access | None = None
-    ) -> None:
-        """Both are Leaders once given, whose text is what a container is told."""
-        self.address = address if isinstance(address, Leader) else Leader(address)
-        self.scheduler_address = (
-            scheduler_address if isinstance(scheduler_address, Leader) else Leader(scheduler_address)
-        )
-        self.access = access or Access()
+    def __init__(self, address: Leader, scheduler_address: Leader, access: Access) -> None:
+        self.address = address
+        self.scheduler_address = scheduler_address
+        self.access = access
         self._channels = {protocol: self._connect() for protocol in (methods.CLIENT, methods.TREADLE)}
         self._long_calls: set[LeaderChannel] = set()
 

@@ -21,7 +21,7 @@ from kazoo.security import CREATOR_ALL_ACL, OPEN_ACL_UNSAFE
 from rm.store.face import StoreFenced, StoreTooNew
 from yarn_common.config.ha_settings import HaConfig
 from yarn_common.errors import InvalidInput, TreadleError
-from yarn_common.yaml_file import read_text
+from yarn_common.text_file import read_text
 
 log = logging.getLogger(__name__)
 

@@ -2,13 +2,11 @@
 
 import logging
 import socket
-import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import attrs
 from twisted.internet import defer
-from twisted.python.failure import Failure
 
 from rm.daemon import ResourceManager
 from rm.host_files import read_hosts
@@ -22,6 +20,7 @@ from yarn_common.config.load import load
 from yarn_common.config.model import Config
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address
+from yarn_common.threads import in_own_thread
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -131,16 +130,7 @@ class Member:
 
     def _in_thread(self, work: Callable[[], T]) -> defer.Deferred[T]:
         """Not in the reactor's pool: a lease must not wait its turn."""
-        done: defer.Deferred[T] = defer.Deferred()
-
-        def run() -> None:
-            try:
-                self._reactor.callFromThread(done.callback, work())
-            except Exception:
-                self._reactor.callFromThread(done.errback, Failure())
-
-        threading.Thread(target=run, name="election", daemon=True).start()
-        return done
+        return in_own_thread(self._reactor, work)
 
 
 def _own_id(ha: HaConfig) -> str:

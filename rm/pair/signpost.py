@@ -1,12 +1,12 @@
 """What an RM that stands by answers over HTTP: its own health, and the way to the leader."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
 from rm.web import metrics
 from yarn_common.access import web_url
+from yarn_common.answers import as_json
 from yarn_common.config.model import Config
 from yarn_common.probes import Probes, probes
 
@@ -23,7 +23,6 @@ class _Signpost:
 
     def render(self, request: Any) -> bytes:
         leader, ha = self._leader(), self._config.ha
-        request.setHeader("Content-Type", "application/json")
         if leader in ha.rm_ids and leader and request.uri.startswith(b"/"):
             rest = quote(request.uri, safe="%/?&=:@!$'()*+,;[]")
             request.setResponseCode(307)  # Unlike 302, it keeps a POST one.
@@ -31,4 +30,4 @@ class _Signpost:
         else:
             request.setResponseCode(503)
             request.setHeader("Retry-After", "1")
-        return json.dumps({"status": "standby", "leader": leader}).encode()
+        return as_json(request, {"status": "standby", "leader": leader})

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import attrs
 
+from rm.store.folder import sync_folder
 from yarn_common.errors import InvalidInput, RemoteError
 from yarn_common.ids import ApplicationId
 from yarn_common.units import format_memory
@@ -188,11 +189,7 @@ class FileStore:
         upload.offset += len(data)
         if is_last:
             os.replace(self._partial / file.name, self._whole / file.name)
-            folder = os.open(self._whole, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            sync_folder(self._whole)
             self._files[file.name] = self._uploads.pop(file.name).file
 
     def _make_room(self, size: int) -> None:

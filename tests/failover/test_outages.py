@@ -13,6 +13,7 @@ from nm.archives import Abandoned, Writer
 from rm.daemon import ResourceManager
 from rm.store.face import StoreTooNew
 from tests.rm.site import ADDRESSES, ANY_PORT, Site
+from yarn_common.access import Access
 from yarn_common.config.model import Config
 from yarn_common.config.rm_settings import ResourceManagerConfig
 from yarn_common.errors import Unreachable
@@ -115,4 +116,4 @@ def test_a_submission_that_is_not_answered_names_the_application_that_may_run(mo
     monkeypatch.setattr("am_client.cluster.QUICK_TIMEOUT", 0)
     new = NewApplication(ApplicationId(1, 1), True)
     with pytest.raises(Unreachable, match=f"may have accepted {new.id}"):
-        Cluster(ANY_PORT, ANY_PORT).submit(new, name="", queue=None, options=SubmitOptions())
+        Cluster(Leader(ANY_PORT), Leader(ANY_PORT), Access()).submit(new, name="", queue=None, options=SubmitOptions())

@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -143,12 +144,17 @@ def test_without_zookeeper_no_rm_leads_and_running_work_is_kept(tmp_path):
         ]
         job = pair.client.submit_job(Job(tasks={"once": Task(command=command, resources=SMALL)}))
         eventually((tmp_path / "runs").exists)
+        cluster, threads = pair.client._cluster, ThreadPoolExecutor()
+        new = cluster.new_application()
         server.freeze()
+        # Its write may yet take effect, so it must not be refused.
+        submitted = threads.submit(cluster.submit, new, name="in doubt", queue=None, options=SubmitOptions())
         for rm in pair.rms:
             eventually(lambda: "knows of no leader" in str(refusal(pair.rpc[rm])) if pair.role(rm) else None)  # noqa: B023
             assert pair.get(rm, "/")[0] == 503
         (tmp_path / "go").touch()
         server.thaw()
+        submitted.result(120)
         assert pair.client.wait(job, 60).final_status == "SUCCEEDED"
     assert (tmp_path / "runs").read_text() == "ran\n"
 
