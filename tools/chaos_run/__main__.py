@@ -42,6 +42,8 @@ def play(site: Site, job_count: int, fault_count: int, seed: int) -> dict[str, A
             faults.await_recovery()
             # The jobs keep pace with the faults, and the faults go on for as long as there are jobs.
             while (struck := faults.counts.total()) < fault_count or len(jobs.acknowledged) < job_count:
+                if not jobs.is_submitting:
+                    raise Stuck("The thread that submits the jobs has failed.")
                 if not faults.is_next_timed:
                     jobs.allowed = min(job_count, math.ceil(job_count * (struck + 4) / fault_count))
                 faults.play_round()

@@ -51,7 +51,11 @@ class Jobs:
 
     def stop(self) -> None:
         self._stopped.set()
-        self._thread.join(120)
+        self._thread.join(20)
+
+    @property
+    def is_submitting(self) -> bool:
+        return self._thread.is_alive()
 
     def notes(self) -> list[Note]:
         lines = map(str.split, self._ledger.read_text().splitlines())
@@ -80,7 +84,7 @@ class Jobs:
         script.write_text(_SCRIPT.format(job=number, ledger=self._ledger, seconds=self._chance.expovariate(1 / 2)))
         task = Task(command=["sh", "task.sh"], files=[script], count=TASKS, resources={"memory": "64MiB"})
         try:
-            self.acknowledged[number] = client.submit_job(Job(f"job-{number}", tasks={"task": task}))
+            self.acknowledged[number] = client.submit_job(Job(name=f"job-{number}", tasks={"task": task}))
         except TreadleError:
             self.in_doubt += 1
             self._stopped.wait(0.25)
@@ -99,7 +103,7 @@ class Probe:
 
     def stop(self) -> None:
         self._stopped.set()
-        self._thread.join(120)
+        self._thread.join(20)
 
     def _keep_asking(self) -> None:
         while not self._stopped.wait(0.1):
