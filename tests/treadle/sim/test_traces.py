@@ -75,6 +75,11 @@ def test_swim_jobs_have_maps_that_find_their_input_and_then_reduces(sim):
     assert found["span"] == pytest.approx(2 + 1e8 / 2**23 + 2, abs=0.01)
 
 
+def test_a_swim_file_may_have_quotes_exponents_and_spaces_in_its_names(sim):
+    saved = SWIM.replace("job0", '"job 0"').replace("300000000", "3E+08").replace("\t1000", '\t"1000"')
+    assert sim(saved, "--json") == sim(SWIM, "--json")
+
+
 def test_pods_take_whole_cards_of_the_models_that_they_name(sim):
     found = sim(PODS, "--json")
     assert (found["mean-wait"], found["span"]) == (45, 140)

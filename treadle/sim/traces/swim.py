@@ -1,5 +1,6 @@
 """SWIM's MapReduce jobs. The files give only bytes, so tasks, their times and their data's places are modelled."""
 
+import csv
 import functools
 import math
 import random
@@ -22,8 +23,12 @@ START_UP = 2.0
 
 
 def recognizes(first: str) -> bool:
-    fields = first.split()
-    return 6 <= len(fields) <= 9 and not first.startswith(";") and all(field.isdigit() for field in fields[1:6])
+    fields = _fields(first)
+    return 6 <= len(fields) <= 9 and not first.startswith(";") and any(field.isdigit() for field in fields[1:6])
+
+
+def _fields(text: str) -> list[str]:
+    return [field.strip() for field in next(csv.reader([text], "excel-tab"))] if "\t" in text else text.split()
 
 
 def read(path: Path, lines: Iterator[Line], options: Options) -> Workload:
@@ -41,14 +46,14 @@ def read(path: Path, lines: Iterator[Line], options: Options) -> Workload:
 
 
 def _job(line: Line, nodes: list[str]) -> Job:
-    fields = line.text.split()
+    fields = _fields(line.text)
     if len(fields) < 6:
         raise line.fault(f"A SWIM job has a name and 5 numbers, and this line has {len(fields)} fields.")
     submit, _, read, shuffled, written = (max(0.0, line.figure(field, "Each figure")) for field in fields[1:6])
     maps, reduces = max(1, math.ceil(read / BLOCK)), math.ceil(shuffled / PARTITION)
     if max(maps, reduces) > MAX_COUNT:
         raise line.fault(f"This job would have {max(maps, reduces):,} tasks, and an ask has at most {MAX_COUNT:,}.")
-    blocks = functools.partial(_blocks, fields[6] if len(fields) > 6 else fields[0], maps, nodes)
+    blocks = functools.partial(_blocks, "".join(fields[6:7]) or fields[0], maps, nodes)
     stages = [Stage(ask=Ask(count=maps), run_times=_times(read + written * (not reduces), maps), replicas=blocks)]
     if reduces:
         stages.append(Stage(ask=Ask(count=reduces), run_times=_times(shuffled + written, reduces), after=None))
