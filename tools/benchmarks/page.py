@@ -8,11 +8,6 @@ from tools.benchmarks.results import Results
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 RESULTS = DOCS / "performance.json"
-SERIES = {
-    ("yarn", "lists"): "YARN, Hadoop's heartbeats",
-    ("treadle", "lists"): "Treadle, Hadoop's heartbeats",
-    ("treadle", "changes"): "Treadle, its own heartbeats",
-}
 KEEPING_UP = 0.9  # Of one heartbeat a second from each node.
 _GENERATED = re.compile(r"(<!-- tools/benchmark --page writes from here -->\n).*(<!-- to here -->)", re.DOTALL)
 
@@ -34,8 +29,8 @@ def plot(results: Results, path: Path) -> None:
     figure = Figure(figsize=(7, 4), dpi=110, layout="constrained")
     axes = figure.subplots()
     behind = []
-    for (system, kind), label in SERIES.items():
-        cost, served = (_by_size(results, f"{what}-{kind}-", system) for what in ("cost", "served"))
+    for series, label in table.SERIES.items():
+        cost, served = (table.by_size(results, what, series) for what in ("cost", "served"))
         if cost:
             axes.plot(list(cost), [100 * cores for cores in cost.values()], marker="o", label=label)
             behind += [(nodes, 100 * cost[nodes]) for nodes, share in served.items() if share < KEEPING_UP]
@@ -48,8 +43,3 @@ def plot(results: Results, path: Path) -> None:
     axes.legend(frameon=False, loc="lower right")
     path.parent.mkdir(exist_ok=True)
     figure.savefig(path)
-
-
-def _by_size(results: Results, prefix: str, system: str) -> dict[int, float]:
-    figures = [each for each in results.starting(prefix) if each.system == system]
-    return dict(sorted((int(each.measure.removeprefix(prefix)), each.median) for each in figures))

@@ -82,11 +82,12 @@ def growth(start: Start, sizes: Sizes, system: str) -> Runs:
             fleet.populate(sizes.growth[0], SLOTS_A_NODE, sizes.applications, _queues(sizes.queues))
             for step, nodes in enumerate(sizes.growth, 1):
                 fleet.grow(nodes, SLOTS_A_NODE)
-                _fill(fleet, patience=40)
+                _fill(fleet, patience=30)
                 fleet.window(sizes.jvm_warm_up / 2 if system == "yarn" and step == 1 else sizes.window / 4)
                 windows = [fleet.window(sizes.window)]
                 kind = "changes" if is_native else "lists"
                 yield f"cost-{kind}-{nodes}", [windows[0].rm_cpu / windows[0].seconds]
+                yield f"reply-{kind}-{nodes}", [windows[0].tally.reply_time(0.99)]
                 yield f"served-{kind}-{nodes}", [windows[0].tally.heartbeats / windows[0].seconds / nodes]
         if not is_native:
             yield from _load("lists", windows)
@@ -102,8 +103,10 @@ def scale(start: Start, sizes: Sizes, system: str) -> Runs:
 
     def measure() -> Samples:
         with _playing(start("default", sizes.queues, 1), is_native=True, lifetime=LIFETIME) as fleet:
-            fleet.populate(sizes.growth[-1], SLOTS_A_NODE, sizes.applications, _queues(sizes.queues))
-            _fill(fleet, patience=120)
+            fleet.populate(sizes.growth[0], SLOTS_A_NODE, sizes.applications, _queues(sizes.queues))
+            for nodes in sizes.growth:
+                fleet.grow(nodes, SLOTS_A_NODE)
+                _fill(fleet, patience=60)
             fleet.window(sizes.window)
             count = 10 if sizes.repeats > 1 else 2
             windows = [fleet.window(sizes.long_run / count) for _ in range(count)]

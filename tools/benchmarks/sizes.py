@@ -21,7 +21,7 @@ class Sizes:
     applications: int = 500
     busy_nodes: int = 2000
     growth: tuple[int, ...] = (1000, 2500, 5000, 10_000)  # The last is also the size of the long run.
-    window: float = 8
+    window: float = 6
     jvm_warm_up: float = 40
     long_run: float = 600
     core_nodes: int = 1000

@@ -8,6 +8,11 @@ import attrs
 from tools.benchmarks.results import Figure, Results
 
 PEERS = {"yarn": "YARN", "slurm": "Slurm", "xargs": "xargs"}
+SERIES = {
+    ("treadle", "changes"): "Treadle, its own heartbeats",
+    ("treadle", "lists"): "Treadle, Hadoop's heartbeats",
+    ("yarn", "lists"): "YARN, Hadoop's heartbeats",
+}
 SECONDS, BYTES, RATE, CORES, TIMES, COUNT = "seconds", "bytes", "rate", "cores", "times", "count"
 
 
@@ -65,7 +70,8 @@ SECTIONS = {
     ],
     "The run behind the grants for a second of CPU": _run("busy", "grants-per-cpu"),
     "10,000 nodes for ten minutes": [
-        *_run("scale", bounds={"cpu": 1, "p99": 0.05, "memory": 2**30, "grants": 1000}),
+        # An RM that is pinned cannot use more than its core, so one that has none to spare has not met the target.
+        *_run("scale", bounds={"cpu": 0.95, "p99": 0.05, "memory": 2**30, "grants": 1000, "heartbeats": 10_000}),
         Measure("scale-drift", "Memory at the end, to that at half time", TIMES, bound=1.05),
         Measure("scale-worst", "Slowest heartbeat reply", SECONDS),
         Measure("restart-nodes", "RM killed: from its start to every node back", SECONDS),
@@ -97,6 +103,8 @@ def markdown(results: Results) -> str:
     for title, measures in SECTIONS.items():
         if measured := [m for m in measures if any(results.of(m.key, system) for system in ("treadle", *PEERS))]:
             parts += [f"### {title}", _table(list(_side_by_side(results, measured)))]
+    if len(sizes := list(_growth(results))) > 1:
+        parts += ["### By cluster size: the RM's CPU, and the 99th percentile of heartbeat replies", _table(sizes)]
     if len(others := list(_other_profiles(results))) > 1:
         parts += ["### The peers' other profiles", _table(others)]
     return "\n\n".join(parts)
@@ -132,6 +140,23 @@ def _side_by_side(results: Results, measures: list[Measure]) -> Iterator[list[st
         yield [measure.title, *cells, *["<br>".join(verdicts)] * has_targets]
 
 
+def by_size(results: Results, what: str, series: tuple[str, str]) -> dict[int, float]:
+    system, prefix = series[0], f"{what}-{series[1]}-"
+    figures = [each for each in results.starting(prefix) if each.system == system]
+    return dict(sorted((int(each.measure.removeprefix(prefix)), each.median) for each in figures))
+
+
+def _growth(results: Results) -> Iterator[list[str]]:
+    columns = {label: [by_size(results, what, key) for what in ("cost", "reply")] for key, label in SERIES.items()}
+    yield ["Nodes", *columns]
+    for nodes in sorted({nodes for cost, _ in columns.values() for nodes in cost}):
+        cells = [
+            f"{_figure(cost[nodes], CORES)}, {_figure(reply[nodes], SECONDS)}" if nodes in reply else ""
+            for cost, reply in columns.values()
+        ]
+        yield [f"{nodes:,}", *cells]
+
+
 def _other_profiles(results: Results) -> Iterator[list[str]]:
     yield ["", "Peer", "The better, as above", "The other"]
     for measure in SECTIONS["Side by side"]:
@@ -157,9 +182,14 @@ def _verdict(met: bool) -> str:
 def _cell(figure: Figure | None, unit: str) -> str:
     if not figure:
         return ""
-    factor, suffix = _scale(figure.median, unit)
+    factor, _ = _scale(figure.median, unit)
     low, high = (_digits(pick(figure.samples) * factor) for pick in (min, max))
-    return _digits(figure.median * factor) + suffix + (f" ({low} to {high})" if low != high else "")
+    return _figure(figure.median, unit) + (f" ({low} to {high})" if low != high else "")
+
+
+def _figure(value: float, unit: str) -> str:
+    factor, suffix = _scale(value, unit)
+    return _digits(value * factor) + suffix
 
 
 def _shown(value: float, unit: str) -> str:
