@@ -23,6 +23,8 @@ from yarn_common.units import format_duration
 
 log = logging.getLogger(__name__)
 
+STOCK_RETRIES = 60.0  # Hadoop's NM tries an RM that has gone only every 30 s.
+
 GONE_NODES_KEPT = 10_000
 
 
@@ -93,7 +95,8 @@ class Nodes:
             node.is_absent = node.is_silent = True
             context.absent_nodes += 1
             self._refresh(node)
-            context.after(context.config.node_expiry, self._overdue, node)
+            patience = context.config.node_expiry + (0 if node.is_treadle else STOCK_RETRIES)
+            context.after(patience, self._overdue, node)
         if context.absent_nodes:
             context.scheduler.set_paused(True, context.shell.now())
             context.after(context.config.scheduling_wait, self._stop_waiting, None)

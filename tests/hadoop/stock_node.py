@@ -102,6 +102,7 @@ class Installation:
             nm + "admin-env.JAVA_TOOL_OPTIONS": shlex.join(self.jvm.options),
             "hadoop.tmp.dir": str(folder / "tmp"),
             "yarn.application.classpath": class_path,
+            "yarn.resourcemanager.connect.retry-interval.ms": "500",
             "yarn.app.mapreduce.am.staging-dir": str(folder / "staging"),
             "yarn.app.mapreduce.am.command-opts": "-Xmx512m",
             "yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": "200",

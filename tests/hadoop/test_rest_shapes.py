@@ -25,7 +25,8 @@ SCHEDULER = {
 JSON = {"Accept": "application/json"}
 # Only the type of these must agree.
 VARIES = re.compile(
-    r"(?i)(time|startedOn|clusterId|version|builtOn|diagnostics|message|InSeconds|ConnectionState|lastHealthUpdate)$|clusterInfo\.id$"
+    r"(?i)(time|startedOn|clusterId|version|builtOn|diagnostics|message|InSeconds|ConnectionState|StateStoreName|lastHealthUpdate)$"
+    r"|clusterInfo\.id$"
 )
 
 

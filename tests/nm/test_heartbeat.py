@@ -37,9 +37,11 @@ async def test_it_registers_what_is_configured(rm):
     (request,) = rm.registrations
     assert request.node_id.host == socket.gethostname()
     assert convert.read_resources(request.resource) == Resources(65536, 64, (("gpu", 2),))
-    assert documents.from_json(request.description, NodeDescription) == NodeDescription(
-        name="n1", rack="/r1", labels={"zone": "a"}
+    described = documents.from_json(request.description, NodeDescription)
+    assert described == NodeDescription(
+        name="n1", rack="/r1", labels={"zone": "a"}, metrics_port=described.metrics_port
     )
+    assert described.metrics_port > 0
 
 
 @ensureDeferred
@@ -61,7 +63,7 @@ async def test_an_exit_is_repeated_until_it_is_answered(rm):
     def lose_two(status):
         if exits_in(status) and sum(bool(exits_in(beat)) for beat in rm.beats) <= 2:
             for connection in list(rm.server.connections):
-                connection.socket.abortConnection()
+                connection.socket.getHandle().shutdown(socket.SHUT_RDWR)
         return {}
 
     rm.answer = lose_two
@@ -161,8 +163,8 @@ async def test_it_waits_for_the_rm_and_rides_out_its_restart(bench, caplog):
     (pid,) = await am.pids(await am.script("echo $$; exec sleep 60"), 1)
     await bench.rm.stop()
     await bench.start_rm(address)
-    await until(lambda: not is_running(pid))  # This RM does not know it.
     assert await (await bench.master()).output("echo back") == "back\n"
+    assert is_running(pid) and len(bench.rm.manager.applications.containers.by_entry) == 1
 
 
 @ensureDeferred

@@ -150,6 +150,19 @@ def test_the_am_and_the_rm_agree_on_what_it_holds(world, is_am_first):
     assert list(node.running) == list(master.application.containers) == [kept.id]
 
 
+def test_hadoops_node_has_time_for_its_slow_retries(world):
+    node, master = world.add_node(is_treadle=False), world.master()
+    (container,) = master.start()
+    world.restart()
+    node.is_up = False
+    world.rejoin(master)
+    master.allocate(held=held([container]))
+    world.wait(89)
+    assert not master.allocate().exits
+    world.wait(1)
+    assert exits(master.allocate()) == {container.id: ExitStatus.ABORTED}
+
+
 def test_a_node_that_never_returns_is_lost_with_what_ran_there(world):
     node = world.add_node()
     managed, master = world.master(world.submit(managed=True, max_attempts=1)), world.master()
