@@ -82,7 +82,8 @@ class Manager:
         self._scheduler_deadline = now if outcome.early_update or outcome.decisions else outcome.deadline
 
     def _update_node(self, node: TrackedNode) -> None:
-        self._deliver(self.scheduler.update_node(node.scheduled, self.context.shell.now()))
+        if (outcome := self.scheduler.update_node(node.scheduled, self.context.shell.now())).decisions:
+            self._deliver(outcome)
 
     def _deliver(self, outcome: Outcome) -> None:
         for decision in outcome.decisions:

@@ -37,7 +37,10 @@ def _varint(value: int) -> bytes:
 
 def take_message(body: bytes, start: int) -> tuple[bytes, int]:
     """The message whose length is at `start`, and where the next one starts."""
-    length, shift, size = 0, 0, len(body)
+    size = len(body)
+    if start < size and body[start] < 0x80 and (end := start + 1 + body[start]) <= size:
+        return body[start + 1 : end], end
+    length = shift = 0
     while start < size and shift <= 28:
         byte = body[start]
         start += 1

@@ -67,8 +67,9 @@ class Server(Factory):
         self.connections: set[_Connection] = set()
         # Told when a caller's connection opens (True) and closes (False).
         self.on_presence: Callable[[Caller, bool], None] = lambda caller, present: None
-        # Runs once what arrived on a connection has been handled, and when one closes.
+        # Runs once what arrived on a connection has been handled, and when one closes. For nodes, once a round.
         self.after_event: Callable[[], None] = lambda: None
+        self._end_of_round: Any = None
         self._ports: list[IListeningPort] = []
 
     def serve(
@@ -86,6 +87,9 @@ class Server(Factory):
 
     async def stop(self) -> None:
         self.turns.stop()
+        if self._end_of_round:
+            self._end_of_round.cancel()
+            self._end_of_round = None
         for connection in list(self.connections):
             connection.socket.abortConnection()
         while self._ports:
@@ -101,6 +105,15 @@ class Server(Factory):
             self.connections.discard(oldest)
             oldest.socket.abortConnection()
         return _Connection(self)
+
+    def after_round(self) -> None:
+        """Has `after_event` run before the sockets are next looked at. The busier the round, the more share that."""
+        if not self._end_of_round:
+            self._end_of_round = self.reactor.callLater(0, self._round_ended)
+
+    def _round_ended(self) -> None:
+        self._end_of_round = None
+        self.after_event()
 
     def complain(self, peer: str, problem: object) -> None:
         if (minute := int(time.monotonic() / 60)) != self._minute:
@@ -240,7 +253,10 @@ class _Connection(Protocol):
                 self._charge(self._side.buffered)
         except RemoteError as error:
             self._close(error)
-        self._server.after_event()
+        if self._is_node:
+            self._server.after_round()
+        else:
+            self._server.after_event()
 
     def _charge(self, buffered: int) -> None:
         if buffered != self._buffered and (caller := self._side.caller):

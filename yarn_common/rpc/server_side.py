@@ -99,7 +99,7 @@ class ServerSide:
 
     def receive(self, data: bytes) -> Iterator[Incoming | bytes]:
         """Yields calls to answer and bytes to send. After a RemoteError, send `farewell` and close."""
-        if missing := framing.PREAMBLE_LENGTH - len(self._preamble):
+        if not self.caller and (missing := framing.PREAMBLE_LENGTH - len(self._preamble)):
             self._preamble += data[:missing]
             data = data[missing:]
             self._check_preamble()

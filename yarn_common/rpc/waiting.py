@@ -1,5 +1,6 @@
 """Calls that a server holds until there is a reason to answer them."""
 
+import random
 from collections.abc import Hashable
 from typing import Any
 
@@ -14,8 +15,9 @@ class WaitingRoom:
         self._reactor = reactor
         self._waiting: dict[Hashable, dict[Deferred[Empty], Any]] = {}
 
-    def wait(self, topic: Hashable, timeout: float = LONGEST_WAIT) -> Deferred[Empty]:
-        """Fires when `topic` is woken, or after `timeout`."""
+    def wait(self, topic: Hashable, timeout: float | None = None) -> Deferred[Empty]:
+        """Fires when `topic` is woken, or after `timeout`. By default that varies, so that calls do not bunch."""
+        timeout = random.uniform(0.75, 1) * LONGEST_WAIT if timeout is None else timeout
         call: Deferred[Empty] = Deferred(lambda _: self._leave(topic, call))
         self._waiting.setdefault(topic, {})[call] = self._reactor.callLater(timeout, self._answer, topic, call)
         return call
