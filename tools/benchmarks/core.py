@@ -98,11 +98,11 @@ def contended(nodes: int, queues: int, applications: int, blocked: int, grants: 
     """While every application wants more: seconds for a grant that fills the cluster, for one that follows a
     release and a node update, and for a heartbeat that finds nothing to do.
 
-    Each of the blocked applications waits for a label of its own, so they cannot be refused as one.
+    The blocked applications wait for a hundred different labels, so they cannot be refused as one.
     """
     bench, slots = Bench(nodes, queues), nodes * SLOTS
     for index in range(blocked):
-        bench.submit(Ask(select=f"missing={index}"))
+        bench.submit(Ask(select=f"missing={index % 100}"))
     bench.settle()
     for _ in range(applications):
         bench.submit(Ask(count=3 * slots // applications + 1))

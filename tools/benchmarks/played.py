@@ -3,7 +3,7 @@
 import contextlib
 import random
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 
 from tools.benchmarks.load.fleet import Fleet, Target, Window
 from tools.benchmarks.load.links import clock
@@ -62,9 +62,13 @@ def throughput(start: Start, sizes: Sizes, system: str) -> Runs:
     def measure(profile: str) -> Samples:
         slots = sizes.busy_nodes * BUSY_SLOTS
         with _playing(start(profile, sizes.queues, 1), is_native=False, lifetime=BUSY_LIFETIME) as fleet:
-            fleet.populate(sizes.busy_nodes, BUSY_SLOTS, sizes.applications, _queues(sizes.queues))
-            fleet.want(2 * slots)
-            fleet.window(sizes.jvm_warm_up if system == "yarn" else sizes.window)
+            # A cold JVM under the whole load falls so far behind that its compiler never gets to run.
+            with fleet.rm.daemon.unpinned():
+                fleet.populate(sizes.busy_nodes // 8, BUSY_SLOTS, sizes.applications, _queues(sizes.queues))
+                fleet.want(2 * slots)
+                fleet.window(sizes.jvm_warm_up if system == "yarn" else 0)
+                fleet.grow(sizes.busy_nodes, BUSY_SLOTS)
+                fleet.window(sizes.jvm_warm_up if system == "yarn" else sizes.window)
             fleet.expect(lambda: fleet.running > 0, "The first grant")
             windows = [fleet.window(sizes.window) for _ in range(sizes.repeats)]
         yield "grants-per-cpu", [each.tally.grants / each.rm_cpu for each in windows]
@@ -75,27 +79,15 @@ def throughput(start: Start, sizes: Sizes, system: str) -> Runs:
 
 
 def growth(start: Start, sizes: Sizes, system: str) -> Runs:
-    """One RM, whose cluster grows step by step with the same work on each node."""
+    """Nodes that list every container in every heartbeat, as Hadoop's do."""
 
-    def measure(profile: str, is_native: bool) -> Samples:
-        with _playing(start(profile, sizes.queues, 1), is_native=is_native, lifetime=LIFETIME) as fleet:
-            fleet.populate(sizes.growth[0], SLOTS_A_NODE, sizes.applications, _queues(sizes.queues))
-            for step, nodes in enumerate(sizes.growth, 1):
-                fleet.grow(nodes, SLOTS_A_NODE)
-                _fill(fleet, patience=30)
-                fleet.window(sizes.jvm_warm_up / 2 if system == "yarn" and step == 1 else sizes.window / 4)
-                windows = [fleet.window(sizes.window)]
-                kind = "changes" if is_native else "lists"
-                yield f"cost-{kind}-{nodes}", [windows[0].rm_cpu / windows[0].seconds]
-                yield f"reply-{kind}-{nodes}", [windows[0].tally.reply_time(0.99)]
-                yield f"served-{kind}-{nodes}", [windows[0].tally.heartbeats / windows[0].seconds / nodes]
-        if not is_native:
-            yield from _load("lists", windows)
+    def measure(profile: str) -> Samples:
+        with _playing(start(profile, sizes.queues, 1), is_native=False, lifetime=LIFETIME) as fleet:
+            last = yield from _grow(fleet, sizes, "lists", sizes.jvm_warm_up / 2 if system == "yarn" else 0)
+        yield from _load("lists", [last])
 
     profile = "synchronous" if system == "yarn" else "default"
-    yield profile, measure(profile, is_native=False)
-    if system == "treadle":
-        yield profile, measure(profile, is_native=True)
+    yield profile, measure(profile)
 
 
 def scale(start: Start, sizes: Sizes, system: str) -> Runs:
@@ -103,20 +95,31 @@ def scale(start: Start, sizes: Sizes, system: str) -> Runs:
 
     def measure() -> Samples:
         with _playing(start("default", sizes.queues, 1), is_native=True, lifetime=LIFETIME) as fleet:
-            fleet.populate(sizes.growth[0], SLOTS_A_NODE, sizes.applications, _queues(sizes.queues))
-            for nodes in sizes.growth:
-                fleet.grow(nodes, SLOTS_A_NODE)
-                _fill(fleet, patience=60)
-            fleet.window(sizes.window)
+            yield from _grow(fleet, sizes, "changes", 0)
             count = 10 if sizes.repeats > 1 else 2
             windows = [fleet.window(sizes.long_run / count) for _ in range(count)]
             yield from _load("scale", windows)
+            yield "scale-seconds", [sizes.long_run]
             yield "scale-drift", [windows[-1].rm_memory / windows[count // 2 - 1].rm_memory]
             yield "scale-worst", [max(each.tally.reply_time(1) for each in windows)]
             yield from _restart(fleet)
 
     if system == "treadle":
         yield "default", measure()
+
+
+def _grow(fleet: Fleet, sizes: Sizes, kind: str, warm_up: float) -> Generator[tuple[str, list[float]], None, Window]:
+    """Step by step, with the same work on each node. Returns the last step's window."""
+    fleet.populate(sizes.growth[0], SLOTS_A_NODE, sizes.applications, _queues(sizes.queues))
+    for nodes in sizes.growth:
+        fleet.grow(nodes, SLOTS_A_NODE)
+        _fill(fleet, patience=30)
+        fleet.window(sizes.window / 4 + warm_up * (nodes == sizes.growth[0]))
+        window = fleet.window(sizes.window)
+        yield f"cost-{kind}-{nodes}", [window.rm_cpu / window.seconds]
+        yield f"reply-{kind}-{nodes}", [window.tally.reply_time(0.99)]
+        yield f"served-{kind}-{nodes}", [window.tally.heartbeats / window.seconds / nodes]
+    return window
 
 
 def _fill(fleet: Fleet, patience: float) -> None:

@@ -116,6 +116,17 @@ class Daemon:
                 total += member.memory_info().rss
         return total
 
+    @contextlib.contextmanager
+    def unpinned(self) -> Iterator[None]:
+        self._pin(CORES)
+        yield
+        self._pin([RM_CORE])
+
+    def _pin(self, cores: Sequence[int]) -> None:
+        for thread in self._process.threads():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.id, cores)
+
     def terminate(self) -> None:
         """Gives it the chance to clean up after itself."""
         with contextlib.suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):

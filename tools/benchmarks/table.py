@@ -35,7 +35,7 @@ def _run(prefix: str, part_of: str | None = None, bounds: dict[str, float] | Non
         "memory": ("RM's memory", BYTES),
         "grants": ("grants", RATE),
         "heartbeats": ("heartbeats", RATE),
-        "running": ("containers running", COUNT),
+        "running": ("containers running, as their AMs last heard", COUNT),
         "generator": ("generator's CPU", CORES),
     }
     return [
@@ -69,7 +69,8 @@ SECTIONS = {
         Measure("nm-start", "Start to serving, NM", SECONDS, {"yarn": 4}),
     ],
     "The run behind the grants for a second of CPU": _run("busy", "grants-per-cpu"),
-    "10,000 nodes for ten minutes": [
+    "10,000 nodes and 200,000 containers": [
+        Measure("scale-seconds", "Length of the run", SECONDS),
         # An RM that is pinned cannot use more than its core, so one that has none to spare has not met the target.
         *_run("scale", bounds={"cpu": 0.95, "p99": 0.05, "memory": 2**30, "grants": 1000, "heartbeats": 10_000}),
         Measure("scale-drift", "Memory at the end, to that at half time", TIMES, bound=1.05),
@@ -148,6 +149,7 @@ def by_size(results: Results, what: str, series: tuple[str, str]) -> dict[int, f
 
 def _growth(results: Results) -> Iterator[list[str]]:
     columns = {label: [by_size(results, what, key) for what in ("cost", "reply")] for key, label in SERIES.items()}
+    columns = {label: figures for label, figures in columns.items() if figures[0]}
     yield ["Nodes", *columns]
     for nodes in sorted({nodes for cost, _ in columns.values() for nodes in cost}):
         cells = [
@@ -168,7 +170,9 @@ def _other_profiles(results: Results) -> Iterator[list[str]]:
 
 
 def _lead(lead: float) -> str:
-    return f"Treadle by {_digits(lead, 2)}×" if lead >= 1 else f"**wins by {_digits(1 / lead, 2)}×**"  # noqa: RUF001
+    times = max(lead, 1 / lead)
+    shown = _digits(times, 3 if times < 2 else 2) + _scale(times, TIMES)[1]
+    return f"Treadle by {shown}" if lead >= 1 else f"**wins by {shown}**"
 
 
 def _wanted(lead: float) -> str:
