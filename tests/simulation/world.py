@@ -185,7 +185,7 @@ class Simulation:
         self.network.flow(keep)
 
     def calm_round(self):
-        is_idle = not [self.end_task() for _ in range(3)][0]
+        is_idle = not [self.end_task() for _ in range(3)][0]  # noqa: RUF015 (All three end.)
         self.tick(3 if is_idle and self.step % 2 else 0)
         self.round(0)
 

@@ -1,6 +1,7 @@
 """`treadle sim`: a scenario, or the replay of a trace."""
 
 import contextlib
+import gc
 import importlib.util
 import math
 import operator
@@ -74,6 +75,7 @@ def _replay(args: Args) -> None:
     scale = 1.0 if args.scale_arrivals is None else args.scale_arrivals
     options = Options(nodes=args.nodes, node_list=args.node_list, jobs=args.jobs, arrival_scale=scale)
     workload = read_trace(args.trace, options)
+    gc.freeze()  # Or the collector would go through every job, again and again.
     replays = {}
     for name, config in tried.items():
         warn(config.warnings)

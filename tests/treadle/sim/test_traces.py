@@ -144,9 +144,16 @@ def test_the_report_stands_alone_and_names_stay_text(sim):
     assert "<b>" not in page and "&lt;b&gt;$x^$.yaml early-updates=false" in page
     assert "http" not in re.sub(r"base64,[^\"]*", "", page)
     titles = re.findall(r'<img alt="([^"]*)" src="data:image/svg', page)
-    assert [
-        title.split()[0] for title in titles
-    ] == ["Mean", "Mean", "Jobs", "Containers", "Allocated:", "Allocated:", "Locality,", "Work"]
+    assert [title.split()[0] for title in titles] == [
+        "Mean",
+        "Mean",
+        "Jobs",
+        "Containers",
+        "Allocated:",
+        "Allocated:",
+        "Locality,",
+        "Work",
+    ]
 
 
 @published
