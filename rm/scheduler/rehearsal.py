@@ -10,7 +10,7 @@ from rm.scheduler.entities import Entry
 from rm.scheduler.messages import AppSpec, Decision, Granted, Notice, Stop, Suspend
 from yarn_common.asks import AM_KEY, Row, ask_name
 from yarn_common.config.model import Config
-from yarn_common.preemption import Victim
+from yarn_common.preemption import Action, Victim
 from yarn_common.reports import JobPlan, Placement
 from yarn_common.units import Seconds
 
@@ -19,7 +19,7 @@ MOST_ROUNDS = 100
 
 
 class _Rehearsal:
-    """Victims use their whole grace, and nothing else ends."""
+    """Victims use their whole grace, those that are requeued are asked for again, and nothing else ends."""
 
     def __init__(self, scheduler: Scheduler, now: float) -> None:
         self._scheduler, self.start, self.now = scheduler, now, now
@@ -36,15 +36,16 @@ class _Rehearsal:
             for decision in outcome.decisions:
                 self._note(decision)
                 yield decision
-            for entry in self._ends.pop_due(self.now):
-                scheduler.release(entry, self.now)
+            self.wait(0)
             node = outcome.early_update
             outcome = scheduler.update_node(node, self.now, early=True) if node else scheduler.advance(self.now)
 
     def wait(self, seconds: float) -> None:
         self.now += seconds
         for entry in self._ends.pop_due(self.now):
-            self._scheduler.release(entry, self.now)
+            victim = self.victims.get(entry)
+            is_requeued = bool(victim and victim.action is Action.REQUEUE and entry.key != AM_KEY)
+            self._scheduler.release(entry, self.now, ask_again=is_requeued)
 
     def _note(self, decision: Decision) -> None:
         if isinstance(decision, Notice | Suspend | Stop):
