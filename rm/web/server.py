@@ -19,6 +19,7 @@ class WebServer(HttpPort):
         after_change: Callable[[], None],
         authenticator: Authenticator,
         door: Door,
+        reporting: Any = None,
     ) -> None:
         def site() -> Any:
             from rm.web.routes import make_site
