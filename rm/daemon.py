@@ -20,12 +20,10 @@ from rm.services.admin import AdminService
 from rm.services.changes import ChangeService
 from rm.services.checkpoints import CheckpointService
 from rm.services.clients import ClientService
-from rm.services.dry_runs import DryRunService
 from rm.services.files import FileService
-from rm.services.lookups import LookupService
 from rm.services.masters import MasterService
 from rm.services.nodes import NodeService
-from rm.services.overview import OverviewService
+from rm.services.reporting import Reporting
 from rm.services.tokens import TokenService
 from rm.state import Application, Attempt, TrackedNode
 from rm.store.face import Store, StoreFenced
@@ -146,7 +144,13 @@ class ResourceManager:
         ]
         bound = [server.listen(address) for address in dict.fromkeys(map(local, wanted))]
         web = WebServer(
-            reactor, manager, local(settings.webapp_address), self._settle, self._authenticator, server.door
+            reactor,
+            manager,
+            local(settings.webapp_address),
+            self._settle,
+            self._authenticator,
+            server.door,
+            self._reporting,
         )
         undo.push_async_callback(web.stop)
         self.address = Address(settings.address.host, bound[0].port)
@@ -172,12 +176,11 @@ class ResourceManager:
         TokenService(self._authenticator, manager.context.journal).serve_on(server)
         server.after_event = self._settle
         masters.serve_on(server)
-        LookupService(manager).serve_on(server)
         ClientService(manager, self._waiting).serve_on(server)
         ChangeService(manager).serve_on(server)
         AdminService(manager, self._reread, self._authenticator).serve_on(server)
-        DryRunService(reactor, manager).serve_on(server)
-        OverviewService(reactor, manager).serve_on(server)
+        self._reporting = Reporting(reactor, manager)
+        self._reporting.serve_on(server)
         NodeService(reactor, manager, self._waiting, Topology(config.topology), self._settle).serve_on(server)
         return server
 
