@@ -7,7 +7,7 @@ from rm.context import Context
 from rm.reports import application_report
 from rm.state import Application, Attempt, ContainerState
 from yarn_common.errors import AccessDenied, AttemptNotFound, RemoteError
-from yarn_common.ids import AttemptId, ContainerId
+from yarn_common.ids import ApplicationId, AttemptId, ContainerId
 from yarn_common.logs import audit
 from yarn_common.records import Signal
 from yarn_common.reports import ApplicationReport, Preemption
@@ -22,9 +22,12 @@ class Changes:
     def may_view(self, application: Application, user: str) -> bool:
         return self._may(application, user, application.submission.view_acl)
 
-    def check_view(self, application: Application, user: str) -> None:
+    def viewed(self, app_id: ApplicationId, user: str) -> Application:
+        """Raises unless there is such an application, and the user may view it."""
+        application = self._applications.get(app_id)
         if not self.may_view(application, user):
             raise _denied(application, user, "view")
+        return application
 
     def may_view_preemption(self, preemption: Preemption, user: str) -> bool:
         """Either side may, as in `why`. Once both are forgotten, only those who may view every application."""

@@ -125,11 +125,6 @@ def container_report(
     )
 
 
-def container_reports(application: Application) -> list[ContainerReport]:
-    reports = [*application.ended_containers, *map(container_report, application.containers.values())]
-    return sorted(reports, key=lambda report: report.id)
-
-
 def why(scheduler: Scheduler, application: Application, now: float) -> Why:
     attempt = application.attempt
     live = attempt.scheduled if attempt and not attempt.is_over else None

@@ -1,26 +1,15 @@
-"""The observer under Twisted: its tick, its recorder's thread, and the call that reports usage."""
+"""The observer under Twisted: its tick, and its recorder's thread."""
 
 import logging
-import math
 from collections.abc import Callable
 from typing import Any
 
-from twisted.internet import defer, task
+from twisted.internet import task
 
 from rm.manager import Manager
-from rm.observe import usage
-from rm.services.encode import document
-from yarn_common import documents, logs
-from yarn_common.errors import InvalidInput
-from yarn_common.rpc.server import Server
-from yarn_common.tokens import Caller
-from yarn_common.usage import UsageQuery, UsageReport
-from yarn_common.wire import methods
-from yarn_common.wire import treadle_pb2 as ours
+from yarn_common import logs
 
 log = logging.getLogger(__name__)
-
-PAGES_AT_ONCE = 25  # About 4 ms of work.
 
 
 class Monitor:
@@ -33,9 +22,6 @@ class Monitor:
         self._settings = manager.config.monitoring
         self._ticker = task.LoopingCall(self._tick)
         self._ticker.clock = reactor
-
-    def serve_on(self, server: Server) -> None:
-        server.serve(methods.USAGE, lambda caller, request: defer.ensureDeferred(self._usage(caller, request)))
 
     def start(self) -> None:
         if self._observer.recorder:
@@ -66,20 +52,3 @@ class Monitor:
         if recorder := self._observer.recorder:
             specs = [node.scheduled.spec for node in self._manager.nodes.by_name.values()]
             recorder.flush(self._context.shell.wall_time(), specs)
-
-    async def _usage(self, caller: Caller, request: ours.Document) -> ours.Document:
-        query = documents.from_json(request.json, UsageQuery)
-        if not -math.inf < query.since < query.until < math.inf:
-            raise InvalidInput("The period must begin before it ends.")
-        self._observer.book()
-        since, until, pages = self._observer.usage.pages(query.since, query.until)
-        totals: dict[usage.Payer, usage.Sums] = {}
-        for at in range(0, len(pages), PAGES_AT_ONCE):
-            if at:
-                await task.deferLater(self._reactor, 0)
-            usage.add_up(pages[at : at + PAGES_AT_ONCE], totals)
-        may_access = self._context.router.may_access
-        seen = {payer: sums for payer, sums in totals.items() if may_access(caller.user, *payer)}
-        rows, shares = tuple(usage.rows_of(seen, query)), self._observer.usage.shares
-        recent = {row.user: shares.get(row.user, 0.0) for row in rows if row.user is not None}
-        return document(UsageReport(since=since, until=until, rows=rows, recent_shares=recent))

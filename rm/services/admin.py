@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -110,26 +111,26 @@ class AdminService:
         return document(reports.node_report(self._manager.scheduler, self._nodes.change(change)))
 
     def resize_nodes(self, request: admin.UpdateNodeResourceRequest) -> None:
-        changes = []
+        changes, find = [], self._finder()
         for entry in request.node_resource_map:
             if entry.resource_option.HasField("over_commit_timeout") and entry.resource_option.over_commit_timeout >= 0:
                 raise InvalidInput("Containers on a node that shrinks always run on. Give no overcommit timeout.")
             amounts = parse_amounts(dict(convert.read_resources(entry.resource_option.resource).items()))
-            for node in self._find(entry.node_id):
+            for node in find(entry.node_id):
                 resources = Resources.of([*node.scheduled.spec.resources.items(), *amounts.items()])
                 changes.append(NodeChange(name=node.name, resources=resources))
         for change in changes:
             self._nodes.change(change)
 
     def replace_partitions(self, request: admin.ReplaceLabelsOnNodeRequest) -> None:
-        changes = []
+        changes, find = [], self._finder()
         for entry in request.node_to_labels:
             if len(entry.node_labels) > 1:
                 raise InvalidInput("A node is in one partition, so it may have only one node label.")
             if partition := "".join(entry.node_labels):
                 check_word(partition, "a partition")
             # Hadoop would remember the label of an unknown node. Here it would be lost, so it is refused.
-            changes += [NodeChange(name=node.name, partition=partition) for node in self._find(entry.node_id)]
+            changes += [NodeChange(name=node.name, partition=partition) for node in find(entry.node_id)]
         for change in changes:
             self._nodes.change(change)
 
@@ -144,16 +145,19 @@ class AdminService:
                     f"Whether {label.name} is exclusive is configured. {fix} scheduler.shared-partitions, and reload."
                 )
 
-    def _find(self, node_id: pb.NodeId) -> list[TrackedNode]:
-        """Port 0 is every node on the host."""
-        found = [
-            node
-            for node in self._nodes.by_name.values()
-            if node_id.host in (node.name, node.address.host) and node_id.port in (0, node.address.port)
-        ]
-        if not found:
+    def _finder(self) -> Callable[[pb.NodeId], list[TrackedNode]]:
+        """One call may name every node. Port 0 is every node on the host."""
+        by_host = defaultdict(list)
+        for node in self._nodes.by_name.values():
+            for host in {node.name, node.address.host}:
+                by_host[host].append(node)
+
+        def find(node_id: pb.NodeId) -> list[TrackedNode]:
+            if found := [node for node in by_host[node_id.host] if node_id.port in (0, node.address.port)]:
+                return found
             raise InvalidInput(f"There is no node at {convert.read_address(node_id)} now. `treadle nodes` lists them.")
-        return found
+
+        return find
 
 
 def _audit(caller: Caller, method: str, request: Message) -> None:

@@ -88,6 +88,11 @@ def queue_views(manager: Manager) -> dict[str, QueueView]:
     return views
 
 
+def cost(manager: Manager) -> float:
+    """About how many seconds `queue_views` takes."""
+    return 1.2e-4 * sum(1 for _ in manager.scheduler.root.walk()) + 5e-6 * len(manager.applications.live_attempts)
+
+
 def fraction(part: Resources, whole: Resources, calculator: Calculator) -> float:
     """The largest over the resources that count and that `whole` has."""
     counted = list(whole.items())[: 1 if calculator is Calculator.MEMORY else None]

@@ -1,15 +1,17 @@
-"""The read-only half of Hadoop's client protocol: queues, attempts, containers, labels and resource types."""
+"""The read-only half of Hadoop's client protocol: attempts, containers, labels and resource types."""
 
+import functools
 from collections import defaultdict
+from collections.abc import Callable
 
 from rm import reports
 from rm.manager import Manager
-from rm.services.capacities import QueueView, queue_views
 from rm.services.encode import millis, resource_types
 from rm.services.placement import attribute_message
-from rm.state import Application
+from rm.services.walks import Walks
+from rm.state import Application, LiveContainer, TrackedNode
 from yarn_common.errors import AttemptNotFound, RemoteError
-from yarn_common.ids import ApplicationId, AttemptId
+from yarn_common.ids import AttemptId, ContainerId
 from yarn_common.reports import AttemptReport, ContainerReport
 from yarn_common.rpc.server import Server
 from yarn_common.tokens import Caller
@@ -27,107 +29,56 @@ class NotEnabled(RemoteError):
 
 
 class LookupService:
-    def __init__(self, manager: Manager) -> None:
+    def __init__(self, manager: Manager, walks: Walks) -> None:
         self._manager = manager
+        self._walks = walks
+        self._viewed = manager.changes.viewed
 
     def serve_on(self, server: Server) -> None:
-        server.serve(methods.QUEUE_INFO, self.queue_info)
-        server.serve(methods.QUEUE_ACLS, self.queue_acls)
+        walking = self._walks.handler
         server.serve(methods.ATTEMPTS, self.attempts)
         server.serve(methods.ATTEMPT_REPORT, self.attempt_report)
-        server.serve(methods.ATTEMPT_CONTAINERS, self.containers)
+        server.serve(methods.ATTEMPT_CONTAINERS, walking(self.containers))
         server.serve(methods.CONTAINER_REPORT, self.container_report)
         server.serve(methods.PARTITIONS, self.partitions)
-        server.serve(methods.NODES_TO_PARTITIONS, self.nodes_to_partitions)
-        server.serve(methods.PARTITIONS_TO_NODES, self.partitions_to_nodes)
-        server.serve(methods.ATTRIBUTES, self.attributes)
-        server.serve(methods.ATTRIBUTES_TO_NODES, self.attributes_to_nodes)
-        server.serve(methods.NODES_TO_ATTRIBUTES, self.nodes_to_attributes)
+        server.serve(methods.NODES_TO_PARTITIONS, walking(self.nodes_to_partitions))
+        server.serve(methods.PARTITIONS_TO_NODES, walking(self.partitions_to_nodes))
+        server.serve(methods.ATTRIBUTES, walking(self.attributes))
+        server.serve(methods.ATTRIBUTES_TO_NODES, walking(self.attributes_to_nodes))
+        server.serve(methods.NODES_TO_ATTRIBUTES, walking(self.nodes_to_attributes))
         server.serve(methods.RESOURCE_TYPES, self.resource_types)
         server.serve(methods.RESOURCE_PROFILES, self.resource_profiles)
 
-    # Queues
-
-    def queue_info(self, caller: Caller, request: lookups.GetQueueInfoRequest) -> lookups.GetQueueInfoResponse:
-        """Hadoop's clients take an empty answer to mean that no one queue has the name."""
-        manager, name = self._manager, request.queue_name
-        views = queue_views(manager)
-        exact = views.get(name) or views.get(f"root.{name}")
-        found = [exact] if exact else [view for view in views.values() if view.config.is_named(name)]
-        if len(found) != 1:
-            return lookups.GetQueueInfoResponse()
-        depth = (len(views) if request.recursive else 1) if request.include_child_queues else 0
-        info = self._queue_message(found[0], depth)
-        for attempt in found[0].attempts if request.include_applications else ():
-            if manager.changes.may_view(attempt.application, caller.user):
-                report = manager.changes.report_for(attempt.application, caller.user)
-                info.applications.append(convert.application_report_message(report))
-        return lookups.GetQueueInfoResponse(queue_info=info)
-
-    def _queue_message(self, view: QueueView, depth: int) -> lookups.QueueInfo:
-        config, report, own = view.config, view.report, view.capacities[""]
-        return lookups.QueueInfo(
-            queue_name=config.name,
-            queue_path=config.path,
-            scheduler_type="CapacityScheduler",
-            state=lookups.QueueState.Value(f"Q_{report.state.upper()}"),
-            capacity=own.capacity,
-            maximum_capacity=own.maximum,
-            current_capacity=own.used,
-            weight=view.weight,
-            max_parallel_apps=view.max_parallel_apps,
-            accessible_node_labels=config.accessible_node_labels,
-            default_node_label_expression=config.default_node_label_expression or None,
-            preemption_disabled=view.preemption_disabled,
-            intra_queue_preemption_disabled=view.user_preemption_disabled,
-            child_queues=[self._queue_message(child, depth - 1) for child in view.children] if depth else [],
-            queue_statistics=_statistics(view),
-            queue_configurations_map=[_configuration(view, partition) for partition in view.capacities],
-        )
-
-    def queue_acls(
-        self, caller: Caller, _: lookups.GetQueueUserAclsInfoRequest
-    ) -> lookups.GetQueueUserAclsInfoResponse:
-        router, answer = self._manager.router, lookups.GetQueueUserAclsInfoResponse()
-        for queue in self._manager.scheduler.root.walk():
-            allowed = answer.queue_user_acls.add(queue_name=queue.path).user_acls
-            if router.may_submit(caller.user, queue.path):
-                allowed.append(lookups.QACL_SUBMIT_APPLICATIONS)
-            if router.may_administer(caller.user, queue.path):
-                allowed.append(lookups.QACL_ADMINISTER_QUEUE)
-        return answer
-
     # Attempts and containers
-
-    def _viewed(self, caller: Caller, app_id: ApplicationId) -> Application:
-        application = self._manager.applications.get(app_id)
-        self._manager.changes.check_view(application, caller.user)
-        return application
 
     def attempts(
         self, caller: Caller, request: lookups.GetApplicationAttemptsRequest
     ) -> lookups.GetApplicationAttemptsResponse:
-        found = reports.attempt_reports(self._viewed(caller, convert.read_application_id(request.application_id)))
+        found = reports.attempt_reports(self._viewed(convert.read_application_id(request.application_id), caller.user))
         return lookups.GetApplicationAttemptsResponse(application_attempts=map(_attempt_message, found))
 
     def attempt_report(
         self, caller: Caller, request: lookups.GetApplicationAttemptReportRequest
     ) -> lookups.GetApplicationAttemptReportResponse:
         attempt_id = convert.read_attempt_id(request.application_attempt_id)
-        report = find_attempt(self._viewed(caller, attempt_id.application), str(attempt_id))
+        report = find_attempt(self._viewed(attempt_id.application, caller.user), str(attempt_id))
         return lookups.GetApplicationAttemptReportResponse(application_attempt_report=_attempt_message(report))
 
-    def containers(self, caller: Caller, request: lookups.GetContainersRequest) -> lookups.GetContainersResponse:
+    async def containers(self, caller: Caller, request: lookups.GetContainersRequest) -> lookups.GetContainersResponse:
         attempt_id = convert.read_attempt_id(request.application_attempt_id)
-        application = self._viewed(caller, attempt_id.application)
+        application = self._viewed(attempt_id.application, caller.user)
         found = live_containers(application, find_attempt(application, str(attempt_id)).id)
-        return lookups.GetContainersResponse(containers=map(_container_message, found))
+        answer = lookups.GetContainersResponse()
+        await self._walks.each(
+            found, lambda each: answer.containers.append(_container_message(reports.container_report(each)))
+        )
+        return answer
 
     def container_report(
         self, caller: Caller, request: lookups.GetContainerReportRequest
     ) -> lookups.GetContainerReportResponse:
         container_id = convert.read_container_id(request.container_id)
-        report = find_container(self._viewed(caller, container_id.application), str(container_id))
+        report = find_container(self._viewed(container_id.application, caller.user), container_id)
         return lookups.GetContainerReportResponse(container_report=_container_message(report))
 
     # Partitions and labels
@@ -141,65 +92,86 @@ class LookupService:
             node_labels=[pb.NodeLabel(name=name, is_exclusive=exclusive) for name, exclusive in found.items()],
         )
 
-    def nodes_to_partitions(
+    async def nodes_to_partitions(
         self, caller: Caller, _: lookups.GetNodesToLabelsRequest
     ) -> lookups.GetNodesToLabelsResponse:
         answer = lookups.GetNodesToLabelsResponse()
-        for node in self._manager.nodes.by_name.values():
-            if partition := node.scheduled.spec.partition:
-                answer.node_to_labels.add(node_id=convert.address_message(node.address), node_labels=[partition])
+        await self._walks.each(
+            self._partitioned(),
+            lambda node: answer.node_to_labels.add(
+                node_id=convert.address_message(node.address), node_labels=[node.scheduled.spec.partition]
+            ),
+        )
         return answer
 
-    def partitions_to_nodes(
+    async def partitions_to_nodes(
         self, caller: Caller, request: lookups.GetLabelsToNodesRequest
     ) -> lookups.GetLabelsToNodesResponse:
-        members, wanted = defaultdict(list), set(request.node_labels)
-        for node in self._manager.nodes.by_name.values():
+        answer, wanted = lookups.GetLabelsToNodesResponse(), set(request.node_labels)
+        entry = functools.cache(lambda partition: answer.labels_to_nodes.add(node_labels=partition))
+
+        def add(node: TrackedNode) -> None:
             if (partition := node.scheduled.spec.partition) and (not wanted or partition in wanted):
-                members[partition].append(convert.address_message(node.address))
-        return lookups.GetLabelsToNodesResponse(
-            labels_to_nodes=[lookups.LabelsToNodeIds(node_labels=name, node_id=ids) for name, ids in members.items()]
-        )
+                entry(partition).node_id.append(convert.address_message(node.address))
 
-    def _labelled(self) -> dict[str, dict[str, str]]:
-        """By key, the value on each host."""
-        values: dict[str, dict[str, str]] = defaultdict(dict)
-        for node in self._manager.nodes.by_name.values():
-            for key, value in node.scheduled.spec.labels.items():
-                values[key][node.address.host] = value
-        return values
+        await self._walks.each(self._partitioned(), add)
+        return answer
 
-    def attributes(
+    def _partitioned(self) -> list[TrackedNode]:
+        return [node for node in self._manager.nodes.by_name.values() if node.scheduled.spec.partition]
+
+    async def _each_label(self, visit: Callable[[str, str, str], object]) -> None:
+        """With its host, key and value. Nodes that share a host count as one."""
+        hosts: dict[str, dict[str, str]] = defaultdict(dict)
+
+        def visit_all(host: str) -> None:
+            for key, value in hosts[host].items():
+                visit(host, key, value)
+
+        nodes = list(self._manager.nodes.by_name.values())
+        await self._walks.each(nodes, lambda node: hosts[node.address.host].update(node.scheduled.spec.labels))
+        await self._walks.each(hosts, visit_all)
+
+    async def attributes(
         self, caller: Caller, _: lookups.GetClusterNodeAttributesRequest
     ) -> lookups.GetClusterNodeAttributesResponse:
-        answer = lookups.GetClusterNodeAttributesResponse()
-        for key in self._labelled():
+        answer, keys = lookups.GetClusterNodeAttributesResponse(), dict[str, None]()
+        await self._each_label(lambda host, key, value: keys.setdefault(key))
+        for key in keys:
             answer.node_attributes.add(attribute_key=attribute_message(key, "").attribute_key, attribute_type=pb.STRING)
         return answer
 
-    def attributes_to_nodes(
+    async def attributes_to_nodes(
         self, caller: Caller, request: lookups.GetAttributesToNodesRequest
     ) -> lookups.GetAttributesToNodesResponse:
         answer = lookups.GetAttributesToNodesResponse()
         wanted = {(key.attribute_prefix, key.attribute_name) for key in request.node_attributes}
-        for name, values in self._labelled().items():
+
+        @functools.cache
+        def entry(name: str) -> lookups.AttributeToNodes | None:
             key = attribute_message(name, "").attribute_key
-            if not wanted or (key.attribute_prefix, key.attribute_name) in wanted:
-                hosts = [lookups.NodeToAttributeValue(hostname=h, attribute_value=v) for h, v in values.items()]
-                answer.attributes_to_nodes.add(node_attribute=key, node_value_map=hosts)
+            is_wanted = not wanted or (key.attribute_prefix, key.attribute_name) in wanted
+            return answer.attributes_to_nodes.add(node_attribute=key) if is_wanted else None
+
+        def add(host: str, key: str, value: str) -> None:
+            if found := entry(key):
+                found.node_value_map.add(hostname=host, attribute_value=value)
+
+        await self._each_label(add)
         return answer
 
-    def nodes_to_attributes(
+    async def nodes_to_attributes(
         self, caller: Caller, request: lookups.GetNodesToAttributesRequest
     ) -> lookups.GetNodesToAttributesResponse:
-        by_host, wanted = defaultdict(list), set(request.hostnames)
-        for key, values in self._labelled().items():
-            for host, value in values.items():
-                if not wanted or host in wanted:
-                    by_host[host].append(attribute_message(key, value))
-        return lookups.GetNodesToAttributesResponse(
-            nodes_to_attributes=[lookups.NodeToAttributes(node=host, node_attributes=a) for host, a in by_host.items()]
-        )
+        answer, wanted = lookups.GetNodesToAttributesResponse(), set(request.hostnames)
+        entry = functools.cache(lambda host: answer.nodes_to_attributes.add(node=host))
+
+        def add(host: str, key: str, value: str) -> None:
+            if not wanted or host in wanted:
+                entry(host).node_attributes.append(attribute_message(key, value))
+
+        await self._each_label(add)
+        return answer
 
     # Resources
 
@@ -232,50 +204,17 @@ def find_attempt(application: Application, attempt_id: str) -> AttemptReport:
     raise AttemptNotFound(f"ApplicationAttempt with id '{attempt_id}' doesn't exist in RM.")
 
 
-def live_containers(application: Application, attempt: AttemptId) -> list[ContainerReport]:
-    return [reports.container_report(each) for each in application.containers.values() if each.id.attempt == attempt]
+def live_containers(application: Application, attempt: AttemptId) -> list[LiveContainer]:
+    return [each for each in application.containers.values() if each.id.attempt == attempt]
 
 
-def find_container(application: Application, container_id: str) -> ContainerReport:
-    for report in reports.container_reports(application):
-        if str(report.id) == container_id:
+def find_container(application: Application, container_id: ContainerId) -> ContainerReport:
+    if live := application.containers.get(container_id):
+        return reports.container_report(live)
+    for report in application.ended_containers:
+        if report.id == container_id:
             return report
     raise ContainerNotFound(f"Container with id '{container_id}' doesn't exist in RM.")
-
-
-def _statistics(view: QueueView) -> lookups.QueueStatistics:
-    report, share = view.report, view.report.partitions[""]
-    return lookups.QueueStatistics(
-        num_apps_running=report.running_applications,
-        num_apps_pending=report.waiting_applications,
-        num_active_users=len({attempt.application.submission.user for attempt in view.attempts}),
-        available_memory_mb=max(0, share.maximum.memory_mib - share.used.memory_mib),
-        allocated_memory_mb=share.used.memory_mib,
-        pending_memory_mb=min(share.pending.memory_mib, 2**63 - 1),
-        reserved_memory_mb=share.held.memory_mib,
-        available_vcores=max(0, share.maximum.vcores - share.used.vcores),
-        allocated_vcores=share.used.vcores,
-        pending_vcores=min(share.pending.vcores, 2**63 - 1),
-        reserved_vcores=share.held.vcores,
-        allocated_containers=view.containers,
-        pending_containers=view.pending_containers,
-    )
-
-
-def _configuration(view: QueueView, partition: str) -> lookups.QueueConfigurationsMap:
-    own, share = view.capacities[partition], view.report.partitions[partition]
-    return lookups.QueueConfigurationsMap(
-        partition_name=partition,
-        queue_configurations=lookups.QueueConfigurations(
-            capacity=own.capacity,
-            absolute_capacity=own.absolute_capacity,
-            max_capacity=own.maximum,
-            absolute_max_capacity=own.absolute_maximum,
-            max_ampercentage=own.for_masters,
-            effective_min_capacity=convert.resources_message(share.guarantee),
-            effective_max_capacity=convert.resources_message(share.maximum),
-        ),
-    )
 
 
 def _attempt_message(report: AttemptReport) -> lookups.ApplicationAttemptReport:

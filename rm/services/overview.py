@@ -7,7 +7,7 @@ from twisted.internet.defer import Deferred, ensureDeferred
 
 from rm.manager import Manager
 from rm.overview import overview
-from rm.services.snapshots import Snapshots
+from rm.services.forks import EVERYONE, Forks
 from yarn_common import documents
 from yarn_common.ids import ApplicationId
 from yarn_common.rpc.server import Server
@@ -19,9 +19,9 @@ _PUBLIC = ("id", "name", "user", "queue", "submit-time")
 
 
 class OverviewService:
-    def __init__(self, reactor: Any, manager: Manager) -> None:
+    def __init__(self, manager: Manager, forks: Forks) -> None:
         self._manager = manager
-        self.snapshots = Snapshots(reactor)
+        self._forks = forks
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.OVERVIEW, self._overview)
@@ -30,7 +30,7 @@ class OverviewService:
         return ensureDeferred(self.json_for(caller.user)).addCallback(lambda text: ours.Document(json=text))
 
     async def json_for(self, user: str) -> str:
-        public, private = await self.snapshots.get("overview", self._encoded)
+        public, private = await self._forks.share(EVERYONE, "overview", self._encoded)
         seen = {name: [self._seen_by(user, line) for line in lines] for name, lines in private.items()}
         return f"{public[:-1]}, {json.dumps(seen)[1:]}"
 

@@ -1,10 +1,15 @@
-"""What every REST call shares: its caller, its parameters, its body, and how it fails."""
+"""What every route shares: its caller, its parameters, its body, and how it fails."""
 
-from collections.abc import Collection
+import inspect
+from collections.abc import Callable, Collection
 from typing import Any
 
+from twisted.internet.defer import maybeDeferred
+
+from rm.services.durable import when_durable
 from rm.services.lookups import ContainerNotFound
-from yarn_common.answers import WEBAPP, as_exception
+from rm.store.journal import Journal
+from yarn_common.answers import WEBAPP, as_exception, as_json
 from yarn_common.errors import (
     AccessDenied,
     ApplicationNotFound,
@@ -15,6 +20,8 @@ from yarn_common.errors import (
     did_you_mean,
 )
 from yarn_common.tokens import Caller
+
+Route = tuple[str, str, Callable[..., Any]]  # Its method, its path and its handler.
 
 
 class NotFound(TreadleError):
@@ -36,6 +43,24 @@ _FAILURES: list[tuple[tuple[type[TreadleError], ...], int, str]] = [
     ((NotJson,), 415, "javax.ws.rs.NotSupportedException"),
     ((TreadleError,), 400, WEBAPP + "BadRequestException"),
 ]
+
+
+async def answer(request: Any, work: Callable[[], Any], journal: Journal, after_change: Callable[[], None]) -> bytes:
+    """`work` gives a document, the text of one, or the body itself. A change is durable before it is answered."""
+    is_change = request.method not in (b"GET", b"HEAD")
+    try:
+        found = work()
+        if inspect.isawaitable(found):
+            found = await found
+        if is_change:
+            after_change()
+            await maybeDeferred(when_durable, journal, None)
+    except TreadleError as error:
+        return fail(request, error)
+    finally:
+        if is_change:
+            after_change()
+    return found if isinstance(found, bytes) else as_json(request, found)
 
 
 def fail(request: Any, error: TreadleError) -> bytes:

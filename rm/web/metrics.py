@@ -1,8 +1,9 @@
 """The RM's figures for Prometheus, and whether it is ready. No scrape looks at a container."""
 
 import itertools
+import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -10,13 +11,16 @@ from rm.manager import Manager
 from rm.observe.observer import lineage
 from rm.observe.series import COLUMNS
 from rm.scheduler.locality import Level
+from rm.services.walks import Walks
+from rm.state import TrackedNode
 from rm.web import calls
+from rm.web.calls import Route
 from yarn_common.answers import as_json
 from yarn_common.errors import TreadleError
 from yarn_common.ids import Address
 from yarn_common.metrics import VITALS, Page, amounts, labels
 from yarn_common.preemption import Action, Rule
-from yarn_common.probes import Handler, probes
+from yarn_common.probes import probes
 from yarn_common.records import AppState, NodeState
 from yarn_common.resources import Resources
 
@@ -24,16 +28,16 @@ MOST_QUEUES = 500  # Parents go first, so those that are left out still count in
 _LEVELS = [(level, level.name.lower()) for level in Level]
 
 
-def routes(manager: Manager) -> list[tuple[str, str, Handler]]:
-    handlers = probes(lambda: text(manager), lambda: objection(manager))
-    handlers["/metrics/nodes"] = lambda request: as_json(request, targets(manager))
+def routes(manager: Manager, walks: Walks) -> list[Route]:
+    handlers: dict[str, Callable[[Any], Any]] = probes(lambda: text(manager), lambda: objection(manager))
+    handlers["/metrics/nodes"] = lambda request: _targets(request, manager, walks)
     if manager.config.security.metrics_need_token:
         handlers |= {path: _for_callers(handlers[path]) for path in ("/metrics", "/metrics/nodes")}
     return [("GET", path, handler) for path, handler in handlers.items()]
 
 
-def _for_callers(handler: Handler) -> Handler:
-    def guarded(request: Any) -> bytes:
+def _for_callers(handler: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def guarded(request: Any) -> Any:
         try:
             calls.caller(request)
         except TreadleError as error:
@@ -65,13 +69,15 @@ def objection(manager: Manager | None) -> str:
     return ""
 
 
-def targets(manager: Manager) -> list[dict[str, object]]:
+async def _targets(request: Any, manager: Manager, walks: Walks) -> bytes:
     """The NMs' HTTP ports, in the form of Prometheus's HTTP service discovery."""
-    nodes = (node for node in manager.nodes.by_name.values() if node.metrics_port)
-    return [
-        {"targets": [str(Address(node.address.host, node.metrics_port))], "labels": {"node": node.name}}
-        for node in nodes
-    ]
+
+    def target(node: TrackedNode) -> str:
+        address = Address(node.address.host, node.metrics_port)
+        return json.dumps({"targets": [str(address)], "labels": {"node": node.name}})
+
+    nodes = [node for node in manager.nodes.by_name.values() if node.metrics_port]
+    return as_json(request, await walks.json_list(nodes, target))
 
 
 def _cluster(page: Page, manager: Manager) -> None:

@@ -1,53 +1,51 @@
 """Hadoop's REST API, beneath /ws/v1/cluster."""
 
-import functools
-import inspect
 import itertools
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from twisted.internet import task
-from twisted.internet.defer import maybeDeferred
+from twisted.internet.defer import Deferred, maybeDeferred
 
 from rm import reports
 from rm.manager import Manager
 from rm.services import lookups
-from rm.services.capacities import QueueView, queue_views
-from rm.services.clients import select_applications, submit_durably
-from rm.services.durable import when_durable
+from rm.services.capacities import QueueView, cost, queue_views
+from rm.services.clients import submit_durably
+from rm.services.listings import chooser
+from rm.services.reporting import Reporting
 from rm.services.submissions import read_submission
-from rm.state import Application
-from rm.web import calls, queue_shapes, shapes
+from rm.state import Application, TrackedNode
+from rm.web import calls, shapes
+from rm.web.queue_shapes import scheduler_info
 from rm.web.shapes import Json, listed
 from rm.web.submission import Fields, submission_message
 from yarn_common.access import web_url
 from yarn_common.answers import as_json
-from yarn_common.errors import AccessDenied, InvalidInput, TreadleError
-from yarn_common.ids import ApplicationId
+from yarn_common.errors import AccessDenied, InvalidInput
+from yarn_common.ids import ApplicationId, ContainerId
 from yarn_common.records import AppState, FinalStatus, NodeState
 from yarn_common.reports import ApplicationReport
-from yarn_common.tokens import Caller
+from yarn_common.resources import Resources
 from yarn_common.wire import convert
 from yarn_common.wire import yarn_pb2 as pb
 
 T = TypeVar("T")
 ROOT = "/ws/v1/cluster"
-AT_ONCE = 100  # Items of a list that are written before heartbeats get their turn.
+AT_ONCE = 100  # Items of a list that are sent together. A longer one is never held whole.
 
 
 class Rest:
-    def __init__(self, reactor: Any, manager: Manager, after_change: Callable[[], None]) -> None:
-        self._reactor = reactor
+    def __init__(self, manager: Manager, after_change: Callable[[], None], reporting: Reporting) -> None:
         self._manager = manager
         self._after_change = after_change
+        self._reporting = reporting
 
-    def routes(self) -> list[tuple[str, str, Callable[..., Any]]]:
-        """Each with its method and path."""
+    def routes(self) -> list[calls.Route]:
         app = "/apps/<app_id>"
         containers = app + "/appattempts/<attempt_id>/containers"
-        table: list[tuple[str, str, Callable[..., Any]]] = [
+        table: list[calls.Route] = [
             ("GET", "", self.info),
             ("GET", "/info", self.info),
             ("GET", "/metrics", self.metrics),
@@ -73,44 +71,48 @@ class Rest:
             ("GET", containers, self.containers),
             ("GET", containers + "/<container_id>", self.container),
         ]
-        return [(verb, ROOT + path, self._route(verb, handler)) for verb, path, handler in table]
+        return [(verb, ROOT + path, self._route(handler)) for verb, path, handler in table]
 
-    def _route(self, verb: str, handler: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda request, **path: self._answer(verb, handler, request, path)
+    def _route(self, handler: Callable[..., Any]) -> Callable[..., Any]:
+        def route(request: Any, **path: str) -> Any:
+            def work() -> Any:
+                if handler != self.info:  # Clients find the leader by it.
+                    calls.caller(request)
+                return handler(request, **path)
 
-    async def _answer(self, verb: str, handler: Callable[..., Any], request: Any, path: dict[str, str]) -> bytes:
-        """A handler returns a document, or the text of one."""
-        try:
-            if handler != self.info:  # Clients find the leader by it.
-                calls.caller(request)
-            answer = handler(request, **path)
-            if inspect.isawaitable(answer):
-                answer = await answer
-            if verb != "GET":
-                self._after_change()
-                await maybeDeferred(when_durable, self._manager.context.journal, None)
-        except TreadleError as error:
-            return calls.fail(request, error)
-        finally:
-            if verb != "GET":
-                self._after_change()
-        return as_json(request, answer)
+            return calls.answer(request, work, self._manager.context.journal, self._after_change)
 
-    async def _long_list(self, outer: str, inner: str, items: Sequence[T], shape: Callable[[T], Json]) -> str:
-        parts = []
-        for start in range(0, len(items), AT_ONCE):
-            if start:
-                await task.deferLater(self._reactor, 0)
-            parts += [json.dumps(shape(item)) for item in items[start : start + AT_ONCE]]
-        return f'{{"{outer}": {{"{inner}": [{", ".join(parts)}]}}}}' if parts else json.dumps({outer: {}})
+        return route
+
+    async def _list(
+        self, request: Any, outer: str | None, inner: str, items: Sequence[T], shape: Callable[[T], Json]
+    ) -> Json | bytes:
+        if not items:
+            return {outer: {}} if outer else {}
+        keys = [key for key in (outer, inner) if key]
+        unsent, count = ["".join(f'{{"{key}":' for key in keys), "["], itertools.count()
+
+        def add(item: T) -> None:
+            if (index := next(count)) and index % AT_ONCE == 0:
+                request.write(as_json(request, "".join(unsent)))
+                unsent.clear()
+            unsent.append("," * bool(index) + json.dumps(shape(item)))
+
+        await self._reporting.walks.each(items, add)
+        return as_json(request, "".join([*unsent, "]", "}" * len(keys)]))
+
+    def _of_queues(self, request: Any, times: int, shape: Callable[[QueueView], Json]) -> Deferred[str]:
+        """`times` is about how much longer all of it takes than `queue_views`."""
+        manager = self._manager
+        return self._reporting.forks.read(
+            calls.who(request), times * cost(manager), lambda: json.dumps(shape(queue_views(manager)["root"]))
+        )
 
     def _find(self, app_id: str) -> Application:
         return self._manager.applications.get(ApplicationId.parse(app_id))
 
     def _viewed(self, request: Any, app_id: str) -> Application:
-        application = self._find(app_id)
-        self._manager.changes.check_view(application, calls.who(request))
-        return application
+        return self._manager.changes.viewed(ApplicationId.parse(app_id), calls.who(request))
 
     def _report(self, app_id: str) -> ApplicationReport:
         return reports.application_report(self._manager.scheduler, self._find(app_id))
@@ -122,21 +124,24 @@ class Rest:
             "clusterInfo": shapes.cluster_info(self._manager.context.cluster_timestamp, self._manager.config.ha.enabled)
         }
 
-    def metrics(self, request: Any) -> Json:
-        return {"clusterMetrics": shapes.cluster_metrics(self._manager, queue_views(self._manager)["root"])}
+    def metrics(self, request: Any) -> Deferred[str]:
+        return self._of_queues(request, 2, lambda root: {"clusterMetrics": shapes.cluster_metrics(self._manager, root)})
 
-    def scheduler(self, request: Any) -> Json:
-        return {"scheduler": {"schedulerInfo": queue_shapes.scheduler_info(queue_views(self._manager)["root"])}}
+    def scheduler(self, request: Any) -> Deferred[str]:
+        return self._of_queues(request, 5, lambda root: {"scheduler": {"schedulerInfo": scheduler_info(root)}})
 
-    async def nodes(self, request: Any) -> str:
-        states, scheduler = calls.choices(request, list(NodeState), "states"), self._manager.scheduler
+    async def nodes(self, request: Any) -> Json | bytes:
+        states = calls.choices(request, list(NodeState), "states")
         found = [node for node in self._manager.nodes.all() if not states or node.state in states]
-        return await self._long_list("nodes", "node", found, lambda n: shapes.node(reports.node_report(scheduler, n)))
+        return await self._list(request, "nodes", "node", found, self._node)
+
+    def _node(self, node: TrackedNode) -> Json:
+        return shapes.node(reports.node_report(self._manager.scheduler, node))
 
     def node(self, request: Any, node_id: str) -> Json:
         for node in self._manager.nodes.all():
-            if str(node.address) == node_id:
-                return {"node": shapes.node(reports.node_report(self._manager.scheduler, node))}
+            if node.address.host in node_id and str(node.address) == node_id:  # The first is the quicker.
+                return {"node": self._node(node)}
         raise calls.NotFound(f"There is no node {node_id[:300]!r}. A node's id is host:port, as {ROOT}/nodes lists it.")
 
     def partitions(self, request: Any) -> Json:
@@ -155,23 +160,28 @@ class Rest:
         items = [{"state": s, "type": t, "count": counts[s, t]} for s in states for t in types or ["*"]]
         return {"appStatInfo": {"statItem": items}}
 
-    async def applications(self, request: Any) -> str:
+    async def applications(self, request: Any) -> Json | bytes:
         user, limit = calls.who(request), calls.number(request, "limit", least=1)
-        finals = calls.choices(request, list(FinalStatus), "finalStatus")
-        everything = list(self._manager.applications.by_id.values())
-        selected = select_applications(everything, _filter(request), Caller(user))
-        found = list(itertools.islice((a for a in selected if not finals or a.final_status in finals), limit))
-        shape = functools.partial(self._application, user, queue_views(self._manager))
-        return await self._long_list("apps", "app", found, shape)
+        finals, is_chosen = calls.choices(request, list(FinalStatus), "finalStatus"), chooser(_filter(request), user)
+        found = await self._reporting.walks.filter(
+            list(self._manager.applications.by_id.values()),
+            lambda each: is_chosen(each) and (not finals or each.final_status in finals),
+        )
+        return await self._list(request, "apps", "app", found[:limit], self._shaper(user))
 
     def application(self, request: Any, app_id: str) -> Json:
-        return {"app": self._application(calls.who(request), queue_views(self._manager), self._find(app_id))}
+        return {"app": self._shaper(calls.who(request))(self._find(app_id))}
 
-    def _application(self, user: str, queues: dict[str, QueueView], application: Application) -> Json:
+    def _shaper(self, user: str) -> Callable[[Application], Json]:
         manager = self._manager
-        report = manager.changes.report_for(application, user)
-        calculator, now = manager.config.scheduler.resource_calculator, manager.context.shell.wall_time()
-        return shapes.application(report, queues.get(report.queue), calculator, now)
+        guarantees = {path: guarantee for path, guarantee, _ in manager.scheduler.entitlements()}
+        total, calculator = manager.scheduler.capacity(), manager.config.scheduler.resource_calculator
+
+        def shape(application: Application) -> Json:
+            report, now = manager.changes.report_for(application, user), manager.context.shell.wall_time()
+            return shapes.application(report, guarantees.get(report.queue, Resources()), total, calculator, now)
+
+        return shape
 
     def state(self, request: Any, app_id: str) -> Json:
         return {"state": self._find(app_id).state}
@@ -192,14 +202,18 @@ class Rest:
         found = reports.attempt_reports(self._viewed(request, app_id))
         return {"appAttempts": listed("appAttempt", map(shapes.attempt, found))}
 
-    def containers(self, request: Any, app_id: str, attempt_id: str) -> Json:
+    async def containers(self, request: Any, app_id: str, attempt_id: str) -> Json | bytes:
         application, now = self._viewed(request, app_id), self._manager.context.shell.wall_time()
         found = lookups.live_containers(application, lookups.find_attempt(application, attempt_id).id)
-        return listed("container", (shapes.container(report, now) for report in found))
+        return await self._list(
+            request, None, "container", found, lambda each: shapes.container(reports.container_report(each), now)
+        )
 
     def container(self, request: Any, app_id: str, attempt_id: str, container_id: str) -> Json:
-        report = lookups.find_container(self._viewed(request, app_id), container_id)
-        if str(report.id.attempt) != attempt_id:
+        application = self._viewed(request, app_id)
+        attempt = lookups.find_attempt(application, attempt_id).id
+        report = lookups.find_container(application, ContainerId.parse(container_id))
+        if report.id.attempt != attempt:
             raise calls.NotFound(f"{container_id} belongs to {report.id.attempt}.")
         return shapes.container(report, self._manager.context.shell.wall_time())
 

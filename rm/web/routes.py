@@ -10,6 +10,7 @@ from werkzeug.exceptions import NotFound
 from rm.limits import check_name
 from rm.manager import Manager
 from rm.security.gate import Authenticator
+from rm.services.reporting import Reporting
 from rm.web import calls, metrics
 from rm.web.rest import Rest
 from rm.web.ui import Ui
@@ -19,10 +20,12 @@ from yarn_common.web import guarded_site
 from yarn_common.web_guard import presented_token
 
 
-def make_site(reactor: Any, manager: Manager, after_change: Callable[[], None], authenticator: Authenticator) -> Any:
+def make_site(
+    reactor: Any, manager: Manager, after_change: Callable[[], None], authenticator: Authenticator, reporting: Reporting
+) -> Any:
     app = Klein()
-    rest, ui = Rest(reactor, manager, after_change), Ui(reactor, manager, after_change, calls.who)
-    for verb, path, handler in [*metrics.routes(manager), *rest.routes(), *ui.routes()]:
+    rest, ui = Rest(manager, after_change, reporting), Ui(reactor, manager, after_change, reporting)
+    for verb, path, handler in [*metrics.routes(manager, reporting.walks), *rest.routes(), *ui.routes()]:
         app.route(path, methods=[verb], endpoint=f"{verb} {path}")(handler)
 
     @app.handle_errors(NotFound)

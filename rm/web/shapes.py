@@ -99,11 +99,11 @@ def cluster_metrics(manager: Manager, root: QueueView) -> Json:
     }
 
 
-def application(report: ApplicationReport, queue: QueueView | None, calculator: Calculator, now: float) -> Json:
-    """`queue` is None if its queue is gone."""
+def application(
+    report: ApplicationReport, guarantee: Resources, total: Resources, calculator: Calculator, now: float
+) -> Json:
+    """`guarantee` is its queue's, and `total` the cluster's."""
     is_over, has_page = report.state.is_final, report.tracking_url not in ("", "N/A")
-    guarantee = queue.report.guarantee if queue else Resources()
-    total = Resources.total(share.total for share in queue.report.partitions.values()) if queue else Resources()
     return {
         "id": str(report.id),
         "clusterId": report.id.cluster_timestamp,

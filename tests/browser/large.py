@@ -1,6 +1,6 @@
 """A real RM that is told of many nodes and applications directly, since no one machine could run their daemons.
 
-`python -m tests.browser.large FOLDER NODES APPLICATIONS CONTAINERS` prints its web address and serves.
+`python -m tests.browser.large FOLDER NODES APPLICATIONS CONTAINERS` prints its web and RPC addresses, and serves.
 On SIGUSR1 it prints the longest times, since the last one, for which its reactor was kept busy.
 """
 
@@ -24,7 +24,7 @@ from yarn_common.config.load import from_data
 from yarn_common.ids import Address
 from yarn_common.resources import Resources
 
-QUEUES = 20
+QUEUES = max(20, int(sys.argv[3]) // 20)
 
 
 class Filled(ResourceManager):
@@ -44,7 +44,7 @@ class Filled(ResourceManager):
         gc.collect()
         gc.freeze()
         self._watch()
-        print(self.web_address, flush=True)
+        print(self.web_address, self.address, flush=True)
 
     def _start(self, index, ask):
         manager, user = self.manager, f"user{index % 30}"
@@ -65,7 +65,7 @@ class Filled(ResourceManager):
             last[0] = time.thread_time()
 
         def report(*_):
-            print(*(f"{1000 * each:.1f}" for each in heapq.nlargest(3, turns)), flush=True)
+            print(*(f"{1000 * each:.1f}" for each in heapq.nlargest(2, turns)), flush=True)
             turns.clear()
 
         signal.signal(signal.SIGUSR1, report)

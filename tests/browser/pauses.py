@@ -1,5 +1,6 @@
-"""`python -m tests.browser.pauses [NODES APPLICATIONS CONTAINERS]`: how long each page's calls hold a large RM up."""
+"""`python -m tests.browser.pauses [NODES APPLICATIONS CONTAINERS]`: how long each report holds a large RM up."""
 
+import functools
 import signal
 import sys
 import tempfile
@@ -8,34 +9,61 @@ import time
 import requests
 
 from tests.browser.support import large_cluster
+from yarn_common.ids import Address, ApplicationId
+from yarn_common.rpc.blocking import Channel
+from yarn_common.wire import convert, methods
+
+
+def calls(url, channel):
+    session = requests.Session()
+    session.trust_env, session.headers["X-Treadle-UI"] = False, "1"
+
+    def get(path):
+        response = session.get(url + path, timeout=60)
+        response.raise_for_status()
+        return response
+
+    waiting, running = (get(f"/ui/api/apps?state={state}").json()["rows"][0]["id"] for state in ("waiting", "running"))
+    ui = ["overview", "series?span=3600", "nodes", "node?name=n1", "apps?q=job-1", f"apps/{running}"]
+    rest = ["metrics", "scheduler", "nodes", "nodes/127.1.0.1:1", "apps", f"apps/{running}", "appstatistics"]
+    paths = [f"/ui/api/{path}" for path in (*ui, f"apps/{waiting}/why")] + [f"/ws/v1/cluster/{path}" for path in rest]
+    for path in (*paths, "/metrics", "/metrics/nodes"):
+        yield path, functools.partial(get, path)
+
+    def about(app_id):
+        return {"application_id": convert.application_id_message(ApplicationId.parse(app_id))}
+
+    listings = ["NODES", "CLUSTER_NODES", "CLUSTER_METRICS", "APPLICATIONS", "QUEUES", "QUEUE_ACLS", "PARTITIONS"]
+    for name, fields in (
+        {name: {} for name in (*listings, "NODES_TO_ATTRIBUTES")}
+        | {"QUEUE_INFO": {"queue_name": "q1"}, "USAGE": {"json": '{"since": 0, "until": 1e11}'}}
+        | {"WHY": about(waiting), "CONTAINER_REPORTS": about(running), "LOG_SOURCES": about(running)}
+    ).items():
+        method = getattr(methods, name)
+        yield method.name, functools.partial(channel.call, method, method.request(**fields))
+    yield "No call, for as long as it takes usage to be stored", lambda: time.sleep(5.5)
 
 
 def main(sizes):
-    with tempfile.TemporaryDirectory() as folder, large_cluster(folder, *sizes) as (url, process):
-        session = requests.Session()
-        session.trust_env, session.headers["X-Treadle-UI"] = False, "1"
-
-        def get(path):
-            response = session.get(f"{url}/ui/api/{path}", timeout=60)
-            response.raise_for_status()
-            return response
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        large_cluster(folder, *sizes) as (url, address, process),
+        Channel(Address.parse(address), "user0") as channel,
+    ):
 
         def longest_turns():
             process.send_signal(signal.SIGUSR1)
             return process.stdout.readline().strip()
 
-        waiting, running = (get(f"apps?state={state}").json()["rows"][0]["id"] for state in ("waiting", "running"))
-        paths = ["session", "overview", "series?span=3600", "nodes", "node?name=n1", "apps?q=job-1", "preemptions"]
-        print(f"{'Call':50}{'Answer, ms':12}Longest turns of the reactor, ms")
-        for path in [*paths, f"apps/{running}", f"apps/{waiting}/why"]:
+        print(f"{'Call':60}{'Answer, ms':12}Longest turns of the reactor, ms")
+        for name, call in calls(url, channel):
             longest_turns()  # Forgets those so far.
             times = []
-            for _ in range(3):
+            for _ in range(2):
                 began = time.monotonic()
-                get(path)
+                call()
                 times.append(time.monotonic() - began)
-                time.sleep(1)
-            print(f"{path:50}{1000 * max(times):<12.0f}{longest_turns()}")
+            print(f"{name:60}{1000 * max(times):<12.0f}{longest_turns()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -100,10 +100,11 @@ def submit(cluster, name, command="sleep 600", user="ann", queue=None, class_=No
 
 @contextlib.contextmanager
 def large_cluster(folder, *sizes):
-    """Yields the address of its web UI, and its process."""
+    """Yields the address of its web UI, that for RPC, and its process."""
     command = [sys.executable, "-m", "tests.browser.large", str(folder), *map(str, sizes)]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield f"http://{process.stdout.readline().strip()}", process
+            web, rpc = process.stdout.readline().split()
+            yield f"http://{web}", rpc, process
         finally:
             process.terminate()

@@ -158,7 +158,7 @@ def test_a_stranger_signs_in_and_sees_only_what_is_theirs(browser, treadle_clust
 
 
 def test_ten_thousand_nodes_and_many_applications(browser, tmp_path):
-    with large_cluster(tmp_path, 10_000, 120, 5) as (url, _):
+    with large_cluster(tmp_path, 10_000, 120, 5) as (url, _, _):
         browser.driver.get(url)
         browser.sees("rules out 10000 nodes", card("Who waits, and why"))
         browser.press("3")

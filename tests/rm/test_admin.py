@@ -7,7 +7,7 @@ import pytest
 import pytest_twisted
 from twisted.internet import defer
 
-from rm.services.dry_runs import COPIES_AT_ONCE
+from rm.services.forks import COPIES_AT_ONCE
 from tests.rm.site import ADDRESSES, registration
 from yarn_common import documents
 from yarn_common.asks import Ask

@@ -138,7 +138,7 @@ def test_acls(make_world):
     users = ["ann", "boss", "ops", "val", "eve"]
     assert [changes.report_for(application, user).am_host for user in users] == ["am-host"] * 4 + ["N/A"]
     for refused in [
-        lambda: changes.check_view(application, "eve"),
+        lambda: changes.viewed(application.id, "eve"),
         lambda: changes.check_admin("boss"),
         lambda: changes.kill(application, "val"),
         lambda: changes.move(application, "val", "a"),

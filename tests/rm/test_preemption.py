@@ -3,9 +3,9 @@
 import pytest
 
 from rm import dry_runs
-from rm.reports import container_reports, why
+from rm.reports import why
 from rm.state import PREEMPTIONS_KEPT
-from tests.rm.world import assert_nothing_is_held
+from tests.rm.world import assert_nothing_is_held, container_reports
 from yarn_common.asks import Ask
 from yarn_common.errors import AccessDenied, ApplicationNotFound, InvalidAsk, InvalidInput
 from yarn_common.ids import ApplicationId

@@ -10,7 +10,7 @@ from rm.hosts import HostLists
 from rm.nodes import NodeRefused
 from rm.store.face import LARGEST_WRITE, StoreFailing
 from tests.rm.restarts import DurableWorld
-from tests.rm.world import GIB
+from tests.rm.world import GIB, container_reports
 from yarn_common.asks import AskKey
 from yarn_common.errors import AccessDenied, InvalidInput, InvalidRelease, NotRegistered, RemoteError
 from yarn_common.launch import FileKind, LaunchContext, LocalFile
@@ -287,7 +287,7 @@ def test_a_suspended_container_stays_so_until_there_is_room(make_world):
     world.wait(3)
     world.rejoin(high)
     assert node.suspended == {low.attempt.master.id}
-    assert [each.state for each in reports.container_reports(world.again(low.application))] == ["suspended"]
+    assert [each.state for each in container_reports(world.again(low.application))] == ["suspended"]
     node.exit(container.id)
     world.wait(2)
     assert not node.suspended and len(world.launches) == 1

@@ -5,6 +5,7 @@ import attrs
 from rm.manager import Manager
 from rm.masters import AllocateCall
 from rm.nodes import Heartbeat, NodeRefused, Registration, UnknownNode
+from rm.reports import container_report
 from rm.scheduler.messages import NodeSpec
 from rm.state import Submission
 from yarn_common.asks import AM_KEY, ANYWHERE, Ask, Row
@@ -227,6 +228,11 @@ class Master:
     def finish(self, status=FinalStatus.SUCCEEDED, diagnostics="", code=None):
         self.world.manager.masters.finish(self.attempt.id, status, diagnostics, "", code)
         self.world.settle()
+
+
+def container_reports(application):
+    found = [*application.ended_containers, *map(container_report, application.containers.values())]
+    return sorted(found, key=lambda report: report.id)
 
 
 def assert_nothing_is_held(world):

@@ -2,23 +2,19 @@
 
 import functools
 import hashlib
-import inspect
 from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
-from twisted.internet.defer import maybeDeferred
 from twisted.web import http
 
 from rm.manager import Manager
-from rm.services.durable import when_durable
+from rm.services.reporting import Reporting
 from rm.web import calls
 from rm.web.ui.applications import ApplicationViews
 from rm.web.ui.cluster import ClusterViews
 from rm.web.ui.logs import LogViews
-from rm.web.ui.turns import Turns
 from yarn_common import __version__
-from yarn_common.answers import as_json
 from yarn_common.errors import AccessDenied, TreadleError
 from yarn_common.ids import ApplicationId
 
@@ -34,22 +30,16 @@ _POLICY = (
 
 
 class Ui:
-    def __init__(
-        self, reactor: Any, manager: Manager, after_change: Callable[[], None], who: Callable[[Any], str]
-    ) -> None:
-        """`who` gives the user behind a request, or raises."""
+    def __init__(self, reactor: Any, manager: Manager, after_change: Callable[[], None], reporting: Reporting) -> None:
         self._after_change = after_change
-        self._who = who
         self._journal = manager.context.journal
-        turns = Turns(reactor)
-        self._cluster = ClusterViews(reactor, manager, turns)
-        self._applications = ApplicationViews(manager, turns, self._cluster.snapshots)
+        self._cluster = ClusterViews(manager, reporting)
+        self._applications = ApplicationViews(manager, reporting)
         self._logs = LogViews(reactor, manager)
 
-    def routes(self) -> list[tuple[str, str, Callable[..., Any]]]:
-        """Each with its method and path."""
+    def routes(self) -> list[calls.Route]:
         app = "/apps/<app_id>"
-        views: list[tuple[str, str, Callable[..., Any]]] = [
+        views: list[calls.Route] = [
             ("GET", "/session", lambda request, user: {"user": user, "version": __version__}),
             ("GET", "/overview", self._cluster.overview),
             ("GET", "/series", self._cluster.series),
@@ -69,30 +59,22 @@ class Ui:
             ("GET", "/cluster", lambda request: _file(request, "index.html")),
             ("GET", "/cluster/app/<app_id>", _from_hadoop_link),
             ("GET", "/ui/static/<name>", _file),
-            *((verb, API + path, self._route(verb, view)) for verb, path, view in views),
+            *((verb, API + path, self._route(view)) for verb, path, view in views),
         ]
 
-    def _route(self, verb: str, view: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda request, **path: self._answer(verb, view, request, path)
+    def _route(self, view: Callable[..., Any]) -> Callable[..., Any]:
+        def route(request: Any, **path: str) -> Any:
+            def work() -> Any:
+                if request.getHeader(PROOF_HEADER) is None:
+                    raise AccessDenied(
+                        "This route is for the web UI's own pages. Scripts use the REST API (docs/rest.md)."
+                    )
+                return view(request, calls.who(request), **path)
 
-    async def _answer(self, verb: str, view: Callable[..., Any], request: Any, path: dict[str, str]) -> bytes:
-        """A view returns a document, the text of one, or a log's bytes."""
-        _guard(request, "no-store")
-        try:
-            if request.getHeader(PROOF_HEADER) is None:
-                raise AccessDenied("This route is for the web UI's own pages. Scripts use the REST API (docs/rest.md).")
-            answer = view(request, self._who(request), **path)
-            if inspect.isawaitable(answer):
-                answer = await answer
-            if verb != "GET":
-                self._after_change()
-                await maybeDeferred(when_durable, self._journal, None)
-        except TreadleError as error:
-            return calls.fail(request, error)
-        if isinstance(answer, bytes):
-            request.setHeader("Content-Type", "application/octet-stream")
-            return answer
-        return as_json(request, answer)
+            _guard(request, "no-store")
+            return calls.answer(request, work, self._journal, self._after_change)
+
+        return route
 
 
 def _guard(request: Any, caching: str) -> None:

@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 from rm import reports
 from rm.limits import clipped
 from rm.manager import Manager
-from rm.services.snapshots import Snapshots
+from rm.services.reporting import Reporting
 from rm.state import Application, LiveContainer
 from rm.web import calls
-from rm.web.ui.turns import Turns
 from yarn_common.documents import unstructure
 from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.explain import explain, explain_deadlock, explain_refusal, explain_victim
@@ -39,10 +38,9 @@ _STATES: dict[str, Callable[[Application], bool]] = {
 
 
 class ApplicationViews:
-    def __init__(self, manager: Manager, turns: Turns, snapshots: Snapshots) -> None:
-        self._turns = turns
+    def __init__(self, manager: Manager, reporting: Reporting) -> None:
         self._manager = manager
-        self._snapshots = snapshots
+        self._walks, self._forks = reporting.walks, reporting.forks
 
     async def search(self, request: Any, user: str) -> Json:
         """Newest first."""
@@ -51,13 +49,10 @@ class ApplicationViews:
             raise InvalidInput(f"state: {state[:80]!r} is not known." + did_you_mean(state[:80], filter(None, _STATES)))
         if len(words) > MOST_WORDS:
             raise InvalidInput(f"Search for at most {MOST_WORDS} words.")
-        found: list[Application] = []
-
-        def consider(application: Application) -> None:
-            if _STATES[state](application) and all(_matches(application, word) for word in words):
-                found.append(application)
-
-        await self._turns.each(list(reversed(self._manager.applications.by_id.values())), consider)
+        found = await self._walks.filter(
+            list(reversed(self._manager.applications.by_id.values())),
+            lambda each: _STATES[state](each) and all(_matches(each, word) for word in words),
+        )
         return await self._page(request, found, PAGE, lambda each: {**self._report(each, user), "diagnostics": ""})
 
     async def one(self, request: Any, user: str, app_id: str) -> Json:
@@ -75,11 +70,10 @@ class ApplicationViews:
         }
 
     async def why(self, request: Any, user: str, app_id: str) -> Json:
-        application = self._find(app_id)
-        self._manager.changes.check_view(application, user)
+        application = self._manager.changes.viewed(ApplicationId.parse(app_id), user)
         if not _wanted(application):
             return {"asks": [], "more": 0, "deadlock": ""}
-        return await self._snapshots.get(application.id, lambda: self._why(application))
+        return await self._forks.share(user, application.id, lambda: self._why(application))
 
     def _why(self, application: Application) -> Json:
         scheduler, now, attempt = self._manager.scheduler, self._manager.context.shell.now(), application.attempt
@@ -97,13 +91,8 @@ class ApplicationViews:
         return {"state": application.state}
 
     async def preemptions(self, request: Any, user: str) -> Json:
-        manager, found = self._manager, []
-
-        def consider(preemption: Preemption) -> None:
-            if manager.changes.may_view_preemption(preemption, user):
-                found.append(preemption)
-
-        await self._turns.each(reversed(manager.preemptions.history(None)), consider)
+        history, may_view = self._manager.preemptions.history(None), self._manager.changes.may_view_preemption
+        found = await self._walks.filter(reversed(history), lambda each: may_view(each, user))
         return await self._page(request, found, PAGE, self._preemption)
 
     def _preemption(self, preemption: Preemption) -> Json:
@@ -122,8 +111,7 @@ class ApplicationViews:
         """A page past the end gives the last one, since lists shrink while they are read."""
         pages = max(1, -(-len(found) // size))
         page = min(calls.number(request, "page", least=1) or 1, pages)
-        rows: list[Json] = []
-        await self._turns.each(found[(page - 1) * size : page * size], lambda x: rows.append(shape(x)))
+        rows = await self._walks.map(found[(page - 1) * size : page * size], shape)
         now = self._manager.context.shell.wall_time()
         return {"time": now, "total": len(found), "page": page, "pages": pages, "rows": rows}
 

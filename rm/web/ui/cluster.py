@@ -8,10 +8,9 @@ from typing import Any
 from rm import reports
 from rm.manager import Manager
 from rm.observe.series import LONGEST_SPAN, USE
-from rm.services.overview import OverviewService
+from rm.services.reporting import Reporting
 from rm.state import LiveContainer, TrackedNode
 from rm.web import calls
-from rm.web.ui.turns import Turns
 from yarn_common.documents import unstructure
 from yarn_common.overview import dominant_share
 from yarn_common.records import NodeState
@@ -21,11 +20,9 @@ MOST_CONTAINERS = 200  # On a node's panel.
 
 
 class ClusterViews:
-    def __init__(self, reactor: Any, manager: Manager, turns: Turns) -> None:
-        self._turns = turns
+    def __init__(self, manager: Manager, reporting: Reporting) -> None:
         self._manager = manager
-        self._overview = OverviewService(reactor, manager)
-        self.snapshots = self._overview.snapshots
+        self._walks, self._overview = reporting.walks, reporting.overview
 
     async def overview(self, request: Any, user: str) -> str:
         return await self._overview.json_for(user)
@@ -63,10 +60,9 @@ class ClusterViews:
             cell = [node.spec.name, _state(tracked), percentages[key], len(tracked.containers)]
             racks[node.spec.rack].append(json.dumps(cell))
 
-        await self._turns.each(self._manager.nodes.all(), add)
-        parts: list[str] = []
-        await self._turns.each(racks, lambda rack: parts.append(f"[{json.dumps(rack)},[{','.join(racks[rack])}]]"))
-        return f'{{"resources": {json.dumps(sorted(names))}, "racks": [{",".join(parts)}]}}'
+        await self._walks.each(self._manager.nodes.all(), add)
+        listed = await self._walks.json_list(racks, lambda rack: f"[{json.dumps(rack)},[{','.join(racks[rack])}]]")
+        return f'{{"resources": {json.dumps(sorted(names))}, "racks": {listed}}}'
 
     def node(self, request: Any, user: str) -> dict[str, Any]:
         manager, name = self._manager, calls.parameter(request, "name")

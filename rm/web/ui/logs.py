@@ -43,6 +43,7 @@ class LogViews:
             wait_ms=WAIT_MS,
         )
         chunk = await self._call(user, container, methods.READ_LOG, reading)
+        request.setHeader("Content-Type", "application/octet-stream")
         request.setHeader("X-Log-Complete", "true" if chunk.end else "false")
         return chunk.data
 
@@ -50,8 +51,7 @@ class LogViews:
         self, user: str, container: ContainerId, method: Method[Request, Response], request: Request
     ) -> Response:
         manager = self._manager
-        application = manager.applications.get(container.application)
-        manager.changes.check_view(application, user)
+        application = manager.changes.viewed(container.application, user)
         live = application.containers.get(container)
         name = live.node.name if live else next((c.node for c in application.ended_containers if c.id == container), "")
         if not name or not application.attempt:

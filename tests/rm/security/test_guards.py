@@ -16,6 +16,7 @@ from twisted.web.resource import Resource
 from twisted.web.server import Site
 
 from rm.routing import groups
+from rm.services.reporting import Reporting
 from rm.web.rest import ROOT, Rest
 from rm.web.ui import API, Ui
 from tests.rm.site import ANY_PORT, registration
@@ -61,7 +62,8 @@ async def test_with_no_token_no_method_and_no_route_answers(secured):
             await secured.connect("root")(method)
     app_id = convert.read_application_id(await secured.site.submit())
     manager = secured.site.rm.manager
-    routes = [*Rest(None, None, None).routes(), *(r for r in Ui(None, manager, None, None).routes() if API in r[1])]
+    ui = Ui(None, manager, None, Reporting(None, manager))
+    routes = [*Rest(None, None, None).routes(), *(route for route in ui.routes() if API in route[1])]
     opened = []
     for verb, path, _ in routes:
         address = path.replace("<app_id>", str(app_id)).replace("<", "").replace(">", "") + "?user.name=root"
