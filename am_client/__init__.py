@@ -1,34 +1,38 @@
 """Submit applications to a Treadle or Hadoop cluster, watch them, and write application masters."""
 
-from am_client.awaitable import AsyncClient, AsyncMaster, start_async_master
-from am_client.client import Client, start_master
-from am_client.events import (
-    ApplicationEnded,
-    AskRefused,
-    Event,
-    Exited,
-    ExitReason,
-    GangGranted,
-    Granted,
-    Inherited,
-    NeedsTreadle,
-    NodeChanged,
-    PreemptionEvent,
-    PreemptionNotice,
-    Request,
-    Resumed,
-    Spared,
-    Suspended,
-    Unmet,
-)
-from am_client.jobs import Job, JobResult, Task, load_job
-from am_client.logs import LogChunk, LogsMissing
-from am_client.master import Master
-from am_client.outputs import OutputsMissing
-from yarn_common.asks import Ask
-from yarn_common.errors import TreadleError
-from yarn_common.ids import ApplicationId
-from yarn_common.records import Container
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from am_client.awaitable import AsyncClient, AsyncMaster, start_async_master
+    from am_client.client import Client, start_master
+    from am_client.events import (
+        ApplicationEnded,
+        AskRefused,
+        Event,
+        Exited,
+        ExitReason,
+        GangGranted,
+        Granted,
+        Inherited,
+        NeedsTreadle,
+        NodeChanged,
+        PreemptionEvent,
+        PreemptionNotice,
+        Request,
+        Resumed,
+        Spared,
+        Suspended,
+        Unmet,
+    )
+    from am_client.jobs import Job, JobResult, Task, load_job
+    from am_client.logs import LogChunk, LogsMissing
+    from am_client.master import Master
+    from am_client.outputs import OutputsMissing
+    from yarn_common.asks import Ask
+    from yarn_common.errors import TreadleError
+    from yarn_common.ids import ApplicationId
+    from yarn_common.records import Container
 
 __all__ = [
     "ApplicationEnded",
@@ -66,3 +70,20 @@ __all__ = [
     "start_async_master",
     "start_master",
 ]
+
+# Each name is imported when it is first wanted, so that the stock AM starts with only what it uses.
+_HOMES = (
+    *(f"yarn_common.{name}" for name in ("errors", "ids", "asks", "records")),
+    *(f"am_client.{name}" for name in ("events", "jobs", "outputs", "logs", "master", "client", "awaitable")),
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        for home in map(importlib.import_module, _HOMES) if name in __all__ else ():
+            if hasattr(home, name):
+                return globals().setdefault(name, getattr(home, name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

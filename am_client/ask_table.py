@@ -8,8 +8,6 @@ import itertools
 from collections import deque
 from collections.abc import Iterable, Sequence
 
-import attrs
-
 from am_client.events import (
     AskRefused,
     Event,
@@ -27,6 +25,7 @@ from am_client.events import (
     Suspended,
     Unmet,
 )
+from yarn_common import late
 from yarn_common.asks import MAX_COUNT, Ask, AskKey, Row, gang_name
 from yarn_common.errors import InvalidAsk, InvalidInput
 from yarn_common.ids import ContainerId
@@ -37,7 +36,7 @@ from yarn_common.reports import NodeReport, PreemptionNews, PreemptionStep
 _VOID = "allocated by a previous RM"  # What Hadoop's NM and ours say of a grant from before a restart.
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Call:
     response_id: int
     rows: Sequence[Row] = ()
@@ -48,7 +47,7 @@ class Call:
     holds_no_more: bool = False
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Reply:
     response_id: int
     granted: Sequence[Container] = ()

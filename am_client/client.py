@@ -11,13 +11,12 @@ from am_client import hadoop
 from am_client.cluster import Cluster, NewApplication, about, as_document, printable
 from am_client.files import Shipper, Source
 from am_client.jobs import Job, JobResult
-from am_client.logs import ApplicationLogs, LogChunk
-from am_client.master import Master, Witness
+from am_client.logs import LogChunk
+from am_client.master import Master
 from am_client.options import job_options, submit_options
 from am_client.outputs import check_destination
 from am_client.shell import Command, launch_context
 from am_client.stock import handover
-from am_client.stock.attached import AttachedJob
 from am_client.surroundings import (
     ADDRESS_VARIABLES,
     find_cluster,
@@ -53,6 +52,7 @@ from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
 if TYPE_CHECKING:
+    from am_client.application_logs import ApplicationLogs
     from yarn_common.config.model import Config
     from yarn_common.overview import Overview
     from yarn_common.usage import UsageReport
@@ -164,7 +164,9 @@ class Client:
         """Writes what each task that has ended left, as `into`/TASK/PATH. Raises OutputsMissing last, if at all."""
         return self._logs(application).outputs(Path(into))
 
-    def _logs(self, application: ApplicationId | str) -> ApplicationLogs:
+    def _logs(self, application: ApplicationId | str) -> "ApplicationLogs":
+        from am_client.application_logs import ApplicationLogs
+
         shared = None if goes_by_variables(self._conf) else load_config(self._conf).nodemanager.shared_logs
         return ApplicationLogs(self._cluster, _id(application), shared)
 
@@ -295,6 +297,8 @@ class Client:
 
         A single task's outputs are written beneath `into`, and those of several beneath `into`/TASK.
         """
+        from am_client.stock.attached import AttachedJob
+
         if any(task.outputs for task in job.tasks.values()):
             check_destination(Path(into))
         new = self._cluster.new_application()
@@ -377,12 +381,6 @@ def start_master(
         return Master(find_cluster(conf), token, own_container())
     with Client(conf) as client:
         return client.master(name, queue=queue, class_=class_, start_within=start_within)
-
-
-def start_managed_master(witness: Witness) -> Master:
-    if not (token := own_token()):
-        raise InvalidInput("This process has no AM's token. Only the cluster can start it, after `treadle submit`.")
-    return Master(find_cluster(None), token, own_container(), witness)
 
 
 def _several(texts: Iterable[str]) -> tuple[str, ...]:

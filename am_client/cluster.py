@@ -5,10 +5,8 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-import attrs
-
 from am_client.events import ApplicationEnded, NeedsTreadle
-from yarn_common import documents
+from yarn_common import documents, late
 from yarn_common.access import Access
 from yarn_common.asks import Row
 from yarn_common.errors import RemoteError, Unreachable
@@ -42,7 +40,7 @@ _COMMANDS = {
 }
 
 
-@attrs.frozen
+@late.frozen
 class NewApplication:
     id: ApplicationId
     is_treadle: bool
@@ -122,10 +120,11 @@ class Cluster:
 
     def _await_acceptance(self, application: ApplicationId) -> None:
         for delay in backoff.delays(longest=0.5):
-            report = self.report(application, QUICK_TIMEOUT)
-            if report.state is AppState.FAILED and report.start_time is None:
+            message = self._report(application, QUICK_TIMEOUT)
+            state = convert.read_app_state(message.yarn_application_state)
+            if state is AppState.FAILED and (report := convert.read_application_report(message)).start_time is None:
                 raise ApplicationEnded(f"{application} was rejected. {report.diagnostics}")
-            if report.state not in _NOT_YET_ACCEPTED:
+            if state not in _NOT_YET_ACCEPTED:
                 return
             time.sleep(delay)
 

@@ -4,6 +4,7 @@ import enum
 
 import attrs
 
+from yarn_common import late
 from yarn_common.asks import Ask, AskKey
 from yarn_common.errors import InvalidAsk, TreadleError
 from yarn_common.explain import describe_victim, explain, explain_victim
@@ -76,7 +77,7 @@ _REASONS: dict[int | StopCause, ExitReason] = {
 }
 
 
-@attrs.frozen
+@late.frozen
 class Granted:
     """A container to launch or release. Exactly one `Exited` follows."""
 
@@ -84,14 +85,14 @@ class Granted:
     container: Container
 
 
-@attrs.frozen
+@late.frozen
 class GangGranted:
     """The members of a gang that were placed together. They get no `Granted` events of their own."""
 
     members: tuple[Granted, ...]
 
 
-@attrs.frozen
+@late.frozen
 class Inherited:
     """A container of an earlier attempt, to keep or release. Exactly one `Exited` follows."""
 
@@ -99,7 +100,7 @@ class Inherited:
     container: Container
 
 
-@attrs.frozen
+@late.frozen
 class Exited:
     request: Request
     container: Container
@@ -108,7 +109,7 @@ class Exited:
     diagnostics: str
 
 
-@attrs.frozen
+@late.frozen
 class Unmet:
     """The request's `within` has passed. It stays pending."""
 
@@ -119,12 +120,12 @@ class Unmet:
         return explain(self.pending)
 
 
-@attrs.frozen
+@late.frozen
 class NodeChanged:
     node: NodeReport
 
 
-@attrs.frozen
+@late.frozen
 class PreemptionEvent:
     """Both are None if it is about the container that this AM runs in."""
 
@@ -132,7 +133,7 @@ class PreemptionEvent:
     container: Container | None
 
 
-@attrs.frozen
+@late.frozen
 class PreemptionNotice(PreemptionEvent):
     """It is to be stopped or suspended. Releasing others that free the same room may spare it."""
 
@@ -143,12 +144,12 @@ class PreemptionNotice(PreemptionEvent):
         return describe_victim(self.victim) if self.victim else "The RM wants its room back."
 
 
-@attrs.frozen
+@late.frozen
 class Spared(PreemptionEvent):
     """The notice is withdrawn."""
 
 
-@attrs.frozen
+@late.frozen
 class Suspended(PreemptionEvent):
     victim: Victim | None = None
 
@@ -156,7 +157,7 @@ class Suspended(PreemptionEvent):
         return explain_victim(self.victim) if self.victim else "Suspended."
 
 
-@attrs.frozen
+@late.frozen
 class Resumed(PreemptionEvent):
     pass
 

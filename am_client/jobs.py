@@ -9,6 +9,7 @@ import attrs
 
 from am_client.files import is_url
 from am_client.shell import launch_context, output_path
+from yarn_common import late
 from yarn_common.asks import Ask
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import ApplicationId
@@ -78,7 +79,7 @@ class Task(Ask):
         return Ask(**{field.name: getattr(self, field.name) for field in attrs.fields(Ask)})
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Job:
     name: str = "job"
     queue: str | None = None
@@ -107,14 +108,14 @@ class Job:
         return found
 
 
-@attrs.frozen
+@late.frozen
 class JobResult:
     application: ApplicationId
     exit_code: int  # 0 for success, a single task's own code, or else 1
     message: str  # Why it failed, or nothing.
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class _JobFile(Job):
     name: str = ""
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -72,7 +71,8 @@ def _write(path: Path, content: Any, mode: int) -> None:
     partial = path.with_name(f".treadle-{os.urandom(6).hex()}")
     try:
         with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
-            shutil.copyfileobj(content, stream, 2**20)
+            while part := content.read(2**20):
+                stream.write(part)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from am_client.cluster import Cluster
 from yarn_common.access import client_access
+from yarn_common.config.location import configured_path
 from yarn_common.credentials import TOKEN_FILE_VARIABLE, read_token_file
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import ContainerId
@@ -38,10 +39,11 @@ def find_cluster(conf: "Config | Path | str | None", token_file: Path | str | No
     if goes_by_variables(conf):
         leader, scheduler = (Leader.parse(os.environ[name]) for name in ADDRESS_VARIABLES)
         return Cluster(leader, scheduler, client_access(None, leader.candidates, token_file))
-    config = load_config(conf)
-    ha, single = config.ha, config.resourcemanager
-    leader, scheduler = Leader(ha.candidates(single, "address")), Leader(ha.candidates(single, "scheduler_address"))
-    return Cluster(leader, scheduler, client_access(config, leader.candidates, token_file))
+    from yarn_common.config.contact import Contact, read_contact  # A managed AM starts sooner without them.
+
+    contact = read_contact(_path(conf)) if isinstance(conf, str | os.PathLike | None) else Contact.of(conf)
+    access = client_access(contact, contact.addresses, token_file)
+    return Cluster(Leader(contact.addresses), Leader(contact.scheduler_addresses), access)
 
 
 def goes_by_variables(conf: object) -> bool:
@@ -50,8 +52,10 @@ def goes_by_variables(conf: object) -> bool:
 
 
 def load_config(conf: "Config | Path | str | None") -> "Config":
-    from yarn_common.config import load  # A managed AM starts sooner without the loaders.
+    from yarn_common.config.load import load
 
-    if conf is None or isinstance(conf, str | os.PathLike):
-        return load.load(load.configured_path() if conf is None else Path(conf))
-    return conf
+    return load(_path(conf)) if isinstance(conf, str | os.PathLike | None) else conf
+
+
+def _path(conf: Path | str | None) -> Path | None:
+    return configured_path() if conf is None else Path(conf)

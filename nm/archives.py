@@ -8,17 +8,14 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import threading
 import zipfile
 import zlib
-from collections.abc import Callable
 from typing import IO, Any, Self
 
-from yarn_common.errors import InvalidInput, TreadleError
+from nm.writer import CHUNK, MOST_ENTRIES, Writer, inside
+from yarn_common.errors import InvalidInput
 from yarn_common.launch import FileKind, LocalFile
-from yarn_common.units import format_memory
 
-MOST_ENTRIES = 1_000_000
 PATTERN_PATIENCE = 10.0  # Seconds.
 _LONGEST_HEADER = 1 << 20
 _LONGEST_ZIP_LIST = 64 << 20
@@ -26,63 +23,6 @@ _MOST_GLOBAL_FIELDS = 16
 _MATCH = "import json, re, sys; p, *names = json.load(sys.stdin); print(*(re.fullmatch(p, n) and 1 for n in names))"
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 _ZIP, _TAR = (".zip", ".jar"), (".tar", ".tar.gz", ".tgz")
-_CHUNK = 1 << 20
-
-
-class Abandoned(TreadleError):
-    """No container wants the file any more."""
-
-
-class Writer:
-    """Writes one cache entry's files, read-only and executable as Hadoop has them."""
-
-    def __init__(self, mode: int, abandoned: threading.Event, most_mib: int) -> None:
-        self._mode = mode
-        self._abandoned = abandoned
-        self._most_mib = most_mib
-        self._bytes = self._entries = 0
-
-    def afresh(self) -> "Writer":
-        return Writer(self._mode, self._abandoned, self._most_mib)
-
-    def count(self, size: int = 0, entries: int = 0) -> None:
-        self.expect(size, entries)
-        self._bytes += size
-        self._entries += entries
-
-    def expect(self, size: int, entries: int = 0) -> None:
-        """Raises if that much more would be too much, or is no longer wanted."""
-        if self._abandoned.is_set():
-            raise Abandoned
-        if self._bytes + size > self._most_mib << 20:
-            limit = format_memory(self._most_mib)
-            raise InvalidInput(f"It takes more than {limit}, which is this node's nodemanager.disks.largest-file.")
-        if self._entries + entries > MOST_ENTRIES:
-            raise InvalidInput(f"It has more than {MOST_ENTRIES:,} files and folders. Split it.")
-
-    def write(self, path: str, read: Callable[[int], bytes]) -> int:
-        self.count(entries=1)
-        self.make_room(path)
-        with open(path, "xb") as file:
-            while chunk := read(_CHUNK):
-                self.count(len(chunk))
-                file.write(chunk)
-            os.fchmod(file.fileno(), self._mode)
-            return file.tell()
-
-    def make_folder(self, path: str) -> None:
-        missing = []
-        while not os.path.isdir(path):
-            missing.append(path)
-            path = os.path.dirname(path)
-        self.count(entries=len(missing))
-        for folder in reversed(missing):
-            os.mkdir(folder)
-
-    def make_room(self, path: str) -> None:
-        self.make_folder(os.path.dirname(path))
-        if os.path.lexists(path):  # An archive may hold a name twice, and the later one counts.
-            os.unlink(path)
 
 
 class _Rationed:
@@ -125,13 +65,6 @@ class _TarEntry(tarfile.TarInfo):
         return entry
 
 
-def inside(folder: str, name: str) -> str:
-    parts = [part for part in name.split("/") if part not in ("", ".")]
-    if name.startswith("/") or ".." in parts or "\0" in name:
-        raise InvalidInput(f"The name {name!r} leads outside its folder. Use a relative path without '..'.")
-    return "/".join([folder, *parts])
-
-
 def unpack(file: LocalFile, fetched: str, folder: str, writer: Writer) -> str:
     """Returns what the container is to see: `folder` if something was unpacked, or else `fetched`."""
     name = os.path.basename(fetched)
@@ -159,7 +92,7 @@ def unpack(file: LocalFile, fetched: str, folder: str, writer: Writer) -> str:
 def unpack_stream(stream: IO[bytes], folder: str, writer: Writer) -> None:
     """The files and folders of a tar, which should hold nothing else."""
     try:
-        with tarfile.open(fileobj=stream, mode="r|", bufsize=_CHUNK, tarinfo=_TarEntry) as opened:
+        with tarfile.open(fileobj=stream, mode="r|", bufsize=CHUNK, tarinfo=_TarEntry) as opened:
             _untar(opened, folder, writer, has_links=False)
     except _DAMAGED as error:
         raise InvalidInput(f"The copy broke off: {error}") from None

@@ -12,12 +12,12 @@ from typing import Any
 
 import attrs
 
-from nm import archives
 from nm.background import Threads, begin
 from nm.fetch import Source, fetch, without_secrets
 from nm.folders import Folders, names_in
 from nm.isolation.accounts import Account
 from nm.isolation.as_user import fetch_as
+from nm.writer import Writer
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.errors import TreadleError
 from yarn_common.ids import ApplicationId, ContainerId
@@ -120,7 +120,7 @@ class Cache:
     async def _fill(self, entry: Entry, source: Source, account: Account | None) -> None:
         folder = f"{self._folders.cache}/{entry.name}"
         is_open = account or source.file.visibility is Visibility.PUBLIC
-        writer = archives.Writer(0o555 if is_open else 0o500, entry.abandoned, self._largest_mib)
+        writer = Writer(0o555 if is_open else 0o500, entry.abandoned, self._largest_mib)
         try:
             entry.path, entry.size = await self._turns.run(
                 source.user, lambda: self._threads.run(lambda: _localize(source, account, folder, writer))
@@ -139,7 +139,9 @@ class Cache:
             notify()
 
 
-def _localize(source: Source, account: Account | None, folder: str, writer: archives.Writer) -> tuple[str, int]:
+def _localize(source: Source, account: Account | None, folder: str, writer: Writer) -> tuple[str, int]:
+    from nm import archives  # With tarfile and zipfile, which a node that is sent no files can do without.
+
     writer.expect(source.file.size)
     os.mkdir(folder, 0o700)
     into = f"{folder}/fetched"

@@ -11,10 +11,9 @@ from collections.abc import Callable
 from contextlib import closing
 from urllib.parse import SplitResult, unquote, urlsplit
 
-import attrs
-
 from nm import remote
-from nm.archives import Writer
+from nm.writer import Writer
+from yarn_common import late
 from yarn_common.access import NO_ACCESS, Access
 from yarn_common.config.nm_settings import HdfsConfig
 from yarn_common.errors import InvalidInput, TreadleError, Unreachable
@@ -30,7 +29,7 @@ RM_PATIENCE = 600.0  # As long as AMs wait for it. An AM's launch that failed so
 _ROUND = 2.0
 
 
-@attrs.frozen
+@late.frozen
 class Source:
     file: LocalFile
     user: str

@@ -284,7 +284,8 @@ class Heartbeat:
         while not self._has_left:
             began, orders_before = time.monotonic(), self._orders_taken
             try:
-                await self._rm.call_here(methods.AWAIT_NODE_NEWS, request, timeout=methods.LONGEST_WAIT + CALL_TIMEOUT)
+                patience = methods.LONGEST_NODE_WAIT + CALL_TIMEOUT
+                await self._rm.call_here(methods.AWAIT_NODE_NEWS, request, timeout=patience)
             except NoSuchMethod:
                 self._rm_is_treadle = False  # Then it would not know `only_changes` either.
                 return

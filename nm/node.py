@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import attrs
-
 from nm.cache import Cache
 from nm.folders import Folders
 from nm.isolation.accounts import Accounts
@@ -12,13 +10,14 @@ from nm.isolation.cgroups import Cgroups
 from nm.isolation.gpus import Gpus
 from nm.log_copier import LogCopier
 from nm.logs import Logs
+from yarn_common import late
 from yarn_common.access import Access, TaskAccess
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.ids import Address
 from yarn_common.rpc.leader import Leader
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Node:
     reactor: Any
     settings: NodeManagerConfig

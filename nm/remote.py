@@ -10,9 +10,8 @@ from os import makedirs
 from typing import Any, Protocol
 from urllib.parse import SplitResult, quote, unquote, urlencode
 
-import attrs
-
-from nm.archives import Writer, inside
+from nm.writer import Writer, inside
+from yarn_common import late
 from yarn_common.config.nm_settings import HdfsConfig
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.ids import Address
@@ -23,7 +22,7 @@ _ANY_HOST = ("0.0.0.0", "::")
 _HTTPS_PORT = 9871
 
 
-@attrs.frozen
+@late.frozen
 class Status:
     path: str
     is_folder: bool
@@ -75,7 +74,7 @@ class _Unavailable(TreadleError):
     """Another name node may do better."""
 
 
-@attrs.frozen
+@late.frozen
 class _WebHdfs:
     server: str
     user: str
@@ -151,7 +150,7 @@ def find_in_hdfs(url: SplitResult, path: str, user: str, config: HdfsConfig) -> 
     raise TreadleError(" ".join([*failures, "The settings under nodemanager.hdfs say where WebHDFS is."]))
 
 
-@attrs.frozen
+@late.frozen
 class _Fsspec:
     system: Any
 

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-import psutil
-
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.resources import GPU, MEMORY, VCORES, Resources
 
@@ -20,7 +18,7 @@ def offered(config: NodeManagerConfig, gpus: int = 0) -> Resources:
 
 
 def _memory_mib() -> int:
-    return min([int(psutil.virtual_memory().total), *cgroup_memory_limits(Path("/"))]) >> 20
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *cgroup_memory_limits(Path("/"))]) >> 20
 
 
 def processors() -> int:

@@ -4,12 +4,13 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from nm import archives, script
+from nm import script
 from nm.folders import write_new
 from nm.isolation import gpus
 from nm.isolation.accounts import Account
 from nm.isolation.cgroup import Limits
 from nm.node import Node
+from nm.writer import inside
 from yarn_common.credentials import TOKEN_FILE_VARIABLE, Credentials
 from yarn_common.errors import InvalidInput
 from yarn_common.launch import NO_LIMITS_VARIABLE, LaunchContext, LocalFile
@@ -27,7 +28,7 @@ def files_wanted(launch: LaunchContext) -> dict[str, LocalFile]:
     for name, file in launch.files.items():
         if len(name) > LONGEST_NAME:
             raise InvalidInput(f"A file's name has {len(name)} characters; the most is {LONGEST_NAME}.")
-        wanted[path := archives.inside("", name)] = file
+        wanted[path := inside("", name)] = file
         if path[1:].partition("/")[0] in ("", script.NAME, _TOKENS):
             raise InvalidInput(f"A file cannot be named {path[1:]!r}. Choose another name.")
         while (path := os.path.dirname(path)) != "/":

@@ -2,21 +2,15 @@
 
 import functools
 import logging
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from yarn_common import daemon
 from yarn_common.config.model import Config
 from yarn_common.errors import InvalidInput
+from yarn_common.unused import do_without_pyopenssl
 
 log = logging.getLogger(__name__)
-
-
-def do_without_pyopenssl() -> None:
-    """Twisted imports it wherever it is installed, for 12 MiB and a tenth of a second. Our TLS is Python's own."""
-    modules: dict[str, Any] = sys.modules
-    modules.setdefault("OpenSSL", None)
 
 
 def run_rm(

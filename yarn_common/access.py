@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from yarn_common import late
 from yarn_common.credentials import TOKEN_FILE_VARIABLE, Credentials, read_token_file, token_to_text
 from yarn_common.errors import InvalidToken
 from yarn_common.ids import Address
@@ -21,6 +22,7 @@ from yarn_common.tokens import USER_TOKEN, Caller, ContainerClaim, Role
 if TYPE_CHECKING:
     from ssl import SSLContext
 
+    from yarn_common.config.contact import Contact
     from yarn_common.config.model import Config
 
 CA_VARIABLE = "TREADLE_CA_FILE"  # For containers, which may not be able to read the configuration.
@@ -28,7 +30,7 @@ USUAL_TOKEN_FILE = "~/.config/treadle/token"
 BEARER_LIFETIME = 12 * 3600  # Of one that is made from the secret, and so cannot be revoked.
 
 
-@attrs.frozen
+@late.frozen
 class Access:
     identity: Token | str | None = None
     tls: "SSLContext | None" = None
@@ -39,7 +41,7 @@ NO_ACCESS = Access()
 
 
 def client_access(
-    config: "Config | None", addresses: Iterable[Address], token_file: os.PathLike[str] | str | None = None
+    config: "Config | Contact | None", addresses: Iterable[Address], token_file: os.PathLike[str] | str | None = None
 ) -> Access:
     """For the RM at one of `addresses`. A container that goes by its environment has no `config`."""
     ca_file = config.security.ca_file if config else os.environ.get(CA_VARIABLE)
@@ -93,7 +95,7 @@ def service_of(addresses: Iterable[Address]) -> str:
     return ",".join(dict.fromkeys(names))
 
 
-@attrs.frozen
+@late.frozen
 class TaskAccess:
     """What an NM gives its containers, so that they can call the RM as their user."""
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import attrs
 
+from yarn_common import late
 from yarn_common.errors import InvalidInput, MalformedFrame
 from yarn_common.records import Token
 from yarn_common.rpc.framing import decode, take_message
@@ -16,7 +17,7 @@ LARGEST_FILE = 16 * 1024**2
 _WRITABLE, _PROTOBUF = b"HDTS\x00", b"HDTS\x01"
 
 
-@attrs.frozen
+@late.frozen
 class Credentials:
     tokens: Mapping[str, Token] = attrs.field(factory=dict)  # By alias.
     secrets: Mapping[str, bytes] = attrs.field(factory=dict, repr=False)

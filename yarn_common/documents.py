@@ -1,16 +1,19 @@
-"""Records to and from plain data, with dashes in the keys: for YAML files, `--json` and the wire."""
+"""Records to and from plain data, with dashes in the keys: for YAML files, `--json` and the wire.
+
+Each type's reader and writer is a closure, made once. cattrs would generate code for them, which together with its
+import is a tenth of a short command's time.
+"""
 
 import enum
 import functools
 import json
 import re
 import types
-from collections.abc import Callable, Iterator, Mapping
+import typing
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, get_args, get_origin
 
 import attrs
-import cattrs
-from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 
 from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.ids import Address, ApplicationId, ContainerId
@@ -19,6 +22,7 @@ from yarn_common.units import MiB, Seconds, parse_duration, parse_memory
 
 T = TypeVar("T")
 KeyPath = tuple[str | int, ...]
+Convert = Callable[[Any], Any]
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -36,15 +40,13 @@ def key_of(field_name: str) -> str:
 
 
 def structure(data: object, cls: type[T]) -> T:
-    try:
-        return _converter(terse=False).structure(data, cls)
-    except (cattrs.BaseValidationError, ValueError, TypeError) as error:
-        raise next(_faults(error, ())) from None
+    record: T = _at((), _reader(cls), data)  # type: ignore[arg-type]
+    return record
 
 
 def unstructure(record: object, *, terse: bool = False) -> Any:
     """With `terse`, fields that have their default are left out."""
-    return _converter(terse).unstructure(record)
+    return _writer(type(record), terse)(record)  # type: ignore[arg-type]
 
 
 def to_json(record: object, *, terse: bool = False) -> str:
@@ -59,59 +61,64 @@ def from_json(text: str, cls: type[T]) -> T:
     return structure(data, cls)
 
 
-def _faults(error: BaseException, path: KeyPath) -> Iterator[InvalidDocument]:
-    if isinstance(error, cattrs.ClassValidationError | cattrs.IterableValidationError):
-        located, unlocated = error.group_exceptions()
-        for inner, note in located:
-            step = key_of(note.name) if isinstance(note, cattrs.AttributeValidationNote) else note.index
-            yield from _faults(inner, (*path, step))
-        for inner in unlocated:
-            yield from _faults(inner, path)
-    elif isinstance(error, InvalidDocument):
-        yield InvalidDocument(path + error.path, error.problem)
-    elif isinstance(error, KeyError):
-        yield InvalidDocument(path, "This is required.")
-    else:
-        yield InvalidDocument(path, str(error))
+def _same(value: Any) -> Any:
+    return value
+
+
+def _if_optional(cls: Any) -> Any:
+    """X, for `X | None`."""
+    options = get_args(cls) if get_origin(cls) in (typing.Union, types.UnionType) else ()
+    return options[0] if options[1:] == (types.NoneType,) else None
+
+
+def _fields(cls: type) -> list[tuple[str, Any, Any]]:
+    """Each with its key and its type."""
+    hints = typing.get_type_hints(cls)
+    return [(key_of(field.name), field, hints[field.name]) for field in attrs.fields(cls)]
+
+
+# Reading
+
+
+def _at(path: KeyPath, read: Convert, value: object) -> Any:
+    try:
+        return read(value)
+    except InvalidDocument as error:
+        raise InvalidDocument(path + error.path, error.problem) from None
+    except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
+        raise InvalidDocument(path, str(error)) from None
+
+
+def _expect(value: Any, kinds: Any, what: str) -> Any:
+    if not isinstance(value, kinds) or isinstance(value, bool):
+        raise _unexpected(what, value)
+    return value
 
 
 def _unexpected(what: str, value: object) -> InvalidInput:
     return InvalidInput(f"Expected {what}, not {'nothing' if value is None else repr(value)[:80]}.")
 
 
-def _read_bool(value: object, _: type) -> bool:
+def _read_bool(value: object) -> bool:
     if isinstance(value, bool | str) and (word := str(value).lower()) in TRUTH:
         return TRUTH[word]
     raise _unexpected("true or false", value)
 
 
-def _read_text(value: object, _: type) -> str:
-    if not isinstance(value, str | int | float):
+def _read_text(value: object) -> str:
+    if not isinstance(value, (str, int, float)):
         raise _unexpected("text", value)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _expecting(kinds: type | tuple[type, ...], what: str, read: Callable[[Any, Any], Any]) -> Any:
-    """cattrs would take true for 1, 1.5 for 1 and "abc" for a list of letters."""
-
-    def hook(value: object, cls: Any) -> Any:
-        if not isinstance(value, kinds) or isinstance(value, bool):
-            raise _unexpected(what, value)
-        return read(value, cls)
-
-    return hook
-
-
-def _read_int(value: object, _: type) -> int:
+def _read_int(value: object) -> int:
     """A template may have put it in quotes."""
     if isinstance(value, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value.strip()):
         return int(value)
-    if not isinstance(value, int) or isinstance(value, bool):
-        raise _unexpected("a whole number", value)
-    return value
+    return int(_expect(value, int, "a whole number"))
 
 
-def _read_enum(value: object, cls: type[enum.Enum]) -> enum.Enum:
+def _read_enum(cls: type[enum.Enum], value: object) -> enum.Enum:
     try:
         return cls(value)
     except ValueError:
@@ -119,66 +126,139 @@ def _read_enum(value: object, cls: type[enum.Enum]) -> enum.Enum:
         raise InvalidInput(f"{value!r} is not known." + did_you_mean(str(value), choices)) from None
 
 
-def _record_reader(cls: type, converter: cattrs.Converter) -> Any:
-    keys = {key_of(field.name) for field in attrs.fields(cls)}
-    overrides: dict[str, Any] = {}
-    for field in attrs.fields(cls):
-        # A field with a converter reads the written form itself. Calling it here locates its errors.
-        convert = field.converter
-        hook = (lambda value, _, convert=convert: convert(value)) if convert else None
-        overrides[field.name] = override(rename=key_of(field.name), struct_hook=hook)
-    read: Any = make_dict_structure_fn(cls, converter, **overrides)
-
-    def read_strictly(data: Mapping[Any, Any], _: type) -> Any:
-        for key in data:
-            if key not in keys:
-                raise InvalidDocument((str(key),), "This key is not known." + did_you_mean(str(key), keys))
-        return read(data, cls)
-
-    read_mapping = _expecting(Mapping, "keys with values", read_strictly)
-    return lambda value, _: value if isinstance(value, cls) else read_mapping(value, cls)
+def _read_list(read: Convert, value: object) -> list[Any]:
+    return [_at((index,), read, item) for index, item in enumerate(_expect(value, (list, tuple), "a list"))]
 
 
-def _is_mapping_type(cls: Any) -> bool:
-    return get_origin(cls) is Mapping
+def _read_row(readers: list[Convert], value: object) -> list[Any]:
+    if not isinstance(value, list | tuple) or len(value) != len(readers):
+        raise _unexpected(f"a list of {len(readers)}", value)
+    return [_at((index,), readers[index], item) for index, item in enumerate(value)]
 
 
-def _is_list_type(cls: Any) -> bool:
-    return get_origin(cls) is tuple and get_args(cls)[-1] is Ellipsis
+def _read_mapping(read_key: Convert, read: Convert, value: object) -> dict[Any, Any]:
+    items = _expect(value, Mapping, "keys with values").items()
+    return {_at((key,), read_key, key): _at((key,), read, item) for key, item in items}
+
+
+_READERS: dict[Any, Convert] = {
+    Any: _same,
+    bool: _read_bool,
+    int: _read_int,
+    float: lambda value: float(_expect(value, (int, float), "a number")),
+    str: _read_text,
+    Seconds: parse_duration,
+    MiB: parse_memory,
+    Resources: Resources.parse,
+    Address: lambda value: Address.parse(str(value)),
+    ApplicationId: lambda value: ApplicationId.parse(str(value)),
+    ContainerId: lambda value: ContainerId.parse(str(value)),
+}
 
 
 @functools.cache
-def _converter(terse: bool) -> cattrs.Converter:
-    plain, converter = cattrs.Converter(), cattrs.Converter()
+def _reader(cls: Any) -> Convert:
+    origin, args = get_origin(cls), get_args(cls)
+    if cls in _READERS:
+        return _READERS[cls]
+    if isinstance(cls, typing.NewType):
+        return _reader(cls.__supertype__)
+    if present := _if_optional(cls):
+        read = _reader(present)
+        return lambda value: None if value is None else read(value)
+    if origin in (Mapping, dict):
+        return functools.partial(_read_mapping, *map(_reader, args))
+    if origin is list or (origin is tuple and args[-1] is Ellipsis):
+        read = _reader(args[0])
+        return lambda value: origin(_read_list(read, value))
+    if origin is tuple:
+        return lambda value: tuple(_read_row(list(map(_reader, args)), value))
+    if attrs.has(cls):
+        return _record_reader(cls)
+    if isinstance(cls, type) and issubclass(cls, enum.Enum):
+        return functools.partial(_read_enum, cls)
+    if hasattr(cls, "_fields"):
+        readers = list(map(_reader, typing.get_type_hints(cls).values()))
+        return lambda value: cls(*_read_row(readers, value))
+    raise NotImplementedError(f"No document can hold a {cls}.")
 
-    def record_writer(cls: type) -> Any:
-        overrides: dict[str, Any] = {
-            field.name: override(rename=key_of(field.name), omit_if_default=terse) for field in attrs.fields(cls)
+
+def _record_reader(cls: type) -> Convert:
+    @functools.cache  # Not at once, since a record may hold others of its own class.
+    def fields() -> dict[str, tuple[str, Convert, bool]]:
+        # A field with a converter reads the written form itself. Calling it here locates its errors.
+        return {
+            key: (field.alias, field.converter or _reader(hint), field.default is attrs.NOTHING)
+            for key, field, hint in _fields(cls)
         }
-        return make_dict_unstructure_fn(cls, converter, **overrides)
 
-    def list_reader(cls: Any) -> Any:
-        item_list = types.GenericAlias(list, get_args(cls)[0])
-        read = converter.get_structure_hook(item_list)
-        return _expecting((list, tuple), "a list", lambda value, _: tuple(read(value, item_list)))
+    def read(data: Any) -> Any:
+        if isinstance(data, cls):
+            return data
+        known, values = fields(), {}
+        for key in _expect(data, Mapping, "keys with values"):
+            if key not in known:
+                raise InvalidDocument((str(key),), "This key is not known." + did_you_mean(str(key), known))
+        for key, (name, read_field, is_required) in known.items():
+            if key in data:
+                values[name] = _at((key,), read_field, data[key])
+            elif is_required:
+                raise InvalidDocument((key,), "This is required.")
+        return cls(**values)
 
-    def mapping_reader(cls: Any) -> Any:
-        return _expecting(Mapping, "keys with values", converter.gen_structure_mapping(cls))
+    return read
 
-    converter.register_structure_hook_factory(attrs.has, lambda cls: _record_reader(cls, converter))
-    converter.register_unstructure_hook_factory(attrs.has, record_writer)
-    converter.register_structure_hook_factory(_is_list_type, list_reader)
-    converter.register_structure_hook_factory(_is_mapping_type, mapping_reader)
-    converter.register_structure_hook(bool, _read_bool)
-    converter.register_structure_hook(int, _read_int)
-    converter.register_structure_hook(float, _expecting((int, float), "a number", plain.structure))
-    converter.register_structure_hook(str, _read_text)
-    converter.register_structure_hook(enum.StrEnum, _read_enum)
-    converter.register_structure_hook(Seconds, lambda value, _: parse_duration(value))
-    converter.register_structure_hook(MiB, lambda value, _: parse_memory(value))
-    converter.register_structure_hook(Resources, lambda value, _: Resources.parse(value))
-    converter.register_unstructure_hook(Resources, lambda resources: dict(resources.items()))
-    for spelled in (Address, ApplicationId, ContainerId):
-        converter.register_structure_hook(spelled, lambda value, cls: cls.parse(str(value)))
-        converter.register_unstructure_hook(spelled, str)
-    return converter
+
+# Writing
+
+_WRITERS: dict[Any, Convert] = {
+    **dict.fromkeys((bool, int, float, str, Seconds, MiB), _same),
+    **dict.fromkeys((Address, ApplicationId, ContainerId), str),
+    Resources: lambda resources: dict(resources.items()),
+}
+
+
+@functools.cache
+def _writer(cls: Any, terse: bool) -> Convert:
+    """Goes by the declared type where that names one, so a Task in the place of an Ask is written as an Ask."""
+    kind, args = get_origin(cls) or cls, get_args(cls)
+    if cls in _WRITERS:
+        return _WRITERS[cls]
+    if present := _if_optional(cls):
+        write = _writer(present, terse)
+        return _same if write is _same else lambda value: None if value is None else write(value)
+    if kind in (Any, types.UnionType) or not isinstance(kind, type):
+        return functools.partial(unstructure, terse=terse)
+    if attrs.has(kind):
+        return _record_writer(kind, terse)
+    if issubclass(kind, enum.Enum):
+        return lambda member: member.value if isinstance(member, enum.Enum) else member
+    if issubclass(kind, Mapping):
+        write_key, write = (_writer(each, terse) for each in (args if len(args) == 2 else (Any, Any)))
+        return lambda mapping: {write_key(key): write(value) for key, value in mapping.items()}
+    if issubclass(kind, Sequence) and not issubclass(kind, str | bytes):
+        write = _writer(args[0] if args and args[1:] in ((), (Ellipsis,)) else Any, terse)
+        return list if write is _same else lambda items: list(map(write, items))
+    return _same
+
+
+def _record_writer(cls: type, terse: bool) -> Convert:
+    @functools.cache
+    def fields() -> list[tuple[str, str, Convert, Any]]:
+        return [(key, field.name, _writer(hint, terse), _default(field)) for key, field, hint in _fields(cls)]
+
+    def write(record: object) -> dict[str, Any]:
+        return {key: write_field(getattr(record, name)) for key, name, write_field, _ in fields()}
+
+    def write_tersely(record: object) -> dict[str, Any]:
+        return {
+            key: write_field(value)
+            for key, name, write_field, default in fields()
+            if (value := getattr(record, name)) is not default and (default is attrs.NOTHING or value != default)
+        }
+
+    return write_tersely if terse else write
+
+
+def _default(field: Any) -> Any:
+    return field.default.factory() if hasattr(field.default, "factory") else field.default

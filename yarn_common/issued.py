@@ -2,17 +2,18 @@
 
 import attrs
 
+from yarn_common import late
 from yarn_common.units import Seconds
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class TokenRequest:
     user: str
     lifetime: Seconds
     note: str = ""
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class IssuedToken:
     """All that the RM keeps of one. It is not enough to make the token from."""
 
@@ -24,13 +25,13 @@ class IssuedToken:
     note: str = ""
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class NewToken:
     about: IssuedToken
     text: str = attrs.field(repr=False)
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Revocation:
     ids: tuple[str, ...] = ()
     user: str | None = None  # All of this user's.

@@ -9,8 +9,7 @@ import functools
 import re
 from collections.abc import Iterable, Mapping
 
-import attrs
-
+from yarn_common import late
 from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.units import Seconds, parse_duration
 
@@ -46,7 +45,7 @@ def _integer(text: str | None) -> int | None:
     return int(text) if text and re.fullmatch(r"-?[0-9]{1,18}", text) else None
 
 
-@attrs.frozen
+@late.frozen
 class _Requirement:
     key: str
     operator: str  # in, notin, exists, absent, > or <
@@ -107,7 +106,7 @@ class Effect(enum.StrEnum):
     NO_EXECUTE = "NoExecute"
 
 
-@attrs.frozen
+@late.frozen
 class Taint:
     key: str
     value: str
@@ -117,7 +116,7 @@ class Taint:
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
 
-@attrs.frozen
+@late.frozen
 class Toleration:
     """None matches anything."""
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 import attrs
 
+from yarn_common import late
+
 # A URL of this scheme names a file in the RM's store: treadle:///<sha256>/<file name>
 SHIPPED_SCHEME = "treadle"
 # A command that starts with this no-op promises that it and its variables' values mean the same to any POSIX shell,
@@ -30,7 +32,7 @@ class Visibility(enum.Enum):
     APPLICATION = 3
 
 
-@attrs.frozen
+@late.frozen
 class LocalFile:
     url: str
     kind: FileKind = FileKind.FILE
@@ -40,7 +42,7 @@ class LocalFile:
     pattern: str = ""
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class LaunchContext:
     """The commands and the values of the variables are shell text with Hadoop's placeholders in it."""
 

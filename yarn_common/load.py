@@ -12,7 +12,7 @@ from typing import Any
 
 import attrs
 
-from yarn_common import documents
+from yarn_common import documents, late
 from yarn_common.asks import Ask
 from yarn_common.errors import InvalidInput
 from yarn_common.records import DEFAULT_RACK
@@ -25,7 +25,7 @@ AM_ASK = "am"
 _FILE_NAME = re.compile(r"load-([0-9]{1,18})\.jsonl")
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class RecordedNode:
     name: str
     resources: Resources
@@ -36,14 +36,14 @@ class RecordedNode:
     partition: str = ""
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class RecordedAsk:
     after: float  # Seconds from when the AM got its container, or from the arrival if it is unmanaged.
     ask: Ask  # Its count is the number of run times.
     run_times: tuple[float, ...]  # From each grant to the container's end, less any time suspended.
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class RecordedApplication:
     id: str
     arrival: float  # Seconds from the first arrival.
@@ -57,7 +57,7 @@ class RecordedApplication:
     asks: tuple[RecordedAsk, ...]  # In order of time.
 
 
-@attrs.frozen
+@late.frozen
 class Load:
     nodes: tuple[RecordedNode, ...]  # Every one that was seen, as it was last.
     applications: tuple[RecordedApplication, ...]  # In order of arrival.
@@ -110,7 +110,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         raise InvalidInput(f"{path} is not UTF-8 text, so it is not a recorded load.") from None
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class _Submitted:
     queue: str
     user: str

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import attrs
 
+from yarn_common import late
 from yarn_common.ids import ApplicationId
 from yarn_common.resources import Resources
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class QueueLine:
     path: str
     is_leaf: bool
@@ -22,20 +23,20 @@ class QueueLine:
     waiting_applications: int  # Those that have asked for containers and not yet got them all.
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class UserLine:
     user: str
     used: Resources
     applications: int
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Obstacle:
     code: str
     text: str
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class ApplicationLine:
     """For a caller who may not view the application, the fields after `submit_time` are empty."""
 
@@ -51,7 +52,7 @@ class ApplicationLine:
     obstacles: tuple[Obstacle, ...] = ()
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Overview:
     """The lists of users and applications are cut short. The counts are not."""
 

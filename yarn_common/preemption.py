@@ -2,8 +2,7 @@
 
 import enum
 
-import attrs
-
+from yarn_common import late
 from yarn_common.units import Seconds
 
 
@@ -42,7 +41,7 @@ class Safety(enum.StrEnum):
     NOT_ENOUGH = "not-enough"
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Victim:
     application: str
     ask: str
@@ -59,13 +58,13 @@ class Victim:
     gone_in: Seconds  # When the grace is over too.
 
 
-@attrs.frozen
+@late.frozen
 class Safe:
     safety: Safety
     containers: int
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Deadlock:
     """Everything that runs is waiting, on asks or on children, for room that only it can free."""
 

@@ -2,8 +2,7 @@
 
 import enum
 
-import attrs
-
+from yarn_common import late
 from yarn_common.asks import AskKey
 from yarn_common.preemption import Safe, Victim
 from yarn_common.resources import Resources
@@ -40,7 +39,7 @@ class Reason(enum.StrEnum):
     TURN = "turn"
 
 
-@attrs.frozen
+@late.frozen
 class Refusal:
     reason: Reason
     subject: str = ""  # The queue, user, scope, places or node state that the reason is about.
@@ -52,7 +51,7 @@ class Refusal:
     nodes: int = 0  # How many nodes refuse for this reason. The numbers are from the nearest miss.
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Pending:
     """An ask that still wants containers, and everything that stands in its way."""
 

@@ -3,8 +3,7 @@
 import enum
 from collections.abc import Mapping
 
-import attrs
-
+from yarn_common import late
 from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.preemption import Deadlock, Victim
 from yarn_common.records import AppState, FinalStatus, NodeState
@@ -13,7 +12,7 @@ from yarn_common.resources import Resources
 from yarn_common.units import Seconds
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class ApplicationReport:
     id: ApplicationId
     name: str
@@ -42,7 +41,7 @@ class ApplicationReport:
     expiry_time: float | None = None  # When its lifetime is over.
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class AttemptReport:
     id: AttemptId
     state: str  # In Hadoop's words: SCHEDULED, LAUNCHED, RUNNING, FINISHED, FAILED or KILLED.
@@ -57,7 +56,7 @@ class AttemptReport:
     finish_time: float | None
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class NodeReport:
     name: str
     address: Address
@@ -74,7 +73,7 @@ class NodeReport:
     containers: int
 
 
-@attrs.frozen
+@late.frozen
 class ShareReport:
     """One queue in one partition."""
 
@@ -89,7 +88,7 @@ class ShareReport:
     users: Mapping[str, Resources]  # What each uses, in a leaf.
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class QueueReport:
     path: str
     is_leaf: bool
@@ -103,7 +102,7 @@ class QueueReport:
     partitions: Mapping[str, ShareReport]  # The figures above are the sums of these. "" is the default one.
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class ContainerReport:
     id: ContainerId
     ask: str
@@ -125,7 +124,7 @@ class PreemptionStep(enum.StrEnum):
     RESUMED = "resumed"
 
 
-@attrs.frozen
+@late.frozen
 class PreemptionNews:
     """For the container's AM. If the container is stopped, its exit says so."""
 
@@ -134,7 +133,7 @@ class PreemptionNews:
     victim: Victim | None = None  # With NOTICE and SUSPENDED. Its times count from when the AM is told.
 
 
-@attrs.frozen
+@late.frozen
 class Preemption:
     """A container that was stopped or suspended."""
 
@@ -143,17 +142,17 @@ class Preemption:
     victim: Victim
 
 
-@attrs.frozen
+@late.frozen
 class Preemptions:
     preemptions: tuple[Preemption, ...]  # Oldest first.
 
 
-@attrs.frozen
+@late.frozen
 class Rebalancing:
     victims: tuple[Victim, ...]
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class QueueEffect:
     """A queue that is new has no amounts before, and one that is removed has none after."""
 
@@ -165,7 +164,7 @@ class QueueEffect:
     used: Resources
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class ConfigEffect:
     """What loading a configuration now would do."""
 
@@ -173,13 +172,13 @@ class ConfigEffect:
     victims: tuple[Victim, ...]
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Reloaded:
     needs_restart: tuple[str, ...] = ()  # Settings that changed in the files, and keep their old values until then.
     warnings: tuple[str, ...] = ()
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Why:
     application: ApplicationId
     state: AppState
@@ -189,14 +188,14 @@ class Why:
     preemptions: tuple[Preemption, ...] = ()  # The latest in which it was the victim or the taker.
 
 
-@attrs.frozen
+@late.frozen
 class Placement:
     ask: str
     node: str
     starts_in: Seconds
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class JobPlan:
     """What submitting a job now would do."""
 

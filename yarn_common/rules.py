@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import attrs
 
-from yarn_common import labels, written
+from yarn_common import labels, late, written
 from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.units import Seconds
 
@@ -60,7 +60,7 @@ def _constraints(value: object) -> tuple["Constraint", ...]:
     return written.records(value, Constraint, MOST_RULES) if value != () else ()
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Constraint:
     """Bounds on how many containers with all these tags a domain already has. No tags: the ask's own."""
 
@@ -83,10 +83,7 @@ class Constraint:
         _check_counted(self.tags, self.among)
 
 
-attrs.resolve_types(Constraint)
-
-
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Spread:
     """Keeps the count of containers with all these tags even over the domains. No tags: the ask's own."""
 
@@ -113,7 +110,7 @@ def _check_counted(tags: tuple[str, ...], among: Among) -> None:
         raise InvalidInput(f"`among: {among}` needs tags, to say which containers are counted.")
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Gang:
     """Asks of one application that share a name start together. With no name, the ask is a gang by itself."""
 

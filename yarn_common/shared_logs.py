@@ -11,8 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
-import attrs
-
+from yarn_common import late
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.ids import ApplicationId, ContainerId
 
@@ -22,7 +21,7 @@ MANIFEST = ".container.json"
 _LONGEST_MANIFEST = 1 << 22
 
 
-@attrs.frozen
+@late.frozen
 class CopiedContainer:
     id: ContainerId
     task: str

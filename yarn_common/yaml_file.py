@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from yarn_common import documents
+from yarn_common import documents, late
 from yarn_common.documents import InvalidDocument, KeyPath
 from yarn_common.errors import InvalidInput
 from yarn_common.text_file import MAX_BYTES, read_text
@@ -44,7 +44,7 @@ class _SpelledFloat(float):
         return self.text
 
 
-@attrs.frozen
+@late.frozen
 class _Node:
     data: Any
     line: int
@@ -53,7 +53,7 @@ class _Node:
     depth: int = 0
 
 
-@attrs.frozen
+@late.frozen
 class YamlFile:
     path: Path
     _top: _Node

@@ -1,59 +1,15 @@
-"""The stock AM in a container."""
+"""What an NM runs for a submitted job. The job's first task waits for these imports."""
 
-import os
+import gc
 import sys
 
-from am_client.client import Client, start_managed_master
-from am_client.events import Exited
-from am_client.jobs import Job
-from am_client.stock.handover import unpack
-from am_client.stock.logbook import Logbook
-from am_client.stock.runner import JobRunner
-from yarn_common.errors import TreadleError
-from yarn_common.ids import ApplicationId
-from yarn_common.records import Container
-
-
-class _ToLog:
-    """The tasks' output stays on their nodes, so only notes are worth writing down."""
-
-    def note(self, text: str) -> None:
-        print(text, file=sys.stderr, flush=True)
-
-    def started(self, container: Container, task: str) -> None:
-        pass
-
-    def ended(self, event: Exited) -> None:
-        pass
-
-
-def _start_by(job: Job, application: ApplicationId) -> float | None:
-    """To the RM the job started when this AM did, but to its user it starts with its first task."""
-    if job.start_within is None:
-        return None
-    with Client() as client:
-        if any(container.ask != "am" for container in client.containers(application)):
-            return None  # An earlier attempt met the deadline.
-        return client.application(application).submit_time + job.start_within
-
-
-def main() -> int:
-    log = _ToLog()
-    try:
-        job = unpack(os.environ)
-        logbook = Logbook(log.note)
-        with start_managed_master(logbook) as master:
-            has_started = logbook.past.started or logbook.past.entries
-            start_by = None if has_started else _start_by(job, master.application)
-            outcome = JobRunner(master, job, log, start_by, logbook).run()
-            if outcome.message:
-                log.note(outcome.message)
-            master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)
-    except TreadleError as error:
-        log.note(str(error))
-        return 1
-    return 0
-
+from yarn_common.unused import skip_unused_imports
 
 if __name__ == "__main__":
+    skip_unused_imports()
+    gc.disable()  # Imports make many objects and no garbage.
+    from am_client.stock.managed import main
+
+    gc.freeze()
+    gc.enable()
     sys.exit(main())

@@ -15,6 +15,7 @@ import attrs
 
 from am_client.events import ExitReason
 from am_client.session import Session
+from yarn_common import late
 from yarn_common.asks import AskKey
 from yarn_common.errors import InvalidInput, NoSuchMethod
 from yarn_common.ids import Address, ContainerId
@@ -26,7 +27,7 @@ VERSION = 1
 _LONGEST_DIAGNOSTICS = 300
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Entry:
     """The latest launch of one task."""
 
@@ -64,7 +65,7 @@ class Entry:
         )
 
 
-@attrs.frozen
+@late.frozen
 class Past:
     """Where the last attempt left off."""
 

@@ -29,6 +29,7 @@ from am_client.master import Master
 from am_client.stock.avoidance import SHORT_BAN, Avoidance
 from am_client.stock.groups import Group, Run, groups_of, named_ask
 from am_client.stock.logbook import Entry, Logbook
+from yarn_common import late
 from yarn_common.asks import Ask
 from yarn_common.explain import explain
 from yarn_common.ids import ContainerId
@@ -47,7 +48,7 @@ class Observer(Protocol):
     def ended(self, event: Exited) -> None: ...
 
 
-@attrs.frozen
+@late.frozen
 class Outcome:
     exit_code: int = 0
     message: str = ""

@@ -9,9 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-import attrs
-
 from nm.background import Threads
+from yarn_common import late
 from yarn_common.config.model import Config
 from yarn_common.config.nm_settings import RunAs
 from yarn_common.errors import AccessDenied, InvalidInput
@@ -23,7 +22,7 @@ _MOST_REMEMBERED = 4096
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 
 
-@attrs.frozen
+@late.frozen
 class Account:
     name: str
     uid: int

@@ -5,9 +5,9 @@ import subprocess
 import tempfile
 from urllib.parse import unquote
 
-from nm import archives
 from nm.fetch import Source, check_time, fetch
 from nm.isolation.accounts import Account
+from nm.writer import Writer
 from yarn_common.errors import InvalidInput
 from yarn_common.launch import SHIPPED_SCHEME
 
@@ -16,7 +16,7 @@ _REMOTE = ("http", "https", "hdfs", "webhdfs", "swebhdfs", "s3", "s3a", "gs", "g
 _VARIABLES = {"PATH": "/usr/bin:/bin"}
 
 
-def fetch_as(account: Account, source: Source, folder: str, writer: archives.Writer) -> str:
+def fetch_as(account: Account, source: Source, folder: str, writer: Writer) -> str:
     """Returns the copy. This blocks."""
     url = source.url
     if url.scheme == "file":
@@ -27,7 +27,9 @@ def fetch_as(account: Account, source: Source, folder: str, writer: archives.Wri
     return fetch(source, folder, writer)
 
 
-def _from_disk(account: Account, source: Source, folder: str, writer: archives.Writer) -> str:
+def _from_disk(account: Account, source: Source, folder: str, writer: Writer) -> str:
+    from nm import archives
+
     origin = os.path.normpath(f"/{unquote(source.url.path).lstrip('/')}")
     parent, name = os.path.split(origin)
     pack = ["tar", "--create", "--file=-", "--dereference", "--hard-dereference", f"--directory={parent}"]

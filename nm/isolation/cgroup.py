@@ -5,17 +5,16 @@ import signal
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
-import attrs
-
 from nm.isolation import device_filter
 from nm.isolation.device_filter import Device
 from nm.isolation.hierarchies import CPU, CPU_TIME, DEVICES, FREEZER, MEMORY, PIDS, Place, read, write
+from yarn_common import late
 
 _PERIOD_US = 100_000
 _MOST_PIDS = 1 << 22
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Limits:
     memory_mib: int | None = None
     processes: int | None = None

@@ -9,7 +9,7 @@ from twisted.internet import reactor
 
 from am_client.cluster import Cluster, NewApplication
 from nm import fetch
-from nm.archives import Abandoned, Writer
+from nm.writer import Abandoned, Writer
 from rm.daemon import ResourceManager
 from rm.store.face import StoreTooNew
 from tests.rm.site import ADDRESSES, ANY_PORT, Site

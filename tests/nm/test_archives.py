@@ -12,12 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nm import archives
+from nm.writer import Writer
 from yarn_common.errors import InvalidInput
 from yarn_common.launch import FileKind, LocalFile
 
 
 def unpack(path, kind=FileKind.ARCHIVE, pattern=""):
-    writer = archives.Writer(0o500, threading.Event(), 4)
+    writer = Writer(0o500, threading.Event(), 4)
     return Path(archives.unpack(LocalFile("", kind, pattern=pattern), str(path), f"{path.parent}/out", writer))
 
 
@@ -92,7 +93,8 @@ def test_no_tar_touches_anything_outside_its_folder(entries):
 @pytest.mark.parametrize("name", ["a.zip", "a.tgz"])
 @pytest.mark.parametrize(("count", "size", "cause"), [(5, 1 << 20, "more than 4MiB"), (30, 0, "more than 20 files")])
 def test_an_archive_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch, name, count, size, cause):
-    monkeypatch.setattr(archives, "MOST_ENTRIES", 20)
+    for module in ("nm.archives", "nm.writer"):
+        monkeypatch.setattr(f"{module}.MOST_ENTRIES", 20)
     (tmp_path / "f").write_bytes(bytes(size))
     with (
         zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as z,
@@ -108,7 +110,8 @@ def test_an_archive_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch, n
 
 @pytest.mark.parametrize("kind", [tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.FIFOTYPE])
 def test_entries_of_every_kind_count(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(archives, "MOST_ENTRIES", 20)
+    for module in ("nm.archives", "nm.writer"):
+        monkeypatch.setattr(f"{module}.MOST_ENTRIES", 20)
     with pytest.raises(InvalidInput, match="more than 20"):
         unpack(make_tar(tmp_path / "a.tar", [("same", kind, "x")] * 30))
 

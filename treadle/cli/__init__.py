@@ -1,6 +1,7 @@
 """The command line. Only the chosen command's module is imported, so that short commands start quickly."""
 
 import argparse
+import atexit
 import contextlib
 import gc
 import importlib
@@ -14,6 +15,7 @@ from treadle.cli.parsing import Parser, UsageError
 from treadle.cli.terminal import note
 from yarn_common import __version__
 from yarn_common.errors import TreadleError, did_you_mean
+from yarn_common.unused import skip_unused_imports
 
 # Each module has a function `add_<command>`, which declares the arguments and the function to call.
 COMMANDS = {
@@ -69,9 +71,29 @@ exit status:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """With no `argv`, this process is the command's own."""
+    if argv is not None:
+        return _main(list(argv))
+    skip_unused_imports()
+    ended: list[int] = []
+    atexit.register(_leave, ended)  # First, so that it runs last.
+    ended.append(_main(sys.argv[1:]))
+    return ended[0]
+
+
+def _leave(ended: list[int]) -> None:
+    """Taking the interpreter apart would add a twentieth to a short command."""
+    with contextlib.suppress(OSError, ValueError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        if ended:
+            os._exit(ended[0])
+
+
+def _main(argv: list[str]) -> int:
     _prepare_streams()
     try:
-        args = _parse(list(sys.argv[1:] if argv is None else argv))
+        args = _parse(argv)
         status: int = args.act(args) or 0
         sys.stdout.flush()
     except TreadleError as error:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from treadle.cli.parsing import Args, Parser, UsageError
 from treadle.cli.terminal import Column, print_json, print_table, safe, warn
-from yarn_common.config.load import configured_path, load
+from yarn_common.config.load import load
+from yarn_common.config.location import configured_path
 from yarn_common.explain import counted
 
 

@@ -13,7 +13,7 @@ from treadle.cli.parsing import Args, Parser, UsageError
 from treadle.cli.shape import add_shape_arguments, local_cluster, shapes_nodes
 from treadle.cli.signals import interrupt_on_signals
 from treadle.cli.terminal import note
-from yarn_common.config.load import configured_path
+from yarn_common.config.location import configured_path
 from yarn_common.launch import NO_LIMITS_VARIABLE
 
 

@@ -1,11 +1,7 @@
 """Passes containers' logs on to standard output and standard error."""
 
-import shutil
 import sys
-import tempfile
 from typing import IO, Self
-
-import attrs
 
 from am_client import LogChunk
 from treadle.cli.terminal import note, safe
@@ -38,17 +34,19 @@ class Untouched:
         note(text)
 
 
-@attrs.define(eq=False)
 class _Unfinished:
-    out: IO[bytes]
-    prefix: bytes
-    text: IO[bytes] = attrs.field(factory=lambda: tempfile.SpooledTemporaryFile(_LONGEST_IN_MEMORY))  # noqa: SIM115
+    def __init__(self, out: IO[bytes], prefix: bytes) -> None:
+        import tempfile
+
+        self.out, self.prefix = out, prefix
+        self.text = tempfile.SpooledTemporaryFile(_LONGEST_IN_MEMORY)  # noqa: SIM115
 
     def write_out(self) -> None:
         with self.text:
             self.text.seek(0)
             self.out.write(self.prefix)
-            shutil.copyfileobj(self.text, self.out)
+            while part := self.text.read(_LONGEST_IN_MEMORY):
+                self.out.write(part)
 
 
 class WholeLines:

@@ -1,6 +1,7 @@
 """argparse with short errors, and the arguments that several commands share."""
 
 import argparse
+import functools
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,8 @@ from yarn_common.errors import InvalidInput, did_you_mean
 
 T = TypeVar("T")
 Args = argparse.Namespace
+# argparse makes a formatter for each flag, and imports shutil and three compressors to ask the terminal's width.
+_ANY_WIDTH = functools.partial(argparse.RawDescriptionHelpFormatter, width=80)
 
 
 class UsageError(InvalidInput):
@@ -21,7 +24,11 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would be broken by tomorrow's flag.
-        super().__init__(**options, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter)
+        super().__init__(**options, allow_abbrev=False, formatter_class=_ANY_WIDTH)
+
+    def format_help(self) -> str:
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
+        return super().format_help()
 
     def calls(self, act: Callable[[Args], int | None], examples: str) -> None:
         self.set_defaults(act=act)

@@ -12,7 +12,6 @@ from treadle.cli.shape import add_shape_arguments, local_cluster
 from treadle.cli.signals import interrupt_on_signals
 from treadle.cli.terminal import note, warn
 from yarn_common.errors import InvalidInput, TreadleError
-from yarn_common.explain import counted
 from yarn_common.ids import Address
 from yarn_common.units import parse_memory
 
@@ -41,6 +40,8 @@ def add_up(parser: Parser) -> None:
 
 
 def up(args: Args) -> None:
+    from yarn_common.explain import counted
+
     interrupt_on_signals()
     cluster = local_cluster(args, args.dir)
     warn(cluster.config.warnings)
@@ -63,7 +64,8 @@ def add_rm(parser: Parser) -> None:
 
 def rm(args: Args) -> None:
     from treadle.daemons import run_rm
-    from yarn_common.config.load import configured_path, load
+    from yarn_common.config.load import load
+    from yarn_common.config.location import configured_path
 
     config = load(args.conf or configured_path())
     if args.id and not (config.ha.enabled and args.id in config.ha.rm_ids):
@@ -102,8 +104,9 @@ def add_nm(parser: Parser) -> None:
 
 def nm(args: Args) -> None:
     from treadle.daemons import run_nm
-    from treadle.local.settings import LocalNode
-    from yarn_common.config.load import configured_path, load
+    from treadle.node_shape import LocalNode
+    from yarn_common.config.load import load
+    from yarn_common.config.location import configured_path
 
     config = load(args.conf or configured_path())
     sizes = [("memory", args.memory), ("vcores", args.vcores), *args.resource]

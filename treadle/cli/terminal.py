@@ -3,13 +3,12 @@
 import contextlib
 import os
 import re
-import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 # Control characters, line separators, and those that turn the direction of the text.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _GAP = 2
 _LEAST_FREE_TEXT = 16
 
@@ -23,7 +22,7 @@ class Column(NamedTuple):
 
 def safe(text: object) -> str:
     """One line, with anything that a terminal would act on spelled out."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+    return re.sub(_UNSAFE, lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
 def safe_lines(text: str) -> str:
@@ -50,6 +49,8 @@ def print_json(record: object) -> None:
 
 def print_table(columns: Sequence[Column], records: Iterable[object]) -> None:
     """In a pipe, every column in full and nothing but spaces between them."""
+    import shutil
+
     is_terminal = sys.stdout.isatty()
     titles, *rows = table_lines(columns, records, shutil.get_terminal_size().columns if is_terminal else None)
     print(bold(titles) if is_terminal else titles, *rows, sep="\n")

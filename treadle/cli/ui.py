@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from treadle.cli.parsing import Args, Parser
 from yarn_common.access import bearer_text, client_access, rm_addresses, web_url
-from yarn_common.config.load import configured_path, load
+from yarn_common.config.load import load
+from yarn_common.config.location import configured_path
 from yarn_common.errors import Unreachable
 from yarn_common.ids import Address
 

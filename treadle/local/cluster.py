@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING, Any, Self
 import attrs
 
 from treadle.local import ports, settings
-from treadle.local.folder import RM, Folder, write_atomically
-from treadle.local.settings import ConfigSource, LocalNode
+from treadle.local.folder import Folder, write_atomically
+from treadle.local.settings import ConfigSource
+from treadle.node_shape import RM, LocalNode
 from yarn_common import documents
 from yarn_common.access import web_url
 from yarn_common.config.convert import to_yaml, write_hadoop_folder

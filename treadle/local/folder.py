@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from treadle.node_shape import RM
 from yarn_common.credentials import Credentials
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address
@@ -14,7 +15,6 @@ from yarn_common.rpc.client_side import current_user
 from yarn_common.secret import ClusterSecret, write_new_secret, write_private
 from yarn_common.tokens import Caller, Role
 
-RM = "rm"
 _ENV_HEADER = "# A local Treadle cluster. Source this file in a shell.\n"
 
 

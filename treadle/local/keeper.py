@@ -29,9 +29,11 @@ import psutil
 
 from treadle import daemons
 from treadle.local import settings
-from treadle.local.folder import RM, Folder, write_atomically
+from treadle.local.folder import Folder, write_atomically
+from treadle.node_shape import RM
 from yarn_common.config.load import load
 from yarn_common.errors import TreadleError
+from yarn_common.unused import do_without_pyopenssl
 
 _READY = b"\0"
 _DISMISSED = 3  # The exit status of an NM that the RM has sent away.
@@ -250,7 +252,7 @@ def _stop_on_close(lifeline: int) -> None:
 
 
 def main() -> None:
-    daemons.do_without_pyopenssl()
+    do_without_pyopenssl()
     options, lock = sys.argv[1:]
     os.set_inheritable(int(lock), False)  # The daemons hold the folder too, but their tasks must not.
     if sys.platform == "linux":

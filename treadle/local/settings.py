@@ -2,67 +2,20 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from treadle.local.folder import RM
-from yarn_common import documents, written
-from yarn_common.config.declare import Amounts
+from treadle.node_shape import LocalNode
 from yarn_common.config.ha_settings import HaConfig
 from yarn_common.config.load import from_data, load
 from yarn_common.config.model import Config
-from yarn_common.config.nm_settings import NodeManagerConfig, RunAs
-from yarn_common.errors import InvalidInput
+from yarn_common.config.nm_settings import RunAs
 from yarn_common.ids import Address
-from yarn_common.labels import check_labels, parse_taint
-from yarn_common.resources import MEMORY, VCORES, parse_amounts
-from yarn_common.units import MiB
 
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
-
-
-def _taints(given: object) -> tuple[str, ...]:
-    return written.texts(given, parse_taint)
-
-
-@attrs.frozen(kw_only=True)
-class LocalNode:
-    """What sets one node apart. `settings` takes any key of `nodemanager:` in treadle.yaml."""
-
-    name: str | None = attrs.field(default=None)
-    rack: str | None = None
-    labels: Mapping[str, str] = attrs.field(factory=dict, validator=lambda _, __, given: check_labels(given))
-    taints: tuple[str, ...] = attrs.field(default=(), converter=_taints)
-    partition: str | None = None
-    resources: Mapping[str, Any] = attrs.field(factory=dict, validator=lambda _, __, given: parse_amounts(given))
-    settings: Mapping[str, Any] = attrs.field(factory=dict)
-
-    @name.validator
-    def _check_name(self, _: Any, name: str | None) -> None:
-        if name is not None and (name == RM or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name)):
-            raise InvalidInput(f"A node cannot be called {name!r}. Use letters, digits and _ . -, and not `rm`.")
-
-    def applied_to(self, base: NodeManagerConfig) -> NodeManagerConfig:
-        given = documents.structure(self.settings, NodeManagerConfig)
-        fields = [f.name for f in attrs.fields(NodeManagerConfig) if documents.key_of(f.name) in self.settings]
-        base = attrs.evolve(base, **{name: getattr(given, name) for name in fields})
-        named = parse_amounts(self.resources)
-        memory, vcores = named.pop(MEMORY, None), named.pop(VCORES, None)
-        return attrs.evolve(
-            base,
-            name=self.name or base.name,
-            rack=self.rack or base.rack,
-            labels={**base.labels, **self.labels},
-            taints=tuple(dict.fromkeys((*base.taints, *self.taints))),
-            partition=base.partition if self.partition is None else self.partition,
-            memory_mb=base.memory_mb if memory is None else MiB(memory),
-            cpu_vcores=base.cpu_vcores if vcores is None else vcores,
-            resources=Amounts({**base.resources, **named}),
-        )
 
 
 def read_config(source: ConfigSource) -> Config:

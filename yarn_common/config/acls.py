@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import NewType
 
-import attrs
-
+from yarn_common import late
 from yarn_common.config.figures import shown
 from yarn_common.errors import InvalidInput, did_you_mean
 
@@ -18,7 +17,7 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Acl:
     users: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
@@ -45,7 +44,7 @@ EVERYONE = Acl(users=("*",))
 NOBODY = Acl()
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class PriorityAcl:
     """Who may give an application a priority up to `max_priority`."""
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from yarn_common import late
 from yarn_common.config.model import AT_ROOT, Defaults
 from yarn_common.config.queue_settings import WHOLE, PartitionShare, QueueConfig
 from yarn_common.config.rm_settings import ResourceManagerConfig
@@ -16,7 +17,7 @@ def may_use(labels: tuple[str, ...], partition: str) -> bool:
     return not partition or "*" in labels or partition in labels
 
 
-@attrs.frozen
+@late.frozen
 class Assumptions:
     defaults: Defaults
     every_queue: Mapping[str, Any] = attrs.Factory(dict)

@@ -2,9 +2,7 @@
 
 from fractions import Fraction
 
-import attrs
-
-from yarn_common import labels
+from yarn_common import labels, late
 from yarn_common.config.declare import NO_AMOUNTS, Amounts, setting
 from yarn_common.errors import InvalidInput
 from yarn_common.preemption import Action
@@ -14,7 +12,7 @@ EACH_USER = "*"
 _MONITOR = "yarn.resourcemanager.monitor.capacity.preemption."
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class PriorityClass:
     priority: int = setting(
         0,
@@ -56,7 +54,7 @@ class PriorityClass:
             raise InvalidInput("beyond-guarantee is for a class that is never preempted. Others may borrow anyway.")
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Limit:
     """It covers the work that matches all of `queue`, `class` and `user`."""
 
@@ -72,7 +70,7 @@ class Limit:
             raise InvalidInput("This limits nothing. Give it a number of jobs or some amounts.")
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class PreemptionConfig:
     for_guarantees: bool = setting(
         True,

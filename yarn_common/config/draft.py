@@ -4,6 +4,7 @@ from typing import Any
 
 import attrs
 
+from yarn_common import late
 from yarn_common.config.model import Config, Defaults
 from yarn_common.config.queue_settings import QueueConfig
 from yarn_common.documents import InvalidDocument, KeyPath
@@ -23,7 +24,7 @@ class AtKeys:
         return InvalidDocument(self.keys, problem)
 
 
-@attrs.frozen
+@late.frozen
 class AtLine:
     """A place in an XML file, and the property there."""
 

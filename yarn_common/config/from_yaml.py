@@ -8,7 +8,6 @@ from yarn_common.config import values
 from yarn_common.config.acls import Acl
 from yarn_common.config.draft import AtKeys, ConfigDraft, Draft, QueueDraft
 from yarn_common.config.figures import shown
-from yarn_common.config.from_hadoop import read_properties
 from yarn_common.config.model import Config
 from yarn_common.config.properties import Properties
 from yarn_common.config.queue_settings import TEMPLATES, QueueConfig
@@ -34,6 +33,8 @@ def read_document(data: object, folder: Path | None) -> ConfigDraft:
     _read_queue(draft.root, _entries(root, top / "root"), top / "root", folder)
     _read_children(draft.root, queues, top / "queues", folder)
     if properties is not None:
+        from yarn_common.config.from_hadoop import read_properties
+
         read_properties(draft, _properties(properties, top / "properties", folder))
     return draft
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Literal, get_args
 
-import attrs
-
+from yarn_common import late
 from yarn_common.config.declare import setting
 from yarn_common.config.rm_settings import ResourceManagerConfig
 from yarn_common.errors import InvalidInput
@@ -23,7 +22,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _HOST = re.compile(r"[^\s:/,]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*")
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class HaConfig:
     enabled: bool = setting(False, _RM + "ha.enabled", "Whether the RMs of `rm-ids` take turns to lead.")
     rm_ids: tuple[str, ...] = setting((), _RM + "ha.rm-ids", "A name for each RM. There are at least two.")

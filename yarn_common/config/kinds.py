@@ -14,7 +14,7 @@ from typing import Any, get_args, get_origin
 
 import attrs
 
-from yarn_common import documents
+from yarn_common import documents, late
 from yarn_common.config import acls, figures, mappings
 from yarn_common.config.acls import Acl, Memberships, PriorityAcl
 from yarn_common.config.declare import Amounts, PluginSettings
@@ -30,7 +30,7 @@ from yarn_common.units import MiB, Seconds, format_duration, format_memory, pars
 MAX_WEIGHT = 10_000
 
 
-@attrs.frozen
+@late.frozen
 class Kind:
     name: str
     read: Callable[[Any, Field], Any]

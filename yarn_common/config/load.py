@@ -8,27 +8,18 @@ from typing import Any
 import attrs
 
 from yarn_common.config.draft import AtLine, ConfigDraft, QueueDraft
-from yarn_common.config.from_hadoop import read_properties
 from yarn_common.config.from_yaml import read_document
+from yarn_common.config.location import YAML_NAME, yaml_file_at
 from yarn_common.config.model import Config, Defaults
-from yarn_common.config.properties import Properties
 from yarn_common.config.queue_settings import WHOLE
 from yarn_common.config.resolve import resolve
 from yarn_common.config.schema import CAPACITY_PREFIX
-from yarn_common.config.xml_file import read_xml
 from yarn_common.documents import InvalidDocument
 from yarn_common.errors import InvalidInput
 from yarn_common.yaml_file import read_yaml, without_version
 
-YAML_NAME = "treadle.yaml"
 QUEUES_NAME = "capacity-scheduler.xml"
 XML_NAMES = ("core-site.xml", "hdfs-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml", QUEUES_NAME)
-
-
-def configured_path() -> Path | None:
-    """Where the environment says that the configuration is, if it says."""
-    named = os.environ.get("TREADLE_CONF") or os.environ.get("HADOOP_CONF_DIR")
-    return Path(named) if named else None
 
 
 def load(path: Path | str | None) -> Config:
@@ -36,10 +27,10 @@ def load(path: Path | str | None) -> Config:
     if path is None:
         return Config()
     path = Path(path)
+    if file := yaml_file_at(path):
+        return _load_yaml(file)
     if not os.path.isdir(path):
-        return _load_xml(path, [path]) if ".xml" in map(str.lower, path.suffixes) else _load_yaml(path)
-    if os.path.lexists(path / YAML_NAME):
-        return _load_yaml(path / YAML_NAME)
+        return _load_xml(path, [path])
     if files := [path / name for name in XML_NAMES if os.path.lexists(path / name)]:
         return _load_xml(path, files)
     raise InvalidInput(f"{path} holds no {YAML_NAME}, yarn-site.xml or {QUEUES_NAME}. Name a folder that does.")
@@ -68,6 +59,10 @@ def _load_yaml(path: Path) -> Config:
 
 
 def _load_xml(path: Path, files: list[Path]) -> Config:
+    from yarn_common.config.from_hadoop import read_properties
+    from yarn_common.config.properties import Properties
+    from yarn_common.config.xml_file import read_xml
+
     properties = Properties()
     for file in files:
         read_xml(file, properties)

@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from yarn_common import late
 from yarn_common.config.figures import shown
 from yarn_common.errors import InvalidInput, did_you_mean
 
@@ -38,7 +39,7 @@ def _unless_everyone(user: str | None) -> str | None:
     return None if user == "*" else user
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class MappingRule:
     """With none of `user`, `group` and `application` it matches every submission."""
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from yarn_common import late
 from yarn_common.config.acls import EVERYONE
 from yarn_common.config.class_settings import Limit, PreemptionConfig, PriorityClass
 from yarn_common.config.declare import NO_PLUGINS, PluginSettings, setting
@@ -32,7 +33,7 @@ class Defaults(enum.StrEnum):
     HADOOP = "hadoop"
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class Config:
     defaults: Defaults = setting(
         Defaults.TREADLE,

@@ -2,8 +2,7 @@
 
 import enum
 
-import attrs
-
+from yarn_common import late
 from yarn_common.config.declare import setting
 from yarn_common.units import MiB, Seconds
 
@@ -22,7 +21,7 @@ class LogLevel(enum.StrEnum):
     ERROR = "error"
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class MonitoringConfig:
     log_format: LogFormat = setting(LogFormat.TEXT, _OURS + "log-format", "How the daemons write their logs.")
     log_level: LogLevel = setting(

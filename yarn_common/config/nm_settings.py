@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 import attrs
 
+from yarn_common import late
 from yarn_common.config.declare import NO_AMOUNTS, Amounts, setting
 from yarn_common.ids import Address
 from yarn_common.units import MiB, Seconds
@@ -31,7 +32,7 @@ class RunAs(enum.StrEnum):
     NM = "nm"
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class IsolationConfig:
     run_as: RunAs = setting(
         RunAs.AUTO,
@@ -69,7 +70,7 @@ class IsolationConfig:
     )
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class DiskConfig:
     check_interval: Seconds = setting(
         Seconds(10), _DISKS + "interval-ms", "The time between checks.", hadoop=120.0, in_ms=True, above=0
@@ -106,7 +107,7 @@ class DiskConfig:
     )
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class HealthScript:
     path: str | None = setting(None, "path", "The program to run.", path=True)
     opts: tuple[str, ...] = setting((), "opts", "Its arguments.")
@@ -114,7 +115,7 @@ class HealthScript:
     timeout: Seconds | None = setting(None, "timeout-ms", "In place of the checker's.", in_ms=True, above=0)
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class HealthCheckerConfig:
     scripts: Mapping[str, HealthScript] = setting(
         MappingProxyType({}),
@@ -133,7 +134,7 @@ class HealthCheckerConfig:
     )
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class HdfsConfig:
     http_address: Address = setting(
         Address("0.0.0.0", 9870),
@@ -151,7 +152,7 @@ class HdfsConfig:
             Address.parse(address)
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class NodeManagerConfig:
     name: str | None = setting(None, "treadle.nodemanager.name", "The node's name. By default, its host.")
     address: Address = setting(

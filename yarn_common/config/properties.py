@@ -8,6 +8,7 @@ from pathlib import Path
 
 import attrs
 
+from yarn_common import late
 from yarn_common.config.draft import Origin
 from yarn_common.errors import InvalidInput
 
@@ -30,7 +31,7 @@ _BUILT_IN = {
 }
 
 
-@attrs.frozen
+@late.frozen
 class Property:
     name: str
     text: str

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
-import attrs
-
+from yarn_common import late
 from yarn_common.config.declare import setting
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address
@@ -13,7 +12,7 @@ from yarn_common.units import MiB, Seconds, format_duration
 _RM = "yarn.resourcemanager."
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class ResourceManagerConfig:
     """An unset address is on `hostname`. The RM serves every protocol on each of its RPC addresses."""
 
@@ -125,7 +124,7 @@ class ResourceManagerConfig:
             )
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class TopologyConfig:
     """Racks for nodes whose NM names none. The first source that knows a node decides."""
 

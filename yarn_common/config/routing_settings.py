@@ -2,8 +2,7 @@
 
 from types import MappingProxyType
 
-import attrs
-
+from yarn_common import late
 from yarn_common.config.acls import EVERYONE, Acl, Memberships
 from yarn_common.config.declare import setting
 from yarn_common.config.mappings import MappingRule
@@ -12,7 +11,7 @@ from yarn_common.units import Seconds
 _SCHEDULER = "yarn.scheduler.capacity."
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class RoutingConfig:
     queue_mappings: tuple[MappingRule, ...] = setting(
         (),
@@ -29,7 +28,7 @@ class RoutingConfig:
     )
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class AclConfig:
     enable: bool = setting(
         False,

@@ -1,7 +1,6 @@
 """The settings for authentication, TLS and the bounds on connections."""
 
-import attrs
-
+from yarn_common import late
 from yarn_common.config.declare import setting
 from yarn_common.errors import InvalidInput
 from yarn_common.units import Seconds
@@ -9,7 +8,7 @@ from yarn_common.units import Seconds
 _OURS = "treadle.security."
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class SecurityConfig:
     secret_file: str | None = setting(
         None,

@@ -1,7 +1,5 @@
 """Reads and writes one setting's value, with its range checked and its paths located."""
 
-import os
-import re
 from collections.abc import Mapping
 from fractions import Fraction
 from pathlib import Path
@@ -9,8 +7,8 @@ from typing import Any, get_args
 
 from yarn_common.config import figures
 from yarn_common.config.declare import Amounts, PluginSettings
-from yarn_common.config.figures import shown
 from yarn_common.config.kinds import kind_of
+from yarn_common.config.location import located
 from yarn_common.config.schema import Field
 from yarn_common.errors import InvalidInput
 
@@ -73,16 +71,7 @@ def _checked(field: Field, value: Any, folder: Path | None) -> Any:
     elif setting.path and isinstance(value, tuple):
         if field.default and not value:
             raise InvalidInput("This is empty. Name at least one folder, or remove the setting.")
-        return tuple(_located(each, folder) for each in value)
+        return tuple(located(each, folder) for each in value)
     elif setting.path:
-        return _located(value, folder)
+        return located(value, folder)
     return value
-
-
-def _located(path: str, folder: Path | None) -> str:
-    if not path.strip() or "\0" in path:
-        raise InvalidInput(f"Expected the name of a file or a folder, not {shown(path)}.")
-    path = re.sub(r"^file:(//)?(?=/)", "", path)
-    if folder is None or path.startswith(("~", "/")):
-        return path
-    return os.path.join(folder, path.removeprefix("./"))

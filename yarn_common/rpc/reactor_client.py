@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 from google.protobuf.message import Message
 from twisted.internet import defer
 from twisted.internet.abstract import isIPAddress
-from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint, connectProtocol
-from twisted.internet.protocol import Protocol, connectionDone
+from twisted.internet.protocol import ClientCreator, Protocol, connectionDone
 from twisted.internet.tcp import Connection
 from twisted.python.failure import Failure
 
@@ -29,14 +28,12 @@ class _Link(Protocol):
     def __init__(self, reactor: Any, address: Address, side: ClientSide, tls: "SSLContext | None") -> None:
         self._tunnel = tls and Tunnel(tls, lambda data: self._socket.write(data), address.host)
         self.is_open = True
+        self._reactor = reactor
         self._address = address
         self._side = side
         self._calls: dict[int, defer.Deferred[bytes]] = {}
         self._unsent: dict[int, bytes] = {}
         self._timer = reactor.callLater(backoff.CONNECT_TIMEOUT, self.give_up, "timed out")
-        # An IP address needs no resolver, and so no thread.
-        kind = TCP4ClientEndpoint if isIPAddress(address.host) else HostnameEndpoint
-        self._endpoint = kind(reactor, address.host, address.port)
         self._dialling: defer.Deferred[Any] | None = None
 
     @property
@@ -51,7 +48,7 @@ class _Link(Protocol):
         else:
             self._unsent[call_id] = data
         if not self._dialling:
-            self._dialling = connectProtocol(self._endpoint, self)
+            self._dialling = self._dial()
             self._dialling.addErrback(lambda failure: self.give_up(failure.getErrorMessage()))
         return reply
 
@@ -77,6 +74,14 @@ class _Link(Protocol):
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.give_up("the connection was closed")
+
+    def _dial(self) -> Any:
+        host, port = self._address
+        if isIPAddress(host):  # It needs no resolver, and so no thread.
+            return ClientCreator(self._reactor, lambda: self).connectTCP(host, port)
+        from twisted.internet.endpoints import HostnameEndpoint, connectProtocol
+
+        return connectProtocol(HostnameEndpoint(self._reactor, host, port), self)
 
     def _send(self, data: bytes) -> None:
         if self._tunnel:

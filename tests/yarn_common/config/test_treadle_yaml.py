@@ -3,7 +3,8 @@ from fractions import Fraction
 import pytest
 
 from tests.yarn_common.config.files import ONE_QUEUE, assert_survives_writing, load_xml, load_yaml, queue
-from yarn_common.config.load import configured_path, from_data, load
+from yarn_common.config.load import from_data, load
+from yarn_common.config.location import configured_path
 from yarn_common.config.model import Config
 from yarn_common.config.queue_settings import Percent
 from yarn_common.config.summary import summary

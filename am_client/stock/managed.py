@@ -1,0 +1,60 @@
+"""The stock AM in a container."""
+
+import os
+import sys
+
+from am_client.events import Exited
+from am_client.jobs import Job
+from am_client.master import Master
+from am_client.stock.handover import unpack
+from am_client.stock.logbook import Logbook
+from am_client.stock.runner import JobRunner
+from am_client.surroundings import find_cluster, own_container, own_token
+from yarn_common.errors import InvalidInput, TreadleError
+from yarn_common.ids import ApplicationId
+from yarn_common.records import Container
+
+
+class _ToLog:
+    """The tasks' output stays on their nodes, so only notes are worth writing down."""
+
+    def note(self, text: str) -> None:
+        print(text, file=sys.stderr, flush=True)
+
+    def started(self, container: Container, task: str) -> None:
+        pass
+
+    def ended(self, event: Exited) -> None:
+        pass
+
+
+def _start_by(job: Job, application: ApplicationId) -> float | None:
+    """To the RM the job started when this AM did, but to its user it starts with its first task."""
+    if job.start_within is None:
+        return None
+    from am_client.client import Client
+
+    with Client() as client:
+        if any(container.ask != "am" for container in client.containers(application)):
+            return None  # An earlier attempt met the deadline.
+        return client.application(application).submit_time + job.start_within
+
+
+def main() -> int:
+    log = _ToLog()
+    try:
+        job = unpack(os.environ)
+        logbook = Logbook(log.note)
+        if not (token := own_token()):
+            raise InvalidInput("This process has no AM's token. Only the cluster can start it, after `treadle submit`.")
+        with Master(find_cluster(None), token, own_container(), logbook) as master:
+            has_started = logbook.past.started or logbook.past.entries
+            start_by = None if has_started else _start_by(job, master.application)
+            outcome = JobRunner(master, job, log, start_by, logbook).run()
+            if outcome.message:
+                log.note(outcome.message)
+            master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)
+    except TreadleError as error:
+        log.note(str(error))
+        return 1
+    return 0
