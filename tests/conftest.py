@@ -31,6 +31,20 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Each worker is dealt an equal run of the list. Tests that need a longer timeout go at the heads of those runs,
+    so that the suite does not end on one of them with the other cores idle."""
+    if workers := getattr(config, "workerinput", {}).get("workercount"):
+        long = [item for item in items if item.get_closest_marker("timeout")]
+        rest = [item for item in items if not item.get_closest_marker("timeout")]
+        items.clear()
+        for left in range(workers, 0, -1):
+            size, heads = (len(long) + len(rest)) // left, len(long) // left
+            items += long[:heads] + rest[: size - heads]
+            del long[:heads], rest[: size - heads]
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item):
     return _fail_if_skipped(item.config, (yield))

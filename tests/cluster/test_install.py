@@ -19,8 +19,9 @@ def call(*argv, cwd=None):
 
 
 @pytest.fixture
-def clone(tmp_path):
+def clone(tmp_path, shell):
     """A repository that holds the working tree as it is now, less what git ignores."""
+    shell.env.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each daemon would compile all that it imports.
     if not (shutil.which("git") and (ROOT / ".git").exists()):
         pytest.skip("This needs git and a checkout.")
     folder = tmp_path / "a clone"
@@ -34,6 +35,7 @@ def clone(tmp_path):
     return folder
 
 
+@pytest.mark.timeout(600)
 def test_the_script_in_a_fresh_clone_sets_itself_up(shell, clone):
     shell.env |= {"HOME": os.path.expanduser("~"), "PYTHON": sys.executable}  # Home has pip's settings.
     first = shell.start(*JOB, program=clone / "tools" / "treadle")
@@ -44,6 +46,7 @@ def test_the_script_in_a_fresh_clone_sets_itself_up(shell, clone):
     assert call("git", "status", "--porcelain", cwd=clone) == ""
 
 
+@pytest.mark.timeout(600)
 def test_a_wheel_and_a_git_url_install_what_runs_outside_the_checkout(shell, clone, tmp_path):
     venv = tmp_path / "venv"
     call(sys.executable, "-m", "venv", "--without-pip", venv)

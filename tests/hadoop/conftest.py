@@ -1,12 +1,10 @@
 import contextlib
-import sys
 
 import pytest
 
-from tests.hadoop.jvm import CACHE, HERE, Jvm, Unavailable, build_once, jars_of, run
+from tests.hadoop.fetch import HERE, Unavailable, jars_of, spark
+from tests.hadoop.jvm import Jvm
 from tests.hadoop.managers import HadoopHost
-
-SPARK_VERSION = "4.3.0"
 
 
 @pytest.fixture(scope="session")
@@ -35,9 +33,7 @@ def hadoop(jvm, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def spark_home(request):
-    folder = CACHE / f"pyspark-{SPARK_VERSION}"
-    if not (request.config.getoption("--all") or folder.exists()):
-        pytest.skip("Spark has not been fetched. Run tools/test --all.")
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-cache-dir"]
-    build_once(folder, lambda into: run([*pip, "--target", into, f"pyspark=={SPARK_VERSION}"], timeout=280))
-    return folder / "pyspark"
+    try:
+        return spark(fetch=request.config.getoption("--all"))
+    except Unavailable as why:
+        pytest.skip(str(why))

@@ -1,28 +1,23 @@
-"""Fetches Hadoop's jars, and compiles and runs the programs in java/.
+"""Compiles and runs the programs in java/.
 
 To add a program, put its source there and call `Jvm.run` or `Jvm.command` with its class's name.
 """
 
-import fcntl
-import hashlib
 import os
 import shutil
 import socket
-import subprocess
 import zipfile
 from pathlib import Path
 
 import attrs
 
-HERE = Path(__file__).resolve().parent
-CACHE = HERE.parents[1] / ".cache" / "hadoop"
+from tests.hadoop.fetch import CACHE, HERE, Unavailable, build_once, digest, environment, jars_of, require, run
+
+__all__ = ["HERE", "Jvm", "Unavailable", "environment", "jars_of", "run"]
+
 POM = HERE / "pom.xml"
 AGENT = "loopback-only.jar"
 SOURCES = sorted((HERE / "java").glob("*.java"))
-
-
-class Unavailable(Exception):
-    """Something that the tests need is not on this machine."""
 
 
 @attrs.frozen
@@ -34,8 +29,8 @@ class Jvm:
     @classmethod
     def prepare(cls, scratch: Path, *, fetch: bool) -> "Jvm":
         jars = jars_of(POM, fetch=fetch)
-        classes = CACHE / f"classes-{_digest([POM, *SOURCES])}"
-        _require("java")
+        classes = CACHE / f"classes-{digest([POM, *SOURCES])}"
+        require("java")
         build_once(classes, lambda into: _compile(jars, into))
         hosts_file = scratch / "hosts"
         hosts_file.write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
@@ -43,7 +38,7 @@ class Jvm:
 
     @property
     def java(self) -> str:
-        return _require("java")
+        return require("java")
 
     @property
     def options(self) -> list[str]:
@@ -52,6 +47,9 @@ class Jvm:
             "-XX:TieredStopAtLevel=1",
             "-XX:+UseSerialGC",
             "-XX:-UsePerfData",
+            # Most of a short run goes in loading classes, and a good part of that in verifying them.
+            "-XX:+UnlockDiagnosticVMOptions",
+            "-XX:-BytecodeVerificationRemote",
             f"-javaagent:{self.classes / AGENT}",
             # Hadoop looks addresses up in reverse. With this file, no look-up leaves the JVM.
             f"-Djdk.net.hosts.file={self.hosts_file}",
@@ -78,55 +76,10 @@ class Jvm:
         return run(self.command(main, *arguments, conf_dir=conf_dir), stdin, env=env)
 
 
-def jars_of(pom: Path, *, fetch: bool) -> Path:
-    """A folder with the pom's dependencies."""
-    jars = CACHE / f"jars-{_digest([pom])}"
-    if not (fetch or jars.exists()):
-        raise Unavailable("Hadoop's jars have not been fetched. Run tools/test --all.")
-    build_once(jars, lambda into: _fetch(pom, into))
-    return jars
-
-
-def environment() -> dict[str, str]:
-    """Ours, less whatever points at a cluster of the developer's own."""
-    theirs = ("HADOOP_", "YARN_", "TREADLE_")
-    return {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
-
-
-def _digest(paths: list[Path]) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
-
-
-def _require(program: str) -> str:
-    if not (path := shutil.which(program)):
-        raise Unavailable(f"{program} is not installed. The Hadoop tests need a JDK (17 or later) and Maven.")
-    return path
-
-
-def build_once(folder: Path, build) -> None:
-    """A folder that exists is complete. Parallel workers wait for the one that builds it."""
-    if folder.exists():
-        return
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            partial = CACHE / "partial"
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
-            build(partial)
-            partial.rename(folder)
-
-
-def _fetch(pom: Path, into: Path) -> None:
-    maven = [_require("mvn"), "--batch-mode", "--quiet", "--file", pom]
-    run([*maven, "dependency:copy-dependencies", f"-DoutputDirectory={into}"], timeout=280)
-
-
 def _compile(jars: Path, into: Path) -> None:
     run(
         [
-            _require("javac"),
+            require("javac"),
             "-J-XX:TieredStopAtLevel=1",
             "-proc:none",
             "-cp",
@@ -143,10 +96,3 @@ def _compile(jars: Path, into: Path) -> None:
         agent.writestr("META-INF/MANIFEST.MF", manifest)
         for compiled in into.glob("LoopbackOnly*.class"):
             agent.write(compiled, compiled.name)
-
-
-def run(command: list, stdin: bytes = b"", timeout: float = 120, env: dict[str, str] | None = None) -> bytes:
-    done = subprocess.run(command, input=stdin, capture_output=True, env=environment() | (env or {}), timeout=timeout)
-    output = (done.stdout + done.stderr).decode(errors="replace")
-    assert done.returncode == 0, f"{command[0]} exited with {done.returncode}:\n{output}"
-    return done.stdout

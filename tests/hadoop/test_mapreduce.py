@@ -2,6 +2,8 @@
 
 import collections
 
+import pytest
+
 from tests.hadoop.managers import Manager
 from tests.hadoop.stock_node import Installation
 from treadle.local import LocalCluster
@@ -12,6 +14,7 @@ from yarn_common.wire import yarn_pb2 as pb
 TEXTS = ["the warp and the weft", "the shuttle carries the weft"]
 
 
+@pytest.mark.timeout(600)
 def test_a_stock_node_manager_runs_a_word_count(jvm, node_jars, tmp_path):
     source, result = tmp_path / "in", tmp_path / "out"
     source.mkdir()

@@ -33,6 +33,7 @@ def measured(results, *arguments):
     return kept
 
 
+@pytest.mark.timeout(600)
 def test_every_row_runs_on_treadle(results, tmp_path):
     kept = measured(results, "--system", "treadle")
     assert [key for key in table.MEASURES if not kept.of(key, "treadle")] == []
@@ -51,6 +52,7 @@ def test_slurm_is_given_the_same_work(results):
         assert kept.of(key, "slurm")[0].median > 0
 
 
+@pytest.mark.timeout(600)
 def test_yarn_is_given_the_same_work(results, request):
     try:
         for pom in ("pom.xml", "node-pom.xml", "shell-pom.xml"):

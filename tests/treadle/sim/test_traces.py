@@ -157,6 +157,7 @@ def test_the_report_stands_alone_and_names_stay_text(sim):
 
 
 @published
+@pytest.mark.timeout(600)
 def test_the_kth_log_waits_as_published_for_easy(sim):
     found = sim(PUBLISHED / "KTH-SP2-1996.swf", "--json")
     assert (found["jobs"], found["unfinished"]) == (28481, {})
