@@ -18,6 +18,7 @@ from yarn_common.tokens import SECRET_TOKEN, USER_TOKEN, Caller, MasterKey, Role
 from yarn_common.wire import yarn_pb2 as pb
 
 SHORTEST = 32
+_MARK, _VERSION = "treadle-secret-", "1:"  # A line with no mark, from a vault perhaps, is of version 1.
 _NEVER = 2**63 - 1
 _SIGNED_ROLES = {role.value: role for role in (Role.USER, Role.OPERATOR, Role.TASK, Role.NODE)}
 
@@ -39,7 +40,9 @@ class ClusterSecret:
         lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
         if path.stat().st_mode & stat.S_IRWXO:
             raise InvalidInput(f"Every user of this host has access to the secret in {path}. Run chmod 600 on it.")
-        if not lines or min(map(len, lines)) < SHORTEST:
+        if any(line.startswith(_MARK) and not line.startswith(_MARK + _VERSION) for line in lines):
+            raise InvalidInput(f"{path} has a secret of a later version, and this release reads 1. Upgrade it here.")
+        if not lines or min(len(line.removeprefix(_MARK + _VERSION)) for line in lines) < SHORTEST:
             raise InvalidInput(
                 f"Each line of {path} must be a secret of {SHORTEST} characters or more. "
                 "Make one with `treadle token secret FILE`."
@@ -73,7 +76,7 @@ class ClusterSecret:
 
 
 def write_new_secret(path: Path) -> None:
-    write_private(path, secrets.token_urlsafe(32).encode() + b"\n")
+    write_private(path, f"{_MARK}{_VERSION}{secrets.token_urlsafe(32)}\n".encode())
 
 
 def write_private(path: Path, content: bytes) -> None:
