@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
 from am_client import hadoop
-from am_client.cluster import Cluster, NewApplication, about, as_document, printable
+from am_client.cluster import Cluster, NewApplication, about, as_document
 from am_client.files import Shipper, Source
 from am_client.jobs import Job, JobResult
 from am_client.logs import LogChunk
@@ -18,7 +18,6 @@ from am_client.outputs import check_destination
 from am_client.shell import Command, launch_context
 from am_client.stock import handover
 from am_client.surroundings import (
-    ADDRESS_VARIABLES,
     find_cluster,
     goes_by_variables,
     load_config,
@@ -27,6 +26,7 @@ from am_client.surroundings import (
 )
 from yarn_common import documents
 from yarn_common.asks import Ask
+from yarn_common.config.location import ADDRESS_VARIABLES
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.ids import ApplicationId
 from yarn_common.launch import LocalFile
@@ -46,6 +46,7 @@ from yarn_common.reports import (
     Why,
 )
 from yarn_common.rpc.client_side import current_user
+from yarn_common.rpc.utf8 import printable
 from yarn_common.units import parse_duration
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours

@@ -18,6 +18,7 @@ from yarn_common.rpc import backoff
 from yarn_common.rpc.blocking import Channel
 from yarn_common.rpc.following import LeaderChannel
 from yarn_common.rpc.leader import Leader
+from yarn_common.rpc.utf8 import printable
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -71,12 +72,12 @@ class Cluster:
     def document(
         self, method: Method[Request, ours.Document], request: Request, cls: type[T], patience: float = 0
     ) -> T:
-        return documents.from_json(self.call(method, request, patience).json, cls)
+        return documents.from_answer(self.call(method, request, patience).json, cls)
 
     def rehearse(self, method: Method[Request, ours.Document], request: Request, cls: type[T]) -> T:
         """The RM runs only a few rehearsals at a time, so this may have to wait its turn."""
         answer = self.call(method, request, timeout=REHEARSAL_TIMEOUT)
-        return documents.from_json(answer.json, cls)
+        return documents.from_answer(answer.json, cls)
 
     def new_application(self) -> NewApplication:
         answer = self.call(methods.NEW_APPLICATION, pb.GetNewApplicationRequest())
@@ -241,11 +242,6 @@ def about(application: ApplicationId) -> ours.ApplicationRequest:
 
 def as_document(record: object) -> ours.Document:
     return ours.Document(json=documents.to_json(record, terse=True))
-
-
-def printable(text: str) -> str:
-    """Text for a protobuf string, which cannot hold the bytes that are not UTF-8."""
-    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def read_node(message: pb.NodeReport) -> NodeReport:

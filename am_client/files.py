@@ -11,11 +11,12 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-from am_client.cluster import RESTART_PATIENCE, Cluster, printable
+from am_client.cluster import RESTART_PATIENCE, Cluster
 from am_client.shell import VENV_ARCHIVES, VENV_VARIABLE
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import ApplicationId
 from yarn_common.launch import SHIPPED_SCHEME, FileKind, LocalFile
+from yarn_common.rpc.utf8 import printable
 from yarn_common.units import format_memory
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours

@@ -11,7 +11,7 @@ from am_client.files import is_url
 from am_client.shell import launch_context, output_path
 from yarn_common import late
 from yarn_common.asks import Ask
-from yarn_common.errors import InvalidInput
+from yarn_common.errors import InvalidInput, shown
 from yarn_common.ids import ApplicationId
 from yarn_common.units import Seconds
 from yarn_common.written import duration
@@ -24,7 +24,7 @@ def _text(value: object) -> str:
         return str(value).lower()  # As a file spells it: `command: true`.
     if isinstance(value, int | float):
         return str(value)
-    raise InvalidInput(f"Expected text, not {'nothing' if value is None else repr(value)[:80]}. Put it in quotes.")
+    raise InvalidInput(f"Expected text, not {shown(value)}. Put it in quotes.")
 
 
 def _optional_text(value: object) -> str | None:

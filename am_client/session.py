@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 
 from am_client.ask_table import Call, Reply
-from am_client.cluster import QUICK_TIMEOUT, RESTART_PATIENCE, Cluster, printable, read_node
+from am_client.cluster import QUICK_TIMEOUT, RESTART_PATIENCE, Cluster, read_node
 from am_client.hadoop import HadoopRows
 from yarn_common import documents
 from yarn_common.errors import InvalidMasterRequest, NotRegistered
@@ -17,6 +17,7 @@ from yarn_common.reports import PreemptionNews, PreemptionStep
 from yarn_common.rpc import backoff
 from yarn_common.rpc.blocking import Channel
 from yarn_common.rpc.following import LeaderChannel
+from yarn_common.rpc.utf8 import printable
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -66,7 +67,7 @@ class Session:
             granted=[convert.read_container(container) for container in answer.allocated_containers],
             inherited=[convert.read_container(container) for container in answer.containers_from_previous_attempts],
             exits=[convert.read_status(status) for status in answer.completed_container_statuses],
-            unmet=[documents.from_json(text, Pending) for text in answer.unmet],
+            unmet=[documents.from_answer(text, Pending) for text in answer.unmet],
             nodes=[read_node(node) for node in answer.updated_nodes],
             preemptions=self._preemptions(answer),
             time=time.time(),
@@ -74,7 +75,7 @@ class Session:
 
     def _preemptions(self, answer: pb.AllocateResponse) -> list[PreemptionNews]:
         if self.is_treadle:
-            return [documents.from_json(text, PreemptionNews) for text in answer.preemptions]
+            return [documents.from_answer(text, PreemptionNews) for text in answer.preemptions]
         named = [*answer.preempt.strict_contract.container, *answer.preempt.contract.container]
         return [PreemptionNews(convert.read_container_id(each.id), PreemptionStep.NOTICE) for each in named]
 

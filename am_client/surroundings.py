@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from am_client.cluster import Cluster
 from yarn_common.access import client_access
-from yarn_common.config.location import configured_path
+from yarn_common.config.location import ADDRESS_VARIABLES, CONF_VARIABLES, configured_path
 from yarn_common.credentials import TOKEN_FILE_VARIABLE, read_token_file
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import ContainerId
@@ -16,9 +16,6 @@ from yarn_common.tokens import MASTER_TOKEN
 
 if TYPE_CHECKING:
     from yarn_common.config.model import Config
-
-CONF_VARIABLES = ("TREADLE_CONF", "HADOOP_CONF_DIR")
-ADDRESS_VARIABLES = ("TREADLE_RM_ADDRESS", "TREADLE_RM_SCHEDULER_ADDRESS")
 
 
 def own_token() -> Token | None:

@@ -27,6 +27,7 @@ from yarn_common.ids import ContainerId
 from yarn_common.launch import LaunchContext
 from yarn_common.records import ContainerStatus, ExitStatus, Token, Used
 from yarn_common.resources import GPU
+from yarn_common.rpc.utf8 import printable
 from yarn_common.tokens import ContainerClaim
 
 log = logging.getLogger(__name__)
@@ -259,7 +260,7 @@ class Container:
 
     def _record_end(self, exit_status: int, diagnostics: str, used: Used | None) -> bool:
         # A path in an error may not be UTF-8, and protobuf would refuse the whole heartbeat.
-        diagnostics = diagnostics.encode(errors="replace").decode()
+        diagnostics = printable(diagnostics)
         self.status = ContainerStatus(self.id, True, exit_status, diagnostics, used=used)
         try:
             self.record.add(version=record.VERSION, ended=(exit_status, diagnostics), used=used and attrs.astuple(used))

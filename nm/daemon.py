@@ -29,6 +29,7 @@ from nm.web import Figures
 from yarn_common import labels
 from yarn_common.access import TaskAccess, node_access, web_url
 from yarn_common.config.ha_settings import Port
+from yarn_common.config.location import ADDRESS_VARIABLES
 from yarn_common.config.model import Config
 from yarn_common.config.nm_settings import NodeManagerConfig
 from yarn_common.errors import InvalidInput
@@ -225,8 +226,8 @@ class NodeManager:
         if "JAVA_HOME" in allowed and (home := script.java_home(variables)):
             variables["JAVA_HOME"] = home  # Hadoop's applications all run $JAVA_HOME/bin/java.
         # So that a task can submit jobs, also where it may not read the NM's files.
-        variables["TREADLE_RM_ADDRESS"] = str(self._rm("address"))
-        variables["TREADLE_RM_SCHEDULER_ADDRESS"] = str(self._rm("scheduler_address"))
+        addresses = (str(self._rm("address")), str(self._rm("scheduler_address")))
+        variables.update(zip(ADDRESS_VARIABLES, addresses, strict=True))
         source = self._config.source
         if source and not (as_submitter and accounts.closed_to_users(source, stat.S_IROTH)):
             variables["TREADLE_CONF"] = os.path.abspath(source)

@@ -172,15 +172,6 @@ def applications_in(folder: str) -> list[ApplicationId]:
     return found
 
 
-def write_new(path: str, data: bytes) -> None:
-    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        while data:
-            data = data[os.write(file, data) :]
-    finally:
-        os.close(file)
-
-
 def remove_tree(top: str) -> None:
     """Gets through any depth, and through folders that a task made read-only.
 

@@ -13,6 +13,7 @@ from twisted.internet import defer
 
 from nm.background import Signal, Threads, begin
 from yarn_common.config.nm_settings import HealthCheckerConfig, HealthScript
+from yarn_common.rpc.utf8 import printable
 from yarn_common.units import format_duration
 
 log = logging.getLogger(__name__)
@@ -90,7 +91,7 @@ class Health:
                 await self._stopped.wait(script.interval or self._config.interval)
 
     def _note(self, name: str, ailment: str) -> None:
-        ailment = ailment.encode(errors="replace").decode()
+        ailment = printable(ailment)
         before, self._ailments[name] = self._ailments.get(name, ""), ailment
         if ailment and not before:
             log.warning("%s finds the node unhealthy: %s", name, ailment)

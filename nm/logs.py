@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
-from nm.folders import names_in, write_new
+from nm.folders import names_in
 from nm.isolation.accounts import Account
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import ApplicationId, ContainerId
+from yarn_common.rpc.utf8 import printable
+from yarn_common.secret import write_private
 
 CHUNK = 1 << 20
 TAIL = 4096
@@ -34,7 +36,7 @@ class Logs:
             os.makedirs(folder, 0o700)
             os.chmod(parent, 0o711)
         if task is not None:
-            write_new(f"{folder}/{_ABOUT}", json.dumps({"version": 1, "task": task}).encode())
+            write_private(f"{folder}/{_ABOUT}", json.dumps({"version": 1, "task": task}).encode())
         return folder
 
     def folder_of(self, container: ContainerId) -> str | None:
@@ -76,7 +78,7 @@ def task_in(folder: str) -> str | None:
     """The container can write anything in that file."""
     with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         task = json.loads(read(folder, _ABOUT, 0, 16 * LONGEST_TASK))["task"]
-        return str(task)[:LONGEST_TASK].encode(errors="replace").decode()
+        return printable(str(task)[:LONGEST_TASK])
     return None
 
 

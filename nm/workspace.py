@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from nm import script
-from nm.folders import write_new
 from nm.isolation import gpus
 from nm.isolation.accounts import Account
 from nm.isolation.cgroup import Limits
@@ -14,6 +13,7 @@ from nm.writer import inside
 from yarn_common.credentials import TOKEN_FILE_VARIABLE, Credentials
 from yarn_common.errors import InvalidInput
 from yarn_common.launch import NO_LIMITS_VARIABLE, LaunchContext, LocalFile
+from yarn_common.secret import write_private
 from yarn_common.tokens import ContainerClaim
 
 # The work folder is built on the reactor.
@@ -95,8 +95,8 @@ def build(
             _link(cached, draft + path)
         with suppress(FileExistsError):
             os.mkdir(f"{draft}/{_TMP}")
-        write_new(f"{draft}/{_TOKENS}", node.task_access.credentials(credentials, claim) or _NO_CREDENTIALS)
-        write_new(f"{draft}/{script.NAME}", text.encode())
+        write_private(f"{draft}/{_TOKENS}", node.task_access.credentials(credentials, claim) or _NO_CREDENTIALS)
+        write_private(f"{draft}/{script.NAME}", text.encode())
         if account:
             for path in [f"{draft}/{_TOKENS}", f"{draft}/{script.NAME}", *(folder for folder, _, _ in os.walk(draft))]:
                 account.give(path)

@@ -4,6 +4,7 @@ Each type's reader and writer is a closure, made once. cattrs would generate cod
 import is a tenth of a short command's time.
 """
 
+import contextvars
 import enum
 import functools
 import json
@@ -15,7 +16,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 import attrs
 
-from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.errors import InvalidInput, did_you_mean, shown
 from yarn_common.ids import Address, ApplicationId, ContainerId
 from yarn_common.resources import Resources
 from yarn_common.units import MiB, Seconds, parse_duration, parse_memory
@@ -24,6 +25,7 @@ T = TypeVar("T")
 KeyPath = tuple[str | int, ...]
 Convert = Callable[[Any], Any]
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_IS_STRICT = contextvars.ContextVar("is_strict", default=True)
 
 
 class InvalidDocument(InvalidInput):
@@ -61,6 +63,15 @@ def from_json(text: str, cls: type[T]) -> T:
     return structure(data, cls)
 
 
+def from_answer(text: str, cls: type[T]) -> T:
+    """For what the RM says. It may be of a later release, so keys that are not known are passed over."""
+    before = _IS_STRICT.set(False)
+    try:
+        return from_json(text, cls)
+    finally:
+        _IS_STRICT.reset(before)
+
+
 def _same(value: Any) -> Any:
     return value
 
@@ -69,6 +80,11 @@ def _if_optional(cls: Any) -> Any:
     """X, for `X | None`."""
     options = get_args(cls) if get_origin(cls) in (typing.Union, types.UnionType) else ()
     return options[0] if options[1:] == (types.NoneType,) else None
+
+
+def _is_record(cls: Any) -> bool:
+    """`attrs.has` would have a late record's methods made, though the document may hold none of them."""
+    return "__attrs_attrs__" in dir(cls)
 
 
 def _fields(cls: type) -> list[tuple[str, Any, Any]]:
@@ -96,16 +112,16 @@ def _expect(value: Any, kinds: Any, what: str) -> Any:
 
 
 def _unexpected(what: str, value: object) -> InvalidInput:
-    return InvalidInput(f"Expected {what}, not {'nothing' if value is None else repr(value)[:80]}.")
+    return InvalidInput(f"Expected {what}, not {shown(value)}.")
 
 
-def _read_bool(value: object) -> bool:
-    if isinstance(value, bool | str) and (word := str(value).lower()) in TRUTH:
+def read_bool(value: object) -> bool:
+    if isinstance(value, bool | str) and (word := str(value).strip().lower()) in TRUTH:
         return TRUTH[word]
     raise _unexpected("true or false", value)
 
 
-def _read_text(value: object) -> str:
+def read_text(value: object) -> str:
     if not isinstance(value, (str, int, float)):
         raise _unexpected("text", value)
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -143,10 +159,10 @@ def _read_mapping(read_key: Convert, read: Convert, value: object) -> dict[Any, 
 
 _READERS: dict[Any, Convert] = {
     Any: _same,
-    bool: _read_bool,
+    bool: read_bool,
     int: _read_int,
     float: lambda value: float(_expect(value, (int, float), "a number")),
-    str: _read_text,
+    str: read_text,
     Seconds: parse_duration,
     MiB: parse_memory,
     Resources: Resources.parse,
@@ -173,7 +189,7 @@ def _reader(cls: Any) -> Convert:
         return lambda value: origin(_read_list(read, value))
     if origin is tuple:
         return lambda value: tuple(_read_row(list(map(_reader, args)), value))
-    if attrs.has(cls):
+    if _is_record(cls):
         return _record_reader(cls)
     if isinstance(cls, type) and issubclass(cls, enum.Enum):
         return functools.partial(_read_enum, cls)
@@ -197,7 +213,7 @@ def _record_reader(cls: type) -> Convert:
             return data
         known, values = fields(), {}
         for key in _expect(data, Mapping, "keys with values"):
-            if key not in known:
+            if key not in known and _IS_STRICT.get():
                 raise InvalidDocument((str(key),), "This key is not known." + did_you_mean(str(key), known))
         for key, (name, read_field, is_required) in known.items():
             if key in data:
@@ -229,7 +245,7 @@ def _writer(cls: Any, terse: bool) -> Convert:
         return _same if write is _same else lambda value: None if value is None else write(value)
     if kind in (Any, types.UnionType) or not isinstance(kind, type):
         return functools.partial(unstructure, terse=terse)
-    if attrs.has(kind):
+    if _is_record(kind):
         return _record_writer(kind, terse)
     if issubclass(kind, enum.Enum):
         return lambda member: member.value if isinstance(member, enum.Enum) else member

@@ -90,6 +90,11 @@ class TryAgain(RemoteError):
     java_class = "org.apache.hadoop.ipc.RetriableException"
 
 
+def shown(value: object) -> str:
+    """A value that was not expected, as a message quotes it."""
+    return "nothing" if value is None else repr(value)[:80]
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a complaint about `name`: the nearest known name, or else the choices."""
     import difflib  # Only a failing command should pay for this import.

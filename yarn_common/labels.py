@@ -18,12 +18,12 @@ RACK = "rack"
 LONGEST_SELECTOR = 16 * 1024
 
 _WORD = r"[\w./@+-]{1,253}"
-_REQUIREMENT = re.compile(
+_REQUIREMENT = (
     rf"\s*(?:!\s*(?P<absent>{_WORD})|(?P<key>{_WORD})"
     rf"(?:\s*(?P<sign>==|!=|=|>|<)\s*(?P<value>(?:{_WORD})?)|\s+(?P<set>in|notin)\s*\((?P<values>[^()]*)\))?)"
     r"\s*(?:,(?!\s*\Z)|\Z)"
 )
-_TAINT = re.compile(rf"({_WORD}|\*)(?:=((?:{_WORD})?))?(?::(\w+))?(?: for (.{{1,40}}))?")
+_TAINT = rf"({_WORD}|\*)(?:=((?:{_WORD})?))?(?::(\w+))?(?: for (.{{1,40}}))?"
 
 
 def check_word(word: str, what: str) -> str:
@@ -70,7 +70,7 @@ def parse_selector(text: str) -> tuple[_Requirement, ...]:
     requirements: list[_Requirement] = []
     position = 0
     while position < len(text) or not requirements:
-        if not (match := _REQUIREMENT.match(text, position)):
+        if not (match := re.compile(_REQUIREMENT).match(text, position)):
             raise InvalidInput(
                 f"The selector {text[:80]!r} cannot be read from {text[position:][:30].strip()!r}. "
                 "Write it like: zone in (a, b), disk!=hdd, gen>3, ssd, !spot"
@@ -140,7 +140,7 @@ def _effect(text: str) -> Effect:
 
 @functools.lru_cache(1024)
 def parse_taint(text: str) -> Taint:
-    match = _TAINT.fullmatch(text.strip())
+    match = re.fullmatch(_TAINT, text.strip())
     if not match or match[1] == "*" or not match[3] or match[4]:
         raise InvalidInput(f"{text[:80]!r} is not a taint. Write it like dedicated=ml:NoSchedule.")
     return Taint(match[1], match[2] or "", _effect(match[3]))
@@ -148,7 +148,7 @@ def parse_taint(text: str) -> Taint:
 
 @functools.lru_cache(1024)
 def parse_toleration(text: str) -> Toleration:
-    match = _TAINT.fullmatch(text.strip())
+    match = re.fullmatch(_TAINT, text.strip())
     if not match or (match[1] == "*" and match[2] is not None):
         raise InvalidInput(
             f"{text[:80]!r} is not a toleration. Write it like dedicated, dedicated=ml, "

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import attrs
 
 from yarn_common import labels, late, written
+from yarn_common.documents import structure
 from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.units import Seconds
 
@@ -136,8 +137,6 @@ def _gang(value: object) -> Gang | None:
         return value
     if not isinstance(value, Mapping):
         raise InvalidInput(f"gang is true, a name, or {{name: train, min: 3, same: rack}}; not {value!r}.")
-    from yarn_common.documents import structure  # Slow to import, and most asks have no need of it.
-
     return structure(value, Gang)
 
 

@@ -79,10 +79,14 @@ def write_new_secret(path: Path) -> None:
     write_private(path, f"{_MARK}{_VERSION}{secrets.token_urlsafe(32)}\n".encode())
 
 
-def write_private(path: Path, content: bytes) -> None:
+def write_private(path: Path | str, content: bytes) -> None:
     """A new file that only its owner can read. Raises FileExistsError rather than follow a link or overwrite."""
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(content)
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        while content:
+            content = content[os.write(file, content) :]
+    finally:
+        os.close(file)
 
 
 def _key(line: str) -> MasterKey:

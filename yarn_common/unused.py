@@ -8,10 +8,13 @@ import importlib.util
 import sys
 from typing import Any
 
-# Each is named only in a `from package import module`. If it is used after all, it is loaded then.
+# A dependency imports each, and looks at nothing in it. If one is used after all, it is loaded then.
 _POSTPONED = frozenset({
-    "attr.validators",
-    "attrs.validators",
+    "ast",
+    "calendar",
+    *(f"{package}.{part}" for package in ("attr", "attrs") for part in ("converters", "filters", "validators")),
+    "google.protobuf.descriptor_database",
+    "google.protobuf.text_encoding",
     "google.protobuf.internal.python_message",  # The implementation in Python, beside the one in C.
     "http.cookiejar",  # For Twisted, and with it urllib, http.client and email.
     "twisted.internet.udp",

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from yarn_common.errors import InvalidInput
+from yarn_common.documents import structure
+from yarn_common.errors import InvalidInput, shown
 from yarn_common.units import Seconds, parse_duration
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ def texts(written: object, check: Callable[[str], object] = str, most: int = 100
         raise InvalidInput(f"The list has {len(items)} items; the limit is {most}.")
     for item in items:
         if isinstance(item, bool) or not isinstance(item, str | int | float) or not str(item).strip():
-            raise InvalidInput(f"Expected text or a list of text, not {repr(item)[:80]}.")
+            raise InvalidInput(f"Expected text or a list of text, not {shown(item)}.")
         check(str(item).strip())
     return tuple(dict.fromkeys(str(item).strip() for item in items))
 
@@ -33,6 +34,4 @@ def records(written: object, cls: type[T], most: int) -> tuple[T, ...]:
             raise InvalidInput(f"The list has {len(items)} items; the limit is {most}.")
         if all(isinstance(item, cls) for item in items):
             return tuple(items)
-    from yarn_common.documents import structure  # Slow to import, and most asks have no need of it.
-
     return structure(items, tuple[cls, ...])  # type: ignore[valid-type]

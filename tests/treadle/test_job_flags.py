@@ -51,7 +51,7 @@ def test_flags_go_on_top_of_a_job_file(tmp_path):
         "version: 1\nqueue: a\ntasks:\n"
         "  x: {command: a b, count: 2, resources: {vcores: 2}, env: {A: b}, gang: {min: 2}, within: 1.5s, tags: [t]}\n"
     )
-    job = job_of(f"--memory 2G {path} --queue b --env C=d --gang --tags u --start-within 1m")
+    job = job_of(f"--memory 2G {path} --queue b --env C=d --gang --tag u --start-within 1m")
     assert (job.name, job.queue, job.start_within) == ("etl", "b", 60)
     assert job.tasks["x"] == Task(
         command="a b",

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from yarn_common import documents
+from yarn_common.asks import Ask
 from yarn_common.errors import InvalidInput
 from yarn_common.ids import Address
 from yarn_common.records import AppState
@@ -92,3 +93,10 @@ def test_a_whole_number_may_be_in_quotes_but_is_not_guessed_at():
     for text in ("04", "4.5", "four", True):
         with pytest.raises(InvalidInput, match="a whole number"):
             documents.structure(text, int)
+
+
+def test_only_an_answer_may_have_keys_of_a_later_release():
+    text = '[{"count": 2, "novel": 1, "spread": [{"scope": "zone", "novel": 2}]}]'
+    assert documents.from_answer(text, list[Ask]) == [Ask(count=2, spread=[{"scope": "zone"}])]
+    with pytest.raises(InvalidInput, match="novel: This key is not known"):
+        documents.from_json(text, list[Ask])

@@ -96,7 +96,7 @@ FLAGS: Mapping[str, Sequence[Flag]] = {
         Flag("--select", "select", "SELECTOR", "only on nodes with these labels; if repeated, any", _one),
         Flag("--prefer", "prefer", "SELECTOR", "better on nodes with these labels; may be repeated", _one),
         Flag("--tolerate", "tolerate", "TAINT,...", "also on nodes with these taints", _commas),
-        Flag("--tag --tags", "tags", "TAG,...", "tags for constraints and spread to count", _commas),
+        Flag("--tag", "tags", "TAG,...", "tags for constraints and spread to count", _commas),
         Flag("--constraint", "constraints", "YAML", "such as '{tags: [db], scope: rack, min: 1}'", _inline),
         Flag("--spread", "spread", "SCOPE", "evenly over nodes, racks or a label; or as YAML", _spread),
     ],

@@ -6,14 +6,13 @@ import attrs
 
 from am_client import Client, Job, Task
 from am_client.files import venv_in_place
-from am_client.surroundings import ADDRESS_VARIABLES, CONF_VARIABLES
 from treadle.cli import output
 from treadle.cli.job_flags import add_job_arguments, read_job, sized_tasks
 from treadle.cli.parsing import Args, Parser, UsageError
 from treadle.cli.shape import add_shape_arguments, local_cluster, shapes_nodes
 from treadle.cli.signals import interrupt_on_signals
 from treadle.cli.terminal import note
-from yarn_common.config.location import configured_path
+from yarn_common.config.location import ADDRESS_VARIABLES, CONF_VARIABLES, configured_path
 from yarn_common.launch import NO_LIMITS_VARIABLE
 
 

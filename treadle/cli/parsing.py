@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -21,18 +20,23 @@ class UsageError(InvalidInput):
 
 class Parser(argparse.ArgumentParser):
     takes_command = False  # Whether all that follows `--` is the argument `command`.
+    _examples = ""
 
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would be broken by tomorrow's flag.
         super().__init__(**options, allow_abbrev=False, formatter_class=_ANY_WIDTH)
 
     def format_help(self) -> str:
+        import textwrap
+
+        if self._examples:
+            self.epilog = "examples:\n" + textwrap.indent(textwrap.dedent(self._examples).strip("\n"), "  ")
         self.formatter_class = argparse.RawDescriptionHelpFormatter
         return super().format_help()
 
     def calls(self, act: Callable[[Args], int | None], examples: str) -> None:
         self.set_defaults(act=act)
-        self.epilog = "examples:\n" + textwrap.indent(textwrap.dedent(examples).strip("\n"), "  ")
+        self._examples = examples
 
     def parse(self, argv: list[str]) -> Args:
         split = argv.index("--") if self.takes_command and "--" in argv else len(argv)

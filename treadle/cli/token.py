@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 
-from am_client.cluster import Cluster, as_document, printable
+from am_client.cluster import Cluster, as_document
 from am_client.surroundings import find_cluster
 from treadle.cli.parsing import Args, Parser, UsageError, checked
 from treadle.cli.terminal import Column, note, print_json, print_table
@@ -16,6 +16,7 @@ from yarn_common.credentials import Credentials, token_from_text
 from yarn_common.errors import InvalidInput
 from yarn_common.explain import counted
 from yarn_common.issued import IssuedToken, NewToken, Revocation, TokenRequest
+from yarn_common.rpc.utf8 import printable
 from yarn_common.secret import write_new_secret, write_private
 from yarn_common.units import parse_duration
 from yarn_common.wire import methods

@@ -6,8 +6,7 @@ from types import MappingProxyType
 from typing import NewType
 
 from yarn_common import late
-from yarn_common.config.figures import shown
-from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.errors import InvalidInput, did_you_mean, shown
 
 # Each user's groups, the primary one first.
 Memberships = NewType("Memberships", Mapping[str, tuple[str, ...]])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from fractions import Fraction
 
-from yarn_common.errors import InvalidInput
+from yarn_common.errors import InvalidInput, shown
 from yarn_common.resources import HADOOP_NAMES, MEMORY, our_name, parse_amounts
 
 JAVA_INT_MAX = 2**31 - 1
@@ -16,10 +16,6 @@ _UNITS = {
     **{unit: 1000**power for power, unit in enumerate(("k", "M", "G", "T", "P"), 1)},
     **{unit: 1024**power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi"), 1)},
 }
-
-
-def shown(value: object) -> str:
-    return "nothing" if value is None else repr(value)[:80]
 
 
 def parse_fraction(written: object, what: str = "a number") -> Fraction:

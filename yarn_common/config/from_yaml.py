@@ -7,14 +7,13 @@ from typing import Any
 from yarn_common.config import values
 from yarn_common.config.acls import Acl
 from yarn_common.config.draft import AtKeys, ConfigDraft, Draft, QueueDraft
-from yarn_common.config.figures import shown
 from yarn_common.config.model import Config
 from yarn_common.config.properties import Properties
 from yarn_common.config.queue_settings import TEMPLATES, QueueConfig
 from yarn_common.config.scheduler_settings import SchedulerConfig
 from yarn_common.config.schema import Shape, fields_of, global_fields
 from yarn_common.documents import InvalidDocument, key_of
-from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.errors import InvalidInput, did_you_mean, shown
 from yarn_common.yaml_file import without_version
 
 

@@ -18,11 +18,11 @@ from yarn_common import documents, late
 from yarn_common.config import acls, figures, mappings
 from yarn_common.config.acls import Acl, Memberships, PriorityAcl
 from yarn_common.config.declare import Amounts, PluginSettings
-from yarn_common.config.figures import decimal, exact, parse_fraction, parse_java_int, parse_pairs, shown
+from yarn_common.config.figures import decimal, exact, parse_fraction, parse_java_int, parse_pairs
 from yarn_common.config.mappings import MappingRule
 from yarn_common.config.queue_settings import WHOLE, Absolute, Percent, Weight
 from yarn_common.config.schema import Field
-from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.errors import InvalidInput, did_you_mean, shown
 from yarn_common.ids import Address
 from yarn_common.resources import MEMORY, parse_amounts
 from yarn_common.units import MiB, Seconds, format_duration, format_memory, parse_duration, parse_memory
@@ -46,15 +46,11 @@ def _simple(name: str, read: Callable[[Any, Field], Any], write: Callable[[Any],
 
 
 def _read_str(data: object, _: Field) -> str:
-    if not isinstance(data, str | int | float):
-        raise InvalidInput(f"Expected text, not {shown(data)}.")
-    return str(data).lower() if isinstance(data, bool) else str(data)
+    return documents.read_text(data)
 
 
 def _read_bool(data: object, _: Field) -> bool:
-    if (word := str(data).strip().lower()) not in documents.TRUTH:
-        raise InvalidInput(f"Expected true or false, not {shown(data)}.")
-    return documents.TRUTH[word]
+    return documents.read_bool(data)
 
 
 def _read_int(data: object, _: Field) -> int:

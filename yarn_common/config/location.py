@@ -4,15 +4,16 @@ import os
 import re
 from pathlib import Path
 
-from yarn_common.errors import InvalidInput
+from yarn_common.errors import InvalidInput, shown
 
 YAML_NAME = "treadle.yaml"
+CONF_VARIABLES = ("TREADLE_CONF", "HADOOP_CONF_DIR")
+ADDRESS_VARIABLES = ("TREADLE_RM_ADDRESS", "TREADLE_RM_SCHEDULER_ADDRESS")  # A container is told these.
 
 
 def configured_path() -> Path | None:
     """Where the environment says that the configuration is, if it says."""
-    named = os.environ.get("TREADLE_CONF") or os.environ.get("HADOOP_CONF_DIR")
-    return Path(named) if named else None
+    return next(map(Path, filter(None, map(os.environ.get, CONF_VARIABLES))), None)
 
 
 def yaml_file_at(path: Path) -> Path | None:
@@ -24,7 +25,7 @@ def yaml_file_at(path: Path) -> Path | None:
 
 def located(path: str, folder: Path | None) -> str:
     if not path.strip() or "\0" in path:
-        raise InvalidInput(f"Expected the name of a file or a folder, not {path[:78]!r}.")
+        raise InvalidInput(f"Expected the name of a file or a folder, not {shown(path)}.")
     path = re.sub(r"^file:(//)?(?=/)", "", path)
     if folder is None or path.startswith(("~", "/")):
         return path

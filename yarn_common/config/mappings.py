@@ -8,8 +8,7 @@ from typing import Any
 import attrs
 
 from yarn_common import late
-from yarn_common.config.figures import shown
-from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.errors import InvalidInput, did_you_mean, shown
 
 VARIABLES = ("%user", "%primary_group", "%secondary_group", "%application", "%specified", "%default")
 

@@ -6,13 +6,13 @@ from typing import Any
 from yarn_common.config import values
 from yarn_common.config.acls import Acl
 from yarn_common.config.declare import Amounts
-from yarn_common.config.figures import JAVA_INT_MAX, parse_fraction, parse_java_int, parse_pairs, shown
+from yarn_common.config.figures import JAVA_INT_MAX, parse_fraction, parse_java_int, parse_pairs
 from yarn_common.config.kinds import kind_of
 from yarn_common.config.properties import Property
 from yarn_common.config.queue_settings import Ordering, QueueState
 from yarn_common.config.scheduler_settings import Calculator
 from yarn_common.config.schema import Field
-from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.errors import InvalidInput, did_you_mean, shown
 
 UNSET: Any = object()
 

@@ -13,6 +13,11 @@ from google.protobuf.message import Message
 _Field = descriptor_pb2.FieldDescriptorProto
 
 
+def printable(text: str) -> str:
+    """Text for a protobuf string, which cannot hold the bytes that are not UTF-8."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
 @functools.cache
 def strict_twin(original: Any) -> type[Message] | None:
     """Takes a message's class. None if it can hold no text."""
