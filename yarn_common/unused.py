@@ -10,7 +10,6 @@ from typing import Any
 
 # A dependency imports each, and looks at nothing in it. If one is used after all, it is loaded then.
 _POSTPONED = frozenset({
-    "ast",
     "calendar",
     *(f"{package}.{part}" for package in ("attr", "attrs") for part in ("converters", "filters", "validators")),
     "google.protobuf.descriptor_database",
