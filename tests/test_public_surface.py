@@ -1,4 +1,4 @@
-"""The names, signatures and flags that users rely on are those in public_surface.txt.
+"""The names, signatures, flags and wire fields that users rely on are those in public_surface.txt.
 
 Adding to it is a promise, and changing or removing a line breaks one. After a change that is meant, rewrite it with
 `.venv/bin/python -m tests.test_public_surface`.
@@ -11,11 +11,13 @@ from pathlib import Path
 
 import attrs
 import pytest
+from google.protobuf import descriptor_pb2
 
 import am_client
 import treadle.local
 import yarn_common.plugin
 from treadle.cli import COMMANDS, parser_of
+from yarn_common.wire import admin_pb2, ipc_pb2, lookups_pb2, methods, treadle_pb2, yarn_pb2
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 DOCS = Path(__file__).parents[1] / "docs"
@@ -66,6 +68,21 @@ def surface():
     for command in sorted(COMMANDS):
         flags = sorted(set(parser_of(command)._option_string_actions) - {"-h", "--help"})
         yield " ".join(["treadle", command, *flags])
+    yield from sorted(wire())
+
+
+def wire():
+    """What is ours. Hadoop's part is held against its jars."""
+    for method in vars(methods).values():
+        if isinstance(method, methods.Method) and method.protocol == methods.TREADLE:
+            yield f"wire {method.name}({method.request.__name__}) {method.response.__name__}"
+    for module in (admin_pb2, ipc_pb2, lookups_pb2, treadle_pb2, yarn_pb2):
+        for message in descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb).message_type:
+            for field in message.field:
+                if module is treadle_pb2 or field.number >= 1000:
+                    kind = field.type_name.rpartition(".")[2] or field.Type.Name(field.type)[5:].lower()
+                    many = "[]" * (field.label == field.LABEL_REPEATED)
+                    yield f"wire {message.name}.{field.name} = {field.number}: {kind}{many}"
 
 
 def test_the_surface_is_as_promised():
@@ -75,8 +92,8 @@ def test_the_surface_is_as_promised():
 @pytest.mark.parametrize("module", PAGES, ids=lambda module: module.__name__)
 def test_the_manual_names_all_of_it(module):
     quoted = " ".join(re.findall(r"`([^`\n]+)`", (DOCS / PAGES[module]).read_text("utf-8")))
-    methods = [member for name in module.__all__ if name in ACTORS for member in members(getattr(module, name))]
-    assert set(module.__all__ + methods) - set(re.findall(r"\w+", quoted)) == set()
+    actions = [member for name in module.__all__ if name in ACTORS for member in members(getattr(module, name))]
+    assert set(module.__all__ + actions) - set(re.findall(r"\w+", quoted)) == set()
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ from tests.hadoop.generate import generate
 from tests.hadoop.jvm import HERE
 from tests.hadoop.managers import TreadleHost
 from treadle.sim import player
-from treadle.sim.scenario import Scenario, load_scenario
+from treadle.sim.scenario import Scenario
+from yarn_common.yaml_file import load_yaml
 
 WRITTEN = sorted((HERE / "scenarios").glob("*.yaml"))
 
@@ -62,7 +63,7 @@ def simulated(scenario: Scenario) -> list[Outcome]:
 
 def agreed_outcomes(path, hadoop, treadle, scratch) -> list[Outcome]:
     """Fails at the first step after which either of ours differs from Hadoop."""
-    scenario = load_scenario(path)
+    scenario = load_yaml(path, Scenario)
     theirs = over_the_wire(scenario, hadoop.manager, scratch / "hadoop")
     wire = over_the_wire(scenario, treadle.manager, scratch / "treadle")
     for index, outcomes in enumerate(zip(theirs, wire, simulated(scenario), strict=True)):
@@ -83,7 +84,7 @@ def as_yaml(data: dict) -> str:
 def test_a_written_scenario(path, hadoop, treadle, tmp_path):
     outcomes = agreed_outcomes(path, hadoop, treadle, tmp_path)
 
-    steps = load_scenario(path).steps
+    steps = load_yaml(path, Scenario).steps
     assert steps[-1].expect, "Agreement alone could be agreement that nothing happens. End with an `expect`."
     for index, (step, outcome) in enumerate(zip(steps, outcomes, strict=True)):
         for app, expected in (step.expect or {}).items():
@@ -92,7 +93,7 @@ def test_a_written_scenario(path, hadoop, treadle, tmp_path):
 
 @pytest.mark.parametrize("path", DIFFERENT, ids=lambda path: path.stem)
 def test_a_known_difference(path, hadoop, tmp_path):
-    scenario = load_scenario(path)
+    scenario = load_yaml(path, Scenario)
     theirs = over_the_wire(scenario, hadoop.manager, tmp_path)[-1].containers
     assert theirs == HADOOP_ENDS_WITH[path.stem]
     assert simulated(scenario)[-1].containers == scenario.steps[-1].expect != theirs

@@ -16,7 +16,6 @@ from yarn_common.records import DEFAULT_RACK
 from yarn_common.refusals import Reason
 from yarn_common.resources import Resources
 from yarn_common.units import Seconds
-from yarn_common.yaml_file import load_yaml
 
 _NODE_SIZE = Resources(8192, 8)
 LONGEST_WAIT = 30 * 86400
@@ -171,10 +170,6 @@ class Scenario:
     early_updates: bool = False
     nodes: tuple[NodeEntry, ...] = ()
     steps: tuple[Step, ...] = ()
-
-
-def load_scenario(path: Path) -> Scenario:
-    return load_yaml(path, Scenario)
 
 
 def resolve_config(written: object, folder: Path, where: documents.KeyPath) -> Config:
