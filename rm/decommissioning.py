@@ -10,6 +10,8 @@ from yarn_common.units import Seconds
 def apply_lists(nodes: Nodes, lists: HostLists, *, gracefully: bool, timeout: float | None = None) -> None:
     """A node that the old lists were decommissioning, and these allow, goes back into service."""
     before, nodes.lists = nodes.lists, lists
+    if before == lists == HostLists():  # As on most clusters, where a reload need not look at every node.
+        return
     for node in list(nodes.by_name.values()):
         if not lists.objection(node.identity):
             if before.objection(node.identity):

@@ -18,7 +18,7 @@ T = TypeVar("T")
 COPIES_AT_ONCE = 3
 MOST_WAITING = 32  # Of one user, who has one copy at a time.
 EVERYONE = ""  # In place of a user, for what all ask for. It must not wait behind any one user's work.
-WORTH_A_FORK = 0.02  # Seconds: about as long as forking holds a large RM up.
+WORTH_A_FORK = 0.03  # Seconds. Forking itself holds a large RM up for nearly as long.
 
 MOST_KEPT = 64
 LEAST_LIFE, LONGEST_LIFE = 0.5, 15.0

@@ -55,6 +55,7 @@ def main(sizes):
             process.send_signal(signal.SIGUSR1)
             return process.stdout.readline().strip()
 
+        time.sleep(6)  # Until the collector has had its first look at the heap.
         print(f"{'Call':60}{'Answer, ms':12}Longest turns of the reactor, ms")
         for name, call in calls(url, channel):
             longest_turns()  # Forgets those so far.
