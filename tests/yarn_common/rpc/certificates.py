@@ -1,4 +1,4 @@
-"""A certificate authority, and a certificate from it, made as docs/security.md says."""
+"""A certificate authority, and a certificate from it, made as docs/install.md says."""
 
 import shutil
 import subprocess
@@ -13,7 +13,7 @@ def make_certificates(folder, names="IP:127.0.0.1"):
     if not shutil.which("openssl"):
         pytest.skip("The openssl command is not installed.")
     folder.mkdir(exist_ok=True)
-    authority = ["-subj", "/CN=authority", "-keyout", "ca.key", "-out", "ca.pem"]
+    authority = ["-subj", "/CN=authority", "-addext", "keyUsage=keyCertSign", "-keyout", "ca.key", "-out", "ca.pem"]
     host = ["-subj", "/CN=host", "-keyout", "host.key", "-out", "host.pem", "-CA", "ca.pem", "-CAkey", "ca.key"]
     host += ["-addext", f"subjectAltName={names}", "-addext", "basicConstraints=CA:FALSE"]
     for arguments in (authority, host):
