@@ -21,7 +21,9 @@ def call(*argv, cwd=None):
 @pytest.fixture
 def clone(tmp_path, shell):
     """A repository that holds the working tree as it is now, less what git ignores."""
-    shell.env.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each daemon would compile all that it imports.
+    # Only what is imported is compiled, and only once.
+    shell.env.pop("PYTHONDONTWRITEBYTECODE", None)
+    shell.env["PIP_COMPILE"] = "false"
     if not (shutil.which("git") and (ROOT / ".git").exists()):
         pytest.skip("This needs git and a checkout.")
     folder = tmp_path / "a clone"

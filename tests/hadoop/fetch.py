@@ -1,6 +1,6 @@
 """Fetches Hadoop's jars and Spark into .cache/, when a test first needs them.
 
-`python3 -m tests.hadoop.fetch jars` or `spark` does so ahead of that. It needs only the standard library.
+`python3 tests/hadoop/fetch.py jars` or `spark` does so ahead of that. It needs only the standard library.
 """
 
 import fcntl
