@@ -78,6 +78,7 @@ class Heartbeat:
         self._interval = 1.0
         self._full_list_due = 0.0
         self._is_due = False
+        self._told: str | None = None  # The ailment that the RM knows of. None unless the last call was answered.
         self._orders_taken = 0
         self._wanted = Signal(reactor)
         self._answered = Signal(reactor)
@@ -186,7 +187,8 @@ class Heartbeat:
             try:
                 if not self._is_registered:
                     await self._register()
-                await self._beat()
+                if not await self._pulse():
+                    await self._beat()
             except Dismissed as dismissal:
                 self._reactor.callLater(0, on_dismissal, dismissal)
                 return
@@ -203,6 +205,25 @@ class Heartbeat:
             delays = backoff.delays(longest=LONGEST_PAUSE)
             if not self._is_due:
                 await self._wanted.wait(self._interval)
+
+    async def _pulse(self) -> bool:
+        """Returns whether that has done in place of a heartbeat. It costs the RM half as much."""
+        now, told, self._told = time.monotonic(), self._told, None
+        has_news = self._is_due or self._containers.unreported or now >= self._full_list_due
+        if has_news or told != self._ailment or not (self._rm_is_treadle and self._keys.node):
+            return False
+        request = ours.NodePulseRequest(node_id=self._node_id, last_known_nm_key_id=self._keys.node[0].id)
+        try:
+            answer = await self._rm.call(methods.NODE_PULSE, request, timeout=CALL_TIMEOUT)
+        except NoSuchMethod:
+            return False
+        if answer.wants_heartbeat:
+            return False
+        self.round_trips.observe(time.monotonic() - now)
+        self._told, self._interval = told, answer.next_heart_beat_interval / 1000
+        for container in answer.containers_to_be_removed_from_nm:
+            self._containers.forget(convert.read_container_id(container))
+        return True
 
     async def _beat(self) -> None:
         """Changes nothing until it is answered, so that a failed one can simply be repeated."""
@@ -239,11 +260,16 @@ class Heartbeat:
         if is_full:
             self._full_list_due = now + FULL_LIST_INTERVAL
         self._follow(answer)
+        self._told = status.node_health_status.health_report
         self._answered.fire()
 
-    def _health_message(self) -> pb.NodeHealthStatus:
+    @property
+    def _ailment(self) -> str:
         # The room that a closing node frees must not be granted again.
-        ailment = "It is shutting down." if self._containers.is_closing else self._health.ailment
+        return "It is shutting down." if self._containers.is_closing else self._health.ailment or ""
+
+    def _health_message(self) -> pb.NodeHealthStatus:
+        ailment = self._ailment
         return pb.NodeHealthStatus(
             is_node_healthy=not ailment, health_report=ailment, last_health_report_time=round(time.time() * 1000)
         )

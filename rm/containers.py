@@ -1,6 +1,7 @@
 """A container's life: granted, collected by its AM, reported by its node, and gone."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Hashable
 
 from rm.context import Context
 from rm.limits import clipped
@@ -16,6 +17,7 @@ from yarn_common.records import Container, ContainerStatus, ExitStatus, StopCaus
 from yarn_common.units import format_duration
 
 LONGEST_DIAGNOSTICS = 8192
+LONGEST_WORDS = 512  # Bytes. A longer status is not remembered.
 
 
 class Containers:
@@ -71,7 +73,7 @@ class Containers:
         user = attempt.application.submission.user
         return tokens.node_token(self._context.keys.node, attempt.id, node.address, user, only_logs=only_logs)
 
-    def reported(self, node: TrackedNode, status: ContainerStatus) -> None:
+    def reported(self, node: TrackedNode, status: ContainerStatus, words: Hashable) -> None:
         """A node says how a container is. It may say the same again."""
         container = node.containers.get(status.id)
         if container is None:
@@ -91,6 +93,11 @@ class Containers:
                 self._first_seen(container)
             if status.suspended or container.suspension or node.out_of_step:
                 self._compare_suspension(container, status.suspended)
+            node.steady.pop(container.words, None)
+            if sys.getsizeof(words) <= LONGEST_WORDS:
+                container.words = words
+                if not (status.suspended or container.suspension or container in node.out_of_step):
+                    node.steady[words] = None
 
     def _first_seen(self, container: LiveContainer) -> None:
         container.was_seen = True
@@ -120,6 +127,7 @@ class Containers:
             self._context.scheduler.suspended(container.entry, self._context.shell.now())
 
     def _out_of_step(self, container: LiveContainer) -> None:
+        container.node.steady.pop(container.words, None)
         container.node.out_of_step[container] = None
         container.node.is_newly_out_of_step = True
         self._context.shell.wake(container.node)
@@ -179,6 +187,7 @@ class Containers:
         diagnostics = clipped(diagnostics, LONGEST_DIAGNOSTICS)
         status = container.verdict or ContainerStatus(container.id, True, exit_status, diagnostics)
         del application.containers[container.id], node.containers[container.id], self.by_entry[container.entry]
+        node.steady.pop(container.words, None)
         self._let_go(container)
         context.observer.ended(container, status)
         # An AM that never heard of a grant still counts on it.

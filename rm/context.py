@@ -69,6 +69,7 @@ class Context:
     keys: KeyRing = attrs.field(init=False)
     timers: Deadlines[tuple[Callable[[Any], None], Any]] = attrs.field(factory=Deadlines)
     absent_nodes: int = 0
+    backlog: Callable[[], float] = lambda: 0.0  # For how many seconds a call that has arrived may have been unread.
     observer: Observer = attrs.field(default=attrs.Factory(Observer, takes_self=True), init=False)
 
     def __attrs_post_init__(self) -> None:

@@ -22,6 +22,7 @@ from rm.services.checkpoints import CheckpointService
 from rm.services.clients import ClientService
 from rm.services.files import FileService
 from rm.services.masters import MasterService
+from rm.services.news import News
 from rm.services.nodes import NodeService
 from rm.services.reporting import Reporting
 from rm.services.tokens import TokenService
@@ -90,7 +91,7 @@ class ResourceManager:
         settings = config.resourcemanager
         self._clock = AwakeClock(min(0.5, settings.node_expiry / 8))
         self._waiting = WaitingRoom(reactor)
-        self._woken: dict[Application | Attempt | TrackedNode, None] = {}
+        self._news = News(self._waiting, getattr(reactor, "load", lambda: 0.0))
         self._is_running = False
         self._timer: Any = None
         self._timer_due = 0.0
@@ -118,13 +119,13 @@ class ResourceManager:
         self._checkpoints: CheckpointService | None = None
         self.manager = manager = Manager(self._config, self, plugins, journal)
         manager.nodes.lists = hosts
+        manager.context.backlog = getattr(reactor, "backlog", manager.context.backlog)
         self._server = server = self._make_server()
         peers = leadership.peers if leadership else ()
         self._files = FileService(reactor, manager, FileStore(folder.path, settings.file_store_size), peers)
         undo.callback(self._files.stop)
         self._files.serve_on(server)
         monitor = Monitor(reactor, manager, self._settle)
-        monitor.serve_on(server)
         self._checkpoints = CheckpointService(manager)
         self._checkpoints.serve_on(server)
         journal.check_all_loaded()
@@ -174,7 +175,7 @@ class ResourceManager:
         self._undo.callback(self._authenticator.stop)
         server = Server(reactor, self._authenticator.gate, Door.of(config))
         TokenService(self._authenticator, manager.context.journal).serve_on(server)
-        server.after_event = self._settle
+        server.after_round = self._settle
         masters.serve_on(server)
         ClientService(manager, self._waiting).serve_on(server)
         ChangeService(manager).serve_on(server)
@@ -202,16 +203,13 @@ class ResourceManager:
             log.exception("Scheduling failed, and will be tried again")
             deadline = None  # The one that has passed would make this spin.
         self._writer.kick()
-        while self._woken:
-            whose, _ = self._woken.popitem()
-            # The call that made the news may already have carried it away.
-            if isinstance(whose, Application) or whose.has_news:
-                self._waiting.wake(whose)
+        now, tick = self.now(), self._clock.tick
+        if again := self._news.tell(now):
+            deadline = again if deadline is None else min(deadline, again)
         if self._timer and self._timer.active():
             if deadline is None or self._timer_due <= deadline:
                 return
             self._timer.cancel()
-        now, tick = self.now(), self._clock.tick
         self._timer_due = now + tick if deadline is None else min(now + tick, deadline)
         self._timer = self._reactor.callLater(max(0, self._timer_due - now), self._settle)
 
@@ -220,11 +218,10 @@ class ResourceManager:
     def now(self) -> float:
         return self._clock.now()
 
-    def wall_time(self) -> float:
-        return time.time()
+    wall_time = staticmethod(time.time)
 
     def wake(self, whose: Application | Attempt | TrackedNode) -> None:
-        self._woken[whose] = None
+        self._news.add(whose)
 
     def launch_master(
         self,

@@ -82,8 +82,8 @@ class Manager:
         self._scheduler_deadline = now if outcome.early_update or outcome.decisions else outcome.deadline
 
     def _update_node(self, node: TrackedNode) -> None:
-        if (outcome := self.scheduler.update_node(node.scheduled, self.context.shell.now())).decisions:
-            self._deliver(outcome)
+        if self.scheduler.may_use(node.scheduled):
+            self._deliver(self.scheduler.update_node(node.scheduled, self.context.shell.now()))
 
     def _deliver(self, outcome: Outcome) -> None:
         for decision in outcome.decisions:

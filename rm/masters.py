@@ -72,20 +72,23 @@ class Masters:
         One that is found later comes with an allocate.
         """
         attempt.inherited.clear()
-        attempt.has_token_for.clear()
+        attempt.has_token_for = 0
         own = attempt.application.containers.values() if attempt.application.submission.keep_containers else ()
         left = [c for c in own if c.attempt is attempt and c.id.attempt != attempt.id and c.was_seen and not c.verdict]
         return [self._applications.containers.describe(each) for each in left], self._node_tokens(attempt, left)
 
     def _node_tokens(self, attempt: Attempt, containers: Iterable[LiveContainer]) -> list[tuple[Address, Token]]:
-        new_nodes = {c.node.address: c.node for c in containers if c.node.address not in attempt.has_token_for}
         if attempt.node_key_id != (key_id := self._context.keys.node.id):
             # Nodes will drop the old key, and the AM must still be able to stop what it runs there.
             held = attempt.application.containers.values() if attempt.node_key_id is not None else ()
-            new_nodes |= {c.node.address: c.node for c in held if c is not attempt.master}
-            attempt.node_key_id, attempt.has_token_for = key_id, set()
-        attempt.has_token_for.update(new_nodes)
-        return [(at, self._applications.containers.node_token(attempt, node)) for at, node in new_nodes.items()]
+            containers = [*containers, *(c for c in held if c is not attempt.master)]
+            attempt.node_key_id, attempt.has_token_for = key_id, 0
+        tokens = []
+        for container in containers:
+            if not attempt.has_token_for & (bit := 1 << (node := container.node).number):
+                attempt.has_token_for |= bit
+                tokens.append((node.address, self._applications.containers.node_token(attempt, node)))
+        return tokens
 
     def allocate(self, attempt_id: AttemptId, call: AllocateCall) -> Allocation:
         """Applies all of the call or none of it. A repeated call gets the same answer and changes nothing."""
@@ -102,8 +105,9 @@ class Masters:
                 f"but got {call.response_id}."
             )
         self._apply(attempt, call)
-        self._settle()
-        attempt.last_answer = self._answer(self.live(attempt_id))
+        if call.rows or call.release or call.blacklist_remove or call.held or call.holds_no_more:
+            self._settle()
+        attempt.last_answer = self._answer(self.live(attempt_id) if attempt.is_over else attempt)
         return attempt.last_answer
 
     def finish(
@@ -166,21 +170,30 @@ class Masters:
         scheduler, containers = self._context.scheduler, self._applications.containers
         answer = Allocation(
             response_id=next_response_id(attempt.last_answer.response_id),
-            granted=tuple(containers.collect(container) for container in attempt.granted),
-            inherited=tuple(map(containers.describe, attempt.inherited)),
+            granted=tuple(map(containers.collect, attempt.granted)),
             node_tokens=tuple(self._node_tokens(attempt, [*attempt.granted, *attempt.inherited])),
-            exits=tuple(status for status, _ in attempt.exits),
-            unmet=tuple(attempt.unmet),
-            changed_nodes=tuple(node_report(scheduler, node) for node in attempt.changed_nodes),
-            under_notice=tuple((container.id, container.entry.resources) for container in attempt.under_notice),
-            preemptions=take_news(attempt, self._context.shell.now()),
+            exits=tuple([status for status, _ in attempt.exits]),
             headroom=scheduler.headroom(attempt.scheduled),
             node_count=len(self._nodes.by_name),
             priority=attempt.scheduled.priority,
         )
         attempt.exits_in_flight, attempt.exits = attempt.exits, []
         attempt.granted.clear()
-        attempt.inherited.clear()
-        attempt.unmet.clear()
-        attempt.changed_nodes.clear()
+        if (
+            attempt.inherited
+            or attempt.unmet
+            or attempt.changed_nodes
+            or attempt.under_notice
+            or attempt.preemption_news
+        ):
+            answer = answer._replace(
+                inherited=tuple(map(containers.describe, attempt.inherited)),
+                unmet=tuple(attempt.unmet),
+                changed_nodes=tuple(node_report(scheduler, node) for node in attempt.changed_nodes),
+                under_notice=tuple((container.id, container.entry.resources) for container in attempt.under_notice),
+                preemptions=take_news(attempt, self._context.shell.now()),
+            )
+            attempt.inherited.clear()
+            attempt.unmet.clear()
+            attempt.changed_nodes.clear()
         return answer

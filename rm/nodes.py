@@ -1,9 +1,10 @@
 """The conversation with a node: register, heartbeat, leave or be lost."""
 
+import itertools
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 STOCK_RETRIES = 60.0  # Hadoop's NM tries an RM that has gone only every 30 s.
 
 GONE_NODES_KEPT = 10_000
+_STAYING = NodeState.RUNNING, NodeState.UNHEALTHY
 
 
 class NodeRefused(TreadleError):
@@ -53,10 +55,10 @@ class Registration:
 class Heartbeat(NamedTuple):
     address: Address
     response_id: int
-    statuses: Sequence[ContainerStatus] = ()
+    statuses: Sequence[Hashable] = ()  # In the node's own words. Those that it has used before are not read again.
     only_changes: bool = False
     ailment: str | None = None  # What makes it unhealthy, if it is.
-    running: Sequence[ContainerId] = ()  # Short for statuses that say no more than that.
+    read: Callable[[Any], ContainerStatus] = lambda status: status
 
 
 class Nodes:
@@ -75,6 +77,7 @@ class Nodes:
         self.gone: dict[str, TrackedNode] = {}
         self.lists = HostLists()
         self._overrides: dict[str, Overrides] = {}  # By name, so that they outlive a restart of the node.
+        self._numbers = itertools.count()
         self._last_return = -math.inf  # Of an absent node.
 
     def all(self) -> list[TrackedNode]:
@@ -92,7 +95,7 @@ class Nodes:
                 continue
             node = self._add(record.address, record.spec, record.is_treadle)
             node.joined, node.peer, node.http_port = record.joined, record.peer, record.http_port
-            node.is_absent = node.is_silent = True
+            node.is_absent = node.is_silent = node.is_timed = True
             context.absent_nodes += 1
             self._refresh(node)
             patience = context.config.node_expiry + (0 if node.is_treadle else STOCK_RETRIES)
@@ -121,6 +124,9 @@ class Nodes:
     def _add(self, address: Address, spec: NodeSpec, is_treadle: bool) -> TrackedNode:
         scheduled = self._context.scheduler.add_node(self.overrides_of(spec.name).over(spec))
         node = TrackedNode(address, scheduled, spec, is_treadle, self._context.shell.wall_time())
+        node.number = next(self._numbers)
+        if not self.by_name:
+            self._context.after(self._patience() / 2, self._sweep, None)
         self.by_name[spec.name] = self.by_address[address] = node
         return node
 
@@ -188,7 +194,8 @@ class Nodes:
             self._no_longer_absent(node)
         self._heard_from(node)
         self._set_health(node, registration.ailment)
-        self._take_statuses(node, registration.statuses, (), only_changes=False)
+        node.steady.clear()
+        self._take_statuses(node, Heartbeat(address, 0, registration.statuses), only_changes=False)
         for app_id in registration.applications:
             application = self._applications.by_id.get(app_id)
             if application:
@@ -211,15 +218,24 @@ class Nodes:
         if beat.ailment is not None or node.is_unhealthy:
             self._set_health(node, beat.ailment)
         # A repeat may carry more than the first try did, and statuses can be taken twice.
-        if beat.statuses or beat.running or not beat.only_changes:
-            self._take_statuses(node, beat.statuses, beat.running, only_changes=beat.only_changes or is_repeat)
-        if node.state is NodeState.DECOMMISSIONING and self._may_leave(node):
+        if beat.statuses or not beat.only_changes:
+            self._take_statuses(node, beat, only_changes=beat.only_changes or is_repeat)
+        if node.state not in _STAYING and self._may_leave(node):
             self.dismiss(node)
             self._refuse_if_dismissed(beat.address)
         if not is_repeat:
             self._update(node)
             node.last_answer = _take_orders(node)
-        return _with_suspensions(node.last_answer, node)
+        node.is_newly_out_of_step = False
+        return _with_suspensions(node.last_answer, node) if node.out_of_step else node.last_answer
+
+    def pulse(self, node: TrackedNode) -> bool:
+        """For a heartbeat that would say nothing. Returns whether the node should send a real one all the same."""
+        if node.is_absent or node.state not in _STAYING:
+            return True
+        self._heard_from(node)
+        self._update(node)
+        return bool(node.to_stop or node.to_signal or node.ended_applications or node.out_of_step)
 
     def redeclare(self, node: TrackedNode, declared: NodeSpec) -> None:
         """Its NM gives it other labels, taints, rack or partition. Its containers stay."""
@@ -273,32 +289,43 @@ class Nodes:
             self._context.scheduler.describe_node(node.scheduled, spec, self._context.shell.now())
             self._tell_masters(node)
 
-    def _take_statuses(
-        self, node: TrackedNode, statuses: Sequence[ContainerStatus], running: Sequence[ContainerId], only_changes: bool
-    ) -> None:
-        containers, had_strays = self._applications.containers, bool(node.strays)
-        if not only_changes:
+    def _take_statuses(self, node: TrackedNode, beat: Heartbeat, only_changes: bool) -> None:
+        containers, had_strays, steady = self._applications.containers, bool(node.strays), node.steady
+        news = [(words, beat.read(words)) for words in beat.statuses if words not in steady]
+        if had_strays and not only_changes:
             node.strays.clear()
-        for container_id in running:
-            known = node.containers.get(container_id)
-            if not (known and known.was_seen) or known.suspension or node.out_of_step:
-                containers.reported(node, ContainerStatus(container_id, False))
-        for status in statuses:
-            containers.reported(node, status)
+        for words, status in news:
+            containers.reported(node, status, words)
         if had_strays != bool(node.strays):
             self._refresh(node)
-        if not only_changes and (unlisted := set(node.containers).difference(running, [s.id for s in statuses])):
-            for container in [c for c in node.containers.values() if c.was_seen and c.id in unlisted]:
-                if container.id in node.containers:
+        if only_changes:
+            return
+        said = set(beat.statuses)
+        if len(steady) < len(node.containers) or not said.issuperset(steady):
+            named = {status.id for _, status in news}
+            unsaid = [c for c in node.containers.values() if c.was_seen and c.words not in said]
+            for container in unsaid:
+                if container.id not in named and container.id in node.containers:
                     containers.end(container, ExitStatus.ABORTED, f"Node {node.name} no longer has the container.")
 
     def _heard_from(self, node: TrackedNode) -> None:
-        context = self._context
-        node.last_heartbeat = context.shell.wall_time()
-        context.after(self._patience(), self._overdue, node)
-        if node.is_silent:
-            node.is_silent = False
-            self._refresh(node)
+        node.last_heartbeat, node.heard_at = self._context.shell.wall_time(), self._context.shell.now()
+        if node.is_timed:
+            node.is_timed = False
+            self._context.cancel(self._overdue, node)
+            if node.is_silent:
+                node.is_silent = False
+                self._refresh(node)
+
+    def _sweep(self, _: None = None) -> None:
+        """A timer that each heartbeat put off would cost more than all else. So only a node that is late has one."""
+        context, patience = self._context, self._patience()
+        late = context.shell.now() - patience / 2
+        for node in [node for node in self.by_name.values() if node.heard_at <= late and not node.is_timed]:
+            node.is_timed = True
+            context.timers.set((self._overdue, node), node.heard_at + patience)
+        if self.by_name:
+            context.after(patience / 2, self._sweep, None)
 
     def _patience(self) -> float:
         """A node gets no new work after this long, well before it is lost: it would not launch any."""
@@ -307,7 +334,10 @@ class Nodes:
 
     def _overdue(self, node: TrackedNode) -> None:
         expiry = self._context.config.node_expiry
-        if node.is_absent and self._context.shell.now() - self._last_return < self._patience():
+        wait = expiry if node.is_silent else self._patience()
+        if (backlog := self._context.backlog()) > 0.1 and self._context.shell.now() - backlog < node.heard_at + wait:
+            self._context.after(backlog, self._overdue, node)  # Its heartbeat may be among those not yet read.
+        elif node.is_absent and self._context.shell.now() - self._last_return < self._patience():
             self._context.after(self._patience(), self._overdue, node)  # It may be in line behind the others.
         elif node.is_silent:
             self._remove(node, NodeState.LOST, f"was lost after {format_duration(expiry)} of silence")
@@ -358,6 +388,8 @@ class Nodes:
             del self.gone[oldest]
             self._set_overrides(oldest, Overrides())
         context.cancel(self._overdue, node)
+        if not self.by_name:
+            context.cancel(self._sweep, None)
         context.journal.delete(stored.NODES, node.name)
         if node.is_absent:
             self._no_longer_absent(node, f"Node {node.name} {how}.")
@@ -392,9 +424,6 @@ def _take_orders(node: TrackedNode) -> NodeOrders:
 
 def _with_suspensions(orders: NodeOrders, node: TrackedNode) -> NodeOrders:
     """These are not part of the answer that is repeated, where one might undo a later one."""
-    node.is_newly_out_of_step = False
-    if not node.out_of_step:
-        return orders
     return orders._replace(
         suspend=tuple(container.id for container in node.out_of_step if container.suspension),
         resume=tuple(container.id for container in node.out_of_step if not container.suspension),

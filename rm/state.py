@@ -1,8 +1,9 @@
 """What the RM remembers of applications, attempts, containers and nodes."""
 
 import enum
+import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -159,7 +160,7 @@ class Attempt:
     containers_made: int = 0
     rows_at_most: int = 0  # Of its asks that are waiting.
     connections: int = 0
-    has_token_for: set[Address] = attrs.field(factory=set)
+    has_token_for: int = 0  # A bit for each node, by its number.
     node_key_id: int | None = None  # Of the key that signed those tokens.
     under_notice: dict["LiveContainer", None] = attrs.field(factory=dict)
     # News for the AM's next allocate.
@@ -218,6 +219,7 @@ class LiveContainer:
     verdict: ContainerStatus | None = None  # For a leaving one: what its AM will be told.
     grace: float | None = None  # For a leaving one, if it is not its node's usual.
     suspension: Victim | None = None  # From when the scheduler suspends it until it resumes it.
+    words: Hashable = None  # In which its node last said that it runs.
 
 
 @attrs.define(eq=False)
@@ -233,11 +235,15 @@ class TrackedNode:
     state: NodeState = NodeState.RUNNING
     health: str = ""
     is_unhealthy: bool = False
+    number: int = 0  # How many nodes this RM has had before it.
+    heard_at: float = -math.inf  # `last_heartbeat` on the clock for deadlines.
+    is_timed: bool = False  # It is late or silent, so a timer runs for it.
     is_silent: bool = False
     joined: float = 0.0  # A container that was granted earlier was given up with an earlier life of the node.
     is_absent: bool = False  # It is known from the store, and has not registered with this RM yet.
     presumed: dict[ContainerId, None] = attrs.field(factory=dict)  # What AMs say runs there, while it is absent.
     containers: dict[ContainerId, LiveContainer] = attrs.field(factory=dict)
+    steady: dict[Hashable, None] = attrs.field(factory=dict)  # The `words` that would be no news.
     unheard_exits: set[ContainerId] = attrs.field(factory=set)  # Not yet known to their AMs.
     strays: set[ContainerId] = attrs.field(factory=set)  # Running there, and not on the RM's books.
     # Their suspension or resumption is not confirmed, so every answer orders it again.

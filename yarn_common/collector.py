@@ -7,9 +7,12 @@ while they are few, and everything only when the heap has really grown.
 
 import gc
 import sys
+import time
 from typing import Any
 
-INTERVAL = 0.5
+# The young are collected so often that it takes about PAUSE, within these bounds. All are in seconds.
+SHORTEST_INTERVAL, LONGEST_INTERVAL, PAUSE = 0.02, 0.5, 0.001
+COUNT_INTERVAL = 5.0  # Counting the heap's blocks takes a walk of its own.
 GROWTH = 1.5
 _NEVER = 2**31 - 1
 
@@ -17,21 +20,27 @@ _NEVER = 2**31 - 1
 class Collector:
     def __init__(self) -> None:
         self._blocks = sys.getallocatedblocks()  # After the last full collection, or the fewest since.
-        self._ticks = 0
+        self._interval = LONGEST_INTERVAL
+        self._uncounted = 0.0
 
     def start(self, reactor: Any) -> None:
         def tick() -> None:
-            reactor.callLater(INTERVAL, tick)
-            self.collect()
+            self.collect(self._interval)
+            reactor.callLater(self._interval, tick)
 
         gc.set_threshold(5000, 2, _NEVER)
-        reactor.callLater(INTERVAL, tick)
+        reactor.callLater(self._interval, tick)
 
-    def collect(self) -> None:
-        self._ticks += 1
-        if self._ticks % 10:  # Counting the blocks takes a walk of its own.
+    def collect(self, passed: float) -> None:
+        self._uncounted += passed
+        if self._uncounted < COUNT_INTERVAL:
+            began = time.perf_counter()
             gc.collect(1)
-        elif (blocks := sys.getallocatedblocks()) > GROWTH * self._blocks:
+            factor = min(2, PAUSE / (time.perf_counter() - began + 1e-6))
+            self._interval = min(max(SHORTEST_INTERVAL, self._interval * factor), LONGEST_INTERVAL)
+            return
+        self._uncounted = 0.0
+        if (blocks := sys.getallocatedblocks()) > GROWTH * self._blocks:
             gc.collect()
             self._blocks = sys.getallocatedblocks()
         else:

@@ -2,27 +2,60 @@
 
 import select
 import sys
+import time
 from typing import Any
 
 EVENTS_A_ROUND = 200  # The kernel hands out ready sockets in turn.
+# With this many sockets, rounds are at least this many seconds apart. With fewer they may be closer, in proportion.
+MANY_SOCKETS, ROUND = 10_000, 0.01
+FEW_SOCKETS = 500
+LOAD_MEMORY = 0.2  # Seconds.
 
 
 def install() -> Any:
-    """Twisted's default, with two changes on Linux.
+    """Twisted's default, with these changes on Linux.
 
     A round is bounded, so that timers and users' turns come often even when every node has a heartbeat waiting.
+    In a large cluster, calls gather for a moment: waking for each would find the processor's caches cold.
     And no log context is set up around each read: that costs a twentieth of a heartbeat, and nothing of ours reads it.
     """
     if hasattr(select, "epoll") and "twisted.internet.reactor" not in sys.modules:
         from twisted.internet import epollreactor, main
 
         class Reactor(epollreactor.EPollReactor):
+            _polled_at = _read_up_to = _lap_began = time.monotonic()
+            _lap = 0
+            _load = 0.0
+
+            def load(self) -> float:
+                """The part of the last moments in which it was not waiting."""
+                return self._load
+
+            def backlog(self) -> float:
+                """For how long something that has arrived may have been unread."""
+                return time.monotonic() - self._read_up_to
+
             def doIteration(self, timeout: float | None) -> None:
                 selectables = self._selectables
                 handle: Any = self._doReadOrWrite
-                for number, events in self._poller.poll(-1 if timeout is None else timeout, EVENTS_A_ROUND):
+                done_at = time.monotonic()
+                if timeout != 0 and len(selectables) > FEW_SOCKETS:
+                    pause = self._polled_at + ROUND * min(1, len(selectables) / MANY_SOCKETS) - done_at
+                    if pause > 0:
+                        time.sleep(pause)
+                        timeout = timeout and max(0, timeout - pause)
+                ready = self._poller.poll(-1 if timeout is None else timeout, EVENTS_A_ROUND)
+                now = time.monotonic()
+                worked, passed, self._polled_at = done_at - self._polled_at, now - self._polled_at, now
+                self._load += (worked - self._load * passed) / (passed + LOAD_MEMORY)
+                for number, events in ready:
                     if (selectable := selectables.get(number)) is not None:
                         handle(selectable, number, events)
+                self._lap += len(ready)
+                if len(ready) < EVENTS_A_ROUND:
+                    self._read_up_to, self._lap_began, self._lap = now, now, 0
+                elif self._lap >= len(selectables):
+                    self._read_up_to, self._lap_began, self._lap = self._lap_began, now, 0
 
         main.installReactor(Reactor())  # type: ignore[no-untyped-call]
     from twisted.internet import reactor

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import attrs
 
+from yarn_common import late
 from yarn_common.asks import Ask, AskKey
 from yarn_common.ids import Address, ApplicationId, ContainerId
 from yarn_common.resources import Resources
@@ -79,7 +80,7 @@ class Token:
     service: str = ""
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class NodeDescription:
     """What Treadle's NM says of itself beyond Hadoop's registration."""
 
@@ -91,7 +92,7 @@ class NodeDescription:
     metrics_port: int = 0
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class NodeChange:
     """An operator's change to a running node. What is left out stays as it is."""
 
@@ -108,7 +109,7 @@ class NodeChange:
     resources: Resources | None = None  # In place of what its NM declares.
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class SubmitOptions:
     """What Treadle adds to Hadoop's submission."""
 
@@ -125,7 +126,7 @@ class SubmitOptions:
     parent: ApplicationId | None = None  # The application whose task submitted it. It must be the same user's.
 
 
-@attrs.frozen(kw_only=True)
+@late.frozen(kw_only=True)
 class PlanRequest:
     """A job that might be submitted. Its AM would ask for all of `options.asks` as soon as it ran."""
 
@@ -138,12 +139,12 @@ class PlanRequest:
     options: SubmitOptions = attrs.field(factory=SubmitOptions)
 
 
-@attrs.frozen
+@late.frozen
 class ConfigCheck:
     yaml: str  # A whole configuration, as `to_yaml` writes it.
 
 
-@attrs.frozen
+@late.frozen
 class PreemptionQuery:
     application: ApplicationId | None = None  # Only those in which it is the victim or the taker.
 

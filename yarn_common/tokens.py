@@ -1,11 +1,14 @@
 """Hadoop's tokens: an identifier in protobuf, and as password its HMAC-SHA1 under a master key."""
 
 import enum
+import functools
 import hmac
 import secrets
+from typing import NamedTuple
 
 import attrs
 
+from yarn_common import late
 from yarn_common.asks import AskKey
 from yarn_common.errors import InvalidInput, InvalidToken, MalformedFrame
 from yarn_common.ids import Address, AttemptId, ContainerId
@@ -35,7 +38,7 @@ class Role(enum.StrEnum):
     NODE = "node"  # A daemon with the cluster secret.
 
 
-@attrs.frozen
+@late.frozen
 class MasterKey:
     id: int
     secret: bytes = attrs.field(repr=False)
@@ -45,7 +48,15 @@ class MasterKey:
         return cls(secrets.randbits(31), secrets.token_bytes(20))
 
     def sign(self, identifier: bytes) -> bytes:
-        return hmac.digest(self.secret, identifier, "sha1")
+        signer = _signer(self.secret).copy()
+        signer.update(identifier)
+        return signer.digest()
+
+
+@functools.lru_cache(16)
+def _signer(secret: bytes) -> hmac.HMAC:
+    """Setting one up takes longer than signing."""
+    return hmac.new(secret, None, "sha1")
 
 
 @attrs.frozen
@@ -60,8 +71,7 @@ class Caller:
     expires: float | None = attrs.field(default=None, eq=False)
 
 
-@attrs.frozen(kw_only=True)
-class ContainerClaim:
+class ContainerClaim(NamedTuple):
     """What the RM vouches for in a container token."""
 
     id: ContainerId
@@ -86,33 +96,30 @@ def master_token(key: MasterKey, attempt: AttemptId) -> Token:
 
 def node_token(key: MasterKey, attempt: AttemptId, node: Address, user: str, *, only_logs: bool = False) -> Token:
     """Lets its holder talk to one NM about one application."""
-    identifier = pb.NMTokenIdentifier(
-        app_attempt_id=convert.attempt_id_message(attempt),
-        node_id=convert.address_message(node),
-        app_submitter=user,
-        key_id=key.id,
-        only_logs=only_logs or None,
-    ).SerializeToString()
+    message = pb.NMTokenIdentifier()
+    message.app_attempt_id.MergeFromString(convert.encoded_attempt_id(attempt))
+    convert.write_address(message.node_id, node)
+    message.app_submitter, message.key_id = user, key.id
+    if only_logs:
+        message.only_logs = True
+    identifier = message.SerializeToString()
     return Token(identifier, key.sign(identifier), NODE_TOKEN, str(node))
 
 
 def container_token(key: MasterKey, claim: ContainerClaim) -> Token:
     """Lets its holder launch one container."""
-    identifier = pb.ContainerTokenIdentifier(
-        container_id=convert.container_id_message(claim.id),
-        nm_host_addr=str(claim.node),
-        app_submitter=claim.user,
-        resource=convert.resources_message(claim.resources),
-        priority=pb.Priority(priority=claim.key.priority),
-        allocation_request_id=claim.key.request_id,
-        container_type=pb.APPLICATION_MASTER if claim.is_master else pb.TASK,
-        creation_time=round(claim.issued * 1000),
-        expiry_time_stamp=round(claim.expires * 1000),
-        rm_identifier=claim.rm_id,
-        master_key_id=key.id,
-        provenance=claim.provenance or None,
-    ).SerializeToString()
-    return Token(identifier, key.sign(identifier), CONTAINER_TOKEN, str(claim.node))
+    message, node = pb.ContainerTokenIdentifier(), str(claim.node)
+    convert.write_container_id(message.container_id, claim.id)
+    message.resource.MergeFromString(convert.encoded_resources(claim.resources))
+    message.nm_host_addr, message.app_submitter = node, claim.user
+    message.priority.priority, message.allocation_request_id = claim.key
+    message.container_type = pb.APPLICATION_MASTER if claim.is_master else pb.TASK
+    message.creation_time, message.expiry_time_stamp = round(claim.issued * 1000), round(claim.expires * 1000)
+    message.rm_identifier, message.master_key_id = claim.rm_id, key.id
+    if claim.provenance:
+        message.provenance = claim.provenance
+    identifier = message.SerializeToString()
+    return Token(identifier, key.sign(identifier), CONTAINER_TOKEN, node)
 
 
 def read_master_identifier(identifier: bytes) -> tuple[AttemptId, int]:

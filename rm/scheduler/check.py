@@ -25,7 +25,7 @@ def check(cluster: Cluster) -> None:
     assert cluster.timed == sorted((e.end, e.serial, e) for e in placed if e.end < NEVER), "time limits"
     shapes = {r.shape for app in cluster.apps for r in requests.of(app) if r.is_pending}
     shapes.update(cluster.adopted_shapes)
-    assert set(cluster.shapes) == shapes | {e.shape for e in placed + held if e.shape.tags}, "shapes"
+    assert set(cluster.shapes.used()) == shapes | {e.shape for e in placed + held if e.shape.tags}, "shapes"
 
 
 def _total(entries: list[Entry]) -> Vector:

@@ -90,10 +90,13 @@ class Cluster:
         self.timed: list[tuple[float, int, Entry]] = []  # Entries with a time limit, by their end.
         self.tags = TagIndex(self.nodes)
         self.views: Pool[ViewKey, View] = Pool(lambda key: View(self, key), spare=32)
-        self.shapes: Pool[ShapeKey, Shape] = Pool(lambda key: Shape(self, key), lambda shape: shape.close(self))
+        self.shapes: Pool[ShapeKey, Shape] = Pool(
+            lambda key: Shape(self, key), lambda shape: shape.close(self), 32, lambda shape: shape.rest(self)
+        )
 
         self.partitions: dict[str, Partition] = {}
         self.queues: dict[str, Queue] = {}
+        self.sized: dict[tuple[Queue, Resources, Vector], Resources] = {}  # What asks have been rounded to.
         self.configure(config)
         self.partition("")
 
@@ -180,6 +183,7 @@ class Cluster:
 
     def configure(self, config: Config) -> None:
         """Queues that keep their path keep their books. Nothing may be in line while this runs."""
+        self.shapes.trim(0)
         self.config = config
         self.settings = settings = config.scheduler
         self.classes = quotas.classes_of(config)
@@ -195,6 +199,7 @@ class Cluster:
         self.set_queues(config.root)
 
     def set_queues(self, root: QueueConfig) -> None:
+        self.sized.clear()
         before, self.queues = self.queues, {}
         self._build(root, None, before)
         self.queues_named: dict[str, list[Queue]] = {}

@@ -35,6 +35,7 @@ from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry, Node
 from rm.scheduler.messages import AppSpec, NodeSpec, Outcome
 from rm.scheduler.stopwatch import REFUSED
+from rm.scheduler.vectors import LANE
 from yarn_common.asks import AskKey, Row
 from yarn_common.config.model import Config
 from yarn_common.config.queue_settings import Ordering, QueueConfig
@@ -211,6 +212,12 @@ class Scheduler:
         grants.release(self._cluster, entry, ask_again=ask_again)
 
     # Deciding
+
+    def may_use(self, node: Node) -> bool:
+        """If not, its update would do no more than the next `advance` will."""
+        cluster = self._cluster
+        has_work = (cluster.lines or cluster.to_admit or cluster.to_refile) and node.free & LANE
+        return bool(has_work or cluster.due or node in cluster.resumable)
 
     def update_node(self, node: Node, now: float, *, early: bool = False) -> Outcome:
         """A heartbeat, or with `early` the update that an Outcome asked for."""

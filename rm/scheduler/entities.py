@@ -74,6 +74,7 @@ class App:
     blacklist: set[str] = attrs.field(factory=set)
     missed: dict[AskKey, int] = attrs.field(factory=dict)  # As in Hadoop, the count outlives the ask.
     requests: dict[AskKey, "Request"] = attrs.field(factory=dict)
+    last_request: "Request | None" = None  # The last to have left `requests`.
     gangs: dict[str, "Gang"] = attrs.field(factory=dict)
     # The AM with its declared gang, until the AM is placed. Then the room held for that gang.
     opening: "Gang | None" = None

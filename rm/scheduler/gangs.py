@@ -80,6 +80,8 @@ def blocks(cluster: Cluster, demand: Request | Gang) -> Iterator[limits.Block]:
 
 def could_fit(cluster: Cluster, demand: Request | Gang) -> bool:
     """A quick test, on totals alone."""
+    if isinstance(demand, Request):
+        return cluster.lanes.fits(demand.size, lines.free_in(demand.share.partition))
     totals = least_totals(demand).items()
     return all(cluster.lanes.fits(total, lines.free_in(share.partition)) for share, total in totals)
 

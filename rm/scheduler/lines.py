@@ -359,7 +359,7 @@ def gang_causes(cluster: Cluster, gang: Gang, totals: dict[Share, Vector]) -> li
 
 def free_in(partition: Partition) -> Vector:
     """All the room that no container has, on the nodes that its asks may use."""
-    return sum(host.free for host in partition.hosts)
+    return partition.free if len(partition.hosts) == 1 else sum(host.free for host in partition.hosts)
 
 
 def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:

@@ -7,35 +7,56 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
-class Pool(Generic[K, V]):
-    """The `spare` most recently unused are kept too, for those that are costly to make again."""
+class _Slot(Generic[V]):
+    __slots__ = ("users", "value")
 
-    def __init__(self, make: Callable[[K], V], drop: Callable[[V], None] = lambda _: None, spare: int = 0) -> None:
-        self._make, self._drop, self._spare = make, drop, spare
-        self._values: dict[K, V] = {}
-        self._users: dict[K, int] = {}
-        self._unused: dict[K, None] = {}
+    def __init__(self, value: V) -> None:
+        self.value, self.users = value, 0
+
+
+class Pool(Generic[K, V]):
+    """The `spare` most recently unused are kept too, if `rest` says of each that it is worth it."""
+
+    def __init__(
+        self,
+        make: Callable[[K], V],
+        drop: Callable[[V], None] = lambda _: None,
+        spare: int = 0,
+        rest: Callable[[V], bool] = lambda _: True,
+    ) -> None:
+        self._make, self._drop, self._spare, self._rest = make, drop, spare, rest
+        self._slots: dict[K, _Slot[V]] = {}
+        self._unused: dict[_Slot[V], K] = {}
 
     def __iter__(self) -> Iterator[V]:
-        return iter(self._values.values())
+        return (slot.value for slot in self._slots.values())
+
+    def used(self) -> list[V]:
+        return [slot.value for slot in self._slots.values() if slot.users]
 
     @property
     def in_use(self) -> int:
-        return len(self._users)
+        return len(self._slots) - len(self._unused)
 
     def acquire(self, key: K) -> V:
-        if key not in self._values:
-            self._values[key] = self._make(key)
-        self._unused.pop(key, None)
-        self._users[key] = self._users.get(key, 0) + 1
-        return self._values[key]
+        if not (slot := self._slots.get(key)):
+            slot = self._slots[key] = _Slot(self._make(key))
+        elif not slot.users:
+            del self._unused[slot]
+        slot.users += 1
+        return slot.value
 
     def release(self, key: K) -> None:
-        if users := self._users.pop(key) - 1:
-            self._users[key] = users
+        slot = self._slots[key]
+        slot.users -= 1
+        if slot.users:
             return
-        self._unused[key] = None
-        if len(self._unused) > self._spare:
-            oldest = next(iter(self._unused))
-            del self._unused[oldest]
-            self._drop(self._values.pop(oldest))
+        if not self._rest(slot.value):
+            self._drop(self._slots.pop(key).value)
+            return
+        self._unused[slot] = key
+        self.trim(self._spare)
+
+    def trim(self, spare: int) -> None:
+        while len(self._unused) > spare:
+            self._drop(self._slots.pop(self._unused.pop(next(iter(self._unused)))).value)

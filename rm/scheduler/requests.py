@@ -1,6 +1,5 @@
 """An application's asks: checking them, and keeping its requests as it restates them."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -13,11 +12,12 @@ from rm.scheduler.messages import AppSpec, Rejected
 from rm.scheduler.queues import Queue, Share
 from rm.scheduler.vectors import LANE, Vector
 from yarn_common import labels, rules
-from yarn_common.asks import AM_KEY, ANYWHERE, MAX_COUNT, Row, gang_name
+from yarn_common.asks import AM_KEY, ANYWHERE, MAX_COUNT, AskKey, Row, gang_name
 from yarn_common.errors import InvalidAsk, InvalidInput
 from yarn_common.resources import MAX_AMOUNT, MEMORY, VCORES, Resources, describe_amount
 
 MISSES_REMEMBERED = 1000  # For this many of an application's finished asks.
+SIZES_REMEMBERED = 4096
 WATCH_INTERVAL = 10.0  # How often plugins hear that an ask still fits nowhere.
 
 
@@ -38,6 +38,15 @@ def largest(cluster: Cluster, queue: Queue | None, name: str) -> tuple[int, str]
 
 def _sized(cluster: Cluster, queue: Queue, asked: Resources) -> Resources:
     """Rounded up to the minimum allocation. It is never made smaller than was asked."""
+    key = queue, asked, 0 if cluster.may_grow else cluster.largest
+    if not (size := cluster.sized.get(key)):
+        if len(cluster.sized) >= SIZES_REMEMBERED:
+            cluster.sized.clear()
+        size = cluster.sized[key] = _rounded(cluster, queue, asked)
+    return size
+
+
+def _rounded(cluster: Cluster, queue: Queue, asked: Resources) -> Resources:
     steps = {
         MEMORY: cluster.settings.minimum_allocation_mb,
         VCORES: cluster.settings.minimum_allocation_vcores,
@@ -56,7 +65,8 @@ def _sized(cluster: Cluster, queue: Queue, asked: Resources) -> Resources:
         amounts.append(
             (name, max(int(name == MEMORY), min(most, -(-max(amount, step) // step) * step) if step else amount))
         )
-    return Resources.of(amounts)
+    size = Resources.of(amounts)
+    return asked if size == asked else size
 
 
 def share_for(cluster: Cluster, queue: Queue, *named: str | None) -> Share:
@@ -129,7 +139,7 @@ def check(cluster: Cluster, app: App, rows: Sequence[Row]) -> list[Row]:
             except InvalidInput as error:
                 raise InvalidAsk(str(error)) from None
             classed = row.rules if class_name == row.rules.class_ else attrs.evolve(row.rules, class_=class_name)
-            row = attrs.evolve(row, size=size, partition=partition.name, rules=classed)
+            row = Row(row.key, row.place, row.count, size, row.relax, partition.name, classed, row.racks_follow)
         checked.append(row)
     if any(row.rules.gang for row in checked):
         cluster.refresh()
@@ -186,9 +196,12 @@ def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
     """Each checked row replaces the one for its key and place."""
     if app.opening and any(row.rules.gang for row in rows):
         close_opening(cluster, app)  # An unmanaged AM has asked for its gang before there was room to hold.
-    for key, own in itertools.groupby(sorted(rows, key=lambda row: row.key), key=lambda row: row.key):
-        request = app.requests.get(key) or Request(app, key, app.am_share)
-        _restate(cluster, request, list(own))
+    by_key: dict[AskKey, list[Row]] = {}
+    for row in rows:
+        by_key.setdefault(row.key, []).append(row)
+    for key, own in sorted(by_key.items()):
+        request = app.requests.get(key) or _like_the_last(app, own[-1]) or Request(app, key, app.am_share)
+        _restate(cluster, request, own)
         app.requests[key] = request
         if not request.count:
             withdraw(cluster, request)
@@ -198,6 +211,17 @@ def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
         holds.take_up_moves(cluster, request)
     if app.queue.config.size_based_weight:
         lines.reorder(cluster, app)
+
+
+def _like_the_last(app: App, row: Row) -> Request | None:
+    """Each container keeps its request, so an AM that asks for one at a time is given the same one again."""
+    last = app.last_request
+    if last and row.count and row.place == ANYWHERE and not (last.locality or last.gang):
+        was = last.key, last.resources, last.rules, last.share
+        if was == (row.key, row.size, row.rules, app.queue.shares[row.partition or ""]):
+            last.declining_since = None
+            return last
+    return None
 
 
 def _restate(cluster: Cluster, request: Request, rows: list[Row]) -> None:
@@ -257,6 +281,7 @@ def withdraw(cluster: Cluster, request: Request) -> None:
     has_rows = locality and not locality.racks_follow and (locality.hosts or locality.racks)
     if not has_rows and app.requests.get(request.key) is request:
         del app.requests[request.key]
+        app.last_request = request if request.size else app.last_request
         if locality:
             _remember_misses(request, locality)
 

@@ -97,6 +97,14 @@ class Shape:
             self._groups, self._groups_version = index.groups_of(self.app, self.tags), index.version
         return self._groups
 
+    def rest(self, cluster: "Cluster") -> bool:
+        """Nothing of this shape waits. Returns whether another ask may take it up as if it were new."""
+        if self.app:
+            return False
+        cluster.parking.unpark(self)
+        self.witness = self.cursor = None
+        return True
+
     def close(self, cluster: "Cluster") -> None:
         cluster.parking.unpark(self)
         cluster.views.release(self.view.key)

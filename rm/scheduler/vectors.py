@@ -47,6 +47,8 @@ class Lanes:
             self.shift(name)
 
     def pack(self, resources: Resources) -> Vector:
+        if not resources.named:
+            return resources.memory_mib + (resources.vcores << 64)
         return sum(amount << self.shift(name) for name, amount in resources.items())
 
     def unpack(self, vector: Vector) -> Resources:

@@ -1,7 +1,8 @@
 """What AMs call: Hadoop's ApplicationMasterProtocol."""
 
+import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from twisted.internet.defer import Deferred
 
@@ -34,20 +35,35 @@ def _attempt_of(caller: Caller) -> AttemptId:
     return caller.attempt
 
 
+def _read_row(message: pb.ResourceRequest) -> Row:
+    encoded = message.SerializePartialToString()
+    return (_decoded_row if len(encoded) <= 200 else _decoded_row.__wrapped__)(encoded)
+
+
+@functools.lru_cache(4096)
+def _decoded_row(encoded: bytes) -> Row:
+    """AMs ask for the same again and again."""
+    message = pb.ResourceRequest.FromString(encoded)
+    refuse_opportunistic([message.execution_type_request])
+    return convert.read_row(message)
+
+
 def _read_rows(request: pb.AllocateRequest, attempt: Attempt | None) -> list[Row]:
     """Refuses what is not served, since an AM would wait for ever on a request that was dropped."""
     if request.update_requests:
         raise InvalidAsk("Treadle does not resize or promote containers. Release it and ask for another.")
-    check_count("asks in one call", len(request.ask) + len(request.scheduling_requests), MOST_ROWS)
-    refuse_opportunistic(row.execution_type_request for row in request.ask)
-    rows = [convert.read_row(row) for row in request.ask]
-    if not request.scheduling_requests or not attempt:
+    asks, placed = request.ask, request.scheduling_requests
+    if not (asks or placed):
+        return []
+    check_count("asks in one call", len(asks) + len(placed), MOST_ROWS)
+    rows = list(map(_read_row, asks[:]))
+    if not placed or not attempt:
         return rows
-    refuse_opportunistic(message.execution_type for message in request.scheduling_requests)
+    refuse_opportunistic(message.execution_type for message in placed)
     # A row replaces the one with its key, and Hadoop's clients leave the key at 0 unless they are told not to.
     taken = {key: waiting.rules for key, waiting in attempt.scheduled.requests.items() if waiting.count}
     taken.update((row.key, row.rules) for row in rows)
-    for message in request.scheduling_requests:
+    for message in placed:
         row = read_scheduling_request(message, attempt.placements)
         if row.count and taken.setdefault(row.key, row.rules) != row.rules:
             raise InvalidAsk(
@@ -76,24 +92,27 @@ def _contract(victims: Sequence[tuple[ContainerId, Resources]]) -> pb.Preemption
     return pb.PreemptionMessage(contract=contract)
 
 
-def _node_tokens(tokens: Sequence[tuple[Address, Token]]) -> list[pb.NMToken]:
-    return [pb.NMToken(node_id=convert.address_message(at), token=convert.token_message(token)) for at, token in tokens]
+def _write_node_tokens(tokens: Sequence[tuple[Address, Token]], add: Callable[[], pb.NMToken]) -> None:
+    for address, token in tokens:
+        message = add()
+        convert.write_address(message.node_id, address)
+        convert.write_token(message.token, token)
 
 
 def _allocation_message(answer: Allocation) -> pb.AllocateResponse:
     """An empty list costs as much to set as a short one, and most of these are empty."""
-    message = pb.AllocateResponse(
-        response_id=answer.response_id,
-        limit=convert.resources_message(answer.headroom),
-        num_cluster_nodes=answer.node_count,
-    )
+    message = pb.AllocateResponse()
+    message.response_id, message.num_cluster_nodes = answer.response_id, answer.node_count
+    message.limit.MergeFromString(convert.encoded_resources(answer.headroom))
     message.application_priority.priority = answer.priority
-    if answer.granted or answer.inherited or answer.node_tokens:
-        message.allocated_containers.extend(map(convert.container_message, answer.granted))
-        message.containers_from_previous_attempts.extend(map(convert.container_message, answer.inherited))
-        message.nm_tokens.extend(_node_tokens(answer.node_tokens))
-    if answer.exits:
-        message.completed_container_statuses.extend(map(convert.status_message, answer.exits))
+    for container in answer.granted:
+        convert.write_container(message.allocated_containers.add(), container)
+    for container in answer.inherited:
+        convert.write_container(message.containers_from_previous_attempts.add(), container)
+    for status in answer.exits:
+        convert.write_status(message.completed_container_statuses.add(), status)
+    if answer.node_tokens:
+        _write_node_tokens(answer.node_tokens, message.nm_tokens.add)
     if answer.unmet or answer.preemptions or answer.changed_nodes:
         message.unmet.extend(map(documents.to_json, answer.unmet))
         message.preemptions.extend(map(documents.to_json, answer.preemptions))
@@ -139,35 +158,35 @@ class MasterService:
         submission = attempt.application.submission
         acls = {pb.APPACCESS_VIEW_APP: submission.view_acl, pb.APPACCESS_MODIFY_APP: submission.modify_acl}
         only_memory = self._manager.config.scheduler.resource_calculator is Calculator.MEMORY
-        return pb.RegisterApplicationMasterResponse(
+        response = pb.RegisterApplicationMasterResponse(
             maximum_capability=convert.resources_message(largest),
             queue=attempt.application.queue,
             scheduler_resource_types=[pb.MEMORY] if only_memory else [pb.MEMORY, pb.CPU],
             application_acls=[pb.ApplicationACLMap(access_type=kind, acl=acl) for kind, acl in acls.items() if acl],
             resource_types=resource_types(largest),
             containers_from_previous_attempts=map(convert.container_message, inherited),
-            nm_tokens_from_previous_attempts=_node_tokens(node_tokens),
             is_treadle=True,
         )
+        _write_node_tokens(node_tokens, response.nm_tokens_from_previous_attempts.add)
+        return response
 
     def allocate(self, caller: Caller, request: pb.AllocateRequest) -> pb.AllocateResponse:
+        attempt_id = _attempt_of(caller)
         try:
-            rows = _read_rows(request, self._masters.find(_attempt_of(caller)))
+            rows = _read_rows(request, self._masters.find(attempt_id))
         except InvalidInput as error:
             raise InvalidAsk(str(error)) from None
-        check_count("containers named in one call", len(request.held) + len(request.release), MOST_HELD)
-        call = AllocateCall(
-            response_id=request.response_id,
-            rows=rows,
-            release=[convert.read_container_id(container) for container in request.release],
-            blacklist_add=request.blacklist_request.blacklist_additions,
-            blacklist_remove=request.blacklist_request.blacklist_removals,
-            held=[(convert.read_container_id(each.id), each.node_name) for each in request.held],
-            holds_no_more=request.holds_no_more,
-            progress=request.progress,
-            tracking_url=request.tracking_url,
-        )
-        return _allocation_message(self._masters.allocate(_attempt_of(caller), call))
+        call = AllocateCall(request.response_id, rows, progress=request.progress, tracking_url=request.tracking_url)
+        if request.release or request.held or request.holds_no_more or request.HasField("blacklist_request"):
+            check_count("containers named in one call", len(request.held) + len(request.release), MOST_HELD)
+            call = call._replace(
+                release=[convert.read_container_id(container) for container in request.release],
+                blacklist_add=request.blacklist_request.blacklist_additions,
+                blacklist_remove=request.blacklist_request.blacklist_removals,
+                held=[(convert.read_container_id(each.id), each.node_name) for each in request.held],
+                holds_no_more=request.holds_no_more,
+            )
+        return _allocation_message(self._masters.allocate(attempt_id, call))
 
     def finish(
         self, caller: Caller, request: pb.FinishApplicationMasterRequest

@@ -3,30 +3,29 @@
 import contextlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from time import perf_counter
 from typing import Any
 
-import attrs
 from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThreadPool
 
 from rm.limits import LONGEST_TEXT, check_address, clipped
 from rm.manager import Manager
-from rm.nodes import Heartbeat, NodeRefused, Registration, UnknownNode
+from rm.nodes import NodeRefused, Registration
 from rm.scheduler.messages import NodeSpec
+from rm.services.heartbeats import HeartbeatService, key_message
 from rm.services.placement import read_attributes, read_partition
-from rm.state import NodeOrders, Origin
+from rm.state import Origin
 from rm.stored import read_provenance
 from rm.topology import Topology
 from yarn_common import __version__, documents
 from yarn_common.asks import AM_KEY, AskKey, rack_name
 from yarn_common.errors import InvalidInput, InvalidToken
-from yarn_common.ids import Address, ContainerId
+from yarn_common.ids import ContainerId
 from yarn_common.records import ContainerStatus, NodeDescription
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.waiting import WaitingRoom
 from yarn_common.rules import NO_RULES, Rules
-from yarn_common.tokens import Caller, MasterKey, read_container_identifier
+from yarn_common.tokens import Caller, read_container_identifier
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -46,13 +45,14 @@ class NodeService:
         self._reactor = reactor
         self._context = manager.context
         self._nodes = manager.nodes
+        self._heartbeats = HeartbeatService(manager)
         self._waiting = waiting
         self._topology = topology
         self._settle = settle
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.REGISTER_NODE, self.register)
-        server.serve(methods.HEARTBEAT, self._timed_heartbeat)
+        self._heartbeats.serve_on(server)
         server.serve(methods.UNREGISTER_NODE, self.unregister)
         server.serve(methods.AWAIT_NODE_NEWS, self.await_news)
 
@@ -91,66 +91,15 @@ class NodeService:
         keys = self._context.keys
         return pb.RegisterNodeManagerResponse(
             node_action=pb.NORMAL,
-            container_token_master_key=_key_message(keys.container),
-            nm_token_master_key=_key_message(keys.node),
-            previous_container_token_master_key=_key_message(keys.previous.container),
-            previous_nm_token_master_key=_key_message(keys.previous.node),
+            container_token_master_key=key_message(keys.container),
+            nm_token_master_key=key_message(keys.node),
+            previous_container_token_master_key=key_message(keys.previous.container),
+            previous_nm_token_master_key=key_message(keys.previous.node),
             rm_identifier=self._context.cluster_timestamp,
             rm_version=__version__,
             are_node_labels_accepted_by_rm=True,
             are_node_attributes_accepted_by_rm=True,
         )
-
-    def _timed_heartbeat(self, caller: Caller, request: pb.NodeHeartbeatRequest) -> pb.NodeHeartbeatResponse:
-        began = perf_counter()
-        response = self.heartbeat(caller, request)
-        self._context.observer.figures.heartbeats.observe(perf_counter() - began)
-        return response
-
-    def heartbeat(self, caller: Caller, request: pb.NodeHeartbeatRequest) -> pb.NodeHeartbeatResponse:
-        status = request.node_status
-        statuses, running = [], []
-        for each in status.containers_statuses[:]:  # A slice is the quickest way through a repeated field.
-            if each.state == pb.C_COMPLETE or each.container_sub_state == pb.CSS_PAUSED:
-                statuses.append(convert.read_status(each))
-            else:
-                running.append(convert.read_container_id(each.container_id))
-        address, ailment = convert.read_address(status.node_id), _read_ailment(status.node_health_status)
-        beat = Heartbeat(address, status.response_id, statuses, status.only_changes, ailment, running)
-        answer = pb.NodeHeartbeatResponse()
-        if request.HasField("node_labels") or request.HasField("node_attributes"):
-            if objection := self._relabel(address, request):
-                answer.diagnostics_message = objection
-            answer.are_node_labels_accepted_by_rm = answer.are_node_attributes_accepted_by_rm = not objection
-        try:
-            orders = self._nodes.heartbeat(beat)
-        except NodeRefused as error:
-            return pb.NodeHeartbeatResponse(node_action=pb.SHUTDOWN, diagnostics_message=str(error))
-        except UnknownNode as error:
-            return pb.NodeHeartbeatResponse(node_action=pb.RESYNC, diagnostics_message=str(error))
-        keys, known = self._context.keys.announced, request.last_known_nm_token_master_key
-        if known.key_id != keys.node.id and known.HasField("key_id"):
-            answer.container_token_master_key.CopyFrom(_key_message(keys.container))
-            answer.nm_token_master_key.CopyFrom(_key_message(keys.node))
-        answer.response_id, answer.node_action = orders.response_id, pb.NORMAL
-        answer.next_heart_beat_interval = round(self._context.config.heartbeat_interval * 1000)
-        if any(orders[1:]):
-            _write_orders(orders, answer)
-        return answer
-
-    def _relabel(self, address: Address, request: pb.NodeHeartbeatRequest) -> str | None:
-        """Returns why the node keeps the labels that it had, if it does."""
-        try:
-            if node := self._nodes.by_address.get(address):
-                spec = node.declared
-                if request.HasField("node_labels"):
-                    spec = attrs.evolve(spec, partition=read_partition(request.node_labels))
-                if request.HasField("node_attributes"):
-                    spec = attrs.evolve(spec, labels=read_attributes(request.node_attributes))
-                self._nodes.redeclare(node, spec)
-        except InvalidInput as error:
-            return str(error)
-        return None
 
     def unregister(self, caller: Caller, request: pb.UnRegisterNodeManagerRequest) -> pb.UnRegisterNodeManagerResponse:
         self._nodes.unregister(convert.read_address(request.node_id))
@@ -158,28 +107,7 @@ class NodeService:
 
     def await_news(self, caller: Caller, request: ours.AwaitNodeNewsRequest) -> ours.Empty | Deferred[ours.Empty]:
         node = self._nodes.by_address.get(convert.read_address(request.node_id))
-        return ours.Empty() if not node or node.has_news else self._waiting.wait(node)
-
-
-def _write_orders(orders: NodeOrders, answer: pb.NodeHeartbeatResponse) -> None:
-    for container in orders.forget:
-        answer.containers_to_be_removed_from_nm.append(convert.container_id_message(container))
-    for container in orders.stop:
-        answer.containers_to_cleanup.append(convert.container_id_message(container))
-    for container, grace in orders.graces.items():
-        answer.graces.add(container_id=convert.container_id_message(container), grace_ms=round(grace * 1000))
-    for container in orders.suspend:
-        answer.containers_to_suspend.append(convert.container_id_message(container))
-    for container in orders.resume:
-        answer.containers_to_resume.append(convert.container_id_message(container))
-    for signal in orders.signals:
-        answer.containers_to_signal.append(convert.signal_message(*signal))
-    for application in orders.ended_applications:
-        answer.applications_to_cleanup.append(convert.application_id_message(application))
-
-
-def _key_message(key: MasterKey) -> pb.MasterKey:
-    return pb.MasterKey(key_id=key.id, bytes=key.secret)
+        return ours.Empty() if not node or node.has_news else self._waiting.wait(node, methods.LONGEST_NODE_WAIT)
 
 
 def _refusal(error: Exception) -> pb.RegisterNodeManagerResponse:

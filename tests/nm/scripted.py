@@ -2,7 +2,6 @@
 
 import time
 
-import attrs
 from twisted.internet import defer
 
 from am_client import shell
@@ -73,7 +72,7 @@ class ScriptedRM:
             expires=time.time() + 600,
             rm_id=7,
         )
-        token = tokens.container_token(self.key, attrs.evolve(claim, **changes))
+        token = tokens.container_token(self.key, claim._replace(**changes))
         return Container(changes.get("id", claim.id), "n1", claim.node, claim.resources, claim.key, token)
 
     async def start(self, am, command, claim=None, **context):

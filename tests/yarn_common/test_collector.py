@@ -21,19 +21,19 @@ def collector():
 
 def test_a_young_cycle_goes_at_once(collector):
     gone = weakref.ref(Cycle())
-    collector.collect()
+    collector.collect(0.5)
     assert gone() is None
 
 
 def test_an_old_cycle_goes_only_when_the_heap_has_grown(collector):
     cycle = Cycle()
     gone = weakref.ref(cycle)
-    collector.collect()
+    collector.collect(0.5)
     del cycle
     for _ in range(20):
-        collector.collect()
+        collector.collect(0.5)
     assert gone()
     gone().growth = [object() for _ in range(sys.getallocatedblocks())]
     for _ in range(10):
-        collector.collect()
+        collector.collect(0.5)
     assert gone() is None

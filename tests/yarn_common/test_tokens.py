@@ -24,7 +24,7 @@ CLAIM = tokens.ContainerClaim(
 
 @pytest.mark.parametrize("is_master", [False, True])
 def test_a_container_token_holds_its_claim_under_any_known_key(is_master):
-    claim = attrs.evolve(CLAIM, is_master=is_master)
+    claim = CLAIM._replace(is_master=is_master)
     assert tokens.verify_container_token(tokens.container_token(KEY, claim), [OTHER_KEY, KEY]) == claim
 
 

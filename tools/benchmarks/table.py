@@ -35,7 +35,7 @@ def _run(prefix: str, part_of: str | None = None, bounds: dict[str, float] | Non
         "memory": ("RM's memory", BYTES),
         "grants": ("grants", RATE),
         "heartbeats": ("heartbeats", RATE),
-        "running": ("containers running, as their AMs last heard", COUNT),
+        "running": ("containers running", COUNT),
         "generator": ("generator's CPU", CORES),
     }
     return [

@@ -25,14 +25,17 @@ def preamble(sasl: bool) -> bytes:
 def frame(*messages: bytes) -> bytes:
     body = b""
     for message in messages:
-        body += _varint(len(message)) + message
+        body += varint(len(message)) + message
     return len(body).to_bytes(4) + body
 
 
-def _varint(value: int) -> bytes:
+def varint(value: int) -> bytes:
+    """Of a number that is not negative."""
     if value < 0x80:
         return value.to_bytes(1)
-    return (value & 0x7F | 0x80).to_bytes(1) + _varint(value >> 7)
+    if value < 0x4000:
+        return ((value & 0x7F | 0x80) << 8 | value >> 7).to_bytes(2)
+    return (value & 0x7F | 0x80).to_bytes(1) + varint(value >> 7)
 
 
 def take_message(body: bytes, start: int) -> tuple[bytes, int]:
@@ -77,11 +80,15 @@ class FrameReader:
     def buffered(self) -> int:
         return len(self._buffer)
 
+    def is_one_frame(self, data: bytes) -> bool:
+        """Whether it is a whole frame and no more, as it nearly always is. Then it need not be fed."""
+        return not self._buffer and 0 <= len(data) - 4 == int.from_bytes(data[:4]) <= self.limit
+
     def feed(self, data: bytes) -> Iterator[bytes]:
-        buffer = self._buffer
-        if not buffer and 0 <= len(data) - 4 == int.from_bytes(data[:4]) <= self.limit:
-            yield data[4:]  # One whole frame, as nearly always.
+        if self.is_one_frame(data):
+            yield data[4:]
             return
+        buffer = self._buffer
         buffer += data
         while len(buffer) >= 4:
             length = int.from_bytes(buffer[:4])

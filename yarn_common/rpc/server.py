@@ -14,7 +14,7 @@ from twisted.internet.tcp import Connection
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from yarn_common.errors import AccessDenied, NoSuchMethod, RemoteError, TreadleError
+from yarn_common.errors import AccessDenied, MalformedFrame, NoSuchMethod, RemoteError, TreadleError
 from yarn_common.ids import Address
 from yarn_common.rpc import local_peer, tls
 from yarn_common.rpc.door import LOOPBACK_ONLY, Door, Quotas
@@ -37,6 +37,7 @@ NODE_METHODS = {
     for method in (
         methods.REGISTER_NODE,
         methods.HEARTBEAT,
+        methods.NODE_PULSE,
         methods.UNREGISTER_NODE,
         methods.AWAIT_NODE_NEWS,
         methods.GET_FILE,
@@ -59,17 +60,19 @@ class Server(Factory):
         self.reactor = reactor
         self.gate = gate
         self.door = door
-        self.turns = Turns(reactor)
+        self.turns = Turns(reactor, self._serve_nodes, self._end_round)
+        # Reading all of a round's heartbeats, then handling them and then answering is quicker than one at a time.
+        self.gathered: list[_Connection] = []
+        self.replies: list[tuple[_Connection, bytes]] = []
         self.quotas = Quotas(door, gate.largest_frame)
         self.nameless: dict[_Connection, None] = {}  # Those that have made no call yet, oldest first.
         self._complaints = self._minute = 0
-        self.handlers: dict[tuple[str, str], tuple[type[Message], Callable[[Caller, Any], Any]]] = {}
+        self.handlers: dict[tuple[str, str], tuple[type[Message] | None, Callable[[Caller, Any], Any]]] = {}
         self.connections: set[_Connection] = set()
         # Told when a caller's connection opens (True) and closes (False).
         self.on_presence: Callable[[Caller, bool], None] = lambda caller, present: None
-        # Runs once what arrived on a connection has been handled, and when one closes. For nodes, once a round.
-        self.after_event: Callable[[], None] = lambda: None
-        self._end_of_round: Any = None
+        # Runs after calls have been handled or connections have closed. The busier the round, the more share that.
+        self.after_round: Callable[[], None] = lambda: None
         self._ports: list[IListeningPort] = []
 
     def serve(
@@ -79,6 +82,10 @@ class Server(Factory):
     ) -> None:
         self.handlers[method.protocol, method.name] = method.request, handler
 
+    def serve_encoded(self, method: Method[Any, Any], handler: Callable[[Caller, bytes], bytes]) -> None:
+        """For a handler that decodes and encodes for itself."""
+        self.handlers[method.protocol, method.name] = None, handler
+
     def listen(self, address: Address) -> Address:
         """Returns the address with the port that it got, which matters if it was 0."""
         port = self.door.listen(self.reactor, address, self)
@@ -87,9 +94,6 @@ class Server(Factory):
 
     async def stop(self) -> None:
         self.turns.stop()
-        if self._end_of_round:
-            self._end_of_round.cancel()
-            self._end_of_round = None
         for connection in list(self.connections):
             connection.socket.abortConnection()
         while self._ports:
@@ -106,14 +110,24 @@ class Server(Factory):
             oldest.socket.abortConnection()
         return _Connection(self)
 
-    def after_round(self) -> None:
-        """Has `after_event` run before the sockets are next looked at. The busier the round, the more share that."""
-        if not self._end_of_round:
-            self._end_of_round = self.reactor.callLater(0, self._round_ended)
+    def _serve_nodes(self) -> None:
+        gathered, self.gathered = self.gathered, []
+        for connection in sorted(gathered, key=_Connection.unread):  # Calls of one kind are of a size.
+            try:
+                connection.read()
+            except Exception:
+                log.exception("Serving a node failed")
+                connection.socket.abortConnection()
+        self._send_replies()
 
-    def _round_ended(self) -> None:
-        self._end_of_round = None
-        self.after_event()
+    def _send_replies(self) -> None:
+        replies, self.replies = self.replies, []
+        for connection, reply in replies:
+            connection.send(reply)
+
+    def _end_round(self) -> None:
+        self._send_replies()
+        self.after_round()
 
     def complain(self, peer: str, problem: object) -> None:
         if (minute := int(time.monotonic() / 60)) != self._minute:
@@ -139,6 +153,7 @@ class _Connection(Protocol):
         self._is_node = False
         # The reasons not to read: its replies pile up, it waits for its turn or for the gate, or it is closing.
         self._is_paused = self._is_held = self._is_closing = False
+        self._has_stopped = False
 
     @property
     def socket(self) -> Connection:
@@ -147,7 +162,8 @@ class _Connection(Protocol):
     def connectionMade(self) -> None:
         self._server.connections.add(self)
         self._server.nameless[self] = None
-        self._send: Callable[[bytes], None] = self._write
+        self.send: Callable[[bytes], None] = self._write
+        self._handle = self.socket.getHandle()
         self._peer: str = self.socket.getPeer().host
         self.socket.setTcpNoDelay(True)
         self.socket.setTcpKeepAlive(True)
@@ -168,24 +184,25 @@ class _Connection(Protocol):
             if not self._is_node:
                 server.quotas.leave(caller.user)
             server.on_presence(caller, False)
-            server.after_event()
+            server.turns.begin_round()
 
     def _is_own_user(self) -> bool:
-        return local_peer.is_own_user(self.socket.getHandle())
+        return local_peer.is_own_user(self._handle)
 
     def _write(self, data: bytes) -> None:
         """Twisted would keep it until the next round, which costs two more system calls and a wake-up.
 
         Once the socket has been full, all goes through Twisted's buffer, so that nothing overtakes what is in it.
         """
-        socket: Any = self.transport
         if data and not self._has_backed_up:
-            sent = socket.writeSomeData(data) if socket.connected else 0
+            try:
+                sent = self._handle.send(data)
+            except OSError:  # If it is broken, Twisted will find that too.
+                sent = 0
             if sent == len(data):
                 return
-            self._has_backed_up = True
-            data = data[sent:] if isinstance(sent, int) else data
-        socket.write(data)
+            self._has_backed_up, data = True, data[sent:]
+        self.socket.write(data)
 
     def _end_if_nameless(self) -> None:
         if not self._side.caller:
@@ -194,13 +211,13 @@ class _Connection(Protocol):
     # A peer that does not read its replies is not read from either.
 
     def pauseProducing(self) -> None:
-        self._is_paused = True
+        self._is_paused = self._has_stopped = True
         self.socket.stopReading()
 
     def resumeProducing(self) -> None:
         self._is_paused = False
         if not self._is_held:
-            self.socket.resumeProducing()
+            self._listen()
             self.dataReceived(b"")  # For the calls that had already arrived.
 
     def stopProducing(self) -> None:
@@ -208,55 +225,67 @@ class _Connection(Protocol):
 
     def dataReceived(self, data: bytes) -> None:
         self._unread += data
+        turns = self._server.turns
         if self._is_held:
-            return
-        if self._is_node:
-            self._read(time.perf_counter() + SHORTEST_SLICE)
-        elif self._server.turns.is_spent:
+            # Only now, since most peers wait for their answer, and stopping and starting are system calls.
+            self._has_stopped = True
+            self.socket.stopReading()
+        elif self._is_node:
+            self._server.gathered.append(self)
+            turns.begin_round()
+        elif turns.is_round_begun:
             self._wait_for_turn()
         else:
-            self._server.turns.run(self._read)
+            turns.run(self.read)
 
     def _wait_for_turn(self) -> None:
-        self._hold()
+        self._is_held = True
         caller = self._side.caller
         self._server.turns.wait(caller.user if caller and not self._is_node else (self._peer,), self._take_turn)
-
-    def _hold(self) -> None:
-        self._is_held = True
-        self.socket.stopReading()
 
     def _take_turn(self, until: float) -> None:
         self._is_held = False
         if not (self._is_paused or self._is_closing):
-            self.socket.resumeProducing()
-            self._read(until)
+            self._listen()
+            self.read(until)
 
-    def _read(self, until: float) -> None:
-        if self._is_closing:
+    def _listen(self) -> None:
+        if self._has_stopped:
+            self._has_stopped = False
+            self.socket.resumeProducing()
+
+    def unread(self) -> int:
+        return len(self._unread)
+
+    def read(self, until: float | None = None) -> None:
+        if self._is_closing or self._is_held:
             return
         data, self._unread = self._unread, b""
         try:
             if self._is_new and data:
                 self._greet(data[0])
-            for item in self._side.receive(self._tunnel.receive(data) if self._tunnel else data):
-                if isinstance(item, bytes):
-                    self._send(item)
-                else:
-                    self._admit(item)
-                if self._is_paused or self._is_held:
-                    break
-                if self._side.buffered and time.perf_counter() > until:
-                    self._wait_for_turn()
-                    break
-            if not self._is_node:
-                self._charge(self._side.buffered)
+            if self._tunnel:
+                data = self._tunnel.receive(data)
+            if call := self._side.sole_call(data):
+                self._admit(call)
+            else:
+                self._read_frames(data, until or time.perf_counter() + SHORTEST_SLICE)
         except RemoteError as error:
             self._close(error)
-        if self._is_node:
-            self._server.after_round()
-        else:
-            self._server.after_event()
+
+    def _read_frames(self, data: bytes, until: float) -> None:
+        for item in self._side.receive(data):
+            if isinstance(item, bytes):
+                self.send(item)
+            else:
+                self._admit(item)
+            if self._is_paused or self._is_held:
+                break
+            if self._side.buffered and time.perf_counter() > until:
+                self._wait_for_turn()
+                break
+        if not self._is_node:
+            self._charge(self._side.buffered)
 
     def _charge(self, buffered: int) -> None:
         if buffered != self._buffered and (caller := self._side.caller):
@@ -268,7 +297,7 @@ class _Connection(Protocol):
         self._is_new, door = False, self._server.door
         if first_byte == tls.FIRST_BYTE and door.tls:
             self._tunnel = tls.Tunnel(door.tls, self._write)
-            self._send = self._tunnel.send
+            self.send = self._tunnel.send
         elif door.require_tls:
             raise AccessDenied("This port takes only TLS (security.require-tls). Set security.ca-file.")
 
@@ -276,7 +305,7 @@ class _Connection(Protocol):
         self._is_closing = True
         self._charge(0)
         self._server.complain(self._peer, error)
-        self._send(self._side.farewell(error))
+        self.send(self._side.farewell(error))
         self.socket.unregisterProducer()
         self.socket.loseConnection()
         if self._timer.active():
@@ -300,12 +329,12 @@ class _Connection(Protocol):
         try:
             wait = check and check(caller, call.method)
         except RemoteError as error:
-            self._send(call.refuse(error))
+            self.send(call.refuse(error))
             return
         if wait is None:
             self._dispatch(caller, call)
         else:
-            self._hold()
+            self._is_held = True
             wait.addBoth(self._admit_late, call)
 
     def _admit_late(self, _: object, call: Incoming) -> None:
@@ -316,7 +345,6 @@ class _Connection(Protocol):
                 self._dispatch(self._announced or call.caller, call)
             except RemoteError as error:
                 self._close(error)
-            self._server.after_event()
             self._take_turn(until)
 
         self._server.turns.wait(call.caller.user, go_on)
@@ -324,16 +352,20 @@ class _Connection(Protocol):
     def _dispatch(self, caller: Caller, call: Incoming) -> None:
         if not (served := self._server.handlers.get(call.method)):
             protocol, name = call.method
-            self._send(call.refuse(NoSuchMethod(f"Unknown method {name} called on {protocol} protocol.")))
+            self.send(call.refuse(NoSuchMethod(f"Unknown method {name} called on {protocol} protocol.")))
             return
-        request = decode(served[0], call.body)
+        request = decode(served[0], call.body) if served[0] else call.body
         try:
             if len(self._open_calls) >= MOST_OPEN_CALLS:
                 raise RemoteError(f"This connection already has {MOST_OPEN_CALLS} unanswered calls.")
             response = served[1](caller, request)
-        except Exception:
+        except Exception as error:
+            if not served[0] and isinstance(error, MalformedFrame):
+                raise
             response = Failure()
-        if isinstance(response, defer.Deferred):
+        if type(response) is bytes:
+            self._server.replies.append((self, call.reply(response)))
+        elif isinstance(response, defer.Deferred):
             self._open_calls.add(response)
             response.addBoth(self._answer_late, call, response)
         else:
@@ -346,10 +378,10 @@ class _Connection(Protocol):
 
     def _answer(self, response: Message | Failure, call: Incoming) -> None:
         if not isinstance(response, Failure):
-            self._send(call.reply(response))
+            self.send(call.reply(response))
             return
         error = response.value
         if not isinstance(error, TreadleError):
             log.error("%s failed:\n%s", call.method[1], response.getTraceback())
             error = RemoteError(f"{call.method[1]} failed inside the daemon ({error!r}). Its log has more.")
-        self._send(call.refuse(error if isinstance(error, RemoteError) else RemoteError(str(error))))
+        self.send(call.refuse(error if isinstance(error, RemoteError) else RemoteError(str(error))))

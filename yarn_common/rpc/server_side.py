@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 
 from yarn_common.errors import AccessDenied, MalformedFrame, NoSuchMethod, RemoteError, SaslFailure
 from yarn_common.rpc import digest, framing
-from yarn_common.rpc.framing import decode, frame, take_message
+from yarn_common.rpc.framing import decode, frame, take_message, varint
 from yarn_common.tokens import Caller, Role
 from yarn_common.wire.ipc_pb2 import (
     IpcConnectionContext,
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from twisted.internet.defer import Deferred
 
 _HANDSHAKE_LIMIT = 64 * 1024  # The largest frame from a peer that has not yet said who it is.
-_SUCCESS = RpcResponseHeader.SUCCESS
 _LONGEST_USER = 255
 _LONGEST_ERROR = 64 * 1024  # An error may quote what the peer sent.
 _NEEDS_TOKEN = (
@@ -59,9 +58,13 @@ class Incoming(NamedTuple):
     method: tuple[str, str]  # Protocol and name.
     body: bytes
 
-    def reply(self, response: Message) -> bytes:
-        header = RpcResponseHeader(call_id=self.call_id, status=_SUCCESS, client_id=self.client_id)
-        return frame(header.SerializeToString(), response.SerializeToString())
+    def reply(self, response: Message | bytes) -> bytes:
+        """Bytes are a response that is encoded already."""
+        body = response if type(response) is bytes else response.SerializeToString()  # type: ignore[union-attr]
+        # An RpcResponseHeader of success: the call's id, the status and the client's id.
+        header = b"\x08%b\x10\x00\x3a%b%b" % (varint(self.call_id), varint(len(self.client_id)), self.client_id)
+        whole = b"".join((varint(len(header)), header, varint(len(body)), body))
+        return len(whole).to_bytes(4) + whole
 
     def refuse(self, error: RemoteError) -> bytes:
         header = RpcResponseHeader(call_id=self.call_id, status=RpcResponseHeader.ERROR, client_id=self.client_id)
@@ -96,6 +99,21 @@ class ServerSide:
     @property
     def buffered(self) -> int:
         return self._frames.buffered
+
+    def sole_call(self, data: bytes) -> Incoming | None:
+        """A short cut for the usual read, which holds one call. After None, the data must be given to `receive`."""
+        if not (self.caller and self._frames.is_one_frame(data)):
+            return None
+        try:
+            method_at = 5 + data[4]
+            request_at = method_at + 1 + data[method_at]
+            header = RpcRequestHeader.FromString(data[5:method_at])
+        except (IndexError, DecodeError):
+            return None
+        if (data[4] | data[method_at]) & 0x80 or (call_id := header.call_id) < 0:
+            return None
+        self._call_id, request = call_id, take_message(data, request_at)[0]
+        return Incoming(call_id, header.client_id, self.caller, _method(data[method_at + 1 : request_at]), request)
 
     def receive(self, data: bytes) -> Iterator[Incoming | bytes]:
         """Yields calls to answer and bytes to send. After a RemoteError, send `farewell` and close."""

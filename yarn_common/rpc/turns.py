@@ -8,24 +8,31 @@ from typing import Any
 
 log = logging.getLogger(__name__)
 
-# Seconds of users' work between two looks at the sockets. When the rest of a round takes longer, users get as
-# long as it took, so that a cluster which is busy with heartbeats still serves them half of the time.
+# Seconds of users' work between two looks at the sockets. When the rest of a round takes longer, users get half
+# as long as it took, so that a cluster which is busy with heartbeats still serves them a third of the time.
 SHORTEST_SLICE, LONGEST_SLICE = 0.005, 0.05
 
 
 class Turns:
-    """Work runs at once until the slice is spent. After that it waits, and whoever has had least goes next."""
+    """The first work of a round runs at once. The rest waits for the round's end, and whoever has had least goes next.
 
-    def __init__(self, reactor: Any) -> None:
+    That also runs calls of one kind together, while their code is in the processor's cache.
+    """
+
+    def __init__(
+        self, reactor: Any, before: Callable[[], None] = lambda: None, after: Callable[[], None] = lambda: None
+    ) -> None:
+        """At the end of a round, `before` and `after` run around the users' work."""
         self._reactor = reactor
+        self._before, self._after = before, after
         self._left = SHORTEST_SLICE
         self._waiting: dict[Hashable, deque[Callable[[float], None]]] = {}
         self._had: dict[Hashable, float] = {}  # Since the wait began.
         self._timer: Any = None
-        self._yielded_at = 0.0
+        self._began_at = 0.0
 
     @property
-    def is_spent(self) -> bool:
+    def is_round_begun(self) -> bool:
         return self._timer is not None
 
     def run(self, work: Callable[[float], None]) -> float:
@@ -34,13 +41,12 @@ class Turns:
         work(start + min(self._left, SHORTEST_SLICE))
         took = time.perf_counter() - start
         self._left -= took
-        if self._left <= 0:
-            self._yield()
+        self.begin_round()
         return took
 
     def wait(self, user: Hashable, work: Callable[[float], None]) -> None:
         self._waiting.setdefault(user, deque()).append(work)
-        self._yield()
+        self.begin_round()
 
     def stop(self) -> None:
         self._waiting.clear()
@@ -48,13 +54,15 @@ class Turns:
             self._timer.cancel()
         self._timer = None
 
-    def _yield(self) -> None:
+    def begin_round(self) -> None:
+        """It ends before the sockets are next looked at."""
         if self._timer is None:
-            self._yielded_at = time.perf_counter()
-            self._timer = self._reactor.callLater(0, self._go_on)
+            self._began_at = time.perf_counter()
+            self._timer = self._reactor.callLater(0, self._end_round)
 
-    def _go_on(self) -> None:
-        self._left = min(max(SHORTEST_SLICE, time.perf_counter() - self._yielded_at), LONGEST_SLICE)
+    def _end_round(self) -> None:
+        self._before()
+        self._left = min(max(SHORTEST_SLICE, (time.perf_counter() - self._began_at) / 2), LONGEST_SLICE)
         waiting, had = self._waiting, self._had
         while waiting and self._left > 0:
             user = next(iter(waiting))
@@ -71,8 +79,9 @@ class Turns:
                 had[user] = (had.get(user, 0) if len(waiting) > 1 else 0) + self.run(work)
             except Exception:
                 log.exception("Serving a connection failed")
-        self._timer = None
-        if waiting or self._left <= 0:
-            self._yield()
+        self._timer, self._left = None, SHORTEST_SLICE
+        if waiting:
+            self.begin_round()
         else:
             had.clear()
+        self._after()

@@ -9,32 +9,47 @@ from twisted.internet.defer import Deferred
 from yarn_common.wire.methods import LONGEST_WAIT
 from yarn_common.wire.treadle_pb2 import Empty
 
+_NOTHING = Empty()
+_SLOTS = 50  # Calls that may be held equally long share this many timers, however many they are.
+
 
 class WaitingRoom:
     def __init__(self, reactor: Any) -> None:
         self._reactor = reactor
-        self._waiting: dict[Hashable, dict[Deferred[Empty], Any]] = {}
+        self._waiting: dict[Hashable, dict[Deferred[Empty], float]] = {}  # Each call with its slot.
+        self._slots: dict[float, tuple[Any, dict[Deferred[Empty], Hashable]]] = {}  # By time: a timer and its calls.
 
-    def wait(self, topic: Hashable, timeout: float | None = None) -> Deferred[Empty]:
-        """Fires when `topic` is woken, or after `timeout`. By default that varies, so that calls do not bunch."""
-        timeout = random.uniform(0.75, 1) * LONGEST_WAIT if timeout is None else timeout
+    def wait(self, topic: Hashable, longest: float = LONGEST_WAIT) -> Deferred[Empty]:
+        """Fires when `topic` is woken, or else in the last quarter of `longest`, so that calls do not bunch."""
+        now, step = self._reactor.seconds(), longest / _SLOTS
+        due = (now + longest * (1 - random.random() / 5)) // step * step
         call: Deferred[Empty] = Deferred(lambda _: self._leave(topic, call))
-        self._waiting.setdefault(topic, {})[call] = self._reactor.callLater(timeout, self._answer, topic, call)
+        if due not in self._slots:
+            self._slots[due] = self._reactor.callLater(due - now, self._time_out, due), {}
+        self._slots[due][1][call] = topic
+        self._waiting.setdefault(topic, {})[call] = due
         return call
 
     def wake(self, topic: Hashable) -> None:
-        # Answering one call may cancel another.
         for call in list(self._waiting.get(topic, ())):
-            if not call.called:
-                self._answer(topic, call)
+            self._answer(topic, call)
+
+    def _time_out(self, due: float) -> None:
+        for call, topic in list(self._slots[due][1].items()):
+            self._answer(topic, call)
 
     def _answer(self, topic: Hashable, call: Deferred[Empty]) -> None:
-        self._leave(topic, call)
-        call.callback(Empty())
+        if not call.called:  # Answering one call may cancel another.
+            self._leave(topic, call)
+            call.callback(_NOTHING)
 
     def _leave(self, topic: Hashable, call: Deferred[Empty]) -> None:
         calls = self._waiting[topic]
-        if (timer := calls.pop(call)).active():
-            timer.cancel()
+        timer, slot = self._slots[due := calls.pop(call)]
+        del slot[call]
         if not calls:
             del self._waiting[topic]
+        if not slot:
+            del self._slots[due]
+            if timer.active():
+                timer.cancel()

@@ -1,6 +1,7 @@
 """Records to and from the messages that more than one of the RM, the NM and the library handle.
 
-`read_x` takes a message and `x_message` makes one.
+`read_x` takes a message and `x_message` makes one. `write_x` fills in an empty one that is part of another, which costs
+a quarter of making it apart and having it copied.
 """
 
 import functools
@@ -54,7 +55,6 @@ def _attempt_id(encoded: bytes) -> AttemptId:
     return AttemptId(read_application_id(message.application_id), message.attempt_id)
 
 
-@functools.lru_cache(4096)
 def attempt_id_message(attempt: AttemptId) -> pb.ApplicationAttemptId:
     return pb.ApplicationAttemptId(
         application_id=application_id_message(attempt.application), attempt_id=attempt.number
@@ -65,12 +65,27 @@ def read_container_id(message: pb.ContainerId) -> ContainerId:
     return ContainerId(read_attempt_id(message.app_attempt_id), message.id)
 
 
+@functools.lru_cache(16384)
+def encoded_attempt_id(attempt: AttemptId) -> bytes:
+    return attempt_id_message(attempt).SerializeToString()
+
+
+def write_container_id(message: pb.ContainerId, container: ContainerId) -> pb.ContainerId:
+    message.app_attempt_id.MergeFromString(encoded_attempt_id(container.attempt))
+    message.id = container.number
+    return message
+
+
 def container_id_message(container: ContainerId) -> pb.ContainerId:
-    return pb.ContainerId(app_attempt_id=attempt_id_message(container.attempt), id=container.number)
+    return write_container_id(pb.ContainerId(), container)
 
 
 def read_address(message: pb.NodeId) -> Address:
     return Address(message.host, message.port)
+
+
+def write_address(message: pb.NodeId, address: Address) -> None:
+    message.host, message.port = address
 
 
 def address_message(address: Address) -> pb.NodeId:
@@ -109,12 +124,23 @@ def resources_message(resources: Resources) -> pb.Resource:
     )
 
 
+@functools.lru_cache(4096)
+def encoded_resources(resources: Resources) -> bytes:
+    return resources_message(resources).SerializeToString()
+
+
 def read_token(message: ipc_pb2.Token) -> Token:
     return Token(message.identifier, message.password, message.kind, message.service)
 
 
+def write_token(message: ipc_pb2.Token, token: Token) -> ipc_pb2.Token:
+    message.identifier, message.password = token.identifier, token.password
+    message.kind, message.service = token.kind, token.service
+    return message
+
+
 def token_message(token: Token) -> ipc_pb2.Token:
-    return ipc_pb2.Token(identifier=token.identifier, password=token.password, kind=token.kind, service=token.service)
+    return write_token(ipc_pb2.Token(), token)
 
 
 @functools.lru_cache(1024)
@@ -168,18 +194,21 @@ def read_container(message: pb.Container) -> Container:
     )
 
 
+def write_container(message: pb.Container, container: Container) -> pb.Container:
+    write_container_id(message.id, container.id)
+    write_address(message.node_id, container.node_address)
+    write_token(message.container_token, container.token)
+    message.resource.MergeFromString(encoded_resources(container.resources))
+    message.node_http_address = f"{container.node_address.host}:{container.http_port}"
+    message.node_name = container.node_name
+    message.priority.priority, message.allocation_request_id = container.key
+    if container.tags:
+        message.allocation_tags.extend(container.tags)
+    return message
+
+
 def container_message(container: Container) -> pb.Container:
-    return pb.Container(
-        id=container_id_message(container.id),
-        node_id=address_message(container.node_address),
-        node_http_address=f"{container.node_address.host}:{container.http_port}",
-        node_name=container.node_name,
-        resource=resources_message(container.resources),
-        priority=pb.Priority(priority=container.key.priority),
-        allocation_request_id=container.key.request_id,
-        container_token=token_message(container.token),
-        allocation_tags=container.tags,
-    )
+    return write_container(pb.Container(), container)
 
 
 def read_status(message: pb.ContainerStatus) -> ContainerStatus:
@@ -198,25 +227,23 @@ def _read_used(message: pb.Used) -> Used:
     return Used(message.seconds, message.cpu_seconds, message.memory_mib_seconds, message.peak_memory_mib)
 
 
-def _used_message(used: Used) -> pb.Used:
-    return pb.Used(
-        seconds=used.seconds,
-        cpu_seconds=used.cpu_seconds,
-        memory_mib_seconds=used.memory_mib_seconds,
-        peak_memory_mib=used.peak_memory_mib,
-    )
+def write_status(message: pb.ContainerStatus, status: ContainerStatus) -> pb.ContainerStatus:
+    write_container_id(message.container_id, status.id)
+    message.state = pb.C_COMPLETE if status.ended else pb.C_RUNNING
+    message.exit_status, message.diagnostics = status.exit_status, status.diagnostics
+    if status.cause:
+        message.cause = status.cause
+    if status.suspended:
+        message.container_sub_state = pb.CSS_PAUSED
+    if used := status.used:
+        part = message.used
+        part.seconds, part.cpu_seconds = used.seconds, used.cpu_seconds
+        part.memory_mib_seconds, part.peak_memory_mib = used.memory_mib_seconds, used.peak_memory_mib
+    return message
 
 
 def status_message(status: ContainerStatus) -> pb.ContainerStatus:
-    return pb.ContainerStatus(
-        container_id=container_id_message(status.id),
-        state=pb.C_COMPLETE if status.ended else pb.C_RUNNING,
-        exit_status=status.exit_status,
-        diagnostics=status.diagnostics,
-        cause=status.cause,
-        container_sub_state=pb.CSS_PAUSED if status.suspended else None,
-        used=_used_message(status.used) if status.used else None,
-    )
+    return write_status(pb.ContainerStatus(), status)
 
 
 def read_signal(message: pb.SignalContainerRequest) -> tuple[ContainerId, Signal]:

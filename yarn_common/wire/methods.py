@@ -21,6 +21,7 @@ ADMIN = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocol
 TREADLE = "treadle.TreadleProtocol"
 
 LONGEST_WAIT = 20.0  # Seconds for which a server may hold an "await" call.
+LONGEST_NODE_WAIT = 300.0  # The same for a node's, whose heartbeats show that the connection still works.
 LARGEST_CHECKPOINT = 640 * 1024  # In base 64, it fits in a ZooKeeper node.
 LARGEST_CHUNK = 2**20  # Bytes of a shipped file in one call.
 
@@ -170,6 +171,7 @@ HEARTBEAT = Method(TRACKER, "nodeHeartbeat", pb.NodeHeartbeatRequest, pb.NodeHea
 UNREGISTER_NODE = Method(
     TRACKER, "unRegisterNodeManager", pb.UnRegisterNodeManagerRequest, pb.UnRegisterNodeManagerResponse
 )
+NODE_PULSE = Method(TREADLE, "nodePulse", ours.NodePulseRequest, ours.NodePulseResponse)
 AWAIT_NODE_NEWS = Method(TREADLE, "awaitNodeNews", ours.AwaitNodeNewsRequest, ours.Empty)
 GET_FILE = Method(TREADLE, "getFile", ours.GetFileRequest, ours.Chunk)
 

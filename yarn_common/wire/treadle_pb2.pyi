@@ -82,8 +82,53 @@ class Port(google.protobuf.message.Message):
 global___Port = Port
 
 @typing.final
+class NodePulseRequest(google.protobuf.message.Message):
+    """What a node sends in place of a heartbeat that would say nothing."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NODE_ID_FIELD_NUMBER: builtins.int
+    LAST_KNOWN_NM_KEY_ID_FIELD_NUMBER: builtins.int
+    last_known_nm_key_id: builtins.int
+    @property
+    def node_id(self) -> yarn_common.wire.yarn_pb2.NodeId: ...
+    def __init__(
+        self,
+        *,
+        node_id: yarn_common.wire.yarn_pb2.NodeId | None = ...,
+        last_known_nm_key_id: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["last_known_nm_key_id", b"last_known_nm_key_id", "node_id", b"node_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["last_known_nm_key_id", b"last_known_nm_key_id", "node_id", b"node_id"]) -> None: ...
+
+global___NodePulseRequest = NodePulseRequest
+
+@typing.final
+class NodePulseResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    WANTS_HEARTBEAT_FIELD_NUMBER: builtins.int
+    NEXT_HEART_BEAT_INTERVAL_FIELD_NUMBER: builtins.int
+    CONTAINERS_TO_BE_REMOVED_FROM_NM_FIELD_NUMBER: builtins.int
+    wants_heartbeat: builtins.bool
+    next_heart_beat_interval: builtins.int
+    @property
+    def containers_to_be_removed_from_nm(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[yarn_common.wire.yarn_pb2.ContainerId]: ...
+    def __init__(
+        self,
+        *,
+        wants_heartbeat: builtins.bool | None = ...,
+        next_heart_beat_interval: builtins.int | None = ...,
+        containers_to_be_removed_from_nm: collections.abc.Iterable[yarn_common.wire.yarn_pb2.ContainerId] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["next_heart_beat_interval", b"next_heart_beat_interval", "wants_heartbeat", b"wants_heartbeat"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["containers_to_be_removed_from_nm", b"containers_to_be_removed_from_nm", "next_heart_beat_interval", b"next_heart_beat_interval", "wants_heartbeat", b"wants_heartbeat"]) -> None: ...
+
+global___NodePulseResponse = NodePulseResponse
+
+@typing.final
 class AwaitNodeNewsRequest(google.protobuf.message.Message):
-    """Waiting. Each of these calls returns when there is a reason to, or after 20 seconds."""
+    """Waiting. Each of these calls returns when there is a reason to, or after 20 seconds at most, and a node's after 300."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -17,23 +17,14 @@ from yarn_common.ids import Address
 from yarn_common.records import Token
 from yarn_common.rpc import backoff
 from yarn_common.rpc.client_side import ClientSide
-from yarn_common.rpc.framing import take_message
+from yarn_common.rpc.framing import take_message, varint
 from yarn_common.wire import ipc_pb2
 from yarn_common.wire.methods import Method
 
 clock = time.perf_counter
 _CALL_IDS = 2**14
-
-
-def _varint(value: int) -> bytes:
-    return value.to_bytes(1) if value < 0x80 else (value & 0x7F | 0x80).to_bytes(1) + _varint(value >> 7)
-
-
-_SMALL = [_varint(value) for value in range(2 * _CALL_IDS)]
-
-
-def varint(value: int) -> bytes:
-    return _SMALL[value] if value < 2 * _CALL_IDS else _varint(value)
+# With more links than this, the loop works in rounds this many seconds apart, which costs it half as much.
+MANY_LINKS, ROUND = 500, 0.001
 
 
 def sized(data: bytes) -> bytes:
@@ -65,14 +56,17 @@ class Loop:
             if until():
                 return True
             # A few at a time, so that no reply waits unread behind a long run of timers.
-            for _ in range(16):
+            for _ in range(64):
                 if not timers or timers[0][0] > now:
                     break
                 _, _, action, argument = heapq.heappop(timers)
                 action(argument)
-            for number, events in poll(max(0.0, min(timers[0][0] if timers else end, end) - clock())):
+            wait = max(0.0, min(timers[0][0] if timers else end, end) - clock())
+            for number, events in poll(0 if len(links) > MANY_LINKS else wait):
                 if link := links.get(number):
                     link.ready(events)
+            if len(links) > MANY_LINKS and (pause := now + ROUND - clock()) > 0:
+                time.sleep(pause)
         return until()
 
     def close(self) -> None:
@@ -132,8 +126,8 @@ class Link:
     def call(self, method: bytes, request: bytes, on_reply: Callable[[bytes], None]) -> None:
         call_id = self._call_id = (self._call_id + 1) % _CALL_IDS
         self._waiting[call_id] = on_reply
-        header = b"\x08\x02\x10\x00\x18" + _SMALL[2 * call_id] + self._client_id
-        body = b"".join((_SMALL[len(header)], header, method, varint(len(request)), request))
+        header = b"\x08\x02\x10\x00\x18" + varint(2 * call_id) + self._client_id
+        body = b"".join((varint(len(header)), header, method, varint(len(request)), request))
         self._send(len(body).to_bytes(4) + body)
 
     def _send(self, data: bytes) -> None:

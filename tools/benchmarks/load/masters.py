@@ -94,7 +94,6 @@ class Master(Link):
         for container in granted:
             fleet.nodes[container.node_id.host].start(container, random.expovariate(1 / fleet.lifetime))
         fleet.tally.grants += len(granted)
-        fleet.running += len(granted) - ended
         self.held += len(granted) - ended
         if ended and self.target:
             self._must_ask = True

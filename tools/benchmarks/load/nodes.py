@@ -1,14 +1,16 @@
 """A played node, which talks as Hadoop's NM does or as Treadle's."""
 
+import functools
 import random
 import time
 from typing import TYPE_CHECKING
 
 from nm.heartbeat import FULL_LIST_INTERVAL
-from tools.benchmarks.load.links import Link, clock, heading, sized, varint
+from tools.benchmarks.load.links import Link, clock, heading, sized
 from tools.benchmarks.load.tally import STEP
 from yarn_common import documents
 from yarn_common.records import NodeDescription
+from yarn_common.rpc.framing import take_message, varint
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -18,7 +20,9 @@ if TYPE_CHECKING:
 
 PORT = 8041
 SLOT = pb.Resource(memory=1024, virtual_cores=1)
-_REGISTER, _HEARTBEAT, _AWAIT = map(heading, (methods.REGISTER_NODE, methods.HEARTBEAT, methods.AWAIT_NODE_NEWS))
+_REGISTER, _HEARTBEAT, _PULSE, _AWAIT = map(
+    heading, (methods.REGISTER_NODE, methods.HEARTBEAT, methods.NODE_PULSE, methods.AWAIT_NODE_NEWS)
+)
 _ONLY_CHANGES = pb.NodeStatus(only_changes=True).SerializeToString()
 _RUNNING = pb.ContainerStatus(state=pb.C_RUNNING, diagnostics="", exit_status=-1000).SerializeToString()
 _COMPLETE = pb.ContainerStatus(state=pb.C_COMPLETE, diagnostics="", exit_status=0).SerializeToString()
@@ -34,7 +38,8 @@ def _key(container_id: pb.ContainerId) -> tuple[int, int]:
 class Node(Link):
     """Both kinds heartbeat at once when a container ends. Hadoop's lists every container each time.
 
-    Treadle's lists the changes, with a full list now and then, and keeps an "await news" call open.
+    Treadle's lists the changes, or sends a pulse if there are none, with a full list now and then. It also keeps an
+    "await news" call open.
     """
 
     def __init__(self, fleet: "Fleet", number: int, slots: int) -> None:
@@ -45,7 +50,7 @@ class Node(Link):
         self._encoded_id = b"\x0a" + sized(self._id.SerializeToString())  # Field 1 of a status, and of an await.
         assert self._encoded_id == ours.AwaitNodeNewsRequest(node_id=self._id).SerializeToString()
         self._keys = pb.NodeHeartbeatRequest()
-        self._encoded_keys = b""
+        self._encoded_keys = self._encoded_pulse = b""
         self._grants: dict[tuple[int, int], bytes] = {}
         self._statuses: dict[tuple[int, int], bytes] = {}
         self._changes: dict[tuple[int, int], bytes] = {}
@@ -56,14 +61,19 @@ class Node(Link):
 
     def start(self, container: pb.Container, lifetime: float) -> None:
         key, encoded_id = _key(container.id), b"\x0a" + sized(container.id.SerializeToString())
+        # Like Hadoop's RM, Treadle's does not wait for Hadoop's NM to stop a victim that it has never reported.
+        assert len(self._grants) < self._slots or not self._fleet.is_native, (
+            f"{self.host} was granted more than it has room for."
+        )
         self._grants[key] = container.SerializeToString()
         self._statuses[key] = self._changes[key] = b"\x1a" + sized(encoded_id + _RUNNING)
+        self._fleet.running += 1
         self.loop.at(clock() + lifetime, self._end, key)
 
     def _end(self, key: tuple[int, int]) -> None:
-        if grant := self._grants.pop(key, None):
-            encoded_id = b"\x0a" + sized(pb.Container.FromString(grant).id.SerializeToString())
-            del self._statuses[key]
+        if self._grants.pop(key, None):
+            encoded_id = take_message(self._statuses.pop(key), 1)[0].removesuffix(_RUNNING)
+            self._fleet.running -= 1
             self._changes[key] = b"\x1a" + sized(encoded_id + _COMPLETE + _USED * self._fleet.is_native)
             self._beat_soon()
 
@@ -107,14 +117,31 @@ class Node(Link):
         if answer.HasField("nm_token_master_key"):
             self._keys.last_known_nm_token_master_key.CopyFrom(answer.nm_token_master_key)
         self._encoded_keys = self._keys.SerializeToString()
+        key_id = self._keys.last_known_nm_token_master_key.key_id
+        self._encoded_pulse = ours.NodePulseRequest(node_id=self._id, last_known_nm_key_id=key_id).SerializeToString()
 
     def _wait(self, seconds: float) -> None:
         self._due = due = clock() + seconds
         self.loop.at(due, self._tick, due)
 
     def _tick(self, due: float) -> None:
-        if due == self._due:
+        if due != self._due:
+            return
+        now = clock()
+        if self._changes or not self._is_listening or now >= self._full_list_due:
             self._beat()
+        else:
+            self._sent, self._due = now, 0.0
+            self.call(_PULSE, self._encoded_pulse, self._pulsed)
+
+    def _pulsed(self, data: bytes) -> None:
+        self._fleet.tally.replies[int((clock() - self._sent) / STEP)] += 1
+        self._sent = 0.0
+        interval = (_read_pulse if len(data) <= 16 else _read_pulse.__wrapped__)(data)
+        if self._is_wanted or not interval:
+            self._beat()
+        else:
+            self._wait(interval)
 
     def _beat_soon(self) -> None:
         if self._sent or not self._is_registered:
@@ -135,11 +162,11 @@ class Node(Link):
 
     def _answered(self, data: bytes) -> None:
         self._fleet.tally.replies[int((clock() - self._sent) / STEP)] += 1
-        answer = pb.NodeHeartbeatResponse.FromString(data)
-        assert answer.node_action == pb.NORMAL, answer.diagnostics_message
-        self._response_id = answer.response_id
-        if len(data) > 16:  # Anything shorter has no room for an order or a key.
-            self._follow(answer)
+        is_bare = len(data) <= 16  # It has no room for an order or a key.
+        answer = (_read_answer if is_bare else _read_answer.__wrapped__)(data)
+        self._response_id, interval, orders = answer
+        if not is_bare:
+            self._follow(orders)
         self._sent = 0.0
         if self._fleet.is_native and not self._is_listening:
             self._is_listening = True
@@ -147,7 +174,7 @@ class Node(Link):
         if self._is_wanted:
             self._beat()
         else:
-            self._wait(answer.next_heart_beat_interval / 1000)
+            self._wait(interval)
 
     def _follow(self, answer: pb.NodeHeartbeatResponse) -> None:
         if answer.HasField("container_token_master_key") or answer.HasField("nm_token_master_key"):
@@ -158,6 +185,19 @@ class Node(Link):
     def _news(self, _: bytes) -> None:
         self._is_listening = False
         self._beat_soon()
+
+
+@functools.lru_cache(4096)
+def _read_answer(data: bytes) -> tuple[int, float, pb.NodeHeartbeatResponse]:
+    answer = pb.NodeHeartbeatResponse.FromString(data)
+    assert answer.node_action == pb.NORMAL, answer.diagnostics_message
+    return answer.response_id, answer.next_heart_beat_interval / 1000, answer
+
+
+@functools.lru_cache(16)
+def _read_pulse(data: bytes) -> float | None:
+    answer = ours.NodePulseResponse.FromString(data)
+    return None if answer.wants_heartbeat else answer.next_heart_beat_interval / 1000
 
 
 _last_health = (0, b"")
