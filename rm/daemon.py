@@ -21,9 +21,11 @@ from rm.services.changes import ChangeService
 from rm.services.checkpoints import CheckpointService
 from rm.services.clients import ClientService
 from rm.services.files import FileService
+from rm.services.heartbeats import HeartbeatService
 from rm.services.masters import MasterService
 from rm.services.news import News
 from rm.services.nodes import NodeService
+from rm.services.pace import Pace
 from rm.services.reporting import Reporting
 from rm.services.tokens import TokenService
 from rm.state import Application, Attempt, TrackedNode
@@ -91,7 +93,10 @@ class ResourceManager:
         settings = config.resourcemanager
         self._clock = AwakeClock(min(0.5, settings.node_expiry / 8))
         self._waiting = WaitingRoom(reactor)
-        self._news = News(self._waiting, getattr(reactor, "load", lambda: 0.0))
+        # Only the daemons' own reactor knows these.
+        self._backlog, busy = (getattr(reactor, name, lambda: 0.0) for name in ("backlog", "load"))
+        self._news = News(self._waiting, busy)
+        self._pace = Pace(self._backlog, busy)
         self._is_running = False
         self._timer: Any = None
         self._timer_due = 0.0
@@ -119,7 +124,7 @@ class ResourceManager:
         self._checkpoints: CheckpointService | None = None
         self.manager = manager = Manager(self._config, self, plugins, journal)
         manager.nodes.lists = hosts
-        manager.context.backlog = getattr(reactor, "backlog", manager.context.backlog)
+        manager.context.backlog = self._backlog
         self._server = server = self._make_server()
         peers = leadership.peers if leadership else ()
         self._files = FileService(reactor, manager, FileStore(folder.path, settings.file_store_size), peers)
@@ -182,6 +187,7 @@ class ResourceManager:
         AdminService(manager, self._reread, self._authenticator).serve_on(server)
         self._reporting = Reporting(reactor, manager)
         self._reporting.serve_on(server)
+        HeartbeatService(manager, self._pace).serve_on(server)
         NodeService(reactor, manager, self._waiting, Topology(config.topology), self._settle).serve_on(server)
         return server
 
@@ -204,6 +210,7 @@ class ResourceManager:
             deadline = None  # The one that has passed would make this spin.
         self._writer.kick()
         now, tick = self.now(), self._clock.tick
+        self._pace.adjust(now)
         if again := self._news.tell(now):
             deadline = again if deadline is None else min(deadline, again)
         if self._timer and self._timer.active():

@@ -79,6 +79,7 @@ class Nodes:
         self._overrides: dict[str, Overrides] = {}  # By name, so that they outlive a restart of the node.
         self._numbers = itertools.count()
         self._last_return = -math.inf  # Of an absent node.
+        self._started = context.shell.now()
 
     def all(self) -> list[TrackedNode]:
         return [*self.by_name.values(), *self.gone.values()]
@@ -333,11 +334,12 @@ class Nodes:
         return min(config.node_expiry / 2, max(3.0, 3 * config.heartbeat_interval))
 
     def _overdue(self, node: TrackedNode) -> None:
-        expiry = self._context.config.node_expiry
-        wait = expiry if node.is_silent else self._patience()
-        if (backlog := self._context.backlog()) > 0.1 and self._context.shell.now() - backlog < node.heard_at + wait:
+        expiry, now, backlog = self._context.config.node_expiry, self._context.shell.now(), self._context.backlog()
+        # The longer that nodes have been returning, the longer the pauses of those whose connections were turned away.
+        is_returning = now - self._last_return < max(self._patience(), min(expiry, self._last_return - self._started))
+        if backlog > 0.1 and now - backlog < node.heard_at + (expiry if node.is_silent else self._patience()):
             self._context.after(backlog, self._overdue, node)  # Its heartbeat may be among those not yet read.
-        elif node.is_absent and self._context.shell.now() - self._last_return < self._patience():
+        elif node.is_absent and is_returning:
             self._context.after(self._patience(), self._overdue, node)  # It may be in line behind the others.
         elif node.is_silent:
             self._remove(node, NodeState.LOST, f"was lost after {format_duration(expiry)} of silence")

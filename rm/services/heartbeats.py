@@ -12,6 +12,7 @@ import attrs
 
 from rm.manager import Manager
 from rm.nodes import Heartbeat, NodeRefused, UnknownNode
+from rm.services.pace import Pace
 from rm.services.placement import read_attributes, read_partition
 from rm.state import NodeOrders, TrackedNode
 from yarn_common.errors import InvalidInput
@@ -32,7 +33,8 @@ _WANTS_HEARTBEAT = ours.NodePulseResponse(wants_heartbeat=True).SerializeToStrin
 
 
 class HeartbeatService:
-    def __init__(self, manager: Manager) -> None:
+    def __init__(self, manager: Manager, pace: Pace) -> None:
+        self._pace = pace
         self._context = manager.context
         self._nodes = manager.nodes
         self._times = manager.context.observer.figures.heartbeats
@@ -49,7 +51,7 @@ class HeartbeatService:
         if not node or self._nodes.pulse(node) or key_id != context.keys.announced.node.id:
             self._pulses.pop(encoded, None)  # The node may have gone, and another have its address.
             return _WANTS_HEARTBEAT
-        answer = _quiet(context.site.resourcemanager.heartbeat_interval)
+        answer = _quiet(context.site.resourcemanager.heartbeat_interval * self._pace.stretch)
         if node.to_forget:  # If this answer is lost, the node's next full list brings the order again.
             message = ours.NodePulseResponse()
             for container in node.to_forget:

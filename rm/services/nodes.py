@@ -1,4 +1,4 @@
-"""What NMs call: Hadoop's ResourceTracker."""
+"""What NMs call, but for heartbeats: joining, leaving and waiting for news."""
 
 import contextlib
 import logging
@@ -12,7 +12,7 @@ from rm.limits import LONGEST_TEXT, check_address, clipped
 from rm.manager import Manager
 from rm.nodes import NodeRefused, Registration
 from rm.scheduler.messages import NodeSpec
-from rm.services.heartbeats import HeartbeatService, key_message
+from rm.services.heartbeats import key_message
 from rm.services.placement import read_attributes, read_partition
 from rm.state import Origin
 from rm.stored import read_provenance
@@ -45,14 +45,12 @@ class NodeService:
         self._reactor = reactor
         self._context = manager.context
         self._nodes = manager.nodes
-        self._heartbeats = HeartbeatService(manager)
         self._waiting = waiting
         self._topology = topology
         self._settle = settle
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.REGISTER_NODE, self.register)
-        self._heartbeats.serve_on(server)
         server.serve(methods.UNREGISTER_NODE, self.unregister)
         server.serve(methods.AWAIT_NODE_NEWS, self.await_news)
 
