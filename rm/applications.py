@@ -8,8 +8,8 @@ import attrs
 
 from rm import intake, stored
 from rm.adoption import Adoption
+from rm.ask_limits import check_rows
 from rm.attempts import LONGEST_DIAGNOSTICS, Attempts
-from rm.bounds import check_rows
 from rm.containers import Containers
 from rm.context import Context, not_stored
 from rm.limits import clipped

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from rm import bounds
+from rm import ask_limits
 from rm.adoption import RELEASED
 from rm.applications import Applications
 from rm.context import Context
@@ -142,10 +142,10 @@ class Masters:
         if claims := len(call.held) + len(unknown):
             check_count("containers of earlier RMs and attempts", attempt.claims_made + claims, MOST_HELD)
         if call.blacklist_add:
-            bounds.check_blacklist(attempt.scheduled, call.blacklist_add)
+            ask_limits.check_blacklist(attempt.scheduled, call.blacklist_add)
         if call.rows:
-            bounds.check_rows(call.rows)
-            bounds.check_waiting(attempt, call.rows)
+            ask_limits.check_rows(call.rows)
+            ask_limits.check_waiting(attempt, call.rows)
             scheduler.set_asks(attempt.scheduled, call.rows, self._context.shell.now())
             self._context.observer.asked(attempt, call.rows)
         if call.blacklist_add or call.blacklist_remove:

@@ -13,6 +13,7 @@ from rm.applications import Applications
 from rm.context import Context
 from rm.hosts import HostLists, Identity
 from rm.limits import LONGEST_TEXT, clipped
+from rm.liveness import Liveness
 from rm.node_specs import Overrides, check_spec
 from rm.scheduler.messages import NodeSpec
 from rm.state import ContainerState, NodeOrders, Origin, TrackedNode, next_response_id
@@ -23,8 +24,6 @@ from yarn_common.records import ContainerStatus, ExitStatus, NodeChange, NodeSta
 from yarn_common.units import format_duration
 
 log = logging.getLogger(__name__)
-
-STOCK_RETRIES = 60.0  # Hadoop's NM tries an RM that has gone only every 30 s.
 
 GONE_NODES_KEPT = 10_000
 _STAYING = NodeState.RUNNING, NodeState.UNHEALTHY
@@ -78,8 +77,7 @@ class Nodes:
         self.lists = HostLists()
         self._overrides: dict[str, Overrides] = {}  # By name, so that they outlive a restart of the node.
         self._numbers = itertools.count()
-        self._last_return = -math.inf  # Of an absent node.
-        self._started = context.shell.now()
+        self.liveness = Liveness(context, by_name, self._refresh, self._lose)
 
     def all(self) -> list[TrackedNode]:
         return [*self.by_name.values(), *self.gone.values()]
@@ -96,11 +94,10 @@ class Nodes:
                 continue
             node = self._add(record.address, record.spec, record.is_treadle)
             node.joined, node.peer, node.http_port = record.joined, record.peer, record.http_port
-            node.is_absent = node.is_silent = node.is_timed = True
+            node.is_absent = True
+            self.liveness.expect(node)
             context.absent_nodes += 1
             self._refresh(node)
-            patience = context.config.node_expiry + (0 if node.is_treadle else STOCK_RETRIES)
-            context.after(patience, self._overdue, node)
         if context.absent_nodes:
             context.scheduler.set_paused(True, context.shell.now())
             context.after(context.config.scheduling_wait, self._stop_waiting, None)
@@ -126,9 +123,8 @@ class Nodes:
         scheduled = self._context.scheduler.add_node(self.overrides_of(spec.name).over(spec))
         node = TrackedNode(address, scheduled, spec, is_treadle, self._context.shell.wall_time())
         node.number = next(self._numbers)
-        if not self.by_name:
-            self._context.after(self._patience() / 2, self._sweep, None)
         self.by_name[spec.name] = self.by_address[address] = node
+        self.liveness.added()
         return node
 
     def _save(self, node: TrackedNode) -> None:
@@ -188,12 +184,12 @@ class Nodes:
             node.peer, node.http_port = registration.peer, registration.http_port
             self._save(node)
         if node.is_absent:
-            self._last_return = context.shell.now()
+            self.liveness.returned()
             found = self._applications.adoption.node_returned(node, registration.statuses, registration.origins)
             for container in found:
                 self._applications.attempts.suspension_changed(container)
             self._no_longer_absent(node)
-        self._heard_from(node)
+        self.liveness.heard_from(node)
         self._set_health(node, registration.ailment)
         node.steady.clear()
         self._take_statuses(node, Heartbeat(address, 0, registration.statuses), only_changes=False)
@@ -215,7 +211,7 @@ class Nodes:
         is_repeat = beat.response_id != last.response_id
         if is_repeat and next_response_id(beat.response_id) != last.response_id:
             raise UnknownNode(f"The heartbeat has id {beat.response_id}, and {last.response_id} was expected.")
-        self._heard_from(node)
+        self.liveness.heard_from(node)
         if beat.ailment is not None or node.is_unhealthy:
             self._set_health(node, beat.ailment)
         # A repeat may carry more than the first try did, and statuses can be taken twice.
@@ -234,7 +230,7 @@ class Nodes:
         """For a heartbeat that would say nothing. Returns whether the node should send a real one all the same."""
         if node.is_absent or node.state not in _STAYING:
             return True
-        self._heard_from(node)
+        self.liveness.heard_from(node)
         self._update(node)
         return bool(node.to_stop or node.to_signal or node.ended_applications or node.out_of_step)
 
@@ -309,44 +305,9 @@ class Nodes:
                 if container.id not in named and container.id in node.containers:
                     containers.end(container, ExitStatus.ABORTED, f"Node {node.name} no longer has the container.")
 
-    def _heard_from(self, node: TrackedNode) -> None:
-        node.last_heartbeat, node.heard_at = self._context.shell.wall_time(), self._context.shell.now()
-        if node.is_timed:
-            node.is_timed = False
-            self._context.cancel(self._overdue, node)
-            if node.is_silent:
-                node.is_silent = False
-                self._refresh(node)
-
-    def _sweep(self, _: None = None) -> None:
-        """A timer that each heartbeat put off would cost more than all else. So only a node that is late has one."""
-        context, patience = self._context, self._patience()
-        late = context.shell.now() - patience / 2
-        for node in [node for node in self.by_name.values() if node.heard_at <= late and not node.is_timed]:
-            node.is_timed = True
-            context.timers.set((self._overdue, node), node.heard_at + patience)
-        if self.by_name:
-            context.after(patience / 2, self._sweep, None)
-
-    def _patience(self) -> float:
-        """A node gets no new work after this long, well before it is lost: it would not launch any."""
-        config = self._context.config
-        return min(config.node_expiry / 2, max(3.0, 3 * config.heartbeat_interval))
-
-    def _overdue(self, node: TrackedNode) -> None:
-        expiry, now, backlog = self._context.config.node_expiry, self._context.shell.now(), self._context.backlog()
-        # The longer that nodes have been returning, the longer the pauses of those whose connections were turned away.
-        is_returning = now - self._last_return < max(self._patience(), min(expiry, self._last_return - self._started))
-        if backlog > 0.1 and now - backlog < node.heard_at + (expiry if node.is_silent else self._patience()):
-            self._context.after(backlog, self._overdue, node)  # Its heartbeat may be among those not yet read.
-        elif node.is_absent and is_returning:
-            self._context.after(self._patience(), self._overdue, node)  # It may be in line behind the others.
-        elif node.is_silent:
-            self._remove(node, NodeState.LOST, f"was lost after {format_duration(expiry)} of silence")
-        else:
-            node.is_silent = True
-            self._refresh(node)
-            self._context.after(expiry - self._patience(), self._overdue, node)
+    def _lose(self, node: TrackedNode) -> None:
+        silence = format_duration(self._context.config.node_expiry)
+        self._remove(node, NodeState.LOST, f"was lost after {silence} of silence")
 
     def _set_health(self, node: TrackedNode, ailment: str | None) -> None:
         node.health = clipped(ailment, LONGEST_TEXT) if ailment else ""
@@ -389,9 +350,7 @@ class Nodes:
             oldest = next(iter(self.gone))
             del self.gone[oldest]
             self._set_overrides(oldest, Overrides())
-        context.cancel(self._overdue, node)
-        if not self.by_name:
-            context.cancel(self._sweep, None)
+        self.liveness.removed(node)
         context.journal.delete(stored.NODES, node.name)
         if node.is_absent:
             self._no_longer_absent(node, f"Node {node.name} {how}.")

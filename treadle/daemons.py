@@ -8,7 +8,7 @@ from typing import Any
 from yarn_common import daemon
 from yarn_common.config.model import Config
 from yarn_common.errors import InvalidInput
-from yarn_common.unused import do_without_pyopenssl
+from yarn_common.unused import allow_pyopenssl, do_without_pyopenssl
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ def run_nm(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:
 
 def _run(kind: Callable[[Any, Config], daemon.Daemon], config: Config, on_ready: Callable[[], None]) -> None:
     def make(reactor: Any) -> daemon.Daemon:
+        allow_pyopenssl()
         for warning in config.warnings:
             log.warning("%s", warning)
         return kind(reactor, config)

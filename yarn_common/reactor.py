@@ -25,7 +25,10 @@ def install() -> Any:
         class Reactor(epollreactor.EPollReactor):
             _polled_at = _read_up_to = _lap_began = time.monotonic()
             _lap = 0
+            _is_behind = False
             _load = 0.0
+
+            seconds = staticmethod(time.monotonic)  # Setting the wall clock back must not stop the timers.
 
             def load(self) -> float:
                 """The part of the last moments in which it was not waiting."""
@@ -39,7 +42,7 @@ def install() -> Any:
                 selectables = self._selectables
                 handle: Any = self._doReadOrWrite
                 done_at = time.monotonic()
-                if timeout != 0 and len(selectables) > FEW_SOCKETS:
+                if len(selectables) > FEW_SOCKETS and not (timeout == 0 or self._is_behind or self._writes):
                     pause = self._polled_at + ROUND * min(1, len(selectables) / MANY_SOCKETS) - done_at
                     if pause > 0:
                         time.sleep(pause)
@@ -52,7 +55,8 @@ def install() -> Any:
                     if (selectable := selectables.get(number)) is not None:
                         handle(selectable, number, events)
                 self._lap += len(ready)
-                if len(ready) < EVENTS_A_ROUND:
+                self._is_behind = len(ready) == EVENTS_A_ROUND
+                if not self._is_behind:
                     self._read_up_to, self._lap_began, self._lap = now, now, 0
                 elif self._lap >= len(selectables):
                     self._read_up_to, self._lap_began, self._lap = self._lap_began, now, 0

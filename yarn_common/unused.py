@@ -39,3 +39,9 @@ def do_without_pyopenssl() -> None:
     """Twisted imports it wherever it is installed, for 12 MiB and a tenth of a second. Our TLS is Python's own."""
     modules: dict[str, Any] = sys.modules
     modules.setdefault("OpenSSL", None)
+
+
+def allow_pyopenssl() -> None:
+    """For plugins and file systems, once Twisted has been imported."""
+    if sys.modules.get("OpenSSL", True) is None:
+        del sys.modules["OpenSSL"]

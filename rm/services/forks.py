@@ -9,8 +9,8 @@ from twisted.internet.defer import Deferred, DeferredSemaphore, ensureDeferred, 
 from twisted.internet.threads import deferToThreadPool
 from twisted.python.failure import Failure
 
-from rm.forking import start_in_copy
 from yarn_common.errors import InvalidInput, TryAgain
+from yarn_common.forking import start_in_copy
 from yarn_common.per_user import PerUser
 
 T = TypeVar("T")

@@ -51,7 +51,12 @@ class HeartbeatService:
         if not node or self._nodes.pulse(node) or key_id != context.keys.announced.node.id:
             self._pulses.pop(encoded, None)  # The node may have gone, and another have its address.
             return _WANTS_HEARTBEAT
-        answer = _quiet(context.site.resourcemanager.heartbeat_interval * self._pace.stretch)
+        interval: float = context.site.resourcemanager.heartbeat_interval
+        if self._pace.stretch > 1:  # Never so far that the node would count as silent.
+            interval = max(
+                interval, min(round(interval * self._pace.stretch, 2), self._nodes.liveness.patience * 5 / 6)
+            )
+        answer = _quiet(interval)
         if node.to_forget:  # If this answer is lost, the node's next full list brings the order again.
             message = ours.NodePulseResponse()
             for container in node.to_forget:

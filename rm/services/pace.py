@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-MOST_STRETCH = 2.5  # A node counts as silent after three intervals.
+MOST_STRETCH = 2.5
 BEHIND = 0.03  # Seconds for which a call may wait unread before the RM counts as behind.
 EASY = 0.95  # The part of its time for which the reactor may work while pulses come closer again.
 RISE, FALL = 1.5, 0.05  # Of the stretch, in a second.

@@ -47,6 +47,16 @@ class ScriptedRM:
             **self.answer(status),
         )
 
+    def take_pulses(self):
+        """Without this it knows none, and so sees every heartbeat."""
+        self.pulses, self.pulse_answer = [], dict
+
+        def pulse(_, request):
+            self.pulses.append(request)
+            return ours.NodePulseResponse(next_heart_beat_interval=self.interval_ms, **self.pulse_answer())
+
+        self.server.serve(methods.NODE_PULSE, pulse)
+
     def _await_news(self, *_):
         self.news.append(defer.Deferred())
         return self.news[-1]

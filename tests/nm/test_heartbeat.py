@@ -196,3 +196,45 @@ async def test_folders_may_be_several_and_under_home(bench, tmp_path, monkeypatc
     places = {(await am.output("pwd")).partition("/treadle-apps")[0] for _ in range(2)}
     assert places == {f"{tmp_path}/a b", f"{tmp_path}/c"}
     assert len(await am.listing()) == 2
+
+
+async def more_pulses(rm):
+    goal = len(rm.pulses) + 3
+    await until(lambda: len(rm.pulses) >= goal)
+
+
+@ensureDeferred
+async def test_with_nothing_to_say_it_sends_pulses_and_a_heartbeat_when_asked(rm):
+    rm.take_pulses()
+    await rm.start_nm()
+    await more_pulses(rm)
+    assert len(rm.beats) == 1 and rm.pulses[0].last_known_nm_key_id == rm.key.id
+    answers = iter([{"wants_heartbeat": True}])
+    rm.pulse_answer = lambda: next(answers, {})
+    await more_pulses(rm)
+    assert [beat.response_id for beat in rm.beats] == [0, 1]
+
+
+@ensureDeferred
+async def test_an_exit_goes_in_a_heartbeat_and_a_pulse_may_bring_the_order_to_forget_it(rm):
+    rm.take_pulses()
+    status = await rm.run(await rm.start_nm(), "exit 3")
+    assert status.exit_status == 3 and status.id in rm.bench.nm._containers.statuses
+    rm.pulse_answer = lambda: {"containers_to_be_removed_from_nm": [convert.container_id_message(status.id)]}
+    await more_pulses(rm)
+    assert not rm.bench.nm._containers.statuses
+
+
+@ensureDeferred
+async def test_after_a_call_that_failed_it_sends_a_heartbeat(rm):
+    rm.take_pulses()
+    await rm.start_nm()
+    await more_pulses(rm)
+
+    def fail_once():
+        rm.pulse_answer = dict
+        raise RemoteError("Not now.")
+
+    rm.pulse_answer = fail_once
+    await more_pulses(rm)
+    assert len(rm.beats) == 2

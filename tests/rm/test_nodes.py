@@ -30,6 +30,30 @@ def test_a_silent_node_first_gets_no_work_and_is_then_lost(world):
     assert [report.state for report in answer.changed_nodes] == [NodeState.LOST]
 
 
+@pytest.mark.parametrize("phase", [0, 0.4, 0.9, 1.49])
+def test_a_node_is_silent_after_just_three_intervals_whenever_it_last_spoke(world, phase):
+    node = world.add_node()
+    node.is_up = False
+    world.wait(phase)
+    node.beat()
+    world.wait(2.99)
+    assert not node.tracked.is_silent
+    world.wait(0.02)
+    assert node.tracked.is_silent
+
+
+def test_a_node_is_not_judged_while_its_heartbeat_may_be_unread(world):
+    node = world.add_node()
+    tracked, node.is_up = node.tracked, False
+    world.manager.context.backlog = lambda: 2.0
+    world.wait(4.9)
+    assert not tracked.is_silent
+    world.wait(2.2)
+    assert tracked.is_silent
+    world.wait(40)
+    assert tracked.state is NodeState.LOST
+
+
 def test_a_node_that_speaks_again_in_time_loses_nothing(world):
     node = world.add_node()
     master = world.master()

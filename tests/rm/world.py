@@ -170,6 +170,9 @@ class Node:
         except UnknownNode:
             return self.register()
         self.world.settle()
+        if tracked := self.world.manager.nodes.by_address.get(self.address):
+            undisturbed = [c for c in tracked.containers.values() if c.was_seen and not c.suspension]
+            assert tracked.steady.keys() <= {c.words for c in undisturbed if c not in tracked.out_of_step}
         if not lose_answer:
             self.response_id = orders.response_id
             self.ended_applications += orders.ended_applications

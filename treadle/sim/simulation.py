@@ -6,7 +6,6 @@ from typing import Any, assert_never
 
 import attrs
 
-from rm.forking import start_in_copy
 from rm.routing.router import Router
 from rm.scheduler import rehearsal
 from rm.scheduler.core import Scheduler
@@ -32,6 +31,7 @@ from yarn_common.asks import AM_KEY, ANYWHERE, Row, ask_name
 from yarn_common.config.model import Config
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, did_you_mean
 from yarn_common.explain import explain, explain_plan, explain_victim
+from yarn_common.forking import start_in_copy
 from yarn_common.plugin import Plugin, Unplaceable
 from yarn_common.records import StopCause
 from yarn_common.refusals import Pending

@@ -179,7 +179,7 @@ def _check_scheduler(draft: ConfigDraft, config: Config) -> None:
 
 def _check_hostname(draft: ConfigDraft, config: Config) -> None:
     written, rm = draft.sections["resourcemanager"], config.resourcemanager
-    if not rm.hostname or set(rm.hostname) & set(" /") or rm.hostname.count(":") == 1:
+    if not rm.has_plain_hostname:
         raise written.origin_of("hostname").fault(f"{rm.hostname!r} is not a host. A port goes in `address`.")
 
 

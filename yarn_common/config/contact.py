@@ -60,6 +60,8 @@ def _plain_contact(data: dict[str, Any], folder: Path) -> Contact:
     }
     security = attrs.evolve(security, **files)
     single = structure(written := data.get("resourcemanager", {}), ResourceManagerConfig)
+    if not single.has_plain_hostname:
+        raise InvalidInput("The loader says what is wrong with the hostname, and where.")
     if "ha" in data:
         from yarn_common.config.ha_settings import HaConfig
 

@@ -116,6 +116,10 @@ class ResourceManagerConfig:
         at_least=1024,
     )
 
+    @property
+    def has_plain_hostname(self) -> bool:
+        return bool(self.hostname) and not set(self.hostname) & set(" /") and self.hostname.count(":") != 1
+
     def __attrs_post_init__(self) -> None:
         if self.node_expiry <= self.heartbeat_interval:
             raise InvalidInput(

@@ -64,6 +64,7 @@ class Server(Factory):
         # Reading all of a round's heartbeats, then handling them and then answering is quicker than one at a time.
         self.gathered: list[_Connection] = []
         self.replies: list[tuple[_Connection, bytes]] = []
+        self.awaits_more = False  # This round has left a frame half read.
         self.quotas = Quotas(door, gate.largest_frame)
         self.nameless: dict[_Connection, None] = {}  # Those that have made no call yet, oldest first.
         self._complaints = self._minute = 0
@@ -127,6 +128,9 @@ class Server(Factory):
 
     def _end_round(self) -> None:
         self._send_replies()
+        if self.awaits_more:
+            self.awaits_more = False
+            self.reactor.callLater(0, lambda: None)  # With a timer due, the reactor does not let calls gather.
         self.after_round()
 
     def complain(self, peer: str, problem: object) -> None:
@@ -284,6 +288,7 @@ class _Connection(Protocol):
             if self._side.buffered and time.perf_counter() > until:
                 self._wait_for_turn()
                 break
+        self._server.awaits_more |= self._side.buffered > 0
         if not self._is_node:
             self._charge(self._side.buffered)
 

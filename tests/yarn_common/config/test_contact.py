@@ -56,6 +56,14 @@ def test_it_agrees_with_the_loader(tmp_path_factory, document):
         pytest.fail("A valid file was refused.")
 
 
+@pytest.mark.parametrize("hostname", ["h:99", "", "a/b"])
+def test_a_hostname_that_is_none_is_refused_as_the_loader_does(tmp_path, hostname):
+    path = tmp_path / "treadle.yaml"
+    path.write_text(yaml.safe_dump({"version": 1, "resourcemanager": {"hostname": hostname}}))
+    with pytest.raises(InvalidInput, match=r"treadle\.yaml.*is not a host"):
+        read_contact(path)
+
+
 def test_it_knows_the_top_level_keys():
     keys = {field.key for field in fields_of(Config).values()} | {"queues", "root"}
     assert keys - {"defaults"} == PLAIN_KEYS

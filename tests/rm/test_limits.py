@@ -1,6 +1,6 @@
 import pytest
 
-from rm import bounds, masters, reservations
+from rm import ask_limits, masters, reservations
 from rm.limits import MOST_ROWS
 from yarn_common.asks import Ask
 from yarn_common.errors import InvalidAsk, InvalidInput, RemoteError
@@ -29,7 +29,7 @@ def test_too_many_rows_in_one_call_are_refused(world):
 
 
 def test_only_rows_that_wait_count_against_the_bound(world, monkeypatch):
-    monkeypatch.setattr(bounds, "MOST_ROWS", 4)
+    monkeypatch.setattr(ask_limits, "MOST_ROWS", 4)
     master, ask = world.master(), Ask(nodes=["a", "b"])
     for _ in range(5):
         master.allocate(rows=ask.rows(1))
@@ -41,7 +41,7 @@ def test_only_rows_that_wait_count_against_the_bound(world, monkeypatch):
 
 
 def test_the_blacklist_is_bounded(world, monkeypatch):
-    monkeypatch.setattr(bounds, "MOST_BLACKLISTED", 2)
+    monkeypatch.setattr(ask_limits, "MOST_BLACKLISTED", 2)
     master = world.master()
     master.allocate(blacklist_add=["a", "b"])
     master.allocate(blacklist_add=["b"])

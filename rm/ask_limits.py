@@ -1,4 +1,4 @@
-"""Bounds on what one attempt may ask of the RM."""
+"""Holds an attempt's asks and blacklist to the figures in `limits`."""
 
 from collections.abc import Sequence
 
