@@ -5,6 +5,7 @@ import attrs
 from rm.scheduler import admission, evictions, grants, holds, ledger, lines, quotas, requests, shapes
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, Entry, EntryState, Gang, Node, Request
+from rm.scheduler.queues import Share
 from yarn_common.asks import AM_KEY, AskKey, gang_name
 from yarn_common.preemption import Action
 from yarn_common.resources import Resources
@@ -29,23 +30,18 @@ def adopt(
         rules = attrs.evolve(rules, class_=app.class_name)
     is_guest = partition == "" and len(node.partition.serves) > 1
     share = app.queue.shares["" if is_guest else node.partition.name]
-    request = Request(app, key, share, resources=resources, size=cluster.lanes.pack(resources), rules=rules)
+    request = cluster.last_adopted.get(app)
+    was = request and (request.key, request.share, request.resources, request.rules, request.locality)
+    if not (request and was == (key, share, resources, rules, None) and request.shape in cluster.adopted_shapes):
+        request = _new_request(cluster, app, key, share, resources, rules)
     request.quotas = quotas.on_resources(cluster, share, app.spec.user, rules.class_)
-    if rules.gang:
-        name = gang_name(key, rules)
-        gang = request.gang = app.gangs.setdefault(name, Gang(app, key, name, share))
-        gang.same = gang.same or rules.gang.same
-        cluster.to_refile[gang] = None
-    request.shape = cluster.shapes.acquire(shapes.key_of(request))
     entry = ledger.new_entry(cluster, request, node)
     entry.state, entry.start = EntryState.RUNNING, started
     # How long it has been suspended is not known, so none of its time limit is taken as used.
     entry.end = (cluster.now if is_suspended else started) + request.shape.time_limit
     ledger.place(cluster, entry)
     grants.entered(cluster, entry)
-    if cluster.is_paused and request.shape not in cluster.adopted_shapes:
-        cluster.adopted_shapes[request.shape] = None  # Most of the containers to come will have it too.
-    else:
+    if not cluster.is_paused:
         cluster.shapes.release(request.shape.key)
     for hold in node.holds:
         hold.is_broken = True
@@ -54,6 +50,31 @@ def adopt(
         evictions.set_aside(cluster, entry)
     cluster.is_settled = False
     return entry
+
+
+def _new_request(cluster: Cluster, app: App, key: AskKey, share: Share, resources: Resources, rules: Rules) -> Request:
+    """During a pause it is kept with its shape, since most of the containers to come will be like it."""
+    request = Request(app, key, share, resources=resources, size=cluster.lanes.pack(resources), rules=rules)
+    if rules.gang:
+        name = gang_name(key, rules)
+        gang = request.gang = app.gangs.setdefault(name, Gang(app, key, name, share))
+        gang.same = gang.same or rules.gang.same
+        cluster.to_refile[gang] = None
+    request.shape = cluster.shapes.acquire(shapes.key_of(request))
+    if cluster.is_paused:
+        if request.shape in cluster.adopted_shapes:
+            cluster.shapes.release(request.shape.key)
+        cluster.adopted_shapes[request.shape] = None
+        if not rules.gang:
+            cluster.last_adopted[app] = request
+    return request
+
+
+def end(cluster: Cluster) -> None:
+    """Lets go of what was kept for the containers to come."""
+    cluster.last_adopted.clear()
+    while cluster.adopted_shapes:
+        cluster.shapes.release(cluster.adopted_shapes.popitem()[0].key)
 
 
 def hand_over(cluster: Cluster, entry: Entry, app: App) -> Entry:

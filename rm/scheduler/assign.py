@@ -4,9 +4,9 @@ import enum
 import itertools
 from collections.abc import Hashable
 
-from rm.scheduler import earmarks, gangs, grants, holds, lines, placement, requests, search, waits
+from rm.scheduler import earmarks, gangs, grants, holds, lines, placement, search, starting, waits, waking
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import App, Gang, Hold, HoldKind, Line, Node, Request
+from rm.scheduler.entities import App, Gang, Line, Node, Request
 from rm.scheduler.ledger import Trial
 from rm.scheduler.locality import Level, Locality
 from rm.scheduler.queues import Partition
@@ -27,48 +27,42 @@ class Step(enum.Enum):
     NOTHING = enum.auto()
 
 
+_GRANTED_NEAR, _GRANTED, _REARRANGED, _NOTHING = Step  # Looking a member up costs as much as a call.
+
+
 def update(cluster: Cluster, node: Node, early: bool) -> None:
     """Places what fits on the node, until it or a limit is exhausted."""
     if node.unavailable or not (cluster.due or node.partition.root.children or len(node.partition.serves) > 1):
         return
-    for hold in _due(cluster) if cluster.due else ():
-        _serve(cluster, hold, node)
-    settings, fits = cluster.settings, cluster.lanes.fits
+    for hold in starting.due(cluster) if cluster.due else ():
+        starting.serve(cluster, hold, node)
+    settings, lanes = cluster.settings, cluster.lanes
     left = settings.maximum_container_assignments if settings.multiple_assignments_enabled else 1
     far_left = settings.maximum_offswitch_assignments
     for partition in node.partition.serves:
         # A limit of -1 never counts down to 0. Every container has some memory.
         while left and far_left and node.free & LANE:
             lines.catch_up(cluster)
-            if not (partition.root.children and fits(partition.smallest_rival(cluster.lanes), node.free)):
+            if not (partition.root.children and lanes.fits(partition.smallest_rival(lanes), node.free)):
                 break
             step = _walk(cluster, partition, node, early)
-            if step is Step.NOTHING:
+            if step is _NOTHING:
                 break
-            left -= step is not Step.REARRANGED
-            far_left -= step is Step.GRANTED
-
-
-def _due(cluster: Cluster) -> list[Hold]:
-    return sorted(cluster.due, key=lambda hold: hold.serial)
+            left -= step is not _REARRANGED
+            far_left -= step is _GRANTED
 
 
 def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Step:
     delays: Delays = {}
     cluster.next_node = None
     for index, line in enumerate(lines.in_order(cluster, partition)):
-        demand = line.demands[0][1]
-        if (delays or line.share.has_limits or line.has_quotas or isinstance(demand, Gang)) and not _may_go(
-            cluster, line, delays
-        ):
+        if not (demand := _head(cluster, line, delays)):
             continue
         if isinstance(demand, Gang):
             with Trial(cluster) as trial:
                 if gangs.fit_now(cluster, trial, demand):
-                    _start(cluster, trial, demand)
-                    return Step.GRANTED
-        elif demand.claims and _is_provided_for(demand):
-            continue
+                    starting.grant_gang(cluster, trial, demand)
+                    return _GRANTED
         elif not placement.refusal(cluster, demand.shape, node):
             if step := _offer(cluster, demand, node, early, delays):
                 return step
@@ -78,8 +72,18 @@ def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> St
                 cluster.next_node = other if cluster.settings.early_updates else None
             continue
         if _fits_nowhere(cluster, line, node):
-            return Step.REARRANGED
-    return Step.NOTHING
+            return _REARRANGED
+    return _NOTHING
+
+
+def _head(cluster: Cluster, line: Line, delays: Delays) -> Request | Gang | None:
+    """The line's first demand, unless it is passed over whatever the node."""
+    demand = line.demands[0][1]
+    if isinstance(demand, Gang):
+        return demand if _may_go(cluster, line, delays) else None
+    if (delays or line.share.has_limits or line.has_quotas) and not _may_go(cluster, line, delays):
+        return None
+    return None if demand.claims and _is_provided_for(demand) else demand
 
 
 def _is_provided_for(request: Request) -> bool:
@@ -93,7 +97,7 @@ def _may_go(cluster: Cluster, line: Line, delays: Delays) -> bool:
         return False
     if block := gangs.block(cluster, demand):
         earmarks.consider(cluster, demand, block)
-        lines.park(cluster, line, block.causes, block.refusal.reason)
+        waking.park(cluster, line, block.causes, block.refusal.reason)
     if demand.earmarks and not (block and block.refusal.reason is Reason.RATE_LIMIT):
         lines.clear_earmarks(cluster, demand, Bucket)  # Tokens are not saved for what is waiting for something else.
     return not block
@@ -112,7 +116,7 @@ def _offer(cluster: Cluster, request: Request, node: Node, early: bool, delays: 
     if is_far and _declines(cluster, request, node, early):
         return None
     grants.grant(cluster, request, node, level)
-    return Step.GRANTED if is_far else Step.GRANTED_NEAR
+    return _GRANTED if is_far else _GRANTED_NEAR
 
 
 def _allowed(cluster: Cluster, request: Request, locality: Locality, node: Node) -> Level | None:
@@ -155,12 +159,12 @@ def _fits_nowhere(cluster: Cluster, line: Line, tried: Node) -> bool:
     had_hold, reason = demand.hold, _main_reason(cluster, demand, tried)
     causes: list[Hashable] = holds.make(cluster, demand)
     if isinstance(demand, Gang):
-        causes += lines.gang_causes(cluster, demand, gangs.least_totals(demand))
+        causes += waking.gang_causes(cluster, demand, gangs.least_totals(demand))
     else:
-        lines.park_shape(cluster, demand.shape, reason)
+        waking.park_shape(cluster, demand.shape, reason)
         causes.append(demand.shape)
     if demand.hold is had_hold:
-        lines.park(cluster, line, causes, reason)
+        waking.park(cluster, line, causes, reason)
     return demand.hold is not had_hold
 
 
@@ -169,78 +173,10 @@ def _main_reason(cluster: Cluster, demand: Request | Gang, tried: Node) -> Reaso
     if isinstance(demand, Gang):
         return Reason.GANG
     shape = demand.shape
-    cells = (cell for tier in shape.view.tiers.values() for cell in tier.values())
-    roomy = (node for cell in cells for node in cell.nodes(cluster, shape.size, tight=False))
+    roomy = (node for cell in shape.view.cells() for node in cell.nodes(cluster, shape.size, tight=False))
     node = next(roomy, None) if shape.view.tiers else tried
     refusal = node and placement.refusal(cluster, shape, node, detail=True)
     return refusal.reason if refusal else Reason.NO_ROOM
-
-
-def _start(cluster: Cluster, trial: Trial, gang: Gang) -> None:
-    """Grants a gang whose minimum is placed in the trial."""
-    app = gang.app
-    if gang is app.opening:
-        places = [(entry.request, entry.node) for entry in trial.placed]
-        trial.undo()
-        holds.drop_all(cluster, gang)
-        holds.declare(cluster, gang, [place for place in places if not place[0].is_am])
-        for request, node in places:
-            if request.is_am:
-                grants.grant(cluster, request, node, None)
-        requests.close_opening(cluster, app)
-        return
-    gangs.add_extras(cluster, trial, gang)
-    placed = trial.placed
-    trial.keep()
-    holds.drop_all(cluster, gang)
-    for entry in placed:
-        grants.announce(cluster, entry)
-
-
-def _serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
-    """Tries a due hold on a node's update. With no node, returns one whose update should try it."""
-    demand = hold.demand
-    lines.catch_up(cluster)
-    if hold not in cluster.due:
-        return None
-    if not (demand and demand.line):
-        del cluster.due[hold]
-        if demand:
-            holds.drop(cluster, hold)
-        return None
-    if not gangs.could_fit(cluster, demand):
-        holds.did_not_start(cluster, hold)
-        return None
-    if isinstance(demand, Gang) and not node:
-        return hold.entries[0].node
-    found = None
-    with holds.lifted(cluster, hold), Trial(cluster) as trial:
-        if block := gangs.block(cluster, demand):
-            pass
-        elif isinstance(demand, Request):
-            has_choice = hold.kind is not HoldKind.CLAIM or hold.victims or node in hold.nodes
-            is_here = node and has_choice and not placement.refusal(cluster, demand.shape, node)
-            found = node if is_here else search.best_node(cluster, demand.shape)
-        elif gangs.fit_now(cluster, trial, demand, [(entry.size, entry.node) for entry in hold.entries]):
-            found, places = node, [(entry.request, entry.node) for entry in trial.placed]
-    if block and block.refusal.reason is Reason.RATE_LIMIT:
-        del cluster.due[hold]
-    elif block and hold.kind is not HoldKind.CLAIM:
-        holds.drop(cluster, hold)
-    elif not found:
-        holds.did_not_start(cluster, hold)
-    elif found is not node:
-        return found
-    elif isinstance(demand, Request):
-        holds.spend(cluster, hold)
-        grants.grant(cluster, demand, found, None)
-    else:
-        holds.spend(cluster, hold)
-        with Trial(cluster) as trial:
-            for request, place in places:
-                trial.place(request, place)
-            _start(cluster, trial, demand)
-    return None
 
 
 def early_update(cluster: Cluster) -> Node | None:
@@ -258,8 +194,8 @@ def early_update(cluster: Cluster) -> Node | None:
     for rounds in itertools.count():
         if cluster.is_out_of_rounds(rounds):
             break
-        for hold in _due(cluster):
-            if node := _serve(cluster, hold, None):
+        for hold in starting.due(cluster):
+            if node := starting.serve(cluster, hold, None):
                 return node
         lines.catch_up(cluster)
         if cluster.is_settled and not cluster.due:
@@ -278,15 +214,10 @@ def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
         return None
     delays: Delays = {}
     for line in lines.in_order(cluster, partition):
-        demand = line.demands[0][1]
-        if (delays or line.share.has_limits or line.has_quotas or isinstance(demand, Gang)) and not _may_go(
-            cluster, line, delays
-        ):
+        if not (demand := _head(cluster, line, delays)):
             continue
         if isinstance(demand, Gang):
             return roomy  # Its update holds the trial, which starts the gang or parks it.
-        if demand.claims and _is_provided_for(demand):
-            continue
         shape, locality = demand.shape, demand.locality
         reach = (locality.reach(cluster, demand.count), cluster.layout) if locality else None
         if locality and locality.stalled_at == reach:

@@ -15,6 +15,7 @@ def check(cluster: Cluster) -> None:
     placed = [entry for node in cluster.nodes for entry in node.entries]
     held = [entry for hold in (*cluster.holds, *cluster.claims) for entry in hold.entries]
     assert not cluster.overruns, "holds were rearranged without end"
+    assert cluster.suspended == sum(entry.state is EntryState.SUSPENDED for entry in placed), "suspended"
     _check_nodes(cluster, held)
     _check_shares(cluster, placed + held)
     _check_applications(cluster, placed)
@@ -146,9 +147,11 @@ def _check_preemption(cluster: Cluster, placed: list[Entry], held: list[Entry]) 
 
 
 def _check_views(cluster: Cluster) -> None:
+    labelled = {(k, v, n) for k, values in cluster.labelled.items() for v, nodes in values.items() for n in nodes}
+    assert labelled == {(*label, node) for node in cluster.nodes for label in node.spec.labels.items()}, "labels"
     for view in cluster.views:
         view.catch_up()
-        cells = [cell for tier in view.tiers.values() for cell in tier.values()]
-        indexed = {node: room for cell in cells for room, shelf in cell.shelves.items() for _, node in shelf}
+        shelves = [item for cell in view.cells() for item in cell.shelves.items()]
+        indexed = {cluster.numbered[serial]: room for room, shelf in shelves for serial in shelf}
         usable = [node for node in cluster.nodes if not isinstance(view.verdict(node), Refusal)]
         assert indexed == {node: node.unheld & cluster.lanes.counted_bits for node in usable}, view.key

@@ -1,6 +1,5 @@
 """The trial that chooses victims: take candidates in order until the demand fits, then give back the needless."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Iterator
 
@@ -63,9 +62,11 @@ class Clearing:
         self._taken: dict[Entry, Unit] = {}
         self._units: dict[Unit, None] = {}  # Those of the choice under way.
         self._is_short_of_lenders = False
+        self._clearable: dict[Node, bool] = {}
         self._listed: list[Entry] = []  # The candidates so far, and then the rest.
         self._unlisted: Iterator[Entry] | None = None
         self._first_left = 0
+        self._asker: Asker  # Of the choice under way.
         self._refused: set[Entry] = set()  # The members of gangs that could not go, in the order being tried.
         bounds = [bound for request in self._counts for bound in request.shape.hard]
         self._drawn_to = {bound.group for bound in bounds if bound.low}
@@ -79,12 +80,15 @@ class Clearing:
 
     def choose(self, asker: Asker) -> tuple[list[Unit], Places] | None:
         self._units, self._last_step = {}, self.steps + MOST_STEPS
+        if self._unlisted and asker.reclaims != self._asker.reclaims:
+            # It has reached its guarantee, so most of those that were listed for it are safe from it now.
+            self._listed, self._unlisted, self._first_left = [], None, 0
         self._asker = asker
         places = self._fit()
         has_suspendable = any(each.when_preempted is Action.SUSPEND for each in self._cluster.classes.values())
         for for_memory in [False, True] if asker.reclaims and has_suspendable else [False]:
             self._for_memory = for_memory
-            self._could_clear = functools.cache(self._could_be_cleared)
+            self._clearable.clear()
             for order in self._orders() if not places else ():
                 if places := self._take_until_it_fits(order):
                     break
@@ -177,6 +181,11 @@ class Clearing:
             for bound in request.shape.hard
             if bound.scope in node.labels
         )
+
+    def _could_clear(self, node: Node) -> bool:
+        if node not in self._clearable:
+            self._clearable[node] = self._could_be_cleared(node)
+        return self._clearable[node]
 
     def _could_be_cleared(self, node: Node) -> bool:
         """Whether any of the demand could go on the node, if all that might be taken there were."""

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import weakref
-from collections import OrderedDict
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeVar
 
@@ -34,6 +34,7 @@ T = TypeVar("T")
 MOST_PARTITIONS = 256
 MOST_AWAITED_PARTITIONS = 32  # Those that asks name, and that no node has ever been in.
 MOST_ROUNDS = 200
+CHANGES_KEPT = 4096
 
 
 class Cluster:
@@ -50,7 +51,8 @@ class Cluster:
         self.clearing_for: Demand | None = None  # The demand whose victims are being chosen just now.
         self.is_settled = True  # Whether looking for an early update would find nothing new.
         self.is_paused = False  # Nodes are still reporting what runs, so nothing is granted or preempted.
-        self.adopted_shapes: dict[Shape, None] = {}  # Kept until the pause ends.
+        self.adopted_shapes: dict[Shape, None] = {}  # Kept until the pause ends,
+        self.last_adopted: dict[App, Request] = {}  # as are these.
         self.watch = Stopwatch()  # It runs only while nothing at all can be granted.
         self.past_usage: Mapping[str, float] = {}
 
@@ -64,8 +66,13 @@ class Cluster:
         self.overdue: dict[Request, None] = {}
         self.watched: dict[Request, None] = {}
 
-        # In the order of their last change, each with a serial: views catch up by reading this backwards.
-        self.nodes: OrderedDict[Node, int] = OrderedDict()
+        self.nodes: dict[Node, None] = {}  # Oldest first.
+        self.node_serials = itertools.count(1)
+        self.numbered: dict[int, Node] = {}  # By serial.
+        self.changes = 0  # How often any node has changed. Views catch up from the number that they last saw.
+        self.changed: deque[Node] = deque(maxlen=CHANGES_KEPT)  # The node of each, latest first.
+        self.labelled: dict[str, dict[str, dict[Node, None]]] = {}  # By a label of their spec, then by its value.
+        self.suspended = 0  # How many entries are.
         self.named: dict[str, dict[Node, None]] = {}  # By name, by host and by rack.
         self.layout = 0  # Changes when a node comes, goes or is described anew.
         self.gained: list[Partition] = []  # One for each node that has come since limits were last worked out.
@@ -121,19 +128,13 @@ class Cluster:
 
     def has_room(self) -> bool:
         for partition in self.partitions.values():  # noqa: SIM110 (`any` costs each grant a microsecond.)
-            if self.has_room_for(partition):
+            if partition.has_room(self.lanes):
                 return True
         return False
 
-    def has_room_for(self, partition: Partition) -> bool:
-        """False if nothing that waits in it can be placed, to judge by totals alone."""
-        if not partition.root.children:
-            return False
-        return len(partition.hosts) > 1 or self.lanes.fits(partition.smallest_rival(self.lanes), partition.free)
-
     def touch(self, node: Node) -> None:
-        self.nodes[node] = next(self.serials)
-        self.nodes.move_to_end(node)
+        node.changed = self.changes = self.changes + 1
+        self.changed.appendleft(node)
 
     @contextlib.contextmanager
     def clearing(self, demand: Demand) -> Iterator[None]:
@@ -187,6 +188,7 @@ class Cluster:
         self.config = config
         self.settings = settings = config.scheduler
         self.classes = quotas.classes_of(config)
+        self.protection = float(1 + config.preemption.max_ignored_over_capacity)  # Of a guarantee.
         # Each lasts while something is counted in it, or one for each user would be kept for ever.
         self.quotas: MutableMapping[object, quotas.Quota] = weakref.WeakValueDictionary()
         self.priorities = sorted({class_.priority for class_ in self.classes.values()})

@@ -29,6 +29,7 @@ from rm.scheduler import (
     reports,
     requests,
     sparing,
+    vetting,
     why,
 )
 from rm.scheduler.cluster import Cluster
@@ -79,12 +80,13 @@ class Scheduler:
         """While it is paused, nothing is granted, held, resumed or preempted, and no ask is too large to wait."""
         cluster = self._at(now)
         cluster.is_paused, cluster.is_settled = is_paused, False
+        if cluster.gained:
+            nodes.changed(cluster)
         cluster.refresh()
         for app in cluster.apps:
             for request in () if app.is_active else requests.of(app):
                 lines.file(cluster, request)  # For its stopwatch.
-        while cluster.adopted_shapes:
-            cluster.shapes.release(cluster.adopted_shapes.popitem()[0].key)
+        adoption.end(cluster)
 
     def set_past_usage(self, shares: Mapping[str, float], now: float) -> None:
         """The part of the cluster, from 0 to 1, that each user has lately had. Queues ordered by `usage` read it."""
@@ -119,7 +121,7 @@ class Scheduler:
         cluster.watch.set_pace(0, now)
         if not cluster.apps:
             rebalance.schedule(cluster)
-        app, am, gang = requests.draft(cluster, spec)
+        app, am, gang = vetting.draft(cluster, spec)
         if not (spec.follows or spec.recovered):
             admission.check_room_for(cluster, app)
         admission.enter(cluster, app)
@@ -137,7 +139,7 @@ class Scheduler:
 
     def check_asks(self, spec: AppSpec, rows: Sequence[Row]) -> None:
         """Raises what `set_asks` would, for an application that has not been added."""
-        requests.check(self._cluster, requests.draft(self._cluster, spec)[0], rows)
+        vetting.check(self._cluster, vetting.draft(self._cluster, spec)[0], rows)
 
     def move_application(self, app: App, queue: str, now: float) -> None:
         """Raises Rejected if the queue does not admit it."""
@@ -162,7 +164,7 @@ class Scheduler:
         """All or nothing. Raises InvalidAsk for an ask that can never be granted."""
         cluster = self._at(now)
         cluster.watch.set_pace(0, now)  # It has not been refused yet.
-        requests.apply(cluster, app, requests.check(cluster, app, rows))
+        requests.apply(cluster, app, vetting.check(cluster, app, rows))
 
     def set_blacklist(self, app: App, add: Iterable[str], remove: Iterable[str]) -> None:
         """Names of nodes, hosts or racks that get none of its new containers."""
@@ -293,7 +295,7 @@ class Scheduler:
     # Looking
 
     def why(self, app: App, now: float, *, most: int | None = None) -> list[Pending]:
-        """Each ask costs a look at every node. `most` keeps it to the first few."""
+        """An ask with rules of its own costs a look at every node. `most` keeps it to the first few."""
         cluster = self._up_to_date(now)
         wanting = [request for _, request in sorted(app.requests.items()) if request.count]
         return [why.pending(cluster, request) for request in wanting[:most]]
@@ -328,7 +330,7 @@ class Scheduler:
         cluster = self._cluster
         names = [MEMORY, VCORES, *(name for name, _ in cluster.lanes.unpack(cluster.largest).named)]
         return Resources.of(
-            (name, min(2**31 - 1, requests.largest(cluster, app.queue if app else None, name)[0])) for name in names
+            (name, min(2**31 - 1, vetting.largest(cluster, app.queue if app else None, name)[0])) for name in names
         )
 
     def capacity(self) -> Resources:

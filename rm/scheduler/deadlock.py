@@ -23,24 +23,24 @@ def find(cluster: Cluster) -> Deadlock | None:
     """An application with a child that cannot go on is taken to be waiting for it."""
     if cluster.timed or cluster.departing or cluster.claims:
         return None
-    children: dict[str, list[App]] = {}
-    for app in cluster.apps:
-        if app.spec.parent:
-            children.setdefault(app.spec.parent, []).append(app)
-    running = [app for app in cluster.apps if app.entries]
+    parents = {app.spec.parent for app in cluster.apps}
     # The cheap half first: on a healthy cluster this ends at the first application.
-    if not running or any(_works(app) and app.spec.name not in children for app in running):
+    if any(_works(app) and app.spec.name not in parents for app in cluster.apps):
         return None
+    if not (running := [app for app in cluster.apps if app.entries]):
+        return None
+    awaiting: set[str | None] = set()  # Those with a child that cannot go on.
     stuck: dict[App, bool] = {}
     for app in reversed(cluster.apps):  # Children are submitted after their parents.
-        waits_on_child = any(stuck.get(child) for child in children.get(app.spec.name, ()))
-        stuck[app] = waits_on_child or (not _works(app) and _cannot_fit(cluster, app))
-    if not all(stuck[app] for app in running):
-        return None
+        stuck[app] = app.spec.name in awaiting or (not _works(app) and _cannot_fit(cluster, app))
+        if stuck[app]:
+            awaiting.add(app.spec.parent)
+        elif app.entries:
+            return None
     return Deadlock(
         applications=len(running),
-        parents=tuple(sorted({app.class_name for app in running if app.spec.name in children})),
-        queues=tuple(sorted({app.queue_path for app in running if app.spec.name not in children})),
+        parents=tuple(sorted({app.class_name for app in running if app.spec.name in parents})),
+        queues=tuple(sorted({app.queue_path for app in running if app.spec.name not in parents})),
         limits=tuple(sorted({name for app, is_stuck in stuck.items() if is_stuck for name in _limits(cluster, app)})),
     )
 

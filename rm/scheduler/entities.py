@@ -34,6 +34,7 @@ class Node:
     spec: NodeSpec
     partition: "Partition"
     serial: int
+    changed: int = 0  # The number of its last change, or 0 once it has gone.
     capacity: Vector = 0
     labels: dict[str, str] = attrs.field(factory=dict)  # With its name and its rack.
     taints: tuple[Taint, ...] = ()
@@ -214,6 +215,16 @@ class Entry:
     @property
     def account(self) -> "Account | None":
         return self.share.accounts.get(self.app.spec.user)
+
+    def as_asked(self) -> Request:
+        """Its request, or if that has since been restated as something else, one like what it was."""
+        request, partition = self.request, self.shape.key.partition
+        is_alike = (request.resources, request.rules) == (self.resources, self.rules)
+        if is_alike and request.share.partition.name == partition and (self.shape.request or not request.locality):
+            return request
+        request = Request(self.app, self.key, self.app.queue.shares[partition], 0, self.resources, self.shape.size)
+        request.rules, request.shape, request.quotas = self.rules, self.shape, self.quotas
+        return request
 
     def __repr__(self) -> str:
         return f"<entry {self.serial} of {self.app.spec.name} on {self.node.spec.name}>"

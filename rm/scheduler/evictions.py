@@ -2,7 +2,7 @@
 
 import attrs
 
-from rm.scheduler import holds, ledger, limits, lines, queues, victims
+from rm.scheduler import holds, ledger, limits, queues, victims, waking
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Departure, Entry, EntryState, Gang, HoldKind, Node, Request
 from rm.scheduler.messages import Notice, Resume, Stop, Suspend
@@ -136,9 +136,9 @@ def set_aside(cluster: Cluster, entry: Entry) -> None:
     entry.time_left = entry.end - cluster.now
     ledger.change(cluster, entry, entry.size - victims.freed(entry, Action.SUSPEND), NEVER, EntryState.SUSPENDED)
     entry.node.suspended[entry] = True
-    lines.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=True)
+    waking.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=True)
     holds.break_promises_on(cluster, entry.node)
-    lines.room_opened(cluster, [entry.node])
+    waking.room_opened(cluster, [entry.node])
     holds.room_opened(cluster, entry.node)
     queues.note_borrowing(cluster.lanes, entry.share)
     cluster.review_everything()
@@ -164,7 +164,7 @@ def resume(cluster: Cluster) -> None:
         for entry in members:
             was_in_the_way, entry.node.suspended[entry] = entry.node.suspended[entry], is_allowed
             if was_in_the_way and not is_allowed:
-                lines.room_opened(cluster, [entry.node])
+                waking.room_opened(cluster, [entry.node])
                 cluster.try_every_hold()
 
 
@@ -200,8 +200,8 @@ def _resume(cluster: Cluster, entry: Entry) -> None:
     _gang_changed(cluster, entry)
     if entry.end < NEVER:
         cluster.after(entry.end, out_of_time, entry)
-    lines.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=False)
-    lines.room_opened(cluster, [entry.node])
+    waking.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=False)
+    waking.room_opened(cluster, [entry.node])
     holds.room_opened(cluster, entry.node)
     queues.note_borrowing(cluster.lanes, entry.share)
     cluster.review_everything()

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from rm.scheduler import limits, lines, placement, search
+from rm.scheduler import limits, placement, search
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import Gang, Node, Request
 from rm.scheduler.ledger import Trial
@@ -81,9 +81,9 @@ def blocks(cluster: Cluster, demand: Request | Gang) -> Iterator[limits.Block]:
 def could_fit(cluster: Cluster, demand: Request | Gang) -> bool:
     """A quick test, on totals alone."""
     if isinstance(demand, Request):
-        return cluster.lanes.fits(demand.size, lines.free_in(demand.share.partition))
+        return cluster.lanes.fits(demand.size, demand.share.partition.room())
     totals = least_totals(demand).items()
-    return all(cluster.lanes.fits(total, lines.free_in(share.partition)) for share, total in totals)
+    return all(cluster.lanes.fits(total, share.partition.room()) for share, total in totals)
 
 
 def fit_now(cluster: Cluster, trial: Trial, demand: Request | Gang, hints: Iterable[tuple[Vector, Node]] = ()) -> bool:
@@ -187,7 +187,6 @@ def fill(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: int
 
 
 def _search(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: int, room: Room) -> bool:
-    nodes = sorted(cluster.nodes, key=lambda node: node.serial)
     seen: set[tuple[tuple[int, int], ...]] = set()
 
     def extend(placed: tuple[tuple[int, int], ...]) -> bool:
@@ -198,7 +197,7 @@ def _search(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: 
                 cluster, request.share, request.app, request.quotas, request.size
             ):
                 continue
-            for node in nodes:
+            for node in cluster.nodes:
                 state = tuple(sorted([*placed, (index, node.serial)]))
                 if len(seen) == SEARCH_STEPS:
                     return False

@@ -1,6 +1,6 @@
 """What follows when a container is granted or given back, beyond the ledger."""
 
-from rm.scheduler import evictions, holds, ledger, limits, lines, preemption, requests, waits
+from rm.scheduler import evictions, holds, ledger, limits, lines, preemption, requests, waits, waking
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Entry, Node, Request
 from rm.scheduler.locality import Level
@@ -51,7 +51,7 @@ def entered(cluster: Cluster, entry: Entry) -> None:
         enforce_taints(cluster, entry)
     if cluster.holds:
         holds.room_taken(cluster, entry)
-    lines.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=False)
+    waking.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=False)
     preemption.granted(cluster, entry)
     if entry.shape.tags and (cluster.parking or cluster.holds or cluster.claims):
         _tags_changed(cluster, entry.shape.groups(cluster.tags))
@@ -74,7 +74,7 @@ def release(cluster: Cluster, entry: Entry, *, ask_again: bool) -> None:
         cluster.to_refile[entry.gang] = None
     if ask_again and not entry.app.is_removed:
         requests.restore(cluster, entry)
-    lines.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=True)
+    waking.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=True)
     preemption.released(cluster, entry)
     if groups:
         _tags_changed(cluster, groups)
@@ -89,7 +89,7 @@ def _tags_changed(cluster: Cluster, groups: list[Group]) -> None:
 
 
 def room_opened(cluster: Cluster, node: Node) -> None:
-    lines.room_opened(cluster, (node,))
+    waking.room_opened(cluster, (node,))
     if cluster.holds or cluster.claims or node.suspended:
         holds.room_opened(cluster, node)
 

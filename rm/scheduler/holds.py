@@ -8,7 +8,7 @@ import contextlib
 import itertools
 from collections.abc import Hashable, Iterator
 
-from rm.scheduler import gangs, ledger, lines, plans, waits
+from rm.scheduler import gangs, ledger, limits, lines, plans, waits, waking
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, Entry, EntryState, Gang, Hold, HoldKind, Node, Request
 from rm.scheduler.ledger import Trial
@@ -29,8 +29,8 @@ def make(cluster: Cluster, demand: Request | Gang) -> list[Hashable]:
     if isinstance(demand, Request) and (
         demand.gang or cluster.lanes.fits(demand.size, partition.smallest_rival(cluster.lanes))
     ):
-        return [lines.smaller_asks(partition)]  # Nothing smaller can take its room a piece at a time.
-    causes.append(lines.ANY_HOLD)
+        return [limits.smaller_asks(partition)]  # Nothing smaller can take its room a piece at a time.
+    causes.append(waking.ANY_HOLD)
     if not _is_within_bound(cluster, demand):
         return causes
     with lifted(cluster, share.hold):
@@ -113,7 +113,7 @@ def drop(cluster: Cluster, hold: Hold) -> None:
     _occupy(cluster, hold, Plan([]))
     cluster.parking.wake(("hold", hold.share))
     lines.next_in_turn(cluster, hold.share)
-    cluster.parking.wake(lines.ANY_HOLD)
+    cluster.parking.wake(waking.ANY_HOLD)
 
 
 def drop_all(cluster: Cluster, demand: Request | Gang, keep_claims: int = 0) -> None:
@@ -146,7 +146,7 @@ def keep_for_move(cluster: Cluster, entry: Entry, node: Node, seconds: float) ->
     hold = Hold(entry.app, entry.share, None, next(cluster.serials), cluster.now, HoldKind.MOVE)
     cluster.holds.append(hold)
     entry.app.moves.append(hold)
-    _occupy(cluster, hold, Plan([(entry.request, node)]))
+    _occupy(cluster, hold, Plan([(entry.as_asked(), node)]))
     cluster.after(cluster.now + seconds, drop, hold)
 
 
@@ -254,7 +254,7 @@ def _plan_again(cluster: Cluster, hold: Hold) -> None:
     if not hold.is_broken and (spare := plans.spare_if_no_sooner(cluster, hold)) is not None:
         if spare != hold.spare:
             hold.spare = spare
-            lines.room_opened(cluster, hold.nodes)
+            waking.room_opened(cluster, hold.nodes)
         hold.is_spare_known = True
         return
     with lifted(cluster, hold):
@@ -317,7 +317,7 @@ def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
         hold.nodes = dict.fromkeys(node for _, node in plan.places)
         hold.total = sum(entry.size for entry in hold.entries)
         if hold.tagged:
-            cluster.parking.wake(lines.ANY_HOLD)
+            cluster.parking.wake(waking.ANY_HOLD)
         hold.tagged = {}
         for request, node in plan.places:
             if request.shape.tags:
@@ -331,11 +331,11 @@ def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
     for app in sorted(plan.exempt, key=lambda app: app.serial):
         lines.set_apart(cluster, app)
         for request in app.requests.values():
-            lines.wake(cluster, request)
+            waking.wake(cluster, request)
     for share, quotas in dict.fromkeys((entry.share, entry.quotas) for entry in old + hold.entries):
-        lines.charge_changed(cluster, share, hold.app, quotas, fell=bool(old))
+        waking.charge_changed(cluster, share, hold.app, quotas, fell=bool(old))
     nodes = dict.fromkeys(entry.node for entry in old + hold.entries * (plan.start < NEVER))
-    lines.room_opened(cluster, nodes)
+    waking.room_opened(cluster, nodes)
     for node in dict.fromkeys(entry.node for entry in old if hold not in entry.node.holds):
         _offer(cluster, node)
     if not was_due:

@@ -94,6 +94,7 @@ def _post(cluster: Cluster, entry: Entry, step: int) -> None:
         if entry.state is _GRANTED:
             node.unlaunched += step
         elif entry.state is _SUSPENDED:
+            cluster.suspended += step
             whose = entry.priority, leaf, app.spec.user
             for tally in (*leaf.lineage, *entry.quotas):
                 if paused := tally.paused.pop(whose, 0) + (entry.resources.vcores << 64) * step:

@@ -158,6 +158,11 @@ def behind(share: Share) -> Hashable:
     return "behind", share
 
 
+def smaller_asks(partition: Partition) -> Hashable:
+    """The cause for what would change if something smaller than anything yet were waiting."""
+    return "floor", partition
+
+
 def users_of(share: Share) -> Hashable:
     """The cause for a user limit that moves with what the leaf's other users have and want."""
     return "users", share

@@ -1,23 +1,16 @@
-"""Demands standing in line: filing them, parking the lines that are refused, and waking those again."""
+"""Demands standing in line: filing them, and keeping the lines in the order of service."""
 
 import functools
-import itertools
 import math
 import sys
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterator
 
-from rm.scheduler import limits, placement, queues, quotas, shapes, waits
+from rm.scheduler import limits, queues, quotas, shapes, waits
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import App, EntryState, Gang, Line, Node, Order, Request
+from rm.scheduler.entities import App, EntryState, Gang, Line, Order, Request
 from rm.scheduler.queues import Partition, Queue, Share
-from rm.scheduler.shapes import Shape
-from rm.scheduler.vectors import Vector
 from yarn_common.asks import gang_name
-from yarn_common.refusals import Reason
-
-ANY_HOLD = "any hold goes"
-FEW_NODES = 64  # An ask whose rules allow no more than this is parked under those nodes.
 
 
 def file(cluster: Cluster, request: Request) -> None:
@@ -71,7 +64,7 @@ def catch_up(cluster: Cluster) -> None:
             partition.floor = functools.reduce(cluster.lanes.least, partition.line_sizes or [0])
             partition.is_floor_stale = False
             if not partition.line_sizes:
-                cluster.parking.wake(smaller_asks(partition))
+                cluster.parking.wake(limits.smaller_asks(partition))
         while partition.moved:
             cluster.is_settled = False
             queues.relist(partition.moved.popitem()[0])
@@ -149,7 +142,7 @@ def _is_full(cluster: Cluster, share: Share) -> bool:
         share.is_full = True
         partition.moved[share] = None
         cluster.retime(share)
-        causes = share, smaller_asks(partition)
+        causes = share, limits.smaller_asks(partition)
         cluster.parking.park(("full", share), causes, lambda _: _share_has_room(cluster, share))
     return share.is_full
 
@@ -175,12 +168,7 @@ def _join(cluster: Cluster, demand: Request | Gang) -> None:
     share, user = demand.share, demand.app.spec.user
     key = (share, user, demand.shape) if isinstance(demand, Request) else demand
     if not (line := cluster.lines.get(key)):
-        members = [demand] if isinstance(demand, Request) else list(demand.requests)
-        smallest = functools.reduce(cluster.lanes.least, (request.size for request in members))
-        if any(request.share is not share for request in members):
-            smallest = 1  # It may need nothing in this partition.
-        priority = min(cluster.classes[request.rules.class_].priority for request in members)
-        line = cluster.lines[key] = Line(key, share, smallest, priority, any(request.quotas for request in members))
+        line = cluster.lines[key] = _new_line(cluster, key, demand)
         _count_line(cluster, line, 1)
         waits.listed(cluster, line)
     demand.line = line
@@ -191,6 +179,18 @@ def _join(cluster: Cluster, demand: Request | Gang) -> None:
         # It may deserve a hold that the last head did not.
         cluster.parking.unpark(line)
         queues.list_line(line)
+
+
+def _new_line(cluster: Cluster, key: object, demand: Request | Gang) -> Line:
+    share = demand.share
+    if isinstance(demand, Request):
+        return Line(key, share, demand.size, cluster.classes[demand.rules.class_].priority, bool(demand.quotas))
+    members = demand.requests
+    smallest = functools.reduce(cluster.lanes.least, (request.size for request in members))
+    if any(request.share is not share for request in members):
+        smallest = 1  # It may need nothing in this partition.
+    priority = min(cluster.classes[request.rules.class_].priority for request in members)
+    return Line(key, share, smallest, priority, any(request.quotas for request in members))
 
 
 def to_review(cluster: Cluster, share: Share, line: Line | None = None) -> None:
@@ -272,23 +272,7 @@ def _count_line(cluster: Cluster, line: Line, step: int) -> None:
         partition.floor = cluster.lanes.least(size, before) if len(sizes) > 1 else size
         if len(sizes) == 1 or partition.floor != before or partition.is_floor_stale:
             for host in partition.hosts:
-                cluster.parking.wake(smaller_asks(host))
-
-
-# Parking
-
-
-def smaller_asks(partition: Partition) -> Hashable:
-    """The cause for what would change if something smaller than anything yet were waiting."""
-    return "floor", partition
-
-
-def park(cluster: Cluster, line: Line, causes: Iterable[Hashable], reason: Reason) -> None:
-    queues.list_line(line, False)
-    waits.refused(cluster, line, reason)
-    cluster.parking.park(line, causes, functools.partial(_wake_line, cluster))
-    if not line.share.hold:
-        next_in_turn(cluster, line.share)
+                cluster.parking.wake(limits.smaller_asks(host))
 
 
 def next_in_turn(cluster: Cluster, share: Share) -> None:
@@ -297,107 +281,3 @@ def next_in_turn(cluster: Cluster, share: Share) -> None:
         parked := [p for p in cluster.parking.under(limits.behind(share)) if p.demands]
     ):
         cluster.parking.unpark(min(parked, key=lambda line: line.demands[0][0]))
-
-
-def wake(cluster: Cluster, request: Request) -> None:
-    if request.is_pending:
-        cluster.is_settled = False
-        for item in (request.shape, request.line, request.gang and request.gang.line):
-            cluster.parking.unpark(item)
-        to_review(cluster, request.share, request.line or (request.gang and request.gang.line) or None)
-        if request.locality:
-            request.locality.stalled_at = None
-
-
-def _wake_line(cluster: Cluster, line: Line) -> None:
-    if line.demands:
-        waits.listed(cluster, line)
-        queues.list_line(line)
-
-
-def park_shape(cluster: Cluster, shape: Shape, reason: Reason) -> None:
-    """No node takes it. Lines of this shape park under it, and wake when it does."""
-    if shape in cluster.parking:
-        return
-    causes: list[Hashable] = [*shape.watched, *shape.groups(cluster.tags), *[ANY_HOLD] * bool(shape.tags)]
-    if (few := _few_nodes(cluster, shape, reason)) is not None:
-        causes += few
-    else:
-        for host in cluster.partitions[shape.key.partition].hosts:
-            host.wanted_room[shape.size] = None
-            causes.append(("room", host, shape.size))
-    cluster.parking.park(shape, causes, cluster.parking.wake)
-
-
-def _few_nodes(cluster: Cluster, shape: Shape, reason: Reason) -> list[Node] | None:
-    """The nodes that its rules allow, if they are few. Room that opens anywhere else then costs it nothing."""
-    locality = shape.request.locality if shape.request else None
-    nodes: Iterable[Node]
-    if locality and not locality.relax:
-        nodes = locality.near(cluster)
-    else:
-        shape.view.catch_up()
-        nodes = shape.view.nodes
-        if shape.app and reason is not Reason.NO_ROOM:
-            nodes = (node for node in nodes if not placement.by_rules(cluster, shape, node))
-    found = list(itertools.islice(nodes, FEW_NODES + 1))
-    return found if len(found) <= FEW_NODES else None
-
-
-def gang_causes(cluster: Cluster, gang: Gang, totals: dict[Share, Vector]) -> list[Hashable]:
-    """What a gang that needs these totals and does not fit waits for."""
-    causes: list[Hashable] = []
-    for request in gang.requests:
-        causes += [*request.shape.watched, *request.shape.groups(cluster.tags), *request.quotas]
-        causes += [ANY_HOLD] * bool(request.shape.tags)
-    for partition in dict.fromkeys(request.share.partition for request in gang.requests):
-        total = totals.get(gang.app.queue.shares[partition.name], 0)
-        partition.wanted_bulk[total] = None
-        causes.append(("bulk", partition, total))
-    return causes
-
-
-def free_in(partition: Partition) -> Vector:
-    """All the room that no container has, on the nodes that its asks may use."""
-    return partition.free if len(partition.hosts) == 1 else sum(host.free for host in partition.hosts)
-
-
-def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
-    """Wakes what may now fit, because a container or a hold has gone from these nodes."""
-    cluster.is_settled = False
-    if not (parking := cluster.parking):
-        return
-    fits = cluster.lanes.fits
-    served: dict[Partition, None] = {}
-    for node in nodes:
-        partition, parked = node.partition, parking.under(node)
-        served.update(dict.fromkeys(partition.serves))
-        for size in [size for size in partition.wanted_room if fits(size, node.free)]:
-            if waiting := parking.under(("room", partition, size)):
-                parked += waiting
-            else:
-                del partition.wanted_room[size]
-        for shape in parked:
-            if not placement.refusal(cluster, shape, node):
-                shape.witness = node
-                parking.unpark(shape)
-    for partition in served:
-        if partition.wanted_bulk:
-            free = free_in(partition)
-            for total in [total for total in partition.wanted_bulk if fits(total, free)]:
-                del partition.wanted_bulk[total]
-                parking.wake(("bulk", partition, total))
-
-
-def charge_changed(cluster: Cluster, leaf: Share, app: App, its_quotas: limits.Quotas, *, fell: bool) -> None:
-    """Wakes what was refused by a limit that the application's use in this leaf is part of."""
-    parking = cluster.parking
-    if app.queue.is_fair:
-        reorder(cluster, app)
-    if leaf.limits_users:
-        parking.wake(limits.users_of(leaf))
-        if fell:
-            parking.wake((leaf, app.spec.user))
-    if fell and (leaf.capped or its_quotas):
-        for tally in (*leaf.capped, *its_quotas):
-            parking.wake(tally)

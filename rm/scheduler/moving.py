@@ -2,7 +2,7 @@
 
 import attrs
 
-from rm.scheduler import admission, holds, lines, queues, quotas, requests, victims
+from rm.scheduler import admission, holds, lines, queues, quotas, requests, victims, waking
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App
 from rm.scheduler.ledger import Trial
@@ -63,4 +63,4 @@ def set_priority(cluster: Cluster, app: App, priority: int) -> None:
         admission.activate(app)
     lines.reorder(cluster, app)
     for request in requests.of(app):
-        lines.wake(cluster, request)
+        waking.wake(cluster, request)

@@ -4,15 +4,18 @@ from rm.scheduler import admission, grants, holds, ledger, victims
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import Node
 from rm.scheduler.messages import NodeSpec
+from rm.scheduler.tags import discard
 from yarn_common import labels
 
 SMALL_CLUSTER = 100
 CATCH_UP_AFTER = 0.2  # Seconds.
+CATCH_UP_IN_PAUSE = 5.0  # Nothing is granted then, and the end of the pause catches up too.
 
 
 def add(cluster: Cluster, spec: NodeSpec) -> Node:
     _check(cluster, spec)
-    node = Node(spec, cluster.partition(spec.partition), next(cluster.serials))
+    node = Node(spec, cluster.partition(spec.partition), next(cluster.node_serials))
+    cluster.nodes[node], cluster.numbered[node.serial] = None, node
     _enter(cluster, node, spec)
     return node
 
@@ -20,9 +23,10 @@ def add(cluster: Cluster, spec: NodeSpec) -> Node:
 def remove(cluster: Cluster, node: Node) -> None:
     assert not node.entries, "Its containers must be released first."
     _leave(cluster, node)
-    del cluster.nodes[node]
+    del cluster.nodes[node], cluster.numbered[node.serial]
+    node.changed = 0
     cluster.resumable.pop(node, None)
-    _changed(cluster)
+    changed(cluster)
 
 
 def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
@@ -39,7 +43,7 @@ def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
         _enter(cluster, node, spec)
         for entry in entries:
             entry.share = entry.app.queue.shares[spec.partition]
-    _changed(cluster)
+    changed(cluster)
     for entry in entries:
         victims.index(cluster, entry, 1)
         grants.enforce_taints(cluster, entry)
@@ -77,6 +81,8 @@ def _enter(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
     cluster.largest = cluster.lanes.most(cluster.largest, node.capacity)
     for name in _names(spec):
         cluster.named.setdefault(name, {})[node] = None
+    for key, value in spec.labels.items():
+        cluster.labelled.setdefault(key, {}).setdefault(value, {})[node] = None
     for topology in cluster.tags.topologies:
         topology.add(node)
     cluster.touch(node)
@@ -89,9 +95,11 @@ def _leave(cluster: Cluster, node: Node) -> None:
     node.partition.free -= node.capacity
     node.partition.is_stale = True
     for name in _names(node.spec):
-        del cluster.named[name][node]
-        if not cluster.named[name]:
-            del cluster.named[name]
+        discard(cluster.named, name, node)
+    for key, value in node.spec.labels.items():
+        discard(cluster.labelled[key], value, node)
+        if not cluster.labelled[key]:
+            del cluster.labelled[key]
     for topology in cluster.tags.topologies:
         topology.remove(node)
     for view in cluster.views:
@@ -113,9 +121,9 @@ def _gained(cluster: Cluster, node: Node) -> None:
     if cluster.apps and node.partition.sizes and len(cluster.gained) < (len(cluster.nodes) - SMALL_CLUSTER) // 32:
         _layout_changed(cluster)
         grants.room_opened(cluster, node)
-        cluster.no_later_than(cluster.now + CATCH_UP_AFTER, _changed, None)
+        cluster.no_later_than(cluster.now + (CATCH_UP_IN_PAUSE if cluster.is_paused else CATCH_UP_AFTER), changed, None)
     else:
-        _changed(cluster)
+        changed(cluster)
 
 
 def _layout_changed(cluster: Cluster) -> None:
@@ -124,9 +132,9 @@ def _layout_changed(cluster: Cluster) -> None:
     cluster.is_settled = False
 
 
-def _changed(cluster: Cluster, _: None = None) -> None:
+def changed(cluster: Cluster, _: None = None) -> None:
     """Limits move with the cluster's size, and spreads with its domains, so any refusal may have lifted."""
-    cluster.cancel(_changed, None)
+    cluster.cancel(changed, None)
     while cluster.gained:
         cluster.gained.pop().is_stale = True
     _layout_changed(cluster)

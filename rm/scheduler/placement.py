@@ -54,7 +54,7 @@ def by_room(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) ->
         if not fits(size, node.free):
             return _no_room(cluster, size, node) if detail else _ROOM
         if holds := _holds_in_the_way(cluster, shape, node):
-            return Refusal(Reason.HELD, holds[0].app.spec.name)
+            return Refusal(Reason.HELD, min(holds, key=lambda hold: hold.serial).app.spec.name)
     if shape.tags and (cluster.holds or cluster.tagged_claims) and (hold := _spoiled_hold(cluster, shape, node)):
         return Refusal(Reason.HELD, hold.app.spec.name, case="tags")
     if node.suspended and (entry := _resumes_first(cluster, shape, node)):

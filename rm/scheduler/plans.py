@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from rm.scheduler import gangs, lines, placement, search
+from rm.scheduler import gangs, placement, search
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import NEVER, App, Entry, Gang, Hold, Node, Request
 from rm.scheduler.ledger import Trial
@@ -61,7 +61,7 @@ def by_time_limits(cluster: Cluster, demand: Request | Gang, latest: float = NEV
         if total < needed or (skip := skip - 1) > 0:
             continue
         if places := _places(cluster, demand, lambda _: reversed(slots), lambda node: leaving.get(node, 0)):
-            free = sum(lines.free_in(partition) for partition in {r.share.partition for r in counts})
+            free = sum(partition.room() for partition in {r.share.partition for r in counts})
             return Plan(places, end, lanes.minus(free + sum(leaving.values()), sum(r.size for r, _ in places)))
         failures += 1
         skip = 2 ** max(0, failures - TRIES_AT_EVERY_END)
@@ -75,7 +75,7 @@ def spare_if_no_sooner(cluster: Cluster, hold: Hold) -> Vector | None:
     if len(totals) != 1 or hold.start == NEVER or totals.get(hold.share) != hold.total:
         return None
     hosts, fits = hold.share.partition.hosts, cluster.lanes.fits
-    free = before = lines.free_in(hold.share.partition)
+    free = before = hold.share.partition.room()
     for end, _, entry in cluster.timed:
         if end > hold.start:
             break

@@ -99,7 +99,8 @@ def _review(cluster: Cluster, leaf: Share, only: dict[Line, None] | None) -> int
         if not (priority > lowest or lowest == GUEST or reclaims or (shares and len(leaf.accounts) > 1)):
             continue
         waiting = leaf.waiting.get(priority, {})
-        for line in sorted((line for line in only or waiting if line in waiting), key=lambda line: line.demands[0][0]):
+        hopeful = (line for line in only or waiting if line in waiting and not _suits_no_node(cluster, line))
+        for line in sorted(hopeful, key=lambda line: line.demands[0][0]):
             for _, demand in list(line.demands):
                 attempt = _attempt(cluster, demand)
                 claims, steps = claims + attempt.claims, steps + attempt.steps
@@ -112,6 +113,12 @@ def _review(cluster: Cluster, leaf: Share, only: dict[Line, None] | None) -> int
     if causes:
         cluster.parking.park_also(("review", leaf), causes, lambda _: _review_soon(cluster, leaf))
     return claims
+
+
+def _suits_no_node(cluster: Cluster, line: Line) -> bool:
+    """Then no victim helps. Whatever changes that has everything reviewed."""
+    demand = line.demands[0][1]
+    return isinstance(demand, Request) and not demand.shape.view.tiers and demand.shape in cluster.parking
 
 
 def _review_soon(cluster: Cluster, leaf: Share) -> None:

@@ -112,6 +112,7 @@ class Share(Tally):
     has_limits: bool = False  # Whether any of those applies.
     scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # Shift, and 1/guarantee as a fraction.
     order_scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # The same, for at least one container.
+    priority: int | None = None  # Its queue's, if its parent goes by those.
     rank: int = 0  # Among siblings that are equally served.
 
     # What beneath it has something to place that is not parked, in the order of service.
@@ -175,6 +176,16 @@ class Partition:
         if len(self.serves) == 1 or not self.serves[1].line_sizes:
             return self.floor
         return lanes.least(self.floor, self.serves[1].floor)
+
+    def has_room(self, lanes: Lanes) -> bool:
+        """False if nothing that waits in it can be placed, to judge by totals alone."""
+        if not self.root.children:
+            return False
+        return len(self.hosts) > 1 or lanes.fits(self.smallest_rival(lanes), self.free)
+
+    def room(self) -> Vector:
+        """All that no container has, on the nodes that its asks may use."""
+        return self.free if len(self.hosts) == 1 else sum(host.free for host in self.hosts)
 
     def weigh(self, vector: Vector) -> int:
         """Its dominant share, as the MiB of memory that would be the same share of the partition."""
@@ -243,6 +254,7 @@ def _entitle(
         _entitle(lanes, child, {name: parts[name][index] for name in guarantee}, most, protection, smallest)
     for rank, child in enumerate(sorted(children, key=lambda child: -share.partition.weigh(child.guarantee))):
         child.rank = rank
+        child.priority = child.queue.config.priority if config.children_by_priority else None
         child.listed_as = standing(child) if child.listed_as else None
     share.children[:] = sorted(child.listed_as for child in children if child.listed_as)
 
@@ -278,10 +290,12 @@ def standing(share: Share) -> tuple[int, float, int, Share]:
 
     Where priorities count, they decide among the queues on the same side of their guarantees.
     """
-    use = ratio(share.order_scales, share.used) if share.scales else share.partition.weigh(share.used)
-    tier = 0 if share.scales else 2
-    if share.parent and share.parent.queue.config.children_by_priority:
-        tier = ((tier or use >= 1) << 33) - share.queue.config.priority
+    if share.scales:
+        tier, use = 0, ratio(share.order_scales, share.used)
+    else:
+        tier, use = 2, share.partition.weigh(share.used)
+    if share.priority is not None:
+        tier = ((tier or use >= 1) << 33) - share.priority
     return tier, use, share.rank, share
 
 

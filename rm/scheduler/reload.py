@@ -29,6 +29,8 @@ def apply(cluster: Cluster, config: Config) -> None:
         cluster.quotas = known
     else:
         _with_new_classes(cluster, config, sorted(entries, key=lambda entry: entry.serial))
+    for shape in cluster.shapes:
+        shape.reconfigure(cluster)
     for view in cluster.views:
         view.reset()
     past_usage.update(cluster, cluster.past_usage)

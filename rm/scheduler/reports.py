@@ -12,12 +12,18 @@ from yarn_common.reports import QueueReport, ShareReport
 
 def of_queues(cluster: Cluster) -> list[QueueReport]:
     cluster.refresh()
-    pending: Counter[Share] = Counter()
-    waiting: Counter[Queue] = Counter()
+    in_leaf: dict[Share, Vector] = {}
     for app in cluster.apps:
         for request in app.requests.values():
-            pending.update(dict.fromkeys(request.share.lineage, request.size * request.count))
-        waiting.update(() if app.is_active else app.queue.lineage())
+            in_leaf[request.share] = in_leaf.get(request.share, 0) + request.size * request.count
+    pending: Counter[Share] = Counter()
+    for leaf, total in in_leaf.items():
+        for share in leaf.lineage:
+            pending[share] += total
+    waiting: Counter[Queue] = Counter()
+    for queue in cluster.queues.values():
+        for above in queue.lineage() if queue.waiting else ():
+            waiting[above] += sum(map(len, queue.waiting.values()))
     return [_of_queue(cluster, queue, pending, waiting[queue]) for queue in cluster.queues.values()]
 
 

@@ -121,14 +121,13 @@ def node_with_room(cluster: Cluster, partition: Partition) -> Node | None:
     floor, fits, last = partition.smallest_rival(cluster.lanes), cluster.lanes.fits, partition.roomy
     if last and fits(floor, last.unheld):
         return last
-    if not cluster.has_room_for(partition):
+    if not partition.has_room(cluster.lanes):
         return None
     key = ViewKey(Needs(partition.name, tolerate=("*",)), None)
     view = cluster.views.acquire(key)
     cluster.views.release(key)
     view.catch_up()
-    cells = (cell for tier in view.tiers.values() for cell in tier.values())
-    unheld = (node for cell in cells for node in cell.nodes(cluster, floor, tight=False))
+    unheld = (node for cell in view.cells() for node in cell.nodes(cluster, floor, tight=False))
     lent = (
         entry.node
         for hold in cluster.holds

@@ -9,7 +9,7 @@ import attrs
 from rm.scheduler.entities import NEVER, App, Node, Request
 from rm.scheduler.suitability import Needs
 from rm.scheduler.tags import OWN, Bound, Group, GroupKey, TagIndex, TopologyKey
-from rm.scheduler.views import ViewKey
+from rm.scheduler.views import View, ViewKey
 from yarn_common.labels import NODE
 from yarn_common.plugin import AskShape
 from yarn_common.refusals import Reason
@@ -36,7 +36,7 @@ def _placement_rules(rules: Rules) -> Rules:
 
 
 def key_of(request: Request) -> ShapeKey:
-    rules, app = _placement_rules(request.rules), request.app
+    rules, app = NO_RULES if request.rules is NO_RULES else _placement_rules(request.rules), request.app
     has_bounds = bool(rules.anti_affinity or rules.constraints or rules.spread)
     is_private = bool(request.locality or request.gang)
     return ShapeKey(
@@ -76,6 +76,14 @@ class Shape:
         same = rules.gang.same if rules.gang else None
         wide = [bound for bound in self.hard + self.soft if bound.scope != NODE and not bound.otherwise]
         self.guide = wide[0] if wide and not same else None
+        self.view = self._acquire_view(cluster)
+        self.entries = 0
+        self.witness: Node | None = None  # The node that the last search found.
+        self.cursor: Iterator[Node] | None = None  # The rest of that search.
+
+    def _acquire_view(self, cluster: "Cluster") -> View:
+        key, rules = self.key, self.key.rules
+        same = rules.gang.same if rules.gang else None
         needs = Needs(
             key.partition,
             not key.is_am,
@@ -86,10 +94,14 @@ class Shape:
             bool(self.size & cluster.scarce),
             AskShape(key.resources, key.partition, rules) if cluster.judges else None,
         )
-        self.view = cluster.views.acquire(ViewKey(needs, self.guide.scope if self.guide else same))
-        self.entries = 0
-        self.witness: Node | None = None  # The node that the last search found.
-        self.cursor: Iterator[Node] | None = None  # The rest of that search.
+        return cluster.views.acquire(ViewKey(needs, self.guide.scope if self.guide else same))
+
+    def reconfigure(self, cluster: "Cluster") -> None:
+        """For one that outlives a reload, which may have changed what its class tolerates or what is scarce."""
+        before, self.cursor = self.view, None
+        if self.key.rules.class_ in cluster.classes:
+            self.view = self._acquire_view(cluster)
+            cluster.views.release(before.key)
 
     def groups(self, index: TagIndex) -> list[Group]:
         """Those that its containers are in."""

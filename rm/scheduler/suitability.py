@@ -3,6 +3,8 @@
 Views remember these answers, so they cost nothing on the heartbeat path.
 """
 
+import functools
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from rm.scheduler.entities import Node
@@ -44,6 +46,31 @@ class Rank(NamedTuple):
 
 
 IDEAL = Rank(False, False, 0, (), 0, False)
+_rank = functools.lru_cache(1024)(Rank)  # So that nodes share the few that there are.
+
+
+def might_suit(cluster: "Cluster", needs: Needs) -> list[Collection[Node]]:
+    """Groups that between them have every node that `judge` would take. A selector's labels narrow them."""
+    if not needs.select:
+        return [cluster.nodes]
+    return [
+        group
+        for selector in needs.select
+        for group in min(_meeting(cluster, selector), key=lambda groups: sum(map(len, groups)))
+    ]
+
+
+def _meeting(cluster: "Cluster", selector: str) -> Iterator[list[Collection[Node]]]:
+    """For each of its requirements, groups that have every node that meets it."""
+    for each in labels.parse_selector(selector):
+        is_place = each.key in (labels.NODE, labels.RACK)
+        by_value = cluster.named if is_place else cluster.labelled.get(each.key, {})
+        if each.operator == "in":
+            yield [by_value.get(value, ()) for value in each.values]
+        elif is_place or each.holds({}):
+            yield [cluster.nodes]
+        else:
+            yield [nodes for value, nodes in by_value.items() if each.holds({each.key: value})]
 
 
 def judge(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
@@ -62,7 +89,7 @@ def judge(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
     by_plugins = _ask_plugins(cluster, needs.shape, node) if needs.shape else 0
     if isinstance(by_plugins, Refusal):
         return by_plugins
-    return Rank(
+    return _rank(
         is_borrowed,
         is_away,
         len(taints),

@@ -185,7 +185,7 @@ class TagIndex:
             if step > 0:
                 self._entries_with.setdefault(tag, {})[entry] = None
             else:
-                _discard(self._entries_with, tag, entry)
+                discard(self._entries_with, tag, entry)
 
     def _open(self, key: GroupKey) -> Group:
         group = Group(key, self.topologies.acquire(key.topology) if key.topology else None)
@@ -198,7 +198,7 @@ class TagIndex:
         return group
 
     def _close(self, group: Group) -> None:
-        _discard(self._groups_under, _home(group.key), group)
+        discard(self._groups_under, _home(group.key), group)
         self.version += 1
         if group.key.topology:
             self.topologies.release(group.key.topology)
@@ -216,7 +216,7 @@ def _count(counts: dict[K, int], key: K, step: int) -> int:
     return count
 
 
-def _discard(sets: dict[K, dict[V, None]], key: K, member: V) -> None:
+def discard(sets: dict[K, dict[V, None]], key: K, member: V) -> None:
     del sets[key][member]
     if not sets[key]:
         del sets[key]

@@ -17,6 +17,8 @@ from yarn_common.preemption import Action, Rule, Safety
 # Work that is to be suspended has this long to be reported running. Until it is, it could only be requeued.
 TIME_TO_LAUNCH = 3.0
 
+_NEVER = Action.NEVER  # Looking a member up costs as much as a call.
+
 
 class Asker(NamedTuple):
     app: App
@@ -65,8 +67,9 @@ def verdict(cluster: Cluster, asker: Asker, entry: Entry) -> Rule | Safety:
         return Rule.USER_SHARE if is_above else safety
     if entry.share.queue.config.disable_preemption:
         return Safety.SWITCHED_OFF
-    if not all(_borrowing(cluster, share, entry) > 0 for share in _lenders(asker, entry)):
-        return Safety.GUARANTEE
+    for share in _lenders(asker, entry):
+        if _borrowing(cluster, share, entry) <= 0:
+            return Safety.GUARANTEE
     if asker.reclaims:
         return Rule.GUARANTEE
     if outranks:
@@ -78,7 +81,7 @@ def protection(cluster: Cluster, entry: Entry) -> Safety | None:
     """What keeps a container safe from everyone."""
     if entry.departure:
         return Safety.LEAVING
-    if cluster.classes[entry.rules.class_].when_preempted is Action.NEVER:
+    if cluster.classes[entry.rules.class_].when_preempted is _NEVER:
         return Safety.NEVER
     if cluster.now < ripe_at(cluster, entry):
         return Safety.TOO_YOUNG
@@ -109,10 +112,10 @@ def is_still_allowed(cluster: Cluster, asker: Asker, entry: Entry, rule: Rule, b
     return rule is not Rule.USER_SHARE or _over_user_share(asker, entry) >= 0
 
 
-def _lenders(asker: Asker, entry: Entry) -> Iterator[Share]:
+def _lenders(asker: Asker, entry: Entry) -> list[Share]:
     """The victim's queue and those above it, short of any that the asker is in too."""
-    own = list(asker.share.queue.lineage())
-    return (share for share in entry.share.lineage if share.queue not in own)
+    own = asker.share.queue.shares[entry.share.partition.name].lineage
+    return [share for share in entry.share.lineage if share not in own]
 
 
 def _use(tally: Tally, entry: Entry) -> Vector:
@@ -127,7 +130,7 @@ def _borrowing(cluster: Cluster, share: Share, entry: Entry, lanes: Vector = -1)
     used = _use(share, entry) & lanes
     if not share.scales:
         return share.partition.weigh(used)
-    return queues.ratio(share.scales, used) - float(1 + cluster.config.preemption.max_ignored_over_capacity)
+    return queues.ratio(share.scales, used) - cluster.protection
 
 
 def _over_user_share(asker: Asker, entry: Entry) -> float:
@@ -147,7 +150,7 @@ def action(cluster: Cluster, entry: Entry, *, for_memory: bool = False) -> Actio
 
 
 def freed(entry: Entry, by: Action) -> Vector:
-    return 0 if by is Action.NEVER else entry.size & VCORE_BITS if by is Action.SUSPEND else entry.size
+    return 0 if by is _NEVER else entry.size & VCORE_BITS if by is Action.SUSPEND else entry.size
 
 
 def rank(entry: Entry) -> tuple[bool, bool, int, int]:
@@ -174,7 +177,7 @@ def index(cluster: Cluster, entry: Entry, step: int) -> None:
     """Adds (1) or removes (-1) a container that runs."""
     leaf = entry.share
     partition, level = leaf.partition, (entry.key == AM_KEY, entry.priority)
-    if cluster.classes[entry.rules.class_].when_preempted is not Action.NEVER:
+    if cluster.classes[entry.rules.class_].when_preempted is not _NEVER:
         leaves = partition.running.get(level) or partition.running.setdefault(level, {})
         if step > 0:
             (leaves.get(leaf) or leaves.setdefault(leaf, {}))[entry] = None

@@ -4,17 +4,18 @@ import contextlib
 import heapq
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import attrs
 
 from rm.scheduler import admission, evictions, gangs, holds, placement, plans, preemption, requests, victims
 from rm.scheduler.clearing import foresee
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import NEVER, Gang, Node, Request
+from rm.scheduler.entities import NEVER, Entry, EntryState, Gang, Node, Request
 from rm.scheduler.ledger import Trial
 from rm.scheduler.locality import Level
 from rm.scheduler.messages import Unmet
+from rm.scheduler.shapes import Shape
 from yarn_common.asks import ask_name
 from yarn_common.plugin import AskShape, Unplaceable
 from yarn_common.preemption import Action, Rule, Safe, Safety
@@ -90,24 +91,38 @@ def _demand(request: Request) -> Request | Gang:
 def _safe(cluster: Cluster, request: Request, demand: Request | Gang) -> tuple[Safe, ...]:
     """Of the containers on the nodes that it could use, or a sample of them on a large cluster."""
     asker = preemption.asker_for(cluster, demand)
-    nodes = (node for node in cluster.nodes if not isinstance(request.shape.view.verdict(node), Refusal))
-    sample = list(itertools.islice((entry for node in nodes for entry in node.entries), MOST_CONTAINERS_JUDGED))
+    view = request.shape.view
+    view.catch_up()
+    nodes = (node for node in cluster.nodes if not isinstance(view.verdict(node), Refusal))
+    entries = itertools.chain.from_iterable(node.entries for node in (nodes if view.tiers else ()))
     tally: Counter[Safety] = Counter()
-    for entry in sample:
-        verdict = victims.verdict(cluster, asker, entry)
-        if verdict in (Rule.BORROWED, Rule.USER_SHARE):
-            with Trial(cluster) as trial:
-                action = victims.action(cluster, entry)
-                foresee(trial, entry, action)
-                if not victims.is_still_allowed(cluster, asker, entry, Rule(verdict), action):
-                    verdict = Safety.SHORT
-        if isinstance(verdict, Rule):
-            is_suspended = victims.action(cluster, entry, for_memory=verdict is Rule.GUARANTEE) is Action.SUSPEND
-            verdict = Safety.SUSPEND_ONLY if is_suspended else Safety.NOT_ENOUGH
-        tally[verdict] += 1
+    known: dict[Hashable, Safety] = {}
+    for entry in list(itertools.islice(entries, MOST_CONTAINERS_JUDGED)):
+        if entry.app is asker.app:
+            tally[Safety.OWN] += 1
+        elif safety := victims.protection(cluster, entry):
+            tally[safety] += 1
+        else:
+            whose = entry.share, entry.app.spec.user, entry.rules.class_, entry.priority
+            kind = whose, entry.size, entry.state is EntryState.GRANTED, entry.node.spec.can_suspend
+            tally[known.get(kind) or known.setdefault(kind, _safety(cluster, asker, entry))] += 1
     if not cluster.config.priority_classes and tally.keys() <= {Safety.OWN, Safety.CLASS}:
         return ()  # One queue and no classes: nobody expects a preemption.
     return tuple(Safe(safety, tally[safety]) for safety in Safety if tally[safety])
+
+
+def _safety(cluster: Cluster, asker: victims.Asker, entry: Entry) -> Safety:
+    verdict = victims.verdict(cluster, asker, entry)
+    if isinstance(verdict, Safety):
+        return verdict
+    if verdict in (Rule.BORROWED, Rule.USER_SHARE):
+        with Trial(cluster) as trial:
+            action = victims.action(cluster, entry)
+            foresee(trial, entry, action)
+            if not victims.is_still_allowed(cluster, asker, entry, verdict, action):
+                return Safety.SHORT
+    is_suspended = victims.action(cluster, entry, for_memory=verdict is Rule.GUARANTEE) is Action.SUSPEND
+    return Safety.SUSPEND_ONLY if is_suspended else Safety.NOT_ENOUGH
 
 
 def _ahead(demand: Request | Gang) -> tuple[str, ...]:
@@ -235,19 +250,48 @@ def _of_nodes(cluster: Cluster, request: Request, *, with_wait: bool = True) -> 
                 return locality.wait_refusal(cluster, level, request.count)
         return Refusal(Reason.TURN)
 
-    return _tally(map(answer, sorted(cluster.nodes, key=lambda node: node.serial)))
+    if request.shape.app:
+        return _tally((answer(node), 1) for node in cluster.nodes)
+    view = request.shape.view
+    view.catch_up()
+    alike = sorted(_alike(cluster, request.shape), key=lambda each: each[0].serial)
+    return _tally([*view.refusals().items(), *((answer(node), count) for node, count in alike)])
 
 
-def _tally(refusals: Iterable[Refusal]) -> list[Refusal]:
+def _alike(cluster: Cluster, shape: Shape) -> Iterator[tuple[Node, int]]:
+    """The nodes that suit a shape which only room can refuse: one for each that would answer alike, and how many."""
+    fits, numbered = cluster.lanes.fits, cluster.numbered
+    held = {node.serial for hold in (*cluster.holds, *cluster.claims) for node in hold.nodes}
+    is_room_enough = not cluster.suspended and cluster.settings.maximum_unlaunched_per_node is None
+    for cell in shape.view.cells():
+        for room, shelf in cell.shelves.items():
+            if not is_room_enough and fits(shape.size, room):
+                yield from ((numbered[serial], 1) for serial in shelf)
+                continue
+            apart = held.intersection(shelf) if held else held
+            yield from ((numbered[serial], 1) for serial in apart)
+            left = len(shelf) - len(apart)
+            for node in (numbered[serial] for serial in shelf if serial not in apart):
+                if fits(node.used, node.capacity):
+                    yield node, left
+                    break
+                yield node, 1  # It is overfull, and so misses by more than its shelf says.
+                left -= 1
+
+
+def _tally(answers: Iterable[tuple[Refusal, int]]) -> list[Refusal]:
     """One refusal for each kind, with the count of nodes and the numbers of the nearest miss."""
     kinds: dict[tuple[Reason, str, str, str], list[Refusal]] = {}
-    for refusal in refusals:
-        kinds.setdefault((refusal.reason, refusal.subject, refusal.resource, refusal.case), []).append(refusal)
+    nodes: Counter[tuple[Reason, str, str, str]] = Counter()
+    for refusal, count in answers:
+        kind = refusal.reason, refusal.subject, refusal.resource, refusal.case
+        kinds.setdefault(kind, []).append(refusal)
+        nodes[kind] += count
 
     def distance(refusal: Refusal) -> int:
         return refusal.wanted + (refusal.used - refusal.limit) * (-1 if refusal.case == "min" else 1)
 
-    tallied = [attrs.evolve(min(same, key=distance), nodes=len(same)) for same in kinds.values()]
+    tallied = [attrs.evolve(min(same, key=distance), nodes=nodes[kind]) for kind, same in kinds.items()]
     return sorted(tallied, key=lambda refusal: _REASON_ORDER[refusal.reason])
 
 

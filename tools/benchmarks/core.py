@@ -98,11 +98,11 @@ def contended(nodes: int, queues: int, applications: int, blocked: int, grants: 
     """While every application wants more: seconds for a grant that fills the cluster, for one that follows a
     release and a node update, and for a heartbeat that finds nothing to do.
 
-    The blocked applications wait for a hundred different labels, so they cannot be refused as one.
+    Each blocked application waits for a label of its own, so they cannot be refused as one.
     """
     bench, slots = Bench(nodes, queues), nodes * SLOTS
     for index in range(blocked):
-        bench.submit(Ask(select=f"missing={index % 100}"))
+        bench.submit(Ask(select=f"missing={index}"))
     bench.settle()
     for _ in range(applications):
         bench.submit(Ask(count=3 * slots // applications + 1))

@@ -214,3 +214,43 @@ def test_nodes_that_join_a_large_cluster_are_used_at_once_and_raise_its_limits_a
     simulation.wait(0.2)
     assert len(simulation.placement("capped")) == 202
     simulation.scheduler.check()
+
+
+@pytest.mark.parametrize("select", ["missing=1", "missing", "missing>1", "!other, missing", "node=n0"])
+def test_a_new_selector_costs_only_the_nodes_that_have_its_labels(select):
+    def work(nodes):
+        simulation = full(nodes)
+        simulation.finish(Finish(app="low", node="n1"))
+        simulation.ask(AskStep(app="low", id="first", select="other"))
+        simulation.settle()
+        return calls(lambda: (simulation.ask(AskStep(app="low", id="second", select=select)), simulation.settle()))
+
+    work(10)  # Selectors are parsed once.
+    assert work(40) == work(10)
+
+
+def test_why_costs_a_plain_ask_the_same_however_many_nodes_are_alike(monkeypatch):
+    monkeypatch.setattr(why, "MOST_CONTAINERS_JUDGED", 20)
+
+    def work(nodes):
+        simulation = full(nodes)
+        simulation.ask(AskStep(app="low"))
+        simulation.settle()
+        [(_, pending)] = simulation.pending()
+        assert [(refusal.reason, refusal.nodes) for refusal in pending.refusals] == [("no-room", nodes)]
+        return calls(simulation.pending)
+
+    assert work(40) == work(10)
+
+
+def test_an_ask_that_reaches_its_guarantee_looks_no_further_for_victims():
+    def work(nodes):
+        queues = {"default": {"capacity": f"{nodes * PER_NODE - 2}w"}, "other": {"capacity": "2w"}}
+        simulation = full(nodes, "slow", {"queues": queues})
+        simulation.submit(Submit(app="owner", class_="lo", queue="other"))
+        simulation.ask(AskStep(app="owner", count=5))
+        done = calls(simulation.settle)
+        assert count(simulation, "preempted") == 2
+        return done
+
+    assert work(40) - work(10) < 3 * 30 * PER_NODE  # The index of nodes catches up, but no container is judged.
