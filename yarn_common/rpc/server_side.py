@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from twisted.internet.defer import Deferred
 
 _HANDSHAKE_LIMIT = 64 * 1024  # The largest frame from a peer that has not yet said who it is.
+_SHORT_REPLY = b"\0\0\0%c%c\x08%b\x10\x00\x3a\x10%b%c%b"
 _LONGEST_USER = 255
 _LONGEST_ERROR = 64 * 1024  # An error may quote what the peer sent.
 _NEEDS_TOKEN = (
@@ -62,9 +63,11 @@ class Incoming(NamedTuple):
         """Bytes are a response that is encoded already."""
         body = response if type(response) is bytes else response.SerializeToString()  # type: ignore[union-attr]
         # An RpcResponseHeader of success: the call's id, the status and the client's id.
-        header = b"\x08%b\x10\x00\x3a%b%b" % (varint(self.call_id), varint(len(self.client_id)), self.client_id)
-        whole = b"".join((varint(len(header)), header, varint(len(body)), body))
-        return len(whole).to_bytes(4) + whole
+        call_id, client_id = varint(self.call_id), self.client_id
+        if len(client_id) == 16 and len(body) < 0x80:  # Each length is then one byte.
+            size = len(call_id) + 21
+            return _SHORT_REPLY % (size + len(body) + 2, size, call_id, client_id, len(body), body)
+        return frame(b"\x08%b\x10\x00\x3a%b%b" % (call_id, varint(len(client_id)), client_id), body)
 
     def refuse(self, error: RemoteError) -> bytes:
         header = RpcResponseHeader(call_id=self.call_id, status=RpcResponseHeader.ERROR, client_id=self.client_id)

@@ -22,7 +22,7 @@ def past_the_handshake():
 
 
 @settings(derandomize=True, max_examples=200)
-@given(call_ids, blobs, blobs)
+@given(call_ids, st.just(bytes(range(16))) | blobs, blobs)
 def test_a_reply_is_as_protobuf_would_write_it(call_id, client_id, body):
     header = ipc_pb2.RpcResponseHeader(call_id=call_id, status=0, client_id=client_id)
     call = Incoming(call_id, client_id, Caller("me"), ("", ""), b"")
