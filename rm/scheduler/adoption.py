@@ -4,9 +4,9 @@ import attrs
 
 from rm.scheduler import admission, evictions, grants, holds, ledger, lines, quotas, requests, shapes
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import App, Entry, EntryState, Gang, Node, Request
+from rm.scheduler.entities import App, Entry, EntryState, Node, Request
 from rm.scheduler.queues import Share
-from yarn_common.asks import AM_KEY, AskKey, gang_name
+from yarn_common.asks import AM_KEY, AskKey
 from yarn_common.preemption import Action
 from yarn_common.resources import Resources
 from yarn_common.rules import Rules
@@ -56,8 +56,7 @@ def _new_request(cluster: Cluster, app: App, key: AskKey, share: Share, resource
     """During a pause it is kept with its shape, since most of the containers to come will be like it."""
     request = Request(app, key, share, resources=resources, size=cluster.lanes.pack(resources), rules=rules)
     if rules.gang:
-        name = gang_name(key, rules)
-        gang = request.gang = app.gangs.setdefault(name, Gang(app, key, name, share))
+        gang = request.gang = app.gang_for(request)
         gang.same = gang.same or rules.gang.same
         cluster.to_refile[gang] = None
     request.shape = cluster.shapes.acquire(shapes.key_of(request))

@@ -31,9 +31,10 @@ _GRANTED_NEAR, _GRANTED, _REARRANGED, _NOTHING = Step  # Looking a member up cos
 
 
 def update(cluster: Cluster, node: Node, early: bool) -> None:
-    """Places what fits on the node, until it or a limit is exhausted."""
+    """Places what fits on the node, until it or a limit is exhausted. The lines must have caught up."""
     if node.unavailable or not (cluster.due or node.partition.root.children or len(node.partition.serves) > 1):
         return
+    is_stale = bool(cluster.due)
     for hold in starting.due(cluster) if cluster.due else ():
         starting.serve(cluster, hold, node)
     settings, lanes = cluster.settings, cluster.lanes
@@ -42,7 +43,9 @@ def update(cluster: Cluster, node: Node, early: bool) -> None:
     for partition in node.partition.serves:
         # A limit of -1 never counts down to 0. Every container has some memory.
         while left and far_left and node.free & LANE:
-            lines.catch_up(cluster)
+            if is_stale:
+                lines.catch_up(cluster)
+            is_stale = True
             if not (partition.root.children and lanes.fits(partition.smallest_rival(lanes), node.free)):
                 break
             step = _walk(cluster, partition, node, early)
@@ -55,7 +58,9 @@ def update(cluster: Cluster, node: Node, early: bool) -> None:
 def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Step:
     delays: Delays = {}
     cluster.next_node = None
-    for index, line in enumerate(lines.in_order(cluster, partition)):
+    tried = 0
+    for line in lines.in_order(cluster, partition):
+        tried += 1
         if not (demand := _head(cluster, line, delays)):
             continue
         if isinstance(demand, Gang):
@@ -68,7 +73,7 @@ def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> St
                 return step
             continue
         elif demand.shape not in cluster.parking and (other := search.any_node(cluster, demand.shape)):
-            if index == 0 and not demand.locality and not placement.may_have_better(cluster, demand.shape, other):
+            if tried == 1 and not demand.locality and not placement.may_have_better(cluster, demand.shape, other):
                 cluster.next_node = other if cluster.settings.early_updates else None
             continue
         if _fits_nowhere(cluster, line, node):
@@ -194,7 +199,7 @@ def early_update(cluster: Cluster) -> Node | None:
     for rounds in itertools.count():
         if cluster.is_out_of_rounds(rounds):
             break
-        for hold in starting.due(cluster):
+        for hold in starting.due(cluster) if cluster.due else ():
             if node := starting.serve(cluster, hold, None):
                 return node
         lines.catch_up(cluster)

@@ -117,7 +117,8 @@ class Clearing:
         """Holds are cancelled before any work is lost."""
         cluster, asker, listed = self._cluster, self._asker, self._listed
         if self._unlisted is None:
-            holds = (hold for hold in (*cluster.holds, *cluster.claims) if hold.app is not asker.app)
+            claims = victims.claims_at_risk(cluster, asker)
+            holds = (hold for hold in (*cluster.holds, *claims) if hold.app is not asker.app)
             listed += sorted(
                 (h.entries[0] for h in holds if h.share.partition is asker.share.partition), key=victims.rank
             )

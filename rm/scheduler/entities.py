@@ -9,7 +9,7 @@ import attrs
 from rm.scheduler.messages import AppSpec, NodeSpec
 from rm.scheduler.stopwatch import Stopwatch
 from rm.scheduler.vectors import Vector
-from yarn_common.asks import AM_KEY, AskKey
+from yarn_common.asks import AM_KEY, AskKey, gang_name
 from yarn_common.labels import Taint
 from yarn_common.preemption import Action, Victim
 from yarn_common.resources import Resources
@@ -89,6 +89,10 @@ class App:
     def queue_path(self) -> str:
         return self.queue.path
 
+    def gang_for(self, request: "Request") -> "Gang":
+        name = gang_name(request.key, request.rules)
+        return self.gangs.get(name) or self.gangs.setdefault(name, Gang(self, request.key, name, request.share))
+
     def request_shares(self) -> list["Share"]:
         return [request.share for request in (*self.requests.values(), *self.stand_ins)]
 
@@ -136,6 +140,7 @@ class Request(Demand):
     quotas: tuple["Quota", ...] = ()
     is_pending: bool = False
     since: float = 0.0
+    is_timed: bool = False  # Whether its `within` is running, or has run out.
     declining_since: float | None = None  # When it began to pass over nodes for a better one.
     watch: Stopwatch = attrs.field(factory=Stopwatch, init=False)
     batches: list[Batch] = attrs.field(factory=list, init=False)  # Oldest first. Their counts add up to `count`.

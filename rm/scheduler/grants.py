@@ -30,7 +30,8 @@ def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None
         level = reached
         if request.line and request.line.listed_as:
             waits.listed(cluster, request.line)
-    cluster.decisions.append(Granted(entry, level, *waits.granted(cluster, request)))
+    waited, reading = waits.granted(cluster, request)
+    cluster.decisions.append(Granted(entry, level, waited, reading))
     if request.share.paced:
         limits.pace(cluster, request.share, entry.size)
     request.count -= 1
@@ -89,7 +90,9 @@ def _tags_changed(cluster: Cluster, groups: list[Group]) -> None:
 
 
 def room_opened(cluster: Cluster, node: Node) -> None:
-    waking.room_opened(cluster, (node,))
+    cluster.is_settled = False
+    if cluster.parking:
+        waking.room_opened(cluster, (node,))
     if cluster.holds or cluster.claims or node.suspended:
         holds.room_opened(cluster, node)
 

@@ -210,9 +210,16 @@ def _offer(cluster: Cluster, node: Node) -> None:
         if isinstance(hold.demand, Gang) or fits(hold.total, node.free):
             make_due(cluster, hold)
     # A claim starts elsewhere if it can, which spares its victims.
-    for claim in cluster.claims if node.unheld else node.holds:
-        if claim in node.holds or fits(claim.entries[0].size, node.unheld):
-            make_due(cluster, claim)
+    size, is_enough = 0, False
+    for claim in cluster.claims if node.unheld else ():
+        if claim.entries[0].size != size:
+            size = claim.entries[0].size
+            is_enough = fits(size, node.unheld)
+        if is_enough:
+            cluster.due[claim] = None
+    for hold in node.holds:
+        if not node.unheld or hold.kind is HoldKind.CLAIM:
+            make_due(cluster, hold)
     cluster.may_resume(node)
 
 

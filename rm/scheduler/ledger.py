@@ -31,7 +31,7 @@ def new_entry(cluster: Cluster, request: Request, node: Node) -> Entry:
         request.resources,
         request.size,
         shape,
-        None if request.is_am else request.gang,
+        request.gang if request.gang and not request.is_am else None,
         node,
         share,
         cluster.now,
@@ -64,11 +64,11 @@ def _pin(cluster: Cluster, shape: Shape, step: int) -> None:
 
 
 def _post(cluster: Cluster, entry: Entry, step: int) -> None:
-    node, app, leaf, size = entry.node, entry.app, entry.share, entry.size * step
+    node, app, leaf, size = entry.node, entry.app, entry.share, entry.size if step > 0 else -entry.size
     for share in leaf.lineage:
         share.used += size
     leaf.partition.moved[leaf] = None
-    account = leaf.accounts.get(app.spec.user) or leaf.account(app.spec.user)
+    account = leaf.accounts.get(user := app.spec.user) or leaf.account(user)
     account.used += size
     for quota in entry.quotas:
         quota.used += size
@@ -95,7 +95,7 @@ def _post(cluster: Cluster, entry: Entry, step: int) -> None:
             node.unlaunched += step
         elif entry.state is _SUSPENDED:
             cluster.suspended += step
-            whose = entry.priority, leaf, app.spec.user
+            whose = entry.priority, leaf, user
             for tally in (*leaf.lineage, *entry.quotas):
                 if paused := tally.paused.pop(whose, 0) + (entry.resources.vcores << 64) * step:
                     tally.paused[whose] = paused

@@ -10,20 +10,18 @@ from rm.scheduler import limits, queues, quotas, shapes, waits
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import App, EntryState, Gang, Line, Order, Request
 from rm.scheduler.queues import Partition, Queue, Share
-from yarn_common.asks import gang_name
 
 
 def file(cluster: Cluster, request: Request) -> None:
     """Makes a request pending, if it wants anything and its application is being served."""
-    app, rule = request.app, request.rules.gang
+    app = request.app
     if request.is_pending or not request.count:
         return
     if not app.is_active:
         waits.retime(cluster, request)
         return
     if not (app.opening and request.gang is app.opening):
-        name = gang_name(request.key, request.rules)
-        request.gang = app.gangs.setdefault(name, Gang(app, request.key, name, request.share)) if rule else None
+        request.gang = app.gang_for(request) if request.rules.gang else None
     request.is_pending = True
     request.quotas = quotas.on_resources(cluster, request.share, app.spec.user, request.rules.class_)
     request.shape = cluster.shapes.acquire(shapes.key_of(request))

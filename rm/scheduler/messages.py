@@ -1,7 +1,7 @@
 """What the scheduler is told, and what it answers."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -114,7 +114,8 @@ class PluginFailed:
 Decision = Granted | Unmet | Notice | Stop | Suspend | Resume | Unplaceable | PluginFailed
 
 
-class Outcome(NamedTuple):
+@attrs.define
+class Outcome:
     decisions: list[Decision]
     # When to call `advance`, if nothing else happens first.
     deadline: float | None

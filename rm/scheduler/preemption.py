@@ -60,10 +60,13 @@ def released(cluster: Cluster, entry: Entry) -> None:
 def drop_idle_reviews(cluster: Cluster) -> None:
     """Most releases are made good by the next grant, and leave a leaf with nothing that it could ever preempt."""
     for leaf in list(cluster.to_review):
-        has_class = leaf.waiting and max(leaf.waiting) > cluster.lowest_priority
-        if not (
-            leaf.partition.is_stale or has_class or _is_short(cluster, leaf) or cluster.config.preemption.between_users
-        ):
+        has_chance = leaf.waiting and (
+            leaf.partition.is_stale
+            or max(leaf.waiting) > cluster.lowest_priority
+            or cluster.config.preemption.between_users
+            or _is_short(cluster, leaf)
+        )
+        if not has_chance:
             del cluster.to_review[leaf]
 
 
@@ -125,7 +128,7 @@ def _review_soon(cluster: Cluster, leaf: Share) -> None:
     if cluster.now < leaf.next_review:
         cluster.no_later_than(leaf.next_review, _review_now, leaf)
     else:
-        _review_now(cluster, leaf)
+        cluster.to_review[leaf] = None
 
 
 def _review_now(cluster: Cluster, leaf: Share) -> None:

@@ -113,6 +113,7 @@ class Share(Tally):
     scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # Shift, and 1/guarantee as a fraction.
     order_scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # The same, for at least one container.
     priority: int | None = None  # Its queue's, if its parent goes by those.
+    is_only_child: bool = False
     rank: int = 0  # Among siblings that are equally served.
 
     # What beneath it has something to place that is not parked, in the order of service.
@@ -253,7 +254,7 @@ def _entitle(
         }
         _entitle(lanes, child, {name: parts[name][index] for name in guarantee}, most, protection, smallest)
     for rank, child in enumerate(sorted(children, key=lambda child: -share.partition.weigh(child.guarantee))):
-        child.rank = rank
+        child.rank, child.is_only_child = rank, len(children) == 1
         child.priority = child.queue.config.priority if config.children_by_priority else None
         child.listed_as = standing(child) if child.listed_as else None
     share.children[:] = sorted(child.listed_as for child in children if child.listed_as)
@@ -311,18 +312,19 @@ def ratio(scales: list[tuple[int, int, int]], used: Vector) -> float:
     return most
 
 
-def relist(leaf: Share) -> None:
+def relist(share: Share) -> None:
     """Gives a share, and those above it, their right place in their parents' order, or none."""
-    share = leaf
     while parent := share.parent:
         siblings, listed = parent.children, share.listed_as
-        has_work = (share.lines or share.children) and not share.is_full
-        if not (listed and has_work and len(parent.queue.children) == 1):
+        if share.is_full or not (share.lines or share.children):
             if listed:
                 del siblings[bisect_left(siblings, listed)]
-            share.listed_as = listed = standing(share) if has_work else None
+                share.listed_as = None
+        elif not (listed and share.is_only_child):
             if listed:
-                insort(siblings, listed)
+                del siblings[bisect_left(siblings, listed)]
+            share.listed_as = listed = standing(share)
+            insort(siblings, listed)
         share = parent
 
 

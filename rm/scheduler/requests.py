@@ -189,8 +189,10 @@ def _unfile(cluster: Cluster, request: Request) -> None:
 
 def _set_timers(cluster: Cluster, request: Request) -> None:
     if request.count and request.rules.within is not None:
+        request.is_timed = True
         cluster.after(request.since + request.rules.within, _overdue, request)
-    else:
+    elif request.is_timed:
+        request.is_timed = False
         cluster.cancel(_overdue, request)
         cluster.overdue.pop(request, None)
     if cluster.has_watchers:

@@ -1,5 +1,8 @@
 """Starts what the walk cannot grant in one step: a gang, and a demand whose hold may be ready."""
 
+import operator
+from collections.abc import Iterator
+
 from rm.scheduler import gangs, grants, holds, lines, placement, requests, search
 from rm.scheduler.cluster import Cluster
 from rm.scheduler.entities import Gang, Hold, HoldKind, Node, Request
@@ -7,8 +10,18 @@ from rm.scheduler.ledger import Trial
 from yarn_common.refusals import Reason
 
 
-def due(cluster: Cluster) -> list[Hold]:
-    return sorted(cluster.due, key=lambda hold: hold.serial)
+def due(cluster: Cluster) -> Iterator[Hold]:
+    """Oldest first. A release makes every claim due and the first to start uses it up, so the rest go quickly."""
+    too_large, partition = 0, None
+    for hold in sorted(cluster.due, key=operator.attrgetter("serial")):
+        if hold.victims and not hold.is_broken and isinstance(hold.demand, Request):
+            is_known = hold.total == too_large and hold.share.partition is partition
+            if is_known or not gangs.could_fit(cluster, hold.demand):
+                too_large, partition = hold.total, hold.share.partition
+                cluster.due.pop(hold, None)
+                continue
+        too_large = 0
+        yield hold
 
 
 def grant_gang(cluster: Cluster, trial: Trial, gang: Gang) -> None:
@@ -79,7 +92,7 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
 
 
 def _has_no_room(cluster: Cluster, claim: Hold, request: Request) -> bool:
-    """Whether that is plain without a trial. A release makes every claim due, and the first to start uses it up."""
+    """Whether that is plain without a trial."""
     shape, fits = request.shape, cluster.lanes.fits
     if cluster.holds or request.share.has_limits or request.quotas or fits(shape.size, claim.entries[0].node.free):
         return False

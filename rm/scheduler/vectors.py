@@ -57,13 +57,14 @@ class Lanes:
         return Resources.of((name, vector >> shift & LANE) for name, shift in self.shifts.items())
 
     def fits(self, size: Vector, room: Vector) -> bool:
-        return (room | self._guards) - size & self._counted_guards == self._counted_guards
+        guards = self._counted_guards
+        return (room | self._guards) - size & guards == guards
 
     def minus(self, left: Vector, right: Vector) -> Vector:
         """Lane by lane, stopping at zero."""
         difference = (left | self._guards) - right
         guards = difference & self._guards
-        return difference & guards - (guards >> 63)
+        return difference ^ guards if guards == self._guards else difference & guards - (guards >> 63)
 
     def least(self, left: Vector, right: Vector) -> Vector:
         return left - self.minus(left, right)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rm.scheduler import queues, suitability
 from rm.scheduler.cluster import Cluster
-from rm.scheduler.entities import GUEST, App, Entry, EntryState, HoldKind
+from rm.scheduler.entities import GUEST, App, Entry, EntryState, Hold, HoldKind
 from rm.scheduler.queues import Share, Tally
 from rm.scheduler.vectors import VCORE_BITS, Vector
 from yarn_common.asks import AM_KEY, ask_name
@@ -156,6 +156,19 @@ def freed(entry: Entry, by: Action) -> Vector:
 def rank(entry: Entry) -> tuple[bool, bool, int, int]:
     """Lowest goes first: holds, then the lowest class, then the youngest, and AMs last."""
     return not entry.hold, entry.key == AM_KEY, entry.priority, -entry.serial
+
+
+def claims_at_risk(cluster: Cluster, asker: Asker) -> Iterator[Hold]:
+    """All but those that keep another queue within its guarantee, as most do."""
+    for claim in cluster.claims:
+        lead = claim.entries[0]
+        share = lead.share
+        if (
+            share.queue is asker.share.queue
+            or lead.priority == GUEST
+            or not cluster.lanes.fits(share.kept, share.assured)
+        ):
+            yield claim
 
 
 def in_order(cluster: Cluster, asker: Asker) -> Iterator[Entry]:
