@@ -136,10 +136,17 @@ def _restart(fleet: Fleet) -> Samples:
     with pinned(RM_CORE):
         fleet.rm.daemon.start()
     fleet.window(0)
-    fleet.expect(lambda: fleet.nodes_in == len(fleet.nodes), "Every node registering again")
-    yield "restart-nodes", [clock() - began]
-    fleet.expect(lambda: fleet.tally.grants > 0, "The first grant after the restart")
-    yield "restart-grant", [clock() - began]
+    awaited = {
+        "restart-nodes": lambda: fleet.nodes_in == len(fleet.nodes),
+        "restart-grant": lambda: fleet.tally.grants > 0,
+    }
+    while awaited:
+        fleet.expect(lambda: any(has_come() for has_come in awaited.values()), "Recovering")
+        for name in [name for name, has_come in awaited.items() if has_come()]:
+            del awaited[name]
+            yield name, [clock() - began]
+    fleet.loop.run(3 * fleet.rm.heartbeat)
+    yield "restart-stopped", [fleet.tally.stopped]
 
 
 def _load(prefix: str, windows: Sequence[Window]) -> Samples:

@@ -77,6 +77,7 @@ SECTIONS = {
         Measure("scale-worst", "Slowest heartbeat reply", SECONDS),
         Measure("restart-nodes", "RM killed: from its start to every node back", SECONDS),
         Measure("restart-grant", "The same, to the first grant", SECONDS),
+        Measure("restart-stopped", "Running containers that the restart cost", COUNT),
     ],
     "10,000 nodes that list every container in every heartbeat": _run("lists"),
     "The scheduler alone": [
@@ -208,7 +209,7 @@ def _scale(value: float, unit: str) -> tuple[float, str]:
 
 
 def _digits(value: float, count: int = 3) -> str:
-    return f"{value:,.0f}" if value >= 10 ** (count - 1) - 0.05 else f"{value:#.{count}g}".rstrip(".")
+    return f"{value:,.0f}" if not value or value >= 10 ** (count - 1) - 0.05 else f"{value:#.{count}g}".rstrip(".")
 
 
 def _table(rows: list[list[str]]) -> str:

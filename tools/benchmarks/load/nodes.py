@@ -180,6 +180,7 @@ class Node(Link):
         if answer.HasField("container_token_master_key") or answer.HasField("nm_token_master_key"):
             self._take_keys(answer)
         for key in map(_key, answer.containers_to_cleanup):
+            self._fleet.tally.stopped += key in self._grants
             self._end(key)
 
     def _news(self, _: bytes) -> None:

@@ -10,6 +10,7 @@ STEP = 1e-4  # Seconds.
 @attrs.define
 class Tally:
     grants: int = 0
+    stopped: int = 0  # Running containers that nodes were told to stop.
     replies: Counter[int] = attrs.field(factory=Counter)  # Heartbeats, by how many steps the reply took.
     waits: list[float] = attrs.field(factory=list)  # From an ask to its grant.
 
