@@ -27,7 +27,7 @@ def _serve(side: ServerSide, pieces: list[bytes]) -> list[object]:
     heard: list[object] = []
     try:
         for piece in pieces:
-            for call in side.receive(piece):
+            for call in [sole] if (sole := side.sole_call(piece)) else side.receive(piece):
                 if isinstance(call, Incoming):
                     heard.append(call)
                     call.refuse(RemoteError(call.method[1]))
