@@ -115,6 +115,7 @@ def _grow(fleet: Fleet, sizes: Sizes, kind: str, warm_up: float) -> Generator[tu
         fleet.grow(nodes, SLOTS_A_NODE)
         _fill(fleet, patience=30)
         fleet.window(sizes.window / 4 + warm_up * (nodes == sizes.growth[0]))
+        _settle(fleet, sizes.window / 6, tries=15)
         window = fleet.window(sizes.window)
         yield f"cost-{kind}-{nodes}", [window.rm_cpu / window.seconds]
         yield f"reply-{kind}-{nodes}", [window.tally.reply_time(0.99)]
@@ -127,6 +128,13 @@ def _fill(fleet: Fleet, patience: float) -> None:
     containers = len(fleet.nodes) * CONTAINERS_A_NODE
     fleet.want(containers)
     fleet.loop.run(patience, lambda: fleet.running >= 0.995 * containers)
+
+
+def _settle(fleet: Fleet, seconds: float, tries: int) -> None:
+    """Filling may have left the RM behind, or have had it thin out the pulses."""
+    for _ in range(tries):
+        if fleet.window(seconds).tally.heartbeats >= 1.02 * len(fleet.nodes) * seconds:
+            return
 
 
 def _restart(fleet: Fleet) -> Samples:
