@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 CALL_TIMEOUT = 10.0  # Well below the time in which the RM gives a node up.
 LEAVE_TIMEOUT = 3.0
-FULL_LIST_INTERVAL = 10.0
+FULL_LIST_INTERVAL = 60.0  # Changes are repeated until they are answered, so this is only a safeguard.
 _SIGNALS = {
     records.Signal.OUTPUT_THREAD_DUMP: signal.SIGQUIT,
     records.Signal.GRACEFUL_SHUTDOWN: signal.SIGTERM,
