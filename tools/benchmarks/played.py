@@ -83,7 +83,7 @@ def growth(start: Start, sizes: Sizes, system: str) -> Runs:
 
     def measure(profile: str) -> Samples:
         with _playing(start(profile, sizes.queues, 1), is_native=False, lifetime=LIFETIME) as fleet:
-            last = yield from _grow(fleet, sizes, "lists", sizes.jvm_warm_up / 2 if system == "yarn" else 0)
+            last = yield from _grow(fleet, sizes, "lists", sizes.jvm_warm_up if system == "yarn" else 0)
         yield from _load("lists", [last])
 
     profile = "synchronous" if system == "yarn" else "default"
@@ -112,9 +112,10 @@ def _grow(fleet: Fleet, sizes: Sizes, kind: str, warm_up: float) -> Generator[tu
     """Step by step, with the same work on each node. Returns the last step's window."""
     fleet.populate(sizes.growth[0], SLOTS_A_NODE, sizes.applications, _queues(sizes.queues))
     for nodes in sizes.growth:
-        fleet.grow(nodes, SLOTS_A_NODE)
-        _fill(fleet, patience=30)
-        fleet.window(sizes.window / 4 + warm_up * (nodes == sizes.growth[0]))
+        with fleet.rm.daemon.unpinned():  # A JVM's compiler needs the other core.
+            fleet.grow(nodes, SLOTS_A_NODE)
+            _fill(fleet, patience=60)
+            fleet.window(sizes.window / 4 + warm_up / (1 if nodes == sizes.growth[0] else 4))
         _settle(fleet, sizes.window / 6, tries=15)
         window = fleet.window(sizes.window)
         yield f"cost-{kind}-{nodes}", [window.rm_cpu / window.seconds]
