@@ -213,6 +213,7 @@ def test_only_the_same_credentials_reach_the_state(zookeeper, join, tmp_path, ot
 
 def test_a_newer_layout_is_refused_and_left_as_it_is(zookeeper, join):
     election = join("rm1", zookeeper)
+    eventually(lambda: election.client.connected)
     election.client.create(election.root, b"treadle 2", makepath=True)
     with pytest.raises(StoreTooNew, match="'treadle 2'"):
         election.campaign()
