@@ -144,6 +144,7 @@ def test_a_leader_that_believes_that_it_leads_cannot_write_after_another_does(zo
     first, second = join("rm1", zookeeper), join("rm2", zookeeper)
     stale, _ = store_of(term := first.campaign())
     stale.write({"apps/a": b"first"})
+    eventually(lambda: second.client.connected)
     second.client.delete(f"{second.root}/leader")
     successor = second.campaign()
     assert term.is_held
