@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from am_client.am.master import Master
     from am_client.awaitable import AsyncClient, AsyncMaster, start_async_master
     from am_client.client import Client, start_master
     from am_client.events import (
@@ -26,13 +27,12 @@ if TYPE_CHECKING:
         Unmet,
     )
     from am_client.jobs import Job, JobResult, Task, load_job
-    from am_client.logs import LogChunk, LogsMissing
-    from am_client.master import Master
-    from am_client.outputs import OutputsMissing
-    from yarn_common.asks import Ask
+    from am_client.results.log_tail import LogChunk, LogsMissing
+    from am_client.results.outputs import OutputsMissing
+    from yarn_common.base.ids import ApplicationId
     from yarn_common.errors import TreadleError
-    from yarn_common.ids import ApplicationId
-    from yarn_common.records import Container
+    from yarn_common.model.asks import Ask
+    from yarn_common.model.records import Container
 
 __all__ = [
     "ApplicationEnded",
@@ -73,8 +73,9 @@ __all__ = [
 
 # Each name is imported when it is first wanted, so that the stock AM starts with only what it uses.
 _HOMES = (
-    *(f"yarn_common.{name}" for name in ("errors", "ids", "asks", "records")),
-    *(f"am_client.{name}" for name in ("events", "jobs", "outputs", "logs", "master", "client", "awaitable")),
+    *(f"yarn_common.{name}" for name in ("errors", "base.ids", "model.asks", "model.records")),
+    *(f"am_client.{name}" for name in ("events", "jobs", "results.outputs", "results.log_tail", "am.master")),
+    *(f"am_client.{name}" for name in ("client", "awaitable")),
 )
 
 if not TYPE_CHECKING:

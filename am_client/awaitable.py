@@ -10,11 +10,11 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from am_client.am.master import Master
 from am_client.client import Client, start_master
 from am_client.events import Event
-from am_client.logs import LogChunk
-from am_client.master import Master
-from yarn_common.ids import ApplicationId
+from am_client.results.log_tail import LogChunk
+from yarn_common.base.ids import ApplicationId
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -7,32 +7,27 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
-from am_client import hadoop
-from am_client.cluster import Cluster, NewApplication, about, as_document
-from am_client.files import Shipper, Source
+from am_client.am.master import Master
 from am_client.jobs import Job, JobResult
-from am_client.logs import LogChunk
-from am_client.master import Master
-from am_client.options import job_options, submit_options
-from am_client.outputs import check_destination
-from am_client.shell import Command, launch_context
+from am_client.results.log_tail import LogChunk
+from am_client.results.outputs import check_destination
+from am_client.staging.command import Command, launch_context
+from am_client.staging.files import Shipper, Source
 from am_client.stock import handover
-from am_client.surroundings import (
-    find_cluster,
-    goes_by_variables,
-    load_config,
-    own_container,
-    own_token,
-)
-from yarn_common import documents
-from yarn_common.asks import Ask
-from yarn_common.config.location import ADDRESS_VARIABLES
+from am_client.stock.options import job_options, submit_options
+from am_client.transport import hadoop_asks
+from am_client.transport.discovery import find_cluster, goes_by_variables, load_config, own_container, own_token
+from am_client.transport.rm_client import Cluster, NewApplication, as_document
+from yarn_common.base.ids import ApplicationId
+from yarn_common.base.units import parse_duration
+from yarn_common.config.values.paths import ADDRESS_VARIABLES
+from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput, TreadleError
-from yarn_common.ids import ApplicationId
-from yarn_common.launch import LocalFile
-from yarn_common.preemption import Victim
-from yarn_common.records import AppState, ConfigCheck, NodeChange, PlanRequest, PreemptionQuery, SubmitOptions
-from yarn_common.reports import (
+from yarn_common.model.asks import Ask
+from yarn_common.model.launch import LocalFile
+from yarn_common.model.preemption import Victim
+from yarn_common.model.records import AppState, ConfigCheck, NodeChange, PlanRequest, PreemptionQuery, SubmitOptions
+from yarn_common.model.reports import (
     ApplicationReport,
     ConfigEffect,
     ContainerReport,
@@ -45,18 +40,17 @@ from yarn_common.reports import (
     Reloaded,
     Why,
 )
-from yarn_common.rpc.client_side import current_user
-from yarn_common.rpc.utf8 import printable
-from yarn_common.units import parse_duration
+from yarn_common.security.user import current_user
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
+from yarn_common.wire.utf8 import printable
 
 if TYPE_CHECKING:
-    from am_client.application_logs import ApplicationLogs
-    from yarn_common.config.model import Config
-    from yarn_common.overview import Overview
-    from yarn_common.usage import UsageReport
+    from am_client.results.application_logs import ApplicationLogs
+    from yarn_common.config.settings.model import Config
+    from yarn_common.model.overview import Overview
+    from yarn_common.model.usage import UsageReport
 
 Duration = float | str
 
@@ -98,7 +92,7 @@ class Client:
         return self._cluster.report(_id(application))
 
     def containers(self, application: ApplicationId | str) -> list[ContainerReport]:
-        return self._cluster.document(methods.CONTAINER_REPORTS, about(_id(application)), list[ContainerReport])
+        return self._cluster.containers(_id(application))
 
     def nodes(self) -> list[NodeReport]:
         return self._cluster.nodes()
@@ -108,7 +102,7 @@ class Client:
 
     def overview(self) -> "Overview":
         """Who has the cluster, who waits and why, as `treadle top` shows it. It may be a few seconds old."""
-        from yarn_common.overview import Overview
+        from yarn_common.model.overview import Overview
 
         return self._cluster.document(methods.OVERVIEW, ours.Empty(), Overview)
 
@@ -122,7 +116,7 @@ class Client:
         by: Literal["user", "queue"] | None = None,
     ) -> "UsageReport":
         """Resource-hours between two Unix times, as `treadle usage` shows them."""
-        from yarn_common.usage import UsageQuery, UsageReport
+        from yarn_common.model.usage import UsageQuery, UsageReport
 
         if by not in ("user", "queue", None):
             raise InvalidInput(f"Usage can be added up by 'user' or by 'queue', not by {by!r}.")
@@ -166,7 +160,7 @@ class Client:
         return self._logs(application).outputs(Path(into))
 
     def _logs(self, application: ApplicationId | str) -> "ApplicationLogs":
-        from am_client.application_logs import ApplicationLogs
+        from am_client.results.application_logs import ApplicationLogs
 
         shared = None if goes_by_variables(self._conf) else load_config(self._conf).nodemanager.shared_logs
         return ApplicationLogs(self._cluster, _id(application), shared)
@@ -185,7 +179,7 @@ class Client:
 
     def plan_config(self, conf: "Config | Path | str") -> ConfigEffect:
         """What would change, and who would be preempted, if the RM loaded this now."""
-        from yarn_common.config.convert import to_yaml
+        from yarn_common.config.writers.export import to_yaml
 
         request = ConfigCheck(to_yaml(load_config(conf)))
         return self._cluster.rehearse(methods.CHECK_CONFIG, as_document(request), ConfigEffect)
@@ -355,8 +349,8 @@ class Client:
         }
         rows = ask.rows(0, 1)
         if not new.is_treadle:
-            hadoop.check_ask(ask)
-            rows = hadoop.HadoopRows(cluster.nodes)(rows)
+            hadoop_asks.check_ask(ask)
+            rows = hadoop_asks.HadoopRows(cluster.nodes)(rows)
         am = rows, launch_context(command, variables, files, venv=venv)
         cluster.submit(
             new,
@@ -393,4 +387,4 @@ def _id(application: ApplicationId | str) -> ApplicationId:
 
 
 def _state(written: AppState | str) -> AppState:
-    return documents.structure(written.upper(), AppState)
+    return codec.structure(written.upper(), AppState)

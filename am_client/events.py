@@ -5,13 +5,13 @@ import enum
 import attrs
 
 from yarn_common import late
-from yarn_common.asks import Ask, AskKey
 from yarn_common.errors import InvalidAsk, TreadleError
-from yarn_common.explain import describe_victim, explain, explain_victim
-from yarn_common.preemption import Victim
-from yarn_common.records import Container, ExitStatus, StopCause
-from yarn_common.refusals import Pending
-from yarn_common.reports import NodeReport
+from yarn_common.model.asks import Ask, AskKey
+from yarn_common.model.explain import describe_victim, explain, explain_victim
+from yarn_common.model.preemption import Victim
+from yarn_common.model.records import Container, ExitStatus, StopCause
+from yarn_common.model.refusals import Pending
+from yarn_common.model.reports import NodeReport
 
 
 @attrs.define(eq=False)

@@ -7,14 +7,14 @@ from typing import Any
 
 import attrs
 
-from am_client.files import is_url
-from am_client.shell import launch_context, output_path
+from am_client.staging.command import launch_context, output_path
+from am_client.staging.files import is_url
 from yarn_common import late
-from yarn_common.asks import Ask
+from yarn_common.base.ids import ApplicationId
+from yarn_common.base.units import Seconds
+from yarn_common.documents.converters import duration
 from yarn_common.errors import InvalidInput, shown
-from yarn_common.ids import ApplicationId
-from yarn_common.units import Seconds
-from yarn_common.written import duration
+from yarn_common.model.asks import Ask
 
 
 def _text(value: object) -> str:
@@ -122,7 +122,7 @@ class _JobFile(Job):
 
 def load_job(path: str | os.PathLike[str]) -> Job:
     """A job is named after its file unless it says otherwise, and its local files are relative to it."""
-    from yarn_common.yaml_file import load_yaml  # A job made in Python needs no YAML parser.
+    from yarn_common.documents.yaml_file import load_yaml  # A job made in Python needs no YAML parser.
 
     path = Path(path)
     document = load_yaml(path, _JobFile)

@@ -11,36 +11,38 @@ from typing import Any
 
 from twisted.internet import defer
 
-from nm import disks, monitor, resources, script, wrapper
-from nm.background import Rounds, Signal, Threads, begin
-from nm.cache import Cache
-from nm.containers import Containers
-from nm.folders import Folders
-from nm.health import Health
-from nm.heartbeat import Dismissed, Heartbeat
-from nm.isolation import accounts, gpus
+from nm.containers import disks, limit_checks
+from nm.containers.services import Node
+from nm.containers.table import Containers
+from nm.host import accounts, capacity
+from nm.host.background import Rounds, Signal, Threads, begin
+from nm.host.folders import Folders
+from nm.host.health import Health
+from nm.isolation import gpus
 from nm.isolation.cgroups import Cgroups
-from nm.keys import Keys, check_call
-from nm.log_copier import LogCopier
-from nm.logs import Logs
-from nm.node import Node
-from nm.service import Service
-from nm.web import Figures
-from yarn_common import labels
-from yarn_common.access import TaskAccess, node_access, web_url
-from yarn_common.config.ha_settings import Port
-from yarn_common.config.location import ADDRESS_VARIABLES
-from yarn_common.config.model import Config
-from yarn_common.config.nm_settings import NodeManagerConfig
+from nm.launch import script, wrapper
+from nm.localization.cache import Cache
+from nm.logs.local import Logs
+from nm.logs.uploader import LogCopier
+from nm.rpc.container_service import Service
+from nm.rpc.heartbeat import Dismissed, Heartbeat
+from nm.rpc.status_page import Figures
+from nm.rpc.token_checks import Keys, check_call
+from yarn_common.base import labels
+from yarn_common.base.ids import Address
+from yarn_common.base.resources import GPU
+from yarn_common.config.settings.ha import Port
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.nodemanager import NodeManagerConfig
+from yarn_common.config.values.paths import ADDRESS_VARIABLES
 from yarn_common.errors import InvalidInput
-from yarn_common.ids import Address
-from yarn_common.records import NodeDescription
-from yarn_common.resources import GPU
-from yarn_common.rpc.door import Door
+from yarn_common.http.port import HttpPort
+from yarn_common.model.records import NodeDescription
 from yarn_common.rpc.leader import Leader
+from yarn_common.rpc.listener import Door
 from yarn_common.rpc.server import Server
-from yarn_common.rpc.server_side import Gate
-from yarn_common.web import HttpPort
+from yarn_common.rpc.server_protocol import Gate
+from yarn_common.security.access import TaskAccess, node_access, web_url
 
 log = logging.getLogger(__name__)
 
@@ -129,7 +131,7 @@ class NodeManager:
             partition=settings.partition,
             metrics_port=self._serve_http(lambda: figures.site(self._reactor, self._config)),
         )
-        offered = resources.offered(settings, len(node.gpus.names))
+        offered = capacity.offered(settings, len(node.gpus.names))
         self._heartbeat = Heartbeat(
             self._reactor,
             node.rm,
@@ -186,7 +188,7 @@ class NodeManager:
             accounts=users,
             access=node_access(config),
             task_access=task_access,
-            processors_per_vcore=min(1, resources.processors() / resources.offered(settings).vcores),
+            processors_per_vcore=min(1, capacity.processors() / capacity.offered(settings).vcores),
             inherited={**self._inherited_variables(as_submitter=bool(users)), **task_access.variables},
             python=sys.executable,
         )
@@ -200,7 +202,7 @@ class NodeManager:
         self._health.note_disks(disks.ailment(node.folders.local + node.folders.logs, settings.disks))
         interval = settings.disks.check_interval
         expiry_interval = min(interval, max(0.1, min(settings.log_retention, settings.cache_retention) / 4))
-        self._rounds.every(settings.isolation.poll_interval, lambda: monitor.look(containers, threads))
+        self._rounds.every(settings.isolation.poll_interval, lambda: limit_checks.look(containers, threads))
         self._rounds.every(interval, check_room)
         self._rounds.every(interval, keeper.bound_containers, _WALKING_SHARE)
         self._rounds.every(expiry_interval, keeper.expire, _WALKING_SHARE)

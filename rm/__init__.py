@@ -1,1 +1,5 @@
-"""The resource manager daemon."""
+"""The resource manager (RM). Its folders are layers, and each imports only those below it.
+
+From the top: `ha`, `daemon`, then `web` and `rpc`, which take calls; `lifecycle`, which decides what a call means; and
+`scheduler`, which decides who gets room.
+"""

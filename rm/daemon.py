@@ -9,47 +9,47 @@ from typing import Any, Protocol
 import attrs
 from twisted.internet import defer, task
 
-from rm.clock import AwakeClock
-from rm.host_files import read_hosts
-from rm.manager import Manager
-from rm.observe.monitor import Monitor
-from rm.plugins import Watchers, load_plugins
-from rm.security.gate import Authenticator
-from rm.services import launcher
-from rm.services.admin import AdminService
-from rm.services.changes import ChangeService
-from rm.services.checkpoints import CheckpointService
-from rm.services.clients import ClientService
-from rm.services.files import FileService
-from rm.services.heartbeats import HeartbeatService
-from rm.services.masters import MasterService
-from rm.services.news import News
-from rm.services.nodes import NodeService
-from rm.services.pace import Pace
-from rm.services.reporting import Reporting
-from rm.services.tokens import TokenService
-from rm.state import Application, Attempt, TrackedNode
-from rm.store.face import Store, StoreFenced
-from rm.store.files import FileStore
+from rm.files.blob_store import FileStore
+from rm.files.file_service import FileService
+from rm.lifecycle.manager import Manager
+from rm.model.state import Application, Attempt, TrackedNode
+from rm.rpc.admin import AdminService
+from rm.rpc.am_checkpoints import CheckpointService
+from rm.rpc.am_protocol import MasterService
+from rm.rpc.client_actions import ChangeService
+from rm.rpc.client_submit import ClientService
+from rm.rpc.nm_heartbeats import HeartbeatService
+from rm.rpc.nm_registration import NodeService
+from rm.rpc.read_services import Reporting
+from rm.rpc.token_service import TokenService
+from rm.runtime import am_launcher
+from rm.runtime.authenticator import Authenticator
+from rm.runtime.clock import AwakeClock
+from rm.runtime.heartbeat_backoff import Pace
+from rm.runtime.host_files import read_hosts
+from rm.runtime.long_poll import News
+from rm.runtime.plugins import Watchers, load_plugins
+from rm.runtime.ticker import Monitor
+from rm.runtime.topology import Topology
+from rm.runtime.waiting_room import WaitingRoom
 from rm.store.folder import StateFolder
+from rm.store.interface import Store, StoreFenced
 from rm.store.journal import Journal
 from rm.store.sqlite import SqliteStore
 from rm.store.writer import Writer
-from rm.topology import Topology
 from rm.web.server import WebServer
-from yarn_common.access import web_url
+from yarn_common.base.ids import Address, ApplicationId
 from yarn_common.config.load import load
-from yarn_common.config.model import Config
+from yarn_common.config.settings.model import Config
 from yarn_common.errors import TreadleError, TryAgain, Unreachable
-from yarn_common.ids import Address, ApplicationId
-from yarn_common.launch import LaunchContext
+from yarn_common.model.launch import LaunchContext
+from yarn_common.model.records import Container, Token
 from yarn_common.plugin import Unplaceable
-from yarn_common.records import Container, Token
 from yarn_common.rpc import backoff
-from yarn_common.rpc.door import Door
 from yarn_common.rpc.leader import Standby
+from yarn_common.rpc.listener import Door
 from yarn_common.rpc.server import Server
-from yarn_common.rpc.waiting import WaitingRoom
+from yarn_common.security.access import web_url
 
 log = logging.getLogger(__name__)
 
@@ -263,7 +263,7 @@ class ResourceManager:
             if not (self._has_say and node and container.id in node.containers):
                 return
             try:
-                await launcher.launch(self._reactor, container, node_token, launch, self.manager.context.keys.access)
+                await am_launcher.launch(self._reactor, container, node_token, launch, self.manager.context.keys.access)
                 return
             except (Unreachable, TryAgain):
                 last_silent = self.now() if node.is_silent else last_silent

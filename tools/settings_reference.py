@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from yarn_common.config import values
-from yarn_common.config.kinds import kind_of
-from yarn_common.config.model import Config
-from yarn_common.config.queue_settings import QueueConfig
-from yarn_common.config.schema import CAPACITY_PREFIX, Field, Shape, fields_of
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.queues import QueueConfig
+from yarn_common.config.settings.schema import CAPACITY_PREFIX, Field, Shape, fields_of
+from yarn_common.config.values import checked
+from yarn_common.config.values.types import kind_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 
@@ -44,7 +44,7 @@ def _tables(title: str, keys: str, cls: type, prefix: str) -> Iterator[str]:
 def _row(field: Field, prefix: str) -> str:
     setting, kind = field.setting, kind_of(field.type).name
     if (setting.at_least, setting.above, setting.at_most) != (None, None, None):
-        kind += f", {values.allowed_range(field)}"
+        kind += f", {checked.allowed_range(field)}"
     cells = (
         f"`{field.key}`<br>`{prefix}{setting.hadoop_name}`" + " (ms)" * (setting.hadoop_unit != 1),
         kind,
@@ -56,7 +56,7 @@ def _row(field: Field, prefix: str) -> str:
 
 
 def _shown(field: Field, value: Any) -> str:
-    data = values.to_yaml(field, value)
+    data = checked.to_yaml(field, value)
     if data in (None, "", [], {}):
         return "unset"
     return "`" + json.dumps(data).replace('"', "") + "`"

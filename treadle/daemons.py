@@ -5,9 +5,9 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from yarn_common import daemon
-from yarn_common.config.model import Config
+from yarn_common.config.settings.model import Config
 from yarn_common.errors import InvalidInput
+from yarn_common.process import run
 from yarn_common.unused import allow_pyopenssl, do_without_pyopenssl
 
 log = logging.getLogger(__name__)
@@ -23,9 +23,9 @@ def run_rm(
     _run(functools.partial(kind, reread=reread), config, on_ready)
 
 
-def _member() -> Callable[..., daemon.Daemon]:
+def _member() -> Callable[..., run.Daemon]:
     try:
-        from rm.pair.member import Member
+        from rm.ha.member import Member
     except ModuleNotFoundError as error:
         if error.name != "kazoo":
             raise
@@ -40,11 +40,11 @@ def run_nm(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:
     _run(NodeManager, config, on_ready)
 
 
-def _run(kind: Callable[[Any, Config], daemon.Daemon], config: Config, on_ready: Callable[[], None]) -> None:
-    def make(reactor: Any) -> daemon.Daemon:
+def _run(kind: Callable[[Any, Config], run.Daemon], config: Config, on_ready: Callable[[], None]) -> None:
+    def make(reactor: Any) -> run.Daemon:
         allow_pyopenssl()
         for warning in config.warnings:
             log.warning("%s", warning)
         return kind(reactor, config)
 
-    daemon.run(make, on_ready, config.monitoring)
+    run.run(make, on_ready, config.monitoring)

@@ -6,19 +6,20 @@ from typing import Any
 
 import attrs
 
-from yarn_common import documents, late, written
-from yarn_common.config.declare import Amounts
-from yarn_common.config.nm_settings import NodeManagerConfig
+from yarn_common import late
+from yarn_common.base.labels import check_labels, parse_taint
+from yarn_common.base.resources import MEMORY, VCORES, parse_amounts
+from yarn_common.base.units import MiB
+from yarn_common.config.settings.declare import Amounts
+from yarn_common.config.settings.nodemanager import NodeManagerConfig
+from yarn_common.documents import codec, converters
 from yarn_common.errors import InvalidInput
-from yarn_common.labels import check_labels, parse_taint
-from yarn_common.resources import MEMORY, VCORES, parse_amounts
-from yarn_common.units import MiB
 
 RM = "rm"  # The name under which a local cluster keeps its RM beside its nodes.
 
 
 def _taints(given: object) -> tuple[str, ...]:
-    return written.texts(given, parse_taint)
+    return converters.texts(given, parse_taint)
 
 
 @late.frozen(kw_only=True)
@@ -39,8 +40,8 @@ class LocalNode:
             raise InvalidInput(f"A node cannot be called {name!r}. Use letters, digits and _ . -, and not `rm`.")
 
     def applied_to(self, base: NodeManagerConfig) -> NodeManagerConfig:
-        given = documents.structure(self.settings, NodeManagerConfig)
-        fields = [f.name for f in attrs.fields(NodeManagerConfig) if documents.key_of(f.name) in self.settings]
+        given = codec.structure(self.settings, NodeManagerConfig)
+        fields = [f.name for f in attrs.fields(NodeManagerConfig) if codec.key_of(f.name) in self.settings]
         base = attrs.evolve(base, **{name: getattr(given, name) for name in fields})
         named = parse_amounts(self.resources)
         memory, vcores = named.pop(MEMORY, None), named.pop(VCORES, None)

@@ -5,9 +5,9 @@ from typing import Any
 
 import attrs
 
-from yarn_common.refusals import Reason, Refusal
-from yarn_common.resources import Resources
-from yarn_common.rules import Rules
+from yarn_common.base.resources import Resources
+from yarn_common.model.refusals import Reason, Refusal
+from yarn_common.model.rules import Rules
 
 __all__ = ["AskShape", "ContainerInfo", "NodeInfo", "Plugin", "Reason", "Refusal", "Resources", "Unplaceable"]
 

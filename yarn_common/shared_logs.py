@@ -12,8 +12,8 @@ from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
 from yarn_common import late
+from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.errors import InvalidInput, TreadleError
-from yarn_common.ids import ApplicationId, ContainerId
 
 VERSION = 1
 CHUNK = 1 << 20

@@ -14,19 +14,19 @@ from pathlib import Path
 
 import attrs
 
-from am_client import outputs
-from am_client.cluster import Cluster, about
+from am_client.am.master import Master
 from am_client.events import ApplicationEnded, Exited, ExitReason
 from am_client.jobs import Job, JobResult
-from am_client.logs import CHUNKS_PER_TURN, LOG_TIMEOUT, OUTPUT_LOGS, OUTPUT_PATIENCE, LogChunk, Tail
-from am_client.master import Master
-from am_client.nodes import NODE_PATIENCE
-from am_client.shell import OUTPUT_LOG
+from am_client.results import outputs
+from am_client.results.log_tail import CHUNKS_PER_TURN, LOG_TIMEOUT, OUTPUT_LOGS, OUTPUT_PATIENCE, LogChunk, Tail
+from am_client.staging.command import OUTPUT_LOG
 from am_client.stock.runner import JobRunner, Outcome
+from am_client.transport.nm_client import NODE_PATIENCE
+from am_client.transport.rm_client import Cluster, about
+from yarn_common.base.ids import Address, ContainerId
 from yarn_common.errors import TreadleError, Unreachable
-from yarn_common.explain import explain, explain_deadlock
-from yarn_common.ids import Address, ContainerId
-from yarn_common.records import Container
+from yarn_common.model.explain import explain, explain_deadlock
+from yarn_common.model.records import Container
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 

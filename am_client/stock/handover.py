@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping
 
 import attrs
 
-from am_client import hadoop
-from am_client.cluster import Cluster, NewApplication
 from am_client.events import NeedsTreadle
-from am_client.files import Shipper, written
 from am_client.jobs import Job, Task
-from yarn_common import documents
+from am_client.staging.files import Shipper, written
+from am_client.transport import hadoop_asks
+from am_client.transport.rm_client import Cluster, NewApplication
+from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
-from yarn_common.launch import FileKind
+from yarn_common.model.launch import FileKind
 
 # The environment reaches the AM on Hadoop too, which has nowhere to ship a file to.
 _VARIABLE = "TREADLE_JOB_V1_{}"  # The name carries the format's version.
@@ -26,7 +26,7 @@ def prepare(job: Job, cluster: Cluster, new: NewApplication, on_note: Callable[[
     """The same job with URLs in place of its local files."""
     if not new.is_treadle:
         for task in job.tasks.values():
-            hadoop.check_ask(task)
+            hadoop_asks.check_ask(task)
             if task.outputs:
                 raise NeedsTreadle("`outputs` needs Treadle's cluster, and this one is Hadoop's.")
     shipper = Shipper(cluster, new.id, new.is_treadle, on_note)
@@ -44,7 +44,7 @@ def prepare(job: Job, cluster: Cluster, new: NewApplication, on_note: Callable[[
 
 
 def pack(job: Job) -> dict[str, str]:
-    text = base64.b64encode(zlib.compress(documents.to_json(job, terse=True).encode())).decode()
+    text = base64.b64encode(zlib.compress(codec.to_json(job, terse=True).encode())).decode()
     if len(text) > _PIECE * _MOST_PIECES:
         raise InvalidInput(
             f"The job takes {len(text)} bytes when packed, and the most is {_PIECE * _MOST_PIECES}. "
@@ -57,4 +57,4 @@ def unpack(environment: Mapping[str, str]) -> Job:
     names = itertools.takewhile(environment.__contains__, map(_VARIABLE.format, itertools.count()))
     if not (text := "".join(environment[name] for name in names)):
         raise InvalidInput("This AM was given no job that it can read. Submit with the node's version of Treadle.")
-    return documents.from_json(zlib.decompress(base64.b64decode(text)).decode(), Job)
+    return codec.from_json(zlib.decompress(base64.b64decode(text)).decode(), Job)

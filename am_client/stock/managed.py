@@ -1,18 +1,19 @@
 """The stock AM in a container."""
 
+import contextlib
 import os
 import sys
 
+from am_client.am.master import Master
 from am_client.events import Exited
 from am_client.jobs import Job
-from am_client.master import Master
+from am_client.stock.checkpoint import Logbook
 from am_client.stock.handover import unpack
-from am_client.stock.logbook import Logbook
 from am_client.stock.runner import JobRunner
-from am_client.surroundings import find_cluster, own_container, own_token
+from am_client.transport.discovery import find_cluster, own_container, own_token
+from yarn_common.base.ids import ApplicationId
 from yarn_common.errors import InvalidInput, TreadleError
-from yarn_common.ids import ApplicationId
-from yarn_common.records import Container
+from yarn_common.model.records import Container
 
 
 class _ToLog:
@@ -32,12 +33,10 @@ def _start_by(job: Job, application: ApplicationId) -> float | None:
     """To the RM the job started when this AM did, but to its user it starts with its first task."""
     if job.start_within is None:
         return None
-    from am_client.client import Client
-
-    with Client() as client:
-        if any(container.ask != "am" for container in client.containers(application)):
+    with contextlib.closing(find_cluster(None)) as rm:
+        if any(container.ask != "am" for container in rm.containers(application)):
             return None  # An earlier attempt met the deadline.
-        return client.application(application).submit_time + job.start_within
+        return rm.report(application).submit_time + job.start_within
 
 
 def main() -> int:

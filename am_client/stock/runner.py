@@ -8,6 +8,7 @@ from typing import Protocol
 
 import attrs
 
+from am_client.am.master import Master
 from am_client.events import (
     AskRefused,
     Event,
@@ -25,16 +26,15 @@ from am_client.events import (
     Unmet,
 )
 from am_client.jobs import Job
-from am_client.master import Master
-from am_client.stock.avoidance import SHORT_BAN, Avoidance
-from am_client.stock.groups import Group, Run, groups_of, named_ask
-from am_client.stock.logbook import Entry, Logbook
+from am_client.stock.blacklist import SHORT_BAN, Avoidance
+from am_client.stock.checkpoint import Entry, Logbook
+from am_client.stock.task_groups import Group, Run, groups_of, named_ask
 from yarn_common import late
-from yarn_common.asks import Ask
-from yarn_common.explain import explain
-from yarn_common.ids import ContainerId
-from yarn_common.records import Container
-from yarn_common.units import format_duration
+from yarn_common.base.ids import ContainerId
+from yarn_common.base.units import format_duration
+from yarn_common.model.asks import Ask
+from yarn_common.model.explain import explain
+from yarn_common.model.records import Container
 
 MOST_MISHAPS = 20  # How often one task may be lost, evicted or not launched. It may be requeued without end.
 STOP_TIME = 30.0  # How long a failed job waits for its other tasks to go.

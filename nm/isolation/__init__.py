@@ -1,1 +1,1 @@
-"""What keeps containers apart: cgroups, GPUs and accounts."""
+"""What keeps containers apart and measures them: cgroups and GPUs."""

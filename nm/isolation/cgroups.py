@@ -13,7 +13,7 @@ from nm.isolation import cgroup, hierarchies
 from nm.isolation.cgroup import Cgroup, Limits
 from nm.isolation.device_filter import Device
 from nm.isolation.hierarchies import CPU, DELEGATED, DEVICES, FREEZER, MEMORY, PIDS, Place
-from yarn_common.config.nm_settings import CgroupUse, IsolationConfig
+from yarn_common.config.settings.nodemanager import CgroupUse, IsolationConfig
 from yarn_common.errors import InvalidInput
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from yarn_common.config.nm_settings import CgroupUse
+from yarn_common.config.settings.nodemanager import CgroupUse
 
 MEMORY, CPU, PIDS, FREEZER, CPU_TIME, DEVICES = "memory", "cpu", "pids", "freezer", "cpuacct", "devices"
 DELEGATED = (MEMORY, CPU, PIDS)  # Version 2 builds the other three into every cgroup.

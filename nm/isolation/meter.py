@@ -10,8 +10,8 @@ import psutil
 from nm.isolation.cgroup import Cgroup, Limits
 from nm.isolation.hierarchies import MEMORY, PIDS
 from yarn_common import late
-from yarn_common.records import ExitStatus, Used
-from yarn_common.units import format_memory
+from yarn_common.base.units import format_memory
+from yarn_common.model.records import ExitStatus, Used
 
 Verdict = tuple[int, str]  # An exit status, and why.
 _BARELY_USED = 16 << 20

@@ -1,1 +1,1 @@
-"""Which queue an application goes to, and who may do what there. `Router` is its face."""
+"""Which queue an application goes to, and who may do what there. `Router` is the way in."""

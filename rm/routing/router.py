@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 import attrs
 
-from rm.routing import made, rules
-from rm.routing.groups import Groups, own_user
-from rm.scheduler.core import Scheduler
-from rm.scheduler.messages import Rejected
-from yarn_common.config.acls import EVERYONE, NOBODY, Acl
-from yarn_common.config.model import Config
-from yarn_common.config.queue_settings import QueueConfig
-from yarn_common.config.tree import QueueTree
+from rm.routing import dynamic_queues, mapping
+from rm.routing.user_groups import Groups, own_user
+from rm.scheduler.api import Scheduler
+from rm.scheduler.state.messages import Rejected
+from yarn_common.config.resolution.queue_lookup import QueueTree
+from yarn_common.config.settings.acls import EVERYONE, NOBODY, Acl
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.queues import QueueConfig
 from yarn_common.errors import AccessDenied, InvalidInput
 
 
@@ -35,7 +35,7 @@ class Router:
         """Raises InvalidInput, and changes nothing, if the scheduler cannot take it."""
         configured, groups = QueueTree(config.root), Groups(config.acls)
         wanted = {path: last for path, last in self._made.items() if _can_make(configured, path)}
-        root = made.grow(config, wanted)
+        root = dynamic_queues.grow(config, wanted)
         self._scheduler.configure(attrs.evolve(config, root=root), now)
         self.groups = groups
         self._adopt(config, wanted, root)
@@ -64,7 +64,7 @@ class Router:
         """Raises AccessDenied if an ACL or a rule says no, and Rejected if there is no such queue."""
         routing, named, path = self._config.routing, "" if queue == "default" else queue, None
         if not named or routing.queue_mappings_override:
-            path = rules.choose(routing.queue_mappings, self._tree, self.groups, user, named, name)
+            path = mapping.choose(routing.queue_mappings, self._tree, self.groups, user, named, name)
         if path is None:
             path = self._as_named(queue)
             if (parent := self._tree.by_path.get(path.rpartition(".")[0])) and parent.makes_fixed_shares:
@@ -183,10 +183,10 @@ class Router:
         count, cannot = len(parent.children), f"The queue {path} cannot be made"
         if count >= parent.max_queues:
             raise Rejected(f"{cannot}: {parent.path} already has {count} queues (max-queues).")
-        if not made.can_have_more(parent):
+        if not dynamic_queues.can_have_more(parent):
             raise Rejected(f"{cannot}: the capacities of the queues under {parent.path} are not weights.")
         must_fit = parent.makes_fixed_shares and parent.fail_on_exceeding_parent_capacity
-        if must_fit and not made.fits(self._configured.by_path[parent.path], count + 1):
+        if must_fit and not dynamic_queues.fits(self._configured.by_path[parent.path], count + 1):
             raise Rejected(f"{cannot}: all of the capacity of {parent.path} is given out. Wait for a queue to be idle.")
         self._set_made({**self._made, path: now}, now)
 
@@ -196,7 +196,7 @@ class Router:
         return leaf.queue_auto_removal and now >= self._made[path] + wait and self._scheduler.queue_is_idle(path)
 
     def _set_made(self, leaves: dict[str, float], now: float) -> None:
-        root = made.grow(self._config, leaves)
+        root = dynamic_queues.grow(self._config, leaves)
         self._scheduler.set_queues(root, now)
         self._made, self._tree = leaves, QueueTree(root)
 

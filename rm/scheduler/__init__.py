@@ -1,1 +1,1 @@
-"""Every scheduling decision, and nothing else."""
+"""Every scheduling decision, with no I/O, clock or random source. `api.Scheduler` is the way in."""

@@ -1,1 +1,1 @@
-"""Who is calling: the keys, the issued tokens, and the gate that checks them."""
+"""The keys that sign tokens, and the list of the tokens that operators have issued."""

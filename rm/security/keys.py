@@ -13,13 +13,13 @@ from typing import NamedTuple
 import attrs
 from google.protobuf.message import DecodeError
 
-from rm.store.face import StoreDamaged
+from rm.store.interface import StoreDamaged
 from rm.store.journal import Journal, Kind
-from yarn_common.access import node_access
-from yarn_common.config.model import Config
-from yarn_common.records import Token
-from yarn_common.secret import ClusterSecret
-from yarn_common.tokens import ContainerClaim, MasterKey, verify_container_token
+from yarn_common.config.settings.model import Config
+from yarn_common.model.records import Token
+from yarn_common.security.access import node_access
+from yarn_common.security.secret import ClusterSecret
+from yarn_common.security.tokens import ContainerClaim, MasterKey, verify_container_token
 from yarn_common.wire import yarn_pb2 as pb
 
 log = logging.getLogger(__name__)

@@ -1,1 +1,1 @@
-"""What the RM keeps on disk. All of it blocks, so the daemon calls it from a thread."""
+"""The RM's durable state: a journal with no I/O, and the thread that writes it to SQLite or another store."""

@@ -4,7 +4,7 @@ import fcntl
 import os
 from pathlib import Path
 
-from rm.store.face import StoreTaken
+from rm.store.interface import StoreTaken
 from yarn_common.errors import InvalidInput
 
 _FIX = "Set resourcemanager.state-dir to another folder."

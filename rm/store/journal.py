@@ -8,8 +8,8 @@ from urllib.parse import quote, unquote
 
 import attrs
 
-from rm.store.face import LARGEST_WRITE, MOST_IN_ONE_WRITE, Batch, StoreDamaged, StoreError, StoreTooNew
-from yarn_common import documents
+from rm.store.interface import LARGEST_WRITE, MOST_IN_ONE_WRITE, Batch, StoreDamaged, StoreError, StoreTooNew
+from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Kind(Generic[T]):
         return f"{self.name}/{quote(name, safe='')}"
 
     def encode(self, record: T) -> bytes:
-        document = {"version": self.version, **documents.unstructure(record, terse=True)}
+        document = {"version": self.version, **codec.unstructure(record, terse=True)}
         return json.dumps(document, separators=(",", ":")).encode()
 
     def decode(self, key: str, value: bytes) -> T:
@@ -39,7 +39,7 @@ class Kind(Generic[T]):
             if not isinstance(version, int):
                 raise InvalidInput("It has no version.")
             if version <= self.version:
-                return documents.structure(document, self.cls)
+                return codec.structure(document, self.cls)
         except (ValueError, RecursionError) as error:
             raise StoreDamaged(
                 f"The store's record {key} cannot be read, and nothing was changed. Restore a back-up. {error}"

@@ -6,8 +6,8 @@ import sqlite3
 import zlib
 from pathlib import Path
 
-from rm.store.face import Batch, StoreDamaged, StoreError, StoreFailing, StoreTooNew
 from rm.store.folder import sync_folder
+from rm.store.interface import Batch, StoreDamaged, StoreError, StoreFailing, StoreTooNew
 
 FILE_NAME = "state.db"
 VERSION = 1

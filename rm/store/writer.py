@@ -8,7 +8,7 @@ from typing import Any
 
 from twisted.internet import defer
 
-from rm.store.face import Batch, Store, StoreError, StoreFailing, StoreFenced
+from rm.store.interface import Batch, Store, StoreError, StoreFailing, StoreFenced
 from rm.store.journal import Journal
 
 log = logging.getLogger(__name__)

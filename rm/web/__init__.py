@@ -1,1 +1,1 @@
-"""The RM over HTTP."""
+"""The RM over HTTP: Hadoop's REST API, the metrics and the web UI."""

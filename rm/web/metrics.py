@@ -7,22 +7,22 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
-from rm.manager import Manager
-from rm.observe.observer import lineage
-from rm.observe.series import COLUMNS
-from rm.scheduler.locality import Level
-from rm.services.walks import Walks
-from rm.state import TrackedNode
-from rm.web import calls
-from rm.web.calls import Route
-from yarn_common.answers import as_json
+from rm.accounting.observer import lineage
+from rm.accounting.series import COLUMNS
+from rm.lifecycle.manager import Manager
+from rm.model.state import TrackedNode
+from rm.runtime.cooperative import Walks
+from rm.scheduler.state.locality import Level
+from rm.web import handlers
+from rm.web.handlers import Route
+from yarn_common.base.ids import Address
+from yarn_common.base.resources import Resources
 from yarn_common.errors import TreadleError
-from yarn_common.ids import Address
-from yarn_common.metrics import VITALS, Page, amounts, labels
-from yarn_common.preemption import Action, Rule
-from yarn_common.probes import probes
-from yarn_common.records import AppState, NodeState
-from yarn_common.resources import Resources
+from yarn_common.http.probes import probes
+from yarn_common.http.responses import as_json
+from yarn_common.model.preemption import Action, Rule
+from yarn_common.model.records import AppState, NodeState
+from yarn_common.telemetry.metrics import VITALS, Page, amounts, labels
 
 MOST_QUEUES = 500  # Parents go first, so those that are left out still count in a sum.
 _LEVELS = [(level, level.name.lower()) for level in Level]
@@ -39,9 +39,9 @@ def routes(manager: Manager, walks: Walks) -> list[Route]:
 def _for_callers(handler: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def guarded(request: Any) -> Any:
         try:
-            calls.caller(request)
+            handlers.caller(request)
         except TreadleError as error:
-            return calls.fail(request, error)
+            return handlers.fail(request, error)
         return handler(request)
 
     return guarded

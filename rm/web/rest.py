@@ -8,26 +8,26 @@ from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred, maybeDeferred
 
-from rm import reports
-from rm.manager import Manager
-from rm.services import lookups
-from rm.services.capacities import QueueView, cost, queue_views
-from rm.services.clients import submit_durably
-from rm.services.listings import chooser
-from rm.services.reporting import Reporting
-from rm.services.submissions import read_submission
-from rm.state import Application, TrackedNode
-from rm.web import calls, shapes
-from rm.web.queue_shapes import scheduler_info
-from rm.web.shapes import Json, listed
+from rm.codec.submissions import read_submission
+from rm.lifecycle.manager import Manager
+from rm.model import reporting
+from rm.model.state import Application, TrackedNode
+from rm.queries.queue_capacities import QueueView, cost, queue_views
+from rm.rpc import client_lookups
+from rm.rpc.client_lists import chooser
+from rm.rpc.client_submit import submit_durably
+from rm.rpc.read_services import Reporting
+from rm.web import hadoop_json, handlers
+from rm.web.hadoop_json import Json, listed
+from rm.web.hadoop_queue_json import scheduler_info
 from rm.web.submission import Fields, submission_message
-from yarn_common.access import web_url
-from yarn_common.answers import as_json
+from yarn_common.base.ids import ApplicationId, ContainerId
+from yarn_common.base.resources import Resources
 from yarn_common.errors import AccessDenied, InvalidInput
-from yarn_common.ids import ApplicationId, ContainerId
-from yarn_common.records import AppState, FinalStatus, NodeState
-from yarn_common.reports import ApplicationReport
-from yarn_common.resources import Resources
+from yarn_common.http.responses import as_json
+from yarn_common.model.records import AppState, FinalStatus, NodeState
+from yarn_common.model.reports import ApplicationReport
+from yarn_common.security.access import web_url
 from yarn_common.wire import convert
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -42,10 +42,10 @@ class Rest:
         self._after_change = after_change
         self._reporting = reporting
 
-    def routes(self) -> list[calls.Route]:
+    def routes(self) -> list[handlers.Route]:
         app = "/apps/<app_id>"
         containers = app + "/appattempts/<attempt_id>/containers"
-        table: list[calls.Route] = [
+        table: list[handlers.Route] = [
             ("GET", "", self.info),
             ("GET", "/info", self.info),
             ("GET", "/metrics", self.metrics),
@@ -77,10 +77,10 @@ class Rest:
         def route(request: Any, **path: str) -> Any:
             def work() -> Any:
                 if handler != self.info:  # Clients find the leader by it.
-                    calls.caller(request)
+                    handlers.caller(request)
                 return handler(request, **path)
 
-            return calls.answer(request, work, self._manager.context.journal, self._after_change)
+            return handlers.answer(request, work, self._manager.context.journal, self._after_change)
 
         return route
 
@@ -105,54 +105,60 @@ class Rest:
         """`times` is about how much longer all of it takes than `queue_views`."""
         manager = self._manager
         return self._reporting.forks.read(
-            calls.who(request), times * cost(manager), lambda: json.dumps(shape(queue_views(manager)["root"]))
+            handlers.who(request), times * cost(manager), lambda: json.dumps(shape(queue_views(manager)["root"]))
         )
 
     def _find(self, app_id: str) -> Application:
         return self._manager.applications.get(ApplicationId.parse(app_id))
 
     def _viewed(self, request: Any, app_id: str) -> Application:
-        return self._manager.changes.viewed(ApplicationId.parse(app_id), calls.who(request))
+        return self._manager.changes.viewed(ApplicationId.parse(app_id), handlers.who(request))
 
     def _report(self, app_id: str) -> ApplicationReport:
-        return reports.application_report(self._manager.scheduler, self._find(app_id))
+        return reporting.application_report(self._manager.scheduler, self._find(app_id))
 
     # The cluster
 
     def info(self, request: Any) -> Json:
         return {
-            "clusterInfo": shapes.cluster_info(self._manager.context.cluster_timestamp, self._manager.config.ha.enabled)
+            "clusterInfo": hadoop_json.cluster_info(
+                self._manager.context.cluster_timestamp, self._manager.config.ha.enabled
+            )
         }
 
     def metrics(self, request: Any) -> Deferred[str]:
-        return self._of_queues(request, 2, lambda root: {"clusterMetrics": shapes.cluster_metrics(self._manager, root)})
+        return self._of_queues(
+            request, 2, lambda root: {"clusterMetrics": hadoop_json.cluster_metrics(self._manager, root)}
+        )
 
     def scheduler(self, request: Any) -> Deferred[str]:
         return self._of_queues(request, 5, lambda root: {"scheduler": {"schedulerInfo": scheduler_info(root)}})
 
     async def nodes(self, request: Any) -> Json | bytes:
-        states = calls.choices(request, list(NodeState), "states")
+        states = handlers.choices(request, list(NodeState), "states")
         found = [node for node in self._manager.nodes.all() if not states or node.state in states]
         return await self._list(request, "nodes", "node", found, self._node)
 
     def _node(self, node: TrackedNode) -> Json:
-        return shapes.node(reports.node_report(self._manager.scheduler, node))
+        return hadoop_json.node(reporting.node_report(self._manager.scheduler, node))
 
     def node(self, request: Any, node_id: str) -> Json:
         for node in self._manager.nodes.all():
             if node.address.host in node_id and str(node.address) == node_id:  # The first is the quicker.
                 return {"node": self._node(node)}
-        raise calls.NotFound(f"There is no node {node_id[:300]!r}. A node's id is host:port, as {ROOT}/nodes lists it.")
+        raise handlers.NotFound(
+            f"There is no node {node_id[:300]!r}. A node's id is host:port, as {ROOT}/nodes lists it."
+        )
 
     def partitions(self, request: Any) -> Json:
-        found = lookups.partitions(self._manager)
+        found = client_lookups.partitions(self._manager)
         return listed("nodeLabelInfo", ({"name": name, "exclusivity": found[name]} for name in found))
 
     # Looking at applications
 
     def statistics(self, request: Any) -> Json:
-        states = calls.choices(request, list(AppState), "states") or list(AppState)
-        types = list(dict.fromkeys(word.lower() for word in calls.words(request, "applicationTypes")))
+        states = handlers.choices(request, list(AppState), "states") or list(AppState)
+        types = list(dict.fromkeys(word.lower() for word in handlers.words(request, "applicationTypes")))
         counts = Counter(
             (str(each.state), each.submission.type.lower() if types else "*")
             for each in self._manager.applications.by_id.values()
@@ -161,8 +167,8 @@ class Rest:
         return {"appStatInfo": {"statItem": items}}
 
     async def applications(self, request: Any) -> Json | bytes:
-        user, limit = calls.who(request), calls.number(request, "limit", least=1)
-        finals, is_chosen = calls.choices(request, list(FinalStatus), "finalStatus"), chooser(_filter(request), user)
+        user, limit = handlers.who(request), handlers.number(request, "limit", least=1)
+        finals, is_chosen = handlers.choices(request, list(FinalStatus), "finalStatus"), chooser(_filter(request), user)
         found = await self._reporting.walks.filter(
             list(self._manager.applications.by_id.values()),
             lambda each: is_chosen(each) and (not finals or each.final_status in finals),
@@ -170,7 +176,7 @@ class Rest:
         return await self._list(request, "apps", "app", found[:limit], self._shaper(user))
 
     def application(self, request: Any, app_id: str) -> Json:
-        return {"app": self._shaper(calls.who(request))(self._find(app_id))}
+        return {"app": self._shaper(handlers.who(request))(self._find(app_id))}
 
     def _shaper(self, user: str) -> Callable[[Application], Json]:
         manager = self._manager
@@ -179,7 +185,7 @@ class Rest:
 
         def shape(application: Application) -> Json:
             report, now = manager.changes.report_for(application, user), manager.context.shell.wall_time()
-            return shapes.application(report, guarantees.get(report.queue, Resources()), total, calculator, now)
+            return hadoop_json.application(report, guarantees.get(report.queue, Resources()), total, calculator, now)
 
         return shape
 
@@ -193,45 +199,45 @@ class Rest:
         return {"priority": self._report(app_id).priority}
 
     def timeouts(self, request: Any, app_id: str) -> Json:
-        return {"timeouts": {"timeout": [shapes.timeout(self._report(app_id))]}}
+        return {"timeouts": {"timeout": [hadoop_json.timeout(self._report(app_id))]}}
 
     def lifetime(self, request: Any, app_id: str) -> Json:
-        return {"timeout": shapes.timeout(self._report(app_id))}
+        return {"timeout": hadoop_json.timeout(self._report(app_id))}
 
     def attempts(self, request: Any, app_id: str) -> Json:
-        found = reports.attempt_reports(self._viewed(request, app_id))
-        return {"appAttempts": listed("appAttempt", map(shapes.attempt, found))}
+        found = reporting.attempt_reports(self._viewed(request, app_id))
+        return {"appAttempts": listed("appAttempt", map(hadoop_json.attempt, found))}
 
     async def containers(self, request: Any, app_id: str, attempt_id: str) -> Json | bytes:
         application, now = self._viewed(request, app_id), self._manager.context.shell.wall_time()
-        found = lookups.live_containers(application, lookups.find_attempt(application, attempt_id).id)
+        found = client_lookups.live_containers(application, client_lookups.find_attempt(application, attempt_id).id)
         return await self._list(
-            request, None, "container", found, lambda each: shapes.container(reports.container_report(each), now)
+            request, None, "container", found, lambda each: hadoop_json.container(reporting.container_report(each), now)
         )
 
     def container(self, request: Any, app_id: str, attempt_id: str, container_id: str) -> Json:
         application = self._viewed(request, app_id)
-        attempt = lookups.find_attempt(application, attempt_id).id
-        report = lookups.find_container(application, ContainerId.parse(container_id))
+        attempt = client_lookups.find_attempt(application, attempt_id).id
+        report = client_lookups.find_container(application, ContainerId.parse(container_id))
         if report.id.attempt != attempt:
-            raise calls.NotFound(f"{container_id} belongs to {report.id.attempt}.")
-        return shapes.container(report, self._manager.context.shell.wall_time())
+            raise handlers.NotFound(f"{container_id} belongs to {report.id.attempt}.")
+        return hadoop_json.container(report, self._manager.context.shell.wall_time())
 
     # Changing them
 
     def _submitter(self, request: Any) -> str:
         if not self._manager.config.resourcemanager.rest_submissions:
             raise AccessDenied("Submitting over HTTP is switched off by resourcemanager.rest-submissions.")
-        return calls.who(request)
+        return handlers.who(request)
 
     def new_application(self, request: Any) -> Json:
         app_id = self._manager.applications.reservations.issue(self._submitter(request))
-        largest = shapes.resources(self._manager.scheduler.largest_allocation())
+        largest = hadoop_json.resources(self._manager.scheduler.largest_allocation())
         return {"application-id": str(app_id), "maximum-resource-capability": largest}
 
     async def submit(self, request: Any) -> str:
         self._submitter(request)
-        submission = read_submission(calls.caller(request), submission_message(_body(request)))
+        submission = read_submission(handlers.caller(request), submission_message(_body(request)))
         stored = submit_durably(self._manager, submission, None)
         self._after_change()
         await maybeDeferred(lambda: stored)
@@ -245,19 +251,19 @@ class Rest:
         with _body(request) as body:
             body.choice("state", [AppState.KILLED])
             note = body.text("diagnostics", "")
-        self._manager.changes.kill(self._find(app_id), calls.who(request), note)
+        self._manager.changes.kill(self._find(app_id), handlers.who(request), note)
         return self.state(request, app_id)
 
     def move(self, request: Any, app_id: str) -> Json:
         with _body(request) as body:
             queue = body.text("queue")
-        self._manager.changes.move(self._find(app_id), calls.who(request), queue)
+        self._manager.changes.move(self._find(app_id), handlers.who(request), queue)
         return self.queue(request, app_id)
 
     def set_priority(self, request: Any, app_id: str) -> Json:
         with _body(request) as body:
             priority = body.number("priority")
-        self._manager.changes.set_priority(self._find(app_id), calls.who(request), priority)
+        self._manager.changes.set_priority(self._find(app_id), handlers.who(request), priority)
         return self.priority(request, app_id)
 
     def set_lifetime(self, request: Any, app_id: str) -> Json:
@@ -265,30 +271,30 @@ class Rest:
             timeout.choice("type", ["LIFETIME"])
             if (expiry := convert.read_expiry(timeout.text("expiryTime"))) is None:
                 raise timeout.fault("expiryTime", "A lifetime can be moved, but not removed.")
-        self._manager.changes.set_lifetime(self._find(app_id), calls.who(request), expiry)
+        self._manager.changes.set_lifetime(self._find(app_id), handlers.who(request), expiry)
         return self.lifetime(request, app_id)
 
 
 def _body(request: Any) -> Fields:
-    return Fields.parse(calls.json_body(request))
+    return Fields.parse(handlers.json_body(request))
 
 
 def _filter(request: Any) -> pb.GetApplicationsRequest:
     def span(name: str) -> tuple[int | None, int | None]:
-        begin, end = calls.number(request, f"{name}Begin"), calls.number(request, f"{name}End")
+        begin, end = handlers.number(request, f"{name}Begin"), handlers.number(request, f"{name}End")
         if begin and end and begin > end:
             raise InvalidInput(f"{name}Begin is after {name}End.")
         return begin, end
 
     started, finished = span("startedTime"), span("finishedTime")
-    states = calls.choices(request, list(AppState), "states", "state")
+    states = handlers.choices(request, list(AppState), "states", "state")
     return pb.GetApplicationsRequest(
         application_states=[convert.app_state_value(AppState(state)) for state in states],
-        application_types=calls.words(request, "applicationTypes"),
-        application_tags=calls.words(request, "applicationTags"),
-        users=filter(None, [calls.parameter(request, "user")]),
-        queues=filter(None, [calls.parameter(request, "queue")]),
-        name=calls.parameter(request, "name"),
+        application_types=handlers.words(request, "applicationTypes"),
+        application_tags=handlers.words(request, "applicationTags"),
+        users=filter(None, [handlers.parameter(request, "user")]),
+        queues=filter(None, [handlers.parameter(request, "queue")]),
+        name=handlers.parameter(request, "name"),
         start_begin=started[0],
         start_end=started[1],
         finish_begin=finished[0],

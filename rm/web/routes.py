@@ -7,17 +7,17 @@ from klein import Klein
 from twisted.internet.defer import Deferred
 from werkzeug.exceptions import NotFound
 
-from rm.limits import check_name
-from rm.manager import Manager
-from rm.security.gate import Authenticator
-from rm.services.reporting import Reporting
-from rm.web import calls, metrics
+from rm.lifecycle.manager import Manager
+from rm.model.bounds import check_name
+from rm.rpc.read_services import Reporting
+from rm.runtime.authenticator import Authenticator
+from rm.web import handlers, metrics
 from rm.web.rest import Rest
 from rm.web.ui import Ui
 from yarn_common.errors import InvalidToken, NotAuthenticated, TreadleError
-from yarn_common.tokens import Caller
-from yarn_common.web import guarded_site
-from yarn_common.web_guard import presented_token
+from yarn_common.http.guard import presented_token
+from yarn_common.http.port import guarded_site
+from yarn_common.security.tokens import Caller
 
 
 def make_site(
@@ -30,8 +30,8 @@ def make_site(
 
     @app.handle_errors(NotFound)
     def not_found(request: Any, failure: object) -> bytes:
-        return calls.fail(
-            request, calls.NotFound("Treadle serves nothing at this path. docs/rest.md lists the routes.")
+        return handlers.fail(
+            request, handlers.NotFound("Treadle serves nothing at this path. docs/rest.md lists the routes.")
         )
 
     # Scripts written for Hadoop often end a path with a slash.
@@ -52,7 +52,7 @@ def make_site(
 
 def _identify(request: Any, manager: Manager, authenticator: Authenticator) -> Caller:
     if not authenticator.secret:
-        user = calls.parameter(request, "user.name") or manager.config.resourcemanager.web_user
+        user = handlers.parameter(request, "user.name") or manager.config.resourcemanager.web_user
         check_name("user.name", user)
         return Caller(user)
     try:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from rm.manager import Manager
-from rm.security.gate import Authenticator
-from rm.services.reporting import Reporting
-from yarn_common.ids import Address
-from yarn_common.rpc.door import Door
-from yarn_common.web import HttpPort
+from rm.lifecycle.manager import Manager
+from rm.rpc.read_services import Reporting
+from rm.runtime.authenticator import Authenticator
+from yarn_common.base.ids import Address
+from yarn_common.http.port import HttpPort
+from yarn_common.rpc.listener import Door
 
 
 class WebServer(HttpPort):

@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from yarn_common.credentials import Credentials, parse_token
-from yarn_common.documents import InvalidDocument, KeyPath
+from yarn_common.base.ids import ApplicationId
+from yarn_common.base.resources import HADOOP_NAMES, MEMORY, VCORES
+from yarn_common.documents.codec import InvalidDocument, KeyPath
 from yarn_common.errors import InvalidInput, did_you_mean
-from yarn_common.ids import ApplicationId
-from yarn_common.launch import FileKind, LaunchContext, LocalFile, Visibility
-from yarn_common.resources import HADOOP_NAMES, MEMORY, VCORES
+from yarn_common.model.launch import FileKind, LaunchContext, LocalFile, Visibility
+from yarn_common.security.credentials import Credentials, parse_token
 from yarn_common.wire import convert
 from yarn_common.wire import yarn_pb2 as pb
 

@@ -8,8 +8,8 @@ import pytest
 
 from am_client import Job, Task, load_job
 from tests.am_client.support import PATIENCE, Ran, by_task, eventually
-from yarn_common.documents import key_of
-from yarn_common.rules import Constraint, Gang, Spread
+from yarn_common.documents.codec import key_of
+from yarn_common.model.rules import Constraint, Gang, Spread
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"

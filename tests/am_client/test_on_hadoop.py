@@ -5,14 +5,14 @@ import contextlib
 import pytest
 
 from am_client import Ask, AskRefused, Client, Exited, Granted, NeedsTreadle
-from am_client.hadoop import HadoopRows
+from am_client.transport.hadoop_asks import HadoopRows
 from tests.am_client.support import eventually, job
 from tests.hadoop.conftest import hadoop, jvm  # noqa: F401
 from tests.hadoop.driver import Driver
 from treadle.sim.scenario import NodeEntry
-from yarn_common.config.model import Config
-from yarn_common.config.rm_settings import ResourceManagerConfig
-from yarn_common.resources import Resources
+from yarn_common.base.resources import Resources
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
 
 RACKS = {"127.0.0.2": "/r1", "127.0.0.3": "/r1", "127.0.0.4": "/r2"}
 

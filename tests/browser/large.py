@@ -14,15 +14,15 @@ import time
 from twisted.internet import task
 
 from rm.daemon import ResourceManager
-from rm.masters import AllocateCall
-from rm.nodes import Registration
-from rm.scheduler.messages import NodeSpec
-from rm.state import Submission
-from yarn_common import daemon
-from yarn_common.asks import Ask
+from rm.lifecycle.peers.am_tracker import AllocateCall
+from rm.lifecycle.peers.node_tracker import Registration
+from rm.model.state import Submission
+from rm.scheduler.state.messages import NodeSpec
+from yarn_common.base.ids import Address
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.ids import Address
-from yarn_common.resources import Resources
+from yarn_common.model.asks import Ask
+from yarn_common.process import run
 
 QUEUES = max(20, int(sys.argv[3]) // 20)
 
@@ -79,4 +79,4 @@ if __name__ == "__main__":
         "resourcemanager": {**ports, **patient, "state-dir": sys.argv[1]},
         "queues": {f"q{index}": {"capacity": "1w"} for index in range(QUEUES)},
     }
-    daemon.run(lambda reactor: Filled(reactor, from_data(settings)))
+    run.run(lambda reactor: Filled(reactor, from_data(settings)))

@@ -9,8 +9,8 @@ import time
 import requests
 
 from tests.browser.support import large_cluster
-from yarn_common.ids import Address, ApplicationId
-from yarn_common.rpc.blocking import Channel
+from yarn_common.base.ids import Address, ApplicationId
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import convert, methods
 
 

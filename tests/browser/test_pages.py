@@ -6,7 +6,7 @@ from selenium.webdriver.common.keys import Keys
 
 from tests.browser.support import NARROW, large_cluster, link_to, submit
 from tests.cluster.support import eventually
-from yarn_common.records import AppState
+from yarn_common.model.records import AppState
 
 MARKUP = "<img src=x onerror=window.hacked=1><script>window.hacked=1</script>&amp;\"'"
 ONE_NODE = {"nodes": 1, "node_memory": "8GiB", "node_vcores": 4}

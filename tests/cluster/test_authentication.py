@@ -9,13 +9,13 @@ import sys
 import pytest
 
 from am_client import Ask, Client, Exited, Granted
-from am_client.cluster import about
+from am_client.transport.rm_client import about
 from tests.cluster.support import TREADLE, eventually
 from tests.yarn_common.rpc.certificates import make_certificates
-from yarn_common.access import client_access
-from yarn_common.credentials import TOKEN_FILE_VARIABLE
 from yarn_common.errors import AccessDenied, InvalidToken
-from yarn_common.rpc.blocking import Channel
+from yarn_common.rpc.blocking_channel import Channel
+from yarn_common.security.access import client_access
+from yarn_common.security.credentials import TOKEN_FILE_VARIABLE
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 

@@ -9,10 +9,10 @@ import sys
 import pytest
 import requests
 
+from rm.accounting.load_format import read_load
 from tests.cluster.support import ROOT, Shell, eventually, until_exists
-from tests.rm.observe.support import Scrape
+from tests.rm.accounting.support import Scrape
 from treadle.local import LocalCluster
-from yarn_common.load import read_load
 
 BUSY = "import time\nheld = b'x' * 100 * 2**20\nwhile time.process_time() < 1: pass\ntime.sleep(1)"
 

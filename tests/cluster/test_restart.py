@@ -12,7 +12,7 @@ import pytest
 from am_client import Ask, Exited, ExitReason, Granted
 from tests.cluster.support import eventually
 from yarn_common.errors import TreadleError
-from yarn_common.records import AppState
+from yarn_common.model.records import AppState
 
 SMALL = {"memory": "256MiB"}
 

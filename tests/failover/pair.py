@@ -14,9 +14,9 @@ from am_client import Client
 from tests.cluster.support import eventually
 from tools.chaos_run import processes
 from tools.chaos_run.processes import TREADLE, Process
-from yarn_common.config.ha_settings import PORTS
+from yarn_common.base.ids import Address
 from yarn_common.config.load import load
-from yarn_common.ids import Address
+from yarn_common.config.settings.ha import PORTS
 
 RMS = ("rm1", "rm2")
 # A leader that a busy machine starves for two thirds of this steps down, which these tests do not expect.

@@ -7,13 +7,13 @@ import pytest_twisted
 from twisted.internet import defer
 
 from rm.daemon import ResourceManager
-from rm.pair.standby import StandingBy
+from rm.ha.standby import StandingBy
 from rm.store.sqlite import SqliteStore
 from tests.failover.pair import free_addresses
 from tests.rm.site import ADDRESSES, Site
 from tests.yarn_common.rpc.support import until
-from yarn_common.config.model import Config
-from yarn_common.config.rm_settings import ResourceManagerConfig
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
 from yarn_common.wire import methods
 
 DATA = b"warp and weft"
@@ -49,8 +49,8 @@ async def put(site, application, offset=0):
 
 @pytest_twisted.ensureDeferred
 async def test_an_upload_is_not_whole_until_the_standby_has_it(both, monkeypatch):
-    monkeypatch.setattr("rm.services.files.COPY_WAIT", 0.05)
-    monkeypatch.setattr("rm.pair.copies.ASK_TIMEOUT", 60)
+    monkeypatch.setattr("rm.files.file_service.COPY_WAIT", 0.05)
+    monkeypatch.setattr("rm.files.replication.ASK_TIMEOUT", 60)
     held, put_copy = defer.DeferredLock(), StandingBy._put_copy
     monkeypatch.setattr(StandingBy, "_put_copy", lambda *arguments: held.run(put_copy, *arguments))
     await held.acquire()

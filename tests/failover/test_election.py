@@ -9,14 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rm.pair.election import Election, Withdrawn
-from rm.store.face import LARGEST_WRITE, MOST_IN_ONE_WRITE, StoreFenced, StoreTooNew
-from rm.store.zookeeper import ZooKeeperStore
+from rm.ha.election import Election, Withdrawn
+from rm.ha.zookeeper_store import ZooKeeperStore
+from rm.store.interface import LARGEST_WRITE, MOST_IN_ONE_WRITE, StoreFenced, StoreTooNew
 from tests.cluster.support import eventually
 from tests.failover.pair import free_addresses, running_zookeeper
-from yarn_common.config.ha_settings import HaConfig
+from yarn_common.base.ids import Address
+from yarn_common.config.settings.ha import HaConfig
 from yarn_common.errors import InvalidInput
-from yarn_common.ids import Address
 
 _clusters = itertools.count()
 

@@ -8,7 +8,7 @@ from am_client import Ask, Exited, ExitReason, Granted
 from tests.am_client.support import SMALL, eventually, job, take
 from tests.failover.pair import Pair
 from yarn_common.errors import RemoteError
-from yarn_common.rpc.blocking import Channel
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import methods
 
 
@@ -38,7 +38,7 @@ def test_a_start_whose_answer_is_lost_is_no_failure_though_the_rm_restarts(site,
         raise ConnectionRefusedError
 
     monkeypatch.setattr(Channel, "_call_once", losing)
-    monkeypatch.setattr("am_client.nodes.NODE_PATIENCE", 0.1)
+    monkeypatch.setattr("am_client.transport.nm_client.NODE_PATIENCE", 0.1)
     with site.client.master() as master:
         master.request(Ask(resources=SMALL))
         container = take(master, Granted).container

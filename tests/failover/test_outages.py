@@ -7,22 +7,22 @@ import pytest
 import pytest_twisted
 from twisted.internet import reactor
 
-from am_client.cluster import Cluster, NewApplication
-from nm import fetch
-from nm.writer import Abandoned, Writer
+from am_client.transport.rm_client import Cluster, NewApplication
+from nm.localization import fetch
+from nm.localization.bounded_writer import Abandoned, Writer
 from rm.daemon import ResourceManager
-from rm.store.face import StoreTooNew
+from rm.store.interface import StoreTooNew
 from tests.rm.site import ADDRESSES, ANY_PORT, Site
-from yarn_common.access import Access
-from yarn_common.config.model import Config
-from yarn_common.config.rm_settings import ResourceManagerConfig
+from yarn_common.base.ids import ApplicationId, AttemptId
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
 from yarn_common.errors import Unreachable
-from yarn_common.ids import ApplicationId, AttemptId
-from yarn_common.launch import LocalFile
-from yarn_common.records import SubmitOptions, Token
-from yarn_common.rpc.blocking import Channel
+from yarn_common.model.launch import LocalFile
+from yarn_common.model.records import SubmitOptions, Token
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.rpc.leader import Leader, Standby, probe
-from yarn_common.tokens import master_token
+from yarn_common.security.access import Access
+from yarn_common.security.tokens import master_token
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 
@@ -113,7 +113,7 @@ def test_a_submission_that_is_not_answered_names_the_application_that_may_run(mo
         raise ConnectionResetError
 
     monkeypatch.setattr(Channel, "_call_once", dies)
-    monkeypatch.setattr("am_client.cluster.QUICK_TIMEOUT", 0)
+    monkeypatch.setattr("am_client.transport.rm_client.QUICK_TIMEOUT", 0)
     new = NewApplication(ApplicationId(1, 1), True)
     with pytest.raises(Unreachable, match=f"may have accepted {new.id}"):
         Cluster(Leader(ANY_PORT), Leader(ANY_PORT), Access()).submit(new, name="", queue=None, options=SubmitOptions())

@@ -12,11 +12,11 @@ from tests.am_client.support import SMALL, take
 from tests.cluster.support import eventually, is_alive, pids_in, sleeper
 from tests.failover.pair import Pair, free_addresses, running_zookeeper
 from tools.chaos_run.processes import TREADLE
-from yarn_common.access import client_access, node_access
 from yarn_common.errors import AccessDenied, RemoteError, Unreachable
-from yarn_common.records import SubmitOptions
-from yarn_common.rpc.blocking import Channel
+from yarn_common.model.records import SubmitOptions
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.rpc.leader import Standby
+from yarn_common.security.access import client_access, node_access
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb

@@ -2,8 +2,8 @@
 
 import pytest
 
-from yarn_common.config.convert import to_data, write_hadoop_folder
 from yarn_common.config.load import from_data, load
+from yarn_common.config.writers.export import to_data, write_hadoop_folder
 from yarn_common.errors import InvalidInput
 
 PAIR = {"enabled": True, "rm-ids": ["a", "b"], "hostname": {"a": "one.test", "b": "two.test"}}

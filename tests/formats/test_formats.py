@@ -14,19 +14,19 @@ import pytest
 from pytest_twisted import async_yield_fixture, ensureDeferred
 
 from am_client import ExitReason, load_job
-from am_client.stock.logbook import Logbook
-from rm.store.files import FileStore
+from am_client.stock.checkpoint import Logbook
+from rm.accounting.load_format import read_load
+from rm.files.blob_store import FileStore
 from tests.nm.scripted import ScriptedRM
 from tests.nm.support import Cluster
 from treadle.sim.player import run_scenario_file
+from yarn_common.base.ids import ContainerId
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import load
-from yarn_common.credentials import read_token_file
 from yarn_common.errors import InvalidInput
-from yarn_common.ids import ContainerId
-from yarn_common.load import read_load
-from yarn_common.records import ExitStatus, Used
-from yarn_common.resources import Resources
-from yarn_common.secret import ClusterSecret, write_new_secret
+from yarn_common.model.records import ExitStatus, Used
+from yarn_common.security.credentials import read_token_file
+from yarn_common.security.secret import ClusterSecret, write_new_secret
 from yarn_common.shared_logs import CopiedContainer, SharedLogs
 
 SECOND, THIRD = (ContainerId.parse(f"container_7_0001_01_00000{number}") for number in (2, 3))

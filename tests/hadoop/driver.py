@@ -12,10 +12,10 @@ import attrs
 
 from tests.hadoop.managers import Manager
 from treadle.sim.scenario import AskStep, Finish, NodeEntry, Scenario, Step, Submit
-from yarn_common.asks import ANYWHERE, AskKey, Row
 from yarn_common.errors import RemoteError
-from yarn_common.records import Container
-from yarn_common.rpc.blocking import Channel
+from yarn_common.model.asks import ANYWHERE, AskKey, Row
+from yarn_common.model.records import Container
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 

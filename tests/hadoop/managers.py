@@ -11,9 +11,9 @@ import yaml
 
 from tests.hadoop.jvm import HERE, Jvm, environment
 from treadle.sim.scenario import NodeEntry
-from yarn_common.config.convert import write_hadoop_folder
+from yarn_common.base.ids import Address
 from yarn_common.config.load import from_data
-from yarn_common.ids import Address
+from yarn_common.config.writers.export import write_hadoop_folder
 
 ANY_PORT = "127.0.0.1:0"
 

@@ -13,9 +13,9 @@ import psutil
 
 from tests.hadoop.jvm import Jvm, environment, run
 from tests.hadoop.managers import ANY_PORT, Manager
-from yarn_common.config.convert import write_hadoop_folder
-from yarn_common.config.model import Config
-from yarn_common.rpc.blocking import Channel
+from yarn_common.config.settings.model import Config
+from yarn_common.config.writers.export import write_hadoop_folder
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import methods
 from yarn_common.wire import yarn_pb2 as pb
 

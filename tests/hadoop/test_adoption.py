@@ -7,7 +7,7 @@ from tests.cluster.support import eventually
 from tests.cluster.test_restart import gated, next_of
 from tests.hadoop.managers import Manager
 from tests.hadoop.stock_node import Installation
-from yarn_common.resources import Resources
+from yarn_common.base.resources import Resources
 
 
 def test_a_stock_nodes_containers_are_adopted(jvm, node_jars, treadle_cluster_factory, tmp_path):

@@ -16,10 +16,10 @@ from tests.hadoop.jvm import HERE
 from tests.hadoop.managers import Manager
 from treadle.local import LocalCluster
 from treadle.sim.scenario import AskStep, Submit
-from yarn_common.config.convert import write_hadoop_folder
 from yarn_common.config.load import from_data, load
+from yarn_common.config.writers.export import write_hadoop_folder
 from yarn_common.errors import NoSuchMethod, RemoteError
-from yarn_common.rpc.blocking import Channel
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import convert, methods
 from yarn_common.wire.treadle_pb2 import Empty
 

@@ -19,7 +19,7 @@ from tests.hadoop.jvm import HERE
 from tests.hadoop.managers import TreadleHost
 from treadle.sim import player
 from treadle.sim.scenario import Scenario
-from yarn_common.yaml_file import load_yaml
+from yarn_common.documents.yaml_file import load_yaml
 
 WRITTEN = sorted((HERE / "scenarios").glob("*.yaml"))
 

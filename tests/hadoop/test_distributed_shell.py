@@ -8,8 +8,8 @@ import pytest
 from tests.hadoop.jvm import HERE, Unavailable, environment, jars_of
 from tests.hadoop.stock_node import LOGGING
 from treadle.local import LocalCluster
-from yarn_common.config.convert import write_hadoop_folder
-from yarn_common.credentials import TOKEN_FILE_VARIABLE
+from yarn_common.config.writers.export import write_hadoop_folder
+from yarn_common.security.credentials import TOKEN_FILE_VARIABLE
 
 CLIENT = "org.apache.hadoop.yarn.applications.distributedshell.Client"
 

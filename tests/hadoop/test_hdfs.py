@@ -16,9 +16,9 @@ from tests.hadoop.jvm import environment
 from tests.hadoop.managers import Child
 from tests.nm.support import Cluster
 from treadle.local import LocalCluster
-from yarn_common.config.nm_settings import HdfsConfig
-from yarn_common.ids import Address
-from yarn_common.launch import LocalFile
+from yarn_common.base.ids import Address
+from yarn_common.config.settings.nodemanager import HdfsConfig
+from yarn_common.model.launch import LocalFile
 
 BLOCKS = random.Random(1).randbytes(2_500_000)
 

@@ -7,7 +7,7 @@ import pytest
 from tests.hadoop.managers import Manager
 from tests.hadoop.stock_node import Installation
 from treadle.local import LocalCluster
-from yarn_common.rpc.blocking import Channel
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import methods
 from yarn_common.wire import yarn_pb2 as pb
 

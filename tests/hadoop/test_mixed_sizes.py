@@ -12,7 +12,7 @@ from tests.hadoop import driver
 from tests.hadoop.jvm import HERE
 from treadle.sim import player
 from treadle.sim.scenario import Scenario
-from yarn_common import documents
+from yarn_common.documents import codec
 
 NODES = [f"n{number}" for number in range(1, 7)]
 NODE_GIB = 8
@@ -40,7 +40,7 @@ def contention(seed):
         "queues": {name: {"capacity": f"{part * 100}%", "user-limit-factor": -1} for name, part in parts.items()},
     }
     nodes = [{"name": name, "resources": {"memory": f"{NODE_GIB}GiB", "vcores": 8}} for name in NODES]
-    return documents.structure({"config": config, "nodes": nodes, "steps": steps}, Scenario), parts, sizes
+    return codec.structure({"config": config, "nodes": nodes, "steps": steps}, Scenario), parts, sizes
 
 
 def on_hadoop(scenario, hadoop, folder):

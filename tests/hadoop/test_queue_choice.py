@@ -7,13 +7,13 @@ import random
 import pytest
 
 from rm.routing.router import Router
-from rm.scheduler.core import Scheduler
-from rm.scheduler.messages import AppSpec
+from rm.scheduler.api import Scheduler
+from rm.scheduler.state.messages import AppSpec
 from tests.hadoop.jvm import run
 from tests.hadoop.managers import _hadoop_overrides
 from tests.yarn_common.config.files import P, xml
-from yarn_common.config.convert import write_hadoop_folder
 from yarn_common.config.load import QUEUES_NAME, load
+from yarn_common.config.writers.export import write_hadoop_folder
 from yarn_common.errors import RemoteError
 
 GROUPS = {"hadoop.user.group.static.mapping.overrides": "ann=ml,ops;bob=web,x.y,ml;c.d=x.y;ops=ops;nobody=;"}

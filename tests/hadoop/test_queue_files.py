@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from rm.scheduler.core import Scheduler
-from rm.scheduler.messages import NodeSpec
+from rm.scheduler.api import Scheduler
+from rm.scheduler.state.messages import NodeSpec
 from tests.yarn_common.config.files import ONE_QUEUE, P, xml
-from yarn_common.config import shares
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import QUEUES_NAME, load
+from yarn_common.config.resolution import capacities
 from yarn_common.errors import InvalidInput
-from yarn_common.resources import Resources
 
 SITES = Path(__file__).parents[3] / "shared" / "configs"
 # A yarn-site.xml has no queues, so each is loaded beside a queue file.
@@ -139,7 +139,7 @@ def test_same_verdict_and_capacities(hadoops, folders, name):
         return
     config = load(folders / name)
     scheduler, size = Scheduler(config), Resources.parse({"memory": MEMORY, "vcores": VCORES})
-    for partition in {"", *shares.named_partitions(config.root.walk()), *(partition for _, partition in theirs)}:
+    for partition in {"", *capacities.named_partitions(config.root.walk()), *(partition for _, partition in theirs)}:
         scheduler.add_node(NodeSpec(name=f"node-{partition}", resources=size, partition=partition))
     reports = {report.path: report.partitions for report in scheduler.queue_reports()}
     assert reports.keys() == {queue for queue, _ in theirs}

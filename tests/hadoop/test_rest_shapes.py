@@ -9,9 +9,9 @@ import requests
 
 from tests.hadoop.managers import Child, Manager, _hadoop_overrides
 from tests.rm.web.support import NODES, QUEUES, free_address, joined, treadle_site
-from yarn_common.config.convert import write_hadoop_folder
 from yarn_common.config.load import from_data
-from yarn_common.rpc.blocking import Channel
+from yarn_common.config.writers.export import write_hadoop_folder
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import methods
 from yarn_common.wire import yarn_pb2 as pb
 

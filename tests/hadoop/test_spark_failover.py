@@ -10,8 +10,8 @@ from tests.cluster.support import eventually
 from tests.failover.pair import Pair
 from tests.hadoop.jvm import HERE, environment
 from tests.hadoop.test_spark import settings
-from yarn_common.config.convert import write_hadoop_folder
-from yarn_common.ids import ContainerId
+from yarn_common.base.ids import ContainerId
+from yarn_common.config.writers.export import write_hadoop_folder
 
 # Hadoop's clients would wait 30 s before they tried again.
 QUICK_RETRIES = {"yarn.resourcemanager.connect.retry-interval.ms": "200", "ipc.client.connect.max.retries": "0"}

@@ -8,8 +8,8 @@ import pytest
 
 from tests.hadoop.jvm import environment
 from treadle.local import LocalCluster
-from yarn_common.access import client_access
-from yarn_common.rpc.blocking import Channel
+from yarn_common.rpc.blocking_channel import Channel
+from yarn_common.security.access import client_access
 from yarn_common.wire import methods
 from yarn_common.wire import yarn_pb2 as pb
 

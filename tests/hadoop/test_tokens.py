@@ -8,15 +8,15 @@ import pytest
 
 from tests.hadoop.driver import Driver
 from treadle.sim.scenario import AskStep, NodeEntry, Submit
-from yarn_common import tokens
-from yarn_common.asks import AskKey
-from yarn_common.config.convert import write_hadoop_folder
-from yarn_common.config.model import Config
-from yarn_common.credentials import Credentials
+from yarn_common.base.ids import EPOCH_SHIFT, Address, ApplicationId, AttemptId, ContainerId
+from yarn_common.base.resources import Resources
+from yarn_common.config.settings.model import Config
+from yarn_common.config.writers.export import write_hadoop_folder
 from yarn_common.errors import AccessDenied, ApplicationNotFound, InvalidAsk, InvalidToken, SaslFailure
-from yarn_common.ids import EPOCH_SHIFT, Address, ApplicationId, AttemptId, ContainerId
-from yarn_common.resources import Resources
-from yarn_common.rpc.blocking import Channel
+from yarn_common.model.asks import AskKey
+from yarn_common.rpc.blocking_channel import Channel
+from yarn_common.security import tokens
+from yarn_common.security.credentials import Credentials
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 

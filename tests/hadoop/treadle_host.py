@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 from rm.daemon import ResourceManager
-from yarn_common import daemon
 from yarn_common.config.load import load
+from yarn_common.process import run
 
 
 class Announcing(ResourceManager):
@@ -21,7 +21,7 @@ class Announcing(ResourceManager):
 
 
 def serve(path):
-    daemon.run(lambda reactor: Announcing(reactor, load(Path(path))))
+    run.run(lambda reactor: Announcing(reactor, load(Path(path))))
 
 
 def serve_each():

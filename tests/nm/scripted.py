@@ -4,15 +4,15 @@ import time
 
 from twisted.internet import defer
 
-from am_client import shell
+from am_client.staging.command import launch_context
 from tests.nm.support import ANY_PORT, Master, the_reactor, until
-from yarn_common import tokens
-from yarn_common.asks import AskKey
-from yarn_common.ids import ApplicationId, AttemptId, ContainerId
-from yarn_common.records import Container, ContainerStatus
-from yarn_common.resources import Resources
+from yarn_common.base.ids import ApplicationId, AttemptId, ContainerId
+from yarn_common.base.resources import Resources
+from yarn_common.model.asks import AskKey
+from yarn_common.model.records import Container, ContainerStatus
 from yarn_common.rpc.server import Server
-from yarn_common.rpc.server_side import Gate
+from yarn_common.rpc.server_protocol import Gate
+from yarn_common.security import tokens
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -90,7 +90,7 @@ class ScriptedRM:
         self.started += 1
         container = self.grant(self.started, **claim or {})
         words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
-        made = shell.launch_context(words, context.pop("environment", {}), {})
+        made = launch_context(words, context.pop("environment", {}), {})
         await am.launch(container, made.commands[0], environment=made.environment, **context)
         return container
 

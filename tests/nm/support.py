@@ -14,15 +14,15 @@ from twisted.internet import task
 from nm.daemon import NodeManager
 from nm.isolation import hierarchies
 from rm.daemon import ResourceManager
-from yarn_common import daemon
-from yarn_common.asks import Ask
-from yarn_common.config.model import Config
-from yarn_common.config.nm_settings import CgroupUse, IsolationConfig, NodeManagerConfig
-from yarn_common.config.rm_settings import ResourceManagerConfig
+from yarn_common.base.ids import Address
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.nodemanager import CgroupUse, IsolationConfig, NodeManagerConfig
+from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
 from yarn_common.errors import RemoteError
-from yarn_common.ids import Address
-from yarn_common.launch import LaunchContext
-from yarn_common.rpc.reactor_client import ReactorChannel
+from yarn_common.model.asks import Ask
+from yarn_common.model.launch import LaunchContext
+from yarn_common.process import run
+from yarn_common.rpc.twisted_channel import ReactorChannel
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -251,4 +251,4 @@ def raising(answer):
 
 if __name__ == "__main__":  # An NM that a test can kill.
     config = make_config(sys.argv[1], Address.parse(sys.argv[2]), **pickle.loads(bytes.fromhex(sys.argv[3])))
-    daemon.run(lambda reactor: NodeManager(reactor, config))
+    run.run(lambda reactor: NodeManager(reactor, config))

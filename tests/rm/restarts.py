@@ -1,12 +1,12 @@
 """A world whose RM has a store, and can be killed."""
 
-from rm.manager import Manager
-from rm.state import Origin
+from rm.lifecycle.manager import Manager
+from rm.model.state import Origin
+from rm.model.stored import read_provenance
 from rm.store.journal import Journal
-from rm.stored import read_provenance
 from tests.rm.world import Node, World
-from yarn_common.asks import AM_KEY
-from yarn_common.tokens import read_container_identifier
+from yarn_common.model.asks import AM_KEY
+from yarn_common.security.tokens import read_container_identifier
 
 
 class DurableWorld(World):

@@ -6,12 +6,12 @@ from twisted.internet import defer
 from twisted.internet.threads import deferToThread
 
 from rm.daemon import ResourceManager
-from yarn_common import documents
-from yarn_common.config.model import Config
-from yarn_common.config.rm_settings import ResourceManagerConfig, TopologyConfig
-from yarn_common.ids import Address
-from yarn_common.reports import NodeReport
-from yarn_common.rpc.reactor_client import ReactorChannel
+from yarn_common.base.ids import Address
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.resourcemanager import ResourceManagerConfig, TopologyConfig
+from yarn_common.documents import codec
+from yarn_common.model.reports import NodeReport
+from yarn_common.rpc.twisted_channel import ReactorChannel
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -68,7 +68,7 @@ class Site:
         return call
 
     async def nodes(self):
-        return documents.from_json((await self.call(methods.NODES)).json, list[NodeReport])
+        return codec.from_json((await self.call(methods.NODES)).json, list[NodeReport])
 
     def state(self, app_id):
         return self.rm.manager.applications.get(convert.read_application_id(app_id)).state

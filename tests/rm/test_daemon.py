@@ -13,14 +13,14 @@ import pytest_twisted
 
 from tests.rm.site import ADDRESSES, registration
 from tests.yarn_common.rpc.support import mute_listener, until
-from yarn_common import documents
-from yarn_common.asks import Ask
-from yarn_common.config.rm_settings import ResourceManagerConfig, TopologyConfig
+from yarn_common.base.ids import Address
+from yarn_common.config.settings.resourcemanager import ResourceManagerConfig, TopologyConfig
+from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, InvalidToken, RemoteError
-from yarn_common.ids import Address
-from yarn_common.records import AppState
-from yarn_common.reports import NodeReport
-from yarn_common.rpc.blocking import Channel
+from yarn_common.model.asks import Ask
+from yarn_common.model.records import AppState
+from yarn_common.model.reports import NodeReport
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -73,7 +73,7 @@ async def test_only_the_submitter_gets_the_ams_token_and_only_the_token_allocate
 
 @test
 async def test_an_attached_application_is_killed_when_its_connection_goes(site, monkeypatch):
-    monkeypatch.setattr("rm.applications.REATTACH_TIME", 0.05)
+    monkeypatch.setattr("rm.lifecycle.apps.applications.REATTACH_TIME", 0.05)
     await site.start()
     app_id = await site.submit(options='{"attached": true}')
     await site.master(app_id)
@@ -174,7 +174,7 @@ async def test_a_stock_nms_label_and_attributes_are_its_partition_and_labels(sit
         assert (answer.are_node_labels_accepted_by_rm, node.partition) == (accepted, partition)
     assert node.labels == {"os": "linux"} and "only one" in answer.diagnostics_message
     changed = await site.call(methods.CHANGE_NODE, json='{"name": "127.0.0.1", "set-labels": {"os": "bsd"}}')
-    assert documents.from_json(changed.json, NodeReport).labels == {"os": "bsd"}
+    assert codec.from_json(changed.json, NodeReport).labels == {"os": "bsd"}
     (report,) = (await site.call(methods.CLUSTER_NODES)).node_reports
     assert (list(report.node_labels), report.node_attributes[0].attribute_value) == (["q"], "bsd")
 

@@ -2,18 +2,18 @@
 
 import attrs
 
-from rm.manager import Manager
-from rm.masters import AllocateCall
-from rm.nodes import Heartbeat, NodeRefused, Registration, UnknownNode
-from rm.reports import container_report
-from rm.scheduler.messages import NodeSpec
-from rm.state import Submission
-from yarn_common.asks import AM_KEY, ANYWHERE, Ask, Row
+from rm.lifecycle.manager import Manager
+from rm.lifecycle.peers.am_tracker import AllocateCall
+from rm.lifecycle.peers.node_tracker import Heartbeat, NodeRefused, Registration, UnknownNode
+from rm.model.reporting import container_report
+from rm.model.state import Submission
+from rm.scheduler.state.messages import NodeSpec
+from yarn_common.base.ids import Address
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.config.rm_settings import ResourceManagerConfig
-from yarn_common.ids import Address
-from yarn_common.records import ContainerStatus, ExitStatus, FinalStatus, SubmitOptions
-from yarn_common.resources import Resources
+from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
+from yarn_common.model.asks import AM_KEY, ANYWHERE, Ask, Row
+from yarn_common.model.records import ContainerStatus, ExitStatus, FinalStatus, SubmitOptions
 
 GIB = Resources(1024, 1)
 

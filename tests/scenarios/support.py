@@ -2,9 +2,9 @@
 
 from treadle.sim.scenario import AskStep, Finish, NodeEntry, Submit
 from treadle.sim.simulation import Simulation
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.explain import explain
-from yarn_common.resources import Resources
+from yarn_common.model.explain import explain
 
 
 def cores(count):

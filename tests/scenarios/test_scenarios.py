@@ -16,8 +16,8 @@ import yaml
 
 from treadle.sim.player import play
 from treadle.sim.scenario import Scenario
-from yarn_common import documents
-from yarn_common.explain import explain, explain_deadlock
+from yarn_common.documents import codec
+from yarn_common.model.explain import explain, explain_deadlock
 
 FOLDER = Path(__file__).parent
 
@@ -106,7 +106,7 @@ def test_scenario(written):
     nodes = _nodes(written.get("nodes", []))
     steps = list(_steps(written["steps"], [node["name"] for node in nodes]))
     playable = [{"expect": {}} if step.keys() <= _LOOKS.keys() else step for step in steps]
-    scenario = documents.structure(written | {"nodes": nodes, "steps": playable}, Scenario)
+    scenario = codec.structure(written | {"nodes": nodes, "steps": playable}, Scenario)
     events, expected_rejections = [], 0
     for step, played in zip(steps, play(scenario, FOLDER), strict=True):
         simulation = played.simulation

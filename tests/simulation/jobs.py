@@ -4,17 +4,17 @@ import contextlib
 
 import attrs
 
-from am_client.ask_table import AskTable, Reply
+from am_client.am.ask_table import AskTable, Reply
 from am_client.events import AskRefused, Exited, ExitReason, GangGranted, Granted, Inherited
-from rm.masters import AllocateCall
-from rm.state import Submission
+from rm.lifecycle.peers.am_tracker import AllocateCall
+from rm.model.state import Submission
 from tests.simulation.network import Caller
-from yarn_common.asks import AM_KEY, ANYWHERE, Ask, Row
+from yarn_common.base.ids import AttemptId
+from yarn_common.base.resources import Resources
 from yarn_common.errors import AttemptNotFound, InvalidAsk, InvalidMasterRequest, NotRegistered, TreadleError
-from yarn_common.ids import AttemptId
-from yarn_common.launch import LaunchContext
-from yarn_common.records import AppState, ExitStatus, FinalStatus, SubmitOptions
-from yarn_common.resources import Resources
+from yarn_common.model.asks import AM_KEY, ANYWHERE, Ask, Row
+from yarn_common.model.launch import LaunchContext
+from yarn_common.model.records import AppState, ExitStatus, FinalStatus, SubmitOptions
 
 WORDS = [
     {},

@@ -2,14 +2,14 @@
 
 import attrs
 
-from rm.nodes import Heartbeat, Registration, UnknownNode
-from rm.scheduler.messages import NodeSpec
-from rm.services.nodes import read_origins
+from rm.lifecycle.peers.node_tracker import Heartbeat, Registration, UnknownNode
+from rm.rpc.nm_registration import read_origins
+from rm.scheduler.state.messages import NodeSpec
 from tests.simulation.network import Caller
-from yarn_common.ids import Address
-from yarn_common.records import ContainerStatus, ExitStatus
-from yarn_common.resources import Resources
-from yarn_common.tokens import read_container_identifier
+from yarn_common.base.ids import Address
+from yarn_common.base.resources import Resources
+from yarn_common.model.records import ContainerStatus, ExitStatus
+from yarn_common.security.tokens import read_container_identifier
 from yarn_common.wire import convert
 from yarn_common.wire import yarn_pb2 as pb
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from rm.adoption import Adoption
+from rm.lifecycle.apps.adoption import Adoption
 from rm.store.journal import Journal
 from tests.simulation.world import Simulation
 

@@ -5,16 +5,16 @@ from collections import Counter
 
 import attrs
 
-from rm.manager import Manager
-from rm.state import ContainerState
-from rm.store.face import StoreFailing
+from rm.lifecycle.manager import Manager
+from rm.model.state import ContainerState
+from rm.store.interface import StoreFailing
 from rm.store.journal import Journal
 from tests.simulation.jobs import Client, Master
 from tests.simulation.network import Network
 from tests.simulation.nodes import MEMORY, Node
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.records import NodeChange
-from yarn_common.resources import Resources
+from yarn_common.model.records import NodeChange
 
 STEPS = 55
 CALM_ROUNDS = 400

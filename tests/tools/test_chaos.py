@@ -11,7 +11,7 @@ from tests.cluster.support import ROOT
 from tools.chaos_run import verdict
 from tools.chaos_run.__main__ import why_not
 from tools.chaos_run.load import Note
-from yarn_common.records import AppState, FinalStatus
+from yarn_common.model.records import AppState, FinalStatus
 
 
 @pytest.mark.timeout(600)

@@ -9,7 +9,7 @@ import pytest
 from treadle.local import LocalCluster
 
 WEB = ["klein", "werkzeug", "twisted.web", "http.client", "urllib.request", "email"]
-LOADER = ["yarn_common.config.load", "yarn_common.config.model"]
+LOADER = ["yarn_common.config.load", "yarn_common.config.settings.model"]
 NOWHERE = [*WEB, "OpenSSL", "rich", "fsspec", "kazoo", "google.protobuf.text_format", "treadle.local"]
 IN_NO_CLIENT = [
     *NOWHERE,

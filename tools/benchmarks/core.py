@@ -6,13 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from rm.scheduler.core import Scheduler
-from rm.scheduler.entities import App, Entry, Node
-from rm.scheduler.messages import AppSpec, Granted, NodeSpec, Outcome, Stop
+from rm.scheduler.api import Scheduler
+from rm.scheduler.state.entities import App, Entry, Node
+from rm.scheduler.state.messages import AppSpec, Granted, NodeSpec, Outcome, Stop
 from tools.benchmarks.sizes import Sizes
-from yarn_common.asks import Ask
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.resources import Resources
+from yarn_common.model.asks import Ask
 
 SLOTS = 20
 ZONES = 5

@@ -9,9 +9,9 @@ from pathlib import Path
 import attrs
 
 from am_client import Ask, Client, Granted, Job, Task
+from yarn_common.base.ids import EPOCH_SHIFT, ApplicationId
 from yarn_common.errors import TreadleError
-from yarn_common.ids import EPOCH_SHIFT, ApplicationId
-from yarn_common.records import AppState
+from yarn_common.model.records import AppState
 
 MOST_UNFINISHED = 40
 TASKS = 2

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from yarn_common.ids import Address
+from yarn_common.base.ids import Address
 
 ZOOKEEPER_JAR = Path("/usr/share/java/zookeeper.jar")  # Debian's. Its manifest names the jars that it needs.
 ZOOKEEPER_TICK = 0.25

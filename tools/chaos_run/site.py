@@ -14,8 +14,8 @@ import yaml
 from am_client import Client
 from tools.chaos_run.network import Network
 from tools.chaos_run.processes import TREADLE, Process, within, zookeeper, zookeeper_serves
+from yarn_common.base.ids import Address
 from yarn_common.errors import TreadleError
-from yarn_common.ids import Address
 
 NODES = ("n1", "n2", "n3")
 ZOOKEEPER_TIMEOUT = 3.0

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from am_client import Client
 from tools.chaos_run.load import TASKS, Note
 from tools.chaos_run.site import NODE_EXPIRY, Site
-from yarn_common.ids import ApplicationId
-from yarn_common.records import FinalStatus
-from yarn_common.reports import ApplicationReport
-from yarn_common.resources import Resources
+from yarn_common.base.ids import ApplicationId
+from yarn_common.base.resources import Resources
+from yarn_common.model.records import FinalStatus
+from yarn_common.model.reports import ApplicationReport
 
 
 def lost_jobs(

@@ -3,15 +3,15 @@
 import contextlib
 from collections.abc import Callable
 
-from yarn_common import credentials, labels, secret
-from yarn_common.credentials import Credentials
+from yarn_common.base import labels
 from yarn_common.errors import InvalidInput, RemoteError
-from yarn_common.records import Token
-from yarn_common.rpc import digest, framing
-from yarn_common.rpc.client_side import ClientSide
-from yarn_common.rpc.server_side import Gate, Incoming, ServerSide
-from yarn_common.tokens import Caller, MasterKey, Role
-from yarn_common.wire import ipc_pb2, methods
+from yarn_common.model.records import Token
+from yarn_common.rpc.client_protocol import ClientSide
+from yarn_common.rpc.server_protocol import Gate, Incoming, ServerSide
+from yarn_common.security import credentials, sasl_digest, secret
+from yarn_common.security.credentials import Credentials
+from yarn_common.security.tokens import Caller, MasterKey, Role
+from yarn_common.wire import framing, ipc_pb2, methods
 from yarn_common.wire import yarn_pb2 as pb
 
 _KNOWN = Token(b"ann", b"the password", "kind", "127.0.0.1:8032")
@@ -69,10 +69,10 @@ def sasl(data: bytes) -> None:
         _serve(side, [opening, stream, context])
         assert side.caller is None
     with contextlib.suppress(RemoteError):
-        digest.verify(data, "nonce", lambda _: _KNOWN.password)
+        sasl_digest.verify(data, "nonce", lambda _: _KNOWN.password)
         raise AssertionError("A response was accepted without the password.")
     with contextlib.suppress(RemoteError):
-        digest.respond(data, _KNOWN, "/default")
+        sasl_digest.respond(data, _KNOWN, "/default")
     client = ClientSide(methods.CLIENT, _KNOWN)
     success = ipc_pb2.RpcResponseHeader(call_id=0, status=ipc_pb2.RpcResponseHeader.SUCCESS).SerializeToString()
     with contextlib.suppress(RemoteError):
@@ -80,8 +80,8 @@ def sasl(data: bytes) -> None:
 
 
 def _sasl_seeds() -> list[bytes]:
-    challenge = digest.challenge("nonce")
-    answer = digest.respond(challenge, _GUESSED, "/default")[0]
+    challenge = sasl_digest.challenge("nonce")
+    answer = sasl_digest.respond(challenge, _GUESSED, "/default")[0]
     offer = ipc_pb2.RpcSasl.SaslAuth(
         method="TOKEN", mechanism="DIGEST-MD5", protocol="", server_id="default", challenge=challenge
     )

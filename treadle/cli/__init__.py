@@ -21,7 +21,7 @@ from yarn_common.unused import skip_unused_imports
 COMMANDS = {
     "run": ("jobs", "Run a job and stream its output"),
     "submit": ("jobs", "Start a job, detached, and print its id"),
-    "plan": ("rehearsals", "Say where a job would run, and what it would preempt"),
+    "plan": ("plan", "Say where a job would run, and what it would preempt"),
     "up": ("serve", "Run a local cluster in the foreground"),
     "rm": ("serve", "Run the resource manager"),
     "nm": ("serve", "Run a node manager"),
@@ -42,9 +42,9 @@ COMMANDS = {
     "move": ("application", "Move an application to another queue"),
     "priority": ("application", "Change an application's priority"),
     "preemptions": ("listings", "List the latest preemptions"),
-    "rebalance": ("rehearsals", "Say what rebalancing would move"),
-    "reload": ("files", "Have the RM read its configuration again"),
-    "config": ("files", "Check a configuration, or convert it to YAML"),
+    "rebalance": ("plan", "Say what rebalancing would move"),
+    "reload": ("config", "Have the RM read its configuration again"),
+    "config": ("config", "Check a configuration, or convert it to YAML"),
     "sim": ("sim", "Run a scenario or replay a trace, in virtual time"),
     "token": ("token", "Issue, list or revoke tokens"),
     "completion": ("completion", "Print the script that completes commands in a shell"),
@@ -141,7 +141,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         if top.parse_known_args(argv[:1] if argv and argv != ["help"] else ["--help"]):
             top.error(f"The command comes first, and then its flags such as {argv[0]}.")
     if argv[0] == COMPLETE:
-        from treadle.cli.completion import complete
+        from treadle.cli.commands.completion import complete
 
         return argparse.Namespace(act=lambda _: complete(argv[1:]))
     name, *rest = [argv[1], "--help"] if argv[0] == "help" else argv
@@ -155,7 +155,7 @@ def parser_of(name: str) -> Parser:
     parser = Parser(prog=f"treadle {name}", description=f"{summary}.")
     # Imports make many objects and no garbage. Not looking through them, now or at exit, saves a tenth.
     gc.disable()
-    getattr(importlib.import_module(f"{__name__}.{module}"), f"add_{name}")(parser)
+    getattr(importlib.import_module(f"{__name__}.commands.{module}"), f"add_{name}")(parser)
     gc.freeze()
     gc.enable()
     return parser

@@ -2,10 +2,10 @@
 
 import time
 
-from yarn_common.records import AppState, FinalStatus
-from yarn_common.reports import ApplicationReport
-from yarn_common.resources import Resources
-from yarn_common.units import format_duration
+from yarn_common.base.resources import Resources
+from yarn_common.base.units import format_duration
+from yarn_common.model.records import AppState, FinalStatus
+from yarn_common.model.reports import ApplicationReport
 
 
 def outcome(report: ApplicationReport) -> str:

@@ -9,10 +9,10 @@ import attrs
 
 from am_client import Job, Task, load_job
 from treadle.cli.parsing import Args, Parser, UsageError, checked, pair, whole
-from yarn_common import documents
+from yarn_common.base.resources import MEMORY, our_name
+from yarn_common.base.units import parse_duration, parse_memory
+from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
-from yarn_common.resources import MEMORY, our_name
-from yarn_common.units import parse_duration, parse_memory
 
 
 class Flag(NamedTuple):
@@ -46,7 +46,7 @@ def _variable(text: str) -> dict[str, str]:
 
 
 def _inline(text: str) -> list[object]:
-    from yarn_common.yaml_file import parse_yaml
+    from yarn_common.documents.yaml_file import parse_yaml
 
     try:
         return [parse_yaml(text, "the flag").data]
@@ -148,7 +148,7 @@ def read_job(args: Args) -> Job:
     else:
         job = load_job(args.job)
         if any(vars(args)[flag.dest] for flag in _ALL):
-            tasks = {name: _task(documents.unstructure(task, terse=True), args) for name, task in job.tasks.items()}
+            tasks = {name: _task(codec.unstructure(task, terse=True), args) for name, task in job.tasks.items()}
             job = attrs.evolve(job, tasks=tasks)
     if args.class_:
         job = attrs.evolve(job, tasks={name: attrs.evolve(task, class_="") for name, task in job.tasks.items()})
@@ -158,7 +158,7 @@ def read_job(args: Args) -> Job:
 
 def sized_tasks(args: Args, job: Job) -> set[str]:
     """Those for which a flag or the file names an amount of memory."""
-    from yarn_common.yaml_file import read_yaml, without_version
+    from yarn_common.documents.yaml_file import read_yaml, without_version
 
     if vars(args)["task.resources.memory"] or any(MEMORY in given for given in vars(args)["task.resources"] or ()):
         return set(job.tasks)
@@ -173,8 +173,8 @@ def _task(written: dict[str, Any], args: Args) -> Task:
         for value in vars(args)[flag.dest]:
             written[key] = _added(written.get(key), {inner: value} if inner else value)
     try:
-        return documents.structure(written, Task)
-    except documents.InvalidDocument as error:
+        return codec.structure(written, Task)
+    except codec.InvalidDocument as error:
         blamed = [flag.names.split()[0] for flag in given if error.path[:1] == (flag.key.partition(".")[0],)]
         raise UsageError(f"{', '.join(blamed)}: {error.problem}" if blamed else str(error)) from None
 

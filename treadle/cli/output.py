@@ -5,7 +5,7 @@ from typing import IO, Self
 
 from am_client import LogChunk
 from treadle.cli.terminal import note, safe
-from yarn_common.ids import ContainerId
+from yarn_common.base.ids import ContainerId
 
 _LONGEST_IN_MEMORY = 1024**2
 

@@ -42,7 +42,7 @@ def warn(warnings: Iterable[str]) -> None:
 def print_json(record: object) -> None:
     import json
 
-    from yarn_common.documents import unstructure
+    from yarn_common.documents.codec import unstructure
 
     print(json.dumps(unstructure(record), indent=2))
 

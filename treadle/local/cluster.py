@@ -19,11 +19,11 @@ from treadle.local import ports, settings
 from treadle.local.folder import Folder, write_atomically
 from treadle.local.settings import ConfigSource
 from treadle.node_shape import RM, LocalNode
-from yarn_common import documents
-from yarn_common.access import web_url
-from yarn_common.config.convert import to_yaml, write_hadoop_folder
-from yarn_common.credentials import TOKEN_FILE_VARIABLE
+from yarn_common.config.writers.export import to_yaml, write_hadoop_folder
+from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput, TreadleError, did_you_mean
+from yarn_common.security.access import web_url
+from yarn_common.security.credentials import TOKEN_FILE_VARIABLE
 
 if TYPE_CHECKING:
     from am_client import Client
@@ -201,7 +201,7 @@ class LocalCluster:
         self._keeper.wait()
 
     def _configure_node(self, given: LocalNode | Mapping[str, Any]) -> str:
-        node = documents.structure(given, LocalNode)
+        node = codec.structure(given, LocalNode)
         number = len(self.nodes) + 1
         name = node.name or f"n{number}"
         if name in self.nodes:

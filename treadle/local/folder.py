@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from treadle.node_shape import RM
-from yarn_common.credentials import Credentials
+from yarn_common.base.ids import Address
 from yarn_common.errors import InvalidInput
-from yarn_common.ids import Address
-from yarn_common.rpc.client_side import current_user
-from yarn_common.secret import ClusterSecret, write_new_secret, write_private
-from yarn_common.tokens import Caller, Role
+from yarn_common.security.credentials import Credentials
+from yarn_common.security.secret import ClusterSecret, write_new_secret, write_private
+from yarn_common.security.tokens import Caller, Role
+from yarn_common.security.user import current_user
 
 _ENV_HEADER = "# A local Treadle cluster. Source this file in a shell.\n"
 

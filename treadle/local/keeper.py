@@ -231,7 +231,7 @@ class Keeper:
             problem = str(error) if isinstance(error, TreadleError) else traceback.format_exc()
             say(problem.encode(errors="replace"))
             print(problem, file=sys.stderr, flush=True)
-            from nm.heartbeat import Dismissed
+            from nm.rpc.heartbeat import Dismissed
 
             os._exit(_DISMISSED if isinstance(error, Dismissed) else 1)
         os._exit(0)

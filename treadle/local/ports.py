@@ -3,7 +3,7 @@
 import contextlib
 import socket
 
-from yarn_common.ids import Address
+from yarn_common.base.ids import Address
 
 LOOPBACK = "127.0.0.1"
 

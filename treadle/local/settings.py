@@ -9,11 +9,11 @@ from typing import Any
 import attrs
 
 from treadle.node_shape import LocalNode
-from yarn_common.config.ha_settings import HaConfig
+from yarn_common.base.ids import Address
 from yarn_common.config.load import from_data, load
-from yarn_common.config.model import Config
-from yarn_common.config.nm_settings import RunAs
-from yarn_common.ids import Address
+from yarn_common.config.settings.ha import HaConfig
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.nodemanager import RunAs
 
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from treadle.sim.results import Summary, Waits
-from yarn_common.units import format_duration
+from yarn_common.base.units import format_duration
 
 T = TypeVar("T")
 _NO_JOBS = Waits(jobs=0, mean_wait=None, median_wait=None, p95_wait=None, mean_slowdown=None)

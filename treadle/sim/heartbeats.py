@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from sortedcontainers import SortedSet
 
-from rm.scheduler.entities import Node
+from rm.scheduler.state.entities import Node
 
 
 class Heartbeats:

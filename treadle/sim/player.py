@@ -10,12 +10,12 @@ import attrs
 
 from treadle.sim.scenario import Scenario, Step, resolve_config
 from treadle.sim.simulation import Event, Simulation, entry_ask, reasons
-from yarn_common import documents
-from yarn_common.documents import InvalidDocument
+from yarn_common.base.units import format_duration
+from yarn_common.documents import codec
+from yarn_common.documents.codec import InvalidDocument
+from yarn_common.documents.yaml_file import read_yaml, without_version
 from yarn_common.errors import InvalidInput
-from yarn_common.explain import explain, explain_deadlock
-from yarn_common.units import format_duration
-from yarn_common.yaml_file import read_yaml, without_version
+from yarn_common.model.explain import explain, explain_deadlock
 
 
 @attrs.frozen
@@ -35,7 +35,7 @@ def play(scenario: Scenario, folder: Path) -> Iterator[Played]:
         for index, step in enumerate(scenario.steps)
         if step.configure is not None
     }
-    where: documents.KeyPath = ()
+    where: codec.KeyPath = ()
     try:
         for index, node in enumerate(scenario.nodes):
             where = "nodes", index
@@ -48,7 +48,7 @@ def play(scenario: Scenario, folder: Path) -> Iterator[Played]:
             simulation.settle()
             events, simulation.events = simulation.events, []
             kind = next(name for name, value in attrs.asdict(step, recurse=False).items() if value is not None)
-            yield Played(index, documents.key_of(kind), simulation, events, list(_misses(simulation, step)))
+            yield Played(index, codec.key_of(kind), simulation, events, list(_misses(simulation, step)))
     except InvalidInput as error:
         raise InvalidDocument(where, str(error)) from None
 
@@ -129,7 +129,7 @@ def run_scenario_file(path: Path, as_json: bool, out: TextIO) -> bool:
     """Returns whether every expectation held."""
     file, held, last = read_yaml(path), True, None
     try:
-        for last in play(documents.structure(without_version(file.data), Scenario), path.parent):
+        for last in play(codec.structure(without_version(file.data), Scenario), path.parent):
             held = held and not last.misses
             print(json.dumps(as_data(last)) if as_json else "\n".join(_as_text(last)), file=out)
     except InvalidDocument as error:

@@ -8,10 +8,10 @@ from typing import Any
 
 import attrs
 
-from rm.observe.usage import Usage
-from rm.scheduler.entities import Entry
-from rm.scheduler.locality import Level
-from rm.scheduler.messages import AppSpec, Decision, Granted, PluginFailed, Rejected, Resume, Suspend
+from rm.accounting.usage_ledger import Usage
+from rm.scheduler.state.entities import Entry
+from rm.scheduler.state.locality import Level
+from rm.scheduler.state.messages import AppSpec, Decision, Granted, PluginFailed, Rejected, Resume, Suspend
 from rm.store.journal import Journal
 from treadle.sim.heartbeats import Heartbeats
 from treadle.sim.results import JobResult, Recorder, Results
@@ -19,13 +19,13 @@ from treadle.sim.scenario import Submit
 from treadle.sim.simulation import Simulation
 from treadle.sim.tasks import Tasks
 from treadle.sim.workload import Job, Workload
-from yarn_common.asks import AM_KEY
-from yarn_common.config.model import Config
-from yarn_common.config.queue_settings import Ordering
+from yarn_common.base.resources import Resources
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.queues import Ordering
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput
+from yarn_common.model.asks import AM_KEY
+from yarn_common.model.records import StopCause
 from yarn_common.plugin import Plugin
-from yarn_common.records import StopCause
-from yarn_common.resources import Resources
 
 BOOKING_INTERVAL = 60.0  # Seconds between updates of past usage, where a queue is ordered by it.
 IDLE_DEADLINES = 1000  # With nothing running or to come, this many deadlines pass before what waits is given up.

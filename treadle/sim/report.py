@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
 from treadle.sim import comparison
 from treadle.sim.results import Results, Summary
-from yarn_common.units import format_duration
+from yarn_common.base.units import format_duration
 
 MOST_QUEUES = 20  # In a plot. The table has them all.
 _UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from rm.scheduler.locality import Level
+from rm.scheduler.state.locality import Level
 from treadle.sim.workload import Job, Workload
-from yarn_common.resources import Resources
+from yarn_common.base.resources import Resources
 
 SHORTEST_COUNTED = 10.0  # Seconds. A shorter job's slowdown is reckoned as if it were this long.
 MOST_POINTS = 400

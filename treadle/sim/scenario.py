@@ -6,16 +6,17 @@ from typing import Any
 
 import attrs
 
-from yarn_common import documents, labels, written
-from yarn_common.asks import DEFAULT_SIZE, Ask, rack_name
+from yarn_common.base import labels
+from yarn_common.base.resources import Resources
+from yarn_common.base.units import Seconds
 from yarn_common.config.load import from_data, load
-from yarn_common.config.model import Config
-from yarn_common.documents import InvalidDocument
+from yarn_common.config.settings.model import Config
+from yarn_common.documents import codec, converters
+from yarn_common.documents.codec import InvalidDocument
 from yarn_common.errors import InvalidInput
-from yarn_common.records import DEFAULT_RACK
-from yarn_common.refusals import Reason
-from yarn_common.resources import Resources
-from yarn_common.units import Seconds
+from yarn_common.model.asks import DEFAULT_SIZE, Ask, rack_name
+from yarn_common.model.records import DEFAULT_RACK
+from yarn_common.model.refusals import Reason
 
 _NODE_SIZE = Resources(8192, 8)
 LONGEST_WAIT = 30 * 86400
@@ -38,11 +39,11 @@ def _names(value: object) -> tuple[str, ...] | None:
     if value is None:
         return None
     items = value if isinstance(value, list | tuple) else [value]
-    return tuple(name for item in items for name in written.texts(item))
+    return tuple(name for item in items for name in converters.texts(item))
 
 
 def _taints(value: object) -> tuple[str, ...]:
-    return written.texts(value, labels.parse_taint)
+    return converters.texts(value, labels.parse_taint)
 
 
 def _optional_taints(value: object) -> tuple[str, ...] | None:
@@ -72,7 +73,7 @@ def _declared_gang(value: object) -> tuple[Ask, ...]:
     if isinstance(value, Mapping):
         own = {key: value[key] for key in ("name", "min", "same") if key in value}
         value = {"gang": own, **{key: item for key, item in value.items() if key not in own}}
-    return written.records(value, Ask, 64)
+    return converters.records(value, Ask, 64)
 
 
 @attrs.frozen(kw_only=True)
@@ -160,7 +161,7 @@ class Step:
         if self.wait and self.wait > LONGEST_WAIT:
             raise InvalidInput("A wait is at most 30 days, as every node heartbeats in each of its seconds.")
         if sum(value is not None for value in attrs.astuple(self, recurse=False)) != 1:
-            kinds = ", ".join(documents.key_of(field.name) for field in attrs.fields(Step))
+            kinds = ", ".join(codec.key_of(field.name) for field in attrs.fields(Step))
             raise InvalidInput(f"A step is exactly one of: {kinds}. Start each with its own dash.")
 
 
@@ -172,7 +173,7 @@ class Scenario:
     steps: tuple[Step, ...] = ()
 
 
-def resolve_config(written: object, folder: Path, where: documents.KeyPath) -> Config:
+def resolve_config(written: object, folder: Path, where: codec.KeyPath) -> Config:
     """The configuration that a scenario in `folder` gives at `where`."""
     try:
         if isinstance(written, Config):

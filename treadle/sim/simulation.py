@@ -7,11 +7,11 @@ from typing import Any, assert_never
 import attrs
 
 from rm.routing.router import Router
-from rm.scheduler import rehearsal
-from rm.scheduler.core import Scheduler
-from rm.scheduler.deadlines import Deadlines
-from rm.scheduler.entities import App, Entry, EntryState, Node
-from rm.scheduler.messages import (
+from rm.runtime.forking import start_in_copy
+from rm.scheduler import forecast
+from rm.scheduler.api import Scheduler
+from rm.scheduler.state.entities import App, Entry, EntryState, Node
+from rm.scheduler.state.messages import (
     AppSpec,
     Decision,
     Granted,
@@ -25,17 +25,17 @@ from rm.scheduler.messages import (
     Suspend,
     Unmet,
 )
+from rm.scheduler.structures.deadlines import Deadlines
 from treadle.sim.scenario import AskStep, Finish, NodeChange, NodeEntry, Plan, Submit
-from yarn_common import documents
-from yarn_common.asks import AM_KEY, ANYWHERE, Row, ask_name
-from yarn_common.config.model import Config
+from yarn_common.config.settings.model import Config
+from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, did_you_mean
-from yarn_common.explain import explain, explain_plan, explain_victim
-from yarn_common.forking import start_in_copy
+from yarn_common.model.asks import AM_KEY, ANYWHERE, Row, ask_name
+from yarn_common.model.explain import explain, explain_plan, explain_victim
+from yarn_common.model.records import StopCause
+from yarn_common.model.refusals import Pending
+from yarn_common.model.reports import JobPlan
 from yarn_common.plugin import Plugin, Unplaceable
-from yarn_common.records import StopCause
-from yarn_common.refusals import Pending
-from yarn_common.reports import JobPlan
 
 
 @attrs.frozen
@@ -153,11 +153,11 @@ class Simulation:
         asks = [attrs.evolve(ask, name=name) for name, ask in plan.asks.items()]
         rows = [row for number, ask in enumerate(asks) for row in ask.rows(number)]
         try:
-            found = start_in_copy(lambda: rehearsal.submission(self.scheduler, self._route(plan), rows, self.now))()
+            found = start_in_copy(lambda: forecast.submission(self.scheduler, self._route(plan), rows, self.now))()
         except (Rejected, AccessDenied, InvalidAsk) as error:
             self._note("rejected", plan.app, message=str(error))
             return None
-        self._note("planned", plan.app, plan=documents.unstructure(found), message=explain_plan(found))
+        self._note("planned", plan.app, plan=codec.unstructure(found), message=explain_plan(found))
         return found
 
     def _start_attempt(self, spec: AppSpec) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from rm.scheduler.entities import Node
-from rm.scheduler.locality import Level
+from rm.scheduler.state.entities import Node
+from rm.scheduler.state.locality import Level
 from treadle.sim.workload import Stage
-from yarn_common.asks import AskKey, Row
+from yarn_common.model.asks import AskKey, Row
 
 
 class Tasks:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from yarn_common.config.convert import to_yaml
 from yarn_common.config.load import from_data, load
-from yarn_common.config.model import Config
+from yarn_common.config.settings.model import Config
+from yarn_common.config.writers.export import to_yaml
+from yarn_common.documents.yaml_file import parse_yaml, without_version
 from yarn_common.errors import InvalidInput
-from yarn_common.yaml_file import parse_yaml, without_version
 
 MOST_VARIANTS = 12
 

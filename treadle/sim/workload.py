@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
-from rm.scheduler.messages import NodeSpec
-from yarn_common.asks import Ask
-from yarn_common.resources import Resources
+from rm.scheduler.state.messages import NodeSpec
+from yarn_common.base.resources import Resources
+from yarn_common.model.asks import Ask
 
 
 @attrs.frozen(kw_only=True)

@@ -7,16 +7,16 @@ from typing import Any
 
 import attrs
 
-from yarn_common.config.draft import AtLine, ConfigDraft, QueueDraft
-from yarn_common.config.from_yaml import read_document
-from yarn_common.config.location import YAML_NAME, yaml_file_at
-from yarn_common.config.model import Config, Defaults
-from yarn_common.config.queue_settings import WHOLE
-from yarn_common.config.resolve import resolve
-from yarn_common.config.schema import CAPACITY_PREFIX
-from yarn_common.documents import InvalidDocument
+from yarn_common.config.readers.from_yaml import read_document
+from yarn_common.config.resolution.draft import AtLine, ConfigDraft, QueueDraft
+from yarn_common.config.resolution.resolve import resolve
+from yarn_common.config.settings.model import Config, Defaults
+from yarn_common.config.settings.queues import WHOLE
+from yarn_common.config.settings.schema import CAPACITY_PREFIX
+from yarn_common.config.values.paths import YAML_NAME, yaml_file_at
+from yarn_common.documents.codec import InvalidDocument
+from yarn_common.documents.yaml_file import read_yaml, without_version
 from yarn_common.errors import InvalidInput
-from yarn_common.yaml_file import read_yaml, without_version
 
 QUEUES_NAME = "capacity-scheduler.xml"
 XML_NAMES = ("core-site.xml", "hdfs-site.xml", "yarn-site.xml", "resource-types.xml", "node-resources.xml", QUEUES_NAME)
@@ -59,9 +59,9 @@ def _load_yaml(path: Path) -> Config:
 
 
 def _load_xml(path: Path, files: list[Path]) -> Config:
-    from yarn_common.config.from_hadoop import read_properties
-    from yarn_common.config.properties import Properties
-    from yarn_common.config.xml_file import read_xml
+    from yarn_common.config.readers.from_hadoop import read_properties
+    from yarn_common.config.readers.properties import Properties
+    from yarn_common.config.readers.xml_file import read_xml
 
     properties = Properties()
     for file in files:

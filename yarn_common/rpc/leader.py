@@ -4,8 +4,8 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
+from yarn_common.base.ids import Address
 from yarn_common.errors import RemoteError
-from yarn_common.ids import Address
 from yarn_common.wire.methods import Method
 from yarn_common.wire.treadle_pb2 import Empty
 

@@ -14,15 +14,15 @@ from twisted.internet.tcp import Connection
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
+from yarn_common.base.ids import Address
 from yarn_common.errors import AccessDenied, MalformedFrame, NoSuchMethod, RemoteError, TreadleError
-from yarn_common.ids import Address
-from yarn_common.rpc import local_peer, tls
-from yarn_common.rpc.door import LOOPBACK_ONLY, Door, Quotas
-from yarn_common.rpc.framing import decode
-from yarn_common.rpc.server_side import Gate, Incoming, ServerSide
-from yarn_common.rpc.turns import SHORTEST_SLICE, Turns
-from yarn_common.tokens import Caller, Role
+from yarn_common.rpc.fair_queue import SHORTEST_SLICE, Turns
+from yarn_common.rpc.listener import LOOPBACK_ONLY, Door, Quotas
+from yarn_common.rpc.server_protocol import Gate, Incoming, ServerSide
+from yarn_common.security import local_peer, tls
+from yarn_common.security.tokens import Caller, Role
 from yarn_common.wire import methods
+from yarn_common.wire.framing import decode
 from yarn_common.wire.methods import Method, Request, Response
 
 log = logging.getLogger(__name__)

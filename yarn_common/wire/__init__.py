@@ -1,1 +1,1 @@
-"""Protobuf messages, the table of methods, and conversion between messages and records."""
+"""Protobuf messages, their framing, the table of methods, and conversion between messages and records."""

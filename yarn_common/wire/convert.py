@@ -11,15 +11,15 @@ from datetime import UTC, datetime
 from fractions import Fraction
 from urllib.parse import quote, unquote, urlsplit
 
-from yarn_common import documents
-from yarn_common.asks import AskKey, Row
+from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
+from yarn_common.base.resources import HADOOP_NAMES, MEMORY, VCORES, Resources, our_name
+from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
-from yarn_common.ids import Address, ApplicationId, AttemptId, ContainerId
-from yarn_common.launch import FileKind, LaunchContext, LocalFile, Visibility
-from yarn_common.records import AppState, Container, ContainerStatus, FinalStatus, Signal, StopCause, Token, Used
-from yarn_common.reports import ApplicationReport
-from yarn_common.resources import HADOOP_NAMES, MEMORY, VCORES, Resources, our_name
-from yarn_common.rules import NO_RULES, Rules
+from yarn_common.model.asks import AskKey, Row
+from yarn_common.model.launch import FileKind, LaunchContext, LocalFile, Visibility
+from yarn_common.model.records import AppState, Container, ContainerStatus, FinalStatus, Signal, StopCause, Token, Used
+from yarn_common.model.reports import ApplicationReport
+from yarn_common.model.rules import NO_RULES, Rules
 from yarn_common.wire import ipc_pb2
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -145,7 +145,7 @@ def token_message(token: Token) -> ipc_pb2.Token:
 
 @functools.lru_cache(1024)
 def _read_rules(text: str) -> Rules:
-    return documents.from_json(text, Rules) if text else NO_RULES
+    return codec.from_json(text, Rules) if text else NO_RULES
 
 
 def read_row(message: pb.ResourceRequest) -> Row:
@@ -170,7 +170,7 @@ def row_message(row: Row) -> pb.ResourceRequest:
         capability=resources_message(row.size),
         relax_locality=row.relax,
         node_label_expression=row.partition,
-        rules=None if row.rules == NO_RULES else documents.to_json(row.rules, terse=True),
+        rules=None if row.rules == NO_RULES else codec.to_json(row.rules, terse=True),
         racks_follow=row.racks_follow or None,
     )
 

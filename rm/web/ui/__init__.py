@@ -8,15 +8,15 @@ from typing import Any
 
 from twisted.web import http
 
-from rm.manager import Manager
-from rm.services.reporting import Reporting
-from rm.web import calls
+from rm.lifecycle.manager import Manager
+from rm.rpc.read_services import Reporting
+from rm.web import handlers
 from rm.web.ui.applications import ApplicationViews
 from rm.web.ui.cluster import ClusterViews
 from rm.web.ui.logs import LogViews
 from yarn_common import __version__
+from yarn_common.base.ids import ApplicationId
 from yarn_common.errors import AccessDenied, TreadleError
-from yarn_common.ids import ApplicationId
 
 API = "/ui/api"
 # Another site's page cannot send a header of its own choosing unless we agree first, and we never do.
@@ -37,9 +37,9 @@ class Ui:
         self._applications = ApplicationViews(manager, reporting)
         self._logs = LogViews(reactor, manager)
 
-    def routes(self) -> list[calls.Route]:
+    def routes(self) -> list[handlers.Route]:
         app = "/apps/<app_id>"
-        views: list[calls.Route] = [
+        views: list[handlers.Route] = [
             ("GET", "/session", lambda request, user: {"user": user, "version": __version__}),
             ("GET", "/overview", self._cluster.overview),
             ("GET", "/series", self._cluster.series),
@@ -69,10 +69,10 @@ class Ui:
                     raise AccessDenied(
                         "This route is for the web UI's own pages. Scripts use the REST API (docs/rest.md)."
                     )
-                return view(request, calls.who(request), **path)
+                return view(request, handlers.who(request), **path)
 
             _guard(request, "no-store")
-            return calls.answer(request, work, self._journal, self._after_change)
+            return handlers.answer(request, work, self._journal, self._after_change)
 
         return route
 
@@ -92,7 +92,7 @@ def _files() -> dict[str, bytes]:
 
 def _file(request: Any, name: str) -> bytes:
     if (content := _files().get(name)) is None:
-        return calls.fail(request, calls.NotFound("The web UI has no such file."))
+        return handlers.fail(request, handlers.NotFound("The web UI has no such file."))
     _guard(request, "no-cache")  # So that an upgrade shows at once.
     request.setHeader("Content-Type", f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8")
     is_known = request.setETag(f'"{hashlib.sha256(content).hexdigest()[:20]}"'.encode()) == http.CACHED
@@ -103,5 +103,5 @@ def _from_hadoop_link(request: Any, app_id: str) -> bytes:
     try:
         request.redirect(f"/#/apps/{ApplicationId.parse(app_id)}".encode())
     except TreadleError as error:
-        return calls.fail(request, error)
+        return handlers.fail(request, error)
     return b""

@@ -4,19 +4,19 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from rm import reports
-from rm.limits import clipped
-from rm.manager import Manager
-from rm.services.reporting import Reporting
-from rm.state import Application, LiveContainer
-from rm.web import calls
-from yarn_common.documents import unstructure
+from rm.lifecycle.manager import Manager
+from rm.model import reporting
+from rm.model.bounds import clipped
+from rm.model.state import Application, LiveContainer
+from rm.rpc.read_services import Reporting
+from rm.web import handlers
+from yarn_common.base.ids import ApplicationId
+from yarn_common.documents.codec import unstructure
 from yarn_common.errors import InvalidInput, did_you_mean
-from yarn_common.explain import explain, explain_deadlock, explain_refusal, explain_victim
-from yarn_common.ids import ApplicationId
-from yarn_common.records import AppState, FinalStatus
-from yarn_common.refusals import Pending
-from yarn_common.reports import ContainerReport, Preemption
+from yarn_common.model.explain import explain, explain_deadlock, explain_refusal, explain_victim
+from yarn_common.model.records import AppState, FinalStatus
+from yarn_common.model.refusals import Pending
+from yarn_common.model.reports import ContainerReport, Preemption
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -44,7 +44,7 @@ class ApplicationViews:
 
     async def search(self, request: Any, user: str) -> Json:
         """Newest first."""
-        state, words = calls.parameter(request, "state"), calls.parameter(request, "q").casefold().split()
+        state, words = handlers.parameter(request, "state"), handlers.parameter(request, "q").casefold().split()
         if state not in _STATES:
             raise InvalidInput(f"state: {state[:80]!r} is not known." + did_you_mean(state[:80], filter(None, _STATES)))
         if len(words) > MOST_WORDS:
@@ -110,7 +110,7 @@ class ApplicationViews:
     async def _page(self, request: Any, found: Sequence[T], size: int, shape: Callable[[T], Json]) -> Json:
         """A page past the end gives the last one, since lists shrink while they are read."""
         pages = max(1, -(-len(found) // size))
-        page = min(calls.number(request, "page", least=1) or 1, pages)
+        page = min(handlers.number(request, "page", least=1) or 1, pages)
         rows = await self._walks.map(found[(page - 1) * size : page * size], shape)
         now = self._manager.context.shell.wall_time()
         return {"time": now, "total": len(found), "page": page, "pages": pages, "rows": rows}
@@ -135,7 +135,7 @@ def _matches(application: Application, word: str) -> bool:
 
 
 def _container(container: LiveContainer | ContainerReport) -> Json:
-    report = reports.container_report(container) if isinstance(container, LiveContainer) else container
+    report = reporting.container_report(container) if isinstance(container, LiveContainer) else container
     return {**unstructure(report), "diagnostics": clipped(report.diagnostics, LONGEST_DIAGNOSTICS)}
 
 

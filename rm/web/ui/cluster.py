@@ -5,16 +5,16 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from rm import reports
-from rm.manager import Manager
-from rm.observe.series import LONGEST_SPAN, USE
-from rm.services.reporting import Reporting
-from rm.state import LiveContainer, TrackedNode
-from rm.web import calls
-from yarn_common.documents import unstructure
-from yarn_common.overview import dominant_share
-from yarn_common.records import NodeState
-from yarn_common.resources import Resources
+from rm.accounting.series import LONGEST_SPAN, USE
+from rm.lifecycle.manager import Manager
+from rm.model import reporting
+from rm.model.state import LiveContainer, TrackedNode
+from rm.rpc.read_services import Reporting
+from rm.web import handlers
+from yarn_common.base.resources import Resources
+from yarn_common.documents.codec import unstructure
+from yarn_common.model.overview import dominant_share
+from yarn_common.model.records import NodeState
 
 MOST_CONTAINERS = 200  # On a node's panel.
 
@@ -28,8 +28,8 @@ class ClusterViews:
         return await self._overview.json_for(user)
 
     def series(self, request: Any, user: str) -> dict[str, Any]:
-        span = min(calls.number(request, "span", least=1) or 300, LONGEST_SPAN)
-        chart = self._manager.context.observer.series.read(calls.parameter(request, "queue") or "root", span)
+        span = min(handlers.number(request, "span", least=1) or 300, LONGEST_SPAN)
+        chart = self._manager.context.observer.series.read(handlers.parameter(request, "queue") or "root", span)
         return {
             "start": chart.start,
             "step": chart.step,
@@ -42,7 +42,7 @@ class ClusterViews:
     async def nodes(self, request: Any, user: str) -> str:
         """By rack, each node's name, state, percentage in use and number of containers."""
         racks: dict[str, list[str]] = defaultdict(list)
-        resource, scheduler = calls.parameter(request, "resource"), self._manager.scheduler
+        resource, scheduler = handlers.parameter(request, "resource"), self._manager.scheduler
         percentages: dict[tuple[int, int], int | None] = {}  # Most nodes are alike.
         names: set[str] = set()
 
@@ -65,10 +65,10 @@ class ClusterViews:
         return f'{{"resources": {json.dumps(sorted(names))}, "racks": {listed}}}'
 
     def node(self, request: Any, user: str) -> dict[str, Any]:
-        manager, name = self._manager, calls.parameter(request, "name")
+        manager, name = self._manager, handlers.parameter(request, "name")
         if not (node := manager.nodes.by_name.get(name) or manager.nodes.gone.get(name)):
-            raise calls.NotFound(f"There is no node called {name[:300]!r}.")
-        report: dict[str, Any] = unstructure(reports.node_report(manager.scheduler, node))
+            raise handlers.NotFound(f"There is no node called {name[:300]!r}.")
+        report: dict[str, Any] = unstructure(reporting.node_report(manager.scheduler, node))
         some = itertools.islice(node.containers.values(), MOST_CONTAINERS)
         tenants = [_tenant(each) for each in some if manager.changes.may_view(each.attempt.application, user)]
         return {**report, "state": _state(node), "tenants": tenants}

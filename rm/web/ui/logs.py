@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from rm.manager import Manager
-from rm.web import calls
+from rm.lifecycle.manager import Manager
+from rm.web import handlers
+from yarn_common.base.ids import ContainerId
 from yarn_common.errors import TryAgain, Unreachable
-from yarn_common.ids import ContainerId
-from yarn_common.rpc.reactor_client import ReactorChannel
+from yarn_common.rpc.twisted_channel import ReactorChannel
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire.methods import Method, Request, Response
@@ -38,8 +38,8 @@ class LogViews:
         container = ContainerId.parse(container_id)
         reading = ours.ReadLogRequest(
             container_id=convert.container_id_message(container),
-            name=calls.parameter(request, "name"),
-            offset=calls.number(request, "offset") or 0,
+            name=handlers.parameter(request, "name"),
+            offset=handlers.number(request, "offset") or 0,
             wait_ms=WAIT_MS,
         )
         chunk = await self._call(user, container, methods.READ_LOG, reading)
@@ -55,7 +55,7 @@ class LogViews:
         live = application.containers.get(container)
         name = live.node.name if live else next((c.node for c in application.ended_containers if c.id == container), "")
         if not name or not application.attempt:
-            raise calls.NotFound(f"The RM does not remember {container}. Try `treadle logs {application.id}`.")
+            raise handlers.NotFound(f"The RM does not remember {container}. Try `treadle logs {application.id}`.")
         if not (node := manager.nodes.by_name.get(name)):
             raise Unreachable(
                 f"Its node, {name}, is not in the cluster now. If its logs were copied elsewhere, "
@@ -63,7 +63,9 @@ class LogViews:
             )
         if not node.is_treadle:
             where = f"http://{node.address.host}:{node.http_port}/node/containerlogs/{container}"
-            raise calls.NotFound(f"{name} runs Hadoop's NM, which shows logs at {where}/{application.submission.user}")
+            raise handlers.NotFound(
+                f"{name} runs Hadoop's NM, which shows logs at {where}/{application.submission.user}"
+            )
         if len(self._readers) >= MOST_READERS or self._readers.count(user) >= MOST_PER_USER:
             raise TryAgain("Too many logs are already being read through the RM. Try again in a moment.")
         token = manager.applications.containers.node_token(application.attempt, node, only_logs=True)

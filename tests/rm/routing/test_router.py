@@ -7,13 +7,13 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rm.routing import groups
+from rm.routing import user_groups
 from rm.routing.router import Placement, Router
-from rm.scheduler.core import Scheduler
-from rm.scheduler.messages import AppSpec, NodeSpec, Rejected
+from rm.scheduler.api import Scheduler
+from rm.scheduler.state.messages import AppSpec, NodeSpec, Rejected
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
 from yarn_common.errors import AccessDenied, InvalidInput
-from yarn_common.resources import Resources
 
 BY_USER = "routing: {queue-mappings: [{queue: root.users.%user, otherwise: reject}]}\n"
 
@@ -173,8 +173,8 @@ def test_groups_come_from_the_host():
 
 def test_the_hosts_answer_is_remembered_for_a_time(monkeypatch):
     answers, now = iter([("old",)]), 0
-    monkeypatch.setattr(groups, "on_host", lambda _: next(answers))
-    of = groups.Groups(from_data({}).acls, lambda: now)
+    monkeypatch.setattr(user_groups, "on_host", lambda _: next(answers))
+    of = user_groups.Groups(from_data({}).acls, lambda: now)
     assert not of.has_heard_of("u") and of("u") == ("old",)
     for now, is_fresh, may_serve in [(299, True, True), (300, False, True), (600, False, False)]:  # noqa: B007
         assert (of("u"), of.is_fresh("u"), of.has_heard_of("u")) == (("old",), is_fresh, may_serve)

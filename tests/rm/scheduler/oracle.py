@@ -5,8 +5,8 @@ from collections import Counter
 
 import attrs
 
-from yarn_common import labels
-from yarn_common.rules import Among, Constraint
+from yarn_common.base import labels
+from yarn_common.model.rules import Among, Constraint
 
 
 @attrs.frozen(eq=False)

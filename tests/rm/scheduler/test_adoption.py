@@ -3,15 +3,15 @@
 import attrs
 import pytest
 
-from rm.scheduler.core import Scheduler
-from rm.scheduler.entities import EntryState
-from rm.scheduler.messages import AppSpec, Granted, NodeSpec, Resume, Stop
+from rm.scheduler.api import Scheduler
+from rm.scheduler.state.entities import EntryState
+from rm.scheduler.state.messages import AppSpec, Granted, NodeSpec, Resume, Stop
 from tests.rm.scheduler.world import World
-from yarn_common.asks import AM_KEY, ANYWHERE, Ask, AskKey, Row
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.refusals import Reason
-from yarn_common.resources import Resources
-from yarn_common.rules import NO_RULES, Rules
+from yarn_common.model.asks import AM_KEY, ANYWHERE, Ask, AskKey, Row
+from yarn_common.model.refusals import Reason
+from yarn_common.model.rules import NO_RULES, Rules
 
 SMALL = Resources(1024, 1)
 

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from rm.scheduler import why
-from rm.scheduler.messages import Unmet
+from rm.scheduler.inspection import why
+from rm.scheduler.state.messages import Unmet
 from treadle.sim.scenario import AskStep, Finish, NodeEntry, Submit
 from treadle.sim.simulation import Simulation
 from yarn_common.config.load import from_data

@@ -11,15 +11,15 @@ from fractions import Fraction
 import attrs
 import pytest
 
-from rm.scheduler import preemption
+from rm.scheduler.preemption import review
 from tests.rm.scheduler import oracle
 from tests.rm.scheduler.test_random_events import run
 from tests.rm.scheduler.world import LEAVES, World, random_rules, random_settings, random_size, some
 from treadle.sim.scenario import AskStep, NodeEntry, Plan, Submit
 from treadle.sim.simulation import Simulation
-from yarn_common.asks import Ask, ask_name
 from yarn_common.config.load import from_data
-from yarn_common.config.queue_settings import Percent
+from yarn_common.config.settings.queues import Percent
+from yarn_common.model.asks import Ask, ask_name
 
 SEEDS = int(os.environ.get("SEEDS", 200))
 BATCHES = 8
@@ -165,11 +165,11 @@ def watch(monkeypatch, world):
         world.check_claim(demand, units, places)
         make_claim(cluster, demand, units, places)
 
-    monkeypatch.setattr(preemption, "_claim", checked)
+    monkeypatch.setattr(review, "_claim", checked)
     return world
 
 
-make_claim = preemption._claim
+make_claim = review._claim
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))

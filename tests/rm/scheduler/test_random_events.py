@@ -13,8 +13,8 @@ from tests.rm.scheduler import oracle
 from tests.rm.scheduler.world import World, random_node, random_rules, random_size, some
 from treadle.sim.scenario import AskStep, Finish, Submit
 from treadle.sim.simulation import Simulation
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.resources import Resources
 
 SEEDS = int(os.environ.get("SEEDS", 240))
 BATCHES = 8

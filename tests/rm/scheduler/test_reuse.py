@@ -2,13 +2,13 @@
 
 import pytest
 
-from rm.scheduler.core import Scheduler
-from rm.scheduler.messages import AppSpec, Granted, NodeSpec
+from rm.scheduler.api import Scheduler
+from rm.scheduler.state.messages import AppSpec, Granted, NodeSpec
 from tests.rm.scheduler.test_adoption import SMALL, settle
-from yarn_common.asks import ANYWHERE, AskKey, Row
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.resources import Resources
-from yarn_common.rules import Rules
+from yarn_common.model.asks import ANYWHERE, AskKey, Row
+from yarn_common.model.rules import Rules
 
 KEY = AskKey(0, 0)
 LARGE = Resources(2048, 2)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from rm.scheduler.messages import Granted
+from rm.scheduler.state.messages import Granted
 from treadle.sim.scenario import AskStep, Finish, NodeEntry, Submit
 from treadle.sim.simulation import Simulation
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.resources import Resources
 
 
 class Timed(Simulation):

@@ -7,14 +7,14 @@ from collections import Counter
 
 import attrs
 
-from rm.scheduler.messages import Granted, Rejected
-from rm.scheduler.stopwatch import split
+from rm.scheduler.state.messages import Granted, Rejected
+from rm.scheduler.structures.stopwatch import split
 from tests.rm.scheduler import oracle
 from treadle.sim.scenario import AskStep, Finish, NodeChange, NodeEntry, Submit
 from treadle.sim.simulation import Simulation, entry_ask, reasons
-from yarn_common.asks import AM_KEY, Ask
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.resources import Resources
+from yarn_common.model.asks import AM_KEY, Ask
 
 LEAVES = ["a", "x", "y"]
 TAGS = ["web", "db", "v=1", "v=2"]

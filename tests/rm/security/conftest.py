@@ -7,12 +7,12 @@ import pytest_twisted
 from twisted.internet.threads import deferToThread
 
 from tests.rm.site import ADDRESSES, ANY_PORT
-from yarn_common import documents
 from yarn_common.config.load import from_data
-from yarn_common.credentials import token_from_text, token_to_text
-from yarn_common.issued import NewToken, TokenRequest
-from yarn_common.secret import ClusterSecret, write_new_secret
-from yarn_common.tokens import Caller, Role
+from yarn_common.documents import codec
+from yarn_common.model.issued_tokens import NewToken, TokenRequest
+from yarn_common.security.credentials import token_from_text, token_to_text
+from yarn_common.security.secret import ClusterSecret, write_new_secret
+from yarn_common.security.tokens import Caller, Role
 from yarn_common.wire import methods
 
 
@@ -40,9 +40,9 @@ class Secured:
         self.site.call = self.connect(self.ann)
 
     async def issue(self, user, lifetime=3600, by=None):
-        request = documents.to_json(TokenRequest(user=user, lifetime=lifetime))
+        request = codec.to_json(TokenRequest(user=user, lifetime=lifetime))
         answer = await self.connect(by or self.operators)(methods.ISSUE_TOKEN, json=request)
-        return token_from_text(documents.from_json(answer.json, NewToken).text)
+        return token_from_text(codec.from_json(answer.json, NewToken).text)
 
     def http(self, path, token=None, method="GET", body=None, **headers):
         """The status and the text."""

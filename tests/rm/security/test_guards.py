@@ -15,21 +15,21 @@ from twisted.internet.threads import deferToThread
 from twisted.web.resource import Resource
 from twisted.web.server import Site
 
-from rm.routing import groups
-from rm.services.reporting import Reporting
+from rm.routing import user_groups
+from rm.rpc.read_services import Reporting
 from rm.web.rest import ROOT, Rest
 from rm.web.ui import API, Ui
 from tests.rm.site import ANY_PORT, registration
 from tests.yarn_common.rpc.certificates import make_certificates
 from tests.yarn_common.rpc.support import until
-from yarn_common.credentials import Credentials, token_to_text
 from yarn_common.errors import AccessDenied, InvalidInput, InvalidToken, RemoteError, SaslFailure
-from yarn_common.rpc.door import Door
-from yarn_common.rpc.local_peer import is_own_user
+from yarn_common.http.port import HttpPort
+from yarn_common.rpc.listener import Door
 from yarn_common.rpc.server import NODE_METHODS
-from yarn_common.secret import ClusterSecret, read_identifier, write_new_secret
-from yarn_common.tokens import Caller, MasterKey, Role
-from yarn_common.web import HttpPort
+from yarn_common.security.credentials import Credentials, token_to_text
+from yarn_common.security.local_peer import is_own_user
+from yarn_common.security.secret import ClusterSecret, read_identifier, write_new_secret
+from yarn_common.security.tokens import Caller, MasterKey, Role
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 from yarn_common.wire.treadle_pb2 import Empty
@@ -234,13 +234,13 @@ def test_a_groups_file_reads_the_same_however_it_is_saved(tmp_path, encoding):
     (path := tmp_path / "groups").write_bytes(
         "ops: ann, bob  # on call\r\n\r\nml:x:7:zoë,ann\r\nnone:".encode(encoding)
     )
-    assert groups.read_groups_file(str(path)) == {"ann": ("ops", "ml"), "bob": ("ops",), "zoë": ("ml",)}
+    assert user_groups.read_groups_file(str(path)) == {"ann": ("ops", "ml"), "bob": ("ops",), "zoë": ("ml",)}
     with pytest.raises(InvalidInput, match="Cannot read"):
-        groups.read_groups_file(str(tmp_path / "missing"))
+        user_groups.read_groups_file(str(tmp_path / "missing"))
     for line in ("ops: ann; bob", '"ops": "ann"', "ann,bob: ops", ": ann"):
         path.write_text(line)
         with pytest.raises(InvalidInput, match="groups:1: Expected"):
-            groups.read_groups_file(str(path))
+            user_groups.read_groups_file(str(path))
 
 
 @test
@@ -248,7 +248,7 @@ async def test_a_slow_directory_server_delays_only_the_user_that_it_is_asked_abo
     await secured.start()
     await secured.site.call(methods.APPLICATIONS)
     token, asked, answered = await secured.issue("bob"), threading.Event(), threading.Event()
-    monkeypatch.setattr(groups, "on_host", lambda _: asked.set() or (answered.wait(60) and ("ops",)))
+    monkeypatch.setattr(user_groups, "on_host", lambda _: asked.set() or (answered.wait(60) and ("ops",)))
     waiting = [secured.connect(token)(methods.USER_GROUPS, user="bob"), secured.http(APPS, token)]
     await until(asked.is_set)
     await secured.connect(secured.nodes)(methods.REGISTER_NODE, registration())

@@ -2,13 +2,13 @@ import random
 
 import pytest
 
-from nm.keys import Keys
+from nm.rpc.token_checks import Keys
 from rm.security.keys import KeyRing
 from rm.store.journal import Journal
-from tests.yarn_common.test_tokens import CLAIM
+from tests.yarn_common.security.test_tokens import CLAIM
 from yarn_common.config.load import from_data
 from yarn_common.errors import InvalidToken
-from yarn_common.tokens import container_token
+from yarn_common.security.tokens import container_token
 from yarn_common.wire import yarn_pb2 as pb
 
 DAY = 86400

@@ -13,19 +13,19 @@ from pathlib import Path
 
 import attrs
 
-from rm.observe import usage
-from rm.security.registry import TOKENS
-from rm.services.checkpoints import CHECKPOINT, Checkpoint
-from rm.services.files import PINS, Pin
+from rm.accounting import usage_ledger
+from rm.files.file_service import PINS, Pin
+from rm.rpc.am_checkpoints import CHECKPOINT, Checkpoint
+from rm.security.token_registry import TOKENS
 from rm.store.journal import Kind
 from rm.store.sqlite import SqliteStore
 from tests.rm.restarts import DurableWorld
-from yarn_common import documents
-from yarn_common.asks import Ask
-from yarn_common.issued import IssuedToken
-from yarn_common.launch import FileKind, LaunchContext, LocalFile
-from yarn_common.records import FinalStatus, NodeChange
-from yarn_common.resources import Resources
+from yarn_common.base.resources import Resources
+from yarn_common.documents import codec
+from yarn_common.model.asks import Ask
+from yarn_common.model.issued_tokens import IssuedToken
+from yarn_common.model.launch import FileKind, LaunchContext, LocalFile
+from yarn_common.model.records import FinalStatus, NodeChange
 
 FIXTURES = Path(__file__).with_name("fixtures")
 SITE = {"priority-classes": {"batch": {"priority": 1}}}
@@ -50,10 +50,10 @@ def _leaves(cls, path, above):
     if attrs.has(cls) and cls not in (*above, Resources):
         hints = typing.get_type_hints(cls)
         for field in attrs.fields(cls):
-            at, default = f"{path}.{documents.key_of(field.name)}".lstrip("."), field.default
+            at, default = f"{path}.{codec.key_of(field.name)}".lstrip("."), field.default
             if default is not attrs.NOTHING:
                 default = default.factory() if isinstance(default, attrs.Factory) else default
-                yield f"{at} = {documents.to_json(default, terse=True)}"
+                yield f"{at} = {codec.to_json(default, terse=True)}"
             yield from _leaves(hints[field.name], at, (*above, cls))
     elif inner := [each for each in typing.get_args(cls) if each not in (Ellipsis, type(None))]:
         for each in inner[-1:]:
@@ -84,8 +84,10 @@ def records():
     journal.put(PINS, pin.key, pin)
     journal.put(CHECKPOINT, str(running.id), Checkpoint(2, 1, "AA=="))
     journal.put(TOKENS, "1", IssuedToken(id="1", user="bob", issued_by="ann", issued=now, expires=now + 60))
-    journal.put(usage.PAGES, "1", usage.Page(1_699_999_200, 3600, 0, '[["ann","root.default",{"containers":1}]]'))
-    journal.put(usage.SHARES, "1", usage.Shares(now, {"ann": 0.5}))
+    journal.put(
+        usage_ledger.PAGES, "1", usage_ledger.Page(1_699_999_200, 3600, 0, '[["ann","root.default",{"containers":1}]]')
+    )
+    journal.put(usage_ledger.SHARES, "1", usage_ledger.Shares(now, {"ann": 0.5}))
     world.settle()
     return world.records
 

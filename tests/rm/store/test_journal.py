@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rm.store.face import LARGEST_WRITE, MOST_IN_ONE_WRITE, StoreDamaged, StoreFailing, StoreTooNew
+from rm.store.interface import LARGEST_WRITE, MOST_IN_ONE_WRITE, StoreDamaged, StoreFailing, StoreTooNew
 from rm.store.journal import Journal, Kind
 
 

@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from rm.store.face import MOST_IN_ONE_WRITE, StoreDamaged, StoreFailing, StoreTooNew
+from rm.store.interface import MOST_IN_ONE_WRITE, StoreDamaged, StoreFailing, StoreTooNew
 from rm.store.sqlite import SqliteStore
 
 RECORDS = {f"kind/{number}": b"%d" % number * 100 for number in range(MOST_IN_ONE_WRITE)}

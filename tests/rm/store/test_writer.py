@@ -4,7 +4,7 @@ import pytest
 import pytest_twisted
 from twisted.internet import defer
 
-from rm.store.face import StoreFailing, StoreFenced
+from rm.store.interface import StoreFailing, StoreFenced
 from rm.store.journal import Journal
 from rm.store.starts import STARTS, Start
 from rm.store.writer import Writer

@@ -13,12 +13,12 @@ from tests.hadoop.driver import Driver
 from tests.hadoop.jvm import HERE
 from tests.hadoop.managers import ANY_PORT, Child, Manager
 from treadle.sim.scenario import NodeEntry, Step
-from yarn_common import documents
-from yarn_common.ids import Address
-from yarn_common.rpc.blocking import Channel
+from yarn_common.base.ids import Address
+from yarn_common.documents import codec
+from yarn_common.rpc.blocking_channel import Channel
 
 QUEUES = {"a": {"capacity": "25%"}, "p": {"capacity": "75%", "queues": {"b": {"capacity": "100%"}}}}
-NODES = {"127.0.0.2": documents.structure({"name": "n1", "resources": {"memory": 8192, "vcores": 8}}, NodeEntry)}
+NODES = {"127.0.0.2": codec.structure({"name": "n1", "resources": {"memory": 8192, "vcores": 8}}, NodeEntry)}
 
 
 def free_address():
@@ -55,7 +55,7 @@ class Site:
             return channel.call(method, method.request(**fields))
 
     def take(self, **step):
-        return self.driver.take(documents.structure(step, Step))
+        return self.driver.take(codec.structure(step, Step))
 
     def run(self, name="x", queue="a", user="ann", count=1):
         """Starts an unmanaged application that asks for containers of 1 GiB. Returns its id."""

@@ -4,10 +4,10 @@ import attrs
 import pytest
 
 from tests.rm.web.support import NODES
-from yarn_common import documents
+from yarn_common.base.ids import ApplicationId, AttemptId, ContainerId
+from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, AttemptNotFound, RemoteError
-from yarn_common.ids import ApplicationId, AttemptId, ContainerId
-from yarn_common.records import NodeChange
+from yarn_common.model.records import NodeChange
 from yarn_common.wire import convert, methods
 from yarn_common.wire import lookups_pb2 as lookups
 from yarn_common.wire import yarn_pb2 as pb
@@ -81,7 +81,7 @@ def test_partitions_labels_and_resource_types(make_site):
     nodes = {**NODES, "127.0.0.3": attrs.evolve(NODES["127.0.0.2"], name="n2", partition="big")}
     site = make_site(nodes=nodes, scheduler={"shared-partitions": ["spare"]})
     name = site.call(methods.CLUSTER_NODES).node_reports[0].name
-    site.call(methods.CHANGE_NODE, json=documents.to_json(NodeChange(name=name, set_labels={"disk": "ssd"})))
+    site.call(methods.CHANGE_NODE, json=codec.to_json(NodeChange(name=name, set_labels={"disk": "ssd"})))
 
     known = site.call(methods.PARTITIONS).node_labels
     assert [(label.name, label.is_exclusive) for label in known] == [("big", True), ("spare", False)]

@@ -1,8 +1,8 @@
 from prometheus_client.parser import text_string_to_metric_families
 
-from yarn_common import documents
-from yarn_common.ids import ApplicationId
-from yarn_common.records import SubmitOptions
+from yarn_common.base.ids import ApplicationId
+from yarn_common.documents import codec
+from yarn_common.model.records import SubmitOptions
 from yarn_common.wire import methods
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -24,7 +24,7 @@ def test_a_deadlock_shows_while_it_lasts(site):
         application_id=site.call(methods.NEW_APPLICATION).application_id,
         queue="a",
         resource={"memory": 1024, "virtual_cores": 1},
-        options=documents.to_json(SubmitOptions(parent=ApplicationId.parse(parent))),
+        options=codec.to_json(SubmitOptions(parent=ApplicationId.parse(parent))),
     )
     site.call(methods.SUBMIT, application_submission_context=child)
     assert scrape(site)["treadle_deadlock",] == 1

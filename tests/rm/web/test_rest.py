@@ -12,11 +12,11 @@ from yarn_api_client.errors import APIError
 
 from rm.web.rest import AT_ONCE, Rest
 from rm.web.submission import Fields, submission_message
-from yarn_common.credentials import Credentials
+from yarn_common.base.resources import Resources
 from yarn_common.errors import InvalidInput
-from yarn_common.launch import FileKind, LocalFile, Visibility
-from yarn_common.records import Token
-from yarn_common.resources import Resources
+from yarn_common.model.launch import FileKind, LocalFile, Visibility
+from yarn_common.model.records import Token
+from yarn_common.security.credentials import Credentials
 from yarn_common.wire import convert
 
 TOKEN = b"\x02id\x02pw\x04KIND\x03svc"

@@ -7,7 +7,7 @@ import requests
 
 from am_client import Job, Task
 from tests.cluster.support import eventually
-from yarn_common.access import bearer_text, client_access
+from yarn_common.security.access import bearer_text, client_access
 
 
 @pytest.fixture

@@ -5,13 +5,13 @@ import random
 import attrs
 import pytest
 
-from rm.scheduler.messages import NodeSpec
+from rm.scheduler.state.messages import NodeSpec
 from tests.scenarios.test_backfill import easy, random_jobs
 from treadle.sim.replay import Replay
 from treadle.sim.workload import Job, Stage, Workload
-from yarn_common.asks import Ask
+from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.resources import Resources
+from yarn_common.model.asks import Ask
 
 CLASSES = {
     "lo": {"priority": 1, "grace": "2s"},

@@ -2,8 +2,8 @@
 
 from xml.sax.saxutils import escape
 
-from yarn_common.config.convert import to_yaml, write_hadoop_folder
 from yarn_common.config.load import load
+from yarn_common.config.writers.export import to_yaml, write_hadoop_folder
 
 P = "yarn.scheduler.capacity."
 ONE_QUEUE = {"root.queues": "a", "root.a.capacity": 100}

@@ -4,7 +4,7 @@ import pytest
 
 from tests.yarn_common.config.files import ONE_QUEUE, P, assert_survives_writing, load_xml, prop, queue, xml
 from yarn_common.config.load import load
-from yarn_common.config.queue_settings import WHOLE, Percent, Weight
+from yarn_common.config.settings.queues import WHOLE, Percent, Weight
 from yarn_common.errors import InvalidInput
 
 RACK = "treadle.nodemanager.rack"

@@ -6,9 +6,9 @@ from fractions import Fraction
 import pytest
 
 from tests.yarn_common.config.files import ONE_QUEUE, P, assert_survives_writing, load_xml, load_yaml, queue
-from yarn_common.config.acls import EVERYONE, NOBODY, Acl
-from yarn_common.config.mappings import MappingRule, Otherwise
-from yarn_common.config.queue_settings import Ordering, Weight
+from yarn_common.config.settings.acls import EVERYONE, NOBODY, Acl
+from yarn_common.config.settings.mapping_rules import MappingRule, Otherwise
+from yarn_common.config.settings.queues import Ordering, Weight
 from yarn_common.errors import InvalidInput
 
 V2 = "auto-queue-creation-v2."

@@ -8,7 +8,7 @@ import pytest
 from tests.yarn_common.config.files import assert_survives_writing
 from tools import settings_reference
 from yarn_common.config.load import load
-from yarn_common.config.summary import summary
+from yarn_common.config.writers.summary import summary
 from yarn_common.errors import InvalidInput
 
 ROOT = Path(__file__).parents[3]

@@ -4,11 +4,11 @@ import pytest
 
 from tests.yarn_common.config.files import ONE_QUEUE, assert_survives_writing, load_xml, load_yaml, queue
 from yarn_common.config.load import from_data, load
-from yarn_common.config.location import configured_path
-from yarn_common.config.model import Config
-from yarn_common.config.queue_settings import Percent
-from yarn_common.config.summary import summary
-from yarn_common.documents import InvalidDocument
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.queues import Percent
+from yarn_common.config.values.paths import configured_path
+from yarn_common.config.writers.summary import summary
+from yarn_common.documents.codec import InvalidDocument
 from yarn_common.errors import InvalidInput
 
 

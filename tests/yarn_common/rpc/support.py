@@ -5,7 +5,7 @@ import time
 
 from twisted.internet import task
 
-from yarn_common.ids import Address
+from yarn_common.base.ids import Address
 
 
 async def until(condition, timeout=60):

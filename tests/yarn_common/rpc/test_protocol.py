@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from yarn_common.errors import AccessDenied, MalformedFrame, RemoteError, SaslFailure
-from yarn_common.records import Token
-from yarn_common.rpc import backoff, digest, framing
-from yarn_common.rpc.client_side import ClientSide
-from yarn_common.rpc.server_side import Gate, Incoming, ServerSide
-from yarn_common.tokens import Caller
-from yarn_common.wire import ipc_pb2, methods
+from yarn_common.model.records import Token
+from yarn_common.rpc import backoff
+from yarn_common.rpc.client_protocol import ClientSide
+from yarn_common.rpc.server_protocol import Gate, Incoming, ServerSide
+from yarn_common.security import sasl_digest
+from yarn_common.security.tokens import Caller
+from yarn_common.wire import framing, ipc_pb2, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -120,8 +121,8 @@ def test_who_is_not_let_in(identity, allow_simple, error):
 
 
 def test_a_server_must_prove_that_it_knows_the_password(monkeypatch):
-    verify = digest.verify
-    monkeypatch.setattr(digest, "verify", lambda *args: verify(*args)[:-1] + b"?")
+    verify = sasl_digest.verify
+    monkeypatch.setattr(sasl_digest, "verify", lambda *args: verify(*args)[:-1] + b"?")
     with pytest.raises(SaslFailure, match="did not prove"):
         shake_hands(ClientSide(methods.TREADLE, TOKEN), server_side())
 
@@ -136,18 +137,18 @@ def test_a_server_cannot_skip_the_proof():
 
 
 def test_a_response_is_good_for_its_own_nonce_only():
-    answer, proof = digest.respond(digest.challenge("first"), TOKEN, "/default")
-    assert digest.verify(answer, "first", lambda _: TOKEN.password) == proof
+    answer, proof = sasl_digest.respond(sasl_digest.challenge("first"), TOKEN, "/default")
+    assert sasl_digest.verify(answer, "first", lambda _: TOKEN.password) == proof
     with pytest.raises(SaslFailure):
-        digest.verify(answer, "second", lambda _: TOKEN.password)
+        sasl_digest.verify(answer, "second", lambda _: TOKEN.password)
 
 
 @given(st.binary() | st.text(' ,="ausernm\xff').map(str.encode) | st.just(b"a=" + b" " * 65000 + b'"'))
 def test_no_junk_passes_for_a_response(answer):
     with pytest.raises(SaslFailure):
-        digest.verify(answer, "nonce", lambda _: b"")
+        sasl_digest.verify(answer, "nonce", lambda _: b"")
     with contextlib.suppress(SaslFailure):
-        digest.respond(answer, TOKEN, "/default")
+        sasl_digest.respond(answer, TOKEN, "/default")
 
 
 def test_waits_double_up_to_a_ceiling_with_jitter():

@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from yarn_common.errors import RemoteError
-from yarn_common.rpc.client_side import ClientSide
-from yarn_common.rpc.framing import frame
-from yarn_common.rpc.server_side import Gate, Incoming, ServerSide
-from yarn_common.tokens import Caller
+from yarn_common.rpc.client_protocol import ClientSide
+from yarn_common.rpc.server_protocol import Gate, Incoming, ServerSide
+from yarn_common.security.tokens import Caller
 from yarn_common.wire import ipc_pb2, methods, outline_pb2, yarn_pb2
+from yarn_common.wire.framing import frame
 
 call_ids = st.integers(0, 2**31 - 1) | st.sampled_from([127, 128, 16383, 16384])
 blobs = st.binary(max_size=20) | st.binary(min_size=120, max_size=200)

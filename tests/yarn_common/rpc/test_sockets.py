@@ -7,7 +7,9 @@ import pytest_twisted
 from twisted.internet import defer, task
 from twisted.internet.threads import deferToThread
 
+from rm.runtime.waiting_room import WaitingRoom
 from tests.yarn_common.rpc.support import mute_listener, until
+from yarn_common.base.ids import Address
 from yarn_common.errors import (
     InvalidAsk,
     MalformedFrame,
@@ -17,17 +19,15 @@ from yarn_common.errors import (
     TryAgain,
     Unreachable,
 )
-from yarn_common.ids import Address
-from yarn_common.records import Token
-from yarn_common.rpc import framing
+from yarn_common.model.records import Token
 from yarn_common.rpc import server as server_module
-from yarn_common.rpc.blocking import Channel
-from yarn_common.rpc.client_side import ClientSide
-from yarn_common.rpc.reactor_client import ReactorChannel
+from yarn_common.rpc.blocking_channel import Channel
+from yarn_common.rpc.client_protocol import ClientSide
 from yarn_common.rpc.server import Server
-from yarn_common.rpc.server_side import Gate
-from yarn_common.rpc.waiting import WaitingRoom
-from yarn_common.tokens import Caller
+from yarn_common.rpc.server_protocol import Gate
+from yarn_common.rpc.twisted_channel import ReactorChannel
+from yarn_common.security.tokens import Caller
+from yarn_common.wire import framing
 from yarn_common.wire.methods import Method
 from yarn_common.wire.treadle_pb2 import Document
 

@@ -13,9 +13,9 @@ from tools.benchmarks.load.masters import Master
 from tools.benchmarks.load.nodes import Node
 from tools.benchmarks.load.tally import Tally
 from tools.benchmarks.processes import Daemon, Failed, wait_until
-from yarn_common.ids import Address
-from yarn_common.records import Token
-from yarn_common.rpc.blocking import Channel
+from yarn_common.base.ids import Address
+from yarn_common.model.records import Token
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 

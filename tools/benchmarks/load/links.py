@@ -12,13 +12,13 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 
+from yarn_common.base.ids import Address
 from yarn_common.errors import RemoteError
-from yarn_common.ids import Address
-from yarn_common.records import Token
+from yarn_common.model.records import Token
 from yarn_common.rpc import backoff
-from yarn_common.rpc.client_side import ClientSide
-from yarn_common.rpc.framing import take_message, varint
+from yarn_common.rpc.client_protocol import ClientSide
 from yarn_common.wire import ipc_pb2
+from yarn_common.wire.framing import take_message, varint
 from yarn_common.wire.methods import Method
 
 clock = time.perf_counter

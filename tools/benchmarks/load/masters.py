@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tools.benchmarks.load.links import Link, clock, heading
 from tools.benchmarks.load.nodes import SLOT
 from yarn_common.errors import NotRegistered, RemoteError
-from yarn_common.records import Token
+from yarn_common.model.records import Token
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 

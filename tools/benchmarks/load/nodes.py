@@ -5,15 +5,15 @@ import random
 import time
 from typing import TYPE_CHECKING
 
-from nm.heartbeat import FULL_LIST_INTERVAL
+from nm.rpc.heartbeat import FULL_LIST_INTERVAL
 from tools.benchmarks.load.links import Link, clock, heading, sized
 from tools.benchmarks.load.tally import STEP
-from yarn_common import documents
-from yarn_common.records import NodeDescription
-from yarn_common.rpc.framing import take_message, varint
+from yarn_common.documents import codec
+from yarn_common.model.records import NodeDescription
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
+from yarn_common.wire.framing import take_message, varint
 
 if TYPE_CHECKING:
     from tools.benchmarks.load.fleet import Fleet
@@ -84,7 +84,7 @@ class Node(Link):
             nm_version="3.5.0",
         )
         if self._fleet.is_native:
-            request.description = documents.to_json(NodeDescription(name=self.host))
+            request.description = codec.to_json(NodeDescription(name=self.host))
         for container in map(pb.Container.FromString, self._grants.values()):
             request.container_statuses.add(
                 container_id=container.id,

@@ -14,9 +14,9 @@ from tools.benchmarks.load.fleet import Target
 from tools.benchmarks.processes import RM_CORE, Daemon, free_ports, pinned, run
 from tools.benchmarks.systems import SLOTS, LibraryCluster, leaves
 from yarn_common import __version__
-from yarn_common.access import client_access, node_access
 from yarn_common.config.load import load
 from yarn_common.errors import Unreachable
+from yarn_common.security.access import client_access, node_access
 
 COMMAND = Path(sys.executable).with_name("treadle")
 CLASSES = {"low": {"priority": 1}, "high": {"priority": 5}}  # A class has no notice or grace unless it says so.

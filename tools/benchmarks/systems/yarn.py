@@ -14,9 +14,9 @@ from tests.hadoop import jvm
 from tools.benchmarks.load.fleet import Target
 from tools.benchmarks.processes import RM_CORE, Daemon, Unavailable, free_ports, pinned, run
 from tools.benchmarks.systems import SLOTS, LibraryCluster, leaves
+from yarn_common.base.ids import Address
 from yarn_common.errors import Unreachable
-from yarn_common.ids import Address
-from yarn_common.rpc.blocking import Channel
+from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import methods
 from yarn_common.wire import yarn_pb2 as pb
 

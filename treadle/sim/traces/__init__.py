@@ -6,18 +6,18 @@ from pathlib import Path
 
 import attrs
 
-from rm.scheduler.messages import NodeSpec
+from rm.accounting import load_format
+from rm.scheduler.state.messages import NodeSpec
 from treadle.sim.traces import alibaba, swf, swim
 from treadle.sim.traces.text import Options, lines_of
 from treadle.sim.workload import Job, Stage, Workload
-from yarn_common import load
 from yarn_common.errors import InvalidInput
 
 __all__ = ["Options", "read_trace"]
 
 
 def read_trace(path: Path, options: Options) -> Workload:
-    workload = _recorded(path, options) if load.is_load(path) else _published(path, options)
+    workload = _recorded(path, options) if load_format.is_load(path) else _published(path, options)
     if options.node_list and workload.format != alibaba.FORMAT:
         raise InvalidInput(f"--node-list is for Alibaba's trace, and {path} is not that. Leave it out.")
     if not workload.jobs:
@@ -42,7 +42,7 @@ def _published(path: Path, options: Options) -> Workload:
 
 
 def _recorded(path: Path, options: Options) -> Workload:
-    found = load.read_load(path)
+    found = load_format.read_load(path)
     nodes = [NodeSpec(**attrs.asdict(node, recurse=False)) for node in found.nodes]
     jobs = [
         Job(

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rm.scheduler.messages import NodeSpec
+from rm.scheduler.state.messages import NodeSpec
 from treadle.sim.traces.text import Line, Options, lines_of
 from treadle.sim.workload import Job, Stage, Workload
-from yarn_common.asks import Ask
+from yarn_common.base.resources import GPU, MEMORY, VCORES, Resources
 from yarn_common.errors import InvalidInput
-from yarn_common.resources import GPU, MEMORY, VCORES, Resources
+from yarn_common.model.asks import Ask
 
 FORMAT = "Alibaba GPU"
 _POD = ("cpu_milli", "memory_mib", "num_gpu", "creation_time", "deletion_time")

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rm.scheduler.messages import NodeSpec
+from rm.scheduler.state.messages import NodeSpec
 from treadle.sim.traces.text import MOST_NODES, Line, Options
 from treadle.sim.workload import Job, Stage, Workload
-from yarn_common.asks import DEFAULT_SIZE, Ask
-from yarn_common.units import Seconds
+from yarn_common.base.units import Seconds
+from yarn_common.model.asks import DEFAULT_SIZE, Ask
 
 FIELDS = 18
 _READ = {1: "submit time", 3: "run time", 4: "processors", 7: "processors", 8: "estimate", 11: "user", 14: "queue"}

@@ -7,11 +7,11 @@ import random
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rm.scheduler.messages import NodeSpec
+from rm.scheduler.state.messages import NodeSpec
 from treadle.sim.traces.text import Line, Options
 from treadle.sim.workload import Job, Stage, Workload
-from yarn_common.asks import MAX_COUNT, Ask
-from yarn_common.resources import Resources
+from yarn_common.base.resources import Resources
+from yarn_common.model.asks import MAX_COUNT, Ask
 
 NODES = 600  # Facebook's cluster in 2009.
 SLOTS = 8

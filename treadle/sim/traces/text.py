@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import attrs
 
-from rm.scheduler.messages import NodeSpec
+from rm.scheduler.state.messages import NodeSpec
 from yarn_common.errors import InvalidInput
 
 LONGEST_LINE = 65536

@@ -1,0 +1,1 @@
+"""An application master's side of the conversation with the RM. `Master` is the way in."""

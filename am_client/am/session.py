@@ -1,0 +1,129 @@
+"""An AM's connections to the RM's scheduler port: records in, records out."""
+
+import itertools
+import socket
+import time
+from collections.abc import Iterable
+
+from am_client.am.ask_table import Call, Reply
+from am_client.transport.hadoop_asks import HadoopRows
+from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, Cluster, read_node
+from yarn_common.base.ids import Address
+from yarn_common.documents import codec
+from yarn_common.errors import InvalidMasterRequest, NotRegistered
+from yarn_common.model.records import Container, FinalStatus, Token
+from yarn_common.model.refusals import Pending
+from yarn_common.model.reports import PreemptionNews, PreemptionStep
+from yarn_common.rpc import backoff
+from yarn_common.rpc.blocking_channel import Channel
+from yarn_common.rpc.blocking_failover import LeaderChannel
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+from yarn_common.wire.utf8 import printable
+
+
+class Session:
+    def __init__(self, cluster: Cluster, token: Token) -> None:
+        self._token = token
+        self._tls = cluster.access.tls
+        # A channel repeats the very same request, which is what makes a lost reply harmless.
+        self._calls = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
+        self._news = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
+        self._farewell = LeaderChannel(cluster.scheduler_address, self._dial)
+        self._checkpoints = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
+        self._channels = (self._calls, self._news, self._farewell, self._checkpoints)
+        self._serials = itertools.count(1)
+        self.address = ""  # What the AM has published, which is Hadoop's tracking URL.
+        self._for_hadoop = HadoopRows(lambda: cluster.nodes(RESTART_PATIENCE))
+        self.is_treadle = False
+        self.node_tokens: dict[Address, Token] = {}
+
+    def register(self, patience: float | None = None) -> list[Container]:
+        """Returns the containers of earlier attempts that the RM knows of so far."""
+        return self._register(self._calls, patience)
+
+    def allocate(self, call: Call, progress: float) -> Reply:
+        request = pb.AllocateRequest(
+            response_id=call.response_id,
+            ask=map(convert.row_message, call.rows if self.is_treadle else self._for_hadoop(call.rows)),
+            release=map(convert.container_id_message, call.release),
+            blacklist_request=pb.ResourceBlacklistRequest(
+                blacklist_additions=call.blacklist_add, blacklist_removals=call.blacklist_remove
+            ),
+            held=[pb.Container(id=convert.container_id_message(each), node_name=node) for each, node in call.held],
+            holds_no_more=call.holds_no_more or None,
+            progress=progress,
+            tracking_url=self.address or None,
+        )
+        answer = self._calls.call(methods.ALLOCATE, request)
+        if answer.HasField("am_rm_token"):
+            self._token = convert.read_token(answer.am_rm_token)
+            for channel in self._channels:
+                channel.identify(self._token)
+        self._keep(answer.nm_tokens)
+        return Reply(
+            response_id=answer.response_id,
+            granted=[convert.read_container(container) for container in answer.allocated_containers],
+            inherited=[convert.read_container(container) for container in answer.containers_from_previous_attempts],
+            exits=[convert.read_status(status) for status in answer.completed_container_statuses],
+            unmet=[codec.from_answer(text, Pending) for text in answer.unmet],
+            nodes=[read_node(node) for node in answer.updated_nodes],
+            preemptions=self._preemptions(answer),
+            time=time.time(),
+        )
+
+    def _preemptions(self, answer: pb.AllocateResponse) -> list[PreemptionNews]:
+        if self.is_treadle:
+            return [codec.from_answer(text, PreemptionNews) for text in answer.preemptions]
+        named = [*answer.preempt.strict_contract.container, *answer.preempt.contract.container]
+        return [PreemptionNews(convert.read_container_id(each.id), PreemptionStep.NOTICE) for each in named]
+
+    def await_news(self) -> None:
+        self._news.call(methods.AWAIT_MASTER_NEWS, ours.Empty())
+
+    def save_checkpoint(self, data: bytes) -> None:
+        """For one thread at a time. Returns once the next attempt would get it."""
+        self._checkpoints.call(methods.SAVE_CHECKPOINT, ours.Chunk(data=next(self._serials).to_bytes(8) + data))
+
+    def load_checkpoint(self) -> bytes:
+        return self._checkpoints.call(methods.LOAD_CHECKPOINT, ours.Empty()).data
+
+    def finish(self, status: FinalStatus, message: str, exit_code: int | None, patience: float) -> None:
+        request = pb.FinishApplicationMasterRequest(
+            final_application_status=convert.final_status_value(status),
+            diagnostics=printable(message),
+            exit_code=exit_code if self.is_treadle else None,
+        )
+        for delay in backoff.delays(longest=0.5):
+            try:
+                answer = self._farewell.call(methods.FINISH_MASTER, request, timeout=QUICK_TIMEOUT, patience=patience)
+                if answer.is_unregistered:
+                    return
+            except NotRegistered:
+                self._register(self._farewell, patience)
+            time.sleep(delay)
+
+    def close(self) -> None:
+        for channel in self._channels:
+            channel.close()
+
+    def _dial(self, address: Address) -> Channel:
+        return Channel(address, self._token, tls=self._tls)
+
+    def _register(self, channel: LeaderChannel, patience: float | None) -> list[Container]:
+        request = pb.RegisterApplicationMasterRequest(host=socket.gethostname(), rpc_port=-1, tracking_url=self.address)
+        try:
+            answer = channel.call(methods.REGISTER_MASTER, request, patience=patience)
+        except InvalidMasterRequest as error:
+            # This is Hadoop's answer to the repeat of a call whose reply was lost.
+            if "already registered" not in str(error):
+                raise
+            return []
+        self.is_treadle = answer.is_treadle
+        self._keep(answer.nm_tokens_from_previous_attempts)
+        return [convert.read_container(container) for container in answer.containers_from_previous_attempts]
+
+    def _keep(self, tokens: Iterable[pb.NMToken]) -> None:
+        for entry in tokens:
+            self.node_tokens[convert.read_address(entry.node_id)] = convert.read_token(entry.token)

@@ -1,0 +1,1 @@
+"""Reading what containers left: their logs and their outputs."""

@@ -1,0 +1,1 @@
+"""Readying a launch: its command, and the files and Python environments that are shipped with it."""

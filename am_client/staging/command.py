@@ -1,0 +1,175 @@
+"""Makes a launch context whose arguments and variables reach the process byte for byte.
+
+An NM, Hadoop's or ours, replaces some placeholders blindly and then pastes the text into a bash script:
+
+    export NAME="<value>"
+    exec /bin/bash -c "<command>"
+
+So a value is escaped for double quotes, and a command is quoted for the inner shell first.
+"""
+
+import functools
+import os
+import re
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from yarn_common.errors import InvalidInput
+from yarn_common.model.launch import (
+    OUTPUT_PREFIX,
+    PORTABLE_PREFIX,
+    SHIPPED_SCHEME,
+    FileKind,
+    LaunchContext,
+    LocalFile,
+    Visibility,
+)
+
+Command = str | Sequence[str]
+
+LONGEST_STRING = 127 * 1024  # Linux passes no argument or variable of 128 KiB or more.
+
+VENV_ARCHIVES = (".tar", ".tar.gz", ".tgz")
+VENV_FOLDER = ".treadle-venv"
+VENV_LIBRARIES = "lib/treadle"  # Holds only a shipped interpreter's libpython, which it would seek at its old path.
+VENV_VARIABLE = "TREADLE_VENV"
+OUTPUT_LOG = f"{OUTPUT_PREFIX}.tar"  # Kept among the logs, it is served, guarded and copied as they are.
+PARTIAL_OUTPUT_LOG = f"{OUTPUT_PREFIX}.part"
+
+# These say where a task is. A value inherited from the submitter, who may be a task too, would be wrong.
+NODE_VARIABLES = frozenset({
+    "CONTAINER_ID", "HADOOP_TOKEN_FILE_LOCATION", "LOCAL_DIRS", "LOG_DIRS", "NM_HOST", "NM_HTTP_PORT",
+    "NM_PORT", "PWD", "TREADLE_NODE", "TREADLE_PYTHON", "TREADLE_WORK_DIR", VENV_VARIABLE,
+})  # fmt: skip
+
+# Bash rewrites these, refuses them or is steered by them, or Hadoop's NM overwrites them. Like names that
+# are not identifiers, they travel under an alias, and `env` sets them once the shells are done.
+_SET_LAST = re.compile(
+    r"(BASH|COMP_|HIST|LC_|LD_|DYLD_|READLINE_|PRELAUNCH_|TREADLE_ALIAS_).*|PS[0-4]|OPT(ARG|IND|ERR)|_"
+    r"|CDPATH|DIRSTACK|ENV|EPOCH(REALTIME|SECONDS)|E?UID|(EXEC|GLOB)IGNORE|FUNC(NAME|NEST)|GROUPS|HOME"
+    r"|HOST(NAME|TYPE)|IFS|JVM_PID|LANG|LINENO|LOGNAME|(MACH|OS)TYPE|MAILCHECK|OLDPWD|PATH|PIPESTATUS"
+    r"|POSIXLY_CORRECT|PPID|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|TMOUT|USER|LINES|COLUMNS|SSH2?_CLIENT"
+)
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_NEEDS_ESCAPE = re.compile(rb'(?P<plain>[\\"$`])|(?P<bytes>[^ -~]+)|\{(?=\{)|\}(?=\})|<(?=[A-Z_]+>)')
+# <LOG_DIR> would be pasted into shell text, quotes and all. LOG_DIRS is that folder, or on Hadoop a list of them.
+_REDIRECT = 'set -- "$LOG_DIRS"; [ -d "$1" ] || set -- "${1%%,*}"; exec >>"$1/stdout" 2>>"$1/stderr";'
+# These two keep what they need in $1 (the log folder) and $2, since any variable may be the task's.
+_ACTIVATE = (
+    'export VIRTUAL_ENV={folder}; export PATH="$VIRTUAL_ENV/bin:$PATH"; unset PYTHONHOME; '
+    '[ -x "$VIRTUAL_ENV/bin/python" ] || {{ echo "treadle: the environment has no bin/python that runs on '
+    '$TREADLE_NODE. $(command -p readlink "$VIRTUAL_ENV/bin/python") must be installed there." >&2; exit 127; }}; '
+    f'[ ! -d "$VIRTUAL_ENV/{VENV_LIBRARIES}" ] || '
+    f'export LD_LIBRARY_PATH="$VIRTUAL_ENV/{VENV_LIBRARIES}${{{{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}}}";'
+)
+# TERM goes to all of a container's processes, and the shell must outlast the command's time to clean up.
+_COLLECT = (
+    'trap : TERM INT HUP QUIT; ({run}); set -- "$1" $?; unset TAR_OPTIONS; '
+    f'set -- "$@" "$(command -p tar -chf "$1/{PARTIAL_OUTPUT_LOG}" -- {{paths}} 2>&1 || echo "status $?")"; '
+    f'command -p mv "$1/{PARTIAL_OUTPUT_LOG}" "$1/{OUTPUT_LOG}"; '
+    'case $2:$3 in 0:*"status "*) ;; *) exit $2;; esac; '
+    'echo "treadle: the command succeeded, but its outputs cannot be collected. ${{3%?status *}}" >&2; exit 1'
+)
+
+
+def launch_context(
+    command: Command,
+    env: Mapping[str, str],
+    files: Mapping[str, LocalFile],
+    chdir: str | os.PathLike[str] | None = None,
+    venv: str | None = None,
+    outputs: Sequence[str] = (),
+) -> LaunchContext:
+    """A command that is one string is run by `sh -c`. `venv` is a URL: of an archive, or of a folder on the node."""
+    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [os.fspath(word) for word in command]
+    if not argv or not argv[0]:
+        raise InvalidInput("The command is empty. Name a program to run.")
+    environment = {"TREADLE_WORK_DIR": "$PWD", "TREADLE_NODE": "$NM_HOST"}  # Treadle's NM gives its own name.
+    words, aliases = [_REDIRECT], []
+    for name, value in env.items():
+        if name in NODE_VARIABLES:
+            continue
+        is_plain, text = _variable(name, value)
+        alias = name if is_plain else f"TREADLE_ALIAS_{len(environment)}"
+        environment[alias] = text
+        if venv and name in ("PATH", "LD_LIBRARY_PATH"):  # Activation puts its own folders before these.
+            words.append(f'export "${alias}"; unset {alias};')
+        elif not is_plain:
+            aliases.append(alias)
+
+    if venv:
+        url = urlsplit(venv)
+        if url.scheme == "file" and not url.path.lower().endswith(VENV_ARCHIVES):
+            folder = shlex.quote(unquote(url.path, errors="surrogateescape"))
+        else:
+            folder = f'"$TREADLE_WORK_DIR/{VENV_FOLDER}"'
+            files = {**files, VENV_FOLDER: LocalFile(venv, FileKind.ARCHIVE, Visibility.PRIVATE)}
+            if url.scheme == SHIPPED_SCHEME:
+                environment[VENV_VARIABLE] = _variable(VENV_VARIABLE, venv)[1]
+        words.append(_ACTIVATE.format(folder=folder))
+    if chdir is not None:
+        words.append(f"cd -- {shlex.quote(os.path.join('.', chdir))} || exit;")
+    is_portable = not (venv or outputs or argv[0].startswith("-"))  # Only bash's `exec` takes "--".
+    if is_portable:
+        words.insert(0, PORTABLE_PREFIX)
+    run = ["exec" if is_portable else "exec --"]
+    if aliases:
+        run += ["/usr/bin/env", *(f"-u {a}" for a in aliases), "--", *(f'"${a}"' for a in aliases)]
+        if "=" in argv[0] or argv[0] == "-":
+            run.append("/usr/bin/nice -n 0 --")  # It changes nothing, but `env` would misread this name.
+    text = " ".join([*run, shlex.join(argv)])
+    if outputs:
+        text = _COLLECT.format(
+            run=text, paths=shlex.join(map(output_path, [outputs] if isinstance(outputs, str) else outputs))
+        )
+    script = _to_bytes(" ".join([*words, text]), "The command")
+    return LaunchContext(commands=(_escape(script),), environment=environment, files=files)
+
+
+def output_path(written: str) -> str:
+    path = PurePosixPath(written)
+    if not path.parts or path.is_absolute() or ".." in path.parts:
+        raise InvalidInput(
+            f"{written!r} cannot be an output. Name a file or folder beneath the task's own, without '..'."
+        )
+    return str(path)
+
+
+@functools.lru_cache(1024)
+def _variable(name: str, value: str) -> tuple[bool, str]:
+    """Whether it can go under its own name, and the text to export."""
+    if not name or "=" in name:
+        raise InvalidInput(f"{name!r} cannot be a variable's name: it is empty or holds '='.")
+    whole = _to_bytes(f"{name}={value}", f"The variable {name!r}")
+    is_plain = bool(_IDENTIFIER.fullmatch(name)) and not _SET_LAST.fullmatch(name)
+    return is_plain, _escape(whole.partition(b"=")[2] if is_plain else whole)
+
+
+def _to_bytes(text: str, what: str) -> bytes:
+    # Text from a job file may be beyond a bare C locale. What came from the command line keeps its bytes either way.
+    encoding = sys.getfilesystemencoding()
+    try:
+        data = text.encode("utf-8" if encoding == "ascii" else encoding, "surrogateescape")
+    except UnicodeEncodeError as error:
+        raise InvalidInput(f"{what} holds {text[error.start]!r}, which is not a character.") from None
+    if b"\0" in data:
+        raise InvalidInput(f"{what} holds a NUL byte, which no process can be given.")
+    if len(data) > LONGEST_STRING:
+        raise InvalidInput(f"{what} takes {len(data)} bytes, and the most is {LONGEST_STRING}. Put the data in a file.")
+    return data
+
+
+def _escape(data: bytes) -> str:
+    """Printable ASCII with no placeholder in it, which between bash's double quotes means `data`."""
+
+    def replacement(match: re.Match[bytes]) -> bytes:
+        if match["plain"]:
+            return b"\\" + match[0]
+        if match["bytes"]:
+            return b"\"$'" + b"".join(b"\\x%02x" % byte for byte in match[0]) + b"'\""
+        return match[0] + b'""'
+
+    return _NEEDS_ESCAPE.sub(replacement, data).decode("ascii")

@@ -1,0 +1,233 @@
+"""Files for a container: written as `SOURCE` or `SOURCE#NAME`, where the source is a path or a URL."""
+
+import contextlib
+import hashlib
+import os
+import re
+import stat
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit
+
+from am_client.staging.command import VENV_ARCHIVES, VENV_VARIABLE
+from am_client.transport.rm_client import RESTART_PATIENCE, Cluster
+from yarn_common.base.ids import ApplicationId
+from yarn_common.base.units import format_memory
+from yarn_common.errors import InvalidInput
+from yarn_common.model.launch import SHIPPED_SCHEME, FileKind, LocalFile
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire.utf8 import printable
+
+Source = str | os.PathLike[str]
+
+_LONGEST_FLUSH = 300.0  # The RM answers a file's last chunk only when all of it is on disk.
+
+
+class _Content(NamedTuple):
+    sha256: str
+    size: int
+
+
+def is_url(source: str) -> bool:
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", source))
+
+
+def written(name: str, file: LocalFile) -> str:
+    """The text that names this file again."""
+    return f"{file.url}#{quote(name)}"
+
+
+class Shipper:
+    """Puts local files and folders in the RM's store. Hadoop has none, so there the nodes must see them."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        application: ApplicationId,
+        is_treadle: bool,
+        on_note: Callable[[str], None] = lambda note: None,
+    ) -> None:
+        self._on_note = on_note
+        self._cluster = cluster
+        self._application = application
+        self._is_treadle = is_treadle
+        self._lock = threading.Lock()
+        self._shipped: dict[object, str] = {}  # URLs, by the state that the source was in.
+
+    def resolve(self, files: Iterable[Source], archives: Iterable[Source] = ()) -> dict[str, LocalFile]:
+        """By name in the working folder."""
+        found: dict[str, LocalFile] = {}
+        for sources, kind in ((files, FileKind.FILE), (archives, FileKind.ARCHIVE)):
+            for given in [sources] if isinstance(sources, str | os.PathLike) else sources:
+                source, name = _split(os.fspath(given))
+                try:
+                    file = self._remote(source, kind) if is_url(source) else self._local(Path(source), kind)
+                except OSError as error:
+                    raise InvalidInput(f"Cannot ship {error.filename or source}: {error.strerror}.") from None
+                if found.setdefault(name, file) != file:
+                    raise InvalidInput(f"Two files would be named {name!r}. Rename one: {source}#OTHER-NAME")
+        return found
+
+    def _remote(self, url: str, kind: FileKind) -> LocalFile:
+        if url.startswith("file:") and not self._is_treadle:
+            return self._local(Path(unquote(urlsplit(url).path)), kind)
+        return LocalFile(url, kind)
+
+    def _local(self, path: Path, kind: FileKind) -> LocalFile:
+        path = Path(os.path.abspath(path))
+        status = path.stat()
+        is_folder = stat.S_ISDIR(status.st_mode)
+        if not is_folder and not stat.S_ISREG(status.st_mode):
+            raise InvalidInput(f"Cannot ship {path}: it is neither a file nor a folder.")
+        if not self._is_treadle:
+            return LocalFile(path.as_uri(), kind, size=status.st_size, timestamp_ms=status.st_mtime_ns // 10**6)
+        from am_client.staging import tar_stream  # Most jobs ship nothing, and tarfile is slow to import.
+
+        members = tuple(tar_stream.of_folder(str(path))) if is_folder else (tar_stream.Member.file("", str(path)),)
+
+        def content() -> Iterator[bytes]:
+            return tar_stream.pieces(members) if is_folder else tar_stream.file_pieces(str(path), members[0].size)
+
+        with self._lock:
+            if (state := (path, members)) not in self._shipped:
+                self._shipped[state] = _url(self._put(content, path).sha256, path.name + ".tar" * is_folder)
+        return LocalFile(self._shipped[state], FileKind.ARCHIVE if is_folder else kind)
+
+    def venv(self, given: Source) -> str:
+        """The URL of an environment. One in a folder is packed only once, however it changes later."""
+        source = os.fspath(given)
+        if is_url(source):
+            return source
+        path = os.path.realpath(source)
+        try:
+            if os.path.isfile(path) and source.lower().endswith(VENV_ARCHIVES):
+                return self._local(Path(source), FileKind.ARCHIVE).url
+            if not self._is_treadle:
+                return venv_in_place(source)
+            with self._lock:
+                if path not in self._shipped:
+                    content = self._own_venv(path) or self._put_venv(path)
+                    self._shipped[path] = _url(content.sha256, f"venv-{content.size}.tar")
+                return self._shipped[path]
+        except OSError as error:
+            raise InvalidInput(f"Cannot ship {error.filename or source}: {error.strerror}.") from None
+
+    def _own_venv(self, path: str) -> _Content | None:
+        """The RM has the environment that this process was launched in, and need only keep it for longer."""
+        own = re.fullmatch(rf"{SHIPPED_SCHEME}:///(\w+)/venv-([0-9]+)\.tar", os.environ.get(VENV_VARIABLE, ""))
+        if not own or path != os.path.realpath(os.environ.get("VIRTUAL_ENV", "")):
+            return None
+        if not self._has(content := _Content(own[1], int(own[2]))):
+            raise InvalidInput(f"{path} was shipped through another RM, or for another user. Ship its original.")
+        return content
+
+    def _put_venv(self, path: str) -> _Content:
+        """Remembers its hash, so that one that the RM already has is not even read."""
+        from am_client.staging import tar_stream, venvs
+
+        members = venvs.members(path)
+        fingerprint = venvs.fingerprint(members)
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+        memo = cache / "treadle" / "venvs-v1" / hashlib.sha256(os.fsencode(path)).hexdigest()
+        try:
+            last = re.fullmatch(rf"{fingerprint} ([0-9a-f]{{64}}) ([0-9]+)", memo.read_text(errors="replace"))
+        except OSError:
+            last = None
+        if last and self._has(content := _Content(last[1], int(last[2]))):
+            return content
+        content = self._put(lambda: tar_stream.pieces(members), path, sum(member.size for member in members))
+        with contextlib.suppress(OSError):
+            memo.parent.mkdir(0o700, parents=True, exist_ok=True)
+            memo.write_text(f"{fingerprint} {content.sha256} {content.size}")
+        return content
+
+    def _put(self, read: Callable[[], Iterator[bytes]], source: Source, announce: int = 0) -> _Content:
+        """Reads it twice, since the RM wants the hash first, and then wants only what it lacks."""
+        if announce:
+            self._on_note(f"Packing {source} ({format_memory(-(-announce // 2**20))}).")
+        digest, size = hashlib.sha256(), 0
+        for data in read():
+            digest.update(data)
+            size += len(data)
+        content = _Content(digest.hexdigest(), size)
+        wanted = self._send(content, 0, b"")
+        while wanted < size:  # An RM that has restarted may step back.
+            position = 0
+            for data in _chunks(read()):
+                if position <= wanted < position + len(data):
+                    wanted = self._send(content, position, data)
+                position += len(data)
+                if wanted < position or wanted >= size:
+                    break
+            else:
+                raise InvalidInput(f"{source} changed while it was being shipped. Try again.")
+        return content
+
+    def _has(self, content: _Content) -> bool:
+        """If the RM has it, it now keeps it for this application."""
+        return self._send(content, 0, b"") >= content.size
+
+    def _send(self, content: _Content, offset: int, data: bytes) -> int:
+        request = ours.PutFileRequest(
+            application_id=convert.application_id_message(self._application),
+            sha256=content.sha256,
+            size=content.size,
+            offset=offset,
+            data=data,
+        )
+        return self._cluster.call(methods.PUT_FILE, request, RESTART_PATIENCE, _LONGEST_FLUSH).offset
+
+
+def venv_in_place(given: Source) -> str:
+    """The URL of an environment that the nodes see where it is."""
+    from am_client.staging import venvs
+
+    source = os.fspath(given)
+    if is_url(source) or source.lower().endswith(VENV_ARCHIVES):
+        return source
+    venvs.check(source)
+    return Path(os.path.abspath(source)).as_uri()
+
+
+def _url(sha256: str, name: str) -> str:
+    return f"{SHIPPED_SCHEME}:///{sha256}/{quote(printable(name))}"
+
+
+def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    held = bytearray()
+    for piece in pieces:
+        held += piece
+        while len(held) >= methods.LARGEST_CHUNK:
+            yield bytes(memoryview(held)[: methods.LARGEST_CHUNK])
+            del held[: methods.LARGEST_CHUNK]
+    yield bytes(held)
+
+
+def _split(text: str) -> tuple[str, str]:
+    """The source, and its name in the working folder."""
+    if is_url(text):
+        if text != printable(text):
+            raise InvalidInput(f"{text!r} has bytes that are not UTF-8. In a URL, write such a byte like %FF.")
+        source, _, name = text.partition("#")
+        try:
+            parts = urlsplit(source)
+            _ = parts.port
+        except ValueError as error:
+            raise InvalidInput(f"{text!r} is not a URL: {error}.") from None
+        name = unquote(name) or PurePosixPath(unquote(parts.path)).name
+    else:
+        source, name = text, ""
+        if "#" in text and not os.path.lexists(text):
+            source, _, name = text.rpartition("#")
+        if not source or "\0" in source:
+            raise InvalidInput(f"{text!r} is not a path or a URL.")
+        name = name or os.path.basename(os.path.abspath(source))
+    link = PurePosixPath(name)
+    if not link.parts or link.is_absolute() or ".." in link.parts or name != printable(name):
+        raise InvalidInput(
+            f"{name!r} cannot be a name in the working folder. Give the file one: {printable(source)}#NAME"
+        )
+    return source, str(link)

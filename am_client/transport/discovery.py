@@ -1,0 +1,58 @@
+"""Which cluster this process belongs to, and whether it is one of that cluster's containers."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from am_client.transport.rm_client import Cluster
+from yarn_common.base.ids import ContainerId
+from yarn_common.config.values.paths import ADDRESS_VARIABLES, CONF_VARIABLES, configured_path
+from yarn_common.errors import InvalidInput
+from yarn_common.model.records import Token
+from yarn_common.rpc.leader import Leader
+from yarn_common.security.access import client_access
+from yarn_common.security.credentials import TOKEN_FILE_VARIABLE, read_token_file
+from yarn_common.security.tokens import MASTER_TOKEN
+
+if TYPE_CHECKING:
+    from yarn_common.config.settings.model import Config
+
+
+def own_token() -> Token | None:
+    if not (path := os.environ.get(TOKEN_FILE_VARIABLE)):
+        return None
+    return read_token_file(path).of_kind(MASTER_TOKEN)
+
+
+def own_container() -> ContainerId | None:
+    try:
+        return ContainerId.parse(os.environ.get("CONTAINER_ID", ""))
+    except InvalidInput:
+        return None  # Other container systems set this variable too.
+
+
+def find_cluster(conf: "Config | Path | str | None", token_file: Path | str | None = None) -> Cluster:
+    """A container is told its RM's addresses. An AM must use them, but a task may name another cluster."""
+    if goes_by_variables(conf):
+        leader, scheduler = (Leader.parse(os.environ[name]) for name in ADDRESS_VARIABLES)
+        return Cluster(leader, scheduler, client_access(None, leader.candidates, token_file))
+    from yarn_common.config.client_view import Contact, read_contact  # A managed AM starts sooner without them.
+
+    contact = read_contact(_path(conf)) if isinstance(conf, str | os.PathLike | None) else Contact.of(conf)
+    access = client_access(contact, contact.addresses, token_file)
+    return Cluster(Leader(contact.addresses), Leader(contact.scheduler_addresses), access)
+
+
+def goes_by_variables(conf: object) -> bool:
+    is_told = conf is None and all(map(os.environ.get, ADDRESS_VARIABLES))
+    return is_told and bool(own_token() or not any(map(os.environ.get, CONF_VARIABLES)))
+
+
+def load_config(conf: "Config | Path | str | None") -> "Config":
+    from yarn_common.config.load import load
+
+    return load(_path(conf)) if isinstance(conf, str | os.PathLike | None) else conf
+
+
+def _path(conf: Path | str | None) -> Path | None:
+    return configured_path() if conf is None else Path(conf)

@@ -1,0 +1,264 @@
+"""The calls that a client makes to the RM, be it Treadle's or Hadoop's."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from am_client.events import ApplicationEnded, NeedsTreadle
+from yarn_common import late
+from yarn_common.base.ids import ApplicationId
+from yarn_common.documents import codec
+from yarn_common.errors import RemoteError, Unreachable
+from yarn_common.model.asks import Row
+from yarn_common.model.launch import LaunchContext
+from yarn_common.model.records import AppState, NodeState, SubmitOptions, Token
+from yarn_common.model.reports import ApplicationReport, ContainerReport, NodeReport, Why
+from yarn_common.rpc import backoff
+from yarn_common.rpc.blocking_channel import Channel
+from yarn_common.rpc.blocking_failover import LeaderChannel
+from yarn_common.rpc.leader import Leader
+from yarn_common.security.access import Access
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+from yarn_common.wire.methods import Method, Request, Response
+from yarn_common.wire.utf8 import printable
+
+T = TypeVar("T")
+
+RESTART_PATIENCE = 600.0  # How long an RM that has been seen alive may then be away.
+QUICK_TIMEOUT = 15.0  # For a call that the RM answers at once.
+REHEARSAL_TIMEOUT = 120.0
+_NOT_YET_ACCEPTED = (AppState.NEW, AppState.NEW_SAVING, AppState.SUBMITTED)
+
+# What a user would call the methods whose names do not say it.
+_COMMANDS = {
+    methods.CHANGE_NODE.name: "node",
+    methods.CHECK_CONFIG.name: "config check --against-cluster",
+    methods.LOG_SOURCES.name: "logs",
+    methods.OVERVIEW.name: "top",
+    methods.REBALANCING.name: "rebalance",
+}
+
+
+@late.frozen
+class NewApplication:
+    id: ApplicationId
+    is_treadle: bool
+
+
+class Cluster:
+    def __init__(self, address: Leader, scheduler_address: Leader, access: Access) -> None:
+        self.address = address
+        self.scheduler_address = scheduler_address
+        self.access = access
+        self._channels = {protocol: self._connect() for protocol in (methods.CLIENT, methods.TREADLE)}
+        self._long_calls: set[LeaderChannel] = set()
+
+    def _connect(self) -> LeaderChannel:
+        return LeaderChannel(self.address, lambda at: Channel(at, self.access.identity, tls=self.access.tls))
+
+    def close(self) -> None:
+        for channel in [*self._channels.values(), *self._long_calls]:
+            channel.close()
+
+    def call(
+        self, method: Method[Request, Response], request: Request, patience: float = 0, timeout: float = QUICK_TIMEOUT
+    ) -> Response:
+        with self._explained(_COMMANDS.get(method.name, method.name)):
+            channel = self._channels[method.protocol]
+            return channel.call(method, request, timeout=timeout, patience=patience)
+
+    def document(
+        self, method: Method[Request, ours.Document], request: Request, cls: type[T], patience: float = 0
+    ) -> T:
+        return codec.from_answer(self.call(method, request, patience).json, cls)
+
+    def rehearse(self, method: Method[Request, ours.Document], request: Request, cls: type[T]) -> T:
+        """The RM runs only a few rehearsals at a time, so this may have to wait its turn."""
+        answer = self.call(method, request, timeout=REHEARSAL_TIMEOUT)
+        return codec.from_answer(answer.json, cls)
+
+    def new_application(self) -> NewApplication:
+        answer = self.call(methods.NEW_APPLICATION, pb.GetNewApplicationRequest())
+        return NewApplication(convert.read_application_id(answer.application_id), answer.is_treadle)
+
+    def submit(
+        self,
+        new: NewApplication,
+        *,
+        name: str,
+        queue: str | None,
+        options: SubmitOptions,
+        am: tuple[Sequence[Row], LaunchContext] | None = None,
+        max_attempts: int = 0,
+        keep_containers: bool = False,
+    ) -> None:
+        """Returns once it is accepted. With no `am`, it is unmanaged."""
+        extensions = {"class": options.class_, "gang": options.gang or None, "start-within": options.start_within}
+        if not new.is_treadle and (used := [name for name, value in extensions.items() if value is not None]):
+            raise self._needs_treadle(used[0])
+        context = pb.ApplicationSubmissionContext(
+            application_id=convert.application_id_message(new.id),
+            application_name=printable(name),
+            application_type="TREADLE",
+            queue=printable(queue) if queue else None,
+            unmanaged_am=am is None,
+            max_app_attempts=max_attempts,
+            keep_containers_across_application_attempts=keep_containers,
+            am_container_spec=convert.launch_context_message(am[1] if am else LaunchContext()),
+            am_container_resource_request=map(convert.row_message, am[0] if am else ()),
+            options=codec.to_json(options, terse=True) if new.is_treadle else None,
+        )
+        request = pb.SubmitApplicationRequest(application_submission_context=context)
+        try:
+            self.call(methods.SUBMIT, request, QUICK_TIMEOUT)
+            self._await_acceptance(new.id)
+        except Unreachable as error:
+            raise Unreachable(
+                f"{error} It may have accepted {new.id}: see `treadle status {new.id}` before you submit again."
+            ) from None
+
+    def _await_acceptance(self, application: ApplicationId) -> None:
+        for delay in backoff.delays(longest=0.5):
+            message = self._report(application, QUICK_TIMEOUT)
+            state = convert.read_app_state(message.yarn_application_state)
+            if state is AppState.FAILED and (report := convert.read_application_report(message)).start_time is None:
+                raise ApplicationEnded(f"{application} was rejected. {report.diagnostics}")
+            if state not in _NOT_YET_ACCEPTED:
+                return
+            time.sleep(delay)
+
+    def master_token(self, application: ApplicationId) -> Token:
+        """An unmanaged AM's token, which Hadoop's RM issues a moment after it accepts the application."""
+        delays = backoff.delays(longest=0.5)
+        while not (message := self._report(application, QUICK_TIMEOUT)).HasField("am_rm_token"):
+            if (report := convert.read_application_report(message)).state.is_final:
+                raise ApplicationEnded(f"{application} is {report.state}. {report.diagnostics}")
+            time.sleep(next(delays))
+        return convert.read_token(message.am_rm_token)
+
+    def report(self, application: ApplicationId, patience: float = 0) -> ApplicationReport:
+        return convert.read_application_report(self._report(application, patience))
+
+    def address_of(self, application: ApplicationId, timeout: float | None) -> str | None:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        patience, delays = 0.0, backoff.delays(longest=1)
+        while True:
+            message = self._report(application, patience)
+            if (report := convert.read_application_report(message)).state.is_final:
+                raise ApplicationEnded(f"{application} is {report.state}. {report.diagnostics}".strip())
+            # Hadoop's RM gives its proxy's URL as the other one.
+            if report.state is AppState.RUNNING and message.original_tracking_url not in ("", "N/A"):
+                return message.original_tracking_url
+            if (left := deadline - time.monotonic()) <= 0:
+                return None
+            time.sleep(min(left, next(delays)))
+            patience = min(left, RESTART_PATIENCE)
+
+    def reports(self, states: Iterable[AppState]) -> list[ApplicationReport]:
+        request = pb.GetApplicationsRequest(application_states=map(convert.app_state_value, states))
+        found = self.call(methods.APPLICATIONS, request).applications
+        return sorted(map(convert.read_application_report, found), key=lambda report: report.id)
+
+    def containers(self, application: ApplicationId) -> list[ContainerReport]:
+        return self.document(methods.CONTAINER_REPORTS, about(application), list[ContainerReport])
+
+    def why(self, application: ApplicationId) -> Why:
+        return self.document(methods.WHY, about(application), Why)
+
+    def nodes(self, patience: float = 0) -> list[NodeReport]:
+        try:
+            return self.document(methods.NODES, ours.Empty(), list[NodeReport], patience)
+        except NeedsTreadle:
+            request = pb.GetClusterNodesRequest(node_states=pb.NodeState.values())
+            return [read_node(node) for node in self.call(methods.CLUSTER_NODES, request).node_reports]
+
+    def kill(self, application: ApplicationId, why: str = "") -> None:
+        request = pb.KillApplicationRequest(
+            application_id=convert.application_id_message(application), diagnostics=printable(why) or None
+        )
+        delays = backoff.delays(longest=0.5)
+        while not self.call(methods.KILL, request).is_kill_completed:
+            time.sleep(next(delays))
+
+    def wait(self, application: ApplicationId, timeout: float | None, *, until_gone: bool) -> ApplicationReport:
+        """The report once it has ended or the time is up. `until_gone` also waits for its containers."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        report = self.report(application)
+        # Its own connection, so that other threads' calls do not queue behind it.
+        self._long_calls.add(channel := self._connect())
+        can_await, delays = True, backoff.delays(longest=1)
+        try:
+            while (not report.state.is_final or (until_gone and report.containers)) and (
+                left := deadline - time.monotonic()
+            ) > 0:
+                if can_await:
+                    can_await = self._await_change(channel, report, left)
+                else:
+                    time.sleep(min(left, next(delays)))
+                report = self.report(application, min(RESTART_PATIENCE, max(0, deadline - time.monotonic())))
+        finally:
+            self._long_calls.discard(channel)
+            channel.close()
+        return report
+
+    def _await_change(self, channel: LeaderChannel, known: ApplicationReport, longest: float) -> bool:
+        """Returns whether this RM can be awaited."""
+        request = ours.AwaitApplicationRequest(
+            application_id=convert.application_id_message(known.id),
+            known_state=convert.app_state_value(known.state),
+        )
+        try:
+            with self._explained("wait"):
+                channel.call(methods.AWAIT_APPLICATION, request, timeout=min(longest, backoff.CALL_TIMEOUT))
+        except NeedsTreadle:
+            return False
+        except Unreachable:
+            pass  # Asking for the report waits for the RM to come back.
+        return True
+
+    def _report(self, application: ApplicationId, patience: float) -> pb.ApplicationReport:
+        request = pb.GetApplicationReportRequest(application_id=convert.application_id_message(application))
+        return self.call(methods.APPLICATION_REPORT, request, patience).application_report
+
+    @contextlib.contextmanager
+    def _explained(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Unreachable as error:
+            raise Unreachable(
+                f"{error}. Is the cluster's RM running there? Start it, or point TREADLE_CONF at another."
+            ) from None
+        except RemoteError as error:
+            if f"Unknown protocol: {methods.TREADLE}" in str(error):
+                raise self._needs_treadle(what) from None
+            raise
+
+    def _needs_treadle(self, what: str) -> NeedsTreadle:
+        return NeedsTreadle(f"`{what}` needs Treadle's RM, and {self.address} is Hadoop's.")
+
+
+def about(application: ApplicationId) -> ours.ApplicationRequest:
+    return ours.ApplicationRequest(application_id=convert.application_id_message(application))
+
+
+def as_document(record: object) -> ours.Document:
+    return ours.Document(json=codec.to_json(record, terse=True))
+
+
+def read_node(message: pb.NodeReport) -> NodeReport:
+    return NodeReport(
+        name=message.name or message.node_id.host,
+        address=convert.read_address(message.node_id),
+        rack=message.rack_name,
+        state=NodeState(pb.NodeState.Name(message.node_state).removeprefix("NS_")),
+        health=message.health_report,
+        last_heartbeat=message.last_health_report_time / 1000,
+        labels={},
+        capacity=convert.read_resources(message.capability),
+        used=convert.read_resources(message.used),
+        containers=message.num_containers,
+        http_port=convert.read_http_port(message.http_address),
+    )

@@ -1,0 +1,125 @@
+"""Keeps the node's disks within their bounds: free room, each container's folders, old logs and the cache."""
+
+import os
+import time
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from nm.containers.container import Container
+from nm.containers.services import Node
+from nm.containers.table import Containers
+from nm.host.background import Threads
+from nm.host.folders import applications_in, names_in
+from yarn_common.base.ids import ApplicationId
+from yarn_common.base.units import format_memory
+from yarn_common.config.settings.nodemanager import DiskConfig
+from yarn_common.model.launch import OUTPUT_PREFIX
+from yarn_common.model.records import ExitStatus
+
+_BLOCK = 4096  # What an entry costs at least, so that empty ones are bounded too.
+
+
+def ailment(folders: Iterable[str], config: DiskConfig) -> str:
+    """Empty if there is room in each."""
+    problems = []
+    for folder in dict.fromkeys(folders):
+        try:
+            disk = os.statvfs(folder)
+        except OSError as error:
+            problems.append(f"The folder {folder} cannot be reached: {error.strerror}.")
+            continue
+        used = disk.f_blocks - disk.f_bfree
+        if disk.f_flag & os.ST_RDONLY:
+            problems.append(f"The disk of {folder} is read-only.")
+        elif disk.f_files and not disk.f_favail:
+            problems.append(f"The disk of {folder} is full: it has no inodes left.")
+        elif disk.f_blocks and disk.f_bavail * disk.f_frsize < max(1, config.min_free << 20):
+            problems.append(f"The disk of {folder} is full: under {format_memory(config.min_free or 1)} is free.")
+        elif 100 * used > config.max_used_percent * (used + disk.f_bavail):
+            problems.append(f"The disk of {folder} is full: over {config.max_used_percent:g}% is in use.")
+    return "\n".join(problems)
+
+
+def size_of(top: str) -> int:
+    """The bytes that it takes on disk. No link is followed, even one that a user swaps in meanwhile."""
+    total, pending = 0, []
+    with suppress(OSError):
+        pending.append((top, os.lstat(top)))
+    while pending:
+        path, expected = pending.pop()
+        with suppress(OSError), ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
+            if not os.path.samestat(os.fstat(folder), expected):
+                continue
+            for entry in stack.enter_context(os.scandir(folder)):
+                with suppress(OSError):
+                    found = entry.stat(follow_symlinks=False)
+                    total += max(_BLOCK, 512 * found.st_blocks)
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append((f"{path}/{entry.name}", found))
+    return total
+
+
+class Disks:
+    def __init__(self, node: Node, containers: Containers) -> None:
+        self._node = node
+        self._config = node.settings.disks
+        self._containers = containers
+        self._threads = Threads(node.reactor, 3)
+        self._sizes: dict[tuple[str, float], int] = {}  # Of finished applications' logs, by folder and its time.
+
+    async def check_room(self) -> str:
+        folders = self._node.folders
+        if problem := await self._threads.run(partial(ailment, folders.local + folders.logs, self._config)):
+            self._node.cache.drop_idle()
+        return problem
+
+    async def bound_containers(self) -> None:
+        running = {each: (each.work, each.log_folder) for each in self._containers.running.values() if each.log_folder}
+        if running:
+            for container, why in (await self._threads.run(partial(self._oversized, running))).items():
+                container.stop(ExitStatus.OVER_LIMIT, why, grace=0)
+
+    async def expire(self) -> None:
+        node, live = self._node, self._containers.applications
+        node.cache.expire(node.settings.cache_retention)
+        for application, folder in await self._threads.run(partial(self._expired_logs, set(live))):
+            if application not in live:
+                node.folders.delete(folder)
+
+    def _oversized(self, running: dict[Container, tuple[str, str]]) -> dict[Container, str]:
+        found = {}
+        for container, (work, logs) in running.items():
+            results = 0
+            with suppress(OSError):
+                names = (name for name in names_in(logs) if name.startswith(OUTPUT_PREFIX))
+                results = sum(512 * os.lstat(f"{logs}/{name}").st_blocks for name in names)
+            for what, size, limit, setting in (
+                ("work folder", size_of(work) + results, self._config.work_per_container, "work-per-container"),
+                ("logs", size_of(logs) - results, self._config.logs_per_container, "logs-per-container"),
+            ):
+                if size > limit << 20:
+                    found[container] = (
+                        f"It was killed because its {what} took {format_memory(-(-size >> 20))}. "
+                        f"The limit, nodemanager.disks.{setting}, is {format_memory(limit)}."
+                    )
+        return found
+
+    def _expired_logs(self, live: Collection[ApplicationId]) -> list[tuple[ApplicationId, str]]:
+        finished = []
+        for root in self._node.folders.logs:
+            for application in applications_in(root):
+                with suppress(OSError):
+                    if application not in live:
+                        finished.append((os.stat(folder := f"{root}/{application}").st_mtime, folder, application))
+        oldest, total, sizes, expired = time.time() - self._node.settings.log_retention, 0, {}, []
+        for ended, folder, application in sorted(finished, reverse=True):
+            if ended >= oldest:
+                size = sizes[folder, ended] = self._sizes.get((folder, ended)) or size_of(folder)
+                if total + size <= self._config.finished_logs << 20:
+                    total += size
+                    continue
+            expired.append((application, folder))
+        self._sizes = sizes
+        return expired

@@ -1,0 +1,38 @@
+"""What the containers of a node have in common."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from nm.host.accounts import Accounts
+from nm.host.folders import Folders
+from nm.isolation.cgroups import Cgroups
+from nm.isolation.gpus import Gpus
+from nm.localization.cache import Cache
+from nm.logs.local import Logs
+from nm.logs.uploader import LogCopier
+from yarn_common import late
+from yarn_common.base.ids import Address
+from yarn_common.config.settings.nodemanager import NodeManagerConfig
+from yarn_common.rpc.leader import Leader
+from yarn_common.security.access import Access, TaskAccess
+
+
+@late.frozen(kw_only=True)
+class Node:
+    reactor: Any
+    settings: NodeManagerConfig
+    name: str
+    address: Address
+    rm: Leader
+    folders: Folders
+    cache: Cache
+    logs: Logs
+    copier: LogCopier | None
+    cgroups: Cgroups
+    gpus: Gpus
+    accounts: Accounts | None  # None if containers run as the NM's user.
+    access: Access  # The NM's own.
+    task_access: TaskAccess
+    processors_per_vcore: float
+    inherited: Mapping[str, str]  # Variables that an application may replace.
+    python: str

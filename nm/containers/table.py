@@ -1,0 +1,172 @@
+"""The node's containers and applications, and what the RM has yet to hear of them."""
+
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from nm.containers.container import Container
+from nm.containers.services import Node
+from nm.host.folders import names_in
+from nm.launch import state_file
+from yarn_common.base.ids import ApplicationId, ContainerId
+from yarn_common.errors import InvalidInput, InvalidToken, RemoteError
+from yarn_common.model.launch import LaunchContext
+from yarn_common.model.records import ContainerStatus, ExitStatus, Token
+from yarn_common.security.tokens import ContainerClaim
+
+log = logging.getLogger(__name__)
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+REMEMBERED = 10_000  # Of each kind of thing that is over.
+
+
+class Containers:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self.on_news: Callable[[], None] = lambda: None  # Something that the RM should hear at once.
+        self.on_end: list[Callable[[ContainerStatus], None]] = []
+        self.is_closing = False
+        self.running: dict[ContainerId, Container] = {}
+        self.statuses: dict[ContainerId, ContainerStatus] = {}  # Kept until the RM says to forget them.
+        self.unreported: dict[ContainerId, ContainerStatus] = {}
+        self.applications: set[ApplicationId] = set()  # Those that have files here.
+        self._forgotten: OrderedDict[ContainerId, ContainerStatus] = OrderedDict()
+        self._ended_applications: OrderedDict[ApplicationId, None] = OrderedDict()
+
+    def recover(self) -> None:
+        """Picks up what an NM that was killed left in the folders."""
+        folders = self._node.folders
+        found = {}
+        for name in names_in(folders.records):
+            with suppress(InvalidInput):
+                container_id = ContainerId.parse(name)
+                found[container_id] = state_file.Record(f"{folders.records}/{name}").read()
+        for container_id, facts in found.items():
+            if facts.get("version", state_file.VERSION) != state_file.VERSION:
+                raise InvalidInput(
+                    f"{folders.records}/{container_id} has version {facts['version']}, and this NM reads "
+                    f"version {state_file.VERSION}. Start and stop the release that wrote it, which clears it."
+                )
+        self.applications = folders.applications()
+        held = self._node.cache.recover((key, facts.get("cached", [])) for key, facts in found.items())
+        for container_id, facts in found.items():
+            self._add(container_id).adopt(facts, held[container_id])
+        cgroups = (each.meter.cgroup for each in self.running.values() if each.meter)
+        self._node.cgroups.tidy({place.path for cgroup in cgroups if cgroup for place in cgroup.places.values()})
+        if found:
+            log.info("Picked up %d containers, of which %d are running", len(found), len(self.running))
+
+    def knows(self, container_id: ContainerId) -> bool:
+        return container_id in self.statuses or container_id in self._forgotten
+
+    def status(self, container_id: ContainerId) -> ContainerStatus:
+        if status := self.statuses.get(container_id) or self._forgotten.get(container_id):
+            return status
+        raise RemoteError(f"Container {container_id} is not handled by this NodeManager ({self._node.name}).")
+
+    def start(self, claim: ContainerClaim, token: Token, launch: LaunchContext) -> None:
+        """A repeat succeeds and does nothing. So does one that the RM took back, whose exit tells its AM why."""
+        container_id, name = claim.id, self._node.name
+        if self.knows(container_id):
+            return
+        if self.is_closing:
+            raise RemoteError(f"Node {name} is shutting down. Ask for another container.")
+        if container_id.application in self._ended_applications:
+            raise RemoteError(f"{container_id.application} has ended, so it can launch nothing.")
+        if launch.service_data:
+            raise RemoteError(
+                f"Node {name} has no auxiliary service {min(launch.service_data)[:100]!r}. Treadle's NM runs none, "
+                "so run the job without it, or on Hadoop's NMs."
+            )
+        if (late := time.time() - claim.expires) > 0:
+            raise InvalidToken(
+                f"The token of {container_id} expired {late:.0f} s ago. Ask for another container, and if "
+                f"this one is new, compare the clocks of {name} and the RM."
+            )
+        if self._node.logs.folder_of(container_id):  # This outlasts a restart, and our bounded memory.
+            raise RemoteError(f"{container_id} has already run on {name}. Ask for another container.")
+        self._add(container_id).start(claim, token, launch)
+
+    def stop(self, container_id: ContainerId, exit_status: int, why: str) -> None:
+        if container := self.running.get(container_id):
+            container.stop(exit_status, why)
+
+    def revoke(self, container_id: ContainerId, grace: float | None) -> None:
+        """The RM wants it gone, and keeps its room charged until it hears that it is."""
+        if container := self.running.get(container_id):
+            container.stop(ExitStatus.KILLED_BY_RM, "The RM stopped the container.", grace)
+            return
+        status = self.statuses.get(container_id) or self._forgotten.get(container_id)
+        if not status:
+            status = ContainerStatus(container_id, True, ExitStatus.ABORTED, "It was never launched.")
+        self._report(status)
+        self.on_news()
+
+    def forget(self, container_id: ContainerId) -> None:
+        if container_id in self.statuses and container_id not in self.running:
+            _remember(self._forgotten, container_id, self.statuses.pop(container_id))
+            state_file.Record(f"{self._node.folders.records}/{container_id}").remove()
+
+    def end_application(self, application: ApplicationId) -> None:
+        _remember(self._ended_applications, application, None)
+        for container_id in self._running_of(application):
+            self.stop(container_id, ExitStatus.APPLICATION_ENDED, "Its application ended.")
+        self._clear_if_idle(application)
+
+    async def close(self, patience: float) -> None:
+        """Stops them all. One that outlasts `patience` keeps its record, for the next NM."""
+        self.is_closing = True
+        for container in list(self.running.values()):
+            container.stop(ExitStatus.ABORTED, f"Node {self._node.name} was shut down.")
+            container.hurry()
+        deadline = time.monotonic() + patience
+        while self.running and (left := deadline - time.monotonic()) > 0:
+            await next(iter(self.running.values())).changed.wait(left)
+
+    def clear(self) -> None:
+        """Leaves only the logs, and any exit that the RM has not heard, which the next NM will report."""
+        for container_id in self.statuses.keys() - self.unreported.keys():
+            self.forget(container_id)
+        for application in list(self.applications):
+            self._clear_if_idle(application)
+        self._node.cache.drop_idle()
+
+    def _add(self, container_id: ContainerId) -> Container:
+        container = self.running[container_id] = Container(self._node, container_id, self._changed)
+        self.applications.add(container_id.application)
+        self._report(container.status)
+        return container
+
+    def _report(self, status: ContainerStatus) -> None:
+        self.statuses[status.id] = self.unreported[status.id] = status
+
+    def _changed(self, container: Container) -> None:
+        self._report(container.status)
+        if container.status.ended:
+            del self.running[container.id]
+            for tell in self.on_end:
+                tell(container.status)
+            if container.id.application in self._ended_applications:
+                self._clear_if_idle(container.id.application)
+        self.on_news()
+
+    def _running_of(self, application: ApplicationId) -> list[ContainerId]:
+        return [container_id for container_id in self.running if container_id.application == application]
+
+    def _clear_if_idle(self, application: ApplicationId) -> None:
+        if application in self.applications and not self._running_of(application):
+            self.applications.remove(application)
+            for folder in self._node.folders.of_application(application):
+                self._node.folders.discard(folder)
+            self._node.cache.drop_idle(application)
+            self._node.logs.application_ended(application)
+
+
+def _remember(memory: OrderedDict[Key, Value], key: Key, value: Value) -> None:
+    memory[key] = value
+    if len(memory) > REMEMBERED:
+        memory.popitem(last=False)

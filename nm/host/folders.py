@@ -1,0 +1,221 @@
+"""The NM's folders: who holds them, what lies where, and how things are deleted.
+
+Paths are plain strings, since pathlib would be a large part of the cost of a launch.
+"""
+
+import fcntl
+import json
+import logging
+import os
+import secrets
+import stat
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from nm.host.accounts import check_folder
+from nm.host.background import Signal, Threads, begin
+from yarn_common.base.ids import ApplicationId, ContainerId
+from yarn_common.config.settings.nodemanager import NodeManagerConfig
+from yarn_common.errors import InvalidInput
+
+log = logging.getLogger(__name__)
+
+LAYOUT_VERSION = 1
+_MOST_DELETERS = 4
+_GATHERING = 0.05  # Seconds for which deletions wait for one another, since each batch starts a thread.
+_LOCK = ".treadle-nm"
+_UNCOPIED = "treadle-uncopied"
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_APPS, _CACHE, _RECORDS, _TRASH = "treadle-apps", "treadle-cache", "treadle-records", "treadle-trash"
+
+
+class Folders:
+    def __init__(self, reactor: Any, config: NodeManagerConfig) -> None:
+        self.local = _resolve(config.local_dirs, "local-dirs")
+        self.logs = _resolve(config.log_dirs, "log-dirs")
+        self.cache = f"{self.local[0]}/{_CACHE}"
+        self.records = f"{self.local[0]}/{_RECORDS}"
+        self.uncopied = f"{self.local[0]}/{_UNCOPIED}"
+        self.last_port = 0  # Of the NM that held these folders before.
+        self._locks: list[int] = []
+        self._threads = Threads(reactor, _MOST_DELETERS)
+        self._doomed: deque[str] = deque()
+        self._deleting = 0
+        self._deleted = Signal(reactor)
+        self._releasing = Signal(reactor)
+
+    def acquire(self, *, for_users: bool) -> None:
+        """With `for_users` they may pass through to their own folders, and can list nothing on the way."""
+        for root in dict.fromkeys(self.local + self.logs):
+            try:
+                os.makedirs(root, exist_ok=True)
+                if for_users:  # Before anything in it is opened or deleted.
+                    check_folder(root)
+                self._lock(root)
+                if root in self.local:
+                    for name in (_APPS, _TRASH, *((_CACHE, _RECORDS, _UNCOPIED) if root == self.local[0] else ())):
+                        os.makedirs(f"{root}/{name}", 0o700, exist_ok=True)
+            except OSError as error:
+                raise InvalidInput(
+                    f"Cannot use the folder {root}: {error.strerror}. "
+                    "Set nodemanager.local-dirs and nodemanager.log-dirs to folders that the NM may write."
+                ) from None
+        for root in self.local:
+            for name in os.listdir(f"{root}/{_TRASH}"):
+                self.delete(f"{root}/{_TRASH}/{name}")
+        for folder in (self.cache, *(f"{root}/{_APPS}" for root in self.local)) if for_users else ():
+            os.chmod(folder, 0o711)
+
+    def _lock(self, root: str) -> None:
+        lock = os.open(f"{root}/{_LOCK}", os.O_RDWR | os.O_CREAT, 0o600)
+        self._locks.append(lock)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InvalidInput(
+                f"Another NM is using the folder {root}. Stop it, or give this one its own "
+                "nodemanager.local-dirs and nodemanager.log-dirs."
+            ) from None
+        with suppress(json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):  # A new one is empty.
+            note = json.loads(os.read(lock, 4096))
+            if note["version"] != LAYOUT_VERSION:
+                raise InvalidInput(
+                    f"The folder {root} has layout version {note['version']}, and this NM reads version "
+                    f"{LAYOUT_VERSION}. Run the release that wrote it, or use an empty folder."
+                )
+            self.last_port = self.last_port or note["port"]
+
+    def note_port(self, port: int) -> None:
+        for lock in self._locks:
+            os.ftruncate(lock, os.pwrite(lock, json.dumps({"version": LAYOUT_VERSION, "port": port}).encode(), 0))
+
+    async def release(self) -> None:
+        self._releasing.fire()
+        while self._deleting:
+            await self._deleted.wait()
+        while self._locks:
+            os.close(self._locks.pop())
+
+    def of_application(self, application: ApplicationId) -> list[str]:
+        return [f"{root}/{_APPS}/{application}" for root in self.local]
+
+    def work(self, container: ContainerId) -> str:
+        root = self.local[container.number % len(self.local)]
+        return f"{root}/{_APPS}/{container.application}/{container}"
+
+    def applications(self) -> set[ApplicationId]:
+        return {app for root in self.local for app in applications_in(f"{root}/{_APPS}")}
+
+    def aside(self, path: str) -> str:
+        """A new name on the disk of that path under a local folder, where only the NM can reach."""
+        root = max((root for root in self.local if path.startswith(f"{root}/")), key=len)
+        return f"{root}/{_TRASH}/{secrets.token_hex(8)}"
+
+    def discard(self, path: str) -> None:
+        """Takes something under a local folder out of sight now, and deletes it in the background."""
+        try:
+            os.rename(path, moved := self.aside(path))
+            path = moved
+        except (OSError, ValueError):  # It is deleted where it is. With ValueError, an earlier NM had other folders.
+            if not os.path.lexists(path):
+                return
+        self.delete(path)
+
+    def delete(self, path: str) -> None:
+        """Never on the reactor: on some disks even an empty folder takes milliseconds."""
+        is_awaited = bool(self._doomed) and self._deleting
+        self._doomed.append(path)
+        if self._deleting < _MOST_DELETERS and not is_awaited:
+            self._deleting += 1
+            begin(self._delete_all())
+
+    async def _delete_all(self) -> None:
+        def drain() -> None:
+            with suppress(IndexError):
+                while path := self._doomed.popleft():
+                    try:
+                        remove_tree(path)
+                    except OSError as error:
+                        log.warning("Cannot delete %s: %s", path, error)
+
+        try:
+            await self._releasing.wait(_GATHERING)
+            while self._doomed:
+                await self._threads.run(drain)
+        finally:
+            self._deleting -= 1
+            self._deleted.fire()
+
+
+def _resolve(written: Iterable[str], setting: str) -> list[str]:
+    # Hadoop's files may spell a folder as a URL.
+    paths = (os.path.realpath(os.path.expanduser(path.removeprefix("file://"))) for path in written if path)
+    if not (roots := list(dict.fromkeys(paths))):
+        raise InvalidInput(f"nodemanager.{setting} is empty. Name at least one folder.")
+    return roots
+
+
+def names_in(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def applications_in(folder: str) -> list[ApplicationId]:
+    found = []
+    for name in names_in(folder):
+        with suppress(InvalidInput):
+            found.append(ApplicationId.parse(name))
+    return found
+
+
+def remove_tree(top: str) -> None:
+    """Gets through any depth, and through folders that a task made read-only.
+
+    No link is followed, even one that a user swaps in meanwhile: each folder is opened once, without following,
+    and those within it are moved up to the top and dealt with there.
+    """
+    with suppress(FileNotFoundError):
+        if not stat.S_ISDIR(os.lstat(top).st_mode):
+            os.unlink(top)
+            return
+        _unlock(top, None)
+        base = os.open(top, _FOLDER)
+        try:
+            pending = _empty(base, base)
+            while pending:
+                with suppress(FileNotFoundError):
+                    folder = os.open(name := pending.pop(), _FOLDER, dir_fd=base)
+                    try:
+                        pending += _empty(folder, base)
+                    finally:
+                        os.close(folder)
+                    os.rmdir(name, dir_fd=base)
+        finally:
+            os.close(base)
+        os.rmdir(top)
+
+
+def _empty(folder: int, base: int) -> list[str]:
+    """Returns the names in `base` of the folders that it held."""
+    names = []
+    for entry in list(os.scandir(folder)):
+        with suppress(FileNotFoundError):
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry.name, dir_fd=folder)
+                continue
+            try:
+                os.rmdir(entry.name, dir_fd=folder)
+            except OSError:
+                _unlock(entry.name, folder)
+                os.rename(entry.name, name := secrets.token_hex(8), src_dir_fd=folder, dst_dir_fd=base)
+                names.append(name)
+    return names
+
+
+def _unlock(name: str, folder: int | None) -> None:
+    if os.geteuid():  # Root has no need, and chmod follows links.
+        os.chmod(name, 0o700, dir_fd=folder)

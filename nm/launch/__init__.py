@@ -1,0 +1,1 @@
+"""Starting a container's command and following its processes, so that they outlive a restart of the NM."""

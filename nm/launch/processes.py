@@ -1,0 +1,146 @@
+"""A container's processes over time: watched, frozen, thawed, and seen out with TERM and KILL."""
+
+import logging
+import math
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from nm.host.background import Signal
+from nm.isolation.cgroup import Cgroup
+from nm.isolation.hierarchies import FREEZER
+from nm.launch.process_scan import Scan
+from nm.launch.state_file import Record
+from nm.launch.wrapper import Wrapper
+
+log = logging.getLogger(__name__)
+
+_AFTER_A_FAULT = 1.0  # Seconds until the next look.
+_SLOWEST_FREEZE = 10.0  # Seconds between looks at a frozen tree, in case something woke a part of it.
+
+
+class Confined:
+    """What a Scan does, by way of a cgroup. The wrapper's group covers a command that has yet to enter it."""
+
+    def __init__(self, wrapper: Wrapper, cgroup: Cgroup) -> None:
+        self._wrapper = wrapper
+        self._cgroup = cgroup
+        self.pids = cgroup.pids
+        self.thaw = cgroup.thaw
+
+    def any_left(self) -> bool:
+        return bool(self.pids())
+
+    def terminate(self) -> None:
+        """Each process gets one TERM: a second often means "do not clean up"."""
+        strays = []
+        for pid in self.pids():
+            with suppress(OSError):
+                if not self._wrapper.leads(pid):
+                    strays.append(pid)
+        for number in (signal.SIGTERM, signal.SIGCONT):
+            self._wrapper.signal_group(number)
+            _send(strays, number)
+        self.thaw()
+
+    def kill(self) -> None:
+        self._wrapper.signal_group(signal.SIGKILL)
+        self._cgroup.kill()
+
+    def send(self, number: int) -> None:
+        if number == signal.SIGKILL:
+            self._cgroup.kill()
+        else:
+            _send(self.pids(), number)
+
+    def freeze(self) -> bool:
+        return self.any_left() and self._cgroup.freeze()
+
+
+def _send(pids: list[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
+
+
+class ProcessTree:
+    def __init__(self, reactor: Any, record: Record, mark: int, cgroup: Cgroup | None) -> None:
+        self._name = os.path.basename(record.path)
+        self._changed = Signal(reactor)
+        self.wrapper = Wrapper(reactor, record, self._changed.fire)
+        self.members = (
+            Confined(self.wrapper, cgroup) if cgroup and FREEZER in cgroup.places else Scan(self.wrapper, mark)
+        )
+        self.is_untouched = True  # Until it is signalled or frozen.
+        self.has_had_term = False
+        self._kill_at = math.inf  # Until it is stopped.
+        self._on_frozen: Callable[[], None] | None = None  # Set while it is to be frozen.
+
+    def stop(self, grace: float) -> None:
+        """A later call may bring the KILL forward, but sends no second TERM."""
+        self.is_untouched = False
+        self._kill_at = min(self._kill_at, time.monotonic() + grace)
+        self._changed.fire()
+
+    def freeze(self, on_frozen: Callable[[], None]) -> None:
+        """`on_frozen` is called whenever every process is seen to have stopped."""
+        self.is_untouched = False
+        self._on_frozen = on_frozen
+        self._changed.fire()
+
+    def thaw(self) -> None:
+        self._on_frozen = None
+        self.members.thaw()
+        self._changed.fire()
+
+    def send(self, number: int) -> None:
+        """The wrapper is spared, so that it notes the exit status even after a KILL."""
+        self.is_untouched = False
+        self.members.send(number)
+
+    async def wait(self, grace: float) -> None:
+        """Returns when no process is left. Once the main one exits, the rest have `grace` to follow."""
+        while True:
+            try:
+                return await self._see_out(grace)
+            except OSError as error:  # The NM is out of descriptors, say. Giving up would leak the room for good.
+                log.warning("Cannot look at the processes of %s: %s", self._name, error)
+                await self._changed.wait(_AFTER_A_FAULT)
+
+    async def _see_out(self, grace: float) -> None:
+        pause = 0.001
+        while self.wrapper.is_running and self._kill_at == math.inf:
+            if not self._on_frozen:
+                pause = 0.001
+                await self._changed.wait()
+                continue
+            if self.members.freeze():
+                pause = max(pause, 1.0)
+                self._on_frozen()
+            await self._changed.wait(pause)
+            pause = min(2 * pause, _SLOWEST_FREEZE)
+        if self.wrapper.is_running or self.members.any_left():
+            if self._kill_at == math.inf:
+                self.stop(grace)
+            await self._kill()
+
+    async def _kill(self) -> None:
+        pause, has_warned = 0.005, False
+        if not self.has_had_term:
+            self.members.terminate()
+            self.has_had_term = True
+        # A look may cost a pass over the machine's processes, and a grace may be long.
+        while self.wrapper.is_running and (left := self._kill_at - time.monotonic()) > 0:
+            await self._changed.wait(left)
+        while self.wrapper.is_running or self.members.any_left():
+            overdue = time.monotonic() - self._kill_at
+            if overdue >= 0:
+                self.members.kill()
+            if overdue > 10 and not has_warned:
+                has_warned = True
+                log.warning("Processes %s of %s outlive SIGKILL", sorted(self.members.pids()), self._name)
+            await self._changed.wait(min(pause, -overdue) if overdue < 0 else min(pause, 0.01 + overdue / 4))
+            pause = min(2 * pause, 0.25)

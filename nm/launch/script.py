@@ -1,0 +1,125 @@
+"""A launch context as a bash script, by Hadoop's rules: blind placeholders, and text that is parsed twice."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from yarn_common.errors import InvalidInput
+from yarn_common.model.launch import PORTABLE_PREFIX, LaunchContext
+
+BASH, SH = "/bin/bash", "/bin/sh"
+NAME = "launch_container.sh"
+LONGEST_TEXT = 2 << 20  # Of the command and the variables together. Linux would pass on no more to a process.
+# Java refuses these before version 17. The script finds out, since the application chooses JAVA_HOME and PATH.
+_ADD_OPENS = (
+    """$(command -p grep -Eqs 'JAVA_VERSION=.([0-9]|1[0-6])[^0-9]' """
+    '"${JAVA_HOME:-$(command -p dirname "$(command -p readlink -f "$(command -v java)")")/..}/release" || echo '
+    "--add-opens=java.base/java.lang=ALL-UNNAMED --add-exports=java.base/sun.net.dns=ALL-UNNAMED "
+    "--add-exports=java.base/sun.net.util=ALL-UNNAMED)"
+)
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_REFERENCE = re.compile(rf"\\.|\$\{{?({_NAME.pattern})", re.DOTALL)
+_QUOTING = re.compile(rb""""\$'((?:\\x[0-9a-f]{2})+)'"|\\([\\$`"])|["]""")
+_READ_ONLY = {"BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID"}
+# A second bash would differ from the one that runs the script, if it started with one of these set.
+_STEERS_BASH = re.compile(r"(BASH|LD_|DYLD_|LC_).*|LANG|IFS|OPTIND|POSIXLY_CORRECT|PS4|SHLVL")
+_EXECS = re.compile(r"(^|[;&] *)exec [^0-9<>]")
+# The script either does not return, or leaves the command in $1.
+_RUN = f'cd "$1" && unset OLDPWD && . ./{NAME} && eval "set --; $1"'
+
+
+class Script(NamedTuple):
+    text: str
+    is_portable: bool
+
+    def words(self, work: str, mark: int, as_user: Sequence[str] = ()) -> list[str]:
+        """What a subshell of sh runs to carry it out in a work folder. The mark is for `nm.launch.process_scan`."""
+        run = f"{{ ulimit -S -x {mark} || ulimit -S -w {mark}; }} 2>&-; {_RUN}"  # The second is dash's spelling.
+        if not self.is_portable:
+            # Without --norc, bash reads ~/.bashrc when the variables look like those of an ssh session.
+            return ["exec", *as_user, BASH, "--norc", "-c", run, BASH, work]
+        if as_user:
+            return ["exec", *as_user, SH, "-c", run, SH, work]
+        return ["eval", f"set -- {shlex.quote(work)}; {run}"]
+
+
+def check_size(launch: LaunchContext, log_folder: str) -> None:
+    """As it will be with its placeholders replaced."""
+    texts = (*launch.commands, *launch.environment, *launch.environment.values())
+    size = sum(map(len, texts)) + len(texts)
+    if size <= LONGEST_TEXT:
+        text = "".join(texts)
+        size += text.count("<LOG_DIR>") * len(log_folder) + text.count("<ADD_OPENS>") * len(_ADD_OPENS)
+    if size > LONGEST_TEXT:
+        raise InvalidInput(
+            f"The command and its variables have {size} characters; the most is {LONGEST_TEXT}. Ship data as a file."
+        )
+
+
+def render(launch: LaunchContext, log_folder: str, fixed: Collection[str]) -> Script:
+    """The application may set any variable but the `fixed`."""
+    if not any(command.strip() for command in launch.commands):
+        raise InvalidInput("The launch context has no command.")
+
+    def expand(text: str) -> str:
+        text = text.replace("<LOG_DIR>", log_folder).replace("<ADD_OPENS>", _ADD_OPENS)
+        return text.replace("<CPS>", ":").replace("{{", "$").replace("}}", "")
+
+    variables = {name: expand(value) for name, value in launch.environment.items() if name not in fixed}
+    lines, unexportable = [], []
+    for name in _in_order_of_reference(variables):
+        if not name or "=" in name:
+            raise InvalidInput(f"{name!r} cannot be the name of a variable.")
+        if _NAME.fullmatch(name) and name not in _READ_ONLY:
+            lines.append(f'export {name}="{variables[name]}"')
+        else:
+            unexportable.append(f'{shlex.quote(name)}="{variables[name]}"')
+    quoted = f'"{expand(" ".join(launch.commands))}"'
+    # Starting bash again is a large part of a short task's cost. It is for a command that counts on `bash -c`
+    # to replace itself with the program, which one that says `exec` does not.
+    is_in_place = _EXECS.search(quoted[1:]) and not unexportable and not any(map(_STEERS_BASH.fullmatch, variables))
+    if is_in_place:
+        lines.append(f"set -- {quoted}")
+    else:
+        through = ["/usr/bin/env", "--", *unexportable] if unexportable else []
+        lines.append(" ".join(["exec", *through, BASH, "--norc", "-c", quoted]))
+    text = "\n".join(lines) + "\n"
+    is_portable = bool(is_in_place) and quoted.startswith(PORTABLE_PREFIX, 1) and "$'" not in text
+    if "\0" in text:
+        raise InvalidInput("The command or a variable holds a NUL character, which no process can be given.")
+    return Script(f"set --{'' if is_portable else '; export JVM_PID=$$'}\n{text}", is_portable)
+
+
+def _in_order_of_reference(variables: Mapping[str, str]) -> list[str]:
+    """Each after those that its value mentions. A cycle is cut where it closes."""
+    ordered: list[str] = []
+    seen: set[str] = set()
+    pending = [(name, False) for name in reversed(list(variables))]
+    while pending:
+        name, is_ready = pending.pop()
+        if is_ready:
+            ordered.append(name)
+        elif name not in seen:
+            seen.add(name)
+            pending.append((name, True))
+            pending += ((used, False) for used in _REFERENCE.findall(variables[name]) if used and used in variables)
+    return ordered
+
+
+def java_home(variables: Mapping[str, str]) -> str | None:
+    home = variables.get("JAVA_HOME")
+    if not home and (java := shutil.which("java", path=variables.get("PATH"))):
+        return os.path.dirname(os.path.dirname(os.path.realpath(java)))
+    return home
+
+
+def literal(value: str) -> str:
+    """What the script makes of a variable's value, if that has quoting but nothing to expand."""
+
+    def unquote(match: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(match[1].replace(b"\\x", b"").decode()) if match[1] else match[2] or b""
+
+    return _QUOTING.sub(unquote, value.encode()).decode(errors="replace")

@@ -1,0 +1,147 @@
+"""The shell that starts a container's command and notes how it ends, so that an NM can come and go.
+
+It stays outside the container's cgroup and keeps the NM's user. So a memory kill or a freeze leaves it
+alone, and where containers run as their submitters, they can neither signal it nor forge what it writes.
+"""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from twisted.internet.interfaces import IReadDescriptor
+from zope.interface import implementer
+
+from nm.host.folders import names_in
+from nm.launch.script import SH
+from nm.launch.state_file import Record
+
+_DEFAULT_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
+_FIRST_FREE = 7
+
+# Descriptor 3 is the lifeline, 4 the record, and 5 and 6 the logs. The arguments are the cgroups' gates, "--",
+# and the command. The trap lets it outlive a signal to its group, and so note the exit status.
+_TEXT = """\
+echo "{\\"pid\\": $$}" >&4
+trap : HUP INT QUIT TERM USR1 USR2
+(
+exec >&5 2>&6 3>&- 4>&- 5>&- 6>&-
+while [ "$1" != -- ]; do echo 0 >"$1" || exit 126; shift; done
+shift
+"$@"
+)
+status=$?
+echo "{\\"exit\\": $status}" >&4
+exit $status
+"""
+
+
+def withhold_descriptors() -> None:
+    """Those that the NM inherited, such as a pipe whose reader waits for its end, must not reach tasks."""
+    for number in map(int, names_in("/dev/fd")):
+        if number > 2:
+            with suppress(OSError):
+                os.set_inheritable(number, False)
+
+
+@implementer(IReadDescriptor)
+class Wrapper:
+    def __init__(self, reactor: Any, record: Record, on_end: Callable[[], None]) -> None:
+        self._reactor = reactor
+        self._record = record
+        self._on_end = on_end
+        self._lifeline = -1
+        self.pid: int | None = None  # Also its session's and its group's number.
+        self.spawned_at: float | None = None  # Unset if another NM spawned it.
+        self.exit_status: int | None = None  # Of the command, with 128+n for a signal.
+        self.cpu_seconds = 0.0  # Of the processes that were waited for, once it has ended.
+
+    @property
+    def is_running(self) -> bool:
+        return self._lifeline >= 0
+
+    def spawn(
+        self, command: Sequence[str], gates: Sequence[str], variables: Mapping[str, str], logs: tuple[int, int]
+    ) -> None:
+        os.mkfifo(self._record.lifeline, 0o600)
+        lifeline = os.open(self._record.lifeline, os.O_RDONLY | os.O_NONBLOCK)
+        assert min(logs) >= _FIRST_FREE, "The NM's own descriptors come before these."
+        try:
+            # This returns after the exec, so there is no moment in which a stop could miss the session.
+            self.pid = os.posix_spawn(
+                SH,  # Where it is dash, it starts in half of bash's time.
+                [SH, "-c", _TEXT, "treadle-container", *gates, "--", *command],
+                variables,
+                file_actions=[
+                    (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
+                    (os.POSIX_SPAWN_DUP2, 0, 1),
+                    (os.POSIX_SPAWN_DUP2, 0, 2),
+                    (os.POSIX_SPAWN_OPEN, 3, self._record.lifeline, os.O_WRONLY, 0),
+                    (os.POSIX_SPAWN_OPEN, 4, self._record.path, os.O_WRONLY | os.O_APPEND, 0),
+                    (os.POSIX_SPAWN_DUP2, logs[0], 5),
+                    (os.POSIX_SPAWN_DUP2, logs[1], 6),
+                ],
+                setsid=True,
+                setsigmask=(),
+                setsigdef=_DEFAULT_SIGNALS,
+            )
+        except BaseException:
+            os.close(lifeline)
+            raise
+        self.spawned_at = time.monotonic()
+        self._lifeline = lifeline
+        self._reactor.addReader(self)
+
+    def adopt(self) -> None:
+        """Takes over from an earlier NM. The recorded pid is believed only while the wrapper lives."""
+        with suppress(OSError):
+            self._lifeline = os.open(self._record.lifeline, os.O_RDONLY | os.O_NONBLOCK)
+            self._reactor.addReader(self)
+            self.doRead()
+        facts = self._record.read()
+        self.exit_status = facts.get("exit")
+        if self.is_running:
+            self.pid = facts.get("pid")
+
+    def signal_group(self, number: int) -> None:
+        """In one step, so that a fork cannot slip through."""
+        if self.pid and self.is_running:
+            with suppress(OSError):
+                os.killpg(self.pid, number)
+
+    def leads(self, pid: int) -> bool:
+        """Whether `signal_group` reaches that process."""
+        return self.is_running and os.getpgid(pid) == self.pid
+
+    # What the reactor needs to watch the lifeline. Nothing is written to it: it only ever closes.
+
+    def fileno(self) -> int:
+        return self._lifeline
+
+    def doRead(self) -> None:
+        with suppress(BlockingIOError):
+            if self.is_running and not os.read(self._lifeline, 4096):
+                self._ended()
+
+    def connectionLost(self, reason: object) -> None:
+        if self.is_running:
+            self.doRead()
+
+    def logPrefix(self) -> str:
+        return "container"
+
+    def _ended(self) -> None:
+        self._reactor.removeReader(self)
+        os.close(self._lifeline)
+        self._lifeline = -1
+        if self.spawned_at and self.pid:
+            with suppress(ChildProcessError):
+                _, status, usage = os.wait4(self.pid, 0)
+                code = os.waitstatus_to_exitcode(status)
+                self.exit_status = code if code >= 0 else 128 - code
+                self.cpu_seconds = usage.ru_utime + usage.ru_stime
+        if self.exit_status is None:
+            self.exit_status = self._record.read().get("exit")
+        self._on_end()

@@ -1,0 +1,161 @@
+"""Localized files, each fetched once and shared as widely as its visibility allows."""
+
+import logging
+import os
+import secrets
+import sys
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from typing import Any
+
+import attrs
+
+from nm.host.accounts import Account
+from nm.host.background import Threads, begin
+from nm.host.folders import Folders, names_in
+from nm.localization.as_user import fetch_as
+from nm.localization.bounded_writer import Writer
+from nm.localization.fetch import Source, fetch, without_secrets
+from yarn_common.base.ids import ApplicationId, ContainerId
+from yarn_common.config.settings.nodemanager import NodeManagerConfig
+from yarn_common.errors import TreadleError
+from yarn_common.model.launch import SHIPPED_SCHEME, Visibility
+from yarn_common.process.per_user import PerUser
+
+log = logging.getLogger(__name__)
+
+MOST_FETCHES = 8  # Of one user, whose sources may never answer.
+_BLOCK = 4096  # What a file or folder costs at least, so that empty ones are bounded too.
+
+
+@attrs.define(eq=False)
+class Entry:
+    name: str  # Of its folder in the cache.
+    key: Hashable = None
+    application: ApplicationId | None = None  # If only that one may use it.
+    path: str | None = None  # Once it is there.
+    error: str | None = None
+    size: int = 0
+    is_fetching: bool = False
+    # Each holder is called when the fetch ends.
+    holders: dict[Hashable, Callable[[], None]] = attrs.field(factory=dict)
+    abandoned: threading.Event = attrs.field(factory=threading.Event)
+
+
+class Cache:
+    def __init__(self, reactor: Any, folders: Folders, settings: NodeManagerConfig) -> None:
+        self._folders = folders
+        self._most_bytes = settings.cache_size << 20
+        self._largest_mib = settings.disks.largest_file
+        self._threads = Threads(reactor, sys.maxsize)
+        self._turns = PerUser(MOST_FETCHES)
+        self._by_key: dict[Hashable, Entry] = {}
+        self._idle: dict[Entry, float] = {}  # Since when. The one that has gone unused for longest is first.
+        self._size = 0
+
+    def hold(self, source: Source, account: Account | None, holder: ContainerId, notify: Callable[[], None]) -> Entry:
+        file, application = source.file, holder.application
+        # Without a time or a hash, nothing would show that the source has changed since an earlier job.
+        is_versioned = file.timestamp_ms > 0 or file.url.startswith(f"{SHIPPED_SCHEME}:")
+        only = application if file.visibility is Visibility.APPLICATION or not is_versioned else None
+        # Between accounts nothing is shared: whoever asked first could stall the copy, or put other bytes in it.
+        key = (file, only, None if file.visibility is Visibility.PUBLIC and not account else source.user)
+        entry = self._by_key.get(key)
+        if not entry:
+            entry = self._by_key[key] = Entry(secrets.token_hex(8), key, only, is_fetching=True)
+            begin(self._fill(entry, source, account))
+        self._idle.pop(entry, None)
+        entry.holders[holder] = notify
+        return entry
+
+    def release(self, entry: Entry, holder: Hashable) -> None:
+        if entry.holders.pop(holder, None) is None or entry.holders:
+            return
+        if entry.path and self._by_key.get(entry.key) is entry:
+            self._idle[entry] = time.monotonic()
+            self._trim()
+        else:
+            self._drop(entry)
+
+    def recover(self, held: Iterable[tuple[Hashable, list[str]]]) -> dict[Hashable, list[Entry]]:
+        """Of an earlier NM's entries, keeps those that containers hold, until they release them."""
+        found = {name: Entry(name) for name in names_in(self._folders.cache)}
+        kept = {holder: [found[name] for name in names if name in found] for holder, names in held}
+        for holder, entries in kept.items():
+            for entry in entries:
+                entry.holders[holder] = lambda: None
+        for entry in found.values():
+            if not entry.holders:
+                self._drop(entry)
+        return kept
+
+    def drop_idle(self, application: ApplicationId | None = None) -> None:
+        """Those of one application, or all."""
+        for entry in [entry for entry in self._idle if application in (None, entry.application)]:
+            self._drop(entry)
+
+    def expire(self, age: float) -> None:
+        for entry in [entry for entry, since in self._idle.items() if time.monotonic() - since > age]:
+            self._drop(entry)
+
+    def _trim(self) -> None:
+        while self._size > self._most_bytes and self._idle:
+            self._drop(next(iter(self._idle)))
+
+    def _unlist(self, entry: Entry) -> None:
+        if self._by_key.get(entry.key) is entry:
+            del self._by_key[entry.key]
+
+    def _drop(self, entry: Entry) -> None:
+        self._unlist(entry)
+        self._idle.pop(entry, None)
+        self._size -= entry.size
+        entry.size = 0
+        entry.abandoned.set()
+        if not entry.is_fetching:
+            self._folders.discard(f"{self._folders.cache}/{entry.name}")
+
+    async def _fill(self, entry: Entry, source: Source, account: Account | None) -> None:
+        folder = f"{self._folders.cache}/{entry.name}"
+        is_open = account or source.file.visibility is Visibility.PUBLIC
+        writer = Writer(0o555 if is_open else 0o500, entry.abandoned, self._largest_mib)
+        try:
+            entry.path, entry.size = await self._turns.run(
+                source.user, lambda: self._threads.run(lambda: _localize(source, account, folder, writer))
+            )
+        except Exception as error:
+            if not isinstance(error, TreadleError | OSError | ValueError):
+                log.exception("Localization failed")
+            entry.error = f"Cannot localize {without_secrets(source.file.url)}: {error}"
+            self._unlist(entry)  # The next container tries afresh.
+        entry.is_fetching = False
+        self._size += entry.size
+        if not entry.holders:
+            self._drop(entry)
+        self._trim()
+        for notify in list(entry.holders.values()):
+            notify()
+
+
+def _localize(source: Source, account: Account | None, folder: str, writer: Writer) -> tuple[str, int]:
+    from nm.localization import archives  # With tarfile and zipfile, which a node that is sent no files can do without.
+
+    writer.expect(source.file.size)
+    os.mkdir(folder, 0o700)
+    into = f"{folder}/fetched"
+    fetched = fetch_as(account, source, into, writer) if account else fetch(source, into, writer)
+    path, size = archives.unpack(source.file, fetched, f"{folder}/unpacked", writer), 0
+    for at, folders, files in os.walk(folder):
+        size += sum(max(os.lstat(f"{at}/{name}").st_size, _BLOCK) for name in folders + files)
+        if account and at != folder:
+            os.chmod(at, 0o755)
+    if account:
+        # Only its top is the user's, and keeps the others out.
+        os.chmod(path, 0o500)
+        account.give(path)
+        with suppress(FileNotFoundError):
+            os.chmod(into, 0o711)
+        os.chmod(folder, 0o711)
+    return path, size

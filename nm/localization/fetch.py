@@ -1,0 +1,152 @@
+"""Copies a file from where its URL points. All of this blocks, so it runs off the reactor."""
+
+import base64
+import functools
+import hashlib
+import os
+import re
+import stat
+import time
+from collections.abc import Callable
+from contextlib import closing
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from nm.localization import remote_fs
+from nm.localization.bounded_writer import Writer
+from yarn_common import late
+from yarn_common.config.settings.nodemanager import HdfsConfig
+from yarn_common.errors import InvalidInput, TreadleError, Unreachable
+from yarn_common.model.launch import SHIPPED_SCHEME, LocalFile
+from yarn_common.model.records import Token
+from yarn_common.rpc.blocking_channel import Channel
+from yarn_common.rpc.blocking_failover import LeaderChannel
+from yarn_common.rpc.leader import Leader
+from yarn_common.security.access import NO_ACCESS, Access
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+
+RM_PATIENCE = 600.0  # As long as AMs wait for it. An AM's launch that failed sooner would be charged to its job.
+_ROUND = 2.0
+
+
+@late.frozen
+class Source:
+    file: LocalFile
+    user: str
+    container_token: Token
+    rm: Leader
+    hdfs: HdfsConfig
+    access: Access = NO_ACCESS
+
+    @property
+    def url(self) -> SplitResult:
+        return urlsplit(self.file.url)
+
+
+def fetch(source: Source, folder: str, writer: Writer) -> str:
+    """Returns the copy, which has the source's name."""
+    url = source.url
+    name = os.path.basename(unquote(url.path).rstrip("/"))
+    path = f"{folder}/{'file' if name in ('', '.', '..') else name}"
+    _FETCHERS.get(url.scheme, _through_fsspec)(source, path, writer)
+    return path
+
+
+def without_secrets(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", url.partition("?")[0])
+
+
+def _from_disk(source: Source, path: str, writer: Writer) -> None:
+    origin = unquote(source.url.path)
+    check_time(source, os.stat(origin).st_mtime_ns // 1_000_000)
+    _copy(origin, path, writer, ())
+
+
+def check_time(source: Source, modified: int) -> None:
+    expected = source.file.timestamp_ms
+    # Some versions of Java drop the milliseconds.
+    if expected > 0 and expected not in (modified, modified - modified % 1000):
+        raise InvalidInput(
+            f"It changed after the job was submitted (its time is {modified}, not {expected}). Submit again."
+        )
+
+
+def _copy(origin: str, path: str, writer: Writer, above: tuple[tuple[int, int], ...]) -> None:
+    found = os.stat(origin)
+    if stat.S_ISREG(found.st_mode):
+        with open(origin, "rb") as file:
+            writer.write(path, file.read)
+    elif not stat.S_ISDIR(found.st_mode):
+        raise InvalidInput(f"{origin} is neither a file nor a folder.")
+    elif (identity := (found.st_dev, found.st_ino)) in above:
+        raise InvalidInput(f"{origin} leads back into the folder that is being copied.")
+    else:
+        os.makedirs(path)
+        made = os.stat(path)
+        for name in os.listdir(origin):
+            _copy(f"{origin}/{name}", f"{path}/{name}", writer, (*above, identity, (made.st_dev, made.st_ino)))
+
+
+def _from_web(source: Source, path: str, writer: Writer) -> None:
+    url = source.url
+    user, _, place = url.netloc.rpartition("@")
+    headers = {"Authorization": f"Basic {base64.b64encode(unquote(user).encode()).decode()}"} if user else {}
+    with remote_fs.http_get(url._replace(netloc=place).geturl(), headers) as response:
+        size = writer.write(path, response.read1)
+        promised = response.headers.get("Content-Length", "")
+    if promised.isdecimal():
+        remote_fs.check_size(size, int(promised))
+
+
+def _from_hdfs(source: Source, path: str, writer: Writer) -> None:
+    origin = unquote(source.url.path) or "/"
+    store, status = remote_fs.find_in_hdfs(source.url, origin, source.user, source.hdfs)
+    check_time(source, status.modified_ms)
+    remote_fs.copy(store, status, path, writer)
+
+
+def _through_fsspec(source: Source, path: str, writer: Writer) -> None:
+    remote_fs.copy(*remote_fs.find_through_fsspec(source.url), path, writer)
+
+
+def _from_rm(source: Source, path: str, writer: Writer) -> None:
+    sha256 = source.url.path.lstrip("/").partition("/")[0]
+    request = ours.GetFileRequest(sha256=sha256, container_token=convert.token_message(source.container_token))
+    digest, is_whole = hashlib.sha256(), False
+
+    def next_chunk() -> ours.Chunk:
+        give_up = time.monotonic() + RM_PATIENCE
+        while True:
+            try:
+                return channel.call(methods.GET_FILE, request)
+            except Unreachable:
+                writer.expect(0)  # No container may want it any more.
+                if time.monotonic() > give_up:
+                    raise
+
+    def read(_: int) -> bytes:
+        nonlocal is_whole
+        if is_whole:
+            return b""
+        chunk = next_chunk()
+        digest.update(chunk.data)
+        request.offset += len(chunk.data)
+        is_whole = chunk.end
+        return chunk.data
+
+    dial = functools.partial(Channel, identity=source.access.identity, tls=source.access.tls)
+    with closing(LeaderChannel(source.rm, dial, patience=_ROUND)) as channel:
+        writer.write(path, read)
+    if digest.hexdigest() != sha256:
+        raise TreadleError(f"The RM's copy is damaged: its SHA-256 is {digest.hexdigest()}. Submit again.")
+
+
+_FETCHERS: dict[str, Callable[[Source, str, Writer], None]] = {
+    "file": _from_disk,
+    "http": _from_web,
+    "https": _from_web,
+    "hdfs": _from_hdfs,
+    "webhdfs": _from_hdfs,
+    "swebhdfs": _from_hdfs,
+    SHIPPED_SCHEME: _from_rm,
+}

@@ -1,0 +1,203 @@
+"""File systems on other machines: HDFS, over WebHDFS, and those that fsspec knows. All of this blocks.
+
+WebHDFS is three GET requests, so it needs no extra package. And fsspec's client for it has no timeout.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from os import makedirs
+from typing import Any, Protocol
+from urllib.parse import SplitResult, quote, unquote, urlencode
+
+from nm.localization.bounded_writer import Writer, inside
+from yarn_common import late
+from yarn_common.base.ids import Address
+from yarn_common.config.settings.nodemanager import HdfsConfig
+from yarn_common.errors import InvalidInput, TreadleError
+
+PATIENCE = 60.0  # Seconds for which a source may be silent.
+_DEEPEST = 64  # Where a store has links, one may lead back into its folder.
+_ANY_HOST = ("0.0.0.0", "::")
+_HTTPS_PORT = 9871
+
+
+@late.frozen
+class Status:
+    path: str
+    is_folder: bool
+    size: int | None
+    modified_ms: int = 0
+
+
+class Store(Protocol):
+    def children(self, path: str) -> list[Status]: ...
+
+    def download(self, path: str, write: Callable[[Callable[[int], bytes]], int]) -> int: ...
+
+
+def copy(store: Store, origin: Status, path: str, writer: Writer, depth: int = 0) -> None:
+    if not origin.is_folder:
+        size = store.download(origin.path, lambda read: writer.write(path, read))
+        if origin.size is not None:
+            check_size(size, origin.size)
+        return
+    if depth > _DEEPEST:
+        raise InvalidInput(f"Its folders are over {_DEEPEST} deep. Pack it as an archive.")
+    makedirs(path)
+    for child in store.children(origin.path):
+        copy(store, child, inside(path, child.path.rstrip("/").rpartition("/")[2]), writer, depth + 1)
+
+
+def check_size(size: int, promised: int) -> None:
+    if size != promised:
+        raise TreadleError(f"The download ended after {size} of {promised} bytes.")
+
+
+@contextmanager
+def http_get(url: str, secret_headers: Mapping[str, str]) -> Iterator[Any]:
+    """The headers do not follow a redirect."""
+    import http.client  # Few nodes need these, and they are slow to import.
+    import urllib.request
+
+    request = urllib.request.Request(url)
+    for name, value in secret_headers.items():
+        request.add_unredirected_header(name, value)
+    try:
+        with urllib.request.urlopen(request, timeout=PATIENCE) as response:
+            yield response
+    except http.client.HTTPException as error:
+        raise TreadleError(f"The server's answer was broken: {error!r}") from None
+
+
+class _Unavailable(TreadleError):
+    """Another name node may do better."""
+
+
+@late.frozen
+class _WebHdfs:
+    server: str
+    user: str
+
+    def status(self, path: str) -> Status:
+        return self._statuses(path, "GETFILESTATUS", lambda answer: [answer["FileStatus"]])[0]
+
+    def children(self, path: str) -> list[Status]:
+        return self._statuses(path, "LISTSTATUS", lambda answer: answer["FileStatuses"]["FileStatus"])
+
+    def download(self, path: str, write: Callable[[Callable[[int], bytes]], int]) -> int:
+        with self._get(path, "OPEN") as response:
+            return write(response.read1)
+
+    def _statuses(self, path: str, operation: str, pick: Callable[[Any], Any]) -> list[Status]:
+        with self._get(path, operation) as response:
+            try:
+                return [
+                    Status(
+                        f"{path.rstrip('/')}/{each['pathSuffix']}" if each["pathSuffix"] else path,
+                        each["type"] == "DIRECTORY",
+                        each["length"],
+                        each["modificationTime"],
+                    )
+                    for each in pick(json.load(response))
+                ]
+            except (ValueError, KeyError, TypeError):
+                raise _Unavailable(f"{self.server} does not speak WebHDFS.") from None
+
+    @contextmanager
+    def _get(self, path: str, operation: str) -> Iterator[Any]:
+        from urllib.error import HTTPError, URLError
+
+        query = urlencode({"op": operation, "user.name": self.user})
+        try:
+            with http_get(f"{self.server}/webhdfs/v1{quote(path)}?{query}", {}) as response:
+                yield response
+        except HTTPError as error:
+            with error, suppress(ValueError, KeyError, TypeError):
+                said = json.loads(error.read(1 << 16))["RemoteException"]
+                kind = _Unavailable if said["exception"] == "StandbyException" else TreadleError
+                raise kind(f"{self.server} says: {str(said['message']).splitlines()[0]}") from None
+            hint = " Treadle has no Kerberos credentials." if error.code == 401 else ""
+            raise _Unavailable(f"{self.server} answered {error.code} {error.reason}.{hint}") from None
+        except (URLError, TimeoutError, ConnectionError) as error:
+            raise _Unavailable(f"{self.server} failed: {getattr(error, 'reason', error)}.") from None
+
+
+def web_servers(url: SplitResult, config: HdfsConfig) -> list[str]:
+    """An `hdfs:` URL names the RPC port or a name service, and neither says where WebHDFS is."""
+    host, is_secure = url.hostname, url.scheme == "swebhdfs"
+    if named := [at for name, at in config.name_nodes.items() if host and f"{name}.".lower().startswith(f"{host}.")]:
+        addresses = [Address.parse(address) for address in named]
+    elif host and url.scheme != "hdfs":
+        addresses = [Address(host, url.port or (_HTTPS_PORT if is_secure else config.http_address.port))]
+    elif config.http_address.host not in _ANY_HOST:
+        addresses = [config.http_address]
+    elif host:
+        addresses = [Address(host, config.http_address.port)]
+    else:
+        raise InvalidInput("The URL names no name node. Write hdfs://HOST/PATH, or set nodemanager.hdfs.http-address.")
+    return [f"{'https' if is_secure else 'http'}://{address}" for address in addresses]
+
+
+def find_in_hdfs(url: SplitResult, path: str, user: str, config: HdfsConfig) -> tuple[Store, Status]:
+    failures = []
+    for server in web_servers(url, config):
+        try:
+            store = _WebHdfs(server, user)
+            return store, store.status(path)
+        except _Unavailable as error:
+            failures.append(str(error))
+    raise TreadleError(" ".join([*failures, "The settings under nodemanager.hdfs say where WebHDFS is."]))
+
+
+@late.frozen
+class _Fsspec:
+    system: Any
+
+    def status(self, path: str) -> Status:
+        with _whatever_fails():
+            return self._read(self.system.info(path))
+
+    def children(self, path: str) -> list[Status]:
+        with _whatever_fails():
+            listed = map(self._read, self.system.ls(path, detail=True))
+            # An object store may list a folder's own marker.
+            return [each for each in listed if each.path.rstrip("/") != path.rstrip("/")]
+
+    def download(self, path: str, write: Callable[[Callable[[int], bytes]], int]) -> int:
+        with _whatever_fails(), self.system.open(path, "rb") as file:
+            return write(file.read)
+
+    @staticmethod
+    def _read(info: Mapping[str, Any]) -> Status:
+        return Status(info["name"], info["type"] == "directory", info.get("size"))
+
+
+@contextmanager
+def _whatever_fails() -> Iterator[None]:
+    """Each of fsspec's back ends has errors of its own, and many hold nothing but a path."""
+    try:
+        yield
+    except TreadleError:
+        raise
+    except Exception as error:
+        raise TreadleError(f"{type(error).__name__}: {error}") from None
+
+
+def find_through_fsspec(url: SplitResult) -> tuple[Store, Status]:
+    try:
+        import fsspec
+    except ImportError:
+        raise InvalidInput(
+            f"This node cannot fetch {url.scheme}: URLs without fsspec. Install treadle[remote] there, "
+            "and the package that fsspec needs for the scheme."
+        ) from None
+    try:
+        fsspec.get_filesystem_class(url.scheme)
+    except (ImportError, ValueError) as error:
+        raise InvalidInput(f"This node cannot fetch {url.scheme}: URLs. fsspec says: {error}") from None
+    with _whatever_fails():
+        # A cached instance would answer from its old listings.
+        system, path = fsspec.url_to_fs(f"{url.scheme}://{url.netloc}{unquote(url.path)}", skip_instance_cache=True)
+    store = _Fsspec(system)
+    return store, store.status(path)

@@ -1,0 +1,1 @@
+"""Containers' logs, on the node and as copies at a shared URL."""

@@ -1,0 +1,141 @@
+"""Containers' logs: <log dir>/<application>/<container>/<name>. They outlive the application for a time."""
+
+import itertools
+import json
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO
+
+from nm.host.accounts import Account
+from nm.host.folders import names_in
+from yarn_common.base.ids import ApplicationId, ContainerId
+from yarn_common.errors import InvalidInput
+from yarn_common.security.secret import write_private
+from yarn_common.wire.utf8 import printable
+
+CHUNK = 1 << 20
+TAIL = 4096
+MOST_FILES = 10_000  # Of one container, that are listed and copied.
+LONGEST_TASK = 4096
+_ABOUT = ".container.json"
+# Hadoop's names for the output that a command does not redirect.
+_UNREDIRECTED = {"stdout": "prelaunch.out", "stderr": "prelaunch.err"}
+
+
+class Logs:
+    def __init__(self, roots: list[str]) -> None:
+        self._roots = roots
+
+    def create(self, container: ContainerId, task: str | None) -> str:
+        parent = f"{self._roots[container.number % len(self._roots)]}/{container.application}"
+        try:
+            os.mkdir(folder := f"{parent}/{container}", 0o700)
+        except FileNotFoundError:
+            os.makedirs(folder, 0o700)
+            os.chmod(parent, 0o711)
+        if task is not None:
+            write_private(f"{folder}/{_ABOUT}", json.dumps({"version": 1, "task": task}).encode())
+        return folder
+
+    def folder_of(self, container: ContainerId) -> str | None:
+        folders = (f"{root}/{container.application}/{container}" for root in self._roots)
+        return next(filter(os.path.isdir, folders), None)
+
+    def of_application(self, application: ApplicationId) -> list[tuple[ContainerId, str]]:
+        found = []
+        for root in self._roots:
+            for name in names_in(f"{root}/{application}"):
+                with suppress(InvalidInput):
+                    found.append((ContainerId.parse(name), f"{root}/{application}/{name}"))
+        return sorted(found)
+
+    def application_ended(self, application: ApplicationId) -> None:
+        """Their age counts from now."""
+        for root in self._roots:
+            with suppress(OSError):
+                os.utime(f"{root}/{application}")
+
+
+@contextmanager
+def streams(folder: str, command: str, account: Account | None) -> Iterator[tuple[int, int]]:
+    """Where stdout and stderr go unless redirected. The folder becomes the account's only once they are open."""
+    with ExitStack() as stack:
+        opened = []
+        for stream, other_name in _UNREDIRECTED.items():
+            # A command that opens the plain name would overwrite what is there.
+            path = f"{folder}/{other_name if stream in command else stream}"
+            opened.append(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666))
+            stack.callback(os.close, opened[-1])
+        if account:
+            for name in [*os.listdir(folder), "."]:
+                account.give(f"{folder}/{name}")
+        yield opened[0], opened[1]
+
+
+def task_in(folder: str) -> str | None:
+    """The container can write anything in that file."""
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+        task = json.loads(read(folder, _ABOUT, 0, 16 * LONGEST_TASK))["task"]
+        return printable(str(task)[:LONGEST_TASK])
+    return None
+
+
+def files_in(folder: str) -> dict[str, int]:
+    """Their sizes by name."""
+    sizes, names = {}, []
+    # There may be millions, and this runs on the reactor.
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        names = sorted(entry.name for entry in itertools.islice(entries, MOST_FILES))
+    for name in names:
+        with suppress(OSError):
+            found = os.lstat(f"{folder}/{name}")
+            is_noise = name == _ABOUT or (name in _UNREDIRECTED.values() and not found.st_size)
+            if stat.S_ISREG(found.st_mode) and not is_noise and name.isprintable():
+                sizes[name] = found.st_size
+    return sizes
+
+
+def read(folder: str, name: str, offset: int, size: int = CHUNK) -> bytes:
+    """A file that is not there yet reads as empty."""
+    if offset < 0:
+        raise InvalidInput(f"The offset into a log must be 0 or more, not {offset}.")
+    with suppress(FileNotFoundError), open_plain(folder, name) as file:
+        left = os.fstat(file.fileno()).st_size - offset
+        return os.pread(file.fileno(), min(size, left), offset) if left > 0 else b""
+    return b""
+
+
+def open_plain(folder: str, name: str) -> IO[bytes]:
+    """A task could leave a link to another's file here, or a pipe that would block the NM."""
+    if name in ("", ".", "..") or "/" in name or "\0" in name:
+        raise InvalidInput(f"{name!r} is not the name of a log. Give a plain name, such as stdout.")
+    try:
+        owner = os.stat(folder).st_uid
+        file = os.open(f"{folder}/{name}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise InvalidInput(f"The log {name!r} cannot be read as a plain file: {error.strerror}.") from None
+    found = os.fstat(file)
+    if not stat.S_ISREG(found.st_mode) or owner not in (found.st_uid, os.geteuid()):
+        os.close(file)
+        raise InvalidInput(f"The log {name!r} is not a plain file of the container's user.")
+    return open(file, "rb", buffering=0)
+
+
+def stderr_tail(folder: str) -> str:
+    """As in Hadoop, any file with "stderr" in its name counts: DistributedShell's is AppMaster.stderr."""
+    parts = []
+    with suppress(OSError, InvalidInput):
+        sizes = {
+            name: size
+            for name, size in files_in(folder).items()
+            if size and ("stderr" in name.lower() or name == _UNREDIRECTED["stderr"])
+        }
+        for name, size in list(sizes.items())[:3]:
+            share = TAIL // min(len(sizes), 3)
+            text = read(folder, name, max(0, size - share), share).decode(errors="replace")
+            parts.append(f"The end of {name}:\n{text.rstrip()}")
+    return "\n".join(parts)

@@ -1,0 +1,1 @@
+"""The NM's calls: its heartbeat to the RM, the service that AMs and clients call, and its HTTP port."""

@@ -1,0 +1,139 @@
+"""What AMs, the RM and clients call: Hadoop's ContainerManagementProtocol, the logs, and free ports."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from google.protobuf.message import DecodeError
+from twisted.internet import defer
+
+from nm.containers.table import Containers
+from nm.host.ports import Ports
+from nm.logs import local
+from nm.rpc.token_checks import Keys, check_reach
+from yarn_common.base.ids import ContainerId
+from yarn_common.errors import RemoteError, TreadleError
+from yarn_common.model.records import ExitStatus
+from yarn_common.rpc.server import Server
+from yarn_common.security.tokens import Caller
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+
+# A held read looks at its file at these intervals, more slowly the longer that it has been quiet.
+_FIRST_LOOK, _SLOWEST_LOOK = 0.01, 0.1
+
+
+class Service:
+    def __init__(self, keys: Keys, containers: Containers, log_store: local.Logs) -> None:
+        self._keys = keys
+        self._containers = containers
+        self._logs = log_store
+        self._ports = Ports()
+
+    def serve_on(self, server: Server) -> None:
+        server.serve(methods.START_CONTAINERS, self.start)
+        server.serve(methods.STOP_CONTAINERS, self.stop)
+        server.serve(methods.CONTAINER_STATUSES, self.statuses)
+        server.serve(methods.FREE_PORT, lambda *_: ours.Port(port=self._ports.take()))
+        server.serve(methods.LIST_LOGS, self.list_logs)
+        server.serve(methods.READ_LOG, lambda *call: defer.ensureDeferred(self.read_log(*call)))
+
+    def start(self, caller: Caller, request: pb.StartContainersRequest) -> pb.StartContainersResponse:
+        self._keys.check_registered()
+        response = pb.StartContainersResponse()
+        for start in request.start_container_request:
+            token = convert.read_token(start.container_token)
+            try:
+                claim = self._keys.verify(token)
+                self._keys.check_launch(caller, claim, is_repeat=self._containers.knows(claim.id))
+                self._containers.start(claim, token, convert.read_launch_context(start.container_launch_context))
+            except TreadleError as error:
+                response.failed_requests.append(_failure(_named_in(token.identifier), error))
+            else:
+                response.succeeded_requests.append(convert.container_id_message(claim.id))
+        return response
+
+    def stop(self, caller: Caller, request: pb.StopContainersRequest) -> pb.StopContainersResponse:
+        response = pb.StopContainersResponse()
+
+        def stop_one(container_id: ContainerId) -> None:
+            if not self._containers.status(container_id).ended:
+                self._containers.stop(container_id, ExitStatus.STOPPED_BY_AM, "Its AM stopped the container.")
+            response.succeeded_requests.append(convert.container_id_message(container_id))
+
+        response.failed_requests.extend(_for_each(caller, request.container_id, stop_one))
+        return response
+
+    def statuses(self, caller: Caller, request: pb.GetContainerStatusesRequest) -> pb.GetContainerStatusesResponse:
+        response = pb.GetContainerStatusesResponse()
+
+        def add(container_id: ContainerId) -> None:
+            response.status.append(convert.status_message(self._containers.status(container_id)))
+
+        response.failed_requests.extend(_for_each(caller, request.container_id, add))
+        return response
+
+    def list_logs(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogListing:
+        application = convert.read_application_id(request.application_id)
+        check_reach(caller, application)
+        named = [each for each in map(convert.read_container_id, request.containers) if each.application == application]
+        found = [(each, folder) for each in dict.fromkeys(named) if (folder := self._logs.folder_of(each))]
+        return ours.LogListing(
+            containers=[
+                ours.ContainerLogs(
+                    container_id=convert.container_id_message(container_id),
+                    ended=container_id not in self._containers.running,
+                    files=[ours.LogFile(name=name, size=size) for name, size in local.files_in(folder).items()],
+                    task=None if named else local.task_in(folder),
+                )
+                for container_id, folder in (found if named else self._logs.of_application(application))
+            ]
+        )
+
+    async def read_log(self, caller: Caller, request: ours.ReadLogRequest) -> ours.Chunk:
+        container_id = convert.read_container_id(request.container_id)
+        check_reach(caller, container_id.application)
+        folder = self._logs.folder_of(container_id)
+        if not folder:
+            if container_id in self._containers.statuses:  # It ended before it had any.
+                return ours.Chunk(end=True)
+            raise RemoteError(f"This node has no logs of {container_id}: it did not run here, or they expired.")
+        deadline = time.monotonic() + min(request.wait_ms / 1000, methods.LONGEST_WAIT)
+        pause = _FIRST_LOOK
+        while True:
+            running = self._containers.running.get(container_id)
+            data = local.read(folder, request.name, request.offset, local.CHUNK + 1)
+            left = deadline - time.monotonic()
+            if data or not running or left <= 0:
+                return ours.Chunk(data=data[: local.CHUNK], end=not running and len(data) <= local.CHUNK)
+            await running.changed.wait(min(pause, left))
+            pause = min(2 * pause, _SLOWEST_LOOK)
+
+
+def _for_each(
+    caller: Caller, named: Iterable[pb.ContainerId], act: Callable[[ContainerId], None]
+) -> list[pb.ContainerExceptionMap]:
+    failures = []
+    for message in named:
+        container_id = convert.read_container_id(message)
+        try:
+            check_reach(caller, container_id.application)
+            act(container_id)
+        except TreadleError as error:
+            failures.append(_failure(message, error))
+    return failures
+
+
+def _named_in(identifier: bytes) -> pb.ContainerId:
+    """Even a refused token's id is needed: clients look their failures up by it."""
+    try:
+        return pb.ContainerTokenIdentifier.FromString(identifier).container_id
+    except DecodeError:
+        return pb.ContainerId()
+
+
+def _failure(container_id: pb.ContainerId, error: TreadleError) -> pb.ContainerExceptionMap:
+    java_class = error.java_class if isinstance(error, RemoteError) else RemoteError.java_class
+    return pb.ContainerExceptionMap(
+        container_id=container_id, exception=pb.SerializedException(message=str(error), class_name=java_class)
+    )

@@ -1,0 +1,62 @@
+"""The NM's HTTP port: its metrics, and whether it is healthy and ready."""
+
+from typing import Any
+
+from nm.containers.table import Containers
+from nm.host.health import Health
+from nm.rpc.heartbeat import Heartbeat
+from yarn_common.base.resources import Resources
+from yarn_common.config.settings.model import Config
+from yarn_common.model.records import ContainerStatus
+from yarn_common.telemetry.metrics import VITALS, Exits, amounts
+
+
+class Figures:
+    def __init__(self, containers: Containers, health: Health, heartbeat: Heartbeat, offered: Resources) -> None:
+        self._containers = containers
+        self._health = health
+        self._heartbeat = heartbeat
+        self._offered = offered
+        self._exits = Exits()
+        self._cpu_seconds = self._mib_seconds = 0.0
+        containers.on_end.append(self._ended)
+
+    def site(self, reactor: Any, config: Config) -> Any:
+        from yarn_common.http.probes import Probes, probes  # 3 MiB, which a node that no one scrapes can do without.
+
+        return Probes(config, probes(self.text, self.objection)).site(reactor)
+
+    def objection(self) -> str:
+        if self._containers.is_closing:
+            return "It is stopping."
+        if not self._heartbeat.is_in_touch:
+            return "It is out of touch with the RM."
+        # What a health script printed is for those with a token.
+        return "It is unhealthy. `treadle nodes` says why." if self._health.ailment else ""
+
+    def text(self) -> str:
+        page, running = VITALS.page("nm"), self._containers.running
+        suspended = sum(container.status.suspended for container in running.values())
+        page.gauge("treadle_ready", "1 while /ready answers 200.", not self.objection())
+        page.gauge("treadle_node_healthy", "0 while a health check fails.", not self._health.ailment)
+        page.gauge("treadle_node_capacity", "What the node offers.", amounts(self._offered))
+        page.gauge(
+            "treadle_node_containers",
+            "Containers that were started and have not ended.",
+            [('state="running"', len(running) - suspended), ('state="suspended"', suspended)],
+        )
+        page.counter("treadle_node_containers_ended_total", "Containers that have ended.", self._exits.samples())
+        page.counter("treadle_node_container_cpu_seconds_total", "The CPU time that those took.", self._cpu_seconds)
+        page.counter(
+            "treadle_node_container_memory_byte_seconds_total",
+            "The resident memory that those had, times how long.",
+            self._mib_seconds * 2**20,
+        )
+        page.histograms("treadle_node_heartbeat_seconds", "A heartbeat's round trip.", [self._heartbeat.round_trips])
+        return page.text()
+
+    def _ended(self, status: ContainerStatus) -> None:
+        self._exits.add(status.exit_status)
+        if status.used:
+            self._cpu_seconds += status.used.cpu_seconds
+            self._mib_seconds += status.used.memory_mib_seconds

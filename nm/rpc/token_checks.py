@@ -1,0 +1,67 @@
+"""The RM's keys, and the checks that callers' tokens must pass."""
+
+from yarn_common.base.ids import Address, ApplicationId
+from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
+from yarn_common.model.records import Token
+from yarn_common.security import tokens
+from yarn_common.security.tokens import Caller, ContainerClaim, MasterKey, Role
+from yarn_common.wire import methods
+from yarn_common.wire import yarn_pb2 as pb
+
+
+class Keys:
+    def __init__(self) -> None:
+        self.address: Address | None = None
+        self.rm_id: int | None = None
+        # The newest is first: the one that is about to sign, the one that does, and the one that did.
+        self.container: list[MasterKey] = []
+        self.node: list[MasterKey] = []
+
+    def take(self, answer: pb.RegisterNodeManagerResponse | pb.NodeHeartbeatResponse) -> None:
+        pairs = [(self.container, answer.container_token_master_key), (self.node, answer.nm_token_master_key)]
+        if isinstance(answer, pb.RegisterNodeManagerResponse):
+            earlier = answer.previous_container_token_master_key, answer.previous_nm_token_master_key
+            pairs[:0] = zip((self.container, self.node), earlier, strict=True)
+        for held, sent in pairs:
+            if sent.bytes:
+                key = MasterKey(sent.key_id, sent.bytes)
+                held[:] = [key, *(other for other in held if other != key)][:3]
+
+    def identify(self, identifier: bytes) -> tuple[Caller, bytes]:
+        """The holder of an NM token, and the password that it must prove it has."""
+        if not self.node:
+            raise TryAgain("This NM has not registered with the RM yet.")
+        caller, node, key_id = tokens.read_node_identifier(identifier)
+        if node != self.address:
+            raise InvalidToken(f"The NM token is for the node at {node}, and this is {self.address}.")
+        key = next((key for key in self.node if key.id == key_id), None)
+        if not key:
+            raise InvalidToken("The NM token was not issued by this node's RM, or is too old.")
+        return caller, key.sign(identifier)
+
+    def check_registered(self) -> None:
+        """A container that started between a node's report and the RM's answer would be known to no one."""
+        if self.rm_id is None:
+            raise TryAgain("This NM is registering with the RM.")
+
+    def verify(self, token: Token) -> ContainerClaim:
+        return tokens.verify_container_token(token, self.container)
+
+    def check_launch(self, caller: Caller, claim: ContainerClaim, *, is_repeat: bool = False) -> None:
+        """The RM may have changed between a start whose answer was lost and its repeat, which starts nothing."""
+        check_reach(caller, claim.id.application)
+        if claim.node != self.address:
+            raise InvalidToken(f"{claim.id} was granted on {claim.node}, and this is {self.address}.")
+        if claim.rm_id != self.rm_id and not is_repeat:
+            raise InvalidToken(f"{claim.id} was allocated by a previous RM. Ask for another container.")
+
+
+def check_call(caller: Caller, method: tuple[str, str]) -> None:
+    if caller.role is Role.VIEWER and method[1] not in (methods.LIST_LOGS.name, methods.READ_LOG.name):
+        raise AccessDenied(f"This token is only for reading logs, so it may not call {method[1]}.")
+
+
+def check_reach(caller: Caller, application: ApplicationId) -> None:
+    own = caller.attempt.application if caller.attempt else None
+    if own != application:
+        raise AccessDenied(f"The NM token is for {own}, so it does not reach {application}.")

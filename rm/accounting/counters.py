@@ -1,0 +1,55 @@
+"""The counters and histograms that the RM keeps between scrapes."""
+
+from rm.scheduler.state.locality import Level
+from rm.scheduler.state.messages import Granted
+from yarn_common.model.refusals import Reason
+from yarn_common.telemetry.metrics import SHORT, Exits, Histogram, labels
+
+WAITS = (0.001, 0.01, 0.1, 0.5, 1, 2.5, 10, 30, 60, 300, 1800, 7200, 43200)
+# Queues may be made on demand, one to a user. Pairs of a queue and a class beyond these share one set of series.
+MOST_STREAMS = 200
+OTHER = "(other)"
+
+
+class Stream:
+    """The containers of one class in one queue."""
+
+    def __init__(self, queue: str, class_name: str) -> None:
+        self.labels = labels(queue=queue, class_=class_name)
+        self.turn, self.parked, self.deciding, self.launch = self.phases = tuple(
+            Histogram(WAITS, f"{labels(phase=phase)},{self.labels}")
+            for phase in ("turn", "parked", "deciding", "launch")
+        )
+        self.whole = Histogram(WAITS, self.labels)
+        self.parked_by: dict[Reason, float] = {}
+        self.levels = [0] * len(Level)
+        self.lost_vcore_seconds = self.lost_mib_seconds = 0.0
+
+    def granted(self, decision: Granted, deciding: float) -> None:
+        turn, parked = decision.waited, 0.0
+        if decision.reading:
+            wait = decision.wait
+            turn = wait.turn
+            for reason, seconds in wait.parked.items():
+                self.parked_by[reason] = self.parked_by.get(reason, 0.0) + seconds
+                parked += seconds
+        self.turn.observe(turn)
+        self.parked.observe(parked)
+        self.deciding.observe(deciding)
+        self.whole.observe(decision.waited + deciding)
+        if decision.level is not None:
+            self.levels[decision.level] += 1
+
+
+class Figures:
+    def __init__(self) -> None:
+        self.streams: dict[tuple[str, str], Stream] = {}
+        self.heartbeats = Histogram(SHORT)
+        self.submitted = 0
+        self.exits = Exits()
+
+    def stream(self, queue: str, class_name: str) -> Stream:
+        if stream := self.streams.get((queue, class_name)):
+            return stream
+        key = (queue, class_name) if len(self.streams) < MOST_STREAMS else (OTHER, OTHER)
+        return self.streams.get(key) or self.streams.setdefault(key, Stream(*key))

@@ -1,0 +1,267 @@
+"""The lifecycle tells this what happens. Each call costs the same at any size of cluster, and none does I/O."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import attrs
+
+from rm.accounting.counters import Figures, Stream
+from rm.accounting.series import Series
+from rm.accounting.usage_ledger import HOUR, Account, Usage
+from rm.model.state import Application, Attempt, LiveContainer, Origin
+from rm.scheduler.api import Scheduler
+from rm.scheduler.state.messages import Granted
+from rm.store.journal import Journal
+from yarn_common.base.resources import GPU, Resources
+from yarn_common.config.settings.monitoring import MonitoringConfig
+from yarn_common.model.asks import Row
+from yarn_common.model.records import ContainerStatus, StopCause, Used
+
+if TYPE_CHECKING:
+    from rm.accounting.load_recorder import Recorder
+
+BOOKING_INTERVAL = 10.0  # Usage is stored this often, and the scheduler is told the shares.
+MANY_APPLICATIONS = 1000  # With more, ordering them anew is dear, and is done only each minute.
+
+
+class Waiting(NamedTuple):
+    """All that one attempt still asks for."""
+
+    queue: str
+    containers: int
+    memory: int
+    vcores: int
+    since: float  # Of its oldest ask.
+
+
+@attrs.define(eq=False)
+class _Stay:
+    """What is kept for one live container."""
+
+    stream: Stream
+    resources: Resources  # Its charge: no vcores while it is suspended.
+    granted: float
+    rested: float = 0.0  # In suspensions that are over.
+    suspended_at: float | None = None
+    is_adopted: bool = False
+
+
+class Observer:
+    def __init__(
+        self,
+        settings: MonitoringConfig,
+        scheduler: Scheduler,
+        journal: Journal,
+        now: Callable[[], float],
+        wall_time: Callable[[], float],
+    ) -> None:
+        self.settings = settings
+        self._scheduler = scheduler
+        self._now = now
+        self._wall_time = wall_time
+        self._stays: dict[LiveContainer, _Stay] = {}
+        self._changed: dict[Attempt, None] = {}  # Their asks are counted again when they are next wanted.
+        self._totals: dict[str, list[int]] = {}  # Of `waiting`, by leaf: containers, memory and vcores.
+        self._booked_at = self._ordered_at = self._now()
+        self.waiting: dict[Attempt, Waiting] = {}
+        self.figures = Figures()
+        self.series = Series(wall_time())
+        self.usage = Usage(journal, wall_time())
+        self.recorder: Recorder | None = None
+        if folder := settings.load_dir:
+            from rm.accounting import load_recorder
+
+            self.recorder = load_recorder.Recorder(folder, settings.load_size << 20)
+        scheduler.set_past_usage(self.usage.shares, self._now())
+
+    # Applications
+
+    def submitted(self) -> None:
+        self.figures.submitted += 1
+
+    def attempt_started(self, attempt: Attempt) -> None:
+        """Also for one that is recovered."""
+        self._changed[attempt] = None
+        self.figures.stream(attempt.application.queue, attempt.scheduled.class_name)
+        if self.recorder:
+            self.recorder.submitted(attempt)
+
+    def asked(self, attempt: Attempt, rows: Sequence[Row]) -> None:
+        self._changed[attempt] = None
+        if self.recorder:
+            self.recorder.asked(attempt.application.id, rows)
+
+    def attempt_ended(self, attempt: Attempt) -> None:
+        self._changed[attempt] = None
+
+    def moved(self, application: Application, old_queue: str) -> None:
+        old, new, now = (
+            self.usage.account(application.submission.user, old_queue),
+            self._account(application),
+            self._now(),
+        )
+        for container in application.containers.values():
+            old.hold(self._stays[container].resources, -1, now)
+            new.hold(self._stays[container].resources, 1, now)
+        if application.attempt:
+            self._changed[application.attempt] = None
+
+    def retired(self, application: Application) -> None:
+        """It is final, and its last container is gone."""
+        if self.recorder:
+            self.recorder.finished(self._wall_time(), application.id)
+
+    # Containers
+
+    def granted(self, container: LiveContainer, decision: Granted) -> None:
+        attempt, entry, now = container.attempt, container.entry, self._now()
+        stream = self.figures.stream(attempt.application.queue, entry.rules.class_)
+        self._stays[container] = _Stay(stream, entry.resources, now)
+        self._changed[attempt] = None
+        account = self._account(attempt.application)
+        account.granted += 1
+        account.hold(entry.resources, 1, now)
+        deciding = now - entry.start  # The scheduler's clock stands at the start of the round that made the grant.
+        stream.granted(decision, deciding)
+        if self.recorder:
+            self.recorder.granted(container, decision.waited + deciding)
+
+    def adopted(self, container: LiveContainer) -> None:
+        """An earlier RM granted it. It is charged for the time since that one last booked."""
+        application, entry, now = container.attempt.application, container.entry, self._now()
+        if earlier := application.containers.get(container.id):  # An AM's, which its node says is suspended.
+            self._stays[container] = self._stays.pop(earlier)
+            self.suspension_changed(container)
+            return
+        wall_time = self._wall_time()
+        stream = self.figures.stream(application.queue, entry.rules.class_)
+        start = now - max(0.0, wall_time - container.grant_time)
+        self._stays[container] = _Stay(stream, entry.resources, start, is_adopted=True)
+        self._account(application).hold(entry.resources, 1, now)
+        self.suspension_changed(container)
+        unbooked = max(0.0, wall_time - max(container.grant_time, self.usage.booked_before_start))
+        self._account(application).add_time("asked", self._stays[container].resources, unbooked)
+        if self.recorder:
+            self.recorder.granted(container, 0.0)
+
+    def launched(self, container: LiveContainer, ago: float = 0.0) -> None:
+        """Its node reports it for the first time."""
+        stay = self._stays[container]
+        if not stay.is_adopted:
+            stay.stream.launch.observe(max(0.0, self._now() - ago - stay.granted))
+
+    def measured(self, container: LiveContainer, used: Used) -> None:
+        """Its node reports its end, with what it used."""
+        if not container.was_seen:
+            self.launched(container, used.seconds)
+        self._account(container.attempt.application).measure(container.entry.resources, used, self._rested(container))
+
+    def ended_unseen(self, application: Application, status: ContainerStatus, origin: Origin | None) -> None:
+        """It ended before this RM heard of it. The last one may have booked that."""
+        if not (origin and status.used):
+            return
+        end = min(origin.grant_time + status.used.seconds, self._wall_time())
+        if (unbooked := end - max(origin.grant_time, self.usage.booked_before_start)) > 0:
+            self._account(application).add_time("asked", origin.resources, unbooked)
+            self._account(application).measure(origin.resources, status.used, 0.0)
+        if self.recorder:
+            self.recorder.ended(end, status.id, status.used.seconds, False)
+
+    def _rested(self, container: LiveContainer) -> float:
+        stay = self._stays[container]
+        return stay.rested if stay.suspended_at is None else stay.rested + self._now() - stay.suspended_at
+
+    def suspension_changed(self, container: LiveContainer) -> None:
+        stay, size, now = self._stays[container], container.entry.resources, self._now()
+        if bool(container.suspension) == (stay.suspended_at is not None):
+            return
+        account = self._account(container.attempt.application)
+        account.hold(stay.resources, -1, now)
+        if stay.suspended_at is None:
+            stay.resources, stay.suspended_at = attrs.evolve(size, vcores=0), now
+        else:
+            stay.rested += now - stay.suspended_at
+            stay.resources, stay.suspended_at = size, None
+        account.hold(stay.resources, 1, now)
+
+    def ended(self, container: LiveContainer, status: ContainerStatus) -> None:
+        rested = self._rested(container)
+        stay, size, now = self._stays.pop(container), container.entry.resources, self._now()
+        account = self._account(container.attempt.application)
+        account.hold(stay.resources, -1, now)
+        self._changed[container.attempt] = None  # A grant that its AM never heard of is asked for again.
+        self.figures.exits.add(status.exit_status)
+        ran = max(0.0, now - stay.granted - rested)
+        if status.cause in (StopCause.REQUEUED, StopCause.PREEMPTED) and container.was_seen:
+            account.add_time("lost", size, ran)
+            stay.stream.lost_mib_seconds += size.memory_mib * ran
+            stay.stream.lost_vcore_seconds += size.vcores * ran
+        if self.recorder:
+            self.recorder.ended(self._wall_time(), container.id, ran, status.cause is StopCause.REQUEUED)
+
+    def _account(self, application: Application) -> Account:
+        return self.usage.account(application.submission.user, application.queue)
+
+    # Looking
+
+    def tick(self) -> None:
+        """Call it about once a second."""
+        now, wall_time = self._now(), self._wall_time()
+        self.series.add(wall_time, self.loads())
+        if now - self._booked_at >= BOOKING_INTERVAL or wall_time // HOUR != self.usage.booked_at // HOUR:
+            self.book()
+            if len(self.waiting) <= MANY_APPLICATIONS or now - self._ordered_at >= 60:
+                self._ordered_at = now
+                self._scheduler.set_past_usage(self.usage.shares, now)
+
+    def book(self) -> None:
+        """Brings `usage` up to date, and puts it in the journal."""
+        self._booked_at = self._now()
+        self.usage.book(self._booked_at, self._wall_time(), self._scheduler.capacity(), self.settings.usage_half_life)
+
+    def loads(self) -> dict[str, list[int]]:
+        """For each queue that uses or wants anything, the columns of a series."""
+        self._recount()
+        leaves = {queue: [0, 0, 0, *waiting] for queue, waiting in self._totals.items()}
+        for account in self.usage.accounts.values():
+            if account.memory or account.vcores:
+                load = leaves.setdefault(account.queue, [0] * 6)
+                load[0] += account.memory
+                load[1] += account.vcores
+                load[2] += account.named.get(GPU, 0)
+        below: dict[str, list[list[int]]] = {}
+        for leaf, load in leaves.items():
+            for path in lineage(leaf):
+                below.setdefault(path, []).append(load)
+        return {
+            path: each[0] if len(each) == 1 else list(map(sum, zip(*each, strict=True))) for path, each in below.items()
+        }
+
+    def _recount(self) -> None:
+        changed, self._changed = self._changed, {}
+        for attempt in changed:
+            if before := self.waiting.pop(attempt, None):
+                self._count(before, -1)
+            if pending := [request for request in attempt.scheduled.requests.values() if request.count]:
+                self.waiting[attempt] = waiting = Waiting(
+                    attempt.application.queue,
+                    sum(request.count for request in pending),
+                    sum(request.count * request.resources.memory_mib for request in pending),
+                    sum(request.count * request.resources.vcores for request in pending),
+                    min(request.since for request in pending),
+                )
+                self._count(waiting, 1)
+
+    def _count(self, waiting: Waiting, times: int) -> None:
+        totals = self._totals.setdefault(waiting.queue, [0, 0, 0])
+        totals[0] += waiting.containers * times
+        totals[1] += waiting.memory * times
+        totals[2] += waiting.vcores * times
+        if not totals[0]:
+            del self._totals[waiting.queue]
+
+
+def lineage(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition(".")[0]

@@ -1,0 +1,160 @@
+"""Shipping files: clients and AMs put them, and NMs get them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import attrs
+from twisted.internet import defer
+from twisted.internet.threads import deferToThreadPool
+from twisted.python.threadpool import ThreadPool
+
+from rm.files.blob_store import FileStore, NoSuchFile, name_of
+from rm.files.replication import Copier
+from rm.lifecycle.manager import Manager
+from rm.runtime.durable import when_durable
+from rm.store.journal import Kind
+from yarn_common.base.ids import Address, ApplicationId
+from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
+from yarn_common.rpc.server import Server
+from yarn_common.rpc.twisted_channel import ReactorChannel
+from yarn_common.security.tokens import Caller
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+
+T = TypeVar("T")
+
+COPY_WAIT = 5.0  # Well below a client's timeout.
+
+
+@attrs.frozen
+class Pin:
+    """An application needs a file."""
+
+    application: ApplicationId
+    name: str
+    size: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.application}.{self.name}"
+
+
+PINS = Kind("files", Pin)
+
+
+@attrs.define
+class _Needed:
+    size: int
+    applications: set[ApplicationId] = attrs.field(factory=set)
+
+
+class StoreThread:
+    """The store has one thread, so a file is always pinned before its application's end releases it."""
+
+    def __init__(self, reactor: Any, store: FileStore) -> None:
+        self._reactor = reactor
+        self._store = store
+        self._thread = ThreadPool(0, 1, "file-store")
+        self._thread.start()
+
+    def __call__(self, work: Callable[[FileStore], T]) -> defer.Deferred[T]:
+        return deferToThreadPool(self._reactor, self._thread, work, self._store)
+
+    def stop(self) -> None:
+        self._thread.stop()
+
+
+class FileService:
+    def __init__(self, reactor: Any, manager: Manager, store: FileStore, peers: Sequence[Address] = ()) -> None:
+        """`peers` are the other RMs, which get a copy of each file."""
+        self._reactor = reactor
+        self._context = manager.context
+        self._applications = manager.applications
+        self._pins: dict[ApplicationId, list[Pin]] = {}
+        self._needed: dict[str, _Needed] = {}
+        for pin in self._context.journal.load(PINS).values():
+            if self._applications.expects_files(pin.application):
+                store.keep(pin.name, pin.application)
+                self._note(pin)
+            else:
+                self._context.journal.delete(PINS, pin.key)
+        self._in_store = StoreThread(reactor, store)
+        self._copiers = [Copier(reactor, self._dial(peer), self._needed, self._in_store) for peer in peers]
+
+    def serve_on(self, server: Server) -> None:
+        server.serve(methods.PUT_FILE, lambda *call: defer.ensureDeferred(self.put(*call)))
+        server.serve(methods.GET_FILE, lambda *call: defer.ensureDeferred(self.get(*call)))
+
+    def stop(self) -> None:
+        for copier in self._copiers:
+            copier.stop()
+        self._in_store.stop()
+
+    def release(self, app_id: ApplicationId) -> None:
+        for pin in self._pins.pop(app_id, ()):
+            self._context.journal.delete(PINS, pin.key)
+            self._needed[pin.name].applications.remove(app_id)
+            if not self._needed[pin.name].applications:
+                del self._needed[pin.name]
+        self._in_store(lambda store: store.release(app_id))
+
+    async def put(self, caller: Caller, request: ours.PutFileRequest) -> ours.PutFileResponse:
+        app_id = convert.read_application_id(request.application_id)
+        if caller.attempt and caller.attempt.application != app_id:
+            raise AccessDenied(f"The AM of {caller.attempt.application} may not ship files for {app_id}.")
+        self._applications.file_shipped(app_id, caller.user)
+        name, size = name_of(caller.user, request.sha256), request.size
+
+        def write(store: FileStore) -> int:
+            if self._context.keys.secret:
+                store.check_share(name, size)
+            return store.put_named(name, app_id, size, request.offset, request.data)
+
+        offset = await self._in_store(write)
+        if offset == size and self._applications.expects_files(app_id):
+            if self._note(pin := Pin(app_id, name, size)):
+                self._context.journal.put(PINS, pin.key, pin)
+            # Unless the next RM has the pin, it would neither keep the file nor copy it.
+            await defer.maybeDeferred(when_durable, self._context.journal, None, lambda _: None)
+            if not await self._copied(name):
+                offset = max(0, size - 1)  # The client sends the last byte again, and so waits some more.
+        return ours.PutFileResponse(offset=offset)
+
+    async def get(self, caller: Caller, request: ours.GetFileRequest) -> ours.Chunk:
+        token = convert.read_token(request.container_token)
+        claim = self._context.keys.verify_container(token)
+        application = self._applications.by_id.get(claim.id.application)
+        # A download may outlast the time within which the container had to be launched.
+        is_live = application and claim.id in application.containers
+        if not is_live and claim.expires < self._context.shell.wall_time():
+            raise InvalidToken(f"The token of {claim.id} has expired.")
+        try:
+            data, end = await self._in_store(lambda store: store.get(claim.user, request.sha256, request.offset))
+        except NoSuchFile:
+            if self._copiers and name_of(claim.user, request.sha256) in self._needed:
+                raise TryAgain("The file was shipped to another RM, which has yet to hand it over.") from None
+            raise
+        return ours.Chunk(data=data, end=end)
+
+    def _dial(self, peer: Address) -> ReactorChannel:
+        access = self._context.keys.access
+        return ReactorChannel(self._reactor, peer, access.identity, access.tls)
+
+    def _note(self, pin: Pin) -> bool:
+        """Returns whether it is new."""
+        needed = self._needed.setdefault(pin.name, _Needed(pin.size))
+        if is_new := pin.application not in needed.applications:
+            needed.applications.add(pin.application)
+            self._pins.setdefault(pin.application, []).append(pin)
+        return is_new
+
+    async def _copied(self, name: str) -> bool:
+        """Whether the copies are done with, one way or another. An RM that is away catches up when it is back."""
+        copying = [copier.even_out(name) for copier in self._copiers if copier.is_reachable]
+        if not copying:
+            return True
+        try:
+            await defer.gatherResults(copying, consumeErrors=True).addTimeout(COPY_WAIT, self._reactor)
+        except (defer.TimeoutError, defer.FirstError):  # Either way, only the wait was cancelled.
+            return False
+        return True

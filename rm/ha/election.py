@@ -1,0 +1,297 @@
+"""Who leads, as ZooKeeper decides it. Everything here blocks, so it runs off the reactor.
+
+Under `/treadle/CLUSTER-ID`, the ephemeral node `leader` names the leading RM. Whoever makes it also raises the
+version of `term`, in the same transaction, and each of its writes is conditional on that version.
+"""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from kazoo import exceptions as zk
+from kazoo.client import KazooClient, KazooState, TransactionRequest
+from kazoo.handlers.threading import KazooTimeoutError
+from kazoo.retry import KazooRetry
+from kazoo.security import CREATOR_ALL_ACL, OPEN_ACL_UNSAFE
+
+from rm.store.interface import StoreFenced, StoreTooNew
+from yarn_common.config.settings.ha import HaConfig
+from yarn_common.documents.text_file import read_text
+from yarn_common.errors import InvalidInput, TreadleError
+
+log = logging.getLogger(__name__)
+
+_IN_TRANSIT = (zk.ConnectionLoss, zk.SessionExpiredError, zk.SessionMovedError, zk.OperationTimeoutError)
+_VERSION = b"treadle 1"
+_STEP = 0.1  # A wait looks this often whether it should go on.
+_RENEWALS_PER_LEASE = 4
+_QUIET_WAIT = 3.0  # After this long with no ZooKeeper, the log says so.
+
+
+class Withdrawn(TreadleError):
+    """The RM is stopping."""
+
+
+def _now() -> float:
+    """Unlike `monotonic`, this counts the time for which Linux was suspended, as ZooKeeper's clock does."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+class Election:
+    def __init__(self, config: HaConfig, rm: str) -> None:
+        if not config.zk_address:
+            raise InvalidInput("Failover needs ZooKeeper. Set ha.zk-address (hadoop.zk.address) to its servers.")
+        servers, slash, under = ",".join(config.zk_address).partition("/")
+        self.servers = servers
+        self.root = f"{slash}{under}".rstrip("/") + f"/treadle/{config.cluster_id}"
+        self._other_leader: str | None = None
+        self.lease = config.zk_timeout * 2 / 3
+        self._rm = rm
+        self._changed = threading.Event()
+        self._is_withdrawn = False
+        self._term: Term | None = None
+        credentials = _credentials(config.zk_auth)
+        self._acl = CREATOR_ALL_ACL if credentials else None
+        logging.getLogger("kazoo").setLevel(logging.ERROR)  # It would warn of every try.
+        try:
+            self.client = KazooClient(
+                servers,
+                timeout=config.zk_timeout,
+                auth_data=credentials,
+                default_acl=self._acl,
+                connection_retry=KazooRetry(max_tries=-1, delay=0.05, max_delay=0.5),
+            )
+        except ValueError as error:
+            raise InvalidInput(f"ha.zk-address: {servers!r} is not a list of host:port ({error}).") from None
+        self._follow_negotiated_timeout()
+        self.client.add_listener(self._state_changed)
+
+    def connect(self) -> None:
+        """Returns at once. From then on, a connection that breaks is made again."""
+        self.client.start_async()
+
+    def campaign(self) -> "Term":
+        """Returns once this RM leads. Its term before, if any, must have stopped serving."""
+        self._changed.clear()
+        if not (self.client.connected or self._is_withdrawn or self._changed.wait(_QUIET_WAIT)):
+            log.warning("ZooKeeper at %s does not answer. No RM can take the lead until it does.", self.servers)
+        self._make_folders()
+        leader, term = f"{self.root}/leader", f"{self.root}/term"
+        while True:
+            self._changed.clear()  # Before `ask`, which looks whether the RM is stopping.
+            try:
+                name, status = self.ask(lambda: self.client.get_async(leader, watch=self._notice))
+            except zk.NoNodeError:
+                self._other_leader = None
+            else:
+                if status.ephemeralOwner == (self.client.client_id or [0])[0]:
+                    self._resign(leader, term, status.czxid)
+                else:
+                    self._other_leader = (name or b"").decode(errors="replace")
+                    self._changed.wait()
+                continue
+            self._check_version()
+            began, outcome = _now(), self.ask(self._claim)
+            if not any(isinstance(each, Exception) for each in outcome):
+                self._term = Term(self, outcome[1].version, began)
+                return self._term
+            self._raise_if_barred(outcome)
+
+    def other_leader(self) -> str | None:
+        """The id of the RM that leads. This RM's own may still be there from before it was restarted."""
+        return self._other_leader if self.client.connected and self._other_leader != self._rm else None
+
+    def withdraw(self) -> None:
+        """Makes every wait end, and any term. May be called from any thread."""
+        self._is_withdrawn = True
+        self._changed.set()
+        if self._term:
+            self._term.end("the RM is stopping")
+
+    def close(self) -> None:
+        """Ends the session, so that the other RM need not wait for it to time out."""
+        self.withdraw()
+        # With ZooKeeper frozen, kazoo would wait for as long as it takes.
+        closing = threading.Thread(target=lambda: (self.client.stop(), self.client.close()), daemon=True)
+        closing.start()
+        closing.join(2)
+
+    def ask(self, send: Callable[[], Any], pending: Any = None, go_on: Callable[[], None] = lambda: None) -> Any:
+        """Sends a request, unless it is `pending`, and again whenever it is lost. `go_on` raises to give up."""
+        while True:
+            pending = pending or send()
+            while True:
+                if self._is_withdrawn:
+                    raise Withdrawn("The RM is stopping.")
+                go_on()
+                if pending.wait(_STEP):
+                    break
+            try:
+                with self._explained():
+                    return pending.get()
+            except (*_IN_TRANSIT, KazooTimeoutError):
+                pending = None
+                time.sleep(_STEP)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (zk.NoAuthError, zk.AuthFailedError, zk.InvalidACLError):
+            raise InvalidInput(
+                f"ZooKeeper at {self.servers} does not let this RM use {self.root}. Give every RM the same "
+                "ha.zk-auth (hadoop.zk.auth), the one with which that node was made."
+            ) from None
+
+    def _raise_if_barred(self, outcome: list[Any]) -> None:
+        with self._explained():
+            for each in outcome:
+                if isinstance(each, zk.NoAuthError | zk.InvalidACLError):
+                    raise each
+                if isinstance(each, zk.NoNodeError):
+                    self._make_folders()
+
+    def _make_folders(self) -> None:
+        """Those above the cluster's own are left open, for other clusters."""
+        parts = self.root.split("/")
+        for end in range(2, len(parts)):
+            self._make("/".join(parts[:end]), OPEN_ACL_UNSAFE)
+        self._make(self.root, self._acl, _VERSION)
+        self._check_version()
+        for name in ("term", "records"):
+            self._make(f"{self.root}/{name}", self._acl)
+
+    def _make(self, path: str, acl: Any, data: bytes = b"") -> None:
+        if not self.ask(lambda: self.client.exists_async(path)):
+            with contextlib.suppress(zk.NodeExistsError):
+                self.ask(lambda: self.client.create_async(path, data, acl=acl))
+
+    def _check_version(self) -> None:
+        if (found := self.ask(lambda: self.client.get_async(self.root))[0]) != _VERSION:
+            shown = (found or b"")[:40].decode(errors="replace")
+            raise StoreTooNew(
+                f"ZooKeeper's node {self.root} holds {shown!r}, and this release "
+                f"reads {_VERSION.decode()!r}. It was left as it is. Run the release that wrote it, or set another "
+                "ha.cluster-id."
+            )
+
+    def _claim(self) -> Any:
+        steps = self.client.transaction()
+        steps.create(f"{self.root}/leader", self._rm.encode(), ephemeral=True)
+        steps.set_data(f"{self.root}/term", self._rm.encode())
+        return steps.commit_async()
+
+    def _resign(self, leader: str, term: str, made_at: int) -> None:
+        """On condition that the term is still the one that began with this node, so a successor's is never removed."""
+        status = self.ask(lambda: self.client.exists_async(term))
+
+        def send() -> Any:
+            steps = self.client.transaction()
+            steps.check(term, status.version)
+            steps.delete(leader)
+            return steps.commit_async()
+
+        if status and status.mzxid == made_at:
+            self.ask(send)
+        else:
+            self._changed.wait(1)
+
+    def _notice(self, _: object) -> None:
+        self._changed.set()
+
+    def _state_changed(self, state: str) -> None:
+        if state == KazooState.LOST and self._term:
+            self._term.end("its session with ZooKeeper expired")
+        self._changed.set()
+
+    def _follow_negotiated_timeout(self) -> None:
+        """ZooKeeper may grant a shorter timeout than was asked. kazoo keeps two thirds of it, and only to itself."""
+        connection = self.client._connection
+        connect = connection._connect
+
+        def connecting(*arguments: Any) -> Any:
+            timeouts = connect(*arguments)
+            self.lease = timeouts[0] / 1000
+            return timeouts
+
+        connection._connect = connecting
+
+
+class Term:
+    """One spell of leadership, which lasts while its lease is renewed.
+
+    ZooKeeper ends a session no sooner than its timeout after the last request. The lease runs for two thirds of
+    that, from before a request that succeeded was sent. So it lapses before any other RM can lead.
+    """
+
+    def __init__(self, election: Election, number: int, began: float) -> None:
+        self.election = election
+        self.number = number
+        self.why_ended: str | None = None
+        self._expires = began + election.lease
+        self._ended = threading.Event()
+
+    @property
+    def is_held(self) -> bool:
+        """Cheap enough for every call. Once false, it stays so."""
+        if _now() >= self._expires and not self.why_ended:
+            self.end(f"it was out of touch with ZooKeeper for {self.election.lease:.1f} s")
+        return not self.why_ended
+
+    def end(self, why: str) -> None:
+        self.why_ended = self.why_ended or why
+        self._ended.set()
+
+    def keep(self) -> None:
+        """Renews the lease, and returns when the term has ended."""
+        with contextlib.suppress(TreadleError):
+            while not self._ended.wait(self.election.lease / _RENEWALS_PER_LEASE):
+                began = _now()
+                self.commit(lambda steps: None)
+                if self.is_held:
+                    self._expires = began + self.election.lease
+        self.end("ZooKeeper refused it")
+
+    def ask(self, send: Callable[[], Any], pending: Any = None) -> Any:
+        try:
+            return self.election.ask(send, pending, self._check)
+        except Withdrawn as error:
+            raise StoreFenced(str(error)) from None
+
+    def commit(self, fill: Callable[[TransactionRequest], object]) -> Exception | None:
+        """Runs a transaction if this RM still leads, perhaps twice. Returns why one of its steps failed, if one did."""
+        root = self.election.root
+
+        def send() -> Any:
+            steps = self.election.client.transaction()
+            steps.check(f"{root}/term", self.number)
+            steps.check(f"{root}/leader", 0)
+            fill(steps)
+            return steps.commit_async()
+
+        self._check()
+        for index, each in enumerate(self.ask(send)):
+            if isinstance(each, Exception) and not isinstance(each, zk.RolledBackError):
+                if index < 2:
+                    self.end("ZooKeeper no longer names it as the leader")
+                    self._check()
+                return each
+        return None
+
+    def _check(self) -> None:
+        if not self.is_held:
+            raise StoreFenced(f"This RM no longer leads: {self.why_ended}.")
+
+
+def _credentials(written: str | None) -> list[tuple[str, str]]:
+    if written is None:
+        return []
+    text = read_text(Path(written[1:])).strip() if written.startswith("@") else written
+    scheme, _, secret = text.partition(":")
+    if scheme != "digest" or ":" not in secret:
+        raise InvalidInput("ha.zk-auth (hadoop.zk.auth) must be digest:USER:PASSWORD, or @FILE with that in the file.")
+    return [(scheme, secret)]

@@ -1,0 +1,89 @@
+"""An RM while it does not lead. It sends callers on, and keeps copies of the leader's shipped files."""
+
+import contextlib
+from typing import Any, NoReturn
+
+from twisted.internet import defer
+
+from rm.files.blob_store import FileStore
+from rm.files.file_service import StoreThread
+from rm.ha.election import Election
+from rm.runtime.authenticator import standby_gate
+from rm.store.folder import StateFolder
+from yarn_common.base.ids import Address
+from yarn_common.config.settings.model import Config
+from yarn_common.http.port import HttpPort
+from yarn_common.rpc.leader import Standby, probe
+from yarn_common.rpc.listener import Door
+from yarn_common.rpc.server import Server
+from yarn_common.security.tokens import Caller
+from yarn_common.wire import methods
+from yarn_common.wire import treadle_pb2 as ours
+
+
+class _QuietServer(Server):
+    def complain(self, peer: str, problem: object) -> None:
+        if not isinstance(problem, Standby):  # That is how every caller finds the leader.
+            super().complain(peer, problem)
+
+
+class StandingBy:
+    def __init__(self, reactor: Any, config: Config, election: Election) -> None:
+        self._reactor = reactor
+        self._config = config
+        self._election = election
+        self._undo = contextlib.AsyncExitStack()
+
+    async def start(self) -> None:
+        reactor, settings, undo = self._reactor, self._config.resourcemanager, self._undo
+
+        def local(address: Address) -> Address:
+            return Address(settings.bind_host or address.host, address.port)
+
+        folder = undo.enter_context(contextlib.closing(StateFolder(settings.state_dir)))
+        self._in_store = StoreThread(reactor, FileStore(folder.path, settings.file_store_size))
+        undo.callback(self._in_store.stop)
+        door = Door.of(self._config)
+        server = _QuietServer(reactor, standby_gate(self._config, self._refusal), door)
+        undo.push_async_callback(server.stop)
+        known = [each for each in vars(methods).values() if isinstance(each, methods.Method)]
+        for method in (*known, *(probe(each.protocol) for each in known)):
+            server.serve(method, self._refuse)
+        server.serve(methods.PUT_COPY, self._put_copy)
+        server.serve(methods.GET_COPY, self._get_copy)
+        wanted = settings.address, settings.scheduler_address, settings.resource_tracker_address, settings.admin_address
+        for address in dict.fromkeys(map(local, wanted)):
+            server.listen(address)
+        web = HttpPort(reactor, local(settings.webapp_address), self._make_site, door)
+        undo.push_async_callback(web.stop)
+
+    async def stop(self) -> None:
+        await self._undo.aclose()
+
+    def _make_site(self) -> Any:
+        from rm.ha.standby_web import make_site
+
+        return make_site(self._reactor, self._config, self._election.other_leader)
+
+    def _refusal(self) -> Standby:
+        leader = self._election.other_leader()
+        return Standby(
+            f"RM {self._config.ha.id} stands by, and {f'{leader} leads' if leader else 'knows of no leader'}."
+        )
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise self._refusal()
+
+    def _put_copy(self, _: Caller, request: ours.PutFileRequest) -> defer.Deferred[ours.PutFileResponse]:
+        return self._in_store(
+            lambda store: ours.PutFileResponse(
+                offset=store.put_named(request.sha256, None, request.size, request.offset, request.data)
+            )
+        )
+
+    def _get_copy(self, _: Caller, request: ours.GetFileRequest) -> defer.Deferred[ours.Chunk]:
+        def read(store: FileStore) -> ours.Chunk:
+            data, end = store.get_named(request.sha256, request.offset)
+            return ours.Chunk(data=data, end=end)
+
+        return self._in_store(read)

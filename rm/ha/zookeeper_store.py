@@ -1,0 +1,67 @@
+"""The store of a pair of RMs: a node in ZooKeeper for each record, written only by the RM whose term it is."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from kazoo import exceptions as zk
+from kazoo.client import TransactionRequest
+
+from rm.ha.election import Term
+from rm.store.interface import Batch, StoreDamaged, StoreFailing
+
+_IN_FLIGHT = 200  # Reads that are sent before the first is awaited.
+
+
+class ZooKeeperStore:
+    def __init__(self, term: Term) -> None:
+        self._term = term
+        self._client = term.election.client
+        self._folder = f"{term.election.root}/records"
+        self._keys: set[str] = set()  # ZooKeeper has one request to make a node, and another to change it.
+
+    def load(self) -> dict[str, bytes]:
+        # The term began with a write, so this session reads all that came before, from whichever server.
+        keys = [
+            name.replace(",", "/") for name in self._term.ask(lambda: self._client.get_children_async(self._folder))
+        ]
+        records = {}
+        try:
+            for start in range(0, len(keys), _IN_FLIGHT):
+                some = keys[start : start + _IN_FLIGHT]
+                for key, (value, _) in zip(some, self._ask_each(self._client.get_async, some), strict=True):
+                    records[key] = value or b""
+        except zk.NoNodeError:
+            raise StoreDamaged(f"Something other than an RM is deleting ZooKeeper's nodes in {self._folder}.") from None
+        self._keys = set(records)
+        return records
+
+    def write(self, batch: Batch) -> None:
+        fill = functools.partial(self._fill, batch)
+        for _ in range(3):
+            if not isinstance(error := self._term.commit(fill), zk.NodeExistsError | zk.NoNodeError):
+                break
+            # It took effect, though its answer was lost. So it is made again, to fit the nodes that there are.
+            for key, found in zip(batch, self._ask_each(self._client.exists_async, batch), strict=True):
+                (self._keys.add if found else self._keys.discard)(key)
+        if error:
+            raise StoreFailing(f"ZooKeeper refused a write in {self._folder} with {type(error).__name__}.")
+        for key, value in batch.items():
+            (self._keys.discard if value is None else self._keys.add)(key)
+
+    def close(self) -> None:
+        """The session outlasts the term, and is the election's to close."""
+
+    def _fill(self, batch: Batch, steps: TransactionRequest) -> None:
+        for key, value in batch.items():
+            if value is not None:
+                (steps.set_data if key in self._keys else steps.create)(self._path(key), value)
+            elif key in self._keys:
+                steps.delete(self._path(key))
+
+    def _ask_each(self, send: Callable[[str], Any], keys: Iterable[str]) -> list[Any]:
+        sent = [(path, send(path)) for path in map(self._path, keys)]
+        return [self._term.ask(functools.partial(send, path), pending) for path, pending in sent]
+
+    def _path(self, key: str) -> str:
+        return f"{self._folder}/{key.replace('/', ',')}"

@@ -1,0 +1,1 @@
+"""Applications, their attempts and their containers, from submission until they are forgotten."""

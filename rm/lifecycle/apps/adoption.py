@@ -1,0 +1,179 @@
+"""Containers that an attempt has without a grant of this RM's: found after a restart, or left by the last attempt."""
+
+from collections.abc import Iterable, Mapping
+
+from rm.lifecycle.apps.containers import Containers
+from rm.lifecycle.context import Context
+from rm.model.state import Application, Attempt, ContainerState, LiveContainer, Origin, TrackedNode
+from rm.scheduler.state.entities import EntryState
+from yarn_common.base.ids import ApplicationId, ContainerId
+from yarn_common.base.units import Seconds
+from yarn_common.model.asks import AM_KEY, ask_name
+from yarn_common.model.preemption import Action, Rule, Victim
+from yarn_common.model.records import ContainerStatus, ExitStatus
+
+LAUNCH_TIME = 30.0  # For a container that an AM may have been launching when its attempt ended.
+RELEASED = "Container released by application"
+
+
+class Adoption:
+    def __init__(
+        self,
+        context: Context,
+        applications: Mapping[ApplicationId, Application],
+        nodes: Mapping[str, TrackedNode],
+        containers: Containers,
+    ) -> None:
+        self._context = context
+        self._applications = applications
+        self._nodes = nodes
+        self._containers = containers
+
+    def adopt(self, attempt: Attempt, node: TrackedNode, container_id: ContainerId, origin: Origin) -> LiveContainer:
+        context, application = self._context, attempt.application
+        now = context.shell.now()
+        entry = context.scheduler.adopt(
+            attempt.scheduled,
+            node.scheduled,
+            origin.key,
+            origin.resources,
+            origin.rules,
+            started=min(now, origin.grant_time - context.clock_offset),
+            now=now,
+            suspended=origin.is_suspended,
+            partition=origin.partition,
+        )
+        container = LiveContainer(container_id, attempt, node, entry, origin.grant_time, ContainerState.RUNNING, True)
+        if origin.is_suspended:
+            container.suspension = _suspension(container)
+        context.observer.adopted(container)
+        application.containers[container_id] = node.containers[container_id] = container
+        application.nodes[node.name] = None
+        self._containers.by_entry[entry] = container
+        return container
+
+    def go_on_stopping(self, container: LiveContainer) -> None:
+        """If the last RM had begun to."""
+        if verdict := container.attempt.application.verdicts.get(container.id):
+            self._context.scheduler.leaving(container.entry)
+            self._containers.stop(container, verdict.exit_status, verdict.diagnostics, verdict.cause)
+
+    def node_returned(
+        self, node: TrackedNode, statuses: Iterable[ContainerStatus], origins: Mapping[ContainerId, Origin]
+    ) -> list[LiveContainer]:
+        """Takes what it had before the RM restarted. The rest are strays. Returns those that are suspended."""
+        suspended = []
+        for status in statuses:
+            attempt, origin = self._heir(status.id), origins.get(status.id)
+            if not attempt:
+                continue
+            is_past_master = any(past.master == status.id for past in attempt.application.past_attempts)
+            if container := node.containers.get(status.id):  # An AM's, which was stored.
+                if origin and origin.is_suspended and not container.verdict:
+                    self._context.scheduler.release(container.entry, self._context.shell.now())
+                    del self._containers.by_entry[container.entry]
+                    attempt.master = self.adopt(attempt, node, status.id, origin)
+                    suspended.append(attempt.master)
+            elif status.ended:
+                self._context.observer.ended_unseen(attempt.application, status, origin)
+                if not is_past_master:
+                    self._containers.tell_exit(attempt, attempt.application.verdicts.get(status.id, status), node)
+            elif is_past_master or not origin or origin.key == AM_KEY:  # Hadoop's NM does not say which are AMs'.
+                continue
+            elif round(origin.grant_time * 1000) >= round(node.joined * 1000):
+                container = self.adopt(attempt, node, status.id, origin)
+                self._found(container)
+                if container.suspension:
+                    suspended.append(container)
+        return suspended
+
+    def _heir(self, container_id: ContainerId) -> Attempt | None:
+        application = self._applications.get(container_id.application)
+        if not application or not (attempt := application.attempt) or attempt.is_over:
+            return None
+        return attempt if attempt.may_have(container_id) else None
+
+    def _found(self, container: LiveContainer) -> None:
+        attempt, is_inherited = container.attempt, container.id.attempt != container.attempt.id
+        self.go_on_stopping(container)
+        is_unknown = attempt.listed is not None and container.id not in attempt.listed and not is_inherited
+        if is_unknown or container.id in attempt.released_early:
+            self._containers.stop(container, ExitStatus.ABORTED, RELEASED)
+        elif is_inherited and not container.verdict:
+            attempt.inherited[container] = None
+            self._context.shell.wake(attempt)
+
+    def claim(self, attempt: Attempt, held: Iterable[tuple[ContainerId, str]], is_all: bool) -> None:
+        """Its AM holds these, on the nodes so named. It hears an exit for each that turns out not to exist."""
+        application, listed, told = attempt.application, set(), {status.id for status, _ in attempt.exits}
+        for container_id, name in held:
+            listed.add(container_id)
+            if container_id in application.containers or container_id in told:
+                continue
+            if (node := self._nodes.get(name)) and node.is_absent:
+                node.presumed[container_id] = None
+            elif node:
+                self._tell_lost(attempt, container_id, _never_launched(node))
+            else:
+                self._tell_lost(attempt, container_id, f"Its node, {name[:255]}, is no longer in the cluster.")
+        if is_all:
+            attempt.listed = listed if self._context.absent_nodes else None
+            for container in list(application.containers.values()):
+                is_own = container.id.attempt == attempt.id and container is not attempt.master
+                if is_own and container.id.epoch != self._context.epoch and container.id not in listed:
+                    self._containers.stop(container, ExitStatus.ABORTED, RELEASED)
+
+    def settle_presumed(self, node: TrackedNode, why: str | None = None) -> None:
+        """The node has said what it has, or never will."""
+        presumed, node.presumed = node.presumed, {}
+        for container_id in presumed:
+            is_known = container_id in node.containers or container_id in node.unheard_exits
+            if not is_known and (attempt := self._heir(container_id)):
+                self._tell_lost(attempt, container_id, why or _never_launched(node))
+
+    def _tell_lost(self, attempt: Attempt, container_id: ContainerId, why: str) -> None:
+        status = ContainerStatus(container_id, True, ExitStatus.ABORTED, why)
+        # An earlier attempt may have heard how it ended.
+        for report in attempt.application.ended_containers if container_id.attempt != attempt.id else ():
+            if report.id == container_id and report.exit_status is not None:
+                status = ContainerStatus(container_id, True, report.exit_status, report.diagnostics)
+        self._containers.tell_exit(attempt, attempt.application.verdicts.get(container_id, status), None)
+
+    def hand_over(self, container: LiveContainer, heir: Attempt) -> None:
+        context, containers = self._context, self._containers
+        del containers.by_entry[container.entry]
+        entry = context.scheduler.hand_over(container.entry, heir.scheduled, context.shell.now())
+        container.entry, container.attempt, containers.by_entry[entry] = entry, heir, container
+        if container.verdict:
+            return
+        # A decision about the old entry that had yet to be carried out would now be lost.
+        if entry.departure:
+            containers.stop(container, ExitStatus.KILLED_BY_RM, "The scheduler took it back.")
+            return
+        if (is_suspended := entry.state is EntryState.SUSPENDED) != bool(container.suspension):
+            containers.set_suspension(container, _suspension(container) if is_suspended else None)
+        if container.was_seen:
+            heir.inherited[container] = None
+        else:
+            containers.expect_launch(container, min(LAUNCH_TIME, context.config.grant_expiry))
+
+
+def _never_launched(node: TrackedNode) -> str:
+    return f"Node {node.name} does not have it. A grant that is not launched when the RM restarts is void."
+
+
+def _suspension(container: LiveContainer) -> Victim:
+    """For whom it was suspended is not known."""
+    entry, application = container.entry, container.attempt.application
+    return Victim(
+        application=str(application.id),
+        ask=ask_name(entry.key, entry.rules),
+        node=container.node.name,
+        queue=application.queue,
+        class_=entry.rules.class_,
+        action=Action.SUSPEND,
+        rule=Rule.CLASS,
+        taker="",
+        stops_in=Seconds(0),
+        gone_in=Seconds(0),
+    )

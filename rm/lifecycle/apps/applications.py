@@ -1,0 +1,259 @@
+"""The life of an application: from its submission, through its attempts, until it is forgotten."""
+
+import logging
+import math
+from collections import Counter, deque
+
+import attrs
+
+from rm.lifecycle.apps import intake
+from rm.lifecycle.apps.adoption import Adoption
+from rm.lifecycle.apps.app_ids import Reservations, check_owner
+from rm.lifecycle.apps.ask_limits import check_rows
+from rm.lifecycle.apps.attempts import LONGEST_DIAGNOSTICS, Attempts
+from rm.lifecycle.apps.containers import Containers
+from rm.lifecycle.context import Context, not_stored
+from rm.model import stored
+from rm.model.bounds import clipped
+from rm.model.state import Application, Attempt, LiveContainer, Submission, TrackedNode
+from rm.routing.router import Router
+from rm.scheduler.state.messages import Granted, Rejected
+from rm.store.interface import StoreError
+from yarn_common.base.ids import ApplicationId
+from yarn_common.base.units import format_duration
+from yarn_common.errors import ApplicationNotFound, RemoteError
+from yarn_common.model.explain import explain
+from yarn_common.model.launch import LaunchContext
+from yarn_common.model.preemption import Rule
+from yarn_common.model.records import AppState, ContainerStatus, ExitStatus, FinalStatus, StopCause
+from yarn_common.model.reports import Preemption
+from yarn_common.security.credentials import Credentials
+from yarn_common.telemetry.logs import audit
+
+log = logging.getLogger(__name__)
+
+ATTACH_TIME = 10.0  # For an attached AM to connect after it is submitted.
+REATTACH_TIME = 3.0  # For it to connect again after its last connection closes.
+RECOVERY_ATTACH_TIME = 20.0  # For it to find the RM after a restart or a failover.
+SWEEP_INTERVAL = 5.0  # Between looks for idle queues, while there are any that were made on demand.
+
+
+class Applications:
+    def __init__(self, context: Context, nodes: dict[str, TrackedNode]) -> None:
+        self._context = context
+        self._nodes = nodes
+        self._finished: deque[Application] = deque()
+        self.reservations = Reservations(context)
+        self.containers = Containers(context, self._container_ended)
+        self.by_id: dict[ApplicationId, Application] = {}
+        self.adoption = Adoption(context, self.by_id, nodes, self.containers)
+        self.attempts = Attempts(context, nodes, self.containers, self.adoption, self.conclude)
+        self.live_attempts = self.attempts.live
+        self.ended: Counter[AppState] = Counter()  # Forgotten ones too.
+
+    def get(self, app_id: ApplicationId) -> Application:
+        if application := self.by_id.get(app_id):
+            return application
+        raise ApplicationNotFound(
+            f"Application with id '{app_id}' doesn't exist in RM. It was never submitted here, or it ended "
+            "long ago. `treadle apps --all` lists those that are known."
+        )
+
+    def sides_of(self, preemption: Preemption) -> list[Application]:
+        """The victim's application and the taker's, if they are remembered."""
+        ids, victim = [preemption.container.application], preemption.victim
+        if victim.rule is not Rule.REBALANCE:
+            ids.append(ApplicationId.parse(victim.taker))
+        return [self.by_id[app_id] for app_id in dict.fromkeys(ids) if app_id in self.by_id]
+
+    def submit(self, submission: Submission) -> None:
+        """A repeat changes nothing. An application that its queue rejects is recorded as failed."""
+        if known := self.by_id.get(submission.id):
+            check_owner(known.id, known.submission.user, submission.user)
+            return
+        self.reservations.check(submission.id, submission.user)
+        Credentials.parse(submission.launch.credentials)
+        context, options = self._context, submission.options
+        context.check_store()
+        launch = stored.of_launch(submission) if submission.am else None
+        parent = intake.parent_of(submission, self.by_id)
+        application = Application(submission, context.shell.wall_time(), submission.queue, parent)
+        try:
+            spec, lifetime = intake.route(context, submission, parent)
+            self._watch_queues(context.router)
+            check_rows(submission.am)
+            if options.asks:
+                check_rows(rows := intake.rows_of(options.asks))
+                context.scheduler.check_asks(spec, rows)
+            self.attempts.start(application, spec)
+        except Rejected as rejection:
+            audit(submission.user, "submit", application.id, name=submission.name, rejected=rejection)
+            self.conclude(application, AppState.FAILED, FinalStatus.FAILED, str(rejection))
+        else:
+            audit(submission.user, "submit", application.id, queue=application.queue, name=submission.name)
+            application.lifetime = lifetime or None
+            self.watch(application)
+            if launch:
+                context.journal.put(stored.LAUNCHES, str(application.id), launch)
+        context.observer.submitted()
+        self.by_id[application.id] = application
+        self.reservations.remove(application.id)
+        self._store_submission(application)
+
+    def _store_submission(self, application: Application) -> None:
+        def succeeded() -> None:
+            application.is_stored = True
+
+        def failed(error: StoreError) -> None:
+            if not application.state.is_final:  # Its client hears that it was refused, so it must never run.
+                self.conclude(application, AppState.FAILED, FinalStatus.FAILED, str(not_stored(error)))
+
+        self._context.save(application)
+        self._context.journal.when_durable(succeeded, failed)
+
+    def watch(self, application: Application, *, is_recovered: bool = False) -> None:
+        """Sets its timers."""
+        context, options = self._context, application.submission.options
+        self._watch_queues(context.router)
+        if options.start_within is not None and application.start_time is None:
+            waited = context.shell.wall_time() - application.submit_time
+            context.after(options.start_within - waited, self._start_too_late, application)
+        if application.lifetime:
+            self.set_lifetime(application, application.lifetime)
+        if options.attached:
+            context.after(RECOVERY_ATTACH_TIME if is_recovered else ATTACH_TIME, self._detached, application)
+
+    def expects_files(self, app_id: ApplicationId) -> bool:
+        """Whether the shell is still to hear of its end. It does not of those that ended before a restart."""
+        application = self.by_id.get(app_id)
+        if not application:
+            return app_id in self.reservations
+        return not application.state.is_final or bool(application.containers) or not self._context.is_saved(application)
+
+    def file_shipped(self, app_id: ApplicationId, user: str) -> None:
+        """Raises unless the user may ship files for it. If so, the shell will hear of its end."""
+        if not (application := self.by_id.get(app_id)):
+            self.reservations.file_shipped(app_id, user)
+            return
+        check_owner(app_id, application.submission.user, user)
+        if application.state.is_final:
+            raise RemoteError(f"{app_id} is {application.state}, and takes no more files.")
+
+    def kill(self, application: Application, why: str) -> None:
+        if not application.state.is_final:
+            self.conclude(application, AppState.KILLED, FinalStatus.KILLED, why)
+
+    def set_lifetime(self, application: Application, lifetime: float) -> None:
+        """In seconds from its submission."""
+        application.lifetime = lifetime
+        left = application.submit_time + lifetime - self._context.shell.wall_time()
+        self._context.after(left, self._outlived, application)
+
+    def granted(self, decision: Granted, node: TrackedNode) -> None:
+        entry = decision.entry
+        if not (attempt := self.live_attempts.get(entry.app)):  # An earlier decision of the same batch ended it.
+            self._context.scheduler.release(entry, self._context.shell.now())
+            return
+        application = attempt.application
+        container = self.containers.grant(attempt, node, entry)
+        self._context.observer.granted(container, decision)
+        if application.start_time is None:
+            application.start_time = container.grant_time
+            self._context.save(application)
+            self._context.cancel(self._start_too_late, application)
+        if application.submission.am and not attempt.master:
+            self.attempts.launch_master(attempt, container)
+        else:
+            attempt.granted[container] = None
+            self._context.shell.wake(attempt)
+
+    def must_stop(self, container: LiveContainer, cause: StopCause, why: str) -> None:
+        """For a reason of the scheduler's that is not a preemption."""
+        attempt = container.attempt
+        if cause is StopCause.TIME_LIMIT and container is attempt.master and not attempt.is_over:
+            self.attempts.fail(attempt, why)  # Unlike other stops it counts, or the AM would be retried for ever.
+        else:
+            self.containers.stop(container, ExitStatus.KILLED_BY_RM, why, cause)
+
+    def master_connected(self, attempt: Attempt, connected: bool) -> None:
+        attempt.connections += 1 if connected else -1
+        if attempt.connections or attempt.is_over:
+            self._context.cancel(self._detached, attempt.application)
+        elif attempt.application.submission.options.attached:
+            self._context.after(REATTACH_TIME, self._detached, attempt.application)
+
+    def _container_ended(self, container: LiveContainer, status: ContainerStatus) -> None:
+        application = container.attempt.application
+        was_the_last = application.state.is_final and not application.containers
+        if container is container.attempt.master:
+            self.attempts.master_ended(container, status)
+        if was_the_last:
+            self._retire(application)
+
+    def conclude(self, application: Application, state: AppState, status: FinalStatus, why: str) -> None:
+        context, attempt, submission = self._context, application.attempt, application.submission
+        why = clipped(why, LONGEST_DIAGNOSTICS)
+        log.info("%s %s: %r", application.id, status, why)
+        # It may be remembered for long, and need not keep its secrets and its bulk.
+        options = attrs.evolve(submission.options, gang=(), asks=())
+        application.submission = attrs.evolve(submission, launch=LaunchContext(), options=options)
+        application.final_status = status
+        application.diagnostics = why
+        application.finish_time = context.shell.wall_time()
+        context.cancel(self._start_too_late, application)
+        context.cancel(self._detached, application)
+        context.cancel(self._outlived, application)
+        if attempt and not attempt.is_over:
+            self.attempts.end(attempt, "Its application ended.", spare_master=state is AppState.FINISHED)
+        context.enter(application, state)
+        self.ended[state] += 1
+        if not application.containers:
+            self._retire(application)
+
+    def _retire(self, application: Application) -> None:
+        context = self._context
+
+        def clear_up() -> None:
+            """Until its end is stored, a restart would bring it back."""
+            for name in application.nodes:
+                if node := self._nodes.get(name):
+                    node.ended_applications.append(application.id)
+                    context.shell.wake(node)
+            if application.submission.am:
+                context.journal.delete(stored.LAUNCHES, str(application.id))
+            context.shell.application_ended(application.id)
+            self.remember(application)
+
+        context.save(application)
+        context.observer.retired(application)
+        context.shell.wake(application)
+        context.journal.when_durable(clear_up)
+
+    def remember(self, application: Application) -> None:
+        """It has ended, and will be forgotten when enough others have."""
+        self._finished.append(application)
+        while len(self._finished) > self._context.config.max_completed_applications:
+            app_id = self._finished.popleft().id
+            del self.by_id[app_id]
+            self._context.journal.delete(stored.APPLICATIONS, str(app_id))
+
+    def _watch_queues(self, router: Router) -> None:
+        if router.has_made_queues and self._context.timers.due((self._sweep_queues, router)) == math.inf:
+            self._context.after(SWEEP_INTERVAL, self._sweep_queues, router)
+
+    def _sweep_queues(self, router: Router) -> None:
+        router.sweep(self._context.shell.now())
+        self._watch_queues(router)
+
+    def _outlived(self, application: Application) -> None:
+        self.kill(application, f"It reached its lifetime of {format_duration(application.lifetime or 0)}.")
+
+    def _detached(self, application: Application) -> None:
+        self.kill(application, "The client that it was attached to is gone.")
+
+    def _start_too_late(self, application: Application) -> None:
+        assert application.attempt
+        limit = format_duration(application.submission.options.start_within or 0)
+        pending = self._context.scheduler.why(application.attempt.scheduled, self._context.shell.now())
+        why = "\n".join([f"It did not start within {limit}.", *map(explain, pending)])
+        self.conclude(application, AppState.FAILED, FinalStatus.FAILED, why)

@@ -1,0 +1,261 @@
+"""The life of an attempt: its AM is placed, launched and watched, and if it fails there may be another."""
+
+import logging
+import math
+from collections.abc import Callable
+
+import attrs
+
+from rm.lifecycle.apps.adoption import Adoption
+from rm.lifecycle.apps.containers import Containers
+from rm.lifecycle.apps.intake import rows_of
+from rm.lifecycle.context import Context
+from rm.model.bounds import clipped
+from rm.model.reporting import attempt_report
+from rm.model.state import Allocation, Application, Attempt, ContainerState, LiveContainer, TrackedNode
+from rm.model.stored import StoredMaster
+from rm.scheduler.state.entities import App
+from rm.scheduler.state.messages import AppSpec
+from yarn_common.base.ids import AttemptId
+from yarn_common.base.units import format_duration
+from yarn_common.errors import RemoteError
+from yarn_common.model.explain import counted
+from yarn_common.model.records import AppState, ContainerStatus, ExitStatus, FinalStatus, StopCause
+from yarn_common.security import tokens
+from yarn_common.security.credentials import Credentials
+
+log = logging.getLogger(__name__)
+
+EXIT_TIME = 60.0  # For an AM's process to exit after it has unregistered.
+AVOID_TIME = 30.0  # For a retried AM to find another node than those where it failed. There may be none.
+LONGEST_DIAGNOSTICS = 64 * 1024
+# An attempt that ends in one of these was not at fault, and is not counted.
+_BLAMELESS = {ExitStatus.PREEMPTED, ExitStatus.ABORTED, ExitStatus.DISKS_FAILED, ExitStatus.KILLED_BY_RM}
+
+
+class Attempts:
+    def __init__(
+        self,
+        context: Context,
+        nodes: dict[str, TrackedNode],
+        containers: Containers,
+        adoption: Adoption,
+        conclude: Callable[[Application, AppState, FinalStatus, str], None],
+    ) -> None:
+        self._context = context
+        self._nodes = nodes
+        self._containers = containers
+        self._adoption = adoption
+        self._conclude = conclude
+        self.live: dict[App, Attempt] = {}
+
+    def start(self, application: Application, spec: AppSpec, attempt_id: AttemptId | None = None) -> Attempt:
+        """With an id, it is one that began before a restart."""
+        context, last = self._context, application.attempt
+        scheduled = context.scheduler.add_application(spec, context.shell.now())
+        if last:
+            application.past_attempts.append(attempt_report(last))
+        attempt_id = attempt_id or AttemptId(application.id, last.id.number + 1 if last else 1)
+        attempt = Attempt(attempt_id, application, scheduled, context.shell.wall_time())
+        application.attempt = self.live[scheduled] = attempt
+        application.queue = scheduled.queue_path
+        context.observer.attempt_started(attempt)
+        if not spec.am:
+            self.is_alive(attempt)
+        elif 0 < sum(name in self._nodes for name in application.bad_am_nodes) < len(self._nodes):
+            context.scheduler.set_blacklist(scheduled, list(application.bad_am_nodes), ())
+            context.after(AVOID_TIME, self._forgive_nodes, attempt)
+        return attempt
+
+    def recover_master(self, attempt: Attempt, master: StoredMaster) -> None:
+        """It is taken to run until its node says otherwise, so that no second one is started beside it."""
+        if not (node := self._nodes.get(master.node)) or node.joined > master.grant_time:
+            self._retry(attempt, "failed", f"Its AM's node, {master.node}, left the cluster.")
+            return
+        attempt.master = self._adoption.adopt(attempt, node, master.id, master.origin)
+        self._adoption.go_on_stopping(attempt.master)
+        self._forgive_nodes(attempt)
+        self.is_alive(attempt)
+
+    def launch_master(self, attempt: Attempt, container: LiveContainer) -> None:
+        context, application = self._context, attempt.application
+        launch = application.submission.launch
+        attempt.master = container
+        context.save(application)
+        self._forgive_nodes(attempt)
+        self.is_alive(attempt)
+        token = tokens.master_token(context.keys.master, attempt.id)
+        # AMs compare this with their attempt's number, which also counts the attempts that were not charged.
+        last_attempt = attempt.id.number + max(0, self._allowed(application) - len(application.failures) - 1)
+        launch = attrs.evolve(
+            launch,
+            credentials=Credentials.parse(launch.credentials).with_token("", token).serialize(),
+            environment={
+                **launch.environment,
+                "APPLICATION_WEB_PROXY_BASE": f"/proxy/{application.id}",
+                "APP_SUBMIT_TIME_ENV": str(round(application.submit_time * 1000)),
+                "MAX_APP_ATTEMPTS": str(last_attempt),
+            },
+        )
+
+        def on_failure(cause: str) -> None:
+            if not attempt.is_registered and not attempt.is_over:
+                self.fail(attempt, f"The AM could not be launched on {container.node.name}: {cause}", avoid_node=True)
+
+        node_token, grant = self._containers.node_token(attempt, container.node), self._containers.collect(container)
+
+        def launch_now() -> None:
+            if not attempt.is_over and not container.verdict:
+                context.shell.launch_master(grant, node_token, launch, on_failure)
+
+        context.journal.when_durable(launch_now)
+
+    def registered(self, attempt: Attempt) -> None:
+        attempt.is_registered = True
+        self._context.enter(attempt.application, AppState.RUNNING)
+
+    def is_alive(self, attempt: Attempt) -> None:
+        """Starts the wait for its AM's next call afresh. A suspended AM is not waited for."""
+        if attempt.master and attempt.master.suspension:
+            self._context.cancel(self._expired, attempt)
+        else:
+            self._context.after(self._context.config.am_expiry, self._expired, attempt)
+
+    def suspension_changed(self, container: LiveContainer) -> None:
+        """The wait starts afresh for each AM that may be one of its processes."""
+        application = container.attempt.application
+        for attempt in self.live.values():
+            if attempt.master is container or _may_run_in(attempt.application, application):
+                self.is_alive(attempt)
+
+    def finished(self, attempt: Attempt, status: FinalStatus, diagnostics: str, code: int | None) -> None:
+        if attempt.eviction and status is not FinalStatus.SUCCEEDED:
+            return  # It gives up because it got TERM. The end of its container settles what follows.
+        attempt.progress = 1.0
+        attempt.application.exit_code = code
+        self._conclude(attempt.application, AppState.FINISHED, status, diagnostics)
+
+    def master_ended(self, container: LiveContainer, status: ContainerStatus) -> None:
+        self._context.cancel(self._stop_master, container)
+        if not container.attempt.is_over:
+            why = (
+                f"The AM's container {container.id} on {container.node.name} ended with status "
+                f"{status.exit_status} before the AM unregistered. {status.diagnostics}"
+            )
+            counts = status.exit_status not in _BLAMELESS
+            self.fail(container.attempt, why.strip(), counts=counts, avoid_node=counts)
+
+    def fail(self, attempt: Attempt, why: str, *, counts: bool = True, avoid_node: bool = False) -> None:
+        """Whatever ends an attempt whose AM is being evicted, it is put down to the eviction."""
+        application, master = attempt.application, attempt.master
+        if verdict := attempt.eviction:
+            if verdict.cause is StopCause.PREEMPTED:
+                why = f"Its AM was preempted, and its class is not requeued. {verdict.diagnostics}"
+                self._conclude(application, AppState.KILLED, FinalStatus.KILLED, why)
+            else:
+                fate = "was evicted" if verdict.cause is StopCause.TAINT else "was requeued"
+                self._retry(attempt, fate, verdict.diagnostics)
+            return
+        if avoid_node and master:
+            application.bad_am_nodes[master.node.name] = None
+        now, window = self._context.shell.wall_time(), application.submission.failure_window or math.inf
+        application.failures = [when for when in application.failures if now - when < window]
+        if counts:
+            application.failures.append(now)
+        if counts and len(application.failures) >= self._allowed(application):
+            why = f"Failed after {counted(attempt.id.number, 'attempt')}. {why}"
+            self._conclude(application, AppState.FAILED, FinalStatus.FAILED, why)
+        else:
+            self._retry(attempt, "failed", why)
+
+    def end(self, attempt: Attempt, why: str, *, spare_master: bool = False, for_heir: bool = False) -> None:
+        """With `for_heir`, what may be running and the exits that have not been heard are left for the next."""
+        context = self._context
+        context.save(attempt.application)
+        attempt.finish_time = context.shell.wall_time()
+        del self.live[attempt.scheduled]
+        context.scheduler.remove_application(attempt.scheduled)
+        context.observer.attempt_ended(attempt)
+        context.cancel(self._expired, attempt)
+        context.cancel(self._forgive_nodes, attempt)
+        attempt.last_answer = Allocation()
+        attempt.changed_nodes.clear()
+        attempt.preemption_news.clear()
+        attempt.inherited.clear()
+        attempt.listed, attempt.released_early = None, set()
+        if not for_heir:
+            self._containers.discard_exits(attempt.exits_in_flight + attempt.exits)
+            attempt.exits, attempt.exits_in_flight = [], []
+            attempt.application.verdicts.clear()
+        for container in list(attempt.application.containers.values()):
+            if spare_master and container is attempt.master:
+                context.after(EXIT_TIME, self._stop_master, container)
+            elif container.id in attempt.application.containers and not (for_heir and _is_bequeathed(container)):
+                self._containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
+        context.shell.wake(attempt)
+
+    def _retry(self, attempt: Attempt, fate: str, why: str) -> None:
+        application, last = attempt.application, attempt.scheduled
+        log.info("%s %s, and is tried again: %r", attempt.id, fate, why)
+        application.diagnostics = clipped(f"Attempt {attempt.id.number} {fate}. {why}", LONGEST_DIAGNOSTICS)
+        self.end(attempt, f"Its AM's attempt {fate}.", for_heir=application.submission.keep_containers)
+        exits, attempt.exits, attempt.exits_in_flight = attempt.exits_in_flight + attempt.exits, [], []
+        self._context.enter(application, AppState.ACCEPTED)
+        spec = attrs.evolve(
+            last.spec,
+            queue=application.queue,
+            priority=last.priority,
+            class_name=last.class_name,
+            gang=() if _left_by(attempt) else rows_of(application.submission.options.gang),
+            follows=last,
+        )
+        try:
+            heir = self.start(application, spec)
+        except RemoteError as refusal:
+            self._containers.discard_exits(exits)
+            for container in _left_by(attempt):
+                self._containers.stop(container, ExitStatus.APPLICATION_ENDED, "Its application ended.")
+            self._conclude(application, AppState.FAILED, FinalStatus.FAILED, f"{why} No retry: {refusal}")
+            return
+        heir.exits = exits
+        for container in _left_by(attempt):
+            self._adoption.hand_over(container, heir)
+
+    def _allowed(self, application: Application) -> int:
+        submission, most = application.submission, self._context.config.max_attempts
+        if not submission.am:
+            return 1
+        return min(submission.max_attempts, most) if submission.max_attempts > 0 else most
+
+    def _forgive_nodes(self, attempt: Attempt) -> None:
+        self._context.cancel(self._forgive_nodes, attempt)
+        self._context.scheduler.set_blacklist(attempt.scheduled, (), list(attempt.application.bad_am_nodes))
+
+    def _stop_master(self, container: LiveContainer) -> None:
+        why = f"The AM was still running {format_duration(EXIT_TIME)} after it unregistered."
+        self._containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
+
+    def _expired(self, attempt: Attempt) -> None:
+        hosts = [each.application for each in self.live.values() if _may_run_in(attempt.application, each.application)]
+        if any(container.suspension for host in hosts for container in host.containers.values()):
+            self.is_alive(attempt)
+        else:
+            self.fail(attempt, f"The AM was silent for {format_duration(self._context.config.am_expiry)}.")
+
+
+def _is_bequeathed(container: LiveContainer) -> bool:
+    """Treadle's NM will say whether one that it has not reported yet was launched."""
+    if container is container.attempt.master or container.state is ContainerState.GRANTED:
+        return False
+    return container.was_seen or container.node.is_treadle
+
+
+def _left_by(attempt: Attempt) -> list[LiveContainer]:
+    application = attempt.application
+    containers = application.containers.values() if application.submission.keep_containers else ()
+    return [container for container in containers if container.attempt is attempt and _is_bequeathed(container)]
+
+
+def _may_run_in(child: Application, parent: Application) -> bool:
+    """An unmanaged AM is usually a process of the task that submitted it, and is suspended with that."""
+    return child.parent == parent.id and not child.submission.am

@@ -1,0 +1,83 @@
+"""Carries out the scheduler's preemptions, tells the AMs, and remembers them."""
+
+from collections import Counter, deque
+
+import attrs
+
+from rm.lifecycle.apps.applications import Applications
+from rm.lifecycle.context import Context
+from rm.model.state import Attempt, LiveContainer, PendingNews
+from yarn_common.base.ids import ApplicationId
+from yarn_common.base.units import Seconds
+from yarn_common.model.explain import explain_victim
+from yarn_common.model.preemption import Action, Rule, Victim
+from yarn_common.model.records import ExitStatus, StopCause
+from yarn_common.model.reports import Preemption, PreemptionNews, PreemptionStep
+
+HISTORY = 1000
+
+
+class Preemptions:
+    def __init__(self, context: Context, applications: Applications) -> None:
+        self._context = context
+        self._applications = applications
+        self._history: deque[Preemption] = deque(maxlen=HISTORY)
+        self.counts: Counter[tuple[Rule, Action]] = Counter()
+
+    def notice(self, container: LiveContainer, victim: Victim | None) -> None:
+        """With no victim, it is spared."""
+        if victim:
+            container.attempt.under_notice[container] = None
+        else:
+            container.attempt.under_notice.pop(container, None)
+        self._tell(container, PreemptionStep.NOTICE if victim else PreemptionStep.SPARED, victim)
+
+    def stop(self, container: LiveContainer, cause: StopCause, victim: Victim) -> None:
+        if not container.verdict:
+            self._record(container, victim)
+            why = explain_victim(victim)
+            self._applications.containers.stop(container, ExitStatus.PREEMPTED, why, cause, grace=victim.gone_in)
+
+    def suspend(self, container: LiveContainer, victim: Victim) -> None:
+        self._record(container, victim)
+        container.attempt.under_notice.pop(container, None)
+        self._switch(container, victim)
+
+    def resume(self, container: LiveContainer) -> None:
+        self._switch(container, None)
+
+    def history(self, app_id: ApplicationId | None) -> tuple[Preemption, ...]:
+        return tuple(self._applications.get(app_id).preemptions if app_id else self._history)
+
+    def _switch(self, container: LiveContainer, victim: Victim | None) -> None:
+        self._applications.containers.set_suspension(container, victim)
+        self._applications.attempts.suspension_changed(container)
+        self._tell(container, PreemptionStep.SUSPENDED if victim else PreemptionStep.RESUMED, victim)
+
+    def _tell(self, container: LiveContainer, step: PreemptionStep, victim: Victim | None) -> None:
+        if not (attempt := container.attempt).is_over:
+            attempt.preemption_news.append(PendingNews(container, step, victim, self._context.shell.now()))
+            self._context.shell.wake(attempt)
+
+    def _record(self, container: LiveContainer, victim: Victim) -> None:
+        preemption = Preemption(self._context.shell.wall_time(), container.id, victim)
+        self.counts[victim.rule, victim.action] += 1
+        self._history.append(preemption)
+        # Each keeps its own, so that a busy cluster cannot crowd out a quiet application's.
+        for application in self._applications.sides_of(preemption):
+            application.preemptions.append(preemption)
+
+
+def take_news(attempt: Attempt, now: float) -> tuple[PreemptionNews, ...]:
+    """Of the containers that it still has: for the others, their exits say all."""
+    pending, attempt.preemption_news = attempt.preemption_news, []
+    return tuple(
+        PreemptionNews(news.container.id, news.step, news.victim and _after(news.victim, now - news.time))
+        for news in pending
+        if news.container.id in attempt.application.containers
+    )
+
+
+def _after(victim: Victim, passed: float) -> Victim:
+    stops_in, gone_in = (Seconds(max(0.0, left - passed)) for left in (victim.stops_in, victim.gone_in))
+    return attrs.evolve(victim, stops_in=stops_in, gone_in=gone_in)

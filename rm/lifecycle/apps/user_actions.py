@@ -1,0 +1,125 @@
+"""What users do to applications, and who may."""
+
+import attrs
+
+from rm.lifecycle.apps.applications import Applications
+from rm.lifecycle.context import Context
+from rm.model.reporting import application_report
+from rm.model.state import Application, Attempt, ContainerState
+from yarn_common.base.ids import ApplicationId, AttemptId, ContainerId
+from yarn_common.base.resources import Resources
+from yarn_common.errors import AccessDenied, AttemptNotFound, RemoteError
+from yarn_common.model.records import Signal
+from yarn_common.model.reports import ApplicationReport, Preemption
+from yarn_common.telemetry.logs import audit
+
+
+class Changes:
+    def __init__(self, context: Context, applications: Applications) -> None:
+        self._context = context
+        self._applications = applications
+
+    def may_view(self, application: Application, user: str) -> bool:
+        return self._may(application, user, application.submission.view_acl)
+
+    def viewed(self, app_id: ApplicationId, user: str) -> Application:
+        """Raises unless there is such an application, and the user may view it."""
+        application = self._applications.get(app_id)
+        if not self.may_view(application, user):
+            raise _denied(application, user, "view")
+        return application
+
+    def may_view_preemption(self, preemption: Preemption, user: str) -> bool:
+        """Either side may, as in `why`. Once both are forgotten, only those who may view every application."""
+        if self._context.router.may_access(user, "", "root"):
+            return True
+        return any(self.may_view(side, user) for side in self._applications.sides_of(preemption))
+
+    def check_admin(self, user: str) -> None:
+        if not self._context.router.is_admin(user):
+            raise AccessDenied(f"User {user} is not an administrator of the cluster. They are listed in acls.admin.")
+
+    def report_for(self, application: Application, user: str) -> ApplicationReport:
+        """As in Hadoop, everyone may see that it exists, and how it stands."""
+        report = application_report(self._context.scheduler, application)
+        if self.may_view(application, user):
+            return report
+        return attrs.evolve(
+            report, diagnostics="N/A", am_host="N/A", am_port=-1, tracking_url="N/A", containers=0, used=Resources()
+        )
+
+    def kill(self, application: Application, user: str, note: str = "") -> None:
+        self._check_modify(application, user)
+        if not application.state.is_final:
+            audit(user, "kill", application.id, owner=application.submission.user, note=note)
+        self._applications.kill(application, f"Killed by {user}. {note}".strip())
+
+    def move(self, application: Application, user: str, queue: str) -> None:
+        context, attempt = self._context, self._unfinished(application, user)
+        path = context.router.destination(user, queue.strip(), context.shell.now())
+        context.router.check_priority(user, path, attempt.scheduled.priority)
+        context.scheduler.move_application(attempt.scheduled, path, context.shell.now())
+        left, application.queue = application.queue, attempt.scheduled.queue_path
+        context.observer.moved(application, left)
+        context.save(application)
+        audit(user, "move", application.id, from_=left, to=application.queue)
+
+    def set_priority(self, application: Application, user: str, priority: int) -> int:
+        """Returns what it got, which is no more than the cluster's maximum."""
+        context, attempt = self._context, self._unfinished(application, user)
+        context.router.check_priority(user, application.queue, priority)
+        context.scheduler.set_priority(attempt.scheduled, priority, context.shell.now())
+        context.save(application)
+        audit(user, "set-priority", application.id, priority=attempt.scheduled.priority)
+        return attempt.scheduled.priority
+
+    def set_lifetime(self, application: Application, user: str, expiry: float) -> float:
+        """Both are times since the Unix epoch. Returns the one that it got, within its queue's maximum."""
+        self._unfinished(application, user)
+        if expiry <= self._context.shell.wall_time():
+            raise RemoteError(f"That time has passed. Give a later one, or kill {application.id}.")
+        lifetime = expiry - application.submit_time
+        if most := self._context.router.queue(application.queue).maximum_application_lifetime:
+            lifetime = min(lifetime, most)
+        self._applications.set_lifetime(application, lifetime)
+        self._context.save(application)
+        audit(user, "set-lifetime", application.id, seconds=round(lifetime))
+        return application.submit_time + lifetime
+
+    def fail_attempt(self, attempt_id: AttemptId, user: str) -> None:
+        """One that is over is left as it is, so a repeat does not fail the next."""
+        application = self._applications.get(attempt_id.application)
+        self._check_modify(application, user)
+        attempt = application.attempt
+        if not attempt or not 0 < attempt_id.number <= attempt.id.number:
+            raise AttemptNotFound(f"{application.id} has no attempt {attempt_id.number}.")
+        if attempt.id == attempt_id and not attempt.is_over:
+            audit(user, "fail-attempt", attempt_id)
+            self._applications.attempts.fail(attempt, f"Attempt failed by {user}.")
+
+    def signal(self, container_id: ContainerId, user: str, signal: Signal) -> None:
+        application = self._applications.get(container_id.application)
+        self._check_modify(application, user)
+        container = application.containers.get(container_id)
+        if not container or container.state is ContainerState.GRANTED:
+            raise RemoteError(f"{container_id} is not running.")
+        audit(user, "signal", container_id, signal=signal)
+        container.node.to_signal[container_id, signal] = None
+        self._context.shell.wake(container.node)
+
+    def _may(self, application: Application, user: str, acl: str) -> bool:
+        return self._context.router.may_access(user, application.submission.user, application.queue, acl)
+
+    def _check_modify(self, application: Application, user: str) -> None:
+        if not self._may(application, user, application.submission.modify_acl):
+            raise _denied(application, user, "change")
+
+    def _unfinished(self, application: Application, user: str) -> Attempt:
+        self._check_modify(application, user)
+        if not application.attempt or application.state.is_final:
+            raise RemoteError(f"{application.id} is {application.state}, and cannot be changed any more.")
+        return application.attempt
+
+
+def _denied(application: Application, user: str, verb: str) -> AccessDenied:
+    return AccessDenied(f"User {user} may not {verb} {application.id}. Its owner and its queue's administrators may.")

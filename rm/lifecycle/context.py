@@ -1,0 +1,116 @@
+"""What the parts of the RM's lifecycle share. None of them does I/O: they ask the shell."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+import attrs
+
+from rm.accounting.observer import Observer
+from rm.model import stored
+from rm.model.state import Application, Attempt, TrackedNode
+from rm.routing.router import Router
+from rm.scheduler.api import Scheduler
+from rm.scheduler.structures.deadlines import Deadlines
+from rm.security.keys import KeyRing
+from rm.store.interface import StoreError
+from rm.store.journal import Journal
+from yarn_common.base.ids import ApplicationId
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
+from yarn_common.errors import RemoteError
+from yarn_common.model.launch import LaunchContext
+from yarn_common.model.records import AppState, Container, Token
+from yarn_common.plugin import Unplaceable
+
+T = TypeVar("T")
+
+_NEXT_STATES = {
+    AppState.ACCEPTED: {AppState.ACCEPTED, AppState.RUNNING, AppState.FAILED, AppState.KILLED},
+    AppState.RUNNING: {AppState.ACCEPTED, AppState.RUNNING, AppState.FINISHED, AppState.FAILED, AppState.KILLED},
+}
+
+
+class Shell(Protocol):
+    """The world outside: the daemon, or a test with a clock of its own."""
+
+    def now(self) -> float:
+        """Seconds on a clock that never jumps. For deadlines."""
+
+    def wall_time(self) -> float:
+        """Seconds since the Unix epoch. For tokens and reports."""
+
+    def wake(self, whose: Application | Attempt | TrackedNode) -> None:
+        """There is news for whoever waits on this."""
+
+    def launch_master(
+        self,
+        container: Container,
+        node_token: Token,
+        launch: LaunchContext,
+        on_failure: Callable[[str], None],
+    ) -> None: ...
+
+    def unplaceable(self, ask: Unplaceable) -> None:
+        """For the plugins."""
+
+    def application_ended(self, app_id: ApplicationId) -> None:
+        """It is final and its last container is gone, or else it was never submitted."""
+
+
+@attrs.define
+class Context:
+    site: Config  # All of the configuration that is in force.
+    scheduler: Scheduler
+    router: Router
+    shell: Shell
+    journal: Journal
+    cluster_timestamp: int  # Of this start. Each start of the RM has a later one.
+    epoch: int  # How many starts came before this one.
+    keys: KeyRing = attrs.field(init=False)
+    timers: Deadlines[tuple[Callable[[Any], None], Any]] = attrs.field(factory=Deadlines)
+    absent_nodes: int = 0
+    backlog: Callable[[], float] = lambda: 0.0  # For how many seconds a call that has arrived may have been unread.
+    observer: Observer = attrs.field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self.keys = KeyRing(self.site, self.journal, self.shell.wall_time)
+        self.observer = Observer(
+            self.site.monitoring, self.scheduler, self.journal, self.shell.now, self.shell.wall_time
+        )
+
+    @property
+    def config(self) -> ResourceManagerConfig:
+        return self.site.resourcemanager
+
+    @property
+    def clock_offset(self) -> float:
+        """How far the wall clock, in which times are stored, is ahead of the one for deadlines."""
+        return self.shell.wall_time() - self.shell.now()
+
+    def check_store(self) -> None:
+        if self.journal.trouble:
+            raise not_stored(self.journal.trouble)
+
+    def save(self, application: Application) -> None:
+        """As it will be when the present event has been dealt with."""
+        self.journal.put(stored.APPLICATIONS, str(application.id), lambda: stored.of_application(application))
+
+    def is_saved(self, application: Application) -> bool:
+        return self.journal.is_durable or not self.journal.is_pending(stored.APPLICATIONS, str(application.id))
+
+    def enter(self, application: Application, state: AppState) -> None:
+        assert state in _NEXT_STATES[application.state], f"{application.id}: {application.state} to {state}"
+        application.state = state
+        self.save(application)
+        self.shell.wake(application)
+
+    def after(self, delay: float, action: Callable[[T], None], subject: T) -> None:
+        """Sets, or moves, the one timer that this action has for this subject."""
+        self.timers.set((action, subject), self.shell.now() + delay)
+
+    def cancel(self, action: Callable[[T], None], subject: T) -> None:
+        self.timers.cancel((action, subject))
+
+
+def not_stored(error: StoreError) -> RemoteError:
+    return RemoteError(f"The RM takes no new applications, since it cannot store them. {error}")

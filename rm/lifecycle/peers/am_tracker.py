@@ -1,0 +1,199 @@
+"""The conversation with an AM: register, allocate, finish."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from rm.lifecycle.apps import ask_limits
+from rm.lifecycle.apps.adoption import RELEASED
+from rm.lifecycle.apps.applications import Applications
+from rm.lifecycle.apps.preemptions import take_news
+from rm.lifecycle.context import Context
+from rm.lifecycle.peers.node_tracker import Nodes
+from rm.model.bounds import LONGEST_NAME, MOST_HELD, check_count, check_length
+from rm.model.reporting import node_report
+from rm.model.state import Allocation, Attempt, LiveContainer, next_response_id
+from yarn_common.base.ids import Address, AttemptId, ContainerId
+from yarn_common.errors import AttemptNotFound, InvalidMasterRequest, InvalidRelease, NotRegistered
+from yarn_common.model.asks import Row
+from yarn_common.model.records import AppState, Container, ExitStatus, FinalStatus, Token
+
+
+class AllocateCall(NamedTuple):
+    response_id: int
+    rows: Sequence[Row] = ()
+    release: Sequence[ContainerId] = ()
+    blacklist_add: Sequence[str] = ()
+    blacklist_remove: Sequence[str] = ()
+    held: Sequence[tuple[ContainerId, str]] = ()  # Each with its node's name. This RM may not know them.
+    holds_no_more: bool = False
+    progress: float = 0.0
+    tracking_url: str = ""
+
+
+class Masters:
+    def __init__(self, context: Context, applications: Applications, nodes: Nodes, settle: Callable[[], None]) -> None:
+        self._context = context
+        self._applications = applications
+        self._nodes = nodes
+        self._settle = settle
+
+    def find(self, attempt_id: AttemptId) -> Attempt | None:
+        """The attempt, if it is its application's latest."""
+        application = self._applications.by_id.get(attempt_id.application)
+        attempt = application and application.attempt
+        return attempt if attempt and attempt.id == attempt_id else None
+
+    def live(self, attempt_id: AttemptId) -> Attempt:
+        attempt = self.find(attempt_id)
+        if not attempt:
+            raise AttemptNotFound(f"{attempt_id} is not running on this RM.")
+        if attempt.is_over:
+            application = attempt.application
+            raise AttemptNotFound(f"{application.id} is {application.state}. {application.diagnostics}".strip())
+        self._applications.attempts.is_alive(attempt)
+        return attempt
+
+    def register(self, attempt_id: AttemptId, host: str, port: int, tracking_url: str) -> Attempt:
+        attempt = self.live(attempt_id)
+        # Until the first allocate, a second call can only be a repeat of one whose answer was lost.
+        if attempt.last_answer.response_id:
+            raise InvalidMasterRequest(f"Application Master is already registered : {attempt_id.application}")
+        check_length("The AM's host", host, LONGEST_NAME)
+        check_length("The tracking URL", tracking_url)
+        attempt.host, attempt.port, attempt.tracking_url = host, port, tracking_url or attempt.tracking_url
+        if not attempt.is_registered:
+            self._applications.attempts.registered(attempt)
+        return attempt
+
+    def inheritance(self, attempt: Attempt) -> tuple[list[Container], list[tuple[Address, Token]]]:
+        """What earlier attempts left running, and the tokens for its nodes, as the answer to a registration.
+
+        One that is found later comes with an allocate.
+        """
+        attempt.inherited.clear()
+        attempt.has_token_for = 0
+        own = attempt.application.containers.values() if attempt.application.submission.keep_containers else ()
+        left = [c for c in own if c.attempt is attempt and c.id.attempt != attempt.id and c.was_seen and not c.verdict]
+        return [self._applications.containers.describe(each) for each in left], self._node_tokens(attempt, left)
+
+    def _node_tokens(self, attempt: Attempt, containers: Iterable[LiveContainer]) -> list[tuple[Address, Token]]:
+        if attempt.node_key_id != (key_id := self._context.keys.node.id):
+            # Nodes will drop the old key, and the AM must still be able to stop what it runs there.
+            held = attempt.application.containers.values() if attempt.node_key_id is not None else ()
+            containers = [*containers, *(c for c in held if c is not attempt.master)]
+            attempt.node_key_id, attempt.has_token_for = key_id, 0
+        tokens = []
+        for container in containers:
+            if not attempt.has_token_for & (bit := 1 << (node := container.node).number):
+                attempt.has_token_for |= bit
+                tokens.append((node.address, self._applications.containers.node_token(attempt, node)))
+        return tokens
+
+    def allocate(self, attempt_id: AttemptId, call: AllocateCall) -> Allocation:
+        """Applies all of the call or none of it. A repeated call gets the same answer and changes nothing."""
+        if (finished := self.find(attempt_id)) and finished.application.state is AppState.FINISHED:
+            # Hadoop's clients may have a heartbeat under way while they unregister.
+            return Allocation(response_id=next_response_id(call.response_id))
+        attempt = self._registered(attempt_id)
+        last = attempt.last_answer
+        if next_response_id(call.response_id) == last.response_id:
+            return last
+        if call.response_id != last.response_id:
+            raise InvalidMasterRequest(
+                f"Invalid responseId in AllocateRequest from {attempt_id}: expected {last.response_id}, "
+                f"but got {call.response_id}."
+            )
+        self._apply(attempt, call)
+        if call.rows or call.release or call.blacklist_remove or call.held or call.holds_no_more:
+            self._settle()
+        attempt.last_answer = self._answer(self.live(attempt_id) if attempt.is_over else attempt)
+        return attempt.last_answer
+
+    def finish(
+        self,
+        attempt_id: AttemptId,
+        status: FinalStatus,
+        diagnostics: str,
+        tracking_url: str,
+        code: int | None,
+    ) -> None:
+        if (attempt := self.find(attempt_id)) and attempt.application.state is AppState.FINISHED:
+            return
+        attempt = self._registered(attempt_id)
+        attempt.tracking_url = check_length("The tracking URL", tracking_url) or attempt.tracking_url
+        self._applications.attempts.finished(attempt, status, diagnostics, code)
+
+    def _registered(self, attempt_id: AttemptId) -> Attempt:
+        attempt = self.live(attempt_id)
+        if not attempt.is_registered:
+            raise NotRegistered(f"The AM of {attempt_id} has not registered. Register, then call again.")
+        return attempt
+
+    def _apply(self, attempt: Attempt, call: AllocateCall) -> None:
+        scheduler, containers = self._context.scheduler, self._applications.containers
+        for container_id in call.release:
+            if not attempt.may_have(container_id):
+                raise InvalidRelease(f"Cannot release {container_id}: it does not belong to {attempt.id}.")
+        check_length("The tracking URL", call.tracking_url)
+        unknown = (
+            [each for each in call.release if each.epoch != self._context.epoch] if self._context.absent_nodes else []
+        )
+        if claims := len(call.held) + len(unknown):
+            check_count("containers of earlier RMs and attempts", attempt.claims_made + claims, MOST_HELD)
+        if call.blacklist_add:
+            ask_limits.check_blacklist(attempt.scheduled, call.blacklist_add)
+        if call.rows:
+            ask_limits.check_rows(call.rows)
+            ask_limits.check_waiting(attempt, call.rows)
+            scheduler.set_asks(attempt.scheduled, call.rows, self._context.shell.now())
+            self._context.observer.asked(attempt, call.rows)
+        if call.blacklist_add or call.blacklist_remove:
+            scheduler.set_blacklist(attempt.scheduled, call.blacklist_add, call.blacklist_remove)
+        for container_id in call.release:
+            if container := attempt.application.containers.get(container_id):
+                # An AM that gives up its own container is at fault, or it would be retried for ever.
+                status = ExitStatus.STOPPED_BY_AM if container is attempt.master else ExitStatus.ABORTED
+                containers.stop(container, status, RELEASED)
+        if claims or call.holds_no_more:
+            attempt.claims_made += claims
+            attempt.released_early.update(unknown)
+            held = [each for each in call.held if each[0].application == attempt.id.application]
+            self._applications.adoption.claim(attempt, held, call.holds_no_more)
+        containers.exits_heard(attempt)
+        attempt.progress = 0.0 if math.isnan(call.progress) else min(1.0, max(0.0, call.progress))
+        if call.tracking_url and call.tracking_url != attempt.tracking_url:
+            attempt.tracking_url = call.tracking_url
+            self._context.save(attempt.application)
+
+    def _answer(self, attempt: Attempt) -> Allocation:
+        scheduler, containers = self._context.scheduler, self._applications.containers
+        answer = Allocation(
+            response_id=next_response_id(attempt.last_answer.response_id),
+            granted=tuple(map(containers.collect, attempt.granted)),
+            node_tokens=tuple(self._node_tokens(attempt, [*attempt.granted, *attempt.inherited])),
+            exits=tuple([status for status, _ in attempt.exits]),
+            headroom=scheduler.headroom(attempt.scheduled),
+            node_count=len(self._nodes.by_name),
+            priority=attempt.scheduled.priority,
+        )
+        attempt.exits_in_flight, attempt.exits = attempt.exits, []
+        attempt.granted.clear()
+        if (
+            attempt.inherited
+            or attempt.unmet
+            or attempt.changed_nodes
+            or attempt.under_notice
+            or attempt.preemption_news
+        ):
+            answer = answer._replace(
+                inherited=tuple(map(containers.describe, attempt.inherited)),
+                unmet=tuple(attempt.unmet),
+                changed_nodes=tuple(node_report(scheduler, node) for node in attempt.changed_nodes),
+                under_notice=tuple((container.id, container.entry.resources) for container in attempt.under_notice),
+                preemptions=take_news(attempt, self._context.shell.now()),
+            )
+            attempt.inherited.clear()
+            attempt.unmet.clear()
+            attempt.changed_nodes.clear()
+        return answer

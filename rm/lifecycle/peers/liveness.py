@@ -1,0 +1,86 @@
+"""Notices the nodes that have gone silent, and then those that are lost."""
+
+import math
+from collections.abc import Callable, Mapping
+
+from rm.lifecycle.context import Context
+from rm.model.state import TrackedNode
+
+STOCK_RETRIES = 60.0  # Hadoop's NM tries an RM that has gone only every 30 s.
+SHORT_BACKLOG = 0.1  # Seconds.
+
+
+class Liveness:
+    """A timer that each heartbeat put off would cost more than all else. So only a node that is late has one."""
+
+    def __init__(
+        self,
+        context: Context,
+        nodes: Mapping[str, TrackedNode],
+        on_change: Callable[[TrackedNode], None],
+        on_loss: Callable[[TrackedNode], None],
+    ) -> None:
+        """`on_change` is told when a node falls silent or speaks again."""
+        self._context = context
+        self._nodes = nodes
+        self._on_change, self._on_loss = on_change, on_loss
+        self._started = context.shell.now()
+        self._last_return = -math.inf  # Of an absent node.
+
+    @property
+    def patience(self) -> float:
+        """A node gets no new work after this long, well before it is lost: it would not launch any."""
+        config = self._context.config
+        return min(config.node_expiry / 2, max(3.0, 3 * config.heartbeat_interval))
+
+    def added(self) -> None:
+        if len(self._nodes) == 1:
+            self._context.after(self.patience / 2, self._sweep, None)
+
+    def removed(self, node: TrackedNode) -> None:
+        self._context.cancel(self._overdue, node)
+        if not self._nodes:
+            self._context.cancel(self._sweep, None)
+
+    def expect(self, node: TrackedNode) -> None:
+        """For one that is absent."""
+        node.is_silent = node.is_timed = True
+        wait = self._context.config.node_expiry + (0 if node.is_treadle else STOCK_RETRIES)
+        self._context.after(wait, self._overdue, node)
+
+    def returned(self) -> None:
+        self._last_return = self._context.shell.now()
+
+    def heard_from(self, node: TrackedNode) -> None:
+        shell = self._context.shell
+        node.last_heartbeat, node.heard_at = shell.wall_time(), shell.now()
+        if node.is_timed:
+            node.is_timed = False
+            self._context.cancel(self._overdue, node)
+            if node.is_silent:
+                node.is_silent = False
+                self._on_change(node)
+
+    def _sweep(self, _: None) -> None:
+        context, patience = self._context, self.patience
+        late = context.shell.now() - patience / 2
+        for node in [node for node in self._nodes.values() if node.heard_at <= late and not node.is_timed]:
+            node.is_timed = True
+            context.timers.set((self._overdue, node), node.heard_at + patience)
+        context.after(patience / 2, self._sweep, None)
+
+    def _overdue(self, node: TrackedNode) -> None:
+        context, patience = self._context, self.patience
+        expiry, now, backlog = context.config.node_expiry, context.shell.now(), context.backlog()
+        # The longer that nodes have been returning, the longer the pauses of those whose connections were turned away.
+        are_returning = now - self._last_return < max(patience, min(expiry, self._last_return - self._started))
+        if backlog > SHORT_BACKLOG and now - backlog < node.heard_at + (expiry if node.is_silent else patience):
+            context.after(backlog, self._overdue, node)  # Its heartbeat may be among those not yet read.
+        elif node.is_absent and are_returning:
+            context.after(patience, self._overdue, node)
+        elif node.is_silent:
+            self._on_loss(node)
+        else:
+            node.is_silent = True
+            self._on_change(node)
+            context.after(expiry - patience, self._overdue, node)

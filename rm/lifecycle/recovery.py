@@ -1,0 +1,117 @@
+"""Rebuilds the lifecycle from the store. Nodes are absent until they register, and then bring their containers."""
+
+import logging
+
+from rm.lifecycle.apps import intake
+from rm.lifecycle.apps.applications import Applications
+from rm.lifecycle.context import Context
+from rm.lifecycle.peers.node_tracker import Nodes
+from rm.model import stored
+from rm.model.state import Application, Attempt
+from rm.model.stored import StoredApplication, StoredLaunch
+from rm.scheduler.state.messages import AppSpec
+from yarn_common.base.ids import ApplicationId
+from yarn_common.errors import InvalidInput, RemoteError
+from yarn_common.model.records import AppState, FinalStatus
+
+log = logging.getLogger(__name__)
+
+
+def recover(context: Context, applications: Applications, nodes: Nodes) -> None:
+    journal = context.journal
+    launches = journal.load(stored.LAUNCHES)
+    records = {ApplicationId.parse(name): record for name, record in journal.load(stored.APPLICATIONS).items()}
+    nodes.recover()
+    ended, live = [], []
+    # In order of submission, which puts each after its parent and back in its place in its queue.
+    for app_id, record in sorted(records.items(), key=lambda item: (item[1].time, item[0])):
+        if record.state is None:
+            applications.reservations.keep(app_id, record.user, record.time - context.shell.wall_time())
+        elif record.state.is_final:
+            ended.append(_application(app_id, record, None))
+        elif (launch := launches.pop(str(app_id), None)) or not record.is_managed:
+            live.append(_application(app_id, record, launch))
+        else:  # The RM died halfway through storing it, so its client has heard nothing and may submit it again.
+            applications.reservations.reserve(app_id, record.user)
+    for name in launches:
+        journal.delete(stored.LAUNCHES, name)
+    applications.by_id.update((each.id, each) for each in sorted(ended + live, key=lambda a: (a.submit_time, a.id)))
+    for application in sorted(ended, key=lambda each: each.finish_time or 0):
+        _restore_ended_attempt(context, application, records[application.id])
+        applications.remember(application)
+    context.router.remake((application.queue for application in live), context.shell.now())
+    for application in live:
+        _resume(context, applications, application, records[application.id])
+    if records or nodes.by_name:
+        log.info("Recovered %d unfinished applications. Waiting for %d nodes.", len(live), len(nodes.by_name))
+
+
+def _application(app_id: ApplicationId, record: StoredApplication, launch: StoredLaunch | None) -> Application:
+    assert record.state
+    application = Application(
+        stored.submission_of(app_id, record, launch),
+        record.time,
+        record.queue,
+        record.parent,
+        lifetime=record.lifetime,
+        state=record.state,
+        final_status=record.final_status,
+        diagnostics=record.diagnostics,
+        exit_code=record.exit_code,
+        start_time=record.start_time,
+        finish_time=record.finish_time,
+        failures=list(record.failures),
+        bad_am_nodes=dict.fromkeys(record.bad_am_nodes),
+        nodes=dict.fromkeys(record.nodes),
+        verdicts={verdict.id: verdict for verdict in record.verdicts},
+        is_stored=True,
+    )
+    application.past_attempts.extend(record.attempts[:-1])
+    application.ended_containers.extend(each.restored() for each in record.ended_containers)
+    return application
+
+
+def _spec(context: Context, application: Application, record: StoredApplication) -> AppSpec:
+    submission = application.submission
+    return AppSpec(
+        name=str(application.id),
+        user=submission.user,
+        queue=application.queue,
+        priority=record.priority,
+        partition=submission.partition,
+        class_name=record.class_ or None,
+        parent=str(application.parent) if application.parent else None,
+        am=submission.am,
+        gang=() if record.master else intake.rows_of(submission.options.gang),
+        recovered=True,
+        submitted=min(application.submit_time - context.clock_offset, context.shell.now()),
+    )
+
+
+def _restore_ended_attempt(context: Context, application: Application, record: StoredApplication) -> None:
+    if record.attempts:
+        report, scheduled = record.attempts[-1], context.scheduler.past_application(_spec(context, application, record))
+        attempt = application.attempt = Attempt(report.id, application, scheduled, report.start_time)
+        attempt.finish_time = report.finish_time or context.shell.wall_time()
+        attempt.last_report = report if application.state.is_final else None
+        _describe(attempt, record)
+
+
+def _describe(attempt: Attempt, record: StoredApplication) -> None:
+    report = record.attempts[-1]
+    attempt.start_time, attempt.progress = report.start_time, record.progress
+    attempt.host, attempt.port, attempt.tracking_url = report.host, report.port, report.tracking_url
+
+
+def _resume(context: Context, applications: Applications, application: Application, record: StoredApplication) -> None:
+    try:
+        attempt = applications.attempts.start(application, _spec(context, application, record), record.attempts[-1].id)
+    except (RemoteError, InvalidInput) as refusal:
+        _restore_ended_attempt(context, application, record)
+        why = f"The RM restarted with a configuration that has no place for it. {refusal}"
+        applications.conclude(application, AppState.FAILED, FinalStatus.FAILED, why)
+        return
+    _describe(attempt, record)
+    applications.watch(application, is_recovered=True)
+    if record.master:
+        applications.attempts.recover_master(attempt, record.master)

@@ -1,0 +1,1 @@
+"""What the RM remembers of applications, containers and nodes, and the forms in which it stores and reports them."""

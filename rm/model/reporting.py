@@ -1,0 +1,138 @@
+"""The RM's state as reports."""
+
+from rm.model.state import Application, Attempt, ContainerState, LiveContainer, TrackedNode
+from rm.scheduler.api import Scheduler
+from rm.scheduler.state.entities import EntryState
+from yarn_common.base.resources import Resources
+from yarn_common.model.asks import AM_KEY, ask_name
+from yarn_common.model.explain import counted, explain_victim
+from yarn_common.model.records import AppState, ContainerStatus, NodeState
+from yarn_common.model.reports import ApplicationReport, AttemptReport, ContainerReport, NodeReport, Why
+
+
+def application_report(scheduler: Scheduler, application: Application) -> ApplicationReport:
+    submission, attempt = application.submission, application.attempt
+    return ApplicationReport(
+        id=application.id,
+        name=submission.name,
+        type=submission.type,
+        user=submission.user,
+        queue=application.queue,
+        state=application.state,
+        final_status=application.final_status,
+        diagnostics=application.diagnostics,
+        exit_code=application.exit_code,
+        progress=attempt.progress if attempt else 0.0,
+        priority=attempt.scheduled.priority if attempt else 0,
+        tags=submission.tags,
+        unmanaged=not submission.am,
+        attempt=attempt.id.number if attempt else 0,
+        am_host=attempt.host if attempt else "N/A",
+        am_port=attempt.port if attempt else -1,
+        tracking_url=attempt.tracking_url if attempt else "N/A",
+        submit_time=application.submit_time,
+        start_time=application.start_time,
+        finish_time=application.finish_time,
+        containers=len(application.containers),
+        used=scheduler.used(attempt.scheduled) if attempt else Resources(),
+        class_=attempt.scheduled.class_name if attempt else submission.options.class_ or "",
+        parent=application.parent,
+        expiry_time=application.lifetime and application.submit_time + application.lifetime,
+    )
+
+
+def attempt_report(attempt: Attempt) -> AttemptReport:
+    """Of an application's latest attempt. Reports of the earlier ones are kept from when each was."""
+    application, master = attempt.application, attempt.master
+    if attempt.last_report:
+        return attempt.last_report
+    if attempt.is_over:
+        state = application.state.value if application.state.is_final else AppState.FAILED.value
+    elif application.state is AppState.RUNNING:
+        state = "RUNNING"
+    else:
+        state = "LAUNCHED" if master or not application.submission.am else "SCHEDULED"
+    return AttemptReport(
+        id=attempt.id,
+        state=state,
+        diagnostics=application.diagnostics if attempt.is_over else "",
+        host=attempt.host,
+        port=attempt.port,
+        tracking_url=attempt.tracking_url,
+        master=master.id if master else None,
+        node=master.node.name if master else "",
+        address=master.node.address if master else None,
+        start_time=attempt.start_time,
+        finish_time=attempt.finish_time,
+    )
+
+
+def attempt_reports(application: Application) -> list[AttemptReport]:
+    return [*application.past_attempts, attempt_report(application.attempt)] if application.attempt else []
+
+
+def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
+    spec = node.scheduled.spec
+    notes = [node.health] if node.health else []
+    if node.state is NodeState.DECOMMISSIONING:
+        notes.append("It is draining, and gets no new work.")
+    if node.is_absent and not node.is_gone:
+        notes.append("It has not reported since the RM restarted.")
+    elif node.is_silent and not node.is_gone:
+        notes.append("It has missed heartbeats, and gets no new work.")
+    if leaving := sum(c.state is ContainerState.LEAVING for c in node.containers.values()):
+        notes.append(f"Room is still charged for {counted(leaving, 'container')} being stopped.")
+    if node.strays and not node.is_gone:
+        strays = counted(len(node.strays), "container")
+        notes.append(f"It gets no new work until it has stopped {strays} that the RM had given up.")
+    return NodeReport(
+        name=spec.name,
+        address=node.address,
+        rack=spec.rack,
+        state=node.state,
+        health=" ".join(notes),
+        last_heartbeat=node.last_heartbeat,
+        labels=spec.labels,
+        taints=spec.taints,
+        partition=spec.partition,
+        http_port=node.http_port,
+        capacity=spec.resources,
+        used=scheduler.used(node.scheduled),
+        containers=len(node.containers),
+    )
+
+
+def container_report(
+    container: LiveContainer, status: ContainerStatus | None = None, finish_time: float | None = None
+) -> ContainerReport:
+    entry, state, diagnostics = container.entry, container.state.value, ""
+    if said := status or container.verdict:
+        state, diagnostics = "ended" if status else state, said.diagnostics
+    elif container.suspension and entry.state is EntryState.SUSPENDED:
+        state, diagnostics = "suspended", explain_victim(container.suspension) if container.suspension.taker else ""
+    return ContainerReport(
+        id=container.id,
+        ask=ask_name(entry.key, entry.rules),
+        node=container.node.name,
+        state=state,
+        resources=entry.resources,
+        grant_time=container.grant_time,
+        finish_time=finish_time,
+        exit_status=status.exit_status if status else None,
+        diagnostics=diagnostics,
+        address=container.node.address,
+        priority=0 if entry.key == AM_KEY else entry.key.priority,
+    )
+
+
+def why(scheduler: Scheduler, application: Application, now: float) -> Why:
+    attempt = application.attempt
+    live = attempt.scheduled if attempt and not attempt.is_over else None
+    return Why(
+        application=application.id,
+        state=application.state,
+        diagnostics=application.diagnostics,
+        pending=tuple(scheduler.why(live, now)) if live else (),
+        deadlock=scheduler.deadlock(now) if live else None,
+        preemptions=tuple(application.preemptions),
+    )

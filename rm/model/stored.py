@@ -1,0 +1,382 @@
+"""The records in which applications and nodes are stored. Containers are not: their nodes and tokens know them."""
+
+import base64
+import functools
+import itertools
+import math
+from collections.abc import Mapping
+
+import attrs
+
+from rm.model.bounds import clipped
+from rm.model.node_specs import Overrides
+from rm.model.reporting import attempt_report
+from rm.model.state import Application, Origin, Submission, TrackedNode
+from rm.scheduler.state.entities import Entry
+from rm.scheduler.state.messages import NodeSpec
+from rm.store.interface import StoreError
+from rm.store.journal import Kind
+from yarn_common.base.ids import Address, ApplicationId, ContainerId
+from yarn_common.base.labels import Effect
+from yarn_common.base.resources import Resources
+from yarn_common.base.units import Seconds
+from yarn_common.documents import codec
+from yarn_common.errors import InvalidInput
+from yarn_common.model.asks import AM_KEY, Ask, Row
+from yarn_common.model.launch import LaunchContext, LocalFile
+from yarn_common.model.records import AppState, ContainerStatus, FinalStatus, SubmitOptions
+from yarn_common.model.reports import AttemptReport, ContainerReport
+from yarn_common.model.rules import NO_RULES, Rules
+
+LARGEST_LAUNCH = 880_000  # Bytes.
+_ENDED_CONTAINERS = 10
+_DIAGNOSTICS = 8192
+_PAST_DIAGNOSTICS = 1024
+
+# Not Resources, which is read as strictly as a job file. An ask on the wire may name any resource that is not counted.
+Size = Mapping[str, int]
+
+
+@attrs.frozen
+class Provenance:
+    """What a container's token says beyond Hadoop's fields, for an RM that has to adopt it."""
+
+    rules: Rules = NO_RULES
+    partition: str = ""  # Its ask's.
+
+
+_PROVENANCE = Kind("provenance", Provenance)
+
+
+def provenance_of(entry: Entry) -> str:
+    return write_provenance(entry.rules, entry.shape.key.partition)
+
+
+@functools.lru_cache(maxsize=1024)
+def write_provenance(rules: Rules, partition: str) -> str:
+    return _PROVENANCE.encode(Provenance(rules, partition)).decode() if partition or rules != NO_RULES else ""
+
+
+@functools.lru_cache(maxsize=1024)
+def read_provenance(text: str) -> Provenance:
+    """A container whose rules cannot be read is better kept without them than killed."""
+    try:
+        return _PROVENANCE.decode("", text.encode()) if text else Provenance()
+    except StoreError:
+        return Provenance()
+
+
+@attrs.frozen(kw_only=True)
+class StoredMaster:
+    id: ContainerId
+    node: str
+    resources: Size
+    provenance: str = ""
+    grant_time: float
+
+    @property
+    def origin(self) -> Origin:
+        said = read_provenance(self.provenance)
+        return Origin(AM_KEY, Resources.of(self.resources.items()), self.grant_time, said.rules, said.partition)
+
+
+@attrs.frozen(kw_only=True)
+class StoredContainer:
+    """One that has ended."""
+
+    id: ContainerId
+    ask: str
+    node: str
+    state: str
+    resources: Size
+    grant_time: float
+    finish_time: float | None
+    exit_status: int | None
+    diagnostics: str
+    address: Address | None = None
+    priority: int = 0
+
+    @classmethod
+    def of(cls, report: ContainerReport) -> "StoredContainer":
+        fields = {name: getattr(report, name) for name in attrs.fields_dict(cls)}
+        diagnostics = clipped(report.diagnostics, _PAST_DIAGNOSTICS)
+        return cls(**fields | {"resources": dict(report.resources.items()), "diagnostics": diagnostics})
+
+    def restored(self) -> ContainerReport:
+        fields = attrs.asdict(self, recurse=False)
+        return ContainerReport(**fields | {"resources": Resources.of(self.resources.items())})
+
+
+@attrs.frozen(kw_only=True)
+class StoredApplication:
+    """With no state, it is an id that has been issued and not yet submitted."""
+
+    user: str
+    time: float  # When it was submitted, or else when the id lapses.
+    state: AppState | None = None
+    # As submitted
+    name: str = ""
+    type: str = "YARN"
+    tags: tuple[str, ...] = ()
+    partition: str | None = None
+    max_attempts: int = 0
+    failure_window: float | None = None
+    view_acl: str = ""
+    modify_acl: str = ""
+    is_managed: bool = False
+    keep_containers: bool = False
+    attached: bool = False
+    start_within: float | None = None
+    parent: ApplicationId | None = None
+    # As it stands
+    queue: str = ""
+    priority: int = 0
+    class_: str = ""
+    lifetime: float | None = None
+    final_status: FinalStatus = FinalStatus.UNDEFINED
+    diagnostics: str = ""
+    exit_code: int | None = None
+    start_time: float | None = None
+    finish_time: float | None = None
+    progress: float = 0.0
+    failures: tuple[float, ...] = ()
+    attempts: tuple[AttemptReport, ...] = ()
+    master: StoredMaster | None = None
+    bad_am_nodes: tuple[str, ...] = ()
+    verdicts: tuple[ContainerStatus, ...] = ()
+    nodes: tuple[str, ...] = ()
+    ended_containers: tuple[StoredContainer, ...] = ()
+
+    def abridged(self) -> "StoredApplication":
+        """Small enough whatever its users wrote, since they are held to the bounds in `limits`."""
+        return attrs.evolve(
+            self,
+            attempts=self.attempts[-1:],
+            failures=self.failures[-100:],
+            nodes=self.nodes[:50],
+            bad_am_nodes=(),
+            verdicts=(),
+            ended_containers=(),
+        )
+
+
+@attrs.frozen(kw_only=True)
+class StoredRow:
+    place: str
+    size: Size
+    relax: bool = True
+    partition: str | None = None
+    rules: Rules = NO_RULES
+    racks_follow: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class StoredLaunch:
+    """How to start a managed AM. It is big and never changes, so it is apart. Bytes are in base64."""
+
+    am: tuple[StoredRow, ...]
+    gang: tuple[Ask, ...] = ()
+    commands: tuple[str, ...] = ()
+    environment: Mapping[str, str] = attrs.field(factory=dict)
+    files: Mapping[str, LocalFile] = attrs.field(factory=dict)
+    credentials: str = attrs.field(default="", repr=False)
+    service_data: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+
+
+@attrs.frozen(kw_only=True)
+class StoredNode:
+    address: Address
+    spec: NodeSpec
+    is_treadle: bool
+    joined: float
+    peer: str = ""
+    http_port: int = 0
+
+
+@attrs.frozen
+class StoredTaint:
+    key: str
+    effect: Effect
+    taint: str | None = None  # None takes away what the NM declares.
+
+
+@attrs.frozen(kw_only=True)
+class StoredOverrides:
+    labels: Mapping[str, str | None] = attrs.field(factory=dict)
+    taints: tuple[StoredTaint, ...] = ()
+    partition: str | None = None
+    resources: Resources | None = None
+    draining: bool = False
+    decommissioning: bool = False
+    leave_by: float | None = None
+
+    @classmethod
+    def of(cls, overrides: Overrides, offset: float) -> "StoredOverrides":
+        """`offset` is how far the wall clock is ahead of the one for deadlines."""
+        leave_by = overrides.leave_by
+        return cls(
+            labels=overrides.labels,
+            taints=tuple(StoredTaint(*slot, taint) for slot, taint in overrides.taints.items()),
+            partition=overrides.partition,
+            resources=overrides.resources,
+            draining=overrides.draining,
+            decommissioning=leave_by is not None,
+            leave_by=None if leave_by is None or leave_by == math.inf else leave_by + offset,
+        )
+
+    def restored(self, offset: float) -> Overrides:
+        leave_by = math.inf if self.leave_by is None else self.leave_by - offset
+        return Overrides(
+            labels=self.labels,
+            taints={(each.key, each.effect): each.taint for each in self.taints},
+            partition=self.partition,
+            resources=self.resources,
+            draining=self.draining,
+            leave_by=leave_by if self.decommissioning else None,
+        )
+
+
+APPLICATIONS = Kind("applications", StoredApplication, abridge=StoredApplication.abridged)
+LAUNCHES = Kind("launches", StoredLaunch)
+NODES = Kind("nodes", StoredNode)
+OVERRIDES = Kind("node-changes", StoredOverrides)
+
+
+def of_node(node: TrackedNode) -> StoredNode:
+    return StoredNode(
+        address=node.address,
+        spec=node.declared,
+        is_treadle=node.is_treadle,
+        joined=node.joined,
+        peer=node.peer,
+        http_port=node.http_port,
+    )
+
+
+def of_application(application: Application) -> StoredApplication:
+    submission, attempt, is_live = application.submission, application.attempt, not application.state.is_final
+    attempts = [*application.past_attempts, attempt_report(attempt)] if attempt else []
+    ended = reversed(list(itertools.islice(reversed(application.ended_containers), _ENDED_CONTAINERS)))
+    master = None
+    if is_live and attempt and (container := attempt.master):
+        master = StoredMaster(
+            id=container.id,
+            node=container.node.name,
+            resources=dict(container.entry.resources.items()),
+            provenance=provenance_of(container.entry),
+            grant_time=max(container.grant_time, container.node.joined),  # As in its token.
+        )
+    return StoredApplication(
+        user=submission.user,
+        time=application.submit_time,
+        state=application.state,
+        name=submission.name,
+        type=submission.type,
+        tags=submission.tags,
+        partition=submission.partition,
+        max_attempts=submission.max_attempts,
+        failure_window=submission.failure_window,
+        view_acl=submission.view_acl,
+        modify_acl=submission.modify_acl,
+        is_managed=bool(submission.am),
+        keep_containers=submission.keep_containers,
+        attached=submission.options.attached,
+        start_within=submission.options.start_within,
+        parent=application.parent,
+        queue=application.queue,
+        priority=attempt.scheduled.priority if attempt else 0,
+        class_=attempt.scheduled.class_name if attempt else submission.options.class_ or "",
+        lifetime=application.lifetime,
+        final_status=application.final_status,
+        diagnostics=clipped(application.diagnostics, _DIAGNOSTICS),
+        exit_code=application.exit_code,
+        start_time=application.start_time,
+        finish_time=application.finish_time,
+        progress=attempt.progress if attempt else 0.0,
+        failures=tuple(application.failures),
+        attempts=tuple(attrs.evolve(a, diagnostics=clipped(a.diagnostics, _PAST_DIAGNOSTICS)) for a in attempts),
+        master=master,
+        bad_am_nodes=tuple(application.bad_am_nodes),
+        verdicts=tuple(application.verdicts.values()) if is_live else (),
+        nodes=tuple(application.nodes),
+        ended_containers=tuple(map(StoredContainer.of, ended)),
+    )
+
+
+def of_launch(submission: Submission) -> StoredLaunch:
+    """Refuses what could not be stored, or not be read back: that would stop the next RM from starting."""
+    launch = submission.launch
+    record = StoredLaunch(
+        am=tuple(
+            StoredRow(
+                place=row.place,
+                size=dict(row.size.items()),
+                relax=row.relax,
+                partition=row.partition,
+                rules=row.rules,
+                racks_follow=row.racks_follow,
+            )
+            for row in submission.am
+        ),
+        gang=submission.options.gang,
+        commands=launch.commands,
+        environment=launch.environment,
+        files=launch.files,
+        credentials=base64.b64encode(launch.credentials).decode(),
+        service_data={name: base64.b64encode(data).decode() for name, data in launch.service_data.items()},
+    )
+    if (size := len(LAUNCHES.encode(record))) > LARGEST_LAUNCH:
+        raise InvalidInput(
+            f"The AM's commands, environment, list of files and credentials take {size} bytes to store; "
+            f"the most is {LARGEST_LAUNCH}. Ship the bulk as a file."
+        )
+    codec.structure(codec.unstructure(record, terse=True), StoredLaunch)
+    return record
+
+
+def submission_of(app_id: ApplicationId, record: StoredApplication, launch: StoredLaunch | None) -> Submission:
+    """Of one that has ended, only whether it had an AM's container is known."""
+    launch = launch or StoredLaunch(am=(StoredRow(place="*", size={}),) if record.is_managed else ())
+    return Submission(
+        id=app_id,
+        user=record.user,
+        name=record.name,
+        type=record.type,
+        tags=record.tags,
+        queue=record.queue,
+        partition=record.partition,
+        priority=record.priority,
+        max_attempts=record.max_attempts,
+        failure_window=record.failure_window,
+        lifetime=record.lifetime,
+        view_acl=record.view_acl,
+        modify_acl=record.modify_acl,
+        keep_containers=record.keep_containers,
+        am=tuple(
+            Row(
+                AM_KEY,
+                row.place,
+                1,
+                Resources.of(row.size.items()),
+                row.relax,
+                row.partition,
+                row.rules,
+                row.racks_follow,
+            )
+            for row in launch.am
+        ),
+        launch=LaunchContext(
+            commands=launch.commands,
+            environment=launch.environment,
+            files=launch.files,
+            credentials=base64.b64decode(launch.credentials),
+            service_data={name: base64.b64decode(data) for name, data in launch.service_data.items()},
+        ),
+        options=SubmitOptions(
+            start_within=None if record.start_within is None else Seconds(record.start_within),
+            attached=record.attached,
+            gang=launch.gang,
+            class_=record.class_ or None,
+            parent=record.parent,
+        ),
+    )

@@ -1,0 +1,1 @@
+"""Questions about the whole cluster, which read the lifecycle: the overview, queues' capacities and dry runs."""

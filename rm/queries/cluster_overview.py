@@ -1,0 +1,97 @@
+"""Works out the overview. This visits every application and node, so it is for a forked copy of the RM."""
+
+import heapq
+import math
+from collections import Counter, defaultdict
+
+import attrs
+
+from rm.accounting.observer import lineage
+from rm.lifecycle.manager import Manager
+from rm.model.state import Attempt
+from yarn_common.base.resources import Resources
+from yarn_common.model.explain import explain_deadlock, explain_refusal
+from yarn_common.model.overview import ApplicationLine, Obstacle, Overview, QueueLine, UserLine, dominant_share
+from yarn_common.model.reports import QueueReport
+
+MOST_LINES = 50  # Of users, and of running applications.
+MOST_WAITING = 20
+# To explain an ask takes a look at every node, so on a large cluster only the longest waits are explained.
+ASKS_EXPLAINED = 3
+LEAST_EXPLAINED = 4
+NODES_LOOKED_AT = 40_000
+
+
+def overview(manager: Manager) -> Overview:
+    scheduler, now = manager.scheduler, manager.context.shell.now()
+    lines = {attempt: _line(manager, attempt, now) for attempt in manager.applications.live_attempts.values()}
+    running = [line for line in lines.values() if line.containers]
+    waiting = [attempt for attempt, line in lines.items() if line.wanted]
+    capacity = Resources.total(node.scheduled.spec.resources for node in manager.nodes.by_name.values())
+    waiting_in = Counter(path for attempt in waiting for path in lineage(lines[attempt].queue))
+    queues = sorted(scheduler.queue_reports(), key=lambda queue: queue.path.split("."))
+    by_user = defaultdict(list)
+    for line in running:
+        by_user[line.user].append(line.used)
+    users = [UserLine(user=user, used=Resources.total(each), applications=len(each)) for user, each in by_user.items()]
+    deadlock = scheduler.deadlock(now)
+    longest = heapq.nlargest(MOST_WAITING, waiting, key=lambda attempt: lines[attempt].waited)
+    for attempt in longest[: max(LEAST_EXPLAINED, NODES_LOOKED_AT // (1 + len(manager.nodes.by_name)))]:
+        lines[attempt] = attrs.evolve(lines[attempt], obstacles=_obstacles(manager, attempt, now))
+    return Overview(
+        time=manager.context.shell.wall_time(),
+        nodes=dict(Counter(node.state.value for node in manager.nodes.all())),
+        capacity=capacity,
+        used=queues[0].used,
+        containers=sum(line.containers for line in running),
+        wanted=sum(line.wanted for line in lines.values()),
+        running_applications=len(running),
+        waiting_applications=len(waiting),
+        deadlock=explain_deadlock(deadlock) if deadlock else "",
+        queues=tuple(_queue(queue, waiting_in[queue.path]) for queue in queues),
+        users=tuple(heapq.nlargest(MOST_LINES, users, key=lambda user: dominant_share(user.used, capacity))),
+        running=tuple(heapq.nlargest(MOST_LINES, running, key=lambda line: dominant_share(line.used, capacity))),
+        waiting=tuple(lines[attempt] for attempt in longest),
+    )
+
+
+def _line(manager: Manager, attempt: Attempt, now: float) -> ApplicationLine:
+    application = attempt.application
+    asks = [request for request in attempt.scheduled.requests.values() if request.count]
+    return ApplicationLine(
+        id=application.id,
+        name=application.submission.name,
+        user=application.submission.user,
+        queue=application.queue,
+        submit_time=application.submit_time,
+        used=manager.scheduler.used(attempt.scheduled),
+        containers=len(application.containers),
+        wanted=sum(request.count for request in asks),
+        waited=now - min((request.since for request in asks), default=now),
+    )
+
+
+def _obstacles(manager: Manager, attempt: Attempt, now: float) -> tuple[Obstacle, ...]:
+    pending = manager.scheduler.why(attempt.scheduled, now, most=ASKS_EXPLAINED)
+    # Only the first few are shown: limits, which hold everywhere, and then what rules out the most nodes.
+    found = sorted((each for ask in pending for each in ask.refusals), key=lambda each: -(each.nodes or math.inf))
+    return tuple(dict.fromkeys(Obstacle(code=each.reason.value, text=explain_refusal(each)) for each in found))
+
+
+def _queue(report: QueueReport, waiting: int) -> QueueLine:
+    return QueueLine(
+        path=report.path,
+        is_leaf=report.is_leaf,
+        state=report.state,
+        guarantee=report.guarantee,
+        maximum=report.maximum,
+        used=report.used,
+        borrowed=Resources.total(_beyond(share.used, share.guarantee) for share in report.partitions.values()),
+        pending=report.pending,
+        running_applications=report.running_applications,
+        waiting_applications=waiting,
+    )
+
+
+def _beyond(used: Resources, guarantee: Resources) -> Resources:
+    return Resources.of((name, max(0, amount - guarantee.get(name))) for name, amount in used.items())

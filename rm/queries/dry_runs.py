@@ -1,0 +1,55 @@
+"""What would happen. Each is given a copy of the manager, which it may change, and which is thrown away."""
+
+import attrs
+
+from rm.lifecycle.apps import intake
+from rm.lifecycle.manager import Manager
+from rm.model.state import Submission
+from rm.scheduler import forecast
+from yarn_common.config.settings.model import Config
+from yarn_common.model.asks import AM_KEY
+from yarn_common.model.records import PlanRequest
+from yarn_common.model.reports import ConfigEffect, JobPlan, QueueEffect, Rebalancing
+
+
+def plan(copy: Manager, user: str, request: PlanRequest) -> JobPlan:
+    submission = Submission(
+        id=copy.applications.reservations.issue(user),
+        user=user,
+        name=request.name,
+        tags=tuple(tag.lower() for tag in request.tags),
+        queue=request.queue.strip(),
+        partition=request.partition,
+        priority=request.priority,
+        am=tuple(attrs.evolve(row, key=AM_KEY) for row in request.am.rows(0, count=1)) if request.am else (),
+        options=request.options,
+    )
+    spec, _ = intake.route(copy.context, submission, intake.parent_of(submission, copy.applications.by_id))
+    return forecast.submission(copy.scheduler, spec, intake.rows_of(request.options.asks), copy.context.shell.now())
+
+
+def reconfiguration(copy: Manager, config: Config) -> ConfigEffect:
+    before = {queue.path: queue for queue in copy.scheduler.queue_reports()}
+    copy.configure(config)
+    with_made_queues = attrs.evolve(copy.config, root=copy.router.root)
+    victims = forecast.reconfiguration(copy.scheduler, with_made_queues, copy.context.shell.now())
+    after = {queue.path: queue for queue in copy.scheduler.queue_reports()}
+    queues = [
+        QueueEffect(
+            path=path,
+            guarantee_before=before[path].guarantee if path in before else None,
+            guarantee_after=after[path].guarantee if path in after else None,
+            maximum_before=before[path].maximum if path in before else None,
+            maximum_after=after[path].maximum if path in after else None,
+            used=report.used,
+        )
+        for path, report in (after | before).items()
+    ]
+    return ConfigEffect(queues=tuple(queues), victims=tuple(victims))
+
+
+def rebalancing(copy: Manager, user: str) -> Rebalancing:
+    """Of the applications that the user may view."""
+    found = {str(app_id): application for app_id, application in copy.applications.by_id.items()}
+    victims = copy.scheduler.rebalancing(copy.context.shell.now())
+    return Rebalancing(tuple(each for each in victims if copy.changes.may_view(found[each.application], user)))

@@ -1,0 +1,132 @@
+"""Queues as Hadoop describes them: in fractions of the parent and of the partition."""
+
+import attrs
+
+from rm.lifecycle.manager import Manager
+from rm.model.state import Attempt
+from yarn_common.base.resources import Resources
+from yarn_common.config.settings.classes import PreemptionConfig
+from yarn_common.config.settings.queues import Percent, QueueConfig, Weight
+from yarn_common.config.settings.scheduler import Calculator
+from yarn_common.model.reports import QueueReport
+
+_UNLIMITED = 2**31 - 1
+
+
+@attrs.frozen(kw_only=True)
+class Capacities:
+    """One queue in one partition. Those that are absolute are of the partition."""
+
+    capacity: float  # Of the parent's guarantee.
+    maximum: float  # Of the parent's maximum.
+    used: float  # Of its own guarantee.
+    absolute_capacity: float
+    absolute_maximum: float
+    absolute_used: float
+    for_masters: float  # Of the queue.
+
+
+@attrs.define(eq=False)
+class QueueView:
+    config: QueueConfig
+    report: QueueReport
+    parent: "QueueView | None"
+    preemption: PreemptionConfig
+    capacities: dict[str, Capacities] = attrs.field(factory=dict)  # By partition.
+    children: list["QueueView"] = attrs.field(factory=list)
+    attempts: list[Attempt] = attrs.field(factory=list)  # The live ones, here and below.
+
+    @property
+    def weight(self) -> float:
+        """-1 if its capacity is not a weight."""
+        return float(self.config.capacity.weight) if isinstance(self.config.capacity, Weight) else -1.0
+
+    @property
+    def max_parallel_apps(self) -> int:
+        most = self.config.max_parallel_apps
+        return _UNLIMITED if most is None else min(most, _UNLIMITED)
+
+    @property
+    def preemption_disabled(self) -> bool:
+        return self.config.disable_preemption or not self.preemption.for_guarantees
+
+    @property
+    def user_preemption_disabled(self) -> bool:
+        return self.config.disable_user_preemption or not self.preemption.between_users
+
+    @property
+    def containers(self) -> int:
+        return sum(len(attempt.application.containers) for attempt in self.attempts)
+
+    @property
+    def pending_containers(self) -> int:
+        return sum(request.count for attempt in self.attempts for request in attempt.scheduled.requests.values())
+
+
+def queue_views(manager: Manager) -> dict[str, QueueView]:
+    """By path, parents first."""
+    calculator = manager.config.scheduler.resource_calculator
+    reports = {report.path: report for report in manager.scheduler.queue_reports()}
+    views: dict[str, QueueView] = {}
+
+    def add(config: QueueConfig, parent: QueueView | None, sibling_weights: float) -> QueueView:
+        view = views[config.path] = QueueView(config, reports[config.path], parent, manager.config.preemption)
+        view.capacities = {
+            name: _capacities(view, name, sibling_weights, calculator) for name in view.report.partitions
+        }
+        weights = [child.capacity.weight for child in config.children if isinstance(child.capacity, Weight)]
+        total = float(sum(weights)) if len(weights) == len(config.children) else 0.0
+        view.children = [add(child, view, total) for child in config.children]
+        return view
+
+    add(manager.scheduler.root, None, 0.0)
+    for scheduled, attempt in manager.applications.live_attempts.items():
+        view = views.get(scheduled.queue_path)
+        while view:
+            view.attempts.append(attempt)
+            view = view.parent
+    return views
+
+
+def cost(manager: Manager) -> float:
+    """About how many seconds `queue_views` takes."""
+    return 1.2e-4 * sum(1 for _ in manager.scheduler.root.walk()) + 5e-6 * len(manager.applications.live_attempts)
+
+
+def fraction(part: Resources, whole: Resources, calculator: Calculator) -> float:
+    """The largest over the resources that count and that `whole` has."""
+    counted = list(whole.items())[: 1 if calculator is Calculator.MEMORY else None]
+    return max((part.get(name) / amount for name, amount in counted if amount), default=0.0)
+
+
+def _capacities(view: QueueView, partition: str, sibling_weights: float, calculator: Calculator) -> Capacities:
+    share, config = view.report.partitions[partition], view.config
+    capacity = maximum = absolute_capacity = absolute_maximum = 1.0
+    own = config.partitions.get(partition) if partition else config
+    if view.parent:
+        above, theirs = view.parent.report.partitions[partition], view.parent.capacities[partition]
+        # Amounts are rounded, and are zero until a node joins. So where the settings give the fraction, they are used.
+        wanted, most = (own.capacity, own.maximum_capacity) if own else (None, None)
+        if isinstance(wanted, Percent):
+            capacity = float(wanted.fraction)
+        elif sibling_weights and not partition:
+            capacity = view.weight / sibling_weights
+        else:
+            capacity = _by_memory(share.guarantee, above.guarantee)
+        maximum = float(most.fraction) if isinstance(most, Percent) else _by_memory(share.maximum, above.maximum)
+        absolute_capacity, absolute_maximum = capacity * theirs.absolute_capacity, maximum * theirs.absolute_maximum
+    absolute_used = fraction(share.used, share.total, calculator)
+    am_part = own.maximum_am_resource_percent if own else None
+    return Capacities(
+        capacity=capacity,
+        maximum=maximum,
+        used=absolute_used / absolute_capacity if absolute_capacity else 0.0,
+        absolute_capacity=absolute_capacity,
+        absolute_maximum=absolute_maximum,
+        absolute_used=absolute_used,
+        for_masters=float(config.maximum_am_resource_percent if am_part is None else am_part),
+    )
+
+
+def _by_memory(part: Resources, whole: Resources) -> float:
+    return fraction(part, whole, Calculator.MEMORY)

@@ -1,0 +1,210 @@
+"""What AMs call: Hadoop's ApplicationMasterProtocol."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from twisted.internet.defer import Deferred
+
+from rm.codec.messages_out import node_report_message, resource_types
+from rm.codec.placement_constraints import read_registered, read_scheduling_request
+from rm.codec.submissions import refuse_opportunistic
+from rm.lifecycle.manager import Manager
+from rm.lifecycle.peers.am_tracker import AllocateCall
+from rm.model.bounds import MOST_HELD, MOST_ROWS, check_count
+from rm.model.state import Allocation, Attempt
+from rm.runtime.durable import Later, when_durable
+from rm.runtime.waiting_room import WaitingRoom
+from yarn_common.base.ids import Address, AttemptId, ContainerId
+from yarn_common.base.resources import Resources
+from yarn_common.config.settings.scheduler import Calculator
+from yarn_common.documents import codec
+from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, InvalidToken
+from yarn_common.model.asks import ANYWHERE, Row
+from yarn_common.model.records import Token
+from yarn_common.rpc.server import Server
+from yarn_common.security.tokens import Caller, read_master_identifier
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+
+
+def _attempt_of(caller: Caller) -> AttemptId:
+    if not caller.attempt:
+        raise AccessDenied("SIMPLE authentication is not enabled for AMs. Connect with the attempt's token.")
+    return caller.attempt
+
+
+def _read_row(message: pb.ResourceRequest) -> Row:
+    encoded = message.SerializePartialToString()
+    return (_decoded_row if len(encoded) <= 200 else _decoded_row.__wrapped__)(encoded)
+
+
+@functools.lru_cache(4096)
+def _decoded_row(encoded: bytes) -> Row:
+    """AMs ask for the same again and again."""
+    message = pb.ResourceRequest.FromString(encoded)
+    refuse_opportunistic([message.execution_type_request])
+    return convert.read_row(message)
+
+
+def _read_rows(request: pb.AllocateRequest, attempt: Attempt | None) -> list[Row]:
+    """Refuses what is not served, since an AM would wait for ever on a request that was dropped."""
+    if request.update_requests:
+        raise InvalidAsk("Treadle does not resize or promote containers. Release it and ask for another.")
+    asks, placed = request.ask, request.scheduling_requests
+    if not (asks or placed):
+        return []
+    check_count("asks in one call", len(asks) + len(placed), MOST_ROWS)
+    rows = list(map(_read_row, asks[:]))
+    if not placed or not attempt:
+        return rows
+    refuse_opportunistic(message.execution_type for message in placed)
+    # A row replaces the one with its key, and Hadoop's clients leave the key at 0 unless they are told not to.
+    taken = {key: waiting.rules for key, waiting in attempt.scheduled.requests.items() if waiting.count}
+    taken.update((row.key, row.rules) for row in rows)
+    for message in placed:
+        row = read_scheduling_request(message, attempt.placements)
+        if row.count and taken.setdefault(row.key, row.rules) != row.rules:
+            raise InvalidAsk(
+                f"Priority {row.key.priority} with allocation request id {row.key.request_id} is already asking "
+                "with other tags or constraints. Give each SchedulingRequest an id of its own."
+            )
+        rows.append(row)
+    return rows
+
+
+def _contract(victims: Sequence[tuple[ContainerId, Resources]]) -> pb.PreemptionMessage:
+    """Hadoop's negotiable kind: these containers go, unless the AM gives back as much in others."""
+    wanted = [
+        pb.ResourceRequest(
+            priority=pb.Priority(priority=-1),
+            resource_name=ANYWHERE,
+            capability=convert.resources_message(size),
+            num_containers=count,
+        )
+        for size, count in Counter(size for _, size in victims).items()
+    ]
+    contract = pb.PreemptionContract(
+        resource=[pb.PreemptionResourceRequest(resource=request) for request in wanted],
+        container=[pb.PreemptionContainer(id=convert.container_id_message(container)) for container, _ in victims],
+    )
+    return pb.PreemptionMessage(contract=contract)
+
+
+def _write_node_tokens(tokens: Sequence[tuple[Address, Token]], add: Callable[[], pb.NMToken]) -> None:
+    for address, token in tokens:
+        message = add()
+        convert.write_address(message.node_id, address)
+        convert.write_token(message.token, token)
+
+
+def _allocation_message(answer: Allocation) -> pb.AllocateResponse:
+    """An empty list costs as much to set as a short one, and most of these are empty."""
+    message = pb.AllocateResponse()
+    message.response_id, message.num_cluster_nodes = answer.response_id, answer.node_count
+    message.limit.MergeFromString(convert.encoded_resources(answer.headroom))
+    message.application_priority.priority = answer.priority
+    for container in answer.granted:
+        convert.write_container(message.allocated_containers.add(), container)
+    for container in answer.inherited:
+        convert.write_container(message.containers_from_previous_attempts.add(), container)
+    for status in answer.exits:
+        convert.write_status(message.completed_container_statuses.add(), status)
+    if answer.node_tokens:
+        _write_node_tokens(answer.node_tokens, message.nm_tokens.add)
+    if answer.unmet or answer.preemptions or answer.changed_nodes:
+        message.unmet.extend(map(codec.to_json, answer.unmet))
+        message.preemptions.extend(map(codec.to_json, answer.preemptions))
+        message.updated_nodes.extend(map(node_report_message, answer.changed_nodes))
+    if answer.under_notice:
+        message.preempt.CopyFrom(_contract(answer.under_notice))
+    return message
+
+
+class MasterService:
+    def __init__(self, manager: Manager, waiting: WaitingRoom) -> None:
+        self._manager = manager
+        self._masters = manager.masters
+        self._waiting = waiting
+
+    def serve_on(self, server: Server) -> None:
+        server.serve(methods.REGISTER_MASTER, self.register)
+        server.serve(methods.ALLOCATE, self.allocate)
+        server.serve(methods.FINISH_MASTER, self.finish)
+        server.serve(methods.AWAIT_MASTER_NEWS, self.await_news)
+        server.on_presence = self._presence
+
+    def identify(self, identifier: bytes) -> tuple[Caller, bytes]:
+        attempt_id, key_id = read_master_identifier(identifier)
+        key = self._manager.context.keys.master
+        application = self._manager.applications.by_id.get(attempt_id.application)
+        if not application or key_id != key.id:
+            raise InvalidToken(f"This RM does not know the token of {attempt_id}.")
+        return Caller(application.submission.user, attempt_id), key.sign(identifier)
+
+    def _presence(self, caller: Caller, present: bool) -> None:
+        if caller.attempt and (attempt := self._masters.find(caller.attempt)):
+            self._manager.applications.master_connected(attempt, present)
+
+    def register(
+        self, caller: Caller, request: pb.RegisterApplicationMasterRequest
+    ) -> pb.RegisterApplicationMasterResponse:
+        placements = read_registered(request.placement_constraints)
+        attempt = self._masters.register(_attempt_of(caller), request.host, request.rpc_port, request.tracking_url)
+        attempt.placements = placements
+        inherited, node_tokens = self._masters.inheritance(attempt)
+        largest = self._manager.scheduler.largest_allocation(attempt.scheduled)
+        submission = attempt.application.submission
+        acls = {pb.APPACCESS_VIEW_APP: submission.view_acl, pb.APPACCESS_MODIFY_APP: submission.modify_acl}
+        only_memory = self._manager.config.scheduler.resource_calculator is Calculator.MEMORY
+        response = pb.RegisterApplicationMasterResponse(
+            maximum_capability=convert.resources_message(largest),
+            queue=attempt.application.queue,
+            scheduler_resource_types=[pb.MEMORY] if only_memory else [pb.MEMORY, pb.CPU],
+            application_acls=[pb.ApplicationACLMap(access_type=kind, acl=acl) for kind, acl in acls.items() if acl],
+            resource_types=resource_types(largest),
+            containers_from_previous_attempts=map(convert.container_message, inherited),
+            is_treadle=True,
+        )
+        _write_node_tokens(node_tokens, response.nm_tokens_from_previous_attempts.add)
+        return response
+
+    def allocate(self, caller: Caller, request: pb.AllocateRequest) -> pb.AllocateResponse:
+        attempt_id = _attempt_of(caller)
+        try:
+            rows = _read_rows(request, self._masters.find(attempt_id))
+        except InvalidInput as error:
+            raise InvalidAsk(str(error)) from None
+        call = AllocateCall(request.response_id, rows, progress=request.progress, tracking_url=request.tracking_url)
+        if request.release or request.held or request.holds_no_more or request.HasField("blacklist_request"):
+            check_count("containers named in one call", len(request.held) + len(request.release), MOST_HELD)
+            call = call._replace(
+                release=[convert.read_container_id(container) for container in request.release],
+                blacklist_add=request.blacklist_request.blacklist_additions,
+                blacklist_remove=request.blacklist_request.blacklist_removals,
+                held=[(convert.read_container_id(each.id), each.node_name) for each in request.held],
+                holds_no_more=request.holds_no_more,
+            )
+        return _allocation_message(self._masters.allocate(attempt_id, call))
+
+    def finish(
+        self, caller: Caller, request: pb.FinishApplicationMasterRequest
+    ) -> Later[pb.FinishApplicationMasterResponse]:
+        self._masters.finish(
+            _attempt_of(caller),
+            convert.read_final_status(request.final_application_status),
+            request.diagnostics,
+            request.tracking_url,
+            request.exit_code if request.HasField("exit_code") else None,
+        )
+        # An AM that is not unregistered calls again. If it exited, and the RM then restarted, it would be run again.
+        return when_durable(
+            self._manager.context.journal,
+            pb.FinishApplicationMasterResponse(is_unregistered=True),
+            lambda _: pb.FinishApplicationMasterResponse(is_unregistered=False),
+        )
+
+    def await_news(self, caller: Caller, _: ours.Empty) -> ours.Empty | Deferred[ours.Empty]:
+        attempt = self._masters.find(_attempt_of(caller))
+        return ours.Empty() if not attempt or attempt.has_news else self._waiting.wait(attempt)

@@ -1,0 +1,155 @@
+"""The calls whose answers grow with the cluster: lists of nodes, applications and containers, and `why`."""
+
+from collections.abc import Callable
+from operator import attrgetter
+
+from twisted.internet.defer import Deferred
+
+from rm.codec.messages_out import document, node_report_message
+from rm.lifecycle.manager import Manager
+from rm.model import reporting
+from rm.model.bounds import LONGEST_TEXT, check_count
+from rm.model.state import Application
+from rm.runtime.cooperative import Walks
+from rm.runtime.snapshots import Forks
+from yarn_common.documents import codec
+from yarn_common.model.records import NodeState, PreemptionQuery
+from yarn_common.rpc.server import Server
+from yarn_common.security.tokens import Caller
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+
+MOST_FILTERED = 100  # Each is tried on every application.
+JUDGING_A_NODE = 1.6e-6  # Seconds, for one ask.
+
+
+class ListingService:
+    def __init__(self, manager: Manager, walks: Walks, forks: Forks) -> None:
+        self._manager = manager
+        self._scheduler = manager.scheduler
+        self._applications = manager.applications
+        self._changes = manager.changes
+        self._walks = walks
+        self._forks = forks
+
+    def serve_on(self, server: Server) -> None:
+        walking = self._walks.handler
+        server.serve(methods.APPLICATIONS, walking(self.applications))
+        server.serve(methods.CLUSTER_NODES, walking(self.cluster_nodes))
+        server.serve(methods.NODES, walking(self.nodes))
+        server.serve(methods.CONTAINER_REPORTS, walking(self.containers))
+        server.serve(methods.PREEMPTIONS, walking(self.preemptions))
+        server.serve(methods.LOG_SOURCES, walking(self.log_sources))
+        server.serve(methods.CLUSTER_METRICS, self.cluster_metrics)
+        server.serve(methods.WHY, self.why)
+
+    def _viewed(self, caller: Caller, request: ours.ApplicationRequest) -> Application:
+        return self._changes.viewed(convert.read_application_id(request.application_id), caller.user)
+
+    async def applications(self, caller: Caller, request: pb.GetApplicationsRequest) -> pb.GetApplicationsResponse:
+        answer, changes = pb.GetApplicationsResponse(), self._changes
+        found = await self._walks.filter(list(self._applications.by_id.values()), chooser(request, caller.user))
+        if request.scope == pb.VIEWABLE:
+            found = await self._walks.filter(found, lambda each: changes.may_view(each, caller.user))
+        await self._walks.each(
+            found[: max(0, request.limit) if request.HasField("limit") else None],
+            lambda each: answer.applications.append(
+                convert.application_report_message(changes.report_for(each, caller.user))
+            ),
+        )
+        return answer
+
+    async def cluster_nodes(self, caller: Caller, request: pb.GetClusterNodesRequest) -> pb.GetClusterNodesResponse:
+        answer = pb.GetClusterNodesResponse()
+        wanted = {pb.NodeState.Name(state).removeprefix("NS_") for state in request.node_states}
+        await self._walks.each(
+            [node for node in self._manager.nodes.all() if not wanted or node.state in wanted],
+            lambda node: answer.node_reports.append(node_report_message(reporting.node_report(self._scheduler, node))),
+        )
+        return answer
+
+    def cluster_metrics(self, caller: Caller, _: pb.GetClusterMetricsRequest) -> pb.GetClusterMetricsResponse:
+        states = [node.state for node in self._manager.nodes.all()]
+        return pb.GetClusterMetricsResponse(
+            cluster_metrics=pb.YarnClusterMetrics(
+                num_node_managers=len(self._manager.nodes.by_name),
+                num_active_nms=states.count(NodeState.RUNNING),
+                num_unhealthy_nms=states.count(NodeState.UNHEALTHY),
+                num_decommissioning_nms=states.count(NodeState.DECOMMISSIONING),
+                num_decommissioned_nms=states.count(NodeState.DECOMMISSIONED),
+                num_lost_nms=states.count(NodeState.LOST),
+                num_rebooted_nms=states.count(NodeState.REBOOTED),
+                num_shutdown_nms=states.count(NodeState.SHUTDOWN),
+            )
+        )
+
+    async def nodes(self, caller: Caller, _: ours.Empty) -> ours.Document:
+        text = await self._walks.json_list(
+            self._manager.nodes.all(), lambda node: codec.to_json(reporting.node_report(self._scheduler, node))
+        )
+        return ours.Document(json=text)
+
+    async def containers(self, caller: Caller, request: ours.ApplicationRequest) -> ours.Document:
+        application = self._viewed(caller, request)
+        found = list(application.ended_containers)
+        found += await self._walks.map(list(application.containers.values()), reporting.container_report)
+        found.sort(key=attrgetter("id"))
+        return ours.Document(json=await self._walks.json_list(found, codec.to_json))
+
+    def why(self, caller: Caller, request: ours.ApplicationRequest) -> Deferred[ours.Document]:
+        application, shell = self._viewed(caller, request), self._manager.context.shell
+        asks = application.attempt.scheduled.requests.values() if application.attempt else ()
+        seconds = sum(bool(ask.count) for ask in asks) * len(self._manager.nodes.by_name) * JUDGING_A_NODE
+        return self._forks.read(
+            caller.user, seconds, lambda: document(reporting.why(self._scheduler, application, shell.now()))
+        )
+
+    async def preemptions(self, caller: Caller, request: ours.Document) -> ours.Document:
+        query = codec.from_json(request.json or "{}", PreemptionQuery)
+        if query.application:
+            self._changes.viewed(query.application, caller.user)
+        history = self._manager.preemptions.history(query.application)
+        seen = await self._walks.filter(history, lambda each: self._changes.may_view_preemption(each, caller.user))
+        return ours.Document(json=f'{{"preemptions":{await self._walks.json_list(seen, codec.to_json)}}}')
+
+    async def log_sources(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogSources:
+        """A node that is not in the cluster now has a name but no address or token."""
+        application, answer = self._viewed(caller, request), ours.LogSources()
+
+        def add(name: str) -> None:
+            source = answer.sources.add(node_name=name)
+            if application.attempt and (node := self._manager.nodes.by_name.get(name)):
+                token = self._applications.containers.node_token(application.attempt, node, only_logs=True)
+                source.node_id.CopyFrom(convert.address_message(node.address))
+                source.token.CopyFrom(convert.token_message(token))
+
+        await self._walks.each(list(application.nodes), add)
+        return answer
+
+
+def chooser(by: pb.GetApplicationsRequest, user: str) -> Callable[[Application], bool]:
+    check_count("queues to choose by", len(by.queues), MOST_FILTERED)
+    users, types = set(by.users), {name.lower() for name in by.application_types}
+    queues = {f".{name}." for name in by.queues if len(name) <= LONGEST_TEXT}
+    states = {convert.read_app_state(state) for state in by.application_states}
+    name, tags = by.name, {tag.lower() for tag in by.application_tags}
+
+    def within(seconds: float | None, begin: int, end: int) -> bool:
+        return begin <= round((seconds or 0) * 1000) <= (end or 2**63)
+
+    def is_chosen(application: Application) -> bool:
+        submission, queue = application.submission, application.queue
+        return (
+            (not types or submission.type.lower() in types)
+            and (not states or application.state in states)
+            and (not tags or not tags.isdisjoint(submission.tags))
+            and (not users or submission.user in users)
+            and (not by.queues or any(part in f".{queue}." for part in queues))
+            and (not name or name == submission.name)
+            and (by.scope != pb.OWN or submission.user == user)
+            and within(application.submit_time, by.start_begin, by.start_end)
+            and within(application.finish_time, by.finish_begin, by.finish_end)
+        )
+
+    return is_chosen

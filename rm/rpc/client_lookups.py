@@ -1,0 +1,248 @@
+"""The read-only half of Hadoop's client protocol: attempts, containers, labels and resource types."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+
+from rm.codec.messages_out import millis, resource_types
+from rm.codec.placement_constraints import attribute_message
+from rm.lifecycle.manager import Manager
+from rm.model import reporting
+from rm.model.state import Application, LiveContainer, TrackedNode
+from rm.runtime.cooperative import Walks
+from yarn_common.base.ids import AttemptId, ContainerId
+from yarn_common.errors import AttemptNotFound, RemoteError
+from yarn_common.model.reports import AttemptReport, ContainerReport
+from yarn_common.rpc.server import Server
+from yarn_common.security.tokens import Caller
+from yarn_common.wire import convert, methods
+from yarn_common.wire import lookups_pb2 as lookups
+from yarn_common.wire import yarn_pb2 as pb
+
+
+class ContainerNotFound(RemoteError):
+    java_class = "org.apache.hadoop.yarn.exceptions.ContainerNotFoundException"
+
+
+class NotEnabled(RemoteError):
+    java_class = "org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException"
+
+
+class LookupService:
+    def __init__(self, manager: Manager, walks: Walks) -> None:
+        self._manager = manager
+        self._walks = walks
+        self._viewed = manager.changes.viewed
+
+    def serve_on(self, server: Server) -> None:
+        walking = self._walks.handler
+        server.serve(methods.ATTEMPTS, self.attempts)
+        server.serve(methods.ATTEMPT_REPORT, self.attempt_report)
+        server.serve(methods.ATTEMPT_CONTAINERS, walking(self.containers))
+        server.serve(methods.CONTAINER_REPORT, self.container_report)
+        server.serve(methods.PARTITIONS, self.partitions)
+        server.serve(methods.NODES_TO_PARTITIONS, walking(self.nodes_to_partitions))
+        server.serve(methods.PARTITIONS_TO_NODES, walking(self.partitions_to_nodes))
+        server.serve(methods.ATTRIBUTES, walking(self.attributes))
+        server.serve(methods.ATTRIBUTES_TO_NODES, walking(self.attributes_to_nodes))
+        server.serve(methods.NODES_TO_ATTRIBUTES, walking(self.nodes_to_attributes))
+        server.serve(methods.RESOURCE_TYPES, self.resource_types)
+        server.serve(methods.RESOURCE_PROFILES, self.resource_profiles)
+
+    # Attempts and containers
+
+    def attempts(
+        self, caller: Caller, request: lookups.GetApplicationAttemptsRequest
+    ) -> lookups.GetApplicationAttemptsResponse:
+        found = reporting.attempt_reports(
+            self._viewed(convert.read_application_id(request.application_id), caller.user)
+        )
+        return lookups.GetApplicationAttemptsResponse(application_attempts=map(_attempt_message, found))
+
+    def attempt_report(
+        self, caller: Caller, request: lookups.GetApplicationAttemptReportRequest
+    ) -> lookups.GetApplicationAttemptReportResponse:
+        attempt_id = convert.read_attempt_id(request.application_attempt_id)
+        report = find_attempt(self._viewed(attempt_id.application, caller.user), str(attempt_id))
+        return lookups.GetApplicationAttemptReportResponse(application_attempt_report=_attempt_message(report))
+
+    async def containers(self, caller: Caller, request: lookups.GetContainersRequest) -> lookups.GetContainersResponse:
+        attempt_id = convert.read_attempt_id(request.application_attempt_id)
+        application = self._viewed(attempt_id.application, caller.user)
+        found = live_containers(application, find_attempt(application, str(attempt_id)).id)
+        answer = lookups.GetContainersResponse()
+        await self._walks.each(
+            found, lambda each: answer.containers.append(_container_message(reporting.container_report(each)))
+        )
+        return answer
+
+    def container_report(
+        self, caller: Caller, request: lookups.GetContainerReportRequest
+    ) -> lookups.GetContainerReportResponse:
+        container_id = convert.read_container_id(request.container_id)
+        report = find_container(self._viewed(container_id.application, caller.user), container_id)
+        return lookups.GetContainerReportResponse(container_report=_container_message(report))
+
+    # Partitions and labels
+
+    def partitions(
+        self, caller: Caller, _: lookups.GetClusterNodeLabelsRequest
+    ) -> lookups.GetClusterNodeLabelsResponse:
+        found = partitions(self._manager)
+        return lookups.GetClusterNodeLabelsResponse(
+            deprecated_node_labels=found,
+            node_labels=[pb.NodeLabel(name=name, is_exclusive=exclusive) for name, exclusive in found.items()],
+        )
+
+    async def nodes_to_partitions(
+        self, caller: Caller, _: lookups.GetNodesToLabelsRequest
+    ) -> lookups.GetNodesToLabelsResponse:
+        answer = lookups.GetNodesToLabelsResponse()
+        await self._walks.each(
+            self._partitioned(),
+            lambda node: answer.node_to_labels.add(
+                node_id=convert.address_message(node.address), node_labels=[node.scheduled.spec.partition]
+            ),
+        )
+        return answer
+
+    async def partitions_to_nodes(
+        self, caller: Caller, request: lookups.GetLabelsToNodesRequest
+    ) -> lookups.GetLabelsToNodesResponse:
+        answer, wanted = lookups.GetLabelsToNodesResponse(), set(request.node_labels)
+        entry = functools.cache(lambda partition: answer.labels_to_nodes.add(node_labels=partition))
+
+        def add(node: TrackedNode) -> None:
+            if (partition := node.scheduled.spec.partition) and (not wanted or partition in wanted):
+                entry(partition).node_id.append(convert.address_message(node.address))
+
+        await self._walks.each(self._partitioned(), add)
+        return answer
+
+    def _partitioned(self) -> list[TrackedNode]:
+        return [node for node in self._manager.nodes.by_name.values() if node.scheduled.spec.partition]
+
+    async def _each_label(self, visit: Callable[[str, str, str], object]) -> None:
+        """With its host, key and value. Nodes that share a host count as one."""
+        hosts: dict[str, dict[str, str]] = defaultdict(dict)
+
+        def visit_all(host: str) -> None:
+            for key, value in hosts[host].items():
+                visit(host, key, value)
+
+        nodes = list(self._manager.nodes.by_name.values())
+        await self._walks.each(nodes, lambda node: hosts[node.address.host].update(node.scheduled.spec.labels))
+        await self._walks.each(hosts, visit_all)
+
+    async def attributes(
+        self, caller: Caller, _: lookups.GetClusterNodeAttributesRequest
+    ) -> lookups.GetClusterNodeAttributesResponse:
+        answer, keys = lookups.GetClusterNodeAttributesResponse(), dict[str, None]()
+        await self._each_label(lambda host, key, value: keys.setdefault(key))
+        for key in keys:
+            answer.node_attributes.add(attribute_key=attribute_message(key, "").attribute_key, attribute_type=pb.STRING)
+        return answer
+
+    async def attributes_to_nodes(
+        self, caller: Caller, request: lookups.GetAttributesToNodesRequest
+    ) -> lookups.GetAttributesToNodesResponse:
+        answer = lookups.GetAttributesToNodesResponse()
+        wanted = {(key.attribute_prefix, key.attribute_name) for key in request.node_attributes}
+
+        @functools.cache
+        def entry(name: str) -> lookups.AttributeToNodes | None:
+            key = attribute_message(name, "").attribute_key
+            is_wanted = not wanted or (key.attribute_prefix, key.attribute_name) in wanted
+            return answer.attributes_to_nodes.add(node_attribute=key) if is_wanted else None
+
+        def add(host: str, key: str, value: str) -> None:
+            if found := entry(key):
+                found.node_value_map.add(hostname=host, attribute_value=value)
+
+        await self._each_label(add)
+        return answer
+
+    async def nodes_to_attributes(
+        self, caller: Caller, request: lookups.GetNodesToAttributesRequest
+    ) -> lookups.GetNodesToAttributesResponse:
+        answer, wanted = lookups.GetNodesToAttributesResponse(), set(request.hostnames)
+        entry = functools.cache(lambda host: answer.nodes_to_attributes.add(node=host))
+
+        def add(host: str, key: str, value: str) -> None:
+            if not wanted or host in wanted:
+                entry(host).node_attributes.append(attribute_message(key, value))
+
+        await self._each_label(add)
+        return answer
+
+    # Resources
+
+    def resource_types(
+        self, caller: Caller, _: lookups.GetAllResourceTypeInfoRequest
+    ) -> lookups.GetAllResourceTypeInfoResponse:
+        types = resource_types(self._manager.scheduler.largest_allocation())
+        return lookups.GetAllResourceTypeInfoResponse(resource_type_info=types)
+
+    def resource_profiles(
+        self, caller: Caller, _: lookups.GetAllResourceProfilesRequest
+    ) -> lookups.GetAllResourceProfilesResponse:
+        """DistributedShell asks at its start, and goes on only after this very refusal."""
+        raise NotEnabled("Treadle has no resource profiles. Ask for amounts.")
+
+
+def partitions(manager: Manager) -> dict[str, bool]:
+    """Those that a node or a setting names, each with whether it is exclusive."""
+    shared = manager.config.scheduler.shared_partitions
+    names = {node.scheduled.spec.partition for node in manager.nodes.by_name.values()}.union(shared)
+    for queue in manager.scheduler.root.walk():
+        names.update(queue.accessible_node_labels, queue.partitions)
+    return {name: name not in shared for name in sorted(names - {"", "*"})}
+
+
+def find_attempt(application: Application, attempt_id: str) -> AttemptReport:
+    for report in reporting.attempt_reports(application):
+        if str(report.id) == attempt_id:
+            return report
+    raise AttemptNotFound(f"ApplicationAttempt with id '{attempt_id}' doesn't exist in RM.")
+
+
+def live_containers(application: Application, attempt: AttemptId) -> list[LiveContainer]:
+    return [each for each in application.containers.values() if each.id.attempt == attempt]
+
+
+def find_container(application: Application, container_id: ContainerId) -> ContainerReport:
+    if live := application.containers.get(container_id):
+        return reporting.container_report(live)
+    for report in application.ended_containers:
+        if report.id == container_id:
+            return report
+    raise ContainerNotFound(f"Container with id '{container_id}' doesn't exist in RM.")
+
+
+def _attempt_message(report: AttemptReport) -> lookups.ApplicationAttemptReport:
+    return lookups.ApplicationAttemptReport(
+        application_attempt_id=convert.attempt_id_message(report.id),
+        yarn_application_attempt_state=lookups.YarnApplicationAttemptState.Value(f"APP_ATTEMPT_{report.state}"),
+        diagnostics=report.diagnostics,
+        host=report.host,
+        rpc_port=report.port,
+        tracking_url=report.tracking_url,
+        original_tracking_url=report.tracking_url,
+        am_container_id=convert.container_id_message(report.master) if report.master else None,
+        start_time=millis(report.start_time),
+        finish_time=millis(report.finish_time),
+    )
+
+
+def _container_message(report: ContainerReport) -> lookups.ContainerReport:
+    return lookups.ContainerReport(
+        container_id=convert.container_id_message(report.id),
+        container_state=pb.C_RUNNING if report.finish_time is None else pb.C_COMPLETE,
+        container_exit_status=report.exit_status or 0,
+        diagnostics_info=report.diagnostics,
+        resource=convert.resources_message(report.resources),
+        priority=pb.Priority(priority=report.priority),
+        node_id=convert.address_message(report.address) if report.address else None,
+        creation_time=millis(report.grant_time),
+        finish_time=millis(report.finish_time),
+    )

@@ -1,0 +1,89 @@
+"""What clients call to submit an application and to follow it."""
+
+from typing import NoReturn, TypeVar
+
+from twisted.internet.defer import Deferred
+
+from rm.codec.submissions import read_submission
+from rm.lifecycle.context import Context, not_stored
+from rm.lifecycle.manager import Manager
+from rm.model.state import Application, Submission
+from rm.runtime.durable import Later, when_durable
+from rm.runtime.waiting_room import WaitingRoom
+from rm.store.interface import StoreError
+from yarn_common.rpc.server import Server
+from yarn_common.security.tokens import Caller, master_token
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+
+T = TypeVar("T")
+
+
+def submit_durably(manager: Manager, submission: Submission, answer: T) -> Later[T]:
+    manager.applications.submit(submission)
+    if manager.applications.get(submission.id).is_stored:
+        return answer
+    return when_durable(manager.context.journal, answer, _refuse)
+
+
+def _refuse(error: StoreError) -> NoReturn:
+    raise not_stored(error)
+
+
+def when_saved(context: Context, application: Application, report: T) -> Later[T]:
+    """So that what a client has seen of an application is not undone by a restart, unless the store fails."""
+    return report if context.is_saved(application) else when_durable(context.journal, report, lambda _: report)
+
+
+class ClientService:
+    def __init__(self, manager: Manager, waiting: WaitingRoom) -> None:
+        self._manager = manager
+        self._scheduler = manager.scheduler
+        self._applications = manager.applications
+        self._changes = manager.changes
+        self._waiting = waiting
+
+    def serve_on(self, server: Server) -> None:
+        server.serve(methods.NEW_APPLICATION, self.new_application)
+        server.serve(methods.SUBMIT, self.submit)
+        server.serve(methods.APPLICATION_REPORT, self.application_report)
+        server.serve(methods.AWAIT_APPLICATION, self.await_application)
+
+    def _find(self, app_id: pb.ApplicationId) -> Application:
+        return self._applications.get(convert.read_application_id(app_id))
+
+    def new_application(self, caller: Caller, _: pb.GetNewApplicationRequest) -> Later[pb.GetNewApplicationResponse]:
+        answer = pb.GetNewApplicationResponse(
+            application_id=convert.application_id_message(self._applications.reservations.issue(caller.user)),
+            maximum_capability=convert.resources_message(self._scheduler.largest_allocation()),
+            is_treadle=True,
+        )
+        return when_durable(self._manager.context.journal, answer, _refuse)
+
+    def submit(self, caller: Caller, request: pb.SubmitApplicationRequest) -> Later[pb.SubmitApplicationResponse]:
+        submission = read_submission(caller, request.application_submission_context)
+        return submit_durably(self._manager, submission, pb.SubmitApplicationResponse())
+
+    def application_report(
+        self, caller: Caller, request: pb.GetApplicationReportRequest
+    ) -> Later[pb.GetApplicationReportResponse]:
+        application = self._find(request.application_id)
+        report = convert.application_report_message(self._changes.report_for(application, caller.user))
+        submission, attempt = application.submission, application.attempt
+        if attempt and not attempt.is_over and not submission.am and caller.user == submission.user:
+            token = master_token(self._manager.context.keys.master, attempt.id)
+            report.am_rm_token.CopyFrom(convert.token_message(token))
+        return when_saved(
+            self._manager.context, application, pb.GetApplicationReportResponse(application_report=report)
+        )
+
+    def await_application(
+        self, caller: Caller, request: ours.AwaitApplicationRequest
+    ) -> ours.Empty | Deferred[ours.Empty]:
+        """Returns when its state is not the known one; for a final state, when its containers are gone."""
+        application = self._find(request.application_id)
+        is_retired = application.state.is_final and not application.containers
+        if is_retired or application.state is not convert.read_app_state(request.known_state):
+            return ours.Empty()
+        return self._waiting.wait(application)

@@ -1,0 +1,47 @@
+"""Serves the dry runs. Each is worked out in a forked copy, so the cluster neither changes nor waits."""
+
+from collections.abc import Callable
+
+from twisted.internet.defer import Deferred
+
+from rm.codec.messages_out import document
+from rm.lifecycle.manager import Manager
+from rm.queries import dry_runs
+from rm.runtime.snapshots import Forks
+from yarn_common.config.load import from_data
+from yarn_common.documents import codec, yaml_file
+from yarn_common.model.records import ConfigCheck, PlanRequest
+from yarn_common.rpc.server import Server
+from yarn_common.security.tokens import Caller
+from yarn_common.wire import methods
+from yarn_common.wire import treadle_pb2 as ours
+
+
+class DryRunService:
+    def __init__(self, manager: Manager, forks: Forks) -> None:
+        self._manager = manager
+        self._forks = forks
+
+    def serve_on(self, server: Server) -> None:
+        server.serve(methods.PLAN, self.plan)
+        server.serve(methods.CHECK_CONFIG, self.check_config)
+        server.serve(methods.REBALANCING, self.rebalancing)
+
+    def plan(self, caller: Caller, request: ours.Document) -> Deferred[ours.Document]:
+        return self._run(
+            caller, lambda copy: dry_runs.plan(copy, caller.user, codec.from_json(request.json, PlanRequest))
+        )
+
+    def check_config(self, caller: Caller, request: ours.Document) -> Deferred[ours.Document]:
+        def check(copy: Manager) -> object:
+            text = codec.from_json(request.json, ConfigCheck).yaml
+            data = yaml_file.without_version(yaml_file.parse_yaml(text, "The configuration").data)
+            return dry_runs.reconfiguration(copy, from_data(data))
+
+        return self._run(caller, check)
+
+    def rebalancing(self, caller: Caller, _: ours.Empty) -> Deferred[ours.Document]:
+        return self._run(caller, lambda copy: dry_runs.rebalancing(copy, caller.user))
+
+    def _run(self, caller: Caller, work: Callable[[Manager], object]) -> Deferred[ours.Document]:
+        return self._forks.run(caller.user, lambda: document(work(self._manager)))

@@ -1,0 +1,176 @@
+"""Nodes' heartbeats, which are most of what an RM is asked.
+
+A node says nearly the same each time. So a heartbeat is read in outline, and a part that is byte for byte as it was
+in the last one is not decoded again.
+"""
+
+import functools
+from time import perf_counter
+from typing import TypeVar
+
+import attrs
+
+from rm.codec.placement_constraints import read_attributes, read_partition
+from rm.lifecycle.manager import Manager
+from rm.lifecycle.peers.node_tracker import Heartbeat, NodeRefused, UnknownNode
+from rm.model.state import NodeOrders, TrackedNode
+from rm.runtime.heartbeat_backoff import Pace
+from yarn_common.base.ids import Address
+from yarn_common.errors import InvalidInput
+from yarn_common.model.records import ContainerStatus
+from yarn_common.rpc.server import Server
+from yarn_common.security.tokens import Caller, MasterKey
+from yarn_common.wire import convert, methods
+from yarn_common.wire import outline_pb2 as outline
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+from yarn_common.wire.framing import decode, varint
+
+T = TypeVar("T")
+
+LONGEST_REMEMBERED = 512  # Bytes.
+_WANTS_HEARTBEAT = ours.NodePulseResponse(wants_heartbeat=True).SerializeToString()
+
+
+class HeartbeatService:
+    def __init__(self, manager: Manager, pace: Pace) -> None:
+        self._pace = pace
+        self._context = manager.context
+        self._nodes = manager.nodes
+        self._times = manager.context.observer.figures.heartbeats
+        self._addresses: dict[bytes, Address] = {}
+        self._pulses: dict[bytes, tuple[TrackedNode, int]] = {}
+
+    def serve_on(self, server: Server) -> None:
+        server.serve_encoded(methods.HEARTBEAT, self.heartbeat)
+        server.serve_encoded(methods.NODE_PULSE, self.pulse)
+
+    def pulse(self, _: Caller, encoded: bytes) -> bytes:
+        began, context = perf_counter(), self._context
+        node, key_id = self._pulses.get(encoded) or self._read_pulse(encoded)
+        if not node or self._nodes.pulse(node) or key_id != context.keys.announced.node.id:
+            self._pulses.pop(encoded, None)  # The node may have gone, and another have its address.
+            return _WANTS_HEARTBEAT
+        interval: float = context.site.resourcemanager.heartbeat_interval
+        if self._pace.stretch > 1:  # Never so far that the node would count as silent.
+            interval = max(
+                interval, min(round(interval * self._pace.stretch, 2), self._nodes.liveness.patience * 5 / 6)
+            )
+        answer = _quiet(interval)
+        if node.to_forget:  # If this answer is lost, the node's next full list brings the order again.
+            message = ours.NodePulseResponse()
+            for container in node.to_forget:
+                convert.write_container_id(message.containers_to_be_removed_from_nm.add(), container)
+            node.to_forget.clear()
+            answer += message.SerializeToString()
+        self._times.observe(perf_counter() - began)
+        return answer
+
+    def _read_pulse(self, encoded: bytes) -> tuple[TrackedNode | None, int]:
+        request = decode(ours.NodePulseRequest, encoded)
+        if not (node := self._nodes.by_address.get(convert.read_address(request.node_id))):
+            return None, 0
+        return self._remember(self._pulses, encoded, (node, request.last_known_nm_key_id))
+
+    def _remember(self, known: dict[bytes, T], encoded: bytes, meaning: T) -> T:
+        if len(known) > 2 * len(self._nodes.by_address):  # Most are of nodes that have gone.
+            known.clear()
+        if len(encoded) <= LONGEST_REMEMBERED:
+            known[encoded] = meaning
+        return meaning
+
+    def heartbeat(self, _: Caller, encoded: bytes) -> bytes:
+        began, context = perf_counter(), self._context
+        request = decode(outline.NodeHeartbeatRequest, encoded)
+        status = request.node_status
+        address, health = self._addresses.get(status.node_id) or self._meet(status.node_id), status.node_health_status
+        ailment = None if health.is_node_healthy else health.health_report.decode(errors="replace")
+        # Encoded messages that follow each other are read as one.
+        has_labels = request.HasField("node_labels") or request.HasField("node_attributes")
+        relabelled = self._relabel(address, decode(pb.NodeHeartbeatRequest, encoded)) if has_labels else b""
+        try:
+            orders = self._nodes.heartbeat(
+                Heartbeat(
+                    address,
+                    status.response_id,
+                    status.containers_statuses[:],
+                    status.only_changes,
+                    ailment,
+                    _read_status,
+                )
+            )
+        except (NodeRefused, UnknownNode) as error:
+            action = pb.SHUTDOWN if isinstance(error, NodeRefused) else pb.RESYNC
+            return pb.NodeHeartbeatResponse(node_action=action, diagnostics_message=str(error)).SerializeToString()
+        usual = _usual(context.site.resourcemanager.heartbeat_interval)
+        answer = b"\x08%b%b%b" % (varint(orders.response_id), usual, relabelled)  # Field 1 is the response's id.
+        keys, known = context.keys.announced, request.last_known_nm_token_master_key
+        if known.key_id != keys.node.id and known.HasField("key_id"):
+            answer += pb.NodeHeartbeatResponse(
+                container_token_master_key=key_message(keys.container), nm_token_master_key=key_message(keys.node)
+            ).SerializeToString()
+        if any(orders[1:]):
+            answer += _orders_message(orders).SerializeToString()
+        self._times.observe(perf_counter() - began)
+        return answer
+
+    def _meet(self, node_id: bytes) -> Address:
+        address = convert.read_address(decode(pb.NodeId, node_id))
+        node = self._nodes.by_address.get(address)
+        return self._remember(self._addresses, node_id, node.address) if node else address
+
+    def _relabel(self, address: Address, whole: pb.NodeHeartbeatRequest) -> bytes:
+        answer = pb.NodeHeartbeatResponse(are_node_labels_accepted_by_rm=True, are_node_attributes_accepted_by_rm=True)
+        try:
+            if node := self._nodes.by_address.get(address):
+                spec = node.declared
+                if whole.HasField("node_labels"):
+                    spec = attrs.evolve(spec, partition=read_partition(whole.node_labels))
+                if whole.HasField("node_attributes"):
+                    spec = attrs.evolve(spec, labels=read_attributes(whole.node_attributes))
+                self._nodes.redeclare(node, spec)
+        except InvalidInput as error:
+            answer.are_node_labels_accepted_by_rm = answer.are_node_attributes_accepted_by_rm = False
+            answer.diagnostics_message = str(error)
+        return answer.SerializeToString()
+
+
+def _read_status(encoded: bytes) -> ContainerStatus:
+    message = decode(pb.ContainerStatus, encoded)
+    if message.state == pb.C_COMPLETE or message.container_sub_state == pb.CSS_PAUSED:
+        return convert.read_status(message)
+    return ContainerStatus(convert.read_container_id(message.container_id), False)
+
+
+@functools.lru_cache(8)
+def _usual(interval: float) -> bytes:
+    answer = pb.NodeHeartbeatResponse(node_action=pb.NORMAL, next_heart_beat_interval=round(interval * 1000))
+    return answer.SerializeToString()
+
+
+@functools.lru_cache(8)
+def _quiet(interval: float) -> bytes:
+    return ours.NodePulseResponse(next_heart_beat_interval=round(interval * 1000)).SerializeToString()
+
+
+def key_message(key: MasterKey) -> pb.MasterKey:
+    return pb.MasterKey(key_id=key.id, bytes=key.secret)
+
+
+def _orders_message(orders: NodeOrders) -> pb.NodeHeartbeatResponse:
+    answer = pb.NodeHeartbeatResponse()
+    for container in orders.forget:
+        convert.write_container_id(answer.containers_to_be_removed_from_nm.add(), container)
+    for container in orders.stop:
+        answer.containers_to_cleanup.append(convert.container_id_message(container))
+    for container, grace in orders.graces.items():
+        answer.graces.add(container_id=convert.container_id_message(container), grace_ms=round(grace * 1000))
+    for container in orders.suspend:
+        answer.containers_to_suspend.append(convert.container_id_message(container))
+    for container in orders.resume:
+        answer.containers_to_resume.append(convert.container_id_message(container))
+    for signal in orders.signals:
+        answer.containers_to_signal.append(convert.signal_message(*signal))
+    for application in orders.ended_applications:
+        answer.applications_to_cleanup.append(convert.application_id_message(application))
+    return answer

@@ -1,0 +1,179 @@
+"""What NMs call, but for heartbeats: joining, leaving and waiting for news."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from twisted.internet.defer import Deferred
+from twisted.internet.threads import deferToThreadPool
+
+from rm.codec.placement_constraints import read_attributes, read_partition
+from rm.lifecycle.manager import Manager
+from rm.lifecycle.peers.node_tracker import NodeRefused, Registration
+from rm.model.bounds import LONGEST_TEXT, check_address, clipped
+from rm.model.state import Origin
+from rm.model.stored import read_provenance
+from rm.rpc.nm_heartbeats import key_message
+from rm.runtime.topology import Topology
+from rm.runtime.waiting_room import WaitingRoom
+from rm.scheduler.state.messages import NodeSpec
+from yarn_common import __version__
+from yarn_common.base.ids import ContainerId
+from yarn_common.documents import codec
+from yarn_common.errors import InvalidInput, InvalidToken
+from yarn_common.model.asks import AM_KEY, AskKey, rack_name
+from yarn_common.model.records import ContainerStatus, NodeDescription
+from yarn_common.model.rules import NO_RULES, Rules
+from yarn_common.rpc.server import Server
+from yarn_common.security.tokens import Caller, read_container_identifier
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+
+class NodeService:
+    def __init__(
+        self,
+        reactor: Any,
+        manager: Manager,
+        waiting: WaitingRoom,
+        topology: Topology,
+        settle: Callable[[], None],
+    ) -> None:
+        self._reactor = reactor
+        self._context = manager.context
+        self._nodes = manager.nodes
+        self._waiting = waiting
+        self._topology = topology
+        self._settle = settle
+
+    def serve_on(self, server: Server) -> None:
+        server.serve(methods.REGISTER_NODE, self.register)
+        server.serve(methods.UNREGISTER_NODE, self.unregister)
+        server.serve(methods.AWAIT_NODE_NEWS, self.await_news)
+
+    def register(
+        self, caller: Caller, request: pb.RegisterNodeManagerRequest
+    ) -> pb.RegisterNodeManagerResponse | Deferred[pb.RegisterNodeManagerResponse]:
+        host = request.node_id.host
+        try:
+            check_address(convert.read_address(request.node_id))
+            if request.HasField("description"):
+                described = codec.from_json(request.description, NodeDescription)
+            else:
+                labels, partition = read_attributes(request.node_attributes), read_partition(request.node_labels)
+                described = NodeDescription(name=host, labels=labels, partition=partition)
+        except InvalidInput as error:
+            return _refusal(error)
+        if rack := described.rack or self._topology.known(described.name, host):
+            return self._admit(caller, request, described, rack)
+
+        def admit(rack: str) -> pb.RegisterNodeManagerResponse:
+            answer = self._admit(caller, request, described, rack)
+            self._settle()
+            return answer
+
+        threads = self._reactor.getThreadPool()
+        return deferToThreadPool(self._reactor, threads, self._topology.look_up, host).addCallback(admit)
+
+    def _admit(
+        self, caller: Caller, request: pb.RegisterNodeManagerRequest, described: NodeDescription, rack: str
+    ) -> pb.RegisterNodeManagerResponse:
+        try:
+            self._nodes.register(_read_registration(caller, request, described, rack))
+        except (NodeRefused, InvalidInput) as error:
+            log.warning("A node at %s was refused: %r", caller.peer, clipped(str(error), LONGEST_TEXT))
+            return _refusal(error)
+        keys = self._context.keys
+        return pb.RegisterNodeManagerResponse(
+            node_action=pb.NORMAL,
+            container_token_master_key=key_message(keys.container),
+            nm_token_master_key=key_message(keys.node),
+            previous_container_token_master_key=key_message(keys.previous.container),
+            previous_nm_token_master_key=key_message(keys.previous.node),
+            rm_identifier=self._context.cluster_timestamp,
+            rm_version=__version__,
+            are_node_labels_accepted_by_rm=True,
+            are_node_attributes_accepted_by_rm=True,
+        )
+
+    def unregister(self, caller: Caller, request: pb.UnRegisterNodeManagerRequest) -> pb.UnRegisterNodeManagerResponse:
+        self._nodes.unregister(convert.read_address(request.node_id))
+        return pb.UnRegisterNodeManagerResponse()
+
+    def await_news(self, caller: Caller, request: ours.AwaitNodeNewsRequest) -> ours.Empty | Deferred[ours.Empty]:
+        node = self._nodes.by_address.get(convert.read_address(request.node_id))
+        return ours.Empty() if not node or node.has_news else self._waiting.wait(node, methods.LONGEST_NODE_WAIT)
+
+
+def _refusal(error: Exception) -> pb.RegisterNodeManagerResponse:
+    return pb.RegisterNodeManagerResponse(
+        node_action=pb.SHUTDOWN, diagnostics_message=clipped(str(error), LONGEST_TEXT)
+    )
+
+
+def _read_registration(
+    caller: Caller, request: pb.RegisterNodeManagerRequest, described: NodeDescription, rack: str
+) -> Registration:
+    address = convert.read_address(request.node_id)
+    spec = NodeSpec(
+        name=described.name,
+        host=address.host,
+        rack=rack_name(rack),
+        resources=convert.read_resources(request.resource),
+        labels=described.labels,
+        taints=described.taints,
+        partition=described.partition,
+    )
+    return Registration(
+        address=address,
+        spec=spec,
+        is_treadle=request.HasField("description"),
+        peer=caller.peer,
+        http_port=request.http_port if 0 < request.http_port < 2**16 else 0,
+        metrics_port=described.metrics_port if 0 < described.metrics_port < 2**16 else 0,
+        ailment=_read_ailment(request.node_status.node_health_status),
+        statuses=[_read_status(status) for status in request.container_statuses],
+        origins=dict(read_origins(request.container_statuses)),
+        applications=[convert.read_application_id(app) for app in request.running_applications],
+    )
+
+
+def _read_ailment(health: pb.NodeHealthStatus) -> str | None:
+    return None if health.is_node_healthy or not health.HasField("is_node_healthy") else health.health_report
+
+
+def _read_status(message: pb.NMContainerStatus) -> ContainerStatus:
+    return ContainerStatus(
+        convert.read_container_id(message.container_id),
+        message.container_state == pb.C_COMPLETE,
+        message.container_exit_status,
+        message.diagnostics if message.HasField("diagnostics") else "",
+        suspended=message.suspended,
+    )
+
+
+def read_origins(messages: Iterable[pb.NMContainerStatus]) -> Iterator[tuple[ContainerId, Origin]]:
+    """A container whose origin cannot be read is not adopted, and so is stopped."""
+    for message in messages:
+        if message.container_state != pb.C_COMPLETE:
+            with contextlib.suppress(InvalidInput, InvalidToken):
+                yield convert.read_container_id(message.container_id), _read_origin(message)
+
+
+def _read_origin(message: pb.NMContainerStatus) -> Origin:
+    if message.token_identifier:
+        claim = read_container_identifier(message.token_identifier)
+        said, key = read_provenance(claim.provenance), AM_KEY if claim.is_master else claim.key
+        return Origin(key, claim.resources, claim.issued, said.rules, said.partition, message.suspended)
+    # Hadoop's NM tells the parts of the token that it knows.
+    return Origin(
+        AskKey(message.priority.priority, message.allocation_request_id),
+        convert.read_resources(message.resource),
+        message.creation_time / 1000,
+        Rules(tags=tuple(message.allocation_tags)) if message.allocation_tags else NO_RULES,
+        message.node_label_expression,
+    )

@@ -1,0 +1,75 @@
+"""What `treadle token` calls."""
+
+from twisted.internet.defer import Deferred
+
+from rm.codec.messages_out import document
+from rm.runtime.authenticator import Authenticator
+from rm.runtime.durable import when_durable
+from rm.store.interface import StoreError
+from rm.store.journal import Journal
+from yarn_common.documents import codec
+from yarn_common.errors import AccessDenied, InvalidInput, RemoteError
+from yarn_common.model.issued_tokens import NewToken, Revocation, TokenRequest
+from yarn_common.rpc.server import Server
+from yarn_common.security.credentials import token_to_text
+from yarn_common.security.secret import ClusterSecret
+from yarn_common.security.tokens import Caller, Role
+from yarn_common.telemetry.logs import audit
+from yarn_common.wire import methods
+from yarn_common.wire import treadle_pb2 as ours
+
+
+class TokenService:
+    def __init__(self, authenticator: Authenticator, journal: Journal) -> None:
+        self._authenticator = authenticator
+        self._registry = authenticator.registry
+        self._journal = journal
+
+    def serve_on(self, server: Server) -> None:
+        server.serve(methods.ISSUE_TOKEN, self.issue)
+        server.serve(methods.LIST_TOKENS, self.listing)
+        server.serve(methods.REVOKE_TOKENS, self.revoke)
+
+    def issue(self, caller: Caller, request: ours.Document) -> ours.Document | Deferred[ours.Document]:
+        secret = self._secret()
+        self._authenticator.check_admin(caller)
+        about = self._registry.issue(codec.from_json(request.json, TokenRequest), caller.user)
+        token = secret.token(Caller(about.user, role=Role.USER, subject=about.id, expires=about.expires))
+        audit(caller.user, "issue-token", about.id, holder=about.user, expires=round(about.expires))
+
+        def take_back(error: StoreError) -> ours.Document:
+            self._registry.remove(self._registry.matching(Revocation(ids=(about.id,))))
+            raise RemoteError(f"No token was issued. {error}")
+
+        return when_durable(self._journal, document(NewToken(about=about, text=token_to_text(token))), take_back)
+
+    def listing(self, caller: Caller, _: ours.Empty) -> ours.Document:
+        """Users see their own."""
+        self._secret()
+        found = self._registry.current()
+        try:
+            self._authenticator.check_admin(caller)
+        except AccessDenied:
+            found = [token for token in found if token.user == caller.user]
+        return document(found)
+
+    def revoke(self, caller: Caller, request: ours.Document) -> ours.Document | Deferred[ours.Document]:
+        """Users may revoke their own."""
+        self._secret()
+        wanted = codec.from_json(request.json, Revocation)
+        found = self._registry.matching(wanted)
+        if caller.role is not Role.USER or {wanted.user, *(token.user for token in found)} - {None, caller.user}:
+            self._authenticator.check_admin(caller)
+        if unknown := set(wanted.ids) - {token.id for token in found}:
+            raise InvalidInput(
+                f"There is no token {min(unknown)[:80]!r}, so none was revoked. See `treadle token list`."
+            )
+        self._registry.remove(found)
+        for token in found:
+            audit(caller.user, "revoke-token", token.id, holder=token.user)
+        return when_durable(self._journal, document(found))
+
+    def _secret(self) -> ClusterSecret:
+        if not self._authenticator.secret:
+            raise InvalidInput("This cluster has no authentication, so it has no tokens. Set security.secret-file.")
+        return self._authenticator.secret

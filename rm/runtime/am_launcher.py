@@ -1,0 +1,27 @@
+"""The one call that the RM makes: starting an AM on its node."""
+
+from typing import Any
+
+from yarn_common.errors import RemoteError
+from yarn_common.model.launch import LaunchContext
+from yarn_common.model.records import Container, Token
+from yarn_common.rpc.twisted_channel import ReactorChannel
+from yarn_common.security.access import Access
+from yarn_common.wire import convert, methods
+from yarn_common.wire import yarn_pb2 as pb
+
+
+async def launch(reactor: Any, container: Container, node_token: Token, context: LaunchContext, access: Access) -> None:
+    request = pb.StartContainerRequest(
+        container_launch_context=convert.launch_context_message(context),
+        container_token=convert.token_message(container.token),
+    )
+    channel = ReactorChannel(reactor, container.node_address, node_token, access.tls)
+    try:
+        answer = await channel.call(
+            methods.START_CONTAINERS, pb.StartContainersRequest(start_container_request=[request])
+        )
+    finally:
+        channel.close()
+    for failed in answer.failed_requests:
+        raise RemoteError.from_wire(failed.exception.class_name, failed.exception.message)

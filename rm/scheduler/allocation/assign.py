@@ -1,0 +1,243 @@
+"""The walk: from the most under-served queue down to an ask, on a node's update or in search of one."""
+
+import enum
+import itertools
+from collections.abc import Hashable
+
+from rm.scheduler.allocation import grants, held_starts
+from rm.scheduler.pending import ask_groups, holds, limit_holds, wait_times, wakeups
+from rm.scheduler.placement import filters, gangs, search
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import App, Gang, Line, Node, Request
+from rm.scheduler.state.ledger import Trial
+from rm.scheduler.state.locality import Level, Locality
+from rm.scheduler.state.queues import Partition
+from rm.scheduler.structures.token_bucket import Bucket
+from rm.scheduler.structures.vectors import LANE
+from yarn_common.model.refusals import Reason
+
+# For each application, the priority of an ask that is waiting for locality. Its later priorities wait too.
+Delays = dict[App, int]
+
+
+class Step(enum.Enum):
+    """How one walk ended."""
+
+    GRANTED_NEAR = enum.auto()  # On one of its ask's nodes or racks.
+    GRANTED = enum.auto()
+    REARRANGED = enum.auto()  # A hold was made or moved, so the order has changed.
+    NOTHING = enum.auto()
+
+
+_GRANTED_NEAR, _GRANTED, _REARRANGED, _NOTHING = Step  # Looking a member up costs as much as a call.
+
+
+def update(cluster: Cluster, node: Node, early: bool) -> None:
+    """Places what fits on the node, until it or a limit is exhausted. The lines must have caught up."""
+    if node.unavailable or not (cluster.due or node.partition.root.children or len(node.partition.serves) > 1):
+        return
+    is_stale = bool(cluster.due)
+    for hold in held_starts.due(cluster) if cluster.due else ():
+        held_starts.serve(cluster, hold, node)
+    settings, lanes = cluster.settings, cluster.lanes
+    left = settings.maximum_container_assignments if settings.multiple_assignments_enabled else 1
+    far_left = settings.maximum_offswitch_assignments
+    for partition in node.partition.serves:
+        # A limit of -1 never counts down to 0. Every container has some memory.
+        while left and far_left and node.free & LANE:
+            if is_stale:
+                ask_groups.catch_up(cluster)
+            is_stale = True
+            if not (partition.root.children and lanes.fits(partition.smallest_rival(lanes), node.free)):
+                break
+            step = _walk(cluster, partition, node, early)
+            if step is _NOTHING:
+                break
+            left -= step is not _REARRANGED
+            far_left -= step is _GRANTED
+
+
+def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Step:
+    delays: Delays = {}
+    cluster.next_node = None
+    tried = 0
+    for line in ask_groups.in_order(cluster, partition):
+        tried += 1
+        if not (demand := _head(cluster, line, delays)):
+            continue
+        if isinstance(demand, Gang):
+            with Trial(cluster) as trial:
+                if gangs.fit_now(cluster, trial, demand):
+                    held_starts.grant_gang(cluster, trial, demand)
+                    return _GRANTED
+        elif not filters.refusal(cluster, demand.shape, node):
+            if step := _offer(cluster, demand, node, early, delays):
+                return step
+            continue
+        elif demand.shape not in cluster.parking and (other := search.any_node(cluster, demand.shape)):
+            if tried == 1 and not demand.locality and not filters.may_have_better(cluster, demand.shape, other):
+                cluster.next_node = other if cluster.settings.early_updates else None
+            continue
+        if _fits_nowhere(cluster, line, node):
+            return _REARRANGED
+    return _NOTHING
+
+
+def _head(cluster: Cluster, line: Line, delays: Delays) -> Request | Gang | None:
+    """The line's first demand, unless it is passed over whatever the node."""
+    demand = line.demands[0][1]
+    if isinstance(demand, Gang):
+        return demand if _may_go(cluster, line, delays) else None
+    if (delays or line.share.has_limits or line.has_quotas) and not _may_go(cluster, line, delays):
+        return None
+    return None if demand.claims and _is_provided_for(demand) else demand
+
+
+def _is_provided_for(request: Request) -> bool:
+    """Every container that it wants has room claimed and ready, which that node's update will grant."""
+    return len(request.claims) >= request.count and not any(claim.victims for claim in request.claims)
+
+
+def _may_go(cluster: Cluster, line: Line, delays: Delays) -> bool:
+    demand = line.demands[0][1]
+    if delays and delays.get(demand.app, demand.key.priority) < demand.key.priority:
+        return False
+    if block := gangs.block(cluster, demand):
+        limit_holds.consider(cluster, demand, block)
+        wakeups.park(cluster, line, block.causes, block.refusal.reason)
+    if demand.earmarks and not (block and block.refusal.reason is Reason.RATE_LIMIT):
+        ask_groups.clear_earmarks(
+            cluster, demand, Bucket
+        )  # Tokens are not saved for what is waiting for something else.
+    return not block
+
+
+def _offer(cluster: Cluster, request: Request, node: Node, early: bool, delays: Delays) -> Step | None:
+    """The node would do. Grants it, unless the request is waiting for a better one."""
+    level = None
+    if locality := request.locality:
+        locality.missed += not early
+        cluster.is_settled = False
+        if (level := _allowed(cluster, request, locality, node)) is None:
+            _wait(cluster, request, locality, delays)
+            return None
+    is_far = level is None or level is Level.ANYWHERE
+    if is_far and _declines(cluster, request, node, early):
+        return None
+    grants.grant(cluster, request, node, level)
+    return _GRANTED if is_far else _GRANTED_NEAR
+
+
+def _allowed(cluster: Cluster, request: Request, locality: Locality, node: Node) -> Level | None:
+    level = locality.level(cluster, node)
+    return None if level is None else locality.allowed(cluster, level, request.count)
+
+
+def _wait(cluster: Cluster, request: Request, locality: Locality, delays: Delays) -> None:
+    delays.setdefault(request.app, request.key.priority)
+    if request.line:
+        wait_times.refused(cluster, request.line, Reason.LOCALITY)
+    seconds = [locality.wait_left(cluster, level, request.count)[1] for level in (Level.RACK, Level.ANYWHERE)]
+    if any(seconds):
+        cluster.after(cluster.now + min(filter(None, seconds)), _unsettle, request)
+
+
+def _unsettle(cluster: Cluster, _: Request) -> None:
+    cluster.is_settled = False
+
+
+def _declines(cluster: Cluster, request: Request, node: Node, early: bool) -> bool:
+    """It passes over a node while a better one has room, for one heartbeat interval."""
+    shape = request.shape
+    if filters.may_have_better(cluster, shape, node) and not (early and shape.witness is node):
+        best = search.best_node(cluster, shape)
+        if best and filters.cost(cluster, shape, best) < filters.cost(cluster, shape, node):
+            if request.declining_since is None:
+                request.declining_since = cluster.now
+                cluster.is_settled = False
+            return cluster.now < request.declining_since + cluster.config.resourcemanager.heartbeat_interval
+    request.declining_since = None
+    return False
+
+
+def _fits_nowhere(cluster: Cluster, line: Line, tried: Node) -> bool:
+    """Parks the line, unless a hold can make way for it. Returns whether any hold was made or moved."""
+    demand = line.demands[0][1]
+    if cluster.holds and holds.make_way(cluster, demand):
+        return True
+    had_hold, reason = demand.hold, _main_reason(cluster, demand, tried)
+    causes: list[Hashable] = holds.make(cluster, demand)
+    if isinstance(demand, Gang):
+        causes += wakeups.gang_causes(cluster, demand, gangs.least_totals(demand))
+    else:
+        wakeups.park_shape(cluster, demand.shape, reason)
+        causes.append(demand.shape)
+    if demand.hold is had_hold:
+        wakeups.park(cluster, line, causes, reason)
+    return demand.hold is not had_hold
+
+
+def _main_reason(cluster: Cluster, demand: Request | Gang, tried: Node) -> Reason:
+    """What one node answers: one that suits it and has room, or failing any that suits it, the one in hand."""
+    if isinstance(demand, Gang):
+        return Reason.GANG
+    shape = demand.shape
+    roomy = (node for cell in shape.view.cells() for node in cell.nodes(cluster, shape.size, tight=False))
+    node = next(roomy, None) if shape.view.tiers else tried
+    refusal = node and filters.refusal(cluster, shape, node, detail=True)
+    return refusal.reason if refusal else Reason.NO_ROOM
+
+
+def early_update(cluster: Cluster) -> Node | None:
+    """The node for the first demand that can be placed now. Those before it are parked on the way."""
+    if not (cluster.settings.early_updates and (cluster.lines or cluster.due)):
+        return None
+    found, cluster.next_node = cluster.next_node, None
+    if found and not cluster.due:
+        cluster.is_settled = False
+        return found
+    ask_groups.catch_up(cluster)
+    if not cluster.due and (cluster.is_settled or not cluster.has_room()):
+        cluster.is_settled = True
+        return None
+    for rounds in itertools.count():
+        if cluster.is_out_of_rounds(rounds):
+            break
+        for hold in held_starts.due(cluster) if cluster.due else ():
+            if node := held_starts.serve(cluster, hold, None):
+                return node
+        ask_groups.catch_up(cluster)
+        if cluster.is_settled and not cluster.due:
+            return None
+        cluster.is_settled = True
+        for partition in cluster.partitions.values():
+            if node := _first_node(cluster, partition):
+                cluster.is_settled = False
+                return node
+            ask_groups.catch_up(cluster)
+    return None
+
+
+def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
+    if not partition.root.children or not (roomy := search.node_with_room(cluster, partition)):
+        return None
+    delays: Delays = {}
+    for line in ask_groups.in_order(cluster, partition):
+        if not (demand := _head(cluster, line, delays)):
+            continue
+        if isinstance(demand, Gang):
+            return roomy  # Its update holds the trial, which starts the gang or parks it.
+        shape, locality = demand.shape, demand.locality
+        reach = (locality.reach(cluster, demand.count), cluster.layout) if locality else None
+        if locality and locality.stalled_at == reach:
+            _wait(cluster, demand, locality, delays)
+        elif shape in cluster.parking or not (node := search.good_node(cluster, shape)):
+            if _fits_nowhere(cluster, line, roomy):
+                cluster.is_settled = False
+                return None
+        elif locality and _allowed(cluster, demand, locality, node) is None:
+            locality.stalled_at = reach
+            _wait(cluster, demand, locality, delays)
+        else:
+            return node
+    return None

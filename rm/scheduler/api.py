@@ -1,0 +1,339 @@
+"""The scheduler's face.
+
+Changes are told to it one call at a time. `update_node` and `advance` then decide, and return an Outcome.
+It reads no clock and draws no random number, so the same calls give the same decisions.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import attrs
+
+from rm.scheduler.allocation import assign, grants
+from rm.scheduler.inspection import deadlock, invariants, queue_reports, why
+from rm.scheduler.limits import admission, headroom, validation
+from rm.scheduler.pending import ask_groups, holds, past_usage, requests
+from rm.scheduler.preemption import evictions, rebalance, reprieve, review
+from rm.scheduler.state import ledger
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import App, Entry, Node
+from rm.scheduler.state.messages import AppSpec, NodeSpec, Outcome
+from rm.scheduler.structures.stopwatch import REFUSED
+from rm.scheduler.structures.vectors import LANE
+from rm.scheduler.updates import adopt, membership, move_app, reload
+from yarn_common.base.resources import MEMORY, VCORES, Resources
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.queues import Ordering, QueueConfig
+from yarn_common.model.asks import AskKey, Row
+from yarn_common.model.preemption import Action, Deadlock, Victim
+from yarn_common.model.refusals import Pending, Reason
+from yarn_common.model.reports import QueueReport
+from yarn_common.model.rules import Rules
+from yarn_common.plugin import Plugin
+
+_NO_ROOM, _NO_NODES, _RECOVERING = (REFUSED[each].pace for each in (Reason.NO_ROOM, Reason.NO_NODES, Reason.RECOVERING))
+
+
+class Scheduler:
+    def __init__(self, config: Config, plugins: Mapping[str, Plugin] | None = None) -> None:
+        self._cluster = Cluster(config, plugins or {})
+
+    def configure(self, config: Config, now: float) -> None:
+        """All or nothing. Containers that the new limits would not allow keep running."""
+        reload.apply(self._at(now), config)
+
+    def set_queues(self, root: QueueConfig, now: float) -> None:
+        """Changes the queue tree alone, which is cheaper than `configure`."""
+        reload.set_queues(self._at(now), root)
+
+    @property
+    def root(self) -> QueueConfig:
+        return self._cluster.config.root
+
+    def find_leaf(self, name: str) -> str:
+        """The path of the queue that a submission to `name` goes to. Raises Rejected if there is none."""
+        return admission.find_leaf(self._cluster, name).path
+
+    def queue_is_idle(self, path: str) -> bool:
+        return reload.is_idle(self._cluster.queues[path])
+
+    def use_early_updates(self) -> None:
+        self._cluster.settings = attrs.evolve(self._cluster.settings, early_updates=True)
+
+    def set_paused(self, is_paused: bool, now: float) -> None:
+        """While it is paused, nothing is granted, held, resumed or preempted, and no ask is too large to wait."""
+        cluster = self._at(now)
+        cluster.is_paused, cluster.is_settled = is_paused, False
+        if cluster.gained:
+            membership.changed(cluster)
+        cluster.refresh()
+        for app in cluster.apps:
+            for request in () if app.is_active else requests.of(app):
+                ask_groups.file(cluster, request)  # For its stopwatch.
+        adopt.end(cluster)
+
+    def set_past_usage(self, shares: Mapping[str, float], now: float) -> None:
+        """The part of the cluster, from 0 to 1, that each user has lately had. Queues ordered by `usage` read it."""
+        cluster = self._at(now)
+        if any(queue.config.ordering_policy is Ordering.USAGE for queue in cluster.queues.values()):
+            past_usage.update(cluster, dict(shares))
+        else:
+            cluster.past_usage = dict(shares)
+
+    # Nodes
+
+    def add_node(self, spec: NodeSpec) -> Node:
+        return membership.add(self._cluster, spec)
+
+    def describe_node(self, node: Node, spec: NodeSpec, now: float) -> None:
+        """Changes its labels, taints, rack, partition or resources."""
+        membership.describe(self._at(now), node, spec)
+
+    def set_unavailable(self, node: Node, why: str) -> None:
+        """With a reason, such as "draining", it gets no new work. With "" it does again."""
+        membership.set_unavailable(self._cluster, node, why)
+
+    def remove_node(self, node: Node) -> None:
+        """Its entries must have been released."""
+        membership.remove(self._cluster, node)
+
+    # Applications
+
+    def add_application(self, spec: AppSpec, now: float) -> App:
+        """Raises Rejected if its queue does not admit it, and InvalidAsk if its AM or gang can never run."""
+        cluster = self._at(now)
+        cluster.watch.set_pace(0, now)
+        if not cluster.apps:
+            rebalance.schedule(cluster)
+        app, am, gang = validation.draft(cluster, spec)
+        if not (spec.follows or spec.recovered):
+            admission.check_room_for(cluster, app)
+        admission.enter(cluster, app)
+        requests.apply(cluster, app, am)
+        if gang:
+            requests.declare_gang(cluster, app, gang)
+        return app
+
+    def past_application(self, spec: AppSpec) -> App:
+        """What reports need of one that ended before a restart. Its queue may be gone, so it is put under root."""
+        root = self._cluster.queues["root"]
+        return App(
+            spec, root, spec.priority or 0, 0, root.shares[""], class_name=spec.class_name or "", is_removed=True
+        )
+
+    def check_asks(self, spec: AppSpec, rows: Sequence[Row]) -> None:
+        """Raises what `set_asks` would, for an application that has not been added."""
+        validation.check(self._cluster, validation.draft(self._cluster, spec)[0], rows)
+
+    def move_application(self, app: App, queue: str, now: float) -> None:
+        """Raises Rejected if the queue does not admit it."""
+        move_app.move(self._up_to_date(now), app, queue)
+
+    def set_priority(self, app: App, priority: int, now: float) -> None:
+        move_app.set_priority(self._up_to_date(now), app, priority)
+
+    def remove_application(self, app: App) -> None:
+        """Its entries stay charged until each is released."""
+        cluster = self._cluster
+        for request in requests.of(app):
+            requests.withdraw(cluster, request)
+        for hold in filter(None, [app.declared_hold, *app.moves]):
+            holds.drop(cluster, hold)
+        app.is_removed = True
+        app.requests.clear()
+        app.stand_ins.clear()
+        admission.leave(cluster, app)
+
+    def set_asks(self, app: App, rows: Sequence[Row], now: float) -> None:
+        """All or nothing. Raises InvalidAsk for an ask that can never be granted."""
+        cluster = self._at(now)
+        cluster.watch.set_pace(0, now)  # It has not been refused yet.
+        requests.apply(cluster, app, validation.check(cluster, app, rows))
+
+    def set_blacklist(self, app: App, add: Iterable[str], remove: Iterable[str]) -> None:
+        """Names of nodes, hosts or racks that get none of its new containers."""
+        blacklist = app.blacklist.union(add).difference(remove)
+        if blacklist != app.blacklist:
+            app.blacklist = blacklist
+            ask_groups.set_apart(self._cluster, app)
+            for request in requests.of(app):
+                requests.reconsider(self._cluster, request)
+
+    def adopt(
+        self,
+        app: App,
+        node: Node,
+        key: AskKey,
+        resources: Resources,
+        rules: Rules,
+        *,
+        started: float,
+        now: float,
+        suspended: bool = False,
+        partition: str | None = None,
+    ) -> Entry:
+        """For a container that already runs. `partition` is its ask's, by default its node's."""
+        return adopt.adopt(self._at(now), app, node, key, resources, rules, started, suspended, partition)
+
+    def hand_over(self, entry: Entry, app: App, now: float) -> Entry:
+        """Gives a container to a later attempt. The entry that is returned replaces the old one."""
+        return adopt.hand_over(self._at(now), entry, app)
+
+    def launched(self, entry: Entry) -> None:
+        cluster = self._cluster
+        ledger.launch(entry)
+        review.launched(cluster, entry)
+        if cluster.settings.maximum_unlaunched_per_node is not None:
+            grants.room_opened(cluster, entry.node)
+
+    def leaving(self, entry: Entry) -> None:
+        """It is being stopped, for a reason that is not the scheduler's."""
+        evictions.leaving(self._cluster, entry)
+
+    def suspended(self, entry: Entry, now: float) -> None:
+        evictions.suspended(self._at(now), entry)
+
+    def release(self, entry: Entry, now: float, *, ask_again: bool = False) -> None:
+        self._cluster.now = now
+        grants.release(self._cluster, entry, ask_again=ask_again)
+
+    # Deciding
+
+    def may_use(self, node: Node) -> bool:
+        """If not, its update would do no more than the next `advance` will."""
+        cluster = self._cluster
+        has_work = (cluster.lines or cluster.to_admit or cluster.to_refile) and node.free & LANE
+        return bool(has_work or cluster.due or node in cluster.resumable)
+
+    def update_node(self, node: Node, now: float, *, early: bool = False) -> Outcome:
+        """A heartbeat, or with `early` the update that an Outcome asked for."""
+        cluster = self._prepare(now)
+        if (cluster.lines or cluster.due) and not cluster.is_paused:
+            assign.update(cluster, node, early)
+        if node in cluster.resumable:
+            cluster.to_resume[node] = cluster.resumable.pop(node)
+        return self._conclude(cluster)
+
+    def advance(self, now: float) -> Outcome:
+        return self._conclude(self._prepare(now))
+
+    def _at(self, now: float) -> Cluster:
+        self._cluster.now = now
+        return self._cluster
+
+    def _prepare(self, now: float) -> Cluster:
+        cluster = self._up_to_date(now)
+        if (due := cluster.timers.next()) is not None and due <= now:
+            for action, subject in cluster.timers.pop_due(now):
+                action(cluster, subject)
+            self._up_to_date(now)
+        return cluster
+
+    def _up_to_date(self, now: float) -> Cluster:
+        cluster = self._cluster
+        cluster.now = now
+        if cluster.lines or cluster.to_admit or cluster.to_refile:
+            cluster.refresh()
+            # While it is paused, what is about to be adopted does not count against the limits yet.
+            for app in admission.admit(cluster) if cluster.to_admit and not cluster.is_paused else ():
+                for request in requests.of(app):
+                    ask_groups.file(cluster, request)
+            ask_groups.catch_up(cluster)
+        return cluster
+
+    def _conclude(self, cluster: Cluster) -> Outcome:
+        if cluster.is_paused:
+            cluster.watch.set_pace(_RECOVERING, cluster.now)
+            decisions, cluster.decisions = cluster.decisions, []
+            return Outcome(decisions, cluster.timers.next(), None)
+        early = assign.early_update(cluster)
+        # Victims are chosen, and then suspended work resumes, only once all that fits as things are is placed.
+        rounds = 0
+        if cluster.to_review and not early:
+            review.drop_idle_reviews(cluster)
+        while (
+            not early
+            and (cluster.to_review or cluster.to_judge or cluster.to_resume)
+            and not cluster.is_out_of_rounds(rounds)
+        ):
+            rounds += 1
+            cluster.refresh()
+            ask_groups.catch_up(cluster)
+            if not review.review(cluster):
+                if cluster.to_judge:
+                    reprieve.judge(cluster)
+                elif cluster.to_resume:
+                    evictions.resume(cluster)
+            early = assign.early_update(cluster)
+        if not early and (cluster.overdue or cluster.watched):
+            cluster.refresh()
+            ask_groups.catch_up(cluster)
+            why.send_notices(cluster)
+        # With early updates, whatever is left in line has no room. Without, it may only be waiting for a heartbeat.
+        is_stalled = not early and cluster.lines and (cluster.settings.early_updates or not cluster.has_room())
+        if (pace := (_NO_ROOM if cluster.nodes else _NO_NODES) if is_stalled else 0) != cluster.watch.pace:
+            cluster.watch.set_pace(pace, cluster.now)
+        decisions, cluster.decisions = cluster.decisions, []
+        return Outcome(decisions, cluster.timers.next(), early)
+
+    # Looking
+
+    def why(self, app: App, now: float, *, most: int | None = None) -> list[Pending]:
+        """An ask with rules of its own costs a look at every node. `most` keeps it to the first few."""
+        cluster = self._up_to_date(now)
+        wanting = [request for _, request in sorted(app.requests.items()) if request.count]
+        return [why.pending(cluster, request) for request in wanting[:most]]
+
+    def deadlock(self, now: float) -> Deadlock | None:
+        return deadlock.find(self._up_to_date(now))
+
+    def stopping(self, now: float) -> list[tuple[Entry, float]]:
+        """The entries that are being stopped, each with the most time that it may still take."""
+        cluster = self._at(now)
+        return [
+            (entry, victim.gone_in if (victim := evictions.as_of_now(cluster, departure)) else 0.0)
+            for entry, departure in cluster.departing.items()
+            if departure.has_begun and departure.action is not Action.SUSPEND
+        ]
+
+    def rebalancing(self, now: float) -> list[Victim]:
+        """What a round of rebalancing would requeue now, whether or not it is switched on."""
+        cluster = self._up_to_date(now)
+        cluster.refresh()
+        return rebalance.dry_run(cluster)
+
+    def used(self, holder: App | Node) -> Resources:
+        return self._cluster.lanes.unpack(holder.used)
+
+    def headroom(self, app: App) -> Resources:
+        cluster = self._cluster
+        cluster.refresh()
+        return cluster.lanes.unpack(headroom.headroom(cluster, app.am_share, app.spec.user))
+
+    def largest_allocation(self, app: App | None = None) -> Resources:
+        cluster = self._cluster
+        names = [MEMORY, VCORES, *(name for name, _ in cluster.lanes.unpack(cluster.largest).named)]
+        return Resources.of(
+            (name, min(2**31 - 1, validation.largest(cluster, app.queue if app else None, name)[0])) for name in names
+        )
+
+    def capacity(self) -> Resources:
+        return self._cluster.lanes.unpack(sum(partition.total for partition in self._cluster.partitions.values()))
+
+    def entitlements(self) -> Iterator[tuple[str, Resources, Resources]]:
+        """Each queue's path, guarantee and maximum, as in `queue_reports` but without looking at any application."""
+        cluster = self._cluster
+        cluster.refresh()
+        for path, queue in cluster.queues.items():
+            shares = [share for name, share in queue.shares.items() if queue.may_use(name) or share.used]
+            guarantee, maximum = sum(share.guarantee for share in shares), sum(share.maximum for share in shares)
+            yield path, cluster.lanes.unpack(guarantee), cluster.lanes.unpack(maximum)
+
+    def queue_reports(self) -> list[QueueReport]:
+        """Parents first, each summed over the partitions."""
+        return queue_reports.of_queues(self._up_to_date(self._cluster.now))
+
+    def check(self) -> None:
+        """Raises AssertionError if any total or index differs from what the entries and requests give."""
+        cluster = self._up_to_date(self._cluster.now)
+        ask_groups.catch_up(cluster)
+        invariants.check(cluster)

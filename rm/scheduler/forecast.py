@@ -1,0 +1,99 @@
+"""What would happen. These run the real scheduler forward, so they are given a copy that is thrown away."""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from rm.scheduler.api import Scheduler
+from rm.scheduler.state.entities import Entry
+from rm.scheduler.state.messages import AppSpec, Decision, Granted, Notice, Stop, Suspend
+from rm.scheduler.structures.deadlines import Deadlines
+from yarn_common.base.units import Seconds
+from yarn_common.config.settings.model import Config
+from yarn_common.model.asks import AM_KEY, Row, ask_name
+from yarn_common.model.preemption import Action, Victim
+from yarn_common.model.reports import JobPlan, Placement
+
+# It looks no further than the notice and grace of the preemptions that follow at once, and this many rounds.
+MOST_ROUNDS = 100
+
+
+class _Rehearsal:
+    """Victims use their whole grace, those that are requeued are asked for again, and nothing else ends."""
+
+    def __init__(self, scheduler: Scheduler, now: float) -> None:
+        self._scheduler, self.start, self.now = scheduler, now, now
+        self._ends: Deadlines[Entry] = Deadlines()
+        self.victims: dict[Entry, Victim] = {}
+        scheduler.use_early_updates()
+        for entry, gone_in in scheduler.stopping(now):
+            self._ends.set(entry, now + gone_in)
+
+    def settle(self) -> Iterator[Decision]:
+        scheduler = self._scheduler
+        outcome = scheduler.advance(self.now)
+        while outcome.decisions or outcome.early_update:
+            for decision in outcome.decisions:
+                self._note(decision)
+                yield decision
+            self.wait(0)
+            node = outcome.early_update
+            outcome = scheduler.update_node(node, self.now, early=True) if node else scheduler.advance(self.now)
+
+    def wait(self, seconds: float) -> None:
+        self.now += seconds
+        for entry in self._ends.pop_due(self.now):
+            victim = self.victims.get(entry)
+            is_requeued = bool(victim and victim.action is Action.REQUEUE and entry.key != AM_KEY)
+            self._scheduler.release(entry, self.now, ask_again=is_requeued)
+
+    def _note(self, decision: Decision) -> None:
+        if isinstance(decision, Notice | Suspend | Stop):
+            if victim := decision.victim:
+                passed = self.now - self.start
+                stops_in, gone_in = Seconds(passed + victim.stops_in), Seconds(passed + victim.gone_in)
+                self.victims[decision.entry] = attrs.evolve(victim, stops_in=stops_in, gone_in=gone_in)
+            elif isinstance(decision, Notice):
+                self.victims.pop(decision.entry, None)
+        if isinstance(decision, Granted):
+            self._scheduler.launched(decision.entry)
+        elif isinstance(decision, Suspend):
+            self._scheduler.suspended(decision.entry, self.now)
+        elif isinstance(decision, Stop):
+            self._ends.set(decision.entry, self.now + (decision.victim.gone_in if decision.victim else 0))
+
+
+def submission(copy: Scheduler, spec: AppSpec, rows: Sequence[Row], now: float) -> JobPlan:
+    """`rows` are what its AM would ask for as soon as it ran. Raises what submitting or asking would."""
+    rehearsal = _Rehearsal(copy, now)
+    app = copy.add_application(spec, now)
+    if not spec.am:
+        copy.set_asks(app, rows, now)
+    placements = []
+    for _ in range(MOST_ROUNDS):
+        for decision in rehearsal.settle():
+            if isinstance(decision, Granted) and (entry := decision.entry).app is app:
+                name = ask_name(entry.key, entry.rules)
+                placements.append(Placement(name, entry.node.spec.name, Seconds(rehearsal.now - now)))
+                if entry.key == AM_KEY:
+                    copy.set_asks(app, rows, rehearsal.now)
+        pending = copy.why(app, rehearsal.now)
+        times = [time for each in pending for victim in each.victims for time in (victim.stops_in, victim.gone_in)]
+        if not any(times):
+            break
+        rehearsal.wait(min(filter(None, times)))
+    return JobPlan(
+        queue=app.queue_path,
+        placements=tuple(placements),
+        victims=tuple(victim for victim in rehearsal.victims.values() if victim.taker == spec.name),
+        pending=tuple(pending),
+    )
+
+
+def reconfiguration(copy: Scheduler, config: Config, now: float) -> list[Victim]:
+    """Who would be preempted at once, for the asks that wait now."""
+    copy.configure(config, now)
+    rehearsal = _Rehearsal(copy, now)
+    for _ in rehearsal.settle():
+        pass
+    return list(rehearsal.victims.values())

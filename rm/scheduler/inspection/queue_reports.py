@@ -1,0 +1,60 @@
+"""The queues' books as reports."""
+
+from collections import Counter
+
+from rm.scheduler.limits import admission, headroom
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.queues import Queue, Share
+from rm.scheduler.structures.vectors import Vector
+from yarn_common.config.settings.queues import QueueState
+from yarn_common.model.reports import QueueReport, ShareReport
+
+
+def of_queues(cluster: Cluster) -> list[QueueReport]:
+    cluster.refresh()
+    in_leaf: dict[Share, Vector] = {}
+    for app in cluster.apps:
+        for request in app.requests.values():
+            in_leaf[request.share] = in_leaf.get(request.share, 0) + request.size * request.count
+    pending: Counter[Share] = Counter()
+    for leaf, total in in_leaf.items():
+        for share in leaf.lineage:
+            pending[share] += total
+    waiting: Counter[Queue] = Counter()
+    for queue in cluster.queues.values():
+        for above in queue.lineage() if queue.waiting else ():
+            waiting[above] += sum(map(len, queue.waiting.values()))
+    return [_of_queue(cluster, queue, pending, waiting[queue]) for queue in cluster.queues.values()]
+
+
+def _of_queue(cluster: Cluster, queue: Queue, pending: Counter[Share], waiting: int) -> QueueReport:
+    unpack = cluster.lanes.unpack
+    shares = {name: share for name, share in queue.shares.items() if queue.may_use(name) or share.used}
+    is_stopped = any(above.config.state is QueueState.STOPPED for above in queue.lineage())
+    return QueueReport(
+        path=queue.path,
+        is_leaf=queue.config.is_leaf,
+        guarantee=unpack(sum(share.guarantee for share in shares.values())),
+        maximum=unpack(sum(share.maximum for share in shares.values())),
+        used=unpack(sum(share.used - share.held for share in shares.values())),
+        pending=unpack(sum(pending[share] for share in shares.values())),
+        running_applications=queue.active,
+        waiting_applications=waiting,
+        state="running" if not is_stopped else "draining" if queue.active + waiting else "stopped",
+        partitions={name: _of_share(cluster, share, pending[share]) for name, share in shares.items()},
+    )
+
+
+def _of_share(cluster: Cluster, share: Share, pending: Vector) -> ShareReport:
+    unpack = cluster.lanes.unpack
+    return ShareReport(
+        guarantee=unpack(share.guarantee),
+        maximum=unpack(share.maximum),
+        used=unpack(share.used - share.held),
+        pending=unpack(pending),
+        held=unpack(share.held),
+        total=unpack(share.partition.total),
+        am_used=unpack(sum(share.am_used.values())),
+        am_limit=unpack(headroom.scaled(cluster, share.partition, admission.am_limits(cluster, share, "")[0])),
+        users={user: unpack(account.used - account.held) for user, account in share.accounts.items()},
+    )

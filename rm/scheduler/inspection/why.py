@@ -1,0 +1,306 @@
+"""Why a request waits. It asks the same limits and the same placement path as a grant does, and changes nothing."""
+
+import contextlib
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+
+import attrs
+
+from rm.scheduler.limits import admission
+from rm.scheduler.pending import holds, requests
+from rm.scheduler.placement import backfill, filters, gangs
+from rm.scheduler.preemption import eligibility, evictions, review
+from rm.scheduler.preemption.selection import foresee
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import NEVER, Entry, EntryState, Gang, Node, Request
+from rm.scheduler.state.ledger import Trial
+from rm.scheduler.state.locality import Level
+from rm.scheduler.state.messages import Unmet
+from rm.scheduler.state.shapes import Shape
+from yarn_common.base.units import Seconds
+from yarn_common.model.asks import ask_name
+from yarn_common.model.preemption import Action, Rule, Safe, Safety
+from yarn_common.model.refusals import Pending, Reason, Refusal
+from yarn_common.plugin import AskShape, Unplaceable
+
+NODES_JUDGED_AT_ONCE = 4000
+MOST_CONTAINERS_JUDGED = 2000
+MOST_AHEAD = 5
+
+_CURED_BY_VICTIMS = {Reason.NO_ROOM, Reason.HELD, Reason.QUEUE_MAX, Reason.CLASS_LIMIT}
+_REASON_ORDER = {reason: index for index, reason in enumerate(Reason)}
+_NOT_FOR_NODES = {
+    Reason.AM_LIMIT,
+    Reason.APP_LIMIT,
+    Reason.QUEUE_MAX,
+    Reason.USER_LIMIT,
+    Reason.CLASS_LIMIT,
+    Reason.RATE_LIMIT,
+    Reason.RECOVERING,
+    Reason.PREEMPTING,
+    Reason.TURN,
+}
+
+
+def pending(cluster: Cluster, request: Request) -> Pending:
+    demand = _demand(request)
+    hold, found = demand.hold, refusals(cluster, request)
+    reasons = {refusal.reason for refusal in found}
+    start = hold.start if hold else NEVER
+    if demand.line and not hold and not demand.claims and _is_first(demand) and not reasons & _NOT_FOR_NODES:
+        with _aside(demand):
+            plan = backfill.by_time_limits(cluster, demand)
+        start = plan.start if plan else NEVER
+    departures = dict.fromkeys(entry.departure for claim in demand.claims for entry in claim.victims)
+    taken = [victim for each in departures if each and (victim := evictions.as_of_now(cluster, each))]
+    if reasons == {Reason.PREEMPTING} and len(taken) == len(departures):
+        start = cluster.now + max((victim.gone_in for victim in taken), default=0)
+    held = [node.spec.name for each in filter(None, [hold, *demand.claims]) for node in each.nodes]
+    return Pending(
+        key=request.key,
+        name=ask_name(request.key, request.rules),
+        count=request.count,
+        resources=request.resources,
+        waited=Seconds(cluster.now - request.since),
+        refusals=tuple(found),
+        held_nodes=tuple(dict.fromkeys(held)),
+        starts_in=Seconds(max(0.0, start - cluster.now)) if start < NEVER else None,
+        victims=tuple(taken),
+        safe=_safe(cluster, request, demand) if demand.line and reasons & _CURED_BY_VICTIMS else (),
+        ahead=_ahead(demand),
+    )
+
+
+def refusals(cluster: Cluster, request: Request) -> list[Refusal]:
+    if cluster.is_paused:
+        return [Refusal(Reason.RECOVERING)]
+    if not request.is_pending:
+        return [admission.refusal(cluster, request.app) or Refusal(Reason.TURN)]
+    demand, found = _demand(request), []
+    if claimed := [entry for claim in demand.claims for entry in claim.entries]:
+        found.append(Refusal(Reason.PREEMPTING, wanted=len(claimed), nodes=len({entry.node for entry in claimed})))
+    if not claimed or (demand is request and len(claimed) < request.count):
+        with _aside(demand), holds.lifted(cluster, demand.hold):
+            found += _refusals(cluster, request, demand)
+    return found
+
+
+def _demand(request: Request) -> Request | Gang:
+    return request.gang if request.is_pending and request.gang and request.gang.needed else request
+
+
+def _safe(cluster: Cluster, request: Request, demand: Request | Gang) -> tuple[Safe, ...]:
+    """Of the containers on the nodes that it could use, or a sample of them on a large cluster."""
+    asker = review.asker_for(cluster, demand)
+    view = request.shape.view
+    view.catch_up()
+    nodes = (node for node in cluster.nodes if not isinstance(view.verdict(node), Refusal))
+    entries = itertools.chain.from_iterable(node.entries for node in (nodes if view.tiers else ()))
+    tally: Counter[Safety] = Counter()
+    known: dict[Hashable, Safety] = {}
+    for entry in list(itertools.islice(entries, MOST_CONTAINERS_JUDGED)):
+        if entry.app is asker.app:
+            tally[Safety.OWN] += 1
+        elif safety := eligibility.protection(cluster, entry):
+            tally[safety] += 1
+        else:
+            whose = entry.share, entry.app.spec.user, entry.rules.class_, entry.priority
+            kind = whose, entry.size, entry.state is EntryState.GRANTED, entry.node.spec.can_suspend
+            tally[known.get(kind) or known.setdefault(kind, _safety(cluster, asker, entry))] += 1
+    if not cluster.config.priority_classes and tally.keys() <= {Safety.OWN, Safety.CLASS}:
+        return ()  # One queue and no classes: nobody expects a preemption.
+    return tuple(Safe(safety, tally[safety]) for safety in Safety if tally[safety])
+
+
+def _safety(cluster: Cluster, asker: eligibility.Asker, entry: Entry) -> Safety:
+    verdict = eligibility.verdict(cluster, asker, entry)
+    if isinstance(verdict, Safety):
+        return verdict
+    if verdict in (Rule.BORROWED, Rule.USER_SHARE):
+        with Trial(cluster) as trial:
+            action = eligibility.action(cluster, entry)
+            foresee(trial, entry, action)
+            if not eligibility.is_still_allowed(cluster, asker, entry, verdict, action):
+                return Safety.SHORT
+    is_suspended = eligibility.action(cluster, entry, for_memory=verdict is Rule.GUARANTEE) is Action.SUSPEND
+    return Safety.SUSPEND_ONLY if is_suspended else Safety.NOT_ENOUGH
+
+
+def _ahead(demand: Request | Gang) -> tuple[str, ...]:
+    if not demand.line:
+        return ()
+    waiting = [line for lines in demand.share.waiting.values() for line in lines]
+    firsts = heapq.nsmallest(MOST_AHEAD, (item for line in waiting for item in line.demands[:MOST_AHEAD]))
+    names = (other.app.spec.name for order, other in firsts if order < demand.order and other.app is not demand.app)
+    return tuple(dict.fromkeys(names))
+
+
+def send_notices(cluster: Cluster) -> None:
+    """For asks whose `within` has passed, and to the plugins that watch. Many are spread over several calls."""
+    left = max(1, NODES_JUDGED_AT_ONCE // (1 + len(cluster.nodes)))
+    for request in list(itertools.islice(cluster.overdue, left)):
+        del cluster.overdue[request]
+        cluster.decisions.append(Unmet(request.app, pending(cluster, request)))
+    for request in list(itertools.islice(cluster.watched, left)):
+        del cluster.watched[request]
+        if request.count and (found := _unplaceable(cluster, request)):
+            cluster.decisions.append(found)
+        elif request.count and not cluster.settings.early_updates:  # The next heartbeats may use its room up.
+            cluster.after(cluster.now + cluster.config.resourcemanager.heartbeat_interval, requests.watch, request)
+    if cluster.overdue or cluster.watched:
+        cluster.go_on_soon()
+
+
+def _is_first(demand: Request | Gang) -> bool:
+    """Whether nothing else waits in its partition. Otherwise only a hold can promise a start."""
+    assert demand.line
+    return sum(demand.share.partition.line_sizes.values()) == 1 and demand.line.demands[0][1] is demand
+
+
+def _unplaceable(cluster: Cluster, request: Request) -> Unplaceable | None:
+    """What plugins are told of a request, if its limits allow it and no node takes it."""
+    found = pending(cluster, request)
+    if any(r.reason in _NOT_FOR_NODES or r.case == "short" or _is_wait(r) for r in found.refusals):
+        return None
+    app = request.app
+    return Unplaceable(
+        application=app.spec.name,
+        user=app.spec.user,
+        queue=app.queue_path,
+        name=found.name,
+        count=request.count,
+        shape=AskShape(request.resources, request.share.partition.name, request.rules),
+        refusals=found.refusals,
+        domains={
+            bound.scope: {domain: bound.group.counts.get(domain, 0) for domain in bound.group.topology.domains}
+            for bound in (request.shape.hard if request.is_pending else ())
+            if bound.group.topology
+        },
+    )
+
+
+def _is_wait(refusal: Refusal) -> bool:
+    return refusal.reason is Reason.LOCALITY and refusal.case not in ("strict", "absent")
+
+
+@contextlib.contextmanager
+def _aside(demand: Request | Gang) -> Iterator[None]:
+    """Leaves searches where they were, so that asking why does not change what is decided next."""
+    saved = [(request.shape, request.shape.witness, request.shape.cursor) for request in gangs.wants(demand)[0]]
+    for shape, _, _ in saved:
+        shape.cursor = None
+    try:
+        yield
+    finally:
+        for shape, witness, cursor in saved:
+            shape.witness, shape.cursor = witness, cursor
+
+
+def _refusals(cluster: Cluster, request: Request, demand: Request | Gang) -> Iterator[Refusal]:
+    if not cluster.nodes:
+        yield Refusal(Reason.NO_NODES)
+        return
+    if isinstance(demand, Gang) and not demand.line:
+        yield Refusal(Reason.GANG, demand.name, wanted=demand.needed, used=demand.asked, case="short")
+        return
+    blocks = [block.refusal for block in gangs.blocks(cluster, demand)]
+    yield from blocks
+    if isinstance(demand, Gang):
+        by_nodes = (
+            []
+            if any(r.reason is Reason.QUEUE_MAX or r.case in ("quota", "earmark") for r in blocks)
+            else _of_gang(cluster, demand)
+        )
+    else:
+        by_nodes = _of_nodes(cluster, request)
+    if not any(refusal.reason is Reason.TURN for refusal in by_nodes):
+        yield from by_nodes
+    elif not blocks:
+        yield _earlier_wait(cluster, request) or by_nodes[-1]
+
+
+def _of_gang(cluster: Cluster, gang: Gang) -> list[Refusal]:
+    """If it does not fit: how many members would, and what the nodes then say to the next."""
+    with Trial(cluster) as trial:
+        if gangs.fit_now(cluster, trial, gang):
+            return [Refusal(Reason.TURN, nodes=len({entry.node for entry in trial.placed}))]
+    room, needed, pinned = gangs.present(cluster), gang.needed, gang.domain
+    best: tuple[int, str | None] = -1, pinned
+    for _ in gangs.domains(cluster, gang):
+        with Trial(cluster) as trial:
+            domain = gang.domain
+            gangs.fill(cluster, trial, gangs.wants(gang)[0], needed, room)
+            best = max(best, (len(trial), domain), key=lambda each: each[0])
+    with Trial(cluster) as trial:
+        left, gang.domain = gangs.wants(gang)[0], best[1]
+        gangs.fill(cluster, trial, left, needed, room)
+        head = Refusal(Reason.GANG, gang.name, wanted=needed, used=len(trial), case=gang.same or "")
+        stuck = next((request for request, count in left.items() if count), None)
+        rest = _of_nodes(cluster, stuck, with_wait=False) if stuck else []
+    gang.domain = pinned
+    return [head, *(refusal for refusal in rest if refusal.reason is not Reason.TURN)]
+
+
+def _of_nodes(cluster: Cluster, request: Request, *, with_wait: bool = True) -> list[Refusal]:
+    def answer(node: Node) -> Refusal:
+        if refusal := filters.refusal(cluster, request.shape, node, detail=True):
+            return refusal
+        if with_wait and (locality := request.locality) and not request.hold:
+            level = locality.level(cluster, node) or Level.NODE
+            if locality.allowed(cluster, level, request.count) is None:
+                return locality.wait_refusal(cluster, level, request.count)
+        return Refusal(Reason.TURN)
+
+    if request.shape.app:
+        return _tally((answer(node), 1) for node in cluster.nodes)
+    view = request.shape.view
+    view.catch_up()
+    alike = sorted(_alike(cluster, request.shape), key=lambda each: each[0].serial)
+    return _tally([*view.refusals().items(), *((answer(node), count) for node, count in alike)])
+
+
+def _alike(cluster: Cluster, shape: Shape) -> Iterator[tuple[Node, int]]:
+    """The nodes that suit a shape which only room can refuse: one for each that would answer alike, and how many."""
+    fits, numbered = cluster.lanes.fits, cluster.numbered
+    held = {node.serial for hold in (*cluster.holds, *cluster.claims) for node in hold.nodes}
+    is_room_enough = not cluster.suspended and cluster.settings.maximum_unlaunched_per_node is None
+    for cell in shape.view.cells():
+        for room, shelf in cell.shelves.items():
+            if not is_room_enough and fits(shape.size, room):
+                yield from ((numbered[serial], 1) for serial in shelf)
+                continue
+            apart = held.intersection(shelf) if held else held
+            yield from ((numbered[serial], 1) for serial in apart)
+            left = len(shelf) - len(apart)
+            for node in (numbered[serial] for serial in shelf if serial not in apart):
+                if fits(node.used, node.capacity):
+                    yield node, left
+                    break
+                yield node, 1  # It is overfull, and so misses by more than its shelf says.
+                left -= 1
+
+
+def _tally(answers: Iterable[tuple[Refusal, int]]) -> list[Refusal]:
+    """One refusal for each kind, with the count of nodes and the numbers of the nearest miss."""
+    kinds: dict[tuple[Reason, str, str, str], list[Refusal]] = {}
+    nodes: Counter[tuple[Reason, str, str, str]] = Counter()
+    for refusal, count in answers:
+        kind = refusal.reason, refusal.subject, refusal.resource, refusal.case
+        kinds.setdefault(kind, []).append(refusal)
+        nodes[kind] += count
+
+    def distance(refusal: Refusal) -> int:
+        return refusal.wanted + (refusal.used - refusal.limit) * (-1 if refusal.case == "min" else 1)
+
+    tallied = [attrs.evolve(min(same, key=distance), nodes=nodes[kind]) for kind, same in kinds.items()]
+    return sorted(tallied, key=lambda refusal: _REASON_ORDER[refusal.reason])
+
+
+def _earlier_wait(cluster: Cluster, request: Request) -> Refusal | None:
+    for other in request.app.requests.values():
+        is_earlier = other.key.priority < request.key.priority and other.line and other.line.listed_as
+        if is_earlier and other.locality and any(map(_is_wait, _of_nodes(cluster, other))):
+            return Refusal(Reason.LOCALITY, ask_name(other.key, other.rules), case="order")
+    return None

@@ -1,0 +1,226 @@
+"""Which queue an application goes to, whether it is let in, and when its asks begin to be served."""
+
+import math
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from fractions import Fraction
+
+from rm.scheduler.limits import headroom
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import App, Order
+from rm.scheduler.state.messages import Rejected
+from rm.scheduler.state.queues import Queue, Share
+from rm.scheduler.structures.vectors import LANE, Vector
+from yarn_common.config.settings.queues import Ordering, Percent, QueueState, Weight
+from yarn_common.errors import did_you_mean
+from yarn_common.model.refusals import Reason, Refusal
+
+
+def find_leaf(cluster: Cluster, name: str) -> Queue:
+    """By its path, with or without `root.`, or by its own name if no other queue has that."""
+    wanted = name or "default"
+    by_path = cluster.queues.get(wanted) or cluster.queues.get(f"root.{wanted}")
+    found = [by_path] if by_path else cluster.queues_named.get(wanted, [])
+    if len(found) == 1 and found[0].config.is_leaf:
+        return found[0]
+    leaves = [queue for queue in cluster.queues.values() if queue.config.is_leaf]
+    if not found and wanted == "default" and len(leaves) == 1:
+        return leaves[0]
+    paths = [leaf.path for leaf in leaves]
+    if len(found) > 1:
+        raise Rejected(f"The queue name {wanted!r} is ambiguous. Use one of: {', '.join(q.path for q in found)}.")
+    if found:
+        below = [path for path in paths if path.startswith(f"{found[0].path}.")]
+        choices = f": {', '.join(below[:30])}" if below else ""
+        raise Rejected(f"{found[0].path} is not a leaf queue. Submit to one below it{choices}.")
+    names = [path if "." in wanted else path.removeprefix("root.") for path in paths]
+    if wanted == "default":
+        raise Rejected(f"There is no queue named default. Name one of: {', '.join(names[:30])}.")
+    raise Rejected(f"There is no queue named {wanted!r}." + did_you_mean(wanted, names))
+
+
+def check_room_for(cluster: Cluster, app: App) -> None:
+    if len(cluster.apps) >= (most := cluster.settings.maximum_applications):
+        raise Rejected(f"The cluster already has its limit of {most} applications (maximum-applications).")
+    check_queue_has_room(cluster, app)
+
+
+def check_queue_has_room(cluster: Cluster, app: App) -> None:
+    queue, user = app.queue, app.spec.user
+    for quota in app.quotas:
+        if quota.limit and (most := quota.limit.submitted_jobs) is not None and quota.submitted >= most:
+            raise Rejected(f"There are already {most} unfinished applications of {quota.subject}. Wait for one to end.")
+    for above in queue.lineage():
+        if above.config.state is not QueueState.RUNNING:
+            raise Rejected(f"Queue {above.path} is stopped, and takes no new applications.")
+    most = cluster.settings.maximum_applications
+    config = queue.config
+    if config.maximum_applications is not None:
+        most = config.maximum_applications
+    elif cluster.settings.global_queue_max_application:
+        most = min(most, cluster.settings.global_queue_max_application)
+    elif cluster.settings.divide_maximum_applications:
+        most = math.floor(most * max(_part_of_partition(share) for share in queue.shares.values()))
+    if sum(queue.applications.values()) >= most:
+        raise Rejected(f"Queue {queue.path} already has its limit of {most} applications (maximum-applications).")
+    if config.user_limit_factor >= 0:
+        most = min(most, math.floor(most * config.minimum_user_limit_percent / 100 * config.user_limit_factor))
+    if queue.applications.get(user, 0) >= most:
+        raise Rejected(f"User {user} already has their limit of {most} applications in queue {queue.path}.")
+
+
+def _part_of_partition(share: Share) -> Fraction:
+    """Its guarantee as a fraction, which is known before any node has joined unless it is absolute."""
+    if not (parent := share.parent):
+        return Fraction(1)
+    if total := share.partition.total & LANE:
+        return Fraction(share.scales[0][2], share.scales[0][1] * total) if share.guarantee & LANE else Fraction(0)
+    capacity = share.settings()[0]
+    if isinstance(capacity, Percent):
+        return capacity.fraction * _part_of_partition(parent)
+    siblings = [queue.shares[share.partition.name].settings()[0] for queue in parent.queue.children]
+    weights = sum(each.weight for each in siblings if isinstance(each, Weight))
+    part = capacity.weight / (weights or 1) if isinstance(capacity, Weight) else 1
+    return part * _part_of_partition(parent)
+
+
+def enter(cluster: Cluster, app: App) -> None:
+    queue, user = app.queue, app.spec.user
+    app.due = due_time(cluster, app)
+    cluster.apps[app] = None
+    cluster.apps_named[app.spec.name] = app
+    cluster.children += bool(app.ancestors)
+    for quota in app.quotas:
+        quota.submitted += 1
+    queue.applications[user] = queue.applications.get(user, 0) + 1
+    insort(queue.waiting.setdefault(_kind(app), []), (_order(app), app))
+    cluster.to_admit[queue] = None
+
+
+def leave(cluster: Cluster, app: App) -> None:
+    queue, user = app.queue, app.spec.user
+    del cluster.apps[app]
+    cluster.apps_named.pop(app.spec.name, None)
+    cluster.children -= bool(app.ancestors)
+    for quota in app.quotas:
+        quota.submitted -= 1
+    if left := queue.applications.pop(user) - 1:
+        queue.applications[user] = left
+    if app.is_active:
+        _charge(app, -1)
+        if app.quotas or any(above.config.max_parallel_apps is not None for above in queue.lineage()):
+            reconsider_all(cluster)
+    else:
+        _stop_waiting(app)
+    if queue.waiting:
+        cluster.to_admit[queue] = None
+
+
+def reconsider_all(cluster: Cluster) -> None:
+    if cluster.apps:
+        cluster.to_admit.update((queue, None) for queue in cluster.queues.values() if queue.waiting)
+
+
+def admit(cluster: Cluster) -> Iterator[App]:
+    """Activates what the limits now allow, oldest first. One that is blocked is passed over."""
+    leaves, cluster.to_admit = cluster.to_admit, {}
+    kinds = sorted((kind[0][0], queue.path, kind) for queue in leaves for kind in queue.waiting.values())
+    while kinds:
+        _, path, kind = kinds.pop(0)
+        app = kind[0][1]
+        if not refusal(cluster, app):
+            activate(app)
+            yield app
+            if kind:
+                insort(kinds, (kind[0][0], path, kind))
+
+
+def activate(app: App) -> None:
+    _stop_waiting(app)
+    _charge(app, 1)
+
+
+def refusal(cluster: Cluster, app: App) -> Refusal | None:
+    """Why a waiting application may not be activated."""
+    for queue in app.queue.lineage():
+        if (most := queue.config.max_parallel_apps) is not None and queue.active >= most:
+            return Refusal(Reason.APP_LIMIT, f"queue {queue.path} (max-parallel-apps)", used=queue.active, limit=most)
+    for quota in app.quotas:
+        if quota.limit and (most := quota.limit.running_jobs) is not None and quota.running >= most:
+            reason = Reason.CLASS_LIMIT if quota.limit.class_ else Reason.APP_LIMIT
+            return Refusal(reason, quota.subject, used=quota.running, limit=most)
+    share, user, size = app.am_share, app.spec.user, app.am_size
+    if not size:
+        return None
+    if not cluster.nodes:
+        return Refusal(Reason.NO_NODES)
+    if not (all_used := _am_used(share.am_used, app)):
+        return None  # One AM always runs, however small the queue.
+    weigh = share.partition.weigh
+    of_queue, of_user = am_limits(cluster, share, user)
+    if weigh(all_used + size) > of_queue:
+        subject = f"queue {share.queue.path}"
+        return headroom.by_weight(cluster, share, Reason.AM_LIMIT, subject, size, all_used, of_queue)
+    used = _am_used(share.accounts[user].am_used, app) if user in share.accounts else 0
+    if weigh(used + size) > of_user:
+        return headroom.by_weight(cluster, share, Reason.AM_LIMIT, f"user {user}", size, used, of_user)
+    return None
+
+
+def _am_used(by_priority: dict[int, Vector], app: App) -> Vector:
+    """The AMs of lower classes do not keep a higher one waiting."""
+    return sum(used for priority, used in by_priority.items() if priority >= app.class_priority)
+
+
+def am_limits(cluster: Cluster, share: Share, user: str) -> tuple[int, int]:
+    config, weigh, part = share.queue.config, share.partition.weigh, share.settings()[2]
+    guarantee = weigh(share.guarantee)
+    base = guarantee if share.partition.name else max(guarantee, weigh(share.maximum))
+    of_queue = headroom.round_up(cluster, base * part)
+    of_user = guarantee * part
+    if config.user_limit_factor >= 0:
+        active = sum(1 for account in share.accounts.values() if account.requests)
+        even = max(config.minimum_user_limit_percent / 100, Fraction(1, max(1, active)))
+        of_user *= min(Fraction(1), config.user_weights.get(user, 1) * even) * config.user_limit_factor
+    return of_queue, min(of_queue, headroom.round_up(cluster, of_user))
+
+
+def _kind(app: App) -> tuple[str, Share, Vector, str]:
+    return app.spec.user, app.am_share, app.am_size, app.class_name
+
+
+def _order(app: App) -> Order:
+    return -app.class_priority, -app.priority, app.due, app.serial
+
+
+def due_time(cluster: Cluster, app: App) -> float:
+    config = app.queue.config
+    if config.ordering_policy is not Ordering.USAGE:
+        return 0.0
+    return app.submitted + config.usage_penalty * cluster.past_usage.get(app.spec.user, 0.0)
+
+
+def sort_waiting(queue: Queue) -> None:
+    for kind in queue.waiting.values():
+        kind[:] = sorted((_order(app), app) for _, app in kind)
+
+
+def _stop_waiting(app: App) -> None:
+    kind = app.queue.waiting[_kind(app)]
+    del kind[bisect_left(kind, (_order(app),))]
+    if not kind:
+        del app.queue.waiting[_kind(app)]
+
+
+def _charge(app: App, step: int) -> None:
+    app.is_active = step > 0
+    for queue in app.queue.lineage():
+        queue.active += step
+    share = app.am_share
+    account = share.account(app.spec.user)
+    for am_used in (share.am_used, account.am_used):
+        if total := am_used.pop(app.class_priority, 0) + app.am_size * step:
+            am_used[app.class_priority] = total
+    for quota in app.quotas:
+        quota.running += step
+    share.tidy(account)

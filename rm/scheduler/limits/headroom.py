@@ -1,0 +1,257 @@
+"""Limits that hold on every node: a queue's maximum, a user's limit and rate limits."""
+
+import math
+from collections.abc import Hashable, Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import App, Demand, Hold, HoldKind
+from rm.scheduler.state.queues import Account, Partition, Share, Tally
+from rm.scheduler.state.quotas import Quota
+from rm.scheduler.structures.token_bucket import Bucket
+from rm.scheduler.structures.vectors import LANE, Vector
+from yarn_common.model.refusals import Reason, Refusal
+
+Quotas = tuple[Quota, ...]
+
+
+class Block(NamedTuple):
+    refusal: Refusal
+    causes: tuple[Hashable, ...]  # What has to change for it to lift.
+    tally: Tally | None = None  # What is too high.
+
+
+def block(cluster: Cluster, share: Share, asking: Demand, quotas: Quotas, size: Vector, count: int = 1) -> Block | None:
+    """The first limit against `count` more containers, of `size` in all."""
+    return next(blocks(cluster, share, asking, quotas, size, count), None) if share.has_limits or quotas else None
+
+
+def blocks(
+    cluster: Cluster, share: Share, asking: Demand, quotas: Quotas, size: Vector, count: int = 1
+) -> Iterator[Block]:
+    for above in share.capped:
+        if refusal := _over(cluster, above, asking, size, above.maximum, Reason.QUEUE_MAX, above.queue.path):
+            yield Block(refusal, (above,), above)
+            break
+    for quota in quotas:
+        if refusal := _over(cluster, quota, asking, size, quota.most(cluster), quota.reason, quota.subject, "quota"):
+            yield Block(refusal, (quota,), quota)
+    user = asking.app.spec.user
+    # Others may have used their overshoot since a claim's victims went, and that must not waste the preemption.
+    is_cleared = cluster.starting and cluster.starting.kind is HoldKind.CLAIM and not cluster.starting.victims
+    if share.limits_users and not is_cleared and (account := share.accounts.get(user)):
+        # As in Hadoop, the new container is not counted, so a user may end up one container over.
+        limit, is_fixed = user_limit(cluster, share, user, exact=False)
+        if share.partition.weigh(used := _load(cluster, account, asking.app)) > limit:
+            refusal = by_weight(cluster, share, Reason.USER_LIMIT, user, 0, used, limit)
+            yield Block(refusal, ((share, user),) if is_fixed else (users_of(share),), account)
+    if (hold := share.hold) and not share.queue.config.backfill and _would_overtake(asking, hold):
+        yield Block(Refusal(Reason.HELD, hold.app.spec.name, case="backfill"), (behind(share),))
+    if paced := rate_block(cluster, share, asking, size, count):
+        yield paced
+
+
+def _would_overtake(asking: Demand, hold: Hold) -> bool:
+    """An application that has started goes on, since the hold may be waiting for it to finish."""
+    ahead, app = hold.demand, asking.app
+    is_behind = bool(ahead and ahead.line and asking.line and ahead.app is not app and asking.order > ahead.order)
+    return is_behind and not app.entries and not app.ancestors
+
+
+def _load(cluster: Cluster, tally: Tally, app: App | None) -> Vector:
+    """To a claim that is starting, the other claims do not count: their victims are still counted for them."""
+    starting = cluster.starting
+    load = tally.used - tally.claimed if starting and starting.kind is HoldKind.CLAIM else tally.used
+    return load - _held_behind(cluster, tally, app) if tally.held and app and app.ancestors else load
+
+
+def _held_behind(cluster: Cluster, tally: Tally, child: App) -> Vector:
+    """Holds that wait for its ancestors, which may be waiting for it. One that a trial has lifted is not counted."""
+    return sum(
+        entry.size
+        for hold in cluster.holds
+        if hold.kind is HoldKind.WAITING and hold.spares(child)
+        for entry in hold.entries
+        if hold in entry.node.holds
+        and tally in (*entry.share.lineage, entry.share.accounts.get(hold.app.spec.user), *entry.quotas)
+    )
+
+
+def _over(
+    cluster: Cluster,
+    tally: Tally,
+    asking: Demand,
+    size: Vector,
+    most: Vector,
+    reason: Reason,
+    subject: str,
+    case: str = "",
+) -> Refusal | None:
+    load = _load(cluster, tally, asking.app)
+    if cluster.lanes.fits(load + size, most):
+        if tally.paused and not cluster.lanes.fits(load + size + _paused(cluster, tally, asking), most):
+            return Refusal(reason, f"{subject} is kept for suspended work", case="earmark")
+        # The earmark's owner may be waiting for an ancestor of this to end, and that for this.
+        owner = None if any(above.entries for above in asking.app.ancestors) else tally.earmark
+        if owner and _yields_to(cluster, asking, owner) and not cluster.lanes.fits(load + size + tally.earmarked, most):
+            return Refusal(reason, f"{subject} is kept for {owner.app.spec.name}", case="earmark")
+        return None
+    name, shift = cluster.lanes.short(load + size, most)
+    wanted, used, limit = (vector >> shift & LANE for vector in (size, load, most))
+    return Refusal(reason, subject, name, wanted, used, limit, case)
+
+
+def _paused(cluster: Cluster, tally: Tally, asking: Demand) -> Vector:
+    """What suspended work of its class or a higher one needs under this limit, unless it was suspended for this."""
+    if not asking.line:
+        return 0
+    app, by_user = asking.app, cluster.config.preemption.between_users
+    is_taker = cluster.clearing_for or cluster.starting in cluster.claims
+    return sum(
+        size
+        for (priority, leaf, user), size in tally.paused.items()
+        if priority >= asking.line.priority
+        and not (is_taker and (leaf.queue is not app.queue or (by_user and user != app.spec.user)))
+    )
+
+
+def _yields_to(cluster: Cluster, asking: Demand, owner: object) -> bool:
+    """Whether it must leave an earmark alone. What has a hold, or a higher class, need not."""
+    if not isinstance(owner, Demand) or asking is owner or cluster.starting or cluster.clearing_for:
+        return False
+    if not (asking.line and owner.line):
+        return False
+    return (
+        asking.order > owner.order
+        if asking.line.share is owner.line.share
+        else asking.line.priority <= owner.line.priority
+    )
+
+
+def within_maximum(cluster: Cluster, share: Share, app: App, quotas: Quotas, size: Vector) -> bool:
+    """By the limits that nothing may go over."""
+    if not (share.capped or quotas):
+        return True
+    bounds = [*((above, above.maximum) for above in share.capped), *((q, q.most(cluster)) for q in quotas)]
+    return all(cluster.lanes.fits(_load(cluster, tally, app) + size, most) for tally, most in bounds)
+
+
+def rate_block(
+    cluster: Cluster, share: Share, asking: Demand, size: Vector, count: int, *, on_credit: bool = True
+) -> Block | None:
+    """With `on_credit`, a full bucket gives more than its burst, so that a large gang still starts."""
+    for above in share.paced:
+        for bucket, amount in _charges(above, size, count):
+            wait = bucket.wait(amount, cluster.now)
+            if _yields_to(cluster, asking, bucket.earmark):
+                wait = max(bucket.wait(bucket.burst, cluster.now), cluster.config.resourcemanager.heartbeat_interval)
+            if wait or (amount > bucket.burst and not on_credit):
+                cluster.after(cluster.now + wait, _refilled, (bucket, amount))
+                subject = f"queue {above.queue.path}" if above.parent else "the cluster"
+                return Block(Refusal(Reason.RATE_LIMIT, subject, wanted=math.ceil(wait * 1000)), (bucket,))
+    return None
+
+
+def behind(share: Share) -> Hashable:
+    """The cause for what waits its turn in a leaf with no backfill."""
+    return "behind", share
+
+
+def smaller_asks(partition: Partition) -> Hashable:
+    """The cause for what would change if something smaller than anything yet were waiting."""
+    return "floor", partition
+
+
+def users_of(share: Share) -> Hashable:
+    """The cause for a user limit that moves with what the leaf's other users have and want."""
+    return "users", share
+
+
+def pace(cluster: Cluster, share: Share, size: Vector) -> None:
+    """Charges one grant to the rate limits."""
+    for above in share.paced:
+        for bucket, amount in _charges(above, size, 1):
+            bucket.take(amount, cluster.now)
+
+
+def _charges(share: Share, size: Vector, count: int) -> Iterator[tuple[Bucket, float]]:
+    if share.queue.bucket:
+        yield share.queue.bucket, count
+    for shift, total in share.partition.sizes if share.buckets else ():
+        if amount := size >> shift & LANE:
+            yield share.buckets[shift], amount / total
+
+
+def _refilled(cluster: Cluster, wait: tuple[Bucket, float]) -> None:
+    cluster.parking.wake(wait[0])
+    cluster.try_every_hold()
+    cluster.review_everything()
+
+
+def round_up(cluster: Cluster, weight: Fraction | int) -> int:
+    step = cluster.settings.minimum_allocation_mb
+    return -(-weight // step) * step
+
+
+def round_down(cluster: Cluster, weight: Fraction | int) -> int:
+    step = cluster.settings.minimum_allocation_mb
+    return weight // step * step
+
+
+def user_limit(cluster: Cluster, share: Share, user: str, *, exact: bool = True) -> tuple[int, bool]:
+    """Hadoop's formula, on weights (see `Partition.weigh`), and whether the result is its fixed upper bound.
+
+    Unless `exact`, a limit that cannot be below the user's use may be overstated.
+    """
+    config, weigh = share.queue.config, share.partition.weigh
+    weights, factor, least = config.user_weights, config.user_limit_factor, weigh(cluster.smallest)
+    guarantee = weigh(share.guarantee)
+    capacity = max(guarantee, least)
+    if factor < 0 or not guarantee:
+        top = round_down(cluster, weigh(share.maximum))
+    else:
+        top = capacity * factor.numerator // factor.denominator
+    limit = top
+    if exact or weights or config.minimum_user_limit_percent != 100:
+        accounts = share.accounts.values()
+        consumed = round_up(cluster, sum(weigh(account.used) for account in accounts))
+        current = capacity if consumed < capacity else consumed + least
+        active = [account for account in accounts if account.requests]
+        active_weight = sum(weights.get(account.user, 1) for account in active)
+        even = -(-(weigh(sum(a.used for a in active)) + least) // active_weight) if active_weight else 0
+        floor = -(-math.floor(current * config.minimum_user_limit_percent) // 100)
+        limit = min(max(even, floor), top)
+    return round_down(cluster, weights.get(user, 1) * round_up(cluster, limit)), limit == top
+
+
+def by_weight(
+    cluster: Cluster, share: Share, reason: Reason, subject: str, wanted: Vector, used: Vector, limit: int
+) -> Refusal:
+    """A refusal by a limit that is a weight, put in terms of the resource that is dominant."""
+    total = share.partition.total
+    name, shift = max(
+        cluster.lanes.counted.items(),
+        key=lambda lane: (used + wanted >> lane[1] & LANE) / (total >> lane[1] & LANE or math.inf),
+    )
+    limit = limit * (total >> shift & LANE) // (total & LANE) if total & LANE else 0
+    return Refusal(reason, subject, name, wanted >> shift & LANE, used >> shift & LANE, limit)
+
+
+def scaled(cluster: Cluster, partition: Partition, weight: int) -> Vector:
+    """A weight as the same part of each of the partition's resources."""
+    total = partition.total
+    amounts = (weight * (total >> shift & LANE) // (total & LANE) << shift for shift in cluster.lanes.shifts.values())
+    return sum(amounts) if total & LANE else 0
+
+
+def headroom(cluster: Cluster, share: Share, user: str) -> Vector:
+    """What the user's applications in this leaf could still be granted."""
+    lanes, partition = cluster.lanes, share.partition
+    room = lanes.minus(partition.total, partition.root.used)
+    for above in share.capped:
+        room = lanes.least(room, lanes.minus(above.maximum, above.used))
+    if share.limits_users:
+        allowed = scaled(cluster, partition, user_limit(cluster, share, user)[0])
+        room = lanes.least(room, lanes.minus(allowed, share.accounts.get(user, Account(user)).used))
+    return room - (room & LANE) % cluster.settings.minimum_allocation_mb

@@ -1,0 +1,354 @@
+"""The one kind of hold: making one, moving it, and letting it go.
+
+A hold is made when the walk reaches a demand that does not fit and is about to pass over it. So holds are
+earned in the order of service, and where every container is the same size there are none.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Hashable, Iterator
+
+from rm.scheduler.limits import headroom
+from rm.scheduler.pending import ask_groups, wait_times, wakeups
+from rm.scheduler.placement import backfill, gangs
+from rm.scheduler.placement.backfill import Plan
+from rm.scheduler.state import ledger
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import NEVER, Entry, EntryState, Gang, Hold, HoldKind, Node, Request
+from rm.scheduler.state.ledger import Trial
+from yarn_common.model.asks import AM_KEY
+
+RETRY_CLAIM_AFTER = 1.0  # Seconds, for one whose victims have gone and that still could not start.
+# A plan reads every time limit that ends before it starts, so a large cluster is planned less often.
+SECONDS_BETWEEN_PLANS_PER_NODE = 1e-4
+
+
+def make(cluster: Cluster, demand: Request | Gang) -> list[Hashable]:
+    """Holds room for a demand that its limits allow, if it may have some. Returns what to ask again on."""
+    share, partition = demand.share, demand.share.partition
+    causes: list[Hashable] = [("hold", share)]
+    if demand.hold or demand.claims or (share.hold and _standing(share.hold.demand) >= _standing(demand)):
+        return causes
+    if isinstance(demand, Request) and (
+        demand.gang or cluster.lanes.fits(demand.size, partition.smallest_rival(cluster.lanes))
+    ):
+        return [headroom.smaller_asks(partition)]  # Nothing smaller can take its room a piece at a time.
+    causes.append(wakeups.ANY_HOLD)
+    if not _is_within_bound(cluster, demand):
+        return causes
+    with lifted(cluster, share.hold):
+        plan = None if share.hold and gangs.block(cluster, demand) else backfill.plan(cluster, demand)
+    if plan:
+        if displaced := share.hold:
+            drop(cluster, displaced)
+        share.hold = demand.hold = Hold(demand.app, share, demand, next(cluster.serials), cluster.now)
+        if displaced:
+            make_due(cluster, share.hold)  # That may have been all that was in its way.
+        cluster.holds.append(share.hold)
+        _occupy(cluster, share.hold, plan)
+        return causes[:1]
+    return causes
+
+
+def _standing(demand: Request | Gang | None) -> tuple[float, int]:
+    return (demand.line.priority, demand.app.priority) if demand and demand.line else (-NEVER, 0)
+
+
+def make_due(cluster: Cluster, hold: Hold) -> None:
+    if hold.demand:
+        cluster.due[hold] = None
+
+
+def claim(cluster: Cluster, demand: Request | Gang, places: list[tuple[Request, Node]]) -> Hold:
+    """Keeps the room that victims are about to leave."""
+    hold = Hold(demand.app, demand.share, demand, next(cluster.serials), cluster.now, HoldKind.CLAIM)
+    cluster.claims[hold] = None
+    demand.claims.append(hold)
+    wait_times.retime(cluster, demand)
+    _occupy(cluster, hold, Plan(places))
+    if hold.tagged:
+        cluster.tagged_claims[hold] = None
+    return hold
+
+
+def _is_within_bound(cluster: Cluster, demand: Request | Gang) -> bool:
+    partition = demand.share.partition
+    others = [
+        hold.total
+        for hold in cluster.holds
+        if hold.share.partition is partition and hold.kind is HoldKind.WAITING and hold is not demand.share.hold
+    ]
+    together = sum(others[1:]) + sum(gangs.least_totals(demand).values())
+    bound = cluster.settings.maximum_held_share * partition.weigh(partition.total)
+    return not others or partition.weigh(together) <= bound
+
+
+def declare(cluster: Cluster, opening: Gang, places: list[tuple[Request, Node]]) -> None:
+    """Keeps the room of a declared gang for the AM that has just been placed."""
+    app = opening.app
+    hold = app.declared_hold = Hold(app, opening.share, None, next(cluster.serials), cluster.now, HoldKind.DECLARED)
+    cluster.holds.append(hold)
+    _occupy(cluster, hold, Plan(places))
+    cluster.after(cluster.now + cluster.config.resourcemanager.grant_expiry, drop, hold)
+
+
+def drop(cluster: Cluster, hold: Hold) -> None:
+    cluster.due.pop(hold, None)
+    for timer in (drop, _review, _plan_again):
+        cluster.cancel(timer, hold)
+    if hold.kind is HoldKind.CLAIM:
+        assert hold.demand
+        del cluster.claims[hold]
+        hold.demand.claims.remove(hold)
+        wait_times.retime(cluster, hold.demand)
+        cluster.tagged_claims.pop(hold, None)
+        _let_victims_go(cluster, hold)
+    else:
+        cluster.holds.remove(hold)
+        if hold.demand:
+            hold.demand.hold = None
+        if hold.is_declared:
+            hold.app.declared_hold = None
+        elif hold.kind is HoldKind.MOVE:
+            hold.app.moves.remove(hold)
+        else:
+            hold.share.hold = None
+    _occupy(cluster, hold, Plan([]))
+    cluster.parking.wake(("hold", hold.share))
+    ask_groups.next_in_turn(cluster, hold.share)
+    cluster.parking.wake(wakeups.ANY_HOLD)
+
+
+def drop_all(cluster: Cluster, demand: Request | Gang, keep_claims: int = 0) -> None:
+    """The youngest claims go first: their victims have the most notice left."""
+    if demand.hold:
+        drop(cluster, demand.hold)
+    trim_claims(cluster, demand, keep_claims)
+
+
+def trim_claims(cluster: Cluster, demand: Request | Gang, keep: int) -> None:
+    while len(demand.claims) > keep:
+        drop(cluster, demand.claims[-1])
+
+
+def _let_victims_go(cluster: Cluster, claim: Hold) -> None:
+    for entry in claim.victims:
+        departure = cluster.departing[entry]
+        del departure.claims[claim]
+        if not departure.has_begun:
+            cluster.to_judge[entry] = None
+    claim.victims.clear()
+
+
+def move(cluster: Cluster, claim: Hold, places: list[tuple[Request, Node]]) -> None:
+    _occupy(cluster, claim, Plan(places))
+
+
+def keep_for_move(cluster: Cluster, entry: Entry, node: Node, seconds: float) -> None:
+    """Keeps the better place of a container that is being rebalanced, until it is asked for again."""
+    hold = Hold(entry.app, entry.share, None, next(cluster.serials), cluster.now, HoldKind.MOVE)
+    cluster.holds.append(hold)
+    entry.app.moves.append(hold)
+    _occupy(cluster, hold, Plan([(entry.as_asked(), node)]))
+    cluster.after(cluster.now + seconds, drop, hold)
+
+
+def take_up_moves(cluster: Cluster, request: Request) -> None:
+    for hold in list(request.app.moves):
+        kept = hold.entries[0]
+        is_same = (kept.key == request.key or request.rules.name) and (kept.rules, kept.size) == (
+            request.rules,
+            request.size,
+        )
+        if is_same and request.line and not request.gang and len(request.claims) < request.count:
+            drop(cluster, hold)
+            make_due(cluster, claim(cluster, request, [(request, kept.node)]))
+
+
+def spend(cluster: Cluster, hold: Hold) -> None:
+    """Its demand starts now. It may take room that younger holds were counting on."""
+    for other in cluster.holds:
+        if other.serial > hold.serial and other.start < NEVER:
+            other.is_broken, cluster.due[other] = True, None
+    drop(cluster, hold)
+
+
+def break_promises_on(cluster: Cluster, node: Node) -> None:
+    for hold in node.holds:
+        if hold.start < NEVER:
+            hold.is_broken, cluster.due[hold] = True, None
+
+
+def drop_on(cluster: Cluster, node: Node) -> None:
+    for hold in list(node.holds):
+        drop(cluster, hold)
+        ask_groups.to_review(cluster, hold.share)
+
+
+@contextlib.contextmanager
+def lifted(cluster: Cluster, hold: Hold | None) -> Iterator[Trial]:
+    """A trial in which the hold is off the ledger, and younger holds are not in the way."""
+    with Trial(cluster) as trial:
+        for entry in hold.entries if hold else ():
+            trial.remove(entry)
+        before, cluster.starting = cluster.starting, hold
+        try:
+            yield trial
+        finally:
+            cluster.starting = before
+
+
+def room_opened(cluster: Cluster, node: Node) -> None:
+    for hold in cluster.holds:
+        hold.is_spare_known = False
+        if cluster.timed:
+            make_due(cluster, hold)
+        hold.moved_for.clear()
+    _offer(cluster, node)
+
+
+def _offer(cluster: Cluster, node: Node) -> None:
+    fits = cluster.lanes.fits
+    for hold in cluster.holds:
+        if isinstance(hold.demand, Gang) or fits(hold.total, node.free):
+            make_due(cluster, hold)
+    # A claim starts elsewhere if it can, which spares its victims.
+    size, is_enough = 0, False
+    for claim in cluster.claims if node.unheld else ():
+        if claim.entries[0].size != size:
+            size = claim.entries[0].size
+            is_enough = fits(size, node.unheld)
+        if is_enough:
+            cluster.due[claim] = None
+    for hold in node.holds:
+        if not node.unheld or hold.kind is HoldKind.CLAIM:
+            make_due(cluster, hold)
+    cluster.may_resume(node)
+
+
+def room_taken(cluster: Cluster, entry: Entry) -> None:
+    for hold in cluster.holds:
+        if entry.end > hold.start and entry.node.partition in hold.share.partition.hosts:
+            hold.spare = cluster.lanes.minus(hold.spare, entry.size)
+
+
+def tags_changed(cluster: Cluster) -> None:
+    for hold in (*cluster.holds, *cluster.tagged_claims):
+        if hold.tagged:
+            make_due(cluster, hold)
+
+
+def did_not_start(cluster: Cluster, hold: Hold) -> None:
+    """Chooses its nodes again, if that may now give a better promise."""
+    cluster.due.pop(hold, None)
+    if hold.kind is HoldKind.CLAIM:
+        if hold.is_broken or not hold.victims:
+            drop(cluster, hold)
+            cluster.after(cluster.now + (0 if hold.is_broken else RETRY_CLAIM_AFTER), ask_groups.to_review, hold.share)
+    elif hold.is_declared:
+        drop(cluster, hold)  # The gang is not what was declared. It waits like any other.
+    elif hold.is_broken:
+        _plan_again(cluster, hold)
+    elif cluster.timed:
+        when = hold.planned + len(cluster.nodes) * SECONDS_BETWEEN_PLANS_PER_NODE
+        if cluster.now >= when or len(cluster.timed) < 1000:
+            _plan_again(cluster, hold)
+        else:
+            cluster.after(when, _plan_again, hold)
+
+
+def _plan_again(cluster: Cluster, hold: Hold) -> None:
+    demand = hold.demand
+    assert demand
+    hold.planned = cluster.now
+    if not hold.is_broken and (spare := backfill.spare_if_no_sooner(cluster, hold)) is not None:
+        if spare != hold.spare:
+            hold.spare = spare
+            wakeups.room_opened(cluster, hold.nodes)
+        hold.is_spare_known = True
+        return
+    with lifted(cluster, hold):
+        plan = (
+            backfill.plan(cluster, demand) if hold.is_broken else backfill.by_time_limits(cluster, demand, hold.start)
+        )
+    if plan:
+        _occupy(cluster, hold, plan)
+    elif hold.is_broken:
+        drop(cluster, hold)
+
+
+def _review(cluster: Cluster, hold: Hold) -> None:
+    """What has run since before the last look may never end. If other nodes have none such, they are better."""
+    demand, since = hold.demand, hold.made
+    assert demand
+    hold.made = cluster.now
+    cluster.after(cluster.now + cluster.settings.hold_review_interval, _review, hold)
+    with lifted(cluster, hold):
+        plan = backfill.sometime(cluster, demand, lambda entry: entry.key == AM_KEY or entry.start <= since)
+    if plan:
+        _occupy(cluster, hold, plan)
+
+
+def make_way(cluster: Cluster, demand: Request | Gang) -> bool:
+    """Moves a hold to other nodes, if the demand can then start now and the hold still starts as promised."""
+    promised = [hold for hold in cluster.holds if hold.start < NEVER and demand not in hold.moved_for]
+    if not promised or demand.hold or demand.claims or not gangs.could_fit(cluster, demand):
+        return False
+    total = sum(gangs.least_totals(demand).values())
+    for hold in promised:
+        if not (hold.demand and hold.demand.line and cluster.lanes.fits(total, hold.spare)):
+            continue
+        hold.moved_for.add(demand)
+        with lifted(cluster, hold) as trial:
+            cluster.starting = None
+            plan = gangs.fit_now(cluster, trial, demand) and backfill.by_time_limits(cluster, hold.demand, hold.start)
+        if plan:
+            _occupy(cluster, hold, plan._replace(spare=plan.spare + total))
+            return True
+    return False
+
+
+def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
+    """Replaces a hold's entries with a plan's."""
+    old, was_due = hold.entries, hold in cluster.due
+    hold.start, hold.spare, hold.exempt = plan.start, plan.spare, set(plan.exempt)
+    hold.planned, hold.is_broken = cluster.now, False
+    hold.is_spare_known = plan.start < NEVER
+    if plan.start == NEVER and plan.places and hold.kind is HoldKind.WAITING:
+        cluster.after(hold.made + cluster.settings.hold_review_interval, _review, hold)
+    else:
+        cluster.cancel(_review, hold)
+    if [(entry.request, entry.node) for entry in old] != plan.places:
+        # Most of a plan is usually the last one's, and those entries stay as they are.
+        unused: dict[tuple[Request, Node], list[Entry]] = {}
+        for entry in old:
+            unused.setdefault((entry.request, entry.node), []).append(entry)
+        hold.entries = [
+            same.pop() if (same := unused.get(place)) else ledger.new_entry(cluster, *place) for place in plan.places
+        ]
+        hold.nodes = dict.fromkeys(node for _, node in plan.places)
+        hold.total = sum(entry.size for entry in hold.entries)
+        if hold.tagged:
+            cluster.parking.wake(wakeups.ANY_HOLD)
+        hold.tagged = {}
+        for request, node in plan.places:
+            if request.shape.tags:
+                hold.tagged.setdefault(request.shape, []).append(node)
+        for entry in hold.entries:
+            if not entry.hold:
+                entry.state, entry.hold = EntryState.HELD, hold
+                ledger.place(cluster, entry)
+        for entry in itertools.chain.from_iterable(unused.values()):
+            ledger.remove(cluster, entry)
+    for app in sorted(plan.exempt, key=lambda app: app.serial):
+        ask_groups.set_apart(cluster, app)
+        for request in app.requests.values():
+            wakeups.wake(cluster, request)
+    for share, quotas in dict.fromkeys((entry.share, entry.quotas) for entry in old + hold.entries):
+        wakeups.charge_changed(cluster, share, hold.app, quotas, fell=bool(old))
+    nodes = dict.fromkeys(entry.node for entry in old + hold.entries * (plan.start < NEVER))
+    wakeups.room_opened(cluster, nodes)
+    for node in dict.fromkeys(entry.node for entry in old if hold not in entry.node.holds):
+        _offer(cluster, node)
+    if not was_due:
+        cluster.due.pop(hold, None)

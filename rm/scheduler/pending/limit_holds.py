@@ -1,0 +1,44 @@
+"""Keeps part of a limit for a large demand, so that small ones behind it cannot take it a piece at a time for ever.
+
+A hold does this for room on nodes. An earmark keeps no room, so it costs other queues nothing.
+"""
+
+from rm.scheduler.limits import headroom
+from rm.scheduler.placement import gangs
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import Gang, Request
+from rm.scheduler.state.queues import Share, Tally
+from rm.scheduler.state.quotas import Quota
+from rm.scheduler.structures.token_bucket import Bucket
+from yarn_common.model.asks import AM_KEY
+
+SECONDS_BETWEEN_COUNTS = 1.0  # Counting what is older than a demand reads every container under the limit.
+
+
+def consider(cluster: Cluster, demand: Request | Gang, block: headroom.Block) -> None:
+    """For a demand that the walk has reached and a limit has refused."""
+    limit, total = block.causes[0], sum(gangs.least_totals(demand).values())
+    if cluster.lanes.fits(total, demand.share.partition.floor) or demand.hold or demand.claims:
+        return
+    if isinstance(limit, Bucket) and not limit.earmark:
+        limit.earmark = demand
+        demand.earmarks.append(limit)
+    elif isinstance(limit, Share | Quota) and not limit.earmark and cluster.now >= limit.next_count:
+        limit.next_count = cluster.now + SECONDS_BETWEEN_COUNTS
+        most = limit.maximum if isinstance(limit, Share) else limit.most(cluster)
+        if cluster.lanes.fits(_not_from_overtaking(cluster, demand, limit) + total, most):
+            limit.earmark, limit.earmarked = demand, total
+            demand.earmarks.append(limit)
+
+
+def _not_from_overtaking(cluster: Cluster, demand: Request | Gang, limit: Tally) -> int:
+    """What it must wait for in any case: containers older than its ask, its own, and AMs, which outlast their work."""
+    since = max(request.since for request in gangs.wants(demand)[0])
+    apps = (app for app in cluster.apps if not isinstance(limit, Share) or limit.queue in app.queue.lineage())
+    return sum(
+        entry.size
+        for app in apps
+        for entry in app.entries
+        if (limit in entry.quotas or limit in entry.share.lineage)
+        and (entry.start <= since or entry.key == AM_KEY or app is demand.app)
+    )

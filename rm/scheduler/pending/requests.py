@@ -1,0 +1,210 @@
+"""Keeps an application's requests as it restates its asks."""
+
+import attrs
+
+from rm.scheduler.limits import validation
+from rm.scheduler.pending import ask_groups, holds, wait_times, wakeups
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import App, Entry, Gang, Request
+from rm.scheduler.state.locality import Locality
+from yarn_common.model.asks import AM_KEY, ANYWHERE, AskKey, Row, gang_name
+
+MISSES_REMEMBERED = 1000  # For this many of an application's finished asks.
+WATCH_INTERVAL = 10.0  # How often plugins hear that an ask still fits nowhere.
+
+
+def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
+    """Each checked row replaces the one for its key and place."""
+    if app.opening and any(row.rules.gang for row in rows):
+        close_opening(cluster, app)  # An unmanaged AM has asked for its gang before there was room to hold.
+    by_key: dict[AskKey, list[Row]] = {}
+    for row in rows:
+        by_key.setdefault(row.key, []).append(row)
+    for key, own in sorted(by_key.items()):
+        request = app.requests.get(key) or _like_the_last(cluster, app, own[-1]) or Request(app, key, app.am_share)
+        _restate(cluster, request, own)
+        app.requests[key] = request
+        if not request.count:
+            withdraw(cluster, request)
+        elif request.locality:
+            ask_groups.set_apart(cluster, app)
+        ask_groups.file(cluster, request)
+        if app.moves:
+            holds.take_up_moves(cluster, request)
+    if app.queue.config.size_based_weight:
+        ask_groups.reorder(cluster, app)
+
+
+def _like_the_last(cluster: Cluster, app: App, row: Row) -> Request | None:
+    """Each container keeps its request, so an AM that asks for one at a time is given the same one again."""
+    last = app.last_request
+    if last and row.count and row.place == ANYWHERE and not (last.locality or last.gang):
+        was = last.key, last.resources, last.rules, last.share
+        if was == (row.key, row.size, row.rules, app.queue.shares[row.partition or ""]):
+            last.declining_since = None
+            for hold in cluster.holds:
+                hold.moved_for.discard(last)
+            return last
+    return None
+
+
+def _restate(cluster: Cluster, request: Request, rows: list[Row]) -> None:
+    was_waiting, within = bool(request.count), request.rules.within
+    for row in rows:
+        if row.place == ANYWHERE:
+            _restate_count(cluster, request, row)
+    if request.locality or len(rows) > 1 or rows[0].place != ANYWHERE or not rows[0].relax:
+        _restate_places(cluster, request, rows)
+    if request.claims:
+        holds.trim_claims(cluster, request, request.count)
+    if request.line:
+        ask_groups.to_review(cluster, request.share, request.line)
+    if request.count and not was_waiting:
+        request.since = cluster.now
+        if request.locality:
+            request.locality.since = cluster.now
+    if request.count and (not was_waiting or within != request.rules.within):
+        _set_timers(cluster, request)
+
+
+def _restate_count(cluster: Cluster, request: Request, row: Row) -> None:
+    if row.count != request.count and request.gang and request.is_pending:
+        cluster.to_refile[request.gang] = None
+    wait_times.recount(cluster, request, row.count - request.count)
+    request.count = row.count
+    if row.count:
+        share = request.app.queue.shares[row.partition or ""]
+        if (share, row.size, row.rules) != (request.share, request.resources, request.rules):
+            _unfile(cluster, request)
+            request.share, request.resources, request.rules = share, row.size, row.rules
+            request.size = cluster.lanes.pack(row.size)
+
+
+def _restate_places(cluster: Cluster, request: Request, rows: list[Row]) -> None:
+    locality = request.locality or Locality(since=cluster.now, missed=request.app.missed.pop(request.key, 0))
+    before = set(locality.hosts), set(locality.racks), locality.relax
+    for row in rows:
+        if row.place == ANYWHERE:
+            locality.relax, locality.racks_follow = row.relax, row.racks_follow
+        else:
+            locality.set_row(row.place, row.count, row.relax)
+    has_locality = bool(locality.hosts or locality.racks or not locality.relax)
+    if not has_locality:
+        _remember_misses(request, locality)
+    if has_locality != bool(request.locality):
+        _unfile(cluster, request)
+        request.locality = locality if has_locality else None
+    elif before != (set(locality.hosts), set(locality.racks), locality.relax):
+        reconsider(cluster, request)
+
+
+def reconsider(cluster: Cluster, request: Request) -> None:
+    """For when the nodes that it may use have changed."""
+    wakeups.wake(cluster, request)
+    for demand in filter(None, [request, request.gang]):
+        for hold in filter(None, [demand.hold, *demand.claims]):
+            hold.is_broken, cluster.due[hold] = True, None
+
+
+def withdraw(cluster: Cluster, request: Request) -> None:
+    """It wants no more. Hadoop's rows for hosts and racks outlive the count, until the AM clears them."""
+    app, locality = request.app, request.locality
+    request.count = 0
+    request.batches.clear()
+    _unfile(cluster, request)
+    _set_timers(cluster, request)
+    has_rows = locality and not locality.racks_follow and (locality.hosts or locality.racks)
+    if not has_rows and app.requests.get(request.key) is request:
+        del app.requests[request.key]
+        app.last_request = request if request.size else app.last_request
+        if locality:
+            _remember_misses(request, locality)
+
+
+def _remember_misses(request: Request, locality: Locality) -> None:
+    if locality.missed and len(request.app.missed) < MISSES_REMEMBERED:
+        request.app.missed[request.key] = locality.missed
+
+
+def restore(cluster: Cluster, entry: Entry) -> None:
+    """Asks again for a container that was granted and lost."""
+    request = entry.app.requests.get(entry.key)
+    if not request or not request.size:
+        request = entry.app.requests[entry.key] = entry.as_asked()
+    if request.locality:
+        request.locality.adjust(entry.places, 1)
+    request.count += 1
+    wait_times.recount(cluster, request, 1)
+    if request.count == 1:
+        request.since = cluster.now
+        _set_timers(cluster, request)
+    if request.gang and request.is_pending:
+        cluster.to_refile[request.gang] = None
+    wakeups.wake(cluster, request)
+    ask_groups.file(cluster, request)
+    holds.take_up_moves(cluster, request)
+
+
+def declare_gang(cluster: Cluster, app: App, rows: list[Row]) -> None:
+    """Joins the AM's request and stand-ins for its first gang into one gang, to be placed in one trial."""
+    members = {
+        row.key: row for row in validation.fewest(cluster, [row for row in rows if row.place == ANYWHERE and row.count])
+    }
+    if not members:
+        return
+    opening = app.opening = Gang(
+        app, AM_KEY, gang_name(*next((k, row.rules) for k, row in members.items())), app.am_share
+    )
+    if app.spec.am:
+        app.requests[AM_KEY].gang = opening
+    for key, row in members.items():
+        stand_in = Request(app, key, app.am_share, gang=opening)
+        own = attrs.evolve(row, rules=attrs.evolve(row.rules, within=None))
+        _restate(cluster, stand_in, [*(each for each in rows if each.key == key and each.place != ANYWHERE), own])
+        app.stand_ins.append(stand_in)
+
+
+def close_opening(cluster: Cluster, app: App) -> None:
+    while app.stand_ins:
+        withdraw(cluster, app.stand_ins.pop())
+    app.opening = None
+
+
+def of(app: App) -> list[Request]:
+    return [*app.requests.values(), *app.stand_ins]
+
+
+def _unfile(cluster: Cluster, request: Request) -> None:
+    hold = request.hold or (request.gang.hold if request.gang and request.is_pending else None)
+    if hold and hold.is_declared and hold.demand:
+        hold.demand.hold, hold.demand = None, None  # It is kept for the gang as restated.
+        cluster.due.pop(hold, None)
+    elif hold:
+        holds.drop(cluster, hold)
+    if request.claims:
+        holds.trim_claims(cluster, request, 0)
+    if request.gang and request.is_pending:
+        holds.trim_claims(cluster, request.gang, 0)
+    ask_groups.unfile(cluster, request)
+
+
+def _set_timers(cluster: Cluster, request: Request) -> None:
+    if request.count and request.rules.within is not None:
+        request.is_timed = True
+        cluster.after(request.since + request.rules.within, _overdue, request)
+    elif request.is_timed:
+        request.is_timed = False
+        cluster.cancel(_overdue, request)
+        cluster.overdue.pop(request, None)
+    if cluster.has_watchers:
+        cluster.after(cluster.now, watch, request)
+
+
+def _overdue(cluster: Cluster, request: Request) -> None:
+    cluster.overdue[request] = None
+
+
+def watch(cluster: Cluster, request: Request) -> None:
+    if request.count:
+        cluster.watched[request] = None
+        cluster.after(cluster.now + WATCH_INTERVAL, watch, request)

@@ -1,0 +1,126 @@
+"""Parks refused lines and shapes under what they wait for, and wakes them when that changes."""
+
+import functools
+import itertools
+from collections.abc import Hashable, Iterable
+
+from rm.scheduler.limits import headroom
+from rm.scheduler.pending import ask_groups, wait_times
+from rm.scheduler.placement import filters
+from rm.scheduler.state import queues
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import App, Gang, Line, Node, Request
+from rm.scheduler.state.queues import Partition, Share
+from rm.scheduler.state.shapes import Shape
+from rm.scheduler.structures.vectors import Vector
+from yarn_common.model.refusals import Reason
+
+ANY_HOLD = "any hold goes"
+FEW_NODES = 64  # An ask whose rules allow no more than this is parked under those nodes.
+
+
+def park(cluster: Cluster, line: Line, causes: Iterable[Hashable], reason: Reason) -> None:
+    queues.list_line(line, False)
+    wait_times.refused(cluster, line, reason)
+    cluster.parking.park(line, causes, functools.partial(_wake_line, cluster))
+    if not line.share.hold:
+        ask_groups.next_in_turn(cluster, line.share)
+
+
+def wake(cluster: Cluster, request: Request) -> None:
+    if request.is_pending:
+        cluster.is_settled = False
+        for item in (request.shape, request.line, request.gang and request.gang.line):
+            cluster.parking.unpark(item)
+        ask_groups.to_review(cluster, request.share, request.line or (request.gang and request.gang.line) or None)
+        if request.locality:
+            request.locality.stalled_at = None
+
+
+def _wake_line(cluster: Cluster, line: Line) -> None:
+    if line.demands:
+        wait_times.listed(cluster, line)
+        queues.list_line(line)
+
+
+def park_shape(cluster: Cluster, shape: Shape, reason: Reason) -> None:
+    """No node takes it. Lines of this shape park under it, and wake when it does."""
+    if shape in cluster.parking:
+        return
+    causes: list[Hashable] = [*shape.watched, *shape.groups(cluster.tags), *[ANY_HOLD] * bool(shape.tags)]
+    if (few := _few_nodes(cluster, shape, reason)) is not None:
+        causes += few
+    else:
+        for host in cluster.partitions[shape.key.partition].hosts:
+            host.wanted_room[shape.size] = None
+            causes.append(("room", host, shape.size))
+    cluster.parking.park(shape, causes, cluster.parking.wake)
+
+
+def _few_nodes(cluster: Cluster, shape: Shape, reason: Reason) -> list[Node] | None:
+    """The nodes that its rules allow, if they are few. Room that opens anywhere else then costs it nothing."""
+    locality = shape.request.locality if shape.request else None
+    nodes: Iterable[Node]
+    if locality and not locality.relax:
+        nodes = locality.near(cluster)
+    else:
+        shape.view.catch_up()
+        nodes = shape.view.nodes
+        if shape.app and reason is not Reason.NO_ROOM:
+            nodes = (node for node in nodes if not filters.by_rules(cluster, shape, node))
+    found = list(itertools.islice(nodes, FEW_NODES + 1))
+    return found if len(found) <= FEW_NODES else None
+
+
+def gang_causes(cluster: Cluster, gang: Gang, totals: dict[Share, Vector]) -> list[Hashable]:
+    """What a gang that needs these totals and does not fit waits for."""
+    causes: list[Hashable] = []
+    for request in gang.requests:
+        causes += [*request.shape.watched, *request.shape.groups(cluster.tags), *request.quotas]
+        causes += [ANY_HOLD] * bool(request.shape.tags)
+    for partition in dict.fromkeys(request.share.partition for request in gang.requests):
+        total = totals.get(gang.app.queue.shares[partition.name], 0)
+        partition.wanted_bulk[total] = None
+        causes.append(("bulk", partition, total))
+    return causes
+
+
+def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
+    """Wakes what may now fit, because a container or a hold has gone from these nodes."""
+    cluster.is_settled = False
+    if not (parking := cluster.parking):
+        return
+    fits = cluster.lanes.fits
+    served: dict[Partition, None] = {}
+    for node in nodes:
+        partition, parked = node.partition, parking.under(node)
+        served.update(dict.fromkeys(partition.serves))
+        for size in [size for size in partition.wanted_room if fits(size, node.free)]:
+            if waiting := parking.under(("room", partition, size)):
+                parked += waiting
+            else:
+                del partition.wanted_room[size]
+        for shape in parked:
+            if not filters.refusal(cluster, shape, node):
+                shape.witness = node
+                parking.unpark(shape)
+    for partition in served:
+        if partition.wanted_bulk:
+            free = partition.room()
+            for total in [total for total in partition.wanted_bulk if fits(total, free)]:
+                del partition.wanted_bulk[total]
+                parking.wake(("bulk", partition, total))
+
+
+def charge_changed(cluster: Cluster, leaf: Share, app: App, its_quotas: headroom.Quotas, *, fell: bool) -> None:
+    """Wakes what was refused by a limit that the application's use in this leaf is part of."""
+    parking = cluster.parking
+    if app.queue.is_fair:
+        ask_groups.reorder(cluster, app)
+    if leaf.limits_users:
+        parking.wake(headroom.users_of(leaf))
+        if fell:
+            parking.wake((leaf, app.spec.user))
+    if fell and (leaf.capped or its_quotas):
+        for tally in (*leaf.capped, *its_quotas):
+            parking.wake(tally)

@@ -1,0 +1,130 @@
+"""Where, and if time limits tell then when, a demand that does not fit now will fit."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from rm.scheduler.placement import filters, gangs, search
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import NEVER, App, Entry, Gang, Hold, Node, Request
+from rm.scheduler.state.ledger import Trial
+from rm.scheduler.structures.vectors import Vector
+from yarn_common.model.asks import AM_KEY
+from yarn_common.model.refusals import Refusal
+
+TRIES_AT_EVERY_END = 16  # After this many failures, a plan tries ever fewer of the times when containers end.
+
+
+class Plan(NamedTuple):
+    places: list[tuple[Request, Node]]
+    start: float = NEVER
+    spare: Vector = 0
+    exempt: frozenset[App] = frozenset()
+
+
+def plan(cluster: Cluster, demand: Request | Gang) -> Plan | None:
+    """Other holds stay where they are, so no two plans need the same room."""
+    if found := by_time_limits(cluster, demand) or sometime(cluster, demand, lambda entry: entry.key == AM_KEY):
+        return found
+    # An AM outlasts its application's work, so its room is counted on only as a last resort.
+    if found := sometime(cluster, demand, lambda entry: entry.key == AM_KEY and entry.app is demand.app):
+        masters = (entry.app for _, node in found.places for entry in node.entries if entry.key == AM_KEY)
+        return found._replace(exempt=frozenset(masters) - {demand.app})
+    return None
+
+
+def by_time_limits(cluster: Cluster, demand: Request | Gang, latest: float = NEVER) -> Plan | None:
+    """The earliest start that time limits make certain. It uses the nodes that are busy longest."""
+    if not cluster.timed:
+        return None
+    lanes = cluster.lanes
+    counts, needed = gangs.wants(demand)
+    smallest = functools.reduce(lanes.least, (request.size for request in counts))
+    views = list(dict.fromkeys(request.shape.view for request in counts))
+    leaving: dict[Node, Vector] = {}
+    slots: dict[Node, int] = {}  # In the order in which they come free.
+    for request in counts:
+        request.shape.view.catch_up()
+        slots.update((n, lanes.times(smallest, n.unheld)) for n in search.with_room(cluster, request.shape, smallest))
+    total, failures, skip = sum(slots.values()), 0, 0
+    for end, batch in itertools.groupby(cluster.timed, key=lambda item: item[0]):
+        if end > latest:
+            break
+        for _, _, entry in batch:
+            node = entry.node
+            if not all(isinstance(view.verdict(node), Refusal) for view in views):
+                leaving[node] = leaving.get(node, 0) + entry.size
+                count = lanes.times(smallest, lanes.minus(node.capacity, _taken(node) - leaving[node]))
+                total += count - slots.pop(node, 0)
+                slots[node] = count
+        if total < needed or (skip := skip - 1) > 0:
+            continue
+        if places := _places(cluster, demand, lambda _: reversed(slots), lambda node: leaving.get(node, 0)):
+            free = sum(partition.room() for partition in {r.share.partition for r in counts})
+            return Plan(places, end, lanes.minus(free + sum(leaving.values()), sum(r.size for r, _ in places)))
+        failures += 1
+        skip = 2 ** max(0, failures - TRIES_AT_EVERY_END)
+    return None
+
+
+def spare_if_no_sooner(cluster: Cluster, hold: Hold) -> Vector | None:
+    """What else is free at its promised start, or None if by totals alone it might start before that."""
+    assert hold.demand
+    totals = gangs.least_totals(hold.demand)
+    if len(totals) != 1 or hold.start == NEVER or totals.get(hold.share) != hold.total:
+        return None
+    hosts, fits = hold.share.partition.hosts, cluster.lanes.fits
+    free = before = hold.share.partition.room()
+    for end, _, entry in cluster.timed:
+        if end > hold.start:
+            break
+        if entry.node.partition in hosts:
+            free += entry.size
+            if end < hold.start:
+                before = free
+    return None if fits(hold.total, before) else cluster.lanes.minus(free, hold.total)
+
+
+def sometime(cluster: Cluster, demand: Request | Gang, stays: Callable[[Entry], bool]) -> Plan | None:
+    """The nodes that are nearest to having room, if all that runs there will leave but what `stays`."""
+    for share, total in gangs.least_totals(demand).items():
+        hosts = share.partition.hosts
+        if not cluster.lanes.fits(total, sum(cluster.lanes.minus(host.total, host.root.held) for host in hosts)):
+            return None
+
+    def nodes(request: Request) -> Iterable[Node]:
+        request.shape.view.catch_up()
+        near = request.locality.near(cluster) if request.locality else ()
+        return itertools.chain(near, search.with_room(cluster, request.shape, 0, tight=False))
+
+    @functools.cache  # Which also keeps the plan's own containers, placed later, from counting as leaving.
+    def leaving(node: Node) -> Vector:
+        return sum(entry.size for entry in node.entries if not stays(entry))
+
+    places = _places(cluster, demand, nodes, leaving)
+    return Plan(places) if places else None
+
+
+def _taken(node: Node) -> Vector:
+    return node.used + sum(node.holds.values())
+
+
+def _places(
+    cluster: Cluster,
+    demand: Request | Gang,
+    nodes: Callable[[Request], Iterable[Node]],
+    leaving: Callable[[Node], Vector],
+) -> list[tuple[Request, Node]]:
+    fits = cluster.lanes.fits
+
+    def accepts(request: Request, node: Node) -> bool:
+        return (
+            fits(request.size, node.capacity)
+            and not filters.by_rules(cluster, request.shape, node)
+            and fits(_taken(node) - leaving(node) + request.size, node.capacity)
+        )
+
+    with Trial(cluster) as trial:
+        gangs.arrange(cluster, trial, demand, gangs.among(nodes, accepts))
+        return [(entry.request, entry.node) for entry in trial.placed]

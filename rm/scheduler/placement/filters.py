@@ -1,0 +1,150 @@
+"""The one placement path: may a container of this shape go on this node, and how good is the node?
+
+Grants, gangs, holds and `why` all ask here. `suitability` is the first half of it.
+"""
+
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import NEVER, Entry, Hold, HoldKind, Node
+from rm.scheduler.state.shapes import Shape
+from rm.scheduler.state.suitability import IDEAL, Rank
+from rm.scheduler.structures.vectors import LANE, VCORE_BITS, Vector
+from yarn_common.model.refusals import Reason, Refusal
+
+Cost = tuple[Rank, int, Vector]
+# Most refusals are only looked at to see that there is one. These stand in until `why` wants the numbers.
+_BOUND, _ROOM = Refusal(Reason.CONSTRAINT), Refusal(Reason.NO_ROOM)
+
+
+def refusal(cluster: Cluster, shape: Shape, node: Node, *, detail: bool = False) -> Refusal | None:
+    return by_rules(cluster, shape, node, detail) or by_room(cluster, shape, node, detail)
+
+
+def by_rules(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) -> Refusal | None:
+    """Everything but room."""
+    verdict = shape.view.verdicts.get(node) or shape.view.verdict(node)
+    if isinstance(verdict, Refusal):
+        return verdict
+    if cluster.clearing_for and verdict.is_guest:
+        return _BOUND
+    if not (app := shape.app):
+        return None
+    spec = node.spec
+    if app.blacklist and not app.blacklist.isdisjoint((spec.name, spec.host, spec.rack)):
+        return Refusal(Reason.BLACKLIST)
+    if request := shape.request:
+        if request.locality and request.locality.level(cluster, node) is None:
+            return request.locality.strict_refusal(cluster) if detail else _BOUND
+        if (gang := request.gang) and gang.same and not request.is_am:
+            if gang.same not in node.labels:
+                return Refusal(Reason.GANG, gang.same, case="label")
+            if gang.domain not in (None, node.labels[gang.same]):
+                return Refusal(Reason.GANG, f"{gang.same} {gang.domain}", case="same")
+    for bound in shape.hard:
+        if bound.miss(node.labels.get(bound.scope)) and (not bound.otherwise or bound.misses(node)):
+            return bound.refusal(node) if detail else _BOUND
+    for group in shape.groups(cluster.tags) if shape.tags else ():
+        if group.bans and node.labels.get(group.key.scope) in group.bans:
+            return Refusal(Reason.ANTI_AFFINITY, f"out {group.describe()}", case="theirs") if detail else _BOUND
+    return None
+
+
+def by_room(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) -> Refusal | None:
+    fits, size = cluster.lanes.fits, shape.size
+    if not fits(size, node.unheld):
+        if not fits(size, node.free):
+            return _no_room(cluster, size, node) if detail else _ROOM
+        if holds := _holds_in_the_way(cluster, shape, node):
+            return Refusal(Reason.HELD, min(holds, key=lambda hold: hold.serial).app.spec.name)
+    if shape.tags and (cluster.holds or cluster.tagged_claims) and (hold := _spoiled_hold(cluster, shape, node)):
+        return Refusal(Reason.HELD, hold.app.spec.name, case="tags")
+    if node.suspended and (entry := _resumes_first(cluster, shape, node)):
+        return Refusal(Reason.HELD, entry.app.spec.name, case="suspended")
+    most = cluster.settings.maximum_unlaunched_per_node
+    if most is not None and node.unlaunched >= most:
+        return Refusal(Reason.UNLAUNCHED, limit=most)
+    return None
+
+
+def _spoiled_hold(cluster: Cluster, shape: Shape, node: Node) -> Hold | None:
+    """A hold whose containers could not start where they are planned, with this one there and still running."""
+    own, end, groups = cluster.starting, cluster.now + shape.time_limit, shape.groups(cluster.tags)
+    for hold in (*cluster.holds, *cluster.tagged_claims):
+        gives_way = end <= hold.start < NEVER or hold.spares(shape.app) or (own and own.serial <= hold.serial)
+        if hold.app is shape.app or gives_way or (cluster.clearing_for and hold.kind is HoldKind.WAITING):
+            continue
+        for theirs, nodes in hold.tagged.items():
+            repelled = [bound for bound in shape.repelling if bound.group in theirs.groups(cluster.tags)]
+            capped = [b for b in theirs.hard if b.group in groups and b.high is not None and not b.group.topology]
+            for bound in repelled + capped:
+                domain = node.labels.get(bound.scope)
+                if domain is not None and (beside := sum(n.labels.get(bound.scope) == domain for n in nodes)):
+                    count = bound.group.counts.get(domain, 0) + 1 + (beside - 1) * bound.is_member
+                    if bound in repelled or count > (bound.high or 0):
+                        return hold
+    return None
+
+
+def _resumes_first(cluster: Cluster, shape: Shape, node: Node) -> Entry | None:
+    """Suspended work gets its vcores back before new work of its class, or a lower one, gets any."""
+    if not shape.size & VCORE_BITS:
+        return None
+    # Unless it was suspended for another queue's guarantee or another user's share, and this is that other.
+    starting = cluster.starting
+    taker = cluster.clearing_for or (starting and starting.kind is not HoldKind.WAITING and starting) or None
+    priority, by_user = cluster.classes[shape.key.rules.class_].priority, cluster.config.preemption.between_users
+    for entry, is_next in node.suspended.items():
+        app = entry.app
+        is_rival = taker and (taker.app.queue is not app.queue or (by_user and taker.app.spec.user != app.spec.user))
+        if is_next and entry.priority >= priority and not is_rival:
+            return entry
+    return None
+
+
+def _no_room(cluster: Cluster, size: Vector, node: Node) -> Refusal:
+    name, shift = cluster.lanes.short(size, node.free)
+    wanted, used, limit = (vector >> shift & LANE for vector in (size, node.used, node.capacity))
+    return Refusal(Reason.NO_ROOM, "", name, wanted, used, limit)
+
+
+def _holds_in_the_way(cluster: Cluster, shape: Shape, node: Node) -> list[Hold]:
+    """Held room may be used by what will be gone by the promised start, or leaves enough for it then."""
+    end, own = cluster.now + shape.time_limit, cluster.starting
+
+    def gives_way(hold: Hold) -> bool:
+        is_younger = bool(own and own.serial < hold.serial)
+        if hold.kind is HoldKind.WAITING:
+            return is_younger or end <= hold.start < NEVER or hold.spares(shape.app)
+        # Of two claims on one node, the older starts first.
+        return bool(own and is_younger and own.kind is hold.kind is HoldKind.CLAIM and node in own.nodes)
+
+    holds = [hold for hold in node.holds if not gives_way(hold)]
+    if not holds:
+        return holds
+    start = min(hold.start for hold in holds)
+    leaving = 0
+    if all(hold.start < NEVER for hold in holds):
+        leaving = sum(entry.size for entry in node.entries if entry.end <= start)
+    taken = node.used - leaving + sum(node.holds[hold] for hold in holds)
+    return [] if cluster.lanes.fits(taken + shape.size, node.capacity) else holds
+
+
+def is_hopeless(cluster: Cluster, shape: Shape, node: Node) -> bool:
+    """Whether the node would refuse it whichever containers left."""
+    verdict = shape.view.verdict(node)
+    if isinstance(verdict, Refusal) or verdict.is_guest:
+        return True
+    found = shape.app and by_rules(cluster, shape, node, detail=True)
+    return bool(found and (found.reason in (Reason.BLACKLIST, Reason.LOCALITY) or found.case in ("label", "same")))
+
+
+def may_have_better(cluster: Cluster, shape: Shape, node: Node) -> bool:
+    """False where it is plain, without a search, that no node costs less than this one."""
+    is_ideal = shape.view.verdicts[node] == IDEAL and not node.capacity & cluster.scarce
+    return not is_ideal or bool(shape.soft or cluster.judges)
+
+
+def cost(cluster: Cluster, shape: Shape, node: Node) -> Cost:
+    """For a node that does not refuse. Lower is better; the last part packs scarce devices."""
+    rank = shape.view.verdict(node)
+    assert isinstance(rank, Rank)
+    return rank, sum(bound.misses(node) for bound in shape.soft), node.free & cluster.scarce

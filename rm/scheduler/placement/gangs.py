@@ -1,0 +1,231 @@
+"""Arranging a demand's containers on nodes, all of them or none."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from rm.scheduler.limits import headroom
+from rm.scheduler.placement import filters, search
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import Gang, Node, Request
+from rm.scheduler.state.ledger import Trial
+from rm.scheduler.state.queues import Share
+from rm.scheduler.structures.vectors import Vector
+
+# Where greedy placement can miss an arrangement that exists, small cases are searched, within these bounds.
+SEARCHED_NODES = 32
+SEARCHED_MEMBERS = 32
+SEARCH_STEPS = 2000
+
+
+class Room(NamedTuple):
+    """Where containers may go: as things are, or as they will be when some that run have left."""
+
+    accepts: Callable[[Request, Node], bool]
+    pick: Callable[[Request], Node | None]
+
+
+def present(cluster: Cluster) -> Room:
+    def accepts(request: Request, node: Node) -> bool:
+        return not filters.refusal(cluster, request.shape, node)
+
+    return Room(accepts, lambda request: search.best_node(cluster, request.shape))
+
+
+def among(nodes: Callable[[Request], Iterable[Node]], accepts: Callable[[Request, Node], bool]) -> Room:
+    """Picks from `nodes` in order, going on from where it last stopped before it starts again."""
+    cursors: dict[Request, Iterator[Node]] = {}
+
+    def pick(request: Request) -> Node | None:
+        if node := next((node for node in cursors.get(request, ()) if accepts(request, node)), None):
+            return node
+        cursors[request] = iter(nodes(request))
+        return next((node for node in cursors[request] if accepts(request, node)), None)
+
+    return Room(accepts, pick)
+
+
+def wants(demand: Request | Gang) -> tuple[dict[Request, int], int]:
+    """How many of each request there may be, and how many there must be in all."""
+    if isinstance(demand, Request):
+        return {demand: 1}, 1
+    return {request: request.count for request in demand.requests}, demand.needed
+
+
+def least_totals(demand: Request | Gang) -> dict[Share, Vector]:
+    """What it needs at the very least, in each partition."""
+    counts, needed = wants(demand)
+    spare = sum(counts.values()) - needed
+    totals: dict[Share, Vector] = {}
+    for request, count in counts.items():
+        if count > spare:
+            totals[request.share] = totals.get(request.share, 0) + request.size * (count - spare)
+    return totals
+
+
+def block(cluster: Cluster, demand: Request | Gang) -> headroom.Block | None:
+    """The first limit against it."""
+    if isinstance(demand, Request):
+        return headroom.block(cluster, demand.share, demand, demand.quotas, demand.size)
+    return next(blocks(cluster, demand), None)
+
+
+def blocks(cluster: Cluster, demand: Request | Gang) -> Iterator[headroom.Block]:
+    """To a user's limit and to rate limits, a gang is one large container."""
+    counts, needed = wants(demand)
+    for share, total in {demand.share: 0, **least_totals(demand)}.items():
+        each = [request.quotas for request in counts if request.share is share] or [()]
+        common = tuple(quota for quota in each[0] if all(quota in quotas for quotas in each))
+        yield from headroom.blocks(cluster, share, demand, common, total, needed)
+
+
+def could_fit(cluster: Cluster, demand: Request | Gang) -> bool:
+    """A quick test, on totals alone."""
+    if isinstance(demand, Request):
+        return cluster.lanes.fits(demand.size, demand.share.partition.room())
+    totals = least_totals(demand).items()
+    return all(cluster.lanes.fits(total, share.partition.room()) for share, total in totals)
+
+
+def fit_now(cluster: Cluster, trial: Trial, demand: Request | Gang, hints: Iterable[tuple[Vector, Node]] = ()) -> bool:
+    """As `arrange`, in the room that there is now. `hints` are tried first."""
+    if not could_fit(cluster, demand) or (cluster.holds and _delays_a_hold(cluster, demand)):
+        return False
+    room = present(cluster)
+    hinted: dict[Vector, deque[Node]] = {}
+    for size, node in hints:
+        hinted.setdefault(size, deque()).append(node)
+
+    def pick_hinted(request: Request) -> Node | None:
+        nodes = hinted.get(request.size)
+        return nodes.popleft() if nodes and room.accepts(request, nodes[0]) else None
+
+    start = len(trial)
+    if hinted and fill(cluster, trial, *wants(demand), Room(lambda *_: False, pick_hinted)):
+        return True
+    trial.undo(start)
+    return arrange(cluster, trial, demand, room, only_unheld=not cluster.holds)
+
+
+def _delays_a_hold(cluster: Cluster, demand: Request | Gang) -> bool:
+    """By totals alone: it would still run at a promised start, and needs more than is spare then."""
+    if cluster.starting or cluster.clearing_for or cluster.departing:
+        return False
+    end = cluster.now + min(request.shape.time_limit for request in wants(demand)[0])
+    for hold in cluster.holds:
+        is_in_the_way = hold.is_spare_known and hold.start < end and hold.demand is not demand
+        if is_in_the_way and len(hold.share.partition.hosts) == 1 and not hold.spares(demand.app):
+            total = least_totals(demand).get(demand.app.queue.shares[hold.share.partition.name], 0)
+            if not cluster.lanes.fits(total, hold.spare):
+                return True
+    return False
+
+
+def arrange(cluster: Cluster, trial: Trial, demand: Request | Gang, room: Room, *, only_unheld: bool = False) -> bool:
+    """Places as many as must start together, as steps of the trial. If they do not fit, it places none."""
+    start = len(trial)
+    counts, needed = wants(demand)
+    by_size = sorted(counts, key=lambda request: (request.is_am, -request.size))
+    orders = [by_size] if len(by_size) == 1 else [by_size, by_size[::-1]]
+    for _ in domains(cluster, demand, only_unheld):
+        for order in orders:
+            domain = demand.domain if isinstance(demand, Gang) else None
+            if fill(cluster, trial, {request: counts[request] for request in order}, needed, room):
+                return True
+            trial.undo(start)
+            if isinstance(demand, Gang):
+                demand.domain = domain
+    is_hard = len(counts) > 1 or any(request.shape.tags for request in counts)
+    if is_hard and 1 < needed <= SEARCHED_MEMBERS and len(cluster.nodes) <= SEARCHED_NODES:
+        return _search(cluster, trial, counts, needed, room)
+    return False
+
+
+def domains(cluster: Cluster, demand: Request | Gang, only_unheld: bool = False) -> Iterator[None]:
+    """Confines a gang that must share a domain to each in turn. For any other demand there is one turn."""
+    if not isinstance(demand, Gang) or not demand.same or demand.domain is not None:
+        yield
+        return
+    request = next(request for request in demand.requests if request.rules.gang and request.rules.gang.same)
+    view = request.shape.view
+    view.catch_up()
+    near = (node.labels.get(demand.same) for node in request.locality.near(cluster)) if request.locality else ()
+    rooms: dict[str, Vector] = dict.fromkeys(filter(None, near), 0)
+    for cells in view.tiers.values():
+        for domain, cell in cells.items():
+            if domain is not None:
+                rooms[domain] = rooms.get(domain, 0) + cell.room()
+    least = request.size * max(0, request.count - (demand.asked - demand.needed))
+    for domain, unheld in rooms.items():
+        if not only_unheld or cluster.lanes.fits(least, unheld):
+            demand.domain = domain
+            yield
+    demand.domain = None
+
+
+def fill(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: int, room: Room) -> bool:
+    """Greedily places `needed` of `counts`, which it uses up. On failure, those that fitted stay placed."""
+    while needed:
+        before = needed
+        for request in counts:
+            node = None
+            while (
+                needed
+                and counts[request]
+                and headroom.within_maximum(cluster, request.share, request.app, request.quotas, request.size)
+            ):
+                if not node or request.shape.soft or not room.accepts(request, node):
+                    node = room.pick(request)
+                    if not node:
+                        break
+                trial.place(request, node)
+                counts[request] -= 1
+                needed -= 1
+        # Another round can help only if one request's rules count another's containers.
+        if needed and (needed == before or len(counts) == 1):
+            return False
+    return True
+
+
+def _search(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: int, room: Room) -> bool:
+    seen: set[tuple[tuple[int, int], ...]] = set()
+
+    def extend(placed: tuple[tuple[int, int], ...]) -> bool:
+        if len(placed) == needed:
+            return True
+        for index, request in enumerate(counts):
+            if not counts[request] or not headroom.within_maximum(
+                cluster, request.share, request.app, request.quotas, request.size
+            ):
+                continue
+            for node in cluster.nodes:
+                state = tuple(sorted([*placed, (index, node.serial)]))
+                if len(seen) == SEARCH_STEPS:
+                    return False
+                if state not in seen and room.accepts(request, node):
+                    seen.add(state)
+                    trial.place(request, node)
+                    counts[request] -= 1
+                    if extend(state):
+                        return True
+                    counts[request] += 1
+                    trial.undo(len(trial) - 1)
+        return False
+
+    return extend(())
+
+
+def add_extras(cluster: Cluster, trial: Trial, gang: Gang) -> None:
+    """Members beyond the minimum start with it, as far as room and limits allow."""
+    room, placed = present(cluster), trial.placed
+    size, count = sum(entry.size for entry in placed), len(placed)
+    for request in sorted(gang.requests, key=lambda request: request.key):
+        for _ in range(request.count - sum(entry.request is request for entry in placed)):
+            size, count = size + request.size, count + 1
+            if headroom.block(cluster, request.share, gang, request.quotas, request.size) or headroom.rate_block(
+                cluster, request.share, gang, size, count, on_credit=False
+            ):
+                return
+            if not (node := search.any_node(cluster, request.shape) if not request.shape.soft else room.pick(request)):
+                break
+            trial.place(request, node)

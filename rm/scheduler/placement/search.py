@@ -1,0 +1,139 @@
+"""Finds a node for a shape, by way of the index of free room."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator
+
+from rm.scheduler.placement import filters
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import NEVER, Node
+from rm.scheduler.state.free_index import Cell, ViewKey
+from rm.scheduler.state.queues import Partition
+from rm.scheduler.state.shapes import Shape
+from rm.scheduler.state.suitability import Needs
+from rm.scheduler.structures.vectors import Vector
+from yarn_common.base.labels import NODE
+
+# With soft rules, this many nodes that would do are compared before the best of them is taken.
+SAMPLE = 32
+
+
+def any_node(cluster: Cluster, shape: Shape) -> Node | None:
+    """A node that does not refuse it. A wait for locality is not looked at."""
+    witness = shape.witness
+    if witness and witness in cluster.nodes and not filters.refusal(cluster, shape, witness):
+        return witness
+    return best_node(cluster, shape)
+
+
+def good_node(cluster: Cluster, shape: Shape) -> Node | None:
+    """As `best_node`, but where no node is better than another, the last one found will do."""
+    if not (shape.request and shape.request.locality):
+        last, found = shape.witness, any_node(cluster, shape)
+        if not found or found is not last or not filters.may_have_better(cluster, shape, found):
+            return found
+    return best_node(cluster, shape)
+
+
+def best_node(cluster: Cluster, shape: Shape) -> Node | None:
+    # A search goes on from where the last one stopped, so that it does not pass the same refusing nodes
+    # for every container. Only a search from the start can show that there is no node.
+    found = _best_of(cluster, shape, shape.cursor) if shape.cursor else None
+    if not found:
+        shape.view.catch_up()
+        nodes = candidates(cluster, shape)
+        found = _best_of(cluster, shape, nodes)
+        request = shape.request
+        is_ordered = len(shape.view.tiers) > 1 or shape.size & cluster.scarce or (request and request.locality)
+        has_rules = shape.tags or (shape.app and shape.app.blacklist) or (request and request.gang)
+        shape.cursor = nodes if found and has_rules and not is_ordered and len(cluster.nodes) > SAMPLE else None
+    shape.witness = found
+    return found
+
+
+def _best_of(cluster: Cluster, shape: Shape, nodes: Iterator[Node]) -> Node | None:
+    best = None
+    compared = 0
+    for node in nodes:
+        if node not in cluster.nodes or filters.refusal(cluster, shape, node):
+            continue
+        if not shape.soft:
+            return node
+        cost = filters.cost(cluster, shape, node)
+        if not best or cost < best[0]:
+            best = cost, node
+        compared += 1
+        if not best[0][1] or compared == SAMPLE:
+            break
+    return best[1] if best else None
+
+
+def candidates(cluster: Cluster, shape: Shape) -> Iterator[Node]:
+    """Every node that might take it, likeliest and best first. Some come twice."""
+    locality = shape.request.locality if shape.request else None
+    yield from cluster.starting.nodes if cluster.starting else ()
+    if locality:
+        yield from locality.near(cluster)
+        if not locality.relax:
+            return
+    for bound in shape.hard + shape.soft:
+        if bound.low and bound.scope == NODE:
+            yield from [node for name in bound.group.counts for node in cluster.named[name]]
+    yield from with_room(cluster, shape, shape.size)
+    # The index leaves out held room, which some asks may use.
+    for hold in list(cluster.holds):
+        if hold.start < NEVER or hold.spares(shape.app) or cluster.starting:
+            yield from hold.nodes
+
+
+def with_room(cluster: Cluster, shape: Shape, size: Vector, *, tight: bool = True) -> Iterator[Node]:
+    """The nodes of its view that have this much unheld room. With `tight`, scarce devices are packed."""
+    gang = shape.request.gang if shape.request and shape.key.rules.gang else None
+    for rank, cells in list(shape.view.tiers.items()):
+        packs = tight and (rank.wastes_scarce or bool(size & cluster.scarce))
+        if gang and gang.domain is not None:
+            cells = {gang.domain: cells[gang.domain]} if gang.domain in cells else {}
+        if len(cells) == 1:
+            yield from next(iter(cells.values())).nodes(cluster, size, tight=packs)
+        else:
+            yield from _in_turn(shape, deque((cell, cell.nodes(cluster, size, tight=packs)) for cell in cells.values()))
+
+
+def _in_turn(shape: Shape, turns: deque[tuple[Cell, Iterator[Node]]]) -> Iterator[Node]:
+    """One node from each domain in turn, passing over the domains that the guiding rule refuses just now."""
+    guide = shape.guide if shape.guide and shape.guide.is_hard else None
+    passed = 0
+    while passed < len(turns):
+        cell, nodes = turns[0]
+        turns.rotate(-1)
+        if guide and guide.miss(cell.domain):
+            passed += 1
+        elif node := next(nodes, None):
+            passed = 0
+            yield node
+        else:
+            turns.pop()
+            passed = 0
+
+
+def node_with_room(cluster: Cluster, partition: Partition) -> Node | None:
+    """A node that has room for the smallest thing that waits in the partition, whatever its other rules."""
+    floor, fits, last = partition.smallest_rival(cluster.lanes), cluster.lanes.fits, partition.roomy
+    if last and fits(floor, last.unheld):
+        return last
+    if not partition.has_room(cluster.lanes):
+        return None
+    key = ViewKey(Needs(partition.name, tolerate=("*",)), None)
+    view = cluster.views.acquire(key)
+    cluster.views.release(key)
+    view.catch_up()
+    unheld = (node for cell in view.cells() for node in cell.nodes(cluster, floor, tight=False))
+    lent = (
+        entry.node
+        for hold in cluster.holds
+        if hold.start < NEVER or hold.exempt or cluster.children
+        for entry in hold.entries
+        if fits(floor, entry.node.free) and entry.node.partition in partition.hosts and not entry.node.unavailable
+    )
+    partition.roomy = next(itertools.chain(unheld, lent), None)
+    return partition.roomy

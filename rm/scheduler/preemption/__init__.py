@@ -1,0 +1,1 @@
+"""Taking room back: when that is considered, how victims are chosen, and how they are evicted."""

@@ -1,0 +1,153 @@
+"""Requeues containers that are where they should not be, if a trial shows a better place for them now."""
+
+import contextlib
+from collections.abc import Iterator
+
+import attrs
+
+from rm.scheduler.pending import holds
+from rm.scheduler.placement import filters, search
+from rm.scheduler.preemption import eligibility, evictions
+from rm.scheduler.state import suitability
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import NEVER, Entry, EntryState, Hold, HoldKind, Node
+from rm.scheduler.state.ledger import Trial
+from rm.scheduler.state.shapes import Shape
+from yarn_common.model.asks import AM_KEY
+from yarn_common.model.preemption import Action, Rule, Victim
+from yarn_common.model.refusals import Reason
+
+TIME_TO_ASK_AGAIN = 10.0  # Seconds for which its new place is kept once it has gone.
+
+_BROKEN = {
+    Reason.TAINT: "it does not tolerate its node's taint",
+    Reason.SELECT: "its node no longer matches its selector",
+    Reason.ANTI_AFFINITY: "its anti-affinity no longer holds",
+    Reason.CONSTRAINT: "its constraint no longer holds",
+    Reason.SPREAD: "its spread no longer holds",
+}
+
+
+def schedule(cluster: Cluster) -> None:
+    if interval := cluster.config.preemption.rebalance_interval:
+        cluster.after(cluster.now + interval, _round, None)
+    else:
+        cluster.cancel(_round, None)
+
+
+def _round(cluster: Cluster, _: None) -> None:
+    schedule(cluster)
+    cluster.refresh()
+    for entry, cause, node in () if cluster.is_paused else _moves(cluster):
+        evictions.condemn(cluster, {entry: Action.REQUEUE}, Rule.REBALANCE, cause)
+        class_ = cluster.classes[entry.rules.class_]
+        holds.keep_for_move(cluster, entry, node, class_.notice + class_.grace + TIME_TO_ASK_AGAIN)
+
+
+def dry_run(cluster: Cluster) -> list[Victim]:
+    return [evictions.describe(cluster, e, Action.REQUEUE, Rule.REBALANCE, cause) for e, cause, _ in _moves(cluster)]
+
+
+def _moves(cluster: Cluster) -> list[tuple[Entry, str, Node]]:
+    """Each move stays in the trial, so that no more are made than it takes to mend a rule."""
+    if any(hold.kind is HoldKind.MOVE for hold in cluster.holds):
+        return []  # Until their replacements are placed, the counts would ask for the same moves again.
+    moves: list[tuple[Entry, str, Node]] = []
+    helped = [hold for hold in cluster.holds if _could_start_by_moves(cluster, hold)]
+    with Trial(cluster) as trial:
+        for entry in sorted(_suspects(cluster), key=eligibility.rank):
+            if len(moves) == cluster.config.preemption.rebalance_budget:
+                break
+            steps = len(trial)
+            with _shape_of(cluster, entry) as shape:
+                trial.remove(entry)
+                cause = _cause(cluster, entry, shape, helped)
+                if cause and (node := _better_node(cluster, entry, shape)):
+                    trial.move(entry, node)
+                    moves.append((entry, cause, node))
+                else:
+                    trial.undo(steps)
+    return moves
+
+
+def _could_start_by_moves(cluster: Cluster, hold: Hold) -> bool:
+    """Whether it has no promised start, and enough of what is in its way has somewhere else to go."""
+    if hold.kind is not HoldKind.WAITING or hold.start < NEVER:
+        return False
+
+    def is_clear(node: Node) -> bool:
+        return cluster.lanes.fits(node.used + node.holds[hold], node.capacity)
+
+    with Trial(cluster) as trial:
+        for node in hold.nodes:
+            for entry in sorted(node.entries, key=eligibility.rank):
+                if not is_clear(node) and entry.priority <= hold.entries[0].priority and _can_move(cluster, entry):
+                    steps = len(trial)
+                    with _shape_of(cluster, entry) as shape:
+                        trial.remove(entry)
+                        if other := _better_node(cluster, entry, shape):
+                            trial.move(entry, other)
+                        else:
+                            trial.undo(steps)
+            if not is_clear(node):
+                return False
+    return True
+
+
+def _suspects(cluster: Cluster) -> Iterator[Entry]:
+    for node in cluster.nodes:
+        is_suspect = node.taints or node.holds or cluster.movers
+        for entry in node.entries:
+            if (is_suspect or entry.shape.tags or entry.rules.select) and _can_move(cluster, entry):
+                yield entry
+
+
+def _can_move(cluster: Cluster, entry: Entry) -> bool:
+    """Only work that is asked for again can be moved: not AMs, gangs, or what is killed or suspended."""
+    return (
+        entry.state is EntryState.RUNNING
+        and not (entry.gang or entry.key == AM_KEY or entry.app.is_removed)
+        and cluster.classes[entry.rules.class_].when_preempted is Action.REQUEUE
+        and not entry.share.queue.config.disable_preemption
+        and not eligibility.protection(cluster, entry)
+    )
+
+
+@contextlib.contextmanager
+def _shape_of(cluster: Cluster, entry: Entry) -> Iterator[Shape]:
+    key = entry.shape.key
+    try:
+        yield cluster.shapes.acquire(key)
+    finally:
+        cluster.shapes.release(key)
+
+
+def _cause(cluster: Cluster, entry: Entry, shape: Shape, helped: list[Hold]) -> str | None:
+    """With the entry off the ledger: why it should not be where it is."""
+    node = entry.node
+    if (refusal := filters.by_rules(cluster, shape, node, detail=True)) and refusal.reason in _BROKEN:
+        return _BROKEN[refusal.reason]
+    for hold, held in node.holds.items():
+        is_needed = not cluster.lanes.fits(node.used + entry.size + held, node.capacity)
+        if hold in helped and is_needed and entry.priority <= hold.entries[0].priority:
+            return f"it keeps {hold.app.spec.name} from its node"
+    return _plugins_object(cluster, entry, node)
+
+
+def _better_node(cluster: Cluster, entry: Entry, shape: Shape) -> Node | None:
+    shape.view.catch_up()
+    for node in search.candidates(cluster, shape):
+        is_open = node is not entry.node and not filters.refusal(cluster, shape, node)
+        if is_open and not _plugins_object(cluster, entry, node):
+            return node
+    return None
+
+
+def _plugins_object(cluster: Cluster, entry: Entry, node: Node) -> str | None:
+    for name, plugin in cluster.movers.items():
+        try:
+            if (why := plugin.rebalance(eligibility.describe(cluster, attrs.evolve(entry, node=node)))) is not None:
+                return f"{name}: {why}"
+        except Exception as error:
+            suitability.report_failure(cluster, name, error)
+    return None

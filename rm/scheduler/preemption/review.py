@@ -1,0 +1,193 @@
+"""When preemption is considered, and the claims that come of it.
+
+A leaf is reviewed when an ask joins it, and again when something changes that could give another answer.
+"""
+
+import contextlib
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from rm.scheduler.pending import ask_groups, holds
+from rm.scheduler.placement import gangs
+from rm.scheduler.preemption import eligibility, evictions, reprieve
+from rm.scheduler.preemption.eligibility import Asker
+from rm.scheduler.preemption.selection import Clearing, Places, Unit, foresee
+from rm.scheduler.state import queues
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import GUEST, NEVER, Entry, Gang, Line, Request
+from rm.scheduler.state.ledger import Trial
+from rm.scheduler.state.queues import Share
+from yarn_common.model.preemption import Action
+from yarn_common.model.refusals import Reason
+
+# A review that found nothing after much work is not repeated at once: it may take a tenth or so of the time.
+FREE_STEPS = 5000
+SECONDS_PER_STEP = 2e-5
+CLAIMS_AT_ONCE = 256
+
+_ANY_CHANGE = "any grant or release"
+
+
+class Attempt(NamedTuple):
+    claims: int
+    steps: int
+    is_met: bool  # The demand needs no more claims.
+    is_own_case: bool = False  # It failed for a reason that the rest of its line may not have.
+
+
+def granted(cluster: Cluster, entry: Entry) -> None:
+    eligibility.index(cluster, entry, 1)
+    if cluster.parking:
+        cluster.parking.wake(_ANY_CHANGE)
+        if entry.share.is_borrower:
+            cluster.parking.wake(("borrower", entry.share.partition))
+        for priority in cluster.priorities:
+            if priority > entry.priority:
+                cluster.parking.wake(("below", priority))
+
+
+def launched(cluster: Cluster, entry: Entry) -> None:
+    if cluster.classes[entry.rules.class_].when_preempted is Action.SUSPEND:
+        cluster.parking.wake(_ANY_CHANGE)
+
+
+def released(cluster: Cluster, entry: Entry) -> None:
+    eligibility.index(cluster, entry, -1)
+    leaf = entry.share
+    if cluster.parking:
+        cluster.parking.wake(_ANY_CHANGE)
+    if leaf.waiting and _is_short(cluster, leaf):
+        _review_soon(cluster, leaf)
+
+
+def drop_idle_reviews(cluster: Cluster) -> None:
+    """Most releases are made good by the next grant, and leave a leaf with nothing that it could ever preempt."""
+    for leaf in list(cluster.to_review):
+        has_chance = leaf.waiting and (
+            leaf.partition.is_stale
+            or max(leaf.waiting) > cluster.lowest_priority
+            or cluster.config.preemption.between_users
+            or _is_short(cluster, leaf)
+        )
+        if not has_chance:
+            del cluster.to_review[leaf]
+
+
+def review(cluster: Cluster) -> bool:
+    """Returns whether it made any claim."""
+    leaves, cluster.to_review = cluster.to_review, {}
+    claims = 0
+    for leaf in sorted(leaves, key=lambda leaf: queues.standing(leaf)[:2]) if len(leaves) > 1 else leaves:
+        if leaf.waiting:
+            claims += _review(cluster, leaf, leaves[leaf])
+    return bool(claims)
+
+
+def _is_short(cluster: Cluster, leaf: Share) -> bool:
+    wanted = leaf.used - leaf.held + leaf.claimed + leaf.partition.floor
+    return cluster.config.preemption.for_guarantees and cluster.lanes.fits(wanted, leaf.assured)
+
+
+def _review(cluster: Cluster, leaf: Share, only: dict[Line, None] | None) -> int:
+    partition = leaf.partition
+    lowest = min((priority for _, priority in partition.running), default=NEVER)
+    causes: list[Hashable] = []
+    claims = steps = 0
+    for priority in sorted(leaf.waiting, reverse=True):
+        is_short = _is_short(cluster, leaf)
+        if priority > cluster.lowest_priority:
+            causes.append(("below", priority))
+        if is_short:
+            causes.append(("borrower", partition))
+        if shares := eligibility.shares_between_users(cluster, leaf):
+            causes.append(_ANY_CHANGE)
+        reclaims = is_short and len(partition.borrowers) > leaf.is_borrower
+        if not (priority > lowest or lowest == GUEST or reclaims or (shares and len(leaf.accounts) > 1)):
+            continue
+        waiting = leaf.waiting.get(priority, {})
+        hopeful = (line for line in only or waiting if line in waiting and not _suits_no_node(cluster, line))
+        for line in sorted(hopeful, key=lambda line: line.demands[0][0]):
+            for _, demand in list(line.demands):
+                attempt = _attempt(cluster, demand)
+                claims, steps = claims + attempt.claims, steps + attempt.steps
+                if not attempt.is_met:
+                    causes.append(_ANY_CHANGE)
+                    if not attempt.is_own_case:
+                        break
+    if steps > FREE_STEPS and _ANY_CHANGE in causes:
+        leaf.next_review = cluster.now + steps * SECONDS_PER_STEP
+    if causes:
+        cluster.parking.park_also(("review", leaf), causes, lambda _: _review_soon(cluster, leaf))
+    return claims
+
+
+def _suits_no_node(cluster: Cluster, line: Line) -> bool:
+    """Then no victim helps. Whatever changes that has everything reviewed."""
+    demand = line.demands[0][1]
+    return isinstance(demand, Request) and not demand.shape.view.tiers and demand.shape in cluster.parking
+
+
+def _review_soon(cluster: Cluster, leaf: Share) -> None:
+    if cluster.now < leaf.next_review:
+        cluster.no_later_than(leaf.next_review, _review_now, leaf)
+    else:
+        cluster.to_review[leaf] = None
+
+
+def _review_now(cluster: Cluster, leaf: Share) -> None:
+    cluster.to_review[leaf] = None
+
+
+def asker_for(cluster: Cluster, demand: Request | Gang) -> Asker:
+    """A gang asks with its lowest class, and with the largest members that could make up its minimum."""
+    counts, needed = gangs.wants(demand)
+    total = 0
+    for request in sorted(counts, key=lambda request: -request.size):
+        total += request.size * min(needed, counts[request]) * (request.share is demand.share)
+        needed -= min(needed, counts[request])
+    class_name = min((request.rules.class_ for request in counts), key=lambda n: cluster.classes[n].priority)
+    return eligibility.asker(cluster, demand.app, demand.share, class_name, total)
+
+
+def _attempt(cluster: Cluster, demand: Request | Gang) -> Attempt:
+    wanted = (demand.count if isinstance(demand, Request) else 1) - len(demand.claims)
+    if wanted <= 0 or (demand.hold and demand.hold.is_declared):
+        return Attempt(0, 1, True)
+    chosen: list[tuple[list[Unit], Places]] = []
+    with holds.lifted(cluster, demand.hold), Trial(cluster) as trial:
+        cluster.starting = None
+        block = gangs.block(cluster, demand)
+        if (block and block.refusal.reason is Reason.RATE_LIMIT) or (
+            not block and gangs.fit_now(cluster, trial, demand)
+        ):
+            return Attempt(0, 10, False)
+        for entry, departure in cluster.departing.items():
+            foresee(trial, entry, departure.action)
+        reprieve.count_claimed_tags(cluster, trial)
+        clearing = Clearing(cluster, demand)
+        with cluster.clearing(demand), contextlib.closing(clearing):
+            while len(chosen) < min(wanted, CLAIMS_AT_ONCE) and (choice := clearing.choose(asker_for(cluster, demand))):
+                chosen.append(choice)
+                for request, node in choice[1]:
+                    trial.place(request, node)
+    for units, places in chosen:
+        _claim(cluster, demand, units, places)
+    if clearing.retry_at < NEVER and len(chosen) < wanted:
+        cluster.no_later_than(clearing.retry_at, _review_now, demand.share)
+    if len(chosen) == CLAIMS_AT_ONCE:
+        _review_now(cluster, demand.share)
+    return Attempt(len(chosen), clearing.steps + len(cluster.departing), len(chosen) == wanted, clearing.met_own)
+
+
+def _claim(cluster: Cluster, demand: Request | Gang, units: list[Unit], places: Places) -> None:
+    claim = holds.claim(cluster, demand, places)
+    taken = [unit for unit in units if not unit.hold]
+    for unit in taken:
+        evictions.condemn(cluster, unit.actions, unit.rule, demand)
+    reprieve.rely(cluster, claim, (entry for unit in taken for entry in unit.actions))
+    for hold in [demand.hold, *(unit.hold for unit in units)]:
+        if hold and hold.entries:
+            holds.drop(cluster, hold)
+            ask_groups.to_review(cluster, hold.share)
+    if not taken:
+        holds.make_due(cluster, claim)

@@ -1,0 +1,318 @@
+"""The trial that chooses victims: take candidates in order until the demand fits, then give back the needless."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+import attrs
+
+from rm.scheduler.placement import filters, gangs
+from rm.scheduler.preemption import eligibility
+from rm.scheduler.preemption.eligibility import Asker
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import NEVER, Entry, EntryState, Gang, Hold, Node, Request
+from rm.scheduler.state.ledger import Trial
+from rm.scheduler.structures.vectors import Vector
+from yarn_common.model.asks import AM_KEY
+from yarn_common.model.preemption import Action, Rule, Safety
+
+Places = list[tuple[Request, Node]]
+
+# This many candidates are taken strictly in order. After that each brings its neighbours of no higher class
+# along, since on a large cluster the youngest are too scattered to clear any one node.
+IN_STRICT_ORDER = 32
+LARGE_GANG = 32  # Above this, a gang is not arranged afresh for each candidate.
+NODES_TRIED_ALONE = 64
+MOST_STEPS = 300_000  # For one choice. A few tenths of a second.
+VETO_LASTS = 5.0  # Seconds until a plugin is asked again.
+
+
+@attrs.define(eq=False)
+class Unit:
+    """What goes together: a hold, one container, a gang, or an AM with its application."""
+
+    lead: Entry
+    rule: Rule
+    actions: dict[Entry, Action]
+    trial: Trial
+
+    @property
+    def hold(self) -> Hold | None:
+        return self.lead.hold
+
+    def take(self) -> None:
+        for entry, action in self.actions.items():
+            foresee(self.trial, entry, action)
+
+
+def foresee(trial: Trial, entry: Entry, action: Action) -> None:
+    """Makes the ledger as it will be once this has been done to the entry."""
+    if action is Action.SUSPEND:
+        trial.recharge(entry, entry.size - eligibility.freed(entry, action))
+    else:
+        trial.remove(entry)
+
+
+class Clearing:
+    """Room for one demand, or one container of it. What `choose` takes stays off the ledger until `close`."""
+
+    def __init__(self, cluster: Cluster, demand: Request | Gang) -> None:
+        self._cluster, self._demand = cluster, demand
+        self._counts, self._needed = gangs.wants(demand)
+        self._has_tags = any(request.shape.tags for request in self._counts)
+        self._has_limits = any(request.share.has_limits or request.quotas for request in self._counts)
+        self._taken: dict[Entry, Unit] = {}
+        self._units: dict[Unit, None] = {}  # Those of the choice under way.
+        self._is_short_of_lenders = False
+        self._clearable: dict[Node, bool] = {}
+        self._listed: list[Entry] = []  # The candidates so far, and then the rest.
+        self._unlisted: Iterator[Entry] | None = None
+        self._first_left = 0
+        self._asker: Asker  # Of the choice under way.
+        self._refused: set[Entry] = set()  # The members of gangs that could not go, in the order being tried.
+        bounds = [bound for request in self._counts for bound in request.shape.hard]
+        self._drawn_to = {bound.group for bound in bounds if bound.low}
+        self.met_own = False  # Whether an application of another could have taken what this one's may not.
+        self.steps = 0  # A measure of the work done.
+        self.retry_at = NEVER  # When a candidate that was too young no longer is.
+
+    def close(self) -> None:
+        for unit in dict.fromkeys(self._taken.values()):
+            self._give_back(unit)
+
+    def choose(self, asker: Asker) -> tuple[list[Unit], Places] | None:
+        self._units, self._last_step = {}, self.steps + MOST_STEPS
+        if self._unlisted and asker.reclaims != self._asker.reclaims:
+            # It has reached its guarantee, so most of those that were listed for it are safe from it now.
+            self._listed, self._unlisted, self._first_left = [], None, 0
+        self._asker = asker
+        places = self._fit()
+        has_suspendable = any(each.when_preempted is Action.SUSPEND for each in self._cluster.classes.values())
+        for for_memory in [False, True] if asker.reclaims and has_suspendable else [False]:
+            self._for_memory = for_memory
+            self._clearable.clear()
+            for order in self._orders() if not places else ():
+                if places := self._take_until_it_fits(order):
+                    break
+                for unit in list(self._units):
+                    self._give_back(unit)
+        if not places:
+            return None
+        places = self._spare_the_needless(places)
+        return list(self._units), places
+
+    def _orders(self) -> Iterator[Iterable[Entry]]:
+        """A borrower can lose only so much. If that went on scattered victims, it is spent node by node instead."""
+        self._is_short_of_lenders = False
+        if self._drawn_to:
+            tags = self._cluster.tags
+            yield (entry for entry in self._candidates() if self._drawn_to.isdisjoint(entry.shape.groups(tags)))
+        yield self._with_neighbours(self._candidates())
+        if self._is_short_of_lenders:
+            nodes = dict.fromkeys(entry.node for entry in self._candidates() if self._could_clear(entry.node))
+            if self._needed > 1:
+                yield itertools.chain.from_iterable(map(self._on, nodes))
+            for node in itertools.islice(nodes, NODES_TRIED_ALONE):
+                yield self._on(node)
+
+    def _candidates(self) -> Iterator[Entry]:
+        """Holds are cancelled before any work is lost."""
+        cluster, asker, listed = self._cluster, self._asker, self._listed
+        if self._unlisted is None:
+            claims = eligibility.claims_at_risk(cluster, asker)
+            holds = (hold for hold in (*cluster.holds, *claims) if hold.app is not asker.app)
+            listed += sorted(
+                (h.entries[0] for h in holds if h.share.partition is asker.share.partition), key=eligibility.rank
+            )
+            self._unlisted = (entry for entry in eligibility.in_order(cluster, asker) if not entry.departure)
+        # What earlier choices took stays taken, so it need not be passed again.
+        while not self._units and self._first_left < len(listed) and listed[self._first_left] in self._taken:
+            self._first_left += 1
+        for index in itertools.count(self._first_left):
+            if index == len(listed):
+                if not (entry := next(self._unlisted, None)):
+                    return
+                listed.append(entry)
+            yield listed[index]
+
+    def _on(self, node: Node) -> list[Entry]:
+        return sorted([*(hold.entries[0] for hold in node.holds), *node.entries], key=eligibility.rank)
+
+    def _with_neighbours(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        for entry in entries:
+            yield entry
+            if len(self._units) > IN_STRICT_ORDER and entry in self._taken and not entry.hold:
+                level = eligibility.rank(entry)[:3]
+                yield from (other for other in self._on(entry.node) if eligibility.rank(other)[:3] <= level)
+
+    def _take_until_it_fits(self, entries: Iterable[Entry]) -> Places | None:
+        block, untried = gangs.block(self._cluster, self._demand), 0
+        self._refused.clear()
+        for entry in entries:
+            self.steps += 1
+            if self.steps > self._last_step:
+                break
+            if entry in self._taken or entry in self._refused:
+                continue
+            lifts_limit = block and block.tally in (*entry.share.lineage, entry.account, *entry.quotas)
+            counts_in_rules = self._has_tags and entry.shape.tags and self._is_repelled_by(entry)
+            if not (lifts_limit or counts_in_rules or entry.hold or self._could_clear(entry.node)):
+                continue
+            if self._take(entry):
+                block = block and gangs.block(self._cluster, self._demand)
+                untried += 1
+                if self._needed <= LARGE_GANG or untried > len(self._units) // 8:
+                    untried = 0
+                    if places := self._fit():
+                        return places
+        return self._fit() if untried else None
+
+    def _is_repelled_by(self, entry: Entry) -> bool:
+        tags, shapes = self._cluster.tags, [request.shape for request in self._counts]
+        theirs, ours = entry.shape.groups(tags), [group for shape in shapes for group in shape.groups(tags)]
+        bounds = (each for shape in shapes for bound in shape.hard for each in (bound, *bound.otherwise))
+        return any(bound.group in theirs and (bound.high is not None or bound.is_member) for bound in bounds) or any(
+            bound.group in ours for bound in entry.shape.repelling
+        )
+
+    def _lacks_company(self, request: Request, node: Node) -> bool:
+        """No victim brings the containers that it must be beside. Another ask of its gang may."""
+        return len(self._counts) == 1 and any(
+            bound.low
+            and not (bound.is_member or bound.otherwise)
+            and bound.group.counts.get(node.labels[bound.scope], 0) < bound.low
+            for bound in request.shape.hard
+            if bound.scope in node.labels
+        )
+
+    def _could_clear(self, node: Node) -> bool:
+        if node not in self._clearable:
+            self._clearable[node] = self._could_be_cleared(node)
+        return self._clearable[node]
+
+    def _could_be_cleared(self, node: Node) -> bool:
+        """Whether any of the demand could go on the node, if all that might be taken there were."""
+        cluster, asker = self._cluster, self._asker
+        sizes = [
+            request.size
+            for request in self._counts
+            if not (filters.is_hopeless(cluster, request.shape, node) or self._lacks_company(request, node))
+        ]
+        if not sizes:
+            return False
+        self.steps += len(node.entries)
+        freed = sum(
+            eligibility.freed(entry, eligibility.action(cluster, entry, for_memory=self._for_memory))
+            for entry in node.entries
+            if entry.priority < asker.priority or asker.reclaims or asker.user_share
+        )
+        return any(cluster.lanes.fits(node.used - freed + size, node.capacity) for size in sizes)
+
+    def _take(self, lead: Entry) -> bool:
+        cluster, asker = self._cluster, self._asker
+        self.steps += 10
+        rule = eligibility.verdict(cluster, asker, lead)
+        if isinstance(rule, Safety):
+            if rule is Safety.TOO_YOUNG:
+                self.retry_at = min(self.retry_at, eligibility.ripe_at(cluster, lead))
+            if rule is Safety.VETO:
+                self.retry_at = min(self.retry_at, cluster.now + VETO_LASTS)
+            self.met_own |= rule is Safety.OWN
+            self._is_short_of_lenders |= bool(self._units) and rule in (Safety.GUARANTEE, Safety.CLASS)
+            return False
+        for_memory = self._for_memory and rule is Rule.GUARANTEE
+        action = Action.KILL if lead.hold else eligibility.action(cluster, lead, for_memory=for_memory)
+        if not eligibility.freed(lead, action):
+            return False
+        members = self._with(lead, action)
+        # Members that were taken one by one become part of the whole, so that none is given back alone.
+        parts = list(dict.fromkeys(self._taken[entry] for entry in members if entry in self._taken))
+        if any(part not in self._units for part in parts):
+            members = [entry for entry in members if entry not in self._taken]
+            parts = []
+        for part in parts:
+            self._give_back(part)
+        actions = {
+            e: action if e.hold else eligibility.action(cluster, e, for_memory=for_memory) for e in [lead, *members]
+        }
+        unit = Unit(lead, rule, actions, Trial(cluster))
+        # Work that is to be suspended is not lost for the sake of what it goes with, nor the other way round.
+        is_alike = all((each is Action.SUSPEND) == (action is Action.SUSPEND) for each in actions.values())
+        if is_alike and all(entry is lead or self._may_go_with(entry, lead) for entry in members):
+            self._apply(unit)
+            if eligibility.is_still_allowed(cluster, asker, lead, rule, action):
+                return True
+            self._give_back(unit)
+            self._is_short_of_lenders |= bool(self._units)
+        for part in parts:
+            self._apply(part)
+        if lead.key != AM_KEY:
+            self._refused.update(members)
+        return False
+
+    def _with(self, lead: Entry, action: Action) -> list[Entry]:
+        """The lead and what cannot stay without it."""
+        if lead.hold:
+            return lead.hold.entries
+        gang, is_fatal = lead.gang, lead.key == AM_KEY and action is not Action.SUSPEND
+        if not is_fatal and not (gang and (action is Action.SUSPEND or gang.members <= (gang.minimum or NEVER))):
+            return [lead]
+        taken = [entry for unit in self._units for entry in unit.actions if entry.app is lead.app and not entry.hold]
+        return [
+            entry
+            for entry in dict.fromkeys([*lead.app.entries, *taken])
+            if (is_fatal or entry.gang is gang)
+            and not entry.departure
+            and not (action is Action.SUSPEND and entry.state is EntryState.SUSPENDED)
+        ]
+
+    def _may_go_with(self, entry: Entry, lead: Entry) -> bool:
+        if entry.hold:
+            return True
+        if entry.share is not lead.share:
+            return entry.priority <= lead.priority and not eligibility.protection(self._cluster, entry)
+        verdict = eligibility.verdict(self._cluster, self._asker, entry)
+        if verdict is Safety.TOO_YOUNG:
+            self.retry_at = min(self.retry_at, eligibility.ripe_at(self._cluster, entry))
+        return isinstance(verdict, Rule)
+
+    def _apply(self, unit: Unit) -> None:
+        unit.take()
+        self._units[unit] = None
+        self._taken.update(dict.fromkeys(unit.actions, unit))
+
+    def _give_back(self, unit: Unit) -> None:
+        unit.trial.undo()
+        self._units.pop(unit, None)
+        for entry in unit.actions:
+            del self._taken[entry]
+
+    def _fit(self) -> Places | None:
+        cluster = self._cluster
+        if gangs.block(cluster, self._demand):
+            return None
+        with Trial(cluster) as trial:
+            gangs.fit_now(cluster, trial, self._demand)
+            self.steps += 10 * len(trial) + len(self._units) * self._has_tags
+            return [(entry.request, entry.node) for entry in trial.placed]
+
+    def _spare_the_needless(self, places: Places) -> Places:
+        """The most valuable are offered back first."""
+        fits, is_plain = self._cluster.lanes.fits, not (self._has_tags or self._has_limits)
+        wanted = _by_node(places)
+        for unit in sorted(self._units, key=lambda unit: eligibility.rank(unit.lead), reverse=True):
+            self._give_back(unit)
+            nodes = [entry.node for entry in unit.actions if entry.node in wanted]
+            if is_plain and all(fits(wanted[node], node.unheld) for node in nodes):
+                continue
+            if (self._needed <= LARGE_GANG or not is_plain) and (other := self._fit()):
+                places, wanted = other, _by_node(other)
+            else:
+                self._apply(unit)
+        return places
+
+
+def _by_node(places: Places) -> dict[Node, Vector]:
+    totals: dict[Node, Vector] = {}
+    for request, node in places:
+        totals[node] = totals.get(node, 0) + request.size
+    return totals

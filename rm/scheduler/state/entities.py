@@ -1,0 +1,290 @@
+"""The things that the scheduler keeps books on. The modules that change each are named beside it."""
+
+import enum
+import math
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from rm.scheduler.state.messages import AppSpec, NodeSpec
+from rm.scheduler.structures.stopwatch import Stopwatch
+from rm.scheduler.structures.vectors import Vector
+from yarn_common.base.labels import Taint
+from yarn_common.base.resources import Resources
+from yarn_common.model.asks import AM_KEY, AskKey, gang_name
+from yarn_common.model.preemption import Action, Victim
+from yarn_common.model.rules import NO_RULES, Rules
+
+if TYPE_CHECKING:
+    from rm.scheduler.state.locality import Locality
+    from rm.scheduler.state.queues import Account, Partition, Queue, Share, Tally
+    from rm.scheduler.state.quotas import Quota
+    from rm.scheduler.state.shapes import Shape
+    from rm.scheduler.structures.token_bucket import Bucket
+
+NEVER = math.inf
+GUEST = -(2**31)  # The priority of a container in a shared partition that its ask did not name.
+Order = tuple[Any, ...]  # Lowest is served first. It is total: no two demands have the same.
+
+
+@attrs.define(eq=False, repr=False)
+class Node:
+    """Described by `nodes`, charged by `ledger`."""
+
+    spec: NodeSpec
+    partition: "Partition"
+    serial: int
+    changed: int = 0  # The number of its last change, or 0 once it has gone.
+    capacity: Vector = 0
+    labels: dict[str, str] = attrs.field(factory=dict)  # With its name and its rack.
+    taints: tuple[Taint, ...] = ()
+    unavailable: str = ""  # Why it takes no new work, if it takes none.
+    used: Vector = 0
+    free: Vector = 0  # What no container has. Some of it may be held.
+    unheld: Vector = 0
+    entries: dict["Entry", None] = attrs.field(factory=dict)  # Not the held ones.
+    holds: dict["Hold", Vector] = attrs.field(factory=dict)
+    unlaunched: int = 0
+    # With whether each goes before new work here. One that its own limits hold back does not.
+    suspended: dict["Entry", bool] = attrs.field(factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<node {self.spec.name}>"
+
+
+@attrs.define(eq=False, repr=False)
+class App:
+    """Admitted by `admission`, its asks kept by `requests`."""
+
+    spec: AppSpec
+    queue: "Queue"
+    priority: int
+    serial: int
+    am_share: "Share"
+    am_size: Vector = 0
+    class_name: str = ""
+    class_priority: int = 0  # As it was at submission, which fixes its place among waiting applications.
+    quotas: tuple["Quota", ...] = ()  # On jobs.
+    ancestors: tuple["App", ...] = ()  # Its parent, and so on up.
+    submitted: float = 0.0
+    due: float = 0.0  # Its place in a queue that is ordered by usage.
+    is_active: bool = False  # Whether its asks are served.
+    is_removed: bool = False
+    # Whether its asks are refused for reasons of its own, and so cannot stand in line with others'.
+    is_apart: bool = False
+    blacklist: set[str] = attrs.field(factory=set)
+    missed: dict[AskKey, int] = attrs.field(factory=dict)  # As in Hadoop, the count outlives the ask.
+    requests: dict[AskKey, "Request"] = attrs.field(factory=dict)
+    last_request: "Request | None" = None  # The last to have left `requests`.
+    gangs: dict[str, "Gang"] = attrs.field(factory=dict)
+    # The AM with its declared gang, until the AM is placed. Then the room held for that gang.
+    opening: "Gang | None" = None
+    stand_ins: list["Request"] = attrs.field(factory=list)
+    declared_hold: "Hold | None" = None
+    moves: list["Hold"] = attrs.field(factory=list)
+    entries: dict["Entry", None] = attrs.field(factory=dict)  # Not the held ones.
+    used: Vector = 0
+
+    @property
+    def queue_path(self) -> str:
+        return self.queue.path
+
+    def gang_for(self, request: "Request") -> "Gang":
+        name = gang_name(request.key, request.rules)
+        return self.gangs.get(name) or self.gangs.setdefault(name, Gang(self, request.key, name, request.share))
+
+    def request_shares(self) -> list["Share"]:
+        return [request.share for request in (*self.requests.values(), *self.stand_ins)]
+
+    def __repr__(self) -> str:
+        return f"<app {self.spec.name}>"
+
+
+@attrs.define(eq=False, repr=False)
+class Demand:
+    """What stands in line to be placed: a request, one container at a time, or a gang, all at once."""
+
+    app: App
+    key: AskKey
+    line: "Line | None" = attrs.field(default=None, init=False)
+    order: Order = attrs.field(default=(), init=False)
+    hold: "Hold | None" = attrs.field(default=None, init=False)
+    earmarks: list["Tally | Bucket"] = attrs.field(factory=list, init=False)
+    claims: list["Hold"] = attrs.field(factory=list, init=False)  # One to a container, or one for a gang.
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.app.spec.name} {tuple(self.key)}>"
+
+
+@attrs.define
+class Batch:
+    """Containers that were asked for together, and are still wanted."""
+
+    count: int
+    asked: float
+    reading: int  # Of their request's stopwatch, then.
+
+
+@attrs.define(eq=False, repr=False)
+class Request(Demand):
+    """Hadoop's ask: everything that an application wants under one key."""
+
+    share: "Share"
+    count: int = 0
+    resources: Resources = Resources()
+    size: Vector = 0
+    rules: Rules = NO_RULES
+    locality: "Locality | None" = None
+    gang: "Gang | None" = None
+    shape: "Shape" = attrs.field(init=False)  # While `is_pending`.
+    quotas: tuple["Quota", ...] = ()
+    is_pending: bool = False
+    since: float = 0.0
+    is_timed: bool = False  # Whether its `within` is running, or has run out.
+    declining_since: float | None = None  # When it began to pass over nodes for a better one.
+    watch: Stopwatch = attrs.field(factory=Stopwatch, init=False)
+    batches: list[Batch] = attrs.field(factory=list, init=False)  # Oldest first. Their counts add up to `count`.
+
+    @property
+    def is_am(self) -> bool:
+        return self.key == AM_KEY
+
+
+@attrs.define(eq=False, repr=False)
+class Gang(Demand):
+    name: str
+    share: "Share"
+    minimum: int | None = None
+    same: str | None = None
+    requests: dict[Request, None] = attrs.field(factory=dict)  # The pending ones.
+    members: int = 0  # Its entries that are not held.
+    absent: int = 0  # Those of them that are leaving or suspended, and so do not make up its minimum.
+    domain: str | None = None  # The value of `same` that they share.
+
+    @property
+    def asked(self) -> int:
+        return sum(request.count for request in self.requests)
+
+    @property
+    def needed(self) -> int:
+        """How many must start together. At 0, the rest are placed one by one."""
+        return self.asked if self.minimum is None else max(0, self.minimum - self.members + self.absent)
+
+
+@attrs.define(eq=False)
+class Line:
+    """Demands that every node and limit answers alike, so that refusing the first refuses them all."""
+
+    key: object
+    share: "Share"
+    smallest: Vector  # No container of its demands is smaller in any resource.
+    priority: int  # Of its demands' class.
+    has_quotas: bool
+    demands: list[tuple[Order, Request | Gang]] = attrs.field(factory=list)
+    listed_as: "tuple[Order, Line] | None" = None  # Its item in its share's `lines`, unless it is parked.
+    watch: Stopwatch = attrs.field(factory=Stopwatch)
+
+
+class EntryState(enum.Enum):
+    HELD = "held"
+    GRANTED = "granted"
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+
+
+@attrs.define(eq=False, repr=False)
+class Entry:
+    """Room on a node, charged to an application. It keeps what its request was when it was granted."""
+
+    request: Request
+    app: App
+    key: AskKey
+    rules: Rules
+    resources: Resources
+    size: Vector  # Its charge, which has no vcores while it is suspended.
+    shape: "Shape"
+    gang: Gang | None
+    node: Node
+    share: "Share"
+    start: float
+    end: float  # By its time limit.
+    serial: int
+    priority: int
+    quotas: tuple["Quota", ...]
+    state: EntryState = EntryState.GRANTED
+    hold: "Hold | None" = None
+    places: tuple[str, ...] = ()  # The rows of its request that it was taken from, besides anywhere.
+    departure: "Departure | None" = None
+    time_left: float = NEVER  # While it is suspended.
+
+    @property
+    def account(self) -> "Account | None":
+        return self.share.accounts.get(self.app.spec.user)
+
+    def as_asked(self) -> Request:
+        """Its request, or if that has since been restated as something else, one like what it was."""
+        request, partition = self.request, self.shape.key.partition
+        is_alike = (request.resources, request.rules) == (self.resources, self.rules)
+        if is_alike and request.share.partition.name == partition and (self.shape.request or not request.locality):
+            return request
+        request = Request(self.app, self.key, self.app.queue.shares[partition], 0, self.resources, self.shape.size)
+        request.rules, request.shape, request.quotas = self.rules, self.shape, self.quotas
+        return request
+
+    def __repr__(self) -> str:
+        return f"<entry {self.serial} of {self.app.spec.name} on {self.node.spec.name}>"
+
+
+@attrs.define(eq=False)
+class Departure:
+    """An entry is leaving, or is about to be suspended. Its room stays charged until then."""
+
+    action: Action
+    victim: Victim | None  # None if it is not a preemption.
+    decided: float
+    unit: list[Entry]  # What goes with it, itself included.
+    is_announced: bool = False
+    has_begun: bool = False  # Until then, a victim is spared if no claim needs it any more.
+    claims: dict["Hold", None] = attrs.field(factory=dict)
+
+
+class HoldKind(enum.Enum):
+    WAITING = enum.auto()  # For room that will come free by itself. It may be lent meanwhile.
+    DECLARED = enum.auto()  # For a declared gang. Its room was free when it was made.
+    MOVE = enum.auto()  # For a container that rebalancing has requeued. It is a claim once that is asked for.
+    CLAIM = enum.auto()  # For room that victims are leaving.
+
+
+@attrs.define(eq=False)
+class Hold:
+    """Room kept for one demand, all of it. Made and moved by `holds`."""
+
+    app: App
+    share: "Share"
+    demand: Request | Gang | None  # None for a declared gang that has not been asked for yet.
+    serial: int  # It gives way to older holds, and to no younger one.
+    made: float
+    kind: HoldKind = HoldKind.WAITING
+    victims: dict[Entry, None] = attrs.field(factory=dict)  # Those that a claim still waits for.
+    entries: list[Entry] = attrs.field(factory=list)
+    nodes: dict[Node, None] = attrs.field(factory=dict)
+    total: Vector = 0
+    tagged: dict["Shape", list[Node]] = attrs.field(factory=dict)  # Where its containers with tags will go.
+    start: float = NEVER  # The promise.
+    spare: Vector = 0  # At most this much else is free at `start`,
+    is_spare_known: bool = False  # unless room has opened since that was worked out.
+    planned: float = 0.0
+    # Applications whose AM is in the held room. They must finish to free it, so it does not stop them.
+    exempt: set[App] = attrs.field(factory=set)
+    moved_for: set[Demand] = attrs.field(factory=set)
+    is_broken: bool = False  # Its plan no longer stands, so a worse one is accepted.
+
+    def spares(self, app: App | None) -> bool:
+        """Whether the application may use its room, because what is in that room may be waiting for it."""
+        if not app:
+            return False
+        return app in self.exempt or any(e.node in self.nodes for above in app.ancestors for e in above.entries)
+
+    @property
+    def is_declared(self) -> bool:
+        return self.kind is HoldKind.DECLARED

@@ -1,0 +1,149 @@
+"""The index of free room: the nodes that one kind of ask may use, by preference, domain and room.
+
+A view does no work when a node changes. It catches up when it is next read.
+"""
+
+import operator
+from array import array
+from bisect import bisect_left, bisect_right, insort
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from rm.scheduler.state import suitability
+from rm.scheduler.state.entities import Node
+from rm.scheduler.state.suitability import Needs, Rank
+from rm.scheduler.structures.vectors import Vector
+from yarn_common.model.refusals import Refusal
+
+if TYPE_CHECKING:
+    from rm.scheduler.state.cluster import Cluster
+
+FEW_CHANGES = 8  # These are read without looking for a shorter way.
+
+
+class ViewKey(NamedTuple):
+    needs: Needs
+    scope: str | None  # The label that divides it into domains, if one does.
+
+
+class Cell:
+    """Nodes of one rank in one domain. Those with the same unheld room share a shelf, oldest node first."""
+
+    def __init__(self, rank: Rank, domain: str | None) -> None:
+        self.rank, self.domain = rank, domain
+        self.rooms: list[Vector] = []  # Sorted. Whatever fits a room is no greater than it as an integer.
+        self.shelves: dict[Vector, array[int]] = {}  # Of serials, so that bisecting one follows no pointer.
+
+    def add(self, node: Node, room: Vector) -> None:
+        if shelf := self.shelves.get(room):
+            shelf.insert(bisect_left(shelf, node.serial), node.serial)
+        else:
+            self.shelves[room] = array("I", [node.serial])
+            insort(self.rooms, room)
+
+    def remove(self, node: Node, room: Vector) -> None:
+        shelf = self.shelves[room]
+        del shelf[bisect_left(shelf, node.serial)]
+        if not shelf:
+            del self.shelves[room], self.rooms[bisect_left(self.rooms, room)]
+
+    def nodes(self, cluster: "Cluster", size: Vector, *, tight: bool) -> Iterator[Node]:
+        """Those with room for `size`: emptiest first, or with `tight` fullest. The cell may change meanwhile."""
+        rooms, fits, least = self.rooms, cluster.lanes.fits, size & cluster.lanes.counted_bits
+        index = bisect_left(rooms, least) if tight else len(rooms) - 1
+        while 0 <= index < len(rooms) and (room := rooms[index]) >= least:
+            shelf, place = self.shelves[room] if fits(size, room) else (), 0
+            while place < len(shelf):
+                serial = shelf[place]
+                yield cluster.numbered[serial]
+                place = bisect_right(shelf, serial)
+            index = bisect_right(rooms, room) if tight else bisect_left(rooms, room) - 1
+
+    def room(self) -> Vector:
+        return sum(room * len(shelf) for room, shelf in self.shelves.items())
+
+
+class View:
+    def __init__(self, cluster: "Cluster", key: ViewKey) -> None:
+        self.key = key
+        self._cluster = cluster
+        self.reset()
+
+    def reset(self) -> None:
+        self.tiers: dict[Rank, dict[str | None, Cell]] = {}  # Best rank first.
+        self.verdicts: dict[Node, Refusal | Rank] = {}
+        self._places: dict[Node, tuple[Cell, Vector]] = {}
+        self._seen = 0
+        self._refusals: tuple[int, Counter[Refusal]] | None = None  # With the layout that they were counted in.
+
+    @property
+    def nodes(self) -> Collection[Node]:
+        """Those that suit, as of the last `catch_up`."""
+        return self._places.keys()
+
+    def cells(self) -> Iterator[Cell]:
+        return (cell for tier in self.tiers.values() for cell in tier.values())
+
+    def refusals(self) -> Counter[Refusal]:
+        """What the nodes that do not suit say, and how many say each. The view must have caught up."""
+        cluster = self._cluster
+        if not self._refusals or self._refusals[0] != cluster.layout:
+            others = (node for node in cluster.nodes if node not in self._places)
+            found = (self.verdicts.get(node) or suitability.judge(cluster, self.key.needs, node) for node in others)
+            self._refusals = cluster.layout, Counter(each for each in found if isinstance(each, Refusal))
+        return self._refusals[1]
+
+    def verdict(self, node: Node) -> Refusal | Rank:
+        if (verdict := self.verdicts.get(node)) is None:
+            verdict = self.verdicts[node] = suitability.judge(self._cluster, self.key.needs, node)
+        return verdict
+
+    def catch_up(self) -> None:
+        cluster = self._cluster
+        if self._seen == cluster.changes:
+            return
+        counted, places = cluster.lanes.counted_bits, self._places
+        for node in self._changed():
+            room = node.unheld & counted
+            cell, before = places.get(node) or (self._cell_for(node), None)
+            if cell and room != before:
+                if before is not None:
+                    cell.remove(node, before)
+                cell.add(node, room)
+                places[node] = cell, room
+        self._seen = cluster.changes
+
+    def _changed(self) -> list[Node]:
+        """Those that have changed since the last look and might suit, in the order of their last change."""
+        cluster, seen = self._cluster, self._seen
+        behind = cluster.changes - seen
+        if behind > FEW_CHANGES:
+            groups = suitability.might_suit(cluster, self.key.needs)
+            if behind > len(cluster.changed) or behind > sum(map(len, groups)):
+                nodes = {node for group in groups for node in group if node.changed > seen}
+                return sorted(nodes, key=operator.attrgetter("changed"))
+        latest = zip(range(cluster.changes, seen, -1), cluster.changed, strict=False)
+        return [node for number, node in latest if node.changed == number][::-1]
+
+    def forget(self, node: Node) -> None:
+        """For a node that is going, or whose description or availability is about to change."""
+        self.verdicts.pop(node, None)
+        self._refusals = None
+        if place := self._places.pop(node, None):
+            cell, room = place
+            cell.remove(node, room)
+            if not cell.rooms:
+                del self.tiers[cell.rank][cell.domain]
+                if not self.tiers[cell.rank]:
+                    del self.tiers[cell.rank]
+
+    def _cell_for(self, node: Node) -> Cell | None:
+        rank = self.verdict(node)
+        if isinstance(rank, Refusal):
+            return None
+        if rank not in self.tiers:
+            self.tiers = dict(sorted([*self.tiers.items(), (rank, {})], key=lambda tier: tier[0]))
+        domain = node.labels.get(self.key.scope) if self.key.scope else None
+        cells = self.tiers[rank]
+        return cells.get(domain) or cells.setdefault(domain, Cell(rank, domain))

@@ -1,0 +1,332 @@
+"""The queue tree, what each queue is entitled to in each partition, and the order in which they are served."""
+
+import math
+from bisect import bisect_left, insort
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+import attrs
+
+from rm.scheduler.state.entities import App, Demand, Entry, Hold, Line, Node, Order
+from rm.scheduler.structures.stopwatch import Stopwatch
+from rm.scheduler.structures.token_bucket import Bucket
+from rm.scheduler.structures.vectors import LANE, Lanes, Vector
+from yarn_common.config.settings.queues import WHOLE, Absolute, Ordering, PartitionShare, Percent, QueueConfig, Weight
+
+_NOTHING = Percent(Fraction(0))
+
+
+@attrs.define(eq=False, repr=False)
+class Queue:
+    config: QueueConfig
+    parent: "Queue | None"
+    children: list["Queue"] = attrs.field(factory=list)
+    shares: dict[str, "Share"] = attrs.field(factory=dict)  # By partition.
+    is_fair: bool = False
+    bucket: Bucket | None = None  # Containers a second.
+    applications: dict[str, int] = attrs.field(factory=dict)  # Unfinished ones in this leaf, by user.
+    active: int = 0  # Applications being served, here and below.
+    # Those not yet served, in order, by what the AM limit looks at: user, share, the AM's size and class.
+    waiting: dict[tuple[str, "Share", Vector, str], list[tuple[Order, App]]] = attrs.field(factory=dict)
+
+    @property
+    def path(self) -> str:
+        return self.config.path
+
+    def lineage(self) -> Iterator["Queue"]:
+        queue: Queue | None = self
+        while queue:
+            yield queue
+            queue = queue.parent
+
+    def may_use(self, partition: str) -> bool:
+        allowed = self.config.accessible_node_labels
+        return not partition or "*" in allowed or partition in allowed
+
+    def configure(self, config: QueueConfig) -> None:
+        self.config = config
+        self.is_fair = config.ordering_policy is Ordering.FAIR
+
+
+@attrs.define(eq=False, kw_only=True)
+class Tally:
+    """A sum of entries that some limit is about."""
+
+    used: Vector = 0  # With what is held.
+    held: Vector = 0
+    claimed: Vector = 0  # The part of `held` that victims are leaving.
+    # What suspended work will want back, by its priority, leaf and user.
+    paused: dict[tuple[int, "Share", str], Vector] = attrs.field(factory=dict)
+    earmark: Demand | None = None  # The demand for which `earmarked` is kept clear under the limit.
+    earmarked: Vector = 0
+    next_count: float = 0.0
+
+    @property
+    def kept(self) -> Vector:
+        """What it has, and is sure to get."""
+        return self.used - self.held + self.claimed
+
+
+@attrs.define(eq=False)
+class Account(Tally):
+    """One user in one leaf's share."""
+
+    user: str
+    am_used: dict[int, Vector] = attrs.field(factory=dict)  # By the priority of the applications' class.
+    requests: int = 0  # Pending ones. A user who has some is active.
+
+
+@attrs.define(eq=False, repr=False)
+class Share(Tally):
+    """One queue in one partition."""
+
+    queue: Queue
+    partition: "Partition"
+    parent: "Share | None"
+    lineage: list["Share"] = attrs.field(factory=list)  # Itself, then up to the root.
+    am_used: dict[int, Vector] = attrs.field(factory=dict)  # As an account's.
+    accounts: dict[str, Account] = attrs.field(factory=dict)
+    hold: Hold | None = None  # A leaf's one hold for waiting work.
+    waiting: dict[int, dict[Line, None]] = attrs.field(factory=dict)  # All its lines, by their class's priority.
+    is_borrower: bool = False
+    next_review: float = 0.0  # Of whether its lines can preempt anything.
+
+    # Entitlements, which `entitle` works out from the partition's size.
+    guarantee: Vector = 0
+    assured: Vector = 0  # The guarantee, but all of any resource that an absolute one leaves out.
+    protected: Vector = 0  # Above this, it is a borrower.
+    maximum: Vector = 0
+    is_capped: bool = False  # Whether `maximum` is less than the partition.
+    capped: list["Share"] = attrs.field(factory=list)  # Those of its lineage that are.
+    limits_users: bool = False
+    buckets: dict[int, Bucket] = attrs.field(factory=dict)  # Parts of the partition a second, by lane.
+    paced: list["Share"] = attrs.field(factory=list)  # Those of its lineage that have a rate limit.
+    has_limits: bool = False  # Whether any of those applies.
+    scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # Shift, and 1/guarantee as a fraction.
+    order_scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # The same, for at least one container.
+    priority: int | None = None  # Its queue's, if its parent goes by those.
+    is_only_child: bool = False
+    rank: int = 0  # Among siblings that are equally served.
+
+    # What beneath it has something to place that is not parked, in the order of service.
+    children: list[tuple[int, float, int, "Share"]] = attrs.field(factory=list)
+    lines: list[tuple[Order, Line]] = attrs.field(factory=list)
+    listed_as: "tuple[int, float, int, Share] | None" = None
+    is_full: bool = False  # Parked at its maximum, with everything beneath it.
+    watch: Stopwatch = attrs.field(factory=Stopwatch)
+
+    def account(self, user: str) -> Account:
+        return self.accounts.get(user) or self.accounts.setdefault(user, Account(user))
+
+    def tidy(self, account: Account) -> None:
+        if not (account.used or account.requests or account.am_used):
+            self.accounts.pop(account.user, None)
+
+    def settings(self) -> tuple[Percent | Weight | Absolute, Percent | Absolute, Fraction]:
+        """Its capacity, its maximum and its part for AMs."""
+        config, name = self.queue.config, self.partition.name
+        capacity, maximum = config.capacity, config.maximum_capacity
+        if not name:
+            return capacity, maximum, config.maximum_am_resource_percent
+        own = config.partitions.get(name) or config.partitions.get("*") or PartitionShare()
+        capacity = own.capacity or (_NOTHING if isinstance(capacity, Absolute) else capacity)
+        am_part = own.maximum_am_resource_percent
+        return (
+            capacity if self.queue.may_use(name) or self.queue.children else _NOTHING,
+            own.maximum_capacity or (WHOLE if isinstance(maximum, Absolute) else maximum),
+            config.maximum_am_resource_percent if am_part is None else am_part,
+        )
+
+    def __repr__(self) -> str:
+        return f"<share {self.queue.path} {self.partition.name!r}>"
+
+
+@attrs.define(eq=False, repr=False)
+class Partition:
+    name: str
+    root: Share = attrs.field(init=False)
+    total: Vector = 0
+    free: Vector = 0  # Summed over its nodes.
+    sizes: list[tuple[int, int]] = attrs.field(factory=list)  # Shift and total of each resource that counts.
+    is_awaited: bool = False  # An ask has named it, and no node has ever been in it.
+    is_stale: bool = True  # Entitlements are out of date.
+    serves: list["Partition"] = attrs.field(factory=list)  # Whose asks its nodes take: itself, then any guest.
+    hosts: list["Partition"] = attrs.field(factory=list)  # The other way round.
+    moved: dict[Share, None] = attrs.field(factory=dict)  # Leaves whose place in the order is out of date.
+    line_sizes: dict[Vector, int] = attrs.field(factory=dict)  # How many lines have each `smallest`.
+    roomy: Node | None = None  # The node where there was last found to be room for `floor`.
+    floor: Vector = 0  # Nothing that waits is smaller in any resource.
+    is_floor_stale: bool = False
+    # What could be preempted: by whether it is an AM and by priority, then by leaf, oldest first.
+    running: dict[tuple[bool, int], dict[Share, dict[Entry, None]]] = attrs.field(factory=dict)
+    borrowers: dict[Share, None] = attrs.field(factory=dict)
+    # The sizes that something is parked for want of: on one node, and over the whole partition.
+    wanted_room: dict[Vector, None] = attrs.field(factory=dict)
+    wanted_bulk: dict[Vector, None] = attrs.field(factory=dict)
+
+    def smallest_rival(self, lanes: Lanes) -> Vector:
+        """Like `floor`, but over all that could take its nodes' room, which in a shared one includes guests."""
+        if len(self.serves) == 1 or not self.serves[1].line_sizes:
+            return self.floor
+        return lanes.least(self.floor, self.serves[1].floor)
+
+    def has_room(self, lanes: Lanes) -> bool:
+        """False if nothing that waits in it can be placed, to judge by totals alone."""
+        if not self.root.children:
+            return False
+        return len(self.hosts) > 1 or lanes.fits(self.smallest_rival(lanes), self.free)
+
+    def room(self) -> Vector:
+        """All that no container has, on the nodes that its asks may use."""
+        return self.free if len(self.hosts) == 1 else sum(host.free for host in self.hosts)
+
+    def weigh(self, vector: Vector) -> int:
+        """Its dominant share, as the MiB of memory that would be the same share of the partition."""
+        weight, memory = vector & LANE, self.total & LANE
+        for shift, total in self.sizes:
+            if (scaled := (vector >> shift & LANE) * memory // total) > weight:
+                weight = scaled
+        return weight
+
+    def __repr__(self) -> str:
+        return f"<partition {self.name!r}>"
+
+
+def entitle(lanes: Lanes, partition: Partition, protection: Fraction, smallest: Vector) -> None:
+    """Works out every share's guarantee and maximum, and puts the shares in order again."""
+    totals = {name: partition.total >> shift & LANE for name, shift in lanes.shifts.items()}
+    partition.sizes = [(shift, totals[name]) for name, shift in lanes.counted.items() if totals[name]]
+    whole = {name: Fraction(total) for name, total in totals.items()}
+    _entitle(lanes, partition.root, whole, whole, protection, smallest)
+    partition.is_stale = False
+
+
+def _entitle(
+    lanes: Lanes,
+    share: Share,
+    guarantee: dict[str, Fraction],
+    maximum: dict[str, Fraction],
+    protection: Fraction,
+    smallest: Vector,
+) -> None:
+    def packed(amounts: dict[str, Fraction]) -> Vector:
+        return sum(math.floor(amount) << lanes.shifts[name] for name, amount in amounts.items())
+
+    config, parent = share.queue.config, share.parent
+    share.guarantee, share.maximum = packed(guarantee), packed(maximum)
+    share.is_capped = not lanes.fits(share.partition.total, share.maximum)
+    share.capped = [share] * share.is_capped + (parent.capped if parent else [])
+    share.scales = [
+        (shift, guarantee[name].denominator, guarantee[name].numerator)
+        for name, shift in lanes.counted.items()
+        if guarantee[name]
+    ]
+    share.order_scales = [
+        (shift, times, max(over, times * (smallest >> shift & LANE))) for shift, times, over in share.scales
+    ]
+    unnamed = sum(LANE << shift for name, shift in lanes.shifts.items() if share.scales and not guarantee[name])
+    share.assured = share.guarantee | unnamed & share.partition.total
+    share.protected = (
+        share.assured if protection == 1 else unnamed | packed({n: a * protection for n, a in guarantee.items()})
+    )
+    if not share.queue.children:
+        note_borrowing(lanes, share)
+    share.limits_users = (
+        config.user_limit_factor >= 0 or config.minimum_user_limit_percent < 100 or bool(config.user_weights)
+    )
+    children = [queue.shares[share.partition.name] for queue in share.queue.children]
+    settings = [child.settings() for child in children]
+    parts = {name: _divide(name, guarantee[name], [each[0] for each in settings]) for name in guarantee}
+    for index, (child, (_, limit, _)) in enumerate(zip(children, settings, strict=True)):
+        most = {
+            name: amount * limit.fraction
+            if isinstance(limit, Percent)
+            else min(amount, Fraction(limit.amounts.get(name, amount)))
+            for name, amount in maximum.items()
+        }
+        _entitle(lanes, child, {name: parts[name][index] for name in guarantee}, most, protection, smallest)
+    for rank, child in enumerate(sorted(children, key=lambda child: -share.partition.weigh(child.guarantee))):
+        child.rank, child.is_only_child = rank, len(children) == 1
+        child.priority = child.queue.config.priority if config.children_by_priority else None
+        child.listed_as = standing(child) if child.listed_as else None
+    share.children[:] = sorted(child.listed_as for child in children if child.listed_as)
+
+
+def _divide(resource: str, whole: Fraction, capacities: Sequence[Percent | Weight | Absolute]) -> list[Fraction]:
+    """Absolute amounts come first, percentages are of what those leave, and weights share the rest."""
+    absolute = sum(each.amounts.get(resource, 0) for each in capacities if isinstance(each, Absolute))
+    percent = sum(each.fraction for each in capacities if isinstance(each, Percent))
+    weight = sum(each.weight for each in capacities if isinstance(each, Weight))
+    left = max(Fraction(0), whole - absolute)
+
+    def part(capacity: Percent | Weight | Absolute) -> Fraction:
+        if isinstance(capacity, Absolute):
+            return capacity.amounts.get(resource, 0) * (whole / absolute if absolute > whole else Fraction(1))
+        if isinstance(capacity, Percent):
+            return left * capacity.fraction
+        return left * max(Fraction(0), 1 - percent) * capacity.weight / weight if weight else Fraction(0)
+
+    return [part(capacity) for capacity in capacities]
+
+
+def note_borrowing(lanes: Lanes, leaf: Share) -> None:
+    if lanes.fits(leaf.used - leaf.held, leaf.protected) == leaf.is_borrower:
+        leaf.is_borrower = not leaf.is_borrower
+        if leaf.is_borrower:
+            leaf.partition.borrowers[leaf] = None
+        else:
+            del leaf.partition.borrowers[leaf]
+
+
+def standing(share: Share) -> tuple[int, float, int, Share]:
+    """Lowest is the most under-served. Queues with no guarantee come last, by plain use.
+
+    Where priorities count, they decide among the queues on the same side of their guarantees.
+    """
+    if share.scales:
+        tier, use = 0, ratio(share.order_scales, share.used)
+    else:
+        tier, use = 2, share.partition.weigh(share.used)
+    if share.priority is not None:
+        tier = ((tier or use >= 1) << 33) - share.priority
+    return tier, use, share.rank, share
+
+
+def ratio(scales: list[tuple[int, int, int]], used: Vector) -> float:
+    """Use over guarantee, in the dominant resource.
+
+    It is one correctly rounded division of integers, so equal ones tie and rounding inverts none.
+    """
+    most = 0.0
+    for shift, times, over in scales:
+        if (part := (used >> shift & LANE) * times / over) > most:
+            most = part
+    return most
+
+
+def relist(share: Share) -> None:
+    """Gives a share, and those above it, their right place in their parents' order, or none."""
+    while parent := share.parent:
+        siblings, listed = parent.children, share.listed_as
+        if share.is_full or not (share.lines or share.children):
+            if listed:
+                del siblings[bisect_left(siblings, listed)]
+                share.listed_as = None
+        elif not (listed and share.is_only_child):
+            if listed:
+                del siblings[bisect_left(siblings, listed)]
+            share.listed_as = listed = standing(share)
+            insort(siblings, listed)
+        share = parent
+
+
+def list_line(line: Line, listed: bool = True) -> None:
+    """Puts a line in its share's order under its present head, or takes it out."""
+    lines = line.share.lines
+    if line.listed_as:
+        del lines[bisect_left(lines, line.listed_as[:1])]
+        line.listed_as = None
+    if listed:
+        line.listed_as = line.demands[0][0], line
+        insort(lines, line.listed_as)
+    line.share.partition.moved[line.share] = None

@@ -1,0 +1,222 @@
+"""The one tag index. Anti-affinity, affinity, cardinality and spread are all bounds on its counts."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
+
+import attrs
+
+from rm.scheduler.state.entities import App, Entry, Node
+from rm.scheduler.structures.pool import Pool
+from yarn_common.base import labels
+from yarn_common.base.labels import Effect
+from yarn_common.model.refusals import Reason, Refusal
+from yarn_common.model.rules import Among
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class TopologyKey(NamedTuple):
+    """Which nodes count toward a spread's skew."""
+
+    scope: str
+    partition: str
+    select: tuple[str, ...]
+    tolerate: tuple[str, ...] | None  # None if taints are not looked at.
+
+
+class Topology:
+    def __init__(self, key: TopologyKey, nodes: Iterable[Node]) -> None:
+        self.key = key
+        self.domain_of: dict[Node, str] = {}
+        self.domains: Counter[str] = Counter()  # How many nodes each has.
+        for node in nodes:
+            self.add(node)
+
+    def add(self, node: Node) -> None:
+        scope, partition, select, tolerate = self.key
+        barring = [] if tolerate is None else labels.untolerated(node.taints, tolerate)
+        if (
+            scope in node.labels
+            and node.partition.name == partition
+            and (not select or any(labels.selects(selector, node.labels) for selector in select))
+            and all(taint.effect is Effect.PREFER_NO_SCHEDULE for taint in barring)
+        ):
+            self.domain_of[node] = node.labels[scope]
+            self.domains[node.labels[scope]] += 1
+
+    def remove(self, node: Node) -> None:
+        if (domain := self.domain_of.pop(node, None)) is not None:
+            _count(self.domains, domain, -1)
+
+
+class GroupKey(NamedTuple):
+    tags: tuple[str, ...]  # Sorted.
+    scope: str
+    among: Among
+    owner: App | str | None  # The application or user that `among` refers to.
+    topology: TopologyKey | None
+
+
+@attrs.define(eq=False)
+class Group:
+    """The containers that carry some tags, counted by domain."""
+
+    key: GroupKey
+    topology: Topology | None
+    counts: dict[str, int] = attrs.field(factory=dict)  # With no zeros.
+    total: int = 0
+    domains_at: dict[int, int] = attrs.field(factory=dict)  # How many domains have each count.
+    # How many running containers forbid members of this group in each domain.
+    bans: dict[str, int] = attrs.field(factory=dict)
+
+    def has(self, app: App, tags: frozenset[str]) -> bool:
+        among, owner = self.key.among, self.key.owner
+        if among is Among.OTHERS:
+            return app is not owner and tags.issuperset(self.key.tags)
+        return (owner is None or owner is app or owner == app.spec.user) and tags.issuperset(self.key.tags)
+
+    def count(self, node: Node, step: int) -> None:
+        domain = self.topology.domain_of.get(node) if self.topology else node.labels.get(self.key.scope)
+        if domain is None:
+            return
+        self.total += step
+        count = _count(self.counts, domain, step)
+        if self.topology:
+            if count != step:
+                _count(self.domains_at, count - step, -1)
+            if count:
+                _count(self.domains_at, count, 1)
+
+    def fewest(self, min_domains: int) -> int:
+        """The count in the emptiest domain. With too few domains, the missing ones are empty."""
+        assert self.topology
+        domains = len(self.topology.domains)
+        return 0 if domains < min_domains or len(self.counts) < domains else min(self.domains_at)
+
+    def describe(self) -> str:
+        tags, scope, among = self.key[:3]
+        which = "its own containers" if tags[0].startswith(OWN) else f"containers tagged {', '.join(tags)}"
+        return f"{which}{'' if among is Among.APP else f' (among {among})'} per {scope}"
+
+
+OWN = " "  # Starts the tag that marks an ask's own containers. No user's tag has a space.
+
+
+@attrs.define(eq=False)
+class Bound:
+    """One rule of one shape: how many of a group a domain may already have."""
+
+    reason: Reason
+    group: Group
+    scope: str
+    is_hard: bool
+    is_member: bool  # Whether the shape's own containers are in the group.
+    low: int = 0
+    high: int | None = None  # For a spread, how far above the emptiest domain.
+    min_domains: int = 1
+    otherwise: tuple["Bound", ...] = ()
+
+    def miss(self, domain: str | None) -> int:
+        """By how many containers the domain breaks the rule; 0 if it keeps it."""
+        group = self.group
+        if domain is None:
+            return 1 if self.is_hard else 1 + group.total + self.low
+        count = group.counts.get(domain, 0)
+        if self.high is not None and count > self.high:
+            high = self.high + group.fewest(self.min_domains) if group.topology else self.high
+            if count > high:
+                return count - high
+        # The first members of a group that is drawn to itself have only each other to join.
+        if count >= self.low:
+            return 0
+        return (min(self.low, group.total) if self.is_member else self.low) - count
+
+    def misses(self, node: Node) -> int:
+        miss = self.miss(node.labels.get(self.scope))
+        return min(miss, *(other.misses(node) for other in self.otherwise)) if miss and self.otherwise else miss
+
+    def refusal(self, node: Node) -> Refusal:
+        group, domain = self.group, node.labels.get(self.scope)
+        if domain is None:
+            return Refusal(self.reason, self.scope, case="label")
+        count = group.counts.get(domain, 0)
+        if self.reason is Reason.ANTI_AFFINITY:
+            return Refusal(self.reason, self.scope, used=count)
+        if not group.topology:
+            if self.high is not None and count > self.high:
+                return Refusal(self.reason, group.describe(), used=count, limit=self.high, case="max")
+            return Refusal(self.reason, group.describe(), used=count, limit=self.low, case="min")
+        if (domains := len(group.topology.domains)) < self.min_domains:
+            return Refusal(self.reason, self.scope, used=domains, limit=self.min_domains, case="domains")
+        skew = count + self.is_member - group.fewest(self.min_domains)
+        return Refusal(self.reason, group.describe(), used=skew, limit=(self.high or 0) + self.is_member)
+
+    @property
+    def repels(self) -> bool:
+        """Whether it is hard anti-affinity, which also keeps later arrivals away."""
+        return self.is_hard and self.high == 0 and not self.group.topology and not self.otherwise
+
+
+class TagIndex:
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.topologies: Pool[TopologyKey, Topology] = Pool(lambda key: Topology(key, nodes), spare=32)
+        self.groups: Pool[GroupKey, Group] = Pool(self._open, self._close)
+        self.version = 0  # Changes when a group comes or goes.
+        # Both by a tag, and the application for a group that is within one.
+        self._groups_under: dict[tuple[str, App | None], dict[Group, None]] = {}
+        self._entries_with: dict[str, dict[Entry, None]] = {}
+
+    def groups_of(self, app: App, tags: frozenset[str]) -> list[Group]:
+        """Those that a container of this application with these tags is in."""
+        homes = [(tag, owner) for tag in sorted(tags) for owner in (app, None)]
+        return [group for home in homes for group in self._groups_under.get(home, ()) if group.has(app, tags)]
+
+    def count(self, entry: Entry, step: int) -> None:
+        """Adds (1) or removes (-1) a container."""
+        shape, node = entry.shape, entry.node
+        for group in shape.groups(self):
+            group.count(node, step)
+        for bound in shape.repelling:
+            if (domain := node.labels.get(bound.scope)) is not None:
+                _count(bound.group.bans, domain, step)
+        for tag in shape.key.rules.tags:
+            if step > 0:
+                self._entries_with.setdefault(tag, {})[entry] = None
+            else:
+                discard(self._entries_with, tag, entry)
+
+    def _open(self, key: GroupKey) -> Group:
+        group = Group(key, self.topologies.acquire(key.topology) if key.topology else None)
+        tag, app = _home(key)
+        for entry in app.entries if app else self._entries_with.get(tag, ()):
+            if group.has(entry.app, entry.shape.tags):
+                group.count(entry.node, 1)
+        self._groups_under.setdefault((tag, app), {})[group] = None
+        self.version += 1
+        return group
+
+    def _close(self, group: Group) -> None:
+        discard(self._groups_under, _home(group.key), group)
+        self.version += 1
+        if group.key.topology:
+            self.topologies.release(group.key.topology)
+
+
+def _home(key: GroupKey) -> tuple[str, App | None]:
+    return key.tags[0], key.owner if key.among is Among.APP and isinstance(key.owner, App) else None
+
+
+def _count(counts: dict[K, int], key: K, step: int) -> int:
+    if count := counts.get(key, 0) + step:
+        counts[key] = count
+    else:
+        del counts[key]
+    return count
+
+
+def discard(sets: dict[K, dict[V, None]], key: K, member: V) -> None:
+    del sets[key][member]
+    if not sets[key]:
+        del sets[key]

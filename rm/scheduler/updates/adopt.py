@@ -1,0 +1,118 @@
+"""Putting a container that already runs on the books: after a restart, or for a new attempt. No limit is checked."""
+
+import attrs
+
+from rm.scheduler.allocation import grants
+from rm.scheduler.limits import admission
+from rm.scheduler.pending import ask_groups, holds, requests
+from rm.scheduler.preemption import evictions
+from rm.scheduler.state import ledger, quotas, shapes
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import App, Entry, EntryState, Node, Request
+from rm.scheduler.state.queues import Share
+from yarn_common.base.resources import Resources
+from yarn_common.model.asks import AM_KEY, AskKey
+from yarn_common.model.preemption import Action
+from yarn_common.model.rules import Rules
+
+
+def adopt(
+    cluster: Cluster,
+    app: App,
+    node: Node,
+    key: AskKey,
+    resources: Resources,
+    rules: Rules,
+    started: float,
+    is_suspended: bool,
+    partition: str | None,
+) -> Entry:
+    cluster.refresh()
+    if not app.is_removed:
+        _activate(cluster, app, has_am=key == AM_KEY)
+    if rules.class_ != app.class_name and (not rules.class_ or rules.class_ not in cluster.classes):
+        rules = attrs.evolve(rules, class_=app.class_name)
+    is_guest = partition == "" and len(node.partition.serves) > 1
+    share = app.queue.shares["" if is_guest else node.partition.name]
+    request = cluster.last_adopted.get(app)
+    was = request and (request.key, request.share, request.resources, request.rules, request.locality)
+    if not (request and was == (key, share, resources, rules, None) and request.shape in cluster.adopted_shapes):
+        request = _new_request(cluster, app, key, share, resources, rules)
+    request.quotas = quotas.on_resources(cluster, share, app.spec.user, rules.class_)
+    entry = ledger.new_entry(cluster, request, node)
+    entry.state, entry.start = EntryState.RUNNING, started
+    # How long it has been suspended is not known, so none of its time limit is taken as used.
+    entry.end = (cluster.now if is_suspended else started) + request.shape.time_limit
+    ledger.place(cluster, entry)
+    grants.entered(cluster, entry)
+    if not cluster.is_paused:
+        cluster.shapes.release(request.shape.key)
+    for hold in node.holds:
+        hold.is_broken = True
+        holds.make_due(cluster, hold)
+    if is_suspended:
+        evictions.set_aside(cluster, entry)
+    cluster.is_settled = False
+    return entry
+
+
+def _new_request(cluster: Cluster, app: App, key: AskKey, share: Share, resources: Resources, rules: Rules) -> Request:
+    """During a pause it is kept with its shape, since most of the containers to come will be like it."""
+    request = Request(app, key, share, resources=resources, size=cluster.lanes.pack(resources), rules=rules)
+    if rules.gang:
+        gang = request.gang = app.gang_for(request)
+        gang.same = gang.same or rules.gang.same
+        cluster.to_refile[gang] = None
+    request.shape = cluster.shapes.acquire(shapes.key_of(request))
+    if cluster.is_paused:
+        if request.shape in cluster.adopted_shapes:
+            cluster.shapes.release(request.shape.key)
+        cluster.adopted_shapes[request.shape] = None
+        if not rules.gang:
+            cluster.last_adopted[app] = request
+    return request
+
+
+def end(cluster: Cluster) -> None:
+    """Lets go of what was kept for the containers to come."""
+    cluster.last_adopted.clear()
+    while cluster.adopted_shapes:
+        cluster.shapes.release(cluster.adopted_shapes.popitem()[0].key)
+
+
+def hand_over(cluster: Cluster, entry: Entry, app: App) -> Entry:
+    """Its rules now count among the new attempt's containers. If it was under notice, it is judged afresh."""
+    departure, is_suspended = entry.departure, entry.state is EntryState.SUSPENDED
+    has_begun = departure.action if departure and departure.has_begun else None
+    # Its start by the time that it has left, which is later if it has ever been suspended.
+    started = entry.end - entry.rules.time_limit if entry.rules.time_limit and not is_suspended else entry.start
+    grants.release(cluster, entry, ask_again=False)
+    new = adopt(
+        cluster,
+        app,
+        entry.node,
+        entry.key,
+        entry.resources,
+        entry.rules,
+        started,
+        is_suspended or has_begun is Action.SUSPEND,
+        entry.shape.key.partition,
+    )
+    new.start = entry.start
+    if is_suspended:
+        new.time_left = entry.time_left
+    if has_begun not in (None, Action.SUSPEND):
+        evictions.leaving(cluster, new)
+    return new
+
+
+def _activate(cluster: Cluster, app: App, *, has_am: bool) -> None:
+    """What runs was admitted once. Its AM, if that is what was found, is not asked for again."""
+    if has_am and (request := app.requests.get(AM_KEY)):
+        requests.withdraw(cluster, request)
+    if has_am or not app.spec.am:
+        requests.close_opening(cluster, app)
+    if not app.is_active:
+        admission.activate(app)
+        for request in requests.of(app):
+            ask_groups.file(cluster, request)

@@ -1,0 +1,148 @@
+"""Nodes joining, changing and leaving."""
+
+from rm.scheduler.allocation import grants
+from rm.scheduler.limits import admission
+from rm.scheduler.pending import holds
+from rm.scheduler.preemption import eligibility
+from rm.scheduler.state import ledger
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import Node
+from rm.scheduler.state.messages import NodeSpec
+from rm.scheduler.state.tags import discard
+from yarn_common.base import labels
+
+SMALL_CLUSTER = 100
+CATCH_UP_AFTER = 0.2  # Seconds.
+CATCH_UP_IN_PAUSE = 5.0  # Nothing is granted then, and the end of the pause catches up too.
+
+
+def add(cluster: Cluster, spec: NodeSpec) -> Node:
+    _check(cluster, spec)
+    node = Node(spec, cluster.partition(spec.partition), next(cluster.node_serials))
+    cluster.nodes[node], cluster.numbered[node.serial] = None, node
+    _enter(cluster, node, spec)
+    return node
+
+
+def remove(cluster: Cluster, node: Node) -> None:
+    assert not node.entries, "Its containers must be released first."
+    _leave(cluster, node)
+    del cluster.nodes[node], cluster.numbered[node.serial]
+    node.changed = 0
+    cluster.resumable.pop(node, None)
+    changed(cluster)
+
+
+def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
+    """Its containers stay, and are counted under the new labels and partition. A NoExecute taint ends them."""
+    _check(cluster, spec)
+    holds.drop_on(cluster, node)
+    entries = sorted(node.entries, key=lambda entry: entry.serial)
+    for entry in entries:
+        eligibility.index(cluster, entry, -1)
+    with ledger.Trial(cluster) as trial:
+        for entry in entries:
+            trial.remove(entry)
+        _leave(cluster, node)
+        _enter(cluster, node, spec)
+        for entry in entries:
+            entry.share = entry.app.queue.shares[spec.partition]
+    changed(cluster)
+    for entry in entries:
+        eligibility.index(cluster, entry, 1)
+        grants.enforce_taints(cluster, entry)
+    cluster.may_resume(node)
+
+
+def set_unavailable(cluster: Cluster, node: Node, why: str) -> None:
+    if why != node.unavailable:
+        holds.drop_on(cluster, node)
+        for view in cluster.views:
+            view.forget(node)
+        node.unavailable = why
+        _forget_roomy(cluster)
+        cluster.touch(node)
+        if not why:
+            _gained(cluster, node)
+
+
+def _check(cluster: Cluster, spec: NodeSpec) -> None:
+    """Whatever can raise, before anything is changed."""
+    for taint in spec.taints:
+        labels.parse_taint(taint)
+    cluster.lanes.pack(spec.resources)
+    cluster.partition(spec.partition)
+
+
+def _enter(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
+    node.spec, node.partition = spec, cluster.partition(spec.partition)
+    node.capacity = node.free = node.unheld = cluster.lanes.pack(spec.resources)
+    node.labels = {**spec.labels, labels.NODE: spec.name, labels.RACK: spec.rack}
+    node.taints = tuple(map(labels.parse_taint, spec.taints))
+    node.partition.is_awaited = False
+    node.partition.total += node.capacity
+    node.partition.free += node.capacity
+    cluster.largest = cluster.lanes.most(cluster.largest, node.capacity)
+    for name in _names(spec):
+        cluster.named.setdefault(name, {})[node] = None
+    for key, value in spec.labels.items():
+        cluster.labelled.setdefault(key, {}).setdefault(value, {})[node] = None
+    for topology in cluster.tags.topologies:
+        topology.add(node)
+    cluster.touch(node)
+    _gained(cluster, node)
+
+
+def _leave(cluster: Cluster, node: Node) -> None:
+    holds.drop_on(cluster, node)
+    node.partition.total -= node.capacity
+    node.partition.free -= node.capacity
+    node.partition.is_stale = True
+    for name in _names(node.spec):
+        discard(cluster.named, name, node)
+    for key, value in node.spec.labels.items():
+        discard(cluster.labelled[key], value, node)
+        if not cluster.labelled[key]:
+            del cluster.labelled[key]
+    for topology in cluster.tags.topologies:
+        topology.remove(node)
+    for view in cluster.views:
+        view.forget(node)
+
+
+def _forget_roomy(cluster: Cluster) -> None:
+    for partition in cluster.partitions.values():
+        partition.roomy = None
+
+
+def _names(spec: NodeSpec) -> list[str]:
+    return list(dict.fromkeys(filter(None, [spec.name, spec.host, spec.rack])))
+
+
+def _gained(cluster: Cluster, node: Node) -> None:
+    """Nodes come in bursts, and one more is little to a large cluster. So there, limits catch up a moment later."""
+    cluster.gained.append(node.partition)
+    if cluster.apps and node.partition.sizes and len(cluster.gained) < (len(cluster.nodes) - SMALL_CLUSTER) // 32:
+        _layout_changed(cluster)
+        grants.room_opened(cluster, node)
+        cluster.no_later_than(cluster.now + (CATCH_UP_IN_PAUSE if cluster.is_paused else CATCH_UP_AFTER), changed, None)
+    else:
+        changed(cluster)
+
+
+def _layout_changed(cluster: Cluster) -> None:
+    cluster.layout += 1
+    _forget_roomy(cluster)
+    cluster.is_settled = False
+
+
+def changed(cluster: Cluster, _: None = None) -> None:
+    """Limits move with the cluster's size, and spreads with its domains, so any refusal may have lifted."""
+    cluster.cancel(changed, None)
+    while cluster.gained:
+        cluster.gained.pop().is_stale = True
+    _layout_changed(cluster)
+    cluster.parking.wake_all()
+    admission.reconsider_all(cluster)
+    cluster.try_every_hold()
+    cluster.review_everything()

@@ -1,0 +1,112 @@
+"""A new configuration on a running cluster: all of it or none."""
+
+import attrs
+
+from rm.scheduler.limits import admission
+from rm.scheduler.pending import ask_groups, holds, past_usage, requests
+from rm.scheduler.preemption import eligibility, rebalance
+from rm.scheduler.state import quotas
+from rm.scheduler.state.cluster import Cluster
+from rm.scheduler.state.entities import App, Entry
+from rm.scheduler.state.ledger import Trial
+from rm.scheduler.state.queues import Queue
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.queues import QueueConfig
+from yarn_common.errors import InvalidInput
+
+
+def apply(cluster: Cluster, config: Config) -> None:
+    """Containers that the new limits would not allow keep running, unless they are then preempted."""
+    entries = [entry for node in cluster.nodes for entry in node.entries]
+    waiting = [request for app in cluster.apps for request in requests.of(app) if request.is_pending]
+    _check(cluster, config, entries)
+    for hold in [hold for hold in (*cluster.holds, *cluster.claims) if not hold.is_declared]:
+        holds.drop(cluster, hold)
+    for request in waiting:
+        ask_groups.unfile(cluster, request)
+    cluster.parking.wake_all()
+    ask_groups.catch_up(cluster)
+    if _counted_by(config) == _counted_by(cluster.config):
+        known = cluster.quotas
+        cluster.configure(config)
+        cluster.quotas = known
+    else:
+        _with_new_classes(cluster, config, sorted(entries, key=lambda entry: entry.serial))
+    for shape in cluster.shapes:
+        shape.reconfigure(cluster)
+    for view in cluster.views:
+        view.reset()
+    past_usage.update(cluster, cluster.past_usage)
+    for request in waiting:
+        ask_groups.file(cluster, request)
+    admission.reconsider_all(cluster)
+    rebalance.schedule(cluster)
+
+
+def set_queues(cluster: Cluster, root: QueueConfig) -> None:
+    """The tree alone, which leaves lines and holds as they are."""
+    _check_queues(cluster, root)
+    cluster.parking.wake_all()
+    ask_groups.catch_up(cluster)
+    cluster.config = attrs.evolve(cluster.config, root=root)
+    cluster.set_queues(root)
+    admission.reconsider_all(cluster)
+    cluster.review_everything()
+    cluster.try_every_hold()
+
+
+def is_idle(queue: Queue) -> bool:
+    is_used = queue.applications or any(share.used for share in queue.shares.values())
+    return not is_used and all(map(is_idle, queue.children))
+
+
+def _counted_by(config: Config) -> object:
+    settings = config.scheduler
+    per_user = settings.max_parallel_apps_per_user, settings.max_parallel_apps_by_user
+    return config.priority_classes, config.limits, per_user
+
+
+def _check_queues(cluster: Cluster, root: QueueConfig) -> None:
+    leaves = {queue.path for queue in root.walk() if queue.is_leaf}
+    for queue in cluster.queues.values():
+        if not queue.children and queue.path not in leaves and not is_idle(queue):
+            raise InvalidInput(
+                f"Queue {queue.path} still has applications, so it cannot be removed or given children. "
+                "Stop it, and let them finish first."
+            )
+
+
+def _check(cluster: Cluster, config: Config, entries: list[Entry]) -> None:
+    _check_queues(cluster, config.root)
+    in_use = {entry.rules.class_ for entry in entries} | {app.class_name for app in cluster.apps}
+    in_use |= {request.rules.class_ for app in cluster.apps for request in requests.of(app) if request.count}
+    if removed := sorted(in_use - quotas.classes_of(config).keys()):
+        raise InvalidInput(f"The class {removed[0]} is in use, so it cannot be removed. Let its work finish first.")
+
+
+def _with_new_classes(cluster: Cluster, config: Config, entries: list[Entry]) -> None:
+    """Everything is counted again, under the new limits and with its class's new priority."""
+    old = cluster.classes
+    for entry in entries:
+        eligibility.index(cluster, entry, -1)
+    with Trial(cluster) as trial:
+        declared = [entry for hold in cluster.holds for entry in hold.entries]
+        for entry in entries + declared:
+            trial.remove(entry)
+        cluster.configure(config)
+        for entry in entries + declared:
+            name, home = entry.rules.class_, entry.app.queue.shares[entry.shape.key.partition]
+            entry.quotas = quotas.on_resources(cluster, home, entry.app.spec.user, name)
+            if entry.priority == old[name].priority:
+                entry.priority = cluster.classes[name].priority
+    for entry in entries:
+        eligibility.index(cluster, entry, 1)
+    for app in cluster.apps:
+        _count_again(cluster, app)
+
+
+def _count_again(cluster: Cluster, app: App) -> None:
+    app.quotas = quotas.on_jobs(cluster, app.queue, app.spec.user, app.class_name)
+    for quota in app.quotas:
+        quota.submitted += 1
+        quota.running += app.is_active

@@ -1,0 +1,59 @@
+"""The tokens that operators have issued. One is good only while it is listed here."""
+
+import secrets
+from collections.abc import Callable
+
+from rm.model.bounds import LONGEST_NAME, check_length, check_name
+from rm.store.journal import Journal, Kind
+from yarn_common.base.units import format_duration
+from yarn_common.errors import InvalidInput
+from yarn_common.model.issued_tokens import IssuedToken, Revocation, TokenRequest
+
+TOKENS = Kind("tokens", IssuedToken)
+MOST_TOKENS = 20_000
+LONGEST_LIFETIME = 3650 * 86400
+
+
+class Registry:
+    def __init__(self, journal: Journal, wall_time: Callable[[], float]) -> None:
+        self._journal = journal
+        self._wall_time = wall_time
+        self.by_id = journal.load(TOKENS)
+
+    def issue(self, request: TokenRequest, by: str) -> IssuedToken:
+        check_name("The user", request.user)
+        if request.user != request.user.strip() or request.user == "*" or "," in request.user:
+            raise InvalidInput(f"No ACL could name the user {request.user!r}. Give one name.")
+        if not check_length("The note", request.note, LONGEST_NAME).isprintable():
+            raise InvalidInput("The note must be one line of printable characters.")
+        if not 0 < request.lifetime <= LONGEST_LIFETIME:
+            raise InvalidInput(f"A token must last for more than 0s and at most {format_duration(LONGEST_LIFETIME)}.")
+        if len(self.by_id) >= MOST_TOKENS and len(self.current()) >= MOST_TOKENS:
+            raise InvalidInput(f"There are {MOST_TOKENS} tokens, which is the most. Revoke some.")
+        now = self._wall_time()
+        token = IssuedToken(
+            id=secrets.token_hex(8),
+            user=request.user,
+            issued_by=by,
+            issued=now,
+            expires=now + request.lifetime,
+            note=request.note,
+        )
+        self.by_id[token.id] = token
+        self._journal.put(TOKENS, token.id, token)
+        return token
+
+    def current(self) -> list[IssuedToken]:
+        """Oldest first. Those that have expired are forgotten."""
+        now = self._wall_time()
+        self.remove([token for token in self.by_id.values() if token.expires <= now])
+        return sorted(self.by_id.values(), key=lambda token: (token.issued, token.id))
+
+    def matching(self, wanted: Revocation) -> list[IssuedToken]:
+        ids = set(wanted.ids)
+        return [token for token in self.current() if token.id in ids or token.user == wanted.user]
+
+    def remove(self, tokens: list[IssuedToken]) -> None:
+        for token in tokens:
+            del self.by_id[token.id]
+            self._journal.delete(TOKENS, token.id)

@@ -1,1 +1,0 @@
-"""The RM's RPC services. Protobuf messages stop here."""

@@ -1,0 +1,132 @@
+"""What an AM hears of preemption."""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from am_client import Ask, Container, Exited, ExitReason, Granted, PreemptionNotice, Resumed, Spared, Suspended
+from am_client.am.ask_table import AskTable, Reply
+from am_client.stock.runner import MOST_MISHAPS
+from tests.am_client.support import SMALL, Ran, by_task, eventually, job, take
+from treadle.local import LocalCluster
+from yarn_common.base.ids import Address, ContainerId
+from yarn_common.model.records import Token
+from yarn_common.model.reports import PreemptionNews, PreemptionStep
+
+CLASSES = {
+    "warned": {"priority": 1, "notice": "1h"},
+    "requeued": {"priority": 1},
+    "killed": {"priority": 1, "when-preempted": "kill"},
+    "suspended": {"priority": 1, "when-preempted": "suspend"},
+    "hi": {"priority": 5},
+}
+ONE = Ask(resources=SMALL)
+WHOLE_NODE = Ask(resources={**SMALL, "vcores": 2})
+
+
+@pytest.fixture(scope="module")
+def two_vcores():
+    with LocalCluster(config={"priority-classes": CLASSES}, node_memory="4GiB", node_vcores=2) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(two_vcores):
+    with two_vcores.client() as client:
+        eventually(lambda: not client.nodes()[0].containers)
+        yield client
+
+
+def fill(client, am):
+    am.request(Ask(count=2, resources=SMALL))
+    containers = [take(am, Granted).container for _ in range(2)]
+    for container in containers:
+        am.launch(container, ["sleep", "300"])
+    eventually(lambda: [each.state for each in client.containers(am.application)] == ["running"] * 2)
+    return containers
+
+
+@pytest.mark.parametrize("relief", ["the ask is cancelled", "another is given back"])
+def test_a_container_under_notice_is_spared(client, relief):
+    with client.master(class_="warned") as low, client.master(class_="hi") as high:
+        containers = fill(client, low)
+        before = time.time()
+        request = high.request(ONE)
+        notice = take(low, PreemptionNotice)
+        assert before + 3000 < notice.deadline <= time.time() + 3600
+        assert notice.victim.taker == str(high.application)
+        assert "class hi outranks class warned" in str(notice)
+        if relief == "the ask is cancelled":
+            high.cancel(request)
+        else:
+            (other,) = (each for each in containers if each != notice.container)
+            low.release(other)
+            take(high, Granted)
+        assert take(low, Spared).container == notice.container
+
+
+@pytest.mark.parametrize(
+    ("class_", "reason"), [("requeued", ExitReason.PREEMPTED), ("killed", ExitReason.PREEMPTED_FOR_GOOD)]
+)
+def test_an_exit_says_whether_to_run_it_again(client, class_, reason):
+    with client.master(class_=class_) as low, client.master(class_="hi") as high:
+        fill(client, low)
+        high.request(ONE)
+        exited = take(low, Exited)
+        assert (exited.reason, exited.exit_status) == (reason, -102)
+        assert exited.reason.is_mishap == (class_ == "requeued")
+        assert str(high.application) in exited.diagnostics
+        assert [each.container for each in client.preemptions(high.application)] == [exited.container.id]
+
+
+def test_an_am_hears_of_suspension_and_resumption(client):
+    with client.master(class_="suspended") as low:
+        fill(client, low)
+        with client.master(class_="hi") as high:
+            high.request(ONE)
+            suspended = take(low, Suspended)
+            take(high, Granted)
+        assert take(low, Resumed).container == suspended.container
+
+
+LISTENER = """
+from am_client import PreemptionNotice, start_master
+with start_master() as am:
+    while not isinstance(event := am.next_event(), PreemptionNotice):
+        pass
+    print(event.request, event.container, event.victim.ask)
+"""
+
+
+def test_a_managed_am_has_notice_of_its_own_preemption(client):
+    application = client.submit([sys.executable, "-c", LISTENER], class_="warned", ask=Ask(resources={"vcores": 2}))
+    eventually(lambda: client.application(application).state == "RUNNING")
+    with client.master(class_="hi") as high:
+        high.request(ONE)
+        assert by_task(client.logs(application, follow=True)) == {"am": b"None None am\n"}
+
+
+def test_hadoops_repeated_preemption_message_is_one_notice():
+    table = AskTable()
+    request = table.add(ONE)
+    id = ContainerId.parse("container_1_0001_01_000002")
+    container = Container(id, "n1", Address("n1", 1), ONE.resources, request.key, Token(b"", b"", ""))
+    news = [PreemptionNews(id, PreemptionStep.NOTICE)]
+    for granted in ([container], []):
+        table.call()
+        table.answered(Reply(response_id=1, granted=granted, preemptions=news))
+    assert list(iter(table.next_event, None)) == [Granted(request, container), PreemptionNotice(request, container)]
+
+
+def test_the_stock_am_never_tires_of_requeues(client, two_vcores, tmp_path):
+    tries = tmp_path / "tries"
+    script = f"echo >> tries; [ $(wc -l < tries) -gt {MOST_MISHAPS} ] || exec sleep 300"
+    with ThreadPoolExecutor() as pool, client.master(class_="hi") as high:
+        ran = pool.submit(Ran, two_vcores.client(), job(script, chdir=tmp_path, class_="requeued"))
+        for count in range(1, MOST_MISHAPS + 1):
+            eventually(lambda count=count: tries.exists() and len(tries.read_text()) == count)
+            high.request(WHOLE_NODE)
+            high.release(take(high, Granted).container)
+        assert ran.result().exit_code == 0

@@ -1,0 +1,208 @@
+"""A job outlives its AM and its RM, and no task runs twice."""
+
+import os
+import signal
+from collections import Counter
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from am_client import Ask, Job, Task
+from am_client.stock import checkpoint
+from am_client.stock.checkpoint import Entry, Logbook
+from tests.am_client.support import PATIENCE, SMALL, by_task, eventually
+from treadle.local import LocalCluster
+from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
+from yarn_common.base.resources import Resources
+from yarn_common.model.asks import AskKey
+from yarn_common.model.records import Container, ContainerStatus, Token
+
+# It notes its start, waits for a file of its name, and exits with what that holds.
+GATED = "echo $TREADLE_TASK >> runs; until [ -s $TREADLE_TASK ]; do sleep 0.05; done; exit $(cat $TREADLE_TASK)"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    config = {"properties": {"yarn.resourcemanager.am.max-attempts": 20}, "resourcemanager": {"grant-expiry": "10s"}}
+    with LocalCluster(tmp_path_factory.mktemp("cluster"), 2, config, "16GiB", 2) as cluster:
+        yield cluster
+
+
+class Watched:
+    def __init__(self, client, folder, command=GATED, **fields):
+        self.client, self.folder = client, folder
+        (folder / "runs").touch()
+        self.id = client.submit_job(Job(tasks={"t": Task(command=command, chdir=folder, resources=SMALL, **fields)}))
+
+    def runs(self):
+        return Counter((self.folder / "runs").read_text().split())
+
+    def await_runs(self, count):
+        eventually(lambda: self.runs().total() >= count)
+
+    def let_go(self, *indexes, code=0):
+        for index in indexes:
+            (self.folder / f"t.{index}").write_text(str(code))
+
+    def am(self, attempt):
+        def find():
+            prefix = f"_{self.id.cluster_timestamp}_{self.id.number:04d}_{attempt:02d}_"
+            for process in psutil.process_iter(["cmdline", "environ"]):
+                is_stock = (process.info["cmdline"] or [])[-2:] == ["-m", "am_client.stock"]
+                if is_stock and prefix in (process.info["environ"] or {}).get("CONTAINER_ID", ""):
+                    return process
+            return None
+
+        return eventually(find)
+
+    def await_ended(self, count):
+        eventually(lambda: sum(c.state == "ended" and c.ask != "am" for c in self.client.containers(self.id)) >= count)
+
+    def result(self):
+        report = self.client.wait(self.id, PATIENCE)
+        return report.final_status, report.attempt
+
+
+def once_each(count):
+    return Counter(f"t.{index}" for index in range(count))
+
+
+@pytest.mark.parametrize("restarts_rm", [False, True])
+def test_done_running_unheard_and_waiting_tasks_each_run_once(cluster, client, tmp_path, restarts_rm):
+    job = Watched(client, tmp_path, count=8)
+    job.await_runs(4)
+    job.let_go(0)
+    job.await_runs(5)
+    (am := job.am(1)).suspend()
+    job.let_go(1)
+    job.await_ended(2)
+    if restarts_rm:
+        cluster.stop_daemon("rm", signal.SIGKILL)
+    am.kill()
+    job.let_go(2)
+    if restarts_rm:
+        cluster.start_daemon("rm")
+    job.await_runs(7)
+    job.let_go(*range(8))
+    assert (job.result(), job.runs()) == (("SUCCEEDED", 2), once_each(8))
+    assert b"goes on from the last" in by_task(client.logs(job.id), "stderr")["am"]
+
+
+def test_the_same_attempt_rides_out_a_restart_of_the_rm(cluster, client, tmp_path):
+    job = Watched(client, tmp_path, count=6)
+    job.await_runs(4)
+    cluster.stop_daemon("rm", signal.SIGKILL)
+    job.let_go(0, 1)
+    cluster.start_daemon("rm")
+    job.await_runs(6)
+    job.let_go(*range(6))
+    assert (job.result(), job.runs()) == (("SUCCEEDED", 1), once_each(6))
+
+
+def test_retries_that_were_used_stay_used(client, tmp_path):
+    job = Watched(client, tmp_path, f"trap 'rm t.0' EXIT; {GATED}", retries=1)
+    job.let_go(0, code=3)
+    job.await_runs(2)
+    job.am(1).kill()
+    job.let_go(0, code=4)
+    assert (job.result(), job.runs(), client.application(job.id).exit_code) == (("FAILED", 2), {"t.0": 2}, 4)
+
+
+def test_a_gang_that_fills_the_cluster_is_taken_over_and_still_restarts_as_one(client, tmp_path):
+    job = Watched(client, tmp_path, f"trap 'rm -f $TREADLE_TASK' EXIT; {GATED}", count=4, gang=True, retries=1)
+    job.await_runs(4)
+    job.let_go(0)
+    job.await_ended(1)
+    job.am(1).kill()
+    eventually(lambda: (report := client.application(job.id)).attempt == 2 and report.state == "RUNNING")
+    assert job.runs() == once_each(4)
+    job.let_go(1, code=1)
+    job.await_runs(8)
+    job.let_go(*range(4))
+    assert (job.result(), job.runs()) == (("SUCCEEDED", 2), once_each(4) + once_each(4))
+
+
+def test_an_am_that_is_killed_in_full_flight(client, tmp_path):
+    job = Watched(client, tmp_path, "echo $TREADLE_TASK >> runs; sleep 0.1", count=120)
+    for attempt in (1, 2, 3):
+        job.await_runs(job.runs().total() + 5)
+        job.am(attempt).kill()
+        eventually(lambda attempt=attempt: client.application(job.id).attempt > attempt)
+    assert (job.result(), job.runs()) == (("SUCCEEDED", 4), once_each(120))
+
+
+HEIR = """
+import os
+from am_client import *
+
+with start_master() as am:
+    if am.attempt.number == 1:
+        am.request(Ask(resources={"memory": "64MiB"}))
+        am.launch(container := next(am).container, "echo left running; sleep 50")
+        while not am.read_log(container):
+            pass
+        os._exit(1)
+    assert isinstance(event := am.next_event(50), Inherited)
+    print(am.read_log(event.container).decode(), end="")
+    am.stop(event.container)
+    print(*(event.reason for event in am))
+"""
+
+
+def test_your_own_am_inherits_containers(client):
+    command = ["sh", "-c", 'exec "$TREADLE_PYTHON" -c "$0"', HEIR]
+    application = client.submit(command, ask=Ask(resources={"vcores": 0}), keep_containers=True)
+    assert client.wait(application, PATIENCE).final_status == "SUCCEEDED"
+    assert by_task(client.logs(application))["am"] == b"left running\nstopped\n"
+
+
+class Shelf:
+    is_treadle, saved = True, b""
+
+    def save_checkpoint(self, data):
+        self.saved = data
+
+    def load_checkpoint(self):
+        return self.saved
+
+
+def entry(index, number, name="a\nb"):
+    container_id = ContainerId(AttemptId(ApplicationId(1, 1), 1), number)
+    container = Container(container_id, "n1", Address("::1", 1), Resources(), AskKey(0, 0), Token(b"", b"", ""))
+    return Entry(name=name, index=index, count=99, container=container)
+
+
+def reopened(shelf, on_note=lambda note: None):
+    book = Logbook(on_note)
+    book.recall(shelf, is_first_attempt=False)
+    return book
+
+
+@given(st.lists(st.tuples(st.sampled_from(["launch", "succeed", "fail", "retry", "crash"]), st.integers(0, 9))))
+def test_the_logbook_always_knows_what_is_unfinished(steps):
+    book, started, unfinished = reopened(shelf := Shelf()), 0, {}
+    for number, (step, pick) in enumerate(steps):
+        index = sorted(unfinished)[pick % len(unfinished)] if unfinished else None
+        if step == "launch" or (step == "retry" and index is not None and unfinished[index][1]):
+            index, started = (started, started + 1) if step == "launch" else (index, started)
+            book.launching([new := entry(index, number)])
+            unfinished[index] = new.container.id, False
+        elif step in ("succeed", "fail") and index is not None and not unfinished[index][1]:
+            container, _ = unfinished.pop(index)
+            book.saw([ContainerStatus(container, True, int(step == "fail"))] * 2)
+            unfinished |= {index: (container, True)} if step == "fail" else {}
+        elif step == "crash":
+            book = reopened(shelf)
+        past = reopened(shelf).past
+        assert past.started.get("a\nb", 0) == started
+        assert {each.index: (each.container.id, bool(each.end)) for each in past.entries} == unfinished
+
+
+def test_a_logbook_that_is_too_large_is_emptied_rather_than_left_stale(monkeypatch):
+    monkeypatch.setattr(checkpoint, "LARGEST_CHECKPOINT", 500)
+    book = reopened(shelf := Shelf(), (notes := []).append)
+    book.launching([entry(0, 0)])
+    book.launching([entry(1, 1, os.urandom(500).hex())])
+    assert not reopened(shelf).past.started and "whole job runs again" in notes[0]

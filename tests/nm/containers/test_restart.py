@@ -1,0 +1,98 @@
+"""An NM in a process of its own is killed with SIGKILL, and another takes over its folders."""
+
+import json
+import os
+import signal
+import subprocess
+import zipfile
+
+import pytest
+import pytest_twisted
+from pytest_twisted import ensureDeferred
+
+from tests.nm.support import crash, is_running, until
+from yarn_common.errors import InvalidInput
+from yarn_common.model.launch import FileKind, LocalFile
+from yarn_common.model.records import ExitStatus
+
+CONTAINER = "container_1_0001_01_000001"
+
+
+@pytest_twisted.async_fixture()
+async def doomed(bench):
+    await bench.start_rm()
+    return bench.spawn_nm(bench.rm.address)
+
+
+@ensureDeferred
+async def test_containers_are_picked_up_in_every_state(bench, doomed, tmp_path):
+    am = await bench.master()
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("f", "still cached")
+    files = {"a": LocalFile((tmp_path / "a.zip").as_uri(), FileKind.ARCHIVE)}
+    wait_for = f"echo $PPID; until [ -e {tmp_path}/%s ]; do sleep 0.02; done; "
+    stubborn = "trap '' TERM; echo $$; setsid sleep 60 & echo $!; wait"
+    goes_on = await am.script(wait_for % "later" + "cat a/f >&2; exit 4", files=files)
+    exits = await am.script("setsid sleep 60 & echo $!; " + wait_for % "now" + "exit 3")
+    was_stopping, stopped_later = await am.script(stubborn), await am.script(stubborn)
+    await am.pids(goes_on, 1)
+    orphan, wrapper = await am.pids(exits, 2)
+    stopping_pids, later_pids = await am.pids(was_stopping, 2), await am.pids(stopped_later, 2)
+    await am.stop(was_stopping)
+
+    crash(doomed)
+    (tmp_path / "now").touch()
+    await until(lambda: not is_running(wrapper))
+    await bench.start_nm()
+
+    assert bench.nm.address == goes_on.node_address
+    assert (await am.exit_of(exits)).exit_status == 3
+    assert (await am.exit_of(was_stopping)).exit_status == ExitStatus.STOPPED_BY_AM
+    assert not any(map(is_running, [orphan, *stopping_pids]))
+    assert all(map(is_running, later_pids))
+    await am.launch(stopped_later, "echo again")
+    await am.stop(stopped_later)
+    assert (await am.exit_of(stopped_later)).exit_status == ExitStatus.STOPPED_BY_AM
+    assert not any(map(is_running, later_pids))
+    (tmp_path / "later").touch()
+    status = await am.exit_of(goes_on)
+    assert (status.exit_status, status.diagnostics.splitlines()[-1]) == (4, "still cached")
+    await bench.nm.stop()
+    assert not any(map(bench.left_in, ["apps", "cache", "records", "trash"]))
+
+
+@ensureDeferred
+async def test_a_container_that_died_unseen_is_reported_lost(bench, doomed):
+    am = await bench.master()
+    container = await am.script("echo $PPID; exec sleep 60")
+    (wrapper,) = await am.pids(container, 1)
+    crash(doomed)
+    os.killpg(wrapper, signal.SIGKILL)
+    await bench.start_nm()
+    assert (await am.exit_of(container)).exit_status == ExitStatus.ABORTED
+
+
+def leave_record(folder, **facts):
+    (records := folder / "work/treadle-records").mkdir(parents=True)
+    (records / CONTAINER).write_text(json.dumps(facts) + '\n{"cut sho')
+    os.mkfifo(records / f"{CONTAINER}.fifo")
+
+
+@ensureDeferred
+async def test_a_stranger_with_a_recorded_pid_is_left_alone(bench, tmp_path):
+    with subprocess.Popen(["sleep", "60"], start_new_session=True) as stranger:
+        try:
+            leave_record(tmp_path, version=1, mark=2**61, pid=stranger.pid)
+            await bench.start()
+            await until(lambda: not bench.left_in("records"))
+            assert stranger.poll() is None
+        finally:
+            stranger.kill()
+
+
+@ensureDeferred
+async def test_a_record_of_another_version_is_refused_and_kept(bench, tmp_path):
+    leave_record(tmp_path, version=2)
+    with pytest.raises(InvalidInput, match="version 2"):
+        await bench.start()
+    assert len(bench.left_in("records")) == 2

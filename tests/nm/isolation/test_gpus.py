@@ -1,0 +1,121 @@
+"""Two harmless devices stand in for the cards, so the kernel's denial is real."""
+
+import os
+
+import pynvml
+import pytest
+from pytest_twisted import ensureDeferred
+
+from nm.isolation import gpus
+from nm.isolation.device_filter import Device
+from tests.nm.containers.test_orders import stop
+from tests.nm.support import crash, is_running, isolation, needs_root, until
+from yarn_common.base.resources import Resources
+from yarn_common.model.records import ExitStatus
+from yarn_common.wire import convert
+
+STAND_INS = {"GPU-a": "/dev/full", "GPU-b": "/dev/zero"}
+CARDS = {name: Device(os.major(os.stat(at).st_rdev), os.minor(os.stat(at).st_rdev)) for name, at in STAND_INS.items()}
+SHOW = 'echo "${CUDA_VISIBLE_DEVICES-unset}"; for d in full zero; do head -c0 /dev/$d && echo $d; done; true'
+
+
+def asking(count):
+    return {"resources": Resources.of([("memory", 64), ("vcores", 1), ("gpu", count)])}
+
+
+@pytest.fixture(autouse=True)
+def no_narrowing(monkeypatch):
+    monkeypatch.delenv(gpus.VARIABLE, raising=False)
+
+
+@needs_root
+@ensureDeferred
+@pytest.mark.parametrize("cgroups", ["v1", "v2"])
+async def test_a_container_can_open_only_the_gpus_that_it_was_given(rm, monkeypatch, cgroups):
+    monkeypatch.setattr(gpus, "discover", lambda: CARDS)
+    am = await rm.start_nm(isolation=isolation(cgroups))
+    assert convert.read_resources(rm.registrations[0].resource).get("gpu") == 2
+    assert await rm.output(am, SHOW, environment={gpus.VARIABLE: "0,1"}) == "\n"
+    assert await rm.output(am, SHOW, asking(2)) == "GPU-a,GPU-b\nfull\nzero\n"
+    assert await rm.output(am, SHOW, asking(1)) == "GPU-a\nfull\n"
+    await am.pids(await rm.start(am, "echo 1; sleep 60", asking(1)), 1)
+    assert await rm.output(am, SHOW, asking(1)) == "GPU-b\nzero\n"
+    assert "the node has 2" in (await rm.run(am, "true", asking(3))).diagnostics
+
+
+@ensureDeferred
+async def test_on_a_personal_node_a_task_that_asks_for_none_keeps_its_own(rm, monkeypatch):
+    monkeypatch.setattr(gpus, "discover", lambda: CARDS)
+    am = await rm.start_nm(isolation=isolation(personal=True))
+    assert await rm.output(am, SHOW) == "unset\nfull\nzero\n"
+    assert await rm.output(am, SHOW, environment={gpus.VARIABLE: "1"}) == "1\nfull\nzero\n"
+    assert (await rm.output(am, SHOW, asking(1), environment={gpus.VARIABLE: "1"})).startswith("GPU-a\n")
+
+
+@pytest.mark.parametrize(
+    ("configured", "visible", "names"),
+    [
+        (None, None, ["GPU-a", "GPU-b"]),
+        (1, None, ["GPU-a"]),
+        (0, None, []),
+        (None, "", []),
+        (None, "1, GPU-a,1,7", ["GPU-b", "GPU-a"]),
+        (3, None, ["0", "1", "2"]),
+        (2, "5,6,7", ["5", "6"]),
+    ],
+)
+def test_which_are_offered(configured, visible, names):
+    assert gpus.Gpus(CARDS, configured, visible).names == names
+
+
+@ensureDeferred
+@pytest.mark.parametrize("cgroups", ["auto", "none"])
+@pytest.mark.parametrize("event", ["a kill in the launch", "a restart", "an expiry"])
+async def test_a_gpu_is_used_again_only_when_its_stubborn_holder_is_gone(rm, tmp_path, event, cgroups):
+    settings = {"resources": {"gpu": 1}, "isolation": isolation(cgroups), "sleep_delay_before_sigkill": 0.3}
+    if event == "a restart":
+        doomed = rm.bench.spawn_nm(rm.address, **settings)
+        await until(lambda: rm.beats)
+        am = rm.master(rm.node)
+    else:
+        am = await rm.start_nm(**settings)
+    # The lock is held for as long as any of its processes lives.
+    text = f"trap '' TERM; exec 9>{tmp_path}/card; flock 9; setsid sleep 60 & echo $$ $!; wait"
+    holder, pids = await rm.start(am, text, asking(1)), []
+    if event == "a kill in the launch":
+        await am.stop(holder)
+    else:
+        pids = await am.pids(holder, 1)
+    if event == "a restart":
+        crash(doomed)
+        am = await rm.start_nm(**settings)
+    second = await rm.start(am, f"flock -n {tmp_path}/card echo $CUDA_VISIBLE_DEVICES", asking(1))
+    if pids:
+        assert not (await am.read(second, wait_ms=100)).data
+        assert all(map(is_running, pids))
+        stop(rm, holder, 100)  # As the RM does with what a returning node should no longer have.
+    assert (await rm.exit_of(second)).exit_status == 0
+    assert (await rm.exit_of(holder)).exit_status in (ExitStatus.STOPPED_BY_AM, ExitStatus.KILLED_BY_RM)
+    assert not any(map(is_running, pids))
+
+
+def test_discovery_leaves_out_a_failed_card_and_outlasts_a_failed_driver(monkeypatch, caplog):
+    def fail(*_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST)
+
+    monkeypatch.setattr(gpus, "_CONTROL", "/dev/null")
+    for name, answer in {
+        "nvmlInit": lambda: None,
+        "nvmlShutdown": lambda: None,
+        "nvmlDeviceGetCount": lambda: 3,
+        "nvmlDeviceGetHandleByIndex": lambda index: fail() if index == 1 else index,
+        "nvmlDeviceGetUUID": "GPU-{}".format,
+        "nvmlDeviceGetMinorNumber": lambda gpu: 7 - gpu,
+    }.items():
+        monkeypatch.setattr(pynvml, name, answer)
+    major = os.major(os.stat("/dev/null").st_rdev)
+    assert gpus.discover() == {"GPU-0": Device(major, 7), "GPU-2": Device(major, 5)}
+    monkeypatch.setattr(pynvml, "nvmlInit", fail)
+    assert gpus.discover() == {}
+    assert "GPU 1 is left out" in caplog.text
+    assert "the driver lists no GPUs" in caplog.text

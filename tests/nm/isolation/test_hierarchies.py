@@ -1,0 +1,48 @@
+"""Layouts of cgroups that one machine cannot all have, as plain folders."""
+
+import os
+
+import pytest
+
+from nm.isolation import hierarchies
+from nm.isolation.hierarchies import OWN_LEAF, Place
+from yarn_common.config.settings.nodemanager import CgroupUse
+
+
+def usable(top, memberships, mounts, files):
+    lines = (
+        f"1 1 0:1 {root} {top}/{point} rw shared:1 - {kind} none {options}\n" for root, point, kind, options in mounts
+    )
+    for name, text in {"proc/cgroup": memberships, "proc/mountinfo": "".join(lines), **files}.items():
+        (top / name).parent.mkdir(parents=True, exist_ok=True)
+        (top / name).write_text(text)
+    found = hierarchies.usable(CgroupUse.AUTO, f"{top}/proc")
+    return {name: Place(os.path.relpath(path, top), version) for name, (path, version) in found.items()}
+
+
+@pytest.mark.parametrize(
+    ("member", "root", "expected"),
+    [("/a/b", "/", "c g/a/b"), ("/a/b", "/a", "c g/b"), ("/a", "/a", "c g"), ("/ab", "/a", None), ("/../b", "/", None)],
+)
+def test_version_1_with_joined_controllers_and_a_partial_mount(tmp_path, member, root, expected):
+    files = {f"{folder}/cgroup.procs": "" for folder in ("c g", "c g/a/b", "c g/b", "c gb", "b")}
+    found = usable(tmp_path, f"3:cpu,cpuacct:{member}\n", [(root, r"c\040g", "cgroup", "rw,cpu,cpuacct")], files)
+    assert found == (dict.fromkeys(("cpu", "cpuacct"), Place(expected, 1)) if expected else {})
+
+
+@pytest.mark.parametrize(("member", "residents", "is_delegated"), [(f"/u/{OWN_LEAF}", "", True), ("/u", "1\n", False)])
+def test_version_2_shares_out_controllers_only_where_no_stranger_lives(tmp_path, member, residents, is_delegated):
+    files = {
+        "g/u/cgroup.procs": residents,
+        "g/u/cgroup.type": "domain",
+        "g/u/cgroup.controllers": "io memory",
+        "g/u/cgroup.subtree_control": "",
+        f"g/u/{OWN_LEAF}/cgroup.procs": "",
+    }
+    found = usable(tmp_path, f"0::{member}\n", [("/", "g", "cgroup2", "rw")], files)
+    assert found["freezer"] == Place("g/u", 2)
+    assert (tmp_path / "g/u/cgroup.subtree_control").read_text() == ("+memory" if is_delegated else "")
+
+
+def test_a_system_with_no_cgroups(tmp_path):
+    assert hierarchies.usable(CgroupUse.AUTO, str(tmp_path)) == {}

@@ -1,0 +1,240 @@
+"""The NM's side of the conversation, with the real RM or with one that a test scripts."""
+
+import logging
+import socket
+import time
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet import defer
+
+from nm.rpc.heartbeat import Dismissed
+from tests.nm.scripted import ATTEMPT
+from tests.nm.support import ANY_PORT, is_running, until
+from yarn_common.base.ids import Address
+from yarn_common.base.resources import Resources
+from yarn_common.documents import codec
+from yarn_common.errors import InvalidInput, InvalidToken, RemoteError, TreadleError
+from yarn_common.model.records import NodeDescription
+from yarn_common.wire import convert, methods
+from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.wire import yarn_pb2 as pb
+
+
+def exits_in(beat):
+    return [status.exit_status for status in beat.containers_statuses if status.state == pb.C_COMPLETE]
+
+
+@ensureDeferred
+async def test_it_registers_what_is_configured(rm):
+    await rm.start_nm(
+        rack="/r1",
+        labels={"zone": "a"},
+        resources={"gpu": 2},
+        address=Address("0.0.0.0", 0),
+        bind_host="127.0.0.1",
+    )
+    (request,) = rm.registrations
+    assert request.node_id.host == socket.gethostname()
+    assert convert.read_resources(request.resource) == Resources(65536, 64, (("gpu", 2),))
+    described = codec.from_json(request.description, NodeDescription)
+    assert described == NodeDescription(
+        name="n1", rack="/r1", labels={"zone": "a"}, metrics_port=described.metrics_port
+    )
+    assert described.metrics_port > 0
+
+
+@ensureDeferred
+async def test_an_exit_and_news_do_not_wait_for_the_interval(rm):
+    rm.interval_ms = 3_600_000
+    am = await rm.start_nm()
+    await until(lambda: rm.beats and rm.news)
+    await am.launch(rm.grant(), "exit 3")
+    await until(lambda: exits_in(rm.beats[-1]) == [3])
+    before = len(rm.beats)
+    rm.news[0].callback(ours.Empty())
+    await until(lambda: len(rm.beats) > before and len(rm.news) == 2)
+    assert rm.beats[-1].only_changes
+    assert not rm.beats[-1].containers_statuses
+
+
+@ensureDeferred
+async def test_an_exit_is_repeated_until_it_is_answered(rm):
+    def lose_two(status):
+        if exits_in(status) and sum(bool(exits_in(beat)) for beat in rm.beats) <= 2:
+            for connection in list(rm.server.connections):
+                connection.socket.getHandle().shutdown(socket.SHUT_RDWR)
+        return {}
+
+    rm.answer = lose_two
+    am = await rm.start_nm()
+    await am.launch(rm.grant(), "exit 3")
+    await until(lambda: sum(bool(exits_in(beat)) for beat in rm.beats) >= 3)
+    assert len({beat.response_id for beat in [beat for beat in rm.beats if exits_in(beat)][:3]}) == 1
+
+
+@ensureDeferred
+async def test_a_resync_reports_all_that_the_rm_has_not_let_go(rm):
+    am = await rm.start_nm()
+    for number, command in enumerate(["sleep 60", "exit 3", "exit 4"]):
+        await am.launch(rm.grant(number), command)
+    await until(lambda: {3, 4} <= {code for beat in rm.beats for code in exits_in(beat)})
+    answers = [
+        {"containers_to_be_removed_from_nm": [convert.container_id_message(rm.grant(2).id)]},
+        {"node_action": pb.RESYNC},
+    ]
+    rm.answer = lambda _: answers.pop(0) if answers else {}
+    await until(lambda: len(rm.registrations) == 2)
+    again = rm.registrations[1]
+    assert [(s.container_state, s.container_exit_status) for s in again.container_statuses] == [
+        (pb.C_RUNNING, -1000),
+        (pb.C_COMPLETE, 3),
+    ]
+    assert list(map(convert.read_application_id, again.running_applications)) == [ATTEMPT.application]
+
+
+@ensureDeferred
+async def test_an_rm_without_news_gets_full_lists(rm):
+    del rm.server.handlers[methods.TREADLE, methods.AWAIT_NODE_NEWS.name]
+    await rm.start_nm()
+    await rm.more_beats(5)
+    assert not rm.beats[-1].only_changes
+
+
+@ensureDeferred
+async def test_news_that_is_never_held_makes_no_busy_loop(rm):
+    rm.interval_ms = 3_600_000
+    rm.server.serve(methods.AWAIT_NODE_NEWS, lambda *_: ours.Empty())
+    await rm.start_nm()
+    began = time.monotonic()
+    await until(lambda: time.monotonic() > began + 0.5)
+    assert len(rm.beats) < 50
+
+
+@ensureDeferred
+async def test_a_dismissed_node_stops_its_containers_and_says_why(rm):
+    am = await rm.start_nm()
+    await am.launch(container := rm.grant(), r"echo \$\$; exec sleep 60")
+    (pid,) = await am.pids(container, 1)
+    rm.answer = lambda _: {"node_action": pb.SHUTDOWN, "diagnostics_message": "Decommissioned."}
+    assert "Decommissioned." in str(await rm.bench.nm.failed)
+    assert not is_running(pid)
+
+
+@ensureDeferred
+async def test_tokens_for_another_node_time_or_rm_are_refused(rm):
+    am = await rm.start_nm()
+    for change, cause in [
+        ({"node": ANY_PORT}, "granted on"),
+        ({"expires": 1}, "expired"),
+        ({"rm_id": 6}, "previous RM"),
+    ]:
+        with pytest.raises(InvalidToken, match=cause):
+            await am.launch(rm.grant(**change), "true")
+    with pytest.raises(InvalidToken, match="for the node at"):
+        await rm.master(ANY_PORT).launch(rm.grant(), "true")
+    am.nm = rm.bench.channel(rm.bench.nm.address)
+    with pytest.raises(TreadleError):
+        await am.launch(rm.grant(), "true")
+    assert not rm.bench.left_in("apps")
+
+
+@ensureDeferred
+async def test_a_container_does_not_run_again_after_a_restart(rm):
+    am = await rm.start_nm()
+    await am.launch(rm.grant(), "true")
+    await rm.bench.nm.stop()
+    am = await rm.start_nm()
+    with pytest.raises(RemoteError, match="already run"):
+        await am.launch(rm.grant(), "true")
+
+
+@ensureDeferred
+async def test_it_waits_for_the_rm_and_rides_out_its_restart(bench, caplog):
+    await bench.start_rm()
+    address = bench.rm.address
+    await bench.rm.stop()
+    starting = defer.ensureDeferred(bench.start_nm(rm=address))
+    await until(lambda: "keep trying" in caplog.text)
+    await bench.start_rm(address, heartbeat_interval=0.05)
+    await starting
+    assert [r.levelno for r in caplog.records if "keep trying" in r.message] == [logging.WARNING]
+    am = await bench.master()
+    (pid,) = await am.pids(await am.script("echo $$; exec sleep 60"), 1)
+    await bench.rm.stop()
+    await bench.start_rm(address)
+    assert await (await bench.master()).output("echo back") == "back\n"
+    assert is_running(pid) and len(bench.rm.manager.applications.containers.by_entry) == 1
+
+
+@ensureDeferred
+async def test_a_stop_ends_the_wait_for_the_rm(bench):
+    await bench.start_rm()
+    await bench.rm.stop()
+    nm = bench.make_nm()
+    starting = defer.ensureDeferred(nm.start())
+    await nm.stop()
+    with pytest.raises(defer.CancelledError):
+        await starting
+
+
+@ensureDeferred
+async def test_a_second_nm_needs_its_own_folders_and_name(am, tmp_path):
+    own = {"local_dirs": (f"{tmp_path}/w2",), "log_dirs": (f"{tmp_path}/l2",)}
+    for setting in own:
+        with pytest.raises(InvalidInput, match="Another NM"):
+            await am.cluster.make_nm(name="n2", **{setting: own[setting]}).start()
+    with pytest.raises(Dismissed, match="already running"):
+        await am.cluster.make_nm(**own).start()
+    assert await am.output("echo fine") == "fine\n"
+
+
+@ensureDeferred
+async def test_folders_may_be_several_and_under_home(bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    am = await bench.start(local_dirs=("~/a b", "~/c"), log_dirs=("~/c", "~/d"))
+    places = {(await am.output("pwd")).partition("/treadle-apps")[0] for _ in range(2)}
+    assert places == {f"{tmp_path}/a b", f"{tmp_path}/c"}
+    assert len(await am.listing()) == 2
+
+
+async def more_pulses(rm):
+    goal = len(rm.pulses) + 3
+    await until(lambda: len(rm.pulses) >= goal)
+
+
+@ensureDeferred
+async def test_with_nothing_to_say_it_sends_pulses_and_a_heartbeat_when_asked(rm):
+    rm.take_pulses()
+    await rm.start_nm()
+    await more_pulses(rm)
+    assert len(rm.beats) == 1 and rm.pulses[0].last_known_nm_key_id == rm.key.id
+    answers = iter([{"wants_heartbeat": True}])
+    rm.pulse_answer = lambda: next(answers, {})
+    await more_pulses(rm)
+    assert [beat.response_id for beat in rm.beats] == [0, 1]
+
+
+@ensureDeferred
+async def test_an_exit_goes_in_a_heartbeat_and_a_pulse_may_bring_the_order_to_forget_it(rm):
+    rm.take_pulses()
+    status = await rm.run(await rm.start_nm(), "exit 3")
+    assert status.exit_status == 3 and status.id in rm.bench.nm._containers.statuses
+    rm.pulse_answer = lambda: {"containers_to_be_removed_from_nm": [convert.container_id_message(status.id)]}
+    await more_pulses(rm)
+    assert not rm.bench.nm._containers.statuses
+
+
+@ensureDeferred
+async def test_after_a_call_that_failed_it_sends_a_heartbeat(rm):
+    rm.take_pulses()
+    await rm.start_nm()
+    await more_pulses(rm)
+
+    def fail_once():
+        rm.pulse_answer = dict
+        raise RemoteError("Not now.")
+
+    rm.pulse_answer = fail_once
+    await more_pulses(rm)
+    assert len(rm.beats) == 2

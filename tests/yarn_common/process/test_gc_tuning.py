@@ -1,0 +1,39 @@
+import gc
+import sys
+import weakref
+
+import pytest
+
+from yarn_common.process.gc_tuning import Collector
+
+
+class Cycle:
+    def __init__(self):
+        self.itself = self
+
+
+@pytest.fixture
+def collector():
+    gc.disable()
+    yield Collector()
+    gc.enable()
+
+
+def test_a_young_cycle_goes_at_once(collector):
+    gone = weakref.ref(Cycle())
+    collector.collect(0.5)
+    assert gone() is None
+
+
+def test_an_old_cycle_goes_only_when_the_heap_has_grown(collector):
+    cycle = Cycle()
+    gone = weakref.ref(cycle)
+    collector.collect(0.5)
+    del cycle
+    for _ in range(20):
+        collector.collect(0.5)
+    assert gone()
+    gone().growth = [object() for _ in range(sys.getallocatedblocks())]
+    for _ in range(10):
+        collector.collect(0.5)
+    assert gone() is None

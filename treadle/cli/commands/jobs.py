@@ -1,0 +1,124 @@
+"""`run` and `submit`."""
+
+import os
+
+import attrs
+
+from am_client import Client, Job, Task
+from am_client.staging.files import venv_in_place
+from treadle.cli import output
+from treadle.cli.cluster_flags import add_shape_arguments, local_cluster, shapes_nodes
+from treadle.cli.job_flags import add_job_arguments, read_job, sized_tasks
+from treadle.cli.parsing import Args, Parser, UsageError
+from treadle.cli.signals import interrupt_on_signals
+from treadle.cli.terminal import note
+from yarn_common.config.values.paths import ADDRESS_VARIABLES, CONF_VARIABLES, configured_path
+from yarn_common.model.launch import NO_LIMITS_VARIABLE
+
+
+def add_run(parser: Parser) -> None:
+    parser.description = (
+        "Run a job and stream its output. Ctrl-C kills the job.\n\n"
+        "With no cluster configured, or with --nodes, it starts one on this machine and\n"
+        "removes it afterwards. Tasks then have your folder and environment.\n\n"
+        "Exits 0 if the job succeeded, else with its only task's exit code, or 1."
+    )
+    parser.add_conf()
+    add_job_arguments(parser)
+    parser.add_argument("--into", metavar="DIR", help="where outputs go (default: here); of several tasks, DIR/TASK")
+    add_shape_arguments(parser.add_argument_group("a cluster of its own"))
+    parser.calls(
+        run,
+        """
+        treadle run -- python train.py
+        treadle run --nodes 3 -n 3 --anti-affinity node -- sh -c 'echo $TREADLE_NODE'
+        treadle run --queue dev --memory 4GiB --file job.py -- python3 job.py
+        treadle run --venv .venv --file train.py --output model.pt -- python train.py
+        treadle run job.yaml
+        """,
+    )
+
+
+def run(args: Args) -> int:
+    job = read_job(args)
+    if args.into and not any(task.outputs for task in job.tasks.values()):
+        raise UsageError("--into: The job has no outputs. Name them with --output.")
+    interrupt_on_signals()
+    conf = args.conf or configured_path() or (all(map(os.environ.get, ADDRESS_VARIABLES)) and ADDRESS_VARIABLES[0])
+    if args.nodes == 0:
+        raise UsageError("--nodes: With no nodes the job would wait for ever.")
+    if conf and args.nodes is None:
+        if shapes_nodes(args):
+            raise UsageError(f"{conf} names a cluster, whose nodes are as they are. Add --nodes for a new one.")
+        with Client(args.conf) as client:
+            return _run_attached(client, job, args.into)
+    if conf and not args.conf:
+        note(f"--nodes starts a new cluster, so the one in {conf} is not used.")
+    job = _as_the_caller(job, sized_tasks(args, job), args.into)
+    cluster = local_cluster(args, None)
+    nodes = cluster.config.nodemanager
+    personal = attrs.evolve(nodes, isolation=attrs.evolve(nodes.isolation, personal=True))
+    cluster.config = attrs.evolve(cluster.config, nodemanager=personal)
+    with cluster:
+        return _run_attached(cluster.client(), job, args.into)
+
+
+def _run_attached(client: Client, job: Job, into: str | None) -> int:
+    untouched = output.Untouched()
+    with output.WholeLines() as lines:
+        result = client.run_job(job, untouched.write if _is_single(job) else lines.write, untouched.note, into or ".")
+    if result.message:
+        untouched.note(result.message)
+    return result.exit_code
+
+
+def _as_the_caller(job: Job, sized: set[str], into: str | None) -> Job:
+    # A job that a task submits belongs on the task's cluster, not on the caller's.
+    elsewhere = (*CONF_VARIABLES, *ADDRESS_VARIABLES, "TREADLE_WEB", NO_LIMITS_VARIABLE)
+    inherited = {name: value for name, value in os.environ.items() if name not in elsewhere}
+    is_single = _is_single(job)
+
+    def moved(name: str, task: Task) -> Task:
+        # Its files are in its working folder, so it stays there unless the caller's folder has them too.
+        has_its_files = not task.archives and all(map(_is_here, task.files))
+        # In one folder, several tasks would write over each other's outputs.
+        moves = has_its_files and (is_single or not task.outputs)
+        chdir = os.path.abspath(task.chdir or ".") if moves else task.chdir
+        env = {**inherited, **({} if name in sized else {NO_LIMITS_VARIABLE: "1"}), **task.env}
+        outputs = () if moves and chdir == os.path.abspath(into or ".") else task.outputs  # They are there already.
+        venv = task.venv and venv_in_place(task.venv)
+        return attrs.evolve(task, env=env, chdir=chdir, venv=venv, outputs=outputs)
+
+    return attrs.evolve(job, tasks={name: moved(name, task) for name, task in job.tasks.items()})
+
+
+def _is_single(job: Job) -> bool:
+    return sum(task.count for task in job.tasks.values()) == 1
+
+
+def _is_here(source: str) -> bool:
+    try:
+        return os.path.samefile(source, os.path.basename(source.rstrip("/")))
+    except OSError:
+        return False
+
+
+def add_submit(parser: Parser) -> None:
+    parser.add_conf()
+    add_job_arguments(parser)
+    parser.calls(
+        submit,
+        """
+        app=$(treadle submit -n 100 --retries 2 --file shard.py -- python3 shard.py)
+        treadle wait $app && treadle logs $app
+        treadle submit --queue prod --start-within 10m job.yaml
+        """,
+    )
+
+
+def submit(args: Args) -> None:
+    job = read_job(args)
+    with Client(args.conf) as client:
+        print(application := client.submit_job(job, note))
+    if any(task.outputs for task in job.tasks.values()):
+        note(f"When it has ended, `treadle outputs {application}` brings its outputs back.")

@@ -1,0 +1,43 @@
+"""`ui`: the way into the web UI."""
+
+import contextlib
+import socket
+from collections.abc import Sequence
+
+from treadle.cli.parsing import Args, Parser
+from yarn_common.base.ids import Address
+from yarn_common.config.load import load
+from yarn_common.config.values.paths import configured_path
+from yarn_common.errors import Unreachable
+from yarn_common.security.access import bearer_text, client_access, rm_addresses, web_url
+
+_PATIENCE = 3.0
+
+
+def add_ui(parser: Parser) -> None:
+    parser.description = (
+        "Print the address of the web UI. Where the cluster has authentication, the link\n"
+        "holds your token: whoever has it can act as you."
+    )
+    parser.add_conf()
+    parser.calls(ui, 'treadle ui\nxdg-open "$(treadle ui)"')
+
+
+def ui(args: Args) -> None:
+    config = load(args.conf or configured_path())
+    token = bearer_text(client_access(config, rms := rm_addresses(config)))
+    webs = config.ha.candidates(config.resourcemanager, "webapp_address")
+    # A file that says "listen everywhere" does not say where to dial.
+    dialled = [
+        Address(rm.host, web.port) if web.host in ("0.0.0.0", "::") else web for rm, web in zip(rms, webs, strict=True)
+    ]
+    print(f"{web_url(config, _first_up(dialled))}/{f'#token={token}' if token else ''}")
+
+
+def _first_up(addresses: Sequence[Address]) -> Address:
+    """A standby will do: it sends the browser on to the leader."""
+    for address in addresses:
+        with contextlib.suppress(OSError, UnicodeError), socket.create_connection(address, _PATIENCE):
+            return address
+    where = " or ".join(map(str, addresses))
+    raise Unreachable(f"No RM answers at {where}. Start it, or check resourcemanager.webapp-address.")

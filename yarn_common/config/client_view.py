@@ -1,0 +1,71 @@
+"""The part of a configuration that a client needs: where the RM is, and how to be let in.
+
+Loading all of it would be a fifth of a short command's time, and more with many queues. So the three sections are
+read straight from a YAML file that spells them plainly. Any other file, and any fault in them, is left to the loader.
+"""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import attrs
+
+from yarn_common.base.ids import Address
+from yarn_common.config.settings.declare import Setting
+from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
+from yarn_common.config.settings.security import SecurityConfig
+from yarn_common.config.values.paths import located, yaml_file_at
+from yarn_common.documents.codec import structure
+from yarn_common.documents.yaml_file import read_yaml, without_version
+from yarn_common.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from yarn_common.config.settings.model import Config
+
+# The top-level keys that cannot change what the three sections mean. `defaults` and `properties` can.
+PLAIN_KEYS = frozenset({
+    "acls", "ha", "legacy-queue-mode", "limits", "monitoring", "nodemanager", "plugins", "preemption",
+    "priority-classes", "queues", "resourcemanager", "root", "routing", "scheduler", "security", "topology",
+})  # fmt: skip
+
+
+class Contact(NamedTuple):
+    addresses: tuple[Address, ...]  # Wherever the leading RM may be.
+    scheduler_addresses: tuple[Address, ...]
+    security: SecurityConfig
+
+    @classmethod
+    def of(cls, config: "Config") -> "Contact":
+        ha, single = config.ha, config.resourcemanager
+        return cls(ha.candidates(single, "address"), ha.candidates(single, "scheduler_address"), config.security)
+
+
+def read_contact(path: Path | None) -> Contact:
+    file = path and yaml_file_at(path)
+    if file and os.path.isfile(file):  # A pipe could not be read a second time.
+        with contextlib.suppress(InvalidInput):
+            if (data := without_version(read_yaml(file).data)).keys() <= PLAIN_KEYS:
+                return _plain_contact(data, file.absolute().parent)
+    from yarn_common.config.load import load
+
+    return Contact.of(load(path))
+
+
+def _plain_contact(data: dict[str, Any], folder: Path) -> Contact:
+    security = structure(data.get("security", {}), SecurityConfig)
+    paths = (field.name for field in attrs.fields(SecurityConfig) if field.metadata[Setting].path)
+    files: dict[str, Any] = {
+        name: located(value, folder) for name in paths if (value := getattr(security, name)) is not None
+    }
+    security = attrs.evolve(security, **files)
+    single = structure(written := data.get("resourcemanager", {}), ResourceManagerConfig)
+    if not single.has_plain_hostname:
+        raise InvalidInput("The loader says what is wrong with the hostname, and where.")
+    if "ha" in data:
+        from yarn_common.config.settings.ha import HaConfig
+
+        if (ha := structure(data["ha"], HaConfig)).enabled:
+            return Contact(ha.of_all("address"), ha.of_all("scheduler_address"), security)
+    address = single.address if "address" in written else single.address._replace(host=single.hostname)
+    return Contact((address,), (single.scheduler_address if "scheduler-address" in written else address,), security)

@@ -1,0 +1,1 @@
+"""Reading treadle.yaml and Hadoop's XML files into a draft."""

@@ -1,0 +1,1 @@
+"""Every setting, declared once, and the frozen model that they make up."""

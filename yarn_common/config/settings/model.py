@@ -1,0 +1,75 @@
+"""The configuration, frozen and with every default and inheritance resolved.
+
+A YAML key is the field's name with dashes. Settings that Hadoop lacks have names under `treadle.`
+"""
+
+import enum
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import attrs
+
+from yarn_common import late
+from yarn_common.config.settings.acls import EVERYONE
+from yarn_common.config.settings.classes import Limit, PreemptionConfig, PriorityClass
+from yarn_common.config.settings.declare import NO_PLUGINS, PluginSettings, setting
+from yarn_common.config.settings.ha import HaConfig
+from yarn_common.config.settings.monitoring import MonitoringConfig
+from yarn_common.config.settings.nodemanager import NodeManagerConfig
+from yarn_common.config.settings.queues import WHOLE, QueueConfig
+from yarn_common.config.settings.resourcemanager import ResourceManagerConfig, TopologyConfig
+from yarn_common.config.settings.routing import AclConfig, RoutingConfig
+from yarn_common.config.settings.scheduler import SchedulerConfig
+from yarn_common.config.settings.security import SecurityConfig
+
+# Where root's defaults are not those of other queues.
+AT_ROOT: Mapping[str, Any] = {"capacity": WHOLE, "acl_submit_applications": EVERYONE, "acl_administer_queue": EVERYONE}
+_ONE_QUEUE = QueueConfig(path="root", children=(QueueConfig(path="root.default"),), **AT_ROOT)
+
+
+class Defaults(enum.StrEnum):
+    TREADLE = "treadle"
+    HADOOP = "hadoop"
+
+
+@late.frozen(kw_only=True)
+class Config:
+    defaults: Defaults = setting(
+        Defaults.TREADLE,
+        "treadle.defaults",
+        "Whose defaults the unset settings take. XML files imply `hadoop`.",
+        hadoop=Defaults.HADOOP,
+    )
+    legacy_queue_mode: bool = setting(
+        True,
+        "yarn.scheduler.capacity.legacy-queue-mode.enabled",
+        "If off, siblings may give their capacities in different ways, and percentages need not add up.",
+    )
+    root: QueueConfig = _ONE_QUEUE
+    scheduler: SchedulerConfig = attrs.Factory(SchedulerConfig)
+    priority_classes: Mapping[str, PriorityClass] = setting(
+        MappingProxyType({}), "treadle.priority-classes.<class>.", "The priority classes, by name."
+    )
+    limits: Mapping[str, Limit] = setting(
+        MappingProxyType({}),
+        "treadle.limits.<limit>.",
+        "Limits on jobs and resources, each under a name of your choice.",
+    )
+    preemption: PreemptionConfig = attrs.Factory(PreemptionConfig)
+    routing: RoutingConfig = attrs.Factory(RoutingConfig)
+    acls: AclConfig = attrs.Factory(AclConfig)
+    security: SecurityConfig = attrs.Factory(SecurityConfig)
+    resourcemanager: ResourceManagerConfig = attrs.Factory(ResourceManagerConfig)
+    ha: HaConfig = attrs.Factory(HaConfig)
+    nodemanager: NodeManagerConfig = attrs.Factory(NodeManagerConfig)
+    monitoring: MonitoringConfig = attrs.Factory(MonitoringConfig)
+    topology: TopologyConfig = attrs.Factory(TopologyConfig)
+    plugins: PluginSettings = setting(
+        NO_PLUGINS,
+        "treadle.plugins",
+        "The scheduler plugins to load, by name, each with its settings. In XML, as JSON.",
+    )
+    # Where it was loaded from, and what the loader has to say about it.
+    source: str | None = attrs.field(default=None, eq=False)
+    warnings: tuple[str, ...] = attrs.field(default=(), eq=False)

@@ -1,0 +1,234 @@
+"""The NM's settings."""
+
+import enum
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import attrs
+
+from yarn_common import late
+from yarn_common.base.ids import Address
+from yarn_common.base.units import MiB, Seconds
+from yarn_common.config.settings.declare import NO_AMOUNTS, Amounts, setting
+
+_NM = "yarn.nodemanager."
+_OURS = "treadle.nodemanager."
+_HEALTH = _NM + "health-checker."
+_DISKS = _NM + "disk-health-checker."
+_GIB = 1024
+
+
+class CgroupUse(enum.StrEnum):
+    AUTO = "auto"
+    REQUIRED = "required"
+    V1 = "v1"
+    V2 = "v2"
+    NONE = "none"
+
+
+class RunAs(enum.StrEnum):
+    AUTO = "auto"
+    SUBMITTER = "submitter"
+    NM = "nm"
+
+
+@late.frozen(kw_only=True)
+class IsolationConfig:
+    run_as: RunAs = setting(
+        RunAs.AUTO,
+        _OURS + "run-as",
+        "Whose account runs a container. `auto` is the submitter's if the NM is root and authentication is on.",
+    )
+    cgroups: CgroupUse = setting(
+        CgroupUse.AUTO,
+        _OURS + "cgroups",
+        "`auto` uses the controllers that the NM may write, and polls for the rest. `required` refuses to poll.",
+    )
+    enforce_memory: bool = setting(
+        True, _NM + "pmem-check-enabled", "Whether a container is killed when its resident memory passes its size."
+    )
+    cap_cpu: bool = setting(
+        False,
+        _NM + "linux-container-executor.cgroups.strict-resource-usage",
+        "Holds a container to its vcores even when processors are idle. Otherwise vcores are weights.",
+    )
+    processes_per_vcore: int = setting(
+        2048, _OURS + "processes-per-vcore", "The most processes and threads in a container, for each vcore.", above=0
+    )
+    poll_interval: Seconds = setting(
+        Seconds(1),
+        _NM + "container-monitor.interval-ms",
+        "The time between looks at what the containers use.",
+        hadoop=3.0,
+        in_ms=True,
+        above=0,
+    )
+    personal: bool = setting(
+        False,
+        _OURS + "personal",
+        "For a node with one user: a task that asks for no GPU sees them all, and a task may lift its own limits.",
+    )
+
+
+@late.frozen(kw_only=True)
+class DiskConfig:
+    check_interval: Seconds = setting(
+        Seconds(10), _DISKS + "interval-ms", "The time between checks.", hadoop=120.0, in_ms=True, above=0
+    )
+    min_free: MiB = setting(
+        MiB(256),
+        _DISKS + "min-free-space-per-disk-mb",
+        "With less free for a work or log folder, the node is unhealthy.",
+        hadoop=0,
+    )
+    max_used_percent: float = setting(
+        100.0,
+        _DISKS + "max-disk-utilization-per-disk-percentage",
+        "With more of such a disk in use, the node is unhealthy.",
+        hadoop=90.0,
+        at_most=100,
+    )
+    work_per_container: MiB = setting(
+        MiB(1024 * _GIB), _OURS + "work-per-container", "A container whose work folder holds more is killed.", above=0
+    )
+    logs_per_container: MiB = setting(
+        MiB(10 * _GIB), _OURS + "logs-per-container", "A container whose logs hold more is killed.", above=0
+    )
+    finished_logs: MiB = setting(
+        MiB(50 * _GIB),
+        _OURS + "finished-logs",
+        "The logs of applications that have ended are deleted, oldest first, to keep them below this.",
+    )
+    largest_file: MiB = setting(
+        MiB(100 * _GIB),
+        _OURS + "largest-file",
+        "The most that one of a container's files may take, and again what is unpacked from it.",
+        above=0,
+    )
+
+
+@late.frozen(kw_only=True)
+class HealthScript:
+    path: str | None = setting(None, "path", "The program to run.", path=True)
+    opts: tuple[str, ...] = setting((), "opts", "Its arguments.")
+    interval: Seconds | None = setting(None, "interval-ms", "In place of the checker's.", in_ms=True, above=0)
+    timeout: Seconds | None = setting(None, "timeout-ms", "In place of the checker's.", in_ms=True, above=0)
+
+
+@late.frozen(kw_only=True)
+class HealthCheckerConfig:
+    scripts: Mapping[str, HealthScript] = setting(
+        MappingProxyType({}),
+        _HEALTH + "<script>.",
+        "Programs, by name. While one prints a line that starts with ERROR, the node gets no new containers.",
+    )
+    enabled: tuple[str, ...] = setting(
+        (), _HEALTH + "scripts", "The names of the scripts to run. Empty: all of them.", hadoop=("script",)
+    )
+    interval: Seconds = setting(Seconds(600), _HEALTH + "interval-ms", "The time between runs.", in_ms=True, above=0)
+    timeout: Seconds = setting(
+        Seconds(1200), _HEALTH + "timeout-ms", "A longer run makes the node unhealthy.", in_ms=True, above=0
+    )
+    run_before_startup: bool = setting(
+        False, _HEALTH + "run-before-startup", "Whether the node registers only after the first run of each."
+    )
+
+
+@late.frozen(kw_only=True)
+class HdfsConfig:
+    http_address: Address = setting(
+        Address("0.0.0.0", 9870),
+        "dfs.namenode.http-address",
+        "Where the name node serves WebHDFS. With 0.0.0.0, on the host that an `hdfs:` URL names.",
+    )
+    name_nodes: Mapping[str, str] = setting(
+        MappingProxyType({}),
+        "dfs.namenode.http-address.<name>",
+        "The same for name services: `prod: nn:9870`, or with a standby `prod.nn1` and `prod.nn2`.",
+    )
+
+    def __attrs_post_init__(self) -> None:
+        for address in self.name_nodes.values():
+            Address.parse(address)
+
+
+@late.frozen(kw_only=True)
+class NodeManagerConfig:
+    name: str | None = setting(None, "treadle.nodemanager.name", "The node's name. By default, its host.")
+    address: Address = setting(
+        Address("127.0.0.1", 0), _NM + "address", "Where AMs reach this NM. Port 0 takes a free one."
+    )
+    bind_host: str | None = setting(None, _NM + "bind-host", "Listens here, not on the address's host.")
+    rack: str | None = setting(None, "treadle.nodemanager.rack", "The node's rack.")
+    labels: Mapping[str, str] = setting(
+        MappingProxyType({}), "treadle.nodemanager.labels", "The node's labels, such as `zone: a`."
+    )
+    taints: tuple[str, ...] = setting(
+        (), "treadle.nodemanager.taints", "Keep off the asks that do not tolerate them: `dedicated=ml:NoSchedule`."
+    )
+    partition: str = setting(
+        "",
+        _NM + "node-labels.provider.configured-node-partition",
+        "The node's partition (Hadoop's node label). By default, none.",
+    )
+    memory_mb: MiB | None = setting(
+        None,
+        _NM + "resource.memory-mb",
+        "Memory for containers. By default, all that the machine has.",
+        above=0,
+    )
+    cpu_vcores: int | None = setting(
+        None,
+        _NM + "resource.cpu-vcores",
+        "Vcores for containers. By default, the machine's processors.",
+        above=0,
+    )
+    resources: Amounts = setting(
+        NO_AMOUNTS, _NM + "resource-type.<name>", "Named resources that the node offers, such as `gpu: 4`."
+    )
+    local_dirs: tuple[str, ...] = setting(
+        ("~/.local/state/treadle/nm/work",),
+        _NM + "local-dirs",
+        "For working folders and cached files.",
+        path=True,
+    )
+    log_dirs: tuple[str, ...] = setting(
+        ("~/.local/state/treadle/nm/logs",), _NM + "log-dirs", "For containers' logs.", path=True
+    )
+    cache_size: MiB = setting(
+        MiB(50 * _GIB),
+        _NM + "localizer.cache.target-size-mb",
+        "Cached files that no container is using are deleted to keep the cache below this.",
+        hadoop=10 * _GIB,
+    )
+    cache_retention: Seconds = setting(
+        Seconds(7 * 24 * 3600), _OURS + "cache-retention", "How long a cached file is kept after its last use.", above=0
+    )
+    log_retention: Seconds = setting(
+        Seconds(7 * 24 * 3600),
+        _NM + "log.retain-seconds",
+        "How long an application's logs are kept after it ends.",
+        hadoop=10800.0,
+        above=0,
+    )
+    shared_logs: str | None = setting(
+        None,
+        _OURS + "shared-logs",
+        "A URL or absolute path, the same on nodes and clients, to which each container's logs are copied at its end.",
+    )
+    env_whitelist: tuple[str, ...] = setting(
+        ("JAVA_HOME", "HADOOP_HOME", "HADOOP_CONF_DIR", "PATH", "LANG", "TZ"),
+        _NM + "env-whitelist",
+        "The NM's own variables that containers inherit.",
+    )
+    sleep_delay_before_sigkill: Seconds = setting(
+        Seconds(2),
+        _NM + "sleep-delay-before-sigkill.ms",
+        "The time between TERM and KILL when a container is stopped, unless it is preempted with a grace.",
+        hadoop=0.25,
+        in_ms=True,
+    )
+    isolation: IsolationConfig = attrs.Factory(IsolationConfig)
+    disks: DiskConfig = attrs.Factory(DiskConfig)
+    health_checker: HealthCheckerConfig = attrs.Factory(HealthCheckerConfig)
+    hdfs: HdfsConfig = attrs.Factory(HdfsConfig)

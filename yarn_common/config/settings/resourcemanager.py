@@ -1,0 +1,146 @@
+"""The RM's settings."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from yarn_common import late
+from yarn_common.base.ids import Address
+from yarn_common.base.units import MiB, Seconds, format_duration
+from yarn_common.config.settings.declare import setting
+from yarn_common.errors import InvalidInput
+
+_RM = "yarn.resourcemanager."
+
+
+@late.frozen(kw_only=True)
+class ResourceManagerConfig:
+    """An unset address is on `hostname`. The RM serves every protocol on each of its RPC addresses."""
+
+    hostname: str = setting("127.0.0.1", _RM + "hostname", "The host in the addresses that are not set.")
+    bind_host: str | None = setting(None, _RM + "bind-host", "Listens here, not on the addresses' hosts.")
+    address: Address = setting(Address("127.0.0.1", 8032), _RM + "address", "For clients.")
+    scheduler_address: Address = setting(
+        Address("127.0.0.1", 8032),
+        _RM + "scheduler.address",
+        "For AMs. Under Treadle's defaults, the same as `address`.",
+        hadoop=Address("127.0.0.1", 8030),
+    )
+    resource_tracker_address: Address = setting(
+        Address("127.0.0.1", 8032),
+        _RM + "resource-tracker.address",
+        "For NMs. Under Treadle's defaults, the same as `address`.",
+        hadoop=Address("127.0.0.1", 8031),
+    )
+    admin_address: Address = setting(
+        Address("127.0.0.1", 8032),
+        _RM + "admin.address",
+        "For `yarn rmadmin`. Under Treadle's defaults, the same as `address`.",
+        hadoop=Address("127.0.0.1", 8033),
+    )
+    webapp_address: Address = setting(Address("127.0.0.1", 8088), _RM + "webapp.address", "For HTTP.")
+    rest_submissions: bool = setting(
+        True, "yarn.webapp.enable-rest-app-submissions", "Whether applications may be submitted over HTTP."
+    )
+    web_user: str = setting("dr.who", "hadoop.http.staticuser.user", "The user of an HTTP request that names none.")
+    state_dir: str = setting(
+        "~/.local/state/treadle/rm",
+        "treadle.resourcemanager.state-dir",
+        "Where the RM keeps its store and shipped files.",
+        path=True,
+    )
+    file_store_size: MiB = setting(
+        MiB(20 * 1024),
+        "treadle.resourcemanager.file-store-size",
+        "The most room that shipped files may take.",
+        above=0,
+    )
+    heartbeat_interval: Seconds = setting(
+        Seconds(1),
+        _RM + "nodemanagers.heartbeat-interval-ms",
+        "How often NMs heartbeat.",
+        in_ms=True,
+        above=0,
+    )
+    node_expiry: Seconds = setting(
+        Seconds(30),
+        "yarn.nm.liveness-monitor.expiry-interval-ms",
+        "A node that is silent for this long is lost, and its containers with it.",
+        hadoop=600.0,
+        in_ms=True,
+        above=0,
+    )
+    am_expiry: Seconds = setting(
+        Seconds(600),
+        "yarn.am.liveness-monitor.expiry-interval-ms",
+        "An attempt whose AM is silent for this long has failed.",
+        in_ms=True,
+        above=0,
+    )
+    grant_expiry: Seconds = setting(
+        Seconds(600),
+        _RM + "rm.container-allocation.expiry-interval-ms",
+        "A grant that is not launched within this time is taken back.",
+        in_ms=True,
+        above=0,
+    )
+    scheduling_wait: Seconds = setting(
+        Seconds(10),
+        _RM + "work-preserving-recovery.scheduling-wait-ms",
+        "After a restart, nothing is granted or preempted until every known node is back, or for this long.",
+        in_ms=True,
+        at_least=0,
+    )
+    include_file: str | None = setting(
+        None,
+        _RM + "nodes.include-path",
+        "A file of hosts. If it lists any, only they may join. Hadoop's NMs must be listed, unless on loopback.",
+        path=True,
+    )
+    exclude_file: str | None = setting(
+        None, _RM + "nodes.exclude-path", "A file of hosts that are decommissioned and may not join.", path=True
+    )
+    decommission_timeout_secs: int = setting(
+        3600,
+        _RM + "nodemanager-graceful-decommission-timeout-secs",
+        "How long a graceful decommission waits for a node's work. -1 is for ever.",
+        at_least=-1,
+    )
+    max_attempts: int = setting(2, _RM + "am.max-attempts", "The most attempts that an application gets.", at_least=1)
+    max_completed_applications: int = setting(
+        1000, _RM + "max-completed-applications", "How many finished applications are remembered.", at_least=1
+    )
+    maximum_frame_size: int = setting(
+        128 * 1024**2,
+        "ipc.maximum.data.length",
+        "The largest request, in bytes, that the RM or an NM reads.",
+        at_least=1024,
+    )
+
+    @property
+    def has_plain_hostname(self) -> bool:
+        return bool(self.hostname) and not set(self.hostname) & set(" /") and self.hostname.count(":") != 1
+
+    def __attrs_post_init__(self) -> None:
+        if self.node_expiry <= self.heartbeat_interval:
+            raise InvalidInput(
+                f"node-expiry ({format_duration(self.node_expiry)}) must be longer than heartbeat-interval "
+                f"({format_duration(self.heartbeat_interval)}), or nodes would be lost between heartbeats."
+            )
+
+
+@late.frozen(kw_only=True)
+class TopologyConfig:
+    """Racks for nodes whose NM names none. The first source that knows a node decides."""
+
+    racks: Mapping[str, str] = setting(
+        MappingProxyType({}), "treadle.topology.racks", "From a node's name or host to its rack."
+    )
+    table_file: str | None = setting(
+        None, "net.topology.table.file.name", "A file with a host and its rack on each line.", path=True
+    )
+    script_file: str | None = setting(
+        None,
+        "net.topology.script.file.name",
+        "A program that is given an IP address and prints its rack.",
+        path=True,
+    )

@@ -1,0 +1,68 @@
+"""The settings for authentication, TLS and the bounds on connections."""
+
+from yarn_common import late
+from yarn_common.base.units import Seconds
+from yarn_common.config.settings.declare import setting
+from yarn_common.errors import InvalidInput
+
+_OURS = "treadle.security."
+
+
+@late.frozen(kw_only=True)
+class SecurityConfig:
+    secret_file: str | None = setting(
+        None,
+        _OURS + "secret-file",
+        "The cluster secret, which only the daemons may read. Setting it turns authentication and the ACLs on.",
+        path=True,
+    )
+    trust_everyone_on_the_network: bool = setting(
+        False,
+        _OURS + "trust-everyone-on-the-network",
+        "Lets a daemon listen beyond loopback with no authentication. Whoever reaches it can run code as any user.",
+    )
+    key_lifetime: Seconds = setting(
+        Seconds(86400),
+        "yarn.resourcemanager.nm-tokens.master-key-rolling-interval-secs",
+        "How often the keys that nodes hold are replaced. Keep it well above `resourcemanager.grant-expiry`.",
+        at_least=1,
+    )
+    ca_file: str | None = setting(
+        None,
+        _OURS + "ca-file",
+        "The PEM certificates that vouch for the daemons. Setting it makes Treadle's processes dial with TLS.",
+        path=True,
+    )
+    certificate_file: str | None = setting(
+        None, _OURS + "certificate-file", "This host's PEM certificate chain, for RPC and HTTPS.", path=True
+    )
+    key_file: str | None = setting(
+        None, _OURS + "key-file", "The certificate's private key, if it is in a file of its own.", path=True
+    )
+    require_tls: bool = setting(
+        False, _OURS + "require-tls", "Refuses RPC without TLS, and so all of Hadoop's clients and AMs."
+    )
+    web_hosts: tuple[str, ...] = setting(
+        (), _OURS + "web-hosts", "More names under which the HTTP ports are reached, such as a proxy's."
+    )
+    metrics_need_token: bool = setting(False, _OURS + "metrics-need-token", "Whether `/metrics` needs a token too.")
+    max_connections: int = setting(
+        60_000,
+        "ipc.server.max.connections",
+        "The most RPC connections to one daemon. The limit on open files may lower it. 0 leaves only that limit.",
+    )
+    max_connections_per_user: int = setting(
+        8192,
+        _OURS + "max-connections-per-user",
+        "The most of those for one user's clients and AMs. It is never more than half.",
+        at_least=1,
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.metrics_need_token and not self.secret_file:
+            raise InvalidInput("metrics-need-token needs authentication. Set secret-file too.")
+        if self.trust_everyone_on_the_network and self.secret_file:
+            raise InvalidInput("With a secret-file, every caller needs a token. Remove trust-everyone-on-the-network.")
+        for name in ("certificate_file", "key_file", "require_tls"):
+            if getattr(self, name) and not self.ca_file:
+                raise InvalidInput(f"{name.replace('_', '-')} is for TLS, which needs ca-file. Set that too.")

@@ -1,0 +1,357 @@
+"""How a value of each type is read and written, in YAML and as the text of a Hadoop property.
+
+A new type needs an entry in `_KINDS`, unless `documents` reads it and JSON will do as its text.
+"""
+
+import enum
+import functools
+import json
+import re
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from types import MappingProxyType
+from typing import Any, get_args, get_origin
+
+import attrs
+
+from yarn_common import late
+from yarn_common.base.ids import Address
+from yarn_common.base.resources import MEMORY, parse_amounts
+from yarn_common.base.units import MiB, Seconds, format_duration, format_memory, parse_duration, parse_memory
+from yarn_common.config.settings import acls, mapping_rules
+from yarn_common.config.settings.acls import Acl, Memberships, PriorityAcl
+from yarn_common.config.settings.declare import Amounts, PluginSettings
+from yarn_common.config.settings.mapping_rules import MappingRule
+from yarn_common.config.settings.queues import WHOLE, Absolute, Percent, Weight
+from yarn_common.config.settings.schema import Field
+from yarn_common.config.values import numbers
+from yarn_common.config.values.numbers import decimal, exact, parse_fraction, parse_java_int, parse_pairs
+from yarn_common.documents import codec
+from yarn_common.errors import InvalidInput, did_you_mean, shown
+
+MAX_WEIGHT = 10_000
+
+
+@late.frozen
+class Kind:
+    name: str
+    read: Callable[[Any, Field], Any]
+    write: Callable[[Any], Any]
+    read_text: Callable[[str, Field], Any]
+    write_text: Callable[[Any, Field], str]
+    numeric: bool = False
+
+
+def _simple(name: str, read: Callable[[Any, Field], Any], write: Callable[[Any], Any] = str) -> Kind:
+    """A kind that is spelled the same in both forms."""
+    return Kind(name, read, write, lambda text, field: read(text.strip(), field), lambda v, _: str(write(v)))
+
+
+def _read_str(data: object, _: Field) -> str:
+    return codec.read_text(data)
+
+
+def _read_bool(data: object, _: Field) -> bool:
+    return codec.read_bool(data)
+
+
+def _read_int(data: object, _: Field) -> int:
+    # A leading zero is octal to some YAML readers, so it is refused rather than guessed at.
+    if not (match := re.fullmatch(r"([+-]?(?:0|[1-9][0-9]{0,29}))(\.0*)?", str(data).strip())):
+        raise InvalidInput(f"Expected a whole number, not {shown(data)}.")
+    return int(match[1])
+
+
+def _read_fraction(data: object, field: Field) -> Fraction:
+    if not (text := str(data).strip()).endswith("%"):
+        return parse_fraction(data)
+    return parse_fraction(text[:-1]) / (1 if field.setting.at_most == 100 else 100)
+
+
+def _write_fraction(number: Fraction) -> int | float | str:
+    if number.denominator == 1:
+        return int(number)
+    return float(number) if repr(float(number)) == exact(number) else exact(number)
+
+
+def _read_seconds_text(text: str, field: Field) -> Seconds:
+    unit = field.setting.hadoop_unit
+    what = f"a number of {'seconds' if unit == 1 else 'milliseconds'} with no unit"
+    return Seconds(float(parse_fraction(text, what) * unit))
+
+
+def _write_seconds(seconds: float) -> str | float:
+    text = format_duration(seconds)
+    return text if parse_duration(text) == seconds else float(seconds)
+
+
+def _read_address(data: object, field: Field) -> Address:
+    text = _read_str(data, field).strip()
+    if text.isdigit():
+        raise InvalidInput(f"{text} has no host. Write host:port, such as 127.0.0.1:{text}.")
+    default = field.setting.hadoop_default or field.default
+    if default and re.fullmatch(r"[^\s:/]+|\[.*\]", text):
+        text = f"{text}:{default.port}"
+    return Address.parse(text)
+
+
+def _amounts(amounts: Mapping[str, int]) -> Amounts:
+    return Amounts(MappingProxyType(dict(amounts)))
+
+
+def _read_amounts_text(text: str, _: Field) -> Amounts:
+    return _amounts(numbers.parse_hadoop_amounts(parse_pairs(text.strip().removeprefix("[").removesuffix("]"))))
+
+
+def _write_amounts(amounts: Amounts) -> dict[str, Any]:
+    return {name: format_memory(amount) if name == MEMORY else amount for name, amount in amounts.items()}
+
+
+def _write_amounts_text(amounts: Amounts, memory: str) -> str:
+    names = {name: memory if name == MEMORY else numbers.hadoop_resource_name(name) for name in amounts}
+    return ",".join(f"{names[name]}={amount}" for name, amount in amounts.items())
+
+
+def _read_share(data: object, field: Field) -> Percent | Weight | Absolute:
+    if isinstance(data, Mapping):
+        return Absolute(_amounts(parse_amounts(data)))
+    text, is_maximum = str(data).strip(), Weight not in get_args(field.type)
+    if text.startswith("[") and text.endswith("]") and isinstance(data, str):
+        return Absolute(_read_amounts_text(text, field))
+    try:
+        number = parse_fraction(text[:-1] if text.endswith(("w", "%")) else text)
+    except InvalidInput:
+        forms = "a percentage" if is_maximum else "a percentage, a weight such as 2w,"
+        raise InvalidInput(f"Expected {forms} or a set of resources, not {shown(data)}.") from None
+    if text.endswith("w"):
+        if is_maximum:
+            raise InvalidInput("A maximum cannot be a weight. Give a percentage or a set of resources.")
+        if not 0 <= number <= MAX_WEIGHT:
+            raise InvalidInput(f"{text} is out of range. A weight is from 0w to {MAX_WEIGHT}w.")
+        return Weight(number)
+    if is_maximum and number == -1:
+        return WHOLE
+    if not 0 <= number <= 100:
+        raise InvalidInput(f"{decimal(number)}% is out of range. It must be from 0% to 100%.")
+    return Percent(number / 100)
+
+
+def _read_share_text(text: str, field: Field) -> Percent | Weight | Absolute:
+    if text.strip().endswith("%"):
+        raise InvalidInput(f"Hadoop takes no % here. Write {text.strip()[:-1]}.")
+    share = _read_share(text, field)
+    if text != text.strip() and not isinstance(share, Percent):
+        raise InvalidInput(f"Hadoop takes no spaces around this value. Write {text.strip()} without them.")
+    return share
+
+
+def write_share(share: Percent | Weight | Absolute) -> Any:
+    if isinstance(share, Absolute):
+        return _write_amounts(share.amounts)
+    return f"{exact(share.weight)}w" if isinstance(share, Weight) else f"{exact(share.fraction * 100)}%"
+
+
+def _write_share_text(share: Percent | Weight | Absolute, _: Field) -> str:
+    if isinstance(share, Absolute):
+        return f"[{_write_amounts_text(share.amounts, MEMORY) or ' '}]"
+    return f"{decimal(share.weight)}w" if isinstance(share, Weight) else decimal(share.fraction * 100)
+
+
+def _read_plugins(data: object, _: Field) -> PluginSettings:
+    if not isinstance(data, Mapping):
+        raise InvalidInput(f"Expected each plugin's name with its settings, like {{name: {{}}}}, not {shown(data)}.")
+    for name, settings in data.items():
+        if not isinstance(settings, Mapping | None):
+            raise InvalidInput(f"The settings of {name} must be keys with values, not {shown(settings)}.")
+    plugins = PluginSettings(MappingProxyType({name: dict(settings or {}) for name, settings in data.items()}))
+    try:
+        _write_plugins_text(plugins)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"A plugin's settings must be plain data: {error}.") from None
+    return plugins
+
+
+def _read_plugins_text(text: str, field: Field) -> PluginSettings:
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f'Expected JSON like {{"name": {{"setting": 1}}}}: {error}.') from None
+    return _read_plugins(data, field)
+
+
+def _write_plugins_text(plugins: PluginSettings) -> str:
+    # Escaped, a ${} in a setting is not taken for one of Hadoop's variables.
+    return json.dumps(dict(plugins), allow_nan=False).replace("$", r"\u0024")
+
+
+def _plain(value: object) -> Any:
+    return json.loads(codec.to_json(value, terse=True))
+
+
+def _read_acl(data: object, field: Field) -> Acl:
+    if isinstance(data, list):
+        data = {"users": data}
+    if not isinstance(data, Mapping):
+        acl = Acl.parse(_read_str(data, field))
+        if re.match(r"[^ ]*, ", str(data)):
+            raise InvalidInput("What follows the space would be groups. Write {users: [...], groups: [...]}.")
+        return acl
+    acl = codec.structure(data, Acl)
+    return acls.EVERYONE if ("*",) in (acl.users, acl.groups) else acl
+
+
+def _read_memberships(data: object, field: Field) -> Memberships:
+    return Memberships(_map_of(_list_of(_KINDS[str])).read(data, field))
+
+
+def _read_rules(data: object, _: Field) -> tuple[MappingRule, ...]:
+    if isinstance(data, str):
+        raise InvalidInput(
+            "Expected a list of rules like {user: ann, queue: prod}. Hadoop's text goes in `properties`."
+        )
+    return codec.structure(data, tuple[MappingRule, ...])
+
+
+_KINDS: dict[Any, Kind] = {
+    str: _simple("text", _read_str),
+    bool: attrs.evolve(_simple("true or false", _read_bool, bool), write_text=lambda v, _: str(v).lower()),
+    int: Kind("whole number", _read_int, int, lambda text, _: parse_java_int(text), lambda v, _: str(v), True),
+    float: attrs.evolve(_simple("number", lambda *args: float(_read_fraction(*args)), float), numeric=True),
+    Fraction: Kind(
+        "number",
+        _read_fraction,
+        _write_fraction,
+        lambda text, _: parse_fraction(text),
+        lambda number, _: decimal(number),
+        numeric=True,
+    ),
+    MiB: Kind(
+        "size",
+        lambda data, _: parse_memory(data),
+        format_memory,
+        lambda text, _: parse_java_int(text),
+        lambda mib, _: str(mib),
+        numeric=True,
+    ),
+    Seconds: Kind(
+        "duration",
+        lambda data, _: float(parse_duration(data)),
+        _write_seconds,
+        _read_seconds_text,
+        lambda seconds, field: decimal(Fraction(str(seconds)) / field.setting.hadoop_unit),
+        numeric=True,
+    ),
+    Address: _simple("host:port", _read_address),
+    Amounts: Kind(
+        "resources",
+        lambda data, _: _amounts(parse_amounts(data)),
+        _write_amounts,
+        _read_amounts_text,
+        lambda amounts, _: _write_amounts_text(amounts, numbers.hadoop_resource_name(MEMORY)),
+    ),
+    PluginSettings: Kind(
+        "map",
+        _read_plugins,
+        lambda plugins: json.loads(_write_plugins_text(plugins)),
+        _read_plugins_text,
+        lambda plugins, _: _write_plugins_text(plugins),
+    ),
+    Acl: Kind(
+        "ACL",
+        _read_acl,
+        lambda acl: "*" if acl == acls.EVERYONE else _plain(acl),
+        lambda text, _: Acl.parse(text),
+        lambda acl, _: str(acl),
+    ),
+    tuple[PriorityAcl, ...]: Kind(
+        "list",
+        lambda data, field: codec.structure(data, field.type),
+        lambda entries: [_plain(each) for each in entries],
+        lambda text, _: acls.parse_priority_acls(text),
+        lambda entries, _: acls.format_priority_acls(entries),
+    ),
+    Memberships: Kind(
+        "map",
+        _read_memberships,
+        lambda memberships: {user: list(groups) for user, groups in memberships.items()},
+        lambda text, _: acls.parse_memberships(text),
+        lambda memberships, _: acls.format_memberships(memberships),
+    ),
+    tuple[MappingRule, ...]: Kind(
+        "list",
+        _read_rules,
+        lambda rules: [_plain(each) for each in rules],
+        lambda text, _: mapping_rules.parse_json(text),
+        lambda rules, _: mapping_rules.format_json(rules),
+    ),
+    Percent | Absolute: Kind("share", _read_share, write_share, _read_share_text, _write_share_text),
+    Percent | Weight | Absolute: Kind("share", _read_share, write_share, _read_share_text, _write_share_text),
+}
+
+
+def _choice(cls: type[enum.StrEnum]) -> Kind:
+    def read(data: object, field: Field) -> enum.StrEnum:
+        word, choices = _read_str(data, field).strip().lower(), [str(member) for member in cls]
+        if word not in choices:
+            raise InvalidInput(f"{shown(data)} is not known." + did_you_mean(word, choices))
+        return cls(word)
+
+    return _simple(" or ".join(f"`{member}`" for member in cls), read)
+
+
+def _list_of(item: Kind) -> Kind:
+    def read_text(text: str, field: Field) -> tuple[Any, ...]:
+        return tuple(item.read_text(each, field) for each in text.split(",") if each.strip())
+
+    def read(data: object, field: Field) -> tuple[Any, ...]:
+        if isinstance(data, list | tuple):
+            return tuple(item.read(each, field) for each in data)
+        if not isinstance(data, str | int | float):
+            raise InvalidInput(f"Expected a list, not {shown(data)}.")
+        return read_text(_read_str(data, field), field)
+
+    return Kind(
+        "list",
+        read,
+        lambda items: [item.write(each) for each in items],
+        read_text,
+        lambda items, field: ",".join(item.write_text(each, field) for each in items),
+    )
+
+
+def _map_of(item: Kind) -> Kind:
+    def read(data: object, field: Field) -> Mapping[str, Any]:
+        if not isinstance(data, Mapping):
+            raise InvalidInput(f"Expected keys with values, not {shown(data)}.")
+        return MappingProxyType({str(key): item.read(each, field) for key, each in data.items()})
+
+    return Kind(
+        "map",
+        read,
+        lambda entries: {key: item.write(each) for key, each in entries.items()},
+        lambda text, field: MappingProxyType({k: item.read_text(v, field) for k, v in parse_pairs(text).items()}),
+        lambda entries, field: ",".join(f"{k}={item.write_text(v, field)}" for k, v in entries.items()),
+    )
+
+
+def _document(cls: Any) -> Kind:
+    return Kind(
+        "record",
+        lambda data, _: codec.structure(data, cls),
+        _plain,
+        lambda text, _: codec.from_json(text, cls),
+        lambda value, _: codec.to_json(value, terse=True),
+    )
+
+
+@functools.cache
+def kind_of(cls: Any) -> Kind:
+    if cls in _KINDS:
+        return _KINDS[cls]
+    if isinstance(cls, type) and issubclass(cls, enum.StrEnum):
+        return _choice(cls)
+    if get_origin(cls) is tuple and not attrs.has(get_args(cls)[0]):
+        return _list_of(kind_of(get_args(cls)[0]))
+    if get_origin(cls) is Mapping and get_origin(get_args(cls)[1]) is None:
+        return _map_of(kind_of(get_args(cls)[1]))
+    return _document(cls)

@@ -1,0 +1,1 @@
+"""Text and YAML files, and plain data to and from typed records."""

@@ -1,0 +1,1 @@
+"""What the daemons' HTTP ports share: the listener, its guard, and the health probes."""

@@ -1,0 +1,148 @@
+"""The checks that every HTTP request passes before a route sees it."""
+
+import functools
+import hmac
+import ipaddress
+import socket
+import time
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from twisted.web.server import Request, Site
+
+from yarn_common.config.settings.model import Config
+from yarn_common.errors import AccessDenied, InvalidInput, InvalidToken, NotAuthenticated
+from yarn_common.http.responses import WEBAPP, as_exception
+from yarn_common.model.records import Token
+from yarn_common.rpc.fair_queue import Turns
+from yarn_common.security.credentials import token_from_text
+from yarn_common.security.secret import ClusterSecret
+
+IDLE_TIMEOUT = 60
+LARGEST_BODY = 2**20
+
+
+class GuardedSite(Site):
+    def __init__(self, reactor: Any, resource: Any, config: Config, admit: Callable[[Any], Any] | None) -> None:
+        # Twisted would parse a form, which is slow, before any check. No route takes one.
+        Site.__init__(
+            self, resource, _GuardedRequest, timeout=IDLE_TIMEOUT, reactor=reactor, parsePOSTFormSubmission=False
+        )
+        self.admit = admit
+        self.turns = Turns(reactor)
+        self.proxies = set(map(_host_of, config.security.web_hosts))
+        own = socket.gethostname()
+        known = [*config.ha.candidates(config.resourcemanager, "webapp_address"), config.nodemanager.address]
+        names = ["localhost", own, own.partition(".")[0], config.resourcemanager.hostname, *(a.host for a in known)]
+        self.names = self.proxies.union(map(_host_of, names)) - {""}
+
+    def log(self, request: object) -> None:
+        """Health checks would fill the log."""
+
+    def check(self, request: Any) -> None:
+        """Any page that a user visits can make their browser call this port, even one on loopback."""
+        host, origin = _header(request, b"host"), _header(request, b"origin")
+        # A page's owner can point a name of theirs at this address, and then Host and Origin agree.
+        if host is not None and (name := _host_of(host)) not in self.names and not _is_ip_address(name):
+            raise AccessDenied(
+                f"This daemon does not go by {host[:300]!r}. If it should, add it to security.web-hosts."
+            )
+        if origin is not None:
+            place = origin.partition("://")[2].lower()
+            is_foreign = not place or (place != (host or "").lower() and _host_of(place) not in self.proxies - {""})
+        else:
+            is_reading = request.method in (b"GET", b"HEAD")
+            is_foreign = not is_reading and _header(request, b"sec-fetch-site") not in (None, "none", "same-origin")
+        if is_foreign:
+            raise AccessDenied("A web page of another site may not call the cluster. Send no Origin header.")
+
+
+class _GuardedRequest(Request):
+    _received = 0
+
+    def handleContentChunk(self, data: bytes) -> None:
+        """Twisted would write a body of any size to disk before a route saw it."""
+        self._received += len(data)
+        if self._received > LARGEST_BODY:
+            transport: Any = self.transport
+            transport.abortConnection()
+        else:
+            Request.handleContentChunk(self, data)
+
+    def process(self) -> None:
+        channel: Any = self.channel
+        site, peer = channel.site, channel.getPeer().host
+
+        def route(_: float) -> None:
+            if self.channel:
+                Request.process(self)
+
+        def admit(until: float) -> None:
+            if not self.channel:
+                return
+            try:
+                site.check(self)
+            except AccessDenied as error:
+                _refuse(self, error)
+                return
+            if (wait := site.admit and site.admit(self)) is None:
+                route(until)
+            else:
+                wait.addBoth(lambda _: site.turns.wait(peer, route))
+
+        site.turns.wait(peer, admit)
+
+
+def _refuse(request: Any, error: AccessDenied) -> None:
+    body = as_exception(request, 403, WEBAPP + "ForbiddenException", error)
+    request.setHeader("Content-Length", str(len(body)))
+    request.write(body)
+    request.finish()
+
+
+def presented_token(request: Any) -> Token:
+    scheme, _, text = (_header(request, b"authorization") or "").partition(" ")
+    if scheme.lower() != "bearer":
+        text = _header(request, b"hadoop-yarn-rm-delegation-token") or ""
+    if not text:
+        raise NotAuthenticated("This needs a token. Send `Authorization: Bearer TEXT`, from `treadle token print`.")
+    try:
+        return token_from_text(text.strip())
+    except InvalidInput as error:
+        raise NotAuthenticated(str(error)) from None
+
+
+def check_signed(request: Any, config: Config) -> None:
+    if not config.security.secret_file:
+        return
+    token = presented_token(request)
+    try:
+        caller, password = _secret(config.security.secret_file).identify(token.identifier)
+    except InvalidToken as error:
+        raise NotAuthenticated(str(error)) from None
+    if not hmac.compare_digest(password, token.password) or (caller.expires or float("inf")) <= time.time():
+        raise NotAuthenticated("The token has expired, or was not issued by this cluster.")
+
+
+_secret = functools.cache(ClusterSecret.read)
+
+
+def _header(request: Any, name: bytes) -> str | None:
+    value = request.getHeader(name)
+    return None if value is None else str(value.decode("latin-1"))
+
+
+def _host_of(place: str) -> str:
+    try:
+        return (urlsplit(f"//{place}").hostname or "").rstrip(".")
+    except ValueError:
+        return ""
+
+
+def _is_ip_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True

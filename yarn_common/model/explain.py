@@ -1,0 +1,212 @@
+"""Refusals as sentences."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import assert_never
+
+import attrs
+
+from yarn_common.base.resources import describe_amount
+from yarn_common.base.units import format_duration
+from yarn_common.model.preemption import Action, Deadlock, Rule, Safety, Victim
+from yarn_common.model.refusals import Pending, Reason, Refusal
+from yarn_common.model.reports import JobPlan
+
+_MOST_VICTIMS = 10
+_SAFETIES = {
+    Safety.OWN: "of its own application",
+    Safety.NEVER: "of a class that is never preempted",
+    Safety.CLASS: "of a class that is not lower",
+    Safety.NOT_LISTED: "of a class that is not in its class's `preempts`",
+    Safety.GUARANTEE: "in a queue that is within its guarantee",
+    Safety.BEYOND: "of a class that is not lower, in another queue, while this would take its own past its guarantee",
+    Safety.SHORT: "whose loss would leave its queue below its guarantee, or its user below their share",
+    Safety.SWITCHED_OFF: "in a queue that the configuration protects (for-guarantees, disable-preemption)",
+    Safety.TOO_YOUNG: "still within the minimum run time",
+    Safety.VETO: "protected by a plugin",
+    Safety.LEAVING: "already leaving",
+    Safety.SUSPEND_ONLY: "that would be suspended, which frees only vcores",
+    Safety.NOT_ENOUGH: "that could be taken, but it would still not fit",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def explain(pending: Pending) -> str:
+    """One line for the ask, then one for each thing in its way."""
+    what = f"{counted(pending.count, 'container')} of {pending.resources}"
+    verb = "has" if pending.count == 1 else "have"
+    head = f"{pending.name}: {what} {verb} waited {format_duration(pending.waited)}."
+    lines = [head, *(f"  {refusal.reason}: {explain_refusal(refusal)}" for refusal in pending.refusals)]
+    if pending.held_nodes:
+        lines.append(f"  Room is held for it on {listed(pending.held_nodes)}.")
+    if pending.starts_in is not None:
+        basis = "Once its victims have gone" if pending.victims else "By the time limits of what runs"
+        lines.append(f"  {basis}, it starts within {format_duration(pending.starts_in)}.")
+    if pending.ahead:
+        lines.append(f"  Ahead of it in its queue: {listed(pending.ahead)}.")
+    lines += [f"  Victim: {describe_victim(victim)}" for victim in pending.victims[:_MOST_VICTIMS]]
+    if len(pending.victims) > _MOST_VICTIMS:
+        lines.append(f"  There are {len(pending.victims) - _MOST_VICTIMS} more victims.")
+    lines += [f"  Not preempted: {counted(s.containers, 'container')} {_SAFETIES[s.safety]}." for s in pending.safe]
+    return "\n".join(lines)
+
+
+def describe_victim(victim: Victim) -> str:
+    """What is about to happen to it."""
+    what = f"{victim.application}/{victim.ask} on {victim.node} ({victim.queue}, {_class(victim.class_)})"
+    when = f"in {format_duration(victim.stops_in)}" if victim.stops_in else "now"
+    if victim.action is Action.SUSPEND:
+        fate = f"is suspended {when}"
+    else:
+        grace = f", KILL in {format_duration(victim.gone_in)}" if victim.gone_in > victim.stops_in else ""
+        fate = f"is {'killed' if victim.action is Action.KILL else 'requeued'}: TERM {when}{grace}"
+    return f"{what} {fate}, since {_because(victim)}."
+
+
+def explain_victim(victim: Victim) -> str:
+    """Who took its room, and under which rule."""
+    if victim.rule is Rule.REBALANCE:
+        return f"Preempted to rebalance the cluster: {victim.taker}."
+    done = "Suspended" if victim.action is Action.SUSPEND else "Preempted"
+    return f"{done} for {victim.taker}/{victim.taker_ask}, since {_because(victim)}."
+
+
+def _class(name: str) -> str:
+    return f"class {name}" if name else "no class"
+
+
+def _because(victim: Victim) -> str:
+    outranks = f"{_class(victim.taker_class)} outranks {_class(victim.class_)}"
+    return {
+        Rule.CLASS: f"{outranks} in queue {victim.queue}",
+        Rule.GUARANTEE: f"queue {victim.taker_queue} is within its guarantee and the room was borrowed",
+        Rule.BORROWED: f"{outranks} and queue {victim.queue} had borrowed the room",
+        Rule.USER_SHARE: f"its user had more than their share of queue {victim.queue}",
+        Rule.REBALANCE: victim.taker,
+    }[victim.rule]
+
+
+def explain_plan(plan: JobPlan) -> str:
+    lines = [f"In queue {plan.queue}:"]
+    for (ask, node, starts_in), count in Counter(map(attrs.astuple, plan.placements)).items():
+        when = f"in {format_duration(starts_in)}" if starts_in else "at once"
+        lines.append(f"{ask}: {counted(count, 'container')} would start on {node} {when}.")
+    lines += [f"Victim: {describe_victim(victim)}" for victim in plan.victims]
+    for pending in plan.pending:
+        head = f"{pending.name}: {counted(pending.count, 'container')} of {pending.resources} would wait."
+        lines += [head, *explain(pending).split("\n")[1:]]
+    return "\n".join(lines)
+
+
+def explain_deadlock(deadlock: Deadlock) -> str:
+    cures = [
+        f"a maximum-share for class {name}" if name else "a class with a maximum-share for the parents"
+        for name in deadlock.parents
+    ] + [f"a lower maximum-am-resource-percent in {queue}" for queue in deadlock.queues]
+    if deadlock.limits:
+        cures = [f"a higher limit for {subject}, or one that leaves children out" for subject in deadlock.limits]
+    return (
+        f"Deadlock: everything that runs ({counted(deadlock.applications, 'application')}) is waiting on asks or "
+        f"children that cannot fit. Kill one to break it. To prevent it, set {' and '.join(cures)}."
+    )
+
+
+def explain_refusal(refusal: Refusal) -> str:
+    subject, nodes = refusal.subject, counted(refusal.nodes, "node")
+    wanted, used, limit, free = (
+        describe_amount(refusal.resource, amount).strip()
+        for amount in (refusal.wanted, refusal.used, refusal.limit, max(0, refusal.limit - refusal.used))
+    )
+    match refusal.reason:
+        case Reason.AM_LIMIT:
+            return (
+                f"the AMs of {subject} use {used} of the {limit} allowed, and this one needs {wanted} "
+                "(maximum-am-resource-percent)."
+            )
+        case Reason.APP_LIMIT:
+            return f"{subject} runs {used} of the {limit} applications allowed at once."
+        case Reason.QUEUE_MAX | Reason.USER_LIMIT | Reason.CLASS_LIMIT if refusal.case == "quota":
+            return f"{subject} uses {used} of the {limit} allowed, and this needs {wanted} more."
+        case Reason.QUEUE_MAX | Reason.USER_LIMIT | Reason.CLASS_LIMIT if refusal.case == "earmark":
+            return f"what is left under the limit of {subject}, which is ahead of it."
+        case Reason.CLASS_LIMIT:
+            return f"{subject} runs {used} of the {limit} applications allowed at once."
+        case Reason.QUEUE_MAX:
+            return f"queue {subject} uses {used} of its maximum of {limit}, and this needs {wanted} more."
+        case Reason.USER_LIMIT:
+            return f"user {subject} uses {used}, which is above their limit of {limit} in this queue."
+        case Reason.RATE_LIMIT:
+            return f"the rate limit of {subject} allows it in {format_duration(refusal.wanted / 1000)}."
+        case Reason.NO_NODES:
+            return "there are no nodes in the cluster."
+        case Reason.RECOVERING:
+            return "the RM has just started, and is waiting for its nodes to report what they run."
+        case Reason.UNAVAILABLE:
+            return f"{nodes} {'is' if refusal.nodes == 1 else 'are'} {subject}."
+        case Reason.PARTITION:
+            where = f"partition {subject}" if subject else "the default partition"
+            return f"it runs in {where}, which leaves out {nodes}."
+        case Reason.SELECT:
+            return f"the selector `{subject}` rules out {nodes}."
+        case Reason.TAINT:
+            return f"it does not tolerate the taint {subject} on {nodes}."
+        case Reason.PLUGIN:
+            return f"a plugin rules out {nodes}: {subject}"
+        case Reason.BLACKLIST:
+            return f"the application avoids {nodes}."
+        case Reason.LOCALITY if refusal.case == "strict":
+            return f"it is strict about {subject}, which rules out {nodes}."
+        case Reason.LOCALITY if refusal.case == "absent":
+            return f"it is strict about {subject}, and no node in the cluster matches."
+        case Reason.LOCALITY if refusal.case == "order":
+            return f"it comes after {subject}, which is waiting for a node that it prefers."
+        case Reason.LOCALITY if not refusal.wanted:
+            return f"it prefers {subject}, and takes the next of {nodes} elsewhere that heartbeats."
+        case Reason.LOCALITY:
+            left = format_duration(refusal.wanted / 1000) if refusal.case else counted(refusal.wanted, "heartbeat")
+            return f"it prefers {subject}, and passes over {nodes} for another {left}."
+        case Reason.ANTI_AFFINITY | Reason.CONSTRAINT | Reason.SPREAD | Reason.GANG if refusal.case == "label":
+            return f"it needs the label {subject}, which is missing on {nodes}."
+        case Reason.ANTI_AFFINITY if refusal.case == "theirs":
+            return f"a running container keeps {subject}, which blocks {nodes}."
+        case Reason.ANTI_AFFINITY:
+            return f"at most one of its containers may run per {subject}, which blocks {nodes}."
+        case Reason.CONSTRAINT:
+            bound = "at least" if refusal.case == "min" else "at most"
+            return f"it needs {bound} {limit} of {subject}, which blocks {nodes} (the nearest has {used})."
+        case Reason.SPREAD if refusal.case == "domains":
+            return f"it needs {limit} values of {subject} and the cluster has {used}, which blocks {nodes}."
+        case Reason.SPREAD:
+            return f"the skew of {subject} would be {used}, above the {limit} allowed, on {nodes}."
+        case Reason.GANG if refusal.case == "same":
+            return f"its gang is in {subject}, which rules out {nodes}."
+        case Reason.GANG if refusal.case == "short":
+            return f"gang {subject} needs {wanted} members to start, and {used} are asked for."
+        case Reason.GANG:
+            where = f" in one {refusal.case}" if refusal.case else ""
+            return f"gang {subject} needs {wanted} containers at once{where}, and {used} would fit."
+        case Reason.UNLAUNCHED:
+            return f"{limit} grants are still to be launched on {nodes} (maximum-unlaunched-per-node)."
+        case Reason.NO_ROOM:
+            return f"{wanted} is not free on {nodes}; the most that is free on one is {free}."
+        case Reason.PREEMPTING:
+            return f"room is claimed for {counted(refusal.wanted, 'container')} on {nodes}, and is being cleared."
+        case Reason.HELD if refusal.case == "tags":
+            return f"on {nodes} it would break a rule of {subject}, which room is held for."
+        case Reason.HELD if refusal.case == "suspended":
+            return f"suspended work of {subject} resumes first on {nodes}."
+        case Reason.HELD if refusal.case == "backfill":
+            return f"room is held for {subject}, which is ahead of it, and its queue has no backfill."
+        case Reason.HELD:
+            return f"the free room on {nodes} is held for {subject}."
+        case Reason.TURN:
+            return f"it fits on {nodes}, and is waiting for its turn."
+        case _:
+            assert_never(refusal.reason)

@@ -1,0 +1,75 @@
+"""Who has the cluster, who waits and why: what `treadle top` and the web UI's first page show."""
+
+from collections.abc import Mapping
+
+import attrs
+
+from yarn_common import late
+from yarn_common.base.ids import ApplicationId
+from yarn_common.base.resources import Resources
+
+
+@late.frozen(kw_only=True)
+class QueueLine:
+    path: str
+    is_leaf: bool
+    state: str
+    guarantee: Resources
+    maximum: Resources
+    used: Resources
+    borrowed: Resources  # What it uses beyond its guarantee, partition by partition.
+    pending: Resources
+    running_applications: int
+    waiting_applications: int  # Those that have asked for containers and not yet got them all.
+
+
+@late.frozen(kw_only=True)
+class UserLine:
+    user: str
+    used: Resources
+    applications: int
+
+
+@late.frozen(kw_only=True)
+class Obstacle:
+    code: str
+    text: str
+
+
+@late.frozen(kw_only=True)
+class ApplicationLine:
+    """For a caller who may not view the application, the fields after `submit_time` are empty."""
+
+    id: ApplicationId
+    name: str
+    user: str
+    queue: str
+    submit_time: float
+    used: Resources = Resources()
+    containers: int = 0
+    wanted: int = 0  # Containers.
+    waited: float = 0.0  # By its oldest ask.
+    obstacles: tuple[Obstacle, ...] = ()
+
+
+@late.frozen(kw_only=True)
+class Overview:
+    """The lists of users and applications are cut short. The counts are not."""
+
+    time: float = 0.0
+    nodes: Mapping[str, int] = attrs.field(factory=dict)  # By state.
+    capacity: Resources = Resources()
+    used: Resources = Resources()
+    containers: int = 0
+    wanted: int = 0
+    running_applications: int = 0  # Those with containers.
+    waiting_applications: int = 0  # Those that want more. One may be both.
+    deadlock: str = ""
+    queues: tuple[QueueLine, ...] = ()  # Each is followed by those beneath it.
+    users: tuple[UserLine, ...] = ()  # Largest first.
+    running: tuple[ApplicationLine, ...] = ()  # Largest first.
+    waiting: tuple[ApplicationLine, ...] = ()  # Longest wait first.
+
+
+def dominant_share(used: Resources, whole: Resources) -> float:
+    return max((used.get(name) / amount for name, amount in whole.items() if amount), default=0.0)

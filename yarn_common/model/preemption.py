@@ -1,0 +1,74 @@
+"""Records of who is preempted and why, and of why others are not. `explain` makes the sentences."""
+
+import enum
+
+from yarn_common import late
+from yarn_common.base.units import Seconds
+
+
+class Action(enum.StrEnum):
+    NEVER = "never"
+    KILL = "kill"
+    REQUEUE = "requeue"
+    SUSPEND = "suspend"
+
+
+class Rule(enum.StrEnum):
+    """What allows a victim to be taken."""
+
+    CLASS = "class"  # A higher class in its own queue.
+    GUARANTEE = "guarantee"  # A queue within its guarantee, from a borrower.
+    BORROWED = "borrowed"  # A higher class in another queue, from borrowed room.
+    USER_SHARE = "user-share"
+    REBALANCE = "rebalance"
+
+
+class Safety(enum.StrEnum):
+    """What keeps a container from being a victim."""
+
+    OWN = "own"
+    NEVER = "never"
+    CLASS = "class"
+    NOT_LISTED = "not-listed"
+    GUARANTEE = "guarantee"
+    BEYOND = "beyond"
+    SHORT = "short"
+    SWITCHED_OFF = "switched-off"
+    TOO_YOUNG = "too-young"
+    VETO = "veto"
+    LEAVING = "leaving"
+    SUSPEND_ONLY = "suspend-only"
+    NOT_ENOUGH = "not-enough"
+
+
+@late.frozen(kw_only=True)
+class Victim:
+    application: str
+    ask: str
+    node: str
+    queue: str
+    class_: str
+    action: Action
+    rule: Rule
+    taker: str  # The application that gets its room. For a rebalancing, the cause.
+    taker_ask: str = ""
+    taker_queue: str = ""
+    taker_class: str = ""
+    stops_in: Seconds  # When the notice is over, and it gets TERM or is suspended.
+    gone_in: Seconds  # When the grace is over too.
+
+
+@late.frozen
+class Safe:
+    safety: Safety
+    containers: int
+
+
+@late.frozen(kw_only=True)
+class Deadlock:
+    """Everything that runs is waiting, on asks or on children, for room that only it can free."""
+
+    applications: int
+    parents: tuple[str, ...]  # The classes of those that wait on children; "" is work with no class.
+    queues: tuple[str, ...]  # Where AMs wait on their own asks.
+    limits: tuple[str, ...] = ()  # The named limits and limits on jobs that keep children from starting.

@@ -1,0 +1,192 @@
+"""Plain records of applications, nodes and containers."""
+
+import enum
+from collections.abc import Mapping
+
+import attrs
+
+from yarn_common import late
+from yarn_common.base.ids import Address, ApplicationId, ContainerId
+from yarn_common.base.resources import Resources
+from yarn_common.base.units import Seconds
+from yarn_common.model.asks import Ask, AskKey
+
+DEFAULT_RACK = "/default-rack"
+
+
+class ExitStatus(enum.IntEnum):
+    """Hadoop's statuses for a container that did not simply exit. Any other value is the process's own."""
+
+    ABORTED = -100  # Released, never launched, or on a node that was lost.
+    DISKS_FAILED = -101
+    PREEMPTED = -102
+    OVER_VIRTUAL_MEMORY = -103
+    OVER_MEMORY = -104
+    STOPPED_BY_AM = -105
+    KILLED_BY_RM = -106
+    APPLICATION_ENDED = -107
+    OVER_LIMIT = -109  # Hadoop's is for logs. Ours is also for its work folder and its count of processes.
+    UNSET = -1000  # Still running, or the launch failed before there was a process.
+
+
+class StopCause(enum.StrEnum):
+    """Why the scheduler ended a container."""
+
+    TIME_LIMIT = "time-limit"
+    TAINT = "taint"
+    REQUEUED = "requeued"  # Preempted, to be asked for again.
+    PREEMPTED = "preempted"  # Preempted for good: its class says `kill`.
+
+
+class AppState(enum.StrEnum):
+    NEW = "NEW"  # Only Hadoop's RM reports these first three.
+    NEW_SAVING = "NEW_SAVING"
+    SUBMITTED = "SUBMITTED"
+    ACCEPTED = "ACCEPTED"
+    RUNNING = "RUNNING"
+    FINISHED = "FINISHED"
+    FAILED = "FAILED"
+    KILLED = "KILLED"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (AppState.FINISHED, AppState.FAILED, AppState.KILLED)
+
+
+class FinalStatus(enum.StrEnum):
+    UNDEFINED = "UNDEFINED"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    KILLED = "KILLED"
+    ENDED = "ENDED"
+
+
+class NodeState(enum.StrEnum):
+    NEW = "NEW"
+    RUNNING = "RUNNING"
+    UNHEALTHY = "UNHEALTHY"
+    DECOMMISSIONING = "DECOMMISSIONING"
+    DECOMMISSIONED = "DECOMMISSIONED"
+    LOST = "LOST"
+    REBOOTED = "REBOOTED"
+    SHUTDOWN = "SHUTDOWN"
+
+
+@attrs.frozen
+class Token:
+    identifier: bytes
+    password: bytes = attrs.field(repr=False)
+    kind: str
+    service: str = ""
+
+
+@late.frozen(kw_only=True)
+class NodeDescription:
+    """What Treadle's NM says of itself beyond Hadoop's registration."""
+
+    name: str
+    rack: str | None = None
+    labels: Mapping[str, str] = attrs.field(factory=dict)
+    taints: tuple[str, ...] = ()
+    partition: str = ""
+    metrics_port: int = 0
+
+
+@late.frozen(kw_only=True)
+class NodeChange:
+    """An operator's change to a running node. What is left out stays as it is."""
+
+    name: str
+    set_labels: Mapping[str, str] = attrs.field(factory=dict)
+    remove_labels: tuple[str, ...] = ()  # Keys.
+    add_taints: tuple[str, ...] = ()  # Each replaces any with the same key and effect.
+    remove_taints: tuple[str, ...] = ()  # `key`, `key=value`, `key:effect` or a whole taint.
+    partition: str | None = None  # "" is the default partition.
+    draining: bool | None = None  # A draining node keeps its containers and gets no new ones.
+    # It drains, and is shut down once it is empty or `timeout` has passed. To call that off, stop the draining.
+    decommission: bool = False
+    timeout: Seconds | None = None  # By default, the cluster's.
+    resources: Resources | None = None  # In place of what its NM declares.
+
+
+@late.frozen(kw_only=True)
+class SubmitOptions:
+    """What Treadle adds to Hadoop's submission."""
+
+    # The application fails if it has not started by then: a managed one starts when its AM is placed,
+    # an unmanaged one with its first grant.
+    start_within: Seconds | None = None
+    # The application is killed when its unmanaged AM's "await news" connection closes for good.
+    attached: bool = False
+    # The asks of the first gang that its managed AM will make. The AM starts only with room for them.
+    gang: tuple[Ask, ...] = ()
+    # All that its AM will ask for. If one of them can never be granted, the submission is refused.
+    asks: tuple[Ask, ...] = ()
+    class_: str | None = None  # Its priority class. By default, its queue's.
+    parent: ApplicationId | None = None  # The application whose task submitted it. It must be the same user's.
+
+
+@late.frozen(kw_only=True)
+class PlanRequest:
+    """A job that might be submitted. Its AM would ask for all of `options.asks` as soon as it ran."""
+
+    queue: str = ""
+    name: str = ""
+    tags: tuple[str, ...] = ()
+    priority: int | None = None
+    partition: str | None = None  # For its asks that name none.
+    am: Ask | None = None  # None for an unmanaged AM.
+    options: SubmitOptions = attrs.field(factory=SubmitOptions)
+
+
+@late.frozen
+class ConfigCheck:
+    yaml: str  # A whole configuration, as `to_yaml` writes it.
+
+
+@late.frozen
+class PreemptionQuery:
+    application: ApplicationId | None = None  # Only those in which it is the victim or the taker.
+
+
+@attrs.frozen
+class Container:
+    """A grant: room on a node, and the token that lets its holder launch there."""
+
+    id: ContainerId
+    node_name: str
+    node_address: Address
+    resources: Resources
+    key: AskKey
+    token: Token = attrs.field(repr=False)
+    tags: tuple[str, ...] = ()
+    http_port: int = 0  # Its node's, if that is Hadoop's NM, which serves logs there.
+
+
+@attrs.frozen
+class Used:
+    """What a container's processes have taken since its launch."""
+
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    memory_mib_seconds: float = 0.0  # Resident.
+    peak_memory_mib: int = 0
+
+
+@attrs.frozen
+class ContainerStatus:
+    id: ContainerId
+    ended: bool
+    exit_status: int = ExitStatus.UNSET
+    diagnostics: str = ""
+    cause: StopCause | None = None  # Set if the scheduler ended it.
+    suspended: bool = False  # From a node: all its processes are stopped.
+    used: Used | None = attrs.field(default=None, eq=False)  # From Treadle's NM, once it has ended.
+
+
+class Signal(enum.StrEnum):
+    """What a user may have a node send to a container, under Hadoop's names."""
+
+    OUTPUT_THREAD_DUMP = "OUTPUT_THREAD_DUMP"  # QUIT
+    GRACEFUL_SHUTDOWN = "GRACEFUL_SHUTDOWN"  # TERM
+    FORCEFUL_SHUTDOWN = "FORCEFUL_SHUTDOWN"  # KILL

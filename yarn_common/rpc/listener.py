@@ -1,0 +1,100 @@
+"""The terms on which a daemon's ports take connections."""
+
+import ipaddress
+import resource
+import socket
+import sys
+from typing import TYPE_CHECKING, Any
+
+import attrs
+from twisted.internet.error import CannotListenError
+from twisted.internet.protocol import Factory
+
+from yarn_common.base.ids import Address
+from yarn_common.errors import InvalidInput, TryAgain
+from yarn_common.security import tls
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from yarn_common.config.settings.model import Config
+
+
+@attrs.frozen(kw_only=True)
+class Door:
+    may_leave_loopback: bool = False
+    tls: "SSLContext | None" = None
+    require_tls: bool = False
+    most_connections: int = sys.maxsize
+    most_per_user: int = sys.maxsize
+    most_http_connections: int = 1024
+
+    @classmethod
+    def of(cls, config: "Config") -> "Door":
+        settings = config.security
+        if settings.ca_file and not settings.certificate_file:
+            raise InvalidInput("With security.ca-file, peers dial this daemon with TLS. Set certificate-file too.")
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        files = sys.maxsize if files == resource.RLIM_INFINITY else files
+        # As many again are left for the daemon's own files and calls.
+        for_http = min(1024, files // 8)
+        most = min(settings.max_connections or files, files - 2 * for_http)
+        return cls(
+            may_leave_loopback=bool(settings.secret_file or settings.trust_everyone_on_the_network),
+            tls=tls.for_server(settings.certificate_file, settings.key_file) if settings.certificate_file else None,
+            require_tls=settings.require_tls,
+            most_connections=most,
+            most_per_user=min(settings.max_connections_per_user, max(1, most // 2)),
+            most_http_connections=for_http,
+        )
+
+    def listen(self, reactor: Any, address: Address, factory: "Factory[Any]") -> Any:
+        try:
+            found = socket.getaddrinfo(address.host, None, type=socket.SOCK_STREAM)
+            interface = min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0]
+            if not (self.may_leave_loopback or ipaddress.ip_address(interface).is_loopback):
+                raise InvalidInput(
+                    f"Will not listen on {address} with no authentication: whoever reached it could run code here. "
+                    "Make a secret with `treadle token secret FILE` and name it in security.secret-file, "
+                    "or else set security.trust-everyone-on-the-network to true."
+                )
+            return reactor.listenTCP(address.port, factory, backlog=4096, interface=interface)
+        except (CannotListenError, OSError, UnicodeError) as error:
+            inner = error.socketError if isinstance(error, CannotListenError) else error
+            cause = getattr(inner, "strerror", inner)
+            raise InvalidInput(f"Cannot listen on {address}: {cause}. Configure another address.") from None
+
+
+LOOPBACK_ONLY = Door()
+
+
+class Quotas:
+    """What users' connections take. A quarter of all connections is kept for nodes."""
+
+    def __init__(self, door: Door, largest_frame: int) -> None:
+        self._most_per_user = door.most_per_user
+        self._room = door.most_connections - door.most_connections // 4
+        self._most_bytes = max(2 * largest_frame, 64 * 1024**2)
+        self._connections: dict[str, int] = {}
+        self._bytes: dict[str, int] = {}
+
+    def enter(self, user: str) -> None:
+        count = self._connections.get(user, 0)
+        if count >= self._most_per_user:
+            raise TryAgain(f"{user} already has {count} connections (security.max-connections-per-user).")
+        if self._room <= 0:
+            raise TryAgain("Users have all the connections that they may (security.max-connections).")
+        self._connections[user] = count + 1
+        self._room -= 1
+
+    def leave(self, user: str) -> None:
+        self._room += 1
+        if count := self._connections.pop(user) - 1:
+            self._connections[user] = count
+
+    def buffer(self, user: str, change: int) -> None:
+        """The change is counted even if this raises."""
+        if total := self._bytes.pop(user, 0) + change:
+            self._bytes[user] = total
+        if change > 0 and total > self._most_bytes:
+            raise TryAgain(f"{user} has over {self._most_bytes} bytes of requests under way. Send fewer at once.")

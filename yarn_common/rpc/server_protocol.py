@@ -1,0 +1,211 @@
+"""The server's end of one connection, with no socket: bytes in, calls and bytes out."""
+
+import functools
+import secrets
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import attrs
+from google.protobuf.message import DecodeError, Message
+
+from yarn_common.errors import AccessDenied, MalformedFrame, NoSuchMethod, RemoteError, SaslFailure
+from yarn_common.security import sasl_digest
+from yarn_common.security.tokens import Caller, Role
+from yarn_common.wire import framing
+from yarn_common.wire.framing import decode, frame, take_message, varint
+from yarn_common.wire.ipc_pb2 import (
+    IpcConnectionContext,
+    RequestHeader,
+    RpcRequestHeader,
+    RpcResponseHeader,
+    RpcSasl,
+)
+
+if TYPE_CHECKING:
+    from twisted.internet.defer import Deferred
+
+_HANDSHAKE_LIMIT = 64 * 1024  # The largest frame from a peer that has not yet said who it is.
+_SHORT_REPLY = b"\0\0\0%c%c\x08%b\x10\x00\x3a\x10%b%c%b"
+_LONGEST_USER = 255
+_LONGEST_ERROR = 64 * 1024  # An error may quote what the peer sent.
+_NEEDS_TOKEN = (
+    "SIMPLE authentication is not enabled. Available:[TOKEN]. A user needs a token file, which an operator makes "
+    "with `treadle token issue`: name it in HADOOP_TOKEN_FILE_LOCATION. A node needs security.secret-file."
+)
+_NEEDS_OWN_USER = (
+    "`yarn rmadmin` can send no token, so it must be run by the RM's own user, over loopback, on Linux. "
+    "Elsewhere use `treadle reload` and `treadle node`."
+)
+
+
+@attrs.frozen
+class Gate:
+    """Whom a server lets in."""
+
+    # From a token's identifier to its holder and its password. Raises InvalidToken.
+    identify: Callable[[bytes], tuple[Caller, bytes]]
+    # Whether a client with no token is taken at its word.
+    allow_simple: bool
+    largest_frame: int = framing.LARGEST_FRAME
+    # Asked before each call, with its protocol and name. Raises a refusal, or may have the call wait a while.
+    check: "Callable[[Caller, tuple[str, str]], Deferred[None] | None] | None" = None
+    # A protocol for which the daemon's own user needs no token on the daemon's own host.
+    local_protocol: str | None = None
+
+
+class Incoming(NamedTuple):
+    call_id: int
+    client_id: bytes
+    caller: Caller
+    method: tuple[str, str]  # Protocol and name.
+    body: bytes
+
+    def reply(self, response: Message | bytes) -> bytes:
+        """Bytes are a response that is encoded already."""
+        body = response if type(response) is bytes else response.SerializeToString()  # type: ignore[union-attr]
+        # An RpcResponseHeader of success: the call's id, the status and the client's id.
+        call_id, client_id = varint(self.call_id), self.client_id
+        if len(client_id) == 16 and len(body) < 0x80:  # Each length is then one byte.
+            size = len(call_id) + 21
+            return _SHORT_REPLY % (size + len(body) + 2, size, call_id, client_id, len(body), body)
+        return frame(b"\x08%b\x10\x00\x3a%b%b" % (call_id, varint(len(client_id)), client_id), body)
+
+    def refuse(self, error: RemoteError) -> bytes:
+        header = RpcResponseHeader(call_id=self.call_id, status=RpcResponseHeader.ERROR, client_id=self.client_id)
+        missing = isinstance(error, NoSuchMethod)
+        header.error_detail = header.ERROR_NO_SUCH_METHOD if missing else header.ERROR_APPLICATION
+        return _error_frame(header, error)
+
+
+def _error_frame(header: RpcResponseHeader, error: RemoteError) -> bytes:
+    header.exception_class_name = error.java_class
+    header.error_msg = str(error)[:_LONGEST_ERROR].encode(errors="replace").decode()
+    return frame(header.SerializeToString())
+
+
+@functools.lru_cache(256)
+def _method(encoded: bytes) -> tuple[str, str]:
+    header = decode(RequestHeader, encoded)
+    return header.declaring_class_protocol_name, header.method_name
+
+
+class ServerSide:
+    def __init__(self, gate: Gate, is_own_user: Callable[[], bool] = lambda: False) -> None:
+        self._is_own_user = is_own_user
+        self._gate = gate
+        self._preamble = b""
+        self._frames = framing.FrameReader(_HANDSHAKE_LIMIT)
+        self._call_id = -1
+        self._nonce = ""
+        self._proven: Caller | None = None
+        self.caller: Caller | None = None  # Set once the handshake is over.
+
+    @property
+    def buffered(self) -> int:
+        return self._frames.buffered
+
+    def sole_call(self, data: bytes) -> Incoming | None:
+        """A short cut for the usual read, which holds one call. After None, the data must be given to `receive`."""
+        if not (self.caller and self._frames.is_one_frame(data)):
+            return None
+        try:
+            method_at = 5 + data[4]
+            request_at = method_at + 1 + data[method_at]
+            header = RpcRequestHeader.FromString(data[5:method_at])
+        except (IndexError, DecodeError):
+            return None
+        if (data[4] | data[method_at]) & 0x80 or (call_id := header.call_id) < 0:
+            return None
+        self._call_id, request = call_id, take_message(data, request_at)[0]
+        return Incoming(call_id, header.client_id, self.caller, _method(data[method_at + 1 : request_at]), request)
+
+    def receive(self, data: bytes) -> Iterator[Incoming | bytes]:
+        """Yields calls to answer and bytes to send. After a RemoteError, send `farewell` and close."""
+        if not self.caller and (missing := framing.PREAMBLE_LENGTH - len(self._preamble)):
+            self._preamble += data[:missing]
+            data = data[missing:]
+            self._check_preamble()
+        for body in self._frames.feed(data):
+            encoded, position = take_message(body, 0)
+            header = decode(RpcRequestHeader, encoded)
+            self._call_id = call_id = header.call_id
+            if self.caller and call_id >= 0:
+                method, position = take_message(body, position)
+                if len(method) > 1024:
+                    raise MalformedFrame("A method's name is above 1024 bytes.")
+                request = take_message(body, position)[0]
+                yield Incoming(call_id, header.client_id, self.caller, _method(method), request)
+            elif call_id == framing.SASL_CALL and not self.caller and self._preamble[6] == framing.WITH_SASL:
+                if answer := self._negotiate(decode(RpcSasl, take_message(body, position)[0])):
+                    success = RpcResponseHeader(call_id=call_id % 2**32, status=RpcResponseHeader.SUCCESS)
+                    yield frame(success.SerializeToString(), answer.SerializeToString())
+                else:
+                    yield b""
+            elif call_id == framing.CONTEXT_CALL and not self.caller:
+                self._admit(decode(IpcConnectionContext, take_message(body, position)[0]))
+            elif call_id == framing.PING_CALL:
+                yield b""  # So that whoever reads a flood of them can stop.
+            else:
+                raise MalformedFrame(f"A frame with the call id {call_id} is out of place.")
+
+    def farewell(self, error: RemoteError) -> bytes:
+        header = RpcResponseHeader(
+            call_id=self._call_id % 2**32,
+            status=RpcResponseHeader.FATAL,
+            server_ipc_version_num=framing.VERSION,
+        )
+        malformed = isinstance(error, MalformedFrame)
+        header.error_detail = header.FATAL_INVALID_RPC_HEADER if malformed else header.FATAL_UNAUTHORIZED
+        return _error_frame(header, error)
+
+    def _check_preamble(self) -> None:
+        seen = self._preamble
+        if not (framing.MAGIC + bytes([framing.VERSION])).startswith(seen[:5]):
+            raise MalformedFrame(f"This port speaks Hadoop IPC version {framing.VERSION}, and that was not it.")
+        if len(seen) == framing.PREAMBLE_LENGTH and seen[6] not in (framing.NO_SASL, framing.WITH_SASL):
+            raise MalformedFrame(f"The authentication protocol {seen[6]} is not known.")
+
+    def _negotiate(self, message: RpcSasl) -> RpcSasl | None:
+        if message.state == RpcSasl.NEGOTIATE and not self._nonce:
+            self._nonce = secrets.token_urlsafe(24)
+            offer = RpcSasl(state=RpcSasl.NEGOTIATE)
+            challenge = sasl_digest.challenge(self._nonce)
+            offer.auths.add(
+                method="TOKEN",
+                mechanism="DIGEST-MD5",
+                protocol="",
+                server_id=sasl_digest.REALM,
+                challenge=challenge,
+            )
+            if self._gate.allow_simple or self._gate.local_protocol:
+                offer.auths.add(method="SIMPLE", mechanism="")
+            return offer
+        chosen = [auth.method for auth in message.auths] if message.state == RpcSasl.INITIATE else []
+        if chosen == ["SIMPLE"]:
+            return None  # The client goes on to its context, and an answer would break it.
+        if chosen != ["TOKEN"] or not self._nonce or self._proven:
+            raise SaslFailure("Only TOKEN authentication, after a NEGOTIATE, is supported.")
+        claimed = []
+
+        def password_of(identifier: bytes) -> bytes:
+            caller, password = self._gate.identify(identifier)
+            claimed.append(caller)
+            return password
+
+        proof = sasl_digest.verify(message.token, self._nonce, password_of)
+        self._proven = claimed[0]
+        return RpcSasl(state=RpcSasl.SUCCESS, token=proof)
+
+    def _admit(self, context: IpcConnectionContext) -> None:
+        role = Role.UNPROVEN
+        if not self._proven and not self._gate.allow_simple:
+            if context.protocol != self._gate.local_protocol:
+                raise AccessDenied(_NEEDS_TOKEN)
+            if not self._is_own_user():
+                raise AccessDenied(_NEEDS_OWN_USER)
+            role = Role.LOCAL
+        user = context.user_info.effective_user
+        if not self._proven and not (0 < len(user) <= _LONGEST_USER and user.isprintable()):
+            raise AccessDenied(f"The connection must name a user, in 1 to {_LONGEST_USER} printable characters.")
+        self.caller = self._proven or Caller(user, role=role)
+        self._frames.limit = self._gate.largest_frame

@@ -1,0 +1,148 @@
+"""Calls under Twisted, any number at a time on one connection."""
+
+from typing import TYPE_CHECKING, Any, cast
+
+from google.protobuf.message import Message
+from twisted.internet import defer
+from twisted.internet.abstract import isIPAddress
+from twisted.internet.protocol import ClientCreator, Protocol, connectionDone
+from twisted.internet.tcp import Connection
+from twisted.python.failure import Failure
+
+from yarn_common.base.ids import Address
+from yarn_common.errors import RemoteError, Unreachable
+from yarn_common.model.records import Token
+from yarn_common.rpc import backoff
+from yarn_common.rpc.client_protocol import ClientSide
+from yarn_common.security.tls import Tunnel
+from yarn_common.security.user import current_user
+from yarn_common.wire.framing import decode
+from yarn_common.wire.methods import Method, Request, Response
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+
+class _Link(Protocol):
+    """One connection, from the dialling on. Calls made before it is ready are sent then, in their order."""
+
+    def __init__(self, reactor: Any, address: Address, side: ClientSide, tls: "SSLContext | None") -> None:
+        self._tunnel = tls and Tunnel(tls, lambda data: self._socket.write(data), address.host)
+        self.is_open = True
+        self._reactor = reactor
+        self._address = address
+        self._side = side
+        self._calls: dict[int, defer.Deferred[bytes]] = {}
+        self._unsent: dict[int, bytes] = {}
+        self._timer = reactor.callLater(backoff.CONNECT_TIMEOUT, self.give_up, "timed out")
+        self._dialling: defer.Deferred[Any] | None = None
+
+    @property
+    def _socket(self) -> Connection:
+        return cast(Connection, self.transport)
+
+    def call(self, method: Method[Any, Any], request: Message) -> defer.Deferred[bytes]:
+        call_id, data = self._side.call(method, request)
+        reply = self._calls[call_id] = defer.Deferred(lambda _: self._forget(call_id))
+        if self._side.ready:
+            self._send(data)
+        else:
+            self._unsent[call_id] = data
+        if not self._dialling:
+            self._dialling = self._dial()
+            self._dialling.addErrback(lambda failure: self.give_up(failure.getErrorMessage()))
+        return reply
+
+    def give_up(self, cause: str) -> None:
+        self._end(Unreachable(f"No answer from {self._address}: {cause}"))
+
+    def connectionMade(self) -> None:
+        self._socket.setTcpNoDelay(True)
+        self._shake_hands(self._side.open())
+
+    def dataReceived(self, data: bytes) -> None:
+        try:
+            for item in self._side.receive(self._tunnel.receive(data) if self._tunnel else data):
+                if isinstance(item, bytes):
+                    self._shake_hands(item)
+                elif call := self._calls.pop(item.call_id, None):
+                    if isinstance(item.result, bytes):
+                        call.callback(item.result)
+                    else:
+                        call.errback(item.result)
+        except RemoteError as fatal:
+            self._end(fatal)
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self.give_up("the connection was closed")
+
+    def _dial(self) -> Any:
+        host, port = self._address
+        if isIPAddress(host):  # It needs no resolver, and so no thread.
+            return ClientCreator(self._reactor, lambda: self).connectTCP(host, port)
+        from twisted.internet.endpoints import HostnameEndpoint, connectProtocol
+
+        return connectProtocol(HostnameEndpoint(self._reactor, host, port), self)
+
+    def _send(self, data: bytes) -> None:
+        if self._tunnel:
+            self._tunnel.send(data)
+        else:
+            self._socket.write(data)
+
+    def _shake_hands(self, data: bytes) -> None:
+        self._send(data)
+        if self._side.ready and self.is_open:
+            self._timer.cancel()
+            self._send(b"".join(self._unsent.values()))
+            self._unsent.clear()
+
+    def _forget(self, call_id: int) -> None:
+        self._calls.pop(call_id, None)
+        self._unsent.pop(call_id, None)
+
+    def _end(self, error: Exception) -> None:
+        if not self.is_open:
+            return
+        self.is_open = False
+        if self._timer.active():
+            self._timer.cancel()
+        if self.transport:
+            self._socket.abortConnection()
+        elif self._dialling:
+            self._dialling.cancel()
+        for call_id in list(self._calls):
+            if call := self._calls.pop(call_id, None):  # Failing one call may cancel another.
+                call.errback(error)
+
+
+class ReactorChannel:
+    """A connection that is made on first use and made again after it breaks. The caller does any retrying."""
+
+    def __init__(
+        self, reactor: Any, address: Address, identity: Token | str | None = None, tls: "SSLContext | None" = None
+    ) -> None:
+        self._tls = tls
+        self.address = address
+        self._reactor = reactor
+        self._identity = identity or current_user()
+        self._link: _Link | None = None
+
+    async def call(
+        self, method: Method[Request, Response], request: Request, *, timeout: float = backoff.CALL_TIMEOUT
+    ) -> Response:
+        """Raises a RemoteError if the server refuses, and Unreachable if it cannot be asked."""
+        link = self._link
+        if not (link and link.is_open):
+            side = ClientSide(method.protocol, self._identity)
+            link = self._link = _Link(self._reactor, self.address, side, self._tls)
+        try:
+            return decode(method.response, await link.call(method, request).addTimeout(timeout, self._reactor))
+        except defer.TimeoutError:
+            link.give_up("timed out")
+            raise Unreachable(f"No answer from {self.address}: timed out") from None
+
+    def close(self) -> None:
+        """Calls in flight raise Unreachable."""
+        if self._link:
+            self._link.give_up("the connection was closed")

@@ -1,0 +1,140 @@
+"""What a process needs to dial the cluster: who it is, and whom it trusts."""
+
+import contextlib
+import os
+import socket
+import time
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import attrs
+
+from yarn_common import late
+from yarn_common.base.ids import Address
+from yarn_common.errors import InvalidToken
+from yarn_common.model.records import Token
+from yarn_common.security import tls
+from yarn_common.security.credentials import TOKEN_FILE_VARIABLE, Credentials, read_token_file, token_to_text
+from yarn_common.security.secret import ClusterSecret, read_identifier
+from yarn_common.security.tokens import USER_TOKEN, Caller, ContainerClaim, Role
+from yarn_common.security.user import current_user
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from yarn_common.config.client_view import Contact
+    from yarn_common.config.settings.model import Config
+
+CA_VARIABLE = "TREADLE_CA_FILE"  # For containers, which may not be able to read the configuration.
+USUAL_TOKEN_FILE = "~/.config/treadle/token"
+BEARER_LIFETIME = 12 * 3600  # Of one that is made from the secret, and so cannot be revoked.
+
+
+@late.frozen
+class Access:
+    identity: Token | str | None = None
+    tls: "SSLContext | None" = None
+    secret: ClusterSecret | None = attrs.field(default=None, repr=False)  # If the identity was made from it.
+
+
+NO_ACCESS = Access()
+
+
+def client_access(
+    config: "Config | Contact | None", addresses: Iterable[Address], token_file: os.PathLike[str] | str | None = None
+) -> Access:
+    """For the RM at one of `addresses`. A container that goes by its environment has no `config`."""
+    ca_file = config.security.ca_file if config else os.environ.get(CA_VARIABLE)
+    context = tls.for_client(os.path.expanduser(ca_file)) if ca_file else None
+    secret_file = config and config.security.secret_file
+    held, wanted = _held_tokens(token_file), set(map(str, addresses))
+    ours = next((token for token in held if wanted.intersection(token.service.split(","))), None)
+    ours = ours or (held[0] if held and token_file else None)
+    can_sign = secret_file and os.access(os.path.expanduser(secret_file), os.R_OK)
+    if secret_file and can_sign and (not ours or _is_operators(ours)):
+        secret = ClusterSecret.read(secret_file)
+        return Access(secret.token(Caller(current_user(), role=Role.OPERATOR)), context, secret)
+    # The RM may go by another name here. But one with no authentication would refuse a stray token.
+    return Access(ours or (held[0] if held and (secret_file or not config) else None), context)
+
+
+def node_access(config: "Config") -> Access:
+    settings = config.security
+    context = tls.for_client(os.path.expanduser(settings.ca_file)) if settings.ca_file else None
+    if not settings.secret_file:
+        return Access(None, context)
+    secret = ClusterSecret.read(settings.secret_file)
+    return Access(secret.token(Caller("node", role=Role.NODE)), context, secret)
+
+
+def bearer_text(access: Access) -> str | None:
+    """What follows `Authorization: Bearer`."""
+    if not isinstance(token := access.identity, Token):
+        return None
+    if access.secret:
+        caller = attrs.evolve(read_identifier(token.identifier)[0], expires=time.time() + BEARER_LIFETIME)
+        token = access.secret.token(caller)
+    return token_to_text(attrs.evolve(token, service=""))
+
+
+def web_url(config: "Config", address: Address | str) -> str:
+    return f"http{'s' if config.security.ca_file else ''}://{address}"
+
+
+def rm_addresses(config: "Config") -> tuple[Address, ...]:
+    return config.ha.candidates(config.resourcemanager, "address")
+
+
+def service_of(addresses: Iterable[Address]) -> str:
+    """What a token for these RMs names as its service. Hadoop's clients look for the IP address in it."""
+    names = []
+    for address in addresses:
+        names.append(str(address))
+        with contextlib.suppress(OSError, UnicodeError):
+            names += [str(address._replace(host=ip)) for ip in socket.gethostbyname_ex(address.host)[2]]
+    return ",".join(dict.fromkeys(names))
+
+
+@late.frozen
+class TaskAccess:
+    """What an NM gives its containers, so that they can call the RM as their user."""
+
+    variables: Mapping[str, str] = attrs.field(factory=dict)
+    _secret: ClusterSecret | None = None
+    _service: str = ""
+
+    @classmethod
+    def of(cls, config: "Config") -> "TaskAccess":
+        settings = config.security
+        variables = {CA_VARIABLE: os.path.expanduser(settings.ca_file)} if settings.ca_file else {}
+        if not settings.secret_file:
+            return cls(variables)
+        return cls(variables, ClusterSecret.read(settings.secret_file), service_of(rm_addresses(config)))
+
+    def credentials(self, given: bytes, claim: ContainerClaim) -> bytes:
+        """The task's token takes the place of the submitter's own, which would outlast the application."""
+        if not self._secret:
+            return given
+        task = Caller(claim.user, role=Role.TASK, subject=str(claim.id.application))
+        held = without_user_tokens(Credentials.parse(given))
+        tokens = {**held.tokens, "treadle-task": self._secret.token(task, self._service)}
+        return Credentials(tokens, held.secrets).serialize()
+
+
+def without_user_tokens(held: Credentials) -> Credentials:
+    return Credentials({alias: token for alias, token in held.tokens.items() if token.kind != USER_TOKEN}, held.secrets)
+
+
+def _held_tokens(named: os.PathLike[str] | str | None) -> list[Token]:
+    usual = os.path.expanduser(USUAL_TOKEN_FILE)
+    if not (path := named or os.environ.get(TOKEN_FILE_VARIABLE) or (os.path.exists(usual) and usual)):
+        return []
+    return [token for token in read_token_file(os.fspath(path)).tokens.values() if token.kind == USER_TOKEN]
+
+
+def _is_operators(token: Token) -> bool:
+    """One that says no more than the secret would, except that HADOOP_USER_NAME cannot change its name."""
+    try:
+        return read_identifier(token.identifier)[0].role is Role.OPERATOR
+    except InvalidToken:
+        return False

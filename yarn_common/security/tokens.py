@@ -1,0 +1,169 @@
+"""Hadoop's tokens: an identifier in protobuf, and as password its HMAC-SHA1 under a master key."""
+
+import enum
+import functools
+import hmac
+import secrets
+from typing import NamedTuple
+
+import attrs
+
+from yarn_common import late
+from yarn_common.base.ids import Address, AttemptId, ContainerId
+from yarn_common.base.resources import Resources
+from yarn_common.errors import InvalidInput, InvalidToken, MalformedFrame
+from yarn_common.model.asks import AskKey
+from yarn_common.model.records import Token
+from yarn_common.wire import convert
+from yarn_common.wire import yarn_pb2 as pb
+from yarn_common.wire.framing import decode
+
+MASTER_TOKEN = "YARN_AM_RM_TOKEN"
+NODE_TOKEN = "NMToken"
+CONTAINER_TOKEN = "ContainerToken"
+USER_TOKEN = "RM_DELEGATION_TOKEN"
+SECRET_TOKEN = "TREADLE_NODE"  # Shows that a daemon holds the cluster secret.
+
+
+class Role(enum.StrEnum):
+    """How a caller has shown who it is."""
+
+    UNPROVEN = "unproven"  # It gave a name, and authentication is off.
+    USER = "user"  # A token that an operator issued.
+    OPERATOR = "operator"  # A token that it made from the cluster secret.
+    TASK = "task"  # The token that a container is given.
+    MASTER = "master"  # An attempt's token, for the RM or for a node.
+    VIEWER = "viewer"  # A token for an application's logs on one node.
+    LOCAL = "local"  # It has no token, but the kernel says that it is the daemon's own user.
+    NODE = "node"  # A daemon with the cluster secret.
+
+
+@late.frozen
+class MasterKey:
+    id: int
+    secret: bytes = attrs.field(repr=False)
+
+    @classmethod
+    def generate(cls) -> "MasterKey":
+        return cls(secrets.randbits(31), secrets.token_bytes(20))
+
+    def sign(self, identifier: bytes) -> bytes:
+        signer = _signer(self.secret).copy()
+        signer.update(identifier)
+        return signer.digest()
+
+
+@functools.lru_cache(16)
+def _signer(secret: bytes) -> hmac.HMAC:
+    """Setting one up takes longer than signing."""
+    return hmac.new(secret, None, "sha1")
+
+
+@attrs.frozen
+class Caller:
+    """Who is at the other end of a connection."""
+
+    user: str
+    attempt: AttemptId | None = None
+    peer: str = attrs.field(default="", eq=False)  # The IP address that it calls from.
+    role: Role = attrs.field(default=Role.UNPROVEN, eq=False)
+    subject: str = attrs.field(default="", eq=False)  # An issued token's id, or a task's application.
+    expires: float | None = attrs.field(default=None, eq=False)
+
+
+class ContainerClaim(NamedTuple):
+    """What the RM vouches for in a container token."""
+
+    id: ContainerId
+    node: Address
+    user: str
+    resources: Resources
+    key: AskKey
+    is_master: bool
+    issued: float
+    expires: float  # The container may not be launched after this.
+    rm_id: int
+    provenance: str = ""  # What the RM needs to adopt the container. Only the RM reads it.
+
+
+def master_token(key: MasterKey, attempt: AttemptId) -> Token:
+    """Lets an AM talk to the RM."""
+    identifier = pb.AMRMTokenIdentifier(
+        app_attempt_id=convert.attempt_id_message(attempt), key_id=key.id
+    ).SerializeToString()
+    return Token(identifier, key.sign(identifier), MASTER_TOKEN)
+
+
+def node_token(key: MasterKey, attempt: AttemptId, node: Address, user: str, *, only_logs: bool = False) -> Token:
+    """Lets its holder talk to one NM about one application."""
+    message = pb.NMTokenIdentifier()
+    message.app_attempt_id.MergeFromString(convert.encoded_attempt_id(attempt))
+    convert.write_address(message.node_id, node)
+    message.app_submitter, message.key_id = user, key.id
+    if only_logs:
+        message.only_logs = True
+    identifier = message.SerializeToString()
+    return Token(identifier, key.sign(identifier), NODE_TOKEN, str(node))
+
+
+def container_token(key: MasterKey, claim: ContainerClaim) -> Token:
+    """Lets its holder launch one container."""
+    message, node = pb.ContainerTokenIdentifier(), str(claim.node)
+    convert.write_container_id(message.container_id, claim.id)
+    message.resource.MergeFromString(convert.encoded_resources(claim.resources))
+    message.nm_host_addr, message.app_submitter = node, claim.user
+    message.priority.priority, message.allocation_request_id = claim.key
+    message.container_type = pb.APPLICATION_MASTER if claim.is_master else pb.TASK
+    message.creation_time, message.expiry_time_stamp = round(claim.issued * 1000), round(claim.expires * 1000)
+    message.rm_identifier, message.master_key_id = claim.rm_id, key.id
+    if claim.provenance:
+        message.provenance = claim.provenance
+    identifier = message.SerializeToString()
+    return Token(identifier, key.sign(identifier), CONTAINER_TOKEN, node)
+
+
+def read_master_identifier(identifier: bytes) -> tuple[AttemptId, int]:
+    """The attempt and the key's id. Nothing is proven until the password is."""
+    try:
+        message = decode(pb.AMRMTokenIdentifier, identifier)
+    except MalformedFrame:
+        raise InvalidToken("This is not an AM's token.") from None
+    return convert.read_attempt_id(message.app_attempt_id), message.key_id
+
+
+def read_node_identifier(identifier: bytes) -> tuple[Caller, Address, int]:
+    """The holder, the node and the key's id. Nothing is proven until the password is."""
+    try:
+        message = decode(pb.NMTokenIdentifier, identifier)
+    except MalformedFrame:
+        raise InvalidToken("This is not an NM token.") from None
+    role = Role.VIEWER if message.only_logs else Role.MASTER
+    caller = Caller(message.app_submitter, convert.read_attempt_id(message.app_attempt_id), role=role)
+    return caller, convert.read_address(message.node_id), message.key_id
+
+
+def verify_container_token(token: Token, keys: list[MasterKey]) -> ContainerClaim:
+    """Checks the signature. The claim's node, expiry and RM are the caller's to check."""
+    if not any(hmac.compare_digest(key.sign(token.identifier), token.password) for key in keys):
+        raise InvalidToken("The container token was not signed by this cluster's RM, or has been altered.")
+    return read_container_identifier(token.identifier)
+
+
+def read_container_identifier(identifier: bytes) -> ContainerClaim:
+    """With no check of the signature."""
+    try:
+        message = decode(pb.ContainerTokenIdentifier, identifier)
+        return ContainerClaim(
+            id=convert.read_container_id(message.container_id),
+            node=Address.parse(message.nm_host_addr),
+            user=message.app_submitter,
+            resources=convert.read_resources(message.resource),
+            key=AskKey(message.priority.priority, message.allocation_request_id),
+            is_master=message.HasField("container_type") and message.container_type == pb.APPLICATION_MASTER,
+            issued=message.creation_time / 1000,
+            expires=message.expiry_time_stamp / 1000,
+            rm_id=message.rm_identifier,
+            provenance=message.provenance,
+        )
+    except (MalformedFrame, InvalidInput):
+        raise InvalidToken("This is not a container token.") from None

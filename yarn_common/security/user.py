@@ -1,0 +1,12 @@
+"""The name under which this process calls the cluster."""
+
+import os
+import pwd
+
+
+def current_user() -> str:
+    """The name that a client without a token gives, chosen as Hadoop's clients choose it."""
+    try:
+        return os.environ.get("HADOOP_USER_NAME") or pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())

@@ -1,0 +1,1 @@
+"""The daemons' logs and metrics."""
