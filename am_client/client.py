@@ -17,7 +17,7 @@ from am_client.stock import handover
 from am_client.stock.options import job_options, submit_options
 from am_client.transport import hadoop_asks
 from am_client.transport.discovery import find_cluster, goes_by_variables, load_config, own_container, own_token
-from am_client.transport.rm_client import Cluster, NewApplication, as_document
+from am_client.transport.rm_client import NewApplication, RmClient, as_document
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import parse_duration
 from yarn_common.config.values.paths import ADDRESS_VARIABLES
@@ -34,7 +34,7 @@ from yarn_common.model.reports import (
     JobPlan,
     NodeReport,
     Preemption,
-    Preemptions,
+    PreemptionList,
     QueueReport,
     Rebalancing,
     Reloaded,
@@ -136,7 +136,7 @@ class Client:
     def preemptions(self, application: ApplicationId | str | None = None) -> list[Preemption]:
         """The latest, oldest first: all, or those in which the application was the victim or the taker."""
         request = as_document(PreemptionQuery(None if application is None else _id(application)))
-        return list(self._cluster.document(methods.PREEMPTIONS, request, Preemptions).preemptions)
+        return list(self._cluster.document(methods.PREEMPTIONS, request, PreemptionList).preemptions)
 
     def wait(self, application: ApplicationId | str, timeout: Duration | None = None) -> ApplicationReport:
         """Its report once it has ended, or as it is after `timeout`. An RM may restart meanwhile."""
@@ -318,7 +318,7 @@ class Client:
         try:
             cluster.submit(new, name=name, queue=queue, options=options)
             return Master(
-                Cluster(cluster.address, cluster.scheduler_address, cluster.access), cluster.master_token(new.id)
+                RmClient(cluster.address, cluster.scheduler_address, cluster.access), cluster.master_token(new.id)
             )
         except KeyboardInterrupt:
             with contextlib.suppress(TreadleError):

@@ -4,7 +4,6 @@ import enum
 
 import attrs
 
-from yarn_common import late
 from yarn_common.errors import InvalidAsk, TreadleError
 from yarn_common.model.asks import Ask, AskKey
 from yarn_common.model.explain import describe_victim, explain, explain_victim
@@ -77,7 +76,7 @@ _REASONS: dict[int | StopCause, ExitReason] = {
 }
 
 
-@late.frozen
+@attrs.frozen
 class Granted:
     """A container to launch or release. Exactly one `Exited` follows."""
 
@@ -85,14 +84,14 @@ class Granted:
     container: Container
 
 
-@late.frozen
+@attrs.frozen
 class GangGranted:
     """The members of a gang that were placed together. They get no `Granted` events of their own."""
 
     members: tuple[Granted, ...]
 
 
-@late.frozen
+@attrs.frozen
 class Inherited:
     """A container of an earlier attempt, to keep or release. Exactly one `Exited` follows."""
 
@@ -100,7 +99,7 @@ class Inherited:
     container: Container
 
 
-@late.frozen
+@attrs.frozen
 class Exited:
     request: Request
     container: Container
@@ -109,7 +108,7 @@ class Exited:
     diagnostics: str
 
 
-@late.frozen
+@attrs.frozen
 class Unmet:
     """The request's `within` has passed. It stays pending."""
 
@@ -120,12 +119,12 @@ class Unmet:
         return explain(self.pending)
 
 
-@late.frozen
+@attrs.frozen
 class NodeChanged:
     node: NodeReport
 
 
-@late.frozen
+@attrs.frozen
 class PreemptionEvent:
     """Both are None if it is about the container that this AM runs in."""
 
@@ -133,7 +132,7 @@ class PreemptionEvent:
     container: Container | None
 
 
-@late.frozen
+@attrs.frozen
 class PreemptionNotice(PreemptionEvent):
     """It is to be stopped or suspended. Releasing others that free the same room may spare it."""
 
@@ -144,12 +143,12 @@ class PreemptionNotice(PreemptionEvent):
         return describe_victim(self.victim) if self.victim else "The RM wants its room back."
 
 
-@late.frozen
+@attrs.frozen
 class Spared(PreemptionEvent):
     """The notice is withdrawn."""
 
 
-@late.frozen
+@attrs.frozen
 class Suspended(PreemptionEvent):
     victim: Victim | None = None
 
@@ -157,7 +156,7 @@ class Suspended(PreemptionEvent):
         return explain_victim(self.victim) if self.victim else "Suspended."
 
 
-@late.frozen
+@attrs.frozen
 class Resumed(PreemptionEvent):
     pass
 

@@ -9,7 +9,6 @@ import attrs
 
 from am_client.staging.command import launch_context, output_path
 from am_client.staging.files import is_url
-from yarn_common import late
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import Seconds
 from yarn_common.documents.converters import duration
@@ -79,7 +78,7 @@ class Task(Ask):
         return Ask(**{field.name: getattr(self, field.name) for field in attrs.fields(Ask)})
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Job:
     name: str = "job"
     queue: str | None = None
@@ -108,14 +107,14 @@ class Job:
         return found
 
 
-@late.frozen
+@attrs.frozen
 class JobResult:
     application: ApplicationId
     exit_code: int  # 0 for success, a single task's own code, or else 1
     message: str  # Why it failed, or nothing.
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class _JobFile(Job):
     name: str = ""
 

@@ -21,7 +21,7 @@ KEY = "dask.pem"
 WORKER = f"""exec dask worker "$(treadle address)" --name "$CONTAINER_ID" --host "$NM_HOST" --nthreads 1 --no-nanny \
     --memory-limit 512MiB --no-dashboard --dashboard-address 127.0.0.1:0 --death-timeout 60 --local-directory . \
     --tls-ca-file {KEY} --tls-cert {KEY} --tls-key {KEY}"""
-MOST_FAILURES = 5
+MAX_FAILURES = 5
 PATIENCE = 300
 
 
@@ -57,7 +57,7 @@ class Workers:
                 await self.am.launch(container, WORKER, files=[KEY], venv=sys.prefix, task="worker")
             case Exited(container=container) if self.containers.pop(str(container.id), None):
                 self.failures += event.reason.is_own_fault
-                if self.failures >= MOST_FAILURES:
+                if self.failures >= MAX_FAILURES:
                     raise RuntimeError(f"The workers keep failing. {event.diagnostics}")
 
     async def scale(self, scheduler: distributed.Scheduler, wanted: int) -> None:

@@ -11,7 +11,7 @@ from collections import Counter
 from am_client import Ask, Exited, ExitReason, Granted, Master, TreadleError, Unmet, start_master
 
 COUNT = r"""set -o pipefail; tr -cs A-Za-z '\n' < "$0" | tr A-Z a-z | sed '/^$/d' | sort | uniq -c"""
-MOST_RERUNS = 5
+MAX_RERUNS = 5
 
 
 def count_words(am: Master, sources: list[str], strict: bool) -> Counter[str]:
@@ -32,7 +32,7 @@ def count_words(am: Master, sources: list[str], strict: bool) -> Counter[str]:
             case Exited(request):
                 if (counts := read_counts(am, event)) is not None:
                     words.update(counts)
-                elif request.granted > MOST_RERUNS:
+                elif request.granted > MAX_RERUNS:
                     raise SystemExit(f"{paths[request]}: given up. {event.diagnostics}")
                 else:
                     am.ask_again(request)

@@ -12,10 +12,10 @@ from typing import Any
 from twisted.internet import defer
 
 from nm.containers import disks, limit_checks
-from nm.containers.services import Node
-from nm.containers.table import Containers
+from nm.containers.services import NodeServices
+from nm.containers.table import ContainerTable
 from nm.host import accounts, capacity
-from nm.host.background import Rounds, Signal, Threads, begin
+from nm.host.background import Broadcast, Rounds, Threads, begin
 from nm.host.folders import Folders
 from nm.host.health import Health
 from nm.isolation import gpus
@@ -25,8 +25,8 @@ from nm.localization.cache import Cache
 from nm.logs.local import Logs
 from nm.logs.uploader import LogCopier
 from nm.rpc.container_service import Service
-from nm.rpc.heartbeat import Dismissed, Heartbeat
-from nm.rpc.status_page import Figures
+from nm.rpc.heartbeat import Dismissed, Heartbeater
+from nm.rpc.status_page import StatusPage
 from nm.rpc.token_checks import Keys, check_call
 from yarn_common.base import labels
 from yarn_common.base.ids import Address
@@ -60,14 +60,14 @@ class NodeManager:
         self._server = Server(reactor, gate, Door.of(config))
         self._health = Health(reactor, config.nodemanager.health_checker)
         self._folders: Folders | None = None
-        self._containers: Containers | None = None
-        self._heartbeat: Heartbeat | None = None
+        self._containers: ContainerTable | None = None
+        self._heartbeat: Heartbeater | None = None
         self._cgroups: Cgroups | None = None
         self._copier: LogCopier | None = None
         self._web: HttpPort | None = None
         self._rounds = Rounds(reactor)
         self._is_stopping = self._has_stopped = False
-        self._stopped = Signal(reactor)
+        self._stopped = Broadcast(reactor)
         self.address = config.nodemanager.address  # As AMs dial it, once started.
         # Fires with the error if the RM dismisses the node after its start. It has stopped by then.
         self.failed: defer.Deferred[Exception] = defer.Deferred()
@@ -112,11 +112,11 @@ class NodeManager:
             self._has_stopped = True
             self._stopped.fire()
 
-    def _assemble(self) -> Heartbeat:
+    def _assemble(self) -> Heartbeater:
         settings = self._config.nodemanager
         _check_description(settings)  # First, since an RM that refuses the node ends its containers.
         node = self._make_node()
-        containers = Containers(node)
+        containers = ContainerTable(node)
         containers.recover()
         self._containers = containers
         if node.copier:
@@ -132,7 +132,7 @@ class NodeManager:
             metrics_port=self._serve_http(lambda: figures.site(self._reactor, self._config)),
         )
         offered = capacity.offered(settings, len(node.gpus.names))
-        self._heartbeat = Heartbeat(
+        self._heartbeat = Heartbeater(
             self._reactor,
             node.rm,
             self.address,
@@ -144,7 +144,7 @@ class NodeManager:
             node.access,
         )
         containers.on_news = self._heartbeat.beat_now
-        figures = Figures(containers, self._health, self._heartbeat, offered)
+        figures = StatusPage(containers, self._health, self._heartbeat, offered)
         return self._heartbeat
 
     def _serve_http(self, make_site: Callable[[], Any]) -> int:
@@ -160,7 +160,7 @@ class NodeManager:
         log.info("Metrics and health are at %s", web_url(self._config, Address(self.address.host, self._web.port)))
         return self._web.port
 
-    def _make_node(self) -> Node:
+    def _make_node(self) -> NodeServices:
         reactor, config, settings = self._reactor, self._config, self._config.nodemanager
         users = accounts.Accounts.of(reactor, config)
         folders = self._folders = Folders(reactor, settings)
@@ -173,7 +173,7 @@ class NodeManager:
         name, logs, task_access = settings.name or self.address.host, Logs(folders.logs), TaskAccess.of(config)
         if settings.shared_logs:
             self._copier = LogCopier(reactor, settings, name, folders, logs, for_users=bool(users))
-        return Node(
+        return NodeServices(
             reactor=reactor,
             settings=settings,
             name=name,
@@ -193,7 +193,7 @@ class NodeManager:
             python=sys.executable,
         )
 
-    def _start_rounds(self, node: Node, containers: Containers) -> None:
+    def _start_rounds(self, node: NodeServices, containers: ContainerTable) -> None:
         settings, keeper, threads = node.settings, disks.Disks(node, containers), Threads(self._reactor, 1)
 
         async def check_room() -> None:

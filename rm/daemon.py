@@ -30,13 +30,13 @@ from rm.runtime.host_files import read_hosts
 from rm.runtime.long_poll import News
 from rm.runtime.plugins import Watchers, load_plugins
 from rm.runtime.ticker import Monitor
-from rm.runtime.topology import Topology
+from rm.runtime.topology import RackResolver
 from rm.runtime.waiting_room import WaitingRoom
 from rm.store.folder import StateFolder
 from rm.store.interface import Store, StoreFenced
 from rm.store.journal import Journal
 from rm.store.sqlite import SqliteStore
-from rm.store.writer import Writer
+from rm.store.writer import StoreWriter
 from rm.web.server import WebServer
 from yarn_common.base.ids import Address, ApplicationId
 from yarn_common.config.load import load
@@ -54,7 +54,7 @@ from yarn_common.security.access import web_url
 log = logging.getLogger(__name__)
 
 LAUNCH_PATIENCE = 5.0  # With a node that heartbeats, and yet cannot be dialled.
-LONGEST_LAUNCH = 40.0  # With one that is silent. By default it is lost before this.
+MAX_LAUNCH = 40.0  # With one that is silent. By default it is lost before this.
 
 
 class Leadership(Protocol):
@@ -136,7 +136,7 @@ class ResourceManager:
         journal.check_all_loaded()
         if leadership:
             _serve_only_while(leadership, server)
-        self._writer = Writer(reactor, store, journal, self._settle, self._fenced)
+        self._writer = StoreWriter(reactor, store, journal, self._settle, self._fenced)
         undo.push_async_callback(self._writer.stop)
         await self._writer.flush()  # The epoch, before any id is made of it.
         monitor.start()
@@ -188,7 +188,7 @@ class ResourceManager:
         self._reporting = Reporting(reactor, manager)
         self._reporting.serve_on(server)
         HeartbeatService(manager, self._pace).serve_on(server)
-        NodeService(reactor, manager, self._waiting, Topology(config.topology), self._settle).serve_on(server)
+        NodeService(reactor, manager, self._waiting, RackResolver(config.topology), self._settle).serve_on(server)
         return server
 
     def _fenced(self, error: StoreFenced) -> None:
@@ -220,7 +220,7 @@ class ResourceManager:
         self._timer_due = now + tick if deadline is None else min(now + tick, deadline)
         self._timer = self._reactor.callLater(max(0, self._timer_due - now), self._settle)
 
-    # The manager's shell
+    # The manager's environment
 
     def now(self) -> float:
         return self._clock.now()
@@ -267,7 +267,7 @@ class ResourceManager:
                 return
             except (Unreachable, TryAgain):
                 last_silent = self.now() if node.is_silent else last_silent
-                if self.now() > min(last_silent + LAUNCH_PATIENCE, began + LONGEST_LAUNCH):
+                if self.now() > min(last_silent + LAUNCH_PATIENCE, began + MAX_LAUNCH):
                     raise
             await task.deferLater(self._reactor, delay)
 

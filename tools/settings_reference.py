@@ -7,7 +7,7 @@ from typing import Any
 
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.queues import QueueConfig
-from yarn_common.config.settings.schema import CAPACITY_PREFIX, Field, Shape, fields_of
+from yarn_common.config.settings.schema import CAPACITY_PREFIX, Field, FieldForm, fields_of
 from yarn_common.config.values import checked
 from yarn_common.config.values.types import kind_of
 
@@ -34,10 +34,10 @@ def _tables(title: str, keys: str, cls: type, prefix: str) -> Iterator[str]:
     fields = fields_of(cls).values()
     yield from ("", f"## {title}", "", "| Key and property | Type | Default | Under Hadoop | Meaning |")
     yield "|---|---|---|---|---|"
-    yield from (_row(field, prefix) for field in fields if field.shape is Shape.VALUE)
+    yield from (_row(field, prefix) for field in fields if field.shape is FieldForm.VALUE)
     for field in fields:
-        if field.shape is not Shape.VALUE:
-            key = keys + field.key + (".<name>" if field.shape is Shape.NAMED else "")
+        if field.shape is not FieldForm.VALUE:
+            key = keys + field.key + (".<name>" if field.shape is FieldForm.NAMED else "")
             yield from _tables(f"`{key}`", key + ".", field.type, prefix + field.setting.hadoop_name)
 
 

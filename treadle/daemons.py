@@ -25,12 +25,12 @@ def run_rm(
 
 def _member() -> Callable[..., run.Daemon]:
     try:
-        from rm.ha.member import Member
+        from rm.ha.member import HaMember
     except ModuleNotFoundError as error:
         if error.name != "kazoo":
             raise
         raise InvalidInput("Failover needs kazoo. Install Treadle with its `zookeeper` extra.") from None
-    return Member
+    return HaMember
 
 
 def run_nm(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 
 import attrs
 
-from yarn_common import late
 from yarn_common.base.labels import check_labels, parse_taint
 from yarn_common.base.resources import MEMORY, VCORES, parse_amounts
 from yarn_common.base.units import MiB
@@ -22,7 +21,7 @@ def _taints(given: object) -> tuple[str, ...]:
     return converters.texts(given, parse_taint)
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class LocalNode:
     """What sets one node apart. `settings` takes any key of `nodemanager:` in treadle.yaml."""
 

@@ -11,17 +11,18 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
-from yarn_common import late
+import attrs
+
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.errors import InvalidInput, TreadleError
 
 VERSION = 1
 CHUNK = 1 << 20
 MANIFEST = ".container.json"
-_LONGEST_MANIFEST = 1 << 22
+_MAX_MANIFEST = 1 << 22
 
 
-@late.frozen
+@attrs.frozen
 class CopiedContainer:
     id: ContainerId
     task: str
@@ -54,7 +55,7 @@ class SharedLogs:
         with self._failing("read"):
             for container in self._listed(f"{self._root}/{application}"):
                 with suppress(FileNotFoundError), self._open(container, MANIFEST) as file:
-                    found.append(self._parse(container, file.read(_LONGEST_MANIFEST)))
+                    found.append(self._parse(container, file.read(_MAX_MANIFEST)))
         return found
 
     def read(self, container: ContainerId, name: str, offset: int = 0) -> Iterator[bytes]:

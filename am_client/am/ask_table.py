@@ -8,6 +8,8 @@ import itertools
 from collections import deque
 from collections.abc import Iterable, Sequence
 
+import attrs
+
 from am_client.events import (
     AskRefused,
     Event,
@@ -25,7 +27,6 @@ from am_client.events import (
     Suspended,
     Unmet,
 )
-from yarn_common import late
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import InvalidAsk, InvalidInput
 from yarn_common.model.asks import MAX_COUNT, Ask, AskKey, Row, gang_name
@@ -36,7 +37,7 @@ from yarn_common.model.reports import NodeReport, PreemptionNews, PreemptionStep
 _VOID = "allocated by a previous RM"  # What Hadoop's NM and ours say of a grant from before a restart.
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Call:
     response_id: int
     rows: Sequence[Row] = ()
@@ -47,8 +48,8 @@ class Call:
     holds_no_more: bool = False
 
 
-@late.frozen(kw_only=True)
-class Reply:
+@attrs.frozen(kw_only=True)
+class AllocateReply:
     response_id: int
     granted: Sequence[Container] = ()
     inherited: Sequence[Container] = ()
@@ -184,7 +185,7 @@ class AskTable:
             )
         return self._call
 
-    def answered(self, reply: Reply) -> None:
+    def answered(self, reply: AllocateReply) -> None:
         call, stated = self._settle()
         self._response_id = reply.response_id
         if self._stale and self._stale[0].response_id == call.response_id:

@@ -15,7 +15,7 @@ from am_client.staging.command import Command, launch_context
 from am_client.staging.files import Shipper, Source
 from am_client.transport import hadoop_asks
 from am_client.transport.nm_client import NODE_PATIENCE, Launcher, NodeLinks
-from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, Cluster
+from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, RmClient
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import (
     AttemptNotFound,
@@ -32,7 +32,7 @@ from yarn_common.security import tokens
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 
-LONGEST_ADDRESS = 1000
+MAX_ADDRESS = 1000
 HEARTBEAT_INTERVAL = 1.0
 POLL_INTERVAL = 0.1  # Hadoop's RM cannot say when there is news, so it is asked often while asks wait.
 
@@ -54,7 +54,7 @@ class Master:
     """
 
     def __init__(
-        self, cluster: Cluster, token: Token, container: ContainerId | None = None, witness: Witness | None = None
+        self, cluster: RmClient, token: Token, container: ContainerId | None = None, witness: Witness | None = None
     ) -> None:
         """Registers, and takes over the cluster's connections. `container` is the one that it runs in."""
         self.attempt, _ = tokens.read_master_identifier(token.identifier)
@@ -131,8 +131,8 @@ class Master:
 
     def publish(self, address: str) -> None:
         """Makes it known to `Client.address`, in place of any earlier one, for as long as this attempt lasts."""
-        if not address or address == "N/A" or len(address) > LONGEST_ADDRESS or not address.isprintable():
-            raise InvalidInput(f"{address[:80]!r} is not an address: 1 to {LONGEST_ADDRESS} printable characters.")
+        if not address or address == "N/A" or len(address) > MAX_ADDRESS or not address.isprintable():
+            raise InvalidInput(f"{address[:80]!r} is not an address: 1 to {MAX_ADDRESS} printable characters.")
         self._session.address = address
         self._fetch_news()
 

@@ -5,9 +5,9 @@ import socket
 import time
 from collections.abc import Iterable
 
-from am_client.am.ask_table import Call, Reply
+from am_client.am.ask_table import AllocateReply, Call
 from am_client.transport.hadoop_asks import HadoopRows
-from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, Cluster, read_node
+from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, RmClient, read_node
 from yarn_common.base.ids import Address
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidMasterRequest, NotRegistered
@@ -24,7 +24,7 @@ from yarn_common.wire.utf8 import printable
 
 
 class Session:
-    def __init__(self, cluster: Cluster, token: Token) -> None:
+    def __init__(self, cluster: RmClient, token: Token) -> None:
         self._token = token
         self._tls = cluster.access.tls
         # A channel repeats the very same request, which is what makes a lost reply harmless.
@@ -43,7 +43,7 @@ class Session:
         """Returns the containers of earlier attempts that the RM knows of so far."""
         return self._register(self._calls, patience)
 
-    def allocate(self, call: Call, progress: float) -> Reply:
+    def allocate(self, call: Call, progress: float) -> AllocateReply:
         request = pb.AllocateRequest(
             response_id=call.response_id,
             ask=map(convert.row_message, call.rows if self.is_treadle else self._for_hadoop(call.rows)),
@@ -62,7 +62,7 @@ class Session:
             for channel in self._channels:
                 channel.identify(self._token)
         self._keep(answer.nm_tokens)
-        return Reply(
+        return AllocateReply(
             response_id=answer.response_id,
             granted=[convert.read_container(container) for container in answer.allocated_containers],
             inherited=[convert.read_container(container) for container in answer.containers_from_previous_attempts],

@@ -20,7 +20,7 @@ from am_client.results.log_tail import (
 )
 from am_client.staging.command import OUTPUT_LOG
 from am_client.transport.nm_client import NodeLinks
-from am_client.transport.rm_client import RESTART_PATIENCE, Cluster, about
+from am_client.transport.rm_client import RESTART_PATIENCE, RmClient, about
 from yarn_common.base.ids import Address, ApplicationId, ContainerId
 from yarn_common.errors import ApplicationNotFound, RemoteError, TreadleError, Unreachable
 from yarn_common.model.explain import counted
@@ -38,7 +38,7 @@ class ApplicationLogs:
     What no node has any more is read from the shared URL, if there is one.
     """
 
-    def __init__(self, cluster: Cluster, application: ApplicationId, shared_url: str | None = None) -> None:
+    def __init__(self, cluster: RmClient, application: ApplicationId, shared_url: str | None = None) -> None:
         self._cluster = cluster
         self._application = application
         self._shared_url = shared_url

@@ -7,11 +7,11 @@ from urllib.parse import quote, urlencode
 from yarn_common.base.ids import Address, ContainerId
 from yarn_common.errors import RemoteError, Unreachable
 from yarn_common.security.user import current_user
-from yarn_common.wire.methods import LARGEST_CHUNK
+from yarn_common.wire.methods import MAX_CHUNK
 
 _SLACK = 64 * 1024  # What the log may grow by between two requests.
 _HEADER_LINES = 10
-_LONGEST_LINE = 4096
+_MAX_LINE = 4096
 
 
 def read(node: Address, container: ContainerId, name: str, offset: int, timeout: float) -> bytes:
@@ -35,7 +35,7 @@ def read(node: Address, container: ContainerId, name: str, offset: int, timeout:
                     return b""
                 if (overlap := offset - max(0, length - window)) >= 0:
                     answer.read(overlap)
-                    return answer.read(min(length - offset, LARGEST_CHUNK))
+                    return answer.read(min(length - offset, MAX_CHUNK))
             window, slack = length - offset + slack, 2 * slack
     except (OSError, http.client.HTTPException) as error:
         raise Unreachable(f"The NM's web port, {node}, does not answer: {error}") from None
@@ -45,7 +45,7 @@ def _read_header(answer: http.client.HTTPResponse) -> int:
     """Returns the log's whole length. An empty one has no header."""
     length = 0
     for _line in range(_HEADER_LINES):
-        key, _, value = answer.readline(_LONGEST_LINE).strip().partition(b":")
+        key, _, value = answer.readline(_MAX_LINE).strip().partition(b":")
         if key == b"LogLength" and value.isdigit():
             length = int(value)
         elif key == b"LogContents":

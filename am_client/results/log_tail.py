@@ -6,7 +6,6 @@ from typing import Self
 import attrs
 
 from am_client.transport.nm_client import NodeLinks
-from yarn_common import late
 from yarn_common.base.ids import Address, ContainerId
 from yarn_common.errors import TreadleError
 from yarn_common.model.records import Container
@@ -19,7 +18,7 @@ OUTPUT_PATIENCE = 60.0  # For an NM that is restarting.
 CHUNKS_PER_TURN = 8  # So that one talkative task does not keep the others from being heard.
 
 
-@late.frozen
+@attrs.frozen
 class LogChunk:
     """Bytes of one log, in order. They may end in the middle of a line or of a character."""
 

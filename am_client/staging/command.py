@@ -30,7 +30,7 @@ from yarn_common.model.launch import (
 
 Command = str | Sequence[str]
 
-LONGEST_STRING = 127 * 1024  # Linux passes no argument or variable of 128 KiB or more.
+MAX_STRING = 127 * 1024  # Linux passes no argument or variable of 128 KiB or more.
 
 VENV_ARCHIVES = (".tar", ".tar.gz", ".tgz")
 VENV_FOLDER = ".treadle-venv"
@@ -157,8 +157,8 @@ def _to_bytes(text: str, what: str) -> bytes:
         raise InvalidInput(f"{what} holds {text[error.start]!r}, which is not a character.") from None
     if b"\0" in data:
         raise InvalidInput(f"{what} holds a NUL byte, which no process can be given.")
-    if len(data) > LONGEST_STRING:
-        raise InvalidInput(f"{what} takes {len(data)} bytes, and the most is {LONGEST_STRING}. Put the data in a file.")
+    if len(data) > MAX_STRING:
+        raise InvalidInput(f"{what} takes {len(data)} bytes, and the most is {MAX_STRING}. Put the data in a file.")
     return data
 
 

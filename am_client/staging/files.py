@@ -12,7 +12,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from am_client.staging.command import VENV_ARCHIVES, VENV_VARIABLE
-from am_client.transport.rm_client import RESTART_PATIENCE, Cluster
+from am_client.transport.rm_client import RESTART_PATIENCE, RmClient
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import format_memory
 from yarn_common.errors import InvalidInput
@@ -23,7 +23,7 @@ from yarn_common.wire.utf8 import printable
 
 Source = str | os.PathLike[str]
 
-_LONGEST_FLUSH = 300.0  # The RM answers a file's last chunk only when all of it is on disk.
+_MAX_FLUSH = 300.0  # The RM answers a file's last chunk only when all of it is on disk.
 
 
 class _Content(NamedTuple):
@@ -45,7 +45,7 @@ class Shipper:
 
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: RmClient,
         application: ApplicationId,
         is_treadle: bool,
         on_note: Callable[[str], None] = lambda note: None,
@@ -86,7 +86,7 @@ class Shipper:
             return LocalFile(path.as_uri(), kind, size=status.st_size, timestamp_ms=status.st_mtime_ns // 10**6)
         from am_client.staging import tar_stream  # Most jobs ship nothing, and tarfile is slow to import.
 
-        members = tuple(tar_stream.of_folder(str(path))) if is_folder else (tar_stream.Member.file("", str(path)),)
+        members = tuple(tar_stream.of_folder(str(path))) if is_folder else (tar_stream.TarMember.file("", str(path)),)
 
         def content() -> Iterator[bytes]:
             return tar_stream.pieces(members) if is_folder else tar_stream.file_pieces(str(path), members[0].size)
@@ -178,7 +178,7 @@ class Shipper:
             offset=offset,
             data=data,
         )
-        return self._cluster.call(methods.PUT_FILE, request, RESTART_PATIENCE, _LONGEST_FLUSH).offset
+        return self._cluster.call(methods.PUT_FILE, request, RESTART_PATIENCE, _MAX_FLUSH).offset
 
 
 def venv_in_place(given: Source) -> str:
@@ -200,9 +200,9 @@ def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
     held = bytearray()
     for piece in pieces:
         held += piece
-        while len(held) >= methods.LARGEST_CHUNK:
-            yield bytes(memoryview(held)[: methods.LARGEST_CHUNK])
-            del held[: methods.LARGEST_CHUNK]
+        while len(held) >= methods.MAX_CHUNK:
+            yield bytes(memoryview(held)[: methods.MAX_CHUNK])
+            del held[: methods.MAX_CHUNK]
     yield bytes(held)
 
 

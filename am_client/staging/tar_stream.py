@@ -11,7 +11,7 @@ from yarn_common.errors import InvalidInput
 _PIECE = 2**20
 
 
-class Member(NamedTuple):
+class TarMember(NamedTuple):
     """A folder, a link, or a file whose content is at a path or is given."""
 
     name: str
@@ -44,33 +44,33 @@ class Member(NamedTuple):
         return self.source if self.kind == tarfile.REGTYPE and isinstance(self.source, str) else None
 
 
-def of_folder(root: str, beneath: str = "") -> Iterator[Member]:
+def of_folder(root: str, beneath: str = "") -> Iterator[TarMember]:
     """A link that leads out of the folder would dangle on a node, so the file behind it goes instead."""
     for entry in sorted(os.scandir(os.path.join(root, beneath)), key=lambda entry: entry.name):
         name = os.path.join(beneath, entry.name)
         if entry.is_symlink():
             written, target = os.readlink(entry), os.path.realpath(entry)
             if not os.path.isabs(written) and is_within(target, os.path.realpath(root)):
-                yield Member.link(name, written)
+                yield TarMember.link(name, written)
             elif os.path.isfile(target):
-                yield Member.file(name, target)
+                yield TarMember.file(name, target)
             else:
                 raise InvalidInput(
                     f"Cannot ship {entry.path}: it is a link to {target}, which is not a file. "
                     "Ship that by itself, or make the link relative and inside the folder."
                 )
         elif entry.is_dir():
-            yield Member.folder(name)
+            yield TarMember.folder(name)
             yield from of_folder(root, name)
         elif entry.is_file():
-            yield Member.file(name, entry.path)
+            yield TarMember.file(name, entry.path)
 
 
 def is_within(path: str, folder: str) -> bool:
     return os.path.commonpath([path, folder]) == folder
 
 
-def pieces(members: Iterable[Member]) -> Iterator[bytes]:
+def pieces(members: Iterable[TarMember]) -> Iterator[bytes]:
     """The archive. Owners and modes are left out, since a node sets its own."""
     for member in members:
         header = tarfile.TarInfo(member.name)

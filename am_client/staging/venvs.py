@@ -15,7 +15,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from am_client.staging.command import VENV_LIBRARIES
-from am_client.staging.tar_stream import Member, is_within
+from am_client.staging.tar_stream import TarMember, is_within
 from yarn_common.errors import InvalidInput
 
 _SYSTEM = "/usr"
@@ -23,7 +23,7 @@ _EDITABLE = "treadle-editable"
 _INTERPRETER = re.compile(r"(python|pypy|𝜋thon)[0-9.]*t?")
 _NOT_STANDARD = re.compile(r"site-packages|dist-packages|test|idlelib|config-.*|EXTERNALLY-MANAGED")
 _MODULE = (".py", ".so")
-_LONGEST_SCRIPT = 2**20
+_MAX_SCRIPT = 2**20
 
 
 def check(path: str) -> None:
@@ -36,7 +36,7 @@ def check(path: str) -> None:
     raise InvalidInput(f"{path} is not a virtual environment: it has no pyvenv.cfg. Name the folder above `bin`.")
 
 
-def members(path: str) -> list[Member]:
+def members(path: str) -> list[TarMember]:
     check(path)
     root = os.path.realpath(path)
     interpreter = os.path.realpath(f"{root}/bin/python")
@@ -46,14 +46,14 @@ def members(path: str) -> list[Member]:
         raise InvalidInput(f"Cannot ship {path}: {lack}. Make the environment again.")
     found = {member.name: member for member in _tree(root, "", lambda name: not _is_replaced(name), root)}
     for member in list(found.values()):
-        if member.path and os.path.dirname(member.name) == "bin" and member.size < _LONGEST_SCRIPT:
+        if member.path and os.path.dirname(member.name) == "bin" and member.size < _MAX_SCRIPT:
             found[member.name] = _script(member, member.path)
     for member in [*_interpreter(root, interpreter, os.path.dirname(sites[0])), *_editables(root, sites[0])]:
         found[member.name] = member
     return list(found.values())
 
 
-def fingerprint(found: Iterable[Member]) -> str:
+def fingerprint(found: Iterable[TarMember]) -> str:
     """Differs if anything but cached bytecode does, which comes and goes as the environment is used."""
     digest = hashlib.sha256()
     for member in found:
@@ -69,18 +69,18 @@ def _is_replaced(name: str) -> bool:
 
 def _tree(
     path: str, name: str, wanted: Callable[[str], bool], root: str | None = None, above: tuple[str, ...] = ()
-) -> Iterator[Member]:
+) -> Iterator[TarMember]:
     """Links are followed, except those that stay within `root`."""
     if os.path.isfile(path):
-        yield Member.file(name, path)
+        yield TarMember.file(name, path)
     elif os.path.isdir(path) and (real := os.path.realpath(path)) not in above:
         if name:
-            yield Member.folder(name)
+            yield TarMember.folder(name)
         for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
             if not wanted(inner := os.path.join(name, entry.name)):
                 continue
             if root and entry.is_symlink() and is_within(target := os.path.realpath(entry), root):
-                yield Member.link(inner, os.path.relpath(target, os.path.dirname(f"{root}/{inner}")))
+                yield TarMember.link(inner, os.path.relpath(target, os.path.dirname(f"{root}/{inner}")))
             else:
                 yield from _tree(entry.path, inner, wanted, root, (*above, real))
 
@@ -94,25 +94,25 @@ def _lines(path: str) -> list[str]:
     return os.fsdecode(_read(path)).removeprefix("\ufeff").splitlines()
 
 
-def _script(member: Member, path: str) -> Member:
+def _script(member: TarMember, path: str) -> TarMember:
     """An installer writes the interpreter's whole path into each script. On a node it is first on PATH."""
     content = _read(path)
     # The second form is for a path that is long or has spaces.
     first_lines = rb"""#!/[^\n]*/bin/(?:python|pypy)[0-9.]*t?(?: -\S+)?\r?\n|#!/bin/sh\n'''exec' [^\n]*\n' '''\n"""
     if match := re.match(first_lines, content):
-        return Member.text(member.name, b"#!/usr/bin/env python\n" + content[match.end() :])
+        return TarMember.text(member.name, b"#!/usr/bin/env python\n" + content[match.end() :])
     return member
 
 
-def _interpreter(root: str, interpreter: str, library: str) -> Iterator[Member]:
+def _interpreter(root: str, interpreter: str, library: str) -> Iterator[TarMember]:
     settings = {k.strip(): v.strip() for k, _, v in (line.partition("=") for line in _lines(f"{root}/pyvenv.cfg"))}
     if is_within(interpreter, root):  # Made with --copies.
         interpreter = os.path.realpath(f"{settings.get('home')}/{os.path.basename(library)}")
     base = os.path.dirname(os.path.dirname(interpreter))
     for alias in sorted({"python3", os.path.basename(library)}):
-        yield Member.link(f"bin/{alias}", "python")
+        yield TarMember.link(f"bin/{alias}", "python")
     if base == _SYSTEM:
-        yield Member.link("bin/python", interpreter)
+        yield TarMember.link("bin/python", interpreter)
         return
     if settings.get("include-system-site-packages", "").lower() == "true":
         raise InvalidInput(
@@ -120,8 +120,8 @@ def _interpreter(root: str, interpreter: str, library: str) -> Iterator[Member]:
         )
     if not os.path.isfile(f"{base}/{library}/os.py"):
         raise InvalidInput(f"Cannot ship {root}: the standard library of {interpreter} is not in {base}/{library}.")
-    yield Member.file("bin/python", interpreter)
-    yield Member.text("pyvenv.cfg", b"include-system-site-packages = false\n")
+    yield TarMember.file("bin/python", interpreter)
+    yield TarMember.text("pyvenv.cfg", b"include-system-site-packages = false\n")
 
     def is_standard(name: str) -> bool:
         folder, last = os.path.split(name)
@@ -133,12 +133,12 @@ def _interpreter(root: str, interpreter: str, library: str) -> Iterator[Member]:
     for name in sorted(glob.glob("lib/libpython*.so*" if is_shared_prefix else "lib/*.so*", root_dir=base)):
         if os.path.isfile(target := os.path.realpath(f"{base}/{name}")):
             is_alias = os.path.islink(f"{base}/{name}") and os.path.dirname(target) == f"{base}/lib"
-            yield Member.link(name, os.path.basename(target)) if is_alias else Member.file(name, target)
+            yield TarMember.link(name, os.path.basename(target)) if is_alias else TarMember.file(name, target)
             if name.startswith("lib/libpython"):
-                yield Member.link(f"{VENV_LIBRARIES}/{os.path.basename(name)}", f"../../{name}")
+                yield TarMember.link(f"{VENV_LIBRARIES}/{os.path.basename(name)}", f"../../{name}")
 
 
-def _editables(root: str, site: str) -> Iterator[Member]:
+def _editables(root: str, site: str) -> Iterator[TarMember]:
     """Each .pth file that leads out of the environment, pointed at a copy of what it led to."""
     packages = f"{root}/{site}"
     tops = _editable_installs(packages)
@@ -167,7 +167,7 @@ def _editables(root: str, site: str) -> Iterator[Member]:
                 "Install that package without -e."
             )
         if rewritten != lines:
-            yield Member.text(f"{site}/{name}", os.fsencode("\n".join(rewritten) + "\n"))
+            yield TarMember.text(f"{site}/{name}", os.fsencode("\n".join(rewritten) + "\n"))
 
 
 def _editable_installs(packages: str) -> dict[str, set[str]]:

@@ -20,9 +20,9 @@ from am_client.jobs import Job, JobResult
 from am_client.results import outputs
 from am_client.results.log_tail import CHUNKS_PER_TURN, LOG_TIMEOUT, OUTPUT_LOGS, OUTPUT_PATIENCE, LogChunk, Tail
 from am_client.staging.command import OUTPUT_LOG
-from am_client.stock.runner import JobRunner, Outcome
+from am_client.stock.runner import JobOutcome, JobRunner
 from am_client.transport.nm_client import NODE_PATIENCE
-from am_client.transport.rm_client import Cluster, about
+from am_client.transport.rm_client import RmClient, about
 from yarn_common.base.ids import Address, ContainerId
 from yarn_common.errors import TreadleError, Unreachable
 from yarn_common.model.explain import explain, explain_deadlock
@@ -40,7 +40,7 @@ _NOT_STARTED = ours.ContainerLogs()
 
 
 @attrs.define(eq=False)
-class _Stream:
+class _FollowedLogs:
     container: Container
     tails: list[Tail]
     due: float
@@ -50,7 +50,7 @@ class _Stream:
 class AttachedJob:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: RmClient,
         master: Master,
         on_output: Callable[[LogChunk], None],
         on_note: Callable[[str], None],
@@ -63,10 +63,10 @@ class AttachedJob:
         self._on_output = on_output
         self._on_note = on_note
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._streams: dict[ContainerId, _Stream] = {}
+        self._streams: dict[ContainerId, _FollowedLogs] = {}
         self._ended: dict[ContainerId, ExitReason] = {}  # Their last output is read in the next round.
         self._resting: dict[str, float] = {}  # Until when, by node
-        self._outcome: Outcome | Exception | None = None
+        self._outcome: JobOutcome | Exception | None = None
         self._why_due = time.monotonic() + FIRST_WHY
         self._last_why: object = None
 
@@ -77,7 +77,7 @@ class AttachedJob:
             threading.Thread(target=self._drive, args=[runner], name="am-job", daemon=True).start()
             outcome = self._watch()
             if self._not_brought and not outcome.exit_code:
-                outcome = Outcome(1, "\n".join(self._not_brought))
+                outcome = JobOutcome(1, "\n".join(self._not_brought))
             self._master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)
             return JobResult(application, outcome.exit_code, outcome.message)
         except ApplicationEnded as ended:
@@ -105,7 +105,7 @@ class AttachedJob:
         self._inbox.put(functools.partial(self._ended.__setitem__, event.container.id, event.reason))
 
     def _drive(self, runner: JobRunner) -> None:
-        outcome: Outcome | Exception
+        outcome: JobOutcome | Exception
         try:
             outcome = runner.run()
         except Exception as error:
@@ -114,7 +114,7 @@ class AttachedJob:
 
     # The caller's thread
 
-    def _watch(self) -> Outcome:
+    def _watch(self) -> JobOutcome:
         next_round = 0.0
         while self._outcome is None:
             with contextlib.suppress(queue.Empty):
@@ -144,15 +144,15 @@ class AttachedJob:
 
     def _follow(self, container: Container, task: str) -> None:
         tails = [Tail.of(container, task, name) for name in OUTPUT_LOGS]
-        self._streams[container.id] = _Stream(container, tails, time.monotonic() + SOONEST_READ)
+        self._streams[container.id] = _FollowedLogs(container, tails, time.monotonic() + SOONEST_READ)
 
     def _pass_on(self, note: str) -> None:
         self._drain_ended()  # A task's last words come before what is said of its end.
         self._on_note(note)
 
-    def _quiet(self, streams: Iterable[_Stream]) -> dict[Tail, bool]:
+    def _quiet(self, streams: Iterable[_FollowedLogs]) -> dict[Tail, bool]:
         """The logs that hold nothing new, and whether each is complete. It takes one call for each node."""
-        by_node: dict[tuple[str, Address], dict[ContainerId, _Stream]] = {}
+        by_node: dict[tuple[str, Address], dict[ContainerId, _FollowedLogs]] = {}
         for stream in streams:
             if not (container := stream.container).http_port:
                 by_node.setdefault((container.node_name, container.node_address), {})[container.id] = stream
@@ -176,7 +176,7 @@ class AttachedJob:
                 quiet |= {tail: entry.ended for tail in stream.tails if sizes.get(tail.name, unlisted) == tail.offset}
         return quiet
 
-    def _read_some(self, stream: _Stream, quiet: Mapping[Tail, bool]) -> bool:
+    def _read_some(self, stream: _FollowedLogs, quiet: Mapping[Tail, bool]) -> bool:
         """Returns whether there may be more right now."""
         counts = [0]
         if self._resting.get(stream.container.node_name, 0) <= time.monotonic():

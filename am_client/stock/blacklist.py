@@ -9,7 +9,7 @@ from yarn_common.model.records import NodeState
 from yarn_common.model.reports import NodeReport
 
 FIRST_BAN = 60.0  # Doubles each time, up to the longest.
-LONGEST_BAN = 3600.0
+MAX_BAN = 3600.0
 SHORT_BAN = 0.5  # For the only nodes on which some task can run.
 TRIES_PER_NODE = 3
 
@@ -24,7 +24,7 @@ class Avoidance:
 
     def launch_failed(self, name: str, node: str, now: float) -> None:
         self._failures[name, node] += 1
-        self._until[node] = now + min(LONGEST_BAN, FIRST_BAN * 2 ** min(self._failures[name, node] - 1, 10))
+        self._until[node] = now + min(MAX_BAN, FIRST_BAN * 2 ** min(self._failures[name, node] - 1, 10))
 
     def launched(self, name: str, node: str) -> None:
         self._failures.pop((name, node), None)

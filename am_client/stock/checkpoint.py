@@ -15,20 +15,19 @@ import attrs
 
 from am_client.am.session import Session
 from am_client.events import ExitReason
-from yarn_common import late
 from yarn_common.base.ids import Address, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.errors import InvalidInput, NoSuchMethod
 from yarn_common.model.asks import AskKey
 from yarn_common.model.records import Container, ContainerStatus, Token
-from yarn_common.wire.methods import LARGEST_CHECKPOINT
+from yarn_common.wire.methods import MAX_CHECKPOINT
 
 VERSION = 1
-_LONGEST_DIAGNOSTICS = 300
+_MAX_DIAGNOSTICS = 300
 
 
-@late.frozen(kw_only=True)
-class Entry:
+@attrs.frozen(kw_only=True)
+class TaskLaunch:
     """The latest launch of one task."""
 
     name: str
@@ -65,12 +64,12 @@ class Entry:
         )
 
 
-@late.frozen
+@attrs.frozen
 class Past:
     """Where the last attempt left off."""
 
     started: dict[str, int] = attrs.field(factory=dict)  # How many of each array's tasks.
-    entries: Sequence[Entry] = ()
+    entries: Sequence[TaskLaunch] = ()
 
 
 class Logbook:
@@ -82,7 +81,7 @@ class Logbook:
         self._session: Session | None = None
         self._lock = threading.Lock()
         self._started: dict[str, int] = {}
-        self._entries: dict[ContainerId, Entry] = {}
+        self._entries: dict[ContainerId, TaskLaunch] = {}
         self._lines: dict[ContainerId, str] = {}
         self._latest: dict[tuple[str, int], ContainerId] = {}
         self._was_too_large = False
@@ -103,13 +102,13 @@ class Logbook:
                     f"The last attempt's logbook has version {header['version']}, and this node's Treadle reads "
                     f"version {VERSION}. Run one release on all nodes."
                 )
-            self.past = Past(header["started"], [Entry.parse(line) for line in lines])
+            self.past = Past(header["started"], [TaskLaunch.parse(line) for line in lines])
             self._started = dict(self.past.started)
             for entry in self.past.entries:
                 self._put(entry)
         return [entry.container for entry in self.past.entries if not entry.end]
 
-    def launching(self, entries: Sequence[Entry]) -> None:
+    def launching(self, entries: Sequence[TaskLaunch]) -> None:
         """All the members of a gang come in one call."""
         with self._lock:
             if gangs := {entry.gang for entry in entries if entry.gang is not None}:
@@ -129,12 +128,12 @@ class Logbook:
                 if reason is ExitReason.SUCCEEDED and entry.gang is None:
                     self._remove(status.id)
                 else:
-                    end = reason, int(status.exit_status), status.diagnostics[:_LONGEST_DIAGNOSTICS]
+                    end = reason, int(status.exit_status), status.diagnostics[:_MAX_DIAGNOSTICS]
                     self._put(attrs.evolve(entry, end=end))
             if ends:
                 self._save()
 
-    def _put(self, entry: Entry) -> None:
+    def _put(self, entry: TaskLaunch) -> None:
         if earlier := self._latest.get((entry.name, entry.index)):
             self._remove(earlier)
         container = self._latest[entry.name, entry.index] = entry.container.id
@@ -149,7 +148,7 @@ class Logbook:
             return
         head = json.dumps({"version": VERSION, "started": self._started})
         data = zlib.compress("\n".join([head, *self._lines.values()]).encode(), 1)
-        if is_too_large := len(data) > LARGEST_CHECKPOINT:
+        if is_too_large := len(data) > MAX_CHECKPOINT:
             data = b""
             if not self._was_too_large:
                 self._on_note(

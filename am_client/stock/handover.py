@@ -11,7 +11,7 @@ from am_client.events import NeedsTreadle
 from am_client.jobs import Job, Task
 from am_client.staging.files import Shipper, written
 from am_client.transport import hadoop_asks
-from am_client.transport.rm_client import Cluster, NewApplication
+from am_client.transport.rm_client import NewApplication, RmClient
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import FileKind
@@ -19,10 +19,10 @@ from yarn_common.model.launch import FileKind
 # The environment reaches the AM on Hadoop too, which has nowhere to ship a file to.
 _VARIABLE = "TREADLE_JOB_V1_{}"  # The name carries the format's version.
 _PIECE = 100_000
-_MOST_PIECES = 8
+_MAX_PIECES = 8
 
 
-def prepare(job: Job, cluster: Cluster, new: NewApplication, on_note: Callable[[str], None]) -> Job:
+def prepare(job: Job, cluster: RmClient, new: NewApplication, on_note: Callable[[str], None]) -> Job:
     """The same job with URLs in place of its local files."""
     if not new.is_treadle:
         for task in job.tasks.values():
@@ -45,9 +45,9 @@ def prepare(job: Job, cluster: Cluster, new: NewApplication, on_note: Callable[[
 
 def pack(job: Job) -> dict[str, str]:
     text = base64.b64encode(zlib.compress(codec.to_json(job, terse=True).encode())).decode()
-    if len(text) > _PIECE * _MOST_PIECES:
+    if len(text) > _PIECE * _MAX_PIECES:
         raise InvalidInput(
-            f"The job takes {len(text)} bytes when packed, and the most is {_PIECE * _MOST_PIECES}. "
+            f"The job takes {len(text)} bytes when packed, and the most is {_PIECE * _MAX_PIECES}. "
             "Use `count` for tasks that are alike, and `files` for data."
         )
     return {_VARIABLE.format(n): text[at : at + _PIECE] for n, at in enumerate(range(0, len(text), _PIECE))}

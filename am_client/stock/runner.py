@@ -27,20 +27,19 @@ from am_client.events import (
 )
 from am_client.jobs import Job
 from am_client.stock.blacklist import SHORT_BAN, Avoidance
-from am_client.stock.checkpoint import Entry, Logbook
+from am_client.stock.checkpoint import Logbook, TaskLaunch
 from am_client.stock.task_groups import Group, Run, groups_of, named_ask
-from yarn_common import late
 from yarn_common.base.ids import ContainerId
 from yarn_common.base.units import format_duration
 from yarn_common.model.asks import Ask
 from yarn_common.model.explain import explain
 from yarn_common.model.records import Container
 
-MOST_MISHAPS = 20  # How often one task may be lost, evicted or not launched. It may be requeued without end.
+MAX_MISHAPS = 20  # How often one task may be lost, evicted or not launched. It may be requeued without end.
 STOP_TIME = 30.0  # How long a failed job waits for its other tasks to go.
 
 
-class Observer(Protocol):
+class JobObserver(Protocol):
     def note(self, text: str) -> None: ...
 
     def started(self, container: Container, task: str) -> None: ...
@@ -48,8 +47,8 @@ class Observer(Protocol):
     def ended(self, event: Exited) -> None: ...
 
 
-@late.frozen
-class Outcome:
+@attrs.frozen
+class JobOutcome:
     exit_code: int = 0
     message: str = ""
     last_words: str = ""  # What the node said of a task's exit, which repeats the end of its stderr.
@@ -61,7 +60,7 @@ class Outcome:
 
 class _JobFailed(Exception):
     def __init__(self, message: str, exit_code: int = 1, last_words: str = "") -> None:
-        self.outcome = Outcome(exit_code, message, last_words)
+        self.outcome = JobOutcome(exit_code, message, last_words)
 
 
 class JobRunner:
@@ -69,7 +68,7 @@ class JobRunner:
         self,
         master: Master,
         job: Job,
-        observer: Observer,
+        observer: JobObserver,
         start_by: float | None = None,
         logbook: Logbook | None = None,
     ) -> None:
@@ -96,7 +95,7 @@ class JobRunner:
         self._past_exits: list[Exited] = []
         self._take_over(left)
 
-    def _take_over(self, left: Mapping[Group, Sequence[tuple[Run, Entry]]]) -> None:
+    def _take_over(self, left: Mapping[Group, Sequence[tuple[Run, TaskLaunch]]]) -> None:
         """An earlier attempt's containers count as grants of this one's requests."""
         for group, runs in left.items():
             request = next((request for request, its in self._group_of.items() if its is group), None) if runs else None
@@ -114,7 +113,7 @@ class JobRunner:
                 f"done and {len(self._inherited) - len(self._past_exits)} running."
             )
 
-    def run(self) -> Outcome:
+    def run(self) -> JobOutcome:
         """Leaves the application for the caller to finish."""
         try:
             while self._past_exits:
@@ -133,7 +132,7 @@ class JobRunner:
         except _JobFailed as failure:
             self._stop_everything()
             return failure.outcome
-        return Outcome()
+        return JobOutcome()
 
     # For the groups
 
@@ -157,7 +156,7 @@ class JobRunner:
         in_full = f"{headline}\n{event.diagnostics}".strip()
         if not (event.reason.is_own_fault or event.reason is ExitReason.PREEMPTED_FOR_GOOD):
             tries.mishaps += event.reason is not ExitReason.PREEMPTED
-            if tries.mishaps >= MOST_MISHAPS:
+            if tries.mishaps >= MAX_MISHAPS:
                 raise _JobFailed(f"{run} was given up after {tries.mishaps} tries. {in_full}")
             self._observer.note(f"{headline} {what_reruns} will run again. {event.diagnostics}".strip())
         elif tries.failures < run.task.retries:

@@ -9,7 +9,7 @@ import attrs
 from am_client.am.master import Master
 from am_client.events import Exited, ExitReason, Granted, Request
 from am_client.jobs import Job, Task
-from am_client.stock.checkpoint import Entry, Past
+from am_client.stock.checkpoint import Past, TaskLaunch
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import TreadleError
 from yarn_common.model.asks import Ask
@@ -37,8 +37,8 @@ class Run:
     def __str__(self) -> str:
         return f"{self.name}.{self.index}"
 
-    def entry(self, container: Container) -> Entry:
-        return Entry(
+    def entry(self, container: Container) -> TaskLaunch:
+        return TaskLaunch(
             name=self.name,
             index=self.index,
             count=self.count,
@@ -74,7 +74,7 @@ class Array:
         self.tasks = {name: task}
         self.unfinished = task.count
 
-    def resume(self, past: Past) -> list[tuple[Run, Entry]]:
+    def resume(self, past: Past) -> list[tuple[Run, TaskLaunch]]:
         """Takes the tasks that an earlier attempt left unfinished to be running, and returns them."""
         ((name, task),) = self.tasks.items()
         self._started = past.started.get(name, 0)
@@ -112,7 +112,7 @@ class Array:
             self._master.ask_again(event.request)
 
 
-class Gang:
+class TaskGang:
     """Its world is the members that start together. If one ends badly, all are stopped and asked for again."""
 
     def __init__(self, master: Master, supervisor: Supervisor, name: str, tasks: Mapping[str, Task]) -> None:
@@ -129,7 +129,7 @@ class Gang:
         self.unfinished = sum(task.count for task in tasks.values())
         self._fewest = next((t.gang.min for t in tasks.values() if t.gang and t.gang.min), self.unfinished)
 
-    def resume(self, past: Past) -> list[tuple[Run, Entry]]:
+    def resume(self, past: Past) -> list[tuple[Run, TaskLaunch]]:
         """Takes the members of its last start, if an earlier attempt made one, to be running, and returns them."""
         own = [entry for entry in past.entries if entry.gang == self._name]
         if own:
@@ -196,7 +196,7 @@ class Gang:
         return Run(name, self.tasks[name], index, count, self._tries, self._name, self._starts)
 
 
-Group = Array | Gang
+Group = Array | TaskGang
 
 
 def _remoteness(end: tuple[Run, Exited]) -> int:
@@ -225,5 +225,5 @@ def first_asks(job: Job) -> list[Ask]:
 
 def groups_of(job: Job, master: Master, supervisor: Supervisor) -> list[Group]:
     """Gangs come first, since room may be held for one."""
-    gangs = [Gang(master, supervisor, name, tasks) for name, tasks in job.gangs().items()]
+    gangs = [TaskGang(master, supervisor, name, tasks) for name, tasks in job.gangs().items()]
     return [*gangs, *(Array(master, supervisor, name, task) for name, task in job.tasks.items() if not task.gang)]

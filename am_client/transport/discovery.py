@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from am_client.transport.rm_client import Cluster
+from am_client.transport.rm_client import RmClient
 from yarn_common.base.ids import ContainerId
 from yarn_common.config.values.paths import ADDRESS_VARIABLES, CONF_VARIABLES, configured_path
 from yarn_common.errors import InvalidInput
@@ -31,16 +31,16 @@ def own_container() -> ContainerId | None:
         return None  # Other container systems set this variable too.
 
 
-def find_cluster(conf: "Config | Path | str | None", token_file: Path | str | None = None) -> Cluster:
+def find_cluster(conf: "Config | Path | str | None", token_file: Path | str | None = None) -> RmClient:
     """A container is told its RM's addresses. An AM must use them, but a task may name another cluster."""
     if goes_by_variables(conf):
         leader, scheduler = (Leader.parse(os.environ[name]) for name in ADDRESS_VARIABLES)
-        return Cluster(leader, scheduler, client_access(None, leader.candidates, token_file))
+        return RmClient(leader, scheduler, client_access(None, leader.candidates, token_file))
     from yarn_common.config.client_view import Contact, read_contact  # A managed AM starts sooner without them.
 
     contact = read_contact(_path(conf)) if isinstance(conf, str | os.PathLike | None) else Contact.of(conf)
     access = client_access(contact, contact.addresses, token_file)
-    return Cluster(Leader(contact.addresses), Leader(contact.scheduler_addresses), access)
+    return RmClient(Leader(contact.addresses), Leader(contact.scheduler_addresses), access)
 
 
 def goes_by_variables(conf: object) -> bool:

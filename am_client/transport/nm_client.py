@@ -16,12 +16,12 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 from yarn_common.wire.methods import Method, Request, Response
 
-MOST_IDLE_CONNECTIONS = 64
-MOST_THREADS = 16
-MOST_PER_CALL = 64
+MAX_IDLE_CONNECTIONS = 64
+MAX_THREADS = 16
+MAX_PER_CALL = 64
 NODE_TIMEOUT = 30.0
 NODE_PATIENCE = 3.0  # An NM that is restarting gets this long before a launch is called failed.
-LONGEST_DOUBT = 600.0  # By then even Hadoop's RM has given a silent node up.
+MAX_DOUBT = 600.0  # By then even Hadoop's RM has given a silent node up.
 
 
 class NodeLinks:
@@ -48,7 +48,7 @@ class NodeLinks:
         """A call that may have taken effect is repeated beyond its patience, for as long as `must_know`."""
         with self._borrow(node) as channel:
             channel.drop_if_broken()
-            sent, give_up = channel.sent, time.monotonic() + LONGEST_DOUBT
+            sent, give_up = channel.sent, time.monotonic() + MAX_DOUBT
             while True:
                 try:
                     return channel.call(method, request, timeout=timeout, patience=patience)
@@ -80,7 +80,7 @@ class NodeLinks:
                 self._busy.discard(channel)
                 if self._idle.setdefault(node, channel) is not channel:
                     channel.close()
-                elif len(self._idle) > MOST_IDLE_CONNECTIONS:
+                elif len(self._idle) > MAX_IDLE_CONNECTIONS:
                     self._idle.popitem(last=False)[1].close()
 
 
@@ -123,7 +123,7 @@ class Launcher:
             if node not in self._queues:
                 self._queues[node] = deque()
                 self._unserved.append(node)
-                if self._threads < MOST_THREADS:
+                if self._threads < MAX_THREADS:
                     self._threads += 1
                     threading.Thread(target=self._work, name="am-launcher", daemon=True).start()
             self._queues[node].append((container, context))
@@ -136,7 +136,7 @@ class Launcher:
                     return
                 node = self._unserved.popleft()
                 queue = self._queues[node]
-                batch = [queue.popleft() for _ in range(min(len(queue), MOST_PER_CALL))]
+                batch = [queue.popleft() for _ in range(min(len(queue), MAX_PER_CALL))]
             # A container's stop is queued after its start, so starts go first.
             if starts := [(container, context) for container, context in batch if context]:
                 self._start(node, starts)

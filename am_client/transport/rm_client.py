@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+import attrs
+
 from am_client.events import ApplicationEnded, NeedsTreadle
-from yarn_common import late
 from yarn_common.base.ids import ApplicationId
 from yarn_common.documents import codec
 from yarn_common.errors import RemoteError, Unreachable
@@ -42,13 +43,13 @@ _COMMANDS = {
 }
 
 
-@late.frozen
+@attrs.frozen
 class NewApplication:
     id: ApplicationId
     is_treadle: bool
 
 
-class Cluster:
+class RmClient:
     def __init__(self, address: Leader, scheduler_address: Leader, access: Access) -> None:
         self.address = address
         self.scheduler_address = scheduler_address

@@ -12,16 +12,16 @@ from typing import Any
 import attrs
 
 from nm.containers import workspace
-from nm.containers.services import Node
-from nm.host.accounts import Account
-from nm.host.background import Signal, begin
+from nm.containers.services import NodeServices
+from nm.host.accounts import LocalAccount
+from nm.host.background import Broadcast, begin
 from nm.isolation.cgroup import Cgroup, Limits
 from nm.isolation.hierarchies import Place
 from nm.isolation.meter import Meter, Verdict
 from nm.launch import script, state_file
 from nm.launch.process_scan import new_mark
 from nm.launch.processes import ProcessTree
-from nm.localization.cache import Entry
+from nm.localization.cache import CacheEntry
 from nm.localization.fetch import Source
 from nm.logs import local
 from yarn_common.base.ids import ContainerId
@@ -29,7 +29,7 @@ from yarn_common.base.resources import GPU
 from yarn_common.errors import TreadleError
 from yarn_common.model.launch import LaunchContext
 from yarn_common.model.records import ContainerStatus, ExitStatus, Token, Used
-from yarn_common.security.tokens import ContainerClaim
+from yarn_common.security.tokens import ContainerTokenFields
 from yarn_common.wire.utf8 import printable
 
 log = logging.getLogger(__name__)
@@ -37,11 +37,13 @@ log = logging.getLogger(__name__)
 _GPU_WAIT = 0.1  # Seconds between looks at whether another container has let go of them.
 
 
-class Container:
-    def __init__(self, node: Node, container_id: ContainerId, on_change: Callable[["Container"], None]) -> None:
+class NodeContainer:
+    def __init__(
+        self, node: NodeServices, container_id: ContainerId, on_change: Callable[["NodeContainer"], None]
+    ) -> None:
         self.id = container_id
         self.status = ContainerStatus(container_id, False)
-        self.changed = Signal(node.reactor)
+        self.changed = Broadcast(node.reactor)
         self.record = state_file.Record(f"{node.folders.records}/{container_id}")
         self.token_identifier = b""  # From which a restarted RM learns what it granted.
         self.work = node.folders.work(container_id)
@@ -51,18 +53,18 @@ class Container:
         self._node = node
         self._grace = node.settings.sleep_delay_before_sigkill
         self._on_change = on_change
-        self._held: list[Entry] = []
+        self._held: list[CacheEntry] = []
         self._gpus: list[str] = []
         self._user: str | None = None  # Unset if an earlier NM launched it.
         self._ended_unseen: float | None = None
         self._verdict: Verdict | None = None  # Why it was stopped.
         self._is_to_rest = False  # Its status says so only once it does.
 
-    def start(self, claim: ContainerClaim, token: Token, launch: LaunchContext) -> None:
+    def start(self, claim: ContainerTokenFields, token: Token, launch: LaunchContext) -> None:
         self.token_identifier, self._user = token.identifier, claim.user
         begin(self._run(claim, token, launch))
 
-    def adopt(self, facts: Mapping[str, Any], held: list[Entry]) -> None:
+    def adopt(self, facts: Mapping[str, Any], held: list[CacheEntry]) -> None:
         """Goes on from the record of an earlier NM."""
         self._held = held
         self.work = facts.get("work", self.work)
@@ -154,11 +156,11 @@ class Container:
             self.status = attrs.evolve(self.status, suspended=suspended)
             self._on_change(self)
 
-    async def _run(self, claim: ContainerClaim, token: Token, launch: LaunchContext) -> None:
+    async def _run(self, claim: ContainerTokenFields, token: Token, launch: LaunchContext) -> None:
         node = self._node
         try:
             task = launch.environment.get("TREADLE_TASK")
-            self.log_folder = node.logs.create(self.id, task and script.literal(task[: local.LONGEST_TASK]))
+            self.log_folder = node.logs.create(self.id, task and script.literal(task[: local.MAX_TASK]))
             script.check_size(launch, self.log_folder)
             if launch.files or node.accounts or claim.resources.named:  # It may have to wait.
                 self.record.add(**self._identity())
@@ -180,7 +182,7 @@ class Container:
         return {"version": state_file.VERSION, "token": base64.b64encode(self.token_identifier).decode()}
 
     async def _gather(
-        self, claim: ContainerClaim, token: Token, launch: LaunchContext, account: Account | None
+        self, claim: ContainerTokenFields, token: Token, launch: LaunchContext, account: LocalAccount | None
     ) -> dict[str, str]:
         """Gets its GPUs, and its files by their paths. Returns early on a stop, and late on a suspension."""
         node, wanted, gpu_count = self._node, workspace.files_wanted(launch), claim.resources.get(GPU)
@@ -202,9 +204,9 @@ class Container:
 
     def _launch(
         self,
-        claim: ContainerClaim,
+        claim: ContainerTokenFields,
         launch: LaunchContext,
-        account: Account | None,
+        account: LocalAccount | None,
         files: Mapping[str, str],
         log_folder: str,
     ) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from nm.containers.container import Container
-from nm.containers.services import Node
-from nm.containers.table import Containers
+from nm.containers.container import NodeContainer
+from nm.containers.services import NodeServices
+from nm.containers.table import ContainerTable
 from nm.host.background import Threads
 from nm.host.folders import applications_in, names_in
 from yarn_common.base.ids import ApplicationId
@@ -62,7 +62,7 @@ def size_of(top: str) -> int:
 
 
 class Disks:
-    def __init__(self, node: Node, containers: Containers) -> None:
+    def __init__(self, node: NodeServices, containers: ContainerTable) -> None:
         self._node = node
         self._config = node.settings.disks
         self._containers = containers
@@ -88,7 +88,7 @@ class Disks:
             if application not in live:
                 node.folders.delete(folder)
 
-    def _oversized(self, running: dict[Container, tuple[str, str]]) -> dict[Container, str]:
+    def _oversized(self, running: dict[NodeContainer, tuple[str, str]]) -> dict[NodeContainer, str]:
         found = {}
         for container, (work, logs) in running.items():
             results = 0

@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from nm.containers.container import Container
-from nm.containers.table import Containers
+from nm.containers.container import NodeContainer
+from nm.containers.table import ContainerTable
 from nm.host.background import Threads
 from nm.isolation.meter import Meter, Sample
 from nm.launch.process_scan import Scan, census
 from nm.launch.processes import ProcessTree
 
 
-async def look(containers: Containers, threads: Threads) -> None:
+async def look(containers: ContainerTable, threads: Threads) -> None:
     watched = {each: (each.tree, each.meter) for each in containers.running.values() if each.tree and each.meter}
     if watched:
         for container, sample in (await threads.run(partial(_measure, watched))).items():
@@ -18,7 +18,7 @@ async def look(containers: Containers, threads: Threads) -> None:
                 container.stop(*verdict, grace=0)
 
 
-def _measure(watched: dict[Container, tuple[ProcessTree, Meter]]) -> dict[Container, Sample]:
+def _measure(watched: dict[NodeContainer, tuple[ProcessTree, Meter]]) -> dict[NodeContainer, Sample]:
     polled = {tree: tree.members for tree, meter in watched.values() if meter.polls_memory or meter.polls_threads}
     found = census([members for members in polled.values() if isinstance(members, Scan)])
     pids = {tree: found[members] if isinstance(members, Scan) else members.pids() for tree, members in polled.items()}

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
+
 from nm.host.accounts import Accounts
 from nm.host.folders import Folders
 from nm.isolation.cgroups import Cgroups
@@ -10,15 +12,14 @@ from nm.isolation.gpus import Gpus
 from nm.localization.cache import Cache
 from nm.logs.local import Logs
 from nm.logs.uploader import LogCopier
-from yarn_common import late
 from yarn_common.base.ids import Address
 from yarn_common.config.settings.nodemanager import NodeManagerConfig
 from yarn_common.rpc.leader import Leader
 from yarn_common.security.access import Access, TaskAccess
 
 
-@late.frozen(kw_only=True)
-class Node:
+@attrs.frozen(kw_only=True)
+class NodeServices:
     reactor: Any
     settings: NodeManagerConfig
     name: str

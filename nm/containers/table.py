@@ -7,15 +7,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from nm.containers.container import Container
-from nm.containers.services import Node
+from nm.containers.container import NodeContainer
+from nm.containers.services import NodeServices
 from nm.host.folders import names_in
 from nm.launch import state_file
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.errors import InvalidInput, InvalidToken, RemoteError
 from yarn_common.model.launch import LaunchContext
 from yarn_common.model.records import ContainerStatus, ExitStatus, Token
-from yarn_common.security.tokens import ContainerClaim
+from yarn_common.security.tokens import ContainerTokenFields
 
 log = logging.getLogger(__name__)
 Key = TypeVar("Key")
@@ -24,13 +24,13 @@ Value = TypeVar("Value")
 REMEMBERED = 10_000  # Of each kind of thing that is over.
 
 
-class Containers:
-    def __init__(self, node: Node) -> None:
+class ContainerTable:
+    def __init__(self, node: NodeServices) -> None:
         self._node = node
         self.on_news: Callable[[], None] = lambda: None  # Something that the RM should hear at once.
         self.on_end: list[Callable[[ContainerStatus], None]] = []
         self.is_closing = False
-        self.running: dict[ContainerId, Container] = {}
+        self.running: dict[ContainerId, NodeContainer] = {}
         self.statuses: dict[ContainerId, ContainerStatus] = {}  # Kept until the RM says to forget them.
         self.unreported: dict[ContainerId, ContainerStatus] = {}
         self.applications: set[ApplicationId] = set()  # Those that have files here.
@@ -68,7 +68,7 @@ class Containers:
             return status
         raise RemoteError(f"Container {container_id} is not handled by this NodeManager ({self._node.name}).")
 
-    def start(self, claim: ContainerClaim, token: Token, launch: LaunchContext) -> None:
+    def start(self, claim: ContainerTokenFields, token: Token, launch: LaunchContext) -> None:
         """A repeat succeeds and does nothing. So does one that the RM took back, whose exit tells its AM why."""
         container_id, name = claim.id, self._node.name
         if self.knows(container_id):
@@ -135,8 +135,8 @@ class Containers:
             self._clear_if_idle(application)
         self._node.cache.drop_idle()
 
-    def _add(self, container_id: ContainerId) -> Container:
-        container = self.running[container_id] = Container(self._node, container_id, self._changed)
+    def _add(self, container_id: ContainerId) -> NodeContainer:
+        container = self.running[container_id] = NodeContainer(self._node, container_id, self._changed)
         self.applications.add(container_id.application)
         self._report(container.status)
         return container
@@ -144,7 +144,7 @@ class Containers:
     def _report(self, status: ContainerStatus) -> None:
         self.statuses[status.id] = self.unreported[status.id] = status
 
-    def _changed(self, container: Container) -> None:
+    def _changed(self, container: NodeContainer) -> None:
         self._report(container.status)
         if container.status.ended:
             del self.running[container.id]

@@ -4,8 +4,8 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from nm.containers.services import Node
-from nm.host.accounts import Account
+from nm.containers.services import NodeServices
+from nm.host.accounts import LocalAccount
 from nm.isolation import gpus
 from nm.isolation.cgroup import Limits
 from nm.launch import script
@@ -14,10 +14,10 @@ from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import NO_LIMITS_VARIABLE, LaunchContext, LocalFile
 from yarn_common.security.credentials import TOKEN_FILE_VARIABLE, Credentials
 from yarn_common.security.secret import write_private
-from yarn_common.security.tokens import ContainerClaim
+from yarn_common.security.tokens import ContainerTokenFields
 
 # The work folder is built on the reactor.
-MOST_FILES, LONGEST_NAME = 10_000, 1024
+MAX_FILES, MAX_NAME = 10_000, 1024
 _TOKENS, _TMP = "container_tokens", "tmp"
 _NO_CREDENTIALS = Credentials().serialize()
 
@@ -26,21 +26,21 @@ def files_wanted(launch: LaunchContext) -> dict[str, LocalFile]:
     """By their paths in the work folder, each with a slash before it."""
     wanted, folders = {}, set[str]()
     for name, file in launch.files.items():
-        if len(name) > LONGEST_NAME:
-            raise InvalidInput(f"A file's name has {len(name)} characters; the most is {LONGEST_NAME}.")
+        if len(name) > MAX_NAME:
+            raise InvalidInput(f"A file's name has {len(name)} characters; the most is {MAX_NAME}.")
         wanted[path := inside("", name)] = file
         if path[1:].partition("/")[0] in ("", script.NAME, _TOKENS):
             raise InvalidInput(f"A file cannot be named {path[1:]!r}. Choose another name.")
         while (path := os.path.dirname(path)) != "/":
             folders.add(path)
-        if len(wanted) + len(folders) > MOST_FILES:
-            raise InvalidInput(f"A launch may name at most {MOST_FILES:,} files and folders. Pack them as an archive.")
+        if len(wanted) + len(folders) > MAX_FILES:
+            raise InvalidInput(f"A launch may name at most {MAX_FILES:,} files and folders. Pack them as an archive.")
     if both := folders & wanted.keys():
         raise InvalidInput(f"A file would lie inside another, {min(both)[1:]!r}. Choose another name.")
     return wanted
 
 
-def limits(node: Node, claim: ContainerClaim, launch: LaunchContext, own_gpus: Collection[str]) -> Limits:
+def limits(node: NodeServices, claim: ContainerTokenFields, launch: LaunchContext, own_gpus: Collection[str]) -> Limits:
     settings, vcores = node.settings.isolation, max(1, claim.resources.vcores)
     is_lifted = settings.personal and NO_LIMITS_VARIABLE in launch.environment
     return Limits(
@@ -53,7 +53,11 @@ def limits(node: Node, claim: ContainerClaim, launch: LaunchContext, own_gpus: C
 
 
 def variables(
-    node: Node, claim: ContainerClaim, account: Account | None, log_folder: str, own_gpus: Collection[str]
+    node: NodeServices,
+    claim: ContainerTokenFields,
+    account: LocalAccount | None,
+    log_folder: str,
+    own_gpus: Collection[str],
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Those that the application may replace, and those that it may not."""
     work = node.folders.work(claim.id)
@@ -78,7 +82,12 @@ def variables(
 
 
 def build(
-    node: Node, claim: ContainerClaim, account: Account | None, files: Mapping[str, str], text: str, credentials: bytes
+    node: NodeServices,
+    claim: ContainerTokenFields,
+    account: LocalAccount | None,
+    files: Mapping[str, str],
+    text: str,
+    credentials: bytes,
 ) -> None:
     """`files` leads from each path in the work folder to the cached file."""
     for folder in node.folders.of_application(claim.id.application):

@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from nm.host.background import Threads
-from yarn_common import late
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.nodemanager import RunAs
 from yarn_common.errors import AccessDenied, InvalidInput
@@ -18,12 +19,12 @@ from yarn_common.errors import AccessDenied, InvalidInput
 log = logging.getLogger(__name__)
 
 _REMEMBERED_FOR = 60.0
-_MOST_REMEMBERED = 4096
+_MAX_REMEMBERED = 4096
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 
 
-@late.frozen
-class Account:
+@attrs.frozen
+class LocalAccount:
     name: str
     uid: int
     gid: int
@@ -39,7 +40,7 @@ class Accounts:
     def __init__(self, reactor: Any, setpriv: str) -> None:
         self._setpriv = setpriv
         self._threads = Threads(reactor, 4)
-        self._known: dict[str, tuple[Account, float]] = {}
+        self._known: dict[str, tuple[LocalAccount, float]] = {}
 
     @classmethod
     def of(cls, reactor: Any, config: Config) -> "Accounts | None":
@@ -59,16 +60,16 @@ class Accounts:
         log.info("Containers run as their submitters")
         return cls(reactor, setpriv)
 
-    async def find(self, user: str) -> Account:
+    async def find(self, user: str) -> LocalAccount:
         account, expiry = self._known.get(user, (None, 0.0))
         if not account or time.monotonic() > expiry:
             account = await self._threads.run(lambda: self._look_up(user))  # It may ask a directory server.
-            if len(self._known) >= _MOST_REMEMBERED:
+            if len(self._known) >= _MAX_REMEMBERED:
                 self._known.clear()
             self._known[user] = (account, time.monotonic() + _REMEMBERED_FOR)
         return account
 
-    def _look_up(self, user: str) -> Account:
+    def _look_up(self, user: str) -> LocalAccount:
         try:
             entry = pwd.getpwnam(user)
         except (KeyError, ValueError):
@@ -77,7 +78,9 @@ class Accounts:
             raise AccessDenied(f"Containers never run as root, which {user!r} is. Submit with another user's token.")
         groups = ",".join(map(str, os.getgrouplist(user, entry.pw_gid)))
         ids = (f"--reuid={entry.pw_uid}", f"--regid={entry.pw_gid}", f"--groups={groups}")
-        return Account(user, entry.pw_uid, entry.pw_gid, entry.pw_dir, (self._setpriv, *ids, "--inh-caps=-all", "--"))
+        return LocalAccount(
+            user, entry.pw_uid, entry.pw_gid, entry.pw_dir, (self._setpriv, *ids, "--inh-caps=-all", "--")
+        )
 
 
 def closed_to_users(path: str, wanted: int = stat.S_IXOTH) -> str | None:

@@ -24,7 +24,7 @@ def begin(work: Coroutine[Any, Any, None]) -> defer.Deferred[None]:
     return defer.ensureDeferred(work).addErrback(report)
 
 
-class Signal:
+class Broadcast:
     """Wakes all who are waiting at the time."""
 
     def __init__(self, reactor: Any) -> None:
@@ -54,7 +54,7 @@ class Rounds:
     """Work that is repeated until it is stopped."""
 
     def __init__(self, reactor: Any) -> None:
-        self._stopped = Signal(reactor)
+        self._stopped = Broadcast(reactor)
         self._is_stopped = False
 
     def every(self, interval: float, work: Callable[[], Coroutine[Any, Any, None]], most_share: float = 1.0) -> None:

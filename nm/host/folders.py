@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from nm.host.accounts import check_folder
-from nm.host.background import Signal, Threads, begin
+from nm.host.background import Broadcast, Threads, begin
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.config.settings.nodemanager import NodeManagerConfig
 from yarn_common.errors import InvalidInput
@@ -23,7 +23,7 @@ from yarn_common.errors import InvalidInput
 log = logging.getLogger(__name__)
 
 LAYOUT_VERSION = 1
-_MOST_DELETERS = 4
+_MAX_DELETERS = 4
 _GATHERING = 0.05  # Seconds for which deletions wait for one another, since each batch starts a thread.
 _LOCK = ".treadle-nm"
 _UNCOPIED = "treadle-uncopied"
@@ -40,11 +40,11 @@ class Folders:
         self.uncopied = f"{self.local[0]}/{_UNCOPIED}"
         self.last_port = 0  # Of the NM that held these folders before.
         self._locks: list[int] = []
-        self._threads = Threads(reactor, _MOST_DELETERS)
+        self._threads = Threads(reactor, _MAX_DELETERS)
         self._doomed: deque[str] = deque()
         self._deleting = 0
-        self._deleted = Signal(reactor)
-        self._releasing = Signal(reactor)
+        self._deleted = Broadcast(reactor)
+        self._releasing = Broadcast(reactor)
 
     def acquire(self, *, for_users: bool) -> None:
         """With `for_users` they may pass through to their own folders, and can list nothing on the way."""
@@ -127,7 +127,7 @@ class Folders:
         """Never on the reactor: on some disks even an empty folder takes milliseconds."""
         is_awaited = bool(self._doomed) and self._deleting
         self._doomed.append(path)
-        if self._deleting < _MOST_DELETERS and not is_awaited:
+        if self._deleting < _MAX_DELETERS and not is_awaited:
             self._deleting += 1
             begin(self._delete_all())
 

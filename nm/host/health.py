@@ -11,14 +11,14 @@ from typing import IO, Any
 
 from twisted.internet import defer
 
-from nm.host.background import Signal, Threads, begin
+from nm.host.background import Broadcast, Threads, begin
 from yarn_common.base.units import format_duration
 from yarn_common.config.settings.nodemanager import HealthCheckerConfig, HealthScript
 from yarn_common.wire.utf8 import printable
 
 log = logging.getLogger(__name__)
 
-_LONGEST_REPORT = 4096
+_MAX_REPORT = 4096
 
 
 class Health:
@@ -28,7 +28,7 @@ class Health:
         self._ailments: dict[str, str] = {}  # By what found them.
         self._processes: set[subprocess.Popen[bytes]] = set()
         self._is_stopped = False
-        self._stopped = Signal(reactor)
+        self._stopped = Broadcast(reactor)
         self._on_change: Callable[[], None] = lambda: None
 
     @property
@@ -129,11 +129,11 @@ def _judge(process: subprocess.Popen[bytes], output: IO[bytes], timeout: float) 
         return ""
     output.seek(0)
     report, is_line_start = b"", True
-    while len(report) < _LONGEST_REPORT and (line := output.readline(_LONGEST_REPORT)):
+    while len(report) < _MAX_REPORT and (line := output.readline(_MAX_REPORT)):
         if is_line_start and line.startswith(b"ERROR"):
             report += line
         is_line_start = line.endswith(b"\n")
-    return report[:_LONGEST_REPORT].decode(errors="replace").rstrip()
+    return report[:_MAX_REPORT].decode(errors="replace").rstrip()
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

@@ -5,16 +5,17 @@ import signal
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
+import attrs
+
 from nm.isolation import device_filter
 from nm.isolation.device_filter import Device
 from nm.isolation.hierarchies import CPU, CPU_TIME, DEVICES, FREEZER, MEMORY, PIDS, Place, read, write
-from yarn_common import late
 
 _PERIOD_US = 100_000
-_MOST_PIDS = 1 << 22
+_MAX_PIDS = 1 << 22
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Limits:
     memory_mib: int | None = None
     processes: int | None = None
@@ -42,7 +43,7 @@ class Cgroup:
             with suppress(FileNotFoundError):
                 self._set(MEMORY, ("memory.swappiness", 0), ("memory.oom.group", 1))
         if limits.processes and PIDS in self.places:
-            write(f"{self.places[PIDS].path}/pids.max", min(limits.processes, _MOST_PIDS))
+            write(f"{self.places[PIDS].path}/pids.max", min(limits.processes, _MAX_PIDS))
         if CPU in self.places:
             # Below each version's usual figure for a vcore, so that the top of the range is far off.
             self._set(

@@ -19,7 +19,7 @@ from yarn_common.errors import InvalidInput
 log = logging.getLogger(__name__)
 
 _PREFIX = "treadle-node-"
-_MOST_SPARE = 32
+_MAX_SPARE = 32
 _ABANDONED_AFTER = 3600.0
 _WITHOUT = {
     MEMORY: "memory is polled",
@@ -69,7 +69,7 @@ class Cgroups:
 
     def keep(self, spare: Cgroup, user: str, limits: Limits) -> None:
         self._spare.append(((user, limits), spare))
-        if len(self._spare) > _MOST_SPARE:
+        if len(self._spare) > _MAX_SPARE:
             self._spare.pop(0)[1].remove()
 
     def tidy(self, in_use: set[str]) -> None:

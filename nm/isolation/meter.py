@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+import attrs
 import psutil
 
 from nm.isolation.cgroup import Cgroup, Limits
 from nm.isolation.hierarchies import MEMORY, PIDS
-from yarn_common import late
 from yarn_common.base.units import format_memory
 from yarn_common.model.records import ExitStatus, Used
 
@@ -17,7 +17,7 @@ Verdict = tuple[int, str]  # An exit status, and why.
 _BARELY_USED = 16 << 20
 
 
-@late.frozen
+@attrs.frozen
 class Sample:
     resident: int
     threads: int = 0

@@ -21,7 +21,7 @@ from nm.launch.wrapper import Wrapper
 
 _RLIMIT_LOCKS = 10
 _YOUNG = 1.0  # Seconds within which pids cannot have gone full circle.
-_MOST_PROBES = 2048
+_MAX_PROBES = 2048
 # One that is deep in the kernel, as the parent of a vfork is, stops before it runs any code of its own.
 _AT_REST = {psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_DISK_SLEEP, psutil.STATUS_ZOMBIE}
 
@@ -111,7 +111,7 @@ class Scan:
             newest = _newest_pid()
             if newest == pid:
                 return found
-            if not 0 < newest - pid < _MOST_PROBES:
+            if not 0 < newest - pid < _MAX_PROBES:
                 break
             for each in filter(self._owns, range(pid + 1, newest + 1)):
                 found.append(each)

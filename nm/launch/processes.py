@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from nm.host.background import Signal
+from nm.host.background import Broadcast
 from nm.isolation.cgroup import Cgroup
 from nm.isolation.hierarchies import FREEZER
 from nm.launch.process_scan import Scan
@@ -69,7 +69,7 @@ def _send(pids: list[int], number: int) -> None:
 class ProcessTree:
     def __init__(self, reactor: Any, record: Record, mark: int, cgroup: Cgroup | None) -> None:
         self._name = os.path.basename(record.path)
-        self._changed = Signal(reactor)
+        self._changed = Broadcast(reactor)
         self.wrapper = Wrapper(reactor, record, self._changed.fire)
         self.members = (
             Confined(self.wrapper, cgroup) if cgroup and FREEZER in cgroup.places else Scan(self.wrapper, mark)

@@ -12,7 +12,7 @@ from yarn_common.model.launch import PORTABLE_PREFIX, LaunchContext
 
 BASH, SH = "/bin/bash", "/bin/sh"
 NAME = "launch_container.sh"
-LONGEST_TEXT = 2 << 20  # Of the command and the variables together. Linux would pass on no more to a process.
+MAX_TEXT = 2 << 20  # Of the command and the variables together. Linux would pass on no more to a process.
 # Java refuses these before version 17. The script finds out, since the application chooses JAVA_HOME and PATH.
 _ADD_OPENS = (
     """$(command -p grep -Eqs 'JAVA_VERSION=.([0-9]|1[0-6])[^0-9]' """
@@ -50,12 +50,12 @@ def check_size(launch: LaunchContext, log_folder: str) -> None:
     """As it will be with its placeholders replaced."""
     texts = (*launch.commands, *launch.environment, *launch.environment.values())
     size = sum(map(len, texts)) + len(texts)
-    if size <= LONGEST_TEXT:
+    if size <= MAX_TEXT:
         text = "".join(texts)
         size += text.count("<LOG_DIR>") * len(log_folder) + text.count("<ADD_OPENS>") * len(_ADD_OPENS)
-    if size > LONGEST_TEXT:
+    if size > MAX_TEXT:
         raise InvalidInput(
-            f"The command and its variables have {size} characters; the most is {LONGEST_TEXT}. Ship data as a file."
+            f"The command and its variables have {size} characters; the most is {MAX_TEXT}. Ship data as a file."
         )
 
 

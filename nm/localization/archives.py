@@ -12,14 +12,14 @@ import zipfile
 import zlib
 from typing import IO, Any, Self
 
-from nm.localization.bounded_writer import CHUNK, MOST_ENTRIES, Writer, inside
+from nm.localization.bounded_writer import CHUNK, MAX_ENTRIES, BoundedWriter, inside
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import FileKind, LocalFile
 
 PATTERN_PATIENCE = 10.0  # Seconds.
-_LONGEST_HEADER = 1 << 20
-_LONGEST_ZIP_LIST = 64 << 20
-_MOST_GLOBAL_FIELDS = 16
+_MAX_HEADER = 1 << 20
+_MAX_ZIP_LIST = 64 << 20
+_MAX_GLOBAL_FIELDS = 16
 _MATCH = "import json, re, sys; p, *names = json.load(sys.stdin); print(*(re.fullmatch(p, n) and 1 for n in names))"
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 _ZIP, _TAR = (".zip", ".jar"), (".tar", ".tar.gz", ".tgz")
@@ -50,10 +50,10 @@ class _TarEntry(tarfile.TarInfo):
     def fromtarfile(cls, opened: Any) -> Self:
         """One entry's headers, with its long names and its map of holes. Each extension calls this again."""
         file = opened.fileobj
-        opened.fileobj = _Rationed(file, _LONGEST_HEADER)
+        opened.fileobj = _Rationed(file, _MAX_HEADER)
         try:
-            if len(opened.pax_headers) > _MOST_GLOBAL_FIELDS:
-                raise InvalidInput(f"The archive is refused: it has over {_MOST_GLOBAL_FIELDS} global fields.")
+            if len(opened.pax_headers) > _MAX_GLOBAL_FIELDS:
+                raise InvalidInput(f"The archive is refused: it has over {_MAX_GLOBAL_FIELDS} global fields.")
             return super().fromtarfile(opened)
         finally:
             opened.fileobj = file
@@ -65,7 +65,7 @@ class _TarEntry(tarfile.TarInfo):
         return entry
 
 
-def unpack(file: LocalFile, fetched: str, folder: str, writer: Writer) -> str:
+def unpack(file: LocalFile, fetched: str, folder: str, writer: BoundedWriter) -> str:
     """Returns what the container is to see: `folder` if something was unpacked, or else `fetched`."""
     name = os.path.basename(fetched)
     lowered = name.lower()
@@ -89,7 +89,7 @@ def unpack(file: LocalFile, fetched: str, folder: str, writer: Writer) -> str:
     return folder
 
 
-def unpack_stream(stream: IO[bytes], folder: str, writer: Writer) -> None:
+def unpack_stream(stream: IO[bytes], folder: str, writer: BoundedWriter) -> None:
     """The files and folders of a tar, which should hold nothing else."""
     try:
         with tarfile.open(fileobj=stream, mode="r|", bufsize=CHUNK, tarinfo=_TarEntry) as opened:
@@ -98,9 +98,9 @@ def unpack_stream(stream: IO[bytes], folder: str, writer: Writer) -> None:
         raise InvalidInput(f"The copy broke off: {error}") from None
 
 
-def _unzip(archive: str, folder: str, writer: Writer, pattern: str) -> None:
+def _unzip(archive: str, folder: str, writer: BoundedWriter, pattern: str) -> None:
     with open(archive, "rb") as file:
-        rationed: Any = _Rationed(file, _LONGEST_ZIP_LIST)
+        rationed: Any = _Rationed(file, _MAX_ZIP_LIST)
         opened = zipfile.ZipFile(rationed)
         rationed.most = math.inf
         wanted = _matching(pattern, opened.infolist()) if pattern else opened.infolist()
@@ -130,14 +130,14 @@ def _matching(pattern: str, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipI
     return [entry for entry, said in zip(entries, done.stdout.split(), strict=True) if said == "1"]
 
 
-def _untar(opened: tarfile.TarFile, folder: str, writer: Writer, *, has_links: bool = True) -> None:
+def _untar(opened: tarfile.TarFile, folder: str, writer: BoundedWriter, *, has_links: bool = True) -> None:
     # Symbolic links may point anywhere, as a virtual environment's do. They are made after every file and
     # folder, so that nothing is written through one.
     links: dict[str, str] = {}
     for number, entry in enumerate(iter(opened.next, None), 1):
         opened.members.clear()  # type: ignore[attr-defined]  # It would remember them all.
         writer.expect(entry.size)
-        if number > MOST_ENTRIES:  # Those that make nothing take time too.
+        if number > MAX_ENTRIES:  # Those that make nothing take time too.
             writer.expect(0, number)
         path = inside(folder, entry.name.lstrip("/"))
         links.pop(path, None)

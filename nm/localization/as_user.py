@@ -5,8 +5,8 @@ import subprocess
 import tempfile
 from urllib.parse import unquote
 
-from nm.host.accounts import Account
-from nm.localization.bounded_writer import Writer
+from nm.host.accounts import LocalAccount
+from nm.localization.bounded_writer import BoundedWriter
 from nm.localization.fetch import Source, check_time, fetch
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import SHIPPED_SCHEME
@@ -16,7 +16,7 @@ _REMOTE = ("http", "https", "hdfs", "webhdfs", "swebhdfs", "s3", "s3a", "gs", "g
 _VARIABLES = {"PATH": "/usr/bin:/bin"}
 
 
-def fetch_as(account: Account, source: Source, folder: str, writer: Writer) -> str:
+def fetch_as(account: LocalAccount, source: Source, folder: str, writer: BoundedWriter) -> str:
     """Returns the copy. This blocks."""
     url = source.url
     if url.scheme == "file":
@@ -27,7 +27,7 @@ def fetch_as(account: Account, source: Source, folder: str, writer: Writer) -> s
     return fetch(source, folder, writer)
 
 
-def _from_disk(account: Account, source: Source, folder: str, writer: Writer) -> str:
+def _from_disk(account: LocalAccount, source: Source, folder: str, writer: BoundedWriter) -> str:
     from nm.localization import archives
 
     origin = os.path.normpath(f"/{unquote(source.url.path).lstrip('/')}")
@@ -57,7 +57,7 @@ def _from_disk(account: Account, source: Source, folder: str, writer: Writer) ->
     return copy
 
 
-def _modified_ms(account: Account, path: str) -> int:
+def _modified_ms(account: LocalAccount, path: str) -> int:
     """Root may also be unable to look: NFS takes it for nobody."""
     command = [*account.prefix, "stat", "--dereference", "--format=%.3Y", "--", path]
     found = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=_VARIABLES, cwd="/", check=False)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from yarn_common.base.units import format_memory
 from yarn_common.errors import InvalidInput, TreadleError
 
-MOST_ENTRIES = 1_000_000
+MAX_ENTRIES = 1_000_000
 CHUNK = 1 << 20
 
 
@@ -15,7 +15,7 @@ class Abandoned(TreadleError):
     """No container wants the file any more."""
 
 
-class Writer:
+class BoundedWriter:
     """Writes one cache entry's files, read-only and executable as Hadoop has them."""
 
     def __init__(self, mode: int, abandoned: threading.Event, most_mib: int) -> None:
@@ -24,8 +24,8 @@ class Writer:
         self._most_mib = most_mib
         self._bytes = self._entries = 0
 
-    def afresh(self) -> "Writer":
-        return Writer(self._mode, self._abandoned, self._most_mib)
+    def afresh(self) -> "BoundedWriter":
+        return BoundedWriter(self._mode, self._abandoned, self._most_mib)
 
     def count(self, size: int = 0, entries: int = 0) -> None:
         self.expect(size, entries)
@@ -39,8 +39,8 @@ class Writer:
         if self._bytes + size > self._most_mib << 20:
             limit = format_memory(self._most_mib)
             raise InvalidInput(f"It takes more than {limit}, which is this node's nodemanager.disks.largest-file.")
-        if self._entries + entries > MOST_ENTRIES:
-            raise InvalidInput(f"It has more than {MOST_ENTRIES:,} files and folders. Split it.")
+        if self._entries + entries > MAX_ENTRIES:
+            raise InvalidInput(f"It has more than {MAX_ENTRIES:,} files and folders. Split it.")
 
     def write(self, path: str, read: Callable[[int], bytes]) -> int:
         self.count(entries=1)

@@ -12,11 +12,11 @@ from typing import Any
 
 import attrs
 
-from nm.host.accounts import Account
+from nm.host.accounts import LocalAccount
 from nm.host.background import Threads, begin
 from nm.host.folders import Folders, names_in
 from nm.localization.as_user import fetch_as
-from nm.localization.bounded_writer import Writer
+from nm.localization.bounded_writer import BoundedWriter
 from nm.localization.fetch import Source, fetch, without_secrets
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.config.settings.nodemanager import NodeManagerConfig
@@ -26,12 +26,12 @@ from yarn_common.process.per_user import PerUser
 
 log = logging.getLogger(__name__)
 
-MOST_FETCHES = 8  # Of one user, whose sources may never answer.
+MAX_FETCHES = 8  # Of one user, whose sources may never answer.
 _BLOCK = 4096  # What a file or folder costs at least, so that empty ones are bounded too.
 
 
 @attrs.define(eq=False)
-class Entry:
+class CacheEntry:
     name: str  # Of its folder in the cache.
     key: Hashable = None
     application: ApplicationId | None = None  # If only that one may use it.
@@ -50,12 +50,14 @@ class Cache:
         self._most_bytes = settings.cache_size << 20
         self._largest_mib = settings.disks.largest_file
         self._threads = Threads(reactor, sys.maxsize)
-        self._turns = PerUser(MOST_FETCHES)
-        self._by_key: dict[Hashable, Entry] = {}
-        self._idle: dict[Entry, float] = {}  # Since when. The one that has gone unused for longest is first.
+        self._turns = PerUser(MAX_FETCHES)
+        self._by_key: dict[Hashable, CacheEntry] = {}
+        self._idle: dict[CacheEntry, float] = {}  # Since when. The one that has gone unused for longest is first.
         self._size = 0
 
-    def hold(self, source: Source, account: Account | None, holder: ContainerId, notify: Callable[[], None]) -> Entry:
+    def hold(
+        self, source: Source, account: LocalAccount | None, holder: ContainerId, notify: Callable[[], None]
+    ) -> CacheEntry:
         file, application = source.file, holder.application
         # Without a time or a hash, nothing would show that the source has changed since an earlier job.
         is_versioned = file.timestamp_ms > 0 or file.url.startswith(f"{SHIPPED_SCHEME}:")
@@ -64,13 +66,13 @@ class Cache:
         key = (file, only, None if file.visibility is Visibility.PUBLIC and not account else source.user)
         entry = self._by_key.get(key)
         if not entry:
-            entry = self._by_key[key] = Entry(secrets.token_hex(8), key, only, is_fetching=True)
+            entry = self._by_key[key] = CacheEntry(secrets.token_hex(8), key, only, is_fetching=True)
             begin(self._fill(entry, source, account))
         self._idle.pop(entry, None)
         entry.holders[holder] = notify
         return entry
 
-    def release(self, entry: Entry, holder: Hashable) -> None:
+    def release(self, entry: CacheEntry, holder: Hashable) -> None:
         if entry.holders.pop(holder, None) is None or entry.holders:
             return
         if entry.path and self._by_key.get(entry.key) is entry:
@@ -79,9 +81,9 @@ class Cache:
         else:
             self._drop(entry)
 
-    def recover(self, held: Iterable[tuple[Hashable, list[str]]]) -> dict[Hashable, list[Entry]]:
+    def recover(self, held: Iterable[tuple[Hashable, list[str]]]) -> dict[Hashable, list[CacheEntry]]:
         """Of an earlier NM's entries, keeps those that containers hold, until they release them."""
-        found = {name: Entry(name) for name in names_in(self._folders.cache)}
+        found = {name: CacheEntry(name) for name in names_in(self._folders.cache)}
         kept = {holder: [found[name] for name in names if name in found] for holder, names in held}
         for holder, entries in kept.items():
             for entry in entries:
@@ -104,11 +106,11 @@ class Cache:
         while self._size > self._most_bytes and self._idle:
             self._drop(next(iter(self._idle)))
 
-    def _unlist(self, entry: Entry) -> None:
+    def _unlist(self, entry: CacheEntry) -> None:
         if self._by_key.get(entry.key) is entry:
             del self._by_key[entry.key]
 
-    def _drop(self, entry: Entry) -> None:
+    def _drop(self, entry: CacheEntry) -> None:
         self._unlist(entry)
         self._idle.pop(entry, None)
         self._size -= entry.size
@@ -117,10 +119,10 @@ class Cache:
         if not entry.is_fetching:
             self._folders.discard(f"{self._folders.cache}/{entry.name}")
 
-    async def _fill(self, entry: Entry, source: Source, account: Account | None) -> None:
+    async def _fill(self, entry: CacheEntry, source: Source, account: LocalAccount | None) -> None:
         folder = f"{self._folders.cache}/{entry.name}"
         is_open = account or source.file.visibility is Visibility.PUBLIC
-        writer = Writer(0o555 if is_open else 0o500, entry.abandoned, self._largest_mib)
+        writer = BoundedWriter(0o555 if is_open else 0o500, entry.abandoned, self._largest_mib)
         try:
             entry.path, entry.size = await self._turns.run(
                 source.user, lambda: self._threads.run(lambda: _localize(source, account, folder, writer))
@@ -139,7 +141,7 @@ class Cache:
             notify()
 
 
-def _localize(source: Source, account: Account | None, folder: str, writer: Writer) -> tuple[str, int]:
+def _localize(source: Source, account: LocalAccount | None, folder: str, writer: BoundedWriter) -> tuple[str, int]:
     from nm.localization import archives  # With tarfile and zipfile, which a node that is sent no files can do without.
 
     writer.expect(source.file.size)

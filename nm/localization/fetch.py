@@ -11,9 +11,10 @@ from collections.abc import Callable
 from contextlib import closing
 from urllib.parse import SplitResult, unquote, urlsplit
 
+import attrs
+
 from nm.localization import remote_fs
-from nm.localization.bounded_writer import Writer
-from yarn_common import late
+from nm.localization.bounded_writer import BoundedWriter
 from yarn_common.config.settings.nodemanager import HdfsConfig
 from yarn_common.errors import InvalidInput, TreadleError, Unreachable
 from yarn_common.model.launch import SHIPPED_SCHEME, LocalFile
@@ -29,7 +30,7 @@ RM_PATIENCE = 600.0  # As long as AMs wait for it. An AM's launch that failed so
 _ROUND = 2.0
 
 
-@late.frozen
+@attrs.frozen
 class Source:
     file: LocalFile
     user: str
@@ -43,7 +44,7 @@ class Source:
         return urlsplit(self.file.url)
 
 
-def fetch(source: Source, folder: str, writer: Writer) -> str:
+def fetch(source: Source, folder: str, writer: BoundedWriter) -> str:
     """Returns the copy, which has the source's name."""
     url = source.url
     name = os.path.basename(unquote(url.path).rstrip("/"))
@@ -56,7 +57,7 @@ def without_secrets(url: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", url.partition("?")[0])
 
 
-def _from_disk(source: Source, path: str, writer: Writer) -> None:
+def _from_disk(source: Source, path: str, writer: BoundedWriter) -> None:
     origin = unquote(source.url.path)
     check_time(source, os.stat(origin).st_mtime_ns // 1_000_000)
     _copy(origin, path, writer, ())
@@ -71,7 +72,7 @@ def check_time(source: Source, modified: int) -> None:
         )
 
 
-def _copy(origin: str, path: str, writer: Writer, above: tuple[tuple[int, int], ...]) -> None:
+def _copy(origin: str, path: str, writer: BoundedWriter, above: tuple[tuple[int, int], ...]) -> None:
     found = os.stat(origin)
     if stat.S_ISREG(found.st_mode):
         with open(origin, "rb") as file:
@@ -87,7 +88,7 @@ def _copy(origin: str, path: str, writer: Writer, above: tuple[tuple[int, int], 
             _copy(f"{origin}/{name}", f"{path}/{name}", writer, (*above, identity, (made.st_dev, made.st_ino)))
 
 
-def _from_web(source: Source, path: str, writer: Writer) -> None:
+def _from_web(source: Source, path: str, writer: BoundedWriter) -> None:
     url = source.url
     user, _, place = url.netloc.rpartition("@")
     headers = {"Authorization": f"Basic {base64.b64encode(unquote(user).encode()).decode()}"} if user else {}
@@ -98,18 +99,18 @@ def _from_web(source: Source, path: str, writer: Writer) -> None:
         remote_fs.check_size(size, int(promised))
 
 
-def _from_hdfs(source: Source, path: str, writer: Writer) -> None:
+def _from_hdfs(source: Source, path: str, writer: BoundedWriter) -> None:
     origin = unquote(source.url.path) or "/"
     store, status = remote_fs.find_in_hdfs(source.url, origin, source.user, source.hdfs)
     check_time(source, status.modified_ms)
     remote_fs.copy(store, status, path, writer)
 
 
-def _through_fsspec(source: Source, path: str, writer: Writer) -> None:
+def _through_fsspec(source: Source, path: str, writer: BoundedWriter) -> None:
     remote_fs.copy(*remote_fs.find_through_fsspec(source.url), path, writer)
 
 
-def _from_rm(source: Source, path: str, writer: Writer) -> None:
+def _from_rm(source: Source, path: str, writer: BoundedWriter) -> None:
     sha256 = source.url.path.lstrip("/").partition("/")[0]
     request = ours.GetFileRequest(sha256=sha256, container_token=convert.token_message(source.container_token))
     digest, is_whole = hashlib.sha256(), False
@@ -141,7 +142,7 @@ def _from_rm(source: Source, path: str, writer: Writer) -> None:
         raise TreadleError(f"The RM's copy is damaged: its SHA-256 is {digest.hexdigest()}. Submit again.")
 
 
-_FETCHERS: dict[str, Callable[[Source, str, Writer], None]] = {
+_FETCHERS: dict[str, Callable[[Source, str, BoundedWriter], None]] = {
     "file": _from_disk,
     "http": _from_web,
     "https": _from_web,

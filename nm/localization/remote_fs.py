@@ -10,19 +10,20 @@ from os import makedirs
 from typing import Any, Protocol
 from urllib.parse import SplitResult, quote, unquote, urlencode
 
-from nm.localization.bounded_writer import Writer, inside
-from yarn_common import late
+import attrs
+
+from nm.localization.bounded_writer import BoundedWriter, inside
 from yarn_common.base.ids import Address
 from yarn_common.config.settings.nodemanager import HdfsConfig
 from yarn_common.errors import InvalidInput, TreadleError
 
 PATIENCE = 60.0  # Seconds for which a source may be silent.
-_DEEPEST = 64  # Where a store has links, one may lead back into its folder.
+_MAX_DEPTH = 64  # Where a store has links, one may lead back into its folder.
 _ANY_HOST = ("0.0.0.0", "::")
 _HTTPS_PORT = 9871
 
 
-@late.frozen
+@attrs.frozen
 class Status:
     path: str
     is_folder: bool
@@ -30,20 +31,20 @@ class Status:
     modified_ms: int = 0
 
 
-class Store(Protocol):
+class RemoteFileSystem(Protocol):
     def children(self, path: str) -> list[Status]: ...
 
     def download(self, path: str, write: Callable[[Callable[[int], bytes]], int]) -> int: ...
 
 
-def copy(store: Store, origin: Status, path: str, writer: Writer, depth: int = 0) -> None:
+def copy(store: RemoteFileSystem, origin: Status, path: str, writer: BoundedWriter, depth: int = 0) -> None:
     if not origin.is_folder:
         size = store.download(origin.path, lambda read: writer.write(path, read))
         if origin.size is not None:
             check_size(size, origin.size)
         return
-    if depth > _DEEPEST:
-        raise InvalidInput(f"Its folders are over {_DEEPEST} deep. Pack it as an archive.")
+    if depth > _MAX_DEPTH:
+        raise InvalidInput(f"Its folders are over {_MAX_DEPTH} deep. Pack it as an archive.")
     makedirs(path)
     for child in store.children(origin.path):
         copy(store, child, inside(path, child.path.rstrip("/").rpartition("/")[2]), writer, depth + 1)
@@ -74,7 +75,7 @@ class _Unavailable(TreadleError):
     """Another name node may do better."""
 
 
-@late.frozen
+@attrs.frozen
 class _WebHdfs:
     server: str
     user: str
@@ -139,7 +140,7 @@ def web_servers(url: SplitResult, config: HdfsConfig) -> list[str]:
     return [f"{'https' if is_secure else 'http'}://{address}" for address in addresses]
 
 
-def find_in_hdfs(url: SplitResult, path: str, user: str, config: HdfsConfig) -> tuple[Store, Status]:
+def find_in_hdfs(url: SplitResult, path: str, user: str, config: HdfsConfig) -> tuple[RemoteFileSystem, Status]:
     failures = []
     for server in web_servers(url, config):
         try:
@@ -150,7 +151,7 @@ def find_in_hdfs(url: SplitResult, path: str, user: str, config: HdfsConfig) -> 
     raise TreadleError(" ".join([*failures, "The settings under nodemanager.hdfs say where WebHDFS is."]))
 
 
-@late.frozen
+@attrs.frozen
 class _Fsspec:
     system: Any
 
@@ -184,7 +185,7 @@ def _whatever_fails() -> Iterator[None]:
         raise TreadleError(f"{type(error).__name__}: {error}") from None
 
 
-def find_through_fsspec(url: SplitResult) -> tuple[Store, Status]:
+def find_through_fsspec(url: SplitResult) -> tuple[RemoteFileSystem, Status]:
     try:
         import fsspec
     except ImportError:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
-from nm.host.accounts import Account
+from nm.host.accounts import LocalAccount
 from nm.host.folders import names_in
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.errors import InvalidInput
@@ -17,8 +17,8 @@ from yarn_common.wire.utf8 import printable
 
 CHUNK = 1 << 20
 TAIL = 4096
-MOST_FILES = 10_000  # Of one container, that are listed and copied.
-LONGEST_TASK = 4096
+MAX_FILES = 10_000  # Of one container, that are listed and copied.
+MAX_TASK = 4096
 _ABOUT = ".container.json"
 # Hadoop's names for the output that a command does not redirect.
 _UNREDIRECTED = {"stdout": "prelaunch.out", "stderr": "prelaunch.err"}
@@ -59,7 +59,7 @@ class Logs:
 
 
 @contextmanager
-def streams(folder: str, command: str, account: Account | None) -> Iterator[tuple[int, int]]:
+def streams(folder: str, command: str, account: LocalAccount | None) -> Iterator[tuple[int, int]]:
     """Where stdout and stderr go unless redirected. The folder becomes the account's only once they are open."""
     with ExitStack() as stack:
         opened = []
@@ -77,8 +77,8 @@ def streams(folder: str, command: str, account: Account | None) -> Iterator[tupl
 def task_in(folder: str) -> str | None:
     """The container can write anything in that file."""
     with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
-        task = json.loads(read(folder, _ABOUT, 0, 16 * LONGEST_TASK))["task"]
-        return printable(str(task)[:LONGEST_TASK])
+        task = json.loads(read(folder, _ABOUT, 0, 16 * MAX_TASK))["task"]
+        return printable(str(task)[:MAX_TASK])
     return None
 
 
@@ -87,7 +87,7 @@ def files_in(folder: str) -> dict[str, int]:
     sizes, names = {}, []
     # There may be millions, and this runs on the reactor.
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
-        names = sorted(entry.name for entry in itertools.islice(entries, MOST_FILES))
+        names = sorted(entry.name for entry in itertools.islice(entries, MAX_FILES))
     for name in names:
         with suppress(OSError):
             found = os.lstat(f"{folder}/{name}")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from nm.host.accounts import check_only_root_writes
-from nm.host.background import Signal, Threads, begin
+from nm.host.background import Broadcast, Threads, begin
 from nm.host.folders import Folders, names_in
 from nm.logs import local
 from yarn_common.base.ids import ContainerId
@@ -43,8 +43,8 @@ class LogCopier:
         self._threads = Threads(reactor, 1)
         self._pending: dict[ContainerId, None] = {}
         self._is_copying = self._is_closed = False
-        self._closed = Signal(reactor)
-        self._done = Signal(reactor)
+        self._closed = Broadcast(reactor)
+        self._done = Broadcast(reactor)
 
     def recover(self) -> None:
         for name in names_in(self._notes):

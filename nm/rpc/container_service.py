@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from google.protobuf.message import DecodeError
 from twisted.internet import defer
 
-from nm.containers.table import Containers
+from nm.containers.table import ContainerTable
 from nm.host.ports import Ports
 from nm.logs import local
 from nm.rpc.token_checks import Keys, check_reach
@@ -24,7 +24,7 @@ _FIRST_LOOK, _SLOWEST_LOOK = 0.01, 0.1
 
 
 class Service:
-    def __init__(self, keys: Keys, containers: Containers, log_store: local.Logs) -> None:
+    def __init__(self, keys: Keys, containers: ContainerTable, log_store: local.Logs) -> None:
         self._keys = keys
         self._containers = containers
         self._logs = log_store
@@ -98,7 +98,7 @@ class Service:
             if container_id in self._containers.statuses:  # It ended before it had any.
                 return ours.Chunk(end=True)
             raise RemoteError(f"This node has no logs of {container_id}: it did not run here, or they expired.")
-        deadline = time.monotonic() + min(request.wait_ms / 1000, methods.LONGEST_WAIT)
+        deadline = time.monotonic() + min(request.wait_ms / 1000, methods.MAX_WAIT)
         pause = _FIRST_LOOK
         while True:
             running = self._containers.running.get(container_id)

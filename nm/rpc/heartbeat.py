@@ -9,8 +9,8 @@ from typing import Any
 
 from twisted.internet import defer
 
-from nm.containers.table import Containers
-from nm.host.background import Signal, begin
+from nm.containers.table import ContainerTable
+from nm.host.background import Broadcast, begin
 from nm.host.health import Health
 from nm.rpc.token_checks import Keys
 from yarn_common import __version__
@@ -21,7 +21,7 @@ from yarn_common.errors import AccessDenied, NoSuchMethod, TreadleError
 from yarn_common.model import records
 from yarn_common.model.records import ContainerStatus, NodeDescription
 from yarn_common.rpc import backoff
-from yarn_common.rpc.leader import LONGEST_PAUSE, Leader
+from yarn_common.rpc.leader import MAX_PAUSE, Leader
 from yarn_common.rpc.twisted_channel import ReactorChannel
 from yarn_common.rpc.twisted_failover import ReactorLeaderChannel
 from yarn_common.security.access import NO_ACCESS, Access
@@ -47,7 +47,7 @@ class Dismissed(TreadleError):
     """The RM will not have this node."""
 
 
-class Heartbeat:
+class Heartbeater:
     def __init__(
         self,
         reactor: Any,
@@ -55,7 +55,7 @@ class Heartbeat:
         address: Address,
         description: NodeDescription,
         resources: Resources,
-        containers: Containers,
+        containers: ContainerTable,
         health: Health,
         keys: Keys,
         access: Access = NO_ACCESS,
@@ -82,9 +82,9 @@ class Heartbeat:
         self._is_due = False
         self._told: str | None = None  # The ailment that the RM knows of. None unless the last call was answered.
         self._orders_taken = 0
-        self._wanted = Signal(reactor)
-        self._answered = Signal(reactor)
-        self._leaving = Signal(reactor)
+        self._wanted = Broadcast(reactor)
+        self._answered = Broadcast(reactor)
+        self._leaving = Broadcast(reactor)
         self._loops: list[defer.Deferred[None]] = []
         self.round_trips = Histogram(SHORT)
 
@@ -121,7 +121,7 @@ class Heartbeat:
         self._rm.close()
 
     async def _register(self) -> None:
-        delays = backoff.delays(longest=LONGEST_PAUSE)
+        delays = backoff.delays(longest=MAX_PAUSE)
         # Until it is answered, nothing may start: the RM would not hear of it, and would then have it stopped.
         self._keys.rm_id = None
         while True:
@@ -184,7 +184,7 @@ class Heartbeat:
             raise defer.CancelledError
 
     async def _keep_beating(self, on_dismissal: Callable[[Dismissed], object]) -> None:
-        delays = backoff.delays(longest=LONGEST_PAUSE)
+        delays = backoff.delays(longest=MAX_PAUSE)
         while not self._has_left:
             try:
                 if not self._is_registered:
@@ -204,7 +204,7 @@ class Heartbeat:
             if not self._is_registered:
                 await self._leaving.wait(next(delays))
                 continue
-            delays = backoff.delays(longest=LONGEST_PAUSE)
+            delays = backoff.delays(longest=MAX_PAUSE)
             if not self._is_due:
                 await self._wanted.wait(self._interval)
 
@@ -308,11 +308,11 @@ class Heartbeat:
 
     async def _await_news(self) -> None:
         request = ours.AwaitNodeNewsRequest(node_id=self._node_id)
-        delays, false_alarms = backoff.delays(longest=LONGEST_PAUSE), 0
+        delays, false_alarms = backoff.delays(longest=MAX_PAUSE), 0
         while not self._has_left:
             began, orders_before = time.monotonic(), self._orders_taken
             try:
-                patience = methods.LONGEST_NODE_WAIT + CALL_TIMEOUT
+                patience = methods.MAX_NODE_WAIT + CALL_TIMEOUT
                 await self._rm.call_here(methods.AWAIT_NODE_NEWS, request, timeout=patience)
             except NoSuchMethod:
                 self._rm_is_treadle = False  # Then it would not know `only_changes` either.
@@ -325,7 +325,7 @@ class Heartbeat:
             # The news stands until a heartbeat fetches it, and asking sooner would be answered at once.
             await self._answered.wait()
             if was_held or self._orders_taken > orders_before:
-                delays, false_alarms = backoff.delays(longest=LONGEST_PAUSE), 0
+                delays, false_alarms = backoff.delays(longest=MAX_PAUSE), 0
             elif (false_alarms := false_alarms + 1) > 3:
                 await self._leaving.wait(min(next(delays), self._interval))
 

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from nm.containers.table import Containers
+from nm.containers.table import ContainerTable
 from nm.host.health import Health
-from nm.rpc.heartbeat import Heartbeat
+from nm.rpc.heartbeat import Heartbeater
 from yarn_common.base.resources import Resources
 from yarn_common.config.settings.model import Config
 from yarn_common.model.records import ContainerStatus
 from yarn_common.telemetry.metrics import VITALS, Exits, amounts
 
 
-class Figures:
-    def __init__(self, containers: Containers, health: Health, heartbeat: Heartbeat, offered: Resources) -> None:
+class StatusPage:
+    def __init__(self, containers: ContainerTable, health: Health, heartbeat: Heartbeater, offered: Resources) -> None:
         self._containers = containers
         self._health = health
         self._heartbeat = heartbeat

@@ -4,7 +4,7 @@ from yarn_common.base.ids import Address, ApplicationId
 from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
 from yarn_common.model.records import Token
 from yarn_common.security import tokens
-from yarn_common.security.tokens import Caller, ContainerClaim, MasterKey, Role
+from yarn_common.security.tokens import Caller, ContainerTokenFields, MasterKey, Role
 from yarn_common.wire import methods
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -44,10 +44,10 @@ class Keys:
         if self.rm_id is None:
             raise TryAgain("This NM is registering with the RM.")
 
-    def verify(self, token: Token) -> ContainerClaim:
+    def verify(self, token: Token) -> ContainerTokenFields:
         return tokens.verify_container_token(token, self.container)
 
-    def check_launch(self, caller: Caller, claim: ContainerClaim, *, is_repeat: bool = False) -> None:
+    def check_launch(self, caller: Caller, claim: ContainerTokenFields, *, is_repeat: bool = False) -> None:
         """The RM may have changed between a start whose answer was lost and its repeat, which starts nothing."""
         check_reach(caller, claim.id.application)
         if claim.node != self.address:

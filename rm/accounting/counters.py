@@ -1,13 +1,13 @@
 """The counters and histograms that the RM keeps between scrapes."""
 
 from rm.scheduler.state.locality import Level
-from rm.scheduler.state.messages import Granted
+from rm.scheduler.state.messages import Grant
 from yarn_common.model.refusals import Reason
 from yarn_common.telemetry.metrics import SHORT, Exits, Histogram, labels
 
 WAITS = (0.001, 0.01, 0.1, 0.5, 1, 2.5, 10, 30, 60, 300, 1800, 7200, 43200)
 # Queues may be made on demand, one to a user. Pairs of a queue and a class beyond these share one set of series.
-MOST_STREAMS = 200
+MAX_STREAMS = 200
 OTHER = "(other)"
 
 
@@ -25,7 +25,7 @@ class Stream:
         self.levels = [0] * len(Level)
         self.lost_vcore_seconds = self.lost_mib_seconds = 0.0
 
-    def granted(self, decision: Granted, deciding: float) -> None:
+    def granted(self, decision: Grant, deciding: float) -> None:
         turn, parked = decision.waited, 0.0
         if decision.reading:
             wait = decision.wait
@@ -41,7 +41,7 @@ class Stream:
             self.levels[decision.level] += 1
 
 
-class Figures:
+class Counters:
     def __init__(self) -> None:
         self.streams: dict[tuple[str, str], Stream] = {}
         self.heartbeats = Histogram(SHORT)
@@ -51,5 +51,5 @@ class Figures:
     def stream(self, queue: str, class_name: str) -> Stream:
         if stream := self.streams.get((queue, class_name)):
             return stream
-        key = (queue, class_name) if len(self.streams) < MOST_STREAMS else (OTHER, OTHER)
+        key = (queue, class_name) if len(self.streams) < MAX_STREAMS else (OTHER, OTHER)
         return self.streams.get(key) or self.streams.setdefault(key, Stream(*key))

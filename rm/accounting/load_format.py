@@ -12,7 +12,6 @@ from typing import Any
 
 import attrs
 
-from yarn_common import late
 from yarn_common.base.resources import Resources
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
@@ -21,12 +20,12 @@ from yarn_common.model.records import DEFAULT_RACK
 
 FORMAT = "treadle-load"
 VERSION = 1
-LONGEST_LINE = 2**22
+MAX_LINE = 2**22
 AM_ASK = "am"
 _FILE_NAME = re.compile(r"load-([0-9]{1,18})\.jsonl")
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class RecordedNode:
     name: str
     resources: Resources
@@ -37,14 +36,14 @@ class RecordedNode:
     partition: str = ""
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class RecordedAsk:
     after: float  # Seconds from when the AM got its container, or from the arrival if it is unmanaged.
     ask: Ask  # Its count is the number of run times.
     run_times: tuple[float, ...]  # From each grant to the container's end, less any time suspended.
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class RecordedApplication:
     id: str
     arrival: float  # Seconds from the first arrival.
@@ -58,7 +57,7 @@ class RecordedApplication:
     asks: tuple[RecordedAsk, ...]  # In order of time.
 
 
-@late.frozen
+@attrs.frozen
 class Load:
     nodes: tuple[RecordedNode, ...]  # Every one that was seen, as it was last.
     applications: tuple[RecordedApplication, ...]  # In order of arrival.
@@ -87,7 +86,7 @@ def read_load(path: Path) -> Load:
     paths = list(files_in(path).values()) if path.is_dir() else [path]
     if not paths:
         raise InvalidInput(f"{path} has no file like {file_name(1)}. The RM writes them to monitoring.load-dir.")
-    reader = _Reader()
+    reader = _LoadReader()
     for each in paths:
         reader.read(each)
     if not reader.has_read:
@@ -100,8 +99,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         with path.open("rb") as file:
             encoding = json.detect_encoding(file.read(4))
         with path.open(encoding=encoding) as text:
-            for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), 1):
-                if len(line) == LONGEST_LINE:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
+                if len(line) == MAX_LINE:
                     raise InvalidInput(f"{path}:{number}: This line is too long to be part of a recorded load.")
                 if line.strip():
                     yield number, line
@@ -111,7 +110,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         raise InvalidInput(f"{path} is not UTF-8 text, so it is not a recorded load.") from None
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class _Submitted:
     queue: str
     user: str
@@ -141,7 +140,7 @@ class _App:
     requeued: dict[tuple[str, Resources], list[_Run]] = attrs.field(factory=dict)
 
 
-class _Reader:
+class _LoadReader:
     def __init__(self) -> None:
         self._nodes: dict[str, RecordedNode] = {}
         self._apps: dict[str, _App] = {}

@@ -16,7 +16,7 @@ import attrs
 
 from rm.accounting import load_format
 from rm.model.state import Attempt, LiveContainer
-from rm.scheduler.state.entities import Entry
+from rm.scheduler.state.entities import Allocation
 from rm.scheduler.state.messages import NodeSpec
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.base.resources import Resources
@@ -28,9 +28,9 @@ from yarn_common.model.rules import Rules
 log = logging.getLogger(__name__)
 
 FILES = 8  # The room is shared among about this many.
-MOST_BATCHES = 120  # That may wait for a disk that hangs. There is one a second.
-MOST_PLACES = 100  # Of one ask.
-MOST_PLACED_ASKS = 1000  # Of one application.
+MAX_BATCHES = 120  # That may wait for a disk that hangs. There is one a second.
+MAX_PLACES = 100  # Of one ask.
+MAX_PLACED_ASKS = 1000  # Of one application.
 RETRY_TIME = 30.0
 ALIVE_INTERVAL = 60.0
 
@@ -76,8 +76,8 @@ class Recorder:
         self._events.append((self._writer.ask, (app_id, tuple(rows))))
 
     def granted(self, container: LiveContainer, waited: float) -> None:
-        entry: Entry = container.entry
-        facts = container.grant_time, container.id, waited, entry.key, entry.resources, entry.rules
+        allocation: Allocation = container.allocation
+        facts = container.grant_time, container.id, waited, allocation.key, allocation.resources, allocation.rules
         self._events.append((self._writer.grant, facts))
 
     def ended(self, wall_time: float, container: ContainerId, ran: float, is_requeued: bool) -> None:
@@ -88,7 +88,7 @@ class Recorder:
 
     def flush(self, wall_time: float, nodes: Sequence[NodeSpec]) -> None:
         events, self._events = self._events, []
-        self._is_behind = self._batches.qsize() >= MOST_BATCHES
+        self._is_behind = self._batches.qsize() >= MAX_BATCHES
         if not self._is_behind:
             writer = self._writer
             self._batches.put([(writer.nodes, (wall_time, nodes)), *events, (writer.flush, (wall_time,))])
@@ -175,8 +175,8 @@ class _Writer:
                 places.strict, places.partition = not row.relax, row.partition
             elif row.relax:
                 places.names[row.place] = None
-                _bound(places.names, MOST_PLACES)
-            _bound(app.places, MOST_PLACED_ASKS)
+                _bound(places.names, MAX_PLACES)
+            _bound(app.places, MAX_PLACED_ASKS)
 
     def grant(
         self, when: float, container: ContainerId, waited: float, key: AskKey, resources: Resources, rules: Rules

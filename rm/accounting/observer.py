@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
-from rm.accounting.counters import Figures, Stream
+from rm.accounting.counters import Counters, Stream
 from rm.accounting.series import Series
-from rm.accounting.usage_ledger import HOUR, Account, Usage
+from rm.accounting.usage_ledger import HOUR, Usage, UsageAccount
 from rm.model.state import Application, Attempt, LiveContainer, Origin
 from rm.scheduler.api import Scheduler
-from rm.scheduler.state.messages import Granted
+from rm.scheduler.state.messages import Grant
 from rm.store.journal import Journal
 from yarn_common.base.resources import GPU, Resources
 from yarn_common.config.settings.monitoring import MonitoringConfig
@@ -64,7 +64,7 @@ class Observer:
         self._totals: dict[str, list[int]] = {}  # Of `waiting`, by leaf: containers, memory and vcores.
         self._booked_at = self._ordered_at = self._now()
         self.waiting: dict[Attempt, Waiting] = {}
-        self.figures = Figures()
+        self.figures = Counters()
         self.series = Series(wall_time())
         self.usage = Usage(journal, wall_time())
         self.recorder: Recorder | None = None
@@ -113,31 +113,31 @@ class Observer:
 
     # Containers
 
-    def granted(self, container: LiveContainer, decision: Granted) -> None:
-        attempt, entry, now = container.attempt, container.entry, self._now()
-        stream = self.figures.stream(attempt.application.queue, entry.rules.class_)
-        self._stays[container] = _Stay(stream, entry.resources, now)
+    def granted(self, container: LiveContainer, decision: Grant) -> None:
+        attempt, allocation, now = container.attempt, container.allocation, self._now()
+        stream = self.figures.stream(attempt.application.queue, allocation.rules.class_)
+        self._stays[container] = _Stay(stream, allocation.resources, now)
         self._changed[attempt] = None
         account = self._account(attempt.application)
         account.granted += 1
-        account.hold(entry.resources, 1, now)
-        deciding = now - entry.start  # The scheduler's clock stands at the start of the round that made the grant.
+        account.hold(allocation.resources, 1, now)
+        deciding = now - allocation.start  # The scheduler's clock stands at the start of the round that made the grant.
         stream.granted(decision, deciding)
         if self.recorder:
             self.recorder.granted(container, decision.waited + deciding)
 
     def adopted(self, container: LiveContainer) -> None:
         """An earlier RM granted it. It is charged for the time since that one last booked."""
-        application, entry, now = container.attempt.application, container.entry, self._now()
+        application, allocation, now = container.attempt.application, container.allocation, self._now()
         if earlier := application.containers.get(container.id):  # An AM's, which its node says is suspended.
             self._stays[container] = self._stays.pop(earlier)
             self.suspension_changed(container)
             return
         wall_time = self._wall_time()
-        stream = self.figures.stream(application.queue, entry.rules.class_)
+        stream = self.figures.stream(application.queue, allocation.rules.class_)
         start = now - max(0.0, wall_time - container.grant_time)
-        self._stays[container] = _Stay(stream, entry.resources, start, is_adopted=True)
-        self._account(application).hold(entry.resources, 1, now)
+        self._stays[container] = _Stay(stream, allocation.resources, start, is_adopted=True)
+        self._account(application).hold(allocation.resources, 1, now)
         self.suspension_changed(container)
         unbooked = max(0.0, wall_time - max(container.grant_time, self.usage.booked_before_start))
         self._account(application).add_time("asked", self._stays[container].resources, unbooked)
@@ -154,7 +154,9 @@ class Observer:
         """Its node reports its end, with what it used."""
         if not container.was_seen:
             self.launched(container, used.seconds)
-        self._account(container.attempt.application).measure(container.entry.resources, used, self._rested(container))
+        self._account(container.attempt.application).measure(
+            container.allocation.resources, used, self._rested(container)
+        )
 
     def ended_unseen(self, application: Application, status: ContainerStatus, origin: Origin | None) -> None:
         """It ended before this RM heard of it. The last one may have booked that."""
@@ -172,7 +174,7 @@ class Observer:
         return stay.rested if stay.suspended_at is None else stay.rested + self._now() - stay.suspended_at
 
     def suspension_changed(self, container: LiveContainer) -> None:
-        stay, size, now = self._stays[container], container.entry.resources, self._now()
+        stay, size, now = self._stays[container], container.allocation.resources, self._now()
         if bool(container.suspension) == (stay.suspended_at is not None):
             return
         account = self._account(container.attempt.application)
@@ -186,7 +188,7 @@ class Observer:
 
     def ended(self, container: LiveContainer, status: ContainerStatus) -> None:
         rested = self._rested(container)
-        stay, size, now = self._stays.pop(container), container.entry.resources, self._now()
+        stay, size, now = self._stays.pop(container), container.allocation.resources, self._now()
         account = self._account(container.attempt.application)
         account.hold(stay.resources, -1, now)
         self._changed[container.attempt] = None  # A grant that its AM never heard of is asked for again.
@@ -199,7 +201,7 @@ class Observer:
         if self.recorder:
             self.recorder.ended(self._wall_time(), container.id, ran, status.cause is StopCause.REQUEUED)
 
-    def _account(self, application: Application) -> Account:
+    def _account(self, application: Application) -> UsageAccount:
         return self.usage.account(application.submission.user, application.queue)
 
     # Looking

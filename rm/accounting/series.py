@@ -12,9 +12,9 @@ WAITING = ("waiting", "waiting-memory", "waiting-vcores")  # The first counts co
 COLUMNS = (*USE, *WAITING)
 # Seconds in a point, and points kept: an hour, a day and a week.
 TIERS = ((1, 3600), (60, 1440), (600, 1008))
-MOST_QUEUES = 256  # At 142 KiB each.
-MOST_POINTS = 900
-LONGEST_SPAN = TIERS[-1][0] * TIERS[-1][1]
+MAX_QUEUES = 256  # At 142 KiB each.
+MAX_POINTS = 900
+MAX_SPAN = TIERS[-1][0] * TIERS[-1][1]
 
 _WIDTH = len(COLUMNS)
 _NOTHING = (0.0,) * _WIDTH
@@ -88,20 +88,20 @@ class Series:
             return
         idle = sorted(self._queues.keys() - points.keys(), key=lambda path: (-self._queues[path].busy_at, path))
         for path in new:
-            if len(self._queues) >= MOST_QUEUES:
+            if len(self._queues) >= MAX_QUEUES:
                 if not idle:
                     return
                 del self._queues[idle.pop()]
             self._queues[path] = _Rings()
 
     def read(self, queue: str, span: float) -> Chart:
-        """The last `span` seconds, in at most MOST_POINTS points. A parent has the sums of its children."""
-        span = min(max(1, span), LONGEST_SPAN)
+        """The last `span` seconds, in at most MAX_POINTS points. A parent has the sums of its children."""
+        span = min(max(1, span), MAX_SPAN)
         tier = next(tier for tier, (step, length) in enumerate(TIERS) if step * length >= span)
         step = TIERS[tier][0]
         last = self._second // step
         first = max(self._since // step, last - math.ceil(span / step) + 1)
-        group = math.ceil((last - first + 1) / MOST_POINTS)
+        group = math.ceil((last - first + 1) / MAX_POINTS)
         first += -first % group  # So that the points do not shift from one reading to the next.
         count = last - first + 1
         if not (rings := self._queues.get(queue)):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
-from rm.store.journal import Journal, Kind
+from rm.store.journal import Journal, RecordKind
 from yarn_common.base.resources import MEMORY, VCORES, Resources
 from yarn_common.model.records import Used
 from yarn_common.model.usage import UsageQuery, UsageRow
@@ -19,7 +19,7 @@ KEPT = {HOUR: 3 * DAY, DAY: 400 * DAY}  # Periods of each length are kept this l
 # So that a record fits the store even with the most resources, and with names that JSON makes 14 bytes a letter.
 ROWS_ON_A_PAGE = 40
 LETTERS_ON_A_PAGE = 20_000
-MOST_SHARES = 5000
+MAX_SHARES = 5000
 LETTERS_IN_SHARES = 60_000
 
 Payer = tuple[str, str]  # A user and a queue.
@@ -28,7 +28,7 @@ Sums = dict[str, float]
 
 
 @attrs.frozen
-class Page:
+class UsagePage:
     start: int
     length: int
     number: int
@@ -41,11 +41,11 @@ class Shares:
     shares: Mapping[str, float] = attrs.field(factory=dict)
 
 
-PAGES = Kind("usage", Page)
-SHARES = Kind("usage-shares", Shares)
+PAGES = RecordKind("usage", UsagePage)
+SHARES = RecordKind("usage-shares", Shares)
 
 
-class Account:
+class UsageAccount:
     """One payer's containers. A change costs the same however many there are, and so does booking them."""
 
     __slots__ = (
@@ -110,12 +110,12 @@ class Account:
 class _Period:
     def __init__(self, start: int, length: int) -> None:
         self.start, self.length = start, length
-        self.pages: dict[int, Page] = {}
+        self.pages: dict[int, UsagePage] = {}
         # Only while it is being added to:
         self._open: dict[int, list[tuple[str, str, Sums]]] = {}
         self._places: dict[Payer, tuple[int, Sums]] = {}
 
-    def add(self, taken: Mapping[Payer, Sums]) -> list[Page]:
+    def add(self, taken: Mapping[Payer, Sums]) -> list[UsagePage]:
         """Returns the pages that changed."""
         if not self._open:
             self._open = {number: json.loads(page.rows) for number, page in self.pages.items()}
@@ -128,7 +128,7 @@ class _Period:
                 sums[key] = round(sums.get(key, 0) + amount, 3)
         for number in changed:
             rows = json.dumps(self._open[number], separators=(",", ":"))
-            self.pages[number] = Page(self.start, self.length, number, rows)
+            self.pages[number] = UsagePage(self.start, self.length, number, rows)
         return [self.pages[number] for number in changed]
 
     def close(self) -> None:
@@ -151,14 +151,14 @@ class Usage:
         for page in journal.load(PAGES).values():
             self._period(page.start, page.length).pages[page.number] = page
         stored = journal.load(SHARES).get("all") or Shares(wall_time)
-        self.accounts: dict[Payer, Account] = {}
+        self.accounts: dict[Payer, UsageAccount] = {}
         self.shares = dict(stored.shares)  # A moving average of each user's dominant share of the cluster.
         self.booked_before_start = self._decayed_at = stored.time
         self.booked_at = wall_time
 
-    def account(self, user: str, queue: str) -> Account:
+    def account(self, user: str, queue: str) -> UsageAccount:
         """Do not keep it past a booking, unless it holds something."""
-        return self.accounts.get((user, queue)) or self.accounts.setdefault((user, queue), Account(queue))
+        return self.accounts.get((user, queue)) or self.accounts.setdefault((user, queue), UsageAccount(queue))
 
     def book(self, now: float, wall_time: float, capacity: Resources, half_life: float) -> None:
         """Puts what has run up since the last call in the hour of that call."""
@@ -178,7 +178,7 @@ class Usage:
                 self._journal.put(PAGES, _name(page), page)
         self._journal.put(SHARES, "all", Shares(wall_time, self.shares))
 
-    def pages(self, since: float, until: float) -> tuple[float, float, list[Page]]:
+    def pages(self, since: float, until: float) -> tuple[float, float, list[UsagePage]]:
         """Those of the shortest stretch that covers these times and that the kept periods make up, with its ends."""
         oldest_hour = self.booked_at - KEPT[HOUR] + HOUR
         step = HOUR if since >= oldest_hour else DAY
@@ -223,18 +223,18 @@ class Usage:
         shares = {user: share * kept for user, share in self.shares.items() if share * kept > 1e-12}
         for user, parts in had.items():
             shares[user] = min(1.0, shares.get(user, 0.0) + weight * max(parts.values(), default=0.0))
-        if len(shares) > MOST_SHARES or sum(map(len, shares)) > LETTERS_IN_SHARES:
-            users = sorted(shares, key=lambda user: (-shares[user], user))[:MOST_SHARES]
+        if len(shares) > MAX_SHARES or sum(map(len, shares)) > LETTERS_IN_SHARES:
+            users = sorted(shares, key=lambda user: (-shares[user], user))[:MAX_SHARES]
             letters = list(itertools.accumulate(map(len, users)))
             shares = {user: shares[user] for user in users[: bisect_right(letters, LETTERS_IN_SHARES)]}
         self.shares = shares
 
 
-def _name(page: Page) -> str:
+def _name(page: UsagePage) -> str:
     return f"{page.start}-{page.length}-{page.number}"
 
 
-def add_up(pages: Iterable[Page], totals: dict[Payer, Sums]) -> None:
+def add_up(pages: Iterable[UsagePage], totals: dict[Payer, Sums]) -> None:
     for page in pages:
         for user, queue, sums in json.loads(page.rows):
             _add(totals.setdefault((user, queue), {}), sums)

@@ -3,11 +3,11 @@
 import functools
 from collections.abc import Iterable, Mapping
 
-from rm.model.constraints import Placement
+from rm.model.constraints import PlacementRules
 from yarn_common.base import labels
 from yarn_common.errors import InvalidInput
 from yarn_common.model.asks import ANYWHERE, AskKey, Row
-from yarn_common.model.rules import MOST_RULES, Among, Constraint
+from yarn_common.model.rules import MAX_RULES, Among, Constraint
 from yarn_common.wire import convert
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -40,18 +40,18 @@ def _label_key(attribute: str) -> str:
     return attribute.removeprefix("rm.yarn.io/").removeprefix("nm.yarn.io/").removeprefix("/")
 
 
-def read_registered(entries: Iterable[pb.PlacementConstraintMapEntry]) -> dict[frozenset[str], Placement]:
+def read_registered(entries: Iterable[pb.PlacementConstraintMapEntry]) -> dict[frozenset[str], PlacementRules]:
     registered = {frozenset(entry.allocation_tags): _read(entry.placement_constraint) for entry in entries}
-    if len(registered) > MOST_RULES:
-        raise InvalidInput(f"Constraints are given for {len(registered)} sets of tags; the most is {MOST_RULES}.")
+    if len(registered) > MAX_RULES:
+        raise InvalidInput(f"Constraints are given for {len(registered)} sets of tags; the most is {MAX_RULES}.")
     return registered
 
 
-def read_scheduling_request(message: pb.SchedulingRequest, registered: Mapping[frozenset[str], Placement]) -> Row:
+def read_scheduling_request(message: pb.SchedulingRequest, registered: Mapping[frozenset[str], PlacementRules]) -> Row:
     """Its own constraint holds, and so does each registered one whose tags it has."""
     tags = sorted(set(message.allocation_tags))
     inherited = [placement for wanted, placement in registered.items() if wanted.issubset(tags)]
-    placement = functools.reduce(Placement.both, inherited, _read(message.placement_constraint))
+    placement = functools.reduce(PlacementRules.both, inherited, _read(message.placement_constraint))
     return Row(
         AskKey(message.priority.priority, message.allocation_request_id),
         ANYWHERE,
@@ -62,19 +62,19 @@ def read_scheduling_request(message: pb.SchedulingRequest, registered: Mapping[f
     )
 
 
-def _read(message: pb.PlacementConstraint) -> Placement:
+def _read(message: pb.PlacementConstraint) -> PlacementRules:
     if message.HasField("simple_constraint"):
         simple = message.simple_constraint
         parts = [_read_target(simple, target) for target in simple.target_expressions]
-        return functools.reduce(Placement.both, parts, Placement())
+        return functools.reduce(PlacementRules.both, parts, PlacementRules())
     composite = message.composite_constraint
     if composite.composite_type == _Composite.DELAYED_OR:
         raise InvalidInput("Treadle does not serve DELAYED_OR. Use OR, or ask again with a looser constraint.")
-    join = Placement.either if composite.composite_type == _Composite.OR else Placement.both
-    return functools.reduce(join, [_read(child) for child in composite.child_constraints] or [Placement()])
+    join = PlacementRules.either if composite.composite_type == _Composite.OR else PlacementRules.both
+    return functools.reduce(join, [_read(child) for child in composite.child_constraints] or [PlacementRules()])
 
 
-def _read_target(simple: pb.SimplePlacementConstraint, target: pb.PlacementConstraintTarget) -> Placement:
+def _read_target(simple: pb.SimplePlacementConstraint, target: pb.PlacementConstraintTarget) -> PlacementRules:
     values, scope = sorted(set(target.target_values)), simple.scope
     scope = scope.lower() if scope.lower() in (labels.NODE, labels.RACK) else scope
     least = simple.min_cardinality
@@ -83,15 +83,15 @@ def _read_target(simple: pb.SimplePlacementConstraint, target: pb.PlacementConst
         if target.target_key == _PARTITION_ATTRIBUTE:
             if len(values) > 1:
                 raise InvalidInput("A placement constraint may name only one partition.")
-            return Placement(partition=values[0] if values else "")
+            return PlacementRules(partition=values[0] if values else "")
         if scope != labels.NODE:
             raise InvalidInput(f"A constraint on a node attribute must have the scope `node`, not {scope!r}.")
         is_wanted = most > 0 if simple.attribute_op_code == pb.NO_OP else simple.attribute_op_code == pb.EQ
-        return Placement(selectors=(_selector(_label_key(target.target_key), values, is_wanted),))
+        return PlacementRules(selectors=(_selector(_label_key(target.target_key), values, is_wanted),))
     if target.target_key not in _NAMESPACES:
         raise InvalidInput(f"Treadle does not count tags in {target.target_key!r}. Use self, not-self or all.")
     if (least, most) == (0, _UNBOUNDED):
-        return Placement()
+        return PlacementRules()
     bound = functools.partial(
         Constraint,
         scope=scope,
@@ -100,8 +100,8 @@ def _read_target(simple: pb.SimplePlacementConstraint, target: pb.PlacementConst
         among=_NAMESPACES[target.target_key],
     )
     if target.target_type == _Target.SELF:
-        return Placement(clauses=((bound(),),))
-    return Placement(clauses=tuple((bound(tags=(tag,)),) for tag in values))
+        return PlacementRules(clauses=((bound(),),))
+    return PlacementRules(clauses=tuple((bound(tags=(tag,)),) for tag in values))
 
 
 def _selector(key: str, values: list[str], is_wanted: bool) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import attrs
 
-from rm.model.bounds import LONGEST_NAME, check_length
+from rm.model.bounds import MAX_NAME, check_length
 from rm.model.state import Submission
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidAsk, InvalidInput
@@ -20,20 +20,20 @@ from yarn_common.wire import yarn_pb2 as pb
 
 log = logging.getLogger(__name__)
 
-MOST_TAGS = 100
-LONGEST_OPTIONS = 16_000_000
+MAX_TAGS = 100
+MAX_OPTIONS = 16_000_000
 
 
 def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) -> Submission:
-    written = check_length("The list of its asks and other options", message.options, LONGEST_OPTIONS)
+    written = check_length("The list of its asks and other options", message.options, MAX_OPTIONS)
     options = codec.from_json(written or "{}", SubmitOptions)
     if options.attached and not message.unmanaged_am:
         raise InvalidInput("Only an application with an unmanaged AM can be attached to its client.")
     if message.HasField("reservation_id"):
         raise InvalidInput("Treadle has no reservation system. Submit without a reservation id.")
-    if len(message.application_tags) > MOST_TAGS:
-        raise InvalidInput(f"There are {len(message.application_tags)} tags; the most is {MOST_TAGS}.")
-    check_length("The class", options.class_ or "", LONGEST_NAME)
+    if len(message.application_tags) > MAX_TAGS:
+        raise InvalidInput(f"There are {len(message.application_tags)} tags; the most is {MAX_TAGS}.")
+    check_length("The class", options.class_ or "", MAX_NAME)
     _warn_of_ignored(message)
     acls = {
         entry.access_type: check_length("An ACL", entry.acl) for entry in message.am_container_spec.application_acls
@@ -43,10 +43,10 @@ def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) ->
         id=convert.read_application_id(message.application_id),
         user=caller.user,
         name=check_length("The application's name", message.application_name),
-        type=check_length("The application's type", message.application_type, LONGEST_NAME),
-        tags=tuple(check_length("A tag", tag, LONGEST_NAME).lower() for tag in message.application_tags),
+        type=check_length("The application's type", message.application_type, MAX_NAME),
+        tags=tuple(check_length("A tag", tag, MAX_NAME).lower() for tag in message.application_tags),
         queue=check_length("The queue's name", message.queue).strip() if message.HasField("queue") else "",
-        partition=check_length("The partition", message.node_label_expression, LONGEST_NAME).strip() or None,
+        partition=check_length("The partition", message.node_label_expression, MAX_NAME).strip() or None,
         priority=message.priority.priority if message.HasField("priority") else None,
         max_attempts=message.max_app_attempts,
         failure_window=window / 1000 if window > 0 else None,

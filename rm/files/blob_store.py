@@ -16,7 +16,7 @@ from rm.store.folder import sync_folder
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import format_memory
 from yarn_common.errors import InvalidInput, RemoteError
-from yarn_common.wire.methods import LARGEST_CHUNK
+from yarn_common.wire.methods import MAX_CHUNK
 
 FORMAT = "files-v1"
 UPLOAD_PATIENCE = 600.0  # An upload that has stood still for this long gives its room to the next one.
@@ -71,8 +71,8 @@ class FileStore:
     def put_named(self, name: str, app: ApplicationId | None, size: int, offset: int, data: bytes) -> int:
         """With no application, it is kept only until its room is needed."""
         sha256 = _hash_in(name)
-        if len(data) > LARGEST_CHUNK:
-            raise InvalidInput(f"A chunk has {len(data)} bytes; the most is {LARGEST_CHUNK}.")
+        if len(data) > MAX_CHUNK:
+            raise InvalidInput(f"A chunk has {len(data)} bytes; the most is {MAX_CHUNK}.")
         if offset < 0 or offset + len(data) > size:
             raise InvalidInput(f"{len(data)} bytes at offset {offset} are outside a file of {size} bytes.")
         if file := self._use(name):
@@ -123,7 +123,7 @@ class FileStore:
         try:
             with open(self._whole / file.name, "rb") as stream:
                 stream.seek(offset)
-                return stream.read(LARGEST_CHUNK), offset + LARGEST_CHUNK >= file.size
+                return stream.read(MAX_CHUNK), offset + MAX_CHUNK >= file.size
         except OSError as error:
             raise RemoteError(f"The RM cannot read {error.filename}: {error.strerror}.") from None
 

@@ -12,7 +12,7 @@ from rm.files.blob_store import FileStore, NoSuchFile, name_of
 from rm.files.replication import Copier
 from rm.lifecycle.manager import Manager
 from rm.runtime.durable import when_durable
-from rm.store.journal import Kind
+from rm.store.journal import RecordKind
 from yarn_common.base.ids import Address, ApplicationId
 from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
 from yarn_common.rpc.server import Server
@@ -39,7 +39,7 @@ class Pin:
         return f"{self.application}.{self.name}"
 
 
-PINS = Kind("files", Pin)
+PINS = RecordKind("files", Pin)
 
 
 @attrs.define
@@ -126,7 +126,7 @@ class FileService:
         application = self._applications.by_id.get(claim.id.application)
         # A download may outlast the time within which the container had to be launched.
         is_live = application and claim.id in application.containers
-        if not is_live and claim.expires < self._context.shell.wall_time():
+        if not is_live and claim.expires < self._context.environment.wall_time():
             raise InvalidToken(f"The token of {claim.id} has expired.")
         try:
             data, end = await self._in_store(lambda store: store.get(claim.user, request.sha256, request.offset))

@@ -41,7 +41,7 @@ class _Leadership:
         self.term.end(why)
 
 
-class Member:
+class HaMember:
     def __init__(self, reactor: Any, config: Config, reread: Callable[[], Config] | None = None) -> None:
         self._reactor = reactor
         self.id = config.ha.id or _own_id(config.ha)

@@ -1,4 +1,4 @@
-"""What the parts of the RM's lifecycle share. None of them does I/O: they ask the shell."""
+"""What the parts of the RM's lifecycle share. None of them does I/O: they ask the environment."""
 
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
@@ -30,7 +30,7 @@ _NEXT_STATES = {
 }
 
 
-class Shell(Protocol):
+class Environment(Protocol):
     """The world outside: the daemon, or a test with a clock of its own."""
 
     def now(self) -> float:
@@ -62,7 +62,7 @@ class Context:
     site: Config  # All of the configuration that is in force.
     scheduler: Scheduler
     router: Router
-    shell: Shell
+    environment: Environment
     journal: Journal
     cluster_timestamp: int  # Of this start. Each start of the RM has a later one.
     epoch: int  # How many starts came before this one.
@@ -73,9 +73,9 @@ class Context:
     observer: Observer = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
-        self.keys = KeyRing(self.site, self.journal, self.shell.wall_time)
+        self.keys = KeyRing(self.site, self.journal, self.environment.wall_time)
         self.observer = Observer(
-            self.site.monitoring, self.scheduler, self.journal, self.shell.now, self.shell.wall_time
+            self.site.monitoring, self.scheduler, self.journal, self.environment.now, self.environment.wall_time
         )
 
     @property
@@ -85,7 +85,7 @@ class Context:
     @property
     def clock_offset(self) -> float:
         """How far the wall clock, in which times are stored, is ahead of the one for deadlines."""
-        return self.shell.wall_time() - self.shell.now()
+        return self.environment.wall_time() - self.environment.now()
 
     def check_store(self) -> None:
         if self.journal.trouble:
@@ -102,11 +102,11 @@ class Context:
         assert state in _NEXT_STATES[application.state], f"{application.id}: {application.state} to {state}"
         application.state = state
         self.save(application)
-        self.shell.wake(application)
+        self.environment.wake(application)
 
     def after(self, delay: float, action: Callable[[T], None], subject: T) -> None:
         """Sets, or moves, the one timer that this action has for this subject."""
-        self.timers.set((action, subject), self.shell.now() + delay)
+        self.timers.set((action, subject), self.environment.now() + delay)
 
     def cancel(self, action: Callable[[T], None], subject: T) -> None:
         self.timers.cancel((action, subject))

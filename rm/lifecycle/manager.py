@@ -7,7 +7,7 @@ from typing import TypeVar, assert_never
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.apps.preemptions import Preemptions
 from rm.lifecycle.apps.user_actions import Changes
-from rm.lifecycle.context import Context, Shell
+from rm.lifecycle.context import Context, Environment
 from rm.lifecycle.peers.am_tracker import Masters
 from rm.lifecycle.peers.node_tracker import Nodes
 from rm.lifecycle.recovery import recover
@@ -15,7 +15,17 @@ from rm.lifecycle.reloading import what_can_change
 from rm.model.state import LiveContainer, TrackedNode
 from rm.routing.router import Router
 from rm.scheduler.api import Scheduler
-from rm.scheduler.state.messages import Decision, Granted, Notice, Outcome, PluginFailed, Resume, Stop, Suspend, Unmet
+from rm.scheduler.state.messages import (
+    AskOverdue,
+    Decision,
+    Grant,
+    Notice,
+    Outcome,
+    PluginFailed,
+    Resume,
+    Stop,
+    Suspend,
+)
 from rm.store.journal import Journal
 from rm.store.starts import next_start
 from yarn_common.config.settings.model import Config
@@ -32,15 +42,19 @@ class Manager:
     """Call `settle` after each call that may change something, and again at `deadline`."""
 
     def __init__(
-        self, config: Config, shell: Shell, plugins: Mapping[str, Plugin] | None = None, journal: Journal | None = None
+        self,
+        config: Config,
+        environment: Environment,
+        plugins: Mapping[str, Plugin] | None = None,
+        journal: Journal | None = None,
     ) -> None:
         """Carries on from what the journal loaded. It must not be served until the journal is first durable."""
         journal = journal or Journal()
-        start = next_start(journal, shell.wall_time())
+        start = next_start(journal, environment.wall_time())
         nodes: dict[str, TrackedNode] = {}
         self.scheduler = Scheduler(config, plugins)
         self.router = Router(config, self.scheduler)
-        self.context = Context(config, self.scheduler, self.router, shell, journal, start.timestamp, start.epoch)
+        self.context = Context(config, self.scheduler, self.router, environment, journal, start.timestamp, start.epoch)
         self.applications = Applications(self.context, nodes)
         self.nodes = Nodes(self.context, nodes, self.applications, self._update_node)
         self.masters = Masters(self.context, self.applications, self.nodes, self.settle)
@@ -61,14 +75,14 @@ class Manager:
     def configure(self, loaded: Config) -> tuple[str, ...]:
         """All or nothing. Returns the settings that keep their old values until a restart."""
         config, needs_restart = what_can_change(self.config, loaded)
-        self.router.configure(config, self.context.shell.now())
+        self.router.configure(config, self.context.environment.now())
         self.context.site = config
         self.context.observer.settings = config.monitoring
         return needs_restart
 
     def settle(self) -> None:
         """Does whatever is due: timers, then the scheduler's deadlines and early updates."""
-        now = self.context.shell.now()
+        now = self.context.environment.now()
         for action, subject in self.context.timers.pop_due(now):
             _contained(action, subject)
         outcome = self.scheduler.advance(now)
@@ -84,7 +98,7 @@ class Manager:
 
     def _update_node(self, node: TrackedNode) -> None:
         if self.scheduler.may_use(node.scheduled):
-            self._deliver(self.scheduler.update_node(node.scheduled, self.context.shell.now()))
+            self._deliver(self.scheduler.update_node(node.scheduled, self.context.environment.now()))
 
     def _deliver(self, outcome: Outcome) -> None:
         for decision in outcome.decisions:
@@ -92,20 +106,20 @@ class Manager:
 
     def _carry_out(self, decision: Decision) -> None:
         match decision:
-            case Granted(entry):
-                self.applications.granted(decision, self.nodes.by_name[entry.node.spec.name])
-            case Unmet(app, pending):
+            case Grant(allocation):
+                self.applications.granted(decision, self.nodes.by_name[allocation.node.spec.name])
+            case AskOverdue(app, pending):
                 if attempt := self.applications.live_attempts.get(app):
                     attempt.unmet.append(pending)
-                    self.context.shell.wake(attempt)
+                    self.context.environment.wake(attempt)
             case Notice() | Stop() | Suspend() | Resume():
                 # An earlier decision of the same batch may have ended it.
-                if container := self.applications.containers.by_entry.get(decision.entry):
+                if container := self.applications.containers.by_allocation.get(decision.allocation):
                     self._evict(container, decision)
             case PluginFailed(plugin, error):
                 log.error("The scheduler plugin %s failed", plugin, exc_info=error)
             case Unplaceable():
-                self.context.shell.unplaceable(decision)
+                self.context.environment.unplaceable(decision)
             case _:
                 assert_never(decision)
 

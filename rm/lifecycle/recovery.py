@@ -26,7 +26,7 @@ def recover(context: Context, applications: Applications, nodes: Nodes) -> None:
     # In order of submission, which puts each after its parent and back in its place in its queue.
     for app_id, record in sorted(records.items(), key=lambda item: (item[1].time, item[0])):
         if record.state is None:
-            applications.reservations.keep(app_id, record.user, record.time - context.shell.wall_time())
+            applications.reservations.keep(app_id, record.user, record.time - context.environment.wall_time())
         elif record.state.is_final:
             ended.append(_application(app_id, record, None))
         elif (launch := launches.pop(str(app_id), None)) or not record.is_managed:
@@ -39,7 +39,7 @@ def recover(context: Context, applications: Applications, nodes: Nodes) -> None:
     for application in sorted(ended, key=lambda each: each.finish_time or 0):
         _restore_ended_attempt(context, application, records[application.id])
         applications.remember(application)
-    context.router.remake((application.queue for application in live), context.shell.now())
+    context.router.remake((application.queue for application in live), context.environment.now())
     for application in live:
         _resume(context, applications, application, records[application.id])
     if records or nodes.by_name:
@@ -84,7 +84,7 @@ def _spec(context: Context, application: Application, record: StoredApplication)
         am=submission.am,
         gang=() if record.master else intake.rows_of(submission.options.gang),
         recovered=True,
-        submitted=min(application.submit_time - context.clock_offset, context.shell.now()),
+        submitted=min(application.submit_time - context.clock_offset, context.environment.now()),
     )
 
 
@@ -92,7 +92,7 @@ def _restore_ended_attempt(context: Context, application: Application, record: S
     if record.attempts:
         report, scheduled = record.attempts[-1], context.scheduler.past_application(_spec(context, application, record))
         attempt = application.attempt = Attempt(report.id, application, scheduled, report.start_time)
-        attempt.finish_time = report.finish_time or context.shell.wall_time()
+        attempt.finish_time = report.finish_time or context.environment.wall_time()
         attempt.last_report = report if application.state.is_final else None
         _describe(attempt, record)
 

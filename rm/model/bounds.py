@@ -3,12 +3,12 @@
 from yarn_common.base.ids import Address
 from yarn_common.errors import InvalidInput
 
-LONGEST_NAME = 255
-LONGEST_TEXT = 4096
-MOST_ROWS = 100_000  # In one call, and waiting for one attempt. An ask has one, and one for each host and rack.
-LONGEST_RULES = 16_384  # Of one ask, as JSON. Each of its containers' tokens carries them.
-MOST_BLACKLISTED = 100_000
-MOST_HELD = 1_000_000  # Containers that an attempt may name to an RM that did not grant them.
+MAX_NAME = 255
+MAX_TEXT = 4096
+MAX_ROWS = 100_000  # In one call, and waiting for one attempt. An ask has one, and one for each host and rack.
+MAX_RULES = 16_384  # Of one ask, as JSON. Each of its containers' tokens carries them.
+MAX_BLACKLISTED = 100_000
+MAX_HELD = 1_000_000  # Containers that an attempt may name to an RM that did not grant them.
 
 
 def check_count(what: str, count: int, most: int) -> None:
@@ -16,14 +16,14 @@ def check_count(what: str, count: int, most: int) -> None:
         raise InvalidInput(f"There are {count} {what}; the most is {most}.")
 
 
-def check_length(what: str, text: str, most: int = LONGEST_TEXT) -> str:
+def check_length(what: str, text: str, most: int = MAX_TEXT) -> str:
     if len(text) > most:
         raise InvalidInput(f"{what} has {len(text)} characters; the most is {most}.")
     return text
 
 
 def check_name(what: str, name: str) -> None:
-    if not check_length(what, name, LONGEST_NAME).isprintable() or not name.strip():
+    if not check_length(what, name, MAX_NAME).isprintable() or not name.strip():
         raise InvalidInput(f"{what} is {name!r}. Use one line of printable characters.")
 
 

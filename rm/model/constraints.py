@@ -6,30 +6,30 @@ from collections.abc import Sequence
 import attrs
 
 from yarn_common.errors import InvalidInput
-from yarn_common.model.rules import MOST_RULES, Constraint, Rules
+from yarn_common.model.rules import MAX_RULES, Constraint, Rules
 
 
 @attrs.frozen(kw_only=True)
-class Placement:
+class PlacementRules:
     clauses: tuple[tuple[Constraint, ...], ...] = ()  # One of each clause must hold.
     selectors: tuple[str, ...] = ()  # One must match, if there are any.
     partition: str | None = None
 
     def __attrs_post_init__(self) -> None:
-        if max(len(self.clauses), len(self.selectors), *map(len, self.clauses)) > MOST_RULES:
-            raise InvalidInput(f"The placement constraint comes to more than {MOST_RULES} rules. Simplify it.")
+        if max(len(self.clauses), len(self.selectors), *map(len, self.clauses)) > MAX_RULES:
+            raise InvalidInput(f"The placement constraint comes to more than {MAX_RULES} rules. Simplify it.")
 
-    def both(self, other: "Placement") -> "Placement":
+    def both(self, other: "PlacementRules") -> "PlacementRules":
         if len(partitions := {self.partition, other.partition} - {None}) > 1:
             raise InvalidInput("A placement constraint may name only one partition.")
         pairs = itertools.product(self.selectors, other.selectors)
-        return Placement(
+        return PlacementRules(
             clauses=tuple(dict.fromkeys(self.clauses + other.clauses)),
             selectors=tuple(map(",".join, pairs)) or self.selectors or other.selectors,
             partition=next(iter(partitions), None),
         )
 
-    def either(self, other: "Placement") -> "Placement":
+    def either(self, other: "PlacementRules") -> "PlacementRules":
         if self.partition != other.partition:
             raise InvalidInput("The alternatives of an OR must name the same partition.")
         if self.selectors == other.selectors:

@@ -12,7 +12,7 @@ from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.model.asks import ANYWHERE
 from yarn_common.model.records import NodeChange
 
-MOST_LABELS = 256  # And taints.
+MAX_LABELS = 256  # And taints.
 
 
 def check_spec(spec: NodeSpec) -> None:
@@ -21,8 +21,8 @@ def check_spec(spec: NodeSpec) -> None:
         raise InvalidInput(f"A node named {spec.name!r} could not be asked for. Change nodemanager.name.")
     check_name("The node's rack", spec.rack)
     for what, count in ("labels", len(spec.labels)), ("taints", len(spec.taints)):
-        if count > MOST_LABELS:
-            raise InvalidInput(f"The node has {count} {what}; the most is {MOST_LABELS}.")
+        if count > MAX_LABELS:
+            raise InvalidInput(f"The node has {count} {what}; the most is {MAX_LABELS}.")
     check_labels(spec.labels)
     for taint in spec.taints:
         parse_taint(taint)

@@ -2,7 +2,7 @@
 
 from rm.model.state import Application, Attempt, ContainerState, LiveContainer, TrackedNode
 from rm.scheduler.api import Scheduler
-from rm.scheduler.state.entities import EntryState
+from rm.scheduler.state.entities import AllocationState
 from yarn_common.base.resources import Resources
 from yarn_common.model.asks import AM_KEY, ask_name
 from yarn_common.model.explain import counted, explain_victim
@@ -105,23 +105,23 @@ def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
 def container_report(
     container: LiveContainer, status: ContainerStatus | None = None, finish_time: float | None = None
 ) -> ContainerReport:
-    entry, state, diagnostics = container.entry, container.state.value, ""
+    allocation, state, diagnostics = container.allocation, container.state.value, ""
     if said := status or container.verdict:
         state, diagnostics = "ended" if status else state, said.diagnostics
-    elif container.suspension and entry.state is EntryState.SUSPENDED:
+    elif container.suspension and allocation.state is AllocationState.SUSPENDED:
         state, diagnostics = "suspended", explain_victim(container.suspension) if container.suspension.taker else ""
     return ContainerReport(
         id=container.id,
-        ask=ask_name(entry.key, entry.rules),
+        ask=ask_name(allocation.key, allocation.rules),
         node=container.node.name,
         state=state,
-        resources=entry.resources,
+        resources=allocation.resources,
         grant_time=container.grant_time,
         finish_time=finish_time,
         exit_status=status.exit_status if status else None,
         diagnostics=diagnostics,
         address=container.node.address,
-        priority=0 if entry.key == AM_KEY else entry.key.priority,
+        priority=0 if allocation.key == AM_KEY else allocation.key.priority,
     )
 
 

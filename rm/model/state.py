@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import attrs
 
-from rm.model.constraints import Placement
+from rm.model.constraints import PlacementRules
 from rm.model.host_lists import Identity
-from rm.scheduler.state.entities import App, Entry, Node
+from rm.scheduler.state.entities import Allocation, App, Node
 from rm.scheduler.state.messages import NodeSpec
 from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
@@ -69,7 +69,7 @@ class Submission:
     options: SubmitOptions = attrs.field(factory=SubmitOptions)
 
 
-class Allocation(NamedTuple):
+class AllocateResponse(NamedTuple):
     """One answer to an AM's allocate call."""
 
     response_id: int = 0
@@ -163,7 +163,7 @@ class Attempt:
     tracking_url: str = "N/A"
     progress: float = 0.0
     master: "LiveContainer | None" = None
-    placements: dict[frozenset[str], Placement] = attrs.field(factory=dict)  # For asks with these tags.
+    placements: dict[frozenset[str], PlacementRules] = attrs.field(factory=dict)  # For asks with these tags.
     containers_made: int = 0
     rows_at_most: int = 0  # Of its asks that are waiting.
     connections: int = 0
@@ -178,7 +178,7 @@ class Attempt:
     preemption_news: list[PendingNews] = attrs.field(factory=list)
     changed_nodes: dict["TrackedNode", None] = attrs.field(factory=dict)
     # The last answer, kept until the next call shows that it arrived.
-    last_answer: Allocation = attrs.field(factory=Allocation)
+    last_answer: AllocateResponse = attrs.field(factory=AllocateResponse)
     exits_in_flight: Exits = attrs.field(factory=list)
     # After a restart, for the containers of nodes that are still absent.
     listed: set[ContainerId] | None = None  # All that its AM knows of, if it has said.
@@ -219,7 +219,7 @@ class LiveContainer:
     id: ContainerId
     attempt: Attempt
     node: "TrackedNode"
-    entry: Entry
+    allocation: Allocation
     grant_time: float
     state: ContainerState = ContainerState.GRANTED
     was_seen: bool = False  # Whether its node has ever reported it.

@@ -12,10 +12,10 @@ from rm.model.bounds import clipped
 from rm.model.node_specs import Overrides
 from rm.model.reporting import attempt_report
 from rm.model.state import Application, Origin, Submission, TrackedNode
-from rm.scheduler.state.entities import Entry
+from rm.scheduler.state.entities import Allocation
 from rm.scheduler.state.messages import NodeSpec
 from rm.store.interface import StoreError
-from rm.store.journal import Kind
+from rm.store.journal import RecordKind
 from yarn_common.base.ids import Address, ApplicationId, ContainerId
 from yarn_common.base.labels import Effect
 from yarn_common.base.resources import Resources
@@ -28,7 +28,7 @@ from yarn_common.model.records import AppState, ContainerStatus, FinalStatus, Su
 from yarn_common.model.reports import AttemptReport, ContainerReport
 from yarn_common.model.rules import NO_RULES, Rules
 
-LARGEST_LAUNCH = 880_000  # Bytes.
+MAX_LAUNCH = 880_000  # Bytes.
 _ENDED_CONTAINERS = 10
 _DIAGNOSTICS = 8192
 _PAST_DIAGNOSTICS = 1024
@@ -45,10 +45,10 @@ class Provenance:
     partition: str = ""  # Its ask's.
 
 
-_PROVENANCE = Kind("provenance", Provenance)
+_PROVENANCE = RecordKind("provenance", Provenance)
 
 
-def provenance_of(entry: Entry) -> str:
+def provenance_of(entry: Allocation) -> str:
     return write_provenance(entry.rules, entry.shape.key.partition)
 
 
@@ -236,10 +236,10 @@ class StoredOverrides:
         )
 
 
-APPLICATIONS = Kind("applications", StoredApplication, abridge=StoredApplication.abridged)
-LAUNCHES = Kind("launches", StoredLaunch)
-NODES = Kind("nodes", StoredNode)
-OVERRIDES = Kind("node-changes", StoredOverrides)
+APPLICATIONS = RecordKind("applications", StoredApplication, abridge=StoredApplication.abridged)
+LAUNCHES = RecordKind("launches", StoredLaunch)
+NODES = RecordKind("nodes", StoredNode)
+OVERRIDES = RecordKind("node-changes", StoredOverrides)
 
 
 def of_node(node: TrackedNode) -> StoredNode:
@@ -262,8 +262,8 @@ def of_application(application: Application) -> StoredApplication:
         master = StoredMaster(
             id=container.id,
             node=container.node.name,
-            resources=dict(container.entry.resources.items()),
-            provenance=provenance_of(container.entry),
+            resources=dict(container.allocation.resources.items()),
+            provenance=provenance_of(container.allocation),
             grant_time=max(container.grant_time, container.node.joined),  # As in its token.
         )
     return StoredApplication(
@@ -325,10 +325,10 @@ def of_launch(submission: Submission) -> StoredLaunch:
         credentials=base64.b64encode(launch.credentials).decode(),
         service_data={name: base64.b64encode(data).decode() for name, data in launch.service_data.items()},
     )
-    if (size := len(LAUNCHES.encode(record))) > LARGEST_LAUNCH:
+    if (size := len(LAUNCHES.encode(record))) > MAX_LAUNCH:
         raise InvalidInput(
             f"The AM's commands, environment, list of files and credentials take {size} bytes to store; "
-            f"the most is {LARGEST_LAUNCH}. Ship the bulk as a file."
+            f"the most is {MAX_LAUNCH}. Ship the bulk as a file."
         )
     codec.structure(codec.unstructure(record, terse=True), StoredLaunch)
     return record

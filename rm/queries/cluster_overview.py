@@ -14,16 +14,16 @@ from yarn_common.model.explain import explain_deadlock, explain_refusal
 from yarn_common.model.overview import ApplicationLine, Obstacle, Overview, QueueLine, UserLine, dominant_share
 from yarn_common.model.reports import QueueReport
 
-MOST_LINES = 50  # Of users, and of running applications.
-MOST_WAITING = 20
+MAX_LINES = 50  # Of users, and of running applications.
+MAX_WAITING = 20
 # To explain an ask takes a look at every node, so on a large cluster only the longest waits are explained.
 ASKS_EXPLAINED = 3
-LEAST_EXPLAINED = 4
+MIN_EXPLAINED = 4
 NODES_LOOKED_AT = 40_000
 
 
 def overview(manager: Manager) -> Overview:
-    scheduler, now = manager.scheduler, manager.context.shell.now()
+    scheduler, now = manager.scheduler, manager.context.environment.now()
     lines = {attempt: _line(manager, attempt, now) for attempt in manager.applications.live_attempts.values()}
     running = [line for line in lines.values() if line.containers]
     waiting = [attempt for attempt, line in lines.items() if line.wanted]
@@ -35,11 +35,11 @@ def overview(manager: Manager) -> Overview:
         by_user[line.user].append(line.used)
     users = [UserLine(user=user, used=Resources.total(each), applications=len(each)) for user, each in by_user.items()]
     deadlock = scheduler.deadlock(now)
-    longest = heapq.nlargest(MOST_WAITING, waiting, key=lambda attempt: lines[attempt].waited)
-    for attempt in longest[: max(LEAST_EXPLAINED, NODES_LOOKED_AT // (1 + len(manager.nodes.by_name)))]:
+    longest = heapq.nlargest(MAX_WAITING, waiting, key=lambda attempt: lines[attempt].waited)
+    for attempt in longest[: max(MIN_EXPLAINED, NODES_LOOKED_AT // (1 + len(manager.nodes.by_name)))]:
         lines[attempt] = attrs.evolve(lines[attempt], obstacles=_obstacles(manager, attempt, now))
     return Overview(
-        time=manager.context.shell.wall_time(),
+        time=manager.context.environment.wall_time(),
         nodes=dict(Counter(node.state.value for node in manager.nodes.all())),
         capacity=capacity,
         used=queues[0].used,
@@ -49,8 +49,8 @@ def overview(manager: Manager) -> Overview:
         waiting_applications=len(waiting),
         deadlock=explain_deadlock(deadlock) if deadlock else "",
         queues=tuple(_queue(queue, waiting_in[queue.path]) for queue in queues),
-        users=tuple(heapq.nlargest(MOST_LINES, users, key=lambda user: dominant_share(user.used, capacity))),
-        running=tuple(heapq.nlargest(MOST_LINES, running, key=lambda line: dominant_share(line.used, capacity))),
+        users=tuple(heapq.nlargest(MAX_LINES, users, key=lambda user: dominant_share(user.used, capacity))),
+        running=tuple(heapq.nlargest(MAX_LINES, running, key=lambda line: dominant_share(line.used, capacity))),
         waiting=tuple(lines[attempt] for attempt in longest),
     )
 

@@ -25,14 +25,16 @@ def plan(copy: Manager, user: str, request: PlanRequest) -> JobPlan:
         options=request.options,
     )
     spec, _ = intake.route(copy.context, submission, intake.parent_of(submission, copy.applications.by_id))
-    return forecast.submission(copy.scheduler, spec, intake.rows_of(request.options.asks), copy.context.shell.now())
+    return forecast.submission(
+        copy.scheduler, spec, intake.rows_of(request.options.asks), copy.context.environment.now()
+    )
 
 
 def reconfiguration(copy: Manager, config: Config) -> ConfigEffect:
     before = {queue.path: queue for queue in copy.scheduler.queue_reports()}
     copy.configure(config)
     with_made_queues = attrs.evolve(copy.config, root=copy.router.root)
-    victims = forecast.reconfiguration(copy.scheduler, with_made_queues, copy.context.shell.now())
+    victims = forecast.reconfiguration(copy.scheduler, with_made_queues, copy.context.environment.now())
     after = {queue.path: queue for queue in copy.scheduler.queue_reports()}
     queues = [
         QueueEffect(
@@ -51,5 +53,5 @@ def reconfiguration(copy: Manager, config: Config) -> ConfigEffect:
 def rebalancing(copy: Manager, user: str) -> Rebalancing:
     """Of the applications that the user may view."""
     found = {str(app_id): application for app_id, application in copy.applications.by_id.items()}
-    victims = copy.scheduler.rebalancing(copy.context.shell.now())
+    victims = copy.scheduler.rebalancing(copy.context.environment.now())
     return Rebalancing(tuple(each for each in victims if copy.changes.may_view(found[each.application], user)))

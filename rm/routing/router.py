@@ -16,7 +16,7 @@ from yarn_common.errors import AccessDenied, InvalidInput
 
 
 @attrs.frozen
-class Placement:
+class Route:
     queue: str  # Its full path.
     priority: int | None
     lifetime: float | None
@@ -60,7 +60,7 @@ class Router:
 
     def place(
         self, user: str, queue: str, name: str, now: float, priority: int | None = None, lifetime: float | None = None
-    ) -> Placement:
+    ) -> Route:
         """Raises AccessDenied if an ACL or a rule says no, and Rejected if there is no such queue."""
         routing, named, path = self._config.routing, "" if queue == "default" else queue, None
         if not named or routing.queue_mappings_override:
@@ -79,7 +79,7 @@ class Router:
             self._made[path] = now
         leaf = self.queue(path)
         limits = (lifetime or leaf.default_application_lifetime, leaf.maximum_application_lifetime)
-        return Placement(path, priority, min(filter(None, limits), default=None))
+        return Route(path, priority, min(filter(None, limits), default=None))
 
     def destination(self, user: str, queue: str, now: float) -> str:
         """The path of the leaf to which this user is moving an application."""

@@ -13,7 +13,7 @@ from yarn_common.config.settings.routing import AclConfig
 from yarn_common.documents.text_file import read_text
 from yarn_common.errors import InvalidInput
 
-MOST_REMEMBERED = 10_000  # Callers name themselves, so there is no end to the names.
+MAX_REMEMBERED = 10_000  # Callers name themselves, so there is no end to the names.
 _GROUP = re.compile(r'[^\s,;"]+')
 _NOT_IN_USERS = re.compile(r'[;"]')
 
@@ -82,6 +82,6 @@ class Groups:
 
     def remember(self, user: str, groups: tuple[str, ...]) -> None:
         self._known.pop(user, None)
-        if len(self._known) >= MOST_REMEMBERED:
+        if len(self._known) >= MAX_REMEMBERED:
             del self._known[next(iter(self._known))]
         self._known[user] = self._clock(), groups

@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred
 
 from rm.lifecycle.manager import Manager
 from rm.runtime.durable import when_durable
-from rm.store.journal import Kind
+from rm.store.journal import RecordKind
 from yarn_common.base.ids import ApplicationId, AttemptId
 from yarn_common.errors import AccessDenied, InvalidInput
 from yarn_common.rpc.server import Server
@@ -16,8 +16,8 @@ from yarn_common.security.tokens import Caller
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 
-MOST_BYTES = 256 * 2**20  # Of all applications together.
-MOST_PER_USER = MOST_BYTES // 4
+MAX_BYTES = 256 * 2**20  # Of all applications together.
+MAX_PER_USER = MAX_BYTES // 4
 
 
 @attrs.frozen
@@ -27,7 +27,7 @@ class Checkpoint:
     data: str  # In base 64.
 
 
-CHECKPOINT = Kind("checkpoints", Checkpoint)
+CHECKPOINT = RecordKind("checkpoints", Checkpoint)
 
 
 class CheckpointService:
@@ -59,14 +59,12 @@ class CheckpointService:
     def save(self, caller: Caller, request: ours.Chunk) -> ours.Empty | Deferred[ours.Empty]:
         """The data follows an 8-byte serial number. A failing store stops no job: the RM's memory still serves."""
         attempt, serial, data = self._attempt(caller), int.from_bytes(request.data[:8]), request.data[8:]
-        if len(data) > methods.LARGEST_CHECKPOINT:
-            raise InvalidInput(
-                f"A checkpoint of {len(data)} bytes is too large: the most is {methods.LARGEST_CHECKPOINT}."
-            )
+        if len(data) > methods.MAX_CHECKPOINT:
+            raise InvalidInput(f"A checkpoint of {len(data)} bytes is too large: the most is {methods.MAX_CHECKPOINT}.")
         old = self._kept.get(attempt.application, Checkpoint(0, 0, ""))
         if (attempt.number, serial) > (old.attempt, old.serial):
             new = Checkpoint(attempt.number, serial, base64.b64encode(data).decode())
-            room = min(MOST_BYTES - self._size, MOST_PER_USER - self._size_by_user[caller.user])
+            room = min(MAX_BYTES - self._size, MAX_PER_USER - self._size_by_user[caller.user])
             if len(new.data) - len(old.data) > room:
                 new = attrs.evolve(new, data="")  # An older one would mislead the next attempt.
             self._size += len(new.data) - len(old.data)

@@ -11,8 +11,8 @@ from rm.codec.placement_constraints import read_registered, read_scheduling_requ
 from rm.codec.submissions import refuse_opportunistic
 from rm.lifecycle.manager import Manager
 from rm.lifecycle.peers.am_tracker import AllocateCall
-from rm.model.bounds import MOST_HELD, MOST_ROWS, check_count
-from rm.model.state import Allocation, Attempt
+from rm.model.bounds import MAX_HELD, MAX_ROWS, check_count
+from rm.model.state import AllocateResponse, Attempt
 from rm.runtime.durable import Later, when_durable
 from rm.runtime.waiting_room import WaitingRoom
 from yarn_common.base.ids import Address, AttemptId, ContainerId
@@ -55,7 +55,7 @@ def _read_rows(request: pb.AllocateRequest, attempt: Attempt | None) -> list[Row
     asks, placed = request.ask, request.scheduling_requests
     if not (asks or placed):
         return []
-    check_count("asks in one call", len(asks) + len(placed), MOST_ROWS)
+    check_count("asks in one call", len(asks) + len(placed), MAX_ROWS)
     rows = list(map(_read_row, asks[:]))
     if not placed or not attempt:
         return rows
@@ -99,7 +99,7 @@ def _write_node_tokens(tokens: Sequence[tuple[Address, Token]], add: Callable[[]
         convert.write_token(message.token, token)
 
 
-def _allocation_message(answer: Allocation) -> pb.AllocateResponse:
+def _allocation_message(answer: AllocateResponse) -> pb.AllocateResponse:
     """An empty list costs as much to set as a short one, and most of these are empty."""
     message = pb.AllocateResponse()
     message.response_id, message.num_cluster_nodes = answer.response_id, answer.node_count
@@ -178,7 +178,7 @@ class MasterService:
             raise InvalidAsk(str(error)) from None
         call = AllocateCall(request.response_id, rows, progress=request.progress, tracking_url=request.tracking_url)
         if request.release or request.held or request.holds_no_more or request.HasField("blacklist_request"):
-            check_count("containers named in one call", len(request.held) + len(request.release), MOST_HELD)
+            check_count("containers named in one call", len(request.held) + len(request.release), MAX_HELD)
             call = call._replace(
                 release=[convert.read_container_id(container) for container in request.release],
                 blacklist_add=request.blacklist_request.blacklist_additions,

@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred
 from rm.codec.messages_out import document, node_report_message
 from rm.lifecycle.manager import Manager
 from rm.model import reporting
-from rm.model.bounds import LONGEST_TEXT, check_count
+from rm.model.bounds import MAX_TEXT, check_count
 from rm.model.state import Application
 from rm.runtime.cooperative import Walks
 from rm.runtime.snapshots import Forks
@@ -20,7 +20,7 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
-MOST_FILTERED = 100  # Each is tried on every application.
+MAX_FILTERED = 100  # Each is tried on every application.
 JUDGING_A_NODE = 1.6e-6  # Seconds, for one ask.
 
 
@@ -98,11 +98,11 @@ class ListingService:
         return ours.Document(json=await self._walks.json_list(found, codec.to_json))
 
     def why(self, caller: Caller, request: ours.ApplicationRequest) -> Deferred[ours.Document]:
-        application, shell = self._viewed(caller, request), self._manager.context.shell
+        application, environment = self._viewed(caller, request), self._manager.context.environment
         asks = application.attempt.scheduled.requests.values() if application.attempt else ()
         seconds = sum(bool(ask.count) for ask in asks) * len(self._manager.nodes.by_name) * JUDGING_A_NODE
         return self._forks.read(
-            caller.user, seconds, lambda: document(reporting.why(self._scheduler, application, shell.now()))
+            caller.user, seconds, lambda: document(reporting.why(self._scheduler, application, environment.now()))
         )
 
     async def preemptions(self, caller: Caller, request: ours.Document) -> ours.Document:
@@ -129,9 +129,9 @@ class ListingService:
 
 
 def chooser(by: pb.GetApplicationsRequest, user: str) -> Callable[[Application], bool]:
-    check_count("queues to choose by", len(by.queues), MOST_FILTERED)
+    check_count("queues to choose by", len(by.queues), MAX_FILTERED)
     users, types = set(by.users), {name.lower() for name in by.application_types}
-    queues = {f".{name}." for name in by.queues if len(name) <= LONGEST_TEXT}
+    queues = {f".{name}." for name in by.queues if len(name) <= MAX_TEXT}
     states = {convert.read_app_state(state) for state in by.application_states}
     name, tags = by.name, {tag.lower() for tag in by.application_tags}
 

@@ -28,7 +28,7 @@ from yarn_common.wire.framing import decode, varint
 
 T = TypeVar("T")
 
-LONGEST_REMEMBERED = 512  # Bytes.
+MAX_REMEMBERED = 512  # Bytes.
 _WANTS_HEARTBEAT = ours.NodePulseResponse(wants_heartbeat=True).SerializeToString()
 
 
@@ -75,7 +75,7 @@ class HeartbeatService:
     def _remember(self, known: dict[bytes, T], encoded: bytes, meaning: T) -> T:
         if len(known) > 2 * len(self._nodes.by_address):  # Most are of nodes that have gone.
             known.clear()
-        if len(encoded) <= LONGEST_REMEMBERED:
+        if len(encoded) <= MAX_REMEMBERED:
             known[encoded] = meaning
         return meaning
 

@@ -11,11 +11,11 @@ from twisted.internet.threads import deferToThreadPool
 from rm.codec.placement_constraints import read_attributes, read_partition
 from rm.lifecycle.manager import Manager
 from rm.lifecycle.peers.node_tracker import NodeRefused, Registration
-from rm.model.bounds import LONGEST_TEXT, check_address, clipped
+from rm.model.bounds import MAX_TEXT, check_address, clipped
 from rm.model.state import Origin
 from rm.model.stored import read_provenance
 from rm.rpc.nm_heartbeats import key_message
-from rm.runtime.topology import Topology
+from rm.runtime.topology import RackResolver
 from rm.runtime.waiting_room import WaitingRoom
 from rm.scheduler.state.messages import NodeSpec
 from yarn_common import __version__
@@ -40,7 +40,7 @@ class NodeService:
         reactor: Any,
         manager: Manager,
         waiting: WaitingRoom,
-        topology: Topology,
+        topology: RackResolver,
         settle: Callable[[], None],
     ) -> None:
         self._reactor = reactor
@@ -85,7 +85,7 @@ class NodeService:
         try:
             self._nodes.register(_read_registration(caller, request, described, rack))
         except (NodeRefused, InvalidInput) as error:
-            log.warning("A node at %s was refused: %r", caller.peer, clipped(str(error), LONGEST_TEXT))
+            log.warning("A node at %s was refused: %r", caller.peer, clipped(str(error), MAX_TEXT))
             return _refusal(error)
         keys = self._context.keys
         return pb.RegisterNodeManagerResponse(
@@ -106,13 +106,11 @@ class NodeService:
 
     def await_news(self, caller: Caller, request: ours.AwaitNodeNewsRequest) -> ours.Empty | Deferred[ours.Empty]:
         node = self._nodes.by_address.get(convert.read_address(request.node_id))
-        return ours.Empty() if not node or node.has_news else self._waiting.wait(node, methods.LONGEST_NODE_WAIT)
+        return ours.Empty() if not node or node.has_news else self._waiting.wait(node, methods.MAX_NODE_WAIT)
 
 
 def _refusal(error: Exception) -> pb.RegisterNodeManagerResponse:
-    return pb.RegisterNodeManagerResponse(
-        node_action=pb.SHUTDOWN, diagnostics_message=clipped(str(error), LONGEST_TEXT)
-    )
+    return pb.RegisterNodeManagerResponse(node_action=pb.SHUTDOWN, diagnostics_message=clipped(str(error), MAX_TEXT))
 
 
 def _read_registration(

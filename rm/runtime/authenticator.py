@@ -37,7 +37,7 @@ class Authenticator:
         self._reactor = reactor
         self._manager = manager
         self._identify_master = identify_master
-        self._wall_time = context.shell.wall_time
+        self._wall_time = context.environment.wall_time
         self._threads: ThreadPool | None = None
         self._looking_up: dict[str, list[Deferred[None]]] = {}
         self.secret = context.keys.secret

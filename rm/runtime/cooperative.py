@@ -17,7 +17,7 @@ U = TypeVar("U")
 
 TURN = 0.002  # Seconds, for all the walks that are under way together.
 # Of one user's calls. Each holds its answer so far, and one connection can send a thousand.
-CALLS_AT_ONCE, MOST_CALLS = 4, 32
+CALLS_AT_ONCE, MAX_CALLS = 4, 32
 
 
 class Walks:
@@ -31,8 +31,8 @@ class Walks:
         """For an RPC method that walks."""
 
         def handle(caller: Caller, request: T) -> Deferred[U]:
-            if self._users.unfinished(caller.user) >= MOST_CALLS:
-                raise TryAgain(f"The RM is already making {MOST_CALLS} lists for you. Try again in a moment.")
+            if self._users.unfinished(caller.user) >= MAX_CALLS:
+                raise TryAgain(f"The RM is already making {MAX_CALLS} lists for you. Try again in a moment.")
             return ensureDeferred(self._users.run(caller.user, lambda: answer(caller, request)))
 
         return handle

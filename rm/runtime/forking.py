@@ -10,7 +10,7 @@ from yarn_common.errors import TreadleError
 
 T = TypeVar("T")
 
-LONGEST_RUN = 30  # Seconds.
+MAX_RUN = 30  # Seconds.
 
 
 def start_in_copy(work: Callable[[], T]) -> Callable[[], T]:
@@ -28,7 +28,7 @@ def start_in_copy(work: Callable[[], T]) -> Callable[[], T]:
     if not child:
         try:
             signal.set_wakeup_fd(-1)
-            signal.alarm(LONGEST_RUN)
+            signal.alarm(MAX_RUN)
             os.closerange(3, writer)
             os.closerange(writer + 1, os.sysconf("SC_OPEN_MAX"))
             try:
@@ -46,7 +46,7 @@ def start_in_copy(work: Callable[[], T]) -> Callable[[], T]:
             answer = pipe.read()
         os.waitpid(child, 0)
         if not answer:
-            raise TreadleError(f"The RM did not work that out within {LONGEST_RUN} seconds. Ask for less at once.")
+            raise TreadleError(f"The RM did not work that out within {MAX_RUN} seconds. Ask for less at once.")
         result: T
         result, error = pickle.loads(answer)
         if error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-MOST_STRETCH = 2.5
+MAX_STRETCH = 2.5
 BEHIND = 0.03  # Seconds for which a call may wait unread before the RM counts as behind.
 EASY = 0.95  # The part of its time for which the reactor may work while pulses come closer again.
 RISE, FALL = 1.5, 0.05  # Of the stretch, in a second.
@@ -20,7 +20,7 @@ class Pace:
         passed, self._adjusted_at = min(now - self._adjusted_at, 0.5), now
         load = self._load()
         if load >= EASY and self._backlog() > BEHIND:
-            self.stretch = min(MOST_STRETCH, self.stretch + RISE * passed)
+            self.stretch = min(MAX_STRETCH, self.stretch + RISE * passed)
         elif load < EASY and self.stretch > 1:
             # The more room there is, the sooner.
             self.stretch = max(1.0, self.stretch - (FALL + EASY - load) * passed)

@@ -7,7 +7,7 @@ from rm.model.state import Application, Attempt, TrackedNode
 from rm.runtime.waiting_room import WaitingRoom
 
 BUSY = 0.85  # The part of its time for which the reactor works.
-LONGEST_HOLD = 1.0
+MAX_HOLD = 1.0
 TOLD_AT_ONCE = 16
 RETRY = 0.01
 
@@ -32,7 +32,7 @@ class News:
             # The call that made the news may already have carried it away.
             if isinstance(whose, Application) or whose.has_news:
                 if is_busy and isinstance(whose, Attempt):
-                    held.setdefault(whose, now + LONGEST_HOLD)
+                    held.setdefault(whose, now + MAX_HOLD)
                 else:
                     self._waiting.wake(whose)
         left = 0 if is_busy else TOLD_AT_ONCE

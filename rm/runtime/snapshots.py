@@ -16,12 +16,12 @@ from yarn_common.process.per_user import PerUser
 T = TypeVar("T")
 
 COPIES_AT_ONCE = 3
-MOST_WAITING = 32  # Of one user, who has one copy at a time.
+MAX_WAITING = 32  # Of one user, who has one copy at a time.
 EVERYONE = ""  # In place of a user, for what all ask for. It must not wait behind any one user's work.
 WORTH_A_FORK = 0.03  # Seconds. Forking itself holds a large RM up for nearly as long.
 
-MOST_KEPT = 64
-LEAST_LIFE, LONGEST_LIFE = 0.5, 15.0
+MAX_KEPT = 64
+MIN_LIFE, MAX_LIFE = 0.5, 15.0
 # A shared answer stays fresh for this many times as long as it held the reactor, and as it took in all.
 LIFE_PER_PAUSE, LIFE_PER_RUN = 200, 3
 
@@ -55,7 +55,7 @@ class Forks:
         """For pages that refresh themselves: one answer serves all who ask while it is fresh."""
         now = self._reactor.seconds()
         # The clock may have been set back.
-        self._kept = {name: each for name, each in self._kept.items() if now < each.expiry <= now + LONGEST_LIFE}
+        self._kept = {name: each for name, each in self._kept.items() if now < each.expiry <= now + MAX_LIFE}
         if kept := self._kept.get(key):
             return succeed(kept.value)
         answer: Deferred[T] = Deferred()
@@ -70,14 +70,14 @@ class Forks:
     def _deliver(self, result: _Answer | Failure, key: Hashable) -> None:
         if not isinstance(result, Failure):
             self._kept[key] = result
-            if len(self._kept) > MOST_KEPT:
+            if len(self._kept) > MAX_KEPT:
                 del self._kept[next(iter(self._kept))]
         for answer in self._waiting.pop(key):
             answer.callback(result if isinstance(result, Failure) else result.value)  # A failure goes to errbacks.
 
     def _start(self, user: str, work: Callable[[], object]) -> Deferred[_Answer]:
-        if self._users.unfinished(user) > MOST_WAITING:
-            raise TryAgain(f"{MOST_WAITING} reports and dry runs of yours are already waiting. Try again in a moment.")
+        if self._users.unfinished(user) > MAX_WAITING:
+            raise TryAgain(f"{MAX_WAITING} reports and dry runs of yours are already waiting. Try again in a moment.")
         return ensureDeferred(self._users.run(user, lambda: self._turns.run(self._fork, work)))
 
     async def _fork(self, work: Callable[[], object]) -> _Answer:
@@ -94,5 +94,5 @@ class Forks:
         pause = self._reactor.seconds() - began
         value = await deferToThreadPool(self._reactor, self._reactor.getThreadPool(), finish)
         now = self._reactor.seconds()
-        life = max(LEAST_LIFE, LIFE_PER_PAUSE * pause, LIFE_PER_RUN * (now - began))
-        return _Answer(value, now + min(life, LONGEST_LIFE))
+        life = max(MIN_LIFE, LIFE_PER_PAUSE * pause, LIFE_PER_RUN * (now - began))
+        return _Answer(value, now + min(life, MAX_LIFE))

@@ -51,4 +51,4 @@ class Monitor:
     def _record(self) -> None:
         if recorder := self._observer.recorder:
             specs = [node.scheduled.spec for node in self._manager.nodes.by_name.values()]
-            recorder.flush(self._context.shell.wall_time(), specs)
+            recorder.flush(self._context.environment.wall_time(), specs)

@@ -20,10 +20,10 @@ from yarn_common.model.records import DEFAULT_RACK
 log = logging.getLogger(__name__)
 
 SCRIPT_TIMEOUT = 5.0
-_LONGEST_OUTPUT = 255
+_MAX_OUTPUT = 255
 
 
-class Topology:
+class RackResolver:
     def __init__(self, config: TopologyConfig, timeout: float = SCRIPT_TIMEOUT) -> None:
         self._racks = {node: rack_name(rack) for node, rack in config.racks.items()}
         self._table = _read_table(_path(config.table_file)) if config.table_file else {}
@@ -100,8 +100,8 @@ def _ask_script(script: Path, address: str, timeout: float) -> str:
                     raise too_slow
                 if not (data := os.read(process.stdout.fileno(), 4096)):
                     break
-                if len(output := output + data) > _LONGEST_OUTPUT:
-                    raise TreadleError(f"it printed more than {_LONGEST_OUTPUT} bytes")
+                if len(output := output + data) > _MAX_OUTPUT:
+                    raise TreadleError(f"it printed more than {_MAX_OUTPUT} bytes")
             process.wait(deadline - time.monotonic())
         except subprocess.TimeoutExpired:
             raise too_slow from None

@@ -6,7 +6,7 @@ from typing import Any
 
 from twisted.internet.defer import Deferred
 
-from yarn_common.wire.methods import LONGEST_WAIT
+from yarn_common.wire.methods import MAX_WAIT
 from yarn_common.wire.treadle_pb2 import Empty
 
 _NOTHING = Empty()
@@ -19,7 +19,7 @@ class WaitingRoom:
         self._waiting: dict[Hashable, dict[Deferred[Empty], float]] = {}  # Each call with its slot.
         self._slots: dict[float, tuple[Any, dict[Deferred[Empty], Hashable]]] = {}  # By time: a timer and its calls.
 
-    def wait(self, topic: Hashable, longest: float = LONGEST_WAIT) -> Deferred[Empty]:
+    def wait(self, topic: Hashable, longest: float = MAX_WAIT) -> Deferred[Empty]:
         """Fires when `topic` is woken, or else in the last quarter of `longest`, so that calls do not bunch."""
         now, step = self._reactor.seconds(), longest / _SLOTS
         due = (now + longest * (1 - random.random() / 5)) // step * step

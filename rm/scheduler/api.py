@@ -15,7 +15,7 @@ from rm.scheduler.pending import ask_groups, holds, past_usage, requests
 from rm.scheduler.preemption import evictions, rebalance, reprieve, review
 from rm.scheduler.state import ledger
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import App, Entry, Node
+from rm.scheduler.state.entities import Allocation, App, Node
 from rm.scheduler.state.messages import AppSpec, NodeSpec, Outcome
 from rm.scheduler.structures.stopwatch import REFUSED
 from rm.scheduler.structures.vectors import LANE
@@ -93,7 +93,7 @@ class Scheduler:
         membership.set_unavailable(self._cluster, node, why)
 
     def remove_node(self, node: Node) -> None:
-        """Its entries must have been released."""
+        """Its allocations must have been released."""
         membership.remove(self._cluster, node)
 
     # Applications
@@ -132,7 +132,7 @@ class Scheduler:
         move_app.set_priority(self._up_to_date(now), app, priority)
 
     def remove_application(self, app: App) -> None:
-        """Its entries stay charged until each is released."""
+        """Its allocations stay charged until each is released."""
         cluster = self._cluster
         for request in requests.of(app):
             requests.withdraw(cluster, request)
@@ -170,31 +170,31 @@ class Scheduler:
         now: float,
         suspended: bool = False,
         partition: str | None = None,
-    ) -> Entry:
+    ) -> Allocation:
         """For a container that already runs. `partition` is its ask's, by default its node's."""
         return adopt.adopt(self._at(now), app, node, key, resources, rules, started, suspended, partition)
 
-    def hand_over(self, entry: Entry, app: App, now: float) -> Entry:
-        """Gives a container to a later attempt. The entry that is returned replaces the old one."""
-        return adopt.hand_over(self._at(now), entry, app)
+    def hand_over(self, allocation: Allocation, app: App, now: float) -> Allocation:
+        """Gives a container to a later attempt. The allocation that is returned replaces the old one."""
+        return adopt.hand_over(self._at(now), allocation, app)
 
-    def launched(self, entry: Entry) -> None:
+    def launched(self, allocation: Allocation) -> None:
         cluster = self._cluster
-        ledger.launch(entry)
-        review.launched(cluster, entry)
+        ledger.launch(allocation)
+        review.launched(cluster, allocation)
         if cluster.settings.maximum_unlaunched_per_node is not None:
-            grants.room_opened(cluster, entry.node)
+            grants.room_opened(cluster, allocation.node)
 
-    def leaving(self, entry: Entry) -> None:
+    def leaving(self, allocation: Allocation) -> None:
         """It is being stopped, for a reason that is not the scheduler's."""
-        evictions.leaving(self._cluster, entry)
+        evictions.leaving(self._cluster, allocation)
 
-    def suspended(self, entry: Entry, now: float) -> None:
-        evictions.suspended(self._at(now), entry)
+    def suspended(self, allocation: Allocation, now: float) -> None:
+        evictions.suspended(self._at(now), allocation)
 
-    def release(self, entry: Entry, now: float, *, ask_again: bool = False) -> None:
+    def release(self, allocation: Allocation, now: float, *, ask_again: bool = False) -> None:
         self._cluster.now = now
-        grants.release(self._cluster, entry, ask_again=ask_again)
+        grants.release(self._cluster, allocation, ask_again=ask_again)
 
     # Deciding
 
@@ -286,12 +286,12 @@ class Scheduler:
     def deadlock(self, now: float) -> Deadlock | None:
         return deadlock.find(self._up_to_date(now))
 
-    def stopping(self, now: float) -> list[tuple[Entry, float]]:
-        """The entries that are being stopped, each with the most time that it may still take."""
+    def stopping(self, now: float) -> list[tuple[Allocation, float]]:
+        """The allocations that are being stopped, each with the most time that it may still take."""
         cluster = self._at(now)
         return [
-            (entry, victim.gone_in if (victim := evictions.as_of_now(cluster, departure)) else 0.0)
-            for entry, departure in cluster.departing.items()
+            (allocation, victim.gone_in if (victim := evictions.as_of_now(cluster, departure)) else 0.0)
+            for allocation, departure in cluster.departing.items()
             if departure.has_begun and departure.action is not Action.SUSPEND
         ]
 
@@ -333,7 +333,7 @@ class Scheduler:
         return queue_reports.of_queues(self._up_to_date(self._cluster.now))
 
     def check(self) -> None:
-        """Raises AssertionError if any total or index differs from what the entries and requests give."""
+        """Raises AssertionError if any total or index differs from what the allocations and requests give."""
         cluster = self._up_to_date(self._cluster.now)
         ask_groups.catch_up(cluster)
         invariants.check(cluster)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from rm.scheduler.api import Scheduler
-from rm.scheduler.state.entities import Entry
-from rm.scheduler.state.messages import AppSpec, Decision, Granted, Notice, Stop, Suspend
+from rm.scheduler.state.entities import Allocation
+from rm.scheduler.state.messages import AppSpec, Decision, Grant, Notice, Stop, Suspend
 from rm.scheduler.structures.deadlines import Deadlines
 from yarn_common.base.units import Seconds
 from yarn_common.config.settings.model import Config
@@ -15,7 +15,7 @@ from yarn_common.model.preemption import Action, Victim
 from yarn_common.model.reports import JobPlan, Placement
 
 # It looks no further than the notice and grace of the preemptions that follow at once, and this many rounds.
-MOST_ROUNDS = 100
+MAX_ROUNDS = 100
 
 
 class _Rehearsal:
@@ -23,11 +23,11 @@ class _Rehearsal:
 
     def __init__(self, scheduler: Scheduler, now: float) -> None:
         self._scheduler, self.start, self.now = scheduler, now, now
-        self._ends: Deadlines[Entry] = Deadlines()
-        self.victims: dict[Entry, Victim] = {}
+        self._ends: Deadlines[Allocation] = Deadlines()
+        self.victims: dict[Allocation, Victim] = {}
         scheduler.use_early_updates()
-        for entry, gone_in in scheduler.stopping(now):
-            self._ends.set(entry, now + gone_in)
+        for allocation, gone_in in scheduler.stopping(now):
+            self._ends.set(allocation, now + gone_in)
 
     def settle(self) -> Iterator[Decision]:
         scheduler = self._scheduler
@@ -42,25 +42,25 @@ class _Rehearsal:
 
     def wait(self, seconds: float) -> None:
         self.now += seconds
-        for entry in self._ends.pop_due(self.now):
-            victim = self.victims.get(entry)
-            is_requeued = bool(victim and victim.action is Action.REQUEUE and entry.key != AM_KEY)
-            self._scheduler.release(entry, self.now, ask_again=is_requeued)
+        for allocation in self._ends.pop_due(self.now):
+            victim = self.victims.get(allocation)
+            is_requeued = bool(victim and victim.action is Action.REQUEUE and allocation.key != AM_KEY)
+            self._scheduler.release(allocation, self.now, ask_again=is_requeued)
 
     def _note(self, decision: Decision) -> None:
         if isinstance(decision, Notice | Suspend | Stop):
             if victim := decision.victim:
                 passed = self.now - self.start
                 stops_in, gone_in = Seconds(passed + victim.stops_in), Seconds(passed + victim.gone_in)
-                self.victims[decision.entry] = attrs.evolve(victim, stops_in=stops_in, gone_in=gone_in)
+                self.victims[decision.allocation] = attrs.evolve(victim, stops_in=stops_in, gone_in=gone_in)
             elif isinstance(decision, Notice):
-                self.victims.pop(decision.entry, None)
-        if isinstance(decision, Granted):
-            self._scheduler.launched(decision.entry)
+                self.victims.pop(decision.allocation, None)
+        if isinstance(decision, Grant):
+            self._scheduler.launched(decision.allocation)
         elif isinstance(decision, Suspend):
-            self._scheduler.suspended(decision.entry, self.now)
+            self._scheduler.suspended(decision.allocation, self.now)
         elif isinstance(decision, Stop):
-            self._ends.set(decision.entry, self.now + (decision.victim.gone_in if decision.victim else 0))
+            self._ends.set(decision.allocation, self.now + (decision.victim.gone_in if decision.victim else 0))
 
 
 def submission(copy: Scheduler, spec: AppSpec, rows: Sequence[Row], now: float) -> JobPlan:
@@ -70,12 +70,12 @@ def submission(copy: Scheduler, spec: AppSpec, rows: Sequence[Row], now: float) 
     if not spec.am:
         copy.set_asks(app, rows, now)
     placements = []
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         for decision in rehearsal.settle():
-            if isinstance(decision, Granted) and (entry := decision.entry).app is app:
-                name = ask_name(entry.key, entry.rules)
-                placements.append(Placement(name, entry.node.spec.name, Seconds(rehearsal.now - now)))
-                if entry.key == AM_KEY:
+            if isinstance(decision, Grant) and (allocation := decision.allocation).app is app:
+                name = ask_name(allocation.key, allocation.rules)
+                placements.append(Placement(name, allocation.node.spec.name, Seconds(rehearsal.now - now)))
+                if allocation.key == AM_KEY:
                     copy.set_asks(app, rows, rehearsal.now)
         pending = copy.why(app, rehearsal.now)
         times = [time for each in pending for victim in each.victims for time in (victim.stops_in, victim.gone_in)]

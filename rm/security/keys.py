@@ -14,17 +14,17 @@ import attrs
 from google.protobuf.message import DecodeError
 
 from rm.store.interface import StoreDamaged
-from rm.store.journal import Journal, Kind
+from rm.store.journal import Journal, RecordKind
 from yarn_common.config.settings.model import Config
 from yarn_common.model.records import Token
 from yarn_common.security.access import node_access
 from yarn_common.security.secret import ClusterSecret
-from yarn_common.security.tokens import ContainerClaim, MasterKey, verify_container_token
+from yarn_common.security.tokens import ContainerTokenFields, MasterKey, verify_container_token
 from yarn_common.wire import yarn_pb2 as pb
 
 log = logging.getLogger(__name__)
 
-LONGEST_LEAD = 900.0  # Nodes are given a key this long before it signs, or half of its lifetime if that is less.
+MAX_LEAD = 900.0  # Nodes are given a key this long before it signs, or half of its lifetime if that is less.
 _IDS = 2**31
 _SEED_SIZE = 32
 
@@ -38,7 +38,7 @@ class StoredSeed:
     secret_id: int | None = None
 
 
-SEED = Kind("keys", StoredSeed)
+SEED = RecordKind("keys", StoredSeed)
 
 
 class NodeKeys(NamedTuple):
@@ -53,7 +53,7 @@ class KeyRing:
         self._seed = _load_seed(journal, self.secret)
         self._wall_time = wall_time
         self._lifetime = config.security.key_lifetime
-        self._lead = min(LONGEST_LEAD, self._lifetime / 2)
+        self._lead = min(MAX_LEAD, self._lifetime / 2)
         # A node takes a key with a known id for one that it has, so another seed must give other ids.
         self._first_id = int.from_bytes(hmac.digest(self._seed, b"ids", "sha256")[:4])
         self._recent: dict[int, NodeKeys] = {}
@@ -86,7 +86,7 @@ class KeyRing:
             keys = self._recent[period] = NodeKeys(self._derive("container", key_id), self._derive("node", key_id))
         return keys
 
-    def verify_container(self, token: Token) -> ContainerClaim:
+    def verify_container(self, token: Token) -> ContainerTokenFields:
         """Under a key of any age, since a container may run for longer than one is used."""
         try:
             key_id = pb.ContainerTokenIdentifier.FromString(token.identifier).master_key_id

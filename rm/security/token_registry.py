@@ -3,15 +3,15 @@
 import secrets
 from collections.abc import Callable
 
-from rm.model.bounds import LONGEST_NAME, check_length, check_name
-from rm.store.journal import Journal, Kind
+from rm.model.bounds import MAX_NAME, check_length, check_name
+from rm.store.journal import Journal, RecordKind
 from yarn_common.base.units import format_duration
 from yarn_common.errors import InvalidInput
 from yarn_common.model.issued_tokens import IssuedToken, Revocation, TokenRequest
 
-TOKENS = Kind("tokens", IssuedToken)
-MOST_TOKENS = 20_000
-LONGEST_LIFETIME = 3650 * 86400
+TOKENS = RecordKind("tokens", IssuedToken)
+MAX_TOKENS = 20_000
+MAX_LIFETIME = 3650 * 86400
 
 
 class Registry:
@@ -24,12 +24,12 @@ class Registry:
         check_name("The user", request.user)
         if request.user != request.user.strip() or request.user == "*" or "," in request.user:
             raise InvalidInput(f"No ACL could name the user {request.user!r}. Give one name.")
-        if not check_length("The note", request.note, LONGEST_NAME).isprintable():
+        if not check_length("The note", request.note, MAX_NAME).isprintable():
             raise InvalidInput("The note must be one line of printable characters.")
-        if not 0 < request.lifetime <= LONGEST_LIFETIME:
-            raise InvalidInput(f"A token must last for more than 0s and at most {format_duration(LONGEST_LIFETIME)}.")
-        if len(self.by_id) >= MOST_TOKENS and len(self.current()) >= MOST_TOKENS:
-            raise InvalidInput(f"There are {MOST_TOKENS} tokens, which is the most. Revoke some.")
+        if not 0 < request.lifetime <= MAX_LIFETIME:
+            raise InvalidInput(f"A token must last for more than 0s and at most {format_duration(MAX_LIFETIME)}.")
+        if len(self.by_id) >= MAX_TOKENS and len(self.current()) >= MAX_TOKENS:
+            raise InvalidInput(f"There are {MAX_TOKENS} tokens, which is the most. Revoke some.")
         now = self._wall_time()
         token = IssuedToken(
             id=secrets.token_hex(8),

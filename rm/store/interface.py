@@ -6,8 +6,8 @@ from typing import Protocol
 from yarn_common.errors import InvalidInput, TreadleError
 
 # ZooKeeper takes 1 MiB in one request.
-LARGEST_WRITE = 900_000  # In bytes, of all its keys and values.
-MOST_IN_ONE_WRITE = 250
+MAX_WRITE = 900_000  # In bytes, of all its keys and values.
+MAX_IN_ONE_WRITE = 250
 
 Batch = Mapping[str, bytes | None]  # None deletes the key, if it is there.
 

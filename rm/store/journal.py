@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 import attrs
 
-from rm.store.interface import LARGEST_WRITE, MOST_IN_ONE_WRITE, Batch, StoreDamaged, StoreError, StoreTooNew
+from rm.store.interface import MAX_IN_ONE_WRITE, MAX_WRITE, Batch, StoreDamaged, StoreError, StoreTooNew
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
 
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 @attrs.frozen
-class Kind(Generic[T]):
+class RecordKind(Generic[T]):
     """A kind of record. Its version goes up whenever a field or a default changes, in its class or in one within."""
 
     name: str
@@ -58,7 +58,7 @@ class _Waiter:
 
 @attrs.define
 class _Changes:
-    records: dict[str, tuple[Kind[Any], Any] | None] = attrs.field(factory=dict)
+    records: dict[str, tuple[RecordKind[Any], Any] | None] = attrs.field(factory=dict)
     waiters: list[_Waiter] = attrs.field(factory=list)
 
 
@@ -77,7 +77,7 @@ class Journal:
         self._writing: _Changes | None = None
         self.trouble: StoreError | None = None  # From when a write fails until one succeeds.
 
-    def load(self, kind: Kind[T]) -> dict[str, T]:
+    def load(self, kind: RecordKind[T]) -> dict[str, T]:
         """By name. Each kind can be loaded once."""
         found = self._loaded.pop(kind.name, {})
         return {unquote(key.partition("/")[2]): kind.decode(key, value) for key, value in sorted(found.items())}
@@ -90,12 +90,12 @@ class Journal:
                 "Nothing was changed. Run the release that wrote it."
             )
 
-    def put(self, kind: Kind[T], name: str, record: T | Callable[[], T]) -> None:
+    def put(self, kind: RecordKind[T], name: str, record: T | Callable[[], T]) -> None:
         """A function is called only when the record is about to be written, so many changes cost one encoding."""
         if self._keeps:
             self._open.records[kind.key(name)] = kind, record
 
-    def delete(self, kind: Kind[Any], name: str) -> None:
+    def delete(self, kind: RecordKind[Any], name: str) -> None:
         if self._keeps:
             self._open.records[kind.key(name)] = None
 
@@ -103,7 +103,7 @@ class Journal:
     def is_durable(self) -> bool:
         return not (self._open.records or self._writing)
 
-    def is_pending(self, kind: Kind[Any], name: str) -> bool:
+    def is_pending(self, kind: RecordKind[Any], name: str) -> bool:
         key = kind.key(name)
         return key in self._open.records or bool(self._writing and key in self._writing.records)
 
@@ -148,7 +148,7 @@ class Journal:
                 _contained(waiter.on_failure, error)
 
 
-def _batches(records: Mapping[str, tuple[Kind[Any], Any] | None]) -> Iterator[Batch]:
+def _batches(records: Mapping[str, tuple[RecordKind[Any], Any] | None]) -> Iterator[Batch]:
     batch: dict[str, bytes | None] = {}
     size = 0
     for key, change in records.items():
@@ -157,10 +157,10 @@ def _batches(records: Mapping[str, tuple[Kind[Any], Any] | None]) -> Iterator[Ba
             kind, record = change
             record = record() if callable(record) else record
             value = kind.encode(record)
-            if kind.abridge and len(key) + len(value) > LARGEST_WRITE:
+            if kind.abridge and len(key) + len(value) > MAX_WRITE:
                 value = kind.encode(kind.abridge(record))
         length = len(key) + len(value or b"")
-        if batch and (size + length > LARGEST_WRITE or len(batch) == MOST_IN_ONE_WRITE):
+        if batch and (size + length > MAX_WRITE or len(batch) == MAX_IN_ONE_WRITE):
             yield batch
             batch, size = {}, 0
         batch[key] = value

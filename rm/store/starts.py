@@ -2,7 +2,7 @@
 
 import attrs
 
-from rm.store.journal import Journal, Kind
+from rm.store.journal import Journal, RecordKind
 
 
 @attrs.frozen
@@ -11,7 +11,7 @@ class Start:
     epoch: int  # In container ids.
 
 
-STARTS = Kind("starts", Start)
+STARTS = RecordKind("starts", Start)
 
 
 def next_start(journal: Journal, wall_time: float) -> Start:

@@ -17,7 +17,7 @@ RETRY_INTERVAL = 1.0
 FAREWELL_TIME = 5.0  # For the last changes to be written.
 
 
-class Writer:
+class StoreWriter:
     def __init__(
         self,
         reactor: Any,

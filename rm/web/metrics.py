@@ -22,9 +22,9 @@ from yarn_common.http.probes import probes
 from yarn_common.http.responses import as_json
 from yarn_common.model.preemption import Action, Rule
 from yarn_common.model.records import AppState, NodeState
-from yarn_common.telemetry.metrics import VITALS, Page, amounts, labels
+from yarn_common.telemetry.metrics import VITALS, MetricsPage, amounts, labels
 
-MOST_QUEUES = 500  # Parents go first, so those that are left out still count in a sum.
+MAX_QUEUES = 500  # Parents go first, so those that are left out still count in a sum.
 _LEVELS = [(level, level.name.lower()) for level in Level]
 
 
@@ -80,7 +80,7 @@ async def _targets(request: Any, manager: Manager, walks: Walks) -> bytes:
     return as_json(request, await walks.json_list(nodes, target))
 
 
-def _cluster(page: Page, manager: Manager) -> None:
+def _cluster(page: MetricsPage, manager: Manager) -> None:
     context, nodes, applications = manager.context, manager.nodes, manager.applications
     figures, recorder = context.observer.figures, context.observer.recorder
     states = Counter(map(attrgetter("state"), itertools.chain(nodes.by_name.values(), nodes.gone.values())))
@@ -90,7 +90,7 @@ def _cluster(page: Page, manager: Manager) -> None:
         [(labels(state=state.lower()), states[state]) for state in NodeState if state is not NodeState.NEW],
     )
     page.gauge("treadle_capacity", "What the nodes offer.", amounts(manager.scheduler.capacity()))
-    page.gauge("treadle_containers", "Granted and not yet ended.", len(applications.containers.by_entry))
+    page.gauge("treadle_containers", "Granted and not yet ended.", len(applications.containers.by_allocation))
     page.counter("treadle_containers_ended_total", "Containers that have ended.", figures.exits.samples())
     page.counter("treadle_applications_submitted_total", "Accepted or not.", figures.submitted)
     page.counter(
@@ -102,7 +102,7 @@ def _cluster(page: Page, manager: Manager) -> None:
     page.gauge(
         "treadle_deadlock",
         "1 while everything that runs is waiting for room that only it can free.",
-        manager.scheduler.deadlock(context.shell.now()) is not None,
+        manager.scheduler.deadlock(context.environment.now()) is not None,
     )
     page.gauge("treadle_store_failing", "1 while the store refuses writes.", context.journal.trouble is not None)
     page.gauge(
@@ -112,10 +112,10 @@ def _cluster(page: Page, manager: Manager) -> None:
     )
 
 
-def _queues(page: Page, manager: Manager) -> None:
-    observer, now = manager.context.observer, manager.context.shell.now()
+def _queues(page: MetricsPage, manager: Manager) -> None:
+    observer, now = manager.context.observer, manager.context.environment.now()
     busy = observer.loads()
-    queues = sorted(manager.scheduler.entitlements(), key=lambda queue: queue[0].count("."))[:MOST_QUEUES]
+    queues = sorted(manager.scheduler.entitlements(), key=lambda queue: queue[0].count("."))[:MAX_QUEUES]
     own = {path: labels(queue=path) for path, _, _ in queues}
     loads = {path: busy.get(path) or [0] * len(COLUMNS) for path in own}
     named: dict[str, Counter[str]] = {path: Counter() for path in own}
@@ -175,7 +175,7 @@ def _queues(page: Page, manager: Manager) -> None:
     )
 
 
-def _waits(page: Page, manager: Manager) -> None:
+def _waits(page: MetricsPage, manager: Manager) -> None:
     streams = manager.context.observer.figures.streams.values()
     page.histograms(
         "treadle_ask_latency_seconds",
@@ -199,7 +199,7 @@ def _waits(page: Page, manager: Manager) -> None:
     )
 
 
-def _preemptions(page: Page, manager: Manager) -> None:
+def _preemptions(page: MetricsPage, manager: Manager) -> None:
     streams, counts = manager.context.observer.figures.streams.values(), manager.preemptions.counts
     actions = (Action.KILL, Action.REQUEUE, Action.SUSPEND)
     page.counter(

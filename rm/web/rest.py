@@ -184,7 +184,7 @@ class Rest:
         total, calculator = manager.scheduler.capacity(), manager.config.scheduler.resource_calculator
 
         def shape(application: Application) -> Json:
-            report, now = manager.changes.report_for(application, user), manager.context.shell.wall_time()
+            report, now = manager.changes.report_for(application, user), manager.context.environment.wall_time()
             return hadoop_json.application(report, guarantees.get(report.queue, Resources()), total, calculator, now)
 
         return shape
@@ -209,7 +209,7 @@ class Rest:
         return {"appAttempts": listed("appAttempt", map(hadoop_json.attempt, found))}
 
     async def containers(self, request: Any, app_id: str, attempt_id: str) -> Json | bytes:
-        application, now = self._viewed(request, app_id), self._manager.context.shell.wall_time()
+        application, now = self._viewed(request, app_id), self._manager.context.environment.wall_time()
         found = client_lookups.live_containers(application, client_lookups.find_attempt(application, attempt_id).id)
         return await self._list(
             request, None, "container", found, lambda each: hadoop_json.container(reporting.container_report(each), now)
@@ -221,7 +221,7 @@ class Rest:
         report = client_lookups.find_container(application, ContainerId.parse(container_id))
         if report.id.attempt != attempt:
             raise handlers.NotFound(f"{container_id} belongs to {report.id.attempt}.")
-        return hadoop_json.container(report, self._manager.context.shell.wall_time())
+        return hadoop_json.container(report, self._manager.context.environment.wall_time())
 
     # Changing them
 

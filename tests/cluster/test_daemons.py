@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.cluster.support import ROOT, eventually, is_alive, pids_in, until_exists
-from treadle.local.ports import Ports
+from treadle.local.ports import LoopbackPorts
 
 NODES = ["n1", "n2", "n3"]
 
@@ -33,7 +33,7 @@ def copy_xml(folder, address, web):
 @pytest.fixture(params=[copy_yaml, copy_xml], ids=["yaml", "xml"])
 def daemons(request, shell, tmp_path):
     """The samples' folders are under the home folder, which is the shell's own."""
-    ports = Ports()
+    ports = LoopbackPorts()
     shell.env |= request.param(tmp_path, ports.take(), ports.take())
     flags = {name: ["nm", "--name", name, "--rack", f"/{name}-rack", "--label", f"id={name}"] for name in NODES}
     flags["n3"] += ["--taint", "old:PreferNoSchedule", "--partition", ""]

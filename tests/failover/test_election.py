@@ -11,7 +11,7 @@ import pytest
 
 from rm.ha.election import Election, Withdrawn
 from rm.ha.zookeeper_store import ZooKeeperStore
-from rm.store.interface import LARGEST_WRITE, MOST_IN_ONE_WRITE, StoreFenced, StoreTooNew
+from rm.store.interface import MAX_IN_ONE_WRITE, MAX_WRITE, StoreFenced, StoreTooNew
 from tests.cluster.support import eventually
 from tests.failover.pair import free_addresses, running_zookeeper
 from yarn_common.base.ids import Address
@@ -115,7 +115,7 @@ def test_the_successor_loads_what_each_term_wrote(zookeeper, join):
 def test_the_largest_write_fits_in_one_request(zookeeper, join):
     settings = {"cluster_id": "c" * 100, "zk_address": (f"{zookeeper}/under/here",), "zk_auth": "digest:a:b"}
     term = join("rm1", zookeeper, **settings).campaign()
-    batch = {f"k/{index:08}": bytes(LARGEST_WRITE // MOST_IN_ONE_WRITE - 10) for index in range(MOST_IN_ONE_WRITE)}
+    batch = {f"k/{index:08}": bytes(MAX_WRITE // MAX_IN_ONE_WRITE - 10) for index in range(MAX_IN_ONE_WRITE)}
     store_of(term)[0].write(batch)
     assert store_of(term)[1] == batch
     assert term.election.client.exists("/under/here/treadle/" + "c" * 100)

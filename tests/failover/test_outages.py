@@ -7,9 +7,9 @@ import pytest
 import pytest_twisted
 from twisted.internet import reactor
 
-from am_client.transport.rm_client import Cluster, NewApplication
+from am_client.transport.rm_client import NewApplication, RmClient
 from nm.localization import fetch
-from nm.localization.bounded_writer import Abandoned, Writer
+from nm.localization.bounded_writer import Abandoned, BoundedWriter
 from rm.daemon import ResourceManager
 from rm.store.interface import StoreTooNew
 from tests.rm.site import ADDRESSES, ANY_PORT, Site
@@ -100,11 +100,11 @@ def test_a_download_waits_for_the_rm_for_as_long_as_it_is_wanted(tmp_path, monke
     file = LocalFile(f"treadle:///{hashlib.sha256(b'x').hexdigest()}/f")
     source = fetch.Source(file, "ann", Token(b"", b"", ""), Leader(ANY_PORT), None)
     if is_wanted:
-        fetch.fetch(source, str(tmp_path), Writer(0o500, abandoned, 1))
+        fetch.fetch(source, str(tmp_path), BoundedWriter(0o500, abandoned, 1))
         assert (tmp_path / "f").read_bytes() == b"x"
     else:
         with pytest.raises(Abandoned):
-            fetch.fetch(source, str(tmp_path), Writer(0o500, abandoned, 1))
+            fetch.fetch(source, str(tmp_path), BoundedWriter(0o500, abandoned, 1))
         assert len(tries) == 1
 
 
@@ -116,4 +116,4 @@ def test_a_submission_that_is_not_answered_names_the_application_that_may_run(mo
     monkeypatch.setattr("am_client.transport.rm_client.QUICK_TIMEOUT", 0)
     new = NewApplication(ApplicationId(1, 1), True)
     with pytest.raises(Unreachable, match=f"may have accepted {new.id}"):
-        Cluster(Leader(ANY_PORT), Leader(ANY_PORT), Access()).submit(new, name="", queue=None, options=SubmitOptions())
+        RmClient(Leader(ANY_PORT), Leader(ANY_PORT), Access()).submit(new, name="", queue=None, options=SubmitOptions())

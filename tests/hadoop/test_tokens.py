@@ -31,7 +31,7 @@ def test_hadoops_secret_managers_accept_our_tokens(jvm, form, tmp_path):
     write_hadoop_folder(Config(), tmp_path, {"hadoop.security.secret-manager.key-length": str(8 * len(key.secret))})
     (tmp_path / "yarn-site.xml").replace(tmp_path / "core-site.xml")
     attempt = AttemptId(ApplicationId(1700000000000, 12), 2)
-    claim = tokens.ContainerClaim(
+    claim = tokens.ContainerTokenFields(
         id=ContainerId(attempt, 17 << EPOCH_SHIFT | 5),
         node=NODE,
         user="zoë",

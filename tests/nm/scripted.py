@@ -71,7 +71,7 @@ class ScriptedRM:
         return am
 
     def grant(self, number=1, **changes):
-        claim = tokens.ContainerClaim(
+        claim = tokens.ContainerTokenFields(
             id=ContainerId(ATTEMPT, number),
             node=self.node,
             user="me",

@@ -84,7 +84,7 @@ async def test_an_attached_application_is_killed_when_its_connection_goes(site, 
 @test
 async def test_an_am_that_cannot_be_launched_fails_with_the_cause(site, monkeypatch):
     monkeypatch.setattr("rm.daemon.LAUNCH_PATIENCE", 0.1)
-    monkeypatch.setattr("rm.daemon.LONGEST_LAUNCH", 0.1)
+    monkeypatch.setattr("rm.daemon.MAX_LAUNCH", 0.1)
     await site.start()
     listener, address = mute_listener()
     listener.close()
@@ -294,15 +294,15 @@ def test_settings_that_would_lose_every_node_are_refused():
 PROGRAM = f"""
 import sys
 from rm.daemon import ResourceManager
-from yarn_common import daemon
-from yarn_common.config.model import Config, ResourceManagerConfig
-from yarn_common.ids import Address
+from yarn_common.process import run
+from yarn_common.config.settings.model import Config, ResourceManagerConfig
+from yarn_common.base.ids import Address
 
 settings = ResourceManagerConfig(
     state_dir=sys.argv[1], node_expiry=2, **dict.fromkeys({ADDRESSES}, Address("127.0.0.1", 0))
 )
 made = []
-daemon.run(
+run.run(
     lambda reactor: made.append(ResourceManager(reactor, Config(resourcemanager=settings))) or made[0],
     lambda: print(made[0].address, "klein" in sys.modules, flush=True),
 )

@@ -40,7 +40,7 @@ class World:
     def config(self, site):
         return attrs.evolve(from_data(site), resourcemanager=self.settings)
 
-    # The shell
+    # The environment
 
     def now(self):
         return self.time
@@ -241,7 +241,7 @@ def container_reports(application):
 def assert_nothing_is_held(world):
     """For when every application has ended and the nodes have caught up."""
     manager = world.manager
-    assert not world.applications.live_attempts and not world.applications.containers.by_entry
+    assert not world.applications.live_attempts and not world.applications.containers.by_allocation
     for application in world.applications.by_id.values():
         assert application.state.is_final and not application.containers
         assert application.id in world.ended

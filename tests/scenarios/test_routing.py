@@ -27,7 +27,7 @@ def started(*submissions):
 
 def test_rules_choose_the_queue_and_one_that_was_made_goes_when_idle():
     simulation = started(Submit(app="a", user="etl"), Submit(app="b", user="dana"))
-    assert [entry.app.queue_path for entry in simulation.running] == ["root.prod", "root.users.dana"]
+    assert [allocation.app.queue_path for allocation in simulation.running] == ["root.prod", "root.users.dana"]
     simulation.finish(Finish(app="b"))
     simulation.wait(301)
     assert [queue.path for queue in simulation.scheduler.queue_reports()] == ["root", "root.prod", "root.users"]

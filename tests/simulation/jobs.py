@@ -4,7 +4,7 @@ import contextlib
 
 import attrs
 
-from am_client.am.ask_table import AskTable, Reply
+from am_client.am.ask_table import AllocateReply, AskTable
 from am_client.events import AskRefused, Exited, ExitReason, GangGranted, Granted, Inherited
 from rm.lifecycle.peers.am_tracker import AllocateCall
 from rm.model.state import Submission
@@ -164,7 +164,7 @@ class Master(Caller):
             self.table.forgotten()
         if not self._is_error(result):
             news = {name: getattr(result, name) for name in ("granted", "inherited", "exits", "preemptions")}
-            self.table.answered(Reply(response_id=result.response_id, **news))
+            self.table.answered(AllocateReply(response_id=result.response_id, **news))
             self._take_events()
 
     def _take_events(self):

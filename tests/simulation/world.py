@@ -160,7 +160,7 @@ class Simulation:
             if not joined or joined != node.joined:
                 node.disturbed, node.joined = self.step, joined
         live = set()
-        for container in manager.applications.containers.by_entry.values():
+        for container in manager.applications.containers.by_allocation.values():
             live.add(container.id)
             if container.id not in self._live:
                 self._check_new(container)
@@ -284,7 +284,7 @@ class Simulation:
         manager = self.manager
         is_busy = any(node.running or node.exits or not node.rm_id for node in self.nodes.values())
         awaited = [client for client in self.clients if not (client.is_acknowledged or client.is_refused)]
-        if is_busy or awaited or manager.applications.live_attempts or manager.applications.containers.by_entry:
+        if is_busy or awaited or manager.applications.live_attempts or manager.applications.containers.by_allocation:
             return False
         return manager.context.journal.is_durable and not any(master.is_alive for master in self.masters)
 
@@ -295,8 +295,8 @@ class Simulation:
         return self.nodes[name].disturbed >= step
 
     def _check_new(self, container):
-        entry, context = container.entry, self.manager.context
-        facts = entry.key, entry.resources, entry.rules
+        allocation, context = container.allocation, self.manager.context
+        facts = allocation.key, allocation.resources, allocation.rules
         if container.id.epoch == context.epoch:
             assert container.id not in self.grants, "An id is issued twice."
             assert not context.absent_nodes or self.now() >= context.config.scheduling_wait, "It did not wait."
@@ -327,11 +327,11 @@ class Simulation:
         for key, name in self.labels.items():
             assert key in manager.nodes.overrides_of(name).labels, "An operator's change is lost."
         for tracked in manager.nodes.by_name.values():
-            charged = sum(container.entry.resources.memory_mib for container in tracked.containers.values())
+            charged = sum(container.allocation.resources.memory_mib for container in tracked.containers.values())
             assert manager.scheduler.used(tracked.scheduled).memory_mib == charged
             for container in tracked.containers.values():
                 assert container.attempt.application.containers[container.id] is container
-                assert container.entry.app is container.attempt.scheduled
+                assert container.allocation.app is container.attempt.scheduled
                 self.seen["inherited"] += container.id.attempt != container.attempt.id
                 is_spared = container is container.attempt.master
                 assert container.state is ContainerState.LEAVING or is_spared or not container.attempt.is_over

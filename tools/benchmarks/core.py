@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from rm.scheduler.api import Scheduler
-from rm.scheduler.state.entities import App, Entry, Node
-from rm.scheduler.state.messages import AppSpec, Granted, NodeSpec, Outcome, Stop
+from rm.scheduler.state.entities import Allocation, App, Node
+from rm.scheduler.state.messages import AppSpec, Grant, NodeSpec, Outcome, Stop
 from tools.benchmarks.sizes import Sizes
 from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
@@ -41,7 +41,7 @@ class Bench:
         self.scheduler = Scheduler(from_data(settings))
         self.queues = itertools.cycle(f"q{index}" for index in range(queues))
         self.now = 0.0
-        self.running: deque[Entry] = deque()
+        self.running: deque[Allocation] = deque()
         self.granted = 0
         self.nodes: list[Node] = [
             self.scheduler.add_node(
@@ -63,8 +63,8 @@ class Bench:
     def deliver(self, outcome: Outcome) -> None:
         while True:
             for decision in outcome.decisions:
-                assert isinstance(decision, Granted)
-                self.running.append(decision.entry)
+                assert isinstance(decision, Grant)
+                self.running.append(decision.allocation)
                 self.granted += 1
             if not outcome.early_update:
                 return
@@ -75,10 +75,10 @@ class Bench:
 
     def finish_oldest(self) -> None:
         """A container ends, and its node heartbeats at once."""
-        entry = self.running.popleft()
+        allocation = self.running.popleft()
         self.now += 0.001
-        self.scheduler.release(entry, self.now)
-        self.deliver(self.scheduler.update_node(entry.node, self.now))
+        self.scheduler.release(allocation, self.now)
+        self.deliver(self.scheduler.update_node(allocation.node, self.now))
 
     def seconds_per_grant(self, work: Callable[[], object], expected: int) -> float:
         before = self.granted
@@ -149,7 +149,7 @@ def preemption_decisions(nodes: int, waiting: int, asks: list[Ask], repeats: int
         assert len(outcome.decisions) == ask.count * ask.resources.vcores
         for decision in outcome.decisions:
             assert isinstance(decision, Stop)
-            bench.scheduler.release(decision.entry, bench.now)
+            bench.scheduler.release(decision.allocation, bench.now)
         bench.settle()
         return spent
 

@@ -13,7 +13,7 @@ from yarn_common.base.ids import EPOCH_SHIFT, ApplicationId
 from yarn_common.errors import TreadleError
 from yarn_common.model.records import AppState
 
-MOST_UNFINISHED = 40
+MAX_UNFINISHED = 40
 TASKS = 2
 # Shipped with the job, and different for each, so that it has to survive with the RM's state.
 _SCRIPT = """\
@@ -75,7 +75,7 @@ class Jobs:
                     room -= 1
                     continue
                 with contextlib.suppress(TreadleError):
-                    room = max(0, MOST_UNFINISHED - len(client.applications([AppState.ACCEPTED, AppState.RUNNING])))
+                    room = max(0, MAX_UNFINISHED - len(client.applications([AppState.ACCEPTED, AppState.RUNNING])))
 
     def _submit(self, client: Client) -> None:
         number = len(self.acknowledged) + self.in_doubt

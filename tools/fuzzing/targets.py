@@ -6,8 +6,8 @@ from collections.abc import Callable
 from yarn_common.base import labels
 from yarn_common.errors import InvalidInput, RemoteError
 from yarn_common.model.records import Token
-from yarn_common.rpc.client_protocol import ClientSide
-from yarn_common.rpc.server_protocol import Gate, Incoming, ServerSide
+from yarn_common.rpc.client_protocol import ClientProtocol
+from yarn_common.rpc.server_protocol import Gate, Incoming, ServerProtocol
 from yarn_common.security import credentials, sasl_digest, secret
 from yarn_common.security.credentials import Credentials
 from yarn_common.security.tokens import Caller, MasterKey, Role
@@ -19,11 +19,11 @@ _GUESSED = Token(b"ann", b"a guess", "kind")
 _METHODS = {(m.protocol, m.name): m for m in vars(methods).values() if isinstance(m, methods.Method)}
 
 
-def _server(allow_simple: bool) -> ServerSide:
-    return ServerSide(Gate(lambda _: (Caller("ann"), _KNOWN.password), allow_simple, 2**20, None, methods.ADMIN))
+def _server(allow_simple: bool) -> ServerProtocol:
+    return ServerProtocol(Gate(lambda _: (Caller("ann"), _KNOWN.password), allow_simple, 2**20, None, methods.ADMIN))
 
 
-def _serve(side: ServerSide, pieces: list[bytes]) -> list[object]:
+def _serve(side: ServerProtocol, pieces: list[bytes]) -> list[object]:
     heard: list[object] = []
     try:
         for piece in pieces:
@@ -43,14 +43,14 @@ def frame(data: bytes) -> None:
     """Either end reads any stream or refuses it, and where the stream is cut makes no difference."""
     cut = data[-1] % len(data) if data else 0
     assert _serve(_server(True), [data]) == _serve(_server(True), [data[:cut], data[cut:]])
-    client = ClientSide(methods.CLIENT, "ann")
+    client = ClientProtocol(methods.CLIENT, "ann")
     client.open()
     with contextlib.suppress(RemoteError):
         list(client.receive(data))
 
 
 def _frame_seeds() -> list[bytes]:
-    client = ClientSide(methods.CLIENT, "ann")
+    client = ClientProtocol(methods.CLIENT, "ann")
     opening = client.open()
     submission = pb.ApplicationSubmissionContext(application_name="name", application_tags=["tag"])
     submit = client.call(methods.SUBMIT, pb.SubmitApplicationRequest(application_submission_context=submission))[1]
@@ -62,8 +62,8 @@ def _frame_seeds() -> list[bytes]:
 def sasl(data: bytes) -> None:
     """Without the password, nothing gets in. The input is tried at each depth of the exchange."""
     header = ipc_pb2.RpcRequestHeader(call_id=framing.SASL_CALL, client_id=b"").SerializeToString()
-    opening = ClientSide(methods.CLIENT, _GUESSED).open()
-    context = ClientSide(methods.CLIENT, "ann").open()[framing.PREAMBLE_LENGTH :]
+    opening = ClientProtocol(methods.CLIENT, _GUESSED).open()
+    context = ClientProtocol(methods.CLIENT, "ann").open()[framing.PREAMBLE_LENGTH :]
     for stream in (data, framing.frame(header, data)):
         side = _server(False)
         _serve(side, [opening, stream, context])
@@ -73,7 +73,7 @@ def sasl(data: bytes) -> None:
         raise AssertionError("A response was accepted without the password.")
     with contextlib.suppress(RemoteError):
         sasl_digest.respond(data, _KNOWN, "/default")
-    client = ClientSide(methods.CLIENT, _KNOWN)
+    client = ClientProtocol(methods.CLIENT, _KNOWN)
     success = ipc_pb2.RpcResponseHeader(call_id=0, status=ipc_pb2.RpcResponseHeader.SUCCESS).SerializeToString()
     with contextlib.suppress(RemoteError):
         list(client.receive(framing.frame(success, data)))

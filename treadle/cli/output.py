@@ -7,7 +7,7 @@ from am_client import LogChunk
 from treadle.cli.terminal import note, safe
 from yarn_common.base.ids import ContainerId
 
-_LONGEST_IN_MEMORY = 1024**2
+_MAX_IN_MEMORY = 1024**2
 
 
 def _destination(log: str) -> IO[bytes]:
@@ -39,13 +39,13 @@ class _Unfinished:
         import tempfile
 
         self.out, self.prefix = out, prefix
-        self.text = tempfile.SpooledTemporaryFile(_LONGEST_IN_MEMORY)  # noqa: SIM115
+        self.text = tempfile.SpooledTemporaryFile(_MAX_IN_MEMORY)  # noqa: SIM115
 
     def write_out(self) -> None:
         with self.text:
             self.text.seek(0)
             self.out.write(self.prefix)
-            while part := self.text.read(_LONGEST_IN_MEMORY):
+            while part := self.text.read(_MAX_IN_MEMORY):
                 self.out.write(part)
 
 

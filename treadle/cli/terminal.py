@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 # Control characters, line separators, and those that turn the direction of the text.
 _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _GAP = 2
-_LEAST_FREE_TEXT = 16
+_MIN_FREE_TEXT = 16
 
 
 class Column(NamedTuple):
@@ -98,7 +98,7 @@ def _padded(text: str, width: int) -> str:
 def _fit(columns: Sequence[Column], widths: list[int], room: int) -> dict[int, int]:
     """The width of each column that is kept, by its index."""
     kept = {
-        index: min(width, _LEAST_FREE_TEXT) if column.free_text else width
+        index: min(width, _MIN_FREE_TEXT) if column.free_text else width
         for index, (column, width) in enumerate(zip(columns, widths, strict=True))
     }
 

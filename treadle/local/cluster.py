@@ -155,7 +155,7 @@ class LocalCluster:
         folder = self._folder = Folder(path)
         lock = folder.claim()
         self._cleanup.callback(os.close, lock)
-        self._ports = ports.Ports()
+        self._ports = ports.LoopbackPorts()
         self._cleanup.callback(self._ports.close)
         secret = str(folder.secret) if self._authentication else None
         self.config = settings.for_cluster(self.config, folder.home(RM), self._ports.take(), self._ports.take(), secret)

@@ -8,7 +8,7 @@ from yarn_common.base.ids import Address
 LOOPBACK = "127.0.0.1"
 
 
-class Ports:
+class LoopbackPorts:
     """Keeps a socket bound, but not listening, on each address that it gives out.
 
     Linux then picks that port for no one else, yet lets a daemon that names it listen there. Where the

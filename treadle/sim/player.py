@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import attrs
 
 from treadle.sim.scenario import Scenario, Step, resolve_config
-from treadle.sim.simulation import Event, Simulation, entry_ask, reasons
+from treadle.sim.simulation import Event, Simulation, allocation_ask, reasons
 from yarn_common.base.units import format_duration
 from yarn_common.documents import codec
 from yarn_common.documents.codec import InvalidDocument
@@ -95,7 +95,13 @@ def as_data(played: Played) -> dict[str, Any]:
         "step": played.index,
         "time": simulation.now,
         "containers": [
-            {"id": name, "app": e.app.spec.name, "ask": entry_ask(e), "node": e.node.spec.name, "state": e.state.value}
+            {
+                "id": name,
+                "app": e.app.spec.name,
+                "ask": allocation_ask(e),
+                "node": e.node.spec.name,
+                "state": e.state.value,
+            }
             for e, name in simulation.running.items()
         ],
         "pending": [

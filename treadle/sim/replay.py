@@ -9,16 +9,16 @@ from typing import Any
 import attrs
 
 from rm.accounting.usage_ledger import Usage
-from rm.scheduler.state.entities import Entry
+from rm.scheduler.state.entities import Allocation
 from rm.scheduler.state.locality import Level
-from rm.scheduler.state.messages import AppSpec, Decision, Granted, PluginFailed, Rejected, Resume, Suspend
+from rm.scheduler.state.messages import AppSpec, Decision, Grant, PluginFailed, Rejected, Resume, Suspend
 from rm.store.journal import Journal
 from treadle.sim.heartbeats import Heartbeats
-from treadle.sim.results import JobResult, Recorder, Results
+from treadle.sim.results import ResultCollector, Results, TraceJobResult
 from treadle.sim.scenario import Submit
 from treadle.sim.simulation import Simulation
 from treadle.sim.tasks import Tasks
-from treadle.sim.workload import Job, Workload
+from treadle.sim.workload import TraceJob, Workload
 from yarn_common.base.resources import Resources
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.queues import Ordering
@@ -32,17 +32,17 @@ IDLE_DEADLINES = 1000  # With nothing running or to come, this many deadlines pa
 
 
 @attrs.define(eq=False)
-class _Run:
+class _JobRun:
     name: str
-    job: Job
-    result: JobResult
+    job: TraceJob
+    result: TraceJobResult
     stages: list[Tasks]
     attempt: int = 0
 
 
 @attrs.define(eq=False)
 class _Task:
-    run: _Run
+    run: _JobRun
     tasks: Tasks
     number: int
     left: float  # Its run time, or what remained of it when it last resumed.
@@ -57,14 +57,14 @@ class Replay(Simulation):
         misses = self._settings.node_locality_delay + self._settings.rack_locality_additional_delay
         misses = len(self.nodes) if self._settings.rack_locality_additional_delay < 0 else misses
         self._beats = Heartbeats(self.nodes.values(), config.resourcemanager.heartbeat_interval, misses + 2)
-        self._recorder = Recorder(workload)
-        self._runs: dict[str, _Run] = {}
-        self._tasks: dict[Entry, _Task] = {}
+        self._recorder = ResultCollector(workload)
+        self._runs: dict[str, _JobRun] = {}
+        self._tasks: dict[Allocation, _Task] = {}
         self._agenda: list[tuple[float, int, Callable[..., None], tuple[Any, ...]]] = []
         self._serials = itertools.count()
         self._choosy: dict[Tasks, None] = {}  # Stages whose asks only real heartbeats can bring to give in.
         self._ended_on: dict[str, None] = {}
-        self._to_restate: dict[Tasks, _Run] = {}
+        self._to_restate: dict[Tasks, _JobRun] = {}
         self._usage = Usage(Journal(), 0.0)
         self._is_by_usage = False
         self._half_life = config.monitoring.usage_half_life
@@ -112,9 +112,9 @@ class Replay(Simulation):
             self._usage.book(when, when, self.scheduler.capacity(), self._half_life)
             self.scheduler.set_past_usage(self._usage.shares, when)
 
-    def _charge(self, entry: Entry, size: Resources, step: int) -> None:
+    def _charge(self, allocation: Allocation, size: Resources, step: int) -> None:
         self._recorder.charge(size, step)
-        self._usage.account(entry.app.spec.user, "").hold(size, step, self.now)
+        self._usage.account(allocation.app.spec.user, "").hold(size, step, self.now)
 
     def _heartbeat(self, name: str) -> None:
         self.heartbeat(name)
@@ -128,7 +128,7 @@ class Replay(Simulation):
 
     # Jobs
 
-    def _arrive(self, name: str, job: Job) -> None:
+    def _arrive(self, name: str, job: TraceJob) -> None:
         result = self._recorder.arrived(job)
         try:
             spec = attrs.evolve(self._place(name, job), partition=job.partition)
@@ -138,12 +138,12 @@ class Replay(Simulation):
         result.queue = spec.queue
         self._is_by_usage |= self._router.queue(spec.queue).ordering_policy is Ordering.USAGE
         stages = [Tasks(stage, number, self.nodes) for number, stage in enumerate(job.stages)]
-        run = self._runs[name] = _Run(name, job, result, stages)
+        run = self._runs[name] = _JobRun(name, job, result, stages)
         self._start_attempt(spec)
         if name in self._runs and not job.am:
             self._begin(run)
 
-    def _place(self, name: str, job: Job) -> AppSpec:
+    def _place(self, name: str, job: TraceJob) -> AppSpec:
         """A job whose queue this configuration lacks goes where one that named none would."""
         submit = Submit(app=name, user=job.user, queue=job.queue, priority=job.priority, class_=job.class_, am=job.am)
         try:
@@ -153,7 +153,7 @@ class Replay(Simulation):
                 raise
         return self._route(attrs.evolve(submit, queue=""))
 
-    def _begin(self, run: _Run) -> None:
+    def _begin(self, run: _JobRun) -> None:
         """Its AM runs. A later attempt asks for what the earlier ones did not finish."""
         run.attempt += 1
         for tasks in run.stages:
@@ -167,7 +167,7 @@ class Replay(Simulation):
         if run.stages:
             self._go_on(run)
 
-    def _ask(self, run: _Run, attempt: int, *stages: Tasks) -> None:
+    def _ask(self, run: _JobRun, attempt: int, *stages: Tasks) -> None:
         if not (master := self._masters.get(run.name)) or attempt != run.attempt or not master.is_running:
             return
         for tasks in stages:
@@ -187,24 +187,24 @@ class Replay(Simulation):
         else:
             self._choosy.pop(tasks, None)
 
-    def _go_on(self, run: _Run) -> None:
+    def _go_on(self, run: _JobRun) -> None:
         if not (first := next((tasks for tasks in run.stages if tasks.unfinished), None)):
             self._finish(run, run.attempt)
         elif first.stage.after is None and not first.is_asked:
             self._ask(run, run.attempt, first)
 
-    def _finish(self, run: _Run, attempt: int) -> None:
+    def _finish(self, run: _JobRun, attempt: int) -> None:
         if (master := self._masters.get(run.name)) and attempt == run.attempt:
             self._close(run, "")
             self._end_attempt(master, None)
 
-    def _close(self, run: _Run, fate: str) -> None:
+    def _close(self, run: _JobRun, fate: str) -> None:
         if self._runs.pop(run.name, None):
             self._withdraw(run)
             self._lifetimes.cancel(run.name)
             run.result.fate, run.result.end = fate, self.now
 
-    def _withdraw(self, run: _Run) -> None:
+    def _withdraw(self, run: _JobRun) -> None:
         for tasks in run.stages:
             self._recorder.wanted(-len(tasks.waiting) * tasks.is_asked)
             tasks.is_asked = False
@@ -216,7 +216,7 @@ class Replay(Simulation):
             if kind == "rejected":
                 self._recorder.rejected(run.result, more["message"])
 
-    def _note_of(self, entry: Entry, kind: str, **more: Any) -> None:
+    def _note_of(self, allocation: Allocation, kind: str, **more: Any) -> None:
         pass
 
     # Containers
@@ -233,29 +233,29 @@ class Replay(Simulation):
         self._beats.changed()
         super()._carry_out(decision)
         match decision:
-            case Granted(entry, level):
-                self._charge(entry, entry.resources, 1)
-                run = self._runs[entry.app.spec.name]
-                if entry.key == AM_KEY:
+            case Grant(allocation, level):
+                self._charge(allocation, allocation.resources, 1)
+                run = self._runs[allocation.app.spec.name]
+                if allocation.key == AM_KEY:
                     self._begin(run)
                 else:
-                    self._start(run, entry, level)
-            case Suspend(entry) | Resume(entry):
+                    self._start(run, allocation, level)
+            case Suspend(allocation) | Resume(allocation):
                 step = 1 if isinstance(decision, Resume) else -1
-                self._charge(entry, attrs.evolve(entry.resources, memory_mib=0, named=()), step)
+                self._charge(allocation, attrs.evolve(allocation.resources, memory_mib=0, named=()), step)
                 self._recorder.suspensions += step < 0
-                self._beats.has_room(entry.node)
-                if (task := self._tasks.get(entry)) and step > 0:
-                    self._run_on(entry, task)
+                self._beats.has_room(allocation.node)
+                if (task := self._tasks.get(allocation)) and step > 0:
+                    self._run_on(allocation, task)
                 elif task:
                     task.left, task.end = task.end - self.now, math.inf
             case PluginFailed(plugin, error):
                 raise InvalidInput(f"The plugin {plugin} failed: {error!r}")
 
-    def _start(self, run: _Run, entry: Entry, level: Level | None) -> None:
-        tasks = run.stages[entry.key.request_id]
+    def _start(self, run: _JobRun, allocation: Allocation, level: Level | None) -> None:
+        tasks = run.stages[allocation.key.request_id]
         part = tasks.hosts / len(self.nodes)
-        number, reached = tasks.take(entry.node)
+        number, reached = tasks.take(allocation.node)
         self._recorder.started(run.result)
         self._recorder.wanted(-1)
         if reached is not None:
@@ -265,25 +265,25 @@ class Replay(Simulation):
         if (level := level if reached is None else reached) is not None:
             run.result.levels[level] += 1
             self._watch(tasks)
-        task = self._tasks[entry] = _Task(run, tasks, number, tasks.stage.run_times[number])
-        self._run_on(entry, task)
+        task = self._tasks[allocation] = _Task(run, tasks, number, tasks.stage.run_times[number])
+        self._run_on(allocation, task)
 
-    def _run_on(self, entry: Entry, task: _Task) -> None:
+    def _run_on(self, allocation: Allocation, task: _Task) -> None:
         task.end = self.now + task.left
-        self._at(task.end, self._task_ends, entry, task)
+        self._at(task.end, self._task_ends, allocation, task)
 
-    def _task_ends(self, entry: Entry, task: _Task) -> None:
-        if task.end <= self.now and entry in self._tasks:
-            self._end(entry, "finished")
+    def _task_ends(self, allocation: Allocation, task: _Task) -> None:
+        if task.end <= self.now and allocation in self._tasks:
+            self._end(allocation, "finished")
 
-    def _end(self, entry: Entry, kind: str | None, **details: str) -> None:
-        name, cause, task = entry.app.spec.name, self._causes.get(entry), self._tasks.pop(entry, None)
-        run, size = self._runs.get(name), entry.resources
-        self._charge(entry, attrs.evolve(size, vcores=0) if entry in entry.node.suspended else size, -1)
-        self._ended_on[entry.node.spec.name] = None
-        self._beats.has_room(entry.node)
+    def _end(self, allocation: Allocation, kind: str | None, **details: str) -> None:
+        name, cause, task = allocation.app.spec.name, self._causes.get(allocation), self._tasks.pop(allocation, None)
+        run, size = self._runs.get(name), allocation.resources
+        self._charge(allocation, attrs.evolve(size, vcores=0) if allocation in allocation.node.suspended else size, -1)
+        self._ended_on[allocation.node.spec.name] = None
+        self._beats.has_room(allocation.node)
         if kind != "finished" and (run or task):
-            ran = self.now - entry.start
+            ran = self.now - allocation.start
             if task:
                 ran = task.tasks.stage.run_times[task.number] - min(task.left, task.end - self.now)
             self._recorder.lost(ran * size.vcores, was_victim=cause is not None)
@@ -298,8 +298,8 @@ class Replay(Simulation):
                 self._watch(task.tasks)
                 self._to_restate[task.tasks] = run
         if kind == "evicted":
-            kind, self._causes[entry] = None, StopCause.REQUEUED
-        super()._end(entry, kind, **details)
+            kind, self._causes[allocation] = None, StopCause.REQUEUED
+        super()._end(allocation, kind, **details)
         if run and name not in self._runs and (master := self._masters.get(name)):
             self._end_attempt(master, None)
         elif run and task and kind:

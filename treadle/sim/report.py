@@ -15,7 +15,7 @@ from treadle.sim import comparison
 from treadle.sim.results import Results, Summary
 from yarn_common.base.units import format_duration
 
-MOST_QUEUES = 20  # In a plot. The table has them all.
+MAX_QUEUES = 20  # In a plot. The table has them all.
 _UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 # Users' names are text, not TeX; and the same results give the same page.
 _STYLE: Any = {
@@ -78,7 +78,7 @@ def _plots(replays: Replays) -> Iterator[tuple[str, Callable[[Axes], None]]]:
     summaries = {name: results.summary for name, results in replays.items()}
     queues = comparison.queues_of(list(summaries.values()))
     queues = sorted(queues, key=lambda q: -max(s.queues[q].jobs for s in summaries.values() if q in s.queues))
-    del queues[MOST_QUEUES:]
+    del queues[MAX_QUEUES:]
 
     def by_queue(field: str) -> Callable[[Summary], list[float]]:
         return lambda summary: [getattr(summary.queues.get(queue), field, 0) for queue in queues]

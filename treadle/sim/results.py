@@ -8,15 +8,15 @@ from collections.abc import Mapping, Sequence
 import attrs
 
 from rm.scheduler.state.locality import Level
-from treadle.sim.workload import Job, Workload
+from treadle.sim.workload import TraceJob, Workload
 from yarn_common.base.resources import Resources
 
-SHORTEST_COUNTED = 10.0  # Seconds. A shorter job's slowdown is reckoned as if it were this long.
-MOST_POINTS = 400
+MIN_COUNTED = 10.0  # Seconds. A shorter job's slowdown is reckoned as if it were this long.
+MAX_POINTS = 400
 
 
 @attrs.define
-class JobResult:
+class TraceJobResult:
     arrival: float
     least_time: float
     queue: str = ""
@@ -33,7 +33,7 @@ class JobResult:
 
     @property
     def slowdown(self) -> float:
-        return max(1.0, (self.end - self.arrival) / max(SHORTEST_COUNTED, self.least_time))
+        return max(1.0, (self.end - self.arrival) / max(MIN_COUNTED, self.least_time))
 
 
 @attrs.frozen(kw_only=True)
@@ -48,7 +48,7 @@ class Waits:
 
 
 @attrs.frozen(kw_only=True)
-class Locality:
+class LocalityShares:
     """Parts of the containers that named a place."""
 
     node: float
@@ -66,7 +66,7 @@ class Summary(Waits):
     queues: Mapping[str, Waits]
     utilization: Mapping[str, float]
     peak_utilization: Mapping[str, float]
-    locality: Locality | None
+    locality: LocalityShares | None
     preemptions: int
     suspensions: int
     lost_vcore_seconds: float
@@ -81,34 +81,34 @@ class Results:
     waiting: Sequence[float]  # Containers.
 
 
-class Recorder:
+class ResultCollector:
     def __init__(self, workload: Workload) -> None:
         totals: Counter[str] = Counter()
         for node in workload.nodes:
             totals.update(dict(node.resources.items()))
         self._totals = +totals
-        self._jobs: list[JobResult] = []
+        self._jobs: list[TraceJobResult] = []
         self._now = 0.0
         self._levels = dict.fromkeys([*self._totals, ""], 0)  # What is in use, and under "" how many containers wait.
         self._changes: dict[Resources, int] = {}
         self._peaks = dict(self._levels)
         self._step = 1.0
-        self._sums: dict[str, list[float]] = {name: [0.0] * MOST_POINTS for name in self._levels}
+        self._sums: dict[str, list[float]] = {name: [0.0] * MAX_POINTS for name in self._levels}
         self._rejection: str | None = None
         self._preemptions = 0
         self._lost = 0.0
         self.suspensions = 0
 
-    def arrived(self, job: Job) -> JobResult:
+    def arrived(self, job: TraceJob) -> TraceJobResult:
         delay = min((stage.after for stage in job.stages if stage.after is not None), default=0.0)
-        self._jobs.append(JobResult(job.arrival, job.least_time, delay=delay))
+        self._jobs.append(TraceJobResult(job.arrival, job.least_time, delay=delay))
         return self._jobs[-1]
 
-    def started(self, job: JobResult) -> None:
+    def started(self, job: TraceJobResult) -> None:
         if job.start is None:
             job.start = self._now
 
-    def rejected(self, job: JobResult, why: str) -> None:
+    def rejected(self, job: TraceJobResult, why: str) -> None:
         job.fate, self._rejection = "rejected", self._rejection or why
 
     def charge(self, size: Resources, count: int) -> None:
@@ -129,10 +129,10 @@ class Recorder:
             for name, amount in size.items():
                 if name in self._totals:
                     self._levels[name] += amount * count
-        while now > self._step * MOST_POINTS:
+        while now > self._step * MAX_POINTS:
             self._step *= 2
             for sums in self._sums.values():
-                sums[:] = [a + b for a, b in zip(sums[::2], sums[1::2], strict=True)] + [0.0] * (MOST_POINTS // 2)
+                sums[:] = [a + b for a, b in zip(sums[::2], sums[1::2], strict=True)] + [0.0] * (MAX_POINTS // 2)
         while self._now < now:
             point = int(self._now // self._step)
             until = min(now, (point + 1) * self._step)
@@ -167,7 +167,7 @@ def _short(figure: float) -> float:
     return round(figure, 4)
 
 
-def _waits(jobs: list[JobResult]) -> Waits:
+def _waits(jobs: list[TraceJobResult]) -> Waits:
     if not (waits := sorted(job.wait for job in jobs)):
         return Waits(jobs=0, mean_wait=None, median_wait=None, p95_wait=None, mean_slowdown=None)
     return Waits(
@@ -179,12 +179,12 @@ def _waits(jobs: list[JobResult]) -> Waits:
     )
 
 
-def _locality(jobs: list[JobResult]) -> Locality | None:
+def _locality(jobs: list[TraceJobResult]) -> LocalityShares | None:
     if not jobs:
         return None
     count = sum(job.levels.total() for job in jobs)
     node, rack, anywhere = (_short(sum(job.levels[level] for job in jobs) / count) for level in Level)
-    return Locality(
+    return LocalityShares(
         node=node,
         rack=rack,
         anywhere=anywhere,

@@ -19,7 +19,7 @@ from yarn_common.model.records import DEFAULT_RACK
 from yarn_common.model.refusals import Reason
 
 _NODE_SIZE = Resources(8192, 8)
-LONGEST_WAIT = 30 * 86400
+MAX_WAIT = 30 * 86400
 
 
 def _node_size(value: object) -> Resources:
@@ -87,7 +87,7 @@ class NodeEntry:
 
 
 @attrs.frozen(kw_only=True)
-class NodeChange:
+class NodeUpdate:
     """What is given replaces what the node had."""
 
     name: str
@@ -121,7 +121,7 @@ class AskStep(Ask):
 
 
 @attrs.frozen(kw_only=True)
-class Plan(Submit):
+class PlanStep(Submit):
     """What submitting this, and making these asks, would do."""
 
     app: str = "plan"
@@ -150,15 +150,15 @@ class Step:
     wait: Seconds | None = None
     finish: Finish | None = None
     add_node: NodeEntry | None = None
-    plan: Plan | None = None
-    change_node: NodeChange | None = None
+    plan: PlanStep | None = None
+    change_node: NodeUpdate | None = None
     lose_node: str | None = None
     configure: Any = None  # As `Scenario.config`.
     expect: Mapping[str, Mapping[str, int]] | None = None
     expect_waiting: Mapping[str, tuple[Reason, ...]] | None = None
 
     def __attrs_post_init__(self) -> None:
-        if self.wait and self.wait > LONGEST_WAIT:
+        if self.wait and self.wait > MAX_WAIT:
             raise InvalidInput("A wait is at most 30 days, as every node heartbeats in each of its seconds.")
         if sum(value is not None for value in attrs.astuple(self, recurse=False)) != 1:
             kinds = ", ".join(codec.key_of(field.name) for field in attrs.fields(Step))

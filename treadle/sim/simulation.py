@@ -10,11 +10,12 @@ from rm.routing.router import Router
 from rm.runtime.forking import start_in_copy
 from rm.scheduler import forecast
 from rm.scheduler.api import Scheduler
-from rm.scheduler.state.entities import App, Entry, EntryState, Node
+from rm.scheduler.state.entities import Allocation, AllocationState, App, Node
 from rm.scheduler.state.messages import (
     AppSpec,
+    AskOverdue,
     Decision,
-    Granted,
+    Grant,
     NodeSpec,
     Notice,
     Outcome,
@@ -23,10 +24,9 @@ from rm.scheduler.state.messages import (
     Resume,
     Stop,
     Suspend,
-    Unmet,
 )
 from rm.scheduler.structures.deadlines import Deadlines
-from treadle.sim.scenario import AskStep, Finish, NodeChange, NodeEntry, Plan, Submit
+from treadle.sim.scenario import AskStep, Finish, NodeEntry, NodeUpdate, PlanStep, Submit
 from yarn_common.config.settings.model import Config
 from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, did_you_mean
@@ -58,8 +58,8 @@ class _Master:
     unsent: dict[str, AskStep] = attrs.field(factory=dict)  # Its AM is not running yet.
 
 
-def entry_ask(entry: Entry) -> str:
-    return ask_name(entry.key, entry.rules)
+def allocation_ask(allocation: Allocation) -> str:
+    return ask_name(allocation.key, allocation.rules)
 
 
 class Simulation:
@@ -69,14 +69,14 @@ class Simulation:
         self._router = Router(self._adapted(config), self.scheduler)
         self.now = 0.0
         self.nodes: dict[str, Node] = {}
-        self.running: dict[Entry, str] = {}  # With their ids, oldest first.
+        self.running: dict[Allocation, str] = {}  # With their ids, oldest first.
         self.events: list[Event] = []
         self._masters: dict[str, _Master | None] = {}  # None for one that was rejected or has finished.
         self._lost: set[str] = set()
         self._granted = 0
-        self._graces: Deadlines[Entry] = Deadlines()
+        self._graces: Deadlines[Allocation] = Deadlines()
         self._lifetimes: Deadlines[str] = Deadlines()
-        self._causes: dict[Entry, StopCause] = {}  # Of the victims that are in their grace.
+        self._causes: dict[Allocation, StopCause] = {}  # Of the victims that are in their grace.
         self._deadline: float | None = None
 
     def _adapted(self, config: Config) -> Config:
@@ -90,12 +90,12 @@ class Simulation:
 
     # Nodes
 
-    def add_node(self, entry: NodeEntry) -> None:
-        if entry.name in self.nodes:
-            raise InvalidInput(f"There is already a node named {entry.name!r}.")
-        self.nodes[entry.name] = self.scheduler.add_node(NodeSpec(**attrs.asdict(entry, recurse=False)))
+    def add_node(self, allocation: NodeEntry) -> None:
+        if allocation.name in self.nodes:
+            raise InvalidInput(f"There is already a node named {allocation.name!r}.")
+        self.nodes[allocation.name] = self.scheduler.add_node(NodeSpec(**attrs.asdict(allocation, recurse=False)))
 
-    def change_node(self, change: NodeChange) -> None:
+    def change_node(self, change: NodeUpdate) -> None:
         node = self._node(change.name)
         given = {name: value for name, value in attrs.asdict(change, recurse=False).items() if value is not None}
         if (draining := given.pop("draining", None)) is not None:
@@ -105,8 +105,8 @@ class Simulation:
 
     def lose_node(self, name: str) -> None:
         node = self._node(name)
-        while node.entries:
-            self._end(next(iter(node.entries)), "lost")
+        while node.allocations:
+            self._end(next(iter(node.allocations)), "lost")
         self.scheduler.remove_node(self.nodes.pop(name))
         self._lost.add(name)
 
@@ -149,7 +149,7 @@ class Simulation:
             gang=tuple(row for index, ask in enumerate(submit.gang) for row in ask.rows(index)),
         )
 
-    def plan(self, plan: Plan) -> JobPlan | None:
+    def plan(self, plan: PlanStep) -> JobPlan | None:
         asks = [attrs.evolve(ask, name=name) for name, ask in plan.asks.items()]
         rows = [row for number, ask in enumerate(asks) for row in ask.rows(number)]
         try:
@@ -198,12 +198,14 @@ class Simulation:
             self._end_attempt(master, "finished")
             return
         matching = [
-            entry
-            for entry in sorted(master.app.entries, key=lambda entry: entry.serial)
-            if entry.key != AM_KEY and finish.ask in (None, entry_ask(entry)) and node in (None, entry.node)
+            allocation
+            for allocation in sorted(master.app.allocations, key=lambda allocation: allocation.serial)
+            if allocation.key != AM_KEY
+            and finish.ask in (None, allocation_ask(allocation))
+            and node in (None, allocation.node)
         ]
-        for entry in matching[: finish.count]:
-            self._end(entry, "finished")
+        for allocation in matching[: finish.count]:
+            self._end(allocation, "finished")
 
     def _master(self, name: str) -> _Master | None:
         if name not in self._masters:
@@ -213,19 +215,19 @@ class Simulation:
     def _end_attempt(self, master: _Master, kind: str | None) -> None:
         self._masters[master.spec.name] = None
         self.scheduler.remove_application(master.app)
-        for entry in sorted(master.app.entries, key=lambda entry: entry.serial):
-            self._end(entry, kind)
+        for allocation in sorted(master.app.allocations, key=lambda allocation: allocation.serial):
+            self._end(allocation, kind)
 
-    def _end(self, entry: Entry, kind: str | None, **details: str) -> None:
+    def _end(self, allocation: Allocation, kind: str | None, **details: str) -> None:
         """With no kind, it is a victim whose grace is over."""
-        cause, master = self._causes.pop(entry, None), self._masters[entry.app.spec.name]
+        cause, master = self._causes.pop(allocation, None), self._masters[allocation.app.spec.name]
         is_requeued = not kind and cause is StopCause.REQUEUED
-        del self.running[entry]
-        self._graces.cancel(entry)
-        self.scheduler.release(entry, self.now, ask_again=is_requeued and entry.key != AM_KEY)
+        del self.running[allocation]
+        self._graces.cancel(allocation)
+        self.scheduler.release(allocation, self.now, ask_again=is_requeued and allocation.key != AM_KEY)
         if kind:
-            self._note_of(entry, kind, **details)
-        if entry.key == AM_KEY and master:
+            self._note_of(allocation, kind, **details)
+        if allocation.key == AM_KEY and master:
             self._end_attempt(master, kind)
             if kind or is_requeued:
                 self._start_attempt(attrs.evolve(master.spec, follows=master.app))
@@ -248,8 +250,8 @@ class Simulation:
 
     def _react(self) -> None:
         """What nodes and AMs do between one decision and the next."""
-        for entry in self._graces.pop_due(self.now):
-            self._end(entry, None)
+        for allocation in self._graces.pop_due(self.now):
+            self._end(allocation, None)
 
     def wait(self, seconds: float) -> None:
         """Every node heartbeats on each whole second."""
@@ -276,32 +278,32 @@ class Simulation:
 
     def _carry_out(self, decision: Decision) -> None:
         match decision:
-            case Granted(entry):
+            case Grant(allocation):
                 self._granted += 1
-                self.running[entry] = f"c{self._granted}"
-                self.scheduler.launched(entry)
-                self._note_of(entry, "granted")
-                if entry.key == AM_KEY and (master := self._masters[entry.app.spec.name]):
+                self.running[allocation] = f"c{self._granted}"
+                self.scheduler.launched(allocation)
+                self._note_of(allocation, "granted")
+                if allocation.key == AM_KEY and (master := self._masters[allocation.app.spec.name]):
                     master.is_running, unsent, master.unsent = True, master.unsent, {}
                     if unsent:
                         self.ask(*unsent.values())
-            case Unmet(app, pending):
+            case AskOverdue(app, pending):
                 self._note("unmet", app.spec.name, pending.name, reasons=reasons(pending), message=explain(pending))
-            case Notice(entry, victim):
-                self._note_of(entry, "notice" if victim else "spared")
-            case Suspend(entry, victim):
-                self._note_of(entry, "preempted", rule=victim.rule, message=explain_victim(victim))
-                self.scheduler.suspended(entry, self.now)
-                self._note_of(entry, "suspended")
-            case Resume(entry):
-                self._note_of(entry, "resumed")
-            case Stop(entry, cause, why, victim) if victim:
-                self._note_of(entry, "preempted", rule=victim.rule, message=why)
-                self._causes[entry] = cause
-                self._graces.set(entry, self.now + victim.gone_in)
-            case Stop(entry, cause, why):
-                if entry in self.running:
-                    self._end(entry, "finished" if cause is StopCause.TIME_LIMIT else "evicted", message=why)
+            case Notice(allocation, victim):
+                self._note_of(allocation, "notice" if victim else "spared")
+            case Suspend(allocation, victim):
+                self._note_of(allocation, "preempted", rule=victim.rule, message=explain_victim(victim))
+                self.scheduler.suspended(allocation, self.now)
+                self._note_of(allocation, "suspended")
+            case Resume(allocation):
+                self._note_of(allocation, "resumed")
+            case Stop(allocation, cause, why, victim) if victim:
+                self._note_of(allocation, "preempted", rule=victim.rule, message=why)
+                self._causes[allocation] = cause
+                self._graces.set(allocation, self.now + victim.gone_in)
+            case Stop(allocation, cause, why):
+                if allocation in self.running:
+                    self._end(allocation, "finished" if cause is StopCause.TIME_LIMIT else "evicted", message=why)
             case Unplaceable():
                 self._note("unplaceable", decision.application, decision.name)
             case PluginFailed(plugin, error):
@@ -309,8 +311,8 @@ class Simulation:
             case _:
                 assert_never(decision)
 
-    def _note_of(self, entry: Entry, kind: str, **more: Any) -> None:
-        self._note(kind, entry.app.spec.name, entry_ask(entry), entry.node.spec.name, **more)
+    def _note_of(self, allocation: Allocation, kind: str, **more: Any) -> None:
+        self._note(kind, allocation.app.spec.name, allocation_ask(allocation), allocation.node.spec.name, **more)
 
     def _note(
         self, kind: str, app: str | None = None, ask: str | None = None, node: str | None = None, **more: Any
@@ -336,9 +338,9 @@ class Simulation:
     def placement(self, app: str) -> dict[str, int]:
         """How many containers it has running on each node."""
         counts: dict[str, int] = {}
-        for entry in master.app.entries if (master := self._master(app)) else ():
-            if entry.state is not EntryState.SUSPENDED:
-                counts[entry.node.spec.name] = counts.get(entry.node.spec.name, 0) + 1
+        for allocation in master.app.allocations if (master := self._master(app)) else ():
+            if allocation.state is not AllocationState.SUSPENDED:
+                counts[allocation.node.spec.name] = counts.get(allocation.node.spec.name, 0) + 1
         return counts
 
 

@@ -14,7 +14,7 @@ from yarn_common.config.writers.export import to_yaml
 from yarn_common.documents.yaml_file import parse_yaml, without_version
 from yarn_common.errors import InvalidInput
 
-MOST_VARIANTS = 12
+MAX_VARIANTS = 12
 
 
 class Variant(NamedTuple):
@@ -25,9 +25,9 @@ class Variant(NamedTuple):
 def variants(paths: Sequence[Path], settings: Sequence[tuple[str, str]]) -> list[Variant]:
     """A setting is the dotted path of a key in treadle.yaml, and its values with commas between."""
     choices = [[(key, value.strip()) for value in values.split(",")] for key, values in settings]
-    combinations = list(itertools.islice(itertools.product(*choices), MOST_VARIANTS + 1))
-    if len(combinations) * max(1, len(paths)) > MOST_VARIANTS:
-        raise InvalidInput(f"At most {MOST_VARIANTS} configurations are compared at once. Give fewer files or values.")
+    combinations = list(itertools.islice(itertools.product(*choices), MAX_VARIANTS + 1))
+    if len(combinations) * max(1, len(paths)) > MAX_VARIANTS:
+        raise InvalidInput(f"At most {MAX_VARIANTS} configurations are compared at once. Give fewer files or values.")
     varied = {key for (key, _), each in zip(settings, choices, strict=True) if len(each) > 1}
     sources: list[Path | None] = [*paths]
     return [variant for path in sources or [None] for variant in _of(path, combinations, varied, len(paths) > 1)]

@@ -21,7 +21,7 @@ class Stage:
 
 
 @attrs.frozen(kw_only=True)
-class Job:
+class TraceJob:
     arrival: float
     stages: Sequence[Stage]
     user: str = "user"
@@ -45,5 +45,5 @@ class Job:
 class Workload:
     format: str
     nodes: Sequence[NodeSpec]
-    jobs: Sequence[Job]  # In order of arrival.
+    jobs: Sequence[TraceJob]  # In order of arrival.
     skipped: int = 0  # Records that hold no work.

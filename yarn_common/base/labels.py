@@ -9,13 +9,14 @@ import functools
 import re
 from collections.abc import Iterable, Mapping
 
-from yarn_common import late
+import attrs
+
 from yarn_common.base.units import Seconds, parse_duration
 from yarn_common.errors import InvalidInput, did_you_mean
 
 NODE = "node"
 RACK = "rack"
-LONGEST_SELECTOR = 16 * 1024
+MAX_SELECTOR = 16 * 1024
 
 _WORD = r"[\w./@+-]{1,253}"
 _REQUIREMENT = (
@@ -45,7 +46,7 @@ def _integer(text: str | None) -> int | None:
     return int(text) if text and re.fullmatch(r"-?[0-9]{1,18}", text) else None
 
 
-@late.frozen
+@attrs.frozen
 class _Requirement:
     key: str
     operator: str  # in, notin, exists, absent, > or <
@@ -64,8 +65,8 @@ class _Requirement:
 @functools.lru_cache(1024)
 def parse_selector(text: str) -> tuple[_Requirement, ...]:
     """Reads kubectl's syntax: `ssd`, `!ssd`, `zone=a`, `zone!=a`, `zone in (a, b)`, `zone notin (a)`, `gen>3`."""
-    if len(text) > LONGEST_SELECTOR:
-        raise InvalidInput(f"The selector has {len(text)} characters; the limit is {LONGEST_SELECTOR}.")
+    if len(text) > MAX_SELECTOR:
+        raise InvalidInput(f"The selector has {len(text)} characters; the limit is {MAX_SELECTOR}.")
     text = " ".join(text.split())
     requirements: list[_Requirement] = []
     position = 0
@@ -106,7 +107,7 @@ class Effect(enum.StrEnum):
     NO_EXECUTE = "NoExecute"
 
 
-@late.frozen
+@attrs.frozen
 class Taint:
     key: str
     value: str
@@ -116,7 +117,7 @@ class Taint:
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
 
-@late.frozen
+@attrs.frozen
 class Toleration:
     """None matches anything."""
 

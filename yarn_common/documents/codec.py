@@ -82,11 +82,6 @@ def _if_optional(cls: Any) -> Any:
     return options[0] if options[1:] == (types.NoneType,) else None
 
 
-def _is_record(cls: Any) -> bool:
-    """`attrs.has` would have a late record's methods made, though the document may hold none of them."""
-    return "__attrs_attrs__" in dir(cls)
-
-
 def _fields(cls: type) -> list[tuple[str, Any, Any]]:
     """Each with its key and its type."""
     hints = typing.get_type_hints(cls)
@@ -189,7 +184,7 @@ def _reader(cls: Any) -> Convert:
         return lambda value: origin(_read_list(read, value))
     if origin is tuple:
         return lambda value: tuple(_read_row(list(map(_reader, args)), value))
-    if _is_record(cls):
+    if attrs.has(cls):
         return _record_reader(cls)
     if isinstance(cls, type) and issubclass(cls, enum.Enum):
         return functools.partial(_read_enum, cls)
@@ -245,7 +240,7 @@ def _writer(cls: Any, terse: bool) -> Convert:
         return _same if write is _same else lambda value: None if value is None else write(value)
     if kind in (Any, types.UnionType) or not isinstance(kind, type):
         return functools.partial(unstructure, terse=terse)
-    if _is_record(kind):
+    if attrs.has(kind):
         return _record_writer(kind, terse)
     if issubclass(kind, enum.Enum):
         return lambda member: member.value if isinstance(member, enum.Enum) else member

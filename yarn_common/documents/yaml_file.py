@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 import attrs
 
-from yarn_common import late
 from yarn_common.documents import codec
 from yarn_common.documents.codec import InvalidDocument, KeyPath
 from yarn_common.documents.text_file import MAX_BYTES, read_text
@@ -45,7 +44,7 @@ class _SpelledFloat(float):
         return self.text
 
 
-@late.frozen
+@attrs.frozen
 class _Node:
     data: Any
     line: int
@@ -54,7 +53,7 @@ class _Node:
     depth: int = 0
 
 
-@late.frozen
+@attrs.frozen
 class YamlFile:
     path: Path
     _top: _Node

@@ -20,7 +20,7 @@ from yarn_common.security.credentials import token_from_text
 from yarn_common.security.secret import ClusterSecret
 
 IDLE_TIMEOUT = 60
-LARGEST_BODY = 2**20
+MAX_BODY = 2**20
 
 
 class GuardedSite(Site):
@@ -64,7 +64,7 @@ class _GuardedRequest(Request):
     def handleContentChunk(self, data: bytes) -> None:
         """Twisted would write a body of any size to disk before a route saw it."""
         self._received += len(data)
-        if self._received > LARGEST_BODY:
+        if self._received > MAX_BODY:
             transport: Any = self.transport
             transport.abortConnection()
         else:

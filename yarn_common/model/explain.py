@@ -12,7 +12,7 @@ from yarn_common.model.preemption import Action, Deadlock, Rule, Safety, Victim
 from yarn_common.model.refusals import Pending, Reason, Refusal
 from yarn_common.model.reports import JobPlan
 
-_MOST_VICTIMS = 10
+_MAX_VICTIMS = 10
 _SAFETIES = {
     Safety.OWN: "of its own application",
     Safety.NEVER: "of a class that is never preempted",
@@ -51,9 +51,9 @@ def explain(pending: Pending) -> str:
         lines.append(f"  {basis}, it starts within {format_duration(pending.starts_in)}.")
     if pending.ahead:
         lines.append(f"  Ahead of it in its queue: {listed(pending.ahead)}.")
-    lines += [f"  Victim: {describe_victim(victim)}" for victim in pending.victims[:_MOST_VICTIMS]]
-    if len(pending.victims) > _MOST_VICTIMS:
-        lines.append(f"  There are {len(pending.victims) - _MOST_VICTIMS} more victims.")
+    lines += [f"  Victim: {describe_victim(victim)}" for victim in pending.victims[:_MAX_VICTIMS]]
+    if len(pending.victims) > _MAX_VICTIMS:
+        lines.append(f"  There are {len(pending.victims) - _MAX_VICTIMS} more victims.")
     lines += [f"  Not preempted: {counted(s.containers, 'container')} {_SAFETIES[s.safety]}." for s in pending.safe]
     return "\n".join(lines)
 

@@ -2,18 +2,17 @@
 
 import attrs
 
-from yarn_common import late
 from yarn_common.base.units import Seconds
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class TokenRequest:
     user: str
     lifetime: Seconds
     note: str = ""
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class IssuedToken:
     """All that the RM keeps of one. It is not enough to make the token from."""
 
@@ -25,13 +24,13 @@ class IssuedToken:
     note: str = ""
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class NewToken:
     about: IssuedToken
     text: str = attrs.field(repr=False)
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Revocation:
     ids: tuple[str, ...] = ()
     user: str | None = None  # All of this user's.

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 
 import attrs
 
-from yarn_common import late
-
 # A URL of this scheme names a file in the RM's store: treadle:///<sha256>/<file name>
 SHIPPED_SCHEME = "treadle"
 # A command that starts with this no-op promises that it and its variables' values mean the same to any POSIX shell,
@@ -32,7 +30,7 @@ class Visibility(enum.Enum):
     APPLICATION = 3
 
 
-@late.frozen
+@attrs.frozen
 class LocalFile:
     url: str
     kind: FileKind = FileKind.FILE
@@ -42,7 +40,7 @@ class LocalFile:
     pattern: str = ""
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class LaunchContext:
     """The commands and the values of the variables are shell text with Hadoop's placeholders in it."""
 

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 
 import attrs
 
-from yarn_common import late
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.resources import Resources
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class QueueLine:
     path: str
     is_leaf: bool
@@ -23,20 +22,20 @@ class QueueLine:
     waiting_applications: int  # Those that have asked for containers and not yet got them all.
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class UserLine:
     user: str
     used: Resources
     applications: int
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Obstacle:
     code: str
     text: str
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class ApplicationLine:
     """For a caller who may not view the application, the fields after `submit_time` are empty."""
 
@@ -52,7 +51,7 @@ class ApplicationLine:
     obstacles: tuple[Obstacle, ...] = ()
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Overview:
     """The lists of users and applications are cut short. The counts are not."""
 

@@ -2,7 +2,8 @@
 
 import enum
 
-from yarn_common import late
+import attrs
+
 from yarn_common.base.units import Seconds
 
 
@@ -41,7 +42,7 @@ class Safety(enum.StrEnum):
     NOT_ENOUGH = "not-enough"
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Victim:
     application: str
     ask: str
@@ -58,13 +59,13 @@ class Victim:
     gone_in: Seconds  # When the grace is over too.
 
 
-@late.frozen
+@attrs.frozen
 class Safe:
     safety: Safety
     containers: int
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Deadlock:
     """Everything that runs is waiting, on asks or on children, for room that only it can free."""
 

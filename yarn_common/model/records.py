@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import attrs
 
-from yarn_common import late
 from yarn_common.base.ids import Address, ApplicationId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.base.units import Seconds
@@ -80,7 +79,7 @@ class Token:
     service: str = ""
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class NodeDescription:
     """What Treadle's NM says of itself beyond Hadoop's registration."""
 
@@ -92,7 +91,7 @@ class NodeDescription:
     metrics_port: int = 0
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class NodeChange:
     """An operator's change to a running node. What is left out stays as it is."""
 
@@ -109,7 +108,7 @@ class NodeChange:
     resources: Resources | None = None  # In place of what its NM declares.
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class SubmitOptions:
     """What Treadle adds to Hadoop's submission."""
 
@@ -126,7 +125,7 @@ class SubmitOptions:
     parent: ApplicationId | None = None  # The application whose task submitted it. It must be the same user's.
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class PlanRequest:
     """A job that might be submitted. Its AM would ask for all of `options.asks` as soon as it ran."""
 
@@ -139,12 +138,12 @@ class PlanRequest:
     options: SubmitOptions = attrs.field(factory=SubmitOptions)
 
 
-@late.frozen
+@attrs.frozen
 class ConfigCheck:
     yaml: str  # A whole configuration, as `to_yaml` writes it.
 
 
-@late.frozen
+@attrs.frozen
 class PreemptionQuery:
     application: ApplicationId | None = None  # Only those in which it is the victim or the taker.
 

@@ -2,7 +2,8 @@
 
 import enum
 
-from yarn_common import late
+import attrs
+
 from yarn_common.base.resources import Resources
 from yarn_common.base.units import Seconds
 from yarn_common.model.asks import AskKey
@@ -39,7 +40,7 @@ class Reason(enum.StrEnum):
     TURN = "turn"
 
 
-@late.frozen
+@attrs.frozen
 class Refusal:
     reason: Reason
     subject: str = ""  # The queue, user, scope, places or node state that the reason is about.
@@ -51,7 +52,7 @@ class Refusal:
     nodes: int = 0  # How many nodes refuse for this reason. The numbers are from the nearest miss.
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Pending:
     """An ask that still wants containers, and everything that stands in its way."""
 

@@ -3,7 +3,8 @@
 import enum
 from collections.abc import Mapping
 
-from yarn_common import late
+import attrs
+
 from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.base.units import Seconds
@@ -12,7 +13,7 @@ from yarn_common.model.records import AppState, FinalStatus, NodeState
 from yarn_common.model.refusals import Pending
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class ApplicationReport:
     id: ApplicationId
     name: str
@@ -41,7 +42,7 @@ class ApplicationReport:
     expiry_time: float | None = None  # When its lifetime is over.
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class AttemptReport:
     id: AttemptId
     state: str  # In Hadoop's words: SCHEDULED, LAUNCHED, RUNNING, FINISHED, FAILED or KILLED.
@@ -56,7 +57,7 @@ class AttemptReport:
     finish_time: float | None
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class NodeReport:
     name: str
     address: Address
@@ -73,7 +74,7 @@ class NodeReport:
     containers: int
 
 
-@late.frozen
+@attrs.frozen
 class ShareReport:
     """One queue in one partition."""
 
@@ -88,7 +89,7 @@ class ShareReport:
     users: Mapping[str, Resources]  # What each uses, in a leaf.
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class QueueReport:
     path: str
     is_leaf: bool
@@ -102,7 +103,7 @@ class QueueReport:
     partitions: Mapping[str, ShareReport]  # The figures above are the sums of these. "" is the default one.
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class ContainerReport:
     id: ContainerId
     ask: str
@@ -124,7 +125,7 @@ class PreemptionStep(enum.StrEnum):
     RESUMED = "resumed"
 
 
-@late.frozen
+@attrs.frozen
 class PreemptionNews:
     """For the container's AM. If the container is stopped, its exit says so."""
 
@@ -133,7 +134,7 @@ class PreemptionNews:
     victim: Victim | None = None  # With NOTICE and SUSPENDED. Its times count from when the AM is told.
 
 
-@late.frozen
+@attrs.frozen
 class Preemption:
     """A container that was stopped or suspended."""
 
@@ -142,17 +143,17 @@ class Preemption:
     victim: Victim
 
 
-@late.frozen
-class Preemptions:
+@attrs.frozen
+class PreemptionList:
     preemptions: tuple[Preemption, ...]  # Oldest first.
 
 
-@late.frozen
+@attrs.frozen
 class Rebalancing:
     victims: tuple[Victim, ...]
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class QueueEffect:
     """A queue that is new has no amounts before, and one that is removed has none after."""
 
@@ -164,7 +165,7 @@ class QueueEffect:
     used: Resources
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class ConfigEffect:
     """What loading a configuration now would do."""
 
@@ -172,13 +173,13 @@ class ConfigEffect:
     victims: tuple[Victim, ...]
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Reloaded:
     needs_restart: tuple[str, ...] = ()  # Settings that changed in the files, and keep their old values until then.
     warnings: tuple[str, ...] = ()
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Why:
     application: ApplicationId
     state: AppState
@@ -188,14 +189,14 @@ class Why:
     preemptions: tuple[Preemption, ...] = ()  # The latest in which it was the victim or the taker.
 
 
-@late.frozen
+@attrs.frozen
 class Placement:
     ask: str
     node: str
     starts_in: Seconds
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class JobPlan:
     """What submitting a job now would do."""
 

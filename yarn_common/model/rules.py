@@ -5,14 +5,13 @@ from collections.abc import Mapping
 
 import attrs
 
-from yarn_common import late
 from yarn_common.base import labels
 from yarn_common.base.units import Seconds
 from yarn_common.documents import converters
 from yarn_common.documents.codec import structure
 from yarn_common.errors import InvalidInput, did_you_mean
 
-MOST_RULES = 64  # Of each kind, in one ask.
+MAX_RULES = 64  # Of each kind, in one ask.
 
 
 class Among(enum.StrEnum):
@@ -36,7 +35,7 @@ def _check_tag(tag: str) -> None:
 
 
 def _tags(value: object) -> tuple[str, ...]:
-    return converters.texts(value, _check_tag, MOST_RULES)
+    return converters.texts(value, _check_tag, MAX_RULES)
 
 
 def _scope(value: object) -> str:
@@ -52,18 +51,18 @@ def _optional_scope(value: object) -> str | None:
 
 
 def _selectors(value: object) -> tuple[str, ...]:
-    return converters.texts(value, labels.parse_selector, MOST_RULES)
+    return converters.texts(value, labels.parse_selector, MAX_RULES)
 
 
 def _tolerations(value: object) -> tuple[str, ...]:
-    return converters.texts(value, labels.parse_toleration, MOST_RULES)
+    return converters.texts(value, labels.parse_toleration, MAX_RULES)
 
 
 def _constraints(value: object) -> tuple["Constraint", ...]:
-    return converters.records(value, Constraint, MOST_RULES) if value != () else ()
+    return converters.records(value, Constraint, MAX_RULES) if value != () else ()
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Constraint:
     """Bounds on how many containers with all these tags a domain already has. No tags: the ask's own."""
 
@@ -86,7 +85,7 @@ class Constraint:
         _check_counted(self.tags, self.among)
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Spread:
     """Keeps the count of containers with all these tags even over the domains. No tags: the ask's own."""
 
@@ -113,7 +112,7 @@ def _check_counted(tags: tuple[str, ...], among: Among) -> None:
         raise InvalidInput(f"`among: {among}` needs tags, to say which containers are counted.")
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Gang:
     """Asks of one application that share a name start together. With no name, the ask is a gang by itself."""
 
@@ -127,7 +126,7 @@ class Gang:
 
 
 def _spreads(value: object) -> tuple[Spread, ...]:
-    return converters.records(value, Spread, MOST_RULES)
+    return converters.records(value, Spread, MAX_RULES)
 
 
 def _gang(value: object) -> Gang | None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from yarn_common import late
+import attrs
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class UsageQuery:
     since: float  # Both are seconds since the Unix epoch.
     until: float
@@ -15,7 +15,7 @@ class UsageQuery:
     by_queue: bool = True
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class UsageRow:
     user: str | None  # None where the rows are not by user.
     queue: str | None
@@ -26,7 +26,7 @@ class UsageRow:
     lost: Mapping[str, float]  # What containers had had, when they were killed or requeued for others.
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class UsageReport:
     since: float  # What was asked for, widened to whole hours, or to whole days where only those are kept.
     until: float

@@ -11,7 +11,7 @@ import time
 from typing import Any
 
 # The young are collected so often that it takes about PAUSE, within these bounds. All are in seconds.
-SHORTEST_INTERVAL, LONGEST_INTERVAL, PAUSE = 0.02, 0.5, 0.001
+MIN_INTERVAL, MAX_INTERVAL, PAUSE = 0.02, 0.5, 0.001
 COUNT_INTERVAL = 5.0  # Counting the heap's blocks takes a walk of its own.
 GROWTH = 1.5
 _NEVER = 2**31 - 1
@@ -20,7 +20,7 @@ _NEVER = 2**31 - 1
 class Collector:
     def __init__(self) -> None:
         self._blocks = sys.getallocatedblocks()  # After the last full collection, or the fewest since.
-        self._interval = LONGEST_INTERVAL
+        self._interval = MAX_INTERVAL
         self._uncounted = 0.0
 
     def start(self, reactor: Any) -> None:
@@ -37,7 +37,7 @@ class Collector:
             began = time.perf_counter()
             gc.collect(1)
             factor = min(2, PAUSE / (time.perf_counter() - began + 1e-6))
-            self._interval = min(max(SHORTEST_INTERVAL, self._interval * factor), LONGEST_INTERVAL)
+            self._interval = min(max(MIN_INTERVAL, self._interval * factor), MAX_INTERVAL)
             return
         self._uncounted = 0.0
         if (blocks := sys.getallocatedblocks()) > GROWTH * self._blocks:

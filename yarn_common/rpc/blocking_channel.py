@@ -11,7 +11,7 @@ from yarn_common.base.ids import Address
 from yarn_common.errors import MalformedFrame, RemoteError, TryAgain, Unreachable
 from yarn_common.model.records import Token
 from yarn_common.rpc import backoff
-from yarn_common.rpc.client_protocol import ClientSide, Reply
+from yarn_common.rpc.client_protocol import ClientProtocol, Reply
 from yarn_common.security.tls import Tunnel
 from yarn_common.security.user import current_user
 from yarn_common.wire.framing import decode
@@ -43,7 +43,7 @@ class Channel:
         self.sent = 0  # How many requests have gone out. One that never did cannot have taken effect.
         self._turn = threading.Lock()
         self._closed = threading.Event()
-        self._link: _Link | None = None
+        self._link: _Socket | None = None
 
     def call(
         self,
@@ -116,7 +116,7 @@ class Channel:
             raise result
         return decode(method.response, result)
 
-    def _connect(self, protocol: str, timeout: float) -> "_Link":
+    def _connect(self, protocol: str, timeout: float) -> "_Socket":
         if self._closed.is_set():
             raise OSError("the channel is closed")
         try:
@@ -124,7 +124,7 @@ class Channel:
         except UnicodeError:
             raise OSError("that is not a host's name") from None
         tunnel = Tunnel(self._tls, sock.sendall, self.address.host) if self._tls else None
-        link = self._link = _Link(sock, ClientSide(protocol, self.identity), tunnel)
+        link = self._link = _Socket(sock, ClientProtocol(protocol, self.identity), tunnel)
         if self._closed.is_set():
             raise OSError("the channel is closed")
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -139,8 +139,8 @@ class Channel:
             link.sock.close()
 
 
-class _Link:
-    def __init__(self, sock: socket.socket, side: ClientSide, tunnel: Tunnel | None) -> None:
+class _Socket:
+    def __init__(self, sock: socket.socket, side: ClientProtocol, tunnel: Tunnel | None) -> None:
         self.sock = sock
         self.side = side
         self._tunnel = tunnel

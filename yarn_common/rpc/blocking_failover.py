@@ -10,7 +10,7 @@ from yarn_common.errors import RemoteError, Unreachable
 from yarn_common.model.records import Token
 from yarn_common.rpc import backoff
 from yarn_common.rpc.blocking_channel import Channel
-from yarn_common.rpc.leader import LONGEST_PAUSE, PROBE_TIMEOUT, Leader, Standby, look_around_after, probe
+from yarn_common.rpc.leader import MAX_PAUSE, PROBE_TIMEOUT, Leader, Standby, look_around_after, probe
 from yarn_common.wire.methods import Method, Request, Response
 
 ELECTION_PATIENCE = 30.0  # An RM that stands by is about to lead, or to point to one that does.
@@ -37,7 +37,7 @@ class LeaderChannel:
     ) -> Response:
         """Raises a RemoteError if the leader refuses, and Unreachable if none can be asked."""
         patience = self._patience if patience is None else patience
-        delays, first_failure = backoff.delays(longest=LONGEST_PAUSE / 2), None
+        delays, first_failure = backoff.delays(longest=MAX_PAUSE / 2), None
         with self._turn:
             while True:
                 causes = {}

@@ -31,14 +31,14 @@ def _request_header(method: Method[Any, Any]) -> bytes:
     ).SerializeToString()
 
 
-class ClientSide:
+class ClientProtocol:
     """Send what `open` returns, and what `receive` yields, until `ready`. Then calls may be made."""
 
     def __init__(self, protocol: str, identity: Token | str) -> None:
         self._protocol = protocol
         self._identity = identity
         self._client_id = os.urandom(16)
-        self._frames = framing.FrameReader(framing.LARGEST_FRAME)
+        self._frames = framing.FrameReader(framing.MAX_FRAME)
         self._next_call_id = 0
         self._proof = b""
         self.ready = False

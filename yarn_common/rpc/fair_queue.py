@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 # Seconds of users' work between two looks at the sockets. When the rest of a round takes longer, users get half
 # as long as it took, so that a cluster which is busy with heartbeats still serves them a third of the time.
-SHORTEST_SLICE, LONGEST_SLICE = 0.005, 0.05
+MIN_SLICE, MAX_SLICE = 0.005, 0.05
 
 
 class Turns:
@@ -25,7 +25,7 @@ class Turns:
         """At the end of a round, `before` and `after` run around the users' work."""
         self._reactor = reactor
         self._before, self._after = before, after
-        self._left = SHORTEST_SLICE
+        self._left = MIN_SLICE
         self._waiting: dict[Hashable, deque[Callable[[float], None]]] = {}
         self._had: dict[Hashable, float] = {}  # Since the wait began.
         self._timer: Any = None
@@ -38,7 +38,7 @@ class Turns:
     def run(self, work: Callable[[float], None]) -> float:
         """`work` is given the time on `perf_counter` at which it should stop. Returns how long it took."""
         start = time.perf_counter()
-        work(start + min(self._left, SHORTEST_SLICE))
+        work(start + min(self._left, MIN_SLICE))
         took = time.perf_counter() - start
         self._left -= took
         self.begin_round()
@@ -62,14 +62,14 @@ class Turns:
 
     def _end_round(self) -> None:
         self._before()
-        self._left = min(max(SHORTEST_SLICE, (time.perf_counter() - self._began_at) / 2), LONGEST_SLICE)
+        self._left = min(max(MIN_SLICE, (time.perf_counter() - self._began_at) / 2), MAX_SLICE)
         waiting, had = self._waiting, self._had
         while waiting and self._left > 0:
             user = next(iter(waiting))
             queue = waiting.pop(user)
             # One who overdrew sits out until the others have had as much.
-            if waiting and had.get(user, 0) > SHORTEST_SLICE:
-                had[user] -= SHORTEST_SLICE
+            if waiting and had.get(user, 0) > MIN_SLICE:
+                had[user] -= MIN_SLICE
                 waiting[user] = queue
                 continue
             work = queue.popleft()
@@ -79,7 +79,7 @@ class Turns:
                 had[user] = (had.get(user, 0) if len(waiting) > 1 else 0) + self.run(work)
             except Exception:
                 log.exception("Serving a connection failed")
-        self._timer, self._left = None, SHORTEST_SLICE
+        self._timer, self._left = None, MIN_SLICE
         if waiting:
             self.begin_round()
         else:

@@ -14,7 +14,7 @@ from yarn_common.wire.treadle_pb2 import Empty
 LOOK_AROUND = 0.5
 LOOK_AROUND_WHILE_HELD = 5.0  # For a call that the RM may hold on purpose.
 PROBE_TIMEOUT = 1.0
-LONGEST_PAUSE = 1.0  # Between an NM's tries, so that an RM is never asked much more often than by heartbeats.
+MAX_PAUSE = 1.0  # Between an NM's tries, so that an RM is never asked much more often than by heartbeats.
 
 
 class Standby(RemoteError):

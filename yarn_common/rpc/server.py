@@ -16,9 +16,9 @@ from zope.interface import implementer
 
 from yarn_common.base.ids import Address
 from yarn_common.errors import AccessDenied, MalformedFrame, NoSuchMethod, RemoteError, TreadleError
-from yarn_common.rpc.fair_queue import SHORTEST_SLICE, Turns
+from yarn_common.rpc.fair_queue import MIN_SLICE, Turns
 from yarn_common.rpc.listener import LOOPBACK_ONLY, Door, Quotas
-from yarn_common.rpc.server_protocol import Gate, Incoming, ServerSide
+from yarn_common.rpc.server_protocol import Gate, Incoming, ServerProtocol
 from yarn_common.security import local_peer, tls
 from yarn_common.security.tokens import Caller, Role
 from yarn_common.wire import methods
@@ -29,8 +29,8 @@ log = logging.getLogger(__name__)
 
 HANDSHAKE_TIMEOUT = 30.0
 FAREWELL_TIMEOUT = 5.0
-MOST_OPEN_CALLS = 1024  # On one connection.
-MOST_COMPLAINTS = 100  # Lines in a minute, about connections that were refused.
+MAX_OPEN_CALLS = 1024  # On one connection.
+MAX_COMPLAINTS = 100  # Lines in a minute, about connections that were refused.
 # What only nodes call. These never wait behind users' calls.
 NODE_METHODS = {
     (method.protocol, method.name)
@@ -137,8 +137,8 @@ class Server(Factory):
         if (minute := int(time.monotonic() / 60)) != self._minute:
             self._minute, self._complaints = minute, 0
         self._complaints += 1
-        if self._complaints <= MOST_COMPLAINTS:
-            last = " No more of these are logged this minute." * (self._complaints == MOST_COMPLAINTS)
+        if self._complaints <= MAX_COMPLAINTS:
+            last = " No more of these are logged this minute." * (self._complaints == MAX_COMPLAINTS)
             log.warning("Closing the connection from %s: %s%s", peer, problem, last)
 
 
@@ -146,7 +146,7 @@ class Server(Factory):
 class _Connection(Protocol):
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._side = ServerSide(server.gate, self._is_own_user)
+        self._side = ServerProtocol(server.gate, self._is_own_user)
         self._tunnel: tls.Tunnel | None = None
         self._announced: Caller | None = None
         self._open_calls: set[defer.Deferred[Any]] = set()
@@ -273,7 +273,7 @@ class _Connection(Protocol):
             if call := self._side.sole_call(data):
                 self._admit(call)
             else:
-                self._read_frames(data, until or time.perf_counter() + SHORTEST_SLICE)
+                self._read_frames(data, until or time.perf_counter() + MIN_SLICE)
         except RemoteError as error:
             self._close(error)
 
@@ -361,8 +361,8 @@ class _Connection(Protocol):
             return
         request = decode(served[0], call.body) if served[0] else call.body
         try:
-            if len(self._open_calls) >= MOST_OPEN_CALLS:
-                raise RemoteError(f"This connection already has {MOST_OPEN_CALLS} unanswered calls.")
+            if len(self._open_calls) >= MAX_OPEN_CALLS:
+                raise RemoteError(f"This connection already has {MAX_OPEN_CALLS} unanswered calls.")
             response = served[1](caller, request)
         except Exception as error:
             if not served[0] and isinstance(error, MalformedFrame):

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
 _HANDSHAKE_LIMIT = 64 * 1024  # The largest frame from a peer that has not yet said who it is.
 _SHORT_REPLY = b"\0\0\0%c%c\x08%b\x10\x00\x3a\x10%b%c%b"
-_LONGEST_USER = 255
-_LONGEST_ERROR = 64 * 1024  # An error may quote what the peer sent.
+_MAX_USER = 255
+_MAX_ERROR = 64 * 1024  # An error may quote what the peer sent.
 _NEEDS_TOKEN = (
     "SIMPLE authentication is not enabled. Available:[TOKEN]. A user needs a token file, which an operator makes "
     "with `treadle token issue`: name it in HADOOP_TOKEN_FILE_LOCATION. A node needs security.secret-file."
@@ -46,7 +46,7 @@ class Gate:
     identify: Callable[[bytes], tuple[Caller, bytes]]
     # Whether a client with no token is taken at its word.
     allow_simple: bool
-    largest_frame: int = framing.LARGEST_FRAME
+    largest_frame: int = framing.MAX_FRAME
     # Asked before each call, with its protocol and name. Raises a refusal, or may have the call wait a while.
     check: "Callable[[Caller, tuple[str, str]], Deferred[None] | None] | None" = None
     # A protocol for which the daemon's own user needs no token on the daemon's own host.
@@ -79,7 +79,7 @@ class Incoming(NamedTuple):
 
 def _error_frame(header: RpcResponseHeader, error: RemoteError) -> bytes:
     header.exception_class_name = error.java_class
-    header.error_msg = str(error)[:_LONGEST_ERROR].encode(errors="replace").decode()
+    header.error_msg = str(error)[:_MAX_ERROR].encode(errors="replace").decode()
     return frame(header.SerializeToString())
 
 
@@ -89,7 +89,7 @@ def _method(encoded: bytes) -> tuple[str, str]:
     return header.declaring_class_protocol_name, header.method_name
 
 
-class ServerSide:
+class ServerProtocol:
     def __init__(self, gate: Gate, is_own_user: Callable[[], bool] = lambda: False) -> None:
         self._is_own_user = is_own_user
         self._gate = gate
@@ -205,7 +205,7 @@ class ServerSide:
                 raise AccessDenied(_NEEDS_OWN_USER)
             role = Role.LOCAL
         user = context.user_info.effective_user
-        if not self._proven and not (0 < len(user) <= _LONGEST_USER and user.isprintable()):
-            raise AccessDenied(f"The connection must name a user, in 1 to {_LONGEST_USER} printable characters.")
+        if not self._proven and not (0 < len(user) <= _MAX_USER and user.isprintable()):
+            raise AccessDenied(f"The connection must name a user, in 1 to {_MAX_USER} printable characters.")
         self.caller = self._proven or Caller(user, role=role)
         self._frames.limit = self._gate.largest_frame

@@ -13,7 +13,7 @@ from yarn_common.base.ids import Address
 from yarn_common.errors import RemoteError, Unreachable
 from yarn_common.model.records import Token
 from yarn_common.rpc import backoff
-from yarn_common.rpc.client_protocol import ClientSide
+from yarn_common.rpc.client_protocol import ClientProtocol
 from yarn_common.security.tls import Tunnel
 from yarn_common.security.user import current_user
 from yarn_common.wire.framing import decode
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class _Link(Protocol):
     """One connection, from the dialling on. Calls made before it is ready are sent then, in their order."""
 
-    def __init__(self, reactor: Any, address: Address, side: ClientSide, tls: "SSLContext | None") -> None:
+    def __init__(self, reactor: Any, address: Address, side: ClientProtocol, tls: "SSLContext | None") -> None:
         self._tunnel = tls and Tunnel(tls, lambda data: self._socket.write(data), address.host)
         self.is_open = True
         self._reactor = reactor
@@ -134,7 +134,7 @@ class ReactorChannel:
         """Raises a RemoteError if the server refuses, and Unreachable if it cannot be asked."""
         link = self._link
         if not (link and link.is_open):
-            side = ClientSide(method.protocol, self._identity)
+            side = ClientProtocol(method.protocol, self._identity)
             link = self._link = _Link(self._reactor, self.address, side, self._tls)
         try:
             return decode(method.response, await link.call(method, request).addTimeout(timeout, self._reactor))

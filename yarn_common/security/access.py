@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from yarn_common import late
 from yarn_common.base.ids import Address
 from yarn_common.errors import InvalidToken
 from yarn_common.model.records import Token
 from yarn_common.security import tls
 from yarn_common.security.credentials import TOKEN_FILE_VARIABLE, Credentials, read_token_file, token_to_text
 from yarn_common.security.secret import ClusterSecret, read_identifier
-from yarn_common.security.tokens import USER_TOKEN, Caller, ContainerClaim, Role
+from yarn_common.security.tokens import USER_TOKEN, Caller, ContainerTokenFields, Role
 from yarn_common.security.user import current_user
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ USUAL_TOKEN_FILE = "~/.config/treadle/token"
 BEARER_LIFETIME = 12 * 3600  # Of one that is made from the secret, and so cannot be revoked.
 
 
-@late.frozen
+@attrs.frozen
 class Access:
     identity: Token | str | None = None
     tls: "SSLContext | None" = None
@@ -95,7 +94,7 @@ def service_of(addresses: Iterable[Address]) -> str:
     return ",".join(dict.fromkeys(names))
 
 
-@late.frozen
+@attrs.frozen
 class TaskAccess:
     """What an NM gives its containers, so that they can call the RM as their user."""
 
@@ -111,7 +110,7 @@ class TaskAccess:
             return cls(variables)
         return cls(variables, ClusterSecret.read(settings.secret_file), service_of(rm_addresses(config)))
 
-    def credentials(self, given: bytes, claim: ContainerClaim) -> bytes:
+    def credentials(self, given: bytes, claim: ContainerTokenFields) -> bytes:
         """The task's token takes the place of the submitter's own, which would outlast the application."""
         if not self._secret:
             return given

@@ -6,18 +6,17 @@ from collections.abc import Mapping
 
 import attrs
 
-from yarn_common import late
 from yarn_common.errors import InvalidInput, MalformedFrame
 from yarn_common.model.records import Token
 from yarn_common.wire import convert, ipc_pb2
 from yarn_common.wire.framing import decode, take_message
 
 TOKEN_FILE_VARIABLE = "HADOOP_TOKEN_FILE_LOCATION"
-LARGEST_FILE = 16 * 1024**2
+MAX_FILE = 16 * 1024**2
 _WRITABLE, _PROTOBUF = b"HDTS\x00", b"HDTS\x01"
 
 
-@late.frozen
+@attrs.frozen
 class Credentials:
     tokens: Mapping[str, Token] = attrs.field(factory=dict)  # By alias.
     secrets: Mapping[str, bytes] = attrs.field(factory=dict, repr=False)
@@ -78,9 +77,9 @@ def token_from_text(text: str) -> Token:
 def read_token_file(path: str) -> Credentials:
     try:
         with open(path, "rb") as file:
-            data = file.read(LARGEST_FILE + 1)
-        if len(data) > LARGEST_FILE:
-            raise InvalidInput(f"It is above {LARGEST_FILE >> 20} MiB.")
+            data = file.read(MAX_FILE + 1)
+        if len(data) > MAX_FILE:
+            raise InvalidInput(f"It is above {MAX_FILE >> 20} MiB.")
         return Credentials.parse(data)
     except OSError as error:
         raise InvalidInput(f"Cannot read the token file {path}: {error.strerror}.") from None

@@ -7,9 +7,9 @@ import stat
 import time
 from pathlib import Path
 
+import attrs
 from google.protobuf.message import DecodeError
 
-from yarn_common import late
 from yarn_common.documents.text_file import read_text
 from yarn_common.errors import InvalidInput, InvalidToken, MalformedFrame
 from yarn_common.model.records import Token
@@ -23,7 +23,7 @@ _NEVER = 2**63 - 1
 _SIGNED_ROLES = {role.value: role for role in (Role.USER, Role.OPERATOR, Role.TASK, Role.NODE)}
 
 
-@late.frozen
+@attrs.frozen
 class ClusterSecret:
     """One key for each line of its file. The first signs and all verify, so it can be replaced host by host."""
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import attrs
 
-from yarn_common import late
 from yarn_common.base.ids import Address, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.errors import InvalidInput, InvalidToken, MalformedFrame
@@ -38,7 +37,7 @@ class Role(enum.StrEnum):
     NODE = "node"  # A daemon with the cluster secret.
 
 
-@late.frozen
+@attrs.frozen
 class MasterKey:
     id: int
     secret: bytes = attrs.field(repr=False)
@@ -71,7 +70,7 @@ class Caller:
     expires: float | None = attrs.field(default=None, eq=False)
 
 
-class ContainerClaim(NamedTuple):
+class ContainerTokenFields(NamedTuple):
     """What the RM vouches for in a container token."""
 
     id: ContainerId
@@ -106,7 +105,7 @@ def node_token(key: MasterKey, attempt: AttemptId, node: Address, user: str, *, 
     return Token(identifier, key.sign(identifier), NODE_TOKEN, str(node))
 
 
-def container_token(key: MasterKey, claim: ContainerClaim) -> Token:
+def container_token(key: MasterKey, claim: ContainerTokenFields) -> Token:
     """Lets its holder launch one container."""
     message, node = pb.ContainerTokenIdentifier(), str(claim.node)
     convert.write_container_id(message.container_id, claim.id)
@@ -142,18 +141,18 @@ def read_node_identifier(identifier: bytes) -> tuple[Caller, Address, int]:
     return caller, convert.read_address(message.node_id), message.key_id
 
 
-def verify_container_token(token: Token, keys: list[MasterKey]) -> ContainerClaim:
+def verify_container_token(token: Token, keys: list[MasterKey]) -> ContainerTokenFields:
     """Checks the signature. The claim's node, expiry and RM are the caller's to check."""
     if not any(hmac.compare_digest(key.sign(token.identifier), token.password) for key in keys):
         raise InvalidToken("The container token was not signed by this cluster's RM, or has been altered.")
     return read_container_identifier(token.identifier)
 
 
-def read_container_identifier(identifier: bytes) -> ContainerClaim:
+def read_container_identifier(identifier: bytes) -> ContainerTokenFields:
     """With no check of the signature."""
     try:
         message = decode(pb.ContainerTokenIdentifier, identifier)
-        return ContainerClaim(
+        return ContainerTokenFields(
             id=convert.read_container_id(message.container_id),
             node=Address.parse(message.nm_host_addr),
             user=message.app_submitter,

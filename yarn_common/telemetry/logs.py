@@ -8,7 +8,7 @@ from datetime import datetime
 
 from yarn_common.config.settings.monitoring import LogFormat, MonitoringConfig
 
-_LONGEST_DETAIL = 1000
+_MAX_DETAIL = 1000
 _PLAIN = re.compile(r"[\w./:@+,-]+", re.ASCII)
 # What a terminal would act on, or a log shipper take for the end of a line.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -37,7 +37,7 @@ def _detail(value: object) -> object:
         value = [f"{key}={each}" for key, each in value.items()]
     if isinstance(value, list) or type(value) is tuple:  # An id is a named tuple, with a spelling of its own.
         value = ",".join(map(str, value))
-    return value if isinstance(value, int | float) else str(value)[:_LONGEST_DETAIL]
+    return value if isinstance(value, int | float) else str(value)[:_MAX_DETAIL]
 
 
 def start(settings: MonitoringConfig) -> None:

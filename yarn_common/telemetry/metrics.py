@@ -57,7 +57,7 @@ def _spelled(bounds: tuple[float, ...]) -> list[str]:
     return [f'"{bound}"}} ' for bound in (*map(float, bounds), "+Inf")]
 
 
-class Page:
+class MetricsPage:
     """One scrape. A value is a number, or pairs of labels and a number."""
 
     def __init__(self) -> None:
@@ -101,10 +101,10 @@ class Vitals:
 
         reactor.callLater(PULSE, pulse, time.monotonic() + PULSE)
 
-    def page(self, daemon: str) -> Page:
+    def page(self, daemon: str) -> MetricsPage:
         import psutil
 
-        page, process = Page(), psutil.Process()
+        page, process = MetricsPage(), psutil.Process()
         page.gauge("treadle_info", "The daemon and its version.", [(labels(daemon=daemon, version=__version__), 1)])
         page.histograms("treadle_reactor_lag_seconds", "How late the event loop runs a timer.", [self._lag])
         page.counter("process_cpu_seconds_total", "CPU time, in user and kernel mode.", time.process_time())

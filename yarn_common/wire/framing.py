@@ -15,7 +15,7 @@ VERSION = 9
 PREAMBLE_LENGTH = 7
 NO_SASL, WITH_SASL = 0x00, 0xDF
 SASL_CALL, CONTEXT_CALL, PING_CALL = -33, -3, -4
-LARGEST_FRAME = 128 * 1024**2
+MAX_FRAME = 128 * 1024**2
 
 
 def preamble(sasl: bool) -> bytes:

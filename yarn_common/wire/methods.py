@@ -20,10 +20,10 @@ TRACKER = "org.apache.hadoop.yarn.server.api.ResourceTrackerPB"
 ADMIN = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB"
 TREADLE = "treadle.TreadleProtocol"
 
-LONGEST_WAIT = 20.0  # Seconds for which a server may hold an "await" call.
-LONGEST_NODE_WAIT = 300.0  # The same for a node's, whose heartbeats show that the connection still works.
-LARGEST_CHECKPOINT = 640 * 1024  # In base 64, it fits in a ZooKeeper node.
-LARGEST_CHUNK = 2**20  # Bytes of a shipped file in one call.
+MAX_WAIT = 20.0  # Seconds for which a server may hold an "await" call.
+MAX_NODE_WAIT = 300.0  # The same for a node's, whose heartbeats show that the connection still works.
+MAX_CHECKPOINT = 640 * 1024  # In base 64, it fits in a ZooKeeper node.
+MAX_CHUNK = 2**20  # Bytes of a shipped file in one call.
 
 
 @attrs.frozen(eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from rm.lifecycle.apps.containers import Containers
 from rm.lifecycle.context import Context
 from rm.model.state import Application, Attempt, ContainerState, LiveContainer, Origin, TrackedNode
-from rm.scheduler.state.entities import EntryState
+from rm.scheduler.state.entities import AllocationState
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.base.units import Seconds
 from yarn_common.model.asks import AM_KEY, ask_name
@@ -31,8 +31,8 @@ class Adoption:
 
     def adopt(self, attempt: Attempt, node: TrackedNode, container_id: ContainerId, origin: Origin) -> LiveContainer:
         context, application = self._context, attempt.application
-        now = context.shell.now()
-        entry = context.scheduler.adopt(
+        now = context.environment.now()
+        allocation = context.scheduler.adopt(
             attempt.scheduled,
             node.scheduled,
             origin.key,
@@ -43,19 +43,21 @@ class Adoption:
             suspended=origin.is_suspended,
             partition=origin.partition,
         )
-        container = LiveContainer(container_id, attempt, node, entry, origin.grant_time, ContainerState.RUNNING, True)
+        container = LiveContainer(
+            container_id, attempt, node, allocation, origin.grant_time, ContainerState.RUNNING, True
+        )
         if origin.is_suspended:
             container.suspension = _suspension(container)
         context.observer.adopted(container)
         application.containers[container_id] = node.containers[container_id] = container
         application.nodes[node.name] = None
-        self._containers.by_entry[entry] = container
+        self._containers.by_allocation[allocation] = container
         return container
 
     def go_on_stopping(self, container: LiveContainer) -> None:
         """If the last RM had begun to."""
         if verdict := container.attempt.application.verdicts.get(container.id):
-            self._context.scheduler.leaving(container.entry)
+            self._context.scheduler.leaving(container.allocation)
             self._containers.stop(container, verdict.exit_status, verdict.diagnostics, verdict.cause)
 
     def node_returned(
@@ -70,8 +72,8 @@ class Adoption:
             is_past_master = any(past.master == status.id for past in attempt.application.past_attempts)
             if container := node.containers.get(status.id):  # An AM's, which was stored.
                 if origin and origin.is_suspended and not container.verdict:
-                    self._context.scheduler.release(container.entry, self._context.shell.now())
-                    del self._containers.by_entry[container.entry]
+                    self._context.scheduler.release(container.allocation, self._context.environment.now())
+                    del self._containers.by_allocation[container.allocation]
                     attempt.master = self.adopt(attempt, node, status.id, origin)
                     suspended.append(attempt.master)
             elif status.ended:
@@ -101,7 +103,7 @@ class Adoption:
             self._containers.stop(container, ExitStatus.ABORTED, RELEASED)
         elif is_inherited and not container.verdict:
             attempt.inherited[container] = None
-            self._context.shell.wake(attempt)
+            self._context.environment.wake(attempt)
 
     def claim(self, attempt: Attempt, held: Iterable[tuple[ContainerId, str]], is_all: bool) -> None:
         """Its AM holds these, on the nodes so named. It hears an exit for each that turns out not to exist."""
@@ -141,16 +143,16 @@ class Adoption:
 
     def hand_over(self, container: LiveContainer, heir: Attempt) -> None:
         context, containers = self._context, self._containers
-        del containers.by_entry[container.entry]
-        entry = context.scheduler.hand_over(container.entry, heir.scheduled, context.shell.now())
-        container.entry, container.attempt, containers.by_entry[entry] = entry, heir, container
+        del containers.by_allocation[container.allocation]
+        allocation = context.scheduler.hand_over(container.allocation, heir.scheduled, context.environment.now())
+        container.allocation, container.attempt, containers.by_allocation[allocation] = allocation, heir, container
         if container.verdict:
             return
-        # A decision about the old entry that had yet to be carried out would now be lost.
-        if entry.departure:
+        # A decision about the old allocation that had yet to be carried out would now be lost.
+        if allocation.departure:
             containers.stop(container, ExitStatus.KILLED_BY_RM, "The scheduler took it back.")
             return
-        if (is_suspended := entry.state is EntryState.SUSPENDED) != bool(container.suspension):
+        if (is_suspended := allocation.state is AllocationState.SUSPENDED) != bool(container.suspension):
             containers.set_suspension(container, _suspension(container) if is_suspended else None)
         if container.was_seen:
             heir.inherited[container] = None
@@ -164,13 +166,13 @@ def _never_launched(node: TrackedNode) -> str:
 
 def _suspension(container: LiveContainer) -> Victim:
     """For whom it was suspended is not known."""
-    entry, application = container.entry, container.attempt.application
+    allocation, application = container.allocation, container.attempt.application
     return Victim(
         application=str(application.id),
-        ask=ask_name(entry.key, entry.rules),
+        ask=ask_name(allocation.key, allocation.rules),
         node=container.node.name,
         queue=application.queue,
-        class_=entry.rules.class_,
+        class_=allocation.rules.class_,
         action=Action.SUSPEND,
         rule=Rule.CLASS,
         taker="",

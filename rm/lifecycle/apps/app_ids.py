@@ -7,7 +7,7 @@ from yarn_common.errors import AccessDenied, RemoteError
 
 LIFETIME = 24 * 3600.0  # Hadoop's clients copy their files elsewhere between taking an id and using it.
 LIFETIME_AFTER_SHIPPING = 3600.0  # Shorter, since the files take room.
-MOST_KEPT = 10_000  # For each user, so that no one can push out another's.
+MAX_KEPT = 10_000  # For each user, so that no one can push out another's.
 
 
 class Reservations:
@@ -30,12 +30,12 @@ class Reservations:
         self._issued += 1
         app_id = ApplicationId(self._context.cluster_timestamp, self._issued)
         self.reserve(app_id, user)
-        if len(self._by_user[user]) > MOST_KEPT:
+        if len(self._by_user[user]) > MAX_KEPT:
             self._expire(next(iter(self._by_user[user])))
         return app_id
 
     def reserve(self, app_id: ApplicationId, user: str, lifetime: float = LIFETIME) -> None:
-        record = StoredApplication(user=user, time=self._context.shell.wall_time() + lifetime)
+        record = StoredApplication(user=user, time=self._context.environment.wall_time() + lifetime)
         self._context.journal.put(APPLICATIONS, str(app_id), record)
         self.keep(app_id, user, lifetime)
 
@@ -65,7 +65,7 @@ class Reservations:
     def _expire(self, app_id: ApplicationId) -> None:
         self.remove(app_id)
         self._context.journal.delete(APPLICATIONS, str(app_id))
-        self._context.shell.application_ended(app_id)
+        self._context.environment.application_ended(app_id)
 
 
 def check_owner(app_id: ApplicationId, owner: str, user: str) -> None:

@@ -10,14 +10,14 @@ from rm.lifecycle.apps import intake
 from rm.lifecycle.apps.adoption import Adoption
 from rm.lifecycle.apps.app_ids import Reservations, check_owner
 from rm.lifecycle.apps.ask_limits import check_rows
-from rm.lifecycle.apps.attempts import LONGEST_DIAGNOSTICS, Attempts
+from rm.lifecycle.apps.attempts import MAX_DIAGNOSTICS, Attempts
 from rm.lifecycle.apps.containers import Containers
 from rm.lifecycle.context import Context, not_stored
 from rm.model import stored
 from rm.model.bounds import clipped
 from rm.model.state import Application, Attempt, LiveContainer, Submission, TrackedNode
 from rm.routing.router import Router
-from rm.scheduler.state.messages import Granted, Rejected
+from rm.scheduler.state.messages import Grant, Rejected
 from rm.store.interface import StoreError
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import format_duration
@@ -77,7 +77,7 @@ class Applications:
         context.check_store()
         launch = stored.of_launch(submission) if submission.am else None
         parent = intake.parent_of(submission, self.by_id)
-        application = Application(submission, context.shell.wall_time(), submission.queue, parent)
+        application = Application(submission, context.environment.wall_time(), submission.queue, parent)
         try:
             spec, lifetime = intake.route(context, submission, parent)
             self._watch_queues(context.router)
@@ -116,7 +116,7 @@ class Applications:
         context, options = self._context, application.submission.options
         self._watch_queues(context.router)
         if options.start_within is not None and application.start_time is None:
-            waited = context.shell.wall_time() - application.submit_time
+            waited = context.environment.wall_time() - application.submit_time
             context.after(options.start_within - waited, self._start_too_late, application)
         if application.lifetime:
             self.set_lifetime(application, application.lifetime)
@@ -124,14 +124,14 @@ class Applications:
             context.after(RECOVERY_ATTACH_TIME if is_recovered else ATTACH_TIME, self._detached, application)
 
     def expects_files(self, app_id: ApplicationId) -> bool:
-        """Whether the shell is still to hear of its end. It does not of those that ended before a restart."""
+        """Whether the environment is still to hear of its end. It does not of those that ended before a restart."""
         application = self.by_id.get(app_id)
         if not application:
             return app_id in self.reservations
         return not application.state.is_final or bool(application.containers) or not self._context.is_saved(application)
 
     def file_shipped(self, app_id: ApplicationId, user: str) -> None:
-        """Raises unless the user may ship files for it. If so, the shell will hear of its end."""
+        """Raises unless the user may ship files for it. If so, the environment will hear of its end."""
         if not (application := self.by_id.get(app_id)):
             self.reservations.file_shipped(app_id, user)
             return
@@ -146,16 +146,16 @@ class Applications:
     def set_lifetime(self, application: Application, lifetime: float) -> None:
         """In seconds from its submission."""
         application.lifetime = lifetime
-        left = application.submit_time + lifetime - self._context.shell.wall_time()
+        left = application.submit_time + lifetime - self._context.environment.wall_time()
         self._context.after(left, self._outlived, application)
 
-    def granted(self, decision: Granted, node: TrackedNode) -> None:
-        entry = decision.entry
-        if not (attempt := self.live_attempts.get(entry.app)):  # An earlier decision of the same batch ended it.
-            self._context.scheduler.release(entry, self._context.shell.now())
+    def granted(self, decision: Grant, node: TrackedNode) -> None:
+        allocation = decision.allocation
+        if not (attempt := self.live_attempts.get(allocation.app)):  # An earlier decision of the same batch ended it.
+            self._context.scheduler.release(allocation, self._context.environment.now())
             return
         application = attempt.application
-        container = self.containers.grant(attempt, node, entry)
+        container = self.containers.grant(attempt, node, allocation)
         self._context.observer.granted(container, decision)
         if application.start_time is None:
             application.start_time = container.grant_time
@@ -165,7 +165,7 @@ class Applications:
             self.attempts.launch_master(attempt, container)
         else:
             attempt.granted[container] = None
-            self._context.shell.wake(attempt)
+            self._context.environment.wake(attempt)
 
     def must_stop(self, container: LiveContainer, cause: StopCause, why: str) -> None:
         """For a reason of the scheduler's that is not a preemption."""
@@ -192,14 +192,14 @@ class Applications:
 
     def conclude(self, application: Application, state: AppState, status: FinalStatus, why: str) -> None:
         context, attempt, submission = self._context, application.attempt, application.submission
-        why = clipped(why, LONGEST_DIAGNOSTICS)
+        why = clipped(why, MAX_DIAGNOSTICS)
         log.info("%s %s: %r", application.id, status, why)
         # It may be remembered for long, and need not keep its secrets and its bulk.
         options = attrs.evolve(submission.options, gang=(), asks=())
         application.submission = attrs.evolve(submission, launch=LaunchContext(), options=options)
         application.final_status = status
         application.diagnostics = why
-        application.finish_time = context.shell.wall_time()
+        application.finish_time = context.environment.wall_time()
         context.cancel(self._start_too_late, application)
         context.cancel(self._detached, application)
         context.cancel(self._outlived, application)
@@ -218,15 +218,15 @@ class Applications:
             for name in application.nodes:
                 if node := self._nodes.get(name):
                     node.ended_applications.append(application.id)
-                    context.shell.wake(node)
+                    context.environment.wake(node)
             if application.submission.am:
                 context.journal.delete(stored.LAUNCHES, str(application.id))
-            context.shell.application_ended(application.id)
+            context.environment.application_ended(application.id)
             self.remember(application)
 
         context.save(application)
         context.observer.retired(application)
-        context.shell.wake(application)
+        context.environment.wake(application)
         context.journal.when_durable(clear_up)
 
     def remember(self, application: Application) -> None:
@@ -242,7 +242,7 @@ class Applications:
             self._context.after(SWEEP_INTERVAL, self._sweep_queues, router)
 
     def _sweep_queues(self, router: Router) -> None:
-        router.sweep(self._context.shell.now())
+        router.sweep(self._context.environment.now())
         self._watch_queues(router)
 
     def _outlived(self, application: Application) -> None:
@@ -254,6 +254,6 @@ class Applications:
     def _start_too_late(self, application: Application) -> None:
         assert application.attempt
         limit = format_duration(application.submission.options.start_within or 0)
-        pending = self._context.scheduler.why(application.attempt.scheduled, self._context.shell.now())
+        pending = self._context.scheduler.why(application.attempt.scheduled, self._context.environment.now())
         why = "\n".join([f"It did not start within {limit}.", *map(explain, pending)])
         self.conclude(application, AppState.FAILED, FinalStatus.FAILED, why)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rm.model.bounds import LONGEST_NAME, LONGEST_RULES, MOST_BLACKLISTED, MOST_ROWS, check_count, check_length
+from rm.model.bounds import MAX_BLACKLISTED, MAX_NAME, MAX_ROWS, MAX_RULES, check_count, check_length
 from rm.model.state import Attempt
 from rm.model.stored import write_provenance
 from rm.scheduler.state.entities import App
@@ -13,19 +13,19 @@ from yarn_common.model.rules import NO_RULES
 
 def check_rows(rows: Sequence[Row]) -> None:
     try:
-        check_count("asks, counting each host and rack that one names", len(rows), MOST_ROWS)
+        check_count("asks, counting each host and rack that one names", len(rows), MAX_ROWS)
         for row in rows:
-            check_length("A host's or rack's name", row.place, LONGEST_NAME)
+            check_length("A host's or rack's name", row.place, MAX_NAME)
             if row.rules is not NO_RULES:
-                check_length("An ask's name", row.rules.name, LONGEST_NAME)
-                check_length("The text of an ask's rules", write_provenance(row.rules, ""), LONGEST_RULES)
+                check_length("An ask's name", row.rules.name, MAX_NAME)
+                check_length("The text of an ask's rules", write_provenance(row.rules, ""), MAX_RULES)
     except InvalidInput as error:
         raise InvalidAsk(str(error)) from None
 
 
 def check_waiting(attempt: Attempt, rows: Sequence[Row]) -> None:
     """The rows that it has waiting are counted only when it has sent enough to be near the bound."""
-    if attempt.rows_at_most + len(rows) <= MOST_ROWS:
+    if attempt.rows_at_most + len(rows) <= MAX_ROWS:
         attempt.rows_at_most += len(rows)
         return
     waiting: set[tuple[AskKey, str]] = set()
@@ -35,15 +35,15 @@ def check_waiting(attempt: Attempt, rows: Sequence[Row]) -> None:
     before = len(waiting)
     for row in rows:
         (waiting.add if row.count else waiting.discard)((row.key, row.place))
-    if len(waiting) > max(before, MOST_ROWS):
+    if len(waiting) > max(before, MAX_ROWS):
         raise InvalidAsk(
             f"The application would have {len(waiting)} asks waiting, counting each host and rack that one "
-            f"names; the most is {MOST_ROWS}. Use `count` for containers that are alike."
+            f"names; the most is {MAX_ROWS}. Use `count` for containers that are alike."
         )
     attempt.rows_at_most = max(before, len(waiting))
 
 
 def check_blacklist(app: App, added: Sequence[str]) -> None:
     for name in added:
-        check_length("A blacklisted name", name, LONGEST_NAME)
-    check_count("blacklisted names", len(app.blacklist) + len(set(added) - app.blacklist), MOST_BLACKLISTED)
+        check_length("A blacklisted name", name, MAX_NAME)
+    check_count("blacklisted names", len(app.blacklist) + len(set(added) - app.blacklist), MAX_BLACKLISTED)

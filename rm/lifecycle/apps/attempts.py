@@ -12,7 +12,7 @@ from rm.lifecycle.apps.intake import rows_of
 from rm.lifecycle.context import Context
 from rm.model.bounds import clipped
 from rm.model.reporting import attempt_report
-from rm.model.state import Allocation, Application, Attempt, ContainerState, LiveContainer, TrackedNode
+from rm.model.state import AllocateResponse, Application, Attempt, ContainerState, LiveContainer, TrackedNode
 from rm.model.stored import StoredMaster
 from rm.scheduler.state.entities import App
 from rm.scheduler.state.messages import AppSpec
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 EXIT_TIME = 60.0  # For an AM's process to exit after it has unregistered.
 AVOID_TIME = 30.0  # For a retried AM to find another node than those where it failed. There may be none.
-LONGEST_DIAGNOSTICS = 64 * 1024
+MAX_DIAGNOSTICS = 64 * 1024
 # An attempt that ends in one of these was not at fault, and is not counted.
 _BLAMELESS = {ExitStatus.PREEMPTED, ExitStatus.ABORTED, ExitStatus.DISKS_FAILED, ExitStatus.KILLED_BY_RM}
 
@@ -52,11 +52,11 @@ class Attempts:
     def start(self, application: Application, spec: AppSpec, attempt_id: AttemptId | None = None) -> Attempt:
         """With an id, it is one that began before a restart."""
         context, last = self._context, application.attempt
-        scheduled = context.scheduler.add_application(spec, context.shell.now())
+        scheduled = context.scheduler.add_application(spec, context.environment.now())
         if last:
             application.past_attempts.append(attempt_report(last))
         attempt_id = attempt_id or AttemptId(application.id, last.id.number + 1 if last else 1)
-        attempt = Attempt(attempt_id, application, scheduled, context.shell.wall_time())
+        attempt = Attempt(attempt_id, application, scheduled, context.environment.wall_time())
         application.attempt = self.live[scheduled] = attempt
         application.queue = scheduled.queue_path
         context.observer.attempt_started(attempt)
@@ -106,7 +106,7 @@ class Attempts:
 
         def launch_now() -> None:
             if not attempt.is_over and not container.verdict:
-                context.shell.launch_master(grant, node_token, launch, on_failure)
+                context.environment.launch_master(grant, node_token, launch, on_failure)
 
         context.journal.when_durable(launch_now)
 
@@ -158,7 +158,7 @@ class Attempts:
             return
         if avoid_node and master:
             application.bad_am_nodes[master.node.name] = None
-        now, window = self._context.shell.wall_time(), application.submission.failure_window or math.inf
+        now, window = self._context.environment.wall_time(), application.submission.failure_window or math.inf
         application.failures = [when for when in application.failures if now - when < window]
         if counts:
             application.failures.append(now)
@@ -172,13 +172,13 @@ class Attempts:
         """With `for_heir`, what may be running and the exits that have not been heard are left for the next."""
         context = self._context
         context.save(attempt.application)
-        attempt.finish_time = context.shell.wall_time()
+        attempt.finish_time = context.environment.wall_time()
         del self.live[attempt.scheduled]
         context.scheduler.remove_application(attempt.scheduled)
         context.observer.attempt_ended(attempt)
         context.cancel(self._expired, attempt)
         context.cancel(self._forgive_nodes, attempt)
-        attempt.last_answer = Allocation()
+        attempt.last_answer = AllocateResponse()
         attempt.changed_nodes.clear()
         attempt.preemption_news.clear()
         attempt.inherited.clear()
@@ -192,12 +192,12 @@ class Attempts:
                 context.after(EXIT_TIME, self._stop_master, container)
             elif container.id in attempt.application.containers and not (for_heir and _is_bequeathed(container)):
                 self._containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
-        context.shell.wake(attempt)
+        context.environment.wake(attempt)
 
     def _retry(self, attempt: Attempt, fate: str, why: str) -> None:
         application, last = attempt.application, attempt.scheduled
         log.info("%s %s, and is tried again: %r", attempt.id, fate, why)
-        application.diagnostics = clipped(f"Attempt {attempt.id.number} {fate}. {why}", LONGEST_DIAGNOSTICS)
+        application.diagnostics = clipped(f"Attempt {attempt.id.number} {fate}. {why}", MAX_DIAGNOSTICS)
         self.end(attempt, f"Its AM's attempt {fate}.", for_heir=application.submission.keep_containers)
         exits, attempt.exits, attempt.exits_in_flight = attempt.exits_in_flight + attempt.exits, [], []
         self._context.enter(application, AppState.ACCEPTED)

@@ -8,7 +8,7 @@ from rm.model.bounds import clipped
 from rm.model.reporting import container_report
 from rm.model.state import VERDICTS_KEPT, Attempt, ContainerState, Exits, LiveContainer, TrackedNode
 from rm.model.stored import provenance_of
-from rm.scheduler.state.entities import Entry
+from rm.scheduler.state.entities import Allocation
 from yarn_common.base.ids import EPOCH_SHIFT, ContainerId
 from yarn_common.base.units import format_duration
 from yarn_common.model.asks import AM_KEY, AskKey, gang_name
@@ -16,54 +16,68 @@ from yarn_common.model.preemption import Victim
 from yarn_common.model.records import Container, ContainerStatus, ExitStatus, StopCause, Token
 from yarn_common.security import tokens
 
-LONGEST_DIAGNOSTICS = 8192
-LONGEST_WORDS = 512  # Bytes. A longer status is not remembered.
+MAX_DIAGNOSTICS = 8192
+MAX_WORDS = 512  # Bytes. A longer status is not remembered.
 
 
 class Containers:
     def __init__(self, context: Context, on_end: Callable[[LiveContainer, ContainerStatus], None]) -> None:
         self._context = context
         self._on_end = on_end
-        self.by_entry: dict[Entry, LiveContainer] = {}
+        self.by_allocation: dict[Allocation, LiveContainer] = {}
 
-    def grant(self, attempt: Attempt, node: TrackedNode, entry: Entry) -> LiveContainer:
+    def grant(self, attempt: Attempt, node: TrackedNode, allocation: Allocation) -> LiveContainer:
         attempt.containers_made += 1
         container_id = ContainerId(attempt.id, self._context.epoch << EPOCH_SHIFT | attempt.containers_made)
-        container = LiveContainer(container_id, attempt, node, entry, self._context.shell.wall_time())
+        container = LiveContainer(container_id, attempt, node, allocation, self._context.environment.wall_time())
         attempt.application.containers[container_id] = node.containers[container_id] = container
-        self.by_entry[entry] = container
+        self.by_allocation[allocation] = container
         return container
 
     def collect(self, container: LiveContainer) -> Container:
         """Signs it over to its AM, which now has a limited time to launch it."""
-        context, node, entry = self._context, container.node, container.entry
+        context, node, allocation = self._context, container.node, container.allocation
         application = container.attempt.application
         container.state = ContainerState.COLLECTED
         application.nodes[node.name] = None
         context.after(context.config.grant_expiry, self._expire, container)
-        now = max(context.shell.wall_time(), node.joined)
-        claim = tokens.ContainerClaim(
+        now = max(context.environment.wall_time(), node.joined)
+        claim = tokens.ContainerTokenFields(
             id=container.id,
             node=node.address,
             user=application.submission.user,
-            resources=entry.resources,
-            key=AskKey(0, -1) if entry.key == AM_KEY else entry.key,
-            is_master=entry.key == AM_KEY,
+            resources=allocation.resources,
+            key=AskKey(0, -1) if allocation.key == AM_KEY else allocation.key,
+            is_master=allocation.key == AM_KEY,
             issued=now,
             expires=now + context.config.grant_expiry,
             rm_id=context.cluster_timestamp,
-            provenance=provenance_of(entry),
+            provenance=provenance_of(allocation),
         )
         token = tokens.container_token(context.keys.container, claim)
         return Container(
-            container.id, node.name, node.address, entry.resources, claim.key, token, entry.rules.tags, node.http_port
+            container.id,
+            node.name,
+            node.address,
+            allocation.resources,
+            claim.key,
+            token,
+            allocation.rules.tags,
+            node.http_port,
         )
 
     def describe(self, container: LiveContainer) -> Container:
         """One that runs, for an AM that takes it over. Its token launches nothing."""
-        node, entry, token = container.node, container.entry, Token(b"", b"", tokens.CONTAINER_TOKEN)
+        node, allocation, token = container.node, container.allocation, Token(b"", b"", tokens.CONTAINER_TOKEN)
         return Container(
-            container.id, node.name, node.address, entry.resources, entry.key, token, entry.rules.tags, node.http_port
+            container.id,
+            node.name,
+            node.address,
+            allocation.resources,
+            allocation.key,
+            token,
+            allocation.rules.tags,
+            node.http_port,
         )
 
     def expect_launch(self, container: LiveContainer, within: float) -> None:
@@ -94,21 +108,21 @@ class Containers:
             if status.suspended or container.suspension or node.out_of_step:
                 self._compare_suspension(container, status.suspended)
             node.steady.pop(container.words, None)
-            if sys.getsizeof(words) <= LONGEST_WORDS:
+            if sys.getsizeof(words) <= MAX_WORDS:
                 container.words = words
                 if not (status.suspended or container.suspension or container in node.out_of_step):
                     node.steady[words] = None
 
     def _first_seen(self, container: LiveContainer) -> None:
         container.was_seen = True
-        self._context.scheduler.launched(container.entry)
+        self._context.scheduler.launched(container.allocation)
         self._context.observer.launched(container)
         self._context.cancel(self._expire, container)
         if container.state is ContainerState.COLLECTED:
             container.state = ContainerState.RUNNING
             if container.id.attempt != container.attempt.id:
                 container.attempt.inherited[container] = None
-                self._context.shell.wake(container.attempt)
+                self._context.environment.wake(container.attempt)
 
     def set_suspension(self, container: LiveContainer, suspension: Victim | None) -> None:
         container.suspension = suspension
@@ -124,13 +138,13 @@ class Containers:
             return
         container.node.out_of_step.pop(container, None)
         if is_suspended:
-            self._context.scheduler.suspended(container.entry, self._context.shell.now())
+            self._context.scheduler.suspended(container.allocation, self._context.environment.now())
 
     def _out_of_step(self, container: LiveContainer) -> None:
         container.node.steady.pop(container.words, None)
         container.node.out_of_step[container] = None
         container.node.is_newly_out_of_step = True
-        self._context.shell.wake(container.node)
+        self._context.environment.wake(container.node)
 
     def stop(
         self,
@@ -154,7 +168,7 @@ class Containers:
             container.state, container.grace = ContainerState.LEAVING, grace
             self._let_go(container)
             if not cause:
-                self._context.scheduler.leaving(container.entry)
+                self._context.scheduler.leaving(container.allocation)
         else:
             self.end(container, exit_status, why)
 
@@ -169,7 +183,7 @@ class Containers:
 
         def order(_: object = None) -> None:
             container.node.to_stop[container.id] = None
-            self._context.shell.wake(container.node)
+            self._context.environment.wake(container.node)
 
         if self._context.is_saved(container.attempt.application):
             order()
@@ -184,19 +198,25 @@ class Containers:
     def _end(self, container: LiveContainer, exit_status: int, diagnostics: str) -> None:
         context, attempt, node = self._context, container.attempt, container.node
         application = attempt.application
-        diagnostics = clipped(diagnostics, LONGEST_DIAGNOSTICS)
+        diagnostics = clipped(diagnostics, MAX_DIAGNOSTICS)
         status = container.verdict or ContainerStatus(container.id, True, exit_status, diagnostics)
-        del application.containers[container.id], node.containers[container.id], self.by_entry[container.entry]
+        del (
+            application.containers[container.id],
+            node.containers[container.id],
+            self.by_allocation[container.allocation],
+        )
         node.steady.pop(container.words, None)
         self._let_go(container)
         context.observer.ended(container, status)
         # An AM that never heard of a grant still counts on it.
         unheard = container.state is ContainerState.GRANTED
-        context.scheduler.release(container.entry, context.shell.now(), ask_again=unheard and not attempt.is_over)
+        context.scheduler.release(
+            container.allocation, context.environment.now(), ask_again=unheard and not attempt.is_over
+        )
         if unheard:
             attempt.granted.pop(container, None)
         else:
-            application.ended_containers.append(container_report(container, status, context.shell.wall_time()))
+            application.ended_containers.append(container_report(container, status, context.environment.wall_time()))
             if container is attempt.master and not attempt.is_over:
                 context.save(application)  # This ends the attempt.
             if attempt.is_over or container is attempt.master:
@@ -210,7 +230,7 @@ class Containers:
         if node:
             node.unheard_exits.add(status.id)
         attempt.exits.append((status, node))
-        self._context.shell.wake(attempt)
+        self._context.environment.wake(attempt)
 
     def _let_go(self, container: LiveContainer) -> None:
         """Nothing else that was under way for it matters any more."""
@@ -249,8 +269,12 @@ def _forget(exits: Exits) -> None:
 
 def _unheard_gang(container: LiveContainer) -> list[LiveContainer]:
     """An AM must not hear of part of a gang. So if one member goes before it has heard, all are asked for again."""
-    attempt, entry = container.attempt, container.entry
-    if not entry.rules.gang or container.state is not ContainerState.GRANTED or attempt.is_over:
+    attempt, allocation = container.attempt, container.allocation
+    if not allocation.rules.gang or container.state is not ContainerState.GRANTED or attempt.is_over:
         return []
-    name = gang_name(entry.key, entry.rules)
-    return [c for c in attempt.granted if c.entry.rules.gang and gang_name(c.entry.key, c.entry.rules) == name]
+    name = gang_name(allocation.key, allocation.rules)
+    return [
+        c
+        for c in attempt.granted
+        if c.allocation.rules.gang and gang_name(c.allocation.key, c.allocation.rules) == name
+    ]

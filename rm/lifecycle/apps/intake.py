@@ -22,7 +22,7 @@ def route(context: Context, submission: Submission, parent: ApplicationId | None
         submission.user,
         submission.queue,
         submission.name,
-        context.shell.now(),
+        context.environment.now(),
         submission.priority,
         submission.lifetime,
     )

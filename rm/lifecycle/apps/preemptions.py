@@ -56,11 +56,11 @@ class Preemptions:
 
     def _tell(self, container: LiveContainer, step: PreemptionStep, victim: Victim | None) -> None:
         if not (attempt := container.attempt).is_over:
-            attempt.preemption_news.append(PendingNews(container, step, victim, self._context.shell.now()))
-            self._context.shell.wake(attempt)
+            attempt.preemption_news.append(PendingNews(container, step, victim, self._context.environment.now()))
+            self._context.environment.wake(attempt)
 
     def _record(self, container: LiveContainer, victim: Victim) -> None:
-        preemption = Preemption(self._context.shell.wall_time(), container.id, victim)
+        preemption = Preemption(self._context.environment.wall_time(), container.id, victim)
         self.counts[victim.rule, victim.action] += 1
         self._history.append(preemption)
         # Each keeps its own, so that a busy cluster cannot crowd out a quiet application's.

@@ -56,9 +56,9 @@ class Changes:
 
     def move(self, application: Application, user: str, queue: str) -> None:
         context, attempt = self._context, self._unfinished(application, user)
-        path = context.router.destination(user, queue.strip(), context.shell.now())
+        path = context.router.destination(user, queue.strip(), context.environment.now())
         context.router.check_priority(user, path, attempt.scheduled.priority)
-        context.scheduler.move_application(attempt.scheduled, path, context.shell.now())
+        context.scheduler.move_application(attempt.scheduled, path, context.environment.now())
         left, application.queue = application.queue, attempt.scheduled.queue_path
         context.observer.moved(application, left)
         context.save(application)
@@ -68,7 +68,7 @@ class Changes:
         """Returns what it got, which is no more than the cluster's maximum."""
         context, attempt = self._context, self._unfinished(application, user)
         context.router.check_priority(user, application.queue, priority)
-        context.scheduler.set_priority(attempt.scheduled, priority, context.shell.now())
+        context.scheduler.set_priority(attempt.scheduled, priority, context.environment.now())
         context.save(application)
         audit(user, "set-priority", application.id, priority=attempt.scheduled.priority)
         return attempt.scheduled.priority
@@ -76,7 +76,7 @@ class Changes:
     def set_lifetime(self, application: Application, user: str, expiry: float) -> float:
         """Both are times since the Unix epoch. Returns the one that it got, within its queue's maximum."""
         self._unfinished(application, user)
-        if expiry <= self._context.shell.wall_time():
+        if expiry <= self._context.environment.wall_time():
             raise RemoteError(f"That time has passed. Give a later one, or kill {application.id}.")
         lifetime = expiry - application.submit_time
         if most := self._context.router.queue(application.queue).maximum_application_lifetime:
@@ -105,7 +105,7 @@ class Changes:
             raise RemoteError(f"{container_id} is not running.")
         audit(user, "signal", container_id, signal=signal)
         container.node.to_signal[container_id, signal] = None
-        self._context.shell.wake(container.node)
+        self._context.environment.wake(container.node)
 
     def _may(self, application: Application, user: str, acl: str) -> bool:
         return self._context.router.may_access(user, application.submission.user, application.queue, acl)

@@ -10,9 +10,9 @@ from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.apps.preemptions import take_news
 from rm.lifecycle.context import Context
 from rm.lifecycle.peers.node_tracker import Nodes
-from rm.model.bounds import LONGEST_NAME, MOST_HELD, check_count, check_length
+from rm.model.bounds import MAX_HELD, MAX_NAME, check_count, check_length
 from rm.model.reporting import node_report
-from rm.model.state import Allocation, Attempt, LiveContainer, next_response_id
+from rm.model.state import AllocateResponse, Attempt, LiveContainer, next_response_id
 from yarn_common.base.ids import Address, AttemptId, ContainerId
 from yarn_common.errors import AttemptNotFound, InvalidMasterRequest, InvalidRelease, NotRegistered
 from yarn_common.model.asks import Row
@@ -59,7 +59,7 @@ class Masters:
         # Until the first allocate, a second call can only be a repeat of one whose answer was lost.
         if attempt.last_answer.response_id:
             raise InvalidMasterRequest(f"Application Master is already registered : {attempt_id.application}")
-        check_length("The AM's host", host, LONGEST_NAME)
+        check_length("The AM's host", host, MAX_NAME)
         check_length("The tracking URL", tracking_url)
         attempt.host, attempt.port, attempt.tracking_url = host, port, tracking_url or attempt.tracking_url
         if not attempt.is_registered:
@@ -90,11 +90,11 @@ class Masters:
                 tokens.append((node.address, self._applications.containers.node_token(attempt, node)))
         return tokens
 
-    def allocate(self, attempt_id: AttemptId, call: AllocateCall) -> Allocation:
+    def allocate(self, attempt_id: AttemptId, call: AllocateCall) -> AllocateResponse:
         """Applies all of the call or none of it. A repeated call gets the same answer and changes nothing."""
         if (finished := self.find(attempt_id)) and finished.application.state is AppState.FINISHED:
             # Hadoop's clients may have a heartbeat under way while they unregister.
-            return Allocation(response_id=next_response_id(call.response_id))
+            return AllocateResponse(response_id=next_response_id(call.response_id))
         attempt = self._registered(attempt_id)
         last = attempt.last_answer
         if next_response_id(call.response_id) == last.response_id:
@@ -140,13 +140,13 @@ class Masters:
             [each for each in call.release if each.epoch != self._context.epoch] if self._context.absent_nodes else []
         )
         if claims := len(call.held) + len(unknown):
-            check_count("containers of earlier RMs and attempts", attempt.claims_made + claims, MOST_HELD)
+            check_count("containers of earlier RMs and attempts", attempt.claims_made + claims, MAX_HELD)
         if call.blacklist_add:
             ask_limits.check_blacklist(attempt.scheduled, call.blacklist_add)
         if call.rows:
             ask_limits.check_rows(call.rows)
             ask_limits.check_waiting(attempt, call.rows)
-            scheduler.set_asks(attempt.scheduled, call.rows, self._context.shell.now())
+            scheduler.set_asks(attempt.scheduled, call.rows, self._context.environment.now())
             self._context.observer.asked(attempt, call.rows)
         if call.blacklist_add or call.blacklist_remove:
             scheduler.set_blacklist(attempt.scheduled, call.blacklist_add, call.blacklist_remove)
@@ -166,9 +166,9 @@ class Masters:
             attempt.tracking_url = call.tracking_url
             self._context.save(attempt.application)
 
-    def _answer(self, attempt: Attempt) -> Allocation:
+    def _answer(self, attempt: Attempt) -> AllocateResponse:
         scheduler, containers = self._context.scheduler, self._applications.containers
-        answer = Allocation(
+        answer = AllocateResponse(
             response_id=next_response_id(attempt.last_answer.response_id),
             granted=tuple(map(containers.collect, attempt.granted)),
             node_tokens=tuple(self._node_tokens(attempt, [*attempt.granted, *attempt.inherited])),
@@ -190,8 +190,10 @@ class Masters:
                 inherited=tuple(map(containers.describe, attempt.inherited)),
                 unmet=tuple(attempt.unmet),
                 changed_nodes=tuple(node_report(scheduler, node) for node in attempt.changed_nodes),
-                under_notice=tuple((container.id, container.entry.resources) for container in attempt.under_notice),
-                preemptions=take_news(attempt, self._context.shell.now()),
+                under_notice=tuple(
+                    (container.id, container.allocation.resources) for container in attempt.under_notice
+                ),
+                preemptions=take_news(attempt, self._context.environment.now()),
             )
             attempt.inherited.clear()
             attempt.unmet.clear()

@@ -24,7 +24,7 @@ class Liveness:
         self._context = context
         self._nodes = nodes
         self._on_change, self._on_loss = on_change, on_loss
-        self._started = context.shell.now()
+        self._started = context.environment.now()
         self._last_return = -math.inf  # Of an absent node.
 
     @property
@@ -49,11 +49,11 @@ class Liveness:
         self._context.after(wait, self._overdue, node)
 
     def returned(self) -> None:
-        self._last_return = self._context.shell.now()
+        self._last_return = self._context.environment.now()
 
     def heard_from(self, node: TrackedNode) -> None:
-        shell = self._context.shell
-        node.last_heartbeat, node.heard_at = shell.wall_time(), shell.now()
+        environment = self._context.environment
+        node.last_heartbeat, node.heard_at = environment.wall_time(), environment.now()
         if node.is_timed:
             node.is_timed = False
             self._context.cancel(self._overdue, node)
@@ -63,7 +63,7 @@ class Liveness:
 
     def _sweep(self, _: None) -> None:
         context, patience = self._context, self.patience
-        late = context.shell.now() - patience / 2
+        late = context.environment.now() - patience / 2
         for node in [node for node in self._nodes.values() if node.heard_at <= late and not node.is_timed]:
             node.is_timed = True
             context.timers.set((self._overdue, node), node.heard_at + patience)
@@ -71,7 +71,7 @@ class Liveness:
 
     def _overdue(self, node: TrackedNode) -> None:
         context, patience = self._context, self.patience
-        expiry, now, backlog = context.config.node_expiry, context.shell.now(), context.backlog()
+        expiry, now, backlog = context.config.node_expiry, context.environment.now(), context.backlog()
         # The longer that nodes have been returning, the longer the pauses of those whose connections were turned away.
         are_returning = now - self._last_return < max(patience, min(expiry, self._last_return - self._started))
         if backlog > SHORT_BACKLOG and now - backlog < node.heard_at + (expiry if node.is_silent else patience):

@@ -12,7 +12,7 @@ from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import Context
 from rm.lifecycle.peers.liveness import Liveness
 from rm.model import stored
-from rm.model.bounds import LONGEST_TEXT, clipped
+from rm.model.bounds import MAX_TEXT, clipped
 from rm.model.host_lists import HostLists, Identity
 from rm.model.node_specs import Overrides, check_spec
 from rm.model.state import ContainerState, NodeOrders, Origin, TrackedNode, next_response_id
@@ -99,13 +99,13 @@ class Nodes:
             context.absent_nodes += 1
             self._refresh(node)
         if context.absent_nodes:
-            context.scheduler.set_paused(True, context.shell.now())
+            context.scheduler.set_paused(True, context.environment.now())
             context.after(context.config.scheduling_wait, self._stop_waiting, None)
 
     def _stop_waiting(self, _: None) -> None:
         context = self._context
         context.cancel(self._stop_waiting, None)
-        context.scheduler.set_paused(False, context.shell.now())
+        context.scheduler.set_paused(False, context.environment.now())
         if context.absent_nodes:
             log.warning("Scheduling again, with %s still absent", counted(context.absent_nodes, "node"))
 
@@ -121,7 +121,7 @@ class Nodes:
 
     def _add(self, address: Address, spec: NodeSpec, is_treadle: bool) -> TrackedNode:
         scheduled = self._context.scheduler.add_node(self.overrides_of(spec.name).over(spec))
-        node = TrackedNode(address, scheduled, spec, is_treadle, self._context.shell.wall_time())
+        node = TrackedNode(address, scheduled, spec, is_treadle, self._context.environment.wall_time())
         node.number = next(self._numbers)
         self.by_name[spec.name] = self.by_address[address] = node
         self.liveness.added()
@@ -168,7 +168,7 @@ class Nodes:
             for earlier in dict.fromkeys(filter(None, [node, self.by_name.get(spec.name)])):
                 self._remove(earlier, NodeState.REBOOTED, "was restarted")
             node = self._add(address, spec, registration.is_treadle)
-            node.joined = context.shell.wall_time() + 0.002  # Tokens tell their time in milliseconds.
+            node.joined = context.environment.wall_time() + 0.002  # Tokens tell their time in milliseconds.
             self._save(node)
             self._refresh(node)
             if self.gone.pop(spec.name, None):
@@ -250,7 +250,9 @@ class Nodes:
         overrides = self.overrides_of(node.name).changed(change, node.declared)
         if change.decommission and (overrides.leave_by is None or change.timeout is not None):
             wait = self._context.config.decommission_timeout_secs if change.timeout is None else change.timeout
-            overrides = attrs.evolve(overrides, leave_by=math.inf if wait < 0 else self._context.shell.now() + wait)
+            overrides = attrs.evolve(
+                overrides, leave_by=math.inf if wait < 0 else self._context.environment.now() + wait
+            )
         check_spec(spec := overrides.over(node.declared))
         self._describe(node, spec)
         self._set_overrides(node.name, overrides)
@@ -271,7 +273,7 @@ class Nodes:
         # Hadoop's NM serves an application's shuffle data after its containers have gone.
         attempts = () if node.is_treadle else self._applications.live_attempts.values()
         is_needed = node.containers or any(node.name in attempt.application.nodes for attempt in attempts)
-        return not is_needed or self._context.shell.now() >= leave_by
+        return not is_needed or self._context.environment.now() >= leave_by
 
     def _refuse_if_dismissed(self, address: Address) -> None:
         last = next((node for node in reversed(self.gone.values()) if node.address == address), None)
@@ -283,7 +285,7 @@ class Nodes:
 
     def _describe(self, node: TrackedNode, spec: NodeSpec) -> None:
         if spec != node.scheduled.spec:
-            self._context.scheduler.describe_node(node.scheduled, spec, self._context.shell.now())
+            self._context.scheduler.describe_node(node.scheduled, spec, self._context.environment.now())
             self._tell_masters(node)
 
     def _take_statuses(self, node: TrackedNode, beat: Heartbeat, only_changes: bool) -> None:
@@ -310,7 +312,7 @@ class Nodes:
         self._remove(node, NodeState.LOST, f"was lost after {silence} of silence")
 
     def _set_health(self, node: TrackedNode, ailment: str | None) -> None:
-        node.health = clipped(ailment, LONGEST_TEXT) if ailment else ""
+        node.health = clipped(ailment, MAX_TEXT) if ailment else ""
         if node.is_unhealthy != (ailment is not None):
             node.is_unhealthy = ailment is not None
             self._refresh(node)
@@ -360,7 +362,7 @@ class Nodes:
             self._applications.containers.end(container, ExitStatus.ABORTED, f"Node {node.name} {how}.")
         context.scheduler.remove_node(node.scheduled)
         self._tell_masters(node)
-        context.shell.wake(node)
+        context.environment.wake(node)
 
 
 def _take_orders(node: TrackedNode) -> NodeOrders:

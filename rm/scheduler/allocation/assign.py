@@ -8,7 +8,7 @@ from rm.scheduler.allocation import grants, held_starts
 from rm.scheduler.pending import ask_groups, holds, limit_holds, wait_times, wakeups
 from rm.scheduler.placement import filters, gangs, search
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import App, Gang, Line, Node, Request
+from rm.scheduler.state.entities import App, AppGang, AskGroup, Node, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.locality import Level, Locality
 from rm.scheduler.state.queues import Partition
@@ -20,7 +20,7 @@ from yarn_common.model.refusals import Reason
 Delays = dict[App, int]
 
 
-class Step(enum.Enum):
+class WalkResult(enum.Enum):
     """How one walk ended."""
 
     GRANTED_NEAR = enum.auto()  # On one of its ask's nodes or racks.
@@ -29,7 +29,7 @@ class Step(enum.Enum):
     NOTHING = enum.auto()
 
 
-_GRANTED_NEAR, _GRANTED, _REARRANGED, _NOTHING = Step  # Looking a member up costs as much as a call.
+_GRANTED_NEAR, _GRANTED, _REARRANGED, _NOTHING = WalkResult  # Looking a member up costs as much as a call.
 
 
 def update(cluster: Cluster, node: Node, early: bool) -> None:
@@ -57,7 +57,7 @@ def update(cluster: Cluster, node: Node, early: bool) -> None:
             far_left -= step is _GRANTED
 
 
-def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Step:
+def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> WalkResult:
     delays: Delays = {}
     cluster.next_node = None
     tried = 0
@@ -65,7 +65,7 @@ def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> St
         tried += 1
         if not (demand := _head(cluster, line, delays)):
             continue
-        if isinstance(demand, Gang):
+        if isinstance(demand, AppGang):
             with Trial(cluster) as trial:
                 if gangs.fit_now(cluster, trial, demand):
                     held_starts.grant_gang(cluster, trial, demand)
@@ -83,22 +83,22 @@ def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> St
     return _NOTHING
 
 
-def _head(cluster: Cluster, line: Line, delays: Delays) -> Request | Gang | None:
+def _head(cluster: Cluster, line: AskGroup, delays: Delays) -> ResourceRequest | AppGang | None:
     """The line's first demand, unless it is passed over whatever the node."""
     demand = line.demands[0][1]
-    if isinstance(demand, Gang):
+    if isinstance(demand, AppGang):
         return demand if _may_go(cluster, line, delays) else None
     if (delays or line.share.has_limits or line.has_quotas) and not _may_go(cluster, line, delays):
         return None
     return None if demand.claims and _is_provided_for(demand) else demand
 
 
-def _is_provided_for(request: Request) -> bool:
+def _is_provided_for(request: ResourceRequest) -> bool:
     """Every container that it wants has room claimed and ready, which that node's update will grant."""
     return len(request.claims) >= request.count and not any(claim.victims for claim in request.claims)
 
 
-def _may_go(cluster: Cluster, line: Line, delays: Delays) -> bool:
+def _may_go(cluster: Cluster, line: AskGroup, delays: Delays) -> bool:
     demand = line.demands[0][1]
     if delays and delays.get(demand.app, demand.key.priority) < demand.key.priority:
         return False
@@ -112,7 +112,7 @@ def _may_go(cluster: Cluster, line: Line, delays: Delays) -> bool:
     return not block
 
 
-def _offer(cluster: Cluster, request: Request, node: Node, early: bool, delays: Delays) -> Step | None:
+def _offer(cluster: Cluster, request: ResourceRequest, node: Node, early: bool, delays: Delays) -> WalkResult | None:
     """The node would do. Grants it, unless the request is waiting for a better one."""
     level = None
     if locality := request.locality:
@@ -128,12 +128,12 @@ def _offer(cluster: Cluster, request: Request, node: Node, early: bool, delays: 
     return _GRANTED if is_far else _GRANTED_NEAR
 
 
-def _allowed(cluster: Cluster, request: Request, locality: Locality, node: Node) -> Level | None:
+def _allowed(cluster: Cluster, request: ResourceRequest, locality: Locality, node: Node) -> Level | None:
     level = locality.level(cluster, node)
     return None if level is None else locality.allowed(cluster, level, request.count)
 
 
-def _wait(cluster: Cluster, request: Request, locality: Locality, delays: Delays) -> None:
+def _wait(cluster: Cluster, request: ResourceRequest, locality: Locality, delays: Delays) -> None:
     delays.setdefault(request.app, request.key.priority)
     if request.line:
         wait_times.refused(cluster, request.line, Reason.LOCALITY)
@@ -142,11 +142,11 @@ def _wait(cluster: Cluster, request: Request, locality: Locality, delays: Delays
         cluster.after(cluster.now + min(filter(None, seconds)), _unsettle, request)
 
 
-def _unsettle(cluster: Cluster, _: Request) -> None:
+def _unsettle(cluster: Cluster, _: ResourceRequest) -> None:
     cluster.is_settled = False
 
 
-def _declines(cluster: Cluster, request: Request, node: Node, early: bool) -> bool:
+def _declines(cluster: Cluster, request: ResourceRequest, node: Node, early: bool) -> bool:
     """It passes over a node while a better one has room, for one heartbeat interval."""
     shape = request.shape
     if filters.may_have_better(cluster, shape, node) and not (early and shape.witness is node):
@@ -160,14 +160,14 @@ def _declines(cluster: Cluster, request: Request, node: Node, early: bool) -> bo
     return False
 
 
-def _fits_nowhere(cluster: Cluster, line: Line, tried: Node) -> bool:
+def _fits_nowhere(cluster: Cluster, line: AskGroup, tried: Node) -> bool:
     """Parks the line, unless a hold can make way for it. Returns whether any hold was made or moved."""
     demand = line.demands[0][1]
     if cluster.holds and holds.make_way(cluster, demand):
         return True
     had_hold, reason = demand.hold, _main_reason(cluster, demand, tried)
     causes: list[Hashable] = holds.make(cluster, demand)
-    if isinstance(demand, Gang):
+    if isinstance(demand, AppGang):
         causes += wakeups.gang_causes(cluster, demand, gangs.least_totals(demand))
     else:
         wakeups.park_shape(cluster, demand.shape, reason)
@@ -177,9 +177,9 @@ def _fits_nowhere(cluster: Cluster, line: Line, tried: Node) -> bool:
     return demand.hold is not had_hold
 
 
-def _main_reason(cluster: Cluster, demand: Request | Gang, tried: Node) -> Reason:
+def _main_reason(cluster: Cluster, demand: ResourceRequest | AppGang, tried: Node) -> Reason:
     """What one node answers: one that suits it and has room, or failing any that suits it, the one in hand."""
-    if isinstance(demand, Gang):
+    if isinstance(demand, AppGang):
         return Reason.GANG
     shape = demand.shape
     roomy = (node for cell in shape.view.cells() for node in cell.nodes(cluster, shape.size, tight=False))
@@ -225,7 +225,7 @@ def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
     for line in ask_groups.in_order(cluster, partition):
         if not (demand := _head(cluster, line, delays)):
             continue
-        if isinstance(demand, Gang):
+        if isinstance(demand, AppGang):
             return roomy  # Its update holds the trial, which starts the gang or parks it.
         shape, locality = demand.shape, demand.locality
         reach = (locality.reach(cluster, demand.count), cluster.layout) if locality else None

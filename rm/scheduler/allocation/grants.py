@@ -5,38 +5,38 @@ from rm.scheduler.pending import ask_groups, holds, requests, wait_times, wakeup
 from rm.scheduler.preemption import evictions, review
 from rm.scheduler.state import ledger
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Entry, Node, Request
+from rm.scheduler.state.entities import NEVER, Allocation, Node, ResourceRequest
 from rm.scheduler.state.locality import Level
-from rm.scheduler.state.messages import Granted
+from rm.scheduler.state.messages import Grant
 from rm.scheduler.state.tags import Group
 from yarn_common.base import labels
 from yarn_common.base.labels import Effect
 from yarn_common.model.records import StopCause
 
 
-def grant(cluster: Cluster, request: Request, node: Node, level: Level | None) -> None:
+def grant(cluster: Cluster, request: ResourceRequest, node: Node, level: Level | None) -> None:
     if request.hold or request.claims:
         holds.drop_all(cluster, request, keep_claims=request.count - 1)
-    entry = ledger.new_entry(cluster, request, node)
-    ledger.place(cluster, entry)
-    announce(cluster, entry, level)
+    allocation = ledger.new_allocation(cluster, request, node)
+    ledger.place(cluster, allocation)
+    announce(cluster, allocation, level)
 
 
-def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None:
-    """For an entry that is in the ledger to stay."""
-    request, node = entry.request, entry.node
-    entry.shape.witness = None
+def announce(cluster: Cluster, allocation: Allocation, level: Level | None = None) -> None:
+    """For an allocation that is in the ledger to stay."""
+    request, node = allocation.request, allocation.node
+    allocation.shape.witness = None
     if locality := request.locality:
         reached = locality.level(cluster, node)
         reached = Level.ANYWHERE if reached is None else reached
-        entry.places = locality.granted(cluster, node, reached if level is None else level)
+        allocation.places = locality.granted(cluster, node, reached if level is None else level)
         level = reached
         if request.line and request.line.listed_as:
             wait_times.listed(cluster, request.line)
     waited, reading = wait_times.granted(cluster, request)
-    cluster.decisions.append(Granted(entry, level, waited, reading))
+    cluster.decisions.append(Grant(allocation, level, waited, reading))
     if request.share.paced:
-        headroom.pace(cluster, request.share, entry.size)
+        headroom.pace(cluster, request.share, allocation.size)
     request.count -= 1
     if request.earmarks:
         ask_groups.clear_earmarks(cluster, request)
@@ -44,45 +44,45 @@ def announce(cluster: Cluster, entry: Entry, level: Level | None = None) -> None
         cluster.to_refile[request.gang] = None
     if not request.count:
         requests.withdraw(cluster, request)
-    entered(cluster, entry)
+    entered(cluster, allocation)
 
 
-def entered(cluster: Cluster, entry: Entry) -> None:
+def entered(cluster: Cluster, allocation: Allocation) -> None:
     """For one that was granted or adopted."""
-    if entry.end < NEVER:
-        cluster.after(entry.end, evictions.out_of_time, entry)
-    if entry.node.taints:
-        enforce_taints(cluster, entry)
+    if allocation.end < NEVER:
+        cluster.after(allocation.end, evictions.out_of_time, allocation)
+    if allocation.node.taints:
+        enforce_taints(cluster, allocation)
     if cluster.holds:
-        holds.room_taken(cluster, entry)
-    wakeups.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=False)
-    review.granted(cluster, entry)
-    if entry.shape.tags and (cluster.parking or cluster.holds or cluster.claims):
-        _tags_changed(cluster, entry.shape.groups(cluster.tags))
+        holds.room_taken(cluster, allocation)
+    wakeups.charge_changed(cluster, allocation.share, allocation.app, allocation.quotas, fell=False)
+    review.granted(cluster, allocation)
+    if allocation.shape.tags and (cluster.parking or cluster.holds or cluster.claims):
+        _tags_changed(cluster, allocation.shape.groups(cluster.tags))
 
 
-def release(cluster: Cluster, entry: Entry, *, ask_again: bool) -> None:
-    if entry.end < NEVER:
-        cluster.cancel(evictions.out_of_time, entry)
-    if entry.node.taints:
-        cluster.cancel(_tainted, entry)
-    if entry.departure:
-        evictions.departed(cluster, entry)
-    if entry.node.suspended.pop(entry, None) is not None:
-        cluster.parking.unpark(("resume", entry))
-        for member in entry.app.entries if entry.gang else ():
+def release(cluster: Cluster, allocation: Allocation, *, ask_again: bool) -> None:
+    if allocation.end < NEVER:
+        cluster.cancel(evictions.out_of_time, allocation)
+    if allocation.node.taints:
+        cluster.cancel(_tainted, allocation)
+    if allocation.departure:
+        evictions.departed(cluster, allocation)
+    if allocation.node.suspended.pop(allocation, None) is not None:
+        cluster.parking.unpark(("resume", allocation))
+        for member in allocation.app.allocations if allocation.gang else ():
             cluster.may_resume(member.node)
-    groups = [*entry.shape.groups(cluster.tags), *entry.shape.watched] if entry.shape.tags else []
-    ledger.remove(cluster, entry)
-    if entry.gang:
-        cluster.to_refile[entry.gang] = None
-    if ask_again and not entry.app.is_removed:
-        requests.restore(cluster, entry)
-    wakeups.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=True)
-    review.released(cluster, entry)
+    groups = [*allocation.shape.groups(cluster.tags), *allocation.shape.watched] if allocation.shape.tags else []
+    ledger.remove(cluster, allocation)
+    if allocation.gang:
+        cluster.to_refile[allocation.gang] = None
+    if ask_again and not allocation.app.is_removed:
+        requests.restore(cluster, allocation)
+    wakeups.charge_changed(cluster, allocation.share, allocation.app, allocation.quotas, fell=True)
+    review.released(cluster, allocation)
     if groups:
         _tags_changed(cluster, groups)
-    room_opened(cluster, entry.node)
+    room_opened(cluster, allocation.node)
 
 
 def _tags_changed(cluster: Cluster, groups: list[Group]) -> None:
@@ -100,25 +100,25 @@ def room_opened(cluster: Cluster, node: Node) -> None:
         holds.room_opened(cluster, node)
 
 
-def enforce_taints(cluster: Cluster, entry: Entry) -> None:
+def enforce_taints(cluster: Cluster, allocation: Allocation) -> None:
     """Sets or calls off its eviction by its node's NoExecute taints. One that is set is never put off."""
     stay = min(
-        (_stay(entry, taint) for taint in entry.node.taints if taint.effect is Effect.NO_EXECUTE),
+        (_stay(allocation, taint) for taint in allocation.node.taints if taint.effect is Effect.NO_EXECUTE),
         default=NEVER,
     )
     if stay == NEVER:
-        cluster.cancel(_tainted, entry)
+        cluster.cancel(_tainted, allocation)
     else:
-        cluster.no_later_than(cluster.now + stay, _tainted, entry)
+        cluster.no_later_than(cluster.now + stay, _tainted, allocation)
 
 
-def _stay(entry: Entry, taint: labels.Taint) -> float:
-    tolerations = (labels.parse_toleration(text) for text in entry.rules.tolerate)
+def _stay(allocation: Allocation, taint: labels.Taint) -> float:
+    tolerations = (labels.parse_toleration(text) for text in allocation.rules.tolerate)
     return max((NEVER if each.stay is None else each.stay for each in tolerations if each.covers(taint)), default=0)
 
 
-def _tainted(cluster: Cluster, entry: Entry) -> None:
-    node = entry.node
-    taints = [t for t in node.taints if t.effect is Effect.NO_EXECUTE and _stay(entry, t) < NEVER]
+def _tainted(cluster: Cluster, allocation: Allocation) -> None:
+    node = allocation.node
+    taints = [t for t in node.taints if t.effect is Effect.NO_EXECUTE and _stay(allocation, t) < NEVER]
     why = f"Evicted: node {node.spec.name} has the taint {', '.join(map(str, taints))}."
-    evictions.stop(cluster, entry, StopCause.TAINT, why)
+    evictions.stop(cluster, allocation, StopCause.TAINT, why)

@@ -7,7 +7,7 @@ from rm.scheduler.allocation import grants
 from rm.scheduler.pending import ask_groups, holds, requests
 from rm.scheduler.placement import filters, gangs, search
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import Gang, Hold, HoldKind, Node, Request
+from rm.scheduler.state.entities import AppGang, Hold, HoldKind, Node, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from yarn_common.model.refusals import Reason
 
@@ -16,7 +16,7 @@ def due(cluster: Cluster) -> Iterator[Hold]:
     """Oldest first. A release makes every claim due and the first to start uses it up, so the rest go quickly."""
     too_large, partition = 0, None
     for hold in sorted(cluster.due, key=operator.attrgetter("serial")):
-        if hold.victims and not hold.is_broken and isinstance(hold.demand, Request):
+        if hold.victims and not hold.is_broken and isinstance(hold.demand, ResourceRequest):
             is_known = hold.total == too_large and hold.share.partition is partition
             if is_known or not gangs.could_fit(cluster, hold.demand):
                 too_large, partition = hold.total, hold.share.partition
@@ -26,11 +26,11 @@ def due(cluster: Cluster) -> Iterator[Hold]:
         yield hold
 
 
-def grant_gang(cluster: Cluster, trial: Trial, gang: Gang) -> None:
+def grant_gang(cluster: Cluster, trial: Trial, gang: AppGang) -> None:
     """Grants a gang whose minimum is placed in the trial."""
     app = gang.app
     if gang is app.opening:
-        places = [(entry.request, entry.node) for entry in trial.placed]
+        places = [(allocation.request, allocation.node) for allocation in trial.placed]
         trial.undo()
         holds.drop_all(cluster, gang)
         holds.declare(cluster, gang, [place for place in places if not place[0].is_am])
@@ -43,8 +43,8 @@ def grant_gang(cluster: Cluster, trial: Trial, gang: Gang) -> None:
     placed = trial.placed
     trial.keep()
     holds.drop_all(cluster, gang)
-    for entry in placed:
-        grants.announce(cluster, entry)
+    for allocation in placed:
+        grants.announce(cluster, allocation)
 
 
 def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
@@ -58,21 +58,25 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
         if demand:
             holds.drop(cluster, hold)
         return None
-    if not gangs.could_fit(cluster, demand) or (isinstance(demand, Request) and _has_no_room(cluster, hold, demand)):
+    if not gangs.could_fit(cluster, demand) or (
+        isinstance(demand, ResourceRequest) and _has_no_room(cluster, hold, demand)
+    ):
         holds.did_not_start(cluster, hold)
         return None
-    if isinstance(demand, Gang) and not node:
-        return hold.entries[0].node
+    if isinstance(demand, AppGang) and not node:
+        return hold.allocations[0].node
     found = None
     with holds.lifted(cluster, hold), Trial(cluster) as trial:
         if block := gangs.block(cluster, demand):
             pass
-        elif isinstance(demand, Request):
+        elif isinstance(demand, ResourceRequest):
             has_choice = hold.kind is not HoldKind.CLAIM or hold.victims or node in hold.nodes
             is_here = node and has_choice and not filters.refusal(cluster, demand.shape, node)
             found = node if is_here else search.best_node(cluster, demand.shape)
-        elif gangs.fit_now(cluster, trial, demand, [(entry.size, entry.node) for entry in hold.entries]):
-            found, places = node, [(entry.request, entry.node) for entry in trial.placed]
+        elif gangs.fit_now(
+            cluster, trial, demand, [(allocation.size, allocation.node) for allocation in hold.allocations]
+        ):
+            found, places = node, [(allocation.request, allocation.node) for allocation in trial.placed]
     if block and block.refusal.reason is Reason.RATE_LIMIT:
         del cluster.due[hold]
     elif block and hold.kind is not HoldKind.CLAIM:
@@ -81,7 +85,7 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
         holds.did_not_start(cluster, hold)
     elif found is not node:
         return found
-    elif isinstance(demand, Request):
+    elif isinstance(demand, ResourceRequest):
         holds.spend(cluster, hold)
         grants.grant(cluster, demand, found, None)
     else:
@@ -93,10 +97,10 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
     return None
 
 
-def _has_no_room(cluster: Cluster, claim: Hold, request: Request) -> bool:
+def _has_no_room(cluster: Cluster, claim: Hold, request: ResourceRequest) -> bool:
     """Whether that is plain without a trial."""
     shape, fits = request.shape, cluster.lanes.fits
-    if cluster.holds or request.share.has_limits or request.quotas or fits(shape.size, claim.entries[0].node.free):
+    if cluster.holds or request.share.has_limits or request.quotas or fits(shape.size, claim.allocations[0].node.free):
         return False
     shape.view.catch_up()
     for cell in shape.view.cells():

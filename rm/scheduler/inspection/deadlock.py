@@ -27,7 +27,7 @@ def find(cluster: Cluster) -> Deadlock | None:
     # The cheap half first: on a healthy cluster this ends at the first application.
     if any(_works(app) and app.spec.name not in parents for app in cluster.apps):
         return None
-    if not (running := [app for app in cluster.apps if app.entries]):
+    if not (running := [app for app in cluster.apps if app.allocations]):
         return None
     awaiting: set[str | None] = set()  # Those with a child that cannot go on.
     stuck: dict[App, bool] = {}
@@ -35,7 +35,7 @@ def find(cluster: Cluster) -> Deadlock | None:
         stuck[app] = app.spec.name in awaiting or (not _works(app) and _cannot_fit(cluster, app))
         if stuck[app]:
             awaiting.add(app.spec.parent)
-        elif app.entries:
+        elif app.allocations:
             return None
     return Deadlock(
         applications=len(running),
@@ -55,7 +55,7 @@ def _limits(cluster: Cluster, app: App) -> list[str]:
 
 
 def _works(app: App) -> bool:
-    return any(entry.key != AM_KEY for entry in app.entries)
+    return any(allocation.key != AM_KEY for allocation in app.allocations)
 
 
 def _cannot_fit(cluster: Cluster, app: App) -> bool:

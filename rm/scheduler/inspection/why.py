@@ -14,10 +14,10 @@ from rm.scheduler.placement import backfill, filters, gangs
 from rm.scheduler.preemption import eligibility, evictions, review
 from rm.scheduler.preemption.selection import foresee
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Entry, EntryState, Gang, Node, Request
+from rm.scheduler.state.entities import NEVER, Allocation, AllocationState, AppGang, Node, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.locality import Level
-from rm.scheduler.state.messages import Unmet
+from rm.scheduler.state.messages import AskOverdue
 from rm.scheduler.state.shapes import Shape
 from yarn_common.base.units import Seconds
 from yarn_common.model.asks import ask_name
@@ -26,8 +26,8 @@ from yarn_common.model.refusals import Pending, Reason, Refusal
 from yarn_common.plugin import AskShape, Unplaceable
 
 NODES_JUDGED_AT_ONCE = 4000
-MOST_CONTAINERS_JUDGED = 2000
-MOST_AHEAD = 5
+MAX_CONTAINERS_JUDGED = 2000
+MAX_AHEAD = 5
 
 _CURED_BY_VICTIMS = {Reason.NO_ROOM, Reason.HELD, Reason.QUEUE_MAX, Reason.CLASS_LIMIT}
 _REASON_ORDER = {reason: index for index, reason in enumerate(Reason)}
@@ -44,7 +44,7 @@ _NOT_FOR_NODES = {
 }
 
 
-def pending(cluster: Cluster, request: Request) -> Pending:
+def pending(cluster: Cluster, request: ResourceRequest) -> Pending:
     demand = _demand(request)
     hold, found = demand.hold, refusals(cluster, request)
     reasons = {refusal.reason for refusal in found}
@@ -53,7 +53,7 @@ def pending(cluster: Cluster, request: Request) -> Pending:
         with _aside(demand):
             plan = backfill.by_time_limits(cluster, demand)
         start = plan.start if plan else NEVER
-    departures = dict.fromkeys(entry.departure for claim in demand.claims for entry in claim.victims)
+    departures = dict.fromkeys(allocation.departure for claim in demand.claims for allocation in claim.victims)
     taken = [victim for each in departures if each and (victim := evictions.as_of_now(cluster, each))]
     if reasons == {Reason.PREEMPTING} and len(taken) == len(departures):
         start = cluster.now + max((victim.gone_in for victim in taken), default=0)
@@ -73,66 +73,68 @@ def pending(cluster: Cluster, request: Request) -> Pending:
     )
 
 
-def refusals(cluster: Cluster, request: Request) -> list[Refusal]:
+def refusals(cluster: Cluster, request: ResourceRequest) -> list[Refusal]:
     if cluster.is_paused:
         return [Refusal(Reason.RECOVERING)]
     if not request.is_pending:
         return [admission.refusal(cluster, request.app) or Refusal(Reason.TURN)]
     demand, found = _demand(request), []
-    if claimed := [entry for claim in demand.claims for entry in claim.entries]:
-        found.append(Refusal(Reason.PREEMPTING, wanted=len(claimed), nodes=len({entry.node for entry in claimed})))
+    if claimed := [allocation for claim in demand.claims for allocation in claim.allocations]:
+        found.append(
+            Refusal(Reason.PREEMPTING, wanted=len(claimed), nodes=len({allocation.node for allocation in claimed}))
+        )
     if not claimed or (demand is request and len(claimed) < request.count):
         with _aside(demand), holds.lifted(cluster, demand.hold):
             found += _refusals(cluster, request, demand)
     return found
 
 
-def _demand(request: Request) -> Request | Gang:
+def _demand(request: ResourceRequest) -> ResourceRequest | AppGang:
     return request.gang if request.is_pending and request.gang and request.gang.needed else request
 
 
-def _safe(cluster: Cluster, request: Request, demand: Request | Gang) -> tuple[Safe, ...]:
+def _safe(cluster: Cluster, request: ResourceRequest, demand: ResourceRequest | AppGang) -> tuple[Safe, ...]:
     """Of the containers on the nodes that it could use, or a sample of them on a large cluster."""
     asker = review.asker_for(cluster, demand)
     view = request.shape.view
     view.catch_up()
     nodes = (node for node in cluster.nodes if not isinstance(view.verdict(node), Refusal))
-    entries = itertools.chain.from_iterable(node.entries for node in (nodes if view.tiers else ()))
+    allocations = itertools.chain.from_iterable(node.allocations for node in (nodes if view.tiers else ()))
     tally: Counter[Safety] = Counter()
     known: dict[Hashable, Safety] = {}
-    for entry in list(itertools.islice(entries, MOST_CONTAINERS_JUDGED)):
-        if entry.app is asker.app:
+    for allocation in list(itertools.islice(allocations, MAX_CONTAINERS_JUDGED)):
+        if allocation.app is asker.app:
             tally[Safety.OWN] += 1
-        elif safety := eligibility.protection(cluster, entry):
+        elif safety := eligibility.protection(cluster, allocation):
             tally[safety] += 1
         else:
-            whose = entry.share, entry.app.spec.user, entry.rules.class_, entry.priority
-            kind = whose, entry.size, entry.state is EntryState.GRANTED, entry.node.spec.can_suspend
-            tally[known.get(kind) or known.setdefault(kind, _safety(cluster, asker, entry))] += 1
+            whose = allocation.share, allocation.app.spec.user, allocation.rules.class_, allocation.priority
+            kind = whose, allocation.size, allocation.state is AllocationState.GRANTED, allocation.node.spec.can_suspend
+            tally[known.get(kind) or known.setdefault(kind, _safety(cluster, asker, allocation))] += 1
     if not cluster.config.priority_classes and tally.keys() <= {Safety.OWN, Safety.CLASS}:
         return ()  # One queue and no classes: nobody expects a preemption.
     return tuple(Safe(safety, tally[safety]) for safety in Safety if tally[safety])
 
 
-def _safety(cluster: Cluster, asker: eligibility.Asker, entry: Entry) -> Safety:
-    verdict = eligibility.verdict(cluster, asker, entry)
+def _safety(cluster: Cluster, asker: eligibility.Asker, allocation: Allocation) -> Safety:
+    verdict = eligibility.verdict(cluster, asker, allocation)
     if isinstance(verdict, Safety):
         return verdict
     if verdict in (Rule.BORROWED, Rule.USER_SHARE):
         with Trial(cluster) as trial:
-            action = eligibility.action(cluster, entry)
-            foresee(trial, entry, action)
-            if not eligibility.is_still_allowed(cluster, asker, entry, verdict, action):
+            action = eligibility.action(cluster, allocation)
+            foresee(trial, allocation, action)
+            if not eligibility.is_still_allowed(cluster, asker, allocation, verdict, action):
                 return Safety.SHORT
-    is_suspended = eligibility.action(cluster, entry, for_memory=verdict is Rule.GUARANTEE) is Action.SUSPEND
+    is_suspended = eligibility.action(cluster, allocation, for_memory=verdict is Rule.GUARANTEE) is Action.SUSPEND
     return Safety.SUSPEND_ONLY if is_suspended else Safety.NOT_ENOUGH
 
 
-def _ahead(demand: Request | Gang) -> tuple[str, ...]:
+def _ahead(demand: ResourceRequest | AppGang) -> tuple[str, ...]:
     if not demand.line:
         return ()
     waiting = [line for lines in demand.share.waiting.values() for line in lines]
-    firsts = heapq.nsmallest(MOST_AHEAD, (item for line in waiting for item in line.demands[:MOST_AHEAD]))
+    firsts = heapq.nsmallest(MAX_AHEAD, (item for line in waiting for item in line.demands[:MAX_AHEAD]))
     names = (other.app.spec.name for order, other in firsts if order < demand.order and other.app is not demand.app)
     return tuple(dict.fromkeys(names))
 
@@ -142,7 +144,7 @@ def send_notices(cluster: Cluster) -> None:
     left = max(1, NODES_JUDGED_AT_ONCE // (1 + len(cluster.nodes)))
     for request in list(itertools.islice(cluster.overdue, left)):
         del cluster.overdue[request]
-        cluster.decisions.append(Unmet(request.app, pending(cluster, request)))
+        cluster.decisions.append(AskOverdue(request.app, pending(cluster, request)))
     for request in list(itertools.islice(cluster.watched, left)):
         del cluster.watched[request]
         if request.count and (found := _unplaceable(cluster, request)):
@@ -153,13 +155,13 @@ def send_notices(cluster: Cluster) -> None:
         cluster.go_on_soon()
 
 
-def _is_first(demand: Request | Gang) -> bool:
+def _is_first(demand: ResourceRequest | AppGang) -> bool:
     """Whether nothing else waits in its partition. Otherwise only a hold can promise a start."""
     assert demand.line
     return sum(demand.share.partition.line_sizes.values()) == 1 and demand.line.demands[0][1] is demand
 
 
-def _unplaceable(cluster: Cluster, request: Request) -> Unplaceable | None:
+def _unplaceable(cluster: Cluster, request: ResourceRequest) -> Unplaceable | None:
     """What plugins are told of a request, if its limits allow it and no node takes it."""
     found = pending(cluster, request)
     if any(r.reason in _NOT_FOR_NODES or r.case == "short" or _is_wait(r) for r in found.refusals):
@@ -186,7 +188,7 @@ def _is_wait(refusal: Refusal) -> bool:
 
 
 @contextlib.contextmanager
-def _aside(demand: Request | Gang) -> Iterator[None]:
+def _aside(demand: ResourceRequest | AppGang) -> Iterator[None]:
     """Leaves searches where they were, so that asking why does not change what is decided next."""
     saved = [(request.shape, request.shape.witness, request.shape.cursor) for request in gangs.wants(demand)[0]]
     for shape, _, _ in saved:
@@ -198,16 +200,16 @@ def _aside(demand: Request | Gang) -> Iterator[None]:
             shape.witness, shape.cursor = witness, cursor
 
 
-def _refusals(cluster: Cluster, request: Request, demand: Request | Gang) -> Iterator[Refusal]:
+def _refusals(cluster: Cluster, request: ResourceRequest, demand: ResourceRequest | AppGang) -> Iterator[Refusal]:
     if not cluster.nodes:
         yield Refusal(Reason.NO_NODES)
         return
-    if isinstance(demand, Gang) and not demand.line:
+    if isinstance(demand, AppGang) and not demand.line:
         yield Refusal(Reason.GANG, demand.name, wanted=demand.needed, used=demand.asked, case="short")
         return
     blocks = [block.refusal for block in gangs.blocks(cluster, demand)]
     yield from blocks
-    if isinstance(demand, Gang):
+    if isinstance(demand, AppGang):
         by_nodes = (
             []
             if any(r.reason is Reason.QUEUE_MAX or r.case in ("quota", "earmark") for r in blocks)
@@ -221,11 +223,11 @@ def _refusals(cluster: Cluster, request: Request, demand: Request | Gang) -> Ite
         yield _earlier_wait(cluster, request) or by_nodes[-1]
 
 
-def _of_gang(cluster: Cluster, gang: Gang) -> list[Refusal]:
+def _of_gang(cluster: Cluster, gang: AppGang) -> list[Refusal]:
     """If it does not fit: how many members would, and what the nodes then say to the next."""
     with Trial(cluster) as trial:
         if gangs.fit_now(cluster, trial, gang):
-            return [Refusal(Reason.TURN, nodes=len({entry.node for entry in trial.placed}))]
+            return [Refusal(Reason.TURN, nodes=len({allocation.node for allocation in trial.placed}))]
     room, needed, pinned = gangs.present(cluster), gang.needed, gang.domain
     best: tuple[int, str | None] = -1, pinned
     for _ in gangs.domains(cluster, gang):
@@ -243,7 +245,7 @@ def _of_gang(cluster: Cluster, gang: Gang) -> list[Refusal]:
     return [head, *(refusal for refusal in rest if refusal.reason is not Reason.TURN)]
 
 
-def _of_nodes(cluster: Cluster, request: Request, *, with_wait: bool = True) -> list[Refusal]:
+def _of_nodes(cluster: Cluster, request: ResourceRequest, *, with_wait: bool = True) -> list[Refusal]:
     def answer(node: Node) -> Refusal:
         if refusal := filters.refusal(cluster, request.shape, node, detail=True):
             return refusal
@@ -298,7 +300,7 @@ def _tally(answers: Iterable[tuple[Refusal, int]]) -> list[Refusal]:
     return sorted(tallied, key=lambda refusal: _REASON_ORDER[refusal.reason])
 
 
-def _earlier_wait(cluster: Cluster, request: Request) -> Refusal | None:
+def _earlier_wait(cluster: Cluster, request: ResourceRequest) -> Refusal | None:
     for other in request.app.requests.values():
         is_earlier = other.key.priority < request.key.priority and other.line and other.line.listed_as
         if is_earlier and other.locality and any(map(_is_wait, _of_nodes(cluster, other))):

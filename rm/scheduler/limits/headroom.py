@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import App, Demand, Hold, HoldKind
-from rm.scheduler.state.queues import Account, Partition, Share, Tally
+from rm.scheduler.state.queues import Partition, QueueUser, Share, Tally
 from rm.scheduler.state.quotas import Quota
 from rm.scheduler.structures.token_bucket import Bucket
 from rm.scheduler.structures.vectors import LANE, Vector
@@ -56,7 +56,7 @@ def _would_overtake(asking: Demand, hold: Hold) -> bool:
     """An application that has started goes on, since the hold may be waiting for it to finish."""
     ahead, app = hold.demand, asking.app
     is_behind = bool(ahead and ahead.line and asking.line and ahead.app is not app and asking.order > ahead.order)
-    return is_behind and not app.entries and not app.ancestors
+    return is_behind and not app.allocations and not app.ancestors
 
 
 def _load(cluster: Cluster, tally: Tally, app: App | None) -> Vector:
@@ -69,12 +69,12 @@ def _load(cluster: Cluster, tally: Tally, app: App | None) -> Vector:
 def _held_behind(cluster: Cluster, tally: Tally, child: App) -> Vector:
     """Holds that wait for its ancestors, which may be waiting for it. One that a trial has lifted is not counted."""
     return sum(
-        entry.size
+        allocation.size
         for hold in cluster.holds
         if hold.kind is HoldKind.WAITING and hold.spares(child)
-        for entry in hold.entries
-        if hold in entry.node.holds
-        and tally in (*entry.share.lineage, entry.share.accounts.get(hold.app.spec.user), *entry.quotas)
+        for allocation in hold.allocations
+        if hold in allocation.node.holds
+        and tally in (*allocation.share.lineage, allocation.share.accounts.get(hold.app.spec.user), *allocation.quotas)
     )
 
 
@@ -93,7 +93,7 @@ def _over(
         if tally.paused and not cluster.lanes.fits(load + size + _paused(cluster, tally, asking), most):
             return Refusal(reason, f"{subject} is kept for suspended work", case="earmark")
         # The earmark's owner may be waiting for an ancestor of this to end, and that for this.
-        owner = None if any(above.entries for above in asking.app.ancestors) else tally.earmark
+        owner = None if any(above.allocations for above in asking.app.ancestors) else tally.earmark
         if owner and _yields_to(cluster, asking, owner) and not cluster.lanes.fits(load + size + tally.earmarked, most):
             return Refusal(reason, f"{subject} is kept for {owner.app.spec.name}", case="earmark")
         return None
@@ -253,5 +253,5 @@ def headroom(cluster: Cluster, share: Share, user: str) -> Vector:
         room = lanes.least(room, lanes.minus(above.maximum, above.used))
     if share.limits_users:
         allowed = scaled(cluster, partition, user_limit(cluster, share, user)[0])
-        room = lanes.least(room, lanes.minus(allowed, share.accounts.get(user, Account(user)).used))
+        room = lanes.least(room, lanes.minus(allowed, share.accounts.get(user, QueueUser(user)).used))
     return room - (room & LANE) % cluster.settings.minimum_allocation_mb

@@ -10,11 +10,11 @@ from rm.scheduler.limits import headroom
 from rm.scheduler.pending import wait_times
 from rm.scheduler.state import queues, quotas, shapes
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import App, EntryState, Gang, Line, Order, Request
+from rm.scheduler.state.entities import AllocationState, App, AppGang, AskGroup, Order, ResourceRequest
 from rm.scheduler.state.queues import Partition, Queue, Share
 
 
-def file(cluster: Cluster, request: Request) -> None:
+def file(cluster: Cluster, request: ResourceRequest) -> None:
     """Makes a request pending, if it wants anything and its application is being served."""
     app = request.app
     if request.is_pending or not request.count:
@@ -34,7 +34,7 @@ def file(cluster: Cluster, request: Request) -> None:
         _join(cluster, request)
 
 
-def unfile(cluster: Cluster, request: Request) -> None:
+def unfile(cluster: Cluster, request: ResourceRequest) -> None:
     if not request.is_pending:
         return
     request.is_pending = False
@@ -70,7 +70,7 @@ def catch_up(cluster: Cluster) -> None:
             queues.relist(partition.moved.popitem()[0])
 
 
-def _refile_gang(cluster: Cluster, gang: Gang) -> None:
+def _refile_gang(cluster: Cluster, gang: AppGang) -> None:
     """A gang stands in line as one until it has its minimum, and after that its requests stand singly."""
     app = gang.app
     _leave(cluster, gang)
@@ -84,8 +84,12 @@ def _refile_gang(cluster: Cluster, gang: Gang) -> None:
         return
     rules = [request.rules.gang for request in gang.requests if request.rules.gang]
     gang.minimum = next((rule.min for rule in rules if rule.min and gang is not app.opening), None)
-    absent = (entry for entry in app.entries if entry.departure or entry.state is EntryState.SUSPENDED)
-    gang.absent = sum(entry.gang is gang for entry in absent) if gang.minimum and gang.members else 0
+    absent = (
+        allocation
+        for allocation in app.allocations
+        if allocation.departure or allocation.state is AllocationState.SUSPENDED
+    )
+    gang.absent = sum(allocation.gang is gang for allocation in absent) if gang.minimum and gang.members else 0
     if (same := next((rule.same for rule in rules if rule.same), None)) != gang.same:
         gang.same, gang.domain = same, None
     if not gang.needed:
@@ -107,14 +111,14 @@ def _refile_gang(cluster: Cluster, gang: Gang) -> None:
 
 def reorder(cluster: Cluster, app: App) -> None:
     """For when its place in its queue has changed."""
-    demands: list[Request | Gang | None] = [*app.requests.values(), *app.gangs.values(), app.opening]
+    demands: list[ResourceRequest | AppGang | None] = [*app.requests.values(), *app.gangs.values(), app.opening]
     for demand in demands:
         if demand and (line := demand.line):
             del line.demands[bisect_left(line.demands, (demand.order,))]
             _insert(cluster, line, demand)
 
 
-def in_order(cluster: Cluster, partition: Partition) -> Iterator[Line]:
+def in_order(cluster: Cluster, partition: Partition) -> Iterator[AskGroup]:
     """The lines that are not parked, most deserving first. The one just yielded may be parked meanwhile.
 
     Shares keep their places until the next `catch_up`.
@@ -153,7 +157,7 @@ def _share_has_room(cluster: Cluster, share: Share) -> None:
     share.partition.moved[share] = None
 
 
-def _order(cluster: Cluster, demand: Request | Gang, priority: int) -> Order:
+def _order(cluster: Cluster, demand: ResourceRequest | AppGang, priority: int) -> Order:
     app = demand.app
     standing: float = -app.priority
     if app.queue.is_fair:
@@ -164,9 +168,9 @@ def _order(cluster: Cluster, demand: Request | Gang, priority: int) -> Order:
     return -priority, standing, app.due, app.serial, *demand.key, next(cluster.serials)
 
 
-def _join(cluster: Cluster, demand: Request | Gang) -> None:
+def _join(cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
     share, user = demand.share, demand.app.spec.user
-    key = (share, user, demand.shape) if isinstance(demand, Request) else demand
+    key = (share, user, demand.shape) if isinstance(demand, ResourceRequest) else demand
     if not (line := cluster.lines.get(key)):
         line = cluster.lines[key] = _new_line(cluster, key, demand)
         _count_line(cluster, line, 1)
@@ -181,19 +185,19 @@ def _join(cluster: Cluster, demand: Request | Gang) -> None:
         queues.list_line(line)
 
 
-def _new_line(cluster: Cluster, key: object, demand: Request | Gang) -> Line:
+def _new_line(cluster: Cluster, key: object, demand: ResourceRequest | AppGang) -> AskGroup:
     share = demand.share
-    if isinstance(demand, Request):
-        return Line(key, share, demand.size, cluster.classes[demand.rules.class_].priority, bool(demand.quotas))
+    if isinstance(demand, ResourceRequest):
+        return AskGroup(key, share, demand.size, cluster.classes[demand.rules.class_].priority, bool(demand.quotas))
     members = demand.requests
     smallest = functools.reduce(cluster.lanes.least, (request.size for request in members))
     if any(request.share is not share for request in members):
         smallest = 1  # It may need nothing in this partition.
     priority = min(cluster.classes[request.rules.class_].priority for request in members)
-    return Line(key, share, smallest, priority, any(request.quotas for request in members))
+    return AskGroup(key, share, smallest, priority, any(request.quotas for request in members))
 
 
-def to_review(cluster: Cluster, share: Share, line: Line | None = None) -> None:
+def to_review(cluster: Cluster, share: Share, line: AskGroup | None = None) -> None:
     """Has it considered for preemption. With no line, all in the share are."""
     if not line:
         cluster.to_review[share] = None
@@ -201,14 +205,14 @@ def to_review(cluster: Cluster, share: Share, line: Line | None = None) -> None:
         listed[line] = None
 
 
-def _insert(cluster: Cluster, line: Line, demand: Request | Gang) -> None:
+def _insert(cluster: Cluster, line: AskGroup, demand: ResourceRequest | AppGang) -> None:
     demand.order = _order(cluster, demand, line.priority)
     insort(line.demands, (demand.order, demand))
     if line.listed_as and line.listed_as[0] != line.demands[0][0]:
         queues.list_line(line)
 
 
-def _leave(cluster: Cluster, demand: Request | Gang) -> None:
+def _leave(cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
     if not (line := demand.line):
         return
     demand.line = None
@@ -226,14 +230,14 @@ def _leave(cluster: Cluster, demand: Request | Gang) -> None:
         queues.list_line(line)
 
 
-def clear_earmarks(cluster: Cluster, demand: Request | Gang, kind: type = object) -> None:
+def clear_earmarks(cluster: Cluster, demand: ResourceRequest | AppGang, kind: type = object) -> None:
     for limit in [limit for limit in demand.earmarks if isinstance(limit, kind)]:
         demand.earmarks.remove(limit)
         limit.earmark = None
         cluster.parking.wake(limit)
 
 
-def _count_request(cluster: Cluster, request: Request, step: int) -> None:
+def _count_request(cluster: Cluster, request: ResourceRequest, step: int) -> None:
     share = request.share
     account = share.account(request.app.spec.user)
     account.requests += step
@@ -251,7 +255,7 @@ def _admit_again(cluster: Cluster, queue: Queue) -> None:
     cluster.to_admit[queue] = None
 
 
-def _count_line(cluster: Cluster, line: Line, step: int) -> None:
+def _count_line(cluster: Cluster, line: AskGroup, step: int) -> None:
     partition, size = line.share.partition, line.smallest
     waiting = line.share.waiting
     if step > 0:

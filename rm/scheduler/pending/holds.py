@@ -11,10 +11,19 @@ from collections.abc import Hashable, Iterator
 from rm.scheduler.limits import headroom
 from rm.scheduler.pending import ask_groups, wait_times, wakeups
 from rm.scheduler.placement import backfill, gangs
-from rm.scheduler.placement.backfill import Plan
+from rm.scheduler.placement.backfill import HoldPlan
 from rm.scheduler.state import ledger
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Entry, EntryState, Gang, Hold, HoldKind, Node, Request
+from rm.scheduler.state.entities import (
+    NEVER,
+    Allocation,
+    AllocationState,
+    AppGang,
+    Hold,
+    HoldKind,
+    Node,
+    ResourceRequest,
+)
 from rm.scheduler.state.ledger import Trial
 from yarn_common.model.asks import AM_KEY
 
@@ -23,13 +32,13 @@ RETRY_CLAIM_AFTER = 1.0  # Seconds, for one whose victims have gone and that sti
 SECONDS_BETWEEN_PLANS_PER_NODE = 1e-4
 
 
-def make(cluster: Cluster, demand: Request | Gang) -> list[Hashable]:
+def make(cluster: Cluster, demand: ResourceRequest | AppGang) -> list[Hashable]:
     """Holds room for a demand that its limits allow, if it may have some. Returns what to ask again on."""
     share, partition = demand.share, demand.share.partition
     causes: list[Hashable] = [("hold", share)]
     if demand.hold or demand.claims or (share.hold and _standing(share.hold.demand) >= _standing(demand)):
         return causes
-    if isinstance(demand, Request) and (
+    if isinstance(demand, ResourceRequest) and (
         demand.gang or cluster.lanes.fits(demand.size, partition.smallest_rival(cluster.lanes))
     ):
         return [headroom.smaller_asks(partition)]  # Nothing smaller can take its room a piece at a time.
@@ -50,7 +59,7 @@ def make(cluster: Cluster, demand: Request | Gang) -> list[Hashable]:
     return causes
 
 
-def _standing(demand: Request | Gang | None) -> tuple[float, int]:
+def _standing(demand: ResourceRequest | AppGang | None) -> tuple[float, int]:
     return (demand.line.priority, demand.app.priority) if demand and demand.line else (-NEVER, 0)
 
 
@@ -59,19 +68,19 @@ def make_due(cluster: Cluster, hold: Hold) -> None:
         cluster.due[hold] = None
 
 
-def claim(cluster: Cluster, demand: Request | Gang, places: list[tuple[Request, Node]]) -> Hold:
+def claim(cluster: Cluster, demand: ResourceRequest | AppGang, places: list[tuple[ResourceRequest, Node]]) -> Hold:
     """Keeps the room that victims are about to leave."""
     hold = Hold(demand.app, demand.share, demand, next(cluster.serials), cluster.now, HoldKind.CLAIM)
     cluster.claims[hold] = None
     demand.claims.append(hold)
     wait_times.retime(cluster, demand)
-    _occupy(cluster, hold, Plan(places))
+    _occupy(cluster, hold, HoldPlan(places))
     if hold.tagged:
         cluster.tagged_claims[hold] = None
     return hold
 
 
-def _is_within_bound(cluster: Cluster, demand: Request | Gang) -> bool:
+def _is_within_bound(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
     partition = demand.share.partition
     others = [
         hold.total
@@ -83,12 +92,12 @@ def _is_within_bound(cluster: Cluster, demand: Request | Gang) -> bool:
     return not others or partition.weigh(together) <= bound
 
 
-def declare(cluster: Cluster, opening: Gang, places: list[tuple[Request, Node]]) -> None:
+def declare(cluster: Cluster, opening: AppGang, places: list[tuple[ResourceRequest, Node]]) -> None:
     """Keeps the room of a declared gang for the AM that has just been placed."""
     app = opening.app
     hold = app.declared_hold = Hold(app, opening.share, None, next(cluster.serials), cluster.now, HoldKind.DECLARED)
     cluster.holds.append(hold)
-    _occupy(cluster, hold, Plan(places))
+    _occupy(cluster, hold, HoldPlan(places))
     cluster.after(cluster.now + cluster.config.resourcemanager.grant_expiry, drop, hold)
 
 
@@ -113,49 +122,49 @@ def drop(cluster: Cluster, hold: Hold) -> None:
             hold.app.moves.remove(hold)
         else:
             hold.share.hold = None
-    _occupy(cluster, hold, Plan([]))
+    _occupy(cluster, hold, HoldPlan([]))
     cluster.parking.wake(("hold", hold.share))
     ask_groups.next_in_turn(cluster, hold.share)
     cluster.parking.wake(wakeups.ANY_HOLD)
 
 
-def drop_all(cluster: Cluster, demand: Request | Gang, keep_claims: int = 0) -> None:
+def drop_all(cluster: Cluster, demand: ResourceRequest | AppGang, keep_claims: int = 0) -> None:
     """The youngest claims go first: their victims have the most notice left."""
     if demand.hold:
         drop(cluster, demand.hold)
     trim_claims(cluster, demand, keep_claims)
 
 
-def trim_claims(cluster: Cluster, demand: Request | Gang, keep: int) -> None:
+def trim_claims(cluster: Cluster, demand: ResourceRequest | AppGang, keep: int) -> None:
     while len(demand.claims) > keep:
         drop(cluster, demand.claims[-1])
 
 
 def _let_victims_go(cluster: Cluster, claim: Hold) -> None:
-    for entry in claim.victims:
-        departure = cluster.departing[entry]
+    for allocation in claim.victims:
+        departure = cluster.departing[allocation]
         del departure.claims[claim]
         if not departure.has_begun:
-            cluster.to_judge[entry] = None
+            cluster.to_judge[allocation] = None
     claim.victims.clear()
 
 
-def move(cluster: Cluster, claim: Hold, places: list[tuple[Request, Node]]) -> None:
-    _occupy(cluster, claim, Plan(places))
+def move(cluster: Cluster, claim: Hold, places: list[tuple[ResourceRequest, Node]]) -> None:
+    _occupy(cluster, claim, HoldPlan(places))
 
 
-def keep_for_move(cluster: Cluster, entry: Entry, node: Node, seconds: float) -> None:
+def keep_for_move(cluster: Cluster, allocation: Allocation, node: Node, seconds: float) -> None:
     """Keeps the better place of a container that is being rebalanced, until it is asked for again."""
-    hold = Hold(entry.app, entry.share, None, next(cluster.serials), cluster.now, HoldKind.MOVE)
+    hold = Hold(allocation.app, allocation.share, None, next(cluster.serials), cluster.now, HoldKind.MOVE)
     cluster.holds.append(hold)
-    entry.app.moves.append(hold)
-    _occupy(cluster, hold, Plan([(entry.as_asked(), node)]))
+    allocation.app.moves.append(hold)
+    _occupy(cluster, hold, HoldPlan([(allocation.as_asked(), node)]))
     cluster.after(cluster.now + seconds, drop, hold)
 
 
-def take_up_moves(cluster: Cluster, request: Request) -> None:
+def take_up_moves(cluster: Cluster, request: ResourceRequest) -> None:
     for hold in list(request.app.moves):
-        kept = hold.entries[0]
+        kept = hold.allocations[0]
         is_same = (kept.key == request.key or request.rules.name) and (kept.rules, kept.size) == (
             request.rules,
             request.size,
@@ -189,8 +198,8 @@ def drop_on(cluster: Cluster, node: Node) -> None:
 def lifted(cluster: Cluster, hold: Hold | None) -> Iterator[Trial]:
     """A trial in which the hold is off the ledger, and younger holds are not in the way."""
     with Trial(cluster) as trial:
-        for entry in hold.entries if hold else ():
-            trial.remove(entry)
+        for allocation in hold.allocations if hold else ():
+            trial.remove(allocation)
         before, cluster.starting = cluster.starting, hold
         try:
             yield trial
@@ -210,13 +219,13 @@ def room_opened(cluster: Cluster, node: Node) -> None:
 def _offer(cluster: Cluster, node: Node) -> None:
     fits = cluster.lanes.fits
     for hold in cluster.holds:
-        if isinstance(hold.demand, Gang) or fits(hold.total, node.free):
+        if isinstance(hold.demand, AppGang) or fits(hold.total, node.free):
             make_due(cluster, hold)
     # A claim starts elsewhere if it can, which spares its victims.
     size, is_enough = 0, False
     for claim in cluster.claims if node.unheld else ():
-        if claim.entries[0].size != size:
-            size = claim.entries[0].size
+        if claim.allocations[0].size != size:
+            size = claim.allocations[0].size
             is_enough = fits(size, node.unheld)
         if is_enough:
             cluster.due[claim] = None
@@ -226,10 +235,10 @@ def _offer(cluster: Cluster, node: Node) -> None:
     cluster.may_resume(node)
 
 
-def room_taken(cluster: Cluster, entry: Entry) -> None:
+def room_taken(cluster: Cluster, allocation: Allocation) -> None:
     for hold in cluster.holds:
-        if entry.end > hold.start and entry.node.partition in hold.share.partition.hosts:
-            hold.spare = cluster.lanes.minus(hold.spare, entry.size)
+        if allocation.end > hold.start and allocation.node.partition in hold.share.partition.hosts:
+            hold.spare = cluster.lanes.minus(hold.spare, allocation.size)
 
 
 def tags_changed(cluster: Cluster) -> None:
@@ -284,12 +293,14 @@ def _review(cluster: Cluster, hold: Hold) -> None:
     hold.made = cluster.now
     cluster.after(cluster.now + cluster.settings.hold_review_interval, _review, hold)
     with lifted(cluster, hold):
-        plan = backfill.sometime(cluster, demand, lambda entry: entry.key == AM_KEY or entry.start <= since)
+        plan = backfill.sometime(
+            cluster, demand, lambda allocation: allocation.key == AM_KEY or allocation.start <= since
+        )
     if plan:
         _occupy(cluster, hold, plan)
 
 
-def make_way(cluster: Cluster, demand: Request | Gang) -> bool:
+def make_way(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
     """Moves a hold to other nodes, if the demand can then start now and the hold still starts as promised."""
     promised = [hold for hold in cluster.holds if hold.start < NEVER and demand not in hold.moved_for]
     if not promised or demand.hold or demand.claims or not gangs.could_fit(cluster, demand):
@@ -308,9 +319,9 @@ def make_way(cluster: Cluster, demand: Request | Gang) -> bool:
     return False
 
 
-def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
-    """Replaces a hold's entries with a plan's."""
-    old, was_due = hold.entries, hold in cluster.due
+def _occupy(cluster: Cluster, hold: Hold, plan: HoldPlan) -> None:
+    """Replaces a hold's allocations with a plan's."""
+    old, was_due = hold.allocations, hold in cluster.due
     hold.start, hold.spare, hold.exempt = plan.start, plan.spare, set(plan.exempt)
     hold.planned, hold.is_broken = cluster.now, False
     hold.is_spare_known = plan.start < NEVER
@@ -318,37 +329,38 @@ def _occupy(cluster: Cluster, hold: Hold, plan: Plan) -> None:
         cluster.after(hold.made + cluster.settings.hold_review_interval, _review, hold)
     else:
         cluster.cancel(_review, hold)
-    if [(entry.request, entry.node) for entry in old] != plan.places:
-        # Most of a plan is usually the last one's, and those entries stay as they are.
-        unused: dict[tuple[Request, Node], list[Entry]] = {}
-        for entry in old:
-            unused.setdefault((entry.request, entry.node), []).append(entry)
-        hold.entries = [
-            same.pop() if (same := unused.get(place)) else ledger.new_entry(cluster, *place) for place in plan.places
+    if [(allocation.request, allocation.node) for allocation in old] != plan.places:
+        # Most of a plan is usually the last one's, and those allocations stay as they are.
+        unused: dict[tuple[ResourceRequest, Node], list[Allocation]] = {}
+        for allocation in old:
+            unused.setdefault((allocation.request, allocation.node), []).append(allocation)
+        hold.allocations = [
+            same.pop() if (same := unused.get(place)) else ledger.new_allocation(cluster, *place)
+            for place in plan.places
         ]
         hold.nodes = dict.fromkeys(node for _, node in plan.places)
-        hold.total = sum(entry.size for entry in hold.entries)
+        hold.total = sum(allocation.size for allocation in hold.allocations)
         if hold.tagged:
             cluster.parking.wake(wakeups.ANY_HOLD)
         hold.tagged = {}
         for request, node in plan.places:
             if request.shape.tags:
                 hold.tagged.setdefault(request.shape, []).append(node)
-        for entry in hold.entries:
-            if not entry.hold:
-                entry.state, entry.hold = EntryState.HELD, hold
-                ledger.place(cluster, entry)
-        for entry in itertools.chain.from_iterable(unused.values()):
-            ledger.remove(cluster, entry)
+        for allocation in hold.allocations:
+            if not allocation.hold:
+                allocation.state, allocation.hold = AllocationState.HELD, hold
+                ledger.place(cluster, allocation)
+        for allocation in itertools.chain.from_iterable(unused.values()):
+            ledger.remove(cluster, allocation)
     for app in sorted(plan.exempt, key=lambda app: app.serial):
         ask_groups.set_apart(cluster, app)
         for request in app.requests.values():
             wakeups.wake(cluster, request)
-    for share, quotas in dict.fromkeys((entry.share, entry.quotas) for entry in old + hold.entries):
+    for share, quotas in dict.fromkeys((allocation.share, allocation.quotas) for allocation in old + hold.allocations):
         wakeups.charge_changed(cluster, share, hold.app, quotas, fell=bool(old))
-    nodes = dict.fromkeys(entry.node for entry in old + hold.entries * (plan.start < NEVER))
+    nodes = dict.fromkeys(allocation.node for allocation in old + hold.allocations * (plan.start < NEVER))
     wakeups.room_opened(cluster, nodes)
-    for node in dict.fromkeys(entry.node for entry in old if hold not in entry.node.holds):
+    for node in dict.fromkeys(allocation.node for allocation in old if hold not in allocation.node.holds):
         _offer(cluster, node)
     if not was_due:
         cluster.due.pop(hold, None)

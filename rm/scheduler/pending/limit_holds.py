@@ -6,7 +6,7 @@ A hold does this for room on nodes. An earmark keeps no room, so it costs other 
 from rm.scheduler.limits import headroom
 from rm.scheduler.placement import gangs
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import Gang, Request
+from rm.scheduler.state.entities import AppGang, ResourceRequest
 from rm.scheduler.state.queues import Share, Tally
 from rm.scheduler.state.quotas import Quota
 from rm.scheduler.structures.token_bucket import Bucket
@@ -15,7 +15,7 @@ from yarn_common.model.asks import AM_KEY
 SECONDS_BETWEEN_COUNTS = 1.0  # Counting what is older than a demand reads every container under the limit.
 
 
-def consider(cluster: Cluster, demand: Request | Gang, block: headroom.Block) -> None:
+def consider(cluster: Cluster, demand: ResourceRequest | AppGang, block: headroom.Block) -> None:
     """For a demand that the walk has reached and a limit has refused."""
     limit, total = block.causes[0], sum(gangs.least_totals(demand).values())
     if cluster.lanes.fits(total, demand.share.partition.floor) or demand.hold or demand.claims:
@@ -31,14 +31,14 @@ def consider(cluster: Cluster, demand: Request | Gang, block: headroom.Block) ->
             demand.earmarks.append(limit)
 
 
-def _not_from_overtaking(cluster: Cluster, demand: Request | Gang, limit: Tally) -> int:
+def _not_from_overtaking(cluster: Cluster, demand: ResourceRequest | AppGang, limit: Tally) -> int:
     """What it must wait for in any case: containers older than its ask, its own, and AMs, which outlast their work."""
     since = max(request.since for request in gangs.wants(demand)[0])
     apps = (app for app in cluster.apps if not isinstance(limit, Share) or limit.queue in app.queue.lineage())
     return sum(
-        entry.size
+        allocation.size
         for app in apps
-        for entry in app.entries
-        if (limit in entry.quotas or limit in entry.share.lineage)
-        and (entry.start <= since or entry.key == AM_KEY or app is demand.app)
+        for allocation in app.allocations
+        if (limit in allocation.quotas or limit in allocation.share.lineage)
+        and (allocation.start <= since or allocation.key == AM_KEY or app is demand.app)
     )

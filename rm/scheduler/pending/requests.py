@@ -5,7 +5,7 @@ import attrs
 from rm.scheduler.limits import validation
 from rm.scheduler.pending import ask_groups, holds, wait_times, wakeups
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import App, Entry, Gang, Request
+from rm.scheduler.state.entities import Allocation, App, AppGang, ResourceRequest
 from rm.scheduler.state.locality import Locality
 from yarn_common.model.asks import AM_KEY, ANYWHERE, AskKey, Row, gang_name
 
@@ -21,7 +21,9 @@ def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
     for row in rows:
         by_key.setdefault(row.key, []).append(row)
     for key, own in sorted(by_key.items()):
-        request = app.requests.get(key) or _like_the_last(cluster, app, own[-1]) or Request(app, key, app.am_share)
+        request = (
+            app.requests.get(key) or _like_the_last(cluster, app, own[-1]) or ResourceRequest(app, key, app.am_share)
+        )
         _restate(cluster, request, own)
         app.requests[key] = request
         if not request.count:
@@ -35,7 +37,7 @@ def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
         ask_groups.reorder(cluster, app)
 
 
-def _like_the_last(cluster: Cluster, app: App, row: Row) -> Request | None:
+def _like_the_last(cluster: Cluster, app: App, row: Row) -> ResourceRequest | None:
     """Each container keeps its request, so an AM that asks for one at a time is given the same one again."""
     last = app.last_request
     if last and row.count and row.place == ANYWHERE and not (last.locality or last.gang):
@@ -48,7 +50,7 @@ def _like_the_last(cluster: Cluster, app: App, row: Row) -> Request | None:
     return None
 
 
-def _restate(cluster: Cluster, request: Request, rows: list[Row]) -> None:
+def _restate(cluster: Cluster, request: ResourceRequest, rows: list[Row]) -> None:
     was_waiting, within = bool(request.count), request.rules.within
     for row in rows:
         if row.place == ANYWHERE:
@@ -67,7 +69,7 @@ def _restate(cluster: Cluster, request: Request, rows: list[Row]) -> None:
         _set_timers(cluster, request)
 
 
-def _restate_count(cluster: Cluster, request: Request, row: Row) -> None:
+def _restate_count(cluster: Cluster, request: ResourceRequest, row: Row) -> None:
     if row.count != request.count and request.gang and request.is_pending:
         cluster.to_refile[request.gang] = None
     wait_times.recount(cluster, request, row.count - request.count)
@@ -80,7 +82,7 @@ def _restate_count(cluster: Cluster, request: Request, row: Row) -> None:
             request.size = cluster.lanes.pack(row.size)
 
 
-def _restate_places(cluster: Cluster, request: Request, rows: list[Row]) -> None:
+def _restate_places(cluster: Cluster, request: ResourceRequest, rows: list[Row]) -> None:
     locality = request.locality or Locality(since=cluster.now, missed=request.app.missed.pop(request.key, 0))
     before = set(locality.hosts), set(locality.racks), locality.relax
     for row in rows:
@@ -98,7 +100,7 @@ def _restate_places(cluster: Cluster, request: Request, rows: list[Row]) -> None
         reconsider(cluster, request)
 
 
-def reconsider(cluster: Cluster, request: Request) -> None:
+def reconsider(cluster: Cluster, request: ResourceRequest) -> None:
     """For when the nodes that it may use have changed."""
     wakeups.wake(cluster, request)
     for demand in filter(None, [request, request.gang]):
@@ -106,7 +108,7 @@ def reconsider(cluster: Cluster, request: Request) -> None:
             hold.is_broken, cluster.due[hold] = True, None
 
 
-def withdraw(cluster: Cluster, request: Request) -> None:
+def withdraw(cluster: Cluster, request: ResourceRequest) -> None:
     """It wants no more. Hadoop's rows for hosts and racks outlive the count, until the AM clears them."""
     app, locality = request.app, request.locality
     request.count = 0
@@ -121,18 +123,18 @@ def withdraw(cluster: Cluster, request: Request) -> None:
             _remember_misses(request, locality)
 
 
-def _remember_misses(request: Request, locality: Locality) -> None:
+def _remember_misses(request: ResourceRequest, locality: Locality) -> None:
     if locality.missed and len(request.app.missed) < MISSES_REMEMBERED:
         request.app.missed[request.key] = locality.missed
 
 
-def restore(cluster: Cluster, entry: Entry) -> None:
+def restore(cluster: Cluster, allocation: Allocation) -> None:
     """Asks again for a container that was granted and lost."""
-    request = entry.app.requests.get(entry.key)
+    request = allocation.app.requests.get(allocation.key)
     if not request or not request.size:
-        request = entry.app.requests[entry.key] = entry.as_asked()
+        request = allocation.app.requests[allocation.key] = allocation.as_asked()
     if request.locality:
-        request.locality.adjust(entry.places, 1)
+        request.locality.adjust(allocation.places, 1)
     request.count += 1
     wait_times.recount(cluster, request, 1)
     if request.count == 1:
@@ -152,13 +154,13 @@ def declare_gang(cluster: Cluster, app: App, rows: list[Row]) -> None:
     }
     if not members:
         return
-    opening = app.opening = Gang(
+    opening = app.opening = AppGang(
         app, AM_KEY, gang_name(*next((k, row.rules) for k, row in members.items())), app.am_share
     )
     if app.spec.am:
         app.requests[AM_KEY].gang = opening
     for key, row in members.items():
-        stand_in = Request(app, key, app.am_share, gang=opening)
+        stand_in = ResourceRequest(app, key, app.am_share, gang=opening)
         own = attrs.evolve(row, rules=attrs.evolve(row.rules, within=None))
         _restate(cluster, stand_in, [*(each for each in rows if each.key == key and each.place != ANYWHERE), own])
         app.stand_ins.append(stand_in)
@@ -170,11 +172,11 @@ def close_opening(cluster: Cluster, app: App) -> None:
     app.opening = None
 
 
-def of(app: App) -> list[Request]:
+def of(app: App) -> list[ResourceRequest]:
     return [*app.requests.values(), *app.stand_ins]
 
 
-def _unfile(cluster: Cluster, request: Request) -> None:
+def _unfile(cluster: Cluster, request: ResourceRequest) -> None:
     hold = request.hold or (request.gang.hold if request.gang and request.is_pending else None)
     if hold and hold.is_declared and hold.demand:
         hold.demand.hold, hold.demand = None, None  # It is kept for the gang as restated.
@@ -188,7 +190,7 @@ def _unfile(cluster: Cluster, request: Request) -> None:
     ask_groups.unfile(cluster, request)
 
 
-def _set_timers(cluster: Cluster, request: Request) -> None:
+def _set_timers(cluster: Cluster, request: ResourceRequest) -> None:
     if request.count and request.rules.within is not None:
         request.is_timed = True
         cluster.after(request.since + request.rules.within, _overdue, request)
@@ -200,11 +202,11 @@ def _set_timers(cluster: Cluster, request: Request) -> None:
         cluster.after(cluster.now, watch, request)
 
 
-def _overdue(cluster: Cluster, request: Request) -> None:
+def _overdue(cluster: Cluster, request: ResourceRequest) -> None:
     cluster.overdue[request] = None
 
 
-def watch(cluster: Cluster, request: Request) -> None:
+def watch(cluster: Cluster, request: ResourceRequest) -> None:
     if request.count:
         cluster.watched[request] = None
         cluster.after(cluster.now + WATCH_INTERVAL, watch, request)

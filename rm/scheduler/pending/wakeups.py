@@ -9,7 +9,7 @@ from rm.scheduler.pending import ask_groups, wait_times
 from rm.scheduler.placement import filters
 from rm.scheduler.state import queues
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import App, Gang, Line, Node, Request
+from rm.scheduler.state.entities import App, AppGang, AskGroup, Node, ResourceRequest
 from rm.scheduler.state.queues import Partition, Share
 from rm.scheduler.state.shapes import Shape
 from rm.scheduler.structures.vectors import Vector
@@ -19,7 +19,7 @@ ANY_HOLD = "any hold goes"
 FEW_NODES = 64  # An ask whose rules allow no more than this is parked under those nodes.
 
 
-def park(cluster: Cluster, line: Line, causes: Iterable[Hashable], reason: Reason) -> None:
+def park(cluster: Cluster, line: AskGroup, causes: Iterable[Hashable], reason: Reason) -> None:
     queues.list_line(line, False)
     wait_times.refused(cluster, line, reason)
     cluster.parking.park(line, causes, functools.partial(_wake_line, cluster))
@@ -27,7 +27,7 @@ def park(cluster: Cluster, line: Line, causes: Iterable[Hashable], reason: Reaso
         ask_groups.next_in_turn(cluster, line.share)
 
 
-def wake(cluster: Cluster, request: Request) -> None:
+def wake(cluster: Cluster, request: ResourceRequest) -> None:
     if request.is_pending:
         cluster.is_settled = False
         for item in (request.shape, request.line, request.gang and request.gang.line):
@@ -37,7 +37,7 @@ def wake(cluster: Cluster, request: Request) -> None:
             request.locality.stalled_at = None
 
 
-def _wake_line(cluster: Cluster, line: Line) -> None:
+def _wake_line(cluster: Cluster, line: AskGroup) -> None:
     if line.demands:
         wait_times.listed(cluster, line)
         queues.list_line(line)
@@ -72,7 +72,7 @@ def _few_nodes(cluster: Cluster, shape: Shape, reason: Reason) -> list[Node] | N
     return found if len(found) <= FEW_NODES else None
 
 
-def gang_causes(cluster: Cluster, gang: Gang, totals: dict[Share, Vector]) -> list[Hashable]:
+def gang_causes(cluster: Cluster, gang: AppGang, totals: dict[Share, Vector]) -> list[Hashable]:
     """What a gang that needs these totals and does not fit waits for."""
     causes: list[Hashable] = []
     for request in gang.requests:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rm.scheduler.placement import filters, gangs, search
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, App, Entry, Gang, Hold, Node, Request
+from rm.scheduler.state.entities import NEVER, Allocation, App, AppGang, Hold, Node, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.structures.vectors import Vector
 from yarn_common.model.asks import AM_KEY
@@ -16,25 +16,29 @@ from yarn_common.model.refusals import Refusal
 TRIES_AT_EVERY_END = 16  # After this many failures, a plan tries ever fewer of the times when containers end.
 
 
-class Plan(NamedTuple):
-    places: list[tuple[Request, Node]]
+class HoldPlan(NamedTuple):
+    places: list[tuple[ResourceRequest, Node]]
     start: float = NEVER
     spare: Vector = 0
     exempt: frozenset[App] = frozenset()
 
 
-def plan(cluster: Cluster, demand: Request | Gang) -> Plan | None:
+def plan(cluster: Cluster, demand: ResourceRequest | AppGang) -> HoldPlan | None:
     """Other holds stay where they are, so no two plans need the same room."""
-    if found := by_time_limits(cluster, demand) or sometime(cluster, demand, lambda entry: entry.key == AM_KEY):
+    if found := by_time_limits(cluster, demand) or sometime(
+        cluster, demand, lambda allocation: allocation.key == AM_KEY
+    ):
         return found
     # An AM outlasts its application's work, so its room is counted on only as a last resort.
-    if found := sometime(cluster, demand, lambda entry: entry.key == AM_KEY and entry.app is demand.app):
-        masters = (entry.app for _, node in found.places for entry in node.entries if entry.key == AM_KEY)
+    if found := sometime(cluster, demand, lambda allocation: allocation.key == AM_KEY and allocation.app is demand.app):
+        masters = (
+            allocation.app for _, node in found.places for allocation in node.allocations if allocation.key == AM_KEY
+        )
         return found._replace(exempt=frozenset(masters) - {demand.app})
     return None
 
 
-def by_time_limits(cluster: Cluster, demand: Request | Gang, latest: float = NEVER) -> Plan | None:
+def by_time_limits(cluster: Cluster, demand: ResourceRequest | AppGang, latest: float = NEVER) -> HoldPlan | None:
     """The earliest start that time limits make certain. It uses the nodes that are busy longest."""
     if not cluster.timed:
         return None
@@ -51,10 +55,10 @@ def by_time_limits(cluster: Cluster, demand: Request | Gang, latest: float = NEV
     for end, batch in itertools.groupby(cluster.timed, key=lambda item: item[0]):
         if end > latest:
             break
-        for _, _, entry in batch:
-            node = entry.node
+        for _, _, allocation in batch:
+            node = allocation.node
             if not all(isinstance(view.verdict(node), Refusal) for view in views):
-                leaving[node] = leaving.get(node, 0) + entry.size
+                leaving[node] = leaving.get(node, 0) + allocation.size
                 count = lanes.times(smallest, lanes.minus(node.capacity, _taken(node) - leaving[node]))
                 total += count - slots.pop(node, 0)
                 slots[node] = count
@@ -62,7 +66,7 @@ def by_time_limits(cluster: Cluster, demand: Request | Gang, latest: float = NEV
             continue
         if places := _places(cluster, demand, lambda _: reversed(slots), lambda node: leaving.get(node, 0)):
             free = sum(partition.room() for partition in {r.share.partition for r in counts})
-            return Plan(places, end, lanes.minus(free + sum(leaving.values()), sum(r.size for r, _ in places)))
+            return HoldPlan(places, end, lanes.minus(free + sum(leaving.values()), sum(r.size for r, _ in places)))
         failures += 1
         skip = 2 ** max(0, failures - TRIES_AT_EVERY_END)
     return None
@@ -76,34 +80,36 @@ def spare_if_no_sooner(cluster: Cluster, hold: Hold) -> Vector | None:
         return None
     hosts, fits = hold.share.partition.hosts, cluster.lanes.fits
     free = before = hold.share.partition.room()
-    for end, _, entry in cluster.timed:
+    for end, _, allocation in cluster.timed:
         if end > hold.start:
             break
-        if entry.node.partition in hosts:
-            free += entry.size
+        if allocation.node.partition in hosts:
+            free += allocation.size
             if end < hold.start:
                 before = free
     return None if fits(hold.total, before) else cluster.lanes.minus(free, hold.total)
 
 
-def sometime(cluster: Cluster, demand: Request | Gang, stays: Callable[[Entry], bool]) -> Plan | None:
+def sometime(
+    cluster: Cluster, demand: ResourceRequest | AppGang, stays: Callable[[Allocation], bool]
+) -> HoldPlan | None:
     """The nodes that are nearest to having room, if all that runs there will leave but what `stays`."""
     for share, total in gangs.least_totals(demand).items():
         hosts = share.partition.hosts
         if not cluster.lanes.fits(total, sum(cluster.lanes.minus(host.total, host.root.held) for host in hosts)):
             return None
 
-    def nodes(request: Request) -> Iterable[Node]:
+    def nodes(request: ResourceRequest) -> Iterable[Node]:
         request.shape.view.catch_up()
         near = request.locality.near(cluster) if request.locality else ()
         return itertools.chain(near, search.with_room(cluster, request.shape, 0, tight=False))
 
     @functools.cache  # Which also keeps the plan's own containers, placed later, from counting as leaving.
     def leaving(node: Node) -> Vector:
-        return sum(entry.size for entry in node.entries if not stays(entry))
+        return sum(allocation.size for allocation in node.allocations if not stays(allocation))
 
     places = _places(cluster, demand, nodes, leaving)
-    return Plan(places) if places else None
+    return HoldPlan(places) if places else None
 
 
 def _taken(node: Node) -> Vector:
@@ -112,13 +118,13 @@ def _taken(node: Node) -> Vector:
 
 def _places(
     cluster: Cluster,
-    demand: Request | Gang,
-    nodes: Callable[[Request], Iterable[Node]],
+    demand: ResourceRequest | AppGang,
+    nodes: Callable[[ResourceRequest], Iterable[Node]],
     leaving: Callable[[Node], Vector],
-) -> list[tuple[Request, Node]]:
+) -> list[tuple[ResourceRequest, Node]]:
     fits = cluster.lanes.fits
 
-    def accepts(request: Request, node: Node) -> bool:
+    def accepts(request: ResourceRequest, node: Node) -> bool:
         return (
             fits(request.size, node.capacity)
             and not filters.by_rules(cluster, request.shape, node)
@@ -127,4 +133,4 @@ def _places(
 
     with Trial(cluster) as trial:
         gangs.arrange(cluster, trial, demand, gangs.among(nodes, accepts))
-        return [(entry.request, entry.node) for entry in trial.placed]
+        return [(allocation.request, allocation.node) for allocation in trial.placed]

@@ -4,7 +4,7 @@ Grants, gangs, holds and `why` all ask here. `suitability` is the first half of 
 """
 
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Entry, Hold, HoldKind, Node
+from rm.scheduler.state.entities import NEVER, Allocation, Hold, HoldKind, Node
 from rm.scheduler.state.shapes import Shape
 from rm.scheduler.state.suitability import IDEAL, Rank
 from rm.scheduler.structures.vectors import LANE, VCORE_BITS, Vector
@@ -57,8 +57,8 @@ def by_room(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) ->
             return Refusal(Reason.HELD, min(holds, key=lambda hold: hold.serial).app.spec.name)
     if shape.tags and (cluster.holds or cluster.tagged_claims) and (hold := _spoiled_hold(cluster, shape, node)):
         return Refusal(Reason.HELD, hold.app.spec.name, case="tags")
-    if node.suspended and (entry := _resumes_first(cluster, shape, node)):
-        return Refusal(Reason.HELD, entry.app.spec.name, case="suspended")
+    if node.suspended and (allocation := _resumes_first(cluster, shape, node)):
+        return Refusal(Reason.HELD, allocation.app.spec.name, case="suspended")
     most = cluster.settings.maximum_unlaunched_per_node
     if most is not None and node.unlaunched >= most:
         return Refusal(Reason.UNLAUNCHED, limit=most)
@@ -84,7 +84,7 @@ def _spoiled_hold(cluster: Cluster, shape: Shape, node: Node) -> Hold | None:
     return None
 
 
-def _resumes_first(cluster: Cluster, shape: Shape, node: Node) -> Entry | None:
+def _resumes_first(cluster: Cluster, shape: Shape, node: Node) -> Allocation | None:
     """Suspended work gets its vcores back before new work of its class, or a lower one, gets any."""
     if not shape.size & VCORE_BITS:
         return None
@@ -92,11 +92,11 @@ def _resumes_first(cluster: Cluster, shape: Shape, node: Node) -> Entry | None:
     starting = cluster.starting
     taker = cluster.clearing_for or (starting and starting.kind is not HoldKind.WAITING and starting) or None
     priority, by_user = cluster.classes[shape.key.rules.class_].priority, cluster.config.preemption.between_users
-    for entry, is_next in node.suspended.items():
-        app = entry.app
+    for allocation, is_next in node.suspended.items():
+        app = allocation.app
         is_rival = taker and (taker.app.queue is not app.queue or (by_user and taker.app.spec.user != app.spec.user))
-        if is_next and entry.priority >= priority and not is_rival:
-            return entry
+        if is_next and allocation.priority >= priority and not is_rival:
+            return allocation
     return None
 
 
@@ -123,7 +123,7 @@ def _holds_in_the_way(cluster: Cluster, shape: Shape, node: Node) -> list[Hold]:
     start = min(hold.start for hold in holds)
     leaving = 0
     if all(hold.start < NEVER for hold in holds):
-        leaving = sum(entry.size for entry in node.entries if entry.end <= start)
+        leaving = sum(allocation.size for allocation in node.allocations if allocation.end <= start)
     taken = node.used - leaving + sum(node.holds[hold] for hold in holds)
     return [] if cluster.lanes.fits(taken + shape.size, node.capacity) else holds
 

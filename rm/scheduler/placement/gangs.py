@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rm.scheduler.limits import headroom
 from rm.scheduler.placement import filters, search
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import Gang, Node, Request
+from rm.scheduler.state.entities import AppGang, Node, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.queues import Share
 from rm.scheduler.structures.vectors import Vector
@@ -21,22 +21,22 @@ SEARCH_STEPS = 2000
 class Room(NamedTuple):
     """Where containers may go: as things are, or as they will be when some that run have left."""
 
-    accepts: Callable[[Request, Node], bool]
-    pick: Callable[[Request], Node | None]
+    accepts: Callable[[ResourceRequest, Node], bool]
+    pick: Callable[[ResourceRequest], Node | None]
 
 
 def present(cluster: Cluster) -> Room:
-    def accepts(request: Request, node: Node) -> bool:
+    def accepts(request: ResourceRequest, node: Node) -> bool:
         return not filters.refusal(cluster, request.shape, node)
 
     return Room(accepts, lambda request: search.best_node(cluster, request.shape))
 
 
-def among(nodes: Callable[[Request], Iterable[Node]], accepts: Callable[[Request, Node], bool]) -> Room:
+def among(nodes: Callable[[ResourceRequest], Iterable[Node]], accepts: Callable[[ResourceRequest, Node], bool]) -> Room:
     """Picks from `nodes` in order, going on from where it last stopped before it starts again."""
-    cursors: dict[Request, Iterator[Node]] = {}
+    cursors: dict[ResourceRequest, Iterator[Node]] = {}
 
-    def pick(request: Request) -> Node | None:
+    def pick(request: ResourceRequest) -> Node | None:
         if node := next((node for node in cursors.get(request, ()) if accepts(request, node)), None):
             return node
         cursors[request] = iter(nodes(request))
@@ -45,14 +45,14 @@ def among(nodes: Callable[[Request], Iterable[Node]], accepts: Callable[[Request
     return Room(accepts, pick)
 
 
-def wants(demand: Request | Gang) -> tuple[dict[Request, int], int]:
+def wants(demand: ResourceRequest | AppGang) -> tuple[dict[ResourceRequest, int], int]:
     """How many of each request there may be, and how many there must be in all."""
-    if isinstance(demand, Request):
+    if isinstance(demand, ResourceRequest):
         return {demand: 1}, 1
     return {request: request.count for request in demand.requests}, demand.needed
 
 
-def least_totals(demand: Request | Gang) -> dict[Share, Vector]:
+def least_totals(demand: ResourceRequest | AppGang) -> dict[Share, Vector]:
     """What it needs at the very least, in each partition."""
     counts, needed = wants(demand)
     spare = sum(counts.values()) - needed
@@ -63,14 +63,14 @@ def least_totals(demand: Request | Gang) -> dict[Share, Vector]:
     return totals
 
 
-def block(cluster: Cluster, demand: Request | Gang) -> headroom.Block | None:
+def block(cluster: Cluster, demand: ResourceRequest | AppGang) -> headroom.Block | None:
     """The first limit against it."""
-    if isinstance(demand, Request):
+    if isinstance(demand, ResourceRequest):
         return headroom.block(cluster, demand.share, demand, demand.quotas, demand.size)
     return next(blocks(cluster, demand), None)
 
 
-def blocks(cluster: Cluster, demand: Request | Gang) -> Iterator[headroom.Block]:
+def blocks(cluster: Cluster, demand: ResourceRequest | AppGang) -> Iterator[headroom.Block]:
     """To a user's limit and to rate limits, a gang is one large container."""
     counts, needed = wants(demand)
     for share, total in {demand.share: 0, **least_totals(demand)}.items():
@@ -79,15 +79,17 @@ def blocks(cluster: Cluster, demand: Request | Gang) -> Iterator[headroom.Block]
         yield from headroom.blocks(cluster, share, demand, common, total, needed)
 
 
-def could_fit(cluster: Cluster, demand: Request | Gang) -> bool:
+def could_fit(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
     """A quick test, on totals alone."""
-    if isinstance(demand, Request):
+    if isinstance(demand, ResourceRequest):
         return cluster.lanes.fits(demand.size, demand.share.partition.room())
     totals = least_totals(demand).items()
     return all(cluster.lanes.fits(total, share.partition.room()) for share, total in totals)
 
 
-def fit_now(cluster: Cluster, trial: Trial, demand: Request | Gang, hints: Iterable[tuple[Vector, Node]] = ()) -> bool:
+def fit_now(
+    cluster: Cluster, trial: Trial, demand: ResourceRequest | AppGang, hints: Iterable[tuple[Vector, Node]] = ()
+) -> bool:
     """As `arrange`, in the room that there is now. `hints` are tried first."""
     if not could_fit(cluster, demand) or (cluster.holds and _delays_a_hold(cluster, demand)):
         return False
@@ -96,7 +98,7 @@ def fit_now(cluster: Cluster, trial: Trial, demand: Request | Gang, hints: Itera
     for size, node in hints:
         hinted.setdefault(size, deque()).append(node)
 
-    def pick_hinted(request: Request) -> Node | None:
+    def pick_hinted(request: ResourceRequest) -> Node | None:
         nodes = hinted.get(request.size)
         return nodes.popleft() if nodes and room.accepts(request, nodes[0]) else None
 
@@ -107,7 +109,7 @@ def fit_now(cluster: Cluster, trial: Trial, demand: Request | Gang, hints: Itera
     return arrange(cluster, trial, demand, room, only_unheld=not cluster.holds)
 
 
-def _delays_a_hold(cluster: Cluster, demand: Request | Gang) -> bool:
+def _delays_a_hold(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
     """By totals alone: it would still run at a promised start, and needs more than is spare then."""
     if cluster.starting or cluster.clearing_for or cluster.departing:
         return False
@@ -121,7 +123,9 @@ def _delays_a_hold(cluster: Cluster, demand: Request | Gang) -> bool:
     return False
 
 
-def arrange(cluster: Cluster, trial: Trial, demand: Request | Gang, room: Room, *, only_unheld: bool = False) -> bool:
+def arrange(
+    cluster: Cluster, trial: Trial, demand: ResourceRequest | AppGang, room: Room, *, only_unheld: bool = False
+) -> bool:
     """Places as many as must start together, as steps of the trial. If they do not fit, it places none."""
     start = len(trial)
     counts, needed = wants(demand)
@@ -129,11 +133,11 @@ def arrange(cluster: Cluster, trial: Trial, demand: Request | Gang, room: Room, 
     orders = [by_size] if len(by_size) == 1 else [by_size, by_size[::-1]]
     for _ in domains(cluster, demand, only_unheld):
         for order in orders:
-            domain = demand.domain if isinstance(demand, Gang) else None
+            domain = demand.domain if isinstance(demand, AppGang) else None
             if fill(cluster, trial, {request: counts[request] for request in order}, needed, room):
                 return True
             trial.undo(start)
-            if isinstance(demand, Gang):
+            if isinstance(demand, AppGang):
                 demand.domain = domain
     is_hard = len(counts) > 1 or any(request.shape.tags for request in counts)
     if is_hard and 1 < needed <= SEARCHED_MEMBERS and len(cluster.nodes) <= SEARCHED_NODES:
@@ -141,9 +145,9 @@ def arrange(cluster: Cluster, trial: Trial, demand: Request | Gang, room: Room, 
     return False
 
 
-def domains(cluster: Cluster, demand: Request | Gang, only_unheld: bool = False) -> Iterator[None]:
+def domains(cluster: Cluster, demand: ResourceRequest | AppGang, only_unheld: bool = False) -> Iterator[None]:
     """Confines a gang that must share a domain to each in turn. For any other demand there is one turn."""
-    if not isinstance(demand, Gang) or not demand.same or demand.domain is not None:
+    if not isinstance(demand, AppGang) or not demand.same or demand.domain is not None:
         yield
         return
     request = next(request for request in demand.requests if request.rules.gang and request.rules.gang.same)
@@ -163,7 +167,7 @@ def domains(cluster: Cluster, demand: Request | Gang, only_unheld: bool = False)
     demand.domain = None
 
 
-def fill(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: int, room: Room) -> bool:
+def fill(cluster: Cluster, trial: Trial, counts: dict[ResourceRequest, int], needed: int, room: Room) -> bool:
     """Greedily places `needed` of `counts`, which it uses up. On failure, those that fitted stay placed."""
     while needed:
         before = needed
@@ -187,7 +191,7 @@ def fill(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: int
     return True
 
 
-def _search(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: int, room: Room) -> bool:
+def _search(cluster: Cluster, trial: Trial, counts: dict[ResourceRequest, int], needed: int, room: Room) -> bool:
     seen: set[tuple[tuple[int, int], ...]] = set()
 
     def extend(placed: tuple[tuple[int, int], ...]) -> bool:
@@ -215,12 +219,12 @@ def _search(cluster: Cluster, trial: Trial, counts: dict[Request, int], needed: 
     return extend(())
 
 
-def add_extras(cluster: Cluster, trial: Trial, gang: Gang) -> None:
+def add_extras(cluster: Cluster, trial: Trial, gang: AppGang) -> None:
     """Members beyond the minimum start with it, as far as room and limits allow."""
     room, placed = present(cluster), trial.placed
-    size, count = sum(entry.size for entry in placed), len(placed)
+    size, count = sum(allocation.size for allocation in placed), len(placed)
     for request in sorted(gang.requests, key=lambda request: request.key):
-        for _ in range(request.count - sum(entry.request is request for entry in placed)):
+        for _ in range(request.count - sum(allocation.request is request for allocation in placed)):
             size, count = size + request.size, count + 1
             if headroom.block(cluster, request.share, gang, request.quotas, request.size) or headroom.rate_block(
                 cluster, request.share, gang, size, count, on_credit=False

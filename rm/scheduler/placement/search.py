@@ -129,11 +129,13 @@ def node_with_room(cluster: Cluster, partition: Partition) -> Node | None:
     view.catch_up()
     unheld = (node for cell in view.cells() for node in cell.nodes(cluster, floor, tight=False))
     lent = (
-        entry.node
+        allocation.node
         for hold in cluster.holds
         if hold.start < NEVER or hold.exempt or cluster.children
-        for entry in hold.entries
-        if fits(floor, entry.node.free) and entry.node.partition in partition.hosts and not entry.node.unavailable
+        for allocation in hold.allocations
+        if fits(floor, allocation.node.free)
+        and allocation.node.partition in partition.hosts
+        and not allocation.node.unavailable
     )
     partition.roomy = next(itertools.chain(unheld, lent), None)
     return partition.roomy

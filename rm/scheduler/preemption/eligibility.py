@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rm.scheduler.state import queues, suitability
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import GUEST, App, Entry, EntryState, Hold, HoldKind
+from rm.scheduler.state.entities import GUEST, Allocation, AllocationState, App, Hold, HoldKind
 from rm.scheduler.state.queues import Share, Tally
 from rm.scheduler.structures.vectors import VCORE_BITS, Vector
 from yarn_common.model.asks import AM_KEY, ask_name
@@ -48,27 +48,29 @@ def shares_between_users(cluster: Cluster, share: Share) -> bool:
     return cluster.config.preemption.between_users and not (config.disable_user_preemption or config.disable_preemption)
 
 
-def verdict(cluster: Cluster, asker: Asker, entry: Entry) -> Rule | Safety:
-    """For a container, or for an entry of a hold, whose loss costs no work."""
-    if entry.app is asker.app:
+def verdict(cluster: Cluster, asker: Asker, allocation: Allocation) -> Rule | Safety:
+    """For a container, or for an allocation of a hold, whose loss costs no work."""
+    if allocation.app is asker.app:
         return Safety.OWN
-    if not entry.hold and (safety := protection(cluster, entry)):
+    if not allocation.hold and (safety := protection(cluster, allocation)):
         return safety
     listed = cluster.classes[asker.class_name].preempts
-    is_lower = entry.priority < asker.priority
-    outranks = is_lower and (listed is None or entry.rules.class_ in listed)
+    is_lower = allocation.priority < asker.priority
+    outranks = is_lower and (listed is None or allocation.rules.class_ in listed)
     safety = Safety.NOT_LISTED if is_lower else Safety.CLASS
-    if entry.priority == GUEST and entry.share.partition is asker.share.partition:
+    if allocation.priority == GUEST and allocation.share.partition is asker.share.partition:
         return Rule.GUARANTEE if cluster.config.preemption.for_guarantees else Safety.SWITCHED_OFF
-    if entry.share.queue is asker.share.queue:
+    if allocation.share.queue is asker.share.queue:
         if outranks:
             return Rule.CLASS
-        is_above = asker.user_share and entry.priority <= asker.priority and _over_user_share(asker, entry) > 0
+        is_above = (
+            asker.user_share and allocation.priority <= asker.priority and _over_user_share(asker, allocation) > 0
+        )
         return Rule.USER_SHARE if is_above else safety
-    if entry.share.queue.config.disable_preemption:
+    if allocation.share.queue.config.disable_preemption:
         return Safety.SWITCHED_OFF
-    for share in _lenders(asker, entry):
-        if _borrowing(cluster, share, entry) <= 0:
+    for share in _lenders(asker, allocation):
+        if _borrowing(cluster, share, allocation) <= 0:
             return Safety.GUARANTEE
     if asker.reclaims:
         return Rule.GUARANTEE
@@ -77,16 +79,16 @@ def verdict(cluster: Cluster, asker: Asker, entry: Entry) -> Rule | Safety:
     return safety if is_lower else Safety.BEYOND if cluster.config.preemption.for_guarantees else Safety.SWITCHED_OFF
 
 
-def protection(cluster: Cluster, entry: Entry) -> Safety | None:
+def protection(cluster: Cluster, allocation: Allocation) -> Safety | None:
     """What keeps a container safe from everyone."""
-    if entry.departure:
+    if allocation.departure:
         return Safety.LEAVING
-    if cluster.classes[entry.rules.class_].when_preempted is _NEVER:
+    if cluster.classes[allocation.rules.class_].when_preempted is _NEVER:
         return Safety.NEVER
-    if cluster.now < ripe_at(cluster, entry):
+    if cluster.now < ripe_at(cluster, allocation):
         return Safety.TOO_YOUNG
     if cluster.guardians:
-        info = describe(cluster, entry)
+        info = describe(cluster, allocation)
         for name, plugin in cluster.guardians.items():
             try:
                 if plugin.protect(info) is not None:
@@ -97,71 +99,73 @@ def protection(cluster: Cluster, entry: Entry) -> Safety | None:
     return None
 
 
-def ripe_at(cluster: Cluster, entry: Entry) -> float:
-    class_ = cluster.classes[entry.rules.class_]
-    is_launching = entry.state is EntryState.GRANTED and class_.when_preempted is Action.SUSPEND
-    return entry.start + max(class_.minimum_run_time, TIME_TO_LAUNCH * is_launching)
+def ripe_at(cluster: Cluster, allocation: Allocation) -> float:
+    class_ = cluster.classes[allocation.rules.class_]
+    is_launching = allocation.state is AllocationState.GRANTED and class_.when_preempted is Action.SUSPEND
+    return allocation.start + max(class_.minimum_run_time, TIME_TO_LAUNCH * is_launching)
 
 
-def is_still_allowed(cluster: Cluster, asker: Asker, entry: Entry, rule: Rule, by: Action) -> bool:
+def is_still_allowed(cluster: Cluster, asker: Asker, allocation: Allocation, rule: Rule, by: Action) -> bool:
     """With the victim gone. Only a queue that reclaims its guarantee may leave the other short."""
     if rule is Rule.BORROWED:
         # The memory that suspended work keeps must not hide that its vcores were not borrowed.
         lanes = VCORE_BITS if by is Action.SUSPEND else -1
-        return all(_borrowing(cluster, share, entry, lanes) >= 0 for share in _lenders(asker, entry))
-    return rule is not Rule.USER_SHARE or _over_user_share(asker, entry) >= 0
+        return all(_borrowing(cluster, share, allocation, lanes) >= 0 for share in _lenders(asker, allocation))
+    return rule is not Rule.USER_SHARE or _over_user_share(asker, allocation) >= 0
 
 
-def _lenders(asker: Asker, entry: Entry) -> list[Share]:
+def _lenders(asker: Asker, allocation: Allocation) -> list[Share]:
     """The victim's queue and those above it, short of any that the asker is in too."""
-    own = asker.share.queue.shares[entry.share.partition.name].lineage
-    return [share for share in entry.share.lineage if share not in own]
+    own = asker.share.queue.shares[allocation.share.partition.name].lineage
+    return [share for share in allocation.share.lineage if share not in own]
 
 
-def _use(tally: Tally, entry: Entry) -> Vector:
+def _use(tally: Tally, allocation: Allocation) -> Vector:
     """Nothing is lost on account of room that is held less firmly than it is itself."""
-    if not entry.hold:
+    if not allocation.hold:
         return tally.used - tally.held
-    return tally.kept if entry.hold.kind is HoldKind.CLAIM else tally.used
+    return tally.kept if allocation.hold.kind is HoldKind.CLAIM else tally.used
 
 
-def _borrowing(cluster: Cluster, share: Share, entry: Entry, lanes: Vector = -1) -> float:
+def _borrowing(cluster: Cluster, share: Share, allocation: Allocation, lanes: Vector = -1) -> float:
     """Above 0 if it uses more than is protected, and 0 if just that."""
-    used = _use(share, entry) & lanes
+    used = _use(share, allocation) & lanes
     if not share.scales:
         return share.partition.weigh(used)
     return queues.ratio(share.scales, used) - cluster.protection
 
 
-def _over_user_share(asker: Asker, entry: Entry) -> float:
-    user, share = entry.app.spec.user, entry.share
+def _over_user_share(asker: Asker, allocation: Allocation) -> float:
+    user, share = allocation.app.spec.user, allocation.share
     if user == asker.app.spec.user:
         return -math.inf
     account = share.accounts.get(user)
-    used = share.partition.weigh(_use(account, entry)) if account else 0
+    used = share.partition.weigh(_use(account, allocation)) if account else 0
     return used - asker.user_share * float(share.queue.config.user_weights.get(user, 1))
 
 
-def action(cluster: Cluster, entry: Entry, *, for_memory: bool = False) -> Action:
+def action(cluster: Cluster, allocation: Allocation, *, for_memory: bool = False) -> Action:
     """With `for_memory`, another queue's guarantee needs more than suspending would free."""
-    wanted = cluster.classes[entry.rules.class_].when_preempted
-    can_suspend = entry.node.spec.can_suspend and entry.state is not EntryState.GRANTED and not for_memory
+    wanted = cluster.classes[allocation.rules.class_].when_preempted
+    can_suspend = (
+        allocation.node.spec.can_suspend and allocation.state is not AllocationState.GRANTED and not for_memory
+    )
     return Action.REQUEUE if wanted is Action.SUSPEND and not can_suspend else wanted
 
 
-def freed(entry: Entry, by: Action) -> Vector:
-    return 0 if by is _NEVER else entry.size & VCORE_BITS if by is Action.SUSPEND else entry.size
+def freed(allocation: Allocation, by: Action) -> Vector:
+    return 0 if by is _NEVER else allocation.size & VCORE_BITS if by is Action.SUSPEND else allocation.size
 
 
-def rank(entry: Entry) -> tuple[bool, bool, int, int]:
+def rank(allocation: Allocation) -> tuple[bool, bool, int, int]:
     """Lowest goes first: holds, then the lowest class, then the youngest, and AMs last."""
-    return not entry.hold, entry.key == AM_KEY, entry.priority, -entry.serial
+    return not allocation.hold, allocation.key == AM_KEY, allocation.priority, -allocation.serial
 
 
 def claims_at_risk(cluster: Cluster, asker: Asker) -> Iterator[Hold]:
     """All but those that keep another queue within its guarantee, as most do."""
     for claim in cluster.claims:
-        lead = claim.entries[0]
+        lead = claim.allocations[0]
         share = lead.share
         if (
             share.queue is asker.share.queue
@@ -171,7 +175,7 @@ def claims_at_risk(cluster: Cluster, asker: Asker) -> Iterator[Hold]:
             yield claim
 
 
-def in_order(cluster: Cluster, asker: Asker) -> Iterator[Entry]:
+def in_order(cluster: Cluster, asker: Asker) -> Iterator[Allocation]:
     """By `rank`, every container that might be taken, and some that `verdict` will spare."""
     partition, own = asker.share.partition, asker.share
     for level in sorted(partition.running):
@@ -179,23 +183,23 @@ def in_order(cluster: Cluster, asker: Asker) -> Iterator[Entry]:
         is_lower = priority < asker.priority
         takes_own = is_lower or (asker.user_share and priority == asker.priority)
         leaves = [
-            reversed(entries)
-            for leaf, entries in partition.running[level].items()
+            reversed(allocations)
+            for leaf, allocations in partition.running[level].items()
             if priority == GUEST or (takes_own if leaf is own else (is_lower or asker.reclaims) and leaf.is_borrower)
         ]
-        yield from heapq.merge(*leaves, key=lambda entry: -entry.serial)
+        yield from heapq.merge(*leaves, key=lambda allocation: -allocation.serial)
 
 
-def index(cluster: Cluster, entry: Entry, step: int) -> None:
+def index(cluster: Cluster, allocation: Allocation, step: int) -> None:
     """Adds (1) or removes (-1) a container that runs."""
-    leaf = entry.share
-    partition, level = leaf.partition, (entry.key == AM_KEY, entry.priority)
-    if cluster.classes[entry.rules.class_].when_preempted is not _NEVER:
+    leaf = allocation.share
+    partition, level = leaf.partition, (allocation.key == AM_KEY, allocation.priority)
+    if cluster.classes[allocation.rules.class_].when_preempted is not _NEVER:
         leaves = partition.running.get(level) or partition.running.setdefault(level, {})
         if step > 0:
-            (leaves.get(leaf) or leaves.setdefault(leaf, {}))[entry] = None
+            (leaves.get(leaf) or leaves.setdefault(leaf, {}))[allocation] = None
         else:
-            del leaves[leaf][entry]
+            del leaves[leaf][allocation]
             if not leaves[leaf]:
                 del leaves[leaf]
             if not leaves:
@@ -203,15 +207,15 @@ def index(cluster: Cluster, entry: Entry, step: int) -> None:
     queues.note_borrowing(cluster.lanes, leaf)
 
 
-def describe(cluster: Cluster, entry: Entry) -> ContainerInfo:
-    app = entry.app
+def describe(cluster: Cluster, allocation: Allocation) -> ContainerInfo:
+    app = allocation.app
     return ContainerInfo(
         application=app.spec.name,
         user=app.spec.user,
         queue=app.queue_path,
-        name=ask_name(entry.key, entry.rules),
-        shape=AskShape(entry.resources, entry.shape.key.partition, entry.rules),
-        node=suitability.describe(entry.node),
-        age=cluster.now - entry.start,
-        is_suspended=entry.state is EntryState.SUSPENDED,
+        name=ask_name(allocation.key, allocation.rules),
+        shape=AskShape(allocation.resources, allocation.shape.key.partition, allocation.rules),
+        node=suitability.describe(allocation.node),
+        age=cluster.now - allocation.start,
+        is_suspended=allocation.state is AllocationState.SUSPENDED,
     )

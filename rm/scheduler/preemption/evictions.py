@@ -7,7 +7,16 @@ from rm.scheduler.pending import holds, wakeups
 from rm.scheduler.preemption import eligibility
 from rm.scheduler.state import ledger, queues
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Departure, Entry, EntryState, Gang, HoldKind, Node, Request
+from rm.scheduler.state.entities import (
+    NEVER,
+    Allocation,
+    AllocationState,
+    AppGang,
+    Departure,
+    HoldKind,
+    Node,
+    ResourceRequest,
+)
 from rm.scheduler.state.messages import Notice, Resume, Stop, Suspend
 from yarn_common.base.units import Seconds, format_duration
 from yarn_common.model.asks import ask_name
@@ -16,37 +25,41 @@ from yarn_common.model.preemption import Action, Rule, Victim
 from yarn_common.model.records import StopCause
 
 
-def condemn(cluster: Cluster, actions: dict[Entry, Action], rule: Rule, taker: Request | Gang | str) -> None:
-    """For entries that go together. Nobody hears of it until they have been judged once more."""
+def condemn(
+    cluster: Cluster, actions: dict[Allocation, Action], rule: Rule, taker: ResourceRequest | AppGang | str
+) -> None:
+    """For allocations that go together. Nobody hears of it until they have been judged once more."""
     unit = list(actions)
-    for entry, action in actions.items():
-        victim = describe(cluster, entry, action, rule, taker)
-        entry.departure = cluster.departing[entry] = Departure(action, victim, cluster.now, unit)
-        cluster.to_judge[entry] = None
-        _gang_changed(cluster, entry)
+    for allocation, action in actions.items():
+        victim = describe(cluster, allocation, action, rule, taker)
+        allocation.departure = cluster.departing[allocation] = Departure(action, victim, cluster.now, unit)
+        cluster.to_judge[allocation] = None
+        _gang_changed(cluster, allocation)
 
 
-def spare(cluster: Cluster, entry: Entry) -> None:
-    if cluster.departing[entry].is_announced:
-        cluster.decisions.append(Notice(entry, None))
-    departed(cluster, entry)
-    cluster.may_resume(entry.node)
+def spare(cluster: Cluster, allocation: Allocation) -> None:
+    if cluster.departing[allocation].is_announced:
+        cluster.decisions.append(Notice(allocation, None))
+    departed(cluster, allocation)
+    cluster.may_resume(allocation.node)
     cluster.review_everything()
 
 
-def _gang_changed(cluster: Cluster, entry: Entry) -> None:
-    if entry.gang and entry.gang.minimum:
-        cluster.to_refile[entry.gang] = None
+def _gang_changed(cluster: Cluster, allocation: Allocation) -> None:
+    if allocation.gang and allocation.gang.minimum:
+        cluster.to_refile[allocation.gang] = None
 
 
-def describe(cluster: Cluster, entry: Entry, action: Action, rule: Rule, taker: Request | Gang | str) -> Victim:
-    class_ = cluster.classes[entry.rules.class_]
+def describe(
+    cluster: Cluster, allocation: Allocation, action: Action, rule: Rule, taker: ResourceRequest | AppGang | str
+) -> Victim:
+    class_ = cluster.classes[allocation.rules.class_]
     victim = Victim(
-        application=entry.app.spec.name,
-        ask=ask_name(entry.key, entry.rules),
-        node=entry.node.spec.name,
-        queue=entry.app.queue_path,
-        class_=entry.rules.class_,
+        application=allocation.app.spec.name,
+        ask=ask_name(allocation.key, allocation.rules),
+        node=allocation.node.spec.name,
+        queue=allocation.app.queue_path,
+        class_=allocation.rules.class_,
         action=action,
         rule=rule,
         taker=taker if isinstance(taker, str) else taker.app.spec.name,
@@ -55,8 +68,8 @@ def describe(cluster: Cluster, entry: Entry, action: Action, rule: Rule, taker: 
     )
     if isinstance(taker, str):
         return victim
-    request = taker if isinstance(taker, Request) else next(iter(taker.requests))
-    name = taker.name if isinstance(taker, Gang) else ask_name(taker.key, taker.rules)
+    request = taker if isinstance(taker, ResourceRequest) else next(iter(taker.requests))
+    name = taker.name if isinstance(taker, AppGang) else ask_name(taker.key, taker.rules)
     return attrs.evolve(victim, taker_ask=name, taker_queue=taker.app.queue_path, taker_class=request.rules.class_)
 
 
@@ -68,126 +81,139 @@ def as_of_now(cluster: Cluster, departure: Departure) -> Victim | None:
     return attrs.evolve(victim, stops_in=stops_in, gone_in=gone_in)
 
 
-def proceed(cluster: Cluster, entry: Entry) -> None:
+def proceed(cluster: Cluster, allocation: Allocation) -> None:
     """Gives a victim its notice, or if that is over, begins. After that there is no going back."""
-    departure = entry.departure
+    departure = allocation.departure
     if not departure or departure.has_begun or not (victim := as_of_now(cluster, departure)):
         return
     takers = [claim.demand for member in departure.unit if member.departure for claim in member.departure.claims]
     if takers and takers[0] and not any(each and each.app.spec.name == victim.taker for each in takers):
         # It was chosen for an ask that has gone, and another counts on its room.
-        departure.victim = describe(cluster, entry, departure.action, victim.rule, takers[0])
+        departure.victim = describe(cluster, allocation, departure.action, victim.rule, takers[0])
         victim = as_of_now(cluster, departure) or victim
     if victim.stops_in > 1e-6:
         if not departure.is_announced:
             departure.is_announced = True
-            cluster.decisions.append(Notice(entry, victim))
-            cluster.after(cluster.now + victim.stops_in, _notice_is_over, entry)
+            cluster.decisions.append(Notice(allocation, victim))
+            cluster.after(cluster.now + victim.stops_in, _notice_is_over, allocation)
         return
     departure.has_begun = True
     if departure.action is Action.SUSPEND:
-        cluster.decisions.append(Suspend(entry, victim))
+        cluster.decisions.append(Suspend(allocation, victim))
     else:
         cause = StopCause.PREEMPTED if departure.action is Action.KILL else StopCause.REQUEUED
-        cluster.decisions.append(Stop(entry, cause, explain_victim(victim), victim))
+        cluster.decisions.append(Stop(allocation, cause, explain_victim(victim), victim))
 
 
-def _notice_is_over(cluster: Cluster, entry: Entry) -> None:
-    cluster.to_judge[entry] = None
+def _notice_is_over(cluster: Cluster, allocation: Allocation) -> None:
+    cluster.to_judge[allocation] = None
 
 
-def leaving(cluster: Cluster, entry: Entry) -> None:
+def leaving(cluster: Cluster, allocation: Allocation) -> None:
     """It is being stopped for some other reason, so no victim need be taken for its room."""
-    if not entry.departure:
-        entry.departure = cluster.departing[entry] = Departure(Action.KILL, None, cluster.now, [entry])
-        _gang_changed(cluster, entry)
-    entry.departure.action, entry.departure.has_begun = Action.KILL, True
-    cluster.cancel(_notice_is_over, entry)
+    if not allocation.departure:
+        allocation.departure = cluster.departing[allocation] = Departure(Action.KILL, None, cluster.now, [allocation])
+        _gang_changed(cluster, allocation)
+    allocation.departure.action, allocation.departure.has_begun = Action.KILL, True
+    cluster.cancel(_notice_is_over, allocation)
 
 
-def stop(cluster: Cluster, entry: Entry, cause: StopCause, why: str) -> None:
-    leaving(cluster, entry)
-    cluster.decisions.append(Stop(entry, cause, why))
+def stop(cluster: Cluster, allocation: Allocation, cause: StopCause, why: str) -> None:
+    leaving(cluster, allocation)
+    cluster.decisions.append(Stop(allocation, cause, why))
 
 
-def out_of_time(cluster: Cluster, entry: Entry) -> None:
-    limit = format_duration(entry.rules.time_limit or 0)
-    stop(cluster, entry, StopCause.TIME_LIMIT, f"It reached its time limit of {limit}.")
+def out_of_time(cluster: Cluster, allocation: Allocation) -> None:
+    limit = format_duration(allocation.rules.time_limit or 0)
+    stop(cluster, allocation, StopCause.TIME_LIMIT, f"It reached its time limit of {limit}.")
 
 
-def departed(cluster: Cluster, entry: Entry) -> None:
+def departed(cluster: Cluster, allocation: Allocation) -> None:
     """It has left or is suspended, so the claims that waited for it are tried."""
-    if departure := cluster.departing.pop(entry, None):
-        entry.departure = None
-        _gang_changed(cluster, entry)
-        cluster.cancel(_notice_is_over, entry)
+    if departure := cluster.departing.pop(allocation, None):
+        allocation.departure = None
+        _gang_changed(cluster, allocation)
+        cluster.cancel(_notice_is_over, allocation)
         for claim in departure.claims:
-            del claim.victims[entry]
+            del claim.victims[allocation]
             holds.make_due(cluster, claim)
 
 
-def suspended(cluster: Cluster, entry: Entry) -> None:
+def suspended(cluster: Cluster, allocation: Allocation) -> None:
     """Its processes have stopped. It keeps all but its vcores, and its time limit does not run."""
-    if entry.state is EntryState.SUSPENDED or not entry.departure or entry.departure.action is not Action.SUSPEND:
+    if (
+        allocation.state is AllocationState.SUSPENDED
+        or not allocation.departure
+        or allocation.departure.action is not Action.SUSPEND
+    ):
         return
-    departed(cluster, entry)
-    set_aside(cluster, entry)
+    departed(cluster, allocation)
+    set_aside(cluster, allocation)
 
 
-def set_aside(cluster: Cluster, entry: Entry) -> None:
-    cluster.cancel(out_of_time, entry)
-    entry.time_left = entry.end - cluster.now
-    ledger.change(cluster, entry, entry.size - eligibility.freed(entry, Action.SUSPEND), NEVER, EntryState.SUSPENDED)
-    entry.node.suspended[entry] = True
-    wakeups.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=True)
-    holds.break_promises_on(cluster, entry.node)
-    wakeups.room_opened(cluster, [entry.node])
-    holds.room_opened(cluster, entry.node)
-    queues.note_borrowing(cluster.lanes, entry.share)
+def set_aside(cluster: Cluster, allocation: Allocation) -> None:
+    cluster.cancel(out_of_time, allocation)
+    allocation.time_left = allocation.end - cluster.now
+    ledger.change(
+        cluster,
+        allocation,
+        allocation.size - eligibility.freed(allocation, Action.SUSPEND),
+        NEVER,
+        AllocationState.SUSPENDED,
+    )
+    allocation.node.suspended[allocation] = True
+    wakeups.charge_changed(cluster, allocation.share, allocation.app, allocation.quotas, fell=True)
+    holds.break_promises_on(cluster, allocation.node)
+    wakeups.room_opened(cluster, [allocation.node])
+    holds.room_opened(cluster, allocation.node)
+    queues.note_borrowing(cluster.lanes, allocation.share)
     cluster.review_everything()
 
 
 def resume(cluster: Cluster) -> None:
     """Resumes what now has its vcores back: the highest class first, then the oldest, and a gang as a whole."""
     nodes, cluster.to_resume = cluster.to_resume, {}
-    leads = sorted((entry for node in nodes for entry in node.suspended), key=lambda e: (-e.priority, e.serial))
-    for lead in {entry.gang or entry: entry for entry in leads}.values():
+    leads = sorted(
+        (allocation for node in nodes for allocation in node.suspended), key=lambda e: (-e.priority, e.serial)
+    )
+    for lead in {allocation.gang or allocation: allocation for allocation in leads}.values():
         members = [lead]
         if lead.gang:
-            members = [e for e in lead.app.entries if e.gang is lead.gang and e.state is EntryState.SUSPENDED]
+            members = [e for e in lead.app.allocations if e.gang is lead.gang and e.state is AllocationState.SUSPENDED]
         is_allowed = _limits_allow(cluster, members)
         if is_allowed and _has_room(cluster, members):
-            for entry in members:
-                _resume(cluster, entry)
+            for allocation in members:
+                _resume(cluster, allocation)
             continue
         if not is_allowed:
-            causes = [tally for entry in members for tally in (*entry.share.capped, *entry.quotas)]
+            causes = [tally for allocation in members for tally in (*allocation.share.capped, *allocation.quotas)]
             cluster.parking.park_also(("resume", lead), causes, lambda item: cluster.may_resume(item[1].node))
         # What cannot resume for reasons of its own does not keep other work from the node.
-        for entry in members:
-            was_in_the_way, entry.node.suspended[entry] = entry.node.suspended[entry], is_allowed
+        for allocation in members:
+            was_in_the_way, allocation.node.suspended[allocation] = allocation.node.suspended[allocation], is_allowed
             if was_in_the_way and not is_allowed:
-                wakeups.room_opened(cluster, [entry.node])
+                wakeups.room_opened(cluster, [allocation.node])
                 cluster.try_every_hold()
 
 
-def _lacks(cluster: Cluster, entry: Entry) -> int:
-    return cluster.lanes.pack(entry.resources) - entry.size
+def _lacks(cluster: Cluster, allocation: Allocation) -> int:
+    return cluster.lanes.pack(allocation.resources) - allocation.size
 
 
-def _limits_allow(cluster: Cluster, members: list[Entry]) -> bool:
-    total = sum(_lacks(cluster, entry) for entry in members)
+def _limits_allow(cluster: Cluster, members: list[Allocation]) -> bool:
+    total = sum(_lacks(cluster, allocation) for allocation in members)
     return all(
-        not entry.departure and headroom.within_maximum(cluster, entry.share, entry.app, entry.quotas, total)
-        for entry in members
+        not allocation.departure
+        and headroom.within_maximum(cluster, allocation.share, allocation.app, allocation.quotas, total)
+        for allocation in members
     )
 
 
-def _has_room(cluster: Cluster, members: list[Entry]) -> bool:
+def _has_room(cluster: Cluster, members: list[Allocation]) -> bool:
     """A hold for waiting work is not in the way: it is itself waiting for these to finish."""
     wanted: dict[Node, int] = {}
-    for entry in members:
-        wanted[entry.node] = wanted.get(entry.node, 0) + _lacks(cluster, entry)
+    for allocation in members:
+        wanted[allocation.node] = wanted.get(allocation.node, 0) + _lacks(cluster, allocation)
     for node, size in wanted.items():
         kept = sum(held for hold, held in node.holds.items() if hold.kind is not HoldKind.WAITING)
         if not cluster.lanes.fits(size, cluster.lanes.minus(node.free, kept)):
@@ -195,17 +221,17 @@ def _has_room(cluster: Cluster, members: list[Entry]) -> bool:
     return True
 
 
-def _resume(cluster: Cluster, entry: Entry) -> None:
-    size = cluster.lanes.pack(entry.resources)
-    ledger.change(cluster, entry, size, cluster.now + entry.time_left, EntryState.RUNNING)
-    del entry.node.suspended[entry]
-    cluster.parking.unpark(("resume", entry))
-    _gang_changed(cluster, entry)
-    if entry.end < NEVER:
-        cluster.after(entry.end, out_of_time, entry)
-    wakeups.charge_changed(cluster, entry.share, entry.app, entry.quotas, fell=False)
-    wakeups.room_opened(cluster, [entry.node])
-    holds.room_opened(cluster, entry.node)
-    queues.note_borrowing(cluster.lanes, entry.share)
+def _resume(cluster: Cluster, allocation: Allocation) -> None:
+    size = cluster.lanes.pack(allocation.resources)
+    ledger.change(cluster, allocation, size, cluster.now + allocation.time_left, AllocationState.RUNNING)
+    del allocation.node.suspended[allocation]
+    cluster.parking.unpark(("resume", allocation))
+    _gang_changed(cluster, allocation)
+    if allocation.end < NEVER:
+        cluster.after(allocation.end, out_of_time, allocation)
+    wakeups.charge_changed(cluster, allocation.share, allocation.app, allocation.quotas, fell=False)
+    wakeups.room_opened(cluster, [allocation.node])
+    holds.room_opened(cluster, allocation.node)
+    queues.note_borrowing(cluster.lanes, allocation.share)
     cluster.review_everything()
-    cluster.decisions.append(Resume(entry))
+    cluster.decisions.append(Resume(allocation))

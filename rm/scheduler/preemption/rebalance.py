@@ -10,7 +10,7 @@ from rm.scheduler.placement import filters, search
 from rm.scheduler.preemption import eligibility, evictions
 from rm.scheduler.state import suitability
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Entry, EntryState, Hold, HoldKind, Node
+from rm.scheduler.state.entities import NEVER, Allocation, AllocationState, Hold, HoldKind, Node
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.shapes import Shape
 from yarn_common.model.asks import AM_KEY
@@ -38,33 +38,33 @@ def schedule(cluster: Cluster) -> None:
 def _round(cluster: Cluster, _: None) -> None:
     schedule(cluster)
     cluster.refresh()
-    for entry, cause, node in () if cluster.is_paused else _moves(cluster):
-        evictions.condemn(cluster, {entry: Action.REQUEUE}, Rule.REBALANCE, cause)
-        class_ = cluster.classes[entry.rules.class_]
-        holds.keep_for_move(cluster, entry, node, class_.notice + class_.grace + TIME_TO_ASK_AGAIN)
+    for allocation, cause, node in () if cluster.is_paused else _moves(cluster):
+        evictions.condemn(cluster, {allocation: Action.REQUEUE}, Rule.REBALANCE, cause)
+        class_ = cluster.classes[allocation.rules.class_]
+        holds.keep_for_move(cluster, allocation, node, class_.notice + class_.grace + TIME_TO_ASK_AGAIN)
 
 
 def dry_run(cluster: Cluster) -> list[Victim]:
     return [evictions.describe(cluster, e, Action.REQUEUE, Rule.REBALANCE, cause) for e, cause, _ in _moves(cluster)]
 
 
-def _moves(cluster: Cluster) -> list[tuple[Entry, str, Node]]:
+def _moves(cluster: Cluster) -> list[tuple[Allocation, str, Node]]:
     """Each move stays in the trial, so that no more are made than it takes to mend a rule."""
     if any(hold.kind is HoldKind.MOVE for hold in cluster.holds):
         return []  # Until their replacements are placed, the counts would ask for the same moves again.
-    moves: list[tuple[Entry, str, Node]] = []
+    moves: list[tuple[Allocation, str, Node]] = []
     helped = [hold for hold in cluster.holds if _could_start_by_moves(cluster, hold)]
     with Trial(cluster) as trial:
-        for entry in sorted(_suspects(cluster), key=eligibility.rank):
+        for allocation in sorted(_suspects(cluster), key=eligibility.rank):
             if len(moves) == cluster.config.preemption.rebalance_budget:
                 break
             steps = len(trial)
-            with _shape_of(cluster, entry) as shape:
-                trial.remove(entry)
-                cause = _cause(cluster, entry, shape, helped)
-                if cause and (node := _better_node(cluster, entry, shape)):
-                    trial.move(entry, node)
-                    moves.append((entry, cause, node))
+            with _shape_of(cluster, allocation) as shape:
+                trial.remove(allocation)
+                cause = _cause(cluster, allocation, shape, helped)
+                if cause and (node := _better_node(cluster, allocation, shape)):
+                    trial.move(allocation, node)
+                    moves.append((allocation, cause, node))
                 else:
                     trial.undo(steps)
     return moves
@@ -80,13 +80,17 @@ def _could_start_by_moves(cluster: Cluster, hold: Hold) -> bool:
 
     with Trial(cluster) as trial:
         for node in hold.nodes:
-            for entry in sorted(node.entries, key=eligibility.rank):
-                if not is_clear(node) and entry.priority <= hold.entries[0].priority and _can_move(cluster, entry):
+            for allocation in sorted(node.allocations, key=eligibility.rank):
+                if (
+                    not is_clear(node)
+                    and allocation.priority <= hold.allocations[0].priority
+                    and _can_move(cluster, allocation)
+                ):
                     steps = len(trial)
-                    with _shape_of(cluster, entry) as shape:
-                        trial.remove(entry)
-                        if other := _better_node(cluster, entry, shape):
-                            trial.move(entry, other)
+                    with _shape_of(cluster, allocation) as shape:
+                        trial.remove(allocation)
+                        if other := _better_node(cluster, allocation, shape):
+                            trial.move(allocation, other)
                         else:
                             trial.undo(steps)
             if not is_clear(node):
@@ -94,59 +98,61 @@ def _could_start_by_moves(cluster: Cluster, hold: Hold) -> bool:
     return True
 
 
-def _suspects(cluster: Cluster) -> Iterator[Entry]:
+def _suspects(cluster: Cluster) -> Iterator[Allocation]:
     for node in cluster.nodes:
         is_suspect = node.taints or node.holds or cluster.movers
-        for entry in node.entries:
-            if (is_suspect or entry.shape.tags or entry.rules.select) and _can_move(cluster, entry):
-                yield entry
+        for allocation in node.allocations:
+            if (is_suspect or allocation.shape.tags or allocation.rules.select) and _can_move(cluster, allocation):
+                yield allocation
 
 
-def _can_move(cluster: Cluster, entry: Entry) -> bool:
+def _can_move(cluster: Cluster, allocation: Allocation) -> bool:
     """Only work that is asked for again can be moved: not AMs, gangs, or what is killed or suspended."""
     return (
-        entry.state is EntryState.RUNNING
-        and not (entry.gang or entry.key == AM_KEY or entry.app.is_removed)
-        and cluster.classes[entry.rules.class_].when_preempted is Action.REQUEUE
-        and not entry.share.queue.config.disable_preemption
-        and not eligibility.protection(cluster, entry)
+        allocation.state is AllocationState.RUNNING
+        and not (allocation.gang or allocation.key == AM_KEY or allocation.app.is_removed)
+        and cluster.classes[allocation.rules.class_].when_preempted is Action.REQUEUE
+        and not allocation.share.queue.config.disable_preemption
+        and not eligibility.protection(cluster, allocation)
     )
 
 
 @contextlib.contextmanager
-def _shape_of(cluster: Cluster, entry: Entry) -> Iterator[Shape]:
-    key = entry.shape.key
+def _shape_of(cluster: Cluster, allocation: Allocation) -> Iterator[Shape]:
+    key = allocation.shape.key
     try:
         yield cluster.shapes.acquire(key)
     finally:
         cluster.shapes.release(key)
 
 
-def _cause(cluster: Cluster, entry: Entry, shape: Shape, helped: list[Hold]) -> str | None:
-    """With the entry off the ledger: why it should not be where it is."""
-    node = entry.node
+def _cause(cluster: Cluster, allocation: Allocation, shape: Shape, helped: list[Hold]) -> str | None:
+    """With the allocation off the ledger: why it should not be where it is."""
+    node = allocation.node
     if (refusal := filters.by_rules(cluster, shape, node, detail=True)) and refusal.reason in _BROKEN:
         return _BROKEN[refusal.reason]
     for hold, held in node.holds.items():
-        is_needed = not cluster.lanes.fits(node.used + entry.size + held, node.capacity)
-        if hold in helped and is_needed and entry.priority <= hold.entries[0].priority:
+        is_needed = not cluster.lanes.fits(node.used + allocation.size + held, node.capacity)
+        if hold in helped and is_needed and allocation.priority <= hold.allocations[0].priority:
             return f"it keeps {hold.app.spec.name} from its node"
-    return _plugins_object(cluster, entry, node)
+    return _plugins_object(cluster, allocation, node)
 
 
-def _better_node(cluster: Cluster, entry: Entry, shape: Shape) -> Node | None:
+def _better_node(cluster: Cluster, allocation: Allocation, shape: Shape) -> Node | None:
     shape.view.catch_up()
     for node in search.candidates(cluster, shape):
-        is_open = node is not entry.node and not filters.refusal(cluster, shape, node)
-        if is_open and not _plugins_object(cluster, entry, node):
+        is_open = node is not allocation.node and not filters.refusal(cluster, shape, node)
+        if is_open and not _plugins_object(cluster, allocation, node):
             return node
     return None
 
 
-def _plugins_object(cluster: Cluster, entry: Entry, node: Node) -> str | None:
+def _plugins_object(cluster: Cluster, allocation: Allocation, node: Node) -> str | None:
     for name, plugin in cluster.movers.items():
         try:
-            if (why := plugin.rebalance(eligibility.describe(cluster, attrs.evolve(entry, node=node)))) is not None:
+            if (
+                why := plugin.rebalance(eligibility.describe(cluster, attrs.evolve(allocation, node=node)))
+            ) is not None:
                 return f"{name}: {why}"
         except Exception as error:
             suitability.report_failure(cluster, name, error)

@@ -7,57 +7,57 @@ from rm.scheduler.placement import gangs
 from rm.scheduler.preemption import eligibility, evictions
 from rm.scheduler.preemption.selection import foresee
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import Entry, Hold, HoldKind, Node
+from rm.scheduler.state.entities import Allocation, Hold, HoldKind, Node
 from rm.scheduler.state.ledger import Trial
 from yarn_common.model.preemption import Rule
 
 
 def judge(cluster: Cluster) -> None:
     """Spares those that no claim needs, warns the rest if they are new, and ends the notices that are over."""
-    entries, cluster.to_judge = cluster.to_judge, {}
-    units = {id(each.unit): each.unit for entry in entries if (each := entry.departure)}
+    allocations, cluster.to_judge = cluster.to_judge, {}
+    units = {id(each.unit): each.unit for allocation in allocations if (each := allocation.departure)}
     if untouched := list(filter(_may_be_spared, units.values())):
         _spare_the_needless(cluster, sorted(untouched, key=lambda unit: eligibility.rank(unit[0]), reverse=True))
-    for entry in entries:
-        evictions.proceed(cluster, entry)
+    for allocation in allocations:
+        evictions.proceed(cluster, allocation)
 
 
-def _may_be_spared(unit: list[Entry]) -> bool:
+def _may_be_spared(unit: list[Allocation]) -> bool:
     """What goes together is spared together, and not once any of it has been touched."""
-    departures = [entry.departure for entry in unit]
+    departures = [allocation.departure for allocation in unit]
     return all(d and d.victim and not d.has_begun and d.victim.rule is not Rule.REBALANCE for d in departures)
 
 
-def _spare_the_needless(cluster: Cluster, units: list[list[Entry]]) -> None:
-    ahead = {entry: Trial(cluster) for entry in cluster.departing}
-    spared: list[Entry] = []
+def _spare_the_needless(cluster: Cluster, units: list[list[Allocation]]) -> None:
+    ahead = {allocation: Trial(cluster) for allocation in cluster.departing}
+    spared: list[Allocation] = []
     touched: dict[Hold, None] = {}
     try:
-        for entry, trial in ahead.items():
-            foresee(trial, entry, cluster.departing[entry].action)
+        for allocation, trial in ahead.items():
+            foresee(trial, allocation, cluster.departing[allocation].action)
         for unit in units:
-            for entry in unit:
-                ahead[entry].undo()
+            for allocation in unit:
+                ahead[allocation].undo()
             claims = _claims_on(cluster, unit)
             if all(_stands(cluster, claim) or _move(cluster, claim, touched) for claim in claims):
                 spared += unit
                 touched.update(dict.fromkeys(claims))
             else:
-                for entry in unit:
-                    foresee(ahead[entry], entry, cluster.departing[entry].action)
+                for allocation in unit:
+                    foresee(ahead[allocation], allocation, cluster.departing[allocation].action)
     finally:
         for trial in ahead.values():
             trial.undo()
-    for entry in spared:
-        evictions.spare(cluster, entry)
+    for allocation in spared:
+        evictions.spare(cluster, allocation)
     for claim in touched:
         rely(cluster, claim, ())
         holds.make_due(cluster, claim)
 
 
-def _claims_on(cluster: Cluster, unit: list[Entry]) -> list[Hold]:
+def _claims_on(cluster: Cluster, unit: list[Allocation]) -> list[Hold]:
     """Youngest first."""
-    claims = {hold for entry in unit for hold in (*cluster.departing[entry].claims, *entry.node.holds)}
+    claims = {hold for allocation in unit for hold in (*cluster.departing[allocation].claims, *allocation.node.holds)}
     return sorted((hold for hold in claims if hold.kind is HoldKind.CLAIM), key=lambda hold: -hold.serial)
 
 
@@ -72,7 +72,9 @@ def _stands(cluster: Cluster, claim: Hold) -> bool:
 
 
 def _has_more_than_room(claim: Hold) -> bool:
-    return bool(claim.tagged) or any(entry.share.has_limits or entry.quotas for entry in claim.entries)
+    return bool(claim.tagged) or any(
+        allocation.share.has_limits or allocation.quotas for allocation in claim.allocations
+    )
 
 
 def _move(cluster: Cluster, claim: Hold, touched: dict[Hold, None]) -> bool:
@@ -82,10 +84,10 @@ def _move(cluster: Cluster, claim: Hold, touched: dict[Hold, None]) -> bool:
         return False
     with holds.lifted(cluster, claim), Trial(cluster) as trial, cluster.clearing(demand):
         count_claimed_tags(cluster, trial, but=claim)
-        hints = [(entry.size, entry.node) for entry in claim.entries]
+        hints = [(allocation.size, allocation.node) for allocation in claim.allocations]
         fits = not gangs.block(cluster, demand) and gangs.fit_now(cluster, trial, demand, hints)
-        places = [(entry.request, entry.node) for entry in trial.placed]
-    if fits and places != [(entry.request, entry.node) for entry in claim.entries]:
+        places = [(allocation.request, allocation.node) for allocation in trial.placed]
+    if fits and places != [(allocation.request, allocation.node) for allocation in claim.allocations]:
         holds.move(cluster, claim, places)
         touched[claim] = None
     return fits
@@ -94,14 +96,18 @@ def _move(cluster: Cluster, claim: Hold, touched: dict[Hold, None]) -> bool:
 def count_claimed_tags(cluster: Cluster, trial: Trial, but: Hold | None = None) -> None:
     """Claims that will bring tags bring them now."""
     for claim in cluster.tagged_claims:
-        for entry in claim.entries if claim is not but else ():
-            trial.count_tags(entry)
+        for allocation in claim.allocations if claim is not but else ():
+            trial.count_tags(allocation)
 
 
-def rely(cluster: Cluster, claim: Hold, own: Iterable[Entry]) -> None:
+def rely(cluster: Cluster, claim: Hold, own: Iterable[Allocation]) -> None:
     """A claim waits for its own victims and for all that leave its nodes; with none, for all that leave."""
-    entries = [entry for entry in (*own, *(e for node in claim.nodes for e in node.entries)) if entry.departure]
-    if not entries and not claim.victims and _has_more_than_room(claim):
-        entries = list(cluster.departing)
-    for entry in entries:
-        cluster.departing[entry].claims[claim] = claim.victims[entry] = None
+    allocations = [
+        allocation
+        for allocation in (*own, *(e for node in claim.nodes for e in node.allocations))
+        if allocation.departure
+    ]
+    if not allocations and not claim.victims and _has_more_than_room(claim):
+        allocations = list(cluster.departing)
+    for allocation in allocations:
+        cluster.departing[allocation].claims[claim] = claim.victims[allocation] = None

@@ -14,7 +14,7 @@ from rm.scheduler.preemption.eligibility import Asker
 from rm.scheduler.preemption.selection import Clearing, Places, Unit, foresee
 from rm.scheduler.state import queues
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import GUEST, NEVER, Entry, Gang, Line, Request
+from rm.scheduler.state.entities import GUEST, NEVER, Allocation, AppGang, AskGroup, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.queues import Share
 from yarn_common.model.preemption import Action
@@ -28,32 +28,32 @@ CLAIMS_AT_ONCE = 256
 _ANY_CHANGE = "any grant or release"
 
 
-class Attempt(NamedTuple):
+class PreemptionPlan(NamedTuple):
     claims: int
     steps: int
     is_met: bool  # The demand needs no more claims.
     is_own_case: bool = False  # It failed for a reason that the rest of its line may not have.
 
 
-def granted(cluster: Cluster, entry: Entry) -> None:
-    eligibility.index(cluster, entry, 1)
+def granted(cluster: Cluster, allocation: Allocation) -> None:
+    eligibility.index(cluster, allocation, 1)
     if cluster.parking:
         cluster.parking.wake(_ANY_CHANGE)
-        if entry.share.is_borrower:
-            cluster.parking.wake(("borrower", entry.share.partition))
+        if allocation.share.is_borrower:
+            cluster.parking.wake(("borrower", allocation.share.partition))
         for priority in cluster.priorities:
-            if priority > entry.priority:
+            if priority > allocation.priority:
                 cluster.parking.wake(("below", priority))
 
 
-def launched(cluster: Cluster, entry: Entry) -> None:
-    if cluster.classes[entry.rules.class_].when_preempted is Action.SUSPEND:
+def launched(cluster: Cluster, allocation: Allocation) -> None:
+    if cluster.classes[allocation.rules.class_].when_preempted is Action.SUSPEND:
         cluster.parking.wake(_ANY_CHANGE)
 
 
-def released(cluster: Cluster, entry: Entry) -> None:
-    eligibility.index(cluster, entry, -1)
-    leaf = entry.share
+def released(cluster: Cluster, allocation: Allocation) -> None:
+    eligibility.index(cluster, allocation, -1)
+    leaf = allocation.share
     if cluster.parking:
         cluster.parking.wake(_ANY_CHANGE)
     if leaf.waiting and _is_short(cluster, leaf):
@@ -88,7 +88,7 @@ def _is_short(cluster: Cluster, leaf: Share) -> bool:
     return cluster.config.preemption.for_guarantees and cluster.lanes.fits(wanted, leaf.assured)
 
 
-def _review(cluster: Cluster, leaf: Share, only: dict[Line, None] | None) -> int:
+def _review(cluster: Cluster, leaf: Share, only: dict[AskGroup, None] | None) -> int:
     partition = leaf.partition
     lowest = min((priority for _, priority in partition.running), default=NEVER)
     causes: list[Hashable] = []
@@ -121,10 +121,10 @@ def _review(cluster: Cluster, leaf: Share, only: dict[Line, None] | None) -> int
     return claims
 
 
-def _suits_no_node(cluster: Cluster, line: Line) -> bool:
+def _suits_no_node(cluster: Cluster, line: AskGroup) -> bool:
     """Then no victim helps. Whatever changes that has everything reviewed."""
     demand = line.demands[0][1]
-    return isinstance(demand, Request) and not demand.shape.view.tiers and demand.shape in cluster.parking
+    return isinstance(demand, ResourceRequest) and not demand.shape.view.tiers and demand.shape in cluster.parking
 
 
 def _review_soon(cluster: Cluster, leaf: Share) -> None:
@@ -138,7 +138,7 @@ def _review_now(cluster: Cluster, leaf: Share) -> None:
     cluster.to_review[leaf] = None
 
 
-def asker_for(cluster: Cluster, demand: Request | Gang) -> Asker:
+def asker_for(cluster: Cluster, demand: ResourceRequest | AppGang) -> Asker:
     """A gang asks with its lowest class, and with the largest members that could make up its minimum."""
     counts, needed = gangs.wants(demand)
     total = 0
@@ -149,10 +149,10 @@ def asker_for(cluster: Cluster, demand: Request | Gang) -> Asker:
     return eligibility.asker(cluster, demand.app, demand.share, class_name, total)
 
 
-def _attempt(cluster: Cluster, demand: Request | Gang) -> Attempt:
-    wanted = (demand.count if isinstance(demand, Request) else 1) - len(demand.claims)
+def _attempt(cluster: Cluster, demand: ResourceRequest | AppGang) -> PreemptionPlan:
+    wanted = (demand.count if isinstance(demand, ResourceRequest) else 1) - len(demand.claims)
     if wanted <= 0 or (demand.hold and demand.hold.is_declared):
-        return Attempt(0, 1, True)
+        return PreemptionPlan(0, 1, True)
     chosen: list[tuple[list[Unit], Places]] = []
     with holds.lifted(cluster, demand.hold), Trial(cluster) as trial:
         cluster.starting = None
@@ -160,9 +160,9 @@ def _attempt(cluster: Cluster, demand: Request | Gang) -> Attempt:
         if (block and block.refusal.reason is Reason.RATE_LIMIT) or (
             not block and gangs.fit_now(cluster, trial, demand)
         ):
-            return Attempt(0, 10, False)
-        for entry, departure in cluster.departing.items():
-            foresee(trial, entry, departure.action)
+            return PreemptionPlan(0, 10, False)
+        for allocation, departure in cluster.departing.items():
+            foresee(trial, allocation, departure.action)
         reprieve.count_claimed_tags(cluster, trial)
         clearing = Clearing(cluster, demand)
         with cluster.clearing(demand), contextlib.closing(clearing):
@@ -176,17 +176,17 @@ def _attempt(cluster: Cluster, demand: Request | Gang) -> Attempt:
         cluster.no_later_than(clearing.retry_at, _review_now, demand.share)
     if len(chosen) == CLAIMS_AT_ONCE:
         _review_now(cluster, demand.share)
-    return Attempt(len(chosen), clearing.steps + len(cluster.departing), len(chosen) == wanted, clearing.met_own)
+    return PreemptionPlan(len(chosen), clearing.steps + len(cluster.departing), len(chosen) == wanted, clearing.met_own)
 
 
-def _claim(cluster: Cluster, demand: Request | Gang, units: list[Unit], places: Places) -> None:
+def _claim(cluster: Cluster, demand: ResourceRequest | AppGang, units: list[Unit], places: Places) -> None:
     claim = holds.claim(cluster, demand, places)
     taken = [unit for unit in units if not unit.hold]
     for unit in taken:
         evictions.condemn(cluster, unit.actions, unit.rule, demand)
-    reprieve.rely(cluster, claim, (entry for unit in taken for entry in unit.actions))
+    reprieve.rely(cluster, claim, (allocation for unit in taken for allocation in unit.actions))
     for hold in [demand.hold, *(unit.hold for unit in units)]:
-        if hold and hold.entries:
+        if hold and hold.allocations:
             holds.drop(cluster, hold)
             ask_groups.to_review(cluster, hold.share)
     if not taken:

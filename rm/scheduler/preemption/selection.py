@@ -9,20 +9,20 @@ from rm.scheduler.placement import filters, gangs
 from rm.scheduler.preemption import eligibility
 from rm.scheduler.preemption.eligibility import Asker
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Entry, EntryState, Gang, Hold, Node, Request
+from rm.scheduler.state.entities import NEVER, Allocation, AllocationState, AppGang, Hold, Node, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.structures.vectors import Vector
 from yarn_common.model.asks import AM_KEY
 from yarn_common.model.preemption import Action, Rule, Safety
 
-Places = list[tuple[Request, Node]]
+Places = list[tuple[ResourceRequest, Node]]
 
 # This many candidates are taken strictly in order. After that each brings its neighbours of no higher class
 # along, since on a large cluster the youngest are too scattered to clear any one node.
 IN_STRICT_ORDER = 32
 LARGE_GANG = 32  # Above this, a gang is not arranged afresh for each candidate.
 NODES_TRIED_ALONE = 64
-MOST_STEPS = 300_000  # For one choice. A few tenths of a second.
+MAX_STEPS = 300_000  # For one choice. A few tenths of a second.
 VETO_LASTS = 5.0  # Seconds until a plugin is asked again.
 
 
@@ -30,9 +30,9 @@ VETO_LASTS = 5.0  # Seconds until a plugin is asked again.
 class Unit:
     """What goes together: a hold, one container, a gang, or an AM with its application."""
 
-    lead: Entry
+    lead: Allocation
     rule: Rule
-    actions: dict[Entry, Action]
+    actions: dict[Allocation, Action]
     trial: Trial
 
     @property
@@ -40,35 +40,35 @@ class Unit:
         return self.lead.hold
 
     def take(self) -> None:
-        for entry, action in self.actions.items():
-            foresee(self.trial, entry, action)
+        for allocation, action in self.actions.items():
+            foresee(self.trial, allocation, action)
 
 
-def foresee(trial: Trial, entry: Entry, action: Action) -> None:
-    """Makes the ledger as it will be once this has been done to the entry."""
+def foresee(trial: Trial, allocation: Allocation, action: Action) -> None:
+    """Makes the ledger as it will be once this has been done to the allocation."""
     if action is Action.SUSPEND:
-        trial.recharge(entry, entry.size - eligibility.freed(entry, action))
+        trial.recharge(allocation, allocation.size - eligibility.freed(allocation, action))
     else:
-        trial.remove(entry)
+        trial.remove(allocation)
 
 
 class Clearing:
     """Room for one demand, or one container of it. What `choose` takes stays off the ledger until `close`."""
 
-    def __init__(self, cluster: Cluster, demand: Request | Gang) -> None:
+    def __init__(self, cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
         self._cluster, self._demand = cluster, demand
         self._counts, self._needed = gangs.wants(demand)
         self._has_tags = any(request.shape.tags for request in self._counts)
         self._has_limits = any(request.share.has_limits or request.quotas for request in self._counts)
-        self._taken: dict[Entry, Unit] = {}
+        self._taken: dict[Allocation, Unit] = {}
         self._units: dict[Unit, None] = {}  # Those of the choice under way.
         self._is_short_of_lenders = False
         self._clearable: dict[Node, bool] = {}
-        self._listed: list[Entry] = []  # The candidates so far, and then the rest.
-        self._unlisted: Iterator[Entry] | None = None
+        self._listed: list[Allocation] = []  # The candidates so far, and then the rest.
+        self._unlisted: Iterator[Allocation] | None = None
         self._first_left = 0
         self._asker: Asker  # Of the choice under way.
-        self._refused: set[Entry] = set()  # The members of gangs that could not go, in the order being tried.
+        self._refused: set[Allocation] = set()  # The members of gangs that could not go, in the order being tried.
         bounds = [bound for request in self._counts for bound in request.shape.hard]
         self._drawn_to = {bound.group for bound in bounds if bound.low}
         self.met_own = False  # Whether an application of another could have taken what this one's may not.
@@ -80,7 +80,7 @@ class Clearing:
             self._give_back(unit)
 
     def choose(self, asker: Asker) -> tuple[list[Unit], Places] | None:
-        self._units, self._last_step = {}, self.steps + MOST_STEPS
+        self._units, self._last_step = {}, self.steps + MAX_STEPS
         if self._unlisted and asker.reclaims != self._asker.reclaims:
             # It has reached its guarantee, so most of those that were listed for it are safe from it now.
             self._listed, self._unlisted, self._first_left = [], None, 0
@@ -100,64 +100,72 @@ class Clearing:
         places = self._spare_the_needless(places)
         return list(self._units), places
 
-    def _orders(self) -> Iterator[Iterable[Entry]]:
+    def _orders(self) -> Iterator[Iterable[Allocation]]:
         """A borrower can lose only so much. If that went on scattered victims, it is spent node by node instead."""
         self._is_short_of_lenders = False
         if self._drawn_to:
             tags = self._cluster.tags
-            yield (entry for entry in self._candidates() if self._drawn_to.isdisjoint(entry.shape.groups(tags)))
+            yield (
+                allocation
+                for allocation in self._candidates()
+                if self._drawn_to.isdisjoint(allocation.shape.groups(tags))
+            )
         yield self._with_neighbours(self._candidates())
         if self._is_short_of_lenders:
-            nodes = dict.fromkeys(entry.node for entry in self._candidates() if self._could_clear(entry.node))
+            nodes = dict.fromkeys(
+                allocation.node for allocation in self._candidates() if self._could_clear(allocation.node)
+            )
             if self._needed > 1:
                 yield itertools.chain.from_iterable(map(self._on, nodes))
             for node in itertools.islice(nodes, NODES_TRIED_ALONE):
                 yield self._on(node)
 
-    def _candidates(self) -> Iterator[Entry]:
+    def _candidates(self) -> Iterator[Allocation]:
         """Holds are cancelled before any work is lost."""
         cluster, asker, listed = self._cluster, self._asker, self._listed
         if self._unlisted is None:
             claims = eligibility.claims_at_risk(cluster, asker)
             holds = (hold for hold in (*cluster.holds, *claims) if hold.app is not asker.app)
             listed += sorted(
-                (h.entries[0] for h in holds if h.share.partition is asker.share.partition), key=eligibility.rank
+                (h.allocations[0] for h in holds if h.share.partition is asker.share.partition), key=eligibility.rank
             )
-            self._unlisted = (entry for entry in eligibility.in_order(cluster, asker) if not entry.departure)
+            self._unlisted = (
+                allocation for allocation in eligibility.in_order(cluster, asker) if not allocation.departure
+            )
         # What earlier choices took stays taken, so it need not be passed again.
         while not self._units and self._first_left < len(listed) and listed[self._first_left] in self._taken:
             self._first_left += 1
         for index in itertools.count(self._first_left):
             if index == len(listed):
-                if not (entry := next(self._unlisted, None)):
+                if not (allocation := next(self._unlisted, None)):
                     return
-                listed.append(entry)
+                listed.append(allocation)
             yield listed[index]
 
-    def _on(self, node: Node) -> list[Entry]:
-        return sorted([*(hold.entries[0] for hold in node.holds), *node.entries], key=eligibility.rank)
+    def _on(self, node: Node) -> list[Allocation]:
+        return sorted([*(hold.allocations[0] for hold in node.holds), *node.allocations], key=eligibility.rank)
 
-    def _with_neighbours(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        for entry in entries:
-            yield entry
-            if len(self._units) > IN_STRICT_ORDER and entry in self._taken and not entry.hold:
-                level = eligibility.rank(entry)[:3]
-                yield from (other for other in self._on(entry.node) if eligibility.rank(other)[:3] <= level)
+    def _with_neighbours(self, allocations: Iterable[Allocation]) -> Iterator[Allocation]:
+        for allocation in allocations:
+            yield allocation
+            if len(self._units) > IN_STRICT_ORDER and allocation in self._taken and not allocation.hold:
+                level = eligibility.rank(allocation)[:3]
+                yield from (other for other in self._on(allocation.node) if eligibility.rank(other)[:3] <= level)
 
-    def _take_until_it_fits(self, entries: Iterable[Entry]) -> Places | None:
+    def _take_until_it_fits(self, allocations: Iterable[Allocation]) -> Places | None:
         block, untried = gangs.block(self._cluster, self._demand), 0
         self._refused.clear()
-        for entry in entries:
+        for allocation in allocations:
             self.steps += 1
             if self.steps > self._last_step:
                 break
-            if entry in self._taken or entry in self._refused:
+            if allocation in self._taken or allocation in self._refused:
                 continue
-            lifts_limit = block and block.tally in (*entry.share.lineage, entry.account, *entry.quotas)
-            counts_in_rules = self._has_tags and entry.shape.tags and self._is_repelled_by(entry)
-            if not (lifts_limit or counts_in_rules or entry.hold or self._could_clear(entry.node)):
+            lifts_limit = block and block.tally in (*allocation.share.lineage, allocation.account, *allocation.quotas)
+            counts_in_rules = self._has_tags and allocation.shape.tags and self._is_repelled_by(allocation)
+            if not (lifts_limit or counts_in_rules or allocation.hold or self._could_clear(allocation.node)):
                 continue
-            if self._take(entry):
+            if self._take(allocation):
                 block = block and gangs.block(self._cluster, self._demand)
                 untried += 1
                 if self._needed <= LARGE_GANG or untried > len(self._units) // 8:
@@ -166,15 +174,15 @@ class Clearing:
                         return places
         return self._fit() if untried else None
 
-    def _is_repelled_by(self, entry: Entry) -> bool:
+    def _is_repelled_by(self, allocation: Allocation) -> bool:
         tags, shapes = self._cluster.tags, [request.shape for request in self._counts]
-        theirs, ours = entry.shape.groups(tags), [group for shape in shapes for group in shape.groups(tags)]
+        theirs, ours = allocation.shape.groups(tags), [group for shape in shapes for group in shape.groups(tags)]
         bounds = (each for shape in shapes for bound in shape.hard for each in (bound, *bound.otherwise))
         return any(bound.group in theirs and (bound.high is not None or bound.is_member) for bound in bounds) or any(
-            bound.group in ours for bound in entry.shape.repelling
+            bound.group in ours for bound in allocation.shape.repelling
         )
 
-    def _lacks_company(self, request: Request, node: Node) -> bool:
+    def _lacks_company(self, request: ResourceRequest, node: Node) -> bool:
         """No victim brings the containers that it must be beside. Another ask of its gang may."""
         return len(self._counts) == 1 and any(
             bound.low
@@ -199,15 +207,15 @@ class Clearing:
         ]
         if not sizes:
             return False
-        self.steps += len(node.entries)
+        self.steps += len(node.allocations)
         freed = sum(
-            eligibility.freed(entry, eligibility.action(cluster, entry, for_memory=self._for_memory))
-            for entry in node.entries
-            if entry.priority < asker.priority or asker.reclaims or asker.user_share
+            eligibility.freed(allocation, eligibility.action(cluster, allocation, for_memory=self._for_memory))
+            for allocation in node.allocations
+            if allocation.priority < asker.priority or asker.reclaims or asker.user_share
         )
         return any(cluster.lanes.fits(node.used - freed + size, node.capacity) for size in sizes)
 
-    def _take(self, lead: Entry) -> bool:
+    def _take(self, lead: Allocation) -> bool:
         cluster, asker = self._cluster, self._asker
         self.steps += 10
         rule = eligibility.verdict(cluster, asker, lead)
@@ -225,9 +233,9 @@ class Clearing:
             return False
         members = self._with(lead, action)
         # Members that were taken one by one become part of the whole, so that none is given back alone.
-        parts = list(dict.fromkeys(self._taken[entry] for entry in members if entry in self._taken))
+        parts = list(dict.fromkeys(self._taken[allocation] for allocation in members if allocation in self._taken))
         if any(part not in self._units for part in parts):
-            members = [entry for entry in members if entry not in self._taken]
+            members = [allocation for allocation in members if allocation not in self._taken]
             parts = []
         for part in parts:
             self._give_back(part)
@@ -237,7 +245,7 @@ class Clearing:
         unit = Unit(lead, rule, actions, Trial(cluster))
         # Work that is to be suspended is not lost for the sake of what it goes with, nor the other way round.
         is_alike = all((each is Action.SUSPEND) == (action is Action.SUSPEND) for each in actions.values())
-        if is_alike and all(entry is lead or self._may_go_with(entry, lead) for entry in members):
+        if is_alike and all(allocation is lead or self._may_go_with(allocation, lead) for allocation in members):
             self._apply(unit)
             if eligibility.is_still_allowed(cluster, asker, lead, rule, action):
                 return True
@@ -249,30 +257,35 @@ class Clearing:
             self._refused.update(members)
         return False
 
-    def _with(self, lead: Entry, action: Action) -> list[Entry]:
+    def _with(self, lead: Allocation, action: Action) -> list[Allocation]:
         """The lead and what cannot stay without it."""
         if lead.hold:
-            return lead.hold.entries
+            return lead.hold.allocations
         gang, is_fatal = lead.gang, lead.key == AM_KEY and action is not Action.SUSPEND
         if not is_fatal and not (gang and (action is Action.SUSPEND or gang.members <= (gang.minimum or NEVER))):
             return [lead]
-        taken = [entry for unit in self._units for entry in unit.actions if entry.app is lead.app and not entry.hold]
+        taken = [
+            allocation
+            for unit in self._units
+            for allocation in unit.actions
+            if allocation.app is lead.app and not allocation.hold
+        ]
         return [
-            entry
-            for entry in dict.fromkeys([*lead.app.entries, *taken])
-            if (is_fatal or entry.gang is gang)
-            and not entry.departure
-            and not (action is Action.SUSPEND and entry.state is EntryState.SUSPENDED)
+            allocation
+            for allocation in dict.fromkeys([*lead.app.allocations, *taken])
+            if (is_fatal or allocation.gang is gang)
+            and not allocation.departure
+            and not (action is Action.SUSPEND and allocation.state is AllocationState.SUSPENDED)
         ]
 
-    def _may_go_with(self, entry: Entry, lead: Entry) -> bool:
-        if entry.hold:
+    def _may_go_with(self, allocation: Allocation, lead: Allocation) -> bool:
+        if allocation.hold:
             return True
-        if entry.share is not lead.share:
-            return entry.priority <= lead.priority and not eligibility.protection(self._cluster, entry)
-        verdict = eligibility.verdict(self._cluster, self._asker, entry)
+        if allocation.share is not lead.share:
+            return allocation.priority <= lead.priority and not eligibility.protection(self._cluster, allocation)
+        verdict = eligibility.verdict(self._cluster, self._asker, allocation)
         if verdict is Safety.TOO_YOUNG:
-            self.retry_at = min(self.retry_at, eligibility.ripe_at(self._cluster, entry))
+            self.retry_at = min(self.retry_at, eligibility.ripe_at(self._cluster, allocation))
         return isinstance(verdict, Rule)
 
     def _apply(self, unit: Unit) -> None:
@@ -283,8 +296,8 @@ class Clearing:
     def _give_back(self, unit: Unit) -> None:
         unit.trial.undo()
         self._units.pop(unit, None)
-        for entry in unit.actions:
-            del self._taken[entry]
+        for allocation in unit.actions:
+            del self._taken[allocation]
 
     def _fit(self) -> Places | None:
         cluster = self._cluster
@@ -293,7 +306,7 @@ class Clearing:
         with Trial(cluster) as trial:
             gangs.fit_now(cluster, trial, self._demand)
             self.steps += 10 * len(trial) + len(self._units) * self._has_tags
-            return [(entry.request, entry.node) for entry in trial.placed]
+            return [(allocation.request, allocation.node) for allocation in trial.placed]
 
     def _spare_the_needless(self, places: Places) -> Places:
         """The most valuable are offered back first."""
@@ -301,7 +314,7 @@ class Clearing:
         wanted = _by_node(places)
         for unit in sorted(self._units, key=lambda unit: eligibility.rank(unit.lead), reverse=True):
             self._give_back(unit)
-            nodes = [entry.node for entry in unit.actions if entry.node in wanted]
+            nodes = [allocation.node for allocation in unit.actions if allocation.node in wanted]
             if is_plain and all(fits(wanted[node], node.unheld) for node in nodes):
                 continue
             if (self._needed <= LARGE_GANG or not is_plain) and (other := self._fit()):

@@ -9,7 +9,17 @@ from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeVar
 
 from rm.scheduler.state import queues, quotas
-from rm.scheduler.state.entities import App, Demand, Departure, Entry, Gang, Hold, Line, Node, Request
+from rm.scheduler.state.entities import (
+    Allocation,
+    App,
+    AppGang,
+    AskGroup,
+    Demand,
+    Departure,
+    Hold,
+    Node,
+    ResourceRequest,
+)
 from rm.scheduler.state.free_index import View, ViewKey
 from rm.scheduler.state.messages import Decision
 from rm.scheduler.state.queues import Partition, Queue, Share
@@ -31,9 +41,9 @@ from yarn_common.plugin import Plugin
 
 T = TypeVar("T")
 
-MOST_PARTITIONS = 256
-MOST_AWAITED_PARTITIONS = 32  # Those that asks name, and that no node has ever been in.
-MOST_ROUNDS = 200
+MAX_PARTITIONS = 256
+MAX_AWAITED_PARTITIONS = 32  # Those that asks name, and that no node has ever been in.
+MAX_ROUNDS = 200
 CHANGES_KEPT = 4096
 
 
@@ -52,7 +62,7 @@ class Cluster:
         self.is_settled = True  # Whether looking for an early update would find nothing new.
         self.is_paused = False  # Nodes are still reporting what runs, so nothing is granted or preempted.
         self.adopted_shapes: dict[Shape, None] = {}  # Kept until the pause ends,
-        self.last_adopted: dict[App, Request] = {}  # as are these.
+        self.last_adopted: dict[App, ResourceRequest] = {}  # as are these.
         self.watch = Stopwatch()  # It runs only while nothing at all can be granted.
         self.past_usage: Mapping[str, float] = {}
 
@@ -63,8 +73,8 @@ class Cluster:
         self.has_watchers = any(_overrides(plugin, "unplaceable") for plugin in plugins.values())
         self.failed_plugins: set[tuple[str, type]] = set()
         # Looked at once nothing more can be granted: for `unmet` notices, and for plugins that watch.
-        self.overdue: dict[Request, None] = {}
-        self.watched: dict[Request, None] = {}
+        self.overdue: dict[ResourceRequest, None] = {}
+        self.watched: dict[ResourceRequest, None] = {}
 
         self.nodes: dict[Node, None] = {}  # Oldest first.
         self.node_serials = itertools.count(1)
@@ -72,7 +82,7 @@ class Cluster:
         self.changes = 0  # How often any node has changed. Views catch up from the number that they last saw.
         self.changed: deque[Node] = deque(maxlen=CHANGES_KEPT)  # The node of each, latest first.
         self.labelled: dict[str, dict[str, dict[Node, None]]] = {}  # By a label of their spec, then by its value.
-        self.suspended = 0  # How many entries are.
+        self.suspended = 0  # How many allocations are.
         self.named: dict[str, dict[Node, None]] = {}  # By name, by host and by rack.
         self.layout = 0  # Changes when a node comes, goes or is described anew.
         self.gained: list[Partition] = []  # One for each node that has come since limits were last worked out.
@@ -83,18 +93,18 @@ class Cluster:
         self.apps_named: dict[str, App] = {}
         self.children = 0  # How many of them have a parent.
         self.to_admit: dict[Queue, None] = {}  # Leaves where a waiting application may now be served.
-        self.lines: dict[object, Line] = {}
-        self.to_refile: dict[Gang, None] = {}
+        self.lines: dict[object, AskGroup] = {}
+        self.to_refile: dict[AppGang, None] = {}
         self.holds: list[Hold] = []  # Oldest first. Not the claims.
         self.claims: dict[Hold, None] = {}
         self.due: dict[Hold, None] = {}  # Holds and claims that a change may have let start.
-        self.departing: dict[Entry, Departure] = {}
-        self.to_review: dict[Share, dict[Line, None] | None] = {}  # For preemption: these lines, or all.
+        self.departing: dict[Allocation, Departure] = {}
+        self.to_review: dict[Share, dict[AskGroup, None] | None] = {}  # For preemption: these lines, or all.
         self.tagged_claims: dict[Hold, None] = {}
-        self.to_judge: dict[Entry, None] = {}  # Victims that are new, may be needless, or whose notice is over.
+        self.to_judge: dict[Allocation, None] = {}  # Victims that are new, may be needless, or whose notice is over.
         self.resumable: dict[Node, None] = {}  # Something has changed for what is suspended there.
         self.to_resume: dict[Node, None] = {}  # Those of them that have been updated since.
-        self.timed: list[tuple[float, int, Entry]] = []  # Entries with a time limit, by their end.
+        self.timed: list[tuple[float, int, Allocation]] = []  # Allocations with a time limit, by their end.
         self.tags = TagIndex(self.nodes)
         self.views: Pool[ViewKey, View] = Pool(lambda key: View(self, key), spare=32)
         self.shapes: Pool[ShapeKey, Shape] = Pool(
@@ -115,10 +125,10 @@ class Cluster:
 
     def is_out_of_rounds(self, rounds: int) -> bool:
         """Bounds a loop that rearranges holds, so that even a fault in one cannot keep the RM from its heartbeats."""
-        if rounds >= MOST_ROUNDS:
+        if rounds >= MAX_ROUNDS:
             self.overruns += 1
             self.go_on_soon()
-        return rounds >= MOST_ROUNDS
+        return rounds >= MAX_ROUNDS
 
     def go_on_soon(self) -> None:
         self.no_later_than(self.now + 0.05, _go_on, None)
@@ -157,8 +167,8 @@ class Cluster:
 
     def partition(self, name: str) -> Partition:
         if name not in self.partitions:
-            if len(self.partitions) == MOST_PARTITIONS:
-                raise InvalidInput(f"The cluster already has {MOST_PARTITIONS} partitions; {name} is one more.")
+            if len(self.partitions) == MAX_PARTITIONS:
+                raise InvalidInput(f"The cluster already has {MAX_PARTITIONS} partitions; {name} is one more.")
             self.partitions[name] = Partition(name)
             self._link()
         return self.partitions[name]
@@ -166,7 +176,7 @@ class Cluster:
     def awaited_partition(self, name: str) -> Partition:
         """For an ask. A misspelt name must not use up, for good, what the cluster can count."""
         if name not in self.partitions:
-            if sum(each.is_awaited for each in self.partitions.values()) >= MOST_AWAITED_PARTITIONS:
+            if sum(each.is_awaited for each in self.partitions.values()) >= MAX_AWAITED_PARTITIONS:
                 raise InvalidInput(f"No node is in the partition {name!r}, and too many others are awaited already.")
             self.partition(name).is_awaited = True
             self.no_later_than(self.now + 60, _tidy_partitions, None)

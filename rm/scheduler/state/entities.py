@@ -17,7 +17,7 @@ from yarn_common.model.rules import NO_RULES, Rules
 
 if TYPE_CHECKING:
     from rm.scheduler.state.locality import Locality
-    from rm.scheduler.state.queues import Account, Partition, Queue, Share, Tally
+    from rm.scheduler.state.queues import Partition, Queue, QueueUser, Share, Tally
     from rm.scheduler.state.quotas import Quota
     from rm.scheduler.state.shapes import Shape
     from rm.scheduler.structures.token_bucket import Bucket
@@ -42,11 +42,11 @@ class Node:
     used: Vector = 0
     free: Vector = 0  # What no container has. Some of it may be held.
     unheld: Vector = 0
-    entries: dict["Entry", None] = attrs.field(factory=dict)  # Not the held ones.
+    allocations: dict["Allocation", None] = attrs.field(factory=dict)  # Not the held ones.
     holds: dict["Hold", Vector] = attrs.field(factory=dict)
     unlaunched: int = 0
     # With whether each goes before new work here. One that its own limits hold back does not.
-    suspended: dict["Entry", bool] = attrs.field(factory=dict)
+    suspended: dict["Allocation", bool] = attrs.field(factory=dict)
 
     def __repr__(self) -> str:
         return f"<node {self.spec.name}>"
@@ -74,24 +74,24 @@ class App:
     is_apart: bool = False
     blacklist: set[str] = attrs.field(factory=set)
     missed: dict[AskKey, int] = attrs.field(factory=dict)  # As in Hadoop, the count outlives the ask.
-    requests: dict[AskKey, "Request"] = attrs.field(factory=dict)
-    last_request: "Request | None" = None  # The last to have left `requests`.
-    gangs: dict[str, "Gang"] = attrs.field(factory=dict)
+    requests: dict[AskKey, "ResourceRequest"] = attrs.field(factory=dict)
+    last_request: "ResourceRequest | None" = None  # The last to have left `requests`.
+    gangs: dict[str, "AppGang"] = attrs.field(factory=dict)
     # The AM with its declared gang, until the AM is placed. Then the room held for that gang.
-    opening: "Gang | None" = None
-    stand_ins: list["Request"] = attrs.field(factory=list)
+    opening: "AppGang | None" = None
+    stand_ins: list["ResourceRequest"] = attrs.field(factory=list)
     declared_hold: "Hold | None" = None
     moves: list["Hold"] = attrs.field(factory=list)
-    entries: dict["Entry", None] = attrs.field(factory=dict)  # Not the held ones.
+    allocations: dict["Allocation", None] = attrs.field(factory=dict)  # Not the held ones.
     used: Vector = 0
 
     @property
     def queue_path(self) -> str:
         return self.queue.path
 
-    def gang_for(self, request: "Request") -> "Gang":
+    def gang_for(self, request: "ResourceRequest") -> "AppGang":
         name = gang_name(request.key, request.rules)
-        return self.gangs.get(name) or self.gangs.setdefault(name, Gang(self, request.key, name, request.share))
+        return self.gangs.get(name) or self.gangs.setdefault(name, AppGang(self, request.key, name, request.share))
 
     def request_shares(self) -> list["Share"]:
         return [request.share for request in (*self.requests.values(), *self.stand_ins)]
@@ -106,7 +106,7 @@ class Demand:
 
     app: App
     key: AskKey
-    line: "Line | None" = attrs.field(default=None, init=False)
+    line: "AskGroup | None" = attrs.field(default=None, init=False)
     order: Order = attrs.field(default=(), init=False)
     hold: "Hold | None" = attrs.field(default=None, init=False)
     earmarks: list["Tally | Bucket"] = attrs.field(factory=list, init=False)
@@ -126,7 +126,7 @@ class Batch:
 
 
 @attrs.define(eq=False, repr=False)
-class Request(Demand):
+class ResourceRequest(Demand):
     """Hadoop's ask: everything that an application wants under one key."""
 
     share: "Share"
@@ -135,7 +135,7 @@ class Request(Demand):
     size: Vector = 0
     rules: Rules = NO_RULES
     locality: "Locality | None" = None
-    gang: "Gang | None" = None
+    gang: "AppGang | None" = None
     shape: "Shape" = attrs.field(init=False)  # While `is_pending`.
     quotas: tuple["Quota", ...] = ()
     is_pending: bool = False
@@ -151,13 +151,13 @@ class Request(Demand):
 
 
 @attrs.define(eq=False, repr=False)
-class Gang(Demand):
+class AppGang(Demand):
     name: str
     share: "Share"
     minimum: int | None = None
     same: str | None = None
-    requests: dict[Request, None] = attrs.field(factory=dict)  # The pending ones.
-    members: int = 0  # Its entries that are not held.
+    requests: dict[ResourceRequest, None] = attrs.field(factory=dict)  # The pending ones.
+    members: int = 0  # Its allocations that are not held.
     absent: int = 0  # Those of them that are leaving or suspended, and so do not make up its minimum.
     domain: str | None = None  # The value of `same` that they share.
 
@@ -172,7 +172,7 @@ class Gang(Demand):
 
 
 @attrs.define(eq=False)
-class Line:
+class AskGroup:
     """Demands that every node and limit answers alike, so that refusing the first refuses them all."""
 
     key: object
@@ -180,12 +180,12 @@ class Line:
     smallest: Vector  # No container of its demands is smaller in any resource.
     priority: int  # Of its demands' class.
     has_quotas: bool
-    demands: list[tuple[Order, Request | Gang]] = attrs.field(factory=list)
-    listed_as: "tuple[Order, Line] | None" = None  # Its item in its share's `lines`, unless it is parked.
+    demands: list[tuple[Order, ResourceRequest | AppGang]] = attrs.field(factory=list)
+    listed_as: "tuple[Order, AskGroup] | None" = None  # Its item in its share's `lines`, unless it is parked.
     watch: Stopwatch = attrs.field(factory=Stopwatch)
 
 
-class EntryState(enum.Enum):
+class AllocationState(enum.Enum):
     HELD = "held"
     GRANTED = "granted"
     RUNNING = "running"
@@ -193,17 +193,17 @@ class EntryState(enum.Enum):
 
 
 @attrs.define(eq=False, repr=False)
-class Entry:
+class Allocation:
     """Room on a node, charged to an application. It keeps what its request was when it was granted."""
 
-    request: Request
+    request: ResourceRequest
     app: App
     key: AskKey
     rules: Rules
     resources: Resources
     size: Vector  # Its charge, which has no vcores while it is suspended.
     shape: "Shape"
-    gang: Gang | None
+    gang: AppGang | None
     node: Node
     share: "Share"
     start: float
@@ -211,38 +211,40 @@ class Entry:
     serial: int
     priority: int
     quotas: tuple["Quota", ...]
-    state: EntryState = EntryState.GRANTED
+    state: AllocationState = AllocationState.GRANTED
     hold: "Hold | None" = None
     places: tuple[str, ...] = ()  # The rows of its request that it was taken from, besides anywhere.
     departure: "Departure | None" = None
     time_left: float = NEVER  # While it is suspended.
 
     @property
-    def account(self) -> "Account | None":
+    def account(self) -> "QueueUser | None":
         return self.share.accounts.get(self.app.spec.user)
 
-    def as_asked(self) -> Request:
+    def as_asked(self) -> ResourceRequest:
         """Its request, or if that has since been restated as something else, one like what it was."""
         request, partition = self.request, self.shape.key.partition
         is_alike = (request.resources, request.rules) == (self.resources, self.rules)
         if is_alike and request.share.partition.name == partition and (self.shape.request or not request.locality):
             return request
-        request = Request(self.app, self.key, self.app.queue.shares[partition], 0, self.resources, self.shape.size)
+        request = ResourceRequest(
+            self.app, self.key, self.app.queue.shares[partition], 0, self.resources, self.shape.size
+        )
         request.rules, request.shape, request.quotas = self.rules, self.shape, self.quotas
         return request
 
     def __repr__(self) -> str:
-        return f"<entry {self.serial} of {self.app.spec.name} on {self.node.spec.name}>"
+        return f"<allocation {self.serial} of {self.app.spec.name} on {self.node.spec.name}>"
 
 
 @attrs.define(eq=False)
 class Departure:
-    """An entry is leaving, or is about to be suspended. Its room stays charged until then."""
+    """An allocation is leaving, or is about to be suspended. Its room stays charged until then."""
 
     action: Action
     victim: Victim | None  # None if it is not a preemption.
     decided: float
-    unit: list[Entry]  # What goes with it, itself included.
+    unit: list[Allocation]  # What goes with it, itself included.
     is_announced: bool = False
     has_begun: bool = False  # Until then, a victim is spared if no claim needs it any more.
     claims: dict["Hold", None] = attrs.field(factory=dict)
@@ -261,12 +263,12 @@ class Hold:
 
     app: App
     share: "Share"
-    demand: Request | Gang | None  # None for a declared gang that has not been asked for yet.
+    demand: ResourceRequest | AppGang | None  # None for a declared gang that has not been asked for yet.
     serial: int  # It gives way to older holds, and to no younger one.
     made: float
     kind: HoldKind = HoldKind.WAITING
-    victims: dict[Entry, None] = attrs.field(factory=dict)  # Those that a claim still waits for.
-    entries: list[Entry] = attrs.field(factory=list)
+    victims: dict[Allocation, None] = attrs.field(factory=dict)  # Those that a claim still waits for.
+    allocations: list[Allocation] = attrs.field(factory=list)
     nodes: dict[Node, None] = attrs.field(factory=dict)
     total: Vector = 0
     tagged: dict["Shape", list[Node]] = attrs.field(factory=dict)  # Where its containers with tags will go.
@@ -283,7 +285,7 @@ class Hold:
         """Whether the application may use its room, because what is in that room may be waiting for it."""
         if not app:
             return False
-        return app in self.exempt or any(e.node in self.nodes for above in app.ancestors for e in above.entries)
+        return app in self.exempt or any(e.node in self.nodes for above in app.ancestors for e in above.allocations)
 
     @property
     def is_declared(self) -> bool:

@@ -8,14 +8,17 @@ from typing import Self
 import attrs
 
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import GUEST, NEVER, Entry, EntryState, HoldKind, Node, Request
+from rm.scheduler.state.entities import GUEST, NEVER, Allocation, AllocationState, HoldKind, Node, ResourceRequest
 from rm.scheduler.state.shapes import Shape
 from rm.scheduler.structures.vectors import Vector
 
-_GRANTED, _SUSPENDED = EntryState.GRANTED, EntryState.SUSPENDED  # Looking a member up costs as much as a call.
+_GRANTED, _SUSPENDED = (
+    AllocationState.GRANTED,
+    AllocationState.SUSPENDED,
+)  # Looking a member up costs as much as a call.
 
 
-def new_entry(cluster: Cluster, request: Request, node: Node) -> Entry:
+def new_allocation(cluster: Cluster, request: ResourceRequest, node: Node) -> Allocation:
     share, shape = request.share, request.shape
     class_ = cluster.classes[request.rules.class_]
     priority = class_.priority
@@ -23,7 +26,7 @@ def new_entry(cluster: Cluster, request: Request, node: Node) -> Entry:
         share, priority = share.queue.shares[node.partition.name], GUEST
     elif class_.away_tolerate and getattr(shape.view.verdict(node), "is_away", False):
         priority = priority - 1 if class_.away_priority is None else class_.away_priority
-    return Entry(
+    return Allocation(
         request,
         request.app,
         request.key,
@@ -42,41 +45,46 @@ def new_entry(cluster: Cluster, request: Request, node: Node) -> Entry:
     )
 
 
-def place(cluster: Cluster, entry: Entry) -> None:
-    if entry.shape.tags:
-        _pin(cluster, entry.shape, 1)
-    _post(cluster, entry, 1)
+def place(cluster: Cluster, allocation: Allocation) -> None:
+    if allocation.shape.tags:
+        _pin(cluster, allocation.shape, 1)
+    _post(cluster, allocation, 1)
 
 
-def remove(cluster: Cluster, entry: Entry) -> None:
-    _post(cluster, entry, -1)
-    if entry.shape.tags:
-        _pin(cluster, entry.shape, -1)
+def remove(cluster: Cluster, allocation: Allocation) -> None:
+    _post(cluster, allocation, -1)
+    if allocation.shape.tags:
+        _pin(cluster, allocation.shape, -1)
 
 
 def _pin(cluster: Cluster, shape: Shape, step: int) -> None:
-    """A tagged shape's groups keep count for as long as it has entries."""
-    shape.entries += step
-    if shape.entries == 1 and step > 0:
+    """A tagged shape's groups keep count for as long as it has allocations."""
+    shape.allocations += step
+    if shape.allocations == 1 and step > 0:
         cluster.shapes.acquire(shape.key)
-    elif not shape.entries:
+    elif not shape.allocations:
         cluster.shapes.release(shape.key)
 
 
-def _post(cluster: Cluster, entry: Entry, step: int) -> None:
-    node, app, leaf, size = entry.node, entry.app, entry.share, entry.size if step > 0 else -entry.size
+def _post(cluster: Cluster, allocation: Allocation, step: int) -> None:
+    node, app, leaf, size = (
+        allocation.node,
+        allocation.app,
+        allocation.share,
+        allocation.size if step > 0 else -allocation.size,
+    )
     for share in leaf.lineage:
         share.used += size
     leaf.partition.moved[leaf] = None
     account = leaf.accounts.get(user := app.spec.user) or leaf.account(user)
     account.used += size
-    for quota in entry.quotas:
+    for quota in allocation.quotas:
         quota.used += size
     if not account.used:
         leaf.tidy(account)
 
-    if hold := entry.hold:
-        for tally in (*leaf.lineage, account, *entry.quotas):
+    if hold := allocation.hold:
+        for tally in (*leaf.lineage, account, *allocation.quotas):
             tally.held += size
             tally.claimed += size * (hold.kind is HoldKind.CLAIM)
         if held := node.holds.pop(hold, 0) + size:
@@ -88,24 +96,24 @@ def _post(cluster: Cluster, entry: Entry, step: int) -> None:
         node.free = free
         app.used += size
         if step > 0:
-            node.entries[entry] = app.entries[entry] = None
+            node.allocations[allocation] = app.allocations[allocation] = None
         else:
-            del node.entries[entry], app.entries[entry]
-        if entry.state is _GRANTED:
+            del node.allocations[allocation], app.allocations[allocation]
+        if allocation.state is _GRANTED:
             node.unlaunched += step
-        elif entry.state is _SUSPENDED:
+        elif allocation.state is _SUSPENDED:
             cluster.suspended += step
-            whose = entry.priority, leaf, user
-            for tally in (*leaf.lineage, *entry.quotas):
-                if paused := tally.paused.pop(whose, 0) + (entry.resources.vcores << 64) * step:
+            whose = allocation.priority, leaf, user
+            for tally in (*leaf.lineage, *allocation.quotas):
+                if paused := tally.paused.pop(whose, 0) + (allocation.resources.vcores << 64) * step:
                     tally.paused[whose] = paused
-        if gang := entry.gang:
+        if gang := allocation.gang:
             gang.members += step
             gang.domain = node.labels.get(gang.same) if gang.same and gang.members else None
-        if entry.shape.tags:
-            cluster.tags.count(entry, step)
-        if entry.end < NEVER:
-            timed, item = cluster.timed, (entry.end, entry.serial, entry)
+        if allocation.shape.tags:
+            cluster.tags.count(allocation, step)
+        if allocation.end < NEVER:
+            timed, item = cluster.timed, (allocation.end, allocation.serial, allocation)
             if step > 0:
                 insort(timed, item)
             else:
@@ -114,16 +122,16 @@ def _post(cluster: Cluster, entry: Entry, step: int) -> None:
     cluster.touch(node)
 
 
-def change(cluster: Cluster, entry: Entry, size: Vector, end: float, state: EntryState) -> None:
-    _post(cluster, entry, -1)
-    entry.size, entry.end, entry.state = size, end, state
-    _post(cluster, entry, 1)
+def change(cluster: Cluster, allocation: Allocation, size: Vector, end: float, state: AllocationState) -> None:
+    _post(cluster, allocation, -1)
+    allocation.size, allocation.end, allocation.state = size, end, state
+    _post(cluster, allocation, 1)
 
 
-def launch(entry: Entry) -> None:
-    if entry.state is EntryState.GRANTED:
-        entry.state = EntryState.RUNNING
-        entry.node.unlaunched -= 1
+def launch(allocation: Allocation) -> None:
+    if allocation.state is AllocationState.GRANTED:
+        allocation.state = AllocationState.RUNNING
+        allocation.node.unlaunched -= 1
 
 
 class Trial:
@@ -131,7 +139,7 @@ class Trial:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._steps: list[tuple[Entry | None, Callable[[], None]]] = []  # What was placed, and how to undo it.
+        self._steps: list[tuple[Allocation | None, Callable[[], None]]] = []  # What was placed, and how to undo it.
 
     def __enter__(self) -> Self:
         return self
@@ -143,36 +151,36 @@ class Trial:
         return len(self._steps)
 
     @property
-    def placed(self) -> list[Entry]:
-        return [entry for entry, _ in self._steps if entry]
+    def placed(self) -> list[Allocation]:
+        return [allocation for allocation, _ in self._steps if allocation]
 
-    def place(self, request: Request, node: Node) -> None:
-        self._place(new_entry(self._cluster, request, node))
+    def place(self, request: ResourceRequest, node: Node) -> None:
+        self._place(new_allocation(self._cluster, request, node))
 
-    def move(self, entry: Entry, node: Node) -> None:
-        """Places the like of a removed entry on another node."""
-        share = entry.share.queue.shares[node.partition.name]
-        self._place(attrs.evolve(entry, node=node, share=share, serial=next(self._cluster.serials)))
+    def move(self, allocation: Allocation, node: Node) -> None:
+        """Places the like of a removed allocation on another node."""
+        share = allocation.share.queue.shares[node.partition.name]
+        self._place(attrs.evolve(allocation, node=node, share=share, serial=next(self._cluster.serials)))
 
-    def _place(self, entry: Entry) -> None:
+    def _place(self, allocation: Allocation) -> None:
         # It counts as running until it is kept, so that a gang's members do not fill `unlaunched` for each other.
-        entry.state = EntryState.RUNNING
-        place(self._cluster, entry)
-        self._steps.append((entry, lambda: remove(self._cluster, entry)))
+        allocation.state = AllocationState.RUNNING
+        place(self._cluster, allocation)
+        self._steps.append((allocation, lambda: remove(self._cluster, allocation)))
 
-    def remove(self, entry: Entry) -> None:
-        _post(self._cluster, entry, -1)
-        self._steps.append((None, lambda: _post(self._cluster, entry, 1)))
+    def remove(self, allocation: Allocation) -> None:
+        _post(self._cluster, allocation, -1)
+        self._steps.append((None, lambda: _post(self._cluster, allocation, 1)))
 
-    def recharge(self, entry: Entry, size: Vector) -> None:
-        cluster, before = self._cluster, entry.size
-        change(cluster, entry, size, entry.end, entry.state)
-        self._steps.append((None, lambda: change(cluster, entry, before, entry.end, entry.state)))
+    def recharge(self, allocation: Allocation, size: Vector) -> None:
+        cluster, before = self._cluster, allocation.size
+        change(cluster, allocation, size, allocation.end, allocation.state)
+        self._steps.append((None, lambda: change(cluster, allocation, before, allocation.end, allocation.state)))
 
-    def count_tags(self, entry: Entry) -> None:
-        """Lets rules see a held entry, as they will when it has started."""
-        self._cluster.tags.count(entry, 1)
-        self._steps.append((None, lambda: self._cluster.tags.count(entry, -1)))
+    def count_tags(self, allocation: Allocation) -> None:
+        """Lets rules see a held allocation, as they will when it has started."""
+        self._cluster.tags.count(allocation, 1)
+        self._steps.append((None, lambda: self._cluster.tags.count(allocation, -1)))
 
     def undo(self, down_to: int = 0) -> None:
         while len(self._steps) > down_to:
@@ -180,8 +188,8 @@ class Trial:
 
     def keep(self) -> None:
         """For a trial that has only placed."""
-        for entry, _ in self._steps:
-            assert entry
-            entry.state = EntryState.GRANTED
-            entry.node.unlaunched += 1
+        for allocation, _ in self._steps:
+            assert allocation
+            allocation.state = AllocationState.GRANTED
+            allocation.node.unlaunched += 1
         self._steps.clear()

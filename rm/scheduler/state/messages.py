@@ -15,7 +15,7 @@ from yarn_common.model.refusals import Pending
 from yarn_common.plugin import Unplaceable
 
 if TYPE_CHECKING:
-    from rm.scheduler.state.entities import App, Entry, Node
+    from rm.scheduler.state.entities import Allocation, App, Node
     from rm.scheduler.state.locality import Level
 
 
@@ -54,8 +54,8 @@ class AppSpec:
 
 
 @attrs.define
-class Granted:
-    entry: "Entry"
+class Grant:
+    allocation: "Allocation"
     level: "Level | None" = None  # How near it is to where it was asked for, if it named a place.
     waited: float = 0.0
     reading: int = 0
@@ -67,7 +67,7 @@ class Granted:
 
 
 @attrs.frozen
-class Unmet:
+class AskOverdue:
     """An ask's `within` has passed."""
 
     app: "App"
@@ -78,7 +78,7 @@ class Unmet:
 class Stop:
     """The container must go. Its room stays charged until it is released."""
 
-    entry: "Entry"
+    allocation: "Allocation"
     cause: StopCause
     why: str
     victim: Victim | None = None  # If it is preempted. Its grace ends in `gone_in`.
@@ -88,7 +88,7 @@ class Stop:
 class Notice:
     """The container will be preempted when the notice is over. With no victim, it is spared after all."""
 
-    entry: "Entry"
+    allocation: "Allocation"
     victim: Victim | None
 
 
@@ -96,13 +96,13 @@ class Notice:
 class Suspend:
     """Its processes must be stopped. Its vcores stay charged until `suspended` is called."""
 
-    entry: "Entry"
+    allocation: "Allocation"
     victim: Victim
 
 
 @attrs.frozen
 class Resume:
-    entry: "Entry"
+    allocation: "Allocation"
 
 
 @attrs.frozen
@@ -111,7 +111,7 @@ class PluginFailed:
     error: Exception
 
 
-Decision = Granted | Unmet | Notice | Stop | Suspend | Resume | Unplaceable | PluginFailed
+Decision = Grant | AskOverdue | Notice | Stop | Suspend | Resume | Unplaceable | PluginFailed
 
 
 @attrs.define

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import attrs
 
-from rm.scheduler.state.entities import App, Demand, Entry, Hold, Line, Node, Order
+from rm.scheduler.state.entities import Allocation, App, AskGroup, Demand, Hold, Node, Order
 from rm.scheduler.structures.stopwatch import Stopwatch
 from rm.scheduler.structures.token_bucket import Bucket
 from rm.scheduler.structures.vectors import LANE, Lanes, Vector
@@ -50,7 +50,7 @@ class Queue:
 
 @attrs.define(eq=False, kw_only=True)
 class Tally:
-    """A sum of entries that some limit is about."""
+    """A sum of allocations that some limit is about."""
 
     used: Vector = 0  # With what is held.
     held: Vector = 0
@@ -68,7 +68,7 @@ class Tally:
 
 
 @attrs.define(eq=False)
-class Account(Tally):
+class QueueUser(Tally):
     """One user in one leaf's share."""
 
     user: str
@@ -85,9 +85,9 @@ class Share(Tally):
     parent: "Share | None"
     lineage: list["Share"] = attrs.field(factory=list)  # Itself, then up to the root.
     am_used: dict[int, Vector] = attrs.field(factory=dict)  # As an account's.
-    accounts: dict[str, Account] = attrs.field(factory=dict)
+    accounts: dict[str, QueueUser] = attrs.field(factory=dict)
     hold: Hold | None = None  # A leaf's one hold for waiting work.
-    waiting: dict[int, dict[Line, None]] = attrs.field(factory=dict)  # All its lines, by their class's priority.
+    waiting: dict[int, dict[AskGroup, None]] = attrs.field(factory=dict)  # All its lines, by their class's priority.
     is_borrower: bool = False
     next_review: float = 0.0  # Of whether its lines can preempt anything.
 
@@ -110,15 +110,15 @@ class Share(Tally):
 
     # What beneath it has something to place that is not parked, in the order of service.
     children: list[tuple[int, float, int, "Share"]] = attrs.field(factory=list)
-    lines: list[tuple[Order, Line]] = attrs.field(factory=list)
+    lines: list[tuple[Order, AskGroup]] = attrs.field(factory=list)
     listed_as: "tuple[int, float, int, Share] | None" = None
     is_full: bool = False  # Parked at its maximum, with everything beneath it.
     watch: Stopwatch = attrs.field(factory=Stopwatch)
 
-    def account(self, user: str) -> Account:
-        return self.accounts.get(user) or self.accounts.setdefault(user, Account(user))
+    def account(self, user: str) -> QueueUser:
+        return self.accounts.get(user) or self.accounts.setdefault(user, QueueUser(user))
 
-    def tidy(self, account: Account) -> None:
+    def tidy(self, account: QueueUser) -> None:
         if not (account.used or account.requests or account.am_used):
             self.accounts.pop(account.user, None)
 
@@ -158,7 +158,7 @@ class Partition:
     floor: Vector = 0  # Nothing that waits is smaller in any resource.
     is_floor_stale: bool = False
     # What could be preempted: by whether it is an AM and by priority, then by leaf, oldest first.
-    running: dict[tuple[bool, int], dict[Share, dict[Entry, None]]] = attrs.field(factory=dict)
+    running: dict[tuple[bool, int], dict[Share, dict[Allocation, None]]] = attrs.field(factory=dict)
     borrowers: dict[Share, None] = attrs.field(factory=dict)
     # The sizes that something is parked for want of: on one node, and over the whole partition.
     wanted_room: dict[Vector, None] = attrs.field(factory=dict)
@@ -320,7 +320,7 @@ def relist(share: Share) -> None:
         share = parent
 
 
-def list_line(line: Line, listed: bool = True) -> None:
+def list_line(line: AskGroup, listed: bool = True) -> None:
     """Puts a line in its share's order under its present head, or takes it out."""
     lines = line.share.lines
     if line.listed_as:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
-from rm.scheduler.state.entities import NEVER, App, Node, Request
+from rm.scheduler.state.entities import NEVER, App, Node, ResourceRequest
 from rm.scheduler.state.free_index import View, ViewKey
 from rm.scheduler.state.suitability import Needs
 from rm.scheduler.state.tags import OWN, Bound, Group, GroupKey, TagIndex, TopologyKey
@@ -27,7 +27,7 @@ class ShapeKey(NamedTuple):
     is_am: bool
     own_tag: str
     app: App | None  # Set if the answers are for one application alone.
-    request: Request | None  # Set if they are for one request alone.
+    request: ResourceRequest | None  # Set if they are for one request alone.
 
 
 @functools.lru_cache(1024)
@@ -35,7 +35,7 @@ def _placement_rules(rules: Rules) -> Rules:
     return NO_RULES if (stripped := attrs.evolve(rules, name="", within=None)) == NO_RULES else stripped
 
 
-def key_of(request: Request) -> ShapeKey:
+def key_of(request: ResourceRequest) -> ShapeKey:
     rules, app = NO_RULES if request.rules is NO_RULES else _placement_rules(request.rules), request.app
     has_bounds = bool(rules.anti_affinity or rules.constraints or rules.spread)
     is_private = bool(request.locality or request.gang)
@@ -77,7 +77,7 @@ class Shape:
         wide = [bound for bound in self.hard + self.soft if bound.scope != NODE and not bound.otherwise]
         self.guide = wide[0] if wide and not same else None
         self.view = self._acquire_view(cluster)
-        self.entries = 0
+        self.allocations = 0
         self.witness: Node | None = None  # The node that the last search found.
         self.cursor: Iterator[Node] | None = None  # The rest of that search.
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import attrs
 
-from rm.scheduler.state.entities import App, Entry, Node
+from rm.scheduler.state.entities import Allocation, App, Node
 from rm.scheduler.structures.pool import Pool
 from yarn_common.base import labels
 from yarn_common.base.labels import Effect
@@ -166,16 +166,16 @@ class TagIndex:
         self.version = 0  # Changes when a group comes or goes.
         # Both by a tag, and the application for a group that is within one.
         self._groups_under: dict[tuple[str, App | None], dict[Group, None]] = {}
-        self._entries_with: dict[str, dict[Entry, None]] = {}
+        self._allocations_with: dict[str, dict[Allocation, None]] = {}
 
     def groups_of(self, app: App, tags: frozenset[str]) -> list[Group]:
         """Those that a container of this application with these tags is in."""
         homes = [(tag, owner) for tag in sorted(tags) for owner in (app, None)]
         return [group for home in homes for group in self._groups_under.get(home, ()) if group.has(app, tags)]
 
-    def count(self, entry: Entry, step: int) -> None:
+    def count(self, allocation: Allocation, step: int) -> None:
         """Adds (1) or removes (-1) a container."""
-        shape, node = entry.shape, entry.node
+        shape, node = allocation.shape, allocation.node
         for group in shape.groups(self):
             group.count(node, step)
         for bound in shape.repelling:
@@ -183,16 +183,16 @@ class TagIndex:
                 _count(bound.group.bans, domain, step)
         for tag in shape.key.rules.tags:
             if step > 0:
-                self._entries_with.setdefault(tag, {})[entry] = None
+                self._allocations_with.setdefault(tag, {})[allocation] = None
             else:
-                discard(self._entries_with, tag, entry)
+                discard(self._allocations_with, tag, allocation)
 
     def _open(self, key: GroupKey) -> Group:
         group = Group(key, self.topologies.acquire(key.topology) if key.topology else None)
         tag, app = _home(key)
-        for entry in app.entries if app else self._entries_with.get(tag, ()):
-            if group.has(entry.app, entry.shape.tags):
-                group.count(entry.node, 1)
+        for allocation in app.allocations if app else self._allocations_with.get(tag, ()):
+            if group.has(allocation.app, allocation.shape.tags):
+                group.count(allocation.node, 1)
         self._groups_under.setdefault((tag, app), {})[group] = None
         self.version += 1
         return group

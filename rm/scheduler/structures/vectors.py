@@ -11,7 +11,7 @@ Vector = int
 
 LANE = (1 << 63) - 1
 VCORE_BITS = LANE << 64
-MOST_LANES = 64
+MAX_LANES = 64
 
 
 class Lanes:
@@ -33,8 +33,8 @@ class Lanes:
 
     def shift(self, name: str) -> int:
         if name not in self.shifts:
-            if len(self.shifts) == MOST_LANES:
-                raise InvalidInput(f"The cluster already has {MOST_LANES} kinds of resource; {name} is one more.")
+            if len(self.shifts) == MAX_LANES:
+                raise InvalidInput(f"The cluster already has {MAX_LANES} kinds of resource; {name} is one more.")
             self.shifts[name] = 64 * len(self.shifts)
             self.count(memory_only=self._memory_only)
         return self.shifts[name]
@@ -42,7 +42,7 @@ class Lanes:
     def await_names(self, resources: Resources) -> None:
         """For an ask. Lanes are never given back, so misspelt names may take only half, and nodes have the rest."""
         for name, _ in resources.named:
-            if name not in self.shifts and len(self.shifts) >= MOST_LANES // 2:
+            if name not in self.shifts and len(self.shifts) >= MAX_LANES // 2:
                 raise InvalidInput(f"No node has the resource {name}, and too many others are awaited already.")
             self.shift(name)
 

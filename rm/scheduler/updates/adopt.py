@@ -8,7 +8,7 @@ from rm.scheduler.pending import ask_groups, holds, requests
 from rm.scheduler.preemption import evictions
 from rm.scheduler.state import ledger, quotas, shapes
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import App, Entry, EntryState, Node, Request
+from rm.scheduler.state.entities import Allocation, AllocationState, App, Node, ResourceRequest
 from rm.scheduler.state.queues import Share
 from yarn_common.base.resources import Resources
 from yarn_common.model.asks import AM_KEY, AskKey
@@ -26,7 +26,7 @@ def adopt(
     started: float,
     is_suspended: bool,
     partition: str | None,
-) -> Entry:
+) -> Allocation:
     cluster.refresh()
     if not app.is_removed:
         _activate(cluster, app, has_am=key == AM_KEY)
@@ -39,26 +39,28 @@ def adopt(
     if not (request and was == (key, share, resources, rules, None) and request.shape in cluster.adopted_shapes):
         request = _new_request(cluster, app, key, share, resources, rules)
     request.quotas = quotas.on_resources(cluster, share, app.spec.user, rules.class_)
-    entry = ledger.new_entry(cluster, request, node)
-    entry.state, entry.start = EntryState.RUNNING, started
+    allocation = ledger.new_allocation(cluster, request, node)
+    allocation.state, allocation.start = AllocationState.RUNNING, started
     # How long it has been suspended is not known, so none of its time limit is taken as used.
-    entry.end = (cluster.now if is_suspended else started) + request.shape.time_limit
-    ledger.place(cluster, entry)
-    grants.entered(cluster, entry)
+    allocation.end = (cluster.now if is_suspended else started) + request.shape.time_limit
+    ledger.place(cluster, allocation)
+    grants.entered(cluster, allocation)
     if not cluster.is_paused:
         cluster.shapes.release(request.shape.key)
     for hold in node.holds:
         hold.is_broken = True
         holds.make_due(cluster, hold)
     if is_suspended:
-        evictions.set_aside(cluster, entry)
+        evictions.set_aside(cluster, allocation)
     cluster.is_settled = False
-    return entry
+    return allocation
 
 
-def _new_request(cluster: Cluster, app: App, key: AskKey, share: Share, resources: Resources, rules: Rules) -> Request:
+def _new_request(
+    cluster: Cluster, app: App, key: AskKey, share: Share, resources: Resources, rules: Rules
+) -> ResourceRequest:
     """During a pause it is kept with its shape, since most of the containers to come will be like it."""
-    request = Request(app, key, share, resources=resources, size=cluster.lanes.pack(resources), rules=rules)
+    request = ResourceRequest(app, key, share, resources=resources, size=cluster.lanes.pack(resources), rules=rules)
     if rules.gang:
         gang = request.gang = app.gang_for(request)
         gang.same = gang.same or rules.gang.same
@@ -80,27 +82,31 @@ def end(cluster: Cluster) -> None:
         cluster.shapes.release(cluster.adopted_shapes.popitem()[0].key)
 
 
-def hand_over(cluster: Cluster, entry: Entry, app: App) -> Entry:
+def hand_over(cluster: Cluster, allocation: Allocation, app: App) -> Allocation:
     """Its rules now count among the new attempt's containers. If it was under notice, it is judged afresh."""
-    departure, is_suspended = entry.departure, entry.state is EntryState.SUSPENDED
+    departure, is_suspended = allocation.departure, allocation.state is AllocationState.SUSPENDED
     has_begun = departure.action if departure and departure.has_begun else None
     # Its start by the time that it has left, which is later if it has ever been suspended.
-    started = entry.end - entry.rules.time_limit if entry.rules.time_limit and not is_suspended else entry.start
-    grants.release(cluster, entry, ask_again=False)
+    started = (
+        allocation.end - allocation.rules.time_limit
+        if allocation.rules.time_limit and not is_suspended
+        else allocation.start
+    )
+    grants.release(cluster, allocation, ask_again=False)
     new = adopt(
         cluster,
         app,
-        entry.node,
-        entry.key,
-        entry.resources,
-        entry.rules,
+        allocation.node,
+        allocation.key,
+        allocation.resources,
+        allocation.rules,
         started,
         is_suspended or has_begun is Action.SUSPEND,
-        entry.shape.key.partition,
+        allocation.shape.key.partition,
     )
-    new.start = entry.start
+    new.start = allocation.start
     if is_suspended:
-        new.time_left = entry.time_left
+        new.time_left = allocation.time_left
     if has_begun not in (None, Action.SUSPEND):
         evictions.leaving(cluster, new)
     return new

@@ -25,7 +25,7 @@ def add(cluster: Cluster, spec: NodeSpec) -> Node:
 
 
 def remove(cluster: Cluster, node: Node) -> None:
-    assert not node.entries, "Its containers must be released first."
+    assert not node.allocations, "Its containers must be released first."
     _leave(cluster, node)
     del cluster.nodes[node], cluster.numbered[node.serial]
     node.changed = 0
@@ -37,20 +37,20 @@ def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
     """Its containers stay, and are counted under the new labels and partition. A NoExecute taint ends them."""
     _check(cluster, spec)
     holds.drop_on(cluster, node)
-    entries = sorted(node.entries, key=lambda entry: entry.serial)
-    for entry in entries:
-        eligibility.index(cluster, entry, -1)
+    allocations = sorted(node.allocations, key=lambda allocation: allocation.serial)
+    for allocation in allocations:
+        eligibility.index(cluster, allocation, -1)
     with ledger.Trial(cluster) as trial:
-        for entry in entries:
-            trial.remove(entry)
+        for allocation in allocations:
+            trial.remove(allocation)
         _leave(cluster, node)
         _enter(cluster, node, spec)
-        for entry in entries:
-            entry.share = entry.app.queue.shares[spec.partition]
+        for allocation in allocations:
+            allocation.share = allocation.app.queue.shares[spec.partition]
     changed(cluster)
-    for entry in entries:
-        eligibility.index(cluster, entry, 1)
-        grants.enforce_taints(cluster, entry)
+    for allocation in allocations:
+        eligibility.index(cluster, allocation, 1)
+        grants.enforce_taints(cluster, allocation)
     cluster.may_resume(node)
 
 

@@ -25,27 +25,27 @@ def move(cluster: Cluster, app: App, name: str) -> None:
     new = tuple(quota for quota in job_quotas if quota not in app.quotas)
     admission.check_queue_has_room(cluster, attrs.evolve(app, queue=queue, quotas=new))
 
-    was_active, entries = app.is_active, sorted(app.entries, key=lambda entry: entry.serial)
+    was_active, allocations = app.is_active, sorted(app.allocations, key=lambda allocation: allocation.serial)
     for hold in [hold for hold in (*cluster.holds, *cluster.claims) if hold.app is app]:
         holds.drop(cluster, hold)
     for request in wanted:
         ask_groups.unfile(cluster, request)
     ask_groups.catch_up(cluster)
     admission.leave(cluster, app)
-    for entry in entries:
-        eligibility.index(cluster, entry, -1)
-    left = dict.fromkeys(entry.share for entry in entries)
+    for allocation in allocations:
+        eligibility.index(cluster, allocation, -1)
+    left = dict.fromkeys(allocation.share for allocation in allocations)
     with Trial(cluster) as trial:
-        for entry in entries:
-            trial.remove(entry)
+        for allocation in allocations:
+            trial.remove(allocation)
         app.queue, app.quotas, app.am_share = queue, job_quotas, queue.shares[app.am_share.partition.name]
-        for request in {*requests.of(app), *(entry.request for entry in entries)}:
+        for request in {*requests.of(app), *(allocation.request for allocation in allocations)}:
             request.share = queue.shares[request.share.partition.name]
-        for entry in entries:
-            entry.share = queue.shares[entry.node.partition.name]
-            entry.quotas = quotas.on_resources(cluster, entry.request.share, user, entry.rules.class_)
-    for entry in entries:
-        eligibility.index(cluster, entry, 1)
+        for allocation in allocations:
+            allocation.share = queue.shares[allocation.node.partition.name]
+            allocation.quotas = quotas.on_resources(cluster, allocation.request.share, user, allocation.rules.class_)
+    for allocation in allocations:
+        eligibility.index(cluster, allocation, 1)
     for share in left:
         queues.note_borrowing(cluster.lanes, share)
     admission.enter(cluster, app)

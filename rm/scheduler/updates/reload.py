@@ -7,7 +7,7 @@ from rm.scheduler.pending import ask_groups, holds, past_usage, requests
 from rm.scheduler.preemption import eligibility, rebalance
 from rm.scheduler.state import quotas
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import App, Entry
+from rm.scheduler.state.entities import Allocation, App
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.queues import Queue
 from yarn_common.config.settings.model import Config
@@ -17,9 +17,9 @@ from yarn_common.errors import InvalidInput
 
 def apply(cluster: Cluster, config: Config) -> None:
     """Containers that the new limits would not allow keep running, unless they are then preempted."""
-    entries = [entry for node in cluster.nodes for entry in node.entries]
+    allocations = [allocation for node in cluster.nodes for allocation in node.allocations]
     waiting = [request for app in cluster.apps for request in requests.of(app) if request.is_pending]
-    _check(cluster, config, entries)
+    _check(cluster, config, allocations)
     for hold in [hold for hold in (*cluster.holds, *cluster.claims) if not hold.is_declared]:
         holds.drop(cluster, hold)
     for request in waiting:
@@ -31,7 +31,7 @@ def apply(cluster: Cluster, config: Config) -> None:
         cluster.configure(config)
         cluster.quotas = known
     else:
-        _with_new_classes(cluster, config, sorted(entries, key=lambda entry: entry.serial))
+        _with_new_classes(cluster, config, sorted(allocations, key=lambda allocation: allocation.serial))
     for shape in cluster.shapes:
         shape.reconfigure(cluster)
     for view in cluster.views:
@@ -76,31 +76,31 @@ def _check_queues(cluster: Cluster, root: QueueConfig) -> None:
             )
 
 
-def _check(cluster: Cluster, config: Config, entries: list[Entry]) -> None:
+def _check(cluster: Cluster, config: Config, allocations: list[Allocation]) -> None:
     _check_queues(cluster, config.root)
-    in_use = {entry.rules.class_ for entry in entries} | {app.class_name for app in cluster.apps}
+    in_use = {allocation.rules.class_ for allocation in allocations} | {app.class_name for app in cluster.apps}
     in_use |= {request.rules.class_ for app in cluster.apps for request in requests.of(app) if request.count}
     if removed := sorted(in_use - quotas.classes_of(config).keys()):
         raise InvalidInput(f"The class {removed[0]} is in use, so it cannot be removed. Let its work finish first.")
 
 
-def _with_new_classes(cluster: Cluster, config: Config, entries: list[Entry]) -> None:
+def _with_new_classes(cluster: Cluster, config: Config, allocations: list[Allocation]) -> None:
     """Everything is counted again, under the new limits and with its class's new priority."""
     old = cluster.classes
-    for entry in entries:
-        eligibility.index(cluster, entry, -1)
+    for allocation in allocations:
+        eligibility.index(cluster, allocation, -1)
     with Trial(cluster) as trial:
-        declared = [entry for hold in cluster.holds for entry in hold.entries]
-        for entry in entries + declared:
-            trial.remove(entry)
+        declared = [allocation for hold in cluster.holds for allocation in hold.allocations]
+        for allocation in allocations + declared:
+            trial.remove(allocation)
         cluster.configure(config)
-        for entry in entries + declared:
-            name, home = entry.rules.class_, entry.app.queue.shares[entry.shape.key.partition]
-            entry.quotas = quotas.on_resources(cluster, home, entry.app.spec.user, name)
-            if entry.priority == old[name].priority:
-                entry.priority = cluster.classes[name].priority
-    for entry in entries:
-        eligibility.index(cluster, entry, 1)
+        for allocation in allocations + declared:
+            name, home = allocation.rules.class_, allocation.app.queue.shares[allocation.shape.key.partition]
+            allocation.quotas = quotas.on_resources(cluster, home, allocation.app.spec.user, name)
+            if allocation.priority == old[name].priority:
+                allocation.priority = cluster.classes[name].priority
+    for allocation in allocations:
+        eligibility.index(cluster, allocation, 1)
     for app in cluster.apps:
         _count_again(cluster, app)
 

@@ -24,8 +24,8 @@ Json = dict[str, Any]
 PAGE = 50
 CONTAINERS_PAGE = 100
 ASKS_EXPLAINED = 10
-LONGEST_DIAGNOSTICS = 1000  # Of a container.
-MOST_WORDS = 10  # In a search.
+MAX_DIAGNOSTICS = 1000  # Of a container.
+MAX_WORDS = 10  # In a search.
 
 _STATES: dict[str, Callable[[Application], bool]] = {
     "": lambda application: True,
@@ -47,8 +47,8 @@ class ApplicationViews:
         state, words = handlers.parameter(request, "state"), handlers.parameter(request, "q").casefold().split()
         if state not in _STATES:
             raise InvalidInput(f"state: {state[:80]!r} is not known." + did_you_mean(state[:80], filter(None, _STATES)))
-        if len(words) > MOST_WORDS:
-            raise InvalidInput(f"Search for at most {MOST_WORDS} words.")
+        if len(words) > MAX_WORDS:
+            raise InvalidInput(f"Search for at most {MAX_WORDS} words.")
         found = await self._walks.filter(
             list(reversed(self._manager.applications.by_id.values())),
             lambda each: _STATES[state](each) and all(_matches(each, word) for word in words),
@@ -62,7 +62,7 @@ class ApplicationViews:
         if may_view:  # Live ones first, so that the first page is not all history.
             containers = [*application.containers.values(), *reversed(application.ended_containers)]
         return {
-            "time": self._manager.context.shell.wall_time(),
+            "time": self._manager.context.environment.wall_time(),
             "may-view": may_view,
             "application": self._report(application, user),
             "preemptions": list(map(self._preemption, reversed(application.preemptions))) if may_view else [],
@@ -76,7 +76,7 @@ class ApplicationViews:
         return await self._forks.share(user, application.id, lambda: self._why(application))
 
     def _why(self, application: Application) -> Json:
-        scheduler, now, attempt = self._manager.scheduler, self._manager.context.shell.now(), application.attempt
+        scheduler, now, attempt = self._manager.scheduler, self._manager.context.environment.now(), application.attempt
         assert attempt
         asks, deadlock = scheduler.why(attempt.scheduled, now, most=ASKS_EXPLAINED), scheduler.deadlock(now)
         return {
@@ -112,7 +112,7 @@ class ApplicationViews:
         pages = max(1, -(-len(found) // size))
         page = min(handlers.number(request, "page", least=1) or 1, pages)
         rows = await self._walks.map(found[(page - 1) * size : page * size], shape)
-        now = self._manager.context.shell.wall_time()
+        now = self._manager.context.environment.wall_time()
         return {"time": now, "total": len(found), "page": page, "pages": pages, "rows": rows}
 
 
@@ -136,7 +136,7 @@ def _matches(application: Application, word: str) -> bool:
 
 def _container(container: LiveContainer | ContainerReport) -> Json:
     report = reporting.container_report(container) if isinstance(container, LiveContainer) else container
-    return {**unstructure(report), "diagnostics": clipped(report.diagnostics, LONGEST_DIAGNOSTICS)}
+    return {**unstructure(report), "diagnostics": clipped(report.diagnostics, MAX_DIAGNOSTICS)}
 
 
 def _ask(pending: Pending) -> Json:

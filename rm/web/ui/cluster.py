@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from rm.accounting.series import LONGEST_SPAN, USE
+from rm.accounting.series import MAX_SPAN, USE
 from rm.lifecycle.manager import Manager
 from rm.model import reporting
 from rm.model.state import LiveContainer, TrackedNode
@@ -16,7 +16,7 @@ from yarn_common.documents.codec import unstructure
 from yarn_common.model.overview import dominant_share
 from yarn_common.model.records import NodeState
 
-MOST_CONTAINERS = 200  # On a node's panel.
+MAX_CONTAINERS = 200  # On a node's panel.
 
 
 class ClusterViews:
@@ -28,12 +28,12 @@ class ClusterViews:
         return await self._overview.json_for(user)
 
     def series(self, request: Any, user: str) -> dict[str, Any]:
-        span = min(handlers.number(request, "span", least=1) or 300, LONGEST_SPAN)
+        span = min(handlers.number(request, "span", least=1) or 300, MAX_SPAN)
         chart = self._manager.context.observer.series.read(handlers.parameter(request, "queue") or "root", span)
         return {
             "start": chart.start,
             "step": chart.step,
-            "end": self._manager.context.shell.wall_time(),
+            "end": self._manager.context.environment.wall_time(),
             "span": span,
             "used": {name: chart.columns[name] for name in USE},
             "waiting": chart.columns["waiting"],
@@ -69,7 +69,7 @@ class ClusterViews:
         if not (node := manager.nodes.by_name.get(name) or manager.nodes.gone.get(name)):
             raise handlers.NotFound(f"There is no node called {name[:300]!r}.")
         report: dict[str, Any] = unstructure(reporting.node_report(manager.scheduler, node))
-        some = itertools.islice(node.containers.values(), MOST_CONTAINERS)
+        some = itertools.islice(node.containers.values(), MAX_CONTAINERS)
         tenants = [_tenant(each) for each in some if manager.changes.may_view(each.attempt.application, user)]
         return {**report, "state": _state(node), "tenants": tenants}
 
@@ -87,5 +87,5 @@ def _tenant(container: LiveContainer) -> dict[str, Any]:
         "application": str(submission.id),
         "name": submission.name,
         "user": submission.user,
-        "resources": dict(container.entry.resources.items()),
+        "resources": dict(container.allocation.resources.items()),
     }

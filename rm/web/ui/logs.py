@@ -11,7 +11,7 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire.methods import Method, Request, Response
 
-MOST_READERS, MOST_PER_USER = 64, 16
+MAX_READERS, MAX_PER_USER = 64, 16
 TIMEOUT = 10.0
 WAIT_MS = 2000  # For more output, before the NM answers with none.
 _RESULTS = "treadle-output."  # A job's results travel in its log folder, and are not text.
@@ -66,7 +66,7 @@ class LogViews:
             raise handlers.NotFound(
                 f"{name} runs Hadoop's NM, which shows logs at {where}/{application.submission.user}"
             )
-        if len(self._readers) >= MOST_READERS or self._readers.count(user) >= MOST_PER_USER:
+        if len(self._readers) >= MAX_READERS or self._readers.count(user) >= MAX_PER_USER:
             raise TryAgain("Too many logs are already being read through the RM. Try again in a moment.")
         token = manager.applications.containers.node_token(application.attempt, node, only_logs=True)
         channel = ReactorChannel(self._reactor, node.address, token, manager.context.keys.access.tls)

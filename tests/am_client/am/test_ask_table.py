@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from am_client import Ask, AskRefused, Exited, ExitReason, Granted
-from am_client.am.ask_table import AskTable, Reply
+from am_client.am.ask_table import AllocateReply, AskTable
 from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.errors import InvalidAsk
@@ -24,7 +24,7 @@ class ModelRm:
     def restart(self):
         for container in getattr(self, "uncollected", ()):
             self.alive.pop(container.id, None)
-        self.pending, self.blacklist, self.uncollected, self.last = Counter(), set(), [], Reply(response_id=0)
+        self.pending, self.blacklist, self.uncollected, self.last = Counter(), set(), [], AllocateReply(response_id=0)
         self.exits = getattr(self, "exits", [])
 
     def grant(self, key):
@@ -54,7 +54,7 @@ class ModelRm:
         for id in call.release:
             self.end(id, ExitStatus.ABORTED)
         self.blacklist = (self.blacklist | set(call.blacklist_add)) - set(call.blacklist_remove)
-        self.last = Reply(response_id=call.response_id + 1, granted=self.uncollected, exits=self.exits)
+        self.last = AllocateReply(response_id=call.response_id + 1, granted=self.uncollected, exits=self.exits)
         self.uncollected, self.exits = [], []
         return self.last
 
@@ -114,7 +114,7 @@ def test_a_call_is_repeated_unchanged_until_it_is_answered():
     call = table.call()
     late = table.add(Ask())
     assert table.call() == call
-    table.answered(Reply(response_id=1))
+    table.answered(AllocateReply(response_id=1))
     assert (table.call().response_id, [row.key for row in table.call().rows]) == (1, [late.key])
 
 
@@ -230,7 +230,7 @@ def test_a_new_rm_is_told_what_is_held_until_it_has_heard():
     table.refused(InvalidAsk("too big"))
     call = table.call()
     assert (call.held, call.holds_no_more) == ([(container.id, "n1")], True)
-    table.answered(Reply(response_id=1))
+    table.answered(AllocateReply(response_id=1))
     assert not table.has_news
 
 
@@ -238,7 +238,7 @@ def test_a_grant_that_a_restart_made_void_is_lost_once_and_not_blamed_on_its_nod
     table, container = holding_one()
     table.launch_failed(container.id, f"Container {container.id} rejected as it is allocated by a previous RM")
     table.call()
-    table.answered(Reply(response_id=3, exits=[ContainerStatus(container.id, True, ExitStatus.ABORTED)] * 2))
+    table.answered(AllocateReply(response_id=3, exits=[ContainerStatus(container.id, True, ExitStatus.ABORTED)] * 2))
     assert [event.reason for event in iter(table.next_event, None)] == [ExitReason.LOST]
 
 
@@ -248,7 +248,7 @@ def test_an_inherited_container_is_told_of_once_however_often_it_is_offered():
     for response_id in 1, 2:
         assert table.call().held == [(container.id, "n1")] * (response_id == 1)
         exits = [ContainerStatus(container.id, True, 0)]
-        table.answered(Reply(response_id=response_id, inherited=[container], exits=exits))
+        table.answered(AllocateReply(response_id=response_id, inherited=[container], exits=exits))
     assert [type(event).__name__ for event in iter(table.next_event, None)] == ["Inherited", "Exited"]
     assert table.is_idle
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from am_client import Ask, Container, Exited, ExitReason, Granted, PreemptionNotice, Resumed, Spared, Suspended
-from am_client.am.ask_table import AskTable, Reply
-from am_client.stock.runner import MOST_MISHAPS
+from am_client.am.ask_table import AllocateReply, AskTable
+from am_client.stock.runner import MAX_MISHAPS
 from tests.am_client.support import SMALL, Ran, by_task, eventually, job, take
 from treadle.local import LocalCluster
 from yarn_common.base.ids import Address, ContainerId
@@ -116,16 +116,16 @@ def test_hadoops_repeated_preemption_message_is_one_notice():
     news = [PreemptionNews(id, PreemptionStep.NOTICE)]
     for granted in ([container], []):
         table.call()
-        table.answered(Reply(response_id=1, granted=granted, preemptions=news))
+        table.answered(AllocateReply(response_id=1, granted=granted, preemptions=news))
     assert list(iter(table.next_event, None)) == [Granted(request, container), PreemptionNotice(request, container)]
 
 
 def test_the_stock_am_never_tires_of_requeues(client, two_vcores, tmp_path):
     tries = tmp_path / "tries"
-    script = f"echo >> tries; [ $(wc -l < tries) -gt {MOST_MISHAPS} ] || exec sleep 300"
+    script = f"echo >> tries; [ $(wc -l < tries) -gt {MAX_MISHAPS} ] || exec sleep 300"
     with ThreadPoolExecutor() as pool, client.master(class_="hi") as high:
         ran = pool.submit(Ran, two_vcores.client(), job(script, chdir=tmp_path, class_="requeued"))
-        for count in range(1, MOST_MISHAPS + 1):
+        for count in range(1, MAX_MISHAPS + 1):
             eventually(lambda count=count: tries.exists() and len(tries.read_text()) == count)
             high.request(WHOLE_NODE)
             high.release(take(high, Granted).container)

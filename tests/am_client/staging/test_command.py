@@ -108,6 +108,6 @@ def test_what_no_process_can_be_given_is_refused(command, env, complaint):
 
 
 def test_text_from_a_file_is_sent_as_utf8_in_a_bare_c_locale():
-    program = "from am_client.shell import _to_bytes; print(_to_bytes('Zo\\xeb', 'it'))"
+    program = "from am_client.staging.command import _to_bytes; print(_to_bytes('Zo\\xeb', 'it'))"
     bare = {**os.environ, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     assert subprocess.check_output([sys.executable, "-c", program], env=bare, text=True) == "b'Zo\\xc3\\xab'\n"

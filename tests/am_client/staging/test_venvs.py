@@ -145,7 +145,7 @@ class ForgetfulStore:
         self.data, self._losses = b"", list(losses)
 
     def call(self, method, request, *_):
-        assert len(request.data) <= methods.LARGEST_CHUNK
+        assert len(request.data) <= methods.MAX_CHUNK
         if request.offset <= len(self.data):
             self.data += request.data[len(self.data) - request.offset :]
         if self._losses:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from am_client import Ask, Job, Task
 from am_client.stock import checkpoint
-from am_client.stock.checkpoint import Entry, Logbook
+from am_client.stock.checkpoint import Logbook, TaskLaunch
 from tests.am_client.support import PATIENCE, SMALL, by_task, eventually
 from treadle.local import LocalCluster
 from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
@@ -171,7 +171,7 @@ class Shelf:
 def entry(index, number, name="a\nb"):
     container_id = ContainerId(AttemptId(ApplicationId(1, 1), 1), number)
     container = Container(container_id, "n1", Address("::1", 1), Resources(), AskKey(0, 0), Token(b"", b"", ""))
-    return Entry(name=name, index=index, count=99, container=container)
+    return TaskLaunch(name=name, index=index, count=99, container=container)
 
 
 def reopened(shelf, on_note=lambda note: None):
@@ -201,7 +201,7 @@ def test_the_logbook_always_knows_what_is_unfinished(steps):
 
 
 def test_a_logbook_that_is_too_large_is_emptied_rather_than_left_stale(monkeypatch):
-    monkeypatch.setattr(checkpoint, "LARGEST_CHECKPOINT", 500)
+    monkeypatch.setattr(checkpoint, "MAX_CHECKPOINT", 500)
     book = reopened(shelf := Shelf(), (notes := []).append)
     book.launching([entry(0, 0)])
     book.launching([entry(1, 1, os.urandom(500).hex())])

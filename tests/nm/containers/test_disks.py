@@ -99,7 +99,7 @@ async def test_cached_files_expire_but_not_in_use(rm, web):
 def test_a_tree_of_any_depth_and_mode_is_removed_without_roots_rights():
     program = """
 import os, sys
-from nm.folders import remove_tree
+from nm.host.folders import remove_tree
 os.setuid(os.getuid() or 65534)
 os.chdir(sys.argv[1])
 for depth in range(1500):

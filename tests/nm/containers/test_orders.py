@@ -202,7 +202,7 @@ async def test_signals(rm, cgroups):
 @ensureDeferred
 async def test_a_task_submits_as_its_own_user(rm):
     am = await rm.start_nm()
-    code = "from yarn_common.rpc.client_side import current_user; print(current_user())"
+    code = "from yarn_common.security.user import current_user; print(current_user())"
     container = await start(rm, am, f"$TREADLE_PYTHON -c '{code}'; echo $TREADLE_RM_ADDRESS $CONTAINER_ID")
     await rm.exit_of(container)
     assert (await am.read(container)).data.decode().split() == ["me", str(rm.address), str(container.id)]

@@ -14,7 +14,7 @@ from pytest_twisted import ensureDeferred
 
 from nm.host.accounts import Accounts
 from nm.host.folders import remove_tree
-from nm.localization.cache import MOST_FETCHES
+from nm.localization.cache import MAX_FETCHES
 from tests.nm.support import Cluster, crash, isolation, make_config, needs_root, the_reactor, until
 from yarn_common.base.ids import ApplicationId, AttemptId, ContainerId
 from yarn_common.config.settings.nodemanager import IsolationConfig, RunAs
@@ -207,14 +207,14 @@ async def test_logs_are_not_copied_to_a_folder_that_users_may_write(rm, bench, c
 async def test_one_users_stalled_files_hold_up_no_other(rm, bench, web):
     am = await rm.start_nm(**as_submitter())
     web.open.clear()
-    stalled = {str(number): LocalFile(f"{web.url}/{number}") for number in range(MOST_FETCHES)}
+    stalled = {str(number): LocalFile(f"{web.url}/{number}") for number in range(MAX_FETCHES)}
     (file := bench.folder / "f").write_text("mine")
     file.chmod(0o644)
     wanted = {
         "f": LocalFile(file.as_uri(), visibility=Visibility.PUBLIC, timestamp_ms=file.stat().st_mtime_ns // 10**6)
     }
     await rm.start(am, "true", NOBODY, files=stalled | wanted)
-    await until(lambda: len(web.asked) == MOST_FETCHES)
+    await until(lambda: len(web.asked) == MAX_FETCHES)
     assert await output_of_daemon(rm, "cat f", files=wanted) == "mine"
     late = {"g": attrs.evolve(wanted["f"], timestamp_ms=1)}
     web.open.set()

@@ -55,7 +55,7 @@ def test_the_nm_opens_nothing_that_a_variable_names(tmp_path):
     assert "/release" in script.render(launch, "/logs", ()).text
 
 
-@pytest.mark.parametrize("text", ["x" * script.LONGEST_TEXT, "<LOG_DIR>" * 50_000, "<ADD_OPENS>" * 50_000], ids=len)
+@pytest.mark.parametrize("text", ["x" * script.MAX_TEXT, "<LOG_DIR>" * 50_000, "<ADD_OPENS>" * 50_000], ids=len)
 def test_a_launch_of_too_much_text_is_refused(text):
     with pytest.raises(InvalidInput, match="the most is"):
         script.check_size(LaunchContext(commands=("true",), environment={"A": text}), "/logs" * 20)

@@ -12,13 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nm.localization import archives
-from nm.localization.bounded_writer import Writer
+from nm.localization.bounded_writer import BoundedWriter
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import FileKind, LocalFile
 
 
 def unpack(path, kind=FileKind.ARCHIVE, pattern=""):
-    writer = Writer(0o500, threading.Event(), 4)
+    writer = BoundedWriter(0o500, threading.Event(), 4)
     return Path(archives.unpack(LocalFile("", kind, pattern=pattern), str(path), f"{path.parent}/out", writer))
 
 
@@ -94,7 +94,7 @@ def test_no_tar_touches_anything_outside_its_folder(entries):
 @pytest.mark.parametrize(("count", "size", "cause"), [(5, 1 << 20, "more than 4MiB"), (30, 0, "more than 20 files")])
 def test_an_archive_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch, name, count, size, cause):
     for module in ("nm.localization.archives", "nm.localization.bounded_writer"):
-        monkeypatch.setattr(f"{module}.MOST_ENTRIES", 20)
+        monkeypatch.setattr(f"{module}.MAX_ENTRIES", 20)
     (tmp_path / "f").write_bytes(bytes(size))
     with (
         zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as z,
@@ -111,7 +111,7 @@ def test_an_archive_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch, n
 @pytest.mark.parametrize("kind", [tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.FIFOTYPE])
 def test_entries_of_every_kind_count(tmp_path, monkeypatch, kind):
     for module in ("nm.localization.archives", "nm.localization.bounded_writer"):
-        monkeypatch.setattr(f"{module}.MOST_ENTRIES", 20)
+        monkeypatch.setattr(f"{module}.MAX_ENTRIES", 20)
     with pytest.raises(InvalidInput, match="more than 20"):
         unpack(make_tar(tmp_path / "a.tar", [("same", kind, "x")] * 30))
 
@@ -138,7 +138,7 @@ def test_a_map_of_holes_is_not_read_into_memory(tmp_path):
     [(zipfile.ZIP_BZIP2, 1, "nor deflated"), (zipfile.ZIP_LZMA, 1, "nor deflated"), (0, 100, "a header takes")],
 )
 def test_a_zip_is_not_expanded_in_memory(tmp_path, monkeypatch, method, count, cause):
-    monkeypatch.setattr(archives, "_LONGEST_ZIP_LIST", 1000)
+    monkeypatch.setattr(archives, "_MAX_ZIP_LIST", 1000)
     with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as opened:
         for number in range(count):
             opened.writestr(str(number), "data")

@@ -44,17 +44,17 @@ async def test_a_script_imports_the_module_beside_it(am, tmp_path):
 
 
 @ensureDeferred
-@pytest.mark.parametrize("size", [0, 2 * methods.LARGEST_CHUNK + 5])
+@pytest.mark.parametrize("size", [0, 2 * methods.MAX_CHUNK + 5])
 async def test_a_shipped_file(am, size):
     content = os.urandom(size)
     sha256, stream = hashlib.sha256(content).hexdigest(), io.BytesIO(content)
-    for offset in range(0, size or 1, methods.LARGEST_CHUNK):
+    for offset in range(0, size or 1, methods.MAX_CHUNK):
         request = ours.PutFileRequest(
             application_id=am.app,
             sha256=sha256,
             size=size,
             offset=offset,
-            data=stream.read(methods.LARGEST_CHUNK),
+            data=stream.read(methods.MAX_CHUNK),
         )
         await am.cluster.client.call(methods.PUT_FILE, request)
     files = {"f": LocalFile(f"treadle:///{sha256}/f")}

@@ -161,9 +161,9 @@ def test_the_running_counts_agree_with_the_schedulers_books(make_world, seed):
             assert (waiting_memory, waiting_vcores) == (queue.pending.memory_mib, queue.pending.vcores)
             assert memory == queue.used.memory_mib
             # The scheduler lets go of a suspended container's vcores only once its node has confirmed.
-            live = world.applications.containers.by_entry.values()
+            live = world.applications.containers.by_allocation.values()
             own = [each for each in live if queue.path in ("root", each.attempt.application.queue)]
-            unconfirmed = sum(bool(each.suspension) and each.entry.state.name != "SUSPENDED" for each in own)
+            unconfirmed = sum(bool(each.suspension) and each.allocation.state.name != "SUSPENDED" for each in own)
             assert vcores + unconfirmed == queue.used.vcores
     seen = scrape(world)
     phases = seen.by("phase", f"{LATENCY}_sum")
@@ -171,8 +171,8 @@ def test_the_running_counts_agree_with_the_schedulers_books(make_world, seed):
 
 
 def test_label_sets_are_bounded_and_nothing_is_lost(make_world, monkeypatch):
-    monkeypatch.setattr(counters, "MOST_STREAMS", 3)
-    monkeypatch.setattr(metrics, "MOST_QUEUES", 4)
+    monkeypatch.setattr(counters, "MAX_STREAMS", 3)
+    monkeypatch.setattr(metrics, "MAX_QUEUES", 4)
     world = make_world({"queues": {f"q{number}": {"capacity": "1w"} for number in range(8)}})
     world.add_node(gib=8)
     for number in range(8):

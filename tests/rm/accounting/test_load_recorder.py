@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from rm.accounting import load_recorder
-from rm.accounting.load_format import LONGEST_LINE, files_in, is_load, read_load
+from rm.accounting.load_format import MAX_LINE, files_in, is_load, read_load
 from tests.cluster.support import eventually
 from yarn_common.base.resources import Resources
 from yarn_common.errors import InvalidInput
@@ -168,7 +168,7 @@ def test_a_file_reads_the_same_however_it_was_saved_or_cut_off(tmp_path, encodin
         ([HEADER, {**SAMPLE[2], "time": float("nan")}], "time: Expected a number"),
         ([HEADER, {**SAMPLE[2], "usr": "u"}], "usr: This key is not known"),
         ([HEADER, {"event": "x", "time": 1}], "'x' is not an event"),
-        ([HEADER, "x" * LONGEST_LINE], "too long"),
+        ([HEADER, "x" * MAX_LINE], "too long"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line(tmp_path, lines, message):

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from rm.accounting import series
-from rm.accounting.series import COLUMNS, MOST_POINTS, Series
+from rm.accounting.series import COLUMNS, MAX_POINTS, Series
 
 START = 1_700_000_123
 
@@ -26,7 +26,7 @@ def test_a_ten_second_wait_shows_at_every_scale(two_days, span):
     kept, end = two_days
     chart = kept.read("root", span)
     waiting = chart.columns["waiting"]
-    assert len(waiting) <= MOST_POINTS and max(waiting) == 7
+    assert len(waiting) <= MAX_POINTS and max(waiting) == 7
     at = chart.start + waiting.index(7) * chart.step
     assert at <= end - 1810 < at + chart.step
     assert set(chart.columns["vcores"]) == {4}
@@ -52,7 +52,7 @@ def test_a_queue_that_was_never_used_is_flat():
 
 
 def test_a_busy_queue_takes_the_ring_of_the_one_idle_longest(monkeypatch):
-    monkeypatch.setattr(series, "MOST_QUEUES", 3)
+    monkeypatch.setattr(series, "MAX_QUEUES", 3)
     kept = Series(START)
     for offset, names in enumerate(["a", "b", "c", "bcd"]):
         kept.add(START + offset, {"root": point(1), **{f"root.{name}": point(1) for name in names}})

@@ -5,7 +5,7 @@ import pytest
 
 from rm.accounting import usage_ledger
 from rm.accounting.usage_ledger import DAY, HOUR, Usage
-from rm.store.interface import LARGEST_WRITE
+from rm.store.interface import MAX_WRITE
 from rm.store.journal import Journal
 from tests.rm.accounting.support import pass_time, usage_rows
 from yarn_common.base.resources import MAX_NAMED, Resources
@@ -157,7 +157,7 @@ def test_many_payers_with_the_longest_names_fit_the_store_and_come_back():
         books.hold(f"{number:é>255}", size, queue="root." + "q" * 1000)
         books.usage.account(f"{number:é>255}", "root." + "q" * 1000).add_time("lost", size, 1e6)
     books.wait(HOUR)
-    assert max(map(len, books.store.values())) < LARGEST_WRITE
+    assert max(map(len, books.store.values())) < MAX_WRITE
     books.restart()
     books.hold(f"{0:é>255}", Resources(0, 1), queue="root." + "q" * 1000)
     books.wait(HOUR)
@@ -169,7 +169,7 @@ def test_the_shares_that_are_kept_are_the_largest_and_fit_the_store():
     for number in range(1, 400):
         books.hold(f"{number:🙂>255}", Resources(number, 0))
     books.wait(HOUR)
-    assert max(map(len, books.store.values())) < LARGEST_WRITE
+    assert max(map(len, books.store.values())) < MAX_WRITE
     assert f"{399:🙂>255}" in books.usage.shares and f"{1:🙂>255}" not in books.usage.shares
 
 

@@ -7,7 +7,7 @@ import pytest
 from rm.files.blob_store import FORMAT, UPLOAD_PATIENCE, FileStore, name_of
 from rm.store.folder import StateFolder
 from yarn_common.errors import InvalidInput, RemoteError
-from yarn_common.wire.methods import LARGEST_CHUNK as MIB
+from yarn_common.wire.methods import MAX_CHUNK as MIB
 
 
 def sha(data):

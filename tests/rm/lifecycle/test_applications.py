@@ -282,7 +282,7 @@ def test_an_id_is_only_for_the_user_who_took_it(world):
 
 
 def test_ids_that_are_never_submitted_expire_and_are_bounded(world, monkeypatch):
-    monkeypatch.setattr(app_ids, "MOST_KEPT", 2)
+    monkeypatch.setattr(app_ids, "MAX_KEPT", 2)
     oldest, idle, shipping = (world.submission().id for _ in range(3))
     world.applications.file_shipped(shipping, "ann")
     assert world.ended == [oldest]

@@ -2,7 +2,7 @@ import pytest
 
 from rm.lifecycle.apps import app_ids, ask_limits
 from rm.lifecycle.peers import am_tracker
-from rm.model.bounds import MOST_ROWS
+from rm.model.bounds import MAX_ROWS
 from yarn_common.errors import InvalidAsk, InvalidInput, RemoteError
 from yarn_common.model.asks import Ask
 
@@ -25,12 +25,12 @@ def test_an_ask_with_too_much_text_is_refused(world, words, complaint):
 
 
 def test_too_many_rows_in_one_call_are_refused(world):
-    with pytest.raises(InvalidAsk, match=f"{MOST_ROWS + 1} asks"):
-        world.master().allocate(rows=Ask().rows(1) * (MOST_ROWS + 1))
+    with pytest.raises(InvalidAsk, match=f"{MAX_ROWS + 1} asks"):
+        world.master().allocate(rows=Ask().rows(1) * (MAX_ROWS + 1))
 
 
 def test_only_rows_that_wait_count_against_the_bound(world, monkeypatch):
-    monkeypatch.setattr(ask_limits, "MOST_ROWS", 4)
+    monkeypatch.setattr(ask_limits, "MAX_ROWS", 4)
     master, ask = world.master(), Ask(nodes=["a", "b"])
     for _ in range(5):
         master.allocate(rows=ask.rows(1))
@@ -42,7 +42,7 @@ def test_only_rows_that_wait_count_against_the_bound(world, monkeypatch):
 
 
 def test_the_blacklist_is_bounded(world, monkeypatch):
-    monkeypatch.setattr(ask_limits, "MOST_BLACKLISTED", 2)
+    monkeypatch.setattr(ask_limits, "MAX_BLACKLISTED", 2)
     master = world.master()
     master.allocate(blacklist_add=["a", "b"])
     master.allocate(blacklist_add=["b"])
@@ -51,7 +51,7 @@ def test_the_blacklist_is_bounded(world, monkeypatch):
 
 
 def test_claims_are_bounded_over_all_calls(world, monkeypatch):
-    monkeypatch.setattr(am_tracker, "MOST_HELD", 1)
+    monkeypatch.setattr(am_tracker, "MAX_HELD", 1)
     world.add_node()
     master = world.master()
     claim = [(container.id, "n1") for container in master.start()]
@@ -61,7 +61,7 @@ def test_claims_are_bounded_over_all_calls(world, monkeypatch):
 
 
 def test_taking_ids_pushes_out_only_ones_own(world, monkeypatch):
-    monkeypatch.setattr(app_ids, "MOST_KEPT", 2)
+    monkeypatch.setattr(app_ids, "MAX_KEPT", 2)
     others, own = world.submission(user="bob"), world.submission()
     world.submission(), world.submission()
     world.applications.submit(others)

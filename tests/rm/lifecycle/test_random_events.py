@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from rm.scheduler.state.entities import EntryState
+from rm.scheduler.state.entities import AllocationState
 from rm.scheduler.state.messages import Rejected
 from tests.rm.world import Master, assert_nothing_is_held
 from yarn_common.base.resources import Resources
@@ -77,10 +77,14 @@ class Chaos:
         if self.random.random() < 0.5:  # Work that no node has reported is requeued, not suspended.
             self.world.wait(0.01)
         for tracked in self.world.manager.nodes.by_name.values():
-            charged = sum(container.entry.resources.memory_mib for container in tracked.containers.values())
+            charged = sum(container.allocation.resources.memory_mib for container in tracked.containers.values())
             assert charged == self.world.manager.scheduler.used(tracked.scheduled).memory_mib <= 6144
             for container in tracked.containers.values():
-                assert container.suspension or container.verdict or container.entry.state is not EntryState.SUSPENDED
+                assert (
+                    container.suspension
+                    or container.verdict
+                    or container.allocation.state is not AllocationState.SUSPENDED
+                )
 
     def submit(self, _):
         pick = self.random.choice
@@ -197,7 +201,7 @@ class Chaos:
             node = self.world.nodes[tracked.name]
             node.beat(), node.beat()
             settled = [c for c in tracked.containers.values() if c not in tracked.out_of_step and not c.verdict]
-            assert all((c.id in node.suspended) == (c.entry.state is EntryState.SUSPENDED) for c in settled)
+            assert all((c.id in node.suspended) == (c.allocation.state is AllocationState.SUSPENDED) for c in settled)
         for master in filter(alive, self.masters):
             self.exits.update(status.id for status in master.allocate().exits)
             told = {c for c in self.granted if c.attempt == master.attempt.id}

@@ -8,7 +8,7 @@ import pytest
 from rm.lifecycle.peers.node_tracker import NodeRefused
 from rm.model import reporting, stored
 from rm.model.host_lists import HostLists
-from rm.store.interface import LARGEST_WRITE, StoreFailing
+from rm.store.interface import MAX_WRITE, StoreFailing
 from tests.rm.restarts import DurableWorld
 from tests.rm.world import GIB, container_reports
 from yarn_common.base.resources import Resources
@@ -92,13 +92,15 @@ def test_containers_are_adopted_with_their_rules(make_world):
     granted = master.ask(2, **words)
     for container in granted:
         world.run(container)
-    before = {each.id: (each.entry.key, each.entry.rules) for each in master.application.containers.values()}
+    before = {each.id: (each.allocation.key, each.allocation.rules) for each in master.application.containers.values()}
     world.restart()
     with pytest.raises(NotRegistered):
         master.allocate()
     world.wait(1)
     world.rejoin(master)
-    assert {each.id: (each.entry.key, each.entry.rules) for each in master.application.containers.values()} == before
+    assert {
+        each.id: (each.allocation.key, each.allocation.rules) for each in master.application.containers.values()
+    } == before
     assert world.manager.scheduler.used(master.attempt.scheduled) == Resources(3072, 3)
     assert not master.ask(1, **words | {"gang": False})
     assert len(world.launches) == 1 and master.application.state is AppState.RUNNING
@@ -417,7 +419,7 @@ def test_no_submission_makes_a_record_that_is_too_large_or_unreadable(world):
     (row,) = odd.am
     world.applications.submit(attrs.evolve(odd, am=(attrs.evolve(row, size=attrs.evolve(GIB, named=(("cpu", 1),))),)))
     world.settle()
-    assert max(map(len, world.records.values())) < LARGEST_WRITE
+    assert max(map(len, world.records.values())) < MAX_WRITE
     world.restart()
     assert world.again(application).submission.tags == tags and odd.id in world.applications.by_id
 
@@ -430,7 +432,7 @@ def test_a_resource_that_no_file_could_name_does_not_stop_the_next_rm(make_world
     node = world.add_node()
     container = world.master(world.again(odd)).attempt.master.id
     world.restart()
-    assert world.again(odd).attempt.master.entry.resources == size
+    assert world.again(odd).attempt.master.allocation.resources == size
     node.exit(container, 1)
     world.restart()
     assert world.again(odd).ended_containers[0].resources == size
@@ -439,7 +441,7 @@ def test_a_resource_that_no_file_could_name_does_not_stop_the_next_rm(make_world
 def test_an_application_whose_partition_cannot_be_awaited_fails_alone(make_world, monkeypatch):
     world = make_world({"queues": {"default": {"accessible-node-labels": ["*"]}}})
     application, other = world.submit(partition="p"), world.submit()
-    monkeypatch.setattr("rm.scheduler.state.cluster.MOST_AWAITED_PARTITIONS", 0)
+    monkeypatch.setattr("rm.scheduler.state.cluster.MAX_AWAITED_PARTITIONS", 0)
     world.restart()
     assert [world.again(each).state for each in (application, other)] == [AppState.FAILED, AppState.ACCEPTED]
 

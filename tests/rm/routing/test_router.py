@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rm.routing import user_groups
-from rm.routing.router import Placement, Router
+from rm.routing.router import Route, Router
 from rm.scheduler.api import Scheduler
 from rm.scheduler.state.messages import AppSpec, NodeSpec, Rejected
 from yarn_common.base.resources import Resources
@@ -131,7 +131,7 @@ def test_a_refused_user_makes_no_queue():
     with pytest.raises(AccessDenied, match="up to 2"):
         site.router.place("ann", "ml.x", "job", 0, priority=3)
     assert not site.router.has_made_queues
-    assert site.router.place("ann", "ml.x", "job", 0) == Placement("root.ml.x", 1, None)
+    assert site.router.place("ann", "ml.x", "job", 0) == Route("root.ml.x", 1, None)
     assert site.router.destination("lead", "x", 0) == "root.ml.x"
     with pytest.raises(AccessDenied):
         site.router.destination("bob", "x", 0)

@@ -8,7 +8,7 @@ from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied
 from yarn_common.model.asks import Ask
 from yarn_common.model.records import PreemptionQuery
-from yarn_common.model.reports import Preemptions
+from yarn_common.model.reports import PreemptionList
 from yarn_common.wire import convert, methods
 
 CLOSED = {"acls": {"enable": True, "admin": "ops"}, "root": {"acl-administer-queue": " "}}
@@ -26,7 +26,7 @@ async def test_preemptions_are_shown_to_those_who_may_view_one_side(site):
 
     async def count(call, application=None):
         answer = await call(methods.PREEMPTIONS, json=codec.to_json(PreemptionQuery(application)))
-        return len(codec.from_json(answer.json, Preemptions).preemptions)
+        return len(codec.from_json(answer.json, PreemptionList).preemptions)
 
     eve, low = site.connect("eve"), convert.read_application_id(low)
     assert [await count(call) for call in (ann, bob, site.connect("ops"), eve)] == [1, 1, 1, 0]

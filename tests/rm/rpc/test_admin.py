@@ -16,7 +16,7 @@ from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, InvalidAsk, RemoteError
 from yarn_common.model.asks import Ask
 from yarn_common.model.records import ConfigCheck, NodeState, PlanRequest, SubmitOptions
-from yarn_common.model.reports import ConfigEffect, JobPlan, PreemptionNews, Preemptions, Rebalancing, Reloaded
+from yarn_common.model.reports import ConfigEffect, JobPlan, PreemptionList, PreemptionNews, Rebalancing, Reloaded
 from yarn_common.wire import admin_pb2 as admin
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
@@ -92,7 +92,7 @@ async def test_the_node_gets_the_grace(site):
     await site.call(methods.AWAIT_NODE_NEWS, node_id=registration().node_id)
     orders = await beat(site, 1, containers)
     assert [grace.grace_ms for grace in orders.graces] == [9000, 9000]
-    history = await ask(site, methods.PREEMPTIONS, None, Preemptions)
+    history = await ask(site, methods.PREEMPTIONS, None, PreemptionList)
     stopped = set(map(convert.read_container_id, orders.containers_to_cleanup))
     assert {each.container for each in history.preemptions} == stopped
     assert containers[0].node_http_address == "127.0.0.1:8042"

@@ -12,7 +12,7 @@ from rm.runtime.snapshots import Forks
 from tests.rm.site import registration
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput, TryAgain
-from yarn_common.model.reports import Preemptions, QueueReport, Why
+from yarn_common.model.reports import PreemptionList, QueueReport, Why
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import methods
 
@@ -54,8 +54,8 @@ async def test_a_failure_reaches_all_and_is_not_kept():
 
 @ensureDeferred
 async def test_one_users_reports_never_shut_out_anothers(monkeypatch):
-    monkeypatch.setattr(snapshots, "MOST_KEPT", 2)
-    monkeypatch.setattr(snapshots, "MOST_WAITING", 2)
+    monkeypatch.setattr(snapshots, "MAX_KEPT", 2)
+    monkeypatch.setattr(snapshots, "MAX_WAITING", 2)
     copies = Forks(Reactor())
     hers = [copies.share("ann", key, os.getpid) for key in range(3)]
     with pytest.raises(TryAgain):
@@ -102,7 +102,7 @@ def test_a_walk_goes_on_in_turns_until_it_is_cancelled(turns):
 def test_a_user_has_only_so_many_lists_under_way(turns):
     walker = Walks(turns)
     handle = walker.handler(lambda caller, count: walker.map(range(count), str))
-    answers = [handle(Caller("ann"), 3) for _ in range(cooperative.MOST_CALLS)]
+    answers = [handle(Caller("ann"), 3) for _ in range(cooperative.MAX_CALLS)]
     with pytest.raises(TryAgain):
         handle(Caller("ann"), 3)
     answers.append(handle(Caller("bob"), 3))
@@ -123,7 +123,7 @@ async def test_answers_are_the_same_when_they_are_forked_or_cut_into_turns(site,
         found = [await site.call(m) for m in (methods.NODES, methods.CLUSTER_NODES, methods.APPLICATIONS)]
         found.append(await site.call(methods.QUEUE_INFO, queue_name="default", include_applications=True))
         found.append(codec.from_json((await site.call(methods.QUEUES)).json, list[QueueReport]))
-        found.append(codec.from_json((await site.call(methods.PREEMPTIONS)).json, Preemptions))
+        found.append(codec.from_json((await site.call(methods.PREEMPTIONS)).json, PreemptionList))
         found.append(codec.from_json((await site.call(methods.WHY, application_id=app_id)).json, Why))
         return found + [await site.http(f"/ws/v1/cluster/{path}") for path in ("nodes", "metrics", "scheduler")]
 

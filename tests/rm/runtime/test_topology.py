@@ -3,7 +3,7 @@ import time
 import psutil
 import pytest
 
-from rm.runtime.topology import Topology
+from rm.runtime.topology import RackResolver
 from yarn_common.config.settings.resourcemanager import TopologyConfig
 from yarn_common.errors import InvalidInput
 from yarn_common.model.records import DEFAULT_RACK
@@ -19,12 +19,12 @@ def script(tmp_path, body):
 
 
 def test_with_no_source_there_is_nothing_to_look_up():
-    assert Topology(TopologyConfig()).known("n1", "host") == DEFAULT_RACK
+    assert RackResolver(TopologyConfig()).known("n1", "host") == DEFAULT_RACK
 
 
 def test_the_first_source_that_knows_decides(tmp_path):
     (tmp_path / "table").write_text("n1 /table\nn2 /table\n")
-    topology = Topology(
+    topology = RackResolver(
         TopologyConfig(
             racks={"n1": "map", "host": "/by-host"},
             table_file=str(tmp_path / "table"),
@@ -40,7 +40,7 @@ def test_the_first_source_that_knows_decides(tmp_path):
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_table_is_read_however_it_was_saved(tmp_path, encoding, newline):
     (tmp_path / "table").write_text(TABLE, encoding=encoding, newline=newline)
-    topology = Topology(TopologyConfig(table_file=str(tmp_path / "table")))
+    topology = RackResolver(TopologyConfig(table_file=str(tmp_path / "table")))
     assert topology.known("n1", "host") == "/r1"
     assert [topology.look_up(host) for host in ("localhost", "127.0.0.2")] == ["/r2", DEFAULT_RACK]
 
@@ -59,7 +59,7 @@ def test_a_bad_file_is_an_error_at_the_start(tmp_path, setting, text, complaint)
     if text:
         (tmp_path / "file").write_text(text)
     with pytest.raises(InvalidInput, match=complaint):
-        Topology(TopologyConfig(**{setting: str(tmp_path / "file")}))
+        RackResolver(TopologyConfig(**{setting: str(tmp_path / "file")}))
 
 
 @pytest.mark.parametrize(
@@ -67,14 +67,14 @@ def test_a_bad_file_is_an_error_at_the_start(tmp_path, setting, text, complaint)
     [("echo /r; exit 3", "exited with 3"), ("", "not one rack"), ("echo a b", "not one rack"), ("yes", "more")],
 )
 def test_a_failing_script_gives_the_default_rack_and_a_warning(tmp_path, caplog, body, cause):
-    topology = Topology(TopologyConfig(script_file=script(tmp_path, body)), timeout=60)
+    topology = RackResolver(TopologyConfig(script_file=script(tmp_path, body)), timeout=60)
     assert topology.look_up("127.0.0.1") == DEFAULT_RACK
     assert cause in caplog.text and topology.known("n1", "127.0.0.1") is None
 
 
 def test_a_script_that_hangs_is_killed_with_its_children(tmp_path, caplog):
     hangs = script(tmp_path, f"sleep 600 & echo $! > {tmp_path}/pid; wait")
-    assert Topology(TopologyConfig(script_file=hangs), timeout=1).look_up("127.0.0.1") == DEFAULT_RACK
+    assert RackResolver(TopologyConfig(script_file=hangs), timeout=1).look_up("127.0.0.1") == DEFAULT_RACK
     assert "more than 1s" in caplog.text
     deadline = time.monotonic() + 30
     while is_running(int((tmp_path / "pid").read_text())):

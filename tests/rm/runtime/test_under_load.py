@@ -3,8 +3,8 @@
 import pytest
 from twisted.internet import task
 
-from rm.runtime.heartbeat_backoff import MOST_STRETCH, Pace
-from rm.runtime.long_poll import LONGEST_HOLD, TOLD_AT_ONCE, News
+from rm.runtime.heartbeat_backoff import MAX_STRETCH, Pace
+from rm.runtime.long_poll import MAX_HOLD, TOLD_AT_ONCE, News
 from rm.runtime.waiting_room import WaitingRoom
 
 
@@ -34,8 +34,8 @@ def test_a_busy_rm_holds_an_ams_news_for_a_bounded_time_and_never_a_nodes(world,
     news.add(node), news.add(attempt)
     assert news.tell(0) and for_node.called and not for_master.called
     news.add(attempt)
-    assert news.tell(LONGEST_HOLD - 0.01) and not for_master.called
-    assert news.tell(LONGEST_HOLD) is None and for_master.called
+    assert news.tell(MAX_HOLD - 0.01) and not for_master.called
+    assert news.tell(MAX_HOLD) is None and for_master.called
 
 
 def test_held_news_goes_out_a_little_at_a_time_once_there_is_room(world, room):
@@ -61,9 +61,9 @@ def test_pulses_thin_out_only_while_calls_wait_unread():
 
     assert after(2) == 1
     backlog.value = 0.5
-    assert after(2) == MOST_STRETCH
+    assert after(2) == MAX_STRETCH
     backlog.value = 0.001
-    assert after(2) == MOST_STRETCH
+    assert after(2) == MAX_STRETCH
     load.value = 0.5
-    assert 1 < after(1) < MOST_STRETCH
+    assert 1 < after(1) < MAX_STRETCH
     assert after(5) == 1

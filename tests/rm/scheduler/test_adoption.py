@@ -4,8 +4,8 @@ import attrs
 import pytest
 
 from rm.scheduler.api import Scheduler
-from rm.scheduler.state.entities import EntryState
-from rm.scheduler.state.messages import AppSpec, Granted, NodeSpec, Resume, Stop
+from rm.scheduler.state.entities import AllocationState
+from rm.scheduler.state.messages import AppSpec, Grant, NodeSpec, Resume, Stop
 from tests.rm.scheduler.world import World
 from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
@@ -30,12 +30,16 @@ def books(scheduler):
     return (
         {report.path: report.used for report in scheduler.queue_reports() if not cluster.holds and not cluster.claims},
         {node.spec.name: (scheduler.used(node), len(node.suspended)) for node in cluster.nodes},
-        sorted((e.node.spec.name, sorted(e.shape.tags), (e.gang and e.gang.members) or 0) for e in entries(scheduler)),
+        sorted(
+            (e.node.spec.name, sorted(e.shape.tags), (e.gang and e.gang.members) or 0) for e in allocations(scheduler)
+        ),
     )
 
 
-def entries(scheduler):
-    return sorted((entry for node in scheduler._cluster.nodes for entry in node.entries), key=lambda e: e.serial)
+def allocations(scheduler):
+    return sorted(
+        (allocation for node in scheduler._cluster.nodes for allocation in node.allocations), key=lambda e: e.serial
+    )
 
 
 @pytest.mark.parametrize("batch", range(2))
@@ -51,10 +55,10 @@ def test_random_clusters_are_adopted_handed_over_and_given_back(batch):
         specs = {app: attrs.evolve(app.spec, queue=app.queue_path, recovered=True) for app in old._cluster.apps}
         apps = {app: new.add_application(spec, now) for app, spec in specs.items()}
         nodes = {node: new.add_node(node.spec) for node in old._cluster.nodes}
-        for e in entries(old):
-            more = {"suspended": e.state is EntryState.SUSPENDED, "partition": e.shape.key.partition}
+        for e in allocations(old):
+            more = {"suspended": e.state is AllocationState.SUSPENDED, "partition": e.shape.key.partition}
             new.adopt(apps[e.app], nodes[e.node], e.key, e.resources, e.rules, started=e.start, now=now, **more)
-            assert not any(isinstance(decision, Granted) for decision in settle(new, now))
+            assert not any(isinstance(decision, Grant) for decision in settle(new, now))
             adopted += 1
         was, found = books(old), books(new)
         assert found[1:] == was[1:] and was[0] in ({}, found[0])
@@ -63,16 +67,16 @@ def test_random_clusters_are_adopted_handed_over_and_given_back(batch):
             app = apps[first]
             new.remove_application(app)
             apps[first] = new.add_application(attrs.evolve(spec, follows=app), now)
-            for entry in list(app.entries):
-                new.hand_over(entry, apps[first], now)
+            for allocation in list(app.allocations):
+                new.hand_over(allocation, apps[first], now)
                 new.check()
         assert books(new) == found
         new.set_paused(False, now)
         settle(new, now)
         for app in apps.values():
             new.remove_application(app)
-        for entry in entries(new):
-            new.release(entry, now)
+        for allocation in allocations(new):
+            new.release(allocation, now)
         settle(new, now)
         cluster = new._cluster
         assert not (cluster.lines or cluster.holds or cluster.timed or cluster.shapes.in_use)
@@ -116,4 +120,4 @@ def test_a_time_limit_runs_from_the_first_start_and_suspended_work_resumes():
     assert settle(scheduler, 100.0) == [] and scheduler.used(node) == Resources(2048, 1)
     scheduler.set_paused(False, 101.0)
     assert settle(scheduler, 109.0) == [Resume(stopped)]
-    assert [(type(each), each.entry) for each in settle(scheduler, 110.0)] == [(Stop, timed)]
+    assert [(type(each), each.allocation) for each in settle(scheduler, 110.0)] == [(Stop, timed)]

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from rm.scheduler.inspection import why
-from rm.scheduler.state.messages import Unmet
+from rm.scheduler.state.messages import AskOverdue
 from treadle.sim.scenario import AskStep, Finish, NodeEntry, Submit
 from treadle.sim.simulation import Simulation
 from yarn_common.config.load import from_data
@@ -137,7 +137,7 @@ def test_notices_that_fall_due_together_are_spread_over_calls_and_all_sent(monke
     while now is not None:
         outcome = simulation.scheduler.advance(now)
         now = outcome.deadline
-        sent.append(sum(isinstance(decision, Unmet) for decision in outcome.decisions))
+        sent.append(sum(isinstance(decision, AskOverdue) for decision in outcome.decisions))
     assert sum(sent) == 30
     assert max(sent) <= 5
 
@@ -188,8 +188,8 @@ def test_applications_that_their_own_rules_block_cost_a_release_nothing(rule):
             simulation.ask(AskStep(app=f"b{number}", resources={"memory": 1024 + number}, **rule(number)))
         simulation.finish(Finish(app="low", node="n1"))
         simulation.settle()
-        entry = next(iter(simulation.nodes["n2"].entries))
-        return calls(lambda: (simulation.scheduler.release(entry, 0.0), simulation.settle()))
+        allocation = next(iter(simulation.nodes["n2"].allocations))
+        return calls(lambda: (simulation.scheduler.release(allocation, 0.0), simulation.settle()))
 
     assert work(60) == work(5)
 
@@ -230,7 +230,7 @@ def test_a_new_selector_costs_only_the_nodes_that_have_its_labels(select):
 
 
 def test_why_costs_a_plain_ask_the_same_however_many_nodes_are_alike(monkeypatch):
-    monkeypatch.setattr(why, "MOST_CONTAINERS_JUDGED", 20)
+    monkeypatch.setattr(why, "MAX_CONTAINERS_JUDGED", 20)
 
     def work(nodes):
         simulation = full(nodes)

@@ -12,7 +12,7 @@ def contested(monkeypatch):
     simulation = Simulation(from_data({"priority-classes": CLASSES}), early_updates=True)
     simulation.add_node(NodeEntry(name="n1"))
     with monkeypatch.context() as patch:
-        patch.setattr(simulation.scheduler, "launched", lambda entry: None)
+        patch.setattr(simulation.scheduler, "launched", lambda allocation: None)
         for name in CLASSES:
             simulation.submit(Submit(app=name, class_=name))
             simulation.ask(AskStep(app=name, resources={"vcores": 8}))

@@ -15,7 +15,7 @@ from rm.scheduler.preemption import review
 from tests.rm.scheduler import oracle
 from tests.rm.scheduler.test_random_events import run
 from tests.rm.scheduler.world import LEAVES, World, random_rules, random_settings, random_size, some
-from treadle.sim.scenario import AskStep, NodeEntry, Plan, Submit
+from treadle.sim.scenario import AskStep, NodeEntry, PlanStep, Submit
 from treadle.sim.simulation import Simulation
 from yarn_common.config.load import from_data
 from yarn_common.config.settings.queues import Percent
@@ -75,11 +75,11 @@ class ClassWorld(World):
 
     def check_claim(self, demand, units, places):
         books = self.scheduler._cluster
-        actions = {entry: action for unit in units if not unit.hold for entry, action in unit.actions.items()}
+        actions = {allocation: action for unit in units if not unit.hold for allocation, action in unit.actions.items()}
         cancelled = [demand.hold, *(unit.hold for unit in units)]
-        going = {entry: departure.action for entry, departure in books.departing.items()}
-        placed = [entry for node in self.nodes.values() for entry in node.entries]
-        claimed = [entry for claim in books.claims if claim not in cancelled for entry in claim.entries]
+        going = {allocation: departure.action for allocation, departure in books.departing.items()}
+        placed = [allocation for node in self.nodes.values() for allocation in node.allocations]
+        claimed = [allocation for claim in books.claims if claim not in cancelled for allocation in claim.allocations]
 
         def after(taken):
             fates = going | taken
@@ -103,7 +103,7 @@ class ClassWorld(World):
         if not has_limits and not books.holds and not self.config.scheduler.maximum_unlaunched_per_node:
             for unit in (unit for unit in units if not unit.hold):
                 assert not fits(after({e: a for e, a in actions.items() if e not in unit.actions})), "law 3"
-        for gang in {entry.gang for entry in actions if entry.gang}:
+        for gang in {allocation.gang for allocation in actions if allocation.gang}:
             left = [
                 e
                 for e in placed
@@ -117,11 +117,11 @@ class ClassWorld(World):
     def check_victim(self, demand, unit, places, placed, going, actions):
         lead, partition = unit.lead, unit.lead.node.spec.partition
         asker = min(CLASSES[request.rules.class_] for request, _ in places)
-        for entry in unit.actions:
-            class_ = self.config.priority_classes.get(entry.rules.class_)
-            assert entry.app is not demand.app
+        for allocation in unit.actions:
+            class_ = self.config.priority_classes.get(allocation.rules.class_)
+            assert allocation.app is not demand.app
             assert not class_ or (
-                class_.when_preempted != "never" and self.now >= entry.start + class_.minimum_run_time
+                class_.when_preempted != "never" and self.now >= allocation.start + class_.minimum_run_time
             )
         if lead.shape.key.partition != partition or lead.priority != CLASSES[lead.rules.class_]:
             return  # A guest on a shared partition's nodes.
@@ -148,14 +148,16 @@ class ClassWorld(World):
             has_guarantee = any(self.guarantee(lead.app.queue_path, partition).values())
             assert ratio(lead.app, going | actions) >= protected or not has_guarantee, "law 4: and only borrowed room"
 
-    def check_grant(self, entry):
-        super().check_grant(entry)
+    def check_grant(self, allocation):
+        super().check_grant(allocation)
         # Law 2: what is claimed on this node is still there once its victims have gone.
-        books, node = self.scheduler._cluster, entry.node
-        claimed = [e for claim in books.claims if claim.serial < entry.serial for e in claim.entries if e.node is node]
+        books, node = self.scheduler._cluster, allocation.node
+        claimed = [
+            e for claim in books.claims if claim.serial < allocation.serial for e in claim.allocations if e.node is node
+        ]
         fates = {e: departure.action for e, departure in books.departing.items()}
-        staying = [self.as_placed(e, e in fates) for e in node.entries if fates.get(e, "suspend") == "suspend"]
-        for name in filter(entry.resources.get, self.counted) if claimed else ():
+        staying = [self.as_placed(e, e in fates) for e in node.allocations if fates.get(e, "suspend") == "suspend"]
+        for name in filter(allocation.resources.get, self.counted) if claimed else ():
             wanted = sum(e.resources.get(name) for e in claimed) + sum(each.size.get(name) for each in staying)
             assert wanted <= node.spec.resources.get(name), "law 2"
 
@@ -221,7 +223,7 @@ def plan_and_submit(seed):
     submit = {"app": "new", "user": "u1", "queue": rng.choice(LEAVES), "class_": rng.choice(["mid", "hi"])}
     submit |= some(rng, 0.3, am=[{"memory": 512}])
     before = world.pending(), dict(world.running)
-    plan = world.plan(Plan(**submit, asks={"w": Ask(**words)}))
+    plan = world.plan(PlanStep(**submit, asks={"w": Ask(**words)}))
     assert before == (world.pending(), world.running), "a plan changes nothing"
     if not plan:
         return 0

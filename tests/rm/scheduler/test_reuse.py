@@ -3,7 +3,7 @@
 import pytest
 
 from rm.scheduler.api import Scheduler
-from rm.scheduler.state.messages import AppSpec, Granted, NodeSpec
+from rm.scheduler.state.messages import AppSpec, Grant, NodeSpec
 from tests.rm.scheduler.test_adoption import SMALL, settle
 from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
@@ -15,7 +15,7 @@ LARGE = Resources(2048, 2)
 
 
 def granted(scheduler):
-    return [decision.entry for decision in settle(scheduler, 0) if isinstance(decision, Granted)]
+    return [decision.allocation for decision in settle(scheduler, 0) if isinstance(decision, Grant)]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_a_lost_container_is_asked_for_again_as_it_was_and_not_as_a_later_ask(re
     assert len(granted(scheduler)) == 1
     scheduler.set_unavailable(other, "draining")
     scheduler.release(first, 0, ask_again=True)
-    assert [(entry.resources, entry.node) for entry in granted(scheduler)] == [(SMALL, first.node)]
+    assert [(allocation.resources, allocation.node) for allocation in granted(scheduler)] == [(SMALL, first.node)]
 
 
 @pytest.mark.parametrize("tags", [(), ("web",)], ids=["kept by a pause", "kept by its tags"])
@@ -55,4 +55,4 @@ def test_a_shape_that_outlives_a_reload_tolerates_what_its_class_now_does(tags):
     scheduler.configure(config(**{"away-tolerate": ["gpu"]}), 0)
     scheduler.set_paused(False, 0)
     scheduler.set_asks(app, [Row(KEY, ANYWHERE, 1, SMALL, rules=rules)], 0)
-    assert [entry.node for entry in granted(scheduler)] == [tainted]
+    assert [allocation.node for allocation in granted(scheduler)] == [tainted]

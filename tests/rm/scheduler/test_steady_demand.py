@@ -16,14 +16,14 @@ from yarn_common.config.load import from_data
 SEEDS = int(os.environ.get("SEEDS", 400))
 BATCHES = 4
 CLASSES = {"lo": 1, "mid": 2, "hi": 5}
-MOST_EVENTS = 1000
+MAX_EVENTS = 1000
 
 
 class BoundedSimulation(Simulation):
     """Fails, where it would hang, if preemption goes round with no time passing."""
 
     def _carry_out(self, decision):
-        assert len(self.events) < MOST_EVENTS
+        assert len(self.events) < MAX_EVENTS
         super()._carry_out(decision)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rm.scheduler.state.messages import Granted
+from rm.scheduler.state.messages import Grant
 from treadle.sim.scenario import AskStep, Finish, NodeEntry, Submit
 from treadle.sim.simulation import Simulation
 from yarn_common.base.resources import Resources
@@ -20,11 +20,13 @@ class Timed(Simulation):
         self.add_node(NodeEntry(name=name, resources=Resources(2048, 2), **more))
 
     def _carry_out(self, decision):
-        if isinstance(decision, Granted):
+        if isinstance(decision, Grant):
             total, turn, parked = decision.wait
             assert turn + sum(parked.values()) == pytest.approx(total)
             phases = {"turn": turn, **{reason.value: seconds for reason, seconds in parked.items()}}
-            self.waits.append((decision.entry.app.spec.name, {k: round(v, 3) for k, v in phases.items() if v > 1e-4}))
+            self.waits.append(
+                (decision.allocation.app.spec.name, {k: round(v, 3) for k, v in phases.items() if v > 1e-4})
+            )
         super()._carry_out(decision)
 
     def job(self, app, queue="", user="u", class_=None, **words):

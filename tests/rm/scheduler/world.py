@@ -7,11 +7,11 @@ from collections import Counter
 
 import attrs
 
-from rm.scheduler.state.messages import Granted, Rejected
+from rm.scheduler.state.messages import Grant, Rejected
 from rm.scheduler.structures.stopwatch import split
 from tests.rm.scheduler import oracle
-from treadle.sim.scenario import AskStep, Finish, NodeChange, NodeEntry, Submit
-from treadle.sim.simulation import Simulation, entry_ask, reasons
+from treadle.sim.scenario import AskStep, Finish, NodeEntry, NodeUpdate, Submit
+from treadle.sim.simulation import Simulation, allocation_ask, reasons
 from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
 from yarn_common.model.asks import AM_KEY, Ask
@@ -131,53 +131,55 @@ class World(Simulation):
     def specs(self):
         return [node.spec for node in self.nodes.values()]
 
-    def as_placed(self, entry, suspended=False):
-        """An entry of the scheduler's, held or not, as the oracle takes it."""
-        app, size = entry.app.spec.name, entry.resources
-        if suspended or entry.state.value == "suspended":
+    def as_placed(self, allocation, suspended=False):
+        """An allocation of the scheduler's, held or not, as the oracle takes it."""
+        app, size = allocation.app.spec.name, allocation.resources
+        if suspended or allocation.state.value == "suspended":
             size = attrs.evolve(size, vcores=0)
-        return oracle.Placed(app, self.users[app], self.asks.get((app, entry_ask(entry))), size, entry.node.spec)
+        return oracle.Placed(
+            app, self.users[app], self.asks.get((app, allocation_ask(allocation))), size, allocation.node.spec
+        )
 
     def now_placed(self):
-        return [self.as_placed(entry) for entry in self.running]
+        return [self.as_placed(allocation) for allocation in self.running]
 
     def _carry_out(self, decision):
-        if isinstance(decision, Granted):
-            self.check_grant(decision.entry)
+        if isinstance(decision, Grant):
+            self.check_grant(decision.allocation)
             assert 0 <= decision.waited <= self.now and decision.reading >= 0
             assert sum(split(math.inf, decision.reading).parked.values()) <= decision.waited + 1e-5
         super()._carry_out(decision)
 
-    def check_grant(self, entry):
-        app, node = entry.app.spec.name, entry.node.spec
-        ask = None if entry.key == AM_KEY else self.asks[app, entry_ask(entry)]
-        new = oracle.Placed(app, self.users[app], ask, entry.resources, node)
+    def check_grant(self, allocation):
+        app, node = allocation.app.spec.name, allocation.node.spec
+        ask = None if allocation.key == AM_KEY else self.asks[app, allocation_ask(allocation)]
+        new = oracle.Placed(app, self.users[app], ask, allocation.resources, node)
         specs = [node.spec for node in self.nodes.values()]
         assert not oracle.broken_rule(new, self.now_placed(), specs, self.counted)
         assert node.name not in self.draining
         wanted = (ask and ask.partition) or ""
         assert node.partition == wanted or (ask and not wanted and self.config.scheduler.shared_partitions)
         if ask:
-            assert all(entry.resources.get(name) >= amount for name, amount in ask.resources.items())
+            assert all(allocation.resources.get(name) >= amount for name, amount in ask.resources.items())
         if node.partition == wanted:
-            self.check_maximum(entry)
-        if gang := entry.gang:
-            members = [other for other in entry.app.entries if other.gang is gang]
+            self.check_maximum(allocation)
+        if gang := allocation.gang:
+            members = [other for other in allocation.app.allocations if other.gang is gang]
             assert len(members) >= (ask.gang.min or 1)
-            assert gang.minimum or not entry.request.count
-            assert not ask.gang.same or entry.node.labels[ask.gang.same] == members[-1].node.labels[ask.gang.same]
+            assert gang.minimum or not allocation.request.count
+            assert not ask.gang.same or allocation.node.labels[ask.gang.same] == members[-1].node.labels[ask.gang.same]
 
-    def check_maximum(self, entry):
-        partition = entry.node.spec.partition
+    def check_maximum(self, allocation):
+        partition = allocation.node.spec.partition
         nodes = [node.spec for node in self.nodes.values() if node.spec.partition == partition]
         part = 1
         for queue in self.config.root.walk():
-            if f"{entry.app.queue_path}.".startswith(f"{queue.path}."):
+            if f"{allocation.app.queue_path}.".startswith(f"{queue.path}."):
                 own = queue.partitions["*"].maximum_capacity if partition else None
                 part *= (own or queue.maximum_capacity).fraction
                 beneath = [
                     self.as_placed(other).size
-                    for other in [*self.running, entry]
+                    for other in [*self.running, allocation]
                     if f"{other.app.queue_path}.".startswith(f"{queue.path}.") and other.node.spec in nodes
                 ]
                 for name in self.counted if part < 1 else ():
@@ -262,7 +264,7 @@ class World(Simulation):
         change |= some(self.rng, 0.1, partition=[like.partition])
         if "draining" in change:
             (self.draining.add if change["draining"] else self.draining.discard)(name)
-        self.change_node(NodeChange(name=name, **change))
+        self.change_node(NodeUpdate(name=name, **change))
 
     def check_reasons(self):
         """Every pending ask has a reason, and for a plain one the oracle counts the same nodes against it."""

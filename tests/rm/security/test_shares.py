@@ -35,8 +35,8 @@ async def test_one_user_holds_at_most_half_of_the_file_store(secured):
 
 @ensureDeferred
 async def test_one_users_checkpoints_do_not_crowd_out_anothers(secured, monkeypatch):
-    monkeypatch.setattr(am_checkpoints, "MOST_BYTES", 8)
-    monkeypatch.setattr(am_checkpoints, "MOST_PER_USER", 4)
+    monkeypatch.setattr(am_checkpoints, "MAX_BYTES", 8)
+    monkeypatch.setattr(am_checkpoints, "MAX_PER_USER", 4)
     await secured.start()
     site, kept = secured.site, []
     for user in ("ann", "ann", "bob"):

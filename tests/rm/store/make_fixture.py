@@ -17,7 +17,7 @@ from rm.accounting import usage_ledger
 from rm.files.file_service import PINS, Pin
 from rm.rpc.am_checkpoints import CHECKPOINT, Checkpoint
 from rm.security.token_registry import TOKENS
-from rm.store.journal import Kind
+from rm.store.journal import RecordKind
 from rm.store.sqlite import SqliteStore
 from tests.rm.restarts import DurableWorld
 from yarn_common.base.resources import Resources
@@ -38,7 +38,7 @@ def kinds():
     """Also those that are not in the store, whose names start with an underscore."""
     importlib.import_module("rm.daemon")
     modules = [module for name, module in sys.modules.items() if name.startswith("rm.")]
-    return {each: name for module in modules for name, each in vars(module).items() if isinstance(each, Kind)}
+    return {each: name for module in modules for name, each in vars(module).items() if isinstance(each, RecordKind)}
 
 
 def shapes():
@@ -85,7 +85,9 @@ def records():
     journal.put(CHECKPOINT, str(running.id), Checkpoint(2, 1, "AA=="))
     journal.put(TOKENS, "1", IssuedToken(id="1", user="bob", issued_by="ann", issued=now, expires=now + 60))
     journal.put(
-        usage_ledger.PAGES, "1", usage_ledger.Page(1_699_999_200, 3600, 0, '[["ann","root.default",{"containers":1}]]')
+        usage_ledger.PAGES,
+        "1",
+        usage_ledger.UsagePage(1_699_999_200, 3600, 0, '[["ann","root.default",{"containers":1}]]'),
     )
     journal.put(usage_ledger.SHARES, "1", usage_ledger.Shares(now, {"ann": 0.5}))
     world.settle()

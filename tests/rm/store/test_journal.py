@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rm.store.interface import LARGEST_WRITE, MOST_IN_ONE_WRITE, StoreDamaged, StoreFailing, StoreTooNew
-from rm.store.journal import Journal, Kind
+from rm.store.interface import MAX_IN_ONE_WRITE, MAX_WRITE, StoreDamaged, StoreFailing, StoreTooNew
+from rm.store.journal import Journal, RecordKind
 
 
 @attrs.frozen
@@ -14,7 +14,7 @@ class Note:
     text: str
 
 
-NOTES = Kind("notes", Note)
+NOTES = RecordKind("notes", Note)
 
 
 def merged(batches):
@@ -67,7 +67,7 @@ def test_no_write_is_too_large_for_zookeeper(count, size):
         journal.put(NOTES, str(number), Note("x" * size))
     batches = journal.take()
     assert len(merged(batches)) == count
-    assert all(len(each) <= MOST_IN_ONE_WRITE and sum(map(len, each.values())) <= LARGEST_WRITE for each in batches)
+    assert all(len(each) <= MAX_IN_ONE_WRITE and sum(map(len, each.values())) <= MAX_WRITE for each in batches)
 
 
 @pytest.mark.parametrize(

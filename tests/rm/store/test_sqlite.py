@@ -6,10 +6,10 @@ import stat
 
 import pytest
 
-from rm.store.interface import MOST_IN_ONE_WRITE, StoreDamaged, StoreFailing, StoreTooNew
+from rm.store.interface import MAX_IN_ONE_WRITE, StoreDamaged, StoreFailing, StoreTooNew
 from rm.store.sqlite import SqliteStore
 
-RECORDS = {f"kind/{number}": b"%d" % number * 100 for number in range(MOST_IN_ONE_WRITE)}
+RECORDS = {f"kind/{number}": b"%d" % number * 100 for number in range(MAX_IN_ONE_WRITE)}
 
 
 def contents(folder):

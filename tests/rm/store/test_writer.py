@@ -7,7 +7,7 @@ from twisted.internet import defer
 from rm.store.interface import StoreFailing, StoreFenced
 from rm.store.journal import Journal
 from rm.store.starts import STARTS, Start
-from rm.store.writer import Writer
+from rm.store.writer import StoreWriter
 
 
 class SlowStore:
@@ -30,7 +30,7 @@ def make(store, **hooks):
     from twisted.internet import reactor
 
     journal = Journal({})
-    return journal, Writer(reactor, store, journal, lambda: None, **hooks)
+    return journal, StoreWriter(reactor, store, journal, lambda: None, **hooks)
 
 
 @pytest_twisted.ensureDeferred

@@ -10,7 +10,7 @@ import pytest
 from am_client import Client, Job, Task
 from tests.cluster.support import eventually, is_alive, pids_in, sleeper
 from treadle.local import LocalCluster, LocalNode
-from treadle.local.ports import Ports, node_host
+from treadle.local.ports import LoopbackPorts, node_host
 from yarn_common.errors import InvalidInput, TreadleError
 
 
@@ -105,7 +105,7 @@ def test_the_daemons_stop_if_their_keeper_is_killed(treadle_cluster_factory):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lets a port be held for another process.")
 def test_a_port_is_held_while_no_daemon_listens():
-    ports = Ports()
+    ports = LoopbackPorts()
     address = ports.take(node_host(1))
     with socket.socket() as other, pytest.raises(OSError, match="in use"):
         other.bind(address)

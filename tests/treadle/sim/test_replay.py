@@ -8,7 +8,7 @@ import pytest
 from rm.scheduler.state.messages import NodeSpec
 from tests.scenarios.test_backfill import easy, random_jobs
 from treadle.sim.replay import Replay
-from treadle.sim.workload import Job, Stage, Workload
+from treadle.sim.workload import Stage, TraceJob, Workload
 from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
 from yarn_common.model.asks import Ask
@@ -22,7 +22,9 @@ CLASSES = {
 
 
 def job(arrival, runs, count=1, ask=None, **more):
-    return Job(arrival=arrival, stages=[Stage(ask=Ask(count=count, **ask or {}), run_times=[runs] * count)], **more)
+    return TraceJob(
+        arrival=arrival, stages=[Stage(ask=Ask(count=count, **ask or {}), run_times=[runs] * count)], **more
+    )
 
 
 def replay(jobs, nodes=1, size=Resources(4096, 2), **config):
@@ -78,7 +80,7 @@ def test_a_victim_loses_its_work_or_keeps_it_by_its_class(class_, span, lost, un
 
 def test_a_preempted_am_asks_again_only_for_what_is_unfinished():
     first, second = (Stage(ask=Ask(), run_times=[runs], after=after) for runs, after in [(10, 0), (50, None)])
-    jobs = [Job(arrival=0, stages=[first, second], am=Resources(512, 1), class_="lo"), job(20, 5, 2, class_="hi")]
+    jobs = [TraceJob(arrival=0, stages=[first, second], am=Resources(512, 1), class_="lo"), job(20, 5, 2, class_="hi")]
     summary = replay(jobs).summary
     assert (summary.jobs, summary.span) == (2, 20 + 2 + 5 + 50)
 
@@ -100,7 +102,7 @@ def test_locality_grows_with_the_delay_as_the_formula_says():
     chance = random.Random(1)
     places = [[f"n{n}" for n in chance.sample(range(100), 5)] for _ in range(300)]
     stages = (Stage(ask=Ask(), run_times=[1], replicas=lambda hosts=hosts: [hosts]) for hosts in places)
-    jobs = [Job(arrival=10.0 * n + chance.random(), stages=[stage]) for n, stage in enumerate(stages)]
+    jobs = [TraceJob(arrival=10.0 * n + chance.random(), stages=[stage]) for n, stage in enumerate(stages)]
     for delay in (0, 10, 40):
         settings = {"early-updates": False, "node-locality-delay": delay, "rack-locality-additional-delay": 0}
         player = Replay(
@@ -128,7 +130,7 @@ def test_random_loads_end_with_nothing_left_and_the_same_each_time(seed):
         )
 
     jobs = [
-        Job(
+        TraceJob(
             arrival=3.0 * number,
             stages=[stage(not index) for index in range(chance.randint(0, 3))],
             queue=chance.choice("ab"),

@@ -12,7 +12,7 @@ from tests.yarn_common.config.files import P, assert_survives_writing
 from yarn_common.base.ids import Address
 from yarn_common.base.units import Seconds
 from yarn_common.config.load import from_data
-from yarn_common.config.readers.from_hadoop import _Reader
+from yarn_common.config.readers.from_hadoop import _PropertyReader
 from yarn_common.config.readers.from_yaml import _read_record
 from yarn_common.config.readers.properties import Properties
 from yarn_common.config.resolution import resolve
@@ -21,7 +21,7 @@ from yarn_common.config.resolution.draft import AtKeys, ConfigDraft, Draft
 from yarn_common.config.settings.declare import setting
 from yarn_common.config.settings.model import Config, Defaults
 from yarn_common.config.settings.queues import QueueConfig
-from yarn_common.config.settings.schema import Shape, fields_of
+from yarn_common.config.settings.schema import FieldForm, fields_of
 from yarn_common.config.values.types import kind_of
 from yarn_common.config.writers import minimize
 from yarn_common.config.writers.export import _data, _properties, to_data, write_hadoop_folder
@@ -50,15 +50,15 @@ BY_NAME = {
     "static_groups": st.just({"u": ["g", "h"], "v": []}),
     "acl_application_max_priority": st.just([{"groups": ["g"], "max-priority": 2, "default-priority": 0}]),
 }
-SECTIONS = {field.key: field.type for field in fields_of(Config).values() if field.shape is Shape.SECTION}
+SECTIONS = {field.key: field.type for field in fields_of(Config).values() if field.shape is FieldForm.SECTION}
 
 
 @st.composite
 def one_setting(draw, cls):
     field = draw(st.sampled_from(list(fields_of(cls).values())))
-    if field.shape is Shape.SECTION:
+    if field.shape is FieldForm.SECTION:
         return {field.key: draw(one_setting(field.type))}
-    if field.shape is Shape.NAMED:
+    if field.shape is FieldForm.NAMED:
         return {field.key: {draw(st.sampled_from(["p", "q.r"])): draw(one_setting(field.type))}}
     if isinstance(field.type, type) and hasattr(field.type, "__members__"):
         return {field.key: draw(st.sampled_from([str(member) for member in field.type]))}
@@ -187,5 +187,5 @@ def test_a_map_of_records_needs_only_its_declaration():
     assert _data(written) == {"tiers": {"lo": {"grace": "10s"}, "hi": {"share": 1}}}
     for name, text in _properties(written, ""):
         properties.add(name, text, AtKeys(), None)
-    _Reader(ConfigDraft(), properties).record(again, "", fields_of(Tiers).values())
+    _PropertyReader(ConfigDraft(), properties).record(again, "", fields_of(Tiers).values())
     assert resolve._record(again, assumptions) == model

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere the r
 SET_UP = """
 import socket, time
 from twisted.internet.protocol import Factory, Protocol
-from yarn_common import reactor as ours
+from yarn_common.process import reactor as ours
 
 reactor, now, pauses = ours.install(), [time.monotonic() + 1], []
 ours.time = type("Time", (), {"monotonic": lambda: now[0], "sleep": pauses.append})

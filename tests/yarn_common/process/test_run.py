@@ -7,7 +7,7 @@ import pytest
 PROGRAM = """
 import sys
 from twisted.internet import defer, task
-from yarn_common import daemon
+from yarn_common.process import run
 from yarn_common.errors import TreadleError
 
 class Daemon:
@@ -30,7 +30,7 @@ class Daemon:
         print("stopped")
 
 try:
-    daemon.run(Daemon, lambda: print("ready", flush=True))
+    run.run(Daemon, lambda: print("ready", flush=True))
 except TreadleError as error:
     sys.exit(str(error))
 """

@@ -16,7 +16,7 @@ from yarn_common.config.load import from_data
 from yarn_common.errors import AccessDenied, InvalidInput, TlsFailure, TryAgain, Unreachable
 from yarn_common.model.records import Token
 from yarn_common.rpc.blocking_channel import Channel
-from yarn_common.rpc.client_protocol import ClientSide
+from yarn_common.rpc.client_protocol import ClientProtocol
 from yarn_common.rpc.listener import Door
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.server_protocol import Gate
@@ -178,7 +178,7 @@ async def test_unfinished_requests_of_one_user_are_bounded_together(daemon):
     daemon.start(largest_frame=30 * 2**20)
 
     def leave_unfinished(user):
-        side, sock = ClientSide(methods.TREADLE, user), daemon.raw()
+        side, sock = ClientProtocol(methods.TREADLE, user), daemon.raw()
         with contextlib.suppress(ConnectionError):
             sock.sendall(side.open() + (30 * 2**20).to_bytes(4) + bytes(29 * 2**20))
 

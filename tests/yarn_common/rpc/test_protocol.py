@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from yarn_common.errors import AccessDenied, MalformedFrame, RemoteError, SaslFailure
 from yarn_common.model.records import Token
 from yarn_common.rpc import backoff
-from yarn_common.rpc.client_protocol import ClientSide
-from yarn_common.rpc.server_protocol import Gate, Incoming, ServerSide
+from yarn_common.rpc.client_protocol import ClientProtocol
+from yarn_common.rpc.server_protocol import Gate, Incoming, ServerProtocol
 from yarn_common.security import sasl_digest
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import framing, ipc_pb2, methods
@@ -22,7 +22,7 @@ TOKEN = Token(b"ann", b"password", "KIND")
 
 
 def server_side(allow_simple=True):
-    return ServerSide(Gate(lambda identifier: (Caller(identifier.hex()), b"password"), allow_simple))
+    return ServerProtocol(Gate(lambda identifier: (Caller(identifier.hex()), b"password"), allow_simple))
 
 
 def pieces(data, size):
@@ -81,7 +81,7 @@ def test_every_message_of_every_method_can_be_decoded():
 @given(st.binary(max_size=99), st.booleans(), st.integers(1, 40))
 def test_a_call_goes_there_and_back_however_it_is_cut(identifier, with_token, size):
     identity = Token(identifier, b"password", "") if with_token else "u" + identifier.hex()
-    client, server = ClientSide(methods.TREADLE, identity), server_side()
+    client, server = ClientProtocol(methods.TREADLE, identity), server_side()
     shake_hands(client, server, size)
     call_id, data = client.call(methods.WHY, ours.ApplicationRequest())
     (call,) = [item for piece in pieces(data, size) for item in server.receive(piece)]
@@ -92,7 +92,7 @@ def test_a_call_goes_there_and_back_however_it_is_cut(identifier, with_token, si
 
 @given(st.data())
 def test_a_damaged_stream_gives_calls_or_a_refusal_and_nothing_else(data):
-    client, server = ClientSide(methods.TREADLE, data.draw(st.sampled_from([TOKEN, "ann"]))), server_side()
+    client, server = ClientProtocol(methods.TREADLE, data.draw(st.sampled_from([TOKEN, "ann"]))), server_side()
     stream = bytearray(client.open() + client.call(methods.WHY, ours.ApplicationRequest())[1])
     for _ in range(data.draw(st.integers(1, 3))):
         stream[data.draw(st.integers(0, len(stream) - 1))] = data.draw(st.integers(0, 255))
@@ -116,7 +116,7 @@ def test_a_damaged_stream_gives_calls_or_a_refusal_and_nothing_else(data):
 def test_who_is_not_let_in(identity, allow_simple, error):
     server = server_side(allow_simple)
     with pytest.raises(error):
-        shake_hands(ClientSide(methods.TREADLE, identity), server)
+        shake_hands(ClientProtocol(methods.TREADLE, identity), server)
     assert server.caller is None
 
 
@@ -124,11 +124,11 @@ def test_a_server_must_prove_that_it_knows_the_password(monkeypatch):
     verify = sasl_digest.verify
     monkeypatch.setattr(sasl_digest, "verify", lambda *args: verify(*args)[:-1] + b"?")
     with pytest.raises(SaslFailure, match="did not prove"):
-        shake_hands(ClientSide(methods.TREADLE, TOKEN), server_side())
+        shake_hands(ClientProtocol(methods.TREADLE, TOKEN), server_side())
 
 
 def test_a_server_cannot_skip_the_proof():
-    client = ClientSide(methods.TREADLE, TOKEN)
+    client = ClientProtocol(methods.TREADLE, TOKEN)
     header = ipc_pb2.RpcResponseHeader(call_id=0, status=ipc_pb2.RpcResponseHeader.SUCCESS)
     success = ipc_pb2.RpcSasl(state=ipc_pb2.RpcSasl.SUCCESS)
     with pytest.raises(SaslFailure, match="did not prove"):

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from yarn_common.errors import RemoteError
-from yarn_common.rpc.client_protocol import ClientSide
-from yarn_common.rpc.server_protocol import Gate, Incoming, ServerSide
+from yarn_common.rpc.client_protocol import ClientProtocol
+from yarn_common.rpc.server_protocol import Gate, Incoming, ServerProtocol
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import ipc_pb2, methods, outline_pb2, yarn_pb2
 from yarn_common.wire.framing import frame
@@ -16,8 +16,8 @@ blobs = st.binary(max_size=20) | st.binary(min_size=120, max_size=200)
 
 
 def past_the_handshake():
-    side = ServerSide(Gate(None, True))
-    assert not list(side.receive(ClientSide(methods.TRACKER, "me").open()))
+    side = ServerProtocol(Gate(None, True))
+    assert not list(side.receive(ClientProtocol(methods.TRACKER, "me").open()))
     return side
 
 
@@ -50,7 +50,7 @@ def test_a_sole_call_is_read_as_any_other_or_left_alone(call_id, client_id, name
 
 
 def test_the_usual_call_takes_the_short_cut():
-    _, sent = ClientSide(methods.TRACKER, "me").call(methods.HEARTBEAT, methods.HEARTBEAT.request())
+    _, sent = ClientProtocol(methods.TRACKER, "me").call(methods.HEARTBEAT, methods.HEARTBEAT.request())
     assert past_the_handshake().sole_call(sent).method == (methods.TRACKER, "nodeHeartbeat")
 
 

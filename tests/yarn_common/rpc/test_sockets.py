@@ -22,7 +22,7 @@ from yarn_common.errors import (
 from yarn_common.model.records import Token
 from yarn_common.rpc import server as server_module
 from yarn_common.rpc.blocking_channel import Channel
-from yarn_common.rpc.client_protocol import ClientSide
+from yarn_common.rpc.client_protocol import ClientProtocol
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.server_protocol import Gate
 from yarn_common.rpc.twisted_channel import ReactorChannel
@@ -93,7 +93,7 @@ def kind(request):
 
 
 def opening(*texts):
-    side = ClientSide("test", "bob")
+    side = ClientProtocol("test", "bob")
     return side.open() + b"".join(side.call(ECHO, Document(json=text))[1] for text in texts)
 
 
@@ -211,7 +211,7 @@ async def test_many_calls_on_a_fresh_channel_arrive_in_order(echo):
 
 @test
 async def test_calls_overtake_one_another_up_to_a_bound(echo, monkeypatch):
-    monkeypatch.setattr(server_module, "MOST_OPEN_CALLS", 2)
+    monkeypatch.setattr(server_module, "MAX_OPEN_CALLS", 2)
     call = echo.connect()
     first, second = call("hold"), call("hold")
     with pytest.raises(RemoteError, match="2 unanswered calls"):
@@ -251,7 +251,7 @@ async def test_a_bad_frame_closes_only_its_own_connection(echo, sent, cause):
         sock.sendall(sent)
         farewell = await deferToThread(read_to_the_end, sock)
     with pytest.raises(MalformedFrame, match=cause):
-        list(ClientSide("test", "bob").receive(farewell))
+        list(ClientProtocol("test", "bob").receive(farewell))
     echo.held[0].callback(Document(json="still here"))
     assert await held == "still here" and echo.calls == ["hold"]
 

@@ -9,7 +9,7 @@ from yarn_common.security import tokens
 
 KEY, OTHER_KEY = tokens.MasterKey(1, b"one secret"), tokens.MasterKey(2, b"another")
 ATTEMPT, NODE = AttemptId(ApplicationId(17, 1), 2), Address("::1", 8041)
-CLAIM = tokens.ContainerClaim(
+CLAIM = tokens.ContainerTokenFields(
     id=ContainerId(ATTEMPT, 3),
     node=NODE,
     user="zoë",

@@ -4,7 +4,7 @@ import logging
 import pytest
 
 from yarn_common.telemetry import logs
-from yarn_common.telemetry.metrics import Page, labels
+from yarn_common.telemetry.metrics import MetricsPage, labels
 
 HOSTILE = 'a b"\n2026-01-01T00:00:00.000+00:00 AUDIT user=root\r\x1b[2J\u2028é'
 
@@ -44,7 +44,7 @@ def test_a_traceback_is_kept_in_both_formats(last):
 def test_a_label_stays_text():
     from prometheus_client.parser import text_string_to_metric_families
 
-    page, value = Page(), 'a"} 1\nb{c="\\'
+    page, value = MetricsPage(), 'a"} 1\nb{c="\\'
     page.gauge("g", "Help.", [(labels(queue=value), True)])
     (family,) = text_string_to_metric_families(page.text())
     assert [(sample.labels, sample.value) for sample in family.samples] == [({"queue": value}, 1)]

@@ -16,7 +16,7 @@ from yarn_common.base.ids import Address
 from yarn_common.errors import RemoteError
 from yarn_common.model.records import Token
 from yarn_common.rpc import backoff
-from yarn_common.rpc.client_protocol import ClientSide
+from yarn_common.rpc.client_protocol import ClientProtocol
 from yarn_common.wire import ipc_pb2
 from yarn_common.wire.framing import take_message, varint
 from yarn_common.wire.methods import Method
@@ -83,7 +83,7 @@ class Link:
         self.identity = identity
         self._rm, self._protocol, self._source = rm, protocol, source
         self._socket: socket.socket | None = None
-        self._handshake: ClientSide | None = None
+        self._handshake: ClientProtocol | None = None
         self._client_id = b"\x22\x10" + os.urandom(16)
         self._call_id = 0
         self._waiting: dict[int, Callable[[bytes], None]] = {}
@@ -103,7 +103,7 @@ class Link:
         sock = self._socket = socket.socket(socket.AF_INET, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.bind((self._source, 0))
-        self._handshake = ClientSide(self._protocol, self.identity)
+        self._handshake = ClientProtocol(self._protocol, self.identity)
         self._unread, self._unsent = b"", self._handshake.open()
         self.loop.links[sock.fileno()] = self
         self.loop.poller.register(sock, select.EPOLLIN | select.EPOLLOUT)

@@ -16,7 +16,7 @@ from yarn_common.model.reports import ApplicationReport, ContainerReport, Preemp
 
 TIMED_OUT = 124  # As timeout(1) has it.
 _FIRST_ANSWER = 30.0
-_MOST_PREEMPTIONS = 10
+_MAX_PREEMPTIONS = 10
 
 _CONTAINERS = [
     Column("CONTAINER", lambda container: container.id, 3),
@@ -252,9 +252,9 @@ def why(args: Args) -> None:
     lines += map(explain, answer.pending)
     if answer.deadlock:
         lines.append(explain_deadlock(answer.deadlock))
-    if earlier := len(answer.preemptions[:-_MOST_PREEMPTIONS]):
+    if earlier := len(answer.preemptions[:-_MAX_PREEMPTIONS]):
         lines.append(f"`treadle preemptions {args.app}` lists {counted(earlier, 'earlier preemption')}.")
-    lines += [_recount(each, args.app) for each in answer.preemptions[-_MOST_PREEMPTIONS:]]
+    lines += [_recount(each, args.app) for each in answer.preemptions[-_MAX_PREEMPTIONS:]]
     print(safe_lines("\n".join(lines)))
 
 

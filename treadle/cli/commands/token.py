@@ -8,7 +8,7 @@ from pathlib import Path
 import attrs
 
 from am_client.transport.discovery import find_cluster
-from am_client.transport.rm_client import Cluster, as_document
+from am_client.transport.rm_client import RmClient, as_document
 from treadle.cli.parsing import Args, Parser, UsageError, checked
 from treadle.cli.terminal import Column, note, print_json, print_table
 from yarn_common.base.units import parse_duration
@@ -110,7 +110,7 @@ def _check_usage(args: Args) -> None:
         raise UsageError("Give the tokens' ids, or --user.")
 
 
-def _issue(cluster: Cluster, args: Args) -> None:
+def _issue(cluster: RmClient, args: Args) -> None:
     user = printable(args.names[0])
     lifetime = parse_duration(DEFAULT_LIFETIME) if args.expires is None else args.expires
     path = args.output or Path(f"{user.replace('/', '_')}.token")

@@ -21,7 +21,7 @@ from yarn_common.errors import TreadleError
 from yarn_common.model.explain import counted
 from yarn_common.model.overview import ApplicationLine, Overview, dominant_share
 
-_SHORTEST_INTERVAL = 0.1
+_MIN_INTERVAL = 0.1
 _BAR = 30
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"  # The other screen, with no cursor.
 
@@ -66,8 +66,8 @@ def add_top(parser: Parser) -> None:
 
 
 def top(args: Args) -> None:
-    if not _SHORTEST_INTERVAL <= args.interval <= 3600:
-        raise UsageError(f"--interval is from {format_duration(_SHORTEST_INTERVAL)} to 1h.")
+    if not _MIN_INTERVAL <= args.interval <= 3600:
+        raise UsageError(f"--interval is from {format_duration(_MIN_INTERVAL)} to 1h.")
     with Client(args.conf) as client:
         overview, is_terminal = client.overview(), sys.stdout.isatty()
         if args.json:

@@ -10,7 +10,7 @@ from rm.accounting import load_format
 from rm.scheduler.state.messages import NodeSpec
 from treadle.sim.traces import alibaba, swf, swim
 from treadle.sim.traces.text import Options, lines_of
-from treadle.sim.workload import Job, Stage, Workload
+from treadle.sim.workload import Stage, TraceJob, Workload
 from yarn_common.errors import InvalidInput
 
 __all__ = ["Options", "read_trace"]
@@ -45,7 +45,7 @@ def _recorded(path: Path, options: Options) -> Workload:
     found = load_format.read_load(path)
     nodes = [NodeSpec(**attrs.asdict(node, recurse=False)) for node in found.nodes]
     jobs = [
-        Job(
+        TraceJob(
             arrival=app.arrival,
             stages=[Stage(ask=each.ask, run_times=each.run_times, after=each.after) for each in app.asks],
             user=app.user,

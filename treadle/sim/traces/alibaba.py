@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rm.scheduler.state.messages import NodeSpec
-from treadle.sim.traces.text import Line, Options, lines_of
-from treadle.sim.workload import Job, Stage, Workload
+from treadle.sim.traces.text import Options, TraceLine, lines_of
+from treadle.sim.workload import Stage, TraceJob, Workload
 from yarn_common.base.resources import GPU, MEMORY, VCORES, Resources
 from yarn_common.errors import InvalidInput
 from yarn_common.model.asks import Ask
@@ -23,8 +23,8 @@ def recognizes(first: str) -> bool:
     return "cpu_milli" in first.lower()
 
 
-def read(path: Path, lines: Iterator[Line], options: Options) -> Workload:
-    jobs: list[Job] = []
+def read(path: Path, lines: Iterator[TraceLine], options: Options) -> Workload:
+    jobs: list[TraceJob] = []
     skipped = 0
     for line, pod in _rows(lines, _POD):
         created, deleted = (line.figure(pod[name], name) for name in _POD[3:])
@@ -38,7 +38,9 @@ def read(path: Path, lines: Iterator[Line], options: Options) -> Workload:
             ask = Ask(resources=size, select=[f"model in ({', '.join(models)})"] if models else [])
         except InvalidInput as error:
             raise line.fault(str(error)) from None
-        jobs.append(Job(arrival=created, stages=[Stage(ask=ask, run_times=[runs])], queue=pod.get("qos", "").lower()))
+        jobs.append(
+            TraceJob(arrival=created, stages=[Stage(ask=ask, run_times=[runs])], queue=pod.get("qos", "").lower())
+        )
         if len(jobs) == options.jobs:
             break
     return Workload(FORMAT, options.resized(_nodes(options.node_list or _beside(path))), jobs, skipped)
@@ -61,7 +63,7 @@ def _nodes(path: Path) -> list[NodeSpec]:
     return list(nodes.values())
 
 
-def _size(line: Line, row: dict[str, str], cards: str) -> Resources:
+def _size(line: TraceLine, row: dict[str, str], cards: str) -> Resources:
     memory, milli, gpus = (line.figure(row[name], name) for name in ("memory_mib", "cpu_milli", cards))
     try:
         return Resources.parse({MEMORY: math.ceil(memory), VCORES: math.ceil(milli / 1000), GPU: math.ceil(gpus)})
@@ -69,7 +71,7 @@ def _size(line: Line, row: dict[str, str], cards: str) -> Resources:
         raise line.fault(str(error)) from None
 
 
-def _rows(lines: Iterator[Line], needed: tuple[str, ...]) -> Iterator[tuple[Line, dict[str, str]]]:
+def _rows(lines: Iterator[TraceLine], needed: tuple[str, ...]) -> Iterator[tuple[TraceLine, dict[str, str]]]:
     """A spreadsheet may have saved it with another separator."""
     names: list[str] = []
     separator = ","

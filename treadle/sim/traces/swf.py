@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rm.scheduler.state.messages import NodeSpec
-from treadle.sim.traces.text import MOST_NODES, Line, Options
-from treadle.sim.workload import Job, Stage, Workload
+from treadle.sim.traces.text import MAX_NODES, Options, TraceLine
+from treadle.sim.workload import Stage, TraceJob, Workload
 from yarn_common.base.units import Seconds
 from yarn_common.model.asks import DEFAULT_SIZE, Ask
 
@@ -18,8 +18,8 @@ def recognizes(first: str) -> bool:
     return first.startswith(";") or len(first.split()) == FIELDS
 
 
-def read(path: Path, lines: Iterator[Line], options: Options) -> Workload:
-    jobs: list[Job] = []
+def read(path: Path, lines: Iterator[TraceLine], options: Options) -> Workload:
+    jobs: list[TraceJob] = []
     sizes: dict[str, int] = {}
     skipped = widest = 0
     for line in lines:
@@ -38,7 +38,7 @@ def read(path: Path, lines: Iterator[Line], options: Options) -> Workload:
     return Workload("SWF", nodes, jobs, skipped)
 
 
-def _job(line: Line) -> Job | None:
+def _job(line: TraceLine) -> TraceJob | None:
     fields = line.text.split()
     if len(fields) != FIELDS:
         raise line.fault(f"A job in this format has {FIELDS} numbers, and this line has {len(fields)}.")
@@ -50,10 +50,12 @@ def _job(line: Line) -> Job | None:
         return None
     limit = Seconds(estimate) if estimate > 0 else None
     stage = Stage(ask=Ask(count=count, gang=count > 1, time_limit=limit), run_times=[min(runs, limit or runs)] * count)
-    return Job(arrival=submit, stages=[stage], user=f"u{max(0, user):.0f}", queue=f"q{queue:.0f}" if queue >= 0 else "")
+    return TraceJob(
+        arrival=submit, stages=[stage], user=f"u{max(0, user):.0f}", queue=f"q{queue:.0f}" if queue >= 0 else ""
+    )
 
 
-def _processors(line: Line, count: int) -> int:
-    if count > MOST_NODES:
-        raise line.fault(f"This has {count:,} processors, and at most {MOST_NODES:,} can be replayed.")
+def _processors(line: TraceLine, count: int) -> int:
+    if count > MAX_NODES:
+        raise line.fault(f"This has {count:,} processors, and at most {MAX_NODES:,} can be replayed.")
     return count

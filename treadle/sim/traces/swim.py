@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rm.scheduler.state.messages import NodeSpec
-from treadle.sim.traces.text import Line, Options
-from treadle.sim.workload import Job, Stage, Workload
+from treadle.sim.traces.text import Options, TraceLine
+from treadle.sim.workload import Stage, TraceJob, Workload
 from yarn_common.base.resources import Resources
 from yarn_common.model.asks import MAX_COUNT, Ask
 
@@ -31,7 +31,7 @@ def _fields(text: str) -> list[str]:
     return [field.strip() for field in next(csv.reader([text], "excel-tab"))] if "\t" in text else text.split()
 
 
-def read(path: Path, lines: Iterator[Line], options: Options) -> Workload:
+def read(path: Path, lines: Iterator[TraceLine], options: Options) -> Workload:
     size = Resources(1024 * SLOTS, SLOTS)
     nodes = [
         NodeSpec(name=f"n{number + 1}", resources=size, rack=f"/r{number // RACK_SIZE + 1}")
@@ -45,7 +45,7 @@ def read(path: Path, lines: Iterator[Line], options: Options) -> Workload:
     return Workload("SWIM", nodes, jobs)
 
 
-def _job(line: Line, nodes: list[str]) -> Job:
+def _job(line: TraceLine, nodes: list[str]) -> TraceJob:
     fields = _fields(line.text)
     if len(fields) < 6:
         raise line.fault(f"A SWIM job has a name and 5 numbers, and this line has {len(fields)} fields.")
@@ -57,7 +57,7 @@ def _job(line: Line, nodes: list[str]) -> Job:
     stages = [Stage(ask=Ask(count=maps), run_times=_times(read + written * (not reduces), maps), replicas=blocks)]
     if reduces:
         stages.append(Stage(ask=Ask(count=reduces), run_times=_times(shuffled + written, reduces), after=None))
-    return Job(arrival=submit, stages=stages)
+    return TraceJob(arrival=submit, stages=stages)
 
 
 def _times(size: float, tasks: int) -> list[float]:

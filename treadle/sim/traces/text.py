@@ -14,9 +14,9 @@ import attrs
 from rm.scheduler.state.messages import NodeSpec
 from yarn_common.errors import InvalidInput
 
-LONGEST_LINE = 65536
-MOST_LINES = 5_000_000
-MOST_NODES = 1_000_000
+MAX_LINE = 65536
+MAX_LINES = 5_000_000
+MAX_NODES = 1_000_000
 
 
 @attrs.frozen(kw_only=True)
@@ -28,8 +28,8 @@ class Options:
 
     @nodes.validator
     def _check_nodes(self, _: object, nodes: int | None) -> None:
-        if nodes and nodes > MOST_NODES:
-            raise InvalidInput(f"At most {MOST_NODES:,} nodes can be simulated, not {nodes:,}.")
+        if nodes and nodes > MAX_NODES:
+            raise InvalidInput(f"At most {MAX_NODES:,} nodes can be simulated, not {nodes:,}.")
 
     def resized(self, nodes: list[NodeSpec]) -> list[NodeSpec]:
         """An even sample of them, or copies of one, so that the mix of kinds stays the same."""
@@ -44,7 +44,7 @@ class Options:
         ]
 
 
-class Line(NamedTuple):
+class TraceLine(NamedTuple):
     path: Path
     number: int
     text: str
@@ -62,7 +62,7 @@ class Line(NamedTuple):
         return value
 
 
-def lines_of(path: Path) -> Generator[Line, None, None]:
+def lines_of(path: Path) -> Generator[TraceLine, None, None]:
     """Those that are not blank, from plain or gzipped text."""
     try:
         with path.open("rb") as raw:
@@ -70,12 +70,12 @@ def lines_of(path: Path) -> Generator[Line, None, None]:
             is_wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             # Only comments and names have letters that an old encoding could spoil.
             with io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", errors="replace") as text:
-                for number, content in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), 1):
-                    line = Line(path, number, content.strip())
-                    if len(content) == LONGEST_LINE:
+                for number, content in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
+                    line = TraceLine(path, number, content.strip())
+                    if len(content) == MAX_LINE:
                         raise line.fault("This line is too long to be part of a trace.")
-                    if number > MOST_LINES:
-                        raise line.fault(f"At most {MOST_LINES:,} lines are read. Replay the first jobs with --jobs.")
+                    if number > MAX_LINES:
+                        raise line.fault(f"At most {MAX_LINES:,} lines are read. Replay the first jobs with --jobs.")
                     if line.text:
                         yield line
     except (OSError, EOFError, zlib.error) as error:

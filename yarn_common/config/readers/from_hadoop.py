@@ -17,7 +17,7 @@ from yarn_common.config.resolution.draft import ConfigDraft, Draft, Origin, Queu
 from yarn_common.config.settings import mapping_rules
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.queues import TEMPLATES, QueueConfig, Weight
-from yarn_common.config.settings.schema import CAPACITY_PREFIX, Field, Shape, fields_of, global_fields
+from yarn_common.config.settings.schema import CAPACITY_PREFIX, Field, FieldForm, fields_of, global_fields
 from yarn_common.config.values import checked
 from yarn_common.config.values.numbers import parse_hadoop_amounts, parse_java_int
 from yarn_common.documents.codec import key_of
@@ -39,7 +39,7 @@ _RULES = {
 
 
 def read_properties(draft: ConfigDraft, properties: Properties) -> None:
-    reader = _Reader(draft, properties)
+    reader = _PropertyReader(draft, properties)
     reader.record(draft, "", fields_of(Config).values())
     reader.record(draft.every_queue, CAPACITY_PREFIX, global_fields())
     reader.queue(draft.root, "root")
@@ -63,7 +63,7 @@ def _add_entries(draft: Draft, name: str, found: Property, entries: Mapping[str,
     draft.set(name, MappingProxyType({**draft.values.get(name, {}), **entries}), found.origin)
 
 
-class _Reader:
+class _PropertyReader:
     def __init__(self, config: ConfigDraft, properties: Properties) -> None:
         self._config = config
         self._properties = properties
@@ -75,9 +75,9 @@ class _Reader:
 
     def record(self, draft: Draft, prefix: str, fields: Iterable[Field]) -> None:
         for field in fields:
-            if field.shape is Shape.SECTION:
+            if field.shape is FieldForm.SECTION:
                 self.record(draft.section(field.name, field.type), prefix, fields_of(field.type).values())
-            elif field.shape is Shape.NAMED:
+            elif field.shape is FieldForm.NAMED:
                 self._named(draft, prefix, field)
             elif field.around_key:
                 for key, found in self._matching(prefix + field.around_key[0], field.around_key[1]):

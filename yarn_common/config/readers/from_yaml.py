@@ -10,7 +10,7 @@ from yarn_common.config.settings.acls import Acl
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.queues import TEMPLATES, QueueConfig
 from yarn_common.config.settings.scheduler import SchedulerConfig
-from yarn_common.config.settings.schema import Shape, fields_of, global_fields
+from yarn_common.config.settings.schema import FieldForm, fields_of, global_fields
 from yarn_common.config.values import checked
 from yarn_common.documents.codec import InvalidDocument, key_of
 from yarn_common.documents.yaml_file import without_version
@@ -75,9 +75,9 @@ def _read_record(draft: Draft, data: object, at: AtKeys, folder: Path | None, ot
     for key, written in _entries(data, at).items():
         if (field := fields.get(key)) is None:
             raise (at / key).fault("This key is not known." + _advice(key, [*fields, *others]))
-        if field.shape is Shape.SECTION:
+        if field.shape is FieldForm.SECTION:
             _read_record(draft.section(field.name, field.type), written, at / key, folder)
-        elif field.shape is Shape.NAMED:
+        elif field.shape is FieldForm.NAMED:
             for name, body in _entries(written, at / key).items():
                 entry = draft.entry(field.name, name, field.type, at / key / name)
                 _read_record(entry, body, at / key / name, folder)
@@ -96,7 +96,7 @@ def _advice(key: str, known: list[str]) -> str:
     if key.startswith(("yarn.", "treadle.")):
         return " A setting under its full Hadoop name goes under `properties:`."
     homes = {"a queue": QueueConfig}
-    homes |= {f"`{each.key}:`": each.type for each in fields_of(Config).values() if each.shape is Shape.SECTION}
+    homes |= {f"`{each.key}:`": each.type for each in fields_of(Config).values() if each.shape is FieldForm.SECTION}
     found = [home for home, cls in homes.items() if any(key == each.key for each in fields_of(cls).values())]
     return f" It belongs under {' or '.join(found)}." if found else did_you_mean(key, known)
 

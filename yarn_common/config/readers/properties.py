@@ -8,7 +8,6 @@ from pathlib import Path
 
 import attrs
 
-from yarn_common import late
 from yarn_common.config.resolution.draft import Origin
 from yarn_common.errors import InvalidInput
 
@@ -31,7 +30,7 @@ _BUILT_IN = {
 }
 
 
-@late.frozen
+@attrs.frozen
 class Property:
     name: str
     text: str

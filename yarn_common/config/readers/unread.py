@@ -10,7 +10,7 @@ from yarn_common.config.readers.xml_file import FAIR_SCHEDULER_ADVICE
 from yarn_common.config.resolution.draft import ConfigDraft, QueueDraft
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.queues import QueueConfig
-from yarn_common.config.settings.schema import CAPACITY_PREFIX, Shape, fields_of, global_fields
+from yarn_common.config.settings.schema import CAPACITY_PREFIX, FieldForm, fields_of, global_fields
 
 _NOT_HONOURED = "Treadle does not honour this setting."
 # Suggestions cost far more than loading does, so a file full of strays gets only so many.
@@ -41,7 +41,7 @@ _SWITCHES = {
     "yarn.resourcemanager.reservation-system.enable": "false",
     "yarn.resourcemanager.placement-constraints.handler": "disabled",
 }
-_NAMED = [field for field in fields_of(Config).values() if field.shape is Shape.NAMED]
+_NAMED = [field for field in fields_of(Config).values() if field.shape is FieldForm.NAMED]
 _OUR_CONCERN = ("yarn.scheduler.", "yarn.resource-types.", "yarn.resourcemanager.monitor.", "treadle.")
 # A queue's settings that are Hadoop's and not declared ones. They must not be taken for a child's name.
 _OTHER_QUEUE_KEYS = (
@@ -119,7 +119,7 @@ def _split(queue: QueueDraft, rest: str) -> tuple[str, QueueDraft, str]:
 
 def _names(cls: type) -> Iterator[str]:
     for field in fields_of(cls).values():
-        if field.shape is Shape.SECTION:
+        if field.shape is FieldForm.SECTION:
             yield from _names(field.type)
         elif not field.around_key:
             yield field.setting.hadoop_name

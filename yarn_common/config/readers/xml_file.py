@@ -34,11 +34,11 @@ class _Element:
 
 
 def read_xml(path: Path, properties: Properties) -> None:
-    _Reader(properties).read(path, (), 0)
+    _XmlReader(properties).read(path, (), 0)
 
 
 @attrs.define
-class _Reader:
+class _XmlReader:
     properties: Properties
     includes: int = 0
 

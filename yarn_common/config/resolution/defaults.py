@@ -5,7 +5,6 @@ from typing import Any
 
 import attrs
 
-from yarn_common import late
 from yarn_common.base.ids import Address
 from yarn_common.config.settings.model import AT_ROOT, Defaults
 from yarn_common.config.settings.queues import WHOLE, PartitionShare, QueueConfig
@@ -17,7 +16,7 @@ def may_use(labels: tuple[str, ...], partition: str) -> bool:
     return not partition or "*" in labels or partition in labels
 
 
-@late.frozen
+@attrs.frozen
 class Assumptions:
     defaults: Defaults
     every_queue: Mapping[str, Any] = attrs.Factory(dict)

@@ -4,7 +4,6 @@ from typing import Any
 
 import attrs
 
-from yarn_common import late
 from yarn_common.config.settings.model import Config, Defaults
 from yarn_common.config.settings.queues import QueueConfig
 from yarn_common.documents.codec import InvalidDocument, KeyPath
@@ -24,7 +23,7 @@ class AtKeys:
         return InvalidDocument(self.keys, problem)
 
 
-@late.frozen
+@attrs.frozen
 class AtLine:
     """A place in an XML file, and the property there."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from yarn_common.config.settings.queues import QueueConfig
 from yarn_common.errors import InvalidInput, did_you_mean
 
-LONGEST_NAME = 255
+MAX_NAME = 255
 
 
 class QueueTree:
@@ -32,12 +32,12 @@ class QueueTree:
         """The first part of a name may be any queue's own name. The rest need not exist."""
         first, *rest = parts = name.split(".")
         if not all(parts):
-            raise InvalidInput(f"{name[:LONGEST_NAME]!r} is not a queue's path, since a part of it is empty.")
+            raise InvalidInput(f"{name[:MAX_NAME]!r} is not a queue's path, since a part of it is empty.")
         if top := self.get(first):
             return ".".join([top.path, *rest])
         if named := self._by_name.get(first):
             raise InvalidInput(f"{first!r} is ambiguous. Use one of: {', '.join(each.path for each in named[:30])}.")
-        raise InvalidInput(f"There is no queue named {first[:LONGEST_NAME]!r}.")
+        raise InvalidInput(f"There is no queue named {first[:MAX_NAME]!r}.")
 
     def to_make(self, path: str) -> list[tuple[str, QueueConfig]]:
         """The paths that this leaf still needs, from the top down, with their templates. Raises if it cannot be."""
@@ -52,10 +52,10 @@ class QueueTree:
             if not (below := template.leaf_template if left == 1 else template.parent_template):
                 if above.leaf_template:
                     raise InvalidInput(f"{above.path} does not make queues {len(names)} levels below itself.")
-                advice = did_you_mean(names[0][:LONGEST_NAME], (child.name for child in above.children))
-                raise InvalidInput(f"{above.path} has no queue {names[0][:LONGEST_NAME]!r}, and makes none.{advice}")
-            if len(name) > LONGEST_NAME or not name.isprintable():
-                raise InvalidInput(f"A queue's name has at most {LONGEST_NAME} characters, all of them printable.")
+                advice = did_you_mean(names[0][:MAX_NAME], (child.name for child in above.children))
+                raise InvalidInput(f"{above.path} has no queue {names[0][:MAX_NAME]!r}, and makes none.{advice}")
+            if len(name) > MAX_NAME or not name.isprintable():
+                raise InvalidInput(f"A queue's name has at most {MAX_NAME} characters, all of them printable.")
             template, so_far = below, f"{so_far}.{name}"
             needed.append((so_far, template))
         return needed

@@ -13,7 +13,7 @@ from yarn_common.config.resolution.draft import ConfigDraft, Draft, QueueDraft
 from yarn_common.config.resolution.validate import check
 from yarn_common.config.settings.model import Config, Defaults
 from yarn_common.config.settings.queues import WHOLE, PartitionShare, QueueConfig
-from yarn_common.config.settings.schema import ANY_PARTITION, CAPACITY_PREFIX, Shape, fields_of
+from yarn_common.config.settings.schema import ANY_PARTITION, CAPACITY_PREFIX, FieldForm, fields_of
 from yarn_common.errors import InvalidInput
 
 _FIXED_AT_ROOT = {"capacity": WHOLE, "maximum_capacity": WHOLE, "accessible_node_labels": ("*",)}
@@ -73,11 +73,11 @@ def _record(draft: Draft, assumptions: Assumptions) -> Any:
 def _values(draft: Draft, assumptions: Assumptions) -> dict[str, Any]:
     own = dict(draft.values)
     for name, field in fields_of(draft.cls).items():
-        if field.shape is Shape.SECTION:
+        if field.shape is FieldForm.SECTION:
             own[name] = _record(draft.section(name, field.type), assumptions)
         elif field.type is PartitionShare:
             own[name] = _partitions(draft.named.get(name, {}), assumptions)
-        elif field.shape is Shape.NAMED:
+        elif field.shape is FieldForm.NAMED:
             entries = draft.named.get(name, {}).items()
             written = {key: _record(entry, assumptions) for key, entry in entries}
             own[name] = MappingProxyType({**field.default_under(assumptions.defaults), **written})

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import NewType
 
-from yarn_common import late
+import attrs
+
 from yarn_common.errors import InvalidInput, did_you_mean, shown
 
 # Each user's groups, the primary one first.
@@ -16,7 +17,7 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Acl:
     users: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
@@ -43,7 +44,7 @@ EVERYONE = Acl(users=("*",))
 NOBODY = Acl()
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class PriorityAcl:
     """Who may give an application a priority up to `max_priority`."""
 

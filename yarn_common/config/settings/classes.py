@@ -2,7 +2,8 @@
 
 from fractions import Fraction
 
-from yarn_common import late
+import attrs
+
 from yarn_common.base import labels
 from yarn_common.base.units import Seconds
 from yarn_common.config.settings.declare import NO_AMOUNTS, Amounts, setting
@@ -13,7 +14,7 @@ EACH_USER = "*"
 _MONITOR = "yarn.resourcemanager.monitor.capacity.preemption."
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class PriorityClass:
     priority: int = setting(
         0,
@@ -55,7 +56,7 @@ class PriorityClass:
             raise InvalidInput("beyond-guarantee is for a class that is never preempted. Others may borrow anyway.")
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Limit:
     """It covers the work that matches all of `queue`, `class` and `user`."""
 
@@ -71,7 +72,7 @@ class Limit:
             raise InvalidInput("This limits nothing. Give it a number of jobs or some amounts.")
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class PreemptionConfig:
     for_guarantees: bool = setting(
         True,

@@ -7,8 +7,6 @@ from typing import Any, NewType, TypeVar
 
 import attrs
 
-from yarn_common import late
-
 T = TypeVar("T")
 SAME: Any = object()
 
@@ -20,7 +18,7 @@ PluginSettings = NewType("PluginSettings", Mapping[str, Mapping[str, Any]])
 NO_PLUGINS = PluginSettings(MappingProxyType({}))
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Setting:
     # A queue's settings are named after `yarn.scheduler.capacity.<path>.` In the name of a map, a part such
     # as `<user>` stands for its keys. The name of a map of records is the prefix of their settings' names.

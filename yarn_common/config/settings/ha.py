@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Literal, get_args
 
-from yarn_common import late
+import attrs
+
 from yarn_common.base.ids import Address
 from yarn_common.base.units import Seconds
 from yarn_common.config.settings.declare import setting
@@ -22,7 +23,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _HOST = re.compile(r"[^\s:/,]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*")
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class HaConfig:
     enabled: bool = setting(False, _RM + "ha.enabled", "Whether the RMs of `rm-ids` take turns to lead.")
     rm_ids: tuple[str, ...] = setting((), _RM + "ha.rm-ids", "A name for each RM. There are at least two.")

@@ -7,7 +7,6 @@ from typing import Any
 
 import attrs
 
-from yarn_common import late
 from yarn_common.errors import InvalidInput, did_you_mean, shown
 
 VARIABLES = ("%user", "%primary_group", "%secondary_group", "%application", "%specified", "%default")
@@ -38,7 +37,7 @@ def _unless_everyone(user: str | None) -> str | None:
     return None if user == "*" else user
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class MappingRule:
     """With none of `user`, `group` and `application` it matches every submission."""
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import attrs
 
-from yarn_common import late
 from yarn_common.config.settings.acls import EVERYONE
 from yarn_common.config.settings.classes import Limit, PreemptionConfig, PriorityClass
 from yarn_common.config.settings.declare import NO_PLUGINS, PluginSettings, setting
@@ -33,7 +32,7 @@ class Defaults(enum.StrEnum):
     HADOOP = "hadoop"
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Config:
     defaults: Defaults = setting(
         Defaults.TREADLE,

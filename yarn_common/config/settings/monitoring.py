@@ -2,7 +2,8 @@
 
 import enum
 
-from yarn_common import late
+import attrs
+
 from yarn_common.base.units import MiB, Seconds
 from yarn_common.config.settings.declare import setting
 
@@ -21,7 +22,7 @@ class LogLevel(enum.StrEnum):
     ERROR = "error"
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class MonitoringConfig:
     log_format: LogFormat = setting(LogFormat.TEXT, _OURS + "log-format", "How the daemons write their logs.")
     log_level: LogLevel = setting(

@@ -6,7 +6,6 @@ from types import MappingProxyType
 
 import attrs
 
-from yarn_common import late
 from yarn_common.base.ids import Address
 from yarn_common.base.units import MiB, Seconds
 from yarn_common.config.settings.declare import NO_AMOUNTS, Amounts, setting
@@ -32,7 +31,7 @@ class RunAs(enum.StrEnum):
     NM = "nm"
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class IsolationConfig:
     run_as: RunAs = setting(
         RunAs.AUTO,
@@ -70,7 +69,7 @@ class IsolationConfig:
     )
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class DiskConfig:
     check_interval: Seconds = setting(
         Seconds(10), _DISKS + "interval-ms", "The time between checks.", hadoop=120.0, in_ms=True, above=0
@@ -107,7 +106,7 @@ class DiskConfig:
     )
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class HealthScript:
     path: str | None = setting(None, "path", "The program to run.", path=True)
     opts: tuple[str, ...] = setting((), "opts", "Its arguments.")
@@ -115,7 +114,7 @@ class HealthScript:
     timeout: Seconds | None = setting(None, "timeout-ms", "In place of the checker's.", in_ms=True, above=0)
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class HealthCheckerConfig:
     scripts: Mapping[str, HealthScript] = setting(
         MappingProxyType({}),
@@ -134,7 +133,7 @@ class HealthCheckerConfig:
     )
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class HdfsConfig:
     http_address: Address = setting(
         Address("0.0.0.0", 9870),
@@ -152,7 +151,7 @@ class HdfsConfig:
             Address.parse(address)
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class NodeManagerConfig:
     name: str | None = setting(None, "treadle.nodemanager.name", "The node's name. By default, its host.")
     address: Address = setting(

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from yarn_common import late
+import attrs
+
 from yarn_common.base.ids import Address
 from yarn_common.base.units import MiB, Seconds, format_duration
 from yarn_common.config.settings.declare import setting
@@ -12,7 +13,7 @@ from yarn_common.errors import InvalidInput
 _RM = "yarn.resourcemanager."
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class ResourceManagerConfig:
     """An unset address is on `hostname`. The RM serves every protocol on each of its RPC addresses."""
 
@@ -128,7 +129,7 @@ class ResourceManagerConfig:
             )
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class TopologyConfig:
     """Racks for nodes whose NM names none. The first source that knows a node decides."""
 

@@ -2,7 +2,8 @@
 
 from types import MappingProxyType
 
-from yarn_common import late
+import attrs
+
 from yarn_common.base.units import Seconds
 from yarn_common.config.settings.acls import EVERYONE, Acl, Memberships
 from yarn_common.config.settings.declare import setting
@@ -11,7 +12,7 @@ from yarn_common.config.settings.mapping_rules import MappingRule
 _SCHEDULER = "yarn.scheduler.capacity."
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class RoutingConfig:
     queue_mappings: tuple[MappingRule, ...] = setting(
         (),
@@ -28,7 +29,7 @@ class RoutingConfig:
     )
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class AclConfig:
     enable: bool = setting(
         False,

@@ -25,7 +25,7 @@ _PARTITIONS = Setting(
 )
 
 
-class Shape(enum.Enum):
+class FieldForm(enum.Enum):
     VALUE = enum.auto()
     SECTION = enum.auto()  # A record of further settings.
     NAMED = enum.auto()  # A map from names that the user chooses to such records.
@@ -34,7 +34,7 @@ class Shape(enum.Enum):
 @attrs.frozen(eq=False)
 class Field:
     name: str
-    shape: Shape
+    shape: FieldForm
     type: Any  # Less any `| None`. For a section or a map of records, the record's class.
     optional: bool
     default: Any
@@ -71,11 +71,11 @@ def fields_of(cls: type) -> Mapping[str, Field]:
         if setting is None:
             if not attrs.has(kind) or kind is QueueConfig:
                 continue
-            shape = Shape.SECTION
+            shape = FieldForm.SECTION
         elif get_origin(kind) is Mapping and attrs.has(get_args(kind)[1]):
-            shape, kind = Shape.NAMED, get_args(kind)[1]
+            shape, kind = FieldForm.NAMED, get_args(kind)[1]
         else:
-            shape = Shape.VALUE
+            shape = FieldForm.VALUE
         optional = type(None) in options
         fields[name] = Field(name, shape, kind, optional, attribute.default, setting or _UNDECLARED)
     return fields

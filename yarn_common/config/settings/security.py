@@ -1,6 +1,7 @@
 """The settings for authentication, TLS and the bounds on connections."""
 
-from yarn_common import late
+import attrs
+
 from yarn_common.base.units import Seconds
 from yarn_common.config.settings.declare import setting
 from yarn_common.errors import InvalidInput
@@ -8,7 +9,7 @@ from yarn_common.errors import InvalidInput
 _OURS = "treadle.security."
 
 
-@late.frozen(kw_only=True)
+@attrs.frozen(kw_only=True)
 class SecurityConfig:
     secret_file: str | None = setting(
         None,

@@ -14,7 +14,6 @@ from typing import Any, get_args, get_origin
 
 import attrs
 
-from yarn_common import late
 from yarn_common.base.ids import Address
 from yarn_common.base.resources import MEMORY, parse_amounts
 from yarn_common.base.units import MiB, Seconds, format_duration, format_memory, parse_duration, parse_memory
@@ -32,8 +31,8 @@ from yarn_common.errors import InvalidInput, did_you_mean, shown
 MAX_WEIGHT = 10_000
 
 
-@late.frozen
-class Kind:
+@attrs.frozen
+class ValueType:
     name: str
     read: Callable[[Any, Field], Any]
     write: Callable[[Any], Any]
@@ -42,9 +41,9 @@ class Kind:
     numeric: bool = False
 
 
-def _simple(name: str, read: Callable[[Any, Field], Any], write: Callable[[Any], Any] = str) -> Kind:
+def _simple(name: str, read: Callable[[Any, Field], Any], write: Callable[[Any], Any] = str) -> ValueType:
     """A kind that is spelled the same in both forms."""
-    return Kind(name, read, write, lambda text, field: read(text.strip(), field), lambda v, _: str(write(v)))
+    return ValueType(name, read, write, lambda text, field: read(text.strip(), field), lambda v, _: str(write(v)))
 
 
 def _read_str(data: object, _: Field) -> str:
@@ -212,12 +211,12 @@ def _read_rules(data: object, _: Field) -> tuple[MappingRule, ...]:
     return codec.structure(data, tuple[MappingRule, ...])
 
 
-_KINDS: dict[Any, Kind] = {
+_KINDS: dict[Any, ValueType] = {
     str: _simple("text", _read_str),
     bool: attrs.evolve(_simple("true or false", _read_bool, bool), write_text=lambda v, _: str(v).lower()),
-    int: Kind("whole number", _read_int, int, lambda text, _: parse_java_int(text), lambda v, _: str(v), True),
+    int: ValueType("whole number", _read_int, int, lambda text, _: parse_java_int(text), lambda v, _: str(v), True),
     float: attrs.evolve(_simple("number", lambda *args: float(_read_fraction(*args)), float), numeric=True),
-    Fraction: Kind(
+    Fraction: ValueType(
         "number",
         _read_fraction,
         _write_fraction,
@@ -225,7 +224,7 @@ _KINDS: dict[Any, Kind] = {
         lambda number, _: decimal(number),
         numeric=True,
     ),
-    MiB: Kind(
+    MiB: ValueType(
         "size",
         lambda data, _: parse_memory(data),
         format_memory,
@@ -233,7 +232,7 @@ _KINDS: dict[Any, Kind] = {
         lambda mib, _: str(mib),
         numeric=True,
     ),
-    Seconds: Kind(
+    Seconds: ValueType(
         "duration",
         lambda data, _: float(parse_duration(data)),
         _write_seconds,
@@ -242,54 +241,54 @@ _KINDS: dict[Any, Kind] = {
         numeric=True,
     ),
     Address: _simple("host:port", _read_address),
-    Amounts: Kind(
+    Amounts: ValueType(
         "resources",
         lambda data, _: _amounts(parse_amounts(data)),
         _write_amounts,
         _read_amounts_text,
         lambda amounts, _: _write_amounts_text(amounts, numbers.hadoop_resource_name(MEMORY)),
     ),
-    PluginSettings: Kind(
+    PluginSettings: ValueType(
         "map",
         _read_plugins,
         lambda plugins: json.loads(_write_plugins_text(plugins)),
         _read_plugins_text,
         lambda plugins, _: _write_plugins_text(plugins),
     ),
-    Acl: Kind(
+    Acl: ValueType(
         "ACL",
         _read_acl,
         lambda acl: "*" if acl == acls.EVERYONE else _plain(acl),
         lambda text, _: Acl.parse(text),
         lambda acl, _: str(acl),
     ),
-    tuple[PriorityAcl, ...]: Kind(
+    tuple[PriorityAcl, ...]: ValueType(
         "list",
         lambda data, field: codec.structure(data, field.type),
         lambda entries: [_plain(each) for each in entries],
         lambda text, _: acls.parse_priority_acls(text),
         lambda entries, _: acls.format_priority_acls(entries),
     ),
-    Memberships: Kind(
+    Memberships: ValueType(
         "map",
         _read_memberships,
         lambda memberships: {user: list(groups) for user, groups in memberships.items()},
         lambda text, _: acls.parse_memberships(text),
         lambda memberships, _: acls.format_memberships(memberships),
     ),
-    tuple[MappingRule, ...]: Kind(
+    tuple[MappingRule, ...]: ValueType(
         "list",
         _read_rules,
         lambda rules: [_plain(each) for each in rules],
         lambda text, _: mapping_rules.parse_json(text),
         lambda rules, _: mapping_rules.format_json(rules),
     ),
-    Percent | Absolute: Kind("share", _read_share, write_share, _read_share_text, _write_share_text),
-    Percent | Weight | Absolute: Kind("share", _read_share, write_share, _read_share_text, _write_share_text),
+    Percent | Absolute: ValueType("share", _read_share, write_share, _read_share_text, _write_share_text),
+    Percent | Weight | Absolute: ValueType("share", _read_share, write_share, _read_share_text, _write_share_text),
 }
 
 
-def _choice(cls: type[enum.StrEnum]) -> Kind:
+def _choice(cls: type[enum.StrEnum]) -> ValueType:
     def read(data: object, field: Field) -> enum.StrEnum:
         word, choices = _read_str(data, field).strip().lower(), [str(member) for member in cls]
         if word not in choices:
@@ -299,7 +298,7 @@ def _choice(cls: type[enum.StrEnum]) -> Kind:
     return _simple(" or ".join(f"`{member}`" for member in cls), read)
 
 
-def _list_of(item: Kind) -> Kind:
+def _list_of(item: ValueType) -> ValueType:
     def read_text(text: str, field: Field) -> tuple[Any, ...]:
         return tuple(item.read_text(each, field) for each in text.split(",") if each.strip())
 
@@ -310,7 +309,7 @@ def _list_of(item: Kind) -> Kind:
             raise InvalidInput(f"Expected a list, not {shown(data)}.")
         return read_text(_read_str(data, field), field)
 
-    return Kind(
+    return ValueType(
         "list",
         read,
         lambda items: [item.write(each) for each in items],
@@ -319,13 +318,13 @@ def _list_of(item: Kind) -> Kind:
     )
 
 
-def _map_of(item: Kind) -> Kind:
+def _map_of(item: ValueType) -> ValueType:
     def read(data: object, field: Field) -> Mapping[str, Any]:
         if not isinstance(data, Mapping):
             raise InvalidInput(f"Expected keys with values, not {shown(data)}.")
         return MappingProxyType({str(key): item.read(each, field) for key, each in data.items()})
 
-    return Kind(
+    return ValueType(
         "map",
         read,
         lambda entries: {key: item.write(each) for key, each in entries.items()},
@@ -334,8 +333,8 @@ def _map_of(item: Kind) -> Kind:
     )
 
 
-def _document(cls: Any) -> Kind:
-    return Kind(
+def _document(cls: Any) -> ValueType:
+    return ValueType(
         "record",
         lambda data, _: codec.structure(data, cls),
         _plain,
@@ -345,7 +344,7 @@ def _document(cls: Any) -> Kind:
 
 
 @functools.cache
-def kind_of(cls: Any) -> Kind:
+def kind_of(cls: Any) -> ValueType:
     if cls in _KINDS:
         return _KINDS[cls]
     if isinstance(cls, type) and issubclass(cls, enum.StrEnum):

@@ -14,7 +14,7 @@ from yarn_common.config.resolution.draft import ConfigDraft, Draft, QueueDraft
 from yarn_common.config.resolution.validate import needs_zero_sum_flag
 from yarn_common.config.settings.model import Config, Defaults
 from yarn_common.config.settings.queues import PartitionShare, QueueConfig
-from yarn_common.config.settings.schema import ANY_PARTITION, Shape, fields_of, global_fields
+from yarn_common.config.settings.schema import ANY_PARTITION, FieldForm, fields_of, global_fields
 from yarn_common.documents.codec import key_of
 from yarn_common.errors import InvalidInput
 
@@ -41,11 +41,11 @@ def _record(draft: Draft, record: Any, readers: Sequence[Assumptions]) -> None:
     own = attrs.asdict(record, recurse=False)
     for name, field in fields_of(draft.cls).items():
         value = own[name]
-        if field.shape is Shape.SECTION:
+        if field.shape is FieldForm.SECTION:
             _record(draft.section(name, field.type), value, readers)
         elif field.type is PartitionShare:
             _partitions(draft, value, readers[0])
-        elif field.shape is Shape.NAMED:
+        elif field.shape is FieldForm.NAMED:
             for key, each in value.items():
                 if each != field.default_under(readers[0].defaults).get(key):
                     entry = draft.entry(name, key, field.type, draft.origin)
