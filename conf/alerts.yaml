@@ -1,4 +1,4 @@
-# Alert rules for Prometheus. They assume the jobs `treadle-rm` and `treadle-nm` of docs/monitoring.md.
+# Alert rules for Prometheus. They assume the jobs `treadle-rm` and `treadle-nm` of docs/operators/monitoring.md.
 # The thresholds for waits and for lost work are examples: set them to what your users expect.
 groups:
   - name: treadle

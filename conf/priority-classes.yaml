@@ -8,7 +8,7 @@
 #   treadle run --class stateless-hi --vcores 4 -- sleep 5
 #   treadle preemptions
 #
-# docs/preemption.md has the rules.
+# docs/users/preemption.md has the rules.
 version: 1
 
 queues:

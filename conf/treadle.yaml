@@ -5,7 +5,7 @@
 #   treadle nm --name n1        # and n2, n3
 #   treadle run --queue dev -- echo hello
 #
-# conf/hadoop/ says the same in Hadoop's XML. docs/settings.md lists every setting.
+# conf/hadoop/ says the same in Hadoop's XML. docs/reference/settings.md lists every setting.
 version: 1
 
 queues:
@@ -18,7 +18,7 @@ queues:
     # minimum-user-limit-percent: 25  # Up to four users at a time share the queue evenly.
 
 resourcemanager:
-  # An address that other machines can reach needs a cluster secret too. See docs/install.md.
+  # An address that other machines can reach needs a cluster secret too. See docs/operators/install.md.
   address: 127.0.0.1:8032
 
 nodemanager:

@@ -15,7 +15,7 @@ from nm.containers import disks, limit_checks
 from nm.containers.services import NodeServices
 from nm.containers.table import ContainerTable
 from nm.host import accounts, capacity
-from nm.host.background import Broadcast, Rounds, Threads, begin
+from nm.host.background import Broadcast, Rounds, begin
 from nm.host.folders import Folders
 from nm.host.health import Health
 from nm.isolation import gpus
@@ -38,6 +38,7 @@ from yarn_common.config.values.paths import ADDRESS_VARIABLES
 from yarn_common.errors import InvalidInput
 from yarn_common.http.port import HttpPort
 from yarn_common.model.records import NodeDescription
+from yarn_common.process.threads import Threads
 from yarn_common.rpc.leader import Leader
 from yarn_common.rpc.listener import Door
 from yarn_common.rpc.server import Server

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PACKAGES = ("am_client", "nm", "rm", "treadle", "yarn_common")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

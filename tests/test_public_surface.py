@@ -21,7 +21,11 @@ from yarn_common.wire import admin_pb2, ipc_pb2, lookups_pb2, methods, treadle_p
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 DOCS = Path(__file__).parents[1] / "docs"
-PAGES = {am_client: "writing-an-am.md", treadle.local: "command-line.md", yarn_common.plugin: "plugins.md"}
+PAGES = {
+    am_client: "users/writing-an-am.md",
+    treadle.local: "reference/command-line.md",
+    yarn_common.plugin: "operators/plugins.md",
+}
 # Their methods are the interface. Of a record, only the fields are.
 ACTORS = ("AsyncClient", "AsyncMaster", "Client", "LocalCluster", "Master", "Plugin")
 # Users get these from a function, and do not make them.

@@ -1,4 +1,4 @@
-"""All that a scheduler plugin imports. See docs/plugins.md."""
+"""All that a scheduler plugin imports. See docs/operators/plugins.md."""
 
 from collections.abc import Mapping
 from typing import Any

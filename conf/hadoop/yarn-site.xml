@@ -1,7 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!--
   The cluster of conf/treadle.yaml, in Hadoop's format. Start it in the same way, with
-  TREADLE_CONF or HADOOP_CONF_DIR naming this folder. docs/settings.md lists every setting.
+  TREADLE_CONF or HADOOP_CONF_DIR naming this folder. docs/reference/settings.md lists every setting.
 -->
 <configuration>
   <!-- Settings that these files leave out take Treadle's defaults. Remove this to get Hadoop's. -->
@@ -10,7 +10,7 @@
     <value>treadle</value>
   </property>
 
-  <!-- An address that other machines can reach needs a cluster secret too. See docs/security.md. -->
+  <!-- An address that other machines can reach needs a cluster secret too. See docs/operators/security.md. -->
   <property>
     <name>yarn.resourcemanager.address</name>
     <value>127.0.0.1:8032</value>

@@ -9,13 +9,13 @@ from functools import partial
 from nm.containers.container import NodeContainer
 from nm.containers.services import NodeServices
 from nm.containers.table import ContainerTable
-from nm.host.background import Threads
 from nm.host.folders import applications_in, names_in
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import format_memory
 from yarn_common.config.settings.nodemanager import DiskConfig
 from yarn_common.model.launch import OUTPUT_PREFIX
 from yarn_common.model.records import ExitStatus
+from yarn_common.process.threads import Threads
 
 _BLOCK = 4096  # What an entry costs at least, so that empty ones are bounded too.
 

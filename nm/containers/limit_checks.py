@@ -4,10 +4,10 @@ from functools import partial
 
 from nm.containers.container import NodeContainer
 from nm.containers.table import ContainerTable
-from nm.host.background import Threads
 from nm.isolation.meter import Meter, Sample
 from nm.launch.process_scan import Scan, census
 from nm.launch.processes import ProcessTree
+from yarn_common.process.threads import Threads
 
 
 async def look(containers: ContainerTable, threads: Threads) -> None:

@@ -11,10 +11,10 @@ from typing import Any
 
 import attrs
 
-from nm.host.background import Threads
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.nodemanager import RunAs
 from yarn_common.errors import AccessDenied, InvalidInput
+from yarn_common.process.threads import Threads
 
 log = logging.getLogger(__name__)
 

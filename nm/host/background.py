@@ -1,17 +1,14 @@
-"""Work that goes on beside the calls: coroutines, and blocking functions off the reactor."""
+"""Work that goes on beside the calls: coroutines, wake-ups and repeated rounds."""
 
 import logging
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from twisted.internet import defer
 from twisted.python.failure import Failure
 
-from yarn_common.process.threads import in_own_thread
-
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 def begin(work: Coroutine[Any, Any, None]) -> defer.Deferred[None]:
@@ -74,15 +71,3 @@ class Rounds:
     def stop(self) -> None:
         self._is_stopped = True
         self._stopped.fire()
-
-
-class Threads:
-    """A bounded number of daemon threads. In the reactor's pool, a stalled download would hold up exit."""
-
-    def __init__(self, reactor: Any, most: int) -> None:
-        self._reactor = reactor
-        self._turns = defer.DeferredSemaphore(most)
-
-    async def run(self, function: Callable[[], T]) -> T:
-        async with self._turns:
-            return await in_own_thread(self._reactor, function)

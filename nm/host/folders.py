@@ -15,10 +15,11 @@ from contextlib import suppress
 from typing import Any
 
 from nm.host.accounts import check_folder
-from nm.host.background import Broadcast, Threads, begin
+from nm.host.background import Broadcast, begin
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.config.settings.nodemanager import NodeManagerConfig
 from yarn_common.errors import InvalidInput
+from yarn_common.process.threads import Threads
 
 log = logging.getLogger(__name__)
 

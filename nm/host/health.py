@@ -11,9 +11,10 @@ from typing import IO, Any
 
 from twisted.internet import defer
 
-from nm.host.background import Broadcast, Threads, begin
+from nm.host.background import Broadcast, begin
 from yarn_common.base.units import format_duration
 from yarn_common.config.settings.nodemanager import HealthCheckerConfig, HealthScript
+from yarn_common.process.threads import Threads
 from yarn_common.wire.utf8 import printable
 
 log = logging.getLogger(__name__)

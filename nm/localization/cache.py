@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 
 from nm.host.accounts import LocalAccount
-from nm.host.background import Threads, begin
+from nm.host.background import begin
 from nm.host.folders import Folders, names_in
 from nm.localization.as_user import fetch_as
 from nm.localization.bounded_writer import BoundedWriter
@@ -23,6 +23,7 @@ from yarn_common.config.settings.nodemanager import NodeManagerConfig
 from yarn_common.errors import TreadleError
 from yarn_common.model.launch import SHIPPED_SCHEME, Visibility
 from yarn_common.process.per_user import PerUser
+from yarn_common.process.threads import Threads
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,14 @@ from contextlib import suppress
 from typing import IO, Any
 
 from nm.host.accounts import check_only_root_writes
-from nm.host.background import Broadcast, Threads, begin
+from nm.host.background import Broadcast, begin
 from nm.host.folders import Folders, names_in
 from nm.logs import local
 from yarn_common.base.ids import ContainerId
 from yarn_common.config.settings.nodemanager import DiskConfig, NodeManagerConfig
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.model.launch import OUTPUT_PREFIX
+from yarn_common.process.threads import Threads
 from yarn_common.shared_logs import SharedLogs
 
 log = logging.getLogger(__name__)

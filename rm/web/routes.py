@@ -31,7 +31,7 @@ def make_site(
     @app.handle_errors(NotFound)
     def not_found(request: Any, failure: object) -> bytes:
         return handlers.fail(
-            request, handlers.NotFound("Treadle serves nothing at this path. docs/rest.md lists the routes.")
+            request, handlers.NotFound("Treadle serves nothing at this path. docs/reference/rest.md lists the routes.")
         )
 
     # Scripts written for Hadoop often end a path with a slash.

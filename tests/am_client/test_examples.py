@@ -88,11 +88,11 @@ def test_rendezvous(client):
 
 
 def test_the_manual_lists_every_key_of_a_job():
-    manual = (ROOT / "docs/jobs.md").read_text()
+    manual = (ROOT / "docs/users/jobs.md").read_text()
     keys = [key_of(field.name) for cls in (Job, Task, Constraint, Spread, Gang) for field in attrs.fields(cls)]
     assert [key for key in keys if f"`{key}`" not in manual] == []
 
 
 def test_the_manual_shows_hello():
-    manual = (ROOT / "docs/writing-an-am.md").read_text()
+    manual = (ROOT / "docs/users/writing-an-am.md").read_text()
     assert (EXAMPLES / "hello.py").read_text().partition("\n\n")[2] in manual

@@ -55,11 +55,11 @@ def test_the_rm_times_the_job_and_leads_prometheus_to_the_nm(site):
     assert nm("treadle_node_container_cpu_seconds_total") >= 0.9 and nm("treadle_node_heartbeat_seconds_count") > 0
     named = {
         path: re.findall(r"treadle_node_\w+", (ROOT / path).read_text())
-        for path in ("docs/monitoring.md", "conf/alerts.yaml")
+        for path in ("docs/operators/monitoring.md", "conf/alerts.yaml")
     }
     assert (
         {*named["conf/alerts.yaml"]}
-        <= {*named["docs/monitoring.md"]}
+        <= {*named["docs/operators/monitoring.md"]}
         == {*re.findall(r"TYPE (treadle_node_\w+)", text)}
     )
     if not shutil.which("promtool"):

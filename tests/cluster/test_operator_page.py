@@ -1,4 +1,4 @@
-"""docs/install.md, word for word, on hosts that share no folder."""
+"""docs/operators/install.md, word for word, on hosts that share no folder."""
 
 import json
 import re
@@ -48,7 +48,7 @@ def hosts(tmp_path):
 
 @pytest.mark.timeout(900)
 def test_the_page_gives_a_secured_cluster_on_which_dask_scales_and_computes(hosts):
-    install, *blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/install.md").read_text(), re.M | re.S)
+    install, *blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/operators/install.md").read_text(), re.M | re.S)
     # The first block knows nothing of the host that it is on, so the nodes get copies of what it made.
     assert install.startswith("# On rm and each node\n")
     hosts.run("rm", install)

@@ -100,7 +100,7 @@ def test_each_acknowledged_submission_survives_and_a_full_disk_refuses_more(shel
 
     last = eventually(is_accepted)
 
-    # A back-up is taken and restored as docs/recovery.md says.
+    # A back-up is taken and restored as docs/operators/recovery.md says.
     backup = tmp_path / "backup.db"
     with (
         contextlib.closing(sqlite3.connect(store_of(cluster))) as db,

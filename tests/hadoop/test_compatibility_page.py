@@ -1,4 +1,4 @@
-"""The tables in docs/compatibility.md and docs/from-yarn.md say what is so, and leave nothing out."""
+"""What the compatibility page says of each method and setting is what the RM does."""
 
 import contextlib
 import fnmatch
@@ -24,7 +24,7 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire.treadle_pb2 import Empty
 
 DOCS = HERE.parents[1] / "docs"
-PAGE = (DOCS / "compatibility.md").read_text()
+PAGE = (DOCS / "reference" / "compatibility.md").read_text()
 PROTOCOLS = {
     protocol.rpartition(".")[2].removesuffix("PB"): protocol
     for protocol in (methods.CLIENT, methods.MASTER, methods.CONTAINERS, methods.TRACKER, methods.ADMIN)
@@ -100,7 +100,7 @@ def test_each_of_hadoops_settings_is_honoured_or_has_a_reason(jvm):
     [jar] = jvm.jars.glob("hadoop-client-api-*.jar")
     with zipfile.ZipFile(jar) as archive:
         names = {name.text.strip() for name in ElementTree.fromstring(archive.read("yarn-default.xml")).iter("name")}
-    honoured = set(re.findall("`(.+?)`", (DOCS / "settings.md").read_text() + section("Settings")))
+    honoured = set(re.findall("`(.+?)`", (DOCS / "reference" / "settings.md").read_text() + section("Settings")))
     others = [
         name.replace("yarn.resourcemanager.", "RM.").replace("yarn.nodemanager.", "NM.") for name in names - honoured
     ]
@@ -117,5 +117,5 @@ def test_a_scheduler_setting_that_is_listed_as_not_honoured_gets_a_warning(name,
 
 
 def test_each_known_difference_is_in_the_guide():
-    listed = re.findall(r"^\| `([a-z-]+)` \|", (DOCS / "from-yarn.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"^\| `([a-z-]+)` \|", (DOCS / "operators" / "from-yarn.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(path.stem for path in (HERE / "scenarios" / "different").glob("*.yaml"))

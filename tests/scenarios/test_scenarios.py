@@ -1,6 +1,6 @@
 """Plays each scenario in this folder's YAML files, with and without early updates unless it says which.
 
-The format is that of docs/scenarios.md, with a `title`, the steps of `_LOOKS`, and these shorthands:
+The format is that of docs/reference/scenarios.md, with a `title`, the steps of `_LOOKS`, and these shorthands:
 
     nodes: {count: 3, resources: ...}    n1, n2 and n3, all alike
     heartbeat: all                       every node once

@@ -103,7 +103,7 @@ def test_a_bad_step_is_named_with_its_line(sim, step, cause):
 
 def _examples():
     """Each scenario in the docs, with the output that follows it."""
-    for page in ("scenarios.md", "placement.md", "preemption.md"):
+    for page in ("reference/scenarios.md", "users/placement.md", "users/preemption.md"):
         text = (ROOT / "docs" / page).read_text()
         found = re.findall(r"```yaml\n(version: 1\n[^`]*?^steps:[^`]*)```(?:\s*```text\n(.*?)```)?", text, re.S | re.M)
         assert found

@@ -110,5 +110,5 @@ def test_a_percentile_is_never_understated():
 
 
 def test_the_page_shows_the_figures_that_are_kept_beside_it():
-    text = (page.DOCS / "performance.md").read_text()
+    text = (page.DOCS / "internals" / "performance.md").read_text()
     assert table.markdown(Results(page.RESULTS)) in text

@@ -104,7 +104,7 @@ def _arguments() -> argparse.Namespace:
     add("--tiny", action="store_true", help="a run too small to measure anything, to see that it works")
     add("--results", type=Path, metavar="FILE", help="where figures gather (default: in .cache/benchmark)")
     add("--show", action="store_true", help="measure nothing, and print the figures that have gathered")
-    add("--page", action="store_true", help="measure nothing, and put those figures into docs/performance.md")
+    add("--page", action="store_true", help="measure nothing, and put those figures into docs/internals/performance.md")
     return parser.parse_args()
 
 

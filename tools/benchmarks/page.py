@@ -1,4 +1,4 @@
-"""Puts the results into docs/performance.md: its tables, and the plot of cost against cluster size."""
+"""Puts the results into docs/internals/performance.md: its tables, and the plot of cost against cluster size."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from tools.benchmarks import table
 from tools.benchmarks.results import Results
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-RESULTS = DOCS / "performance.json"
+RESULTS = DOCS / "internals" / "performance.json"
 KEEPING_UP = 0.9  # Of one heartbeat a second from each node.
 _GENERATED = re.compile(r"(<!-- tools/benchmark --page writes from here -->\n).*(<!-- to here -->)", re.DOTALL)
 
@@ -17,7 +17,7 @@ def with_tables(text: str, results: Results) -> str:
 
 
 def write(results: Results) -> None:
-    page = DOCS / "performance.md"
+    page = DOCS / "internals" / "performance.md"
     page.write_text(with_tables(page.read_text(), results))
     RESULTS.write_bytes(results.path.read_bytes())
     plot(results, DOCS / "images" / "cost.png")

@@ -1,4 +1,4 @@
-"""A scenario file as records. docs/scenarios.md has the format."""
+"""A scenario file as records. docs/reference/scenarios.md has the format."""
 
 from collections.abc import Mapping
 from pathlib import Path

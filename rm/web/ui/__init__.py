@@ -67,7 +67,7 @@ class Ui:
             def work() -> Any:
                 if request.getHeader(PROOF_HEADER) is None:
                     raise AccessDenied(
-                        "This route is for the web UI's own pages. Scripts use the REST API (docs/rest.md)."
+                        "This route is for the web UI's own pages. Scripts use the REST API (docs/reference/rest.md)."
                     )
                 return view(request, handlers.who(request), **path)
 

@@ -215,4 +215,4 @@ def test_the_alerts_and_the_manual_name_the_metrics_that_exist(busy_page):
         names = re.findall(r"\b(?:treadle|process)_\w+", (ROOT / path).read_text())
         return {re.sub("_(bucket|sum|count)$", "", name) for name in names if not name.startswith("treadle_node_")}
 
-    assert named_in("conf/alerts.yaml") <= served == named_in("docs/monitoring.md")
+    assert named_in("conf/alerts.yaml") <= served == named_in("docs/operators/monitoring.md")

@@ -1,4 +1,4 @@
-"""The five laws of docs/preemption.md, held against every decision in random worlds.
+"""The five laws of docs/users/preemption.md, held against every decision in random worlds.
 
 A failure names its seed. SEEDS sets how many are run.
 """

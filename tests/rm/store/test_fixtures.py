@@ -39,7 +39,7 @@ def test_an_rm_carries_on_from_it(folder):
 def test_each_format_is_in_a_fixture_and_in_the_docs():
     records = [record for folder in STORES for record in SqliteStore(folder).load().items()]
     kept = {(key.partition("/")[0], json.loads(value)["version"]) for key, value in records}
-    rows = re.findall(r"^\| `([a-z-]+)` \| (\d+) \|", (ROOT / "docs/recovery.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| `([a-z-]+)` \| (\d+) \|", (ROOT / "docs/operators/recovery.md").read_text(), re.MULTILINE)
     current = {(kind.name, kind.version) for kind in KINDS}
     assert current <= kept
     assert current == {(name, int(version)) for name, version in rows}

@@ -160,7 +160,7 @@ def test_bad_calls_say_what_is_wrong(site):
         ("GET", "nodes/x:1", {}, 404, "no node"),
         ("GET", f"{app}/appattempts/x/containers", {}, 404, "doesn't exist"),
         ("GET", f"{app}/appattempts/x/containers/y", {}, 404, "doesn't exist"),
-        ("GET", "reservation/list", {}, 404, "docs/rest.md"),
+        ("GET", "reservation/list", {}, 404, "docs/reference/rest.md"),
         ("PUT", f"{app}/state", {"json": {"state": "FINISHED"}}, 400, "KILLED"),
         ("PUT", f"{app}/state", {"json": []}, 400, "JSON object"),
         ("PUT", f"{app}/state", {"data": '{"state": "KILLED"}'}, 415, "application/json"),
@@ -247,7 +247,7 @@ def test_a_damaged_submission_is_refused_and_never_crashes():
 
 
 def test_the_manual_lists_every_route():
-    manual = (Path(__file__).parents[3] / "docs" / "rest.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "reference" / "rest.md").read_text()
     listed = set(re.findall(r"^\| `(GET|PUT|POST) (\S+)`", manual, re.MULTILINE))
     served = {
         (verb, re.sub(r"<(\w+)_id>", lambda name: name[1].upper(), path.removeprefix("/ws/v1/cluster")) or "/")

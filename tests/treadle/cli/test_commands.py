@@ -34,7 +34,7 @@ def test_help_has_examples_and_the_manual_has_each_flag(command, capsys):
         main(["help", command])
     usage, examples = capsys.readouterr().out.split("\nexamples:\n")
     assert f"treadle {command}" in examples
-    manual = (ROOT / "docs" / "command-line.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "command-line.md").read_text()
     flags = set(re.findall(r"--[a-z][a-z-]+", usage)) - {"--help"}
     assert {flag for flag in flags if not re.search(f"{flag}[^a-z-]", manual)} == set()
     assert f"`treadle {command}" in manual

@@ -40,7 +40,7 @@ def test_the_samples_commented_settings_load(tmp_path):
     assert load(tmp_path).nodemanager.resources == {"gpu": 2}
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "queues.md"])
+@pytest.mark.parametrize("page", ["operators/configuration.md", "operators/queues.md"])
 def test_the_manuals_example_loads(tmp_path, page):
     [example] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
     (tmp_path / "treadle.yaml").write_text(example)

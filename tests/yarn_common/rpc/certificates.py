@@ -1,4 +1,4 @@
-"""A certificate authority, and a certificate from it, made as docs/install.md says."""
+"""A certificate authority, and a certificate from it, made as docs/operators/install.md says."""
 
 import shutil
 import subprocess
