@@ -40,9 +40,9 @@ from yarn_common.http.port import HttpPort
 from yarn_common.model.records import NodeDescription
 from yarn_common.process.threads import Threads
 from yarn_common.rpc.leader import Leader
-from yarn_common.rpc.listener import Door
+from yarn_common.rpc.listener import Listener
 from yarn_common.rpc.server import Server
-from yarn_common.rpc.server_protocol import Gate
+from yarn_common.rpc.server_protocol import AuthPolicy
 from yarn_common.security.access import TaskAccess, node_access, web_url
 
 log = logging.getLogger(__name__)
@@ -57,8 +57,8 @@ class NodeManager:
         self._reactor = reactor
         self._config = config
         self._keys = Keys()
-        gate = Gate(self._keys.identify, False, config.resourcemanager.maximum_frame_size, check_call)
-        self._server = Server(reactor, gate, Door.of(config))
+        policy = AuthPolicy(self._keys.identify, False, config.resourcemanager.maximum_frame_size, check_call)
+        self._server = Server(reactor, policy, Listener.of(config))
         self._health = Health(reactor, config.nodemanager.health_checker)
         self._folders: Folders | None = None
         self._containers: ContainerTable | None = None
@@ -155,7 +155,7 @@ class NodeManager:
             return 0
         address = Address(settings.bind_host or settings.address.host, port)
         try:
-            self._web = HttpPort(self._reactor, address, make_site, Door.of(self._config))
+            self._web = HttpPort(self._reactor, address, make_site, Listener.of(self._config))
         except InvalidInput as error:
             raise InvalidInput(f"monitoring.node-port: {error}") from None
         log.info("Metrics and health are at %s", web_url(self._config, Address(self.address.host, self._web.port)))

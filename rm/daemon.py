@@ -6,31 +6,20 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-import attrs
 from twisted.internet import defer, task
 
 from rm.files.blob_store import FileStore
 from rm.files.file_service import FileService
 from rm.lifecycle.manager import Manager
 from rm.model.state import Application, Attempt, TrackedNode
-from rm.rpc.admin import AdminService
-from rm.rpc.am_checkpoints import CheckpointService
-from rm.rpc.am_protocol import MasterService
-from rm.rpc.client_actions import ChangeService
-from rm.rpc.client_submit import ClientService
-from rm.rpc.nm_heartbeats import HeartbeatService
-from rm.rpc.nm_registration import NodeService
-from rm.rpc.read_services import Reporting
-from rm.rpc.token_service import TokenService
+from rm.rpc.wiring import RmServices
 from rm.runtime import am_launcher
-from rm.runtime.authenticator import Authenticator
 from rm.runtime.clock import AwakeClock
 from rm.runtime.heartbeat_backoff import Pace
 from rm.runtime.host_files import read_hosts
-from rm.runtime.long_poll import News
+from rm.runtime.long_poll import LongPolls
 from rm.runtime.plugins import Watchers, load_plugins
 from rm.runtime.ticker import Monitor
-from rm.runtime.topology import RackResolver
 from rm.runtime.waiting_room import WaitingRoom
 from rm.store.folder import StateFolder
 from rm.store.interface import Store, StoreFenced
@@ -47,8 +36,6 @@ from yarn_common.model.records import Container, Token
 from yarn_common.plugin import Unplaceable
 from yarn_common.rpc import backoff
 from yarn_common.rpc.leader import Standby
-from yarn_common.rpc.listener import Door
-from yarn_common.rpc.server import Server
 from yarn_common.security.access import web_url
 
 log = logging.getLogger(__name__)
@@ -95,7 +82,7 @@ class ResourceManager:
         self._waiting = WaitingRoom(reactor)
         # Only the daemons' own reactor knows these.
         self._backlog, busy = (getattr(reactor, name, lambda: 0.0) for name in ("backlog", "load"))
-        self._news = News(self._waiting, busy)
+        self._long_polls = LongPolls(self._waiting, busy)
         self._pace = Pace(self._backlog, busy)
         self._is_running = False
         self._timer: Any = None
@@ -121,21 +108,26 @@ class ResourceManager:
         store = leadership.store if leadership else SqliteStore(folder.path)
         journal = Journal(leadership.loaded if leadership else store.load())
         self._files: FileService | None = None
-        self._checkpoints: CheckpointService | None = None
+        self._services: RmServices | None = None
         self.manager = manager = Manager(self._config, self, plugins, journal)
         manager.nodes.lists = hosts
         manager.context.backlog = self._backlog
-        self._server = server = self._make_server()
         peers = leadership.peers if leadership else ()
         self._files = FileService(reactor, manager, FileStore(folder.path, settings.file_store_size), peers)
         undo.callback(self._files.stop)
-        self._files.serve_on(server)
+        self._services = services = RmServices(
+            reactor,
+            manager,
+            waiting=self._waiting,
+            heartbeat_backoff=self._pace,
+            reread=self._reread,
+            settle=self._settle,
+            guard=self._check_serving,
+            others=[self._files],
+        )
+        server = services.server
         monitor = Monitor(reactor, manager, self._settle)
-        self._checkpoints = CheckpointService(manager)
-        self._checkpoints.serve_on(server)
         journal.check_all_loaded()
-        if leadership:
-            _serve_only_while(leadership, server)
         self._writer = StoreWriter(reactor, store, journal, self._settle, self._fenced)
         undo.push_async_callback(self._writer.stop)
         await self._writer.flush()  # The epoch, before any id is made of it.
@@ -154,9 +146,9 @@ class ResourceManager:
             manager,
             local(settings.webapp_address),
             self._settle,
-            self._authenticator,
-            server.door,
-            self._reporting,
+            services.authenticator,
+            server.listener,
+            services.reads,
         )
         undo.push_async_callback(web.stop)
         self.address = Address(settings.address.host, bound[0].port)
@@ -173,23 +165,14 @@ class ResourceManager:
             launch.cancel()
         await self._undo.aclose()
 
-    def _make_server(self) -> Server:
-        reactor, manager, config = self._reactor, self.manager, self._config
-        masters = MasterService(manager, self._waiting)
-        self._authenticator = Authenticator(reactor, manager, masters.identify)
-        self._undo.callback(self._authenticator.stop)
-        server = Server(reactor, self._authenticator.gate, Door.of(config))
-        TokenService(self._authenticator, manager.context.journal).serve_on(server)
-        server.after_round = self._settle
-        masters.serve_on(server)
-        ClientService(manager, self._waiting).serve_on(server)
-        ChangeService(manager).serve_on(server)
-        AdminService(manager, self._reread, self._authenticator).serve_on(server)
-        self._reporting = Reporting(reactor, manager)
-        self._reporting.serve_on(server)
-        HeartbeatService(manager, self._pace).serve_on(server)
-        NodeService(reactor, manager, self._waiting, RackResolver(config.topology), self._settle).serve_on(server)
-        return server
+    def _check_serving(self) -> None:
+        """Refuses a call or a token unless this RM leads.
+
+        An RM that wakes from a long pause finds calls waiting, and reads them before any of its timers runs. It must
+        not judge tokens either: an AM gives up if it hears that its token, which the next RM issued, is unknown.
+        """
+        if self._leadership and not self._leadership.is_held:
+            raise Standby("This RM no longer leads.")
 
     def _fenced(self, error: StoreFenced) -> None:
         if self._leadership:
@@ -211,7 +194,7 @@ class ResourceManager:
         self._writer.kick()
         now, tick = self.now(), self._clock.tick
         self._pace.adjust(now)
-        if again := self._news.tell(now):
+        if again := self._long_polls.answer(now):
             deadline = again if deadline is None else min(deadline, again)
         if self._timer and self._timer.active():
             if deadline is None or self._timer_due <= deadline:
@@ -228,7 +211,7 @@ class ResourceManager:
     wall_time = staticmethod(time.time)
 
     def wake(self, whose: Application | Attempt | TrackedNode) -> None:
-        self._news.add(whose)
+        self._long_polls.add(whose)
 
     def launch_master(
         self,
@@ -277,24 +260,5 @@ class ResourceManager:
     def application_ended(self, app_id: ApplicationId) -> None:
         if self._files:
             self._files.release(app_id)
-        if self._checkpoints:
-            self._checkpoints.release(app_id)
-
-
-def _serve_only_while(leadership: Leadership, server: Server) -> None:
-    """An RM that wakes from a long pause finds calls waiting, and reads them before any of its timers runs.
-
-    It must not judge tokens either: an AM gives up if it hears that its token, which the next RM issued, is unknown.
-    """
-
-    def guarded(action: Callable[..., Any]) -> Callable[..., Any]:
-        def act(*arguments: Any) -> Any:
-            if not leadership.is_held:
-                raise Standby("This RM no longer leads.")
-            return action(*arguments)
-
-        return act
-
-    gate = server.gate
-    server.gate = attrs.evolve(gate, identify=guarded(gate.identify), check=gate.check and guarded(gate.check))
-    server.handlers = {name: (request, guarded(handler)) for name, (request, handler) in server.handlers.items()}
+        if self._services:
+            self._services.application_ended(app_id)

@@ -8,13 +8,13 @@ from twisted.internet import defer
 from rm.files.blob_store import FileStore
 from rm.files.file_service import StoreThread
 from rm.ha.election import Election
-from rm.runtime.authenticator import standby_gate
+from rm.runtime.authenticator import standby_policy
 from rm.store.folder import StateFolder
 from yarn_common.base.ids import Address
 from yarn_common.config.settings.model import Config
 from yarn_common.http.port import HttpPort
 from yarn_common.rpc.leader import Standby, probe
-from yarn_common.rpc.listener import Door
+from yarn_common.rpc.listener import Listener
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import methods
@@ -43,8 +43,8 @@ class StandingBy:
         folder = undo.enter_context(contextlib.closing(StateFolder(settings.state_dir)))
         self._in_store = StoreThread(reactor, FileStore(folder.path, settings.file_store_size))
         undo.callback(self._in_store.stop)
-        door = Door.of(self._config)
-        server = _QuietServer(reactor, standby_gate(self._config, self._refusal), door)
+        listener = Listener.of(self._config)
+        server = _QuietServer(reactor, standby_policy(self._config, self._refusal), listener)
         undo.push_async_callback(server.stop)
         known = [each for each in vars(methods).values() if isinstance(each, methods.Method)]
         for method in (*known, *(probe(each.protocol) for each in known)):
@@ -54,7 +54,7 @@ class StandingBy:
         wanted = settings.address, settings.scheduler_address, settings.resource_tracker_address, settings.admin_address
         for address in dict.fromkeys(map(local, wanted)):
             server.listen(address)
-        web = HttpPort(reactor, local(settings.webapp_address), self._make_site, door)
+        web = HttpPort(reactor, local(settings.webapp_address), self._make_site, listener)
         undo.push_async_callback(web.stop)
 
     async def stop(self) -> None:

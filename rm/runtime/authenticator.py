@@ -6,9 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import attrs
-from twisted.internet.defer import Deferred
-from twisted.internet.threads import deferToThreadPool
-from twisted.python.threadpool import ThreadPool
+from twisted.internet.defer import Deferred, ensureDeferred
 
 from rm.lifecycle.manager import Manager
 from rm.routing import user_groups
@@ -17,8 +15,9 @@ from yarn_common.base.ids import ApplicationId
 from yarn_common.config.settings.model import Config
 from yarn_common.errors import AccessDenied, InvalidToken, RemoteError
 from yarn_common.model.records import Token
+from yarn_common.process.threads import Threads
 from yarn_common.rpc.server import NODE_METHODS
-from yarn_common.rpc.server_protocol import Gate
+from yarn_common.rpc.server_protocol import AuthPolicy
 from yarn_common.security.secret import ClusterSecret, is_signed_with_secret
 from yarn_common.security.tokens import Caller, Role
 from yarn_common.wire import methods
@@ -34,16 +33,17 @@ Identify = Callable[[bytes], tuple[Caller, bytes]]
 class Authenticator:
     def __init__(self, reactor: Any, manager: Manager, identify_master: Identify) -> None:
         context = manager.context
-        self._reactor = reactor
         self._manager = manager
         self._identify_master = identify_master
         self._wall_time = context.environment.wall_time
-        self._threads: ThreadPool | None = None
+        self._threads = Threads(reactor, GROUP_LOOKUPS_AT_ONCE)
         self._looking_up: dict[str, list[Deferred[None]]] = {}
         self.secret = context.keys.secret
         self.registry = Registry(context.journal, self._wall_time)
         # Hadoop's clients have no way to send a token with the admin protocol.
-        self.gate = Gate(self._identify, not self.secret, context.config.maximum_frame_size, self._check, methods.ADMIN)
+        self.policy = AuthPolicy(
+            self._identify, not self.secret, context.config.maximum_frame_size, self._check, methods.ADMIN
+        )
 
     def prove(self, token: Token) -> Caller:
         """For a token that comes whole, as over HTTP."""
@@ -72,19 +72,12 @@ class Authenticator:
             return None
         if user not in self._looking_up:
             self._looking_up[user] = []
-            if not self._threads:
-                self._threads = ThreadPool(0, GROUP_LOOKUPS_AT_ONCE, "groups")
-                self._threads.start()
-            deferToThreadPool(self._reactor, self._threads, user_groups.on_host, user).addBoth(self._learnt, user)
+            ensureDeferred(self._threads.run(lambda: user_groups.on_host(user))).addBoth(self._learnt, user)
         if known.has_heard_of(user):
             return None
         waiting: Deferred[None] = Deferred()
         self._looking_up[user].append(waiting)
         return waiting
-
-    def stop(self) -> None:
-        if self._threads:
-            self._threads.stop()
 
     def _learnt(self, found: object, user: str) -> None:
         if isinstance(found, tuple):
@@ -131,7 +124,7 @@ class Authenticator:
                 raise InvalidToken(f"The token was for the tasks of {app_id}, which has ended.")
 
 
-def standby_gate(config: Config, refusal: Callable[[], RemoteError]) -> Gate:
+def standby_policy(config: Config, refusal: Callable[[], RemoteError]) -> AuthPolicy:
     """For an RM that does not lead, and so knows no token but the cluster secret."""
     secret = ClusterSecret.read(name) if (name := config.security.secret_file) else None
 
@@ -144,4 +137,4 @@ def standby_gate(config: Config, refusal: Callable[[], RemoteError]) -> Gate:
         if caller.role is Role.LOCAL:  # So that `yarn rmadmin` goes on to the leader.
             raise refusal()
 
-    return Gate(identify, not secret, config.resourcemanager.maximum_frame_size, check, methods.ADMIN)
+    return AuthPolicy(identify, not secret, config.resourcemanager.maximum_frame_size, check, methods.ADMIN)

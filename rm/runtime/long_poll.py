@@ -12,7 +12,7 @@ TOLD_AT_ONCE = 16
 RETRY = 0.01
 
 
-class News:
+class LongPolls:
     """A busy RM lets an AM's news gather, so that one call fetches what would have taken several."""
 
     def __init__(self, waiting: WaitingRoom, load: Callable[[], float]) -> None:
@@ -24,7 +24,7 @@ class News:
     def add(self, whose: Application | Attempt | TrackedNode) -> None:
         self._new[whose] = None
 
-    def tell(self, now: float) -> float | None:
+    def answer(self, now: float) -> float | None:
         """Returns when to call it again, if any is held."""
         is_busy, held = self._load() > BUSY, self._held
         while self._new:

@@ -16,7 +16,7 @@ from rm.queries.queue_capacities import QueueView, cost, queue_views
 from rm.rpc import client_lookups
 from rm.rpc.client_lists import chooser
 from rm.rpc.client_submit import submit_durably
-from rm.rpc.read_services import Reporting
+from rm.rpc.wiring import ReadServices
 from rm.web import hadoop_json, handlers
 from rm.web.hadoop_json import Json, listed
 from rm.web.hadoop_queue_json import scheduler_info
@@ -37,7 +37,7 @@ AT_ONCE = 100  # Items of a list that are sent together. A longer one is never h
 
 
 class Rest:
-    def __init__(self, manager: Manager, after_change: Callable[[], None], reporting: Reporting) -> None:
+    def __init__(self, manager: Manager, after_change: Callable[[], None], reporting: ReadServices) -> None:
         self._manager = manager
         self._after_change = after_change
         self._reporting = reporting

@@ -9,7 +9,7 @@ from werkzeug.exceptions import NotFound
 
 from rm.lifecycle.manager import Manager
 from rm.model.bounds import check_name
-from rm.rpc.read_services import Reporting
+from rm.rpc.wiring import ReadServices
 from rm.runtime.authenticator import Authenticator
 from rm.web import handlers, metrics
 from rm.web.rest import Rest
@@ -21,7 +21,11 @@ from yarn_common.security.tokens import Caller
 
 
 def make_site(
-    reactor: Any, manager: Manager, after_change: Callable[[], None], authenticator: Authenticator, reporting: Reporting
+    reactor: Any,
+    manager: Manager,
+    after_change: Callable[[], None],
+    authenticator: Authenticator,
+    reporting: ReadServices,
 ) -> Any:
     app = Klein()
     rest, ui = Rest(manager, after_change, reporting), Ui(reactor, manager, after_change, reporting)

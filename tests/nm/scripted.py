@@ -11,7 +11,7 @@ from yarn_common.base.resources import Resources
 from yarn_common.model.asks import AskKey
 from yarn_common.model.records import Container, ContainerStatus
 from yarn_common.rpc.server import Server
-from yarn_common.rpc.server_protocol import Gate
+from yarn_common.rpc.server_protocol import AuthPolicy
 from yarn_common.security import tokens
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
@@ -27,7 +27,7 @@ class ScriptedRM:
         self.answer = lambda status: {}
         self.interval_ms = 10
         self.started = 0
-        self.server = Server(the_reactor(), Gate(None, True))
+        self.server = Server(the_reactor(), AuthPolicy(None, True))
         self.server.serve(methods.REGISTER_NODE, self._register)
         self.server.serve(methods.HEARTBEAT, self._heartbeat)
         self.server.serve(methods.AWAIT_NODE_NEWS, self._await_news)

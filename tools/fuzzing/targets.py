@@ -7,7 +7,7 @@ from yarn_common.base import labels
 from yarn_common.errors import InvalidInput, RemoteError
 from yarn_common.model.records import Token
 from yarn_common.rpc.client_protocol import ClientProtocol
-from yarn_common.rpc.server_protocol import Gate, Incoming, ServerProtocol
+from yarn_common.rpc.server_protocol import AuthPolicy, Incoming, ServerProtocol
 from yarn_common.security import credentials, sasl_digest, secret
 from yarn_common.security.credentials import Credentials
 from yarn_common.security.tokens import Caller, MasterKey, Role
@@ -20,7 +20,9 @@ _METHODS = {(m.protocol, m.name): m for m in vars(methods).values() if isinstanc
 
 
 def _server(allow_simple: bool) -> ServerProtocol:
-    return ServerProtocol(Gate(lambda _: (Caller("ann"), _KNOWN.password), allow_simple, 2**20, None, methods.ADMIN))
+    return ServerProtocol(
+        AuthPolicy(lambda _: (Caller("ann"), _KNOWN.password), allow_simple, 2**20, None, methods.ADMIN)
+    )
 
 
 def _serve(side: ServerProtocol, pieces: list[bytes]) -> list[object]:

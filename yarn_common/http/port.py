@@ -10,7 +10,7 @@ from twisted.protocols.policies import ProtocolWrapper, WrappingFactory
 
 from yarn_common.base.ids import Address
 from yarn_common.errors import TlsFailure
-from yarn_common.rpc.listener import LOOPBACK_ONLY, Door
+from yarn_common.rpc.listener import LOOPBACK_ONLY, Listener
 from yarn_common.security import tls
 
 if TYPE_CHECKING:
@@ -23,10 +23,10 @@ class HttpPort:
     """Importing a web framework would add a third to a daemon's start, so the site is made for the first visitor."""
 
     def __init__(
-        self, reactor: Any, address: Address, make_site: Callable[[], Any], door: Door = LOOPBACK_ONLY
+        self, reactor: Any, address: Address, make_site: Callable[[], Any], listener: Listener = LOOPBACK_ONLY
     ) -> None:
-        self._factory = _Visitors(make_site, door)
-        self._listening = door.listen(reactor, address, self._factory)
+        self._factory = _Visitors(make_site, listener)
+        self._listening = listener.listen(reactor, address, self._factory)
         self.port: int = self._listening.getHost().port
 
     async def stop(self) -> None:
@@ -52,18 +52,18 @@ def secret_holder(request: Any, config: "Config") -> None:
 class _Visitors(WrappingFactory):
     noisy = False
 
-    def __init__(self, make_site: Callable[[], Any], door: Door) -> None:
+    def __init__(self, make_site: Callable[[], Any], listener: Listener) -> None:
         super().__init__(Factory())  # type: ignore[no-untyped-call]
         self.wrappedFactory.noisy = False
         self._site = functools.cache(make_site)
-        self.door = door
+        self.listener = listener
 
     def buildProtocol(self, addr: Any) -> Any:
-        if len(self.protocols) >= self.door.most_http_connections:
+        if len(self.protocols) >= self.listener.max_http_connections:
             oldest = next(iter(self.protocols))
             self.unregisterProtocol(oldest)
             oldest.transport.abortConnection()
-        wrapper: Any = _Encrypted if self.door.tls else ProtocolWrapper
+        wrapper: Any = _Encrypted if self.listener.tls else ProtocolWrapper
         return wrapper(self, self._site().buildProtocol(addr))
 
     def unregisterProtocol(self, p: Any) -> None:
@@ -76,7 +76,7 @@ class _Encrypted(ProtocolWrapper):
     def makeConnection(self, transport: Any) -> None:
         factory: Any = self.factory
         self._wire = transport
-        self._tunnel = tls.Tunnel(factory.door.tls, transport.write)
+        self._tunnel = tls.Tunnel(factory.listener.tls, transport.write)
         ProtocolWrapper.makeConnection(self, transport)
 
     def write(self, data: bytes) -> None:

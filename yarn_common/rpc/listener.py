@@ -21,16 +21,16 @@ if TYPE_CHECKING:
 
 
 @attrs.frozen(kw_only=True)
-class Door:
+class Listener:
     may_leave_loopback: bool = False
     tls: "SSLContext | None" = None
     require_tls: bool = False
-    most_connections: int = sys.maxsize
-    most_per_user: int = sys.maxsize
-    most_http_connections: int = 1024
+    max_connections: int = sys.maxsize
+    max_per_user: int = sys.maxsize
+    max_http_connections: int = 1024
 
     @classmethod
-    def of(cls, config: "Config") -> "Door":
+    def of(cls, config: "Config") -> "Listener":
         settings = config.security
         if settings.ca_file and not settings.certificate_file:
             raise InvalidInput("With security.ca-file, peers dial this daemon with TLS. Set certificate-file too.")
@@ -43,9 +43,9 @@ class Door:
             may_leave_loopback=bool(settings.secret_file or settings.trust_everyone_on_the_network),
             tls=tls.for_server(settings.certificate_file, settings.key_file) if settings.certificate_file else None,
             require_tls=settings.require_tls,
-            most_connections=most,
-            most_per_user=min(settings.max_connections_per_user, max(1, most // 2)),
-            most_http_connections=for_http,
+            max_connections=most,
+            max_per_user=min(settings.max_connections_per_user, max(1, most // 2)),
+            max_http_connections=for_http,
         )
 
     def listen(self, reactor: Any, address: Address, factory: "Factory[Any]") -> Any:
@@ -65,22 +65,22 @@ class Door:
             raise InvalidInput(f"Cannot listen on {address}: {cause}. Configure another address.") from None
 
 
-LOOPBACK_ONLY = Door()
+LOOPBACK_ONLY = Listener()
 
 
 class Quotas:
     """What users' connections take. A quarter of all connections is kept for nodes."""
 
-    def __init__(self, door: Door, largest_frame: int) -> None:
-        self._most_per_user = door.most_per_user
-        self._room = door.most_connections - door.most_connections // 4
-        self._most_bytes = max(2 * largest_frame, 64 * 1024**2)
+    def __init__(self, listener: Listener, largest_frame: int) -> None:
+        self._max_per_user = listener.max_per_user
+        self._room = listener.max_connections - listener.max_connections // 4
+        self._max_bytes = max(2 * largest_frame, 64 * 1024**2)
         self._connections: dict[str, int] = {}
         self._bytes: dict[str, int] = {}
 
     def enter(self, user: str) -> None:
         count = self._connections.get(user, 0)
-        if count >= self._most_per_user:
+        if count >= self._max_per_user:
             raise TryAgain(f"{user} already has {count} connections (security.max-connections-per-user).")
         if self._room <= 0:
             raise TryAgain("Users have all the connections that they may (security.max-connections).")
@@ -96,5 +96,5 @@ class Quotas:
         """The change is counted even if this raises."""
         if total := self._bytes.pop(user, 0) + change:
             self._bytes[user] = total
-        if change > 0 and total > self._most_bytes:
-            raise TryAgain(f"{user} has over {self._most_bytes} bytes of requests under way. Send fewer at once.")
+        if change > 0 and total > self._max_bytes:
+            raise TryAgain(f"{user} has over {self._max_bytes} bytes of requests under way. Send fewer at once.")

@@ -17,8 +17,8 @@ from zope.interface import implementer
 from yarn_common.base.ids import Address
 from yarn_common.errors import AccessDenied, MalformedFrame, NoSuchMethod, RemoteError, TreadleError
 from yarn_common.rpc.fair_queue import MIN_SLICE, Turns
-from yarn_common.rpc.listener import LOOPBACK_ONLY, Door, Quotas
-from yarn_common.rpc.server_protocol import Gate, Incoming, ServerProtocol
+from yarn_common.rpc.listener import LOOPBACK_ONLY, Listener, Quotas
+from yarn_common.rpc.server_protocol import AuthPolicy, Incoming, ServerProtocol
 from yarn_common.security import local_peer, tls
 from yarn_common.security.tokens import Caller, Role
 from yarn_common.wire import methods
@@ -56,16 +56,24 @@ class Server(Factory):
 
     noisy = False
 
-    def __init__(self, reactor: Any, gate: Gate, door: Door = LOOPBACK_ONLY) -> None:
+    def __init__(
+        self,
+        reactor: Any,
+        policy: AuthPolicy,
+        listener: Listener = LOOPBACK_ONLY,
+        guard: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`guard` runs before every token is judged and every call is handled. It raises a RemoteError to refuse."""
+        self.guard = guard
         self.reactor = reactor
-        self.gate = gate
-        self.door = door
+        self.policy = policy
+        self.listener = listener
         self.turns = Turns(reactor, self._serve_nodes, self._end_round)
         # Reading all of a round's heartbeats, then handling them and then answering is quicker than one at a time.
         self.gathered: list[_Connection] = []
         self.replies: list[tuple[_Connection, bytes]] = []
         self.awaits_more = False  # This round has left a frame half read.
-        self.quotas = Quotas(door, gate.largest_frame)
+        self.quotas = Quotas(listener, policy.largest_frame)
         self.nameless: dict[_Connection, None] = {}  # Those that have made no call yet, oldest first.
         self._complaints = self._minute = 0
         self.handlers: dict[tuple[str, str], tuple[type[Message] | None, Callable[[Caller, Any], Any]]] = {}
@@ -89,7 +97,7 @@ class Server(Factory):
 
     def listen(self, address: Address) -> Address:
         """Returns the address with the port that it got, which matters if it was 0."""
-        port = self.door.listen(self.reactor, address, self)
+        port = self.listener.listen(self.reactor, address, self)
         self._ports.append(port)
         return Address(address.host, port.getHost().port)
 
@@ -101,7 +109,7 @@ class Server(Factory):
             await defer.maybeDeferred(self._ports.pop().stopListening)
 
     def buildProtocol(self, addr: object) -> Protocol | None:
-        if len(self.connections) >= self.door.most_connections:
+        if len(self.connections) >= self.listener.max_connections:
             # A peer that says nothing must not keep out one that would.
             if not (oldest := next(iter(self.nameless), None)):
                 self.complain("a new peer", f"There are {len(self.connections)} (security.max-connections).")
@@ -146,7 +154,7 @@ class Server(Factory):
 class _Connection(Protocol):
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._side = ServerProtocol(server.gate, self._is_own_user)
+        self._side = ServerProtocol(server.policy, self._is_own_user, server.guard)
         self._tunnel: tls.Tunnel | None = None
         self._announced: Caller | None = None
         self._open_calls: set[defer.Deferred[Any]] = set()
@@ -155,7 +163,7 @@ class _Connection(Protocol):
         self._is_new = True
         self._has_backed_up = False
         self._is_node = False
-        # The reasons not to read: its replies pile up, it waits for its turn or for the gate, or it is closing.
+        # The reasons not to read: its replies pile up, it waits for its turn or for the policy, or it is closing.
         self._is_paused = self._is_held = self._is_closing = False
         self._has_stopped = False
 
@@ -299,11 +307,11 @@ class _Connection(Protocol):
 
     def _greet(self, first_byte: int) -> None:
         """One port serves Hadoop's clients, which have no TLS, and Treadle's, which may."""
-        self._is_new, door = False, self._server.door
-        if first_byte == tls.FIRST_BYTE and door.tls:
-            self._tunnel = tls.Tunnel(door.tls, self._write)
+        self._is_new, listener = False, self._server.listener
+        if first_byte == tls.FIRST_BYTE and listener.tls:
+            self._tunnel = tls.Tunnel(listener.tls, self._write)
             self.send = self._tunnel.send
-        elif door.require_tls:
+        elif listener.require_tls:
             raise AccessDenied("This port takes only TLS (security.require-tls). Set security.ca-file.")
 
     def _close(self, error: RemoteError) -> None:
@@ -330,8 +338,9 @@ class _Connection(Protocol):
         return self._announced
 
     def _admit(self, call: Incoming) -> None:
-        caller, check = self._announced or self._announce(call), self._server.gate.check
+        caller, check = self._announced or self._announce(call), self._server.policy.check
         try:
+            self._server.guard()
             wait = check and check(caller, call.method)
         except RemoteError as error:
             self.send(call.refuse(error))
@@ -347,9 +356,14 @@ class _Connection(Protocol):
             if self._is_closing:
                 return
             try:
-                self._dispatch(self._announced or call.caller, call)
+                self._server.guard()
             except RemoteError as error:
-                self._close(error)
+                self.send(call.refuse(error))
+            else:
+                try:
+                    self._dispatch(self._announced or call.caller, call)
+                except RemoteError as error:
+                    self._close(error)
             self._take_turn(until)
 
         self._server.turns.wait(call.caller.user, go_on)

@@ -39,7 +39,7 @@ _NEEDS_OWN_USER = (
 
 
 @attrs.frozen
-class Gate:
+class AuthPolicy:
     """Whom a server lets in."""
 
     # From a token's identifier to its holder and its password. Raises InvalidToken.
@@ -90,9 +90,15 @@ def _method(encoded: bytes) -> tuple[str, str]:
 
 
 class ServerProtocol:
-    def __init__(self, gate: Gate, is_own_user: Callable[[], bool] = lambda: False) -> None:
+    def __init__(
+        self,
+        policy: AuthPolicy,
+        is_own_user: Callable[[], bool] = lambda: False,
+        guard: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._guard = guard
         self._is_own_user = is_own_user
-        self._gate = gate
+        self._policy = policy
         self._preamble = b""
         self._frames = framing.FrameReader(_HANDSHAKE_LIMIT)
         self._call_id = -1
@@ -177,7 +183,7 @@ class ServerProtocol:
                 server_id=sasl_digest.REALM,
                 challenge=challenge,
             )
-            if self._gate.allow_simple or self._gate.local_protocol:
+            if self._policy.allow_simple or self._policy.local_protocol:
                 offer.auths.add(method="SIMPLE", mechanism="")
             return offer
         chosen = [auth.method for auth in message.auths] if message.state == RpcSasl.INITIATE else []
@@ -188,7 +194,8 @@ class ServerProtocol:
         claimed = []
 
         def password_of(identifier: bytes) -> bytes:
-            caller, password = self._gate.identify(identifier)
+            self._guard()
+            caller, password = self._policy.identify(identifier)
             claimed.append(caller)
             return password
 
@@ -198,8 +205,8 @@ class ServerProtocol:
 
     def _admit(self, context: IpcConnectionContext) -> None:
         role = Role.UNPROVEN
-        if not self._proven and not self._gate.allow_simple:
-            if context.protocol != self._gate.local_protocol:
+        if not self._proven and not self._policy.allow_simple:
+            if context.protocol != self._policy.local_protocol:
                 raise AccessDenied(_NEEDS_TOKEN)
             if not self._is_own_user():
                 raise AccessDenied(_NEEDS_OWN_USER)
@@ -208,4 +215,4 @@ class ServerProtocol:
         if not self._proven and not (0 < len(user) <= _MAX_USER and user.isprintable()):
             raise AccessDenied(f"The connection must name a user, in 1 to {_MAX_USER} printable characters.")
         self.caller = self._proven or Caller(user, role=role)
-        self._frames.limit = self._gate.largest_frame
+        self._frames.limit = self._policy.largest_frame

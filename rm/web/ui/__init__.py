@@ -9,7 +9,7 @@ from typing import Any
 from twisted.web import http
 
 from rm.lifecycle.manager import Manager
-from rm.rpc.read_services import Reporting
+from rm.rpc.wiring import ReadServices
 from rm.web import handlers
 from rm.web.ui.applications import ApplicationViews
 from rm.web.ui.cluster import ClusterViews
@@ -30,7 +30,9 @@ _POLICY = (
 
 
 class Ui:
-    def __init__(self, reactor: Any, manager: Manager, after_change: Callable[[], None], reporting: Reporting) -> None:
+    def __init__(
+        self, reactor: Any, manager: Manager, after_change: Callable[[], None], reporting: ReadServices
+    ) -> None:
         self._after_change = after_change
         self._journal = manager.context.journal
         self._cluster = ClusterViews(manager, reporting)

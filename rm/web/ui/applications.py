@@ -8,7 +8,7 @@ from rm.lifecycle.manager import Manager
 from rm.model import reporting
 from rm.model.bounds import clipped
 from rm.model.state import Application, LiveContainer
-from rm.rpc.read_services import Reporting
+from rm.rpc.wiring import ReadServices
 from rm.web import handlers
 from yarn_common.base.ids import ApplicationId
 from yarn_common.documents.codec import unstructure
@@ -38,7 +38,7 @@ _STATES: dict[str, Callable[[Application], bool]] = {
 
 
 class ApplicationViews:
-    def __init__(self, manager: Manager, reporting: Reporting) -> None:
+    def __init__(self, manager: Manager, reporting: ReadServices) -> None:
         self._manager = manager
         self._walks, self._forks = reporting.walks, reporting.forks
 

@@ -9,7 +9,7 @@ from rm.accounting.series import MAX_SPAN, USE
 from rm.lifecycle.manager import Manager
 from rm.model import reporting
 from rm.model.state import LiveContainer, TrackedNode
-from rm.rpc.read_services import Reporting
+from rm.rpc.wiring import ReadServices
 from rm.web import handlers
 from yarn_common.base.resources import Resources
 from yarn_common.documents.codec import unstructure
@@ -20,7 +20,7 @@ MAX_CONTAINERS = 200  # On a node's panel.
 
 
 class ClusterViews:
-    def __init__(self, manager: Manager, reporting: Reporting) -> None:
+    def __init__(self, manager: Manager, reporting: ReadServices) -> None:
         self._manager = manager
         self._walks, self._overview = reporting.walks, reporting.overview
 

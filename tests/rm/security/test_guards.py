@@ -16,7 +16,7 @@ from twisted.web.resource import Resource
 from twisted.web.server import Site
 
 from rm.routing import user_groups
-from rm.rpc.read_services import Reporting
+from rm.rpc.wiring import ReadServices
 from rm.web.rest import ROOT, Rest
 from rm.web.ui import API, Ui
 from tests.rm.site import ANY_PORT, registration
@@ -24,7 +24,7 @@ from tests.yarn_common.rpc.certificates import make_certificates
 from tests.yarn_common.rpc.support import until
 from yarn_common.errors import AccessDenied, InvalidInput, InvalidToken, RemoteError, SaslFailure
 from yarn_common.http.port import HttpPort
-from yarn_common.rpc.listener import Door
+from yarn_common.rpc.listener import Listener
 from yarn_common.rpc.server import NODE_METHODS
 from yarn_common.security.credentials import Credentials, token_to_text
 from yarn_common.security.local_peer import is_own_user
@@ -40,7 +40,7 @@ APPS = f"{ROOT}/apps"
 
 def served(secured):
     """Each with an empty request, which is refused before it is read."""
-    return [methods.Method(*name, Empty, Empty) for name in secured.site.rm._server.handlers]
+    return [methods.Method(*name, Empty, Empty) for name in secured.site.rm._services.server.handlers]
 
 
 def id_of(token):
@@ -62,7 +62,7 @@ async def test_with_no_token_no_method_and_no_route_answers(secured):
             await secured.connect("root")(method)
     app_id = convert.read_application_id(await secured.site.submit())
     manager = secured.site.rm.manager
-    ui = Ui(None, manager, None, Reporting(None, manager))
+    ui = Ui(None, manager, None, ReadServices(None, manager))
     routes = [*Rest(None, None, None).routes(), *(route for route in ui.routes() if API in route[1])]
     opened = []
     for verb, path, _ in routes:
@@ -146,7 +146,7 @@ async def test_an_altered_token_is_refused(secured, change):
 async def test_a_token_expires_on_an_open_connection_too(secured):
     await secured.start()
     await secured.site.call(methods.APPLICATIONS)
-    secured.site.rm._authenticator._wall_time = lambda: time.time() + 3601
+    secured.site.rm._services.authenticator._wall_time = lambda: time.time() + 3601
     with pytest.raises(InvalidToken, match="expired at"):
         await secured.site.call(methods.APPLICATIONS)
     await refused(secured, secured.ann, InvalidToken, "expired at")
@@ -354,7 +354,7 @@ class _Here(Resource):
 @test
 async def test_silent_visitors_make_way_for_one_who_asks(secured):
     await secured.start()
-    web = HttpPort(secured.site.reactor, ANY_PORT, lambda: Site(_Here()), Door(most_http_connections=4))
+    web = HttpPort(secured.site.reactor, ANY_PORT, lambda: Site(_Here()), Listener(max_http_connections=4))
     secured.site.rm.web_address = address = ANY_PORT._replace(port=web.port)
     with contextlib.ExitStack() as silent:
         first, *_ = (silent.enter_context(socket.create_connection(address, 60)) for _ in range(10))

@@ -17,9 +17,10 @@ from yarn_common.errors import AccessDenied, InvalidInput, TlsFailure, TryAgain,
 from yarn_common.model.records import Token
 from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.rpc.client_protocol import ClientProtocol
-from yarn_common.rpc.listener import Door
+from yarn_common.rpc.leader import Standby
+from yarn_common.rpc.listener import Listener
 from yarn_common.rpc.server import Server
-from yarn_common.rpc.server_protocol import Gate
+from yarn_common.rpc.server_protocol import AuthPolicy
 from yarn_common.rpc.twisted_channel import ReactorChannel
 from yarn_common.security import tls
 from yarn_common.security.tokens import Caller
@@ -35,9 +36,9 @@ class Daemon:
     def __init__(self, reactor):
         self.reactor, self.heard, self.closers, self.server = reactor, [], [], None
 
-    def start(self, check=None, largest_frame=2**22, **security):
-        gate = Gate(lambda name: (Caller(name.decode()), b"password"), True, largest_frame, check)
-        self.server = Server(self.reactor, gate, Door.of(from_data({"security": security})))
+    def start(self, check=None, guard=lambda: None, largest_frame=2**22, **security):
+        policy = AuthPolicy(lambda name: (Caller(name.decode()), b"password"), True, largest_frame, check)
+        self.server = Server(self.reactor, policy, Listener.of(from_data({"security": security})), guard)
         self.server.serve(ECHO, self._echo)
         self.server.serve(BEAT, lambda *_: self.heard.append("node") or BEAT.response())
         self.address = self.server.listen(Address("127.0.0.1", 0))
@@ -124,7 +125,7 @@ async def test_nothing_is_said_to_a_server_that_is_not_vouched_for(daemon, certi
 )
 def test_unusable_certificates_are_named(certified, change, problem):
     with pytest.raises(InvalidInput, match=problem):
-        Door.of(from_data({"security": {key: value for key, value in (certified | change).items() if value}}))
+        Listener.of(from_data({"security": {key: value for key, value in (certified | change).items() if value}}))
 
 
 class _Recorder:
@@ -137,7 +138,7 @@ class _Recorder:
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1"])
 def test_leaving_loopback_needs_a_secret_or_plain_words(host):
     def listen(**security):
-        return Door.of(from_data({"security": security})).listen(_Recorder(), Address(host, 1), None)
+        return Listener.of(from_data({"security": security})).listen(_Recorder(), Address(host, 1), None)
 
     with pytest.raises(InvalidInput, match=r"no authentication.*secret-file.*trust-everyone-on-the-network"):
         listen()
@@ -222,3 +223,45 @@ async def test_a_call_that_the_gate_holds_keeps_its_place_and_delays_no_other_us
     wait.callback(None)
     await defer.gatherResults(calls)
     assert answers == list("abc")
+
+
+class Guard:
+    is_open = True
+
+    def __call__(self):
+        if not self.is_open:
+            raise Standby("Not here.")
+
+
+@test
+async def test_the_guard_refuses_calls_whenever_their_handler_was_added(daemon):
+    daemon.start(guard=(guard := Guard()))
+    call = daemon.connect()
+    await call()
+    guard.is_open = False
+    daemon.server.serve(methods.NODES, lambda *_: daemon.heard.append("late"))
+    for method in (ECHO, BEAT, methods.NODES):
+        with pytest.raises(Standby):
+            await call(method=method)
+    assert daemon.heard == ["ann"]
+
+
+@test
+async def test_the_guard_is_asked_before_a_token_is_judged(daemon):
+    daemon.start(guard=(guard := Guard()))
+    guard.is_open = False
+    with pytest.raises(Standby):
+        await daemon.connect(Token(b"ann", b"not the password", ""))()
+
+
+@test
+async def test_the_guard_is_asked_again_after_a_call_has_waited(daemon):
+    waits = []
+    daemon.start(lambda *_: waits.append(defer.Deferred()) or waits[-1], guard := Guard())
+    answer = daemon.connect()()
+    await until(lambda: waits)
+    guard.is_open = False
+    waits[0].callback(None)
+    with pytest.raises(Standby):
+        await answer
+    assert not daemon.heard

@@ -11,7 +11,7 @@ from yarn_common.errors import AccessDenied, MalformedFrame, RemoteError, SaslFa
 from yarn_common.model.records import Token
 from yarn_common.rpc import backoff
 from yarn_common.rpc.client_protocol import ClientProtocol
-from yarn_common.rpc.server_protocol import Gate, Incoming, ServerProtocol
+from yarn_common.rpc.server_protocol import AuthPolicy, Incoming, ServerProtocol
 from yarn_common.security import sasl_digest
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import framing, ipc_pb2, methods
@@ -22,7 +22,7 @@ TOKEN = Token(b"ann", b"password", "KIND")
 
 
 def server_side(allow_simple=True):
-    return ServerProtocol(Gate(lambda identifier: (Caller(identifier.hex()), b"password"), allow_simple))
+    return ServerProtocol(AuthPolicy(lambda identifier: (Caller(identifier.hex()), b"password"), allow_simple))
 
 
 def pieces(data, size):

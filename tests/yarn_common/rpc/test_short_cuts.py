@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from yarn_common.errors import RemoteError
 from yarn_common.rpc.client_protocol import ClientProtocol
-from yarn_common.rpc.server_protocol import Gate, Incoming, ServerProtocol
+from yarn_common.rpc.server_protocol import AuthPolicy, Incoming, ServerProtocol
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import ipc_pb2, methods, outline_pb2, yarn_pb2
 from yarn_common.wire.framing import frame
@@ -16,7 +16,7 @@ blobs = st.binary(max_size=20) | st.binary(min_size=120, max_size=200)
 
 
 def past_the_handshake():
-    side = ServerProtocol(Gate(None, True))
+    side = ServerProtocol(AuthPolicy(None, True))
     assert not list(side.receive(ClientProtocol(methods.TRACKER, "me").open()))
     return side
 

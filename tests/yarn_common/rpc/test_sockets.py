@@ -24,7 +24,7 @@ from yarn_common.rpc import server as server_module
 from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.rpc.client_protocol import ClientProtocol
 from yarn_common.rpc.server import Server
-from yarn_common.rpc.server_protocol import Gate
+from yarn_common.rpc.server_protocol import AuthPolicy
 from yarn_common.rpc.twisted_channel import ReactorChannel
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import framing
@@ -42,7 +42,7 @@ class Echo:
     def __init__(self, reactor):
         self.reactor = reactor
         self.calls, self.held, self.presence, self.channels = [], [], [], []
-        self.server = Server(reactor, Gate(lambda name: (Caller(name.decode()), b"password"), True, 10_000))
+        self.server = Server(reactor, AuthPolicy(lambda name: (Caller(name.decode()), b"password"), True, 10_000))
         self.server.serve(ECHO, self.handle)
         self.server.on_presence = lambda caller, present: self.presence.append(present)
         self.address = self.server.listen(Address("127.0.0.1", 0))

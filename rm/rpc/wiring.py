@@ -1,0 +1,102 @@
+"""Builds the RM's RPC server, and gives each service the parts of the RM that it uses."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from rm.lifecycle.manager import Manager
+from rm.rpc.admin import AdminService
+from rm.rpc.am_checkpoints import CheckpointService
+from rm.rpc.am_protocol import MasterService
+from rm.rpc.client_actions import ChangeService
+from rm.rpc.client_lists import ListingService
+from rm.rpc.client_lookups import LookupService
+from rm.rpc.client_queues import QueueService
+from rm.rpc.client_submit import ClientService
+from rm.rpc.dry_run_service import DryRunService
+from rm.rpc.nm_heartbeats import HeartbeatService
+from rm.rpc.nm_registration import NodeService
+from rm.rpc.overview_service import OverviewService
+from rm.rpc.token_service import TokenService
+from rm.rpc.usage_service import UsageService
+from rm.runtime.authenticator import Authenticator
+from rm.runtime.cooperative import Walks
+from rm.runtime.heartbeat_backoff import Pace
+from rm.runtime.snapshots import Forks
+from rm.runtime.topology import RackResolver
+from rm.runtime.waiting_room import WaitingRoom
+from yarn_common.base.ids import ApplicationId
+from yarn_common.config.settings.model import Config
+from yarn_common.rpc.listener import Listener
+from yarn_common.rpc.server import Server
+from yarn_common.twisted_types import Reactor
+
+
+class RpcService(Protocol):
+    """A group of handlers that can add themselves to a server."""
+
+    def serve_on(self, server: Server) -> None: ...
+
+
+class ReadServices:
+    """The services that only read, with the means of building long answers, which RPC and HTTP share."""
+
+    def __init__(self, reactor: Reactor, manager: Manager) -> None:
+        self._manager = manager
+        self.walks, self.forks = Walks(reactor), Forks(reactor)
+        self.overview = OverviewService(manager, self.forks)
+
+    def serve_on(self, server: Server) -> None:
+        manager, walks, forks = self._manager, self.walks, self.forks
+        self.overview.serve_on(server)
+        DryRunService(manager, forks).serve_on(server)
+        ListingService(manager, walks, forks).serve_on(server)
+        LookupService(manager, walks).serve_on(server)
+        QueueService(manager, forks).serve_on(server)
+        UsageService(manager, walks).serve_on(server)
+
+
+class RmServices:
+    """Every RPC service of a leading RM, on one server that is not yet listening."""
+
+    def __init__(
+        self,
+        reactor: Reactor,
+        manager: Manager,
+        *,
+        waiting: WaitingRoom,
+        heartbeat_backoff: Pace,
+        reread: Callable[[], Config],
+        settle: Callable[[], None],
+        guard: Callable[[], None],
+        others: Iterable[RpcService],
+    ) -> None:
+        """Loads the issued tokens and the checkpoints from the manager's journal.
+
+        `reread` gives the configuration for a reload. `settle` runs after calls have been handled. `guard` runs
+        before every call and every token, and raises a RemoteError to refuse it. `others` are served as well.
+        """
+        config = manager.config
+        masters = MasterService(manager, waiting)
+        self.authenticator = Authenticator(reactor, manager, masters.identify)
+        self.reads = ReadServices(reactor, manager)
+        self._checkpoints = CheckpointService(manager)
+        self.server = Server(reactor, self.authenticator.policy, Listener.of(config), guard)
+        self.server.after_round = settle
+        services: list[RpcService] = [
+            masters,
+            self.reads,
+            self._checkpoints,
+            TokenService(self.authenticator, manager.context.journal),
+            ClientService(manager, waiting),
+            ChangeService(manager),
+            AdminService(manager, reread, self.authenticator),
+            HeartbeatService(manager, heartbeat_backoff),
+            NodeService(reactor, manager, waiting, RackResolver(config.topology), settle),
+            *others,
+        ]
+        for service in services:
+            service.serve_on(self.server)
+
+    def application_ended(self, app_id: ApplicationId) -> None:
+        """Drops what the services keep for an application."""
+        self._checkpoints.release(app_id)
