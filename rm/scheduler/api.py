@@ -4,7 +4,7 @@ Changes are told to it one call at a time. `update_node` and `advance` then deci
 It reads no clock and draws no random number, so the same calls give the same decisions.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
@@ -16,7 +16,7 @@ from rm.scheduler.preemption import evictions, rebalance, reprieve, review
 from rm.scheduler.state import ledger
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import Allocation, App, Node
-from rm.scheduler.state.messages import AppSpec, NodeSpec, Outcome
+from rm.scheduler.state.messages import AppSpec, Decision, NodeSpec, Outcome
 from rm.scheduler.structures.stopwatch import REFUSED
 from rm.scheduler.structures.vectors import LANE
 from rm.scheduler.updates import adopt, membership, move_app, reload
@@ -215,6 +215,32 @@ class Scheduler:
 
     def advance(self, now: float) -> Outcome:
         return self._conclude(self._prepare(now))
+
+    def settle(
+        self,
+        now: float,
+        carry_out: Callable[[Sequence[Decision]], None],
+        *,
+        heartbeat: Node | None = None,
+        max_steps: int | None = None,
+    ) -> float | None:
+        """Decides until nothing more can be decided at `now`, and returns when to call this again.
+
+        It begins with the update of `heartbeat`, if that is given, and follows every early update. `carry_out` gets
+        each step's decisions, which may be none. It may tell the scheduler of changes, such as the release of a
+        victim that was never launched, and the next step sees them. If work is left after `max_steps` further
+        steps, the result is `now`.
+        """
+        outcome = self.update_node(heartbeat, now) if heartbeat else self.advance(now)
+        steps = 0
+        while outcome.decisions or outcome.early_update:
+            carry_out(outcome.decisions)
+            if steps == max_steps:
+                return now
+            steps += 1
+            node = outcome.early_update
+            outcome = self.update_node(node, now, early=True) if node else self.advance(now)
+        return outcome.deadline
 
     def _at(self, now: float) -> Cluster:
         self._cluster.now = now

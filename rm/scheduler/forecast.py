@@ -1,6 +1,6 @@
 """What would happen. These run the real scheduler forward, so they are given a copy that is thrown away."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import attrs
 
@@ -29,16 +29,15 @@ class _Rehearsal:
         for allocation, gone_in in scheduler.stopping(now):
             self._ends.set(allocation, now + gone_in)
 
-    def settle(self) -> Iterator[Decision]:
-        scheduler = self._scheduler
-        outcome = scheduler.advance(self.now)
-        while outcome.decisions or outcome.early_update:
-            for decision in outcome.decisions:
+    def settle(self, on_grant: Callable[[Allocation], None] = lambda _: None) -> None:
+        def carry_out(decisions: Sequence[Decision]) -> None:
+            for decision in decisions:
                 self._note(decision)
-                yield decision
+                if isinstance(decision, Grant):
+                    on_grant(decision.allocation)
             self.wait(0)
-            node = outcome.early_update
-            outcome = scheduler.update_node(node, self.now, early=True) if node else scheduler.advance(self.now)
+
+        self._scheduler.settle(self.now, carry_out)
 
     def wait(self, seconds: float) -> None:
         self.now += seconds
@@ -69,14 +68,17 @@ def submission(copy: Scheduler, spec: AppSpec, rows: Sequence[Row], now: float) 
     app = copy.add_application(spec, now)
     if not spec.am:
         copy.set_asks(app, rows, now)
-    placements = []
+    placements: list[Placement] = []
+
+    def note_grant(allocation: Allocation) -> None:
+        if allocation.app is app:
+            name = ask_name(allocation.key, allocation.rules)
+            placements.append(Placement(name, allocation.node.spec.name, Seconds(rehearsal.now - now)))
+            if allocation.key == AM_KEY:
+                copy.set_asks(app, rows, rehearsal.now)
+
     for _ in range(MAX_ROUNDS):
-        for decision in rehearsal.settle():
-            if isinstance(decision, Grant) and (allocation := decision.allocation).app is app:
-                name = ask_name(allocation.key, allocation.rules)
-                placements.append(Placement(name, allocation.node.spec.name, Seconds(rehearsal.now - now)))
-                if allocation.key == AM_KEY:
-                    copy.set_asks(app, rows, rehearsal.now)
+        rehearsal.settle(note_grant)
         pending = copy.why(app, rehearsal.now)
         times = [time for each in pending for victim in each.victims for time in (victim.stops_in, victim.gone_in)]
         if not any(times):
@@ -94,6 +96,5 @@ def reconfiguration(copy: Scheduler, config: Config, now: float) -> list[Victim]
     """Who would be preempted at once, for the asks that wait now."""
     copy.configure(config, now)
     rehearsal = _Rehearsal(copy, now)
-    for _ in rehearsal.settle():
-        pass
+    rehearsal.settle()
     return list(rehearsal.victims.values())

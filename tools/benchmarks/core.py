@@ -4,11 +4,11 @@ import gc
 import itertools
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from rm.scheduler.api import Scheduler
 from rm.scheduler.state.entities import Allocation, App, Node
-from rm.scheduler.state.messages import AppSpec, Grant, NodeSpec, Outcome, Stop
+from rm.scheduler.state.messages import AppSpec, Decision, Grant, NodeSpec, Stop
 from tools.benchmarks.sizes import Sizes
 from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
@@ -60,25 +60,21 @@ class Bench:
         self.scheduler.set_asks(app, ask.rows(0), self.now)
         return app
 
-    def deliver(self, outcome: Outcome) -> None:
-        while True:
-            for decision in outcome.decisions:
-                assert isinstance(decision, Grant)
-                self.running.append(decision.allocation)
-                self.granted += 1
-            if not outcome.early_update:
-                return
-            outcome = self.scheduler.update_node(outcome.early_update, self.now, early=True)
+    def deliver(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            assert isinstance(decision, Grant)
+            self.running.append(decision.allocation)
+            self.granted += 1
 
     def settle(self) -> None:
-        self.deliver(self.scheduler.advance(self.now))
+        self.scheduler.settle(self.now, self.deliver)
 
     def finish_oldest(self) -> None:
         """A container ends, and its node heartbeats at once."""
         allocation = self.running.popleft()
         self.now += 0.001
         self.scheduler.release(allocation, self.now)
-        self.deliver(self.scheduler.update_node(allocation.node, self.now))
+        self.deliver(self.scheduler.update_node(allocation.node, self.now).decisions)
 
     def seconds_per_grant(self, work: Callable[[], object], expected: int) -> float:
         before = self.granted

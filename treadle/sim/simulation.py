@@ -1,7 +1,7 @@
 """Drives the real scheduler in virtual time, standing in for the nodes and the AMs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, assert_never
 
 import attrs
@@ -18,7 +18,6 @@ from rm.scheduler.state.messages import (
     Grant,
     NodeSpec,
     Notice,
-    Outcome,
     PluginFailed,
     Rejected,
     Resume,
@@ -237,7 +236,7 @@ class Simulation:
     # Time
 
     def heartbeat(self, name: str) -> None:
-        self._deliver(self.scheduler.update_node(self._node(name), self.now))
+        self._decide(self._node(name))
 
     def settle(self) -> None:
         self._react()
@@ -246,7 +245,7 @@ class Simulation:
                 self._note("expired", name)
                 self._end_attempt(master, "finished")
         self._router.sweep(self.now)
-        self._deliver(self.scheduler.advance(self.now))
+        self._decide()
 
     def _react(self) -> None:
         """What nodes and AMs do between one decision and the next."""
@@ -264,17 +263,15 @@ class Simulation:
             for name in list(self.nodes) if self.now == beat else ():
                 self.heartbeat(name)
 
-    def _deliver(self, outcome: Outcome) -> None:
-        while outcome.decisions or outcome.early_update:
-            for decision in outcome.decisions:
-                self._carry_out(decision)
-            self._react()
-            if outcome.early_update:
-                outcome = self.scheduler.update_node(outcome.early_update, self.now, early=True)
-            else:
-                outcome = self.scheduler.advance(self.now)
-        deadlines = outcome.deadline, self._graces.next(), self._lifetimes.next()
+    def _decide(self, heartbeat: Node | None = None) -> None:
+        deadline = self.scheduler.settle(self.now, self._deliver, heartbeat=heartbeat)
+        deadlines = deadline, self._graces.next(), self._lifetimes.next()
         self._deadline = min((when for when in deadlines if when is not None), default=None)
+
+    def _deliver(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            self._carry_out(decision)
+        self._react()
 
     def _carry_out(self, decision: Decision) -> None:
         match decision:

@@ -17,12 +17,10 @@ SMALL = Resources(1024, 1)
 
 
 def settle(scheduler, now):
-    outcome, decisions = scheduler.advance(now), []
-    while outcome.early_update:
-        decisions += outcome.decisions
-        outcome = scheduler.update_node(outcome.early_update, now, early=True)
+    decisions = []
+    scheduler.settle(now, decisions.extend)
     scheduler.check()
-    return decisions + outcome.decisions
+    return decisions
 
 
 def books(scheduler):
