@@ -1,5 +1,6 @@
 """Options and rules for the whole suite."""
 
+import random
 from pathlib import Path
 
 import hypothesis
@@ -22,6 +23,8 @@ def pytest_addoption(parser):
     parser.addoption(
         "--all", action="store_true", help="fetch what the Hadoop tests need, and fail a test that is skipped"
     )
+    parser.addoption("--shuffle", action="store_true", help="run the files, and the tests of each, in a random order")
+    parser.addoption("--shuffle-seed", type=int, metavar="N", help="shuffle as the run that printed this seed did")
     parser.addoption(
         "--random-scenarios",
         type=int,
@@ -31,18 +34,62 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        config.option.shuffle_seed = config.workerinput["shuffle_seed"]
+    elif config.option.shuffle and config.option.shuffle_seed is None:
+        config.option.shuffle_seed = random.randrange(10**6)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    """Gives each of xdist's workers the seed, since they must all list the tests in one order."""
+    node.workerinput["shuffle_seed"] = node.config.option.shuffle_seed
+
+
+def pytest_report_header(config):
+    seed = config.option.shuffle_seed
+    return [] if seed is None else [f"The tests are shuffled. To repeat the order: --shuffle-seed={seed}"]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """Repeats the seed beside the failures, since -q hides the header."""
+    for line in pytest_report_header(config):
+        terminalreporter.write_line(line)
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """Each worker is dealt an equal run of the list. Tests that need a longer timeout go at the heads of those runs,
-    so that the suite does not end on one of them with the other cores idle."""
-    if workers := getattr(config, "workerinput", {}).get("workercount"):
-        long = [item for item in items if item.get_closest_marker("timeout")]
-        rest = [item for item in items if not item.get_closest_marker("timeout")]
-        items.clear()
-        for left in range(workers, 0, -1):
-            size, heads = (len(long) + len(rest)) // left, len(long) // left
-            items += long[:heads] + rest[: size - heads]
-            del long[:heads], rest[: size - heads]
+    if config.option.shuffle_seed is not None:
+        _shuffle(items, config.option.shuffle_seed)
+    if hasattr(config, "workerinput"):
+        _put_long_tests_first(items, config.workerinput["workercount"])
+
+
+def _shuffle(items, seed):
+    """Shuffles the files, and the tests within each, so that a file's fixtures are still built only once.
+
+    A test's place depends only on the seed and its name, so a run of one file repeats that file's order.
+    """
+
+    def rank(name):
+        return random.Random(f"{seed} {name}").random()
+
+    items.sort(key=lambda item: (rank(item.nodeid.partition("::")[0]), rank(item.nodeid)))
+
+
+def _put_long_tests_first(items, workers):
+    """Moves the tests that need a longer timeout to the heads of the equal runs that xdist deals to its workers.
+
+    The suite would otherwise end on one of them, with the other cores idle.
+    """
+    long = [item for item in items if item.get_closest_marker("timeout")]
+    rest = [item for item in items if not item.get_closest_marker("timeout")]
+    items.clear()
+    for left in range(workers, 0, -1):
+        size, heads = (len(long) + len(rest)) // left, len(long) // left
+        items += long[:heads] + rest[: size - heads]
+        del long[:heads], rest[: size - heads]
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -15,6 +15,15 @@ def eventually(probe):
     return value
 
 
+def clear(cluster):
+    """Kills whatever a test left on a shared cluster, and waits until the nodes are empty."""
+    with cluster.client() as client:
+        for report in client.applications():
+            if not report.state.is_final:
+                client.kill(report.id)
+        eventually(lambda: not any(node.containers for node in client.nodes()))
+
+
 def take(master, kind):
     """The next event of one kind."""
     while not isinstance(event := master.next_event(PATIENCE), kind):

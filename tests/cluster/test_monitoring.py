@@ -10,27 +10,22 @@ import pytest
 import requests
 
 from rm.accounting.load_format import read_load
-from tests.cluster.support import ROOT, Shell, eventually, until_exists
+from tests.cluster.support import ROOT, eventually, until_exists
 from tests.rm.accounting.support import Scrape
 from treadle.local import LocalCluster
 
 BUSY = "import time\nheld = b'x' * 100 * 2**20\nwhile time.process_time() < 1: pass\ntime.sleep(1)"
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """A cluster on which one job has run."""
-    folder = tmp_path_factory.mktemp("monitoring")
-    shell = Shell(folder)
-    monitoring = {"log-format": "json", "log-level": "warning", "load-dir": str(folder / "load")}
+@pytest.fixture
+def site(shell, tmp_path):
+    """A cluster on which one job has run. Each test has its own, since they count all that has happened on it."""
+    monitoring = {"log-format": "json", "log-level": "warning", "load-dir": str(tmp_path / "load")}
     config = {"queues": {name: {"capacity": "1w"} for name in "abcd"}, "monitoring": monitoring}
-    try:
-        with LocalCluster(config=config, dir=folder / "cluster", restart=True) as cluster:
-            shell.env |= cluster.env
-            shell.run("run", "--queue", "a", "--name", "busy\n", "--memory", "512MiB", "--", sys.executable, "-c", BUSY)
-            yield shell, folder
-    finally:
-        shell.close()
+    with LocalCluster(config=config, dir=tmp_path / "cluster", restart=True) as cluster:
+        shell.env |= cluster.env
+        shell.run("run", "--queue", "a", "--name", "busy\n", "--memory", "512MiB", "--", sys.executable, "-c", BUSY)
+        yield shell, tmp_path
 
 
 def get(url, method="GET"):
@@ -121,7 +116,6 @@ def test_a_period_that_makes_no_sense_is_refused(shell, flags, message):
 def test_a_user_sees_only_their_own_usage(site):
     shell, folder = site
     shell.run("token", "issue", "bob", "--output", folder / "bob")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(shell.env, "HADOOP_TOKEN_FILE_LOCATION", str(folder / "bob"))
-        seen = shell.run("usage")
+    shell.env["HADOOP_TOKEN_FILE_LOCATION"] = str(folder / "bob")
+    seen = shell.run("usage")
     assert not seen.stdout and "No usage is known" in seen.stderr

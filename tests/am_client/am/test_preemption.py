@@ -27,16 +27,9 @@ WHOLE_NODE = Ask(resources={**SMALL, "vcores": 2})
 
 
 @pytest.fixture(scope="module")
-def two_vcores():
+def shared_cluster():
     with LocalCluster(config={"priority-classes": CLASSES}, node_memory="4GiB", node_vcores=2) as cluster:
         yield cluster
-
-
-@pytest.fixture
-def client(two_vcores):
-    with two_vcores.client() as client:
-        eventually(lambda: not client.nodes()[0].containers)
-        yield client
 
 
 def fill(client, am):
@@ -120,11 +113,11 @@ def test_hadoops_repeated_preemption_message_is_one_notice():
     assert list(iter(table.next_event, None)) == [Granted(request, container), PreemptionNotice(request, container)]
 
 
-def test_the_stock_am_never_tires_of_requeues(client, two_vcores, tmp_path):
+def test_the_stock_am_never_tires_of_requeues(client, cluster, tmp_path):
     tries = tmp_path / "tries"
     script = f"echo >> tries; [ $(wc -l < tries) -gt {MAX_MISHAPS} ] || exec sleep 300"
     with ThreadPoolExecutor() as pool, client.master(class_="hi") as high:
-        ran = pool.submit(Ran, two_vcores.client(), job(script, chdir=tmp_path, class_="requeued"))
+        ran = pool.submit(Ran, cluster.client(), job(script, chdir=tmp_path, class_="requeued"))
         for count in range(1, MAX_MISHAPS + 1):
             eventually(lambda count=count: tries.exists() and len(tries.read_text()) == count)
             high.request(WHOLE_NODE)

@@ -23,8 +23,9 @@ from yarn_common.model.records import Container, ContainerStatus, Token
 GATED = "echo $TREADLE_TASK >> runs; until [ -s $TREADLE_TASK ]; do sleep 0.05; done; exit $(cat $TREADLE_TASK)"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster(tmp_path_factory):
+    """A cluster for one test alone, which may restart its RM."""
     config = {"properties": {"yarn.resourcemanager.am.max-attempts": 20}, "resourcemanager": {"grant-expiry": "10s"}}
     with LocalCluster(tmp_path_factory.mktemp("cluster"), 2, config, "16GiB", 2) as cluster:
         yield cluster
