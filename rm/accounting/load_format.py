@@ -5,6 +5,7 @@ restating all that is alive, so that it stands without the older ones, and the r
 """
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ import attrs
 
 from yarn_common.base.resources import Resources
 from yarn_common.documents import codec
+from yarn_common.documents.text_file import read_lines
 from yarn_common.errors import InvalidInput
 from yarn_common.model.asks import Ask
 from yarn_common.model.records import DEFAULT_RACK
@@ -74,9 +76,11 @@ def files_in(folder: Path) -> dict[int, Path]:
 
 
 def is_load(path: Path) -> bool:
-    """Whether it is a folder, or a file that begins as a recorded load does."""
+    """Whether the path is a folder, or a file that begins as a recorded load does."""
+    if not os.path.isfile(path):  # What is read from a pipe would be lost to the reader of a trace.
+        return os.path.isdir(path)
     try:
-        return path.is_dir() or FORMAT in next((line for _, line in _lines(path)), "")[:100]
+        return FORMAT in next((line for _, line in _lines(path, "replace")), "")[:100]
     except InvalidInput:
         return False
 
@@ -94,20 +98,8 @@ def read_load(path: Path) -> Load:
     return reader.load()
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    try:
-        with path.open("rb") as file:
-            encoding = json.detect_encoding(file.read(4))
-        with path.open(encoding=encoding) as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
-                if len(line) == MAX_LINE:
-                    raise InvalidInput(f"{path}:{number}: This line is too long to be part of a recorded load.")
-                if line.strip():
-                    yield number, line
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise InvalidInput(f"{path} is not UTF-8 text, so it is not a recorded load.") from None
+def _lines(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
+    return ((number, line) for number, line in read_lines(path, MAX_LINE, errors=errors) if line.strip())
 
 
 @attrs.frozen(kw_only=True)

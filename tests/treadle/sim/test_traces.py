@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 from pathlib import Path
 
@@ -97,6 +98,7 @@ SAVED = {
     "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "CR, and blank lines": lambda text: ("\n" + text + " \n\n").replace("\n", "\r").encode(),
     "UTF-16": lambda text: text.encode("utf-16"),
+    "UTF-16 with no mark, gzipped": lambda text: gzip.compress(text.encode("utf-16-be")),
     "Latin-1, with no last newline": lambda text: text.rstrip().encode("latin-1"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "a spreadsheet's": lambda text: (text.replace(",", ";") + ";;;\n" * ("," in text)).encode(),
@@ -107,6 +109,22 @@ SAVED = {
 @pytest.mark.parametrize("text", [SWF, SWIM, PODS], ids=["swf", "swim", "pods"])
 def test_however_it_was_saved_it_gives_the_same(sim, text, way):
     assert sim(SAVED[way](text), "--json") == sim(text, "--json")
+
+
+def test_a_trace_from_a_pipe_is_read_from_its_start(sim):
+    reader, writer = os.pipe()
+    os.write(writer, SWF.encode())
+    os.close(writer)
+    try:
+        assert sim(Path(f"/dev/fd/{reader}"), "--json") == sim(SWF, "--json")
+    finally:
+        os.close(reader)
+
+
+def test_a_recorded_load_may_be_gzipped_but_must_be_unicode(sim):
+    text = "".join(json.dumps(line) + "\n" for line in LOAD)
+    assert sim(gzip.compress(text.encode()), "--json") == sim(text, "--json")
+    assert "trace:3: This is not UTF-8 text" in sim(text.replace('"u"', '"é"').encode("latin-1"), status=1)
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,24 @@ def test_encodings(tmp_path, encoding):
     assert load(tmp_path / "c.xml").nodemanager.rack == "/中"
 
 
+@pytest.mark.parametrize(("declared", "saved"), [("UTF-8", "utf-16"), ("ISO-8859-1", "utf-8-sig"), ("Cp1252",) * 2])
+def test_a_byte_order_mark_overrides_the_declaration(tmp_path, declared, saved):
+    text = f'<?xml version="1.0" encoding="{declared}"?>\n' + xml({**ONE_QUEUE, RACK: "/é"})
+    (tmp_path / "c.xml").write_bytes(text.encode(saved))
+    assert load(tmp_path / "c.xml").nodemanager.rack == "/é"
+
+
+@pytest.mark.parametrize(
+    ("declared", "message"),
+    [("utf-8", "c.xml:3: This is not UTF-8 text"), ("utf-16", "not UTF-16 text"), ("hex", "hex is not known")],
+)
+def test_a_wrong_declaration_is_refused(tmp_path, declared, message):
+    text = f'<?xml version="1.0" encoding="{declared}"?>\n' + xml({RACK: "/é"})
+    (tmp_path / "c.xml").write_bytes(text.encode("latin-1"))
+    with pytest.raises(InvalidInput, match=message + r".* name its encoding"):
+        load(tmp_path / "c.xml")
+
+
 def test_a_folder(tmp_path):
     files = {
         "core-site": {"topology.script.file.name": "racks.sh", "yarn.resourcemanager.hostname": "old"},
@@ -200,7 +218,7 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         (f'<!DOCTYPE c [<!ENTITY e0 "{"x" * 500}">{LAUGHS}]><c>&e9;</c>', "amplification|larger than 16 MiB"),
         ("<allocations/>", "yarn fs2cs"),
         ("<configuration/>", "There are no queues"),
-        ('<?xml version="1.0" encoding="klingon"?><c/>', "cannot be read as klingon"),
+        ('<?xml version="1.0" encoding="klingon"?><c/>', "The encoding klingon is not known"),
         ("", "not well-formed"),
     ],
     ids=range(6),

@@ -1,10 +1,7 @@
 """What the readers of traces share."""
 
-import codecs
-import gzip
-import io
+import contextlib
 import math
-import zlib
 from collections.abc import Generator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +9,7 @@ from typing import NamedTuple
 import attrs
 
 from rm.scheduler.state.messages import NodeSpec
+from yarn_common.documents.text_file import read_lines
 from yarn_common.errors import InvalidInput
 
 MAX_LINE = 65536
@@ -63,20 +61,12 @@ class TraceLine(NamedTuple):
 
 
 def lines_of(path: Path) -> Generator[TraceLine, None, None]:
-    """Those that are not blank, from plain or gzipped text."""
-    try:
-        with path.open("rb") as raw:
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            is_wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            # Only comments and names have letters that an old encoding could spoil.
-            with io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", errors="replace") as text:
-                for number, content in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
-                    line = TraceLine(path, number, content.strip())
-                    if len(content) == MAX_LINE:
-                        raise line.fault("This line is too long to be part of a trace.")
-                    if number > MAX_LINES:
-                        raise line.fault(f"At most {MAX_LINES:,} lines are read. Replay the first jobs with --jobs.")
-                    if line.text:
-                        yield line
-    except (OSError, EOFError, zlib.error) as error:
-        raise InvalidInput(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+    """Streams the lines of a trace that are not blank."""
+    # Published traces have comments in old encodings. A replaced character cannot pass for part of a number.
+    with contextlib.closing(read_lines(path, MAX_LINE, errors="replace")) as lines:
+        for number, text in lines:
+            line = TraceLine(path, number, text.strip())
+            if number > MAX_LINES:
+                raise line.fault(f"At most {MAX_LINES:,} lines are read. Replay the first jobs with --jobs.")
+            if line.text:
+                yield line

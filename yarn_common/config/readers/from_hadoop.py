@@ -21,7 +21,7 @@ from yarn_common.config.settings.schema import CAPACITY_PREFIX, Field, FieldForm
 from yarn_common.config.values import checked
 from yarn_common.config.values.numbers import parse_hadoop_amounts, parse_java_int
 from yarn_common.documents.codec import key_of
-from yarn_common.documents.text_file import read_bytes
+from yarn_common.documents.text_file import read_text
 from yarn_common.documents.yaml_file import MAX_DEPTH
 from yarn_common.errors import InvalidInput
 
@@ -206,7 +206,7 @@ class _PropertyReader:
 
     def _rules(self, found: Property) -> tuple[mapping_rules.MappingRule, ...]:
         if found.name.endswith("-json-file"):
-            return mapping_rules.parse_json(read_bytes(Path(found.folder or "", found.text.strip())))
+            return mapping_rules.parse_json(read_text(Path(found.folder or "", found.text.strip())))
         if found.name.endswith("-json"):
             return mapping_rules.parse_json(found.text)
         by_name = found.name.endswith(".app-name")

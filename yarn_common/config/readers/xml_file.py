@@ -1,6 +1,5 @@
 """Reads Hadoop's XML files into properties. Nothing but local files is ever opened."""
 
-import codecs
 import os
 import re
 from pathlib import Path
@@ -12,11 +11,14 @@ import attrs
 
 from yarn_common.config.readers.properties import Properties
 from yarn_common.config.resolution.draft import AtLine
-from yarn_common.documents.text_file import MAX_BYTES, read_bytes
+from yarn_common.documents.text_file import MAX_BYTES, decode, read_bytes
 from yarn_common.documents.yaml_file import MAX_DEPTH
 
 MAX_INCLUDES = 200
 FAIR_SCHEDULER_ADVICE = "Treadle follows the Capacity Scheduler. Convert with Hadoop's `yarn fs2cs`."
+
+# After a byte order mark this does not match. An editor that saves one leaves the old declaration in place.
+_DECLARATION = re.compile(rb"<\?xml[^>]{0,200}?encoding\s*=\s*['\"](?P<encoding>[\w.:-]+)")
 
 
 @attrs.define
@@ -81,22 +83,12 @@ class _XmlReader:
         return path.parent / href
 
 
-def _decode(path: Path) -> str:
-    """Expat knows few encodings by itself, and no multi-byte one such as GBK."""
+def _read_text(path: Path) -> str:
+    """Decodes an XML file for expat, which cannot itself read a multi-byte encoding such as GBK or Shift_JIS."""
     content = read_bytes(path)
-    declared = re.match(rb"<\?xml[^>]{0,200}?encoding\s*=\s*['\"]([\w.:-]+)", content)
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in content[:2]:
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
-    else:
-        encoding = declared[1].decode() if declared else "utf-8"
-    try:
-        return content.decode(encoding).removeprefix("\ufeff")
-    except (LookupError, UnicodeError) as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        problem = f"This cannot be read as {encoding}. Save it as UTF-8, or name its encoding in <?xml ...?>."
-        raise AtLine(str(path), line).fault(problem) from None
+    declaration = _DECLARATION.match(content)
+    advice = "Save the file as UTF-8, or name its encoding in <?xml ...?>."
+    return decode(content, path, declaration["encoding"].decode() if declaration else None, advice)
 
 
 def _parse(path: Path) -> _Element:
@@ -135,7 +127,7 @@ def _parse(path: Path) -> _Element:
     parser.ExternalEntityRefHandler = external
     parser.SkippedEntityHandler = external
     try:
-        parser.Parse(_decode(path), True)
+        parser.Parse(_read_text(path), True)
     except expat.ExpatError as error:
         problem = f"This is not well-formed XML: {expat.ErrorString(error.code)}."
         if len(open_elements) > 1:

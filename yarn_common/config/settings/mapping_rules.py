@@ -83,7 +83,7 @@ def parse_legacy(text: str, warn: Callable[[str], None], *, by_name: bool = Fals
     return tuple(rules)
 
 
-def parse_json(text: str | bytes) -> tuple[MappingRule, ...]:
+def parse_json(text: str) -> tuple[MappingRule, ...]:
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
