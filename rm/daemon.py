@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from twisted.internet import defer, task
 
+from rm.accounting.load_recorder import Recorder
 from rm.files.blob_store import FileStore
 from rm.files.file_service import FileService
 from rm.lifecycle.manager import Manager
@@ -36,7 +37,7 @@ from yarn_common.model.records import Container, Token
 from yarn_common.plugin import Unplaceable
 from yarn_common.rpc import backoff
 from yarn_common.rpc.leader import Standby
-from yarn_common.security.access import web_url
+from yarn_common.security.access import node_access, web_url
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +110,10 @@ class ResourceManager:
         journal = Journal(leadership.loaded if leadership else store.load())
         self._files: FileService | None = None
         self._services: RmServices | None = None
-        self.manager = manager = Manager(self._config, self, plugins, journal)
+        monitoring = self._config.monitoring
+        recorder = Recorder(monitoring.load_dir, monitoring.load_size << 20) if monitoring.load_dir else None
+        access = node_access(self._config)
+        self.manager = manager = Manager(self._config, self, plugins, journal, access=access, recorder=recorder)
         manager.nodes.lists = hosts
         manager.context.backlog = self._backlog
         peers = leadership.peers if leadership else ()

@@ -54,6 +54,7 @@ class Observer:
         journal: Journal,
         now: Callable[[], float],
         wall_time: Callable[[], float],
+        recorder: "Recorder | None",
     ) -> None:
         self.settings = settings
         self._scheduler = scheduler
@@ -67,11 +68,7 @@ class Observer:
         self.figures = Counters()
         self.series = Series(wall_time())
         self.usage = Usage(journal, wall_time())
-        self.recorder: Recorder | None = None
-        if folder := settings.load_dir:
-            from rm.accounting import load_recorder
-
-            self.recorder = load_recorder.Recorder(folder, settings.load_size << 20)
+        self.recorder = recorder
         scheduler.set_past_usage(self.usage.shares, self._now())
 
     # Applications

@@ -1,6 +1,6 @@
 """What the parts of the RM's lifecycle share. None of them does I/O: they ask the environment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Protocol, TypeVar
 
 import attrs
@@ -23,6 +23,11 @@ from yarn_common.model.records import AppState, Container, Token
 from yarn_common.plugin import Unplaceable
 
 T = TypeVar("T")
+
+KEEPS_CAUSING_FAULTS = (
+    "The RM met an internal error several times while it handled this application, and gave the application up so "
+    "that others can run. This is a fault in Treadle. Ask an operator to report it, with the RM's log."
+)
 
 _NEXT_STATES = {
     AppState.ACCEPTED: {AppState.ACCEPTED, AppState.RUNNING, AppState.FAILED, AppState.KILLED},
@@ -66,17 +71,12 @@ class Context:
     journal: Journal
     cluster_timestamp: int  # Of this start. Each start of the RM has a later one.
     epoch: int  # How many starts came before this one.
-    keys: KeyRing = attrs.field(init=False)
+    keys: KeyRing
+    observer: Observer
+    culprits: Collection[ApplicationId]  # Those that must not run, since they keep causing faults in the RM.
     timers: Deadlines[tuple[Callable[[Any], None], Any]] = attrs.field(factory=Deadlines)
     absent_nodes: int = 0
     backlog: Callable[[], float] = lambda: 0.0  # For how many seconds a call that has arrived may have been unread.
-    observer: Observer = attrs.field(init=False)
-
-    def __attrs_post_init__(self) -> None:
-        self.keys = KeyRing(self.site, self.journal, self.environment.wall_time)
-        self.observer = Observer(
-            self.site.monitoring, self.scheduler, self.journal, self.environment.now, self.environment.wall_time
-        )
 
     @property
     def config(self) -> ResourceManagerConfig:

@@ -1,9 +1,10 @@
 """The whole RM without its I/O: the lifecycle parts, joined to the scheduler."""
 
 import logging
-from collections.abc import Callable, Mapping
-from typing import TypeVar, assert_never
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, TypeVar, assert_never
 
+from rm.accounting.observer import Observer
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.apps.preemptions import Preemptions
 from rm.lifecycle.apps.user_actions import Changes
@@ -26,10 +27,16 @@ from rm.scheduler.state.messages import (
     Stop,
     Suspend,
 )
+from rm.security.keys import KeyRing
 from rm.store.journal import Journal
 from rm.store.starts import next_start
+from yarn_common.base.ids import ApplicationId
 from yarn_common.config.settings.model import Config
 from yarn_common.plugin import Plugin, Unplaceable
+from yarn_common.security.access import NO_ACCESS, Access
+
+if TYPE_CHECKING:
+    from rm.accounting.load_recorder import Recorder
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -47,6 +54,10 @@ class Manager:
         environment: Environment,
         plugins: Mapping[str, Plugin] | None = None,
         journal: Journal | None = None,
+        *,
+        access: Access = NO_ACCESS,
+        recorder: "Recorder | None" = None,
+        culprits: Collection[ApplicationId] = (),
     ) -> None:
         """Carries on from what the journal loaded. It must not be served until the journal is first durable."""
         journal = journal or Journal()
@@ -54,7 +65,19 @@ class Manager:
         nodes: dict[str, TrackedNode] = {}
         self.scheduler = Scheduler(config, plugins)
         self.router = Router(config, self.scheduler)
-        self.context = Context(config, self.scheduler, self.router, environment, journal, start.timestamp, start.epoch)
+        now, wall_time = environment.now, environment.wall_time
+        self.context = Context(
+            site=config,
+            scheduler=self.scheduler,
+            router=self.router,
+            environment=environment,
+            journal=journal,
+            cluster_timestamp=start.timestamp,
+            epoch=start.epoch,
+            keys=KeyRing(config, journal, wall_time, access),
+            observer=Observer(config.monitoring, self.scheduler, journal, now, wall_time, recorder),
+            culprits=culprits,
+        )
         self.applications = Applications(self.context, nodes)
         self.nodes = Nodes(self.context, nodes, self.applications, self._update_node)
         self.masters = Masters(self.context, self.applications, self.nodes, self.settle)

@@ -4,7 +4,7 @@ import logging
 
 from rm.lifecycle.apps import intake
 from rm.lifecycle.apps.applications import Applications
-from rm.lifecycle.context import Context
+from rm.lifecycle.context import KEEPS_CAUSING_FAULTS, Context
 from rm.lifecycle.peers.node_tracker import Nodes
 from rm.model import stored
 from rm.model.state import Application, Attempt
@@ -104,6 +104,10 @@ def _describe(attempt: Attempt, record: StoredApplication) -> None:
 
 
 def _resume(context: Context, applications: Applications, application: Application, record: StoredApplication) -> None:
+    if application.id in context.culprits:
+        _restore_ended_attempt(context, application, record)
+        applications.conclude(application, AppState.FAILED, FinalStatus.FAILED, KEEPS_CAUSING_FAULTS)
+        return
     try:
         attempt = applications.attempts.start(application, _spec(context, application, record), record.attempts[-1].id)
     except (RemoteError, InvalidInput) as refusal:

@@ -1,6 +1,5 @@
 """A world whose RM has a store, and can be killed."""
 
-from rm.lifecycle.manager import Manager
 from rm.model.state import Origin
 from rm.model.stored import read_provenance
 from rm.store.journal import Journal
@@ -16,11 +15,11 @@ class DurableWorld(World):
         self.is_writing = True
         self.restart(after=0)
 
-    def restart(self, site=None, after=1):
+    def restart(self, site=None, after=1, **parts):
         """What was not written is lost. Nodes and AMs find out when they next call."""
         self.time += after
         self.site, self.is_writing = self.site if site is None else site, True
-        self.manager = Manager(self.config(self.site), self, journal=Journal(self.records))
+        self.manager = self.make_manager(self.site, journal=Journal(self.records), **parts)
         self.applications = self.manager.applications
         self.settle()
 

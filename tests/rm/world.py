@@ -2,6 +2,7 @@
 
 import attrs
 
+from rm.accounting.load_recorder import Recorder
 from rm.lifecycle.manager import Manager
 from rm.lifecycle.peers.am_tracker import AllocateCall
 from rm.lifecycle.peers.node_tracker import Heartbeat, NodeRefused, Registration, UnknownNode
@@ -14,6 +15,7 @@ from yarn_common.config.load import from_data
 from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
 from yarn_common.model.asks import AM_KEY, ANYWHERE, Ask, Row
 from yarn_common.model.records import ContainerStatus, ExitStatus, FinalStatus, SubmitOptions
+from yarn_common.security.access import node_access
 
 GIB = Resources(1024, 1)
 
@@ -34,8 +36,14 @@ class World:
         self.woken = []
         self.nodes = {}
         self.settings = ResourceManagerConfig(**settings)
-        self.manager = Manager(self.config(site or {}), self)
+        self.manager = self.make_manager(site or {})
         self.applications = self.manager.applications
+
+    def make_manager(self, site, **parts):
+        config = self.config(site)
+        folder, size = config.monitoring.load_dir, config.monitoring.load_size << 20
+        recorder = Recorder(folder, size) if folder else None
+        return Manager(config, self, access=node_access(config), recorder=recorder, **parts)
 
     def config(self, site):
         return attrs.evolve(from_data(site), resourcemanager=self.settings)

@@ -8,6 +8,7 @@ from rm.store.journal import Journal
 from tests.yarn_common.security.test_tokens import CLAIM
 from yarn_common.config.load import from_data
 from yarn_common.errors import InvalidToken
+from yarn_common.security.access import node_access
 from yarn_common.security.tokens import container_token
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -22,9 +23,8 @@ class Restarts:
         (path := self.folder / "secret").write_text("".join(f"{letter * 32}\n" for letter in secrets))
         path.chmod(0o600)
         journal = Journal(self.stored)
-        ring = KeyRing(
-            from_data({"security": {"secret-file": str(path)} if secrets else {}}), journal, lambda: self.now
-        )
+        config = from_data({"security": {"secret-file": str(path)} if secrets else {}})
+        ring = KeyRing(config, journal, lambda: self.now, node_access(config))
         for batch in journal.take():
             self.stored.update(batch)
         return ring
