@@ -8,7 +8,7 @@ from nm.rpc.heartbeat import Heartbeater
 from yarn_common.base.resources import Resources
 from yarn_common.config.settings.model import Config
 from yarn_common.model.records import ContainerStatus
-from yarn_common.telemetry.metrics import VITALS, Exits, amounts
+from yarn_common.telemetry.metrics import VITALS, Exits, amounts, labels
 
 
 class StatusPage:
@@ -43,16 +43,16 @@ class StatusPage:
         page.gauge(
             "treadle_node_containers",
             "Containers that were started and have not ended.",
-            [('state="running"', len(running) - suspended), ('state="suspended"', suspended)],
+            [(labels(state="running"), len(running) - suspended), (labels(state="suspended"), suspended)],
         )
-        page.counter("treadle_node_containers_ended_total", "Containers that have ended.", self._exits.samples())
+        page.counter("treadle_node_containers_ended_total", "Containers that have ended.", self._exits.series())
         page.counter("treadle_node_container_cpu_seconds_total", "The CPU time that those took.", self._cpu_seconds)
         page.counter(
             "treadle_node_container_memory_byte_seconds_total",
             "The resident memory that those had, times how long.",
             self._mib_seconds * 2**20,
         )
-        page.histograms("treadle_node_heartbeat_seconds", "A heartbeat's round trip.", [self._heartbeat.round_trips])
+        page.histogram("treadle_node_heartbeat_seconds", "A heartbeat's round trip.", self._heartbeat.round_trips)
         return page.text()
 
     def _ended(self, status: ContainerStatus) -> None:

@@ -1,13 +1,14 @@
-"""The RM's figures for Prometheus, and whether it is ready. No scrape looks at a container."""
+"""The RM's metrics for Prometheus, and whether it is ready. No scrape looks at a container."""
 
 import itertools
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import Any
 
-from rm.accounting.observer import lineage
+from twisted.web.server import Request
+
+from rm.accounting.observer import Observer, lineage
 from rm.accounting.series import COLUMNS
 from rm.lifecycle.manager import Manager
 from rm.model.state import TrackedNode
@@ -19,25 +20,34 @@ from yarn_common.base.ids import Address
 from yarn_common.base.resources import Resources
 from yarn_common.errors import TreadleError
 from yarn_common.http.probes import probes
-from yarn_common.http.responses import as_json
+from yarn_common.http.responses import as_json, as_text
 from yarn_common.model.preemption import Action, Rule
 from yarn_common.model.records import AppState, NodeState
-from yarn_common.telemetry.metrics import VITALS, MetricsPage, amounts, labels
+from yarn_common.telemetry.metrics import CONTENT_TYPE, VITALS, MetricsPage, amounts, labels
 
 MAX_QUEUES = 500  # Parents go first, so those that are left out still count in a sum.
-_LEVELS = [(level, level.name.lower()) for level in Level]
+_PHASES = ("turn", "parked", "deciding", "launch")
 
 
-def routes(manager: Manager, walks: Walks) -> list[Route]:
-    handlers: dict[str, Callable[[Any], Any]] = probes(lambda: text(manager), lambda: objection(manager))
-    handlers["/metrics/nodes"] = lambda request: _targets(request, manager, walks)
+def routes(manager: Manager, cooperator: Walks) -> list[Route]:
+    """Lists the routes for monitoring. A large cluster's text takes long to write, so it is written cooperatively."""
+
+    async def scrape(request: Request) -> bytes:
+        return as_text(request, CONTENT_TYPE, "".join(await cooperator.map(_gather(manager).pieces(), str)))
+
+    async def discover(request: Request) -> bytes:
+        nodes = [node for node in manager.nodes.by_name.values() if node.metrics_port]
+        return as_json(request, await cooperator.json_list(nodes, _target))
+
+    metrics: dict[str, Callable[[Request], object]] = {"/metrics": scrape, "/metrics/nodes": discover}
     if manager.config.security.metrics_need_token:
-        handlers |= {path: _for_callers(handlers[path]) for path in ("/metrics", "/metrics/nodes")}
-    return [("GET", path, handler) for path, handler in handlers.items()]
+        metrics = {path: _authenticated(handler) for path, handler in metrics.items()}
+    by_path = {**probes(lambda: text(manager), lambda: objection(manager)), **metrics}
+    return [("GET", path, handler) for path, handler in by_path.items()]
 
 
-def _for_callers(handler: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def guarded(request: Any) -> Any:
+def _authenticated(handler: Callable[[Request], object]) -> Callable[[Request], object]:
+    def guarded(request: Request) -> object:
         try:
             handlers.caller(request)
         except TreadleError as error:
@@ -47,19 +57,19 @@ def _for_callers(handler: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return guarded
 
 
+def _target(node: TrackedNode) -> str:
+    """Writes an NM's HTTP port in the form of Prometheus's HTTP service discovery."""
+    address = Address(node.address.host, node.metrics_port)
+    return json.dumps({"targets": [str(address)], "labels": {"node": node.name}})
+
+
 def text(manager: Manager | None) -> str:
-    """A standby has no manager."""
-    page = VITALS.page("rm")
-    page.gauge("treadle_leader", "1 on the RM that schedules, 0 on a standby.", manager is not None)
-    page.gauge("treadle_ready", "1 while /ready answers 200.", not objection(manager))
-    if manager:
-        for add in (_cluster, _queues, _waits, _preemptions):
-            add(page, manager)
-    return page.text()
+    """Writes a whole scrape at once. A standby has no manager."""
+    return _gather(manager).text()
 
 
 def objection(manager: Manager | None) -> str:
-    """Why the RM is not ready for work, if it is not."""
+    """Says why the RM is not ready for work, or nothing if it is."""
     if not manager:
         return "This RM is a standby."
     if trouble := manager.context.journal.trouble:
@@ -69,20 +79,26 @@ def objection(manager: Manager | None) -> str:
     return ""
 
 
-async def _targets(request: Any, manager: Manager, walks: Walks) -> bytes:
-    """The NMs' HTTP ports, in the form of Prometheus's HTTP service discovery."""
+def _gather(manager: Manager | None) -> MetricsPage:
+    page = VITALS.page("rm")
+    page.gauge("treadle_leader", "1 on the RM that schedules, 0 on a standby.", manager is not None)
+    page.gauge("treadle_ready", "1 while /ready answers 200.", not objection(manager))
+    if manager:
+        observer = manager.context.observer
+        queues = sorted(manager.scheduler.entitlements(), key=lambda queue: queue[0].count("."))[:MAX_QUEUES]
+        paths = [path for path, _, _ in queues]
+        _add_cluster(page, manager)
+        _add_queue_resources(page, queues, observer)
+        _add_oldest_asks(page, paths, observer, manager.context.environment.now())
+        _add_queue_applications(page, paths, manager.applications.live_attempts)
+        _add_waits(page, observer)
+        _add_preemptions(page, manager.preemptions.counts, observer)
+    return page
 
-    def target(node: TrackedNode) -> str:
-        address = Address(node.address.host, node.metrics_port)
-        return json.dumps({"targets": [str(address)], "labels": {"node": node.name}})
 
-    nodes = [node for node in manager.nodes.by_name.values() if node.metrics_port]
-    return as_json(request, await walks.json_list(nodes, target))
-
-
-def _cluster(page: MetricsPage, manager: Manager) -> None:
+def _add_cluster(page: MetricsPage, manager: Manager) -> None:
     context, nodes, applications = manager.context, manager.nodes, manager.applications
-    figures, recorder = context.observer.figures, context.observer.recorder
+    counters, recorder = context.observer.figures, context.observer.recorder
     states = Counter(map(attrgetter("state"), itertools.chain(nodes.by_name.values(), nodes.gone.values())))
     page.gauge(
         "treadle_nodes",
@@ -91,14 +107,14 @@ def _cluster(page: MetricsPage, manager: Manager) -> None:
     )
     page.gauge("treadle_capacity", "What the nodes offer.", amounts(manager.scheduler.capacity()))
     page.gauge("treadle_containers", "Granted and not yet ended.", len(applications.containers.by_allocation))
-    page.counter("treadle_containers_ended_total", "Containers that have ended.", figures.exits.samples())
-    page.counter("treadle_applications_submitted_total", "Accepted or not.", figures.submitted)
+    page.counter("treadle_containers_ended_total", "Containers that have ended.", counters.exits.series())
+    page.counter("treadle_applications_submitted_total", "Accepted or not.", counters.submitted)
     page.counter(
         "treadle_applications_ended_total",
         "Applications by their final state.",
         [(labels(state=state.lower()), applications.ended[state]) for state in AppState if state.is_final],
     )
-    page.histograms("treadle_heartbeat_seconds", "The RM's work on one heartbeat of a node.", [figures.heartbeats])
+    page.histogram("treadle_heartbeat_seconds", "The RM's work on one heartbeat of a node.", counters.heartbeats)
     page.gauge(
         "treadle_deadlock",
         "1 while everything that runs is waiting for room that only it can free.",
@@ -112,16 +128,39 @@ def _cluster(page: MetricsPage, manager: Manager) -> None:
     )
 
 
-def _queues(page: MetricsPage, manager: Manager) -> None:
-    observer, now = manager.context.observer, manager.context.environment.now()
-    busy = observer.loads()
-    queues = sorted(manager.scheduler.entitlements(), key=lambda queue: queue[0].count("."))[:MAX_QUEUES]
-    own = {path: labels(queue=path) for path, _, _ in queues}
-    loads = {path: busy.get(path) or [0] * len(COLUMNS) for path in own}
-    named: dict[str, Counter[str]] = {path: Counter() for path in own}
+def _add_queue_resources(page: MetricsPage, queues: list[tuple[str, Resources, Resources]], observer: Observer) -> None:
+    """Adds what each queue may have, uses and asks for. `queues` has their paths, guarantees and maximums."""
+    paths, busy = [path for path, _, _ in queues], observer.loads()
+    totals = {path: busy.get(path) or [0] * len(COLUMNS) for path in paths}
+    named: dict[str, Counter[str]] = {path: Counter() for path in paths}
     for account in observer.usage.accounts.values():
         for path in lineage(account.queue) if account.named else ():
             named.get(path, Counter()).update(account.named)
+
+    def per_resource(name: str, help: str, sizes: Iterable[Resources]) -> None:
+        by_queue = (amounts(size, queue=path) for path, size in zip(paths, sizes, strict=True))
+        page.gauge(name, help, itertools.chain.from_iterable(by_queue))
+
+    per_resource("treadle_queue_guarantee", "What a queue is guaranteed.", (least for _, least, _ in queues))
+    per_resource("treadle_queue_maximum", "The most that a queue may have.", (most for _, _, most in queues))
+    per_resource(
+        "treadle_queue_used",
+        "The sizes of a queue's containers.",
+        (Resources(row[0], row[1], tuple(sorted(named[path].items()))) for path, row in totals.items()),
+    )
+    per_resource(
+        "treadle_queue_pending",
+        "The memory and vcores that a queue's applications still ask for.",
+        (Resources(row[4], row[5]) for row in totals.values()),
+    )
+    page.gauge(
+        "treadle_queue_pending_containers",
+        "The containers that they still ask for.",
+        [(labels(queue=path), row[3]) for path, row in totals.items()],
+    )
+
+
+def _add_oldest_asks(page: MetricsPage, paths: list[str], observer: Observer, now: float) -> None:
     oldest: dict[str, float] = {}
     for waiting in observer.waiting.values():
         if waiting.since < oldest.get(waiting.queue, now):
@@ -130,77 +169,58 @@ def _queues(page: MetricsPage, manager: Manager) -> None:
     for leaf, since in oldest.items():
         for path in lineage(leaf):
             longest[path] = max(longest[path], round(now - since))
-    applications: Counter[tuple[str, bool]] = Counter()
-    for (queue, is_active), count in Counter(
-        map(attrgetter("queue", "is_active"), manager.applications.live_attempts)
-    ).items():
-        for path in lineage(queue.path):
-            applications[path, is_active] += count
-
-    def per_resource(name: str, help: str, sizes: Iterable[Resources]) -> None:
-        page.gauge(
-            name, help, [each for start, size in zip(own.values(), sizes, strict=True) for each in amounts(size, start)]
-        )
-
-    per_resource("treadle_queue_guarantee", "What a queue is guaranteed.", (queue[1] for queue in queues))
-    per_resource("treadle_queue_maximum", "The most that a queue may have.", (queue[2] for queue in queues))
-    per_resource(
-        "treadle_queue_used",
-        "The sizes of a queue's containers.",
-        (Resources(load[0], load[1], tuple(sorted(named[path].items()))) for path, load in loads.items()),
-    )
-    per_resource(
-        "treadle_queue_pending",
-        "The memory and vcores that a queue's applications still ask for.",
-        (Resources(load[4], load[5]) for load in loads.values()),
-    )
-    page.gauge(
-        "treadle_queue_pending_containers",
-        "The containers that they still ask for.",
-        [(start, loads[path][3]) for path, start in own.items()],
-    )
     page.gauge(
         "treadle_queue_oldest_ask_seconds",
         "The longest that one of a queue's asks has had something outstanding.",
-        [(start, longest[path]) for path, start in own.items()],
+        [(labels(queue=path), longest[path]) for path in paths],
     )
+
+
+def _add_queue_applications(page: MetricsPage, paths: list[str], live: Iterable[object]) -> None:
+    counts: Counter[tuple[str, bool]] = Counter()
+    for (queue, is_active), count in Counter(map(attrgetter("queue", "is_active"), live)).items():
+        for path in lineage(queue.path):
+            counts[path, is_active] += count
     page.gauge(
         "treadle_queue_applications",
         "Unfinished applications that are being served, and that wait to be admitted.",
         [
-            (f'{start},state="{state}"', applications[path, is_active])
-            for path, start in own.items()
+            (labels(queue=path, state=state), counts[path, is_active])
+            for path in paths
             for state, is_active in (("active", True), ("waiting", False))
         ],
     )
 
 
-def _waits(page: MetricsPage, manager: Manager) -> None:
-    streams = manager.context.observer.figures.streams.values()
-    page.histograms(
+def _add_waits(page: MetricsPage, observer: Observer) -> None:
+    streams = [(stream.labels, stream) for stream in observer.figures.streams.values()]
+    page.histogram(
         "treadle_ask_latency_seconds",
         "A container's time from its ask to its launch, in each phase.",
-        (phase for stream in streams for phase in stream.phases),
+        [
+            (own | labels(phase=phase), histogram)
+            for own, stream in streams
+            for phase, histogram in zip(_PHASES, stream.phases, strict=True)
+        ],
     )
-    page.histograms(
+    page.histogram(
         "treadle_ask_wait_seconds",
         "A container's time from its ask to its grant: every phase but the launch.",
-        (stream.whole for stream in streams),
+        [(own, stream.whole) for own, stream in streams],
     )
     page.counter(
         "treadle_ask_parked_seconds_total",
         "The parked phase of the containers that were granted, by refusal code.",
-        [(f'reason="{reason}",{s.labels}', seconds) for s in streams for reason, seconds in s.parked_by.items()],
+        [(own | labels(reason=why), seconds) for own, stream in streams for why, seconds in stream.parked_by.items()],
     )
     page.counter(
         "treadle_locality_grants_total",
         "Grants for asks that name a place, by how near they came.",
-        [(f'level="{name}",{s.labels}', s.levels[level]) for s in streams for level, name in _LEVELS],
+        [(own | labels(level=level.name.lower()), stream.levels[level]) for own, stream in streams for level in Level],
     )
 
 
-def _preemptions(page: MetricsPage, manager: Manager) -> None:
-    streams, counts = manager.context.observer.figures.streams.values(), manager.preemptions.counts
+def _add_preemptions(page: MetricsPage, counts: Counter[tuple[Rule, Action]], observer: Observer) -> None:
     actions = (Action.KILL, Action.REQUEUE, Action.SUSPEND)
     page.counter(
         "treadle_preemptions_total",
@@ -211,8 +231,8 @@ def _preemptions(page: MetricsPage, manager: Manager) -> None:
         "treadle_preemption_lost_seconds_total",
         "The work that was lost: each killed or requeued victim's size, times how long it had run.",
         [
-            (f'{stream.labels},resource="{resource}"', seconds)
-            for stream in streams
+            (stream.labels | labels(resource=resource), seconds)
+            for stream in observer.figures.streams.values()
             for resource, seconds in (
                 ("memory", stream.lost_mib_seconds * 2**20),
                 ("vcores", stream.lost_vcore_seconds),

@@ -1,112 +1,118 @@
-"""Prometheus's text format, and the figures that both daemons have.
+"""What a daemon's metrics are kept in and gathered into, and the metrics that both daemons have.
 
-prometheus-client takes a lock for each observation and checks every name at each scrape. A heartbeat cannot spare
-the first, nor the reactor the second, so the tests use it only to read what this writes.
+prometheus-client only writes the text. Its own histograms take a lock for each observation, which a heartbeat cannot
+spare.
 """
 
-import functools
-import itertools
 import resource
 import time
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from twisted.internet.interfaces import IReactorTime
 
 from yarn_common import __version__
 from yarn_common.base.resources import Resources
 from yarn_common.model.records import ExitStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-SHORT = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)  # For work on the reactor.
-PULSE = 0.25
+SHORT = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)  # Bounds for work on the reactor.
+LAG_INTERVAL = 0.25  # Seconds between two measurements of the reactor's lag.
 
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+Labels = dict[str, str]
+Series = tuple[Labels, float]
 
 
-def labels(**values: object) -> str:
-    return ",".join(f'{name.rstrip("_")}="{str(value).translate(_ESCAPES)}"' for name, value in values.items())
+def labels(**values: object) -> Labels:
+    """Makes the labels of a series. A name that is a keyword of Python's takes a last underscore, as in `class_`."""
+    return {name.rstrip("_"): str(value) for name, value in values.items()}
 
 
 class Histogram:
-    __slots__ = ("_counts", "_labels", "_text", "bounds", "sum")
+    """Counts durations in buckets, which have these upper bounds. One more bucket takes all that are longer."""
 
-    def __init__(self, bounds: Sequence[float], labels: str = "") -> None:
+    __slots__ = ("bounds", "counts", "sum")
+
+    def __init__(self, bounds: Sequence[float], _labels: object = None) -> None:
         self.bounds = bounds
+        self.counts = [0] * (len(bounds) + 1)
         self.sum = 0.0
-        self._counts = [0] * (len(bounds) + 1)
-        self._labels = labels
-        self._text = ""  # Most of a large cluster's histograms do not change between two scrapes.
 
     def observe(self, seconds: float) -> None:
-        self._counts[bisect_left(self.bounds, seconds)] += 1
+        self.counts[bisect_left(self.bounds, seconds)] += 1
         self.sum += seconds
-        self._text = ""
 
-    def text(self, name: str) -> str:
-        if not self._text:
-            own, totals = self._labels, list(itertools.accumulate(self._counts))
-            bucket, plain = f"{name}_bucket{{{own}{',' if own else ''}le=", f"{{{own}}}" if own else ""
-            bounds = _spelled(tuple(self.bounds))
-            lines = [f"{bucket}{bound}{total}\n" for bound, total in zip(bounds, totals, strict=True)]
-            self._text = f"{''.join(lines)}{name}_sum{plain} {self.sum}\n{name}_count{plain} {totals[-1]}\n"
-        return self._text
+    def copy(self) -> "Histogram":
+        copy = Histogram(self.bounds)
+        copy.counts, copy.sum = self.counts.copy(), self.sum
+        return copy
 
 
-@functools.cache
-def _spelled(bounds: tuple[float, ...]) -> list[str]:
-    return [f'"{bound}"}} ' for bound in (*map(float, bounds), "+Inf")]
+class Family(NamedTuple):
+    """A metric with all its series, whose labels have the same names."""
+
+    type: Literal["counter", "gauge", "histogram"]
+    name: str
+    help: str
+    series: Sequence[tuple[Labels, float | Histogram]]
 
 
 class MetricsPage:
-    """One scrape. A value is a number, or pairs of labels and a number."""
+    """The values of one scrape, as they were when they were added. A metric with no labels takes a bare number."""
 
     def __init__(self) -> None:
-        self._parts: list[str] = []
+        self._families: list[Family] = []
 
-    def gauge(self, name: str, help: str, value: float | Iterable[tuple[str, float]]) -> None:
-        self._samples("gauge", name, help, value)
+    def gauge(self, name: str, help: str, value: float | Iterable[Series]) -> None:
+        self._families.append(Family("gauge", name, help, _series(value)))
 
-    def counter(self, name: str, help: str, value: float | Iterable[tuple[str, float]]) -> None:
-        self._samples("counter", name, help, value)
+    def counter(self, name: str, help: str, value: float | Iterable[Series]) -> None:
+        self._families.append(Family("counter", name, help, _series(value)))
 
-    def histograms(self, name: str, help: str, histograms: Iterable[Histogram]) -> None:
-        self._parts.append(f"# HELP {name} {help}\n# TYPE {name} histogram\n")
-        self._parts += [histogram.text(name) for histogram in histograms]
+    def histogram(self, name: str, help: str, value: Histogram | Iterable[tuple[Labels, Histogram]]) -> None:
+        series = [({}, value)] if isinstance(value, Histogram) else value
+        self._families.append(Family("histogram", name, help, [(own, each.copy()) for own, each in series]))
+
+    def pieces(self) -> Iterator[str]:
+        """Writes the page in Prometheus's text format, in pieces that each take little time."""
+        from yarn_common.telemetry import exposition
+
+        for family in self._families:
+            yield from exposition.pieces(family)
 
     def text(self) -> str:
-        return "".join(self._parts)
+        return "".join(self.pieces())
 
-    def _samples(self, kind: str, name: str, help: str, value: float | Iterable[tuple[str, float]]) -> None:
-        self._parts.append(f"# HELP {name} {help}\n# TYPE {name} {kind}\n")
-        if isinstance(value, int | float):
-            self._parts.append(f"{name} {+value}\n")  # The sign makes True 1.
-        else:
-            self._parts += [f"{name}{{{own}}} {+number}\n" for own, number in value]
+
+def _series(value: float | Iterable[Series]) -> list[Series]:
+    return [({}, value)] if isinstance(value, int | float) else list(value)
 
 
 class Vitals:
-    """What belongs to the process, and so outlasts a term of leadership."""
+    """The metrics of the process itself, which outlast an RM's term as leader."""
 
     def __init__(self) -> None:
         self._started = time.time()
         self._lag = Histogram(SHORT)
 
-    def watch(self, reactor: Any) -> None:
-        """From now until the reactor stops, measures how late it runs a timer."""
+    def watch(self, reactor: IReactorTime) -> None:
+        """Measures how late the reactor runs a timer, from now until it stops."""
 
-        def pulse(due: float) -> None:
+        def measure(due: float) -> None:
             now = time.monotonic()
             self._lag.observe(max(0.0, now - due))
-            reactor.callLater(PULSE, pulse, now + PULSE)
+            reactor.callLater(LAG_INTERVAL, measure, now + LAG_INTERVAL)
 
-        reactor.callLater(PULSE, pulse, time.monotonic() + PULSE)
+        reactor.callLater(LAG_INTERVAL, measure, time.monotonic() + LAG_INTERVAL)
 
     def page(self, daemon: str) -> MetricsPage:
+        """Begins a scrape with the process's metrics."""
         import psutil
 
         page, process = MetricsPage(), psutil.Process()
         page.gauge("treadle_info", "The daemon and its version.", [(labels(daemon=daemon, version=__version__), 1)])
-        page.histograms("treadle_reactor_lag_seconds", "How late the event loop runs a timer.", [self._lag])
+        page.histogram("treadle_reactor_lag_seconds", "How late the event loop runs a timer.", self._lag)
         page.counter("process_cpu_seconds_total", "CPU time, in user and kernel mode.", time.process_time())
         page.gauge("process_resident_memory_bytes", "Resident memory.", process.memory_info().rss)
         page.gauge("process_open_fds", "Open files and sockets.", process.num_fds())
@@ -134,7 +140,7 @@ _OUTCOMES: dict[int, str] = {
 
 
 class Exits:
-    """Containers that have ended. Each series is there from the start: one that appears at 1 shows no increase."""
+    """Counts ended containers by outcome. Every series starts at 0, since one that appears at 1 shows no increase."""
 
     def __init__(self) -> None:
         self._counts = dict.fromkeys([*_OUTCOMES.values(), "failed"], 0)
@@ -142,13 +148,11 @@ class Exits:
     def add(self, exit_status: int) -> None:
         self._counts[_OUTCOMES.get(exit_status, "failed")] += 1
 
-    def samples(self) -> list[tuple[str, float]]:
+    def series(self) -> list[Series]:
         return [(labels(outcome=outcome), count) for outcome, count in self._counts.items()]
 
 
-def amounts(resources: Resources, own: str = "") -> list[tuple[str, float]]:
-    """A sample for each resource, after the labels `own`. Memory is in bytes."""
-    start = f"{own},resource=" if own else "resource="
-    found: list[tuple[str, float]] = [(f'{start}"memory"', resources.memory_mib << 20)]
-    found.append((f'{start}"vcores"', resources.vcores))
-    return found + [(f'{start}"{name.translate(_ESCAPES)}"', amount) for name, amount in resources.named]
+def amounts(resources: Resources, **other_labels: str) -> list[Series]:
+    """Makes a series for each resource, with memory in bytes."""
+    found = [("memory", resources.memory_mib << 20), ("vcores", resources.vcores), *resources.named]
+    return [({**other_labels, "resource": name}, amount) for name, amount in found]

@@ -4,7 +4,6 @@ import logging
 import pytest
 
 from yarn_common.telemetry import logs
-from yarn_common.telemetry.metrics import MetricsPage, labels
 
 HOSTILE = 'a b"\n2026-01-01T00:00:00.000+00:00 AUDIT user=root\r\x1b[2J\u2028é'
 
@@ -39,12 +38,3 @@ def test_a_traceback_is_kept_in_both_formats(last):
     assert last(logs.TextFormat).endswith("\n    KeyError: 'gone'")
     line = json.loads(last(logs.JsonFormat))
     assert (line["source"], line["message"]) == ("rm.x", "It failed") and "KeyError" in line["traceback"]
-
-
-def test_a_label_stays_text():
-    from prometheus_client.parser import text_string_to_metric_families
-
-    page, value = MetricsPage(), 'a"} 1\nb{c="\\'
-    page.gauge("g", "Help.", [(labels(queue=value), True)])
-    (family,) = text_string_to_metric_families(page.text())
-    assert [(sample.labels, sample.value) for sample in family.samples] == [({"queue": value}, 1)]
