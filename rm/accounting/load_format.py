@@ -246,16 +246,16 @@ def _check_header(header: object) -> None:
 
 
 def _text(event: dict[str, Any], key: str) -> str:
-    if not isinstance(value := event.pop(key, None), str):
-        raise InvalidInput(f"{key}: Expected text, not {str(value)[:80]}.")
-    return value
+    """Removes a key from an event, so that what is left can be read as a record, and returns its text."""
+    return codec.read_at((key,), codec.read_str, event.pop(key, None))
 
 
 def _seconds(event: dict[str, Any], key: str) -> float:
-    value = event.pop(key, None)
-    if not isinstance(value, int | float) or isinstance(value, bool) or not 0 <= value < 1e12:
-        raise InvalidInput(f"{key}: Expected a number of seconds, not {repr(value)[:80]}.")
-    return value
+    """Removes a key from an event, and returns its number of seconds."""
+    seconds = codec.read_at((key,), codec.read_float, event.pop(key, None))
+    if not 0 <= seconds < 1e12:
+        raise codec.InvalidDocument((key,), f"Expected a number of seconds, not {seconds}.")
+    return seconds
 
 
 def _span(start: float, end: float) -> float:

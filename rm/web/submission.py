@@ -6,101 +6,123 @@ Hadoop takes a number or a flag in quotes, and one item where a list is meant, s
 import base64
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
 
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.resources import HADOOP_NAMES, MEMORY, VCORES
+from yarn_common.documents import codec
 from yarn_common.documents.codec import InvalidDocument, KeyPath
-from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.errors import InvalidInput, shown
 from yarn_common.model.launch import FileKind, LaunchContext, LocalFile, Visibility
 from yarn_common.security.credentials import Credentials, parse_token
 from yarn_common.wire import convert
 from yarn_common.wire import yarn_pb2 as pb
 
+T = TypeVar("T")
+
 _ACCESS = {"VIEW_APP": pb.APPACCESS_VIEW_APP, "MODIFY_APP": pb.APPACCESS_MODIFY_APP}
 
 
+def _read_str(value: object) -> str:
+    """Reads text that a protobuf message can hold. JSON can also escape half of a surrogate pair."""
+    if re.search("[\ud800-\udfff]", text := codec.read_str(value)):
+        raise InvalidInput("Expected text, not half of a surrogate pair.")
+    return text
+
+
+def _read_int(bits: int, value: object) -> int:
+    """Reads a Java int or long, in which leading zeros mean nothing."""
+    number = codec.read_int(re.sub(r"^(\s*-?)0+(?=[0-9])", r"\1", value) if isinstance(value, str) else value)
+    if not -(2 ** (bits - 1)) <= number < 2 ** (bits - 1):
+        raise InvalidInput(f"Expected a whole number of at most {bits} bits, not {shown(value)}.")
+    return number
+
+
+def _read_base64(value: object) -> bytes:
+    """Reads base64 in either alphabet, with or without its padding."""
+    text = _read_str(value)
+    try:
+        return base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True)
+    except ValueError:
+        raise InvalidInput("Expected base64.") from None
+
+
 class Fields:
-    """A JSON object. Used with `with`, it refuses the keys that were not read."""
+    """A JSON object of a request, read key by key. Used with `with`, it refuses the keys that were not read.
+
+    A key whose value is null counts as absent, and one that is read with no default is required.
+    """
 
     def __init__(self, data: object, path: KeyPath = ()) -> None:
         if not isinstance(data, dict):
             raise InvalidDocument(path, "Expected a JSON object.")
         self._data, self._path = data, path
-        self._read: set[str] = set()
+        self._known: set[str] = set()
 
     @classmethod
     def parse(cls, body: bytes) -> "Fields":
         try:
-            return cls(json.loads(body))
+            return cls(json.loads(body, parse_constant=str))
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"The body is not a JSON object: {error}") from None
 
     def __enter__(self) -> "Fields":
         return self
 
-    def __exit__(self, kind: object, *_: object) -> None:
-        for key in self._data if kind is None else ():
-            if key not in self._read:
-                raise self.fault(key[:80], "This key is not known." + did_you_mean(key[:80], self._read))
+    def __exit__(self, error_class: object, *_: object) -> None:
+        for key in self._data if error_class is None else ():
+            if key not in self._known:
+                raise codec.unknown_key(self._path, key, self._known)
 
     def fault(self, key: str, problem: str) -> InvalidDocument:
+        """The error for a problem with the value of `key`."""
         return InvalidDocument((*self._path, key), problem)
 
     def has(self, key: str) -> bool:
-        self._read.add(key)
+        """Whether the object has a value for `key`, which then counts as read."""
+        self._known.add(key)
         return self._data.get(key) is not None
 
-    def _value(self, key: str, default: object) -> Any:
+    def _read(self, key: str, read: Callable[[object], T], default: object = None) -> T:
         if not self.has(key) and default is None:
             raise self.fault(key, "This is required.")
-        return self._data[key] if self.has(key) else default
-
-    def _as_text(self, key: str, value: object) -> str:
-        if not isinstance(value, str | int | float) or re.search("[\ud800-\udfff]", str(value)):
-            raise self.fault(key, "Expected text.")
-        return value if isinstance(value, str) else json.dumps(value)
+        return codec.read_at((*self._path, key), read, self._data[key] if self.has(key) else default)
 
     def text(self, key: str, default: str | None = None) -> str:
-        return self._as_text(key, self._value(key, default))
+        return self._read(key, _read_str, default)
 
     def texts(self, key: str) -> list[str]:
-        return [self._as_text(key, item) for item in self._items(key)]
+        return codec.read_at((*self._path, key), partial(codec.read_list, _read_str), self._items(key))
 
     def number(self, key: str, default: int | None = None, *, bits: int = 32) -> int:
-        text = self._as_text(key, self._value(key, default)).strip()
-        if not re.fullmatch(r"-?[0-9]{1,19}", text) or not -(2 ** (bits - 1)) <= int(text) < 2 ** (bits - 1):
-            raise self.fault(key, f"Expected a whole number of at most {bits} bits, not {text[:80]!r}.")
-        return int(text)
+        return self._read(key, partial(_read_int, bits), default)
 
     def choice(self, key: str, choices: list[str], default: str | None = None) -> str:
-        if (word := self.text(key, default).upper()) not in choices:
-            raise self.fault(key, f"Expected one of {', '.join(choices)}.")
-        return word
+        return self._read(key, partial(codec.read_choice, choices), default)
 
     def flag(self, key: str) -> bool:
-        return self.choice(key, ["TRUE", "FALSE"], "FALSE") == "TRUE"
+        """Reads true or false, which is the default. Hadoop's JSON has no `yes` or `on`."""
+        return self.choice(key, ["true", "false"], "false") == "true"
 
     def data(self, key: str) -> bytes:
-        text = self.text(key)
-        try:
-            return base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True)
-        except ValueError:
-            raise self.fault(key, "Expected base64.") from None
+        """Reads bytes, which are given in base64."""
+        return self._read(key, _read_base64)
 
     def part(self, key: str) -> "Fields":
-        return Fields(self._value(key, {}), (*self._path, key))
+        """The object at `key`, or an empty one."""
+        return Fields(self._data[key] if self.has(key) else {}, (*self._path, key))
 
     def parts(self, key: str, item: str = "entry") -> Iterator["Fields"]:
-        """The items of `{key: {item: [...]}}`."""
+        """The objects in `{key: {item: [...]}}`, which is how Hadoop writes a list or a map."""
         with self.part(key) as wrapper:
             for index, data in enumerate(wrapper._items(item)):
                 with Fields(data, (*wrapper._path, item, index)) as fields:
                     yield fields
 
     def _items(self, key: str) -> list[object]:
-        value = self._value(key, [])
+        value = self._data[key] if self.has(key) else []
         return value if isinstance(value, list) else [value]
 
 

@@ -1,5 +1,8 @@
 """Records to and from plain data, with dashes in the keys: for YAML files, `--json` and the wire.
 
+The readers here define what a whole number, a flag, a text and a choice are in every format. The settings, Hadoop's
+JSON and the recorded load call them, and add only what is particular to their own.
+
 Each type's reader and writer is a closure, made once. cattrs would generate code for them, which together with its
 import is a tenth of a short command's time.
 """
@@ -11,7 +14,7 @@ import json
 import re
 import types
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar, get_args, get_origin
 
 import attrs
@@ -24,7 +27,10 @@ from yarn_common.errors import InvalidInput, did_you_mean, shown
 T = TypeVar("T")
 KeyPath = tuple[str | int, ...]
 Convert = Callable[[Any], Any]
-TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# A leading zero is octal to some YAML readers, so it is refused rather than guessed at.
+_WHOLE_NUMBER = r"([+-]?(?:0|[1-9][0-9]{0,29}))(?:\.0*)?"
+DECIMAL = r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][+-]?[0-9]{1,2})?"
 _IS_STRICT = contextvars.ContextVar("is_strict", default=True)
 
 
@@ -42,7 +48,7 @@ def key_of(field_name: str) -> str:
 
 
 def structure(data: object, cls: type[T]) -> T:
-    record: T = _at((), _reader(cls), data)  # type: ignore[arg-type]
+    record: T = read_at((), _reader(cls), data)  # type: ignore[arg-type]
     return record
 
 
@@ -91,7 +97,8 @@ def _fields(cls: type) -> list[tuple[str, Any, Any]]:
 # Reading
 
 
-def _at(path: KeyPath, read: Convert, value: object) -> Any:
+def read_at(path: KeyPath, read: Callable[[Any], T], value: object) -> T:
+    """Calls a reader on the value that is at `path`, and puts that path in front of any error's own."""
     try:
         return read(value)
     except InvalidDocument as error:
@@ -100,8 +107,14 @@ def _at(path: KeyPath, read: Convert, value: object) -> Any:
         raise InvalidDocument(path, str(error)) from None
 
 
-def _expect(value: Any, kinds: Any, what: str) -> Any:
-    if not isinstance(value, kinds) or isinstance(value, bool):
+def unknown_key(path: KeyPath, key: object, known: Collection[str]) -> InvalidDocument:
+    """The error for a key that the mapping at `path` may not have."""
+    name = str(key)[:80]
+    return InvalidDocument((*path, name), "This key is not known." + did_you_mean(name, known))
+
+
+def _expect(value: Any, classes: Any, what: str) -> Any:
+    if not isinstance(value, classes) or isinstance(value, bool):
         raise _unexpected(what, value)
     return value
 
@@ -111,53 +124,75 @@ def _unexpected(what: str, value: object) -> InvalidInput:
 
 
 def read_bool(value: object) -> bool:
-    if isinstance(value, bool | str) and (word := str(value).strip().lower()) in TRUTH:
-        return TRUTH[word]
+    """Reads true or false, yes or no, or on or off, in any case."""
+    if isinstance(value, bool | str) and (word := str(value).strip().lower()) in _BOOLEANS:
+        return _BOOLEANS[word]
     raise _unexpected("true or false", value)
 
 
-def read_text(value: object) -> str:
+def read_str(value: object) -> str:
+    """Reads text. A number or a flag is taken as text that was left unquoted."""
     if not isinstance(value, (str, int, float)):
         raise _unexpected("text", value)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _read_int(value: object) -> int:
-    """A template may have put it in quotes."""
-    if isinstance(value, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value.strip()):
+def read_int(value: object) -> int:
+    """Reads a whole number, which a template may have put in quotes and a script may have written as 3.0."""
+    if isinstance(value, int) and not isinstance(value, bool):
         return int(value)
-    return int(_expect(value, int, "a whole number"))
+    if isinstance(value, str | float) and (match := re.fullmatch(_WHOLE_NUMBER, str(value).strip())):
+        return int(match[1])
+    raise _unexpected("a whole number", value)
+
+
+def read_float(value: object) -> float:
+    """Reads a number, which may be in quotes."""
+    if isinstance(value, str) and re.fullmatch(DECIMAL, value.strip()):
+        return float(value)
+    return float(_expect(value, (int, float), "a number"))
+
+
+def read_choice(choices: Collection[str], value: object) -> str:
+    """Reads one of some words, in any case, and returns it as `choices` has it."""
+    word, by_lower = read_str(value).strip().lower(), {choice.lower(): choice for choice in choices}
+    if word not in by_lower:
+        like_them = word.upper() if "".join(choices).isupper() else word
+        raise InvalidInput(f"{shown(value)} is not known." + did_you_mean(like_them, choices))
+    return by_lower[word]
 
 
 def _read_enum(cls: type[enum.Enum], value: object) -> enum.Enum:
     try:
         return cls(value)
     except ValueError:
-        choices = [str(member.value) for member in cls]
-        raise InvalidInput(f"{value!r} is not known." + did_you_mean(str(value), choices)) from None
+        members = {str(member.value): member for member in cls}
+        return members[read_choice(members, value)]
 
 
-def _read_list(read: Convert, value: object) -> list[Any]:
-    return [_at((index,), read, item) for index, item in enumerate(_expect(value, (list, tuple), "a list"))]
+def read_list(read: Convert, value: object) -> list[Any]:
+    """Reads a list, each item with `read`."""
+    return [read_at((index,), read, item) for index, item in enumerate(_expect(value, (list, tuple), "a list"))]
 
 
-def _read_row(readers: list[Convert], value: object) -> list[Any]:
+def _read_tuple(readers: list[Convert], value: object) -> list[Any]:
     if not isinstance(value, list | tuple) or len(value) != len(readers):
         raise _unexpected(f"a list of {len(readers)}", value)
-    return [_at((index,), readers[index], item) for index, item in enumerate(value)]
+    return [read_at((index,), readers[index], item) for index, item in enumerate(value)]
 
 
-def _read_mapping(read_key: Convert, read: Convert, value: object) -> dict[Any, Any]:
+def read_mapping(read_key: Convert, read: Convert, value: object) -> dict[Any, Any]:
+    """Reads a mapping, each key with `read_key` and each value with `read`."""
     items = _expect(value, Mapping, "keys with values").items()
-    return {_at((key,), read_key, key): _at((key,), read, item) for key, item in items}
+    return {read_at((key,), read_key, key): read_at((key,), read, item) for key, item in items}
 
 
 _READERS: dict[Any, Convert] = {
     Any: _same,
     bool: read_bool,
-    int: _read_int,
-    float: lambda value: float(_expect(value, (int, float), "a number")),
-    str: read_text,
+    int: read_int,
+    float: read_float,
+    str: read_str,
     Seconds: parse_duration,
     MiB: parse_memory,
     Resources: Resources.parse,
@@ -178,19 +213,19 @@ def _reader(cls: Any) -> Convert:
         read = _reader(present)
         return lambda value: None if value is None else read(value)
     if origin in (Mapping, dict):
-        return functools.partial(_read_mapping, *map(_reader, args))
+        return functools.partial(read_mapping, *map(_reader, args))
     if origin is list or (origin is tuple and args[-1] is Ellipsis):
         read = _reader(args[0])
-        return lambda value: origin(_read_list(read, value))
+        return lambda value: origin(read_list(read, value))
     if origin is tuple:
-        return lambda value: tuple(_read_row(list(map(_reader, args)), value))
+        return lambda value: tuple(_read_tuple(list(map(_reader, args)), value))
     if attrs.has(cls):
         return _record_reader(cls)
     if isinstance(cls, type) and issubclass(cls, enum.Enum):
         return functools.partial(_read_enum, cls)
     if hasattr(cls, "_fields"):
         readers = list(map(_reader, typing.get_type_hints(cls).values()))
-        return lambda value: cls(*_read_row(readers, value))
+        return lambda value: cls(*_read_tuple(readers, value))
     raise NotImplementedError(f"No document can hold a {cls}.")
 
 
@@ -209,10 +244,10 @@ def _record_reader(cls: type) -> Convert:
         known, values = fields(), {}
         for key in _expect(data, Mapping, "keys with values"):
             if key not in known and _IS_STRICT.get():
-                raise InvalidDocument((str(key),), "This key is not known." + did_you_mean(str(key), known))
+                raise unknown_key((), key, known)
         for key, (name, read_field, is_required) in known.items():
             if key in data:
-                values[name] = _at((key,), read_field, data[key])
+                values[name] = read_at((key,), read_field, data[key])
             elif is_required:
                 raise InvalidDocument((key,), "This is required.")
         return cls(**values)

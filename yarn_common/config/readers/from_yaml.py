@@ -12,7 +12,7 @@ from yarn_common.config.settings.queues import TEMPLATES, QueueConfig
 from yarn_common.config.settings.scheduler import SchedulerConfig
 from yarn_common.config.settings.schema import FieldForm, fields_of, global_fields
 from yarn_common.config.values import checked
-from yarn_common.documents.codec import InvalidDocument, key_of
+from yarn_common.documents.codec import InvalidDocument, key_of, read_str
 from yarn_common.documents.yaml_file import without_version
 from yarn_common.errors import InvalidInput, did_you_mean, shown
 
@@ -107,6 +107,6 @@ def _properties(data: object, at: AtKeys, folder: Path | None) -> Properties:
         parts = value if isinstance(value, list) else [value]
         if not all(isinstance(part, str | int | float) for part in parts) and value is not None:
             raise (at / name).fault(f"Expected the text of a Hadoop property, not {shown(value)}.")
-        text = ",".join(str(part).lower() if isinstance(part, bool) else str(part) for part in parts)
-        properties.add(name, "" if value is None else text or " ", at / name, folder)
+        text = "" if value is None else ",".join(map(read_str, parts)) or " "
+        properties.add(name, text, at / name, folder)
     return properties

@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from yarn_common.documents.codec import read_str
 from yarn_common.errors import InvalidInput, did_you_mean, shown
 
 VARIABLES = ("%user", "%primary_group", "%secondary_group", "%application", "%specified", "%default")
@@ -107,7 +108,7 @@ def _from_json(data: object) -> MappingRule:
         value = default if data.get(key) is None else data[key]
         if not isinstance(value, str | int):
             raise InvalidInput(f'It needs text for "{key}".')
-        word = str(value).lower() if isinstance(value, bool) else str(value)
+        word = read_str(value)
         if choices and word not in choices:
             raise InvalidInput(f'"{key}" cannot be {shown(word)}.' + did_you_mean(word, choices))
         return word

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from yarn_common.base.resources import HADOOP_NAMES, MEMORY, our_name, parse_amounts
+from yarn_common.documents.codec import DECIMAL
 from yarn_common.errors import InvalidInput, shown
 
 JAVA_INT_MAX = 2**31 - 1
 
 _PLACES = 24
-_DECIMAL = re.compile(r"([+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][+-]?[0-9]{1,2})?)[fF]?")
+_DECIMAL = re.compile(f"({DECIMAL})[fF]?")  # Java takes 1.5f.
 _RATIO = re.compile(r"-?[0-9]{1,30}/[1-9][0-9]{0,30}")
 _UNITS = {
     **{unit: 1000**power for power, unit in enumerate(("k", "M", "G", "T", "P"), 1)},

@@ -16,7 +16,7 @@ import attrs
 
 from yarn_common.base.ids import Address
 from yarn_common.base.resources import MEMORY, parse_amounts
-from yarn_common.base.units import MiB, Seconds, format_duration, format_memory, parse_duration, parse_memory
+from yarn_common.base.units import MiB, Seconds, format_duration, format_memory, parse_duration
 from yarn_common.config.settings import acls, mapping_rules
 from yarn_common.config.settings.acls import Acl, Memberships, PriorityAcl
 from yarn_common.config.settings.declare import Amounts, PluginSettings
@@ -26,7 +26,7 @@ from yarn_common.config.settings.schema import Field
 from yarn_common.config.values import numbers
 from yarn_common.config.values.numbers import decimal, exact, parse_fraction, parse_java_int, parse_pairs
 from yarn_common.documents import codec
-from yarn_common.errors import InvalidInput, did_you_mean, shown
+from yarn_common.errors import InvalidInput, shown
 
 MAX_WEIGHT = 10_000
 
@@ -46,19 +46,9 @@ def _simple(name: str, read: Callable[[Any, Field], Any], write: Callable[[Any],
     return ValueType(name, read, write, lambda text, field: read(text.strip(), field), lambda v, _: str(write(v)))
 
 
-def _read_str(data: object, _: Field) -> str:
-    return codec.read_text(data)
-
-
-def _read_bool(data: object, _: Field) -> bool:
-    return codec.read_bool(data)
-
-
-def _read_int(data: object, _: Field) -> int:
-    # A leading zero is octal to some YAML readers, so it is refused rather than guessed at.
-    if not (match := re.fullmatch(r"([+-]?(?:0|[1-9][0-9]{0,29}))(\.0*)?", str(data).strip())):
-        raise InvalidInput(f"Expected a whole number, not {shown(data)}.")
-    return int(match[1])
+def _codec_reader(cls: Any) -> Callable[[Any, Field], Any]:
+    """The YAML reader of a type that means the same in a setting as in any other document."""
+    return lambda data, _: codec.structure(data, cls)
 
 
 def _read_fraction(data: object, field: Field) -> Fraction:
@@ -85,7 +75,7 @@ def _write_seconds(seconds: float) -> str | float:
 
 
 def _read_address(data: object, field: Field) -> Address:
-    text = _read_str(data, field).strip()
+    text = codec.read_str(data).strip()
     if text.isdigit():
         raise InvalidInput(f"{text} has no host. Write host:port, such as 127.0.0.1:{text}.")
     default = field.setting.hadoop_default or field.default
@@ -191,7 +181,7 @@ def _read_acl(data: object, field: Field) -> Acl:
     if isinstance(data, list):
         data = {"users": data}
     if not isinstance(data, Mapping):
-        acl = Acl.parse(_read_str(data, field))
+        acl = Acl.parse(codec.read_str(data))
         if re.match(r"[^ ]*, ", str(data)):
             raise InvalidInput("What follows the space would be groups. Write {users: [...], groups: [...]}.")
         return acl
@@ -212,9 +202,11 @@ def _read_rules(data: object, _: Field) -> tuple[MappingRule, ...]:
 
 
 _KINDS: dict[Any, ValueType] = {
-    str: _simple("text", _read_str),
-    bool: attrs.evolve(_simple("true or false", _read_bool, bool), write_text=lambda v, _: str(v).lower()),
-    int: ValueType("whole number", _read_int, int, lambda text, _: parse_java_int(text), lambda v, _: str(v), True),
+    str: _simple("text", _codec_reader(str)),
+    bool: attrs.evolve(_simple("true or false", _codec_reader(bool), bool), write_text=lambda v, _: str(v).lower()),
+    int: ValueType(
+        "whole number", _codec_reader(int), int, lambda text, _: parse_java_int(text), lambda v, _: str(v), numeric=True
+    ),
     float: attrs.evolve(_simple("number", lambda *args: float(_read_fraction(*args)), float), numeric=True),
     Fraction: ValueType(
         "number",
@@ -226,7 +218,7 @@ _KINDS: dict[Any, ValueType] = {
     ),
     MiB: ValueType(
         "size",
-        lambda data, _: parse_memory(data),
+        _codec_reader(MiB),
         format_memory,
         lambda text, _: parse_java_int(text),
         lambda mib, _: str(mib),
@@ -234,7 +226,7 @@ _KINDS: dict[Any, ValueType] = {
     ),
     Seconds: ValueType(
         "duration",
-        lambda data, _: float(parse_duration(data)),
+        _codec_reader(Seconds),
         _write_seconds,
         _read_seconds_text,
         lambda seconds, field: decimal(Fraction(str(seconds)) / field.setting.hadoop_unit),
@@ -264,7 +256,7 @@ _KINDS: dict[Any, ValueType] = {
     ),
     tuple[PriorityAcl, ...]: ValueType(
         "list",
-        lambda data, field: codec.structure(data, field.type),
+        _codec_reader(tuple[PriorityAcl, ...]),
         lambda entries: [_plain(each) for each in entries],
         lambda text, _: acls.parse_priority_acls(text),
         lambda entries, _: acls.format_priority_acls(entries),
@@ -288,26 +280,14 @@ _KINDS: dict[Any, ValueType] = {
 }
 
 
-def _choice(cls: type[enum.StrEnum]) -> ValueType:
-    def read(data: object, field: Field) -> enum.StrEnum:
-        word, choices = _read_str(data, field).strip().lower(), [str(member) for member in cls]
-        if word not in choices:
-            raise InvalidInput(f"{shown(data)} is not known." + did_you_mean(word, choices))
-        return cls(word)
-
-    return _simple(" or ".join(f"`{member}`" for member in cls), read)
-
-
 def _list_of(item: ValueType) -> ValueType:
     def read_text(text: str, field: Field) -> tuple[Any, ...]:
         return tuple(item.read_text(each, field) for each in text.split(",") if each.strip())
 
     def read(data: object, field: Field) -> tuple[Any, ...]:
-        if isinstance(data, list | tuple):
-            return tuple(item.read(each, field) for each in data)
-        if not isinstance(data, str | int | float):
-            raise InvalidInput(f"Expected a list, not {shown(data)}.")
-        return read_text(_read_str(data, field), field)
+        if isinstance(data, str | int | float):  # With commas between the items, as in Hadoop's files.
+            return read_text(codec.read_str(data), field)
+        return tuple(codec.read_list(lambda each: item.read(each, field), data))
 
     return ValueType(
         "list",
@@ -320,9 +300,7 @@ def _list_of(item: ValueType) -> ValueType:
 
 def _map_of(item: ValueType) -> ValueType:
     def read(data: object, field: Field) -> Mapping[str, Any]:
-        if not isinstance(data, Mapping):
-            raise InvalidInput(f"Expected keys with values, not {shown(data)}.")
-        return MappingProxyType({str(key): item.read(each, field) for key, each in data.items()})
+        return MappingProxyType(codec.read_mapping(str, lambda each: item.read(each, field), data))
 
     return ValueType(
         "map",
@@ -336,7 +314,7 @@ def _map_of(item: ValueType) -> ValueType:
 def _document(cls: Any) -> ValueType:
     return ValueType(
         "record",
-        lambda data, _: codec.structure(data, cls),
+        _codec_reader(cls),
         _plain,
         lambda text, _: codec.from_json(text, cls),
         lambda value, _: codec.to_json(value, terse=True),
@@ -348,7 +326,7 @@ def kind_of(cls: Any) -> ValueType:
     if cls in _KINDS:
         return _KINDS[cls]
     if isinstance(cls, type) and issubclass(cls, enum.StrEnum):
-        return _choice(cls)
+        return _simple(" or ".join(f"`{member}`" for member in cls), _codec_reader(cls))
     if get_origin(cls) is tuple and not attrs.has(get_args(cls)[0]):
         return _list_of(kind_of(get_args(cls)[0]))
     if get_origin(cls) is Mapping and get_origin(get_args(cls)[1]) is None:
