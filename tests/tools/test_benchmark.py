@@ -76,8 +76,7 @@ def test_treadle_is_held_against_the_better_profile_of_each_peer(results):
     results.add(Figure("tasks", "yarn", "tuned", [50]))
     results.add(Figure("tasks", "slurm", "tuned", [15]))
     assert line_of(results, "Short tasks") == (
-        "| Short tasks on 16 slots | 300/s (290 to 310) | 50.0/s<br>Treadle by 6.0x | 15.0/s<br>Treadle by 20x "
-        "| YARN by 10x: **missed**<br>Slurm by 10x: met |"
+        "| Short tasks on 16 slots | 300/s (290 to 310) | 50.0/s<br>Treadle by 6.0x | 15.0/s<br>Treadle by 20x |"
     )
     assert "default: 10.0/s" in table.markdown(results)
 
@@ -86,7 +85,7 @@ def test_a_peer_that_wins_is_shown_to(results):
     results.add(Figure("run", "treadle", "default", [0.25]))
     results.add(Figure("run", "slurm", "default", [0.05]))
     results.add(Figure("run", "slurm", "tuned", [0.09]))
-    assert line_of(results, "`treadle run").endswith("| 250 ms | 50.0 ms<br>**wins by 5.0x** | Slurm within 6x: met |")
+    assert line_of(results, "`treadle run").endswith("| 250 ms | 50.0 ms<br>**wins by 5.0x** |")
 
 
 def test_a_later_run_replaces_only_what_it_measured(results):

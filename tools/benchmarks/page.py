@@ -8,15 +8,17 @@ from tools.benchmarks.results import Results
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 RESULTS = DOCS / "internals" / "performance.json"
-KEEPING_UP = 0.9  # Of one heartbeat a second from each node.
+KEEPING_UP = 0.9  # An RM that answers a smaller share of its nodes' heartbeats is marked as falling behind.
 _GENERATED = re.compile(r"(<!-- tools/benchmark --page writes from here -->\n).*(<!-- to here -->)", re.DOTALL)
 
 
 def with_tables(text: str, results: Results) -> str:
+    """Returns the page's text with new tables between its two markers."""
     return _GENERATED.sub(lambda found: f"{found[1]}{table.markdown(results)}\n\n{found[2]}", text)
 
 
 def write(results: Results) -> None:
+    """Updates the page, the samples that are kept beside it, and its plot."""
     page = DOCS / "internals" / "performance.md"
     page.write_text(with_tables(page.read_text(), results))
     RESULTS.write_bytes(results.path.read_bytes())
@@ -24,6 +26,7 @@ def write(results: Results) -> None:
 
 
 def plot(results: Results, path: Path) -> None:
+    """Draws the RM's CPU against the number of nodes, and saves the picture at `path`."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 4), dpi=110, layout="constrained")

@@ -16,6 +16,8 @@ VERSION = 1
 
 @attrs.frozen
 class Figure:
+    """The samples of one measure, for one system in one of its profiles."""
+
     measure: str
     system: str
     profile: str
@@ -27,6 +29,8 @@ class Figure:
 
 
 class Results:
+    """The figures in one file, which is written again whenever a figure is added."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.versions: dict[str, str] = {}
@@ -43,7 +47,7 @@ class Results:
                 raise Failed(f"{path} does not hold results of version {VERSION}: {error}. Name another.") from None
 
     def add(self, figure: Figure) -> None:
-        """In place of an earlier one of the same kind."""
+        """Stores a figure, in place of any earlier one for the same measure, system and profile."""
         self._figures[figure.measure, figure.system, figure.profile] = figure
         self.machine = _machine()
         head = json.dumps({"version": VERSION, "machine": self.machine, "versions": self.versions}, indent=1)
@@ -55,9 +59,11 @@ class Results:
         partial.replace(self.path)
 
     def of(self, measure: str, system: str) -> list[Figure]:
+        """Returns a system's figures for one measure, one for each profile."""
         return [each for key, each in self._figures.items() if key[:2] == (measure, system)]
 
     def starting(self, prefix: str) -> list[Figure]:
+        """Returns the figures of every measure whose key starts with `prefix`."""
         return [each for each in self._figures.values() if each.measure.startswith(prefix)]
 
 

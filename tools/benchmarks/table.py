@@ -1,4 +1,4 @@
-"""What is measured, the targets, and the tables that set the systems side by side."""
+"""What is measured, and the tables that set the systems side by side."""
 
 import operator
 from collections.abc import Iterator
@@ -18,17 +18,17 @@ SECONDS, BYTES, RATE, CORES, TIMES, COUNT = "seconds", "bytes", "rate", "cores",
 
 @attrs.frozen
 class Measure:
+    """One row of a table."""
+
     key: str
     title: str
     unit: str
-    # By peer, how many times better Treadle is to be. Under 1, it may be so much worse.
-    beat: dict[str, float] = attrs.field(factory=dict)
-    bound: float | None = None  # The least for a rate, and otherwise the most.
     # The measure by which a peer's profile is chosen, if this one only describes that run.
     part_of: str | None = None
 
 
-def _run(prefix: str, part_of: str | None = None, bounds: dict[str, float] | None = None) -> list[Measure]:
+def _under_load(prefix: str, part_of: str | None = None) -> list[Measure]:
+    """Returns the measures that describe one run of an RM under the load generator."""
     parts = {
         "cpu": ("RM's CPU", CORES),
         "p99": ("heartbeat reply, 99th percentile", SECONDS),
@@ -39,7 +39,7 @@ def _run(prefix: str, part_of: str | None = None, bounds: dict[str, float] | Non
         "generator": ("generator's CPU", CORES),
     }
     return [
-        Measure(f"{prefix}-{key}", title[0].upper() + title[1:], unit, bound=(bounds or {}).get(key), part_of=part_of)
+        Measure(f"{prefix}-{key}", title[0].upper() + title[1:], unit, part_of=part_of)
         for key, (title, unit) in parts.items()
     ]
 
@@ -52,39 +52,38 @@ _TEN_TIMES = {
 }
 SECTIONS = {
     "Side by side": [
-        Measure("ask", "Ask to grant, 1 s heartbeats, median", SECONDS, {"yarn": 10}),
-        Measure("ask-p99", "The same, 99th percentile", SECONDS, {"yarn": 10}),
-        Measure("ask-fast", "Ask to grant, 100 ms heartbeats, median", SECONDS, {"yarn": 10}),
-        Measure("ask-fast-p99", "The same, 99th percentile", SECONDS, {"yarn": 10}),
+        Measure("ask", "Ask to grant, 1 s heartbeats, median", SECONDS),
+        Measure("ask-p99", "The same, 99th percentile", SECONDS),
+        Measure("ask-fast", "Ask to grant, 100 ms heartbeats, median", SECONDS),
+        Measure("ask-fast-p99", "The same, 99th percentile", SECONDS),
         Measure("ask-eager", "Ask to grant, AM polling every 2 ms, median", SECONDS),
         Measure("ask-eager-p99", "The same, 99th percentile", SECONDS),
-        Measure("submit", "Submit to first task, managed AM", SECONDS, {"yarn": 5, "slurm": 1}),
-        Measure("run", "`treadle run -- true`, `srun true`", SECONDS, {"slurm": 1 / 6}),
-        Measure("tasks", "Short tasks on 16 slots", RATE, {"yarn": 10, "slurm": 10, "xargs": 1 / 8}),
-        Measure("preempt", "Urgent job to running, full cluster", SECONDS, {"yarn": 10, "slurm": 10}),
-        Measure("grants-per-cpu", "Grants for a second of the RM's CPU", RATE, {"yarn": 1}),
-        Measure("rm-memory", "Idle memory, RM", BYTES, {"yarn": 4}),
-        Measure("nm-memory", "Idle memory, NM", BYTES, {"yarn": 4}),
-        Measure("rm-start", "Start to serving, RM", SECONDS, {"yarn": 4}),
-        Measure("nm-start", "Start to serving, NM", SECONDS, {"yarn": 4}),
+        Measure("submit", "Submit to first task, managed AM", SECONDS),
+        Measure("run", "`treadle run -- true`, `srun true`", SECONDS),
+        Measure("tasks", "Short tasks on 16 slots", RATE),
+        Measure("preempt", "Urgent job to running, full cluster", SECONDS),
+        Measure("grants-per-cpu", "Grants per second of the RM's CPU time", RATE),
+        Measure("rm-memory", "Idle memory, RM", BYTES),
+        Measure("nm-memory", "Idle memory, NM", BYTES),
+        Measure("rm-start", "Start to serving, RM", SECONDS),
+        Measure("nm-start", "Start to serving, NM", SECONDS),
     ],
-    "The run behind the grants for a second of CPU": _run("busy", "grants-per-cpu"),
+    "The run that measures grants per second of CPU time": _under_load("busy", "grants-per-cpu"),
     "10,000 nodes and 200,000 containers": [
         Measure("scale-seconds", "Length of the run", SECONDS),
-        # An RM that is pinned cannot use more than its core, so one that has none to spare has not met the target.
-        *_run("scale", bounds={"cpu": 0.95, "p99": 0.05, "memory": 2**30, "grants": 1000, "heartbeats": 10_000}),
-        Measure("scale-drift", "Memory at the end, to that at half time", TIMES, bound=1.05),
+        *_under_load("scale"),
+        Measure("scale-drift", "Memory at the end, relative to half way", TIMES),
         Measure("scale-worst", "Slowest heartbeat reply", SECONDS),
         Measure("restart-nodes", "RM killed: from its start to every node back", SECONDS),
         Measure("restart-grant", "The same, to the first grant", SECONDS),
-        Measure("restart-stopped", "Running containers that the restart cost", COUNT),
+        Measure("restart-stopped", "Running containers lost in the restart", COUNT),
     ],
-    "10,000 nodes that list every container in every heartbeat": _run("lists"),
+    "10,000 nodes that list every container in every heartbeat": _under_load("lists"),
     "The scheduler alone": [
-        Measure("core", "Grants, filling the cluster", RATE, bound=30_000),
+        Measure("core", "Grants, filling the cluster", RATE),
         Measure("core-turning", "Grants, each after a release and a node update", RATE),
         *(
-            Measure(f"{what}-{key}", f"Cost of a {what} with {how}", TIMES, bound=1.5)
+            Measure(f"{what}-{key}", f"Cost of a {what} with {how}", TIMES)
             for what in ("grant", "heartbeat")
             for key, how in _TEN_TIMES.items()
         ),
@@ -101,6 +100,7 @@ MEASURES = {measure.key: measure for section in SECTIONS.values() for measure in
 
 
 def markdown(results: Results) -> str:
+    """Returns a table for each section in which something was measured."""
     parts = [f"{'; '.join(results.versions.values())}. {results.machine}."]
     for title, measures in SECTIONS.items():
         if measured := [m for m in measures if any(results.of(m.key, system) for system in ("treadle", *PEERS))]:
@@ -113,7 +113,7 @@ def markdown(results: Results) -> str:
 
 
 def best(results: Results, measure: Measure, system: str) -> Figure | None:
-    """Of the system's profiles."""
+    """Returns a system's figure from the profile in which it did best, or None if it was not measured."""
     figures = results.of(measure.key, system)
     if measure.part_of and (chosen := best(results, MEASURES[measure.part_of], system)):
         figures = [figure for figure in figures if figure.profile == chosen.profile]
@@ -122,27 +122,21 @@ def best(results: Results, measure: Measure, system: str) -> Figure | None:
 
 def _side_by_side(results: Results, measures: list[Measure]) -> Iterator[list[str]]:
     peers = [peer for peer in PEERS if any(results.of(measure.key, peer) for measure in measures)]
-    has_targets = any(measure.beat or measure.bound for measure in measures)
-    yield ["", "Treadle", *(PEERS[peer] for peer in peers), *["Target"] * has_targets]
+    yield ["", "Treadle", *(PEERS[peer] for peer in peers)]
     for measure in measures:
         ours = best(results, measure, "treadle")
-        cells, verdicts = [_cell(ours, measure.unit)], []
+        cells = [_cell(ours, measure.unit)]
         for peer in peers:
             cells.append(_cell(theirs := best(results, measure, peer), measure.unit))
             if not (ours and theirs and ours.median and theirs.median and measure in SECTIONS["Side by side"]):
                 continue
             lead = ours.median / theirs.median if measure.unit == RATE else theirs.median / ours.median
             cells[-1] += f"<br>{_lead(lead)}"
-            if wanted := measure.beat.get(peer):
-                verdicts.append(f"{PEERS[peer]} {_wanted(wanted)}: {_verdict(lead >= wanted)}")
-        if ours and measure.bound:
-            is_rate = measure.unit == RATE
-            met = ours.median >= measure.bound if is_rate else ours.median <= measure.bound
-            verdicts.append(f"{'≥' if is_rate else '≤'} {_shown(measure.bound, measure.unit)}: {_verdict(met)}")
-        yield [measure.title, *cells, *["<br>".join(verdicts)] * has_targets]
+        yield [measure.title, *cells]
 
 
 def by_size(results: Results, what: str, series: tuple[str, str]) -> dict[int, float]:
+    """Returns the median of `what` for each number of nodes, for one system and kind of heartbeat."""
     system, prefix = series[0], f"{what}-{series[1]}-"
     figures = [each for each in results.starting(prefix) if each.system == system]
     return dict(sorted((int(each.measure.removeprefix(prefix)), each.median) for each in figures))
@@ -176,14 +170,6 @@ def _lead(lead: float) -> str:
     return f"Treadle by {shown}" if lead >= 1 else f"**wins by {shown}**"
 
 
-def _wanted(lead: float) -> str:
-    return "beaten" if lead == 1 else f"by {lead:g}×" if lead > 1 else f"within {1 / lead:g}×"  # noqa: RUF001
-
-
-def _verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
 def _cell(figure: Figure | None, unit: str) -> str:
     if not figure:
         return ""
@@ -197,12 +183,8 @@ def _figure(value: float, unit: str) -> str:
     return _digits(value * factor) + suffix
 
 
-def _shown(value: float, unit: str) -> str:
-    factor, suffix = _scale(value, unit)
-    return f"{value * factor:,g}{suffix}"
-
-
 def _scale(value: float, unit: str) -> tuple[float, str]:
+    """Returns the factor by which to multiply a value for display, and the suffix that then follows it."""
     if unit == SECONDS:
         return (1, " s") if value >= 1 else (1e3, " ms") if value >= 1e-4 else (1e6, " µs")
     return {BYTES: (2**-20, " MiB"), RATE: (1, "/s"), CORES: (100, "%"), TIMES: (1, "×"), COUNT: (1, "")}[unit]  # noqa: RUF001
