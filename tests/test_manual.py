@@ -1,4 +1,4 @@
-"""What the README and docs/ point to exists."""
+"""What the manual and the pages at the top of the repository point to exists."""
 
 import functools
 import re
@@ -7,24 +7,27 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README, INDEX = ROOT / "README.md", ROOT / "docs" / "README.md"
+MANUAL = sorted((ROOT / "docs").glob("*/*.md"))
+PAGES = [README, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PACKAGES = ("am_client", "nm", "rm", "treadle", "yarn_common")
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 @functools.cache
 def prose(page):
+    """Returns a page's text without its blocks of code."""
     return re.sub(r"(?ms)^ *```.*?^ *```", "", page.read_text("utf-8"))
 
 
 def links(page):
-    """Each as the file that it leads to, and the anchor."""
+    """Returns each link of a page as the file that it leads to, and the anchor."""
     found = (target.partition("#") for target in re.findall(r"\]\(([^)\s]+)\)", prose(page)) if "://" not in target)
     return [((page.parent / path).resolve() if path else page, anchor) for path, _, anchor in found]
 
 
 def anchors(page):
-    """As GitHub makes them."""
+    """Returns the anchors of a page's headings, as GitHub makes them."""
     titles = re.findall(r"(?m)^#+ (.*)", prose(page))
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
@@ -47,7 +50,13 @@ def test_the_files_that_a_page_names_exist(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert set(PAGES[1:]) <= {path for path, _ in links(PAGES[0])}
+    assert set(PAGES) - {README} <= {path for path, _ in links(README)}
+
+
+def test_the_index_lists_every_page_once_and_the_readme_lists_them_in_the_same_order():
+    listed = [path for path, _ in links(INDEX) if path in MANUAL]
+    assert sorted(listed) == MANUAL
+    assert [path for path, _ in links(README) if path in MANUAL][-len(listed) :] == listed
 
 
 def test_every_variable_is_documented_or_is_ours_alone():
