@@ -1,1 +1,1 @@
-"""High availability: the election, the RM that stands by, and the store in ZooKeeper that a pair shares."""
+"""High availability: the election, the standby RM, and the store in ZooKeeper that the RMs share."""

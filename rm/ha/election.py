@@ -37,11 +37,16 @@ class Withdrawn(TreadleError):
 
 
 def _now() -> float:
-    """Unlike `monotonic`, this counts the time for which Linux was suspended, as ZooKeeper's clock does."""
+    """Reads the clock for leases.
+
+    Unlike `monotonic`, it counts the time for which Linux was suspended, as ZooKeeper's clock does.
+    """
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 class Election:
+    """One RM's session with ZooKeeper, in which it campaigns to lead."""
+
     def __init__(self, config: HaConfig, rm: str) -> None:
         if not config.zk_address:
             raise InvalidInput("Failover needs ZooKeeper. Set ha.zk-address (hadoop.zk.address) to its servers.")
@@ -71,11 +76,11 @@ class Election:
         self.client.add_listener(self._state_changed)
 
     def connect(self) -> None:
-        """Returns at once. From then on, a connection that breaks is made again."""
+        """Begins to connect, and returns at once. From then on, a connection that breaks is made again."""
         self.client.start_async()
 
     def campaign(self) -> "Term":
-        """Returns once this RM leads. Its term before, if any, must have stopped serving."""
+        """Waits until this RM leads, and returns the new term. An earlier term must have stopped serving."""
         self._changed.clear()
         if not (self.client.connected or self._is_withdrawn or self._changed.wait(_QUIET_WAIT)):
             log.warning("ZooKeeper at %s does not answer. No RM can take the lead until it does.", self.servers)
@@ -84,7 +89,7 @@ class Election:
         while True:
             self._changed.clear()  # Before `ask`, which looks whether the RM is stopping.
             try:
-                name, status = self.ask(lambda: self.client.get_async(leader, watch=self._notice))
+                name, status = self.ask(lambda: self.client.get_async(leader, watch=self._leader_changed))
             except zk.NoNodeError:
                 self._other_leader = None
             else:
@@ -95,18 +100,21 @@ class Election:
                     self._changed.wait()
                 continue
             self._check_version()
-            began, outcome = _now(), self.ask(self._claim)
+            began, outcome = _now(), self.ask(self._take_lead)
             if not any(isinstance(each, Exception) for each in outcome):
                 self._term = Term(self, outcome[1].version, began)
                 return self._term
-            self._raise_if_barred(outcome)
+            self._raise_if_denied(outcome)
 
     def other_leader(self) -> str | None:
-        """The id of the RM that leads. This RM's own may still be there from before it was restarted."""
+        """Returns the id of the RM that leads, if that is another.
+
+        This RM's own id may still be in ZooKeeper from before it was restarted.
+        """
         return self._other_leader if self.client.connected and self._other_leader != self._rm else None
 
     def withdraw(self) -> None:
-        """Makes every wait end, and any term. May be called from any thread."""
+        """Leaves the election, which ends every wait and any term. May be called from any thread."""
         self._is_withdrawn = True
         self._changed.set()
         if self._term:
@@ -120,25 +128,29 @@ class Election:
         closing.start()
         closing.join(2)
 
-    def ask(self, send: Callable[[], Any], pending: Any = None, go_on: Callable[[], None] = lambda: None) -> Any:
-        """Sends a request, unless it is `pending`, and again whenever it is lost. `go_on` raises to give up."""
+    def ask(self, send: Callable[[], Any], pending: Any = None, check_wanted: Callable[[], None] = lambda: None) -> Any:
+        """Sends a request to ZooKeeper, again whenever it is lost, and returns the answer.
+
+        `pending` is the request if it has been sent already. `check_wanted` is called during the wait, and raises to
+        give up.
+        """
         while True:
             pending = pending or send()
             while True:
                 if self._is_withdrawn:
                     raise Withdrawn("The RM is stopping.")
-                go_on()
+                check_wanted()
                 if pending.wait(_STEP):
                     break
             try:
-                with self._explained():
+                with self._explaining_denial():
                     return pending.get()
             except (*_IN_TRANSIT, KazooTimeoutError):
                 pending = None
                 time.sleep(_STEP)
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explaining_denial(self) -> Iterator[None]:
         try:
             yield
         except (zk.NoAuthError, zk.AuthFailedError, zk.InvalidACLError):
@@ -147,8 +159,8 @@ class Election:
                 "ha.zk-auth (hadoop.zk.auth), the one with which that node was made."
             ) from None
 
-    def _raise_if_barred(self, outcome: list[Any]) -> None:
-        with self._explained():
+    def _raise_if_denied(self, outcome: list[Any]) -> None:
+        with self._explaining_denial():
             for each in outcome:
                 if isinstance(each, zk.NoAuthError | zk.InvalidACLError):
                     raise each
@@ -156,7 +168,7 @@ class Election:
                     self._make_folders()
 
     def _make_folders(self) -> None:
-        """Those above the cluster's own are left open, for other clusters."""
+        """Makes the cluster's nodes in ZooKeeper. Those above its own are left open, for other clusters."""
         parts = self.root.split("/")
         for end in range(2, len(parts)):
             self._make("/".join(parts[:end]), OPEN_ACL_UNSAFE)
@@ -179,14 +191,18 @@ class Election:
                 "ha.cluster-id."
             )
 
-    def _claim(self) -> Any:
+    def _take_lead(self) -> Any:
+        """Sends the transaction that makes the `leader` node and begins a term."""
         steps = self.client.transaction()
         steps.create(f"{self.root}/leader", self._rm.encode(), ephemeral=True)
         steps.set_data(f"{self.root}/term", self._rm.encode())
         return steps.commit_async()
 
     def _resign(self, leader: str, term: str, made_at: int) -> None:
-        """On condition that the term is still the one that began with this node, so a successor's is never removed."""
+        """Deletes a `leader` node that this session made.
+
+        The term must still be the one that began with that node, so a successor's is never removed.
+        """
         status = self.ask(lambda: self.client.exists_async(term))
 
         def send() -> Any:
@@ -200,7 +216,7 @@ class Election:
         else:
             self._changed.wait(1)
 
-    def _notice(self, _: object) -> None:
+    def _leader_changed(self, _: object) -> None:
         self._changed.set()
 
     def _state_changed(self, state: str) -> None:
@@ -209,7 +225,10 @@ class Election:
         self._changed.set()
 
     def _follow_negotiated_timeout(self) -> None:
-        """ZooKeeper may grant a shorter timeout than was asked. kazoo keeps two thirds of it, and only to itself."""
+        """Keeps the lease within the session timeout that ZooKeeper granted, which may be shorter than was asked.
+
+        kazoo works out two thirds of that timeout, and has no public way to read it.
+        """
         connection = self.client._connection
         connect = connection._connect
 
@@ -237,7 +256,7 @@ class Term:
 
     @property
     def is_held(self) -> bool:
-        """Cheap enough for every call. Once false, it stays so."""
+        """Whether this RM still leads. It is cheap enough for every call, and once false it stays so."""
         if _now() >= self._expires and not self.why_ended:
             self.end(f"it was out of touch with ZooKeeper for {self.election.lease:.1f} s")
         return not self.why_ended
@@ -246,8 +265,8 @@ class Term:
         self.why_ended = self.why_ended or why
         self._ended.set()
 
-    def keep(self) -> None:
-        """Renews the lease, and returns when the term has ended."""
+    def renew_until_ended(self) -> None:
+        """Renews the lease again and again, and returns when the term has ended."""
         with contextlib.suppress(TreadleError):
             while not self._ended.wait(self.election.lease / _RENEWALS_PER_LEASE):
                 began = _now()
@@ -257,6 +276,7 @@ class Term:
         self.end("ZooKeeper refused it")
 
     def ask(self, send: Callable[[], Any], pending: Any = None) -> Any:
+        """Sends a request as `Election.ask` does, but raises StoreFenced once the term has ended."""
         try:
             return self.election.ask(send, pending, self._check)
         except Withdrawn as error:
@@ -288,6 +308,7 @@ class Term:
 
 
 def _credentials(written: str | None) -> list[tuple[str, str]]:
+    """Reads the setting ha.zk-auth into the form that kazoo takes."""
     if written is None:
         return []
     text = read_text(Path(written[1:])).strip() if written.startswith("@") else written

@@ -1,7 +1,7 @@
-"""An RM while it does not lead. It sends callers on, and keeps copies of the leader's shipped files."""
+"""An RM while it does not lead."""
 
 import contextlib
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from twisted.internet import defer
 
@@ -17,8 +17,12 @@ from yarn_common.rpc.leader import Standby, probe
 from yarn_common.rpc.listener import Listener
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller
+from yarn_common.twisted_types import Reactor
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
+
+if TYPE_CHECKING:
+    from twisted.web.server import Site
 
 
 class _QuietServer(Server):
@@ -27,8 +31,10 @@ class _QuietServer(Server):
             super().complain(peer, problem)
 
 
-class StandingBy:
-    def __init__(self, reactor: Any, config: Config, election: Election) -> None:
+class StandbyRm:
+    """Listens on the RM's ports, sends callers on to the leader, and keeps copies of the leader's shipped files."""
+
+    def __init__(self, reactor: Reactor, config: Config, election: Election) -> None:
         self._reactor = reactor
         self._config = config
         self._election = election
@@ -60,7 +66,7 @@ class StandingBy:
     async def stop(self) -> None:
         await self._undo.aclose()
 
-    def _make_site(self) -> Any:
+    def _make_site(self) -> "Site":
         from rm.ha.standby_web import make_site
 
         return make_site(self._reactor, self._config, self._election.other_leader)

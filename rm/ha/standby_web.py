@@ -1,27 +1,33 @@
-"""What an RM that stands by answers over HTTP: its own health, and the way to the leader."""
+"""What a standby RM answers over HTTP: its own health, and a redirect to the leader."""
 
 from collections.abc import Callable
-from typing import Any
 from urllib.parse import quote
+
+from twisted.web.server import Request, Site
 
 from rm.web import metrics
 from yarn_common.config.settings.model import Config
 from yarn_common.http.probes import Probes, probes
 from yarn_common.http.responses import as_json
 from yarn_common.security.access import web_url
+from yarn_common.twisted_types import Reactor
 
 
-def make_site(reactor: Any, config: Config, leader: Callable[[], str | None]) -> Any:
+def make_site(reactor: Reactor, config: Config, leader: Callable[[], str | None]) -> Site:
+    """Makes the standby's site. `leader` gives the id of the RM that leads, if one is known."""
     handlers = probes(lambda: metrics.text(None), lambda: metrics.objection(None))
-    return Probes(config, handlers, _Signpost(config, leader).render).site(reactor)
+    site: Site = Probes(config, handlers, _Redirect(config, leader).render).site(reactor)
+    return site
 
 
-class _Signpost:
+class _Redirect:
+    """Redirects a request to the same path on the leader, or answers 503 if none is known."""
+
     def __init__(self, config: Config, leader: Callable[[], str | None]) -> None:
         self._config = config
         self._leader = leader
 
-    def render(self, request: Any) -> bytes:
+    def render(self, request: Request) -> bytes:
         leader, ha = self._leader(), self._config.ha
         if leader in ha.rm_ids and leader and request.uri.startswith(b"/"):
             rest = quote(request.uri, safe="%/?&=:@!$'()*+,;[]")

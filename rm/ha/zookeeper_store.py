@@ -1,4 +1,4 @@
-"""The store of a pair of RMs: a node in ZooKeeper for each record, written only by the RM whose term it is."""
+"""The store that highly available RMs share."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -14,6 +14,8 @@ _IN_FLIGHT = 200  # Reads that are sent before the first is awaited.
 
 
 class ZooKeeperStore:
+    """Keeps each record in a ZooKeeper node of its own, and writes only while its term lasts."""
+
     def __init__(self, term: Term) -> None:
         self._term = term
         self._client = term.election.client
@@ -50,7 +52,7 @@ class ZooKeeperStore:
             (self._keys.discard if value is None else self._keys.add)(key)
 
     def close(self) -> None:
-        """The session outlasts the term, and is the election's to close."""
+        """Does nothing: the session outlasts the term, and is the election's to close."""
 
     def _fill(self, batch: Batch, steps: TransactionRequest) -> None:
         for key, value in batch.items():
@@ -60,6 +62,7 @@ class ZooKeeperStore:
                 steps.delete(self._path(key))
 
     def _ask_each(self, send: Callable[[str], Any], keys: Iterable[str]) -> list[Any]:
+        """Sends a request for each key, all before the first is awaited, and returns the answers in order."""
         sent = [(path, send(path)) for path in map(self._path, keys)]
         return [self._term.ask(functools.partial(send, path), pending) for path, pending in sent]
 

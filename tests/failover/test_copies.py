@@ -7,7 +7,7 @@ import pytest_twisted
 from twisted.internet import defer
 
 from rm.daemon import ResourceManager
-from rm.ha.standby import StandingBy
+from rm.ha.standby import StandbyRm
 from rm.store.sqlite import SqliteStore
 from tests.failover.pair import free_addresses
 from tests.rm.site import ADDRESSES, Site
@@ -30,7 +30,7 @@ async def both(tmp_path):
     from twisted.internet import reactor
 
     site, theirs = Site(reactor, tmp_path), configured(tmp_path / "standby")
-    site.standby = StandingBy(reactor, theirs, SimpleNamespace(other_leader=lambda: "rm1"))
+    site.standby = StandbyRm(reactor, theirs, SimpleNamespace(other_leader=lambda: "rm1"))
     term = SimpleNamespace(store=SqliteStore(tmp_path), loaded={}, peers=[theirs.resourcemanager.address], is_held=True)
     site.rm = ResourceManager(reactor, configured(tmp_path / "leader"), leadership=term)
     await site.rm.start()
@@ -51,8 +51,8 @@ async def put(site, application, offset=0):
 async def test_an_upload_is_not_whole_until_the_standby_has_it(both, monkeypatch):
     monkeypatch.setattr("rm.files.file_service.COPY_WAIT", 0.05)
     monkeypatch.setattr("rm.files.replication.ASK_TIMEOUT", 60)
-    held, put_copy = defer.DeferredLock(), StandingBy._put_copy
-    monkeypatch.setattr(StandingBy, "_put_copy", lambda *arguments: held.run(put_copy, *arguments))
+    held, put_copy = defer.DeferredLock(), StandbyRm._put_copy
+    monkeypatch.setattr(StandbyRm, "_put_copy", lambda *arguments: held.run(put_copy, *arguments))
     await held.acquire()
     await both.standby.start()
     application = await both.new_id()

@@ -50,7 +50,7 @@ def store_of(term):
 
 
 def keep(term):
-    threading.Thread(target=term.keep, daemon=True).start()
+    threading.Thread(target=term.renew_until_ended, daemon=True).start()
     return term
 
 
@@ -164,7 +164,7 @@ def test_a_write_whose_answer_is_lost_takes_effect_once(relay, join):
     assert store_of(term)[1] == {"apps/old": b"3", "apps/kept": b"2", "apps/new": b"unanswered"}
 
 
-def test_a_claim_whose_answer_is_lost_is_made_again(relay, join):
+def test_a_bid_to_lead_whose_answer_is_lost_is_made_again(relay, join):
     relay.loses_answer_to = b"unanswered"
     assert join("unanswered", relay.address).campaign().is_held
     assert relay.loses_answer_to is None
