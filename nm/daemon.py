@@ -12,7 +12,6 @@ from typing import Any
 from twisted.internet import defer
 
 from nm.containers import disks, limit_checks
-from nm.containers.services import NodeServices
 from nm.containers.table import ContainerTable
 from nm.host import accounts, capacity
 from nm.host.background import Broadcast, Rounds, begin
@@ -23,11 +22,12 @@ from nm.isolation.cgroups import Cgroups
 from nm.launch import script, wrapper
 from nm.localization.cache import Cache
 from nm.logs.local import Logs
-from nm.logs.uploader import LogCopier
+from nm.logs.uploader import LogUploader
 from nm.rpc.container_service import Service
 from nm.rpc.heartbeat import Dismissed, Heartbeater
 from nm.rpc.status_page import StatusPage
 from nm.rpc.token_checks import Keys, check_call
+from nm.services import NodeServices
 from yarn_common.base import labels
 from yarn_common.base.ids import Address
 from yarn_common.base.resources import GPU
@@ -64,7 +64,7 @@ class NodeManager:
         self._containers: ContainerTable | None = None
         self._heartbeat: Heartbeater | None = None
         self._cgroups: Cgroups | None = None
-        self._copier: LogCopier | None = None
+        self._uploader: LogUploader | None = None
         self._web: HttpPort | None = None
         self._rounds = Rounds(reactor)
         self._is_stopping = self._has_stopped = False
@@ -96,8 +96,8 @@ class NodeManager:
             if containers:
                 await containers.close(self._config.nodemanager.sleep_delay_before_sigkill + KILL_PATIENCE)
             self._rounds.stop()
-            if self._copier:  # First, so that the logs are there once the node is seen to be gone.
-                await self._copier.close(COPY_PATIENCE)
+            if self._uploader:  # First, so that the logs are there once the node is seen to be gone.
+                await self._uploader.close(COPY_PATIENCE)
             if self._heartbeat:
                 await self._heartbeat.leave()
             await self._server.stop()
@@ -116,33 +116,33 @@ class NodeManager:
     def _assemble(self) -> Heartbeater:
         settings = self._config.nodemanager
         _check_description(settings)  # First, since an RM that refuses the node ends its containers.
-        node = self._make_node()
-        containers = ContainerTable(node)
+        services = self._make_services()
+        containers = ContainerTable(services)
         containers.recover()
         self._containers = containers
-        if node.copier:
-            node.copier.recover()
-        Service(self._keys, containers, node.logs).serve_on(self._server)
-        self._start_rounds(node, containers)
+        if services.uploader:
+            services.uploader.recover()
+        Service(self._keys, containers, services.logs).serve_on(self._server)
+        self._start_rounds(services, containers)
         description = NodeDescription(
-            name=node.name,
+            name=services.node_name,
             rack=settings.rack,
             labels=settings.labels,
             taints=settings.taints,
             partition=settings.partition,
             metrics_port=self._serve_http(lambda: figures.site(self._reactor, self._config)),
         )
-        offered = capacity.offered(settings, len(node.gpus.names))
+        offered = capacity.offered(settings, len(services.gpus.names))
         self._heartbeat = Heartbeater(
             self._reactor,
-            node.rm,
+            services.rm,
             self.address,
             description,
             offered,
             containers,
             self._health,
             self._keys,
-            node.access,
+            services.access,
         )
         containers.on_news = self._heartbeat.beat_now
         figures = StatusPage(containers, self._health, self._heartbeat, offered)
@@ -161,7 +161,7 @@ class NodeManager:
         log.info("Metrics and health are at %s", web_url(self._config, Address(self.address.host, self._web.port)))
         return self._web.port
 
-    def _make_node(self) -> NodeServices:
+    def _make_services(self) -> NodeServices:
         reactor, config, settings = self._reactor, self._config, self._config.nodemanager
         users = accounts.Accounts.of(reactor, config)
         folders = self._folders = Folders(reactor, settings)
@@ -173,34 +173,34 @@ class NodeManager:
         folders.note_port(self.address.port)
         name, logs, task_access = settings.name or self.address.host, Logs(folders.logs), TaskAccess.of(config)
         if settings.shared_logs:
-            self._copier = LogCopier(reactor, settings, name, folders, logs, for_users=bool(users))
+            self._uploader = LogUploader(reactor, settings, name, folders, logs, for_users=bool(users))
         return NodeServices(
             reactor=reactor,
             settings=settings,
-            name=name,
+            node_name=name,
             address=self.address,
             rm=self._rm("resource_tracker_address"),
             folders=folders,
             cache=Cache(reactor, folders, settings),
             logs=logs,
-            copier=self._copier,
+            uploader=self._uploader,
             cgroups=self._cgroups,
             gpus=cards,
             accounts=users,
             access=node_access(config),
             task_access=task_access,
             processors_per_vcore=min(1, capacity.processors() / capacity.offered(settings).vcores),
-            inherited={**self._inherited_variables(as_submitter=bool(users)), **task_access.variables},
+            inherited_variables={**self._inherited_variables(as_submitter=bool(users)), **task_access.variables},
             python=sys.executable,
         )
 
-    def _start_rounds(self, node: NodeServices, containers: ContainerTable) -> None:
-        settings, keeper, threads = node.settings, disks.Disks(node, containers), Threads(self._reactor, 1)
+    def _start_rounds(self, services: NodeServices, containers: ContainerTable) -> None:
+        settings, keeper, threads = services.settings, disks.Disks(services, containers), Threads(self._reactor, 1)
 
         async def check_room() -> None:
             self._health.note_disks(await keeper.check_room())
 
-        self._health.note_disks(disks.ailment(node.folders.local + node.folders.logs, settings.disks))
+        self._health.note_disks(disks.ailment(services.folders.local + services.folders.logs, settings.disks))
         interval = settings.disks.check_interval
         expiry_interval = min(interval, max(0.1, min(settings.log_retention, settings.cache_retention) / 4))
         self._rounds.every(settings.isolation.poll_interval, lambda: limit_checks.look(containers, threads))

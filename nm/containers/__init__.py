@@ -1,1 +1,4 @@
-"""The node's containers, each from its start request to its exit, and the limits that they are held to."""
+"""The node's containers and their states: stopping, suspending and ending them, and checking their limits.
+
+`nm.launch` is what starts one.
+"""

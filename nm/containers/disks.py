@@ -7,9 +7,9 @@ from contextlib import ExitStack, suppress
 from functools import partial
 
 from nm.containers.container import NodeContainer
-from nm.containers.services import NodeServices
 from nm.containers.table import ContainerTable
 from nm.host.folders import applications_in, names_in
+from nm.services import NodeServices
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import format_memory
 from yarn_common.config.settings.nodemanager import DiskConfig
@@ -62,31 +62,35 @@ def size_of(top: str) -> int:
 
 
 class Disks:
-    def __init__(self, node: NodeServices, containers: ContainerTable) -> None:
-        self._node = node
-        self._config = node.settings.disks
+    def __init__(self, services: NodeServices, containers: ContainerTable) -> None:
+        self._services = services
+        self._config = services.settings.disks
         self._containers = containers
-        self._threads = Threads(node.reactor, 3)
+        self._threads = Threads(services.reactor, 3)
         self._sizes: dict[tuple[str, float], int] = {}  # Of finished applications' logs, by folder and its time.
 
     async def check_room(self) -> str:
-        folders = self._node.folders
+        folders = self._services.folders
         if problem := await self._threads.run(partial(ailment, folders.local + folders.logs, self._config)):
-            self._node.cache.drop_idle()
+            self._services.cache.drop_idle()
         return problem
 
     async def bound_containers(self) -> None:
-        running = {each: (each.work, each.log_folder) for each in self._containers.running.values() if each.log_folder}
+        running = {
+            each: (each.launch.work_folder, each.launch.log_folder)
+            for each in self._containers.running.values()
+            if each.launch.work_folder and each.launch.log_folder
+        }
         if running:
             for container, why in (await self._threads.run(partial(self._oversized, running))).items():
                 container.stop(ExitStatus.OVER_LIMIT, why, grace=0)
 
     async def expire(self) -> None:
-        node, live = self._node, self._containers.applications
-        node.cache.expire(node.settings.cache_retention)
+        services, live = self._services, self._containers.applications
+        services.cache.expire(services.settings.cache_retention)
         for application, folder in await self._threads.run(partial(self._expired_logs, set(live))):
             if application not in live:
-                node.folders.delete(folder)
+                services.folders.delete(folder)
 
     def _oversized(self, running: dict[NodeContainer, tuple[str, str]]) -> dict[NodeContainer, str]:
         found = {}
@@ -108,12 +112,12 @@ class Disks:
 
     def _expired_logs(self, live: Collection[ApplicationId]) -> list[tuple[ApplicationId, str]]:
         finished = []
-        for root in self._node.folders.logs:
+        for root in self._services.folders.logs:
             for application in applications_in(root):
                 with suppress(OSError):
                     if application not in live:
                         finished.append((os.stat(folder := f"{root}/{application}").st_mtime, folder, application))
-        oldest, total, sizes, expired = time.time() - self._node.settings.log_retention, 0, {}, []
+        oldest, total, sizes, expired = time.time() - self._services.settings.log_retention, 0, {}, []
         for ended, folder, application in sorted(finished, reverse=True):
             if ended >= oldest:
                 size = sizes[folder, ended] = self._sizes.get((folder, ended)) or size_of(folder)

@@ -14,8 +14,8 @@ async def look(containers: ContainerTable, threads: Threads) -> None:
     watched = {each: (each.tree, each.meter) for each in containers.running.values() if each.tree and each.meter}
     if watched:
         for container, sample in (await threads.run(partial(_measure, watched))).items():
-            if container.meter and (verdict := container.meter.note(sample)):
-                container.stop(*verdict, grace=0)
+            if container.meter and (over_limit := container.meter.note(sample)):
+                container.stop(*over_limit, grace=0)
 
 
 def _measure(watched: dict[NodeContainer, tuple[ProcessTree, Meter]]) -> dict[NodeContainer, Sample]:

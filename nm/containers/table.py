@@ -8,14 +8,14 @@ from contextlib import suppress
 from typing import TypeVar
 
 from nm.containers.container import NodeContainer
-from nm.containers.services import NodeServices
-from nm.host.folders import names_in
-from nm.launch import state_file
+from nm.host.folders import Folders, names_in
+from nm.launch import launcher, state_file
+from nm.launch.container_launch import StartRequest
+from nm.launch.state_file import ContainerRecord, StateFile
+from nm.services import NodeServices
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.errors import InvalidInput, InvalidToken, RemoteError
-from yarn_common.model.launch import LaunchContext
-from yarn_common.model.records import ContainerStatus, ExitStatus, Token
-from yarn_common.security.tokens import ContainerTokenFields
+from yarn_common.model.records import ContainerStatus, ExitStatus
 
 log = logging.getLogger(__name__)
 Key = TypeVar("Key")
@@ -25,8 +25,8 @@ REMEMBERED = 10_000  # Of each kind of thing that is over.
 
 
 class ContainerTable:
-    def __init__(self, node: NodeServices) -> None:
-        self._node = node
+    def __init__(self, services: NodeServices) -> None:
+        self._services = services
         self.on_news: Callable[[], None] = lambda: None  # Something that the RM should hear at once.
         self.on_end: list[Callable[[ContainerStatus], None]] = []
         self.is_closing = False
@@ -38,27 +38,20 @@ class ContainerTable:
         self._ended_applications: OrderedDict[ApplicationId, None] = OrderedDict()
 
     def recover(self) -> None:
-        """Picks up what an NM that was killed left in the folders."""
-        folders = self._node.folders
-        found = {}
-        for name in names_in(folders.records):
-            with suppress(InvalidInput):
-                container_id = ContainerId.parse(name)
-                found[container_id] = state_file.Record(f"{folders.records}/{name}").read()
-        for container_id, facts in found.items():
-            if facts.get("version", state_file.VERSION) != state_file.VERSION:
-                raise InvalidInput(
-                    f"{folders.records}/{container_id} has version {facts['version']}, and this NM reads "
-                    f"version {state_file.VERSION}. Start and stop the release that wrote it, which clears it."
-                )
-        self.applications = folders.applications()
-        held = self._node.cache.recover((key, facts.get("cached", [])) for key, facts in found.items())
-        for container_id, facts in found.items():
-            self._add(container_id).adopt(facts, held[container_id])
-        cgroups = (each.meter.cgroup for each in self.running.values() if each.meter)
-        self._node.cgroups.tidy({place.path for cgroup in cgroups if cgroup for place in cgroup.places.values()})
-        if found:
-            log.info("Picked up %d containers, of which %d are running", len(found), len(self.running))
+        """Adopts the containers that an earlier NM left in the folders, and removes what none of them holds."""
+        records = _read_records(self._services.folders)
+        self.applications = self._services.folders.applications()
+        adopted = [self._add(container_id) for container_id in records]
+        # All hold their cached files before any releases them, since they may share one.
+        for container in adopted:
+            launcher.adopt(container.launch, records[container.id])
+        self._services.cache.drop_unadopted()
+        for container in adopted:
+            container.recover(records[container.id])
+        cgroups = (each.launch.cgroup for each in self.running.values())
+        self._services.cgroups.tidy({place.path for cgroup in cgroups if cgroup for place in cgroup.places.values()})
+        if records:
+            log.info("Picked up %d containers, of which %d are running", len(records), len(self.running))
 
     def knows(self, container_id: ContainerId) -> bool:
         return container_id in self.statuses or container_id in self._forgotten
@@ -66,30 +59,30 @@ class ContainerTable:
     def status(self, container_id: ContainerId) -> ContainerStatus:
         if status := self.statuses.get(container_id) or self._forgotten.get(container_id):
             return status
-        raise RemoteError(f"Container {container_id} is not handled by this NodeManager ({self._node.name}).")
+        raise RemoteError(f"Container {container_id} is not handled by this NodeManager ({self._services.node_name}).")
 
-    def start(self, claim: ContainerTokenFields, token: Token, launch: LaunchContext) -> None:
+    def start(self, request: StartRequest) -> None:
         """A repeat succeeds and does nothing. So does one that the RM took back, whose exit tells its AM why."""
-        container_id, name = claim.id, self._node.name
+        container_id, name = request.granted.id, self._services.node_name
         if self.knows(container_id):
             return
         if self.is_closing:
             raise RemoteError(f"Node {name} is shutting down. Ask for another container.")
         if container_id.application in self._ended_applications:
             raise RemoteError(f"{container_id.application} has ended, so it can launch nothing.")
-        if launch.service_data:
+        if service_data := request.context.service_data:
             raise RemoteError(
-                f"Node {name} has no auxiliary service {min(launch.service_data)[:100]!r}. Treadle's NM runs none, "
+                f"Node {name} has no auxiliary service {min(service_data)[:100]!r}. Treadle's NM runs none, "
                 "so run the job without it, or on Hadoop's NMs."
             )
-        if (late := time.time() - claim.expires) > 0:
+        if (late := time.time() - request.granted.expires) > 0:
             raise InvalidToken(
                 f"The token of {container_id} expired {late:.0f} s ago. Ask for another container, and if "
                 f"this one is new, compare the clocks of {name} and the RM."
             )
-        if self._node.logs.folder_of(container_id):  # This outlasts a restart, and our bounded memory.
+        if self._services.logs.folder_of(container_id):  # This outlasts a restart, and our bounded memory.
             raise RemoteError(f"{container_id} has already run on {name}. Ask for another container.")
-        self._add(container_id).start(claim, token, launch)
+        self._add(container_id).start(request)
 
     def stop(self, container_id: ContainerId, exit_status: int, why: str) -> None:
         if container := self.running.get(container_id):
@@ -109,7 +102,7 @@ class ContainerTable:
     def forget(self, container_id: ContainerId) -> None:
         if container_id in self.statuses and container_id not in self.running:
             _remember(self._forgotten, container_id, self.statuses.pop(container_id))
-            state_file.Record(f"{self._node.folders.records}/{container_id}").remove()
+            StateFile(self._services.folders.state_file(container_id)).remove()
 
     def end_application(self, application: ApplicationId) -> None:
         _remember(self._ended_applications, application, None)
@@ -121,8 +114,8 @@ class ContainerTable:
         """Stops them all. One that outlasts `patience` keeps its record, for the next NM."""
         self.is_closing = True
         for container in list(self.running.values()):
-            container.stop(ExitStatus.ABORTED, f"Node {self._node.name} was shut down.")
-            container.hurry()
+            container.stop(ExitStatus.ABORTED, f"Node {self._services.node_name} was shut down.")
+            container.shorten_grace()
         deadline = time.monotonic() + patience
         while self.running and (left := deadline - time.monotonic()) > 0:
             await next(iter(self.running.values())).changed.wait(left)
@@ -133,10 +126,10 @@ class ContainerTable:
             self.forget(container_id)
         for application in list(self.applications):
             self._clear_if_idle(application)
-        self._node.cache.drop_idle()
+        self._services.cache.drop_idle()
 
     def _add(self, container_id: ContainerId) -> NodeContainer:
-        container = self.running[container_id] = NodeContainer(self._node, container_id, self._changed)
+        container = self.running[container_id] = NodeContainer(self._services, container_id, self._changed)
         self.applications.add(container_id.application)
         self._report(container.status)
         return container
@@ -160,10 +153,26 @@ class ContainerTable:
     def _clear_if_idle(self, application: ApplicationId) -> None:
         if application in self.applications and not self._running_of(application):
             self.applications.remove(application)
-            for folder in self._node.folders.of_application(application):
-                self._node.folders.discard(folder)
-            self._node.cache.drop_idle(application)
-            self._node.logs.application_ended(application)
+            for folder in self._services.folders.of_application(application):
+                self._services.folders.discard(folder)
+            self._services.cache.drop_idle(application)
+            self._services.logs.application_ended(application)
+
+
+def _read_records(folders: Folders) -> dict[ContainerId, ContainerRecord]:
+    """Reads every container's state file. One of another version is refused before anything is changed."""
+    records = {}
+    for name in names_in(folders.records):
+        with suppress(InvalidInput):
+            container_id = ContainerId.parse(name)
+            records[container_id] = StateFile(f"{folders.records}/{name}").read()
+    for container_id, record in records.items():
+        if record.version != state_file.VERSION:
+            raise InvalidInput(
+                f"{folders.state_file(container_id)} has version {record.version}, and this NM reads "
+                f"version {state_file.VERSION}. Start and stop the release that wrote it, which clears it."
+            )
+    return records
 
 
 def _remember(memory: OrderedDict[Key, Value], key: Key, value: Value) -> None:

@@ -106,6 +106,9 @@ class Folders:
         root = self.local[container.number % len(self.local)]
         return f"{root}/{_APPS}/{container.application}/{container}"
 
+    def state_file(self, container: ContainerId) -> str:
+        return f"{self.records}/{container}"
+
     def applications(self) -> set[ApplicationId]:
         return {app for root in self.local for app in applications_in(f"{root}/{_APPS}")}
 

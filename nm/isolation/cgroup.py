@@ -29,7 +29,7 @@ class Cgroup:
         self.places = places
         self._folders = list(dict.fromkeys(places.values()))
         # Writing 0 to one moves the writer in. Version 1's `tasks` does so without a machine-wide lock.
-        self.gates = [f"{path}/{'tasks' if version == 1 else 'cgroup.procs'}" for path, version in self._folders]
+        self.attach_files = [f"{path}/{'tasks' if version == 1 else 'cgroup.procs'}" for path, version in self._folders]
         self.cpu_before = 0.0  # What earlier containers used of it.
 
     def create(self, limits: Limits) -> None:

@@ -53,7 +53,7 @@ class Cgroups:
         for index, (key, spare) in enumerate(self._spare):
             if key == (user, limits):
                 del self._spare[index]
-                if os.path.exists(spare.gates[0]):
+                if os.path.exists(spare.attach_files[0]):
                     return spare
                 break
         if not self.parents:

@@ -8,12 +8,12 @@ from contextlib import suppress
 import attrs
 import psutil
 
+from nm.exits import ExitCause
 from nm.isolation.cgroup import Cgroup, Limits
 from nm.isolation.hierarchies import MEMORY, PIDS
 from yarn_common.base.units import format_memory
 from yarn_common.model.records import ExitStatus, Used
 
-Verdict = tuple[int, str]  # An exit status, and why.
 _BARELY_USED = 16 << 20
 
 
@@ -51,7 +51,7 @@ class Meter:
             resident = sum(map(_fair_share, processes))
         return Sample(resident, threads, cpu_seconds)
 
-    def note(self, sample: Sample) -> Verdict | None:
+    def note(self, sample: Sample) -> ExitCause | None:
         now, limits = time.time(), self.limits
         self._byte_seconds += sample.resident * max(0.0, now - self._sampled)
         self._sampled, self._resident, self._peak = now, sample.resident, max(self._peak, sample.resident)
@@ -61,26 +61,28 @@ class Meter:
         if self.polls_memory and limits.memory_mib and sample.resident > limits.memory_mib << 20:
             return self._over_memory(self._peak)
         if self.polls_threads and limits.processes and sample.threads > limits.processes:
-            return ExitStatus.OVER_LIMIT, f"It was killed with {sample.threads} processes and threads. {self._bound()}"
+            return ExitCause(
+                ExitStatus.OVER_LIMIT, f"It was killed with {sample.threads} processes and threads. {self._bound()}"
+            )
         return None
 
-    def finish(self, waited_cpu_seconds: float, ended: float) -> tuple[Used, Verdict | None]:
+    def finish(self, waited_cpu_seconds: float, ended: float) -> tuple[Used, ExitCause | None]:
         """Once no process is left."""
-        cgroup, verdict = self.cgroup, None
+        cgroup, over_limit = self.cgroup, None
         peak = cgroup.peak() if cgroup else None
         cpu_seconds = cgroup.cpu_seconds() if cgroup else None
         if cpu_seconds is None:
             cpu_seconds = max(self._cpu_seconds, waited_cpu_seconds)
         if cgroup and not self.polls_memory and self._is_at_limit(peak) and cgroup.has_had_memory_kill():
-            verdict = self._killed_for_memory(peak)
+            over_limit = self._killed_for_memory(peak)
         self.is_barely_used = self.polls_memory or (peak is not None and peak <= _BARELY_USED)
         if not self._peak:  # It was too short to be sampled.
             self._resident = self._peak = peak or 0
         byte_seconds = self._byte_seconds + self._resident * max(0.0, ended - self._sampled)
-        highest = max(self._peak, peak or 0) if verdict else self._peak
-        return Used(max(0.0, ended - self.started), cpu_seconds, byte_seconds / (1 << 20), _mib(highest)), verdict
+        highest = max(self._peak, peak or 0) if over_limit else self._peak
+        return Used(max(0.0, ended - self.started), cpu_seconds, byte_seconds / (1 << 20), _mib(highest)), over_limit
 
-    def remark(self) -> str:
+    def failure_hint(self) -> str:
         """What may explain a failure."""
         if self.cgroup and self.cgroup.has_refused_a_fork():
             return f" It was refused a new process or thread. {self._bound()}"
@@ -96,14 +98,15 @@ class Meter:
         limit = self.limits.memory_mib
         return limit is not None and (peak is None or peak >= 0.9 * (limit << 20))
 
-    def _killed_for_memory(self, peak: int | None) -> Verdict | None:
+    def _killed_for_memory(self, peak: int | None) -> ExitCause | None:
         return self._over_memory(peak or (self.limits.memory_mib or 0) << 20) if self._is_at_limit(peak) else None
 
-    def _over_memory(self, peak: int) -> Verdict:
+    def _over_memory(self, peak: int) -> ExitCause:
         limit = format_memory(self.limits.memory_mib or 0)
-        return ExitStatus.OVER_MEMORY, (
+        return ExitCause(
+            ExitStatus.OVER_MEMORY,
             f"It was killed for needing more memory than its limit of {limit}. "
-            f"Its peak was {format_memory(_mib(peak))}. Ask for more memory."
+            f"Its peak was {format_memory(_mib(peak))}. Ask for more memory.",
         )
 
 

@@ -53,7 +53,7 @@ class Scan:
     def kill(self) -> None:
         self._signal(signal.SIGKILL)
 
-    def send(self, number: int) -> None:
+    def send_signal(self, number: int) -> None:
         for member in self._find():
             if member.pid != self.wrapper.pid:
                 with suppress(psutil.Error):

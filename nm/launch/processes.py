@@ -13,7 +13,7 @@ from nm.host.background import Broadcast
 from nm.isolation.cgroup import Cgroup
 from nm.isolation.hierarchies import FREEZER
 from nm.launch.process_scan import Scan
-from nm.launch.state_file import Record
+from nm.launch.state_file import StateFile
 from nm.launch.wrapper import Wrapper
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class Confined:
         self._wrapper.signal_group(signal.SIGKILL)
         self._cgroup.kill()
 
-    def send(self, number: int) -> None:
+    def send_signal(self, number: int) -> None:
         if number == signal.SIGKILL:
             self._cgroup.kill()
         else:
@@ -67,10 +67,10 @@ def _send(pids: list[int], number: int) -> None:
 
 
 class ProcessTree:
-    def __init__(self, reactor: Any, record: Record, mark: int, cgroup: Cgroup | None) -> None:
-        self._name = os.path.basename(record.path)
+    def __init__(self, reactor: Any, state_file: StateFile, mark: int, cgroup: Cgroup | None) -> None:
+        self._name = os.path.basename(state_file.path)
         self._changed = Broadcast(reactor)
-        self.wrapper = Wrapper(reactor, record, self._changed.fire)
+        self.wrapper = Wrapper(reactor, state_file, self._changed.fire)
         self.members = (
             Confined(self.wrapper, cgroup) if cgroup and FREEZER in cgroup.places else Scan(self.wrapper, mark)
         )
@@ -96,10 +96,10 @@ class ProcessTree:
         self.members.thaw()
         self._changed.fire()
 
-    def send(self, number: int) -> None:
+    def send_signal(self, number: int) -> None:
         """The wrapper is spared, so that it notes the exit status even after a KILL."""
         self.is_untouched = False
-        self.members.send(number)
+        self.members.send_signal(number)
 
     async def wait(self, grace: float) -> None:
         """Returns when no process is left. Once the main one exits, the rest have `grace` to follow."""

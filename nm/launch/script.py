@@ -35,14 +35,14 @@ class Script(NamedTuple):
     text: str
     is_portable: bool
 
-    def words(self, work: str, mark: int, as_user: Sequence[str] = ()) -> list[str]:
+    def command_line(self, work: str, mark: int, prefix: Sequence[str] = ()) -> list[str]:
         """What a subshell of sh runs to carry it out in a work folder. The mark is for `nm.launch.process_scan`."""
         run = f"{{ ulimit -S -x {mark} || ulimit -S -w {mark}; }} 2>&-; {_RUN}"  # The second is dash's spelling.
         if not self.is_portable:
             # Without --norc, bash reads ~/.bashrc when the variables look like those of an ssh session.
-            return ["exec", *as_user, BASH, "--norc", "-c", run, BASH, work]
-        if as_user:
-            return ["exec", *as_user, SH, "-c", run, SH, work]
+            return ["exec", *prefix, BASH, "--norc", "-c", run, BASH, work]
+        if prefix:
+            return ["exec", *prefix, SH, "-c", run, SH, work]
         return ["eval", f"set -- {shlex.quote(work)}; {run}"]
 
 

@@ -1,42 +1,167 @@
-"""A container's file on disk, from which a restarted NM picks it up.
+"""A container's file on disk, from which a restarted NM adopts it. The format is promised to later releases.
 
 Each line is a JSON object, and later keys replace earlier ones. The NM and the wrapper only ever append.
 Nothing is synced: a crash of the machine, which could lose a line, also ends the processes.
 """
 
+import base64
 import errno
 import json
 import os
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TypeVar, get_type_hints
+
+import attrs
+
+from nm.exits import ExitCause
+from nm.isolation.hierarchies import Place
+from yarn_common.documents import codec
+from yarn_common.errors import InvalidInput
+from yarn_common.model.records import ExitStatus, Used
+
+T = TypeVar("T")
 
 VERSION = 1
 
 
-class Record:
+@attrs.frozen(kw_only=True)
+class LaunchRecord:
+    """What a container was given, as written just before its command is spawned.
+
+    The fields' names are the file's keys. Each has a default, which stands in for a key that is absent or damaged.
+    """
+
+    mark: int = 1 << 61  # See `process_scan`. The default is a mark that no process has.
+    work: str | None = None
+    cached: tuple[str, ...] = ()  # The names of its entries in the cache.
+    gpus: tuple[str, ...] = ()
+    started: float | None = None
+    memory_mib: int | None = None
+    processes: int | None = None
+    cgroup: Mapping[str, Place] | None = None  # By controller.
+    cpu_before: float | None = None  # What earlier containers had used of that cgroup.
+
+
+_LAUNCH_TYPES = get_type_hints(LaunchRecord)
+
+
+@attrs.frozen
+class StopRecord:
+    """An order to stop a container."""
+
+    reason: ExitCause
+    kill_at: float | None = None  # By the wall clock. None if the node's own grace applies.
+
+
+@attrs.frozen
+class EndRecord:
+    """A container's final status, as reported to the RM."""
+
+    cause: ExitCause
+    used: Used | None = None
+
+
+@attrs.frozen(kw_only=True)
+class ContainerRecord:
+    """All that a state file says. A part is None if the container did not get that far."""
+
+    version: object = VERSION  # As it was written. With any other, the rest means nothing.
+    token_identifier: bytes = b""
+    launch: LaunchRecord | None = None
+    stop: StopRecord | None = None
+    is_suspended: bool = False
+    end: EndRecord | None = None
+    # The wrapper writes these two.
+    wrapper_pid: int | None = None
+    exit_status: int | None = None
+
+    @property
+    def unfinished_launch(self) -> LaunchRecord | None:
+        """The launch, unless the container has ended, after which its GPUs and cgroup may be another's."""
+        return None if self.end else self.launch
+
+
+class StateFile:
+    """Reads and appends to one container's state file. Each `write_` method adds one line, or raises OSError."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.lifeline = f"{path}.fifo"  # Held open by the wrapper for as long as it lives.
 
-    def add(self, **facts: object) -> None:
-        file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        try:
-            # The first break ends a line that a full disk cut short.
-            line = f"\n{json.dumps(facts)}\n".encode()
-            if os.write(file, line) < len(line):
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self.path)
-        finally:
-            os.close(file)
+    def write_request(self, token_identifier: bytes) -> None:
+        self._append(version=VERSION, token=base64.b64encode(token_identifier).decode())
 
-    def read(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {}
+    def write_launch(self, token_identifier: bytes, launch: LaunchRecord) -> None:
+        token = base64.b64encode(token_identifier).decode()
+        self._append(version=VERSION, token=token, **attrs.asdict(launch, recurse=False))
+
+    def write_stop(self, stop: StopRecord) -> None:
+        if stop.kill_at is None:
+            self._append(verdict=stop.reason)
+        else:
+            self._append(verdict=stop.reason, kill_at=stop.kill_at)
+
+    def write_suspension(self, *, is_suspended: bool) -> None:
+        self._append(suspended=is_suspended)
+
+    def write_end(self, end: EndRecord) -> None:
+        self._append(version=VERSION, ended=end.cause, used=end.used and attrs.astuple(end.used))
+
+    def read(self) -> ContainerRecord:
+        """Returns what the file says, passing over any line or value that is damaged. A missing file says nothing."""
+        keys: dict[str, object] = {}
         with suppress(OSError), open(self.path, "rb") as file:
             for line in file:
-                with suppress(ValueError, TypeError):  # Cut short by a crash or a full disk.
-                    facts.update(json.loads(line))
-        return facts
+                with suppress(ValueError, TypeError, RecursionError):  # Cut short by a crash or a full disk.
+                    keys.update(json.loads(line))
+        stop_reason = _typed(keys.get("verdict"), ExitCause)
+        return ContainerRecord(
+            version=keys.get("version", VERSION),
+            token_identifier=_read_token(keys),
+            launch=_read_launch(keys) if "mark" in keys else None,
+            stop=StopRecord(stop_reason, _typed(keys.get("kill_at"), float)) if stop_reason else None,
+            is_suspended=bool(keys.get("suspended")),
+            end=_read_end(keys) if "ended" in keys else None,
+            wrapper_pid=_typed(keys.get("pid"), int),
+            exit_status=_typed(keys.get("exit"), int),
+        )
 
     def remove(self) -> None:
         for path in (self.lifeline, self.path):
             with suppress(OSError):
                 os.unlink(path)
+
+    def _append(self, **keys: object) -> None:
+        file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            # The first break ends a line that a full disk cut short.
+            line = f"\n{json.dumps(keys)}\n".encode()
+            if os.write(file, line) < len(line):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self.path)
+        finally:
+            os.close(file)
+
+
+def _typed(value: object, cls: type[T]) -> T | None:
+    """Returns a stored value as that type, or None if it is absent or damaged."""
+    with suppress(InvalidInput):
+        return None if value is None else codec.structure(value, cls)
+    return None
+
+
+def _read_token(keys: Mapping[str, object]) -> bytes:
+    with suppress(ValueError):
+        return base64.b64decode(_typed(keys.get("token"), str) or "")
+    return b""
+
+
+def _read_launch(keys: Mapping[str, object]) -> LaunchRecord:
+    values = {name: _typed(keys.get(name), cls) for name, cls in _LAUNCH_TYPES.items()}
+    return LaunchRecord(**{name: value for name, value in values.items() if value is not None})
+
+
+def _read_end(keys: Mapping[str, object]) -> EndRecord:
+    cause = _typed(keys["ended"], ExitCause) or ExitCause(ExitStatus.ABORTED, "The NM's record of its end is damaged.")
+    used = _typed(keys.get("used"), tuple[float, float, float, int])
+    return EndRecord(cause, Used(*used) if used else None)

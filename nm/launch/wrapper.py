@@ -16,13 +16,13 @@ from zope.interface import implementer
 
 from nm.host.folders import names_in
 from nm.launch.script import SH
-from nm.launch.state_file import Record
+from nm.launch.state_file import StateFile
 
 _DEFAULT_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 _FIRST_FREE = 7
 
-# Descriptor 3 is the lifeline, 4 the record, and 5 and 6 the logs. The arguments are the cgroups' gates, "--",
-# and the command. The trap lets it outlive a signal to its group, and so note the exit status.
+# Descriptor 3 is the lifeline, 4 the state file, and 5 and 6 the logs. The arguments are the cgroup's attach files,
+# "--", and the command. The trap lets it outlive a signal to its group, and so note the exit status.
 _TEXT = """\
 echo "{\\"pid\\": $$}" >&4
 trap : HUP INT QUIT TERM USR1 USR2
@@ -48,9 +48,9 @@ def withhold_descriptors() -> None:
 
 @implementer(IReadDescriptor)
 class Wrapper:
-    def __init__(self, reactor: Any, record: Record, on_end: Callable[[], None]) -> None:
+    def __init__(self, reactor: Any, state_file: StateFile, on_end: Callable[[], None]) -> None:
         self._reactor = reactor
-        self._record = record
+        self._state_file = state_file
         self._on_end = on_end
         self._lifeline = -1
         self.pid: int | None = None  # Also its session's and its group's number.
@@ -63,23 +63,23 @@ class Wrapper:
         return self._lifeline >= 0
 
     def spawn(
-        self, command: Sequence[str], gates: Sequence[str], variables: Mapping[str, str], logs: tuple[int, int]
+        self, command: Sequence[str], attach_files: Sequence[str], variables: Mapping[str, str], logs: tuple[int, int]
     ) -> None:
-        os.mkfifo(self._record.lifeline, 0o600)
-        lifeline = os.open(self._record.lifeline, os.O_RDONLY | os.O_NONBLOCK)
+        os.mkfifo(self._state_file.lifeline, 0o600)
+        lifeline = os.open(self._state_file.lifeline, os.O_RDONLY | os.O_NONBLOCK)
         assert min(logs) >= _FIRST_FREE, "The NM's own descriptors come before these."
         try:
             # This returns after the exec, so there is no moment in which a stop could miss the session.
             self.pid = os.posix_spawn(
                 SH,  # Where it is dash, it starts in half of bash's time.
-                [SH, "-c", _TEXT, "treadle-container", *gates, "--", *command],
+                [SH, "-c", _TEXT, "treadle-container", *attach_files, "--", *command],
                 variables,
                 file_actions=[
                     (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
                     (os.POSIX_SPAWN_DUP2, 0, 1),
                     (os.POSIX_SPAWN_DUP2, 0, 2),
-                    (os.POSIX_SPAWN_OPEN, 3, self._record.lifeline, os.O_WRONLY, 0),
-                    (os.POSIX_SPAWN_OPEN, 4, self._record.path, os.O_WRONLY | os.O_APPEND, 0),
+                    (os.POSIX_SPAWN_OPEN, 3, self._state_file.lifeline, os.O_WRONLY, 0),
+                    (os.POSIX_SPAWN_OPEN, 4, self._state_file.path, os.O_WRONLY | os.O_APPEND, 0),
                     (os.POSIX_SPAWN_DUP2, logs[0], 5),
                     (os.POSIX_SPAWN_DUP2, logs[1], 6),
                 ],
@@ -97,13 +97,13 @@ class Wrapper:
     def adopt(self) -> None:
         """Takes over from an earlier NM. The recorded pid is believed only while the wrapper lives."""
         with suppress(OSError):
-            self._lifeline = os.open(self._record.lifeline, os.O_RDONLY | os.O_NONBLOCK)
+            self._lifeline = os.open(self._state_file.lifeline, os.O_RDONLY | os.O_NONBLOCK)
             self._reactor.addReader(self)
             self.doRead()
-        facts = self._record.read()
-        self.exit_status = facts.get("exit")
+        record = self._state_file.read()
+        self.exit_status = record.exit_status
         if self.is_running:
-            self.pid = facts.get("pid")
+            self.pid = record.wrapper_pid
 
     def signal_group(self, number: int) -> None:
         """In one step, so that a fork cannot slip through."""
@@ -143,5 +143,5 @@ class Wrapper:
                 self.exit_status = code if code >= 0 else 128 - code
                 self.cpu_seconds = usage.ru_utime + usage.ru_stime
         if self.exit_status is None:
-            self.exit_status = self._record.read().get("exit")
+            self.exit_status = self._state_file.read().exit_status
         self._on_end()

@@ -41,7 +41,7 @@ class CacheEntry:
     size: int = 0
     is_fetching: bool = False
     # Each holder is called when the fetch ends.
-    holders: dict[Hashable, Callable[[], None]] = attrs.field(factory=dict)
+    holders: dict[ContainerId, Callable[[], None]] = attrs.field(factory=dict)
     abandoned: threading.Event = attrs.field(factory=threading.Event)
 
 
@@ -55,6 +55,7 @@ class Cache:
         self._by_key: dict[Hashable, CacheEntry] = {}
         self._idle: dict[CacheEntry, float] = {}  # Since when. The one that has gone unused for longest is first.
         self._size = 0
+        self._left_over = {name: CacheEntry(name) for name in names_in(folders.cache)}  # By an earlier NM.
 
     def hold(
         self, source: Source, account: LocalAccount | None, holder: ContainerId, notify: Callable[[], None]
@@ -73,7 +74,7 @@ class Cache:
         entry.holders[holder] = notify
         return entry
 
-    def release(self, entry: CacheEntry, holder: Hashable) -> None:
+    def release(self, entry: CacheEntry, holder: ContainerId) -> None:
         if entry.holders.pop(holder, None) is None or entry.holders:
             return
         if entry.path and self._by_key.get(entry.key) is entry:
@@ -82,17 +83,19 @@ class Cache:
         else:
             self._drop(entry)
 
-    def recover(self, held: Iterable[tuple[Hashable, list[str]]]) -> dict[Hashable, list[CacheEntry]]:
-        """Of an earlier NM's entries, keeps those that containers hold, until they release them."""
-        found = {name: CacheEntry(name) for name in names_in(self._folders.cache)}
-        kept = {holder: [found[name] for name in names if name in found] for holder, names in held}
-        for holder, entries in kept.items():
-            for entry in entries:
-                entry.holders[holder] = lambda: None
-        for entry in found.values():
+    def adopt(self, names: Iterable[str], holder: ContainerId) -> list[CacheEntry]:
+        """Holds entries that an earlier NM left, for a container that uses them. No other container is given them."""
+        entries = [self._left_over[name] for name in names if name in self._left_over]
+        for entry in entries:
+            entry.holders[holder] = lambda: None
+        return entries
+
+    def drop_unadopted(self) -> None:
+        """Deletes the entries that an earlier NM left and that no container has adopted."""
+        for entry in self._left_over.values():
             if not entry.holders:
                 self._drop(entry)
-        return kept
+        self._left_over.clear()
 
     def drop_idle(self, application: ApplicationId | None = None) -> None:
         """Those of one application, or all."""

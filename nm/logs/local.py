@@ -59,7 +59,7 @@ class Logs:
 
 
 @contextmanager
-def streams(folder: str, command: str, account: LocalAccount | None) -> Iterator[tuple[int, int]]:
+def open_streams(folder: str, command: str, account: LocalAccount | None) -> Iterator[tuple[int, int]]:
     """Where stdout and stderr go unless redirected. The folder becomes the account's only once they are open."""
     with ExitStack() as stack:
         opened = []

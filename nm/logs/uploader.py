@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 FIRST_RETRY, _SLOWEST_RETRY = 1.0, 300.0
 
 
-class LogCopier:
+class LogUploader:
     def __init__(
         self,
         reactor: Any,

@@ -8,6 +8,7 @@ from twisted.internet import defer
 
 from nm.containers.table import ContainerTable
 from nm.host.ports import Ports
+from nm.launch.container_launch import StartRequest
 from nm.logs import local
 from nm.rpc.token_checks import Keys, check_reach
 from yarn_common.base.ids import ContainerId
@@ -46,7 +47,8 @@ class Service:
             try:
                 claim = self._keys.verify(token)
                 self._keys.check_launch(caller, claim, is_repeat=self._containers.knows(claim.id))
-                self._containers.start(claim, token, convert.read_launch_context(start.container_launch_context))
+                context = convert.read_launch_context(start.container_launch_context)
+                self._containers.start(StartRequest(token, claim, context))
             except TreadleError as error:
                 response.failed_requests.append(_failure(_named_in(token.identifier), error))
             else:

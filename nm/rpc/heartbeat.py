@@ -295,7 +295,7 @@ class Heartbeater:
             running[container_id].resume()
         for container_id, wanted in map(convert.read_signal, answer.containers_to_signal):
             if container_id in running:
-                running[container_id].send(_SIGNALS[wanted])
+                running[container_id].send_signal(_SIGNALS[wanted])
         self._orders_taken += any(
             (
                 answer.containers_to_cleanup,

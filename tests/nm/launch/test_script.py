@@ -18,7 +18,7 @@ def run(command, variables, inherited=None):
     with tempfile.TemporaryDirectory() as work:
         Path(work, script.NAME).write_text(made.text)
         return subprocess.check_output(
-            [script.SH, "-c", '"$@"', "sh", *made.words(work, 1)], env=inherited or {}
+            [script.SH, "-c", '"$@"', "sh", *made.command_line(work, 1)], env=inherited or {}
         ).decode()
 
 

@@ -11,7 +11,7 @@ from nm.isolation.cgroups import Cgroups
 from nm.isolation.gpus import Gpus
 from nm.localization.cache import Cache
 from nm.logs.local import Logs
-from nm.logs.uploader import LogCopier
+from nm.logs.uploader import LogUploader
 from yarn_common.base.ids import Address
 from yarn_common.config.settings.nodemanager import NodeManagerConfig
 from yarn_common.rpc.leader import Leader
@@ -20,20 +20,22 @@ from yarn_common.security.access import Access, TaskAccess
 
 @attrs.frozen(kw_only=True)
 class NodeServices:
+    """The parts of the NM that its containers use, made once at its start."""
+
     reactor: Any
     settings: NodeManagerConfig
-    name: str
+    node_name: str
     address: Address
     rm: Leader
     folders: Folders
     cache: Cache
     logs: Logs
-    copier: LogCopier | None
+    uploader: LogUploader | None
     cgroups: Cgroups
     gpus: Gpus
     accounts: Accounts | None  # None if containers run as the NM's user.
     access: Access  # The NM's own.
     task_access: TaskAccess
     processors_per_vcore: float
-    inherited: Mapping[str, str]  # Variables that an application may replace.
+    inherited_variables: Mapping[str, str]  # An application may replace these.
     python: str

@@ -1,0 +1,92 @@
+"""What the steps of a launch work on: the AM's request, and what has been prepared for the container so far."""
+
+import attrs
+
+from nm.host.accounts import LocalAccount
+from nm.host.background import Broadcast
+from nm.isolation.cgroup import Cgroup, Limits
+from nm.launch.script import Script
+from nm.launch.state_file import StateFile
+from nm.localization.cache import CacheEntry
+from nm.services import NodeServices
+from yarn_common.base.ids import ContainerId
+from yarn_common.model.launch import LaunchContext
+from yarn_common.model.records import Token
+from yarn_common.security.tokens import ContainerTokenFields
+
+
+@attrs.frozen
+class StartRequest:
+    """An AM's request to start a container, once its token has been verified."""
+
+    token: Token
+    granted: ContainerTokenFields
+    context: LaunchContext
+
+
+class LaunchCancelled(Exception):
+    """The container was stopped before its command was spawned."""
+
+
+@attrs.define(eq=False, kw_only=True)
+class ContainerLaunch:
+    """What the node has set aside for one container, from the first step of its launch until all are undone."""
+
+    services: NodeServices
+    id: ContainerId
+    state_file: StateFile
+    changed: Broadcast  # Wakes a step that is waiting.
+
+    # What the steps have prepared. Each field is filled in by one step, and given back by the same one.
+    log_folder: str = ""
+    account: LocalAccount | None = None  # None if it runs as the NM's user.
+    cache_entries: list[CacheEntry] = attrs.field(factory=list)
+    files: dict[str, str] = attrs.field(factory=dict)  # From each path in the work folder to the cached file.
+    gpus: tuple[str, ...] = ()
+    work_folder: str = ""
+    script: Script | None = None
+    limits: Limits = attrs.field(factory=Limits)
+    cgroup: Cgroup | None = None
+    cgroup_user: str | None = None  # For whom the cgroup was made. None if an earlier NM made it.
+
+    # What any step may add to.
+    default_variables: dict[str, str] = attrs.field(factory=dict)  # The application may replace these.
+    fixed_variables: dict[str, str] = attrs.field(factory=dict)  # It may not replace these.
+    command_prefix: list[str] = attrs.field(factory=list)  # Programs that run the shell, outermost first.
+
+    _is_cancelled: bool = attrs.field(default=False, init=False)
+    _is_paused: bool = attrs.field(default=False, init=False)
+    is_cgroup_reusable: bool = attrs.field(default=False, init=False)
+
+    def cancel(self) -> None:
+        """Ends the launch as soon as the current step waits or returns."""
+        self._is_cancelled = True
+        self.changed.fire()
+
+    def pause(self) -> None:
+        """Keeps the launch from taking GPUs and from spawning the command. Files go on being fetched."""
+        self._is_paused = True
+
+    def unpause(self) -> None:
+        self._is_paused = False
+        self.changed.fire()
+
+    def allow_cgroup_reuse(self, cpu_seconds: float) -> None:
+        """Lets the cgroup serve another container, now that this one has ended after using so much CPU time."""
+        if self.cgroup:
+            self.cgroup.cpu_before += cpu_seconds
+            self.is_cgroup_reusable = True
+
+    def raise_if_cancelled(self) -> None:
+        if self._is_cancelled:
+            raise LaunchCancelled
+
+    async def wait(self, timeout: float | None = None) -> None:
+        """Waits for `changed` to fire. A step that waits in this way is ended at once by a stop."""
+        self.raise_if_cancelled()
+        await self.changed.wait(timeout)
+        self.raise_if_cancelled()
+
+    async def wait_while_paused(self) -> None:
+        while self._is_paused:
+            await self.wait()

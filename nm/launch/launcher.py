@@ -1,0 +1,74 @@
+"""Starts a container: prepares each of the `steps` in order, saves what they prepared, and spawns the command."""
+
+import logging
+import time
+
+from nm.isolation.meter import Meter
+from nm.launch import steps
+from nm.launch.container_launch import ContainerLaunch, StartRequest
+from nm.launch.process_scan import new_mark
+from nm.launch.processes import ProcessTree
+from nm.launch.state_file import ContainerRecord, LaunchRecord
+from nm.logs import local
+
+log = logging.getLogger(__name__)
+
+
+async def start(launch: ContainerLaunch, request: StartRequest) -> tuple[ProcessTree, Meter]:
+    """Starts a container's command, and returns its processes and their meter.
+
+    Raises LaunchCancelled if the container is stopped first. However it ends, the caller must call `undo`.
+    """
+    for step in steps.STEPS:
+        await step.prepare(launch, request)
+        launch.raise_if_cancelled()
+    await launch.wait_while_paused()
+    return _spawn(launch, request)
+
+
+def adopt(launch: ContainerLaunch, record: ContainerRecord) -> None:
+    """Takes over what an earlier NM prepared for a container, so that it is held until `undo` gives it back."""
+    for step in steps.STEPS:
+        if step.adopt:
+            step.adopt(launch, record)
+
+
+def adopt_processes(launch: ContainerLaunch, saved: LaunchRecord) -> tuple[ProcessTree, Meter]:
+    """Returns the processes that an earlier NM spawned, of which none may be left, and a meter for them."""
+    tree = ProcessTree(launch.services.reactor, launch.state_file, saved.mark, launch.cgroup)
+    tree.wrapper.adopt()
+    return tree, Meter(launch.limits, launch.cgroup, saved.started or time.time())
+
+
+def undo(launch: ContainerLaunch) -> None:
+    """Gives back what the steps prepared, last first. A step that fails in this does not hold up the others."""
+    for step in reversed(steps.STEPS):
+        if step.undo:
+            try:
+                step.undo(launch)
+            except Exception:
+                log.exception("Cleaning up after %s failed", launch.id)
+
+
+def _spawn(launch: ContainerLaunch, request: StartRequest) -> tuple[ProcessTree, Meter]:
+    """Writes the launch to the state file and then spawns the wrapper, so that no process exists without a record."""
+    assert launch.script, "A step renders it."
+    cgroup, mark, started = launch.cgroup, new_mark(), time.time()
+    saved = LaunchRecord(
+        mark=mark,
+        work=launch.work_folder,
+        cached=tuple(entry.name for entry in launch.cache_entries),
+        gpus=launch.gpus,
+        started=started,
+        memory_mib=launch.limits.memory_mib,
+        processes=launch.limits.processes,
+        cgroup=cgroup.places if cgroup else None,
+        cpu_before=cgroup.cpu_before if cgroup else None,
+    )
+    launch.state_file.write_launch(request.token.identifier, saved)
+    tree = ProcessTree(launch.services.reactor, launch.state_file, mark, cgroup)
+    command = launch.script.command_line(launch.work_folder, mark, launch.command_prefix)
+    variables = launch.default_variables | launch.fixed_variables
+    with local.open_streams(launch.log_folder, " ".join(request.context.commands), launch.account) as streams:
+        tree.wrapper.spawn(command, cgroup.attach_files if cgroup else (), variables, streams)
+    return tree, Meter(launch.limits, cgroup, started)

@@ -1,0 +1,207 @@
+"""The steps that prepare a container's launch. `STEPS`, at the end, lists them in order.
+
+To add one, write its functions here and put it in that list. It keeps what it prepares in a field of
+`ContainerLaunch`, and reaches the command through `command_prefix` and the two sets of variables there. What a
+restarted NM must know of it is a field of `LaunchRecord`, which `launcher` fills in.
+"""
+
+import os
+from collections.abc import Awaitable, Callable
+
+import attrs
+
+from nm.isolation import gpus
+from nm.isolation.cgroup import Cgroup, Limits
+from nm.launch import script, work_folder
+from nm.launch.container_launch import ContainerLaunch, StartRequest
+from nm.launch.state_file import ContainerRecord
+from nm.localization.fetch import Source
+from nm.logs import local
+from yarn_common.base.resources import GPU
+from yarn_common.errors import TreadleError
+from yarn_common.model.launch import NO_LIMITS_VARIABLE
+from yarn_common.security.credentials import TOKEN_FILE_VARIABLE
+
+_GPU_POLL_INTERVAL = 0.1  # Seconds between checks of whether another container has released them.
+
+
+@attrs.frozen
+class LaunchStep:
+    """One thing that a container needs before its command is spawned.
+
+    `prepare` sets it up, and fails the launch by raising. It runs on the reactor, so slow work must be awaited.
+    `adopt` takes the place of `prepare` in a restarted NM, and finds the same thing again from the record.
+    `undo` gives it back when the container ends. It is always called, so it must cope with a `prepare` that got
+    halfway or never ran.
+    """
+
+    prepare: Callable[[ContainerLaunch, StartRequest], Awaitable[None]]
+    adopt: Callable[[ContainerLaunch, ContainerRecord], None] | None = None
+    undo: Callable[[ContainerLaunch], None] | None = None
+
+
+async def create_log_folder(launch: ContainerLaunch, request: StartRequest) -> None:
+    """Creates the folder for the container's logs, and names it in LOG_DIRS."""
+    task = request.context.environment.get("TREADLE_TASK")
+    launch.log_folder = launch.services.logs.create(launch.id, task and script.literal(task[: local.MAX_TASK]))
+    launch.fixed_variables["LOG_DIRS"] = launch.log_folder
+
+
+def adopt_log_folder(launch: ContainerLaunch, record: ContainerRecord) -> None:
+    launch.log_folder = launch.services.logs.folder_of(launch.id) or ""
+
+
+def upload_logs(launch: ContainerLaunch) -> None:
+    """Queues the logs to be copied to the shared URL, if there is one. The folder stays until it expires."""
+    if launch.services.uploader and launch.log_folder:
+        launch.services.uploader.add(launch.id)
+
+
+async def check_script_size(launch: ContainerLaunch, request: StartRequest) -> None:
+    """Refuses a command that is too large to run, before anything is fetched for it."""
+    script.check_size(request.context, launch.log_folder)
+
+
+async def set_node_variables(launch: ContainerLaunch, request: StartRequest) -> None:
+    """Adds the variables that the NM passes on, and those that tell the container where it runs."""
+    services = launch.services
+    launch.default_variables |= services.inherited_variables
+    launch.fixed_variables |= {
+        "CONTAINER_ID": str(launch.id),
+        "NM_HOST": services.address.host,
+        "NM_PORT": str(services.address.port),
+        "NM_HTTP_PORT": "0",
+        "TREADLE_NODE": services.node_name,
+        "TREADLE_PYTHON": services.python,
+    }
+
+
+async def choose_account(launch: ContainerLaunch, request: StartRequest) -> None:
+    """Names the submitter in USER. Where containers run as their submitters, adds setpriv and the account's HOME."""
+    user = request.granted.user
+    launch.default_variables |= dict.fromkeys(("USER", "LOGNAME", "HADOOP_USER_NAME"), user)
+    if launch.services.accounts:
+        account = launch.account = await launch.services.accounts.find(user)
+        launch.default_variables["HOME"] = account.home
+        launch.command_prefix += account.prefix
+
+
+async def localize_files(launch: ContainerLaunch, request: StartRequest) -> None:
+    """Holds the container's files in the cache, and waits until all have been fetched."""
+    services, wanted = launch.services, work_folder.files_by_path(request.context)
+    entries = launch.cache_entries
+    for file in wanted.values():
+        source = Source(file, request.granted.user, request.token, services.rm, services.settings.hdfs, services.access)
+        entries.append(services.cache.hold(source, launch.account, launch.id, launch.changed.fire))
+    while not all(entry.path for entry in entries):
+        if error := next((entry.error for entry in entries if entry.error), None):
+            raise TreadleError(error)
+        await launch.wait()
+    launch.files = {path: entry.path for path, entry in zip(wanted, entries, strict=True) if entry.path}
+
+
+def adopt_files(launch: ContainerLaunch, record: ContainerRecord) -> None:
+    if record.launch:
+        launch.cache_entries = launch.services.cache.adopt(record.launch.cached, launch.id)
+
+
+def release_files(launch: ContainerLaunch) -> None:
+    for entry in launch.cache_entries:
+        launch.services.cache.release(entry, launch.id)
+
+
+async def assign_gpus(launch: ContainerLaunch, request: StartRequest) -> None:
+    """Takes the GPUs that were granted, once their last holder has gone, and names them in CUDA_VISIBLE_DEVICES."""
+    services = launch.services
+    await launch.wait_while_paused()
+    while (taken := services.gpus.take(request.granted.resources.get(GPU))) is None:
+        await launch.wait(_GPU_POLL_INTERVAL)
+        await launch.wait_while_paused()
+    launch.gpus = tuple(taken)
+    if taken or not services.settings.isolation.personal:
+        launch.fixed_variables[gpus.VARIABLE] = ",".join(taken)
+
+
+def adopt_gpus(launch: ContainerLaunch, record: ContainerRecord) -> None:
+    if saved := record.unfinished_launch:
+        launch.gpus = saved.gpus
+        launch.services.gpus.hold(saved.gpus)
+
+
+def release_gpus(launch: ContainerLaunch) -> None:
+    launch.services.gpus.release(launch.gpus)
+
+
+async def build_work_folder(launch: ContainerLaunch, request: StartRequest) -> None:
+    """Builds the folder that the command starts in, with its files, its tokens and its script, and sets PWD.
+
+    The script leaves out the application's own values of the fixed variables, so no later step may fix another.
+    """
+    services = launch.services
+    launch.work_folder = services.folders.work(launch.id)
+    launch.fixed_variables |= {
+        "LOCAL_DIRS": ",".join(services.folders.of_application(launch.id.application)),
+        "PWD": launch.work_folder,
+        TOKEN_FILE_VARIABLE: f"{launch.work_folder}/{work_folder.TOKEN_FILE}",
+    }
+    launch.script = script.render(request.context, launch.log_folder, launch.fixed_variables)
+    credentials = services.task_access.credentials(request.context.credentials, request.granted)
+    work_folder.build(services.folders, launch.id, launch.account, launch.files, launch.script.text, credentials)
+
+
+def adopt_work_folder(launch: ContainerLaunch, record: ContainerRecord) -> None:
+    """Goes by the record, since the earlier NM may have had other local folders, unless its path is damaged."""
+    saved = record.launch.work if record.launch else None
+    if saved and os.path.basename(saved) == str(launch.id):
+        launch.work_folder = saved
+    else:
+        launch.work_folder = launch.services.folders.work(launch.id)
+
+
+def discard_work_folder(launch: ContainerLaunch) -> None:
+    if launch.work_folder:
+        launch.services.folders.discard(launch.work_folder)
+
+
+async def take_cgroup(launch: ContainerLaunch, request: StartRequest) -> None:
+    """Works out the container's limits, and gets a cgroup with them if the node has any. The wrapper enters it."""
+    services, resources = launch.services, request.granted.resources
+    settings, vcores = services.settings.isolation, max(1, resources.vcores)
+    is_unlimited = settings.personal and NO_LIMITS_VARIABLE in request.context.environment
+    launch.limits = Limits(
+        memory_mib=max(1, resources.memory_mib) if settings.enforce_memory and not is_unlimited else None,
+        processes=None if is_unlimited else settings.processes_per_vcore * vcores,
+        vcores=vcores,
+        processors=vcores * services.processors_per_vcore if settings.cap_cpu else None,
+        denied=services.gpus.all_but(launch.gpus) if launch.gpus or not settings.personal else (),
+    )
+    launch.cgroup_user = request.granted.user
+    launch.cgroup = services.cgroups.take(launch.cgroup_user, launch.limits)
+
+
+def adopt_cgroup(launch: ContainerLaunch, record: ContainerRecord) -> None:
+    if saved := record.unfinished_launch:
+        launch.limits = Limits(memory_mib=saved.memory_mib, processes=saved.processes)
+        if saved.cgroup:
+            launch.cgroup = Cgroup(saved.cgroup)
+            launch.cgroup.cpu_before = saved.cpu_before or 0.0
+
+
+def release_cgroup(launch: ContainerLaunch) -> None:
+    """Keeps the cgroup for the same user's next container if it may be reused, and otherwise removes it."""
+    if launch.cgroup and launch.cgroup_user and launch.is_cgroup_reusable:
+        launch.services.cgroups.keep(launch.cgroup, launch.cgroup_user, launch.limits)
+    elif launch.cgroup:
+        launch.cgroup.remove()
+
+
+STEPS = (
+    LaunchStep(create_log_folder, adopt_log_folder, upload_logs),
+    LaunchStep(check_script_size),
+    LaunchStep(set_node_variables),
+    LaunchStep(choose_account),
+    LaunchStep(localize_files, adopt_files, release_files),
+    LaunchStep(assign_gpus, adopt_gpus, release_gpus),
+    LaunchStep(build_work_folder, adopt_work_folder, discard_work_folder),
+    LaunchStep(take_cgroup, adopt_cgroup, release_cgroup),
+)
