@@ -164,7 +164,8 @@ async def test_it_waits_for_the_rm_and_rides_out_its_restart(bench, caplog):
     await bench.rm.stop()
     await bench.start_rm(address)
     assert await (await bench.master()).output("echo back") == "back\n"
-    assert is_running(pid) and len(bench.rm.manager.applications.containers.by_entry) == 1
+    (node,) = (await bench.client.call(methods.CLUSTER_NODES, pb.GetClusterNodesRequest())).node_reports
+    assert is_running(pid) and node.num_containers == 1
 
 
 @ensureDeferred
