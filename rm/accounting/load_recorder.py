@@ -5,8 +5,6 @@ import itertools
 import json
 import logging
 import os
-import queue
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -24,6 +22,8 @@ from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
 from yarn_common.model.asks import AM_KEY, ANYWHERE, Ask, AskKey, Row
 from yarn_common.model.rules import Rules
+from yarn_common.process.threads import Threads
+from yarn_common.twisted_types import Reactor
 
 log = logging.getLogger(__name__)
 
@@ -31,38 +31,45 @@ FILES = 8  # The room is shared among about this many.
 MAX_BATCHES = 120  # That may wait for a disk that hangs. There is one a second.
 MAX_PLACES = 100  # Of one ask.
 MAX_PLACED_ASKS = 1000  # Of one application.
-RETRY_TIME = 30.0
+RETRY_INTERVAL = 30.0
 ALIVE_INTERVAL = 60.0
+STOP_TIMEOUT = 5.0
 
 _Event = tuple[Callable[..., None], tuple[Any, ...]]
 
 
 class Recorder:
-    """Each event is taken down in frozen values, so the thread never looks at the RM's state."""
+    """Records what the cluster runs, for the simulator to replay.
+
+    Each event is taken down in frozen values, so the thread that writes it never looks at the RM's state.
+    """
 
     def __init__(self, folder: str, size: int) -> None:
+        """Keeps the files in `folder` to about `size` bytes in all."""
         self._writer = _Writer(Path(folder).expanduser(), size)
         self._events: list[_Event] = []
-        self._batches: queue.SimpleQueue[list[_Event] | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name="load", daemon=True)
+        self._thread: Threads | None = None
         self._is_behind = False
 
     @property
     def is_failing(self) -> bool:
         return self._is_behind or self._writer.failed_at is not None
 
-    def start(self) -> None:
+    def start(self, reactor: Reactor) -> None:
+        """Opens the first file. Raises InvalidInput if the folder cannot be used."""
         self._writer.check_folder()
-        self._thread.start()
+        self._thread = Threads(reactor, 1)
 
     def stop(self) -> None:
-        if self._thread.is_alive():
-            self._batches.put(None)
-            self._thread.join(5)
+        """Blocks until what was flushed is written and the file is closed, unless the disk hangs."""
+        thread, self._thread = self._thread, None
+        if thread:
+            thread.submit(self._writer.close)
+            thread.join(STOP_TIMEOUT)
 
     def submitted(self, attempt: Attempt) -> None:
         application, app = attempt.application, attempt.scheduled
-        words = {
+        fields = {
             "queue": application.queue,
             "user": app.spec.user,
             "priority": app.priority,
@@ -70,7 +77,7 @@ class Recorder:
             "partition": app.spec.partition,
             "am": next((dict(row.size.items()) for row in app.spec.am if row.place == ANYWHERE), None),
         }
-        self._events.append((self._writer.submit, (application.submit_time, application.id, words)))
+        self._events.append((self._writer.submit, (application.submit_time, application.id, fields)))
 
     def asked(self, app_id: ApplicationId, rows: Sequence[Row]) -> None:
         self._events.append((self._writer.ask, (app_id, tuple(rows))))
@@ -87,51 +94,57 @@ class Recorder:
         self._events.append((self._writer.finish, (wall_time, app_id)))
 
     def flush(self, wall_time: float, nodes: Sequence[NodeSpec]) -> None:
-        events, self._events = self._events, []
-        self._is_behind = self._batches.qsize() >= MAX_BATCHES
+        """Hands the events so far to the thread, or drops them if it is too far behind."""
+        if not self._thread:
+            return
+        events, self._events, writer = self._events, [], self._writer
+        self._is_behind = self._thread.queued >= MAX_BATCHES
         if not self._is_behind:
-            writer = self._writer
-            self._batches.put([(writer.nodes, (wall_time, nodes)), *events, (writer.flush, (wall_time,))])
+            batch: list[_Event] = [(writer.nodes, (wall_time, nodes)), *events, (writer.flush, (wall_time,))]
+            self._thread.submit(lambda: _write_batch(batch))
 
-    def _run(self) -> None:
-        while (batch := self._batches.get()) is not None:
-            for count, (action, facts) in enumerate(batch, 1):
-                try:
-                    action(*facts)
-                except Exception:
-                    log.exception("An event was left out of the recorded load")
-                if count % 100 == 0:
-                    time.sleep(0.001)  # The reactor would wait 5 ms for the interpreter after each of its system calls.
-        self._writer.close()
+
+def _write_batch(batch: Sequence[_Event]) -> None:
+    for count, (action, facts) in enumerate(batch, 1):
+        try:
+            action(*facts)
+        except Exception:
+            log.exception("An event was left out of the recorded load")
+        if count % 100 == 0:
+            time.sleep(0.001)  # The reactor would wait 5 ms for the interpreter after each of its system calls.
 
 
 @attrs.define
 class _Places:
+    """Where an ask has said that it wants to run."""
+
     names: dict[str, None] = attrs.field(factory=dict)
     strict: bool = False
     partition: str | None = None
 
 
 @attrs.define
-class _Live:
-    """An unfinished application, with the lines that restate it."""
+class _Unfinished:
+    """An unfinished application, with the lines that restate it at the top of a new file."""
 
     line: str
     am_line: str = ""
     places: dict[AskKey, _Places] = attrs.field(factory=dict)
-    asks: dict[object, tuple[str, str]] = attrs.field(factory=dict)  # By its words, its key and its line.
+    asks: dict[object, tuple[str, str]] = attrs.field(factory=dict)  # By its fields, its key and its line.
     running: dict[ContainerId, tuple[str, str]] = attrs.field(factory=dict)  # Its ask's key, and its line.
 
 
-def _line(event: str, when: float, **words: object) -> str:
-    return json.dumps({"event": event, "time": round(when, 3), **words}, separators=(",", ":")) + "\n"
+def _line(event: str, when: float, **fields: object) -> str:
+    return json.dumps({"event": event, "time": round(when, 3), **fields}, separators=(",", ":")) + "\n"
 
 
 class _Writer:
+    """Turns events into lines in rotating files. Each file restates all that is still running, so it stands alone."""
+
     def __init__(self, folder: Path, size: int) -> None:
         self._folder, self._size = folder, size
         self._nodes: dict[str, tuple[NodeSpec, str]] = {}
-        self._apps: dict[ApplicationId, _Live] = {}
+        self._apps: dict[ApplicationId, _Unfinished] = {}
         self._keys = map(str, itertools.count(1))
         self._file: IO[str] | None = None
         self._fresh = 0  # Bytes in the file, besides those that restate.
@@ -158,13 +171,13 @@ class _Writer:
         if len(self._nodes) > len(specs):
             self._nodes = {spec.name: self._nodes[spec.name] for spec in specs}
 
-    def submit(self, when: float, app_id: ApplicationId, words: dict[str, object]) -> None:
+    def submit(self, when: float, app_id: ApplicationId, fields: dict[str, object]) -> None:
         if app_id not in self._apps:
-            self._write(line := _line("submit", when, app=str(app_id), **words))
-            self._apps[app_id] = _Live(line)
+            self._write(line := _line("submit", when, app=str(app_id), **fields))
+            self._apps[app_id] = _Unfinished(line)
 
     def ask(self, app_id: ApplicationId, rows: Sequence[Row]) -> None:
-        """Only where it asks for is noted. An ask is written with its first grant, as only then will it have run."""
+        """Notes the places that asks name. An ask is written with its first grant, as only then will it have run."""
         if not (app := self._apps.get(app_id)):
             return
         for row in rows:
@@ -194,10 +207,11 @@ class _Writer:
             app.running[container] = name, line
 
     def _ask_key(self, when: float, app_id: ApplicationId, key: AskKey, resources: Resources, rules: Rules) -> str:
+        """Returns the key by which the files know an ask, and first writes the ask's line if it is new."""
         app = self._apps[app_id]
         places = app.places.get(key) or _Places()
-        words = key.priority, resources, rules, tuple(places.names), places.strict, places.partition
-        if words not in app.asks:
+        fields = key.priority, resources, rules, tuple(places.names), places.strict, places.partition
+        if fields not in app.asks:
             ask = Ask(
                 **attrs.asdict(rules, recurse=False),
                 resources=resources,
@@ -209,10 +223,10 @@ class _Writer:
             )
             name = next(self._keys)
             self._write(line := _line("ask", when, app=str(app_id), key=name, **codec.unstructure(ask, terse=True)))
-            app.asks[words] = name, line
+            app.asks[fields] = name, line
         else:
-            app.asks[words] = app.asks.pop(words)
-        return app.asks[words][0]
+            app.asks[fields] = app.asks.pop(fields)
+        return app.asks[fields][0]
 
     def end(self, when: float, container: ContainerId, ran: float, is_requeued: bool) -> None:
         if app := self._apps.get(container.application):
@@ -232,7 +246,7 @@ class _Writer:
         with self._guarded():
             if self._file:
                 self._file.flush()
-            elif time.monotonic() - (self.failed_at or 0) >= RETRY_TIME:
+            elif time.monotonic() - (self.failed_at or 0) >= RETRY_INTERVAL:
                 self._open()
                 log.info("The load is being recorded again")
         if not self._file:
@@ -245,7 +259,7 @@ class _Writer:
                 file.close()
 
     def _write(self, line: str) -> None:
-        """Call it before the line's event is taken into what a new file restates."""
+        """Writes a line, in a new file if need be. Call it before adding its event to what a new file restates."""
         if self._file:
             with self._guarded():
                 if self._fresh >= self._size // FILES:
@@ -282,10 +296,10 @@ class _Writer:
         self._fresh, self.failed_at = 0, None
 
     def _forget_idle_asks(self) -> None:
-        """Each application keeps its latest, whose grant may be the line that is about to be written."""
+        """Forgets asks with nothing running, except each application's latest, whose grant may be written next."""
         for app in self._apps.values():
             in_use = {key for key, _ in (*app.running.values(), *itertools.islice(reversed(app.asks.values()), 1))}
-            app.asks = {words: ask for words, ask in app.asks.items() if ask[0] in in_use}
+            app.asks = {fields: ask for fields, ask in app.asks.items() if ask[0] in in_use}
 
 
 def _bound(items: dict[Any, Any], most: int) -> None:

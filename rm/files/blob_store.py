@@ -19,7 +19,7 @@ from yarn_common.errors import InvalidInput, RemoteError
 from yarn_common.wire.methods import MAX_CHUNK
 
 FORMAT = "files-v1"
-UPLOAD_PATIENCE = 600.0  # An upload that has stood still for this long gives its room to the next one.
+UPLOAD_TIMEOUT = 600.0  # An upload that has stood still for this long gives its room to the next one.
 _BLOCK = 4096  # Room is charged in these, which also bounds the number of small files.
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _NAME = re.compile(r"[0-9a-f]{32}-[0-9a-f]{64}")
@@ -45,7 +45,10 @@ class _Upload:
 
 
 class FileStore:
-    """For one thread at a time. The room for a file is set aside at its first chunk."""
+    """A folder of bounded size, which evicts the least recently used files that no application has pinned.
+
+    Only one thread may use it at a time. The room for a file is set aside at its first chunk.
+    """
 
     def __init__(self, state_dir: Path, limit_mib: int, clock: Callable[[], float] = time.monotonic) -> None:
         self._whole = state_dir / FORMAT / "whole"
@@ -65,11 +68,14 @@ class FileStore:
             ) from None
 
     def put(self, user: str, app: ApplicationId, sha256: str, size: int, offset: int, data: bytes) -> int:
-        """Returns where to go on, which is `size` once the file is whole. A chunk out of turn is skipped."""
+        """Adds a chunk to a user's file, and pins the file for `app`. A chunk out of order is skipped.
+
+        Returns the offset to send next, which is `size` once the file is whole.
+        """
         return self.put_named(name_of(user, sha256), app, size, offset, data)
 
     def put_named(self, name: str, app: ApplicationId | None, size: int, offset: int, data: bytes) -> int:
-        """With no application, it is kept only until its room is needed."""
+        """Does as `put`, by the name in the store. With no `app`, the file is kept only until its room is needed."""
         sha256 = _hash_in(name)
         if len(data) > MAX_CHUNK:
             raise InvalidInput(f"A chunk has {len(data)} bytes; the most is {MAX_CHUNK}.")
@@ -98,24 +104,25 @@ class FileStore:
         return upload.offset
 
     def check_share(self, name: str, size: int) -> None:
-        """Where users are kept apart, one may pin half of the room."""
+        """Refuses a file that would give its user more than half of the room in pinned files."""
         upload = self._uploads.get(name)
         file, held = upload.file if upload else self._files.get(name), self._held[_owner(name)]
         if not (file and file.pins) and held + _charge(size) > self._limit // 2:
             raise RemoteError(
-                f"A file of {_spell(size)} does not fit in the RM's store: one user has half of "
-                f"resourcemanager.file-store-size ({_spell(self._limit)}), and your unfinished applications hold "
-                f"{_spell(held)}. Raise that setting, or put the file where the nodes can fetch it."
+                f"A file of {_format_size(size)} does not fit in the RM's store: one user has half of "
+                f"resourcemanager.file-store-size ({_format_size(self._limit)}), and your unfinished applications hold "
+                f"{_format_size(held)}. Raise that setting, or put the file where the nodes can fetch it."
             )
 
     def get(self, user: str, sha256: str, offset: int) -> tuple[bytes, bool]:
-        """A chunk, and whether it is the last."""
+        """Returns the chunk of a user's file at `offset`, and whether it is the last."""
         try:
             return self.get_named(name_of(user, sha256), offset)
         except NoSuchFile:
             raise NoSuchFile(f"The RM holds no file of {user} with the hash {sha256}. Ship it again.") from None
 
     def get_named(self, name: str, offset: int) -> tuple[bytes, bool]:
+        """Does as `get`, by the name in the store."""
         if not (file := self._use(name)):
             raise NoSuchFile(f"The RM holds no file with the hash {_hash_in(name)}.")
         if not 0 <= offset <= file.size:
@@ -134,7 +141,7 @@ class FileStore:
         return bool(file)
 
     def release(self, app: ApplicationId) -> None:
-        """Its files may now be evicted, and uploads that were only its own are dropped."""
+        """Lets an application's files be evicted, and drops the uploads that no other application needs."""
         for file in self._pinned.pop(app, ()):
             file.pins.remove(app)
             if not file.pins:
@@ -143,7 +150,10 @@ class FileStore:
                 self._abandon(upload)
 
     def _load(self) -> None:
-        """Under a lowered limit, the next upload makes room. Which files are needed is not known yet."""
+        """Lists the whole files on disk, and deletes the partial ones.
+
+        Nothing is evicted, even under a lowered limit, since which files are needed is not known yet.
+        """
         shutil.rmtree(self._partial, ignore_errors=True)
         for folder in (self._whole.parent, self._whole, self._partial):
             folder.mkdir(mode=0o700, exist_ok=True)
@@ -153,7 +163,7 @@ class FileStore:
             self.used += _charge(status.st_size)
 
     def _use(self, name: str) -> _File | None:
-        """The whole file of that name, unless it is absent or someone has removed it or cut it short."""
+        """Marks a whole file as used and returns it, unless it is absent, or was removed or cut short on disk."""
         if not (file := self._files.get(name)):
             return None
         with contextlib.suppress(OSError):
@@ -193,7 +203,7 @@ class FileStore:
             self._files[file.name] = self._uploads.pop(file.name).file
 
     def _make_room(self, size: int) -> None:
-        stale = self._clock() - UPLOAD_PATIENCE
+        stale = self._clock() - UPLOAD_TIMEOUT
         for upload in [upload for upload in self._uploads.values() if upload.last_chunk <= stale]:
             self._abandon(upload)
         lacking = self.used + _charge(size) - self._limit
@@ -207,8 +217,8 @@ class FileStore:
         if lacking > 0:
             held = self._limit + lacking - _charge(size)
             raise RemoteError(
-                f"A file of {_spell(size)} does not fit in the RM's store: resourcemanager.file-store-size "
-                f"is {_spell(self._limit)}, and unfinished applications hold {_spell(held)}. Raise that "
+                f"A file of {_format_size(size)} does not fit in the RM's store: resourcemanager.file-store-size "
+                f"is {_format_size(self._limit)}, and unfinished applications hold {_format_size(held)}. Raise that "
                 "setting, or put the file where the nodes can fetch it."
             )
         for file in victims:
@@ -233,7 +243,7 @@ class FileStore:
 
 
 def name_of(user: str, sha256: str) -> str:
-    """A user's name may hold anything, so it is hashed too."""
+    """Returns the name in the store of a user's file. A user's name may hold anything, so it is hashed too."""
     if not _SHA256.fullmatch(sha256):
         raise InvalidInput(f"{sha256[:80]!r} is not a SHA-256 hash. Write 64 hex digits in lower case.")
     return f"{hashlib.sha256(user.encode()).hexdigest()[:32]}-{sha256}"
@@ -253,5 +263,5 @@ def _charge(size: int) -> int:
     return max(1, -(-size // _BLOCK)) * _BLOCK
 
 
-def _spell(size: int) -> str:
+def _format_size(size: int) -> str:
     return format_memory(-(-size // 2**20))

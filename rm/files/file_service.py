@@ -1,23 +1,23 @@
-"""Shipping files: clients and AMs put them, and NMs get them."""
+"""The calls that ship files: clients and AMs put them, and NMs get them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import attrs
 from twisted.internet import defer
-from twisted.internet.threads import deferToThreadPool
-from twisted.python.threadpool import ThreadPool
 
 from rm.files.blob_store import FileStore, NoSuchFile, name_of
-from rm.files.replication import Copier
+from rm.files.replication import Replicator
 from rm.lifecycle.manager import Manager
 from rm.runtime.durable import when_durable
 from rm.store.journal import RecordKind
 from yarn_common.base.ids import Address, ApplicationId
 from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
+from yarn_common.process.threads import Threads
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.twisted_channel import ReactorChannel
 from yarn_common.security.tokens import Caller
+from yarn_common.twisted_types import Reactor
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 
@@ -28,7 +28,7 @@ COPY_WAIT = 5.0  # Well below a client's timeout.
 
 @attrs.frozen
 class Pin:
-    """An application needs a file."""
+    """A stored record that an application needs a file, which therefore must not be evicted."""
 
     application: ApplicationId
     name: str
@@ -49,24 +49,28 @@ class _Needed:
 
 
 class StoreThread:
-    """The store has one thread, so a file is always pinned before its application's end releases it."""
+    """Runs work on the file store in order, so a file is always pinned before its application's end releases it."""
 
-    def __init__(self, reactor: Any, store: FileStore) -> None:
-        self._reactor = reactor
+    def __init__(self, reactor: Reactor, store: FileStore) -> None:
         self._store = store
-        self._thread = ThreadPool(0, 1, "file-store")
-        self._thread.start()
+        self._thread = Threads(reactor, 1)
+        self._is_stopped = False
 
     def __call__(self, work: Callable[[FileStore], T]) -> defer.Deferred[T]:
-        return deferToThreadPool(self._reactor, self._thread, work, self._store)
+        """Queues `work`. After `stop` it never runs, since the folder may have another owner by then."""
+        return defer.Deferred() if self._is_stopped else self._thread.submit(lambda: work(self._store))
 
     def stop(self) -> None:
-        self._thread.stop()
+        """Blocks until all the work that is queued has been done."""
+        self._is_stopped = True
+        self._thread.join()
 
 
 class FileService:
-    def __init__(self, reactor: Any, manager: Manager, store: FileStore, peers: Sequence[Address] = ()) -> None:
-        """`peers` are the other RMs, which get a copy of each file."""
+    """Serves shipped files, and keeps each one on every RM until the applications that need it have ended."""
+
+    def __init__(self, reactor: Reactor, manager: Manager, store: FileStore, peers: Sequence[Address] = ()) -> None:
+        """Restores the pins from the journal. `peers` are the other RMs, which get a copy of each file."""
         self._reactor = reactor
         self._context = manager.context
         self._applications = manager.applications
@@ -79,18 +83,19 @@ class FileService:
             else:
                 self._context.journal.delete(PINS, pin.key)
         self._in_store = StoreThread(reactor, store)
-        self._copiers = [Copier(reactor, self._dial(peer), self._needed, self._in_store) for peer in peers]
+        self._replicators = [Replicator(reactor, self._dial(peer), self._needed, self._in_store) for peer in peers]
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.PUT_FILE, lambda *call: defer.ensureDeferred(self.put(*call)))
         server.serve(methods.GET_FILE, lambda *call: defer.ensureDeferred(self.get(*call)))
 
     def stop(self) -> None:
-        for copier in self._copiers:
-            copier.stop()
+        for replicator in self._replicators:
+            replicator.stop()
         self._in_store.stop()
 
     def release(self, app_id: ApplicationId) -> None:
+        """Unpins the files of an application that has ended."""
         for pin in self._pins.pop(app_id, ()):
             self._context.journal.delete(PINS, pin.key)
             self._needed[pin.name].applications.remove(app_id)
@@ -99,6 +104,7 @@ class FileService:
         self._in_store(lambda store: store.release(app_id))
 
     async def put(self, caller: Caller, request: ours.PutFileRequest) -> ours.PutFileResponse:
+        """Stores one chunk. The last is acknowledged only after a wait for its pin and for the other RMs' copies."""
         app_id = convert.read_application_id(request.application_id)
         if caller.attempt and caller.attempt.application != app_id:
             raise AccessDenied(f"The AM of {caller.attempt.application} may not ship files for {app_id}.")
@@ -121,6 +127,7 @@ class FileService:
         return ours.PutFileResponse(offset=offset)
 
     async def get(self, caller: Caller, request: ours.GetFileRequest) -> ours.Chunk:
+        """Reads one chunk for an NM, which proves with a container's token whose file it may have."""
         token = convert.read_token(request.container_token)
         claim = self._context.keys.verify_container(token)
         application = self._applications.by_id.get(claim.id.application)
@@ -131,7 +138,7 @@ class FileService:
         try:
             data, end = await self._in_store(lambda store: store.get(claim.user, request.sha256, request.offset))
         except NoSuchFile:
-            if self._copiers and name_of(claim.user, request.sha256) in self._needed:
+            if self._replicators and name_of(claim.user, request.sha256) in self._needed:
                 raise TryAgain("The file was shipped to another RM, which has yet to hand it over.") from None
             raise
         return ours.Chunk(data=data, end=end)
@@ -141,7 +148,7 @@ class FileService:
         return ReactorChannel(self._reactor, peer, access.identity, access.tls)
 
     def _note(self, pin: Pin) -> bool:
-        """Returns whether it is new."""
+        """Remembers a pin, and returns whether it is new."""
         needed = self._needed.setdefault(pin.name, _Needed(pin.size))
         if is_new := pin.application not in needed.applications:
             needed.applications.add(pin.application)
@@ -149,8 +156,11 @@ class FileService:
         return is_new
 
     async def _copied(self, name: str) -> bool:
-        """Whether the copies are done with, one way or another. An RM that is away catches up when it is back."""
-        copying = [copier.even_out(name) for copier in self._copiers if copier.is_reachable]
+        """Waits a while for the other RMs to have a file, and returns whether each copy has succeeded or failed.
+
+        An RM that cannot be reached is not waited for. It catches up when it is back.
+        """
+        copying = [replicator.replicate(name) for replicator in self._replicators if replicator.is_reachable]
         if not copying:
             return True
         try:

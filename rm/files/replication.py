@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
 from twisted.internet import defer, task
+from twisted.internet.interfaces import IReactorTime
 
 from rm.files.blob_store import FileStore, NoSuchFile
 from yarn_common.base.ids import ApplicationId
@@ -22,22 +23,24 @@ T = TypeVar("T")
 
 RETRY_INTERVAL = 0.5
 CHECK_INTERVAL = 60.0  # The other RM may have lost a file. Being asked for it also keeps it from evicting one.
-ASK_TIMEOUT = 3.0
-CHUNK_TIMEOUT = 60.0  # The last of a file waits for the disk.
-CHUNKS_AT_ONCE = 4  # Files take turns, so a small one does not wait for a large one.
+QUERY_TIMEOUT = 3.0
+CHUNK_TIMEOUT = 60.0  # The last chunk of a file waits for the disk.
+CHUNKS_AT_ONCE = 4  # Files alternate, so a small one does not wait for a large one.
 
 
 class Needed(Protocol):
+    """A shipped file that unfinished applications need."""
+
     size: int
     applications: set[ApplicationId]
 
 
-class Copier:
-    """For one other RM."""
+class Replicator:
+    """Keeps the needed files on both this RM and one other, and checks now and then that they still are."""
 
     def __init__(
         self,
-        reactor: Any,
+        reactor: IReactorTime,
         channel: ReactorChannel,
         needed: Mapping[str, Needed],
         in_store: Callable[[Callable[[FileStore], Any]], Awaitable[Any]],
@@ -46,7 +49,7 @@ class Copier:
         self._channel = channel
         self._needed = needed
         self._in_store = in_store
-        self._turns = defer.DeferredSemaphore(CHUNKS_AT_ONCE)
+        self._chunk_slots = defer.DeferredSemaphore(CHUNKS_AT_ONCE)
         self._waiting: dict[str, list[defer.Deferred[None]]] = {}
         self._is_stopped = False
         self._is_behind = True
@@ -60,8 +63,8 @@ class Copier:
         self._checking.cancel()
         self._channel.close()
 
-    def even_out(self, name: str) -> defer.Deferred[None]:
-        """Fires once both have the file, or that has failed."""
+    def replicate(self, name: str) -> defer.Deferred[None]:
+        """Copies a file to whichever RM lacks it. The result fires once both have it, or the copy has failed."""
         done: defer.Deferred[None] = defer.Deferred()
         self._waiting.setdefault(name, []).append(done)
         if len(self._waiting[name]) == 1:
@@ -74,7 +77,7 @@ class Copier:
             if self._is_behind or not self.is_reachable or self._reactor.seconds() > checked + CHECK_INTERVAL:
                 self._is_behind, checked = False, self._reactor.seconds()
                 for name in list(self._needed):
-                    await self.even_out(name)
+                    await self.replicate(name)
                     if not self.is_reachable:
                         break
                 self.is_reachable |= not self._needed
@@ -102,9 +105,9 @@ class Copier:
     async def _send(self, name: str, needed: Needed) -> None:
         await self._local(lambda store: store.get_named(name, needed.size))
         request = ours.PutFileRequest(sha256=name, size=needed.size, offset=0)
-        offset = (await self._call(methods.PUT_COPY, request, ASK_TIMEOUT)).offset
+        offset = (await self._call(methods.PUT_COPY, request, QUERY_TIMEOUT)).offset
         while offset < needed.size and name in self._needed:
-            async with self._turns:
+            async with self._chunk_slots:
                 request.offset = offset
                 request.data = (await self._local(lambda store: store.get_named(name, request.offset)))[0]
                 offset = (await self._call(methods.PUT_COPY, request, CHUNK_TIMEOUT)).offset
@@ -112,7 +115,7 @@ class Copier:
     async def _fetch(self, name: str, needed: Needed) -> None:
         request = ours.GetFileRequest(sha256=name, offset=0)
         while needed.applications:
-            async with self._turns:
+            async with self._chunk_slots:
                 data = (await self._call(methods.GET_COPY, request, CHUNK_TIMEOUT)).data
                 offset = await self._local(lambda store: store.put_named(name, None, needed.size, request.offset, data))  # noqa: B023
             if offset >= needed.size:

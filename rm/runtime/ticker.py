@@ -1,37 +1,39 @@
-"""The observer under Twisted: its tick, and its recorder's thread."""
+"""Drives the RM's accounting from the reactor."""
 
 import logging
 from collections.abc import Callable
-from typing import Any
 
 from twisted.internet import task
 
 from rm.lifecycle.manager import Manager
 from yarn_common.telemetry import logs
+from yarn_common.twisted_types import Reactor
 
 log = logging.getLogger(__name__)
 
 
 class Monitor:
-    def __init__(self, reactor: Any, manager: Manager, settle: Callable[[], None]) -> None:
+    """Once a second, ticks the observer, flushes the load recorder, and applies reloaded settings for logging."""
+
+    def __init__(self, reactor: Reactor, manager: Manager, settle: Callable[[], None]) -> None:
         self._reactor = reactor
         self._manager = manager
         self._context = manager.context
         self._observer = manager.context.observer
         self._settle = settle
         self._settings = manager.config.monitoring
-        self._ticker = task.LoopingCall(self._tick)
-        self._ticker.clock = reactor
+        self._timer = task.LoopingCall(self._tick)
+        self._timer.clock = reactor
 
     def start(self) -> None:
         if self._observer.recorder:
-            self._observer.recorder.start()
-        self._ticker.start(1.0, now=False)
+            self._observer.recorder.start(self._reactor)
+        self._timer.start(1.0, now=False)
 
     def stop(self) -> None:
-        """Leaves the last of the usage in the journal."""
-        if self._ticker.running:
-            self._ticker.stop()
+        """Stops ticking, and leaves the last of the usage in the journal and the last events with the recorder."""
+        if self._timer.running:
+            self._timer.stop()
             self._observer.book()
             self._record()
             if self._observer.recorder:
@@ -45,7 +47,7 @@ class Monitor:
             self._record()
             self._observer.tick()
         except Exception:
-            log.exception("Taking the RM's figures failed")
+            log.exception("The RM's accounting failed")
         self._settle()
 
     def _record(self) -> None:

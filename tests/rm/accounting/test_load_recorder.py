@@ -13,6 +13,12 @@ from yarn_common.model.asks import Ask
 CLASSES = {"lo": {"priority": 1, "when-preempted": "requeue"}, "hi": {"priority": 5}}
 
 
+def reactor():
+    from twisted.internet import reactor
+
+    return reactor
+
+
 @pytest.fixture
 def folder(tmp_path):
     return tmp_path / "load"
@@ -22,7 +28,7 @@ def folder(tmp_path):
 def world(make_world, folder):
     world = make_world({"monitoring": {"load-dir": str(folder)}, "priority-classes": CLASSES})
     world.recorder = world.manager.context.observer.recorder
-    world.recorder.start()
+    world.recorder.start(reactor())
     yield world
     world.recorder.stop()
 
@@ -41,8 +47,8 @@ def test_what_ran_comes_back_as_arrivals_asks_and_run_times(world, folder):
     node = world.add_node(gib=3)
     first = world.master(world.submit(user='a "b"\n', class_="lo", priority=0))
     world.wait(2)
-    words = {"nodes": ["n1"], "strict": True, "tags": ["role=web"], "time_limit": "1h", "priority": 4}
-    granted = first.ask(4, **words)
+    fields = {"nodes": ["n1"], "strict": True, "tags": ["role=web"], "time_limit": "1h", "priority": 4}
+    granted = first.ask(4, **fields)
     for container in granted:
         world.run(container)
     world.wait(5)
@@ -64,7 +70,7 @@ def test_what_ran_comes_back_as_arrivals_asks_and_run_times(world, folder):
     one, two = load.applications
     assert (one.arrival, one.user, one.queue, one.class_, one.am) == (0, 'a "b"\n', "root.default", "lo", None)
     assert [(ask.after, ask.ask, ask.run_times) for ask in one.asks] == [
-        (2, Ask(count=4, class_="lo", **words), (5, 8, 8, 3))
+        (2, Ask(count=4, class_="lo", **fields), (5, 8, 8, 3))
     ]
     assert (two.arrival, two.am, two.duration) == (7, Resources(1024, 1), 5)
     assert [(ask.after, ask.run_times) for ask in two.asks] == [(1, (4,))]
@@ -111,10 +117,10 @@ def test_the_oldest_files_go_and_each_one_stands_by_itself(world, folder):
 
 
 def test_recording_goes_on_after_its_folder_has_been_unusable(make_world, folder, monkeypatch, caplog):
-    monkeypatch.setattr(load_recorder, "RETRY_TIME", 0)
+    monkeypatch.setattr(load_recorder, "RETRY_INTERVAL", 0)
     world = make_world({"monitoring": {"load-dir": str(folder)}})
     recorder = world.recorder = world.manager.context.observer.recorder
-    recorder.start()
+    recorder.start(reactor())
     recorder._writer._size = 8
     shutil.rmtree(folder)
     world.add_node()
@@ -129,7 +135,7 @@ def test_recording_goes_on_after_its_folder_has_been_unusable(make_world, folder
 def test_a_folder_that_cannot_be_made_stops_the_start(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InvalidInput, match=r"Not a directory\. Set another monitoring\.load-dir"):
-        load_recorder.Recorder(str(tmp_path / "file/load"), 2**20).start()
+        load_recorder.Recorder(str(tmp_path / "file/load"), 2**20).start(reactor())
 
 
 HEADER = {"format": "treadle-load", "version": 1}

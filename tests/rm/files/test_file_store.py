@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from rm.files.blob_store import FORMAT, UPLOAD_PATIENCE, FileStore, name_of
+from rm.files.blob_store import FORMAT, UPLOAD_TIMEOUT, FileStore, name_of
 from rm.store.folder import StateFolder
 from yarn_common.errors import InvalidInput, RemoteError
 from yarn_common.wire.methods import MAX_CHUNK as MIB
@@ -125,7 +125,7 @@ def test_a_half_upload_holds_its_room_until_it_stalls_or_its_application_ends(tm
     store.put("ann", "a", sha(b"1"), MIB, 0, b"x")
     with pytest.raises(RemoteError, match="does not fit"):
         store.put("ann", "b", sha(b"2"), MIB, 0, b"x")
-    now[0] = UPLOAD_PATIENCE
+    now[0] = UPLOAD_TIMEOUT
     assert store.put("ann", "b", sha(b"2"), MIB, 0, b"x") == 1
     store.release("a"), store.release("b")
     assert store.used == on_disk(tmp_path) == 0
