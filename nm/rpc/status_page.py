@@ -1,6 +1,6 @@
 """The NM's HTTP port: its metrics, and whether it is healthy and ready."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from nm.containers.table import ContainerTable
 from nm.host.health import Health
@@ -9,9 +9,15 @@ from yarn_common.base.resources import Resources
 from yarn_common.config.settings.model import Config
 from yarn_common.model.records import ContainerStatus
 from yarn_common.telemetry.metrics import VITALS, Exits, amounts, labels
+from yarn_common.twisted_types import Reactor
+
+if TYPE_CHECKING:
+    from twisted.web.server import Site
 
 
 class StatusPage:
+    """Answers the NM's probes, and adds up what its ended containers used."""
+
     def __init__(self, containers: ContainerTable, health: Health, heartbeat: Heartbeater, offered: Resources) -> None:
         self._containers = containers
         self._health = health
@@ -21,12 +27,13 @@ class StatusPage:
         self._cpu_seconds = self._mib_seconds = 0.0
         containers.on_end.append(self._ended)
 
-    def site(self, reactor: Any, config: Config) -> Any:
+    def site(self, reactor: Reactor, config: Config) -> "Site":
         from yarn_common.http.probes import Probes, probes  # 3 MiB, which a node that no one scrapes can do without.
 
         return Probes(config, probes(self.text, self.objection)).site(reactor)
 
     def objection(self) -> str:
+        """Says why the NM is not ready for work, or nothing if it is."""
         if self._containers.is_closing:
             return "It is stopping."
         if not self._heartbeat.is_in_touch:
@@ -35,6 +42,7 @@ class StatusPage:
         return "It is unhealthy. `treadle nodes` says why." if self._health.ailment else ""
 
     def text(self) -> str:
+        """Writes a scrape of the NM's metrics."""
         page, running = VITALS.page("nm"), self._containers.running
         suspended = sum(container.status.suspended for container in running.values())
         page.gauge("treadle_ready", "1 while /ready answers 200.", not self.objection())

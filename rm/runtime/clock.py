@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 
 class AwakeClock:
-    """Counts only time in which the process ran, given that it is read at least every `tick` while it does.
+    """A clock that counts only time in which the process ran, provided that it is read at least every `tick`.
 
     After a pause, the heartbeats that arrived meanwhile are unread. Their senders must not be taken for dead.
     """

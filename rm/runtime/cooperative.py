@@ -1,12 +1,13 @@
-"""Long walks, cut into turns so that heartbeats are answered in between."""
+"""Long loops on the reactor, cut into slices of time so that heartbeats are answered in between."""
 
 import itertools
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from twisted.internet import task
 from twisted.internet.defer import Deferred, ensureDeferred
+from twisted.internet.interfaces import IReactorTime
 
 from yarn_common.errors import TryAgain
 from yarn_common.process.per_user import PerUser
@@ -15,20 +16,20 @@ from yarn_common.security.tokens import Caller
 T = TypeVar("T")
 U = TypeVar("U")
 
-TURN = 0.002  # Seconds, for all the walks that are under way together.
+TURN = 0.002  # Seconds at a stretch, for all the loops that are under way together.
 # Of one user's calls. Each holds its answer so far, and one connection can send a thousand.
 CALLS_AT_ONCE, MAX_CALLS = 4, 32
 
 
 class Walks:
-    """Give it a copy to walk: the RM's own collections change between turns."""
+    """Runs loops cooperatively. Give it a copy to loop over, since the RM's own collections change between slices."""
 
-    def __init__(self, reactor: Any) -> None:
-        self._cooperator = task.Cooperator(_start_turn, lambda turn: reactor.callLater(0, turn))
+    def __init__(self, reactor: IReactorTime) -> None:
+        self._cooperator = task.Cooperator(_start_slice, lambda resume: reactor.callLater(0, resume))
         self._users = PerUser(CALLS_AT_ONCE)
 
     def handler(self, answer: Callable[[Caller, T], Awaitable[U]]) -> Callable[[Caller, T], Deferred[U]]:
-        """For an RPC method that walks."""
+        """Wraps the handler of an RPC method that loops, to bound how many of one user's calls run and wait."""
 
         def handle(caller: Caller, request: T) -> Deferred[U]:
             if self._users.unfinished(caller.user) >= MAX_CALLS:
@@ -38,8 +39,8 @@ class Walks:
         return handle
 
     async def each(self, items: Iterable[T], visit: Callable[[T], object]) -> None:
-        """The first turn is taken at once, so a short walk never waits. One that is cancelled stops."""
-        is_wanted, is_over = True, _start_turn()
+        """Calls `visit` with each item, unless cancelled. The first slice is at once, so a short loop never waits."""
+        is_wanted, is_over = True, _start_slice()
         steps = map(visit, itertools.takewhile(lambda _: is_wanted, items))
         try:
             for _ in steps:
@@ -48,9 +49,9 @@ class Walks:
         finally:
             is_wanted = False
 
-    async def map(self, items: Iterable[T], shape: Callable[[T], U]) -> list[U]:
+    async def map(self, items: Iterable[T], convert: Callable[[T], U]) -> list[U]:
         found: list[U] = []
-        await self.each(items, lambda item: found.append(shape(item)))
+        await self.each(items, lambda item: found.append(convert(item)))
         return found
 
     async def filter(self, items: Iterable[T], is_wanted: Callable[[T], object]) -> list[T]:
@@ -59,9 +60,11 @@ class Walks:
         return found
 
     async def json_list(self, items: Iterable[T], text_of: Callable[[T], str]) -> str:
+        """Builds a JSON array from the JSON text that `text_of` gives for each item."""
         return f"[{','.join(await self.map(items, text_of))}]"
 
 
-def _start_turn() -> Callable[[], bool]:
+def _start_slice() -> Callable[[], bool]:
+    """Starts a slice of time, and returns a function that says whether it is over."""
     end = time.perf_counter() + TURN
     return lambda: time.perf_counter() > end

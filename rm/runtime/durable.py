@@ -14,7 +14,10 @@ Later: TypeAlias = T | Deferred[T]
 
 
 def when_durable(journal: Journal, answer: T, otherwise: Callable[[StoreError], T] | None = None) -> Later[T]:
-    """If the store fails, the answer is what `otherwise` returns or raises. By default that is an error."""
+    """Returns `answer` if the journal's changes so far are stored, or else a Deferred that fires with it when they are.
+
+    If the store fails, the answer is what `otherwise` returns or raises. By default that is an error.
+    """
     if journal.is_durable:
         return answer
     waiting: Deferred[T] = Deferred()

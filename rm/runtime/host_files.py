@@ -16,6 +16,7 @@ def read_hosts(config: ResourceManagerConfig) -> HostLists:
 
 
 def _read(written: str | None, setting: str) -> dict[str, float | None]:
+    """Returns the hosts that a file lists, each with its timeout for decommissioning if it has one."""
     if not written:
         return {}
     path = Path(os.path.expanduser(written))
@@ -31,7 +32,7 @@ def _read_words(path: Path) -> dict[str, float | None]:
 
 
 def _read_xml(path: Path) -> dict[str, float | None]:
-    """`<hosts><host><name>a, b</name><timeout>60</timeout></host></hosts>`"""
+    """Reads the form `<hosts><host><name>a, b</name><timeout>60</timeout></host></hosts>`."""
     content = read_bytes(path)
     try:
         top = ElementTree.fromstring(content)

@@ -11,7 +11,7 @@ _FIX = "Set resourcemanager.state-dir to another folder."
 
 
 def sync_folder(path: Path) -> None:
-    """A rename is durable only after this."""
+    """Flushes a folder's entries to disk, which makes a rename in it durable."""
     folder = os.open(path, os.O_RDONLY)
     try:
         os.fsync(folder)
@@ -20,7 +20,7 @@ def sync_folder(path: Path) -> None:
 
 
 class StateFolder:
-    """Holds a lock until it is closed. The kernel lets go of it if the process dies."""
+    """The state folder, made if need be and locked until `close`. The kernel frees the lock if the process dies."""
 
     def __init__(self, path: str) -> None:
         self.path = Path(os.path.expanduser(path)).absolute()

@@ -13,23 +13,23 @@ Batch = Mapping[str, bytes | None]  # None deletes the key, if it is there.
 
 
 class StoreError(TreadleError):
-    """Its message names the store, the cause and the fix."""
+    """The store cannot be used. The message names the store, the cause and the fix."""
 
 
 class StoreFailing(StoreError):
-    """It is full or cannot be reached. The same write may be tried again."""
+    """The store is full or cannot be reached. The same write may be tried again."""
 
 
 class StoreDamaged(StoreError):
-    """It cannot be trusted, and has been left as it is."""
+    """The store cannot be trusted, and has been left as it is."""
 
 
 class StoreTooNew(StoreError):
-    """A later release wrote it, and it has been left as it is."""
+    """A later release wrote the store, which has been left as it is."""
 
 
 class StoreTaken(StoreError, InvalidInput):
-    """Another RM has it open."""
+    """Another RM has the store open."""
 
 
 class StoreFenced(StoreError):
@@ -37,12 +37,12 @@ class StoreFenced(StoreError):
 
 
 class Store(Protocol):
-    """A key is `kind/name`. Both parts are ASCII letters, digits and `_.-~%`."""
+    """A durable map of keys to bytes. A key is `kind/name`, both in ASCII letters, digits and `_.-~%`."""
 
     def load(self) -> dict[str, bytes]:
-        """Everything. It changes nothing."""
+        """Returns every record, and changes nothing."""
 
     def write(self, batch: Batch) -> None:
-        """All of it or none, and durable on return. It is within the two limits above."""
+        """Writes all of a batch or none, durably. The batch is within `MAX_WRITE` and `MAX_IN_ONE_WRITE`."""
 
     def close(self) -> None: ...

@@ -16,6 +16,8 @@ _TROUBLE_OUTSIDE = ("FULL", "IOERR", "CANTOPEN", "READONLY", "PERM", "BUSY", "LO
 
 
 class SqliteStore:
+    """A `Store` in SQLite, with a checksum for each record. A file that it refuses to load is never changed."""
+
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
         self._log = folder / f"{FILE_NAME}-wal"
@@ -40,7 +42,9 @@ class SqliteStore:
 
     def write(self, batch: Batch) -> None:
         # Few statements, since the thread has to win the interpreter's lock back after each.
-        puts = [part for key, value in batch.items() if value is not None for part in (key, value, _sum(key, value))]
+        puts = [
+            part for key, value in batch.items() if value is not None for part in (key, value, _checksum(key, value))
+        ]
         deletes = [key for key, value in batch.items() if value is None]
         try:
             with self._connection() as db:
@@ -67,11 +71,11 @@ class SqliteStore:
                 f"The store {self.path} has version {version}, and this release reads version {VERSION}. "
                 "It was left as it is. Run the release that wrote it."
             )
-        if (verdict := pragma("integrity_check(1)")) != "ok":
-            raise self._damaged(" ".join(str(verdict).split()))
+        if (integrity := pragma("integrity_check(1)")) != "ok":
+            raise self._damaged(" ".join(str(integrity).split()))
         records = {}
         for key, value, checksum in db.execute("SELECT key, value, checksum FROM records"):
-            if not (isinstance(key, str) and isinstance(value, bytes) and checksum == _sum(key, value)):
+            if not (isinstance(key, str) and isinstance(value, bytes) and checksum == _checksum(key, value)):
                 raise self._damaged(f"the record {key!r} does not match its checksum")
             records[key] = value
         return records
@@ -85,7 +89,7 @@ class SqliteStore:
         return self._writing
 
     def _create(self) -> None:
-        """Under another name first, so that a crash cannot leave something that looks like a damaged store."""
+        """Makes an empty store, under another name first so that a crash cannot leave one that looks damaged."""
         draft = self.path.with_suffix(".new")
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:  # It will hold keys.
             with contextlib.closing(sqlite3.connect(draft)) as db:
@@ -102,6 +106,7 @@ class SqliteStore:
         sync_folder(self.path.parent)
 
     def _explained(self, error: sqlite3.Error | OSError) -> StoreError:
+        """Turns an error into a StoreError that says whether the store is damaged or may work again."""
         name = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
         if isinstance(error, sqlite3.Error) and not name.startswith(_TROUBLE_OUTSIDE):
             return self._damaged(str(error))
@@ -115,5 +120,5 @@ class SqliteStore:
         )
 
 
-def _sum(key: str, value: bytes) -> int:
+def _checksum(key: str, value: bytes) -> int:
     return zlib.crc32(value, zlib.crc32(key.encode()))

@@ -1,11 +1,10 @@
-"""Reports in the JSON of Hadoop's REST API. A figure that the RM does not keep is left out, never made up."""
+"""Reports in the JSON of Hadoop's REST API. A number that the RM does not keep is left out, never made up."""
 
 from collections import Counter
 from collections.abc import Iterable
 
 from rm.codec.messages_out import millis
 from rm.codec.placement_constraints import attribute_message
-from rm.lifecycle.manager import Manager
 from rm.queries.queue_capacities import QueueView, fraction
 from yarn_common import __version__
 from yarn_common.base.resources import HADOOP_NAMES, MEMORY, Resources
@@ -19,7 +18,7 @@ Json = dict[str, object]
 
 
 def listed(key: str, items: Iterable[object]) -> Json:
-    """Hadoop leaves out a list that is empty."""
+    """Puts a list under `key`, or leaves the key out if the list is empty, as Hadoop does."""
     return {key: found} if (found := list(items)) else {}
 
 
@@ -42,14 +41,14 @@ def resources(amounts: Resources) -> Json:
     }
 
 
-def cluster_info(timestamp: int, is_pair: bool) -> Json:
+def cluster_info(timestamp: int, is_ha: bool) -> Json:
     return {
         "id": timestamp,
         "startedOn": timestamp,
         "state": "STARTED",
         "haState": "ACTIVE",
-        "haZooKeeperConnectionState": "CONNECTED" if is_pair else "ResourceManager HA is not enabled.",
-        "rmStateStoreName": "treadle.ZooKeeperStore" if is_pair else "treadle.SqliteStore",
+        "haZooKeeperConnectionState": "CONNECTED" if is_ha else "ResourceManager HA is not enabled.",
+        "rmStateStoreName": "treadle.ZooKeeperStore" if is_ha else "treadle.SqliteStore",
         "resourceManagerVersion": __version__,
         "resourceManagerBuildVersion": f"Treadle {__version__}",
         "resourceManagerVersionBuiltOn": "",
@@ -59,10 +58,10 @@ def cluster_info(timestamp: int, is_pair: bool) -> Json:
     }
 
 
-def cluster_metrics(manager: Manager, root: QueueView) -> Json:
-    """As in Hadoop, the plain amounts are those of the default partition."""
-    apps = manager.applications.ended + Counter(attempt.application.state for attempt in root.attempts)
-    nodes = Counter(node.state for node in manager.nodes.all())
+def cluster_metrics(root: QueueView, ended: Counter[AppState], node_states: Iterable[NodeState]) -> Json:
+    """Builds the cluster's totals. As in Hadoop, the plain amounts are those of the default partition."""
+    apps = ended + Counter(attempt.application.state for attempt in root.attempts)
+    nodes = Counter(node_states)
     shares = root.report.partitions
     own = shares[""]
     free = _less(_less(own.total, own.used), own.held)
@@ -102,7 +101,7 @@ def cluster_metrics(manager: Manager, root: QueueView) -> Json:
 def application(
     report: ApplicationReport, guarantee: Resources, total: Resources, calculator: Calculator, now: float
 ) -> Json:
-    """`guarantee` is its queue's, and `total` the cluster's."""
+    """Builds an application's entry. `guarantee` is that of its queue, and `total` is the cluster's capacity."""
     is_over, has_page = report.state.is_final, report.tracking_url not in ("", "N/A")
     return {
         "id": str(report.id),

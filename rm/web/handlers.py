@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from twisted.internet.defer import maybeDeferred
+from twisted.web.server import Request
 
 from rm.rpc.client_lookups import ContainerNotFound
 from rm.runtime.durable import when_durable
@@ -18,6 +19,7 @@ from yarn_common.errors import (
     TreadleError,
     did_you_mean,
 )
+from yarn_common.http.guard import GuardedRequest
 from yarn_common.http.responses import WEBAPP, as_exception, as_json
 from yarn_common.security.tokens import Caller
 
@@ -25,11 +27,11 @@ Route = tuple[str, str, Callable[..., Any]]  # Its method, its path and its hand
 
 
 class NotFound(TreadleError):
-    """The path names nothing."""
+    """A request's path names nothing."""
 
 
 class NotJson(TreadleError):
-    """The body is of another type."""
+    """A request's body is not declared to be JSON."""
 
 
 _FAILURES: list[tuple[tuple[type[TreadleError], ...], int, str]] = [
@@ -45,8 +47,13 @@ _FAILURES: list[tuple[tuple[type[TreadleError], ...], int, str]] = [
 ]
 
 
-async def answer(request: Any, work: Callable[[], Any], journal: Journal, after_change: Callable[[], None]) -> bytes:
-    """`work` gives a document, the text of one, or the body itself. A change is durable before it is answered."""
+async def answer(
+    request: Request, work: Callable[[], Any], journal: Journal, after_change: Callable[[], None]
+) -> bytes:
+    """Runs a route's `work` and returns the body of the response. A change is durable before it is answered.
+
+    `work` gives a document, the JSON text of one, or the body itself, and may be asynchronous.
+    """
     is_change = request.method not in (b"GET", b"HEAD")
     try:
         found = work()
@@ -63,22 +70,25 @@ async def answer(request: Any, work: Callable[[], Any], journal: Journal, after_
     return found if isinstance(found, bytes) else as_json(request, found)
 
 
-def fail(request: Any, error: TreadleError) -> bytes:
+def fail(request: Request, error: TreadleError) -> bytes:
+    """Answers a request with the status and the exception that Hadoop would give for `error`."""
     status, name = next((status, name) for kinds, status, name in _FAILURES if isinstance(error, kinds))
     return as_exception(request, status, name, error)
 
 
-def parameter(request: Any, name: str) -> str:
+def parameter(request: Request, name: str) -> str:
+    """Returns the first value of a query's parameter, or nothing if it is absent."""
     return next(iter(_values(request, name)), "")
 
 
-def words(request: Any, *names: str) -> list[str]:
-    """A list may be given with commas, by repeating the parameter, or both."""
+def words(request: Request, *names: str) -> list[str]:
+    """Returns the distinct items of a list in the query, given with commas, by repeating the parameter, or both."""
     found = (word.strip() for name in names for value in _values(request, name) for word in value.split(","))
     return list(dict.fromkeys(filter(None, found)))
 
 
-def choices(request: Any, known: Collection[str], *names: str) -> list[str]:
+def choices(request: Request, known: Collection[str], *names: str) -> list[str]:
+    """Does as `words`, in upper case, and refuses an item that is not `known`."""
     found = list(dict.fromkeys(word.upper() for word in words(request, *names)))
     for word in found:
         if word not in known:
@@ -86,7 +96,8 @@ def choices(request: Any, known: Collection[str], *names: str) -> list[str]:
     return found
 
 
-def number(request: Any, name: str, least: int = 0) -> int | None:
+def number(request: Request, name: str, least: int = 0) -> int | None:
+    """Returns a query's parameter as a whole number, or None if it is absent."""
     if not (text := parameter(request, name)):
         return None
     if not (text.isascii() and text.isdigit() and len(text) <= 19 and least <= int(text) < 2**63):
@@ -94,27 +105,29 @@ def number(request: Any, name: str, least: int = 0) -> int | None:
     return int(text)
 
 
-def _values(request: Any, name: str) -> list[str]:
+def _values(request: Request, name: str) -> list[str]:
     try:
-        return [value.decode() for value in request.args.get(name.encode(), ())]
+        return [value.decode() for value in (request.args or {}).get(name.encode(), ())]
     except UnicodeDecodeError:
         raise InvalidInput(f"{name}: This is not UTF-8.") from None
 
 
-def caller(request: Any) -> Caller:
-    """Raises NotAuthenticated if the cluster needs a token and the request has no good one."""
-    found: Caller | TreadleError = request.identity
-    if isinstance(found, TreadleError):
-        raise found
-    return found
+def caller(request: Request) -> Caller:
+    """Returns who sent a request. Raises NotAuthenticated if the cluster needs a token and it has no good one."""
+    assert isinstance(request, GuardedRequest)
+    if isinstance(request.identity, TreadleError):
+        raise request.identity
+    return request.identity
 
 
-def who(request: Any) -> str:
+def user_of(request: Request) -> str:
     return caller(request).user
 
 
-def json_body(request: Any) -> bytes:
+def json_body(request: Request) -> bytes:
+    """Returns a request's body, which must be declared to be JSON."""
     if (request.getHeader("Content-Type") or "").partition(";")[0].strip().lower() != "application/json":
         raise NotJson("Send the body as JSON, with the header Content-Type: application/json.")
+    assert request.content
     body: bytes = request.content.read()
     return body

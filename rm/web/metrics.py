@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from operator import attrgetter
 
+from twisted.internet.defer import DeferredLock
 from twisted.web.server import Request
 
 from rm.accounting.observer import Observer, lineage
@@ -31,9 +32,11 @@ _PHASES = ("turn", "parked", "deciding", "launch")
 
 def routes(manager: Manager, cooperator: Walks) -> list[Route]:
     """Lists the routes for monitoring. A large cluster's text takes long to write, so it is written cooperatively."""
+    one_at_a_time = DeferredLock()  # So that many scrapes do not crowd out users' lists.
 
     async def scrape(request: Request) -> bytes:
-        return as_text(request, CONTENT_TYPE, "".join(await cooperator.map(_gather(manager).pieces(), str)))
+        async with one_at_a_time:
+            return as_text(request, CONTENT_TYPE, "".join(await cooperator.map(_gather(manager).pieces(), str)))
 
     async def discover(request: Request) -> bytes:
         nodes = [node for node in manager.nodes.by_name.values() if node.metrics_port]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred, maybeDeferred
+from twisted.web.server import Request
 
 from rm.codec.submissions import read_submission
 from rm.lifecycle.manager import Manager
@@ -37,10 +38,12 @@ AT_ONCE = 100  # Items of a list that are sent together. A longer one is never h
 
 
 class Rest:
-    def __init__(self, manager: Manager, after_change: Callable[[], None], reporting: ReadServices) -> None:
+    """The routes of the REST API. All but the cluster's `info` need a caller."""
+
+    def __init__(self, manager: Manager, after_change: Callable[[], None], reads: ReadServices) -> None:
         self._manager = manager
         self._after_change = after_change
-        self._reporting = reporting
+        self._reads = reads
 
     def routes(self) -> list[handlers.Route]:
         app = "/apps/<app_id>"
@@ -74,7 +77,7 @@ class Rest:
         return [(verb, ROOT + path, self._route(handler)) for verb, path, handler in table]
 
     def _route(self, handler: Callable[..., Any]) -> Callable[..., Any]:
-        def route(request: Any, **path: str) -> Any:
+        def route(request: Request, **path: str) -> Any:
             def work() -> Any:
                 if handler != self.info:  # Clients find the leader by it.
                     handlers.caller(request)
@@ -85,8 +88,9 @@ class Rest:
         return route
 
     async def _list(
-        self, request: Any, outer: str | None, inner: str, items: Sequence[T], shape: Callable[[T], Json]
+        self, request: Request, outer: str | None, inner: str, items: Sequence[T], to_json: Callable[[T], Json]
     ) -> Json | bytes:
+        """Streams `items` as a JSON list under the keys `outer` and `inner`, and returns the last part of the body."""
         if not items:
             return {outer: {}} if outer else {}
         keys = [key for key in (outer, inner) if key]
@@ -96,45 +100,48 @@ class Rest:
             if (index := next(count)) and index % AT_ONCE == 0:
                 request.write(as_json(request, "".join(unsent)))
                 unsent.clear()
-            unsent.append("," * bool(index) + json.dumps(shape(item)))
+            unsent.append("," * bool(index) + json.dumps(to_json(item)))
 
-        await self._reporting.walks.each(items, add)
+        await self._reads.walks.each(items, add)
         return as_json(request, "".join([*unsent, "]", "}" * len(keys)]))
 
-    def _of_queues(self, request: Any, times: int, shape: Callable[[QueueView], Json]) -> Deferred[str]:
-        """`times` is about how much longer all of it takes than `queue_views`."""
+    def _from_queues(self, request: Request, times: int, to_json: Callable[[QueueView], Json]) -> Deferred[str]:
+        """Builds a document from a snapshot of the queue tree, at about `times` the cost of `queue_views` alone."""
         manager = self._manager
-        return self._reporting.forks.read(
-            handlers.who(request), times * cost(manager), lambda: json.dumps(shape(queue_views(manager)["root"]))
+        return self._reads.forks.read(
+            handlers.user_of(request), times * cost(manager), lambda: json.dumps(to_json(queue_views(manager)["root"]))
         )
 
     def _find(self, app_id: str) -> Application:
         return self._manager.applications.get(ApplicationId.parse(app_id))
 
-    def _viewed(self, request: Any, app_id: str) -> Application:
-        return self._manager.changes.viewed(ApplicationId.parse(app_id), handlers.who(request))
+    def _viewed(self, request: Request, app_id: str) -> Application:
+        """Finds an application, and refuses a caller who may not view it."""
+        return self._manager.changes.viewed(ApplicationId.parse(app_id), handlers.user_of(request))
 
     def _report(self, app_id: str) -> ApplicationReport:
         return reporting.application_report(self._manager.scheduler, self._find(app_id))
 
     # The cluster
 
-    def info(self, request: Any) -> Json:
+    def info(self, request: Request) -> Json:
         return {
             "clusterInfo": hadoop_json.cluster_info(
                 self._manager.context.cluster_timestamp, self._manager.config.ha.enabled
             )
         }
 
-    def metrics(self, request: Any) -> Deferred[str]:
-        return self._of_queues(
-            request, 2, lambda root: {"clusterMetrics": hadoop_json.cluster_metrics(self._manager, root)}
-        )
+    def metrics(self, request: Request) -> Deferred[str]:
+        def to_json(root: QueueView) -> Json:
+            states = (node.state for node in self._manager.nodes.all())
+            return {"clusterMetrics": hadoop_json.cluster_metrics(root, self._manager.applications.ended, states)}
 
-    def scheduler(self, request: Any) -> Deferred[str]:
-        return self._of_queues(request, 5, lambda root: {"scheduler": {"schedulerInfo": scheduler_info(root)}})
+        return self._from_queues(request, 2, to_json)
 
-    async def nodes(self, request: Any) -> Json | bytes:
+    def scheduler(self, request: Request) -> Deferred[str]:
+        return self._from_queues(request, 5, lambda root: {"scheduler": {"schedulerInfo": scheduler_info(root)}})
+
+    async def nodes(self, request: Request) -> Json | bytes:
         states = handlers.choices(request, list(NodeState), "states")
         found = [node for node in self._manager.nodes.all() if not states or node.state in states]
         return await self._list(request, "nodes", "node", found, self._node)
@@ -142,7 +149,7 @@ class Rest:
     def _node(self, node: TrackedNode) -> Json:
         return hadoop_json.node(reporting.node_report(self._manager.scheduler, node))
 
-    def node(self, request: Any, node_id: str) -> Json:
+    def node(self, request: Request, node_id: str) -> Json:
         for node in self._manager.nodes.all():
             if node.address.host in node_id and str(node.address) == node_id:  # The first is the quicker.
                 return {"node": self._node(node)}
@@ -150,13 +157,13 @@ class Rest:
             f"There is no node {node_id[:300]!r}. A node's id is host:port, as {ROOT}/nodes lists it."
         )
 
-    def partitions(self, request: Any) -> Json:
+    def partitions(self, request: Request) -> Json:
         found = client_lookups.partitions(self._manager)
         return listed("nodeLabelInfo", ({"name": name, "exclusivity": found[name]} for name in found))
 
     # Looking at applications
 
-    def statistics(self, request: Any) -> Json:
+    def statistics(self, request: Request) -> Json:
         states = handlers.choices(request, list(AppState), "states") or list(AppState)
         types = list(dict.fromkeys(word.lower() for word in handlers.words(request, "applicationTypes")))
         counts = Counter(
@@ -166,56 +173,57 @@ class Rest:
         items = [{"state": s, "type": t, "count": counts[s, t]} for s in states for t in types or ["*"]]
         return {"appStatInfo": {"statItem": items}}
 
-    async def applications(self, request: Any) -> Json | bytes:
-        user, limit = handlers.who(request), handlers.number(request, "limit", least=1)
+    async def applications(self, request: Request) -> Json | bytes:
+        user, limit = handlers.user_of(request), handlers.number(request, "limit", least=1)
         finals, is_chosen = handlers.choices(request, list(FinalStatus), "finalStatus"), chooser(_filter(request), user)
-        found = await self._reporting.walks.filter(
+        found = await self._reads.walks.filter(
             list(self._manager.applications.by_id.values()),
             lambda each: is_chosen(each) and (not finals or each.final_status in finals),
         )
-        return await self._list(request, "apps", "app", found[:limit], self._shaper(user))
+        return await self._list(request, "apps", "app", found[:limit], self._application_encoder(user))
 
-    def application(self, request: Any, app_id: str) -> Json:
-        return {"app": self._shaper(handlers.who(request))(self._find(app_id))}
+    def application(self, request: Request, app_id: str) -> Json:
+        return {"app": self._application_encoder(handlers.user_of(request))(self._find(app_id))}
 
-    def _shaper(self, user: str) -> Callable[[Application], Json]:
+    def _application_encoder(self, user: str) -> Callable[[Application], Json]:
+        """Returns a function that gives an application's entry as `user` may see it."""
         manager = self._manager
         guarantees = {path: guarantee for path, guarantee, _ in manager.scheduler.entitlements()}
         total, calculator = manager.scheduler.capacity(), manager.config.scheduler.resource_calculator
 
-        def shape(application: Application) -> Json:
+        def to_json(application: Application) -> Json:
             report, now = manager.changes.report_for(application, user), manager.context.environment.wall_time()
             return hadoop_json.application(report, guarantees.get(report.queue, Resources()), total, calculator, now)
 
-        return shape
+        return to_json
 
-    def state(self, request: Any, app_id: str) -> Json:
+    def state(self, request: Request, app_id: str) -> Json:
         return {"state": self._find(app_id).state}
 
-    def queue(self, request: Any, app_id: str) -> Json:
+    def queue(self, request: Request, app_id: str) -> Json:
         return {"queue": self._find(app_id).queue}
 
-    def priority(self, request: Any, app_id: str) -> Json:
+    def priority(self, request: Request, app_id: str) -> Json:
         return {"priority": self._report(app_id).priority}
 
-    def timeouts(self, request: Any, app_id: str) -> Json:
+    def timeouts(self, request: Request, app_id: str) -> Json:
         return {"timeouts": {"timeout": [hadoop_json.timeout(self._report(app_id))]}}
 
-    def lifetime(self, request: Any, app_id: str) -> Json:
+    def lifetime(self, request: Request, app_id: str) -> Json:
         return {"timeout": hadoop_json.timeout(self._report(app_id))}
 
-    def attempts(self, request: Any, app_id: str) -> Json:
+    def attempts(self, request: Request, app_id: str) -> Json:
         found = reporting.attempt_reports(self._viewed(request, app_id))
         return {"appAttempts": listed("appAttempt", map(hadoop_json.attempt, found))}
 
-    async def containers(self, request: Any, app_id: str, attempt_id: str) -> Json | bytes:
+    async def containers(self, request: Request, app_id: str, attempt_id: str) -> Json | bytes:
         application, now = self._viewed(request, app_id), self._manager.context.environment.wall_time()
         found = client_lookups.live_containers(application, client_lookups.find_attempt(application, attempt_id).id)
         return await self._list(
             request, None, "container", found, lambda each: hadoop_json.container(reporting.container_report(each), now)
         )
 
-    def container(self, request: Any, app_id: str, attempt_id: str, container_id: str) -> Json:
+    def container(self, request: Request, app_id: str, attempt_id: str, container_id: str) -> Json:
         application = self._viewed(request, app_id)
         attempt = client_lookups.find_attempt(application, attempt_id).id
         report = client_lookups.find_container(application, ContainerId.parse(container_id))
@@ -225,17 +233,18 @@ class Rest:
 
     # Changing them
 
-    def _submitter(self, request: Any) -> str:
+    def _submitter(self, request: Request) -> str:
+        """Returns the caller's name, and refuses everyone if submitting over HTTP is switched off."""
         if not self._manager.config.resourcemanager.rest_submissions:
             raise AccessDenied("Submitting over HTTP is switched off by resourcemanager.rest-submissions.")
-        return handlers.who(request)
+        return handlers.user_of(request)
 
-    def new_application(self, request: Any) -> Json:
+    def new_application(self, request: Request) -> Json:
         app_id = self._manager.applications.reservations.issue(self._submitter(request))
         largest = hadoop_json.resources(self._manager.scheduler.largest_allocation())
         return {"application-id": str(app_id), "maximum-resource-capability": largest}
 
-    async def submit(self, request: Any) -> str:
+    async def submit(self, request: Request) -> str:
         self._submitter(request)
         submission = read_submission(handlers.caller(request), submission_message(_body(request)))
         stored = submit_durably(self._manager, submission, None)
@@ -247,39 +256,41 @@ class Rest:
         request.setHeader("Location", f"{site}{ROOT}/apps/{submission.id}")
         return ""
 
-    def kill(self, request: Any, app_id: str) -> Json:
+    def kill(self, request: Request, app_id: str) -> Json:
         with _body(request) as body:
             body.choice("state", [AppState.KILLED])
             note = body.text("diagnostics", "")
-        self._manager.changes.kill(self._find(app_id), handlers.who(request), note)
+        self._manager.changes.kill(self._find(app_id), handlers.user_of(request), note)
         return self.state(request, app_id)
 
-    def move(self, request: Any, app_id: str) -> Json:
+    def move(self, request: Request, app_id: str) -> Json:
         with _body(request) as body:
             queue = body.text("queue")
-        self._manager.changes.move(self._find(app_id), handlers.who(request), queue)
+        self._manager.changes.move(self._find(app_id), handlers.user_of(request), queue)
         return self.queue(request, app_id)
 
-    def set_priority(self, request: Any, app_id: str) -> Json:
+    def set_priority(self, request: Request, app_id: str) -> Json:
         with _body(request) as body:
             priority = body.number("priority")
-        self._manager.changes.set_priority(self._find(app_id), handlers.who(request), priority)
+        self._manager.changes.set_priority(self._find(app_id), handlers.user_of(request), priority)
         return self.priority(request, app_id)
 
-    def set_lifetime(self, request: Any, app_id: str) -> Json:
+    def set_lifetime(self, request: Request, app_id: str) -> Json:
         with _body(request) as body, body.part("timeout") as timeout:
             timeout.choice("type", ["LIFETIME"])
             if (expiry := convert.read_expiry(timeout.text("expiryTime"))) is None:
                 raise timeout.fault("expiryTime", "A lifetime can be moved, but not removed.")
-        self._manager.changes.set_lifetime(self._find(app_id), handlers.who(request), expiry)
+        self._manager.changes.set_lifetime(self._find(app_id), handlers.user_of(request), expiry)
         return self.lifetime(request, app_id)
 
 
-def _body(request: Any) -> Fields:
+def _body(request: Request) -> Fields:
     return Fields.parse(handlers.json_body(request))
 
 
-def _filter(request: Any) -> pb.GetApplicationsRequest:
+def _filter(request: Request) -> pb.GetApplicationsRequest:
+    """Turns the query of a list of applications into the RPC's filter."""
+
     def span(name: str) -> tuple[int | None, int | None]:
         begin, end = handlers.number(request, f"{name}Begin"), handlers.number(request, f"{name}End")
         if begin and end and begin > end:

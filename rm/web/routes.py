@@ -1,10 +1,12 @@
 """What the RM answers over HTTP."""
 
 from collections.abc import Callable
-from typing import Any
 
 from klein import Klein
 from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
+from twisted.web.iweb import IRequest
+from twisted.web.server import Request
 from werkzeug.exceptions import NotFound
 
 from rm.lifecycle.manager import Manager
@@ -15,25 +17,27 @@ from rm.web import handlers, metrics
 from rm.web.rest import Rest
 from rm.web.ui import Ui
 from yarn_common.errors import InvalidToken, NotAuthenticated, TreadleError
-from yarn_common.http.guard import presented_token
-from yarn_common.http.port import guarded_site
+from yarn_common.http.guard import GuardedRequest, GuardedSite, presented_token
 from yarn_common.security.tokens import Caller
+from yarn_common.twisted_types import Reactor
 
 
 def make_site(
-    reactor: Any,
+    reactor: Reactor,
     manager: Manager,
     after_change: Callable[[], None],
     authenticator: Authenticator,
-    reporting: ReadServices,
-) -> Any:
+    reads: ReadServices,
+) -> GuardedSite:
+    """Puts all the routes of the RM behind the checks that every request passes."""
     app = Klein()
-    rest, ui = Rest(manager, after_change, reporting), Ui(reactor, manager, after_change, reporting)
-    for verb, path, handler in [*metrics.routes(manager, reporting.walks), *rest.routes(), *ui.routes()]:
+    rest, ui = Rest(manager, after_change, reads), Ui(reactor, manager, after_change, reads)
+    for verb, path, handler in [*metrics.routes(manager, reads.walks), *rest.routes(), *ui.routes()]:
         app.route(path, methods=[verb], endpoint=f"{verb} {path}")(handler)
 
     @app.handle_errors(NotFound)
-    def not_found(request: Any, failure: object) -> bytes:
+    def not_found(request: IRequest, failure: Failure) -> bytes:
+        assert isinstance(request, Request)
         return handlers.fail(
             request, handlers.NotFound("Treadle serves nothing at this path. docs/reference/rest.md lists the routes.")
         )
@@ -42,21 +46,22 @@ def make_site(
     for rule in app.url_map.iter_rules():
         rule.strict_slashes = False
 
-    def admit(request: Any) -> Deferred[None] | None:
-        """A route that needs a caller asks `calls.caller`, which raises the refusal."""
+    def admit(request: GuardedRequest) -> Deferred[None] | None:
+        """Notes who sent a request. A refusal is raised only if the route asks `handlers.caller`."""
         try:
-            request.identity = _identify(request, manager, authenticator)
+            request.identity = _identify(request, authenticator, manager.config.resourcemanager.web_user)
         except TreadleError as error:
             request.identity = error
             return None
         return authenticator.learn_groups(request.identity.user)
 
-    return guarded_site(reactor, app.resource(), manager.config, admit)
+    return GuardedSite(reactor, app.resource(), manager.config, admit)
 
 
-def _identify(request: Any, manager: Manager, authenticator: Authenticator) -> Caller:
+def _identify(request: Request, authenticator: Authenticator, default_user: str) -> Caller:
+    """Finds who sent a request: by its token if the cluster has a secret, or else by Hadoop's `user.name`."""
     if not authenticator.secret:
-        user = handlers.parameter(request, "user.name") or manager.config.resourcemanager.web_user
+        user = handlers.parameter(request, "user.name") or default_user
         check_name("user.name", user)
         return Caller(user)
     try:

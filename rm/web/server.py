@@ -1,7 +1,7 @@
-"""The HTTP port."""
+"""The HTTP port of an RM that leads."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rm.lifecycle.manager import Manager
 from rm.rpc.wiring import ReadServices
@@ -9,22 +9,28 @@ from rm.runtime.authenticator import Authenticator
 from yarn_common.base.ids import Address
 from yarn_common.http.port import HttpPort
 from yarn_common.rpc.listener import Listener
+from yarn_common.twisted_types import Reactor
+
+if TYPE_CHECKING:
+    from twisted.web.server import Site
 
 
 class WebServer(HttpPort):
+    """Serves the REST API, the metrics and the web UI, whose code is imported at the first connection."""
+
     def __init__(
         self,
-        reactor: Any,
+        reactor: Reactor,
         manager: Manager,
         address: Address,
         after_change: Callable[[], None],
         authenticator: Authenticator,
         listener: Listener,
-        reporting: ReadServices,
+        reads: ReadServices,
     ) -> None:
-        def site() -> Any:
+        def site() -> "Site":
             from rm.web.routes import make_site
 
-            return make_site(reactor, manager, after_change, authenticator, reporting)
+            return make_site(reactor, manager, after_change, authenticator, reads)
 
         super().__init__(reactor, address, site, listener)

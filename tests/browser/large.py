@@ -58,15 +58,15 @@ class Filled(ResourceManager):
 
     def _watch(self):
         """In the reactor's own CPU time, so that other work on the machine does not count."""
-        turns, last = [], [time.thread_time()]
+        rounds, last = [], [time.thread_time()]
 
         def tick():
-            turns.append(time.thread_time() - last[0])
+            rounds.append(time.thread_time() - last[0])
             last[0] = time.thread_time()
 
         def report(*_):
-            print(*(f"{1000 * each:.1f}" for each in heapq.nlargest(2, turns)), flush=True)
-            turns.clear()
+            print(*(f"{1000 * each:.1f}" for each in heapq.nlargest(2, rounds)), flush=True)
+            rounds.clear()
 
         signal.signal(signal.SIGUSR1, report)
         task.LoopingCall(tick).start(0.001)

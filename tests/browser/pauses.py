@@ -51,20 +51,20 @@ def main(sizes):
         Channel(Address.parse(address), "user0") as channel,
     ):
 
-        def longest_turns():
+        def longest_rounds():
             process.send_signal(signal.SIGUSR1)
             return process.stdout.readline().strip()
 
         time.sleep(6)  # Until the collector has had its first look at the heap.
-        print(f"{'Call':60}{'Answer, ms':12}Longest turns of the reactor, ms")
+        print(f"{'Call':60}{'Answer, ms':12}Longest rounds of the reactor, ms")
         for name, call in calls(url, channel):
-            longest_turns()  # Forgets those so far.
+            longest_rounds()  # Forgets those so far.
             times = []
             for _ in range(2):
                 began = time.monotonic()
                 call()
                 times.append(time.monotonic() - began)
-            print(f"{name:60}{1000 * max(times):<12.0f}{longest_turns()}", flush=True)
+            print(f"{name:60}{1000 * max(times):<12.0f}{longest_rounds()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,31 +6,41 @@ import ipaddress
 import socket
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 from urllib.parse import urlsplit
 
+from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import ITCPTransport
+from twisted.web.resource import IResource
 from twisted.web.server import Request, Site
 
 from yarn_common.config.settings.model import Config
-from yarn_common.errors import AccessDenied, InvalidInput, InvalidToken, NotAuthenticated
+from yarn_common.errors import AccessDenied, InvalidInput, InvalidToken, NotAuthenticated, TreadleError
 from yarn_common.http.responses import WEBAPP, as_exception
 from yarn_common.model.records import Token
 from yarn_common.rpc.fair_queue import Turns
 from yarn_common.security.credentials import token_from_text
 from yarn_common.security.secret import ClusterSecret
+from yarn_common.security.tokens import Caller
+from yarn_common.twisted_types import Reactor
 
 IDLE_TIMEOUT = 60
 MAX_BODY = 2**20
 
+Admit = Callable[["GuardedRequest"], Deferred[None] | None]
+
 
 class GuardedSite(Site):
-    def __init__(self, reactor: Any, resource: Any, config: Config, admit: Callable[[Any], Any] | None) -> None:
+    """A site that refuses requests from other sites' pages, and shares the reactor fairly among its clients."""
+
+    def __init__(self, reactor: Reactor, resource: IResource, config: Config, admit: Admit = lambda _: None) -> None:
+        """`admit` sees each request that passes the checks. If it returns a Deferred, the route waits for that."""
         # Twisted would parse a form, which is slow, before any check. No route takes one.
         Site.__init__(
-            self, resource, _GuardedRequest, timeout=IDLE_TIMEOUT, reactor=reactor, parsePOSTFormSubmission=False
+            self, resource, GuardedRequest, timeout=IDLE_TIMEOUT, reactor=reactor, parsePOSTFormSubmission=False
         )
         self.admit = admit
-        self.turns = Turns(reactor)
+        self.queue = Turns(reactor)
         self.proxies = set(map(_host_of, config.security.web_hosts))
         own = socket.gethostname()
         known = [*config.ha.candidates(config.resourcemanager, "webapp_address"), config.nodemanager.address]
@@ -38,10 +48,13 @@ class GuardedSite(Site):
         self.names = self.proxies.union(map(_host_of, names)) - {""}
 
     def log(self, request: object) -> None:
-        """Health checks would fill the log."""
+        """Logs no request, since health checks would fill the log."""
 
-    def check(self, request: Any) -> None:
-        """Any page that a user visits can make their browser call this port, even one on loopback."""
+    def check(self, request: Request) -> None:
+        """Raises AccessDenied if a request's Host or Origin shows that another site's page made it.
+
+        Any page that a user visits can make their browser call this port, even one on loopback.
+        """
         host, origin = _header(request, b"host"), _header(request, b"origin")
         # A page's owner can point a name of theirs at this address, and then Host and Origin agree.
         if host is not None and (name := _host_of(host)) not in self.names and not _is_ip_address(name):
@@ -58,21 +71,23 @@ class GuardedSite(Site):
             raise AccessDenied("A web page of another site may not call the cluster. Send no Origin header.")
 
 
-class _GuardedRequest(Request):
+class GuardedRequest(Request):
+    """A request with a bounded body, which waits in its client's queue and is checked before it is routed."""
+
+    identity: Caller | TreadleError  # Who sent it, or why that is not known. The site's `admit` sets it.
     _received = 0
 
     def handleContentChunk(self, data: bytes) -> None:
-        """Twisted would write a body of any size to disk before a route saw it."""
+        """Drops the connection of a body that is too long, which Twisted would write to disk whatever its size."""
         self._received += len(data)
         if self._received > MAX_BODY:
-            transport: Any = self.transport
-            transport.abortConnection()
+            cast(ITCPTransport, self.transport).abortConnection()
         else:
             Request.handleContentChunk(self, data)
 
     def process(self) -> None:
-        channel: Any = self.channel
-        site, peer = channel.site, channel.getPeer().host
+        site: GuardedSite = self.channel.site  # type: ignore[attr-defined]
+        peer = self.channel.getPeer().host
 
         def route(_: float) -> None:
             if self.channel:
@@ -86,22 +101,23 @@ class _GuardedRequest(Request):
             except AccessDenied as error:
                 _refuse(self, error)
                 return
-            if (wait := site.admit and site.admit(self)) is None:
+            if (wait := site.admit(self)) is None:
                 route(until)
             else:
-                wait.addBoth(lambda _: site.turns.wait(peer, route))
+                wait.addBoth(lambda _: site.queue.wait(peer, route))
 
-        site.turns.wait(peer, admit)
+        site.queue.wait(peer, admit)
 
 
-def _refuse(request: Any, error: AccessDenied) -> None:
+def _refuse(request: Request, error: AccessDenied) -> None:
     body = as_exception(request, 403, WEBAPP + "ForbiddenException", error)
     request.setHeader("Content-Length", str(len(body)))
     request.write(body)
     request.finish()
 
 
-def presented_token(request: Any) -> Token:
+def presented_token(request: Request) -> Token:
+    """Reads the token in a request's headers, without verifying it. Raises NotAuthenticated if there is none."""
     scheme, _, text = (_header(request, b"authorization") or "").partition(" ")
     if scheme.lower() != "bearer":
         text = _header(request, b"hadoop-yarn-rm-delegation-token") or ""
@@ -113,7 +129,11 @@ def presented_token(request: Any) -> Token:
         raise NotAuthenticated(str(error)) from None
 
 
-def check_signed(request: Any, config: Config) -> None:
+def check_signed(request: Request, config: Config) -> None:
+    """Raises NotAuthenticated if the cluster has a secret, and the request no unexpired token that it signed.
+
+    This is for a port that cannot ask the RM about a token.
+    """
     if not config.security.secret_file:
         return
     token = presented_token(request)
@@ -128,9 +148,9 @@ def check_signed(request: Any, config: Config) -> None:
 _secret = functools.cache(ClusterSecret.read)
 
 
-def _header(request: Any, name: bytes) -> str | None:
+def _header(request: Request, name: bytes) -> str | None:
     value = request.getHeader(name)
-    return None if value is None else str(value.decode("latin-1"))
+    return None if value is None else value.decode("latin-1")
 
 
 def _host_of(place: str) -> str:

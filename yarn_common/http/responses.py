@@ -1,19 +1,20 @@
 """The bodies of HTTP answers. Each sets the request's headers to match."""
 
 import json
-from typing import Any
+
+from twisted.web.server import Request
 
 WEBAPP = "org.apache.hadoop.yarn.webapp."
 
 
-def as_text(request: Any, content_type: str, text: str) -> bytes:
+def as_text(request: Request, content_type: str, text: str) -> bytes:
     request.setHeader("Content-Type", content_type)
     request.setHeader("X-Content-Type-Options", "nosniff")
     return text.encode(errors="replace")
 
 
-def as_json(request: Any, document: object, status: int | None = None) -> bytes:
-    """Text is taken to be JSON already."""
+def as_json(request: Request, document: object, status: int | None = None) -> bytes:
+    """Encodes a document as JSON. A string is taken to be JSON already."""
     if status:
         request.setResponseCode(status)
     if status == 401:
@@ -21,7 +22,7 @@ def as_json(request: Any, document: object, status: int | None = None) -> bytes:
     return as_text(request, "application/json", document if isinstance(document, str) else json.dumps(document))
 
 
-def as_exception(request: Any, status: int, java_class: str, error: Exception) -> bytes:
-    """In Hadoop's form."""
+def as_exception(request: Request, status: int, java_class: str, error: Exception) -> bytes:
+    """Encodes an error as Hadoop's REST API does a Java exception."""
     problem = {"exception": java_class.rpartition(".")[2], "message": str(error), "javaClassName": java_class}
     return as_json(request, {"RemoteException": problem}, status)

@@ -1,4 +1,4 @@
-"""Slow work that is done on users' behalf."""
+"""Bounds the slow work that is done on each user's behalf."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -9,21 +9,22 @@ T = TypeVar("T")
 
 
 class PerUser:
-    """Each user has so many turns at once, so one whose work stalls or piles up holds up only their own."""
+    """Runs at most `at_once` pieces of each user's work at a time, so a user whose work piles up delays no other."""
 
     def __init__(self, at_once: int) -> None:
         self._at_once = at_once
-        self._turns: dict[str, DeferredSemaphore] = {}
+        self._slots: dict[str, DeferredSemaphore] = {}
 
     def unfinished(self, user: str) -> int:
-        turns = self._turns.get(user)
-        return turns.limit - turns.tokens + len(turns.waiting) if turns else 0
+        """Counts a user's pieces of work that are running or waiting."""
+        slots = self._slots.get(user)
+        return slots.limit - slots.tokens + len(slots.waiting) if slots else 0
 
     async def run(self, user: str, work: Callable[[], Awaitable[T]]) -> T:
-        turns = self._turns.setdefault(user, DeferredSemaphore(self._at_once))
+        slots = self._slots.setdefault(user, DeferredSemaphore(self._at_once))
         try:
-            async with turns:
+            async with slots:
                 return await work()
         finally:
             if not self.unfinished(user):
-                self._turns.pop(user, None)
+                self._slots.pop(user, None)

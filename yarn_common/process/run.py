@@ -4,29 +4,32 @@ import contextlib
 import resource
 import signal
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 from twisted.internet import defer
 from twisted.internet.error import ReactorNotRunning
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 from yarn_common.config.settings.monitoring import MonitoringConfig
-from yarn_common.process.gc_tuning import Collector
+from yarn_common.process.gc_tuning import GcTuner
 from yarn_common.process.reactor import install as install_reactor
 from yarn_common.telemetry import logs
 from yarn_common.telemetry.metrics import VITALS
+from yarn_common.twisted_types import Reactor
 
 
 class Daemon(Protocol):
+    """The RM or the NM, as `run` sees it."""
+
     async def start(self) -> None:
-        """Returns once it is serving. A TreadleError says why it cannot."""
+        """Starts the daemon, and returns once it is serving. A TreadleError says why it cannot."""
 
     async def stop(self) -> None:
-        """Also called after a start that failed, or that was cancelled by a signal."""
+        """Stops the daemon. This is also called after a start that failed, or that a signal cancelled."""
 
 
 def run(
-    make: Callable[[Any], Daemon],
+    make: Callable[[Reactor], Daemon],
     on_ready: Callable[[], None] = lambda: None,
     monitoring: MonitoringConfig | None = None,
 ) -> None:
@@ -71,7 +74,7 @@ def run(
         await daemon.stop()
 
     reactor.callWhenRunning(VITALS.watch, reactor)
-    reactor.callWhenRunning(Collector().start, reactor)
+    reactor.callWhenRunning(GcTuner().start, reactor)
     reactor.callWhenRunning(lambda: starting.append(defer.ensureDeferred(start())))
     reactor.addSystemEventTrigger("before", "shutdown", lambda: defer.ensureDeferred(stop()))
     reactor.run()

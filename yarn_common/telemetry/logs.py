@@ -18,18 +18,18 @@ _handler = logging.StreamHandler()
 
 
 def audit(user: str, action: str, subject: object = None, **details: object) -> None:
-    """Says who changed what. Details that are None or empty are left out, and none may be a secret."""
+    """Logs who changed what. Details that are None or empty are left out, and none may be a secret."""
     fields = {"user": user, "action": action, "subject": subject, **details}
     kept = {
         key.rstrip("_").replace("_", "-"): _detail(value)
         for key, value in fields.items()
         if value is not None and value != ""
     }
-    words = (
+    pairs = (
         f"{key}={value if isinstance(value, str) and _PLAIN.fullmatch(value) else json.dumps(value)}"
         for key, value in kept.items()
     )
-    _audit.info("%s", " ".join(words), extra={"audit": kept})
+    _audit.info("%s", " ".join(pairs), extra={"audit": kept})
 
 
 def _detail(value: object) -> object:
@@ -48,7 +48,7 @@ def start(settings: MonitoringConfig) -> None:
 
 
 def configure(settings: MonitoringConfig) -> None:
-    """Does nothing to a process that has not called `start`, whose logging is its own affair."""
+    """Applies the level and the format of the log, unless this process has not called `start` and so has its own."""
     root = logging.getLogger()
     if _handler in root.handlers:
         _handler.setFormatter(JsonFormat() if settings.log_format is LogFormat.JSON else TextFormat())
@@ -67,7 +67,7 @@ def _level(record: logging.LogRecord) -> str:
 
 
 class TextFormat(logging.Formatter):
-    """Further lines of a message are indented, so that nothing in one can pass for another message."""
+    """Formats a record as text. A message's further lines are indented, so that none can pass for another message."""
 
     def format(self, record: logging.LogRecord) -> str:
         lines = super().format(record).rstrip("\n").split("\n")
@@ -76,6 +76,8 @@ class TextFormat(logging.Formatter):
 
 
 class JsonFormat(logging.Formatter):
+    """Formats a record as one line of JSON, in which the details of an audit line are fields."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {"time": _time(record), "level": _level(record).lower(), "source": record.name}
         line["message"] = record.getMessage()

@@ -7,6 +7,7 @@ from importlib import resources
 from typing import Any
 
 from twisted.web import http
+from twisted.web.server import Request
 
 from rm.lifecycle.manager import Manager
 from rm.rpc.wiring import ReadServices
@@ -17,6 +18,7 @@ from rm.web.ui.logs import LogViews
 from yarn_common import __version__
 from yarn_common.base.ids import ApplicationId
 from yarn_common.errors import AccessDenied, TreadleError
+from yarn_common.twisted_types import Reactor
 
 API = "/ui/api"
 # Another site's page cannot send a header of its own choosing unless we agree first, and we never do.
@@ -30,14 +32,21 @@ _POLICY = (
 
 
 class Ui:
+    """The routes of the web UI: its static files, and the API that only its own pages may call."""
+
     def __init__(
-        self, reactor: Any, manager: Manager, after_change: Callable[[], None], reporting: ReadServices
+        self, reactor: Reactor, manager: Manager, after_change: Callable[[], None], reads: ReadServices
     ) -> None:
         self._after_change = after_change
         self._journal = manager.context.journal
-        self._cluster = ClusterViews(manager, reporting)
-        self._applications = ApplicationViews(manager, reporting)
-        self._logs = LogViews(reactor, manager)
+        context, applications, actions = manager.context, manager.applications, manager.changes
+        self._cluster = ClusterViews(
+            manager.nodes, manager.scheduler, context.observer.series, actions, context.environment, reads
+        )
+        self._applications = ApplicationViews(
+            applications, actions, manager.preemptions, manager.scheduler, context.environment, reads
+        )
+        self._logs = LogViews(reactor, applications, actions, manager.nodes, context.keys.access)
 
     def routes(self) -> list[handlers.Route]:
         app = "/apps/<app_id>"
@@ -65,21 +74,21 @@ class Ui:
         ]
 
     def _route(self, view: Callable[..., Any]) -> Callable[..., Any]:
-        def route(request: Any, **path: str) -> Any:
+        def route(request: Request, **path: str) -> Any:
             def work() -> Any:
                 if request.getHeader(PROOF_HEADER) is None:
                     raise AccessDenied(
                         "This route is for the web UI's own pages. Scripts use the REST API (docs/reference/rest.md)."
                     )
-                return view(request, handlers.who(request), **path)
+                return view(request, handlers.user_of(request), **path)
 
-            _guard(request, "no-store")
+            _set_headers(request, "no-store")
             return handlers.answer(request, work, self._journal, self._after_change)
 
         return route
 
 
-def _guard(request: Any, caching: str) -> None:
+def _set_headers(request: Request, caching: str) -> None:
     request.setHeader("Content-Security-Policy", _POLICY)
     request.setHeader("X-Content-Type-Options", "nosniff")
     request.setHeader("Referrer-Policy", "same-origin")
@@ -88,20 +97,21 @@ def _guard(request: Any, caching: str) -> None:
 
 @functools.cache
 def _files() -> dict[str, bytes]:
-    found = resources.files(__name__).joinpath("static").iterdir()
+    found = resources.files("rm.web.ui").joinpath("static").iterdir()
     return {file.name: file.read_bytes() for file in found if file.name.rpartition(".")[2] in _TYPES}
 
 
-def _file(request: Any, name: str) -> bytes:
+def _file(request: Request, name: str) -> bytes:
     if (content := _files().get(name)) is None:
         return handlers.fail(request, handlers.NotFound("The web UI has no such file."))
-    _guard(request, "no-cache")  # So that an upgrade shows at once.
+    _set_headers(request, "no-cache")  # So that an upgrade shows at once.
     request.setHeader("Content-Type", f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8")
     is_known = request.setETag(f'"{hashlib.sha256(content).hexdigest()[:20]}"'.encode()) == http.CACHED
     return b"" if is_known else content
 
 
-def _from_hadoop_link(request: Any, app_id: str) -> bytes:
+def _from_hadoop_link(request: Request, app_id: str) -> bytes:
+    """Redirects the address that Hadoop gives an application's page to Treadle's page for it."""
     try:
         request.redirect(f"/#/apps/{ApplicationId.parse(app_id)}".encode())
     except TreadleError as error:

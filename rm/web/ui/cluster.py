@@ -5,11 +5,16 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from rm.accounting.series import MAX_SPAN, USE
-from rm.lifecycle.manager import Manager
+from twisted.web.server import Request
+
+from rm.accounting.series import MAX_SPAN, USE, Series
+from rm.lifecycle.apps.user_actions import Changes
+from rm.lifecycle.context import Environment
+from rm.lifecycle.peers.node_tracker import Nodes
 from rm.model import reporting
 from rm.model.state import LiveContainer, TrackedNode
 from rm.rpc.wiring import ReadServices
+from rm.scheduler.api import Scheduler
 from rm.web import handlers
 from yarn_common.base.resources import Resources
 from yarn_common.documents.codec import unstructure
@@ -20,29 +25,44 @@ MAX_CONTAINERS = 200  # On a node's panel.
 
 
 class ClusterViews:
-    def __init__(self, manager: Manager, reporting: ReadServices) -> None:
-        self._manager = manager
-        self._walks, self._overview = reporting.walks, reporting.overview
+    """Answers the web UI's calls about the cluster and its nodes."""
 
-    async def overview(self, request: Any, user: str) -> str:
+    def __init__(
+        self,
+        nodes: Nodes,
+        scheduler: Scheduler,
+        series: Series,
+        actions: Changes,
+        environment: Environment,
+        reads: ReadServices,
+    ) -> None:
+        self._nodes = nodes
+        self._scheduler = scheduler
+        self._series = series
+        self._actions = actions
+        self._environment = environment
+        self._cooperator, self._overview = reads.walks, reads.overview
+
+    async def overview(self, request: Request, user: str) -> str:
         return await self._overview.json_for(user)
 
-    def series(self, request: Any, user: str) -> dict[str, Any]:
+    def series(self, request: Request, user: str) -> dict[str, Any]:
+        """Returns a queue's use and waiting containers over the last `span` seconds."""
         span = min(handlers.number(request, "span", least=1) or 300, MAX_SPAN)
-        chart = self._manager.context.observer.series.read(handlers.parameter(request, "queue") or "root", span)
+        chart = self._series.read(handlers.parameter(request, "queue") or "root", span)
         return {
             "start": chart.start,
             "step": chart.step,
-            "end": self._manager.context.environment.wall_time(),
+            "end": self._environment.wall_time(),
             "span": span,
             "used": {name: chart.columns[name] for name in USE},
             "waiting": chart.columns["waiting"],
         }
 
-    async def nodes(self, request: Any, user: str) -> str:
-        """By rack, each node's name, state, percentage in use and number of containers."""
+    async def nodes(self, request: Request, user: str) -> str:
+        """Lists, by rack, each node's name, state, percentage in use and number of containers."""
         racks: dict[str, list[str]] = defaultdict(list)
-        resource, scheduler = handlers.parameter(request, "resource"), self._manager.scheduler
+        resource, scheduler = handlers.parameter(request, "resource"), self._scheduler
         percentages: dict[tuple[int, int], int | None] = {}  # Most nodes are alike.
         names: set[str] = set()
 
@@ -60,17 +80,18 @@ class ClusterViews:
             cell = [node.spec.name, _state(tracked), percentages[key], len(tracked.containers)]
             racks[node.spec.rack].append(json.dumps(cell))
 
-        await self._walks.each(self._manager.nodes.all(), add)
-        listed = await self._walks.json_list(racks, lambda rack: f"[{json.dumps(rack)},[{','.join(racks[rack])}]]")
+        await self._cooperator.each(self._nodes.all(), add)
+        listed = await self._cooperator.json_list(racks, lambda rack: f"[{json.dumps(rack)},[{','.join(racks[rack])}]]")
         return f'{{"resources": {json.dumps(sorted(names))}, "racks": {listed}}}'
 
-    def node(self, request: Any, user: str) -> dict[str, Any]:
-        manager, name = self._manager, handlers.parameter(request, "name")
-        if not (node := manager.nodes.by_name.get(name) or manager.nodes.gone.get(name)):
+    def node(self, request: Request, user: str) -> dict[str, Any]:
+        """Returns a node's report, with those of its containers that the user may view."""
+        name = handlers.parameter(request, "name")
+        if not (node := self._nodes.by_name.get(name) or self._nodes.gone.get(name)):
             raise handlers.NotFound(f"There is no node called {name[:300]!r}.")
-        report: dict[str, Any] = unstructure(reporting.node_report(manager.scheduler, node))
+        report: dict[str, Any] = unstructure(reporting.node_report(self._scheduler, node))
         some = itertools.islice(node.containers.values(), MAX_CONTAINERS)
-        tenants = [_tenant(each) for each in some if manager.changes.may_view(each.attempt.application, user)]
+        tenants = [_tenant(each) for each in some if self._actions.may_view(each.attempt.application, user)]
         return {**report, "state": _state(node), "tenants": tenants}
 
 

@@ -2,11 +2,17 @@
 
 from typing import Any
 
-from rm.lifecycle.manager import Manager
+from twisted.web import server
+
+from rm.lifecycle.apps.applications import Applications
+from rm.lifecycle.apps.user_actions import Changes
+from rm.lifecycle.peers.node_tracker import Nodes
 from rm.web import handlers
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import TryAgain, Unreachable
 from yarn_common.rpc.twisted_channel import ReactorChannel
+from yarn_common.security.access import Access
+from yarn_common.twisted_types import Reactor
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire.methods import Method, Request, Response
@@ -18,12 +24,20 @@ _RESULTS = "treadle-output."  # A job's results travel in its log folder, and ar
 
 
 class LogViews:
-    def __init__(self, reactor: Any, manager: Manager) -> None:
+    """Answers the web UI's calls for logs by asking the NM, with a bound on the calls under way."""
+
+    def __init__(
+        self, reactor: Reactor, applications: Applications, actions: Changes, nodes: Nodes, access: Access
+    ) -> None:
         self._reactor = reactor
-        self._manager = manager
+        self._applications = applications
+        self._actions = actions
+        self._nodes = nodes
+        self._access = access
         self._readers: list[str] = []  # Their users.
 
-    async def listing(self, request: Any, user: str, container_id: str) -> dict[str, Any]:
+    async def listing(self, request: server.Request, user: str, container_id: str) -> dict[str, Any]:
+        """Lists a container's log files with their sizes."""
         container = ContainerId.parse(container_id)
         about = ours.ApplicationRequest(application_id=convert.application_id_message(container.application))
         wanted = convert.container_id_message(container)
@@ -31,10 +45,11 @@ class LogViews:
             if entry.container_id == wanted:
                 files = [[file.name, file.size] for file in entry.files if not file.name.startswith(_RESULTS)]
                 return {"task": entry.task, "ended": entry.ended, "files": files}
-        is_live = container in self._manager.applications.get(container.application).containers
+        is_live = container in self._applications.get(container.application).containers
         return {"task": "", "ended": not is_live, "files": []}
 
-    async def read(self, request: Any, user: str, container_id: str) -> bytes:
+    async def read(self, request: server.Request, user: str, container_id: str) -> bytes:
+        """Returns a chunk of one log file, after a short wait for more if there is none yet."""
         container = ContainerId.parse(container_id)
         reading = ours.ReadLogRequest(
             container_id=convert.container_id_message(container),
@@ -50,13 +65,13 @@ class LogViews:
     async def _call(
         self, user: str, container: ContainerId, method: Method[Request, Response], request: Request
     ) -> Response:
-        manager = self._manager
-        application = manager.changes.viewed(container.application, user)
+        """Calls the NM that ran a container, if the user may view the container's application."""
+        application = self._actions.viewed(container.application, user)
         live = application.containers.get(container)
         name = live.node.name if live else next((c.node for c in application.ended_containers if c.id == container), "")
         if not name or not application.attempt:
             raise handlers.NotFound(f"The RM does not remember {container}. Try `treadle logs {application.id}`.")
-        if not (node := manager.nodes.by_name.get(name)):
+        if not (node := self._nodes.by_name.get(name)):
             raise Unreachable(
                 f"Its node, {name}, is not in the cluster now. If its logs were copied elsewhere, "
                 f"`treadle logs {application.id}` finds them."
@@ -68,8 +83,8 @@ class LogViews:
             )
         if len(self._readers) >= MAX_READERS or self._readers.count(user) >= MAX_PER_USER:
             raise TryAgain("Too many logs are already being read through the RM. Try again in a moment.")
-        token = manager.applications.containers.node_token(application.attempt, node, only_logs=True)
-        channel = ReactorChannel(self._reactor, node.address, token, manager.context.keys.access.tls)
+        token = self._applications.containers.node_token(application.attempt, node, only_logs=True)
+        channel = ReactorChannel(self._reactor, node.address, token, self._access.tls)
         self._readers.append(user)
         try:
             return await channel.call(method, request, timeout=TIMEOUT)

@@ -40,30 +40,30 @@ def test_a_busy_rm_holds_an_ams_news_for_a_bounded_time_and_never_a_nodes(world,
 
 def test_held_news_goes_out_a_little_at_a_time_once_there_is_room(world, room):
     world.add_node()
-    attempts, news = [with_news(world) for _ in range(TOLD_AT_ONCE + 2)], LongPolls(room, load := Gauge(1.0))
+    attempts, news = [with_news(world) for _ in range(TOLD_AT_ONCE + 2)], LongPolls(room, utilization := Gauge(1.0))
     calls = [room.wait(attempt) for attempt in attempts]
     for attempt in attempts:
         news.add(attempt)
     news.answer(0)
     attempts[0].unmet.clear()  # Its own heartbeat has fetched it.
-    load.value = 0.5
+    utilization.value = 0.5
     assert news.answer(0.1) and sum(call.called for call in calls) == TOLD_AT_ONCE
     assert news.answer(0.11) is None and [call.called for call in calls] == [False] + [True] * (TOLD_AT_ONCE + 1)
 
 
-def test_pulses_thin_out_only_while_calls_wait_unread():
-    pace, ticks = Pace(backlog := Gauge(0.001), load := Gauge(1.0)), iter(range(1, 1000))
+def test_heartbeats_thin_out_only_while_calls_wait_unread():
+    backoff, ticks = Pace(backlog := Gauge(0.001), utilization := Gauge(1.0)), iter(range(1, 1000))
 
     def after(seconds):
         for _ in range(seconds * 10):
-            pace.adjust(next(ticks) / 10)
-        return pace.stretch
+            backoff.adjust(next(ticks) / 10)
+        return backoff.stretch
 
     assert after(2) == 1
     backlog.value = 0.5
     assert after(2) == MAX_STRETCH
     backlog.value = 0.001
     assert after(2) == MAX_STRETCH
-    load.value = 0.5
+    utilization.value = 0.5
     assert 1 < after(1) < MAX_STRETCH
     assert after(5) == 1

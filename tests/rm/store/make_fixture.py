@@ -41,7 +41,7 @@ def kinds():
     return {each: name for module in modules for name, each in vars(module).items() if isinstance(each, RecordKind)}
 
 
-def shapes():
+def record_fields():
     """Records embed classes that are also reports and asks, so a change far from the store can change a format."""
     return {f"{kind.name} {kind.version}": sorted(_leaves(kind.cls, "", ())) for kind in kinds()}
 
@@ -98,4 +98,4 @@ if __name__ == "__main__":
     (FIXTURES / sys.argv[1]).mkdir()
     with contextlib.closing(SqliteStore(FIXTURES / sys.argv[1])) as store:
         store.write(records())
-    (FIXTURES / sys.argv[1] / "fields.json").write_text(json.dumps(shapes(), indent=0, sort_keys=True) + "\n")
+    (FIXTURES / sys.argv[1] / "fields.json").write_text(json.dumps(record_fields(), indent=0, sort_keys=True) + "\n")

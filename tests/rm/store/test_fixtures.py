@@ -9,7 +9,7 @@ from rm.store.journal import Journal
 from rm.store.sqlite import SqliteStore
 from tests.cluster.support import ROOT
 from tests.rm.restarts import DurableWorld
-from tests.rm.store.make_fixture import FIXTURES, LAUNCH, SITE, kinds, shapes
+from tests.rm.store.make_fixture import FIXTURES, LAUNCH, SITE, kinds, record_fields
 from yarn_common.model.records import NodeChange, NodeState
 
 STORES = sorted(FIXTURES.iterdir())
@@ -49,5 +49,5 @@ def test_no_format_changes_while_its_version_stays():
     released = {}
     for folder in reversed(STORES):
         released |= json.loads((folder / "fields.json").read_text())
-    for name, fields in shapes().items():
+    for name, fields in record_fields().items():
         assert fields == released.get(name), f"Raise the version of {name}, read the old one too, and add a fixture."

@@ -12,14 +12,14 @@ def test_a_port_with_no_rm_behind_it_guards_its_metrics_and_nothing_else(tmp_pat
         write_new_secret(tmp_path / name)
         configs.append(from_data({"security": {"secret-file": str(tmp_path / name), "metrics-need-token": True}}))
     ours, theirs = (bearer_text(client_access(config, ())) for config in configs)
-    resource = Probes(configs[0], probes(lambda: "figure 1\n", lambda: ""))
+    resource = Probes(configs[0], probes(lambda: "metric 1\n", lambda: ""))
 
     def get(path, token=None):
         request = DummyRequest([])
         request.path = path
         if token:
             request.requestHeaders.addRawHeader(b"authorization", f"Bearer {token}".encode())
-        return b"figure" in resource.render(request), request.responseCode or 200
+        return b"metric" in resource.render(request), request.responseCode or 200
 
     assert get(b"/metrics") == get(b"/metrics/") == get(b"/metrics", theirs) == (False, 401)
     assert get(b"/metrics", ours) == (True, 200)

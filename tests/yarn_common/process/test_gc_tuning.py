@@ -4,7 +4,7 @@ import weakref
 
 import pytest
 
-from yarn_common.process.gc_tuning import Collector
+from yarn_common.process.gc_tuning import GcTuner
 
 
 class Cycle:
@@ -13,27 +13,27 @@ class Cycle:
 
 
 @pytest.fixture
-def collector():
+def tuner():
     gc.disable()
-    yield Collector()
+    yield GcTuner()
     gc.enable()
 
 
-def test_a_young_cycle_goes_at_once(collector):
+def test_a_young_cycle_goes_at_once(tuner):
     gone = weakref.ref(Cycle())
-    collector.collect(0.5)
+    tuner.collect(0.5)
     assert gone() is None
 
 
-def test_an_old_cycle_goes_only_when_the_heap_has_grown(collector):
+def test_an_old_cycle_goes_only_when_the_heap_has_grown(tuner):
     cycle = Cycle()
     gone = weakref.ref(cycle)
-    collector.collect(0.5)
+    tuner.collect(0.5)
     del cycle
     for _ in range(20):
-        collector.collect(0.5)
+        tuner.collect(0.5)
     assert gone()
     gone().growth = [object() for _ in range(sys.getallocatedblocks())]
     for _ in range(10):
-        collector.collect(0.5)
+        tuner.collect(0.5)
     assert gone() is None
