@@ -95,7 +95,3 @@ def _deliver(done: Deferred[Any], result: object) -> None:
         done.errback(result)
     else:
         done.callback(result)
-
-
-def in_own_thread(reactor: IReactorFromThreads, work: Callable[[], T]) -> Deferred[T]:
-    return Threads(reactor, 1).submit(work)
