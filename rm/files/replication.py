@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 RETRY_INTERVAL = 0.5
 CHECK_INTERVAL = 60.0  # The other RM may have lost a file. Being asked for it also keeps it from evicting one.
-QUERY_TIMEOUT = 3.0
+ASK_TIMEOUT = 3.0
 CHUNK_TIMEOUT = 60.0  # The last chunk of a file waits for the disk.
 CHUNKS_AT_ONCE = 4  # Files alternate, so a small one does not wait for a large one.
 
@@ -105,7 +105,7 @@ class Replicator:
     async def _send(self, name: str, needed: Needed) -> None:
         await self._local(lambda store: store.get_named(name, needed.size))
         request = ours.PutFileRequest(sha256=name, size=needed.size, offset=0)
-        offset = (await self._call(methods.PUT_COPY, request, QUERY_TIMEOUT)).offset
+        offset = (await self._call(methods.PUT_COPY, request, ASK_TIMEOUT)).offset
         while offset < needed.size and name in self._needed:
             async with self._chunk_slots:
                 request.offset = offset
