@@ -79,7 +79,7 @@ class Observer:
     def attempt_started(self, attempt: Attempt) -> None:
         """Also for one that is recovered."""
         self._changed[attempt] = None
-        self.figures.stream(attempt.application.queue, attempt.scheduled.class_name)
+        self.figures.stream(attempt.application.queue, attempt.class_name)
         if self.recorder:
             self.recorder.submitted(attempt)
 
@@ -149,11 +149,9 @@ class Observer:
 
     def measured(self, container: LiveContainer, used: Used) -> None:
         """Its node reports its end, with what it used."""
-        if not container.was_seen:
+        if not container.was_reported:
             self.launched(container, used.seconds)
-        self._account(container.attempt.application).measure(
-            container.allocation.resources, used, self._rested(container)
-        )
+        self._account(container.attempt.application).measure(container.resources, used, self._rested(container))
 
     def ended_unseen(self, application: Application, status: ContainerStatus, origin: Origin | None) -> None:
         """It ended before this RM heard of it. The last one may have booked that."""
@@ -171,7 +169,7 @@ class Observer:
         return stay.rested if stay.suspended_at is None else stay.rested + self._now() - stay.suspended_at
 
     def suspension_changed(self, container: LiveContainer) -> None:
-        stay, size, now = self._stays[container], container.allocation.resources, self._now()
+        stay, size, now = self._stays[container], container.resources, self._now()
         if bool(container.suspension) == (stay.suspended_at is not None):
             return
         account = self._account(container.attempt.application)
@@ -183,15 +181,15 @@ class Observer:
             stay.resources, stay.suspended_at = size, None
         account.hold(stay.resources, 1, now)
 
-    def ended(self, container: LiveContainer, status: ContainerStatus) -> None:
+    def ended(self, container: LiveContainer, status: ContainerStatus, had_run: bool) -> None:
         rested = self._rested(container)
-        stay, size, now = self._stays.pop(container), container.allocation.resources, self._now()
+        stay, size, now = self._stays.pop(container), container.resources, self._now()
         account = self._account(container.attempt.application)
         account.hold(stay.resources, -1, now)
         self._changed[container.attempt] = None  # A grant that its AM never heard of is asked for again.
         self.figures.exits.add(status.exit_status)
         ran = max(0.0, now - stay.granted - rested)
-        if status.cause in (StopCause.REQUEUED, StopCause.PREEMPTED) and container.was_seen:
+        if status.cause in (StopCause.REQUEUED, StopCause.PREEMPTED) and had_run:
             account.add_time("lost", size, ran)
             stay.stream.lost_mib_seconds += size.memory_mib * ran
             stay.stream.lost_vcore_seconds += size.vcores * ran
@@ -241,7 +239,7 @@ class Observer:
         for attempt in changed:
             if before := self.waiting.pop(attempt, None):
                 self._count(before, -1)
-            if pending := [request for request in attempt.scheduled.requests.values() if request.count]:
+            if pending := attempt.pending_asks:
                 self.waiting[attempt] = waiting = Waiting(
                     attempt.application.queue,
                     sum(request.count for request in pending),

@@ -9,10 +9,11 @@ from rm.lifecycle.peers.node_tracker import Nodes
 from rm.model import stored
 from rm.model.state import Application, Attempt
 from rm.model.stored import StoredApplication, StoredLaunch
+from rm.model.transitions import AppEvent
 from rm.scheduler.state.messages import AppSpec
 from yarn_common.base.ids import ApplicationId
 from yarn_common.errors import InvalidInput, RemoteError
-from yarn_common.model.records import AppState, FinalStatus
+from yarn_common.model.records import FinalStatus
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +27,13 @@ def recover(context: Context, applications: Applications, nodes: Nodes) -> None:
     # In order of submission, which puts each after its parent and back in its place in its queue.
     for app_id, record in sorted(records.items(), key=lambda item: (item[1].time, item[0])):
         if record.state is None:
-            applications.reservations.keep(app_id, record.user, record.time - context.environment.wall_time())
+            applications.reservations.track(app_id, record.user, record.time - context.environment.wall_time())
         elif record.state.is_final:
             ended.append(_application(app_id, record, None))
         elif (launch := launches.pop(str(app_id), None)) or not record.is_managed:
             live.append(_application(app_id, record, launch))
         else:  # The RM died halfway through storing it, so its client has heard nothing and may submit it again.
-            applications.reservations.reserve(app_id, record.user)
+            applications.reservations.store(app_id, record.user)
     for name in launches:
         journal.delete(stored.LAUNCHES, name)
     applications.by_id.update((each.id, each) for each in sorted(ended + live, key=lambda a: (a.submit_time, a.id)))
@@ -63,7 +64,7 @@ def _application(app_id: ApplicationId, record: StoredApplication, launch: Store
         failures=list(record.failures),
         bad_am_nodes=dict.fromkeys(record.bad_am_nodes),
         nodes=dict.fromkeys(record.nodes),
-        verdicts={verdict.id: verdict for verdict in record.verdicts},
+        stop_reasons={reason.id: reason for reason in record.verdicts},
         is_stored=True,
     )
     application.past_attempts.extend(record.attempts[:-1])
@@ -106,14 +107,14 @@ def _describe(attempt: Attempt, record: StoredApplication) -> None:
 def _resume(context: Context, applications: Applications, application: Application, record: StoredApplication) -> None:
     if application.id in context.culprits:
         _restore_ended_attempt(context, application, record)
-        applications.conclude(application, AppState.FAILED, FinalStatus.FAILED, KEEPS_CAUSING_FAULTS)
+        applications.conclude(application, AppEvent.FAIL, FinalStatus.FAILED, KEEPS_CAUSING_FAULTS)
         return
     try:
         attempt = applications.attempts.start(application, _spec(context, application, record), record.attempts[-1].id)
     except (RemoteError, InvalidInput) as refusal:
         _restore_ended_attempt(context, application, record)
         why = f"The RM restarted with a configuration that has no place for it. {refusal}"
-        applications.conclude(application, AppState.FAILED, FinalStatus.FAILED, why)
+        applications.conclude(application, AppEvent.FAIL, FinalStatus.FAILED, why)
         return
     _describe(attempt, record)
     applications.watch(application, is_recovered=True)

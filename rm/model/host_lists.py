@@ -6,17 +6,18 @@ from collections.abc import Collection, Mapping
 
 import attrs
 
+from rm.model.node_capabilities import NodeCapabilities
 from yarn_common.base.ids import Address
 
 
 @attrs.frozen
-class Identity:
+class NodeIdentity:
     """What a node may be listed as."""
 
     name: str
     address: Address
     peer: str  # The IP address that it called from.
-    is_treadle: bool
+    capabilities: NodeCapabilities
 
     @property
     def names(self) -> list[str]:
@@ -30,7 +31,7 @@ class HostLists:
     included: Collection[str] = frozenset()
     excluded: Mapping[str, float | None] = attrs.field(factory=dict)
 
-    def objection(self, node: Identity) -> str | None:
+    def why_refused(self, node: NodeIdentity) -> str | None:
         if any(name in self.excluded for name in node.names):
             return f"Node {node.name} is decommissioned: it is in resourcemanager.exclude-file."
         if any(name in self.included for name in node.names):
@@ -38,11 +39,11 @@ class HostLists:
         fix = f"List {node.address.host} in resourcemanager.include-file, and run `treadle reload`."
         if self.included:
             return f"Node {node.name} is not among the hosts that may join. {fix}"
-        if not node.is_treadle and not _is_loopback(node.peer):
+        if not node.capabilities.may_join_unlisted and not _is_loopback(node.peer):
             return f"Hadoop's NM may join only from a listed host. {fix}"
         return None
 
-    def timeout(self, node: Identity) -> float | None:
+    def timeout(self, node: NodeIdentity) -> float | None:
         return next((own for name in node.names if (own := self.excluded.get(name)) is not None), None)
 
 

@@ -1,12 +1,11 @@
 """The RM's state as reports."""
 
-from rm.model.state import Application, Attempt, ContainerState, LiveContainer, TrackedNode
+from rm.model.state import Application, Attempt, LiveContainer, TrackedNode
 from rm.scheduler.api import Scheduler
-from rm.scheduler.state.entities import AllocationState
 from yarn_common.base.resources import Resources
 from yarn_common.model.asks import AM_KEY, ask_name
 from yarn_common.model.explain import counted, explain_victim
-from yarn_common.model.records import AppState, ContainerStatus, NodeState
+from yarn_common.model.records import AppState, NodeState
 from yarn_common.model.reports import ApplicationReport, AttemptReport, ContainerReport, NodeReport, Why
 
 
@@ -23,7 +22,7 @@ def application_report(scheduler: Scheduler, application: Application) -> Applic
         diagnostics=application.diagnostics,
         exit_code=application.exit_code,
         progress=attempt.progress if attempt else 0.0,
-        priority=attempt.scheduled.priority if attempt else 0,
+        priority=application.priority,
         tags=submission.tags,
         unmanaged=not submission.am,
         attempt=attempt.id.number if attempt else 0,
@@ -35,7 +34,7 @@ def application_report(scheduler: Scheduler, application: Application) -> Applic
         finish_time=application.finish_time,
         containers=len(application.containers),
         used=scheduler.used(attempt.scheduled) if attempt else Resources(),
-        class_=attempt.scheduled.class_name if attempt else submission.options.class_ or "",
+        class_=application.class_name,
         parent=application.parent,
         expiry_time=application.lifetime and application.submit_time + application.lifetime,
     )
@@ -72,7 +71,7 @@ def attempt_reports(application: Application) -> list[AttemptReport]:
 
 
 def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
-    spec = node.scheduled.spec
+    spec = node.spec
     notes = [node.health] if node.health else []
     if node.state is NodeState.DECOMMISSIONING:
         notes.append("It is draining, and gets no new work.")
@@ -80,11 +79,11 @@ def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
         notes.append("It has not reported since the RM restarted.")
     elif node.is_silent and not node.is_gone:
         notes.append("It has missed heartbeats, and gets no new work.")
-    if leaving := sum(c.state is ContainerState.LEAVING for c in node.containers.values()):
+    if leaving := sum(container.is_stopping for container in node.containers.values()):
         notes.append(f"Room is still charged for {counted(leaving, 'container')} being stopped.")
-    if node.strays and not node.is_gone:
-        strays = counted(len(node.strays), "container")
-        notes.append(f"It gets no new work until it has stopped {strays} that the RM had given up.")
+    if node.orphans and not node.is_gone:
+        orphans = counted(len(node.orphans), "container")
+        notes.append(f"It gets no new work until it has stopped {orphans} that the RM had given up.")
     return NodeReport(
         name=spec.name,
         address=node.address,
@@ -102,14 +101,18 @@ def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
     )
 
 
-def container_report(
-    container: LiveContainer, status: ContainerStatus | None = None, finish_time: float | None = None
-) -> ContainerReport:
-    allocation, state, diagnostics = container.allocation, container.state.value, ""
-    if said := status or container.verdict:
-        state, diagnostics = "ended" if status else state, said.diagnostics
-    elif container.suspension and allocation.state is AllocationState.SUSPENDED:
-        state, diagnostics = "suspended", explain_victim(container.suspension) if container.suspension.taker else ""
+def container_report(container: LiveContainer, finish_time: float | None = None) -> ContainerReport:
+    """Returns the report of a container. One that has ended is given its `finish_time`."""
+    allocation, diagnostics, exit_status = container.allocation, "", None
+    if reason := container.stop_reason:
+        diagnostics = reason.diagnostics
+        state, exit_status = ("leaving", None) if container.is_stopping else ("ended", reason.exit_status)
+    elif (victim := container.suspension) and container.is_set_aside:
+        state, diagnostics = "suspended", explain_victim(victim) if victim.taker else ""
+    elif container.was_reported:
+        state = "running"
+    else:
+        state = "granted" if container.is_uncollected else "collected"
     return ContainerReport(
         id=container.id,
         ask=ask_name(allocation.key, allocation.rules),
@@ -118,7 +121,7 @@ def container_report(
         resources=allocation.resources,
         grant_time=container.grant_time,
         finish_time=finish_time,
-        exit_status=status.exit_status if status else None,
+        exit_status=exit_status,
         diagnostics=diagnostics,
         address=container.node.address,
         priority=0 if allocation.key == AM_KEY else allocation.key.priority,

@@ -1,21 +1,36 @@
 """What the RM remembers of applications, attempts, containers and nodes."""
 
-import enum
 import math
 from collections import deque
-from collections.abc import Hashable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from types import MappingProxyType
 from typing import NamedTuple
 
 import attrs
 
 from rm.model.constraints import PlacementRules
-from rm.model.host_lists import Identity
-from rm.scheduler.state.entities import Allocation, App, Node
+from rm.model.host_lists import NodeIdentity
+from rm.model.node_capabilities import NodeCapabilities, capabilities_of
+from rm.model.transitions import (
+    APP_TRANSITIONS,
+    CONTAINER_TRANSITIONS,
+    AppEvent,
+    CollectedState,
+    ContainerEvent,
+    ContainerState,
+    EndedState,
+    GrantedState,
+    RunningState,
+    StoppingState,
+    StoppingUnreportedState,
+    SuspendedState,
+    SuspendedUnreportedState,
+)
+from rm.scheduler.state.entities import Allocation, AllocationState, App, Node, ResourceRequest
 from rm.scheduler.state.messages import NodeSpec
 from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
-from yarn_common.model.asks import AskKey, Row
+from yarn_common.model.asks import ANYWHERE, AskKey, Row
 from yarn_common.model.launch import LaunchContext
 from yarn_common.model.preemption import Victim
 from yarn_common.model.records import (
@@ -44,7 +59,7 @@ from yarn_common.model.rules import NO_RULES, Rules
 ENDED_CONTAINERS_KEPT = 200
 PAST_ATTEMPTS_KEPT = 20
 PREEMPTIONS_KEPT = 50
-VERDICTS_KEPT = 1000
+STOP_REASONS_KEPT = 1000
 
 
 @attrs.frozen(kw_only=True)
@@ -132,12 +147,25 @@ class Application:
     ended_containers: deque[ContainerReport] = attrs.field(factory=lambda: deque(maxlen=ENDED_CONTAINERS_KEPT))
     nodes: dict[str, None] = attrs.field(factory=dict)  # Names of those that may hold its files and logs.
     # Why the scheduler is stopping containers. Their nodes do not know, so it is stored until the AM has heard.
-    verdicts: dict[ContainerId, ContainerStatus] = attrs.field(factory=dict)
+    stop_reasons: dict[ContainerId, ContainerStatus] = attrs.field(factory=dict)
     is_stored: bool = False  # Whether its submission is durable.
 
     @property
     def id(self) -> ApplicationId:
         return self.submission.id
+
+    @property
+    def priority(self) -> int:
+        return self.attempt.priority if self.attempt else 0
+
+    @property
+    def class_name(self) -> str:
+        """The priority class that it has, or if it was rejected, the one that it asked for."""
+        return self.attempt.class_name if self.attempt else self.submission.options.class_ or ""
+
+    def transition(self, event: AppEvent) -> None:
+        """Moves the application to the state that `APP_TRANSITIONS` gives for the event."""
+        self.state = APP_TRANSITIONS.next_state(self.id, self.state, event)
 
 
 Exits = list[tuple[ContainerStatus, "TrackedNode | None"]]  # Each with the node that keeps it until it is heard.
@@ -154,7 +182,7 @@ class PendingNews(NamedTuple):
 class Attempt:
     id: AttemptId
     application: Application
-    scheduled: App
+    scheduled: App  # What the scheduler knows it as, to be passed to the scheduler.
     start_time: float
     finish_time: float | None = None
     is_registered: bool = False
@@ -165,8 +193,8 @@ class Attempt:
     master: "LiveContainer | None" = None
     placements: dict[frozenset[str], PlacementRules] = attrs.field(factory=dict)  # For asks with these tags.
     containers_made: int = 0
-    rows_at_most: int = 0  # Of its asks that are waiting.
-    connections: int = 0
+    rows_at_most: int = 0  # No more rows of its asks than this are waiting.
+    connections: int = 0  # That its AM has open to the RM.
     has_token_for: int = 0  # A bit for each node, by its number.
     node_key_id: int | None = None  # Of the key that signed those tokens.
     under_notice: dict["LiveContainer", None] = attrs.field(factory=dict)
@@ -182,8 +210,8 @@ class Attempt:
     exits_in_flight: Exits = attrs.field(factory=list)
     # After a restart, for the containers of nodes that are still absent.
     listed: set[ContainerId] | None = None  # All that its AM knows of, if it has said.
-    released_early: set[ContainerId] = attrs.field(factory=set)
-    claims_made: int = 0
+    released_early: set[ContainerId] = attrs.field(factory=set)  # By its AM, before their nodes are back.
+    ids_reconciled: int = 0  # How many its AM has named, which is bounded.
     last_report: AttemptReport | None = None  # If it ended before the restart.
 
     def may_have(self, container: ContainerId) -> bool:
@@ -191,6 +219,44 @@ class Attempt:
             return True
         is_earlier = container.application == self.id.application and container.attempt.number < self.id.number
         return is_earlier and self.application.submission.keep_containers
+
+    @property
+    def priority(self) -> int:
+        return self.scheduled.priority
+
+    @property
+    def class_name(self) -> str:
+        return self.scheduled.class_name
+
+    @property
+    def queue_path(self) -> str:
+        return self.scheduled.queue_path
+
+    @property
+    def is_admitted(self) -> bool:
+        """Whether the scheduler serves its asks, which limits on running applications may put off."""
+        return self.scheduled.is_active
+
+    @property
+    def pending_asks(self) -> list[ResourceRequest]:
+        """The asks for which it still wants containers."""
+        return [request for request in self.scheduled.requests.values() if request.count]
+
+    @property
+    def pending_containers(self) -> int:
+        return sum(request.count for request in self.scheduled.requests.values())
+
+    @property
+    def blacklist(self) -> Set[str]:
+        return self.scheduled.blacklist
+
+    def waiting_rows(self) -> set[tuple[AskKey, str]]:
+        """Returns the key and the place of each row of its asks that the scheduler keeps."""
+        rows: set[tuple[AskKey, str]] = set()
+        for key, request in self.scheduled.requests.items():
+            places = [*request.locality.hosts, *request.locality.racks] if request.locality else []
+            rows.update((key, place) for place in (ANYWHERE, *places))
+        return rows
 
     @property
     def is_over(self) -> bool:
@@ -202,39 +268,114 @@ class Attempt:
 
     @property
     def eviction(self) -> ContainerStatus | None:
-        """The verdict on its AM's container, if a preemption or a taint is taking that away."""
-        verdict = self.master and self.master.verdict
-        return verdict if verdict and verdict.cause not in (None, StopCause.TIME_LIMIT) else None
+        """Why its AM's container is being stopped, if a preemption or a taint is taking that away."""
+        reason = self.master and self.master.stop_reason
+        return reason if reason and reason.cause not in (None, StopCause.TIME_LIMIT) else None
 
 
-class ContainerState(enum.StrEnum):
-    GRANTED = "granted"  # The AM has not heard yet.
-    COLLECTED = "collected"  # The AM has its token, and the node has not reported it.
-    RUNNING = "running"
-    LEAVING = "leaving"  # The node has been told to stop it. Its room is charged until that is done.
+_REPORTED = RunningState, SuspendedState, StoppingState
+_SUSPENDED = SuspendedState, SuspendedUnreportedState
+_STOPPING = StoppingState, StoppingUnreportedState
+_MAY_BE_SUSPENDED = *_SUSPENDED, *_STOPPING
 
 
 @attrs.define(eq=False)
 class LiveContainer:
+    """A container from its grant until its end. Only `transition` changes its state."""
+
     id: ContainerId
     attempt: Attempt
     node: "TrackedNode"
-    allocation: Allocation
+    allocation: Allocation  # What the scheduler knows it as.
     grant_time: float
-    state: ContainerState = ContainerState.GRANTED
-    was_seen: bool = False  # Whether its node has ever reported it.
-    verdict: ContainerStatus | None = None  # For a leaving one: what its AM will be told.
-    grace: float | None = None  # For a leaving one, if it is not its node's usual.
-    suspension: Victim | None = None  # From when the scheduler suspends it until it resumes it.
-    words: Hashable = None  # In which its node last said that it runs.
+    _state: ContainerState = attrs.field(default=GrantedState(), init=False)
+
+    def transition(
+        self,
+        event: ContainerEvent,
+        *,
+        suspension: Victim | None = None,
+        reason: ContainerStatus | None = None,
+        grace: float | None = None,
+    ) -> None:
+        """Moves the container to the state that `CONTAINER_TRANSITIONS` gives for the event.
+
+        SUSPEND needs `suspension`, STOP and END need `reason`, and STOP may have `grace`. Whatever else the next state
+        carries, it takes from the last.
+        """
+        following = CONTAINER_TRANSITIONS.next_state(self.id, type(self._state), event)
+        if issubclass(following, (GrantedState, CollectedState, RunningState)):
+            self._state = following()
+        elif issubclass(following, EndedState):
+            assert reason
+            self._state = following(reason)
+        elif issubclass(following, _SUSPENDED):
+            suspension = suspension or self.suspension
+            assert suspension
+            self._state = following(suspension)
+        else:
+            reason, grace = (reason, grace) if reason else (self.stop_reason, self.grace)
+            assert reason
+            self._state = following(reason, grace, self.suspension)
+
+    @property
+    def state(self) -> ContainerState:
+        return self._state
+
+    @property
+    def is_uncollected(self) -> bool:
+        """Whether its AM has yet to hear of the grant."""
+        return isinstance(self._state, GrantedState)
+
+    @property
+    def was_reported(self) -> bool:
+        """Whether its node has reported it, and it has not ended."""
+        return isinstance(self._state, _REPORTED)
+
+    @property
+    def is_stopping(self) -> bool:
+        return isinstance(self._state, _STOPPING)
+
+    @property
+    def verdict(self) -> ContainerStatus | None:
+        return self.stop_reason
+
+    @property
+    def stop_reason(self) -> ContainerStatus | None:
+        """Why it is being stopped, or has ended, as its AM is told."""
+        return self._state.reason if isinstance(self._state, (*_STOPPING, EndedState)) else None
+
+    @property
+    def grace(self) -> float | None:
+        """The seconds from TERM to KILL, if it is being stopped with other than its node's usual."""
+        return self._state.grace if isinstance(self._state, _STOPPING) else None
+
+    @property
+    def suspension(self) -> Victim | None:
+        """The preemption that suspends it, from the scheduler's decision until it is resumed or has ended."""
+        return self._state.suspension if isinstance(self._state, _MAY_BE_SUSPENDED) else None
+
+    @property
+    def is_set_aside(self) -> bool:
+        """Whether the scheduler counts it as suspended, and so has given its vcores to others."""
+        return self.allocation.state is AllocationState.SUSPENDED
+
+    @property
+    def resources(self) -> Resources:
+        return self.allocation.resources
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether it was granted to an earlier attempt than the one that has it."""
+        return self.id.attempt != self.attempt.id
 
 
 @attrs.define(eq=False)
 class TrackedNode:
     address: Address
-    scheduled: Node
-    declared: NodeSpec  # By its NM. The scheduler's has operators' changes too.
-    is_treadle: bool  # Hadoop's NM does not confirm the end of a container that it never started.
+    scheduled: Node  # What the scheduler knows it as, to be passed to the scheduler.
+    declared: NodeSpec  # By its NM. `spec` has operators' changes too.
+    is_treadle: bool  # Which NM it runs. What follows from that is in `capabilities`.
     last_heartbeat: float
     peer: str = ""  # The IP address that it registered from.
     http_port: int = 0
@@ -245,18 +386,17 @@ class TrackedNode:
     number: int = 0  # How many nodes this RM has had before it.
     heard_at: float = -math.inf  # `last_heartbeat` on the clock for deadlines.
     is_timed: bool = False  # It is late or silent, so a timer runs for it.
-    is_silent: bool = False
-    joined: float = 0.0  # A container that was granted earlier was given up with an earlier life of the node.
+    is_silent: bool = False  # It has missed heartbeats, and gets no new work.
+    joined: float = 0.0  # Containers that were granted before this time were given up when it last left.
     is_absent: bool = False  # It is known from the store, and has not registered with this RM yet.
     presumed: dict[ContainerId, None] = attrs.field(factory=dict)  # What AMs say runs there, while it is absent.
     containers: dict[ContainerId, LiveContainer] = attrs.field(factory=dict)
-    steady: dict[Hashable, None] = attrs.field(factory=dict)  # The `words` that would be no news.
     unheard_exits: set[ContainerId] = attrs.field(factory=set)  # Not yet known to their AMs.
-    strays: set[ContainerId] = attrs.field(factory=set)  # Running there, and not on the RM's books.
+    orphans: set[ContainerId] = attrs.field(factory=set)  # Running there, and not on the RM's books.
     # Their suspension or resumption is not confirmed, so every answer orders it again.
-    out_of_step: dict[LiveContainer, None] = attrs.field(factory=dict)
+    unconfirmed: dict[LiveContainer, None] = attrs.field(factory=dict)
     # News for its next heartbeat.
-    is_newly_out_of_step: bool = False
+    has_new_unconfirmed: bool = False
     to_signal: dict[tuple[ContainerId, Signal], None] = attrs.field(factory=dict)
     to_stop: dict[ContainerId, None] = attrs.field(factory=dict)
     to_forget: dict[ContainerId, None] = attrs.field(factory=dict)
@@ -264,12 +404,21 @@ class TrackedNode:
     last_answer: NodeOrders = attrs.field(factory=NodeOrders)
 
     @property
+    def spec(self) -> NodeSpec:
+        """What the node is to the scheduler: what its NM declares, with operators' changes on top."""
+        return self.scheduled.spec
+
+    @property
     def name(self) -> str:
         return self.scheduled.spec.name
 
     @property
-    def identity(self) -> Identity:
-        return Identity(self.name, self.address, self.peer, self.is_treadle)
+    def capabilities(self) -> NodeCapabilities:
+        return capabilities_of(self.is_treadle)
+
+    @property
+    def identity(self) -> NodeIdentity:
+        return NodeIdentity(self.name, self.address, self.peer, self.capabilities)
 
     @property
     def is_gone(self) -> bool:
@@ -277,8 +426,13 @@ class TrackedNode:
 
     @property
     def has_news(self) -> bool:
-        orders = self.to_stop or self.to_signal or self.is_newly_out_of_step or self.ended_applications
+        orders = self.to_stop or self.to_signal or self.has_new_unconfirmed or self.ended_applications
         return bool(orders or self.is_absent or self.is_gone)
+
+    def known_to_run(self, containers: Iterable[LiveContainer | None]) -> set[LiveContainer]:
+        """Returns those of the node's containers for which a report that they run would change nothing."""
+        running = {container for container in containers if container and type(container.state) is RunningState}
+        return running.difference(self.unconfirmed) if self.unconfirmed else running
 
 
 def next_response_id(last: int) -> int:

@@ -3,21 +3,17 @@
 import base64
 import functools
 import itertools
-import math
 from collections.abc import Mapping
 
 import attrs
 
 from rm.model.bounds import clipped
-from rm.model.node_specs import Overrides
 from rm.model.reporting import attempt_report
-from rm.model.state import Application, Origin, Submission, TrackedNode
+from rm.model.state import Application, Origin, Submission
 from rm.scheduler.state.entities import Allocation
-from rm.scheduler.state.messages import NodeSpec
 from rm.store.interface import StoreError
 from rm.store.journal import RecordKind
 from yarn_common.base.ids import Address, ApplicationId, ContainerId
-from yarn_common.base.labels import Effect
 from yarn_common.base.resources import Resources
 from yarn_common.base.units import Seconds
 from yarn_common.documents import codec
@@ -48,8 +44,8 @@ class Provenance:
 _PROVENANCE = RecordKind("provenance", Provenance)
 
 
-def provenance_of(entry: Allocation) -> str:
-    return write_provenance(entry.rules, entry.shape.key.partition)
+def provenance_of(allocation: Allocation) -> str:
+    return write_provenance(allocation.rules, allocation.shape.key.partition)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -76,8 +72,8 @@ class StoredMaster:
 
     @property
     def origin(self) -> Origin:
-        said = read_provenance(self.provenance)
-        return Origin(AM_KEY, Resources.of(self.resources.items()), self.grant_time, said.rules, said.partition)
+        provenance, size = read_provenance(self.provenance), Resources.of(self.resources.items())
+        return Origin(AM_KEY, size, self.grant_time, provenance.rules, provenance.partition)
 
 
 @attrs.frozen(kw_only=True)
@@ -143,7 +139,7 @@ class StoredApplication:
     attempts: tuple[AttemptReport, ...] = ()
     master: StoredMaster | None = None
     bad_am_nodes: tuple[str, ...] = ()
-    verdicts: tuple[ContainerStatus, ...] = ()
+    verdicts: tuple[ContainerStatus, ...] = ()  # Its `stop_reasons`. The name is part of the stored format.
     nodes: tuple[str, ...] = ()
     ended_containers: tuple[StoredContainer, ...] = ()
 
@@ -183,74 +179,8 @@ class StoredLaunch:
     service_data: Mapping[str, str] = attrs.field(factory=dict, repr=False)
 
 
-@attrs.frozen(kw_only=True)
-class StoredNode:
-    address: Address
-    spec: NodeSpec
-    is_treadle: bool
-    joined: float
-    peer: str = ""
-    http_port: int = 0
-
-
-@attrs.frozen
-class StoredTaint:
-    key: str
-    effect: Effect
-    taint: str | None = None  # None takes away what the NM declares.
-
-
-@attrs.frozen(kw_only=True)
-class StoredOverrides:
-    labels: Mapping[str, str | None] = attrs.field(factory=dict)
-    taints: tuple[StoredTaint, ...] = ()
-    partition: str | None = None
-    resources: Resources | None = None
-    draining: bool = False
-    decommissioning: bool = False
-    leave_by: float | None = None
-
-    @classmethod
-    def of(cls, overrides: Overrides, offset: float) -> "StoredOverrides":
-        """`offset` is how far the wall clock is ahead of the one for deadlines."""
-        leave_by = overrides.leave_by
-        return cls(
-            labels=overrides.labels,
-            taints=tuple(StoredTaint(*slot, taint) for slot, taint in overrides.taints.items()),
-            partition=overrides.partition,
-            resources=overrides.resources,
-            draining=overrides.draining,
-            decommissioning=leave_by is not None,
-            leave_by=None if leave_by is None or leave_by == math.inf else leave_by + offset,
-        )
-
-    def restored(self, offset: float) -> Overrides:
-        leave_by = math.inf if self.leave_by is None else self.leave_by - offset
-        return Overrides(
-            labels=self.labels,
-            taints={(each.key, each.effect): each.taint for each in self.taints},
-            partition=self.partition,
-            resources=self.resources,
-            draining=self.draining,
-            leave_by=leave_by if self.decommissioning else None,
-        )
-
-
 APPLICATIONS = RecordKind("applications", StoredApplication, abridge=StoredApplication.abridged)
 LAUNCHES = RecordKind("launches", StoredLaunch)
-NODES = RecordKind("nodes", StoredNode)
-OVERRIDES = RecordKind("node-changes", StoredOverrides)
-
-
-def of_node(node: TrackedNode) -> StoredNode:
-    return StoredNode(
-        address=node.address,
-        spec=node.declared,
-        is_treadle=node.is_treadle,
-        joined=node.joined,
-        peer=node.peer,
-        http_port=node.http_port,
-    )
 
 
 def of_application(application: Application) -> StoredApplication:
@@ -262,7 +192,7 @@ def of_application(application: Application) -> StoredApplication:
         master = StoredMaster(
             id=container.id,
             node=container.node.name,
-            resources=dict(container.allocation.resources.items()),
+            resources=dict(container.resources.items()),
             provenance=provenance_of(container.allocation),
             grant_time=max(container.grant_time, container.node.joined),  # As in its token.
         )
@@ -284,8 +214,8 @@ def of_application(application: Application) -> StoredApplication:
         start_within=submission.options.start_within,
         parent=application.parent,
         queue=application.queue,
-        priority=attempt.scheduled.priority if attempt else 0,
-        class_=attempt.scheduled.class_name if attempt else submission.options.class_ or "",
+        priority=application.priority,
+        class_=application.class_name,
         lifetime=application.lifetime,
         final_status=application.final_status,
         diagnostics=clipped(application.diagnostics, _DIAGNOSTICS),
@@ -297,7 +227,7 @@ def of_application(application: Application) -> StoredApplication:
         attempts=tuple(attrs.evolve(a, diagnostics=clipped(a.diagnostics, _PAST_DIAGNOSTICS)) for a in attempts),
         master=master,
         bad_am_nodes=tuple(application.bad_am_nodes),
-        verdicts=tuple(application.verdicts.values()) if is_live else (),
+        verdicts=tuple(application.stop_reasons.values()) if is_live else (),
         nodes=tuple(application.nodes),
         ended_containers=tuple(map(StoredContainer.of, ended)),
     )

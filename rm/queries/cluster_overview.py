@@ -27,7 +27,7 @@ def overview(manager: Manager) -> Overview:
     lines = {attempt: _line(manager, attempt, now) for attempt in manager.applications.live_attempts.values()}
     running = [line for line in lines.values() if line.containers]
     waiting = [attempt for attempt, line in lines.items() if line.wanted]
-    capacity = Resources.total(node.scheduled.spec.resources for node in manager.nodes.by_name.values())
+    capacity = Resources.total(node.spec.resources for node in manager.nodes.by_name.values())
     waiting_in = Counter(path for attempt in waiting for path in lineage(lines[attempt].queue))
     queues = sorted(scheduler.queue_reports(), key=lambda queue: queue.path.split("."))
     by_user = defaultdict(list)
@@ -57,7 +57,7 @@ def overview(manager: Manager) -> Overview:
 
 def _line(manager: Manager, attempt: Attempt, now: float) -> ApplicationLine:
     application = attempt.application
-    asks = [request for request in attempt.scheduled.requests.values() if request.count]
+    asks = attempt.pending_asks
     return ApplicationLine(
         id=application.id,
         name=application.submission.name,

@@ -60,7 +60,7 @@ class QueueView:
 
     @property
     def pending_containers(self) -> int:
-        return sum(request.count for attempt in self.attempts for request in attempt.scheduled.requests.values())
+        return sum(attempt.pending_containers for attempt in self.attempts)
 
 
 def queue_views(manager: Manager) -> dict[str, QueueView]:
@@ -80,8 +80,8 @@ def queue_views(manager: Manager) -> dict[str, QueueView]:
         return view
 
     add(manager.scheduler.root, None, 0.0)
-    for scheduled, attempt in manager.applications.live_attempts.items():
-        view = views.get(scheduled.queue_path)
+    for attempt in manager.applications.live_attempts.values():
+        view = views.get(attempt.queue_path)
         while view:
             view.attempts.append(attempt)
             view = view.parent

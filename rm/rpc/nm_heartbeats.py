@@ -11,13 +11,13 @@ from typing import TypeVar
 import attrs
 
 from rm.codec.placement_constraints import read_attributes, read_partition
+from rm.codec.status_cache import MAX_REMEMBERED, StatusCache, read_status
 from rm.lifecycle.manager import Manager
 from rm.lifecycle.peers.node_tracker import Heartbeat, NodeRefused, UnknownNode
 from rm.model.state import NodeOrders, TrackedNode
 from rm.runtime.heartbeat_backoff import Pace
 from yarn_common.base.ids import Address
 from yarn_common.errors import InvalidInput
-from yarn_common.model.records import ContainerStatus
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller, MasterKey
 from yarn_common.wire import convert, methods
@@ -28,7 +28,6 @@ from yarn_common.wire.framing import decode, varint
 
 T = TypeVar("T")
 
-MAX_REMEMBERED = 512  # Bytes.
 _WANTS_HEARTBEAT = ours.NodePulseResponse(wants_heartbeat=True).SerializeToString()
 
 
@@ -38,6 +37,7 @@ class HeartbeatService:
         self._context = manager.context
         self._nodes = manager.nodes
         self._times = manager.context.observer.figures.heartbeats
+        self._statuses = StatusCache(manager.nodes.by_address)
         self._addresses: dict[bytes, Address] = {}
         self._pulses: dict[bytes, tuple[TrackedNode, int]] = {}
 
@@ -54,9 +54,9 @@ class HeartbeatService:
         interval: float = context.site.resourcemanager.heartbeat_interval
         if self._pace.stretch > 1:  # Never so far that the node would count as silent.
             interval = max(
-                interval, min(round(interval * self._pace.stretch, 2), self._nodes.liveness.patience * 5 / 6)
+                interval, min(round(interval * self._pace.stretch, 2), self._nodes.liveness.silence_limit * 5 / 6)
             )
-        answer = _quiet(interval)
+        answer = _quiet_answer(interval)
         if node.to_forget:  # If this answer is lost, the node's next full list brings the order again.
             message = ours.NodePulseResponse()
             for container in node.to_forget:
@@ -83,27 +83,25 @@ class HeartbeatService:
         began, context = perf_counter(), self._context
         request = decode(outline.NodeHeartbeatRequest, encoded)
         status = request.node_status
-        address, health = self._addresses.get(status.node_id) or self._meet(status.node_id), status.node_health_status
-        ailment = None if health.is_node_healthy else health.health_report.decode(errors="replace")
+        address = self._addresses.get(status.node_id) or self._read_address(status.node_id)
+        health = status.node_health_status
+        problem = None if health.is_node_healthy else health.health_report.decode(errors="replace")
         # Encoded messages that follow each other are read as one.
         has_labels = request.HasField("node_labels") or request.HasField("node_attributes")
         relabelled = self._relabel(address, decode(pb.NodeHeartbeatRequest, encoded)) if has_labels else b""
+        listed = status.containers_statuses[:]
+        if status.only_changes:
+            beat = Heartbeat(address, status.response_id, list(map(read_status, listed)), True, problem)
+        else:
+            statuses, still_running = self._statuses.read_full_list(address, listed)
+            beat = Heartbeat(address, status.response_id, statuses, False, problem, still_running)
         try:
-            orders = self._nodes.heartbeat(
-                Heartbeat(
-                    address,
-                    status.response_id,
-                    status.containers_statuses[:],
-                    status.only_changes,
-                    ailment,
-                    _read_status,
-                )
-            )
+            orders = self._nodes.heartbeat(beat)
         except (NodeRefused, UnknownNode) as error:
             action = pb.SHUTDOWN if isinstance(error, NodeRefused) else pb.RESYNC
             return pb.NodeHeartbeatResponse(node_action=action, diagnostics_message=str(error)).SerializeToString()
-        usual = _usual(context.site.resourcemanager.heartbeat_interval)
-        answer = b"\x08%b%b%b" % (varint(orders.response_id), usual, relabelled)  # Field 1 is the response's id.
+        normal = _normal_answer(context.site.resourcemanager.heartbeat_interval)
+        answer = b"\x08%b%b%b" % (varint(orders.response_id), normal, relabelled)  # Field 1 is the response's id.
         keys, known = context.keys.announced, request.last_known_nm_token_master_key
         if known.key_id != keys.node.id and known.HasField("key_id"):
             answer += pb.NodeHeartbeatResponse(
@@ -114,7 +112,7 @@ class HeartbeatService:
         self._times.observe(perf_counter() - began)
         return answer
 
-    def _meet(self, node_id: bytes) -> Address:
+    def _read_address(self, node_id: bytes) -> Address:
         address = convert.read_address(decode(pb.NodeId, node_id))
         node = self._nodes.by_address.get(address)
         return self._remember(self._addresses, node_id, node.address) if node else address
@@ -135,21 +133,14 @@ class HeartbeatService:
         return answer.SerializeToString()
 
 
-def _read_status(encoded: bytes) -> ContainerStatus:
-    message = decode(pb.ContainerStatus, encoded)
-    if message.state == pb.C_COMPLETE or message.container_sub_state == pb.CSS_PAUSED:
-        return convert.read_status(message)
-    return ContainerStatus(convert.read_container_id(message.container_id), False)
-
-
 @functools.lru_cache(8)
-def _usual(interval: float) -> bytes:
+def _normal_answer(interval: float) -> bytes:
     answer = pb.NodeHeartbeatResponse(node_action=pb.NORMAL, next_heart_beat_interval=round(interval * 1000))
     return answer.SerializeToString()
 
 
 @functools.lru_cache(8)
-def _quiet(interval: float) -> bytes:
+def _quiet_answer(interval: float) -> bytes:
     return ours.NodePulseResponse(next_heart_beat_interval=round(interval * 1000)).SerializeToString()
 
 

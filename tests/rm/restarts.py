@@ -59,6 +59,6 @@ class RecoveringNode(Node):
         super().register(origins={each: self._origin(each) for each in self.running}, **fields)
 
     def _origin(self, container):
-        claim = read_container_identifier(self.world.tokens[container].identifier)
-        said, key = read_provenance(claim.provenance), AM_KEY if claim.is_master else claim.key
-        return Origin(key, claim.resources, claim.issued, said.rules, said.partition, container in self.suspended)
+        fields = read_container_identifier(self.world.tokens[container].identifier)
+        said, key = read_provenance(fields.provenance), AM_KEY if fields.is_master else fields.key
+        return Origin(key, fields.resources, fields.issued, said.rules, said.partition, container in self.suspended)

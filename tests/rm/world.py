@@ -138,8 +138,8 @@ class Node:
         self.is_treadle = is_treadle
         self.is_up = True
         self.is_slow = False  # Whether containers that are told to stop go on running.
-        self.is_dismissed = False
-        self.ailment = None
+        self.is_decommissioned = False
+        self.health_problem = None
         self.response_id = 0
         self.running = {}
         self.dying = {}
@@ -167,20 +167,25 @@ class Node:
         self.response_id = 0
         self.world.settle()
 
+    def _heartbeat(self):
+        """Leaves out the statuses that are no news, as the RM's side of the wire does."""
+        statuses, still_running = self.statuses(), set()
+        if tracked := self.world.manager.nodes.by_address.get(self.address):
+            still_running = tracked.known_to_run(map(tracked.containers.get, self.running.keys() - self.suspended))
+            statuses = [each for each in statuses if each.ended or tracked.containers.get(each.id) not in still_running]
+        return Heartbeat(self.address, self.response_id, statuses, False, self.health_problem, still_running)
+
     def beat(self, *, lose_answer=False):
-        beat = Heartbeat(self.address, self.response_id, self.statuses(), ailment=self.ailment)
+        beat = self._heartbeat()
         try:
             orders = self.world.manager.nodes.heartbeat(beat)
         except NodeRefused:
-            self.is_up, self.is_dismissed = False, True
+            self.is_up, self.is_decommissioned = False, True
             self.running.clear(), self.dying.clear(), self.exits.clear()
             return self.world.settle()
         except UnknownNode:
             return self.register()
         self.world.settle()
-        if tracked := self.world.manager.nodes.by_address.get(self.address):
-            undisturbed = [c for c in tracked.containers.values() if c.was_seen and not c.suspension]
-            assert tracked.steady.keys() <= {c.words for c in undisturbed if c not in tracked.out_of_step}
         if not lose_answer:
             self.response_id = orders.response_id
             self.ended_applications += orders.ended_applications
@@ -256,8 +261,8 @@ def assert_nothing_is_held(world):
     assert len(world.ended) == len(set(world.ended))
     for node in manager.nodes.by_name.values():
         assert manager.scheduler.used(node.scheduled) == Resources()
-        assert not (node.containers or node.unheard_exits or node.strays or node.to_stop or node.to_forget)
-        assert not (node.out_of_step or node.to_signal)
+        assert not (node.containers or node.unheard_exits or node.orphans or node.to_stop or node.to_forget)
+        assert not (node.unconfirmed or node.to_signal)
     for node in world.nodes.values():
         assert not node.is_up or not (node.running or node.exits)
     for node in list(manager.nodes.by_address):

@@ -38,8 +38,8 @@ def test_a_seed_gives_the_same_run():
     ("cls", "method", "broken"),
     [
         (Journal, "when_durable", lambda self, then, on_failure=None: then()),
-        (Adoption, "node_returned", lambda *_: []),
-        (Adoption, "claim", lambda *_: None),
+        (Adoption, "adopt_from_node", lambda *_: []),
+        (Adoption, "reconcile", lambda *_: None),
     ],
 )
 def test_it_notices_a_broken_rm(monkeypatch, cls, method, broken):

@@ -6,7 +6,6 @@ from collections import Counter
 import attrs
 
 from rm.lifecycle.manager import Manager
-from rm.model.state import ContainerState
 from rm.store.interface import StoreFailing
 from rm.store.journal import Journal
 from tests.simulation.jobs import Client, Master
@@ -325,7 +324,7 @@ class Simulation:
             if application:
                 client.crashes = max(client.crashes, self._crashes(application))
         for key, name in self.labels.items():
-            assert key in manager.nodes.overrides_of(name).labels, "An operator's change is lost."
+            assert key in manager.nodes.overrides.of(name).labels, "An operator's change is lost."
         for tracked in manager.nodes.by_name.values():
             charged = sum(container.allocation.resources.memory_mib for container in tracked.containers.values())
             assert manager.scheduler.used(tracked.scheduled).memory_mib == charged
@@ -334,7 +333,7 @@ class Simulation:
                 assert container.allocation.app is container.attempt.scheduled
                 self.seen["inherited"] += container.id.attempt != container.attempt.id
                 is_spared = container is container.attempt.master
-                assert container.state is ContainerState.LEAVING or is_spared or not container.attempt.is_over
+                assert container.is_stopping or is_spared or not container.attempt.is_over
         assert manager.context.absent_nodes == sum(node.is_absent for node in manager.nodes.by_name.values())
 
     def _crashes(self, application):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from rm.lifecycle.apps.containers import Containers
 from rm.lifecycle.context import Context
-from rm.model.state import Application, Attempt, ContainerState, LiveContainer, Origin, TrackedNode
-from rm.scheduler.state.entities import AllocationState
+from rm.model.state import Application, Attempt, LiveContainer, Origin, TrackedNode
+from rm.model.transitions import ContainerEvent
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.base.units import Seconds
 from yarn_common.model.asks import AM_KEY, ask_name
@@ -43,35 +43,34 @@ class Adoption:
             suspended=origin.is_suspended,
             partition=origin.partition,
         )
-        container = LiveContainer(
-            container_id, attempt, node, allocation, origin.grant_time, ContainerState.RUNNING, True
-        )
+        container = LiveContainer(container_id, attempt, node, allocation, origin.grant_time)
+        container.transition(ContainerEvent.ADOPT)
         if origin.is_suspended:
-            container.suspension = _suspension(container)
+            container.transition(ContainerEvent.SUSPEND, suspension=_unknown_suspension(container))
         context.observer.adopted(container)
         application.containers[container_id] = node.containers[container_id] = container
         application.nodes[node.name] = None
         self._containers.by_allocation[allocation] = container
         return container
 
-    def go_on_stopping(self, container: LiveContainer) -> None:
+    def continue_stop(self, container: LiveContainer) -> None:
         """If the last RM had begun to."""
-        if verdict := container.attempt.application.verdicts.get(container.id):
+        if reason := container.attempt.application.stop_reasons.get(container.id):
             self._context.scheduler.leaving(container.allocation)
-            self._containers.stop(container, verdict.exit_status, verdict.diagnostics, verdict.cause)
+            self._containers.stop(container, reason.exit_status, reason.diagnostics, reason.cause)
 
-    def node_returned(
+    def adopt_from_node(
         self, node: TrackedNode, statuses: Iterable[ContainerStatus], origins: Mapping[ContainerId, Origin]
     ) -> list[LiveContainer]:
-        """Takes what it had before the RM restarted. The rest are strays. Returns those that are suspended."""
+        """Takes what it had before the RM restarted. The rest are orphans. Returns those that are suspended."""
         suspended = []
         for status in statuses:
-            attempt, origin = self._heir(status.id), origins.get(status.id)
+            attempt, origin = self._owner(status.id), origins.get(status.id)
             if not attempt:
                 continue
             is_past_master = any(past.master == status.id for past in attempt.application.past_attempts)
             if container := node.containers.get(status.id):  # An AM's, which was stored.
-                if origin and origin.is_suspended and not container.verdict:
+                if origin and origin.is_suspended and not container.is_stopping:
                     self._context.scheduler.release(container.allocation, self._context.environment.now())
                     del self._containers.by_allocation[container.allocation]
                     attempt.master = self.adopt(attempt, node, status.id, origin)
@@ -79,33 +78,33 @@ class Adoption:
             elif status.ended:
                 self._context.observer.ended_unseen(attempt.application, status, origin)
                 if not is_past_master:
-                    self._containers.tell_exit(attempt, attempt.application.verdicts.get(status.id, status), node)
+                    self._containers.tell_exit(attempt, attempt.application.stop_reasons.get(status.id, status), node)
             elif is_past_master or not origin or origin.key == AM_KEY:  # Hadoop's NM does not say which are AMs'.
                 continue
             elif round(origin.grant_time * 1000) >= round(node.joined * 1000):
                 container = self.adopt(attempt, node, status.id, origin)
-                self._found(container)
+                self._reconcile_adopted(container)
                 if container.suspension:
                     suspended.append(container)
         return suspended
 
-    def _heir(self, container_id: ContainerId) -> Attempt | None:
+    def _owner(self, container_id: ContainerId) -> Attempt | None:
         application = self._applications.get(container_id.application)
         if not application or not (attempt := application.attempt) or attempt.is_over:
             return None
         return attempt if attempt.may_have(container_id) else None
 
-    def _found(self, container: LiveContainer) -> None:
-        attempt, is_inherited = container.attempt, container.id.attempt != container.attempt.id
-        self.go_on_stopping(container)
+    def _reconcile_adopted(self, container: LiveContainer) -> None:
+        attempt, is_inherited = container.attempt, container.is_inherited
+        self.continue_stop(container)
         is_unknown = attempt.listed is not None and container.id not in attempt.listed and not is_inherited
         if is_unknown or container.id in attempt.released_early:
             self._containers.stop(container, ExitStatus.ABORTED, RELEASED)
-        elif is_inherited and not container.verdict:
+        elif is_inherited and not container.is_stopping:
             attempt.inherited[container] = None
             self._context.environment.wake(attempt)
 
-    def claim(self, attempt: Attempt, held: Iterable[tuple[ContainerId, str]], is_all: bool) -> None:
+    def reconcile(self, attempt: Attempt, held: Iterable[tuple[ContainerId, str]], is_complete: bool) -> None:
         """Its AM holds these, on the nodes so named. It hears an exit for each that turns out not to exist."""
         application, listed, told = attempt.application, set(), {status.id for status, _ in attempt.exits}
         for container_id, name in held:
@@ -118,19 +117,19 @@ class Adoption:
                 self._tell_lost(attempt, container_id, _never_launched(node))
             else:
                 self._tell_lost(attempt, container_id, f"Its node, {name[:255]}, is no longer in the cluster.")
-        if is_all:
+        if is_complete:
             attempt.listed = listed if self._context.absent_nodes else None
             for container in list(application.containers.values()):
                 is_own = container.id.attempt == attempt.id and container is not attempt.master
                 if is_own and container.id.epoch != self._context.epoch and container.id not in listed:
                     self._containers.stop(container, ExitStatus.ABORTED, RELEASED)
 
-    def settle_presumed(self, node: TrackedNode, why: str | None = None) -> None:
+    def resolve_presumed(self, node: TrackedNode, why: str | None = None) -> None:
         """The node has said what it has, or never will."""
         presumed, node.presumed = node.presumed, {}
         for container_id in presumed:
             is_known = container_id in node.containers or container_id in node.unheard_exits
-            if not is_known and (attempt := self._heir(container_id)):
+            if not is_known and (attempt := self._owner(container_id)):
                 self._tell_lost(attempt, container_id, why or _never_launched(node))
 
     def _tell_lost(self, attempt: Attempt, container_id: ContainerId, why: str) -> None:
@@ -139,23 +138,23 @@ class Adoption:
         for report in attempt.application.ended_containers if container_id.attempt != attempt.id else ():
             if report.id == container_id and report.exit_status is not None:
                 status = ContainerStatus(container_id, True, report.exit_status, report.diagnostics)
-        self._containers.tell_exit(attempt, attempt.application.verdicts.get(container_id, status), None)
+        self._containers.tell_exit(attempt, attempt.application.stop_reasons.get(container_id, status), None)
 
-    def hand_over(self, container: LiveContainer, heir: Attempt) -> None:
+    def hand_over(self, container: LiveContainer, successor: Attempt) -> None:
         context, containers = self._context, self._containers
         del containers.by_allocation[container.allocation]
-        allocation = context.scheduler.hand_over(container.allocation, heir.scheduled, context.environment.now())
-        container.allocation, container.attempt, containers.by_allocation[allocation] = allocation, heir, container
-        if container.verdict:
+        allocation = context.scheduler.hand_over(container.allocation, successor.scheduled, context.environment.now())
+        container.allocation, container.attempt, containers.by_allocation[allocation] = allocation, successor, container
+        if container.is_stopping:
             return
         # A decision about the old allocation that had yet to be carried out would now be lost.
         if allocation.departure:
             containers.stop(container, ExitStatus.KILLED_BY_RM, "The scheduler took it back.")
             return
-        if (is_suspended := allocation.state is AllocationState.SUSPENDED) != bool(container.suspension):
-            containers.set_suspension(container, _suspension(container) if is_suspended else None)
-        if container.was_seen:
-            heir.inherited[container] = None
+        if (is_suspended := container.is_set_aside) != bool(container.suspension):
+            containers.set_suspension(container, _unknown_suspension(container) if is_suspended else None)
+        if container.was_reported:
+            successor.inherited[container] = None
         else:
             containers.expect_launch(container, min(LAUNCH_TIME, context.config.grant_expiry))
 
@@ -164,7 +163,7 @@ def _never_launched(node: TrackedNode) -> str:
     return f"Node {node.name} does not have it. A grant that is not launched when the RM restarts is void."
 
 
-def _suspension(container: LiveContainer) -> Victim:
+def _unknown_suspension(container: LiveContainer) -> Victim:
     """For whom it was suspended is not known."""
     allocation, application = container.allocation, container.attempt.application
     return Victim(

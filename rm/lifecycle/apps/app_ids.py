@@ -10,7 +10,7 @@ LIFETIME_AFTER_SHIPPING = 3600.0  # Shorter, since the files take room.
 MAX_KEPT = 10_000  # For each user, so that no one can push out another's.
 
 
-class Reservations:
+class AppIds:
     """An id can be submitted once, so a late repeat cannot run a forgotten application a second time.
 
     It is stored under the key that its application will have, so the store holds one or the other.
@@ -29,17 +29,17 @@ class Reservations:
         self._context.check_store()
         self._issued += 1
         app_id = ApplicationId(self._context.cluster_timestamp, self._issued)
-        self.reserve(app_id, user)
+        self.store(app_id, user)
         if len(self._by_user[user]) > MAX_KEPT:
             self._expire(next(iter(self._by_user[user])))
         return app_id
 
-    def reserve(self, app_id: ApplicationId, user: str, lifetime: float = LIFETIME) -> None:
+    def store(self, app_id: ApplicationId, user: str, lifetime: float = LIFETIME) -> None:
         record = StoredApplication(user=user, time=self._context.environment.wall_time() + lifetime)
         self._context.journal.put(APPLICATIONS, str(app_id), record)
-        self.keep(app_id, user, lifetime)
+        self.track(app_id, user, lifetime)
 
-    def keep(self, app_id: ApplicationId, user: str, lifetime: float) -> None:
+    def track(self, app_id: ApplicationId, user: str, lifetime: float) -> None:
         self._users[app_id] = user
         self._by_user.setdefault(user, {})[app_id] = None
         self._context.after(lifetime, self._expire, app_id)
@@ -53,7 +53,7 @@ class Reservations:
 
     def file_shipped(self, app_id: ApplicationId, user: str) -> None:
         self.check(app_id, user)
-        self.reserve(app_id, user, LIFETIME_AFTER_SHIPPING)
+        self.store(app_id, user, LIFETIME_AFTER_SHIPPING)
 
     def remove(self, app_id: ApplicationId) -> None:
         user = self._users.pop(app_id)

@@ -8,14 +8,15 @@ import attrs
 
 from rm.lifecycle.apps import intake
 from rm.lifecycle.apps.adoption import Adoption
-from rm.lifecycle.apps.app_ids import Reservations, check_owner
+from rm.lifecycle.apps.app_ids import AppIds, check_owner
 from rm.lifecycle.apps.ask_limits import check_rows
-from rm.lifecycle.apps.attempts import MAX_DIAGNOSTICS, Attempts
+from rm.lifecycle.apps.attempts import MAX_DIAGNOSTICS, Attempts, apply_event
 from rm.lifecycle.apps.containers import Containers
 from rm.lifecycle.context import Context, not_stored
 from rm.model import stored
 from rm.model.bounds import clipped
 from rm.model.state import Application, Attempt, LiveContainer, Submission, TrackedNode
+from rm.model.transitions import AppEvent
 from rm.routing.router import Router
 from rm.scheduler.state.messages import Grant, Rejected
 from rm.store.interface import StoreError
@@ -43,7 +44,7 @@ class Applications:
         self._context = context
         self._nodes = nodes
         self._finished: deque[Application] = deque()
-        self.reservations = Reservations(context)
+        self.reservations = AppIds(context)
         self.containers = Containers(context, self._container_ended)
         self.by_id: dict[ApplicationId, Application] = {}
         self.adoption = Adoption(context, self.by_id, nodes, self.containers)
@@ -88,7 +89,7 @@ class Applications:
             self.attempts.start(application, spec)
         except Rejected as rejection:
             audit(submission.user, "submit", application.id, name=submission.name, rejected=rejection)
-            self.conclude(application, AppState.FAILED, FinalStatus.FAILED, str(rejection))
+            self.conclude(application, AppEvent.FAIL, FinalStatus.FAILED, str(rejection))
         else:
             audit(submission.user, "submit", application.id, queue=application.queue, name=submission.name)
             application.lifetime = lifetime or None
@@ -106,7 +107,7 @@ class Applications:
 
         def failed(error: StoreError) -> None:
             if not application.state.is_final:  # Its client hears that it was refused, so it must never run.
-                self.conclude(application, AppState.FAILED, FinalStatus.FAILED, str(not_stored(error)))
+                self.conclude(application, AppEvent.FAIL, FinalStatus.FAILED, str(not_stored(error)))
 
         self._context.save(application)
         self._context.journal.when_durable(succeeded, failed)
@@ -117,11 +118,11 @@ class Applications:
         self._watch_queues(context.router)
         if options.start_within is not None and application.start_time is None:
             waited = context.environment.wall_time() - application.submit_time
-            context.after(options.start_within - waited, self._start_too_late, application)
+            context.after(options.start_within - waited, self._fail_late_start, application)
         if application.lifetime:
             self.set_lifetime(application, application.lifetime)
         if options.attached:
-            context.after(RECOVERY_ATTACH_TIME if is_recovered else ATTACH_TIME, self._detached, application)
+            context.after(RECOVERY_ATTACH_TIME if is_recovered else ATTACH_TIME, self._kill_detached, application)
 
     def expects_files(self, app_id: ApplicationId) -> bool:
         """Whether the environment is still to hear of its end. It does not of those that ended before a restart."""
@@ -141,13 +142,13 @@ class Applications:
 
     def kill(self, application: Application, why: str) -> None:
         if not application.state.is_final:
-            self.conclude(application, AppState.KILLED, FinalStatus.KILLED, why)
+            self.conclude(application, AppEvent.KILL, FinalStatus.KILLED, why)
 
     def set_lifetime(self, application: Application, lifetime: float) -> None:
         """In seconds from its submission."""
         application.lifetime = lifetime
         left = application.submit_time + lifetime - self._context.environment.wall_time()
-        self._context.after(left, self._outlived, application)
+        self._context.after(left, self._kill_outlived, application)
 
     def granted(self, decision: Grant, node: TrackedNode) -> None:
         allocation = decision.allocation
@@ -160,7 +161,7 @@ class Applications:
         if application.start_time is None:
             application.start_time = container.grant_time
             self._context.save(application)
-            self._context.cancel(self._start_too_late, application)
+            self._context.cancel(self._fail_late_start, application)
         if application.submission.am and not attempt.master:
             self.attempts.launch_master(attempt, container)
         else:
@@ -178,9 +179,9 @@ class Applications:
     def master_connected(self, attempt: Attempt, connected: bool) -> None:
         attempt.connections += 1 if connected else -1
         if attempt.connections or attempt.is_over:
-            self._context.cancel(self._detached, attempt.application)
+            self._context.cancel(self._kill_detached, attempt.application)
         elif attempt.application.submission.options.attached:
-            self._context.after(REATTACH_TIME, self._detached, attempt.application)
+            self._context.after(REATTACH_TIME, self._kill_detached, attempt.application)
 
     def _container_ended(self, container: LiveContainer, status: ContainerStatus) -> None:
         application = container.attempt.application
@@ -190,7 +191,7 @@ class Applications:
         if was_the_last:
             self._retire(application)
 
-    def conclude(self, application: Application, state: AppState, status: FinalStatus, why: str) -> None:
+    def conclude(self, application: Application, event: AppEvent, status: FinalStatus, why: str) -> None:
         context, attempt, submission = self._context, application.attempt, application.submission
         why = clipped(why, MAX_DIAGNOSTICS)
         log.info("%s %s: %r", application.id, status, why)
@@ -200,13 +201,13 @@ class Applications:
         application.final_status = status
         application.diagnostics = why
         application.finish_time = context.environment.wall_time()
-        context.cancel(self._start_too_late, application)
-        context.cancel(self._detached, application)
-        context.cancel(self._outlived, application)
+        context.cancel(self._fail_late_start, application)
+        context.cancel(self._kill_detached, application)
+        context.cancel(self._kill_outlived, application)
         if attempt and not attempt.is_over:
-            self.attempts.end(attempt, "Its application ended.", spare_master=state is AppState.FINISHED)
-        context.enter(application, state)
-        self.ended[state] += 1
+            self.attempts.end(attempt, "Its application ended.", spare_master=event is AppEvent.FINISH)
+        apply_event(context, application, event)
+        self.ended[application.state] += 1
         if not application.containers:
             self._retire(application)
 
@@ -245,15 +246,15 @@ class Applications:
         router.sweep(self._context.environment.now())
         self._watch_queues(router)
 
-    def _outlived(self, application: Application) -> None:
+    def _kill_outlived(self, application: Application) -> None:
         self.kill(application, f"It reached its lifetime of {format_duration(application.lifetime or 0)}.")
 
-    def _detached(self, application: Application) -> None:
+    def _kill_detached(self, application: Application) -> None:
         self.kill(application, "The client that it was attached to is gone.")
 
-    def _start_too_late(self, application: Application) -> None:
+    def _fail_late_start(self, application: Application) -> None:
         assert application.attempt
         limit = format_duration(application.submission.options.start_within or 0)
         pending = self._context.scheduler.why(application.attempt.scheduled, self._context.environment.now())
         why = "\n".join([f"It did not start within {limit}.", *map(explain, pending)])
-        self.conclude(application, AppState.FAILED, FinalStatus.FAILED, why)
+        self.conclude(application, AppEvent.FAIL, FinalStatus.FAILED, why)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from rm.model.bounds import MAX_BLACKLISTED, MAX_NAME, MAX_ROWS, MAX_RULES, check_count, check_length
 from rm.model.state import Attempt
 from rm.model.stored import write_provenance
-from rm.scheduler.state.entities import App
 from yarn_common.errors import InvalidAsk, InvalidInput
-from yarn_common.model.asks import ANYWHERE, AskKey, Row
+from yarn_common.model.asks import Row
 from yarn_common.model.rules import NO_RULES
 
 
@@ -28,10 +27,7 @@ def check_waiting(attempt: Attempt, rows: Sequence[Row]) -> None:
     if attempt.rows_at_most + len(rows) <= MAX_ROWS:
         attempt.rows_at_most += len(rows)
         return
-    waiting: set[tuple[AskKey, str]] = set()
-    for key, request in attempt.scheduled.requests.items():
-        places = [*request.locality.hosts, *request.locality.racks] if request.locality else []
-        waiting.update((key, place) for place in (ANYWHERE, *places))
+    waiting = attempt.waiting_rows()
     before = len(waiting)
     for row in rows:
         (waiting.add if row.count else waiting.discard)((row.key, row.place))
@@ -43,7 +39,8 @@ def check_waiting(attempt: Attempt, rows: Sequence[Row]) -> None:
     attempt.rows_at_most = max(before, len(waiting))
 
 
-def check_blacklist(app: App, added: Sequence[str]) -> None:
+def check_blacklist(attempt: Attempt, added: Sequence[str]) -> None:
     for name in added:
         check_length("A blacklisted name", name, MAX_NAME)
-    check_count("blacklisted names", len(app.blacklist) + len(set(added) - app.blacklist), MAX_BLACKLISTED)
+    listed = attempt.blacklist
+    check_count("blacklisted names", len(listed) + len(set(added) - listed), MAX_BLACKLISTED)

@@ -12,15 +12,16 @@ from rm.lifecycle.apps.intake import rows_of
 from rm.lifecycle.context import Context
 from rm.model.bounds import clipped
 from rm.model.reporting import attempt_report
-from rm.model.state import AllocateResponse, Application, Attempt, ContainerState, LiveContainer, TrackedNode
+from rm.model.state import AllocateResponse, Application, Attempt, LiveContainer, TrackedNode
 from rm.model.stored import StoredMaster
+from rm.model.transitions import AppEvent
 from rm.scheduler.state.entities import App
 from rm.scheduler.state.messages import AppSpec
 from yarn_common.base.ids import AttemptId
 from yarn_common.base.units import format_duration
 from yarn_common.errors import RemoteError
 from yarn_common.model.explain import counted
-from yarn_common.model.records import AppState, ContainerStatus, ExitStatus, FinalStatus, StopCause
+from yarn_common.model.records import ContainerStatus, ExitStatus, FinalStatus, StopCause
 from yarn_common.security import tokens
 from yarn_common.security.credentials import Credentials
 
@@ -40,7 +41,7 @@ class Attempts:
         nodes: dict[str, TrackedNode],
         containers: Containers,
         adoption: Adoption,
-        conclude: Callable[[Application, AppState, FinalStatus, str], None],
+        conclude: Callable[[Application, AppEvent, FinalStatus, str], None],
     ) -> None:
         self._context = context
         self._nodes = nodes
@@ -58,10 +59,10 @@ class Attempts:
         attempt_id = attempt_id or AttemptId(application.id, last.id.number + 1 if last else 1)
         attempt = Attempt(attempt_id, application, scheduled, context.environment.wall_time())
         application.attempt = self.live[scheduled] = attempt
-        application.queue = scheduled.queue_path
+        application.queue = attempt.queue_path
         context.observer.attempt_started(attempt)
         if not spec.am:
-            self.is_alive(attempt)
+            self.renew_expiry(attempt)
         elif 0 < sum(name in self._nodes for name in application.bad_am_nodes) < len(self._nodes):
             context.scheduler.set_blacklist(scheduled, list(application.bad_am_nodes), ())
             context.after(AVOID_TIME, self._forgive_nodes, attempt)
@@ -73,9 +74,9 @@ class Attempts:
             self._retry(attempt, "failed", f"Its AM's node, {master.node}, left the cluster.")
             return
         attempt.master = self._adoption.adopt(attempt, node, master.id, master.origin)
-        self._adoption.go_on_stopping(attempt.master)
+        self._adoption.continue_stop(attempt.master)
         self._forgive_nodes(attempt)
-        self.is_alive(attempt)
+        self.renew_expiry(attempt)
 
     def launch_master(self, attempt: Attempt, container: LiveContainer) -> None:
         context, application = self._context, attempt.application
@@ -83,10 +84,10 @@ class Attempts:
         attempt.master = container
         context.save(application)
         self._forgive_nodes(attempt)
-        self.is_alive(attempt)
+        self.renew_expiry(attempt)
         token = tokens.master_token(context.keys.master, attempt.id)
         # AMs compare this with their attempt's number, which also counts the attempts that were not charged.
-        last_attempt = attempt.id.number + max(0, self._allowed(application) - len(application.failures) - 1)
+        last_attempt = attempt.id.number + max(0, self._max_attempts(application) - len(application.failures) - 1)
         launch = attrs.evolve(
             launch,
             credentials=Credentials.parse(launch.credentials).with_token("", token).serialize(),
@@ -105,35 +106,35 @@ class Attempts:
         node_token, grant = self._containers.node_token(attempt, container.node), self._containers.collect(container)
 
         def launch_now() -> None:
-            if not attempt.is_over and not container.verdict:
+            if not attempt.is_over and not container.is_stopping:
                 context.environment.launch_master(grant, node_token, launch, on_failure)
 
         context.journal.when_durable(launch_now)
 
-    def registered(self, attempt: Attempt) -> None:
+    def register(self, attempt: Attempt) -> None:
         attempt.is_registered = True
-        self._context.enter(attempt.application, AppState.RUNNING)
+        apply_event(self._context, attempt.application, AppEvent.REGISTER)
 
-    def is_alive(self, attempt: Attempt) -> None:
+    def renew_expiry(self, attempt: Attempt) -> None:
         """Starts the wait for its AM's next call afresh. A suspended AM is not waited for."""
         if attempt.master and attempt.master.suspension:
-            self._context.cancel(self._expired, attempt)
+            self._context.cancel(self._expire, attempt)
         else:
-            self._context.after(self._context.config.am_expiry, self._expired, attempt)
+            self._context.after(self._context.config.am_expiry, self._expire, attempt)
 
     def suspension_changed(self, container: LiveContainer) -> None:
         """The wait starts afresh for each AM that may be one of its processes."""
         application = container.attempt.application
         for attempt in self.live.values():
             if attempt.master is container or _may_run_in(attempt.application, application):
-                self.is_alive(attempt)
+                self.renew_expiry(attempt)
 
-    def finished(self, attempt: Attempt, status: FinalStatus, diagnostics: str, code: int | None) -> None:
+    def finish(self, attempt: Attempt, status: FinalStatus, diagnostics: str, code: int | None) -> None:
         if attempt.eviction and status is not FinalStatus.SUCCEEDED:
             return  # It gives up because it got TERM. The end of its container settles what follows.
         attempt.progress = 1.0
         attempt.application.exit_code = code
-        self._conclude(attempt.application, AppState.FINISHED, status, diagnostics)
+        self._conclude(attempt.application, AppEvent.FINISH, status, diagnostics)
 
     def master_ended(self, container: LiveContainer, status: ContainerStatus) -> None:
         self._context.cancel(self._stop_master, container)
@@ -148,13 +149,13 @@ class Attempts:
     def fail(self, attempt: Attempt, why: str, *, counts: bool = True, avoid_node: bool = False) -> None:
         """Whatever ends an attempt whose AM is being evicted, it is put down to the eviction."""
         application, master = attempt.application, attempt.master
-        if verdict := attempt.eviction:
-            if verdict.cause is StopCause.PREEMPTED:
-                why = f"Its AM was preempted, and its class is not requeued. {verdict.diagnostics}"
-                self._conclude(application, AppState.KILLED, FinalStatus.KILLED, why)
+        if eviction := attempt.eviction:
+            if eviction.cause is StopCause.PREEMPTED:
+                why = f"Its AM was preempted, and its class is not requeued. {eviction.diagnostics}"
+                self._conclude(application, AppEvent.KILL, FinalStatus.KILLED, why)
             else:
-                fate = "was evicted" if verdict.cause is StopCause.TAINT else "was requeued"
-                self._retry(attempt, fate, verdict.diagnostics)
+                fate = "was evicted" if eviction.cause is StopCause.TAINT else "was requeued"
+                self._retry(attempt, fate, eviction.diagnostics)
             return
         if avoid_node and master:
             application.bad_am_nodes[master.node.name] = None
@@ -162,35 +163,37 @@ class Attempts:
         application.failures = [when for when in application.failures if now - when < window]
         if counts:
             application.failures.append(now)
-        if counts and len(application.failures) >= self._allowed(application):
+        if counts and len(application.failures) >= self._max_attempts(application):
             why = f"Failed after {counted(attempt.id.number, 'attempt')}. {why}"
-            self._conclude(application, AppState.FAILED, FinalStatus.FAILED, why)
+            self._conclude(application, AppEvent.FAIL, FinalStatus.FAILED, why)
         else:
             self._retry(attempt, "failed", why)
 
-    def end(self, attempt: Attempt, why: str, *, spare_master: bool = False, for_heir: bool = False) -> None:
-        """With `for_heir`, what may be running and the exits that have not been heard are left for the next."""
+    def end(self, attempt: Attempt, why: str, *, spare_master: bool = False, for_successor: bool = False) -> None:
+        """With `for_successor`, what may be running and the exits that have not been heard are left for the next."""
         context = self._context
         context.save(attempt.application)
         attempt.finish_time = context.environment.wall_time()
         del self.live[attempt.scheduled]
         context.scheduler.remove_application(attempt.scheduled)
         context.observer.attempt_ended(attempt)
-        context.cancel(self._expired, attempt)
+        context.cancel(self._expire, attempt)
         context.cancel(self._forgive_nodes, attempt)
         attempt.last_answer = AllocateResponse()
         attempt.changed_nodes.clear()
         attempt.preemption_news.clear()
         attempt.inherited.clear()
         attempt.listed, attempt.released_early = None, set()
-        if not for_heir:
+        if not for_successor:
             self._containers.discard_exits(attempt.exits_in_flight + attempt.exits)
             attempt.exits, attempt.exits_in_flight = [], []
-            attempt.application.verdicts.clear()
+            attempt.application.stop_reasons.clear()
         for container in list(attempt.application.containers.values()):
             if spare_master and container is attempt.master:
                 context.after(EXIT_TIME, self._stop_master, container)
-            elif container.id in attempt.application.containers and not (for_heir and _is_bequeathed(container)):
+            elif container.id in attempt.application.containers and not (
+                for_successor and _outlives_attempt(container)
+            ):
                 self._containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
         context.environment.wake(attempt)
 
@@ -198,9 +201,9 @@ class Attempts:
         application, last = attempt.application, attempt.scheduled
         log.info("%s %s, and is tried again: %r", attempt.id, fate, why)
         application.diagnostics = clipped(f"Attempt {attempt.id.number} {fate}. {why}", MAX_DIAGNOSTICS)
-        self.end(attempt, f"Its AM's attempt {fate}.", for_heir=application.submission.keep_containers)
+        self.end(attempt, f"Its AM's attempt {fate}.", for_successor=application.submission.keep_containers)
         exits, attempt.exits, attempt.exits_in_flight = attempt.exits_in_flight + attempt.exits, [], []
-        self._context.enter(application, AppState.ACCEPTED)
+        apply_event(self._context, application, AppEvent.RETRY)
         spec = attrs.evolve(
             last.spec,
             queue=application.queue,
@@ -210,18 +213,18 @@ class Attempts:
             follows=last,
         )
         try:
-            heir = self.start(application, spec)
+            successor = self.start(application, spec)
         except RemoteError as refusal:
             self._containers.discard_exits(exits)
             for container in _left_by(attempt):
                 self._containers.stop(container, ExitStatus.APPLICATION_ENDED, "Its application ended.")
-            self._conclude(application, AppState.FAILED, FinalStatus.FAILED, f"{why} No retry: {refusal}")
+            self._conclude(application, AppEvent.FAIL, FinalStatus.FAILED, f"{why} No retry: {refusal}")
             return
-        heir.exits = exits
+        successor.exits = exits
         for container in _left_by(attempt):
-            self._adoption.hand_over(container, heir)
+            self._adoption.hand_over(container, successor)
 
-    def _allowed(self, application: Application) -> int:
+    def _max_attempts(self, application: Application) -> int:
         submission, most = application.submission, self._context.config.max_attempts
         if not submission.am:
             return 1
@@ -235,25 +238,32 @@ class Attempts:
         why = f"The AM was still running {format_duration(EXIT_TIME)} after it unregistered."
         self._containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
 
-    def _expired(self, attempt: Attempt) -> None:
+    def _expire(self, attempt: Attempt) -> None:
         hosts = [each.application for each in self.live.values() if _may_run_in(attempt.application, each.application)]
         if any(container.suspension for host in hosts for container in host.containers.values()):
-            self.is_alive(attempt)
+            self.renew_expiry(attempt)
         else:
             self.fail(attempt, f"The AM was silent for {format_duration(self._context.config.am_expiry)}.")
 
 
-def _is_bequeathed(container: LiveContainer) -> bool:
+def apply_event(context: Context, application: Application, event: AppEvent) -> None:
+    """Moves an application to its next state, stores it, and wakes whoever waits on it."""
+    application.transition(event)
+    context.save(application)
+    context.environment.wake(application)
+
+
+def _outlives_attempt(container: LiveContainer) -> bool:
     """Treadle's NM will say whether one that it has not reported yet was launched."""
-    if container is container.attempt.master or container.state is ContainerState.GRANTED:
+    if container is container.attempt.master or container.is_uncollected:
         return False
-    return container.was_seen or container.node.is_treadle
+    return container.was_reported or container.node.capabilities.confirms_every_stop
 
 
 def _left_by(attempt: Attempt) -> list[LiveContainer]:
     application = attempt.application
     containers = application.containers.values() if application.submission.keep_containers else ()
-    return [container for container in containers if container.attempt is attempt and _is_bequeathed(container)]
+    return [container for container in containers if container.attempt is attempt and _outlives_attempt(container)]
 
 
 def _may_run_in(child: Application, parent: Application) -> bool:

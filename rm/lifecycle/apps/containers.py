@@ -1,13 +1,13 @@
 """A container's life: granted, collected by its AM, reported by its node, and gone."""
 
-import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Sequence, Set
 
 from rm.lifecycle.context import Context
 from rm.model.bounds import clipped
 from rm.model.reporting import container_report
-from rm.model.state import VERDICTS_KEPT, Attempt, ContainerState, Exits, LiveContainer, TrackedNode
+from rm.model.state import STOP_REASONS_KEPT, Attempt, Exits, LiveContainer, TrackedNode
 from rm.model.stored import provenance_of
+from rm.model.transitions import ContainerEvent
 from rm.scheduler.state.entities import Allocation
 from yarn_common.base.ids import EPOCH_SHIFT, ContainerId
 from yarn_common.base.units import format_duration
@@ -17,7 +17,6 @@ from yarn_common.model.records import Container, ContainerStatus, ExitStatus, St
 from yarn_common.security import tokens
 
 MAX_DIAGNOSTICS = 8192
-MAX_WORDS = 512  # Bytes. A longer status is not remembered.
 
 
 class Containers:
@@ -38,11 +37,11 @@ class Containers:
         """Signs it over to its AM, which now has a limited time to launch it."""
         context, node, allocation = self._context, container.node, container.allocation
         application = container.attempt.application
-        container.state = ContainerState.COLLECTED
+        container.transition(ContainerEvent.COLLECT)
         application.nodes[node.name] = None
         context.after(context.config.grant_expiry, self._expire, container)
         now = max(context.environment.wall_time(), node.joined)
-        claim = tokens.ContainerTokenFields(
+        fields = tokens.ContainerTokenFields(
             id=container.id,
             node=node.address,
             user=application.submission.user,
@@ -54,13 +53,13 @@ class Containers:
             rm_id=context.cluster_timestamp,
             provenance=provenance_of(allocation),
         )
-        token = tokens.container_token(context.keys.container, claim)
+        token = tokens.container_token(context.keys.container, fields)
         return Container(
             container.id,
             node.name,
             node.address,
             allocation.resources,
-            claim.key,
+            fields.key,
             token,
             allocation.rules.tags,
             node.http_port,
@@ -87,63 +86,68 @@ class Containers:
         user = attempt.application.submission.user
         return tokens.node_token(self._context.keys.node, attempt.id, node.address, user, only_logs=only_logs)
 
-    def reported(self, node: TrackedNode, status: ContainerStatus, words: Hashable) -> None:
-        """A node says how a container is. It may say the same again."""
+    def take_status(self, node: TrackedNode, status: ContainerStatus) -> None:
+        """Acts on what a node says of one container. The same status may come more than once."""
         container = node.containers.get(status.id)
         if container is None:
             if not status.ended:
-                node.strays.add(status.id)
+                node.orphans.add(status.id)
                 node.to_stop[status.id] = None
                 return
-            node.strays.discard(status.id)
+            node.orphans.discard(status.id)
             if status.id not in node.unheard_exits:
                 self.discard_exits([(status, node)])
         elif status.ended:
             if status.used:
                 self._context.observer.measured(container, status.used)
             self.end(container, status.exit_status, status.diagnostics)
-        else:
-            if not container.was_seen:
-                self._first_seen(container)
-            if status.suspended or container.suspension or node.out_of_step:
+        elif not container.is_uncollected:  # Without its token no one can have launched it.
+            if not container.was_reported:
+                self._take_first_report(container)
+            if status.suspended or node.unconfirmed or container.suspension:
                 self._compare_suspension(container, status.suspended)
-            node.steady.pop(container.words, None)
-            if sys.getsizeof(words) <= MAX_WORDS:
-                container.words = words
-                if not (status.suspended or container.suspension or container in node.out_of_step):
-                    node.steady[words] = None
 
-    def _first_seen(self, container: LiveContainer) -> None:
-        container.was_seen = True
+    def end_unlisted(self, node: TrackedNode, statuses: Sequence[ContainerStatus], running: Set[LiveContainer]) -> None:
+        """Ends the containers that a node has reported before, and that neither part of its full list names."""
+        if running >= set(node.containers.values()):
+            return
+        named = {status.id for status in statuses}
+        others = [container for container in node.containers.values() if container not in running]
+        for container in others:
+            # The end of an AM's container may end others, which then do not count as reported.
+            if container.was_reported and container.id not in named:
+                self.end(container, ExitStatus.ABORTED, f"Node {node.name} no longer has the container.")
+
+    def _take_first_report(self, container: LiveContainer) -> None:
+        container.transition(ContainerEvent.REPORT)
         self._context.scheduler.launched(container.allocation)
         self._context.observer.launched(container)
         self._context.cancel(self._expire, container)
-        if container.state is ContainerState.COLLECTED:
-            container.state = ContainerState.RUNNING
-            if container.id.attempt != container.attempt.id:
-                container.attempt.inherited[container] = None
-                self._context.environment.wake(container.attempt)
+        if container.is_inherited and not container.is_stopping:
+            container.attempt.inherited[container] = None
+            self._context.environment.wake(container.attempt)
 
     def set_suspension(self, container: LiveContainer, suspension: Victim | None) -> None:
-        container.suspension = suspension
+        """Suspends a container, or with None resumes it, and orders its node to do the same."""
+        container.transition(ContainerEvent.SUSPEND if suspension else ContainerEvent.RESUME, suspension=suspension)
         self._context.observer.suspension_changed(container)
-        self._out_of_step(container)
+        self._order_until_confirmed(container)
 
     def _compare_suspension(self, container: LiveContainer, is_suspended: bool) -> None:
-        if container.verdict or not container.node.is_treadle:
+        """Takes a node's word on whether a container is suspended as a confirmation, or else corrects the node."""
+        if container.is_stopping or not container.node.capabilities.can_suspend:
             return
         if is_suspended != bool(container.suspension):
-            if container not in container.node.out_of_step:
-                self._out_of_step(container)
+            if container not in container.node.unconfirmed:
+                self._order_until_confirmed(container)
             return
-        container.node.out_of_step.pop(container, None)
+        container.node.unconfirmed.pop(container, None)
         if is_suspended:
             self._context.scheduler.suspended(container.allocation, self._context.environment.now())
 
-    def _out_of_step(self, container: LiveContainer) -> None:
-        container.node.steady.pop(container.words, None)
-        container.node.out_of_step[container] = None
-        container.node.is_newly_out_of_step = True
+    def _order_until_confirmed(self, container: LiveContainer) -> None:
+        container.node.unconfirmed[container] = None
+        container.node.has_new_unconfirmed = True
         self._context.environment.wake(container.node)
 
     def stop(
@@ -155,27 +159,32 @@ class Containers:
         *,
         grace: float | None = None,
     ) -> None:
-        """Takes it back. If it may have processes, its room stays charged until they are gone."""
-        state, node = container.state, container.node
-        if state is ContainerState.LEAVING:
+        """Takes a container back. If it may have processes, its room stays charged until they are gone.
+
+        `cause` is given if the stop is the scheduler's decision. A container that is being stopped already keeps its
+        first reason.
+        """
+        if container.is_stopping:
             return
-        container.verdict = ContainerStatus(container.id, True, exit_status, why, cause)
-        if state is not ContainerState.GRANTED:
-            if cause:
-                self._store_verdict(container.attempt, container.verdict)
-            self.order_stop(container)
-        if state is ContainerState.RUNNING or (state is ContainerState.COLLECTED and node.is_treadle):
-            container.state, container.grace = ContainerState.LEAVING, grace
-            self._let_go(container)
+        if container.is_uncollected:
+            self.end(container, exit_status, why, cause)
+            return
+        reason = ContainerStatus(container.id, True, exit_status, why, cause)
+        if cause:
+            self._store_stop_reason(container.attempt, reason)
+        self.order_stop(container)
+        if container.was_reported or container.node.capabilities.confirms_every_stop:
+            container.transition(ContainerEvent.STOP, reason=reason, grace=grace)
+            self._drop_pending(container)
             if not cause:
                 self._context.scheduler.leaving(container.allocation)
         else:
-            self.end(container, exit_status, why)
+            self._end(container, reason)
 
-    def _store_verdict(self, attempt: Attempt, verdict: ContainerStatus) -> None:
+    def _store_stop_reason(self, attempt: Attempt, reason: ContainerStatus) -> None:
         application = attempt.application
-        if len(application.verdicts) < VERDICTS_KEPT and not application.state.is_final:
-            application.verdicts[verdict.id] = verdict
+        if len(application.stop_reasons) < STOP_REASONS_KEPT and not application.state.is_final:
+            application.stop_reasons[reason.id] = reason
             self._context.save(application)
 
     def order_stop(self, container: LiveContainer) -> None:
@@ -190,37 +199,40 @@ class Containers:
         else:
             self._context.journal.when_durable(order, order)
 
-    def end(self, container: LiveContainer, exit_status: int, diagnostics: str) -> None:
-        """Its processes are gone, or its node is."""
-        for member in _unheard_gang(container) or [container]:
-            self._end(member, exit_status, diagnostics)
+    def end(self, container: LiveContainer, exit_status: int, diagnostics: str, cause: StopCause | None = None) -> None:
+        """Frees the room of a container whose processes, or whose node, are gone, and tells its AM.
 
-    def _end(self, container: LiveContainer, exit_status: int, diagnostics: str) -> None:
-        context, attempt, node = self._context, container.attempt, container.node
-        application = attempt.application
+        If the RM was stopping the container, the AM hears the reason for that and not what is given here.
+        """
         diagnostics = clipped(diagnostics, MAX_DIAGNOSTICS)
-        status = container.verdict or ContainerStatus(container.id, True, exit_status, diagnostics)
+        for member in _uncollected_gang(container) or [container]:
+            own_cause = cause if member is container else None
+            status = member.stop_reason or ContainerStatus(member.id, True, exit_status, diagnostics, own_cause)
+            self._end(member, status)
+
+    def _end(self, container: LiveContainer, status: ContainerStatus) -> None:
+        context, attempt, node = self._context, container.attempt, container.node
+        application, was_uncollected, had_run = attempt.application, container.is_uncollected, container.was_reported
+        container.transition(ContainerEvent.END, reason=status)
         del (
             application.containers[container.id],
             node.containers[container.id],
             self.by_allocation[container.allocation],
         )
-        node.steady.pop(container.words, None)
-        self._let_go(container)
-        context.observer.ended(container, status)
+        self._drop_pending(container)
+        context.observer.ended(container, status, had_run)
         # An AM that never heard of a grant still counts on it.
-        unheard = container.state is ContainerState.GRANTED
         context.scheduler.release(
-            container.allocation, context.environment.now(), ask_again=unheard and not attempt.is_over
+            container.allocation, context.environment.now(), ask_again=was_uncollected and not attempt.is_over
         )
-        if unheard:
+        if was_uncollected:
             attempt.granted.pop(container, None)
         else:
-            application.ended_containers.append(container_report(container, status, context.environment.wall_time()))
+            application.ended_containers.append(container_report(container, context.environment.wall_time()))
             if container is attempt.master and not attempt.is_over:
                 context.save(application)  # This ends the attempt.
             if attempt.is_over or container is attempt.master:
-                application.verdicts.pop(container.id, None)
+                application.stop_reasons.pop(container.id, None)
                 self.discard_exits([(status, node)])
             else:
                 self.tell_exit(attempt, status, node)
@@ -232,18 +244,18 @@ class Containers:
         attempt.exits.append((status, node))
         self._context.environment.wake(attempt)
 
-    def _let_go(self, container: LiveContainer) -> None:
+    def _drop_pending(self, container: LiveContainer) -> None:
         """Nothing else that was under way for it matters any more."""
         self._context.cancel(self._expire, container)
         container.attempt.under_notice.pop(container, None)
         container.attempt.inherited.pop(container, None)
-        container.node.out_of_step.pop(container, None)
+        container.node.unconfirmed.pop(container, None)
 
-    def exits_heard(self, attempt: Attempt) -> None:
+    def confirm_exits(self, attempt: Attempt) -> None:
         """Nodes keep an exit until its AM has it."""
         exits, attempt.exits_in_flight = attempt.exits_in_flight, []
-        for status, _ in exits if attempt.application.verdicts else ():
-            attempt.application.verdicts.pop(status.id, None)
+        for status, _ in exits if attempt.application.stop_reasons else ():
+            attempt.application.stop_reasons.pop(status.id, None)
         _forget(exits)
 
     def discard_exits(self, exits: Exits) -> None:
@@ -255,7 +267,7 @@ class Containers:
 
     def _expire(self, container: LiveContainer) -> None:
         why = f"it was not launched within {format_duration(self._context.config.grant_expiry)}"
-        if container.id.attempt != container.attempt.id:
+        if container.is_inherited:
             why = "the attempt that it was granted to never launched it"
         self.stop(container, ExitStatus.ABORTED, f"The container expired: {why}.")
 
@@ -267,10 +279,10 @@ def _forget(exits: Exits) -> None:
             node.to_forget[status.id] = None
 
 
-def _unheard_gang(container: LiveContainer) -> list[LiveContainer]:
+def _uncollected_gang(container: LiveContainer) -> list[LiveContainer]:
     """An AM must not hear of part of a gang. So if one member goes before it has heard, all are asked for again."""
     attempt, allocation = container.attempt, container.allocation
-    if not allocation.rules.gang or container.state is not ContainerState.GRANTED or attempt.is_over:
+    if not allocation.rules.gang or not container.is_uncollected or attempt.is_over:
         return []
     name = gang_name(allocation.key, allocation.rules)
     return [

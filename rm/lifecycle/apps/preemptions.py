@@ -33,7 +33,7 @@ class Preemptions:
         self._tell(container, PreemptionStep.NOTICE if victim else PreemptionStep.SPARED, victim)
 
     def stop(self, container: LiveContainer, cause: StopCause, victim: Victim) -> None:
-        if not container.verdict:
+        if not container.is_stopping:
             self._record(container, victim)
             why = explain_victim(victim)
             self._applications.containers.stop(container, ExitStatus.PREEMPTED, why, cause, grace=victim.gone_in)

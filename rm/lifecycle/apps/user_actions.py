@@ -5,7 +5,7 @@ import attrs
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import Context
 from rm.model.reporting import application_report
-from rm.model.state import Application, Attempt, ContainerState
+from rm.model.state import Application, Attempt
 from yarn_common.base.ids import ApplicationId, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.errors import AccessDenied, AttemptNotFound, RemoteError
@@ -57,9 +57,9 @@ class Changes:
     def move(self, application: Application, user: str, queue: str) -> None:
         context, attempt = self._context, self._unfinished(application, user)
         path = context.router.destination(user, queue.strip(), context.environment.now())
-        context.router.check_priority(user, path, attempt.scheduled.priority)
+        context.router.check_priority(user, path, attempt.priority)
         context.scheduler.move_application(attempt.scheduled, path, context.environment.now())
-        left, application.queue = application.queue, attempt.scheduled.queue_path
+        left, application.queue = application.queue, attempt.queue_path
         context.observer.moved(application, left)
         context.save(application)
         audit(user, "move", application.id, from_=left, to=application.queue)
@@ -70,8 +70,8 @@ class Changes:
         context.router.check_priority(user, application.queue, priority)
         context.scheduler.set_priority(attempt.scheduled, priority, context.environment.now())
         context.save(application)
-        audit(user, "set-priority", application.id, priority=attempt.scheduled.priority)
-        return attempt.scheduled.priority
+        audit(user, "set-priority", application.id, priority=attempt.priority)
+        return attempt.priority
 
     def set_lifetime(self, application: Application, user: str, expiry: float) -> float:
         """Both are times since the Unix epoch. Returns the one that it got, within its queue's maximum."""
@@ -101,7 +101,7 @@ class Changes:
         application = self._applications.get(container_id.application)
         self._check_modify(application, user)
         container = application.containers.get(container_id)
-        if not container or container.state is ContainerState.GRANTED:
+        if not container or container.is_uncollected:
             raise RemoteError(f"{container_id} is not running.")
         audit(user, "signal", container_id, signal=signal)
         container.node.to_signal[container_id, signal] = None

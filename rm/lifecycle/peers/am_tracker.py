@@ -51,7 +51,7 @@ class Masters:
         if attempt.is_over:
             application = attempt.application
             raise AttemptNotFound(f"{application.id} is {application.state}. {application.diagnostics}".strip())
-        self._applications.attempts.is_alive(attempt)
+        self._applications.attempts.renew_expiry(attempt)
         return attempt
 
     def register(self, attempt_id: AttemptId, host: str, port: int, tracking_url: str) -> Attempt:
@@ -63,7 +63,7 @@ class Masters:
         check_length("The tracking URL", tracking_url)
         attempt.host, attempt.port, attempt.tracking_url = host, port, tracking_url or attempt.tracking_url
         if not attempt.is_registered:
-            self._applications.attempts.registered(attempt)
+            self._applications.attempts.register(attempt)
         return attempt
 
     def inheritance(self, attempt: Attempt) -> tuple[list[Container], list[tuple[Address, Token]]]:
@@ -74,7 +74,7 @@ class Masters:
         attempt.inherited.clear()
         attempt.has_token_for = 0
         own = attempt.application.containers.values() if attempt.application.submission.keep_containers else ()
-        left = [c for c in own if c.attempt is attempt and c.id.attempt != attempt.id and c.was_seen and not c.verdict]
+        left = [c for c in own if c.attempt is attempt and c.is_inherited and c.was_reported and not c.is_stopping]
         return [self._applications.containers.describe(each) for each in left], self._node_tokens(attempt, left)
 
     def _node_tokens(self, attempt: Attempt, containers: Iterable[LiveContainer]) -> list[tuple[Address, Token]]:
@@ -122,7 +122,7 @@ class Masters:
             return
         attempt = self._registered(attempt_id)
         attempt.tracking_url = check_length("The tracking URL", tracking_url) or attempt.tracking_url
-        self._applications.attempts.finished(attempt, status, diagnostics, code)
+        self._applications.attempts.finish(attempt, status, diagnostics, code)
 
     def _registered(self, attempt_id: AttemptId) -> Attempt:
         attempt = self.live(attempt_id)
@@ -139,10 +139,10 @@ class Masters:
         unknown = (
             [each for each in call.release if each.epoch != self._context.epoch] if self._context.absent_nodes else []
         )
-        if claims := len(call.held) + len(unknown):
-            check_count("containers of earlier RMs and attempts", attempt.claims_made + claims, MAX_HELD)
+        if named := len(call.held) + len(unknown):
+            check_count("containers of earlier RMs and attempts", attempt.ids_reconciled + named, MAX_HELD)
         if call.blacklist_add:
-            ask_limits.check_blacklist(attempt.scheduled, call.blacklist_add)
+            ask_limits.check_blacklist(attempt, call.blacklist_add)
         if call.rows:
             ask_limits.check_rows(call.rows)
             ask_limits.check_waiting(attempt, call.rows)
@@ -155,12 +155,12 @@ class Masters:
                 # An AM that gives up its own container is at fault, or it would be retried for ever.
                 status = ExitStatus.STOPPED_BY_AM if container is attempt.master else ExitStatus.ABORTED
                 containers.stop(container, status, RELEASED)
-        if claims or call.holds_no_more:
-            attempt.claims_made += claims
+        if named or call.holds_no_more:
+            attempt.ids_reconciled += named
             attempt.released_early.update(unknown)
             held = [each for each in call.held if each[0].application == attempt.id.application]
-            self._applications.adoption.claim(attempt, held, call.holds_no_more)
-        containers.exits_heard(attempt)
+            self._applications.adoption.reconcile(attempt, held, call.holds_no_more)
+        containers.confirm_exits(attempt)
         attempt.progress = 0.0 if math.isnan(call.progress) else min(1.0, max(0.0, call.progress))
         if call.tracking_url and call.tracking_url != attempt.tracking_url:
             attempt.tracking_url = call.tracking_url
@@ -175,7 +175,7 @@ class Masters:
             exits=tuple([status for status, _ in attempt.exits]),
             headroom=scheduler.headroom(attempt.scheduled),
             node_count=len(self._nodes.by_name),
-            priority=attempt.scheduled.priority,
+            priority=attempt.priority,
         )
         attempt.exits_in_flight, attempt.exits = attempt.exits, []
         attempt.granted.clear()
@@ -190,9 +190,7 @@ class Masters:
                 inherited=tuple(map(containers.describe, attempt.inherited)),
                 unmet=tuple(attempt.unmet),
                 changed_nodes=tuple(node_report(scheduler, node) for node in attempt.changed_nodes),
-                under_notice=tuple(
-                    (container.id, container.allocation.resources) for container in attempt.under_notice
-                ),
+                under_notice=tuple((container.id, container.resources) for container in attempt.under_notice),
                 preemptions=take_news(attempt, self._context.environment.now()),
             )
             attempt.inherited.clear()

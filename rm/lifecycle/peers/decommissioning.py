@@ -13,25 +13,25 @@ def apply_lists(nodes: Nodes, lists: HostLists, *, gracefully: bool, timeout: fl
     if before == lists == HostLists():  # As on most clusters, where a reload need not look at every node.
         return
     for node in list(nodes.by_name.values()):
-        if not lists.objection(node.identity):
-            if before.objection(node.identity):
+        if not lists.why_refused(node.identity):
+            if before.why_refused(node.identity):
                 nodes.change(NodeChange(name=node.name, draining=False))
         elif gracefully:
             own = lists.timeout(node.identity)
-            is_under_way = nodes.overrides_of(node.name).leave_by is not None
+            is_under_way = nodes.overrides.of(node.name).leave_by is not None
             if is_under_way and own is not None and own == before.timeout(node.identity):
                 continue  # Or each reload would start its time afresh.
             wait = timeout if own is None else own
             nodes.change(NodeChange(name=node.name, decommission=True, timeout=None if wait is None else Seconds(wait)))
         else:
-            nodes.dismiss(node)
+            nodes.decommission_now(node)
 
 
 def under_way(nodes: Nodes) -> list[TrackedNode]:
     """Not those that are only draining."""
-    return [node for node in nodes.by_name.values() if nodes.overrides_of(node.name).leave_by is not None]
+    return [node for node in nodes.by_name.values() if nodes.overrides.of(node.name).leave_by is not None]
 
 
 def finish_now(nodes: Nodes) -> None:
     for node in under_way(nodes):
-        nodes.dismiss(node)
+        nodes.decommission_now(node)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from rm.lifecycle.context import Context
 from rm.model.state import TrackedNode
 
-STOCK_RETRIES = 60.0  # Hadoop's NM tries an RM that has gone only every 30 s.
 SHORT_BACKLOG = 0.1  # Seconds.
 
 
@@ -28,27 +27,27 @@ class Liveness:
         self._last_return = -math.inf  # Of an absent node.
 
     @property
-    def patience(self) -> float:
+    def silence_limit(self) -> float:
         """A node gets no new work after this long, well before it is lost: it would not launch any."""
         config = self._context.config
         return min(config.node_expiry / 2, max(3.0, 3 * config.heartbeat_interval))
 
-    def added(self) -> None:
+    def node_added(self) -> None:
         if len(self._nodes) == 1:
-            self._context.after(self.patience / 2, self._sweep, None)
+            self._context.after(self.silence_limit / 2, self._sweep, None)
 
-    def removed(self, node: TrackedNode) -> None:
-        self._context.cancel(self._overdue, node)
+    def node_removed(self, node: TrackedNode) -> None:
+        self._context.cancel(self._check_overdue, node)
         if not self._nodes:
             self._context.cancel(self._sweep, None)
 
-    def expect(self, node: TrackedNode) -> None:
+    def await_absent(self, node: TrackedNode) -> None:
         """For one that is absent."""
         node.is_silent = node.is_timed = True
-        wait = self._context.config.node_expiry + (0 if node.is_treadle else STOCK_RETRIES)
-        self._context.after(wait, self._overdue, node)
+        wait = self._context.config.node_expiry + node.capabilities.retry_allowance
+        self._context.after(wait, self._check_overdue, node)
 
-    def returned(self) -> None:
+    def node_returned(self) -> None:
         self._last_return = self._context.environment.now()
 
     def heard_from(self, node: TrackedNode) -> None:
@@ -56,31 +55,31 @@ class Liveness:
         node.last_heartbeat, node.heard_at = environment.wall_time(), environment.now()
         if node.is_timed:
             node.is_timed = False
-            self._context.cancel(self._overdue, node)
+            self._context.cancel(self._check_overdue, node)
             if node.is_silent:
                 node.is_silent = False
                 self._on_change(node)
 
     def _sweep(self, _: None) -> None:
-        context, patience = self._context, self.patience
-        late = context.environment.now() - patience / 2
+        context, silence_limit = self._context, self.silence_limit
+        late = context.environment.now() - silence_limit / 2
         for node in [node for node in self._nodes.values() if node.heard_at <= late and not node.is_timed]:
             node.is_timed = True
-            context.timers.set((self._overdue, node), node.heard_at + patience)
-        context.after(patience / 2, self._sweep, None)
+            context.timers.set((self._check_overdue, node), node.heard_at + silence_limit)
+        context.after(silence_limit / 2, self._sweep, None)
 
-    def _overdue(self, node: TrackedNode) -> None:
-        context, patience = self._context, self.patience
+    def _check_overdue(self, node: TrackedNode) -> None:
+        context, silence_limit = self._context, self.silence_limit
         expiry, now, backlog = context.config.node_expiry, context.environment.now(), context.backlog()
         # The longer that nodes have been returning, the longer the pauses of those whose connections were turned away.
-        are_returning = now - self._last_return < max(patience, min(expiry, self._last_return - self._started))
-        if backlog > SHORT_BACKLOG and now - backlog < node.heard_at + (expiry if node.is_silent else patience):
-            context.after(backlog, self._overdue, node)  # Its heartbeat may be among those not yet read.
+        are_returning = now - self._last_return < max(silence_limit, min(expiry, self._last_return - self._started))
+        if backlog > SHORT_BACKLOG and now - backlog < node.heard_at + (expiry if node.is_silent else silence_limit):
+            context.after(backlog, self._check_overdue, node)  # Its heartbeat may be among those not yet read.
         elif node.is_absent and are_returning:
-            context.after(patience, self._overdue, node)
+            context.after(silence_limit, self._check_overdue, node)
         elif node.is_silent:
             self._on_loss(node)
         else:
             node.is_silent = True
             self._on_change(node)
-            context.after(expiry - patience, self._overdue, node)
+            context.after(expiry - silence_limit, self._check_overdue, node)

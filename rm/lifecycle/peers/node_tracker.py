@@ -3,24 +3,27 @@
 import itertools
 import logging
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import NamedTuple
 
 import attrs
 
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import Context
+from rm.lifecycle.peers.absent_nodes import AbsentNodes
 from rm.lifecycle.peers.liveness import Liveness
-from rm.model import stored
+from rm.lifecycle.peers.node_orders import take_orders, with_suspensions
+from rm.lifecycle.peers.node_overrides import OverrideTable
+from rm.model import stored_nodes
 from rm.model.bounds import MAX_TEXT, clipped
-from rm.model.host_lists import HostLists, Identity
+from rm.model.host_lists import HostLists, NodeIdentity
+from rm.model.node_capabilities import NodeCapabilities, capabilities_of
 from rm.model.node_specs import Overrides, check_spec
-from rm.model.state import ContainerState, NodeOrders, Origin, TrackedNode, next_response_id
+from rm.model.state import LiveContainer, NodeOrders, Origin, TrackedNode, next_response_id
 from rm.scheduler.state.messages import NodeSpec
 from yarn_common.base.ids import Address, ApplicationId, ContainerId
 from yarn_common.base.units import format_duration
 from yarn_common.errors import InvalidInput, TreadleError, did_you_mean
-from yarn_common.model.explain import counted
 from yarn_common.model.records import ContainerStatus, ExitStatus, NodeChange, NodeState
 
 log = logging.getLogger(__name__)
@@ -50,14 +53,18 @@ class Registration:
     origins: Mapping[ContainerId, Origin] = attrs.field(factory=dict)  # Of those that run.
     applications: Sequence[ApplicationId] = ()  # Those of which it holds files.
 
+    @property
+    def capabilities(self) -> NodeCapabilities:
+        return capabilities_of(self.is_treadle)
+
 
 class Heartbeat(NamedTuple):
     address: Address
     response_id: int
-    statuses: Sequence[Hashable] = ()  # In the node's own words. Those that it has used before are not read again.
-    only_changes: bool = False
-    ailment: str | None = None  # What makes it unhealthy, if it is.
-    read: Callable[[Any], ContainerStatus] = lambda status: status
+    statuses: Sequence[ContainerStatus] = ()
+    only_changes: bool = False  # If not, `statuses` and `still_running` are all of the node's containers.
+    health_problem: str | None = None  # What makes it unhealthy, if it is.
+    still_running: Set[LiveContainer] = frozenset()  # From `TrackedNode.known_to_run`. These need no status.
 
 
 class Nodes:
@@ -75,7 +82,8 @@ class Nodes:
         self.by_address: dict[Address, TrackedNode] = {}
         self.gone: dict[str, TrackedNode] = {}
         self.lists = HostLists()
-        self._overrides: dict[str, Overrides] = {}  # By name, so that they outlive a restart of the node.
+        self.overrides = OverrideTable(context)
+        self._absent = AbsentNodes(context, applications)
         self._numbers = itertools.count()
         self.liveness = Liveness(context, by_name, self._refresh, self._lose)
 
@@ -85,125 +93,106 @@ class Nodes:
     def recover(self) -> None:
         """Each node of the last RM is absent: it counts as capacity, gets no work, and is lost unless it registers."""
         context = self._context
-        for name, changes in context.journal.load(stored.OVERRIDES).items():
-            self._overrides[name] = changes.restored(context.clock_offset)
+        self.overrides.load()
         # The latest first: one whose address was taken over was about to be deleted.
-        for record in sorted(context.journal.load(stored.NODES).values(), key=lambda each: -each.joined):
+        for record in sorted(context.journal.load(stored_nodes.NODES).values(), key=lambda each: -each.joined):
             if record.address in self.by_address:
-                context.journal.delete(stored.NODES, record.spec.name)
+                context.journal.delete(stored_nodes.NODES, record.spec.name)
                 continue
             node = self._add(record.address, record.spec, record.is_treadle)
             node.joined, node.peer, node.http_port = record.joined, record.peer, record.http_port
-            node.is_absent = True
-            self.liveness.expect(node)
-            context.absent_nodes += 1
+            self._absent.add(node)
+            self.liveness.await_absent(node)
             self._refresh(node)
-        if context.absent_nodes:
-            context.scheduler.set_paused(True, context.environment.now())
-            context.after(context.config.scheduling_wait, self._stop_waiting, None)
-
-    def _stop_waiting(self, _: None) -> None:
-        context = self._context
-        context.cancel(self._stop_waiting, None)
-        context.scheduler.set_paused(False, context.environment.now())
-        if context.absent_nodes:
-            log.warning("Scheduling again, with %s still absent", counted(context.absent_nodes, "node"))
-
-    def _no_longer_absent(self, node: TrackedNode, why: str | None = None) -> None:
-        node.is_absent = False
-        self._applications.adoption.settle_presumed(node, why)
-        self._context.absent_nodes -= 1
-        if not self._context.absent_nodes:
-            log.info("Every node from before the restart is accounted for")
-            self._stop_waiting(None)
-            for attempt in self._applications.live_attempts.values():
-                attempt.listed, attempt.released_early = None, set()
+        self._absent.pause_scheduling()
 
     def _add(self, address: Address, spec: NodeSpec, is_treadle: bool) -> TrackedNode:
-        scheduled = self._context.scheduler.add_node(self.overrides_of(spec.name).over(spec))
+        scheduled = self._context.scheduler.add_node(self.overrides.of(spec.name).over(spec))
         node = TrackedNode(address, scheduled, spec, is_treadle, self._context.environment.wall_time())
         node.number = next(self._numbers)
         self.by_name[spec.name] = self.by_address[address] = node
-        self.liveness.added()
+        self.liveness.node_added()
         return node
 
     def _save(self, node: TrackedNode) -> None:
-        self._context.journal.put(stored.NODES, node.name, lambda: stored.of_node(node))
-
-    def _set_overrides(self, name: str, overrides: Overrides) -> None:
-        journal = self._context.journal
-        if overrides != Overrides():
-            self._overrides[name] = overrides
-            journal.put(stored.OVERRIDES, name, stored.StoredOverrides.of(overrides, self._context.clock_offset))
-        elif self._overrides.pop(name, None):
-            journal.delete(stored.OVERRIDES, name)
+        self._context.journal.put(stored_nodes.NODES, node.name, lambda: stored_nodes.of_node(node))
 
     def register(self, registration: Registration) -> None:
-        context, address = self._context, registration.address
-        spec = attrs.evolve(registration.spec, can_suspend=registration.is_treadle)
-        check_spec(spec)
-        node = self.by_address.get(address)
-        if node and not node.is_treadle and not registration.is_treadle:
-            spec = attrs.evolve(spec, name=node.name)  # It keeps the name that it was given, as below.
-        namesake = self.by_name.get(spec.name)
-        if namesake and namesake.address != address and not namesake.is_silent:
-            if registration.is_treadle:
-                raise NodeRefused(
-                    f"A node named {spec.name} is already running at {namesake.address}. Give this one "
-                    "another name (nodemanager.name), or wait a few seconds if that one has just died."
-                )
-            spec = attrs.evolve(spec, name=str(address))  # Hadoop's NMs on one host differ only in port.
-        identity = Identity(spec.name, address, registration.peer, registration.is_treadle)
-        # One that is being decommissioned may come back to finish its work.
-        if objection := self.lists.objection(identity):
-            if not (node and node.identity == identity):
-                raise NodeRefused(objection)
-            if node.is_absent and self.overrides_of(node.name).leave_by is None:  # It was listed meanwhile.
-                self.dismiss(node)
-                raise NodeRefused(objection)
+        """Lets a node join, or join again, or raises `NodeRefused`. The same node as before keeps its containers."""
+        node = self.by_address.get(registration.address)
+        spec = self._name(registration, node)
+        self._check_host_lists(registration, spec.name, node)
         is_the_same = node and (node.name, node.declared.resources) == (spec.name, spec.resources)
-        if node and is_the_same and node.is_treadle == registration.is_treadle:
+        if node and is_the_same and node.capabilities == registration.capabilities:
             self.redeclare(node, spec)
         else:
-            for earlier in dict.fromkeys(filter(None, [node, self.by_name.get(spec.name)])):
-                self._remove(earlier, NodeState.REBOOTED, "was restarted")
-            node = self._add(address, spec, registration.is_treadle)
-            node.joined = context.environment.wall_time() + 0.002  # Tokens tell their time in milliseconds.
-            self._save(node)
-            self._refresh(node)
-            if self.gone.pop(spec.name, None):
-                self._tell_masters(node)
-            log.info("Node %s joined at %s in %s with %s", spec.name, address, spec.rack, spec.resources)
+            node = self._join(registration, spec)
         # Orders in flight were lost with the old conversation.
         node.last_answer = NodeOrders()
         for container in node.containers.values():
-            if container.state is ContainerState.LEAVING:
+            if container.is_stopping:
                 self._applications.containers.order_stop(container)
         node.metrics_port = registration.metrics_port
         if (node.peer, node.http_port) != (registration.peer, registration.http_port):
             node.peer, node.http_port = registration.peer, registration.http_port
             self._save(node)
         if node.is_absent:
-            self.liveness.returned()
-            found = self._applications.adoption.node_returned(node, registration.statuses, registration.origins)
-            for container in found:
-                self._applications.attempts.suspension_changed(container)
-            self._no_longer_absent(node)
+            self.liveness.node_returned()
+            self._absent.take_back(node, registration.statuses, registration.origins)
         self.liveness.heard_from(node)
         self._set_health(node, registration.ailment)
-        node.steady.clear()
-        self._take_statuses(node, Heartbeat(address, 0, registration.statuses), only_changes=False)
+        self._take_statuses(node, Heartbeat(node.address, 0, registration.statuses), only_changes=False)
         for app_id in registration.applications:
-            application = self._applications.by_id.get(app_id)
-            if application:
+            if application := self._applications.by_id.get(app_id):
                 application.nodes[node.name] = None
             if not self._applications.expects_files(app_id):
                 node.ended_applications.append(app_id)
 
+    def _name(self, registration: Registration, known: TrackedNode | None) -> NodeSpec:
+        """Returns a registering node's checked spec, under a name that no other running node has."""
+        address, capabilities = registration.address, registration.capabilities
+        spec = attrs.evolve(registration.spec, can_suspend=capabilities.can_suspend)
+        check_spec(spec)
+        if known and not known.capabilities.names_itself and not capabilities.names_itself:
+            spec = attrs.evolve(spec, name=known.name)  # It keeps the name that it was given, as below.
+        namesake = self.by_name.get(spec.name)
+        if not namesake or namesake.address == address or namesake.is_silent:
+            return spec
+        if capabilities.names_itself:
+            raise NodeRefused(
+                f"A node named {spec.name} is already running at {namesake.address}. Give this one "
+                "another name (nodemanager.name), or wait a few seconds if that one has just died."
+            )
+        return attrs.evolve(spec, name=str(address))  # Hadoop's NMs on one host differ only in port.
+
+    def _check_host_lists(self, registration: Registration, name: str, known: TrackedNode | None) -> None:
+        """Refuses a node that the lists do not allow, unless it is being decommissioned and comes back to its work."""
+        identity = NodeIdentity(name, registration.address, registration.peer, registration.capabilities)
+        if why := self.lists.why_refused(identity):
+            if not (known and known.identity == identity):
+                raise NodeRefused(why)
+            if known.is_absent and self.overrides.of(name).leave_by is None:  # It was listed while the RM was down.
+                self.decommission_now(known)
+                raise NodeRefused(why)
+
+    def _join(self, registration: Registration, spec: NodeSpec) -> TrackedNode:
+        """Adds a new node, in the place of any that had its address or its name."""
+        address = registration.address
+        for earlier in dict.fromkeys(filter(None, [self.by_address.get(address), self.by_name.get(spec.name)])):
+            self._remove(earlier, NodeState.REBOOTED, "was restarted")
+        node = self._add(address, spec, registration.is_treadle)
+        node.joined = self._context.environment.wall_time() + 0.002  # Tokens tell their time in milliseconds.
+        self._save(node)
+        self._refresh(node)
+        if self.gone.pop(spec.name, None):
+            self._tell_masters(node)
+        log.info("Node %s joined at %s in %s with %s", spec.name, address, spec.rack, spec.resources)
+        return node
+
     def heartbeat(self, beat: Heartbeat) -> NodeOrders:
         node = self.by_address.get(beat.address)
         if not node:
-            self._refuse_if_dismissed(beat.address)
+            self._refuse_if_decommissioned(beat.address)
             raise UnknownNode(f"The RM does not know the node at {beat.address}.")
         if node.is_absent:
             raise UnknownNode("The RM has restarted.")
@@ -212,19 +201,19 @@ class Nodes:
         if is_repeat and next_response_id(beat.response_id) != last.response_id:
             raise UnknownNode(f"The heartbeat has id {beat.response_id}, and {last.response_id} was expected.")
         self.liveness.heard_from(node)
-        if beat.ailment is not None or node.is_unhealthy:
-            self._set_health(node, beat.ailment)
+        if beat.health_problem is not None or node.is_unhealthy:
+            self._set_health(node, beat.health_problem)
         # A repeat may carry more than the first try did, and statuses can be taken twice.
         if beat.statuses or not beat.only_changes:
             self._take_statuses(node, beat, only_changes=beat.only_changes or is_repeat)
         if node.state not in _STAYING and self._may_leave(node):
-            self.dismiss(node)
-            self._refuse_if_dismissed(beat.address)
+            self.decommission_now(node)
+            self._refuse_if_decommissioned(beat.address)
         if not is_repeat:
             self._update(node)
-            node.last_answer = _take_orders(node)
-        node.is_newly_out_of_step = False
-        return _with_suspensions(node.last_answer, node) if node.out_of_step else node.last_answer
+            node.last_answer = take_orders(node)
+        node.has_new_unconfirmed = False
+        return with_suspensions(node.last_answer, node) if node.unconfirmed else node.last_answer
 
     def pulse(self, node: TrackedNode) -> bool:
         """For a heartbeat that would say nothing. Returns whether the node should send a real one all the same."""
@@ -232,13 +221,13 @@ class Nodes:
             return True
         self.liveness.heard_from(node)
         self._update(node)
-        return bool(node.to_stop or node.to_signal or node.ended_applications or node.out_of_step)
+        return bool(node.to_stop or node.to_signal or node.ended_applications or node.unconfirmed)
 
     def redeclare(self, node: TrackedNode, declared: NodeSpec) -> None:
         """Its NM gives it other labels, taints, rack or partition. Its containers stay."""
         if declared != node.declared:
             check_spec(declared)
-            self._describe(node, self.overrides_of(node.name).over(declared))
+            self._describe(node, self.overrides.of(node.name).over(declared))
             node.declared = declared
             self._save(node)
 
@@ -247,7 +236,7 @@ class Nodes:
         if not (node := self.by_name.get(change.name)):
             hint = did_you_mean(change.name, self.by_name)
             raise InvalidInput(f"There is no node named {change.name!r} in the cluster now.{hint}")
-        overrides = self.overrides_of(node.name).changed(change, node.declared)
+        overrides = self.overrides.of(node.name).changed(change, node.declared)
         if change.decommission and (overrides.leave_by is None or change.timeout is not None):
             wait = self._context.config.decommission_timeout_secs if change.timeout is None else change.timeout
             overrides = attrs.evolve(
@@ -255,7 +244,7 @@ class Nodes:
             )
         check_spec(spec := overrides.over(node.declared))
         self._describe(node, spec)
-        self._set_overrides(node.name, overrides)
+        self.overrides.put(node.name, overrides)
         self._refresh(node)
         return node
 
@@ -263,70 +252,58 @@ class Nodes:
         if node := self.by_address.get(address):
             self._remove(node, NodeState.SHUTDOWN, "was shut down")
 
-    def dismiss(self, node: TrackedNode) -> None:
+    def decommission_now(self, node: TrackedNode) -> None:
         """Its containers are lost, and its NM is told to shut down."""
         self._remove(node, NodeState.DECOMMISSIONED, "was decommissioned")
 
     def _may_leave(self, node: TrackedNode) -> bool:
-        if (leave_by := self.overrides_of(node.name).leave_by) is None:
+        if (leave_by := self.overrides.of(node.name).leave_by) is None:
             return False
-        # Hadoop's NM serves an application's shuffle data after its containers have gone.
-        attempts = () if node.is_treadle else self._applications.live_attempts.values()
+        attempts = self._applications.live_attempts.values() if node.capabilities.serves_shuffle else ()
         is_needed = node.containers or any(node.name in attempt.application.nodes for attempt in attempts)
         return not is_needed or self._context.environment.now() >= leave_by
 
-    def _refuse_if_dismissed(self, address: Address) -> None:
+    def _refuse_if_decommissioned(self, address: Address) -> None:
         last = next((node for node in reversed(self.gone.values()) if node.address == address), None)
         if last and last.state is NodeState.DECOMMISSIONED:
             raise NodeRefused(f"Node {last.name} was decommissioned.")
 
-    def overrides_of(self, name: str) -> Overrides:
-        return self._overrides.get(name) or Overrides()
-
     def _describe(self, node: TrackedNode, spec: NodeSpec) -> None:
-        if spec != node.scheduled.spec:
+        if spec != node.spec:
             self._context.scheduler.describe_node(node.scheduled, spec, self._context.environment.now())
             self._tell_masters(node)
 
     def _take_statuses(self, node: TrackedNode, beat: Heartbeat, only_changes: bool) -> None:
-        containers, had_strays, steady = self._applications.containers, bool(node.strays), node.steady
-        news = [(words, beat.read(words)) for words in beat.statuses if words not in steady]
-        if had_strays and not only_changes:
-            node.strays.clear()
-        for words, status in news:
-            containers.reported(node, status, words)
-        if had_strays != bool(node.strays):
+        containers, had_orphans = self._applications.containers, bool(node.orphans)
+        if had_orphans and not only_changes:
+            node.orphans.clear()
+        for status in beat.statuses:
+            containers.take_status(node, status)
+        if had_orphans != bool(node.orphans):
             self._refresh(node)
-        if only_changes:
-            return
-        said = set(beat.statuses)
-        if len(steady) < len(node.containers) or not said.issuperset(steady):
-            named = {status.id for _, status in news}
-            unsaid = [c for c in node.containers.values() if c.was_seen and c.words not in said]
-            for container in unsaid:
-                if container.id not in named and container.id in node.containers:
-                    containers.end(container, ExitStatus.ABORTED, f"Node {node.name} no longer has the container.")
+        if not only_changes:
+            containers.end_unlisted(node, beat.statuses, beat.still_running)
 
     def _lose(self, node: TrackedNode) -> None:
         silence = format_duration(self._context.config.node_expiry)
         self._remove(node, NodeState.LOST, f"was lost after {silence} of silence")
 
-    def _set_health(self, node: TrackedNode, ailment: str | None) -> None:
-        node.health = clipped(ailment, MAX_TEXT) if ailment else ""
-        if node.is_unhealthy != (ailment is not None):
-            node.is_unhealthy = ailment is not None
+    def _set_health(self, node: TrackedNode, problem: str | None) -> None:
+        node.health = clipped(problem, MAX_TEXT) if problem else ""
+        if node.is_unhealthy != (problem is not None):
+            node.is_unhealthy = problem is not None
             self._refresh(node)
 
     def _refresh(self, node: TrackedNode) -> None:
         """Works out its state, and whether it may get new work."""
         state, why = NodeState.RUNNING, ""
-        if self.overrides_of(node.name).draining:
+        if self.overrides.of(node.name).draining:
             state, why = NodeState.DECOMMISSIONING, "draining"
         elif node.is_unhealthy:
             state, why = NodeState.UNHEALTHY, "unhealthy"
         elif node.is_silent:
             why = "silent"
-        elif node.strays:  # What they hold, a GPU perhaps, is not known. So nothing is free until they go.
+        elif node.orphans:  # What they hold, a GPU perhaps, is not known. So nothing is free until they go.
             why = "stopping old containers"
         self._context.scheduler.set_unavailable(node.scheduled, why)
         if state is not node.state:
@@ -343,19 +320,19 @@ class Nodes:
         context = self._context
         is_planned = state in (NodeState.SHUTDOWN, NodeState.DECOMMISSIONED)
         log.log(logging.INFO if is_planned else logging.WARNING, "Node %s %s", node.name, how)
-        if state is not NodeState.REBOOTED and (overrides := self.overrides_of(node.name)).leave_by is not None:
-            self._set_overrides(node.name, attrs.evolve(overrides, draining=False, leave_by=None))  # It has left.
+        if state is not NodeState.REBOOTED and (overrides := self.overrides.of(node.name)).leave_by is not None:
+            self.overrides.put(node.name, attrs.evolve(overrides, draining=False, leave_by=None))  # It has left.
         node.state, node.health = state, f"It {how}."
         del self.by_name[node.name], self.by_address[node.address]
         self.gone[node.name] = node
         if len(self.gone) > GONE_NODES_KEPT:
             oldest = next(iter(self.gone))
             del self.gone[oldest]
-            self._set_overrides(oldest, Overrides())
-        self.liveness.removed(node)
-        context.journal.delete(stored.NODES, node.name)
+            self.overrides.put(oldest, Overrides())
+        self.liveness.node_removed(node)
+        context.journal.delete(stored_nodes.NODES, node.name)
         if node.is_absent:
-            self._no_longer_absent(node, f"Node {node.name} {how}.")
+            self._absent.remove(node, f"Node {node.name} {how}.")
         # Ending an AM's container may end others here, so the dictionary is asked afresh each time.
         while node.containers:
             container = next(iter(node.containers.values()))
@@ -363,31 +340,3 @@ class Nodes:
         context.scheduler.remove_node(node.scheduled)
         self._tell_masters(node)
         context.environment.wake(node)
-
-
-def _take_orders(node: TrackedNode) -> NodeOrders:
-    response_id = next_response_id(node.last_answer.response_id)
-    if not (node.to_forget or node.to_stop or node.to_signal or node.ended_applications):
-        return NodeOrders(response_id)
-    leaving = filter(None, map(node.containers.get, node.to_stop))
-    orders = NodeOrders(
-        response_id=response_id,
-        stop=tuple(node.to_stop),
-        graces={container.id: container.grace for container in leaving if container.grace is not None},
-        signals=tuple(node.to_signal),
-        forget=tuple(node.to_forget),
-        ended_applications=tuple(node.ended_applications),
-    )
-    node.to_stop.clear()
-    node.to_signal.clear()
-    node.to_forget.clear()
-    node.ended_applications.clear()
-    return orders
-
-
-def _with_suspensions(orders: NodeOrders, node: TrackedNode) -> NodeOrders:
-    """These are not part of the answer that is repeated, where one might undo a later one."""
-    return orders._replace(
-        suspend=tuple(container.id for container in node.out_of_step if container.suspension),
-        resume=tuple(container.id for container in node.out_of_step if not container.suspension),
-    )

@@ -39,7 +39,7 @@ def test_the_phases_of_known_asks_add_up_to_their_whole_wait(make_world, monkeyp
     node.beat()
     world.wait(7)  # Its queue is at its maximum.
     for container in running:  # The node's room is free at once, and nothing is granted until its next heartbeat.
-        world.applications.containers.reported(node.tracked, ContainerStatus(container.id, True, 0), None)
+        world.applications.containers.take_status(node.tracked, ContainerStatus(container.id, True, 0))
         del node.running[container.id]
     world.settle()
     world.time += 2

@@ -90,8 +90,8 @@ def test_grants_carry_tokens_that_their_node_can_check(world):
     node = world.add_node()
     master = world.master()
     answer = master.allocate(rows=master.rows(2))
-    claim = tokens.verify_container_token(answer.granted[0].token, [world.manager.context.keys.container])
-    assert (claim.id, claim.node, claim.user) == (answer.granted[0].id, node.address, "ann")
+    fields = tokens.verify_container_token(answer.granted[0].token, [world.manager.context.keys.container])
+    assert (fields.id, fields.node, fields.user) == (answer.granted[0].id, node.address, "ann")
     assert [address for address, _ in answer.node_tokens] == [node.address]
     assert not master.allocate(rows=master.rows()).node_tokens
 
@@ -122,6 +122,18 @@ def test_a_grant_that_the_am_never_heard_of_is_made_again_elsewhere(world):
     answer = master.allocate()
     assert [container.node_name for container in answer.granted] == ["n2"] and not answer.exits
     assert [(node.name, node.state) for node in answer.changed_nodes] == [("n1", NodeState.SHUTDOWN)]
+
+
+def test_a_nodes_word_does_not_start_a_grant_that_the_am_has_not_collected(world):
+    master = world.master()
+    master.ask()
+    node = world.add_node()
+    (container,) = master.application.containers.values()
+    world.run(container)
+    assert container.is_uncollected and not node.tracked.orphans
+    assert [each.id for each in master.allocate().granted] == [container.id]
+    node.beat()
+    assert container.was_reported
 
 
 def test_an_ask_still_pending_after_within_gets_one_notice(world):

@@ -63,7 +63,7 @@ def test_an_excluded_node_finishes_its_work_and_is_shut_down(world):
     assert not master.ask() and decommissioning.under_way(world.manager.nodes) == [node.tracked]
     node.exit(container.id)
     answer = master.allocate()
-    assert node.is_dismissed and answer.exits[0].exit_status == 0
+    assert node.is_decommissioned and answer.exits[0].exit_status == 0
     assert answer.changed_nodes[0].state is NodeState.DECOMMISSIONED
     with pytest.raises(NodeRefused, match="exclude-file"):
         node.register()
@@ -77,10 +77,10 @@ def test_hadoops_nm_stays_for_the_applications_that_ran_there(world):
     exclude(world, {"127.0.0.1": None})
     node.exit(container.id)
     world.wait(5)
-    assert not node.is_dismissed
+    assert not node.is_decommissioned
     master.finish()
     world.wait(1)
-    assert node.is_dismissed
+    assert node.is_decommissioned
 
 
 @pytest.mark.parametrize(("own", "given", "lasts"), [(None, None, 30), (None, 10, 10), (5, 10, 5), (None, -1, None)])
@@ -89,12 +89,14 @@ def test_timeouts(make_world, own, given, lasts):
     node, master, _ = busy_node(world)
     exclude(world, {"n1": own}, timeout=given)
     world.wait((lasts or 100) - 1)
-    assert not node.is_dismissed
+    assert not node.is_decommissioned
     if not lasts:
         decommissioning.finish_now(world.manager.nodes)
     world.wait(1)
     (status,) = master.allocate().exits
-    assert node.is_dismissed and status.exit_status == ExitStatus.ABORTED and "decommissioned" in status.diagnostics
+    assert (
+        node.is_decommissioned and status.exit_status == ExitStatus.ABORTED and "decommissioned" in status.diagnostics
+    )
 
 
 def test_a_second_reload_does_not_put_the_timeout_off(make_world):
@@ -103,7 +105,7 @@ def test_a_second_reload_does_not_put_the_timeout_off(make_world):
     for _ in range(2):
         exclude(world, {"n1": None})
         world.wait(16)
-    assert node.is_dismissed
+    assert node.is_decommissioned
 
 
 def test_without_grace_it_goes_at_once(world):
@@ -111,7 +113,7 @@ def test_without_grace_it_goes_at_once(world):
     exclude(world, {"n1": None}, gracefully=False)
     assert master.allocate().exits
     node.beat()
-    assert node.is_dismissed
+    assert node.is_decommissioned
 
 
 def test_it_can_be_called_off_and_a_plain_drain_is_left_alone(world):
@@ -172,4 +174,4 @@ def test_reloads_do_not_put_off_a_hosts_own_timeout(world):
     for _ in range(2):
         exclude(world, {"n1": 30})
         world.wait(20)
-    assert node.is_dismissed
+    assert node.is_decommissioned

@@ -50,14 +50,14 @@ def test_the_blacklist_is_bounded(world, monkeypatch):
         master.allocate(blacklist_add=["c"])
 
 
-def test_claims_are_bounded_over_all_calls(world, monkeypatch):
+def test_the_containers_that_an_am_names_are_bounded_over_all_calls(world, monkeypatch):
     monkeypatch.setattr(am_tracker, "MAX_HELD", 1)
     world.add_node()
     master = world.master()
-    claim = [(container.id, "n1") for container in master.start()]
-    master.allocate(held=claim)
+    named = [(container.id, "n1") for container in master.start()]
+    master.allocate(held=named)
     with pytest.raises(InvalidInput, match="2 containers of earlier"):
-        master.allocate(held=claim)
+        master.allocate(held=named)
 
 
 def test_taking_ids_pushes_out_only_ones_own(world, monkeypatch):

@@ -32,10 +32,10 @@ def test_a_node_drained_between_an_ams_grant_and_its_launch(world):
     assert answer.granted and [report.state for report in answer.changed_nodes] == [NodeState.RUNNING]
 
 
-def test_a_drain_and_an_ailment_end_separately(world):
+def test_a_drain_and_a_health_problem_end_separately(world):
     node = world.add_node()
     change(world, draining=True)
-    for node.ailment in ("ill", None, "ill"):
+    for node.health_problem in ("ill", None, "ill"):
         node.beat()
         assert node.tracked.state is NodeState.DECOMMISSIONING
     assert change(world, draining=False).state is NodeState.UNHEALTHY

@@ -205,12 +205,12 @@ def test_an_unhealthy_node_keeps_its_work_and_takes_no_more(world):
     node = world.add_node()
     master = world.master()
     master.start()
-    node.ailment = "The disk is full." + "!" * 10**6
+    node.health_problem = "The disk is full." + "!" * 10**6
     node.beat()
     answer = master.allocate(rows=master.rows())
     assert not answer.granted and not answer.exits
     assert answer.changed_nodes[0].health.startswith("The disk is full.") and len(health(node)) < 5000
-    node.ailment = None
+    node.health_problem = None
     node.beat()
     assert master.allocate().granted
 
@@ -238,7 +238,7 @@ def test_a_registration_out_of_bounds_is_refused_and_harms_no_one(world, fault):
     bad.spec = attrs.evolve(bad.spec, **fault)
     with pytest.raises(InvalidInput):
         bad.register()
-    assert good.tracked.scheduled.spec == good.spec
+    assert good.tracked.spec == good.spec
 
 
 def test_the_clock_does_not_count_a_pause():

@@ -220,7 +220,7 @@ def test_suspension_counts_from_the_nodes_word_and_orders_repeat_until_then(worl
     assert steps(low.allocate()) == [(victim.id, PreemptionStep.SUSPENDED), (victim.id, PreemptionStep.RESUMED)]
 
 
-def test_a_node_that_is_out_of_step_is_put_right(world):
+def test_a_node_that_disagrees_about_a_suspension_is_put_right(world):
     node = world.add_node(vcores=1)
     (victim,) = master(world, "stateful").start()
     node.suspended.add(victim.id)
@@ -228,6 +228,20 @@ def test_a_node_that_is_out_of_step_is_put_right(world):
     preempt_once(world)
     node.suspended.clear()
     assert node.beat().suspend == (victim.id,)
+
+
+def test_what_an_earlier_attempt_was_launching_may_be_suspended_before_its_node_reports_it(world):
+    node = world.add_node(vcores=2)
+    first = master(world, "High", managed=True, keep_containers=True)
+    (left,) = first.ask(class_="stateful")
+    node.exit(first.attempt.master.id, 1)
+    world.master(first.application)
+    high = master(world, "High")
+    high.ask()
+    container = first.application.containers[left.id]
+    assert container.suspension and not container.was_reported
+    world.run(left).beat()
+    assert container.was_reported and node.suspended == {left.id} and high.allocate().granted
 
 
 def test_a_suspended_am_does_not_expire_until_it_has_been_resumed(world):
@@ -277,7 +291,7 @@ def test_nothing_is_suspended_on_hadoops_nm(world):
     node = world.add_node(vcores=1, is_treadle=False)
     master(world, "stateful").start()
     preempt_once(world)
-    assert not node.tracked.scheduled.spec.can_suspend and not node.tracked.out_of_step
+    assert not node.tracked.spec.can_suspend and not node.tracked.unconfirmed
 
 
 def test_history_is_bounded(world):

@@ -82,7 +82,7 @@ class Chaos:
             for container in tracked.containers.values():
                 assert (
                     container.suspension
-                    or container.verdict
+                    or container.is_stopping
                     or container.allocation.state is not AllocationState.SUSPENDED
                 )
 
@@ -187,20 +187,20 @@ class Chaos:
                 self.world.manager.nodes.change(change)
             case 5 if node.spec.name in self.world.manager.nodes.by_name:
                 self.world.manager.nodes.change(NodeChange(name=node.spec.name, decommission=True, timeout=3))
-            case _ if node.is_dismissed:
-                node.is_up, node.is_dismissed = True, False
+            case _ if node.is_decommissioned:
+                node.is_up, node.is_decommissioned = True, False
                 node.register()
             case _:
-                node.is_up, node.ailment = True, self.random.choice([None, None, None, "ill"])
+                node.is_up, node.health_problem = True, self.random.choice([None, None, None, "ill"])
 
     def wind_down(self):
         for node in self.world.nodes.values():
-            node.is_up, node.is_slow, node.ailment = True, False, None
+            node.is_up, node.is_slow, node.health_problem = True, False, None
         self.world.wait(5)
         for tracked in self.world.manager.nodes.by_name.values():
             node = self.world.nodes[tracked.name]
             node.beat(), node.beat()
-            settled = [c for c in tracked.containers.values() if c not in tracked.out_of_step and not c.verdict]
+            settled = [c for c in tracked.containers.values() if c not in tracked.unconfirmed and not c.is_stopping]
             assert all((c.id in node.suspended) == (c.allocation.state is AllocationState.SUSPENDED) for c in settled)
         for master in filter(alive, self.masters):
             self.exits.update(status.id for status in master.allocate().exits)

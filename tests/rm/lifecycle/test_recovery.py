@@ -215,10 +215,10 @@ def test_a_lost_nodes_containers_stay_stale_across_a_restart(world):
     world.wait(2)
     world.restart()
     world.wait(1)
-    assert node.tracked.strays and not world.again(master.application).containers
+    assert node.tracked.orphans and not world.again(master.application).containers
     node.is_slow = False
     world.wait(2)
-    assert not node.running and not node.tracked.strays
+    assert not node.running and not node.tracked.orphans
 
 
 def test_an_am_is_launched_only_once_that_is_stored_and_is_replaced_if_it_never_started(world):
@@ -358,12 +358,12 @@ def test_operators_changes_to_nodes_are_kept(world):
     change = {"set_labels": {"zone": "1"}, "add_taints": ("x=y:NoSchedule",), "resources": Resources(9999, 9)}
     world.manager.nodes.change(NodeChange(name="a/b %é", partition="p", decommission=True, timeout=50, **change))
     world.settle()
-    spec = node.tracked.scheduled.spec
+    spec = node.tracked.spec
     world.restart(after=20)
     world.wait(29)
-    assert node.tracked.scheduled.spec == spec and node.tracked.state is NodeState.DECOMMISSIONING
+    assert node.tracked.spec == spec and node.tracked.state is NodeState.DECOMMISSIONING
     world.wait(1)
-    assert node.is_dismissed
+    assert node.is_decommissioned
 
 
 def test_a_node_that_was_excluded_meanwhile_is_refused_and_not_waited_for(world):
@@ -516,7 +516,7 @@ class TestKeepingContainers:
         origin = node._origin
         monkeypatch.setattr(node, "_origin", lambda each: origin(each)._replace(key=AskKey(0, -1)))
         node.beat()
-        assert node.tracked.strays == {last}
+        assert node.tracked.orphans == {last}
 
     def test_they_end_with_the_last_attempt(self, world, first):
         first.start()

@@ -87,18 +87,18 @@ async def test_an_order_to_forget_comes_with_a_pulse_and_again_if_that_is_lost(s
     assert not (await master(methods.ALLOCATE, response_id=3)).completed_container_statuses
 
 
-@pytest.mark.parametrize("words", [("", ""), ("a", "b"), ("a", "b" * 1000), ("a" * 1000, "a" * 1000)])
+@pytest.mark.parametrize("texts", [("", ""), ("a", "b"), ("a", "b" * 1000), ("a" * 1000, "a" * 1000)])
 @test
-async def test_only_a_container_that_a_full_list_leaves_out_ends_in_whatever_words(site, words):
+async def test_only_a_container_that_a_full_list_leaves_out_ends_whatever_the_diagnostics(site, texts):
     node, _, master, (kept, dropped) = await with_two_containers(site)
-    for said in (*words, *words):
+    for said in (*texts, *texts):
         await node.beat(running(kept, said), running(dropped, said))
-    await node.beat(running(kept, words[0]), running(kept, words[0]))
+    await node.beat(running(kept, texts[0]), running(kept, texts[0]))
     exits = (await master(methods.ALLOCATE, response_id=1)).completed_container_statuses
     assert [(each.container_id, each.exit_status) for each in exits] == [(dropped, ExitStatus.ABORTED)]
-    assert list((await node.beat(running(kept), running(dropped, words[1]))).containers_to_cleanup) == [dropped]
+    assert list((await node.beat(running(kept), running(dropped, texts[1]))).containers_to_cleanup) == [dropped]
     (tracked,) = site.rm.manager.nodes.by_name.values()
-    assert len(tracked.steady) == 1
+    assert list(tracked.containers) == [convert.read_container_id(kept)]
 
 
 @test

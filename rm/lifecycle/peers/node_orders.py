@@ -1,0 +1,31 @@
+"""Puts together the answer to a node's heartbeat."""
+
+from rm.model.state import NodeOrders, TrackedNode, next_response_id
+
+
+def take_orders(node: TrackedNode) -> NodeOrders:
+    response_id = next_response_id(node.last_answer.response_id)
+    if not (node.to_forget or node.to_stop or node.to_signal or node.ended_applications):
+        return NodeOrders(response_id)
+    leaving = filter(None, map(node.containers.get, node.to_stop))
+    orders = NodeOrders(
+        response_id=response_id,
+        stop=tuple(node.to_stop),
+        graces={container.id: container.grace for container in leaving if container.grace is not None},
+        signals=tuple(node.to_signal),
+        forget=tuple(node.to_forget),
+        ended_applications=tuple(node.ended_applications),
+    )
+    node.to_stop.clear()
+    node.to_signal.clear()
+    node.to_forget.clear()
+    node.ended_applications.clear()
+    return orders
+
+
+def with_suspensions(orders: NodeOrders, node: TrackedNode) -> NodeOrders:
+    """These are not part of the answer that is repeated, where one might undo a later one."""
+    return orders._replace(
+        suspend=tuple(container.id for container in node.unconfirmed if container.suspension),
+        resume=tuple(container.id for container in node.unconfirmed if not container.suspension),
+    )

@@ -1,0 +1,82 @@
+"""The records in which nodes, and operators' changes to them, are stored."""
+
+import math
+from collections.abc import Mapping
+
+import attrs
+
+from rm.model.node_specs import Overrides
+from rm.model.state import TrackedNode
+from rm.scheduler.state.messages import NodeSpec
+from rm.store.journal import RecordKind
+from yarn_common.base.ids import Address
+from yarn_common.base.labels import Effect
+from yarn_common.base.resources import Resources
+
+
+@attrs.frozen(kw_only=True)
+class StoredNode:
+    address: Address
+    spec: NodeSpec
+    is_treadle: bool
+    joined: float
+    peer: str = ""
+    http_port: int = 0
+
+
+@attrs.frozen
+class StoredTaint:
+    key: str
+    effect: Effect
+    taint: str | None = None  # None takes away what the NM declares.
+
+
+@attrs.frozen(kw_only=True)
+class StoredOverrides:
+    labels: Mapping[str, str | None] = attrs.field(factory=dict)
+    taints: tuple[StoredTaint, ...] = ()
+    partition: str | None = None
+    resources: Resources | None = None
+    draining: bool = False
+    decommissioning: bool = False
+    leave_by: float | None = None
+
+    @classmethod
+    def of(cls, overrides: Overrides, offset: float) -> "StoredOverrides":
+        """`offset` is how far the wall clock is ahead of the one for deadlines."""
+        leave_by = overrides.leave_by
+        return cls(
+            labels=overrides.labels,
+            taints=tuple(StoredTaint(*slot, taint) for slot, taint in overrides.taints.items()),
+            partition=overrides.partition,
+            resources=overrides.resources,
+            draining=overrides.draining,
+            decommissioning=leave_by is not None,
+            leave_by=None if leave_by is None or leave_by == math.inf else leave_by + offset,
+        )
+
+    def restored(self, offset: float) -> Overrides:
+        leave_by = math.inf if self.leave_by is None else self.leave_by - offset
+        return Overrides(
+            labels=self.labels,
+            taints={(each.key, each.effect): each.taint for each in self.taints},
+            partition=self.partition,
+            resources=self.resources,
+            draining=self.draining,
+            leave_by=leave_by if self.decommissioning else None,
+        )
+
+
+NODES = RecordKind("nodes", StoredNode)
+OVERRIDES = RecordKind("node-changes", StoredOverrides)
+
+
+def of_node(node: TrackedNode) -> StoredNode:
+    return StoredNode(
+        address=node.address,
+        spec=node.declared,
+        is_treadle=node.is_treadle,
+        joined=node.joined,
+        peer=node.peer,
+        http_port=node.http_port,
+    )
