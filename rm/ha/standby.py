@@ -1,7 +1,8 @@
 """An RM while it does not lead."""
 
 import contextlib
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from twisted.internet import defer
 
@@ -12,8 +13,9 @@ from rm.runtime.authenticator import standby_policy
 from rm.store.folder import StateFolder
 from yarn_common.base.ids import Address
 from yarn_common.config.settings.model import Config
+from yarn_common.errors import RemoteError
 from yarn_common.http.port import HttpPort
-from yarn_common.rpc.leader import Standby, probe
+from yarn_common.rpc.leader import PROBE_NAME, Standby
 from yarn_common.rpc.listener import Listener
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller
@@ -25,10 +27,20 @@ if TYPE_CHECKING:
     from twisted.web.server import Site
 
 
-class _QuietServer(Server):
-    def complain(self, peer: str, problem: object) -> None:
+class _StandbyServer(Server):
+    """Answers `refusal` to every method that a leader would serve and that has no handler here."""
+
+    def __init__(self, reactor: Reactor, config: Config, refusal: Callable[[], Standby]) -> None:
+        super().__init__(reactor, standby_policy(config, refusal), Listener.of(config))
+        self._refusal = refusal
+
+    def not_served(self, method: tuple[str, str]) -> RemoteError:
+        is_known = method in methods.ALL or method[1] == PROBE_NAME
+        return self._refusal() if is_known else super().not_served(method)
+
+    def log_refusal(self, peer: str, problem: object) -> None:
         if not isinstance(problem, Standby):  # That is how every caller finds the leader.
-            super().complain(peer, problem)
+            super().log_refusal(peer, problem)
 
 
 class StandbyRm:
@@ -49,18 +61,14 @@ class StandbyRm:
         folder = undo.enter_context(contextlib.closing(StateFolder(settings.state_dir)))
         self._in_store = StoreThread(reactor, FileStore(folder.path, settings.file_store_size))
         undo.callback(self._in_store.stop)
-        listener = Listener.of(self._config)
-        server = _QuietServer(reactor, standby_policy(self._config, self._refusal), listener)
+        server = _StandbyServer(reactor, self._config, self._refusal)
         undo.push_async_callback(server.stop)
-        known = [each for each in vars(methods).values() if isinstance(each, methods.Method)]
-        for method in (*known, *(probe(each.protocol) for each in known)):
-            server.serve(method, self._refuse)
         server.serve(methods.PUT_COPY, self._put_copy)
         server.serve(methods.GET_COPY, self._get_copy)
         wanted = settings.address, settings.scheduler_address, settings.resource_tracker_address, settings.admin_address
         for address in dict.fromkeys(map(local, wanted)):
             server.listen(address)
-        web = HttpPort(reactor, local(settings.webapp_address), self._make_site, listener)
+        web = HttpPort(reactor, local(settings.webapp_address), self._make_site, server.listener)
         undo.push_async_callback(web.stop)
 
     async def stop(self) -> None:
@@ -76,9 +84,6 @@ class StandbyRm:
         return Standby(
             f"RM {self._config.ha.id} stands by, and {f'{leader} leads' if leader else 'knows of no leader'}."
         )
-
-    def _refuse(self, *_: object) -> NoReturn:
-        raise self._refusal()
 
     def _put_copy(self, _: Caller, request: ours.PutFileRequest) -> defer.Deferred[ours.PutFileResponse]:
         return self._in_store(

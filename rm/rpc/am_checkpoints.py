@@ -7,10 +7,11 @@ import attrs
 from twisted.internet.defer import Deferred
 
 from rm.lifecycle.manager import Manager
+from rm.rpc.am_protocol import attempt_of
 from rm.runtime.durable import when_durable
 from rm.store.journal import RecordKind
 from yarn_common.base.ids import ApplicationId, AttemptId
-from yarn_common.errors import AccessDenied, InvalidInput
+from yarn_common.errors import InvalidInput
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import methods
@@ -79,6 +80,4 @@ class CheckpointService:
 
     def _attempt(self, caller: Caller) -> AttemptId:
         """An attempt that is over is refused, though its process may live on."""
-        if not caller.attempt:
-            raise AccessDenied("Only an AM has a checkpoint. Connect with the attempt's token.")
-        return self._masters.live(caller.attempt).id
+        return self._masters.live(attempt_of(caller)).id

@@ -19,7 +19,7 @@ from yarn_common.base.ids import Address, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.config.settings.scheduler import Calculator
 from yarn_common.documents import codec
-from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, InvalidToken
+from yarn_common.errors import InvalidAsk, InvalidInput, InvalidToken
 from yarn_common.model.asks import ANYWHERE, Row
 from yarn_common.model.records import Token
 from yarn_common.rpc.server import Server
@@ -29,9 +29,9 @@ from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
 
-def _attempt_of(caller: Caller) -> AttemptId:
-    if not caller.attempt:
-        raise AccessDenied("SIMPLE authentication is not enabled for AMs. Connect with the attempt's token.")
+def attempt_of(caller: Caller) -> AttemptId:
+    """Returns the attempt that calls one of the methods whose audience is AMs."""
+    assert caller.attempt, "the server admits only the holder of an attempt's token"
     return caller.attempt
 
 
@@ -151,7 +151,7 @@ class MasterService:
         self, caller: Caller, request: pb.RegisterApplicationMasterRequest
     ) -> pb.RegisterApplicationMasterResponse:
         placements = read_registered(request.placement_constraints)
-        attempt = self._masters.register(_attempt_of(caller), request.host, request.rpc_port, request.tracking_url)
+        attempt = self._masters.register(attempt_of(caller), request.host, request.rpc_port, request.tracking_url)
         attempt.placements = placements
         inherited, node_tokens = self._masters.inheritance(attempt)
         largest = self._manager.scheduler.largest_allocation(attempt.scheduled)
@@ -171,7 +171,7 @@ class MasterService:
         return response
 
     def allocate(self, caller: Caller, request: pb.AllocateRequest) -> pb.AllocateResponse:
-        attempt_id = _attempt_of(caller)
+        attempt_id = attempt_of(caller)
         try:
             rows = _read_rows(request, self._masters.find(attempt_id))
         except InvalidInput as error:
@@ -192,7 +192,7 @@ class MasterService:
         self, caller: Caller, request: pb.FinishApplicationMasterRequest
     ) -> Later[pb.FinishApplicationMasterResponse]:
         self._masters.finish(
-            _attempt_of(caller),
+            attempt_of(caller),
             convert.read_final_status(request.final_application_status),
             request.diagnostics,
             request.tracking_url,
@@ -206,5 +206,5 @@ class MasterService:
         )
 
     def await_news(self, caller: Caller, _: ours.Empty) -> ours.Empty | Deferred[ours.Empty]:
-        attempt = self._masters.find(_attempt_of(caller))
+        attempt = self._masters.find(attempt_of(caller))
         return ours.Empty() if not attempt or attempt.has_news else self._waiting.wait(attempt)

@@ -32,7 +32,6 @@ class TokenService:
 
     def issue(self, caller: Caller, request: ours.Document) -> ours.Document | Deferred[ours.Document]:
         secret = self._secret()
-        self._authenticator.check_admin(caller)
         about = self._registry.issue(codec.from_json(request.json, TokenRequest), caller.user)
         token = secret.token(Caller(about.user, role=Role.USER, subject=about.id, expires=about.expires))
         audit(caller.user, "issue-token", about.id, holder=about.user, expires=round(about.expires))

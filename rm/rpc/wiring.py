@@ -77,7 +77,9 @@ class RmServices:
         """
         config = manager.config
         masters = MasterService(manager, waiting)
-        self.authenticator = Authenticator(reactor, manager, masters.identify)
+        self.authenticator = Authenticator(
+            reactor, manager.context, manager.applications, manager.changes, masters.identify
+        )
         self.reads = ReadServices(reactor, manager)
         self._checkpoints = CheckpointService(manager)
         self.server = Server(reactor, self.authenticator.policy, Listener.of(config), guard)

@@ -1,4 +1,4 @@
-"""The tokens that operators have issued. One is good only while it is listed here."""
+"""The tokens that operators have issued."""
 
 import secrets
 from collections.abc import Callable
@@ -14,13 +14,16 @@ MAX_TOKENS = 20_000
 MAX_LIFETIME = 3650 * 86400
 
 
-class Registry:
+class TokenRegistry:
+    """Keeps a record of each user's token in the journal. A token is good only while it is listed here."""
+
     def __init__(self, journal: Journal, wall_time: Callable[[], float]) -> None:
         self._journal = journal
         self._wall_time = wall_time
         self.by_id = journal.load(TOKENS)
 
     def issue(self, request: TokenRequest, by: str) -> IssuedToken:
+        """Checks a request and records a new token, which the caller then signs."""
         check_name("The user", request.user)
         if request.user != request.user.strip() or request.user == "*" or "," in request.user:
             raise InvalidInput(f"No ACL could name the user {request.user!r}. Give one name.")
@@ -44,12 +47,13 @@ class Registry:
         return token
 
     def current(self) -> list[IssuedToken]:
-        """Oldest first. Those that have expired are forgotten."""
+        """Returns the tokens that are still good, oldest first, and forgets those that have expired."""
         now = self._wall_time()
         self.remove([token for token in self.by_id.values() if token.expires <= now])
         return sorted(self.by_id.values(), key=lambda token: (token.issued, token.id))
 
     def matching(self, wanted: Revocation) -> list[IssuedToken]:
+        """Returns the tokens that a revocation names, by id or by user."""
         ids = set(wanted.ids)
         return [token for token in self.current() if token.id in ids or token.user == wanted.user]
 

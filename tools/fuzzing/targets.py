@@ -16,7 +16,6 @@ from yarn_common.wire import yarn_pb2 as pb
 
 _KNOWN = Token(b"ann", b"the password", "kind", "127.0.0.1:8032")
 _GUESSED = Token(b"ann", b"a guess", "kind")
-_METHODS = {(m.protocol, m.name): m for m in vars(methods).values() if isinstance(m, methods.Method)}
 
 
 def _server(allow_simple: bool) -> ServerProtocol:
@@ -33,7 +32,7 @@ def _serve(side: ServerProtocol, pieces: list[bytes]) -> list[object]:
                 if isinstance(call, Incoming):
                     heard.append(call)
                     call.refuse(RemoteError(call.method[1]))
-                    if method := _METHODS.get(call.method):
+                    if method := methods.ALL.get(call.method):
                         framing.decode(method.request, call.body)
     except RemoteError as error:
         side.farewell(error)

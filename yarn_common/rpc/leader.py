@@ -13,6 +13,7 @@ from yarn_common.wire.treadle_pb2 import Empty
 # are asked at these intervals whether one of them leads by now. A leader that is merely slow gets no extra load.
 LOOK_AROUND = 0.5
 LOOK_AROUND_WHILE_HELD = 5.0  # For a call that the RM may hold on purpose.
+PROBE_NAME = "leads"
 PROBE_TIMEOUT = 1.0
 MAX_PAUSE = 1.0  # Between an NM's tries, so that an RM is never asked much more often than by heartbeats.
 
@@ -49,7 +50,7 @@ class Leader:
 @functools.cache
 def probe(protocol: str) -> Method[Any, Any]:
     """No RM has this method. A leader says so, be it Treadle's or Hadoop's, where a standby says that it is one."""
-    return Method(protocol, "leads", Empty, Empty)
+    return Method(protocol, PROBE_NAME, Empty, Empty)
 
 
 def look_around_after(method: Method[Any, Any]) -> float:

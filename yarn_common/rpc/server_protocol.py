@@ -12,7 +12,7 @@ from yarn_common.errors import AccessDenied, MalformedFrame, NoSuchMethod, Remot
 from yarn_common.security import sasl_digest
 from yarn_common.security.tokens import Caller, Role
 from yarn_common.wire import framing
-from yarn_common.wire.framing import decode, frame, take_message, varint
+from yarn_common.wire.framing import decode, frame, take_message
 from yarn_common.wire.ipc_pb2 import (
     IpcConnectionContext,
     RequestHeader,
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from twisted.internet.defer import Deferred
 
 _HANDSHAKE_LIMIT = 64 * 1024  # The largest frame from a peer that has not yet said who it is.
-_SHORT_REPLY = b"\0\0\0%c%c\x08%b\x10\x00\x3a\x10%b%c%b"
 _MAX_USER = 255
 _MAX_ERROR = 64 * 1024  # An error may quote what the peer sent.
 _NEEDS_TOKEN = (
@@ -38,22 +37,31 @@ _NEEDS_OWN_USER = (
 )
 
 
+def _no_admins(caller: Caller) -> None:
+    raise AccessDenied("This daemon has no administrators.")
+
+
 @attrs.frozen
 class AuthPolicy:
-    """Whom a server lets in."""
+    """How a server finds out who a caller is, and what it checks beyond the role that a method asks for."""
 
     # From a token's identifier to its holder and its password. Raises InvalidToken.
     identify: Callable[[bytes], tuple[Caller, bytes]]
     # Whether a client with no token is taken at its word.
     allow_simple: bool
     largest_frame: int = framing.MAX_FRAME
-    # Asked before each call, with its protocol and name. Raises a refusal, or may have the call wait a while.
-    check: "Callable[[Caller, tuple[str, str]], Deferred[None] | None] | None" = None
+    # Asked before each call to a method for users, with its protocol and name. It may raise a refusal, or return a
+    # Deferred for the call to wait on.
+    check_user: "Callable[[Caller, tuple[str, str]], Deferred[None] | None] | None" = None
     # A protocol for which the daemon's own user needs no token on the daemon's own host.
     local_protocol: str | None = None
+    # Asked before each call to a method for administrators. Raises AccessDenied unless the caller is one.
+    check_admin: Callable[[Caller], None] = _no_admins
 
 
 class Incoming(NamedTuple):
+    """A call that has been read from a connection, with its request still encoded."""
+
     call_id: int
     client_id: bytes
     caller: Caller
@@ -61,16 +69,13 @@ class Incoming(NamedTuple):
     body: bytes
 
     def reply(self, response: Message | bytes) -> bytes:
-        """Bytes are a response that is encoded already."""
-        body = response if type(response) is bytes else response.SerializeToString()  # type: ignore[union-attr]
-        # An RpcResponseHeader of success: the call's id, the status and the client's id.
-        call_id, client_id = varint(self.call_id), self.client_id
-        if len(client_id) == 16 and len(body) < 0x80:  # Each length is then one byte.
-            size = len(call_id) + 21
-            return _SHORT_REPLY % (size + len(body) + 2, size, call_id, client_id, len(body), body)
-        return frame(b"\x08%b\x10\x00\x3a%b%b" % (call_id, varint(len(client_id)), client_id), body)
+        """Returns the frame that answers the call. A response in bytes is encoded already."""
+        header = RpcResponseHeader(call_id=self.call_id, status=RpcResponseHeader.SUCCESS, client_id=self.client_id)
+        body = response if isinstance(response, bytes) else response.SerializeToString()
+        return frame(header.SerializeToString(), body)
 
     def refuse(self, error: RemoteError) -> bytes:
+        """Returns the frame that fails the call, and leaves the connection open."""
         header = RpcResponseHeader(call_id=self.call_id, status=RpcResponseHeader.ERROR, client_id=self.client_id)
         missing = isinstance(error, NoSuchMethod)
         header.error_detail = header.ERROR_NO_SUCH_METHOD if missing else header.ERROR_APPLICATION
@@ -84,18 +89,21 @@ def _error_frame(header: RpcResponseHeader, error: RemoteError) -> bytes:
 
 
 @functools.lru_cache(256)
-def _method(encoded: bytes) -> tuple[str, str]:
+def _read_method(encoded: bytes) -> tuple[str, str]:
     header = decode(RequestHeader, encoded)
     return header.declaring_class_protocol_name, header.method_name
 
 
 class ServerProtocol:
+    """Reads one connection's handshake, which establishes the caller, and then its calls."""
+
     def __init__(
         self,
         policy: AuthPolicy,
         is_own_user: Callable[[], bool] = lambda: False,
         guard: Callable[[], None] = lambda: None,
     ) -> None:
+        """`guard` runs before a token is judged, and raises a RemoteError to refuse it."""
         self._guard = guard
         self._is_own_user = is_own_user
         self._policy = policy
@@ -108,10 +116,14 @@ class ServerProtocol:
 
     @property
     def buffered(self) -> int:
+        """How many bytes have arrived that are not yet read as frames."""
         return self._frames.buffered
 
     def sole_call(self, data: bytes) -> Incoming | None:
-        """A short cut for the usual read, which holds one call. After None, the data must be given to `receive`."""
+        """Reads `data` quickly if it is exactly one call, as it usually is.
+
+        After None, it must be given to `receive`.
+        """
         if not (self.caller and self._frames.is_one_frame(data)):
             return None
         try:
@@ -123,7 +135,7 @@ class ServerProtocol:
         if (data[4] | data[method_at]) & 0x80 or (call_id := header.call_id) < 0:
             return None
         self._call_id, request = call_id, take_message(data, request_at)[0]
-        return Incoming(call_id, header.client_id, self.caller, _method(data[method_at + 1 : request_at]), request)
+        return Incoming(call_id, header.client_id, self.caller, _read_method(data[method_at + 1 : request_at]), request)
 
     def receive(self, data: bytes) -> Iterator[Incoming | bytes]:
         """Yields calls to answer and bytes to send. After a RemoteError, send `farewell` and close."""
@@ -140,7 +152,7 @@ class ServerProtocol:
                 if len(method) > 1024:
                     raise MalformedFrame("A method's name is above 1024 bytes.")
                 request = take_message(body, position)[0]
-                yield Incoming(call_id, header.client_id, self.caller, _method(method), request)
+                yield Incoming(call_id, header.client_id, self.caller, _read_method(method), request)
             elif call_id == framing.SASL_CALL and not self.caller and self._preamble[6] == framing.WITH_SASL:
                 if answer := self._negotiate(decode(RpcSasl, take_message(body, position)[0])):
                     success = RpcResponseHeader(call_id=call_id % 2**32, status=RpcResponseHeader.SUCCESS)
@@ -155,6 +167,7 @@ class ServerProtocol:
                 raise MalformedFrame(f"A frame with the call id {call_id} is out of place.")
 
     def farewell(self, error: RemoteError) -> bytes:
+        """Returns the frame that tells the peer why its connection is about to close."""
         header = RpcResponseHeader(
             call_id=self._call_id % 2**32,
             status=RpcResponseHeader.FATAL,
@@ -172,6 +185,7 @@ class ServerProtocol:
             raise MalformedFrame(f"The authentication protocol {seen[6]} is not known.")
 
     def _negotiate(self, message: RpcSasl) -> RpcSasl | None:
+        """Takes one step of the SASL exchange, and returns the server's answer if one is due."""
         if message.state == RpcSasl.NEGOTIATE and not self._nonce:
             self._nonce = secrets.token_urlsafe(24)
             offer = RpcSasl(state=RpcSasl.NEGOTIATE)
@@ -191,19 +205,20 @@ class ServerProtocol:
             return None  # The client goes on to its context, and an answer would break it.
         if chosen != ["TOKEN"] or not self._nonce or self._proven:
             raise SaslFailure("Only TOKEN authentication, after a NEGOTIATE, is supported.")
-        claimed = []
+        holders = []
 
         def password_of(identifier: bytes) -> bytes:
             self._guard()
             caller, password = self._policy.identify(identifier)
-            claimed.append(caller)
+            holders.append(caller)
             return password
 
         proof = sasl_digest.verify(message.token, self._nonce, password_of)
-        self._proven = claimed[0]
+        self._proven = holders[0]
         return RpcSasl(state=RpcSasl.SUCCESS, token=proof)
 
     def _admit(self, context: IpcConnectionContext) -> None:
+        """Ends the handshake by settling who the caller is, or raises AccessDenied."""
         role = Role.UNPROVEN
         if not self._proven and not self._policy.allow_simple:
             if context.protocol != self._policy.local_protocol:

@@ -1,6 +1,7 @@
-"""Every method that Treadle serves or calls."""
+"""Every method that Treadle serves or calls, with who may call it."""
 
-from typing import Generic, TypeVar
+import enum
+from typing import Any, Generic, TypeVar
 
 import attrs
 from google.protobuf.message import Message
@@ -26,128 +27,206 @@ MAX_CHECKPOINT = 640 * 1024  # In base 64, it fits in a ZooKeeper node.
 MAX_CHUNK = 2**20  # Bytes of a shipped file in one call.
 
 
+class Audience(enum.Enum):
+    """Who may call a method. `yarn_common.security.authorization` says which roles that admits."""
+
+    USER = enum.auto()  # Any user, and a user's tasks and AMs. The handler applies the ACLs of queues and applications.
+    ADMIN = enum.auto()  # An administrator of the cluster.
+    ADMIN_IF_SECURED = enum.auto()  # An administrator, or any user if authentication is off.
+    MASTER = enum.auto()  # The holder of an attempt's token for that daemon.
+    NODE = enum.auto()  # A daemon. These calls never wait behind users' calls.
+    LOG_READER = enum.auto()  # As MASTER, or the holder of a token that is only for an application's logs.
+
+
 @attrs.frozen(eq=False)
 class Method(Generic[Request, Response]):
+    """An RPC method: its name on the wire, its messages' classes and who may call it."""
+
     protocol: str
     name: str
     request: type[Request]
     response: type[Response]
+    audience: Audience | None = None  # A server refuses every call to a method that has none.
 
 
-# Client to RM
-NEW_APPLICATION = Method(CLIENT, "getNewApplication", pb.GetNewApplicationRequest, pb.GetNewApplicationResponse)
-SUBMIT = Method(CLIENT, "submitApplication", pb.SubmitApplicationRequest, pb.SubmitApplicationResponse)
-APPLICATION_REPORT = Method(
-    CLIENT, "getApplicationReport", pb.GetApplicationReportRequest, pb.GetApplicationReportResponse
+# Client to RM. A comment names the records that a method's Documents hold.
+NEW_APPLICATION = Method(
+    CLIENT, "getNewApplication", pb.GetNewApplicationRequest, pb.GetNewApplicationResponse, Audience.USER
 )
-APPLICATIONS = Method(CLIENT, "getApplications", pb.GetApplicationsRequest, pb.GetApplicationsResponse)
-KILL = Method(CLIENT, "forceKillApplication", pb.KillApplicationRequest, pb.KillApplicationResponse)
-CLUSTER_NODES = Method(CLIENT, "getClusterNodes", pb.GetClusterNodesRequest, pb.GetClusterNodesResponse)
-CLUSTER_METRICS = Method(CLIENT, "getClusterMetrics", pb.GetClusterMetricsRequest, pb.GetClusterMetricsResponse)
+SUBMIT = Method(CLIENT, "submitApplication", pb.SubmitApplicationRequest, pb.SubmitApplicationResponse, Audience.USER)
+APPLICATION_REPORT = Method(
+    CLIENT, "getApplicationReport", pb.GetApplicationReportRequest, pb.GetApplicationReportResponse, Audience.USER
+)
+APPLICATIONS = Method(CLIENT, "getApplications", pb.GetApplicationsRequest, pb.GetApplicationsResponse, Audience.USER)
+KILL = Method(CLIENT, "forceKillApplication", pb.KillApplicationRequest, pb.KillApplicationResponse, Audience.USER)
+CLUSTER_NODES = Method(CLIENT, "getClusterNodes", pb.GetClusterNodesRequest, pb.GetClusterNodesResponse, Audience.USER)
+CLUSTER_METRICS = Method(
+    CLIENT, "getClusterMetrics", pb.GetClusterMetricsRequest, pb.GetClusterMetricsResponse, Audience.USER
+)
 MOVE = Method(
-    CLIENT, "moveApplicationAcrossQueues", pb.MoveApplicationAcrossQueuesRequest, pb.MoveApplicationAcrossQueuesResponse
+    CLIENT,
+    "moveApplicationAcrossQueues",
+    pb.MoveApplicationAcrossQueuesRequest,
+    pb.MoveApplicationAcrossQueuesResponse,
+    Audience.USER,
 )
 UPDATE_PRIORITY = Method(
-    CLIENT, "updateApplicationPriority", pb.UpdateApplicationPriorityRequest, pb.UpdateApplicationPriorityResponse
+    CLIENT,
+    "updateApplicationPriority",
+    pb.UpdateApplicationPriorityRequest,
+    pb.UpdateApplicationPriorityResponse,
+    Audience.USER,
 )
 UPDATE_TIMEOUTS = Method(
-    CLIENT, "updateApplicationTimeouts", pb.UpdateApplicationTimeoutsRequest, pb.UpdateApplicationTimeoutsResponse
+    CLIENT,
+    "updateApplicationTimeouts",
+    pb.UpdateApplicationTimeoutsRequest,
+    pb.UpdateApplicationTimeoutsResponse,
+    Audience.USER,
 )
 FAIL_ATTEMPT = Method(
-    CLIENT, "failApplicationAttempt", pb.FailApplicationAttemptRequest, pb.FailApplicationAttemptResponse
+    CLIENT, "failApplicationAttempt", pb.FailApplicationAttemptRequest, pb.FailApplicationAttemptResponse, Audience.USER
 )
-SIGNAL = Method(CLIENT, "signalToContainer", pb.SignalContainerRequest, pb.SignalContainerResponse)
-QUEUE_INFO = Method(CLIENT, "getQueueInfo", lookups.GetQueueInfoRequest, lookups.GetQueueInfoResponse)
+SIGNAL = Method(CLIENT, "signalToContainer", pb.SignalContainerRequest, pb.SignalContainerResponse, Audience.USER)
+QUEUE_INFO = Method(CLIENT, "getQueueInfo", lookups.GetQueueInfoRequest, lookups.GetQueueInfoResponse, Audience.USER)
 QUEUE_ACLS = Method(
-    CLIENT, "getQueueUserAcls", lookups.GetQueueUserAclsInfoRequest, lookups.GetQueueUserAclsInfoResponse
+    CLIENT, "getQueueUserAcls", lookups.GetQueueUserAclsInfoRequest, lookups.GetQueueUserAclsInfoResponse, Audience.USER
 )
 ATTEMPTS = Method(
-    CLIENT, "getApplicationAttempts", lookups.GetApplicationAttemptsRequest, lookups.GetApplicationAttemptsResponse
+    CLIENT,
+    "getApplicationAttempts",
+    lookups.GetApplicationAttemptsRequest,
+    lookups.GetApplicationAttemptsResponse,
+    Audience.USER,
 )
 ATTEMPT_REPORT = Method(
     CLIENT,
     "getApplicationAttemptReport",
     lookups.GetApplicationAttemptReportRequest,
     lookups.GetApplicationAttemptReportResponse,
+    Audience.USER,
 )
-ATTEMPT_CONTAINERS = Method(CLIENT, "getContainers", lookups.GetContainersRequest, lookups.GetContainersResponse)
+ATTEMPT_CONTAINERS = Method(
+    CLIENT, "getContainers", lookups.GetContainersRequest, lookups.GetContainersResponse, Audience.USER
+)
 CONTAINER_REPORT = Method(
-    CLIENT, "getContainerReport", lookups.GetContainerReportRequest, lookups.GetContainerReportResponse
+    CLIENT, "getContainerReport", lookups.GetContainerReportRequest, lookups.GetContainerReportResponse, Audience.USER
 )
 PARTITIONS = Method(
-    CLIENT, "getClusterNodeLabels", lookups.GetClusterNodeLabelsRequest, lookups.GetClusterNodeLabelsResponse
+    CLIENT,
+    "getClusterNodeLabels",
+    lookups.GetClusterNodeLabelsRequest,
+    lookups.GetClusterNodeLabelsResponse,
+    Audience.USER,
 )
 NODES_TO_PARTITIONS = Method(
-    CLIENT, "getNodeToLabels", lookups.GetNodesToLabelsRequest, lookups.GetNodesToLabelsResponse
+    CLIENT, "getNodeToLabels", lookups.GetNodesToLabelsRequest, lookups.GetNodesToLabelsResponse, Audience.USER
 )
 PARTITIONS_TO_NODES = Method(
-    CLIENT, "getLabelsToNodes", lookups.GetLabelsToNodesRequest, lookups.GetLabelsToNodesResponse
+    CLIENT, "getLabelsToNodes", lookups.GetLabelsToNodesRequest, lookups.GetLabelsToNodesResponse, Audience.USER
 )
 ATTRIBUTES = Method(
     CLIENT,
     "getClusterNodeAttributes",
     lookups.GetClusterNodeAttributesRequest,
     lookups.GetClusterNodeAttributesResponse,
+    Audience.USER,
 )
 ATTRIBUTES_TO_NODES = Method(
-    CLIENT, "getAttributesToNodes", lookups.GetAttributesToNodesRequest, lookups.GetAttributesToNodesResponse
+    CLIENT,
+    "getAttributesToNodes",
+    lookups.GetAttributesToNodesRequest,
+    lookups.GetAttributesToNodesResponse,
+    Audience.USER,
 )
 NODES_TO_ATTRIBUTES = Method(
-    CLIENT, "getNodesToAttributes", lookups.GetNodesToAttributesRequest, lookups.GetNodesToAttributesResponse
+    CLIENT,
+    "getNodesToAttributes",
+    lookups.GetNodesToAttributesRequest,
+    lookups.GetNodesToAttributesResponse,
+    Audience.USER,
 )
 RESOURCE_TYPES = Method(
-    CLIENT, "getResourceTypeInfo", lookups.GetAllResourceTypeInfoRequest, lookups.GetAllResourceTypeInfoResponse
+    CLIENT,
+    "getResourceTypeInfo",
+    lookups.GetAllResourceTypeInfoRequest,
+    lookups.GetAllResourceTypeInfoResponse,
+    Audience.USER,
 )
 RESOURCE_PROFILES = Method(
-    CLIENT, "getResourceProfiles", lookups.GetAllResourceProfilesRequest, lookups.GetAllResourceProfilesResponse
+    CLIENT,
+    "getResourceProfiles",
+    lookups.GetAllResourceProfilesRequest,
+    lookups.GetAllResourceProfilesResponse,
+    Audience.USER,
 )
-AWAIT_APPLICATION = Method(TREADLE, "awaitApplication", ours.AwaitApplicationRequest, ours.Empty)
-NODES = Method(TREADLE, "nodes", ours.Empty, ours.Document)  # list[NodeReport]
-QUEUES = Method(TREADLE, "queues", ours.Empty, ours.Document)  # list[QueueReport]
-CONTAINER_REPORTS = Method(TREADLE, "containers", ours.ApplicationRequest, ours.Document)  # list[ContainerReport]
-OVERVIEW = Method(TREADLE, "overview", ours.Empty, ours.Document)  # Overview
-WHY = Method(TREADLE, "why", ours.ApplicationRequest, ours.Document)  # Why
-CHANGE_NODE = Method(TREADLE, "changeNode", ours.Document, ours.Document)  # NodeChange, NodeReport
-LOG_SOURCES = Method(TREADLE, "logSources", ours.ApplicationRequest, ours.LogSources)
-PUT_FILE = Method(TREADLE, "putFile", ours.PutFileRequest, ours.PutFileResponse)
-PLAN = Method(TREADLE, "plan", ours.Document, ours.Document)  # PlanRequest, JobPlan
-CHECK_CONFIG = Method(TREADLE, "checkConfig", ours.Document, ours.Document)  # ConfigCheck, ConfigEffect
-PREEMPTIONS = Method(TREADLE, "preemptions", ours.Document, ours.Document)  # PreemptionQuery, Preemptions
-REBALANCING = Method(TREADLE, "rebalancing", ours.Empty, ours.Document)  # Rebalancing
-USAGE = Method(TREADLE, "usage", ours.Document, ours.Document)  # UsageQuery, UsageReport
-RELOAD = Method(TREADLE, "reload", ours.Empty, ours.Document)  # Reloaded
-ISSUE_TOKEN = Method(TREADLE, "issueToken", ours.Document, ours.Document)  # TokenRequest, NewToken
-LIST_TOKENS = Method(TREADLE, "listTokens", ours.Empty, ours.Document)  # list[IssuedToken]
-REVOKE_TOKENS = Method(TREADLE, "revokeTokens", ours.Document, ours.Document)  # Revocation, list[IssuedToken]
+AWAIT_APPLICATION = Method(TREADLE, "awaitApplication", ours.AwaitApplicationRequest, ours.Empty, Audience.USER)
+NODES = Method(TREADLE, "nodes", ours.Empty, ours.Document, Audience.USER)  # list[NodeReport]
+QUEUES = Method(TREADLE, "queues", ours.Empty, ours.Document, Audience.USER)  # list[QueueReport]
+# list[ContainerReport]
+CONTAINER_REPORTS = Method(TREADLE, "containers", ours.ApplicationRequest, ours.Document, Audience.USER)
+OVERVIEW = Method(TREADLE, "overview", ours.Empty, ours.Document, Audience.USER)  # Overview
+WHY = Method(TREADLE, "why", ours.ApplicationRequest, ours.Document, Audience.USER)  # Why
+CHANGE_NODE = Method(TREADLE, "changeNode", ours.Document, ours.Document, Audience.ADMIN)  # NodeChange, NodeReport
+LOG_SOURCES = Method(TREADLE, "logSources", ours.ApplicationRequest, ours.LogSources, Audience.USER)
+PUT_FILE = Method(TREADLE, "putFile", ours.PutFileRequest, ours.PutFileResponse, Audience.USER)
+PLAN = Method(TREADLE, "plan", ours.Document, ours.Document, Audience.USER)  # PlanRequest, JobPlan
+# ConfigCheck, ConfigEffect
+# A configuration can name files for the RM to read.
+CHECK_CONFIG = Method(TREADLE, "checkConfig", ours.Document, ours.Document, Audience.ADMIN_IF_SECURED)
+# PreemptionQuery, Preemptions
+PREEMPTIONS = Method(TREADLE, "preemptions", ours.Document, ours.Document, Audience.USER)
+REBALANCING = Method(TREADLE, "rebalancing", ours.Empty, ours.Document, Audience.USER)  # Rebalancing
+USAGE = Method(TREADLE, "usage", ours.Document, ours.Document, Audience.USER)  # UsageQuery, UsageReport
+RELOAD = Method(TREADLE, "reload", ours.Empty, ours.Document, Audience.ADMIN)  # Reloaded
+# TokenRequest, NewToken
+ISSUE_TOKEN = Method(TREADLE, "issueToken", ours.Document, ours.Document, Audience.ADMIN_IF_SECURED)
+LIST_TOKENS = Method(TREADLE, "listTokens", ours.Empty, ours.Document, Audience.USER)  # list[IssuedToken]
+# Revocation, list[IssuedToken]
+REVOKE_TOKENS = Method(TREADLE, "revokeTokens", ours.Document, ours.Document, Audience.USER)
 
 # Operator to RM, at the admin address
-REFRESH_QUEUES = Method(ADMIN, "refreshQueues", admin.RefreshQueuesRequest, admin.RefreshQueuesResponse)
-REFRESH_NODES = Method(ADMIN, "refreshNodes", admin.RefreshNodesRequest, admin.RefreshNodesResponse)
+REFRESH_QUEUES = Method(ADMIN, "refreshQueues", admin.RefreshQueuesRequest, admin.RefreshQueuesResponse, Audience.ADMIN)
+REFRESH_NODES = Method(ADMIN, "refreshNodes", admin.RefreshNodesRequest, admin.RefreshNodesResponse, Audience.ADMIN)
 DECOMMISSIONING_NODES = Method(
     ADMIN,
     "checkForDecommissioningNodes",
     admin.CheckForDecommissioningNodesRequest,
     admin.CheckForDecommissioningNodesResponse,
+    Audience.ADMIN,
 )
-USER_GROUPS = Method(ADMIN, "getGroupsForUser", admin.GetGroupsForUserRequest, admin.GetGroupsForUserResponse)
-REFRESH_ADMIN_ACLS = Method(ADMIN, "refreshAdminAcls", admin.RefreshAdminAclsRequest, admin.RefreshAdminAclsResponse)
+USER_GROUPS = Method(
+    ADMIN, "getGroupsForUser", admin.GetGroupsForUserRequest, admin.GetGroupsForUserResponse, Audience.USER
+)
+REFRESH_ADMIN_ACLS = Method(
+    ADMIN, "refreshAdminAcls", admin.RefreshAdminAclsRequest, admin.RefreshAdminAclsResponse, Audience.ADMIN
+)
 REFRESH_GROUPS = Method(
     ADMIN,
     "refreshUserToGroupsMappings",
     admin.RefreshUserToGroupsMappingsRequest,
     admin.RefreshUserToGroupsMappingsResponse,
+    Audience.ADMIN,
 )
 REFRESH_MAX_PRIORITY = Method(
-    ADMIN, "refreshClusterMaxPriority", admin.RefreshClusterMaxPriorityRequest, admin.RefreshClusterMaxPriorityResponse
+    ADMIN,
+    "refreshClusterMaxPriority",
+    admin.RefreshClusterMaxPriorityRequest,
+    admin.RefreshClusterMaxPriorityResponse,
+    Audience.ADMIN,
 )
 UPDATE_NODE_RESOURCE = Method(
-    ADMIN, "updateNodeResource", admin.UpdateNodeResourceRequest, admin.UpdateNodeResourceResponse
+    ADMIN, "updateNodeResource", admin.UpdateNodeResourceRequest, admin.UpdateNodeResourceResponse, Audience.ADMIN
 )
 REPLACE_PARTITIONS = Method(
-    ADMIN, "replaceLabelsOnNodes", admin.ReplaceLabelsOnNodeRequest, admin.ReplaceLabelsOnNodeResponse
+    ADMIN, "replaceLabelsOnNodes", admin.ReplaceLabelsOnNodeRequest, admin.ReplaceLabelsOnNodeResponse, Audience.ADMIN
 )
 ADD_PARTITIONS = Method(
-    ADMIN, "addToClusterNodeLabels", admin.AddToClusterNodeLabelsRequest, admin.AddToClusterNodeLabelsResponse
+    ADMIN,
+    "addToClusterNodeLabels",
+    admin.AddToClusterNodeLabelsRequest,
+    admin.AddToClusterNodeLabelsResponse,
+    Audience.ADMIN,
 )
 
 # AM to RM, with the AM's token
@@ -156,35 +235,53 @@ REGISTER_MASTER = Method(
     "registerApplicationMaster",
     pb.RegisterApplicationMasterRequest,
     pb.RegisterApplicationMasterResponse,
+    Audience.MASTER,
 )
-ALLOCATE = Method(MASTER, "allocate", pb.AllocateRequest, pb.AllocateResponse)
+ALLOCATE = Method(MASTER, "allocate", pb.AllocateRequest, pb.AllocateResponse, Audience.MASTER)
 FINISH_MASTER = Method(
-    MASTER, "finishApplicationMaster", pb.FinishApplicationMasterRequest, pb.FinishApplicationMasterResponse
+    MASTER,
+    "finishApplicationMaster",
+    pb.FinishApplicationMasterRequest,
+    pb.FinishApplicationMasterResponse,
+    Audience.MASTER,
 )
-SAVE_CHECKPOINT = Method(TREADLE, "saveCheckpoint", ours.Chunk, ours.Empty)  # Answered once it is durable.
-LOAD_CHECKPOINT = Method(TREADLE, "loadCheckpoint", ours.Empty, ours.Chunk)  # The last that any attempt saved.
-AWAIT_MASTER_NEWS = Method(TREADLE, "awaitMasterNews", ours.Empty, ours.Empty)
+# Answered once it is durable.
+SAVE_CHECKPOINT = Method(TREADLE, "saveCheckpoint", ours.Chunk, ours.Empty, Audience.MASTER)
+# The last that any attempt saved.
+LOAD_CHECKPOINT = Method(TREADLE, "loadCheckpoint", ours.Empty, ours.Chunk, Audience.MASTER)
+AWAIT_MASTER_NEWS = Method(TREADLE, "awaitMasterNews", ours.Empty, ours.Empty, Audience.MASTER)
 
 # NM to RM
-REGISTER_NODE = Method(TRACKER, "registerNodeManager", pb.RegisterNodeManagerRequest, pb.RegisterNodeManagerResponse)
-HEARTBEAT = Method(TRACKER, "nodeHeartbeat", pb.NodeHeartbeatRequest, pb.NodeHeartbeatResponse)
-UNREGISTER_NODE = Method(
-    TRACKER, "unRegisterNodeManager", pb.UnRegisterNodeManagerRequest, pb.UnRegisterNodeManagerResponse
+REGISTER_NODE = Method(
+    TRACKER, "registerNodeManager", pb.RegisterNodeManagerRequest, pb.RegisterNodeManagerResponse, Audience.NODE
 )
-NODE_PULSE = Method(TREADLE, "nodePulse", ours.NodePulseRequest, ours.NodePulseResponse)
-AWAIT_NODE_NEWS = Method(TREADLE, "awaitNodeNews", ours.AwaitNodeNewsRequest, ours.Empty)
-GET_FILE = Method(TREADLE, "getFile", ours.GetFileRequest, ours.Chunk)
+HEARTBEAT = Method(TRACKER, "nodeHeartbeat", pb.NodeHeartbeatRequest, pb.NodeHeartbeatResponse, Audience.NODE)
+UNREGISTER_NODE = Method(
+    TRACKER, "unRegisterNodeManager", pb.UnRegisterNodeManagerRequest, pb.UnRegisterNodeManagerResponse, Audience.NODE
+)
+NODE_PULSE = Method(TREADLE, "nodePulse", ours.NodePulseRequest, ours.NodePulseResponse, Audience.NODE)
+AWAIT_NODE_NEWS = Method(TREADLE, "awaitNodeNews", ours.AwaitNodeNewsRequest, ours.Empty, Audience.NODE)
+GET_FILE = Method(TREADLE, "getFile", ours.GetFileRequest, ours.Chunk, Audience.NODE)
 
 # The leading RM to one that stands by. In place of `sha256` stands the file's name in the store.
-PUT_COPY = Method(TREADLE, "putCopy", ours.PutFileRequest, ours.PutFileResponse)
-GET_COPY = Method(TREADLE, "getCopy", ours.GetFileRequest, ours.Chunk)
+PUT_COPY = Method(TREADLE, "putCopy", ours.PutFileRequest, ours.PutFileResponse, Audience.NODE)
+GET_COPY = Method(TREADLE, "getCopy", ours.GetFileRequest, ours.Chunk, Audience.NODE)
 
 # AM, RM or client to NM, with an NM token
-START_CONTAINERS = Method(CONTAINERS, "startContainers", pb.StartContainersRequest, pb.StartContainersResponse)
-STOP_CONTAINERS = Method(CONTAINERS, "stopContainers", pb.StopContainersRequest, pb.StopContainersResponse)
-CONTAINER_STATUSES = Method(
-    CONTAINERS, "getContainerStatuses", pb.GetContainerStatusesRequest, pb.GetContainerStatusesResponse
+START_CONTAINERS = Method(
+    CONTAINERS, "startContainers", pb.StartContainersRequest, pb.StartContainersResponse, Audience.MASTER
 )
-FREE_PORT = Method(TREADLE, "freePort", ours.Empty, ours.Port)
-LIST_LOGS = Method(TREADLE, "listLogs", ours.ApplicationRequest, ours.LogListing)
-READ_LOG = Method(TREADLE, "readLog", ours.ReadLogRequest, ours.Chunk)
+STOP_CONTAINERS = Method(
+    CONTAINERS, "stopContainers", pb.StopContainersRequest, pb.StopContainersResponse, Audience.MASTER
+)
+CONTAINER_STATUSES = Method(
+    CONTAINERS, "getContainerStatuses", pb.GetContainerStatusesRequest, pb.GetContainerStatusesResponse, Audience.MASTER
+)
+FREE_PORT = Method(TREADLE, "freePort", ours.Empty, ours.Port, Audience.MASTER)
+LIST_LOGS = Method(TREADLE, "listLogs", ours.ApplicationRequest, ours.LogListing, Audience.LOG_READER)
+READ_LOG = Method(TREADLE, "readLog", ours.ReadLogRequest, ours.Chunk, Audience.LOG_READER)
+
+# By protocol and name.
+ALL: dict[tuple[str, str], Method[Any, Any]] = {
+    (method.protocol, method.name): method for method in list(globals().values()) if isinstance(method, Method)
+}

@@ -25,7 +25,6 @@ from tests.yarn_common.rpc.support import until
 from yarn_common.errors import AccessDenied, InvalidInput, InvalidToken, RemoteError, SaslFailure
 from yarn_common.http.port import HttpPort
 from yarn_common.rpc.listener import Listener
-from yarn_common.rpc.server import NODE_METHODS
 from yarn_common.security.credentials import Credentials, token_to_text
 from yarn_common.security.local_peer import is_own_user
 from yarn_common.security.secret import ClusterSecret, read_identifier, write_new_secret
@@ -123,10 +122,10 @@ async def test_a_token_names_the_caller_whatever_else_is_said(secured):
 async def test_a_forged_token_is_refused(secured, tmp_path):
     await secured.start()
     write_new_secret(tmp_path / "other")
-    claim = Caller("ann", role=Role.OPERATOR)
-    await refused(secured, ClusterSecret.read(tmp_path / "other").token(claim), InvalidToken, "another cluster")
+    forged = Caller("ann", role=Role.OPERATOR)
+    await refused(secured, ClusterSecret.read(tmp_path / "other").token(forged), InvalidToken, "another cluster")
     guess = ClusterSecret((MasterKey(secured.secret.keys[0].id, b"guess"),))
-    await refused(secured, guess.token(claim), SaslFailure, "password is wrong")
+    await refused(secured, guess.token(forged), SaslFailure, "password is wrong")
     await refused(secured, attrs.evolve(secured.ann, password=b""), SaslFailure, "password is wrong")
     await refused(secured, attrs.evolve(secured.ann, identifier=b"\xff"), InvalidToken, "not an AM's")
     for text in ("Bearer", "Bearer !", "Bearer é", "Basic YTpi"):
@@ -262,7 +261,7 @@ async def test_only_nodes_call_as_nodes_and_they_call_nothing_else(secured):
     await secured.start()
     node, operator = secured.connect(secured.nodes), secured.connect(secured.operators)
     for method in served(secured):
-        is_for_nodes = (method.protocol, method.name) in NODE_METHODS
+        is_for_nodes = methods.ALL[method.protocol, method.name].audience is methods.Audience.NODE
         for call in (secured.site.call, operator) if is_for_nodes else (node,):
             with pytest.raises(AccessDenied, match="node may"):
                 await call(method)

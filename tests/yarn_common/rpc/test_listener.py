@@ -1,4 +1,4 @@
-"""TLS, the bounds on connections, and turns, on real sockets."""
+"""TLS, the bounds on connections, fair queueing and the guard, on real sockets."""
 
 import contextlib
 import socket
@@ -27,7 +27,7 @@ from yarn_common.security.tokens import Caller
 from yarn_common.wire import methods
 from yarn_common.wire.treadle_pb2 import Document
 
-ECHO = methods.Method(methods.TREADLE, "echo", Document, Document)
+ECHO = methods.Method(methods.TREADLE, "echo", Document, Document, methods.Audience.USER)
 BEAT = methods.HEARTBEAT
 test = pytest_twisted.ensureDeferred
 
@@ -211,7 +211,7 @@ async def test_a_flood_delays_neither_a_heartbeat_nor_another_user(daemon, conne
 
 
 @test
-async def test_a_call_that_the_gate_holds_keeps_its_place_and_delays_no_other_user(daemon):
+async def test_a_call_that_the_policy_holds_keeps_its_place_and_delays_no_other_user(daemon):
     wait = defer.Deferred()
     waits = {"ann": wait}
     daemon.start(check=lambda caller, _: waits.pop(caller.user, None))

@@ -1,4 +1,4 @@
-"""What is read or written by hand must be what protobuf would make of it."""
+"""What is read by hand must be what protobuf would make of it."""
 
 from google.protobuf import descriptor
 from hypothesis import given, settings
@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from yarn_common.errors import RemoteError
 from yarn_common.rpc.client_protocol import ClientProtocol
 from yarn_common.rpc.server_protocol import AuthPolicy, Incoming, ServerProtocol
-from yarn_common.security.tokens import Caller
 from yarn_common.wire import ipc_pb2, methods, outline_pb2, yarn_pb2
 from yarn_common.wire.framing import frame
 
@@ -19,14 +18,6 @@ def past_the_handshake():
     side = ServerProtocol(AuthPolicy(None, True))
     assert not list(side.receive(ClientProtocol(methods.TRACKER, "me").open()))
     return side
-
-
-@settings(derandomize=True, max_examples=200)
-@given(call_ids, st.just(bytes(range(16))) | blobs, blobs)
-def test_a_reply_is_as_protobuf_would_write_it(call_id, client_id, body):
-    header = ipc_pb2.RpcResponseHeader(call_id=call_id, status=0, client_id=client_id)
-    call = Incoming(call_id, client_id, Caller("me"), ("", ""), b"")
-    assert call.reply(body) == frame(header.SerializeToString(), body)
 
 
 @settings(derandomize=True, max_examples=400)

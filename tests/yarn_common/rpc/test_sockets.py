@@ -20,7 +20,7 @@ from yarn_common.errors import (
     Unreachable,
 )
 from yarn_common.model.records import Token
-from yarn_common.rpc import server as server_module
+from yarn_common.rpc import server_connection
 from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.rpc.client_protocol import ClientProtocol
 from yarn_common.rpc.server import Server
@@ -28,10 +28,10 @@ from yarn_common.rpc.server_protocol import AuthPolicy
 from yarn_common.rpc.twisted_channel import ReactorChannel
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import framing
-from yarn_common.wire.methods import Method
+from yarn_common.wire.methods import Audience, Method
 from yarn_common.wire.treadle_pb2 import Document
 
-ECHO, UNKNOWN = (Method("test", name, Document, Document) for name in ("echo", "unknown"))
+ECHO, UNKNOWN = (Method("test", name, Document, Document, Audience.USER) for name in ("echo", "unknown"))
 TOKEN = Token(b"holder", b"password", "KIND")
 test = pytest_twisted.ensureDeferred
 
@@ -211,7 +211,7 @@ async def test_many_calls_on_a_fresh_channel_arrive_in_order(echo):
 
 @test
 async def test_calls_overtake_one_another_up_to_a_bound(echo, monkeypatch):
-    monkeypatch.setattr(server_module, "MAX_OPEN_CALLS", 2)
+    monkeypatch.setattr(server_connection, "MAX_OPEN_CALLS", 2)
     call = echo.connect()
     first, second = call("hold"), call("hold")
     with pytest.raises(RemoteError, match="2 unanswered calls"):
@@ -258,7 +258,7 @@ async def test_a_bad_frame_closes_only_its_own_connection(echo, sent, cause):
 
 @test
 async def test_a_peer_that_never_says_who_it_is_is_dropped(echo, monkeypatch):
-    monkeypatch.setattr(server_module, "HANDSHAKE_TIMEOUT", 0.05)
+    monkeypatch.setattr(server_connection, "HANDSHAKE_TIMEOUT", 0.05)
     with socket.create_connection(echo.address, 60) as sock, pytest.raises(ConnectionResetError):
         await deferToThread(sock.recv, 1)
 
