@@ -1,24 +1,22 @@
 """The node's health: the operator's scripts, judged by Hadoop's rules, and what the disk check found."""
 
+import io
 import logging
 import os
-import signal
-import subprocess
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
 from twisted.internet import defer
 
 from nm.host.background import Broadcast, begin
-from yarn_common.base.units import format_duration
 from yarn_common.config.settings.nodemanager import HealthCheckerConfig, HealthScript
+from yarn_common.process.scripts import ScriptKilled, ScriptResult, ScriptRunner
 from yarn_common.process.threads import Threads
 from yarn_common.wire.utf8 import printable
 
 log = logging.getLogger(__name__)
 
+MAX_OUTPUT = 16 << 20  # Bytes. A script that prints more is killed, like one that takes too long.
 _MAX_REPORT = 4096
 
 
@@ -27,7 +25,7 @@ class Health:
         self._config = config
         self._threads = Threads(reactor, max(1, len(config.scripts)))
         self._ailments: dict[str, str] = {}  # By what found them.
-        self._processes: set[subprocess.Popen[bytes]] = set()
+        self._runner = ScriptRunner(MAX_OUTPUT, show_stderr=False)
         self._is_stopped = False
         self._stopped = Broadcast(reactor)
         self._on_change: Callable[[], None] = lambda: None
@@ -54,8 +52,7 @@ class Health:
     def stop(self) -> None:
         self._is_stopped = True
         self._stopped.fire()
-        for process in self._processes:
-            _kill(process)
+        self._runner.stop()
 
     def _commands(self) -> dict[str, list[str]]:
         """As in Hadoop, a script that cannot be run at the start is left out."""
@@ -80,10 +77,7 @@ class Health:
     async def _keep_checking(self, name: str, command: list[str], first_run: defer.Deferred[None]) -> None:
         script = self._config.scripts[name]
         while not self._is_stopped:
-            try:
-                ailment = await self._check(command, script.timeout or self._config.timeout)
-            except OSError as error:
-                ailment = f"The health script {command[0]} cannot be run: {error.strerror}."
+            ailment = await self._run_script(command, script.timeout or self._config.timeout)
             if not self._is_stopped:
                 self._note(f"The health script {name!r}", ailment)
             if not first_run.called:
@@ -101,43 +95,24 @@ class Health:
         if ailment != before:
             self._on_change()
 
-    async def _check(self, command: list[str], timeout: float) -> str:
-        # Not a pipe, which a daemon that the script restarts would hold open.
-        with tempfile.TemporaryFile() as output:
-            quiet = subprocess.DEVNULL
-            process = subprocess.Popen(command, stdin=quiet, stdout=output, stderr=quiet, start_new_session=True)
-            self._processes.add(process)
-            try:
-                return await self._threads.run(lambda: _judge(process, output, timeout))
-            except subprocess.TimeoutExpired:
-                return f"The health script {command[0]} took more than {format_duration(timeout)}."
-            finally:
-                self._processes.remove(process)
+    async def _run_script(self, command: list[str], timeout: float) -> str:
+        """Runs a health script once, and returns the problem that it finds, or "" if there is none."""
+        try:
+            return await self._threads.run(lambda: _read_report(command, self._runner.run(command, timeout)))
+        except ScriptKilled as error:
+            return f"The health script {command[0]} {error}."
+        except OSError as error:
+            return f"The health script {command[0]} cannot be run: {error.strerror}."
 
 
-def _judge(process: subprocess.Popen[bytes], output: IO[bytes], timeout: float) -> str:
-    """A script that fails is taken to be broken itself, so that one typo cannot empty the cluster."""
-    try:
-        status = process.wait(timeout)
-    except subprocess.TimeoutExpired:
-        _kill(process)
-        with suppress(subprocess.TimeoutExpired):  # It may be stuck on the very disk that it checks.
-            process.wait(1)
-        raise
-    if status > 0:
-        log.warning("%s exited with status %d, so its output is ignored", process.args, status)
-    if status:
+def _read_report(command: list[str], result: ScriptResult) -> str:
+    """Returns the lines of a health script's output that start with ERROR.
+
+    A script that fails is taken to be broken itself, so that one typo cannot empty the cluster.
+    """
+    if result.status > 0:
+        log.warning("%s exited with status %d, so its output is ignored", command, result.status)
+    if result.status:
         return ""
-    output.seek(0)
-    report, is_line_start = b"", True
-    while len(report) < _MAX_REPORT and (line := output.readline(_MAX_REPORT)):
-        if is_line_start and line.startswith(b"ERROR"):
-            report += line
-        is_line_start = line.endswith(b"\n")
-    return report[:_MAX_REPORT].decode(errors="replace").rstrip()
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    if process.returncode is None:
-        with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
+    errors = b"".join(line for line in io.BytesIO(result.output) if line.startswith(b"ERROR"))
+    return errors[:_MAX_REPORT].decode(errors="replace").rstrip()

@@ -41,6 +41,14 @@ async def test_hadoops_rules(rm, tmp_path, text, report):
 
 
 @ensureDeferred
+async def test_a_script_that_prints_without_end_makes_the_node_unhealthy(rm, tmp_path):
+    scripts = {"a": script(tmp_path / "a", "yes")}
+    await rm.start_nm(health_checker=HealthCheckerConfig(scripts=scripts, run_before_startup=True))
+    sent = rm.registrations[0].node_status.node_health_status
+    assert not sent.is_node_healthy and "printed more than" in sent.health_report
+
+
+@ensureDeferred
 async def test_each_change_is_reported_at_once(rm, tmp_path):
     rm.interval_ms = 3_600_000
     (state := tmp_path / "state").touch()

@@ -82,6 +82,13 @@ def test_a_script_that_hangs_is_killed_with_its_children(tmp_path, caplog):
         time.sleep(0.01)
 
 
+def test_a_resolver_that_was_stopped_runs_no_script(tmp_path, caplog):
+    topology = RackResolver(TopologyConfig(script_file=script(tmp_path, "echo /r")))
+    topology.stop()
+    assert topology.look_up("127.0.0.1") == DEFAULT_RACK
+    assert "shutdown" in caplog.text
+
+
 def is_running(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
