@@ -1,7 +1,6 @@
 """The conversation with the RM: register, heartbeat, follow its orders, and leave."""
 
 import logging
-import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,13 +11,13 @@ from twisted.internet import defer
 from nm.containers.table import ContainerTable
 from nm.host.background import Broadcast, begin
 from nm.host.health import Health
+from nm.rpc import orders
 from nm.rpc.token_checks import Keys
 from yarn_common import __version__
 from yarn_common.base.ids import Address
 from yarn_common.base.resources import Resources
 from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, NoSuchMethod, TreadleError
-from yarn_common.model import records
 from yarn_common.model.records import ContainerStatus, NodeDescription
 from yarn_common.rpc import backoff
 from yarn_common.rpc.leader import MAX_PAUSE, Leader
@@ -36,11 +35,6 @@ log = logging.getLogger(__name__)
 CALL_TIMEOUT = 10.0  # Well below the time in which the RM gives a node up.
 LEAVE_TIMEOUT = 3.0
 FULL_LIST_INTERVAL = 60.0  # Changes are repeated until they are answered, so this is only a safeguard.
-_SIGNALS = {
-    records.Signal.OUTPUT_THREAD_DUMP: signal.SIGQUIT,
-    records.Signal.GRACEFUL_SHUTDOWN: signal.SIGTERM,
-    records.Signal.FORCEFUL_SHUTDOWN: signal.SIGKILL,
-}
 
 
 class Dismissed(TreadleError):
@@ -75,7 +69,9 @@ class Heartbeater:
         self._is_registered = False
         self._has_left = False
         self._is_failing = False
-        self._rm_is_treadle = True
+        # Hadoop's RM does neither of these. It shows itself by having no long poll.
+        self._rm_takes_pulses = True
+        self._rm_takes_only_changes = True
         self._response_id = 0
         self._interval = 1.0
         self._full_list_due = 0.0
@@ -212,7 +208,7 @@ class Heartbeater:
         """Returns whether that has done in place of a heartbeat. It costs the RM half as much."""
         now, told, self._told = time.monotonic(), self._told, None
         has_news = self._is_due or self._containers.unreported or now >= self._full_list_due
-        if has_news or told != self._ailment or not (self._rm_is_treadle and self._keys.node):
+        if has_news or told != self._ailment or not (self._rm_takes_pulses and self._keys.node):
             return False
         request = ours.NodePulseRequest(node_id=self._node_id, last_known_nm_key_id=self._keys.node[0].id)
         try:
@@ -223,15 +219,14 @@ class Heartbeater:
             return False
         self.round_trips.observe(time.monotonic() - now)
         self._told, self._interval = told, answer.next_heart_beat_interval / 1000
-        for container in answer.containers_to_be_removed_from_nm:
-            self._containers.forget(convert.read_container_id(container))
+        orders.forget(answer.containers_to_be_removed_from_nm, self._containers)
         return True
 
     async def _beat(self) -> None:
         """Changes nothing until it is answered, so that a failed one can simply be repeated."""
         containers, now = self._containers, time.monotonic()
         self._is_due = False
-        is_full = now >= self._full_list_due or not self._rm_is_treadle
+        is_full = now >= self._full_list_due or not self._rm_takes_only_changes
         changes = dict(containers.unreported)
         status = pb.NodeStatus(
             node_id=self._node_id,
@@ -281,30 +276,8 @@ class Heartbeater:
         if answer.next_heart_beat_interval > 0:
             self._interval = answer.next_heart_beat_interval / 1000
         self._keys.take(answer)
-        for container in answer.containers_to_be_removed_from_nm:
-            self._containers.forget(convert.read_container_id(container))
-        graces = {convert.read_container_id(each.container_id): each.grace_ms / 1000 for each in answer.graces}
-        for container_id in map(convert.read_container_id, answer.containers_to_cleanup):
-            self._containers.revoke(container_id, graces.get(container_id))
-        for application in answer.applications_to_cleanup:
-            self._containers.end_application(convert.read_application_id(application))
-        running = self._containers.running
-        for container_id in running.keys() & map(convert.read_container_id, answer.containers_to_suspend):
-            running[container_id].suspend()
-        for container_id in running.keys() & map(convert.read_container_id, answer.containers_to_resume):
-            running[container_id].resume()
-        for container_id, wanted in map(convert.read_signal, answer.containers_to_signal):
-            if container_id in running:
-                running[container_id].send_signal(_SIGNALS[wanted])
-        self._orders_taken += any(
-            (
-                answer.containers_to_cleanup,
-                answer.applications_to_cleanup,
-                answer.containers_to_suspend,
-                answer.containers_to_resume,
-                answer.containers_to_signal,
-            )
-        )
+        orders.carry_out(answer, self._containers)
+        self._orders_taken += orders.has_urgent(answer)
 
     async def _await_news(self) -> None:
         request = ours.AwaitNodeNewsRequest(node_id=self._node_id)
@@ -315,7 +288,7 @@ class Heartbeater:
                 patience = methods.MAX_NODE_WAIT + CALL_TIMEOUT
                 await self._rm.call_here(methods.AWAIT_NODE_NEWS, request, timeout=patience)
             except NoSuchMethod:
-                self._rm_is_treadle = False  # Then it would not know `only_changes` either.
+                self._rm_takes_pulses = self._rm_takes_only_changes = False
                 return
             except TreadleError:
                 if self._has_left:
