@@ -16,7 +16,7 @@ from google.protobuf import descriptor_pb2
 import am_client
 import treadle.local
 import yarn_common.plugin
-from treadle.cli import COMMANDS, parser_of
+from treadle.cli.commands import COMMANDS, parser_of
 from yarn_common.wire import admin_pb2, ipc_pb2, lookups_pb2, methods, treadle_pb2, yarn_pb2
 
 PINNED = Path(__file__).with_name("public_surface.txt")

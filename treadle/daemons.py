@@ -3,12 +3,11 @@
 import functools
 import logging
 from collections.abc import Callable
-from typing import Any
 
 from yarn_common.config.settings.model import Config
 from yarn_common.errors import InvalidInput
 from yarn_common.process import run
-from yarn_common.unused import allow_pyopenssl, do_without_pyopenssl
+from yarn_common.twisted_types import Reactor
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +15,6 @@ log = logging.getLogger(__name__)
 def run_rm(
     config: Config, on_ready: Callable[[], None] = lambda: None, reread: Callable[[], Config] | None = None
 ) -> None:
-    do_without_pyopenssl()
     from rm.daemon import ResourceManager
 
     kind = _member() if config.ha.enabled else ResourceManager
@@ -34,15 +32,13 @@ def _member() -> Callable[..., run.Daemon]:
 
 
 def run_nm(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:
-    do_without_pyopenssl()
     from nm.daemon import NodeManager
 
     _run(NodeManager, config, on_ready)
 
 
-def _run(kind: Callable[[Any, Config], run.Daemon], config: Config, on_ready: Callable[[], None]) -> None:
-    def make(reactor: Any) -> run.Daemon:
-        allow_pyopenssl()
+def _run(kind: Callable[[Reactor, Config], run.Daemon], config: Config, on_ready: Callable[[], None]) -> None:
+    def make(reactor: Reactor) -> run.Daemon:
         for warning in config.warnings:
             log.warning("%s", warning)
         return kind(reactor, config)

@@ -3,10 +3,7 @@
 import gc
 import sys
 
-from yarn_common.unused import skip_unused_imports
-
 if __name__ == "__main__":
-    skip_unused_imports()
     gc.disable()  # Imports make many objects and no garbage.
     from am_client.stock.managed import main
 

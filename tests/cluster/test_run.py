@@ -88,7 +88,7 @@ def test_a_signal_kills_the_job_and_leaves_nothing(shell, tmp_path, number):
 
 def test_ctrl_c_while_the_cluster_starts_leaves_nothing(shell):
     run = shell.start("run", "--nodes", 3, "--", "sleep", 300)
-    eventually(lambda: list(shell.tmp.glob("*/cluster/keeper.log")))
+    eventually(lambda: list(shell.tmp.glob("*/cluster/supervisor.log")))
     os.killpg(run.pid, signal.SIGINT)
     shell.finish(run, 130)
     eventually(lambda: not shell.descendants())

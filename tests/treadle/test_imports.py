@@ -8,12 +8,14 @@ import pytest
 
 from treadle.local import LocalCluster
 
-WEB = ["klein", "werkzeug", "twisted.web", "http.client", "urllib.request", "email"]
+WEB = ["klein", "werkzeug", "twisted.web"]
+FOR_TWISTED = ["OpenSSL", "http.client", "urllib.request", "email"]  # Twisted imports them, so a daemon has them.
 LOADER = ["yarn_common.config.load", "yarn_common.config.settings.model"]
-NOWHERE = [*WEB, "OpenSSL", "rich", "fsspec", "kazoo", "google.protobuf.text_format", "treadle.local"]
+NOWHERE = [*WEB, "rich", "fsspec", "kazoo", "treadle.local"]
 IN_NO_CLIENT = [
     *NOWHERE,
     *LOADER,
+    *FOR_TWISTED,
     "twisted",
     "asyncio",
     "xml",

@@ -125,7 +125,7 @@ class LocalCluster:
 
     def wait(self) -> None:
         """Blocks for as long as the cluster is up."""
-        self._keeper.wait()
+        self._supervisor.wait()
 
     def start(self) -> None:
         """Returns once every node has registered."""
@@ -159,7 +159,7 @@ class LocalCluster:
         self._cleanup.callback(self._ports.close)
         secret = str(folder.secret) if self._authentication else None
         self.config = settings.for_cluster(self.config, folder.home(RM), self._ports.take(), self._ports.take(), secret)
-        self._start_keeper(lock)  # First, so that it imports while the files are written.
+        self._start_supervisor(lock)  # First, so that it imports while the files are written.
         folder.write_credentials(self.config.resourcemanager.address if secret else None)
         write_hadoop_folder(self.config, folder.hadoop_conf)
         write_atomically(folder.conf, to_yaml(self.config))  # Last, so that the RM reads this one.
@@ -167,7 +167,7 @@ class LocalCluster:
         self._ask(start=[RM, *map(self._configure_node, self._wanted)])
         folder.write_env(self.env)
 
-    def _start_keeper(self, lock: int) -> None:
+    def _start_supervisor(self, lock: int) -> None:
         self._line, theirs = socket.socketpair()
         self._cleanup.enter_context(self._line)
         self._line.settimeout(_ANSWER_TIMEOUT)
@@ -178,10 +178,10 @@ class LocalCluster:
             "restart": self._restart,
             "temporary": self._dir is None,
         }
-        with theirs, self._keeper_log.open("wb") as log:
-            self._keeper = subprocess.Popen(
+        with theirs, self._supervisor_log.open("wb") as log:
+            self._supervisor = subprocess.Popen(
                 # -P: a file in the caller's folder must not shadow a module.
-                [sys.executable, "-P", "-m", "treadle.local.keeper", json.dumps(options), str(lock)],
+                [sys.executable, "-P", "-m", "treadle.local.supervisor", json.dumps(options), str(lock)],
                 stdin=theirs.fileno(),
                 stdout=2 if self._verbose else log,
                 stderr=log,
@@ -189,16 +189,16 @@ class LocalCluster:
                 pass_fds=[lock],
                 start_new_session=True,  # Ctrl-C is for the owner, who has a job to clean up first.
             )
-        self._cleanup.callback(self._stop_keeper)
+        self._cleanup.callback(self._stop_supervisor)
 
     @property
-    def _keeper_log(self) -> Path:
-        return self._folder.state / "keeper.log"
+    def _supervisor_log(self) -> Path:
+        return self._folder.state / "supervisor.log"
 
-    def _stop_keeper(self) -> None:
+    def _stop_supervisor(self) -> None:
         with contextlib.suppress(OSError):
             self._line.shutdown(socket.SHUT_WR)
-        self._keeper.wait()
+        self._supervisor.wait()
 
     def _configure_node(self, given: LocalNode | Mapping[str, Any]) -> str:
         node = codec.structure(given, LocalNode)
@@ -226,6 +226,6 @@ class LocalCluster:
         except ConnectionError:
             answer = b""
         if not answer:
-            raise TreadleError(f"The local cluster has stopped.\n{self._keeper_log.read_text()}".strip())
+            raise TreadleError(f"The local cluster has stopped.\n{self._supervisor_log.read_text()}".strip())
         if problem := json.loads(answer):
             raise TreadleError(problem)

@@ -1,13 +1,15 @@
 """What every command shares, and the commands that need no cluster."""
 
 import json
+import os
 import re
 import subprocess
 
 import pytest
 
 from tests.cluster.support import ROOT, TREADLE
-from treadle.cli import COMMANDS, main
+from treadle.cli import main
+from treadle.cli.commands import COMMANDS
 
 QUEUES = "version: 1\nqueues:\n  a: {capacity: 30%}\n  b: {capacity: 70%, maximum-capacity: 80%}\n"
 SCENARIO = """
@@ -109,3 +111,36 @@ def test_output_that_cannot_be_written_is_an_error(tmp_path):
             [TREADLE, "config", "convert", "c.yaml"], stdout=read_only, stderr=subprocess.PIPE, text=True
         )
     assert (done.returncode, done.stderr) == (1, "treadle: Bad file descriptor.\n")
+
+
+@pytest.fixture
+def closed_pipe():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        yield pipe
+
+
+@pytest.fixture
+def full_disk():
+    if not os.path.exists("/dev/full"):
+        pytest.skip("There is no /dev/full.")
+    with open("/dev/full", "w") as full:
+        yield full
+
+
+@pytest.mark.parametrize("command", ["--help", "completion bash", "run -- echo hello"])
+@pytest.mark.parametrize(
+    ("sink", "status", "said"), [("closed_pipe", 141, ""), ("full_disk", 1, "treadle: No space left on device.\n")]
+)
+def test_the_exit_adds_no_noise_when_output_is_lost(command, sink, status, said, request, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    stdout = request.getfixturevalue(sink)
+    done = subprocess.run([TREADLE, *command.split()], stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (status, said)
+
+
+@pytest.mark.parametrize("sink", ["closed_pipe", "full_disk"])
+def test_an_error_that_cannot_be_told_keeps_its_status(sink, request, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    assert subprocess.run([TREADLE, "statsu"], stderr=request.getfixturevalue(sink), timeout=60).returncode == 2

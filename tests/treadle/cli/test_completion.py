@@ -8,7 +8,8 @@ import pytest
 
 from am_client import Job, Task
 from tests.cluster.support import TREADLE, eventually
-from treadle.cli import COMMANDS, main
+from treadle.cli import main
+from treadle.cli.commands import COMMANDS
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import attrs
 import pytest
 
 from am_client import Task
-from treadle.cli.job_flags import FLAGS, add_job_arguments, read_job
-from treadle.cli.parsing import Parser, UsageError
+from treadle.cli.shared.job_flags import FLAGS, add_job_arguments, read_job
+from treadle.cli.shared.parsing import Parser, UsageError
 from yarn_common.documents.codec import key_of
 
 

@@ -11,8 +11,8 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from am_client import LogChunk
-from treadle.cli.output import WholeLines
-from treadle.cli.terminal import Column, print_table, safe
+from treadle.cli.shared.output import WholeLines
+from treadle.cli.shared.terminal import Column, print_table, safe
 from yarn_common.base.ids import ContainerId
 
 

@@ -83,7 +83,7 @@ def test_a_stopped_daemon_stays_down_until_started_on_its_old_port(treadle_clust
     assert "serving" in cluster.log("rm")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux hands orphans to the keeper.")
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux hands orphans to the supervisor.")
 def test_the_tasks_of_a_killed_nm_end_with_the_cluster(tmp_path):
     with LocalCluster(node_vcores=4) as cluster, cluster.client() as client:
         client.submit_job(Job(tasks={"t": Task(command=sleeper(tmp_path))}))
@@ -94,7 +94,7 @@ def test_the_tasks_of_a_killed_nm_end_with_the_cluster(tmp_path):
     assert not cluster.dir.exists()
 
 
-def test_the_daemons_stop_if_their_keeper_is_killed(treadle_cluster_factory):
+def test_the_daemons_stop_if_their_supervisor_is_killed(treadle_cluster_factory):
     cluster = treadle_cluster_factory(1)
     daemons = [cluster.pid("rm"), cluster.pid("n1")]
     os.kill(psutil.Process(daemons[0]).ppid(), signal.SIGKILL)

@@ -3,10 +3,10 @@
 import time
 
 from am_client import ApplicationId, Client, NeedsTreadle
-from treadle.cli.cells import brief, elapsed, outcome, when
-from treadle.cli.output import WholeLines
-from treadle.cli.parsing import Args, Parser, checked, whole
-from treadle.cli.terminal import Column, note, print_json, print_table, safe, safe_lines
+from treadle.cli.shared.cells import brief, elapsed, outcome, when
+from treadle.cli.shared.output import WholeLines
+from treadle.cli.shared.parsing import Args, Parser, checked, whole
+from treadle.cli.shared.terminal import Column, note, print_json, print_table, safe, safe_lines
 from yarn_common.base.units import format_duration, parse_duration
 from yarn_common.documents.codec import unstructure
 from yarn_common.errors import TreadleError, Unreachable, did_you_mean

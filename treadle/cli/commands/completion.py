@@ -7,8 +7,8 @@ import signal
 from collections.abc import Iterable
 from pathlib import Path
 
-from treadle.cli import COMMANDS, COMPLETE, parser_of
-from treadle.cli.parsing import Args, Parser
+from treadle.cli.commands import COMMANDS, COMPLETE, parser_of
+from treadle.cli.shared.parsing import Args, Parser
 from yarn_common.errors import TreadleError
 
 PATIENCE = 2  # Seconds, for the cluster.

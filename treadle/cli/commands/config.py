@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from treadle.cli.parsing import Args, Parser, UsageError
-from treadle.cli.terminal import Column, print_json, print_table, safe, warn
+from treadle.cli.shared.parsing import Args, Parser, UsageError
+from treadle.cli.shared.terminal import Column, print_json, print_table, safe, warn
 from yarn_common.config.load import load
 from yarn_common.config.values.paths import configured_path
 from yarn_common.model.explain import counted

@@ -6,12 +6,12 @@ import attrs
 
 from am_client import Client, Job, Task
 from am_client.staging.files import venv_in_place
-from treadle.cli import output
-from treadle.cli.cluster_flags import add_shape_arguments, local_cluster, shapes_nodes
-from treadle.cli.job_flags import add_job_arguments, read_job, sized_tasks
-from treadle.cli.parsing import Args, Parser, UsageError
-from treadle.cli.signals import interrupt_on_signals
-from treadle.cli.terminal import note
+from treadle.cli.shared import output
+from treadle.cli.shared.cluster_flags import add_shape_arguments, local_cluster, shapes_nodes
+from treadle.cli.shared.job_flags import add_job_arguments, read_job, sized_tasks
+from treadle.cli.shared.parsing import Args, Parser, UsageError
+from treadle.cli.shared.signals import interrupt_on_signals
+from treadle.cli.shared.terminal import note
 from yarn_common.config.values.paths import ADDRESS_VARIABLES, CONF_VARIABLES, configured_path
 from yarn_common.model.launch import NO_LIMITS_VARIABLE
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from am_client import ApplicationId, Client
-from treadle.cli.cells import brief, elapsed, outcome, rough_memory
-from treadle.cli.parsing import Args, Parser, checked
-from treadle.cli.terminal import Column, note, print_json, print_table
+from treadle.cli.shared.cells import brief, elapsed, outcome, rough_memory
+from treadle.cli.shared.parsing import Args, Parser, checked
+from treadle.cli.shared.terminal import Column, note, print_json, print_table
 from yarn_common.model.records import AppState
 from yarn_common.model.reports import NodeReport
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from am_client import Client
 from treadle.cli.commands.listings import node_columns
-from treadle.cli.parsing import Args, Parser, UsageError, checked
-from treadle.cli.terminal import print_json, print_table
+from treadle.cli.shared.parsing import Args, Parser, UsageError, checked
+from treadle.cli.shared.terminal import print_json, print_table
 from yarn_common.base import labels
 from yarn_common.base.units import parse_duration
 from yarn_common.errors import InvalidInput, did_you_mean

@@ -1,10 +1,10 @@
 """What would happen: `plan`, `rebalance`, and the second half of `config check --against-cluster`."""
 
 from am_client import Client
-from treadle.cli.cells import brief
-from treadle.cli.job_flags import add_job_arguments, read_job
-from treadle.cli.parsing import Args, Parser, UsageError
-from treadle.cli.terminal import Column, print_json, print_table, safe, safe_lines
+from treadle.cli.shared.cells import brief
+from treadle.cli.shared.job_flags import add_job_arguments, read_job
+from treadle.cli.shared.parsing import Args, Parser, UsageError
+from treadle.cli.shared.terminal import Column, print_json, print_table, safe, safe_lines
 from yarn_common.base.resources import Resources
 from yarn_common.model.explain import describe_victim, explain_plan
 from yarn_common.model.preemption import Victim

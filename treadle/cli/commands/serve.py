@@ -7,10 +7,10 @@ from pathlib import Path
 
 import attrs
 
-from treadle.cli.cluster_flags import add_shape_arguments, local_cluster
-from treadle.cli.parsing import Args, Parser, UsageError, checked, pair, whole
-from treadle.cli.signals import interrupt_on_signals
-from treadle.cli.terminal import note, warn
+from treadle.cli.shared.cluster_flags import add_shape_arguments, local_cluster
+from treadle.cli.shared.parsing import Args, Parser, UsageError, checked, pair, whole
+from treadle.cli.shared.signals import interrupt_on_signals
+from treadle.cli.shared.terminal import note, warn
 from yarn_common.base.ids import Address
 from yarn_common.base.units import parse_memory
 from yarn_common.errors import InvalidInput, TreadleError

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from treadle.cli.parsing import Args, Parser, UsageError, checked, pair, whole
-from treadle.cli.terminal import Column, note, print_json, print_table, safe, warn
+from treadle.cli.shared.parsing import Args, Parser, UsageError, checked, pair, whole
+from treadle.cli.shared.terminal import Column, note, print_json, print_table, safe, warn
 from yarn_common.errors import InvalidInput
 
 _FOR_TRACES = ("conf", "set", "nodes", "node_list", "jobs", "scale_arrivals", "report")

@@ -9,8 +9,8 @@ import attrs
 
 from am_client.transport.discovery import find_cluster
 from am_client.transport.rm_client import RmClient, as_document
-from treadle.cli.parsing import Args, Parser, UsageError, checked
-from treadle.cli.terminal import Column, note, print_json, print_table
+from treadle.cli.shared.parsing import Args, Parser, UsageError, checked
+from treadle.cli.shared.terminal import Column, note, print_json, print_table
 from yarn_common.base.units import parse_duration
 from yarn_common.errors import InvalidInput
 from yarn_common.model.explain import counted

@@ -12,9 +12,9 @@ import tty
 from collections.abc import Iterator, Sequence
 
 from am_client import Client
-from treadle.cli.cells import brief, rough_memory
-from treadle.cli.parsing import Args, Parser, UsageError, checked
-from treadle.cli.terminal import Column, bold, print_json, safe, shortened, table_lines
+from treadle.cli.shared.cells import brief, rough_memory
+from treadle.cli.shared.parsing import Args, Parser, UsageError, checked
+from treadle.cli.shared.terminal import Column, bold, print_json, safe, shortened, table_lines
 from yarn_common.base.resources import MEMORY
 from yarn_common.base.units import format_duration, parse_duration
 from yarn_common.errors import TreadleError

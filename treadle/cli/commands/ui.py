@@ -4,7 +4,7 @@ import contextlib
 import socket
 from collections.abc import Sequence
 
-from treadle.cli.parsing import Args, Parser
+from treadle.cli.shared.parsing import Args, Parser
 from yarn_common.base.ids import Address
 from yarn_common.config.load import load
 from yarn_common.config.values.paths import configured_path

@@ -4,8 +4,8 @@ import time
 from datetime import datetime
 
 from am_client import Client
-from treadle.cli.parsing import Args, Parser, UsageError, checked
-from treadle.cli.terminal import Column, note, print_json, print_table
+from treadle.cli.shared.parsing import Args, Parser, UsageError, checked
+from treadle.cli.shared.terminal import Column, note, print_json, print_table
 from yarn_common.base.resources import MEMORY, VCORES
 from yarn_common.base.units import parse_duration
 from yarn_common.errors import InvalidInput

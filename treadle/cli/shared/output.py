@@ -4,7 +4,7 @@ import sys
 from typing import IO, Self
 
 from am_client import LogChunk
-from treadle.cli.terminal import note, safe
+from treadle.cli.shared.terminal import note, safe
 from yarn_common.base.ids import ContainerId
 
 _MAX_IN_MEMORY = 1024**2

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from am_client import Job, Task, load_job
-from treadle.cli.parsing import Args, Parser, UsageError, checked, pair, whole
+from treadle.cli.shared.parsing import Args, Parser, UsageError, checked, pair, whole
 from yarn_common.base.resources import MEMORY, our_name
 from yarn_common.base.units import parse_duration, parse_memory
 from yarn_common.documents import codec

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from treadle.cli.parsing import Args, UsageError, checked, pair, whole
+from treadle.cli.shared.parsing import Args, UsageError, checked, pair, whole
 from yarn_common.base.units import parse_memory
 from yarn_common.errors import InvalidInput
 

@@ -33,7 +33,6 @@ from treadle.local.folder import Folder, write_atomically
 from treadle.node_shape import RM
 from yarn_common.config.load import load
 from yarn_common.errors import TreadleError
-from yarn_common.unused import do_without_pyopenssl
 
 _READY = b"\0"
 _DISMISSED = 3  # The exit status of an NM that the RM has sent away.
@@ -54,7 +53,7 @@ class _Child:
     ready: bool = False
 
 
-class Keeper:
+class Supervisor:
     def __init__(self, path: str, source: str | None, restart: bool, temporary: bool) -> None:
         self._folder = Folder(Path(path))
         self._sources = [self._folder.conf, self._folder.hadoop_conf, *([Path(source)] if source else [])]
@@ -67,7 +66,7 @@ class Keeper:
         self._due: dict[str, float] = {}
         self._problems: dict[str, str] = {}
         self._stopping = False
-        self._lifeline = os.pipe()  # Daemons stop when this closes, should the keeper itself be killed.
+        self._lifeline = os.pipe()  # Daemons stop when this closes, should the supervisor itself be killed.
         self._signals = os.pipe()
         os.set_blocking(self._signals[1], False)
         signal.set_wakeup_fd(self._signals[1], warn_on_full_buffer=False)
@@ -195,7 +194,7 @@ class Keeper:
         self._problems.pop(name, None)
         news, report = os.pipe()
         gc.freeze()  # Keeps the pages of what is imported shared.
-        # Until the child has dropped the keeper's handlers, they would swallow a signal meant for it.
+        # Until the child has dropped the supervisor's handlers, they would swallow a signal meant for it.
         signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
         if (pid := os.fork()) == 0:
             self._be_daemon(name, report)
@@ -206,8 +205,13 @@ class Keeper:
             write_atomically(self._folder.pid_file(name), f"{pid}\n")
 
     def _be_daemon(self, name: str, report: int) -> NoReturn:
+        """Runs a daemon in the forked child.
+
+        The child ends with `os._exit`, since unwinding would run the supervisor's `finally`, which stops the cluster.
+        """
+
         def say(news: bytes) -> None:
-            with contextlib.suppress(OSError):  # The keeper listens only once.
+            with contextlib.suppress(OSError):  # The supervisor listens only once.
                 os.write(report, news[-4096:])
 
         try:
@@ -252,14 +256,12 @@ def _stop_on_close(lifeline: int) -> None:
 
 
 def main() -> None:
-    do_without_pyopenssl()
     options, lock = sys.argv[1:]
     os.set_inheritable(int(lock), False)  # The daemons hold the folder too, but their tasks must not.
     if sys.platform == "linux":
         # The tasks of an NM that was killed become children of this process, where they can be found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    Keeper(**json.loads(options)).run()
-    os._exit(0)  # The owner is waiting, and tearing the interpreter down takes a while.
+    Supervisor(**json.loads(options)).run()
 
 
 if __name__ == "__main__":
