@@ -12,7 +12,8 @@ from am_client.jobs import Job, JobResult
 from am_client.results.log_tail import LogChunk
 from am_client.results.outputs import check_destination
 from am_client.staging.command import Command, launch_context
-from am_client.staging.files import Shipper, Source
+from am_client.staging.files import Shipper
+from am_client.staging.sources import Source
 from am_client.stock import handover
 from am_client.stock.options import job_options, submit_options
 from am_client.transport import hadoop_asks

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from am_client.staging.command import launch_context, output_path
-from am_client.staging.files import is_url
+from am_client.staging.sources import is_url
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import Seconds
 from yarn_common.documents.converters import duration

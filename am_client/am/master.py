@@ -12,7 +12,8 @@ from am_client.am.session import Session
 from am_client.events import ApplicationEnded, Event, Exited, ExitReason, Request
 from am_client.results.log_tail import Tail
 from am_client.staging.command import Command, launch_context
-from am_client.staging.files import Shipper, Source
+from am_client.staging.files import Shipper
+from am_client.staging.sources import Source
 from am_client.transport import hadoop_asks
 from am_client.transport.nm_client import NODE_PATIENCE, Launcher, NodeLinks
 from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, RmClient

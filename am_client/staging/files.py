@@ -1,4 +1,4 @@
-"""Files for a container: written as `SOURCE` or `SOURCE#NAME`, where the source is a path or a URL."""
+"""Ships a container's local files, folders and Python environments to the RM's file store."""
 
 import contextlib
 import hashlib
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from am_client.staging.command import VENV_ARCHIVES, VENV_VARIABLE
+from am_client.staging.sources import Source, is_url, venv_in_place
 from am_client.transport.rm_client import RESTART_PATIENCE, RmClient
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import format_memory
@@ -21,23 +22,12 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire.utf8 import printable
 
-Source = str | os.PathLike[str]
-
 _MAX_FLUSH = 300.0  # The RM answers a file's last chunk only when all of it is on disk.
 
 
 class _Content(NamedTuple):
     sha256: str
     size: int
-
-
-def is_url(source: str) -> bool:
-    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", source))
-
-
-def written(name: str, file: LocalFile) -> str:
-    """The text that names this file again."""
-    return f"{file.url}#{quote(name)}"
 
 
 class Shipper:
@@ -179,17 +169,6 @@ class Shipper:
             data=data,
         )
         return self._cluster.call(methods.PUT_FILE, request, RESTART_PATIENCE, _MAX_FLUSH).offset
-
-
-def venv_in_place(given: Source) -> str:
-    """The URL of an environment that the nodes see where it is."""
-    from am_client.staging import venvs
-
-    source = os.fspath(given)
-    if is_url(source) or source.lower().endswith(VENV_ARCHIVES):
-        return source
-    venvs.check(source)
-    return Path(os.path.abspath(source)).as_uri()
 
 
 def _url(sha256: str, name: str) -> str:

@@ -9,7 +9,8 @@ import attrs
 
 from am_client.events import NeedsTreadle
 from am_client.jobs import Job, Task
-from am_client.staging.files import Shipper, written
+from am_client.staging.files import Shipper
+from am_client.staging.sources import source_text
 from am_client.transport import hadoop_asks
 from am_client.transport.rm_client import NewApplication, RmClient
 from yarn_common.documents import codec
@@ -35,8 +36,8 @@ def prepare(job: Job, cluster: RmClient, new: NewApplication, on_note: Callable[
         found = shipper.resolve(task.files, task.archives).items()
         return attrs.evolve(
             task,
-            files=[written(name, file) for name, file in found if file.kind is FileKind.FILE],
-            archives=[written(name, file) for name, file in found if file.kind is FileKind.ARCHIVE],
+            files=[source_text(name, file) for name, file in found if file.kind is FileKind.FILE],
+            archives=[source_text(name, file) for name, file in found if file.kind is FileKind.ARCHIVE],
             venv=task.venv and shipper.venv(task.venv),
         )
 

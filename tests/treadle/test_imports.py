@@ -28,7 +28,7 @@ IN_NO_CLIENT = [
     "nm",
 ]
 
-# It lists the modules once the command has run, or as a daemon is about to serve.
+# It lists the modules once the command has run, as a daemon is about to serve, or as a cluster is started.
 _PROGRAM = """
 import os, sys
 from treadle.cli import main
@@ -39,6 +39,8 @@ def tell(*_):
 
 if sys.argv[1] in ("rm", "nm"):
     sys.addaudithook(lambda event, _: event == "socket.bind" and tell())
+if "--nodes" in sys.argv:
+    sys.addaudithook(lambda event, _: event == "subprocess.Popen" and tell())
 if main() == 0:
     tell()
 """
@@ -64,6 +66,11 @@ def cluster():
 @pytest.mark.parametrize("command", ["run", "submit"])
 def test_a_job_command(cluster, command):
     assert unwanted(modules_of(command, "--", "true", env=cluster.env), IN_NO_CLIENT) == []
+
+
+def test_a_job_starts_its_own_cluster_before_it_imports_the_client(tmp_path):
+    modules = modules_of("run", "--nodes", "1", "--", "true", env={"TMPDIR": str(tmp_path)})
+    assert unwanted(modules, ["google", "am_client.transport", "yarn_common.config.writers", "twisted"]) == []
 
 
 def test_the_stock_am():

@@ -1,6 +1,7 @@
 """A local cluster as its owner sees it."""
 
 import contextlib
+import importlib
 import json
 import os
 import shutil
@@ -16,14 +17,11 @@ from typing import TYPE_CHECKING, Any, Self
 import attrs
 
 from treadle.local import ports, settings
-from treadle.local.folder import Folder, write_atomically
+from treadle.local.folder import Folder
 from treadle.local.settings import ConfigSource
 from treadle.node_shape import RM, LocalNode
-from yarn_common.config.writers.export import to_yaml, write_hadoop_folder
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput, TreadleError, did_you_mean
-from yarn_common.security.access import web_url
-from yarn_common.security.credentials import TOKEN_FILE_VARIABLE
 
 if TYPE_CHECKING:
     from am_client import Client
@@ -85,12 +83,9 @@ class LocalCluster:
     @property
     def env(self) -> dict[str, str]:
         """The variables that lead a client to this cluster, as the file `env` in its folder exports them."""
-        return {
-            "TREADLE_CONF": str(self.conf),
-            "HADOOP_CONF_DIR": str(self._folder.hadoop_conf),
-            "TREADLE_WEB": web_url(self.config, self.config.resourcemanager.webapp_address),
-            TOKEN_FILE_VARIABLE: str(self._folder.token),
-        }
+        from treadle.local import conf_files
+
+        return conf_files.client_variables(self._folder, self.config)
 
     def client(self) -> "Client":
         """It is closed when the cluster stops, if not before."""
@@ -112,16 +107,16 @@ class LocalCluster:
     def add_node(self, **fields: Any) -> str:
         """Takes the fields of a LocalNode. Returns the node's name once it has registered."""
         name = self._configure_node(fields)
-        self._ask(start=[name])
+        self._request(start=[name])
         return name
 
     def stop_daemon(self, name: str, sig: int = signal.SIGTERM) -> None:
         """Returns once the process is gone. It stays down until start_daemon(), whatever `restart` says."""
-        self._ask(stop=self._known(name), signal=int(sig))
+        self._request(stop=self._known(name), signal=int(sig))
 
     def start_daemon(self, name: str) -> None:
         """Starts a daemon again, on its old ports. Returns once it is serving."""
-        self._ask(start=[self._known(name)])
+        self._request(start=[self._known(name)])
 
     def wait(self) -> None:
         """Blocks for as long as the cluster is up."""
@@ -153,25 +148,28 @@ class LocalCluster:
         else:
             path = Path(self._dir).expanduser().absolute()
         folder = self._folder = Folder(path)
-        lock = folder.claim()
+        lock = folder.lock()
         self._cleanup.callback(os.close, lock)
         self._ports = ports.LoopbackPorts()
         self._cleanup.callback(self._ports.close)
         secret = str(folder.secret) if self._authentication else None
         self.config = settings.for_cluster(self.config, folder.home(RM), self._ports.take(), self._ports.take(), secret)
-        self._start_supervisor(lock)  # First, so that it imports while the files are written.
-        folder.write_credentials(self.config.resourcemanager.address if secret else None)
-        write_hadoop_folder(self.config, folder.hadoop_conf)
-        write_atomically(folder.conf, to_yaml(self.config))  # Last, so that the RM reads this one.
+        self._start_supervisor(lock)
+        # These imports are slow, and so are the supervisor's, which run meanwhile.
+        from treadle.local import conf_files
+
+        importlib.import_module("am_client.client")  # Whoever starts a cluster goes on to call it.
+        conf_files.write_for_cluster(folder, self.config)
+        self._request(env=self.env)
         self.nodes = []
-        self._ask(start=[RM, *map(self._configure_node, self._wanted)])
+        self._request(start=[RM, *map(self._configure_node, self._wanted)])
         folder.write_env(self.env)
 
     def _start_supervisor(self, lock: int) -> None:
-        self._line, theirs = socket.socketpair()
-        self._cleanup.enter_context(self._line)
-        self._line.settimeout(_ANSWER_TIMEOUT)
-        self._answers = self._cleanup.enter_context(self._line.makefile("rb"))
+        self._socket, theirs = socket.socketpair()
+        self._cleanup.enter_context(self._socket)
+        self._socket.settimeout(_ANSWER_TIMEOUT)
+        self._answers = self._cleanup.enter_context(self._socket.makefile("rb"))
         options = {
             "path": str(self.dir),
             "source": self._source,
@@ -185,7 +183,6 @@ class LocalCluster:
                 stdin=theirs.fileno(),
                 stdout=2 if self._verbose else log,
                 stderr=log,
-                env={**os.environ, **self.env},
                 pass_fds=[lock],
                 start_new_session=True,  # Ctrl-C is for the owner, who has a job to clean up first.
             )
@@ -197,10 +194,12 @@ class LocalCluster:
 
     def _stop_supervisor(self) -> None:
         with contextlib.suppress(OSError):
-            self._line.shutdown(socket.SHUT_WR)
+            self._socket.shutdown(socket.SHUT_WR)
         self._supervisor.wait()
 
     def _configure_node(self, given: LocalNode | Mapping[str, Any]) -> str:
+        from treadle.local import conf_files
+
         node = codec.structure(given, LocalNode)
         number = len(self.nodes) + 1
         name = node.name or f"n{number}"
@@ -208,7 +207,7 @@ class LocalCluster:
             raise InvalidInput(f"There is already a node called {name}.")
         address = self._ports.take(ports.node_host(number))
         config = settings.for_node(self.config, attrs.evolve(node, name=name), self._folder.home(name), address)
-        write_atomically(self._folder.conf_of(name), to_yaml(config))
+        conf_files.write_for_node(self._folder, name, config)
         self.nodes.append(name)
         return name
 
@@ -217,9 +216,9 @@ class LocalCluster:
             raise InvalidInput(f"There is no daemon called {name!r}." + did_you_mean(name, [RM, *self.nodes]))
         return name
 
-    def _ask(self, **request: object) -> None:
+    def _request(self, **request: object) -> None:
         try:
-            self._line.sendall(json.dumps(request).encode() + b"\n")
+            self._socket.sendall(json.dumps(request).encode() + b"\n")
             answer = self._answers.readline()
         except TimeoutError:
             raise TreadleError(f"The local cluster in {self.dir} took over {_ANSWER_TIMEOUT}s to answer.") from None

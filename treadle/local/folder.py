@@ -1,6 +1,5 @@
 """Where a local cluster keeps what. The folder may also hold its user's files, which are left alone."""
 
-import contextlib
 import fcntl
 import os
 import shlex
@@ -8,12 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from treadle.node_shape import RM
-from yarn_common.base.ids import Address
 from yarn_common.errors import InvalidInput
-from yarn_common.security.credentials import Credentials
-from yarn_common.security.secret import ClusterSecret, write_new_secret, write_private
-from yarn_common.security.tokens import Caller, Role
-from yarn_common.security.user import current_user
 
 _ENV_HEADER = "# A local Treadle cluster. Source this file in a shell.\n"
 
@@ -40,17 +34,17 @@ class Folder:
     def pid_file(self, name: str) -> Path:
         return self.path / f"{name}.pid"
 
-    def claim(self) -> int:
+    def lock(self) -> int:
         """Returns a descriptor. The folder is in use until every copy of it is closed."""
-        lock = self.state / "lock"
+        path = self.state / "lock"
         try:
-            if self.state.exists() and not lock.exists() and any(self.state.iterdir()):
+            if self.state.exists() and not path.exists() and any(self.state.iterdir()):
                 raise self._in_the_way(self.state)
             if self.env.exists() and not (self.env.is_file() and self._env_is_ours()):
                 raise self._in_the_way(self.env)
             self.path.mkdir(parents=True, exist_ok=True)
             self.state.mkdir(mode=0o700, exist_ok=True)
-            descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         except OSError as error:
             raise InvalidInput(f"Cannot keep a cluster in {self.path}: {error.strerror}.") from None
         try:
@@ -62,19 +56,6 @@ class Folder:
             ) from None
         self.env.unlink(missing_ok=True)  # It says "ready", and one left by a crash would lie.
         return descriptor
-
-    def write_credentials(self, rm: Address | None) -> None:
-        """The secret is kept from one start to the next, like the state, so that issued tokens stay good."""
-        self.token.unlink(missing_ok=True)
-        if not rm:
-            write_private(self.token, Credentials().serialize())
-            return
-        if self.secret.exists() and not self.secret.stat().st_size:  # A crash cut its writing short.
-            self.secret.unlink()
-        with contextlib.suppress(FileExistsError):
-            write_new_secret(self.secret)
-        token = ClusterSecret.read(str(self.secret)).token(Caller(current_user(), role=Role.OPERATOR), str(rm))
-        write_private(self.token, Credentials({token.service: token}).serialize())
 
     def write_env(self, variables: Mapping[str, str]) -> None:
         lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())

@@ -84,6 +84,9 @@ class Supervisor:
             self._stop_everything()
 
     def _serve(self, request: dict[str, Any]) -> str | None:
+        if "env" in request:  # For the daemons, and through them for the tasks.
+            os.environ.update(request["env"])
+            return None
         if "stop" in request:
             self._stop([request["stop"]], request["signal"])
             return None

@@ -1,11 +1,15 @@
-"""`run` and `submit`."""
+"""`run` and `submit`.
+
+`am_client.Client` is named only where it is used, so that a cluster of the job's own starts while it is imported.
+"""
 
 import os
 
 import attrs
 
-from am_client import Client, Job, Task
-from am_client.staging.files import venv_in_place
+import am_client
+from am_client import Job, Task
+from am_client.staging.sources import venv_in_place
 from treadle.cli.shared import output
 from treadle.cli.shared.cluster_flags import add_shape_arguments, local_cluster, shapes_nodes
 from treadle.cli.shared.job_flags import add_job_arguments, read_job, sized_tasks
@@ -50,7 +54,7 @@ def run(args: Args) -> int:
     if conf and args.nodes is None:
         if shapes_nodes(args):
             raise UsageError(f"{conf} names a cluster, whose nodes are as they are. Add --nodes for a new one.")
-        with Client(args.conf) as client:
+        with am_client.Client(args.conf) as client:
             return _run_attached(client, job, args.into)
     if conf and not args.conf:
         note(f"--nodes starts a new cluster, so the one in {conf} is not used.")
@@ -63,7 +67,7 @@ def run(args: Args) -> int:
         return _run_attached(cluster.client(), job, args.into)
 
 
-def _run_attached(client: Client, job: Job, into: str | None) -> int:
+def _run_attached(client: "am_client.Client", job: Job, into: str | None) -> int:
     untouched = output.Untouched()
     with output.WholeLines() as lines:
         result = client.run_job(job, untouched.write if _is_single(job) else lines.write, untouched.note, into or ".")
@@ -118,7 +122,7 @@ def add_submit(parser: Parser) -> None:
 
 def submit(args: Args) -> None:
     job = read_job(args)
-    with Client(args.conf) as client:
+    with am_client.Client(args.conf) as client:
         print(application := client.submit_job(job, note))
     if any(task.outputs for task in job.tasks.values()):
         note(f"When it has ended, `treadle outputs {application}` brings its outputs back.")

@@ -1,11 +1,13 @@
 """Passes containers' logs on to standard output and standard error."""
 
 import sys
-from typing import IO, Self
+from typing import IO, TYPE_CHECKING, Self
 
-from am_client import LogChunk
 from treadle.cli.shared.terminal import note, safe
 from yarn_common.base.ids import ContainerId
+
+if TYPE_CHECKING:
+    from am_client import LogChunk
 
 _MAX_IN_MEMORY = 1024**2
 
@@ -20,7 +22,7 @@ class Untouched:
     def __init__(self) -> None:
         self._is_mid_line = False
 
-    def write(self, chunk: LogChunk) -> None:
+    def write(self, chunk: "LogChunk") -> None:
         out = _destination(chunk.name)
         out.write(chunk.data)
         out.flush()
@@ -58,7 +60,7 @@ class WholeLines:
         self._is_terminal = sys.stdout.isatty()
         self._stdout_writers: set[ContainerId] = set()
 
-    def write(self, chunk: LogChunk) -> None:
+    def write(self, chunk: "LogChunk") -> None:
         key, out, prefix = (chunk.container, chunk.name), _destination(chunk.name), self._prefix(chunk)
         if chunk.name == "stdout" and len(self._stdout_writers) < 2:
             self._stdout_writers.add(chunk.container)
@@ -85,7 +87,7 @@ class WholeLines:
                 line.out.write(b"\n")
             line.out.flush()
 
-    def _prefix(self, chunk: LogChunk) -> bytes:
+    def _prefix(self, chunk: "LogChunk") -> bytes:
         if chunk.name == "stdout" and not self._is_terminal:
             return b""
         log = "" if chunk.name in ("stdout", "stderr") else f" {chunk.name}"
