@@ -12,7 +12,7 @@ OTHER = "(other)"
 
 
 class Stream:
-    """The containers of one class in one queue."""
+    """The waiting times, locality and lost work of the containers of one class in one queue."""
 
     def __init__(self, queue: str, class_name: str) -> None:
         self.labels = labels(queue=queue, class_=class_name)
@@ -26,6 +26,7 @@ class Stream:
         self.lost_vcore_seconds = self.lost_mib_seconds = 0.0
 
     def granted(self, decision: Grant, deciding: float) -> None:
+        """Counts one grant, whose round of scheduling had been running for `deciding` seconds."""
         turn, parked = decision.waited, 0.0
         if decision.reading:
             wait = decision.wait
@@ -42,6 +43,8 @@ class Stream:
 
 
 class Counters:
+    """All that the RM has counted since it started."""
+
     def __init__(self) -> None:
         self.streams: dict[tuple[str, str], Stream] = {}
         self.heartbeats = Histogram(SHORT)
@@ -49,6 +52,7 @@ class Counters:
         self.exits = Exits()
 
     def stream(self, queue: str, class_name: str) -> Stream:
+        """Returns the counters of a class in a queue, or the shared ones if there are too many such pairs."""
         if stream := self.streams.get((queue, class_name)):
             return stream
         key = (queue, class_name) if len(self.streams) < MAX_STREAMS else (OTHER, OTHER)

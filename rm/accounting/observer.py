@@ -1,4 +1,4 @@
-"""The lifecycle tells this what happens. Each call costs the same at any size of cluster, and none does I/O."""
+"""Turns what happens in the lifecycle into counters, charts, usage and the recorded load."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     from rm.accounting.load_recorder import Recorder
 
 BOOKING_INTERVAL = 10.0  # Usage is stored this often, and the scheduler is told the shares.
-MANY_APPLICATIONS = 1000  # With more, ordering them anew is dear, and is done only each minute.
+MANY_APPLICATIONS = 1000  # With more, ordering them anew is costly, and is done only each minute.
 
 
-class Waiting(NamedTuple):
-    """All that one attempt still asks for."""
+class PendingTotal(NamedTuple):
+    """The sum of all that one attempt still asks for."""
 
     queue: str
     containers: int
@@ -35,18 +35,20 @@ class Waiting(NamedTuple):
 
 
 @attrs.define(eq=False)
-class _Stay:
-    """What is kept for one live container."""
+class _Charge:
+    """What one live container is being charged for, and since when."""
 
     stream: Stream
     resources: Resources  # Its charge: no vcores while it is suspended.
     granted: float
-    rested: float = 0.0  # In suspensions that are over.
+    suspended_for: float = 0.0  # In suspensions that are over.
     suspended_at: float | None = None
     is_adopted: bool = False
 
 
 class Observer:
+    """The lifecycle reports its events here. Each call costs the same at any size of cluster, and none does I/O."""
+
     def __init__(
         self,
         settings: MonitoringConfig,
@@ -60,11 +62,11 @@ class Observer:
         self._scheduler = scheduler
         self._now = now
         self._wall_time = wall_time
-        self._stays: dict[LiveContainer, _Stay] = {}
+        self._charges: dict[LiveContainer, _Charge] = {}
         self._changed: dict[Attempt, None] = {}  # Their asks are counted again when they are next wanted.
         self._totals: dict[str, list[int]] = {}  # Of `waiting`, by leaf: containers, memory and vcores.
         self._booked_at = self._ordered_at = self._now()
-        self.waiting: dict[Attempt, Waiting] = {}
+        self.waiting: dict[Attempt, PendingTotal] = {}
         self.figures = Counters()
         self.series = Series(wall_time())
         self.usage = Usage(journal, wall_time())
@@ -77,7 +79,7 @@ class Observer:
         self.figures.submitted += 1
 
     def attempt_started(self, attempt: Attempt) -> None:
-        """Also for one that is recovered."""
+        """Notes an attempt that is new, or recovered after a restart."""
         self._changed[attempt] = None
         self.figures.stream(attempt.application.queue, attempt.class_name)
         if self.recorder:
@@ -92,28 +94,30 @@ class Observer:
         self._changed[attempt] = None
 
     def moved(self, application: Application, old_queue: str) -> None:
+        """Charges an application's containers to its new queue from now on."""
         old, new, now = (
             self.usage.account(application.submission.user, old_queue),
             self._account(application),
             self._now(),
         )
         for container in application.containers.values():
-            old.hold(self._stays[container].resources, -1, now)
-            new.hold(self._stays[container].resources, 1, now)
+            old.hold(self._charges[container].resources, -1, now)
+            new.hold(self._charges[container].resources, 1, now)
         if application.attempt:
             self._changed[application.attempt] = None
 
     def retired(self, application: Application) -> None:
-        """It is final, and its last container is gone."""
+        """Records the end of an application that is final and has no container left."""
         if self.recorder:
             self.recorder.finished(self._wall_time(), application.id)
 
     # Containers
 
     def granted(self, container: LiveContainer, decision: Grant) -> None:
+        """Starts charging for a new container, and counts how long its ask waited."""
         attempt, allocation, now = container.attempt, container.allocation, self._now()
         stream = self.figures.stream(attempt.application.queue, allocation.rules.class_)
-        self._stays[container] = _Stay(stream, allocation.resources, now)
+        self._charges[container] = _Charge(stream, allocation.resources, now)
         self._changed[attempt] = None
         account = self._account(attempt.application)
         account.granted += 1
@@ -124,37 +128,37 @@ class Observer:
             self.recorder.granted(container, decision.waited + deciding)
 
     def adopted(self, container: LiveContainer) -> None:
-        """An earlier RM granted it. It is charged for the time since that one last booked."""
+        """Starts charging for a container that an earlier RM granted, from when that RM last booked usage."""
         application, allocation, now = container.attempt.application, container.allocation, self._now()
         if earlier := application.containers.get(container.id):  # An AM's, which its node says is suspended.
-            self._stays[container] = self._stays.pop(earlier)
+            self._charges[container] = self._charges.pop(earlier)
             self.suspension_changed(container)
             return
         wall_time = self._wall_time()
         stream = self.figures.stream(application.queue, allocation.rules.class_)
         start = now - max(0.0, wall_time - container.grant_time)
-        self._stays[container] = _Stay(stream, allocation.resources, start, is_adopted=True)
+        self._charges[container] = _Charge(stream, allocation.resources, start, is_adopted=True)
         self._account(application).hold(allocation.resources, 1, now)
         self.suspension_changed(container)
         unbooked = max(0.0, wall_time - max(container.grant_time, self.usage.booked_before_start))
-        self._account(application).add_time("asked", self._stays[container].resources, unbooked)
+        self._account(application).add_time("asked", self._charges[container].resources, unbooked)
         if self.recorder:
             self.recorder.granted(container, 0.0)
 
     def launched(self, container: LiveContainer, ago: float = 0.0) -> None:
-        """Its node reports it for the first time."""
-        stay = self._stays[container]
-        if not stay.is_adopted:
-            stay.stream.launch.observe(max(0.0, self._now() - ago - stay.granted))
+        """Counts the launch time of a container that its node reports for the first time, `ago` seconds late."""
+        charge = self._charges[container]
+        if not charge.is_adopted:
+            charge.stream.launch.observe(max(0.0, self._now() - ago - charge.granted))
 
     def measured(self, container: LiveContainer, used: Used) -> None:
-        """Its node reports its end, with what it used."""
+        """Adds to the usage what a node measured for a container that has ended."""
         if not container.was_reported:
             self.launched(container, used.seconds)
-        self._account(container.attempt.application).measure(container.resources, used, self._rested(container))
+        self._account(container.attempt.application).measure(container.resources, used, self._time_suspended(container))
 
     def ended_unseen(self, application: Application, status: ContainerStatus, origin: Origin | None) -> None:
-        """It ended before this RM heard of it. The last one may have booked that."""
+        """Charges for a container that ended before this RM heard of it, as far as the last RM had not."""
         if not (origin and status.used):
             return
         end = min(origin.grant_time + status.used.seconds, self._wall_time())
@@ -164,45 +168,47 @@ class Observer:
         if self.recorder:
             self.recorder.ended(end, status.id, status.used.seconds, False)
 
-    def _rested(self, container: LiveContainer) -> float:
-        stay = self._stays[container]
-        return stay.rested if stay.suspended_at is None else stay.rested + self._now() - stay.suspended_at
+    def _time_suspended(self, container: LiveContainer) -> float:
+        charge = self._charges[container]
+        return charge.suspended_for + (0.0 if charge.suspended_at is None else self._now() - charge.suspended_at)
 
     def suspension_changed(self, container: LiveContainer) -> None:
-        stay, size, now = self._stays[container], container.resources, self._now()
-        if bool(container.suspension) == (stay.suspended_at is not None):
+        """Stops charging for the vcores of a container that is suspended, or starts again if it is resumed."""
+        charge, size, now = self._charges[container], container.resources, self._now()
+        if bool(container.suspension) == (charge.suspended_at is not None):
             return
         account = self._account(container.attempt.application)
-        account.hold(stay.resources, -1, now)
-        if stay.suspended_at is None:
-            stay.resources, stay.suspended_at = attrs.evolve(size, vcores=0), now
+        account.hold(charge.resources, -1, now)
+        if charge.suspended_at is None:
+            charge.resources, charge.suspended_at = attrs.evolve(size, vcores=0), now
         else:
-            stay.rested += now - stay.suspended_at
-            stay.resources, stay.suspended_at = size, None
-        account.hold(stay.resources, 1, now)
+            charge.suspended_for += now - charge.suspended_at
+            charge.resources, charge.suspended_at = size, None
+        account.hold(charge.resources, 1, now)
 
     def ended(self, container: LiveContainer, status: ContainerStatus, had_run: bool) -> None:
-        rested = self._rested(container)
-        stay, size, now = self._stays.pop(container), container.resources, self._now()
+        """Stops charging for a container. If it had run and was preempted, its time counts as lost."""
+        suspended_for = self._time_suspended(container)
+        charge, size, now = self._charges.pop(container), container.resources, self._now()
         account = self._account(container.attempt.application)
-        account.hold(stay.resources, -1, now)
+        account.hold(charge.resources, -1, now)
         self._changed[container.attempt] = None  # A grant that its AM never heard of is asked for again.
         self.figures.exits.add(status.exit_status)
-        ran = max(0.0, now - stay.granted - rested)
+        ran = max(0.0, now - charge.granted - suspended_for)
         if status.cause in (StopCause.REQUEUED, StopCause.PREEMPTED) and had_run:
             account.add_time("lost", size, ran)
-            stay.stream.lost_mib_seconds += size.memory_mib * ran
-            stay.stream.lost_vcore_seconds += size.vcores * ran
+            charge.stream.lost_mib_seconds += size.memory_mib * ran
+            charge.stream.lost_vcore_seconds += size.vcores * ran
         if self.recorder:
             self.recorder.ended(self._wall_time(), container.id, ran, status.cause is StopCause.REQUEUED)
 
     def _account(self, application: Application) -> UsageAccount:
         return self.usage.account(application.submission.user, application.queue)
 
-    # Looking
+    # Keeping the totals up to date
 
     def tick(self) -> None:
-        """Call it about once a second."""
+        """Adds a point to the charts, and books usage when that is due. Call it about once a second."""
         now, wall_time = self._now(), self._wall_time()
         self.series.add(wall_time, self.loads())
         if now - self._booked_at >= BOOKING_INTERVAL or wall_time // HOUR != self.usage.booked_at // HOUR:
@@ -217,30 +223,31 @@ class Observer:
         self.usage.book(self._booked_at, self._wall_time(), self._scheduler.capacity(), self.settings.usage_half_life)
 
     def loads(self) -> dict[str, list[int]]:
-        """For each queue that uses or wants anything, the columns of a series."""
+        """Returns the present point of each queue that uses or wants anything, in the order of `series.COLUMNS`."""
         self._recount()
         leaves = {queue: [0, 0, 0, *waiting] for queue, waiting in self._totals.items()}
         for account in self.usage.accounts.values():
             if account.memory or account.vcores:
-                load = leaves.setdefault(account.queue, [0] * 6)
-                load[0] += account.memory
-                load[1] += account.vcores
-                load[2] += account.named.get(GPU, 0)
+                point = leaves.setdefault(account.queue, [0] * 6)
+                point[0] += account.memory
+                point[1] += account.vcores
+                point[2] += account.named.get(GPU, 0)
         below: dict[str, list[list[int]]] = {}
-        for leaf, load in leaves.items():
+        for leaf, point in leaves.items():
             for path in lineage(leaf):
-                below.setdefault(path, []).append(load)
+                below.setdefault(path, []).append(point)
         return {
             path: each[0] if len(each) == 1 else list(map(sum, zip(*each, strict=True))) for path, each in below.items()
         }
 
     def _recount(self) -> None:
+        """Brings `waiting` and its totals up to date for the attempts whose asks have changed."""
         changed, self._changed = self._changed, {}
         for attempt in changed:
             if before := self.waiting.pop(attempt, None):
                 self._count(before, -1)
             if pending := attempt.pending_asks:
-                self.waiting[attempt] = waiting = Waiting(
+                self.waiting[attempt] = waiting = PendingTotal(
                     attempt.application.queue,
                     sum(request.count for request in pending),
                     sum(request.count * request.resources.memory_mib for request in pending),
@@ -249,7 +256,7 @@ class Observer:
                 )
                 self._count(waiting, 1)
 
-    def _count(self, waiting: Waiting, times: int) -> None:
+    def _count(self, waiting: PendingTotal, times: int) -> None:
         totals = self._totals.setdefault(waiting.queue, [0, 0, 0])
         totals[0] += waiting.containers * times
         totals[1] += waiting.memory * times
@@ -259,6 +266,7 @@ class Observer:
 
 
 def lineage(path: str) -> Iterator[str]:
+    """Yields a queue's path, and then the path of each queue above it."""
     while path:
         yield path
         path = path.rpartition(".")[0]

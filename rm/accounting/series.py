@@ -22,12 +22,16 @@ _NOTHING = (0.0,) * _WIDTH
 
 @attrs.frozen
 class Chart:
+    """A queue's points over a stretch of time, a column for each measure."""
+
     start: float  # Of the first point, since the Unix epoch. Nothing is known from before this RM's start.
     step: int
     columns: Mapping[str, list[float]]  # Memory is in MiB.
 
 
 class _Rings:
+    """One queue's points, in a ring for each of `TIERS`."""
+
     def __init__(self) -> None:
         self.tiers = [array("f", bytes(4 * _WIDTH * length)) for _, length in TIERS]
         self.last: Sequence[float] = _NOTHING
@@ -44,7 +48,7 @@ class _Rings:
         return found + ring[index : (at + count - length) * _WIDTH : _WIDTH] if at + count > length else found
 
     def roll_up(self, tier: int, second: int, since: int) -> None:
-        """Works out the point that has this second, from as much of it as has passed."""
+        """Works out a tier's point that covers this second, from as much of the finer tier as has passed."""
         step, finer = TIERS[tier][0], TIERS[tier - 1][0]
         first = max(second // step * step, since) // finer
         parts = [self.column(tier - 1, index, first, second // finer - first + 1) for index in range(_WIDTH)]
@@ -52,16 +56,22 @@ class _Rings:
 
 
 def _combined(index: int, values: Sequence[float]) -> float:
+    """Joins several values of one column into one: the mean of use, or the peak of waiting."""
     return sum(values) / len(values) if index < len(USE) else max(values)
 
 
 class Series:
+    """The history of each queue's use and waiting, for the charts."""
+
     def __init__(self, wall_time: float) -> None:
         self._queues: dict[str, _Rings] = {}
         self._since = self._second = int(wall_time)
 
     def add(self, wall_time: float, points: Mapping[str, Sequence[float]]) -> None:
-        """A queue that is left out has nothing. Seconds that were missed repeat the last point."""
+        """Records each queue's point for this second.
+
+        A queue that is left out has nothing. Seconds that were missed repeat the last point.
+        """
         second = int(wall_time)
         if abs(second - self._second) > 600:  # The clock was set, or the machine slept.
             self._queues.clear()
@@ -83,7 +93,7 @@ class Series:
                 rings.busy_at = second
 
     def _admit(self, points: Mapping[str, Sequence[float]]) -> None:
-        """Parents first. Once all rings are taken, a queue gets that of the one that has been idle longest."""
+        """Gives rings to new queues, parents first. Once all are taken, the longest idle queue loses its own."""
         if not (new := sorted(points.keys() - self._queues.keys(), key=lambda path: (path.count("."), path))):
             return
         idle = sorted(self._queues.keys() - points.keys(), key=lambda path: (-self._queues[path].busy_at, path))
@@ -95,7 +105,7 @@ class Series:
             self._queues[path] = _Rings()
 
     def read(self, queue: str, span: float) -> Chart:
-        """The last `span` seconds, in at most MAX_POINTS points. A parent has the sums of its children."""
+        """Returns a queue's last `span` seconds, in at most MAX_POINTS points. A parent has its children's sums."""
         span = min(max(1, span), MAX_SPAN)
         tier = next(tier for tier, (step, length) in enumerate(TIERS) if step * length >= span)
         step = TIERS[tier][0]

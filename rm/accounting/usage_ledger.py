@@ -16,11 +16,11 @@ from yarn_common.model.usage import UsageQuery, UsageRow
 
 HOUR, DAY = 3600, 86400
 KEPT = {HOUR: 3 * DAY, DAY: 400 * DAY}  # Periods of each length are kept this long. Days are UTC's.
-# So that a record fits the store even with the most resources, and with names that JSON makes 14 bytes a letter.
-ROWS_ON_A_PAGE = 40
-LETTERS_ON_A_PAGE = 20_000
+# So that a record fits the store even with the most resources, and with names that JSON makes 14 bytes a character.
+MAX_PAGE_ROWS = 40
+MAX_PAGE_CHARACTERS = 20_000
 MAX_SHARES = 5000
-LETTERS_IN_SHARES = 60_000
+MAX_SHARES_CHARACTERS = 60_000
 
 Payer = tuple[str, str]  # A user and a queue.
 # By "containers", or by a column of UsageRow and a resource, as in "asked memory". In MiB-seconds and unit-seconds.
@@ -29,6 +29,8 @@ Sums = dict[str, float]
 
 @attrs.frozen
 class UsagePage:
+    """A stored part of the usage of one hour or day."""
+
     start: int
     length: int
     number: int
@@ -37,6 +39,8 @@ class UsagePage:
 
 @attrs.frozen
 class Shares:
+    """The stored decaying share of each user."""
+
     time: float  # Up to which all usage is booked.
     shares: Mapping[str, float] = attrs.field(factory=dict)
 
@@ -46,7 +50,10 @@ SHARES = RecordKind("usage-shares", Shares)
 
 
 class UsageAccount:
-    """One payer's containers. A change costs the same however many there are, and so does booking them."""
+    """What one user has run up in one queue since the last booking.
+
+    A change costs the same however many containers they have, and so does booking them.
+    """
 
     __slots__ = (
         "_memory_base",
@@ -70,7 +77,7 @@ class UsageAccount:
         self._named_bases: Sums = {}
 
     def hold(self, resources: Resources, times: int, now: float) -> None:
-        """`times` is 1, or -1 to let go."""
+        """Starts charging for some resources if `times` is 1, and stops if it is -1."""
         memory, vcores = resources.memory_mib * times, resources.vcores * times
         self.memory += memory
         self.vcores += vcores
@@ -84,16 +91,19 @@ class UsageAccount:
         self.sums[key] = self.sums.get(key, 0.0) + amount
 
     def add_time(self, column: str, resources: Resources, seconds: float) -> None:
+        """Adds to a column the use of some resources for this many seconds."""
         for name, amount in resources.items():
             self.add(f"{column} {name}", amount * seconds)
 
     def measure(self, size: Resources, used: Used, suspended: float) -> None:
+        """Adds what a container really used, and what it was granted for the time that was measured."""
         self.add("measured memory", size.memory_mib * used.seconds)
         self.add("measured vcores", size.vcores * max(0.0, used.seconds - suspended))
         self.add("used memory", used.memory_mib_seconds)
         self.add("used vcores", used.cpu_seconds)
 
     def take(self, now: float) -> Sums:
+        """Returns the sums since the last call, and starts them afresh."""
         self.add("containers", self.granted)
         self.add("asked memory", self._memory_base + self.memory * now)
         self.add("asked vcores", self._vcores_base + self.vcores * now)
@@ -108,6 +118,8 @@ class UsageAccount:
 
 
 class _Period:
+    """The usage of one hour or day, in pages that each fit a record of the store."""
+
     def __init__(self, start: int, length: int) -> None:
         self.start, self.length = start, length
         self.pages: dict[int, UsagePage] = {}
@@ -116,7 +128,7 @@ class _Period:
         self._places: dict[Payer, tuple[int, Sums]] = {}
 
     def add(self, taken: Mapping[Payer, Sums]) -> list[UsagePage]:
-        """Returns the pages that changed."""
+        """Adds to each payer's sums, and returns the pages that changed."""
         if not self._open:
             self._open = {number: json.loads(page.rows) for number, page in self.pages.items()}
             self._places = {(u, q): (number, sums) for number, rows in self._open.items() for u, q, sums in rows}
@@ -132,18 +144,21 @@ class _Period:
         return [self.pages[number] for number in changed]
 
     def close(self) -> None:
+        """Frees the decoded rows of a period that is over."""
         self._open, self._places = {}, {}
 
     def _new_row(self, payer: Payer) -> tuple[int, Sums]:
         number = max(self._open, default=0)
         rows = self._open.get(number, [])
-        number += len(rows) >= ROWS_ON_A_PAGE or sum(len(row[0] + row[1]) for row in rows) >= LETTERS_ON_A_PAGE
+        number += len(rows) >= MAX_PAGE_ROWS or sum(len(row[0] + row[1]) for row in rows) >= MAX_PAGE_CHARACTERS
         place = self._places[payer] = number, {}
         self._open.setdefault(number, []).append((*payer, place[1]))
         return place
 
 
 class Usage:
+    """The ledger of usage: the open accounts, the stored periods, and each user's share."""
+
     def __init__(self, journal: Journal, wall_time: float) -> None:
         self._journal = journal
         self._periods: dict[tuple[int, int], _Period] = {}
@@ -157,11 +172,11 @@ class Usage:
         self.booked_at = wall_time
 
     def account(self, user: str, queue: str) -> UsageAccount:
-        """Do not keep it past a booking, unless it holds something."""
+        """Returns a user's account in a queue. A booking drops it unless it is being charged, so do not keep it."""
         return self.accounts.get((user, queue)) or self.accounts.setdefault((user, queue), UsageAccount(queue))
 
     def book(self, now: float, wall_time: float, capacity: Resources, half_life: float) -> None:
-        """Puts what has run up since the last call in the hour of that call."""
+        """Books what has run up since the last call, in the hour and the day of that call, and decays the shares."""
         taken = {payer: sums for payer, account in self.accounts.items() if (sums := account.take(now))}
         self.accounts = {
             payer: each for payer, each in self.accounts.items() if each.memory or each.vcores or each.named
@@ -169,7 +184,7 @@ class Usage:
         booked_at, self.booked_at = int(self.booked_at), wall_time
         if booked_at // HOUR != self._hour:
             self._hour = booked_at // HOUR
-            self._tidy(booked_at)
+            self._drop_old_periods(booked_at)
         self._decay(taken, wall_time, capacity, half_life)
         if not taken:
             return
@@ -179,7 +194,7 @@ class Usage:
         self._journal.put(SHARES, "all", Shares(wall_time, self.shares))
 
     def pages(self, since: float, until: float) -> tuple[float, float, list[UsagePage]]:
-        """Those of the shortest stretch that covers these times and that the kept periods make up, with its ends."""
+        """Returns the start, end and pages of the shortest stretch of kept periods that covers these times."""
         oldest_hour = self.booked_at - KEPT[HOUR] + HOUR
         step = HOUR if since >= oldest_hour else DAY
         start = math.floor(max(since, self.booked_at - KEPT[DAY] + DAY) / step) * step
@@ -200,7 +215,7 @@ class Usage:
     def _period(self, start: int, length: int) -> _Period:
         return self._periods.get((start, length)) or self._periods.setdefault((start, length), _Period(start, length))
 
-    def _tidy(self, wall_time: float) -> None:
+    def _drop_old_periods(self, wall_time: float) -> None:
         for (start, length), period in list(self._periods.items()):
             if start + length <= wall_time - KEPT[length]:
                 del self._periods[start, length]
@@ -210,6 +225,7 @@ class Usage:
                 period.close()
 
     def _decay(self, taken: Mapping[Payer, Sums], wall_time: float, capacity: Resources, half_life: float) -> None:
+        """Decays each user's share for the time that has passed, and adds what they have had in it."""
         passed, self._decayed_at = max(0.0, wall_time - self._decayed_at), wall_time
         kept = 0.5 ** (passed / half_life)
         # What a second of the whole cluster adds. Over a stretch, they add up to all that the old shares lose.
@@ -223,10 +239,10 @@ class Usage:
         shares = {user: share * kept for user, share in self.shares.items() if share * kept > 1e-12}
         for user, parts in had.items():
             shares[user] = min(1.0, shares.get(user, 0.0) + weight * max(parts.values(), default=0.0))
-        if len(shares) > MAX_SHARES or sum(map(len, shares)) > LETTERS_IN_SHARES:
+        if len(shares) > MAX_SHARES or sum(map(len, shares)) > MAX_SHARES_CHARACTERS:
             users = sorted(shares, key=lambda user: (-shares[user], user))[:MAX_SHARES]
-            letters = list(itertools.accumulate(map(len, users)))
-            shares = {user: shares[user] for user in users[: bisect_right(letters, LETTERS_IN_SHARES)]}
+            characters = list(itertools.accumulate(map(len, users)))
+            shares = {user: shares[user] for user in users[: bisect_right(characters, MAX_SHARES_CHARACTERS)]}
         self.shares = shares
 
 
@@ -235,12 +251,14 @@ def _name(page: UsagePage) -> str:
 
 
 def add_up(pages: Iterable[UsagePage], totals: dict[Payer, Sums]) -> None:
+    """Adds the rows of some pages to `totals`."""
     for page in pages:
         for user, queue, sums in json.loads(page.rows):
             _add(totals.setdefault((user, queue), {}), sums)
 
 
 def rows_of(totals: Mapping[Payer, Sums], query: UsageQuery) -> Iterator[UsageRow]:
+    """Yields the totals that a query selects, grouped as it asks."""
     groups: dict[Payer, Sums] = {}
     for (user, queue), sums in totals.items():
         if query.user in (None, user) and (query.queue is None or _is_within(queue, query.queue)):
@@ -263,10 +281,12 @@ def _add(total: Sums, more: Sums) -> None:
 
 
 def _is_within(path: str, wanted: str) -> bool:
+    """Whether a queue is or lies under the wanted one, which may be given without `root.` or by its last name."""
     return f"{path}.".startswith((f"{wanted}.", f"root.{wanted}.")) or path.endswith(f".{wanted}")
 
 
 def _hours(sums: Sums, column: str) -> dict[str, float]:
+    """Returns one column of the sums in unit-hours, with memory in GiB-hours."""
     hours = {MEMORY: 0.0, VCORES: 0.0}
     for key, amount in sums.items():
         kind, _, name = key.partition(" ")

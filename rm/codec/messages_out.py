@@ -13,15 +13,17 @@ _UPDATE_TYPES = {NodeState.RUNNING: pb.NODE_USABLE, NodeState.DECOMMISSIONING: p
 
 
 def document(record: object) -> ours.Document:
+    """Wraps a record, as JSON, in the message that Treadle's own methods answer with."""
     return ours.Document(json=codec.to_json(record))
 
 
 def millis(seconds: float | None) -> int:
-    """Hadoop gives 0 for a time that has not come."""
+    """Converts seconds to Hadoop's milliseconds, where 0 stands for a time that has not come."""
     return round((seconds or 0) * 1000)
 
 
 def resource_types(largest: Resources) -> list[pb.ResourceTypeInfo]:
+    """Describes each resource that the largest allocation has, with its unit."""
     return [
         pb.ResourceTypeInfo(name=entry.key, units=entry.units, type=pb.COUNTABLE)
         for entry in convert.resources_message(largest).resource_value_map

@@ -36,11 +36,12 @@ def attribute_message(key: str, value: str) -> pb.NodeAttribute:
 
 
 def _label_key(attribute: str) -> str:
-    """Hadoop's own two prefixes say only who set an attribute."""
+    """Returns the label for an attribute's name, without Hadoop's two prefixes, which say only who set it."""
     return attribute.removeprefix("rm.yarn.io/").removeprefix("nm.yarn.io/").removeprefix("/")
 
 
 def read_registered(entries: Iterable[pb.PlacementConstraintMapEntry]) -> dict[frozenset[str], PlacementRules]:
+    """Reads the constraints that an AM registers with, each for the asks that have a set of tags."""
     registered = {frozenset(entry.allocation_tags): _read(entry.placement_constraint) for entry in entries}
     if len(registered) > MAX_RULES:
         raise InvalidInput(f"Constraints are given for {len(registered)} sets of tags; the most is {MAX_RULES}.")
@@ -48,7 +49,7 @@ def read_registered(entries: Iterable[pb.PlacementConstraintMapEntry]) -> dict[f
 
 
 def read_scheduling_request(message: pb.SchedulingRequest, registered: Mapping[frozenset[str], PlacementRules]) -> Row:
-    """Its own constraint holds, and so does each registered one whose tags it has."""
+    """Reads a scheduling request as a row, under its own constraint and each registered one whose tags it has."""
     tags = sorted(set(message.allocation_tags))
     inherited = [placement for wanted, placement in registered.items() if wanted.issubset(tags)]
     placement = functools.reduce(PlacementRules.both, inherited, _read(message.placement_constraint))

@@ -13,10 +13,10 @@ MAX_REMEMBERED = 512  # Bytes. A longer message is decoded each time.
 
 
 class StatusCache:
-    """Remembers, of each node's last full list, which bytes said that which container runs.
+    """Remembers which bytes in each node's last full list said that a container runs, and which container.
 
-    That is all that it knows, and it stays true whatever becomes of the container. So nothing has to invalidate it:
-    whether such a status is news is asked of the node's record each time.
+    That stays true whatever becomes of the container, so nothing has to invalidate it. Whether such a status is news is
+    asked of the node's record each time.
     """
 
     def __init__(self, nodes: Mapping[Address, TrackedNode]) -> None:
@@ -24,14 +24,15 @@ class StatusCache:
         self._running: dict[TrackedNode, dict[bytes, LiveContainer]] = {}
 
     def read_full_list(
-        self, address: Address, listed: Sequence[bytes]
+        self, address: Address, listed: list[bytes]
     ) -> tuple[Sequence[ContainerStatus], Set[LiveContainer]]:
         """Returns the statuses that may be news, decoded, and the containers that simply run on."""
         node = self._nodes.get(address)
         if not node or node.is_absent:  # It must register first, so its list is of no use.
             return (), frozenset()
         known = self._running.get(node, {})
-        still_running = node.known_to_run(map(known.get, listed))
+        # Most lists are the last one over again, and to compare bytes is cheaper than to hash them.
+        still_running = node.known_to_run(known.values() if listed == [*known] else map(known.get, listed))
         if len(still_running) == len(listed) == len(known):
             return (), still_running
         statuses, running = [], {}

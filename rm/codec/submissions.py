@@ -61,7 +61,10 @@ def read_submission(caller: Caller, message: pb.ApplicationSubmissionContext) ->
 
 
 def _read_launch(caller: Caller, message: pb.ContainerLaunchContext) -> LaunchContext:
-    """Spark passes its user's own token on. That must not be stored, and the NM gives each container one."""
+    """Reads an AM's launch context, without any user's token in its credentials.
+
+    Spark passes its user's own token on. That must not be stored, and the NM gives each container one.
+    """
     launch = convert.read_launch_context(message)
     if caller.role is Role.UNPROVEN or not launch.credentials:
         return launch
@@ -69,7 +72,7 @@ def _read_launch(caller: Caller, message: pb.ContainerLaunchContext) -> LaunchCo
 
 
 def _warn_of_ignored(message: pb.ApplicationSubmissionContext) -> None:
-    """Hadoop's clients send this as a matter of course, and their jobs run without it."""
+    """Logs a request for log aggregation. Hadoop's clients send one by habit, and their jobs run without it."""
     app_id = convert.read_application_id(message.application_id)
     if message.HasField("log_aggregation_context"):
         log.warning("%s asks for log aggregation. Treadle's NMs keep its logs, for `treadle logs`.", app_id)

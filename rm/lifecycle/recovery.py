@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def recover(context: Context, applications: Applications, nodes: Nodes) -> None:
+    """Loads the stored nodes, issued ids and applications, and gives each unfinished application its attempt back."""
     journal = context.journal
     launches = journal.load(stored.LAUNCHES)
     records = {ApplicationId.parse(name): record for name, record in journal.load(stored.APPLICATIONS).items()}
@@ -29,9 +30,9 @@ def recover(context: Context, applications: Applications, nodes: Nodes) -> None:
         if record.state is None:
             applications.reservations.track(app_id, record.user, record.time - context.environment.wall_time())
         elif record.state.is_final:
-            ended.append(_application(app_id, record, None))
+            ended.append(_restore_application(app_id, record, None))
         elif (launch := launches.pop(str(app_id), None)) or not record.is_managed:
-            live.append(_application(app_id, record, launch))
+            live.append(_restore_application(app_id, record, launch))
         else:  # The RM died halfway through storing it, so its client has heard nothing and may submit it again.
             applications.reservations.store(app_id, record.user)
     for name in launches:
@@ -47,7 +48,7 @@ def recover(context: Context, applications: Applications, nodes: Nodes) -> None:
         log.info("Recovered %d unfinished applications. Waiting for %d nodes.", len(live), len(nodes.by_name))
 
 
-def _application(app_id: ApplicationId, record: StoredApplication, launch: StoredLaunch | None) -> Application:
+def _restore_application(app_id: ApplicationId, record: StoredApplication, launch: StoredLaunch | None) -> Application:
     assert record.state
     application = Application(
         stored.submission_of(app_id, record, launch),
@@ -90,21 +91,23 @@ def _spec(context: Context, application: Application, record: StoredApplication)
 
 
 def _restore_ended_attempt(context: Context, application: Application, record: StoredApplication) -> None:
+    """Gives an application its last stored attempt, as one that is over and takes no part in scheduling."""
     if record.attempts:
         report, scheduled = record.attempts[-1], context.scheduler.past_application(_spec(context, application, record))
         attempt = application.attempt = Attempt(report.id, application, scheduled, report.start_time)
         attempt.finish_time = report.finish_time or context.environment.wall_time()
         attempt.last_report = report if application.state.is_final else None
-        _describe(attempt, record)
+        _restore_am_details(attempt, record)
 
 
-def _describe(attempt: Attempt, record: StoredApplication) -> None:
+def _restore_am_details(attempt: Attempt, record: StoredApplication) -> None:
     report = record.attempts[-1]
     attempt.start_time, attempt.progress = report.start_time, record.progress
     attempt.host, attempt.port, attempt.tracking_url = report.host, report.port, report.tracking_url
 
 
 def _resume(context: Context, applications: Applications, application: Application, record: StoredApplication) -> None:
+    """Puts an unfinished application's attempt back in the scheduler, or fails it if it may not run."""
     if application.id in context.culprits:
         _restore_ended_attempt(context, application, record)
         applications.conclude(application, AppEvent.FAIL, FinalStatus.FAILED, KEEPS_CAUSING_FAULTS)
@@ -116,7 +119,7 @@ def _resume(context: Context, applications: Applications, application: Applicati
         why = f"The RM restarted with a configuration that has no place for it. {refusal}"
         applications.conclude(application, AppEvent.FAIL, FinalStatus.FAILED, why)
         return
-    _describe(attempt, record)
+    _restore_am_details(attempt, record)
     applications.watch(application, is_recovered=True)
     if record.master:
         applications.attempts.recover_master(attempt, record.master)

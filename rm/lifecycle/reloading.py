@@ -22,7 +22,7 @@ _FIXED_SECTIONS = ("security", "ha", "topology", "plugins")
 
 
 def what_can_change(running: Config, loaded: Config) -> tuple[Config, tuple[str, ...]]:
-    """The configuration to go on with, and the settings in which it differs from the loaded one."""
+    """Returns the configuration to go on with, and the settings in which that differs from the loaded one."""
     parts, keys = {}, []
     for section, names in _FIXED_KEYS.items():
         old, new = getattr(running, section), getattr(loaded, section)

@@ -17,25 +17,27 @@ def check_count(what: str, count: int, most: int) -> None:
 
 
 def check_length(what: str, text: str, most: int = MAX_TEXT) -> str:
+    """Returns the text, or raises if it has more than `most` characters."""
     if len(text) > most:
         raise InvalidInput(f"{what} has {len(text)} characters; the most is {most}.")
     return text
 
 
 def check_name(what: str, name: str) -> None:
+    """Raises unless a name is short, printable and not blank."""
     if not check_length(what, name, MAX_NAME).isprintable() or not name.strip():
         raise InvalidInput(f"{what} is {name!r}. Use one line of printable characters.")
 
 
 def check_address(address: Address) -> None:
-    """It goes into container tokens as text, and must come back out."""
+    """Raises unless a node's address can be dialled, and read back from the text in a container token."""
     check_name("The node's host", address.host)
     if Address.parse(str(address)) != address or not address.port:
         raise InvalidInput(f"The node cannot be dialled at {str(address)!r}.")
 
 
 def clipped(text: str, most: int) -> str:
-    """For diagnostics, which must not be refused. Keeps both ends, and can always be sent as UTF-8."""
+    """Shortens diagnostics, which must not be refused. The result keeps both ends, and can be sent as UTF-8."""
     if len(text) > most:
         text = f"{text[: most // 2]}\n...\n{text[-most // 2 :]}"
     return text.encode(errors="replace").decode()

@@ -12,7 +12,7 @@ from yarn_common.base.ids import Address
 
 @attrs.frozen
 class NodeIdentity:
-    """What a node may be listed as."""
+    """What the host lists judge a node by: the names that it may be listed under, and its kind of NM."""
 
     name: str
     address: Address
@@ -26,12 +26,13 @@ class NodeIdentity:
 
 @attrs.frozen
 class HostLists:
-    """In lower case. An excluded host may have its own timeout, in seconds."""
+    """The include and exclude lists, in lower case. An excluded host may have its own timeout, in seconds."""
 
     included: Collection[str] = frozenset()
     excluded: Mapping[str, float | None] = attrs.field(factory=dict)
 
     def why_refused(self, node: NodeIdentity) -> str | None:
+        """Returns why the lists keep a node out of the cluster, or None if they let it in."""
         if any(name in self.excluded for name in node.names):
             return f"Node {node.name} is decommissioned: it is in resourcemanager.exclude-file."
         if any(name in self.included for name in node.names):
@@ -44,6 +45,7 @@ class HostLists:
         return None
 
     def timeout(self, node: NodeIdentity) -> float | None:
+        """Returns the decommissioning timeout that the exclude list gives a node, if it gives one."""
         return next((own for name in node.names if (own := self.excluded.get(name)) is not None), None)
 
 

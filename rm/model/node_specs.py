@@ -16,6 +16,7 @@ MAX_LABELS = 256  # And taints.
 
 
 def check_spec(spec: NodeSpec) -> None:
+    """Raises `InvalidInput` unless a node's name, rack, labels, taints, partition and size are usable."""
     check_name("The node's name", spec.name)
     if spec.name == ANYWHERE or spec.name.startswith("/"):
         raise InvalidInput(f"A node named {spec.name!r} could not be asked for. Change nodemanager.name.")
@@ -32,7 +33,7 @@ def check_spec(spec: NodeSpec) -> None:
 
 
 def _by_slot(taints: tuple[str, ...]) -> dict[tuple[str, Effect], str]:
-    """A node has one taint for each key and effect."""
+    """Indexes taints by key and effect, since a node has only one taint for each such pair."""
     return {(taint.key, taint.effect): str(taint) for taint in map(parse_taint, taints)}
 
 
@@ -48,6 +49,7 @@ class Overrides:
     leave_by: float | None = None  # If it drains to be decommissioned, when its work is no longer waited for.
 
     def over(self, declared: NodeSpec) -> NodeSpec:
+        """Returns what an NM declares, with these overrides applied."""
         labels, taints = {**declared.labels, **self.labels}, {**_by_slot(declared.taints), **self.taints}
         return attrs.evolve(
             declared,
@@ -58,7 +60,10 @@ class Overrides:
         )
 
     def changed(self, change: NodeChange, declared: NodeSpec) -> "Overrides":
-        """Removals come first. One that was made before may be repeated, and any other miss is an error."""
+        """Returns these overrides with one more change made.
+
+        Removals come first. One that was made before may be repeated, but to remove what was never there is an error.
+        """
         if change.decommission and change.draining is False:
             raise InvalidInput("A node cannot be decommissioned and stop draining at once. Choose one.")
         if change.timeout is not None and not change.decommission:

@@ -41,7 +41,7 @@ def application_report(scheduler: Scheduler, application: Application) -> Applic
 
 
 def attempt_report(attempt: Attempt) -> AttemptReport:
-    """Of an application's latest attempt. Reports of the earlier ones are kept from when each was."""
+    """Returns the report of an application's latest attempt. Those of earlier ones are in `past_attempts`."""
     application, master = attempt.application, attempt.master
     if attempt.last_report:
         return attempt.last_report
@@ -129,6 +129,7 @@ def container_report(container: LiveContainer, finish_time: float | None = None)
 
 
 def why(scheduler: Scheduler, application: Application, now: float) -> Why:
+    """Returns what an application's asks wait for, and the preemptions that it has been part of."""
     attempt = application.attempt
     live = attempt.scheduled if attempt and not attempt.is_over else None
     return Why(

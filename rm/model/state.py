@@ -64,6 +64,8 @@ STOP_REASONS_KEPT = 1000
 
 @attrs.frozen(kw_only=True)
 class Submission:
+    """An application as its client submitted it."""
+
     id: ApplicationId
     user: str
     name: str = ""
@@ -115,7 +117,7 @@ class NodeOrders(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """What a container that runs was granted as, by its token."""
+    """What a running container was granted as, read from its token by an RM that must adopt it."""
 
     key: AskKey
     resources: Resources
@@ -127,6 +129,8 @@ class Origin(NamedTuple):
 
 @attrs.define(eq=False)
 class Application:
+    """An application, from its submission until it is forgotten. Only `transition` changes its state."""
+
     submission: Submission
     submit_time: float
     queue: str
@@ -160,7 +164,7 @@ class Application:
 
     @property
     def class_name(self) -> str:
-        """The priority class that it has, or if it was rejected, the one that it asked for."""
+        """The priority class that the application has, or if it was rejected, the one that it asked for."""
         return self.attempt.class_name if self.attempt else self.submission.options.class_ or ""
 
     def transition(self, event: AppEvent) -> None:
@@ -172,6 +176,8 @@ Exits = list[tuple[ContainerStatus, "TrackedNode | None"]]  # Each with the node
 
 
 class PendingNews(NamedTuple):
+    """A step in a container's preemption, which its AM is still to hear of."""
+
     container: "LiveContainer"
     step: PreemptionStep
     victim: Victim | None
@@ -180,6 +186,8 @@ class PendingNews(NamedTuple):
 
 @attrs.define(eq=False)
 class Attempt:
+    """One run of an application's AM: where the AM is, and the news that waits for its next allocate call."""
+
     id: AttemptId
     application: Application
     scheduled: App  # What the scheduler knows it as, to be passed to the scheduler.
@@ -195,8 +203,8 @@ class Attempt:
     containers_made: int = 0
     rows_at_most: int = 0  # No more rows of its asks than this are waiting.
     connections: int = 0  # That its AM has open to the RM.
-    has_token_for: int = 0  # A bit for each node, by its number.
-    node_key_id: int | None = None  # Of the key that signed those tokens.
+    has_token_for: int = 0  # A bit for each node, by its number, for which its AM has a node token.
+    node_key_id: int | None = None  # Of the key that signed those node tokens.
     under_notice: dict["LiveContainer", None] = attrs.field(factory=dict)
     # News for the AM's next allocate.
     granted: dict["LiveContainer", None] = attrs.field(factory=dict)
@@ -215,6 +223,7 @@ class Attempt:
     last_report: AttemptReport | None = None  # If it ended before the restart.
 
     def may_have(self, container: ContainerId) -> bool:
+        """Whether a container was granted to this attempt, or to an earlier one whose containers it keeps."""
         if container.attempt == self.id:
             return True
         is_earlier = container.application == self.id.application and container.attempt.number < self.id.number
@@ -234,12 +243,12 @@ class Attempt:
 
     @property
     def is_admitted(self) -> bool:
-        """Whether the scheduler serves its asks, which limits on running applications may put off."""
+        """Whether the scheduler serves the attempt's asks, which limits on running applications may put off."""
         return self.scheduled.is_active
 
     @property
     def pending_asks(self) -> list[ResourceRequest]:
-        """The asks for which it still wants containers."""
+        """The asks for which the attempt still wants containers."""
         return [request for request in self.scheduled.requests.values() if request.count]
 
     @property
@@ -251,7 +260,7 @@ class Attempt:
         return self.scheduled.blacklist
 
     def waiting_rows(self) -> set[tuple[AskKey, str]]:
-        """Returns the key and the place of each row of its asks that the scheduler keeps."""
+        """Returns the key and the place of each row of the attempt's asks that the scheduler keeps."""
         rows: set[tuple[AskKey, str]] = set()
         for key, request in self.scheduled.requests.items():
             places = [*request.locality.hosts, *request.locality.racks] if request.locality else []
@@ -264,11 +273,12 @@ class Attempt:
 
     @property
     def has_news(self) -> bool:
+        """Whether an AM that waits for news should call allocate now."""
         return bool(self.granted or self.inherited or self.exits or self.unmet or self.preemption_news or self.is_over)
 
     @property
     def eviction(self) -> ContainerStatus | None:
-        """Why its AM's container is being stopped, if a preemption or a taint is taking that away."""
+        """Why the AM's container is being stopped or has ended, if a preemption or a taint took it away."""
         reason = self.master and self.master.stop_reason
         return reason if reason and reason.cause not in (None, StopCause.TIME_LIMIT) else None
 
@@ -276,7 +286,8 @@ class Attempt:
 _REPORTED = RunningState, SuspendedState, StoppingState
 _SUSPENDED = SuspendedState, SuspendedUnreportedState
 _STOPPING = StoppingState, StoppingUnreportedState
-_MAY_BE_SUSPENDED = *_SUSPENDED, *_STOPPING
+_WITH_SUSPENSION = *_SUSPENDED, *_STOPPING
+_WITH_REASON = *_STOPPING, EndedState
 
 
 @attrs.define(eq=False)
@@ -288,7 +299,7 @@ class LiveContainer:
     node: "TrackedNode"
     allocation: Allocation  # What the scheduler knows it as.
     grant_time: float
-    _state: ContainerState = attrs.field(default=GrantedState(), init=False)
+    state: ContainerState = attrs.field(default=GrantedState(), init=False)
 
     def transition(
         self,
@@ -303,38 +314,34 @@ class LiveContainer:
         SUSPEND needs `suspension`, STOP and END need `reason`, and STOP may have `grace`. Whatever else the next state
         carries, it takes from the last.
         """
-        following = CONTAINER_TRANSITIONS.next_state(self.id, type(self._state), event)
+        following = CONTAINER_TRANSITIONS.next_state(self.id, type(self.state), event)
         if issubclass(following, (GrantedState, CollectedState, RunningState)):
-            self._state = following()
+            self.state = following()
         elif issubclass(following, EndedState):
             assert reason
-            self._state = following(reason)
+            self.state = following(reason)
         elif issubclass(following, _SUSPENDED):
             suspension = suspension or self.suspension
             assert suspension
-            self._state = following(suspension)
+            self.state = following(suspension)
         else:
             reason, grace = (reason, grace) if reason else (self.stop_reason, self.grace)
             assert reason
-            self._state = following(reason, grace, self.suspension)
-
-    @property
-    def state(self) -> ContainerState:
-        return self._state
+            self.state = following(reason, grace, self.suspension)
 
     @property
     def is_uncollected(self) -> bool:
-        """Whether its AM has yet to hear of the grant."""
-        return isinstance(self._state, GrantedState)
+        """Whether the container's AM has yet to hear of the grant."""
+        return isinstance(self.state, GrantedState)
 
     @property
     def was_reported(self) -> bool:
-        """Whether its node has reported it, and it has not ended."""
-        return isinstance(self._state, _REPORTED)
+        """Whether the container's node has reported it, and it has not ended."""
+        return isinstance(self.state, _REPORTED)
 
     @property
     def is_stopping(self) -> bool:
-        return isinstance(self._state, _STOPPING)
+        return isinstance(self.state, _STOPPING)
 
     @property
     def verdict(self) -> ContainerStatus | None:
@@ -342,22 +349,22 @@ class LiveContainer:
 
     @property
     def stop_reason(self) -> ContainerStatus | None:
-        """Why it is being stopped, or has ended, as its AM is told."""
-        return self._state.reason if isinstance(self._state, (*_STOPPING, EndedState)) else None
+        """Why the container is being stopped, or has ended, as its AM is told."""
+        return self.state.reason if isinstance(self.state, _WITH_REASON) else None
 
     @property
     def grace(self) -> float | None:
-        """The seconds from TERM to KILL, if it is being stopped with other than its node's usual."""
-        return self._state.grace if isinstance(self._state, _STOPPING) else None
+        """The seconds from TERM to KILL, if the container is being stopped with other than its node's usual."""
+        return self.state.grace if isinstance(self.state, _STOPPING) else None
 
     @property
     def suspension(self) -> Victim | None:
-        """The preemption that suspends it, from the scheduler's decision until it is resumed or has ended."""
-        return self._state.suspension if isinstance(self._state, _MAY_BE_SUSPENDED) else None
+        """The preemption that suspends the container, from the scheduler's decision until it resumes or ends."""
+        return self.state.suspension if isinstance(self.state, _WITH_SUSPENSION) else None
 
     @property
     def is_set_aside(self) -> bool:
-        """Whether the scheduler counts it as suspended, and so has given its vcores to others."""
+        """Whether the scheduler counts the container as suspended, and so may give its vcores to others."""
         return self.allocation.state is AllocationState.SUSPENDED
 
     @property
@@ -366,12 +373,14 @@ class LiveContainer:
 
     @property
     def is_inherited(self) -> bool:
-        """Whether it was granted to an earlier attempt than the one that has it."""
+        """Whether the container was granted to an earlier attempt than the one that has it."""
         return self.id.attempt != self.attempt.id
 
 
 @attrs.define(eq=False)
 class TrackedNode:
+    """A node that is or was in the cluster: its containers, and the orders that wait for its next heartbeat."""
+
     address: Address
     scheduled: Node  # What the scheduler knows it as, to be passed to the scheduler.
     declared: NodeSpec  # By its NM. `spec` has operators' changes too.
@@ -385,7 +394,7 @@ class TrackedNode:
     is_unhealthy: bool = False
     number: int = 0  # How many nodes this RM has had before it.
     heard_at: float = -math.inf  # `last_heartbeat` on the clock for deadlines.
-    is_timed: bool = False  # It is late or silent, so a timer runs for it.
+    is_timed: bool = False  # Its heartbeat is late, so a timer runs for it.
     is_silent: bool = False  # It has missed heartbeats, and gets no new work.
     joined: float = 0.0  # Containers that were granted before this time were given up when it last left.
     is_absent: bool = False  # It is known from the store, and has not registered with this RM yet.
@@ -422,10 +431,12 @@ class TrackedNode:
 
     @property
     def is_gone(self) -> bool:
+        """Whether the node has left the cluster, and is only remembered."""
         return self.state not in (NodeState.RUNNING, NodeState.UNHEALTHY, NodeState.DECOMMISSIONING)
 
     @property
     def has_news(self) -> bool:
+        """Whether an NM that waits for news should send a heartbeat now."""
         orders = self.to_stop or self.to_signal or self.has_new_unconfirmed or self.ended_applications
         return bool(orders or self.is_absent or self.is_gone)
 
@@ -436,4 +447,5 @@ class TrackedNode:
 
 
 def next_response_id(last: int) -> int:
+    """Returns the id that follows `last`. Ids wrap round, as Hadoop's do."""
     return (last + 1) % 2**31

@@ -1,4 +1,4 @@
-"""The records in which applications and nodes are stored. Containers are not: their nodes and tokens know them."""
+"""The records in which applications are stored. Running containers are not: their nodes and tokens know them."""
 
 import base64
 import functools
@@ -25,9 +25,9 @@ from yarn_common.model.reports import AttemptReport, ContainerReport
 from yarn_common.model.rules import NO_RULES, Rules
 
 MAX_LAUNCH = 880_000  # Bytes.
-_ENDED_CONTAINERS = 10
-_DIAGNOSTICS = 8192
-_PAST_DIAGNOSTICS = 1024
+_MAX_ENDED_CONTAINERS = 10
+_MAX_DIAGNOSTICS = 8192
+_MAX_PAST_DIAGNOSTICS = 1024
 
 # Not Resources, which is read as strictly as a job file. An ask on the wire may name any resource that is not counted.
 Size = Mapping[str, int]
@@ -45,17 +45,19 @@ _PROVENANCE = RecordKind("provenance", Provenance)
 
 
 def provenance_of(allocation: Allocation) -> str:
+    """Returns the text that a container's token carries about the ask that it was granted for."""
     return write_provenance(allocation.rules, allocation.shape.key.partition)
 
 
 @functools.lru_cache(maxsize=1024)
 def write_provenance(rules: Rules, partition: str) -> str:
+    """Encodes an ask's rules and partition. The text is empty for an ask that has neither."""
     return _PROVENANCE.encode(Provenance(rules, partition)).decode() if partition or rules != NO_RULES else ""
 
 
 @functools.lru_cache(maxsize=1024)
 def read_provenance(text: str) -> Provenance:
-    """A container whose rules cannot be read is better kept without them than killed."""
+    """Decodes a token's provenance. A container whose rules cannot be read is kept without them, not killed."""
     try:
         return _PROVENANCE.decode("", text.encode()) if text else Provenance()
     except StoreError:
@@ -64,6 +66,8 @@ def read_provenance(text: str) -> Provenance:
 
 @attrs.frozen(kw_only=True)
 class StoredMaster:
+    """The container of a live attempt's AM, which is stored so that no second AM is started beside it."""
+
     id: ContainerId
     node: str
     resources: Size
@@ -78,7 +82,7 @@ class StoredMaster:
 
 @attrs.frozen(kw_only=True)
 class StoredContainer:
-    """One that has ended."""
+    """A container that has ended."""
 
     id: ContainerId
     ask: str
@@ -95,7 +99,7 @@ class StoredContainer:
     @classmethod
     def of(cls, report: ContainerReport) -> "StoredContainer":
         fields = {name: getattr(report, name) for name in attrs.fields_dict(cls)}
-        diagnostics = clipped(report.diagnostics, _PAST_DIAGNOSTICS)
+        diagnostics = clipped(report.diagnostics, _MAX_PAST_DIAGNOSTICS)
         return cls(**fields | {"resources": dict(report.resources.items()), "diagnostics": diagnostics})
 
     def restored(self) -> ContainerReport:
@@ -105,7 +109,7 @@ class StoredContainer:
 
 @attrs.frozen(kw_only=True)
 class StoredApplication:
-    """With no state, it is an id that has been issued and not yet submitted."""
+    """An application, or with no state, an id that has been issued and not yet submitted."""
 
     user: str
     time: float  # When it was submitted, or else when the id lapses.
@@ -144,7 +148,7 @@ class StoredApplication:
     ended_containers: tuple[StoredContainer, ...] = ()
 
     def abridged(self) -> "StoredApplication":
-        """Small enough whatever its users wrote, since they are held to the bounds in `limits`."""
+        """Returns a copy that fits the store whatever its users wrote, since `bounds` limits what they may."""
         return attrs.evolve(
             self,
             attempts=self.attempts[-1:],
@@ -158,6 +162,8 @@ class StoredApplication:
 
 @attrs.frozen(kw_only=True)
 class StoredRow:
+    """One row of the ask for an AM's container."""
+
     place: str
     size: Size
     relax: bool = True
@@ -168,7 +174,7 @@ class StoredRow:
 
 @attrs.frozen(kw_only=True)
 class StoredLaunch:
-    """How to start a managed AM. It is big and never changes, so it is apart. Bytes are in base64."""
+    """How to start a managed AM, with bytes in base64. It is big and never changes, so it is stored apart."""
 
     am: tuple[StoredRow, ...]
     gang: tuple[Ask, ...] = ()
@@ -186,7 +192,7 @@ LAUNCHES = RecordKind("launches", StoredLaunch)
 def of_application(application: Application) -> StoredApplication:
     submission, attempt, is_live = application.submission, application.attempt, not application.state.is_final
     attempts = [*application.past_attempts, attempt_report(attempt)] if attempt else []
-    ended = reversed(list(itertools.islice(reversed(application.ended_containers), _ENDED_CONTAINERS)))
+    ended = reversed(list(itertools.islice(reversed(application.ended_containers), _MAX_ENDED_CONTAINERS)))
     master = None
     if is_live and attempt and (container := attempt.master):
         master = StoredMaster(
@@ -218,13 +224,13 @@ def of_application(application: Application) -> StoredApplication:
         class_=application.class_name,
         lifetime=application.lifetime,
         final_status=application.final_status,
-        diagnostics=clipped(application.diagnostics, _DIAGNOSTICS),
+        diagnostics=clipped(application.diagnostics, _MAX_DIAGNOSTICS),
         exit_code=application.exit_code,
         start_time=application.start_time,
         finish_time=application.finish_time,
         progress=attempt.progress if attempt else 0.0,
         failures=tuple(application.failures),
-        attempts=tuple(attrs.evolve(a, diagnostics=clipped(a.diagnostics, _PAST_DIAGNOSTICS)) for a in attempts),
+        attempts=tuple(attrs.evolve(a, diagnostics=clipped(a.diagnostics, _MAX_PAST_DIAGNOSTICS)) for a in attempts),
         master=master,
         bad_am_nodes=tuple(application.bad_am_nodes),
         verdicts=tuple(application.stop_reasons.values()) if is_live else (),
@@ -234,7 +240,10 @@ def of_application(application: Application) -> StoredApplication:
 
 
 def of_launch(submission: Submission) -> StoredLaunch:
-    """Refuses what could not be stored, or not be read back: that would stop the next RM from starting."""
+    """Returns the record of how to start a submission's AM.
+
+    Refuses what could not be stored, or not be read back: that would stop the next RM from starting.
+    """
     launch = submission.launch
     record = StoredLaunch(
         am=tuple(
@@ -265,7 +274,10 @@ def of_launch(submission: Submission) -> StoredLaunch:
 
 
 def submission_of(app_id: ApplicationId, record: StoredApplication, launch: StoredLaunch | None) -> Submission:
-    """Of one that has ended, only whether it had an AM's container is known."""
+    """Rebuilds a submission from its records.
+
+    An application that has ended has no `launch`, so of its AM it is only known whether that was managed.
+    """
     launch = launch or StoredLaunch(am=(StoredRow(place="*", size={}),) if record.is_managed else ())
     return Submission(
         id=app_id,

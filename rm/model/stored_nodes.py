@@ -33,6 +33,8 @@ class StoredTaint:
 
 @attrs.frozen(kw_only=True)
 class StoredOverrides:
+    """A node's `Overrides`, with times on the wall clock."""
+
     labels: Mapping[str, str | None] = attrs.field(factory=dict)
     taints: tuple[StoredTaint, ...] = ()
     partition: str | None = None
@@ -43,7 +45,7 @@ class StoredOverrides:
 
     @classmethod
     def of(cls, overrides: Overrides, offset: float) -> "StoredOverrides":
-        """`offset` is how far the wall clock is ahead of the one for deadlines."""
+        """Returns the record of a node's overrides. The wall clock is `offset` ahead of the one for deadlines."""
         leave_by = overrides.leave_by
         return cls(
             labels=overrides.labels,

@@ -1,4 +1,4 @@
-"""Works out the overview. This visits every application and node, so it is for a forked copy of the RM."""
+"""Works out the cluster's overview. That visits every application and node, so it is for a forked copy of the RM."""
 
 import heapq
 import math
@@ -72,6 +72,7 @@ def _line(manager: Manager, attempt: Attempt, now: float) -> ApplicationLine:
 
 
 def _obstacles(manager: Manager, attempt: Attempt, now: float) -> tuple[Obstacle, ...]:
+    """Returns what keeps an attempt's first few asks waiting, the widest obstacle first."""
     pending = manager.scheduler.why(attempt.scheduled, now, most=ASKS_EXPLAINED)
     # Only the first few are shown: limits, which hold everywhere, and then what rules out the most nodes.
     found = sorted((each for ask in pending for each in ask.refusals), key=lambda each: -(each.nodes or math.inf))

@@ -1,4 +1,4 @@
-"""What would happen. Each is given a copy of the manager, which it may change, and which is thrown away."""
+"""Dry runs. Each is given a copy of the manager, which it may change, and which is then thrown away."""
 
 import attrs
 
@@ -13,6 +13,7 @@ from yarn_common.model.reports import ConfigEffect, JobPlan, QueueEffect, Rebala
 
 
 def plan(copy: Manager, user: str, request: PlanRequest) -> JobPlan:
+    """Returns where and when a job would start if this user submitted it now."""
     submission = Submission(
         id=copy.applications.reservations.issue(user),
         user=user,
@@ -31,6 +32,7 @@ def plan(copy: Manager, user: str, request: PlanRequest) -> JobPlan:
 
 
 def reconfiguration(copy: Manager, config: Config) -> ConfigEffect:
+    """Returns what a configuration would do to each queue, and whom it would preempt."""
     before = {queue.path: queue for queue in copy.scheduler.queue_reports()}
     copy.configure(config)
     with_made_queues = attrs.evolve(copy.config, root=copy.router.root)
@@ -51,7 +53,7 @@ def reconfiguration(copy: Manager, config: Config) -> ConfigEffect:
 
 
 def rebalancing(copy: Manager, user: str) -> Rebalancing:
-    """Of the applications that the user may view."""
+    """Returns the containers that rebalancing would move, of the applications that the user may view."""
     found = {str(app_id): application for app_id, application in copy.applications.by_id.items()}
     victims = copy.scheduler.rebalancing(copy.context.environment.now())
     return Rebalancing(tuple(each for each in victims if copy.changes.may_view(found[each.application], user)))

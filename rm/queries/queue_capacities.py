@@ -15,7 +15,7 @@ _UNLIMITED = 2**31 - 1
 
 @attrs.frozen(kw_only=True)
 class Capacities:
-    """One queue in one partition. Those that are absolute are of the partition."""
+    """One queue's fractions in one partition. Those that are absolute are of the partition."""
 
     capacity: float  # Of the parent's guarantee.
     maximum: float  # Of the parent's maximum.
@@ -28,6 +28,8 @@ class Capacities:
 
 @attrs.define(eq=False)
 class QueueView:
+    """A queue's settings, report and attempts together, from which Hadoop's descriptions of it are made."""
+
     config: QueueConfig
     report: QueueReport
     parent: "QueueView | None"
@@ -38,7 +40,7 @@ class QueueView:
 
     @property
     def weight(self) -> float:
-        """-1 if its capacity is not a weight."""
+        """The queue's weight, or -1 if its capacity is not a weight."""
         return float(self.config.capacity.weight) if isinstance(self.config.capacity, Weight) else -1.0
 
     @property
@@ -64,7 +66,7 @@ class QueueView:
 
 
 def queue_views(manager: Manager) -> dict[str, QueueView]:
-    """By path, parents first."""
+    """Returns a view of every queue by its path, parents first."""
     calculator = manager.config.scheduler.resource_calculator
     reports = {report.path: report for report in manager.scheduler.queue_reports()}
     views: dict[str, QueueView] = {}
@@ -89,12 +91,12 @@ def queue_views(manager: Manager) -> dict[str, QueueView]:
 
 
 def cost(manager: Manager) -> float:
-    """About how many seconds `queue_views` takes."""
+    """Estimates how many seconds `queue_views` takes."""
     return 1.2e-4 * sum(1 for _ in manager.scheduler.root.walk()) + 5e-6 * len(manager.applications.live_attempts)
 
 
 def fraction(part: Resources, whole: Resources, calculator: Calculator) -> float:
-    """The largest over the resources that count and that `whole` has."""
+    """Returns the largest fraction that `part` is of `whole`, over the resources that the calculator counts."""
     counted = list(whole.items())[: 1 if calculator is Calculator.MEMORY else None]
     return max((part.get(name) / amount for name, amount in counted if amount), default=0.0)
 

@@ -32,6 +32,8 @@ _WANTS_HEARTBEAT = ours.NodePulseResponse(wants_heartbeat=True).SerializeToStrin
 
 
 class HeartbeatService:
+    """Serves heartbeats and pulses, from the bytes of the request to the bytes of the answer."""
+
     def __init__(self, manager: Manager, pace: Pace) -> None:
         self._pace = pace
         self._context = manager.context
@@ -46,6 +48,7 @@ class HeartbeatService:
         server.serve_encoded(methods.NODE_PULSE, self.pulse)
 
     def pulse(self, _: Caller, encoded: bytes) -> bytes:
+        """Answers a node that has nothing to say: with when to call next, or that a heartbeat is wanted."""
         began, context = perf_counter(), self._context
         node, key_id = self._pulses.get(encoded) or self._read_pulse(encoded)
         if not node or self._nodes.pulse(node) or key_id != context.keys.announced.node.id:
@@ -73,6 +76,7 @@ class HeartbeatService:
         return self._remember(self._pulses, encoded, (node, request.last_known_nm_key_id))
 
     def _remember(self, known: dict[bytes, T], encoded: bytes, meaning: T) -> T:
+        """Keeps what some bytes mean, within bounds on their size and number, and returns that meaning."""
         if len(known) > 2 * len(self._nodes.by_address):  # Most are of nodes that have gone.
             known.clear()
         if len(encoded) <= MAX_REMEMBERED:
@@ -91,7 +95,7 @@ class HeartbeatService:
         relabelled = self._relabel(address, decode(pb.NodeHeartbeatRequest, encoded)) if has_labels else b""
         listed = status.containers_statuses[:]
         if status.only_changes:
-            beat = Heartbeat(address, status.response_id, list(map(read_status, listed)), True, problem)
+            beat = Heartbeat(address, status.response_id, [*map(read_status, listed)] if listed else (), True, problem)
         else:
             statuses, still_running = self._statuses.read_full_list(address, listed)
             beat = Heartbeat(address, status.response_id, statuses, False, problem, still_running)
@@ -118,6 +122,7 @@ class HeartbeatService:
         return self._remember(self._addresses, node_id, node.address) if node else address
 
     def _relabel(self, address: Address, whole: pb.NodeHeartbeatRequest) -> bytes:
+        """Takes the labels and attributes in a heartbeat. Returns the part of the answer that accepts them or not."""
         answer = pb.NodeHeartbeatResponse(are_node_labels_accepted_by_rm=True, are_node_attributes_accepted_by_rm=True)
         try:
             if node := self._nodes.by_address.get(address):

@@ -60,5 +60,6 @@ class RecoveringNode(Node):
 
     def _origin(self, container):
         fields = read_container_identifier(self.world.tokens[container].identifier)
-        said, key = read_provenance(fields.provenance), AM_KEY if fields.is_master else fields.key
-        return Origin(key, fields.resources, fields.issued, said.rules, said.partition, container in self.suspended)
+        provenance, key = read_provenance(fields.provenance), AM_KEY if fields.is_master else fields.key
+        is_suspended = container in self.suspended
+        return Origin(key, fields.resources, fields.issued, provenance.rules, provenance.partition, is_suspended)

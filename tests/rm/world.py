@@ -227,12 +227,12 @@ class Master:
             self.response_id = answer.response_id
         return answer
 
-    def rows(self, count=1, **words):
+    def rows(self, count=1, **options):
         self.asks += 1
-        return Ask(count=count, **words).rows(self.asks)
+        return Ask(count=count, **options).rows(self.asks)
 
-    def ask(self, count=1, **words):
-        return self.allocate(rows=self.rows(count, **words)).granted
+    def ask(self, count=1, **options):
+        return self.allocate(rows=self.rows(count, **options)).granted
 
     def start(self, count=1):
         granted = self.ask(count)

@@ -16,7 +16,7 @@ from yarn_common.model.asks import AM_KEY, ANYWHERE, Ask, Row
 from yarn_common.model.launch import LaunchContext
 from yarn_common.model.records import AppState, ExitStatus, FinalStatus, SubmitOptions
 
-WORDS = [
+ASK_OPTIONS = [
     {},
     {},
     {"tags": "role=web", "anti_affinity": "node", "name": "web"},
@@ -39,7 +39,7 @@ class Client(Caller):
             "keep_containers": chance.random() < 0.5,
             "options": SubmitOptions(class_=chance.choice(sim.classes[len(sim.clients) > 2])),
         }
-        self.ask = Ask(count=chance.randint(1, 3), **chance.choice(WORDS))
+        self.ask = Ask(count=chance.randint(1, 3), **chance.choice(ASK_OPTIONS))
         self.is_acknowledged = self.is_refused = self.wants_kill = False
         self.final_state = None  # Once a kill or a finish has been acknowledged.
         self.crashes = 0

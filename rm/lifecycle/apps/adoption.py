@@ -17,6 +17,12 @@ RELEASED = "Container released by application"
 
 
 class Adoption:
+    """Takes over running containers, and reconciles what AMs, nodes and the RM each believe to be running.
+
+    After a restart, nodes and AMs come back in any order. Whichever of the two comes second settles what becomes of a
+    container.
+    """
+
     def __init__(
         self,
         context: Context,
@@ -30,6 +36,7 @@ class Adoption:
         self._containers = containers
 
     def adopt(self, attempt: Attempt, node: TrackedNode, container_id: ContainerId, origin: Origin) -> LiveContainer:
+        """Charges an attempt for a container that an earlier RM granted, and records it as running."""
         context, application = self._context, attempt.application
         now = context.environment.now()
         allocation = context.scheduler.adopt(
@@ -54,7 +61,7 @@ class Adoption:
         return container
 
     def continue_stop(self, container: LiveContainer) -> None:
-        """If the last RM had begun to."""
+        """Stops an adopted container if the last RM had begun to stop it, and for the same reason."""
         if reason := container.attempt.application.stop_reasons.get(container.id):
             self._context.scheduler.leaving(container.allocation)
             self._containers.stop(container, reason.exit_status, reason.diagnostics, reason.cause)
@@ -62,10 +69,14 @@ class Adoption:
     def adopt_from_node(
         self, node: TrackedNode, statuses: Iterable[ContainerStatus], origins: Mapping[ContainerId, Origin]
     ) -> list[LiveContainer]:
-        """Takes what it had before the RM restarted. The rest are orphans. Returns those that are suspended."""
+        """Adopts the containers that a node lists when it first registers with a restarted RM.
+
+        Exits that it lists are passed on to their AMs. A running container that is not adopted becomes an orphan, and
+        is stopped. Returns the adopted containers that are suspended.
+        """
         suspended = []
         for status in statuses:
-            attempt, origin = self._owner(status.id), origins.get(status.id)
+            attempt, origin = self._find_owner(status.id), origins.get(status.id)
             if not attempt:
                 continue
             is_past_master = any(past.master == status.id for past in attempt.application.past_attempts)
@@ -88,13 +99,15 @@ class Adoption:
                     suspended.append(container)
         return suspended
 
-    def _owner(self, container_id: ContainerId) -> Attempt | None:
+    def _find_owner(self, container_id: ContainerId) -> Attempt | None:
+        """Returns the live attempt that a container belongs to, if there is one."""
         application = self._applications.get(container_id.application)
         if not application or not (attempt := application.attempt) or attempt.is_over:
             return None
         return attempt if attempt.may_have(container_id) else None
 
     def _reconcile_adopted(self, container: LiveContainer) -> None:
+        """Stops a newly adopted container that is no longer wanted, or announces one of an earlier attempt's."""
         attempt, is_inherited = container.attempt, container.is_inherited
         self.continue_stop(container)
         is_unknown = attempt.listed is not None and container.id not in attempt.listed and not is_inherited
@@ -105,7 +118,11 @@ class Adoption:
             self._context.environment.wake(attempt)
 
     def reconcile(self, attempt: Attempt, held: Iterable[tuple[ContainerId, str]], is_complete: bool) -> None:
-        """Its AM holds these, on the nodes so named. It hears an exit for each that turns out not to exist."""
+        """Compares the containers that an AM says it has, each with its node's name, with those that the RM has.
+
+        The AM hears an exit for each that turns out not to exist. If its list is complete, containers that an earlier
+        RM granted to it and that it leaves out are stopped.
+        """
         application, listed, told = attempt.application, set(), {status.id for status, _ in attempt.exits}
         for container_id, name in held:
             listed.add(container_id)
@@ -125,14 +142,18 @@ class Adoption:
                     self._containers.stop(container, ExitStatus.ABORTED, RELEASED)
 
     def resolve_presumed(self, node: TrackedNode, why: str | None = None) -> None:
-        """The node has said what it has, or never will."""
+        """Tells AMs of the containers that they listed on an absent node, and that the node turns out not to have.
+
+        Call it once the node has registered, or with `why` once it has left the cluster.
+        """
         presumed, node.presumed = node.presumed, {}
         for container_id in presumed:
             is_known = container_id in node.containers or container_id in node.unheard_exits
-            if not is_known and (attempt := self._owner(container_id)):
+            if not is_known and (attempt := self._find_owner(container_id)):
                 self._tell_lost(attempt, container_id, why or _never_launched(node))
 
     def _tell_lost(self, attempt: Attempt, container_id: ContainerId, why: str) -> None:
+        """Tells an AM that a container is gone, with its real exit or stop reason if that is known."""
         status = ContainerStatus(container_id, True, ExitStatus.ABORTED, why)
         # An earlier attempt may have heard how it ended.
         for report in attempt.application.ended_containers if container_id.attempt != attempt.id else ():
@@ -141,6 +162,7 @@ class Adoption:
         self._containers.tell_exit(attempt, attempt.application.stop_reasons.get(container_id, status), None)
 
     def hand_over(self, container: LiveContainer, successor: Attempt) -> None:
+        """Moves a container from an attempt that has ended to the one that follows it."""
         context, containers = self._context, self._containers
         del containers.by_allocation[container.allocation]
         allocation = context.scheduler.hand_over(container.allocation, successor.scheduled, context.environment.now())
@@ -164,7 +186,7 @@ def _never_launched(node: TrackedNode) -> str:
 
 
 def _unknown_suspension(container: LiveContainer) -> Victim:
-    """For whom it was suspended is not known."""
+    """Describes the suspension of a container that was found suspended, when it is not known for whom."""
     allocation, application = container.allocation, container.attempt.application
     return Victim(
         application=str(application.id),

@@ -11,9 +11,10 @@ MAX_KEPT = 10_000  # For each user, so that no one can push out another's.
 
 
 class AppIds:
-    """An id can be submitted once, so a late repeat cannot run a forgotten application a second time.
+    """Issues application ids, and keeps each for its user until it is submitted or expires.
 
-    It is stored under the key that its application will have, so the store holds one or the other.
+    An id can be submitted once, so a late repeat cannot run a forgotten application a second time. It is stored under
+    the key that its application will have, so the store holds one or the other.
     """
 
     def __init__(self, context: Context) -> None:
@@ -35,16 +36,19 @@ class AppIds:
         return app_id
 
     def store(self, app_id: ApplicationId, user: str, lifetime: float = LIFETIME) -> None:
+        """Stores an id as this user's for `lifetime` seconds, and tracks it."""
         record = StoredApplication(user=user, time=self._context.environment.wall_time() + lifetime)
         self._context.journal.put(APPLICATIONS, str(app_id), record)
         self.track(app_id, user, lifetime)
 
     def track(self, app_id: ApplicationId, user: str, lifetime: float) -> None:
+        """Keeps an id in memory as this user's, until it expires after `lifetime` seconds."""
         self._users[app_id] = user
         self._by_user.setdefault(user, {})[app_id] = None
         self._context.after(lifetime, self._expire, app_id)
 
     def check(self, app_id: ApplicationId, user: str) -> None:
+        """Raises unless an id was issued to this user and can still be submitted."""
         if app_id not in self._users:
             raise RemoteError(
                 f"This RM did not issue {app_id}, or that was long ago. Ask it for a new id and start again."
@@ -52,6 +56,7 @@ class AppIds:
         check_owner(app_id, self._users[app_id], user)
 
     def file_shipped(self, app_id: ApplicationId, user: str) -> None:
+        """Restarts an id's lifetime, at the shorter length, because its user has shipped a file for it."""
         self.check(app_id, user)
         self.store(app_id, user, LIFETIME_AFTER_SHIPPING)
 

@@ -40,6 +40,8 @@ SWEEP_INTERVAL = 5.0  # Between looks for idle queues, while there are any that 
 
 
 class Applications:
+    """All the applications that the RM remembers. It admits them, runs their timers and ends them."""
+
     def __init__(self, context: Context, nodes: dict[str, TrackedNode]) -> None:
         self._context = context
         self._nodes = nodes
@@ -53,6 +55,7 @@ class Applications:
         self.ended: Counter[AppState] = Counter()  # Forgotten ones too.
 
     def get(self, app_id: ApplicationId) -> Application:
+        """Returns the application with this id, or raises `ApplicationNotFound`."""
         if application := self.by_id.get(app_id):
             return application
         raise ApplicationNotFound(
@@ -61,14 +64,17 @@ class Applications:
         )
 
     def sides_of(self, preemption: Preemption) -> list[Application]:
-        """The victim's application and the taker's, if they are remembered."""
+        """Returns a preemption's victim's application and its taker's, as far as they are remembered."""
         ids, victim = [preemption.container.application], preemption.victim
         if victim.rule is not Rule.REBALANCE:
             ids.append(ApplicationId.parse(victim.taker))
         return [self.by_id[app_id] for app_id in dict.fromkeys(ids) if app_id in self.by_id]
 
     def submit(self, submission: Submission) -> None:
-        """A repeat changes nothing. An application that its queue rejects is recorded as failed."""
+        """Routes a submission to its queue, starts its first attempt and stores it.
+
+        A repeat changes nothing. An application that its queue rejects is recorded as failed.
+        """
         if known := self.by_id.get(submission.id):
             check_owner(known.id, known.submission.user, submission.user)
             return
@@ -113,7 +119,7 @@ class Applications:
         self._context.journal.when_durable(succeeded, failed)
 
     def watch(self, application: Application, *, is_recovered: bool = False) -> None:
-        """Sets its timers."""
+        """Sets an application's timers: for its start deadline, its lifetime and its attached client."""
         context, options = self._context, application.submission.options
         self._watch_queues(context.router)
         if options.start_within is not None and application.start_time is None:
@@ -125,14 +131,20 @@ class Applications:
             context.after(RECOVERY_ATTACH_TIME if is_recovered else ATTACH_TIME, self._kill_detached, application)
 
     def expects_files(self, app_id: ApplicationId) -> bool:
-        """Whether the environment is still to hear of its end. It does not of those that ended before a restart."""
+        """Whether an application's files are still needed, and the environment is still to hear of its end.
+
+        The environment does not hear of those that ended before a restart.
+        """
         application = self.by_id.get(app_id)
         if not application:
             return app_id in self.reservations
         return not application.state.is_final or bool(application.containers) or not self._context.is_saved(application)
 
     def file_shipped(self, app_id: ApplicationId, user: str) -> None:
-        """Raises unless the user may ship files for it. If so, the environment will hear of its end."""
+        """Notes that a user ships a file for an application, or raises if they may not.
+
+        Unless it raises, the environment will hear of the application's end, and can delete the file then.
+        """
         if not (application := self.by_id.get(app_id)):
             self.reservations.file_shipped(app_id, user)
             return
@@ -145,12 +157,13 @@ class Applications:
             self.conclude(application, AppEvent.KILL, FinalStatus.KILLED, why)
 
     def set_lifetime(self, application: Application, lifetime: float) -> None:
-        """In seconds from its submission."""
+        """Has an application killed this many seconds after its submission."""
         application.lifetime = lifetime
         left = application.submit_time + lifetime - self._context.environment.wall_time()
         self._context.after(left, self._kill_outlived, application)
 
     def granted(self, decision: Grant, node: TrackedNode) -> None:
+        """Makes a container of the scheduler's grant, and launches the AM in it or queues it for the AM."""
         allocation = decision.allocation
         if not (attempt := self.live_attempts.get(allocation.app)):  # An earlier decision of the same batch ended it.
             self._context.scheduler.release(allocation, self._context.environment.now())
@@ -169,7 +182,7 @@ class Applications:
             self._context.environment.wake(attempt)
 
     def must_stop(self, container: LiveContainer, cause: StopCause, why: str) -> None:
-        """For a reason of the scheduler's that is not a preemption."""
+        """Stops a container for a reason of the scheduler's that is not a preemption: a taint or a time limit."""
         attempt = container.attempt
         if cause is StopCause.TIME_LIMIT and container is attempt.master and not attempt.is_over:
             self.attempts.fail(attempt, why)  # Unlike other stops it counts, or the AM would be retried for ever.
@@ -177,6 +190,7 @@ class Applications:
             self.containers.stop(container, ExitStatus.KILLED_BY_RM, why, cause)
 
     def master_connected(self, attempt: Attempt, connected: bool) -> None:
+        """Counts an AM's connection as opened or closed. An attached application is killed soon after its last."""
         attempt.connections += 1 if connected else -1
         if attempt.connections or attempt.is_over:
             self._context.cancel(self._kill_detached, attempt.application)
@@ -192,6 +206,7 @@ class Applications:
             self._retire(application)
 
     def conclude(self, application: Application, event: AppEvent, status: FinalStatus, why: str) -> None:
+        """Ends an application with FINISH, FAIL or KILL, and stops its containers."""
         context, attempt, submission = self._context, application.attempt, application.submission
         why = clipped(why, MAX_DIAGNOSTICS)
         log.info("%s %s: %r", application.id, status, why)
@@ -205,17 +220,18 @@ class Applications:
         context.cancel(self._kill_detached, application)
         context.cancel(self._kill_outlived, application)
         if attempt and not attempt.is_over:
-            self.attempts.end(attempt, "Its application ended.", spare_master=event is AppEvent.FINISH)
+            self.attempts.end(attempt, "Its application ended.", let_master_exit=event is AppEvent.FINISH)
         apply_event(context, application, event)
         self.ended[application.state] += 1
         if not application.containers:
             self._retire(application)
 
     def _retire(self, application: Application) -> None:
+        """Has a final application's files removed, now that its last container is gone."""
         context = self._context
 
-        def clear_up() -> None:
-            """Until its end is stored, a restart would bring it back."""
+        def clean_up() -> None:
+            """Runs once the application's end is stored. Until then, a restart would bring it back."""
             for name in application.nodes:
                 if node := self._nodes.get(name):
                     node.ended_applications.append(application.id)
@@ -228,10 +244,10 @@ class Applications:
         context.save(application)
         context.observer.retired(application)
         context.environment.wake(application)
-        context.journal.when_durable(clear_up)
+        context.journal.when_durable(clean_up)
 
     def remember(self, application: Application) -> None:
-        """It has ended, and will be forgotten when enough others have."""
+        """Keeps an ended application for reports, and forgets the oldest if there are too many."""
         self._finished.append(application)
         while len(self._finished) > self._context.config.max_completed_applications:
             app_id = self._finished.popleft().id

@@ -1,4 +1,4 @@
-"""Holds an attempt's asks and blacklist to the figures in `limits`."""
+"""Keeps an attempt's asks and blacklist within the figures in `rm.model.bounds`."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from yarn_common.model.rules import NO_RULES
 
 
 def check_rows(rows: Sequence[Row]) -> None:
+    """Raises `InvalidAsk` if one call has too many rows, or a row has too much text."""
     try:
         check_count("asks, counting each host and rack that one names", len(rows), MAX_ROWS)
         for row in rows:
@@ -23,7 +24,10 @@ def check_rows(rows: Sequence[Row]) -> None:
 
 
 def check_waiting(attempt: Attempt, rows: Sequence[Row]) -> None:
-    """The rows that it has waiting are counted only when it has sent enough to be near the bound."""
+    """Raises `InvalidAsk` if these rows would leave an attempt with too many waiting.
+
+    The waiting rows are counted only when the attempt has sent enough to be near the bound.
+    """
     if attempt.rows_at_most + len(rows) <= MAX_ROWS:
         attempt.rows_at_most += len(rows)
         return
@@ -40,6 +44,7 @@ def check_waiting(attempt: Attempt, rows: Sequence[Row]) -> None:
 
 
 def check_blacklist(attempt: Attempt, added: Sequence[str]) -> None:
+    """Raises if a name is too long, or if these names would make an attempt's blacklist too long."""
     for name in added:
         check_length("A blacklisted name", name, MAX_NAME)
     listed = attempt.blacklist

@@ -31,10 +31,12 @@ EXIT_TIME = 60.0  # For an AM's process to exit after it has unregistered.
 AVOID_TIME = 30.0  # For a retried AM to find another node than those where it failed. There may be none.
 MAX_DIAGNOSTICS = 64 * 1024
 # An attempt that ends in one of these was not at fault, and is not counted.
-_BLAMELESS = {ExitStatus.PREEMPTED, ExitStatus.ABORTED, ExitStatus.DISKS_FAILED, ExitStatus.KILLED_BY_RM}
+_NOT_COUNTED = {ExitStatus.PREEMPTED, ExitStatus.ABORTED, ExitStatus.DISKS_FAILED, ExitStatus.KILLED_BY_RM}
 
 
 class Attempts:
+    """The live attempts. It launches their AMs, times them out, and decides whether a failure is retried."""
+
     def __init__(
         self,
         context: Context,
@@ -51,7 +53,7 @@ class Attempts:
         self.live: dict[App, Attempt] = {}
 
     def start(self, application: Application, spec: AppSpec, attempt_id: AttemptId | None = None) -> Attempt:
-        """With an id, it is one that began before a restart."""
+        """Adds an application's next attempt to the scheduler, or with an id, one that began before a restart."""
         context, last = self._context, application.attempt
         scheduled = context.scheduler.add_application(spec, context.environment.now())
         if last:
@@ -65,25 +67,29 @@ class Attempts:
             self.renew_expiry(attempt)
         elif 0 < sum(name in self._nodes for name in application.bad_am_nodes) < len(self._nodes):
             context.scheduler.set_blacklist(scheduled, list(application.bad_am_nodes), ())
-            context.after(AVOID_TIME, self._forgive_nodes, attempt)
+            context.after(AVOID_TIME, self._clear_am_blacklist, attempt)
         return attempt
 
     def recover_master(self, attempt: Attempt, master: StoredMaster) -> None:
-        """It is taken to run until its node says otherwise, so that no second one is started beside it."""
+        """Adopts the stored container of an attempt's AM, or retries the attempt if that node has left.
+
+        The AM is taken to run until its node says otherwise, so that no second one is started beside it.
+        """
         if not (node := self._nodes.get(master.node)) or node.joined > master.grant_time:
             self._retry(attempt, "failed", f"Its AM's node, {master.node}, left the cluster.")
             return
         attempt.master = self._adoption.adopt(attempt, node, master.id, master.origin)
         self._adoption.continue_stop(attempt.master)
-        self._forgive_nodes(attempt)
+        self._clear_am_blacklist(attempt)
         self.renew_expiry(attempt)
 
     def launch_master(self, attempt: Attempt, container: LiveContainer) -> None:
+        """Makes a granted container the AM's, and has the environment launch it once that is stored."""
         context, application = self._context, attempt.application
         launch = application.submission.launch
         attempt.master = container
         context.save(application)
-        self._forgive_nodes(attempt)
+        self._clear_am_blacklist(attempt)
         self.renew_expiry(attempt)
         token = tokens.master_token(context.keys.master, attempt.id)
         # AMs compare this with their attempt's number, which also counts the attempts that were not charged.
@@ -112,24 +118,26 @@ class Attempts:
         context.journal.when_durable(launch_now)
 
     def register(self, attempt: Attempt) -> None:
+        """Records that an attempt's AM has registered, which makes its application RUNNING."""
         attempt.is_registered = True
         apply_event(self._context, attempt.application, AppEvent.REGISTER)
 
     def renew_expiry(self, attempt: Attempt) -> None:
-        """Starts the wait for its AM's next call afresh. A suspended AM is not waited for."""
+        """Starts the wait for an AM's next call afresh. A suspended AM is not waited for."""
         if attempt.master and attempt.master.suspension:
             self._context.cancel(self._expire, attempt)
         else:
             self._context.after(self._context.config.am_expiry, self._expire, attempt)
 
     def suspension_changed(self, container: LiveContainer) -> None:
-        """The wait starts afresh for each AM that may be one of its processes."""
+        """Renews the expiry of each AM that may run in a container which has been suspended or resumed."""
         application = container.attempt.application
         for attempt in self.live.values():
             if attempt.master is container or _may_run_in(attempt.application, application):
                 self.renew_expiry(attempt)
 
     def finish(self, attempt: Attempt, status: FinalStatus, diagnostics: str, code: int | None) -> None:
+        """Ends an application whose AM has unregistered, unless the AM gives up because it is being evicted."""
         if attempt.eviction and status is not FinalStatus.SUCCEEDED:
             return  # It gives up because it got TERM. The end of its container settles what follows.
         attempt.progress = 1.0
@@ -137,25 +145,29 @@ class Attempts:
         self._conclude(attempt.application, AppEvent.FINISH, status, diagnostics)
 
     def master_ended(self, container: LiveContainer, status: ContainerStatus) -> None:
+        """Fails the attempt whose AM's container has ended, if the attempt is not over."""
         self._context.cancel(self._stop_master, container)
         if not container.attempt.is_over:
             why = (
                 f"The AM's container {container.id} on {container.node.name} ended with status "
                 f"{status.exit_status} before the AM unregistered. {status.diagnostics}"
             )
-            counts = status.exit_status not in _BLAMELESS
+            counts = status.exit_status not in _NOT_COUNTED
             self.fail(container.attempt, why.strip(), counts=counts, avoid_node=counts)
 
     def fail(self, attempt: Attempt, why: str, *, counts: bool = True, avoid_node: bool = False) -> None:
-        """Whatever ends an attempt whose AM is being evicted, it is put down to the eviction."""
+        """Ends an attempt and starts the next, or fails the application if it has had too many failures.
+
+        Whatever ends an attempt whose AM is being evicted, it is put down to the eviction.
+        """
         application, master = attempt.application, attempt.master
         if eviction := attempt.eviction:
             if eviction.cause is StopCause.PREEMPTED:
                 why = f"Its AM was preempted, and its class is not requeued. {eviction.diagnostics}"
                 self._conclude(application, AppEvent.KILL, FinalStatus.KILLED, why)
             else:
-                fate = "was evicted" if eviction.cause is StopCause.TAINT else "was requeued"
-                self._retry(attempt, fate, eviction.diagnostics)
+                outcome = "was evicted" if eviction.cause is StopCause.TAINT else "was requeued"
+                self._retry(attempt, outcome, eviction.diagnostics)
             return
         if avoid_node and master:
             application.bad_am_nodes[master.node.name] = None
@@ -169,8 +181,12 @@ class Attempts:
         else:
             self._retry(attempt, "failed", why)
 
-    def end(self, attempt: Attempt, why: str, *, spare_master: bool = False, for_successor: bool = False) -> None:
-        """With `for_successor`, what may be running and the exits that have not been heard are left for the next."""
+    def end(self, attempt: Attempt, why: str, *, let_master_exit: bool = False, for_successor: bool = False) -> None:
+        """Takes an attempt out of the scheduler and stops its containers.
+
+        With `let_master_exit`, the AM has some time to exit by itself. With `for_successor`, the containers that may be
+        running and the exits that have not been heard are left for the next attempt.
+        """
         context = self._context
         context.save(attempt.application)
         attempt.finish_time = context.environment.wall_time()
@@ -178,7 +194,7 @@ class Attempts:
         context.scheduler.remove_application(attempt.scheduled)
         context.observer.attempt_ended(attempt)
         context.cancel(self._expire, attempt)
-        context.cancel(self._forgive_nodes, attempt)
+        context.cancel(self._clear_am_blacklist, attempt)
         attempt.last_answer = AllocateResponse()
         attempt.changed_nodes.clear()
         attempt.preemption_news.clear()
@@ -189,7 +205,7 @@ class Attempts:
             attempt.exits, attempt.exits_in_flight = [], []
             attempt.application.stop_reasons.clear()
         for container in list(attempt.application.containers.values()):
-            if spare_master and container is attempt.master:
+            if let_master_exit and container is attempt.master:
                 context.after(EXIT_TIME, self._stop_master, container)
             elif container.id in attempt.application.containers and not (
                 for_successor and _outlives_attempt(container)
@@ -197,11 +213,12 @@ class Attempts:
                 self._containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
         context.environment.wake(attempt)
 
-    def _retry(self, attempt: Attempt, fate: str, why: str) -> None:
+    def _retry(self, attempt: Attempt, outcome: str, why: str) -> None:
+        """Ends an attempt and starts the next, which takes over its containers if the submission says so."""
         application, last = attempt.application, attempt.scheduled
-        log.info("%s %s, and is tried again: %r", attempt.id, fate, why)
-        application.diagnostics = clipped(f"Attempt {attempt.id.number} {fate}. {why}", MAX_DIAGNOSTICS)
-        self.end(attempt, f"Its AM's attempt {fate}.", for_successor=application.submission.keep_containers)
+        log.info("%s %s, and is tried again: %r", attempt.id, outcome, why)
+        application.diagnostics = clipped(f"Attempt {attempt.id.number} {outcome}. {why}", MAX_DIAGNOSTICS)
+        self.end(attempt, f"Its AM's attempt {outcome}.", for_successor=application.submission.keep_containers)
         exits, attempt.exits, attempt.exits_in_flight = attempt.exits_in_flight + attempt.exits, [], []
         apply_event(self._context, application, AppEvent.RETRY)
         spec = attrs.evolve(
@@ -230,8 +247,9 @@ class Attempts:
             return 1
         return min(submission.max_attempts, most) if submission.max_attempts > 0 else most
 
-    def _forgive_nodes(self, attempt: Attempt) -> None:
-        self._context.cancel(self._forgive_nodes, attempt)
+    def _clear_am_blacklist(self, attempt: Attempt) -> None:
+        """Lets an attempt use the nodes on which earlier AMs failed."""
+        self._context.cancel(self._clear_am_blacklist, attempt)
         self._context.scheduler.set_blacklist(attempt.scheduled, (), list(attempt.application.bad_am_nodes))
 
     def _stop_master(self, container: LiveContainer) -> None:
@@ -239,6 +257,7 @@ class Attempts:
         self._containers.stop(container, ExitStatus.APPLICATION_ENDED, why)
 
     def _expire(self, attempt: Attempt) -> None:
+        """Fails an attempt whose AM has been silent, unless the AM may be inside a suspended container."""
         hosts = [each.application for each in self.live.values() if _may_run_in(attempt.application, each.application)]
         if any(container.suspension for host in hosts for container in host.containers.values()):
             self.renew_expiry(attempt)
@@ -254,18 +273,22 @@ def apply_event(context: Context, application: Application, event: AppEvent) -> 
 
 
 def _outlives_attempt(container: LiveContainer) -> bool:
-    """Treadle's NM will say whether one that it has not reported yet was launched."""
+    """Whether a container can pass to the next attempt: it runs, or its node will say whether it was launched."""
     if container is container.attempt.master or container.is_uncollected:
         return False
     return container.was_reported or container.node.capabilities.confirms_every_stop
 
 
 def _left_by(attempt: Attempt) -> list[LiveContainer]:
+    """Returns the containers of an ended attempt that the next one takes over."""
     application = attempt.application
     containers = application.containers.values() if application.submission.keep_containers else ()
     return [container for container in containers if container.attempt is attempt and _outlives_attempt(container)]
 
 
 def _may_run_in(child: Application, parent: Application) -> bool:
-    """An unmanaged AM is usually a process of the task that submitted it, and is suspended with that."""
+    """Whether one application's AM may be a process in a container of another.
+
+    An unmanaged AM is usually a process of the task that submitted it, and is suspended with that.
+    """
     return child.parent == parent.id and not child.submission.am

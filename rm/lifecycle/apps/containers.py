@@ -1,4 +1,4 @@
-"""A container's life: granted, collected by its AM, reported by its node, and gone."""
+"""Takes each container through the transitions in `rm.model.transitions`, and tells its AM and its node."""
 
 from collections.abc import Callable, Sequence, Set
 
@@ -20,12 +20,15 @@ MAX_DIAGNOSTICS = 8192
 
 
 class Containers:
+    """The live containers of all applications. It keeps the scheduler, the nodes and the AMs in step on each."""
+
     def __init__(self, context: Context, on_end: Callable[[LiveContainer, ContainerStatus], None]) -> None:
         self._context = context
         self._on_end = on_end
         self.by_allocation: dict[Allocation, LiveContainer] = {}
 
     def grant(self, attempt: Attempt, node: TrackedNode, allocation: Allocation) -> LiveContainer:
+        """Makes a container, with the attempt's next id, for room that the scheduler has granted."""
         attempt.containers_made += 1
         container_id = ContainerId(attempt.id, self._context.epoch << EPOCH_SHIFT | attempt.containers_made)
         container = LiveContainer(container_id, attempt, node, allocation, self._context.environment.wall_time())
@@ -34,7 +37,7 @@ class Containers:
         return container
 
     def collect(self, container: LiveContainer) -> Container:
-        """Signs it over to its AM, which now has a limited time to launch it."""
+        """Signs a granted container's token for its AM, which now has a limited time to launch it."""
         context, node, allocation = self._context, container.node, container.allocation
         application = container.attempt.application
         container.transition(ContainerEvent.COLLECT)
@@ -66,7 +69,7 @@ class Containers:
         )
 
     def describe(self, container: LiveContainer) -> Container:
-        """One that runs, for an AM that takes it over. Its token launches nothing."""
+        """Describes a running container for an AM that takes it over. The token in it launches nothing."""
         node, allocation, token = container.node, container.allocation, Token(b"", b"", tokens.CONTAINER_TOKEN)
         return Container(
             container.id,
@@ -80,9 +83,11 @@ class Containers:
         )
 
     def expect_launch(self, container: LiveContainer, within: float) -> None:
+        """Takes a container back unless its node reports it within this many seconds."""
         self._context.after(within, self._expire, container)
 
     def node_token(self, attempt: Attempt, node: TrackedNode, *, only_logs: bool = False) -> Token:
+        """Signs a token with which an attempt may call a node."""
         user = attempt.application.submission.user
         return tokens.node_token(self._context.keys.node, attempt.id, node.address, user, only_logs=only_logs)
 
@@ -109,7 +114,7 @@ class Containers:
 
     def end_unlisted(self, node: TrackedNode, statuses: Sequence[ContainerStatus], running: Set[LiveContainer]) -> None:
         """Ends the containers that a node has reported before, and that neither part of its full list names."""
-        if running >= set(node.containers.values()):
+        if not statuses and len(running) == len(node.containers):
             return
         named = {status.id for status in statuses}
         others = [container for container in node.containers.values() if container not in running]
@@ -188,7 +193,10 @@ class Containers:
             self._context.save(application)
 
     def order_stop(self, container: LiveContainer) -> None:
-        """Once the reason is stored, or the next RM would run it again. A failing store must not keep it alive."""
+        """Tells a container's node to stop it, once the reason is stored, or the next RM would run it again.
+
+        The order also goes out if the store fails, which must not keep the container alive.
+        """
 
         def order(_: object = None) -> None:
             container.node.to_stop[container.id] = None
@@ -239,27 +247,28 @@ class Containers:
         self._on_end(container, status)
 
     def tell_exit(self, attempt: Attempt, status: ContainerStatus, node: TrackedNode | None) -> None:
+        """Queues an exit for an AM's next allocate call. The node, if there is one, keeps it until then."""
         if node:
             node.unheard_exits.add(status.id)
         attempt.exits.append((status, node))
         self._context.environment.wake(attempt)
 
     def _drop_pending(self, container: LiveContainer) -> None:
-        """Nothing else that was under way for it matters any more."""
+        """Drops the expiry, notices and orders that were under way for a container that is on its way out."""
         self._context.cancel(self._expire, container)
         container.attempt.under_notice.pop(container, None)
         container.attempt.inherited.pop(container, None)
         container.node.unconfirmed.pop(container, None)
 
     def confirm_exits(self, attempt: Attempt) -> None:
-        """Nodes keep an exit until its AM has it."""
+        """Lets nodes forget the exits in an AM's last answer, which its next call shows to have arrived."""
         exits, attempt.exits_in_flight = attempt.exits_in_flight, []
         for status, _ in exits if attempt.application.stop_reasons else ():
             attempt.application.stop_reasons.pop(status.id, None)
         _forget(exits)
 
     def discard_exits(self, exits: Exits) -> None:
-        """No AM needs them. Nodes keep them until the reason for that is stored."""
+        """Lets nodes forget exits that no AM needs, once the reason for that is stored."""
         for status, node in exits:
             if node:
                 node.unheard_exits.add(status.id)
@@ -280,7 +289,10 @@ def _forget(exits: Exits) -> None:
 
 
 def _uncollected_gang(container: LiveContainer) -> list[LiveContainer]:
-    """An AM must not hear of part of a gang. So if one member goes before it has heard, all are asked for again."""
+    """Returns the uncollected members of an uncollected container's gang, itself included, or else nothing.
+
+    An AM must not hear of part of a gang. So if one member goes before the AM has heard, all are asked for again.
+    """
     attempt, allocation = container.attempt, container.allocation
     if not allocation.rules.gang or not container.is_uncollected or attempt.is_over:
         return []

@@ -1,4 +1,4 @@
-"""What a submission asks of the scheduler. Submitting and planning both go through this."""
+"""Turns a submission into what it asks of the scheduler. A real submission and a dry run both go this way."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -12,11 +12,12 @@ from yarn_common.model.asks import Ask, Row
 
 
 def rows_of(asks: Iterable[Ask]) -> tuple[Row, ...]:
+    """Returns the rows of some asks, which are numbered from 1."""
     return tuple(row for number, ask in enumerate(asks, 1) for row in ask.rows(number))
 
 
 def route(context: Context, submission: Submission, parent: ApplicationId | None) -> tuple[AppSpec, float | None]:
-    """Chooses its queue, which may have to be made, and so its lifetime."""
+    """Chooses a submission's queue, which may have to be made. Returns its spec and its lifetime there."""
     class_name = _class_of(submission, context.site.priority_classes)
     placement = context.router.place(
         submission.user,
@@ -41,7 +42,10 @@ def route(context: Context, submission: Submission, parent: ApplicationId | None
 
 
 def parent_of(submission: Submission, known: Mapping[ApplicationId, Application]) -> ApplicationId | None:
-    """One that is not known here is dropped: a task may submit to another cluster than its own."""
+    """Returns the application that a submission names as its parent, which must be the same user's.
+
+    A parent that is not known here is dropped: a task may submit to another cluster than its own.
+    """
     if not submission.options.parent or not (parent := known.get(submission.options.parent)):
         return None
     if parent.submission.user != submission.user:
@@ -50,6 +54,7 @@ def parent_of(submission: Submission, known: Mapping[ApplicationId, Application]
 
 
 def _class_of(submission: Submission, classes: Iterable[str]) -> str | None:
+    """Returns the priority class that a submission names, in its options or in a tag."""
     if submission.options.class_:
         return submission.options.class_
     tagged = {found[1].strip() for tag in submission.tags if (found := re.fullmatch(r"class[:=](.*)", tag))}

@@ -18,6 +18,8 @@ HISTORY = 1000
 
 
 class Preemptions:
+    """Applies the scheduler's notices, stops, suspensions and resumptions to containers."""
+
     def __init__(self, context: Context, applications: Applications) -> None:
         self._context = context
         self._applications = applications
@@ -25,7 +27,7 @@ class Preemptions:
         self.counts: Counter[tuple[Rule, Action]] = Counter()
 
     def notice(self, container: LiveContainer, victim: Victim | None) -> None:
-        """With no victim, it is spared."""
+        """Tells an AM that its container will be preempted, or with no victim, that it is spared after all."""
         if victim:
             container.attempt.under_notice[container] = None
         else:
@@ -33,6 +35,7 @@ class Preemptions:
         self._tell(container, PreemptionStep.NOTICE if victim else PreemptionStep.SPARED, victim)
 
     def stop(self, container: LiveContainer, cause: StopCause, victim: Victim) -> None:
+        """Stops a victim with the grace of its class, unless it is being stopped already."""
         if not container.is_stopping:
             self._record(container, victim)
             why = explain_victim(victim)
@@ -47,6 +50,7 @@ class Preemptions:
         self._switch(container, None)
 
     def history(self, app_id: ApplicationId | None) -> tuple[Preemption, ...]:
+        """Returns the latest preemptions that an application was part of, or with None, those of the cluster."""
         return tuple(self._applications.get(app_id).preemptions if app_id else self._history)
 
     def _switch(self, container: LiveContainer, victim: Victim | None) -> None:
@@ -69,7 +73,7 @@ class Preemptions:
 
 
 def take_news(attempt: Attempt, now: float) -> tuple[PreemptionNews, ...]:
-    """Of the containers that it still has: for the others, their exits say all."""
+    """Takes the preemption news that waits for an AM, but for containers that have ended: their exits say all."""
     pending, attempt.preemption_news = attempt.preemption_news, []
     return tuple(
         PreemptionNews(news.container.id, news.step, news.victim and _after(news.victim, now - news.time))
@@ -79,5 +83,6 @@ def take_news(attempt: Attempt, now: float) -> tuple[PreemptionNews, ...]:
 
 
 def _after(victim: Victim, passed: float) -> Victim:
+    """Returns a victim's times as they stand when this many seconds have passed."""
     stops_in, gone_in = (Seconds(max(0.0, left - passed)) for left in (victim.stops_in, victim.gone_in))
     return attrs.evolve(victim, stops_in=stops_in, gone_in=gone_in)

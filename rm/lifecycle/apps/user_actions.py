@@ -15,6 +15,8 @@ from yarn_common.telemetry.logs import audit
 
 
 class Changes:
+    """Checks a user's right to view or change an application, then makes and audits the change."""
+
     def __init__(self, context: Context, applications: Applications) -> None:
         self._context = context
         self._applications = applications
@@ -23,14 +25,17 @@ class Changes:
         return self._may(application, user, application.submission.view_acl)
 
     def viewed(self, app_id: ApplicationId, user: str) -> Application:
-        """Raises unless there is such an application, and the user may view it."""
+        """Returns an application, or raises if there is none with this id or the user may not view it."""
         application = self._applications.get(app_id)
         if not self.may_view(application, user):
             raise _denied(application, user, "view")
         return application
 
     def may_view_preemption(self, preemption: Preemption, user: str) -> bool:
-        """Either side may, as in `why`. Once both are forgotten, only those who may view every application."""
+        """Whether a user may view the application on either side of a preemption.
+
+        Once both are forgotten, only those who may view every application may see it.
+        """
         if self._context.router.may_access(user, "", "root"):
             return True
         return any(self.may_view(side, user) for side in self._applications.sides_of(preemption))
@@ -40,7 +45,10 @@ class Changes:
             raise AccessDenied(f"User {user} is not an administrator of the cluster. They are listed in acls.admin.")
 
     def report_for(self, application: Application, user: str) -> ApplicationReport:
-        """As in Hadoop, everyone may see that it exists, and how it stands."""
+        """Returns an application's report, without what this user may not view.
+
+        As in Hadoop, everyone may see that it exists, and how it stands.
+        """
         report = application_report(self._context.scheduler, application)
         if self.may_view(application, user):
             return report
@@ -65,7 +73,7 @@ class Changes:
         audit(user, "move", application.id, from_=left, to=application.queue)
 
     def set_priority(self, application: Application, user: str, priority: int) -> int:
-        """Returns what it got, which is no more than the cluster's maximum."""
+        """Sets an application's priority. Returns the one that it got, within the cluster's maximum."""
         context, attempt = self._context, self._unfinished(application, user)
         context.router.check_priority(user, application.queue, priority)
         context.scheduler.set_priority(attempt.scheduled, priority, context.environment.now())
@@ -74,7 +82,10 @@ class Changes:
         return attempt.priority
 
     def set_lifetime(self, application: Application, user: str, expiry: float) -> float:
-        """Both are times since the Unix epoch. Returns the one that it got, within its queue's maximum."""
+        """Sets when an application is killed, in seconds since the Unix epoch.
+
+        Returns the time that it got, within its queue's maximum lifetime.
+        """
         self._unfinished(application, user)
         if expiry <= self._context.environment.wall_time():
             raise RemoteError(f"That time has passed. Give a later one, or kill {application.id}.")
@@ -87,7 +98,7 @@ class Changes:
         return application.submit_time + lifetime
 
     def fail_attempt(self, attempt_id: AttemptId, user: str) -> None:
-        """One that is over is left as it is, so a repeat does not fail the next."""
+        """Fails an attempt. One that is over is left as it is, so a repeat does not fail the next."""
         application = self._applications.get(attempt_id.application)
         self._check_modify(application, user)
         attempt = application.attempt
@@ -115,6 +126,7 @@ class Changes:
             raise _denied(application, user, "change")
 
     def _unfinished(self, application: Application, user: str) -> Attempt:
+        """Returns the attempt of an application, or raises if that has ended or the user may not change it."""
         self._check_modify(application, user)
         if not application.attempt or application.state.is_final:
             raise RemoteError(f"{application.id} is {application.state}, and cannot be changed any more.")

@@ -20,18 +20,22 @@ from yarn_common.model.records import AppState, Container, ExitStatus, FinalStat
 
 
 class AllocateCall(NamedTuple):
+    """What an AM says in one allocate call."""
+
     response_id: int
     rows: Sequence[Row] = ()
     release: Sequence[ContainerId] = ()
     blacklist_add: Sequence[str] = ()
     blacklist_remove: Sequence[str] = ()
-    held: Sequence[tuple[ContainerId, str]] = ()  # Each with its node's name. This RM may not know them.
-    holds_no_more: bool = False
+    held: Sequence[tuple[ContainerId, str]] = ()  # What the AM has, each with its node's name, to be reconciled.
+    holds_no_more: bool = False  # Whether `held` is complete.
     progress: float = 0.0
     tracking_url: str = ""
 
 
 class Masters:
+    """Answers the AMs. A call that is repeated because its answer was lost does no harm."""
+
     def __init__(self, context: Context, applications: Applications, nodes: Nodes, settle: Callable[[], None]) -> None:
         self._context = context
         self._applications = applications
@@ -39,12 +43,13 @@ class Masters:
         self._settle = settle
 
     def find(self, attempt_id: AttemptId) -> Attempt | None:
-        """The attempt, if it is its application's latest."""
+        """Returns the attempt with this id, if it is its application's latest."""
         application = self._applications.by_id.get(attempt_id.application)
         attempt = application and application.attempt
         return attempt if attempt and attempt.id == attempt_id else None
 
     def live(self, attempt_id: AttemptId) -> Attempt:
+        """Returns the attempt whose AM is calling and renews its expiry, or raises if it is unknown or over."""
         attempt = self.find(attempt_id)
         if not attempt:
             raise AttemptNotFound(f"{attempt_id} is not running on this RM.")
@@ -67,9 +72,9 @@ class Masters:
         return attempt
 
     def inheritance(self, attempt: Attempt) -> tuple[list[Container], list[tuple[Address, Token]]]:
-        """What earlier attempts left running, and the tokens for its nodes, as the answer to a registration.
+        """Returns what earlier attempts left running, and the tokens for its nodes, for an AM that registers.
 
-        One that is found later comes with an allocate.
+        A container that is found later comes with the answer to an allocate call.
         """
         attempt.inherited.clear()
         attempt.has_token_for = 0
@@ -78,6 +83,7 @@ class Masters:
         return [self._applications.containers.describe(each) for each in left], self._node_tokens(attempt, left)
 
     def _node_tokens(self, attempt: Attempt, containers: Iterable[LiveContainer]) -> list[tuple[Address, Token]]:
+        """Returns the tokens that an AM lacks for these containers' nodes, and for all its nodes if the key is new."""
         if attempt.node_key_id != (key_id := self._context.keys.node.id):
             # Nodes will drop the old key, and the AM must still be able to stop what it runs there.
             held = attempt.application.containers.values() if attempt.node_key_id is not None else ()
@@ -91,7 +97,10 @@ class Masters:
         return tokens
 
     def allocate(self, attempt_id: AttemptId, call: AllocateCall) -> AllocateResponse:
-        """Applies all of the call or none of it. A repeated call gets the same answer and changes nothing."""
+        """Takes an AM's asks and releases, all of them or none, and returns its news.
+
+        A repeated call gets the same answer and changes nothing.
+        """
         if (finished := self.find(attempt_id)) and finished.application.state is AppState.FINISHED:
             # Hadoop's clients may have a heartbeat under way while they unregister.
             return AllocateResponse(response_id=next_response_id(call.response_id))
@@ -118,6 +127,7 @@ class Masters:
         tracking_url: str,
         code: int | None,
     ) -> None:
+        """Ends the application of an AM that unregisters. A repeat changes nothing."""
         if (attempt := self.find(attempt_id)) and attempt.application.state is AppState.FINISHED:
             return
         attempt = self._registered(attempt_id)
@@ -167,6 +177,7 @@ class Masters:
             self._context.save(attempt.application)
 
     def _answer(self, attempt: Attempt) -> AllocateResponse:
+        """Takes all the news that waits for an AM, and signs the tokens of its grants."""
         scheduler, containers = self._context.scheduler, self._applications.containers
         answer = AllocateResponse(
             response_id=next_response_id(attempt.last_answer.response_id),

@@ -8,7 +8,10 @@ from yarn_common.model.records import NodeChange
 
 
 def apply_lists(nodes: Nodes, lists: HostLists, *, gracefully: bool, timeout: float | None = None) -> None:
-    """A node that the old lists were decommissioning, and these allow, goes back into service."""
+    """Puts new host lists in force, and decommissions the nodes that they do not allow.
+
+    A node that the old lists were decommissioning, and these allow, goes back into service.
+    """
     before, nodes.lists = nodes.lists, lists
     if before == lists == HostLists():  # As on most clusters, where a reload need not look at every node.
         return
@@ -28,10 +31,11 @@ def apply_lists(nodes: Nodes, lists: HostLists, *, gracefully: bool, timeout: fl
 
 
 def under_way(nodes: Nodes) -> list[TrackedNode]:
-    """Not those that are only draining."""
+    """Returns the nodes that are being decommissioned, and not those that are only draining."""
     return [node for node in nodes.by_name.values() if nodes.overrides.of(node.name).leave_by is not None]
 
 
 def finish_now(nodes: Nodes) -> None:
+    """Removes the nodes that are being decommissioned, without waiting for their work."""
     for node in under_way(nodes):
         nodes.decommission_now(node)

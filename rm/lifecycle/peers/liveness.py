@@ -10,7 +10,11 @@ SHORT_BACKLOG = 0.1  # Seconds.
 
 
 class Liveness:
-    """A timer that each heartbeat put off would cost more than all else. So only a node that is late has one."""
+    """Marks a node as silent when it misses heartbeats, and as lost when it misses them for longer.
+
+    A timer that each heartbeat put off would cost more than the rest of the heartbeat. So a sweep looks for the nodes
+    that are late, and only those have a timer.
+    """
 
     def __init__(
         self,
@@ -19,7 +23,7 @@ class Liveness:
         on_change: Callable[[TrackedNode], None],
         on_loss: Callable[[TrackedNode], None],
     ) -> None:
-        """`on_change` is told when a node falls silent or speaks again."""
+        """Calls `on_change` with a node that falls silent or speaks again, and `on_loss` with one that is lost."""
         self._context = context
         self._nodes = nodes
         self._on_change, self._on_loss = on_change, on_loss
@@ -28,29 +32,33 @@ class Liveness:
 
     @property
     def silence_limit(self) -> float:
-        """A node gets no new work after this long, well before it is lost: it would not launch any."""
+        """The seconds after which a silent node gets no new work. That is well before it is lost."""
         config = self._context.config
         return min(config.node_expiry / 2, max(3.0, 3 * config.heartbeat_interval))
 
     def node_added(self) -> None:
+        """Starts the sweeps if the cluster has just got its first node."""
         if len(self._nodes) == 1:
             self._context.after(self.silence_limit / 2, self._sweep, None)
 
     def node_removed(self, node: TrackedNode) -> None:
+        """Cancels the timer of a node that has left, and the sweeps if it was the last."""
         self._context.cancel(self._check_overdue, node)
         if not self._nodes:
             self._context.cancel(self._sweep, None)
 
     def await_absent(self, node: TrackedNode) -> None:
-        """For one that is absent."""
+        """Counts a node that is known only from the store as silent, and gives it time to register."""
         node.is_silent = node.is_timed = True
         wait = self._context.config.node_expiry + node.capabilities.retry_allowance
         self._context.after(wait, self._check_overdue, node)
 
     def node_returned(self) -> None:
+        """Notes that an absent node has registered. While others keep doing so, no absent node is lost."""
         self._last_return = self._context.environment.now()
 
     def heard_from(self, node: TrackedNode) -> None:
+        """Records a sign of life from a node, which ends its silence."""
         environment = self._context.environment
         node.last_heartbeat, node.heard_at = environment.wall_time(), environment.now()
         if node.is_timed:
@@ -61,6 +69,7 @@ class Liveness:
                 self._on_change(node)
 
     def _sweep(self, _: None) -> None:
+        """Sets a timer for each node that is halfway to being silent."""
         context, silence_limit = self._context, self.silence_limit
         late = context.environment.now() - silence_limit / 2
         for node in [node for node in self._nodes.values() if node.heard_at <= late and not node.is_timed]:
@@ -69,6 +78,7 @@ class Liveness:
         context.after(silence_limit / 2, self._sweep, None)
 
     def _check_overdue(self, node: TrackedNode) -> None:
+        """Marks a late node as silent, or a silent one as lost, unless the delay may be the RM's own."""
         context, silence_limit = self._context, self.silence_limit
         expiry, now, backlog = context.config.node_expiry, context.environment.now(), context.backlog()
         # The longer that nodes have been returning, the longer the pauses of those whose connections were turned away.

@@ -4,6 +4,7 @@ from rm.model.state import NodeOrders, TrackedNode, next_response_id
 
 
 def take_orders(node: TrackedNode) -> NodeOrders:
+    """Takes the orders that wait for a node, as the answer to its next heartbeat."""
     response_id = next_response_id(node.last_answer.response_id)
     if not (node.to_forget or node.to_stop or node.to_signal or node.ended_applications):
         return NodeOrders(response_id)
@@ -24,7 +25,10 @@ def take_orders(node: TrackedNode) -> NodeOrders:
 
 
 def with_suspensions(orders: NodeOrders, node: TrackedNode) -> NodeOrders:
-    """These are not part of the answer that is repeated, where one might undo a later one."""
+    """Adds to an answer the suspensions and resumptions that a node has not confirmed.
+
+    They are not part of the answer that is kept for a repeat, where an old one might undo a later one.
+    """
     return orders._replace(
         suspend=tuple(container.id for container in node.unconfirmed if container.suspension),
         resume=tuple(container.id for container in node.unconfirmed if not container.suspension),

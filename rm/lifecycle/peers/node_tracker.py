@@ -29,7 +29,7 @@ from yarn_common.model.records import ContainerStatus, ExitStatus, NodeChange, N
 log = logging.getLogger(__name__)
 
 GONE_NODES_KEPT = 10_000
-_STAYING = NodeState.RUNNING, NodeState.UNHEALTHY
+_NOT_DRAINING = NodeState.RUNNING, NodeState.UNHEALTHY
 
 
 class NodeRefused(TreadleError):
@@ -37,11 +37,13 @@ class NodeRefused(TreadleError):
 
 
 class UnknownNode(TreadleError):
-    """Its NM is told to register again."""
+    """The RM cannot take a node's heartbeat. Its NM is told to register again."""
 
 
 @attrs.frozen(kw_only=True)
 class Registration:
+    """What an NM says when it joins the cluster, or joins again."""
+
     address: Address
     spec: NodeSpec
     is_treadle: bool
@@ -59,6 +61,8 @@ class Registration:
 
 
 class Heartbeat(NamedTuple):
+    """What an NM says in one heartbeat."""
+
     address: Address
     response_id: int
     statuses: Sequence[ContainerStatus] = ()
@@ -68,6 +72,8 @@ class Heartbeat(NamedTuple):
 
 
 class Nodes:
+    """The cluster's nodes. It answers their NMs, and tells the scheduler and the AMs what becomes of them."""
+
     def __init__(
         self,
         context: Context,
@@ -88,10 +94,14 @@ class Nodes:
         self.liveness = Liveness(context, by_name, self._refresh, self._lose)
 
     def all(self) -> list[TrackedNode]:
+        """Returns the nodes in the cluster, and then those that have left and are remembered."""
         return [*self.by_name.values(), *self.gone.values()]
 
     def recover(self) -> None:
-        """Each node of the last RM is absent: it counts as capacity, gets no work, and is lost unless it registers."""
+        """Loads the last RM's nodes as absent.
+
+        An absent node counts as capacity, gets no work, and is lost unless it registers.
+        """
         context = self._context
         self.overrides.load()
         # The latest first: one whose address was taken over was about to be deleted.
@@ -120,7 +130,7 @@ class Nodes:
     def register(self, registration: Registration) -> None:
         """Lets a node join, or join again, or raises `NodeRefused`. The same node as before keeps its containers."""
         node = self.by_address.get(registration.address)
-        spec = self._name(registration, node)
+        spec = self._named_spec(registration, node)
         self._check_host_lists(registration, spec.name, node)
         is_the_same = node and (node.name, node.declared.resources) == (spec.name, spec.resources)
         if node and is_the_same and node.capabilities == registration.capabilities:
@@ -148,7 +158,7 @@ class Nodes:
             if not self._applications.expects_files(app_id):
                 node.ended_applications.append(app_id)
 
-    def _name(self, registration: Registration, known: TrackedNode | None) -> NodeSpec:
+    def _named_spec(self, registration: Registration, known: TrackedNode | None) -> NodeSpec:
         """Returns a registering node's checked spec, under a name that no other running node has."""
         address, capabilities = registration.address, registration.capabilities
         spec = attrs.evolve(registration.spec, can_suspend=capabilities.can_suspend)
@@ -190,6 +200,11 @@ class Nodes:
         return node
 
     def heartbeat(self, beat: Heartbeat) -> NodeOrders:
+        """Takes a node's statuses, lets the scheduler fill the node, and returns its orders.
+
+        A repeated heartbeat gets the same orders. Raises `UnknownNode` or `NodeRefused` if the NM must register again
+        or shut down.
+        """
         node = self.by_address.get(beat.address)
         if not node:
             self._refuse_if_decommissioned(beat.address)
@@ -206,7 +221,7 @@ class Nodes:
         # A repeat may carry more than the first try did, and statuses can be taken twice.
         if beat.statuses or not beat.only_changes:
             self._take_statuses(node, beat, only_changes=beat.only_changes or is_repeat)
-        if node.state not in _STAYING and self._may_leave(node):
+        if node.state not in _NOT_DRAINING and self._may_leave(node):
             self.decommission_now(node)
             self._refuse_if_decommissioned(beat.address)
         if not is_repeat:
@@ -216,23 +231,26 @@ class Nodes:
         return with_suspensions(node.last_answer, node) if node.unconfirmed else node.last_answer
 
     def pulse(self, node: TrackedNode) -> bool:
-        """For a heartbeat that would say nothing. Returns whether the node should send a real one all the same."""
-        if node.is_absent or node.state not in _STAYING:
+        """Takes a pulse, which a node sends in place of a heartbeat that would say nothing.
+
+        Returns whether the node should send a real heartbeat all the same.
+        """
+        if node.is_absent or node.state not in _NOT_DRAINING:
             return True
         self.liveness.heard_from(node)
         self._update(node)
         return bool(node.to_stop or node.to_signal or node.ended_applications or node.unconfirmed)
 
     def redeclare(self, node: TrackedNode, declared: NodeSpec) -> None:
-        """Its NM gives it other labels, taints, rack or partition. Its containers stay."""
+        """Takes other labels, taints, rack or partition from a node's NM. The node's containers stay."""
         if declared != node.declared:
             check_spec(declared)
-            self._describe(node, self.overrides.of(node.name).over(declared))
+            self._set_spec(node, self.overrides.of(node.name).over(declared))
             node.declared = declared
             self._save(node)
 
     def change(self, change: NodeChange) -> TrackedNode:
-        """All of it or none, and safe to repeat."""
+        """Makes an operator's change to a node: all of it or none. The change is safe to repeat."""
         if not (node := self.by_name.get(change.name)):
             hint = did_you_mean(change.name, self.by_name)
             raise InvalidInput(f"There is no node named {change.name!r} in the cluster now.{hint}")
@@ -243,7 +261,7 @@ class Nodes:
                 overrides, leave_by=math.inf if wait < 0 else self._context.environment.now() + wait
             )
         check_spec(spec := overrides.over(node.declared))
-        self._describe(node, spec)
+        self._set_spec(node, spec)
         self.overrides.put(node.name, overrides)
         self._refresh(node)
         return node
@@ -253,10 +271,11 @@ class Nodes:
             self._remove(node, NodeState.SHUTDOWN, "was shut down")
 
     def decommission_now(self, node: TrackedNode) -> None:
-        """Its containers are lost, and its NM is told to shut down."""
+        """Takes a node out of the cluster. Its containers are lost, and its NM is told to shut down."""
         self._remove(node, NodeState.DECOMMISSIONED, "was decommissioned")
 
     def _may_leave(self, node: TrackedNode) -> bool:
+        """Whether a node is being decommissioned, and its work is done or no longer waited for."""
         if (leave_by := self.overrides.of(node.name).leave_by) is None:
             return False
         attempts = self._applications.live_attempts.values() if node.capabilities.serves_shuffle else ()
@@ -268,7 +287,7 @@ class Nodes:
         if last and last.state is NodeState.DECOMMISSIONED:
             raise NodeRefused(f"Node {last.name} was decommissioned.")
 
-    def _describe(self, node: TrackedNode, spec: NodeSpec) -> None:
+    def _set_spec(self, node: TrackedNode, spec: NodeSpec) -> None:
         if spec != node.spec:
             self._context.scheduler.describe_node(node.scheduled, spec, self._context.environment.now())
             self._tell_masters(node)
@@ -295,7 +314,7 @@ class Nodes:
             self._refresh(node)
 
     def _refresh(self, node: TrackedNode) -> None:
-        """Works out its state, and whether it may get new work."""
+        """Works out a node's state, and tells the scheduler whether the node may get new work."""
         state, why = NodeState.RUNNING, ""
         if self.overrides.of(node.name).draining:
             state, why = NodeState.DECOMMISSIONING, "draining"
@@ -317,6 +336,7 @@ class Nodes:
                 attempt.changed_nodes[node] = None
 
     def _remove(self, node: TrackedNode, state: NodeState, how: str) -> None:
+        """Takes a node out of the cluster and ends its containers. `how` completes a sentence about the node."""
         context = self._context
         is_planned = state in (NodeState.SHUTDOWN, NodeState.DECOMMISSIONED)
         log.log(logging.INFO if is_planned else logging.WARNING, "Node %s %s", node.name, how)

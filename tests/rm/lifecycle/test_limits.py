@@ -10,17 +10,17 @@ LONG_RULES = [{"tags": [f"t{i}-{j}-{'x' * 40}" for j in range(20)], "max": 1} fo
 
 
 @pytest.mark.parametrize(
-    ("words", "complaint"),
+    ("options", "complaint"),
     [
         ({"name": "x" * 256}, "An ask's name has 256"),
         ({"nodes": ["x" * 256]}, "host's or rack's name has 256"),
         ({"constraints": LONG_RULES}, "rules has .* the most is 16384"),
     ],
 )
-def test_an_ask_with_too_much_text_is_refused(world, words, complaint):
+def test_an_ask_with_too_much_text_is_refused(world, options, complaint):
     master = world.master()
     with pytest.raises(InvalidAsk, match=complaint):
-        master.ask(**words)
+        master.ask(**options)
     assert not master.attempt.scheduled.requests
 
 

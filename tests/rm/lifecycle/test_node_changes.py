@@ -44,8 +44,8 @@ def test_a_drain_and_a_health_problem_end_separately(world):
 def test_a_new_label_or_partition_lets_a_waiting_ask_in(world):
     world.add_node()
     master = world.master()
-    for words, fields in ({"select": "ssd"}, {"set_labels": {"ssd": ""}}), ({"partition": "p"}, {"partition": "p"}):
-        assert not master.ask(**words)
+    for options, fields in ({"select": "ssd"}, {"set_labels": {"ssd": ""}}), ({"partition": "p"}, {"partition": "p"}):
+        assert not master.ask(**options)
         change(world, **fields)
         assert len(master.allocate().granted) == 1
 

@@ -13,7 +13,7 @@ from yarn_common.errors import AttemptNotFound, InvalidAsk, InvalidInput
 from yarn_common.model.records import ExitStatus, NodeChange, Signal, StopCause
 from yarn_common.model.reports import PreemptionStep
 
-WORDS = [{}, {}, {"time_limit": 3}, {"within": 1}, {"anti_affinity": "node"}, {"nodes": "n1"}, {"gang": True}]
+ASK_OPTIONS = [{}, {}, {"time_limit": 3}, {"within": 1}, {"anti_affinity": "node"}, {"nodes": "n1"}, {"gang": True}]
 CHANGES = [
     {"set_labels": {"zone": "a"}},
     {"partition": "p"},
@@ -115,7 +115,7 @@ class Chaos:
             return
         master = self.random.choice(awake)
         mine = [c for c in self.granted if c.attempt == master.attempt.id and self.random.random() < 0.2]
-        call = {"rows": master.rows(self.random.randint(1, 3), **self.random.choice(WORDS)), "release": mine}
+        call = {"rows": master.rows(self.random.randint(1, 3), **self.random.choice(ASK_OPTIONS)), "release": mine}
         with contextlib.suppress(AttemptNotFound, InvalidAsk):
             if self.random.random() < 0.2:
                 master.allocate(**call, lose_answer=True)

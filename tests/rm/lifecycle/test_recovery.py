@@ -88,8 +88,8 @@ def test_containers_are_adopted_with_their_rules(make_world):
     world = make_world(CLASSES)
     world.add_node("n1"), world.add_node("n2")
     master = world.master(world.submit(managed=True))
-    words = {"name": "web", "tags": "role=web", "anti_affinity": "node", "class_": "frozen", "gang": True}
-    granted = master.ask(2, **words)
+    options = {"name": "web", "tags": "role=web", "anti_affinity": "node", "class_": "frozen", "gang": True}
+    granted = master.ask(2, **options)
     for container in granted:
         world.run(container)
     before = {each.id: (each.allocation.key, each.allocation.rules) for each in master.application.containers.values()}
@@ -102,7 +102,7 @@ def test_containers_are_adopted_with_their_rules(make_world):
         each.id: (each.allocation.key, each.allocation.rules) for each in master.application.containers.values()
     } == before
     assert world.manager.scheduler.used(master.attempt.scheduled) == Resources(3072, 3)
-    assert not master.ask(1, **words | {"gang": False})
+    assert not master.ask(1, **options | {"gang": False})
     assert len(world.launches) == 1 and master.application.state is AppState.RUNNING
 
 
