@@ -239,9 +239,9 @@ class _LoadReader:
 def _check_header(header: object) -> None:
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise InvalidInput(f'This is not a recorded load, whose first line has "format": "{FORMAT}".')
-    if (version := header.get("version")) != VERSION:
+    if (version := codec.read_at(("version",), codec.read_int, header.get("version"))) != VERSION:
         raise InvalidInput(
-            f"It has version {repr(version)[:20]}, and this release reads version {VERSION}. Use the one that wrote it."
+            f"It has version {version}, and this release reads version {VERSION}. Use the one that wrote it."
         )
 
 

@@ -27,7 +27,7 @@ from yarn_common.errors import InvalidInput, did_you_mean, shown
 T = TypeVar("T")
 KeyPath = tuple[str | int, ...]
 Convert = Callable[[Any], Any]
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # A leading zero is octal to some YAML readers, so it is refused rather than guessed at.
 _WHOLE_NUMBER = r"([+-]?(?:0|[1-9][0-9]{0,29}))(?:\.0*)?"
 DECIMAL = r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][+-]?[0-9]{1,2})?"
@@ -125,8 +125,8 @@ def _unexpected(what: str, value: object) -> InvalidInput:
 
 def read_bool(value: object) -> bool:
     """Reads true or false, yes or no, or on or off, in any case."""
-    if isinstance(value, bool | str) and (word := str(value).strip().lower()) in _BOOLEANS:
-        return _BOOLEANS[word]
+    if isinstance(value, bool | str) and (word := str(value).strip().lower()) in BOOLEANS:
+        return BOOLEANS[word]
     raise _unexpected("true or false", value)
 
 

@@ -8,7 +8,7 @@ import attrs
 from yarn_common.base import labels
 from yarn_common.base.units import Seconds
 from yarn_common.documents import converters
-from yarn_common.documents.codec import structure
+from yarn_common.documents.codec import BOOLEANS, structure
 from yarn_common.errors import InvalidInput, did_you_mean
 
 MAX_RULES = 64  # Of each kind, in one ask.
@@ -132,8 +132,9 @@ def _spreads(value: object) -> tuple[Spread, ...]:
 def _gang(value: object) -> Gang | None:
     if value is None or isinstance(value, bool):
         return Gang() if value else None
-    if isinstance(value, str):
-        return Gang(name=value)
+    if isinstance(value, str):  # YAML leaves `False` and `no` as text, and neither is meant as a name.
+        flag = BOOLEANS.get(value.strip().lower())
+        return Gang(name=value) if flag is None else _gang(flag)
     if isinstance(value, Gang):
         return value
     if not isinstance(value, Mapping):

@@ -78,7 +78,8 @@ def test_swim_jobs_have_maps_that_find_their_input_and_then_reduces(sim):
 
 def test_a_swim_file_may_have_quotes_exponents_and_spaces_in_its_names(sim):
     saved = SWIM.replace("job0", '"job 0"').replace("300000000", "3E+08").replace("\t1000", '\t"1000"')
-    assert sim(saved, "--json") == sim(SWIM, "--json")
+    with_points = re.sub(r"(?<=\t)([0-9]+)", r"\1.0", SWIM)
+    assert sim(saved, "--json") == sim(with_points, "--json") == sim(SWIM, "--json")
 
 
 def test_pods_take_whole_cards_of_the_models_that_they_name(sim):
@@ -140,6 +141,10 @@ def test_a_recorded_load_may_be_gzipped_but_must_be_unicode(sim):
         (SWIM + "job2\t9\t0\t" + "9" * 17 + "\t0\t0\n", [], "trace:3: This job would have"),
         (PODS.replace("deletion", "end"), [], "no column deletion_time"),
         (PODS.replace("T4|", "T4) or (|"), [], "trace:2:"),
+        (PODS.replace(",", ";").replace("1024", "1.024"), [], "trace:2: memory_mib is 1.024, which may mean thousands"),
+        (PODS + "Total,2500,2048,2,1460,,,,10,150,0\n", [], "trace:4: The row 'Total' looks like the sums"),
+        (SWIM + "Total\t14\t9\t300000000\t1000\t10\n", [], "trace:3: The row 'Total' looks like the sums"),
+        (PODS, ["--node-list", os.devnull], "lists no node"),
         (PODS, ["--node-list", "absent"], "Cannot read absent"),
         (gzip.compress(SWF.encode())[:-20], [], "Cannot read"),
         (SWF, ["--node-list", "openb_node_list.csv"], "is for Alibaba's"),
@@ -147,7 +152,7 @@ def test_a_recorded_load_may_be_gzipped_but_must_be_unicode(sim):
         (SWF, ["--set", "scheduler.node-locality-delay=" + ",".join(map(str, range(13)))], "At most 12"),
         (SWF, ["--report", "absent/r.html"], "folder that exists"),
     ],
-    ids=range(16),
+    ids=range(20),
 )
 def test_bad_input_is_named(sim, content, flags, message):
     assert message in sim(content, *flags, status=1)

@@ -37,7 +37,7 @@ def _published(path: Path, options: Options) -> Workload:
                 return workload
     raise InvalidInput(
         f"{path} is not a trace. Give a log in the Standard Workload Format, a SWIM file, Alibaba's list of pods, "
-        "or a load that an RM recorded."
+        "or a load that an RM recorded, with no title above its first row."
     )
 
 

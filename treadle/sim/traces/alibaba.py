@@ -60,6 +60,8 @@ def _nodes(path: Path) -> list[NodeSpec]:
                 raise line.fault(f"The node {row['sn']} is listed twice.")
             labels = {"model": row["model"]} if row.get("model") else {}
             nodes[row["sn"]] = NodeSpec(name=row["sn"], resources=_size(line, row, "gpu"), labels=labels)
+    if not nodes:
+        raise InvalidInput(f"{path} lists no node. Name a list that does with --node-list.")
     return list(nodes.values())
 
 
@@ -87,4 +89,10 @@ def _rows(lines: Iterator[TraceLine], needed: tuple[str, ...]) -> Iterator[tuple
         elif any(cells[len(names) :]):
             raise line.fault(f"This row has {len(cells)} cells, and the first has {len(names)}.")
         elif any(cells):
-            yield line, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+            row = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+            line.refuse_total(cells[0])
+            for name in needed if separator == ";" else ():
+                # Where spreadsheets part cells with semicolons, they group thousands with points.
+                if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", row[name]):
+                    raise line.fault(f"{name} is {row[name]}, which may mean thousands. Save it with no point.")
+            yield line, row

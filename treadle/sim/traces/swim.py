@@ -24,7 +24,8 @@ START_UP = 2.0
 
 def recognizes(first: str) -> bool:
     fields = _fields(first)
-    return 6 <= len(fields) <= 9 and not first.startswith(";") and any(field.isdigit() for field in fields[1:6])
+    has_number = any(field.removesuffix(".0").isdigit() for field in fields[1:6])
+    return 6 <= len(fields) <= 9 and not first.startswith(";") and has_number
 
 
 def _fields(text: str) -> list[str]:
@@ -49,6 +50,7 @@ def _job(line: TraceLine, nodes: list[str]) -> TraceJob:
     fields = _fields(line.text)
     if len(fields) < 6:
         raise line.fault(f"A SWIM job has a name and 5 numbers, and this line has {len(fields)} fields.")
+    line.refuse_total(fields[0])
     submit, _, read, shuffled, written = (max(0.0, line.figure(field, "Each figure")) for field in fields[1:6])
     maps, reduces = max(1, math.ceil(read / BLOCK)), math.ceil(shuffled / PARTITION)
     if max(maps, reduces) > MAX_COUNT:

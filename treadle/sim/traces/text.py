@@ -50,6 +50,11 @@ class TraceLine(NamedTuple):
     def fault(self, problem: str) -> InvalidInput:
         return InvalidInput(f"{self.path}:{self.number}: {problem}")
 
+    def refuse_total(self, name: str) -> None:
+        """Raises if the row of this name is a spreadsheet's sums, which would pass for one huge job or node."""
+        if name.lower() in ("total", "totals", "grand total"):
+            raise self.fault(f"The row {name!r} looks like the sums of the others. Remove it, or rename it.")
+
     def figure(self, text: str, what: str) -> float:
         try:
             value = float(text)
