@@ -9,7 +9,7 @@ from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.queues import QueueConfig
 from yarn_common.config.settings.schema import CAPACITY_PREFIX, Field, FieldForm, fields_of
 from yarn_common.config.values import checked
-from yarn_common.config.values.types import kind_of
+from yarn_common.config.values.types import value_type_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference" / "settings.md"
 
@@ -26,6 +26,7 @@ A *global* one can be given once for all queues: under `scheduler:` in YAML, or 
 
 
 def render() -> str:
+    """The text of the whole page."""
     lines = [*_tables("Top level", "", Config, ""), *_tables("`queues.<name>`", "queues.<name>.", QueueConfig, "Q.")]
     return _INTRODUCTION + "".join(line + "\n" for line in lines)
 
@@ -34,20 +35,20 @@ def _tables(title: str, keys: str, cls: type, prefix: str) -> Iterator[str]:
     fields = fields_of(cls).values()
     yield from ("", f"## {title}", "", "| Key and property | Type | Default | Under Hadoop | Meaning |")
     yield "|---|---|---|---|---|"
-    yield from (_row(field, prefix) for field in fields if field.shape is FieldForm.VALUE)
+    yield from (_row(field, prefix) for field in fields if field.form is FieldForm.VALUE)
     for field in fields:
-        if field.shape is not FieldForm.VALUE:
-            key = keys + field.key + (".<name>" if field.shape is FieldForm.NAMED else "")
+        if field.form is not FieldForm.VALUE:
+            key = keys + field.key + (".<name>" if field.form is FieldForm.NAMED else "")
             yield from _tables(f"`{key}`", key + ".", field.type, prefix + field.setting.hadoop_name)
 
 
 def _row(field: Field, prefix: str) -> str:
-    setting, kind = field.setting, kind_of(field.type).name
+    setting, type_name = field.setting, value_type_of(field.type).name
     if (setting.at_least, setting.above, setting.at_most) != (None, None, None):
-        kind += f", {checked.allowed_range(field)}"
+        type_name += f", {checked.allowed_range(field)}"
     cells = (
         f"`{field.key}`<br>`{prefix}{setting.hadoop_name}`" + " (ms)" * (setting.hadoop_unit != 1),
-        kind,
+        type_name,
         _shown(field, field.default),
         "" if setting.hadoop_default == field.default else _shown(field, setting.hadoop_default),
         setting.help + " *Inherited.*" * setting.inherited + " *Global.*" * setting.has_global,

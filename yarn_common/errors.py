@@ -30,6 +30,7 @@ class RemoteError(TreadleError):
 
     @classmethod
     def from_wire(cls, java_class: str, message: str) -> "RemoteError":
+        """The error for a peer's answer that names a Java class. An unknown class gives a plain RemoteError."""
         # Hadoop appends its stack trace to the message.
         return cls._by_java_class.get(java_class, RemoteError)(message.partition("\n\tat ")[0])
 
@@ -91,7 +92,7 @@ class TryAgain(RemoteError):
 
 
 def shown(value: object) -> str:
-    """A value that was not expected, as a message quotes it."""
+    """Quotes an unexpected value for a message, cut to 80 characters."""
     return "nothing" if value is None else repr(value)[:80]
 
 

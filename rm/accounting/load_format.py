@@ -40,6 +40,8 @@ class RecordedNode:
 
 @attrs.frozen(kw_only=True)
 class RecordedAsk:
+    """Containers of one size that an AM asked for in one call, and how long each ran."""
+
     after: float  # Seconds from when the AM got its container, or from the arrival if it is unmanaged.
     ask: Ask  # Its count is the number of run times.
     run_times: tuple[float, ...]  # From each grant to the container's end, less any time suspended.
@@ -61,6 +63,8 @@ class RecordedApplication:
 
 @attrs.frozen
 class Load:
+    """The nodes and the applications of a recorded load."""
+
     nodes: tuple[RecordedNode, ...]  # Every one that was seen, as it was last.
     applications: tuple[RecordedApplication, ...]  # In order of arrival.
 
@@ -70,7 +74,7 @@ def file_name(number: int) -> str:
 
 
 def files_in(folder: Path) -> dict[int, Path]:
-    """By number, oldest first."""
+    """The files of a recorded load in a folder, by their number, oldest first."""
     found = ((_FILE_NAME.fullmatch(path.name), path) for path in folder.iterdir())
     return dict(sorted((int(match[1]), path) for match, path in found if match))
 
@@ -86,7 +90,10 @@ def is_load(path: Path) -> bool:
 
 
 def read_load(path: Path) -> Load:
-    """Reads one file, or all of a folder's. What was still running at the last event ends there."""
+    """Reads a recorded load from one file, or from all in a folder.
+
+    What was still running at the last event ends there.
+    """
     paths = list(files_in(path).values()) if path.is_dir() else [path]
     if not paths:
         raise InvalidInput(f"{path} has no file like {file_name(1)}. The RM writes them to monitoring.load-dir.")
@@ -104,6 +111,8 @@ def _lines(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
 
 @attrs.frozen(kw_only=True)
 class _Submitted:
+    """The fields of a `submit` event."""
+
     queue: str
     user: str
     priority: int = 0
@@ -114,6 +123,8 @@ class _Submitted:
 
 @attrs.define
 class _Run:
+    """One container's work, from its ask to its end."""
+
     app: "_App"
     asked: float
     ask: Ask
@@ -123,6 +134,8 @@ class _Run:
 
 @attrs.define
 class _App:
+    """What the events so far say of one application."""
+
     time: float
     submitted: _Submitted
     start: float | None = None
@@ -133,6 +146,8 @@ class _App:
 
 
 class _LoadReader:
+    """Gathers the events of a load's files, which it is given oldest first."""
+
     def __init__(self) -> None:
         self._nodes: dict[str, RecordedNode] = {}
         self._apps: dict[str, _App] = {}
@@ -161,9 +176,9 @@ class _LoadReader:
                 raise InvalidInput(f"{path}:{number}: {error}") from None
 
     def _take(self, event: dict[str, Any]) -> None:
-        kind, time = _text(event, "event"), _seconds(event, "time")
+        event_type, time = _text(event, "event"), _seconds(event, "time")
         self._last = max(self._last, time)
-        match kind:
+        match event_type:
             case "node":
                 node = codec.structure(event, RecordedNode)
                 self._nodes[node.name] = node
@@ -185,7 +200,7 @@ class _LoadReader:
             case "alive":
                 pass
             case _:
-                raise InvalidInput(f"{kind[:80]!r} is not an event of a recorded load.")
+                raise InvalidInput(f"{event_type[:80]!r} is not an event of a recorded load.")
 
     def _app(self, event: dict[str, Any]) -> _App:
         if not (app := self._apps.get(name := _text(event, "app"))):
@@ -208,6 +223,7 @@ class _LoadReader:
             self._running[container] = run
 
     def load(self) -> Load:
+        """The load that the events so far add up to."""
         apps = sorted(self._apps.items(), key=lambda item: item[1].time)
         first = apps[0][1].time if apps else 0.0
         return Load(tuple(self._nodes.values()), tuple(self._application(name, app, first) for name, app in apps))

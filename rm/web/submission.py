@@ -127,7 +127,7 @@ class Fields:
 
 
 def submission_message(body: Fields) -> pb.ApplicationSubmissionContext:
-    """The message that a client would have sent over RPC, so that both go through the same checks."""
+    """Turns a submission into the message that a client sends over RPC, so that both get the same checks."""
     with body, body.part("application-tags") as tags, body.part("am-container-spec") as spec:
         message = pb.ApplicationSubmissionContext(
             application_id=convert.application_id_message(ApplicationId.parse(body.text("application-id"))),

@@ -1,4 +1,4 @@
-"""The figures of several replays, as the rows of one table."""
+"""The summaries of several replays, as the rows of one table."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -18,10 +18,10 @@ _LOCALITY = {
 
 
 def rows(summaries: Sequence[Summary]) -> Iterator[list[str]]:
-    """A title, and a cell for each replay."""
-    yield from _of_waits("", summaries)
-    for fate in sorted({fate for each in summaries for fate in each.unfinished}):
-        yield _row(f"jobs {fate}", [each.unfinished.get(fate, 0) for each in summaries], _count)
+    """Yields the table's rows. Each has a title, and then a cell for each replay."""
+    yield from _wait_rows("", summaries)
+    for outcome in sorted({outcome for each in summaries for outcome in each.unfinished}):
+        yield _row(f"jobs {outcome}", [each.unfinished.get(outcome, 0) for each in summaries], _count)
     yield _row("time to the last end", [each.span for each in summaries], format_duration)
     for name in summaries[0].utilization:
         yield _row(f"{name} allocated, mean", [each.utilization[name] for each in summaries], _percent)
@@ -34,14 +34,15 @@ def rows(summaries: Sequence[Summary]) -> Iterator[list[str]]:
     yield _row("vcore-hours lost", [each.lost_vcore_seconds / 3600 for each in summaries], _decimal)
     if len(queues := queues_of(summaries)) > 1:
         for queue in queues:
-            yield from _of_waits(f"{queue}: ", [each.queues.get(queue, _NO_JOBS) for each in summaries])
+            yield from _wait_rows(f"{queue}: ", [each.queues.get(queue, _NO_JOBS) for each in summaries])
 
 
 def queues_of(summaries: Sequence[Summary]) -> list[str]:
+    """The queues in which a job finished in any of the replays."""
     return sorted({queue for each in summaries for queue in each.queues})
 
 
-def _of_waits(prefix: str, waits: Sequence[Waits]) -> Iterator[list[str]]:
+def _wait_rows(prefix: str, waits: Sequence[Waits]) -> Iterator[list[str]]:
     yield _row(f"{prefix}jobs finished", [each.jobs for each in waits], _count)
     yield _row(f"{prefix}mean wait", [each.mean_wait for each in waits], format_duration)
     yield _row(f"{prefix}median wait", [each.median_wait for each in waits], format_duration)
@@ -49,8 +50,8 @@ def _of_waits(prefix: str, waits: Sequence[Waits]) -> Iterator[list[str]]:
     yield _row(f"{prefix}mean slowdown", [each.mean_slowdown for each in waits], _decimal)
 
 
-def _row(title: str, values: Sequence[T | None], spell: Callable[[T], str]) -> list[str]:
-    return [title, *("-" if value is None else spell(value) for value in values)]
+def _row(title: str, values: Sequence[T | None], format_cell: Callable[[T], str]) -> list[str]:
+    return [title, *("-" if value is None else format_cell(value) for value in values)]
 
 
 def _count(number: int) -> str:

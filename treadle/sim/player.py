@@ -19,16 +19,18 @@ from yarn_common.model.explain import explain, explain_deadlock
 
 
 @attrs.frozen
-class Played:
+class StepResult:
+    """What happened in one step of a scenario, with the simulation as the step left it."""
+
     index: int
-    kind: str
+    key: str  # Which step it was, such as `submit`.
     simulation: Simulation
     events: list[Event]
     misses: list[str]  # Expectations that did not hold.
 
 
-def play(scenario: Scenario, folder: Path) -> Iterator[Played]:
-    """Raises InvalidDocument at a step that cannot be played."""
+def play(scenario: Scenario, folder: Path) -> Iterator[StepResult]:
+    """Plays a scenario's steps, and yields after each. Raises InvalidDocument at a step that cannot be played."""
     simulation = Simulation(resolve_config(scenario.config, folder, ("config",)), scenario.early_updates)
     configs = {
         index: resolve_config(step.configure, folder, ("steps", index, "configure"))
@@ -44,16 +46,16 @@ def play(scenario: Scenario, folder: Path) -> Iterator[Played]:
             where = "steps", index
             if index in configs:
                 simulation.configure(configs[index])
-            _take(simulation, step)
+            _play_step(simulation, step)
             simulation.settle()
             events, simulation.events = simulation.events, []
-            kind = next(name for name, value in attrs.asdict(step, recurse=False).items() if value is not None)
-            yield Played(index, codec.key_of(kind), simulation, events, list(_misses(simulation, step)))
+            field_name = next(name for name, value in attrs.asdict(step, recurse=False).items() if value is not None)
+            yield StepResult(index, codec.key_of(field_name), simulation, events, list(_misses(simulation, step)))
     except InvalidInput as error:
         raise InvalidDocument(where, str(error)) from None
 
 
-def _take(simulation: Simulation, step: Step) -> None:
+def _play_step(simulation: Simulation, step: Step) -> None:
     if step.submit:
         simulation.submit(step.submit)
     elif step.ask:
@@ -76,10 +78,11 @@ def _take(simulation: Simulation, step: Step) -> None:
 
 
 def _misses(simulation: Simulation, step: Step) -> Iterator[str]:
-    for app, written in (step.expect or {}).items():
-        for name in written:
+    """Yields a sentence for each of a step's expectations that does not hold."""
+    for app, counts in (step.expect or {}).items():
+        for name in counts:
             simulation.check_was_node(name)
-        expected, found = {node: count for node, count in written.items() if count}, simulation.placement(app)
+        expected, found = {node: count for node, count in counts.items() if count}, simulation.placement(app)
         if expected != found:
             yield f"{app} was expected on {json.dumps(expected)}, but is on {json.dumps(found, sort_keys=True)}"
     for app, codes in (step.expect_waiting or {}).items():
@@ -89,10 +92,11 @@ def _misses(simulation: Simulation, step: Step) -> Iterator[str]:
             yield f"{app} was expected to wait for {sorted(map(str, codes))}, but waits for {sorted(given)}"
 
 
-def as_data(played: Played) -> dict[str, Any]:
-    simulation = played.simulation
+def as_data(result: StepResult) -> dict[str, Any]:
+    """The containers, pending asks and events after a step, as `treadle sim --json` prints them."""
+    simulation = result.simulation
     data = {
-        "step": played.index,
+        "step": result.index,
         "time": simulation.now,
         "containers": [
             {
@@ -113,26 +117,26 @@ def as_data(played: Played) -> dict[str, Any]:
         "events": [
             {"time": event.time, "kind": event.kind, "app": event.app, "ask": event.ask, "node": event.node}
             | dict(event.details)
-            for event in played.events
+            for event in result.events
         ],
     }
     if deadlock := simulation.scheduler.deadlock(simulation.now):
         data["deadlock"] = explain_deadlock(deadlock)
-    return data | {"missed": played.misses} if played.misses else data
+    return data | {"missed": result.misses} if result.misses else data
 
 
-def _as_text(played: Played) -> Iterator[str]:
-    yield f"step {played.index}: {played.kind}"
-    alike = Counter((e.time, e.kind, e.app, e.ask, e.node, e.details.get("message")) for e in played.events)
+def _as_text(result: StepResult) -> Iterator[str]:
+    yield f"step {result.index}: {result.key}"
+    alike = Counter((e.time, e.kind, e.app, e.ask, e.node, e.details.get("message")) for e in result.events)
     for (time, kind, app, ask, node, message), count in alike.items():
         words = [kind, f"{count} of" * (count > 1), "/".join(filter(None, [app, ask])), node and f"on {node}"]
         line = " ".join(filter(None, words)) + (f": {message}" if message else "")
         yield f"  {format_duration(time):>6}  " + line.replace("\n", "\n" + " " * 10)
-    yield from (f"  MISSED: {miss}" for miss in played.misses)
+    yield from (f"  MISSED: {miss}" for miss in result.misses)
 
 
 def run_scenario_file(path: Path, as_json: bool, out: TextIO) -> bool:
-    """Returns whether every expectation held."""
+    """Plays a scenario file and prints each step. Returns whether every expectation held."""
     file, held, last = read_yaml(path), True, None
     try:
         for last in play(codec.structure(without_version(file.data), Scenario), path.parent):

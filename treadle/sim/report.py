@@ -59,6 +59,7 @@ Replays = Mapping[str, Results]
 
 
 def page(title: str, about: str, replays: Replays) -> str:
+    """The HTML of the report on some replays, which are given by name."""
     rows = (
         f'<tr><th scope="row">{html.escape(head)}</th>{"".join(f"<td>{html.escape(cell)}</td>" for cell in cells)}</tr>'
         for head, *cells in comparison.rows([results.summary for results in replays.values()])
@@ -75,6 +76,7 @@ def page(title: str, about: str, replays: Replays) -> str:
 
 
 def _plots(replays: Replays) -> Iterator[tuple[str, Callable[[Axes], None]]]:
+    """Yields each plot's title, and the function that draws it."""
     summaries = {name: results.summary for name, results in replays.items()}
     queues = comparison.queues_of(list(summaries.values()))
     queues = sorted(queues, key=lambda q: -max(s.queues[q].jobs for s in summaries.values() if q in s.queues))
@@ -112,6 +114,7 @@ def _levels(summary: Summary) -> list[float]:
 
 
 def _unit(longest: float) -> tuple[str, int]:
+    """The name and the seconds of the unit that suits an axis of this length."""
     return next(((unit, length) for unit, length in _UNITS.items() if longest >= 3 * length), ("seconds", 1))
 
 
@@ -142,6 +145,7 @@ def _distribution(axes: Axes, replays: Replays) -> None:
 
 
 def _over_time(axes: Axes, replays: Replays, resource: str | None) -> None:
+    """Plots the allocated part of a resource over time, or with None the number of waiting containers."""
     unit, length = _unit(max(results.summary.span for results in replays.values()))
     for name, results in replays.items():
         series = results.used[resource] if resource else results.waiting
@@ -153,6 +157,7 @@ def _over_time(axes: Axes, replays: Replays, resource: str | None) -> None:
 
 
 def _image(title: str, draw: Callable[[Axes], None]) -> str:
+    """Draws a plot, and returns an <img> that holds it as SVG."""
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()
     axes.set_title(title, loc="left")

@@ -17,6 +17,8 @@ MAX_POINTS = 400
 
 @attrs.define
 class TraceJobResult:
+    """When one job of a trace started and ended, and how near to their input its tasks ran."""
+
     arrival: float
     least_time: float
     queue: str = ""
@@ -29,16 +31,18 @@ class TraceJobResult:
 
     @property
     def wait(self) -> float:
+        """The seconds from the job's arrival to its first task's start, less its AM's own delay."""
         return max(0.0, (self.end if self.start is None else self.start) - self.arrival - self.delay)
 
     @property
     def slowdown(self) -> float:
+        """How many times longer the job took than if nothing had waited."""
         return max(1.0, (self.end - self.arrival) / max(MIN_COUNTED, self.least_time))
 
 
 @attrs.frozen(kw_only=True)
 class Waits:
-    """Of the jobs that finished. Times are seconds."""
+    """How long the jobs that finished waited, in seconds, and how much they were slowed."""
 
     jobs: int
     mean_wait: float | None
@@ -49,7 +53,7 @@ class Waits:
 
 @attrs.frozen(kw_only=True)
 class LocalityShares:
-    """Parts of the containers that named a place."""
+    """Where the containers that named a place ran, as fractions of them."""
 
     node: float
     rack: float
@@ -60,7 +64,9 @@ class LocalityShares:
 
 @attrs.frozen(kw_only=True)
 class Summary(Waits):
-    unfinished: Mapping[str, int]  # By their fate.
+    """The totals of one replay, as its table and its JSON show them."""
+
+    unfinished: Mapping[str, int]  # By the reason.
     first_rejection: str | None
     span: float
     queues: Mapping[str, Waits]
@@ -74,6 +80,8 @@ class Summary(Waits):
 
 @attrs.frozen
 class Results:
+    """One replay's summary, and the series that its report plots."""
+
     summary: Summary
     waits: Sequence[float]  # Sorted.
     step: float  # Seconds between the points of each series, which are means.
@@ -82,6 +90,8 @@ class Results:
 
 
 class ResultCollector:
+    """Gathers the results of a replay as its time advances. Each series has at most MAX_POINTS points."""
+
     def __init__(self, workload: Workload) -> None:
         totals: Counter[str] = Counter()
         for node in workload.nodes:
@@ -100,28 +110,35 @@ class ResultCollector:
         self.suspensions = 0
 
     def arrived(self, job: TraceJob) -> TraceJobResult:
+        """Starts the record of a job that has arrived, and returns it."""
         delay = min((stage.after for stage in job.stages if stage.after is not None), default=0.0)
         self._jobs.append(TraceJobResult(job.arrival, job.least_time, delay=delay))
         return self._jobs[-1]
 
     def started(self, job: TraceJobResult) -> None:
+        """Notes that one of a job's tasks has started."""
         if job.start is None:
             job.start = self._now
 
     def rejected(self, job: TraceJobResult, why: str) -> None:
+        """Notes that a job was rejected. The first reason is kept for the summary."""
         job.fate, self._rejection = "rejected", self._rejection or why
 
     def charge(self, size: Resources, count: int) -> None:
+        """Adds `count` containers of this size to what is allocated. A negative count takes them away."""
         self._changes[size] = self._changes.get(size, 0) + count
 
     def wanted(self, containers: int) -> None:
+        """Adds to the number of waiting containers. A negative number takes some away."""
         self._levels[""] += containers
 
     def lost(self, vcore_seconds: float, *, was_victim: bool) -> None:
+        """Counts the work of a container that was stopped before its end, and any preemption that stopped it."""
         self._preemptions += was_victim
         self._lost += vcore_seconds
 
     def advance(self, now: float) -> None:
+        """Moves to the time `now`, and adds to each series the level that held until then."""
         if now <= self._now:
             return
         while self._changes:
@@ -150,21 +167,21 @@ class ResultCollector:
             **attrs.asdict(_waits(done)),
             unfinished=dict(sorted(Counter(job.fate for job in self._jobs if job.fate).items())),
             first_rejection=self._rejection,
-            span=_short(span),
+            span=_rounded(span),
             queues={name: _waits([j for j in done if j.queue == name]) for name in sorted({j.queue for j in done})},
-            utilization={name: _short(sum(self._sums[name]) / totals[name] / (span or 1)) for name in totals},
-            peak_utilization={name: _short(self._peaks[name] / totals[name]) for name in totals},
+            utilization={name: _rounded(sum(self._sums[name]) / totals[name] / (span or 1)) for name in totals},
+            peak_utilization={name: _rounded(self._peaks[name] / totals[name]) for name in totals},
             locality=_locality([job for job in self._jobs if job.levels]),
             preemptions=self._preemptions,
             suspensions=self.suspensions,
-            lost_vcore_seconds=_short(self._lost),
+            lost_vcore_seconds=_rounded(self._lost),
         )
         used = {name: [mean / total for mean in means[name]] for name, total in totals.items()}
         return Results(summary, sorted(job.wait for job in done), self._step, used, means[""])
 
 
-def _short(figure: float) -> float:
-    return round(figure, 4)
+def _rounded(number: float) -> float:
+    return round(number, 4)
 
 
 def _waits(jobs: list[TraceJobResult]) -> Waits:
@@ -172,10 +189,10 @@ def _waits(jobs: list[TraceJobResult]) -> Waits:
         return Waits(jobs=0, mean_wait=None, median_wait=None, p95_wait=None, mean_slowdown=None)
     return Waits(
         jobs=len(jobs),
-        mean_wait=_short(statistics.fmean(waits)),
-        median_wait=_short(statistics.median(waits)),
-        p95_wait=_short(waits[math.ceil(0.95 * len(waits)) - 1]),
-        mean_slowdown=_short(statistics.fmean(job.slowdown for job in jobs)),
+        mean_wait=_rounded(statistics.fmean(waits)),
+        median_wait=_rounded(statistics.median(waits)),
+        p95_wait=_rounded(waits[math.ceil(0.95 * len(waits)) - 1]),
+        mean_slowdown=_rounded(statistics.fmean(job.slowdown for job in jobs)),
     )
 
 
@@ -183,11 +200,11 @@ def _locality(jobs: list[TraceJobResult]) -> LocalityShares | None:
     if not jobs:
         return None
     count = sum(job.levels.total() for job in jobs)
-    node, rack, anywhere = (_short(sum(job.levels[level] for job in jobs) / count) for level in Level)
+    node, rack, anywhere = (_rounded(sum(job.levels[level] for job in jobs) / count) for level in Level)
     return LocalityShares(
         node=node,
         rack=rack,
         anywhere=anywhere,
-        node_by_job=_short(statistics.fmean(job.levels[Level.NODE] / job.levels.total() for job in jobs)),
-        predicted_by_job=_short(statistics.fmean(job.predicted / job.levels.total() for job in jobs)) or None,
+        node_by_job=_rounded(statistics.fmean(job.levels[Level.NODE] / job.levels.total() for job in jobs)),
+        predicted_by_job=_rounded(statistics.fmean(job.predicted / job.levels.total() for job in jobs)) or None,
     )

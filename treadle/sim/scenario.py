@@ -35,7 +35,7 @@ def _rack(value: object) -> str:
 
 
 def _names(value: object) -> tuple[str, ...] | None:
-    """Unlike `written.texts`, this keeps repeats."""
+    """Reads one name or a list of them. Unlike `converters.texts`, it keeps repeats."""
     if value is None:
         return None
     items = value if isinstance(value, list | tuple) else [value]
@@ -67,7 +67,7 @@ def _am_size(value: object) -> Resources | None:
 
 
 def _declared_gang(value: object) -> tuple[Ask, ...]:
-    """An ask or a list of them. A lone one may have the gang's own keys beside its own."""
+    """Reads the ask, or the list of asks, of a declared gang. A lone ask may have the gang's keys beside its own."""
     if isinstance(value, bool):
         raise InvalidInput("A declared gang says what it will ask for, like {count: 4, resources: {vcores: 2}}.")
     if isinstance(value, Mapping):
@@ -78,6 +78,8 @@ def _declared_gang(value: object) -> tuple[Ask, ...]:
 
 @attrs.frozen(kw_only=True)
 class NodeEntry:
+    """A node of the simulated cluster."""
+
     name: str
     resources: Resources = attrs.field(default=_NODE_SIZE, converter=_node_size)
     rack: str = attrs.field(default=DEFAULT_RACK, converter=_rack)
@@ -88,7 +90,7 @@ class NodeEntry:
 
 @attrs.frozen(kw_only=True)
 class NodeUpdate:
-    """What is given replaces what the node had."""
+    """A step that changes a node. What is given replaces what the node had."""
 
     name: str
     labels: Mapping[str, str] | None = attrs.field(default=None, converter=_optional_labels)
@@ -99,6 +101,8 @@ class NodeUpdate:
 
 @attrs.frozen(kw_only=True)
 class Submit:
+    """A step that submits an application."""
+
     app: str
     queue: str = ""
     user: str = "user"
@@ -111,6 +115,8 @@ class Submit:
 
 @attrs.frozen(kw_only=True)
 class AskStep(Ask):
+    """A step in which an application's AM makes an ask."""
+
     app: str
     id: str = "main"
 
@@ -122,7 +128,7 @@ class AskStep(Ask):
 
 @attrs.frozen(kw_only=True)
 class PlanStep(Submit):
-    """What submitting this, and making these asks, would do."""
+    """A step that asks what submitting an application, and making these asks, would do."""
 
     app: str = "plan"
     asks: Mapping[str, Ask] = attrs.field(factory=dict)
@@ -130,6 +136,8 @@ class PlanStep(Submit):
 
 @attrs.frozen(kw_only=True)
 class Finish:
+    """A step that ends an application, or some of its containers."""
+
     app: str
     ask: str | None = None
     count: int | None = None
@@ -142,7 +150,7 @@ class Finish:
 
 @attrs.frozen(kw_only=True)
 class Step:
-    """Exactly one of these is set."""
+    """One step of a scenario. Exactly one of its fields is set."""
 
     submit: Submit | None = None
     ask: AskStep | None = None
@@ -161,26 +169,26 @@ class Step:
         if self.wait and self.wait > MAX_WAIT:
             raise InvalidInput("A wait is at most 30 days, as every node heartbeats in each of its seconds.")
         if sum(value is not None for value in attrs.astuple(self, recurse=False)) != 1:
-            kinds = ", ".join(codec.key_of(field.name) for field in attrs.fields(Step))
-            raise InvalidInput(f"A step is exactly one of: {kinds}. Start each with its own dash.")
+            keys = ", ".join(codec.key_of(field.name) for field in attrs.fields(Step))
+            raise InvalidInput(f"A step is exactly one of: {keys}. Start each with its own dash.")
 
 
 @attrs.frozen(kw_only=True)
 class Scenario:
-    config: Any = None  # As written: see `resolve_config`.
+    config: Any = None  # A mapping or a path: see `resolve_config`.
     early_updates: bool = False
     nodes: tuple[NodeEntry, ...] = ()
     steps: tuple[Step, ...] = ()
 
 
-def resolve_config(written: object, folder: Path, where: codec.KeyPath) -> Config:
-    """The configuration that a scenario in `folder` gives at `where`."""
+def resolve_config(given: object, folder: Path, where: codec.KeyPath) -> Config:
+    """Loads the configuration that a scenario in `folder` gives at the keys `where`, inline or as a path."""
     try:
-        if isinstance(written, Config):
-            return written
-        if written is None or isinstance(written, Mapping):
-            return from_data(written or {}, folder=folder)
-        return load(folder / str(written))
+        if isinstance(given, Config):
+            return given
+        if given is None or isinstance(given, Mapping):
+            return from_data(given or {}, folder=folder)
+        return load(folder / str(given))
     except InvalidDocument as error:
         raise InvalidDocument(where + error.path, error.problem) from None
     except InvalidInput as error:

@@ -11,7 +11,7 @@ from yarn_common.model.asks import Ask
 
 @attrs.frozen(kw_only=True)
 class Stage:
-    """One ask. Its containers take the run times in order."""
+    """The tasks of a job that are asked for together. Its containers take the run times in order."""
 
     ask: Ask
     run_times: Sequence[float]
@@ -22,6 +22,8 @@ class Stage:
 
 @attrs.frozen(kw_only=True)
 class TraceJob:
+    """One job of a trace: when it arrives, and the stages of tasks that it runs."""
+
     arrival: float
     stages: Sequence[Stage]
     user: str = "user"
@@ -34,7 +36,7 @@ class TraceJob:
 
     @property
     def least_time(self) -> float:
-        """How long it takes if nothing waits."""
+        """How long the job takes if none of its tasks waits."""
         end = 0.0
         for stage in self.stages:
             end = max(end, (end if stage.after is None else stage.after) + max(stage.run_times))
@@ -43,6 +45,8 @@ class TraceJob:
 
 @attrs.frozen
 class Workload:
+    """The nodes and the jobs to replay."""
+
     format: str
     nodes: Sequence[NodeSpec]
     jobs: Sequence[TraceJob]  # In order of arrival.

@@ -1,4 +1,7 @@
-"""Identities, spelled as Hadoop spells them. They are tuples because they are hashed on every call."""
+"""The ids of applications, attempts and containers, in Hadoop's format, and network addresses.
+
+They are tuples because they are hashed on every call.
+"""
 
 import re
 from typing import NamedTuple
@@ -9,6 +12,8 @@ EPOCH_SHIFT = 40
 
 
 class ApplicationId(NamedTuple):
+    """An application's id: when its RM started, in milliseconds, and a serial number."""
+
     cluster_timestamp: int
     number: int
 
@@ -24,6 +29,8 @@ class ApplicationId(NamedTuple):
 
 
 class AttemptId(NamedTuple):
+    """The id of one run of an application's AM. Attempts are numbered from 1."""
+
     application: ApplicationId
     number: int
 
@@ -33,6 +40,8 @@ class AttemptId(NamedTuple):
 
 
 class ContainerId(NamedTuple):
+    """A container's id: the attempt that it was granted to, and a number that is unique in that attempt."""
+
     attempt: AttemptId
     number: int  # The RM's epoch is in the bits from EPOCH_SHIFT up.
 
@@ -42,6 +51,7 @@ class ContainerId(NamedTuple):
 
     @property
     def epoch(self) -> int:
+        """The epoch of the RM that granted the container, which tells grants before a restart from those after."""
         return self.number >> EPOCH_SHIFT
 
     def __str__(self) -> str:

@@ -28,12 +28,14 @@ _TAINT = rf"({_WORD}|\*)(?:=((?:{_WORD})?))?(?::(\w+))?(?: for (.{{1,40}}))?"
 
 
 def check_word(word: str, what: str) -> str:
+    """Returns a word that is valid in a label, or raises. `what` names its role in the error."""
     if not re.fullmatch(_WORD, word):
         raise InvalidInput(f"{word[:80]!r} cannot be {what}. Use up to 253 letters, digits and _ . / @ + -")
     return word
 
 
 def check_labels(labels: Mapping[str, str]) -> None:
+    """Raises unless these are labels that an operator may give a node."""
     for key, value in labels.items():
         if key in (NODE, RACK):
             raise InvalidInput(f"Every node already has the label {key!r}. Set its name or its rack instead.")
@@ -48,6 +50,8 @@ def _integer(text: str | None) -> int | None:
 
 @attrs.frozen
 class _Requirement:
+    """One of a selector's conditions on a node's labels, such as `zone in (a, b)`."""
+
     key: str
     operator: str  # in, notin, exists, absent, > or <
     values: tuple[str, ...] = ()
@@ -64,7 +68,10 @@ class _Requirement:
 
 @functools.lru_cache(1024)
 def parse_selector(text: str) -> tuple[_Requirement, ...]:
-    """Reads kubectl's syntax: `ssd`, `!ssd`, `zone=a`, `zone!=a`, `zone in (a, b)`, `zone notin (a)`, `gen>3`."""
+    """Reads a selector in kubectl's syntax: `ssd`, `!ssd`, `zone=a`, `zone!=a`, `zone in (a, b)`, `gen>3`.
+
+    `notin` is the opposite of `in`. Commas join conditions that must all hold.
+    """
     if len(text) > MAX_SELECTOR:
         raise InvalidInput(f"The selector has {len(text)} characters; the limit is {MAX_SELECTOR}.")
     text = " ".join(text.split())
@@ -98,10 +105,13 @@ def _requirement(match: re.Match[str]) -> _Requirement:
 
 
 def selects(selector: str, labels: Mapping[str, str]) -> bool:
+    """Whether a node with these labels meets every condition of the selector."""
     return all(requirement.holds(labels) for requirement in parse_selector(selector))
 
 
 class Effect(enum.StrEnum):
+    """What a taint does to the containers that do not tolerate it, as in Kubernetes."""
+
     NO_SCHEDULE = "NoSchedule"
     PREFER_NO_SCHEDULE = "PreferNoSchedule"
     NO_EXECUTE = "NoExecute"
@@ -109,6 +119,8 @@ class Effect(enum.StrEnum):
 
 @attrs.frozen
 class Taint:
+    """A mark on a node that keeps off the containers that do not tolerate it."""
+
     key: str
     value: str
     effect: Effect
@@ -119,7 +131,7 @@ class Taint:
 
 @attrs.frozen
 class Toleration:
-    """None matches anything."""
+    """An ask's permission to run under some taints. A key, value or effect of None matches any."""
 
     key: str | None
     value: str | None
@@ -141,6 +153,7 @@ def _effect(text: str) -> Effect:
 
 @functools.lru_cache(1024)
 def parse_taint(text: str) -> Taint:
+    """Reads `key:effect` or `key=value:effect`."""
     match = re.fullmatch(_TAINT, text.strip())
     if not match or match[1] == "*" or not match[3] or match[4]:
         raise InvalidInput(f"{text[:80]!r} is not a taint. Write it like dedicated=ml:NoSchedule.")
@@ -149,6 +162,7 @@ def parse_taint(text: str) -> Taint:
 
 @functools.lru_cache(1024)
 def parse_toleration(text: str) -> Toleration:
+    """Reads a taint's key, with or without its value, its effect and a time such as `for 5m`. `*` is any key."""
     match = re.fullmatch(_TAINT, text.strip())
     if not match or (match[1] == "*" and match[2] is not None):
         raise InvalidInput(
@@ -163,5 +177,6 @@ def parse_toleration(text: str) -> Toleration:
 
 
 def untolerated(taints: Iterable[Taint], tolerations: Iterable[str]) -> list[Taint]:
+    """The taints that none of the tolerations covers."""
     parsed = [parse_toleration(text) for text in tolerations]
     return [taint for taint in taints if not any(toleration.covers(taint) for toleration in parsed)]

@@ -22,17 +22,21 @@ _NEAR_MISSES = {"mem", "memroy", "ram", "cpu", "cpus", "core", "cores", "vcore",
 
 
 def our_name(name: str) -> str:
+    """Treadle's name for a resource that Hadoop calls `name`."""
     return _OUR_NAMES.get(name, name)
 
 
 @attrs.frozen(cache_hash=True)
 class Resources:
+    """An immutable amount of memory, vcores and named resources such as GPUs."""
+
     memory_mib: int = 0
     vcores: int = 0
     named: tuple[tuple[str, int], ...] = ()  # Sorted by name, with no zeros.
 
     @classmethod
     def of(cls, amounts: Iterable[tuple[str, int]]) -> "Resources":
+        """Builds an amount from pairs of a name and a number, which are not checked."""
         rest = dict(amounts)
         memory, vcores = rest.pop(MEMORY, 0), rest.pop(VCORES, 0)
         return cls(memory, vcores, tuple(sorted(item for item in rest.items() if item[1])))
@@ -45,13 +49,14 @@ class Resources:
         return cls.of(total.items())
 
     @classmethod
-    def parse(cls, written: object, default: "Resources | None" = None) -> "Resources":
+    def parse(cls, data: object, default: "Resources | None" = None) -> "Resources":
         """Reads `{memory: 2GiB, vcores: 1, gpu: 1}`. What is left out comes from `default`."""
-        if isinstance(written, Resources):
-            return written
-        return cls.of([*(default.items() if default else ()), *parse_amounts(written).items()])
+        if isinstance(data, Resources):
+            return data
+        return cls.of([*(default.items() if default else ()), *parse_amounts(data).items()])
 
     def items(self) -> Iterator[tuple[str, int]]:
+        """Each resource's name and amount: memory and vcores first, even if they are 0."""
         yield MEMORY, self.memory_mib
         yield VCORES, self.vcores
         yield from self.named
@@ -63,13 +68,13 @@ class Resources:
         return ", ".join(describe_amount(name, amount) for name, amount in self.items())
 
 
-def parse_amounts(written: object) -> dict[str, int]:
-    """Just the resources that are written, for settings where one that is left out is not zero."""
-    if not isinstance(written, Mapping):
-        raise InvalidInput(f"{written!r} is not a set of resources. Write it like {{memory: 2GiB, vcores: 1}}.")
-    if len(written) > MAX_NAMED + 2:
-        raise InvalidInput(f"There are {len(written)} resources; at most {MAX_NAMED} named ones are allowed.")
-    return dict(_parse_amount(our_name(str(name)), value) for name, value in written.items())
+def parse_amounts(data: object) -> dict[str, int]:
+    """Reads only the resources that a mapping names, for settings where one that is left out is not zero."""
+    if not isinstance(data, Mapping):
+        raise InvalidInput(f"{data!r} is not a set of resources. Write it like {{memory: 2GiB, vcores: 1}}.")
+    if len(data) > MAX_NAMED + 2:
+        raise InvalidInput(f"There are {len(data)} resources; at most {MAX_NAMED} named ones are allowed.")
+    return dict(_parse_amount(our_name(str(name)), value) for name, value in data.items())
 
 
 def _parse_amount(name: str, value: object) -> tuple[str, int]:
@@ -89,6 +94,7 @@ def _parse_amount(name: str, value: object) -> tuple[str, int]:
 
 
 def describe_amount(name: str, amount: int) -> str:
+    """An amount of one resource as a message shows it, such as `2GiB` or `4 gpu`."""
     if name == MEMORY:
         return format_memory(amount)
     return "1 vcore" if (name, amount) == (VCORES, 1) else f"{amount} {name}"

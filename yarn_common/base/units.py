@@ -23,7 +23,10 @@ _SECONDS_PER: dict[str, Fraction | int] = {
 
 
 def parse_memory(value: object) -> MiB:
-    """A bare figure is MiB. G, GB, Gi and GiB all mean 1024 MiB, as they do to `java -Xmx` and Slurm."""
+    """Reads a size, rounded up to MiB. A bare number is MiB.
+
+    G, GB, Gi and GiB all mean 1024 MiB, as they do to `java -Xmx` and Slurm.
+    """
     match = re.fullmatch(_NUMBER + r"\s*(?:([kmgtp])i?b?)?", str(value).strip().lower())
     if not match:
         raise InvalidInput(f"{value!r} is not an amount of memory. Write it like 512MiB or 2GiB.")
@@ -31,14 +34,14 @@ def parse_memory(value: object) -> MiB:
 
 
 def format_memory(mib: int) -> str:
-    """Exact, so that it parses back to the same figure."""
+    """Writes a size exactly, so that it parses back to the same number."""
     if mib >= 1024**2 and mib % 1024**2 == 0:
         return f"{mib // 1024**2}TiB"
     return f"{mib / 1024:.12g}GiB" if mib >= 1024 and mib % 256 == 0 else f"{mib}MiB"
 
 
 def parse_duration(value: object) -> Seconds:
-    """A bare figure is seconds. Parts add up, as in 1h30m."""
+    """Reads a duration. A bare number is seconds, and parts add up, as in 1h30m."""
     if isinstance(value, float) and 0 <= value < 1e15:
         return Seconds(float(value))
     text = str(value).strip().lower()
@@ -51,7 +54,7 @@ def parse_duration(value: object) -> Seconds:
 
 
 def format_duration(seconds: float) -> str:
-    """Rounded for reading: 250ms, 2.5s, 1m30s, 3d4h."""
+    """Writes a duration, rounded for reading: 250ms, 2.5s, 1m30s, 3d4h."""
     if seconds < 0.9995:
         return f"{round(seconds * 1000)}ms" if seconds > 0 else "0s"
     if seconds < 59.95:

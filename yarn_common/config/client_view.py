@@ -1,7 +1,7 @@
 """The part of a configuration that a client needs: where the RM is, and how to be let in.
 
 Loading all of it would be a fifth of a short command's time, and more with many queues. So the three sections are
-read straight from a YAML file that spells them plainly. Any other file, and any fault in them, is left to the loader.
+read straight from a YAML file that gives them directly. Any other file, and any error in them, is left to the loader.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from yarn_common.base.ids import Address
 from yarn_common.config.settings.declare import Setting
 from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
 from yarn_common.config.settings.security import SecurityConfig
-from yarn_common.config.values.paths import located, yaml_file_at
+from yarn_common.config.values.paths import resolve_path, yaml_file_at
 from yarn_common.documents.codec import structure
 from yarn_common.documents.yaml_file import read_yaml, without_version
 from yarn_common.errors import InvalidInput
@@ -31,6 +31,8 @@ PLAIN_KEYS = frozenset({
 
 
 class Contact(NamedTuple):
+    """The addresses at which a client or an AM may find the RM, and the settings of authentication and TLS."""
+
     addresses: tuple[Address, ...]  # Wherever the leading RM may be.
     scheduler_addresses: tuple[Address, ...]
     security: SecurityConfig
@@ -42,24 +44,26 @@ class Contact(NamedTuple):
 
 
 def read_contact(path: Path | None) -> Contact:
+    """Reads the RM's addresses and the security settings from the configuration at `path`."""
     file = path and yaml_file_at(path)
     if file and os.path.isfile(file):  # A pipe could not be read a second time.
         with contextlib.suppress(InvalidInput):
             if (data := without_version(read_yaml(file).data)).keys() <= PLAIN_KEYS:
-                return _plain_contact(data, file.absolute().parent)
+                return _read_sections(data, file.absolute().parent)
     from yarn_common.config.load import load
 
     return Contact.of(load(path))
 
 
-def _plain_contact(data: dict[str, Any], folder: Path) -> Contact:
+def _read_sections(data: dict[str, Any], folder: Path) -> Contact:
+    """Reads `security`, `resourcemanager` and `ha` without the loader. Raises wherever the loader is needed."""
     security = structure(data.get("security", {}), SecurityConfig)
     paths = (field.name for field in attrs.fields(SecurityConfig) if field.metadata[Setting].path)
     files: dict[str, Any] = {
-        name: located(value, folder) for name in paths if (value := getattr(security, name)) is not None
+        name: resolve_path(value, folder) for name in paths if (value := getattr(security, name)) is not None
     }
     security = attrs.evolve(security, **files)
-    single = structure(written := data.get("resourcemanager", {}), ResourceManagerConfig)
+    single = structure(rm_keys := data.get("resourcemanager", {}), ResourceManagerConfig)
     if not single.has_plain_hostname:
         raise InvalidInput("The loader says what is wrong with the hostname, and where.")
     if "ha" in data:
@@ -67,5 +71,5 @@ def _plain_contact(data: dict[str, Any], folder: Path) -> Contact:
 
         if (ha := structure(data["ha"], HaConfig)).enabled:
             return Contact(ha.of_all("address"), ha.of_all("scheduler_address"), security)
-    address = single.address if "address" in written else single.address._replace(host=single.hostname)
-    return Contact((address,), (single.scheduler_address if "scheduler-address" in written else address,), security)
+    address = single.address if "address" in rm_keys else single.address._replace(host=single.hostname)
+    return Contact((address,), (single.scheduler_address if "scheduler-address" in rm_keys else address,), security)

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from yarn_common.config.readers.from_yaml import read_document
-from yarn_common.config.resolution.draft import AtLine, ConfigDraft, QueueDraft
+from yarn_common.config.resolution.raw import AtLine, RawConfig, RawQueue
 from yarn_common.config.resolution.resolve import resolve
 from yarn_common.config.settings.model import Config, Defaults
 from yarn_common.config.settings.queues import WHOLE
@@ -38,23 +38,23 @@ def load(path: Path | str | None) -> Config:
 
 def from_data(data: Mapping[str, Any], folder: Path | None = None) -> Config:
     """Loads what a treadle.yaml holds, or raises InvalidDocument. Relative paths start from `folder`."""
-    draft = read_document(data, (folder or Path()).absolute())
-    return attrs.evolve(resolve(draft), warnings=_once(draft.warnings))
+    raw = read_document(data, (folder or Path()).absolute())
+    return attrs.evolve(resolve(raw), warnings=_once(raw.warnings))
 
 
 def _once(warnings: Iterable[InvalidInput]) -> tuple[str, ...]:
-    """A property that several templates read is reported once."""
+    """The warnings' texts without repeats, since several templates may read one property."""
     return tuple(dict.fromkeys(map(str, warnings)))
 
 
 def _load_yaml(path: Path) -> Config:
     file = read_yaml(path)
     try:
-        draft = read_document(without_version(file.data), path.absolute().parent)
-        config = resolve(draft)
+        raw = read_document(without_version(file.data), path.absolute().parent)
+        config = resolve(raw)
     except InvalidDocument as error:
         raise file.locate(error) from None
-    warnings = (file.locate(each) if isinstance(each, InvalidDocument) else each for each in draft.warnings)
+    warnings = (file.locate(each) if isinstance(each, InvalidDocument) else each for each in raw.warnings)
     return attrs.evolve(config, source=str(path.absolute()), warnings=_once(warnings))
 
 
@@ -67,12 +67,12 @@ def _load_xml(path: Path, files: list[Path]) -> Config:
     for file in files:
         read_xml(file, properties)
     whole = AtLine(str(files[-1] if files[-1].name == QUEUES_NAME else path))
-    draft = ConfigDraft(origin=whole, root=QueueDraft(origin=whole), from_xml=True)
-    read_properties(draft, properties)
+    raw = RawConfig(origin=whole, root=RawQueue(origin=whole), from_xml=True)
+    read_properties(raw, properties)
     # Clients and NMs are given a site's addresses with no queues, so only a queue file must have some.
     is_site = properties.keys_between("yarn.") and not properties.keys_between(CAPACITY_PREFIX)
-    if is_site and files[-1].name != QUEUES_NAME and draft.defaults is Defaults.HADOOP:
-        draft.warn(whole, f"There is no {QUEUES_NAME}, so an RM would have the one queue `default`.")
-        draft.root.add_child("default", whole).set("capacity", WHOLE, whole)
-    config = resolve(draft)
-    return attrs.evolve(config, source=str(path.absolute()), warnings=_once(draft.warnings))
+    if is_site and files[-1].name != QUEUES_NAME and raw.defaults is Defaults.HADOOP:
+        raw.warn(whole, f"There is no {QUEUES_NAME}, so an RM would have the one queue `default`.")
+        raw.root.add_child("default", whole).set("capacity", WHOLE, whole)
+    config = resolve(raw)
+    return attrs.evolve(config, source=str(path.absolute()), warnings=_once(raw.warnings))

@@ -35,7 +35,7 @@ _IS_STRICT = contextvars.ContextVar("is_strict", default=True)
 
 
 class InvalidDocument(InvalidInput):
-    """A fault at `path`, the keys and indexes that lead to it."""
+    """An error in a document. `path` has the keys and indexes that lead to the value that is wrong."""
 
     def __init__(self, path: KeyPath, problem: str) -> None:
         super().__init__(f"{'.'.join(map(str, path))}: {problem}" if path else problem)
@@ -44,16 +44,18 @@ class InvalidDocument(InvalidInput):
 
 
 def key_of(field_name: str) -> str:
+    """The key under which a document has a record's field: `class_` is `class`, and `time_limit` is `time-limit`."""
     return field_name.rstrip("_").replace("_", "-")
 
 
 def structure(data: object, cls: type[T]) -> T:
+    """Reads plain data as a value of the type `cls`, or raises InvalidDocument."""
     record: T = read_at((), _reader(cls), data)  # type: ignore[arg-type]
     return record
 
 
 def unstructure(record: object, *, terse: bool = False) -> Any:
-    """With `terse`, fields that have their default are left out."""
+    """Turns a record into plain data. With `terse`, fields that have their default are left out."""
     return _writer(type(record), terse)(record)  # type: ignore[arg-type]
 
 
@@ -62,6 +64,7 @@ def to_json(record: object, *, terse: bool = False) -> str:
 
 
 def from_json(text: str, cls: type[T]) -> T:
+    """Reads JSON text as a value of the type `cls`. A key that is not known is an error."""
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -70,7 +73,7 @@ def from_json(text: str, cls: type[T]) -> T:
 
 
 def from_answer(text: str, cls: type[T]) -> T:
-    """For what the RM says. It may be of a later release, so keys that are not known are passed over."""
+    """Reads the JSON of an RM's answer. The RM may be of a later release, so unknown keys are skipped."""
     before = _IS_STRICT.set(False)
     try:
         return from_json(text, cls)
@@ -83,13 +86,13 @@ def _same(value: Any) -> Any:
 
 
 def _if_optional(cls: Any) -> Any:
-    """X, for `X | None`."""
+    """The X of a type `X | None`, and None for any other type."""
     options = get_args(cls) if get_origin(cls) in (typing.Union, types.UnionType) else ()
     return options[0] if options[1:] == (types.NoneType,) else None
 
 
 def _fields(cls: type) -> list[tuple[str, Any, Any]]:
-    """Each with its key and its type."""
+    """The key, the attrs field and the type of each of a record's fields."""
     hints = typing.get_type_hints(cls)
     return [(key_of(field.name), field, hints[field.name]) for field in attrs.fields(cls)]
 
@@ -204,6 +207,7 @@ _READERS: dict[Any, Convert] = {
 
 @functools.cache
 def _reader(cls: Any) -> Convert:
+    """The function that reads plain data as a value of the type `cls`."""
     origin, args = get_origin(cls), get_args(cls)
     if cls in _READERS:
         return _READERS[cls]
@@ -266,23 +270,26 @@ _WRITERS: dict[Any, Convert] = {
 
 @functools.cache
 def _writer(cls: Any, terse: bool) -> Convert:
-    """Goes by the declared type where that names one, so a Task in the place of an Ask is written as an Ask."""
-    kind, args = get_origin(cls) or cls, get_args(cls)
+    """The function that turns a value of the type `cls` into plain data.
+
+    The declared type decides, where it names one class. So a Task in the place of an Ask is written as an Ask.
+    """
+    origin, args = get_origin(cls) or cls, get_args(cls)
     if cls in _WRITERS:
         return _WRITERS[cls]
     if present := _if_optional(cls):
         write = _writer(present, terse)
         return _same if write is _same else lambda value: None if value is None else write(value)
-    if kind in (Any, types.UnionType) or not isinstance(kind, type):
+    if origin in (Any, types.UnionType) or not isinstance(origin, type):
         return functools.partial(unstructure, terse=terse)
-    if attrs.has(kind):
-        return _record_writer(kind, terse)
-    if issubclass(kind, enum.Enum):
+    if attrs.has(origin):
+        return _record_writer(origin, terse)
+    if issubclass(origin, enum.Enum):
         return lambda member: member.value if isinstance(member, enum.Enum) else member
-    if issubclass(kind, Mapping):
+    if issubclass(origin, Mapping):
         write_key, write = (_writer(each, terse) for each in (args if len(args) == 2 else (Any, Any)))
         return lambda mapping: {write_key(key): write(value) for key, value in mapping.items()}
-    if issubclass(kind, Sequence) and not issubclass(kind, str | bytes):
+    if issubclass(origin, Sequence) and not issubclass(origin, str | bytes):
         write = _writer(args[0] if args and args[1:] in ((), (Ellipsis,)) else Any, terse)
         return list if write is _same else lambda items: list(map(write, items))
     return _same

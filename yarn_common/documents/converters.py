@@ -10,15 +10,16 @@ from yarn_common.errors import InvalidInput, shown
 T = TypeVar("T")
 
 
-def duration(written: object) -> Seconds | None:
-    return None if written is None else parse_duration(written)
+def duration(value: object) -> Seconds | None:
+    """Reads a duration that may be absent."""
+    return None if value is None else parse_duration(value)
 
 
-def texts(written: object, check: Callable[[str], object] = str, most: int = 100_000) -> tuple[str, ...]:
-    """One piece of text or a list of them, without repeats. `check` raises for one that is wrong."""
-    items = written if isinstance(written, list | tuple) else [] if written is None else [written]
-    if len(items) > most:
-        raise InvalidInput(f"The list has {len(items)} items; the limit is {most}.")
+def texts(value: object, check: Callable[[str], object] = str, limit: int = 100_000) -> tuple[str, ...]:
+    """Reads one text or a list of them, and drops repeats. `check` raises for one that is wrong."""
+    items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    if len(items) > limit:
+        raise InvalidInput(f"The list has {len(items)} items; the limit is {limit}.")
     for item in items:
         if isinstance(item, bool) or not isinstance(item, str | int | float) or not str(item).strip():
             raise InvalidInput(f"Expected text or a list of text, not {shown(item)}.")
@@ -26,12 +27,12 @@ def texts(written: object, check: Callable[[str], object] = str, most: int = 100
     return tuple(dict.fromkeys(str(item).strip() for item in items))
 
 
-def records(written: object, cls: type[T], most: int) -> tuple[T, ...]:
-    """One record or a list of them, each ready-made or as a mapping."""
-    items = [written] if isinstance(written, Mapping | cls) else written
+def records(value: object, cls: type[T], limit: int) -> tuple[T, ...]:
+    """Reads one record or a list of them, each given as an instance of `cls` or as a mapping."""
+    items = [value] if isinstance(value, Mapping | cls) else value
     if isinstance(items, list | tuple):
-        if len(items) > most:
-            raise InvalidInput(f"The list has {len(items)} items; the limit is {most}.")
+        if len(items) > limit:
+            raise InvalidInput(f"The list has {len(items)} items; the limit is {limit}.")
         if all(isinstance(item, cls) for item in items):
             return tuple(items)
     return structure(items, tuple[cls, ...])  # type: ignore[valid-type]

@@ -2,7 +2,7 @@
 
 It builds plain data from the parser's events, so no tag can construct anything, and what a user wrote stays
 as written. Keys are always text. Of the unquoted values only `true`, `false`, `null`, nothing at all and
-decimal numbers are not text, and `str` of a number spells it as the file does. So `no`, `010`, `1:30`, `~`
+decimal numbers are not text, and `str` of a number gives the text in the file. So `no`, `010`, `1:30`, `~`
 and dates are text, and `1.10` does not turn into `1.1`.
 """
 
@@ -27,16 +27,16 @@ MAX_VALUES = 1_000_000  # With every alias expanded.
 _WORDS = {"true": True, "false": False, "null": None, "": None}
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,29}")
 _DECIMAL = re.compile(r"-?[0-9]{1,30}\.[0-9]{1,30}")
-_PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "map", "seq"))}
-_SLIPS = {
+_PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{tag}" for tag in ("str", "map", "seq"))}
+_COMMON_MISTAKES = {
     r"^ *\t": "has a tab. Indent with spaces, not tabs.",
     r"(^ *|:|-)\xa0": "has a no-break space, as text from a web page may. Type a plain one.",
     r"^```": "is a Markdown fence. Remove it.",
 }
 
 
-class _SpelledFloat(float):
-    """A number such as 1.10, which may turn out to be meant as text."""
+class _VerbatimFloat(float):
+    """A number such as 1.10 that keeps its text, since it may turn out to be meant as text."""
 
     text: str
 
@@ -46,6 +46,8 @@ class _SpelledFloat(float):
 
 @attrs.frozen
 class _Node:
+    """A value with its line, and with its size and depth once aliases are expanded."""
+
     data: Any
     line: int
     children: Mapping[str | int, "_Node"] = attrs.field(factory=dict)
@@ -55,6 +57,8 @@ class _Node:
 
 @attrs.frozen
 class YamlFile:
+    """A YAML document's plain data, and the line on which each value stands."""
+
     path: Path
     _top: _Node
 
@@ -72,6 +76,7 @@ class YamlFile:
         return node.line
 
     def locate(self, error: InvalidDocument) -> InvalidInput:
+        """The same error, with the file's name and the value's line in front."""
         return InvalidInput(f"{self.path}:{self.line_of(error.path)}: {error}")
 
 
@@ -80,7 +85,7 @@ def read_yaml(path: Path | str) -> YamlFile:
 
 
 def parse_yaml(text: str, name: Path | str) -> YamlFile:
-    """`name` stands for the text in errors."""
+    """Parses a YAML document from text. Errors give `name` in place of a file's."""
     if len(text) > MAX_BYTES:
         raise InvalidInput(f"{name} is larger than {MAX_BYTES // 1024**2} MiB, the most that is read.")
     return YamlFile(Path(name), _Builder(Path(name), text).document())
@@ -113,6 +118,7 @@ def without_version(data: object, *, required: bool = True) -> dict[str, Any]:
 
 
 def _plain_value(text: str) -> object:
+    """What an unquoted scalar stands for."""
     if text in _WORDS:
         return _WORDS[text]
     if _WHOLE.fullmatch(text):
@@ -121,12 +127,14 @@ def _plain_value(text: str) -> object:
         return text
     if repr(float(text)) == text:
         return float(text)
-    number = _SpelledFloat(text)
+    number = _VerbatimFloat(text)
     number.text = text
     return number
 
 
 class _Builder:
+    """Builds a document's nodes from the parser's events, within the limits on depth and size."""
+
     def __init__(self, path: Path, text: str) -> None:
         import yaml  # Only a command that reads a file should pay for this import.
 
@@ -144,41 +152,41 @@ class _Builder:
                 if isinstance(event, self._yaml.DocumentStartEvent):
                     node = self._node(next(self._events), 0)
                     if node.data is not None and top.data is not None:
-                        raise self._fault(node.line, "A second document starts here. Keep one to a file.")
+                        raise self._error(node.line, "A second document starts here. Keep one to a file.")
                     top = top if node.data is None else node
         except self._yaml.MarkedYAMLError as error:
-            raise self._syntax_fault(error) from None
+            raise self._syntax_error(error) from None
         except self._yaml.reader.ReaderError as error:
             line = self._text.count("\n", 0, max(0, self._text.find(chr(max(0, error.character))))) + 1
-            raise self._fault(line, "There is a control character. Save the file as UTF-8 text.") from None
+            raise self._error(line, "There is a control character. Save the file as UTF-8 text.") from None
         return top
 
-    def _fault(self, line: int, problem: str) -> InvalidInput:
+    def _error(self, line: int, problem: str) -> InvalidInput:
         return InvalidInput(f"{self._path}:{line}: {problem}")
 
-    def _syntax_fault(self, error: Any) -> InvalidInput:
+    def _syntax_error(self, error: Any) -> InvalidInput:
         line = error.problem_mark.line + 1
         problem = f"This is not valid YAML: {error.problem}"
         if error.context_mark and error.context_mark.line + 1 != line:
             problem += f", {error.context} from line {error.context_mark.line + 1}"
-        # A fault often shows only some lines after its cause, so the nearest suspect above it is named.
+        # A syntax error often shows only some lines after its cause, so the nearest suspect above it is named.
         for number, text in reversed(list(enumerate(self._text.splitlines()[:line], 1))[-5:]):
-            for pattern, advice in _SLIPS.items():
+            for pattern, advice in _COMMON_MISTAKES.items():
                 if re.search(pattern, text):
-                    return self._fault(line, f"{problem}. Line {number} {advice}")
-        return self._fault(line, f"{problem}. Check the indentation, and quote text that has : # or *.")
+                    return self._error(line, f"{problem}. Line {number} {advice}")
+        return self._error(line, f"{problem}. Check the indentation, and quote text that has : # or *.")
 
     def _node(self, event: Any, depth: int) -> _Node:
         line = event.start_mark.line + 1
         if isinstance(event, self._yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 problem = f"No &{event.anchor} comes before *{event.anchor}. If this is text, quote it."
-                raise self._fault(line, problem)
+                raise self._error(line, problem)
             node = self._anchors[event.anchor]
             self._count(line, node.size, depth + node.depth)
             return attrs.evolve(node, line=line)
         if event.tag not in _PLAIN_TAGS:
-            raise self._fault(line, f"The tag {event.tag} is not allowed. If this is text, quote it.")
+            raise self._error(line, f"The tag {event.tag} is not allowed. If this is text, quote it.")
         before = self._values
         self._count(line, 1, depth)
         if isinstance(event, self._yaml.ScalarEvent):
@@ -197,9 +205,9 @@ class _Builder:
     def _count(self, line: int, values: int, depth: int) -> None:
         self._values += values
         if depth > MAX_DEPTH:
-            raise self._fault(line, f"This is nested more than {MAX_DEPTH} levels deep.")
+            raise self._error(line, f"This is nested more than {MAX_DEPTH} levels deep.")
         if self._values > MAX_VALUES:
-            raise self._fault(line, f"With its aliases expanded, the file has over {MAX_VALUES:,} values.")
+            raise self._error(line, f"With its aliases expanded, the file has over {MAX_VALUES:,} values.")
 
     def _items(self, depth: int) -> dict[str | int, _Node]:
         items: dict[str | int, _Node] = {}
@@ -213,16 +221,16 @@ class _Builder:
         while not isinstance(key := next(self._events), self._yaml.MappingEndEvent):
             line = key.start_mark.line + 1
             if not isinstance(key, self._yaml.ScalarEvent):
-                raise self._fault(line, "A key must be plain text. Quote text that starts with { [ or *.")
+                raise self._error(line, "A key must be plain text. Quote text that starts with { [ or *.")
             value = self._node(next(self._events), depth)
             if key.value == "<<" and not key.style:
                 for source in value.children.values() if isinstance(value.data, list) else [value]:
                     if not isinstance(source.data, dict):
-                        raise self._fault(line, "Only keys with values can be merged with <<.")
+                        raise self._error(line, "Only keys with values can be merged with <<.")
                     merged |= {name: node for name, node in source.children.items() if name not in merged}
             elif key.value in entries:
                 first = entries[key.value].line
-                raise self._fault(line, f"The key {key.value!r} is on line {first} too. Remove one of them.")
+                raise self._error(line, f"The key {key.value!r} is on line {first} too. Remove one of them.")
             else:
                 entries[key.value] = _Node(value.data, line, value.children, value.size, value.depth)
         return merged | entries

@@ -30,12 +30,12 @@ def _racks(value: object) -> tuple[str, ...]:
 
 
 def rack_name(name: str) -> str:
-    """A rack's name starts with a slash, which is how it is told from a host's."""
+    """Gives a rack's name the leading slash by which it is told from a host's."""
     return name if name.startswith("/") else "/" + name
 
 
 class AskKey(NamedTuple):
-    """An application's asks are served in the order of their keys."""
+    """The identity of an ask within its application. Asks are served in the order of their keys."""
 
     priority: int
     request_id: int
@@ -46,10 +46,12 @@ AM_KEY = AskKey(-(2**32), 0)
 
 
 def gang_name(key: AskKey, rules: Rules) -> str:
+    """The name of the gang that an ask belongs to, which is the ask's own unless the gang has one."""
     return (rules.gang and rules.gang.name) or ask_name(key, rules)
 
 
 def ask_name(key: AskKey, rules: Rules) -> str:
+    """The name by which reports and messages refer to an ask."""
     if key == AM_KEY:
         return "am"
     return rules.name or f"priority {key.priority}" + (f", request {key.request_id}" * (key.request_id > 0))
@@ -75,7 +77,7 @@ class Row:
 
 @attrs.frozen(kw_only=True, cache_hash=True)
 class Ask(Rules):
-    """Some containers of one size, and where they may go."""
+    """A request for some containers of one size, with the rules for where they may go."""
 
     count: int = attrs.field(default=1)
     resources: Resources = attrs.field(default=DEFAULT_SIZE, converter=_size)
@@ -102,10 +104,11 @@ class Ask(Rules):
 
     @property
     def rules(self) -> Rules:
+        """The part of the ask that Hadoop's rows cannot express."""
         return Rules(**{field.name: getattr(self, field.name) for field in attrs.fields(Rules)})
 
     def rows(self, request_id: int, count: int | None = None) -> list[Row]:
-        """Hadoop's form of this ask, for `count` outstanding containers (by default, all of them)."""
+        """Compiles the ask to Hadoop's rows, for `count` outstanding containers (by default, all of them)."""
         key = AskKey(self.priority, request_id)
         count = self.count if count is None else count
         anywhere = Row(

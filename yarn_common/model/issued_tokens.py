@@ -14,7 +14,7 @@ class TokenRequest:
 
 @attrs.frozen(kw_only=True)
 class IssuedToken:
-    """All that the RM keeps of one. It is not enough to make the token from."""
+    """All that the RM keeps of a token that it issued. It is not enough to make the token from."""
 
     id: str
     user: str
@@ -26,11 +26,15 @@ class IssuedToken:
 
 @attrs.frozen(kw_only=True)
 class NewToken:
+    """A token that was just issued, with the text that its holder presents."""
+
     about: IssuedToken
     text: str = attrs.field(repr=False)
 
 
 @attrs.frozen(kw_only=True)
 class Revocation:
+    """A request to revoke some tokens."""
+
     ids: tuple[str, ...] = ()
     user: str | None = None  # All of this user's.

@@ -32,6 +32,8 @@ class Visibility(enum.Enum):
 
 @attrs.frozen
 class LocalFile:
+    """A file that the NM fetches for a container: Hadoop's LocalResource."""
+
     url: str
     kind: FileKind = FileKind.FILE
     visibility: Visibility = Visibility.APPLICATION
@@ -42,7 +44,10 @@ class LocalFile:
 
 @attrs.frozen(kw_only=True)
 class LaunchContext:
-    """The commands and the values of the variables are shell text with Hadoop's placeholders in it."""
+    """What a container runs, with its variables, files and credentials.
+
+    The commands and the values of the variables are shell text with Hadoop's placeholders in it.
+    """
 
     commands: tuple[str, ...] = ()
     environment: Mapping[str, str] = attrs.field(factory=dict)

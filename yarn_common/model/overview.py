@@ -31,13 +31,15 @@ class UserLine:
 
 @attrs.frozen(kw_only=True)
 class Obstacle:
+    """One reason why an application waits, as a code and as a sentence."""
+
     code: str
     text: str
 
 
 @attrs.frozen(kw_only=True)
 class ApplicationLine:
-    """For a caller who may not view the application, the fields after `submit_time` are empty."""
+    """One application in the overview. If the caller may not view it, the fields after `submit_time` are empty."""
 
     id: ApplicationId
     name: str
@@ -53,7 +55,7 @@ class ApplicationLine:
 
 @attrs.frozen(kw_only=True)
 class Overview:
-    """The lists of users and applications are cut short. The counts are not."""
+    """The whole cluster at one moment. The lists of users and applications are cut short, and the counts are not."""
 
     time: float = 0.0
     nodes: Mapping[str, int] = attrs.field(factory=dict)  # By state.
@@ -71,4 +73,5 @@ class Overview:
 
 
 def dominant_share(used: Resources, whole: Resources) -> float:
+    """The largest fraction of `whole` that `used` takes of any one resource."""
     return max((used.get(name) / amount for name, amount in whole.items() if amount), default=0.0)

@@ -38,6 +38,8 @@ class StopCause(enum.StrEnum):
 
 
 class AppState(enum.StrEnum):
+    """An application's state, under Hadoop's names."""
+
     NEW = "NEW"  # Only Hadoop's RM reports these first three.
     NEW_SAVING = "NEW_SAVING"
     SUBMITTED = "SUBMITTED"
@@ -53,6 +55,8 @@ class AppState(enum.StrEnum):
 
 
 class FinalStatus(enum.StrEnum):
+    """The outcome of an application's work, under Hadoop's names."""
+
     UNDEFINED = "UNDEFINED"
     SUCCEEDED = "SUCCEEDED"
     FAILED = "FAILED"
@@ -73,6 +77,8 @@ class NodeState(enum.StrEnum):
 
 @attrs.frozen
 class Token:
+    """A credential, in Hadoop's form."""
+
     identifier: bytes
     password: bytes = attrs.field(repr=False)
     kind: str
@@ -140,11 +146,15 @@ class PlanRequest:
 
 @attrs.frozen
 class ConfigCheck:
+    """A request to say what loading a configuration would do."""
+
     yaml: str  # A whole configuration, as `to_yaml` writes it.
 
 
 @attrs.frozen
 class PreemptionQuery:
+    """A request for the recent preemptions."""
+
     application: ApplicationId | None = None  # Only those in which it is the victim or the taker.
 
 
@@ -164,7 +174,7 @@ class Container:
 
 @attrs.frozen
 class Used:
-    """What a container's processes have taken since its launch."""
+    """The time and the memory that a container's processes have taken since its launch."""
 
     seconds: float = 0.0
     cpu_seconds: float = 0.0
@@ -174,6 +184,8 @@ class Used:
 
 @attrs.frozen
 class ContainerStatus:
+    """Whether a container has ended, and if so how."""
+
     id: ContainerId
     ended: bool
     exit_status: int = ExitStatus.UNSET

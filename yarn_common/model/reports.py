@@ -76,7 +76,7 @@ class NodeReport:
 
 @attrs.frozen
 class ShareReport:
-    """One queue in one partition."""
+    """The guarantee, the limits and the use of one queue in one partition."""
 
     guarantee: Resources
     maximum: Resources
@@ -100,7 +100,7 @@ class QueueReport:
     running_applications: int
     waiting_applications: int
     state: str  # running, draining or stopped
-    partitions: Mapping[str, ShareReport]  # The figures above are the sums of these. "" is the default one.
+    partitions: Mapping[str, ShareReport]  # The amounts above are the sums of these. "" is the default one.
 
 
 @attrs.frozen(kw_only=True)
@@ -127,7 +127,7 @@ class PreemptionStep(enum.StrEnum):
 
 @attrs.frozen
 class PreemptionNews:
-    """For the container's AM. If the container is stopped, its exit says so."""
+    """What an AM is told of a step in the preemption of its container. If it is stopped, its exit says so."""
 
     container: ContainerId
     kind: PreemptionStep
@@ -155,7 +155,7 @@ class Rebalancing:
 
 @attrs.frozen(kw_only=True)
 class QueueEffect:
-    """A queue that is new has no amounts before, and one that is removed has none after."""
+    """How a configuration would change one queue. A new one has no amounts before, and a removed one none after."""
 
     path: str
     guarantee_before: Resources | None
@@ -175,12 +175,16 @@ class ConfigEffect:
 
 @attrs.frozen(kw_only=True)
 class Reloaded:
+    """The RM's answer to a reload of its configuration."""
+
     needs_restart: tuple[str, ...] = ()  # Settings that changed in the files, and keep their old values until then.
     warnings: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)
 class Why:
+    """Why an application is in its state, and what each of its pending asks waits for."""
+
     application: ApplicationId
     state: AppState
     diagnostics: str
@@ -191,6 +195,8 @@ class Why:
 
 @attrs.frozen
 class Placement:
+    """Where and when one container of a planned job would start."""
+
     ask: str
     node: str
     starts_in: Seconds

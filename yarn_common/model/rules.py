@@ -11,11 +11,11 @@ from yarn_common.documents import converters
 from yarn_common.documents.codec import BOOLEANS, structure
 from yarn_common.errors import InvalidInput, did_you_mean
 
-MAX_RULES = 64  # Of each kind, in one ask.
+MAX_RULES = 64  # In each of an ask's lists.
 
 
 class Among(enum.StrEnum):
-    """Whose containers are counted."""
+    """Whose containers a constraint or a spread counts."""
 
     APP = "app"
     USER = "user"
@@ -42,7 +42,7 @@ def _scope(value: object) -> str:
     if not isinstance(value, str):
         raise InvalidInput(f"Expected node, rack or a label's key, not {value!r}.")
     if value.lower() in (labels.NODE, labels.RACK):
-        return value.lower()  # Hadoop spells them in capitals.
+        return value.lower()  # Hadoop writes them in capitals.
     return labels.check_word(value, "a scope (node, rack or a label's key)")
 
 
@@ -64,7 +64,11 @@ def _constraints(value: object) -> tuple["Constraint", ...]:
 
 @attrs.frozen(kw_only=True)
 class Constraint:
-    """Bounds on how many containers with all these tags a domain already has. No tags: the ask's own."""
+    """An affinity or anti-affinity: bounds on how many containers with all these tags a domain already has.
+
+    A domain is one node, one rack or one value of a label, as `scope` says. With no tags, the ask's own containers are
+    counted.
+    """
 
     tags: tuple[str, ...] = attrs.field(default=(), converter=_tags)
     scope: str = attrs.field(default=labels.NODE, converter=_scope)
@@ -87,7 +91,10 @@ class Constraint:
 
 @attrs.frozen(kw_only=True)
 class Spread:
-    """Keeps the count of containers with all these tags even over the domains. No tags: the ask's own."""
+    """A rule that keeps the count of containers with all these tags even over the domains of `scope`.
+
+    With no tags, the ask's own containers are counted.
+    """
 
     scope: str = attrs.field(default=labels.NODE, converter=_scope)
     tags: tuple[str, ...] = attrs.field(default=(), converter=_tags)
@@ -114,7 +121,10 @@ def _check_counted(tags: tuple[str, ...], among: Among) -> None:
 
 @attrs.frozen(kw_only=True)
 class Gang:
-    """Asks of one application that share a name start together. With no name, the ask is a gang by itself."""
+    """Containers that start together or not at all.
+
+    The asks of one application that give the same name are one gang. With no name, the ask is a gang by itself.
+    """
 
     name: str = ""
     min: int | None = None  # By default, all of them.
@@ -144,6 +154,8 @@ def _gang(value: object) -> Gang | None:
 
 @attrs.frozen(kw_only=True, cache_hash=True)
 class Rules:
+    """An ask's placement rules, gang, priority class and time limits."""
+
     # What `why` calls the ask. Asks of one application that share a name count each other's containers
     # as their own, so a replacement keeps away from the containers that it joins.
     name: str = ""

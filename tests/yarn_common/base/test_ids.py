@@ -12,7 +12,7 @@ containers = st.builds(ContainerId, st.builds(AttemptId, applications, st.intege
 addresses = st.builds(Address, st.sampled_from(["a.b", "127.0.0.1", "::1"]), st.integers(0, 65535))
 
 
-def test_ids_are_spelled_as_hadoop_spells_them():
+def test_ids_are_formatted_as_hadoop_formats_them():
     attempt = AttemptId(ApplicationId(17, 2), 1)
     assert str(attempt.application) == "application_17_0002"
     assert str(attempt) == "appattempt_17_0002_000001"
@@ -21,7 +21,7 @@ def test_ids_are_spelled_as_hadoop_spells_them():
 
 
 @given(applications | containers | addresses)
-def test_what_is_spelled_parses_back(value):
+def test_what_is_formatted_parses_back(value):
     assert type(value).parse(f" {value}\n") == value
 
 
@@ -30,8 +30,8 @@ def test_a_container_id_crosses_the_wire(container):
     assert convert.read_container_id(convert.container_id_message(container)) == container
 
 
-@pytest.mark.parametrize("kind", [ApplicationId, ContainerId, Address])
+@pytest.mark.parametrize("cls", [ApplicationId, ContainerId, Address])
 @pytest.mark.parametrize("text", ["", "application_1", "container_1_1", "host", "h:70000", "http://h:1", "::1:80"])
-def test_a_bad_one_is_refused(kind, text):
+def test_a_bad_one_is_refused(cls, text):
     with pytest.raises(InvalidInput):
-        kind.parse(text)
+        cls.parse(text)

@@ -15,7 +15,7 @@ def test_what_is_left_out_comes_from_the_default():
 
 
 @pytest.mark.parametrize(
-    ("written", "complaint"),
+    ("value", "complaint"),
     [
         ({"cores": 1}, "Did you mean 'vcores'"),
         ({"Memory": 1}, "Did you mean 'memory'"),
@@ -28,9 +28,9 @@ def test_what_is_left_out_comes_from_the_default():
         ("2GiB", "not a set of resources"),
     ],
 )
-def test_bad_resources_are_refused(written, complaint):
+def test_bad_resources_are_refused(value, complaint):
     with pytest.raises(InvalidInput, match=complaint):
-        Resources.parse(written)
+        Resources.parse(value)
 
 
 @given(st.dictionaries(st.sampled_from(["memory", "vcores", "gpu", "fpga"]), st.integers(0, 2**40)))

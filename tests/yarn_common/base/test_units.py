@@ -7,26 +7,26 @@ from yarn_common.errors import InvalidInput
 
 
 @pytest.mark.parametrize(
-    ("written", "mib"),
+    ("value", "mib"),
     [(512, 512), ("2GiB", 2048), (" 2 gb ", 2048), ("1.5G", 1536), ("1k", 1), (".5Ti", 2**19), ("0", 0)],
 )
-def test_memory(written, mib):
-    assert parse_memory(written) == mib
+def test_memory(value, mib):
+    assert parse_memory(value) == mib
 
 
 @pytest.mark.parametrize(
-    ("written", "seconds"),
+    ("value", "seconds"),
     [(5, 5), (1e-7, 1e-7), ("500ms", 0.5), ("1h30m", 5400), ("2 min", 120), ("1d 1s", 86401), ("1.5", 1.5)],
 )
-def test_durations(written, seconds):
-    assert parse_duration(written) == seconds
+def test_durations(value, seconds):
+    assert parse_duration(value) == seconds
 
 
 @pytest.mark.parametrize("parse", [parse_memory, parse_duration])
-@pytest.mark.parametrize("written", ["", "-1", -1.0, "1x", "g", True, None, float("nan"), 1e999, "9" * 99])
-def test_nonsense_is_refused_with_an_example(parse, written):
+@pytest.mark.parametrize("value", ["", "-1", -1.0, "1x", "g", True, None, float("nan"), 1e999, "9" * 99])
+def test_nonsense_is_refused_with_an_example(parse, value):
     with pytest.raises(InvalidInput, match="Write it like"):
-        parse(written)
+        parse(value)
 
 
 @given(st.integers(0, 2**40) | st.integers(0, 2**32).map(lambda n: n * 256))

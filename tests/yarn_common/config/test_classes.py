@@ -75,6 +75,6 @@ def test_errors_name_the_property(tmp_path, name, value, message):
         load_xml(tmp_path, ONE_QUEUE | {name: value})
 
 
-def test_a_slip_in_a_classs_setting_gets_a_suggestion(tmp_path):
+def test_a_typo_in_a_classs_setting_gets_a_suggestion(tmp_path):
     config = load_xml(tmp_path, ONE_QUEUE | {CLASS + "lo.priority": 1, CLASS + "lo.when_preempted": "kill"})
     assert any("Did you mean 'when-preempted'" in warning for warning in config.warnings)

@@ -73,13 +73,13 @@ def test_it_knows_the_top_level_keys():
     ("text", "meant"),
     [("securty: {}", "security"), ("security: {ca-fil: a}", "ca-file"), ("resourcemanager: {adress: a}", "address")],
 )
-def test_a_slip_in_what_a_client_reads_is_located(tmp_path, text, meant):
+def test_a_typo_in_what_a_client_reads_is_located(tmp_path, text, meant):
     (tmp_path / "treadle.yaml").write_text(f"version: 1\n{text}\n")
     with pytest.raises(InvalidInput, match=f"treadle.yaml:2: .*Did you mean '{meant}'"):
         read_contact(tmp_path)
 
 
-def test_a_fault_in_the_queues_does_not_keep_a_client_from_the_rm(tmp_path):
+def test_an_error_in_the_queues_does_not_keep_a_client_from_the_rm(tmp_path):
     (tmp_path / "treadle.yaml").write_text("version: 1\nresourcemanager: {address: 'rm:1'}\nqueues: {a: {capacty: 1}}")
     assert read_contact(tmp_path).addresses == (("rm", 1),)
 

@@ -16,13 +16,13 @@ from yarn_common.config.readers.from_hadoop import _PropertyReader
 from yarn_common.config.readers.from_yaml import _read_record
 from yarn_common.config.readers.properties import Properties
 from yarn_common.config.resolution import resolve
-from yarn_common.config.resolution.defaults import Assumptions
-from yarn_common.config.resolution.draft import AtKeys, ConfigDraft, Draft
+from yarn_common.config.resolution.defaults import DefaultResolver
+from yarn_common.config.resolution.raw import AtKeys, RawConfig, RawRecord
 from yarn_common.config.settings.declare import setting
 from yarn_common.config.settings.model import Config, Defaults
 from yarn_common.config.settings.queues import QueueConfig
 from yarn_common.config.settings.schema import FieldForm, fields_of
-from yarn_common.config.values.types import kind_of
+from yarn_common.config.values.types import value_type_of
 from yarn_common.config.writers import minimize
 from yarn_common.config.writers.export import _data, _properties, to_data, write_hadoop_folder
 from yarn_common.documents.codec import InvalidDocument
@@ -30,7 +30,7 @@ from yarn_common.errors import InvalidInput
 
 WORDS = st.sampled_from(["a", "no", "1.10", "010", "é<&>", "/x/y", "a b"])
 AMOUNTS = st.dictionaries(st.sampled_from(["memory", "vcores", "gpu", "x.io/y"]), st.integers(1, 4))
-BY_KIND = {
+BY_TYPE = {
     "text": WORDS,
     "true or false": st.booleans(),
     "whole number": st.integers(1, 4) | st.just(2048),
@@ -50,19 +50,19 @@ BY_NAME = {
     "static_groups": st.just({"u": ["g", "h"], "v": []}),
     "acl_application_max_priority": st.just([{"groups": ["g"], "max-priority": 2, "default-priority": 0}]),
 }
-SECTIONS = {field.key: field.type for field in fields_of(Config).values() if field.shape is FieldForm.SECTION}
+SECTIONS = {field.key: field.type for field in fields_of(Config).values() if field.form is FieldForm.SECTION}
 
 
 @st.composite
 def one_setting(draw, cls):
     field = draw(st.sampled_from(list(fields_of(cls).values())))
-    if field.shape is FieldForm.SECTION:
+    if field.form is FieldForm.SECTION:
         return {field.key: draw(one_setting(field.type))}
-    if field.shape is FieldForm.NAMED:
+    if field.form is FieldForm.NAMED:
         return {field.key: {draw(st.sampled_from(["p", "q.r"])): draw(one_setting(field.type))}}
     if isinstance(field.type, type) and hasattr(field.type, "__members__"):
         return {field.key: draw(st.sampled_from([str(member) for member in field.type]))}
-    written = BY_NAME.get(field.name, BY_KIND.get(kind_of(field.type).name, st.none()))
+    written = BY_NAME.get(field.name, BY_TYPE.get(value_type_of(field.type).name, st.none()))
     return {field.key: draw(written | st.none() if field.optional else written)}
 
 
@@ -107,7 +107,7 @@ KEYS = [field.key for cls in (Config, QueueConfig, *SECTIONS.values()) for field
 NAMES = [P + "root.a." + field.setting.hadoop_name for field in fields_of(QueueConfig).values()]
 NAMES += [field.setting.hadoop_name for cls in SECTIONS.values() for field in fields_of(cls).values()]
 JUNK = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | BY_KIND["share"],
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | BY_TYPE["share"],
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=2),
     max_leaves=3,
 )
@@ -138,7 +138,7 @@ def test_an_evolved_model_keeps_what_no_longer_follows(tmp_path):
         assert_survives_writing(attrs.evolve(config, resourcemanager=rm, defaults=defaults), tmp_path)
 
 
-def test_treadles_defaults_are_spelled_out_for_hadoop(tmp_path):
+def test_treadles_defaults_are_made_explicit_for_hadoop(tmp_path):
     write_hadoop_folder(Config(), tmp_path, extra={"x": "y"})
     written = {
         each.findtext("name"): each.findtext("value")
@@ -177,15 +177,15 @@ class Tiers:
 
 
 def test_a_map_of_records_needs_only_its_declaration():
-    draft, assumptions = Draft(Tiers), Assumptions(Defaults.TREADLE)
-    _read_record(draft, {"tiers": {"lo": {"grace": "10s"}, "hi": None}}, AtKeys(), None)
-    model = resolve._record(draft, assumptions)
+    raw, resolver = RawRecord(Tiers), DefaultResolver(Defaults.TREADLE)
+    _read_record(raw, {"tiers": {"lo": {"grace": "10s"}, "hi": None}}, AtKeys(), None)
+    model = resolve._record(raw, resolver)
     assert model == Tiers(tiers={"lo": Tier(grace=10), "hi": Tier()})
 
-    written, properties, again = Draft(Tiers), Properties(), Draft(Tiers)
-    minimize._record(written, model, [assumptions])
+    written, properties, again = RawRecord(Tiers), Properties(), RawRecord(Tiers)
+    minimize._record(written, model, [resolver])
     assert _data(written) == {"tiers": {"lo": {"grace": "10s"}, "hi": {"share": 1}}}
     for name, text in _properties(written, ""):
         properties.add(name, text, AtKeys(), None)
-    _PropertyReader(ConfigDraft(), properties).record(again, "", fields_of(Tiers).values())
-    assert resolve._record(again, assumptions) == model
+    _PropertyReader(RawConfig(), properties).record(again, "", fields_of(Tiers).values())
+    assert resolve._record(again, resolver) == model

@@ -203,7 +203,7 @@ def test_warnings_name_the_property(tmp_path, name, value, message):
         pytest.param("<a>" * 200, "nested more than 100", id="deep"),
     ],
 )
-def test_faults(tmp_path, body, message):
+def test_errors(tmp_path, body, message):
     with pytest.raises(InvalidInput, match=message):
         load_xml(tmp_path, ONE_QUEUE, body)
 

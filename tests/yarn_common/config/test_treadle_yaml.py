@@ -12,7 +12,7 @@ from yarn_common.documents.codec import InvalidDocument
 from yarn_common.errors import InvalidInput
 
 
-def test_nothing_written_is_the_default_model(tmp_path):
+def test_an_empty_file_is_the_default_model(tmp_path):
     assert load(None) == from_data({}) == load_yaml(tmp_path, "") == Config()
 
 
@@ -157,7 +157,7 @@ properties:
         ("resourcemanager: {hostname: h}\nproperties: {yarn.resourcemanager.hostname: g}", ":3: .*also set"),
     ],
 )
-def test_faults(tmp_path, text, message):
+def test_errors(tmp_path, text, message):
     with pytest.raises(InvalidInput, match=message):
         load_yaml(tmp_path, text)
 

@@ -60,7 +60,7 @@ def test_words_and_text_are_read_as_people_mean_them():
         ([], (), "keys with values"),
     ],
 )
-def test_a_fault_is_located(data, path, complaint):
+def test_an_error_is_located(data, path, complaint):
     with pytest.raises(codec.InvalidDocument, match=complaint) as caught:
         codec.structure(data, Whole)
     assert caught.value.path == path

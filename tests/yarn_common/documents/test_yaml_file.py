@@ -78,7 +78,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         pytest.param(b"#" * (MAX_BYTES + 1), "larger than 16 MiB", id="large"),
     ],
 )
-def test_faults_are_located(write, content, message):
+def test_errors_are_located(write, content, message):
     with pytest.raises(InvalidInput, match=message):
         load_yaml(write(content), Task)
 

@@ -17,6 +17,7 @@ __all__ = ["Options", "read_trace"]
 
 
 def read_trace(path: Path, options: Options) -> Workload:
+    """Reads a trace or a recorded load. Its jobs are sorted by arrival, with the first at time 0."""
     workload = _recorded(path, options) if load_format.is_load(path) else _published(path, options)
     if options.node_list and workload.format != alibaba.FORMAT:
         raise InvalidInput(f"--node-list is for Alibaba's trace, and {path} is not that. Leave it out.")
@@ -29,6 +30,7 @@ def read_trace(path: Path, options: Options) -> Workload:
 
 
 def _published(path: Path, options: Options) -> Workload:
+    """Reads a trace in one of the published formats, which its first line tells apart."""
     with contextlib.closing(lines_of(path)) as lines:
         first = next(lines, None)
         for reader in (alibaba, swim, swf) if first else ():

@@ -15,10 +15,12 @@ _READ = {1: "submit time", 3: "run time", 4: "processors", 7: "processors", 8: "
 
 
 def recognizes(first: str) -> bool:
+    """Whether a trace with this first line is in the Standard Workload Format."""
     return first.startswith(";") or len(first.split()) == FIELDS
 
 
 def read(path: Path, lines: Iterator[TraceLine], options: Options) -> Workload:
+    """Reads the jobs that ran, with a node of one core for each of the machine's processors."""
     jobs: list[TraceJob] = []
     sizes: dict[str, int] = {}
     skipped = widest = 0
@@ -39,11 +41,12 @@ def read(path: Path, lines: Iterator[TraceLine], options: Options) -> Workload:
 
 
 def _job(line: TraceLine) -> TraceJob | None:
+    """Reads one job. Returns None if it did no work."""
     fields = line.text.split()
     if len(fields) != FIELDS:
-        raise line.fault(f"A job in this format has {FIELDS} numbers, and this line has {len(fields)}.")
+        raise line.error(f"A job in this format has {FIELDS} numbers, and this line has {len(fields)}.")
     submit, runs, given, asked, estimate, user, queue = (
-        line.figure(fields[index], f"Field {index + 1}, the {name},") for index, name in _READ.items()
+        line.read_number(fields[index], f"Field {index + 1}, the {name},") for index, name in _READ.items()
     )
     count = _processors(line, int(asked if asked > 0 else given))
     if runs <= 0 or count <= 0 or submit < 0:
@@ -57,5 +60,5 @@ def _job(line: TraceLine) -> TraceJob | None:
 
 def _processors(line: TraceLine, count: int) -> int:
     if count > MAX_NODES:
-        raise line.fault(f"This has {count:,} processors, and at most {MAX_NODES:,} can be replayed.")
+        raise line.error(f"This has {count:,} processors, and at most {MAX_NODES:,} can be replayed.")
     return count

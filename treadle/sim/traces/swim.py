@@ -23,6 +23,7 @@ START_UP = 2.0
 
 
 def recognizes(first: str) -> bool:
+    """Whether a trace with this first line is a SWIM file."""
     fields = _fields(first)
     has_number = any(field.removesuffix(".0").isdigit() for field in fields[1:6])
     return 6 <= len(fields) <= 9 and not first.startswith(";") and has_number
@@ -33,6 +34,7 @@ def _fields(text: str) -> list[str]:
 
 
 def read(path: Path, lines: Iterator[TraceLine], options: Options) -> Workload:
+    """Reads the jobs, with a cluster of equal nodes in racks."""
     size = Resources(1024 * SLOTS, SLOTS)
     nodes = [
         NodeSpec(name=f"n{number + 1}", resources=size, rack=f"/r{number // RACK_SIZE + 1}")
@@ -49,12 +51,14 @@ def read(path: Path, lines: Iterator[TraceLine], options: Options) -> Workload:
 def _job(line: TraceLine, nodes: list[str]) -> TraceJob:
     fields = _fields(line.text)
     if len(fields) < 6:
-        raise line.fault(f"A SWIM job has a name and 5 numbers, and this line has {len(fields)} fields.")
+        raise line.error(f"A SWIM job has a name and 5 numbers, and this line has {len(fields)} fields.")
     line.refuse_total(fields[0])
-    submit, _, read, shuffled, written = (max(0.0, line.figure(field, "Each figure")) for field in fields[1:6])
+    submit, _, read, shuffled, written = (
+        max(0.0, line.read_number(field, "Each time and size")) for field in fields[1:6]
+    )
     maps, reduces = max(1, math.ceil(read / BLOCK)), math.ceil(shuffled / PARTITION)
     if max(maps, reduces) > MAX_COUNT:
-        raise line.fault(f"This job would have {max(maps, reduces):,} tasks, and an ask has at most {MAX_COUNT:,}.")
+        raise line.error(f"This job would have {max(maps, reduces):,} tasks, and an ask has at most {MAX_COUNT:,}.")
     blocks = functools.partial(_blocks, "".join(fields[6:7]) or fields[0], maps, nodes)
     stages = [Stage(ask=Ask(count=maps), run_times=_times(read + written * (not reduces), maps), replicas=blocks)]
     if reduces:
@@ -67,7 +71,10 @@ def _times(size: float, tasks: int) -> list[float]:
 
 
 def _blocks(name: str, count: int, nodes: list[str]) -> Iterator[Sequence[str]]:
-    """As HDFS places them: one copy anywhere, and two in another rack. Jobs that read one input find the same."""
+    """Yields the nodes that hold each block of the input `name`. Jobs that read one input find the same nodes.
+
+    They are placed as HDFS does: one copy anywhere, and two in another rack.
+    """
     chance, racks = random.Random(name), math.ceil(len(nodes) / RACK_SIZE)
     for _ in range(count):
         first = chance.randrange(len(nodes))

@@ -19,6 +19,8 @@ MAX_NODES = 1_000_000
 
 @attrs.frozen(kw_only=True)
 class Options:
+    """How a trace is to be cut and scaled."""
+
     nodes: int | None = attrs.field(default=None)  # In place of the trace's own number.
     node_list: Path | None = None
     jobs: int | None = None  # Only the first so many.
@@ -30,7 +32,7 @@ class Options:
             raise InvalidInput(f"At most {MAX_NODES:,} nodes can be simulated, not {nodes:,}.")
 
     def resized(self, nodes: list[NodeSpec]) -> list[NodeSpec]:
-        """An even sample of them, or copies of one, so that the mix of kinds stays the same."""
+        """Makes `self.nodes` nodes from a trace's, by an even sample or by copies, so that their mix stays the same."""
         if not self.nodes or not nodes:
             return nodes
         picks = [index * len(nodes) // self.nodes for index in range(self.nodes)]
@@ -43,25 +45,28 @@ class Options:
 
 
 class TraceLine(NamedTuple):
+    """One line of a trace, which knows its file and its number for errors."""
+
     path: Path
     number: int
     text: str
 
-    def fault(self, problem: str) -> InvalidInput:
+    def error(self, problem: str) -> InvalidInput:
         return InvalidInput(f"{self.path}:{self.number}: {problem}")
 
     def refuse_total(self, name: str) -> None:
         """Raises if the row of this name is a spreadsheet's sums, which would pass for one huge job or node."""
         if name.lower() in ("total", "totals", "grand total"):
-            raise self.fault(f"The row {name!r} looks like the sums of the others. Remove it, or rename it.")
+            raise self.error(f"The row {name!r} looks like the sums of the others. Remove it, or rename it.")
 
-    def figure(self, text: str, what: str) -> float:
+    def read_number(self, text: str, what: str) -> float:
+        """Reads a number from one of the line's fields. `what` names the field in an error."""
         try:
             value = float(text)
         except ValueError:
             value = math.nan
         if not abs(value) < 2**62:
-            raise self.fault(f"{what} must be a number, not {text[:40]!r}.")
+            raise self.error(f"{what} must be a number, not {text[:40]!r}.")
         return value
 
 
@@ -72,6 +77,6 @@ def lines_of(path: Path) -> Generator[TraceLine, None, None]:
         for number, text in lines:
             line = TraceLine(path, number, text.strip())
             if number > MAX_LINES:
-                raise line.fault(f"At most {MAX_LINES:,} lines are read. Replay the first jobs with --jobs.")
+                raise line.error(f"At most {MAX_LINES:,} lines are read. Replay the first jobs with --jobs.")
             if line.text:
                 yield line

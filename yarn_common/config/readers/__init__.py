@@ -1,1 +1,1 @@
-"""Reading treadle.yaml and Hadoop's XML files into a draft."""
+"""Reading treadle.yaml and Hadoop's XML files into a raw configuration."""

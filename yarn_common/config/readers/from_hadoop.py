@@ -1,4 +1,4 @@
-"""Reads Hadoop's properties into a draft, on top of whatever it already holds."""
+"""Reads Hadoop's properties into a raw configuration, on top of whatever it already holds."""
 
 import contextlib
 from collections import Counter
@@ -11,9 +11,9 @@ from types import MappingProxyType
 from yarn_common.base.resources import MEMORY, VCORES
 from yarn_common.config.readers import special_cases
 from yarn_common.config.readers.properties import Properties, Property
-from yarn_common.config.readers.unread import report_ignored
+from yarn_common.config.readers.unread import warn_of_unread
 from yarn_common.config.resolution import capacities
-from yarn_common.config.resolution.draft import ConfigDraft, Draft, Origin, QueueDraft
+from yarn_common.config.resolution.raw import Origin, RawConfig, RawQueue, RawRecord
 from yarn_common.config.settings import mapping_rules
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.queues import TEMPLATES, QueueConfig, Weight
@@ -26,10 +26,10 @@ from yarn_common.documents.yaml_file import MAX_DEPTH
 from yarn_common.errors import InvalidInput
 
 MAXIMUM_ALLOCATION_PARTS = {MEMORY: "maximum-allocation-mb", VCORES: "maximum-allocation-vcores"}
-# Hadoop's two ways to make queues on demand.
+# Hadoop's two ways to auto-create queues.
 FIXED, FIXED_TEMPLATE, WEIGHTED = "auto-create-child-queue.", "leaf-queue-template.", "auto-queue-creation-v2."
-MADE_LEAF_DEFAULTS = {"user_limit_factor": Fraction(-1), "maximum_am_resource_percent": Fraction(1)}
-MAX_MADE_DEPTH = 8
+DYNAMIC_LEAF_DEFAULTS = {"user_limit_factor": Fraction(-1), "maximum_am_resource_percent": Fraction(1)}
+MAX_DYNAMIC_DEPTH = 8
 
 _TYPES = "yarn.resource-types"
 _RULES = {
@@ -38,169 +38,183 @@ _RULES = {
 }
 
 
-def read_properties(draft: ConfigDraft, properties: Properties) -> None:
-    reader = _PropertyReader(draft, properties)
-    reader.record(draft, "", fields_of(Config).values())
-    reader.record(draft.every_queue, CAPACITY_PREFIX, global_fields())
-    reader.queue(draft.root, "root")
+def read_properties(raw: RawConfig, properties: Properties) -> None:
+    """Sets in `raw` each setting that the properties give, and warns of those that nothing reads."""
+    reader = _PropertyReader(raw, properties)
+    reader.record(raw, "", fields_of(Config).values())
+    reader.record(raw.every_queue, CAPACITY_PREFIX, global_fields())
+    reader.queue(raw.root, "root")
     reader.read_mapping_rules()
     reader.preemption()
     reader.resource_types()
     reader.node_hostname()
-    report_ignored(draft, properties)
-    draft.warnings += properties.warnings
+    warn_of_unread(raw, properties)
+    raw.warnings += properties.warnings
 
 
 @contextlib.contextmanager
-def _blaming(found: Property) -> Iterator[None]:
+def _errors_at(found: Property) -> Iterator[None]:
+    """Reports any error that is raised within at this property's file and line."""
     try:
         yield
     except InvalidInput as error:
-        raise found.origin.fault(str(error)) from None
+        raise found.origin.error(str(error)) from None
 
 
-def _add_entries(draft: Draft, name: str, found: Property, entries: Mapping[str, object]) -> None:
-    draft.set(name, MappingProxyType({**draft.values.get(name, {}), **entries}), found.origin)
+def _add_entries(raw: RawRecord, name: str, found: Property, entries: Mapping[str, object]) -> None:
+    raw.set(name, MappingProxyType({**raw.values.get(name, {}), **entries}), found.origin)
 
 
 class _PropertyReader:
-    def __init__(self, config: ConfigDraft, properties: Properties) -> None:
-        self._config = config
+    """Takes from the properties those of each declared setting, and those that Hadoop structures differently."""
+
+    def __init__(self, raw_config: RawConfig, properties: Properties) -> None:
+        self._raw_config = raw_config
         self._properties = properties
 
     def switch(self, name: str) -> Property | None:
-        """The property, if it is true."""
+        """The property of this name, if it is set to true."""
         found = self._properties.take(name)
         return found if found and found.text.strip().lower() == "true" else None
 
-    def record(self, draft: Draft, prefix: str, fields: Iterable[Field]) -> None:
+    def record(self, raw: RawRecord, prefix: str, fields: Iterable[Field]) -> None:
+        """Reads the settings of one record, whose properties' names start with `prefix`."""
         for field in fields:
-            if field.shape is FieldForm.SECTION:
-                self.record(draft.section(field.name, field.type), prefix, fields_of(field.type).values())
-            elif field.shape is FieldForm.NAMED:
-                self._named(draft, prefix, field)
+            if field.form is FieldForm.SECTION:
+                self.record(raw.section(field.name, field.type), prefix, fields_of(field.type).values())
+            elif field.form is FieldForm.NAMED:
+                self._named(raw, prefix, field)
             elif field.around_key:
                 for key, found in self._matching(prefix + field.around_key[0], field.around_key[1]):
-                    with _blaming(found):
-                        _add_entries(draft, field.name, found, checked.entry_from_text(field, key, found.text))
+                    with _errors_at(found):
+                        _add_entries(raw, field.name, found, checked.entry_from_text(field, key, found.text))
             elif field.name == "queue_mappings":
                 continue  # Several properties may hold these.
             elif single := self._properties.take(prefix + field.setting.hadoop_name):
-                self._value(draft, field, single)
+                self._value(raw, field, single)
 
     def _matching(self, before: str, after: str) -> Iterator[tuple[str, Property]]:
         for key in self._properties.keys_between(before, after):
             if found := self._properties.take(before + key + after):
                 yield key, found
 
-    def _value(self, draft: Draft, field: Field, found: Property) -> None:
-        with _blaming(found):
-            value = special_cases.read(field, found, partial(self._config.warn, found.origin))
+    def _value(self, raw: RawRecord, field: Field, found: Property) -> None:
+        with _errors_at(found):
+            value = special_cases.read(field, found, partial(self._raw_config.warn, found.origin))
         if value is special_cases.UNSET:
             return
-        if not self._config.from_xml and field.name in draft.values:
-            raise found.origin.fault(f"This is also set by the key `{field.key}`. Remove one of them.")
-        draft.set(field.name, value, found.origin)
+        if not self._raw_config.from_xml and field.name in raw.values:
+            raise found.origin.error(f"This is also set by the key `{field.key}`. Remove one of them.")
+        raw.set(field.name, value, found.origin)
 
-    def _named(self, draft: Draft, prefix: str, field: Field) -> None:
+    def _named(self, raw: RawRecord, prefix: str, field: Field) -> None:
+        """Reads a map of records. An entry exists once any of its settings has a property."""
         before, after = field.around_key or ("", "")
         parts = fields_of(field.type).values()
         entries = {}
         for part in parts:
             for key, found in self._matching(prefix + before, after + part.setting.hadoop_name):
-                entries[key] = draft.entry(field.name, key, field.type, found.origin)
+                entries[key] = raw.entry(field.name, key, field.type, found.origin)
         for key, entry in entries.items():
             self.record(entry, prefix + field.hadoop_name_for(key), parts)
 
-    def queue(self, draft: QueueDraft, path: str) -> None:
+    def queue(self, raw: RawQueue, path: str) -> None:
+        """Reads the queue at `path`, with its templates and all the queues below it."""
         prefix = f"{CAPACITY_PREFIX}{path}."
         if fixed := self.switch(prefix + FIXED + "enabled"):
-            self._fixed_template(draft, prefix, fixed)
+            self._fixed_template(raw, prefix, fixed)
         elif weighted := self.switch(prefix + WEIGHTED + "enabled"):
-            self._weighted_templates(draft, path.split("."), self._depth(prefix), weighted.origin)
+            self._weighted_templates(raw, path.split("."), self._depth(prefix), weighted.origin)
         if listed := self._properties.take(prefix + "queues"):
-            self._children(draft, path, listed)
-        self._queue_settings(draft, prefix)
-        draft.allow_zero_sum = bool(self.switch(prefix + "allow-zero-capacity-sum"))
-        for name, child in draft.children.items():
+            self._children(raw, path, listed)
+        self._queue_settings(raw, prefix)
+        raw.allow_zero_sum = bool(self.switch(prefix + "allow-zero-capacity-sum"))
+        for name, child in raw.children.items():
             self.queue(child, f"{path}.{name}")
 
-    def _queue_settings(self, draft: QueueDraft, prefix: str, leave: Iterable[str] = ()) -> None:
+    def _queue_settings(self, raw: RawQueue, prefix: str, leave: Iterable[str] = ()) -> None:
         # Hadoop has one name for a leaf's order and a parent's.
-        leave = {*leave, "ordering_policy" if draft.children or draft.templates else "children_by_priority"}
-        self.record(draft, prefix, [field for name, field in fields_of(QueueConfig).items() if name not in leave])
+        leave = {*leave, "ordering_policy" if raw.children or raw.templates else "children_by_priority"}
+        self.record(raw, prefix, [field for name, field in fields_of(QueueConfig).items() if name not in leave])
         has_vector = self._properties.take(prefix + "maximum-allocation")
         for resource, name in MAXIMUM_ALLOCATION_PARTS.items():
             if (found := self._properties.take(prefix + name)) and has_vector:
-                self._config.warn(found.origin, "This is ignored, since `maximum-allocation` is set too.")
+                self._raw_config.warn(found.origin, "This is ignored, since `maximum-allocation` is set too.")
             elif found:
-                with _blaming(found):
+                with _errors_at(found):
                     if parse_java_int(found.text) != -1:
                         amounts = parse_hadoop_amounts({resource: str(parse_java_int(found.text))})
-                        _add_entries(draft, "maximum_allocation", found, amounts)
+                        _add_entries(raw, "maximum_allocation", found, amounts)
 
-    def _fixed_template(self, draft: QueueDraft, prefix: str, switch: Property) -> None:
-        template = draft.add_template("leaf_template", switch.origin)
+    def _fixed_template(self, raw: RawQueue, prefix: str, switch: Property) -> None:
+        """Reads the template of a parent whose auto-created leaves each get a fixed capacity."""
+        template = raw.add_template("leaf_template", switch.origin)
         self._queue_settings(template, prefix + FIXED_TEMPLATE)
         template.values.setdefault("capacity", capacities.NOTHING)
         if found := self._properties.take(prefix + FIXED + "max-queues"):
-            self._value(draft, fields_of(QueueConfig)["max_queues"], found)
+            self._value(raw, fields_of(QueueConfig)["max_queues"], found)
 
     def _depth(self, prefix: str) -> int:
+        """How many levels of queues may be auto-created below the queue with this prefix."""
         for start in (prefix, CAPACITY_PREFIX):
             if found := self._properties.take(start + WEIGHTED + "maximum-queue-depth"):
-                with _blaming(found):
-                    return min(parse_java_int(found.text), MAX_MADE_DEPTH)
+                with _errors_at(found):
+                    return min(parse_java_int(found.text), MAX_DYNAMIC_DEPTH)
         return 2
 
-    def _weighted_templates(self, draft: QueueDraft, path: list[str], depth: int, origin: Origin) -> None:
-        """The most particular setting wins: one for its kind of queue, then one with the fewest wildcards."""
+    def _weighted_templates(self, raw: RawQueue, path: list[str], depth: int, origin: Origin) -> None:
+        """Reads the templates of a parent whose auto-created queues have weights.
+
+        The most specific property wins: one for leaves or for parents over one for both, then the fewest wildcards.
+        """
         wildcards = range(min(len(path) - 1, max(2, depth, path.count("*"))), -1, -1)
         patterns = dict.fromkeys(".".join(path[: len(path) - count] + ["*"] * count) for count in wildcards)
         for name in TEMPLATES[: max(1, depth)]:
-            template = draft.add_template(name, origin)
-            for kind in ("template", key_of(name)):
-                # An order for both kinds is surely meant for the leaves.
-                leave = ["children_by_priority"] if kind == "template" else []
+            template = raw.add_template(name, origin)
+            for key in ("template", key_of(name)):
+                # An ordering policy for both leaves and parents is surely meant for the leaves.
+                leave = ["children_by_priority"] if key == "template" else []
                 for pattern in patterns:
-                    self._queue_settings(template, f"{CAPACITY_PREFIX}{pattern}.{WEIGHTED}{kind}.", leave)
+                    self._queue_settings(template, f"{CAPACITY_PREFIX}{pattern}.{WEIGHTED}{key}.", leave)
             if not isinstance(template.values.get("capacity", capacities.ONE), Weight):
-                self._config.warn(template.origin_of("capacity"), "Queues made in this way need a weight. They get 1w.")
+                self._raw_config.warn(
+                    template.origin_of("capacity"), "Queues made in this way need a weight. They get 1w."
+                )
                 template.values["capacity"] = capacities.ONE
             if name == "leaf_template":
-                template.values = MADE_LEAF_DEFAULTS | template.values
+                template.values = DYNAMIC_LEAF_DEFAULTS | template.values
             else:
                 self._weighted_templates(template, [*path, "*"], depth - 1, origin)
 
-    def _children(self, draft: QueueDraft, path: str, listed: Property) -> None:
+    def _children(self, raw: RawQueue, path: str, listed: Property) -> None:
         names = Counter(name.strip() for name in listed.text.split(",") if name.strip())
         if path.count(".") >= MAX_DEPTH // 3:
-            raise listed.origin.fault(f"Queues are nested more than {MAX_DEPTH // 3} levels deep.")
-        draft.origins["children"] = listed.origin
+            raise listed.origin.error(f"Queues are nested more than {MAX_DEPTH // 3} levels deep.")
+        raw.origins["children"] = listed.origin
         for name, count in names.items():
             if count > 1:
-                raise listed.origin.fault(f"{name!r} is listed {count} times. List it once.")
-            draft.add_child(name, listed.origin)
+                raise listed.origin.error(f"{name!r} is listed {count} times. List it once.")
+            raw.add_child(name, listed.origin)
 
     def read_mapping_rules(self) -> None:
-        """Hadoop reads the rules in one format, and passes over those in the other."""
+        """Reads the mapping rules in the chosen format. As in Hadoop, those in the other format are ignored."""
         take, rules = self._properties.take, list[mapping_rules.MappingRule]()
         chosen = take(CAPACITY_PREFIX + "mapping-rule-format")
         if (form := chosen.text if chosen else "legacy") not in _RULES and chosen:
-            raise chosen.origin.fault(f"{form!r} is not a format. Write legacy or json, with no spaces.")
+            raise chosen.origin.error(f"{form!r} is not a format. Write legacy or json, with no spaces.")
         given = {name: found for names in _RULES.values() for name in names if (found := take(name))}
         used = [name for name in _RULES[form] if name in given][: 1 if form == "json" else None]
         for name, found in given.items():
-            with _blaming(found):
+            with _errors_at(found):
                 if name in used:
                     rules += self._rules(found)
                 elif name in _RULES[form]:
-                    self._config.warn(found.origin, "This is ignored, since mapping-rule-json is set too.")
+                    self._raw_config.warn(found.origin, "This is ignored, since mapping-rule-json is set too.")
                 elif found.text.strip():
-                    self._config.warn(found.origin, f"This is ignored, since mapping-rule-format is {form}.")
+                    self._raw_config.warn(found.origin, f"This is ignored, since mapping-rule-format is {form}.")
         routing = self._section("routing")
         if rules and "queue_mappings" in routing.values:
-            raise given[used[0]].origin.fault("This is also set by the key `queue-mappings`. Remove one of them.")
+            raise given[used[0]].origin.error("This is also set by the key `queue-mappings`. Remove one of them.")
         if rules:
             routing.set("queue_mappings", tuple(rules), given[used[0]].origin)
 
@@ -210,41 +224,43 @@ class _PropertyReader:
         if found.name.endswith("-json"):
             return mapping_rules.parse_json(found.text)
         by_name = found.name.endswith(".app-name")
-        return mapping_rules.parse_legacy(found.text, partial(self._config.warn, found.origin), by_name=by_name)
+        return mapping_rules.parse_legacy(found.text, partial(self._raw_config.warn, found.origin), by_name=by_name)
 
     def preemption(self) -> None:
-        """Hadoop's monitor may be on and yet preempt nothing."""
+        """Turns preemption between queues and users off where Hadoop's monitor is on and yet preempts nothing."""
         policies = self._properties.take("yarn.resourcemanager.scheduler.monitor.policies")
         off = self.switch("yarn.resourcemanager.monitor.capacity.preemption.observe_only")
         if policies and "PreemptionPolicy" not in policies.text:
             off = policies
-        written = self._section("preemption")
-        if off and (written.values.get("for_guarantees") or written.values.get("between_users")):
-            self._config.warn(off.origin, "With this Hadoop preempts nothing, so only priority classes preempt here.")
-            written.values.update(for_guarantees=False, between_users=False)
+        section = self._section("preemption")
+        if off and (section.values.get("for_guarantees") or section.values.get("between_users")):
+            self._raw_config.warn(
+                off.origin, "With this Hadoop preempts nothing, so only priority classes preempt here."
+            )
+            section.values.update(for_guarantees=False, between_users=False)
 
-    def _section(self, name: str) -> Draft:
-        return self._config.section(name, fields_of(Config)[name].type)
+    def _section(self, name: str) -> RawRecord:
+        return self._raw_config.section(name, fields_of(Config)[name].type)
 
     def resource_types(self) -> None:
-        """Treadle needs no resource declared, but the limits in resource-types.xml count."""
+        """Reads the minimum and maximum allocations of resource-types.xml. Treadle needs no resource declared."""
         self._properties.take(_TYPES)
         scheduler = self._section("scheduler")
         for bound in ("minimum", "maximum"):
             for resource, found in self._matching(_TYPES + ".", f".{bound}-allocation"):
-                with _blaming(found):
+                with _errors_at(found):
                     [(name, amount)] = parse_hadoop_amounts({resource: found.text}).items()
                     if name in (MEMORY, VCORES):
                         field = fields_of(scheduler.cls)[f"{bound}_allocation_{'mb' if name == MEMORY else name}"]
                         scheduler.set(field.name, checked.from_yaml(field, amount, None), found.origin)
                     elif bound == "maximum":
-                        written = self._config.root.values.get("maximum_allocation", {})
-                        _add_entries(self._config.root, "maximum_allocation", found, {name: amount, **written})
+                        at_root = self._raw_config.root.values.get("maximum_allocation", {})
+                        _add_entries(self._raw_config.root, "maximum_allocation", found, {name: amount, **at_root})
                     elif amount:
-                        self._config.warn(found.origin, "Treadle does not round named resources up.")
+                        self._raw_config.warn(found.origin, "Treadle does not round named resources up.")
 
     def node_hostname(self) -> None:
-        """Hadoop's default for the NM's address is on this host."""
+        """Takes `yarn.nodemanager.hostname` for the NM's address if that is unset, as Hadoop does."""
         node = self._section("nodemanager")
         if (found := self._properties.take("yarn.nodemanager.hostname")) and "address" not in node.values:
             self._value(node, fields_of(node.cls)["address"], found)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import attrs
 
-from yarn_common.config.resolution.draft import Origin
+from yarn_common.config.resolution.raw import Origin
 from yarn_common.errors import InvalidInput
 
 MAX_SUBSTITUTIONS = 20
@@ -39,7 +39,7 @@ class Property:
 
 
 class Properties:
-    """Remembers which properties were asked for, so that the others can be reported."""
+    """The properties of some files, by name. It remembers which were taken, so that the others can be reported."""
 
     def __init__(self) -> None:
         self._by_name: dict[str, Property] = {}
@@ -49,26 +49,27 @@ class Properties:
         self.warnings: list[InvalidInput] = []
 
     def add(self, name: str, text: str, origin: Origin, folder: Path | None, *, final: bool = False) -> None:
+        """Sets a property, unless its text is empty or an earlier value is final."""
         name = _RENAMED.get(name, name)
         if text and name not in self._final:
             self._by_name[name] = Property(name, text, origin, folder)
         elif text and (name not in self._by_name or self._by_name[name].text != text):
-            self.warnings.append(origin.fault("This is ignored, since an earlier value is final."))
+            self.warnings.append(origin.error("This is ignored, since an earlier value is final."))
         if final:
             self._final.add(name)
 
     def take(self, name: str) -> Property | None:
-        """The property with its variables expanded."""
+        """Returns the property of this name with its variables expanded, and marks it as used."""
         if (found := self._by_name.get(name)) is None:
             return None
         self._used.add(name)
         text = self._expand(found)
         if unbound := VARIABLE.search(text):
-            self.warnings.append(found.origin.fault(f"{unbound[0]} has no value, so it is left as it is."))
+            self.warnings.append(found.origin.error(f"{unbound[0]} has no value, so it is left as it is."))
         return attrs.evolve(found, text=text)
 
     def keys_between(self, before: str, after: str = "") -> list[str]:
-        """The middles of the names that start and end so."""
+        """The middle part of each property's name that starts with `before` and ends with `after`."""
         if len(self._sorted) != len(self._by_name):
             self._sorted = sorted(self._by_name)
         start, end = (bisect.bisect_left(self._sorted, edge) for edge in (before, before + "\U0010ffff"))
@@ -76,6 +77,7 @@ class Properties:
         return [rest.removesuffix(after) for rest in rests if rest.endswith(after) and rest != after]
 
     def unused(self) -> list[Property]:
+        """The properties that were neither taken nor used as a variable."""
         return [each for name, each in self._by_name.items() if name not in self._used]
 
     def _expand(self, found: Property) -> str:
@@ -87,7 +89,7 @@ class Properties:
             if match[0] in value:
                 return found.text
             text = text[: match.start()] + value + text[match.end() :]
-        raise found.origin.fault(
+        raise found.origin.error(
             f"This takes {MAX_SUBSTITUTIONS} substitutions or more. Do variables refer to each other?"
         )
 
@@ -105,7 +107,7 @@ class Properties:
 
 
 def _system_property(name: str) -> str | None:
-    """What the JVM and Hadoop's start-up scripts would have set."""
+    """The value that the JVM or Hadoop's start-up scripts would have given a system property."""
     match name:
         case "user.name":
             try:

@@ -11,7 +11,7 @@ from yarn_common.config.settings.scheduler import Calculator
 from yarn_common.config.settings.schema import Field
 from yarn_common.config.values import checked
 from yarn_common.config.values.numbers import JAVA_INT_MAX, parse_fraction, parse_java_int, parse_pairs
-from yarn_common.config.values.types import kind_of
+from yarn_common.config.values.types import value_type_of
 from yarn_common.errors import InvalidInput, did_you_mean, shown
 
 UNSET: Any = object()
@@ -30,7 +30,7 @@ _NO_LIMIT = {
 
 
 def read(field: Field, found: Property, warn: Callable[[str], None]) -> Any:
-    """The value as Hadoop would take it, or UNSET where it would keep the default."""
+    """Reads a property's value as Hadoop would take it. Returns UNSET where Hadoop would keep the default."""
     text = found.text.strip()
     if field.name in _NO_LIMIT and text == str(JAVA_INT_MAX):
         return _NO_LIMIT[field.name]
@@ -47,7 +47,7 @@ def read(field: Field, found: Property, warn: Callable[[str], None]) -> Any:
         return _read_parent_ordering(text, warn)
     if found.name.startswith("treadle.") and field.setting.hadoop_unit == 1:
         # Hadoop never reads these, so they take the units that YAML does.
-        if kind_of(field.type).numeric:
+        if value_type_of(field.type).numeric:
             return checked.from_yaml(field, text, found.folder)
         if field.type is Amounts:
             return checked.from_yaml(field, parse_pairs(text.strip("[]")), found.folder)
@@ -77,6 +77,7 @@ def read(field: Field, found: Property, warn: Callable[[str], None]) -> Any:
 
 
 def _read_parent_ordering(text: str, warn: Callable[[str], None]) -> bool:
+    """Whether a parent's `ordering-policy` orders its children by priority."""
     if "." in text:
         warn("Treadle does not have this policy. It orders queues by utilization.")
     elif text not in ("utilization", "priority-utilization"):
@@ -85,6 +86,7 @@ def _read_parent_ordering(text: str, warn: Callable[[str], None]) -> bool:
 
 
 def write(field: Field, value: Any) -> str:
+    """Writes a setting's value as the text that means the same to Hadoop."""
     if field.name == "children_by_priority":
         return "priority-utilization" if value else "utilization"
     if field.name in _NO_LIMIT and value == _NO_LIMIT[field.name]:

@@ -10,7 +10,7 @@ from xml.parsers import expat
 import attrs
 
 from yarn_common.config.readers.properties import Properties
-from yarn_common.config.resolution.draft import AtLine
+from yarn_common.config.resolution.raw import AtLine
 from yarn_common.documents.text_file import MAX_BYTES, decode, read_bytes
 from yarn_common.documents.yaml_file import MAX_DEPTH
 
@@ -23,6 +23,8 @@ _DECLARATION = re.compile(rb"<\?xml[^>]{0,200}?encoding\s*=\s*['\"](?P<encoding>
 
 @attrs.define
 class _Element:
+    """An XML element, with the line on which it starts."""
+
     tag: str  # Less any namespace prefix, as Hadoop matches it.
     attributes: dict[str, str]
     line: int
@@ -36,24 +38,27 @@ class _Element:
 
 
 def read_xml(path: Path, properties: Properties) -> None:
+    """Adds to `properties` those of an XML file and of the files that it includes."""
     _XmlReader(properties).read(path, (), 0)
 
 
 @attrs.define
 class _XmlReader:
+    """Collects the properties of one file and its includes, within the limits on their number and depth."""
+
     properties: Properties
     includes: int = 0
 
     def read(self, path: Path, including: tuple[Path, ...], depth: int) -> None:
         top = _parse(path)
         if top.tag == "allocations":
-            raise AtLine(str(path), top.line).fault(f"This is for the Fair Scheduler. {FAIR_SCHEDULER_ADVICE}")
+            raise AtLine(str(path), top.line).error(f"This is for the Fair Scheduler. {FAIR_SCHEDULER_ADVICE}")
         self._collect(top, path, (*including, path.resolve()), depth)
 
     def _collect(self, element: _Element, path: Path, including: tuple[Path, ...], depth: int) -> None:
         at = AtLine(str(path), element.line)
         if depth > MAX_DEPTH:
-            raise at.fault(f"This is nested more than {MAX_DEPTH} levels deep.")
+            raise at.error(f"This is nested more than {MAX_DEPTH} levels deep.")
         children = element.children
         if element.tag == "property" and (name := element.part("name").strip()):
             line = next((child.line for child in children if child.tag == "name"), element.line)
@@ -64,10 +69,10 @@ class _XmlReader:
             children = [child for child in children if child.tag == "fallback"]
             if os.path.isfile(target):
                 if target.resolve() in including:
-                    raise at.fault(f"{target} includes itself. Remove this include.")
+                    raise at.error(f"{target} includes itself. Remove this include.")
                 return self.read(target, including, depth + 1)
             if not children:
-                raise at.fault(f"The included file {target} is missing. Create it, or add an <xi:fallback/>.")
+                raise at.error(f"The included file {target} is missing. Create it, or add an <xi:fallback/>.")
         for child in children:
             self._collect(child, path, including, depth + 1)
         return None
@@ -75,11 +80,11 @@ class _XmlReader:
     def _target(self, href: str, path: Path, at: AtLine) -> Path:
         self.includes += 1
         if self.includes > MAX_INCLUDES:
-            raise at.fault(f"There are more than {MAX_INCLUDES} includes, the most that are read.")
+            raise at.error(f"There are more than {MAX_INCLUDES} includes, the most that are read.")
         if local := re.fullmatch(r"file:(?://(?:localhost)?)?(/(?!/).*)", href):
             return Path(unquote(local[1]))
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]*:", href):
-            raise at.fault(f"Only local files can be included. Copy {href} here and include the copy.")
+            raise at.error(f"Only local files can be included. Copy {href} here and include the copy.")
         return path.parent / href
 
 
@@ -92,12 +97,13 @@ def _read_text(path: Path) -> str:
 
 
 def _parse(path: Path) -> _Element:
+    """Parses an XML file into its top element. External entities are refused, and internal ones are bounded."""
     parser = expat.ParserCreate()
     open_elements = [_Element("", {}, 0)]
     size = 0
 
     def refuse(problem: str) -> NoReturn:
-        raise AtLine(str(path), parser.CurrentLineNumber).fault(problem)
+        raise AtLine(str(path), parser.CurrentLineNumber).error(problem)
 
     def count(characters: int) -> None:
         nonlocal size
@@ -132,5 +138,5 @@ def _parse(path: Path) -> _Element:
         problem = f"This is not well-formed XML: {expat.ErrorString(error.code)}."
         if len(open_elements) > 1:
             problem += f" Look inside the <{open_elements[-1].tag}> of line {open_elements[-1].line}."
-        raise AtLine(str(path), error.lineno).fault(problem) from None
+        raise AtLine(str(path), error.lineno).error(problem) from None
     return open_elements[0].children[0]

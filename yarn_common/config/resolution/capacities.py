@@ -17,17 +17,19 @@ ONE = Weight(Fraction(1))
 
 
 def entry(queue: QueueConfig, partition: str) -> PartitionShare:
+    """A queue's settings in a named partition, which are those under `*` if it has none of its own there."""
     return queue.partitions.get(partition) or queue.partitions[ANY_PARTITION]
 
 
 def capacity_in(queue: QueueConfig, partition: str) -> Share:
-    """The default partition is named by the empty string."""
+    """A queue's capacity in a partition. The default partition is named by the empty string."""
     if not partition:
         return queue.capacity
     return entry(queue, partition).capacity or (NOTHING if isinstance(queue.capacity, Absolute) else queue.capacity)
 
 
 def named_partitions(queues: Iterable[QueueConfig]) -> list[str]:
+    """The partitions in which any of these queues has settings of its own."""
     return sorted({name for queue in queues for name in queue.partitions} - {ANY_PARTITION})
 
 
@@ -40,20 +42,21 @@ def total_weight(shares: Iterable[Share]) -> Fraction:
 
 
 def add_up(shares: Sequence[Share]) -> bool:
+    """Whether siblings' capacities are all in one mode and, if they are percentages, make 100%."""
     modes = {type(share) for share in shares}
     return len(modes) == 1 and (Percent not in modes or abs(total_percent(shares) - 1) <= TOLERANCE)
 
 
-def complete(written: Sequence[Share | None], parent: Share, *, mixed_modes: bool) -> list[Share]:
-    """Gives the siblings that have no capacity, or 0%, one in the mode of the others."""
-    modes = {type(share) for share in written if share not in (None, NOTHING)}
+def complete(given: Sequence[Share | None], parent: Share, *, mixed_modes: bool) -> list[Share]:
+    """The capacities of some siblings, where those that have none, or 0%, get one in the mode of the others."""
+    modes = {type(share) for share in given if share not in (None, NOTHING)}
     if modes == {Absolute}:
-        return [share if isinstance(share, Absolute) else Absolute(NO_AMOUNTS) for share in written]
-    if isinstance(parent, Absolute) and not any(written):
-        even = {name: amount // max(1, len(written)) for name, amount in parent.amounts.items()}
-        return [Absolute(Amounts(MappingProxyType(even)))] * len(written)
-    shares = [share or ONE for share in written]
-    if modes == {Weight} or not any(written):
+        return [share if isinstance(share, Absolute) else Absolute(NO_AMOUNTS) for share in given]
+    if isinstance(parent, Absolute) and not any(given):
+        even = {name: amount // max(1, len(given)) for name, amount in parent.amounts.items()}
+        return [Absolute(Amounts(MappingProxyType(even)))] * len(given)
+    shares = [share or ONE for share in given]
+    if modes == {Weight} or not any(given):
         return [Weight(Fraction(0)) if share == NOTHING else share for share in shares]
     if Absolute in modes or (Weight in modes and not mixed_modes):
         return shares  # Only mixed modes allow these.
@@ -68,7 +71,10 @@ def complete(written: Sequence[Share | None], parent: Share, *, mixed_modes: boo
 def absolute_shares(
     queue: QueueConfig, capacity: Fraction | None = Fraction(1), maximum: Fraction | None = Fraction(1)
 ) -> Iterator[tuple[QueueConfig, Fraction | None, Fraction | None]]:
-    """Each queue's guarantee and maximum as parts of the default partition, or None if its size decides."""
+    """Yields each queue with its guarantee and its maximum, as fractions of the default partition.
+
+    A fraction is None where it depends on the partition's size.
+    """
     yield queue, capacity, maximum
     weights = total_weight(child.capacity for child in queue.children) or 1
     beside_amounts = any(isinstance(child.capacity, Absolute) for child in queue.children)

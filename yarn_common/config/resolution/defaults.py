@@ -1,4 +1,4 @@
-"""What a setting is when no file gives it. Loading fills these in, and writing leaves them out."""
+"""What a setting is when no file gives it. Loading fills these values in, and writing leaves them out."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,18 +13,24 @@ from yarn_common.config.settings.schema import Field, fields_of
 
 
 def may_use(labels: tuple[str, ...], partition: str) -> bool:
+    """Whether a queue whose `accessible-node-labels` are `labels` may use the partition."""
     return not partition or "*" in labels or partition in labels
 
 
 @attrs.frozen
-class Assumptions:
+class DefaultResolver:
+    """Gives the value of an unset setting: a default, a value for every queue, or the parent queue's own."""
+
     defaults: Defaults
     every_queue: Mapping[str, Any] = attrs.Factory(dict)
     parent: QueueConfig | None = None
     any_partition: PartitionShare | None = None
 
     def value(self, cls: type, field: Field, own: Mapping[str, Any]) -> Any:
-        """`own` has the values of the record's fields, at least those declared before this one."""
+        """The value that a field of the record `cls` has when no file sets it.
+
+        `own` has the values of the record's other fields, at least of those declared before this one.
+        """
         default = field.default_under(self.defaults)
         if cls is ResourceManagerConfig and isinstance(default, Address):
             if field.name != "address" and default == fields_of(cls)["address"].default:
@@ -46,6 +52,6 @@ class Assumptions:
         if field.name == "default_node_label_expression":
             return inherited if may_use(own["accessible_node_labels"], inherited) else default
         if field.name == "default_application_lifetime":
-            most = own["maximum_application_lifetime"]  # To Hadoop, no maximum is less than any default.
-            return min(inherited, most) if most or self.defaults is Defaults.HADOOP else inherited
+            maximum = own["maximum_application_lifetime"]  # To Hadoop, no maximum is less than any default.
+            return min(inherited, maximum) if maximum or self.defaults is Defaults.HADOOP else inherited
         return inherited

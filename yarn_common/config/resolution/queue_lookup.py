@@ -1,4 +1,4 @@
-"""Finds queues by the names that mapping rules use, and says where a missing one could be made."""
+"""Finds queues by the names that mapping rules use, and says where a missing one could be auto-created."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,8 @@ MAX_NAME = 255
 
 
 class QueueTree:
+    """The configured queues, indexed by path and by name."""
+
     def __init__(self, root: QueueConfig) -> None:
         self.root = root
         self.by_path = {queue.path: queue for queue in root.walk()}
@@ -17,19 +19,19 @@ class QueueTree:
             self._by_name.setdefault(queue.name, []).append(queue)
 
     def get(self, name: str) -> QueueConfig | None:
-        """By its full path, or by its own name if no other queue has that."""
+        """Finds a queue by its full path, or by its own name if no other queue has that."""
         named = self._by_name.get(name, [])
         return self.by_path.get(name) or (named[0] if len(named) == 1 else None)
 
     def lineage(self, path: str) -> Iterator[QueueConfig]:
-        """Those that exist of this queue and the ones above it, from the bottom up."""
+        """Yields the queue at `path` and its ancestors, from the bottom up, leaving out those that do not exist."""
         while path:
             if queue := self.by_path.get(path):
                 yield queue
             path = path.rpartition(".")[0]
 
     def full_path(self, name: str) -> str:
-        """The first part of a name may be any queue's own name. The rest need not exist."""
+        """Expands a name whose first part is any queue's own name into a path from root. The rest need not exist."""
         first, *rest = parts = name.split(".")
         if not all(parts):
             raise InvalidInput(f"{name[:MAX_NAME]!r} is not a queue's path, since a part of it is empty.")
@@ -40,7 +42,10 @@ class QueueTree:
         raise InvalidInput(f"There is no queue named {first[:MAX_NAME]!r}.")
 
     def to_make(self, path: str) -> list[tuple[str, QueueConfig]]:
-        """The paths that this leaf still needs, from the top down, with their templates. Raises if it cannot be."""
+        """The queues to auto-create for a leaf to exist at `path`: each one's path and template, from the top down.
+
+        Raises if no leaf can be there.
+        """
         above = next(self.lineage(path))
         if above.path == path:
             if not above.is_leaf:

@@ -19,19 +19,24 @@ def _names(text: str) -> tuple[str, ...]:
 
 @attrs.frozen(kw_only=True)
 class Acl:
+    """An access control list: the users and the groups that are allowed. The user `*` is everyone."""
+
     users: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, text: str) -> "Acl":
-        """The first space parts the users from the groups, so `a, b` is the user a and the group b."""
+        """Reads Hadoop's form, in which the first space ends the users. So `a, b` is the user a and the group b."""
         users, _, groups = text.partition(" ")
         if "*" in (users.strip(), groups.strip()):
             return EVERYONE
         return cls(users=_names(users), groups=_names(groups))
 
     def allows(self, user: str, groups_of: Callable[[str], Iterable[str]]) -> bool:
-        """Groups can be slow to look up, so that is done only if it matters."""
+        """Whether the user is listed, or is in a listed group.
+
+        Groups can be slow to look up, so `groups_of` is called only if it matters.
+        """
         if self == EVERYONE or user in self.users:
             return True
         return bool(self.groups) and any(group in self.groups for group in groups_of(user))
@@ -59,7 +64,7 @@ class PriorityAcl:
 
 
 def parse_priority_acls(text: str) -> tuple[PriorityAcl, ...]:
-    """Like `[user=ann,bob group=ops max_priority=5 default_priority=2] [user=* max_priority=1]`."""
+    """Reads Hadoop's form: `[user=ann,bob group=ops max_priority=5 default_priority=2] [user=* max_priority=1]`."""
     return tuple(_parse_priority_acl(entry) for entry in re.findall(r"\[([^\]]+)", text) if entry.strip())
 
 
@@ -69,12 +74,12 @@ def _parse_priority_acl(entry: str) -> PriorityAcl:
     if unknown := sorted(parts.keys() - known):
         raise InvalidInput(f"{shown(unknown[0])} is not known." + did_you_mean(unknown[0], known))
     try:
-        most, usual = int(parts["max_priority"]), parts.get("default_priority")
+        maximum, default = int(parts["max_priority"]), parts.get("default_priority")
         return PriorityAcl(
             users=_names(parts.get("user", "")),
             groups=_names(parts.get("group", "")),
-            max_priority=most,
-            default_priority=None if usual is None else max(0, int(usual)),
+            max_priority=maximum,
+            default_priority=None if default is None else max(0, int(default)),
         )
     except (KeyError, ValueError):
         raise InvalidInput(f"Expected an entry like [user=ann max_priority=5], not {shown(entry)}.") from None
@@ -90,7 +95,7 @@ def format_priority_acls(entries: Iterable[PriorityAcl]) -> str:
 
 
 def parse_memberships(text: str) -> Memberships:
-    """Like `ann=ops,ml;bob=;`."""
+    """Reads users with their groups, in Hadoop's form: `ann=ops,ml;bob=;`."""
     entries = [entry.partition("=") for entry in text.split(";") if entry.strip()]
     if not all(user.strip() and "=" not in groups for user, _, groups in entries):
         raise InvalidInput(f"Expected users with their groups, like ann=ops,ml;bob=ml, not {shown(text)}.")

@@ -16,6 +16,8 @@ _MONITOR = "yarn.resourcemanager.monitor.capacity.preemption."
 
 @attrs.frozen(kw_only=True)
 class PriorityClass:
+    """A named priority, with the rules for whom its work may preempt and how it is itself preempted."""
+
     priority: int = setting(
         0,
         "priority",
@@ -58,7 +60,7 @@ class PriorityClass:
 
 @attrs.frozen(kw_only=True)
 class Limit:
-    """It covers the work that matches all of `queue`, `class` and `user`."""
+    """A bound on jobs or resources, for the work that matches all of `queue`, `class` and `user`."""
 
     queue: str | None = setting(None, "queue", "A queue, with all below it. Unset: every queue together.")
     class_: str | None = setting(None, "class", "A priority class. Unset: every class together.")

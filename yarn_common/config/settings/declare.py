@@ -1,4 +1,4 @@
-"""How a setting is declared. The loaders, the converter and the reference page all read this."""
+"""How a setting is declared. The readers, the writers and the reference page all go by the declarations."""
 
 from collections.abc import Mapping
 from fractions import Fraction
@@ -20,12 +20,14 @@ NO_PLUGINS = PluginSettings(MappingProxyType({}))
 
 @attrs.frozen(kw_only=True)
 class Setting:
+    """What is declared of a setting besides its type and its default."""
+
     # A queue's settings are named after `yarn.scheduler.capacity.<path>.` In the name of a map, a part such
     # as `<user>` stands for its keys. The name of a map of records is the prefix of their settings' names.
     hadoop_name: str
     hadoop_default: Any
     help: str
-    # Seconds in one unit of a bare figure under the Hadoop name: 1/1000 for those in milliseconds.
+    # Seconds in one unit of a bare number under the Hadoop name: 1/1000 for those in milliseconds.
     hadoop_unit: Fraction = Fraction(1)
     # For a queue's setting: whether an unset one takes its parent's value, or else the value of the same
     # name directly under `yarn.scheduler.capacity.`

@@ -25,6 +25,8 @@ _HOST = re.compile(r"[^\s:/,]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*")
 
 @attrs.frozen(kw_only=True)
 class HaConfig:
+    """The RMs that take turns to lead, their addresses, and the ZooKeeper that elects one."""
+
     enabled: bool = setting(False, _RM + "ha.enabled", "Whether the RMs of `rm-ids` take turns to lead.")
     rm_ids: tuple[str, ...] = setting((), _RM + "ha.rm-ids", "A name for each RM. There are at least two.")
     id: str | None = setting(None, _RM + "ha.id", "Which of them this is. If unset, the one whose host this is.")
@@ -81,16 +83,18 @@ class HaConfig:
             raise InvalidInput("Two RMs have the same address. Give each its own hostname or address.")
 
     def of(self, rm: str, port: Port) -> Address:
-        written: Mapping[str, Address] = getattr(self, port)
-        if rm in written:
-            return written[rm]
+        """The address of one of an RM's ports, whether it is set or follows from the RM's hostname or `address`."""
+        given: Mapping[str, Address] = getattr(self, port)
+        if rm in given:
+            return given[rm]
         if rm in self.hostname:
             return Address(self.hostname[rm], _HADOOP_PORTS[port])
         return self.address[rm]._replace(port=_HADOOP_PORTS[port]) if port == "webapp_address" else self.address[rm]
 
     def of_all(self, port: Port) -> tuple[Address, ...]:
+        """That port's address on each RM, in the order of `rm-ids`."""
         return tuple(self.of(rm, port) for rm in self.rm_ids)
 
     def candidates(self, single: ResourceManagerConfig, port: Port) -> tuple[Address, ...]:
-        """Wherever the leading RM may be, with failover or without."""
+        """The addresses at which the leading RM may serve this port. Without failover there is one, from `single`."""
         return self.of_all(port) if self.enabled else (getattr(single, port),)

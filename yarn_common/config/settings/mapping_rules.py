@@ -26,6 +26,8 @@ _POLICIES = (*_BELOW_PARENT, "specified", "defaultQueue", "custom", "setDefaultQ
 
 
 class Otherwise(enum.StrEnum):
+    """What happens when a rule matches but its queue cannot be used."""
+
     SKIP = "skip"
     DEFAULT = "default"
     REJECT = "reject"
@@ -40,7 +42,7 @@ def _unless_everyone(user: str | None) -> str | None:
 
 @attrs.frozen(kw_only=True)
 class MappingRule:
-    """With none of `user`, `group` and `application` it matches every submission."""
+    """A rule that chooses a queue. With none of `user`, `group` and `application` it matches every submission."""
 
     user: str | None = attrs.field(default=None, converter=_unless_everyone)
     group: str | None = None
@@ -64,7 +66,7 @@ class MappingRule:
 
 
 def parse_legacy(text: str, warn: Callable[[str], None], *, by_name: bool = False) -> tuple[MappingRule, ...]:
-    """Like `u:ann:prod, g:ml:%user`, or with `by_name` like `nightly:batch`."""
+    """Reads rules in Hadoop's legacy format: `u:ann:prod, g:ml:%user`, or with `by_name`, `nightly:batch`."""
     rules = []
     for entry in filter(str.strip, text.split(",")):
         match ["a"] * by_name + [part.strip() for part in entry.split(":") if part.strip()]:
@@ -85,14 +87,15 @@ def parse_legacy(text: str, warn: Callable[[str], None], *, by_name: bool = Fals
 
 
 def parse_json(text: str) -> tuple[MappingRule, ...]:
+    """Reads rules in Hadoop's JSON format."""
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"This is not valid JSON: {error}.") from None
-    if not isinstance(data, dict) or not isinstance(written := data.get("rules", []), list):
+    if not isinstance(data, dict) or not isinstance(items := data.get("rules", []), list):
         raise InvalidInput('Expected JSON like {"rules": [{"type": "user", "matches": "*", "policy": "user"}]}.')
     rules = []
-    for number, each in enumerate(written, 1):
+    for number, each in enumerate(items, 1):
         try:
             rules.append(_from_json(each))
         except InvalidInput as error:
@@ -132,14 +135,15 @@ def _from_json(data: object) -> MappingRule:
 
 
 def format_json(rules: Iterable[MappingRule]) -> str:
+    """Writes rules in Hadoop's JSON format."""
     # Escaped, a ${} is not taken for one of Hadoop's variables.
     return json.dumps({"rules": [_to_json(rule) for rule in rules]}).replace("$", r"\u0024")
 
 
 def _to_json(rule: MappingRule) -> dict[str, Any]:
-    kind = next((kind for kind in _TYPES if getattr(rule, kind)), "user")
+    matched_on = next((matched_on for matched_on in _TYPES if getattr(rule, matched_on)), "user")
     fallback = next(name for name, otherwise in _FALLBACKS.items() if otherwise is rule.otherwise)
-    data = {"type": kind, "matches": getattr(rule, kind) or "*", "fallbackResult": fallback}
+    data = {"type": matched_on, "matches": getattr(rule, matched_on) or "*", "fallbackResult": fallback}
     if rule.reject:
         return data | {"policy": "reject"}
     if rule.set_default is not None:

@@ -28,12 +28,16 @@ _ONE_QUEUE = QueueConfig(path="root", children=(QueueConfig(path="root.default")
 
 
 class Defaults(enum.StrEnum):
+    """Whose values the unset settings take."""
+
     TREADLE = "treadle"
     HADOOP = "hadoop"
 
 
 @attrs.frozen(kw_only=True)
 class Config:
+    """A cluster's whole configuration."""
+
     defaults: Defaults = setting(
         Defaults.TREADLE,
         "treadle.defaults",

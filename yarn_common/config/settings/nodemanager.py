@@ -135,6 +135,8 @@ class HealthCheckerConfig:
 
 @attrs.frozen(kw_only=True)
 class HdfsConfig:
+    """Where the NM finds WebHDFS, to fetch the files that have `hdfs:` URLs."""
+
     http_address: Address = setting(
         Address("0.0.0.0", 9870),
         "dfs.namenode.http-address",

@@ -14,20 +14,22 @@ from yarn_common.config.settings.declare import NO_AMOUNTS, Amounts, setting
 
 @attrs.frozen
 class Percent:
-    """A part of what the parent has."""
+    """A capacity given as a fraction of what the parent has."""
 
     fraction: Fraction
 
 
 @attrs.frozen
 class Weight:
-    """A part of what the parent has, in proportion to the siblings' weights."""
+    """A capacity given as a weight. The parent's is divided in proportion to the siblings' weights."""
 
     weight: Fraction
 
 
 @attrs.frozen
 class Absolute:
+    """A capacity given as amounts of resources."""
+
     amounts: Amounts
 
 
@@ -73,6 +75,8 @@ class PartitionShare:
 
 @attrs.frozen(kw_only=True)
 class QueueConfig:
+    """A queue, or a template for auto-created queues, with its settings and the queues below it."""
+
     path: str
     children: tuple["QueueConfig", ...] = ()
     # What a queue that is made on demand below this one is like. A parent template has templates of its own.
@@ -232,17 +236,19 @@ class QueueConfig:
 
     @property
     def makes_fixed_shares(self) -> bool:
-        """Whether its queues made on demand each get a set capacity while it lasts, and not a weight."""
+        """Whether each queue that is auto-created below gets a fixed capacity, while room lasts, and not a weight."""
         return self.leaf_template is not None and not isinstance(self.leaf_template.capacity, Weight)
 
     def templates(self) -> dict[str, "QueueConfig"]:
+        """The templates that the queue has, by their field's name."""
         return {name: template for name in TEMPLATES if (template := getattr(self, name))}
 
     def is_named(self, name: str) -> bool:
+        """Whether `name` is the queue's own name, or its path with or without `root.`"""
         return name in (self.path, self.name, self.path.removeprefix("root."))
 
     def walk(self) -> Iterator["QueueConfig"]:
-        """This queue and all below it, parents first."""
+        """Yields the queue and all below it, parents first."""
         yield self
         for child in self.children:
             yield from child.walk()

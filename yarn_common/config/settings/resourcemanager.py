@@ -15,7 +15,10 @@ _RM = "yarn.resourcemanager."
 
 @attrs.frozen(kw_only=True)
 class ResourceManagerConfig:
-    """An unset address is on `hostname`. The RM serves every protocol on each of its RPC addresses."""
+    """The RM's addresses, folders, timeouts and limits.
+
+    An unset address is on `hostname`. The RM serves every protocol on each of its RPC addresses.
+    """
 
     hostname: str = setting("127.0.0.1", _RM + "hostname", "The host in the addresses that are not set.")
     bind_host: str | None = setting(None, _RM + "bind-host", "Listens here, not on the addresses' hosts.")
@@ -119,6 +122,7 @@ class ResourceManagerConfig:
 
     @property
     def has_plain_hostname(self) -> bool:
+        """Whether `hostname` is a host alone, with no port or scheme."""
         return bool(self.hostname) and not set(self.hostname) & set(" /") and self.hostname.count(":") != 1
 
     def __attrs_post_init__(self) -> None:
@@ -131,7 +135,7 @@ class ResourceManagerConfig:
 
 @attrs.frozen(kw_only=True)
 class TopologyConfig:
-    """Racks for nodes whose NM names none. The first source that knows a node decides."""
+    """The sources of racks for nodes whose NM names none. The first source that knows a node decides."""
 
     racks: Mapping[str, str] = setting(
         MappingProxyType({}), "treadle.topology.racks", "From a node's name or host to its rack."

@@ -14,6 +14,8 @@ _SCHEDULER = "yarn.scheduler.capacity."
 
 
 class Calculator(enum.StrEnum):
+    """Which resources count when sizes are compared."""
+
     MEMORY = "memory"  # Hadoop's DefaultResourceCalculator
     DOMINANT = "dominant"  # DominantResourceCalculator
 

@@ -1,4 +1,4 @@
-"""The declarations, in the form that the loaders and the writers walk."""
+"""The declared settings of each record, in the form that the readers and the writers walk."""
 
 import enum
 import functools
@@ -26,6 +26,8 @@ _PARTITIONS = Setting(
 
 
 class FieldForm(enum.Enum):
+    """Whether a field holds one setting or further records."""
+
     VALUE = enum.auto()
     SECTION = enum.auto()  # A record of further settings.
     NAMED = enum.auto()  # A map from names that the user chooses to such records.
@@ -33,8 +35,10 @@ class FieldForm(enum.Enum):
 
 @attrs.frozen(eq=False)
 class Field:
+    """One field of a record of the model, with its type, its default and its declaration."""
+
     name: str
-    shape: FieldForm
+    form: FieldForm
     type: Any  # Less any `| None`. For a section or a map of records, the record's class.
     optional: bool
     default: Any
@@ -42,42 +46,44 @@ class Field:
 
     @property
     def key(self) -> str:
+        """The field's key in treadle.yaml."""
         return key_of(self.name)
 
     def default_under(self, defaults: Defaults) -> Any:
         return self.setting.hadoop_default if defaults is Defaults.HADOOP else self.default
 
     def hadoop_name_for(self, key: str) -> str:
+        """The name of the property, or the prefix of the properties, for one key of a map."""
         before, after = self.around_key or ("", "")
         return before + key + after
 
     @property
     def around_key(self) -> tuple[str, str] | None:
-        """For a map that Hadoop's files give one property to a key: the name's parts around the key."""
+        """For a map whose keys are part of properties' names, what comes before the key and after it. Else None."""
         before, bracket, rest = self.setting.hadoop_name.partition("<")
         return (before, rest.partition(">")[2]) if bracket else None
 
 
 @functools.cache
 def fields_of(cls: type) -> Mapping[str, Field]:
-    """By name, what a file may say of a record. The queue tree is not among these."""
+    """The fields of a record that a file may set, by name. The queue tree is not among them."""
     hints = typing.get_type_hints(cls)
     fields = {}
     for attribute in attrs.fields(cls):
         name, hint = attribute.name, hints[attribute.name]
         setting = attribute.metadata.get(Setting) or (_PARTITIONS if name == "partitions" else None)
         options = get_args(hint) if get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
-        kind = functools.reduce(lambda a, b: a | b, (each for each in options if each is not type(None)))
+        field_type = functools.reduce(lambda a, b: a | b, (each for each in options if each is not type(None)))
         if setting is None:
-            if not attrs.has(kind) or kind is QueueConfig:
+            if not attrs.has(field_type) or field_type is QueueConfig:
                 continue
-            shape = FieldForm.SECTION
-        elif get_origin(kind) is Mapping and attrs.has(get_args(kind)[1]):
-            shape, kind = FieldForm.NAMED, get_args(kind)[1]
+            form = FieldForm.SECTION
+        elif get_origin(field_type) is Mapping and attrs.has(get_args(field_type)[1]):
+            form, field_type = FieldForm.NAMED, get_args(field_type)[1]
         else:
-            shape = FieldForm.VALUE
+            form = FieldForm.VALUE
         optional = type(None) in options
-        fields[name] = Field(name, shape, kind, optional, attribute.default, setting or _UNDECLARED)
+        fields[name] = Field(name, form, field_type, optional, attribute.default, setting or _UNDECLARED)
     return fields
 
 

@@ -11,6 +11,8 @@ _OURS = "treadle.security."
 
 @attrs.frozen(kw_only=True)
 class SecurityConfig:
+    """How callers are authenticated, whether they use TLS, and how many connections they may have."""
+
     secret_file: str | None = setting(
         None,
         _OURS + "secret-file",

@@ -1,4 +1,4 @@
-"""Reads and writes one setting's value, with its range checked and its paths located."""
+"""Reads and writes one setting's value, with its range checked and its relative paths resolved."""
 
 from collections.abc import Mapping
 from fractions import Fraction
@@ -8,50 +8,55 @@ from typing import Any, get_args
 from yarn_common.config.settings.declare import Amounts, PluginSettings
 from yarn_common.config.settings.schema import Field
 from yarn_common.config.values import numbers
-from yarn_common.config.values.paths import located
-from yarn_common.config.values.types import kind_of
+from yarn_common.config.values.paths import resolve_path
+from yarn_common.config.values.types import value_type_of
 from yarn_common.errors import InvalidInput
 
 
 def from_yaml(field: Field, data: object, folder: Path | None) -> Any:
-    kind = kind_of(field.type)
-    if field.optional and (data is None or (kind.numeric and str(data) == "-1")):
+    """Reads a setting from YAML's plain data. A relative path starts from `folder`."""
+    value_type = value_type_of(field.type)
+    if field.optional and (data is None or (value_type.numeric and str(data) == "-1")):
         return None
-    return _checked(field, kind.read(data, field), folder)
+    return _checked(field, value_type.read(data, field), folder)
 
 
 def to_yaml(field: Field, value: Any) -> Any:
-    return None if value is None else kind_of(field.type).write(value)
+    return None if value is None else value_type_of(field.type).write(value)
 
 
 def from_text(field: Field, text: str, folder: Path | None) -> Any:
+    """Reads a setting from the text of a Hadoop property. A relative path starts from `folder`."""
     if field.optional and text.strip() == to_text(field, None):
         return None
-    return _checked(field, kind_of(field.type).read_text(text, field), folder)
+    return _checked(field, value_type_of(field.type).read_text(text, field), folder)
 
 
 def to_text(field: Field, value: Any) -> str:
-    kind = kind_of(field.type)
+    """Writes a setting as the text of a Hadoop property."""
+    value_type = value_type_of(field.type)
     if value is None:
-        return "-1" if kind.numeric else "null"
-    return kind.write_text(value, field) or " "  # An empty value would set nothing.
+        return "-1" if value_type.numeric else "null"
+    return value_type.write_text(value, field) or " "  # An empty value would set nothing.
 
 
 def entry_from_text(field: Field, key: str, text: str) -> Mapping[str, Any]:
-    """One entry of a map that has a property for each key."""
+    """Reads one entry of a map that has a property for each key."""
     if field.type is Amounts:
         return numbers.parse_hadoop_amounts({key: text})
-    return {key: _checked(field, kind_of(get_args(field.type)[1]).read_text(text, field), None)}
+    return {key: _checked(field, value_type_of(get_args(field.type)[1]).read_text(text, field), None)}
 
 
 def entries_to_text(field: Field, value: Mapping[str, Any]) -> dict[str, str]:
+    """Writes each entry of a map that has a property for each key."""
     if field.type is Amounts:
         return {numbers.hadoop_resource_name(name): str(amount) for name, amount in value.items()}
-    item = kind_of(get_args(field.type)[1])
+    item = value_type_of(get_args(field.type)[1])
     return {key: item.write_text(each, field) or " " for key, each in value.items()}
 
 
 def allowed_range(field: Field) -> str:
+    """A numeric setting's range in words, such as `above 0, up to 1`."""
     setting = field.setting
     low = f"above {setting.above}" if setting.above is not None else f"{setting.at_least or 0} or more"
     high = "" if setting.at_most is None else f", up to {setting.at_most}"
@@ -59,6 +64,7 @@ def allowed_range(field: Field) -> str:
 
 
 def _checked(field: Field, value: Any, folder: Path | None) -> Any:
+    """Raises for a number that is out of range, and returns the value with any paths resolved."""
     setting = field.setting
     if isinstance(value, Mapping) and field.type is not PluginSettings:
         for each in value.values():
@@ -71,7 +77,7 @@ def _checked(field: Field, value: Any, folder: Path | None) -> Any:
     elif setting.path and isinstance(value, tuple):
         if field.default and not value:
             raise InvalidInput("This is empty. Name at least one folder, or remove the setting.")
-        return tuple(located(each, folder) for each in value)
+        return tuple(resolve_path(each, folder) for each in value)
     elif setting.path:
-        return located(value, folder)
+        return resolve_path(value, folder)
     return value

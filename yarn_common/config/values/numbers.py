@@ -1,4 +1,4 @@
-"""Exact figures and resource lists, to and from text."""
+"""Exact numbers and lists of resources, to and from the text of Hadoop's properties."""
 
 import re
 from collections.abc import Mapping
@@ -19,12 +19,13 @@ _UNITS = {
 }
 
 
-def parse_fraction(written: object, what: str = "a number") -> Fraction:
-    text = str(written).strip()
+def parse_fraction(value: object, what: str = "a number") -> Fraction:
+    """Reads a decimal, or a ratio such as 1/3, exactly. `what` says in an error what was expected."""
+    text = str(value).strip()
     if _RATIO.fullmatch(text):
         return Fraction(text)
     if not (match := _DECIMAL.fullmatch(text)):
-        raise InvalidInput(f"Expected {what}, not {shown(written)}.")
+        raise InvalidInput(f"Expected {what}, not {shown(value)}.")
     exact = Fraction(match[1])
     # Hadoop reads only decimals, so a third is written to it rounded. This undoes that.
     simple = exact.limit_denominator(10**10)
@@ -32,32 +33,35 @@ def parse_fraction(written: object, what: str = "a number") -> Fraction:
 
 
 def decimal(number: Fraction) -> str:
+    """Writes a number as a decimal, rounded to 24 places."""
     whole, part = divmod(round(abs(number) * 10**_PLACES), 10**_PLACES)
     return f"{'-' * (number < 0)}{whole}.{part:0{_PLACES}}".rstrip("0").rstrip(".")
 
 
 def exact(number: Fraction) -> str:
-    """A decimal where there is one, and otherwise a ratio."""
+    """Writes a number as a decimal if that is exact, and otherwise as a ratio."""
     return decimal(number) if Fraction(decimal(number)) == number else str(number)
 
 
 def parse_java_int(text: str) -> int:
+    """Reads a whole number as Hadoop's configuration does: in decimal, or in hexadecimal after 0x."""
     if not re.fullmatch(r"[+-]?[0-9]{1,19}|-?0[xX][0-9a-fA-F]{1,16}", text.strip()):
         raise InvalidInput(f"Expected a whole number with no unit, not {shown(text)}.")
     return int(text, 16 if "x" in text.lower() else 10)
 
 
 def parse_pairs(text: str) -> dict[str, str]:
+    """Reads `a=1, b=2`."""
     pairs = [item.partition("=") for item in text.split(",") if item.strip()]
     if not all(equals and key.strip() for key, equals, _ in pairs):
         raise InvalidInput(f"Expected name=value pairs with commas between them, not {shown(text)}.")
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
-def parse_hadoop_amounts(written: Mapping[str, str]) -> dict[str, int]:
-    """To Hadoop, 1G of memory is a billion bytes, and a bare figure is MiB."""
+def parse_hadoop_amounts(texts: Mapping[str, str]) -> dict[str, int]:
+    """Reads amounts by resource name, in Hadoop's units: 1G of memory is a billion bytes, and a bare number is MiB."""
     amounts = {}
-    for name, text in written.items():
+    for name, text in texts.items():
         match = re.fullmatch(rf"([0-9]{{1,18}}) *({'|'.join(_UNITS)})?", text.strip())
         if not match:
             raise InvalidInput(f"{name} is {shown(text)}. Write a whole number, with a unit like Gi or none.")

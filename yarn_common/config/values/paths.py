@@ -12,18 +12,19 @@ ADDRESS_VARIABLES = ("TREADLE_RM_ADDRESS", "TREADLE_RM_SCHEDULER_ADDRESS")  # A 
 
 
 def configured_path() -> Path | None:
-    """Where the environment says that the configuration is, if it says."""
+    """The path of the configuration that the environment names, if it names one."""
     return next(map(Path, filter(None, map(os.environ.get, CONF_VARIABLES))), None)
 
 
 def yaml_file_at(path: Path) -> Path | None:
-    """The YAML file that a file's or a folder's name stands for, unless it stands for Hadoop's files."""
+    """The treadle.yaml that a file's or a folder's path stands for. None if it stands for Hadoop's XML files."""
     if os.path.isdir(path):
         return path / YAML_NAME if os.path.lexists(path / YAML_NAME) else None
     return None if ".xml" in map(str.lower, path.suffixes) else path
 
 
-def located(path: str, folder: Path | None) -> str:
+def resolve_path(path: str, folder: Path | None) -> str:
+    """Makes a setting's relative path start from `folder`, and drops any `file:`. A leading `~` is kept."""
     if not path.strip() or "\0" in path:
         raise InvalidInput(f"Expected the name of a file or a folder, not {shown(path)}.")
     path = re.sub(r"^file:(//)?(?=/)", "", path)

@@ -1,6 +1,7 @@
-"""How a value of each type is read and written, in YAML and as the text of a Hadoop property.
+"""How a setting of each type is read and written, in YAML and as the text of a Hadoop property.
 
-A new type needs an entry in `_KINDS`, unless `documents` reads it and JSON will do as its text.
+Plain values in YAML are read by `documents.codec`. A new type needs an entry in `_VALUE_TYPES`, unless the codec reads
+it and JSON will do as its text.
 """
 
 import enum
@@ -33,6 +34,8 @@ MAX_WEIGHT = 10_000
 
 @attrs.frozen
 class ValueType:
+    """The readers and writers of one type of setting: for YAML's plain data, and for a property's text."""
+
     name: str
     read: Callable[[Any, Field], Any]
     write: Callable[[Any], Any]
@@ -42,7 +45,7 @@ class ValueType:
 
 
 def _simple(name: str, read: Callable[[Any, Field], Any], write: Callable[[Any], Any] = str) -> ValueType:
-    """A kind that is spelled the same in both forms."""
+    """A type whose property has the same text as its YAML."""
     return ValueType(name, read, write, lambda text, field: read(text.strip(), field), lambda v, _: str(write(v)))
 
 
@@ -52,6 +55,7 @@ def _codec_reader(cls: Any) -> Callable[[Any, Field], Any]:
 
 
 def _read_fraction(data: object, field: Field) -> Fraction:
+    """Reads a number, a ratio or a percentage. 50% is 50 in a setting that goes up to 100, and elsewhere 1/2."""
     if not (text := str(data).strip()).endswith("%"):
         return parse_fraction(data)
     return parse_fraction(text[:-1]) / (1 if field.setting.at_most == 100 else 100)
@@ -75,6 +79,7 @@ def _write_seconds(seconds: float) -> str | float:
 
 
 def _read_address(data: object, field: Field) -> Address:
+    """Reads host:port. A host alone takes the port of the setting's default."""
     text = codec.read_str(data).strip()
     if text.isdigit():
         raise InvalidInput(f"{text} has no host. Write host:port, such as 127.0.0.1:{text}.")
@@ -102,6 +107,7 @@ def _write_amounts_text(amounts: Amounts, memory: str) -> str:
 
 
 def _read_share(data: object, field: Field) -> Percent | Weight | Absolute:
+    """Reads a capacity: a percentage, a weight such as 2w, or resources. A maximum cannot be a weight."""
     if isinstance(data, Mapping):
         return Absolute(_amounts(parse_amounts(data)))
     text, is_maximum = str(data).strip(), Weight not in get_args(field.type)
@@ -135,6 +141,7 @@ def _read_share_text(text: str, field: Field) -> Percent | Weight | Absolute:
 
 
 def write_share(share: Percent | Weight | Absolute) -> Any:
+    """Writes a capacity as treadle.yaml has it."""
     if isinstance(share, Absolute):
         return _write_amounts(share.amounts)
     return f"{exact(share.weight)}w" if isinstance(share, Weight) else f"{exact(share.fraction * 100)}%"
@@ -178,6 +185,7 @@ def _plain(value: object) -> Any:
 
 
 def _read_acl(data: object, field: Field) -> Acl:
+    """Reads an ACL from a list of users, from `{users: [...], groups: [...]}` or from Hadoop's text."""
     if isinstance(data, list):
         data = {"users": data}
     if not isinstance(data, Mapping):
@@ -190,7 +198,7 @@ def _read_acl(data: object, field: Field) -> Acl:
 
 
 def _read_memberships(data: object, field: Field) -> Memberships:
-    return Memberships(_map_of(_list_of(_KINDS[str])).read(data, field))
+    return Memberships(_map_of(_list_of(_VALUE_TYPES[str])).read(data, field))
 
 
 def _read_rules(data: object, _: Field) -> tuple[MappingRule, ...]:
@@ -201,7 +209,7 @@ def _read_rules(data: object, _: Field) -> tuple[MappingRule, ...]:
     return codec.structure(data, tuple[MappingRule, ...])
 
 
-_KINDS: dict[Any, ValueType] = {
+_VALUE_TYPES: dict[Any, ValueType] = {
     str: _simple("text", _codec_reader(str)),
     bool: attrs.evolve(_simple("true or false", _codec_reader(bool), bool), write_text=lambda v, _: str(v).lower()),
     int: ValueType(
@@ -312,6 +320,7 @@ def _map_of(item: ValueType) -> ValueType:
 
 
 def _document(cls: Any) -> ValueType:
+    """A type that the codec reads and writes, and whose property holds JSON."""
     return ValueType(
         "record",
         _codec_reader(cls),
@@ -322,13 +331,14 @@ def _document(cls: Any) -> ValueType:
 
 
 @functools.cache
-def kind_of(cls: Any) -> ValueType:
-    if cls in _KINDS:
-        return _KINDS[cls]
+def value_type_of(cls: Any) -> ValueType:
+    """The readers and writers for settings of the type `cls`."""
+    if cls in _VALUE_TYPES:
+        return _VALUE_TYPES[cls]
     if isinstance(cls, type) and issubclass(cls, enum.StrEnum):
         return _simple(" or ".join(f"`{member}`" for member in cls), _codec_reader(cls))
     if get_origin(cls) is tuple and not attrs.has(get_args(cls)[0]):
-        return _list_of(kind_of(get_args(cls)[0]))
+        return _list_of(value_type_of(get_args(cls)[0]))
     if get_origin(cls) is Mapping and get_origin(get_args(cls)[1]) is None:
-        return _map_of(kind_of(get_args(cls)[1]))
+        return _map_of(value_type_of(get_args(cls)[1]))
     return _document(cls)

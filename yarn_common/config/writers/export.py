@@ -11,14 +11,14 @@ from yarn_common.config.load import QUEUES_NAME
 from yarn_common.config.readers import special_cases
 from yarn_common.config.readers.from_hadoop import FIXED, FIXED_TEMPLATE, MAXIMUM_ALLOCATION_PARTS, WEIGHTED
 from yarn_common.config.readers.properties import VARIABLE, Property
-from yarn_common.config.resolution.draft import AtLine, Draft, QueueDraft
+from yarn_common.config.resolution.raw import AtLine, RawQueue, RawRecord
 from yarn_common.config.settings.acls import Acl
 from yarn_common.config.settings.model import Config, Defaults
 from yarn_common.config.settings.queues import Absolute, Weight
 from yarn_common.config.settings.schema import CAPACITY_PREFIX, Field, fields_of
 from yarn_common.config.values import checked
 from yarn_common.config.values.numbers import hadoop_resource_name
-from yarn_common.config.writers.minimize import unresolve
+from yarn_common.config.writers.minimize import minimize
 from yarn_common.documents.codec import key_of
 from yarn_common.documents.yaml_file import VERSION
 from yarn_common.errors import InvalidInput
@@ -27,12 +27,12 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
 def to_data(config: Config) -> dict[str, Any]:
-    """What a treadle.yaml for it holds. Whatever can be left out is."""
-    draft = unresolve(config, for_hadoop=False)
-    data = {"version": VERSION, **_data(draft)}
-    if scheduler := data.get("scheduler", {}) | _data(draft.every_queue):
+    """The plain data of a treadle.yaml for the configuration. Whatever can be left out is."""
+    raw = minimize(config, for_hadoop=False)
+    data = {"version": VERSION, **_data(raw)}
+    if scheduler := data.get("scheduler", {}) | _data(raw.every_queue):
         data["scheduler"] = scheduler
-    root = _data(draft.root)
+    root = _data(raw.root)
     queues = root.pop("queues", {})
     if root:
         data["root"] = root
@@ -42,35 +42,36 @@ def to_data(config: Config) -> dict[str, Any]:
 
 
 def to_yaml(config: Config) -> str:
+    """The text of a treadle.yaml for the configuration."""
     import yaml  # Writing XML should not pay for this import.
 
     return yaml.safe_dump(to_data(config), sort_keys=False)
 
 
-def _data(draft: Draft) -> dict[str, Any]:
+def _data(raw: RawRecord) -> dict[str, Any]:
     data = {}
-    for name, field in fields_of(draft.cls).items():
-        if name in draft.values:
-            data[field.key] = checked.to_yaml(field, draft.values[name])
-        elif name in draft.named:
-            data[field.key] = {key: _data(entry) for key, entry in draft.named[name].items()}
-        elif name in draft.sections and (section := _data(draft.sections[name])):
+    for name, field in fields_of(raw.cls).items():
+        if name in raw.values:
+            data[field.key] = checked.to_yaml(field, raw.values[name])
+        elif name in raw.named:
+            data[field.key] = {key: _data(entry) for key, entry in raw.named[name].items()}
+        elif name in raw.sections and (section := _data(raw.sections[name])):
             data[field.key] = section
-    if isinstance(draft, QueueDraft):
-        data |= {key_of(name): _data(template) for name, template in draft.templates.items()}
-        if draft.children:
-            data["queues"] = {name: _data(child) for name, child in draft.children.items()}
+    if isinstance(raw, RawQueue):
+        data |= {key_of(name): _data(template) for name, template in raw.templates.items()}
+        if raw.children:
+            data["queues"] = {name: _data(child) for name, child in raw.children.items()}
     return data
 
 
 def write_hadoop_folder(config: Config, folder: Path, extra: Mapping[str, str] | None = None) -> None:
-    """Writes files that Hadoop and Treadle read alike. `extra` has more properties for yarn-site.xml."""
-    draft = unresolve(config, for_hadoop=True)
+    """Writes XML files that Hadoop and Treadle read alike. `extra` has more properties for yarn-site.xml."""
+    raw = minimize(config, for_hadoop=True)
     if config.defaults is Defaults.TREADLE and not config.scheduler.minimum_allocation_vcores:
         # Hadoop refuses 0. Left out, it is 0 to us and 1 to Hadoop.
-        del draft.sections["scheduler"].values["minimum_allocation_vcores"]
-    properties = [*_properties(draft, ""), *_properties(draft.every_queue, CAPACITY_PREFIX)]
-    properties += _queue_properties(draft.root, CAPACITY_PREFIX + "root.")
+        del raw.sections["scheduler"].values["minimum_allocation_vcores"]
+    properties = [*_properties(raw, ""), *_properties(raw.every_queue, CAPACITY_PREFIX)]
+    properties += _queue_properties(raw.root, CAPACITY_PREFIX + "root.")
     if config.routing.queue_mappings:
         properties.append((CAPACITY_PREFIX + "mapping-rule-format", "json"))
     if named := ",".join(map(hadoop_resource_name, _named_resources(config))):
@@ -102,22 +103,25 @@ _FILES = {
 }
 
 
-def _properties(draft: Draft, prefix: str) -> Iterator[tuple[str, str]]:
-    for name, field in fields_of(draft.cls).items():
-        if name in draft.sections:
-            yield from _properties(draft.sections[name], prefix)
-        elif name in draft.named:
-            for key, entry in draft.named[name].items():
+def _properties(raw: RawRecord, prefix: str) -> Iterator[tuple[str, str]]:
+    for name, field in fields_of(raw.cls).items():
+        if name in raw.sections:
+            yield from _properties(raw.sections[name], prefix)
+        elif name in raw.named:
+            for key, entry in raw.named[name].items():
                 yield from _properties(entry, prefix + field.hadoop_name_for(key))
-        elif name in draft.values and field.around_key:
-            for key, text in checked.entries_to_text(field, draft.values[name]).items():
+        elif name in raw.values and field.around_key:
+            for key, text in checked.entries_to_text(field, raw.values[name]).items():
                 yield prefix + field.hadoop_name_for(key), text
-        elif name in draft.values:
-            yield prefix + field.setting.hadoop_name, _text(field, draft.values[name])
+        elif name in raw.values:
+            yield prefix + field.setting.hadoop_name, _text(field, raw.values[name])
 
 
 def _text(field: Field, value: Any) -> str:
-    """Hadoop's lists have no quoting, nor has `${}`, so some text cannot be written."""
+    """Writes a setting as a property's text.
+
+    Raises if that would not read back the same, since Hadoop has no quoting for commas in a list, nor for `${}`.
+    """
     text = special_cases.write(field, value)
     if isinstance(value, str | tuple | Mapping | Acl):
         try:
@@ -132,27 +136,27 @@ def _text(field: Field, value: Any) -> str:
     return text
 
 
-def _queue_properties(draft: QueueDraft, prefix: str) -> Iterator[tuple[str, str]]:
-    if draft.children:
-        yield prefix + "queues", ",".join(draft.children)
-    if draft.allow_zero_sum:
+def _queue_properties(raw: RawQueue, prefix: str) -> Iterator[tuple[str, str]]:
+    if raw.children:
+        yield prefix + "queues", ",".join(raw.children)
+    if raw.allow_zero_sum:
         yield prefix + "allow-zero-capacity-sum", "true"
-    if (leaf := draft.templates.get("leaf_template")) and not isinstance(leaf.values["capacity"], Weight):
+    if (leaf := raw.templates.get("leaf_template")) and not isinstance(leaf.values["capacity"], Weight):
         yield prefix + FIXED + "enabled", "true"
-        if "max_queues" in draft.values:
-            yield prefix + FIXED + "max-queues", str(draft.values.pop("max_queues"))
+        if "max_queues" in raw.values:
+            yield prefix + FIXED + "max-queues", str(raw.values.pop("max_queues"))
         yield from _queue_settings(leaf, prefix + FIXED_TEMPLATE)
     elif leaf:
         yield prefix + WEIGHTED + "enabled", "true"
-        yield from _weighted_templates(draft, prefix)
-    yield from _queue_settings(draft, prefix)
-    for name, child in draft.children.items():
+        yield from _weighted_templates(raw, prefix)
+    yield from _queue_settings(raw, prefix)
+    for name, child in raw.children.items():
         yield from _queue_properties(child, f"{prefix}{name}.")
 
 
-def _weighted_templates(draft: QueueDraft, prefix: str) -> Iterator[tuple[str, str]]:
-    """Those of a parent that is itself made on demand go under a wildcard."""
-    depth, maker = 0, draft
+def _weighted_templates(raw: RawQueue, prefix: str) -> Iterator[tuple[str, str]]:
+    """Yields the properties of a parent's templates. Those of an auto-created parent go under a wildcard."""
+    depth, maker = 0, raw
     while True:
         for name, template in maker.templates.items():
             yield from _queue_settings(template, f"{prefix}{'*.' * depth}{WEIGHTED}{key_of(name)}.")
@@ -163,12 +167,12 @@ def _weighted_templates(draft: QueueDraft, prefix: str) -> Iterator[tuple[str, s
     yield prefix + WEIGHTED + "maximum-queue-depth", str(depth)
 
 
-def _queue_settings(draft: QueueDraft, prefix: str) -> Iterator[tuple[str, str]]:
+def _queue_settings(raw: RawQueue, prefix: str) -> Iterator[tuple[str, str]]:
     # In the vector form, Hadoop takes a resource that is left out as zero.
-    if draft.values.get("maximum_allocation", {}).keys() <= MAXIMUM_ALLOCATION_PARTS.keys():
-        for resource, amount in draft.values.pop("maximum_allocation", {}).items():
+    if raw.values.get("maximum_allocation", {}).keys() <= MAXIMUM_ALLOCATION_PARTS.keys():
+        for resource, amount in raw.values.pop("maximum_allocation", {}).items():
             yield prefix + MAXIMUM_ALLOCATION_PARTS[resource], str(amount)
-    yield from _properties(draft, prefix)
+    yield from _properties(raw, prefix)
 
 
 def _named_resources(config: Config) -> list[str]:

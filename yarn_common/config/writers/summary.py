@@ -8,7 +8,10 @@ from yarn_common.config.values.types import write_share
 
 
 def summary(config: Config) -> dict[str, Any]:
-    """Shares are of the default partition, and None where they depend on the cluster's size."""
+    """Each queue's capacity and state, with the configuration's warnings.
+
+    The absolute capacities are fractions of the default partition, and None where they depend on its size.
+    """
     queues = {
         queue.path: {
             "absolute-capacity": None if capacity is None else float(capacity),
