@@ -10,20 +10,26 @@ from yarn_common.errors import RemoteError, Unreachable
 from yarn_common.model.records import Token
 from yarn_common.rpc import backoff
 from yarn_common.rpc.blocking_channel import Channel
-from yarn_common.rpc.leader import MAX_PAUSE, PROBE_TIMEOUT, Leader, Standby, look_around_after, probe
+from yarn_common.rpc.leader import (
+    ELECTION_PATIENCE,
+    NOT_LEADING,
+    PROBE_TIMEOUT,
+    Leader,
+    LeaderSearch,
+    probe,
+    probe_interval,
+)
 from yarn_common.wire.methods import Method, Request, Response
-
-ELECTION_PATIENCE = 30.0  # An RM that stands by is about to lead, or to point to one that does.
 
 
 class LeaderChannel:
-    """As a Channel, whose connections `dial` makes. Every call may be repeated, on any of the RMs."""
+    """A blocking channel to the leader, over connections that `dial` makes. Any call may be repeated, on any RM."""
 
     def __init__(self, leader: Leader, dial: Callable[[Address], Channel], *, patience: float = 0) -> None:
         self._leader = leader
         self._dial = dial
         self._patience = patience
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._closed = threading.Event()
         self._channel: Channel | None = None
 
@@ -35,34 +41,27 @@ class LeaderChannel:
         timeout: float = backoff.CALL_TIMEOUT,
         patience: float | None = None,
     ) -> Response:
-        """Raises a RemoteError if the leader refuses, and Unreachable if none can be asked."""
+        """Calls a method on the leader. Raises a RemoteError if it refuses, and Unreachable if none can be asked."""
         patience = self._patience if patience is None else patience
-        delays, first_failure = backoff.delays(longest=MAX_PAUSE / 2), None
-        with self._turn:
+        search = LeaderSearch(self._leader, patience=patience, election_patience=min(timeout * 2, ELECTION_PATIENCE))
+        with self._lock:
             while True:
-                causes = {}
-                for _ in self._leader.candidates:
-                    address = self._leader.address
-                    try:
-                        return self._call_at(address, method, request, timeout)
-                    except Standby as error:
-                        causes[address] = f"{address}: {error}"
-                        patience = max(patience, min(timeout * 2, ELECTION_PATIENCE))
-                    except Unreachable as error:
-                        causes[address] = str(error)
-                    self._hang_up()
-                    self._leader.is_not(address)
-                first_failure, delay = first_failure or time.monotonic(), next(delays)
-                if time.monotonic() + delay > first_failure + patience or self._closed.wait(delay):
-                    raise Unreachable("; ".join(cause.rstrip(".") for cause in causes.values()))
+                address = self._leader.address
+                try:
+                    return self._call_at(address, method, request, timeout)
+                except NOT_LEADING as error:
+                    search.note_failure(address, error)
+                self._hang_up()
+                if (pause := search.move_on(address, time.monotonic())) and self._closed.wait(pause):
+                    raise search.failure()
 
     def identify(self, token: Token) -> None:
-        """For when the connection is made again to the same RM. `dial` must use it from now on too."""
+        """Sets the token with which the present RM is connected to again. `dial` must use it from now on too."""
         if channel := self._channel:
             channel.identity = token
 
     def close(self) -> None:
-        """May be called from any thread. A call in flight raises Unreachable."""
+        """Closes the channel, from any thread. A call in flight raises Unreachable."""
         self._closed.set()
         self._hang_up()
 
@@ -74,6 +73,7 @@ class LeaderChannel:
     def _call_at(
         self, address: Address, method: Method[Request, Response], request: Request, timeout: float
     ) -> Response:
+        """Calls one RM. If there are others, the call runs in a thread while this one probes them."""
         if not (channel := self._channel) or channel.address != address:
             self._hang_up()
             channel = self._channel = self._dial(address)
@@ -102,8 +102,9 @@ class LeaderChannel:
         return answers[0]
 
     def _watch(self, asking: threading.Thread, address: Address, method: Method[Any, Any]) -> None:
+        """Waits for the call in `asking` to end, or raises Unreachable once another RM leads."""
         while True:
-            asking.join(look_around_after(method))
+            asking.join(probe_interval(method))
             if not asking.is_alive():
                 return
             if self._closed.is_set():
@@ -118,7 +119,7 @@ class LeaderChannel:
         try:
             with self._dial(address) as channel:
                 channel.call(method, method.request(), timeout=PROBE_TIMEOUT)
-        except (Standby, Unreachable):
+        except NOT_LEADING:
             return False
         except RemoteError:
             pass

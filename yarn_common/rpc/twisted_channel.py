@@ -16,6 +16,7 @@ from yarn_common.rpc import backoff
 from yarn_common.rpc.client_protocol import ClientProtocol
 from yarn_common.security.tls import Tunnel
 from yarn_common.security.user import current_user
+from yarn_common.twisted_types import Reactor
 from yarn_common.wire.framing import decode
 from yarn_common.wire.methods import Method, Request, Response
 
@@ -23,15 +24,15 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
 
-class _Link(Protocol):
+class _ClientConnection(Protocol):
     """One connection, from the dialling on. Calls made before it is ready are sent then, in their order."""
 
-    def __init__(self, reactor: Any, address: Address, side: ClientProtocol, tls: "SSLContext | None") -> None:
+    def __init__(self, reactor: Reactor, address: Address, client: ClientProtocol, tls: "SSLContext | None") -> None:
         self._tunnel = tls and Tunnel(tls, lambda data: self._socket.write(data), address.host)
         self.is_open = True
         self._reactor = reactor
         self._address = address
-        self._side = side
+        self._client = client
         self._calls: dict[int, defer.Deferred[bytes]] = {}
         self._unsent: dict[int, bytes] = {}
         self._timer = reactor.callLater(backoff.CONNECT_TIMEOUT, self.give_up, "timed out")
@@ -42,9 +43,9 @@ class _Link(Protocol):
         return cast(Connection, self.transport)
 
     def call(self, method: Method[Any, Any], request: Message) -> defer.Deferred[bytes]:
-        call_id, data = self._side.call(method, request)
+        call_id, data = self._client.call(method, request)
         reply = self._calls[call_id] = defer.Deferred(lambda _: self._forget(call_id))
-        if self._side.ready:
+        if self._client.ready:
             self._send(data)
         else:
             self._unsent[call_id] = data
@@ -54,15 +55,16 @@ class _Link(Protocol):
         return reply
 
     def give_up(self, cause: str) -> None:
+        """Closes the connection, and fails its calls as Unreachable."""
         self._end(Unreachable(f"No answer from {self._address}: {cause}"))
 
     def connectionMade(self) -> None:
         self._socket.setTcpNoDelay(True)
-        self._shake_hands(self._side.open())
+        self._shake_hands(self._client.open())
 
     def dataReceived(self, data: bytes) -> None:
         try:
-            for item in self._side.receive(self._tunnel.receive(data) if self._tunnel else data):
+            for item in self._client.receive(self._tunnel.receive(data) if self._tunnel else data):
                 if isinstance(item, bytes):
                     self._shake_hands(item)
                 elif call := self._calls.pop(item.call_id, None):
@@ -76,13 +78,16 @@ class _Link(Protocol):
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.give_up("the connection was closed")
 
-    def _dial(self) -> Any:
+    def _dial(self) -> defer.Deferred[Any]:
         host, port = self._address
+        dialling: defer.Deferred[Any]
         if isIPAddress(host):  # It needs no resolver, and so no thread.
-            return ClientCreator(self._reactor, lambda: self).connectTCP(host, port)
-        from twisted.internet.endpoints import HostnameEndpoint, connectProtocol
+            dialling = ClientCreator(self._reactor, lambda: self).connectTCP(host, port)
+        else:
+            from twisted.internet.endpoints import HostnameEndpoint, connectProtocol
 
-        return connectProtocol(HostnameEndpoint(self._reactor, host, port), self)
+            dialling = connectProtocol(HostnameEndpoint(self._reactor, host, port), self)
+        return dialling
 
     def _send(self, data: bytes) -> None:
         if self._tunnel:
@@ -92,7 +97,7 @@ class _Link(Protocol):
 
     def _shake_hands(self, data: bytes) -> None:
         self._send(data)
-        if self._side.ready and self.is_open:
+        if self._client.ready and self.is_open:
             self._timer.cancel()
             self._send(b"".join(self._unsent.values()))
             self._unsent.clear()
@@ -120,22 +125,22 @@ class ReactorChannel:
     """A connection that is made on first use and made again after it breaks. The caller does any retrying."""
 
     def __init__(
-        self, reactor: Any, address: Address, identity: Token | str | None = None, tls: "SSLContext | None" = None
+        self, reactor: Reactor, address: Address, identity: Token | str | None = None, tls: "SSLContext | None" = None
     ) -> None:
         self._tls = tls
         self.address = address
         self._reactor = reactor
         self._identity = identity or current_user()
-        self._link: _Link | None = None
+        self._link: _ClientConnection | None = None
 
     async def call(
         self, method: Method[Request, Response], request: Request, *, timeout: float = backoff.CALL_TIMEOUT
     ) -> Response:
-        """Raises a RemoteError if the server refuses, and Unreachable if it cannot be asked."""
+        """Calls a method. Raises a RemoteError if the server refuses, and Unreachable if it cannot be asked."""
         link = self._link
         if not (link and link.is_open):
-            side = ClientProtocol(method.protocol, self._identity)
-            link = self._link = _Link(self._reactor, self.address, side, self._tls)
+            client = ClientProtocol(method.protocol, self._identity)
+            link = self._link = _ClientConnection(self._reactor, self.address, client, self._tls)
         try:
             return decode(method.response, await link.call(method, request).addTimeout(timeout, self._reactor))
         except defer.TimeoutError:
@@ -143,6 +148,6 @@ class ReactorChannel:
             raise Unreachable(f"No answer from {self.address}: timed out") from None
 
     def close(self) -> None:
-        """Calls in flight raise Unreachable."""
+        """Closes the connection. Calls in flight raise Unreachable."""
         if self._link:
             self._link.give_up("the connection was closed")
