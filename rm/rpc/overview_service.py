@@ -1,7 +1,6 @@
-"""Serves the overview, with only what the caller may see."""
+"""What `treadle top` and the first page of the web UI call."""
 
 import json
-from typing import Any
 
 from twisted.internet.defer import Deferred, ensureDeferred
 
@@ -16,9 +15,12 @@ from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 
 _PUBLIC = ("id", "name", "user", "queue", "submit-time")
+_SECONDS_A_CHARACTER = 5e-8  # To decode JSON and encode it again.
 
 
 class OverviewService:
+    """Works out one overview in a snapshot for all who ask, and shows each caller only what they may see."""
+
     def __init__(self, manager: Manager, forks: Forks) -> None:
         self._manager = manager
         self._forks = forks
@@ -30,18 +32,26 @@ class OverviewService:
         return ensureDeferred(self.json_for(caller.user)).addCallback(lambda text: ours.Document(json=text))
 
     async def json_for(self, user: str) -> str:
-        public, private = await self._forks.share(EVERYONE, "overview", self._encoded)
-        seen = {name: [self._seen_by(user, line) for line in lines] for name, lines in private.items()}
-        return f"{public[:-1]}, {json.dumps(seen)[1:]}"
+        """Returns the overview as JSON, without the details of the applications that `user` may not view."""
+        text, listed = await self._forks.share(EVERYONE, "overview", self._encode)
+        if not (hidden := {str(app_id) for app_id in listed if not self._may_view(app_id, user)}):
+            return text
+        # With thousands of queues the text is long, and this too is done off the reactor.
+        return await self._forks.read(user, len(text) * _SECONDS_A_CHARACTER, lambda: _redact(text, hidden))
 
-    def _encoded(self) -> tuple[str, dict[str, Any]]:
-        """What is the same for every caller is encoded here, in the copy: there may be thousands of queues."""
-        whole = codec.unstructure(overview(self._manager))
-        private = {name: whole.pop(name) for name in ("running", "waiting")}
-        return json.dumps(whole), private
+    def _encode(self) -> tuple[str, list[ApplicationId]]:
+        """Returns the whole overview as JSON, and the applications that it lists."""
+        whole = overview(self._manager)
+        return json.dumps(codec.unstructure(whole)), [line.id for line in (*whole.running, *whole.waiting)]
 
-    def _seen_by(self, user: str, line: dict[str, Any]) -> dict[str, Any]:
-        application = self._manager.applications.by_id.get(ApplicationId.parse(line["id"]))
-        if application and self._manager.changes.may_view(application, user):
-            return line
-        return {key: line[key] for key in _PUBLIC}
+    def _may_view(self, app_id: ApplicationId, user: str) -> bool:
+        application = self._manager.applications.by_id.get(app_id)
+        return application is not None and self._manager.changes.may_view(application, user)
+
+
+def _redact(text: str, hidden: set[str]) -> str:
+    """Leaves only the public fields in the lines of the `hidden` applications."""
+    whole = json.loads(text)
+    for name in ("running", "waiting"):
+        whole[name] = [{key: line[key] for key in _PUBLIC} if line["id"] in hidden else line for line in whole[name]]
+    return json.dumps(whole)
