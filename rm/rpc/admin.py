@@ -4,14 +4,14 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
 
 from google.protobuf.message import Message
 from twisted.internet.defer import Deferred, ensureDeferred
 
 from rm.codec.messages_out import document
-from rm.lifecycle.manager import Manager
+from rm.lifecycle.context import Context
 from rm.lifecycle.peers import decommissioning
+from rm.lifecycle.peers.node_tracker import Nodes
 from rm.model import reporting
 from rm.model.bounds import check_length
 from rm.model.state import TrackedNode
@@ -38,10 +38,21 @@ log = logging.getLogger(__name__)
 
 
 class AdminService:
-    def __init__(self, manager: Manager, reread: Callable[[], Config], authenticator: Authenticator) -> None:
+    """Reloads the configuration and changes nodes. Each change is audited, and answered once it is durable."""
+
+    def __init__(
+        self,
+        context: Context,
+        nodes: Nodes,
+        configure: Callable[[Config], tuple[str, ...]],
+        reread: Callable[[], Config],
+        authenticator: Authenticator,
+    ) -> None:
+        """`configure` puts a configuration in force, and returns the settings that must wait for a restart."""
         self._authenticator = authenticator
-        self._manager = manager
-        self._nodes = manager.nodes
+        self._context = context
+        self._apply = configure
+        self._nodes = nodes
         self._reread = reread
 
     def serve_on(self, server: Server) -> None:
@@ -50,7 +61,7 @@ class AdminService:
                 response = handler(request) or method.response()
                 if method.name != methods.DECOMMISSIONING_NODES.name:  # It only looks.
                     _audit(caller, method.name, request)
-                return when_durable(self._manager.context.journal, response)
+                return when_durable(self._context.journal, response)
 
             server.serve(method, audited)
 
@@ -75,11 +86,12 @@ class AdminService:
         decommissioning.apply_lists(self._nodes, lists, gracefully=True)
         return document(reloaded)
 
-    def refresh(self, _: Any) -> None:
+    def refresh(self, _: Message) -> None:
+        """Reloads the configuration but not the lists of hosts, for any of Hadoop's refresh commands."""
         self._configure(self._reread())
 
     def _configure(self, config: Config) -> Reloaded:
-        needs_restart = self._manager.configure(config)
+        needs_restart = self._apply(config)
         for warning in (*config.warnings, *(f"{name} keeps its value until a restart." for name in needs_restart)):
             log.warning("%s", warning)
         return Reloaded(needs_restart=needs_restart, warnings=config.warnings)
@@ -97,21 +109,21 @@ class AdminService:
             timeout=request.decommission_timeout if has_timeout else None,
         )
 
-    def decommissioning_nodes(self, _: Any) -> admin.CheckForDecommissioningNodesResponse:
+    def decommissioning_nodes(self, _: Message) -> admin.CheckForDecommissioningNodesResponse:
         addresses = [convert.address_message(node.address) for node in decommissioning.under_way(self._nodes)]
         return admin.CheckForDecommissioningNodesResponse(decommissioning_nodes=addresses)
 
     async def groups(self, caller: Caller, request: admin.GetGroupsForUserRequest) -> admin.GetGroupsForUserResponse:
         if (wait := self._authenticator.learn_groups(check_length("The user", request.user))) is not None:
             await wait
-        return admin.GetGroupsForUserResponse(groups=self._manager.router.groups(request.user))
+        return admin.GetGroupsForUserResponse(groups=self._context.router.groups(request.user))
 
     def change_node(self, request: ours.Document) -> ours.Document:
         change = codec.from_json(request.json, NodeChange)
-        return document(reporting.node_report(self._manager.scheduler, self._nodes.change(change)))
+        return document(reporting.node_report(self._context.scheduler, self._nodes.change(change)))
 
     def resize_nodes(self, request: admin.UpdateNodeResourceRequest) -> None:
-        changes, find = [], self._finder()
+        changes, find = [], self._node_finder()
         for entry in request.node_resource_map:
             if entry.resource_option.HasField("over_commit_timeout") and entry.resource_option.over_commit_timeout >= 0:
                 raise InvalidInput("Containers on a node that shrinks always run on. Give no overcommit timeout.")
@@ -123,7 +135,7 @@ class AdminService:
             self._nodes.change(change)
 
     def replace_partitions(self, request: admin.ReplaceLabelsOnNodeRequest) -> None:
-        changes, find = [], self._finder()
+        changes, find = [], self._node_finder()
         for entry in request.node_to_labels:
             if len(entry.node_labels) > 1:
                 raise InvalidInput("A node is in one partition, so it may have only one node label.")
@@ -135,8 +147,8 @@ class AdminService:
             self._nodes.change(change)
 
     def add_partitions(self, request: admin.AddToClusterNodeLabelsRequest) -> None:
-        """A partition needs no declaring, so this only checks that it would be what is asked for."""
-        shared = self._manager.config.scheduler.shared_partitions
+        """Checks that the partitions would be what is asked for, and no more, since a partition needs no declaring."""
+        shared = self._context.site.scheduler.shared_partitions
         for label in request.node_labels:
             check_word(label.name, "a partition")
             if label.is_exclusive == (label.name in shared):
@@ -145,8 +157,11 @@ class AdminService:
                     f"Whether {label.name} is exclusive is configured. {fix} scheduler.shared-partitions, and reload."
                 )
 
-    def _finder(self) -> Callable[[pb.NodeId], list[TrackedNode]]:
-        """One call may name every node. Port 0 is every node on the host."""
+    def _node_finder(self) -> Callable[[pb.NodeId], list[TrackedNode]]:
+        """Returns a function from an address to its nodes, which is quick since one call may name every node.
+
+        Port 0 means every node on the host.
+        """
         by_host = defaultdict(list)
         for node in self._nodes.by_name.values():
             for host in {node.name, node.address.host}:

@@ -6,10 +6,11 @@ from collections import Counter
 import attrs
 from twisted.internet.defer import Deferred
 
-from rm.lifecycle.manager import Manager
+from rm.lifecycle.apps.applications import Applications
+from rm.lifecycle.peers.am_tracker import Masters
 from rm.rpc.am_protocol import attempt_of
 from rm.runtime.durable import when_durable
-from rm.store.journal import RecordKind
+from rm.store.journal import Journal, RecordKind
 from yarn_common.base.ids import ApplicationId, AttemptId
 from yarn_common.errors import InvalidInput
 from yarn_common.rpc.server import Server
@@ -32,15 +33,17 @@ CHECKPOINT = RecordKind("checkpoints", Checkpoint)
 
 
 class CheckpointService:
-    def __init__(self, manager: Manager) -> None:
-        self._masters = manager.masters
-        self._journal = manager.context.journal
+    """Keeps each application's latest checkpoint in the journal, within a bound for each user and one for all."""
+
+    def __init__(self, journal: Journal, applications: Applications, masters: Masters) -> None:
+        self._masters = masters
+        self._journal = journal
         self._kept = {ApplicationId.parse(name): kept for name, kept in self._journal.load(CHECKPOINT).items()}
         self._size = sum(len(kept.data) for kept in self._kept.values())
         self._users: dict[ApplicationId, str] = {}
         self._size_by_user = Counter[str]()
         for app_id, kept in list(self._kept.items()):
-            application = manager.applications.by_id.get(app_id)
+            application = applications.by_id.get(app_id)
             self._users[app_id] = user = application.submission.user if application else ""
             self._size_by_user[user] += len(kept.data)
             if not application or application.state.is_final:
@@ -51,6 +54,7 @@ class CheckpointService:
         server.serve(methods.LOAD_CHECKPOINT, self.load)
 
     def release(self, app_id: ApplicationId) -> None:
+        """Drops the checkpoint of an application that has ended."""
         if kept := self._kept.pop(app_id, None):
             self._size -= len(kept.data)
             self._size_by_user[self._users.pop(app_id)] -= len(kept.data)
@@ -58,7 +62,10 @@ class CheckpointService:
             self._journal.when_durable(lambda: self._journal.delete(CHECKPOINT, str(app_id)))
 
     def save(self, caller: Caller, request: ours.Chunk) -> ours.Empty | Deferred[ours.Empty]:
-        """The data follows an 8-byte serial number. A failing store stops no job: the RM's memory still serves."""
+        """Keeps the request's data, which follows an 8-byte serial number, unless a later checkpoint is kept.
+
+        A failing store stops no job, since the RM's memory still serves.
+        """
         attempt, serial, data = self._attempt(caller), int.from_bytes(request.data[:8]), request.data[8:]
         if len(data) > methods.MAX_CHECKPOINT:
             raise InvalidInput(f"A checkpoint of {len(data)} bytes is too large: the most is {methods.MAX_CHECKPOINT}.")
@@ -79,5 +86,5 @@ class CheckpointService:
         return ours.Chunk(data=base64.b64decode(kept.data) if kept else b"", end=True)
 
     def _attempt(self, caller: Caller) -> AttemptId:
-        """An attempt that is over is refused, though its process may live on."""
+        """Returns the caller's attempt. One that is over is refused, though its process may live on."""
         return self._masters.live(attempt_of(caller)).id

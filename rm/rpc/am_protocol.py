@@ -9,8 +9,9 @@ from twisted.internet.defer import Deferred
 from rm.codec.messages_out import node_report_message, resource_types
 from rm.codec.placement_constraints import read_registered, read_scheduling_request
 from rm.codec.submissions import refuse_opportunistic
-from rm.lifecycle.manager import Manager
-from rm.lifecycle.peers.am_tracker import AllocateCall
+from rm.lifecycle.apps.applications import Applications
+from rm.lifecycle.context import Context
+from rm.lifecycle.peers.am_tracker import AllocateCall, Masters
 from rm.model.bounds import MAX_HELD, MAX_ROWS, check_count
 from rm.model.state import AllocateResponse, Attempt
 from rm.runtime.durable import Later, when_durable
@@ -42,14 +43,14 @@ def _read_row(message: pb.ResourceRequest) -> Row:
 
 @functools.lru_cache(4096)
 def _decoded_row(encoded: bytes) -> Row:
-    """AMs ask for the same again and again."""
+    """Decodes an ask. AMs ask for the same again and again, so the result is remembered."""
     message = pb.ResourceRequest.FromString(encoded)
     refuse_opportunistic([message.execution_type_request])
     return convert.read_row(message)
 
 
 def _read_rows(request: pb.AllocateRequest, attempt: Attempt | None) -> list[Row]:
-    """Refuses what is not served, since an AM would wait for ever on a request that was dropped."""
+    """Reads an allocate call's asks. What is not served is refused, since an AM would wait for ever on it."""
     if request.update_requests:
         raise InvalidAsk("Treadle does not resize or promote containers. Release it and ask for another.")
     asks, placed = request.ask, request.scheduling_requests
@@ -74,8 +75,8 @@ def _read_rows(request: pb.AllocateRequest, attempt: Attempt | None) -> list[Row
     return rows
 
 
-def _contract(victims: Sequence[tuple[ContainerId, Resources]]) -> pb.PreemptionMessage:
-    """Hadoop's negotiable kind: these containers go, unless the AM gives back as much in others."""
+def _preemption_contract(victims: Sequence[tuple[ContainerId, Resources]]) -> pb.PreemptionMessage:
+    """Makes Hadoop's negotiable notice: these containers go, unless the AM gives back as much in others."""
     wanted = [
         pb.ResourceRequest(
             priority=pb.Priority(priority=-1),
@@ -100,7 +101,7 @@ def _write_node_tokens(tokens: Sequence[tuple[Address, Token]], add: Callable[[]
 
 
 def _allocation_message(answer: AllocateResponse) -> pb.AllocateResponse:
-    """An empty list costs as much to set as a short one, and most of these are empty."""
+    """Makes the answer to an allocate call. It skips empty lists, which cost as much to set as short ones."""
     message = pb.AllocateResponse()
     message.response_id, message.num_cluster_nodes = answer.response_id, answer.node_count
     message.limit.MergeFromString(convert.encoded_resources(answer.headroom))
@@ -118,14 +119,17 @@ def _allocation_message(answer: AllocateResponse) -> pb.AllocateResponse:
         message.preemptions.extend(map(codec.to_json, answer.preemptions))
         message.updated_nodes.extend(map(node_report_message, answer.changed_nodes))
     if answer.under_notice:
-        message.preempt.CopyFrom(_contract(answer.under_notice))
+        message.preempt.CopyFrom(_preemption_contract(answer.under_notice))
     return message
 
 
 class MasterService:
-    def __init__(self, manager: Manager, waiting: WaitingRoom) -> None:
-        self._manager = manager
-        self._masters = manager.masters
+    """Registers AMs, takes their asks and hands them their grants."""
+
+    def __init__(self, context: Context, applications: Applications, masters: Masters, waiting: WaitingRoom) -> None:
+        self._context = context
+        self._applications = applications
+        self._masters = masters
         self._waiting = waiting
 
     def serve_on(self, server: Server) -> None:
@@ -136,16 +140,17 @@ class MasterService:
         server.on_presence = self._presence
 
     def identify(self, identifier: bytes) -> tuple[Caller, bytes]:
+        """Returns whose an AM's token is and the password that would prove it, or raises InvalidToken."""
         attempt_id, key_id = read_master_identifier(identifier)
-        key = self._manager.context.keys.master
-        application = self._manager.applications.by_id.get(attempt_id.application)
+        key = self._context.keys.master
+        application = self._applications.by_id.get(attempt_id.application)
         if not application or key_id != key.id:
             raise InvalidToken(f"This RM does not know the token of {attempt_id}.")
         return Caller(application.submission.user, attempt_id), key.sign(identifier)
 
     def _presence(self, caller: Caller, present: bool) -> None:
         if caller.attempt and (attempt := self._masters.find(caller.attempt)):
-            self._manager.applications.master_connected(attempt, present)
+            self._applications.master_connected(attempt, present)
 
     def register(
         self, caller: Caller, request: pb.RegisterApplicationMasterRequest
@@ -154,10 +159,10 @@ class MasterService:
         attempt = self._masters.register(attempt_of(caller), request.host, request.rpc_port, request.tracking_url)
         attempt.placements = placements
         inherited, node_tokens = self._masters.inheritance(attempt)
-        largest = self._manager.scheduler.largest_allocation(attempt.scheduled)
+        largest = self._context.scheduler.largest_allocation(attempt.scheduled)
         submission = attempt.application.submission
         acls = {pb.APPACCESS_VIEW_APP: submission.view_acl, pb.APPACCESS_MODIFY_APP: submission.modify_acl}
-        only_memory = self._manager.config.scheduler.resource_calculator is Calculator.MEMORY
+        only_memory = self._context.site.scheduler.resource_calculator is Calculator.MEMORY
         response = pb.RegisterApplicationMasterResponse(
             maximum_capability=convert.resources_message(largest),
             queue=attempt.application.queue,
@@ -200,11 +205,12 @@ class MasterService:
         )
         # An AM that is not unregistered calls again. If it exited, and the RM then restarted, it would be run again.
         return when_durable(
-            self._manager.context.journal,
+            self._context.journal,
             pb.FinishApplicationMasterResponse(is_unregistered=True),
             lambda _: pb.FinishApplicationMasterResponse(is_unregistered=False),
         )
 
     def await_news(self, caller: Caller, _: ours.Empty) -> ours.Empty | Deferred[ours.Empty]:
+        """Holds the call until an allocate call would bring the AM something new."""
         attempt = self._masters.find(attempt_of(caller))
         return ours.Empty() if not attempt or attempt.has_news else self._waiting.wait(attempt)

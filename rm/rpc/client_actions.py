@@ -1,8 +1,10 @@
 """The methods of Hadoop's ApplicationClientProtocol that change an application."""
 
-from rm.lifecycle.manager import Manager
+from rm.lifecycle.apps.applications import Applications
+from rm.lifecycle.apps.user_actions import Changes
 from rm.model.state import Application
 from rm.runtime.durable import Later, when_durable
+from rm.store.journal import Journal
 from yarn_common.errors import InvalidInput
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller
@@ -10,11 +12,13 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 
 
-class ChangeService:
-    def __init__(self, manager: Manager) -> None:
-        self._applications = manager.applications
-        self._changes = manager.changes
-        self._journal = manager.context.journal
+class ActionService:
+    """Kills, moves and otherwise changes applications for their users, and answers once the change is durable."""
+
+    def __init__(self, journal: Journal, applications: Applications, changes: Changes) -> None:
+        self._applications = applications
+        self._changes = changes
+        self._journal = journal
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.KILL, self.kill)

@@ -6,7 +6,11 @@ from operator import attrgetter
 from twisted.internet.defer import Deferred
 
 from rm.codec.messages_out import document, node_report_message
-from rm.lifecycle.manager import Manager
+from rm.lifecycle.apps.applications import Applications
+from rm.lifecycle.apps.preemptions import Preemptions
+from rm.lifecycle.apps.user_actions import Changes
+from rm.lifecycle.context import Context
+from rm.lifecycle.peers.node_tracker import Nodes
 from rm.model import reporting
 from rm.model.bounds import MAX_TEXT, check_count
 from rm.model.state import Application
@@ -21,26 +25,39 @@ from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
 MAX_FILTERED = 100  # Each is tried on every application.
-JUDGING_A_NODE = 1.6e-6  # Seconds, for one ask.
+SECONDS_TO_EXPLAIN_A_NODE = 1.6e-6  # For one ask.
 
 
 class ListingService:
-    def __init__(self, manager: Manager, walks: Walks, forks: Forks) -> None:
-        self._manager = manager
-        self._scheduler = manager.scheduler
-        self._applications = manager.applications
-        self._changes = manager.changes
+    """Builds long lists a slice of time at a time, or in a snapshot, so that heartbeats are answered meanwhile."""
+
+    def __init__(
+        self,
+        context: Context,
+        applications: Applications,
+        nodes: Nodes,
+        changes: Changes,
+        preemptions: Preemptions,
+        walks: Walks,
+        forks: Forks,
+    ) -> None:
+        self._environment = context.environment
+        self._nodes = nodes
+        self._preemptions = preemptions
+        self._scheduler = context.scheduler
+        self._applications = applications
+        self._changes = changes
         self._walks = walks
         self._forks = forks
 
     def serve_on(self, server: Server) -> None:
-        walking = self._walks.handler
-        server.serve(methods.APPLICATIONS, walking(self.applications))
-        server.serve(methods.CLUSTER_NODES, walking(self.cluster_nodes))
-        server.serve(methods.NODES, walking(self.nodes))
-        server.serve(methods.CONTAINER_REPORTS, walking(self.containers))
-        server.serve(methods.PREEMPTIONS, walking(self.preemptions))
-        server.serve(methods.LOG_SOURCES, walking(self.log_sources))
+        cooperative = self._walks.handler
+        server.serve(methods.APPLICATIONS, cooperative(self.applications))
+        server.serve(methods.CLUSTER_NODES, cooperative(self.cluster_nodes))
+        server.serve(methods.NODES, cooperative(self.nodes))
+        server.serve(methods.CONTAINER_REPORTS, cooperative(self.containers))
+        server.serve(methods.PREEMPTIONS, cooperative(self.preemptions))
+        server.serve(methods.LOG_SOURCES, cooperative(self.log_sources))
         server.serve(methods.CLUSTER_METRICS, self.cluster_metrics)
         server.serve(methods.WHY, self.why)
 
@@ -64,16 +81,16 @@ class ListingService:
         answer = pb.GetClusterNodesResponse()
         wanted = {pb.NodeState.Name(state).removeprefix("NS_") for state in request.node_states}
         await self._walks.each(
-            [node for node in self._manager.nodes.all() if not wanted or node.state in wanted],
+            [node for node in self._nodes.all() if not wanted or node.state in wanted],
             lambda node: answer.node_reports.append(node_report_message(reporting.node_report(self._scheduler, node))),
         )
         return answer
 
     def cluster_metrics(self, caller: Caller, _: pb.GetClusterMetricsRequest) -> pb.GetClusterMetricsResponse:
-        states = [node.state for node in self._manager.nodes.all()]
+        states = [node.state for node in self._nodes.all()]
         return pb.GetClusterMetricsResponse(
             cluster_metrics=pb.YarnClusterMetrics(
-                num_node_managers=len(self._manager.nodes.by_name),
+                num_node_managers=len(self._nodes.by_name),
                 num_active_nms=states.count(NodeState.RUNNING),
                 num_unhealthy_nms=states.count(NodeState.UNHEALTHY),
                 num_decommissioning_nms=states.count(NodeState.DECOMMISSIONING),
@@ -86,7 +103,7 @@ class ListingService:
 
     async def nodes(self, caller: Caller, _: ours.Empty) -> ours.Document:
         text = await self._walks.json_list(
-            self._manager.nodes.all(), lambda node: codec.to_json(reporting.node_report(self._scheduler, node))
+            self._nodes.all(), lambda node: codec.to_json(reporting.node_report(self._scheduler, node))
         )
         return ours.Document(json=text)
 
@@ -98,9 +115,9 @@ class ListingService:
         return ours.Document(json=await self._walks.json_list(found, codec.to_json))
 
     def why(self, caller: Caller, request: ours.ApplicationRequest) -> Deferred[ours.Document]:
-        application, environment = self._viewed(caller, request), self._manager.context.environment
+        application, environment = self._viewed(caller, request), self._environment
         asks = application.attempt.scheduled.requests.values() if application.attempt else ()
-        seconds = sum(bool(ask.count) for ask in asks) * len(self._manager.nodes.by_name) * JUDGING_A_NODE
+        seconds = sum(bool(ask.count) for ask in asks) * len(self._nodes.by_name) * SECONDS_TO_EXPLAIN_A_NODE
         return self._forks.read(
             caller.user, seconds, lambda: document(reporting.why(self._scheduler, application, environment.now()))
         )
@@ -109,17 +126,20 @@ class ListingService:
         query = codec.from_json(request.json or "{}", PreemptionQuery)
         if query.application:
             self._changes.viewed(query.application, caller.user)
-        history = self._manager.preemptions.history(query.application)
+        history = self._preemptions.history(query.application)
         seen = await self._walks.filter(history, lambda each: self._changes.may_view_preemption(each, caller.user))
         return ours.Document(json=f'{{"preemptions":{await self._walks.json_list(seen, codec.to_json)}}}')
 
     async def log_sources(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogSources:
-        """A node that is not in the cluster now has a name but no address or token."""
+        """Lists the nodes that may have an application's logs, each with a token to read them.
+
+        A node that is not in the cluster now has a name but no address or token.
+        """
         application, answer = self._viewed(caller, request), ours.LogSources()
 
         def add(name: str) -> None:
             source = answer.sources.add(node_name=name)
-            if application.attempt and (node := self._manager.nodes.by_name.get(name)):
+            if application.attempt and (node := self._nodes.by_name.get(name)):
                 token = self._applications.containers.node_token(application.attempt, node, only_logs=True)
                 source.node_id.CopyFrom(convert.address_message(node.address))
                 source.token.CopyFrom(convert.token_message(token))
@@ -129,6 +149,7 @@ class ListingService:
 
 
 def chooser(by: pb.GetApplicationsRequest, user: str) -> Callable[[Application], bool]:
+    """Returns a test of whether an application passes the filters in `user`'s request."""
     check_count("queues to choose by", len(by.queues), MAX_FILTERED)
     users, types = set(by.users), {name.lower() for name in by.application_types}
     queues = {f".{name}." for name in by.queues if len(name) <= MAX_TEXT}

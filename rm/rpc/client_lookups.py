@@ -29,23 +29,25 @@ class NotEnabled(RemoteError):
 
 
 class LookupService:
+    """Answers Hadoop's clients' questions about attempts, containers, partitions, labels and resource types."""
+
     def __init__(self, manager: Manager, walks: Walks) -> None:
         self._manager = manager
         self._walks = walks
         self._viewed = manager.changes.viewed
 
     def serve_on(self, server: Server) -> None:
-        walking = self._walks.handler
+        cooperative = self._walks.handler
         server.serve(methods.ATTEMPTS, self.attempts)
         server.serve(methods.ATTEMPT_REPORT, self.attempt_report)
-        server.serve(methods.ATTEMPT_CONTAINERS, walking(self.containers))
+        server.serve(methods.ATTEMPT_CONTAINERS, cooperative(self.containers))
         server.serve(methods.CONTAINER_REPORT, self.container_report)
         server.serve(methods.PARTITIONS, self.partitions)
-        server.serve(methods.NODES_TO_PARTITIONS, walking(self.nodes_to_partitions))
-        server.serve(methods.PARTITIONS_TO_NODES, walking(self.partitions_to_nodes))
-        server.serve(methods.ATTRIBUTES, walking(self.attributes))
-        server.serve(methods.ATTRIBUTES_TO_NODES, walking(self.attributes_to_nodes))
-        server.serve(methods.NODES_TO_ATTRIBUTES, walking(self.nodes_to_attributes))
+        server.serve(methods.NODES_TO_PARTITIONS, cooperative(self.nodes_to_partitions))
+        server.serve(methods.PARTITIONS_TO_NODES, cooperative(self.partitions_to_nodes))
+        server.serve(methods.ATTRIBUTES, cooperative(self.attributes))
+        server.serve(methods.ATTRIBUTES_TO_NODES, cooperative(self.attributes_to_nodes))
+        server.serve(methods.NODES_TO_ATTRIBUTES, cooperative(self.nodes_to_attributes))
         server.serve(methods.RESOURCE_TYPES, self.resource_types)
         server.serve(methods.RESOURCE_PROFILES, self.resource_profiles)
 
@@ -123,7 +125,7 @@ class LookupService:
         return [node for node in self._manager.nodes.by_name.values() if node.scheduled.spec.partition]
 
     async def _each_label(self, visit: Callable[[str, str, str], object]) -> None:
-        """With its host, key and value. Nodes that share a host count as one."""
+        """Calls `visit` with the host, key and value of every label. Nodes that share a host count as one."""
         hosts: dict[str, dict[str, str]] = defaultdict(dict)
 
         def visit_all(host: str) -> None:
@@ -186,12 +188,12 @@ class LookupService:
     def resource_profiles(
         self, caller: Caller, _: lookups.GetAllResourceProfilesRequest
     ) -> lookups.GetAllResourceProfilesResponse:
-        """DistributedShell asks at its start, and goes on only after this very refusal."""
+        """Refuses. DistributedShell asks for profiles at its start, and goes on only after this very refusal."""
         raise NotEnabled("Treadle has no resource profiles. Ask for amounts.")
 
 
 def partitions(manager: Manager) -> dict[str, bool]:
-    """Those that a node or a setting names, each with whether it is exclusive."""
+    """Returns the partitions that a node or a setting names, each with whether it is exclusive."""
     shared = manager.config.scheduler.shared_partitions
     names = {node.scheduled.spec.partition for node in manager.nodes.by_name.values()}.union(shared)
     for queue in manager.scheduler.root.walk():
@@ -211,6 +213,7 @@ def live_containers(application: Application, attempt: AttemptId) -> list[LiveCo
 
 
 def find_container(application: Application, container_id: ContainerId) -> ContainerReport:
+    """Reports on one of an application's live or ended containers, or raises ContainerNotFound."""
     if live := application.containers.get(container_id):
         return reporting.container_report(live)
     for report in application.ended_containers:

@@ -16,6 +16,8 @@ _REPORTING_AN_APPLICATION = 1e-4  # Seconds.
 
 
 class QueueService:
+    """Reports on queues and on who may use them, from a snapshot if there are many."""
+
     def __init__(self, manager: Manager, forks: Forks) -> None:
         self._manager = manager
         self._forks = forks
@@ -37,7 +39,10 @@ class QueueService:
         return self._forks.read(caller.user, seconds, lambda: self._queue_info(caller, request))
 
     def _queue_info(self, caller: Caller, request: lookups.GetQueueInfoRequest) -> lookups.GetQueueInfoResponse:
-        """Hadoop's clients take an empty answer to mean that no one queue has the name."""
+        """Describes the queue that a request names.
+
+        Hadoop's clients take an empty answer to mean that no one queue has it.
+        """
         manager, name = self._manager, request.queue_name
         views = queue_views(manager)
         exact = views.get(name) or views.get(f"root.{name}")

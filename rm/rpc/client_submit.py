@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 
 def submit_durably(manager: Manager, submission: Submission, answer: T) -> Later[T]:
+    """Submits an application, and gives `answer` once it is stored. If the store fails, the caller is refused."""
     manager.applications.submit(submission)
     if manager.applications.get(submission.id).is_stored:
         return answer
@@ -32,11 +33,16 @@ def _refuse(error: StoreError) -> NoReturn:
 
 
 def when_saved(context: Context, application: Application, report: T) -> Later[T]:
-    """So that what a client has seen of an application is not undone by a restart, unless the store fails."""
+    """Gives `report` once the application is stored as it stands, or the store has failed.
+
+    So what a client has seen of an application is not undone by a restart.
+    """
     return report if context.is_saved(application) else when_durable(context.journal, report, lambda _: report)
 
 
-class ClientService:
+class SubmissionService:
+    """Issues application ids, takes submissions and reports on one application at a time."""
+
     def __init__(self, manager: Manager, waiting: WaitingRoom) -> None:
         self._manager = manager
         self._scheduler = manager.scheduler
@@ -81,7 +87,7 @@ class ClientService:
     def await_application(
         self, caller: Caller, request: ours.AwaitApplicationRequest
     ) -> ours.Empty | Deferred[ours.Empty]:
-        """Returns when its state is not the known one; for a final state, when its containers are gone."""
+        """Holds the call until the application leaves the known state or, if that is final, its containers are gone."""
         application = self._find(request.application_id)
         is_retired = application.state.is_final and not application.containers
         if is_retired or application.state is not convert.read_app_state(request.known_state):

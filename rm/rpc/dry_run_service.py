@@ -1,4 +1,4 @@
-"""Serves the dry runs. Each is worked out in a forked copy, so the cluster neither changes nor waits."""
+"""What clients call for a dry run: a plan for a job, the effect of a configuration, or a rebalancing."""
 
 from collections.abc import Callable
 
@@ -18,6 +18,8 @@ from yarn_common.wire import treadle_pb2 as ours
 
 
 class DryRunService:
+    """Works out each dry run in a forked copy of the RM, so the cluster neither changes nor waits."""
+
     def __init__(self, manager: Manager, forks: Forks) -> None:
         self._manager = manager
         self._forks = forks

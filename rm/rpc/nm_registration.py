@@ -1,16 +1,14 @@
-"""What NMs call, but for heartbeats: joining, leaving and waiting for news."""
+"""What NMs call besides heartbeats: to register, to unregister, and a long poll for orders."""
 
 import contextlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 from twisted.internet.defer import Deferred
-from twisted.internet.threads import deferToThreadPool
 
 from rm.codec.placement_constraints import read_attributes, read_partition
-from rm.lifecycle.manager import Manager
-from rm.lifecycle.peers.node_tracker import NodeRefused, Registration
+from rm.lifecycle.context import Context
+from rm.lifecycle.peers.node_tracker import NodeRefused, Nodes, Registration
 from rm.model.bounds import MAX_TEXT, check_address, clipped
 from rm.model.state import Origin
 from rm.model.stored import read_provenance
@@ -25,27 +23,34 @@ from yarn_common.errors import InvalidInput, InvalidToken
 from yarn_common.model.asks import AM_KEY, AskKey, rack_name
 from yarn_common.model.records import ContainerStatus, NodeDescription
 from yarn_common.model.rules import NO_RULES, Rules
+from yarn_common.process.threads import Threads
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller, read_container_identifier
+from yarn_common.twisted_types import Reactor
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
 log = logging.getLogger(__name__)
 
+RACK_LOOKUPS_AT_ONCE = 10
+
 
 class NodeService:
+    """Takes nodes into the cluster and out of it. A rack that needs a script or DNS is looked up off the reactor."""
+
     def __init__(
         self,
-        reactor: Any,
-        manager: Manager,
+        reactor: Reactor,
+        context: Context,
+        nodes: Nodes,
         waiting: WaitingRoom,
         topology: RackResolver,
         settle: Callable[[], None],
     ) -> None:
-        self._reactor = reactor
-        self._context = manager.context
-        self._nodes = manager.nodes
+        self._threads = Threads(reactor, RACK_LOOKUPS_AT_ONCE)
+        self._context = context
+        self._nodes = nodes
         self._waiting = waiting
         self._topology = topology
         self._settle = settle
@@ -76,8 +81,7 @@ class NodeService:
             self._settle()
             return answer
 
-        threads = self._reactor.getThreadPool()
-        return deferToThreadPool(self._reactor, threads, self._topology.look_up, host).addCallback(admit)
+        return self._threads.submit(lambda: self._topology.look_up(host)).addCallback(admit)
 
     def _admit(
         self, caller: Caller, request: pb.RegisterNodeManagerRequest, described: NodeDescription, rack: str
@@ -105,6 +109,7 @@ class NodeService:
         return pb.UnRegisterNodeManagerResponse()
 
     def await_news(self, caller: Caller, request: ours.AwaitNodeNewsRequest) -> ours.Empty | Deferred[ours.Empty]:
+        """Holds the call until a heartbeat would bring the node an order."""
         node = self._nodes.by_address.get(convert.read_address(request.node_id))
         return ours.Empty() if not node or node.has_news else self._waiting.wait(node, methods.MAX_NODE_WAIT)
 
@@ -155,7 +160,10 @@ def _read_status(message: pb.NMContainerStatus) -> ContainerStatus:
 
 
 def read_origins(messages: Iterable[pb.NMContainerStatus]) -> Iterator[tuple[ContainerId, Origin]]:
-    """A container whose origin cannot be read is not adopted, and so is stopped."""
+    """Yields what the RM needs to adopt each running container that a node reports.
+
+    A container whose origin cannot be read is not adopted, and so is stopped.
+    """
     for message in messages:
         if message.container_state != pb.C_COMPLETE:
             with contextlib.suppress(InvalidInput, InvalidToken):
@@ -164,9 +172,9 @@ def read_origins(messages: Iterable[pb.NMContainerStatus]) -> Iterator[tuple[Con
 
 def _read_origin(message: pb.NMContainerStatus) -> Origin:
     if message.token_identifier:
-        claim = read_container_identifier(message.token_identifier)
-        said, key = read_provenance(claim.provenance), AM_KEY if claim.is_master else claim.key
-        return Origin(key, claim.resources, claim.issued, said.rules, said.partition, message.suspended)
+        fields = read_container_identifier(message.token_identifier)
+        provenance, key = read_provenance(fields.provenance), AM_KEY if fields.is_master else fields.key
+        return Origin(key, fields.resources, fields.issued, provenance.rules, provenance.partition, message.suspended)
     # Hadoop's NM tells the parts of the token that it knows.
     return Origin(
         AskKey(message.priority.priority, message.allocation_request_id),

@@ -20,6 +20,8 @@ from yarn_common.wire import treadle_pb2 as ours
 
 
 class TokenService:
+    """Issues, lists and revokes users' tokens."""
+
     def __init__(self, authenticator: Authenticator, journal: Journal) -> None:
         self._authenticator = authenticator
         self._registry = authenticator.registry
@@ -43,7 +45,7 @@ class TokenService:
         return when_durable(self._journal, document(NewToken(about=about, text=token_to_text(token))), take_back)
 
     def listing(self, caller: Caller, _: ours.Empty) -> ours.Document:
-        """Users see their own."""
+        """Lists every token for an administrator, and their own for anyone else."""
         self._secret()
         found = self._registry.current()
         try:
@@ -53,7 +55,7 @@ class TokenService:
         return document(found)
 
     def revoke(self, caller: Caller, request: ours.Document) -> ours.Document | Deferred[ours.Document]:
-        """Users may revoke their own."""
+        """Revokes all of the tokens that are named, or none. Only an administrator may revoke another's."""
         self._secret()
         wanted = codec.from_json(request.json, Revocation)
         found = self._registry.matching(wanted)

@@ -4,7 +4,7 @@ import json
 import math
 
 from rm.accounting import usage_ledger
-from rm.lifecycle.manager import Manager
+from rm.lifecycle.context import Context
 from rm.runtime.cooperative import Walks
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
@@ -16,8 +16,10 @@ from yarn_common.wire import treadle_pb2 as ours
 
 
 class UsageService:
-    def __init__(self, manager: Manager, walks: Walks) -> None:
-        self._context = manager.context
+    """Adds up the usage ledger for a period, with only the rows that the caller may see."""
+
+    def __init__(self, context: Context, walks: Walks) -> None:
+        self._context = context
         self._walks = walks
 
     def serve_on(self, server: Server) -> None:

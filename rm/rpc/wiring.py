@@ -7,11 +7,11 @@ from rm.lifecycle.manager import Manager
 from rm.rpc.admin import AdminService
 from rm.rpc.am_checkpoints import CheckpointService
 from rm.rpc.am_protocol import MasterService
-from rm.rpc.client_actions import ChangeService
+from rm.rpc.client_actions import ActionService
 from rm.rpc.client_lists import ListingService
 from rm.rpc.client_lookups import LookupService
 from rm.rpc.client_queues import QueueService
-from rm.rpc.client_submit import ClientService
+from rm.rpc.client_submit import SubmissionService
 from rm.rpc.dry_run_service import DryRunService
 from rm.rpc.nm_heartbeats import HeartbeatService
 from rm.rpc.nm_registration import NodeService
@@ -49,10 +49,12 @@ class ReadServices:
         manager, walks, forks = self._manager, self.walks, self.forks
         self.overview.serve_on(server)
         DryRunService(manager, forks).serve_on(server)
-        ListingService(manager, walks, forks).serve_on(server)
+        ListingService(
+            manager.context, manager.applications, manager.nodes, manager.changes, manager.preemptions, walks, forks
+        ).serve_on(server)
         LookupService(manager, walks).serve_on(server)
         QueueService(manager, forks).serve_on(server)
-        UsageService(manager, walks).serve_on(server)
+        UsageService(manager.context, walks).serve_on(server)
 
 
 class RmServices:
@@ -75,25 +77,23 @@ class RmServices:
         `reread` gives the configuration for a reload. `settle` runs after calls have been handled. `guard` runs
         before every call and every token, and raises a RemoteError to refuse it. `others` are served as well.
         """
-        config = manager.config
-        masters = MasterService(manager, waiting)
-        self.authenticator = Authenticator(
-            reactor, manager.context, manager.applications, manager.changes, masters.identify
-        )
+        config, context, applications = manager.config, manager.context, manager.applications
+        masters = MasterService(context, applications, manager.masters, waiting)
+        self.authenticator = Authenticator(reactor, context, applications, manager.changes, masters.identify)
         self.reads = ReadServices(reactor, manager)
-        self._checkpoints = CheckpointService(manager)
+        self._checkpoints = CheckpointService(context.journal, applications, manager.masters)
         self.server = Server(reactor, self.authenticator.policy, Listener.of(config), guard)
         self.server.after_round = settle
         services: list[RpcService] = [
             masters,
             self.reads,
             self._checkpoints,
-            TokenService(self.authenticator, manager.context.journal),
-            ClientService(manager, waiting),
-            ChangeService(manager),
-            AdminService(manager, reread, self.authenticator),
+            TokenService(self.authenticator, context.journal),
+            SubmissionService(manager, waiting),
+            ActionService(context.journal, applications, manager.changes),
+            AdminService(context, manager.nodes, manager.configure, reread, self.authenticator),
             HeartbeatService(manager, heartbeat_backoff),
-            NodeService(reactor, manager, waiting, RackResolver(config.topology), settle),
+            NodeService(reactor, context, manager.nodes, waiting, RackResolver(config.topology), settle),
             *others,
         ]
         for service in services:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 import attrs
-from twisted.internet.defer import Deferred, ensureDeferred
+from twisted.internet.defer import Deferred
 
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.apps.user_actions import Changes
@@ -91,7 +91,7 @@ class Authenticator:
             return None
         if user not in self._looking_up:
             self._looking_up[user] = []
-            ensureDeferred(self._threads.run(lambda: user_groups.on_host(user))).addBoth(self._learnt, user)
+            self._threads.submit(lambda: user_groups.on_host(user)).addBoth(self._learnt, user)
         if known.has_heard_of(user):
             return None
         waiting: Deferred[None] = Deferred()

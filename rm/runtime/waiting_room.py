@@ -2,9 +2,9 @@
 
 import random
 from collections.abc import Hashable
-from typing import Any
 
 from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import IDelayedCall, IReactorTime
 
 from yarn_common.wire.methods import MAX_WAIT
 from yarn_common.wire.treadle_pb2 import Empty
@@ -14,13 +14,18 @@ _SLOTS = 50  # Calls that may be held equally long share this many timers, howev
 
 
 class WaitingRoom:
-    def __init__(self, reactor: Any) -> None:
+    """Holds long polls, each until its topic is woken or its time is up."""
+
+    def __init__(self, reactor: IReactorTime) -> None:
         self._reactor = reactor
         self._waiting: dict[Hashable, dict[Deferred[Empty], float]] = {}  # Each call with its slot.
-        self._slots: dict[float, tuple[Any, dict[Deferred[Empty], Hashable]]] = {}  # By time: a timer and its calls.
+        self._slots: dict[float, tuple[IDelayedCall, dict[Deferred[Empty], Hashable]]] = {}  # By when they are due.
 
     def wait(self, topic: Hashable, longest: float = MAX_WAIT) -> Deferred[Empty]:
-        """Fires when `topic` is woken, or else in the last quarter of `longest`, so that calls do not bunch."""
+        """Holds a call until `topic` is woken, or else for most of `longest`.
+
+        The time varies so that calls do not bunch.
+        """
         now, step = self._reactor.seconds(), longest / _SLOTS
         due = (now + longest * (1 - random.random() / 5)) // step * step
         call: Deferred[Empty] = Deferred(lambda _: self._leave(topic, call))
@@ -31,6 +36,7 @@ class WaitingRoom:
         return call
 
     def wake(self, topic: Hashable) -> None:
+        """Answers every call that is held for `topic`."""
         for call in list(self._waiting.get(topic, ())):
             self._answer(topic, call)
 

@@ -12,7 +12,7 @@ from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import methods
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def site(tmp_path_factory):
     with Pair(tmp_path_factory.mktemp("site")) as site:
         yield site.start()

@@ -8,7 +8,7 @@ CONNECT_TIMEOUT = 10.0
 
 
 def delays(first: float = 0.02, longest: float = 2.0) -> Iterator[float]:
-    """Doubling waits, each cut by up to half at random so that peers which failed together spread out."""
+    """Yields doubling waits, each cut by up to half at random so that peers which failed together spread out."""
     ceiling = first
     while True:
         yield random.uniform(ceiling / 2, ceiling)

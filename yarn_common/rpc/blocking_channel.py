@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Channel:
-    """A connection that is made on first use and made again when it breaks. Calls take turns.
+    """A connection that is made on first use and made again when it breaks. It makes one call at a time.
 
     A call that fails in transit is repeated for `patience` seconds, so it must be safe to repeat.
     `identity` is a token or a user's name, and may be replaced: the next connection uses the new one.
@@ -41,7 +41,7 @@ class Channel:
         self.identity = identity or current_user()
         self.patience = patience
         self.sent = 0  # How many requests have gone out. One that never did cannot have taken effect.
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._closed = threading.Event()
         self._link: _Socket | None = None
 
@@ -53,8 +53,8 @@ class Channel:
         timeout: float = backoff.CALL_TIMEOUT,
         patience: float | None = None,
     ) -> Response:
-        """Raises a RemoteError if the server refuses, and Unreachable if it cannot be asked."""
-        with self._turn:
+        """Calls a method. Raises a RemoteError if the server refuses, and Unreachable if it cannot be asked."""
+        with self._lock:
             give_up = None
             for delay in backoff.delays():
                 # A server may close a connection that is idle, so a used one always gets a second try.
@@ -71,8 +71,8 @@ class Channel:
         raise AssertionError("delays() is endless")
 
     def drop_if_broken(self) -> None:
-        """Between calls, a server sends nothing but the end of the connection."""
-        with self._turn:
+        """Drops the connection if the server has closed it, which is all that a server sends between calls."""
+        with self._lock:
             if link := self._link:
                 watch = select.poll()
                 watch.register(link.sock, select.POLLIN)
@@ -80,14 +80,14 @@ class Channel:
                     self._drop()
 
     def close(self) -> None:
-        """May be called from any thread. A call in flight raises Unreachable."""
+        """Closes the channel, from any thread. A call in flight raises Unreachable."""
         self._closed.set()
         if link := self._link:
             with contextlib.suppress(OSError):
                 link.sock.shutdown(socket.SHUT_RDWR)
-        if self._turn.acquire(blocking=False):
+        if self._lock.acquire(blocking=False):
             self._drop()
-            self._turn.release()
+            self._lock.release()
 
     def __enter__(self) -> Self:
         return self
@@ -98,7 +98,7 @@ class Channel:
     def _call_once(self, method: Method[Request, Response], request: Request, timeout: float) -> Response:
         try:
             link = self._link or self._connect(method.protocol, timeout)
-            call_id, data = link.side.call(method, request)
+            call_id, data = link.client.call(method, request)
             link.sock.settimeout(timeout)
             self.sent += 1
             # A server that refuses the connection may have closed it already. Its reason can still be read.
@@ -128,8 +128,8 @@ class Channel:
         if self._closed.is_set():
             raise OSError("the channel is closed")
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        link.send(link.side.open())
-        while not link.side.ready:
+        link.send(link.client.open())
+        while not link.client.ready:
             link.exchange()
         return link
 
@@ -140,17 +140,20 @@ class Channel:
 
 
 class _Socket:
-    def __init__(self, sock: socket.socket, side: ClientProtocol, tunnel: Tunnel | None) -> None:
+    """One open connection, with its protocol state and any TLS."""
+
+    def __init__(self, sock: socket.socket, client: ClientProtocol, tunnel: Tunnel | None) -> None:
         self.sock = sock
-        self.side = side
+        self.client = client
         self._tunnel = tunnel
         self.send = tunnel.send if tunnel else sock.sendall
 
     def exchange(self) -> list[Reply]:
+        """Reads from the socket once, sends what the handshake asks for, and returns any replies."""
         if not (data := self.sock.recv(256 * 1024)):
             raise ConnectionResetError("the connection was closed")
         replies = []
-        for item in self.side.receive(self._tunnel.receive(data) if self._tunnel else data):
+        for item in self.client.receive(self._tunnel.receive(data) if self._tunnel else data):
             if isinstance(item, bytes):
                 self.send(item)
             else:

@@ -32,7 +32,10 @@ def _request_header(method: Method[Any, Any]) -> bytes:
 
 
 class ClientProtocol:
-    """Send what `open` returns, and what `receive` yields, until `ready`. Then calls may be made."""
+    """Writes one connection's handshake and calls, and reads its replies.
+
+    Send what `open` returns, and what `receive` yields, until `ready`. Then calls may be made.
+    """
 
     def __init__(self, protocol: str, identity: Token | str) -> None:
         self._protocol = protocol
@@ -44,11 +47,13 @@ class ClientProtocol:
         self.ready = False
 
     def open(self) -> bytes:
+        """Returns the bytes that begin the connection."""
         if isinstance(self._identity, Token):
             return framing.preamble(sasl=True) + self._sasl(RpcSasl(state=RpcSasl.NEGOTIATE))
         return framing.preamble(sasl=False) + self._context()
 
     def call(self, method: Method[Any, Any], request: Message) -> tuple[int, bytes]:
+        """Returns a new call's id and its frame."""
         call_id = self._next_call_id
         self._next_call_id = (call_id + 1) % 2**31
         return call_id, frame(self._header(call_id), _request_header(method), request.SerializeToString())
@@ -69,6 +74,7 @@ class ClientProtocol:
                 yield self._authenticate(decode(RpcSasl, take_message(body, position)[0]))
 
     def _authenticate(self, message: RpcSasl) -> bytes:
+        """Returns the answer to one of the server's SASL messages."""
         assert isinstance(self._identity, Token)
         if message.state == RpcSasl.SUCCESS:
             # Any user can listen on the port of a daemon that is down, and would be sent launches with their tokens.

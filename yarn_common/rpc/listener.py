@@ -4,11 +4,13 @@ import ipaddress
 import resource
 import socket
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import attrs
 from twisted.internet.error import CannotListenError
-from twisted.internet.protocol import Factory
+from twisted.internet.interfaces import IReactorTCP
+from twisted.internet.protocol import Factory, ServerFactory
+from twisted.internet.tcp import Port
 
 from yarn_common.base.ids import Address
 from yarn_common.errors import InvalidInput, TryAgain
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 
 @attrs.frozen(kw_only=True)
 class Listener:
+    """Opens a daemon's ports, and holds the limits and the TLS settings for the connections that they take."""
+
     may_leave_loopback: bool = False
     tls: "SSLContext | None" = None
     require_tls: bool = False
@@ -31,6 +35,7 @@ class Listener:
 
     @classmethod
     def of(cls, config: "Config") -> "Listener":
+        """Returns the listener that the security settings and this process's limit on open files allow."""
         settings = config.security
         if settings.ca_file and not settings.certificate_file:
             raise InvalidInput("With security.ca-file, peers dial this daemon with TLS. Set certificate-file too.")
@@ -48,17 +53,20 @@ class Listener:
             max_http_connections=for_http,
         )
 
-    def listen(self, reactor: Any, address: Address, factory: "Factory[Any]") -> Any:
+    def listen(self, reactor: IReactorTCP, address: Address, factory: "Factory[Any]") -> Port:
+        """Opens a port, or raises InvalidInput with the setting to change."""
         try:
             found = socket.getaddrinfo(address.host, None, type=socket.SOCK_STREAM)
-            interface = min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0]
+            interface = str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
             if not (self.may_leave_loopback or ipaddress.ip_address(interface).is_loopback):
                 raise InvalidInput(
                     f"Will not listen on {address} with no authentication: whoever reached it could run code here. "
                     "Make a secret with `treadle token secret FILE` and name it in security.secret-file, "
                     "or else set security.trust-everyone-on-the-network to true."
                 )
-            return reactor.listenTCP(address.port, factory, backlog=4096, interface=interface)
+            # Twisted takes any factory, and returns a TCP port, though it declares neither.
+            served = cast("ServerFactory[Any]", factory)
+            return cast(Port, reactor.listenTCP(address.port, served, backlog=4096, interface=interface))
         except (CannotListenError, OSError, UnicodeError) as error:
             inner = error.socketError if isinstance(error, CannotListenError) else error
             cause = getattr(inner, "strerror", inner)
@@ -68,8 +76,8 @@ class Listener:
 LOOPBACK_ONLY = Listener()
 
 
-class Quotas:
-    """What users' connections take. A quarter of all connections is kept for nodes."""
+class ConnectionQuotas:
+    """Bounds each user's connections and unfinished requests. A quarter of all connections is kept for nodes."""
 
     def __init__(self, listener: Listener, largest_frame: int) -> None:
         self._max_per_user = listener.max_per_user
@@ -79,6 +87,7 @@ class Quotas:
         self._bytes: dict[str, int] = {}
 
     def enter(self, user: str) -> None:
+        """Counts a user's new connection, or raises TryAgain."""
         count = self._connections.get(user, 0)
         if count >= self._max_per_user:
             raise TryAgain(f"{user} already has {count} connections (security.max-connections-per-user).")
@@ -93,7 +102,7 @@ class Quotas:
             self._connections[user] = count
 
     def buffer(self, user: str, change: int) -> None:
-        """The change is counted even if this raises."""
+        """Counts a change in a user's buffered bytes. Raises TryAgain if they are too many, and counts them even so."""
         if total := self._bytes.pop(user, 0) + change:
             self._bytes[user] = total
         if change > 0 and total > self._max_bytes:

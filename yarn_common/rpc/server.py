@@ -14,7 +14,7 @@ from twisted.internet.protocol import Factory, Protocol
 from yarn_common.base.ids import Address
 from yarn_common.errors import NoSuchMethod, RemoteError
 from yarn_common.rpc.fair_queue import Turns
-from yarn_common.rpc.listener import LOOPBACK_ONLY, Listener, Quotas
+from yarn_common.rpc.listener import LOOPBACK_ONLY, ConnectionQuotas, Listener
 from yarn_common.rpc.server_connection import ServerConnection
 from yarn_common.rpc.server_protocol import AuthPolicy
 from yarn_common.security.authorization import Permission
@@ -62,7 +62,7 @@ class Server(Factory):
         self.unread_nodes: list[ServerConnection] = []
         self.replies: list[tuple[ServerConnection, bytes]] = []
         self.has_partial_frame = False  # This round has left a frame half read.
-        self.quotas = Quotas(listener, policy.largest_frame)
+        self.quotas = ConnectionQuotas(listener, policy.largest_frame)
         self.unidentified: dict[ServerConnection, None] = {}  # Those that have made no call yet, oldest first.
         self._refusals = self._minute = 0
         self.handlers: dict[tuple[str, str], Handler] = {}

@@ -31,6 +31,8 @@ BEARER_LIFETIME = 12 * 3600  # Of one that is made from the secret, and so canno
 
 @attrs.frozen
 class Access:
+    """The identity with which a process calls the cluster, and the TLS context with which it checks the daemons."""
+
     identity: Token | str | None = None
     tls: "SSLContext | None" = None
     secret: ClusterSecret | None = attrs.field(default=None, repr=False)  # If the identity was made from it.
@@ -42,7 +44,11 @@ NO_ACCESS = Access()
 def client_access(
     config: "Config | Contact | None", addresses: Iterable[Address], token_file: os.PathLike[str] | str | None = None
 ) -> Access:
-    """For the RM at one of `addresses`. A container that goes by its environment has no `config`."""
+    """Finds a client's identity for the RM at one of `addresses`.
+
+    That is a token that it holds, or else an operator's if it can read the secret. A container that goes by its
+    environment has no `config`.
+    """
     ca_file = config.security.ca_file if config else os.environ.get(CA_VARIABLE)
     context = tls.for_client(os.path.expanduser(ca_file)) if ca_file else None
     secret_file = config and config.security.secret_file
@@ -58,6 +64,7 @@ def client_access(
 
 
 def node_access(config: "Config") -> Access:
+    """Returns the access with which a daemon calls the others."""
     settings = config.security
     context = tls.for_client(os.path.expanduser(settings.ca_file)) if settings.ca_file else None
     if not settings.secret_file:
@@ -67,7 +74,7 @@ def node_access(config: "Config") -> Access:
 
 
 def bearer_text(access: Access) -> str | None:
-    """What follows `Authorization: Bearer`."""
+    """Returns what follows `Authorization: Bearer` in an HTTP request, or None if there is no token."""
     if not isinstance(token := access.identity, Token):
         return None
     if access.secret:
@@ -77,15 +84,17 @@ def bearer_text(access: Access) -> str | None:
 
 
 def web_url(config: "Config", address: Address | str) -> str:
+    """Returns the URL of a daemon's HTTP port, with https if the cluster has TLS."""
     return f"http{'s' if config.security.ca_file else ''}://{address}"
 
 
 def rm_addresses(config: "Config") -> tuple[Address, ...]:
+    """Returns the client address of every RM."""
     return config.ha.candidates(config.resourcemanager, "address")
 
 
 def service_of(addresses: Iterable[Address]) -> str:
-    """What a token for these RMs names as its service. Hadoop's clients look for the IP address in it."""
+    """Returns the service that a token for these RMs names. Hadoop's clients look for the IP address in it."""
     names = []
     for address in addresses:
         names.append(str(address))
@@ -110,11 +119,14 @@ class TaskAccess:
             return cls(variables)
         return cls(variables, ClusterSecret.read(settings.secret_file), service_of(rm_addresses(config)))
 
-    def credentials(self, given: bytes, claim: ContainerTokenFields) -> bytes:
-        """The task's token takes the place of the submitter's own, which would outlast the application."""
+    def credentials(self, given: bytes, fields: ContainerTokenFields) -> bytes:
+        """Returns a container's credentials, with a task's token in place of the submitter's own.
+
+        The submitter's would outlast the application.
+        """
         if not self._secret:
             return given
-        task = Caller(claim.user, role=Role.TASK, subject=str(claim.id.application))
+        task = Caller(fields.user, role=Role.TASK, subject=str(fields.id.application))
         held = without_user_tokens(Credentials.parse(given))
         tokens = {**held.tokens, "treadle-task": self._secret.token(task, self._service)}
         return Credentials(tokens, held.secrets).serialize()
@@ -125,6 +137,7 @@ def without_user_tokens(held: Credentials) -> Credentials:
 
 
 def _held_tokens(named: os.PathLike[str] | str | None) -> list[Token]:
+    """Returns the users' tokens in the file that is named, or else in the environment's or the usual one."""
     usual = os.path.expanduser(USUAL_TOKEN_FILE)
     if not (path := named or os.environ.get(TOKEN_FILE_VARIABLE) or (os.path.exists(usual) and usual)):
         return []
@@ -132,7 +145,10 @@ def _held_tokens(named: os.PathLike[str] | str | None) -> list[Token]:
 
 
 def _is_operators(token: Token) -> bool:
-    """One that says no more than the secret would, except that HADOOP_USER_NAME cannot change its name."""
+    """Whether a token is an operator's.
+
+    Such a token says no more than the secret would, except that HADOOP_USER_NAME cannot change its name.
+    """
     try:
         return read_identifier(token.identifier)[0].role is Role.OPERATOR
     except InvalidToken:

@@ -18,6 +18,8 @@ _WRITABLE, _PROTOBUF = b"HDTS\x00", b"HDTS\x01"
 
 @attrs.frozen
 class Credentials:
+    """The tokens and secrets in a token file."""
+
     tokens: Mapping[str, Token] = attrs.field(factory=dict)  # By alias.
     secrets: Mapping[str, bytes] = attrs.field(factory=dict, repr=False)
 
@@ -25,13 +27,13 @@ class Credentials:
         return next((token for token in self.tokens.values() if token.kind == kind), None)
 
     def with_token(self, alias: str, token: Token) -> "Credentials":
-        """Replaces any token of the same kind, such as one that a submitting AM passed on."""
+        """Returns a copy with `token` in place of any of the same kind, such as one that a submitting AM passed on."""
         others = {name: held for name, held in self.tokens.items() if held.kind != token.kind}
         return Credentials({**others, alias: token}, self.secrets)
 
     @classmethod
     def parse(cls, data: bytes) -> "Credentials":
-        """Reads either form. No bytes at all are no credentials, and padding at the end is ignored."""
+        """Reads either of Hadoop's two forms. No bytes at all are no credentials, and padding at the end is ignored."""
         try:
             if not data:
                 return cls()
@@ -58,12 +60,12 @@ class Credentials:
 
 
 def parse_token(data: bytes) -> Token:
-    """One token by itself, which is written as it is within a file."""
+    """Reads one token by itself, which is written as it is within a file."""
     return Credentials.parse(_WRITABLE + _vint(1) + _vint(0) + data + _vint(0)).tokens[""]
 
 
 def token_to_text(token: Token) -> str:
-    """For an HTTP header or a URL, in the form that Hadoop uses there."""
+    """Writes a token for an HTTP header or a URL, in the form that Hadoop uses there."""
     return base64.urlsafe_b64encode(_write_token(token)).decode().rstrip("=")
 
 
@@ -93,7 +95,7 @@ def _write_token(token: Token) -> bytes:
 
 
 def _vint(value: int) -> bytes:
-    """Hadoop's variable-length integer: one byte up to 127, else a length marker and big-endian bytes."""
+    """Encodes Hadoop's variable-length integer: one byte up to 127, else a length marker and big-endian bytes."""
     if value < 128:
         return bytes([value])
     length = (value.bit_length() + 7) // 8

@@ -11,7 +11,7 @@ _ANSWER = struct.Struct("=xB2x48x12xII")  # inet_diag_msg: the state, the owner 
 
 
 def is_own_user(connection: socket.socket) -> bool:
-    """False too wherever that cannot be known."""
+    """Whether the peer is a process of this process's user, over loopback. False wherever that cannot be known."""
     try:
         theirs, ours = connection.getpeername(), connection.getsockname()
         source, target = (ipaddress.ip_address(end[0]) for end in (theirs, ours))

@@ -44,7 +44,7 @@ def challenge(nonce: str) -> bytes:
 
 
 def respond(challenge: bytes, token: Token, uri: str) -> tuple[bytes, bytes]:
-    """The client's answer to a challenge, and the proof that it must get back from the server."""
+    """Returns the client's answer to a challenge, and the proof that it must get back from the server."""
     offered = _fields(challenge)
     if "nonce" not in offered or "auth" not in offered.get("qop", "auth").split(","):
         raise SaslFailure("The server needs hadoop.rpc.protection above `authentication`, which Treadle lacks.")

@@ -25,7 +25,10 @@ _SIGNED_ROLES = {role.value: role for role in (Role.USER, Role.OPERATOR, Role.TA
 
 @attrs.frozen
 class ClusterSecret:
-    """One key for each line of its file. The first signs and all verify, so it can be replaced host by host."""
+    """The cluster's keys, one for each line of the secret file.
+
+    The first signs and all verify, so the secret can be replaced host by host.
+    """
 
     keys: tuple[MasterKey, ...]
 
@@ -50,6 +53,7 @@ class ClusterSecret:
         return cls(tuple(map(_key, lines)))
 
     def token(self, caller: Caller, service: str = "") -> Token:
+        """Signs a token that identifies its holder as `caller`."""
         key = self.keys[0]
         identifier = pb.YARNDelegationTokenIdentifier(
             owner=caller.user,
@@ -65,7 +69,7 @@ class ClusterSecret:
         )
 
     def identify(self, identifier: bytes) -> tuple[Caller, bytes]:
-        """Who the token says that its holder is, and the password that would prove it."""
+        """Returns who a token says that its holder is, and the password that would prove it."""
         caller, key_id = read_identifier(identifier)
         for key in self.keys:
             if key.id == key_id:
@@ -80,7 +84,7 @@ def write_new_secret(path: Path) -> None:
 
 
 def write_private(path: Path | str, content: bytes) -> None:
-    """A new file that only its owner can read. Raises FileExistsError rather than follow a link or overwrite."""
+    """Makes a file that only its owner can read. Raises FileExistsError rather than follow a link or overwrite."""
     file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
         while content:
@@ -95,7 +99,10 @@ def _key(line: str) -> MasterKey:
 
 
 def is_signed_with_secret(identifier: bytes) -> bool:
-    """SASL does not say what kind a token is, but an AM's has no such field."""
+    """Whether a token is of the kind that the cluster secret signs, and not an AM's.
+
+    SASL does not say what kind a token is, but an AM's has no sequence number.
+    """
     try:
         return pb.YARNDelegationTokenIdentifier.FromString(identifier).HasField("sequence_number")
     except (DecodeError, UnicodeDecodeError):
@@ -103,7 +110,7 @@ def is_signed_with_secret(identifier: bytes) -> bool:
 
 
 def read_identifier(identifier: bytes) -> tuple[Caller, int]:
-    """The holder and the key's id. Nothing is proven until the password is."""
+    """Returns a token's holder and its key's id. Nothing is proven until the password is."""
     try:
         message = decode(pb.YARNDelegationTokenIdentifier, identifier)
         role = _SIGNED_ROLES[message.role]

@@ -14,7 +14,7 @@ FIRST_BYTE = 0x16  # Of a client's hello. No IPC preamble or HTTP request starts
 
 @functools.cache
 def for_client(ca_file: str) -> "SSLContext":
-    """Trusts these certificates alone, and checks the host's name or address."""
+    """Returns a context that trusts the certificates in `ca_file` alone, and checks the host's name or address."""
     import ssl
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -50,7 +50,7 @@ def _cause(error: OSError) -> str:
 
 
 class Tunnel:
-    """One end of a connection. `write` puts bytes on the wire. A client names the `host` that it dialled."""
+    """One end of a TLS connection. `write` puts bytes on the wire. A client names the `host` that it dialled."""
 
     def __init__(self, context: "SSLContext", write: Callable[[bytes], object], host: str | None = None) -> None:
         import ssl
@@ -64,6 +64,7 @@ class Tunnel:
         self._has_failed = False
 
     def send(self, data: bytes) -> None:
+        """Encrypts `data` and writes it, once the handshake is over."""
         if self._has_failed:
             return
         if self._held is not None:
@@ -77,7 +78,7 @@ class Tunnel:
             self._flush()
 
     def receive(self, data: bytes) -> bytes:
-        """What the peer has sent, in the clear."""
+        """Takes bytes from the wire, and returns what the peer has sent, in the clear."""
         self._incoming.write(data)
         parts = []
         try:

@@ -39,6 +39,8 @@ class Role(enum.StrEnum):
 
 @attrs.frozen
 class MasterKey:
+    """A key that signs tokens, which name it by its id."""
+
     id: int
     secret: bytes = attrs.field(repr=False)
 
@@ -47,6 +49,7 @@ class MasterKey:
         return cls(secrets.randbits(31), secrets.token_bytes(20))
 
     def sign(self, identifier: bytes) -> bytes:
+        """Returns the password of the token with this identifier."""
         signer = _signer(self.secret).copy()
         signer.update(identifier)
         return signer.digest()
@@ -54,7 +57,7 @@ class MasterKey:
 
 @functools.lru_cache(16)
 def _signer(secret: bytes) -> hmac.HMAC:
-    """Setting one up takes longer than signing."""
+    """Returns an HMAC to copy, since setting one up takes longer than signing."""
     return hmac.new(secret, None, "sha1")
 
 
@@ -86,7 +89,7 @@ class ContainerTokenFields(NamedTuple):
 
 
 def master_token(key: MasterKey, attempt: AttemptId) -> Token:
-    """Lets an AM talk to the RM."""
+    """Makes the token with which an AM calls the RM."""
     identifier = pb.AMRMTokenIdentifier(
         app_attempt_id=convert.attempt_id_message(attempt), key_id=key.id
     ).SerializeToString()
@@ -94,7 +97,7 @@ def master_token(key: MasterKey, attempt: AttemptId) -> Token:
 
 
 def node_token(key: MasterKey, attempt: AttemptId, node: Address, user: str, *, only_logs: bool = False) -> Token:
-    """Lets its holder talk to one NM about one application."""
+    """Makes a token with which its holder calls one NM about one application."""
     message = pb.NMTokenIdentifier()
     message.app_attempt_id.MergeFromString(convert.encoded_attempt_id(attempt))
     convert.write_address(message.node_id, node)
@@ -105,24 +108,24 @@ def node_token(key: MasterKey, attempt: AttemptId, node: Address, user: str, *, 
     return Token(identifier, key.sign(identifier), NODE_TOKEN, str(node))
 
 
-def container_token(key: MasterKey, claim: ContainerTokenFields) -> Token:
-    """Lets its holder launch one container."""
-    message, node = pb.ContainerTokenIdentifier(), str(claim.node)
-    convert.write_container_id(message.container_id, claim.id)
-    message.resource.MergeFromString(convert.encoded_resources(claim.resources))
-    message.nm_host_addr, message.app_submitter = node, claim.user
-    message.priority.priority, message.allocation_request_id = claim.key
-    message.container_type = pb.APPLICATION_MASTER if claim.is_master else pb.TASK
-    message.creation_time, message.expiry_time_stamp = round(claim.issued * 1000), round(claim.expires * 1000)
-    message.rm_identifier, message.master_key_id = claim.rm_id, key.id
-    if claim.provenance:
-        message.provenance = claim.provenance
+def container_token(key: MasterKey, fields: ContainerTokenFields) -> Token:
+    """Makes a token with which its holder launches one container."""
+    message, node = pb.ContainerTokenIdentifier(), str(fields.node)
+    convert.write_container_id(message.container_id, fields.id)
+    message.resource.MergeFromString(convert.encoded_resources(fields.resources))
+    message.nm_host_addr, message.app_submitter = node, fields.user
+    message.priority.priority, message.allocation_request_id = fields.key
+    message.container_type = pb.APPLICATION_MASTER if fields.is_master else pb.TASK
+    message.creation_time, message.expiry_time_stamp = round(fields.issued * 1000), round(fields.expires * 1000)
+    message.rm_identifier, message.master_key_id = fields.rm_id, key.id
+    if fields.provenance:
+        message.provenance = fields.provenance
     identifier = message.SerializeToString()
     return Token(identifier, key.sign(identifier), CONTAINER_TOKEN, node)
 
 
 def read_master_identifier(identifier: bytes) -> tuple[AttemptId, int]:
-    """The attempt and the key's id. Nothing is proven until the password is."""
+    """Returns the attempt and the key's id in an AM's token. Nothing is proven until the password is."""
     try:
         message = decode(pb.AMRMTokenIdentifier, identifier)
     except MalformedFrame:
@@ -131,7 +134,7 @@ def read_master_identifier(identifier: bytes) -> tuple[AttemptId, int]:
 
 
 def read_node_identifier(identifier: bytes) -> tuple[Caller, Address, int]:
-    """The holder, the node and the key's id. Nothing is proven until the password is."""
+    """Returns the holder, the node and the key's id in an NM token. Nothing is proven until the password is."""
     try:
         message = decode(pb.NMTokenIdentifier, identifier)
     except MalformedFrame:
@@ -142,14 +145,14 @@ def read_node_identifier(identifier: bytes) -> tuple[Caller, Address, int]:
 
 
 def verify_container_token(token: Token, keys: list[MasterKey]) -> ContainerTokenFields:
-    """Checks the signature. The claim's node, expiry and RM are the caller's to check."""
+    """Checks a container token's signature, and returns its fields. The caller must check the node, expiry and RM."""
     if not any(hmac.compare_digest(key.sign(token.identifier), token.password) for key in keys):
         raise InvalidToken("The container token was not signed by this cluster's RM, or has been altered.")
     return read_container_identifier(token.identifier)
 
 
 def read_container_identifier(identifier: bytes) -> ContainerTokenFields:
-    """With no check of the signature."""
+    """Returns a container token's fields, with no check of the signature."""
     try:
         message = decode(pb.ContainerTokenIdentifier, identifier)
         return ContainerTokenFields(

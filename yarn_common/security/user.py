@@ -5,7 +5,7 @@ import pwd
 
 
 def current_user() -> str:
-    """The name that a client without a token gives, chosen as Hadoop's clients choose it."""
+    """Returns the name that a client without a token gives, chosen as Hadoop's clients choose it."""
     try:
         return os.environ.get("HADOOP_USER_NAME") or pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:

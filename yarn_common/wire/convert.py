@@ -1,4 +1,4 @@
-"""Records to and from the messages that more than one of the RM, the NM and the library handle.
+"""Converts records to and from the messages that more than one of the RM, the NM and the library handle.
 
 `read_x` takes a message and `x_message` makes one. `write_x` fills in an empty one that is part of another, which costs
 a quarter of making it apart and having it copied.
@@ -50,7 +50,7 @@ def read_attempt_id(message: pb.ApplicationAttemptId) -> AttemptId:
 
 @functools.lru_cache(16384)
 def _attempt_id(encoded: bytes) -> AttemptId:
-    """Every container's id holds one of these few."""
+    """Decodes an attempt's id. Every container's id holds one of these few, so they are remembered."""
     message = pb.ApplicationAttemptId.FromString(encoded)
     return AttemptId(read_application_id(message.application_id), message.attempt_id)
 
@@ -176,7 +176,7 @@ def row_message(row: Row) -> pb.ResourceRequest:
 
 
 def read_http_port(address: str) -> int:
-    """0 if the node serves no HTTP."""
+    """Returns the port in a node's HTTP address, or 0 if the node serves no HTTP."""
     port = address.rpartition(":")[2]
     return int(port) if port.isascii() and port.isdigit() and len(port) <= 5 else 0
 
@@ -256,7 +256,7 @@ def signal_message(container: ContainerId, signal: Signal) -> pb.SignalContainer
 
 
 def _read_url(message: pb.URL) -> str:
-    """Hadoop sends a URL's parts unquoted."""
+    """Joins the parts of a URL, which Hadoop sends unquoted."""
     user = f"{message.user_info}@" if message.user_info else ""
     port = f":{message.port}" if message.port > 0 else ""
     scheme = message.scheme or "file"
@@ -336,7 +336,7 @@ def final_status_value(status: FinalStatus) -> pb.FinalApplicationStatus.ValueTy
 
 
 def read_expiry(text: str) -> float | None:
-    """The end of a lifetime, which Hadoop sends as text."""
+    """Reads the end of an application's lifetime, which Hadoop sends as text. None means that it has no end."""
     if text == _NO_EXPIRY:
         return None
     try:
@@ -346,6 +346,7 @@ def read_expiry(text: str) -> float | None:
 
 
 def expiry_text(expiry: float | None) -> str:
+    """Writes the end of an application's lifetime as Hadoop does."""
     if expiry is None:
         return _NO_EXPIRY
     moment = datetime.fromtimestamp(min(expiry, _LAST_TIME), UTC)
@@ -353,7 +354,7 @@ def expiry_text(expiry: float | None) -> str:
 
 
 def remaining_seconds(report: ApplicationReport) -> int:
-    """Of its lifetime, or -1 if it has none."""
+    """Returns what is left of an application's lifetime, or -1 if that is unlimited."""
     if report.expiry_time is None:
         return -1
     return 0 if report.state.is_final else max(0, int(min(report.expiry_time, _LAST_TIME) - time.time()))

@@ -19,10 +19,12 @@ MAX_FRAME = 128 * 1024**2
 
 
 def preamble(sasl: bool) -> bytes:
+    """Returns the bytes with which a client opens a connection."""
     return MAGIC + bytes([VERSION, 0, WITH_SASL if sasl else NO_SASL])
 
 
 def frame(*messages: bytes) -> bytes:
+    """Returns one frame that holds the encoded messages."""
     body = b""
     for message in messages:
         body += varint(len(message)) + message
@@ -30,7 +32,7 @@ def frame(*messages: bytes) -> bytes:
 
 
 def varint(value: int) -> bytes:
-    """Of a number that is not negative."""
+    """Encodes a number that is not negative as protobuf's varint."""
     if value < 0x80:
         return value.to_bytes(1)
     if value < 0x4000:
@@ -39,7 +41,7 @@ def varint(value: int) -> bytes:
 
 
 def take_message(body: bytes, start: int) -> tuple[bytes, int]:
-    """The message whose length is at `start`, and where the next one starts."""
+    """Returns the message whose length is at `start`, and where the next one starts."""
     size = len(body)
     if start < size and body[start] < 0x80 and (end := start + 1 + body[start]) <= size:
         return body[start + 1 : end], end
@@ -57,6 +59,7 @@ def take_message(body: bytes, start: int) -> tuple[bytes, int]:
 
 
 def decode(cls: type[M], data: bytes) -> M:
+    """Decodes a message, or raises MalformedFrame, also if it holds text that is not UTF-8."""
     try:
         message = cls.FromString(data)
     except (DecodeError, UnicodeDecodeError):
@@ -81,10 +84,11 @@ class FrameReader:
         return len(self._buffer)
 
     def is_one_frame(self, data: bytes) -> bool:
-        """Whether it is a whole frame and no more, as it nearly always is. Then it need not be fed."""
+        """Whether `data` is one whole frame and no more, as it nearly always is. Then it need not be fed."""
         return not self._buffer and 0 <= len(data) - 4 == int.from_bytes(data[:4]) <= self.limit
 
     def feed(self, data: bytes) -> Iterator[bytes]:
+        """Takes more of the stream, and yields the body of each frame that is now whole."""
         if self.is_one_frame(data):
             yield data[4:]
             return

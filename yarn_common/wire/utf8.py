@@ -14,13 +14,13 @@ _Field = descriptor_pb2.FieldDescriptorProto
 
 
 def printable(text: str) -> str:
-    """Text for a protobuf string, which cannot hold the bytes that are not UTF-8."""
+    """Escapes the bytes in `text` that are not UTF-8, which a protobuf string cannot hold."""
     return text.encode("utf-8", "backslashreplace").decode()
 
 
 @functools.cache
 def strict_twin(original: Any) -> type[Message] | None:
-    """Takes a message's class. None if it can hold no text."""
+    """Returns the proto3 twin of a message class, or None if the message can hold no text."""
     file = descriptor_pb2.FileDescriptorProto(name="twin.proto", syntax="proto3")
     names: dict[str, str] = {}
 

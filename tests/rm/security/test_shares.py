@@ -58,9 +58,9 @@ async def test_a_list_of_applications_is_filtered_by_a_bounded_number_of_queues(
 
 
 def test_work_that_stalls_holds_up_only_its_users():
-    turns, stalled, done = PerUser(1), defer.Deferred(), []
+    per_user, stalled, done = PerUser(1), defer.Deferred(), []
     for user, work in [("ann", lambda: stalled), *((user, lambda: defer.succeed(0)) for user in ("ann", "bob"))]:
-        defer.ensureDeferred(turns.run(user, work)).addCallback(lambda _, user=user: done.append(user))
-    assert (done, turns.unfinished("ann")) == (["bob"], 2)
+        defer.ensureDeferred(per_user.run(user, work)).addCallback(lambda _, user=user: done.append(user))
+    assert (done, per_user.unfinished("ann")) == (["bob"], 2)
     stalled.callback(0)
-    assert (done, turns.unfinished("ann")) == (["bob", "ann", "ann"], 0)
+    assert (done, per_user.unfinished("ann")) == (["bob", "ann", "ann"], 0)

@@ -189,12 +189,12 @@ async def test_closing_a_channel_while_it_connects_leaves_no_connection(echo):
     assert not echo.calls
 
 
-@pytest.mark.parametrize("turns", range(5))
+@pytest.mark.parametrize("rounds", range(5))
 @test
-async def test_a_call_cancelled_while_connecting_does_not_spoil_the_next(echo, turns):
+async def test_a_call_cancelled_while_connecting_does_not_spoil_the_next(echo, rounds):
     call = echo.connect(identity=TOKEN)
     first, second = call("hold"), call("hi")
-    for _ in range(turns):
+    for _ in range(rounds):
         await task.deferLater(echo.reactor, 0)
     first.cancel()
     with pytest.raises(defer.CancelledError):

@@ -23,9 +23,9 @@ CLAIM = tokens.ContainerTokenFields(
 
 
 @pytest.mark.parametrize("is_master", [False, True])
-def test_a_container_token_holds_its_claim_under_any_known_key(is_master):
-    claim = CLAIM._replace(is_master=is_master)
-    assert tokens.verify_container_token(tokens.container_token(KEY, claim), [OTHER_KEY, KEY]) == claim
+def test_a_container_token_holds_its_fields_under_any_known_key(is_master):
+    fields = CLAIM._replace(is_master=is_master)
+    assert tokens.verify_container_token(tokens.container_token(KEY, fields), [OTHER_KEY, KEY]) == fields
 
 
 def test_another_key_or_any_changed_byte_is_refused():
