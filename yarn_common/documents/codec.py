@@ -151,9 +151,9 @@ def read_int(value: object) -> int:
 
 def read_float(value: object) -> float:
     """Reads a number, which may be in quotes."""
-    if isinstance(value, str) and re.fullmatch(DECIMAL, value.strip()):
+    if isinstance(value, float) or (isinstance(value, str) and re.fullmatch(DECIMAL, value.strip())):
         return float(value)
-    return float(_expect(value, (int, float), "a number"))
+    return float(_expect(value, int, "a number"))
 
 
 def read_choice(choices: Collection[str], value: object) -> str:
