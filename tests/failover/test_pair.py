@@ -94,11 +94,11 @@ def test_a_leader_that_was_frozen_wakes_and_grants_nothing(zookeeper, tmp_path):
         cluster.submit(new := cluster.new_application(), name="loyal", queue=None, options=SubmitOptions())
         loyal = stack.enter_context(Channel(pair.rpc[first], cluster.master_token(new.id)))
         loyal.call(methods.REGISTER_MASTER, pb.RegisterApplicationMasterRequest())
-        link, side = loyal._link.sock, loyal._link.side
+        link, client = loyal._link.sock, loyal._link.client
 
         pair.daemons[first].freeze()
         rows = Ask(resources=SMALL).rows(1, 1)
-        link.sendall(side.call(methods.ALLOCATE, pb.AllocateRequest(ask=map(convert.row_message, rows)))[1])
+        link.sendall(client.call(methods.ALLOCATE, pb.AllocateRequest(ask=map(convert.row_message, rows)))[1])
         master.request(Ask(resources=SMALL))
         granted = take(master, Granted).container
         assert granted.id.epoch == 1
@@ -107,7 +107,7 @@ def test_a_leader_that_was_frozen_wakes_and_grants_nothing(zookeeper, tmp_path):
         replies = []
         with contextlib.suppress(ConnectionError):
             while data := link.recv(65536):
-                replies += side.receive(data)
+                replies += client.receive(data)
         assert all(isinstance(reply.result, Standby) for reply in replies)
         eventually(lambda: "stands by" in str(refusal(pair.rpc[first])))
         assert "stops leading" in pair.log(first)

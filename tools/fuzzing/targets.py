@@ -41,7 +41,7 @@ def _serve(side: ServerProtocol, pieces: list[bytes]) -> list[object]:
 
 
 def frame(data: bytes) -> None:
-    """Either end reads any stream or refuses it, and where the stream is cut makes no difference."""
+    """Checks that either end reads any stream or refuses it, and that where it is cut makes no difference."""
     cut = data[-1] % len(data) if data else 0
     assert _serve(_server(True), [data]) == _serve(_server(True), [data[:cut], data[cut:]])
     client = ClientProtocol(methods.CLIENT, "ann")
@@ -61,7 +61,7 @@ def _frame_seeds() -> list[bytes]:
 
 
 def sasl(data: bytes) -> None:
-    """Without the password, nothing gets in. The input is tried at each depth of the exchange."""
+    """Checks that nothing gets in without the password. The input is tried at each depth of the exchange."""
     header = ipc_pb2.RpcRequestHeader(call_id=framing.SASL_CALL, client_id=b"").SerializeToString()
     opening = ClientProtocol(methods.CLIENT, _GUESSED).open()
     context = ClientProtocol(methods.CLIENT, "ann").open()[framing.PREAMBLE_LENGTH :]
@@ -93,7 +93,7 @@ def _sasl_seeds() -> list[bytes]:
 
 
 def token_file(data: bytes) -> None:
-    """What is read is written back as the same."""
+    """Checks that credentials which can be read are written back as the same."""
     with contextlib.suppress(InvalidInput):
         credentials.parse_token(data)
     with contextlib.suppress(InvalidInput):
@@ -123,7 +123,7 @@ def _token_file_seeds() -> list[bytes]:
 
 
 def selector(data: bytes) -> None:
-    """What is accepted can be matched, and spaces around it make no difference."""
+    """Checks that a selector which is accepted can be matched, and that spaces around it make no difference."""
     text = data.decode(errors="surrogateescape")
     try:
         parsed = labels.parse_selector.__wrapped__(text)

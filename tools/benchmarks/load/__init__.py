@@ -1,1 +1,1 @@
-"""Plays nodes and AMs to any RM that speaks Hadoop's protocol. No container is ever launched."""
+"""Simulates nodes and AMs against any RM that speaks Hadoop's protocol. No container is ever launched."""

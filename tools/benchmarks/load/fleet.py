@@ -1,4 +1,4 @@
-"""All the nodes and AMs that are played to one RM, and windows of measurement on it."""
+"""All the nodes and AMs that are simulated against one RM, and windows of measurement on it."""
 
 import gc
 import itertools
@@ -38,6 +38,8 @@ class Target:
 
 @attrs.frozen
 class Window:
+    """What was measured over one stretch of time."""
+
     tally: Tally
     seconds: float
     rm_cpu: float
@@ -47,7 +49,10 @@ class Window:
 
 
 class Fleet:
-    """`poll` is the AMs' heartbeat interval, and `lifetime` the mean of their containers', which is exponential."""
+    """The simulated nodes and AMs of one benchmark.
+
+    `poll` is the AMs' heartbeat interval, and `lifetime` the mean of their containers', which is exponential.
+    """
 
     def __init__(self, rm: Target, *, is_native: bool, lifetime: float, poll: float | None = None) -> None:
         self.rm = rm
@@ -70,7 +75,7 @@ class Fleet:
         gc.enable()
 
     def populate(self, nodes: int, slots: int, applications: int, queues: Sequence[str]) -> None:
-        """The applications are dealt out to the queues, and want nothing yet."""
+        """Registers nodes and AMs. The applications are dealt out to the queues, and want nothing yet."""
         with Channel(self.rm.for_clients, self.rm.client_identity) as client:
             ids = [_submit(client, queue) for queue in itertools.islice(itertools.cycle(queues), applications)]
             self.masters = [Master(self, wait_until(lambda id=id: _token(client, id), "an AM's token")) for id in ids]
@@ -79,19 +84,20 @@ class Fleet:
         self.expect(lambda: self.masters_in == applications, "Every AM registering")
 
     def grow(self, nodes: int, slots: int) -> None:
-        """To this many nodes in all."""
+        """Adds nodes until there are this many in all."""
         new = [Node(self, number, slots) for number in range(len(self.nodes), nodes)]
         self.nodes.update((node.host, node) for node in new)
         self._join(new)
         self.expect(lambda: self.nodes_in == nodes, "Every node registering")
 
     def want(self, containers: int) -> None:
-        """Among all the AMs, who begin to ask one after another over a second."""
+        """Shares a demand among all the AMs, who begin to ask one after another over a second."""
         each, over = divmod(containers, len(self.masters))
         for index, master in enumerate(self.masters):
             self.loop.at(clock() + index / len(self.masters), master.want, each + (index < over))
 
     def expect(self, condition: Callable[[], bool], what: str, patience: float = PATIENCE) -> None:
+        """Runs the fleet until `condition` holds, or raises Failed."""
         give_up = clock() + patience
         while not self.loop.run(1, condition):
             self.rm.daemon.check()
@@ -99,6 +105,7 @@ class Fleet:
                 raise Failed(f"{what} took over {patience:.0f} s.")
 
     def window(self, seconds: float) -> Window:
+        """Runs the fleet for so long, and returns what was measured."""
         daemon, self.tally = self.rm.daemon, Tally()
         start, rm_cpu, own_cpu = clock(), daemon.cpu(), time.process_time()
         self.loop.run(seconds)

@@ -28,11 +28,12 @@ MANY_LINKS, ROUND = 500, 0.001
 
 
 def sized(data: bytes) -> bytes:
+    """Puts the varint of its length before `data`."""
     return varint(len(data)) + data
 
 
 def heading(method: Method) -> bytes:
-    """What `Link.call` takes to name a method."""
+    """Returns the bytes with which `Link.call` names a method."""
     header = ipc_pb2.RequestHeader(
         method_name=method.name, declaring_class_protocol_name=method.protocol, client_protocol_version=1
     )
@@ -40,6 +41,8 @@ def heading(method: Method) -> bytes:
 
 
 class Loop:
+    """An event loop of timers and links."""
+
     def __init__(self) -> None:
         self.poller = select.epoll()
         self.links: dict[int, Link] = {}
@@ -50,7 +53,7 @@ class Loop:
         heapq.heappush(self._timers, (when, next(self._order), action, argument))
 
     def run(self, seconds: float, until: Callable[[], bool] = lambda: False) -> bool:
-        """Returns whether `until` came true in time."""
+        """Runs for so long, or until `until` is true. Returns whether it came true in time."""
         timers, links, poll, end = self._timers, self.links, self.poller.poll, clock() + seconds
         while (now := clock()) < end:
             if until():
@@ -94,7 +97,7 @@ class Link:
         raise NotImplementedError
 
     def disconnected(self) -> None:
-        """Calls in flight will not be answered."""
+        """Called when the connection breaks. Calls in flight will not be answered."""
 
     def refused(self, error: RemoteError) -> None:
         raise error

@@ -1,4 +1,4 @@
-"""A played AM, which keeps a number of containers running."""
+"""A simulated AM, which keeps a number of containers running."""
 
 import random
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ _ASK = pb.ResourceRequest(priority=pb.Priority(priority=1), resource_name="*", c
 
 
 class Master(Link):
-    """It calls at each heartbeat interval. Like Treadle's library, a native one also calls when there is news."""
+    """An AM that calls at each heartbeat interval. Like Treadle's library, a native one also keeps a long poll open."""
 
     def __init__(self, fleet: "Fleet", token: Token) -> None:
         super().__init__(fleet.loop, fleet.rm.for_masters, methods.MASTER, token, "127.0.0.1")
@@ -36,7 +36,7 @@ class Master(Link):
         self._call_soon()
 
     def time_one_ask(self, _: object = None) -> None:
-        """Sent at once, not at the next heartbeat. The next follows some time after its container ends."""
+        """Asks for one container at once, and times its grant. The next ask follows some time after it ends."""
         self._asked_at = clock()
         self.want(self.held + 1)
 

@@ -1,4 +1,4 @@
-"""A played node, which talks as Hadoop's NM does or as Treadle's."""
+"""A simulated node, which talks as Hadoop's NM does or as Treadle's."""
 
 import functools
 import random
@@ -36,10 +36,10 @@ def _key(container_id: pb.ContainerId) -> tuple[int, int]:
 
 
 class Node(Link):
-    """Both kinds heartbeat at once when a container ends. Hadoop's lists every container each time.
+    """A node that heartbeats at each interval, and at once when a container ends.
 
-    Treadle's lists the changes, or sends a pulse if there are none, with a full list now and then. It also keeps an
-    "await news" call open.
+    Hadoop's lists every container each time. Treadle's lists the changes, or sends a pulse if there are none, with a
+    full list now and then. It also keeps a long poll open.
     """
 
     def __init__(self, fleet: "Fleet", number: int, slots: int) -> None:

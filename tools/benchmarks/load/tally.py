@@ -1,4 +1,4 @@
-"""What the played nodes and AMs count."""
+"""What the simulated nodes and AMs count."""
 
 from collections import Counter
 
@@ -19,7 +19,7 @@ class Tally:
         return self.replies.total()
 
     def reply_time(self, quantile: float) -> float:
-        """Rounded up to a whole step."""
+        """Returns a quantile of the heartbeats' reply times, rounded up to a whole step."""
         left = quantile * self.heartbeats
         for steps, count in sorted(self.replies.items()):
             if (left := left - count) <= 0:
