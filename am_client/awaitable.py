@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 def _signal() -> tuple[Awaitable[Any], Callable[[], None]]:
-    """Something to await in the caller's framework, and a function that completes it from any thread."""
+    """Returns something to await in the caller's framework, and a function that completes it from any thread."""
     asyncio = sys.modules.get("asyncio")
     # Twisted may run on asyncio's loop, but its coroutines are not asyncio's tasks.
     with contextlib.suppress(RuntimeError):
@@ -34,6 +34,7 @@ def _signal() -> tuple[Awaitable[Any], Callable[[], None]]:
 
             return future, complete
     from twisted.internet import defer, reactor
+    from twisted.internet.interfaces import IReactorThreads
 
     deferred: defer.Deferred[None] = defer.Deferred()
 
@@ -41,11 +42,11 @@ def _signal() -> tuple[Awaitable[Any], Callable[[], None]]:
         if not deferred.called:
             deferred.callback(None)
 
-    return deferred, functools.partial(reactor.callFromThread, fire)  # type: ignore[attr-defined]
+    return deferred, functools.partial(IReactorThreads(reactor).callFromThread, fire)
 
 
 async def _in_thread(function: Callable[[], T], discard: Callable[[T], object] | None = None) -> T:
-    """A cancelled call still runs to its end, and its result then goes to `discard`."""
+    """Awaits `function` in a thread. If cancelled, it still runs to its end, and its result goes to `discard`."""
     from concurrent.futures import Future
 
     outcome: Future[T] = Future()
@@ -69,6 +70,8 @@ async def _in_thread(function: Callable[[], T], discard: Callable[[T], object] |
 
 
 def _direct(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], T]:
+    """Wraps a method that never waits as the same method of `self.blocking`."""
+
     @functools.wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return method(self.blocking, *args, **kwargs)
@@ -79,6 +82,8 @@ def _direct(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[An
 def _threaded(
     method: Callable[Concatenate[Any, P], T],
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    """Wraps a method that may wait as a coroutine, which calls it on `self.blocking` in a thread."""
+
     @functools.wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await _in_thread(lambda: method(self.blocking, *args, **kwargs))
@@ -87,7 +92,10 @@ def _threaded(
 
 
 class AsyncMaster:
-    """Wraps a Master, which stays at hand as `blocking`. Methods that never wait are not coroutines."""
+    """A Master for asyncio or Twisted, from `start_async_master` or `AsyncClient.master`.
+
+    Methods that never wait are not coroutines. The Master that it wraps is `blocking`.
+    """
 
     def __init__(self, blocking: Master) -> None:
         self.blocking = blocking
@@ -110,9 +118,9 @@ class AsyncMaster:
     finish = _threaded(Master.finish)
 
     async def next_event(self) -> Event:
-        """An event is taken only as it is returned, so cancelling this loses none."""
+        """Waits for the next event. An event is taken only as it is returned, so cancelling loses none."""
         while (event := self.blocking.next_event(0)) is None:
-            await self._change(self.blocking._has_event)
+            await self._wait_for(self.blocking._loop.has_event)
         return event
 
     def __aiter__(self) -> Self:
@@ -122,7 +130,7 @@ class AsyncMaster:
         while not self.blocking.is_idle:
             if event := self.blocking.next_event(0):
                 return event
-            await self._change(self.blocking._is_worth_a_look)
+            await self._wait_for(self.blocking._loop.has_event_or_is_idle)
         raise StopAsyncIteration
 
     async def __aenter__(self) -> Self:
@@ -131,14 +139,16 @@ class AsyncMaster:
     async def __aexit__(self, *details: Any) -> None:
         await _in_thread(lambda: self.blocking.__exit__(*details))
 
-    async def _change(self, has_happened: Callable[[], bool]) -> None:
+    async def _wait_for(self, has_happened: Callable[[], bool]) -> None:
         changed, complete = _signal()
-        with self.blocking._waking(complete):
+        with self.blocking._loop.waking(complete):
             if not has_happened():
                 await changed
 
 
 def _starting(start: Callable[P, Master]) -> Callable[P, Coroutine[Any, Any, AsyncMaster]]:
+    """Wraps a function that makes a Master as a coroutine that makes an AsyncMaster."""
+
     @functools.wraps(start, assigned=("__doc__",))
     async def call(*args: P.args, **kwargs: P.kwargs) -> AsyncMaster:
         return AsyncMaster(await _in_thread(lambda: start(*args, **kwargs), discard=Master.close))
@@ -150,7 +160,7 @@ start_async_master = _starting(start_master)
 
 
 class AsyncClient:
-    """Wraps a Client, which stays at hand as `blocking`."""
+    """A Client for asyncio or Twisted. The Client that it wraps is `blocking`, by default a new one."""
 
     def __init__(self, blocking: Client | None = None) -> None:
         self.blocking = blocking or Client()
@@ -179,9 +189,11 @@ class AsyncClient:
     submit_job = _threaded(Client.submit_job)
 
     async def master(self, name: str = "application", **options: Any) -> AsyncMaster:
+        """Submits an application whose AM is this process. Takes the arguments of `Client.master`."""
         return await _starting(self.blocking.master)(name, **options)
 
     async def logs(self, application: ApplicationId | str, follow: bool = False) -> AsyncIterator[LogChunk]:
+        """Yields the logs of an application's containers for `async for`, as `Client.logs` does."""
         chunks = self.blocking.logs(application, follow)
         while chunk := await _in_thread(lambda: next(chunks, None)):
             yield chunk

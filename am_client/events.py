@@ -24,14 +24,18 @@ class Request:
 
     @property
     def key(self) -> AskKey:
+        """The request's identity on the RM, which is also the `key` of its `Pending` in a `Why`."""
         return AskKey(self.ask.priority, self.id)
 
     @property
     def outstanding(self) -> int:
+        """How many containers are still to be granted."""
         return self.count - self.granted
 
 
 class ExitReason(enum.StrEnum):
+    """Why a container ended."""
+
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     OUT_OF_MEMORY = "out-of-memory"
@@ -45,16 +49,17 @@ class ExitReason(enum.StrEnum):
 
     @classmethod
     def of(cls, exit_status: int, cause: StopCause | None = None) -> "ExitReason":
+        """Classifies an exit by the RM's cause for stopping the container, or else by its exit status."""
         return _REASONS.get(cause or exit_status, cls.FAILED)
 
     @property
     def is_own_fault(self) -> bool:
-        """Whether the command is to blame, so that it may well fail again elsewhere."""
+        """Whether the container's command is to blame, so that it may well fail again elsewhere."""
         return self in (ExitReason.FAILED, ExitReason.OUT_OF_MEMORY, ExitReason.TIME_LIMIT)
 
     @property
     def is_mishap(self) -> bool:
-        """Whether the cluster is to blame, so that running it again is all that it takes."""
+        """Whether the cluster is to blame, so that running the command again is all that it takes."""
         return self in (ExitReason.LAUNCH_FAILED, ExitReason.PREEMPTED, ExitReason.EVICTED, ExitReason.LOST)
 
 
@@ -101,6 +106,8 @@ class Inherited:
 
 @attrs.frozen
 class Exited:
+    """A container has ended, or was released or lost, or could not be launched."""
+
     request: Request
     container: Container
     reason: ExitReason
@@ -110,7 +117,7 @@ class Exited:
 
 @attrs.frozen
 class Unmet:
-    """The request's `within` has passed. It stays pending."""
+    """A request's `within` has passed, and it stays pending. As text, the event says what stands in the way."""
 
     request: Request
     pending: Pending
@@ -121,12 +128,14 @@ class Unmet:
 
 @attrs.frozen
 class NodeChanged:
+    """The RM reports a change in a node, such as that it was lost."""
+
     node: NodeReport
 
 
 @attrs.frozen
 class PreemptionEvent:
-    """Both are None if it is about the container that this AM runs in."""
+    """A step in a container's preemption. Both fields are None for the container that the AM itself runs in."""
 
     request: Request | None
     container: Container | None
@@ -134,7 +143,7 @@ class PreemptionEvent:
 
 @attrs.frozen
 class PreemptionNotice(PreemptionEvent):
-    """It is to be stopped or suspended. Releasing others that free the same room may spare it."""
+    """A container is to be stopped or suspended. Releasing others that free the same room may spare it."""
 
     deadline: float | None = None  # By `time.time()`. Hadoop's RM gives neither this nor the victim's record.
     victim: Victim | None = None
@@ -145,11 +154,13 @@ class PreemptionNotice(PreemptionEvent):
 
 @attrs.frozen
 class Spared(PreemptionEvent):
-    """The notice is withdrawn."""
+    """A container's notice of preemption is withdrawn."""
 
 
 @attrs.frozen
 class Suspended(PreemptionEvent):
+    """A container's processes are frozen, so that other work can have its vcores."""
+
     victim: Victim | None = None
 
     def __str__(self) -> str:
@@ -158,14 +169,14 @@ class Suspended(PreemptionEvent):
 
 @attrs.frozen
 class Resumed(PreemptionEvent):
-    pass
+    """A suspended container runs again."""
 
 
 Event = Granted | GangGranted | Inherited | Exited | Unmet | NodeChanged | PreemptionEvent
 
 
 class AskRefused(InvalidAsk):
-    """The RM will never grant this request. The AM and its other requests go on."""
+    """The RM will never grant `request`. The AM and its other requests go on."""
 
     def __init__(self, request: Request, message: str) -> None:
         super().__init__(message)

@@ -75,11 +75,14 @@ class Task(Ask):
 
     @property
     def ask(self) -> Ask:
+        """The task's ask alone, without what its containers run."""
         return Ask(**{field.name: getattr(self, field.name) for field in attrs.fields(Ask)})
 
 
 @attrs.frozen(kw_only=True)
 class Job:
+    """Named tasks that succeed or fail together, for `Client.submit_job` or `Client.run_job`."""
+
     name: str = "job"
     queue: str | None = None
     start_within: Seconds | None = attrs.field(default=None, converter=duration)
@@ -99,7 +102,7 @@ class Job:
                 raise InvalidInput(f"Gang {name} has a min of {fewest}, but its tasks' counts add up to {count}.")
 
     def gangs(self) -> dict[str, dict[str, Task]]:
-        """The tasks of each gang. One that names no gang is named after its task."""
+        """Returns the tasks of each gang by name. A gang that has no name is named after its task."""
         found: dict[str, dict[str, Task]] = {}
         for name, task in self.tasks.items():
             if task.gang:
@@ -109,6 +112,8 @@ class Job:
 
 @attrs.frozen
 class JobResult:
+    """How a job that `Client.run_job` ran has ended."""
+
     application: ApplicationId
     exit_code: int  # 0 for success, a single task's own code, or else 1
     message: str  # Why it failed, or nothing.
@@ -120,7 +125,7 @@ class _JobFile(Job):
 
 
 def load_job(path: str | os.PathLike[str]) -> Job:
-    """A job is named after its file unless it says otherwise, and its local files are relative to it."""
+    """Reads a job file. The job is by default named after the file, and its local files are relative to it."""
     from yarn_common.documents.yaml_file import load_yaml  # A job made in Python needs no YAML parser.
 
     path = Path(path)

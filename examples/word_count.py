@@ -42,7 +42,7 @@ def count_words(am: Master, sources: list[str], strict: bool) -> Counter[str]:
 
 
 def read_counts(am: Master, event: Exited) -> dict[str, int] | None:
-    """None if the work was lost, which it can be even after the task has succeeded."""
+    """Returns a task's counts, or None if they were lost, which they can be even after it has succeeded."""
     if event.reason is not ExitReason.SUCCEEDED:
         return None
     try:

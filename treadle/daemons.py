@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 def run_rm(
     config: Config, on_ready: Callable[[], None] = lambda: None, reread: Callable[[], Config] | None = None
 ) -> None:
+    """Runs the RM, alone or as one of a pair, until it is stopped. `reread` gives the configuration for a reload."""
     from rm.daemon import ResourceManager
 
     kind = _member() if config.ha.enabled else ResourceManager
@@ -32,6 +33,7 @@ def _member() -> Callable[..., run.Daemon]:
 
 
 def run_nm(config: Config, on_ready: Callable[[], None] = lambda: None) -> None:
+    """Runs an NM until it is stopped, and calls `on_ready` once it has registered."""
     from nm.daemon import NodeManager
 
     _run(NodeManager, config, on_ready)

@@ -39,6 +39,7 @@ class LocalNode:
             raise InvalidInput(f"A node cannot be called {name!r}. Use letters, digits and _ . -, and not `rm`.")
 
     def applied_to(self, base: NodeManagerConfig) -> NodeManagerConfig:
+        """Returns an NM's settings with this node's own laid over them."""
         given = codec.structure(self.settings, NodeManagerConfig)
         fields = [f.name for f in attrs.fields(NodeManagerConfig) if codec.key_of(f.name) in self.settings]
         base = attrs.evolve(base, **{name: getattr(given, name) for name in fields})

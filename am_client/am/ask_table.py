@@ -34,11 +34,13 @@ from yarn_common.model.records import Container, ContainerStatus, ExitStatus
 from yarn_common.model.refusals import Pending
 from yarn_common.model.reports import NodeReport, PreemptionNews, PreemptionStep
 
-_VOID = "allocated by a previous RM"  # What Hadoop's NM and ours say of a grant from before a restart.
+_FROM_PREVIOUS_RM = "allocated by a previous RM"  # What Hadoop's NM and ours say of a grant from before a restart.
 
 
 @attrs.frozen(kw_only=True)
 class Call:
+    """What one allocate call tells the RM."""
+
     response_id: int
     rows: Sequence[Row] = ()
     release: Sequence[ContainerId] = ()
@@ -50,6 +52,8 @@ class Call:
 
 @attrs.frozen(kw_only=True)
 class AllocateReply:
+    """What the RM answers to one allocate call."""
+
     response_id: int
     granted: Sequence[Container] = ()
     inherited: Sequence[Container] = ()
@@ -61,10 +65,13 @@ class AllocateReply:
 
 
 class AskTable:
-    """Send what `call` returns, then report `answered`, `refused` or `forgotten`, or send it again."""
+    """An AM's requests and containers, with what the RM has yet to hear and the events that the AM has yet to take.
+
+    Send what `call` returns, then report `answered`, `refused` or `forgotten`, or send it again.
+    """
 
     def __init__(self, own: ContainerId | None = None) -> None:
-        """`own` is the container that the AM runs in."""
+        """Starts with no requests. `own` is the container that the AM runs in, if it runs in one."""
         self._own = own
         self._ids = itertools.count(1)
         self._wanting: dict[AskKey, Request] = {}
@@ -73,11 +80,11 @@ class AskTable:
         self._under_notice: set[ContainerId] = set()
         self._events: deque[Event | AskRefused] = deque()
         self._blacklist: set[str] = set()
-        self._bequest = Request(0, Ask(count=0), 0)  # Stands for the requests of earlier attempts.
+        self._earlier_request = Request(0, Ask(count=0), 0)  # Stands for the requests of earlier attempts.
         self._inherited: set[ContainerId] = set()  # Ended ones too, since an RM may offer one again.
         # What the RM has yet to hear
-        self._to_claim: dict[ContainerId, str] = {}
-        self._claims_all = False
+        self._to_reconcile: dict[ContainerId, str] = {}  # Containers that the AM has, with their nodes' names.
+        self._reconciles_all = False  # Whether those are all that it has.
         self._to_state: dict[AskKey, Request] = {}
         self._to_release: dict[ContainerId, None] = {}
         self._blacklist_heard: set[str] = set()
@@ -88,7 +95,7 @@ class AskTable:
         self._stated: dict[AskKey, Request] = {}
         # The call that met a new RM. A late copy of it may be taken for the next one with its id.
         self._stale: tuple[Call, dict[AskKey, Request]] | None = None
-        self._most_at_once: int | None = None  # Set while looking for the ask that the RM refuses.
+        self._max_at_once: int | None = None  # Set while looking for the ask that the RM refuses.
 
     # The AM's side
 
@@ -98,7 +105,7 @@ class AskTable:
         return request
 
     def resize(self, request: Request, count: int) -> None:
-        """Grants that the AM has not seen yet are taken back if they are now too many."""
+        """Sets how many grants a request is to have in all. Surplus ones that the AM has not seen are taken back."""
         if count < 0 or count - request.granted > MAX_COUNT:
             raise InvalidInput(f"A request can have from 0 to {MAX_COUNT} containers pending, not {count}.")
         before = request.outstanding
@@ -117,11 +124,12 @@ class AskTable:
         for container in containers:
             if container.id not in self._inherited:
                 self._inherited.add(container.id)
-                self._held[container.id] = Granted(self._bequest, container)
-                self._to_claim[container.id] = container.node_name
-                self._events.append(Inherited(self._bequest, container))
+                self._held[container.id] = Granted(self._earlier_request, container)
+                self._to_reconcile[container.id] = container.node_name
+                self._events.append(Inherited(self._earlier_request, container))
 
     def holds(self, container: ContainerId) -> bool:
+        """Whether the AM has a container, and has not released it."""
         return container in self._held and container not in self._given_up
 
     def release(self, container: ContainerId, reason: ExitReason = ExitReason.STOPPED) -> None:
@@ -129,11 +137,12 @@ class AskTable:
             self._give_up(container, reason)
 
     def launch_failed(self, container: ContainerId, cause: str) -> None:
+        """Gives a container back to the RM, and tells the AM at once that it has exited."""
         if self.holds(container):
             grant = self._held.pop(container)
             self._give_up(container)
             reason, status = ExitReason.LAUNCH_FAILED, ExitStatus.UNSET
-            if _VOID in cause:  # The node is not to blame.
+            if _FROM_PREVIOUS_RM in cause:  # The node is not to blame.
                 reason, status = ExitReason.LOST, ExitStatus.ABORTED
             self._events.append(Exited(grant.request, grant.container, reason, status, cause))
 
@@ -142,6 +151,7 @@ class AskTable:
         self._blacklist.difference_update(remove)
 
     def next_event(self) -> Event | None:
+        """Takes the oldest event, if there is one. A refusal is raised."""
         event = self._events.popleft() if self._events else None
         if isinstance(event, AskRefused):
             raise event
@@ -153,26 +163,28 @@ class AskTable:
 
     @property
     def is_waiting(self) -> bool:
+        """Whether some request still wants containers."""
         return bool(self._wanting)
 
     @property
     def is_idle(self) -> bool:
-        """Nothing is wanted, held or left to tell the AM."""
+        """Whether nothing is wanted, held or left to tell the AM."""
         return not (self._wanting or self._held or self._events)
 
     # The RM's side
 
     @property
     def has_news(self) -> bool:
+        """Whether there is something that the RM has yet to hear."""
         return (
-            bool(self._to_state or self._to_release or self._to_claim or self._claims_all or self._in_doubt)
+            bool(self._to_state or self._to_release or self._to_reconcile or self._reconciles_all or self._in_doubt)
             or self._blacklist != self._blacklist_heard
         )
 
     def call(self) -> Call:
-        """The same call until it is settled, since the RM answers a repeat without reading it."""
+        """Returns the next call to send. It stays the same until settled, since the RM answers a repeat unread."""
         if self._call is None:
-            units = _units(self._to_state.values())[: self._most_at_once]
+            units = _units(self._to_state.values())[: self._max_at_once]
             self._stated = {request.key: self._to_state.pop(request.key) for unit in units for request in unit}
             self._call = Call(
                 response_id=self._response_id,
@@ -180,12 +192,13 @@ class AskTable:
                 release=list(self._to_release),
                 blacklist_add=sorted(self._blacklist - (self._blacklist_heard - self._in_doubt)),
                 blacklist_remove=sorted((self._blacklist_heard | self._in_doubt) - self._blacklist),
-                held=list(self._to_claim.items()),
-                holds_no_more=self._claims_all,
+                held=list(self._to_reconcile.items()),
+                holds_no_more=self._reconciles_all,
             )
         return self._call
 
     def answered(self, reply: AllocateReply) -> None:
+        """Settles the call in flight with the RM's reply, and turns the reply into events."""
         call, stated = self._settle()
         self._response_id = reply.response_id
         if self._stale and self._stale[0].response_id == call.response_id:
@@ -198,12 +211,12 @@ class AskTable:
         for container_id in call.release:
             self._to_release.pop(container_id, None)
         for container_id, _ in call.held:
-            self._to_claim.pop(container_id, None)
-        self._claims_all = False
+            self._to_reconcile.pop(container_id, None)
+        self._reconciles_all = False
         self._blacklist_heard.update(call.blacklist_add)
         self._blacklist_heard.difference_update(call.blacklist_remove)
-        if self._most_at_once:
-            self._most_at_once = 2 * self._most_at_once if self._to_state else None
+        if self._max_at_once:
+            self._max_at_once = 2 * self._max_at_once if self._to_state else None
         self._events.extend(map(NodeChanged, reply.nodes))
         self.inherit(reply.inherited)
         gangs: dict[str, list[Granted]] = {}
@@ -216,7 +229,7 @@ class AskTable:
                 self._to_state[container.key] = stated[container.key]
         self._events.extend(GangGranted(tuple(members)) for members in gangs.values())
         for news in reply.preemptions:
-            self._hear(news, reply.time)
+            self._on_preemption(news, reply.time)
         for status in reply.exits:
             self._exited(status)
         for pending in reply.unmet:
@@ -224,12 +237,12 @@ class AskTable:
                 self._events.append(Unmet(request, pending))
 
     def refused(self, error: InvalidAsk) -> None:
-        """The RM applied none of the call, and does not say which ask it minds: halving finds it."""
+        """Settles a call that the RM refused whole. The RM does not say which ask it minds, so halving finds it."""
         call, stated = self._settle()
         if not stated:
             raise error
         if (count := len(_units(stated.values()))) > 1:
-            self._most_at_once = count // 2
+            self._max_at_once = count // 2
             self._to_state = stated | self._to_state
             return
         for request in stated.values():
@@ -243,7 +256,7 @@ class AskTable:
                 self._to_state.pop(request.key, None)
 
     def forgotten(self) -> None:
-        """The RM has restarted and the AM has registered again, so everything is said afresh."""
+        """Settles a call that met a restarted RM. The AM has registered again, and everything is said afresh."""
         if self._call and not self._call.response_id:
             return  # It says everything already, and the RM may yet take a late copy of it for the one that follows.
         self._stale = self._settle()
@@ -251,11 +264,11 @@ class AskTable:
         self._to_state = dict(self._wanting)
         self._to_release = dict.fromkeys(self._given_up)
         self._blacklist_heard = set()
-        self._to_claim = {container_id: grant.container.node_name for container_id, grant in self._held.items()}
-        self._claims_all = True
+        self._to_reconcile = {container_id: grant.container.node_name for container_id, grant in self._held.items()}
+        self._reconciles_all = True
         # The new RM has given no notice. If it wants the room too, it will.
         for container_id in sorted(self._under_notice):
-            self._hear(PreemptionNews(container_id, PreemptionStep.SPARED), 0.0)
+            self._on_preemption(PreemptionNews(container_id, PreemptionStep.SPARED), 0.0)
         self._under_notice.clear()
 
     def _settle(self) -> tuple[Call, dict[AskKey, Request]]:
@@ -264,6 +277,7 @@ class AskTable:
         return call, self._stated
 
     def _accept(self, container: Container) -> Granted | None:
+        """Counts a grant against its request. A repeat is ignored, and a surplus one is given back."""
         if container.id in self._held or container.id in self._given_up:
             return None
         request = self._wanting.get(container.key)
@@ -276,7 +290,7 @@ class AskTable:
         grant = self._held[container.id] = Granted(request, container)
         return grant
 
-    def _hear(self, news: PreemptionNews, now: float) -> None:
+    def _on_preemption(self, news: PreemptionNews, now: float) -> None:
         grant = self._held[news.container] if self.holds(news.container) else None
         if not grant and news.container != self._own:
             return
@@ -309,9 +323,10 @@ class AskTable:
         self._given_up[container] = reason
         self._to_release[container] = None
 
-    def _withdraw(self, request: Request, most: int) -> None:
+    def _withdraw(self, request: Request, count: int) -> None:
+        """Gives back up to `count` of a request's latest grants that the AM has not seen, and drops their events."""
         unseen = [g.container.id for event in self._events for g in _grants_in(event) if g.request is request]
-        withdrawn = dict.fromkeys(unseen[-most:])
+        withdrawn = dict.fromkeys(unseen[-count:])
         request.granted -= len(withdrawn)
         events, self._events = self._events, deque()
         for event in events:
@@ -336,7 +351,7 @@ def _grants_in(event: Event | AskRefused) -> Sequence[Granted]:
 
 
 def _units(requests: Iterable[Request]) -> list[list[Request]]:
-    """A gang's requests are sent and refused together, or the RM would start a part of it."""
+    """Groups requests by gang. A gang's are sent and refused together, or the RM would start a part of it."""
     units: dict[str | Request, list[Request]] = {}
     for request in requests:
         units.setdefault(gang_name(request.key, request.ask) if request.ask.gang else request, []).append(request)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 
 from am_client.am.ask_table import AllocateReply, Call
+from am_client.transport.capabilities import Capabilities
 from am_client.transport.hadoop_asks import HadoopRows
 from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, RmClient, read_node
 from yarn_common.base.ids import Address
@@ -24,29 +25,37 @@ from yarn_common.wire.utf8 import printable
 
 
 class Session:
-    def __init__(self, cluster: RmClient, token: Token) -> None:
+    """An AM's calls to the RM. Each kind has a connection of its own, so that none waits behind another."""
+
+    def __init__(self, rm: RmClient, token: Token) -> None:
         self._token = token
-        self._tls = cluster.access.tls
+        self._tls = rm.access.tls
         # A channel repeats the very same request, which is what makes a lost reply harmless.
-        self._calls = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
-        self._news = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
-        self._farewell = LeaderChannel(cluster.scheduler_address, self._dial)
-        self._checkpoints = LeaderChannel(cluster.scheduler_address, self._dial, patience=RESTART_PATIENCE)
-        self._channels = (self._calls, self._news, self._farewell, self._checkpoints)
+        self._calls = LeaderChannel(rm.scheduler_address, self._dial, patience=RESTART_PATIENCE)
+        self._news = LeaderChannel(rm.scheduler_address, self._dial, patience=RESTART_PATIENCE)
+        self._finishing = LeaderChannel(rm.scheduler_address, self._dial)
+        self._checkpoints = LeaderChannel(rm.scheduler_address, self._dial, patience=RESTART_PATIENCE)
+        self._channels = (self._calls, self._news, self._finishing, self._checkpoints)
         self._serials = itertools.count(1)
         self.address = ""  # What the AM has published, which is Hadoop's tracking URL.
-        self._for_hadoop = HadoopRows(lambda: cluster.nodes(RESTART_PATIENCE))
-        self.is_treadle = False
+        self._for_hadoop = HadoopRows(lambda: rm.nodes(RESTART_PATIENCE))
+        self.is_treadle = False  # Known once the AM has registered.
         self.node_tokens: dict[Address, Token] = {}
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities.of(self.is_treadle)
+
     def register(self, patience: float | None = None) -> list[Container]:
-        """Returns the containers of earlier attempts that the RM knows of so far."""
+        """Registers the AM, and returns the containers of earlier attempts that the RM knows of so far."""
         return self._register(self._calls, patience)
 
     def allocate(self, call: Call, progress: float) -> AllocateReply:
+        """Makes one allocate call, and keeps the tokens that come with the answer."""
+        rows = call.rows if self.capabilities.has_ask_rules else self._for_hadoop(call.rows)
         request = pb.AllocateRequest(
             response_id=call.response_id,
-            ask=map(convert.row_message, call.rows if self.is_treadle else self._for_hadoop(call.rows)),
+            ask=map(convert.row_message, rows),
             release=map(convert.container_id_message, call.release),
             blacklist_request=pb.ResourceBlacklistRequest(
                 blacklist_additions=call.blacklist_add, blacklist_removals=call.blacklist_remove
@@ -61,7 +70,7 @@ class Session:
             self._token = convert.read_token(answer.am_rm_token)
             for channel in self._channels:
                 channel.identify(self._token)
-        self._keep(answer.nm_tokens)
+        self._add_node_tokens(answer.nm_tokens)
         return AllocateReply(
             response_id=answer.response_id,
             granted=[convert.read_container(container) for container in answer.allocated_containers],
@@ -74,34 +83,36 @@ class Session:
         )
 
     def _preemptions(self, answer: pb.AllocateResponse) -> list[PreemptionNews]:
-        if self.is_treadle:
+        if self.capabilities.has_preemption_news:
             return [codec.from_answer(text, PreemptionNews) for text in answer.preemptions]
         named = [*answer.preempt.strict_contract.container, *answer.preempt.contract.container]
         return [PreemptionNews(convert.read_container_id(each.id), PreemptionStep.NOTICE) for each in named]
 
     def await_news(self) -> None:
+        """Waits until the RM has something for the next allocate call, or ends the long poll."""
         self._news.call(methods.AWAIT_MASTER_NEWS, ours.Empty())
 
     def save_checkpoint(self, data: bytes) -> None:
-        """For one thread at a time. Returns once the next attempt would get it."""
+        """Saves `data` on the RM, and returns once the next attempt would get it. For one thread at a time."""
         self._checkpoints.call(methods.SAVE_CHECKPOINT, ours.Chunk(data=next(self._serials).to_bytes(8) + data))
 
     def load_checkpoint(self) -> bytes:
         return self._checkpoints.call(methods.LOAD_CHECKPOINT, ours.Empty()).data
 
     def finish(self, status: FinalStatus, message: str, exit_code: int | None, patience: float) -> None:
+        """Unregisters the AM, repeating the call until the RM confirms it."""
         request = pb.FinishApplicationMasterRequest(
             final_application_status=convert.final_status_value(status),
             diagnostics=printable(message),
-            exit_code=exit_code if self.is_treadle else None,
+            exit_code=exit_code if self.capabilities.has_exit_codes else None,
         )
         for delay in backoff.delays(longest=0.5):
             try:
-                answer = self._farewell.call(methods.FINISH_MASTER, request, timeout=QUICK_TIMEOUT, patience=patience)
+                answer = self._finishing.call(methods.FINISH_MASTER, request, timeout=QUICK_TIMEOUT, patience=patience)
                 if answer.is_unregistered:
                     return
             except NotRegistered:
-                self._register(self._farewell, patience)
+                self._register(self._finishing, patience)
             time.sleep(delay)
 
     def close(self) -> None:
@@ -121,9 +132,9 @@ class Session:
                 raise
             return []
         self.is_treadle = answer.is_treadle
-        self._keep(answer.nm_tokens_from_previous_attempts)
+        self._add_node_tokens(answer.nm_tokens_from_previous_attempts)
         return [convert.read_container(container) for container in answer.containers_from_previous_attempts]
 
-    def _keep(self, tokens: Iterable[pb.NMToken]) -> None:
+    def _add_node_tokens(self, tokens: Iterable[pb.NMToken]) -> None:
         for entry in tokens:
             self.node_tokens[convert.read_address(entry.node_id)] = convert.read_token(entry.token)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from am_client.results import outputs
 from am_client.results.log_tail import (
-    CHUNKS_PER_TURN,
+    CHUNKS_PER_ROUND,
     LOG_TIMEOUT,
     OUTPUT_LOGS,
     OUTPUT_PATIENCE,
@@ -20,7 +20,7 @@ from am_client.results.log_tail import (
 )
 from am_client.staging.command import OUTPUT_LOG
 from am_client.transport.nm_client import NodeLinks
-from am_client.transport.rm_client import RESTART_PATIENCE, RmClient, about
+from am_client.transport.rm_client import RESTART_PATIENCE, RmClient, application_request
 from yarn_common.base.ids import Address, ApplicationId, ContainerId
 from yarn_common.errors import ApplicationNotFound, RemoteError, TreadleError, Unreachable
 from yarn_common.model.explain import counted
@@ -38,21 +38,22 @@ class ApplicationLogs:
     What no node has any more is read from the shared URL, if there is one.
     """
 
-    def __init__(self, cluster: RmClient, application: ApplicationId, shared_url: str | None = None) -> None:
-        self._cluster = cluster
+    def __init__(self, rm: RmClient, application: ApplicationId, shared_url: str | None = None) -> None:
+        self._rm = rm
         self._application = application
         self._shared_url = shared_url
         self._tokens: dict[Address, Token] = {}
-        self._links = NodeLinks(self._tokens, cluster.access)
+        self._links = NodeLinks(self._tokens, rm.access)
         self._tails: dict[tuple[ContainerId, str], Tail] = {}
         self._missing: dict[str, str] = {}  # The cause, by node
 
     def read(self, follow: bool) -> Iterator[LogChunk]:
+        """Yields every log, and with `follow` what is added until the application ends. Raises LogsMissing last."""
         patience = 0.0
         try:
             while follow and self._is_live(patience):
                 patience, began, was_quiet = RESTART_PATIENCE, time.monotonic(), True
-                for chunk in self._sweep(self._on_nodes(patience), CHUNKS_PER_TURN):
+                for chunk in self._sweep(self._on_nodes(patience), CHUNKS_PER_ROUND):
                     was_quiet = False
                     yield chunk
                 # Listing thousands of containers takes a while, and must not keep their NMs busy.
@@ -64,7 +65,7 @@ class ApplicationLogs:
             raise LogsMissing("\n".join(self._gaps("logs")))
 
     def outputs(self, into: Path) -> list[Path]:
-        """Those of each task's latest run that left any."""
+        """Unpacks the outputs of each task's latest run that left any, and returns their paths."""
         written, faults = [], []
         try:
             found = [tail for tail, _ in self._anywhere(0) if tail.name == OUTPUT_LOG]
@@ -86,15 +87,16 @@ class ApplicationLogs:
 
     def _is_live(self, patience: float) -> bool:
         try:
-            report = self._cluster.report(self._application, patience)
+            report = self._rm.report(self._application, patience)
         except ApplicationNotFound:
             return False
         return not report.state.is_final or bool(report.containers)
 
     def _on_nodes(self, patience: float) -> list[tuple[Tail, float]]:
+        """Returns each log that a node lists, with its size, and notes the nodes that cannot be read."""
         self._missing.clear()
         found: list[tuple[Tail, float]] = []
-        for source in self._cluster.call(methods.LOG_SOURCES, about(self._application), patience).sources:
+        for source in self._rm.call(methods.LOG_SOURCES, application_request(self._application), patience).sources:
             if not source.HasField("node_id"):
                 self._missing[source.node_name] = "the node is not in the cluster now."
                 continue
@@ -107,6 +109,7 @@ class ApplicationLogs:
         return found
 
     def _anywhere(self, patience: float) -> list[tuple[Tail, float]]:
+        """Returns each log with its size, from its node or else from its copy at the shared URL."""
         if not self._shared_url:
             return self._on_nodes(patience)
         from yarn_common.shared_logs import SharedLogs
@@ -138,7 +141,10 @@ class ApplicationLogs:
         return found
 
     def _excuse_copied(self, copied: set[ContainerId], nodes: set[str], place: str) -> None:
-        reports = self._cluster.document(methods.CONTAINER_REPORTS, about(self._application), list[ContainerReport])
+        """Stops counting a node as missing if all its containers' logs have copies, and else says how many lack one."""
+        reports = self._rm.document(
+            methods.CONTAINER_REPORTS, application_request(self._application), list[ContainerReport]
+        )
         uncopied = Counter(report.node for report in reports if report.id not in copied)
         for node in list(self._missing):
             if uncopied[node]:
@@ -146,13 +152,14 @@ class ApplicationLogs:
             elif node in nodes:
                 del self._missing[node]
 
-    def _sweep(self, found: list[tuple[Tail, float]], most_chunks: int | None) -> Iterator[LogChunk]:
+    def _sweep(self, found: list[tuple[Tail, float]], max_chunks: int | None) -> Iterator[LogChunk]:
+        """Yields what is new in each log, up to `max_chunks` of each."""
         found = [item for item in found if not item[0].name.startswith(OUTPUT_PREFIX)]
         found.sort(key=lambda item: (item[0].container, item[0].name != "stdout", item[0].name))
         for tail, size in found:
             chunks = 0
             try:
-                while (tail.copy or tail.node not in self._missing) and tail.offset < size and chunks != most_chunks:
+                while (tail.copy or tail.node not in self._missing) and tail.offset < size and chunks != max_chunks:
                     if not (chunk := tail.read(self._links)):
                         break
                     chunks += 1
@@ -161,14 +168,18 @@ class ApplicationLogs:
                 self._missing[tail.node] = str(error)
 
     def _list(self, node: str, address: Address) -> Iterator[tuple[Tail, float]]:
-        """Each log, with its size."""
+        """Yields each of the application's logs on one node, with its size."""
         try:
-            listing = self._links.call(address, methods.LIST_LOGS, about(self._application), timeout=LOG_TIMEOUT)
+            listing = self._links.call(
+                address, methods.LIST_LOGS, application_request(self._application), timeout=LOG_TIMEOUT
+            )
         except RemoteError:
             if not (http_port := self._http_ports.get(address)):
                 raise
             # Hadoop's NM lists nothing, but the RM knows which containers were there.
-            reports = self._cluster.document(methods.CONTAINER_REPORTS, about(self._application), list[ContainerReport])
+            reports = self._rm.document(
+                methods.CONTAINER_REPORTS, application_request(self._application), list[ContainerReport]
+            )
             for report, name in itertools.product(reports, OUTPUT_LOGS):
                 if report.node == node:
                     yield self._known(Tail(report.id, report.ask, node, name, address, http_port)), math.inf
@@ -180,10 +191,11 @@ class ApplicationLogs:
                     yield self._known(Tail(container, entry.task, node, file.name, address)), file.size
 
     def _known(self, fresh: Tail) -> Tail:
+        """Returns the one Tail of a log, so that reading goes on where it stopped."""
         tail = self._tails.setdefault((fresh.container, fresh.name), fresh)
         tail.address, tail.http_port = fresh.address, fresh.http_port  # Its NM may have come back on other ports.
         return tail
 
     @functools.cached_property
     def _http_ports(self) -> dict[Address, int]:
-        return {node.address: node.http_port for node in self._cluster.nodes()}
+        return {node.address: node.http_port for node in self._rm.nodes()}

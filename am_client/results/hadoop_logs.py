@@ -15,7 +15,7 @@ _MAX_LINE = 4096
 
 
 def read(node: Address, container: ContainerId, name: str, offset: int, timeout: float) -> bytes:
-    """The next piece from `offset` on. A log that is not there yet is empty."""
+    """Returns the next piece of a container's log from `offset` on. A log that is not there yet is empty."""
     path = f"/ws/v1/node/containers/{container}/logs/{quote(name, safe='')}"
     window = slack = _SLACK
     try:
@@ -42,7 +42,7 @@ def read(node: Address, container: ContainerId, name: str, offset: int, timeout:
 
 
 def _read_header(answer: http.client.HTTPResponse) -> int:
-    """Returns the log's whole length. An empty one has no header."""
+    """Reads the lines before a log's content, and returns the log's whole length. An empty log has no header."""
     length = 0
     for _line in range(_HEADER_LINES):
         key, _, value = answer.readline(_MAX_LINE).strip().partition(b":")

@@ -15,7 +15,7 @@ from yarn_common.wire import treadle_pb2 as ours
 OUTPUT_LOGS = ("stdout", "stderr")
 LOG_TIMEOUT = 10.0
 OUTPUT_PATIENCE = 60.0  # For an NM that is restarting.
-CHUNKS_PER_TURN = 8  # So that one talkative task does not keep the others from being heard.
+CHUNKS_PER_ROUND = 8  # So that one talkative task does not keep the others from being heard.
 
 
 @attrs.frozen
@@ -52,6 +52,7 @@ class Tail:
         return cls(container.id, task, container.node_name, name, container.node_address, container.http_port, offset)
 
     def read(self, links: NodeLinks, *, patience: float = 0) -> LogChunk | None:
+        """Returns the next chunk of the log, or None if there is no more for now."""
         if self.copy:
             data = next(self.copy, b"")
         elif self.http_port:

@@ -15,6 +15,8 @@ class OutputsMissing(TreadleError):
 
 
 class _Stream(io.RawIOBase):
+    """A readable file over a function that returns bytes piece by piece."""
+
     def __init__(self, read: Callable[[], bytes]) -> None:
         self._read = read
         self._held = memoryview(b"")
@@ -30,7 +32,7 @@ class _Stream(io.RawIOBase):
 
 
 def folder_of(task: str) -> str:
-    """A task's name may hold anything."""
+    """Returns the name of a task's folder, with whatever a file's name cannot safely hold escaped."""
     name = quote(task, safe=" +,=@") if "/" in task or "%" in task or not task.isprintable() else task
     return name.replace(".", "%2E") if name in (".", "..") else name
 
@@ -79,7 +81,7 @@ def _write(path: Path, content: Any, mode: int) -> None:
 
 
 def check_destination(into: Path) -> None:
-    """So that a long job does not end with nowhere to put its results."""
+    """Raises unless outputs can be written in `into`, so that a long job does not end with nowhere to put them."""
     nearest = next(folder for folder in (into.absolute(), *into.absolute().parents) if os.path.lexists(folder))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise InvalidInput(f"The outputs cannot go into {into}: {nearest} is not a folder that you may write in.")

@@ -83,7 +83,10 @@ def launch_context(
     venv: str | None = None,
     outputs: Sequence[str] = (),
 ) -> LaunchContext:
-    """A command that is one string is run by `sh -c`. `venv` is a URL: of an archive, or of a folder on the node."""
+    """Builds what an NM needs to run `command`. One string is run by `sh -c`.
+
+    `venv` is a URL: of an archive, or of a folder on the node.
+    """
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [os.fspath(word) for word in command]
     if not argv or not argv[0]:
         raise InvalidInput("The command is empty. Name a program to run.")
@@ -130,6 +133,7 @@ def launch_context(
 
 
 def output_path(written: str) -> str:
+    """Normalizes an output's path, and raises if it leads out of the task's folder."""
     path = PurePosixPath(written)
     if not path.parts or path.is_absolute() or ".." in path.parts:
         raise InvalidInput(
@@ -140,7 +144,7 @@ def output_path(written: str) -> str:
 
 @functools.lru_cache(1024)
 def _variable(name: str, value: str) -> tuple[bool, str]:
-    """Whether it can go under its own name, and the text to export."""
+    """Returns whether a variable can go under its own name, and the text to export."""
     if not name or "=" in name:
         raise InvalidInput(f"{name!r} cannot be a variable's name: it is empty or holds '='.")
     whole = _to_bytes(f"{name}={value}", f"The variable {name!r}")
@@ -163,7 +167,7 @@ def _to_bytes(text: str, what: str) -> bytes:
 
 
 def _escape(data: bytes) -> str:
-    """Printable ASCII with no placeholder in it, which between bash's double quotes means `data`."""
+    """Returns printable ASCII with no placeholder in it, which between bash's double quotes means `data`."""
 
     def replacement(match: re.Match[bytes]) -> bytes:
         if match["plain"]:

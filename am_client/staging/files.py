@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from am_client.staging.command import VENV_ARCHIVES, VENV_VARIABLE
 from am_client.staging.sources import Source, is_url, venv_in_place
+from am_client.transport.capabilities import Capabilities
 from am_client.transport.rm_client import RESTART_PATIENCE, RmClient
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import format_memory
@@ -35,20 +36,20 @@ class Shipper:
 
     def __init__(
         self,
-        cluster: RmClient,
+        rm: RmClient,
         application: ApplicationId,
-        is_treadle: bool,
+        capabilities: Capabilities,
         on_note: Callable[[str], None] = lambda note: None,
     ) -> None:
         self._on_note = on_note
-        self._cluster = cluster
+        self._rm = rm
         self._application = application
-        self._is_treadle = is_treadle
+        self._has_file_store = capabilities.has_file_store
         self._lock = threading.Lock()
         self._shipped: dict[object, str] = {}  # URLs, by the state that the source was in.
 
     def resolve(self, files: Iterable[Source], archives: Iterable[Source] = ()) -> dict[str, LocalFile]:
-        """By name in the working folder."""
+        """Ships whichever files and archives are local, and returns all of them by name in the working folder."""
         found: dict[str, LocalFile] = {}
         for sources, kind in ((files, FileKind.FILE), (archives, FileKind.ARCHIVE)):
             for given in [sources] if isinstance(sources, str | os.PathLike) else sources:
@@ -62,7 +63,7 @@ class Shipper:
         return found
 
     def _remote(self, url: str, kind: FileKind) -> LocalFile:
-        if url.startswith("file:") and not self._is_treadle:
+        if url.startswith("file:") and not self._has_file_store:
             return self._local(Path(unquote(urlsplit(url).path)), kind)
         return LocalFile(url, kind)
 
@@ -72,7 +73,7 @@ class Shipper:
         is_folder = stat.S_ISDIR(status.st_mode)
         if not is_folder and not stat.S_ISREG(status.st_mode):
             raise InvalidInput(f"Cannot ship {path}: it is neither a file nor a folder.")
-        if not self._is_treadle:
+        if not self._has_file_store:
             return LocalFile(path.as_uri(), kind, size=status.st_size, timestamp_ms=status.st_mtime_ns // 10**6)
         from am_client.staging import tar_stream  # Most jobs ship nothing, and tarfile is slow to import.
 
@@ -87,7 +88,7 @@ class Shipper:
         return LocalFile(self._shipped[state], FileKind.ARCHIVE if is_folder else kind)
 
     def venv(self, given: Source) -> str:
-        """The URL of an environment. One in a folder is packed only once, however it changes later."""
+        """Ships a virtual environment, and returns its URL. A folder is packed only once, however it changes later."""
         source = os.fspath(given)
         if is_url(source):
             return source
@@ -95,7 +96,7 @@ class Shipper:
         try:
             if os.path.isfile(path) and source.lower().endswith(VENV_ARCHIVES):
                 return self._local(Path(source), FileKind.ARCHIVE).url
-            if not self._is_treadle:
+            if not self._has_file_store:
                 return venv_in_place(source)
             with self._lock:
                 if path not in self._shipped:
@@ -106,7 +107,7 @@ class Shipper:
             raise InvalidInput(f"Cannot ship {error.filename or source}: {error.strerror}.") from None
 
     def _own_venv(self, path: str) -> _Content | None:
-        """The RM has the environment that this process was launched in, and need only keep it for longer."""
+        """Returns the RM's copy of the environment at `path`, if this process was launched in that environment."""
         own = re.fullmatch(rf"{SHIPPED_SCHEME}:///(\w+)/venv-([0-9]+)\.tar", os.environ.get(VENV_VARIABLE, ""))
         if not own or path != os.path.realpath(os.environ.get("VIRTUAL_ENV", "")):
             return None
@@ -115,7 +116,7 @@ class Shipper:
         return content
 
     def _put_venv(self, path: str) -> _Content:
-        """Remembers its hash, so that one that the RM already has is not even read."""
+        """Packs and uploads an environment. Its hash is cached, so that one that the RM has is not even read."""
         from am_client.staging import tar_stream, venvs
 
         members = venvs.members(path)
@@ -135,7 +136,7 @@ class Shipper:
         return content
 
     def _put(self, read: Callable[[], Iterator[bytes]], source: Source, announce: int = 0) -> _Content:
-        """Reads it twice, since the RM wants the hash first, and then wants only what it lacks."""
+        """Uploads content, reading it twice: the RM wants the hash first, and then only what it lacks."""
         if announce:
             self._on_note(f"Packing {source} ({format_memory(-(-announce // 2**20))}).")
         digest, size = hashlib.sha256(), 0
@@ -157,10 +158,11 @@ class Shipper:
         return content
 
     def _has(self, content: _Content) -> bool:
-        """If the RM has it, it now keeps it for this application."""
+        """Returns whether the RM has the content. If so, the RM now keeps it for this application."""
         return self._send(content, 0, b"") >= content.size
 
     def _send(self, content: _Content, offset: int, data: bytes) -> int:
+        """Sends one chunk, and returns the offset that the RM wants next."""
         request = ours.PutFileRequest(
             application_id=convert.application_id_message(self._application),
             sha256=content.sha256,
@@ -168,7 +170,7 @@ class Shipper:
             offset=offset,
             data=data,
         )
-        return self._cluster.call(methods.PUT_FILE, request, RESTART_PATIENCE, _MAX_FLUSH).offset
+        return self._rm.call(methods.PUT_FILE, request, RESTART_PATIENCE, _MAX_FLUSH).offset
 
 
 def _url(sha256: str, name: str) -> str:
@@ -186,7 +188,7 @@ def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _split(text: str) -> tuple[str, str]:
-    """The source, and its name in the working folder."""
+    """Splits `SOURCE#NAME` into the source and its name in the working folder, by default the source's own."""
     if is_url(text):
         if text != printable(text):
             raise InvalidInput(f"{text!r} has bytes that are not UTF-8. In a URL, write such a byte like %FF.")

@@ -16,12 +16,12 @@ def is_url(source: str) -> bool:
 
 
 def source_text(name: str, file: LocalFile) -> str:
-    """The text that names this file again."""
+    """Returns the `URL#NAME` that stands for a file that has been resolved."""
     return f"{file.url}#{quote(name)}"
 
 
 def venv_in_place(given: Source) -> str:
-    """The URL of an environment that the nodes see where it is."""
+    """Returns the URL of an environment that is not shipped, since the nodes see it where it is."""
     from am_client.staging import venvs
 
     source = os.fspath(given)

@@ -45,7 +45,7 @@ class TarMember(NamedTuple):
 
 
 def of_folder(root: str, beneath: str = "") -> Iterator[TarMember]:
-    """A link that leads out of the folder would dangle on a node, so the file behind it goes instead."""
+    """Yields a folder's members. A link that leads out would dangle on a node, so its file goes instead."""
     for entry in sorted(os.scandir(os.path.join(root, beneath)), key=lambda entry: entry.name):
         name = os.path.join(beneath, entry.name)
         if entry.is_symlink():
@@ -71,7 +71,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def pieces(members: Iterable[TarMember]) -> Iterator[bytes]:
-    """The archive. Owners and modes are left out, since a node sets its own."""
+    """Yields the bytes of an archive of `members`. Owners and modes are left out, since a node sets its own."""
     for member in members:
         header = tarfile.TarInfo(member.name)
         header.type, header.size, header.mtime, header.mode = member.kind, member.size, member.mtime, stat.S_IRWXU
@@ -87,6 +87,7 @@ def pieces(members: Iterable[TarMember]) -> Iterator[bytes]:
 
 
 def file_pieces(path: str, size: int) -> Iterator[bytes]:
+    """Yields a file's bytes, and raises if it does not have the size that was announced."""
     with open(path, "rb", buffering=0) as stream:
         while size and (data := stream.read(min(size, _PIECE))):
             size -= len(data)

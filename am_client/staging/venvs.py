@@ -27,6 +27,7 @@ _MAX_SCRIPT = 2**20
 
 
 def check(path: str) -> None:
+    """Raises, with advice, unless `path` is a virtual environment."""
     if os.path.isfile(f"{path}/pyvenv.cfg"):
         return
     if os.path.isdir(f"{path}/conda-meta"):
@@ -37,6 +38,7 @@ def check(path: str) -> None:
 
 
 def members(path: str) -> list[TarMember]:
+    """Returns the members of the archive of the environment at `path`."""
     check(path)
     root = os.path.realpath(path)
     interpreter = os.path.realpath(f"{root}/bin/python")
@@ -54,7 +56,7 @@ def members(path: str) -> list[TarMember]:
 
 
 def fingerprint(found: Iterable[TarMember]) -> str:
-    """Differs if anything but cached bytecode does, which comes and goes as the environment is used."""
+    """Returns a hash of the members that ignores cached bytecode, which comes and goes with use."""
     digest = hashlib.sha256()
     for member in found:
         if "__pycache__" not in member.name:
@@ -70,7 +72,7 @@ def _is_replaced(name: str) -> bool:
 def _tree(
     path: str, name: str, wanted: Callable[[str], bool], root: str | None = None, above: tuple[str, ...] = ()
 ) -> Iterator[TarMember]:
-    """Links are followed, except those that stay within `root`."""
+    """Yields the wanted members at and beneath `path`. Links are followed, except those that stay within `root`."""
     if os.path.isfile(path):
         yield TarMember.file(name, path)
     elif os.path.isdir(path) and (real := os.path.realpath(path)) not in above:
@@ -95,7 +97,7 @@ def _lines(path: str) -> list[str]:
 
 
 def _script(member: TarMember, path: str) -> TarMember:
-    """An installer writes the interpreter's whole path into each script. On a node it is first on PATH."""
+    """Replaces the interpreter's path, which an installer writes into each script, with a search of PATH."""
     content = _read(path)
     # The second form is for a path that is long or has spaces.
     first_lines = rb"""#!/[^\n]*/bin/(?:python|pypy)[0-9.]*t?(?: -\S+)?\r?\n|#!/bin/sh\n'''exec' [^\n]*\n' '''\n"""
@@ -105,6 +107,7 @@ def _script(member: TarMember, path: str) -> TarMember:
 
 
 def _interpreter(root: str, interpreter: str, library: str) -> Iterator[TarMember]:
+    """Yields links to the system's interpreter, or else the interpreter itself with its standard library."""
     settings = {k.strip(): v.strip() for k, _, v in (line.partition("=") for line in _lines(f"{root}/pyvenv.cfg"))}
     if is_within(interpreter, root):  # Made with --copies.
         interpreter = os.path.realpath(f"{settings.get('home')}/{os.path.basename(library)}")
@@ -139,7 +142,7 @@ def _interpreter(root: str, interpreter: str, library: str) -> Iterator[TarMembe
 
 
 def _editables(root: str, site: str) -> Iterator[TarMember]:
-    """Each .pth file that leads out of the environment, pointed at a copy of what it led to."""
+    """Yields a copy of what each .pth file leads to outside the environment, and the file, pointed at the copy."""
     packages = f"{root}/{site}"
     tops = _editable_installs(packages)
     for name in sorted(glob.glob("*.pth", root_dir=packages)):
@@ -171,7 +174,7 @@ def _editables(root: str, site: str) -> Iterator[TarMember]:
 
 
 def _editable_installs(packages: str) -> dict[str, set[str]]:
-    """From each .pth file of an editable install to the top-level names that it declares, if it does."""
+    """Maps each .pth file of an editable install to the top-level names that the install declares, if any."""
     found: dict[str, set[str]] = {}
     for name in glob.glob("*.dist-info/direct_url.json", root_dir=packages):
         info, top = f"{packages}/{os.path.dirname(name)}", set()
@@ -185,7 +188,7 @@ def _editable_installs(packages: str) -> dict[str, set[str]]:
 
 
 def _mapping(finder: str) -> dict[str, str]:
-    """The packages that setuptools' import hook knows, by their path beneath a folder on sys.path."""
+    """Returns the packages that setuptools' import hook knows, by their path beneath a folder on sys.path."""
     written = re.search(rb"^MAPPING\b[^=\n]*= (\{.*\})\r?$", _read(finder), re.MULTILINE)
     if not written:
         raise InvalidInput(f"Cannot tell where {finder} finds its packages. Install that package without -e.")
@@ -197,7 +200,7 @@ def _mapping(finder: str) -> dict[str, str]:
 
 
 def _importable(folder: str, top: set[str] | None) -> dict[str, str]:
-    """A project's folder also holds data, history and perhaps this very environment, which stay behind."""
+    """Returns the code in a project's folder, without its data, its history or a virtual environment."""
 
     def has_code(path: str) -> bool:
         return any(file.endswith(_MODULE) for _, _, files in os.walk(path) for file in files)

@@ -18,11 +18,11 @@ from am_client.am.master import Master
 from am_client.events import ApplicationEnded, Exited, ExitReason
 from am_client.jobs import Job, JobResult
 from am_client.results import outputs
-from am_client.results.log_tail import CHUNKS_PER_TURN, LOG_TIMEOUT, OUTPUT_LOGS, OUTPUT_PATIENCE, LogChunk, Tail
+from am_client.results.log_tail import CHUNKS_PER_ROUND, LOG_TIMEOUT, OUTPUT_LOGS, OUTPUT_PATIENCE, LogChunk, Tail
 from am_client.staging.command import OUTPUT_LOG
 from am_client.stock.runner import JobOutcome, JobRunner
 from am_client.transport.nm_client import NODE_PATIENCE
-from am_client.transport.rm_client import RmClient, about
+from am_client.transport.rm_client import RmClient, application_request
 from yarn_common.base.ids import Address, ContainerId
 from yarn_common.errors import TreadleError, Unreachable
 from yarn_common.model.explain import explain, explain_deadlock
@@ -30,65 +30,70 @@ from yarn_common.model.records import Container
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 
-SOONEST_READ = 0.05
-LATEST_READ = 0.5  # A log that stays quiet is read less and less often, down to this.
-NODE_REST = 5.0  # For a node that does not answer.
+MIN_READ_INTERVAL = 0.05
+MAX_READ_INTERVAL = 0.5  # A log that stays quiet is read less and less often, down to this.
+NODE_RETRY_DELAY = 5.0  # For a node that does not answer.
 FIRST_WHY = 3.0
 WHY_INTERVAL = 5.0
-GONE_TIME = 10.0  # How long to wait for a killed application's containers.
+GONE_TIMEOUT = 10.0  # How long to wait for a killed application's containers.
 _NOT_STARTED = ours.ContainerLogs()
 
 
 @attrs.define(eq=False)
 class _FollowedLogs:
+    """A running container's logs, and when to read them next."""
+
     container: Container
     tails: list[Tail]
     due: float
-    interval: float = SOONEST_READ
+    interval: float = MIN_READ_INTERVAL
 
 
 class AttachedJob:
+    """Runs a job, and passes its tasks' logs, notes and outputs on to the caller."""
+
     def __init__(
         self,
-        cluster: RmClient,
+        rm: RmClient,
         master: Master,
         on_output: Callable[[LogChunk], None],
         on_note: Callable[[str], None],
         into: Path,
     ) -> None:
         self._into = into
-        self._not_brought: list[str] = []
-        self._cluster = cluster
+        self._output_faults: list[str] = []
+        self._rm = rm
         self._master = master
         self._on_output = on_output
         self._on_note = on_note
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._streams: dict[ContainerId, _FollowedLogs] = {}
         self._ended: dict[ContainerId, ExitReason] = {}  # Their last output is read in the next round.
-        self._resting: dict[str, float] = {}  # Until when, by node
+        self._retry_at: dict[str, float] = {}  # Until when, by node
         self._outcome: JobOutcome | Exception | None = None
         self._why_due = time.monotonic() + FIRST_WHY
         self._last_why: object = None
 
     def run(self, job: Job) -> JobResult:
+        """Runs the job and finishes its application. An exception in the caller's thread kills the application."""
         application, self._job = self._master.application, job
         try:
             runner = JobRunner(self._master, job, self)
             threading.Thread(target=self._drive, args=[runner], name="am-job", daemon=True).start()
             outcome = self._watch()
-            if self._not_brought and not outcome.exit_code:
-                outcome = JobOutcome(1, "\n".join(self._not_brought))
+            if self._output_faults and not outcome.exit_code:
+                outcome = JobOutcome(1, "\n".join(self._output_faults))
             self._master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)
             return JobResult(application, outcome.exit_code, outcome.message)
         except ApplicationEnded as ended:
-            self._see_off()
+            self._await_containers()
             return JobResult(application, 1, str(ended))
         except BaseException as error:
             is_interrupt = isinstance(error, KeyboardInterrupt)
             with contextlib.suppress(TreadleError):
-                self._cluster.kill(application, "Interrupted." if is_interrupt else f"Its client met {error!r}")
+                self._rm.kill(application, "Interrupted." if is_interrupt else f"Its client met {error!r}")
                 if is_interrupt:
-                    self._see_off()
+                    self._await_containers()
             raise
         finally:
             self._master.close()
@@ -96,7 +101,7 @@ class AttachedJob:
     # The runner's thread
 
     def note(self, text: str) -> None:
-        self._inbox.put(functools.partial(self._pass_on, text))
+        self._inbox.put(functools.partial(self._deliver_note, text))
 
     def started(self, container: Container, task: str) -> None:
         self._inbox.put(functools.partial(self._follow, container, task))
@@ -115,6 +120,7 @@ class AttachedJob:
     # The caller's thread
 
     def _watch(self) -> JobOutcome:
+        """Reads the logs and serves the runner's messages until the job has an outcome."""
         next_round = 0.0
         while self._outcome is None:
             with contextlib.suppress(queue.Empty):
@@ -122,51 +128,51 @@ class AttachedJob:
             if (now := time.monotonic()) >= next_round:
                 self._drain_ended()
                 due = [stream for stream in self._streams.values() if stream.due <= now]
-                quiet = self._quiet(due)
+                quiet = self._find_quiet(due)
                 is_behind = [self._read_some(stream, quiet) for stream in due]
-                self._say_why()
+                self._note_why_waiting()
                 # What arrived during a long round must not wait for as many more rounds.
                 for _ in range(self._inbox.qsize()):
                     self._inbox.get()()
-                next_round = time.monotonic() + (0 if any(is_behind) else SOONEST_READ)
+                next_round = time.monotonic() + (0 if any(is_behind) else MIN_READ_INTERVAL)
         if isinstance(self._outcome, Exception):
             raise self._outcome
         self._drain_all()
         return self._outcome
 
-    def _see_off(self) -> None:
-        """Waits for the containers of an application that has ended, and passes on their last words."""
+    def _await_containers(self) -> None:
+        """Waits for the containers of an application that has ended, and passes on the rest of their logs."""
         with contextlib.suppress(TreadleError):
-            self._cluster.wait(self._master.application, GONE_TIME, until_gone=True)
+            self._rm.wait(self._master.application, GONE_TIMEOUT, until_gone=True)
         while not self._inbox.empty():
             self._inbox.get()()
         self._drain_all()
 
     def _follow(self, container: Container, task: str) -> None:
         tails = [Tail.of(container, task, name) for name in OUTPUT_LOGS]
-        self._streams[container.id] = _FollowedLogs(container, tails, time.monotonic() + SOONEST_READ)
+        self._streams[container.id] = _FollowedLogs(container, tails, time.monotonic() + MIN_READ_INTERVAL)
 
-    def _pass_on(self, note: str) -> None:
+    def _deliver_note(self, note: str) -> None:
         self._drain_ended()  # A task's last words come before what is said of its end.
         self._on_note(note)
 
-    def _quiet(self, streams: Iterable[_FollowedLogs]) -> dict[Tail, bool]:
-        """The logs that hold nothing new, and whether each is complete. It takes one call for each node."""
+    def _find_quiet(self, streams: Iterable[_FollowedLogs]) -> dict[Tail, bool]:
+        """Returns the logs that hold nothing new, and whether each is complete. It takes one call for each node."""
         by_node: dict[tuple[str, Address], dict[ContainerId, _FollowedLogs]] = {}
         for stream in streams:
             if not (container := stream.container).http_port:
                 by_node.setdefault((container.node_name, container.node_address), {})[container.id] = stream
         quiet: dict[Tail, bool] = {}
         for (node, address), own in by_node.items():
-            if self._resting.get(node, 0) > time.monotonic():
+            if self._retry_at.get(node, 0) > time.monotonic():
                 continue
-            request = about(self._master.application)
+            request = application_request(self._master.application)
             request.containers.extend(map(convert.container_id_message, own))
             try:
                 listing = self._master._links.call(address, methods.LIST_LOGS, request, timeout=LOG_TIMEOUT)
             except TreadleError as fault:
                 if isinstance(fault, Unreachable):
-                    self._resting[node] = time.monotonic() + NODE_REST
+                    self._retry_at[node] = time.monotonic() + NODE_RETRY_DELAY
                 continue
             listed = {convert.read_container_id(entry.container_id): entry for entry in listing.containers}
             for container_id, stream in own.items():
@@ -177,13 +183,13 @@ class AttachedJob:
         return quiet
 
     def _read_some(self, stream: _FollowedLogs, quiet: Mapping[Tail, bool]) -> bool:
-        """Returns whether there may be more right now."""
+        """Reads a few chunks of a container's logs, and returns whether there may be more right now."""
         counts = [0]
-        if self._resting.get(stream.container.node_name, 0) <= time.monotonic():
+        if self._retry_at.get(stream.container.node_name, 0) <= time.monotonic():
             # A fault here loses nothing: the rest is read when the task ends.
-            counts = [self._read(tail, CHUNKS_PER_TURN, 0)[0] for tail in stream.tails if tail not in quiet]
-        is_behind = CHUNKS_PER_TURN in counts
-        stream.interval = SOONEST_READ if any(counts) else min(LATEST_READ, 1.5 * stream.interval)
+            counts = [self._read(tail, CHUNKS_PER_ROUND, 0)[0] for tail in stream.tails if tail not in quiet]
+        is_behind = CHUNKS_PER_ROUND in counts
+        stream.interval = MIN_READ_INTERVAL if any(counts) else min(MAX_READ_INTERVAL, 1.5 * stream.interval)
         stream.due = time.monotonic() + (0 if is_behind else stream.interval)
         return is_behind
 
@@ -193,30 +199,31 @@ class AttachedJob:
         self._drain_ended()
 
     def _drain_ended(self) -> None:
-        for tail, is_complete in self._quiet(filter(None, map(self._streams.get, self._ended))).items():
+        for tail, is_complete in self._find_quiet(filter(None, map(self._streams.get, self._ended))).items():
             tail.is_complete |= is_complete
         for container_id, reason in list(self._ended.items()):
             self._drain(container_id, reason)
             del self._ended[container_id]
 
     def _drain(self, container_id: ContainerId, reason: ExitReason) -> None:
+        """Reads the rest of an ended container's logs, and fetches its outputs."""
         if not (stream := self._streams.get(container_id)):
             return
         node = stream.container.node_name
         ran_to_its_end = reason is ExitReason.SUCCEEDED or reason.is_own_fault
         for tail in stream.tails:
-            if not ran_to_its_end and self._resting.get(node, 0) > time.monotonic():
+            if not ran_to_its_end and self._retry_at.get(node, 0) > time.monotonic():
                 break
             _, fault = self._read(tail, None, NODE_PATIENCE if ran_to_its_end else 0)
             if fault and ran_to_its_end:
                 self._on_note(f"The output of {tail.task} on {node} may be cut short: {fault}")
                 break
         if ran_to_its_end:
-            self._bring_outputs(stream.container, stream.tails[0].task, reason is ExitReason.SUCCEEDED)
+            self._fetch_outputs(stream.container, stream.tails[0].task, reason is ExitReason.SUCCEEDED)
         del self._streams[container_id]
 
-    def _bring_outputs(self, container: Container, task: str, has_succeeded: bool) -> None:
-        """A task that failed may have left some, or none."""
+    def _fetch_outputs(self, container: Container, task: str, has_succeeded: bool) -> None:
+        """Unpacks a task's outputs. It is no fault if a task that failed has left none."""
         if not (declared := self._job.tasks[task.rpartition(".")[0]].outputs):
             return
         is_single = sum(each.count for each in self._job.tasks.values()) == 1
@@ -226,20 +233,20 @@ class AttachedJob:
             outputs.unpack(lambda: tail.read_bytes(self._master._links, OUTPUT_PATIENCE), into, declared)
         except TreadleError as error:
             if has_succeeded:
-                self._not_brought.append(
+                self._output_faults.append(
                     f"The outputs of {task} on {container.node_name} did not come back. {error} "
                     f"Try `treadle outputs {container.id.application}`."
                 )
 
-    def _read(self, tail: Tail, most: int | None, patience: float) -> tuple[int, TreadleError | None]:
-        """How many chunks were passed on, and the fault that stopped it, if one did."""
+    def _read(self, tail: Tail, max_chunks: int | None, patience: float) -> tuple[int, TreadleError | None]:
+        """Passes on chunks of one log. Returns how many, and the fault that stopped the reading, if one did."""
         count = 0
-        while count != most and not tail.is_complete:
+        while count != max_chunks and not tail.is_complete:
             try:
                 chunk = tail.read(self._master._links, patience=patience)
             except TreadleError as fault:
                 if isinstance(fault, Unreachable):
-                    self._resting[tail.node] = time.monotonic() + NODE_REST
+                    self._retry_at[tail.node] = time.monotonic() + NODE_RETRY_DELAY
                 return count, fault
             if not chunk:
                 break
@@ -247,16 +254,16 @@ class AttachedJob:
             count += 1
         return count, None
 
-    def _say_why(self) -> None:
-        """Speaks only when the reasons change."""
-        if not self._master.is_treadle or time.monotonic() < self._why_due:
+    def _note_why_waiting(self) -> None:
+        """Tells the caller why tasks are waiting, whenever the reasons change."""
+        if not self._master._capabilities.has_why or time.monotonic() < self._why_due:
             return
         self._why_due = time.monotonic() + WHY_INTERVAL
         try:
-            why = self._cluster.why(self._master.application)
+            why = self._rm.why(self._master.application)
         except Unreachable:
             reasons: object = "unreachable"
-            lines = [f"The RM at {self._cluster.address} does not answer. Waiting for it to come back."]
+            lines = [f"The RM at {self._rm.address} does not answer. Waiting for it to come back."]
         except TreadleError:
             return  # The runner hears of it too.
         else:

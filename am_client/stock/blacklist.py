@@ -14,7 +14,9 @@ SHORT_BAN = 0.5  # For the only nodes on which some task can run.
 TRIES_PER_NODE = 3
 
 
-class Avoidance:
+class NodeBlacklist:
+    """The nodes that are banned for a while, since a launch failed there."""
+
     def __init__(self) -> None:
         self._until: dict[str, float] = {}
         self._failures: Counter[tuple[str, str]] = Counter()  # In a row, by task name and node
@@ -27,6 +29,7 @@ class Avoidance:
         self._until[node] = now + min(MAX_BAN, FIRST_BAN * 2 ** min(self._failures[name, node] - 1, 10))
 
     def launched(self, name: str, node: str) -> None:
+        """Forgets a task's failures on a node where it has now run."""
         self._failures.pop((name, node), None)
 
     def review(self, asks: Mapping[str, Ask], nodes: Iterable[NodeReport], now: float) -> list[str]:
@@ -45,6 +48,7 @@ class Avoidance:
         return hopeless
 
     def expire(self, now: float) -> list[str]:
+        """Lifts the bans whose time is over, and returns their nodes."""
         over = [node for node, until in self._until.items() if until <= now]
         for node in over:
             del self._until[node]

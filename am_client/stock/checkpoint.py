@@ -41,6 +41,7 @@ class TaskLaunch:
     end: tuple[ExitReason, int, str] | None = None  # With the exit status and the diagnostics.
 
     def line(self) -> str:
+        """Returns the launch as one line of the stored checkpoint."""
         where = [str(self.container.id), self.container.node_name, *self.container.node_address]
         what = [self.name, self.index, self.count, self.gang, self.start, self.failures, self.mishaps]
         return json.dumps([*what, *where, self.end], separators=(",", ":"))
@@ -65,7 +66,7 @@ class TaskLaunch:
 
 
 @attrs.frozen
-class Past:
+class SavedProgress:
     """Where the last attempt left off."""
 
     started: dict[str, int] = attrs.field(factory=dict)  # How many of each array's tasks.
@@ -73,10 +74,10 @@ class Past:
 
 
 class Logbook:
-    """A Master's witness. Until `recall` has been given a session with Treadle's RM, it keeps nothing."""
+    """A job's checkpoint, which is saved on the RM at each change. Until `recall` is called, it saves nothing."""
 
     def __init__(self, on_note: Callable[[str], None] = lambda note: None) -> None:
-        self.past = Past()
+        self.past = SavedProgress()
         self._on_note = on_note
         self._session: Session | None = None
         self._lock = threading.Lock()
@@ -88,12 +89,11 @@ class Logbook:
 
     @property
     def is_kept(self) -> bool:
+        """Whether changes are being saved."""
         return self._session is not None
 
     def recall(self, session: Session, is_first_attempt: bool) -> list[Container]:
-        """The containers that may still be running."""
-        if not session.is_treadle:
-            return []
+        """Loads what the last attempt saved into `past`, and returns the containers that may still be running."""
         self._session = session
         if not is_first_attempt and (saved := session.load_checkpoint()):
             head, *lines = zlib.decompress(saved).decode().split("\n")
@@ -102,14 +102,14 @@ class Logbook:
                     f"The last attempt's logbook has version {header['version']}, and this node's Treadle reads "
                     f"version {VERSION}. Run one release on all nodes."
                 )
-            self.past = Past(header["started"], [TaskLaunch.parse(line) for line in lines])
+            self.past = SavedProgress(header["started"], [TaskLaunch.parse(line) for line in lines])
             self._started = dict(self.past.started)
             for entry in self.past.entries:
                 self._put(entry)
         return [entry.container for entry in self.past.entries if not entry.end]
 
-    def launching(self, entries: Sequence[TaskLaunch]) -> None:
-        """All the members of a gang come in one call."""
+    def record_launches(self, entries: Sequence[TaskLaunch]) -> None:
+        """Saves launches that are about to be made. All the members of a gang must come in one call."""
         with self._lock:
             if gangs := {entry.gang for entry in entries if entry.gang is not None}:
                 for old in [old for old in self._entries.values() if old.gang in gangs]:
@@ -120,7 +120,8 @@ class Logbook:
                 self._put(entry)
             self._save()
 
-    def saw(self, exits: Iterable[ContainerStatus]) -> None:
+    def record_exits(self, exits: Iterable[ContainerStatus]) -> None:
+        """Saves exits. An array's task that has succeeded just loses its entry."""
         with self._lock:
             ends = [(entry, status) for status in exits if (entry := self._entries.get(status.id)) and not entry.end]
             for entry, status in ends:

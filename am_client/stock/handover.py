@@ -23,14 +23,14 @@ _PIECE = 100_000
 _MAX_PIECES = 8
 
 
-def prepare(job: Job, cluster: RmClient, new: NewApplication, on_note: Callable[[str], None]) -> Job:
-    """The same job with URLs in place of its local files."""
-    if not new.is_treadle:
-        for task in job.tasks.values():
+def prepare(job: Job, rm: RmClient, new: NewApplication, on_note: Callable[[str], None]) -> Job:
+    """Checks that the RM can run a job, ships its files, and returns it with URLs in place of local paths."""
+    for task in job.tasks.values():
+        if not new.capabilities.has_ask_rules:
             hadoop_asks.check_ask(task)
-            if task.outputs:
-                raise NeedsTreadle("`outputs` needs Treadle's cluster, and this one is Hadoop's.")
-    shipper = Shipper(cluster, new.id, new.is_treadle, on_note)
+        if task.outputs and not new.capabilities.has_outputs:
+            raise NeedsTreadle("`outputs` needs Treadle's cluster, and this one is Hadoop's.")
+    shipper = Shipper(rm, new.id, new.capabilities, on_note)
 
     def shipped(task: Task) -> Task:
         found = shipper.resolve(task.files, task.archives).items()
@@ -45,6 +45,7 @@ def prepare(job: Job, cluster: RmClient, new: NewApplication, on_note: Callable[
 
 
 def pack(job: Job) -> dict[str, str]:
+    """Returns the environment variables that carry a job to its managed AM."""
     text = base64.b64encode(zlib.compress(codec.to_json(job, terse=True).encode())).decode()
     if len(text) > _PIECE * _MAX_PIECES:
         raise InvalidInput(
@@ -55,6 +56,7 @@ def pack(job: Job) -> dict[str, str]:
 
 
 def unpack(environment: Mapping[str, str]) -> Job:
+    """Reads the job that `pack` put into the environment."""
     names = itertools.takewhile(environment.__contains__, map(_VARIABLE.format, itertools.count()))
     if not (text := "".join(environment[name] for name in names)):
         raise InvalidInput("This AM was given no job that it can read. Submit with the node's version of Treadle.")

@@ -10,14 +10,14 @@ from am_client.jobs import Job
 from am_client.stock.checkpoint import Logbook
 from am_client.stock.handover import unpack
 from am_client.stock.runner import JobRunner
-from am_client.transport.discovery import find_cluster, own_container, own_token
+from am_client.transport.discovery import find_rm, own_container, own_token
 from yarn_common.base.ids import ApplicationId
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.model.records import Container
 
 
-class _ToLog:
-    """The tasks' output stays on their nodes, so only notes are worth writing down."""
+class _NoteLogger:
+    """Writes a job's notes to the AM's log. The tasks' output stays on their nodes."""
 
     def note(self, text: str) -> None:
         print(text, file=sys.stderr, flush=True)
@@ -30,26 +30,30 @@ class _ToLog:
 
 
 def _start_by(job: Job, application: ApplicationId) -> float | None:
-    """To the RM the job started when this AM did, but to its user it starts with its first task."""
+    """Returns the time by which the job's first task must be granted, if there is one.
+
+    To the RM the job started when this AM did, but to its user it starts with its first task.
+    """
     if job.start_within is None:
         return None
-    with contextlib.closing(find_cluster(None)) as rm:
+    with contextlib.closing(find_rm(None)) as rm:
         if any(container.ask != "am" for container in rm.containers(application)):
             return None  # An earlier attempt met the deadline.
         return rm.report(application).submit_time + job.start_within
 
 
 def main() -> int:
-    log = _ToLog()
+    """Runs the job in this process's environment, and returns the process's exit status."""
+    log = _NoteLogger()
     try:
         job = unpack(os.environ)
-        logbook = Logbook(log.note)
+        checkpoint = Logbook(log.note)
         if not (token := own_token()):
             raise InvalidInput("This process has no AM's token. Only the cluster can start it, after `treadle submit`.")
-        with Master(find_cluster(None), token, own_container(), logbook) as master:
-            has_started = logbook.past.started or logbook.past.entries
+        with Master(find_rm(None), token, own_container(), checkpoint) as master:
+            has_started = checkpoint.past.started or checkpoint.past.entries
             start_by = None if has_started else _start_by(job, master.application)
-            outcome = JobRunner(master, job, log, start_by, logbook).run()
+            outcome = JobRunner(master, job, log, start_by, checkpoint).run()
             if outcome.message:
                 log.note(outcome.message)
             master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)

@@ -1,15 +1,28 @@
-"""What Treadle adds to a submission, from a caller's arguments or from a job."""
+"""How the stock AM is launched, and what Treadle adds to a submission, from a caller's arguments or from a job."""
 
+import sys
 from typing import Any
 
 from am_client.jobs import Job
 from am_client.stock.task_groups import first_asks, gang_asks
 from am_client.transport.discovery import own_container
 from yarn_common.base.units import parse_duration
+from yarn_common.model.asks import Ask
 from yarn_common.model.records import SubmitOptions
+
+# Hadoop's NM names no interpreter, so there the submitter's is tried, and then the node's own.
+STOCK_AM_COMMAND = [
+    "/bin/sh",
+    "-c",
+    'p=${TREADLE_PYTHON:-$0}; [ -x "$p" ] || p=python3; exec "$p" -m am_client.stock',
+    sys.executable,
+]
+# It mostly waits, and a core of its own could keep a task that needs the whole node from ever starting.
+STOCK_AM_ASK = Ask(resources={"memory": "256MiB", "vcores": 0})
 
 
 def submit_options(start_within: float | str | None, class_: str | None, **others: Any) -> SubmitOptions:
+    """Returns a submission's options. If this process is a container, its application is the parent."""
     container = own_container()
     return SubmitOptions(
         start_within=None if start_within is None else parse_duration(start_within),
@@ -20,6 +33,7 @@ def submit_options(start_within: float | str | None, class_: str | None, **other
 
 
 def job_options(job: Job, *, attached: bool = False) -> SubmitOptions:
+    """Returns the options of a job's submission, which declare its class, its first gang and its first asks."""
     # With a lower class than its tasks, the AM would be the first to be preempted, and take them with it.
     classes = {task.class_ for task in job.tasks.values()}
     class_ = job.class_ or (classes.pop() if len(classes) == 1 else None)

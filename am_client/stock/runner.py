@@ -26,7 +26,7 @@ from am_client.events import (
     Unmet,
 )
 from am_client.jobs import Job
-from am_client.stock.blacklist import SHORT_BAN, Avoidance
+from am_client.stock.blacklist import SHORT_BAN, NodeBlacklist
 from am_client.stock.checkpoint import Logbook, TaskLaunch
 from am_client.stock.task_groups import Group, Run, groups_of, named_ask
 from yarn_common.base.ids import ContainerId
@@ -35,11 +35,13 @@ from yarn_common.model.asks import Ask
 from yarn_common.model.explain import explain
 from yarn_common.model.records import Container
 
-MAX_MISHAPS = 20  # How often one task may be lost, evicted or not launched. It may be requeued without end.
-STOP_TIME = 30.0  # How long a failed job waits for its other tasks to go.
+MAX_DISRUPTIONS = 20  # How often one task may be lost, evicted or not launched. It may be requeued without end.
+STOP_TIMEOUT = 30.0  # How long a failed job waits for its other tasks to go.
 
 
 class JobObserver(Protocol):
+    """Hears of a job's progress, on the runner's thread."""
+
     def note(self, text: str) -> None: ...
 
     def started(self, container: Container, task: str) -> None: ...
@@ -49,41 +51,48 @@ class JobObserver(Protocol):
 
 @attrs.frozen
 class JobOutcome:
+    """How a job ended. The default is success."""
+
     exit_code: int = 0
     message: str = ""
-    last_words: str = ""  # What the node said of a task's exit, which repeats the end of its stderr.
+    diagnostics: str = ""  # What the node said of a task's exit, which repeats the end of its stderr.
 
     @property
     def in_full(self) -> str:
-        return f"{self.message}\n{self.last_words}".strip()
+        return f"{self.message}\n{self.diagnostics}".strip()
 
 
 class _JobFailed(Exception):
-    def __init__(self, message: str, exit_code: int = 1, last_words: str = "") -> None:
-        self.outcome = JobOutcome(exit_code, message, last_words)
+    def __init__(self, message: str, exit_code: int = 1, diagnostics: str = "") -> None:
+        self.outcome = JobOutcome(exit_code, message, diagnostics)
 
 
 class JobRunner:
+    """Asks for a job's containers, launches its tasks in them, and retries those that may be retried."""
+
     def __init__(
         self,
         master: Master,
         job: Job,
         observer: JobObserver,
         start_by: float | None = None,
-        logbook: Logbook | None = None,
+        checkpoint: Logbook | None = None,
     ) -> None:
-        """The job's files must have been shipped. It fails if no task has been granted at the time `start_by`."""
+        """Makes the first requests of a job whose files have been shipped.
+
+        The job fails if no task has been granted at the time `start_by`.
+        """
         self._job = job
         self._start_by = start_by
         self._master = master
         self._observer = observer
         self._running: dict[ContainerId, tuple[Container, Run]] = {}
-        self._avoidance = Avoidance()
+        self._blacklist = NodeBlacklist()
         self._groups = groups_of(job, master, self)
         self._total = sum(group.unfinished for group in self._groups)
-        self._logbook = logbook or Logbook()
+        self._checkpoint = checkpoint or Logbook()
         self._to_launch: list[tuple[Run, Container, Mapping[str, str]]] = []
-        left = {group: group.resume(self._logbook.past) for group in self._groups}
+        left = {group: group.resume(self._checkpoint.past) for group in self._groups}
         self._unfinished = sum(group.unfinished for group in self._groups)
         self._group_of: dict[Request, Group] = {}
         asks = {group: group.asks() for group in self._groups}
@@ -96,7 +105,7 @@ class JobRunner:
         self._take_over(left)
 
     def _take_over(self, left: Mapping[Group, Sequence[tuple[Run, TaskLaunch]]]) -> None:
-        """An earlier attempt's containers count as grants of this one's requests."""
+        """Counts an earlier attempt's containers as grants of this attempt's requests."""
         for group, runs in left.items():
             request = next((request for request, its in self._group_of.items() if its is group), None) if runs else None
             for run, entry in runs:
@@ -114,16 +123,16 @@ class JobRunner:
             )
 
     def run(self) -> JobOutcome:
-        """Leaves the application for the caller to finish."""
+        """Handles events until the job has succeeded or failed. The application is left for the caller to finish."""
         try:
             while self._past_exits:
                 self._exited(self._past_exits.pop())
             while self._unfinished:
-                if forgiven := self._avoidance.expire(time.monotonic()):
-                    self._master.blacklist(remove=forgiven)
+                if expired := self._blacklist.expire(time.monotonic()):
+                    self._master.blacklist(remove=expired)
                 try:
                     self._handle(self._master.next_event(SHORT_BAN))
-                    # The grants that came together cost one entry in the logbook.
+                    # The grants that came together cost one save of the checkpoint.
                     while self._to_launch and (event := self._master.next_event(0)):
                         self._handle(event)
                     self._launch_recorded()
@@ -141,23 +150,25 @@ class JobRunner:
         self._group_of.update(dict.fromkeys(requests, group))
         return requests
 
-    def avoids(self, node: str) -> bool:
-        return node in self._avoidance
+    def is_blacklisted(self, node: str) -> bool:
+        return node in self._blacklist
 
     def launch(self, run: Run, container: Container, env: Mapping[str, str]) -> None:
+        """Launches a task, after it has been saved in the checkpoint if there is one."""
         self._running[container.id] = container, run
-        if self._logbook.is_kept:
+        if self._checkpoint.is_kept:
             self._to_launch.append((run, container, env))
         else:
             self._launch(run, container, env)
 
-    def charge(self, run: Run, event: Exited, what_reruns: str) -> None:
-        headline, tries = f"{run} {_what_happened(event)}.", run.tries
+    def count_failure(self, run: Run, event: Exited, what_reruns: str) -> None:
+        """Counts a bad end against a task's retries or its disruptions, and fails the job if none is left."""
+        headline, tries = f"{run} {_describe_exit(event)}.", run.tries
         in_full = f"{headline}\n{event.diagnostics}".strip()
         if not (event.reason.is_own_fault or event.reason is ExitReason.PREEMPTED_FOR_GOOD):
-            tries.mishaps += event.reason is not ExitReason.PREEMPTED
-            if tries.mishaps >= MAX_MISHAPS:
-                raise _JobFailed(f"{run} was given up after {tries.mishaps} tries. {in_full}")
+            tries.disruptions += event.reason is not ExitReason.PREEMPTED
+            if tries.disruptions >= MAX_DISRUPTIONS:
+                raise _JobFailed(f"{run} was given up after {tries.disruptions} tries. {in_full}")
             self._observer.note(f"{headline} {what_reruns} will run again. {event.diagnostics}".strip())
         elif tries.failures < run.task.retries:
             tries.failures += 1
@@ -175,7 +186,7 @@ class JobRunner:
     def _launch_recorded(self) -> None:
         launches, self._to_launch = self._to_launch, []
         if launches:
-            self._logbook.launching([run.entry(container) for run, container, _ in launches])
+            self._checkpoint.record_launches([run.as_launch(container) for run, container, _ in launches])
         for launch in launches:
             self._launch(*launch)
 
@@ -212,13 +223,15 @@ class JobRunner:
             case GangGranted(members):
                 self._group_of[members[0].request].granted(members)
             case Inherited(container=container) if container.id not in self._inherited:
-                self._master.release(container)  # It is not in the logbook, so no task is counted on it.
+                self._master.release(container)  # It is not in the checkpoint, so no task is counted on it.
             case Exited():
                 self._exited(event)
             case Unmet() if event.request.outstanding:
                 raise _JobFailed(str(event))
             case PreemptionEvent(container=Container() as container) if container.id in self._running:
-                self._observer.note(_news(event, f"{self._running[container.id][1]} on {container.node_name}"))
+                self._observer.note(
+                    _describe_preemption(event, f"{self._running[container.id][1]} on {container.node_name}")
+                )
 
     def _exited(self, event: Exited) -> None:
         if event.container.id.attempt != self._master.attempt:
@@ -227,10 +240,10 @@ class JobRunner:
             event = attrs.evolve(event, request=request)
         name, node, group = event.request.ask.name, event.container.node_name, self._group_of[event.request]
         self._forget(event)
-        if event.reason is ExitReason.LAUNCH_FAILED and node not in self._avoidance:
-            self._avoid(name, node, event.diagnostics)
+        if event.reason is ExitReason.LAUNCH_FAILED and node not in self._blacklist:
+            self._ban(name, node, event.diagnostics)
         elif event.reason is ExitReason.SUCCEEDED or event.reason.is_own_fault:
-            self._avoidance.launched(name, node)
+            self._blacklist.launched(name, node)
         before = group.unfinished
         group.exited(event)
         self._unfinished -= before - group.unfinished
@@ -241,12 +254,13 @@ class JobRunner:
             del self._running[event.container.id]
             self._observer.ended(event)
 
-    def _avoid(self, name: str, node: str, cause: str) -> None:
+    def _ban(self, name: str, node: str, cause: str) -> None:
+        """Blacklists a node where a launch failed, and fails the job if the task has failed everywhere."""
         now = time.monotonic()
-        self._avoidance.launch_failed(name, node, now)
+        self._blacklist.launch_failed(name, node, now)
         self._master.blacklist([node])
         wanted = {request.ask.name: request.ask for request, group in self._group_of.items() if group.unfinished}
-        if name in self._avoidance.review(wanted, self._master.nodes(), now):
+        if name in self._blacklist.review(wanted, self._master.nodes(), now):
             raise _JobFailed(f"{name} cannot be launched on any node that could run it. On {node}: {cause}")
 
     def _stop_everything(self) -> None:
@@ -256,7 +270,7 @@ class JobRunner:
             self._master.cancel(request)
         for container, _ in self._running.values():
             self._master.stop(container)
-        deadline = time.monotonic() + STOP_TIME
+        deadline = time.monotonic() + STOP_TIMEOUT
         while self._running and (left := deadline - time.monotonic()) > 0:
             try:
                 event = self._master.next_event(left)
@@ -266,7 +280,7 @@ class JobRunner:
                 self._forget(event)
 
 
-def _news(event: PreemptionEvent, task: str) -> str:
+def _describe_preemption(event: PreemptionEvent, task: str) -> str:
     match event:
         case PreemptionNotice():
             return f"{task} has notice of preemption. {event}"
@@ -278,7 +292,7 @@ def _news(event: PreemptionEvent, task: str) -> str:
     return f"{task} has resumed."
 
 
-def _what_happened(event: Exited) -> str:
+def _describe_exit(event: Exited) -> str:
     node = event.container.node_name
     return {
         ExitReason.OUT_OF_MEMORY: f"was killed on {node} for using too much memory",

@@ -9,7 +9,7 @@ import attrs
 from am_client.am.master import Master
 from am_client.events import Exited, ExitReason, Granted, Request
 from am_client.jobs import Job, Task
-from am_client.stock.checkpoint import Past, TaskLaunch
+from am_client.stock.checkpoint import SavedProgress, TaskLaunch
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import TreadleError
 from yarn_common.model.asks import Ask
@@ -18,8 +18,10 @@ from yarn_common.model.records import Container
 
 @attrs.define
 class Tries:
+    """How often a task, or a gang, has ended badly."""
+
     failures: int = 0  # Its own fault. These use up `retries`.
-    mishaps: int = 0
+    disruptions: int = 0  # The cluster's fault: it was lost, evicted or not launched.
 
 
 @attrs.frozen(eq=False)
@@ -37,7 +39,8 @@ class Run:
     def __str__(self) -> str:
         return f"{self.name}.{self.index}"
 
-    def entry(self, container: Container) -> TaskLaunch:
+    def as_launch(self, container: Container) -> TaskLaunch:
+        """Returns the checkpoint's entry for this task in a container."""
         return TaskLaunch(
             name=self.name,
             index=self.index,
@@ -45,28 +48,33 @@ class Run:
             gang=self.gang,
             start=self.start,
             failures=self.tries.failures,
-            mishaps=self.tries.mishaps,
+            mishaps=self.tries.disruptions,
             container=container,
         )
 
 
-class Supervisor(Protocol):
+class GroupOwner(Protocol):
+    """What an array or a gang needs from the job's runner."""
+
     def request(self, group: "Group", asks: Sequence[Ask]) -> list[Request]: ...
 
-    def avoids(self, node: str) -> bool: ...
+    def is_blacklisted(self, node: str) -> bool: ...
 
     def launch(self, run: Run, container: Container, env: Mapping[str, str]) -> None: ...
 
-    def charge(self, run: Run, event: Exited, what_reruns: str) -> None:
+    def count_failure(self, run: Run, event: Exited, what_reruns: str) -> None:
         """Counts a bad end against the run's tries. Returns only if it may be tried again."""
 
 
 class Array:
-    """Tasks that have never been granted are only a number, so an array may be very long."""
+    """Tasks of one name, which are retried one by one.
 
-    def __init__(self, master: Master, supervisor: Supervisor, name: str, task: Task) -> None:
+    Those that have never been granted are only a number, so an array may be very long.
+    """
+
+    def __init__(self, master: Master, owner: GroupOwner, name: str, task: Task) -> None:
         self._master = master
-        self._supervisor = supervisor
+        self._owner = owner
         self._started = 0  # By earlier attempts.
         self._fresh = (Run(name, task, index, task.count, Tries()) for index in range(task.count))
         self._again: deque[Run] = deque()
@@ -74,7 +82,7 @@ class Array:
         self.tasks = {name: task}
         self.unfinished = task.count
 
-    def resume(self, past: Past) -> list[tuple[Run, TaskLaunch]]:
+    def resume(self, past: SavedProgress) -> list[tuple[Run, TaskLaunch]]:
         """Takes the tasks that an earlier attempt left unfinished to be running, and returns them."""
         ((name, task),) = self.tasks.items()
         self._started = past.started.get(name, 0)
@@ -93,13 +101,13 @@ class Array:
 
     def granted(self, grants: Sequence[Granted]) -> None:
         for grant in grants:
-            if self._supervisor.avoids(grant.container.node_name):
+            if self._owner.is_blacklisted(grant.container.node_name):
                 # It was granted before the RM heard of the ban.
                 self._master.release(grant.container)
                 self._master.ask_again(grant.request)
             else:
                 run = self._running[grant.container.id] = self._again.popleft() if self._again else next(self._fresh)
-                self._supervisor.launch(run, grant.container, {})
+                self._owner.launch(run, grant.container, {})
 
     def exited(self, event: Exited) -> None:
         if not (run := self._running.pop(event.container.id, None)):
@@ -107,17 +115,20 @@ class Array:
         if event.reason is ExitReason.SUCCEEDED:
             self.unfinished -= 1
         else:
-            self._supervisor.charge(run, event, "It")
+            self._owner.count_failure(run, event, "It")
             self._again.append(run)
             self._master.ask_again(event.request)
 
 
 class TaskGang:
-    """Its world is the members that start together. If one ends badly, all are stopped and asked for again."""
+    """Tasks that start together, and are the world of their rendezvous.
 
-    def __init__(self, master: Master, supervisor: Supervisor, name: str, tasks: Mapping[str, Task]) -> None:
+    If one ends badly, all are stopped and asked for again.
+    """
+
+    def __init__(self, master: Master, owner: GroupOwner, name: str, tasks: Mapping[str, Task]) -> None:
         self._master = master
-        self._supervisor = supervisor
+        self._owner = owner
         self._name = name
         self._tries = Tries()
         self._starts = 0
@@ -127,10 +138,10 @@ class TaskGang:
         self._bad_ends: list[tuple[Run, Exited]] = []
         self.tasks = tasks
         self.unfinished = sum(task.count for task in tasks.values())
-        self._fewest = next((t.gang.min for t in tasks.values() if t.gang and t.gang.min), self.unfinished)
+        self._min_members = next((t.gang.min for t in tasks.values() if t.gang and t.gang.min), self.unfinished)
 
-    def resume(self, past: Past) -> list[tuple[Run, TaskLaunch]]:
-        """Takes the members of its last start, if an earlier attempt made one, to be running, and returns them."""
+    def resume(self, past: SavedProgress) -> list[tuple[Run, TaskLaunch]]:
+        """Takes the members of an earlier attempt's last start of the gang to be running, and returns them."""
         own = [entry for entry in past.entries if entry.gang == self._name]
         if own:
             self._tries, self._starts = Tries(own[0].failures, own[0].mishaps), own[0].start
@@ -149,9 +160,12 @@ class TaskGang:
         self._names = dict(zip(requests, self.tasks, strict=False))
 
     def granted(self, grants: Sequence[Granted]) -> None:
-        """They come in one event, unless a node was lost before the AM heard of its grant."""
+        """Gathers the gang's grants, and launches them once there are enough.
+
+        They come in one event, unless a node was lost before the AM heard of its grant.
+        """
         self._gathered.update((grant.container.id, grant) for grant in grants)
-        if len(self._gathered) < self._fewest:
+        if len(self._gathered) < self._min_members:
             return
         for request in self._names:
             self._master.cancel(request)
@@ -166,7 +180,7 @@ class TaskGang:
             self._master._start_failed(members[0].container.id, f"It gave no port for the gang: {error}")
             return
         for (container, run), env in zip(placed, variables, strict=True):
-            self._supervisor.launch(run, container, env)
+            self._owner.launch(run, container, env)
 
     def exited(self, event: Exited) -> None:
         if self._gathered.pop(event.container.id, None):
@@ -183,9 +197,9 @@ class TaskGang:
         if not self._bad_ends:
             self.unfinished = 0
             return
-        self._supervisor.charge(*min(self._bad_ends, key=_remoteness), f"Gang {self._name}")
+        self._owner.count_failure(*min(self._bad_ends, key=_blame_order), f"Gang {self._name}")
         self._bad_ends.clear()
-        self.asked(self._supervisor.request(self, self.asks()))
+        self.asked(self._owner.request(self, self.asks()))
 
     def _runs(self, members: Sequence[Granted]) -> Iterator[Run]:
         for request, count in Counter(member.request for member in members).items():
@@ -199,17 +213,22 @@ class TaskGang:
 Group = Array | TaskGang
 
 
-def _remoteness(end: tuple[Run, Exited]) -> int:
-    """Members crash when a peer is taken away, and are often heard of first. The cause is what took the peer."""
+def _blame_order(end: tuple[Run, Exited]) -> int:
+    """Ranks a gang's bad ends, with the likeliest cause first.
+
+    Members crash when a peer is taken away, and are often heard of first. The cause is what took the peer.
+    """
     reason = end[1].reason
     return 0 if reason is ExitReason.PREEMPTED_FOR_GOOD else 1 if reason.is_mishap else 2
 
 
 def named_ask(name: str, task: Task) -> Ask:
+    """Returns a task's ask, named after the task unless it has a name."""
     return attrs.evolve(task.ask, name=task.name or name)
 
 
 def gang_asks(gang: str, tasks: Mapping[str, Task]) -> list[Ask]:
+    """Returns the asks of a gang's tasks, each with `gang` as its gang's name."""
     return [
         attrs.evolve(named_ask(name, task), gang=attrs.evolve(task.gang, name=gang))
         for name, task in tasks.items()
@@ -218,12 +237,12 @@ def gang_asks(gang: str, tasks: Mapping[str, Task]) -> list[Ask]:
 
 
 def first_asks(job: Job) -> list[Ask]:
-    """What the groups ask for as the job starts, in their order."""
+    """Returns what a job's groups ask for as it starts, in their order."""
     gangs = [ask for name, tasks in job.gangs().items() for ask in gang_asks(name, tasks)]
     return [*gangs, *(named_ask(name, task) for name, task in job.tasks.items() if not task.gang)]
 
 
-def groups_of(job: Job, master: Master, supervisor: Supervisor) -> list[Group]:
-    """Gangs come first, since room may be held for one."""
-    gangs = [TaskGang(master, supervisor, name, tasks) for name, tasks in job.gangs().items()]
-    return [*gangs, *(Array(master, supervisor, name, task) for name, task in job.tasks.items() if not task.gang)]
+def groups_of(job: Job, master: Master, owner: GroupOwner) -> list[Group]:
+    """Divides a job into gangs and arrays. Gangs come first, since room may be held for one."""
+    gangs = [TaskGang(master, owner, name, tasks) for name, tasks in job.gangs().items()]
+    return [*gangs, *(Array(master, owner, name, task) for name, task in job.tasks.items() if not task.gang)]

@@ -19,21 +19,23 @@ if TYPE_CHECKING:
 
 
 def own_token() -> Token | None:
+    """Returns the AM's token, if the cluster launched this process as an AM."""
     if not (path := os.environ.get(TOKEN_FILE_VARIABLE)):
         return None
     return read_token_file(path).of_kind(MASTER_TOKEN)
 
 
 def own_container() -> ContainerId | None:
+    """Returns the id of the container that this process runs in, if it runs in one."""
     try:
         return ContainerId.parse(os.environ.get("CONTAINER_ID", ""))
     except InvalidInput:
         return None  # Other container systems set this variable too.
 
 
-def find_cluster(conf: "Config | Path | str | None", token_file: Path | str | None = None) -> RmClient:
-    """A container is told its RM's addresses. An AM must use them, but a task may name another cluster."""
-    if goes_by_variables(conf):
+def find_rm(conf: "Config | Path | str | None", token_file: Path | str | None = None) -> RmClient:
+    """Returns a client of the RM that `conf` or the environment names. Nothing is connected yet."""
+    if uses_address_variables(conf):
         leader, scheduler = (Leader.parse(os.environ[name]) for name in ADDRESS_VARIABLES)
         return RmClient(leader, scheduler, client_access(None, leader.candidates, token_file))
     from yarn_common.config.client_view import Contact, read_contact  # A managed AM starts sooner without them.
@@ -43,7 +45,11 @@ def find_cluster(conf: "Config | Path | str | None", token_file: Path | str | No
     return RmClient(Leader(contact.addresses), Leader(contact.scheduler_addresses), access)
 
 
-def goes_by_variables(conf: object) -> bool:
+def uses_address_variables(conf: object) -> bool:
+    """Whether the RM is found by the addresses in a container's environment, and not by a configuration.
+
+    An AM must use them, but a task may name another cluster.
+    """
     is_told = conf is None and all(map(os.environ.get, ADDRESS_VARIABLES))
     return is_told and bool(own_token() or not any(map(os.environ.get, CONF_VARIABLES)))
 

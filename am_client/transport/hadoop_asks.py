@@ -13,6 +13,7 @@ from yarn_common.model.rules import NO_RULES
 
 
 def check_ask(ask: Ask) -> None:
+    """Raises NeedsTreadle if an ask has keys that Hadoop's RM lacks."""
     extensions = codec.unstructure(attrs.evolve(ask.rules, name=""), terse=True)
     if extensions:
         raise NeedsTreadle(
@@ -22,7 +23,10 @@ def check_ask(ask: Ask) -> None:
 
 
 class HadoopRows:
-    """Hadoop's RM ignores a host whose rack is not asked for too, and leaves the look-up to the AM."""
+    """Adds a row for each host's rack, and strips Treadle's rules.
+
+    Hadoop's RM ignores a host whose rack is not asked for too, and leaves the look-up to the AM.
+    """
 
     def __init__(self, list_nodes: Callable[[], Sequence[NodeReport]]) -> None:
         self._list_nodes = list_nodes

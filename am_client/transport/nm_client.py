@@ -25,7 +25,7 @@ MAX_DOUBT = 600.0  # By then even Hadoop's RM has given a silent node up.
 
 
 class NodeLinks:
-    """Lends a connection for each call, and keeps the latest few for the next."""
+    """A pool of connections to NMs. It lends one for each call, and keeps the latest few for the next."""
 
     def __init__(self, tokens: Mapping[Address, Token], access: Access | None = None) -> None:
         self._tls = access.tls if access else None
@@ -45,7 +45,7 @@ class NodeLinks:
         patience: float = 0,
         must_know: Callable[[], bool] = lambda: False,
     ) -> Response:
-        """A call that may have taken effect is repeated beyond its patience, for as long as `must_know`."""
+        """Calls an NM. A call that may have taken effect is repeated beyond `patience`, for as long as `must_know`."""
         with self._borrow(node) as channel:
             channel.drop_if_broken()
             sent, give_up = channel.sent, time.monotonic() + MAX_DOUBT
@@ -85,7 +85,10 @@ class NodeLinks:
 
 
 class Launcher:
-    """Each node has a queue, sent in batches by one thread at a time, so a slow node delays only itself."""
+    """Starts and stops containers from background threads.
+
+    Each node has a queue, sent in batches by one thread at a time, so a slow node delays only itself.
+    """
 
     def __init__(
         self,
@@ -110,7 +113,7 @@ class Launcher:
             self._enqueue(container, context)
 
     def await_start(self, container: ContainerId) -> None:
-        """Returns once no start of it is on the way to its node."""
+        """Waits until no start of the container is on the way to its node."""
         with self._lock:
             self._lock.wait_for(lambda: container not in self._unsent)
 

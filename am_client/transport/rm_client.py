@@ -8,6 +8,7 @@ from typing import TypeVar
 import attrs
 
 from am_client.events import ApplicationEnded, NeedsTreadle
+from am_client.transport.capabilities import Capabilities
 from yarn_common.base.ids import ApplicationId
 from yarn_common.documents import codec
 from yarn_common.errors import RemoteError, Unreachable
@@ -30,7 +31,7 @@ T = TypeVar("T")
 
 RESTART_PATIENCE = 600.0  # How long an RM that has been seen alive may then be away.
 QUICK_TIMEOUT = 15.0  # For a call that the RM answers at once.
-REHEARSAL_TIMEOUT = 120.0
+DRY_RUN_TIMEOUT = 120.0
 _NOT_YET_ACCEPTED = (AppState.NEW, AppState.NEW_SAVING, AppState.SUBMITTED)
 
 # What a user would call the methods whose names do not say it.
@@ -45,11 +46,22 @@ _COMMANDS = {
 
 @attrs.frozen
 class NewApplication:
+    """An id that the RM has issued for a submission, and which kind of RM that is."""
+
     id: ApplicationId
     is_treadle: bool
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities.of(self.is_treadle)
+
 
 class RmClient:
+    """A client's connections to whichever RM leads, and the calls over them.
+
+    Where a method takes `patience`, that is how many seconds it waits for an RM that cannot be reached.
+    """
+
     def __init__(self, address: Leader, scheduler_address: Leader, access: Access) -> None:
         self.address = address
         self.scheduler_address = scheduler_address
@@ -74,11 +86,12 @@ class RmClient:
     def document(
         self, method: Method[Request, ours.Document], request: Request, cls: type[T], patience: float = 0
     ) -> T:
+        """Calls a method whose answer is JSON, and returns the answer as a `cls`."""
         return codec.from_answer(self.call(method, request, patience).json, cls)
 
-    def rehearse(self, method: Method[Request, ours.Document], request: Request, cls: type[T]) -> T:
-        """The RM runs only a few rehearsals at a time, so this may have to wait its turn."""
-        answer = self.call(method, request, timeout=REHEARSAL_TIMEOUT)
+    def dry_run(self, method: Method[Request, ours.Document], request: Request, cls: type[T]) -> T:
+        """Calls a dry run as `document` would, but waits longer, since the RM runs only a few at a time."""
+        answer = self.call(method, request, timeout=DRY_RUN_TIMEOUT)
         return codec.from_answer(answer.json, cls)
 
     def new_application(self) -> NewApplication:
@@ -96,9 +109,10 @@ class RmClient:
         max_attempts: int = 0,
         keep_containers: bool = False,
     ) -> None:
-        """Returns once it is accepted. With no `am`, it is unmanaged."""
+        """Submits an application, and returns once the RM has accepted it. With no `am`, it is unmanaged."""
+        has_options = new.capabilities.has_submit_options
         extensions = {"class": options.class_, "gang": options.gang or None, "start-within": options.start_within}
-        if not new.is_treadle and (used := [name for name, value in extensions.items() if value is not None]):
+        if not has_options and (used := [name for name, value in extensions.items() if value is not None]):
             raise self._needs_treadle(used[0])
         context = pb.ApplicationSubmissionContext(
             application_id=convert.application_id_message(new.id),
@@ -110,7 +124,7 @@ class RmClient:
             keep_containers_across_application_attempts=keep_containers,
             am_container_spec=convert.launch_context_message(am[1] if am else LaunchContext()),
             am_container_resource_request=map(convert.row_message, am[0] if am else ()),
-            options=codec.to_json(options, terse=True) if new.is_treadle else None,
+            options=codec.to_json(options, terse=True) if has_options else None,
         )
         request = pb.SubmitApplicationRequest(application_submission_context=context)
         try:
@@ -132,7 +146,7 @@ class RmClient:
             time.sleep(delay)
 
     def master_token(self, application: ApplicationId) -> Token:
-        """An unmanaged AM's token, which Hadoop's RM issues a moment after it accepts the application."""
+        """Waits for an unmanaged AM's token, which Hadoop's RM issues a moment after it accepts the application."""
         delays = backoff.delays(longest=0.5)
         while not (message := self._report(application, QUICK_TIMEOUT)).HasField("am_rm_token"):
             if (report := convert.read_application_report(message)).state.is_final:
@@ -144,6 +158,7 @@ class RmClient:
         return convert.read_application_report(self._report(application, patience))
 
     def address_of(self, application: ApplicationId, timeout: float | None) -> str | None:
+        """Waits for the address that an application's AM publishes, and returns None after `timeout`."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         patience, delays = 0.0, backoff.delays(longest=1)
         while True:
@@ -164,10 +179,10 @@ class RmClient:
         return sorted(map(convert.read_application_report, found), key=lambda report: report.id)
 
     def containers(self, application: ApplicationId) -> list[ContainerReport]:
-        return self.document(methods.CONTAINER_REPORTS, about(application), list[ContainerReport])
+        return self.document(methods.CONTAINER_REPORTS, application_request(application), list[ContainerReport])
 
     def why(self, application: ApplicationId) -> Why:
-        return self.document(methods.WHY, about(application), Why)
+        return self.document(methods.WHY, application_request(application), Why)
 
     def nodes(self, patience: float = 0) -> list[NodeReport]:
         try:
@@ -177,6 +192,7 @@ class RmClient:
             return [read_node(node) for node in self.call(methods.CLUSTER_NODES, request).node_reports]
 
     def kill(self, application: ApplicationId, why: str = "") -> None:
+        """Kills an application, and returns once the RM says that it is done."""
         request = pb.KillApplicationRequest(
             application_id=convert.application_id_message(application), diagnostics=printable(why) or None
         )
@@ -185,7 +201,10 @@ class RmClient:
             time.sleep(next(delays))
 
     def wait(self, application: ApplicationId, timeout: float | None, *, until_gone: bool) -> ApplicationReport:
-        """The report once it has ended or the time is up. `until_gone` also waits for its containers."""
+        """Returns an application's report once it has ended or the time is up.
+
+        `until_gone` waits for its containers too.
+        """
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         report = self.report(application)
         # Its own connection, so that other threads' calls do not queue behind it.
@@ -206,7 +225,7 @@ class RmClient:
         return report
 
     def _await_change(self, channel: LeaderChannel, known: ApplicationReport, longest: float) -> bool:
-        """Returns whether this RM can be awaited."""
+        """Long-polls for a change in an application's state. Returns False if the RM has no such call."""
         request = ours.AwaitApplicationRequest(
             application_id=convert.application_id_message(known.id),
             known_state=convert.app_state_value(known.state),
@@ -226,6 +245,7 @@ class RmClient:
 
     @contextlib.contextmanager
     def _explained(self, what: str) -> Iterator[None]:
+        """Turns an RM that is unreachable, or that is Hadoop's, into an error that says what to do."""
         try:
             yield
         except Unreachable as error:
@@ -241,7 +261,7 @@ class RmClient:
         return NeedsTreadle(f"`{what}` needs Treadle's RM, and {self.address} is Hadoop's.")
 
 
-def about(application: ApplicationId) -> ours.ApplicationRequest:
+def application_request(application: ApplicationId) -> ours.ApplicationRequest:
     return ours.ApplicationRequest(application_id=convert.application_id_message(application))
 
 
@@ -250,6 +270,7 @@ def as_document(record: object) -> ours.Document:
 
 
 def read_node(message: pb.NodeReport) -> NodeReport:
+    """Converts Hadoop's report of a node, which has no labels or taints."""
     return NodeReport(
         name=message.name or message.node_id.host,
         address=convert.read_address(message.node_id),

@@ -48,7 +48,7 @@ class Autoscaler(Plugin):
             stream.write(json.dumps(wanted) + "\n")
 
     def _where(self, scope: str, counts: Mapping[str, int]) -> list[str]:
-        """The domains that have no node yet, or else those with the fewest of the ask's containers."""
+        """Returns the domains that have no node yet, or else those with the fewest of the ask's containers."""
         missing = [name for name in self._domains.get(scope, []) if name not in counts]
         fewest = min(counts.values(), default=0)
         return missing or sorted(name for name, count in counts.items() if count == fewest)

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from am_client import Ask, Client, Exited, Granted
-from am_client.transport.rm_client import about
+from am_client.transport.rm_client import application_request
 from tests.cluster.support import TREADLE, eventually
 from tests.yarn_common.rpc.certificates import make_certificates
 from yarn_common.errors import AccessDenied, InvalidToken
@@ -105,11 +105,13 @@ def test_a_log_readers_token_cannot_touch_containers_and_keys_roll_under_a_runni
                 return node.call(method, request)
 
         def readers_token():
-            return convert.read_token(rm.call(methods.LOG_SOURCES, about(master.application)).sources[0].token)
+            return convert.read_token(
+                rm.call(methods.LOG_SOURCES, application_request(master.application)).sources[0].token
+            )
 
         def is_refused(token):
             try:
-                call_node(token, methods.LIST_LOGS, about(master.application))
+                call_node(token, methods.LIST_LOGS, application_request(master.application))
             except InvalidToken:
                 return True
 

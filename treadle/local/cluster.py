@@ -73,11 +73,12 @@ class LocalCluster:
 
     @property
     def dir(self) -> Path:
+        """The folder that holds the cluster's state and its daemons' logs."""
         return self._folder.path
 
     @property
     def conf(self) -> Path:
-        """A treadle.yaml for clients."""
+        """The path of a treadle.yaml for clients."""
         return self._folder.conf
 
     @property
@@ -88,30 +89,33 @@ class LocalCluster:
         return conf_files.client_variables(self._folder, self.config)
 
     def client(self) -> "Client":
-        """It is closed when the cluster stops, if not before."""
+        """Returns a new Client of this cluster. It is closed when the cluster stops, if not before."""
         from am_client import Client
 
         return self._cleanup.enter_context(Client(self.config, token_file=self._folder.token))
 
     def pid(self, name: str) -> int:
-        """The process id of `rm` or of a node."""
+        """Returns the process id of `rm` or of a node."""
         try:
             return int(self._folder.pid_file(self._known(name)).read_text())
         except FileNotFoundError:
             raise InvalidInput(f"{name} is not running. Start it with start_daemon().") from None
 
     def log(self, name: str) -> str:
-        """What `rm` or a node has logged."""
+        """Returns what `rm` or a node has logged."""
         return self._folder.log_of(self._known(name)).read_text(errors="replace")
 
     def add_node(self, **fields: Any) -> str:
-        """Takes the fields of a LocalNode. Returns the node's name once it has registered."""
+        """Starts one more node, with the fields of a LocalNode, and returns its name once it has registered."""
         name = self._configure_node(fields)
         self._request(start=[name])
         return name
 
     def stop_daemon(self, name: str, sig: int = signal.SIGTERM) -> None:
-        """Returns once the process is gone. It stays down until start_daemon(), whatever `restart` says."""
+        """Sends `sig` to `rm` or a node, and returns once the process is gone.
+
+        It stays down until start_daemon(), whatever `restart` says.
+        """
         self._request(stop=self._known(name), signal=int(sig))
 
     def start_daemon(self, name: str) -> None:
@@ -123,7 +127,7 @@ class LocalCluster:
         self._supervisor.wait()
 
     def start(self) -> None:
-        """Returns once every node has registered."""
+        """Starts the daemons, and returns once every node has registered."""
         try:
             self._start()
         except BaseException:
@@ -131,7 +135,7 @@ class LocalCluster:
             raise
 
     def stop(self) -> None:
-        """Returns once the daemons and their tasks are gone."""
+        """Stops the daemons and their tasks, and returns once they are gone."""
         self._cleanup.close()
 
     def __enter__(self) -> Self:
@@ -198,6 +202,7 @@ class LocalCluster:
         self._supervisor.wait()
 
     def _configure_node(self, given: LocalNode | Mapping[str, Any]) -> str:
+        """Writes a new node's configuration, and returns its name."""
         from treadle.local import conf_files
 
         node = codec.structure(given, LocalNode)
@@ -217,6 +222,7 @@ class LocalCluster:
         return name
 
     def _request(self, **request: object) -> None:
+        """Sends the supervisor one request, waits until it is done, and raises its problem if it has one."""
         try:
             self._socket.sendall(json.dumps(request).encode() + b"\n")
             answer = self._answers.readline()

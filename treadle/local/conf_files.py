@@ -38,7 +38,10 @@ def client_variables(folder: Folder, config: Config) -> dict[str, str]:
 
 
 def _write_credentials(folder: Folder, rm: Address | None) -> None:
-    """The secret is kept from one start to the next, like the state, so that issued tokens stay good."""
+    """Writes the owner's token for the RM at `rm`, or an empty token file if there is no authentication.
+
+    The secret is kept from one start to the next, like the state, so that issued tokens stay good.
+    """
     folder.token.unlink(missing_ok=True)
     if not rm:
         write_private(folder.token, Credentials().serialize())

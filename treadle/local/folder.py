@@ -13,6 +13,8 @@ _ENV_HEADER = "# A local Treadle cluster. Source this file in a shell.\n"
 
 
 class Folder:
+    """The paths in a local cluster's folder, and the lock that keeps a second cluster out."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.env = path / "env"
@@ -23,6 +25,7 @@ class Folder:
         self.token = self.state / "token"
 
     def home(self, name: str) -> Path:
+        """Returns the folder for the state of `rm` or of a node."""
         return self.state / name if name == RM else self.state / "nodes" / name
 
     def conf_of(self, name: str) -> Path:
@@ -35,7 +38,7 @@ class Folder:
         return self.path / f"{name}.pid"
 
     def lock(self) -> int:
-        """Returns a descriptor. The folder is in use until every copy of it is closed."""
+        """Locks the folder, and returns a descriptor. The folder is in use until every copy of that is closed."""
         path = self.state / "lock"
         try:
             if self.state.exists() and not path.exists() and any(self.state.iterdir()):
@@ -58,6 +61,7 @@ class Folder:
         return descriptor
 
     def write_env(self, variables: Mapping[str, str]) -> None:
+        """Writes the file `env`, whose presence says that the cluster is ready."""
         lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
         write_atomically(self.env, _ENV_HEADER + "".join(lines))
 

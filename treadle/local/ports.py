@@ -19,6 +19,7 @@ class LoopbackPorts:
         self._held = contextlib.ExitStack()
 
     def take(self, host: str = LOOPBACK) -> Address:
+        """Returns a free address on `host`, and holds it until `close`."""
         try:
             holder = _bound(host, 0)
         except OSError:  # macOS has only 127.0.0.1.
@@ -38,7 +39,7 @@ class LoopbackPorts:
 
 
 def node_host(number: int) -> str:
-    """127.0.0.2 for the first node, and so on, so that Hadoop's clients can tell nodes apart by host."""
+    """Returns 127.0.0.2 for the first node, and so on, so that Hadoop's clients can tell nodes apart by host."""
     block, last = divmod(number, 254)
     return f"127.0.{block}.{last + 1}"
 

@@ -27,6 +27,7 @@ def read_config(source: ConfigSource) -> Config:
 
 
 def for_cluster(config: Config, home: Path, address: Address, web_address: Address, secret: str | None) -> Config:
+    """Returns `config` with a local cluster's addresses, state folder and secret, and with no failover."""
     rm = attrs.evolve(
         config.resourcemanager,
         hostname=address.host,
@@ -43,7 +44,7 @@ def for_cluster(config: Config, home: Path, address: Address, web_address: Addre
 
 
 def last_edited(started_with: Config, sources: Iterable[Path]) -> Config:
-    """What the source that changed last says now, with the running cluster's addresses and folders."""
+    """Loads the source that changed last, and keeps the running cluster's addresses and folders."""
     rm = started_with.resourcemanager
     edited, secret = load(max(sources, key=_change_time)), started_with.security.secret_file
     config = for_cluster(edited, Path(rm.state_dir), rm.address, rm.webapp_address, secret)
@@ -59,6 +60,7 @@ def _change_time(source: Path) -> int:
 
 
 def for_node(config: Config, node: LocalNode, home: Path, address: Address) -> Config:
+    """Returns `config` with one node's address, folders and own settings."""
     placed = attrs.evolve(
         config.nodemanager,
         address=address,

@@ -49,11 +49,13 @@ class _OwnerGone(Exception):
 @attrs.define
 class _Child:
     pid: int
-    news: int  # A pipe on which the daemon writes _READY, or why it cannot start.
+    status_pipe: int  # On which the daemon writes _READY, or why it cannot start.
     ready: bool = False
 
 
 class Supervisor:
+    """Forks, stops and restarts the daemons, on one thread that waits in `select`."""
+
     def __init__(self, path: str, source: str | None, restart: bool, temporary: bool) -> None:
         self._folder = Folder(Path(path))
         self._sources = [self._folder.conf, self._folder.hadoop_conf, *([Path(source)] if source else [])]
@@ -62,7 +64,7 @@ class Supervisor:
         self._owner = socket.socket(fileno=0)
         self._requests = b""
         self._children: dict[str, _Child] = {}
-        self._kept: set[str] = set()  # The daemons to start again if they die.
+        self._to_restart: set[str] = set()  # The daemons to start again if they die.
         self._due: dict[str, float] = {}
         self._problems: dict[str, str] = {}
         self._stopping = False
@@ -74,6 +76,7 @@ class Supervisor:
             signal.signal(number, lambda *_: None)
 
     def run(self) -> None:
+        """Serves the owner's requests until the owner goes or SIGTERM comes, and then stops everything."""
         try:
             with contextlib.suppress(_OwnerGone, ConnectionError):
                 while True:
@@ -84,6 +87,7 @@ class Supervisor:
             self._stop_everything()
 
     def _serve(self, request: dict[str, Any]) -> str | None:
+        """Carries out one request, and returns the problem if there is one."""
         if "env" in request:  # For the daemons, and through them for the tasks.
             os.environ.update(request["env"])
             return None
@@ -109,11 +113,11 @@ class Supervisor:
         if failed():
             return self._problems[failed()[0]]
         if self._restart:
-            self._kept.update(names)
+            self._to_restart.update(names)
         return None
 
     def _stop(self, names: list[str], number: int) -> None:
-        self._kept.difference_update(names)
+        self._to_restart.difference_update(names)
         for sig, patience in ((number, _STOP_TIMEOUT), (signal.SIGKILL, None)):
             for name in self._children.keys() & names:
                 os.kill(self._children[name].pid, sig)
@@ -121,7 +125,7 @@ class Supervisor:
 
     def _stop_everything(self) -> None:
         self._stopping = True
-        self._kept.clear()
+        self._to_restart.clear()
         self._folder.env.unlink(missing_ok=True)
         # NMs first: they stop their containers, and have an RM to tell.
         self._stop([name for name in self._children if name != RM], signal.SIGTERM)
@@ -131,7 +135,7 @@ class Supervisor:
             for stray in strays:
                 with contextlib.suppress(psutil.Error):
                     stray.kill()
-            self._turn(0.05)
+            self._poll(0.05)
         if self._temporary:
             shutil.rmtree(self._folder.path, ignore_errors=True)
 
@@ -139,14 +143,15 @@ class Supervisor:
         give_up = None if patience is None else time.monotonic() + patience
         while not done() and (give_up is None or time.monotonic() < give_up):
             times = [due for due in (give_up, *self._due.values()) if due is not None]
-            self._turn(max(0, min(times) - time.monotonic()) if times else None)
+            self._poll(max(0, min(times) - time.monotonic()) if times else None)
 
-    def _turn(self, timeout: float | None) -> None:
-        starting = {child.news: name for name, child in self._children.items() if child.news >= 0}
+    def _poll(self, timeout: float | None) -> None:
+        """Waits once for signals, requests and daemons' reports, handles them, and makes the restarts that are due."""
+        starting = {child.status_pipe: name for name, child in self._children.items() if child.status_pipe >= 0}
         watched = [self._signals[0], *starting] + ([] if self._stopping else [0])
         readable = select.select(watched, [], [], timeout)[0]
         for descriptor in starting.keys() & readable:
-            self._read_news(starting[descriptor])
+            self._read_status(starting[descriptor])
         caught = os.read(self._signals[0], 4096) if self._signals[0] in readable else b""
         self._reap()
         if signal.SIGTERM in caught and not self._stopping:
@@ -157,14 +162,14 @@ class Supervisor:
             self._requests += data
         for name in [name for name, due in self._due.items() if due <= time.monotonic()]:
             del self._due[name]
-            if name in self._kept:
+            if name in self._to_restart:
                 self._fork(name)
 
-    def _read_news(self, name: str) -> None:
+    def _read_status(self, name: str) -> None:
         child = self._children[name]
-        said = os.read(child.news, 65536)
-        os.close(child.news)
-        child.news = -1
+        said = os.read(child.status_pipe, 65536)
+        os.close(child.status_pipe)
+        child.status_pipe = -1
         child.ready = said == _READY
         if said and not child.ready:
             self._problems[name] = f"{name} could not start: {said.decode(errors='replace')}"
@@ -173,17 +178,18 @@ class Supervisor:
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 for name in [name for name, child in self._children.items() if child.pid == ended[0]]:
-                    self._bury(name, os.waitstatus_to_exitcode(ended[1]))
+                    self._on_exit(name, os.waitstatus_to_exitcode(ended[1]))
 
-    def _bury(self, name: str, code: int) -> None:
-        if self._children[name].news >= 0:
-            self._read_news(name)
+    def _on_exit(self, name: str, code: int) -> None:
+        """Notes why a daemon ended, and schedules its restart if it is to have one."""
+        if self._children[name].status_pipe >= 0:
+            self._read_status(name)
         child = self._children.pop(name)
         how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
         problem = self._problems.setdefault(name, f"{name} {how}; see {self._folder.log_of(name)}.")
         if code == _DISMISSED and child.ready:
-            self._kept.discard(name)  # Starting it again would undo its decommissioning.
-        if name not in self._kept:
+            self._to_restart.discard(name)  # Starting it again would undo its decommissioning.
+        if name not in self._to_restart:
             self._folder.pid_file(name).unlink(missing_ok=True)
             return
         self._due[name] = time.monotonic() + (0 if child.ready else _PAUSE_AFTER_FAILED_START)
@@ -195,27 +201,27 @@ class Supervisor:
             return
         assert "twisted.internet.reactor" not in sys.modules, "The daemons would share one reactor."
         self._problems.pop(name, None)
-        news, report = os.pipe()
+        status_pipe, report = os.pipe()
         gc.freeze()  # Keeps the pages of what is imported shared.
         # Until the child has dropped the supervisor's handlers, they would swallow a signal meant for it.
         signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
         if (pid := os.fork()) == 0:
-            self._be_daemon(name, report)
+            self._run_daemon(name, report)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _HANDLED)
         os.close(report)
-        self._children[name] = _Child(pid, news)
+        self._children[name] = _Child(pid, status_pipe)
         with contextlib.suppress(OSError):  # Someone may have removed the folder.
             write_atomically(self._folder.pid_file(name), f"{pid}\n")
 
-    def _be_daemon(self, name: str, report: int) -> NoReturn:
+    def _run_daemon(self, name: str, report: int) -> NoReturn:
         """Runs a daemon in the forked child.
 
         The child ends with `os._exit`, since unwinding would run the supervisor's `finally`, which stops the cluster.
         """
 
-        def say(news: bytes) -> None:
+        def say(status: bytes) -> None:
             with contextlib.suppress(OSError):  # The supervisor listens only once.
-                os.write(report, news[-4096:])
+                os.write(report, status[-4096:])
 
         try:
             signal.set_wakeup_fd(-1)

@@ -8,7 +8,7 @@ import pytest
 
 from am_client import Ask, Container, Exited, ExitReason, Granted, PreemptionNotice, Resumed, Spared, Suspended
 from am_client.am.ask_table import AllocateReply, AskTable
-from am_client.stock.runner import MAX_MISHAPS
+from am_client.stock.runner import MAX_DISRUPTIONS
 from tests.am_client.support import SMALL, Ran, by_task, eventually, job, take
 from treadle.local import LocalCluster
 from yarn_common.base.ids import Address, ContainerId
@@ -115,10 +115,10 @@ def test_hadoops_repeated_preemption_message_is_one_notice():
 
 def test_the_stock_am_never_tires_of_requeues(client, cluster, tmp_path):
     tries = tmp_path / "tries"
-    script = f"echo >> tries; [ $(wc -l < tries) -gt {MAX_MISHAPS} ] || exec sleep 300"
+    script = f"echo >> tries; [ $(wc -l < tries) -gt {MAX_DISRUPTIONS} ] || exec sleep 300"
     with ThreadPoolExecutor() as pool, client.master(class_="hi") as high:
         ran = pool.submit(Ran, cluster.client(), job(script, chdir=tmp_path, class_="requeued"))
-        for count in range(1, MAX_MISHAPS + 1):
+        for count in range(1, MAX_DISRUPTIONS + 1):
             eventually(lambda count=count: tries.exists() and len(tries.read_text()) == count)
             high.request(WHOLE_NODE)
             high.release(take(high, Granted).container)

@@ -50,7 +50,7 @@ def editable(site, name, line):
 def shipped(client, venv):
     """Its URL, once the original is gone."""
     new = client._cluster.new_application()
-    url = Shipper(client._cluster, new.id, True).venv(venv)
+    url = Shipper(client._cluster, new.id, new.capabilities).venv(venv)
     shutil.rmtree(venv.parent)
     return url
 

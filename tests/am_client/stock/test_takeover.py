@@ -159,8 +159,8 @@ def test_your_own_am_inherits_containers(client):
     assert by_task(client.logs(application))["am"] == b"left running\nstopped\n"
 
 
-class Shelf:
-    is_treadle, saved = True, b""
+class FakeSession:
+    saved = b""
 
     def save_checkpoint(self, data):
         self.saved = data
@@ -175,35 +175,35 @@ def entry(index, number, name="a\nb"):
     return TaskLaunch(name=name, index=index, count=99, container=container)
 
 
-def reopened(shelf, on_note=lambda note: None):
-    book = Logbook(on_note)
-    book.recall(shelf, is_first_attempt=False)
-    return book
+def reopened(session, on_note=lambda note: None):
+    kept = Logbook(on_note)
+    kept.recall(session, is_first_attempt=False)
+    return kept
 
 
 @given(st.lists(st.tuples(st.sampled_from(["launch", "succeed", "fail", "retry", "crash"]), st.integers(0, 9))))
-def test_the_logbook_always_knows_what_is_unfinished(steps):
-    book, started, unfinished = reopened(shelf := Shelf()), 0, {}
+def test_the_checkpoint_always_knows_what_is_unfinished(steps):
+    kept, started, unfinished = reopened(session := FakeSession()), 0, {}
     for number, (step, pick) in enumerate(steps):
         index = sorted(unfinished)[pick % len(unfinished)] if unfinished else None
         if step == "launch" or (step == "retry" and index is not None and unfinished[index][1]):
             index, started = (started, started + 1) if step == "launch" else (index, started)
-            book.launching([new := entry(index, number)])
+            kept.record_launches([new := entry(index, number)])
             unfinished[index] = new.container.id, False
         elif step in ("succeed", "fail") and index is not None and not unfinished[index][1]:
             container, _ = unfinished.pop(index)
-            book.saw([ContainerStatus(container, True, int(step == "fail"))] * 2)
+            kept.record_exits([ContainerStatus(container, True, int(step == "fail"))] * 2)
             unfinished |= {index: (container, True)} if step == "fail" else {}
         elif step == "crash":
-            book = reopened(shelf)
-        past = reopened(shelf).past
+            kept = reopened(session)
+        past = reopened(session).past
         assert past.started.get("a\nb", 0) == started
         assert {each.index: (each.container.id, bool(each.end)) for each in past.entries} == unfinished
 
 
-def test_a_logbook_that_is_too_large_is_emptied_rather_than_left_stale(monkeypatch):
+def test_a_checkpoint_that_is_too_large_is_emptied_rather_than_left_stale(monkeypatch):
     monkeypatch.setattr(checkpoint, "MAX_CHECKPOINT", 500)
-    book = reopened(shelf := Shelf(), (notes := []).append)
-    book.launching([entry(0, 0)])
-    book.launching([entry(1, 1, os.urandom(500).hex())])
-    assert not reopened(shelf).past.started and "whole job runs again" in notes[0]
+    kept = reopened(session := FakeSession(), (notes := []).append)
+    kept.record_launches([entry(0, 0)])
+    kept.record_launches([entry(1, 1, os.urandom(500).hex())])
+    assert not reopened(session).past.started and "whole job runs again" in notes[0]

@@ -122,7 +122,7 @@ def wait(args: Args) -> int:
 
 
 def _wait(client: Client, application: ApplicationId, timeout: float | None) -> ApplicationReport:
-    """The library waits for an RM that goes away. This also waits a little for one that is away already."""
+    """Waits as `Client.wait` does, and also a little for an RM that is away from the start."""
     began, has_said = time.monotonic(), False
     patience = _FIRST_ANSWER if timeout is None else min(timeout, _FIRST_ANSWER)
     while True:

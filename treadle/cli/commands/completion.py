@@ -65,7 +65,7 @@ def add_completion(parser: Parser) -> None:
 
 
 def complete(words: list[str]) -> None:
-    """`words` follow `treadle`, and end with the one that is being typed."""
+    """Prints the completions of the last of `words`, which are all that has been typed after `treadle`."""
     *before, typed = _split(words) or [""]
     kind, candidates = _candidates(before, typed)
     print(kind, *(word for word in candidates if word.startswith(typed) and _PLAIN.fullmatch(word)), sep="\n")

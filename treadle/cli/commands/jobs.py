@@ -11,7 +11,7 @@ import am_client
 from am_client import Job, Task
 from am_client.staging.sources import venv_in_place
 from treadle.cli.shared import output
-from treadle.cli.shared.cluster_flags import add_shape_arguments, local_cluster, shapes_nodes
+from treadle.cli.shared.cluster_flags import add_cluster_arguments, has_node_flags, local_cluster
 from treadle.cli.shared.job_flags import add_job_arguments, read_job, sized_tasks
 from treadle.cli.shared.parsing import Args, Parser, UsageError
 from treadle.cli.shared.signals import interrupt_on_signals
@@ -30,7 +30,7 @@ def add_run(parser: Parser) -> None:
     parser.add_conf()
     add_job_arguments(parser)
     parser.add_argument("--into", metavar="DIR", help="where outputs go (default: here); of several tasks, DIR/TASK")
-    add_shape_arguments(parser.add_argument_group("a cluster of its own"))
+    add_cluster_arguments(parser.add_argument_group("a cluster of its own"))
     parser.calls(
         run,
         """
@@ -52,7 +52,7 @@ def run(args: Args) -> int:
     if args.nodes == 0:
         raise UsageError("--nodes: With no nodes the job would wait for ever.")
     if conf and args.nodes is None:
-        if shapes_nodes(args):
+        if has_node_flags(args):
             raise UsageError(f"{conf} names a cluster, whose nodes are as they are. Add --nodes for a new one.")
         with am_client.Client(args.conf) as client:
             return _run_attached(client, job, args.into)
@@ -68,15 +68,16 @@ def run(args: Args) -> int:
 
 
 def _run_attached(client: "am_client.Client", job: Job, into: str | None) -> int:
-    untouched = output.Untouched()
+    raw = output.RawOutput()
     with output.WholeLines() as lines:
-        result = client.run_job(job, untouched.write if _is_single(job) else lines.write, untouched.note, into or ".")
+        result = client.run_job(job, raw.write if _is_single(job) else lines.write, raw.note, into or ".")
     if result.message:
-        untouched.note(result.message)
+        raw.note(result.message)
     return result.exit_code
 
 
 def _as_the_caller(job: Job, sized: set[str], into: str | None) -> Job:
+    """Gives a job's tasks the caller's folder and environment, for a cluster of the job's own."""
     # A job that a task submits belongs on the task's cluster, not on the caller's.
     elsewhere = (*CONF_VARIABLES, *ADDRESS_VARIABLES, "TREADLE_WEB", NO_LIMITS_VARIABLE)
     inherited = {name: value for name, value in os.environ.items() if name not in elsewhere}

@@ -101,6 +101,7 @@ def nodes(args: Args) -> None:
 
 
 def node_columns(found: Sequence[NodeReport]) -> list[Column]:
+    """Returns the columns for some nodes, without the optional ones that all of them leave empty."""
     return _NODES + [column for column in _NODE_EXTRAS if any(map(column.value, found))]
 
 
@@ -143,5 +144,5 @@ def _print(args: Args, columns: Sequence[Column], records: Sequence[object], not
 
 
 def _natural(name: str) -> str:
-    """Puts n2 before n10."""
+    """Returns a sort key that puts n2 before n10."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)

@@ -13,7 +13,7 @@ from yarn_common.model.reports import NodeReport
 
 
 def _label(text: str) -> tuple[str, str | None]:
-    """As kubectl has it: a final dash removes."""
+    """Reads KEY=VALUE, or as kubectl has it, KEY- for a label to remove, whose value is then None."""
     key, equals, value = text.partition("=")
     if not equals and key.endswith("-"):
         return key[:-1], None

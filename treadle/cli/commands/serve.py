@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 
-from treadle.cli.shared.cluster_flags import add_shape_arguments, local_cluster
+from treadle.cli.shared.cluster_flags import add_cluster_arguments, local_cluster
 from treadle.cli.shared.parsing import Args, Parser, UsageError, checked, pair, whole
 from treadle.cli.shared.signals import interrupt_on_signals
 from treadle.cli.shared.terminal import note, warn
@@ -29,7 +29,7 @@ def add_up(parser: Parser) -> None:
         metavar="PATH",
         help="queues and settings; its addresses and folders are replaced",
     )
-    add_shape_arguments(parser)
+    add_cluster_arguments(parser)
     parser.calls(
         up,
         """

@@ -102,7 +102,7 @@ def _replay(args: Args) -> None:
 
 
 def _check_report(path: Path | None) -> None:
-    """Before the replay, which may take minutes."""
+    """Raises if the report could not be written, before a replay that may take minutes."""
     if path and not importlib.util.find_spec("matplotlib"):
         raise InvalidInput("--report needs matplotlib. Install it, or Treadle's extra `plots`.")
     if path and (path.is_dir() or not path.parent.is_dir()):

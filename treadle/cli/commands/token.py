@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 
-from am_client.transport.discovery import find_cluster
+from am_client.transport.discovery import find_rm
 from am_client.transport.rm_client import RmClient, as_document
 from treadle.cli.shared.parsing import Args, Parser, UsageError, checked
 from treadle.cli.shared.terminal import Column, note, print_json, print_table
@@ -76,21 +76,21 @@ def token(args: Args) -> None:
             write_new_secret(path)
         note(f"Made {path}. Name it in security.secret-file, and copy it to each daemon's host.")
         return
-    with contextlib.closing(find_cluster(args.conf)) as cluster:
+    with contextlib.closing(find_rm(args.conf)) as rm:
         if args.action == "print":
-            if not (text := bearer_text(cluster.access)):
+            if not (text := bearer_text(rm.access)):
                 raise InvalidInput(
                     f"You have no token for this cluster. If it needs one, keep it in {USUAL_TOKEN_FILE}."
                 )
             print(text)
         elif args.action == "issue":
-            _issue(cluster, args)
+            _issue(rm, args)
         elif args.action == "list":
-            found = cluster.document(methods.LIST_TOKENS, ours.Empty(), list[IssuedToken])
+            found = rm.document(methods.LIST_TOKENS, ours.Empty(), list[IssuedToken])
             _show([each for each in found if args.user in (None, each.user)], args)
         else:
             request = as_document(Revocation(ids=tuple(args.names), user=args.user))
-            if not (revoked := cluster.document(methods.REVOKE_TOKENS, request, list[IssuedToken])):
+            if not (revoked := rm.document(methods.REVOKE_TOKENS, request, list[IssuedToken])):
                 raise InvalidInput(f"{args.user!r} has no tokens. `treadle token list` shows who has.")
             _show(revoked, args)
             note(f"Revoked {counted(len(revoked), 'token')}.")
@@ -110,18 +110,18 @@ def _check_usage(args: Args) -> None:
         raise UsageError("Give the tokens' ids, or --user.")
 
 
-def _issue(cluster: RmClient, args: Args) -> None:
+def _issue(rm: RmClient, args: Args) -> None:
     user = printable(args.names[0])
     lifetime = parse_duration(DEFAULT_LIFETIME) if args.expires is None else args.expires
     path = args.output or Path(f"{user.replace('/', '_')}.token")
     request = TokenRequest(user=user, lifetime=lifetime, note=printable(args.note or ""))
-    new = cluster.document(methods.ISSUE_TOKEN, as_document(request), NewToken)
-    issued = attrs.evolve(token_from_text(new.text), service=service_of(cluster.address.candidates))
+    new = rm.document(methods.ISSUE_TOKEN, as_document(request), NewToken)
+    issued = attrs.evolve(token_from_text(new.text), service=service_of(rm.address.candidates))
     try:
         with _creating(path):
             write_private(path, Credentials({issued.service: issued}).serialize())
     except InvalidInput:
-        cluster.call(methods.REVOKE_TOKENS, as_document(Revocation(ids=(new.about.id,))))
+        rm.call(methods.REVOKE_TOKENS, as_document(Revocation(ids=(new.about.id,))))
         raise
     if args.json:
         print_json(new.about)

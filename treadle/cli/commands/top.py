@@ -79,7 +79,7 @@ def top(args: Args) -> None:
 
 
 def frame(overview: Overview, width: int | None, height: int | None = None, trouble: str = "") -> list[str]:
-    """The lines of one screen. With no width they are in full, and plain."""
+    """Returns the lines of one screen. With no width they are in full, and plain."""
 
     def share(line: ApplicationLine) -> str | None:
         return f"{dominant_share(line.used, overview.capacity):.0%}" if line.containers else None
@@ -128,7 +128,7 @@ def _summary(overview: Overview) -> Iterator[str]:
 
 
 def _divide(room: int | None, wants: list[int]) -> list[int]:
-    """Equal parts, and what a short table leaves goes to the others."""
+    """Divides the screen's lines equally among tables. What a short table leaves goes to the others."""
     if room is None:
         return wants
     parts = {}

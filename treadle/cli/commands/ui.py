@@ -35,7 +35,7 @@ def ui(args: Args) -> None:
 
 
 def _first_up(addresses: Sequence[Address]) -> Address:
-    """A standby will do: it sends the browser on to the leader."""
+    """Returns the first address that takes a connection. A standby will do: it redirects to the leader."""
     for address in addresses:
         with contextlib.suppress(OSError, UnicodeError), socket.create_connection(address, _PATIENCE):
             return address

@@ -1,4 +1,4 @@
-"""`usage`."""
+"""`usage`: resource-hours by user and queue."""
 
 import time
 from datetime import datetime
@@ -38,7 +38,10 @@ def add_usage(parser: Parser) -> None:
 
 
 def moment(text: str) -> float:
-    """A date or a time with no zone is local. A bare figure could be a year or seconds, so it is refused."""
+    """Reads a time ago, or a date or time, which is local if it has no zone, as a Unix time.
+
+    A bare figure could be a year or seconds, so it is refused.
+    """
     try:
         if not text.strip().replace(".", "").isdigit():
             try:
@@ -87,7 +90,7 @@ def _columns(by: str | None, report: UsageReport) -> list[Column]:
 
 
 def _hours(hours: float) -> str:
-    """Three figures, or all those before the point, and never an exponent."""
+    """Formats hours to three figures, or all those before the point, and never with an exponent."""
     return f"{hours:.{0 if hours >= 100 or not hours else 1 if hours >= 10 else 2 if hours >= 0.1 else 4}f}"
 
 

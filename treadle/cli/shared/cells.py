@@ -9,17 +9,19 @@ from yarn_common.model.reports import ApplicationReport
 
 
 def outcome(report: ApplicationReport) -> str:
-    """Hadoop calls an application FINISHED whether its AM reported success or failure."""
+    """Returns an application's state, or its final status in place of FINISHED, which failures have too."""
     is_told = report.state is AppState.FINISHED and report.final_status is not FinalStatus.UNDEFINED
     return report.final_status if is_told else report.state
 
 
 def elapsed(start: float, finish: float | None) -> str:
+    """Formats the time from `start` to `finish`, or to now."""
     seconds = max(0, (finish or time.time()) - start)
     return format_duration(round(seconds, 1) if seconds < 10 else round(seconds))
 
 
 def when(moment: float | None) -> str | None:
+    """Formats a moment in local time."""
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment)) if moment else None
 
 
@@ -31,7 +33,7 @@ def rough_memory(mib: int) -> str:
 
 
 def brief(resources: Resources) -> str:
-    """With no spaces, so that a table splits into its columns."""
+    """Formats resources with no spaces, so that a table splits into its columns."""
     if resources == Resources():
         return ""
     named = (f"{amount}{name}" for name, amount in resources.named)

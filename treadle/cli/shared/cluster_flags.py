@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _OF_NODES = ("node_memory", "node_vcores", "node_rack", "node_label", "node_resource")
 
 
-def add_shape_arguments(group: argparse._ActionsContainer) -> None:
+def add_cluster_arguments(group: argparse._ActionsContainer) -> None:
     add = group.add_argument
     add("--nodes", type=whole(), metavar="N", help="how many nodes, named n1, n2... (default: 1)")
     add("--node-memory", type=checked(parse_memory), metavar="SIZE", help="of each (default: the machine's)")
@@ -24,12 +24,12 @@ def add_shape_arguments(group: argparse._ActionsContainer) -> None:
     add("--node-resource", type=pair, action="append", metavar="NAME=N,...", help="likewise; may be repeated")
 
 
-def shapes_nodes(args: Args) -> bool:
+def has_node_flags(args: Args) -> bool:
     return any(vars(args)[name] is not None for name in _OF_NODES)
 
 
 def local_cluster(args: Args, folder: Path | None) -> "LocalCluster":
-    """One with a folder is there to stay, so its daemons are restarted."""
+    """Returns the cluster that the flags describe. One with a folder stays, so its daemons are restarted."""
     from treadle.local import LocalCluster
     from treadle.local.cluster import MAX_NODES
 

@@ -16,6 +16,8 @@ from yarn_common.errors import InvalidInput
 
 
 class Flag(NamedTuple):
+    """A flag that sets one key of a task."""
+
     names: str
     key: str  # A dot goes into a mapping.
     metavar: str  # Empty for a switch.
@@ -136,6 +138,7 @@ def add_job_arguments(parser: Parser) -> None:
 
 
 def read_job(args: Args) -> Job:
+    """Returns the job that a command or a job file describes, with the flags applied to all its tasks."""
     if args.job and args.command:
         raise UsageError(f"Give a job file or a command, not both. Was {args.job!r} meant to follow `--`?")
     if args.command:
@@ -157,7 +160,7 @@ def read_job(args: Args) -> Job:
 
 
 def sized_tasks(args: Args, job: Job) -> set[str]:
-    """Those for which a flag or the file names an amount of memory."""
+    """Returns the names of the tasks for which a flag or the file names an amount of memory."""
     from yarn_common.documents.yaml_file import read_yaml, without_version
 
     if vars(args)["task.resources.memory"] or any(MEMORY in given for given in vars(args)["task.resources"] or ()):
@@ -167,6 +170,7 @@ def sized_tasks(args: Args, job: Job) -> set[str]:
 
 
 def _task(written: dict[str, Any], args: Args) -> Task:
+    """Returns the task that `written` describes once the flags are applied. An error names the flag to blame."""
     given = [flag for flag in _ALL if vars(args)[flag.dest]]
     for flag in given:
         key, _, inner = flag.key.partition(".")
@@ -180,6 +184,7 @@ def _task(written: dict[str, Any], args: Args) -> Task:
 
 
 def _added(old: Any, new: Any) -> Any:
+    """Merges a flag's value into a key's: mappings and lists add up, and anything else is replaced."""
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         return {**old, **new}
     if isinstance(old, Mapping) and new is True:  # --gang, for what is a gang already

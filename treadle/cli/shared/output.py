@@ -16,8 +16,8 @@ def _destination(log: str) -> IO[bytes]:
     return (sys.stdout if log == "stdout" else sys.stderr).buffer
 
 
-class Untouched:
-    """For one task, whose bytes are passed on as they come."""
+class RawOutput:
+    """Passes on the bytes of a single task's logs as they come."""
 
     def __init__(self) -> None:
         self._is_mid_line = False
@@ -30,6 +30,7 @@ class Untouched:
             self._is_mid_line = not chunk.data.endswith(b"\n")
 
     def note(self, text: str) -> None:
+        """Prints a message on a line of its own, even if the task is in the middle of one."""
         if self._is_mid_line:
             self._is_mid_line = False
             print(file=sys.stderr)
@@ -37,6 +38,8 @@ class Untouched:
 
 
 class _Unfinished:
+    """The start of a line whose end has not come. A very long one spills to a temporary file."""
+
     def __init__(self, out: IO[bytes], prefix: bytes) -> None:
         import tempfile
 
@@ -52,8 +55,10 @@ class _Unfinished:
 
 
 class WholeLines:
-    """Merges several logs a line at a time. Lines say whose they are, except on a standard output that is
-    not a terminal."""
+    """Merges several logs a line at a time.
+
+    Lines say whose they are, except on a standard output that is not a terminal.
+    """
 
     def __init__(self) -> None:
         self._unfinished: dict[tuple[ContainerId, str], _Unfinished] = {}

@@ -20,6 +20,8 @@ class UsageError(InvalidInput):
 
 
 class Parser(argparse.ArgumentParser):
+    """A command's parser, whose errors are one line, raised as UsageError."""
+
     takes_command = False  # Whether all that follows `--` is the argument `command`.
     _examples = ""
 
@@ -36,10 +38,12 @@ class Parser(argparse.ArgumentParser):
         return super().format_help()
 
     def calls(self, act: Callable[[Args], int | None], examples: str) -> None:
+        """Sets the function that carries the command out, and the examples that end its help."""
         self.set_defaults(act=act)
         self._examples = examples
 
     def parse(self, argv: list[str]) -> Args:
+        """Parses flags and arguments in any order, and suggests the nearest flag for one that is not known."""
         split = argv.index("--") if self.takes_command and "--" in argv else len(argv)
         args, extra = self.parse_known_intermixed_args(argv[:split], Args(command=argv[split + 1 :]))
         if extra and extra[0].startswith("--"):
@@ -76,7 +80,7 @@ def _nearest(flag: str, known: list[str]) -> str:
 
 
 def checked(read: Callable[[str], T]) -> Callable[[str], T]:
-    """An argparse type that keeps the reader's own message."""
+    """Returns an argparse type that calls `read`, and keeps the message of its error."""
 
     def convert(text: str) -> T:
         try:
@@ -88,6 +92,8 @@ def checked(read: Callable[[str], T]) -> Callable[[str], T]:
 
 
 def whole(least: int = 0) -> Callable[[str], int]:
+    """Returns an argparse type for a whole number of at least `least`."""
+
     def read(text: str) -> int:
         if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text) >= least):
             raise argparse.ArgumentTypeError(f"Expected a whole number, {least} or more, not {text!r}.")
@@ -97,6 +103,7 @@ def whole(least: int = 0) -> Callable[[str], int]:
 
 
 def pair(text: str) -> tuple[str, str]:
+    """Splits NAME=VALUE, as an argparse type."""
     name, equals, value = text.partition("=")
     if not name or not equals:
         raise argparse.ArgumentTypeError(f"Expected NAME=VALUE, not {text!r}.")

@@ -4,12 +4,16 @@ import signal
 
 
 class Stopped(KeyboardInterrupt):
+    """The interrupt that a signal raises. Its number decides the exit status."""
+
     def __init__(self, number: int) -> None:
         super().__init__()
         self.signal = number
 
 
 def interrupt_on_signals() -> None:
+    """Has SIGINT, SIGTERM and SIGHUP raise Stopped."""
+
     def interrupt(number: int, _: object) -> None:
         raise Stopped(number)
 

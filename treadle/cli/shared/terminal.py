@@ -14,6 +14,8 @@ _MIN_FREE_TEXT = 16
 
 
 class Column(NamedTuple):
+    """A column of a table: its title, and how to get its cell from a record."""
+
     title: str
     value: Callable[[Any], object]
     spare: int = 0  # In a narrow window, the columns with the highest figure are left out first.
@@ -21,15 +23,17 @@ class Column(NamedTuple):
 
 
 def safe(text: object) -> str:
-    """One line, with anything that a terminal would act on spelled out."""
+    """Returns text as one line, with anything that a terminal would act on spelled out."""
     return re.sub(_UNSAFE, lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
 def safe_lines(text: str) -> str:
+    """Returns text as `safe` does, but keeps its line breaks."""
     return "\n".join(safe(line.rstrip("\r").expandtabs()) for line in text.split("\n"))
 
 
 def note(text: str) -> None:
+    """Prints a message for the user on standard error."""
     with contextlib.suppress(OSError):  # There is nowhere left to complain.
         print(f"treadle: {safe_lines(text)}", file=sys.stderr, flush=True)
 
@@ -48,7 +52,7 @@ def print_json(record: object) -> None:
 
 
 def print_table(columns: Sequence[Column], records: Iterable[object]) -> None:
-    """In a pipe, every column in full and nothing but spaces between them."""
+    """Prints records as a table that fits the terminal. In a pipe, every column is printed in full."""
     import shutil
 
     is_terminal = sys.stdout.isatty()
@@ -57,7 +61,7 @@ def print_table(columns: Sequence[Column], records: Iterable[object]) -> None:
 
 
 def table_lines(columns: Sequence[Column], records: Iterable[object], room: int | None) -> list[str]:
-    """The titles, then a line for each record, no wider than `room`."""
+    """Returns the titles, then a line for each record, no wider than `room`."""
     rows = [[column.title for column in columns]]
     for record in records:
         values = (column.value(record) for column in columns)
@@ -96,7 +100,7 @@ def _padded(text: str, width: int) -> str:
 
 
 def _fit(columns: Sequence[Column], widths: list[int], room: int) -> dict[int, int]:
-    """The width of each column that is kept, by its index."""
+    """Drops and narrows columns to fit `room`, and returns the width of each that is kept, by its index."""
     kept = {
         index: min(width, _MIN_FREE_TEXT) if column.free_text else width
         for index, (column, width) in enumerate(zip(columns, widths, strict=True))

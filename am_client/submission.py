@@ -1,0 +1,59 @@
+"""Submits an application, whose AM either the cluster launches (managed) or this process is (unmanaged)."""
+
+import contextlib
+from collections.abc import Mapping
+
+from am_client.am.master import Master
+from am_client.staging.command import Command, launch_context
+from am_client.transport import hadoop_asks
+from am_client.transport.rm_client import NewApplication, RmClient
+from yarn_common.config.values.paths import ADDRESS_VARIABLES
+from yarn_common.errors import TreadleError
+from yarn_common.model.asks import Ask
+from yarn_common.model.launch import LocalFile
+from yarn_common.model.records import SubmitOptions
+from yarn_common.security.user import current_user
+
+
+def submit_managed(
+    rm: RmClient,
+    new: NewApplication,
+    *,
+    name: str,
+    queue: str | None,
+    options: SubmitOptions,
+    ask: Ask,
+    command: Command,
+    env: Mapping[str, str],
+    files: Mapping[str, LocalFile] | None = None,
+    venv: str | None = None,
+    max_attempts: int = 0,
+    keep_containers: bool = False,
+) -> None:
+    """Submits an application whose AM is `command`. Its files and its environment must have been shipped."""
+    addresses = (str(rm.address), str(rm.scheduler_address))
+    variables = {
+        **env,
+        **dict(zip(ADDRESS_VARIABLES, addresses, strict=True)),
+        "HADOOP_USER_NAME": current_user(),
+        "TREADLE_TASK": "am",
+    }
+    rows = ask.rows(0, 1)
+    if not new.capabilities.has_ask_rules:
+        hadoop_asks.check_ask(ask)
+        rows = hadoop_asks.HadoopRows(rm.nodes)(rows)
+    am = rows, launch_context(command, variables, files or {}, venv=venv)
+    rm.submit(
+        new, name=name, queue=queue, options=options, am=am, max_attempts=max_attempts, keep_containers=keep_containers
+    )
+
+
+def submit_unmanaged(rm: RmClient, new: NewApplication, name: str, queue: str | None, options: SubmitOptions) -> Master:
+    """Submits an application and registers as its AM, over connections of the AM's own. An interrupt kills it."""
+    try:
+        rm.submit(new, name=name, queue=queue, options=options)
+        return Master(RmClient(rm.address, rm.scheduler_address, rm.access), rm.master_token(new.id))
+    except KeyboardInterrupt:
+        with contextlib.suppress(TreadleError):
+            rm.kill(new.id, "Interrupted.")
+        raise
