@@ -7,14 +7,14 @@ import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 from twisted.internet import defer
 
 from nm.containers import disks, limit_checks
 from nm.containers.table import ContainerTable
 from nm.host import accounts, capacity
-from nm.host.background import Broadcast, Rounds, begin
+from nm.host.background import Broadcast, PeriodicTasks, run_in_background
 from nm.host.folders import Folders
 from nm.host.health import Health
 from nm.isolation import gpus
@@ -23,10 +23,10 @@ from nm.launch import script, wrapper
 from nm.localization.cache import Cache
 from nm.logs.local import Logs
 from nm.logs.uploader import LogUploader
-from nm.rpc.container_service import Service
+from nm.rpc.container_service import ContainerService
 from nm.rpc.heartbeat import Dismissed, Heartbeater
 from nm.rpc.status_page import StatusPage
-from nm.rpc.token_checks import Keys, check_call
+from nm.rpc.token_checks import Keys
 from nm.services import NodeServices
 from yarn_common.base import labels
 from yarn_common.base.ids import Address
@@ -44,20 +44,26 @@ from yarn_common.rpc.listener import Listener
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.server_protocol import AuthPolicy
 from yarn_common.security.access import TaskAccess, node_access, web_url
+from yarn_common.twisted_types import Reactor
+
+if TYPE_CHECKING:
+    from twisted.web.server import Site
 
 log = logging.getLogger(__name__)
 
-KILL_PATIENCE = 30.0  # How long a stopping NM waits for processes that outlive SIGKILL.
-COPY_PATIENCE = 10.0  # And for its last logs to be copied.
-_WALKING_SHARE = 0.05  # Of the time, at most, goes to each kind of walk over the disks.
+KILL_TIMEOUT = 30.0  # How long a stopping NM waits for processes that outlive SIGKILL.
+UPLOAD_TIMEOUT = 10.0  # How long it waits for its last logs to be uploaded.
+_MAX_DISK_SCAN_SHARE = 0.05  # The part of the time that each kind of scan of the disks may take.
 
 
 class NodeManager:
-    def __init__(self, reactor: Any, config: Config) -> None:
+    """The NM daemon, which owns the node's folders, its containers, its ports and its link to the RM."""
+
+    def __init__(self, reactor: Reactor, config: Config) -> None:
         self._reactor = reactor
         self._config = config
         self._keys = Keys()
-        policy = AuthPolicy(self._keys.identify, False, config.resourcemanager.maximum_frame_size, check_call)
+        policy = AuthPolicy(self._keys.identify, False, config.resourcemanager.maximum_frame_size)
         self._server = Server(reactor, policy, Listener.of(config))
         self._health = Health(reactor, config.nodemanager.health_checker)
         self._folders: Folders | None = None
@@ -66,7 +72,7 @@ class NodeManager:
         self._cgroups: Cgroups | None = None
         self._uploader: LogUploader | None = None
         self._web: HttpPort | None = None
-        self._rounds = Rounds(reactor)
+        self._periodic = PeriodicTasks(reactor)
         self._is_stopping = self._has_stopped = False
         self._stopped = Broadcast(reactor)
         self.address = config.nodemanager.address  # As AMs dial it, once started.
@@ -74,11 +80,11 @@ class NodeManager:
         self.failed: defer.Deferred[Exception] = defer.Deferred()
 
     async def start(self) -> None:
-        """Returns once the node is registered, which it keeps trying while the RM is down."""
+        """Starts the NM, and returns once the node is registered, which it keeps trying while the RM is down."""
         try:
             heartbeat = self._assemble()
             await self._health.start(heartbeat.beat_now)
-            await heartbeat.join(lambda dismissal: begin(self._give_up(dismissal)))
+            await heartbeat.join(lambda dismissal: run_in_background(self._stop_after_dismissal(dismissal)))
         except Exception:
             await self.stop()
             raise
@@ -94,10 +100,10 @@ class NodeManager:
         try:
             self._health.stop()
             if containers:
-                await containers.close(self._config.nodemanager.sleep_delay_before_sigkill + KILL_PATIENCE)
-            self._rounds.stop()
+                await containers.close(self._config.nodemanager.sleep_delay_before_sigkill + KILL_TIMEOUT)
+            self._periodic.stop()
             if self._uploader:  # First, so that the logs are there once the node is seen to be gone.
-                await self._uploader.close(COPY_PATIENCE)
+                await self._uploader.close(UPLOAD_TIMEOUT)
             if self._heartbeat:
                 await self._heartbeat.leave()
             await self._server.stop()
@@ -114,6 +120,7 @@ class NodeManager:
             self._stopped.fire()
 
     def _assemble(self) -> Heartbeater:
+        """Makes the NM's parts, adopts an earlier NM's containers, and returns the heartbeater, not yet started."""
         settings = self._config.nodemanager
         _check_description(settings)  # First, since an RM that refuses the node ends its containers.
         services = self._make_services()
@@ -122,15 +129,15 @@ class NodeManager:
         self._containers = containers
         if services.uploader:
             services.uploader.recover()
-        Service(self._keys, containers, services.logs).serve_on(self._server)
-        self._start_rounds(services, containers)
+        ContainerService(self._keys, containers, services.logs).serve_on(self._server)
+        self._start_periodic_tasks(services, containers)
         description = NodeDescription(
             name=services.node_name,
             rack=settings.rack,
             labels=settings.labels,
             taints=settings.taints,
             partition=settings.partition,
-            metrics_port=self._serve_http(lambda: figures.site(self._reactor, self._config)),
+            metrics_port=self._serve_http(lambda: status_page.site(self._reactor, self._config)),
         )
         offered = capacity.offered(settings, len(services.gpus.names))
         self._heartbeat = Heartbeater(
@@ -144,12 +151,12 @@ class NodeManager:
             self._keys,
             services.access,
         )
-        containers.on_news = self._heartbeat.beat_now
-        figures = StatusPage(containers, self._health, self._heartbeat, offered)
+        containers.on_urgent_change = self._heartbeat.beat_now
+        status_page = StatusPage(containers, self._health, self._heartbeat, offered)
         return self._heartbeat
 
-    def _serve_http(self, make_site: Callable[[], Any]) -> int:
-        """Returns the port, or 0 if there is to be none."""
+    def _serve_http(self, make_site: Callable[[], "Site"]) -> int:
+        """Opens the HTTP port for metrics and probes. Returns its number, or 0 if there is to be none."""
         settings, port = self._config.nodemanager, self._config.monitoring.node_port
         if port < 0:
             return 0
@@ -162,56 +169,64 @@ class NodeManager:
         return self._web.port
 
     def _make_services(self) -> NodeServices:
+        """Locks the folders, opens the RPC port, and makes the parts that containers share."""
         reactor, config, settings = self._reactor, self._config, self._config.nodemanager
-        users = accounts.Accounts.of(reactor, config)
+        submitters = accounts.Accounts.of(reactor, config)
         folders = self._folders = Folders(reactor, settings)
-        folders.acquire(for_users=bool(users))
+        folders.acquire(for_users=bool(submitters))
         wrapper.withhold_descriptors()
-        cards = gpus.Gpus(gpus.discover(), settings.resources.get(GPU), os.environ.get(gpus.VARIABLE))
-        self._cgroups = Cgroups(settings.isolation, folders.records, has_devices=bool(cards.devices))
+        node_gpus = gpus.Gpus(gpus.discover(), settings.resources.get(GPU), os.environ.get(gpus.VARIABLE))
+        self._cgroups = Cgroups(settings.isolation, folders.records, has_devices=bool(node_gpus.devices))
         self.address = self._keys.address = self._listen(folders.last_port)
-        folders.note_port(self.address.port)
+        folders.save_port(self.address.port)
         name, logs, task_access = settings.name or self.address.host, Logs(folders.logs), TaskAccess.of(config)
         if settings.shared_logs:
-            self._uploader = LogUploader(reactor, settings, name, folders, logs, for_users=bool(users))
+            self._uploader = LogUploader(reactor, settings, name, folders, logs, for_users=bool(submitters))
         return NodeServices(
             reactor=reactor,
             settings=settings,
             node_name=name,
             address=self.address,
-            rm=self._rm("resource_tracker_address"),
+            rm=self._rm_addresses("resource_tracker_address"),
             folders=folders,
             cache=Cache(reactor, folders, settings),
             logs=logs,
             uploader=self._uploader,
             cgroups=self._cgroups,
-            gpus=cards,
-            accounts=users,
+            gpus=node_gpus,
+            accounts=submitters,
             access=node_access(config),
             task_access=task_access,
             processors_per_vcore=min(1, capacity.processors() / capacity.offered(settings).vcores),
-            inherited_variables={**self._inherited_variables(as_submitter=bool(users)), **task_access.variables},
+            inherited_variables={**self._inherited_variables(as_submitter=bool(submitters)), **task_access.variables},
             python=sys.executable,
         )
 
-    def _start_rounds(self, services: NodeServices, containers: ContainerTable) -> None:
-        settings, keeper, threads = services.settings, disks.Disks(services, containers), Threads(self._reactor, 1)
+    def _start_periodic_tasks(self, services: NodeServices, containers: ContainerTable) -> None:
+        settings, disk_checks, threads = (
+            services.settings,
+            disks.DiskChecks(services, containers),
+            Threads(self._reactor, 1),
+        )
 
-        async def check_room() -> None:
-            self._health.note_disks(await keeper.check_room())
+        async def check_space() -> None:
+            self._health.set_disk_report(await disk_checks.check_space())
 
-        self._health.note_disks(disks.ailment(services.folders.local + services.folders.logs, settings.disks))
+        self._health.set_disk_report(
+            disks.space_problems(services.folders.local + services.folders.logs, settings.disks)
+        )
         interval = settings.disks.check_interval
         expiry_interval = min(interval, max(0.1, min(settings.log_retention, settings.cache_retention) / 4))
-        self._rounds.every(settings.isolation.poll_interval, lambda: limit_checks.look(containers, threads))
-        self._rounds.every(interval, check_room)
-        self._rounds.every(interval, keeper.bound_containers, _WALKING_SHARE)
-        self._rounds.every(expiry_interval, keeper.expire, _WALKING_SHARE)
+        self._periodic.every(settings.isolation.poll_interval, lambda: limit_checks.enforce(containers, threads))
+        self._periodic.every(interval, check_space)
+        self._periodic.every(interval, disk_checks.enforce_container_limits, _MAX_DISK_SCAN_SHARE)
+        self._periodic.every(expiry_interval, disk_checks.expire, _MAX_DISK_SCAN_SHARE)
 
-    def _rm(self, port: Port) -> Leader:
+    def _rm_addresses(self, port: Port) -> Leader:
         return Leader(self._config.ha.candidates(self._config.resourcemanager, port))
 
     def _listen(self, last_port: int) -> Address:
+        """Opens the RPC port, and returns the address that AMs dial. `last_port` is that of the earlier NM, or 0."""
         settings = self._config.nodemanager
         host, port = settings.address
         interface, bound = settings.bind_host or host, None
@@ -223,20 +238,21 @@ class NodeManager:
         return Address(socket.gethostname() if host in ("0.0.0.0", "::") else host, bound.port)
 
     def _inherited_variables(self, *, as_submitter: bool) -> dict[str, str]:
+        """Returns the variables that every container gets from the NM unless its application sets them."""
         variables = {"HOME": os.path.expanduser("~"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
         allowed = self._config.nodemanager.env_whitelist
         variables |= {name: os.environ[name] for name in allowed if name in os.environ}
         if "JAVA_HOME" in allowed and (home := script.java_home(variables)):
             variables["JAVA_HOME"] = home  # Hadoop's applications all run $JAVA_HOME/bin/java.
         # So that a task can submit jobs, also where it may not read the NM's files.
-        addresses = (str(self._rm("address")), str(self._rm("scheduler_address")))
+        addresses = (str(self._rm_addresses("address")), str(self._rm_addresses("scheduler_address")))
         variables.update(zip(ADDRESS_VARIABLES, addresses, strict=True))
         source = self._config.source
-        if source and not (as_submitter and accounts.closed_to_users(source, stat.S_IROTH)):
+        if source and not (as_submitter and accounts.first_inaccessible(source, stat.S_IROTH)):
             variables["TREADLE_CONF"] = os.path.abspath(source)
         return variables
 
-    async def _give_up(self, dismissal: Dismissed) -> None:
+    async def _stop_after_dismissal(self, dismissal: Dismissed) -> None:
         log.error("%s", dismissal)
         await self.stop()
         self.failed.callback(dismissal)

@@ -1,7 +1,6 @@
-"""What the containers of a node have in common."""
+"""The parts of the NM that every container on the node shares."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import attrs
 
@@ -16,13 +15,14 @@ from yarn_common.base.ids import Address
 from yarn_common.config.settings.nodemanager import NodeManagerConfig
 from yarn_common.rpc.leader import Leader
 from yarn_common.security.access import Access, TaskAccess
+from yarn_common.twisted_types import Reactor
 
 
 @attrs.frozen(kw_only=True)
 class NodeServices:
-    """The parts of the NM that its containers use, made once at its start."""
+    """What a container needs of its node. The daemon makes one at its start."""
 
-    reactor: Any
+    reactor: Reactor
     settings: NodeManagerConfig
     node_name: str
     address: Address

@@ -24,6 +24,8 @@ _MAX_MANIFEST = 1 << 22
 
 @attrs.frozen
 class CopiedContainer:
+    """A container whose logs are at the shared URL, as its manifest describes it."""
+
     id: ContainerId
     task: str
     node: str
@@ -31,7 +33,10 @@ class CopiedContainer:
 
 
 class SharedLogs:
-    """A path or a `file:` URL needs nothing more. Any other scheme goes through fsspec."""
+    """Reads and writes the logs at a shared URL.
+
+    A path or a `file:` URL needs nothing more. Any other scheme goes through fsspec.
+    """
 
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
@@ -46,23 +51,23 @@ class SharedLogs:
 
     @property
     def folder(self) -> str | None:
-        """If it is on a file system."""
+        """The path of the logs if they are on a mounted file system, and otherwise None."""
         return None if self._remote else self._root
 
     def containers(self, application: ApplicationId) -> list[CopiedContainer]:
-        """Empty if nothing of it has been copied."""
+        """Returns an application's containers whose logs have been copied whole, which may be none."""
         found = []
-        with self._failing("read"):
-            for container in self._listed(f"{self._root}/{application}"):
+        with self._as_treadle_error("read"):
+            for container in self._list_containers(f"{self._root}/{application}"):
                 with suppress(FileNotFoundError), self._open(container, MANIFEST) as file:
                     found.append(self._parse(container, file.read(_MAX_MANIFEST)))
         return found
 
     def read(self, container: ContainerId, name: str, offset: int = 0) -> Iterator[bytes]:
-        """In chunks, to the end."""
+        """Yields a log in chunks, from an offset to its end."""
         if name in ("", ".", "..") or "/" in name or "\0" in name:
             raise InvalidInput(f"{name!r} is not the name of a log. Give a plain name, such as stdout.")
-        with self._failing("read"), self._open(container, name) as file:
+        with self._as_treadle_error("read"), self._open(container, name) as file:
             file.seek(offset)
             while chunk := file.read(CHUNK):
                 yield chunk
@@ -75,12 +80,12 @@ class SharedLogs:
         files: Iterable[tuple[str, IO[bytes], int]],
         owner: int | None = None,
     ) -> None:
-        """Replaces an earlier copy, with so many bytes of each file at most.
+        """Copies a container's logs, in place of any earlier copy. Each file comes with the most bytes to take of it.
 
         On a file system, the folder is handed to the uid `owner` when it is whole.
         """
         folder = self._folder(container)
-        with self._failing("write"):
+        with self._as_treadle_error("write"):
             if self._remote:
                 self._remote.makedirs(folder, exist_ok=True)
                 self._write(self._remote.open, folder, task, node, files)
@@ -101,10 +106,11 @@ class SharedLogs:
 
     @staticmethod
     def _write(opener: Any, folder: str, task: str, node: str, files: Iterable[tuple[str, IO[bytes], int]]) -> None:
+        """Writes the files into a folder, and then the manifest."""
         sizes: dict[str, int] = {}
-        for name, source, most in files:
+        for name, source, max_bytes in files:
             with opener(f"{folder}/{name}", "wb") as copy:
-                while chunk := source.read(min(CHUNK, most - source.tell())):
+                while chunk := source.read(min(CHUNK, max_bytes - source.tell())):
                     copy.write(chunk)
             sizes[name] = source.tell()
         sizes = dict(sorted(sizes.items()))
@@ -114,10 +120,10 @@ class SharedLogs:
     def _parse(self, container: ContainerId, data: bytes) -> CopiedContainer:
         place = f"{self.shown}/{container.application}/{container}/{MANIFEST}"
         try:
-            said = json.loads(data)
-            if (version := int(said["version"])) == VERSION:
-                files = {name: int(size) for name, size in said["files"].items()}
-                return CopiedContainer(container, str(said["task"]), str(said["node"]), files)
+            manifest = json.loads(data)
+            if (version := int(manifest["version"])) == VERSION:
+                files = {name: int(size) for name, size in manifest["files"].items()}
+                return CopiedContainer(container, str(manifest["task"]), str(manifest["node"]), files)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
             raise InvalidInput(f"{place} is damaged. The logs beside it can still be read as plain files.") from None
         raise InvalidInput(f"{place} has version {version}, and this release reads {VERSION}. Upgrade Treadle here.")
@@ -128,7 +134,7 @@ class SharedLogs:
     def _open(self, container: ContainerId, name: str) -> Any:
         return (self._remote.open if self._remote else open)(f"{self._folder(container)}/{name}", "rb")
 
-    def _listed(self, folder: str) -> list[ContainerId]:
+    def _list_containers(self, folder: str) -> list[ContainerId]:
         found = []
         with suppress(FileNotFoundError):
             if self._remote:
@@ -139,19 +145,20 @@ class SharedLogs:
         return sorted(found)
 
     def _connect(self, url: str) -> tuple[Any, str]:
+        """Returns fsspec's file system for a URL, and the path within it."""
         try:
             import fsspec
         except ImportError:
             raise InvalidInput(
                 f"The shared logs at {self.shown} need fsspec. Install treadle[remote] and the scheme's package."
             ) from None
-        with self._failing("reach"):
+        with self._as_treadle_error("reach"):
             system, root = fsspec.url_to_fs(url, skip_instance_cache=True)
         return system, root.rstrip("/")
 
     @contextmanager
-    def _failing(self, verb: str) -> Iterator[None]:
-        """Each of fsspec's back ends has errors of its own."""
+    def _as_treadle_error(self, verb: str) -> Iterator[None]:
+        """Turns any error into a TreadleError, since each of fsspec's back ends has errors of its own."""
         try:
             yield
         except TreadleError:

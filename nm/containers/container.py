@@ -10,7 +10,7 @@ from contextlib import suppress
 import attrs
 
 from nm.exits import ExitCause, describe_status
-from nm.host.background import Broadcast, begin
+from nm.host.background import Broadcast, run_in_background
 from nm.isolation.meter import Meter
 from nm.launch import launcher
 from nm.launch.container_launch import ContainerLaunch, LaunchCancelled, StartRequest
@@ -55,7 +55,7 @@ class NodeContainer:
     def start(self, request: StartRequest) -> None:
         """Launches the container. If no step has to wait, its command has been spawned when this returns."""
         self.token_identifier = request.token.identifier
-        begin(self._run(request))
+        run_in_background(self._run(request))
         if not (self.tree or self.status.ended):  # It is waiting, and an NM that restarts meanwhile must report it.
             try:
                 self._state_file.write_request(self.token_identifier)
@@ -80,7 +80,7 @@ class NodeContainer:
             tree.stop(self._default_grace if kill_at is None else max(0, kill_at - time.time()))
         elif record.is_suspended:
             self.suspend()
-        begin(self._watch(tree, meter, exited_at))
+        run_in_background(self._watch(tree, meter, exited_at))
 
     def stop(self, exit_status: int, diagnostics: str, grace: float | None = None) -> None:
         """Sends the container TERM, and KILL after the grace, or cancels its launch. It will end with that status.

@@ -1,4 +1,4 @@
-"""Keeps the node's disks within their bounds: free room, each container's folders, old logs and the cache."""
+"""Keeps the node's disks within their bounds: free space, each container's folders, old logs and the cache."""
 
 import os
 import time
@@ -20,8 +20,8 @@ from yarn_common.process.threads import Threads
 _BLOCK = 4096  # What an entry costs at least, so that empty ones are bounded too.
 
 
-def ailment(folders: Iterable[str], config: DiskConfig) -> str:
-    """Empty if there is room in each."""
+def space_problems(folders: Iterable[str], config: DiskConfig) -> str:
+    """Returns a line for each folder whose disk is full, read-only or out of reach, or "" if none is."""
     problems = []
     for folder in dict.fromkeys(folders):
         try:
@@ -42,7 +42,7 @@ def ailment(folders: Iterable[str], config: DiskConfig) -> str:
 
 
 def size_of(top: str) -> int:
-    """The bytes that it takes on disk. No link is followed, even one that a user swaps in meanwhile."""
+    """Returns the bytes that a folder takes on disk. No link is followed, even one that a user swaps in meanwhile."""
     total, pending = 0, []
     with suppress(OSError):
         pending.append((top, os.lstat(top)))
@@ -61,7 +61,9 @@ def size_of(top: str) -> int:
     return total
 
 
-class Disks:
+class DiskChecks:
+    """The periodic checks of the node's disks. The scanning is done off the reactor."""
+
     def __init__(self, services: NodeServices, containers: ContainerTable) -> None:
         self._services = services
         self._config = services.settings.disks
@@ -69,13 +71,15 @@ class Disks:
         self._threads = Threads(services.reactor, 3)
         self._sizes: dict[tuple[str, float], int] = {}  # Of finished applications' logs, by folder and its time.
 
-    async def check_room(self) -> str:
+    async def check_space(self) -> str:
+        """Returns the node's problems with disk space. If there are any, it drops the cached files not in use."""
         folders = self._services.folders
-        if problem := await self._threads.run(partial(ailment, folders.local + folders.logs, self._config)):
+        if problem := await self._threads.run(partial(space_problems, folders.local + folders.logs, self._config)):
             self._services.cache.drop_idle()
         return problem
 
-    async def bound_containers(self) -> None:
+    async def enforce_container_limits(self) -> None:
+        """Kills each container whose work folder or logs take more than their limit."""
         running = {
             each: (each.launch.work_folder, each.launch.log_folder)
             for each in self._containers.running.values()
@@ -86,6 +90,7 @@ class Disks:
                 container.stop(ExitStatus.OVER_LIMIT, why, grace=0)
 
     async def expire(self) -> None:
+        """Deletes the cached files and the finished applications' logs that are too old, or past the bound on logs."""
         services, live = self._services, self._containers.applications
         services.cache.expire(services.settings.cache_retention)
         for application, folder in await self._threads.run(partial(self._expired_logs, set(live))):
@@ -93,6 +98,7 @@ class Disks:
                 services.folders.delete(folder)
 
     def _oversized(self, running: dict[NodeContainer, tuple[str, str]]) -> dict[NodeContainer, str]:
+        """Measures each container's work and log folders, and returns the diagnostics of those past a limit."""
         found = {}
         for container, (work, logs) in running.items():
             results = 0
@@ -111,6 +117,7 @@ class Disks:
         return found
 
     def _expired_logs(self, live: Collection[ApplicationId]) -> list[tuple[ApplicationId, str]]:
+        """Returns the finished applications' log folders to delete. The newest are the first to be kept."""
         finished = []
         for root in self._services.folders.logs:
             for application in applications_in(root):

@@ -1,25 +1,29 @@
-"""Looks at what the running containers use, off the reactor, and stops those that are past a limit."""
+"""Measures what the running containers use, off the reactor, and stops those that are past a limit."""
 
 from functools import partial
 
 from nm.containers.container import NodeContainer
 from nm.containers.table import ContainerTable
 from nm.isolation.meter import Meter, Sample
-from nm.launch.process_scan import Scan, census
+from nm.launch.process_scan import ScannedProcesses, find_pids
 from nm.launch.processes import ProcessTree
 from yarn_common.process.threads import Threads
 
 
-async def look(containers: ContainerTable, threads: Threads) -> None:
+async def enforce(containers: ContainerTable, threads: Threads) -> None:
+    """Samples every running container once, and kills those that are past their limit on memory or processes."""
     watched = {each: (each.tree, each.meter) for each in containers.running.values() if each.tree and each.meter}
     if watched:
         for container, sample in (await threads.run(partial(_measure, watched))).items():
-            if container.meter and (over_limit := container.meter.note(sample)):
+            if container.meter and (over_limit := container.meter.add_sample(sample)):
                 container.stop(*over_limit, grace=0)
 
 
 def _measure(watched: dict[NodeContainer, tuple[ProcessTree, Meter]]) -> dict[NodeContainer, Sample]:
     polled = {tree: tree.members for tree, meter in watched.values() if meter.polls_memory or meter.polls_threads}
-    found = census([members for members in polled.values() if isinstance(members, Scan)])
-    pids = {tree: found[members] if isinstance(members, Scan) else members.pids() for tree, members in polled.items()}
+    found = find_pids([members for members in polled.values() if isinstance(members, ScannedProcesses)])
+    pids = {
+        tree: found[members] if isinstance(members, ScannedProcesses) else members.pids()
+        for tree, members in polled.items()
+    }
     return {container: meter.measure(pids.get(tree, ())) for container, (tree, meter) in watched.items()}

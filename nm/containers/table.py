@@ -21,13 +21,15 @@ log = logging.getLogger(__name__)
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
-REMEMBERED = 10_000  # Of each kind of thing that is over.
+MAX_REMEMBERED = 10_000  # Of forgotten containers, and of ended applications.
 
 
 class ContainerTable:
+    """Every container that the node knows, with its latest status and whether the RM has heard that."""
+
     def __init__(self, services: NodeServices) -> None:
         self._services = services
-        self.on_news: Callable[[], None] = lambda: None  # Something that the RM should hear at once.
+        self.on_urgent_change: Callable[[], None] = lambda: None  # Called when the RM should hear at once.
         self.on_end: list[Callable[[ContainerStatus], None]] = []
         self.is_closing = False
         self.running: dict[ContainerId, NodeContainer] = {}
@@ -49,11 +51,14 @@ class ContainerTable:
         for container in adopted:
             container.recover(records[container.id])
         cgroups = (each.launch.cgroup for each in self.running.values())
-        self._services.cgroups.tidy({place.path for cgroup in cgroups if cgroup for place in cgroup.places.values()})
+        self._services.cgroups.remove_stale(
+            {folder.path for cgroup in cgroups if cgroup for folder in cgroup.by_controller.values()}
+        )
         if records:
-            log.info("Picked up %d containers, of which %d are running", len(records), len(self.running))
+            log.info("Adopted %d containers, of which %d are running", len(records), len(self.running))
 
     def knows(self, container_id: ContainerId) -> bool:
+        """Whether the container is running, or has ended and is still remembered."""
         return container_id in self.statuses or container_id in self._forgotten
 
     def status(self, container_id: ContainerId) -> ContainerStatus:
@@ -62,7 +67,11 @@ class ContainerTable:
         raise RemoteError(f"Container {container_id} is not handled by this NodeManager ({self._services.node_name}).")
 
     def start(self, request: StartRequest) -> None:
-        """A repeat succeeds and does nothing. So does one that the RM took back, whose exit tells its AM why."""
+        """Launches a container, or raises to say why the node will not.
+
+        A repeated request succeeds and does nothing. So does one for a container that the RM took back, whose exit
+        tells its AM why.
+        """
         container_id, name = request.granted.id, self._services.node_name
         if self.knows(container_id):
             return
@@ -89,7 +98,10 @@ class ContainerTable:
             container.stop(exit_status, why)
 
     def revoke(self, container_id: ContainerId, grace: float | None) -> None:
-        """The RM wants it gone, and keeps its room charged until it hears that it is."""
+        """Stops a container on the RM's order, or reports that it is not running.
+
+        The RM keeps the container's room charged until it hears that it has ended.
+        """
         if container := self.running.get(container_id):
             container.stop(ExitStatus.KILLED_BY_RM, "The RM stopped the container.", grace)
             return
@@ -97,31 +109,33 @@ class ContainerTable:
         if not status:
             status = ContainerStatus(container_id, True, ExitStatus.ABORTED, "It was never launched.")
         self._report(status)
-        self.on_news()
+        self.on_urgent_change()
 
     def forget(self, container_id: ContainerId) -> None:
+        """Drops an ended container's status and state file, once the RM has no more need of them."""
         if container_id in self.statuses and container_id not in self.running:
             _remember(self._forgotten, container_id, self.statuses.pop(container_id))
             StateFile(self._services.folders.state_file(container_id)).remove()
 
     def end_application(self, application: ApplicationId) -> None:
+        """Stops an application's containers, refuses new ones, and removes its files once they have gone."""
         _remember(self._ended_applications, application, None)
         for container_id in self._running_of(application):
             self.stop(container_id, ExitStatus.APPLICATION_ENDED, "Its application ended.")
         self._clear_if_idle(application)
 
-    async def close(self, patience: float) -> None:
-        """Stops them all. One that outlasts `patience` keeps its record, for the next NM."""
+    async def close(self, timeout: float) -> None:
+        """Stops every container and waits for them. One that outlasts `timeout` keeps its record, for the next NM."""
         self.is_closing = True
         for container in list(self.running.values()):
             container.stop(ExitStatus.ABORTED, f"Node {self._services.node_name} was shut down.")
             container.shorten_grace()
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while self.running and (left := deadline - time.monotonic()) > 0:
             await next(iter(self.running.values())).changed.wait(left)
 
     def clear(self) -> None:
-        """Leaves only the logs, and any exit that the RM has not heard, which the next NM will report."""
+        """Empties the folders of all but the logs and any exit that the RM has not heard, for the next NM to report."""
         for container_id in self.statuses.keys() - self.unreported.keys():
             self.forget(container_id)
         for application in list(self.applications):
@@ -141,16 +155,17 @@ class ContainerTable:
         self._report(container.status)
         if container.status.ended:
             del self.running[container.id]
-            for tell in self.on_end:
-                tell(container.status)
+            for listener in self.on_end:
+                listener(container.status)
             if container.id.application in self._ended_applications:
                 self._clear_if_idle(container.id.application)
-        self.on_news()
+        self.on_urgent_change()
 
     def _running_of(self, application: ApplicationId) -> list[ContainerId]:
         return [container_id for container_id in self.running if container_id.application == application]
 
     def _clear_if_idle(self, application: ApplicationId) -> None:
+        """Removes an application's folders and cached files, unless it has a container running."""
         if application in self.applications and not self._running_of(application):
             self.applications.remove(application)
             for folder in self._services.folders.of_application(application):
@@ -176,6 +191,7 @@ def _read_records(folders: Folders) -> dict[ContainerId, ContainerRecord]:
 
 
 def _remember(memory: OrderedDict[Key, Value], key: Key, value: Value) -> None:
+    """Adds an item, and drops the oldest if there are too many."""
     memory[key] = value
-    if len(memory) > REMEMBERED:
+    if len(memory) > MAX_REMEMBERED:
         memory.popitem(last=False)

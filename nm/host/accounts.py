@@ -7,7 +7,6 @@ import shutil
 import stat
 import time
 from pathlib import Path
-from typing import Any
 
 import attrs
 
@@ -15,36 +14,44 @@ from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.nodemanager import RunAs
 from yarn_common.errors import AccessDenied, InvalidInput
 from yarn_common.process.threads import Threads
+from yarn_common.twisted_types import Reactor
 
 log = logging.getLogger(__name__)
 
-_REMEMBERED_FOR = 60.0
-_MAX_REMEMBERED = 4096
+_CACHE_SECONDS = 60.0
+_MAX_CACHED = 4096
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 
 
 @attrs.frozen
 class LocalAccount:
+    """A user's account on this machine."""
+
     name: str
     uid: int
     gid: int
     home: str
     prefix: tuple[str, ...]  # A command that follows these words is run as this account.
 
-    def give(self, path: str) -> None:
-        """Only beneath folders that no user can write: the path could be swapped for a link."""
+    def chown(self, path: str) -> None:
+        """Makes the account the owner of a path.
+
+        Use it only beneath folders that no user can write, or the path could be swapped for a link.
+        """
         os.chown(path, self.uid, self.gid, follow_symlinks=False)
 
 
 class Accounts:
-    def __init__(self, reactor: Any, setpriv: str) -> None:
+    """Looks up submitters' accounts off the reactor, and caches them for a short time."""
+
+    def __init__(self, reactor: Reactor, setpriv: str) -> None:
         self._setpriv = setpriv
         self._threads = Threads(reactor, 4)
-        self._known: dict[str, tuple[LocalAccount, float]] = {}
+        self._cache: dict[str, tuple[LocalAccount, float]] = {}
 
     @classmethod
-    def of(cls, reactor: Any, config: Config) -> "Accounts | None":
-        """None if containers run as the NM's own user."""
+    def of(cls, reactor: Reactor, config: Config) -> "Accounts | None":
+        """Returns the accounts if containers are to run as their submitters, and None if as the NM's own user."""
         run_as, is_root, security = config.nodemanager.isolation.run_as, os.geteuid() == 0, config.security
         is_shared = bool(security.secret_file or security.trust_everyone_on_the_network)
         if run_as is RunAs.NM or (run_as is RunAs.AUTO and not (is_root and is_shared)):
@@ -61,12 +68,13 @@ class Accounts:
         return cls(reactor, setpriv)
 
     async def find(self, user: str) -> LocalAccount:
-        account, expiry = self._known.get(user, (None, 0.0))
+        """Returns a user's account. Raises AccessDenied if the machine has none, or if it is root's."""
+        account, expiry = self._cache.get(user, (None, 0.0))
         if not account or time.monotonic() > expiry:
             account = await self._threads.run(lambda: self._look_up(user))  # It may ask a directory server.
-            if len(self._known) >= _MAX_REMEMBERED:
-                self._known.clear()
-            self._known[user] = (account, time.monotonic() + _REMEMBERED_FOR)
+            if len(self._cache) >= _MAX_CACHED:
+                self._cache.clear()
+            self._cache[user] = (account, time.monotonic() + _CACHE_SECONDS)
         return account
 
     def _look_up(self, user: str) -> LocalAccount:
@@ -83,8 +91,11 @@ class Accounts:
         )
 
 
-def closed_to_users(path: str, wanted: int = stat.S_IXOTH) -> str | None:
-    """What keeps other users from `path`, if anything does."""
+def first_inaccessible(path: str, wanted: int = stat.S_IXOTH) -> str | None:
+    """Returns the path, or the nearest folder above it, that keeps other users out, or None if none does.
+
+    `wanted` is the permission that they need on the path itself.
+    """
     path = os.path.realpath(path)
     while os.stat(path).st_mode & wanted:
         if path == "/":
@@ -94,15 +105,18 @@ def closed_to_users(path: str, wanted: int = stat.S_IXOTH) -> str | None:
 
 
 def check_folder(root: str) -> None:
-    """Users must be able to pass through a work or log folder."""
+    """Refuses a work or log folder that users cannot pass through, or that anyone but root can write."""
     advice = "Set nodemanager.local-dirs and log-dirs to folders such as /var/lib/treadle/work and /var/log/treadle."
-    if closed := closed_to_users(root):
+    if closed := first_inaccessible(root):
         raise InvalidInput(f"Containers run as their submitters, who cannot enter {closed}. {advice}")
     check_only_root_writes(root, advice)
 
 
 def check_only_root_writes(top: str, advice: str) -> None:
-    """Or else a user could replace what root works on there with a link. An owner can always write."""
+    """Refuses a folder if anyone but root can write it or a folder above it, as an owner always can.
+
+    Such a user could replace what root works on there with a link.
+    """
     for folder in {Path(top), Path(top).resolve()}:
         for path in (folder, *folder.parents):
             found = path.lstat()

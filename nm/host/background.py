@@ -1,4 +1,4 @@
-"""Work that goes on beside the calls: coroutines, wake-ups and repeated rounds."""
+"""Work that goes on beside the calls: coroutines, wake-ups and periodic tasks."""
 
 import logging
 import time
@@ -6,13 +6,14 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from twisted.internet import defer
+from twisted.internet.interfaces import IDelayedCall, IReactorTime
 from twisted.python.failure import Failure
 
 log = logging.getLogger(__name__)
 
 
-def begin(work: Coroutine[Any, Any, None]) -> defer.Deferred[None]:
-    """Runs a coroutine whose result nobody needs. Cancelling it is no error."""
+def run_in_background(work: Coroutine[Any, Any, None]) -> defer.Deferred[None]:
+    """Runs a coroutine whose result nobody needs, and logs its failure. Cancelling it is no error."""
 
     def report(failure: Failure) -> None:
         if not isinstance(failure.value, defer.CancelledError):
@@ -22,14 +23,15 @@ def begin(work: Coroutine[Any, Any, None]) -> defer.Deferred[None]:
 
 
 class Broadcast:
-    """Wakes all who are waiting at the time."""
+    """A signal that coroutines wait for. Firing it wakes all who are waiting at the time, and no later ones."""
 
-    def __init__(self, reactor: Any) -> None:
+    def __init__(self, reactor: IReactorTime) -> None:
         self._reactor = reactor
-        self._waiting: dict[defer.Deferred[None], Any] = {}
+        self._waiting: dict[defer.Deferred[None], IDelayedCall | None] = {}
 
     def wait(self, timeout: float | None = None) -> defer.Deferred[None]:
-        waiter: defer.Deferred[None] = defer.Deferred(self._leave)
+        """Returns a Deferred that fires with the next `fire`, or after `timeout` seconds if that is sooner."""
+        waiter: defer.Deferred[None] = defer.Deferred(self._remove)
         self._waiting[waiter] = None if timeout is None else self._reactor.callLater(timeout, self._wake, waiter)
         return waiter
 
@@ -39,34 +41,37 @@ class Broadcast:
                 self._wake(waiter)
 
     def _wake(self, waiter: defer.Deferred[None]) -> None:
-        self._leave(waiter)
+        self._remove(waiter)
         waiter.callback(None)
 
-    def _leave(self, waiter: defer.Deferred[None]) -> None:
+    def _remove(self, waiter: defer.Deferred[None]) -> None:
         if (timer := self._waiting.pop(waiter)) and timer.active():
             timer.cancel()
 
 
-class Rounds:
-    """Work that is repeated until it is stopped."""
+class PeriodicTasks:
+    """Repeats coroutines, each at its own interval, until all are stopped together."""
 
-    def __init__(self, reactor: Any) -> None:
+    def __init__(self, reactor: IReactorTime) -> None:
         self._stopped = Broadcast(reactor)
         self._is_stopped = False
 
-    def every(self, interval: float, work: Callable[[], Coroutine[Any, Any, None]], most_share: float = 1.0) -> None:
-        """A slow round lengthens the pause after it, so that the work takes `most_share` of the time at most."""
+    def every(self, interval: float, work: Callable[[], Coroutine[Any, Any, None]], max_share: float = 1.0) -> None:
+        """Runs `work` again and again, with a pause of `interval` seconds before each run.
+
+        A slow run lengthens the pause after it, so that the work takes `max_share` of the time at most.
+        """
 
         async def repeat() -> None:
             took = 0.0
             while not self._is_stopped:
-                await self._stopped.wait(max(interval, took / most_share - took))
+                await self._stopped.wait(max(interval, took / max_share - took))
                 began = time.monotonic()
                 if not self._is_stopped:
-                    await begin(work())
+                    await run_in_background(work())
                 took = time.monotonic() - began
 
-        begin(repeat())
+        run_in_background(repeat())
 
     def stop(self) -> None:
         self._is_stopped = True

@@ -10,6 +10,7 @@ from yarn_common.config.settings.nodemanager import NodeManagerConfig
 
 
 def offered(config: NodeManagerConfig, gpus: int = 0) -> Resources:
+    """Returns the resources that the node registers with. `gpus` is how many it has found."""
     amounts = {MEMORY: _memory_mib(), VCORES: processors(), GPU: gpus, **config.resources}
     for name, amount in ((MEMORY, config.memory_mb), (VCORES, config.cpu_vcores)):
         if amount is not None:
@@ -22,11 +23,12 @@ def _memory_mib() -> int:
 
 
 def processors() -> int:
+    """Returns how many processors this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def cgroup_memory_limits(root: Path) -> Iterator[int]:
-    """In bytes, of this process's cgroup and of each one above it, under either version of cgroups."""
+    """Yields the memory limits, in bytes, of this process's cgroup and each one above it, under either version."""
     try:
         memberships = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:

@@ -12,28 +12,30 @@ import stat
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 from nm.host.accounts import check_folder
-from nm.host.background import Broadcast, begin
+from nm.host.background import Broadcast, run_in_background
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.config.settings.nodemanager import NodeManagerConfig
 from yarn_common.errors import InvalidInput
 from yarn_common.process.threads import Threads
+from yarn_common.twisted_types import Reactor
 
 log = logging.getLogger(__name__)
 
 LAYOUT_VERSION = 1
 _MAX_DELETERS = 4
-_GATHERING = 0.05  # Seconds for which deletions wait for one another, since each batch starts a thread.
+_BATCH_DELAY = 0.05  # Seconds for which deletions wait for one another, since each batch wakes a thread.
 _LOCK = ".treadle-nm"
 _UNCOPIED = "treadle-uncopied"
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _APPS, _CACHE, _RECORDS, _TRASH = "treadle-apps", "treadle-cache", "treadle-records", "treadle-trash"
 
 
 class Folders:
-    def __init__(self, reactor: Any, config: NodeManagerConfig) -> None:
+    """The layout of the NM's local and log folders, the locks on them, and deletion in the background."""
+
+    def __init__(self, reactor: Reactor, config: NodeManagerConfig) -> None:
         self.local = _resolve(config.local_dirs, "local-dirs")
         self.logs = _resolve(config.log_dirs, "log-dirs")
         self.cache = f"{self.local[0]}/{_CACHE}"
@@ -42,13 +44,16 @@ class Folders:
         self.last_port = 0  # Of the NM that held these folders before.
         self._locks: list[int] = []
         self._threads = Threads(reactor, _MAX_DELETERS)
-        self._doomed: deque[str] = deque()
+        self._to_delete: deque[str] = deque()
         self._deleting = 0
         self._deleted = Broadcast(reactor)
         self._releasing = Broadcast(reactor)
 
     def acquire(self, *, for_users: bool) -> None:
-        """With `for_users` they may pass through to their own folders, and can list nothing on the way."""
+        """Creates and locks the folders, and empties their trash.
+
+        With `for_users`, users may pass through to their own folders, and can list nothing on the way.
+        """
         for root in dict.fromkeys(self.local + self.logs):
             try:
                 os.makedirs(root, exist_ok=True)
@@ -70,6 +75,7 @@ class Folders:
             os.chmod(folder, 0o711)
 
     def _lock(self, root: str) -> None:
+        """Locks a folder against other NMs, and reads the layout's version and the last port from the lock file."""
         lock = os.open(f"{root}/{_LOCK}", os.O_RDWR | os.O_CREAT, 0o600)
         self._locks.append(lock)
         try:
@@ -80,19 +86,21 @@ class Folders:
                 "nodemanager.local-dirs and nodemanager.log-dirs."
             ) from None
         with suppress(json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):  # A new one is empty.
-            note = json.loads(os.read(lock, 4096))
-            if note["version"] != LAYOUT_VERSION:
+            saved = json.loads(os.read(lock, 4096))
+            if saved["version"] != LAYOUT_VERSION:
                 raise InvalidInput(
-                    f"The folder {root} has layout version {note['version']}, and this NM reads version "
+                    f"The folder {root} has layout version {saved['version']}, and this NM reads version "
                     f"{LAYOUT_VERSION}. Run the release that wrote it, or use an empty folder."
                 )
-            self.last_port = self.last_port or note["port"]
+            self.last_port = self.last_port or saved["port"]
 
-    def note_port(self, port: int) -> None:
+    def save_port(self, port: int) -> None:
+        """Writes the NM's port into each lock file, so that the next NM can listen on the same one."""
         for lock in self._locks:
             os.ftruncate(lock, os.pwrite(lock, json.dumps({"version": LAYOUT_VERSION, "port": port}).encode(), 0))
 
     async def release(self) -> None:
+        """Waits for the deletions that are under way, and unlocks the folders."""
         self._releasing.fire()
         while self._deleting:
             await self._deleted.wait()
@@ -100,9 +108,11 @@ class Folders:
             os.close(self._locks.pop())
 
     def of_application(self, application: ApplicationId) -> list[str]:
+        """Returns an application's folder under each local folder."""
         return [f"{root}/{_APPS}/{application}" for root in self.local]
 
     def work(self, container: ContainerId) -> str:
+        """Returns the path of a container's work folder. Containers take the local folders in turn."""
         root = self.local[container.number % len(self.local)]
         return f"{root}/{_APPS}/{container.application}/{container}"
 
@@ -110,17 +120,18 @@ class Folders:
         return f"{self.records}/{container}"
 
     def applications(self) -> set[ApplicationId]:
+        """Returns the applications that have a folder on this node."""
         return {app for root in self.local for app in applications_in(f"{root}/{_APPS}")}
 
-    def aside(self, path: str) -> str:
-        """A new name on the disk of that path under a local folder, where only the NM can reach."""
+    def private_path(self, path: str) -> str:
+        """Returns an unused path that only the NM can reach, on the same disk as a path under a local folder."""
         root = max((root for root in self.local if path.startswith(f"{root}/")), key=len)
         return f"{root}/{_TRASH}/{secrets.token_hex(8)}"
 
     def discard(self, path: str) -> None:
         """Takes something under a local folder out of sight now, and deletes it in the background."""
         try:
-            os.rename(path, moved := self.aside(path))
+            os.rename(path, moved := self.private_path(path))
             path = moved
         except (OSError, ValueError):  # It is deleted where it is. With ValueError, an earlier NM had other folders.
             if not os.path.lexists(path):
@@ -128,25 +139,25 @@ class Folders:
         self.delete(path)
 
     def delete(self, path: str) -> None:
-        """Never on the reactor: on some disks even an empty folder takes milliseconds."""
-        is_awaited = bool(self._doomed) and self._deleting
-        self._doomed.append(path)
-        if self._deleting < _MAX_DELETERS and not is_awaited:
+        """Deletes a file or a tree in the background, since on some disks even an empty folder takes milliseconds."""
+        has_batch = bool(self._to_delete) and self._deleting
+        self._to_delete.append(path)
+        if self._deleting < _MAX_DELETERS and not has_batch:
             self._deleting += 1
-            begin(self._delete_all())
+            run_in_background(self._delete_all())
 
     async def _delete_all(self) -> None:
         def drain() -> None:
             with suppress(IndexError):
-                while path := self._doomed.popleft():
+                while path := self._to_delete.popleft():
                     try:
                         remove_tree(path)
                     except OSError as error:
                         log.warning("Cannot delete %s: %s", path, error)
 
         try:
-            await self._releasing.wait(_GATHERING)
-            while self._doomed:
+            await self._releasing.wait(_BATCH_DELAY)
+            while self._to_delete:
                 await self._threads.run(drain)
         finally:
             self._deleting -= 1
@@ -154,6 +165,7 @@ class Folders:
 
 
 def _resolve(written: Iterable[str], setting: str) -> list[str]:
+    """Returns the distinct real paths of the folders in a setting, which must name at least one."""
     # Hadoop's files may spell a folder as a URL.
     paths = (os.path.realpath(os.path.expanduser(path.removeprefix("file://"))) for path in written if path)
     if not (roots := list(dict.fromkeys(paths))):
@@ -162,6 +174,7 @@ def _resolve(written: Iterable[str], setting: str) -> list[str]:
 
 
 def names_in(folder: str) -> list[str]:
+    """Returns the sorted names in a folder, or none if there is no such folder."""
     try:
         return sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
@@ -169,6 +182,7 @@ def names_in(folder: str) -> list[str]:
 
 
 def applications_in(folder: str) -> list[ApplicationId]:
+    """Returns the applications after which entries in a folder are named."""
     found = []
     for name in names_in(folder):
         with suppress(InvalidInput):
@@ -177,22 +191,22 @@ def applications_in(folder: str) -> list[ApplicationId]:
 
 
 def remove_tree(top: str) -> None:
-    """Gets through any depth, and through folders that a task made read-only.
+    """Deletes a tree of any depth, even with folders that a task made read-only.
 
-    No link is followed, even one that a user swaps in meanwhile: each folder is opened once, without following,
-    and those within it are moved up to the top and dealt with there.
+    No link is followed, even one that a user swaps in meanwhile: each folder is opened once, without following, and
+    those within it are moved up to the top and dealt with there.
     """
     with suppress(FileNotFoundError):
         if not stat.S_ISDIR(os.lstat(top).st_mode):
             os.unlink(top)
             return
-        _unlock(top, None)
-        base = os.open(top, _FOLDER)
+        _make_writable(top, None)
+        base = os.open(top, _OPEN_FOLDER)
         try:
             pending = _empty(base, base)
             while pending:
                 with suppress(FileNotFoundError):
-                    folder = os.open(name := pending.pop(), _FOLDER, dir_fd=base)
+                    folder = os.open(name := pending.pop(), _OPEN_FOLDER, dir_fd=base)
                     try:
                         pending += _empty(folder, base)
                     finally:
@@ -204,7 +218,7 @@ def remove_tree(top: str) -> None:
 
 
 def _empty(folder: int, base: int) -> list[str]:
-    """Returns the names in `base` of the folders that it held."""
+    """Empties an open folder. Those within it that are not empty are moved to `base`, and their new names returned."""
     names = []
     for entry in list(os.scandir(folder)):
         with suppress(FileNotFoundError):
@@ -214,12 +228,12 @@ def _empty(folder: int, base: int) -> list[str]:
             try:
                 os.rmdir(entry.name, dir_fd=folder)
             except OSError:
-                _unlock(entry.name, folder)
+                _make_writable(entry.name, folder)
                 os.rename(entry.name, name := secrets.token_hex(8), src_dir_fd=folder, dst_dir_fd=base)
                 names.append(name)
     return names
 
 
-def _unlock(name: str, folder: int | None) -> None:
+def _make_writable(name: str, folder: int | None) -> None:
     if os.geteuid():  # Root has no need, and chmod follows links.
         os.chmod(name, 0o700, dir_fd=folder)

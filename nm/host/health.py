@@ -4,14 +4,14 @@ import io
 import logging
 import os
 from collections.abc import Callable
-from typing import Any
 
 from twisted.internet import defer
 
-from nm.host.background import Broadcast, begin
+from nm.host.background import Broadcast, run_in_background
 from yarn_common.config.settings.nodemanager import HealthCheckerConfig, HealthScript
 from yarn_common.process.scripts import ScriptKilled, ScriptResult, ScriptRunner
 from yarn_common.process.threads import Threads
+from yarn_common.twisted_types import Reactor
 from yarn_common.wire.utf8 import printable
 
 log = logging.getLogger(__name__)
@@ -21,10 +21,12 @@ _MAX_REPORT = 4096
 
 
 class Health:
-    def __init__(self, reactor: Any, config: HealthCheckerConfig) -> None:
+    """Runs the health scripts, and joins what they and the disk check find into the node's health report."""
+
+    def __init__(self, reactor: Reactor, config: HealthCheckerConfig) -> None:
         self._config = config
         self._threads = Threads(reactor, max(1, len(config.scripts)))
-        self._ailments: dict[str, str] = {}  # By what found them.
+        self._reports: dict[str, str] = {}  # By what found them.
         self._runner = ScriptRunner(MAX_OUTPUT, show_stderr=False)
         self._is_stopped = False
         self._stopped = Broadcast(reactor)
@@ -32,30 +34,36 @@ class Health:
 
     @property
     def ailment(self) -> str:
-        """Empty while the node is healthy."""
-        return "\n".join(filter(None, self._ailments.values()))
+        """The node's health report: a line for each problem, and empty while the node is healthy."""
+        return "\n".join(filter(None, self._reports.values()))
 
     async def start(self, on_change: Callable[[], None]) -> None:
+        """Starts the health scripts, and waits for their first results if the settings ask for that.
+
+        `on_change` is called whenever the report changes.
+        """
         self._on_change = on_change
         first_runs = []
-        for name, command in self._commands().items():
+        for name, command in self._runnable_commands().items():
             first_runs.append(first_run := defer.Deferred[None]())
-            begin(self._keep_checking(name, command, first_run))
+            run_in_background(self._keep_checking(name, command, first_run))
         if self._config.run_before_startup:
             await defer.gatherResults(first_runs)
         if self._is_stopped:
             raise defer.CancelledError
 
-    def note_disks(self, ailment: str) -> None:
-        self._note("The disk check", ailment)
+    def set_disk_report(self, report: str) -> None:
+        """Takes the result of the latest disk check, which is "" if it found no problem."""
+        self._set_report("The disk check", report)
 
     def stop(self) -> None:
+        """Ends the checks, and kills any script that is running."""
         self._is_stopped = True
         self._stopped.fire()
         self._runner.stop()
 
-    def _commands(self) -> dict[str, list[str]]:
-        """As in Hadoop, a script that cannot be run at the start is left out."""
+    def _runnable_commands(self) -> dict[str, list[str]]:
+        """Returns the scripts' command lines by name. As in Hadoop, one that cannot be run at the start is left out."""
         config, commands = self._config, {}
         wanted = config.enabled or tuple(config.scripts)
         for name in dict.fromkeys([*wanted, *config.scripts]):
@@ -77,22 +85,22 @@ class Health:
     async def _keep_checking(self, name: str, command: list[str], first_run: defer.Deferred[None]) -> None:
         script = self._config.scripts[name]
         while not self._is_stopped:
-            ailment = await self._run_script(command, script.timeout or self._config.timeout)
+            report = await self._run_script(command, script.timeout or self._config.timeout)
             if not self._is_stopped:
-                self._note(f"The health script {name!r}", ailment)
+                self._set_report(f"The health script {name!r}", report)
             if not first_run.called:
                 first_run.callback(None)
             if not self._is_stopped:
                 await self._stopped.wait(script.interval or self._config.interval)
 
-    def _note(self, name: str, ailment: str) -> None:
-        ailment = printable(ailment)
-        before, self._ailments[name] = self._ailments.get(name, ""), ailment
-        if ailment and not before:
-            log.warning("%s finds the node unhealthy: %s", name, ailment)
-        elif before and not ailment:
+    def _set_report(self, name: str, report: str) -> None:
+        report = printable(report)
+        before, self._reports[name] = self._reports.get(name, ""), report
+        if report and not before:
+            log.warning("%s finds the node unhealthy: %s", name, report)
+        elif before and not report:
             log.info("%s finds the node healthy again", name)
-        if ailment != before:
+        if report != before:
             self._on_change()
 
     async def _run_script(self, command: list[str], timeout: float) -> str:

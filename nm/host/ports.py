@@ -6,14 +6,17 @@ from contextlib import ExitStack
 
 from yarn_common.errors import RemoteError
 
-REMEMBERED = 1024
+MAX_REMEMBERED = 1024
 
 
 class Ports:
-    """A port stays free until its container binds it, so the system alone could give it to two gangs."""
+    """Hands out free ports, and none twice within a short time.
+
+    A port stays free until its container binds it, so the system alone could give it to two gangs.
+    """
 
     def __init__(self) -> None:
-        self._recent: deque[int] = deque(maxlen=REMEMBERED)
+        self._recent: deque[int] = deque(maxlen=MAX_REMEMBERED)
 
     def take(self) -> int:
         try:
@@ -27,7 +30,10 @@ class Ports:
 
 
 def _bind_any(stack: ExitStack) -> int:
-    """On every interface, since the container may listen on any. Nothing is accepted."""
+    """Binds a free port until the stack closes, and returns its number. Nothing is accepted on it.
+
+    It is bound on every interface, since the container may listen on any.
+    """
     probe = stack.enter_context(socket.socket())
     probe.bind(("", 0))
     return int(probe.getsockname()[1])

@@ -9,7 +9,7 @@ import attrs
 
 from nm.isolation import device_filter
 from nm.isolation.device_filter import Device
-from nm.isolation.hierarchies import CPU, CPU_TIME, DEVICES, FREEZER, MEMORY, PIDS, Place, read, write
+from nm.isolation.hierarchies import CPU, CPU_TIME, DEVICES, FREEZER, MEMORY, PIDS, CgroupFolder, read, write
 
 _PERIOD_US = 100_000
 _MAX_PIDS = 1 << 22
@@ -17,6 +17,8 @@ _MAX_PIDS = 1 << 22
 
 @attrs.frozen(kw_only=True)
 class Limits:
+    """What one container may use. None means no limit."""
+
     memory_mib: int | None = None
     processes: int | None = None
     vcores: int = 1
@@ -25,26 +27,29 @@ class Limits:
 
 
 class Cgroup:
-    def __init__(self, places: Mapping[str, Place]) -> None:
-        self.places = places
-        self._folders = list(dict.fromkeys(places.values()))
+    """Sets the limits of one container's cgroup, freezes and kills its processes, and reads what they use."""
+
+    def __init__(self, by_controller: Mapping[str, CgroupFolder]) -> None:
+        self.by_controller = by_controller
+        self._folders = list(dict.fromkeys(by_controller.values()))
         # Writing 0 to one moves the writer in. Version 1's `tasks` does so without a machine-wide lock.
         self.attach_files = [f"{path}/{'tasks' if version == 1 else 'cgroup.procs'}" for path, version in self._folders]
         self.cpu_before = 0.0  # What earlier containers used of it.
 
     def create(self, limits: Limits) -> None:
+        """Makes the cgroup's folders, and sets those limits for which it has a controller."""
         for folder in self._folders:
             os.mkdir(folder.path, 0o755)
-        if limits.memory_mib and MEMORY in self.places:
+        if limits.memory_mib and MEMORY in self.by_controller:
             size = limits.memory_mib << 20
             self._set(MEMORY, ("memory.limit_in_bytes", size), ("memory.max", size))
             with suppress(FileNotFoundError):  # The kernel may count no swap.
                 self._set(MEMORY, ("memory.memsw.limit_in_bytes", size), ("memory.swap.max", 0))
             with suppress(FileNotFoundError):
                 self._set(MEMORY, ("memory.swappiness", 0), ("memory.oom.group", 1))
-        if limits.processes and PIDS in self.places:
-            write(f"{self.places[PIDS].path}/pids.max", min(limits.processes, _MAX_PIDS))
-        if CPU in self.places:
+        if limits.processes and PIDS in self.by_controller:
+            write(f"{self.by_controller[PIDS].path}/pids.max", min(limits.processes, _MAX_PIDS))
+        if CPU in self.by_controller:
             # Below each version's usual figure for a vcore, so that the top of the range is far off.
             self._set(
                 CPU, ("cpu.shares", min(128 * limits.vcores, 1 << 18)), ("cpu.weight", min(10 * limits.vcores, 10_000))
@@ -52,22 +57,23 @@ class Cgroup:
             if limits.processors:
                 quota = max(1000, round(limits.processors * _PERIOD_US))
                 self._set(CPU, ("cpu.cfs_quota_us", quota), ("cpu.max", f"{quota} {_PERIOD_US}"))
-        if limits.denied and DEVICES in self.places:
-            deny(self.places[DEVICES], limits.denied)
+        if limits.denied and DEVICES in self.by_controller:
+            deny(self.by_controller[DEVICES], limits.denied)
 
     def remove(self) -> None:
         for folder in self._folders:
             remove(folder.path)
 
     def pids(self) -> list[int]:
+        """Returns the processes in the cgroup and in any cgroup beneath it."""
         found: list[int] = []
-        for folder in _with_descendants(self.places[FREEZER].path):
+        for folder in _with_descendants(self.by_controller[FREEZER].path):
             with suppress(FileNotFoundError):
                 found += map(int, read(f"{folder}/cgroup.procs").split())
         return [pid for pid in found if pid]  # One in another pid namespace reads as 0.
 
     def freeze(self) -> bool:
-        """Whether every process has come to rest."""
+        """Asks the kernel to freeze the cgroup, and returns whether every process has stopped yet."""
         self._set(FREEZER, ("freezer.state", "FROZEN"), ("cgroup.freeze", 1))
         state = self._get(FREEZER, "freezer.state", "cgroup.events")
         return "FROZEN" in state or "frozen 1" in state
@@ -77,9 +83,12 @@ class Cgroup:
             self._set(FREEZER, ("freezer.state", "THAWED"), ("cgroup.freeze", 0))
 
     def kill(self) -> None:
-        """No fork slips through: the kernel does it in one step, or else they are frozen first."""
+        """Kills every process in the cgroup.
+
+        No fork slips through: the kernel does it in one step, or else they are frozen first.
+        """
         with suppress(FileNotFoundError):
-            write(f"{self.places[FREEZER].path}/cgroup.kill", 1)
+            write(f"{self.by_controller[FREEZER].path}/cgroup.kill", 1)
             return
         with suppress(FileNotFoundError):
             self.freeze()
@@ -87,69 +96,75 @@ class Cgroup:
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         self.thaw()
-        if self.places[FREEZER].version == 1:  # One that the container froze itself would never die.
-            for folder in _with_descendants(self.places[FREEZER].path):
+        if self.by_controller[FREEZER].version == 1:  # One that the container froze itself would never die.
+            for folder in _with_descendants(self.by_controller[FREEZER].path):
                 with suppress(FileNotFoundError):
                     write(f"{folder}/freezer.state", "THAWED")
 
-    # The figures are None where there is no such controller or file.
+    # These readings are None where there is no such controller or file.
 
     def cpu_seconds(self) -> float | None:
+        """Returns the CPU time of the current container, less that of earlier ones in the same cgroup."""
         text = self._get(CPU_TIME, "cpuacct.usage", "cpu.stat")
         if not text:
             return None
-        total = int(text) / 1e9 if self.places[CPU_TIME].version == 1 else _figures(text)["usage_usec"] / 1e6
+        total = (
+            int(text) / 1e9 if self.by_controller[CPU_TIME].version == 1 else _parse_counters(text)["usage_usec"] / 1e6
+        )
         return max(0.0, total - self.cpu_before)
 
     def resident(self) -> int | None:
-        """In bytes. Files that are merely cached are left out."""
-        if not (stat := _figures(self._get(MEMORY, "memory.stat", "memory.stat"))):
+        """Returns the memory in use, in bytes. Files that are merely cached are left out."""
+        if not (stat := _parse_counters(self._get(MEMORY, "memory.stat", "memory.stat"))):
             return None
-        is_old = self.places[MEMORY].version == 1
-        names = ("total_rss", "total_shmem", "total_mapped_file") if is_old else ("anon", "shmem", "file_mapped")
+        is_version_1 = self.by_controller[MEMORY].version == 1
+        names = ("total_rss", "total_shmem", "total_mapped_file") if is_version_1 else ("anon", "shmem", "file_mapped")
         private, shared, mapped = (stat.get(name, 0) for name in names)
         return private + max(shared, mapped)
 
     def peak(self) -> int | None:
-        """In bytes, with cached files."""
+        """Returns the most memory that the cgroup has had, in bytes, with cached files."""
         text = self._get(MEMORY, "memory.max_usage_in_bytes", "memory.peak")
         return int(text) if text else None
 
     def has_had_memory_kill(self) -> bool:
-        return bool(_figures(self._get(MEMORY, "memory.oom_control", "memory.events")).get("oom_kill"))
+        return bool(_parse_counters(self._get(MEMORY, "memory.oom_control", "memory.events")).get("oom_kill"))
 
     def has_refused_a_fork(self) -> bool:
-        return bool(_figures(self._get(PIDS, "pids.events", "pids.events")).get("max"))
+        return bool(_parse_counters(self._get(PIDS, "pids.events", "pids.events")).get("max"))
 
     def _set(self, controller: str, *by_version: tuple[str, object]) -> None:
-        path, version = self.places[controller]
+        """Writes a controller's file. It is given the file's name and value for version 1, and then for version 2."""
+        path, version = self.by_controller[controller]
         name, value = by_version[version - 1]
         write(f"{path}/{name}", value)
 
     def _get(self, controller: str, *by_version: str) -> str:
-        if place := self.places.get(controller):
+        """Reads a controller's file, whose name is given for version 1 and then for 2. Returns "" if it cannot."""
+        if folder := self.by_controller.get(controller):
             with suppress(OSError):
-                return read(f"{place.path}/{by_version[place.version - 1]}")
+                return read(f"{folder.path}/{by_version[folder.version - 1]}")
         return ""
 
 
-def deny(place: Place, devices: Collection[Device]) -> None:
-    if place.version == 2:
-        device_filter.attach(place.path, devices)
+def deny(folder: CgroupFolder, devices: Collection[Device]) -> None:
+    """Keeps the processes in a cgroup from opening those character devices."""
+    if folder.version == 2:
+        device_filter.attach(folder.path, devices)
         return
     for major, minor in devices:
-        write(f"{place.path}/devices.deny", f"c {major}:{minor} rwm")
+        write(f"{folder.path}/devices.deny", f"c {major}:{minor} rwm")
 
 
 def remove(path: str) -> None:
-    """Whatever still holds a process stays."""
+    """Removes a cgroup and those beneath it. Any that still holds a process stays."""
     for folder in reversed(list(_with_descendants(path))):
         with suppress(OSError):
             os.rmdir(folder)
 
 
 def _with_descendants(top: str) -> Iterator[str]:
-    """A container that runs as root, or as the NM's user, may make cgroups of its own."""
+    """Yields a cgroup and all beneath it. A container that runs as root, or as the NM's user, may make its own."""
     pending = [top]
     while pending:
         yield (folder := pending.pop())
@@ -158,6 +173,6 @@ def _with_descendants(top: str) -> Iterator[str]:
                 pending += [entry.path for entry in os.scandir(folder) if entry.is_dir()]
 
 
-def _figures(text: str) -> dict[str, int]:
+def _parse_counters(text: str) -> dict[str, int]:
     words = text.split()
     return dict(zip(words[::2], map(int, words[1::2]), strict=True))

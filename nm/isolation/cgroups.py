@@ -12,7 +12,7 @@ from contextlib import suppress
 from nm.isolation import cgroup, hierarchies
 from nm.isolation.cgroup import Cgroup, Limits
 from nm.isolation.device_filter import Device
-from nm.isolation.hierarchies import CPU, DELEGATED, DEVICES, FREEZER, MEMORY, PIDS, Place
+from nm.isolation.hierarchies import CPU, DELEGATED, DEVICES, FREEZER, MEMORY, PIDS, CgroupFolder
 from yarn_common.config.settings.nodemanager import CgroupUse, IsolationConfig
 from yarn_common.errors import InvalidInput
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _PREFIX = "treadle-node-"
 _MAX_SPARE = 32
 _ABANDONED_AFTER = 3600.0
-_WITHOUT = {
+_EFFECT_IF_MISSING = {
     MEMORY: "memory is polled",
     PIDS: "process counts are polled",
     CPU: "processors are not shared by vcores",
@@ -31,25 +31,31 @@ _WITHOUT = {
 
 
 class Cgroups:
+    """Makes containers' cgroups, with the controllers that the NM may use, and keeps a few for reuse."""
+
     def __init__(self, config: IsolationConfig, identity: str, *, has_devices: bool) -> None:
-        """`identity` is the same for an NM's successor. Call this before the NM has any child process."""
-        self.parents: dict[str, Place] = {}
+        """Makes the NM's parent cgroups. Call this before the NM has any child process.
+
+        `identity` names them, and must be the same for an NM's successor.
+        """
+        self.parents: dict[str, CgroupFolder] = {}
         self._locks: list[int] = []
         # Making and removing one costs as much as a short task, so those that were barely used serve again.
         self._spare: list[tuple[Hashable, Cgroup]] = []
         name = _PREFIX + hashlib.sha256(os.fsencode(identity)).hexdigest()[:16]
-        wanted = [controller for controller in _WITHOUT if has_devices or controller != DEVICES]
+        wanted = [controller for controller in _EFFECT_IF_MISSING if has_devices or controller != DEVICES]
         usable = hierarchies.usable(config.cgroups)
         if not has_devices:
             usable.pop(DEVICES, None)
         for base in dict.fromkeys(usable.values()):
-            parent = Place(f"{base.path}/{name}", base.version)
+            parent = CgroupFolder(f"{base.path}/{name}", base.version)
             with suppress(OSError):
-                controllers = self._prepare(parent, [each for each, place in usable.items() if place == base])
+                controllers = self._prepare(parent, [each for each, folder in usable.items() if folder == base])
                 self.parents |= dict.fromkeys(controllers, parent)
-        self._announce(config, wanted)
+        self._check_controllers(config, wanted)
 
     def take(self, user: str, limits: Limits) -> Cgroup | None:
+        """Returns a spare cgroup of that user with those limits, or else a new one. None if the NM has no cgroups."""
         for index, (key, spare) in enumerate(self._spare):
             if key == (user, limits):
                 del self._spare[index]
@@ -59,7 +65,7 @@ class Cgroups:
         if not self.parents:
             return None
         name = secrets.token_hex(6)
-        made = Cgroup({each: Place(f"{path}/{name}", version) for each, (path, version) in self.parents.items()})
+        made = Cgroup({each: CgroupFolder(f"{path}/{name}", version) for each, (path, version) in self.parents.items()})
         try:
             made.create(limits)
         except OSError:
@@ -68,12 +74,13 @@ class Cgroups:
         return made
 
     def keep(self, spare: Cgroup, user: str, limits: Limits) -> None:
+        """Keeps an empty cgroup for the next container of the same user with the same limits."""
         self._spare.append(((user, limits), spare))
         if len(self._spare) > _MAX_SPARE:
             self._spare.pop(0)[1].remove()
 
-    def tidy(self, in_use: set[str]) -> None:
-        """Removes the empty cgroups that earlier NMs left, but for the paths in use."""
+    def remove_stale(self, in_use: set[str]) -> None:
+        """Removes the empty cgroups that earlier NMs left, except for the paths in use."""
         for parent in set(self.parents.values()):
             for child in _children(parent.path):
                 if child not in in_use:
@@ -86,6 +93,7 @@ class Cgroups:
                         cgroup.remove(sibling)
 
     def close(self) -> None:
+        """Removes the spare cgroups and the parents. A parent that still has a container stays, for the next NM."""
         while self._spare:
             self._spare.pop()[1].remove()
         for parent in set(self.parents.values()):
@@ -94,8 +102,8 @@ class Cgroups:
         while self._locks:
             os.close(self._locks.pop())
 
-    def _prepare(self, parent: Place, controllers: list[str]) -> list[str]:
-        """Returns those that turn out to work."""
+    def _prepare(self, parent: CgroupFolder, controllers: list[str]) -> list[str]:
+        """Makes and locks the NM's parent cgroup in one hierarchy, and returns the controllers that work there."""
         os.makedirs(parent.path, 0o755, exist_ok=True)
         os.utime(parent.path)
         self._locks.append(_lock(parent.path))
@@ -111,13 +119,14 @@ class Cgroups:
         if DEVICES in controllers:
             os.makedirs(trial := f"{parent.path}/trial", exist_ok=True)
             try:
-                cgroup.deny(Place(trial, parent.version), [Device(195, 0)])
+                cgroup.deny(CgroupFolder(trial, parent.version), [Device(195, 0)])
             except OSError:  # It takes more than the right to write the cgroup.
                 lacking.add(DEVICES)
             os.rmdir(trial)
         return [name for name in controllers if name not in lacking]
 
-    def _announce(self, config: IsolationConfig, wanted: list[str]) -> None:
+    def _check_controllers(self, config: IsolationConfig, wanted: list[str]) -> None:
+        """Logs which controllers containers get, and refuses to start without one that the settings require."""
         used = [f"{name} (v{self.parents[name].version})" for name in wanted if name in self.parents]
         lacking = [name for name in wanted if name not in self.parents]
         if used:
@@ -129,7 +138,7 @@ class Cgroups:
             problem = f"nodemanager.isolation.cap-cpu needs the cgroup controller cpu. {advice}, or turn it off."
         else:
             if lacking:
-                effects = "; ".join(_WITHOUT[name] for name in lacking)
+                effects = "; ".join(_EFFECT_IF_MISSING[name] for name in lacking)
                 log.warning("Without the cgroup controllers %s: %s.", ", ".join(lacking), effects)
             return
         self.close()

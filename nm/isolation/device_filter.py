@@ -22,7 +22,10 @@ class Device(NamedTuple):
 
 
 def attach(cgroup: str, denied: Collection[Device]) -> None:
-    """The program lasts as long as the cgroup, and those of the cgroups above it still apply."""
+    """Attaches to a cgroup a program that denies those devices.
+
+    The program lasts as long as the cgroup, and those of the cgroups above it still apply.
+    """
     code = _program(denied)
     instructions, licence = ctypes.create_string_buffer(code), ctypes.create_string_buffer(b"")
     addresses = map(ctypes.addressof, (instructions, licence))
@@ -38,7 +41,10 @@ def attach(cgroup: str, denied: Collection[Device]) -> None:
 
 
 def _program(denied: Collection[Device]) -> bytes:
-    """Register 1 points at three words: the access with the device's type, its major and its minor."""
+    """Assembles a BPF program that refuses those devices and allows all others.
+
+    Register 1 points at three words: the access with the device's type, its major and its minor.
+    """
 
     def step(operation: int, target: int = 0, source: int = 0, offset: int = 0, value: int = 0) -> bytes:
         return struct.pack("<BBhi", operation, source << 4 | target, offset, value)

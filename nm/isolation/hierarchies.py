@@ -10,11 +10,13 @@ from yarn_common.config.settings.nodemanager import CgroupUse
 
 MEMORY, CPU, PIDS, FREEZER, CPU_TIME, DEVICES = "memory", "cpu", "pids", "freezer", "cpuacct", "devices"
 DELEGATED = (MEMORY, CPU, PIDS)  # Version 2 builds the other three into every cgroup.
-# In version 2 a cgroup that shares out its controllers may hold no process, so the NM lives in this child of it.
+# In version 2 a cgroup that enables controllers for its children may hold no process, so the NM moves to this child.
 OWN_LEAF = "treadle-nm"
 
 
-class Place(NamedTuple):
+class CgroupFolder(NamedTuple):
+    """A cgroup's folder in one hierarchy, and that hierarchy's version."""
+
     path: str
     version: int
 
@@ -40,26 +42,26 @@ def write(path: str, value: object) -> None:
         os.close(file)
 
 
-def usable(use: CgroupUse, proc: str = "/proc/self") -> dict[str, Place]:
-    """By controller, the cgroup beneath which containers can be put. A machine may mount both versions."""
-    found: dict[str, Place] = {}
+def usable(use: CgroupUse, proc: str = "/proc/self") -> dict[str, CgroupFolder]:
+    """Returns, by controller, the cgroup beneath which containers can be put. A machine may mount both versions."""
+    found: dict[str, CgroupFolder] = {}
     if use is CgroupUse.NONE:
         return found
-    for controllers, path in own(proc):
+    for controllers, path in own_cgroups(proc):
         if controllers and use is not CgroupUse.V2 and os.access(path, os.W_OK):
             for name in {*DELEGATED, FREEZER, CPU_TIME, DEVICES}.intersection(controllers):
-                found.setdefault(name, Place(path, 1))
+                found.setdefault(name, CgroupFolder(path, 1))
         elif not controllers and use is not CgroupUse.V1:
             base = os.path.dirname(path) if os.path.basename(path) == OWN_LEAF else path
             if os.access(base, os.W_OK) and os.access(f"{base}/cgroup.procs", os.W_OK):
                 # Version 2's freezer is the better one: what it has frozen can still be killed.
-                found |= dict.fromkeys([*_share_out(base), FREEZER, CPU_TIME], Place(base, 2))
-                found.setdefault(DEVICES, Place(base, 2))
+                found |= dict.fromkeys([*_enable_controllers(base), FREEZER, CPU_TIME], CgroupFolder(base, 2))
+                found.setdefault(DEVICES, CgroupFolder(base, 2))
     return found
 
 
-def own(proc: str) -> Iterator[tuple[list[str], str]]:
-    """Each hierarchy's controllers, none for version 2, and this process's folder in it. Version 1 comes first."""
+def own_cgroups(proc: str) -> Iterator[tuple[list[str], str]]:
+    """Yields each hierarchy's controllers, none for version 2, and a process's folder in it, version 1 first."""
     try:
         memberships = [line.split(":", 2)[1:] for line in read(f"{proc}/cgroup").splitlines()]
         mounts = [line.partition(" - ") for line in read(f"{proc}/mountinfo").splitlines()]
@@ -80,15 +82,15 @@ def own(proc: str) -> Iterator[tuple[list[str], str]]:
                 break
 
 
-def _share_out(base: str) -> list[str]:
-    """Enables what it can for the children of a version 2 cgroup, and returns those controllers."""
+def _enable_controllers(base: str) -> list[str]:
+    """Enables as many controllers as it can for the children of a version 2 cgroup, and returns them."""
     with suppress(OSError):
         offered = [name for name in DELEGATED if name in read(f"{base}/cgroup.controllers").split()]
         is_root = not os.path.exists(f"{base}/cgroup.type")
-        residents = [] if is_root else read(f"{base}/cgroup.procs").split()
-        if not offered or set(residents) - {str(os.getpid())}:  # Others' processes are not ours to move.
+        members = [] if is_root else read(f"{base}/cgroup.procs").split()
+        if not offered or set(members) - {str(os.getpid())}:  # Others' processes are not ours to move.
             return []
-        if residents:
+        if members:
             os.makedirs(f"{base}/{OWN_LEAF}", exist_ok=True)
             write(f"{base}/{OWN_LEAF}/cgroup.procs", os.getpid())
         for name in offered:

@@ -19,6 +19,8 @@ _BARELY_USED = 16 << 20
 
 @attrs.frozen
 class Sample:
+    """One measurement of a container's processes. `resident` is in bytes."""
+
     resident: int
     threads: int = 0
     cpu_seconds: float = 0.0
@@ -26,18 +28,20 @@ class Sample:
 
 
 class Meter:
+    """Adds up one container's use from samples and from its cgroup, and checks the limits that no cgroup enforces."""
+
     def __init__(self, limits: Limits, cgroup: Cgroup | None, started: float) -> None:
         self.limits = limits
         self.cgroup = cgroup
         self.started = self._sampled = started
-        self.polls_memory = not cgroup or MEMORY not in cgroup.places
-        self.polls_threads = not cgroup or PIDS not in cgroup.places
-        self.is_barely_used = False  # Known at the end.
+        self.polls_memory = not cgroup or MEMORY not in cgroup.by_controller
+        self.polls_threads = not cgroup or PIDS not in cgroup.by_controller
+        self.is_barely_used = False  # Set by `finish`: whether the cgroup holds too little memory to matter.
         self._resident = self._peak = 0
         self._byte_seconds = self._cpu_seconds = 0.0
 
     def measure(self, pids: Iterable[int]) -> Sample:
-        """This blocks and changes nothing. The pids are needed for what is polled."""
+        """Takes a sample. This blocks and changes nothing. The pids are needed for what is polled."""
         processes, resident, threads, cpu_seconds = [], 0, 0, 0.0
         for pid in pids:
             with suppress(psutil.Error), (process := psutil.Process(pid)).oneshot():
@@ -48,10 +52,11 @@ class Meter:
         if self.cgroup and not self.polls_memory:
             return Sample(self.cgroup.resident() or 0, threads, cpu_seconds, self.cgroup.has_had_memory_kill())
         if self.limits.memory_mib and resident > self.limits.memory_mib << 20:
-            resident = sum(map(_fair_share, processes))
+            resident = sum(map(_proportional_size, processes))
         return Sample(resident, threads, cpu_seconds)
 
-    def note(self, sample: Sample) -> ExitCause | None:
+    def add_sample(self, sample: Sample) -> ExitCause | None:
+        """Adds a sample to the totals. Returns why the container must be killed, if it is past a limit."""
         now, limits = time.time(), self.limits
         self._byte_seconds += sample.resident * max(0.0, now - self._sampled)
         self._sampled, self._resident, self._peak = now, sample.resident, max(self._peak, sample.resident)
@@ -62,12 +67,13 @@ class Meter:
             return self._over_memory(self._peak)
         if self.polls_threads and limits.processes and sample.threads > limits.processes:
             return ExitCause(
-                ExitStatus.OVER_LIMIT, f"It was killed with {sample.threads} processes and threads. {self._bound()}"
+                ExitStatus.OVER_LIMIT,
+                f"It was killed with {sample.threads} processes and threads. {self._process_limit_text()}",
             )
         return None
 
     def finish(self, waited_cpu_seconds: float, ended: float) -> tuple[Used, ExitCause | None]:
-        """Once no process is left."""
+        """Returns what the container used, and a cause if the kernel killed it for memory. No process may be left."""
         cgroup, over_limit = self.cgroup, None
         peak = cgroup.peak() if cgroup else None
         cpu_seconds = cgroup.cpu_seconds() if cgroup else None
@@ -83,18 +89,21 @@ class Meter:
         return Used(max(0.0, ended - self.started), cpu_seconds, byte_seconds / (1 << 20), _mib(highest)), over_limit
 
     def failure_hint(self) -> str:
-        """What may explain a failure."""
+        """Returns a sentence, after a space, on what the kernel did that may explain a failure, or else ""."""
         if self.cgroup and self.cgroup.has_refused_a_fork():
-            return f" It was refused a new process or thread. {self._bound()}"
+            return f" It was refused a new process or thread. {self._process_limit_text()}"
         if self.cgroup and self.cgroup.has_had_memory_kill():
             return " The kernel killed one of its processes because the node, not the container, was out of memory."
         return ""
 
-    def _bound(self) -> str:
+    def _process_limit_text(self) -> str:
         return f"Its limit is {self.limits.processes}, which grows with its vcores."
 
     def _is_at_limit(self, peak: int | None) -> bool:
-        """The kernel counts alike the kills that it makes when the whole machine runs out."""
+        """Whether a peak is near enough to the container's memory limit to explain a kill.
+
+        The kernel counts alike the kills that it makes when the whole machine runs out.
+        """
         limit = self.limits.memory_mib
         return limit is not None and (peak is None or peak >= 0.9 * (limit << 20))
 
@@ -110,8 +119,11 @@ class Meter:
         )
 
 
-def _fair_share(process: psutil.Process) -> int:
-    """Pages that forks share are counted once. That is slow to read, so it is done only before a kill."""
+def _proportional_size(process: psutil.Process) -> int:
+    """Returns a process's memory, with each page divided among the processes that share it.
+
+    That is slow to read, so it is done only before a kill.
+    """
     try:
         memory = process.memory_full_info()
         return int(getattr(memory, "pss", memory.uss))

@@ -48,6 +48,7 @@ class ContainerLaunch:
     limits: Limits = attrs.field(factory=Limits)
     cgroup: Cgroup | None = None
     cgroup_user: str | None = None  # For whom the cgroup was made. None if an earlier NM made it.
+    is_cgroup_reusable: bool = False
 
     # What any step may add to.
     default_variables: dict[str, str] = attrs.field(factory=dict)  # The application may replace these.
@@ -56,7 +57,6 @@ class ContainerLaunch:
 
     _is_cancelled: bool = attrs.field(default=False, init=False)
     _is_paused: bool = attrs.field(default=False, init=False)
-    is_cgroup_reusable: bool = attrs.field(default=False, init=False)
 
     def cancel(self) -> None:
         """Ends the launch as soon as the current step waits or returns."""

@@ -62,7 +62,7 @@ def _spawn(launch: ContainerLaunch, request: StartRequest) -> tuple[ProcessTree,
         started=started,
         memory_mib=launch.limits.memory_mib,
         processes=launch.limits.processes,
-        cgroup=cgroup.places if cgroup else None,
+        cgroup=cgroup.by_controller if cgroup else None,
         cpu_before=cgroup.cpu_before if cgroup else None,
     )
     launch.state_file.write_launch(request.token.identifier, saved)

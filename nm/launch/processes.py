@@ -1,4 +1,4 @@
-"""A container's processes over time: watched, frozen, thawed, and seen out with TERM and KILL."""
+"""A container's processes over time: watched, frozen, thawed, and stopped with TERM and KILL."""
 
 import logging
 import math
@@ -7,23 +7,26 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from nm.host.background import Broadcast
 from nm.isolation.cgroup import Cgroup
 from nm.isolation.hierarchies import FREEZER
-from nm.launch.process_scan import Scan
+from nm.launch.process_scan import ScannedProcesses
 from nm.launch.state_file import StateFile
 from nm.launch.wrapper import Wrapper
+from yarn_common.twisted_types import Reactor
 
 log = logging.getLogger(__name__)
 
-_AFTER_A_FAULT = 1.0  # Seconds until the next look.
-_SLOWEST_FREEZE = 10.0  # Seconds between looks at a frozen tree, in case something woke a part of it.
+_RETRY_DELAY = 1.0  # Seconds until the processes are listed again, after that has failed.
+_MAX_FREEZE_INTERVAL = 10.0  # Seconds between checks of a frozen tree, in case something woke a part of it.
 
 
-class Confined:
-    """What a Scan does, by way of a cgroup. The wrapper's group covers a command that has yet to enter it."""
+class CgroupProcesses:
+    """The processes of a container that has a cgroup, with the same methods as `ScannedProcesses`.
+
+    The wrapper's process group covers a command that has yet to enter the cgroup.
+    """
 
     def __init__(self, wrapper: Wrapper, cgroup: Cgroup) -> None:
         self._wrapper = wrapper
@@ -35,15 +38,15 @@ class Confined:
         return bool(self.pids())
 
     def terminate(self) -> None:
-        """Each process gets one TERM: a second often means "do not clean up"."""
-        strays = []
+        """Sends each process one TERM, since a second often means "do not clean up", and lets it run to handle that."""
+        outside_group = []
         for pid in self.pids():
             with suppress(OSError):
                 if not self._wrapper.leads(pid):
-                    strays.append(pid)
+                    outside_group.append(pid)
         for number in (signal.SIGTERM, signal.SIGCONT):
             self._wrapper.signal_group(number)
-            _send(strays, number)
+            _send(outside_group, number)
         self.thaw()
 
     def kill(self) -> None:
@@ -57,6 +60,7 @@ class Confined:
             _send(self.pids(), number)
 
     def freeze(self) -> bool:
+        """Freezes the cgroup, and returns whether it has processes and all of them have stopped."""
         return self.any_left() and self._cgroup.freeze()
 
 
@@ -67,12 +71,16 @@ def _send(pids: list[int], number: int) -> None:
 
 
 class ProcessTree:
-    def __init__(self, reactor: Any, state_file: StateFile, mark: int, cgroup: Cgroup | None) -> None:
+    """A container's wrapper and every process beneath it. `wait` carries out the orders to freeze and stop them."""
+
+    def __init__(self, reactor: Reactor, state_file: StateFile, mark: int, cgroup: Cgroup | None) -> None:
         self._name = os.path.basename(state_file.path)
         self._changed = Broadcast(reactor)
         self.wrapper = Wrapper(reactor, state_file, self._changed.fire)
         self.members = (
-            Confined(self.wrapper, cgroup) if cgroup and FREEZER in cgroup.places else Scan(self.wrapper, mark)
+            CgroupProcesses(self.wrapper, cgroup)
+            if cgroup and FREEZER in cgroup.by_controller
+            else ScannedProcesses(self.wrapper, mark)
         )
         self.is_untouched = True  # Until it is signalled or frozen.
         self.has_had_term = False
@@ -80,13 +88,13 @@ class ProcessTree:
         self._on_frozen: Callable[[], None] | None = None  # Set while it is to be frozen.
 
     def stop(self, grace: float) -> None:
-        """A later call may bring the KILL forward, but sends no second TERM."""
+        """Has the processes sent TERM now and KILL after the grace. A later call can only bring the KILL forward."""
         self.is_untouched = False
         self._kill_at = min(self._kill_at, time.monotonic() + grace)
         self._changed.fire()
 
     def freeze(self, on_frozen: Callable[[], None]) -> None:
-        """`on_frozen` is called whenever every process is seen to have stopped."""
+        """Has the processes frozen, and kept so. `on_frozen` is called whenever all are seen to have stopped."""
         self.is_untouched = False
         self._on_frozen = on_frozen
         self._changed.fire()
@@ -97,20 +105,21 @@ class ProcessTree:
         self._changed.fire()
 
     def send_signal(self, number: int) -> None:
-        """The wrapper is spared, so that it notes the exit status even after a KILL."""
+        """Signals every process but the wrapper, which must note the exit status even after a KILL."""
         self.is_untouched = False
         self.members.send_signal(number)
 
     async def wait(self, grace: float) -> None:
-        """Returns when no process is left. Once the main one exits, the rest have `grace` to follow."""
+        """Waits until no process is left. Once the main one exits, the rest have `grace` to follow."""
         while True:
             try:
-                return await self._see_out(grace)
+                return await self._supervise(grace)
             except OSError as error:  # The NM is out of descriptors, say. Giving up would leak the room for good.
-                log.warning("Cannot look at the processes of %s: %s", self._name, error)
-                await self._changed.wait(_AFTER_A_FAULT)
+                log.warning("Cannot list the processes of %s: %s", self._name, error)
+                await self._changed.wait(_RETRY_DELAY)
 
-    async def _see_out(self, grace: float) -> None:
+    async def _supervise(self, grace: float) -> None:
+        """Keeps the processes frozen while that is ordered, and ends them once the command exits or is stopped."""
         pause = 0.001
         while self.wrapper.is_running and self._kill_at == math.inf:
             if not self._on_frozen:
@@ -121,18 +130,19 @@ class ProcessTree:
                 pause = max(pause, 1.0)
                 self._on_frozen()
             await self._changed.wait(pause)
-            pause = min(2 * pause, _SLOWEST_FREEZE)
+            pause = min(2 * pause, _MAX_FREEZE_INTERVAL)
         if self.wrapper.is_running or self.members.any_left():
             if self._kill_at == math.inf:
                 self.stop(grace)
             await self._kill()
 
     async def _kill(self) -> None:
+        """Sends TERM once, and KILL from the end of the grace until no process is left."""
         pause, has_warned = 0.005, False
         if not self.has_had_term:
             self.members.terminate()
             self.has_had_term = True
-        # A look may cost a pass over the machine's processes, and a grace may be long.
+        # A check may cost a pass over the machine's processes, and a grace may be long.
         while self.wrapper.is_running and (left := self._kill_at - time.monotonic()) > 0:
             await self._changed.wait(left)
         while self.wrapper.is_running or self.members.any_left():

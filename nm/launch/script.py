@@ -1,4 +1,4 @@
-"""A launch context as a bash script, by Hadoop's rules: blind placeholders, and text that is parsed twice."""
+"""Renders a launch context as a script, by Hadoop's rules: placeholders replaced anywhere, and text parsed twice."""
 
 import os
 import re
@@ -25,18 +25,23 @@ _REFERENCE = re.compile(rf"\\.|\$\{{?({_NAME.pattern})", re.DOTALL)
 _QUOTING = re.compile(rb""""\$'((?:\\x[0-9a-f]{2})+)'"|\\([\\$`"])|["]""")
 _READ_ONLY = {"BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID"}
 # A second bash would differ from the one that runs the script, if it started with one of these set.
-_STEERS_BASH = re.compile(r"(BASH|LD_|DYLD_|LC_).*|LANG|IFS|OPTIND|POSIXLY_CORRECT|PS4|SHLVL")
+_AFFECTS_BASH = re.compile(r"(BASH|LD_|DYLD_|LC_).*|LANG|IFS|OPTIND|POSIXLY_CORRECT|PS4|SHLVL")
 _EXECS = re.compile(r"(^|[;&] *)exec [^0-9<>]")
 # The script either does not return, or leaves the command in $1.
 _RUN = f'cd "$1" && unset OLDPWD && . ./{NAME} && eval "set --; $1"'
 
 
 class Script(NamedTuple):
+    """The text of a container's script. One that is portable needs no bash."""
+
     text: str
     is_portable: bool
 
     def command_line(self, work: str, mark: int, prefix: Sequence[str] = ()) -> list[str]:
-        """What a subshell of sh runs to carry it out in a work folder. The mark is for `nm.launch.process_scan`."""
+        """Returns the words that the wrapper's subshell runs to carry out the script in a work folder.
+
+        The shell is started through the programs in `prefix`. The mark is for `nm.launch.process_scan`.
+        """
         run = f"{{ ulimit -S -x {mark} || ulimit -S -w {mark}; }} 2>&-; {_RUN}"  # The second is dash's spelling.
         if not self.is_portable:
             # Without --norc, bash reads ~/.bashrc when the variables look like those of an ssh session.
@@ -46,9 +51,9 @@ class Script(NamedTuple):
         return ["eval", f"set -- {shlex.quote(work)}; {run}"]
 
 
-def check_size(launch: LaunchContext, log_folder: str) -> None:
-    """As it will be with its placeholders replaced."""
-    texts = (*launch.commands, *launch.environment, *launch.environment.values())
+def check_size(context: LaunchContext, log_folder: str) -> None:
+    """Refuses a command and variables that would be too long once their placeholders are replaced."""
+    texts = (*context.commands, *context.environment, *context.environment.values())
     size = sum(map(len, texts)) + len(texts)
     if size <= MAX_TEXT:
         text = "".join(texts)
@@ -59,16 +64,16 @@ def check_size(launch: LaunchContext, log_folder: str) -> None:
         )
 
 
-def render(launch: LaunchContext, log_folder: str, fixed: Collection[str]) -> Script:
-    """The application may set any variable but the `fixed`."""
-    if not any(command.strip() for command in launch.commands):
+def render(context: LaunchContext, log_folder: str, fixed: Collection[str]) -> Script:
+    """Returns the script that sets the application's variables, except the `fixed` ones, and runs its command."""
+    if not any(command.strip() for command in context.commands):
         raise InvalidInput("The launch context has no command.")
 
     def expand(text: str) -> str:
         text = text.replace("<LOG_DIR>", log_folder).replace("<ADD_OPENS>", _ADD_OPENS)
         return text.replace("<CPS>", ":").replace("{{", "$").replace("}}", "")
 
-    variables = {name: expand(value) for name, value in launch.environment.items() if name not in fixed}
+    variables = {name: expand(value) for name, value in context.environment.items() if name not in fixed}
     lines, unexportable = [], []
     for name in _in_order_of_reference(variables):
         if not name or "=" in name:
@@ -77,10 +82,10 @@ def render(launch: LaunchContext, log_folder: str, fixed: Collection[str]) -> Sc
             lines.append(f'export {name}="{variables[name]}"')
         else:
             unexportable.append(f'{shlex.quote(name)}="{variables[name]}"')
-    quoted = f'"{expand(" ".join(launch.commands))}"'
+    quoted = f'"{expand(" ".join(context.commands))}"'
     # Starting bash again is a large part of a short task's cost. It is for a command that counts on `bash -c`
     # to replace itself with the program, which one that says `exec` does not.
-    is_in_place = _EXECS.search(quoted[1:]) and not unexportable and not any(map(_STEERS_BASH.fullmatch, variables))
+    is_in_place = _EXECS.search(quoted[1:]) and not unexportable and not any(map(_AFFECTS_BASH.fullmatch, variables))
     if is_in_place:
         lines.append(f"set -- {quoted}")
     else:
@@ -94,7 +99,7 @@ def render(launch: LaunchContext, log_folder: str, fixed: Collection[str]) -> Sc
 
 
 def _in_order_of_reference(variables: Mapping[str, str]) -> list[str]:
-    """Each after those that its value mentions. A cycle is cut where it closes."""
+    """Returns the variables' names, each after those that its value mentions. A cycle is cut where it closes."""
     ordered: list[str] = []
     seen: set[str] = set()
     pending = [(name, False) for name in reversed(list(variables))]
@@ -110,6 +115,7 @@ def _in_order_of_reference(variables: Mapping[str, str]) -> list[str]:
 
 
 def java_home(variables: Mapping[str, str]) -> str | None:
+    """Returns JAVA_HOME from the variables, or else the home of the `java` on their PATH, if there is one."""
     home = variables.get("JAVA_HOME")
     if not home and (java := shutil.which("java", path=variables.get("PATH"))):
         return os.path.dirname(os.path.dirname(os.path.realpath(java)))
@@ -117,7 +123,7 @@ def java_home(variables: Mapping[str, str]) -> str | None:
 
 
 def literal(value: str) -> str:
-    """What the script makes of a variable's value, if that has quoting but nothing to expand."""
+    """Returns what the script makes of a variable's value, if that has quoting but nothing to expand."""
 
     def unquote(match: re.Match[bytes]) -> bytes:
         return bytes.fromhex(match[1].replace(b"\\x", b"").decode()) if match[1] else match[2] or b""

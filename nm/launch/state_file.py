@@ -15,7 +15,7 @@ from typing import TypeVar, get_type_hints
 import attrs
 
 from nm.exits import ExitCause
-from nm.isolation.hierarchies import Place
+from nm.isolation.hierarchies import CgroupFolder
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
 from yarn_common.model.records import ExitStatus, Used
@@ -39,7 +39,7 @@ class LaunchRecord:
     started: float | None = None
     memory_mib: int | None = None
     processes: int | None = None
-    cgroup: Mapping[str, Place] | None = None  # By controller.
+    cgroup: Mapping[str, CgroupFolder] | None = None  # By controller.
     cpu_before: float | None = None  # What earlier containers had used of that cgroup.
 
 
@@ -97,6 +97,7 @@ class StateFile:
         self._append(version=VERSION, token=token, **attrs.asdict(launch, recurse=False))
 
     def write_stop(self, stop: StopRecord) -> None:
+        """Version 1 calls the reason a "verdict", and has no `kill_at` at all in place of a null one."""
         if stop.kill_at is None:
             self._append(verdict=stop.reason)
         else:

@@ -54,10 +54,10 @@ def build(
         if not os.path.isdir(folder):
             os.makedirs(folder, 0o700)
             if account:
-                account.give(folder)
+                account.chown(folder)
     work = folders.work(container)
     # The user's other containers could swap things for links while root builds it, so it is built out of their reach.
-    draft = folders.aside(work) if account else work
+    draft = folders.private_path(work) if account else work
     os.mkdir(draft, 0o700)
     try:
         for path, cached in files.items():
@@ -69,7 +69,7 @@ def build(
         write_private(script_file, script_text.encode())
         if account:
             for path in [token_file, script_file, *(folder for folder, _, _ in os.walk(draft))]:
-                account.give(path)
+                account.chown(path)
             os.rename(draft, work)
     except BaseException:
         folders.discard(draft)
@@ -77,6 +77,7 @@ def build(
 
 
 def _link(cached: str, path: str) -> None:
+    """Puts a cached file or folder at a path, by a hard link where that can be done."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
         # Python looks for a script's modules beside the target of a symbolic link, not beside the link.

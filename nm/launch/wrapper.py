@@ -9,7 +9,6 @@ import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
 from twisted.internet.interfaces import IReadDescriptor
 from zope.interface import implementer
@@ -17,6 +16,7 @@ from zope.interface import implementer
 from nm.host.folders import names_in
 from nm.launch.script import SH
 from nm.launch.state_file import StateFile
+from yarn_common.twisted_types import Reactor
 
 _DEFAULT_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 _FIRST_FREE = 7
@@ -39,7 +39,7 @@ exit $status
 
 
 def withhold_descriptors() -> None:
-    """Those that the NM inherited, such as a pipe whose reader waits for its end, must not reach tasks."""
+    """Keeps tasks from getting the descriptors that the NM inherited, such as a pipe whose reader waits for its end."""
     for number in map(int, names_in("/dev/fd")):
         if number > 2:
             with suppress(OSError):
@@ -48,7 +48,12 @@ def withhold_descriptors() -> None:
 
 @implementer(IReadDescriptor)
 class Wrapper:
-    def __init__(self, reactor: Any, state_file: StateFile, on_end: Callable[[], None]) -> None:
+    """One container's wrapper process, spawned or adopted. `on_end` is called when it exits.
+
+    The wrapper holds a named pipe open, its lifeline, so even an NM that is not its parent sees it exit.
+    """
+
+    def __init__(self, reactor: Reactor, state_file: StateFile, on_end: Callable[[], None]) -> None:
         self._reactor = reactor
         self._state_file = state_file
         self._on_end = on_end
@@ -65,6 +70,7 @@ class Wrapper:
     def spawn(
         self, command: Sequence[str], attach_files: Sequence[str], variables: Mapping[str, str], logs: tuple[int, int]
     ) -> None:
+        """Starts the wrapper in a new session, to run the command in a cgroup with `logs` as stdout and stderr."""
         os.mkfifo(self._state_file.lifeline, 0o600)
         lifeline = os.open(self._state_file.lifeline, os.O_RDONLY | os.O_NONBLOCK)
         assert min(logs) >= _FIRST_FREE, "The NM's own descriptors come before these."
@@ -95,7 +101,7 @@ class Wrapper:
         self._reactor.addReader(self)
 
     def adopt(self) -> None:
-        """Takes over from an earlier NM. The recorded pid is believed only while the wrapper lives."""
+        """Takes over a wrapper from an earlier NM. The recorded pid is believed only while the wrapper lives."""
         with suppress(OSError):
             self._lifeline = os.open(self._state_file.lifeline, os.O_RDONLY | os.O_NONBLOCK)
             self._reactor.addReader(self)
@@ -106,7 +112,7 @@ class Wrapper:
             self.pid = record.wrapper_pid
 
     def signal_group(self, number: int) -> None:
-        """In one step, so that a fork cannot slip through."""
+        """Signals the wrapper's process group, which is one step that no fork can slip through."""
         if self.pid and self.is_running:
             with suppress(OSError):
                 os.killpg(self.pid, number)
@@ -133,6 +139,7 @@ class Wrapper:
         return "container"
 
     def _ended(self) -> None:
+        """Collects the exit status, from the kernel if the wrapper is this NM's child, or else from the state file."""
         self._reactor.removeReader(self)
         os.close(self._lifeline)
         self._lifeline = -1

@@ -16,7 +16,7 @@ from nm.localization.bounded_writer import CHUNK, MAX_ENTRIES, BoundedWriter, in
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import FileKind, LocalFile
 
-PATTERN_PATIENCE = 10.0  # Seconds.
+PATTERN_TIMEOUT = 10.0  # Seconds.
 _MAX_HEADER = 1 << 20
 _MAX_ZIP_LIST = 64 << 20
 _MAX_GLOBAL_FIELDS = 16
@@ -25,19 +25,22 @@ _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeE
 _ZIP, _TAR = (".zip", ".jar"), (".tar", ".tar.gz", ".tgz")
 
 
-class _Rationed:
-    """tarfile and zipfile read an archive's headers whole into memory, whatever size it gives them."""
+class _BoundedReader:
+    """A file that refuses to be read past a total size.
 
-    def __init__(self, file: Any, most: float) -> None:
+    tarfile and zipfile read an archive's headers whole into memory, whatever size it gives them.
+    """
+
+    def __init__(self, file: Any, max_bytes: float) -> None:
         self._file = file
-        self.most = most
+        self.max_bytes = max_bytes
         self._taken = 0
 
     def read(self, size: int = -1) -> bytes:
         # With no size, zipfile reads only the archive's last 64 KiB.
         self._taken += max(0, size)
-        if self._taken > self.most:
-            raise InvalidInput(f"The archive is refused: a header takes more than {self.most} bytes.")
+        if self._taken > self.max_bytes:
+            raise InvalidInput(f"The archive is refused: a header takes more than {self.max_bytes} bytes.")
         data: bytes = self._file.read(size)
         return data
 
@@ -46,11 +49,13 @@ class _Rationed:
 
 
 class _TarEntry(tarfile.TarInfo):
+    """An entry of a tar whose headers are bounded in size."""
+
     @classmethod
     def fromtarfile(cls, opened: Any) -> Self:
-        """One entry's headers, with its long names and its map of holes. Each extension calls this again."""
+        """Reads one entry's headers, with its long names and its map of holes. Each extension calls this again."""
         file = opened.fileobj
-        opened.fileobj = _Rationed(file, _MAX_HEADER)
+        opened.fileobj = _BoundedReader(file, _MAX_HEADER)
         try:
             if len(opened.pax_headers) > _MAX_GLOBAL_FIELDS:
                 raise InvalidInput(f"The archive is refused: it has over {_MAX_GLOBAL_FIELDS} global fields.")
@@ -66,14 +71,14 @@ class _TarEntry(tarfile.TarInfo):
 
 
 def unpack(file: LocalFile, fetched: str, folder: str, writer: BoundedWriter) -> str:
-    """Returns what the container is to see: `folder` if something was unpacked, or else `fetched`."""
+    """Unpacks a fetched archive into `folder` and returns that. Anything else is left alone, and `fetched` returned."""
     name = os.path.basename(fetched)
     lowered = name.lower()
     if file.kind is FileKind.FILE or os.path.isdir(fetched) or not lowered.endswith(_ZIP + _TAR):
         return fetched
     is_partial = file.kind is FileKind.PATTERN and lowered.endswith(".jar")
     os.mkdir(folder)
-    writer = writer.afresh()
+    writer = writer.restarted()
     try:
         if lowered.endswith(_TAR):
             with tarfile.open(fetched, tarinfo=_TarEntry) as opened:
@@ -90,7 +95,7 @@ def unpack(file: LocalFile, fetched: str, folder: str, writer: BoundedWriter) ->
 
 
 def unpack_stream(stream: IO[bytes], folder: str, writer: BoundedWriter) -> None:
-    """The files and folders of a tar, which should hold nothing else."""
+    """Unpacks the files and folders of a tar as it arrives. Symbolic links in it are left out."""
     try:
         with tarfile.open(fileobj=stream, mode="r|", bufsize=CHUNK, tarinfo=_TarEntry) as opened:
             _untar(opened, folder, writer, has_links=False)
@@ -100,9 +105,9 @@ def unpack_stream(stream: IO[bytes], folder: str, writer: BoundedWriter) -> None
 
 def _unzip(archive: str, folder: str, writer: BoundedWriter, pattern: str) -> None:
     with open(archive, "rb") as file:
-        rationed: Any = _Rationed(file, _MAX_ZIP_LIST)
-        opened = zipfile.ZipFile(rationed)
-        rationed.most = math.inf
+        bounded: Any = _BoundedReader(file, _MAX_ZIP_LIST)
+        opened = zipfile.ZipFile(bounded)
+        bounded.max_bytes = math.inf
         wanted = _matching(pattern, opened.infolist()) if pattern else opened.infolist()
         writer.expect(sum(entry.file_size for entry in wanted), len(wanted))
         for entry in wanted:
@@ -117,13 +122,16 @@ def _unzip(archive: str, folder: str, writer: BoundedWriter, pattern: str) -> No
 
 
 def _matching(pattern: str, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
-    """In a process of its own: a match can take for ever, and stops every thread while it does."""
+    """Returns the entries whose names match a pattern.
+
+    That is done in a process of its own: a match can take for ever, and stops every thread while it does.
+    """
     given = json.dumps([pattern, *(entry.filename for entry in entries)])
     command = [sys.executable, "-I", "-S", "-c", _MATCH]
     try:
-        done = subprocess.run(command, input=given, capture_output=True, text=True, timeout=PATTERN_PATIENCE)
+        done = subprocess.run(command, input=given, capture_output=True, text=True, timeout=PATTERN_TIMEOUT)
     except subprocess.TimeoutExpired:
-        raise InvalidInput(f"The pattern {pattern[:200]!r} takes over {PATTERN_PATIENCE:g} s. Simplify it.") from None
+        raise InvalidInput(f"The pattern {pattern[:200]!r} takes over {PATTERN_TIMEOUT:g} s. Simplify it.") from None
     if done.returncode:
         why = done.stderr.strip().rpartition("\n")[2][:200]
         raise InvalidInput(f"The pattern {pattern[:200]!r} is not a regular expression: {why}")

@@ -17,7 +17,7 @@ _VARIABLES = {"PATH": "/usr/bin:/bin"}
 
 
 def fetch_as(account: LocalAccount, source: Source, folder: str, writer: BoundedWriter) -> str:
-    """Returns the copy. This blocks."""
+    """Copies a file into a folder, reading the node's disks only as the account. Returns the copy. This blocks."""
     url = source.url
     if url.scheme == "file":
         return _from_disk(account, source, folder, writer)
@@ -28,16 +28,17 @@ def fetch_as(account: LocalAccount, source: Source, folder: str, writer: Bounded
 
 
 def _from_disk(account: LocalAccount, source: Source, folder: str, writer: BoundedWriter) -> str:
+    """Copies a local file or folder by having tar read it as the account, and returns the copy."""
     from nm.localization import archives
 
     origin = os.path.normpath(f"/{unquote(source.url.path).lstrip('/')}")
     parent, name = os.path.split(origin)
     pack = ["tar", "--create", "--file=-", "--dereference", "--hard-dereference", f"--directory={parent}"]
     command = [*account.prefix, *pack, "--no-unquote", "--", f"./{name}"]
-    with tempfile.TemporaryFile() as said:
+    with tempfile.TemporaryFile() as stderr:
         quiet = subprocess.DEVNULL
         with subprocess.Popen(
-            command, stdin=quiet, stdout=subprocess.PIPE, stderr=said, env=_VARIABLES, cwd="/"
+            command, stdin=quiet, stdout=subprocess.PIPE, stderr=stderr, env=_VARIABLES, cwd="/"
         ) as tar:
             assert tar.stdout
             try:
@@ -45,10 +46,10 @@ def _from_disk(account: LocalAccount, source: Source, folder: str, writer: Bound
                 tar.stdout.read()
             except BaseException:
                 tar.kill()
-                if not os.fstat(said.fileno()).st_size:  # Or else tar has said what the cause is.
+                if not os.fstat(stderr.fileno()).st_size:  # Or else tar has said what the cause is.
                     raise
-        said.seek(0)
-        if (why := said.readline(1000).decode(errors="replace").strip()) or tar.returncode:
+        stderr.seek(0)
+        if (why := stderr.readline(1000).decode(errors="replace").strip()) or tar.returncode:
             raise InvalidInput(f"It cannot be read as {account.name}: {why.removeprefix('tar: ')}")
     if not name or not os.path.lexists(copy := f"{folder}/{name}"):
         raise InvalidInput(f"{origin} is neither a file nor a folder that can be copied.")
@@ -58,7 +59,7 @@ def _from_disk(account: LocalAccount, source: Source, folder: str, writer: Bound
 
 
 def _modified_ms(account: LocalAccount, path: str) -> int:
-    """Root may also be unable to look: NFS takes it for nobody."""
+    """Returns a file's modification time as the account sees it. On NFS, root may be unable to look."""
     command = [*account.prefix, "stat", "--dereference", "--format=%.3Y", "--", path]
     found = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=_VARIABLES, cwd="/", check=False)
     if found.returncode:

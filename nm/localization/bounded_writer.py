@@ -18,31 +18,34 @@ class Abandoned(TreadleError):
 class BoundedWriter:
     """Writes one cache entry's files, read-only and executable as Hadoop has them."""
 
-    def __init__(self, mode: int, abandoned: threading.Event, most_mib: int) -> None:
+    def __init__(self, mode: int, abandoned: threading.Event, max_mib: int) -> None:
         self._mode = mode
         self._abandoned = abandoned
-        self._most_mib = most_mib
+        self._max_mib = max_mib
         self._bytes = self._entries = 0
 
-    def afresh(self) -> "BoundedWriter":
-        return BoundedWriter(self._mode, self._abandoned, self._most_mib)
+    def restarted(self) -> "BoundedWriter":
+        """Returns a writer with the same bounds that has counted nothing yet."""
+        return BoundedWriter(self._mode, self._abandoned, self._max_mib)
 
     def count(self, size: int = 0, entries: int = 0) -> None:
+        """Adds bytes and entries to what has been written, or raises as `expect` does."""
         self.expect(size, entries)
         self._bytes += size
         self._entries += entries
 
     def expect(self, size: int, entries: int = 0) -> None:
-        """Raises if that much more would be too much, or is no longer wanted."""
+        """Raises if so many more bytes and entries would be past a bound, or if the file is no longer wanted."""
         if self._abandoned.is_set():
             raise Abandoned
-        if self._bytes + size > self._most_mib << 20:
-            limit = format_memory(self._most_mib)
+        if self._bytes + size > self._max_mib << 20:
+            limit = format_memory(self._max_mib)
             raise InvalidInput(f"It takes more than {limit}, which is this node's nodemanager.disks.largest-file.")
         if self._entries + entries > MAX_ENTRIES:
             raise InvalidInput(f"It has more than {MAX_ENTRIES:,} files and folders. Split it.")
 
     def write(self, path: str, read: Callable[[int], bytes]) -> int:
+        """Writes a file from what `read` returns until that is empty, and returns its size."""
         self.count(entries=1)
         self.make_room(path)
         with open(path, "xb") as file:
@@ -53,6 +56,7 @@ class BoundedWriter:
             return file.tell()
 
     def make_folder(self, path: str) -> None:
+        """Makes a folder and those above it, and counts each one that is new."""
         missing = []
         while not os.path.isdir(path):
             missing.append(path)
@@ -62,12 +66,14 @@ class BoundedWriter:
             os.mkdir(folder)
 
     def make_room(self, path: str) -> None:
+        """Makes the folder that a path lies in, and removes any file at the path."""
         self.make_folder(os.path.dirname(path))
         if os.path.lexists(path):  # An archive may hold a name twice, and the later one counts.
             os.unlink(path)
 
 
 def inside(folder: str, name: str) -> str:
+    """Returns the path of a relative name in a folder, and refuses a name that leads out of it."""
     parts = [part for part in name.split("/") if part not in ("", ".")]
     if name.startswith("/") or ".." in parts or "\0" in name:
         raise InvalidInput(f"The name {name!r} leads outside its folder. Use a relative path without '..'.")

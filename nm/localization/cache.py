@@ -8,12 +8,11 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
-from typing import Any
 
 import attrs
 
 from nm.host.accounts import LocalAccount
-from nm.host.background import begin
+from nm.host.background import run_in_background
 from nm.host.folders import Folders, names_in
 from nm.localization.as_user import fetch_as
 from nm.localization.bounded_writer import BoundedWriter
@@ -24,6 +23,7 @@ from yarn_common.errors import TreadleError
 from yarn_common.model.launch import SHIPPED_SCHEME, Visibility
 from yarn_common.process.per_user import PerUser
 from yarn_common.process.threads import Threads
+from yarn_common.twisted_types import Reactor
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,8 @@ _BLOCK = 4096  # What a file or folder costs at least, so that empty ones are bo
 
 @attrs.define(eq=False)
 class CacheEntry:
+    """One file, folder or unpacked archive in the cache, and the containers that hold it."""
+
     name: str  # Of its folder in the cache.
     key: Hashable = None
     application: ApplicationId | None = None  # If only that one may use it.
@@ -46,12 +48,14 @@ class CacheEntry:
 
 
 class Cache:
-    def __init__(self, reactor: Any, folders: Folders, settings: NodeManagerConfig) -> None:
+    """Fetches the files that containers ask for, and keeps those not in use while there is room for them."""
+
+    def __init__(self, reactor: Reactor, folders: Folders, settings: NodeManagerConfig) -> None:
         self._folders = folders
-        self._most_bytes = settings.cache_size << 20
+        self._max_bytes = settings.cache_size << 20
         self._largest_mib = settings.disks.largest_file
         self._threads = Threads(reactor, sys.maxsize)
-        self._turns = PerUser(MAX_FETCHES)
+        self._per_user = PerUser(MAX_FETCHES)
         self._by_key: dict[Hashable, CacheEntry] = {}
         self._idle: dict[CacheEntry, float] = {}  # Since when. The one that has gone unused for longest is first.
         self._size = 0
@@ -60,6 +64,10 @@ class Cache:
     def hold(
         self, source: Source, account: LocalAccount | None, holder: ContainerId, notify: Callable[[], None]
     ) -> CacheEntry:
+        """Returns a file's entry, held for a container, and starts to fetch it if it is new.
+
+        `notify` is called when a fetch ends, by which time the entry has a path or an error.
+        """
         file, application = source.file, holder.application
         # Without a time or a hash, nothing would show that the source has changed since an earlier job.
         is_versioned = file.timestamp_ms > 0 or file.url.startswith(f"{SHIPPED_SCHEME}:")
@@ -69,12 +77,13 @@ class Cache:
         entry = self._by_key.get(key)
         if not entry:
             entry = self._by_key[key] = CacheEntry(secrets.token_hex(8), key, only, is_fetching=True)
-            begin(self._fill(entry, source, account))
+            run_in_background(self._fetch(entry, source, account))
         self._idle.pop(entry, None)
         entry.holders[holder] = notify
         return entry
 
     def release(self, entry: CacheEntry, holder: ContainerId) -> None:
+        """Ends a container's hold on an entry. With no holder left, it is kept if complete and otherwise dropped."""
         if entry.holders.pop(holder, None) is None or entry.holders:
             return
         if entry.path and self._by_key.get(entry.key) is entry:
@@ -98,19 +107,22 @@ class Cache:
         self._left_over.clear()
 
     def drop_idle(self, application: ApplicationId | None = None) -> None:
-        """Those of one application, or all."""
+        """Deletes the entries that no container holds: those that only one application may use, or else all."""
         for entry in [entry for entry in self._idle if application in (None, entry.application)]:
             self._drop(entry)
 
     def expire(self, age: float) -> None:
+        """Deletes the entries that no container has held for `age` seconds."""
         for entry in [entry for entry, since in self._idle.items() if time.monotonic() - since > age]:
             self._drop(entry)
 
     def _trim(self) -> None:
-        while self._size > self._most_bytes and self._idle:
+        """Deletes entries not in use, the least recently used first, until the cache is within its size."""
+        while self._size > self._max_bytes and self._idle:
             self._drop(next(iter(self._idle)))
 
     def _unlist(self, entry: CacheEntry) -> None:
+        """Keeps any further container from being given an entry."""
         if self._by_key.get(entry.key) is entry:
             del self._by_key[entry.key]
 
@@ -123,12 +135,12 @@ class Cache:
         if not entry.is_fetching:
             self._folders.discard(f"{self._folders.cache}/{entry.name}")
 
-    async def _fill(self, entry: CacheEntry, source: Source, account: LocalAccount | None) -> None:
+    async def _fetch(self, entry: CacheEntry, source: Source, account: LocalAccount | None) -> None:
         folder = f"{self._folders.cache}/{entry.name}"
         is_open = account or source.file.visibility is Visibility.PUBLIC
         writer = BoundedWriter(0o555 if is_open else 0o500, entry.abandoned, self._largest_mib)
         try:
-            entry.path, entry.size = await self._turns.run(
+            entry.path, entry.size = await self._per_user.run(
                 source.user, lambda: self._threads.run(lambda: _localize(source, account, folder, writer))
             )
         except Exception as error:
@@ -146,6 +158,7 @@ class Cache:
 
 
 def _localize(source: Source, account: LocalAccount | None, folder: str, writer: BoundedWriter) -> tuple[str, int]:
+    """Fetches and unpacks a file into an entry's folder, and returns its path and its size on disk. This blocks."""
     from nm.localization import archives  # With tarfile and zipfile, which a node that is sent no files can do without.
 
     writer.expect(source.file.size)
@@ -160,7 +173,7 @@ def _localize(source: Source, account: LocalAccount | None, folder: str, writer:
     if account:
         # Only its top is the user's, and keeps the others out.
         os.chmod(path, 0o500)
-        account.give(path)
+        account.chown(path)
         with suppress(FileNotFoundError):
             os.chmod(into, 0o711)
         os.chmod(folder, 0o711)

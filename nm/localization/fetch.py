@@ -26,12 +26,14 @@ from yarn_common.security.access import NO_ACCESS, Access
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 
-RM_PATIENCE = 600.0  # As long as AMs wait for it. An AM's launch that failed sooner would be charged to its job.
-_ROUND = 2.0
+RM_TIMEOUT = 600.0  # As long as AMs wait for it. An AM's launch that failed sooner would be charged to its job.
+_ROUND = 2.0  # Seconds for which the RM is tried before checking that the file is still wanted.
 
 
 @attrs.frozen
 class Source:
+    """A file to fetch, with who asks for it and what is needed to reach it."""
+
     file: LocalFile
     user: str
     container_token: Token
@@ -45,7 +47,7 @@ class Source:
 
 
 def fetch(source: Source, folder: str, writer: BoundedWriter) -> str:
-    """Returns the copy, which has the source's name."""
+    """Copies a file into a folder under its own name, and returns the copy."""
     url = source.url
     name = os.path.basename(unquote(url.path).rstrip("/"))
     path = f"{folder}/{'file' if name in ('', '.', '..') else name}"
@@ -54,6 +56,7 @@ def fetch(source: Source, folder: str, writer: BoundedWriter) -> str:
 
 
 def without_secrets(url: str) -> str:
+    """Returns a URL without its user, password and query, for a message."""
     return re.sub(r"(?<=://)[^/]*@", "", url.partition("?")[0])
 
 
@@ -64,6 +67,7 @@ def _from_disk(source: Source, path: str, writer: BoundedWriter) -> None:
 
 
 def check_time(source: Source, modified: int) -> None:
+    """Refuses a file whose modification time, in milliseconds, is not the one that its job was submitted with."""
     expected = source.file.timestamp_ms
     # Some versions of Java drop the milliseconds.
     if expected > 0 and expected not in (modified, modified - modified % 1000):
@@ -73,6 +77,7 @@ def check_time(source: Source, modified: int) -> None:
 
 
 def _copy(origin: str, path: str, writer: BoundedWriter, above: tuple[tuple[int, int], ...]) -> None:
+    """Copies a local file or tree, following links. `above` has the device and inode of each folder it is within."""
     found = os.stat(origin)
     if stat.S_ISREG(found.st_mode):
         with open(origin, "rb") as file:
@@ -111,12 +116,13 @@ def _through_fsspec(source: Source, path: str, writer: BoundedWriter) -> None:
 
 
 def _from_rm(source: Source, path: str, writer: BoundedWriter) -> None:
+    """Downloads a shipped file from the RM, waiting out a restart or a failover, and checks its SHA-256."""
     sha256 = source.url.path.lstrip("/").partition("/")[0]
     request = ours.GetFileRequest(sha256=sha256, container_token=convert.token_message(source.container_token))
     digest, is_whole = hashlib.sha256(), False
 
     def next_chunk() -> ours.Chunk:
-        give_up = time.monotonic() + RM_PATIENCE
+        give_up = time.monotonic() + RM_TIMEOUT
         while True:
             try:
                 return channel.call(methods.GET_FILE, request)

@@ -17,14 +17,16 @@ from yarn_common.base.ids import Address
 from yarn_common.config.settings.nodemanager import HdfsConfig
 from yarn_common.errors import InvalidInput, TreadleError
 
-PATIENCE = 60.0  # Seconds for which a source may be silent.
+READ_TIMEOUT = 60.0  # Seconds for which a source may be silent.
 _MAX_DEPTH = 64  # Where a store has links, one may lead back into its folder.
 _ANY_HOST = ("0.0.0.0", "::")
 _HTTPS_PORT = 9871
 
 
 @attrs.frozen
-class Status:
+class RemoteFile:
+    """A file or folder on a remote file system."""
+
     path: str
     is_folder: bool
     size: int | None
@@ -32,12 +34,15 @@ class Status:
 
 
 class RemoteFileSystem(Protocol):
-    def children(self, path: str) -> list[Status]: ...
+    """What `copy` needs of a remote file system. `download` hands `write` a function that reads the file."""
+
+    def children(self, path: str) -> list[RemoteFile]: ...
 
     def download(self, path: str, write: Callable[[Callable[[int], bytes]], int]) -> int: ...
 
 
-def copy(store: RemoteFileSystem, origin: Status, path: str, writer: BoundedWriter, depth: int = 0) -> None:
+def copy(store: RemoteFileSystem, origin: RemoteFile, path: str, writer: BoundedWriter, depth: int = 0) -> None:
+    """Downloads a remote file, or a folder with all in it, to a path."""
     if not origin.is_folder:
         size = store.download(origin.path, lambda read: writer.write(path, read))
         if origin.size is not None:
@@ -51,13 +56,14 @@ def copy(store: RemoteFileSystem, origin: Status, path: str, writer: BoundedWrit
 
 
 def check_size(size: int, promised: int) -> None:
+    """Raises if a download's size is not the one that its server gave."""
     if size != promised:
         raise TreadleError(f"The download ended after {size} of {promised} bytes.")
 
 
 @contextmanager
 def http_get(url: str, secret_headers: Mapping[str, str]) -> Iterator[Any]:
-    """The headers do not follow a redirect."""
+    """Opens a URL and yields the response. The secret headers do not follow a redirect."""
     import http.client  # Few nodes need these, and they are slow to import.
     import urllib.request
 
@@ -65,36 +71,38 @@ def http_get(url: str, secret_headers: Mapping[str, str]) -> Iterator[Any]:
     for name, value in secret_headers.items():
         request.add_unredirected_header(name, value)
     try:
-        with urllib.request.urlopen(request, timeout=PATIENCE) as response:
+        with urllib.request.urlopen(request, timeout=READ_TIMEOUT) as response:
             yield response
     except http.client.HTTPException as error:
         raise TreadleError(f"The server's answer was broken: {error!r}") from None
 
 
 class _Unavailable(TreadleError):
-    """Another name node may do better."""
+    """A name node cannot serve the request, and another may do better."""
 
 
 @attrs.frozen
 class _WebHdfs:
+    """One name node's WebHDFS service, called as a user."""
+
     server: str
     user: str
 
-    def status(self, path: str) -> Status:
+    def status(self, path: str) -> RemoteFile:
         return self._statuses(path, "GETFILESTATUS", lambda answer: [answer["FileStatus"]])[0]
 
-    def children(self, path: str) -> list[Status]:
+    def children(self, path: str) -> list[RemoteFile]:
         return self._statuses(path, "LISTSTATUS", lambda answer: answer["FileStatuses"]["FileStatus"])
 
     def download(self, path: str, write: Callable[[Callable[[int], bytes]], int]) -> int:
         with self._get(path, "OPEN") as response:
             return write(response.read1)
 
-    def _statuses(self, path: str, operation: str, pick: Callable[[Any], Any]) -> list[Status]:
+    def _statuses(self, path: str, operation: str, pick: Callable[[Any], Any]) -> list[RemoteFile]:
         with self._get(path, operation) as response:
             try:
                 return [
-                    Status(
+                    RemoteFile(
                         f"{path.rstrip('/')}/{each['pathSuffix']}" if each["pathSuffix"] else path,
                         each["type"] == "DIRECTORY",
                         each["length"],
@@ -115,9 +123,9 @@ class _WebHdfs:
                 yield response
         except HTTPError as error:
             with error, suppress(ValueError, KeyError, TypeError):
-                said = json.loads(error.read(1 << 16))["RemoteException"]
-                kind = _Unavailable if said["exception"] == "StandbyException" else TreadleError
-                raise kind(f"{self.server} says: {str(said['message']).splitlines()[0]}") from None
+                remote = json.loads(error.read(1 << 16))["RemoteException"]
+                kind = _Unavailable if remote["exception"] == "StandbyException" else TreadleError
+                raise kind(f"{self.server} says: {str(remote['message']).splitlines()[0]}") from None
             hint = " Treadle has no Kerberos credentials." if error.code == 401 else ""
             raise _Unavailable(f"{self.server} answered {error.code} {error.reason}.{hint}") from None
         except (URLError, TimeoutError, ConnectionError) as error:
@@ -125,7 +133,10 @@ class _WebHdfs:
 
 
 def web_servers(url: SplitResult, config: HdfsConfig) -> list[str]:
-    """An `hdfs:` URL names the RPC port or a name service, and neither says where WebHDFS is."""
+    """Returns the WebHDFS servers to try for a URL.
+
+    An `hdfs:` URL names the RPC port or a name service, and neither says where WebHDFS is.
+    """
     host, is_secure = url.hostname, url.scheme == "swebhdfs"
     if named := [at for name, at in config.name_nodes.items() if host and f"{name}.".lower().startswith(f"{host}.")]:
         addresses = [Address.parse(address) for address in named]
@@ -140,7 +151,8 @@ def web_servers(url: SplitResult, config: HdfsConfig) -> list[str]:
     return [f"{'https' if is_secure else 'http'}://{address}" for address in addresses]
 
 
-def find_in_hdfs(url: SplitResult, path: str, user: str, config: HdfsConfig) -> tuple[RemoteFileSystem, Status]:
+def find_in_hdfs(url: SplitResult, path: str, user: str, config: HdfsConfig) -> tuple[RemoteFileSystem, RemoteFile]:
+    """Looks a path up at each name node in turn, and returns the first that answers, with the file."""
     failures = []
     for server in web_servers(url, config):
         try:
@@ -153,30 +165,35 @@ def find_in_hdfs(url: SplitResult, path: str, user: str, config: HdfsConfig) -> 
 
 @attrs.frozen
 class _Fsspec:
+    """One of fsspec's file systems."""
+
     system: Any
 
-    def status(self, path: str) -> Status:
-        with _whatever_fails():
+    def status(self, path: str) -> RemoteFile:
+        with _as_treadle_error():
             return self._read(self.system.info(path))
 
-    def children(self, path: str) -> list[Status]:
-        with _whatever_fails():
+    def children(self, path: str) -> list[RemoteFile]:
+        with _as_treadle_error():
             listed = map(self._read, self.system.ls(path, detail=True))
             # An object store may list a folder's own marker.
             return [each for each in listed if each.path.rstrip("/") != path.rstrip("/")]
 
     def download(self, path: str, write: Callable[[Callable[[int], bytes]], int]) -> int:
-        with _whatever_fails(), self.system.open(path, "rb") as file:
+        with _as_treadle_error(), self.system.open(path, "rb") as file:
             return write(file.read)
 
     @staticmethod
-    def _read(info: Mapping[str, Any]) -> Status:
-        return Status(info["name"], info["type"] == "directory", info.get("size"))
+    def _read(info: Mapping[str, Any]) -> RemoteFile:
+        return RemoteFile(info["name"], info["type"] == "directory", info.get("size"))
 
 
 @contextmanager
-def _whatever_fails() -> Iterator[None]:
-    """Each of fsspec's back ends has errors of its own, and many hold nothing but a path."""
+def _as_treadle_error() -> Iterator[None]:
+    """Turns any error into a TreadleError that names its type.
+
+    Each of fsspec's back ends has errors of its own, and many hold nothing but a path.
+    """
     try:
         yield
     except TreadleError:
@@ -185,7 +202,8 @@ def _whatever_fails() -> Iterator[None]:
         raise TreadleError(f"{type(error).__name__}: {error}") from None
 
 
-def find_through_fsspec(url: SplitResult) -> tuple[RemoteFileSystem, Status]:
+def find_through_fsspec(url: SplitResult) -> tuple[RemoteFileSystem, RemoteFile]:
+    """Returns the file system for a URL's scheme, with the file that the URL names."""
     try:
         import fsspec
     except ImportError:
@@ -197,7 +215,7 @@ def find_through_fsspec(url: SplitResult) -> tuple[RemoteFileSystem, Status]:
         fsspec.get_filesystem_class(url.scheme)
     except (ImportError, ValueError) as error:
         raise InvalidInput(f"This node cannot fetch {url.scheme}: URLs. fsspec says: {error}") from None
-    with _whatever_fails():
+    with _as_treadle_error():
         # A cached instance would answer from its old listings.
         system, path = fsspec.url_to_fs(f"{url.scheme}://{url.netloc}{unquote(url.path)}", skip_instance_cache=True)
     store = _Fsspec(system)

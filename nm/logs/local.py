@@ -17,18 +17,21 @@ from yarn_common.wire.utf8 import printable
 
 CHUNK = 1 << 20
 TAIL = 4096
-MAX_FILES = 10_000  # Of one container, that are listed and copied.
+MAX_FILES = 10_000  # The most that are listed and uploaded for one container.
 MAX_TASK = 4096
-_ABOUT = ".container.json"
+_METADATA_FILE = ".container.json"
 # Hadoop's names for the output that a command does not redirect.
 _UNREDIRECTED = {"stdout": "prelaunch.out", "stderr": "prelaunch.err"}
 
 
 class Logs:
+    """Creates and finds containers' log folders under the node's log dirs."""
+
     def __init__(self, roots: list[str]) -> None:
         self._roots = roots
 
     def create(self, container: ContainerId, task: str | None) -> str:
+        """Creates a container's log folder, with the name of its task if it has one, and returns the path."""
         parent = f"{self._roots[container.number % len(self._roots)]}/{container.application}"
         try:
             os.mkdir(folder := f"{parent}/{container}", 0o700)
@@ -36,7 +39,7 @@ class Logs:
             os.makedirs(folder, 0o700)
             os.chmod(parent, 0o711)
         if task is not None:
-            write_private(f"{folder}/{_ABOUT}", json.dumps({"version": 1, "task": task}).encode())
+            write_private(f"{folder}/{_METADATA_FILE}", json.dumps({"version": 1, "task": task}).encode())
         return folder
 
     def folder_of(self, container: ContainerId) -> str | None:
@@ -44,6 +47,7 @@ class Logs:
         return next(filter(os.path.isdir, folders), None)
 
     def of_application(self, application: ApplicationId) -> list[tuple[ContainerId, str]]:
+        """Returns an application's containers that have logs here, each with its folder."""
         found = []
         for root in self._roots:
             for name in names_in(f"{root}/{application}"):
@@ -52,7 +56,7 @@ class Logs:
         return sorted(found)
 
     def application_ended(self, application: ApplicationId) -> None:
-        """Their age counts from now."""
+        """Marks an application's logs as finished now, which is when their age counts from."""
         for root in self._roots:
             with suppress(OSError):
                 os.utime(f"{root}/{application}")
@@ -60,7 +64,10 @@ class Logs:
 
 @contextmanager
 def open_streams(folder: str, command: str, account: LocalAccount | None) -> Iterator[tuple[int, int]]:
-    """Where stdout and stderr go unless redirected. The folder becomes the account's only once they are open."""
+    """Opens the files to which a command's stdout and stderr go unless redirected, and yields their descriptors.
+
+    The folder becomes the account's only once they are open.
+    """
     with ExitStack() as stack:
         opened = []
         for stream, other_name in _UNREDIRECTED.items():
@@ -70,20 +77,20 @@ def open_streams(folder: str, command: str, account: LocalAccount | None) -> Ite
             stack.callback(os.close, opened[-1])
         if account:
             for name in [*os.listdir(folder), "."]:
-                account.give(f"{folder}/{name}")
+                account.chown(f"{folder}/{name}")
         yield opened[0], opened[1]
 
 
 def task_in(folder: str) -> str | None:
-    """The container can write anything in that file."""
+    """Returns the task's name that is saved in a log folder, if any. The container can write anything there."""
     with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
-        task = json.loads(read(folder, _ABOUT, 0, 16 * MAX_TASK))["task"]
+        task = json.loads(read(folder, _METADATA_FILE, 0, 16 * MAX_TASK))["task"]
         return printable(str(task)[:MAX_TASK])
     return None
 
 
 def files_in(folder: str) -> dict[str, int]:
-    """Their sizes by name."""
+    """Returns the sizes of the plain files in a log folder, by name, without those that only the NM made."""
     sizes, names = {}, []
     # There may be millions, and this runs on the reactor.
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
@@ -91,14 +98,14 @@ def files_in(folder: str) -> dict[str, int]:
     for name in names:
         with suppress(OSError):
             found = os.lstat(f"{folder}/{name}")
-            is_noise = name == _ABOUT or (name in _UNREDIRECTED.values() and not found.st_size)
-            if stat.S_ISREG(found.st_mode) and not is_noise and name.isprintable():
+            is_hidden = name == _METADATA_FILE or (name in _UNREDIRECTED.values() and not found.st_size)
+            if stat.S_ISREG(found.st_mode) and not is_hidden and name.isprintable():
                 sizes[name] = found.st_size
     return sizes
 
 
 def read(folder: str, name: str, offset: int, size: int = CHUNK) -> bytes:
-    """A file that is not there yet reads as empty."""
+    """Returns up to `size` bytes of a log, from an offset. A file that is not there yet reads as empty."""
     if offset < 0:
         raise InvalidInput(f"The offset into a log must be 0 or more, not {offset}.")
     with suppress(FileNotFoundError), open_plain(folder, name) as file:
@@ -108,7 +115,10 @@ def read(folder: str, name: str, offset: int, size: int = CHUNK) -> bytes:
 
 
 def open_plain(folder: str, name: str) -> IO[bytes]:
-    """A task could leave a link to another's file here, or a pipe that would block the NM."""
+    """Opens a log, if it is a plain file of the container's user.
+
+    A task could leave a link to another's file there, or a pipe that would block the NM.
+    """
     if name in ("", ".", "..") or "/" in name or "\0" in name:
         raise InvalidInput(f"{name!r} is not the name of a log. Give a plain name, such as stdout.")
     try:
@@ -126,7 +136,10 @@ def open_plain(folder: str, name: str) -> IO[bytes]:
 
 
 def stderr_tail(folder: str) -> str:
-    """As in Hadoop, any file with "stderr" in its name counts: DistributedShell's is AppMaster.stderr."""
+    """Returns the end of a container's stderr, for its diagnostics.
+
+    As in Hadoop, any file with "stderr" in its name counts: DistributedShell's is AppMaster.stderr.
+    """
     parts = []
     with suppress(OSError, InvalidInput):
         sizes = {

@@ -10,7 +10,7 @@ from nm.containers.table import ContainerTable
 from nm.host.ports import Ports
 from nm.launch.container_launch import StartRequest
 from nm.logs import local
-from nm.rpc.token_checks import Keys, check_reach
+from nm.rpc.token_checks import Keys, check_application
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import RemoteError, TreadleError
 from yarn_common.model.records import ExitStatus
@@ -20,15 +20,17 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 
-# A held read looks at its file at these intervals, more slowly the longer that it has been quiet.
-_FIRST_LOOK, _SLOWEST_LOOK = 0.01, 0.1
+# A read that waits polls its file at these intervals, more slowly the longer that it has been quiet.
+_MIN_POLL_INTERVAL, _MAX_POLL_INTERVAL = 0.01, 0.1
 
 
-class Service:
-    def __init__(self, keys: Keys, containers: ContainerTable, log_store: local.Logs) -> None:
+class ContainerService:
+    """Handles the calls to the NM's RPC port. A caller's token reaches only its own application."""
+
+    def __init__(self, keys: Keys, containers: ContainerTable, logs: local.Logs) -> None:
         self._keys = keys
         self._containers = containers
-        self._logs = log_store
+        self._logs = logs
         self._ports = Ports()
 
     def serve_on(self, server: Server) -> None:
@@ -45,14 +47,14 @@ class Service:
         for start in request.start_container_request:
             token = convert.read_token(start.container_token)
             try:
-                claim = self._keys.verify(token)
-                self._keys.check_launch(caller, claim, is_repeat=self._containers.knows(claim.id))
+                granted = self._keys.verify(token)
+                self._keys.check_launch(caller, granted, is_repeat=self._containers.knows(granted.id))
                 context = convert.read_launch_context(start.container_launch_context)
-                self._containers.start(StartRequest(token, claim, context))
+                self._containers.start(StartRequest(token, granted, context))
             except TreadleError as error:
-                response.failed_requests.append(_failure(_named_in(token.identifier), error))
+                response.failed_requests.append(_failure(_container_id_in(token.identifier), error))
             else:
-                response.succeeded_requests.append(convert.container_id_message(claim.id))
+                response.succeeded_requests.append(convert.container_id_message(granted.id))
         return response
 
     def stop(self, caller: Caller, request: pb.StopContainersRequest) -> pb.StopContainersResponse:
@@ -76,8 +78,9 @@ class Service:
         return response
 
     def list_logs(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogListing:
+        """Lists the log files of the containers that are named, or else of all the application's on this node."""
         application = convert.read_application_id(request.application_id)
-        check_reach(caller, application)
+        check_application(caller, application)
         named = [each for each in map(convert.read_container_id, request.containers) if each.application == application]
         found = [(each, folder) for each in dict.fromkeys(named) if (folder := self._logs.folder_of(each))]
         return ours.LogListing(
@@ -93,15 +96,16 @@ class Service:
         )
 
     async def read_log(self, caller: Caller, request: ours.ReadLogRequest) -> ours.Chunk:
+        """Returns a chunk of a log. If there is none yet and the container runs, waits as long as was asked."""
         container_id = convert.read_container_id(request.container_id)
-        check_reach(caller, container_id.application)
+        check_application(caller, container_id.application)
         folder = self._logs.folder_of(container_id)
         if not folder:
             if container_id in self._containers.statuses:  # It ended before it had any.
                 return ours.Chunk(end=True)
             raise RemoteError(f"This node has no logs of {container_id}: it did not run here, or they expired.")
         deadline = time.monotonic() + min(request.wait_ms / 1000, methods.MAX_WAIT)
-        pause = _FIRST_LOOK
+        pause = _MIN_POLL_INTERVAL
         while True:
             running = self._containers.running.get(container_id)
             data = local.read(folder, request.name, request.offset, local.CHUNK + 1)
@@ -109,25 +113,26 @@ class Service:
             if data or not running or left <= 0:
                 return ours.Chunk(data=data[: local.CHUNK], end=not running and len(data) <= local.CHUNK)
             await running.changed.wait(min(pause, left))
-            pause = min(2 * pause, _SLOWEST_LOOK)
+            pause = min(2 * pause, _MAX_POLL_INTERVAL)
 
 
 def _for_each(
     caller: Caller, named: Iterable[pb.ContainerId], act: Callable[[ContainerId], None]
 ) -> list[pb.ContainerExceptionMap]:
+    """Acts on each of the containers that the caller may reach, and returns the failures."""
     failures = []
     for message in named:
         container_id = convert.read_container_id(message)
         try:
-            check_reach(caller, container_id.application)
+            check_application(caller, container_id.application)
             act(container_id)
         except TreadleError as error:
             failures.append(_failure(message, error))
     return failures
 
 
-def _named_in(identifier: bytes) -> pb.ContainerId:
-    """Even a refused token's id is needed: clients look their failures up by it."""
+def _container_id_in(identifier: bytes) -> pb.ContainerId:
+    """Returns the container's id in an unverified token, since clients look their failures up by it."""
     try:
         return pb.ContainerTokenIdentifier.FromString(identifier).container_id
     except DecodeError:

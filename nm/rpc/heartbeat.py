@@ -1,15 +1,14 @@
-"""The conversation with the RM: register, heartbeat, follow its orders, and leave."""
+"""Keeps the node registered with the RM: registration, heartbeats, the long poll for orders, and leaving."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
 
 from twisted.internet import defer
 
 from nm.containers.table import ContainerTable
-from nm.host.background import Broadcast, begin
+from nm.host.background import Broadcast, run_in_background
 from nm.host.health import Health
 from nm.rpc import orders
 from nm.rpc.token_checks import Keys
@@ -26,6 +25,7 @@ from yarn_common.rpc.twisted_failover import ReactorLeaderChannel
 from yarn_common.security.access import NO_ACCESS, Access
 from yarn_common.security.tokens import MasterKey
 from yarn_common.telemetry.metrics import SHORT, Histogram
+from yarn_common.twisted_types import Reactor
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
@@ -38,13 +38,15 @@ FULL_LIST_INTERVAL = 60.0  # Changes are repeated until they are answered, so th
 
 
 class Dismissed(TreadleError):
-    """The RM will not have this node."""
+    """The RM has refused this node, or has told it to shut down."""
 
 
 class Heartbeater:
+    """The NM's link to the RM, over which it reports containers and health, and gets orders and keys."""
+
     def __init__(
         self,
-        reactor: Any,
+        reactor: Reactor,
         rm: Leader,
         address: Address,
         description: NodeDescription,
@@ -75,37 +77,43 @@ class Heartbeater:
         self._response_id = 0
         self._interval = 1.0
         self._full_list_due = 0.0
-        self._is_due = False
-        self._told: str | None = None  # The ailment that the RM knows of. None unless the last call was answered.
-        self._orders_taken = 0
-        self._wanted = Broadcast(reactor)
-        self._answered = Broadcast(reactor)
+        self._is_beat_due = False
+        self._reported_health: str | None = None  # What the RM knows. None unless the last call was answered.
+        self._urgent_answers = 0
+        self._beat_wanted = Broadcast(reactor)
+        self._beat_answered = Broadcast(reactor)
         self._leaving = Broadcast(reactor)
         self._loops: list[defer.Deferred[None]] = []
         self.round_trips = Histogram(SHORT)
 
     @property
     def is_in_touch(self) -> bool:
+        """Whether the node is registered and the RM is answering its heartbeats."""
         return self._is_registered and not self._is_failing
 
     async def join(self, on_dismissal: Callable[[Dismissed], object]) -> None:
-        """Returns once registered, however long the RM is down, and keeps the node so."""
+        """Registers the node, however long the RM is down, and then heartbeats in the background.
+
+        `on_dismissal` is called if the RM later tells the node to shut down.
+        """
         await self._register()
-        self._loops = [begin(self._keep_beating(on_dismissal)), begin(self._await_news())]
+        self._loops = [run_in_background(self._keep_beating(on_dismissal)), run_in_background(self._long_poll())]
 
     def beat_now(self) -> None:
-        if not self._is_due:
-            self._is_due = True
-            # On the next turn, so that containers which end together share a heartbeat.
-            self._reactor.callLater(0, self._wanted.fire)
+        """Has a heartbeat sent without waiting for the interval."""
+        if not self._is_beat_due:
+            self._is_beat_due = True
+            # In the next turn of the reactor, so that containers which end together share a heartbeat.
+            self._reactor.callLater(0, self._beat_wanted.fire)
 
     async def leave(self) -> None:
+        """Stops heartbeating, reports any last exits and unregisters, if the RM answers in time."""
         self._has_left = True
         self._leaving.fire()
         for loop in self._loops:
             loop.cancel()
 
-        async def say_goodbye() -> None:
+        async def unregister() -> None:
             if self._containers.unreported:
                 await self._beat()
             await self._rm.call(methods.UNREGISTER_NODE, pb.UnRegisterNodeManagerRequest(node_id=self._node_id))
@@ -113,10 +121,11 @@ class Heartbeater:
         if self._is_registered:
             # An RM that cannot be told will find the node silent.
             with suppress(Exception):
-                await defer.ensureDeferred(say_goodbye()).addTimeout(LEAVE_TIMEOUT, self._reactor)
+                await defer.ensureDeferred(unregister()).addTimeout(LEAVE_TIMEOUT, self._reactor)
         self._rm.close()
 
     async def _register(self) -> None:
+        """Registers with the RM, and keeps trying until it answers. Raises Dismissed if it refuses the node."""
         delays = backoff.delays(longest=MAX_PAUSE)
         # Until it is answered, nothing may start: the RM would not hear of it, and would then have it stopped.
         self._keys.rm_id = None
@@ -156,6 +165,7 @@ class Heartbeater:
         )
 
     def _recovery_message(self, status: ContainerStatus) -> pb.NMContainerStatus:
+        """Describes a container for a registration, with the token from which a restarted RM adopts it."""
         running = self._containers.running.get(status.id)
         return pb.NMContainerStatus(
             container_id=convert.container_id_message(status.id),
@@ -167,10 +177,12 @@ class Heartbeater:
         )
 
     def _dismissal(self, why: str) -> Dismissed:
+        """Marks the node as not registered, and returns the error to raise."""
         self._is_registered = False
         return Dismissed(f"The RM at {self._rm.address} refused node {self._description.name}: {why}")
 
     async def _back_off(self, error: TreadleError, delays: Iterator[float]) -> None:
+        """Waits before another try at the RM, and logs the first failure. Raises CancelledError if the node leaves."""
         if not self._has_left:
             if not self._is_failing:
                 self._is_failing = True
@@ -180,12 +192,13 @@ class Heartbeater:
             raise defer.CancelledError
 
     async def _keep_beating(self, on_dismissal: Callable[[Dismissed], object]) -> None:
+        """Sends a pulse or a heartbeat at each interval or when one is due, and registers again when told to."""
         delays = backoff.delays(longest=MAX_PAUSE)
         while not self._has_left:
             try:
                 if not self._is_registered:
                     await self._register()
-                if not await self._pulse():
+                if not await self._try_pulse():
                     await self._beat()
             except Dismissed as dismissal:
                 self._reactor.callLater(0, on_dismissal, dismissal)
@@ -193,7 +206,7 @@ class Heartbeater:
             except TreadleError as error:
                 await self._back_off(error, delays)
                 continue
-            except OSError as error:  # In following an order. The RM repeats those that it needs confirmed.
+            except OSError as error:  # In carrying out an order. The RM repeats those that it needs confirmed.
                 log.warning("Node %s could not follow the RM's orders: %s", self._description.name, error)
                 await self._leaving.wait(next(delays))
                 continue
@@ -201,14 +214,17 @@ class Heartbeater:
                 await self._leaving.wait(next(delays))
                 continue
             delays = backoff.delays(longest=MAX_PAUSE)
-            if not self._is_due:
-                await self._wanted.wait(self._interval)
+            if not self._is_beat_due:
+                await self._beat_wanted.wait(self._interval)
 
-    async def _pulse(self) -> bool:
-        """Returns whether that has done in place of a heartbeat. It costs the RM half as much."""
-        now, told, self._told = time.monotonic(), self._told, None
-        has_news = self._is_due or self._containers.unreported or now >= self._full_list_due
-        if has_news or told != self._ailment or not (self._rm_takes_pulses and self._keys.node):
+    async def _try_pulse(self) -> bool:
+        """Sends a pulse if the node has nothing to report, and returns whether that has done in place of a heartbeat.
+
+        A pulse costs the RM half as much.
+        """
+        now, reported, self._reported_health = time.monotonic(), self._reported_health, None
+        has_news = self._is_beat_due or self._containers.unreported or now >= self._full_list_due
+        if has_news or reported != self._health_report or not (self._rm_takes_pulses and self._keys.node):
             return False
         request = ours.NodePulseRequest(node_id=self._node_id, last_known_nm_key_id=self._keys.node[0].id)
         try:
@@ -218,14 +234,14 @@ class Heartbeater:
         if answer.wants_heartbeat:
             return False
         self.round_trips.observe(time.monotonic() - now)
-        self._told, self._interval = told, answer.next_heart_beat_interval / 1000
+        self._reported_health, self._interval = reported, answer.next_heart_beat_interval / 1000
         orders.forget(answer.containers_to_be_removed_from_nm, self._containers)
         return True
 
     async def _beat(self) -> None:
-        """Changes nothing until it is answered, so that a failed one can simply be repeated."""
+        """Sends a heartbeat and acts on the answer. Nothing changes before that, so a failed one can be repeated."""
         containers, now = self._containers, time.monotonic()
-        self._is_due = False
+        self._is_beat_due = False
         is_full = now >= self._full_list_due or not self._rm_takes_only_changes
         changes = dict(containers.unreported)
         status = pb.NodeStatus(
@@ -256,37 +272,38 @@ class Heartbeater:
                 del containers.unreported[container_id]
         if is_full:
             self._full_list_due = now + FULL_LIST_INTERVAL
-        self._follow(answer)
-        self._told = status.node_health_status.health_report
-        self._answered.fire()
+        self._handle_answer(answer)
+        self._reported_health = status.node_health_status.health_report
+        self._beat_answered.fire()
 
     @property
-    def _ailment(self) -> str:
+    def _health_report(self) -> str:
         # The room that a closing node frees must not be granted again.
-        return "It is shutting down." if self._containers.is_closing else self._health.ailment or ""
+        return "It is shutting down." if self._containers.is_closing else self._health.ailment
 
     def _health_message(self) -> pb.NodeHealthStatus:
-        ailment = self._ailment
+        report = self._health_report
         return pb.NodeHealthStatus(
-            is_node_healthy=not ailment, health_report=ailment, last_health_report_time=round(time.time() * 1000)
+            is_node_healthy=not report, health_report=report, last_health_report_time=round(time.time() * 1000)
         )
 
-    def _follow(self, answer: pb.NodeHeartbeatResponse) -> None:
+    def _handle_answer(self, answer: pb.NodeHeartbeatResponse) -> None:
         self._response_id = answer.response_id
         if answer.next_heart_beat_interval > 0:
             self._interval = answer.next_heart_beat_interval / 1000
         self._keys.take(answer)
         orders.carry_out(answer, self._containers)
-        self._orders_taken += orders.has_urgent(answer)
+        self._urgent_answers += orders.has_urgent(answer)
 
-    async def _await_news(self) -> None:
+    async def _long_poll(self) -> None:
+        """Keeps a call open that the RM answers when it has orders, and then has a heartbeat fetch them."""
         request = ours.AwaitNodeNewsRequest(node_id=self._node_id)
-        delays, false_alarms = backoff.delays(longest=MAX_PAUSE), 0
+        delays, empty_returns = backoff.delays(longest=MAX_PAUSE), 0
         while not self._has_left:
-            began, orders_before = time.monotonic(), self._orders_taken
+            began, urgent_before = time.monotonic(), self._urgent_answers
             try:
-                patience = methods.MAX_NODE_WAIT + CALL_TIMEOUT
-                await self._rm.call_here(methods.AWAIT_NODE_NEWS, request, timeout=patience)
+                timeout = methods.MAX_NODE_WAIT + CALL_TIMEOUT
+                await self._rm.call_here(methods.AWAIT_NODE_NEWS, request, timeout=timeout)
             except NoSuchMethod:
                 self._rm_takes_pulses = self._rm_takes_only_changes = False
                 return
@@ -296,10 +313,10 @@ class Heartbeater:
             was_held = time.monotonic() - began > 0.05
             self.beat_now()
             # The news stands until a heartbeat fetches it, and asking sooner would be answered at once.
-            await self._answered.wait()
-            if was_held or self._orders_taken > orders_before:
-                delays, false_alarms = backoff.delays(longest=MAX_PAUSE), 0
-            elif (false_alarms := false_alarms + 1) > 3:
+            await self._beat_answered.wait()
+            if was_held or self._urgent_answers > urgent_before:
+                delays, empty_returns = backoff.delays(longest=MAX_PAUSE), 0
+            elif (empty_returns := empty_returns + 1) > 3:
                 await self._leaving.wait(min(next(delays), self._interval))
 
 

@@ -4,12 +4,13 @@ from yarn_common.base.ids import Address, ApplicationId
 from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
 from yarn_common.model.records import Token
 from yarn_common.security import tokens
-from yarn_common.security.tokens import Caller, ContainerTokenFields, MasterKey, Role
-from yarn_common.wire import methods
+from yarn_common.security.tokens import Caller, ContainerTokenFields, MasterKey
 from yarn_common.wire import yarn_pb2 as pb
 
 
 class Keys:
+    """The keys with which the RM signs container tokens and NM tokens, and the node and RM that they must name."""
+
     def __init__(self) -> None:
         self.address: Address | None = None
         self.rm_id: int | None = None
@@ -18,6 +19,7 @@ class Keys:
         self.node: list[MasterKey] = []
 
     def take(self, answer: pb.RegisterNodeManagerResponse | pb.NodeHeartbeatResponse) -> None:
+        """Keeps any new keys that came in an answer from the RM, and drops the oldest."""
         pairs = [(self.container, answer.container_token_master_key), (self.node, answer.nm_token_master_key)]
         if isinstance(answer, pb.RegisterNodeManagerResponse):
             earlier = answer.previous_container_token_master_key, answer.previous_nm_token_master_key
@@ -28,7 +30,7 @@ class Keys:
                 held[:] = [key, *(other for other in held if other != key)][:3]
 
     def identify(self, identifier: bytes) -> tuple[Caller, bytes]:
-        """The holder of an NM token, and the password that it must prove it has."""
+        """Returns the holder of an NM token, and the password that it must prove it has."""
         if not self.node:
             raise TryAgain("This NM has not registered with the RM yet.")
         caller, node, key_id = tokens.read_node_identifier(identifier)
@@ -40,28 +42,31 @@ class Keys:
         return caller, key.sign(identifier)
 
     def check_registered(self) -> None:
-        """A container that started between a node's report and the RM's answer would be known to no one."""
+        """Has the caller try again while the NM is registering.
+
+        A container that started between a node's report and the RM's answer would be known to no one.
+        """
         if self.rm_id is None:
             raise TryAgain("This NM is registering with the RM.")
 
     def verify(self, token: Token) -> ContainerTokenFields:
+        """Checks a container token's signature, and returns its fields."""
         return tokens.verify_container_token(token, self.container)
 
-    def check_launch(self, caller: Caller, claim: ContainerTokenFields, *, is_repeat: bool = False) -> None:
-        """The RM may have changed between a start whose answer was lost and its repeat, which starts nothing."""
-        check_reach(caller, claim.id.application)
-        if claim.node != self.address:
-            raise InvalidToken(f"{claim.id} was granted on {claim.node}, and this is {self.address}.")
-        if claim.rm_id != self.rm_id and not is_repeat:
-            raise InvalidToken(f"{claim.id} was allocated by a previous RM. Ask for another container.")
+    def check_launch(self, caller: Caller, granted: ContainerTokenFields, *, is_repeat: bool = False) -> None:
+        """Refuses a container that was granted to another application, on another node, or by another RM.
+
+        The RM may have changed between a start whose answer was lost and its repeat, which starts nothing.
+        """
+        check_application(caller, granted.id.application)
+        if granted.node != self.address:
+            raise InvalidToken(f"{granted.id} was granted on {granted.node}, and this is {self.address}.")
+        if granted.rm_id != self.rm_id and not is_repeat:
+            raise InvalidToken(f"{granted.id} was allocated by a previous RM. Ask for another container.")
 
 
-def check_call(caller: Caller, method: tuple[str, str]) -> None:
-    if caller.role is Role.VIEWER and method[1] not in (methods.LIST_LOGS.name, methods.READ_LOG.name):
-        raise AccessDenied(f"This token is only for reading logs, so it may not call {method[1]}.")
-
-
-def check_reach(caller: Caller, application: ApplicationId) -> None:
+def check_application(caller: Caller, application: ApplicationId) -> None:
+    """Refuses a caller whose NM token is for another application."""
     own = caller.attempt.application if caller.attempt else None
     if own != application:
         raise AccessDenied(f"The NM token is for {own}, so it does not reach {application}.")

@@ -10,7 +10,7 @@ from tests.nm.support import Cluster
 
 @pytest_twisted.async_yield_fixture()
 async def bench(tmp_path):
-    """Nothing is started yet."""
+    """A cluster in which nothing is started yet."""
     cluster = Cluster(tmp_path)
     yield cluster
     await cluster.close()

@@ -48,7 +48,7 @@ class ScriptedRM:
         )
 
     def take_pulses(self):
-        """Without this it knows none, and so sees every heartbeat."""
+        """Serves pulses. Until this is called the RM knows none, and so sees every heartbeat."""
         self.pulses, self.pulse_answer = [], dict
 
         def pulse(_, request):
@@ -71,7 +71,7 @@ class ScriptedRM:
         return am
 
     def grant(self, number=1, **changes):
-        claim = tokens.ContainerTokenFields(
+        granted = tokens.ContainerTokenFields(
             id=ContainerId(ATTEMPT, number),
             node=self.node,
             user="me",
@@ -82,23 +82,23 @@ class ScriptedRM:
             expires=time.time() + 600,
             rm_id=7,
         )
-        token = tokens.container_token(self.key, claim._replace(**changes))
-        return Container(changes.get("id", claim.id), "n1", claim.node, claim.resources, claim.key, token)
+        token = tokens.container_token(self.key, granted._replace(**changes))
+        return Container(changes.get("id", granted.id), "n1", granted.node, granted.resources, granted.key, token)
 
-    async def start(self, am, command, claim=None, **context):
-        """Grants a container with those changes to its claim, and launches it. A list is a program's words."""
+    async def start(self, am, command, token_fields=None, **context):
+        """Grants a container with those changes to its token's fields, and launches it. A list is a program's words."""
         self.started += 1
-        container = self.grant(self.started, **claim or {})
+        container = self.grant(self.started, **token_fields or {})
         words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
         made = launch_context(words, context.pop("environment", {}), {})
         await am.launch(container, made.commands[0], environment=made.environment, **context)
         return container
 
-    async def run(self, am, command, claim=None, **context):
-        return await self.exit_of(await self.start(am, command, claim, **context))
+    async def run(self, am, command, token_fields=None, **context):
+        return await self.exit_of(await self.start(am, command, token_fields, **context))
 
-    async def output(self, am, command, claim=None, **context):
-        status = await self.run(am, command, claim, **context)
+    async def output(self, am, command, token_fields=None, **context):
+        status = await self.run(am, command, token_fields, **context)
         assert status.exit_status == 0, status.diagnostics
         return (await am.read(status)).data.decode()
 
@@ -107,7 +107,7 @@ class ScriptedRM:
         await until(lambda: len(self.beats) >= goal)
 
     def order(self, **fields):
-        """Puts them in the next answer only."""
+        """Puts orders in the answer to the next heartbeat only, and ends the NM's long poll."""
         orders = [fields]
         self.answer = lambda _: orders.pop() if orders else {}
         for waiting in self.news:
@@ -115,7 +115,7 @@ class ScriptedRM:
                 waiting.callback(ours.Empty())
 
     def heard_of(self, container):
-        """The latest status."""
+        """Returns the latest status that the NM has sent of a container."""
         sent = (convert.read_status(each) for beat in reversed(self.beats) for each in beat.containers_statuses)
         return next((status for status in sent if status.id == container.id), ContainerStatus(container.id, False))
 

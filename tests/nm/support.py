@@ -62,8 +62,8 @@ def is_running(pid):
 
 
 def is_stopped(pid):
-    """By a signal, or by either version's freezer."""
-    for controllers, path in hierarchies.own(f"/proc/{pid}"):
+    """Whether a process is stopped by a signal, or by either version's freezer."""
+    for controllers, path in hierarchies.own_cgroups(f"/proc/{pid}"):
         state = Path(path, "freezer.state" if controllers else "cgroup.events")
         if state.exists() and state.read_text().endswith(("FROZEN\n", "frozen 1\n")):
             return True
@@ -109,7 +109,7 @@ class Cluster:
         await self.nm.start()
 
     def spawn_nm(self, rm, prefix=(), **settings):
-        """In a process of its own, for a test to kill. It would wait ten minutes before a KILL."""
+        """Starts an NM in a process of its own, for a test to kill. It would wait ten minutes before a KILL."""
         given = pickle.dumps({"sleep_delay_before_sigkill": 600} | settings).hex()
         command = [*prefix, sys.executable, "-m", "tests.nm.support", str(self.folder), str(rm), given]
         process = subprocess.Popen(command, cwd=Path(__file__).parents[2])
@@ -222,7 +222,7 @@ class Master:
         return await self.nm.call(methods.READ_LOG, request)
 
     async def pids(self, container, count):
-        """Those that it prints."""
+        """Returns the numbers in the first `count` lines that a container prints."""
         text = b""
         while text.count(b"\n") < count:
             chunk = await self.read(container, offset=len(text), wait_ms=20_000)

@@ -53,7 +53,7 @@ async def test_a_full_disk_makes_the_node_unhealthy_until_it_has_room(rm, tmp_pa
 async def test_a_node_that_is_full_at_its_start_registers_as_unhealthy(rm, tmp_path):
     await rm.start_nm(disks=DiskConfig(max_used_percent=0))
     assert "over 0% is in use" in rm.registrations[0].node_status.node_health_status.health_report
-    assert "cannot be reached" in disks.ailment([f"{tmp_path}/gone"], DiskConfig())
+    assert "cannot be reached" in disks.space_problems([f"{tmp_path}/gone"], DiskConfig())
 
 
 @ensureDeferred
@@ -141,7 +141,7 @@ async def test_finished_logs_are_read_from_the_shared_url_when_the_node_is_gone(
 
 @ensureDeferred
 async def test_a_copy_that_fails_is_tried_again_even_by_the_next_nm(rm, tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(uploader, "FIRST_RETRY", 0.01)
+    monkeypatch.setattr(uploader, "MIN_RETRY_DELAY", 0.01)
     (obstacle := tmp_path / "shared").touch()
     doomed = rm.bench.spawn_nm(rm.address, shared_logs=str(obstacle))
     await until(lambda: rm.beats)

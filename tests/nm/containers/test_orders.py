@@ -120,7 +120,7 @@ async def test_a_suspension_in_the_instant_of_the_launch(rm, cgroups):
 
 
 @ensureDeferred
-async def test_one_suspended_while_it_localizes_is_launched_on_its_resumption(rm, web):
+async def test_a_container_suspended_while_it_localizes_is_launched_on_its_resumption(rm, web):
     am = await rm.start_nm()
     web.open.clear()
     files = {"f": LocalFile(f"{web.url}/f")}
@@ -164,10 +164,10 @@ async def test_a_suspension_and_a_grace_outlast_the_nm(rm, tmp_path, cgroups):
     doomed = rm.bench.spawn_nm(rm.address, isolation=isolation(cgroups))
     await until(lambda: rm.beats)
     am = rm.master(rm.node)
-    resting = await start(rm, am, f"echo $$; until [ -e {tmp_path}/go ]; do sleep 0.02; done; exit 7")
+    suspended = await start(rm, am, f"echo $$; until [ -e {tmp_path}/go ]; do sleep 0.02; done; exit 7")
     leaving = await start(rm, am, STUBBORN, 2)
-    (pid,), _ = await am.pids(resting, 1), await am.pids(leaving, 1)
-    await suspend(rm, resting)
+    (pid,), _ = await am.pids(suspended, 1), await am.pids(leaving, 1)
+    await suspend(rm, suspended)
     stop(rm, leaving, HOUR_MS)
     leaving_pid, _ = await am.pids(leaving, 2)
 
@@ -177,12 +177,12 @@ async def test_a_suspension_and_a_grace_outlast_the_nm(rm, tmp_path, cgroups):
     await rm.start_nm(sleep_delay_before_sigkill=0, isolation=isolation(cgroups))
     await rm.more_beats(20)
 
-    assert rm.heard_of(resting).suspended
+    assert rm.heard_of(suspended).suspended
     assert is_stopped(pid)
     assert is_running(leaving_pid)
     assert await am.pids(leaving, 2) == [leaving_pid, 15]
-    await resume(rm, resting)
-    assert (await rm.exit_of(resting)).exit_status == 7
+    await resume(rm, suspended)
+    assert (await rm.exit_of(suspended)).exit_status == 7
 
 
 @ensureDeferred
@@ -234,7 +234,7 @@ def run_out_of_descriptors_once(monkeypatch):
 
 
 @ensureDeferred
-async def test_orders_are_carried_out_although_a_look_at_the_processes_fails(rm, monkeypatch):
+async def test_orders_are_carried_out_although_a_scan_of_the_processes_fails(rm, monkeypatch):
     am = await rm.start_nm(isolation=isolation("none", poll_interval=3600))
     container = await start(rm, am, "echo $$; exec sleep 600")
     (pid,) = await am.pids(container, 1)

@@ -25,7 +25,7 @@ async def doomed(bench):
 
 
 @ensureDeferred
-async def test_containers_are_picked_up_in_every_state(bench, doomed, tmp_path):
+async def test_containers_are_adopted_in_every_state(bench, doomed, tmp_path):
     am = await bench.master()
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("f", "still cached")
@@ -79,7 +79,7 @@ def leave_record(folder, **facts):
 
 
 @ensureDeferred
-async def test_a_stranger_with_a_recorded_pid_is_left_alone(bench, tmp_path):
+async def test_another_process_with_a_recorded_pid_is_left_alone(bench, tmp_path):
     with subprocess.Popen(["sleep", "60"], start_new_session=True) as stranger:
         try:
             leave_record(tmp_path, version=1, mark=2**61, pid=stranger.pid)

@@ -64,7 +64,7 @@ async def test_a_container_has_its_submitters_identity_and_nothing_of_roots(rm, 
 
 
 @ensureDeferred
-async def test_root_and_strangers_run_nothing(rm):
+async def test_root_and_unknown_users_run_nothing(rm):
     am = await rm.start_nm(**as_submitter())
     for user, cause in [("root", "never run as root"), ("no-such-user", "no account"), ("0", "no account")]:
         status = await rm.run(am, "echo ran", {"user": user})

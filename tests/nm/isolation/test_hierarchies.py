@@ -5,7 +5,7 @@ import os
 import pytest
 
 from nm.isolation import hierarchies
-from nm.isolation.hierarchies import OWN_LEAF, Place
+from nm.isolation.hierarchies import OWN_LEAF, CgroupFolder
 from yarn_common.config.settings.nodemanager import CgroupUse
 
 
@@ -17,7 +17,7 @@ def usable(top, memberships, mounts, files):
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).write_text(text)
     found = hierarchies.usable(CgroupUse.AUTO, f"{top}/proc")
-    return {name: Place(os.path.relpath(path, top), version) for name, (path, version) in found.items()}
+    return {name: CgroupFolder(os.path.relpath(path, top), version) for name, (path, version) in found.items()}
 
 
 @pytest.mark.parametrize(
@@ -27,11 +27,13 @@ def usable(top, memberships, mounts, files):
 def test_version_1_with_joined_controllers_and_a_partial_mount(tmp_path, member, root, expected):
     files = {f"{folder}/cgroup.procs": "" for folder in ("c g", "c g/a/b", "c g/b", "c gb", "b")}
     found = usable(tmp_path, f"3:cpu,cpuacct:{member}\n", [(root, r"c\040g", "cgroup", "rw,cpu,cpuacct")], files)
-    assert found == (dict.fromkeys(("cpu", "cpuacct"), Place(expected, 1)) if expected else {})
+    assert found == (dict.fromkeys(("cpu", "cpuacct"), CgroupFolder(expected, 1)) if expected else {})
 
 
 @pytest.mark.parametrize(("member", "residents", "is_delegated"), [(f"/u/{OWN_LEAF}", "", True), ("/u", "1\n", False)])
-def test_version_2_shares_out_controllers_only_where_no_stranger_lives(tmp_path, member, residents, is_delegated):
+def test_version_2_enables_controllers_only_in_a_cgroup_with_no_other_process(
+    tmp_path, member, residents, is_delegated
+):
     files = {
         "g/u/cgroup.procs": residents,
         "g/u/cgroup.type": "domain",
@@ -40,7 +42,7 @@ def test_version_2_shares_out_controllers_only_where_no_stranger_lives(tmp_path,
         f"g/u/{OWN_LEAF}/cgroup.procs": "",
     }
     found = usable(tmp_path, f"0::{member}\n", [("/", "g", "cgroup2", "rw")], files)
-    assert found["freezer"] == Place("g/u", 2)
+    assert found["freezer"] == CgroupFolder("g/u", 2)
     assert (tmp_path / "g/u/cgroup.subtree_control").read_text() == ("+memory" if is_delegated else "")
 
 

@@ -30,7 +30,7 @@ def touching(mib, then="time.sleep(60)"):
 
 
 def cgroups_of(pid):
-    return {name: Path(path) for names, path in hierarchies.own(f"/proc/{pid}") for name in names or ["v2"]}
+    return {name: Path(path) for names, path in hierarchies.own_cgroups(f"/proc/{pid}") for name in names or ["v2"]}
 
 
 def made_for(pid):
@@ -41,12 +41,12 @@ def made_for(pid):
 @EACH_WAY
 async def test_only_resident_memory_counts_and_a_kill_names_the_limit_and_the_peak(rm, cgroups):
     am = await rm.start_nm(isolation=isolation(cgroups))
-    claim = {"resources": Resources(320, 1)}
+    granted = {"resources": Resources(320, 1)}
     lives = await rm.start(
-        am, touching(180, "mapped = mmap.mmap(-1, 2 << 30); print(os.getpid()); time.sleep(60)"), claim
+        am, touching(180, "mapped = mmap.mmap(-1, 2 << 30); print(os.getpid()); time.sleep(60)"), granted
     )
     (pid,) = await am.pids(lives, 1)
-    status = await rm.run(am, touching(400), claim)
+    status = await rm.run(am, touching(400), granted)
     assert status.exit_status == ExitStatus.OVER_MEMORY
     peak = int(re.search(r"limit of 320MiB\. Its peak was (\d+)MiB", status.diagnostics)[1])
     assert 320 <= peak == status.used.peak_memory_mib < 440
@@ -226,7 +226,7 @@ async def test_limits_and_tokens_outlast_the_nm(rm, tmp_path):
 
 @ensureDeferred
 async def test_an_nm_without_cgroups_says_so_or_refuses(rm, caplog, monkeypatch):
-    monkeypatch.setattr(hierarchies, "own", lambda _: [])
+    monkeypatch.setattr(hierarchies, "own_cgroups", lambda _: [])
     for settings, cause in [
         (isolation("required"), "cannot use the cgroup"),
         (isolation(cap_cpu=True), "cap-cpu needs"),

@@ -5,7 +5,7 @@ import attrs
 import pytest
 
 from nm.exits import ExitCause
-from nm.isolation.hierarchies import Place
+from nm.isolation.hierarchies import CgroupFolder
 from nm.launch.state_file import ContainerRecord, EndRecord, LaunchRecord, StateFile, StopRecord
 from yarn_common.model.records import ExitStatus, Used
 
@@ -16,7 +16,7 @@ LAUNCH = LaunchRecord(
     gpus=("0",),
     started=1.0,
     processes=2048,
-    cgroup={"memory": Place("/c", 1)},
+    cgroup={"memory": CgroupFolder("/c", 1)},
     cpu_before=0.5,
 )
 STOPPED = ExitCause(-105, "Stopped.")

@@ -146,9 +146,9 @@ def test_a_zip_is_not_expanded_in_memory(tmp_path, monkeypatch, method, count, c
         unpack(tmp_path / "a.zip")
 
 
-@pytest.mark.parametrize(("pattern", "patience", "cause"), [("(a*)*b", 0.2, "takes over"), ("(", 60, "not a regular")])
-def test_a_pattern_cannot_stop_the_nm(tmp_path, monkeypatch, pattern, patience, cause):
-    monkeypatch.setattr(archives, "PATTERN_PATIENCE", patience)
+@pytest.mark.parametrize(("pattern", "timeout", "cause"), [("(a*)*b", 0.2, "takes over"), ("(", 60, "not a regular")])
+def test_a_pattern_cannot_stop_the_nm(tmp_path, monkeypatch, pattern, timeout, cause):
+    monkeypatch.setattr(archives, "PATTERN_TIMEOUT", timeout)
     with zipfile.ZipFile(tmp_path / "job.jar", "w") as jar:
         jar.writestr("a" * 100, "")
     with pytest.raises(InvalidInput, match=cause):

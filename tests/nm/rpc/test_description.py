@@ -3,7 +3,7 @@ import socket
 import pytest
 from pytest_twisted import ensureDeferred
 
-from nm.host.ports import REMEMBERED, Ports
+from nm.host.ports import MAX_REMEMBERED, Ports
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput, TreadleError
 from yarn_common.model.reports import NodeReport
@@ -47,4 +47,4 @@ async def test_an_am_gets_a_port_that_it_can_listen_on(am):
 
 def test_a_port_is_not_given_again_soon():
     ports = Ports()
-    assert len({ports.take() for _ in range(REMEMBERED)}) == REMEMBERED
+    assert len({ports.take() for _ in range(MAX_REMEMBERED)}) == MAX_REMEMBERED

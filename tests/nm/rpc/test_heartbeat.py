@@ -94,7 +94,7 @@ async def test_a_resync_reports_all_that_the_rm_has_not_let_go(rm):
 
 
 @ensureDeferred
-async def test_an_rm_without_news_gets_full_lists(rm):
+async def test_an_rm_without_a_long_poll_gets_full_lists(rm):
     del rm.server.handlers[methods.TREADLE, methods.AWAIT_NODE_NEWS.name]
     await rm.start_nm()
     await rm.more_beats(5)
@@ -102,7 +102,7 @@ async def test_an_rm_without_news_gets_full_lists(rm):
 
 
 @ensureDeferred
-async def test_news_that_is_never_held_makes_no_busy_loop(rm):
+async def test_a_long_poll_that_is_never_held_makes_no_busy_loop(rm):
     rm.interval_ms = 3_600_000
     rm.server.serve(methods.AWAIT_NODE_NEWS, lambda *_: ours.Empty())
     await rm.start_nm()
