@@ -270,6 +270,7 @@ def main() -> None:
     if sys.platform == "linux":
         # The tasks of an NM that was killed become children of this process, where they can be found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    importlib.import_module("yarn_common.rpc.server")  # Once here, or the RM and the NMs would each import it.
     Supervisor(**json.loads(options)).run()
 
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from am_client import Ask, TreadleError
 from am_client.staging import tar_stream, venvs
 from am_client.staging.files import Shipper
+from am_client.transport.capabilities import Capabilities
 from tests.am_client.support import SMALL, Ran, by_task, job
 from yarn_common.base.ids import ApplicationId
 from yarn_common.wire import methods
@@ -164,7 +165,7 @@ def test_a_folder_arrives_whole_however_the_rm_steps_back(tmp_path_factory, size
     for name, content in files.items():
         (folder / name).write_bytes(content)
     store = ForgetfulStore(losses)
-    Shipper(store, ApplicationId(1, 1), True).resolve([folder])
+    Shipper(store, ApplicationId(1, 1), Capabilities.of(is_treadle=True)).resolve([folder])
     with tarfile.open(fileobj=io.BytesIO(store.data)) as archive:
         assert {entry.name: archive.extractfile(entry).read() for entry in archive} == files
 
