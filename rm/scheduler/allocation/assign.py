@@ -8,7 +8,7 @@ from rm.scheduler.allocation import grants, held_starts
 from rm.scheduler.pending import ask_groups, holds, limit_holds, wait_times, wakeups
 from rm.scheduler.placement import filters, gangs, search
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import App, AppGang, AskGroup, Node, ResourceRequest
+from rm.scheduler.state.entities import ORDINARY, App, AppGang, AskGroup, Node, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.locality import Level, Locality
 from rm.scheduler.state.queues import Partition
@@ -67,14 +67,14 @@ def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Wa
             continue
         if isinstance(demand, AppGang):
             with Trial(cluster) as trial:
-                if gangs.fit_now(cluster, trial, demand):
+                if gangs.fit_now(cluster, ORDINARY, trial, demand):
                     held_starts.grant_gang(cluster, trial, demand)
                     return _GRANTED
-        elif not filters.refusal(cluster, demand.shape, node):
+        elif not filters.refusal(cluster, ORDINARY, demand.shape, node):
             if step := _offer(cluster, demand, node, early, delays):
                 return step
             continue
-        elif demand.shape not in cluster.parking and (other := search.any_node(cluster, demand.shape)):
+        elif demand.shape not in cluster.parking and (other := search.any_node(cluster, ORDINARY, demand.shape)):
             if tried == 1 and not demand.locality and not filters.may_have_better(cluster, demand.shape, other):
                 cluster.next_node = other if cluster.settings.early_updates else None
             continue
@@ -102,7 +102,7 @@ def _may_go(cluster: Cluster, line: AskGroup, delays: Delays) -> bool:
     demand = line.demands[0][1]
     if delays and delays.get(demand.app, demand.key.priority) < demand.key.priority:
         return False
-    if block := gangs.block(cluster, demand):
+    if block := gangs.block(cluster, ORDINARY, demand):
         limit_holds.consider(cluster, demand, block)
         wakeups.park(cluster, line, block.causes, block.refusal.reason)
     if demand.earmarks and not (block and block.refusal.reason is Reason.RATE_LIMIT):
@@ -150,7 +150,7 @@ def _declines(cluster: Cluster, request: ResourceRequest, node: Node, early: boo
     """It passes over a node while a better one has room, for one heartbeat interval."""
     shape = request.shape
     if filters.may_have_better(cluster, shape, node) and not (early and shape.witness is node):
-        best = search.best_node(cluster, shape)
+        best = search.best_node(cluster, ORDINARY, shape)
         if best and filters.cost(cluster, shape, best) < filters.cost(cluster, shape, node):
             if request.declining_since is None:
                 request.declining_since = cluster.now
@@ -184,7 +184,7 @@ def _main_reason(cluster: Cluster, demand: ResourceRequest | AppGang, tried: Nod
     shape = demand.shape
     roomy = (node for cell in shape.view.cells() for node in cell.nodes(cluster, shape.size, tight=False))
     node = next(roomy, None) if shape.view.tiers else tried
-    refusal = node and filters.refusal(cluster, shape, node, detail=True)
+    refusal = node and filters.refusal(cluster, ORDINARY, shape, node, detail=True)
     return refusal.reason if refusal else Reason.NO_ROOM
 
 

@@ -7,7 +7,7 @@ from rm.scheduler.allocation import grants
 from rm.scheduler.pending import ask_groups, holds, requests
 from rm.scheduler.placement import filters, gangs, search
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import AppGang, Hold, HoldKind, Node, ResourceRequest
+from rm.scheduler.state.entities import AppGang, Hold, HoldKind, Node, PlacementContext, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from yarn_common.model.refusals import Reason
 
@@ -65,16 +65,16 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
         return None
     if isinstance(demand, AppGang) and not node:
         return hold.allocations[0].node
-    found = None
+    found, context = None, PlacementContext(hold=hold)
     with holds.lifted(cluster, hold), Trial(cluster) as trial:
-        if block := gangs.block(cluster, demand):
+        if block := gangs.block(cluster, context, demand):
             pass
         elif isinstance(demand, ResourceRequest):
             has_choice = hold.kind is not HoldKind.CLAIM or hold.victims or node in hold.nodes
-            is_here = node and has_choice and not filters.refusal(cluster, demand.shape, node)
-            found = node if is_here else search.best_node(cluster, demand.shape)
+            is_here = node and has_choice and not filters.refusal(cluster, context, demand.shape, node)
+            found = node if is_here else search.best_node(cluster, context, demand.shape)
         elif gangs.fit_now(
-            cluster, trial, demand, [(allocation.size, allocation.node) for allocation in hold.allocations]
+            cluster, context, trial, demand, [(allocation.size, allocation.node) for allocation in hold.allocations]
         ):
             found, places = node, [(allocation.request, allocation.node) for allocation in trial.placed]
     if block and block.refusal.reason is Reason.RATE_LIMIT:

@@ -14,7 +14,16 @@ from rm.scheduler.placement import backfill, filters, gangs
 from rm.scheduler.preemption import eligibility, evictions, review
 from rm.scheduler.preemption.selection import foresee
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Allocation, AllocationState, AppGang, Node, ResourceRequest
+from rm.scheduler.state.entities import (
+    NEVER,
+    ORDINARY,
+    Allocation,
+    AllocationState,
+    AppGang,
+    Node,
+    PlacementContext,
+    ResourceRequest,
+)
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.locality import Level
 from rm.scheduler.state.messages import AskOverdue
@@ -51,7 +60,7 @@ def pending(cluster: Cluster, request: ResourceRequest) -> Pending:
     start = hold.start if hold else NEVER
     if demand.line and not hold and not demand.claims and _is_first(demand) and not reasons & _NOT_FOR_NODES:
         with _aside(demand):
-            plan = backfill.by_time_limits(cluster, demand)
+            plan = backfill.by_time_limits(cluster, ORDINARY, demand)
         start = plan.start if plan else NEVER
     departures = dict.fromkeys(allocation.departure for claim in demand.claims for allocation in claim.victims)
     taken = [victim for each in departures if each and (victim := evictions.as_of_now(cluster, each))]
@@ -84,8 +93,9 @@ def refusals(cluster: Cluster, request: ResourceRequest) -> list[Refusal]:
             Refusal(Reason.PREEMPTING, wanted=len(claimed), nodes=len({allocation.node for allocation in claimed}))
         )
     if not claimed or (demand is request and len(claimed) < request.count):
+        context = PlacementContext(hold=demand.hold)
         with _aside(demand), holds.lifted(cluster, demand.hold):
-            found += _refusals(cluster, request, demand)
+            found += _refusals(cluster, context, request, demand)
     return found
 
 
@@ -200,54 +210,58 @@ def _aside(demand: ResourceRequest | AppGang) -> Iterator[None]:
             shape.witness, shape.cursor = witness, cursor
 
 
-def _refusals(cluster: Cluster, request: ResourceRequest, demand: ResourceRequest | AppGang) -> Iterator[Refusal]:
+def _refusals(
+    cluster: Cluster, context: PlacementContext, request: ResourceRequest, demand: ResourceRequest | AppGang
+) -> Iterator[Refusal]:
     if not cluster.nodes:
         yield Refusal(Reason.NO_NODES)
         return
     if isinstance(demand, AppGang) and not demand.line:
         yield Refusal(Reason.GANG, demand.name, wanted=demand.needed, used=demand.asked, case="short")
         return
-    blocks = [block.refusal for block in gangs.blocks(cluster, demand)]
+    blocks = [block.refusal for block in gangs.blocks(cluster, context, demand)]
     yield from blocks
     if isinstance(demand, AppGang):
         by_nodes = (
             []
             if any(r.reason is Reason.QUEUE_MAX or r.case in ("quota", "earmark") for r in blocks)
-            else _of_gang(cluster, demand)
+            else _of_gang(cluster, context, demand)
         )
     else:
-        by_nodes = _of_nodes(cluster, request)
+        by_nodes = _of_nodes(cluster, context, request)
     if not any(refusal.reason is Reason.TURN for refusal in by_nodes):
         yield from by_nodes
     elif not blocks:
-        yield _earlier_wait(cluster, request) or by_nodes[-1]
+        yield _earlier_wait(cluster, context, request) or by_nodes[-1]
 
 
-def _of_gang(cluster: Cluster, gang: AppGang) -> list[Refusal]:
+def _of_gang(cluster: Cluster, context: PlacementContext, gang: AppGang) -> list[Refusal]:
     """If it does not fit: how many members would, and what the nodes then say to the next."""
     with Trial(cluster) as trial:
-        if gangs.fit_now(cluster, trial, gang):
+        if gangs.fit_now(cluster, context, trial, gang):
             return [Refusal(Reason.TURN, nodes=len({allocation.node for allocation in trial.placed}))]
-    room, needed, pinned = gangs.present(cluster), gang.needed, gang.domain
+    room, needed, pinned = gangs.present(cluster, context), gang.needed, gang.domain
     best: tuple[int, str | None] = -1, pinned
     for _ in gangs.domains(cluster, gang):
         with Trial(cluster) as trial:
             domain = gang.domain
-            gangs.fill(cluster, trial, gangs.wants(gang)[0], needed, room)
+            gangs.fill(cluster, context, trial, gangs.wants(gang)[0], needed, room)
             best = max(best, (len(trial), domain), key=lambda each: each[0])
     with Trial(cluster) as trial:
         left, gang.domain = gangs.wants(gang)[0], best[1]
-        gangs.fill(cluster, trial, left, needed, room)
+        gangs.fill(cluster, context, trial, left, needed, room)
         head = Refusal(Reason.GANG, gang.name, wanted=needed, used=len(trial), case=gang.same or "")
         stuck = next((request for request, count in left.items() if count), None)
-        rest = _of_nodes(cluster, stuck, with_wait=False) if stuck else []
+        rest = _of_nodes(cluster, context, stuck, with_wait=False) if stuck else []
     gang.domain = pinned
     return [head, *(refusal for refusal in rest if refusal.reason is not Reason.TURN)]
 
 
-def _of_nodes(cluster: Cluster, request: ResourceRequest, *, with_wait: bool = True) -> list[Refusal]:
+def _of_nodes(
+    cluster: Cluster, context: PlacementContext, request: ResourceRequest, *, with_wait: bool = True
+) -> list[Refusal]:
     def answer(node: Node) -> Refusal:
-        if refusal := filters.refusal(cluster, request.shape, node, detail=True):
+        if refusal := filters.refusal(cluster, context, request.shape, node, detail=True):
             return refusal
         if with_wait and (locality := request.locality) and not request.hold:
             level = locality.level(cluster, node) or Level.NODE
@@ -300,9 +314,9 @@ def _tally(answers: Iterable[tuple[Refusal, int]]) -> list[Refusal]:
     return sorted(tallied, key=lambda refusal: _REASON_ORDER[refusal.reason])
 
 
-def _earlier_wait(cluster: Cluster, request: ResourceRequest) -> Refusal | None:
+def _earlier_wait(cluster: Cluster, context: PlacementContext, request: ResourceRequest) -> Refusal | None:
     for other in request.app.requests.values():
         is_earlier = other.key.priority < request.key.priority and other.line and other.line.listed_as
-        if is_earlier and other.locality and any(map(_is_wait, _of_nodes(cluster, other))):
+        if is_earlier and other.locality and any(map(_is_wait, _of_nodes(cluster, context, other))):
             return Refusal(Reason.LOCALITY, ask_name(other.key, other.rules), case="order")
     return None

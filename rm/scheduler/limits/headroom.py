@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import App, Demand, Hold, HoldKind
+from rm.scheduler.state.entities import App, Demand, Hold, HoldKind, PlacementContext
 from rm.scheduler.state.queues import Partition, QueueUser, Share, Tally
 from rm.scheduler.state.quotas import Quota
 from rm.scheduler.structures.token_bucket import Bucket
@@ -22,33 +22,51 @@ class Block(NamedTuple):
     tally: Tally | None = None  # What is too high.
 
 
-def block(cluster: Cluster, share: Share, asking: Demand, quotas: Quotas, size: Vector, count: int = 1) -> Block | None:
+def block(
+    cluster: Cluster,
+    context: PlacementContext,
+    share: Share,
+    asking: Demand,
+    quotas: Quotas,
+    size: Vector,
+    count: int = 1,
+) -> Block | None:
     """The first limit against `count` more containers, of `size` in all."""
-    return next(blocks(cluster, share, asking, quotas, size, count), None) if share.has_limits or quotas else None
+    return (
+        next(blocks(cluster, context, share, asking, quotas, size, count), None) if share.has_limits or quotas else None
+    )
 
 
 def blocks(
-    cluster: Cluster, share: Share, asking: Demand, quotas: Quotas, size: Vector, count: int = 1
+    cluster: Cluster,
+    context: PlacementContext,
+    share: Share,
+    asking: Demand,
+    quotas: Quotas,
+    size: Vector,
+    count: int = 1,
 ) -> Iterator[Block]:
     for above in share.capped:
-        if refusal := _over(cluster, above, asking, size, above.maximum, Reason.QUEUE_MAX, above.queue.path):
+        if refusal := _over(cluster, context, above, asking, size, above.maximum, Reason.QUEUE_MAX, above.queue.path):
             yield Block(refusal, (above,), above)
             break
     for quota in quotas:
-        if refusal := _over(cluster, quota, asking, size, quota.most(cluster), quota.reason, quota.subject, "quota"):
+        if refusal := _over(
+            cluster, context, quota, asking, size, quota.most(cluster), quota.reason, quota.subject, "quota"
+        ):
             yield Block(refusal, (quota,), quota)
     user = asking.app.spec.user
     # Others may have used their overshoot since a claim's victims went, and that must not waste the preemption.
-    is_cleared = cluster.starting and cluster.starting.kind is HoldKind.CLAIM and not cluster.starting.victims
+    is_cleared = context.claim and not context.claim.victims
     if share.limits_users and not is_cleared and (account := share.accounts.get(user)):
         # As in Hadoop, the new container is not counted, so a user may end up one container over.
         limit, is_fixed = user_limit(cluster, share, user, exact=False)
-        if share.partition.weigh(used := _load(cluster, account, asking.app)) > limit:
+        if share.partition.weigh(used := _load(cluster, context, account, asking.app)) > limit:
             refusal = by_weight(cluster, share, Reason.USER_LIMIT, user, 0, used, limit)
             yield Block(refusal, ((share, user),) if is_fixed else (users_of(share),), account)
     if (hold := share.hold) and not share.queue.config.backfill and _would_overtake(asking, hold):
         yield Block(Refusal(Reason.HELD, hold.app.spec.name, case="backfill"), (behind(share),))
-    if paced := rate_block(cluster, share, asking, size, count):
+    if paced := rate_block(cluster, context, share, asking, size, count):
         yield paced
 
 
@@ -59,10 +77,9 @@ def _would_overtake(asking: Demand, hold: Hold) -> bool:
     return is_behind and not app.allocations and not app.ancestors
 
 
-def _load(cluster: Cluster, tally: Tally, app: App | None) -> Vector:
+def _load(cluster: Cluster, context: PlacementContext, tally: Tally, app: App | None) -> Vector:
     """To a claim that is starting, the other claims do not count: their victims are still counted for them."""
-    starting = cluster.starting
-    load = tally.used - tally.claimed if starting and starting.kind is HoldKind.CLAIM else tally.used
+    load = tally.used - tally.claimed if tally.claimed and context.claim else tally.used
     return load - _held_behind(cluster, tally, app) if tally.held and app and app.ancestors else load
 
 
@@ -80,6 +97,7 @@ def _held_behind(cluster: Cluster, tally: Tally, child: App) -> Vector:
 
 def _over(
     cluster: Cluster,
+    context: PlacementContext,
     tally: Tally,
     asking: Demand,
     size: Vector,
@@ -88,13 +106,13 @@ def _over(
     subject: str,
     case: str = "",
 ) -> Refusal | None:
-    load = _load(cluster, tally, asking.app)
+    load = _load(cluster, context, tally, asking.app)
     if cluster.lanes.fits(load + size, most):
-        if tally.paused and not cluster.lanes.fits(load + size + _paused(cluster, tally, asking), most):
+        if tally.paused and not cluster.lanes.fits(load + size + _paused(cluster, context, tally, asking), most):
             return Refusal(reason, f"{subject} is kept for suspended work", case="earmark")
         # The earmark's owner may be waiting for an ancestor of this to end, and that for this.
         owner = None if any(above.allocations for above in asking.app.ancestors) else tally.earmark
-        if owner and _yields_to(cluster, asking, owner) and not cluster.lanes.fits(load + size + tally.earmarked, most):
+        if owner and _yields_to(context, asking, owner) and not cluster.lanes.fits(load + size + tally.earmarked, most):
             return Refusal(reason, f"{subject} is kept for {owner.app.spec.name}", case="earmark")
         return None
     name, shift = cluster.lanes.short(load + size, most)
@@ -102,12 +120,12 @@ def _over(
     return Refusal(reason, subject, name, wanted, used, limit, case)
 
 
-def _paused(cluster: Cluster, tally: Tally, asking: Demand) -> Vector:
+def _paused(cluster: Cluster, context: PlacementContext, tally: Tally, asking: Demand) -> Vector:
     """What suspended work of its class or a higher one needs under this limit, unless it was suspended for this."""
     if not asking.line:
         return 0
     app, by_user = asking.app, cluster.config.preemption.between_users
-    is_taker = cluster.clearing_for or cluster.starting in cluster.claims
+    is_taker = context.preempting_for or context.claim
     return sum(
         size
         for (priority, leaf, user), size in tally.paused.items()
@@ -116,9 +134,9 @@ def _paused(cluster: Cluster, tally: Tally, asking: Demand) -> Vector:
     )
 
 
-def _yields_to(cluster: Cluster, asking: Demand, owner: object) -> bool:
+def _yields_to(context: PlacementContext, asking: Demand, owner: object) -> bool:
     """Whether it must leave an earmark alone. What has a hold, or a higher class, need not."""
-    if not isinstance(owner, Demand) or asking is owner or cluster.starting or cluster.clearing_for:
+    if not isinstance(owner, Demand) or asking is owner or context.hold or context.preempting_for:
         return False
     if not (asking.line and owner.line):
         return False
@@ -129,22 +147,31 @@ def _yields_to(cluster: Cluster, asking: Demand, owner: object) -> bool:
     )
 
 
-def within_maximum(cluster: Cluster, share: Share, app: App, quotas: Quotas, size: Vector) -> bool:
+def within_maximum(
+    cluster: Cluster, context: PlacementContext, share: Share, app: App, quotas: Quotas, size: Vector
+) -> bool:
     """By the limits that nothing may go over."""
     if not (share.capped or quotas):
         return True
     bounds = [*((above, above.maximum) for above in share.capped), *((q, q.most(cluster)) for q in quotas)]
-    return all(cluster.lanes.fits(_load(cluster, tally, app) + size, most) for tally, most in bounds)
+    return all(cluster.lanes.fits(_load(cluster, context, tally, app) + size, most) for tally, most in bounds)
 
 
 def rate_block(
-    cluster: Cluster, share: Share, asking: Demand, size: Vector, count: int, *, on_credit: bool = True
+    cluster: Cluster,
+    context: PlacementContext,
+    share: Share,
+    asking: Demand,
+    size: Vector,
+    count: int,
+    *,
+    on_credit: bool = True,
 ) -> Block | None:
     """With `on_credit`, a full bucket gives more than its burst, so that a large gang still starts."""
     for above in share.paced:
         for bucket, amount in _charges(above, size, count):
             wait = bucket.wait(amount, cluster.now)
-            if _yields_to(cluster, asking, bucket.earmark):
+            if _yields_to(context, asking, bucket.earmark):
                 wait = max(bucket.wait(bucket.burst, cluster.now), cluster.config.resourcemanager.heartbeat_interval)
             if wait or (amount > bucket.burst and not on_credit):
                 cluster.after(cluster.now + wait, _refilled, (bucket, amount))

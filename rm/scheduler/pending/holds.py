@@ -16,12 +16,14 @@ from rm.scheduler.state import ledger
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import (
     NEVER,
+    ORDINARY,
     Allocation,
     AllocationState,
     AppGang,
     Hold,
     HoldKind,
     Node,
+    PlacementContext,
     ResourceRequest,
 )
 from rm.scheduler.state.ledger import Trial
@@ -45,8 +47,9 @@ def make(cluster: Cluster, demand: ResourceRequest | AppGang) -> list[Hashable]:
     causes.append(wakeups.ANY_HOLD)
     if not _is_within_bound(cluster, demand):
         return causes
+    context = PlacementContext(hold=share.hold)
     with lifted(cluster, share.hold):
-        plan = None if share.hold and gangs.block(cluster, demand) else backfill.plan(cluster, demand)
+        plan = None if share.hold and gangs.block(cluster, context, demand) else backfill.plan(cluster, context, demand)
     if plan:
         if displaced := share.hold:
             drop(cluster, displaced)
@@ -196,15 +199,11 @@ def drop_on(cluster: Cluster, node: Node) -> None:
 
 @contextlib.contextmanager
 def lifted(cluster: Cluster, hold: Hold | None) -> Iterator[Trial]:
-    """A trial in which the hold is off the ledger, and younger holds are not in the way."""
+    """Opens a trial in which the hold, if there is one, is off the ledger."""
     with Trial(cluster) as trial:
         for allocation in hold.allocations if hold else ():
             trial.remove(allocation)
-        before, cluster.starting = cluster.starting, hold
-        try:
-            yield trial
-        finally:
-            cluster.starting = before
+        yield trial
 
 
 def room_opened(cluster: Cluster, node: Node) -> None:
@@ -276,9 +275,12 @@ def _plan_again(cluster: Cluster, hold: Hold) -> None:
             wakeups.room_opened(cluster, hold.nodes)
         hold.is_spare_known = True
         return
+    context = PlacementContext(hold=hold)
     with lifted(cluster, hold):
         plan = (
-            backfill.plan(cluster, demand) if hold.is_broken else backfill.by_time_limits(cluster, demand, hold.start)
+            backfill.plan(cluster, context, demand)
+            if hold.is_broken
+            else backfill.by_time_limits(cluster, context, demand, hold.start)
         )
     if plan:
         _occupy(cluster, hold, plan)
@@ -292,9 +294,10 @@ def _review(cluster: Cluster, hold: Hold) -> None:
     assert demand
     hold.made = cluster.now
     cluster.after(cluster.now + cluster.settings.hold_review_interval, _review, hold)
+    context = PlacementContext(hold=hold)
     with lifted(cluster, hold):
         plan = backfill.sometime(
-            cluster, demand, lambda allocation: allocation.key == AM_KEY or allocation.start <= since
+            cluster, context, demand, lambda allocation: allocation.key == AM_KEY or allocation.start <= since
         )
     if plan:
         _occupy(cluster, hold, plan)
@@ -311,8 +314,9 @@ def make_way(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
             continue
         hold.moved_for.add(demand)
         with lifted(cluster, hold) as trial:
-            cluster.starting = None
-            plan = gangs.fit_now(cluster, trial, demand) and backfill.by_time_limits(cluster, hold.demand, hold.start)
+            plan = gangs.fit_now(cluster, ORDINARY, trial, demand) and backfill.by_time_limits(
+                cluster, ORDINARY, hold.demand, hold.start
+            )
         if plan:
             _occupy(cluster, hold, plan._replace(spare=plan.spare + total))
             return True

@@ -9,7 +9,7 @@ from rm.scheduler.pending import ask_groups, wait_times
 from rm.scheduler.placement import filters
 from rm.scheduler.state import queues
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import App, AppGang, AskGroup, Node, ResourceRequest
+from rm.scheduler.state.entities import ORDINARY, App, AppGang, AskGroup, Node, ResourceRequest
 from rm.scheduler.state.queues import Partition, Share
 from rm.scheduler.state.shapes import Shape
 from rm.scheduler.structures.vectors import Vector
@@ -67,7 +67,7 @@ def _few_nodes(cluster: Cluster, shape: Shape, reason: Reason) -> list[Node] | N
         shape.view.catch_up()
         nodes = shape.view.nodes
         if shape.app and reason is not Reason.NO_ROOM:
-            nodes = (node for node in nodes if not filters.by_rules(cluster, shape, node))
+            nodes = (node for node in nodes if not filters.by_rules(cluster, ORDINARY, shape, node))
     found = list(itertools.islice(nodes, FEW_NODES + 1))
     return found if len(found) <= FEW_NODES else None
 
@@ -101,7 +101,7 @@ def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
             else:
                 del partition.wanted_room[size]
         for shape in parked:
-            if not filters.refusal(cluster, shape, node):
+            if not filters.refusal(cluster, ORDINARY, shape, node):
                 shape.witness = node
                 parking.unpark(shape)
     for partition in served:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rm.scheduler.placement import filters, gangs, search
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Allocation, App, AppGang, Hold, Node, ResourceRequest
+from rm.scheduler.state.entities import NEVER, Allocation, App, AppGang, Hold, Node, PlacementContext, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.structures.vectors import Vector
 from yarn_common.model.asks import AM_KEY
@@ -23,14 +23,16 @@ class HoldPlan(NamedTuple):
     exempt: frozenset[App] = frozenset()
 
 
-def plan(cluster: Cluster, demand: ResourceRequest | AppGang) -> HoldPlan | None:
+def plan(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang) -> HoldPlan | None:
     """Other holds stay where they are, so no two plans need the same room."""
-    if found := by_time_limits(cluster, demand) or sometime(
-        cluster, demand, lambda allocation: allocation.key == AM_KEY
+    if found := by_time_limits(cluster, context, demand) or sometime(
+        cluster, context, demand, lambda allocation: allocation.key == AM_KEY
     ):
         return found
     # An AM outlasts its application's work, so its room is counted on only as a last resort.
-    if found := sometime(cluster, demand, lambda allocation: allocation.key == AM_KEY and allocation.app is demand.app):
+    if found := sometime(
+        cluster, context, demand, lambda allocation: allocation.key == AM_KEY and allocation.app is demand.app
+    ):
         masters = (
             allocation.app for _, node in found.places for allocation in node.allocations if allocation.key == AM_KEY
         )
@@ -38,7 +40,9 @@ def plan(cluster: Cluster, demand: ResourceRequest | AppGang) -> HoldPlan | None
     return None
 
 
-def by_time_limits(cluster: Cluster, demand: ResourceRequest | AppGang, latest: float = NEVER) -> HoldPlan | None:
+def by_time_limits(
+    cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang, latest: float = NEVER
+) -> HoldPlan | None:
     """The earliest start that time limits make certain. It uses the nodes that are busy longest."""
     if not cluster.timed:
         return None
@@ -64,7 +68,7 @@ def by_time_limits(cluster: Cluster, demand: ResourceRequest | AppGang, latest: 
                 slots[node] = count
         if total < needed or (skip := skip - 1) > 0:
             continue
-        if places := _places(cluster, demand, lambda _: reversed(slots), lambda node: leaving.get(node, 0)):
+        if places := _places(cluster, context, demand, lambda _: reversed(slots), lambda node: leaving.get(node, 0)):
             free = sum(partition.room() for partition in {r.share.partition for r in counts})
             return HoldPlan(places, end, lanes.minus(free + sum(leaving.values()), sum(r.size for r, _ in places)))
         failures += 1
@@ -91,7 +95,7 @@ def spare_if_no_sooner(cluster: Cluster, hold: Hold) -> Vector | None:
 
 
 def sometime(
-    cluster: Cluster, demand: ResourceRequest | AppGang, stays: Callable[[Allocation], bool]
+    cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang, stays: Callable[[Allocation], bool]
 ) -> HoldPlan | None:
     """The nodes that are nearest to having room, if all that runs there will leave but what `stays`."""
     for share, total in gangs.least_totals(demand).items():
@@ -108,7 +112,7 @@ def sometime(
     def leaving(node: Node) -> Vector:
         return sum(allocation.size for allocation in node.allocations if not stays(allocation))
 
-    places = _places(cluster, demand, nodes, leaving)
+    places = _places(cluster, context, demand, nodes, leaving)
     return HoldPlan(places) if places else None
 
 
@@ -118,6 +122,7 @@ def _taken(node: Node) -> Vector:
 
 def _places(
     cluster: Cluster,
+    context: PlacementContext,
     demand: ResourceRequest | AppGang,
     nodes: Callable[[ResourceRequest], Iterable[Node]],
     leaving: Callable[[Node], Vector],
@@ -127,10 +132,10 @@ def _places(
     def accepts(request: ResourceRequest, node: Node) -> bool:
         return (
             fits(request.size, node.capacity)
-            and not filters.by_rules(cluster, request.shape, node)
+            and not filters.by_rules(cluster, context, request.shape, node)
             and fits(_taken(node) - leaving(node) + request.size, node.capacity)
         )
 
     with Trial(cluster) as trial:
-        gangs.arrange(cluster, trial, demand, gangs.among(nodes, accepts))
+        gangs.arrange(cluster, context, trial, demand, gangs.among(nodes, accepts))
         return [(allocation.request, allocation.node) for allocation in trial.placed]

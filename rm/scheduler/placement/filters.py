@@ -4,7 +4,7 @@ Grants, gangs, holds and `why` all ask here. `suitability` is the first half of 
 """
 
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Allocation, Hold, HoldKind, Node
+from rm.scheduler.state.entities import NEVER, ORDINARY, Allocation, Hold, HoldKind, Node, PlacementContext
 from rm.scheduler.state.shapes import Shape
 from rm.scheduler.state.suitability import IDEAL, Rank
 from rm.scheduler.structures.vectors import LANE, VCORE_BITS, Vector
@@ -15,16 +15,20 @@ Cost = tuple[Rank, int, Vector]
 _BOUND, _ROOM = Refusal(Reason.CONSTRAINT), Refusal(Reason.NO_ROOM)
 
 
-def refusal(cluster: Cluster, shape: Shape, node: Node, *, detail: bool = False) -> Refusal | None:
-    return by_rules(cluster, shape, node, detail) or by_room(cluster, shape, node, detail)
+def refusal(
+    cluster: Cluster, context: PlacementContext, shape: Shape, node: Node, *, detail: bool = False
+) -> Refusal | None:
+    return by_rules(cluster, context, shape, node, detail) or by_room(cluster, context, shape, node, detail)
 
 
-def by_rules(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) -> Refusal | None:
+def by_rules(
+    cluster: Cluster, context: PlacementContext, shape: Shape, node: Node, detail: bool = False
+) -> Refusal | None:
     """Everything but room."""
     verdict = shape.view.verdicts.get(node) or shape.view.verdict(node)
     if isinstance(verdict, Refusal):
         return verdict
-    if cluster.clearing_for and verdict.is_guest:
+    if context.preempting_for and verdict.is_guest:
         return _BOUND
     if not (app := shape.app):
         return None
@@ -48,16 +52,22 @@ def by_rules(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) -
     return None
 
 
-def by_room(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) -> Refusal | None:
+def by_room(
+    cluster: Cluster, context: PlacementContext, shape: Shape, node: Node, detail: bool = False
+) -> Refusal | None:
     fits, size = cluster.lanes.fits, shape.size
     if not fits(size, node.unheld):
         if not fits(size, node.free):
             return _no_room(cluster, size, node) if detail else _ROOM
-        if holds := _holds_in_the_way(cluster, shape, node):
+        if holds := _holds_in_the_way(cluster, context, shape, node):
             return Refusal(Reason.HELD, min(holds, key=lambda hold: hold.serial).app.spec.name)
-    if shape.tags and (cluster.holds or cluster.tagged_claims) and (hold := _spoiled_hold(cluster, shape, node)):
+    if (
+        shape.tags
+        and (cluster.holds or cluster.tagged_claims)
+        and (hold := _spoiled_hold(cluster, context, shape, node))
+    ):
         return Refusal(Reason.HELD, hold.app.spec.name, case="tags")
-    if node.suspended and (allocation := _resumes_first(cluster, shape, node)):
+    if node.suspended and (allocation := _resumes_first(cluster, context, shape, node)):
         return Refusal(Reason.HELD, allocation.app.spec.name, case="suspended")
     most = cluster.settings.maximum_unlaunched_per_node
     if most is not None and node.unlaunched >= most:
@@ -65,12 +75,12 @@ def by_room(cluster: Cluster, shape: Shape, node: Node, detail: bool = False) ->
     return None
 
 
-def _spoiled_hold(cluster: Cluster, shape: Shape, node: Node) -> Hold | None:
+def _spoiled_hold(cluster: Cluster, context: PlacementContext, shape: Shape, node: Node) -> Hold | None:
     """A hold whose containers could not start where they are planned, with this one there and still running."""
-    own, end, groups = cluster.starting, cluster.now + shape.time_limit, shape.groups(cluster.tags)
+    own, end, groups = context.hold, cluster.now + shape.time_limit, shape.groups(cluster.tags)
     for hold in (*cluster.holds, *cluster.tagged_claims):
         gives_way = end <= hold.start < NEVER or hold.spares(shape.app) or (own and own.serial <= hold.serial)
-        if hold.app is shape.app or gives_way or (cluster.clearing_for and hold.kind is HoldKind.WAITING):
+        if hold.app is shape.app or gives_way or (context.preempting_for and hold.kind is HoldKind.WAITING):
             continue
         for theirs, nodes in hold.tagged.items():
             repelled = [bound for bound in shape.repelling if bound.group in theirs.groups(cluster.tags)]
@@ -84,13 +94,13 @@ def _spoiled_hold(cluster: Cluster, shape: Shape, node: Node) -> Hold | None:
     return None
 
 
-def _resumes_first(cluster: Cluster, shape: Shape, node: Node) -> Allocation | None:
+def _resumes_first(cluster: Cluster, context: PlacementContext, shape: Shape, node: Node) -> Allocation | None:
     """Suspended work gets its vcores back before new work of its class, or a lower one, gets any."""
     if not shape.size & VCORE_BITS:
         return None
     # Unless it was suspended for another queue's guarantee or another user's share, and this is that other.
-    starting = cluster.starting
-    taker = cluster.clearing_for or (starting and starting.kind is not HoldKind.WAITING and starting) or None
+    own = context.hold
+    taker = context.preempting_for or (own and own.kind is not HoldKind.WAITING and own) or None
     priority, by_user = cluster.classes[shape.key.rules.class_].priority, cluster.config.preemption.between_users
     for allocation, is_next in node.suspended.items():
         app = allocation.app
@@ -106,9 +116,9 @@ def _no_room(cluster: Cluster, size: Vector, node: Node) -> Refusal:
     return Refusal(Reason.NO_ROOM, "", name, wanted, used, limit)
 
 
-def _holds_in_the_way(cluster: Cluster, shape: Shape, node: Node) -> list[Hold]:
+def _holds_in_the_way(cluster: Cluster, context: PlacementContext, shape: Shape, node: Node) -> list[Hold]:
     """Held room may be used by what will be gone by the promised start, or leaves enough for it then."""
-    end, own = cluster.now + shape.time_limit, cluster.starting
+    end, own = cluster.now + shape.time_limit, context.hold
 
     def gives_way(hold: Hold) -> bool:
         is_younger = bool(own and own.serial < hold.serial)
@@ -133,7 +143,7 @@ def is_hopeless(cluster: Cluster, shape: Shape, node: Node) -> bool:
     verdict = shape.view.verdict(node)
     if isinstance(verdict, Refusal) or verdict.is_guest:
         return True
-    found = shape.app and by_rules(cluster, shape, node, detail=True)
+    found = shape.app and by_rules(cluster, ORDINARY, shape, node, detail=True)
     return bool(found and (found.reason in (Reason.BLACKLIST, Reason.LOCALITY) or found.case in ("label", "same")))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rm.scheduler.limits import headroom
 from rm.scheduler.placement import filters, search
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import AppGang, Node, ResourceRequest
+from rm.scheduler.state.entities import ORDINARY, AppGang, Node, PlacementContext, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.queues import Share
 from rm.scheduler.structures.vectors import Vector
@@ -25,11 +25,11 @@ class Room(NamedTuple):
     pick: Callable[[ResourceRequest], Node | None]
 
 
-def present(cluster: Cluster) -> Room:
+def present(cluster: Cluster, context: PlacementContext) -> Room:
     def accepts(request: ResourceRequest, node: Node) -> bool:
-        return not filters.refusal(cluster, request.shape, node)
+        return not filters.refusal(cluster, context, request.shape, node)
 
-    return Room(accepts, lambda request: search.best_node(cluster, request.shape))
+    return Room(accepts, lambda request: search.best_node(cluster, context, request.shape))
 
 
 def among(nodes: Callable[[ResourceRequest], Iterable[Node]], accepts: Callable[[ResourceRequest, Node], bool]) -> Room:
@@ -63,20 +63,20 @@ def least_totals(demand: ResourceRequest | AppGang) -> dict[Share, Vector]:
     return totals
 
 
-def block(cluster: Cluster, demand: ResourceRequest | AppGang) -> headroom.Block | None:
+def block(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang) -> headroom.Block | None:
     """The first limit against it."""
     if isinstance(demand, ResourceRequest):
-        return headroom.block(cluster, demand.share, demand, demand.quotas, demand.size)
-    return next(blocks(cluster, demand), None)
+        return headroom.block(cluster, context, demand.share, demand, demand.quotas, demand.size)
+    return next(blocks(cluster, context, demand), None)
 
 
-def blocks(cluster: Cluster, demand: ResourceRequest | AppGang) -> Iterator[headroom.Block]:
+def blocks(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang) -> Iterator[headroom.Block]:
     """To a user's limit and to rate limits, a gang is one large container."""
     counts, needed = wants(demand)
     for share, total in {demand.share: 0, **least_totals(demand)}.items():
         each = [request.quotas for request in counts if request.share is share] or [()]
         common = tuple(quota for quota in each[0] if all(quota in quotas for quotas in each))
-        yield from headroom.blocks(cluster, share, demand, common, total, needed)
+        yield from headroom.blocks(cluster, context, share, demand, common, total, needed)
 
 
 def could_fit(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
@@ -88,12 +88,16 @@ def could_fit(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
 
 
 def fit_now(
-    cluster: Cluster, trial: Trial, demand: ResourceRequest | AppGang, hints: Iterable[tuple[Vector, Node]] = ()
+    cluster: Cluster,
+    context: PlacementContext,
+    trial: Trial,
+    demand: ResourceRequest | AppGang,
+    hints: Iterable[tuple[Vector, Node]] = (),
 ) -> bool:
     """As `arrange`, in the room that there is now. `hints` are tried first."""
-    if not could_fit(cluster, demand) or (cluster.holds and _delays_a_hold(cluster, demand)):
+    if not could_fit(cluster, demand) or (cluster.holds and _delays_a_hold(cluster, context, demand)):
         return False
-    room = present(cluster)
+    room = present(cluster, context)
     hinted: dict[Vector, deque[Node]] = {}
     for size, node in hints:
         hinted.setdefault(size, deque()).append(node)
@@ -103,15 +107,15 @@ def fit_now(
         return nodes.popleft() if nodes and room.accepts(request, nodes[0]) else None
 
     start = len(trial)
-    if hinted and fill(cluster, trial, *wants(demand), Room(lambda *_: False, pick_hinted)):
+    if hinted and fill(cluster, context, trial, *wants(demand), Room(lambda *_: False, pick_hinted)):
         return True
     trial.undo(start)
-    return arrange(cluster, trial, demand, room, only_unheld=not cluster.holds)
+    return arrange(cluster, context, trial, demand, room, only_unheld=not cluster.holds)
 
 
-def _delays_a_hold(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
+def _delays_a_hold(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang) -> bool:
     """By totals alone: it would still run at a promised start, and needs more than is spare then."""
-    if cluster.starting or cluster.clearing_for or cluster.departing:
+    if context.hold or context.preempting_for or cluster.departing:
         return False
     end = cluster.now + min(request.shape.time_limit for request in wants(demand)[0])
     for hold in cluster.holds:
@@ -124,7 +128,13 @@ def _delays_a_hold(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
 
 
 def arrange(
-    cluster: Cluster, trial: Trial, demand: ResourceRequest | AppGang, room: Room, *, only_unheld: bool = False
+    cluster: Cluster,
+    context: PlacementContext,
+    trial: Trial,
+    demand: ResourceRequest | AppGang,
+    room: Room,
+    *,
+    only_unheld: bool = False,
 ) -> bool:
     """Places as many as must start together, as steps of the trial. If they do not fit, it places none."""
     start = len(trial)
@@ -134,14 +144,14 @@ def arrange(
     for _ in domains(cluster, demand, only_unheld):
         for order in orders:
             domain = demand.domain if isinstance(demand, AppGang) else None
-            if fill(cluster, trial, {request: counts[request] for request in order}, needed, room):
+            if fill(cluster, context, trial, {request: counts[request] for request in order}, needed, room):
                 return True
             trial.undo(start)
             if isinstance(demand, AppGang):
                 demand.domain = domain
     is_hard = len(counts) > 1 or any(request.shape.tags for request in counts)
     if is_hard and 1 < needed <= SEARCHED_MEMBERS and len(cluster.nodes) <= SEARCHED_NODES:
-        return _search(cluster, trial, counts, needed, room)
+        return _search(cluster, context, trial, counts, needed, room)
     return False
 
 
@@ -167,7 +177,14 @@ def domains(cluster: Cluster, demand: ResourceRequest | AppGang, only_unheld: bo
     demand.domain = None
 
 
-def fill(cluster: Cluster, trial: Trial, counts: dict[ResourceRequest, int], needed: int, room: Room) -> bool:
+def fill(
+    cluster: Cluster,
+    context: PlacementContext,
+    trial: Trial,
+    counts: dict[ResourceRequest, int],
+    needed: int,
+    room: Room,
+) -> bool:
     """Greedily places `needed` of `counts`, which it uses up. On failure, those that fitted stay placed."""
     while needed:
         before = needed
@@ -176,7 +193,7 @@ def fill(cluster: Cluster, trial: Trial, counts: dict[ResourceRequest, int], nee
             while (
                 needed
                 and counts[request]
-                and headroom.within_maximum(cluster, request.share, request.app, request.quotas, request.size)
+                and headroom.within_maximum(cluster, context, request.share, request.app, request.quotas, request.size)
             ):
                 if not node or request.shape.soft or not room.accepts(request, node):
                     node = room.pick(request)
@@ -191,7 +208,14 @@ def fill(cluster: Cluster, trial: Trial, counts: dict[ResourceRequest, int], nee
     return True
 
 
-def _search(cluster: Cluster, trial: Trial, counts: dict[ResourceRequest, int], needed: int, room: Room) -> bool:
+def _search(
+    cluster: Cluster,
+    context: PlacementContext,
+    trial: Trial,
+    counts: dict[ResourceRequest, int],
+    needed: int,
+    room: Room,
+) -> bool:
     seen: set[tuple[tuple[int, int], ...]] = set()
 
     def extend(placed: tuple[tuple[int, int], ...]) -> bool:
@@ -199,7 +223,7 @@ def _search(cluster: Cluster, trial: Trial, counts: dict[ResourceRequest, int], 
             return True
         for index, request in enumerate(counts):
             if not counts[request] or not headroom.within_maximum(
-                cluster, request.share, request.app, request.quotas, request.size
+                cluster, context, request.share, request.app, request.quotas, request.size
             ):
                 continue
             for node in cluster.nodes:
@@ -221,15 +245,19 @@ def _search(cluster: Cluster, trial: Trial, counts: dict[ResourceRequest, int], 
 
 def add_extras(cluster: Cluster, trial: Trial, gang: AppGang) -> None:
     """Members beyond the minimum start with it, as far as room and limits allow."""
-    room, placed = present(cluster), trial.placed
+    room, placed = present(cluster, ORDINARY), trial.placed
     size, count = sum(allocation.size for allocation in placed), len(placed)
     for request in sorted(gang.requests, key=lambda request: request.key):
         for _ in range(request.count - sum(allocation.request is request for allocation in placed)):
             size, count = size + request.size, count + 1
-            if headroom.block(cluster, request.share, gang, request.quotas, request.size) or headroom.rate_block(
-                cluster, request.share, gang, size, count, on_credit=False
-            ):
+            if headroom.block(
+                cluster, ORDINARY, request.share, gang, request.quotas, request.size
+            ) or headroom.rate_block(cluster, ORDINARY, request.share, gang, size, count, on_credit=False):
                 return
-            if not (node := search.any_node(cluster, request.shape) if not request.shape.soft else room.pick(request)):
+            if not (
+                node := search.any_node(cluster, ORDINARY, request.shape)
+                if not request.shape.soft
+                else room.pick(request)
+            ):
                 break
             trial.place(request, node)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rm.scheduler.placement import filters
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Node
+from rm.scheduler.state.entities import NEVER, ORDINARY, Node, PlacementContext
 from rm.scheduler.state.free_index import Cell, ViewKey
 from rm.scheduler.state.queues import Partition
 from rm.scheduler.state.shapes import Shape
@@ -18,31 +18,31 @@ from yarn_common.base.labels import NODE
 SAMPLE = 32
 
 
-def any_node(cluster: Cluster, shape: Shape) -> Node | None:
+def any_node(cluster: Cluster, context: PlacementContext, shape: Shape) -> Node | None:
     """A node that does not refuse it. A wait for locality is not looked at."""
     witness = shape.witness
-    if witness and witness in cluster.nodes and not filters.refusal(cluster, shape, witness):
+    if witness and witness in cluster.nodes and not filters.refusal(cluster, context, shape, witness):
         return witness
-    return best_node(cluster, shape)
+    return best_node(cluster, context, shape)
 
 
 def good_node(cluster: Cluster, shape: Shape) -> Node | None:
     """As `best_node`, but where no node is better than another, the last one found will do."""
     if not (shape.request and shape.request.locality):
-        last, found = shape.witness, any_node(cluster, shape)
+        last, found = shape.witness, any_node(cluster, ORDINARY, shape)
         if not found or found is not last or not filters.may_have_better(cluster, shape, found):
             return found
-    return best_node(cluster, shape)
+    return best_node(cluster, ORDINARY, shape)
 
 
-def best_node(cluster: Cluster, shape: Shape) -> Node | None:
+def best_node(cluster: Cluster, context: PlacementContext, shape: Shape) -> Node | None:
     # A search goes on from where the last one stopped, so that it does not pass the same refusing nodes
     # for every container. Only a search from the start can show that there is no node.
-    found = _best_of(cluster, shape, shape.cursor) if shape.cursor else None
+    found = _best_of(cluster, context, shape, shape.cursor) if shape.cursor else None
     if not found:
         shape.view.catch_up()
-        nodes = candidates(cluster, shape)
-        found = _best_of(cluster, shape, nodes)
+        nodes = candidates(cluster, context, shape)
+        found = _best_of(cluster, context, shape, nodes)
         request = shape.request
         is_ordered = len(shape.view.tiers) > 1 or shape.size & cluster.scarce or (request and request.locality)
         has_rules = shape.tags or (shape.app and shape.app.blacklist) or (request and request.gang)
@@ -51,11 +51,11 @@ def best_node(cluster: Cluster, shape: Shape) -> Node | None:
     return found
 
 
-def _best_of(cluster: Cluster, shape: Shape, nodes: Iterator[Node]) -> Node | None:
+def _best_of(cluster: Cluster, context: PlacementContext, shape: Shape, nodes: Iterator[Node]) -> Node | None:
     best = None
     compared = 0
     for node in nodes:
-        if node not in cluster.nodes or filters.refusal(cluster, shape, node):
+        if node not in cluster.nodes or filters.refusal(cluster, context, shape, node):
             continue
         if not shape.soft:
             return node
@@ -68,10 +68,10 @@ def _best_of(cluster: Cluster, shape: Shape, nodes: Iterator[Node]) -> Node | No
     return best[1] if best else None
 
 
-def candidates(cluster: Cluster, shape: Shape) -> Iterator[Node]:
+def candidates(cluster: Cluster, context: PlacementContext, shape: Shape) -> Iterator[Node]:
     """Every node that might take it, likeliest and best first. Some come twice."""
     locality = shape.request.locality if shape.request else None
-    yield from cluster.starting.nodes if cluster.starting else ()
+    yield from context.hold.nodes if context.hold else ()
     if locality:
         yield from locality.near(cluster)
         if not locality.relax:
@@ -82,7 +82,7 @@ def candidates(cluster: Cluster, shape: Shape) -> Iterator[Node]:
     yield from with_room(cluster, shape, shape.size)
     # The index leaves out held room, which some asks may use.
     for hold in list(cluster.holds):
-        if hold.start < NEVER or hold.spares(shape.app) or cluster.starting:
+        if hold.start < NEVER or hold.spares(shape.app) or context.hold:
             yield from hold.nodes
 
 

@@ -9,6 +9,7 @@ from rm.scheduler.state import ledger, queues
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import (
     NEVER,
+    ORDINARY,
     Allocation,
     AllocationState,
     AppGang,
@@ -204,7 +205,7 @@ def _limits_allow(cluster: Cluster, members: list[Allocation]) -> bool:
     total = sum(_lacks(cluster, allocation) for allocation in members)
     return all(
         not allocation.departure
-        and headroom.within_maximum(cluster, allocation.share, allocation.app, allocation.quotas, total)
+        and headroom.within_maximum(cluster, ORDINARY, allocation.share, allocation.app, allocation.quotas, total)
         for allocation in members
     )
 

@@ -10,7 +10,7 @@ from rm.scheduler.placement import filters, search
 from rm.scheduler.preemption import eligibility, evictions
 from rm.scheduler.state import suitability
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Allocation, AllocationState, Hold, HoldKind, Node
+from rm.scheduler.state.entities import NEVER, ORDINARY, Allocation, AllocationState, Hold, HoldKind, Node
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.shapes import Shape
 from yarn_common.model.asks import AM_KEY
@@ -129,7 +129,7 @@ def _shape_of(cluster: Cluster, allocation: Allocation) -> Iterator[Shape]:
 def _cause(cluster: Cluster, allocation: Allocation, shape: Shape, helped: list[Hold]) -> str | None:
     """With the allocation off the ledger: why it should not be where it is."""
     node = allocation.node
-    if (refusal := filters.by_rules(cluster, shape, node, detail=True)) and refusal.reason in _BROKEN:
+    if (refusal := filters.by_rules(cluster, ORDINARY, shape, node, detail=True)) and refusal.reason in _BROKEN:
         return _BROKEN[refusal.reason]
     for hold, held in node.holds.items():
         is_needed = not cluster.lanes.fits(node.used + allocation.size + held, node.capacity)
@@ -140,8 +140,8 @@ def _cause(cluster: Cluster, allocation: Allocation, shape: Shape, helped: list[
 
 def _better_node(cluster: Cluster, allocation: Allocation, shape: Shape) -> Node | None:
     shape.view.catch_up()
-    for node in search.candidates(cluster, shape):
-        is_open = node is not allocation.node and not filters.refusal(cluster, shape, node)
+    for node in search.candidates(cluster, ORDINARY, shape):
+        is_open = node is not allocation.node and not filters.refusal(cluster, ORDINARY, shape, node)
         if is_open and not _plugins_object(cluster, allocation, node):
             return node
     return None

@@ -7,7 +7,7 @@ from rm.scheduler.placement import gangs
 from rm.scheduler.preemption import eligibility, evictions
 from rm.scheduler.preemption.selection import foresee
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import Allocation, Hold, HoldKind, Node
+from rm.scheduler.state.entities import Allocation, Hold, HoldKind, Node, PlacementContext
 from rm.scheduler.state.ledger import Trial
 from yarn_common.model.preemption import Rule
 
@@ -82,10 +82,11 @@ def _move(cluster: Cluster, claim: Hold, touched: dict[Hold, None]) -> bool:
     demand = claim.demand
     if not demand or not demand.line:
         return False
-    with holds.lifted(cluster, claim), Trial(cluster) as trial, cluster.clearing(demand):
+    context = PlacementContext(preempting_for=demand)
+    with holds.lifted(cluster, claim), Trial(cluster) as trial:
         count_claimed_tags(cluster, trial, but=claim)
         hints = [(allocation.size, allocation.node) for allocation in claim.allocations]
-        fits = not gangs.block(cluster, demand) and gangs.fit_now(cluster, trial, demand, hints)
+        fits = not gangs.block(cluster, context, demand) and gangs.fit_now(cluster, context, trial, demand, hints)
         places = [(allocation.request, allocation.node) for allocation in trial.placed]
     if fits and places != [(allocation.request, allocation.node) for allocation in claim.allocations]:
         holds.move(cluster, claim, places)

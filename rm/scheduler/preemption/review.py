@@ -14,7 +14,7 @@ from rm.scheduler.preemption.eligibility import Asker
 from rm.scheduler.preemption.selection import Clearing, Places, Unit, foresee
 from rm.scheduler.state import queues
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import GUEST, NEVER, Allocation, AppGang, AskGroup, ResourceRequest
+from rm.scheduler.state.entities import GUEST, NEVER, ORDINARY, Allocation, AppGang, AskGroup, ResourceRequest
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.queues import Share
 from yarn_common.model.preemption import Action
@@ -155,17 +155,16 @@ def _attempt(cluster: Cluster, demand: ResourceRequest | AppGang) -> PreemptionP
         return PreemptionPlan(0, 1, True)
     chosen: list[tuple[list[Unit], Places]] = []
     with holds.lifted(cluster, demand.hold), Trial(cluster) as trial:
-        cluster.starting = None
-        block = gangs.block(cluster, demand)
+        block = gangs.block(cluster, ORDINARY, demand)
         if (block and block.refusal.reason is Reason.RATE_LIMIT) or (
-            not block and gangs.fit_now(cluster, trial, demand)
+            not block and gangs.fit_now(cluster, ORDINARY, trial, demand)
         ):
             return PreemptionPlan(0, 10, False)
         for allocation, departure in cluster.departing.items():
             foresee(trial, allocation, departure.action)
         reprieve.count_claimed_tags(cluster, trial)
         clearing = Clearing(cluster, demand)
-        with cluster.clearing(demand), contextlib.closing(clearing):
+        with contextlib.closing(clearing):
             while len(chosen) < min(wanted, CLAIMS_AT_ONCE) and (choice := clearing.choose(asker_for(cluster, demand))):
                 chosen.append(choice)
                 for request, node in choice[1]:

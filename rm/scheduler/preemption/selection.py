@@ -9,7 +9,16 @@ from rm.scheduler.placement import filters, gangs
 from rm.scheduler.preemption import eligibility
 from rm.scheduler.preemption.eligibility import Asker
 from rm.scheduler.state.cluster import Cluster
-from rm.scheduler.state.entities import NEVER, Allocation, AllocationState, AppGang, Hold, Node, ResourceRequest
+from rm.scheduler.state.entities import (
+    NEVER,
+    Allocation,
+    AllocationState,
+    AppGang,
+    Hold,
+    Node,
+    PlacementContext,
+    ResourceRequest,
+)
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.structures.vectors import Vector
 from yarn_common.model.asks import AM_KEY
@@ -57,6 +66,7 @@ class Clearing:
 
     def __init__(self, cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
         self._cluster, self._demand = cluster, demand
+        self._context = PlacementContext(preempting_for=demand)
         self._counts, self._needed = gangs.wants(demand)
         self._has_tags = any(request.shape.tags for request in self._counts)
         self._has_limits = any(request.share.has_limits or request.quotas for request in self._counts)
@@ -153,7 +163,7 @@ class Clearing:
                 yield from (other for other in self._on(allocation.node) if eligibility.rank(other)[:3] <= level)
 
     def _take_until_it_fits(self, allocations: Iterable[Allocation]) -> Places | None:
-        block, untried = gangs.block(self._cluster, self._demand), 0
+        block, untried = gangs.block(self._cluster, self._context, self._demand), 0
         self._refused.clear()
         for allocation in allocations:
             self.steps += 1
@@ -166,7 +176,7 @@ class Clearing:
             if not (lifts_limit or counts_in_rules or allocation.hold or self._could_clear(allocation.node)):
                 continue
             if self._take(allocation):
-                block = block and gangs.block(self._cluster, self._demand)
+                block = block and gangs.block(self._cluster, self._context, self._demand)
                 untried += 1
                 if self._needed <= LARGE_GANG or untried > len(self._units) // 8:
                     untried = 0
@@ -301,10 +311,10 @@ class Clearing:
 
     def _fit(self) -> Places | None:
         cluster = self._cluster
-        if gangs.block(cluster, self._demand):
+        if gangs.block(cluster, self._context, self._demand):
             return None
         with Trial(cluster) as trial:
-            gangs.fit_now(cluster, trial, self._demand)
+            gangs.fit_now(cluster, self._context, trial, self._demand)
             self.steps += 10 * len(trial) + len(self._units) * self._has_tags
             return [(allocation.request, allocation.node) for allocation in trial.placed]
 

@@ -1,11 +1,10 @@
 """All of the scheduler's state. The other modules are functions over this."""
 
-import contextlib
 import itertools
 import math
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any, TypeVar
 
 from rm.scheduler.state import queues, quotas
@@ -14,7 +13,6 @@ from rm.scheduler.state.entities import (
     App,
     AppGang,
     AskGroup,
-    Demand,
     Departure,
     Hold,
     Node,
@@ -55,10 +53,8 @@ class Cluster:
         self.decisions: list[Decision] = []
         self.timers: Deadlines[tuple[Callable[[Cluster, Any], None], Any]] = Deadlines()
         self.parking = Parking()
-        self.starting: Hold | None = None  # The hold whose demand is being tried just now.
         self.next_node: Node | None = None  # Where the last walk found room for its first line, if not at hand.
         self.overruns = 0
-        self.clearing_for: Demand | None = None  # The demand whose victims are being chosen just now.
         self.is_settled = True  # Whether looking for an early update would find nothing new.
         self.is_paused = False  # Nodes are still reporting what runs, so nothing is granted or preempted.
         self.adopted_shapes: dict[Shape, None] = {}  # Kept until the pause ends,
@@ -145,15 +141,6 @@ class Cluster:
     def touch(self, node: Node) -> None:
         node.changed = self.changes = self.changes + 1
         self.changed.appendleft(node)
-
-    @contextlib.contextmanager
-    def clearing(self, demand: Demand) -> Iterator[None]:
-        before = self.starting
-        self.clearing_for, self.starting = demand, None
-        try:
-            yield
-        finally:
-            self.clearing_for, self.starting = None, before
 
     def may_resume(self, node: Node) -> None:
         if node.suspended:

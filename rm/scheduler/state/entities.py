@@ -290,3 +290,24 @@ class Hold:
     @property
     def is_declared(self) -> bool:
         return self.kind is HoldKind.DECLARED
+
+
+@attrs.frozen
+class PlacementContext:
+    """On whose behalf placement is asked a question, which decides what holds and limits are in the way.
+
+    At most one of its fields is set.
+    """
+
+    # The hold that is being started or planned again. Younger holds give way to it, and limit holds do not stop it.
+    hold: Hold | None = None
+    # The demand whose victims are being chosen. It may not use a node on which it would be a guest.
+    preempting_for: Demand | None = None
+
+    @property
+    def claim(self) -> Hold | None:
+        """Its hold, if that is a claim."""
+        return self.hold if self.hold and self.hold.kind is HoldKind.CLAIM else None
+
+
+ORDINARY = PlacementContext()  # For a demand that neither starts on a hold nor preempts.
