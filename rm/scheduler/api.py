@@ -6,8 +6,6 @@ It reads no clock and draws no random number, so the same calls give the same de
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-import attrs
-
 from rm.scheduler.allocation import assign, grants
 from rm.scheduler.inspection import deadlock, invariants, queue_reports, why
 from rm.scheduler.limits import admission, headroom, validation
@@ -18,7 +16,7 @@ from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import Allocation, App, Node
 from rm.scheduler.state.messages import AppSpec, Decision, NodeSpec, Outcome
 from rm.scheduler.structures.stopwatch import REFUSED
-from rm.scheduler.structures.vectors import LANE
+from rm.scheduler.structures.vectors import memory_of
 from rm.scheduler.updates import adopt, membership, move_app, reload
 from yarn_common.base.resources import MEMORY, VCORES, Resources
 from yarn_common.config.settings.model import Config
@@ -54,19 +52,20 @@ class Scheduler:
         return admission.find_leaf(self._cluster, name).path
 
     def queue_is_idle(self, path: str) -> bool:
-        return reload.is_idle(self._cluster.queues[path])
+        return reload.is_idle(self._cluster.tree.queues[path])
 
     def use_early_updates(self) -> None:
-        self._cluster.settings = attrs.evolve(self._cluster.settings, early_updates=True)
+        self._cluster.use_early_updates()
 
     def set_paused(self, is_paused: bool, now: float) -> None:
         """While it is paused, nothing is granted, held, resumed or preempted, and no ask is too large to wait."""
         cluster = self._at(now)
-        cluster.is_paused, cluster.is_settled = is_paused, False
-        if cluster.gained:
+        cluster.recovery.set_paused(is_paused)
+        cluster.early.unsettle()
+        if cluster.nodes.gained:
             membership.changed(cluster)
         cluster.refresh()
-        for app in cluster.apps:
+        for app in cluster.apps.all:
             for request in () if app.is_active else requests.of(app):
                 ask_groups.file(cluster, request)  # For its stopwatch.
         adopt.end(cluster)
@@ -74,10 +73,10 @@ class Scheduler:
     def set_past_usage(self, shares: Mapping[str, float], now: float) -> None:
         """The part of the cluster, from 0 to 1, that each user has lately had. Queues ordered by `usage` read it."""
         cluster = self._at(now)
-        if any(queue.config.ordering_policy is Ordering.USAGE for queue in cluster.queues.values()):
+        if any(queue.config.ordering_policy is Ordering.USAGE for queue in cluster.tree.queues.values()):
             past_usage.update(cluster, dict(shares))
         else:
-            cluster.past_usage = dict(shares)
+            cluster.apps.set_past_usage(dict(shares))
 
     # Nodes
 
@@ -102,7 +101,7 @@ class Scheduler:
         """Raises Rejected if its queue does not admit it, and InvalidAsk if its AM or gang can never run."""
         cluster = self._at(now)
         cluster.watch.set_pace(0, now)
-        if not cluster.apps:
+        if not cluster.apps.all:
             rebalance.schedule(cluster)
         app, am, gang = validation.draft(cluster, spec)
         if not (spec.follows or spec.recovered):
@@ -115,7 +114,7 @@ class Scheduler:
 
     def past_application(self, spec: AppSpec) -> App:
         """What reports need of one that ended before a restart. Its queue may be gone, so it is put under root."""
-        root = self._cluster.queues["root"]
+        root = self._cluster.tree.queues["root"]
         return App(
             spec, root, spec.priority or 0, 0, root.shares[""], class_name=spec.class_name or "", is_removed=True
         )
@@ -201,16 +200,18 @@ class Scheduler:
     def may_use(self, node: Node) -> bool:
         """If not, its update would do no more than the next `advance` will."""
         cluster = self._cluster
-        has_work = (cluster.lines or cluster.to_admit or cluster.to_refile) and node.free & LANE
-        return bool(has_work or cluster.due or node in cluster.resumable)
+        has_work = (cluster.pending.groups or cluster.apps.to_admit or cluster.pending.changed_gangs) and memory_of(
+            node.free
+        )
+        return bool(has_work or cluster.held.due or node in cluster.resumptions.awaiting_update)
 
     def update_node(self, node: Node, now: float, *, early: bool = False) -> Outcome:
         """A heartbeat, or with `early` the update that an Outcome asked for."""
         cluster = self._prepare(now)
-        if (cluster.lines or cluster.due) and not cluster.is_paused:
+        if (cluster.pending.groups or cluster.held.due) and not cluster.recovery.is_paused:
             assign.update(cluster, node, early)
-        if node in cluster.resumable:
-            cluster.to_resume[node] = cluster.resumable.pop(node)
+        if node in cluster.resumptions.awaiting_update:
+            cluster.resumptions.mark_updated(node)
         return self._conclude(cluster)
 
     def advance(self, now: float) -> Outcome:
@@ -257,49 +258,47 @@ class Scheduler:
     def _up_to_date(self, now: float) -> Cluster:
         cluster = self._cluster
         cluster.now = now
-        if cluster.lines or cluster.to_admit or cluster.to_refile:
+        if cluster.pending.groups or cluster.apps.to_admit or cluster.pending.changed_gangs:
             cluster.refresh()
             # While it is paused, what is about to be adopted does not count against the limits yet.
-            for app in admission.admit(cluster) if cluster.to_admit and not cluster.is_paused else ():
+            for app in admission.admit(cluster) if cluster.apps.to_admit and not cluster.recovery.is_paused else ():
                 for request in requests.of(app):
                     ask_groups.file(cluster, request)
             ask_groups.catch_up(cluster)
         return cluster
 
     def _conclude(self, cluster: Cluster) -> Outcome:
-        if cluster.is_paused:
+        if cluster.recovery.is_paused:
             cluster.watch.set_pace(_RECOVERING, cluster.now)
-            decisions, cluster.decisions = cluster.decisions, []
-            return Outcome(decisions, cluster.timers.next(), None)
+            return cluster.take_outcome(None)
         early = assign.early_update(cluster)
         # Victims are chosen, and then suspended work resumes, only once all that fits as things are is placed.
         rounds = 0
-        if cluster.to_review and not early:
+        if cluster.reviews.leaves and not early:
             review.drop_idle_reviews(cluster)
         while (
             not early
-            and (cluster.to_review or cluster.to_judge or cluster.to_resume)
+            and (cluster.reviews.leaves or cluster.departures.to_reconsider or cluster.resumptions.ready)
             and not cluster.is_out_of_rounds(rounds)
         ):
             rounds += 1
             cluster.refresh()
             ask_groups.catch_up(cluster)
             if not review.review(cluster):
-                if cluster.to_judge:
+                if cluster.departures.to_reconsider:
                     reprieve.judge(cluster)
-                elif cluster.to_resume:
+                elif cluster.resumptions.ready:
                     evictions.resume(cluster)
             early = assign.early_update(cluster)
-        if not early and (cluster.overdue or cluster.watched):
+        if not early and (cluster.unmet.overdue or cluster.unmet.watched):
             cluster.refresh()
             ask_groups.catch_up(cluster)
             why.send_notices(cluster)
         # With early updates, whatever is left in line has no room. Without, it may only be waiting for a heartbeat.
-        is_stalled = not early and cluster.lines and (cluster.settings.early_updates or not cluster.has_room())
-        if (pace := (_NO_ROOM if cluster.nodes else _NO_NODES) if is_stalled else 0) != cluster.watch.pace:
+        is_stalled = not early and cluster.pending.groups and (cluster.settings.early_updates or not cluster.has_room())
+        if (pace := (_NO_ROOM if cluster.nodes.all else _NO_NODES) if is_stalled else 0) != cluster.watch.pace:
             cluster.watch.set_pace(pace, cluster.now)
-        decisions, cluster.decisions = cluster.decisions, []
-        return Outcome(decisions, cluster.timers.next(), early)
+        return cluster.take_outcome(early)
 
     # Looking
 
@@ -317,7 +316,7 @@ class Scheduler:
         cluster = self._at(now)
         return [
             (allocation, victim.gone_in if (victim := evictions.as_of_now(cluster, departure)) else 0.0)
-            for allocation, departure in cluster.departing.items()
+            for allocation, departure in cluster.departures.all.items()
             if departure.has_begun and departure.action is not Action.SUSPEND
         ]
 
@@ -337,19 +336,19 @@ class Scheduler:
 
     def largest_allocation(self, app: App | None = None) -> Resources:
         cluster = self._cluster
-        names = [MEMORY, VCORES, *(name for name, _ in cluster.lanes.unpack(cluster.largest).named)]
+        names = [MEMORY, VCORES, *(name for name, _ in cluster.lanes.unpack(cluster.nodes.largest).named)]
         return Resources.of(
             (name, min(2**31 - 1, validation.largest(cluster, app.queue if app else None, name)[0])) for name in names
         )
 
     def capacity(self) -> Resources:
-        return self._cluster.lanes.unpack(sum(partition.total for partition in self._cluster.partitions.values()))
+        return self._cluster.lanes.unpack(sum(partition.total for partition in self._cluster.tree.partitions.values()))
 
     def entitlements(self) -> Iterator[tuple[str, Resources, Resources]]:
         """Each queue's path, guarantee and maximum, as in `queue_reports` but without looking at any application."""
         cluster = self._cluster
         cluster.refresh()
-        for path, queue in cluster.queues.items():
+        for path, queue in cluster.tree.queues.items():
             shares = [share for name, share in queue.shares.items() if queue.may_use(name) or share.used]
             guarantee, maximum = sum(share.guarantee for share in shares), sum(share.maximum for share in shares)
             yield path, cluster.lanes.unpack(guarantee), cluster.lanes.unpack(maximum)

@@ -9,7 +9,7 @@ import attrs
 from yarn_common.base.resources import describe_amount
 from yarn_common.base.units import format_duration
 from yarn_common.model.preemption import Action, Deadlock, Rule, Safety, Victim
-from yarn_common.model.refusals import Pending, Reason, Refusal
+from yarn_common.model.refusals import Pending, Reason, Refusal, RefusalCase
 from yarn_common.model.reports import JobPlan
 
 _MAX_VICTIMS = 10
@@ -132,9 +132,9 @@ def explain_refusal(refusal: Refusal) -> str:
             )
         case Reason.APP_LIMIT:
             return f"{subject} runs {used} of the {limit} applications allowed at once."
-        case Reason.QUEUE_MAX | Reason.USER_LIMIT | Reason.CLASS_LIMIT if refusal.case == "quota":
+        case Reason.QUEUE_MAX | Reason.USER_LIMIT | Reason.CLASS_LIMIT if refusal.case is RefusalCase.QUOTA:
             return f"{subject} uses {used} of the {limit} allowed, and this needs {wanted} more."
-        case Reason.QUEUE_MAX | Reason.USER_LIMIT | Reason.CLASS_LIMIT if refusal.case == "earmark":
+        case Reason.QUEUE_MAX | Reason.USER_LIMIT | Reason.CLASS_LIMIT if refusal.case is RefusalCase.LIMIT_HOLD:
             return f"what is left under the limit of {subject}, which is ahead of it."
         case Reason.CLASS_LIMIT:
             return f"{subject} runs {used} of the {limit} applications allowed at once."
@@ -161,33 +161,35 @@ def explain_refusal(refusal: Refusal) -> str:
             return f"a plugin rules out {nodes}: {subject}"
         case Reason.BLACKLIST:
             return f"the application avoids {nodes}."
-        case Reason.LOCALITY if refusal.case == "strict":
+        case Reason.LOCALITY if refusal.case is RefusalCase.STRICT:
             return f"it is strict about {subject}, which rules out {nodes}."
-        case Reason.LOCALITY if refusal.case == "absent":
+        case Reason.LOCALITY if refusal.case is RefusalCase.ABSENT:
             return f"it is strict about {subject}, and no node in the cluster matches."
-        case Reason.LOCALITY if refusal.case == "order":
+        case Reason.LOCALITY if refusal.case is RefusalCase.ORDER:
             return f"it comes after {subject}, which is waiting for a node that it prefers."
         case Reason.LOCALITY if not refusal.wanted:
             return f"it prefers {subject}, and takes the next of {nodes} elsewhere that heartbeats."
         case Reason.LOCALITY:
             left = format_duration(refusal.wanted / 1000) if refusal.case else counted(refusal.wanted, "heartbeat")
             return f"it prefers {subject}, and passes over {nodes} for another {left}."
-        case Reason.ANTI_AFFINITY | Reason.CONSTRAINT | Reason.SPREAD | Reason.GANG if refusal.case == "label":
+        case Reason.ANTI_AFFINITY | Reason.CONSTRAINT | Reason.SPREAD | Reason.GANG if (
+            refusal.case is RefusalCase.LABEL
+        ):
             return f"it needs the label {subject}, which is missing on {nodes}."
-        case Reason.ANTI_AFFINITY if refusal.case == "theirs":
+        case Reason.ANTI_AFFINITY if refusal.case is RefusalCase.THEIRS:
             return f"a running container keeps {subject}, which blocks {nodes}."
         case Reason.ANTI_AFFINITY:
             return f"at most one of its containers may run per {subject}, which blocks {nodes}."
         case Reason.CONSTRAINT:
-            bound = "at least" if refusal.case == "min" else "at most"
+            bound = "at least" if refusal.case is RefusalCase.MIN else "at most"
             return f"it needs {bound} {limit} of {subject}, which blocks {nodes} (the nearest has {used})."
-        case Reason.SPREAD if refusal.case == "domains":
+        case Reason.SPREAD if refusal.case is RefusalCase.DOMAINS:
             return f"it needs {limit} values of {subject} and the cluster has {used}, which blocks {nodes}."
         case Reason.SPREAD:
             return f"the skew of {subject} would be {used}, above the {limit} allowed, on {nodes}."
-        case Reason.GANG if refusal.case == "same":
+        case Reason.GANG if refusal.case is RefusalCase.SAME:
             return f"its gang is in {subject}, which rules out {nodes}."
-        case Reason.GANG if refusal.case == "short":
+        case Reason.GANG if refusal.case is RefusalCase.SHORT:
             return f"gang {subject} needs {wanted} members to start, and {used} are asked for."
         case Reason.GANG:
             where = f" in one {refusal.case}" if refusal.case else ""
@@ -198,11 +200,11 @@ def explain_refusal(refusal: Refusal) -> str:
             return f"{wanted} is not free on {nodes}; the most that is free on one is {free}."
         case Reason.PREEMPTING:
             return f"room is claimed for {counted(refusal.wanted, 'container')} on {nodes}, and is being cleared."
-        case Reason.HELD if refusal.case == "tags":
+        case Reason.HELD if refusal.case is RefusalCase.TAGS:
             return f"on {nodes} it would break a rule of {subject}, which room is held for."
-        case Reason.HELD if refusal.case == "suspended":
+        case Reason.HELD if refusal.case is RefusalCase.SUSPENDED:
             return f"suspended work of {subject} resumes first on {nodes}."
-        case Reason.HELD if refusal.case == "backfill":
+        case Reason.HELD if refusal.case is RefusalCase.BACKFILL:
             return f"room is held for {subject}, which is ahead of it, and its queue has no backfill."
         case Reason.HELD:
             return f"the free room on {nodes} is held for {subject}."

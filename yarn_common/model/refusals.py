@@ -40,15 +40,59 @@ class Reason(enum.StrEnum):
     TURN = "turn"
 
 
+class RefusalCase(enum.StrEnum):
+    """Which of a reason's rules refuses, where the reason has several.
+
+    Any other text makes a value too, which is none of these members. A later release may send cases that are new, and
+    a gang that does not fit in one domain gives the label of that domain as its case.
+    """
+
+    NONE = ""
+    # Limits
+    QUOTA = "quota"  # A named limit or a class's limit, and not the queue's own.
+    LIMIT_HOLD = "earmark"  # What is left under the limit is kept for work that is ahead.
+    # Locality
+    STRICT = "strict"  # The node is not one of those that a strict ask names.
+    ABSENT = "absent"  # No node is.
+    TIME = "time"  # The wait for a nearer node is counted in milliseconds, and not in heartbeats.
+    ORDER = "order"  # An ask of the application with an earlier priority is waiting for a nearer node.
+    # Rules about tags, and gangs
+    LABEL = "label"  # The node lacks the label that is the rule's scope.
+    THEIRS = "theirs"  # The anti-affinity is that of a container that runs.
+    MAX = "max"
+    MIN = "min"
+    DOMAINS = "domains"  # A spread has too few domains.
+    SAME = "same"  # The gang's members are in another domain.
+    SHORT = "short"  # Fewer members are asked for than the gang's minimum.
+    # Held room
+    TAGS = "tags"  # The container would break a rule of what room is held for.
+    SUSPENDED = "suspended"  # Suspended work resumes first.
+    BACKFILL = "backfill"  # The queue lets nothing overtake a hold.
+
+    @classmethod
+    def _missing_(cls, value: object) -> "RefusalCase | None":
+        if not isinstance(value, str):
+            return None
+        other = str.__new__(cls, value)
+        other._name_, other._value_ = "OTHER", value
+        return other
+
+    def __reduce_ex__(self, protocol: object) -> tuple[type, tuple[str]]:
+        """Pickles by the text, since a value that is not a member cannot be found by its name."""
+        return type(self), (self.value,)
+
+
 @attrs.frozen
 class Refusal:
+    """One thing that stands in an ask's way, with the numbers that show by how much."""
+
     reason: Reason
     subject: str = ""  # The queue, user, scope, places or node state that the reason is about.
     resource: str = ""  # What `wanted`, `used` and `limit` count, where that is a resource.
     wanted: int = 0
     used: int = 0
     limit: int = 0
-    case: str = ""  # Which of the reason's rules it is, where it has several.
+    case: RefusalCase = RefusalCase.NONE
     nodes: int = 0  # How many nodes refuse for this reason. The numbers are from the nearest miss.
 
 

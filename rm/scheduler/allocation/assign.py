@@ -2,7 +2,6 @@
 
 import enum
 import itertools
-from collections.abc import Hashable
 
 from rm.scheduler.allocation import grants, held_starts
 from rm.scheduler.pending import ask_groups, holds, limit_holds, wait_times, wakeups
@@ -13,7 +12,7 @@ from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.locality import Level, Locality
 from rm.scheduler.state.queues import Partition
 from rm.scheduler.structures.token_bucket import Bucket
-from rm.scheduler.structures.vectors import LANE
+from rm.scheduler.structures.vectors import memory_of
 from yarn_common.model.refusals import Reason
 
 # For each application, the priority of an ask that is waiting for locality. Its later priorities wait too.
@@ -29,37 +28,37 @@ class WalkResult(enum.Enum):
     NOTHING = enum.auto()
 
 
-_GRANTED_NEAR, _GRANTED, _REARRANGED, _NOTHING = WalkResult  # Looking a member up costs as much as a call.
-
-
 def update(cluster: Cluster, node: Node, early: bool) -> None:
     """Places what fits on the node, until it or a limit is exhausted. The lines must have caught up."""
-    if node.unavailable or not (cluster.due or node.partition.root.children or len(node.partition.serves) > 1):
+    if node.unavailable or not (cluster.held.due or node.partition.root.children or len(node.partition.serves) > 1):
         return
-    is_stale = bool(cluster.due)
-    for hold in held_starts.due(cluster) if cluster.due else ():
+    is_stale = bool(cluster.held.due)
+    for hold in held_starts.due(cluster) if cluster.held.due else ():
         held_starts.serve(cluster, hold, node)
     settings, lanes = cluster.settings, cluster.lanes
     left = settings.maximum_container_assignments if settings.multiple_assignments_enabled else 1
     far_left = settings.maximum_offswitch_assignments
     for partition in node.partition.serves:
         # A limit of -1 never counts down to 0. Every container has some memory.
-        while left and far_left and node.free & LANE:
+        while left and far_left and memory_of(node.free):
             if is_stale:
                 ask_groups.catch_up(cluster)
             is_stale = True
             if not (partition.root.children and lanes.fits(partition.smallest_rival(lanes), node.free)):
                 break
             step = _walk(cluster, partition, node, early)
-            if step is _NOTHING:
+            if step is WalkResult.GRANTED:
+                left, far_left = left - 1, far_left - 1
+            elif step is WalkResult.GRANTED_NEAR:
+                left -= 1
+            elif step is WalkResult.NOTHING:
                 break
-            left -= step is not _REARRANGED
-            far_left -= step is _GRANTED
 
 
 def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> WalkResult:
     delays: Delays = {}
-    cluster.next_node = None
+    if cluster.early.suggested:
+        cluster.early.suggest(None)
     tried = 0
     for line in ask_groups.in_order(cluster, partition):
         tried += 1
@@ -69,23 +68,23 @@ def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Wa
             with Trial(cluster) as trial:
                 if gangs.fit_now(cluster, ORDINARY, trial, demand):
                     held_starts.grant_gang(cluster, trial, demand)
-                    return _GRANTED
+                    return WalkResult.GRANTED
         elif not filters.refusal(cluster, ORDINARY, demand.shape, node):
             if step := _offer(cluster, demand, node, early, delays):
                 return step
             continue
-        elif demand.shape not in cluster.parking and (other := search.any_node(cluster, ORDINARY, demand.shape)):
+        elif demand.shape not in cluster.parking.parked and (other := search.any_node(cluster, ORDINARY, demand.shape)):
             if tried == 1 and not demand.locality and not filters.may_have_better(cluster, demand.shape, other):
-                cluster.next_node = other if cluster.settings.early_updates else None
+                cluster.early.suggest(other if cluster.settings.early_updates else None)
             continue
         if _fits_nowhere(cluster, line, node):
-            return _REARRANGED
-    return _NOTHING
+            return WalkResult.REARRANGED
+    return WalkResult.NOTHING
 
 
 def _head(cluster: Cluster, line: AskGroup, delays: Delays) -> ResourceRequest | AppGang | None:
     """The line's first demand, unless it is passed over whatever the node."""
-    demand = line.demands[0][1]
+    demand = line.head
     if isinstance(demand, AppGang):
         return demand if _may_go(cluster, line, delays) else None
     if (delays or line.share.has_limits or line.has_quotas) and not _may_go(cluster, line, delays):
@@ -99,7 +98,7 @@ def _is_provided_for(request: ResourceRequest) -> bool:
 
 
 def _may_go(cluster: Cluster, line: AskGroup, delays: Delays) -> bool:
-    demand = line.demands[0][1]
+    demand = line.head
     if delays and delays.get(demand.app, demand.key.priority) < demand.key.priority:
         return False
     if block := gangs.block(cluster, ORDINARY, demand):
@@ -117,7 +116,7 @@ def _offer(cluster: Cluster, request: ResourceRequest, node: Node, early: bool, 
     level = None
     if locality := request.locality:
         locality.missed += not early
-        cluster.is_settled = False
+        cluster.early.unsettle()
         if (level := _allowed(cluster, request, locality, node)) is None:
             _wait(cluster, request, locality, delays)
             return None
@@ -125,7 +124,7 @@ def _offer(cluster: Cluster, request: ResourceRequest, node: Node, early: bool, 
     if is_far and _declines(cluster, request, node, early):
         return None
     grants.grant(cluster, request, node, level)
-    return _GRANTED if is_far else _GRANTED_NEAR
+    return WalkResult.GRANTED if is_far else WalkResult.GRANTED_NEAR
 
 
 def _allowed(cluster: Cluster, request: ResourceRequest, locality: Locality, node: Node) -> Level | None:
@@ -139,11 +138,11 @@ def _wait(cluster: Cluster, request: ResourceRequest, locality: Locality, delays
         wait_times.refused(cluster, request.line, Reason.LOCALITY)
     seconds = [locality.wait_left(cluster, level, request.count)[1] for level in (Level.RACK, Level.ANYWHERE)]
     if any(seconds):
-        cluster.after(cluster.now + min(filter(None, seconds)), _unsettle, request)
+        cluster.at(cluster.now + min(filter(None, seconds)), _unsettle, request)
 
 
 def _unsettle(cluster: Cluster, _: ResourceRequest) -> None:
-    cluster.is_settled = False
+    cluster.early.unsettle()
 
 
 def _declines(cluster: Cluster, request: ResourceRequest, node: Node, early: bool) -> bool:
@@ -154,7 +153,7 @@ def _declines(cluster: Cluster, request: ResourceRequest, node: Node, early: boo
         if best and filters.cost(cluster, shape, best) < filters.cost(cluster, shape, node):
             if request.declining_since is None:
                 request.declining_since = cluster.now
-                cluster.is_settled = False
+                cluster.early.unsettle()
             return cluster.now < request.declining_since + cluster.config.resourcemanager.heartbeat_interval
     request.declining_since = None
     return False
@@ -162,11 +161,11 @@ def _declines(cluster: Cluster, request: ResourceRequest, node: Node, early: boo
 
 def _fits_nowhere(cluster: Cluster, line: AskGroup, tried: Node) -> bool:
     """Parks the line, unless a hold can make way for it. Returns whether any hold was made or moved."""
-    demand = line.demands[0][1]
-    if cluster.holds and holds.make_way(cluster, demand):
+    demand = line.head
+    if cluster.held.holds and holds.make_way(cluster, demand):
         return True
     had_hold, reason = demand.hold, _main_reason(cluster, demand, tried)
-    causes: list[Hashable] = holds.make(cluster, demand)
+    causes = holds.make(cluster, demand)
     if isinstance(demand, AppGang):
         causes += wakeups.gang_causes(cluster, demand, gangs.least_totals(demand))
     else:
@@ -190,29 +189,32 @@ def _main_reason(cluster: Cluster, demand: ResourceRequest | AppGang, tried: Nod
 
 def early_update(cluster: Cluster) -> Node | None:
     """The node for the first demand that can be placed now. Those before it are parked on the way."""
-    if not (cluster.settings.early_updates and (cluster.lines or cluster.due)):
+    if not (cluster.settings.early_updates and (cluster.pending.groups or cluster.held.due)):
         return None
-    found, cluster.next_node = cluster.next_node, None
-    if found and not cluster.due:
-        cluster.is_settled = False
-        return found
+    if found := cluster.early.suggested:
+        cluster.early.suggest(None)
+        if not cluster.held.due:
+            cluster.early.unsettle()
+            return found
     ask_groups.catch_up(cluster)
-    if not cluster.due and (cluster.is_settled or not cluster.has_room()):
-        cluster.is_settled = True
+    if cluster.early.is_settled and not cluster.held.due:
+        return None
+    if not (cluster.held.due or cluster.has_room()):
+        cluster.early.mark_settled()
         return None
     for rounds in itertools.count():
         if cluster.is_out_of_rounds(rounds):
             break
-        for hold in held_starts.due(cluster) if cluster.due else ():
+        for hold in held_starts.due(cluster) if cluster.held.due else ():
             if node := held_starts.serve(cluster, hold, None):
                 return node
         ask_groups.catch_up(cluster)
-        if cluster.is_settled and not cluster.due:
+        if cluster.early.is_settled and not cluster.held.due:
             return None
-        cluster.is_settled = True
-        for partition in cluster.partitions.values():
+        cluster.early.mark_settled()
+        for partition in cluster.tree.partitions.values():
             if node := _first_node(cluster, partition):
-                cluster.is_settled = False
+                cluster.early.unsettle()
                 return node
             ask_groups.catch_up(cluster)
     return None
@@ -228,12 +230,12 @@ def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
         if isinstance(demand, AppGang):
             return roomy  # Its update holds the trial, which starts the gang or parks it.
         shape, locality = demand.shape, demand.locality
-        reach = (locality.reach(cluster, demand.count), cluster.layout) if locality else None
+        reach = (locality.reach(cluster, demand.count), cluster.nodes.layout_version) if locality else None
         if locality and locality.stalled_at == reach:
             _wait(cluster, demand, locality, delays)
-        elif shape in cluster.parking or not (node := search.good_node(cluster, shape)):
+        elif shape in cluster.parking.parked or not (node := search.good_node(cluster, shape)):
             if _fits_nowhere(cluster, line, roomy):
-                cluster.is_settled = False
+                cluster.early.unsettle()
                 return None
         elif locality and _allowed(cluster, demand, locality, node) is None:
             locality.stalled_at = reach

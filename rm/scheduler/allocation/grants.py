@@ -4,6 +4,7 @@ from rm.scheduler.limits import headroom
 from rm.scheduler.pending import ask_groups, holds, requests, wait_times, wakeups
 from rm.scheduler.preemption import evictions, review
 from rm.scheduler.state import ledger
+from rm.scheduler.state.causes import BlockedResume
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import NEVER, Allocation, Node, ResourceRequest
 from rm.scheduler.state.locality import Level
@@ -34,14 +35,14 @@ def announce(cluster: Cluster, allocation: Allocation, level: Level | None = Non
         if request.line and request.line.listed_as:
             wait_times.listed(cluster, request.line)
     waited, reading = wait_times.granted(cluster, request)
-    cluster.decisions.append(Grant(allocation, level, waited, reading))
+    cluster.decide(Grant(allocation, level, waited, reading))
     if request.share.paced:
         headroom.pace(cluster, request.share, allocation.size)
     request.count -= 1
     if request.earmarks:
         ask_groups.clear_earmarks(cluster, request)
     if request.gang:
-        cluster.to_refile[request.gang] = None
+        cluster.pending.mark_changed(request.gang)
     if not request.count:
         requests.withdraw(cluster, request)
     entered(cluster, allocation)
@@ -50,14 +51,14 @@ def announce(cluster: Cluster, allocation: Allocation, level: Level | None = Non
 def entered(cluster: Cluster, allocation: Allocation) -> None:
     """For one that was granted or adopted."""
     if allocation.end < NEVER:
-        cluster.after(allocation.end, evictions.out_of_time, allocation)
+        cluster.at(allocation.end, evictions.out_of_time, allocation)
     if allocation.node.taints:
         enforce_taints(cluster, allocation)
-    if cluster.holds:
+    if cluster.held.holds:
         holds.room_taken(cluster, allocation)
     wakeups.charge_changed(cluster, allocation.share, allocation.app, allocation.quotas, fell=False)
     review.granted(cluster, allocation)
-    if allocation.shape.tags and (cluster.parking or cluster.holds or cluster.claims):
+    if allocation.shape.tags and (cluster.parking.parked or cluster.held.holds or cluster.held.claims):
         _tags_changed(cluster, allocation.shape.groups(cluster.tags))
 
 
@@ -69,13 +70,13 @@ def release(cluster: Cluster, allocation: Allocation, *, ask_again: bool) -> Non
     if allocation.departure:
         evictions.departed(cluster, allocation)
     if allocation.node.suspended.pop(allocation, None) is not None:
-        cluster.parking.unpark(("resume", allocation))
+        cluster.parking.unpark(BlockedResume(allocation))
         for member in allocation.app.allocations if allocation.gang else ():
-            cluster.may_resume(member.node)
+            cluster.consider_resuming(member.node)
     groups = [*allocation.shape.groups(cluster.tags), *allocation.shape.watched] if allocation.shape.tags else []
     ledger.remove(cluster, allocation)
     if allocation.gang:
-        cluster.to_refile[allocation.gang] = None
+        cluster.pending.mark_changed(allocation.gang)
     if ask_again and not allocation.app.is_removed:
         requests.restore(cluster, allocation)
     wakeups.charge_changed(cluster, allocation.share, allocation.app, allocation.quotas, fell=True)
@@ -88,15 +89,15 @@ def release(cluster: Cluster, allocation: Allocation, *, ask_again: bool) -> Non
 def _tags_changed(cluster: Cluster, groups: list[Group]) -> None:
     for group in groups:
         cluster.parking.wake(group)
-    if groups and (cluster.holds or cluster.claims):
+    if groups and (cluster.held.holds or cluster.held.claims):
         holds.tags_changed(cluster)
 
 
 def room_opened(cluster: Cluster, node: Node) -> None:
-    cluster.is_settled = False
-    if cluster.parking:
+    cluster.early.unsettle()
+    if cluster.parking.parked:
         wakeups.room_opened(cluster, (node,))
-    if cluster.holds or cluster.claims or node.suspended:
+    if cluster.held.holds or cluster.held.claims or node.suspended:
         holds.room_opened(cluster, node)
 
 

@@ -15,12 +15,12 @@ from yarn_common.model.refusals import Reason
 def due(cluster: Cluster) -> Iterator[Hold]:
     """Oldest first. A release makes every claim due and the first to start uses it up, so the rest go quickly."""
     too_large, partition = 0, None
-    for hold in sorted(cluster.due, key=operator.attrgetter("serial")):
+    for hold in sorted(cluster.held.due, key=operator.attrgetter("serial")):
         if hold.victims and not hold.is_broken and isinstance(hold.demand, ResourceRequest):
             is_known = hold.total == too_large and hold.share.partition is partition
             if is_known or not gangs.could_fit(cluster, hold.demand):
                 too_large, partition = hold.total, hold.share.partition
-                cluster.due.pop(hold, None)
+                cluster.held.clear_due(hold)
                 continue
         too_large = 0
         yield hold
@@ -51,10 +51,10 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
     """Tries a due hold on a node's update. With no node, returns one whose update should try it."""
     demand = hold.demand
     ask_groups.catch_up(cluster)
-    if hold not in cluster.due:
+    if hold not in cluster.held.due:
         return None
     if not (demand and demand.line):
-        del cluster.due[hold]
+        cluster.held.clear_due(hold)
         if demand:
             holds.drop(cluster, hold)
         return None
@@ -78,7 +78,7 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
         ):
             found, places = node, [(allocation.request, allocation.node) for allocation in trial.placed]
     if block and block.refusal.reason is Reason.RATE_LIMIT:
-        del cluster.due[hold]
+        cluster.held.clear_due(hold)
     elif block and hold.kind is not HoldKind.CLAIM:
         holds.drop(cluster, hold)
     elif not found:
@@ -100,7 +100,12 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
 def _has_no_room(cluster: Cluster, claim: Hold, request: ResourceRequest) -> bool:
     """Whether that is plain without a trial."""
     shape, fits = request.shape, cluster.lanes.fits
-    if cluster.holds or request.share.has_limits or request.quotas or fits(shape.size, claim.allocations[0].node.free):
+    if (
+        cluster.held.holds
+        or request.share.has_limits
+        or request.quotas
+        or fits(shape.size, claim.allocations[0].node.free)
+    ):
         return False
     shape.view.catch_up()
     for cell in shape.view.cells():

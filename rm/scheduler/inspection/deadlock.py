@@ -5,7 +5,7 @@ from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import App
 from yarn_common.model.asks import AM_KEY
 from yarn_common.model.preemption import Deadlock
-from yarn_common.model.refusals import Reason
+from yarn_common.model.refusals import Reason, RefusalCase
 
 # What a running container's leaving would lift. An ask that waits for anything else is not deadlocked.
 _FOR_WANT_OF_ROOM = {
@@ -21,17 +21,17 @@ _FOR_WANT_OF_ROOM = {
 
 def find(cluster: Cluster) -> Deadlock | None:
     """An application with a child that cannot go on is taken to be waiting for it."""
-    if cluster.timed or cluster.departing or cluster.claims:
+    if cluster.containers.by_end or cluster.departures.all or cluster.held.claims:
         return None
-    parents = {app.spec.parent for app in cluster.apps}
+    parents = {app.spec.parent for app in cluster.apps.all}
     # The cheap half first: on a healthy cluster this ends at the first application.
-    if any(_works(app) and app.spec.name not in parents for app in cluster.apps):
+    if any(_works(app) and app.spec.name not in parents for app in cluster.apps.all):
         return None
-    if not (running := [app for app in cluster.apps if app.allocations]):
+    if not (running := [app for app in cluster.apps.all if app.allocations]):
         return None
     awaiting: set[str | None] = set()  # Those with a child that cannot go on.
     stuck: dict[App, bool] = {}
-    for app in reversed(cluster.apps):  # Children are submitted after their parents.
+    for app in reversed(list(cluster.apps.all)):  # Children are submitted after their parents.
         stuck[app] = app.spec.name in awaiting or (not _works(app) and _cannot_fit(cluster, app))
         if stuck[app]:
             awaiting.add(app.spec.parent)
@@ -51,7 +51,9 @@ def _limits(cluster: Cluster, app: App) -> list[str]:
     found = [refusal for request in wanted for refusal in why.refusals(cluster, request)]
     if any(refusal.reason is Reason.NO_ROOM for refusal in found):
         return []
-    return [r.subject for r in found if r.case == "quota" or r.reason in (Reason.APP_LIMIT, Reason.CLASS_LIMIT)]
+    return [
+        r.subject for r in found if r.case is RefusalCase.QUOTA or r.reason in (Reason.APP_LIMIT, Reason.CLASS_LIMIT)
+    ]
 
 
 def _works(app: App) -> bool:

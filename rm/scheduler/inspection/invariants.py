@@ -12,10 +12,12 @@ from yarn_common.model.refusals import Refusal
 
 
 def check(cluster: Cluster) -> None:
-    placed = [allocation for node in cluster.nodes for allocation in node.allocations]
-    held = [allocation for hold in (*cluster.holds, *cluster.claims) for allocation in hold.allocations]
+    placed = [allocation for node in cluster.nodes.all for allocation in node.allocations]
+    held = [allocation for hold in (*cluster.held.holds, *cluster.held.claims) for allocation in hold.allocations]
     assert not cluster.overruns, "holds were rearranged without end"
-    assert cluster.suspended == sum(allocation.state is AllocationState.SUSPENDED for allocation in placed), "suspended"
+    assert cluster.containers.suspended == sum(
+        allocation.state is AllocationState.SUSPENDED for allocation in placed
+    ), "suspended"
     _check_nodes(cluster, held)
     _check_shares(cluster, placed + held)
     _check_applications(cluster, placed)
@@ -23,9 +25,11 @@ def check(cluster: Cluster) -> None:
     _check_tags(cluster, placed)
     _check_views(cluster)
     _check_preemption(cluster, placed, held)
-    assert cluster.timed == sorted((e.end, e.serial, e) for e in placed if e.end < NEVER), "time limits"
-    shapes = {r.shape for app in cluster.apps for r in requests.of(app) if r.is_pending}
-    shapes.update(cluster.adopted_shapes)
+    assert list(cluster.containers.by_end) == sorted((e.end, e.serial, e) for e in placed if e.end < NEVER), (
+        "time limits"
+    )
+    shapes = {r.shape for app in cluster.apps.all for r in requests.of(app) if r.is_pending}
+    shapes.update(cluster.recovery.shapes)
     assert set(cluster.shapes.used()) == shapes | {e.shape for e in placed + held if e.shape.tags}, "shapes"
 
 
@@ -35,10 +39,10 @@ def _total(allocations: list[Allocation]) -> Vector:
 
 def _check_nodes(cluster: Cluster, held: list[Allocation]) -> None:
     lanes = cluster.lanes
-    assert all(allocation.node in cluster.nodes and allocation.state is AllocationState.HELD for allocation in held), (
-        "a stray hold"
-    )
-    for node in cluster.nodes:
+    assert all(
+        allocation.node in cluster.nodes.all and allocation.state is AllocationState.HELD for allocation in held
+    ), "a stray hold"
+    for node in cluster.nodes.all:
         allocations, here = list(node.allocations), [allocation for allocation in held if allocation.node is node]
         assert all(allocation.node is node and not allocation.hold for allocation in allocations), node
         assert node.used == _total(allocations), node
@@ -48,10 +52,10 @@ def _check_nodes(cluster: Cluster, held: list[Allocation]) -> None:
         waiting = sum(size for hold, size in node.holds.items() if hold.kind is HoldKind.WAITING)
         assert lanes.fits(waiting, node.capacity), f"{node} is held twice over"
         assert node.unlaunched == sum(allocation.state is AllocationState.GRANTED for allocation in allocations), node
-    for partition in cluster.partitions.values():
-        assert partition.total == sum(node.capacity for node in cluster.nodes if node.partition is partition)
-        assert partition.free == sum(node.free for node in cluster.nodes if node.partition is partition)
-    for hold in cluster.holds:
+    for partition in cluster.tree.partitions.values():
+        assert partition.total == sum(node.capacity for node in cluster.nodes.all if node.partition is partition)
+        assert partition.free == sum(node.free for node in cluster.nodes.all if node.partition is partition)
+    for hold in cluster.held.holds:
         assert hold.allocations and hold.total == _total(hold.allocations) and not hold.app.is_removed, hold
         assert hold in (hold.app.declared_hold, hold.share.hold, *hold.app.moves), hold
         assert hold.demand.hold is hold if hold.demand else hold.kind is not HoldKind.WAITING, hold
@@ -61,8 +65,8 @@ def _check_shares(cluster: Cluster, allocations: list[Allocation]) -> None:
     assert all(
         allocation.share is allocation.app.queue.shares[allocation.node.partition.name] for allocation in allocations
     )
-    for queue in cluster.queues.values():
-        active = [app for app in cluster.apps if app.is_active and queue in app.queue.lineage()]
+    for queue in cluster.tree.queues.values():
+        active = [app for app in cluster.apps.all if app.is_active and queue in app.queue.lineage()]
         assert queue.active == len(active), queue.path
         for share in queue.shares.values():
             beneath = [allocation for allocation in allocations if share in allocation.share.lineage]
@@ -85,10 +89,10 @@ def _check_shares(cluster: Cluster, allocations: list[Allocation]) -> None:
 
 
 def _check_applications(cluster: Cluster, placed: list[Allocation]) -> None:
-    for app in {*cluster.apps, *(allocation.app for allocation in placed)}:
+    for app in {*cluster.apps.all, *(allocation.app for allocation in placed)}:
         own = [allocation for allocation in placed if allocation.app is app]
         assert set(app.allocations) == set(own) and app.used == _total(own), app
-        assert app.is_removed != (app in cluster.apps), app
+        assert app.is_removed != (app in cluster.apps.all), app
         for gang in app.gangs.values():
             assert gang.members == sum(allocation.gang is gang for allocation in own), gang
             assert gang.members or (gang.requests and gang.domain is None), gang
@@ -98,22 +102,22 @@ def _check_applications(cluster: Cluster, placed: list[Allocation]) -> None:
             demand = request.gang if request.gang and request.gang.needed else request
             is_short = isinstance(demand, AppGang) and demand.asked < demand.needed
             assert not request.is_pending or bool(demand.line) != is_short, request
-    for queue in cluster.queues.values():
-        apps = [app for app in cluster.apps if app.queue is queue]
+    for queue in cluster.tree.queues.values():
+        apps = [app for app in cluster.apps.all if app.queue is queue]
         assert queue.applications == Counter(app.spec.user for app in apps), queue.path
         assert {app for kind in queue.waiting.values() for _, app in kind} == {a for a in apps if not a.is_active}
 
 
 def _check_lines(cluster: Cluster) -> None:
-    for line in cluster.lines.values():
-        assert line.demands and line.demands == sorted(line.demands), line
+    for line in cluster.pending.groups.values():
+        assert line.demands and line.head is line.demands[0][1], line
         assert all(demand.line is line and demand.order == order for order, demand in line.demands), line
-        assert bool(line.listed_as) != (line in cluster.parking), line
+        assert bool(line.listed_as) != (line in cluster.parking.parked), line
         assert cluster.lanes.fits(line.share.partition.floor, line.smallest), line
-    for queue in cluster.queues.values():
+    for queue in cluster.tree.queues.values():
         for share in queue.shares.values():
-            listed = [line for line in cluster.lines.values() if line.share is share and line.listed_as]
-            assert share.lines == sorted((line.demands[0][0], line) for line in listed), share
+            listed = [line for line in cluster.pending.groups.values() if line.share is share and line.listed_as]
+            assert list(share.lines) == sorted((line.demands[0][0], line) for line in listed), share
             children = [child.shares[share.partition.name] for child in queue.children]
             assert share.children == sorted(child.listed_as for child in children if child.listed_as), share
             has_work = bool(share.lines or share.children) and not share.is_full
@@ -122,7 +126,7 @@ def _check_lines(cluster: Cluster) -> None:
 
 def _check_tags(cluster: Cluster, placed: list[Allocation]) -> None:
     for topology in cluster.tags.topologies:
-        fresh = Topology(topology.key, cluster.nodes)
+        fresh = Topology(topology.key, cluster.nodes.all)
         assert (topology.domain_of, topology.domains) == (fresh.domain_of, fresh.domains), topology.key
     for group in cluster.tags.groups:
         again = Group(group.key, group.topology)
@@ -135,33 +139,37 @@ def _check_tags(cluster: Cluster, placed: list[Allocation]) -> None:
 
 
 def _check_preemption(cluster: Cluster, placed: list[Allocation], held: list[Allocation]) -> None:
-    for quota in cluster.quotas.values():
+    for quota in cluster.quotas:
         assert quota.used == _total([allocation for allocation in placed + held if quota in allocation.quotas]), quota
-        assert quota.submitted == sum(quota in app.quotas for app in cluster.apps), quota
-        assert quota.running == sum(quota in app.quotas for app in cluster.apps if app.is_active), quota
-    assert cluster.departing == {allocation: allocation.departure for allocation in placed if allocation.departure}, (
-        "departures"
-    )
-    for claim in cluster.claims:
+        assert quota.submitted == sum(quota in app.quotas for app in cluster.apps.all), quota
+        assert quota.running == sum(quota in app.quotas for app in cluster.apps.all if app.is_active), quota
+    assert cluster.departures.all == {
+        allocation: allocation.departure for allocation in placed if allocation.departure
+    }, "departures"
+    for claim in cluster.held.claims:
         assert claim.demand and claim in claim.demand.claims and claim.allocations, claim
         assert set(claim.victims) == {
-            allocation for allocation, each in cluster.departing.items() if claim in each.claims
+            allocation for allocation, each in cluster.departures.all.items() if claim in each.claims
         }
-        assert claim.victims or claim in cluster.due or claim.share.paced, f"{claim} is forgotten"
-    for node in cluster.nodes:
+        assert claim.victims or claim in cluster.held.due or claim.share.paced, f"{claim} is forgotten"
+    for node in cluster.nodes.all:
         assert set(node.suspended) == {
             allocation for allocation in node.allocations if allocation.state is AllocationState.SUSPENDED
         }, node
-    indexed = [e for p in cluster.partitions.values() for at in p.running.values() for es in at.values() for e in es]
-    assert set(indexed) == {e for e in placed if cluster.classes[e.rules.class_].when_preempted is not Action.NEVER}
+    indexed = [
+        e for p in cluster.tree.partitions.values() for at in p.running.values() for es in at.values() for e in es
+    ]
+    assert set(indexed) == {
+        e for e in placed if cluster.policy.classes[e.rules.class_].when_preempted is not Action.NEVER
+    }
 
 
 def _check_views(cluster: Cluster) -> None:
-    labelled = {(k, v, n) for k, values in cluster.labelled.items() for v, nodes in values.items() for n in nodes}
-    assert labelled == {(*label, node) for node in cluster.nodes for label in node.spec.labels.items()}, "labels"
+    labelled = {(k, v, n) for k, values in cluster.nodes.by_label.items() for v, nodes in values.items() for n in nodes}
+    assert labelled == {(*label, node) for node in cluster.nodes.all for label in node.spec.labels.items()}, "labels"
     for view in cluster.views:
         view.catch_up()
         shelves = [item for cell in view.cells() for item in cell.shelves.items()]
-        indexed = {cluster.numbered[serial]: room for room, shelf in shelves for serial in shelf}
-        usable = [node for node in cluster.nodes if not isinstance(view.verdict(node), Refusal)]
+        indexed = {cluster.nodes.by_serial[serial]: room for room, shelf in shelves for serial in shelf}
+        usable = [node for node in cluster.nodes.all if not isinstance(view.verdict(node), Refusal)]
         assert indexed == {node: node.unheld & cluster.lanes.counted_bits for node in usable}, view.key

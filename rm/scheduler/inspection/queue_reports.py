@@ -13,7 +13,7 @@ from yarn_common.model.reports import QueueReport, ShareReport
 def of_queues(cluster: Cluster) -> list[QueueReport]:
     cluster.refresh()
     in_leaf: dict[Share, Vector] = {}
-    for app in cluster.apps:
+    for app in cluster.apps.all:
         for request in app.requests.values():
             in_leaf[request.share] = in_leaf.get(request.share, 0) + request.size * request.count
     pending: Counter[Share] = Counter()
@@ -21,10 +21,10 @@ def of_queues(cluster: Cluster) -> list[QueueReport]:
         for share in leaf.lineage:
             pending[share] += total
     waiting: Counter[Queue] = Counter()
-    for queue in cluster.queues.values():
+    for queue in cluster.tree.queues.values():
         for above in queue.lineage() if queue.waiting else ():
             waiting[above] += sum(map(len, queue.waiting.values()))
-    return [_of_queue(cluster, queue, pending, waiting[queue]) for queue in cluster.queues.values()]
+    return [_of_queue(cluster, queue, pending, waiting[queue]) for queue in cluster.tree.queues.values()]
 
 
 def _of_queue(cluster: Cluster, queue: Queue, pending: Counter[Share], waiting: int) -> QueueReport:

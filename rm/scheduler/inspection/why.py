@@ -31,7 +31,7 @@ from rm.scheduler.state.shapes import Shape
 from yarn_common.base.units import Seconds
 from yarn_common.model.asks import ask_name
 from yarn_common.model.preemption import Action, Rule, Safe, Safety
-from yarn_common.model.refusals import Pending, Reason, Refusal
+from yarn_common.model.refusals import Pending, Reason, Refusal, RefusalCase
 from yarn_common.plugin import AskShape, Unplaceable
 
 NODES_JUDGED_AT_ONCE = 4000
@@ -83,7 +83,7 @@ def pending(cluster: Cluster, request: ResourceRequest) -> Pending:
 
 
 def refusals(cluster: Cluster, request: ResourceRequest) -> list[Refusal]:
-    if cluster.is_paused:
+    if cluster.recovery.is_paused:
         return [Refusal(Reason.RECOVERING)]
     if not request.is_pending:
         return [admission.refusal(cluster, request.app) or Refusal(Reason.TURN)]
@@ -108,7 +108,7 @@ def _safe(cluster: Cluster, request: ResourceRequest, demand: ResourceRequest | 
     asker = review.asker_for(cluster, demand)
     view = request.shape.view
     view.catch_up()
-    nodes = (node for node in cluster.nodes if not isinstance(view.verdict(node), Refusal))
+    nodes = (node for node in cluster.nodes.all if not isinstance(view.verdict(node), Refusal))
     allocations = itertools.chain.from_iterable(node.allocations for node in (nodes if view.tiers else ()))
     tally: Counter[Safety] = Counter()
     known: dict[Hashable, Safety] = {}
@@ -144,37 +144,37 @@ def _ahead(demand: ResourceRequest | AppGang) -> tuple[str, ...]:
     if not demand.line:
         return ()
     waiting = [line for lines in demand.share.waiting.values() for line in lines]
-    firsts = heapq.nsmallest(MAX_AHEAD, (item for line in waiting for item in line.demands[:MAX_AHEAD]))
+    firsts = heapq.nsmallest(MAX_AHEAD, (item for line in waiting for item in line.demands.islice(stop=MAX_AHEAD)))
     names = (other.app.spec.name for order, other in firsts if order < demand.order and other.app is not demand.app)
     return tuple(dict.fromkeys(names))
 
 
 def send_notices(cluster: Cluster) -> None:
     """For asks whose `within` has passed, and to the plugins that watch. Many are spread over several calls."""
-    left = max(1, NODES_JUDGED_AT_ONCE // (1 + len(cluster.nodes)))
-    for request in list(itertools.islice(cluster.overdue, left)):
-        del cluster.overdue[request]
-        cluster.decisions.append(AskOverdue(request.app, pending(cluster, request)))
-    for request in list(itertools.islice(cluster.watched, left)):
-        del cluster.watched[request]
+    left = max(1, NODES_JUDGED_AT_ONCE // (1 + len(cluster.nodes.all)))
+    for request in list(itertools.islice(cluster.unmet.overdue, left)):
+        cluster.unmet.clear_overdue(request)
+        cluster.decide(AskOverdue(request.app, pending(cluster, request)))
+    for request in list(itertools.islice(cluster.unmet.watched, left)):
+        cluster.unmet.clear_watched(request)
         if request.count and (found := _unplaceable(cluster, request)):
-            cluster.decisions.append(found)
+            cluster.decide(found)
         elif request.count and not cluster.settings.early_updates:  # The next heartbeats may use its room up.
-            cluster.after(cluster.now + cluster.config.resourcemanager.heartbeat_interval, requests.watch, request)
-    if cluster.overdue or cluster.watched:
-        cluster.go_on_soon()
+            cluster.at(cluster.now + cluster.config.resourcemanager.heartbeat_interval, requests.watch, request)
+    if cluster.unmet.overdue or cluster.unmet.watched:
+        cluster.continue_soon()
 
 
 def _is_first(demand: ResourceRequest | AppGang) -> bool:
     """Whether nothing else waits in its partition. Otherwise only a hold can promise a start."""
     assert demand.line
-    return sum(demand.share.partition.line_sizes.values()) == 1 and demand.line.demands[0][1] is demand
+    return sum(demand.share.partition.line_sizes.values()) == 1 and demand.line.head is demand
 
 
 def _unplaceable(cluster: Cluster, request: ResourceRequest) -> Unplaceable | None:
     """What plugins are told of a request, if its limits allow it and no node takes it."""
     found = pending(cluster, request)
-    if any(r.reason in _NOT_FOR_NODES or r.case == "short" or _is_wait(r) for r in found.refusals):
+    if any(r.reason in _NOT_FOR_NODES or r.case is RefusalCase.SHORT or _is_wait(r) for r in found.refusals):
         return None
     app = request.app
     return Unplaceable(
@@ -194,7 +194,7 @@ def _unplaceable(cluster: Cluster, request: ResourceRequest) -> Unplaceable | No
 
 
 def _is_wait(refusal: Refusal) -> bool:
-    return refusal.reason is Reason.LOCALITY and refusal.case not in ("strict", "absent")
+    return refusal.reason is Reason.LOCALITY and refusal.case not in (RefusalCase.STRICT, RefusalCase.ABSENT)
 
 
 @contextlib.contextmanager
@@ -213,18 +213,20 @@ def _aside(demand: ResourceRequest | AppGang) -> Iterator[None]:
 def _refusals(
     cluster: Cluster, context: PlacementContext, request: ResourceRequest, demand: ResourceRequest | AppGang
 ) -> Iterator[Refusal]:
-    if not cluster.nodes:
+    if not cluster.nodes.all:
         yield Refusal(Reason.NO_NODES)
         return
     if isinstance(demand, AppGang) and not demand.line:
-        yield Refusal(Reason.GANG, demand.name, wanted=demand.needed, used=demand.asked, case="short")
+        yield Refusal(Reason.GANG, demand.name, wanted=demand.needed, used=demand.asked, case=RefusalCase.SHORT)
         return
     blocks = [block.refusal for block in gangs.blocks(cluster, context, demand)]
     yield from blocks
     if isinstance(demand, AppGang):
         by_nodes = (
             []
-            if any(r.reason is Reason.QUEUE_MAX or r.case in ("quota", "earmark") for r in blocks)
+            if any(
+                r.reason is Reason.QUEUE_MAX or r.case in (RefusalCase.QUOTA, RefusalCase.LIMIT_HOLD) for r in blocks
+            )
             else _of_gang(cluster, context, demand)
         )
     else:
@@ -250,7 +252,7 @@ def _of_gang(cluster: Cluster, context: PlacementContext, gang: AppGang) -> list
     with Trial(cluster) as trial:
         left, gang.domain = gangs.wants(gang)[0], best[1]
         gangs.fill(cluster, context, trial, left, needed, room)
-        head = Refusal(Reason.GANG, gang.name, wanted=needed, used=len(trial), case=gang.same or "")
+        head = Refusal(Reason.GANG, gang.name, wanted=needed, used=len(trial), case=RefusalCase(gang.same or ""))
         stuck = next((request for request, count in left.items() if count), None)
         rest = _of_nodes(cluster, context, stuck, with_wait=False) if stuck else []
     gang.domain = pinned
@@ -270,7 +272,7 @@ def _of_nodes(
         return Refusal(Reason.TURN)
 
     if request.shape.app:
-        return _tally((answer(node), 1) for node in cluster.nodes)
+        return _tally((answer(node), 1) for node in cluster.nodes.all)
     view = request.shape.view
     view.catch_up()
     alike = sorted(_alike(cluster, request.shape), key=lambda each: each[0].serial)
@@ -279,9 +281,9 @@ def _of_nodes(
 
 def _alike(cluster: Cluster, shape: Shape) -> Iterator[tuple[Node, int]]:
     """The nodes that suit a shape which only room can refuse: one for each that would answer alike, and how many."""
-    fits, numbered = cluster.lanes.fits, cluster.numbered
-    held = {node.serial for hold in (*cluster.holds, *cluster.claims) for node in hold.nodes}
-    is_room_enough = not cluster.suspended and cluster.settings.maximum_unlaunched_per_node is None
+    fits, numbered = cluster.lanes.fits, cluster.nodes.by_serial
+    held = {node.serial for hold in (*cluster.held.holds, *cluster.held.claims) for node in hold.nodes}
+    is_room_enough = not cluster.containers.suspended and cluster.settings.maximum_unlaunched_per_node is None
     for cell in shape.view.cells():
         for room, shelf in cell.shelves.items():
             if not is_room_enough and fits(shape.size, room):
@@ -300,15 +302,15 @@ def _alike(cluster: Cluster, shape: Shape) -> Iterator[tuple[Node, int]]:
 
 def _tally(answers: Iterable[tuple[Refusal, int]]) -> list[Refusal]:
     """One refusal for each kind, with the count of nodes and the numbers of the nearest miss."""
-    kinds: dict[tuple[Reason, str, str, str], list[Refusal]] = {}
-    nodes: Counter[tuple[Reason, str, str, str]] = Counter()
+    kinds: dict[tuple[Reason, str, str, RefusalCase], list[Refusal]] = {}
+    nodes: Counter[tuple[Reason, str, str, RefusalCase]] = Counter()
     for refusal, count in answers:
         kind = refusal.reason, refusal.subject, refusal.resource, refusal.case
         kinds.setdefault(kind, []).append(refusal)
         nodes[kind] += count
 
     def distance(refusal: Refusal) -> int:
-        return refusal.wanted + (refusal.used - refusal.limit) * (-1 if refusal.case == "min" else 1)
+        return refusal.wanted + (refusal.used - refusal.limit) * (-1 if refusal.case is RefusalCase.MIN else 1)
 
     tallied = [attrs.evolve(min(same, key=distance), nodes=nodes[kind]) for kind, same in kinds.items()]
     return sorted(tallied, key=lambda refusal: _REASON_ORDER[refusal.reason])
@@ -318,5 +320,5 @@ def _earlier_wait(cluster: Cluster, context: PlacementContext, request: Resource
     for other in request.app.requests.values():
         is_earlier = other.key.priority < request.key.priority and other.line and other.line.listed_as
         if is_earlier and other.locality and any(map(_is_wait, _of_nodes(cluster, context, other))):
-            return Refusal(Reason.LOCALITY, ask_name(other.key, other.rules), case="order")
+            return Refusal(Reason.LOCALITY, ask_name(other.key, other.rules), case=RefusalCase.ORDER)
     return None

@@ -1,16 +1,17 @@
 """Which queue an application goes to, whether it is let in, and when its asks begin to be served."""
 
 import math
-from bisect import bisect_left, insort
 from collections.abc import Iterator
 from fractions import Fraction
+
+from sortedcontainers import SortedList
 
 from rm.scheduler.limits import headroom
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import App, Order
 from rm.scheduler.state.messages import Rejected
 from rm.scheduler.state.queues import Queue, Share
-from rm.scheduler.structures.vectors import LANE, Vector
+from rm.scheduler.structures.vectors import Vector, memory_of
 from yarn_common.config.settings.queues import Ordering, Percent, QueueState, Weight
 from yarn_common.errors import did_you_mean
 from yarn_common.model.refusals import Reason, Refusal
@@ -19,11 +20,11 @@ from yarn_common.model.refusals import Reason, Refusal
 def find_leaf(cluster: Cluster, name: str) -> Queue:
     """By its path, with or without `root.`, or by its own name if no other queue has that."""
     wanted = name or "default"
-    by_path = cluster.queues.get(wanted) or cluster.queues.get(f"root.{wanted}")
-    found = [by_path] if by_path else cluster.queues_named.get(wanted, [])
+    by_path = cluster.tree.queues.get(wanted) or cluster.tree.queues.get(f"root.{wanted}")
+    found = [by_path] if by_path else cluster.tree.by_name.get(wanted, [])
     if len(found) == 1 and found[0].config.is_leaf:
         return found[0]
-    leaves = [queue for queue in cluster.queues.values() if queue.config.is_leaf]
+    leaves = [queue for queue in cluster.tree.queues.values() if queue.config.is_leaf]
     if not found and wanted == "default" and len(leaves) == 1:
         return leaves[0]
     paths = [leaf.path for leaf in leaves]
@@ -40,7 +41,7 @@ def find_leaf(cluster: Cluster, name: str) -> Queue:
 
 
 def check_room_for(cluster: Cluster, app: App) -> None:
-    if len(cluster.apps) >= (most := cluster.settings.maximum_applications):
+    if len(cluster.apps.all) >= (most := cluster.settings.maximum_applications):
         raise Rejected(f"The cluster already has its limit of {most} applications (maximum-applications).")
     check_queue_has_room(cluster, app)
 
@@ -73,8 +74,8 @@ def _part_of_partition(share: Share) -> Fraction:
     """Its guarantee as a fraction, which is known before any node has joined unless it is absolute."""
     if not (parent := share.parent):
         return Fraction(1)
-    if total := share.partition.total & LANE:
-        return Fraction(share.scales[0][2], share.scales[0][1] * total) if share.guarantee & LANE else Fraction(0)
+    if total := memory_of(share.partition.total):
+        return Fraction(share.scales[0][2], share.scales[0][1] * total) if memory_of(share.guarantee) else Fraction(0)
     capacity = share.settings()[0]
     if isinstance(capacity, Percent):
         return capacity.fraction * _part_of_partition(parent)
@@ -87,21 +88,17 @@ def _part_of_partition(share: Share) -> Fraction:
 def enter(cluster: Cluster, app: App) -> None:
     queue, user = app.queue, app.spec.user
     app.due = due_time(cluster, app)
-    cluster.apps[app] = None
-    cluster.apps_named[app.spec.name] = app
-    cluster.children += bool(app.ancestors)
+    cluster.apps.add(app)
     for quota in app.quotas:
         quota.submitted += 1
     queue.applications[user] = queue.applications.get(user, 0) + 1
-    insort(queue.waiting.setdefault(_kind(app), []), (_order(app), app))
-    cluster.to_admit[queue] = None
+    queue.waiting.setdefault(_kind(app), SortedList()).add((_order(app), app))
+    cluster.apps.mark_to_admit(queue)
 
 
 def leave(cluster: Cluster, app: App) -> None:
     queue, user = app.queue, app.spec.user
-    del cluster.apps[app]
-    cluster.apps_named.pop(app.spec.name, None)
-    cluster.children -= bool(app.ancestors)
+    cluster.apps.remove(app)
     for quota in app.quotas:
         quota.submitted -= 1
     if left := queue.applications.pop(user) - 1:
@@ -113,18 +110,20 @@ def leave(cluster: Cluster, app: App) -> None:
     else:
         _stop_waiting(app)
     if queue.waiting:
-        cluster.to_admit[queue] = None
+        cluster.apps.mark_to_admit(queue)
 
 
 def reconsider_all(cluster: Cluster) -> None:
-    if cluster.apps:
-        cluster.to_admit.update((queue, None) for queue in cluster.queues.values() if queue.waiting)
+    if cluster.apps.all:
+        for queue in cluster.tree.queues.values():
+            if queue.waiting:
+                cluster.apps.mark_to_admit(queue)
 
 
 def admit(cluster: Cluster) -> Iterator[App]:
     """Activates what the limits now allow, oldest first. One that is blocked is passed over."""
-    leaves, cluster.to_admit = cluster.to_admit, {}
-    kinds = sorted((kind[0][0], queue.path, kind) for queue in leaves for kind in queue.waiting.values())
+    leaves = cluster.apps.take_to_admit()
+    kinds = SortedList((kind[0][0], queue.path, kind) for queue in leaves for kind in queue.waiting.values())
     while kinds:
         _, path, kind = kinds.pop(0)
         app = kind[0][1]
@@ -132,7 +131,7 @@ def admit(cluster: Cluster) -> Iterator[App]:
             activate(app)
             yield app
             if kind:
-                insort(kinds, (kind[0][0], path, kind))
+                kinds.add((kind[0][0], path, kind))
 
 
 def activate(app: App) -> None:
@@ -152,7 +151,7 @@ def refusal(cluster: Cluster, app: App) -> Refusal | None:
     share, user, size = app.am_share, app.spec.user, app.am_size
     if not size:
         return None
-    if not cluster.nodes:
+    if not cluster.nodes.all:
         return Refusal(Reason.NO_NODES)
     if not (all_used := _am_used(share.am_used, app)):
         return None  # One AM always runs, however small the queue.
@@ -197,17 +196,17 @@ def due_time(cluster: Cluster, app: App) -> float:
     config = app.queue.config
     if config.ordering_policy is not Ordering.USAGE:
         return 0.0
-    return app.submitted + config.usage_penalty * cluster.past_usage.get(app.spec.user, 0.0)
+    return app.submitted + config.usage_penalty * cluster.apps.past_usage.get(app.spec.user, 0.0)
 
 
 def sort_waiting(queue: Queue) -> None:
-    for kind in queue.waiting.values():
-        kind[:] = sorted((_order(app), app) for _, app in kind)
+    for key, kind in queue.waiting.items():
+        queue.waiting[key] = SortedList((_order(app), app) for _, app in kind)
 
 
 def _stop_waiting(app: App) -> None:
     kind = app.queue.waiting[_kind(app)]
-    del kind[bisect_left(kind, (_order(app),))]
+    kind.remove((_order(app), app))
     if not kind:
         del app.queue.waiting[_kind(app)]
 

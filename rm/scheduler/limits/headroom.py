@@ -1,24 +1,25 @@
 """Limits that hold on every node: a queue's maximum, a user's limit and rate limits."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
+from rm.scheduler.state.causes import Cause
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import App, Demand, Hold, HoldKind, PlacementContext
 from rm.scheduler.state.queues import Partition, QueueUser, Share, Tally
 from rm.scheduler.state.quotas import Quota
 from rm.scheduler.structures.token_bucket import Bucket
-from rm.scheduler.structures.vectors import LANE, Vector
-from yarn_common.model.refusals import Reason, Refusal
+from rm.scheduler.structures.vectors import Vector, amount_in, memory_of
+from yarn_common.model.refusals import Reason, Refusal, RefusalCase
 
 Quotas = tuple[Quota, ...]
 
 
 class Block(NamedTuple):
     refusal: Refusal
-    causes: tuple[Hashable, ...]  # What has to change for it to lift.
+    causes: tuple[Cause, ...]  # What has to change for it to lift.
     tally: Tally | None = None  # What is too high.
 
 
@@ -52,7 +53,15 @@ def blocks(
             break
     for quota in quotas:
         if refusal := _over(
-            cluster, context, quota, asking, size, quota.most(cluster), quota.reason, quota.subject, "quota"
+            cluster,
+            context,
+            quota,
+            asking,
+            size,
+            quota.maximum(cluster.lanes),
+            quota.reason,
+            quota.subject,
+            RefusalCase.QUOTA,
         ):
             yield Block(refusal, (quota,), quota)
     user = asking.app.spec.user
@@ -63,9 +72,9 @@ def blocks(
         limit, is_fixed = user_limit(cluster, share, user, exact=False)
         if share.partition.weigh(used := _load(cluster, context, account, asking.app)) > limit:
             refusal = by_weight(cluster, share, Reason.USER_LIMIT, user, 0, used, limit)
-            yield Block(refusal, ((share, user),) if is_fixed else (users_of(share),), account)
+            yield Block(refusal, (account if is_fixed else share.users_changed,), account)
     if (hold := share.hold) and not share.queue.config.backfill and _would_overtake(asking, hold):
-        yield Block(Refusal(Reason.HELD, hold.app.spec.name, case="backfill"), (behind(share),))
+        yield Block(Refusal(Reason.HELD, hold.app.spec.name, case=RefusalCase.BACKFILL), (share.turn_comes,))
     if paced := rate_block(cluster, context, share, asking, size, count):
         yield paced
 
@@ -87,7 +96,7 @@ def _held_behind(cluster: Cluster, tally: Tally, child: App) -> Vector:
     """Holds that wait for its ancestors, which may be waiting for it. One that a trial has lifted is not counted."""
     return sum(
         allocation.size
-        for hold in cluster.holds
+        for hold in cluster.held.holds
         if hold.kind is HoldKind.WAITING and hold.spares(child)
         for allocation in hold.allocations
         if hold in allocation.node.holds
@@ -104,19 +113,19 @@ def _over(
     most: Vector,
     reason: Reason,
     subject: str,
-    case: str = "",
+    case: RefusalCase = RefusalCase.NONE,
 ) -> Refusal | None:
     load = _load(cluster, context, tally, asking.app)
     if cluster.lanes.fits(load + size, most):
         if tally.paused and not cluster.lanes.fits(load + size + _paused(cluster, context, tally, asking), most):
-            return Refusal(reason, f"{subject} is kept for suspended work", case="earmark")
+            return Refusal(reason, f"{subject} is kept for suspended work", case=RefusalCase.LIMIT_HOLD)
         # The earmark's owner may be waiting for an ancestor of this to end, and that for this.
         owner = None if any(above.allocations for above in asking.app.ancestors) else tally.earmark
         if owner and _yields_to(context, asking, owner) and not cluster.lanes.fits(load + size + tally.earmarked, most):
-            return Refusal(reason, f"{subject} is kept for {owner.app.spec.name}", case="earmark")
+            return Refusal(reason, f"{subject} is kept for {owner.app.spec.name}", case=RefusalCase.LIMIT_HOLD)
         return None
-    name, shift = cluster.lanes.short(load + size, most)
-    wanted, used, limit = (vector >> shift & LANE for vector in (size, load, most))
+    name = cluster.lanes.lacking(load + size, most)
+    wanted, used, limit = (cluster.lanes.amount(vector, name) for vector in (size, load, most))
     return Refusal(reason, subject, name, wanted, used, limit, case)
 
 
@@ -153,7 +162,7 @@ def within_maximum(
     """By the limits that nothing may go over."""
     if not (share.capped or quotas):
         return True
-    bounds = [*((above, above.maximum) for above in share.capped), *((q, q.most(cluster)) for q in quotas)]
+    bounds = [*((above, above.maximum) for above in share.capped), *((q, q.maximum(cluster.lanes)) for q in quotas)]
     return all(cluster.lanes.fits(_load(cluster, context, tally, app) + size, most) for tally, most in bounds)
 
 
@@ -174,25 +183,10 @@ def rate_block(
             if _yields_to(context, asking, bucket.earmark):
                 wait = max(bucket.wait(bucket.burst, cluster.now), cluster.config.resourcemanager.heartbeat_interval)
             if wait or (amount > bucket.burst and not on_credit):
-                cluster.after(cluster.now + wait, _refilled, (bucket, amount))
+                cluster.at(cluster.now + wait, _refilled, (bucket, amount))
                 subject = f"queue {above.queue.path}" if above.parent else "the cluster"
                 return Block(Refusal(Reason.RATE_LIMIT, subject, wanted=math.ceil(wait * 1000)), (bucket,))
     return None
-
-
-def behind(share: Share) -> Hashable:
-    """The cause for what waits its turn in a leaf with no backfill."""
-    return "behind", share
-
-
-def smaller_asks(partition: Partition) -> Hashable:
-    """The cause for what would change if something smaller than anything yet were waiting."""
-    return "floor", partition
-
-
-def users_of(share: Share) -> Hashable:
-    """The cause for a user limit that moves with what the leaf's other users have and want."""
-    return "users", share
 
 
 def pace(cluster: Cluster, share: Share, size: Vector) -> None:
@@ -205,15 +199,15 @@ def pace(cluster: Cluster, share: Share, size: Vector) -> None:
 def _charges(share: Share, size: Vector, count: int) -> Iterator[tuple[Bucket, float]]:
     if share.queue.bucket:
         yield share.queue.bucket, count
-    for shift, total in share.partition.sizes if share.buckets else ():
-        if amount := size >> shift & LANE:
-            yield share.buckets[shift], amount / total
+    for lane, total in share.partition.sizes if share.buckets else ():
+        if amount := amount_in(size, lane):
+            yield share.buckets[lane], amount / total
 
 
 def _refilled(cluster: Cluster, wait: tuple[Bucket, float]) -> None:
     cluster.parking.wake(wait[0])
-    cluster.try_every_hold()
-    cluster.review_everything()
+    cluster.held.mark_all_due()
+    cluster.reviews.request_all()
 
 
 def round_up(cluster: Cluster, weight: Fraction | int) -> int:
@@ -232,7 +226,7 @@ def user_limit(cluster: Cluster, share: Share, user: str, *, exact: bool = True)
     Unless `exact`, a limit that cannot be below the user's use may be overstated.
     """
     config, weigh = share.queue.config, share.partition.weigh
-    weights, factor, least = config.user_weights, config.user_limit_factor, weigh(cluster.smallest)
+    weights, factor, least = config.user_weights, config.user_limit_factor, weigh(cluster.policy.smallest)
     guarantee = weigh(share.guarantee)
     capacity = max(guarantee, least)
     if factor < 0 or not guarantee:
@@ -256,20 +250,18 @@ def by_weight(
     cluster: Cluster, share: Share, reason: Reason, subject: str, wanted: Vector, used: Vector, limit: int
 ) -> Refusal:
     """A refusal by a limit that is a weight, put in terms of the resource that is dominant."""
-    total = share.partition.total
-    name, shift = max(
-        cluster.lanes.counted.items(),
-        key=lambda lane: (used + wanted >> lane[1] & LANE) / (total >> lane[1] & LANE or math.inf),
-    )
-    limit = limit * (total >> shift & LANE) // (total & LANE) if total & LANE else 0
-    return Refusal(reason, subject, name, wanted >> shift & LANE, used >> shift & LANE, limit)
+    amount, total = cluster.lanes.amount, share.partition.total
+    name = max(cluster.lanes.counted, key=lambda name: amount(used + wanted, name) / (amount(total, name) or math.inf))
+    limit = amount(scaled(cluster, share.partition, limit), name)
+    return Refusal(reason, subject, name, amount(wanted, name), amount(used, name), limit)
 
 
 def scaled(cluster: Cluster, partition: Partition, weight: int) -> Vector:
     """A weight as the same part of each of the partition's resources."""
-    total = partition.total
-    amounts = (weight * (total >> shift & LANE) // (total & LANE) << shift for shift in cluster.lanes.shifts.values())
-    return sum(amounts) if total & LANE else 0
+    if not (memory := memory_of(partition.total)):
+        return 0
+    totals = cluster.lanes.amounts(partition.total)
+    return cluster.lanes.of_amounts({name: weight * total // memory for name, total in totals.items()})
 
 
 def headroom(cluster: Cluster, share: Share, user: str) -> Vector:
@@ -281,4 +273,4 @@ def headroom(cluster: Cluster, share: Share, user: str) -> Vector:
     if share.limits_users:
         allowed = scaled(cluster, partition, user_limit(cluster, share, user)[0])
         room = lanes.least(room, lanes.minus(allowed, share.accounts.get(user, QueueUser(user)).used))
-    return room - (room & LANE) % cluster.settings.minimum_allocation_mb
+    return room - memory_of(room) % cluster.settings.minimum_allocation_mb

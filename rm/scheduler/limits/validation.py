@@ -10,14 +10,12 @@ from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import App
 from rm.scheduler.state.messages import AppSpec, Rejected
 from rm.scheduler.state.queues import Queue, Share
-from rm.scheduler.structures.vectors import LANE, Vector
+from rm.scheduler.structures.vectors import Vector
 from yarn_common.base import labels
 from yarn_common.base.resources import MAX_AMOUNT, MEMORY, VCORES, Resources, describe_amount
 from yarn_common.errors import InvalidAsk, InvalidInput
 from yarn_common.model import rules
 from yarn_common.model.asks import ANYWHERE, MAX_COUNT, Row, gang_name
-
-SIZES_REMEMBERED = 4096
 
 
 def largest(cluster: Cluster, queue: Queue | None, name: str) -> tuple[int, str]:
@@ -29,20 +27,9 @@ def largest(cluster: Cluster, queue: Queue | None, name: str) -> tuple[int, str]
         bounds.append((configured, "the cluster's maximum-allocation is"))
     if queue and name in queue.config.maximum_allocation:
         bounds.append((queue.config.maximum_allocation[name], f"the maximum-allocation of {queue.path} is"))
-    if cluster.largest and not cluster.may_grow:
-        shift = cluster.lanes.shifts.get(name)
-        bounds.append((0 if shift is None else cluster.largest >> shift & LANE, "the largest node has"))
+    if cluster.nodes.largest and not cluster.may_grow:
+        bounds.append((cluster.lanes.amount(cluster.nodes.largest, name), "the largest node has"))
     return min(bounds, key=lambda bound: bound[0])
-
-
-def _sized(cluster: Cluster, queue: Queue, asked: Resources) -> Resources:
-    """Rounded up to the minimum allocation. It is never made smaller than was asked."""
-    key = queue, asked, 0 if cluster.may_grow else cluster.largest
-    if not (size := cluster.sized.get(key)):
-        if len(cluster.sized) >= SIZES_REMEMBERED:
-            cluster.sized.clear()
-        size = cluster.sized[key] = _rounded(cluster, queue, asked)
-    return size
 
 
 def _rounded(cluster: Cluster, queue: Queue, asked: Resources) -> Resources:
@@ -86,7 +73,9 @@ def draft(cluster: Cluster, spec: AppSpec) -> tuple[App, list[Row], list[Row]]:
     except InvalidInput as error:
         if not spec.recovered:
             raise Rejected(str(error)) from None
-        class_name = spec.class_name if spec.class_name and spec.class_name in cluster.classes else quotas.NO_CLASS
+        class_name = (
+            spec.class_name if spec.class_name and spec.class_name in cluster.policy.classes else quotas.NO_CLASS
+        )
         share = queue.shares[cluster.awaited_partition(spec.partition or "").name]
     priority = queue.config.default_application_priority if spec.priority is None else spec.priority
     app = App(
@@ -95,15 +84,15 @@ def draft(cluster: Cluster, spec: AppSpec) -> tuple[App, list[Row], list[Row]]:
         min(priority, settings.max_application_priority),
         spec.follows.serial if spec.follows else next(cluster.serials),
         share,
-        cluster.smallest if settings.charge_unmanaged_am else 0,
+        cluster.policy.smallest if settings.charge_unmanaged_am else 0,
         class_name,
-        cluster.classes[class_name].priority,
+        cluster.policy.classes[class_name].priority,
         quotas.on_jobs(cluster, queue, spec.user, class_name),
     )
     app.submitted = (
         spec.follows.submitted if spec.follows else cluster.now if spec.submitted is None else spec.submitted
     )
-    if parent := cluster.apps_named.get(spec.parent or ""):
+    if parent := cluster.apps.by_name.get(spec.parent or ""):
         app.ancestors, app.is_apart = (parent, *(a for a in parent.ancestors if not a.is_removed)), True
     try:
         am = check(cluster, app, spec.am)
@@ -132,7 +121,7 @@ def check(cluster: Cluster, app: App, rows: Sequence[Row]) -> list[Row]:
             raise InvalidAsk(f"An ask is for {row.count} containers. The count must be from 0 to {MAX_COUNT}.")
         if row.place == ANYWHERE and row.count:
             try:
-                size = _sized(cluster, app.queue, row.size)
+                size = cluster.rounded_size(app.queue, row.size, _rounded)
                 cluster.lanes.await_names(size)
                 class_name = quotas.check_class(cluster, row.rules.class_ or app.class_name, app.spec.user)
                 named = app.spec.partition if row.partition is None else row.partition
@@ -181,13 +170,15 @@ def _check_gang_size(cluster: Cluster, app: App, name: str, members: Iterator[Ro
     for row in members:
         share = app.queue.shares[row.partition or ""]
         totals[share] = totals.get(share, 0) + cluster.lanes.pack(row.size) * row.count
-    if app.spec.am and app not in cluster.apps and app.am_share in totals:
+    if app.spec.am and app not in cluster.apps.all and app.am_share in totals:
         totals[app.am_share] += app.am_size
     for share, total in totals.items():
         most = share.maximum if share.capped else sum(host.total for host in share.partition.hosts)
         if share.partition.total and not cluster.lanes.fits(total, most):
-            resource, shift = cluster.lanes.short(total, most)
-            wanted, limit = (describe_amount(resource, vector >> shift & LANE) for vector in (total, most))
+            resource = cluster.lanes.lacking(total, most)
+            wanted, limit = (
+                describe_amount(resource, cluster.lanes.amount(vector, resource)) for vector in (total, most)
+            )
             raise InvalidAsk(
                 f"Gang {name} needs {wanted} at once, but the maximum of queue {share.queue.path} is {limit}. "
                 "Make it smaller or give it a lower min. If nodes are added on demand, set cluster-grows."

@@ -3,12 +3,12 @@
 import functools
 import math
 import sys
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections.abc import Iterator
 
-from rm.scheduler.limits import headroom
 from rm.scheduler.pending import wait_times
 from rm.scheduler.state import queues, quotas, shapes
+from rm.scheduler.state.causes import Cause, FullQueue, NextReview
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import AllocationState, App, AppGang, AskGroup, Order, ResourceRequest
 from rm.scheduler.state.queues import Partition, Queue, Share
@@ -29,7 +29,8 @@ def file(cluster: Cluster, request: ResourceRequest) -> None:
     request.shape = cluster.shapes.acquire(shapes.key_of(request))
     _count_request(cluster, request, 1)
     if request.gang:
-        request.gang.requests[request] = cluster.to_refile[request.gang] = None
+        request.gang.requests[request] = None
+        cluster.pending.mark_changed(request.gang)
     else:
         _join(cluster, request)
 
@@ -41,7 +42,7 @@ def unfile(cluster: Cluster, request: ResourceRequest) -> None:
     _leave(cluster, request)
     if request.gang:
         del request.gang.requests[request]
-        cluster.to_refile[request.gang] = None
+        cluster.pending.mark_changed(request.gang)
     _count_request(cluster, request, -1)
     cluster.shapes.release(request.shape.key)
 
@@ -57,17 +58,16 @@ def set_apart(cluster: Cluster, app: App) -> None:
 
 def catch_up(cluster: Cluster) -> None:
     """Brings the order of service up to date. Changes are only noted when they happen."""
-    while cluster.to_refile:
-        _refile_gang(cluster, cluster.to_refile.popitem()[0])
-    for partition in cluster.partitions.values():
+    while cluster.pending.changed_gangs:
+        _refile_gang(cluster, cluster.pending.pop_changed())
+    for partition in cluster.tree.partitions.values():
         if partition.is_floor_stale:
-            partition.floor = functools.reduce(cluster.lanes.least, partition.line_sizes or [0])
-            partition.is_floor_stale = False
+            partition.refresh_floor(cluster.lanes)
             if not partition.line_sizes:
-                cluster.parking.wake(headroom.smaller_asks(partition))
-        while partition.moved:
-            cluster.is_settled = False
-            queues.relist(partition.moved.popitem()[0])
+                cluster.parking.wake(partition.floor_lowered)
+        if partition.moved:
+            cluster.early.unsettle()
+            partition.reorder()
 
 
 def _refile_gang(cluster: Cluster, gang: AppGang) -> None:
@@ -77,7 +77,7 @@ def _refile_gang(cluster: Cluster, gang: AppGang) -> None:
     for request in gang.requests:
         _leave(cluster, request)
     for hold in filter(None, [gang.hold, *gang.claims]):
-        hold.is_broken, cluster.due[hold] = True, None
+        cluster.held.mark_broken(hold)
     if not gang.requests:
         if not gang.members and app.gangs.get(gang.name) is gang:
             del app.gangs[gang.name]
@@ -104,7 +104,8 @@ def _refile_gang(cluster: Cluster, gang: AppGang) -> None:
         gang.key, gang.share = first.key, vital.share
         _join(cluster, gang)
         if (declared := app.declared_hold) and not declared.demand and not gang.hold:
-            declared.demand, gang.hold, cluster.due[declared] = gang, declared, None
+            declared.demand, gang.hold = gang, declared
+            cluster.held.mark_due(declared)
     else:
         wait_times.retime(cluster, gang)
 
@@ -114,7 +115,7 @@ def reorder(cluster: Cluster, app: App) -> None:
     demands: list[ResourceRequest | AppGang | None] = [*app.requests.values(), *app.gangs.values(), app.opening]
     for demand in demands:
         if demand and (line := demand.line):
-            del line.demands[bisect_left(line.demands, (demand.order,))]
+            line.remove(demand)
             _insert(cluster, line, demand)
 
 
@@ -144,17 +145,17 @@ def _is_full(cluster: Cluster, share: Share) -> bool:
     partition = share.partition
     if not share.is_full and not cluster.lanes.fits(share.used - share.held + partition.floor, share.maximum):
         share.is_full = True
-        partition.moved[share] = None
+        partition.mark_moved(share)
         cluster.retime(share)
-        causes = share, headroom.smaller_asks(partition)
-        cluster.parking.park(("full", share), causes, lambda _: _share_has_room(cluster, share))
+        causes: list[Cause] = [share, partition.floor_lowered]
+        cluster.parking.park(FullQueue(share), causes, lambda: _share_has_room(cluster, share))
     return share.is_full
 
 
 def _share_has_room(cluster: Cluster, share: Share) -> None:
     share.is_full = False
     cluster.retime(share)
-    share.partition.moved[share] = None
+    share.partition.mark_moved(share)
 
 
 def _order(cluster: Cluster, demand: ResourceRequest | AppGang, priority: int) -> Order:
@@ -171,15 +172,16 @@ def _order(cluster: Cluster, demand: ResourceRequest | AppGang, priority: int) -
 def _join(cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
     share, user = demand.share, demand.app.spec.user
     key = (share, user, demand.shape) if isinstance(demand, ResourceRequest) else demand
-    if not (line := cluster.lines.get(key)):
-        line = cluster.lines[key] = _new_line(cluster, key, demand)
+    if not (line := cluster.pending.groups.get(key)):
+        line = _new_line(cluster, key, demand)
+        cluster.pending.add_group(line)
         _count_line(cluster, line, 1)
         wait_times.listed(cluster, line)
     demand.line = line
     wait_times.retime(cluster, demand)
     _insert(cluster, line, demand)
-    to_review(cluster, share, line)
-    if line.demands[0][1] is demand:
+    cluster.reviews.request(share, line)
+    if line.head is demand:
         # It may deserve a hold that the last head did not.
         cluster.parking.unpark(line)
         queues.list_line(line)
@@ -188,27 +190,21 @@ def _join(cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
 def _new_line(cluster: Cluster, key: object, demand: ResourceRequest | AppGang) -> AskGroup:
     share = demand.share
     if isinstance(demand, ResourceRequest):
-        return AskGroup(key, share, demand.size, cluster.classes[demand.rules.class_].priority, bool(demand.quotas))
+        return AskGroup(
+            key, demand, share, demand.size, cluster.policy.classes[demand.rules.class_].priority, bool(demand.quotas)
+        )
     members = demand.requests
     smallest = functools.reduce(cluster.lanes.least, (request.size for request in members))
     if any(request.share is not share for request in members):
         smallest = 1  # It may need nothing in this partition.
-    priority = min(cluster.classes[request.rules.class_].priority for request in members)
-    return AskGroup(key, share, smallest, priority, any(request.quotas for request in members))
-
-
-def to_review(cluster: Cluster, share: Share, line: AskGroup | None = None) -> None:
-    """Has it considered for preemption. With no line, all in the share are."""
-    if not line:
-        cluster.to_review[share] = None
-    elif (listed := cluster.to_review.setdefault(share, {})) is not None:
-        listed[line] = None
+    priority = min(cluster.policy.classes[request.rules.class_].priority for request in members)
+    return AskGroup(key, demand, share, smallest, priority, any(request.quotas for request in members))
 
 
 def _insert(cluster: Cluster, line: AskGroup, demand: ResourceRequest | AppGang) -> None:
     demand.order = _order(cluster, demand, line.priority)
-    insort(line.demands, (demand.order, demand))
-    if line.listed_as and line.listed_as[0] != line.demands[0][0]:
+    line.add(demand)
+    if line.listed_as and line.listed_as[0] != line.head.order:
         queues.list_line(line)
 
 
@@ -218,15 +214,15 @@ def _leave(cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
     demand.line = None
     if demand.earmarks:
         clear_earmarks(cluster, demand)
-    index = bisect_left(line.demands, (demand.order,))
-    del line.demands[index]
+    was_head = line.head is demand
+    line.remove(demand)
     next_in_turn(cluster, line.share)
     if not line.demands:
         cluster.parking.unpark(line)
         queues.list_line(line, False)
-        del cluster.lines[line.key]
+        cluster.pending.remove_group(line)
         _count_line(cluster, line, -1)
-    elif index == 0 and line.listed_as:
+    elif was_head and line.listed_as:
         queues.list_line(line)
 
 
@@ -248,16 +244,15 @@ def _count_request(cluster: Cluster, request: ResourceRequest, step: int) -> Non
             when = cluster.now + cluster.config.resourcemanager.heartbeat_interval
             cluster.no_later_than(when, _admit_again, share.queue)
     if share.limits_users:
-        cluster.parking.wake(headroom.users_of(share))
+        cluster.parking.wake(share.users_changed)
 
 
 def _admit_again(cluster: Cluster, queue: Queue) -> None:
-    cluster.to_admit[queue] = None
+    cluster.apps.mark_to_admit(queue)
 
 
 def _count_line(cluster: Cluster, line: AskGroup, step: int) -> None:
-    partition, size = line.share.partition, line.smallest
-    waiting = line.share.waiting
+    partition, waiting = line.share.partition, line.share.waiting
     if step > 0:
         waiting.setdefault(line.priority, {})[line] = None
     else:
@@ -265,23 +260,15 @@ def _count_line(cluster: Cluster, line: AskGroup, step: int) -> None:
         if not waiting[line.priority]:
             del waiting[line.priority]
         if not waiting:
-            cluster.parking.unpark(("review", line.share))
-    sizes = partition.line_sizes
-    if count := sizes.pop(size, 0) + step:
-        sizes[size] = count
-    if not count:
-        partition.is_floor_stale = True  # It is too low, which is safe, until `catch_up`.
-    elif count == step:
-        before = partition.floor
-        partition.floor = cluster.lanes.least(size, before) if len(sizes) > 1 else size
-        if len(sizes) == 1 or partition.floor != before or partition.is_floor_stale:
-            for host in partition.hosts:
-                cluster.parking.wake(headroom.smaller_asks(host))
+            cluster.parking.unpark(NextReview(line.share))
+    if partition.count_size(cluster.lanes, line.smallest, step):
+        for host in partition.hosts:
+            cluster.parking.wake(host.floor_lowered)
 
 
 def next_in_turn(cluster: Cluster, share: Share) -> None:
     """With no backfill, lines wake one at a time: each as the one before starts, or is refused and holds nothing."""
-    if not share.queue.config.backfill and (
-        parked := [p for p in cluster.parking.under(headroom.behind(share)) if p.demands]
-    ):
-        cluster.parking.unpark(min(parked, key=lambda line: line.demands[0][0]))
+    if not share.queue.config.backfill:
+        behind = cluster.parking.under(share.turn_comes)
+        if parked := [each for each in behind if isinstance(each, AskGroup) and each.demands]:
+            cluster.parking.unpark(min(parked, key=lambda line: line.head.order))

@@ -6,13 +6,13 @@ earned in the order of service, and where every container is the same size there
 
 import contextlib
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
-from rm.scheduler.limits import headroom
 from rm.scheduler.pending import ask_groups, wait_times, wakeups
 from rm.scheduler.placement import backfill, gangs
 from rm.scheduler.placement.backfill import HoldPlan
 from rm.scheduler.state import ledger
+from rm.scheduler.state.causes import ANY_HOLD_GONE, Cause
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import (
     NEVER,
@@ -27,6 +27,7 @@ from rm.scheduler.state.entities import (
     ResourceRequest,
 )
 from rm.scheduler.state.ledger import Trial
+from rm.scheduler.state.queues import Share
 from yarn_common.model.asks import AM_KEY
 
 RETRY_CLAIM_AFTER = 1.0  # Seconds, for one whose victims have gone and that still could not start.
@@ -34,17 +35,17 @@ RETRY_CLAIM_AFTER = 1.0  # Seconds, for one whose victims have gone and that sti
 SECONDS_BETWEEN_PLANS_PER_NODE = 1e-4
 
 
-def make(cluster: Cluster, demand: ResourceRequest | AppGang) -> list[Hashable]:
+def make(cluster: Cluster, demand: ResourceRequest | AppGang) -> list[Cause]:
     """Holds room for a demand that its limits allow, if it may have some. Returns what to ask again on."""
     share, partition = demand.share, demand.share.partition
-    causes: list[Hashable] = [("hold", share)]
+    causes: list[Cause] = [share.hold_dropped]
     if demand.hold or demand.claims or (share.hold and _standing(share.hold.demand) >= _standing(demand)):
         return causes
     if isinstance(demand, ResourceRequest) and (
         demand.gang or cluster.lanes.fits(demand.size, partition.smallest_rival(cluster.lanes))
     ):
-        return [headroom.smaller_asks(partition)]  # Nothing smaller can take its room a piece at a time.
-    causes.append(wakeups.ANY_HOLD)
+        return [partition.floor_lowered]  # Nothing smaller can take its room a piece at a time.
+    causes.append(ANY_HOLD_GONE)
     if not _is_within_bound(cluster, demand):
         return causes
     context = PlacementContext(hold=share.hold)
@@ -55,8 +56,8 @@ def make(cluster: Cluster, demand: ResourceRequest | AppGang) -> list[Hashable]:
             drop(cluster, displaced)
         share.hold = demand.hold = Hold(demand.app, share, demand, next(cluster.serials), cluster.now)
         if displaced:
-            make_due(cluster, share.hold)  # That may have been all that was in its way.
-        cluster.holds.append(share.hold)
+            cluster.held.mark_due(share.hold)  # That may have been all that was in its way.
+        cluster.held.add(share.hold)
         _occupy(cluster, share.hold, plan)
         return causes[:1]
     return causes
@@ -66,20 +67,15 @@ def _standing(demand: ResourceRequest | AppGang | None) -> tuple[float, int]:
     return (demand.line.priority, demand.app.priority) if demand and demand.line else (-NEVER, 0)
 
 
-def make_due(cluster: Cluster, hold: Hold) -> None:
-    if hold.demand:
-        cluster.due[hold] = None
-
-
 def claim(cluster: Cluster, demand: ResourceRequest | AppGang, places: list[tuple[ResourceRequest, Node]]) -> Hold:
     """Keeps the room that victims are about to leave."""
     hold = Hold(demand.app, demand.share, demand, next(cluster.serials), cluster.now, HoldKind.CLAIM)
-    cluster.claims[hold] = None
+    cluster.held.add(hold)
     demand.claims.append(hold)
     wait_times.retime(cluster, demand)
     _occupy(cluster, hold, HoldPlan(places))
     if hold.tagged:
-        cluster.tagged_claims[hold] = None
+        cluster.held.mark_tagged(hold)
     return hold
 
 
@@ -87,7 +83,7 @@ def _is_within_bound(cluster: Cluster, demand: ResourceRequest | AppGang) -> boo
     partition = demand.share.partition
     others = [
         hold.total
-        for hold in cluster.holds
+        for hold in cluster.held.holds
         if hold.share.partition is partition and hold.kind is HoldKind.WAITING and hold is not demand.share.hold
     ]
     together = sum(others[1:]) + sum(gangs.least_totals(demand).values())
@@ -99,24 +95,21 @@ def declare(cluster: Cluster, opening: AppGang, places: list[tuple[ResourceReque
     """Keeps the room of a declared gang for the AM that has just been placed."""
     app = opening.app
     hold = app.declared_hold = Hold(app, opening.share, None, next(cluster.serials), cluster.now, HoldKind.DECLARED)
-    cluster.holds.append(hold)
+    cluster.held.add(hold)
     _occupy(cluster, hold, HoldPlan(places))
-    cluster.after(cluster.now + cluster.config.resourcemanager.grant_expiry, drop, hold)
+    cluster.at(cluster.now + cluster.config.resourcemanager.grant_expiry, drop, hold)
 
 
 def drop(cluster: Cluster, hold: Hold) -> None:
-    cluster.due.pop(hold, None)
+    cluster.held.remove(hold)
     for timer in (drop, _review, _plan_again):
         cluster.cancel(timer, hold)
     if hold.kind is HoldKind.CLAIM:
         assert hold.demand
-        del cluster.claims[hold]
         hold.demand.claims.remove(hold)
         wait_times.retime(cluster, hold.demand)
-        cluster.tagged_claims.pop(hold, None)
         _let_victims_go(cluster, hold)
     else:
-        cluster.holds.remove(hold)
         if hold.demand:
             hold.demand.hold = None
         if hold.is_declared:
@@ -126,9 +119,9 @@ def drop(cluster: Cluster, hold: Hold) -> None:
         else:
             hold.share.hold = None
     _occupy(cluster, hold, HoldPlan([]))
-    cluster.parking.wake(("hold", hold.share))
+    cluster.parking.wake(hold.share.hold_dropped)
     ask_groups.next_in_turn(cluster, hold.share)
-    cluster.parking.wake(wakeups.ANY_HOLD)
+    cluster.parking.wake(ANY_HOLD_GONE)
 
 
 def drop_all(cluster: Cluster, demand: ResourceRequest | AppGang, keep_claims: int = 0) -> None:
@@ -145,10 +138,10 @@ def trim_claims(cluster: Cluster, demand: ResourceRequest | AppGang, keep: int) 
 
 def _let_victims_go(cluster: Cluster, claim: Hold) -> None:
     for allocation in claim.victims:
-        departure = cluster.departing[allocation]
+        departure = cluster.departures.all[allocation]
         del departure.claims[claim]
         if not departure.has_begun:
-            cluster.to_judge[allocation] = None
+            cluster.departures.reconsider(allocation)
     claim.victims.clear()
 
 
@@ -159,10 +152,10 @@ def move(cluster: Cluster, claim: Hold, places: list[tuple[ResourceRequest, Node
 def keep_for_move(cluster: Cluster, allocation: Allocation, node: Node, seconds: float) -> None:
     """Keeps the better place of a container that is being rebalanced, until it is asked for again."""
     hold = Hold(allocation.app, allocation.share, None, next(cluster.serials), cluster.now, HoldKind.MOVE)
-    cluster.holds.append(hold)
+    cluster.held.add(hold)
     allocation.app.moves.append(hold)
     _occupy(cluster, hold, HoldPlan([(allocation.as_asked(), node)]))
-    cluster.after(cluster.now + seconds, drop, hold)
+    cluster.at(cluster.now + seconds, drop, hold)
 
 
 def take_up_moves(cluster: Cluster, request: ResourceRequest) -> None:
@@ -174,27 +167,27 @@ def take_up_moves(cluster: Cluster, request: ResourceRequest) -> None:
         )
         if is_same and request.line and not request.gang and len(request.claims) < request.count:
             drop(cluster, hold)
-            make_due(cluster, claim(cluster, request, [(request, kept.node)]))
+            cluster.held.mark_due(claim(cluster, request, [(request, kept.node)]))
 
 
 def spend(cluster: Cluster, hold: Hold) -> None:
     """Its demand starts now. It may take room that younger holds were counting on."""
-    for other in cluster.holds:
+    for other in cluster.held.holds:
         if other.serial > hold.serial and other.start < NEVER:
-            other.is_broken, cluster.due[other] = True, None
+            cluster.held.mark_broken(other)
     drop(cluster, hold)
 
 
 def break_promises_on(cluster: Cluster, node: Node) -> None:
     for hold in node.holds:
         if hold.start < NEVER:
-            hold.is_broken, cluster.due[hold] = True, None
+            cluster.held.mark_broken(hold)
 
 
 def drop_on(cluster: Cluster, node: Node) -> None:
     for hold in list(node.holds):
         drop(cluster, hold)
-        ask_groups.to_review(cluster, hold.share)
+        cluster.reviews.request(hold.share)
 
 
 @contextlib.contextmanager
@@ -207,62 +200,66 @@ def lifted(cluster: Cluster, hold: Hold | None) -> Iterator[Trial]:
 
 
 def room_opened(cluster: Cluster, node: Node) -> None:
-    for hold in cluster.holds:
+    for hold in cluster.held.holds:
         hold.is_spare_known = False
-        if cluster.timed:
-            make_due(cluster, hold)
+        if cluster.containers.by_end:
+            cluster.held.mark_due(hold)
         hold.moved_for.clear()
     _offer(cluster, node)
 
 
 def _offer(cluster: Cluster, node: Node) -> None:
     fits = cluster.lanes.fits
-    for hold in cluster.holds:
+    for hold in cluster.held.holds:
         if isinstance(hold.demand, AppGang) or fits(hold.total, node.free):
-            make_due(cluster, hold)
+            cluster.held.mark_due(hold)
     # A claim starts elsewhere if it can, which spares its victims.
     size, is_enough = 0, False
-    for claim in cluster.claims if node.unheld else ():
+    for claim in cluster.held.claims if node.unheld else ():
         if claim.allocations[0].size != size:
             size = claim.allocations[0].size
             is_enough = fits(size, node.unheld)
         if is_enough:
-            cluster.due[claim] = None
+            cluster.held.mark_due(claim)
     for hold in node.holds:
         if not node.unheld or hold.kind is HoldKind.CLAIM:
-            make_due(cluster, hold)
-    cluster.may_resume(node)
+            cluster.held.mark_due(hold)
+    cluster.consider_resuming(node)
 
 
 def room_taken(cluster: Cluster, allocation: Allocation) -> None:
-    for hold in cluster.holds:
+    for hold in cluster.held.holds:
         if allocation.end > hold.start and allocation.node.partition in hold.share.partition.hosts:
             hold.spare = cluster.lanes.minus(hold.spare, allocation.size)
 
 
 def tags_changed(cluster: Cluster) -> None:
-    for hold in (*cluster.holds, *cluster.tagged_claims):
+    for hold in (*cluster.held.holds, *cluster.held.tagged_claims):
         if hold.tagged:
-            make_due(cluster, hold)
+            cluster.held.mark_due(hold)
 
 
 def did_not_start(cluster: Cluster, hold: Hold) -> None:
     """Chooses its nodes again, if that may now give a better promise."""
-    cluster.due.pop(hold, None)
+    cluster.held.clear_due(hold)
     if hold.kind is HoldKind.CLAIM:
         if hold.is_broken or not hold.victims:
             drop(cluster, hold)
-            cluster.after(cluster.now + (0 if hold.is_broken else RETRY_CLAIM_AFTER), ask_groups.to_review, hold.share)
+            cluster.at(cluster.now + (0 if hold.is_broken else RETRY_CLAIM_AFTER), _request_review, hold.share)
     elif hold.is_declared:
         drop(cluster, hold)  # The gang is not what was declared. It waits like any other.
     elif hold.is_broken:
         _plan_again(cluster, hold)
-    elif cluster.timed:
-        when = hold.planned + len(cluster.nodes) * SECONDS_BETWEEN_PLANS_PER_NODE
-        if cluster.now >= when or len(cluster.timed) < 1000:
+    elif cluster.containers.by_end:
+        when = hold.planned + len(cluster.nodes.all) * SECONDS_BETWEEN_PLANS_PER_NODE
+        if cluster.now >= when or len(cluster.containers.by_end) < 1000:
             _plan_again(cluster, hold)
         else:
-            cluster.after(when, _plan_again, hold)
+            cluster.at(when, _plan_again, hold)
+
+
+def _request_review(cluster: Cluster, leaf: Share) -> None:
+    cluster.reviews.request(leaf)
 
 
 def _plan_again(cluster: Cluster, hold: Hold) -> None:
@@ -293,7 +290,7 @@ def _review(cluster: Cluster, hold: Hold) -> None:
     demand, since = hold.demand, hold.made
     assert demand
     hold.made = cluster.now
-    cluster.after(cluster.now + cluster.settings.hold_review_interval, _review, hold)
+    cluster.at(cluster.now + cluster.settings.hold_review_interval, _review, hold)
     context = PlacementContext(hold=hold)
     with lifted(cluster, hold):
         plan = backfill.sometime(
@@ -305,7 +302,7 @@ def _review(cluster: Cluster, hold: Hold) -> None:
 
 def make_way(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
     """Moves a hold to other nodes, if the demand can then start now and the hold still starts as promised."""
-    promised = [hold for hold in cluster.holds if hold.start < NEVER and demand not in hold.moved_for]
+    promised = [hold for hold in cluster.held.holds if hold.start < NEVER and demand not in hold.moved_for]
     if not promised or demand.hold or demand.claims or not gangs.could_fit(cluster, demand):
         return False
     total = sum(gangs.least_totals(demand).values())
@@ -325,12 +322,12 @@ def make_way(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
 
 def _occupy(cluster: Cluster, hold: Hold, plan: HoldPlan) -> None:
     """Replaces a hold's allocations with a plan's."""
-    old, was_due = hold.allocations, hold in cluster.due
+    old, was_due = hold.allocations, hold in cluster.held.due
     hold.start, hold.spare, hold.exempt = plan.start, plan.spare, set(plan.exempt)
     hold.planned, hold.is_broken = cluster.now, False
     hold.is_spare_known = plan.start < NEVER
     if plan.start == NEVER and plan.places and hold.kind is HoldKind.WAITING:
-        cluster.after(hold.made + cluster.settings.hold_review_interval, _review, hold)
+        cluster.at(hold.made + cluster.settings.hold_review_interval, _review, hold)
     else:
         cluster.cancel(_review, hold)
     if [(allocation.request, allocation.node) for allocation in old] != plan.places:
@@ -345,7 +342,7 @@ def _occupy(cluster: Cluster, hold: Hold, plan: HoldPlan) -> None:
         hold.nodes = dict.fromkeys(node for _, node in plan.places)
         hold.total = sum(allocation.size for allocation in hold.allocations)
         if hold.tagged:
-            cluster.parking.wake(wakeups.ANY_HOLD)
+            cluster.parking.wake(ANY_HOLD_GONE)
         hold.tagged = {}
         for request, node in plan.places:
             if request.shape.tags:
@@ -367,4 +364,4 @@ def _occupy(cluster: Cluster, hold: Hold, plan: HoldPlan) -> None:
     for node in dict.fromkeys(allocation.node for allocation in old if hold not in allocation.node.holds):
         _offer(cluster, node)
     if not was_due:
-        cluster.due.pop(hold, None)
+        cluster.held.clear_due(hold)

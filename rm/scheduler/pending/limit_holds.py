@@ -25,7 +25,7 @@ def consider(cluster: Cluster, demand: ResourceRequest | AppGang, block: headroo
         demand.earmarks.append(limit)
     elif isinstance(limit, Share | Quota) and not limit.earmark and cluster.now >= limit.next_count:
         limit.next_count = cluster.now + SECONDS_BETWEEN_COUNTS
-        most = limit.maximum if isinstance(limit, Share) else limit.most(cluster)
+        most = limit.maximum if isinstance(limit, Share) else limit.maximum(cluster.lanes)
         if cluster.lanes.fits(_not_from_overtaking(cluster, demand, limit) + total, most):
             limit.earmark, limit.earmarked = demand, total
             demand.earmarks.append(limit)
@@ -34,7 +34,7 @@ def consider(cluster: Cluster, demand: ResourceRequest | AppGang, block: headroo
 def _not_from_overtaking(cluster: Cluster, demand: ResourceRequest | AppGang, limit: Tally) -> int:
     """What it must wait for in any case: containers older than its ask, its own, and AMs, which outlast their work."""
     since = max(request.since for request in gangs.wants(demand)[0])
-    apps = (app for app in cluster.apps if not isinstance(limit, Share) or limit.queue in app.queue.lineage())
+    apps = (app for app in cluster.apps.all if not isinstance(limit, Share) or limit.queue in app.queue.lineage())
     return sum(
         allocation.size
         for app in apps

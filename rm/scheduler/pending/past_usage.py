@@ -9,11 +9,11 @@ from rm.scheduler.state.cluster import Cluster
 
 def update(cluster: Cluster, shares: Mapping[str, float]) -> None:
     """Also for when a queue's policy has changed."""
-    cluster.past_usage = shares
-    moved = [(app, due) for app in cluster.apps if (due := admission.due_time(cluster, app)) != app.due]
+    cluster.apps.set_past_usage(shares)
+    moved = [(app, due) for app in cluster.apps.all if (due := admission.due_time(cluster, app)) != app.due]
     for app, due in moved:
         app.due = due
         ask_groups.reorder(cluster, app)
     for queue in dict.fromkeys(app.queue for app, _ in moved):
         admission.sort_waiting(queue)
-        cluster.to_admit[queue] = None
+        cluster.apps.mark_to_admit(queue)

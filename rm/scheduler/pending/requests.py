@@ -21,9 +21,7 @@ def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
     for row in rows:
         by_key.setdefault(row.key, []).append(row)
     for key, own in sorted(by_key.items()):
-        request = (
-            app.requests.get(key) or _like_the_last(cluster, app, own[-1]) or ResourceRequest(app, key, app.am_share)
-        )
+        request = app.requests.get(key) or ResourceRequest(app, key, app.am_share)
         _restate(cluster, request, own)
         app.requests[key] = request
         if not request.count:
@@ -37,19 +35,6 @@ def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
         ask_groups.reorder(cluster, app)
 
 
-def _like_the_last(cluster: Cluster, app: App, row: Row) -> ResourceRequest | None:
-    """Each container keeps its request, so an AM that asks for one at a time is given the same one again."""
-    last = app.last_request
-    if last and row.count and row.place == ANYWHERE and not (last.locality or last.gang):
-        was = last.key, last.resources, last.rules, last.share
-        if was == (row.key, row.size, row.rules, app.queue.shares[row.partition or ""]):
-            last.declining_since = None
-            for hold in cluster.holds:
-                hold.moved_for.discard(last)
-            return last
-    return None
-
-
 def _restate(cluster: Cluster, request: ResourceRequest, rows: list[Row]) -> None:
     was_waiting, within = bool(request.count), request.rules.within
     for row in rows:
@@ -60,7 +45,7 @@ def _restate(cluster: Cluster, request: ResourceRequest, rows: list[Row]) -> Non
     if request.claims:
         holds.trim_claims(cluster, request, request.count)
     if request.line:
-        ask_groups.to_review(cluster, request.share, request.line)
+        cluster.reviews.request(request.share, request.line)
     if request.count and not was_waiting:
         request.since = cluster.now
         if request.locality:
@@ -71,7 +56,7 @@ def _restate(cluster: Cluster, request: ResourceRequest, rows: list[Row]) -> Non
 
 def _restate_count(cluster: Cluster, request: ResourceRequest, row: Row) -> None:
     if row.count != request.count and request.gang and request.is_pending:
-        cluster.to_refile[request.gang] = None
+        cluster.pending.mark_changed(request.gang)
     wait_times.recount(cluster, request, row.count - request.count)
     request.count = row.count
     if row.count:
@@ -105,7 +90,7 @@ def reconsider(cluster: Cluster, request: ResourceRequest) -> None:
     wakeups.wake(cluster, request)
     for demand in filter(None, [request, request.gang]):
         for hold in filter(None, [demand.hold, *demand.claims]):
-            hold.is_broken, cluster.due[hold] = True, None
+            cluster.held.mark_broken(hold)
 
 
 def withdraw(cluster: Cluster, request: ResourceRequest) -> None:
@@ -118,7 +103,6 @@ def withdraw(cluster: Cluster, request: ResourceRequest) -> None:
     has_rows = locality and not locality.racks_follow and (locality.hosts or locality.racks)
     if not has_rows and app.requests.get(request.key) is request:
         del app.requests[request.key]
-        app.last_request = request if request.size else app.last_request
         if locality:
             _remember_misses(request, locality)
 
@@ -141,7 +125,7 @@ def restore(cluster: Cluster, allocation: Allocation) -> None:
         request.since = cluster.now
         _set_timers(cluster, request)
     if request.gang and request.is_pending:
-        cluster.to_refile[request.gang] = None
+        cluster.pending.mark_changed(request.gang)
     wakeups.wake(cluster, request)
     ask_groups.file(cluster, request)
     holds.take_up_moves(cluster, request)
@@ -180,7 +164,7 @@ def _unfile(cluster: Cluster, request: ResourceRequest) -> None:
     hold = request.hold or (request.gang.hold if request.gang and request.is_pending else None)
     if hold and hold.is_declared and hold.demand:
         hold.demand.hold, hold.demand = None, None  # It is kept for the gang as restated.
-        cluster.due.pop(hold, None)
+        cluster.held.clear_due(hold)
     elif hold:
         holds.drop(cluster, hold)
     if request.claims:
@@ -193,20 +177,20 @@ def _unfile(cluster: Cluster, request: ResourceRequest) -> None:
 def _set_timers(cluster: Cluster, request: ResourceRequest) -> None:
     if request.count and request.rules.within is not None:
         request.is_timed = True
-        cluster.after(request.since + request.rules.within, _overdue, request)
+        cluster.at(request.since + request.rules.within, _overdue, request)
     elif request.is_timed:
         request.is_timed = False
         cluster.cancel(_overdue, request)
-        cluster.overdue.pop(request, None)
-    if cluster.has_watchers:
-        cluster.after(cluster.now, watch, request)
+        cluster.unmet.clear_overdue(request)
+    if cluster.plugins.watchers:
+        cluster.at(cluster.now, watch, request)
 
 
 def _overdue(cluster: Cluster, request: ResourceRequest) -> None:
-    cluster.overdue[request] = None
+    cluster.unmet.mark_overdue(request)
 
 
 def watch(cluster: Cluster, request: ResourceRequest) -> None:
     if request.count:
-        cluster.watched[request] = None
-        cluster.after(cluster.now + WATCH_INTERVAL, watch, request)
+        cluster.unmet.mark_watched(request)
+        cluster.at(cluster.now + WATCH_INTERVAL, watch, request)

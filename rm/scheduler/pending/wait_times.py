@@ -19,9 +19,9 @@ def retime(cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
             leader = REFUSED[Reason.PREEMPTING]
         elif line := request.line or (gang and gang.line):
             leader = line.watch
-        elif gang and gang not in cluster.to_refile:
+        elif gang and gang not in cluster.pending.changed_gangs:
             leader = REFUSED[Reason.GANG]
-        elif cluster.is_paused and not request.app.is_active:
+        elif cluster.recovery.is_paused and not request.app.is_active:
             leader = cluster.watch
         else:
             refusal = None if request.app.is_active else admission.refusal(cluster, request.app)

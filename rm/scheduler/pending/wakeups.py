@@ -2,12 +2,13 @@
 
 import functools
 import itertools
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 
 from rm.scheduler.limits import headroom
 from rm.scheduler.pending import ask_groups, wait_times
 from rm.scheduler.placement import filters
 from rm.scheduler.state import queues
+from rm.scheduler.state.causes import ANY_HOLD_GONE, Cause, RoomInTotal, RoomOnNode
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import ORDINARY, App, AppGang, AskGroup, Node, ResourceRequest
 from rm.scheduler.state.queues import Partition, Share
@@ -15,24 +16,25 @@ from rm.scheduler.state.shapes import Shape
 from rm.scheduler.structures.vectors import Vector
 from yarn_common.model.refusals import Reason
 
-ANY_HOLD = "any hold goes"
 FEW_NODES = 64  # An ask whose rules allow no more than this is parked under those nodes.
 
 
-def park(cluster: Cluster, line: AskGroup, causes: Iterable[Hashable], reason: Reason) -> None:
+def park(cluster: Cluster, line: AskGroup, causes: Iterable[Cause], reason: Reason) -> None:
     queues.list_line(line, False)
     wait_times.refused(cluster, line, reason)
-    cluster.parking.park(line, causes, functools.partial(_wake_line, cluster))
+    cluster.parking.park(line, causes, functools.partial(_wake_line, cluster, line))
     if not line.share.hold:
         ask_groups.next_in_turn(cluster, line.share)
 
 
 def wake(cluster: Cluster, request: ResourceRequest) -> None:
     if request.is_pending:
-        cluster.is_settled = False
-        for item in (request.shape, request.line, request.gang and request.gang.line):
-            cluster.parking.unpark(item)
-        ask_groups.to_review(cluster, request.share, request.line or (request.gang and request.gang.line) or None)
+        cluster.early.unsettle()
+        of_gang = request.gang.line if request.gang else None
+        for waiter in (request.shape, request.line, of_gang):
+            if waiter:
+                cluster.parking.unpark(waiter)
+        cluster.reviews.request(request.share, request.line or of_gang)
         if request.locality:
             request.locality.stalled_at = None
 
@@ -45,16 +47,16 @@ def _wake_line(cluster: Cluster, line: AskGroup) -> None:
 
 def park_shape(cluster: Cluster, shape: Shape, reason: Reason) -> None:
     """No node takes it. Lines of this shape park under it, and wake when it does."""
-    if shape in cluster.parking:
+    if shape in cluster.parking.parked:
         return
-    causes: list[Hashable] = [*shape.watched, *shape.groups(cluster.tags), *[ANY_HOLD] * bool(shape.tags)]
+    causes: list[Cause] = [*shape.watched, *shape.groups(cluster.tags), *[ANY_HOLD_GONE] * bool(shape.tags)]
     if (few := _few_nodes(cluster, shape, reason)) is not None:
         causes += few
     else:
-        for host in cluster.partitions[shape.key.partition].hosts:
+        for host in cluster.tree.partitions[shape.key.partition].hosts:
             host.wanted_room[shape.size] = None
-            causes.append(("room", host, shape.size))
-    cluster.parking.park(shape, causes, cluster.parking.wake)
+            causes.append(RoomOnNode(host, shape.size))
+    cluster.parking.park(shape, causes, functools.partial(cluster.parking.wake, shape))
 
 
 def _few_nodes(cluster: Cluster, shape: Shape, reason: Reason) -> list[Node] | None:
@@ -72,23 +74,24 @@ def _few_nodes(cluster: Cluster, shape: Shape, reason: Reason) -> list[Node] | N
     return found if len(found) <= FEW_NODES else None
 
 
-def gang_causes(cluster: Cluster, gang: AppGang, totals: dict[Share, Vector]) -> list[Hashable]:
+def gang_causes(cluster: Cluster, gang: AppGang, totals: dict[Share, Vector]) -> list[Cause]:
     """What a gang that needs these totals and does not fit waits for."""
-    causes: list[Hashable] = []
+    causes: list[Cause] = []
     for request in gang.requests:
         causes += [*request.shape.watched, *request.shape.groups(cluster.tags), *request.quotas]
-        causes += [ANY_HOLD] * bool(request.shape.tags)
+        causes += [ANY_HOLD_GONE] * bool(request.shape.tags)
     for partition in dict.fromkeys(request.share.partition for request in gang.requests):
         total = totals.get(gang.app.queue.shares[partition.name], 0)
-        partition.wanted_bulk[total] = None
-        causes.append(("bulk", partition, total))
+        partition.wanted_totals[total] = None
+        causes.append(RoomInTotal(partition, total))
     return causes
 
 
 def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
     """Wakes what may now fit, because a container or a hold has gone from these nodes."""
-    cluster.is_settled = False
-    if not (parking := cluster.parking):
+    cluster.early.unsettle()
+    parking = cluster.parking
+    if not parking.parked:
         return
     fits = cluster.lanes.fits
     served: dict[Partition, None] = {}
@@ -96,20 +99,21 @@ def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
         partition, parked = node.partition, parking.under(node)
         served.update(dict.fromkeys(partition.serves))
         for size in [size for size in partition.wanted_room if fits(size, node.free)]:
-            if waiting := parking.under(("room", partition, size)):
+            if waiting := parking.under(RoomOnNode(partition, size)):
                 parked += waiting
             else:
                 del partition.wanted_room[size]
         for shape in parked:
+            assert isinstance(shape, Shape)
             if not filters.refusal(cluster, ORDINARY, shape, node):
                 shape.witness = node
                 parking.unpark(shape)
     for partition in served:
-        if partition.wanted_bulk:
+        if partition.wanted_totals:
             free = partition.room()
-            for total in [total for total in partition.wanted_bulk if fits(total, free)]:
-                del partition.wanted_bulk[total]
-                parking.wake(("bulk", partition, total))
+            for total in [total for total in partition.wanted_totals if fits(total, free)]:
+                del partition.wanted_totals[total]
+                parking.wake(RoomInTotal(partition, total))
 
 
 def charge_changed(cluster: Cluster, leaf: Share, app: App, its_quotas: headroom.Quotas, *, fell: bool) -> None:
@@ -118,9 +122,9 @@ def charge_changed(cluster: Cluster, leaf: Share, app: App, its_quotas: headroom
     if app.queue.is_fair:
         ask_groups.reorder(cluster, app)
     if leaf.limits_users:
-        parking.wake(headroom.users_of(leaf))
-        if fell:
-            parking.wake((leaf, app.spec.user))
+        parking.wake(leaf.users_changed)
+        if fell and (account := leaf.accounts.get(app.spec.user)):
+            parking.wake(account)
     if fell and (leaf.capped or its_quotas):
         for tally in (*leaf.capped, *its_quotas):
             parking.wake(tally)

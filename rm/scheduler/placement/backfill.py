@@ -44,7 +44,7 @@ def by_time_limits(
     cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang, latest: float = NEVER
 ) -> HoldPlan | None:
     """The earliest start that time limits make certain. It uses the nodes that are busy longest."""
-    if not cluster.timed:
+    if not cluster.containers.by_end:
         return None
     lanes = cluster.lanes
     counts, needed = gangs.wants(demand)
@@ -56,7 +56,7 @@ def by_time_limits(
         request.shape.view.catch_up()
         slots.update((n, lanes.times(smallest, n.unheld)) for n in search.with_room(cluster, request.shape, smallest))
     total, failures, skip = sum(slots.values()), 0, 0
-    for end, batch in itertools.groupby(cluster.timed, key=lambda item: item[0]):
+    for end, batch in itertools.groupby(cluster.containers.by_end, key=lambda item: item[0]):
         if end > latest:
             break
         for _, _, allocation in batch:
@@ -84,7 +84,7 @@ def spare_if_no_sooner(cluster: Cluster, hold: Hold) -> Vector | None:
         return None
     hosts, fits = hold.share.partition.hosts, cluster.lanes.fits
     free = before = hold.share.partition.room()
-    for end, _, allocation in cluster.timed:
+    for end, _, allocation in cluster.containers.by_end:
         if end > hold.start:
             break
         if allocation.node.partition in hosts:

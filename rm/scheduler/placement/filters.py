@@ -7,8 +7,8 @@ from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import NEVER, ORDINARY, Allocation, Hold, HoldKind, Node, PlacementContext
 from rm.scheduler.state.shapes import Shape
 from rm.scheduler.state.suitability import IDEAL, Rank
-from rm.scheduler.structures.vectors import LANE, VCORE_BITS, Vector
-from yarn_common.model.refusals import Reason, Refusal
+from rm.scheduler.structures.vectors import Vector, only_vcores
+from yarn_common.model.refusals import Reason, Refusal, RefusalCase
 
 Cost = tuple[Rank, int, Vector]
 # Most refusals are only looked at to see that there is one. These stand in until `why` wants the numbers.
@@ -40,15 +40,17 @@ def by_rules(
             return request.locality.strict_refusal(cluster) if detail else _BOUND
         if (gang := request.gang) and gang.same and not request.is_am:
             if gang.same not in node.labels:
-                return Refusal(Reason.GANG, gang.same, case="label")
+                return Refusal(Reason.GANG, gang.same, case=RefusalCase.LABEL)
             if gang.domain not in (None, node.labels[gang.same]):
-                return Refusal(Reason.GANG, f"{gang.same} {gang.domain}", case="same")
+                return Refusal(Reason.GANG, f"{gang.same} {gang.domain}", case=RefusalCase.SAME)
     for bound in shape.hard:
         if bound.miss(node.labels.get(bound.scope)) and (not bound.otherwise or bound.misses(node)):
             return bound.refusal(node) if detail else _BOUND
     for group in shape.groups(cluster.tags) if shape.tags else ():
         if group.bans and node.labels.get(group.key.scope) in group.bans:
-            return Refusal(Reason.ANTI_AFFINITY, f"out {group.describe()}", case="theirs") if detail else _BOUND
+            return (
+                Refusal(Reason.ANTI_AFFINITY, f"out {group.describe()}", case=RefusalCase.THEIRS) if detail else _BOUND
+            )
     return None
 
 
@@ -63,12 +65,12 @@ def by_room(
             return Refusal(Reason.HELD, min(holds, key=lambda hold: hold.serial).app.spec.name)
     if (
         shape.tags
-        and (cluster.holds or cluster.tagged_claims)
+        and (cluster.held.holds or cluster.held.tagged_claims)
         and (hold := _spoiled_hold(cluster, context, shape, node))
     ):
-        return Refusal(Reason.HELD, hold.app.spec.name, case="tags")
+        return Refusal(Reason.HELD, hold.app.spec.name, case=RefusalCase.TAGS)
     if node.suspended and (allocation := _resumes_first(cluster, context, shape, node)):
-        return Refusal(Reason.HELD, allocation.app.spec.name, case="suspended")
+        return Refusal(Reason.HELD, allocation.app.spec.name, case=RefusalCase.SUSPENDED)
     most = cluster.settings.maximum_unlaunched_per_node
     if most is not None and node.unlaunched >= most:
         return Refusal(Reason.UNLAUNCHED, limit=most)
@@ -78,7 +80,7 @@ def by_room(
 def _spoiled_hold(cluster: Cluster, context: PlacementContext, shape: Shape, node: Node) -> Hold | None:
     """A hold whose containers could not start where they are planned, with this one there and still running."""
     own, end, groups = context.hold, cluster.now + shape.time_limit, shape.groups(cluster.tags)
-    for hold in (*cluster.holds, *cluster.tagged_claims):
+    for hold in (*cluster.held.holds, *cluster.held.tagged_claims):
         gives_way = end <= hold.start < NEVER or hold.spares(shape.app) or (own and own.serial <= hold.serial)
         if hold.app is shape.app or gives_way or (context.preempting_for and hold.kind is HoldKind.WAITING):
             continue
@@ -96,12 +98,12 @@ def _spoiled_hold(cluster: Cluster, context: PlacementContext, shape: Shape, nod
 
 def _resumes_first(cluster: Cluster, context: PlacementContext, shape: Shape, node: Node) -> Allocation | None:
     """Suspended work gets its vcores back before new work of its class, or a lower one, gets any."""
-    if not shape.size & VCORE_BITS:
+    if not only_vcores(shape.size):
         return None
     # Unless it was suspended for another queue's guarantee or another user's share, and this is that other.
     own = context.hold
     taker = context.preempting_for or (own and own.kind is not HoldKind.WAITING and own) or None
-    priority, by_user = cluster.classes[shape.key.rules.class_].priority, cluster.config.preemption.between_users
+    priority, by_user = cluster.policy.classes[shape.key.rules.class_].priority, cluster.config.preemption.between_users
     for allocation, is_next in node.suspended.items():
         app = allocation.app
         is_rival = taker and (taker.app.queue is not app.queue or (by_user and taker.app.spec.user != app.spec.user))
@@ -111,8 +113,8 @@ def _resumes_first(cluster: Cluster, context: PlacementContext, shape: Shape, no
 
 
 def _no_room(cluster: Cluster, size: Vector, node: Node) -> Refusal:
-    name, shift = cluster.lanes.short(size, node.free)
-    wanted, used, limit = (vector >> shift & LANE for vector in (size, node.used, node.capacity))
+    name = cluster.lanes.lacking(size, node.free)
+    wanted, used, limit = (cluster.lanes.amount(vector, name) for vector in (size, node.used, node.capacity))
     return Refusal(Reason.NO_ROOM, "", name, wanted, used, limit)
 
 
@@ -144,17 +146,20 @@ def is_hopeless(cluster: Cluster, shape: Shape, node: Node) -> bool:
     if isinstance(verdict, Refusal) or verdict.is_guest:
         return True
     found = shape.app and by_rules(cluster, ORDINARY, shape, node, detail=True)
-    return bool(found and (found.reason in (Reason.BLACKLIST, Reason.LOCALITY) or found.case in ("label", "same")))
+    return bool(
+        found
+        and (found.reason in (Reason.BLACKLIST, Reason.LOCALITY) or found.case in (RefusalCase.LABEL, RefusalCase.SAME))
+    )
 
 
 def may_have_better(cluster: Cluster, shape: Shape, node: Node) -> bool:
     """False where it is plain, without a search, that no node costs less than this one."""
-    is_ideal = shape.view.verdicts[node] == IDEAL and not node.capacity & cluster.scarce
-    return not is_ideal or bool(shape.soft or cluster.judges)
+    is_ideal = shape.view.verdicts[node] == IDEAL and not node.capacity & cluster.policy.scarce
+    return not is_ideal or bool(shape.soft or cluster.plugins.filters)
 
 
 def cost(cluster: Cluster, shape: Shape, node: Node) -> Cost:
     """For a node that does not refuse. Lower is better; the last part packs scarce devices."""
     rank = shape.view.verdict(node)
     assert isinstance(rank, Rank)
-    return rank, sum(bound.misses(node) for bound in shape.soft), node.free & cluster.scarce
+    return rank, sum(bound.misses(node) for bound in shape.soft), node.free & cluster.policy.scarce

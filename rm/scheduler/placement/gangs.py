@@ -95,7 +95,7 @@ def fit_now(
     hints: Iterable[tuple[Vector, Node]] = (),
 ) -> bool:
     """As `arrange`, in the room that there is now. `hints` are tried first."""
-    if not could_fit(cluster, demand) or (cluster.holds and _delays_a_hold(cluster, context, demand)):
+    if not could_fit(cluster, demand) or (cluster.held.holds and _delays_a_hold(cluster, context, demand)):
         return False
     room = present(cluster, context)
     hinted: dict[Vector, deque[Node]] = {}
@@ -110,15 +110,15 @@ def fit_now(
     if hinted and fill(cluster, context, trial, *wants(demand), Room(lambda *_: False, pick_hinted)):
         return True
     trial.undo(start)
-    return arrange(cluster, context, trial, demand, room, only_unheld=not cluster.holds)
+    return arrange(cluster, context, trial, demand, room, only_unheld=not cluster.held.holds)
 
 
 def _delays_a_hold(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang) -> bool:
     """By totals alone: it would still run at a promised start, and needs more than is spare then."""
-    if context.hold or context.preempting_for or cluster.departing:
+    if context.hold or context.preempting_for or cluster.departures.all:
         return False
     end = cluster.now + min(request.shape.time_limit for request in wants(demand)[0])
-    for hold in cluster.holds:
+    for hold in cluster.held.holds:
         is_in_the_way = hold.is_spare_known and hold.start < end and hold.demand is not demand
         if is_in_the_way and len(hold.share.partition.hosts) == 1 and not hold.spares(demand.app):
             total = least_totals(demand).get(demand.app.queue.shares[hold.share.partition.name], 0)
@@ -150,7 +150,7 @@ def arrange(
             if isinstance(demand, AppGang):
                 demand.domain = domain
     is_hard = len(counts) > 1 or any(request.shape.tags for request in counts)
-    if is_hard and 1 < needed <= SEARCHED_MEMBERS and len(cluster.nodes) <= SEARCHED_NODES:
+    if is_hard and 1 < needed <= SEARCHED_MEMBERS and len(cluster.nodes.all) <= SEARCHED_NODES:
         return _search(cluster, context, trial, counts, needed, room)
     return False
 
@@ -226,7 +226,7 @@ def _search(
                 cluster, context, request.share, request.app, request.quotas, request.size
             ):
                 continue
-            for node in cluster.nodes:
+            for node in cluster.nodes.all:
                 state = tuple(sorted([*placed, (index, node.serial)]))
                 if len(seen) == SEARCH_STEPS:
                     return False

@@ -21,7 +21,7 @@ SAMPLE = 32
 def any_node(cluster: Cluster, context: PlacementContext, shape: Shape) -> Node | None:
     """A node that does not refuse it. A wait for locality is not looked at."""
     witness = shape.witness
-    if witness and witness in cluster.nodes and not filters.refusal(cluster, context, shape, witness):
+    if witness and witness in cluster.nodes.all and not filters.refusal(cluster, context, shape, witness):
         return witness
     return best_node(cluster, context, shape)
 
@@ -44,9 +44,9 @@ def best_node(cluster: Cluster, context: PlacementContext, shape: Shape) -> Node
         nodes = candidates(cluster, context, shape)
         found = _best_of(cluster, context, shape, nodes)
         request = shape.request
-        is_ordered = len(shape.view.tiers) > 1 or shape.size & cluster.scarce or (request and request.locality)
+        is_ordered = len(shape.view.tiers) > 1 or shape.size & cluster.policy.scarce or (request and request.locality)
         has_rules = shape.tags or (shape.app and shape.app.blacklist) or (request and request.gang)
-        shape.cursor = nodes if found and has_rules and not is_ordered and len(cluster.nodes) > SAMPLE else None
+        shape.cursor = nodes if found and has_rules and not is_ordered and len(cluster.nodes.all) > SAMPLE else None
     shape.witness = found
     return found
 
@@ -55,7 +55,7 @@ def _best_of(cluster: Cluster, context: PlacementContext, shape: Shape, nodes: I
     best = None
     compared = 0
     for node in nodes:
-        if node not in cluster.nodes or filters.refusal(cluster, context, shape, node):
+        if node not in cluster.nodes.all or filters.refusal(cluster, context, shape, node):
             continue
         if not shape.soft:
             return node
@@ -78,10 +78,10 @@ def candidates(cluster: Cluster, context: PlacementContext, shape: Shape) -> Ite
             return
     for bound in shape.hard + shape.soft:
         if bound.low and bound.scope == NODE:
-            yield from [node for name in bound.group.counts for node in cluster.named[name]]
+            yield from [node for name in bound.group.counts for node in cluster.nodes.by_place[name]]
     yield from with_room(cluster, shape, shape.size)
     # The index leaves out held room, which some asks may use.
-    for hold in list(cluster.holds):
+    for hold in list(cluster.held.holds):
         if hold.start < NEVER or hold.spares(shape.app) or context.hold:
             yield from hold.nodes
 
@@ -90,7 +90,7 @@ def with_room(cluster: Cluster, shape: Shape, size: Vector, *, tight: bool = Tru
     """The nodes of its view that have this much unheld room. With `tight`, scarce devices are packed."""
     gang = shape.request.gang if shape.request and shape.key.rules.gang else None
     for rank, cells in list(shape.view.tiers.items()):
-        packs = tight and (rank.wastes_scarce or bool(size & cluster.scarce))
+        packs = tight and (rank.wastes_scarce or bool(size & cluster.policy.scarce))
         if gang and gang.domain is not None:
             cells = {gang.domain: cells[gang.domain]} if gang.domain in cells else {}
         if len(cells) == 1:
@@ -130,8 +130,8 @@ def node_with_room(cluster: Cluster, partition: Partition) -> Node | None:
     unheld = (node for cell in view.cells() for node in cell.nodes(cluster, floor, tight=False))
     lent = (
         allocation.node
-        for hold in cluster.holds
-        if hold.start < NEVER or hold.exempt or cluster.children
+        for hold in cluster.held.holds
+        if hold.start < NEVER or hold.exempt or cluster.apps.children
         for allocation in hold.allocations
         if fits(floor, allocation.node.free)
         and allocation.node.partition in partition.hosts

@@ -9,15 +9,13 @@ from rm.scheduler.state import queues, suitability
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import GUEST, Allocation, AllocationState, App, Hold, HoldKind
 from rm.scheduler.state.queues import Share, Tally
-from rm.scheduler.structures.vectors import VCORE_BITS, Vector
+from rm.scheduler.structures.vectors import Vector, dominant_ratio, only_vcores
 from yarn_common.model.asks import AM_KEY, ask_name
 from yarn_common.model.preemption import Action, Rule, Safety
 from yarn_common.plugin import AskShape, ContainerInfo
 
 # Work that is to be suspended has this long to be reported running. Until it is, it could only be requeued.
 TIME_TO_LAUNCH = 3.0
-
-_NEVER = Action.NEVER  # Looking a member up costs as much as a call.
 
 
 class Asker(NamedTuple):
@@ -40,7 +38,7 @@ def asker(cluster: Cluster, app: App, share: Share, class_name: str, total: Vect
             user_share = float(sum(weigh(each.kept) for each in users) / weight)
         if weigh(account.kept + total) > user_share * weights.get(account.user, 1):
             user_share = 0.0
-    return Asker(app, share, class_name, cluster.classes[class_name].priority, reclaims, user_share)
+    return Asker(app, share, class_name, cluster.policy.classes[class_name].priority, reclaims, user_share)
 
 
 def shares_between_users(cluster: Cluster, share: Share) -> bool:
@@ -54,7 +52,7 @@ def verdict(cluster: Cluster, asker: Asker, allocation: Allocation) -> Rule | Sa
         return Safety.OWN
     if not allocation.hold and (safety := protection(cluster, allocation)):
         return safety
-    listed = cluster.classes[asker.class_name].preempts
+    listed = cluster.policy.classes[asker.class_name].preempts
     is_lower = allocation.priority < asker.priority
     outranks = is_lower and (listed is None or allocation.rules.class_ in listed)
     safety = Safety.NOT_LISTED if is_lower else Safety.CLASS
@@ -83,13 +81,13 @@ def protection(cluster: Cluster, allocation: Allocation) -> Safety | None:
     """What keeps a container safe from everyone."""
     if allocation.departure:
         return Safety.LEAVING
-    if cluster.classes[allocation.rules.class_].when_preempted is _NEVER:
+    if cluster.policy.classes[allocation.rules.class_].when_preempted is Action.NEVER:
         return Safety.NEVER
     if cluster.now < ripe_at(cluster, allocation):
         return Safety.TOO_YOUNG
-    if cluster.guardians:
+    if cluster.plugins.protectors:
         info = describe(cluster, allocation)
-        for name, plugin in cluster.guardians.items():
+        for name, plugin in cluster.plugins.protectors.items():
             try:
                 if plugin.protect(info) is not None:
                     return Safety.VETO
@@ -100,7 +98,7 @@ def protection(cluster: Cluster, allocation: Allocation) -> Safety | None:
 
 
 def ripe_at(cluster: Cluster, allocation: Allocation) -> float:
-    class_ = cluster.classes[allocation.rules.class_]
+    class_ = cluster.policy.classes[allocation.rules.class_]
     is_launching = allocation.state is AllocationState.GRANTED and class_.when_preempted is Action.SUSPEND
     return allocation.start + max(class_.minimum_run_time, TIME_TO_LAUNCH * is_launching)
 
@@ -109,8 +107,8 @@ def is_still_allowed(cluster: Cluster, asker: Asker, allocation: Allocation, rul
     """With the victim gone. Only a queue that reclaims its guarantee may leave the other short."""
     if rule is Rule.BORROWED:
         # The memory that suspended work keeps must not hide that its vcores were not borrowed.
-        lanes = VCORE_BITS if by is Action.SUSPEND else -1
-        return all(_borrowing(cluster, share, allocation, lanes) >= 0 for share in _lenders(asker, allocation))
+        in_vcores = by is Action.SUSPEND
+        return all(_borrowing(cluster, share, allocation, in_vcores) >= 0 for share in _lenders(asker, allocation))
     return rule is not Rule.USER_SHARE or _over_user_share(asker, allocation) >= 0
 
 
@@ -127,12 +125,12 @@ def _use(tally: Tally, allocation: Allocation) -> Vector:
     return tally.kept if allocation.hold.kind is HoldKind.CLAIM else tally.used
 
 
-def _borrowing(cluster: Cluster, share: Share, allocation: Allocation, lanes: Vector = -1) -> float:
+def _borrowing(cluster: Cluster, share: Share, allocation: Allocation, in_vcores: bool = False) -> float:
     """Above 0 if it uses more than is protected, and 0 if just that."""
-    used = _use(share, allocation) & lanes
+    used = only_vcores(_use(share, allocation)) if in_vcores else _use(share, allocation)
     if not share.scales:
         return share.partition.weigh(used)
-    return queues.ratio(share.scales, used) - cluster.protection
+    return dominant_ratio(share.scales, used) - cluster.policy.protection
 
 
 def _over_user_share(asker: Asker, allocation: Allocation) -> float:
@@ -146,7 +144,7 @@ def _over_user_share(asker: Asker, allocation: Allocation) -> float:
 
 def action(cluster: Cluster, allocation: Allocation, *, for_memory: bool = False) -> Action:
     """With `for_memory`, another queue's guarantee needs more than suspending would free."""
-    wanted = cluster.classes[allocation.rules.class_].when_preempted
+    wanted = cluster.policy.classes[allocation.rules.class_].when_preempted
     can_suspend = (
         allocation.node.spec.can_suspend and allocation.state is not AllocationState.GRANTED and not for_memory
     )
@@ -154,7 +152,7 @@ def action(cluster: Cluster, allocation: Allocation, *, for_memory: bool = False
 
 
 def freed(allocation: Allocation, by: Action) -> Vector:
-    return 0 if by is _NEVER else allocation.size & VCORE_BITS if by is Action.SUSPEND else allocation.size
+    return 0 if by is Action.NEVER else only_vcores(allocation.size) if by is Action.SUSPEND else allocation.size
 
 
 def rank(allocation: Allocation) -> tuple[bool, bool, int, int]:
@@ -164,7 +162,7 @@ def rank(allocation: Allocation) -> tuple[bool, bool, int, int]:
 
 def claims_at_risk(cluster: Cluster, asker: Asker) -> Iterator[Hold]:
     """All but those that keep another queue within its guarantee, as most do."""
-    for claim in cluster.claims:
+    for claim in cluster.held.claims:
         lead = claim.allocations[0]
         share = lead.share
         if (
@@ -194,7 +192,7 @@ def index(cluster: Cluster, allocation: Allocation, step: int) -> None:
     """Adds (1) or removes (-1) a container that runs."""
     leaf = allocation.share
     partition, level = leaf.partition, (allocation.key == AM_KEY, allocation.priority)
-    if cluster.classes[allocation.rules.class_].when_preempted is not _NEVER:
+    if cluster.policy.classes[allocation.rules.class_].when_preempted is not Action.NEVER:
         leaves = partition.running.get(level) or partition.running.setdefault(level, {})
         if step > 0:
             (leaves.get(leaf) or leaves.setdefault(leaf, {}))[allocation] = None

@@ -1,11 +1,14 @@
 """Carrying a preemption out: notice, then grace or suspension, and later resuming."""
 
+import functools
+
 import attrs
 
 from rm.scheduler.limits import headroom
 from rm.scheduler.pending import holds, wakeups
 from rm.scheduler.preemption import eligibility
 from rm.scheduler.state import ledger, queues
+from rm.scheduler.state.causes import BlockedResume
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import (
     NEVER,
@@ -33,28 +36,28 @@ def condemn(
     unit = list(actions)
     for allocation, action in actions.items():
         victim = describe(cluster, allocation, action, rule, taker)
-        allocation.departure = cluster.departing[allocation] = Departure(action, victim, cluster.now, unit)
-        cluster.to_judge[allocation] = None
+        cluster.departures.add(allocation, Departure(action, victim, cluster.now, unit))
+        cluster.departures.reconsider(allocation)
         _gang_changed(cluster, allocation)
 
 
 def spare(cluster: Cluster, allocation: Allocation) -> None:
-    if cluster.departing[allocation].is_announced:
-        cluster.decisions.append(Notice(allocation, None))
+    if cluster.departures.all[allocation].is_announced:
+        cluster.decide(Notice(allocation, None))
     departed(cluster, allocation)
-    cluster.may_resume(allocation.node)
-    cluster.review_everything()
+    cluster.consider_resuming(allocation.node)
+    cluster.reviews.request_all()
 
 
 def _gang_changed(cluster: Cluster, allocation: Allocation) -> None:
     if allocation.gang and allocation.gang.minimum:
-        cluster.to_refile[allocation.gang] = None
+        cluster.pending.mark_changed(allocation.gang)
 
 
 def describe(
     cluster: Cluster, allocation: Allocation, action: Action, rule: Rule, taker: ResourceRequest | AppGang | str
 ) -> Victim:
-    class_ = cluster.classes[allocation.rules.class_]
+    class_ = cluster.policy.classes[allocation.rules.class_]
     victim = Victim(
         application=allocation.app.spec.name,
         ask=ask_name(allocation.key, allocation.rules),
@@ -95,33 +98,34 @@ def proceed(cluster: Cluster, allocation: Allocation) -> None:
     if victim.stops_in > 1e-6:
         if not departure.is_announced:
             departure.is_announced = True
-            cluster.decisions.append(Notice(allocation, victim))
-            cluster.after(cluster.now + victim.stops_in, _notice_is_over, allocation)
+            cluster.decide(Notice(allocation, victim))
+            cluster.at(cluster.now + victim.stops_in, _notice_is_over, allocation)
         return
     departure.has_begun = True
     if departure.action is Action.SUSPEND:
-        cluster.decisions.append(Suspend(allocation, victim))
+        cluster.decide(Suspend(allocation, victim))
     else:
         cause = StopCause.PREEMPTED if departure.action is Action.KILL else StopCause.REQUEUED
-        cluster.decisions.append(Stop(allocation, cause, explain_victim(victim), victim))
+        cluster.decide(Stop(allocation, cause, explain_victim(victim), victim))
 
 
 def _notice_is_over(cluster: Cluster, allocation: Allocation) -> None:
-    cluster.to_judge[allocation] = None
+    cluster.departures.reconsider(allocation)
 
 
 def leaving(cluster: Cluster, allocation: Allocation) -> None:
     """It is being stopped for some other reason, so no victim need be taken for its room."""
-    if not allocation.departure:
-        allocation.departure = cluster.departing[allocation] = Departure(Action.KILL, None, cluster.now, [allocation])
+    if not (departure := allocation.departure):
+        departure = Departure(Action.KILL, None, cluster.now, [allocation])
+        cluster.departures.add(allocation, departure)
         _gang_changed(cluster, allocation)
-    allocation.departure.action, allocation.departure.has_begun = Action.KILL, True
+    departure.action, departure.has_begun = Action.KILL, True
     cluster.cancel(_notice_is_over, allocation)
 
 
 def stop(cluster: Cluster, allocation: Allocation, cause: StopCause, why: str) -> None:
     leaving(cluster, allocation)
-    cluster.decisions.append(Stop(allocation, cause, why))
+    cluster.decide(Stop(allocation, cause, why))
 
 
 def out_of_time(cluster: Cluster, allocation: Allocation) -> None:
@@ -131,13 +135,12 @@ def out_of_time(cluster: Cluster, allocation: Allocation) -> None:
 
 def departed(cluster: Cluster, allocation: Allocation) -> None:
     """It has left or is suspended, so the claims that waited for it are tried."""
-    if departure := cluster.departing.pop(allocation, None):
-        allocation.departure = None
+    if departure := cluster.departures.remove(allocation):
         _gang_changed(cluster, allocation)
         cluster.cancel(_notice_is_over, allocation)
         for claim in departure.claims:
             del claim.victims[allocation]
-            holds.make_due(cluster, claim)
+            cluster.held.mark_due(claim)
 
 
 def suspended(cluster: Cluster, allocation: Allocation) -> None:
@@ -168,12 +171,12 @@ def set_aside(cluster: Cluster, allocation: Allocation) -> None:
     wakeups.room_opened(cluster, [allocation.node])
     holds.room_opened(cluster, allocation.node)
     queues.note_borrowing(cluster.lanes, allocation.share)
-    cluster.review_everything()
+    cluster.reviews.request_all()
 
 
 def resume(cluster: Cluster) -> None:
     """Resumes what now has its vcores back: the highest class first, then the oldest, and a gang as a whole."""
-    nodes, cluster.to_resume = cluster.to_resume, {}
+    nodes = cluster.resumptions.take_ready()
     leads = sorted(
         (allocation for node in nodes for allocation in node.suspended), key=lambda e: (-e.priority, e.serial)
     )
@@ -188,13 +191,15 @@ def resume(cluster: Cluster) -> None:
             continue
         if not is_allowed:
             causes = [tally for allocation in members for tally in (*allocation.share.capped, *allocation.quotas)]
-            cluster.parking.park_also(("resume", lead), causes, lambda item: cluster.may_resume(item[1].node))
+            cluster.parking.park_also(
+                BlockedResume(lead), causes, functools.partial(cluster.consider_resuming, lead.node)
+            )
         # What cannot resume for reasons of its own does not keep other work from the node.
         for allocation in members:
             was_in_the_way, allocation.node.suspended[allocation] = allocation.node.suspended[allocation], is_allowed
             if was_in_the_way and not is_allowed:
                 wakeups.room_opened(cluster, [allocation.node])
-                cluster.try_every_hold()
+                cluster.held.mark_all_due()
 
 
 def _lacks(cluster: Cluster, allocation: Allocation) -> int:
@@ -226,13 +231,13 @@ def _resume(cluster: Cluster, allocation: Allocation) -> None:
     size = cluster.lanes.pack(allocation.resources)
     ledger.change(cluster, allocation, size, cluster.now + allocation.time_left, AllocationState.RUNNING)
     del allocation.node.suspended[allocation]
-    cluster.parking.unpark(("resume", allocation))
+    cluster.parking.unpark(BlockedResume(allocation))
     _gang_changed(cluster, allocation)
     if allocation.end < NEVER:
-        cluster.after(allocation.end, out_of_time, allocation)
+        cluster.at(allocation.end, out_of_time, allocation)
     wakeups.charge_changed(cluster, allocation.share, allocation.app, allocation.quotas, fell=False)
     wakeups.room_opened(cluster, [allocation.node])
     holds.room_opened(cluster, allocation.node)
     queues.note_borrowing(cluster.lanes, allocation.share)
-    cluster.review_everything()
-    cluster.decisions.append(Resume(allocation))
+    cluster.reviews.request_all()
+    cluster.decide(Resume(allocation))

@@ -30,7 +30,7 @@ _BROKEN = {
 
 def schedule(cluster: Cluster) -> None:
     if interval := cluster.config.preemption.rebalance_interval:
-        cluster.after(cluster.now + interval, _round, None)
+        cluster.at(cluster.now + interval, _round, None)
     else:
         cluster.cancel(_round, None)
 
@@ -38,9 +38,9 @@ def schedule(cluster: Cluster) -> None:
 def _round(cluster: Cluster, _: None) -> None:
     schedule(cluster)
     cluster.refresh()
-    for allocation, cause, node in () if cluster.is_paused else _moves(cluster):
+    for allocation, cause, node in () if cluster.recovery.is_paused else _moves(cluster):
         evictions.condemn(cluster, {allocation: Action.REQUEUE}, Rule.REBALANCE, cause)
-        class_ = cluster.classes[allocation.rules.class_]
+        class_ = cluster.policy.classes[allocation.rules.class_]
         holds.keep_for_move(cluster, allocation, node, class_.notice + class_.grace + TIME_TO_ASK_AGAIN)
 
 
@@ -50,10 +50,10 @@ def dry_run(cluster: Cluster) -> list[Victim]:
 
 def _moves(cluster: Cluster) -> list[tuple[Allocation, str, Node]]:
     """Each move stays in the trial, so that no more are made than it takes to mend a rule."""
-    if any(hold.kind is HoldKind.MOVE for hold in cluster.holds):
+    if any(hold.kind is HoldKind.MOVE for hold in cluster.held.holds):
         return []  # Until their replacements are placed, the counts would ask for the same moves again.
     moves: list[tuple[Allocation, str, Node]] = []
-    helped = [hold for hold in cluster.holds if _could_start_by_moves(cluster, hold)]
+    helped = [hold for hold in cluster.held.holds if _could_start_by_moves(cluster, hold)]
     with Trial(cluster) as trial:
         for allocation in sorted(_suspects(cluster), key=eligibility.rank):
             if len(moves) == cluster.config.preemption.rebalance_budget:
@@ -99,8 +99,8 @@ def _could_start_by_moves(cluster: Cluster, hold: Hold) -> bool:
 
 
 def _suspects(cluster: Cluster) -> Iterator[Allocation]:
-    for node in cluster.nodes:
-        is_suspect = node.taints or node.holds or cluster.movers
+    for node in cluster.nodes.all:
+        is_suspect = node.taints or node.holds or cluster.plugins.rebalancers
         for allocation in node.allocations:
             if (is_suspect or allocation.shape.tags or allocation.rules.select) and _can_move(cluster, allocation):
                 yield allocation
@@ -111,7 +111,7 @@ def _can_move(cluster: Cluster, allocation: Allocation) -> bool:
     return (
         allocation.state is AllocationState.RUNNING
         and not (allocation.gang or allocation.key == AM_KEY or allocation.app.is_removed)
-        and cluster.classes[allocation.rules.class_].when_preempted is Action.REQUEUE
+        and cluster.policy.classes[allocation.rules.class_].when_preempted is Action.REQUEUE
         and not allocation.share.queue.config.disable_preemption
         and not eligibility.protection(cluster, allocation)
     )
@@ -148,7 +148,7 @@ def _better_node(cluster: Cluster, allocation: Allocation, shape: Shape) -> Node
 
 
 def _plugins_object(cluster: Cluster, allocation: Allocation, node: Node) -> str | None:
-    for name, plugin in cluster.movers.items():
+    for name, plugin in cluster.plugins.rebalancers.items():
         try:
             if (
                 why := plugin.rebalance(eligibility.describe(cluster, attrs.evolve(allocation, node=node)))

@@ -14,7 +14,7 @@ from yarn_common.model.preemption import Rule
 
 def judge(cluster: Cluster) -> None:
     """Spares those that no claim needs, warns the rest if they are new, and ends the notices that are over."""
-    allocations, cluster.to_judge = cluster.to_judge, {}
+    allocations = cluster.departures.take_to_reconsider()
     units = {id(each.unit): each.unit for allocation in allocations if (each := allocation.departure)}
     if untouched := list(filter(_may_be_spared, units.values())):
         _spare_the_needless(cluster, sorted(untouched, key=lambda unit: eligibility.rank(unit[0]), reverse=True))
@@ -29,12 +29,12 @@ def _may_be_spared(unit: list[Allocation]) -> bool:
 
 
 def _spare_the_needless(cluster: Cluster, units: list[list[Allocation]]) -> None:
-    ahead = {allocation: Trial(cluster) for allocation in cluster.departing}
+    ahead = {allocation: Trial(cluster) for allocation in cluster.departures.all}
     spared: list[Allocation] = []
     touched: dict[Hold, None] = {}
     try:
         for allocation, trial in ahead.items():
-            foresee(trial, allocation, cluster.departing[allocation].action)
+            foresee(trial, allocation, cluster.departures.all[allocation].action)
         for unit in units:
             for allocation in unit:
                 ahead[allocation].undo()
@@ -44,7 +44,7 @@ def _spare_the_needless(cluster: Cluster, units: list[list[Allocation]]) -> None
                 touched.update(dict.fromkeys(claims))
             else:
                 for allocation in unit:
-                    foresee(ahead[allocation], allocation, cluster.departing[allocation].action)
+                    foresee(ahead[allocation], allocation, cluster.departures.all[allocation].action)
     finally:
         for trial in ahead.values():
             trial.undo()
@@ -52,12 +52,14 @@ def _spare_the_needless(cluster: Cluster, units: list[list[Allocation]]) -> None
         evictions.spare(cluster, allocation)
     for claim in touched:
         rely(cluster, claim, ())
-        holds.make_due(cluster, claim)
+        cluster.held.mark_due(claim)
 
 
 def _claims_on(cluster: Cluster, unit: list[Allocation]) -> list[Hold]:
     """Youngest first."""
-    claims = {hold for allocation in unit for hold in (*cluster.departing[allocation].claims, *allocation.node.holds)}
+    claims = {
+        hold for allocation in unit for hold in (*cluster.departures.all[allocation].claims, *allocation.node.holds)
+    }
     return sorted((hold for hold in claims if hold.kind is HoldKind.CLAIM), key=lambda hold: -hold.serial)
 
 
@@ -96,7 +98,7 @@ def _move(cluster: Cluster, claim: Hold, touched: dict[Hold, None]) -> bool:
 
 def count_claimed_tags(cluster: Cluster, trial: Trial, but: Hold | None = None) -> None:
     """Claims that will bring tags bring them now."""
-    for claim in cluster.tagged_claims:
+    for claim in cluster.held.tagged_claims:
         for allocation in claim.allocations if claim is not but else ():
             trial.count_tags(allocation)
 
@@ -109,6 +111,6 @@ def rely(cluster: Cluster, claim: Hold, own: Iterable[Allocation]) -> None:
         if allocation.departure
     ]
     if not allocations and not claim.victims and _has_more_than_room(claim):
-        allocations = list(cluster.departing)
+        allocations = list(cluster.departures.all)
     for allocation in allocations:
-        cluster.departing[allocation].claims[claim] = claim.victims[allocation] = None
+        cluster.departures.all[allocation].claims[claim] = claim.victims[allocation] = None

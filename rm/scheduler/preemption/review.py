@@ -4,15 +4,16 @@ A leaf is reviewed when an ask joins it, and again when something changes that c
 """
 
 import contextlib
-from collections.abc import Hashable
+from collections.abc import Collection
 from typing import NamedTuple
 
-from rm.scheduler.pending import ask_groups, holds
+from rm.scheduler.pending import holds
 from rm.scheduler.placement import gangs
 from rm.scheduler.preemption import eligibility, evictions, reprieve
 from rm.scheduler.preemption.eligibility import Asker
 from rm.scheduler.preemption.selection import Clearing, Places, Unit, foresee
 from rm.scheduler.state import queues
+from rm.scheduler.state.causes import ANY_CONTAINER_CHANGE, Cause, GrantBelow, NextReview
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import GUEST, NEVER, ORDINARY, Allocation, AppGang, AskGroup, ResourceRequest
 from rm.scheduler.state.ledger import Trial
@@ -25,8 +26,6 @@ FREE_STEPS = 5000
 SECONDS_PER_STEP = 2e-5
 CLAIMS_AT_ONCE = 256
 
-_ANY_CHANGE = "any grant or release"
-
 
 class PreemptionPlan(NamedTuple):
     claims: int
@@ -37,45 +36,45 @@ class PreemptionPlan(NamedTuple):
 
 def granted(cluster: Cluster, allocation: Allocation) -> None:
     eligibility.index(cluster, allocation, 1)
-    if cluster.parking:
-        cluster.parking.wake(_ANY_CHANGE)
+    if cluster.parking.parked:
+        cluster.parking.wake(ANY_CONTAINER_CHANGE)
         if allocation.share.is_borrower:
-            cluster.parking.wake(("borrower", allocation.share.partition))
-        for priority in cluster.priorities:
+            cluster.parking.wake(allocation.share.partition.borrower_grew)
+        for priority in cluster.policy.priorities:
             if priority > allocation.priority:
-                cluster.parking.wake(("below", priority))
+                cluster.parking.wake(GrantBelow(priority))
 
 
 def launched(cluster: Cluster, allocation: Allocation) -> None:
-    if cluster.classes[allocation.rules.class_].when_preempted is Action.SUSPEND:
-        cluster.parking.wake(_ANY_CHANGE)
+    if cluster.policy.classes[allocation.rules.class_].when_preempted is Action.SUSPEND:
+        cluster.parking.wake(ANY_CONTAINER_CHANGE)
 
 
 def released(cluster: Cluster, allocation: Allocation) -> None:
     eligibility.index(cluster, allocation, -1)
     leaf = allocation.share
-    if cluster.parking:
-        cluster.parking.wake(_ANY_CHANGE)
+    if cluster.parking.parked:
+        cluster.parking.wake(ANY_CONTAINER_CHANGE)
     if leaf.waiting and _is_short(cluster, leaf):
         _review_soon(cluster, leaf)
 
 
 def drop_idle_reviews(cluster: Cluster) -> None:
     """Most releases are made good by the next grant, and leave a leaf with nothing that it could ever preempt."""
-    for leaf in list(cluster.to_review):
+    for leaf in list(cluster.reviews.leaves):
         has_chance = leaf.waiting and (
             leaf.partition.is_stale
-            or max(leaf.waiting) > cluster.lowest_priority
+            or max(leaf.waiting) > cluster.policy.lowest_priority
             or cluster.config.preemption.between_users
             or _is_short(cluster, leaf)
         )
         if not has_chance:
-            del cluster.to_review[leaf]
+            cluster.reviews.cancel(leaf)
 
 
 def review(cluster: Cluster) -> bool:
     """Returns whether it made any claim."""
-    leaves, cluster.to_review = cluster.to_review, {}
+    leaves = cluster.reviews.take()
     claims = 0
     for leaf in sorted(leaves, key=lambda leaf: queues.standing(leaf)[:2]) if len(leaves) > 1 else leaves:
         if leaf.waiting:
@@ -88,54 +87,56 @@ def _is_short(cluster: Cluster, leaf: Share) -> bool:
     return cluster.config.preemption.for_guarantees and cluster.lanes.fits(wanted, leaf.assured)
 
 
-def _review(cluster: Cluster, leaf: Share, only: dict[AskGroup, None] | None) -> int:
+def _review(cluster: Cluster, leaf: Share, only: Collection[AskGroup] | None) -> int:
     partition = leaf.partition
     lowest = min((priority for _, priority in partition.running), default=NEVER)
-    causes: list[Hashable] = []
+    causes: list[Cause] = []
     claims = steps = 0
     for priority in sorted(leaf.waiting, reverse=True):
         is_short = _is_short(cluster, leaf)
-        if priority > cluster.lowest_priority:
-            causes.append(("below", priority))
+        if priority > cluster.policy.lowest_priority:
+            causes.append(GrantBelow(priority))
         if is_short:
-            causes.append(("borrower", partition))
+            causes.append(partition.borrower_grew)
         if shares := eligibility.shares_between_users(cluster, leaf):
-            causes.append(_ANY_CHANGE)
+            causes.append(ANY_CONTAINER_CHANGE)
         reclaims = is_short and len(partition.borrowers) > leaf.is_borrower
         if not (priority > lowest or lowest == GUEST or reclaims or (shares and len(leaf.accounts) > 1)):
             continue
         waiting = leaf.waiting.get(priority, {})
         hopeful = (line for line in only or waiting if line in waiting and not _suits_no_node(cluster, line))
-        for line in sorted(hopeful, key=lambda line: line.demands[0][0]):
+        for line in sorted(hopeful, key=lambda line: line.head.order):
             for _, demand in list(line.demands):
                 attempt = _attempt(cluster, demand)
                 claims, steps = claims + attempt.claims, steps + attempt.steps
                 if not attempt.is_met:
-                    causes.append(_ANY_CHANGE)
+                    causes.append(ANY_CONTAINER_CHANGE)
                     if not attempt.is_own_case:
                         break
-    if steps > FREE_STEPS and _ANY_CHANGE in causes:
+    if steps > FREE_STEPS and ANY_CONTAINER_CHANGE in causes:
         leaf.next_review = cluster.now + steps * SECONDS_PER_STEP
     if causes:
-        cluster.parking.park_also(("review", leaf), causes, lambda _: _review_soon(cluster, leaf))
+        cluster.parking.park_also(NextReview(leaf), causes, lambda: _review_soon(cluster, leaf))
     return claims
 
 
 def _suits_no_node(cluster: Cluster, line: AskGroup) -> bool:
     """Then no victim helps. Whatever changes that has everything reviewed."""
-    demand = line.demands[0][1]
-    return isinstance(demand, ResourceRequest) and not demand.shape.view.tiers and demand.shape in cluster.parking
+    demand = line.head
+    return (
+        isinstance(demand, ResourceRequest) and not demand.shape.view.tiers and demand.shape in cluster.parking.parked
+    )
 
 
 def _review_soon(cluster: Cluster, leaf: Share) -> None:
     if cluster.now < leaf.next_review:
         cluster.no_later_than(leaf.next_review, _review_now, leaf)
     else:
-        cluster.to_review[leaf] = None
+        cluster.reviews.request(leaf)
 
 
 def _review_now(cluster: Cluster, leaf: Share) -> None:
-    cluster.to_review[leaf] = None
+    cluster.reviews.request(leaf)
 
 
 def asker_for(cluster: Cluster, demand: ResourceRequest | AppGang) -> Asker:
@@ -145,7 +146,7 @@ def asker_for(cluster: Cluster, demand: ResourceRequest | AppGang) -> Asker:
     for request in sorted(counts, key=lambda request: -request.size):
         total += request.size * min(needed, counts[request]) * (request.share is demand.share)
         needed -= min(needed, counts[request])
-    class_name = min((request.rules.class_ for request in counts), key=lambda n: cluster.classes[n].priority)
+    class_name = min((request.rules.class_ for request in counts), key=lambda n: cluster.policy.classes[n].priority)
     return eligibility.asker(cluster, demand.app, demand.share, class_name, total)
 
 
@@ -160,7 +161,7 @@ def _attempt(cluster: Cluster, demand: ResourceRequest | AppGang) -> PreemptionP
             not block and gangs.fit_now(cluster, ORDINARY, trial, demand)
         ):
             return PreemptionPlan(0, 10, False)
-        for allocation, departure in cluster.departing.items():
+        for allocation, departure in cluster.departures.all.items():
             foresee(trial, allocation, departure.action)
         reprieve.count_claimed_tags(cluster, trial)
         clearing = Clearing(cluster, demand)
@@ -175,7 +176,9 @@ def _attempt(cluster: Cluster, demand: ResourceRequest | AppGang) -> PreemptionP
         cluster.no_later_than(clearing.retry_at, _review_now, demand.share)
     if len(chosen) == CLAIMS_AT_ONCE:
         _review_now(cluster, demand.share)
-    return PreemptionPlan(len(chosen), clearing.steps + len(cluster.departing), len(chosen) == wanted, clearing.met_own)
+    return PreemptionPlan(
+        len(chosen), clearing.steps + len(cluster.departures.all), len(chosen) == wanted, clearing.met_own
+    )
 
 
 def _claim(cluster: Cluster, demand: ResourceRequest | AppGang, units: list[Unit], places: Places) -> None:
@@ -187,6 +190,6 @@ def _claim(cluster: Cluster, demand: ResourceRequest | AppGang, units: list[Unit
     for hold in [demand.hold, *(unit.hold for unit in units)]:
         if hold and hold.allocations:
             holds.drop(cluster, hold)
-            ask_groups.to_review(cluster, hold.share)
+            cluster.reviews.request(hold.share)
     if not taken:
-        holds.make_due(cluster, claim)
+        cluster.held.mark_due(claim)

@@ -96,7 +96,7 @@ class Clearing:
             self._listed, self._unlisted, self._first_left = [], None, 0
         self._asker = asker
         places = self._fit()
-        has_suspendable = any(each.when_preempted is Action.SUSPEND for each in self._cluster.classes.values())
+        has_suspendable = any(each.when_preempted is Action.SUSPEND for each in self._cluster.policy.classes.values())
         for for_memory in [False, True] if asker.reclaims and has_suspendable else [False]:
             self._for_memory = for_memory
             self._clearable.clear()
@@ -135,7 +135,7 @@ class Clearing:
         cluster, asker, listed = self._cluster, self._asker, self._listed
         if self._unlisted is None:
             claims = eligibility.claims_at_risk(cluster, asker)
-            holds = (hold for hold in (*cluster.holds, *claims) if hold.app is not asker.app)
+            holds = (hold for hold in (*cluster.held.holds, *claims) if hold.app is not asker.app)
             listed += sorted(
                 (h.allocations[0] for h in holds if h.share.partition is asker.share.partition), key=eligibility.rank
             )

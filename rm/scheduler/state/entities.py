@@ -5,6 +5,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import attrs
+from sortedcontainers import SortedList
 
 from rm.scheduler.state.messages import AppSpec, NodeSpec
 from rm.scheduler.structures.stopwatch import Stopwatch
@@ -75,7 +76,6 @@ class App:
     blacklist: set[str] = attrs.field(factory=set)
     missed: dict[AskKey, int] = attrs.field(factory=dict)  # As in Hadoop, the count outlives the ask.
     requests: dict[AskKey, "ResourceRequest"] = attrs.field(factory=dict)
-    last_request: "ResourceRequest | None" = None  # The last to have left `requests`.
     gangs: dict[str, "AppGang"] = attrs.field(factory=dict)
     # The AM with its declared gang, until the AM is placed. Then the room held for that gang.
     opening: "AppGang | None" = None
@@ -176,13 +176,24 @@ class AskGroup:
     """Demands that every node and limit answers alike, so that refusing the first refuses them all."""
 
     key: object
+    head: ResourceRequest | AppGang  # The first of its demands, while it has any.
     share: "Share"
     smallest: Vector  # No container of its demands is smaller in any resource.
     priority: int  # Of its demands' class.
     has_quotas: bool
-    demands: list[tuple[Order, ResourceRequest | AppGang]] = attrs.field(factory=list)
+    demands: SortedList[tuple[Order, ResourceRequest | AppGang]] = attrs.field(factory=SortedList)
     listed_as: "tuple[Order, AskGroup] | None" = None  # Its item in its share's `lines`, unless it is parked.
     watch: Stopwatch = attrs.field(factory=Stopwatch)
+
+    def add(self, demand: ResourceRequest | AppGang) -> None:
+        """Inserts a demand by its `order`, which must not change until it is removed."""
+        self.demands.add((demand.order, demand))
+        self.head = self.demands[0][1]
+
+    def remove(self, demand: ResourceRequest | AppGang) -> None:
+        self.demands.remove((demand.order, demand))
+        if demand is self.head and self.demands:
+            self.head = self.demands[0][1]
 
 
 class AllocationState(enum.Enum):

@@ -32,6 +32,7 @@ class Cell:
 
     def __init__(self, rank: Rank, domain: str | None) -> None:
         self.rank, self.domain = rank, domain
+        # Both have at most an item for each node, and change with every grant, so they are plain sequences.
         self.rooms: list[Vector] = []  # Sorted. Whatever fits a room is no greater than it as an integer.
         self.shelves: dict[Vector, array[int]] = {}  # Of serials, so that bisecting one follows no pointer.
 
@@ -56,7 +57,7 @@ class Cell:
             shelf, place = self.shelves[room] if fits(size, room) else (), 0
             while place < len(shelf):
                 serial = shelf[place]
-                yield cluster.numbered[serial]
+                yield cluster.nodes.by_serial[serial]
                 place = bisect_right(shelf, serial)
             index = bisect_right(rooms, room) if tight else bisect_left(rooms, room) - 1
 
@@ -88,10 +89,10 @@ class View:
     def refusals(self) -> Counter[Refusal]:
         """What the nodes that do not suit say, and how many say each. The view must have caught up."""
         cluster = self._cluster
-        if not self._refusals or self._refusals[0] != cluster.layout:
-            others = (node for node in cluster.nodes if node not in self._places)
+        if not self._refusals or self._refusals[0] != cluster.nodes.layout_version:
+            others = (node for node in cluster.nodes.all if node not in self._places)
             found = (self.verdicts.get(node) or suitability.judge(cluster, self.key.needs, node) for node in others)
-            self._refusals = cluster.layout, Counter(each for each in found if isinstance(each, Refusal))
+            self._refusals = cluster.nodes.layout_version, Counter(each for each in found if isinstance(each, Refusal))
         return self._refusals[1]
 
     def verdict(self, node: Node) -> Refusal | Rank:
@@ -101,7 +102,7 @@ class View:
 
     def catch_up(self) -> None:
         cluster = self._cluster
-        if self._seen == cluster.changes:
+        if self._seen == cluster.nodes.changes:
             return
         counted, places = cluster.lanes.counted_bits, self._places
         for node in self._changed():
@@ -112,18 +113,18 @@ class View:
                     cell.remove(node, before)
                 cell.add(node, room)
                 places[node] = cell, room
-        self._seen = cluster.changes
+        self._seen = cluster.nodes.changes
 
     def _changed(self) -> list[Node]:
         """Those that have changed since the last look and might suit, in the order of their last change."""
         cluster, seen = self._cluster, self._seen
-        behind = cluster.changes - seen
+        behind = cluster.nodes.changes - seen
         if behind > FEW_CHANGES:
             groups = suitability.might_suit(cluster, self.key.needs)
-            if behind > len(cluster.changed) or behind > sum(map(len, groups)):
+            if behind > len(cluster.nodes.changed) or behind > sum(map(len, groups)):
                 nodes = {node for group in groups for node in group if node.changed > seen}
                 return sorted(nodes, key=operator.attrgetter("changed"))
-        latest = zip(range(cluster.changes, seen, -1), cluster.changed, strict=False)
+        latest = zip(range(cluster.nodes.changes, seen, -1), cluster.nodes.changed, strict=False)
         return [node for number, node in latest if node.changed == number][::-1]
 
     def forget(self, node: Node) -> None:

@@ -1,6 +1,5 @@
 """The one ledger: `place` and `remove` keep every total right, and a trial is a list of them that can be undone."""
 
-from bisect import bisect_left, insort
 from collections.abc import Callable
 from types import TracebackType
 from typing import Self
@@ -10,17 +9,12 @@ import attrs
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import GUEST, NEVER, Allocation, AllocationState, HoldKind, Node, ResourceRequest
 from rm.scheduler.state.shapes import Shape
-from rm.scheduler.structures.vectors import Vector
-
-_GRANTED, _SUSPENDED = (
-    AllocationState.GRANTED,
-    AllocationState.SUSPENDED,
-)  # Looking a member up costs as much as a call.
+from rm.scheduler.structures.vectors import Vector, only_vcores
 
 
 def new_allocation(cluster: Cluster, request: ResourceRequest, node: Node) -> Allocation:
     share, shape = request.share, request.shape
-    class_ = cluster.classes[request.rules.class_]
+    class_ = cluster.policy.classes[request.rules.class_]
     priority = class_.priority
     if share.partition is not node.partition:
         share, priority = share.queue.shares[node.partition.name], GUEST
@@ -75,7 +69,7 @@ def _post(cluster: Cluster, allocation: Allocation, step: int) -> None:
     )
     for share in leaf.lineage:
         share.used += size
-    leaf.partition.moved[leaf] = None
+    leaf.partition.mark_moved(leaf)
     account = leaf.accounts.get(user := app.spec.user) or leaf.account(user)
     account.used += size
     for quota in allocation.quotas:
@@ -99,13 +93,13 @@ def _post(cluster: Cluster, allocation: Allocation, step: int) -> None:
             node.allocations[allocation] = app.allocations[allocation] = None
         else:
             del node.allocations[allocation], app.allocations[allocation]
-        if allocation.state is _GRANTED:
+        if allocation.state is AllocationState.GRANTED:
             node.unlaunched += step
-        elif allocation.state is _SUSPENDED:
-            cluster.suspended += step
+        elif allocation.state is AllocationState.SUSPENDED:
+            cluster.containers.count_suspended(step)
             whose = allocation.priority, leaf, user
             for tally in (*leaf.lineage, *allocation.quotas):
-                if paused := tally.paused.pop(whose, 0) + (allocation.resources.vcores << 64) * step:
+                if paused := tally.paused.pop(whose, 0) + only_vcores(cluster.lanes.pack(allocation.resources)) * step:
                     tally.paused[whose] = paused
         if gang := allocation.gang:
             gang.members += step
@@ -113,13 +107,9 @@ def _post(cluster: Cluster, allocation: Allocation, step: int) -> None:
         if allocation.shape.tags:
             cluster.tags.count(allocation, step)
         if allocation.end < NEVER:
-            timed, item = cluster.timed, (allocation.end, allocation.serial, allocation)
-            if step > 0:
-                insort(timed, item)
-            else:
-                del timed[bisect_left(timed, item[:2])]
+            cluster.containers.count_timed(allocation, step)
     node.unheld = cluster.lanes.minus(node.free, sum(node.holds.values())) if node.holds else node.free
-    cluster.touch(node)
+    cluster.nodes.touch(node)
 
 
 def change(cluster: Cluster, allocation: Allocation, size: Vector, end: float, state: AllocationState) -> None:

@@ -9,7 +9,7 @@ import attrs
 
 from rm.scheduler.state.entities import Node
 from yarn_common.model.explain import listed
-from yarn_common.model.refusals import Reason, Refusal
+from yarn_common.model.refusals import Reason, Refusal, RefusalCase
 
 if TYPE_CHECKING:
     from rm.scheduler.state.cluster import Cluster
@@ -71,7 +71,7 @@ class Locality:
 
     def wait_left(self, cluster: "Cluster", level: Level, count: int) -> tuple[int, float]:
         """The misses and the seconds still to go before it takes a node at this level."""
-        settings, nodes = cluster.settings, len(cluster.nodes)
+        settings, nodes = cluster.settings, len(cluster.nodes.all)
         skips_node_wait = not self.hosts and not (settings.rack_only_asks_wait and self.relax)
         if not (self.hosts or self.racks) or (level is Level.RACK and skips_node_wait):
             return 0, 0.0
@@ -108,26 +108,26 @@ class Locality:
         """The nodes that it names, then those in its open racks."""
         racks = (self.racks.keys() | self._racks_of_hosts(cluster)) - self.closed_racks
         for place in [*self.hosts, *sorted(racks)]:
-            yield from cluster.named.get(place, ())
+            yield from cluster.nodes.by_place.get(place, ())
 
     def strict_refusal(self, cluster: "Cluster") -> Refusal:
         places = self._places()
-        is_absent = not any(place in cluster.named for place in places)
-        return Refusal(Reason.LOCALITY, listed(places), case="absent" if is_absent else "strict")
+        is_absent = not any(place in cluster.nodes.by_place for place in places)
+        return Refusal(Reason.LOCALITY, listed(places), case=RefusalCase.ABSENT if is_absent else RefusalCase.STRICT)
 
     def wait_refusal(self, cluster: "Cluster", level: Level, count: int) -> Refusal:
         misses, seconds = self.wait_left(cluster, level, count)
         subject = listed(self._places())
         if seconds:
-            return Refusal(Reason.LOCALITY, subject, wanted=math.ceil(seconds * 1000), case="time")
+            return Refusal(Reason.LOCALITY, subject, wanted=math.ceil(seconds * 1000), case=RefusalCase.TIME)
         return Refusal(Reason.LOCALITY, subject, wanted=misses - 1)  # The heartbeat that is the last miss is taken.
 
     def _places(self) -> list[str]:
         return [*self.hosts, *(rack for rack in self.racks if rack not in self.closed_racks)]
 
     def _racks_of_hosts(self, cluster: "Cluster") -> set[str]:
-        if self._followed_layout != cluster.layout:
+        if self._followed_layout != cluster.nodes.layout_version:
             hosts = self.hosts if self.racks_follow and self.relax else ()
-            self._followed = {node.spec.rack for host in hosts for node in cluster.named.get(host, ())}
-            self._followed_layout = cluster.layout
+            self._followed = {node.spec.rack for host in hosts for node in cluster.nodes.by_place.get(host, ())}
+            self._followed_layout = cluster.nodes.layout_version
         return self._followed

@@ -1,16 +1,19 @@
 """The queue tree, what each queue is entitled to in each partition, and the order in which they are served."""
 
+import functools
 import math
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 import attrs
+from sortedcontainers import SortedList
 
 from rm.scheduler.state.entities import Allocation, App, AskGroup, Demand, Hold, Node, Order
 from rm.scheduler.structures.stopwatch import Stopwatch
 from rm.scheduler.structures.token_bucket import Bucket
-from rm.scheduler.structures.vectors import LANE, Lanes, Vector
+from rm.scheduler.structures.vectors import Lane, Lanes, Vector, amount_in, dominant_ratio, dominant_weight
+from rm.scheduler.structures.wait_index import Trigger
 from yarn_common.config.settings.queues import WHOLE, Absolute, Ordering, PartitionShare, Percent, QueueConfig, Weight
 
 _NOTHING = Percent(Fraction(0))
@@ -27,7 +30,7 @@ class Queue:
     applications: dict[str, int] = attrs.field(factory=dict)  # Unfinished ones in this leaf, by user.
     active: int = 0  # Applications being served, here and below.
     # Those not yet served, in order, by what the AM limit looks at: user, share, the AM's size and class.
-    waiting: dict[tuple[str, "Share", Vector, str], list[tuple[Order, App]]] = attrs.field(factory=dict)
+    waiting: dict[tuple[str, "Share", Vector, str], SortedList[tuple[Order, App]]] = attrs.field(factory=dict)
 
     @property
     def path(self) -> str:
@@ -99,21 +102,27 @@ class Share(Tally):
     is_capped: bool = False  # Whether `maximum` is less than the partition.
     capped: list["Share"] = attrs.field(factory=list)  # Those of its lineage that are.
     limits_users: bool = False
-    buckets: dict[int, Bucket] = attrs.field(factory=dict)  # Parts of the partition a second, by lane.
+    buckets: dict[Lane, Bucket] = attrs.field(factory=dict)  # Parts of the partition a second, by lane.
     paced: list["Share"] = attrs.field(factory=list)  # Those of its lineage that have a rate limit.
     has_limits: bool = False  # Whether any of those applies.
-    scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # Shift, and 1/guarantee as a fraction.
-    order_scales: list[tuple[int, int, int]] = attrs.field(factory=list)  # The same, for at least one container.
+    scales: list[tuple[Lane, int, int]] = attrs.field(factory=list)  # A lane, and 1/guarantee as a fraction.
+    order_scales: list[tuple[Lane, int, int]] = attrs.field(factory=list)  # The same, for at least one container.
     priority: int | None = None  # Its queue's, if its parent goes by those.
     is_only_child: bool = False
     rank: int = 0  # Among siblings that are equally served.
 
-    # What beneath it has something to place that is not parked, in the order of service.
+    # What beneath it has something to place that is not parked, in the order of service. Every grant moves a child,
+    # and the configuration bounds their number, so those are in a plain list.
     children: list[tuple[int, float, int, "Share"]] = attrs.field(factory=list)
-    lines: list[tuple[Order, AskGroup]] = attrs.field(factory=list)
+    lines: SortedList[tuple[Order, AskGroup]] = attrs.field(factory=SortedList)
     listed_as: "tuple[int, float, int, Share] | None" = None
     is_full: bool = False  # Parked at its maximum, with everything beneath it.
     watch: Stopwatch = attrs.field(factory=Stopwatch)
+
+    # Causes of waking, in a leaf.
+    hold_dropped: Trigger = attrs.field(factory=lambda: Trigger("a hold or a claim of the leaf is dropped"))
+    turn_comes: Trigger = attrs.field(factory=lambda: Trigger("with no backfill, the ask group ahead has had its turn"))
+    users_changed: Trigger = attrs.field(factory=lambda: Trigger("what the leaf's users have or want changes"))
 
     def account(self, user: str) -> QueueUser:
         return self.accounts.get(user) or self.accounts.setdefault(user, QueueUser(user))
@@ -147,7 +156,7 @@ class Partition:
     root: Share = attrs.field(init=False)
     total: Vector = 0
     free: Vector = 0  # Summed over its nodes.
-    sizes: list[tuple[int, int]] = attrs.field(factory=list)  # Shift and total of each resource that counts.
+    sizes: list[tuple[Lane, int]] = attrs.field(factory=list)  # The lane and total of each resource that counts.
     is_awaited: bool = False  # An ask has named it, and no node has ever been in it.
     is_stale: bool = True  # Entitlements are out of date.
     serves: list["Partition"] = attrs.field(factory=list)  # Whose asks its nodes take: itself, then any guest.
@@ -156,13 +165,58 @@ class Partition:
     line_sizes: dict[Vector, int] = attrs.field(factory=dict)  # How many lines have each `smallest`.
     roomy: Node | None = None  # The node where there was last found to be room for `floor`.
     floor: Vector = 0  # Nothing that waits is smaller in any resource.
-    is_floor_stale: bool = False
+    is_floor_stale: bool = False  # It may be too low, which is safe.
     # What could be preempted: by whether it is an AM and by priority, then by leaf, oldest first.
     running: dict[tuple[bool, int], dict[Share, dict[Allocation, None]]] = attrs.field(factory=dict)
     borrowers: dict[Share, None] = attrs.field(factory=dict)
     # The sizes that something is parked for want of: on one node, and over the whole partition.
     wanted_room: dict[Vector, None] = attrs.field(factory=dict)
-    wanted_bulk: dict[Vector, None] = attrs.field(factory=dict)
+    wanted_totals: dict[Vector, None] = attrs.field(factory=dict)
+
+    # Causes of waking.
+    floor_lowered: Trigger = attrs.field(factory=lambda: Trigger("a smaller ask than any yet waits, or none does"))
+    borrower_grew: Trigger = attrs.field(factory=lambda: Trigger("a queue that is above its guarantee gets more"))
+
+    def mark_stale(self) -> None:
+        """Notes that its size or its queues have changed, so that entitlements are worked out again."""
+        self.is_stale = True
+
+    def mark_moved(self, share: Share) -> None:
+        """Notes that the share's use, or what waits in it, has changed."""
+        self.moved[share] = None
+
+    def reorder(self) -> None:
+        """Gives the shares that have moved, and those above them, their right places in the order of service."""
+        while self.moved:
+            share = self.moved.popitem()[0]
+            while parent := share.parent:
+                siblings, listed = parent.children, share.listed_as
+                if share.is_full or not (share.children or share.lines):
+                    if listed:
+                        del siblings[bisect_left(siblings, listed)]
+                        share.listed_as = None
+                elif not (listed and share.is_only_child):
+                    if listed:
+                        del siblings[bisect_left(siblings, listed)]
+                    share.listed_as = listed = standing(share)
+                    insort(siblings, listed)
+                share = parent
+
+    def count_size(self, lanes: Lanes, size: Vector, step: int) -> bool:
+        """Adds (1) or removes (-1) an ask group whose smallest size is this. Returns whether `floor` may be lower."""
+        sizes, before = self.line_sizes, self.floor
+        if count := sizes.pop(size, 0) + step:
+            sizes[size] = count
+        else:
+            self.is_floor_stale = True
+        if count != step:
+            return False
+        self.floor = lanes.least(size, before) if len(sizes) > 1 else size
+        return len(sizes) == 1 or self.floor != before or self.is_floor_stale
+
+    def refresh_floor(self, lanes: Lanes) -> None:
+        self.floor = functools.reduce(lanes.least, self.line_sizes or [0])
+        self.is_floor_stale = False
 
     def smallest_rival(self, lanes: Lanes) -> Vector:
         """Like `floor`, but over all that could take its nodes' room, which in a shared one includes guests."""
@@ -182,11 +236,7 @@ class Partition:
 
     def weigh(self, vector: Vector) -> int:
         """Its dominant share, as the MiB of memory that would be the same share of the partition."""
-        weight, memory = vector & LANE, self.total & LANE
-        for shift, total in self.sizes:
-            if (scaled := (vector >> shift & LANE) * memory // total) > weight:
-                weight = scaled
-        return weight
+        return dominant_weight(vector, self.sizes, self.total)
 
     def __repr__(self) -> str:
         return f"<partition {self.name!r}>"
@@ -194,8 +244,8 @@ class Partition:
 
 def entitle(lanes: Lanes, partition: Partition, protection: Fraction, smallest: Vector) -> None:
     """Works out every share's guarantee and maximum, and puts the shares in order again."""
-    totals = {name: partition.total >> shift & LANE for name, shift in lanes.shifts.items()}
-    partition.sizes = [(shift, totals[name]) for name, shift in lanes.counted.items() if totals[name]]
+    totals = lanes.amounts(partition.total)
+    partition.sizes = [(lane, totals[name]) for name, lane in lanes.counted.items() if totals[name]]
     whole = {name: Fraction(total) for name, total in totals.items()}
     _entitle(lanes, partition.root, whole, whole, protection, smallest)
     partition.is_stale = False
@@ -210,21 +260,21 @@ def _entitle(
     smallest: Vector,
 ) -> None:
     def packed(amounts: dict[str, Fraction]) -> Vector:
-        return sum(math.floor(amount) << lanes.shifts[name] for name, amount in amounts.items())
+        return lanes.of_amounts({name: math.floor(amount) for name, amount in amounts.items()})
 
     config, parent = share.queue.config, share.parent
     share.guarantee, share.maximum = packed(guarantee), packed(maximum)
     share.is_capped = not lanes.fits(share.partition.total, share.maximum)
     share.capped = [share] * share.is_capped + (parent.capped if parent else [])
     share.scales = [
-        (shift, guarantee[name].denominator, guarantee[name].numerator)
-        for name, shift in lanes.counted.items()
+        (lane, guarantee[name].denominator, guarantee[name].numerator)
+        for name, lane in lanes.counted.items()
         if guarantee[name]
     ]
     share.order_scales = [
-        (shift, times, max(over, times * (smallest >> shift & LANE))) for shift, times, over in share.scales
+        (lane, times, max(over, times * amount_in(smallest, lane))) for lane, times, over in share.scales
     ]
-    unnamed = sum(LANE << shift for name, shift in lanes.shifts.items() if share.scales and not guarantee[name])
+    unnamed = lanes.mask(name for name in lanes.by_name if share.scales and not guarantee[name])
     share.assured = share.guarantee | unnamed & share.partition.total
     share.protected = (
         share.assured if protection == 1 else unnamed | packed({n: a * protection for n, a in guarantee.items()})
@@ -284,7 +334,7 @@ def standing(share: Share) -> tuple[int, float, int, Share]:
     Where priorities count, they decide among the queues on the same side of their guarantees.
     """
     if share.scales:
-        tier, use = 0, ratio(share.order_scales, share.used)
+        tier, use = 0, dominant_ratio(share.order_scales, share.used)
     else:
         tier, use = 2, share.partition.weigh(share.used)
     if share.priority is not None:
@@ -292,41 +342,13 @@ def standing(share: Share) -> tuple[int, float, int, Share]:
     return tier, use, share.rank, share
 
 
-def ratio(scales: list[tuple[int, int, int]], used: Vector) -> float:
-    """Use over guarantee, in the dominant resource.
-
-    It is one correctly rounded division of integers, so equal ones tie and rounding inverts none.
-    """
-    most = 0.0
-    for shift, times, over in scales:
-        if (part := (used >> shift & LANE) * times / over) > most:
-            most = part
-    return most
-
-
-def relist(share: Share) -> None:
-    """Gives a share, and those above it, their right place in their parents' order, or none."""
-    while parent := share.parent:
-        siblings, listed = parent.children, share.listed_as
-        if share.is_full or not (share.lines or share.children):
-            if listed:
-                del siblings[bisect_left(siblings, listed)]
-                share.listed_as = None
-        elif not (listed and share.is_only_child):
-            if listed:
-                del siblings[bisect_left(siblings, listed)]
-            share.listed_as = listed = standing(share)
-            insort(siblings, listed)
-        share = parent
-
-
 def list_line(line: AskGroup, listed: bool = True) -> None:
     """Puts a line in its share's order under its present head, or takes it out."""
     lines = line.share.lines
     if line.listed_as:
-        del lines[bisect_left(lines, line.listed_as[:1])]
+        lines.remove(line.listed_as)
         line.listed_as = None
     if listed:
-        line.listed_as = line.demands[0][0], line
-        insort(lines, line.listed_as)
-    line.share.partition.moved[line.share] = None
+        line.listed_as = line.head.order, line
+        lines.add(line.listed_as)
+    line.share.partition.mark_moved(line.share)

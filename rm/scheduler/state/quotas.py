@@ -1,12 +1,14 @@
 """Priority classes, and the limits that are not a queue's own: named limits, a class's share, `never` work."""
 
 import math
+import weakref
+from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING
 
 import attrs
 
 from rm.scheduler.state.queues import Queue, Share, Tally
-from rm.scheduler.structures.vectors import LANE, Vector
+from rm.scheduler.structures.vectors import UNLIMITED, Lanes, Vector
 from yarn_common.config.settings.classes import EACH_USER, Limit, PriorityClass
 from yarn_common.config.settings.model import Config
 from yarn_common.errors import InvalidInput, did_you_mean
@@ -29,14 +31,31 @@ class Quota(Tally):
     running: int = 0
     submitted: int = 0
 
-    def most(self, cluster: "Cluster") -> Vector:
+    def maximum(self, lanes: Lanes) -> Vector:
         if self.share and not self.class_:
             return self.share.assured
-        shifts = cluster.lanes.shifts
         if self.share and self.class_ and (part := self.class_.maximum_share):
-            return sum(math.floor((self.share.partition.total >> s & LANE) * part) << s for s in shifts.values())
+            totals = lanes.amounts(self.share.partition.total)
+            return lanes.of_amounts({name: math.floor(total * part) for name, total in totals.items()})
         amounts = self.limit.resources if self.limit else {}
-        return sum(amounts.get(name, LANE) << shift for name, shift in shifts.items())
+        return lanes.of_amounts({name: amounts.get(name, UNLIMITED) for name in lanes.by_name})
+
+
+class QuotaTable:
+    """The quotas that are in use. Each lasts while something is counted in it, or one for each user would for ever."""
+
+    def __init__(self) -> None:
+        self._by_key: weakref.WeakValueDictionary[Hashable, Quota] = weakref.WeakValueDictionary()
+
+    def __iter__(self) -> Iterator[Quota]:
+        return iter(self._by_key.values())
+
+    def intern(self, key: Hashable, quota: Quota) -> Quota:
+        """Returns the quota that has this key, which is the given one if none has."""
+        return self._by_key.setdefault(key, quota)
+
+    def clear(self) -> None:
+        self._by_key.clear()
 
 
 def classes_of(config: Config) -> dict[str, PriorityClass]:
@@ -45,11 +64,11 @@ def classes_of(config: Config) -> dict[str, PriorityClass]:
 
 
 def check_class(cluster: "Cluster", name: str, user: str) -> str:
-    if name not in cluster.classes:
+    if name not in cluster.policy.classes:
         known = cluster.config.priority_classes
         advice = did_you_mean(name, known) if known else " This cluster has none (priority-classes)."
         raise InvalidInput(f"There is no priority class named {name!r}.{advice}")
-    if (users := cluster.classes[name].users) is not None and user not in users:
+    if (users := cluster.policy.classes[name].users) is not None and user not in users:
         raise InvalidInput(f"User {user} may not use the class {name}. An operator can add them to its `users`.")
     return name
 
@@ -63,7 +82,7 @@ def on_jobs(cluster: "Cluster", queue: Queue, user: str, class_name: str) -> tup
     settings = cluster.settings
     if (most := settings.max_parallel_apps_by_user.get(user, settings.max_parallel_apps_per_user)) is not None:
         quota = Quota(Reason.APP_LIMIT, f"user {user} (max-parallel-apps)", Limit(running_jobs=most))
-        quotas.append(cluster.quotas.setdefault((user,), quota))
+        quotas.append(cluster.quotas.intern((user,), quota))
     return tuple(quotas)
 
 
@@ -73,14 +92,14 @@ def on_resources(cluster: "Cluster", share: Share, user: str, class_name: str) -
     quotas = [
         quota for quota in _named(cluster, share.queue, user, class_name) if quota.limit and quota.limit.resources
     ]
-    class_, known = cluster.classes[class_name], cluster.quotas
+    class_, known = cluster.policy.classes[class_name], cluster.quotas
     if class_.maximum_share:
         subject = f"class {class_name} (maximum-share)"
         quota = Quota(Reason.CLASS_LIMIT, subject, share=share.partition.root, class_=class_)
-        quotas.append(known.setdefault((class_name, share.partition), quota))
+        quotas.append(known.intern((class_name, share.partition), quota))
     if class_.when_preempted is Action.NEVER and not class_.beyond_guarantee:
         subject = f"work that is never preempted in {share.queue.path} (its guarantee)"
-        quotas.append(known.setdefault(share, Quota(Reason.CLASS_LIMIT, subject, share=share)))
+        quotas.append(known.intern(share, Quota(Reason.CLASS_LIMIT, subject, share=share)))
     return tuple(quotas)
 
 
@@ -93,5 +112,5 @@ def _named(cluster: "Cluster", queue: Queue, user: str, class_name: str) -> list
             parts = {"user": limit.user and user, "class": limit.class_, "queue": limit.queue}
             whose = ", ".join(f"{kind} {value}" for kind, value in parts.items() if value) or "the cluster"
             quota = Quota(reason, f"{whose} (limit {name})", limit)
-            quotas.append(cluster.quotas.setdefault((name, limit.user and user), quota))
+            quotas.append(cluster.quotas.intern((name, limit.user and user), quota))
     return quotas

@@ -90,16 +90,16 @@ class Shape:
             rules.select,
             rules.prefer,
             rules.tolerate,
-            () if key.is_am else cluster.classes[rules.class_].away_tolerate,
-            bool(self.size & cluster.scarce),
-            AskShape(key.resources, key.partition, rules) if cluster.judges else None,
+            () if key.is_am else cluster.policy.classes[rules.class_].away_tolerate,
+            bool(self.size & cluster.policy.scarce),
+            AskShape(key.resources, key.partition, rules) if cluster.plugins.filters else None,
         )
         return cluster.views.acquire(ViewKey(needs, self.guide.scope if self.guide else same))
 
     def reconfigure(self, cluster: "Cluster") -> None:
         """For one that outlives a reload, which may have changed what its class tolerates or what is scarce."""
         before, self.cursor = self.view, None
-        if self.key.rules.class_ in cluster.classes:
+        if self.key.rules.class_ in cluster.policy.classes:
             self.view = self._acquire_view(cluster)
             cluster.views.release(before.key)
 

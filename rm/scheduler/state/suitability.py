@@ -52,7 +52,7 @@ _rank = functools.lru_cache(1024)(Rank)  # So that nodes share the few that ther
 def might_suit(cluster: "Cluster", needs: Needs) -> list[Collection[Node]]:
     """Groups that between them have every node that `judge` would take. A selector's labels narrow them."""
     if not needs.select:
-        return [cluster.nodes]
+        return [cluster.nodes.all]
     return [
         group
         for selector in needs.select
@@ -64,11 +64,11 @@ def _meeting(cluster: "Cluster", selector: str) -> Iterator[list[Collection[Node
     """For each of its requirements, groups that have every node that meets it."""
     for each in labels.parse_selector(selector):
         is_place = each.key in (labels.NODE, labels.RACK)
-        by_value = cluster.named if is_place else cluster.labelled.get(each.key, {})
+        by_value = cluster.nodes.by_place if is_place else cluster.nodes.by_label.get(each.key, {})
         if each.operator == "in":
             yield [by_value.get(value, ()) for value in each.values]
         elif is_place or each.holds({}):
-            yield [cluster.nodes]
+            yield [cluster.nodes.all]
         else:
             yield [nodes for value, nodes in by_value.items() if each.holds({each.key: value})]
 
@@ -95,14 +95,14 @@ def judge(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
         len(taints),
         tuple(not labels.selects(selector, node.labels) for selector in needs.prefer),
         by_plugins,
-        bool(node.capacity & cluster.scarce) and not needs.wants_scarce,
+        bool(node.capacity & cluster.policy.scarce) and not needs.wants_scarce,
     )
 
 
 def _ask_plugins(cluster: "Cluster", shape: AskShape, node: Node) -> Refusal | int:
     """A filter that raises refuses the node, since it may be there to keep work off it."""
     rank = 0
-    for name, plugin in cluster.judges.items():
+    for name, plugin in cluster.plugins.filters.items():
         info = describe(node)
         try:
             if (objection := plugin.filter(shape, info)) is not None:
@@ -123,6 +123,5 @@ def describe(node: Node) -> NodeInfo:
 
 
 def report_failure(cluster: "Cluster", name: str, error: Exception) -> None:
-    if (name, type(error)) not in cluster.failed_plugins:
-        cluster.failed_plugins.add((name, type(error)))
-        cluster.decisions.append(PluginFailed(name, error))
+    if cluster.plugins.note_failure(name, error):
+        cluster.decide(PluginFailed(name, error))

@@ -10,7 +10,7 @@ from rm.scheduler.state.entities import Allocation, App, Node
 from rm.scheduler.structures.pool import Pool
 from yarn_common.base import labels
 from yarn_common.base.labels import Effect
-from yarn_common.model.refusals import Reason, Refusal
+from yarn_common.model.refusals import Reason, Refusal, RefusalCase
 from yarn_common.model.rules import Among
 
 K = TypeVar("K")
@@ -140,16 +140,16 @@ class Bound:
     def refusal(self, node: Node) -> Refusal:
         group, domain = self.group, node.labels.get(self.scope)
         if domain is None:
-            return Refusal(self.reason, self.scope, case="label")
+            return Refusal(self.reason, self.scope, case=RefusalCase.LABEL)
         count = group.counts.get(domain, 0)
         if self.reason is Reason.ANTI_AFFINITY:
             return Refusal(self.reason, self.scope, used=count)
         if not group.topology:
             if self.high is not None and count > self.high:
-                return Refusal(self.reason, group.describe(), used=count, limit=self.high, case="max")
-            return Refusal(self.reason, group.describe(), used=count, limit=self.low, case="min")
+                return Refusal(self.reason, group.describe(), used=count, limit=self.high, case=RefusalCase.MAX)
+            return Refusal(self.reason, group.describe(), used=count, limit=self.low, case=RefusalCase.MIN)
         if (domains := len(group.topology.domains)) < self.min_domains:
-            return Refusal(self.reason, self.scope, used=domains, limit=self.min_domains, case="domains")
+            return Refusal(self.reason, self.scope, used=domains, limit=self.min_domains, case=RefusalCase.DOMAINS)
         skew = count + self.is_member - group.fewest(self.min_domains)
         return Refusal(self.reason, group.describe(), used=skew, limit=(self.high or 0) + self.is_member)
 

@@ -4,7 +4,7 @@ import attrs
 
 from rm.scheduler.allocation import grants
 from rm.scheduler.limits import admission
-from rm.scheduler.pending import ask_groups, holds, requests
+from rm.scheduler.pending import ask_groups, requests
 from rm.scheduler.preemption import evictions
 from rm.scheduler.state import ledger, quotas, shapes
 from rm.scheduler.state.cluster import Cluster
@@ -30,13 +30,13 @@ def adopt(
     cluster.refresh()
     if not app.is_removed:
         _activate(cluster, app, has_am=key == AM_KEY)
-    if rules.class_ != app.class_name and (not rules.class_ or rules.class_ not in cluster.classes):
+    if rules.class_ != app.class_name and (not rules.class_ or rules.class_ not in cluster.policy.classes):
         rules = attrs.evolve(rules, class_=app.class_name)
     is_guest = partition == "" and len(node.partition.serves) > 1
     share = app.queue.shares["" if is_guest else node.partition.name]
-    request = cluster.last_adopted.get(app)
+    request = cluster.recovery.last_requests.get(app)
     was = request and (request.key, request.share, request.resources, request.rules, request.locality)
-    if not (request and was == (key, share, resources, rules, None) and request.shape in cluster.adopted_shapes):
+    if not (request and was == (key, share, resources, rules, None) and request.shape in cluster.recovery.shapes):
         request = _new_request(cluster, app, key, share, resources, rules)
     request.quotas = quotas.on_resources(cluster, share, app.spec.user, rules.class_)
     allocation = ledger.new_allocation(cluster, request, node)
@@ -45,14 +45,13 @@ def adopt(
     allocation.end = (cluster.now if is_suspended else started) + request.shape.time_limit
     ledger.place(cluster, allocation)
     grants.entered(cluster, allocation)
-    if not cluster.is_paused:
+    if not cluster.recovery.is_paused:
         cluster.shapes.release(request.shape.key)
     for hold in node.holds:
-        hold.is_broken = True
-        holds.make_due(cluster, hold)
+        cluster.held.mark_broken(hold)
     if is_suspended:
         evictions.set_aside(cluster, allocation)
-    cluster.is_settled = False
+    cluster.early.unsettle()
     return allocation
 
 
@@ -64,22 +63,19 @@ def _new_request(
     if rules.gang:
         gang = request.gang = app.gang_for(request)
         gang.same = gang.same or rules.gang.same
-        cluster.to_refile[gang] = None
+        cluster.pending.mark_changed(gang)
     request.shape = cluster.shapes.acquire(shapes.key_of(request))
-    if cluster.is_paused:
-        if request.shape in cluster.adopted_shapes:
+    if cluster.recovery.is_paused:
+        if request.shape in cluster.recovery.shapes:
             cluster.shapes.release(request.shape.key)
-        cluster.adopted_shapes[request.shape] = None
-        if not rules.gang:
-            cluster.last_adopted[app] = request
+        cluster.recovery.keep(request)
     return request
 
 
 def end(cluster: Cluster) -> None:
     """Lets go of what was kept for the containers to come."""
-    cluster.last_adopted.clear()
-    while cluster.adopted_shapes:
-        cluster.shapes.release(cluster.adopted_shapes.popitem()[0].key)
+    for shape in cluster.recovery.take_shapes():
+        cluster.shapes.release(shape.key)
 
 
 def hand_over(cluster: Cluster, allocation: Allocation, app: App) -> Allocation:

@@ -8,7 +8,6 @@ from rm.scheduler.state import ledger
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import Node
 from rm.scheduler.state.messages import NodeSpec
-from rm.scheduler.state.tags import discard
 from yarn_common.base import labels
 
 SMALL_CLUSTER = 100
@@ -18,8 +17,7 @@ CATCH_UP_IN_PAUSE = 5.0  # Nothing is granted then, and the end of the pause cat
 
 def add(cluster: Cluster, spec: NodeSpec) -> Node:
     _check(cluster, spec)
-    node = Node(spec, cluster.partition(spec.partition), next(cluster.node_serials))
-    cluster.nodes[node], cluster.numbered[node.serial] = None, node
+    node = cluster.nodes.add(spec, cluster.tree.partition(spec.partition))
     _enter(cluster, node, spec)
     return node
 
@@ -27,9 +25,8 @@ def add(cluster: Cluster, spec: NodeSpec) -> Node:
 def remove(cluster: Cluster, node: Node) -> None:
     assert not node.allocations, "Its containers must be released first."
     _leave(cluster, node)
-    del cluster.nodes[node], cluster.numbered[node.serial]
-    node.changed = 0
-    cluster.resumable.pop(node, None)
+    cluster.nodes.remove(node)
+    cluster.resumptions.forget(node)
     changed(cluster)
 
 
@@ -51,7 +48,7 @@ def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
     for allocation in allocations:
         eligibility.index(cluster, allocation, 1)
         grants.enforce_taints(cluster, allocation)
-    cluster.may_resume(node)
+    cluster.consider_resuming(node)
 
 
 def set_unavailable(cluster: Cluster, node: Node, why: str) -> None:
@@ -61,7 +58,7 @@ def set_unavailable(cluster: Cluster, node: Node, why: str) -> None:
             view.forget(node)
         node.unavailable = why
         _forget_roomy(cluster)
-        cluster.touch(node)
+        cluster.nodes.touch(node)
         if not why:
             _gained(cluster, node)
 
@@ -71,25 +68,21 @@ def _check(cluster: Cluster, spec: NodeSpec) -> None:
     for taint in spec.taints:
         labels.parse_taint(taint)
     cluster.lanes.pack(spec.resources)
-    cluster.partition(spec.partition)
+    cluster.tree.partition(spec.partition)
 
 
 def _enter(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
-    node.spec, node.partition = spec, cluster.partition(spec.partition)
+    node.spec, node.partition = spec, cluster.tree.partition(spec.partition)
     node.capacity = node.free = node.unheld = cluster.lanes.pack(spec.resources)
     node.labels = {**spec.labels, labels.NODE: spec.name, labels.RACK: spec.rack}
     node.taints = tuple(map(labels.parse_taint, spec.taints))
     node.partition.is_awaited = False
     node.partition.total += node.capacity
     node.partition.free += node.capacity
-    cluster.largest = cluster.lanes.most(cluster.largest, node.capacity)
-    for name in _names(spec):
-        cluster.named.setdefault(name, {})[node] = None
-    for key, value in spec.labels.items():
-        cluster.labelled.setdefault(key, {}).setdefault(value, {})[node] = None
+    cluster.nodes.index(node)
     for topology in cluster.tags.topologies:
         topology.add(node)
-    cluster.touch(node)
+    cluster.nodes.touch(node)
     _gained(cluster, node)
 
 
@@ -97,13 +90,8 @@ def _leave(cluster: Cluster, node: Node) -> None:
     holds.drop_on(cluster, node)
     node.partition.total -= node.capacity
     node.partition.free -= node.capacity
-    node.partition.is_stale = True
-    for name in _names(node.spec):
-        discard(cluster.named, name, node)
-    for key, value in node.spec.labels.items():
-        discard(cluster.labelled[key], value, node)
-        if not cluster.labelled[key]:
-            del cluster.labelled[key]
+    node.partition.mark_stale()
+    cluster.nodes.unindex(node)
     for topology in cluster.tags.topologies:
         topology.remove(node)
     for view in cluster.views:
@@ -111,38 +99,40 @@ def _leave(cluster: Cluster, node: Node) -> None:
 
 
 def _forget_roomy(cluster: Cluster) -> None:
-    for partition in cluster.partitions.values():
+    for partition in cluster.tree.partitions.values():
         partition.roomy = None
-
-
-def _names(spec: NodeSpec) -> list[str]:
-    return list(dict.fromkeys(filter(None, [spec.name, spec.host, spec.rack])))
 
 
 def _gained(cluster: Cluster, node: Node) -> None:
     """Nodes come in bursts, and one more is little to a large cluster. So there, limits catch up a moment later."""
-    cluster.gained.append(node.partition)
-    if cluster.apps and node.partition.sizes and len(cluster.gained) < (len(cluster.nodes) - SMALL_CLUSTER) // 32:
+    cluster.nodes.mark_gained(node)
+    if (
+        cluster.apps.all
+        and node.partition.sizes
+        and len(cluster.nodes.gained) < (len(cluster.nodes.all) - SMALL_CLUSTER) // 32
+    ):
         _layout_changed(cluster)
         grants.room_opened(cluster, node)
-        cluster.no_later_than(cluster.now + (CATCH_UP_IN_PAUSE if cluster.is_paused else CATCH_UP_AFTER), changed, None)
+        cluster.no_later_than(
+            cluster.now + (CATCH_UP_IN_PAUSE if cluster.recovery.is_paused else CATCH_UP_AFTER), changed, None
+        )
     else:
         changed(cluster)
 
 
 def _layout_changed(cluster: Cluster) -> None:
-    cluster.layout += 1
+    cluster.nodes.mark_layout_changed()
     _forget_roomy(cluster)
-    cluster.is_settled = False
+    cluster.early.unsettle()
 
 
 def changed(cluster: Cluster, _: None = None) -> None:
     """Limits move with the cluster's size, and spreads with its domains, so any refusal may have lifted."""
     cluster.cancel(changed, None)
-    while cluster.gained:
-        cluster.gained.pop().is_stale = True
+    for partition in cluster.nodes.take_gained():
+        partition.mark_stale()
     _layout_changed(cluster)
     cluster.parking.wake_all()
     admission.reconsider_all(cluster)
-    cluster.try_every_hold()
-    cluster.review_everything()
+    cluster.held.mark_all_due()
+    cluster.reviews.request_all()

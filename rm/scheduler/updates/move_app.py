@@ -26,7 +26,7 @@ def move(cluster: Cluster, app: App, name: str) -> None:
     admission.check_queue_has_room(cluster, attrs.evolve(app, queue=queue, quotas=new))
 
     was_active, allocations = app.is_active, sorted(app.allocations, key=lambda allocation: allocation.serial)
-    for hold in [hold for hold in (*cluster.holds, *cluster.claims) if hold.app is app]:
+    for hold in [hold for hold in (*cluster.held.holds, *cluster.held.claims) if hold.app is app]:
         holds.drop(cluster, hold)
     for request in wanted:
         ask_groups.unfile(cluster, request)
@@ -54,7 +54,7 @@ def move(cluster: Cluster, app: App, name: str) -> None:
     for request in wanted:
         ask_groups.file(cluster, request)
     cluster.parking.wake_all()
-    cluster.review_everything()
+    cluster.reviews.request_all()
 
 
 def set_priority(cluster: Cluster, app: App, priority: int) -> None:

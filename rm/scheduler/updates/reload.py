@@ -1,7 +1,5 @@
 """A new configuration on a running cluster: all of it or none."""
 
-import attrs
-
 from rm.scheduler.limits import admission
 from rm.scheduler.pending import ask_groups, holds, past_usage, requests
 from rm.scheduler.preemption import eligibility, rebalance
@@ -17,26 +15,24 @@ from yarn_common.errors import InvalidInput
 
 def apply(cluster: Cluster, config: Config) -> None:
     """Containers that the new limits would not allow keep running, unless they are then preempted."""
-    allocations = [allocation for node in cluster.nodes for allocation in node.allocations]
-    waiting = [request for app in cluster.apps for request in requests.of(app) if request.is_pending]
+    allocations = [allocation for node in cluster.nodes.all for allocation in node.allocations]
+    waiting = [request for app in cluster.apps.all for request in requests.of(app) if request.is_pending]
     _check(cluster, config, allocations)
-    for hold in [hold for hold in (*cluster.holds, *cluster.claims) if not hold.is_declared]:
+    for hold in [hold for hold in (*cluster.held.holds, *cluster.held.claims) if not hold.is_declared]:
         holds.drop(cluster, hold)
     for request in waiting:
         ask_groups.unfile(cluster, request)
     cluster.parking.wake_all()
     ask_groups.catch_up(cluster)
     if _counted_by(config) == _counted_by(cluster.config):
-        known = cluster.quotas
         cluster.configure(config)
-        cluster.quotas = known
     else:
         _with_new_classes(cluster, config, sorted(allocations, key=lambda allocation: allocation.serial))
     for shape in cluster.shapes:
         shape.reconfigure(cluster)
     for view in cluster.views:
         view.reset()
-    past_usage.update(cluster, cluster.past_usage)
+    past_usage.update(cluster, cluster.apps.past_usage)
     for request in waiting:
         ask_groups.file(cluster, request)
     admission.reconsider_all(cluster)
@@ -48,11 +44,10 @@ def set_queues(cluster: Cluster, root: QueueConfig) -> None:
     _check_queues(cluster, root)
     cluster.parking.wake_all()
     ask_groups.catch_up(cluster)
-    cluster.config = attrs.evolve(cluster.config, root=root)
     cluster.set_queues(root)
     admission.reconsider_all(cluster)
-    cluster.review_everything()
-    cluster.try_every_hold()
+    cluster.reviews.request_all()
+    cluster.held.mark_all_due()
 
 
 def is_idle(queue: Queue) -> bool:
@@ -68,7 +63,7 @@ def _counted_by(config: Config) -> object:
 
 def _check_queues(cluster: Cluster, root: QueueConfig) -> None:
     leaves = {queue.path for queue in root.walk() if queue.is_leaf}
-    for queue in cluster.queues.values():
+    for queue in cluster.tree.queues.values():
         if not queue.children and queue.path not in leaves and not is_idle(queue):
             raise InvalidInput(
                 f"Queue {queue.path} still has applications, so it cannot be removed or given children. "
@@ -78,30 +73,31 @@ def _check_queues(cluster: Cluster, root: QueueConfig) -> None:
 
 def _check(cluster: Cluster, config: Config, allocations: list[Allocation]) -> None:
     _check_queues(cluster, config.root)
-    in_use = {allocation.rules.class_ for allocation in allocations} | {app.class_name for app in cluster.apps}
-    in_use |= {request.rules.class_ for app in cluster.apps for request in requests.of(app) if request.count}
+    in_use = {allocation.rules.class_ for allocation in allocations} | {app.class_name for app in cluster.apps.all}
+    in_use |= {request.rules.class_ for app in cluster.apps.all for request in requests.of(app) if request.count}
     if removed := sorted(in_use - quotas.classes_of(config).keys()):
         raise InvalidInput(f"The class {removed[0]} is in use, so it cannot be removed. Let its work finish first.")
 
 
 def _with_new_classes(cluster: Cluster, config: Config, allocations: list[Allocation]) -> None:
     """Everything is counted again, under the new limits and with its class's new priority."""
-    old = cluster.classes
+    old = cluster.policy.classes
     for allocation in allocations:
         eligibility.index(cluster, allocation, -1)
     with Trial(cluster) as trial:
-        declared = [allocation for hold in cluster.holds for allocation in hold.allocations]
+        declared = [allocation for hold in cluster.held.holds for allocation in hold.allocations]
         for allocation in allocations + declared:
             trial.remove(allocation)
+        cluster.quotas.clear()
         cluster.configure(config)
         for allocation in allocations + declared:
             name, home = allocation.rules.class_, allocation.app.queue.shares[allocation.shape.key.partition]
             allocation.quotas = quotas.on_resources(cluster, home, allocation.app.spec.user, name)
             if allocation.priority == old[name].priority:
-                allocation.priority = cluster.classes[name].priority
+                allocation.priority = cluster.policy.classes[name].priority
     for allocation in allocations:
         eligibility.index(cluster, allocation, 1)
-    for app in cluster.apps:
+    for app in cluster.apps.all:
         _count_again(cluster, app)
 
 

@@ -26,8 +26,12 @@ def settle(scheduler, now):
 def books(scheduler):
     cluster = scheduler._cluster
     return (
-        {report.path: report.used for report in scheduler.queue_reports() if not cluster.holds and not cluster.claims},
-        {node.spec.name: (scheduler.used(node), len(node.suspended)) for node in cluster.nodes},
+        {
+            report.path: report.used
+            for report in scheduler.queue_reports()
+            if not cluster.held.holds and not cluster.held.claims
+        },
+        {node.spec.name: (scheduler.used(node), len(node.suspended)) for node in cluster.nodes.all},
         sorted(
             (e.node.spec.name, sorted(e.shape.tags), (e.gang and e.gang.members) or 0) for e in allocations(scheduler)
         ),
@@ -36,7 +40,7 @@ def books(scheduler):
 
 def allocations(scheduler):
     return sorted(
-        (allocation for node in scheduler._cluster.nodes for allocation in node.allocations), key=lambda e: e.serial
+        (allocation for node in scheduler._cluster.nodes.all for allocation in node.allocations), key=lambda e: e.serial
     )
 
 
@@ -50,9 +54,9 @@ def test_random_clusters_are_adopted_handed_over_and_given_back(batch):
             world.step()
         old, new, now = world.scheduler, Scheduler(world.config), world.now
         new.set_paused(True, now)
-        specs = {app: attrs.evolve(app.spec, queue=app.queue_path, recovered=True) for app in old._cluster.apps}
+        specs = {app: attrs.evolve(app.spec, queue=app.queue_path, recovered=True) for app in old._cluster.apps.all}
         apps = {app: new.add_application(spec, now) for app, spec in specs.items()}
-        nodes = {node: new.add_node(node.spec) for node in old._cluster.nodes}
+        nodes = {node: new.add_node(node.spec) for node in old._cluster.nodes.all}
         for e in allocations(old):
             more = {"suspended": e.state is AllocationState.SUSPENDED, "partition": e.shape.key.partition}
             new.adopt(apps[e.app], nodes[e.node], e.key, e.resources, e.rules, started=e.start, now=now, **more)
@@ -77,7 +81,7 @@ def test_random_clusters_are_adopted_handed_over_and_given_back(batch):
             new.release(allocation, now)
         settle(new, now)
         cluster = new._cluster
-        assert not (cluster.lines or cluster.holds or cluster.timed or cluster.shapes.in_use)
+        assert not (cluster.pending.groups or cluster.held.holds or cluster.containers.by_end or cluster.shapes.in_use)
     assert adopted > 60
 
 

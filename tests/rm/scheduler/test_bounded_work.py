@@ -168,7 +168,7 @@ def test_a_partition_that_nothing_names_any_more_is_forgotten():
     simulation.finish(Finish(app="high"))
     simulation.wait(61)
     simulation.scheduler.check()
-    assert list(simulation.scheduler._cluster.partitions) == [""]
+    assert list(simulation.scheduler._cluster.tree.partitions) == [""]
 
 
 @pytest.mark.parametrize(

@@ -77,9 +77,11 @@ class ClassWorld(World):
         books = self.scheduler._cluster
         actions = {allocation: action for unit in units if not unit.hold for allocation, action in unit.actions.items()}
         cancelled = [demand.hold, *(unit.hold for unit in units)]
-        going = {allocation: departure.action for allocation, departure in books.departing.items()}
+        going = {allocation: departure.action for allocation, departure in books.departures.all.items()}
         placed = [allocation for node in self.nodes.values() for allocation in node.allocations]
-        claimed = [allocation for claim in books.claims if claim not in cancelled for allocation in claim.allocations]
+        claimed = [
+            allocation for claim in books.held.claims if claim not in cancelled for allocation in claim.allocations
+        ]
 
         def after(taken):
             fates = going | taken
@@ -100,7 +102,7 @@ class ClassWorld(World):
         assert fits(after(actions)), "law 1"
         assert len(places) == getattr(demand, "needed", 1), "law 1"
         has_limits = any(r.share.has_limits or r.quotas for r, _ in places)
-        if not has_limits and not books.holds and not self.config.scheduler.maximum_unlaunched_per_node:
+        if not has_limits and not books.held.holds and not self.config.scheduler.maximum_unlaunched_per_node:
             for unit in (unit for unit in units if not unit.hold):
                 assert not fits(after({e: a for e, a in actions.items() if e not in unit.actions})), "law 3"
         for gang in {allocation.gang for allocation in actions if allocation.gang}:
@@ -153,9 +155,13 @@ class ClassWorld(World):
         # Law 2: what is claimed on this node is still there once its victims have gone.
         books, node = self.scheduler._cluster, allocation.node
         claimed = [
-            e for claim in books.claims if claim.serial < allocation.serial for e in claim.allocations if e.node is node
+            e
+            for claim in books.held.claims
+            if claim.serial < allocation.serial
+            for e in claim.allocations
+            if e.node is node
         ]
-        fates = {e: departure.action for e, departure in books.departing.items()}
+        fates = {e: departure.action for e, departure in books.departures.all.items()}
         staying = [self.as_placed(e, e in fates) for e in node.allocations if fates.get(e, "suspend") == "suspend"]
         for name in filter(allocation.resources.get, self.counted) if claimed else ():
             wanted = sum(e.resources.get(name) for e in claimed) + sum(each.size.get(name) for each in staying)
@@ -182,7 +188,7 @@ def test_every_preemption_keeps_the_laws_and_they_come_to_an_end(batch, monkeypa
         world = run(watch(monkeypatch, ClassWorld(seed)))
         used += world.rules_used
         books = world.scheduler._cluster
-        assert not (books.claims or books.departing or books.parking or books.due)
+        assert not (books.held.claims or books.departures.all or books.parking.parked or books.held.due)
     assert used["class"] and used["guarantee"]
 
 

@@ -43,7 +43,13 @@ def test_no_rule_is_broken_and_everything_is_given_back(batch):
         granted += world._granted
         assert all(report.used == report.pending == Resources() for report in world.scheduler.queue_reports())
         books = world.scheduler._cluster
-        assert not (books.apps or books.lines or books.holds or books.timed or books.parking)
+        assert not (
+            books.apps.all
+            or books.pending.groups
+            or books.held.holds
+            or books.containers.by_end
+            or books.parking.parked
+        )
         books.shapes.trim(0)  # The spare ones, which keep their views.
         assert not (books.shapes.in_use or books.views.in_use or books.tags.groups.in_use)
     assert granted > 5 * SEEDS / BATCHES

@@ -1,0 +1,203 @@
+"""The nodes, applications, containers and plugins that the scheduler knows, each with its indexes.
+
+As in `agenda`, other modules read the attributes, and change them only through methods.
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Final
+
+from sortedcontainers import SortedList
+
+from rm.scheduler.state.entities import Allocation, App, Node, ResourceRequest
+from rm.scheduler.state.messages import NodeSpec
+from rm.scheduler.state.queues import Partition, Queue
+from rm.scheduler.state.shapes import Shape
+from rm.scheduler.state.tags import discard
+from rm.scheduler.structures.vectors import Lanes, Vector
+from yarn_common.plugin import Plugin
+
+CHANGES_KEPT = 4096
+
+
+class NodeTable:
+    """The cluster's nodes, by serial, place and label, with a log of their latest changes."""
+
+    def __init__(self, lanes: Lanes) -> None:
+        self._lanes = lanes
+        self._serials = itertools.count(1)
+        self._all: dict[Node, None] = {}
+        self._by_serial: dict[int, Node] = {}
+        self._by_place: dict[str, dict[Node, None]] = {}
+        self._by_label: dict[str, dict[str, dict[Node, None]]] = {}
+        self._changed: deque[Node] = deque(maxlen=CHANGES_KEPT)
+        self._gained: list[Partition] = []
+        self.changes = 0  # How often any node has changed. A free index catches up from the number that it last saw.
+        self.layout_version = 0  # Changes when a node comes, goes or is described anew.
+        self.largest: Vector = 0  # Of each resource, the most that any node has had.
+        # Oldest first.
+        self.all: Final[Collection[Node]] = self._all
+        self.by_serial: Final[Mapping[int, Node]] = self._by_serial
+        # By name, by host and by rack.
+        self.by_place: Final[Mapping[str, Collection[Node]]] = self._by_place
+        # By a label of their spec, then by its value.
+        self.by_label: Final[Mapping[str, Mapping[str, Collection[Node]]]] = self._by_label
+        # The node of each recent change, latest first.
+        self.changed: Final[Sequence[Node]] = self._changed
+        # The partition of each node that has become usable since limits were last worked out.
+        self.gained: Final[Sequence[Partition]] = self._gained
+
+    def add(self, spec: NodeSpec, partition: Partition) -> Node:
+        node = Node(spec, partition, next(self._serials))
+        self._all[node], self._by_serial[node.serial] = None, node
+        return node
+
+    def remove(self, node: Node) -> None:
+        del self._all[node], self._by_serial[node.serial]
+        node.changed = 0
+
+    def index(self, node: Node) -> None:
+        """Enters the node under the places and labels of its present spec."""
+        self.largest = self._lanes.most(self.largest, node.capacity)
+        for place in _places(node.spec):
+            self._by_place.setdefault(place, {})[node] = None
+        for key, value in node.spec.labels.items():
+            self._by_label.setdefault(key, {}).setdefault(value, {})[node] = None
+
+    def unindex(self, node: Node) -> None:
+        for place in _places(node.spec):
+            discard(self._by_place, place, node)
+        for key, value in node.spec.labels.items():
+            discard(self._by_label[key], value, node)
+            if not self._by_label[key]:
+                del self._by_label[key]
+
+    def touch(self, node: Node) -> None:
+        """Logs that the node's room, description or availability has changed."""
+        node.changed = self.changes = self.changes + 1
+        self._changed.appendleft(node)
+
+    def mark_layout_changed(self) -> None:
+        self.layout_version += 1
+
+    def mark_gained(self, node: Node) -> None:
+        self._gained.append(node.partition)
+
+    def take_gained(self) -> list[Partition]:
+        partitions = self._gained.copy()
+        self._gained.clear()
+        return partitions
+
+
+def _places(spec: NodeSpec) -> list[str]:
+    return list(dict.fromkeys(filter(None, [spec.name, spec.host, spec.rack])))
+
+
+class AppTable:
+    """The unfinished applications, and the queues in which one that waits may now be activated."""
+
+    def __init__(self) -> None:
+        self._all: dict[App, None] = {}
+        self._by_name: dict[str, App] = {}
+        self._to_admit: dict[Queue, None] = {}
+        self.children = 0  # How many were submitted by a task of another.
+        self.past_usage: Mapping[str, float] = {}  # The part of the cluster, from 0 to 1, that each user lately had.
+        # In the order in which they entered their queues.
+        self.all: Final[Collection[App]] = self._all
+        self.by_name: Final[Mapping[str, App]] = self._by_name
+        # The leaf queues whose waiting applications are to be checked against the limits again.
+        self.to_admit: Final[Collection[Queue]] = self._to_admit
+
+    def set_past_usage(self, shares: Mapping[str, float]) -> None:
+        self.past_usage = shares
+
+    def add(self, app: App) -> None:
+        self._all[app] = None
+        self._by_name[app.spec.name] = app
+        self.children += bool(app.ancestors)
+
+    def remove(self, app: App) -> None:
+        del self._all[app]
+        self._by_name.pop(app.spec.name, None)
+        self.children -= bool(app.ancestors)
+
+    def mark_to_admit(self, leaf: Queue) -> None:
+        self._to_admit[leaf] = None
+
+    def take_to_admit(self) -> list[Queue]:
+        leaves = list(self._to_admit)
+        self._to_admit.clear()
+        return leaves
+
+
+class ContainerIndex:
+    """What is known of all containers at once: when their time limits end, and how many are suspended."""
+
+    def __init__(self) -> None:
+        self._by_end: SortedList[tuple[float, int, Allocation]] = SortedList()
+        self.suspended = 0  # How many are.
+        # Those that have a time limit, each after its end and its serial, soonest first.
+        self.by_end: Final[Sequence[tuple[float, int, Allocation]]] = self._by_end
+
+    def count_timed(self, allocation: Allocation, step: int) -> None:
+        """Adds (1) or removes (-1) a container that has a time limit."""
+        (self._by_end.add if step > 0 else self._by_end.remove)((allocation.end, allocation.serial, allocation))
+
+    def count_suspended(self, step: int) -> None:
+        self.suspended += step
+
+
+class RecoveryPause:
+    """The time after a restart in which nodes report what runs, and nothing is granted or preempted.
+
+    Most adopted containers are like an earlier one, so their shapes and requests are kept until the pause ends.
+    """
+
+    def __init__(self) -> None:
+        self.is_paused = False
+        self._shapes: dict[Shape, None] = {}
+        self._last_requests: dict[App, ResourceRequest] = {}
+        # Each holds one reference in the pool of shapes.
+        self.shapes: Final[Collection[Shape]] = self._shapes
+        # The request of each application's last adopted container, unless that was in a gang.
+        self.last_requests: Final[Mapping[App, ResourceRequest]] = self._last_requests
+
+    def set_paused(self, is_paused: bool) -> None:
+        self.is_paused = is_paused
+
+    def keep(self, request: ResourceRequest) -> None:
+        self._shapes[request.shape] = None
+        if not request.rules.gang:
+            self._last_requests[request.app] = request
+
+    def take_shapes(self) -> Iterator[Shape]:
+        """Forgets what was kept, and yields the shapes for their references to be released."""
+        self._last_requests.clear()
+        while self._shapes:
+            yield self._shapes.popitem()[0]
+
+
+class PluginHooks:
+    """The scheduler's plugins by name, sorted by the hooks that they override, so that the others cost nothing."""
+
+    def __init__(self, plugins: Mapping[str, Plugin]) -> None:
+        self.filters: Final = _overriding(plugins, "filter", "preference")
+        self.protectors: Final = _overriding(plugins, "protect")
+        self.rebalancers: Final = _overriding(plugins, "rebalance")
+        self.watchers: Final = _overriding(plugins, "unplaceable")
+        self._failures: set[tuple[str, type]] = set()
+
+    def note_failure(self, name: str, error: Exception) -> bool:
+        """Returns whether this is the plugin's first error of its type."""
+        is_new = (name, type(error)) not in self._failures
+        self._failures.add((name, type(error)))
+        return is_new
+
+
+def _overriding(plugins: Mapping[str, Plugin], *hooks: str) -> Mapping[str, Plugin]:
+    return {
+        name: plugin
+        for name, plugin in plugins.items()
+        if any(getattr(type(plugin), hook) is not getattr(Plugin, hook) for hook in hooks)
+    }
