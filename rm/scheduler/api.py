@@ -1,7 +1,8 @@
-"""The scheduler's face.
+"""The scheduler's interface.
 
-Changes are told to it one call at a time. `update_node` and `advance` then decide, and return an Outcome.
-It reads no clock and draws no random number, so the same calls give the same decisions.
+Changes are told to it one call at a time. `update_node` and `advance` then decide, and return an Outcome. `settle`
+repeats them until nothing is left. It reads no clock and draws no random number, so the same calls give the same
+decisions.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -32,11 +33,13 @@ _NO_ROOM, _NO_NODES, _RECOVERING = (REFUSED[each].pace for each in (Reason.NO_RO
 
 
 class Scheduler:
+    """Decides which application gets room on which node. The daemon, the simulator and dry runs all drive it."""
+
     def __init__(self, config: Config, plugins: Mapping[str, Plugin] | None = None) -> None:
         self._cluster = Cluster(config, plugins or {})
 
     def configure(self, config: Config, now: float) -> None:
-        """All or nothing. Containers that the new limits would not allow keep running."""
+        """Applies a new configuration, all or nothing. Containers that the new limits would not allow keep running."""
         reload.apply(self._at(now), config)
 
     def set_queues(self, root: QueueConfig, now: float) -> None:
@@ -48,30 +51,35 @@ class Scheduler:
         return self._cluster.config.root
 
     def find_leaf(self, name: str) -> str:
-        """The path of the queue that a submission to `name` goes to. Raises Rejected if there is none."""
+        """Returns the path of the queue that a submission to `name` goes to. Raises Rejected if there is none."""
         return admission.find_leaf(self._cluster, name).path
 
     def queue_is_idle(self, path: str) -> bool:
+        """Whether the queue and those beneath it have no applications and no containers."""
         return reload.is_idle(self._cluster.tree.queues[path])
 
     def use_early_updates(self) -> None:
+        """Switches early updates on whatever the configuration says, for a copy that gets no heartbeats."""
         self._cluster.use_early_updates()
 
     def set_paused(self, is_paused: bool, now: float) -> None:
-        """While it is paused, nothing is granted, held, resumed or preempted, and no ask is too large to wait."""
+        """Begins or ends the pause in which nodes report what they run, after a restart.
+
+        During the pause nothing is granted, held, resumed or preempted, and no ask is too large to wait.
+        """
         cluster = self._at(now)
         cluster.recovery.set_paused(is_paused)
         cluster.early.unsettle()
         if cluster.nodes.gained:
-            membership.changed(cluster)
+            membership.size_changed(cluster)
         cluster.refresh()
         for app in cluster.apps.all:
             for request in () if app.is_active else requests.of(app):
-                ask_groups.file(cluster, request)  # For its stopwatch.
-        adopt.end(cluster)
+                ask_groups.enqueue(cluster, request)  # For its stopwatch.
+        adopt.end_pause(cluster)
 
     def set_past_usage(self, shares: Mapping[str, float], now: float) -> None:
-        """The part of the cluster, from 0 to 1, that each user has lately had. Queues ordered by `usage` read it."""
+        """Sets the part of the cluster, from 0 to 1, that each user has lately had, for queues ordered by `usage`."""
         cluster = self._at(now)
         if any(queue.config.ordering_policy is Ordering.USAGE for queue in cluster.tree.queues.values()):
             past_usage.update(cluster, dict(shares))
@@ -84,23 +92,26 @@ class Scheduler:
         return membership.add(self._cluster, spec)
 
     def describe_node(self, node: Node, spec: NodeSpec, now: float) -> None:
-        """Changes its labels, taints, rack, partition or resources."""
+        """Changes a node's labels, taints, rack, partition or resources."""
         membership.describe(self._at(now), node, spec)
 
     def set_unavailable(self, node: Node, why: str) -> None:
-        """With a reason, such as "draining", it gets no new work. With "" it does again."""
+        """Keeps new work off a node for a reason, such as "draining". With "" the node takes work again."""
         membership.set_unavailable(self._cluster, node, why)
 
     def remove_node(self, node: Node) -> None:
-        """Its allocations must have been released."""
+        """Removes a node whose allocations have all been released."""
         membership.remove(self._cluster, node)
 
     # Applications
 
     def add_application(self, spec: AppSpec, now: float) -> App:
-        """Raises Rejected if its queue does not admit it, and InvalidAsk if its AM or gang can never run."""
+        """Adds one attempt of an application to its queue, with the ask for its AM.
+
+        Raises Rejected if the queue does not admit it, and InvalidAsk if its AM or gang can never run.
+        """
         cluster = self._at(now)
-        cluster.watch.set_pace(0, now)
+        cluster.stopwatch.set_pace(0, now)
         if not cluster.apps.all:
             rebalance.schedule(cluster)
         app, am, gang = validation.draft(cluster, spec)
@@ -113,7 +124,10 @@ class Scheduler:
         return app
 
     def past_application(self, spec: AppSpec) -> App:
-        """What reports need of one that ended before a restart. Its queue may be gone, so it is put under root."""
+        """Makes what reports need of an application that ended before a restart.
+
+        Its queue may be gone, so it is put under root.
+        """
         root = self._cluster.tree.queues["root"]
         return App(
             spec, root, spec.priority or 0, 0, root.shares[""], class_name=spec.class_name or "", is_removed=True
@@ -124,14 +138,14 @@ class Scheduler:
         validation.check(self._cluster, validation.draft(self._cluster, spec)[0], rows)
 
     def move_application(self, app: App, queue: str, now: float) -> None:
-        """Raises Rejected if the queue does not admit it."""
+        """Moves an application to another queue. Raises Rejected if that queue does not admit it."""
         move_app.move(self._up_to_date(now), app, queue)
 
     def set_priority(self, app: App, priority: int, now: float) -> None:
         move_app.set_priority(self._up_to_date(now), app, priority)
 
     def remove_application(self, app: App) -> None:
-        """Its allocations stay charged until each is released."""
+        """Withdraws an application's asks and holds. Its allocations stay charged until each is released."""
         cluster = self._cluster
         for request in requests.of(app):
             requests.withdraw(cluster, request)
@@ -139,21 +153,21 @@ class Scheduler:
             holds.drop(cluster, hold)
         app.is_removed = True
         app.requests.clear()
-        app.stand_ins.clear()
+        app.placeholders.clear()
         admission.leave(cluster, app)
 
     def set_asks(self, app: App, rows: Sequence[Row], now: float) -> None:
-        """All or nothing. Raises InvalidAsk for an ask that can never be granted."""
+        """Restates an application's asks, all or nothing. Raises InvalidAsk for one that can never be granted."""
         cluster = self._at(now)
-        cluster.watch.set_pace(0, now)  # It has not been refused yet.
+        cluster.stopwatch.set_pace(0, now)  # It has not been refused yet.
         requests.apply(cluster, app, validation.check(cluster, app, rows))
 
     def set_blacklist(self, app: App, add: Iterable[str], remove: Iterable[str]) -> None:
-        """Names of nodes, hosts or racks that get none of its new containers."""
+        """Changes the names of the nodes, hosts and racks that get none of the application's new containers."""
         blacklist = app.blacklist.union(add).difference(remove)
         if blacklist != app.blacklist:
             app.blacklist = blacklist
-            ask_groups.set_apart(self._cluster, app)
+            ask_groups.give_own_groups(self._cluster, app)
             for request in requests.of(app):
                 requests.reconsider(self._cluster, request)
 
@@ -170,7 +184,7 @@ class Scheduler:
         suspended: bool = False,
         partition: str | None = None,
     ) -> Allocation:
-        """For a container that already runs. `partition` is its ask's, by default its node's."""
+        """Charges a container that already runs. `partition` is its ask's, by default its node's."""
         return adopt.adopt(self._at(now), app, node, key, resources, rules, started, suspended, partition)
 
     def hand_over(self, allocation: Allocation, app: App, now: float) -> Allocation:
@@ -178,6 +192,7 @@ class Scheduler:
         return adopt.hand_over(self._at(now), allocation, app)
 
     def launched(self, allocation: Allocation) -> None:
+        """Notes that a granted container has started."""
         cluster = self._cluster
         ledger.launch(allocation)
         review.launched(cluster, allocation)
@@ -185,20 +200,22 @@ class Scheduler:
             grants.room_opened(cluster, allocation.node)
 
     def leaving(self, allocation: Allocation) -> None:
-        """It is being stopped, for a reason that is not the scheduler's."""
+        """Notes that a container is being stopped, for a reason that is not the scheduler's."""
         evictions.leaving(self._cluster, allocation)
 
     def suspended(self, allocation: Allocation, now: float) -> None:
+        """Notes that a Suspend has been carried out, which frees the container's vcores."""
         evictions.suspended(self._at(now), allocation)
 
     def release(self, allocation: Allocation, now: float, *, ask_again: bool = False) -> None:
+        """Frees a container's room. With `ask_again`, its application asks for another like it."""
         self._cluster.now = now
         grants.release(self._cluster, allocation, ask_again=ask_again)
 
     # Deciding
 
     def may_use(self, node: Node) -> bool:
-        """If not, its update would do no more than the next `advance` will."""
+        """Whether the node's update could decide anything that the next `advance` would not."""
         cluster = self._cluster
         has_work = (cluster.pending.groups or cluster.apps.to_admit or cluster.pending.changed_gangs) and memory_of(
             node.free
@@ -206,7 +223,7 @@ class Scheduler:
         return bool(has_work or cluster.held.due or node in cluster.resumptions.awaiting_update)
 
     def update_node(self, node: Node, now: float, *, early: bool = False) -> Outcome:
-        """A heartbeat, or with `early` the update that an Outcome asked for."""
+        """Decides what to place on a node at its heartbeat, or with `early` when an Outcome has named it."""
         cluster = self._prepare(now)
         if (cluster.pending.groups or cluster.held.due) and not cluster.recovery.is_paused:
             assign.update(cluster, node, early)
@@ -215,6 +232,7 @@ class Scheduler:
         return self._conclude(cluster)
 
     def advance(self, now: float) -> Outcome:
+        """Decides what needs no node's update: timers, preemption, and which node to update early."""
         return self._conclude(self._prepare(now))
 
     def settle(
@@ -248,6 +266,7 @@ class Scheduler:
         return self._cluster
 
     def _prepare(self, now: float) -> Cluster:
+        """Brings the books up to date, and runs the timers that are due."""
         cluster = self._up_to_date(now)
         if (due := cluster.timers.next()) is not None and due <= now:
             for action, subject in cluster.timers.pop_due(now):
@@ -256,6 +275,7 @@ class Scheduler:
         return cluster
 
     def _up_to_date(self, now: float) -> Cluster:
+        """Works off the changes that have only been noted: entitlements, admission and the order of service."""
         cluster = self._cluster
         cluster.now = now
         if cluster.pending.groups or cluster.apps.to_admit or cluster.pending.changed_gangs:
@@ -263,13 +283,14 @@ class Scheduler:
             # While it is paused, what is about to be adopted does not count against the limits yet.
             for app in admission.admit(cluster) if cluster.apps.to_admit and not cluster.recovery.is_paused else ():
                 for request in requests.of(app):
-                    ask_groups.file(cluster, request)
+                    ask_groups.enqueue(cluster, request)
             ask_groups.catch_up(cluster)
         return cluster
 
     def _conclude(self, cluster: Cluster) -> Outcome:
+        """Looks for an early update, or failing that considers preemption, and returns all that has been decided."""
         if cluster.recovery.is_paused:
-            cluster.watch.set_pace(_RECOVERING, cluster.now)
+            cluster.stopwatch.set_pace(_RECOVERING, cluster.now)
             return cluster.take_outcome(None)
         early = assign.early_update(cluster)
         # Victims are chosen, and then suspended work resumes, only once all that fits as things are is placed.
@@ -286,7 +307,7 @@ class Scheduler:
             ask_groups.catch_up(cluster)
             if not review.review(cluster):
                 if cluster.departures.to_reconsider:
-                    reprieve.judge(cluster)
+                    reprieve.reconsider(cluster)
                 elif cluster.resumptions.ready:
                     evictions.resume(cluster)
             early = assign.early_update(cluster)
@@ -294,16 +315,19 @@ class Scheduler:
             cluster.refresh()
             ask_groups.catch_up(cluster)
             why.send_notices(cluster)
-        # With early updates, whatever is left in line has no room. Without, it may only be waiting for a heartbeat.
+        # With early updates, whatever still waits has no room. Without, it may only be waiting for a heartbeat.
         is_stalled = not early and cluster.pending.groups and (cluster.settings.early_updates or not cluster.has_room())
-        if (pace := (_NO_ROOM if cluster.nodes.all else _NO_NODES) if is_stalled else 0) != cluster.watch.pace:
-            cluster.watch.set_pace(pace, cluster.now)
+        if (pace := (_NO_ROOM if cluster.nodes.all else _NO_NODES) if is_stalled else 0) != cluster.stopwatch.pace:
+            cluster.stopwatch.set_pace(pace, cluster.now)
         return cluster.take_outcome(early)
 
     # Looking
 
     def why(self, app: App, now: float, *, most: int | None = None) -> list[Pending]:
-        """An ask with rules of its own costs a look at every node. `most` keeps it to the first few."""
+        """Explains each of the application's asks that still waits.
+
+        An ask with rules of its own costs a look at every node. `most` keeps it to the first few.
+        """
         cluster = self._up_to_date(now)
         wanting = [request for _, request in sorted(app.requests.items()) if request.count]
         return [why.pending(cluster, request) for request in wanting[:most]]
@@ -312,7 +336,7 @@ class Scheduler:
         return deadlock.find(self._up_to_date(now))
 
     def stopping(self, now: float) -> list[tuple[Allocation, float]]:
-        """The allocations that are being stopped, each with the most time that it may still take."""
+        """Lists the allocations that are being stopped, each with the most time that it may still take."""
         cluster = self._at(now)
         return [
             (allocation, victim.gone_in if (victim := evictions.as_of_now(cluster, departure)) else 0.0)
@@ -321,7 +345,7 @@ class Scheduler:
         ]
 
     def rebalancing(self, now: float) -> list[Victim]:
-        """What a round of rebalancing would requeue now, whether or not it is switched on."""
+        """Lists what a round of rebalancing would requeue now, whether or not it is switched on."""
         cluster = self._up_to_date(now)
         cluster.refresh()
         return rebalance.dry_run(cluster)
@@ -330,11 +354,13 @@ class Scheduler:
         return self._cluster.lanes.unpack(holder.used)
 
     def headroom(self, app: App) -> Resources:
+        """Returns how much more the application's user could be granted in its queue."""
         cluster = self._cluster
         cluster.refresh()
         return cluster.lanes.unpack(headroom.headroom(cluster, app.am_share, app.spec.user))
 
     def largest_allocation(self, app: App | None = None) -> Resources:
+        """Returns the largest container that may be asked for, in the application's queue if one is given."""
         cluster = self._cluster
         names = [MEMORY, VCORES, *(name for name, _ in cluster.lanes.unpack(cluster.nodes.largest).named)]
         return Resources.of(
@@ -345,7 +371,7 @@ class Scheduler:
         return self._cluster.lanes.unpack(sum(partition.total for partition in self._cluster.tree.partitions.values()))
 
     def entitlements(self) -> Iterator[tuple[str, Resources, Resources]]:
-        """Each queue's path, guarantee and maximum, as in `queue_reports` but without looking at any application."""
+        """Yields each queue's path, guarantee and maximum, which is cheaper than `queue_reports`."""
         cluster = self._cluster
         cluster.refresh()
         for path, queue in cluster.tree.queues.items():
@@ -354,7 +380,7 @@ class Scheduler:
             yield path, cluster.lanes.unpack(guarantee), cluster.lanes.unpack(maximum)
 
     def queue_reports(self) -> list[QueueReport]:
-        """Parents first, each summed over the partitions."""
+        """Reports on every queue, parents first, each summed over the partitions."""
         return queue_reports.of_queues(self._up_to_date(self._cluster.now))
 
     def check(self) -> None:

@@ -1,4 +1,4 @@
-"""What would happen. These run the real scheduler forward, so they are given a copy that is thrown away."""
+"""Dry runs of a submission or a configuration. They run the real scheduler, so they are given a copy to use up."""
 
 from collections.abc import Callable, Sequence
 
@@ -14,12 +14,15 @@ from yarn_common.model.asks import AM_KEY, Row, ask_name
 from yarn_common.model.preemption import Action, Victim
 from yarn_common.model.reports import JobPlan, Placement
 
-# It looks no further than the notice and grace of the preemptions that follow at once, and this many rounds.
+# A forecast looks no further than the notice and grace of the preemptions that follow at once, and this many rounds.
 MAX_ROUNDS = 100
 
 
-class _Rehearsal:
-    """Victims use their whole grace, those that are requeued are asked for again, and nothing else ends."""
+class _DryRun:
+    """Stands in for the nodes and the AMs while a copy of the scheduler runs forward.
+
+    Victims use their whole grace, those that are requeued are asked for again, and nothing else ends.
+    """
 
     def __init__(self, scheduler: Scheduler, now: float) -> None:
         self._scheduler, self.start, self.now = scheduler, now, now
@@ -63,8 +66,11 @@ class _Rehearsal:
 
 
 def submission(copy: Scheduler, spec: AppSpec, rows: Sequence[Row], now: float) -> JobPlan:
-    """`rows` are what its AM would ask for as soon as it ran. Raises what submitting or asking would."""
-    rehearsal = _Rehearsal(copy, now)
+    """Forecasts where an application would start, and whom it would preempt.
+
+    `rows` are what its AM would ask for as soon as it ran. Raises what submitting or asking would.
+    """
+    dry_run = _DryRun(copy, now)
     app = copy.add_application(spec, now)
     if not spec.am:
         copy.set_asks(app, rows, now)
@@ -73,28 +79,28 @@ def submission(copy: Scheduler, spec: AppSpec, rows: Sequence[Row], now: float) 
     def note_grant(allocation: Allocation) -> None:
         if allocation.app is app:
             name = ask_name(allocation.key, allocation.rules)
-            placements.append(Placement(name, allocation.node.spec.name, Seconds(rehearsal.now - now)))
+            placements.append(Placement(name, allocation.node.spec.name, Seconds(dry_run.now - now)))
             if allocation.key == AM_KEY:
-                copy.set_asks(app, rows, rehearsal.now)
+                copy.set_asks(app, rows, dry_run.now)
 
     for _ in range(MAX_ROUNDS):
-        rehearsal.settle(note_grant)
-        pending = copy.why(app, rehearsal.now)
+        dry_run.settle(note_grant)
+        pending = copy.why(app, dry_run.now)
         times = [time for each in pending for victim in each.victims for time in (victim.stops_in, victim.gone_in)]
         if not any(times):
             break
-        rehearsal.wait(min(filter(None, times)))
+        dry_run.wait(min(filter(None, times)))
     return JobPlan(
         queue=app.queue_path,
         placements=tuple(placements),
-        victims=tuple(victim for victim in rehearsal.victims.values() if victim.taker == spec.name),
+        victims=tuple(victim for victim in dry_run.victims.values() if victim.taker == spec.name),
         pending=tuple(pending),
     )
 
 
 def reconfiguration(copy: Scheduler, config: Config, now: float) -> list[Victim]:
-    """Who would be preempted at once, for the asks that wait now."""
+    """Forecasts who would be preempted at once under a configuration, for the asks that wait now."""
     copy.configure(config, now)
-    rehearsal = _Rehearsal(copy, now)
-    rehearsal.settle()
-    return list(rehearsal.victims.values())
+    dry_run = _DryRun(copy, now)
+    dry_run.settle()
+    return list(dry_run.victims.values())

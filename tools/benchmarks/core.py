@@ -27,7 +27,7 @@ CLASSES = {"lo": {"priority": 1}, "hi": {"priority": 5}}
 
 
 class Bench:
-    """Nodes of 20 slots, 40 to a rack, in five zones; equal leaf queues, up to ten under each parent."""
+    """A cluster of nodes with 20 slots, 40 to a rack, in five zones, and equal leaf queues, ten to a parent."""
 
     def __init__(self, nodes: int, queues: int = 1, classes: bool = False) -> None:
         parents: dict[str, dict[str, dict[str, object]]] = {}
@@ -70,7 +70,7 @@ class Bench:
         self.scheduler.settle(self.now, self.deliver)
 
     def finish_oldest(self) -> None:
-        """A container ends, and its node heartbeats at once."""
+        """Ends the oldest container, and has its node heartbeat at once."""
         allocation = self.running.popleft()
         self.now += 0.001
         self.scheduler.release(allocation, self.now)
@@ -91,10 +91,11 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def contended(nodes: int, queues: int, applications: int, blocked: int, grants: int) -> tuple[float, float, float]:
-    """While every application wants more: seconds for a grant that fills the cluster, for one that follows a
-    release and a node update, and for a heartbeat that finds nothing to do.
+    """Times a cluster on which every application wants more.
 
-    Each blocked application waits for a label of its own, so they cannot be refused as one.
+    Returns the seconds for a grant that fills the cluster, for one that follows a release and a node update, and for a
+    heartbeat that finds nothing to do. Each blocked application waits for a label of its own, so they cannot be refused
+    as one.
     """
     bench, slots = Bench(nodes, queues), nodes * SLOTS
     for index in range(blocked):
@@ -110,7 +111,7 @@ def contended(nodes: int, queues: int, applications: int, blocked: int, grants: 
 
 
 def one_after_another(nodes: int, ask: Ask, containers: int) -> float:
-    """Seconds for each grant when applications arrive one by one on an empty cluster, each with this ask."""
+    """Returns the seconds for a grant when applications with this ask arrive one by one on an empty cluster."""
     bench = Bench(nodes)
 
     def arrive(applications: int) -> None:
@@ -124,7 +125,7 @@ def one_after_another(nodes: int, ask: Ask, containers: int) -> float:
 
 
 def preemption_decisions(nodes: int, waiting: int, asks: list[Ask], repeats: int) -> list[list[float]]:
-    """For each high ask, the seconds from making it to having its victims, on a cluster full of low work.
+    """Returns the seconds from making each high ask to having its victims, on a cluster full of low work.
 
     Half of the waiting low asks have a rule of their own, so that they cannot be refused as one.
     """
@@ -153,7 +154,7 @@ def preemption_decisions(nodes: int, waiting: int, asks: list[Ask], repeats: int
 
 
 def scaling(sizes: Sizes) -> Iterator[tuple[str, list[float]]]:
-    """A busy neighbour slows whatever runs for seconds on end, so the cases take turns."""
+    """Measures how grants and heartbeats scale. A busy neighbour slows whole seconds, so the cases take turns."""
     nodes, queues = sizes.core_nodes, sizes.queues
     cases = {
         "base": (nodes, queues, nodes, 0),

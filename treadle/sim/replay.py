@@ -50,6 +50,8 @@ class _Task:
 
 
 class Replay(Simulation):
+    """A simulation whose jobs come from a workload, and which collects results in place of events."""
+
     def __init__(self, workload: Workload, config: Config, plugins: Mapping[str, Plugin]) -> None:
         super().__init__(config, config.scheduler.early_updates, plugins)
         self._workload, self._settings = workload, config.scheduler
@@ -70,7 +72,7 @@ class Replay(Simulation):
         self._half_life = config.monitoring.usage_half_life
 
     def play(self, on_progress: Callable[[int], None] = lambda _: None) -> Results:
-        """Tells `on_progress` how many jobs have arrived and ended, each counting as one."""
+        """Runs the workload to its end. `on_progress` is told the count of arrivals and ends of jobs so far."""
         jobs, arrived, idle = self._workload.jobs, 0, 0
         while idle < IDLE_DEADLINES:
             arrival = jobs[arrived].arrival if arrived < len(jobs) else math.inf
@@ -144,7 +146,7 @@ class Replay(Simulation):
             self._begin(run)
 
     def _place(self, name: str, job: TraceJob) -> AppSpec:
-        """A job whose queue this configuration lacks goes where one that named none would."""
+        """Routes a job. One whose queue this configuration lacks goes where one that named none would."""
         submit = Submit(app=name, user=job.user, queue=job.queue, priority=job.priority, class_=job.class_, am=job.am)
         try:
             return self._route(submit)
@@ -154,7 +156,7 @@ class Replay(Simulation):
         return self._route(attrs.evolve(submit, queue=""))
 
     def _begin(self, run: _JobRun) -> None:
-        """Its AM runs. A later attempt asks for what the earlier ones did not finish."""
+        """Starts a job's stages, as its AM does. A later attempt asks for what the earlier ones did not finish."""
         run.attempt += 1
         for tasks in run.stages:
             tasks.is_asked = False
@@ -222,7 +224,7 @@ class Replay(Simulation):
     # Containers
 
     def _react(self) -> None:
-        """An AM also says where its remaining tasks' input is."""
+        """Ends the graces that are over, and has each AM say where its remaining tasks' input is."""
         super()._react()
         while self._to_restate:
             tasks, run = self._to_restate.popitem()

@@ -39,6 +39,8 @@ from yarn_common.plugin import Plugin, Unplaceable
 
 @attrs.frozen
 class Event:
+    """One thing that happened in a simulation, as `treadle sim` prints it and scenarios expect it."""
+
     time: float
     kind: str
     app: str | None = None
@@ -62,6 +64,8 @@ def allocation_ask(allocation: Allocation) -> str:
 
 
 class Simulation:
+    """A cluster that is told what happens step by step, and records the scheduler's decisions as events."""
+
     def __init__(self, config: Config, early_updates: bool, plugins: Mapping[str, Plugin] | None = None) -> None:
         self._early_updates = early_updates
         self.scheduler = Scheduler(self._adapted(config), plugins)
@@ -89,10 +93,10 @@ class Simulation:
 
     # Nodes
 
-    def add_node(self, allocation: NodeEntry) -> None:
-        if allocation.name in self.nodes:
-            raise InvalidInput(f"There is already a node named {allocation.name!r}.")
-        self.nodes[allocation.name] = self.scheduler.add_node(NodeSpec(**attrs.asdict(allocation, recurse=False)))
+    def add_node(self, entry: NodeEntry) -> None:
+        if entry.name in self.nodes:
+            raise InvalidInput(f"There is already a node named {entry.name!r}.")
+        self.nodes[entry.name] = self.scheduler.add_node(NodeSpec(**attrs.asdict(entry, recurse=False)))
 
     def change_node(self, change: NodeUpdate) -> None:
         node = self._node(change.name)
@@ -132,7 +136,7 @@ class Simulation:
             self._start_attempt(spec)
 
     def _route(self, submit: Submit) -> AppSpec:
-        """Chooses its queue as the RM does, and starts its lifetime."""
+        """Chooses a submission's queue as the RM does, and starts its lifetime."""
         placement = self._router.place(submit.user, submit.queue, submit.app, self.now, submit.priority)
         self._lifetimes.cancel(submit.app)
         if placement.lifetime:
@@ -149,6 +153,7 @@ class Simulation:
         )
 
     def plan(self, plan: PlanStep) -> JobPlan | None:
+        """Forecasts a submission on a copy of the scheduler. Returns None if it would be rejected."""
         asks = [attrs.evolve(ask, name=name) for name, ask in plan.asks.items()]
         rows = [row for number, ask in enumerate(asks) for row in ask.rows(number)]
         try:
@@ -167,7 +172,7 @@ class Simulation:
             self._note("rejected", spec.name, message=str(error))
 
     def ask(self, *asks: AskStep) -> None:
-        """Asks of one application, in one call."""
+        """Sends asks of one application in one call, or keeps them until its AM runs."""
         if not (master := self._master(asks[0].app)):
             self._note("rejected", asks[0].app, asks[0].id, message="The application is not running.")
         elif not master.is_running:
@@ -218,7 +223,7 @@ class Simulation:
             self._end(allocation, kind)
 
     def _end(self, allocation: Allocation, kind: str | None, **details: str) -> None:
-        """With no kind, it is a victim whose grace is over."""
+        """Releases a container, and records an event of this kind. With no kind, it is a victim whose grace is over."""
         cause, master = self._causes.pop(allocation, None), self._masters[allocation.app.spec.name]
         is_requeued = not kind and cause is StopCause.REQUEUED
         del self.running[allocation]
@@ -239,6 +244,7 @@ class Simulation:
         self._decide(self._node(name))
 
     def settle(self) -> None:
+        """Carries out all that can be decided now without a heartbeat."""
         self._react()
         for name in self._lifetimes.pop_due(self.now):
             if master := self._masters[name]:
@@ -248,12 +254,12 @@ class Simulation:
         self._decide()
 
     def _react(self) -> None:
-        """What nodes and AMs do between one decision and the next."""
+        """Does what nodes and AMs do between one step of the scheduler and the next."""
         for allocation in self._graces.pop_due(self.now):
             self._end(allocation, None)
 
     def wait(self, seconds: float) -> None:
-        """Every node heartbeats on each whole second."""
+        """Lets time pass. Every node heartbeats on each whole second."""
         end = round(self.now + seconds, 9)
         while self.now < end:
             self.settle()
@@ -319,7 +325,7 @@ class Simulation:
     # Looking
 
     def pending(self) -> list[tuple[str, Pending]]:
-        """An ask whose AM is not yet running waits for what the AM waits for."""
+        """Lists the waiting asks by application. One whose AM is not yet running waits for what the AM waits for."""
         found = []
         for name, master in self._masters.items():
             if master:
@@ -333,7 +339,7 @@ class Simulation:
         return found
 
     def placement(self, app: str) -> dict[str, int]:
-        """How many containers it has running on each node."""
+        """Counts the containers that an application has running on each node."""
         counts: dict[str, int] = {}
         for allocation in master.app.allocations if (master := self._master(app)) else ():
             if allocation.state is not AllocationState.SUSPENDED:

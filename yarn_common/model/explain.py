@@ -1,4 +1,4 @@
-"""Refusals as sentences."""
+"""Puts refusals, preemptions, plans and deadlocks into sentences."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -31,15 +31,17 @@ _SAFETIES = {
 
 
 def counted(count: int, noun: str) -> str:
+    """Puts a count before a noun, which gets an "s" unless the count is 1."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
+    """Joins the first few names with commas, and says how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def explain(pending: Pending) -> str:
-    """One line for the ask, then one for each thing in its way."""
+    """Explains a waiting ask, with one line for the ask and then one for each thing in its way."""
     what = f"{counted(pending.count, 'container')} of {pending.resources}"
     verb = "has" if pending.count == 1 else "have"
     head = f"{pending.name}: {what} {verb} waited {format_duration(pending.waited)}."
@@ -59,7 +61,7 @@ def explain(pending: Pending) -> str:
 
 
 def describe_victim(victim: Victim) -> str:
-    """What is about to happen to it."""
+    """Says what is about to happen to a victim, and why."""
     what = f"{victim.application}/{victim.ask} on {victim.node} ({victim.queue}, {_class(victim.class_)})"
     when = f"in {format_duration(victim.stops_in)}" if victim.stops_in else "now"
     if victim.action is Action.SUSPEND:
@@ -71,7 +73,7 @@ def describe_victim(victim: Victim) -> str:
 
 
 def explain_victim(victim: Victim) -> str:
-    """Who took its room, and under which rule."""
+    """Says who took a victim's room, and under which rule."""
     if victim.rule is Rule.REBALANCE:
         return f"Preempted to rebalance the cluster: {victim.taker}."
     done = "Suspended" if victim.action is Action.SUSPEND else "Preempted"

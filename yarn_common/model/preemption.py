@@ -8,6 +8,8 @@ from yarn_common.base.units import Seconds
 
 
 class Action(enum.StrEnum):
+    """What preemption does to a container."""
+
     NEVER = "never"
     KILL = "kill"
     REQUEUE = "requeue"
@@ -44,6 +46,8 @@ class Safety(enum.StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Victim:
+    """A container that is being preempted: for whom, under which rule, and when."""
+
     application: str
     ask: str
     node: str
@@ -61,6 +65,8 @@ class Victim:
 
 @attrs.frozen
 class Safe:
+    """How many containers in an ask's way are kept from being victims for one reason."""
+
     safety: Safety
     containers: int
 

@@ -11,6 +11,8 @@ from yarn_common.model.preemption import Safe, Victim
 
 
 class Reason(enum.StrEnum):
+    """The code of a refusal."""
+
     # Limits, which hold on every node
     AM_LIMIT = "am-limit"
     APP_LIMIT = "app-limit"

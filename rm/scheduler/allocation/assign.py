@@ -1,4 +1,8 @@
-"""The walk: from the most under-served queue down to an ask, on a node's update or in search of one."""
+"""The walk: from the most under-served queue down to an ask, on a node's update or in search of one.
+
+An ask that waits for locality is offered a node in `_offer`, which counts the miss and asks `state.locality` whether
+the wait is over.
+"""
 
 import enum
 import itertools
@@ -11,7 +15,7 @@ from rm.scheduler.state.entities import ORDINARY, App, AppGang, AskGroup, Node, 
 from rm.scheduler.state.ledger import Trial
 from rm.scheduler.state.locality import Level, Locality
 from rm.scheduler.state.queues import Partition
-from rm.scheduler.structures.token_bucket import Bucket
+from rm.scheduler.structures.token_bucket import TokenBucket
 from rm.scheduler.structures.vectors import memory_of
 from yarn_common.model.refusals import Reason
 
@@ -29,11 +33,11 @@ class WalkResult(enum.Enum):
 
 
 def update(cluster: Cluster, node: Node, early: bool) -> None:
-    """Places what fits on the node, until it or a limit is exhausted. The lines must have caught up."""
+    """Places what fits on the node, until it or a limit is exhausted. The ask groups must have caught up."""
     if node.unavailable or not (cluster.held.due or node.partition.root.children or len(node.partition.serves) > 1):
         return
     is_stale = bool(cluster.held.due)
-    for hold in held_starts.due(cluster) if cluster.held.due else ():
+    for hold in held_starts.due_holds(cluster) if cluster.held.due else ():
         held_starts.serve(cluster, hold, node)
     settings, lanes = cluster.settings, cluster.lanes
     left = settings.maximum_container_assignments if settings.multiple_assignments_enabled else 1
@@ -56,13 +60,14 @@ def update(cluster: Cluster, node: Node, early: bool) -> None:
 
 
 def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> WalkResult:
+    """Goes through the ask groups in order, until one is granted on the node or a hold changes."""
     delays: Delays = {}
     if cluster.early.suggested:
         cluster.early.suggest(None)
     tried = 0
-    for line in ask_groups.in_order(cluster, partition):
+    for ask_group in ask_groups.in_order(cluster, partition):
         tried += 1
-        if not (demand := _head(cluster, line, delays)):
+        if not (demand := _head(cluster, ask_group, delays)):
             continue
         if isinstance(demand, AppGang):
             with Trial(cluster) as trial:
@@ -77,42 +82,42 @@ def _walk(cluster: Cluster, partition: Partition, node: Node, early: bool) -> Wa
             if tried == 1 and not demand.locality and not filters.may_have_better(cluster, demand.shape, other):
                 cluster.early.suggest(other if cluster.settings.early_updates else None)
             continue
-        if _fits_nowhere(cluster, line, node):
+        if _fits_nowhere(cluster, ask_group, node):
             return WalkResult.REARRANGED
     return WalkResult.NOTHING
 
 
-def _head(cluster: Cluster, line: AskGroup, delays: Delays) -> ResourceRequest | AppGang | None:
-    """The line's first demand, unless it is passed over whatever the node."""
-    demand = line.head
+def _head(cluster: Cluster, ask_group: AskGroup, delays: Delays) -> ResourceRequest | AppGang | None:
+    """Returns the ask group's first demand, unless that is passed over whatever the node."""
+    demand = ask_group.head
     if isinstance(demand, AppGang):
-        return demand if _may_go(cluster, line, delays) else None
-    if (delays or line.share.has_limits or line.has_quotas) and not _may_go(cluster, line, delays):
+        return demand if _may_go(cluster, ask_group, delays) else None
+    if (delays or ask_group.share.has_limits or ask_group.has_quotas) and not _may_go(cluster, ask_group, delays):
         return None
     return None if demand.claims and _is_provided_for(demand) else demand
 
 
 def _is_provided_for(request: ResourceRequest) -> bool:
-    """Every container that it wants has room claimed and ready, which that node's update will grant."""
+    """Whether each container that a request wants has room claimed and ready, for that node's update to grant."""
     return len(request.claims) >= request.count and not any(claim.victims for claim in request.claims)
 
 
-def _may_go(cluster: Cluster, line: AskGroup, delays: Delays) -> bool:
-    demand = line.head
+def _may_go(cluster: Cluster, ask_group: AskGroup, delays: Delays) -> bool:
+    """Whether neither a limit nor an earlier wait for locality stops the ask group. A limit that does parks it."""
+    demand = ask_group.head
     if delays and delays.get(demand.app, demand.key.priority) < demand.key.priority:
         return False
     if block := gangs.block(cluster, ORDINARY, demand):
         limit_holds.consider(cluster, demand, block)
-        wakeups.park(cluster, line, block.causes, block.refusal.reason)
-    if demand.earmarks and not (block and block.refusal.reason is Reason.RATE_LIMIT):
-        ask_groups.clear_earmarks(
-            cluster, demand, Bucket
-        )  # Tokens are not saved for what is waiting for something else.
+        wakeups.park(cluster, ask_group, block.causes, block.refusal.reason)
+    if demand.limit_holds and not (block and block.refusal.reason is Reason.RATE_LIMIT):
+        # Tokens are not saved for what is waiting for something else.
+        ask_groups.drop_limit_holds(cluster, demand, TokenBucket)
     return not block
 
 
 def _offer(cluster: Cluster, request: ResourceRequest, node: Node, early: bool, delays: Delays) -> WalkResult | None:
-    """The node would do. Grants it, unless the request is waiting for a better one."""
+    """Grants a request on a node that does not refuse it, unless the request is waiting for a nearer or better one."""
     level = None
     if locality := request.locality:
         locality.missed += not early
@@ -133,9 +138,10 @@ def _allowed(cluster: Cluster, request: ResourceRequest, locality: Locality, nod
 
 
 def _wait(cluster: Cluster, request: ResourceRequest, locality: Locality, delays: Delays) -> None:
+    """Passes over a request that waits for locality, and sets a timer for when the time of that wait is up."""
     delays.setdefault(request.app, request.key.priority)
-    if request.line:
-        wait_times.refused(cluster, request.line, Reason.LOCALITY)
+    if request.ask_group:
+        wait_times.refused(cluster, request.ask_group, Reason.LOCALITY)
     seconds = [locality.wait_left(cluster, level, request.count)[1] for level in (Level.RACK, Level.ANYWHERE)]
     if any(seconds):
         cluster.at(cluster.now + min(filter(None, seconds)), _unsettle, request)
@@ -146,9 +152,9 @@ def _unsettle(cluster: Cluster, _: ResourceRequest) -> None:
 
 
 def _declines(cluster: Cluster, request: ResourceRequest, node: Node, early: bool) -> bool:
-    """It passes over a node while a better one has room, for one heartbeat interval."""
+    """Whether a request passes over the node because a better one has room. It does for one heartbeat interval."""
     shape = request.shape
-    if filters.may_have_better(cluster, shape, node) and not (early and shape.witness is node):
+    if filters.may_have_better(cluster, shape, node) and not (early and shape.last_found is node):
         best = search.best_node(cluster, ORDINARY, shape)
         if best and filters.cost(cluster, shape, best) < filters.cost(cluster, shape, node):
             if request.declining_since is None:
@@ -159,9 +165,9 @@ def _declines(cluster: Cluster, request: ResourceRequest, node: Node, early: boo
     return False
 
 
-def _fits_nowhere(cluster: Cluster, line: AskGroup, tried: Node) -> bool:
-    """Parks the line, unless a hold can make way for it. Returns whether any hold was made or moved."""
-    demand = line.head
+def _fits_nowhere(cluster: Cluster, ask_group: AskGroup, tried: Node) -> bool:
+    """Parks an ask group that no node takes, unless a hold is made for it or makes way. Returns whether one did."""
+    demand = ask_group.head
     if cluster.held.holds and holds.make_way(cluster, demand):
         return True
     had_hold, reason = demand.hold, _main_reason(cluster, demand, tried)
@@ -172,23 +178,26 @@ def _fits_nowhere(cluster: Cluster, line: AskGroup, tried: Node) -> bool:
         wakeups.park_shape(cluster, demand.shape, reason)
         causes.append(demand.shape)
     if demand.hold is had_hold:
-        wakeups.park(cluster, line, causes, reason)
+        wakeups.park(cluster, ask_group, causes, reason)
     return demand.hold is not had_hold
 
 
 def _main_reason(cluster: Cluster, demand: ResourceRequest | AppGang, tried: Node) -> Reason:
-    """What one node answers: one that suits it and has room, or failing any that suits it, the one in hand."""
+    """Returns the reason to time a demand's wait under.
+
+    It is the answer of a node that suits the demand and has room, or if no node suits, of the one that was tried.
+    """
     if isinstance(demand, AppGang):
         return Reason.GANG
     shape = demand.shape
-    roomy = (node for cell in shape.view.cells() for node in cell.nodes(cluster, shape.size, tight=False))
-    node = next(roomy, None) if shape.view.tiers else tried
+    roomy = (node for cell in shape.free_index.cells() for node in cell.nodes(cluster, shape.size, tight=False))
+    node = next(roomy, None) if shape.free_index.tiers else tried
     refusal = node and filters.refusal(cluster, ORDINARY, shape, node, detail=True)
     return refusal.reason if refusal else Reason.NO_ROOM
 
 
 def early_update(cluster: Cluster) -> Node | None:
-    """The node for the first demand that can be placed now. Those before it are parked on the way."""
+    """Finds the node for the first demand that can be placed now. Those before it are parked on the way."""
     if not (cluster.settings.early_updates and (cluster.pending.groups or cluster.held.due)):
         return None
     if found := cluster.early.suggested:
@@ -205,7 +214,7 @@ def early_update(cluster: Cluster) -> Node | None:
     for rounds in itertools.count():
         if cluster.is_out_of_rounds(rounds):
             break
-        for hold in held_starts.due(cluster) if cluster.held.due else ():
+        for hold in held_starts.due_holds(cluster) if cluster.held.due else ():
             if node := held_starts.serve(cluster, hold, None):
                 return node
         ask_groups.catch_up(cluster)
@@ -224,8 +233,8 @@ def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
     if not partition.root.children or not (roomy := search.node_with_room(cluster, partition)):
         return None
     delays: Delays = {}
-    for line in ask_groups.in_order(cluster, partition):
-        if not (demand := _head(cluster, line, delays)):
+    for ask_group in ask_groups.in_order(cluster, partition):
+        if not (demand := _head(cluster, ask_group, delays)):
             continue
         if isinstance(demand, AppGang):
             return roomy  # Its update holds the trial, which starts the gang or parks it.
@@ -234,7 +243,7 @@ def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
         if locality and locality.stalled_at == reach:
             _wait(cluster, demand, locality, delays)
         elif shape in cluster.parking.parked or not (node := search.good_node(cluster, shape)):
-            if _fits_nowhere(cluster, line, roomy):
+            if _fits_nowhere(cluster, ask_group, roomy):
                 cluster.early.unsettle()
                 return None
         elif locality and _allowed(cluster, demand, locality, node) is None:

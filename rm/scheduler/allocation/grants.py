@@ -9,13 +9,14 @@ from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import NEVER, Allocation, Node, ResourceRequest
 from rm.scheduler.state.locality import Level
 from rm.scheduler.state.messages import Grant
-from rm.scheduler.state.tags import Group
+from rm.scheduler.state.tags import TagGroup
 from yarn_common.base import labels
 from yarn_common.base.labels import Effect
 from yarn_common.model.records import StopCause
 
 
 def grant(cluster: Cluster, request: ResourceRequest, node: Node, level: Level | None) -> None:
+    """Gives a request one container on the node."""
     if request.hold or request.claims:
         holds.drop_all(cluster, request, keep_claims=request.count - 1)
     allocation = ledger.new_allocation(cluster, request, node)
@@ -24,23 +25,23 @@ def grant(cluster: Cluster, request: ResourceRequest, node: Node, level: Level |
 
 
 def announce(cluster: Cluster, allocation: Allocation, level: Level | None = None) -> None:
-    """For an allocation that is in the ledger to stay."""
+    """Makes a Grant of an allocation that is in the ledger to stay, and takes it off its request's count."""
     request, node = allocation.request, allocation.node
-    allocation.shape.witness = None
+    allocation.shape.last_found = None
     if locality := request.locality:
         reached = locality.level(cluster, node)
         reached = Level.ANYWHERE if reached is None else reached
         allocation.places = locality.granted(cluster, node, reached if level is None else level)
         level = reached
-        if request.line and request.line.listed_as:
-            wait_times.listed(cluster, request.line)
+        if request.ask_group and request.ask_group.listed_as:
+            wait_times.listed(cluster, request.ask_group)
     waited, reading = wait_times.granted(cluster, request)
     cluster.decide(Grant(allocation, level, waited, reading))
-    if request.share.paced:
-        headroom.pace(cluster, request.share, allocation.size)
+    if request.share.rate_limited:
+        headroom.charge_rates(cluster, request.share, allocation.size)
     request.count -= 1
-    if request.earmarks:
-        ask_groups.clear_earmarks(cluster, request)
+    if request.limit_holds:
+        ask_groups.drop_limit_holds(cluster, request)
     if request.gang:
         cluster.pending.mark_changed(request.gang)
     if not request.count:
@@ -49,7 +50,7 @@ def announce(cluster: Cluster, allocation: Allocation, level: Level | None = Non
 
 
 def entered(cluster: Cluster, allocation: Allocation) -> None:
-    """For one that was granted or adopted."""
+    """Sets the timers and indexes of a container that was granted or adopted, and wakes what it affects."""
     if allocation.end < NEVER:
         cluster.at(allocation.end, evictions.out_of_time, allocation)
     if allocation.node.taints:
@@ -63,6 +64,7 @@ def entered(cluster: Cluster, allocation: Allocation) -> None:
 
 
 def release(cluster: Cluster, allocation: Allocation, *, ask_again: bool) -> None:
+    """Takes a container off the books, and wakes what its room may help. With `ask_again`, its ask is restored."""
     if allocation.end < NEVER:
         cluster.cancel(evictions.out_of_time, allocation)
     if allocation.node.taints:
@@ -86,7 +88,7 @@ def release(cluster: Cluster, allocation: Allocation, *, ask_again: bool) -> Non
     room_opened(cluster, allocation.node)
 
 
-def _tags_changed(cluster: Cluster, groups: list[Group]) -> None:
+def _tags_changed(cluster: Cluster, groups: list[TagGroup]) -> None:
     for group in groups:
         cluster.parking.wake(group)
     if groups and (cluster.held.holds or cluster.held.claims):
@@ -94,6 +96,7 @@ def _tags_changed(cluster: Cluster, groups: list[Group]) -> None:
 
 
 def room_opened(cluster: Cluster, node: Node) -> None:
+    """Wakes the asks, holds and suspended work that may fit on the node now."""
     cluster.early.unsettle()
     if cluster.parking.parked:
         wakeups.room_opened(cluster, (node,))
@@ -102,7 +105,7 @@ def room_opened(cluster: Cluster, node: Node) -> None:
 
 
 def enforce_taints(cluster: Cluster, allocation: Allocation) -> None:
-    """Sets or calls off its eviction by its node's NoExecute taints. One that is set is never put off."""
+    """Sets or calls off a container's eviction by its node's NoExecute taints. One that is set is never put off."""
     stay = min(
         (_stay(allocation, taint) for taint in allocation.node.taints if taint.effect is Effect.NO_EXECUTE),
         default=NEVER,

@@ -12,8 +12,11 @@ from rm.scheduler.state.ledger import Trial
 from yarn_common.model.refusals import Reason
 
 
-def due(cluster: Cluster) -> Iterator[Hold]:
-    """Oldest first. A release makes every claim due and the first to start uses it up, so the rest go quickly."""
+def due_holds(cluster: Cluster) -> Iterator[Hold]:
+    """Yields the due holds that are worth trying, oldest first.
+
+    A release makes every claim due and the first to start uses it up, so the rest are dismissed by their totals.
+    """
     too_large, partition = 0, None
     for hold in sorted(cluster.held.due, key=operator.attrgetter("serial")):
         if hold.victims and not hold.is_broken and isinstance(hold.demand, ResourceRequest):
@@ -29,7 +32,7 @@ def due(cluster: Cluster) -> Iterator[Hold]:
 def grant_gang(cluster: Cluster, trial: Trial, gang: AppGang) -> None:
     """Grants a gang whose minimum is placed in the trial."""
     app = gang.app
-    if gang is app.opening:
+    if gang is app.declared_gang:
         places = [(allocation.request, allocation.node) for allocation in trial.placed]
         trial.undo()
         holds.drop_all(cluster, gang)
@@ -37,7 +40,7 @@ def grant_gang(cluster: Cluster, trial: Trial, gang: AppGang) -> None:
         for request, node in places:
             if request.is_am:
                 grants.grant(cluster, request, node, None)
-        requests.close_opening(cluster, app)
+        requests.close_declared_gang(cluster, app)
         return
     gangs.add_extras(cluster, trial, gang)
     placed = trial.placed
@@ -53,7 +56,7 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
     ask_groups.catch_up(cluster)
     if hold not in cluster.held.due:
         return None
-    if not (demand and demand.line):
+    if not (demand and demand.ask_group):
         cluster.held.clear_due(hold)
         if demand:
             holds.drop(cluster, hold)
@@ -86,10 +89,10 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
     elif found is not node:
         return found
     elif isinstance(demand, ResourceRequest):
-        holds.spend(cluster, hold)
+        holds.consume(cluster, hold)
         grants.grant(cluster, demand, found, None)
     else:
-        holds.spend(cluster, hold)
+        holds.consume(cluster, hold)
         with Trial(cluster) as trial:
             for request, place in places:
                 trial.place(request, place)
@@ -98,7 +101,7 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
 
 
 def _has_no_room(cluster: Cluster, claim: Hold, request: ResourceRequest) -> bool:
-    """Whether that is plain without a trial."""
+    """Whether it is plain, without a trial, that no node has room for the request."""
     shape, fits = request.shape, cluster.lanes.fits
     if (
         cluster.held.holds
@@ -107,10 +110,10 @@ def _has_no_room(cluster: Cluster, claim: Hold, request: ResourceRequest) -> boo
         or fits(shape.size, claim.allocations[0].node.free)
     ):
         return False
-    shape.view.catch_up()
-    for cell in shape.view.cells():
+    shape.free_index.catch_up()
+    for cell in shape.free_index.cells():
         for room in cell.rooms:
             if fits(shape.size, room):
                 return False
-    shape.witness = shape.cursor = None  # As after a search that found nothing.
+    shape.last_found = shape.cursor = None  # As after a search that found nothing.
     return True

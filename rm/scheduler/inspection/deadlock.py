@@ -20,7 +20,7 @@ _FOR_WANT_OF_ROOM = {
 
 
 def find(cluster: Cluster) -> Deadlock | None:
-    """An application with a child that cannot go on is taken to be waiting for it."""
+    """Returns the deadlock, if there is one. An application with a child that cannot go on is taken to wait for it."""
     if cluster.containers.by_end or cluster.departures.all or cluster.held.claims:
         return None
     parents = {app.spec.parent for app in cluster.apps.all}
@@ -46,7 +46,7 @@ def find(cluster: Cluster) -> Deadlock | None:
 
 
 def _limits(cluster: Cluster, app: App) -> list[str]:
-    """Those that stop a child although there is room for it."""
+    """Names the limits that stop a child application although there is room for it."""
     wanted = [request for request in app.requests.values() if request.count and app.spec.parent]
     found = [refusal for request in wanted for refusal in why.refusals(cluster, request)]
     if any(refusal.reason is Reason.NO_ROOM for refusal in found):

@@ -5,13 +5,14 @@ from collections import Counter
 from rm.scheduler.pending import requests
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import NEVER, Allocation, AllocationState, AppGang, HoldKind
-from rm.scheduler.state.tags import Group, Topology
+from rm.scheduler.state.tags import TagGroup, Topology
 from rm.scheduler.structures.vectors import Vector
 from yarn_common.model.preemption import Action
 from yarn_common.model.refusals import Refusal
 
 
 def check(cluster: Cluster) -> None:
+    """Raises AssertionError if the books disagree. The ask groups must have caught up."""
     placed = [allocation for node in cluster.nodes.all for allocation in node.allocations]
     held = [allocation for hold in (*cluster.held.holds, *cluster.held.claims) for allocation in hold.allocations]
     assert not cluster.overruns, "holds were rearranged without end"
@@ -21,9 +22,9 @@ def check(cluster: Cluster) -> None:
     _check_nodes(cluster, held)
     _check_shares(cluster, placed + held)
     _check_applications(cluster, placed)
-    _check_lines(cluster)
+    _check_ask_groups(cluster)
     _check_tags(cluster, placed)
-    _check_views(cluster)
+    _check_free_indexes(cluster)
     _check_preemption(cluster, placed, held)
     assert list(cluster.containers.by_end) == sorted((e.end, e.serial, e) for e in placed if e.end < NEVER), (
         "time limits"
@@ -84,7 +85,7 @@ def _check_shares(cluster: Cluster, allocations: list[Allocation]) -> None:
                     row = expected.setdefault(app.spec.user, [0, 0, 0])
                     row[1:] = row[1] + am, row[2] + pending
             assert expected == {
-                user: [a.used, sum(a.am_used.values()), a.requests] for user, a in share.accounts.items()
+                user: [a.used, sum(a.am_used.values()), a.requests] for user, a in share.users.items()
             }, share
 
 
@@ -101,26 +102,33 @@ def _check_applications(cluster: Cluster, placed: list[Allocation]) -> None:
             assert request.count == sum(batch.count for batch in request.batches), request
             demand = request.gang if request.gang and request.gang.needed else request
             is_short = isinstance(demand, AppGang) and demand.asked < demand.needed
-            assert not request.is_pending or bool(demand.line) != is_short, request
+            assert not request.is_pending or bool(demand.ask_group) != is_short, request
     for queue in cluster.tree.queues.values():
         apps = [app for app in cluster.apps.all if app.queue is queue]
         assert queue.applications == Counter(app.spec.user for app in apps), queue.path
         assert {app for kind in queue.waiting.values() for _, app in kind} == {a for a in apps if not a.is_active}
 
 
-def _check_lines(cluster: Cluster) -> None:
-    for line in cluster.pending.groups.values():
-        assert line.demands and line.head is line.demands[0][1], line
-        assert all(demand.line is line and demand.order == order for order, demand in line.demands), line
-        assert bool(line.listed_as) != (line in cluster.parking.parked), line
-        assert cluster.lanes.fits(line.share.partition.floor, line.smallest), line
+def _check_ask_groups(cluster: Cluster) -> None:
+    for ask_group in cluster.pending.groups.values():
+        assert ask_group.demands and ask_group.head is ask_group.demands[0][1], ask_group
+        assert all(demand.ask_group is ask_group and demand.order == order for order, demand in ask_group.demands), (
+            ask_group
+        )
+        assert bool(ask_group.listed_as) != (ask_group in cluster.parking.parked), ask_group
+        assert cluster.lanes.fits(ask_group.share.partition.floor, ask_group.smallest), ask_group
     for queue in cluster.tree.queues.values():
         for share in queue.shares.values():
-            listed = [line for line in cluster.pending.groups.values() if line.share is share and line.listed_as]
-            assert list(share.lines) == sorted((line.demands[0][0], line) for line in listed), share
+            listed = [
+                ask_group
+                for ask_group in cluster.pending.groups.values()
+                if ask_group.share is share and ask_group.listed_as
+            ]
+            assert list(share.ask_groups) == sorted((ask_group.demands[0][0], ask_group) for ask_group in listed), share
+            assert share.first_group is share.group_at(0), share
             children = [child.shares[share.partition.name] for child in queue.children]
             assert share.children == sorted(child.listed_as for child in children if child.listed_as), share
-            has_work = bool(share.lines or share.children) and not share.is_full
+            has_work = bool(share.ask_groups or share.children) and not share.is_full
             assert not share.parent or bool(share.listed_as) == has_work, share
 
 
@@ -129,7 +137,7 @@ def _check_tags(cluster: Cluster, placed: list[Allocation]) -> None:
         fresh = Topology(topology.key, cluster.nodes.all)
         assert (topology.domain_of, topology.domains) == (fresh.domain_of, fresh.domains), topology.key
     for group in cluster.tags.groups:
-        again = Group(group.key, group.topology)
+        again = TagGroup(group.key, group.topology)
         for allocation in placed:
             if group.has(allocation.app, allocation.shape.tags):
                 again.count(allocation.node, 1)
@@ -151,7 +159,7 @@ def _check_preemption(cluster: Cluster, placed: list[Allocation], held: list[All
         assert set(claim.victims) == {
             allocation for allocation, each in cluster.departures.all.items() if claim in each.claims
         }
-        assert claim.victims or claim in cluster.held.due or claim.share.paced, f"{claim} is forgotten"
+        assert claim.victims or claim in cluster.held.due or claim.share.rate_limited, f"{claim} is forgotten"
     for node in cluster.nodes.all:
         assert set(node.suspended) == {
             allocation for allocation in node.allocations if allocation.state is AllocationState.SUSPENDED
@@ -164,12 +172,12 @@ def _check_preemption(cluster: Cluster, placed: list[Allocation], held: list[All
     }
 
 
-def _check_views(cluster: Cluster) -> None:
+def _check_free_indexes(cluster: Cluster) -> None:
     labelled = {(k, v, n) for k, values in cluster.nodes.by_label.items() for v, nodes in values.items() for n in nodes}
     assert labelled == {(*label, node) for node in cluster.nodes.all for label in node.spec.labels.items()}, "labels"
-    for view in cluster.views:
-        view.catch_up()
-        shelves = [item for cell in view.cells() for item in cell.shelves.items()]
-        indexed = {cluster.nodes.by_serial[serial]: room for room, shelf in shelves for serial in shelf}
-        usable = [node for node in cluster.nodes.all if not isinstance(view.verdict(node), Refusal)]
-        assert indexed == {node: node.unheld & cluster.lanes.counted_bits for node in usable}, view.key
+    for free_index in cluster.free_indexes:
+        free_index.catch_up()
+        by_room = [item for cell in free_index.cells() for item in cell.by_room.items()]
+        indexed = {cluster.nodes.by_serial[serial]: room for room, serials in by_room for serial in serials}
+        usable = [node for node in cluster.nodes.all if not isinstance(free_index.suitability_of(node), Refusal)]
+        assert indexed == {node: node.unheld & cluster.lanes.counted_bits for node in usable}, free_index.key

@@ -1,4 +1,4 @@
-"""The queues' books as reports."""
+"""Makes reports from the queues' books."""
 
 from collections import Counter
 
@@ -56,5 +56,5 @@ def _of_share(cluster: Cluster, share: Share, pending: Vector) -> ShareReport:
         total=unpack(share.partition.total),
         am_used=unpack(sum(share.am_used.values())),
         am_limit=unpack(headroom.scaled(cluster, share.partition, admission.am_limits(cluster, share, "")[0])),
-        users={user: unpack(account.used - account.held) for user, account in share.accounts.items()},
+        users={user: unpack(queue_user.used - queue_user.held) for user, queue_user in share.users.items()},
     )

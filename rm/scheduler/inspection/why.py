@@ -12,7 +12,7 @@ from rm.scheduler.limits import admission
 from rm.scheduler.pending import holds, requests
 from rm.scheduler.placement import backfill, filters, gangs
 from rm.scheduler.preemption import eligibility, evictions, review
-from rm.scheduler.preemption.selection import foresee
+from rm.scheduler.preemption.selection import simulate_eviction
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import (
     NEVER,
@@ -34,8 +34,8 @@ from yarn_common.model.preemption import Action, Rule, Safe, Safety
 from yarn_common.model.refusals import Pending, Reason, Refusal, RefusalCase
 from yarn_common.plugin import AskShape, Unplaceable
 
-NODES_JUDGED_AT_ONCE = 4000
-MAX_CONTAINERS_JUDGED = 2000
+NODES_EXAMINED_AT_ONCE = 4000
+MAX_CONTAINERS_EXAMINED = 2000
 MAX_AHEAD = 5
 
 _CURED_BY_VICTIMS = {Reason.NO_ROOM, Reason.HELD, Reason.QUEUE_MAX, Reason.CLASS_LIMIT}
@@ -54,12 +54,13 @@ _NOT_FOR_NODES = {
 
 
 def pending(cluster: Cluster, request: ResourceRequest) -> Pending:
+    """Explains a waiting request: what refuses it, what is held or preempted for it, and when it may start."""
     demand = _demand(request)
     hold, found = demand.hold, refusals(cluster, request)
     reasons = {refusal.reason for refusal in found}
     start = hold.start if hold else NEVER
-    if demand.line and not hold and not demand.claims and _is_first(demand) and not reasons & _NOT_FOR_NODES:
-        with _aside(demand):
+    if demand.ask_group and not hold and not demand.claims and _is_first(demand) and not reasons & _NOT_FOR_NODES:
+        with _keeping_search_state(demand):
             plan = backfill.by_time_limits(cluster, ORDINARY, demand)
         start = plan.start if plan else NEVER
     departures = dict.fromkeys(allocation.departure for claim in demand.claims for allocation in claim.victims)
@@ -77,12 +78,13 @@ def pending(cluster: Cluster, request: ResourceRequest) -> Pending:
         held_nodes=tuple(dict.fromkeys(held)),
         starts_in=Seconds(max(0.0, start - cluster.now)) if start < NEVER else None,
         victims=tuple(taken),
-        safe=_safe(cluster, request, demand) if demand.line and reasons & _CURED_BY_VICTIMS else (),
+        safe=_safe(cluster, request, demand) if demand.ask_group and reasons & _CURED_BY_VICTIMS else (),
         ahead=_ahead(demand),
     )
 
 
 def refusals(cluster: Cluster, request: ResourceRequest) -> list[Refusal]:
+    """Lists everything that stops a request now."""
     if cluster.recovery.is_paused:
         return [Refusal(Reason.RECOVERING)]
     if not request.is_pending:
@@ -94,7 +96,7 @@ def refusals(cluster: Cluster, request: ResourceRequest) -> list[Refusal]:
         )
     if not claimed or (demand is request and len(claimed) < request.count):
         context = PlacementContext(hold=demand.hold)
-        with _aside(demand), holds.lifted(cluster, demand.hold):
+        with _keeping_search_state(demand), holds.lifted(cluster, demand.hold):
             found += _refusals(cluster, context, request, demand)
     return found
 
@@ -104,54 +106,59 @@ def _demand(request: ResourceRequest) -> ResourceRequest | AppGang:
 
 
 def _safe(cluster: Cluster, request: ResourceRequest, demand: ResourceRequest | AppGang) -> tuple[Safe, ...]:
-    """Of the containers on the nodes that it could use, or a sample of them on a large cluster."""
-    asker = review.asker_for(cluster, demand)
-    view = request.shape.view
-    view.catch_up()
-    nodes = (node for node in cluster.nodes.all if not isinstance(view.verdict(node), Refusal))
-    allocations = itertools.chain.from_iterable(node.allocations for node in (nodes if view.tiers else ()))
-    tally: Counter[Safety] = Counter()
+    """Counts why the containers on the nodes that a request could use are not its victims, sampling a large cluster."""
+    preemptor = review.preemptor_for(cluster, demand)
+    free_index = request.shape.free_index
+    free_index.catch_up()
+    nodes = (node for node in cluster.nodes.all if not isinstance(free_index.suitability_of(node), Refusal))
+    allocations = itertools.chain.from_iterable(node.allocations for node in (nodes if free_index.tiers else ()))
+    counts: Counter[Safety] = Counter()
     known: dict[Hashable, Safety] = {}
-    for allocation in list(itertools.islice(allocations, MAX_CONTAINERS_JUDGED)):
-        if allocation.app is asker.app:
-            tally[Safety.OWN] += 1
+    for allocation in list(itertools.islice(allocations, MAX_CONTAINERS_EXAMINED)):
+        if allocation.app is preemptor.app:
+            counts[Safety.OWN] += 1
         elif safety := eligibility.protection(cluster, allocation):
-            tally[safety] += 1
+            counts[safety] += 1
         else:
             whose = allocation.share, allocation.app.spec.user, allocation.rules.class_, allocation.priority
             kind = whose, allocation.size, allocation.state is AllocationState.GRANTED, allocation.node.spec.can_suspend
-            tally[known.get(kind) or known.setdefault(kind, _safety(cluster, asker, allocation))] += 1
-    if not cluster.config.priority_classes and tally.keys() <= {Safety.OWN, Safety.CLASS}:
+            counts[known.get(kind) or known.setdefault(kind, _safety(cluster, preemptor, allocation))] += 1
+    if not cluster.config.priority_classes and counts.keys() <= {Safety.OWN, Safety.CLASS}:
         return ()  # One queue and no classes: nobody expects a preemption.
-    return tuple(Safe(safety, tally[safety]) for safety in Safety if tally[safety])
+    return tuple(Safe(safety, counts[safety]) for safety in Safety if counts[safety])
 
 
-def _safety(cluster: Cluster, asker: eligibility.Asker, allocation: Allocation) -> Safety:
-    verdict = eligibility.verdict(cluster, asker, allocation)
-    if isinstance(verdict, Safety):
-        return verdict
-    if verdict in (Rule.BORROWED, Rule.USER_SHARE):
+def _safety(cluster: Cluster, preemptor: eligibility.Preemptor, allocation: Allocation) -> Safety:
+    assessed = eligibility.assess(cluster, preemptor, allocation)
+    if isinstance(assessed, Safety):
+        return assessed
+    if assessed in (Rule.BORROWED, Rule.USER_SHARE):
         with Trial(cluster) as trial:
             action = eligibility.action(cluster, allocation)
-            foresee(trial, allocation, action)
-            if not eligibility.is_still_allowed(cluster, asker, allocation, verdict, action):
+            simulate_eviction(trial, allocation, action)
+            if not eligibility.is_still_allowed(cluster, preemptor, allocation, assessed, action):
                 return Safety.SHORT
-    is_suspended = eligibility.action(cluster, allocation, for_memory=verdict is Rule.GUARANTEE) is Action.SUSPEND
+    is_suspended = eligibility.action(cluster, allocation, for_memory=assessed is Rule.GUARANTEE) is Action.SUSPEND
     return Safety.SUSPEND_ONLY if is_suspended else Safety.NOT_ENOUGH
 
 
 def _ahead(demand: ResourceRequest | AppGang) -> tuple[str, ...]:
-    if not demand.line:
+    if not demand.ask_group:
         return ()
-    waiting = [line for lines in demand.share.waiting.values() for line in lines]
-    firsts = heapq.nsmallest(MAX_AHEAD, (item for line in waiting for item in line.demands.islice(stop=MAX_AHEAD)))
+    waiting = [ask_group for ask_groups in demand.share.waiting.values() for ask_group in ask_groups]
+    firsts = heapq.nsmallest(
+        MAX_AHEAD, (item for ask_group in waiting for item in ask_group.demands.islice(stop=MAX_AHEAD))
+    )
     names = (other.app.spec.name for order, other in firsts if order < demand.order and other.app is not demand.app)
     return tuple(dict.fromkeys(names))
 
 
 def send_notices(cluster: Cluster) -> None:
-    """For asks whose `within` has passed, and to the plugins that watch. Many are spread over several calls."""
-    left = max(1, NODES_JUDGED_AT_ONCE // (1 + len(cluster.nodes.all)))
+    """Explains asks whose `within` has passed, and tells watching plugins of those that no node takes.
+
+    Many are spread over several calls.
+    """
+    left = max(1, NODES_EXAMINED_AT_ONCE // (1 + len(cluster.nodes.all)))
     for request in list(itertools.islice(cluster.unmet.overdue, left)):
         cluster.unmet.clear_overdue(request)
         cluster.decide(AskOverdue(request.app, pending(cluster, request)))
@@ -160,19 +167,19 @@ def send_notices(cluster: Cluster) -> None:
         if request.count and (found := _unplaceable(cluster, request)):
             cluster.decide(found)
         elif request.count and not cluster.settings.early_updates:  # The next heartbeats may use its room up.
-            cluster.at(cluster.now + cluster.config.resourcemanager.heartbeat_interval, requests.watch, request)
+            cluster.at(cluster.now + cluster.config.resourcemanager.heartbeat_interval, requests.tell_watchers, request)
     if cluster.unmet.overdue or cluster.unmet.watched:
         cluster.continue_soon()
 
 
 def _is_first(demand: ResourceRequest | AppGang) -> bool:
-    """Whether nothing else waits in its partition. Otherwise only a hold can promise a start."""
-    assert demand.line
-    return sum(demand.share.partition.line_sizes.values()) == 1 and demand.line.head is demand
+    """Whether nothing else waits in the demand's partition. Otherwise only a hold can promise a start."""
+    assert demand.ask_group
+    return sum(demand.share.partition.group_sizes.values()) == 1 and demand.ask_group.head is demand
 
 
 def _unplaceable(cluster: Cluster, request: ResourceRequest) -> Unplaceable | None:
-    """What plugins are told of a request, if its limits allow it and no node takes it."""
+    """Returns what plugins are told of a request, if its limits allow it and no node takes it."""
     found = pending(cluster, request)
     if any(r.reason in _NOT_FOR_NODES or r.case is RefusalCase.SHORT or _is_wait(r) for r in found.refusals):
         return None
@@ -198,16 +205,16 @@ def _is_wait(refusal: Refusal) -> bool:
 
 
 @contextlib.contextmanager
-def _aside(demand: ResourceRequest | AppGang) -> Iterator[None]:
+def _keeping_search_state(demand: ResourceRequest | AppGang) -> Iterator[None]:
     """Leaves searches where they were, so that asking why does not change what is decided next."""
-    saved = [(request.shape, request.shape.witness, request.shape.cursor) for request in gangs.wants(demand)[0]]
+    saved = [(request.shape, request.shape.last_found, request.shape.cursor) for request in gangs.wants(demand)[0]]
     for shape, _, _ in saved:
         shape.cursor = None
     try:
         yield
     finally:
-        for shape, witness, cursor in saved:
-            shape.witness, shape.cursor = witness, cursor
+        for shape, last_found, cursor in saved:
+            shape.last_found, shape.cursor = last_found, cursor
 
 
 def _refusals(
@@ -216,7 +223,7 @@ def _refusals(
     if not cluster.nodes.all:
         yield Refusal(Reason.NO_NODES)
         return
-    if isinstance(demand, AppGang) and not demand.line:
+    if isinstance(demand, AppGang) and not demand.ask_group:
         yield Refusal(Reason.GANG, demand.name, wanted=demand.needed, used=demand.asked, case=RefusalCase.SHORT)
         return
     blocks = [block.refusal for block in gangs.blocks(cluster, context, demand)]
@@ -238,7 +245,7 @@ def _refusals(
 
 
 def _of_gang(cluster: Cluster, context: PlacementContext, gang: AppGang) -> list[Refusal]:
-    """If it does not fit: how many members would, and what the nodes then say to the next."""
+    """Explains a gang: if it does not fit, how many members would, and what the nodes then say to the next."""
     with Trial(cluster) as trial:
         if gangs.fit_now(cluster, context, trial, gang):
             return [Refusal(Reason.TURN, nodes=len({allocation.node for allocation in trial.placed}))]
@@ -272,36 +279,36 @@ def _of_nodes(
         return Refusal(Reason.TURN)
 
     if request.shape.app:
-        return _tally((answer(node), 1) for node in cluster.nodes.all)
-    view = request.shape.view
-    view.catch_up()
+        return _summarize((answer(node), 1) for node in cluster.nodes.all)
+    free_index = request.shape.free_index
+    free_index.catch_up()
     alike = sorted(_alike(cluster, request.shape), key=lambda each: each[0].serial)
-    return _tally([*view.refusals().items(), *((answer(node), count) for node, count in alike)])
+    return _summarize([*free_index.refusals().items(), *((answer(node), count) for node, count in alike)])
 
 
 def _alike(cluster: Cluster, shape: Shape) -> Iterator[tuple[Node, int]]:
-    """The nodes that suit a shape which only room can refuse: one for each that would answer alike, and how many."""
+    """Groups the nodes that suit a shape which only room can refuse. Yields one of each group, and the group's size."""
     fits, numbered = cluster.lanes.fits, cluster.nodes.by_serial
     held = {node.serial for hold in (*cluster.held.holds, *cluster.held.claims) for node in hold.nodes}
     is_room_enough = not cluster.containers.suspended and cluster.settings.maximum_unlaunched_per_node is None
-    for cell in shape.view.cells():
-        for room, shelf in cell.shelves.items():
+    for cell in shape.free_index.cells():
+        for room, serials in cell.by_room.items():
             if not is_room_enough and fits(shape.size, room):
-                yield from ((numbered[serial], 1) for serial in shelf)
+                yield from ((numbered[serial], 1) for serial in serials)
                 continue
-            apart = held.intersection(shelf) if held else held
+            apart = held.intersection(serials) if held else held
             yield from ((numbered[serial], 1) for serial in apart)
-            left = len(shelf) - len(apart)
-            for node in (numbered[serial] for serial in shelf if serial not in apart):
+            left = len(serials) - len(apart)
+            for node in (numbered[serial] for serial in serials if serial not in apart):
                 if fits(node.used, node.capacity):
                     yield node, left
                     break
-                yield node, 1  # It is overfull, and so misses by more than its shelf says.
+                yield node, 1  # It is overfull, and so misses by more than its place in the index says.
                 left -= 1
 
 
-def _tally(answers: Iterable[tuple[Refusal, int]]) -> list[Refusal]:
-    """One refusal for each kind, with the count of nodes and the numbers of the nearest miss."""
+def _summarize(answers: Iterable[tuple[Refusal, int]]) -> list[Refusal]:
+    """Returns one refusal of each kind, with the count of nodes and the numbers of the nearest miss."""
     kinds: dict[tuple[Reason, str, str, RefusalCase], list[Refusal]] = {}
     nodes: Counter[tuple[Reason, str, str, RefusalCase]] = Counter()
     for refusal, count in answers:
@@ -312,13 +319,13 @@ def _tally(answers: Iterable[tuple[Refusal, int]]) -> list[Refusal]:
     def distance(refusal: Refusal) -> int:
         return refusal.wanted + (refusal.used - refusal.limit) * (-1 if refusal.case is RefusalCase.MIN else 1)
 
-    tallied = [attrs.evolve(min(same, key=distance), nodes=nodes[kind]) for kind, same in kinds.items()]
-    return sorted(tallied, key=lambda refusal: _REASON_ORDER[refusal.reason])
+    summary = [attrs.evolve(min(same, key=distance), nodes=nodes[kind]) for kind, same in kinds.items()]
+    return sorted(summary, key=lambda refusal: _REASON_ORDER[refusal.reason])
 
 
 def _earlier_wait(cluster: Cluster, context: PlacementContext, request: ResourceRequest) -> Refusal | None:
     for other in request.app.requests.values():
-        is_earlier = other.key.priority < request.key.priority and other.line and other.line.listed_as
+        is_earlier = other.key.priority < request.key.priority and other.ask_group and other.ask_group.listed_as
         if is_earlier and other.locality and any(map(_is_wait, _of_nodes(cluster, context, other))):
             return Refusal(Reason.LOCALITY, ask_name(other.key, other.rules), case=RefusalCase.ORDER)
     return None

@@ -1,5 +1,6 @@
 """Which queue an application goes to, whether it is let in, and when its asks begin to be served."""
 
+import heapq
 import math
 from collections.abc import Iterator
 from fractions import Fraction
@@ -18,7 +19,7 @@ from yarn_common.model.refusals import Reason, Refusal
 
 
 def find_leaf(cluster: Cluster, name: str) -> Queue:
-    """By its path, with or without `root.`, or by its own name if no other queue has that."""
+    """Finds a leaf queue by its path, with or without `root.`, or by its own name if no other queue has that."""
     wanted = name or "default"
     by_path = cluster.tree.queues.get(wanted) or cluster.tree.queues.get(f"root.{wanted}")
     found = [by_path] if by_path else cluster.tree.by_name.get(wanted, [])
@@ -41,12 +42,14 @@ def find_leaf(cluster: Cluster, name: str) -> Queue:
 
 
 def check_room_for(cluster: Cluster, app: App) -> None:
+    """Raises Rejected if the cluster or the application's queue takes no more applications."""
     if len(cluster.apps.all) >= (most := cluster.settings.maximum_applications):
         raise Rejected(f"The cluster already has its limit of {most} applications (maximum-applications).")
     check_queue_has_room(cluster, app)
 
 
 def check_queue_has_room(cluster: Cluster, app: App) -> None:
+    """Raises Rejected if the application's queue is stopped, or a limit on applications is reached."""
     queue, user = app.queue, app.spec.user
     for quota in app.quotas:
         if quota.limit and (most := quota.limit.submitted_jobs) is not None and quota.submitted >= most:
@@ -71,7 +74,7 @@ def check_queue_has_room(cluster: Cluster, app: App) -> None:
 
 
 def _part_of_partition(share: Share) -> Fraction:
-    """Its guarantee as a fraction, which is known before any node has joined unless it is absolute."""
+    """Returns a share's guarantee as a fraction, which unless it is absolute needs no node to have joined."""
     if not (parent := share.parent):
         return Fraction(1)
     if total := memory_of(share.partition.total):
@@ -86,8 +89,9 @@ def _part_of_partition(share: Share) -> Fraction:
 
 
 def enter(cluster: Cluster, app: App) -> None:
+    """Puts an application in its queue, to wait until it is activated."""
     queue, user = app.queue, app.spec.user
-    app.due = due_time(cluster, app)
+    app.usage_order = usage_order(cluster, app)
     cluster.apps.add(app)
     for quota in app.quotas:
         quota.submitted += 1
@@ -97,6 +101,7 @@ def enter(cluster: Cluster, app: App) -> None:
 
 
 def leave(cluster: Cluster, app: App) -> None:
+    """Takes an application out of its queue, which may let another be activated."""
     queue, user = app.queue, app.spec.user
     cluster.apps.remove(app)
     for quota in app.quotas:
@@ -114,6 +119,7 @@ def leave(cluster: Cluster, app: App) -> None:
 
 
 def reconsider_all(cluster: Cluster) -> None:
+    """Has every waiting application checked against the limits again."""
     if cluster.apps.all:
         for queue in cluster.tree.queues.values():
             if queue.waiting:
@@ -121,26 +127,27 @@ def reconsider_all(cluster: Cluster) -> None:
 
 
 def admit(cluster: Cluster) -> Iterator[App]:
-    """Activates what the limits now allow, oldest first. One that is blocked is passed over."""
+    """Activates and yields the applications that the limits now allow, in order. One that is blocked is passed over."""
     leaves = cluster.apps.take_to_admit()
-    kinds = SortedList((kind[0][0], queue.path, kind) for queue in leaves for kind in queue.waiting.values())
+    kinds = sorted((kind[0][0], queue.path, kind) for queue in leaves for kind in queue.waiting.values())
     while kinds:
-        _, path, kind = kinds.pop(0)
+        _, path, kind = heapq.heappop(kinds)
         app = kind[0][1]
         if not refusal(cluster, app):
             activate(app)
             yield app
             if kind:
-                kinds.add((kind[0][0], path, kind))
+                heapq.heappush(kinds, (kind[0][0], path, kind))
 
 
 def activate(app: App) -> None:
+    """Counts a waiting application as running, so that its asks may be served."""
     _stop_waiting(app)
     _charge(app, 1)
 
 
 def refusal(cluster: Cluster, app: App) -> Refusal | None:
-    """Why a waiting application may not be activated."""
+    """Returns why a waiting application may not be activated, or None if it may."""
     for queue in app.queue.lineage():
         if (most := queue.config.max_parallel_apps) is not None and queue.active >= most:
             return Refusal(Reason.APP_LIMIT, f"queue {queue.path} (max-parallel-apps)", used=queue.active, limit=most)
@@ -160,25 +167,26 @@ def refusal(cluster: Cluster, app: App) -> Refusal | None:
     if weigh(all_used + size) > of_queue:
         subject = f"queue {share.queue.path}"
         return headroom.by_weight(cluster, share, Reason.AM_LIMIT, subject, size, all_used, of_queue)
-    used = _am_used(share.accounts[user].am_used, app) if user in share.accounts else 0
+    used = _am_used(share.users[user].am_used, app) if user in share.users else 0
     if weigh(used + size) > of_user:
         return headroom.by_weight(cluster, share, Reason.AM_LIMIT, f"user {user}", size, used, of_user)
     return None
 
 
 def _am_used(by_priority: dict[int, Vector], app: App) -> Vector:
-    """The AMs of lower classes do not keep a higher one waiting."""
+    """Sums the AMs that count against the application. Those of lower classes do not keep a higher one waiting."""
     return sum(used for priority, used in by_priority.items() if priority >= app.class_priority)
 
 
 def am_limits(cluster: Cluster, share: Share, user: str) -> tuple[int, int]:
+    """Returns the most that AMs may use in the queue, and for the user, as weights (see `Partition.weigh`)."""
     config, weigh, part = share.queue.config, share.partition.weigh, share.settings()[2]
     guarantee = weigh(share.guarantee)
     base = guarantee if share.partition.name else max(guarantee, weigh(share.maximum))
     of_queue = headroom.round_up(cluster, base * part)
     of_user = guarantee * part
     if config.user_limit_factor >= 0:
-        active = sum(1 for account in share.accounts.values() if account.requests)
+        active = sum(1 for queue_user in share.users.values() if queue_user.requests)
         even = max(config.minimum_user_limit_percent / 100, Fraction(1, max(1, active)))
         of_user *= min(Fraction(1), config.user_weights.get(user, 1) * even) * config.user_limit_factor
     return of_queue, min(of_queue, headroom.round_up(cluster, of_user))
@@ -189,10 +197,11 @@ def _kind(app: App) -> tuple[str, Share, Vector, str]:
 
 
 def _order(app: App) -> Order:
-    return -app.class_priority, -app.priority, app.due, app.serial
+    return -app.class_priority, -app.priority, app.usage_order, app.serial
 
 
-def due_time(cluster: Cluster, app: App) -> float:
+def usage_order(cluster: Cluster, app: App) -> float:
+    """Returns the application's place in a queue ordered by usage: its submission, put off by its user's past use."""
     config = app.queue.config
     if config.ordering_policy is not Ordering.USAGE:
         return 0.0
@@ -216,10 +225,10 @@ def _charge(app: App, step: int) -> None:
     for queue in app.queue.lineage():
         queue.active += step
     share = app.am_share
-    account = share.account(app.spec.user)
-    for am_used in (share.am_used, account.am_used):
+    queue_user = share.ensure_user(app.spec.user)
+    for am_used in (share.am_used, queue_user.am_used):
         if total := am_used.pop(app.class_priority, 0) + app.am_size * step:
             am_used[app.class_priority] = total
     for quota in app.quotas:
         quota.running += step
-    share.tidy(account)
+    share.tidy(queue_user)

@@ -19,7 +19,7 @@ from yarn_common.model.asks import ANYWHERE, MAX_COUNT, Row, gang_name
 
 
 def largest(cluster: Cluster, queue: Queue | None, name: str) -> tuple[int, str]:
-    """The most of one resource that a container may have, and what sets that."""
+    """Returns the most of one resource that a container may have, and words for what sets that."""
     settings = cluster.settings
     bounds = [(MAX_AMOUNT, "the most that can be counted is")]
     configured = {MEMORY: settings.maximum_allocation_mb, VCORES: settings.maximum_allocation_vcores}.get(name)
@@ -33,6 +33,7 @@ def largest(cluster: Cluster, queue: Queue | None, name: str) -> tuple[int, str]
 
 
 def _rounded(cluster: Cluster, queue: Queue, asked: Resources) -> Resources:
+    """Rounds a size up to the minimum allocation, and never down. Raises InvalidAsk if it is too large."""
     steps = {
         MEMORY: cluster.settings.minimum_allocation_mb,
         VCORES: cluster.settings.minimum_allocation_vcores,
@@ -56,7 +57,7 @@ def _rounded(cluster: Cluster, queue: Queue, asked: Resources) -> Resources:
 
 
 def _share_for(cluster: Cluster, queue: Queue, name: str | None) -> Share:
-    """In the partition that is named, or else the queue's default."""
+    """Returns the queue's share in the partition that is named, or else in the queue's default one."""
     name = queue.config.default_node_label_expression if name is None else name
     if not queue.may_use(name):
         raise InvalidAsk(f"Queue {queue.path} may not use the partition {name!r} (accessible-node-labels).")
@@ -64,7 +65,7 @@ def _share_for(cluster: Cluster, queue: Queue, name: str | None) -> Share:
 
 
 def draft(cluster: Cluster, spec: AppSpec) -> tuple[App, list[Row], list[Row]]:
-    """An application that is not yet on the books, with the checked rows of its AM and its declared gang."""
+    """Makes an application that is not yet on the books, with the checked rows of its AM and its declared gang."""
     cluster.refresh()
     queue, settings = admission.find_leaf(cluster, spec.queue), cluster.settings
     try:
@@ -93,7 +94,7 @@ def draft(cluster: Cluster, spec: AppSpec) -> tuple[App, list[Row], list[Row]]:
         spec.follows.submitted if spec.follows else cluster.now if spec.submitted is None else spec.submitted
     )
     if parent := cluster.apps.by_name.get(spec.parent or ""):
-        app.ancestors, app.is_apart = (parent, *(a for a in parent.ancestors if not a.is_removed)), True
+        app.ancestors, app.has_own_groups = (parent, *(a for a in parent.ancestors if not a.is_removed)), True
     try:
         am = check(cluster, app, spec.am)
     except InvalidAsk:
@@ -113,7 +114,7 @@ def draft(cluster: Cluster, spec: AppSpec) -> tuple[App, list[Row], list[Row]]:
 
 
 def check(cluster: Cluster, app: App, rows: Sequence[Row]) -> list[Row]:
-    """The rows with their real sizes and partitions. Raises InvalidAsk, having changed nothing that matters."""
+    """Returns the rows with their real sizes and partitions. Raises InvalidAsk, having changed nothing that matters."""
     checked: list[Row] = []
     has_gang = False
     for row in rows:
@@ -157,7 +158,7 @@ def _check_gangs(cluster: Cluster, app: App, rows: list[Row]) -> None:
 
 
 def fewest(cluster: Cluster, members: list[Row]) -> Iterator[Row]:
-    """The smallest members that make up the gang's minimum."""
+    """Yields the smallest members that make up a gang's minimum."""
     left = next((row.rules.gang.min for row in members if row.rules.gang and row.rules.gang.min), None)
     for row in sorted(members, key=lambda row: cluster.lanes.pack(row.size)):
         count = row.count if left is None else min(left, row.count)
@@ -186,7 +187,7 @@ def _check_gang_size(cluster: Cluster, app: App, name: str, members: Iterator[Ro
 
 
 def _as_one_gang(rows: Sequence[Row]) -> list[Row]:
-    """A declared gang is one gang, whatever its asks are named."""
+    """Gives the rows of a declared gang the same gang rule, whatever its asks are named."""
     given = [row.rules.gang for row in rows if row.rules.gang]
     gang = rules.Gang(
         name=next((each.name for each in given if each.name), "")

@@ -1,4 +1,4 @@
-"""Demands standing in line: filing them, and keeping the lines in the order of service."""
+"""Puts demands in ask groups and takes them out, and keeps the groups in the order of service."""
 
 import functools
 import math
@@ -14,7 +14,7 @@ from rm.scheduler.state.entities import AllocationState, App, AppGang, AskGroup,
 from rm.scheduler.state.queues import Partition, Queue, Share
 
 
-def file(cluster: Cluster, request: ResourceRequest) -> None:
+def enqueue(cluster: Cluster, request: ResourceRequest) -> None:
     """Makes a request pending, if it wants anything and its application is being served."""
     app = request.app
     if request.is_pending or not request.count:
@@ -22,7 +22,7 @@ def file(cluster: Cluster, request: ResourceRequest) -> None:
     if not app.is_active:
         wait_times.retime(cluster, request)
         return
-    if not (app.opening and request.gang is app.opening):
+    if not (app.declared_gang and request.gang is app.declared_gang):
         request.gang = app.gang_for(request) if request.rules.gang else None
     request.is_pending = True
     request.quotas = quotas.on_resources(cluster, request.share, app.spec.user, request.rules.class_)
@@ -35,7 +35,8 @@ def file(cluster: Cluster, request: ResourceRequest) -> None:
         _join(cluster, request)
 
 
-def unfile(cluster: Cluster, request: ResourceRequest) -> None:
+def dequeue(cluster: Cluster, request: ResourceRequest) -> None:
+    """Takes a pending request out of its ask group or its gang."""
     if not request.is_pending:
         return
     request.is_pending = False
@@ -47,31 +48,32 @@ def unfile(cluster: Cluster, request: ResourceRequest) -> None:
     cluster.shapes.release(request.shape.key)
 
 
-def set_apart(cluster: Cluster, app: App) -> None:
-    if not app.is_apart:
-        app.is_apart = True
+def give_own_groups(cluster: Cluster, app: App) -> None:
+    """Stops an application's requests sharing ask groups with others', as they may now be refused differently."""
+    if not app.has_own_groups:
+        app.has_own_groups = True
         for request in app.requests.values():
             if request.is_pending and not request.shape.app:
-                unfile(cluster, request)
-                file(cluster, request)
+                dequeue(cluster, request)
+                enqueue(cluster, request)
 
 
 def catch_up(cluster: Cluster) -> None:
     """Brings the order of service up to date. Changes are only noted when they happen."""
     while cluster.pending.changed_gangs:
-        _refile_gang(cluster, cluster.pending.pop_changed())
+        _enqueue_gang_again(cluster, cluster.pending.pop_changed())
     for partition in cluster.tree.partitions.values():
         if partition.is_floor_stale:
             partition.refresh_floor(cluster.lanes)
-            if not partition.line_sizes:
+            if not partition.group_sizes:
                 cluster.parking.wake(partition.floor_lowered)
         if partition.moved:
             cluster.early.unsettle()
             partition.reorder()
 
 
-def _refile_gang(cluster: Cluster, gang: AppGang) -> None:
-    """A gang stands in line as one until it has its minimum, and after that its requests stand singly."""
+def _enqueue_gang_again(cluster: Cluster, gang: AppGang) -> None:
+    """Enqueues a changed gang as one demand until it has its minimum, and after that each of its requests."""
     app = gang.app
     _leave(cluster, gang)
     for request in gang.requests:
@@ -83,7 +85,7 @@ def _refile_gang(cluster: Cluster, gang: AppGang) -> None:
             del app.gangs[gang.name]
         return
     rules = [request.rules.gang for request in gang.requests if request.rules.gang]
-    gang.minimum = next((rule.min for rule in rules if rule.min and gang is not app.opening), None)
+    gang.minimum = next((rule.min for rule in rules if rule.min and gang is not app.declared_gang), None)
     absent = (
         allocation
         for allocation in app.allocations
@@ -111,16 +113,16 @@ def _refile_gang(cluster: Cluster, gang: AppGang) -> None:
 
 
 def reorder(cluster: Cluster, app: App) -> None:
-    """For when its place in its queue has changed."""
-    demands: list[ResourceRequest | AppGang | None] = [*app.requests.values(), *app.gangs.values(), app.opening]
+    """Sorts an application's demands into their ask groups again, after its place in its queue has changed."""
+    demands: list[ResourceRequest | AppGang | None] = [*app.requests.values(), *app.gangs.values(), app.declared_gang]
     for demand in demands:
-        if demand and (line := demand.line):
-            line.remove(demand)
-            _insert(cluster, line, demand)
+        if demand and (ask_group := demand.ask_group):
+            ask_group.remove(demand)
+            _insert(cluster, ask_group, demand)
 
 
 def in_order(cluster: Cluster, partition: Partition) -> Iterator[AskGroup]:
-    """The lines that are not parked, most deserving first. The one just yielded may be parked meanwhile.
+    """Yields the ask groups that are not parked, first served first. The last one yielded may be parked meanwhile.
 
     Shares keep their places until the next `catch_up`.
     """
@@ -129,10 +131,9 @@ def in_order(cluster: Cluster, partition: Partition) -> Iterator[AskGroup]:
         if index < len(share.children):
             share = share.children[index][3]
             index = sys.maxsize if share.is_capped and _is_full(cluster, share) else 0
-        elif index < len(share.lines):
-            line = share.lines[index][1]
-            yield line
-            index += index < len(share.lines) and share.lines[index][1] is line
+        elif ask_group := share.group_at(index) if index else share.first_group:
+            yield ask_group
+            index += share.group_at(index) is ask_group
         elif share.parent and share.listed_as:
             index = bisect_left(share.parent.children, share.listed_as) + 1
             share = share.parent
@@ -141,7 +142,7 @@ def in_order(cluster: Cluster, partition: Partition) -> Iterator[AskGroup]:
 
 
 def _is_full(cluster: Cluster, share: Share) -> bool:
-    """If nothing that waits fits under its maximum, parks it with everything beneath it."""
+    """Whether nothing that waits fits under the share's maximum. If so, parks it with everything beneath it."""
     partition = share.partition
     if not share.is_full and not cluster.lanes.fits(share.used - share.held + partition.floor, share.maximum):
         share.is_full = True
@@ -160,34 +161,34 @@ def _share_has_room(cluster: Cluster, share: Share) -> None:
 
 def _order(cluster: Cluster, demand: ResourceRequest | AppGang, priority: int) -> Order:
     app = demand.app
-    standing: float = -app.priority
+    place: float = -app.priority
     if app.queue.is_fair:
         weigh = demand.share.partition.weigh
-        standing = weigh(app.used)
+        place = weigh(app.used)
         if app.queue.config.size_based_weight:
-            standing /= math.log2(2 + weigh(app.used + sum(r.size * r.count for r in app.requests.values())))
-    return -priority, standing, app.due, app.serial, *demand.key, next(cluster.serials)
+            place /= math.log2(2 + weigh(app.used + sum(r.size * r.count for r in app.requests.values())))
+    return -priority, place, app.usage_order, app.serial, *demand.key, next(cluster.serials)
 
 
 def _join(cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
     share, user = demand.share, demand.app.spec.user
     key = (share, user, demand.shape) if isinstance(demand, ResourceRequest) else demand
-    if not (line := cluster.pending.groups.get(key)):
-        line = _new_line(cluster, key, demand)
-        cluster.pending.add_group(line)
-        _count_line(cluster, line, 1)
-        wait_times.listed(cluster, line)
-    demand.line = line
+    if not (ask_group := cluster.pending.groups.get(key)):
+        ask_group = _new_group(cluster, key, demand)
+        cluster.pending.add_group(ask_group)
+        _count_group(cluster, ask_group, 1)
+        wait_times.listed(cluster, ask_group)
+    demand.ask_group = ask_group
     wait_times.retime(cluster, demand)
-    _insert(cluster, line, demand)
-    cluster.reviews.request(share, line)
-    if line.head is demand:
+    _insert(cluster, ask_group, demand)
+    cluster.reviews.request(share, ask_group)
+    if ask_group.head is demand:
         # It may deserve a hold that the last head did not.
-        cluster.parking.unpark(line)
-        queues.list_line(line)
+        cluster.parking.unpark(ask_group)
+        queues.list_group(ask_group)
 
 
-def _new_line(cluster: Cluster, key: object, demand: ResourceRequest | AppGang) -> AskGroup:
+def _new_group(cluster: Cluster, key: object, demand: ResourceRequest | AppGang) -> AskGroup:
     share = demand.share
     if isinstance(demand, ResourceRequest):
         return AskGroup(
@@ -201,44 +202,45 @@ def _new_line(cluster: Cluster, key: object, demand: ResourceRequest | AppGang) 
     return AskGroup(key, demand, share, smallest, priority, any(request.quotas for request in members))
 
 
-def _insert(cluster: Cluster, line: AskGroup, demand: ResourceRequest | AppGang) -> None:
-    demand.order = _order(cluster, demand, line.priority)
-    line.add(demand)
-    if line.listed_as and line.listed_as[0] != line.head.order:
-        queues.list_line(line)
+def _insert(cluster: Cluster, ask_group: AskGroup, demand: ResourceRequest | AppGang) -> None:
+    demand.order = _order(cluster, demand, ask_group.priority)
+    ask_group.add(demand)
+    if ask_group.listed_as and ask_group.listed_as[0] != ask_group.head.order:
+        queues.list_group(ask_group)
 
 
 def _leave(cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
-    if not (line := demand.line):
+    if not (ask_group := demand.ask_group):
         return
-    demand.line = None
-    if demand.earmarks:
-        clear_earmarks(cluster, demand)
-    was_head = line.head is demand
-    line.remove(demand)
-    next_in_turn(cluster, line.share)
-    if not line.demands:
-        cluster.parking.unpark(line)
-        queues.list_line(line, False)
-        cluster.pending.remove_group(line)
-        _count_line(cluster, line, -1)
-    elif was_head and line.listed_as:
-        queues.list_line(line)
+    demand.ask_group = None
+    if demand.limit_holds:
+        drop_limit_holds(cluster, demand)
+    was_head = ask_group.head is demand
+    ask_group.remove(demand)
+    next_in_turn(cluster, ask_group.share)
+    if not ask_group.demands:
+        cluster.parking.unpark(ask_group)
+        queues.list_group(ask_group, False)
+        cluster.pending.remove_group(ask_group)
+        _count_group(cluster, ask_group, -1)
+    elif was_head and ask_group.listed_as:
+        queues.list_group(ask_group)
 
 
-def clear_earmarks(cluster: Cluster, demand: ResourceRequest | AppGang, kind: type = object) -> None:
-    for limit in [limit for limit in demand.earmarks if isinstance(limit, kind)]:
-        demand.earmarks.remove(limit)
-        limit.earmark = None
+def drop_limit_holds(cluster: Cluster, demand: ResourceRequest | AppGang, kind: type = object) -> None:
+    """Ends the demand's limit holds, or those on one kind of limit."""
+    for limit in [limit for limit in demand.limit_holds if isinstance(limit, kind)]:
+        demand.limit_holds.remove(limit)
+        limit.held_for = None
         cluster.parking.wake(limit)
 
 
 def _count_request(cluster: Cluster, request: ResourceRequest, step: int) -> None:
     share = request.share
-    account = share.account(request.app.spec.user)
-    account.requests += step
-    if not account.requests:
-        share.tidy(account)
+    queue_user = share.ensure_user(request.app.spec.user)
+    queue_user.requests += step
+    if not queue_user.requests:
+        share.tidy(queue_user)
         if share.queue.waiting and share.limits_users:
             # The other users' AM limits rise, unless this one asks again at once, as a busy AM does.
             when = cluster.now + cluster.config.resourcemanager.heartbeat_interval
@@ -251,24 +253,27 @@ def _admit_again(cluster: Cluster, queue: Queue) -> None:
     cluster.apps.mark_to_admit(queue)
 
 
-def _count_line(cluster: Cluster, line: AskGroup, step: int) -> None:
-    partition, waiting = line.share.partition, line.share.waiting
+def _count_group(cluster: Cluster, ask_group: AskGroup, step: int) -> None:
+    partition, waiting = ask_group.share.partition, ask_group.share.waiting
     if step > 0:
-        waiting.setdefault(line.priority, {})[line] = None
+        waiting.setdefault(ask_group.priority, {})[ask_group] = None
     else:
-        del waiting[line.priority][line]
-        if not waiting[line.priority]:
-            del waiting[line.priority]
+        del waiting[ask_group.priority][ask_group]
+        if not waiting[ask_group.priority]:
+            del waiting[ask_group.priority]
         if not waiting:
-            cluster.parking.unpark(NextReview(line.share))
-    if partition.count_size(cluster.lanes, line.smallest, step):
+            cluster.parking.unpark(NextReview(ask_group.share))
+    if partition.count_size(cluster.lanes, ask_group.smallest, step):
         for host in partition.hosts:
             cluster.parking.wake(host.floor_lowered)
 
 
 def next_in_turn(cluster: Cluster, share: Share) -> None:
-    """With no backfill, lines wake one at a time: each as the one before starts, or is refused and holds nothing."""
+    """Wakes the first ask group that waits its turn in a leaf with no backfill.
+
+    They wake one at a time: each as the one before starts, or is refused and holds nothing.
+    """
     if not share.queue.config.backfill:
         behind = cluster.parking.under(share.turn_comes)
         if parked := [each for each in behind if isinstance(each, AskGroup) and each.demands]:
-            cluster.parking.unpark(min(parked, key=lambda line: line.head.order))
+            cluster.parking.unpark(min(parked, key=lambda ask_group: ask_group.head.order))

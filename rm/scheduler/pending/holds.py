@@ -1,7 +1,7 @@
-"""The one kind of hold: making one, moving it, and letting it go.
+"""The one kind of hold, which YARN calls a reservation: making one, moving it, and letting it go.
 
-A hold is made when the walk reaches a demand that does not fit and is about to pass over it. So holds are
-earned in the order of service, and where every container is the same size there are none.
+A hold is made when the walk reaches a demand that does not fit and is about to pass over it. So holds are earned in the
+order of service, and where every container is the same size there are none.
 """
 
 import contextlib
@@ -36,10 +36,10 @@ SECONDS_BETWEEN_PLANS_PER_NODE = 1e-4
 
 
 def make(cluster: Cluster, demand: ResourceRequest | AppGang) -> list[Cause]:
-    """Holds room for a demand that its limits allow, if it may have some. Returns what to ask again on."""
+    """Holds room for a demand that its limits allow, if it may have some. Returns the causes on which to try again."""
     share, partition = demand.share, demand.share.partition
     causes: list[Cause] = [share.hold_dropped]
-    if demand.hold or demand.claims or (share.hold and _standing(share.hold.demand) >= _standing(demand)):
+    if demand.hold or demand.claims or (share.hold and _precedence(share.hold.demand) >= _precedence(demand)):
         return causes
     if isinstance(demand, ResourceRequest) and (
         demand.gang or cluster.lanes.fits(demand.size, partition.smallest_rival(cluster.lanes))
@@ -63,12 +63,12 @@ def make(cluster: Cluster, demand: ResourceRequest | AppGang) -> list[Cause]:
     return causes
 
 
-def _standing(demand: ResourceRequest | AppGang | None) -> tuple[float, int]:
-    return (demand.line.priority, demand.app.priority) if demand and demand.line else (-NEVER, 0)
+def _precedence(demand: ResourceRequest | AppGang | None) -> tuple[float, int]:
+    return (demand.ask_group.priority, demand.app.priority) if demand and demand.ask_group else (-NEVER, 0)
 
 
 def claim(cluster: Cluster, demand: ResourceRequest | AppGang, places: list[tuple[ResourceRequest, Node]]) -> Hold:
-    """Keeps the room that victims are about to leave."""
+    """Keeps for a demand the room that its victims are about to leave."""
     hold = Hold(demand.app, demand.share, demand, next(cluster.serials), cluster.now, HoldKind.CLAIM)
     cluster.held.add(hold)
     demand.claims.append(hold)
@@ -80,6 +80,7 @@ def claim(cluster: Cluster, demand: ResourceRequest | AppGang, places: list[tupl
 
 
 def _is_within_bound(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
+    """Whether a hold for the demand would keep its partition within maximum-held-share."""
     partition = demand.share.partition
     others = [
         hold.total
@@ -91,16 +92,19 @@ def _is_within_bound(cluster: Cluster, demand: ResourceRequest | AppGang) -> boo
     return not others or partition.weigh(together) <= bound
 
 
-def declare(cluster: Cluster, opening: AppGang, places: list[tuple[ResourceRequest, Node]]) -> None:
+def declare(cluster: Cluster, declared_gang: AppGang, places: list[tuple[ResourceRequest, Node]]) -> None:
     """Keeps the room of a declared gang for the AM that has just been placed."""
-    app = opening.app
-    hold = app.declared_hold = Hold(app, opening.share, None, next(cluster.serials), cluster.now, HoldKind.DECLARED)
+    app = declared_gang.app
+    hold = app.declared_hold = Hold(
+        app, declared_gang.share, None, next(cluster.serials), cluster.now, HoldKind.DECLARED
+    )
     cluster.held.add(hold)
     _occupy(cluster, hold, HoldPlan(places))
     cluster.at(cluster.now + cluster.config.resourcemanager.grant_expiry, drop, hold)
 
 
 def drop(cluster: Cluster, hold: Hold) -> None:
+    """Ends a hold or a claim, and wakes what its room or its place may help."""
     cluster.held.remove(hold)
     for timer in (drop, _review, _plan_again):
         cluster.cancel(timer, hold)
@@ -125,13 +129,14 @@ def drop(cluster: Cluster, hold: Hold) -> None:
 
 
 def drop_all(cluster: Cluster, demand: ResourceRequest | AppGang, keep_claims: int = 0) -> None:
-    """The youngest claims go first: their victims have the most notice left."""
+    """Drops a demand's hold, and its claims beyond `keep_claims`."""
     if demand.hold:
         drop(cluster, demand.hold)
     trim_claims(cluster, demand, keep_claims)
 
 
 def trim_claims(cluster: Cluster, demand: ResourceRequest | AppGang, keep: int) -> None:
+    """Drops a demand's claims beyond `keep`. The youngest go first: their victims have the most notice left."""
     while len(demand.claims) > keep:
         drop(cluster, demand.claims[-1])
 
@@ -146,6 +151,7 @@ def _let_victims_go(cluster: Cluster, claim: Hold) -> None:
 
 
 def move(cluster: Cluster, claim: Hold, places: list[tuple[ResourceRequest, Node]]) -> None:
+    """Moves a claim to other nodes."""
     _occupy(cluster, claim, HoldPlan(places))
 
 
@@ -159,19 +165,20 @@ def keep_for_move(cluster: Cluster, allocation: Allocation, node: Node, seconds:
 
 
 def take_up_moves(cluster: Cluster, request: ResourceRequest) -> None:
+    """Turns the room that rebalancing kept for containers like the request's into claims for the request."""
     for hold in list(request.app.moves):
         kept = hold.allocations[0]
         is_same = (kept.key == request.key or request.rules.name) and (kept.rules, kept.size) == (
             request.rules,
             request.size,
         )
-        if is_same and request.line and not request.gang and len(request.claims) < request.count:
+        if is_same and request.ask_group and not request.gang and len(request.claims) < request.count:
             drop(cluster, hold)
             cluster.held.mark_due(claim(cluster, request, [(request, kept.node)]))
 
 
-def spend(cluster: Cluster, hold: Hold) -> None:
-    """Its demand starts now. It may take room that younger holds were counting on."""
+def consume(cluster: Cluster, hold: Hold) -> None:
+    """Drops a hold whose demand starts now. That may take room which younger holds were counting on."""
     for other in cluster.held.holds:
         if other.serial > hold.serial and other.start < NEVER:
             cluster.held.mark_broken(other)
@@ -179,12 +186,14 @@ def spend(cluster: Cluster, hold: Hold) -> None:
 
 
 def break_promises_on(cluster: Cluster, node: Node) -> None:
+    """Has the node's holds that promised a start planned again."""
     for hold in node.holds:
         if hold.start < NEVER:
             cluster.held.mark_broken(hold)
 
 
 def drop_on(cluster: Cluster, node: Node) -> None:
+    """Drops every hold and claim that has room on the node."""
     for hold in list(node.holds):
         drop(cluster, hold)
         cluster.reviews.request(hold.share)
@@ -200,6 +209,7 @@ def lifted(cluster: Cluster, hold: Hold | None) -> Iterator[Trial]:
 
 
 def room_opened(cluster: Cluster, node: Node) -> None:
+    """Marks as due the holds and claims that may start, now that the node has more room."""
     for hold in cluster.held.holds:
         hold.is_spare_known = False
         if cluster.containers.by_end:
@@ -228,19 +238,21 @@ def _offer(cluster: Cluster, node: Node) -> None:
 
 
 def room_taken(cluster: Cluster, allocation: Allocation) -> None:
+    """Takes a new allocation out of what is spare at each promised start that it will outlast."""
     for hold in cluster.held.holds:
         if allocation.end > hold.start and allocation.node.partition in hold.share.partition.hosts:
             hold.spare = cluster.lanes.minus(hold.spare, allocation.size)
 
 
 def tags_changed(cluster: Cluster) -> None:
+    """Marks as due the holds and claims whose rules count tags."""
     for hold in (*cluster.held.holds, *cluster.held.tagged_claims):
         if hold.tagged:
             cluster.held.mark_due(hold)
 
 
 def did_not_start(cluster: Cluster, hold: Hold) -> None:
-    """Chooses its nodes again, if that may now give a better promise."""
+    """Deals with a hold that was tried in vain: drops it, or plans it again if that may give a better promise."""
     cluster.held.clear_due(hold)
     if hold.kind is HoldKind.CLAIM:
         if hold.is_broken or not hold.victims:
@@ -286,7 +298,10 @@ def _plan_again(cluster: Cluster, hold: Hold) -> None:
 
 
 def _review(cluster: Cluster, hold: Hold) -> None:
-    """What has run since before the last look may never end. If other nodes have none such, they are better."""
+    """Moves a hold that has no promised start away from containers that may never end, if other nodes have none.
+
+    They are those that have run since before the last review.
+    """
     demand, since = hold.demand, hold.made
     assert demand
     hold.made = cluster.now
@@ -307,7 +322,7 @@ def make_way(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
         return False
     total = sum(gangs.least_totals(demand).values())
     for hold in promised:
-        if not (hold.demand and hold.demand.line and cluster.lanes.fits(total, hold.spare)):
+        if not (hold.demand and hold.demand.ask_group and cluster.lanes.fits(total, hold.spare)):
             continue
         hold.moved_for.add(demand)
         with lifted(cluster, hold) as trial:
@@ -354,7 +369,7 @@ def _occupy(cluster: Cluster, hold: Hold, plan: HoldPlan) -> None:
         for allocation in itertools.chain.from_iterable(unused.values()):
             ledger.remove(cluster, allocation)
     for app in sorted(plan.exempt, key=lambda app: app.serial):
-        ask_groups.set_apart(cluster, app)
+        ask_groups.give_own_groups(cluster, app)
         for request in app.requests.values():
             wakeups.wake(cluster, request)
     for share, quotas in dict.fromkeys((allocation.share, allocation.quotas) for allocation in old + hold.allocations):

@@ -8,11 +8,13 @@ from rm.scheduler.state.cluster import Cluster
 
 
 def update(cluster: Cluster, shares: Mapping[str, float]) -> None:
-    """Also for when a queue's policy has changed."""
+    """Orders applications by their users' new shares. It is also called when a queue's policy has changed."""
     cluster.apps.set_past_usage(shares)
-    moved = [(app, due) for app in cluster.apps.all if (due := admission.due_time(cluster, app)) != app.due]
-    for app, due in moved:
-        app.due = due
+    moved = [
+        (app, order) for app in cluster.apps.all if (order := admission.usage_order(cluster, app)) != app.usage_order
+    ]
+    for app, order in moved:
+        app.usage_order = order
         ask_groups.reorder(cluster, app)
     for queue in dict.fromkeys(app.queue for app, _ in moved):
         admission.sort_waiting(queue)

@@ -14,9 +14,9 @@ WATCH_INTERVAL = 10.0  # How often plugins hear that an ask still fits nowhere.
 
 
 def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
-    """Each checked row replaces the one for its key and place."""
-    if app.opening and any(row.rules.gang for row in rows):
-        close_opening(cluster, app)  # An unmanaged AM has asked for its gang before there was room to hold.
+    """Takes checked rows into an application's requests. Each replaces the one for its key and place."""
+    if app.declared_gang and any(row.rules.gang for row in rows):
+        close_declared_gang(cluster, app)  # An unmanaged AM has asked for its gang before there was room to hold.
     by_key: dict[AskKey, list[Row]] = {}
     for row in rows:
         by_key.setdefault(row.key, []).append(row)
@@ -27,8 +27,8 @@ def apply(cluster: Cluster, app: App, rows: list[Row]) -> None:
         if not request.count:
             withdraw(cluster, request)
         elif request.locality:
-            ask_groups.set_apart(cluster, app)
-        ask_groups.file(cluster, request)
+            ask_groups.give_own_groups(cluster, app)
+        ask_groups.enqueue(cluster, request)
         if app.moves:
             holds.take_up_moves(cluster, request)
     if app.queue.config.size_based_weight:
@@ -44,8 +44,8 @@ def _restate(cluster: Cluster, request: ResourceRequest, rows: list[Row]) -> Non
         _restate_places(cluster, request, rows)
     if request.claims:
         holds.trim_claims(cluster, request, request.count)
-    if request.line:
-        cluster.reviews.request(request.share, request.line)
+    if request.ask_group:
+        cluster.reviews.request(request.share, request.ask_group)
     if request.count and not was_waiting:
         request.since = cluster.now
         if request.locality:
@@ -62,7 +62,7 @@ def _restate_count(cluster: Cluster, request: ResourceRequest, row: Row) -> None
     if row.count:
         share = request.app.queue.shares[row.partition or ""]
         if (share, row.size, row.rules) != (request.share, request.resources, request.rules):
-            _unfile(cluster, request)
+            _drop_holds_and_dequeue(cluster, request)
             request.share, request.resources, request.rules = share, row.size, row.rules
             request.size = cluster.lanes.pack(row.size)
 
@@ -79,14 +79,14 @@ def _restate_places(cluster: Cluster, request: ResourceRequest, rows: list[Row])
     if not has_locality:
         _remember_misses(request, locality)
     if has_locality != bool(request.locality):
-        _unfile(cluster, request)
+        _drop_holds_and_dequeue(cluster, request)
         request.locality = locality if has_locality else None
     elif before != (set(locality.hosts), set(locality.racks), locality.relax):
         reconsider(cluster, request)
 
 
 def reconsider(cluster: Cluster, request: ResourceRequest) -> None:
-    """For when the nodes that it may use have changed."""
+    """Wakes a request and has its holds planned again, after the nodes that it may use have changed."""
     wakeups.wake(cluster, request)
     for demand in filter(None, [request, request.gang]):
         for hold in filter(None, [demand.hold, *demand.claims]):
@@ -94,11 +94,11 @@ def reconsider(cluster: Cluster, request: ResourceRequest) -> None:
 
 
 def withdraw(cluster: Cluster, request: ResourceRequest) -> None:
-    """It wants no more. Hadoop's rows for hosts and racks outlive the count, until the AM clears them."""
+    """Ends a request that wants no more. As in Hadoop, its rows for hosts and racks stay until the AM clears them."""
     app, locality = request.app, request.locality
     request.count = 0
     request.batches.clear()
-    _unfile(cluster, request)
+    _drop_holds_and_dequeue(cluster, request)
     _set_timers(cluster, request)
     has_rows = locality and not locality.racks_follow and (locality.hosts or locality.racks)
     if not has_rows and app.requests.get(request.key) is request:
@@ -127,40 +127,42 @@ def restore(cluster: Cluster, allocation: Allocation) -> None:
     if request.gang and request.is_pending:
         cluster.pending.mark_changed(request.gang)
     wakeups.wake(cluster, request)
-    ask_groups.file(cluster, request)
+    ask_groups.enqueue(cluster, request)
     holds.take_up_moves(cluster, request)
 
 
 def declare_gang(cluster: Cluster, app: App, rows: list[Row]) -> None:
-    """Joins the AM's request and stand-ins for its first gang into one gang, to be placed in one trial."""
+    """Joins the AM's request and placeholders for its first gang into one gang, to be placed in one trial."""
     members = {
         row.key: row for row in validation.fewest(cluster, [row for row in rows if row.place == ANYWHERE and row.count])
     }
     if not members:
         return
-    opening = app.opening = AppGang(
+    declared_gang = app.declared_gang = AppGang(
         app, AM_KEY, gang_name(*next((k, row.rules) for k, row in members.items())), app.am_share
     )
     if app.spec.am:
-        app.requests[AM_KEY].gang = opening
+        app.requests[AM_KEY].gang = declared_gang
     for key, row in members.items():
-        stand_in = ResourceRequest(app, key, app.am_share, gang=opening)
+        placeholder = ResourceRequest(app, key, app.am_share, gang=declared_gang)
         own = attrs.evolve(row, rules=attrs.evolve(row.rules, within=None))
-        _restate(cluster, stand_in, [*(each for each in rows if each.key == key and each.place != ANYWHERE), own])
-        app.stand_ins.append(stand_in)
+        _restate(cluster, placeholder, [*(each for each in rows if each.key == key and each.place != ANYWHERE), own])
+        app.placeholders.append(placeholder)
 
 
-def close_opening(cluster: Cluster, app: App) -> None:
-    while app.stand_ins:
-        withdraw(cluster, app.stand_ins.pop())
-    app.opening = None
+def close_declared_gang(cluster: Cluster, app: App) -> None:
+    """Withdraws the placeholders of an application's declared gang."""
+    while app.placeholders:
+        withdraw(cluster, app.placeholders.pop())
+    app.declared_gang = None
 
 
 def of(app: App) -> list[ResourceRequest]:
-    return [*app.requests.values(), *app.stand_ins]
+    """Lists an application's requests, with the placeholders of its declared gang."""
+    return [*app.requests.values(), *app.placeholders]
 
 
-def _unfile(cluster: Cluster, request: ResourceRequest) -> None:
+def _drop_holds_and_dequeue(cluster: Cluster, request: ResourceRequest) -> None:
     hold = request.hold or (request.gang.hold if request.gang and request.is_pending else None)
     if hold and hold.is_declared and hold.demand:
         hold.demand.hold, hold.demand = None, None  # It is kept for the gang as restated.
@@ -171,7 +173,7 @@ def _unfile(cluster: Cluster, request: ResourceRequest) -> None:
         holds.trim_claims(cluster, request, 0)
     if request.gang and request.is_pending:
         holds.trim_claims(cluster, request.gang, 0)
-    ask_groups.unfile(cluster, request)
+    ask_groups.dequeue(cluster, request)
 
 
 def _set_timers(cluster: Cluster, request: ResourceRequest) -> None:
@@ -183,14 +185,15 @@ def _set_timers(cluster: Cluster, request: ResourceRequest) -> None:
         cluster.cancel(_overdue, request)
         cluster.unmet.clear_overdue(request)
     if cluster.plugins.watchers:
-        cluster.at(cluster.now, watch, request)
+        cluster.at(cluster.now, tell_watchers, request)
 
 
 def _overdue(cluster: Cluster, request: ResourceRequest) -> None:
     cluster.unmet.mark_overdue(request)
 
 
-def watch(cluster: Cluster, request: ResourceRequest) -> None:
+def tell_watchers(cluster: Cluster, request: ResourceRequest) -> None:
+    """Has plugins told of a request if no node takes it, now and at intervals while it waits."""
     if request.count:
         cluster.unmet.mark_watched(request)
-        cluster.at(cluster.now + WATCH_INTERVAL, watch, request)
+        cluster.at(cluster.now + WATCH_INTERVAL, tell_watchers, request)

@@ -10,40 +10,41 @@ MAX_BATCHES = 64  # Beyond this, containers that are added to an ask count as as
 
 
 def retime(cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
-    """For when it has joined or left a line, or has gained or lost a claim."""
+    """Points a demand's stopwatches at what it waits for, after its ask group or its claims have changed."""
     for request in demand.requests if isinstance(demand, AppGang) else (demand,):
         if not request.count:
             continue
         gang = request.gang if request.is_pending else None
         if request.claims or (gang and gang.claims):
             leader = REFUSED[Reason.PREEMPTING]
-        elif line := request.line or (gang and gang.line):
-            leader = line.watch
+        elif ask_group := request.ask_group or (gang and gang.ask_group):
+            leader = ask_group.stopwatch
         elif gang and gang not in cluster.pending.changed_gangs:
             leader = REFUSED[Reason.GANG]
         elif cluster.recovery.is_paused and not request.app.is_active:
-            leader = cluster.watch
+            leader = cluster.stopwatch
         else:
             refusal = None if request.app.is_active else admission.refusal(cluster, request.app)
             leader = REFUSED[refusal.reason if refusal else Reason.TURN]
-        request.watch.follow(leader, cluster.now)
+        request.stopwatch.follow(leader, cluster.now)
 
 
-def refused(cluster: Cluster, line: AskGroup, reason: Reason) -> None:
-    line.watch.follow(REFUSED[reason], cluster.now)
+def refused(cluster: Cluster, ask_group: AskGroup, reason: Reason) -> None:
+    """Counts an ask group's wait from now on against this reason."""
+    ask_group.stopwatch.follow(REFUSED[reason], cluster.now)
 
 
-def listed(cluster: Cluster, line: AskGroup) -> None:
-    """Nothing is known against it, so it waits for whatever its queue or the cluster does."""
-    capped = line.share.capped
-    line.watch.follow(capped[0].watch if capped else cluster.watch, cluster.now)
+def listed(cluster: Cluster, ask_group: AskGroup) -> None:
+    """Counts the wait of an ask group that nothing refuses against whatever its queue or the cluster waits for."""
+    capped = ask_group.share.capped
+    ask_group.stopwatch.follow(capped[0].stopwatch if capped else cluster.stopwatch, cluster.now)
 
 
 def recount(cluster: Cluster, request: ResourceRequest, change: int) -> None:
-    """Its count has been restated. The containers that were asked for last are the first to be given up."""
+    """Notes a change in a request's count. The containers that were asked for last are the first to be given up."""
     batches = request.batches
     if change > 0 and len(batches) < MAX_BATCHES:
-        batches.append(Batch(change, cluster.now, request.watch.read(cluster.now)))
+        batches.append(Batch(change, cluster.now, request.stopwatch.read(cluster.now)))
         return
     while batches and batches[-1].count + change <= 0:
         change += batches.pop().count
@@ -52,9 +53,9 @@ def recount(cluster: Cluster, request: ResourceRequest, change: int) -> None:
 
 
 def granted(cluster: Cluster, request: ResourceRequest) -> tuple[float, int]:
-    """How long its oldest container waited, and the stopwatch's reading of that."""
+    """Takes a request's oldest container off its batches. Returns its wait, in seconds and as a stopwatch's reading."""
     batch = request.batches[0]
     batch.count -= 1
     if not batch.count:
         del request.batches[0]
-    return cluster.now - batch.asked, request.watch.read(cluster.now) - batch.reading
+    return cluster.now - batch.asked, request.stopwatch.read(cluster.now) - batch.reading

@@ -1,4 +1,4 @@
-"""Parks refused lines and shapes under what they wait for, and wakes them when that changes."""
+"""Parks refused ask groups and shapes under what they wait for, and wakes them when that changes."""
 
 import functools
 import itertools
@@ -19,34 +19,36 @@ from yarn_common.model.refusals import Reason
 FEW_NODES = 64  # An ask whose rules allow no more than this is parked under those nodes.
 
 
-def park(cluster: Cluster, line: AskGroup, causes: Iterable[Cause], reason: Reason) -> None:
-    queues.list_line(line, False)
-    wait_times.refused(cluster, line, reason)
-    cluster.parking.park(line, causes, functools.partial(_wake_line, cluster, line))
-    if not line.share.hold:
-        ask_groups.next_in_turn(cluster, line.share)
+def park(cluster: Cluster, ask_group: AskGroup, causes: Iterable[Cause], reason: Reason) -> None:
+    """Takes an ask group out of the order of service until one of the causes comes."""
+    queues.list_group(ask_group, False)
+    wait_times.refused(cluster, ask_group, reason)
+    cluster.parking.park(ask_group, causes, functools.partial(_wake_group, cluster, ask_group))
+    if not ask_group.share.hold:
+        ask_groups.next_in_turn(cluster, ask_group.share)
 
 
 def wake(cluster: Cluster, request: ResourceRequest) -> None:
+    """Has a pending request tried again, and considered for preemption, whatever it is parked under."""
     if request.is_pending:
         cluster.early.unsettle()
-        of_gang = request.gang.line if request.gang else None
-        for waiter in (request.shape, request.line, of_gang):
+        of_gang = request.gang.ask_group if request.gang else None
+        for waiter in (request.shape, request.ask_group, of_gang):
             if waiter:
                 cluster.parking.unpark(waiter)
-        cluster.reviews.request(request.share, request.line or of_gang)
+        cluster.reviews.request(request.share, request.ask_group or of_gang)
         if request.locality:
             request.locality.stalled_at = None
 
 
-def _wake_line(cluster: Cluster, line: AskGroup) -> None:
-    if line.demands:
-        wait_times.listed(cluster, line)
-        queues.list_line(line)
+def _wake_group(cluster: Cluster, ask_group: AskGroup) -> None:
+    if ask_group.demands:
+        wait_times.listed(cluster, ask_group)
+        queues.list_group(ask_group)
 
 
 def park_shape(cluster: Cluster, shape: Shape, reason: Reason) -> None:
-    """No node takes it. Lines of this shape park under it, and wake when it does."""
+    """Parks a shape that no node takes. Its ask groups park under it, and wake when it does."""
     if shape in cluster.parking.parked:
         return
     causes: list[Cause] = [*shape.watched, *shape.groups(cluster.tags), *[ANY_HOLD_GONE] * bool(shape.tags)]
@@ -60,14 +62,14 @@ def park_shape(cluster: Cluster, shape: Shape, reason: Reason) -> None:
 
 
 def _few_nodes(cluster: Cluster, shape: Shape, reason: Reason) -> list[Node] | None:
-    """The nodes that its rules allow, if they are few. Room that opens anywhere else then costs it nothing."""
+    """Lists the nodes that a shape's rules allow, if they are few. Room that opens elsewhere then costs it nothing."""
     locality = shape.request.locality if shape.request else None
     nodes: Iterable[Node]
     if locality and not locality.relax:
         nodes = locality.near(cluster)
     else:
-        shape.view.catch_up()
-        nodes = shape.view.nodes
+        shape.free_index.catch_up()
+        nodes = shape.free_index.nodes
         if shape.app and reason is not Reason.NO_ROOM:
             nodes = (node for node in nodes if not filters.by_rules(cluster, ORDINARY, shape, node))
     found = list(itertools.islice(nodes, FEW_NODES + 1))
@@ -75,7 +77,7 @@ def _few_nodes(cluster: Cluster, shape: Shape, reason: Reason) -> list[Node] | N
 
 
 def gang_causes(cluster: Cluster, gang: AppGang, totals: dict[Share, Vector]) -> list[Cause]:
-    """What a gang that needs these totals and does not fit waits for."""
+    """Lists what to wake a gang on, when it needs these totals and does not fit."""
     causes: list[Cause] = []
     for request in gang.requests:
         causes += [*request.shape.watched, *request.shape.groups(cluster.tags), *request.quotas]
@@ -106,7 +108,7 @@ def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
         for shape in parked:
             assert isinstance(shape, Shape)
             if not filters.refusal(cluster, ORDINARY, shape, node):
-                shape.witness = node
+                shape.last_found = node
                 parking.unpark(shape)
     for partition in served:
         if partition.wanted_totals:
@@ -123,8 +125,8 @@ def charge_changed(cluster: Cluster, leaf: Share, app: App, its_quotas: headroom
         ask_groups.reorder(cluster, app)
     if leaf.limits_users:
         parking.wake(leaf.users_changed)
-        if fell and (account := leaf.accounts.get(app.spec.user)):
-            parking.wake(account)
+        if fell and (queue_user := leaf.users.get(app.spec.user)):
+            parking.wake(queue_user)
     if fell and (leaf.capped or its_quotas):
         for tally in (*leaf.capped, *its_quotas):
             parking.wake(tally)

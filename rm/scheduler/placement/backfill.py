@@ -1,4 +1,4 @@
-"""Where, and if time limits tell then when, a demand that does not fit now will fit."""
+"""Plans where a demand that does not fit now will fit, and when, if time limits tell."""
 
 import functools
 import itertools
@@ -17,6 +17,8 @@ TRIES_AT_EVERY_END = 16  # After this many failures, a plan tries ever fewer of 
 
 
 class HoldPlan(NamedTuple):
+    """The nodes that a hold is to keep. Its other fields become the Hold's of the same names."""
+
     places: list[tuple[ResourceRequest, Node]]
     start: float = NEVER
     spare: Vector = 0
@@ -24,7 +26,7 @@ class HoldPlan(NamedTuple):
 
 
 def plan(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang) -> HoldPlan | None:
-    """Other holds stay where they are, so no two plans need the same room."""
+    """Chooses nodes to hold for a demand. Other holds stay where they are, so no two plans need the same room."""
     if found := by_time_limits(cluster, context, demand) or sometime(
         cluster, context, demand, lambda allocation: allocation.key == AM_KEY
     ):
@@ -43,17 +45,17 @@ def plan(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | 
 def by_time_limits(
     cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang, latest: float = NEVER
 ) -> HoldPlan | None:
-    """The earliest start that time limits make certain. It uses the nodes that are busy longest."""
+    """Plans the earliest start that time limits make certain, on the nodes that are busy longest."""
     if not cluster.containers.by_end:
         return None
     lanes = cluster.lanes
     counts, needed = gangs.wants(demand)
     smallest = functools.reduce(lanes.least, (request.size for request in counts))
-    views = list(dict.fromkeys(request.shape.view for request in counts))
+    free_indexes = list(dict.fromkeys(request.shape.free_index for request in counts))
     leaving: dict[Node, Vector] = {}
     slots: dict[Node, int] = {}  # In the order in which they come free.
     for request in counts:
-        request.shape.view.catch_up()
+        request.shape.free_index.catch_up()
         slots.update((n, lanes.times(smallest, n.unheld)) for n in search.with_room(cluster, request.shape, smallest))
     total, failures, skip = sum(slots.values()), 0, 0
     for end, batch in itertools.groupby(cluster.containers.by_end, key=lambda item: item[0]):
@@ -61,7 +63,7 @@ def by_time_limits(
             break
         for _, _, allocation in batch:
             node = allocation.node
-            if not all(isinstance(view.verdict(node), Refusal) for view in views):
+            if not all(isinstance(free_index.suitability_of(node), Refusal) for free_index in free_indexes):
                 leaving[node] = leaving.get(node, 0) + allocation.size
                 count = lanes.times(smallest, lanes.minus(node.capacity, _taken(node) - leaving[node]))
                 total += count - slots.pop(node, 0)
@@ -77,7 +79,7 @@ def by_time_limits(
 
 
 def spare_if_no_sooner(cluster: Cluster, hold: Hold) -> Vector | None:
-    """What else is free at its promised start, or None if by totals alone it might start before that."""
+    """Returns what else is free at a hold's promised start, or None if by totals it might start sooner."""
     assert hold.demand
     totals = gangs.least_totals(hold.demand)
     if len(totals) != 1 or hold.start == NEVER or totals.get(hold.share) != hold.total:
@@ -97,14 +99,14 @@ def spare_if_no_sooner(cluster: Cluster, hold: Hold) -> Vector | None:
 def sometime(
     cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang, stays: Callable[[Allocation], bool]
 ) -> HoldPlan | None:
-    """The nodes that are nearest to having room, if all that runs there will leave but what `stays`."""
+    """Plans on the nodes that are nearest to having room, supposing that all leaves them but what `stays`."""
     for share, total in gangs.least_totals(demand).items():
         hosts = share.partition.hosts
         if not cluster.lanes.fits(total, sum(cluster.lanes.minus(host.total, host.root.held) for host in hosts)):
             return None
 
     def nodes(request: ResourceRequest) -> Iterable[Node]:
-        request.shape.view.catch_up()
+        request.shape.free_index.catch_up()
         near = request.locality.near(cluster) if request.locality else ()
         return itertools.chain(near, search.with_room(cluster, request.shape, 0, tight=False))
 

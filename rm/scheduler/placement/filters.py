@@ -18,17 +18,21 @@ _BOUND, _ROOM = Refusal(Reason.CONSTRAINT), Refusal(Reason.NO_ROOM)
 def refusal(
     cluster: Cluster, context: PlacementContext, shape: Shape, node: Node, *, detail: bool = False
 ) -> Refusal | None:
+    """Returns why a container of the shape may not go on the node now, or None if it may.
+
+    Without `detail`, the refusal may be a stand-in that has neither the true reason nor its numbers.
+    """
     return by_rules(cluster, context, shape, node, detail) or by_room(cluster, context, shape, node, detail)
 
 
 def by_rules(
     cluster: Cluster, context: PlacementContext, shape: Shape, node: Node, detail: bool = False
 ) -> Refusal | None:
-    """Everything but room."""
-    verdict = shape.view.verdicts.get(node) or shape.view.verdict(node)
-    if isinstance(verdict, Refusal):
-        return verdict
-    if context.preempting_for and verdict.is_guest:
+    """Returns the node's refusal for any reason but room."""
+    found = shape.free_index.suitability_by_node.get(node) or shape.free_index.suitability_of(node)
+    if isinstance(found, Refusal):
+        return found
+    if context.preempting_for and found.is_guest:
         return _BOUND
     if not (app := shape.app):
         return None
@@ -57,6 +61,7 @@ def by_rules(
 def by_room(
     cluster: Cluster, context: PlacementContext, shape: Shape, node: Node, detail: bool = False
 ) -> Refusal | None:
+    """Returns the node's refusal for want of room, or because its room is held or due to suspended work."""
     fits, size = cluster.lanes.fits, shape.size
     if not fits(size, node.unheld):
         if not fits(size, node.free):
@@ -78,10 +83,10 @@ def by_room(
 
 
 def _spoiled_hold(cluster: Cluster, context: PlacementContext, shape: Shape, node: Node) -> Hold | None:
-    """A hold whose containers could not start where they are planned, with this one there and still running."""
+    """Finds a hold whose containers could not start as planned, with one of this shape running on the node."""
     own, end, groups = context.hold, cluster.now + shape.time_limit, shape.groups(cluster.tags)
     for hold in (*cluster.held.holds, *cluster.held.tagged_claims):
-        gives_way = end <= hold.start < NEVER or hold.spares(shape.app) or (own and own.serial <= hold.serial)
+        gives_way = end <= hold.start < NEVER or hold.lends_to(shape.app) or (own and own.serial <= hold.serial)
         if hold.app is shape.app or gives_way or (context.preempting_for and hold.kind is HoldKind.WAITING):
             continue
         for theirs, nodes in hold.tagged.items():
@@ -97,7 +102,7 @@ def _spoiled_hold(cluster: Cluster, context: PlacementContext, shape: Shape, nod
 
 
 def _resumes_first(cluster: Cluster, context: PlacementContext, shape: Shape, node: Node) -> Allocation | None:
-    """Suspended work gets its vcores back before new work of its class, or a lower one, gets any."""
+    """Finds suspended work that gets its vcores back first, as it does before its own class or a lower one."""
     if not only_vcores(shape.size):
         return None
     # Unless it was suspended for another queue's guarantee or another user's share, and this is that other.
@@ -119,13 +124,16 @@ def _no_room(cluster: Cluster, size: Vector, node: Node) -> Refusal:
 
 
 def _holds_in_the_way(cluster: Cluster, context: PlacementContext, shape: Shape, node: Node) -> list[Hold]:
-    """Held room may be used by what will be gone by the promised start, or leaves enough for it then."""
+    """Lists the node's holds that keep the shape from its free room.
+
+    Held room may be used by what will be gone by the promised start, or leaves enough for the hold then.
+    """
     end, own = cluster.now + shape.time_limit, context.hold
 
     def gives_way(hold: Hold) -> bool:
         is_younger = bool(own and own.serial < hold.serial)
         if hold.kind is HoldKind.WAITING:
-            return is_younger or end <= hold.start < NEVER or hold.spares(shape.app)
+            return is_younger or end <= hold.start < NEVER or hold.lends_to(shape.app)
         # Of two claims on one node, the older starts first.
         return bool(own and is_younger and own.kind is hold.kind is HoldKind.CLAIM and node in own.nodes)
 
@@ -140,26 +148,29 @@ def _holds_in_the_way(cluster: Cluster, context: PlacementContext, shape: Shape,
     return [] if cluster.lanes.fits(taken + shape.size, node.capacity) else holds
 
 
-def is_hopeless(cluster: Cluster, shape: Shape, node: Node) -> bool:
-    """Whether the node would refuse it whichever containers left."""
-    verdict = shape.view.verdict(node)
-    if isinstance(verdict, Refusal) or verdict.is_guest:
+def refuses_regardless(cluster: Cluster, shape: Shape, node: Node) -> bool:
+    """Whether the node would refuse a preemptor of this shape whichever containers left."""
+    found = shape.free_index.suitability_of(node)
+    if isinstance(found, Refusal) or found.is_guest:
         return True
-    found = shape.app and by_rules(cluster, ORDINARY, shape, node, detail=True)
+    refused = shape.app and by_rules(cluster, ORDINARY, shape, node, detail=True)
     return bool(
-        found
-        and (found.reason in (Reason.BLACKLIST, Reason.LOCALITY) or found.case in (RefusalCase.LABEL, RefusalCase.SAME))
+        refused
+        and (
+            refused.reason in (Reason.BLACKLIST, Reason.LOCALITY)
+            or refused.case in (RefusalCase.LABEL, RefusalCase.SAME)
+        )
     )
 
 
 def may_have_better(cluster: Cluster, shape: Shape, node: Node) -> bool:
-    """False where it is plain, without a search, that no node costs less than this one."""
-    is_ideal = shape.view.verdicts[node] == IDEAL and not node.capacity & cluster.policy.scarce
+    """Whether some node may cost less than this one, as far as can be told without a search."""
+    is_ideal = shape.free_index.suitability_by_node[node] == IDEAL and not node.capacity & cluster.policy.scarce
     return not is_ideal or bool(shape.soft or cluster.plugins.filters)
 
 
 def cost(cluster: Cluster, shape: Shape, node: Node) -> Cost:
-    """For a node that does not refuse. Lower is better; the last part packs scarce devices."""
-    rank = shape.view.verdict(node)
+    """Scores a node that does not refuse the shape. Lower is better, and the last part packs scarce devices."""
+    rank = shape.free_index.suitability_of(node)
     assert isinstance(rank, Rank)
     return rank, sum(bound.misses(node) for bound in shape.soft), node.free & cluster.policy.scarce

@@ -26,6 +26,8 @@ class Room(NamedTuple):
 
 
 def present(cluster: Cluster, context: PlacementContext) -> Room:
+    """Returns the room that there is now."""
+
     def accepts(request: ResourceRequest, node: Node) -> bool:
         return not filters.refusal(cluster, context, request.shape, node)
 
@@ -33,7 +35,7 @@ def present(cluster: Cluster, context: PlacementContext) -> Room:
 
 
 def among(nodes: Callable[[ResourceRequest], Iterable[Node]], accepts: Callable[[ResourceRequest, Node], bool]) -> Room:
-    """Picks from `nodes` in order, going on from where it last stopped before it starts again."""
+    """Returns room that picks from `nodes` in order, going on from where it last stopped before it starts again."""
     cursors: dict[ResourceRequest, Iterator[Node]] = {}
 
     def pick(request: ResourceRequest) -> Node | None:
@@ -46,14 +48,14 @@ def among(nodes: Callable[[ResourceRequest], Iterable[Node]], accepts: Callable[
 
 
 def wants(demand: ResourceRequest | AppGang) -> tuple[dict[ResourceRequest, int], int]:
-    """How many of each request there may be, and how many there must be in all."""
+    """Returns how many containers of each request a demand may have, and how many it must have in all."""
     if isinstance(demand, ResourceRequest):
         return {demand: 1}, 1
     return {request: request.count for request in demand.requests}, demand.needed
 
 
 def least_totals(demand: ResourceRequest | AppGang) -> dict[Share, Vector]:
-    """What it needs at the very least, in each partition."""
+    """Returns what a demand needs at the very least, in each partition."""
     counts, needed = wants(demand)
     spare = sum(counts.values()) - needed
     totals: dict[Share, Vector] = {}
@@ -64,14 +66,14 @@ def least_totals(demand: ResourceRequest | AppGang) -> dict[Share, Vector]:
 
 
 def block(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang) -> headroom.Block | None:
-    """The first limit against it."""
+    """Returns the first limit against a demand."""
     if isinstance(demand, ResourceRequest):
         return headroom.block(cluster, context, demand.share, demand, demand.quotas, demand.size)
     return next(blocks(cluster, context, demand), None)
 
 
 def blocks(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang) -> Iterator[headroom.Block]:
-    """To a user's limit and to rate limits, a gang is one large container."""
+    """Yields each limit against a demand. To a user's limit and to rate limits, a gang is one large container."""
     counts, needed = wants(demand)
     for share, total in {demand.share: 0, **least_totals(demand)}.items():
         each = [request.quotas for request in counts if request.share is share] or [()]
@@ -80,7 +82,7 @@ def blocks(cluster: Cluster, context: PlacementContext, demand: ResourceRequest 
 
 
 def could_fit(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
-    """A quick test, on totals alone."""
+    """Whether the demand's partitions have enough free in total, which is quick to tell."""
     if isinstance(demand, ResourceRequest):
         return cluster.lanes.fits(demand.size, demand.share.partition.room())
     totals = least_totals(demand).items()
@@ -94,7 +96,7 @@ def fit_now(
     demand: ResourceRequest | AppGang,
     hints: Iterable[tuple[Vector, Node]] = (),
 ) -> bool:
-    """As `arrange`, in the room that there is now. `hints` are tried first."""
+    """Arranges a demand in the room that there is now, as steps of the trial. `hints` are the nodes to try first."""
     if not could_fit(cluster, demand) or (cluster.held.holds and _delays_a_hold(cluster, context, demand)):
         return False
     room = present(cluster, context)
@@ -114,13 +116,13 @@ def fit_now(
 
 
 def _delays_a_hold(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang) -> bool:
-    """By totals alone: it would still run at a promised start, and needs more than is spare then."""
+    """Whether, by totals, the demand would still run at a promised start and need more than is spare then."""
     if context.hold or context.preempting_for or cluster.departures.all:
         return False
     end = cluster.now + min(request.shape.time_limit for request in wants(demand)[0])
     for hold in cluster.held.holds:
         is_in_the_way = hold.is_spare_known and hold.start < end and hold.demand is not demand
-        if is_in_the_way and len(hold.share.partition.hosts) == 1 and not hold.spares(demand.app):
+        if is_in_the_way and len(hold.share.partition.hosts) == 1 and not hold.lends_to(demand.app):
             total = least_totals(demand).get(demand.app.queue.shares[hold.share.partition.name], 0)
             if not cluster.lanes.fits(total, hold.spare):
                 return True
@@ -136,7 +138,7 @@ def arrange(
     *,
     only_unheld: bool = False,
 ) -> bool:
-    """Places as many as must start together, as steps of the trial. If they do not fit, it places none."""
+    """Places as many containers as must start together, as steps of the trial. If they do not fit, it places none."""
     start = len(trial)
     counts, needed = wants(demand)
     by_size = sorted(counts, key=lambda request: (request.is_am, -request.size))
@@ -156,16 +158,16 @@ def arrange(
 
 
 def domains(cluster: Cluster, demand: ResourceRequest | AppGang, only_unheld: bool = False) -> Iterator[None]:
-    """Confines a gang that must share a domain to each in turn. For any other demand there is one turn."""
+    """Confines a gang that must share a domain to each in turn. For any other demand it yields once."""
     if not isinstance(demand, AppGang) or not demand.same or demand.domain is not None:
         yield
         return
     request = next(request for request in demand.requests if request.rules.gang and request.rules.gang.same)
-    view = request.shape.view
-    view.catch_up()
+    free_index = request.shape.free_index
+    free_index.catch_up()
     near = (node.labels.get(demand.same) for node in request.locality.near(cluster)) if request.locality else ()
     rooms: dict[str, Vector] = dict.fromkeys(filter(None, near), 0)
-    for cells in view.tiers.values():
+    for cells in free_index.tiers.values():
         for domain, cell in cells.items():
             if domain is not None:
                 rooms[domain] = rooms.get(domain, 0) + cell.room()
@@ -216,6 +218,7 @@ def _search(
     needed: int,
     room: Room,
 ) -> bool:
+    """Looks for an arrangement by backtracking, within SEARCH_STEPS."""
     seen: set[tuple[tuple[int, int], ...]] = set()
 
     def extend(placed: tuple[tuple[int, int], ...]) -> bool:
@@ -244,7 +247,7 @@ def _search(
 
 
 def add_extras(cluster: Cluster, trial: Trial, gang: AppGang) -> None:
-    """Members beyond the minimum start with it, as far as room and limits allow."""
+    """Adds a gang's members beyond its minimum to the trial, as far as room and limits allow."""
     room, placed = present(cluster, ORDINARY), trial.placed
     size, count = sum(allocation.size for allocation in placed), len(placed)
     for request in sorted(gang.requests, key=lambda request: request.key):

@@ -29,10 +29,10 @@ from yarn_common.model.preemption import Action, Rule, Victim
 from yarn_common.model.records import StopCause
 
 
-def condemn(
+def mark_victims(
     cluster: Cluster, actions: dict[Allocation, Action], rule: Rule, taker: ResourceRequest | AppGang | str
 ) -> None:
-    """For allocations that go together. Nobody hears of it until they have been judged once more."""
+    """Marks as victims allocations that go together. Nobody hears of it until `reprieve` has reconsidered them."""
     unit = list(actions)
     for allocation, action in actions.items():
         victim = describe(cluster, allocation, action, rule, taker)
@@ -41,7 +41,8 @@ def condemn(
         _gang_changed(cluster, allocation)
 
 
-def spare(cluster: Cluster, allocation: Allocation) -> None:
+def call_off(cluster: Cluster, allocation: Allocation) -> None:
+    """Calls off a preemption that has not begun."""
     if cluster.departures.all[allocation].is_announced:
         cluster.decide(Notice(allocation, None))
     departed(cluster, allocation)
@@ -57,6 +58,7 @@ def _gang_changed(cluster: Cluster, allocation: Allocation) -> None:
 def describe(
     cluster: Cluster, allocation: Allocation, action: Action, rule: Rule, taker: ResourceRequest | AppGang | str
 ) -> Victim:
+    """Makes the record of a victim. `taker` is the demand that gets its room, or the cause of a rebalancing."""
     class_ = cluster.policy.classes[allocation.rules.class_]
     victim = Victim(
         application=allocation.app.spec.name,
@@ -78,6 +80,7 @@ def describe(
 
 
 def as_of_now(cluster: Cluster, departure: Departure) -> Victim | None:
+    """Returns a departure's record of its victim, with the times counted from now."""
     if not (victim := departure.victim):
         return None
     passed = cluster.now - departure.decided
@@ -86,7 +89,7 @@ def as_of_now(cluster: Cluster, departure: Departure) -> Victim | None:
 
 
 def proceed(cluster: Cluster, allocation: Allocation) -> None:
-    """Gives a victim its notice, or if that is over, begins. After that there is no going back."""
+    """Gives a victim its notice, or if that is over, stops or suspends it. After that there is no going back."""
     departure = allocation.departure
     if not departure or departure.has_begun or not (victim := as_of_now(cluster, departure)):
         return
@@ -114,7 +117,7 @@ def _notice_is_over(cluster: Cluster, allocation: Allocation) -> None:
 
 
 def leaving(cluster: Cluster, allocation: Allocation) -> None:
-    """It is being stopped for some other reason, so no victim need be taken for its room."""
+    """Notes that a container is being stopped for some other reason, so that no victim need be taken for its room."""
     if not (departure := allocation.departure):
         departure = Departure(Action.KILL, None, cluster.now, [allocation])
         cluster.departures.add(allocation, departure)
@@ -124,17 +127,19 @@ def leaving(cluster: Cluster, allocation: Allocation) -> None:
 
 
 def stop(cluster: Cluster, allocation: Allocation, cause: StopCause, why: str) -> None:
+    """Decides that a container must stop, for a cause that is not preemption."""
     leaving(cluster, allocation)
     cluster.decide(Stop(allocation, cause, why))
 
 
 def out_of_time(cluster: Cluster, allocation: Allocation) -> None:
+    """Stops a container that has reached its time limit."""
     limit = format_duration(allocation.rules.time_limit or 0)
     stop(cluster, allocation, StopCause.TIME_LIMIT, f"It reached its time limit of {limit}.")
 
 
 def departed(cluster: Cluster, allocation: Allocation) -> None:
-    """It has left or is suspended, so the claims that waited for it are tried."""
+    """Ends the departure of a container that has left, is suspended or is reprieved, and has its claims tried."""
     if departure := cluster.departures.remove(allocation):
         _gang_changed(cluster, allocation)
         cluster.cancel(_notice_is_over, allocation)
@@ -144,7 +149,7 @@ def departed(cluster: Cluster, allocation: Allocation) -> None:
 
 
 def suspended(cluster: Cluster, allocation: Allocation) -> None:
-    """Its processes have stopped. It keeps all but its vcores, and its time limit does not run."""
+    """Notes that a victim's processes have stopped, unless it is already suspended or is now to be killed."""
     if (
         allocation.state is AllocationState.SUSPENDED
         or not allocation.departure
@@ -152,10 +157,11 @@ def suspended(cluster: Cluster, allocation: Allocation) -> None:
     ):
         return
     departed(cluster, allocation)
-    set_aside(cluster, allocation)
+    charge_as_suspended(cluster, allocation)
 
 
-def set_aside(cluster: Cluster, allocation: Allocation) -> None:
+def charge_as_suspended(cluster: Cluster, allocation: Allocation) -> None:
+    """Frees a container's vcores, and stops its time limit running. It keeps all its other room."""
     cluster.cancel(out_of_time, allocation)
     allocation.time_left = allocation.end - cluster.now
     ledger.change(
@@ -216,7 +222,10 @@ def _limits_allow(cluster: Cluster, members: list[Allocation]) -> bool:
 
 
 def _has_room(cluster: Cluster, members: list[Allocation]) -> bool:
-    """A hold for waiting work is not in the way: it is itself waiting for these to finish."""
+    """Whether suspended containers' nodes have their vcores free.
+
+    A hold for waiting work is not in the way: it is itself waiting for these to finish.
+    """
     wanted: dict[Node, int] = {}
     for allocation in members:
         wanted[allocation.node] = wanted.get(allocation.node, 0) + _lacks(cluster, allocation)

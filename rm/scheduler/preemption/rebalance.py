@@ -29,6 +29,7 @@ _BROKEN = {
 
 
 def schedule(cluster: Cluster) -> None:
+    """Sets the timer for the next round of rebalancing, if that is switched on."""
     if interval := cluster.config.preemption.rebalance_interval:
         cluster.at(cluster.now + interval, _round, None)
     else:
@@ -39,23 +40,27 @@ def _round(cluster: Cluster, _: None) -> None:
     schedule(cluster)
     cluster.refresh()
     for allocation, cause, node in () if cluster.recovery.is_paused else _moves(cluster):
-        evictions.condemn(cluster, {allocation: Action.REQUEUE}, Rule.REBALANCE, cause)
+        evictions.mark_victims(cluster, {allocation: Action.REQUEUE}, Rule.REBALANCE, cause)
         class_ = cluster.policy.classes[allocation.rules.class_]
         holds.keep_for_move(cluster, allocation, node, class_.notice + class_.grace + TIME_TO_ASK_AGAIN)
 
 
 def dry_run(cluster: Cluster) -> list[Victim]:
+    """Lists what a round would requeue now."""
     return [evictions.describe(cluster, e, Action.REQUEUE, Rule.REBALANCE, cause) for e, cause, _ in _moves(cluster)]
 
 
 def _moves(cluster: Cluster) -> list[tuple[Allocation, str, Node]]:
-    """Each move stays in the trial, so that no more are made than it takes to mend a rule."""
+    """Chooses the containers to move, each with its cause and its new node.
+
+    Each move stays in the trial, so that no more are made than it takes to mend a rule.
+    """
     if any(hold.kind is HoldKind.MOVE for hold in cluster.held.holds):
         return []  # Until their replacements are placed, the counts would ask for the same moves again.
     moves: list[tuple[Allocation, str, Node]] = []
     helped = [hold for hold in cluster.held.holds if _could_start_by_moves(cluster, hold)]
     with Trial(cluster) as trial:
-        for allocation in sorted(_suspects(cluster), key=eligibility.rank):
+        for allocation in sorted(_candidates(cluster), key=eligibility.rank):
             if len(moves) == cluster.config.preemption.rebalance_budget:
                 break
             steps = len(trial)
@@ -71,7 +76,7 @@ def _moves(cluster: Cluster) -> list[tuple[Allocation, str, Node]]:
 
 
 def _could_start_by_moves(cluster: Cluster, hold: Hold) -> bool:
-    """Whether it has no promised start, and enough of what is in its way has somewhere else to go."""
+    """Whether a hold has no promised start, and enough of what is in its way has somewhere else to go."""
     if hold.kind is not HoldKind.WAITING or hold.start < NEVER:
         return False
 
@@ -98,16 +103,18 @@ def _could_start_by_moves(cluster: Cluster, hold: Hold) -> bool:
     return True
 
 
-def _suspects(cluster: Cluster) -> Iterator[Allocation]:
+def _candidates(cluster: Cluster) -> Iterator[Allocation]:
     for node in cluster.nodes.all:
-        is_suspect = node.taints or node.holds or cluster.plugins.rebalancers
+        may_be_misplaced = node.taints or node.holds or cluster.plugins.rebalancers
         for allocation in node.allocations:
-            if (is_suspect or allocation.shape.tags or allocation.rules.select) and _can_move(cluster, allocation):
+            if (may_be_misplaced or allocation.shape.tags or allocation.rules.select) and _can_move(
+                cluster, allocation
+            ):
                 yield allocation
 
 
 def _can_move(cluster: Cluster, allocation: Allocation) -> bool:
-    """Only work that is asked for again can be moved: not AMs, gangs, or what is killed or suspended."""
+    """Whether a container would be asked for again. AMs, gangs, and work that is killed or suspended are not."""
     return (
         allocation.state is AllocationState.RUNNING
         and not (allocation.gang or allocation.key == AM_KEY or allocation.app.is_removed)
@@ -127,7 +134,7 @@ def _shape_of(cluster: Cluster, allocation: Allocation) -> Iterator[Shape]:
 
 
 def _cause(cluster: Cluster, allocation: Allocation, shape: Shape, helped: list[Hold]) -> str | None:
-    """With the allocation off the ledger: why it should not be where it is."""
+    """Returns why an allocation should not be where it is, if it should not. It must be off the ledger."""
     node = allocation.node
     if (refusal := filters.by_rules(cluster, ORDINARY, shape, node, detail=True)) and refusal.reason in _BROKEN:
         return _BROKEN[refusal.reason]
@@ -139,7 +146,7 @@ def _cause(cluster: Cluster, allocation: Allocation, shape: Shape, helped: list[
 
 
 def _better_node(cluster: Cluster, allocation: Allocation, shape: Shape) -> Node | None:
-    shape.view.catch_up()
+    shape.free_index.catch_up()
     for node in search.candidates(cluster, ORDINARY, shape):
         is_open = node is not allocation.node and not filters.refusal(cluster, ORDINARY, shape, node)
         if is_open and not _plugins_object(cluster, allocation, node):

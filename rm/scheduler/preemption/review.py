@@ -10,8 +10,8 @@ from typing import NamedTuple
 from rm.scheduler.pending import holds
 from rm.scheduler.placement import gangs
 from rm.scheduler.preemption import eligibility, evictions, reprieve
-from rm.scheduler.preemption.eligibility import Asker
-from rm.scheduler.preemption.selection import Clearing, Places, Unit, foresee
+from rm.scheduler.preemption.eligibility import Preemptor
+from rm.scheduler.preemption.selection import Places, VictimSelection, VictimUnit, simulate_eviction
 from rm.scheduler.state import queues
 from rm.scheduler.state.causes import ANY_CONTAINER_CHANGE, Cause, GrantBelow, NextReview
 from rm.scheduler.state.cluster import Cluster
@@ -27,14 +27,17 @@ SECONDS_PER_STEP = 2e-5
 CLAIMS_AT_ONCE = 256
 
 
-class PreemptionPlan(NamedTuple):
+class ReviewResult(NamedTuple):
+    """What came of trying to preempt for one demand."""
+
     claims: int
     steps: int
     is_met: bool  # The demand needs no more claims.
-    is_own_case: bool = False  # It failed for a reason that the rest of its line may not have.
+    is_own_case: bool = False  # It failed for a reason that the rest of its ask group may not have.
 
 
 def granted(cluster: Cluster, allocation: Allocation) -> None:
+    """Indexes a new container as a possible victim, and wakes the reviews that it could change."""
     eligibility.index(cluster, allocation, 1)
     if cluster.parking.parked:
         cluster.parking.wake(ANY_CONTAINER_CHANGE)
@@ -46,11 +49,13 @@ def granted(cluster: Cluster, allocation: Allocation) -> None:
 
 
 def launched(cluster: Cluster, allocation: Allocation) -> None:
+    """Wakes the reviews that wait for a container to run, since only then can it be suspended."""
     if cluster.policy.classes[allocation.rules.class_].when_preempted is Action.SUSPEND:
         cluster.parking.wake(ANY_CONTAINER_CHANGE)
 
 
 def released(cluster: Cluster, allocation: Allocation) -> None:
+    """Takes a container out of the index of victims, and has its leaf reviewed if that is below its guarantee."""
     eligibility.index(cluster, allocation, -1)
     leaf = allocation.share
     if cluster.parking.parked:
@@ -60,7 +65,7 @@ def released(cluster: Cluster, allocation: Allocation) -> None:
 
 
 def drop_idle_reviews(cluster: Cluster) -> None:
-    """Most releases are made good by the next grant, and leave a leaf with nothing that it could ever preempt."""
+    """Cancels the reviews of leaves that could preempt nothing, as when the next grant made a release good."""
     for leaf in list(cluster.reviews.leaves):
         has_chance = leaf.waiting and (
             leaf.partition.is_stale
@@ -73,16 +78,17 @@ def drop_idle_reviews(cluster: Cluster) -> None:
 
 
 def review(cluster: Cluster) -> bool:
-    """Returns whether it made any claim."""
+    """Tries to preempt for each leaf that is to be reviewed. Returns whether it made any claim."""
     leaves = cluster.reviews.take()
     claims = 0
-    for leaf in sorted(leaves, key=lambda leaf: queues.standing(leaf)[:2]) if len(leaves) > 1 else leaves:
+    for leaf in sorted(leaves, key=lambda leaf: queues.service_order(leaf)[:2]) if len(leaves) > 1 else leaves:
         if leaf.waiting:
             claims += _review(cluster, leaf, leaves[leaf])
     return bool(claims)
 
 
 def _is_short(cluster: Cluster, leaf: Share) -> bool:
+    """Whether the leaf could have the smallest thing that waits and stay within its guarantee."""
     wanted = leaf.used - leaf.held + leaf.claimed + leaf.partition.floor
     return cluster.config.preemption.for_guarantees and cluster.lanes.fits(wanted, leaf.assured)
 
@@ -101,17 +107,21 @@ def _review(cluster: Cluster, leaf: Share, only: Collection[AskGroup] | None) ->
         if shares := eligibility.shares_between_users(cluster, leaf):
             causes.append(ANY_CONTAINER_CHANGE)
         reclaims = is_short and len(partition.borrowers) > leaf.is_borrower
-        if not (priority > lowest or lowest == GUEST or reclaims or (shares and len(leaf.accounts) > 1)):
+        if not (priority > lowest or lowest == GUEST or reclaims or (shares and len(leaf.users) > 1)):
             continue
         waiting = leaf.waiting.get(priority, {})
-        hopeful = (line for line in only or waiting if line in waiting and not _suits_no_node(cluster, line))
-        for line in sorted(hopeful, key=lambda line: line.head.order):
-            for _, demand in list(line.demands):
-                attempt = _attempt(cluster, demand)
-                claims, steps = claims + attempt.claims, steps + attempt.steps
-                if not attempt.is_met:
+        placeable = (
+            ask_group
+            for ask_group in only or waiting
+            if ask_group in waiting and not _suits_no_node(cluster, ask_group)
+        )
+        for ask_group in sorted(placeable, key=lambda ask_group: ask_group.head.order):
+            for _, demand in list(ask_group.demands):
+                result = _try_to_preempt(cluster, demand)
+                claims, steps = claims + result.claims, steps + result.steps
+                if not result.is_met:
                     causes.append(ANY_CONTAINER_CHANGE)
-                    if not attempt.is_own_case:
+                    if not result.is_own_case:
                         break
     if steps > FREE_STEPS and ANY_CONTAINER_CHANGE in causes:
         leaf.next_review = cluster.now + steps * SECONDS_PER_STEP
@@ -120,11 +130,13 @@ def _review(cluster: Cluster, leaf: Share, only: Collection[AskGroup] | None) ->
     return claims
 
 
-def _suits_no_node(cluster: Cluster, line: AskGroup) -> bool:
-    """Then no victim helps. Whatever changes that has everything reviewed."""
-    demand = line.head
+def _suits_no_node(cluster: Cluster, ask_group: AskGroup) -> bool:
+    """Whether no node suits the ask group, so that no victim helps. What changes that has everything reviewed."""
+    demand = ask_group.head
     return (
-        isinstance(demand, ResourceRequest) and not demand.shape.view.tiers and demand.shape in cluster.parking.parked
+        isinstance(demand, ResourceRequest)
+        and not demand.shape.free_index.tiers
+        and demand.shape in cluster.parking.parked
     )
 
 
@@ -139,54 +151,60 @@ def _review_now(cluster: Cluster, leaf: Share) -> None:
     cluster.reviews.request(leaf)
 
 
-def asker_for(cluster: Cluster, demand: ResourceRequest | AppGang) -> Asker:
-    """A gang asks with its lowest class, and with the largest members that could make up its minimum."""
+def preemptor_for(cluster: Cluster, demand: ResourceRequest | AppGang) -> Preemptor:
+    """Describes a demand as a preemptor.
+
+    A gang asks with its lowest class, and with the largest members that could make up its minimum.
+    """
     counts, needed = gangs.wants(demand)
     total = 0
     for request in sorted(counts, key=lambda request: -request.size):
         total += request.size * min(needed, counts[request]) * (request.share is demand.share)
         needed -= min(needed, counts[request])
     class_name = min((request.rules.class_ for request in counts), key=lambda n: cluster.policy.classes[n].priority)
-    return eligibility.asker(cluster, demand.app, demand.share, class_name, total)
+    return eligibility.preemptor_of(cluster, demand.app, demand.share, class_name, total)
 
 
-def _attempt(cluster: Cluster, demand: ResourceRequest | AppGang) -> PreemptionPlan:
+def _try_to_preempt(cluster: Cluster, demand: ResourceRequest | AppGang) -> ReviewResult:
+    """Chooses victims for as many of a demand's containers as it can, and claims their room."""
     wanted = (demand.count if isinstance(demand, ResourceRequest) else 1) - len(demand.claims)
     if wanted <= 0 or (demand.hold and demand.hold.is_declared):
-        return PreemptionPlan(0, 1, True)
-    chosen: list[tuple[list[Unit], Places]] = []
+        return ReviewResult(0, 1, True)
+    chosen: list[tuple[list[VictimUnit], Places]] = []
     with holds.lifted(cluster, demand.hold), Trial(cluster) as trial:
         block = gangs.block(cluster, ORDINARY, demand)
         if (block and block.refusal.reason is Reason.RATE_LIMIT) or (
             not block and gangs.fit_now(cluster, ORDINARY, trial, demand)
         ):
-            return PreemptionPlan(0, 10, False)
+            return ReviewResult(0, 10, False)
         for allocation, departure in cluster.departures.all.items():
-            foresee(trial, allocation, departure.action)
+            simulate_eviction(trial, allocation, departure.action)
         reprieve.count_claimed_tags(cluster, trial)
-        clearing = Clearing(cluster, demand)
-        with contextlib.closing(clearing):
-            while len(chosen) < min(wanted, CLAIMS_AT_ONCE) and (choice := clearing.choose(asker_for(cluster, demand))):
+        selection = VictimSelection(cluster, demand)
+        with contextlib.closing(selection):
+            while len(chosen) < min(wanted, CLAIMS_AT_ONCE) and (
+                choice := selection.choose(preemptor_for(cluster, demand))
+            ):
                 chosen.append(choice)
                 for request, node in choice[1]:
                     trial.place(request, node)
     for units, places in chosen:
         _claim(cluster, demand, units, places)
-    if clearing.retry_at < NEVER and len(chosen) < wanted:
-        cluster.no_later_than(clearing.retry_at, _review_now, demand.share)
+    if selection.retry_at < NEVER and len(chosen) < wanted:
+        cluster.no_later_than(selection.retry_at, _review_now, demand.share)
     if len(chosen) == CLAIMS_AT_ONCE:
         _review_now(cluster, demand.share)
-    return PreemptionPlan(
-        len(chosen), clearing.steps + len(cluster.departures.all), len(chosen) == wanted, clearing.met_own
+    return ReviewResult(
+        len(chosen), selection.steps + len(cluster.departures.all), len(chosen) == wanted, selection.met_own_container
     )
 
 
-def _claim(cluster: Cluster, demand: ResourceRequest | AppGang, units: list[Unit], places: Places) -> None:
+def _claim(cluster: Cluster, demand: ResourceRequest | AppGang, units: list[VictimUnit], places: Places) -> None:
     claim = holds.claim(cluster, demand, places)
     taken = [unit for unit in units if not unit.hold]
     for unit in taken:
-        evictions.condemn(cluster, unit.actions, unit.rule, demand)
-    reprieve.rely(cluster, claim, (allocation for unit in taken for allocation in unit.actions))
+        evictions.mark_victims(cluster, unit.actions, unit.rule, demand)
+    reprieve.await_departures(cluster, claim, (allocation for unit in taken for allocation in unit.actions))
     for hold in [demand.hold, *(unit.hold for unit in units)]:
         if hold and hold.allocations:
             holds.drop(cluster, hold)

@@ -1,4 +1,4 @@
-"""The trial that chooses victims: take candidates in order until the demand fits, then give back the needless."""
+"""Where victims are chosen: take candidates in order until the demand fits, then give back those not needed."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ import attrs
 
 from rm.scheduler.placement import filters, gangs
 from rm.scheduler.preemption import eligibility
-from rm.scheduler.preemption.eligibility import Asker
+from rm.scheduler.preemption.eligibility import Preemptor
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import (
     NEVER,
@@ -36,8 +36,8 @@ VETO_LASTS = 5.0  # Seconds until a plugin is asked again.
 
 
 @attrs.define(eq=False)
-class Unit:
-    """What goes together: a hold, one container, a gang, or an AM with its application."""
+class VictimUnit:
+    """What is taken together: a hold, one container, a gang, or an AM with its application."""
 
     lead: Allocation
     rule: Rule
@@ -50,19 +50,19 @@ class Unit:
 
     def take(self) -> None:
         for allocation, action in self.actions.items():
-            foresee(self.trial, allocation, action)
+            simulate_eviction(self.trial, allocation, action)
 
 
-def foresee(trial: Trial, allocation: Allocation, action: Action) -> None:
-    """Makes the ledger as it will be once this has been done to the allocation."""
+def simulate_eviction(trial: Trial, allocation: Allocation, action: Action) -> None:
+    """Makes the ledger, within the trial, as it will be once the action has been done to the allocation."""
     if action is Action.SUSPEND:
         trial.recharge(allocation, allocation.size - eligibility.freed(allocation, action))
     else:
         trial.remove(allocation)
 
 
-class Clearing:
-    """Room for one demand, or one container of it. What `choose` takes stays off the ledger until `close`."""
+class VictimSelection:
+    """Chooses victims for one demand. What `choose` takes stays off the ledger until `close`."""
 
     def __init__(self, cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
         self._cluster, self._demand = cluster, demand
@@ -70,18 +70,18 @@ class Clearing:
         self._counts, self._needed = gangs.wants(demand)
         self._has_tags = any(request.shape.tags for request in self._counts)
         self._has_limits = any(request.share.has_limits or request.quotas for request in self._counts)
-        self._taken: dict[Allocation, Unit] = {}
-        self._units: dict[Unit, None] = {}  # Those of the choice under way.
+        self._taken: dict[Allocation, VictimUnit] = {}
+        self._units: dict[VictimUnit, None] = {}  # Those of the choice under way.
         self._is_short_of_lenders = False
-        self._clearable: dict[Node, bool] = {}
+        self._could_make_room_on: dict[Node, bool] = {}
         self._listed: list[Allocation] = []  # The candidates so far, and then the rest.
         self._unlisted: Iterator[Allocation] | None = None
         self._first_left = 0
-        self._asker: Asker  # Of the choice under way.
+        self._preemptor: Preemptor  # Of the choice under way.
         self._refused: set[Allocation] = set()  # The members of gangs that could not go, in the order being tried.
         bounds = [bound for request in self._counts for bound in request.shape.hard]
-        self._drawn_to = {bound.group for bound in bounds if bound.low}
-        self.met_own = False  # Whether an application of another could have taken what this one's may not.
+        self._affinity_groups = {bound.group for bound in bounds if bound.low}
+        self.met_own_container = False  # Whether it passed over one of its own, which another might take.
         self.steps = 0  # A measure of the work done.
         self.retry_at = NEVER  # When a candidate that was too young no longer is.
 
@@ -89,17 +89,18 @@ class Clearing:
         for unit in dict.fromkeys(self._taken.values()):
             self._give_back(unit)
 
-    def choose(self, asker: Asker) -> tuple[list[Unit], Places] | None:
+    def choose(self, preemptor: Preemptor) -> tuple[list[VictimUnit], Places] | None:
+        """Returns victims for a gang or for one more container, and where that would go, if any would do."""
         self._units, self._last_step = {}, self.steps + MAX_STEPS
-        if self._unlisted and asker.reclaims != self._asker.reclaims:
+        if self._unlisted and preemptor.reclaims != self._preemptor.reclaims:
             # It has reached its guarantee, so most of those that were listed for it are safe from it now.
             self._listed, self._unlisted, self._first_left = [], None, 0
-        self._asker = asker
+        self._preemptor = preemptor
         places = self._fit()
         has_suspendable = any(each.when_preempted is Action.SUSPEND for each in self._cluster.policy.classes.values())
-        for for_memory in [False, True] if asker.reclaims and has_suspendable else [False]:
+        for for_memory in [False, True] if preemptor.reclaims and has_suspendable else [False]:
             self._for_memory = for_memory
-            self._clearable.clear()
+            self._could_make_room_on.clear()
             for order in self._orders() if not places else ():
                 if places := self._take_until_it_fits(order):
                     break
@@ -107,23 +108,26 @@ class Clearing:
                     self._give_back(unit)
         if not places:
             return None
-        places = self._spare_the_needless(places)
+        places = self._reprieve_unneeded(places)
         return list(self._units), places
 
     def _orders(self) -> Iterator[Iterable[Allocation]]:
-        """A borrower can lose only so much. If that went on scattered victims, it is spent node by node instead."""
+        """Yields the orders in which to try the candidates.
+
+        A borrower can lose only so much. If that went on scattered victims, it is spent node by node instead.
+        """
         self._is_short_of_lenders = False
-        if self._drawn_to:
+        if self._affinity_groups:
             tags = self._cluster.tags
             yield (
                 allocation
                 for allocation in self._candidates()
-                if self._drawn_to.isdisjoint(allocation.shape.groups(tags))
+                if self._affinity_groups.isdisjoint(allocation.shape.groups(tags))
             )
         yield self._with_neighbours(self._candidates())
         if self._is_short_of_lenders:
             nodes = dict.fromkeys(
-                allocation.node for allocation in self._candidates() if self._could_clear(allocation.node)
+                allocation.node for allocation in self._candidates() if self._could_make_room(allocation.node)
             )
             if self._needed > 1:
                 yield itertools.chain.from_iterable(map(self._on, nodes))
@@ -131,16 +135,17 @@ class Clearing:
                 yield self._on(node)
 
     def _candidates(self) -> Iterator[Allocation]:
-        """Holds are cancelled before any work is lost."""
-        cluster, asker, listed = self._cluster, self._asker, self._listed
+        """Yields what might be taken, with holds first, as they are cancelled before any work is lost."""
+        cluster, preemptor, listed = self._cluster, self._preemptor, self._listed
         if self._unlisted is None:
-            claims = eligibility.claims_at_risk(cluster, asker)
-            holds = (hold for hold in (*cluster.held.holds, *claims) if hold.app is not asker.app)
+            claims = eligibility.claims_at_risk(cluster, preemptor)
+            holds = (hold for hold in (*cluster.held.holds, *claims) if hold.app is not preemptor.app)
             listed += sorted(
-                (h.allocations[0] for h in holds if h.share.partition is asker.share.partition), key=eligibility.rank
+                (h.allocations[0] for h in holds if h.share.partition is preemptor.share.partition),
+                key=eligibility.rank,
             )
             self._unlisted = (
-                allocation for allocation in eligibility.in_order(cluster, asker) if not allocation.departure
+                allocation for allocation in eligibility.in_order(cluster, preemptor) if not allocation.departure
             )
         # What earlier choices took stays taken, so it need not be passed again.
         while not self._units and self._first_left < len(listed) and listed[self._first_left] in self._taken:
@@ -171,9 +176,13 @@ class Clearing:
                 break
             if allocation in self._taken or allocation in self._refused:
                 continue
-            lifts_limit = block and block.tally in (*allocation.share.lineage, allocation.account, *allocation.quotas)
+            lifts_limit = block and block.tally in (
+                *allocation.share.lineage,
+                allocation.queue_user,
+                *allocation.quotas,
+            )
             counts_in_rules = self._has_tags and allocation.shape.tags and self._is_repelled_by(allocation)
-            if not (lifts_limit or counts_in_rules or allocation.hold or self._could_clear(allocation.node)):
+            if not (lifts_limit or counts_in_rules or allocation.hold or self._could_make_room(allocation.node)):
                 continue
             if self._take(allocation):
                 block = block and gangs.block(self._cluster, self._context, self._demand)
@@ -192,8 +201,11 @@ class Clearing:
             bound.group in ours for bound in allocation.shape.repelling
         )
 
-    def _lacks_company(self, request: ResourceRequest, node: Node) -> bool:
-        """No victim brings the containers that it must be beside. Another ask of its gang may."""
+    def _lacks_affinity(self, request: ResourceRequest, node: Node) -> bool:
+        """Whether the node lacks the containers that a request must be beside, which no victim brings.
+
+        Another ask of its gang may bring them.
+        """
         return len(self._counts) == 1 and any(
             bound.low
             and not (bound.is_member or bound.otherwise)
@@ -202,18 +214,18 @@ class Clearing:
             if bound.scope in node.labels
         )
 
-    def _could_clear(self, node: Node) -> bool:
-        if node not in self._clearable:
-            self._clearable[node] = self._could_be_cleared(node)
-        return self._clearable[node]
+    def _could_make_room(self, node: Node) -> bool:
+        if node not in self._could_make_room_on:
+            self._could_make_room_on[node] = self._has_enough_victims(node)
+        return self._could_make_room_on[node]
 
-    def _could_be_cleared(self, node: Node) -> bool:
+    def _has_enough_victims(self, node: Node) -> bool:
         """Whether any of the demand could go on the node, if all that might be taken there were."""
-        cluster, asker = self._cluster, self._asker
+        cluster, preemptor = self._cluster, self._preemptor
         sizes = [
             request.size
             for request in self._counts
-            if not (filters.is_hopeless(cluster, request.shape, node) or self._lacks_company(request, node))
+            if not (filters.refuses_regardless(cluster, request.shape, node) or self._lacks_affinity(request, node))
         ]
         if not sizes:
             return False
@@ -221,20 +233,21 @@ class Clearing:
         freed = sum(
             eligibility.freed(allocation, eligibility.action(cluster, allocation, for_memory=self._for_memory))
             for allocation in node.allocations
-            if allocation.priority < asker.priority or asker.reclaims or asker.user_share
+            if allocation.priority < preemptor.priority or preemptor.reclaims or preemptor.user_share
         )
         return any(cluster.lanes.fits(node.used - freed + size, node.capacity) for size in sizes)
 
     def _take(self, lead: Allocation) -> bool:
-        cluster, asker = self._cluster, self._asker
+        """Takes an allocation and what goes with it off the ledger, if the laws allow. Returns whether they did."""
+        cluster, preemptor = self._cluster, self._preemptor
         self.steps += 10
-        rule = eligibility.verdict(cluster, asker, lead)
+        rule = eligibility.assess(cluster, preemptor, lead)
         if isinstance(rule, Safety):
             if rule is Safety.TOO_YOUNG:
-                self.retry_at = min(self.retry_at, eligibility.ripe_at(cluster, lead))
+                self.retry_at = min(self.retry_at, eligibility.preemptible_at(cluster, lead))
             if rule is Safety.VETO:
                 self.retry_at = min(self.retry_at, cluster.now + VETO_LASTS)
-            self.met_own |= rule is Safety.OWN
+            self.met_own_container |= rule is Safety.OWN
             self._is_short_of_lenders |= bool(self._units) and rule in (Safety.GUARANTEE, Safety.CLASS)
             return False
         for_memory = self._for_memory and rule is Rule.GUARANTEE
@@ -252,12 +265,12 @@ class Clearing:
         actions = {
             e: action if e.hold else eligibility.action(cluster, e, for_memory=for_memory) for e in [lead, *members]
         }
-        unit = Unit(lead, rule, actions, Trial(cluster))
+        unit = VictimUnit(lead, rule, actions, Trial(cluster))
         # Work that is to be suspended is not lost for the sake of what it goes with, nor the other way round.
         is_alike = all((each is Action.SUSPEND) == (action is Action.SUSPEND) for each in actions.values())
         if is_alike and all(allocation is lead or self._may_go_with(allocation, lead) for allocation in members):
             self._apply(unit)
-            if eligibility.is_still_allowed(cluster, asker, lead, rule, action):
+            if eligibility.is_still_allowed(cluster, preemptor, lead, rule, action):
                 return True
             self._give_back(unit)
             self._is_short_of_lenders |= bool(self._units)
@@ -268,7 +281,7 @@ class Clearing:
         return False
 
     def _with(self, lead: Allocation, action: Action) -> list[Allocation]:
-        """The lead and what cannot stay without it."""
+        """Lists the lead and what cannot stay without it."""
         if lead.hold:
             return lead.hold.allocations
         gang, is_fatal = lead.gang, lead.key == AM_KEY and action is not Action.SUSPEND
@@ -293,23 +306,24 @@ class Clearing:
             return True
         if allocation.share is not lead.share:
             return allocation.priority <= lead.priority and not eligibility.protection(self._cluster, allocation)
-        verdict = eligibility.verdict(self._cluster, self._asker, allocation)
-        if verdict is Safety.TOO_YOUNG:
-            self.retry_at = min(self.retry_at, eligibility.ripe_at(self._cluster, allocation))
-        return isinstance(verdict, Rule)
+        assessed = eligibility.assess(self._cluster, self._preemptor, allocation)
+        if assessed is Safety.TOO_YOUNG:
+            self.retry_at = min(self.retry_at, eligibility.preemptible_at(self._cluster, allocation))
+        return isinstance(assessed, Rule)
 
-    def _apply(self, unit: Unit) -> None:
+    def _apply(self, unit: VictimUnit) -> None:
         unit.take()
         self._units[unit] = None
         self._taken.update(dict.fromkeys(unit.actions, unit))
 
-    def _give_back(self, unit: Unit) -> None:
+    def _give_back(self, unit: VictimUnit) -> None:
         unit.trial.undo()
         self._units.pop(unit, None)
         for allocation in unit.actions:
             del self._taken[allocation]
 
     def _fit(self) -> Places | None:
+        """Returns where the demand would go with the victims that are taken so far, if it would fit."""
         cluster = self._cluster
         if gangs.block(cluster, self._context, self._demand):
             return None
@@ -318,8 +332,8 @@ class Clearing:
             self.steps += 10 * len(trial) + len(self._units) * self._has_tags
             return [(allocation.request, allocation.node) for allocation in trial.placed]
 
-    def _spare_the_needless(self, places: Places) -> Places:
-        """The most valuable are offered back first."""
+    def _reprieve_unneeded(self, places: Places) -> Places:
+        """Gives back each victim that the demand fits without, the most valuable first. Returns its places."""
         fits, is_plain = self._cluster.lanes.fits, not (self._has_tags or self._has_limits)
         wanted = _by_node(places)
         for unit in sorted(self._units, key=lambda unit: eligibility.rank(unit.lead), reverse=True):

@@ -9,8 +9,8 @@ import attrs
 from rm.scheduler.state.entities import Allocation, AskGroup, Node
 from rm.scheduler.state.queues import Partition, Share, Tally
 from rm.scheduler.state.shapes import Shape
-from rm.scheduler.state.tags import Group
-from rm.scheduler.structures.token_bucket import Bucket
+from rm.scheduler.state.tags import TagGroup
+from rm.scheduler.structures.token_bucket import TokenBucket
 from rm.scheduler.structures.vectors import Vector
 from rm.scheduler.structures.wait_index import Trigger
 
@@ -48,9 +48,9 @@ Cause = (
     | GrantBelow
     | Node  # Room opens on it.
     | Shape  # It is woken, as some node may now take it.
-    | Group  # Its counts change.
+    | TagGroup  # Its counts change.
     | Tally  # The use of a queue, a user or a quota falls, or its limit hold ends.
-    | Bucket  # It refills, or its limit hold ends.
+    | TokenBucket  # It refills, or its limit hold ends.
 )
 
 

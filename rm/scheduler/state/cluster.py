@@ -19,7 +19,7 @@ from rm.scheduler.state.agenda import (
 )
 from rm.scheduler.state.causes import Cause, Waiter
 from rm.scheduler.state.entities import Node
-from rm.scheduler.state.free_index import View, ViewKey
+from rm.scheduler.state.free_index import FreeIndex, FreeIndexKey
 from rm.scheduler.state.hierarchy import QueueHierarchy
 from rm.scheduler.state.messages import Decision, Outcome
 from rm.scheduler.state.queues import Partition, Queue, Share
@@ -29,7 +29,7 @@ from rm.scheduler.state.tags import TagIndex
 from rm.scheduler.structures.deadlines import Deadlines
 from rm.scheduler.structures.pool import Pool
 from rm.scheduler.structures.stopwatch import REFUSED, Stopwatch
-from rm.scheduler.structures.token_bucket import Bucket
+from rm.scheduler.structures.token_bucket import TokenBucket
 from rm.scheduler.structures.vectors import Lanes, Vector
 from rm.scheduler.structures.wait_index import WaitIndex
 from yarn_common.base.resources import Resources
@@ -37,12 +37,15 @@ from yarn_common.config.settings.classes import PriorityClass
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.queues import QueueConfig
 from yarn_common.config.settings.scheduler import Calculator
+from yarn_common.errors import InvalidInput
+from yarn_common.model.preemption import Action
 from yarn_common.model.refusals import Reason
 from yarn_common.plugin import Plugin
 
 T = TypeVar("T")
 
 MAX_ROUNDS = 200
+MAX_AWAITED_PARTITIONS = 32  # So that misspelt names in asks cannot use up what the cluster can count.
 SPARE_POOLED = 32  # Of the shapes, and of the free indexes, this many are kept that nothing uses.
 SIZES_REMEMBERED = 4096
 
@@ -52,6 +55,7 @@ class Policy:
     """What is worked out once from the configuration, for the paths that read it often."""
 
     classes: Mapping[str, PriorityClass]  # By name. Work that has no class is under "".
+    preemptible: frozenset[str]  # The names of those whose containers may be preempted.
     priorities: list[int]  # Of the classes, lowest first.
     lowest_priority: float  # No container has a lower one.
     protection: float  # A queue loses nothing to preemption until it uses this multiple of its guarantee.
@@ -65,6 +69,7 @@ class Policy:
         has_guests = settings.shared_partitions or any(class_.away_tolerate for class_ in classes.values())
         return cls(
             classes=classes,
+            preemptible=frozenset(name for name, each in classes.items() if each.when_preempted is not Action.NEVER),
             priorities=priorities,
             lowest_priority=-math.inf if has_guests else priorities[0],
             protection=float(1 + config.preemption.max_ignored_over_capacity),
@@ -81,7 +86,7 @@ class Cluster:
         self.lanes: Final = Lanes()
         self.serials: Final = itertools.count(1)  # They break every tie, by age.
         self.timers: Final[Deadlines[tuple[Callable[[Cluster, Any], None], Any]]] = Deadlines()
-        self.watch: Final = Stopwatch()  # It runs only while nothing at all can be granted.
+        self.stopwatch: Final = Stopwatch()  # It runs only while nothing at all can be granted.
         self.overruns = 0  # How often a loop has run out of rounds.
         self._decisions: list[Decision] = []
         self._rounded_sizes: dict[tuple[Queue, Resources, Vector], Resources] = {}
@@ -107,9 +112,14 @@ class Cluster:
 
         # What placement reads.
         self.tags: Final = TagIndex(self.nodes.all)
-        self.views: Final[Pool[ViewKey, View]] = Pool(lambda key: View(self, key), spare=SPARE_POOLED)
+        self.free_indexes: Final[Pool[FreeIndexKey, FreeIndex]] = Pool(
+            lambda key: FreeIndex(self, key), spare=SPARE_POOLED
+        )
         self.shapes: Final[Pool[ShapeKey, Shape]] = Pool(
-            lambda key: Shape(self, key), lambda shape: shape.close(self), SPARE_POOLED, lambda shape: shape.rest(self)
+            lambda key: Shape(self, key),
+            lambda shape: shape.close(self),
+            SPARE_POOLED,
+            lambda shape: shape.retire(self),
         )
         self.configure(config)
 
@@ -197,6 +207,8 @@ class Cluster:
     def awaited_partition(self, name: str) -> Partition:
         """Returns the partition that an ask names. If no node is in it, it lasts only while something names it."""
         if name not in self.tree.partitions:
+            if len(self.tree.awaited()) >= MAX_AWAITED_PARTITIONS:
+                raise InvalidInput(f"No node is in the partition {name!r}, and too many others are awaited already.")
             self.tree.add_awaited(name)
             self.no_later_than(self.now + 60, _tidy_partitions, None)
         return self.tree.partitions[name]
@@ -214,17 +226,19 @@ class Cluster:
     def retime(self, share: Share) -> None:
         """Points a share's stopwatch at what it waits for: its own maximum, one above it, or the cluster."""
         above = share.parent.capped if share.parent else None
-        leader = REFUSED[Reason.QUEUE_MAX] if share.is_full else above[0].watch if above else self.watch
-        share.watch.follow(leader, self.now)
+        leader = REFUSED[Reason.QUEUE_MAX] if share.is_full else above[0].stopwatch if above else self.stopwatch
+        share.stopwatch.follow(leader, self.now)
 
     def _set_rate_limits(self, share: Share) -> None:
         rates = share.queue.config if share.parent else self.settings
         rate, burst = rates.resource_rate_limit, rates.resource_rate_limit_burst
         share.buckets = {
-            lane: Bucket.of(rate, burst, share.buckets.get(lane)) for lane, _ in share.partition.sizes if rate
+            lane: TokenBucket.of(rate, burst, share.buckets.get(lane)) for lane, _ in share.partition.sizes if rate
         }
-        share.paced = [above for above in share.lineage if above.buckets or above.queue.bucket]
-        share.has_limits = bool(share.capped or share.limits_users or share.paced or not share.queue.config.backfill)
+        share.rate_limited = [above for above in share.lineage if above.buckets or above.queue.bucket]
+        share.has_limits = bool(
+            share.capped or share.limits_users or share.rate_limited or not share.queue.config.backfill
+        )
 
 
 def _tidy_partitions(cluster: Cluster, _: None) -> None:

@@ -1,4 +1,4 @@
-"""The things that the scheduler keeps books on. The modules that change each are named beside it."""
+"""The records that the scheduler keeps: nodes, applications, their requests, allocations and holds."""
 
 import enum
 import math
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rm.scheduler.state.queues import Partition, Queue, QueueUser, Share, Tally
     from rm.scheduler.state.quotas import Quota
     from rm.scheduler.state.shapes import Shape
-    from rm.scheduler.structures.token_bucket import Bucket
+    from rm.scheduler.structures.token_bucket import TokenBucket
 
 NEVER = math.inf
 GUEST = -(2**31)  # The priority of a container in a shared partition that its ask did not name.
@@ -30,7 +30,7 @@ Order = tuple[Any, ...]  # Lowest is served first. It is total: no two demands h
 
 @attrs.define(eq=False, repr=False)
 class Node:
-    """Described by `nodes`, charged by `ledger`."""
+    """One machine and its room. `updates.membership` describes it, and `ledger` charges it."""
 
     spec: NodeSpec
     partition: "Partition"
@@ -55,7 +55,7 @@ class Node:
 
 @attrs.define(eq=False, repr=False)
 class App:
-    """Admitted by `admission`, its asks kept by `requests`."""
+    """One attempt of an application. `limits.admission` activates it, and `pending.requests` keeps its asks."""
 
     spec: AppSpec
     queue: "Queue"
@@ -68,20 +68,20 @@ class App:
     quotas: tuple["Quota", ...] = ()  # On jobs.
     ancestors: tuple["App", ...] = ()  # Its parent, and so on up.
     submitted: float = 0.0
-    due: float = 0.0  # Its place in a queue that is ordered by usage.
+    usage_order: float = 0.0  # Its place in a queue that is ordered by usage.
     is_active: bool = False  # Whether its asks are served.
     is_removed: bool = False
-    # Whether its asks are refused for reasons of its own, and so cannot stand in line with others'.
-    is_apart: bool = False
+    # Whether its asks are refused for reasons of its own, and so cannot share an ask group with others'.
+    has_own_groups: bool = False
     blacklist: set[str] = attrs.field(factory=set)
     missed: dict[AskKey, int] = attrs.field(factory=dict)  # As in Hadoop, the count outlives the ask.
     requests: dict[AskKey, "ResourceRequest"] = attrs.field(factory=dict)
     gangs: dict[str, "AppGang"] = attrs.field(factory=dict)
-    # The AM with its declared gang, until the AM is placed. Then the room held for that gang.
-    opening: "AppGang | None" = None
-    stand_ins: list["ResourceRequest"] = attrs.field(factory=list)
-    declared_hold: "Hold | None" = None
-    moves: list["Hold"] = attrs.field(factory=list)
+    # The AM and the first gang that it will ask for, as one gang, until the AM is placed.
+    declared_gang: "AppGang | None" = None
+    placeholders: list["ResourceRequest"] = attrs.field(factory=list)  # They stand in for that gang's asks.
+    declared_hold: "Hold | None" = None  # The room kept for that gang, once the AM is placed.
+    moves: list["Hold"] = attrs.field(factory=list)  # The room kept for its containers that are being rebalanced.
     allocations: dict["Allocation", None] = attrs.field(factory=dict)  # Not the held ones.
     used: Vector = 0
 
@@ -90,11 +90,12 @@ class App:
         return self.queue.path
 
     def gang_for(self, request: "ResourceRequest") -> "AppGang":
+        """Returns the gang that the request names, which is made if it is new."""
         name = gang_name(request.key, request.rules)
         return self.gangs.get(name) or self.gangs.setdefault(name, AppGang(self, request.key, name, request.share))
 
     def request_shares(self) -> list["Share"]:
-        return [request.share for request in (*self.requests.values(), *self.stand_ins)]
+        return [request.share for request in (*self.requests.values(), *self.placeholders)]
 
     def __repr__(self) -> str:
         return f"<app {self.spec.name}>"
@@ -102,14 +103,14 @@ class App:
 
 @attrs.define(eq=False, repr=False)
 class Demand:
-    """What stands in line to be placed: a request, one container at a time, or a gang, all at once."""
+    """What waits in an ask group to be placed: a request, one container at a time, or a gang, all at once."""
 
     app: App
     key: AskKey
-    line: "AskGroup | None" = attrs.field(default=None, init=False)
+    ask_group: "AskGroup | None" = attrs.field(default=None, init=False)
     order: Order = attrs.field(default=(), init=False)
     hold: "Hold | None" = attrs.field(default=None, init=False)
-    earmarks: list["Tally | Bucket"] = attrs.field(factory=list, init=False)
+    limit_holds: list["Tally | TokenBucket"] = attrs.field(factory=list, init=False)
     claims: list["Hold"] = attrs.field(factory=list, init=False)  # One to a container, or one for a gang.
 
     def __repr__(self) -> str:
@@ -127,7 +128,7 @@ class Batch:
 
 @attrs.define(eq=False, repr=False)
 class ResourceRequest(Demand):
-    """Hadoop's ask: everything that an application wants under one key."""
+    """Everything that an application wants under one key, as in Hadoop."""
 
     share: "Share"
     count: int = 0
@@ -142,7 +143,7 @@ class ResourceRequest(Demand):
     since: float = 0.0
     is_timed: bool = False  # Whether its `within` is running, or has run out.
     declining_since: float | None = None  # When it began to pass over nodes for a better one.
-    watch: Stopwatch = attrs.field(factory=Stopwatch, init=False)
+    stopwatch: Stopwatch = attrs.field(factory=Stopwatch, init=False)
     batches: list[Batch] = attrs.field(factory=list, init=False)  # Oldest first. Their counts add up to `count`.
 
     @property
@@ -152,6 +153,8 @@ class ResourceRequest(Demand):
 
 @attrs.define(eq=False, repr=False)
 class AppGang(Demand):
+    """Requests of one application whose containers must start together."""
+
     name: str
     share: "Share"
     minimum: int | None = None
@@ -167,7 +170,7 @@ class AppGang(Demand):
 
     @property
     def needed(self) -> int:
-        """How many must start together. At 0, the rest are placed one by one."""
+        """How many members must start together. At 0, the rest are placed one by one."""
         return self.asked if self.minimum is None else max(0, self.minimum - self.members + self.absent)
 
 
@@ -182,8 +185,8 @@ class AskGroup:
     priority: int  # Of its demands' class.
     has_quotas: bool
     demands: SortedList[tuple[Order, ResourceRequest | AppGang]] = attrs.field(factory=SortedList)
-    listed_as: "tuple[Order, AskGroup] | None" = None  # Its item in its share's `lines`, unless it is parked.
-    watch: Stopwatch = attrs.field(factory=Stopwatch)
+    listed_as: "tuple[Order, AskGroup] | None" = None  # Its item in its share's `ask_groups`, unless it is parked.
+    stopwatch: Stopwatch = attrs.field(factory=Stopwatch)
 
     def add(self, demand: ResourceRequest | AppGang) -> None:
         """Inserts a demand by its `order`, which must not change until it is removed."""
@@ -229,11 +232,11 @@ class Allocation:
     time_left: float = NEVER  # While it is suspended.
 
     @property
-    def account(self) -> "QueueUser | None":
-        return self.share.accounts.get(self.app.spec.user)
+    def queue_user(self) -> "QueueUser | None":
+        return self.share.users.get(self.app.spec.user)
 
     def as_asked(self) -> ResourceRequest:
-        """Its request, or if that has since been restated as something else, one like what it was."""
+        """Returns its request, or if that has since been restated as something else, one like what it was."""
         request, partition = self.request, self.shape.key.partition
         is_alike = (request.resources, request.rules) == (self.resources, self.rules)
         if is_alike and request.share.partition.name == partition and (self.shape.request or not request.locality):
@@ -250,14 +253,14 @@ class Allocation:
 
 @attrs.define(eq=False)
 class Departure:
-    """An allocation is leaving, or is about to be suspended. Its room stays charged until then."""
+    """The record that an allocation is leaving or is about to be suspended. Its room stays charged until then."""
 
     action: Action
     victim: Victim | None  # None if it is not a preemption.
     decided: float
     unit: list[Allocation]  # What goes with it, itself included.
     is_announced: bool = False
-    has_begun: bool = False  # Until then, a victim is spared if no claim needs it any more.
+    has_begun: bool = False  # Until then, a victim is reprieved if no claim needs it any more.
     claims: dict["Hold", None] = attrs.field(factory=dict)
 
 
@@ -270,7 +273,7 @@ class HoldKind(enum.Enum):
 
 @attrs.define(eq=False)
 class Hold:
-    """Room kept for one demand, all of it. Made and moved by `holds`."""
+    """Room kept for one demand, which YARN calls a reservation. `pending.holds` makes and moves it."""
 
     app: App
     share: "Share"
@@ -283,17 +286,17 @@ class Hold:
     nodes: dict[Node, None] = attrs.field(factory=dict)
     total: Vector = 0
     tagged: dict["Shape", list[Node]] = attrs.field(factory=dict)  # Where its containers with tags will go.
-    start: float = NEVER  # The promise.
+    start: float = NEVER  # The promised start, if time limits make one certain.
     spare: Vector = 0  # At most this much else is free at `start`,
     is_spare_known: bool = False  # unless room has opened since that was worked out.
-    planned: float = 0.0
+    planned: float = 0.0  # When its nodes were last chosen.
     # Applications whose AM is in the held room. They must finish to free it, so it does not stop them.
     exempt: set[App] = attrs.field(factory=set)
-    moved_for: set[Demand] = attrs.field(factory=set)
+    moved_for: set[Demand] = attrs.field(factory=set)  # Those that it has tried to make way for since room last opened.
     is_broken: bool = False  # Its plan no longer stands, so a worse one is accepted.
 
-    def spares(self, app: App | None) -> bool:
-        """Whether the application may use its room, because what is in that room may be waiting for it."""
+    def lends_to(self, app: App | None) -> bool:
+        """Whether the application may use the held room, because what runs there may be waiting for it."""
         if not app:
             return False
         return app in self.exempt or any(e.node in self.nodes for above in app.ancestors for e in above.allocations)

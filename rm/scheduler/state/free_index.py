@@ -1,6 +1,6 @@
 """The index of free room: the nodes that one kind of ask may use, by preference, domain and room.
 
-A view does no work when a node changes. It catches up when it is next read.
+An index does no work when a node changes. It catches up when it is next read.
 """
 
 import operator
@@ -22,85 +22,95 @@ if TYPE_CHECKING:
 FEW_CHANGES = 8  # These are read without looking for a shorter way.
 
 
-class ViewKey(NamedTuple):
+class FreeIndexKey(NamedTuple):
     needs: Needs
     scope: str | None  # The label that divides it into domains, if one does.
 
 
 class Cell:
-    """Nodes of one rank in one domain. Those with the same unheld room share a shelf, oldest node first."""
+    """The nodes of one rank in one domain, by their unheld room. Among equals, the oldest node is first."""
 
     def __init__(self, rank: Rank, domain: str | None) -> None:
         self.rank, self.domain = rank, domain
         # Both have at most an item for each node, and change with every grant, so they are plain sequences.
         self.rooms: list[Vector] = []  # Sorted. Whatever fits a room is no greater than it as an integer.
-        self.shelves: dict[Vector, array[int]] = {}  # Of serials, so that bisecting one follows no pointer.
+        self.by_room: dict[Vector, array[int]] = {}  # Of serials, so that bisecting one follows no pointer.
 
     def add(self, node: Node, room: Vector) -> None:
-        if shelf := self.shelves.get(room):
-            shelf.insert(bisect_left(shelf, node.serial), node.serial)
+        if serials := self.by_room.get(room):
+            serials.insert(bisect_left(serials, node.serial), node.serial)
         else:
-            self.shelves[room] = array("I", [node.serial])
+            self.by_room[room] = array("I", [node.serial])
             insort(self.rooms, room)
 
     def remove(self, node: Node, room: Vector) -> None:
-        shelf = self.shelves[room]
-        del shelf[bisect_left(shelf, node.serial)]
-        if not shelf:
-            del self.shelves[room], self.rooms[bisect_left(self.rooms, room)]
+        serials = self.by_room[room]
+        del serials[bisect_left(serials, node.serial)]
+        if not serials:
+            del self.by_room[room], self.rooms[bisect_left(self.rooms, room)]
 
     def nodes(self, cluster: "Cluster", size: Vector, *, tight: bool) -> Iterator[Node]:
-        """Those with room for `size`: emptiest first, or with `tight` fullest. The cell may change meanwhile."""
+        """Yields the nodes with room for `size`, emptiest first, or with `tight` fullest.
+
+        The cell may change meanwhile.
+        """
         rooms, fits, least = self.rooms, cluster.lanes.fits, size & cluster.lanes.counted_bits
         index = bisect_left(rooms, least) if tight else len(rooms) - 1
         while 0 <= index < len(rooms) and (room := rooms[index]) >= least:
-            shelf, place = self.shelves[room] if fits(size, room) else (), 0
-            while place < len(shelf):
-                serial = shelf[place]
+            serials, place = self.by_room[room] if fits(size, room) else (), 0
+            while place < len(serials):
+                serial = serials[place]
                 yield cluster.nodes.by_serial[serial]
-                place = bisect_right(shelf, serial)
+                place = bisect_right(serials, serial)
             index = bisect_right(rooms, room) if tight else bisect_left(rooms, room) - 1
 
     def room(self) -> Vector:
-        return sum(room * len(shelf) for room, shelf in self.shelves.items())
+        return sum(room * len(serials) for room, serials in self.by_room.items())
 
 
-class View:
-    def __init__(self, cluster: "Cluster", key: ViewKey) -> None:
+class FreeIndex:
+    """The nodes that suit one set of needs, in cells by rank and domain."""
+
+    def __init__(self, cluster: "Cluster", key: FreeIndexKey) -> None:
         self.key = key
         self._cluster = cluster
         self.reset()
 
     def reset(self) -> None:
         self.tiers: dict[Rank, dict[str | None, Cell]] = {}  # Best rank first.
-        self.verdicts: dict[Node, Refusal | Rank] = {}
+        self.suitability_by_node: dict[Node, Refusal | Rank] = {}
         self._places: dict[Node, tuple[Cell, Vector]] = {}
         self._seen = 0
         self._refusals: tuple[int, Counter[Refusal]] | None = None  # With the layout that they were counted in.
 
     @property
     def nodes(self) -> Collection[Node]:
-        """Those that suit, as of the last `catch_up`."""
+        """The nodes that suit, as of the last `catch_up`."""
         return self._places.keys()
 
     def cells(self) -> Iterator[Cell]:
         return (cell for tier in self.tiers.values() for cell in tier.values())
 
     def refusals(self) -> Counter[Refusal]:
-        """What the nodes that do not suit say, and how many say each. The view must have caught up."""
+        """Counts the refusals of the nodes that do not suit. The index must have caught up."""
         cluster = self._cluster
         if not self._refusals or self._refusals[0] != cluster.nodes.layout_version:
             others = (node for node in cluster.nodes.all if node not in self._places)
-            found = (self.verdicts.get(node) or suitability.judge(cluster, self.key.needs, node) for node in others)
+            found = (
+                self.suitability_by_node.get(node) or suitability.assess(cluster, self.key.needs, node)
+                for node in others
+            )
             self._refusals = cluster.nodes.layout_version, Counter(each for each in found if isinstance(each, Refusal))
         return self._refusals[1]
 
-    def verdict(self, node: Node) -> Refusal | Rank:
-        if (verdict := self.verdicts.get(node)) is None:
-            verdict = self.verdicts[node] = suitability.judge(self._cluster, self.key.needs, node)
-        return verdict
+    def suitability_of(self, node: Node) -> Refusal | Rank:
+        """Returns the node's rank or its refusal, which is remembered until the node is described anew."""
+        if (found := self.suitability_by_node.get(node)) is None:
+            found = self.suitability_by_node[node] = suitability.assess(self._cluster, self.key.needs, node)
+        return found
 
     def catch_up(self) -> None:
+        """Moves the nodes that have changed since the last call to their right places."""
         cluster = self._cluster
         if self._seen == cluster.nodes.changes:
             return
@@ -116,7 +126,7 @@ class View:
         self._seen = cluster.nodes.changes
 
     def _changed(self) -> list[Node]:
-        """Those that have changed since the last look and might suit, in the order of their last change."""
+        """Lists the nodes that have changed since the last look and might suit, by their last change."""
         cluster, seen = self._cluster, self._seen
         behind = cluster.nodes.changes - seen
         if behind > FEW_CHANGES:
@@ -128,8 +138,8 @@ class View:
         return [node for number, node in latest if node.changed == number][::-1]
 
     def forget(self, node: Node) -> None:
-        """For a node that is going, or whose description or availability is about to change."""
-        self.verdicts.pop(node, None)
+        """Takes out a node that is going, or whose description or availability is about to change."""
+        self.suitability_by_node.pop(node, None)
         self._refusals = None
         if place := self._places.pop(node, None):
             cell, room = place
@@ -140,7 +150,7 @@ class View:
                     del self.tiers[cell.rank]
 
     def _cell_for(self, node: Node) -> Cell | None:
-        rank = self.verdict(node)
+        rank = self.suitability_of(node)
         if isinstance(rank, Refusal):
             return None
         if rank not in self.tiers:

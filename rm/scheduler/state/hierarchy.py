@@ -4,13 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Final
 
 from rm.scheduler.state.queues import Partition, Queue, Share
-from rm.scheduler.structures.token_bucket import Bucket
+from rm.scheduler.structures.token_bucket import TokenBucket
 from yarn_common.config.settings.queues import QueueConfig
 from yarn_common.config.settings.scheduler import SchedulerConfig
 from yarn_common.errors import InvalidInput
 
 MAX_PARTITIONS = 256
-MAX_AWAITED_PARTITIONS = 32  # Those that asks name, and that no node has ever been in.
 
 
 class QueueHierarchy:
@@ -51,9 +50,7 @@ class QueueHierarchy:
         return [partition for partition in self._partitions.values() if partition.is_awaited]
 
     def add_awaited(self, name: str) -> None:
-        """Makes a partition for an ask. They are few, so that misspelt names cannot keep a node from joining."""
-        if len(self.awaited()) >= MAX_AWAITED_PARTITIONS:
-            raise InvalidInput(f"No node is in the partition {name!r}, and too many others are awaited already.")
+        """Makes a partition that only an ask has named."""
         self.partition(name).is_awaited = True
 
     def forget_awaited(self, keep: Collection[Partition]) -> None:
@@ -69,7 +66,9 @@ class QueueHierarchy:
         self._by_name.setdefault(config.name, []).append(queue)
         queue.configure(config)
         rates = config if parent else self._settings
-        queue.bucket = Bucket.of(rates.rate_limit, rates.rate_limit_burst, queue.bucket) if rates.rate_limit else None
+        queue.bucket = (
+            TokenBucket.of(rates.rate_limit, rates.rate_limit_burst, queue.bucket) if rates.rate_limit else None
+        )
         queue.children = [self._build(child, queue, before) for child in config.children]
         return queue
 
@@ -82,7 +81,7 @@ class QueueHierarchy:
             partition.serves = [partition, partitions[""]] if lends else [partition]
             partition.hosts = [partition] if name else list(dict.fromkeys([partition, *shared]))
             partition.mark_stale()
-            partition.roomy = None
+            partition.node_with_room = None
             for queue in self._queues.values():
                 if name not in queue.shares:
                     parent = queue.parent.shares[name] if queue.parent else None

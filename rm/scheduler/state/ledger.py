@@ -13,12 +13,13 @@ from rm.scheduler.structures.vectors import Vector, only_vcores
 
 
 def new_allocation(cluster: Cluster, request: ResourceRequest, node: Node) -> Allocation:
+    """Makes an allocation for one container of the request on the node, without charging it."""
     share, shape = request.share, request.shape
     class_ = cluster.policy.classes[request.rules.class_]
     priority = class_.priority
     if share.partition is not node.partition:
         share, priority = share.queue.shares[node.partition.name], GUEST
-    elif class_.away_tolerate and getattr(shape.view.verdict(node), "is_away", False):
+    elif class_.away_tolerate and getattr(shape.free_index.suitability_of(node), "is_away", False):
         priority = priority - 1 if class_.away_priority is None else class_.away_priority
     return Allocation(
         request,
@@ -40,19 +41,21 @@ def new_allocation(cluster: Cluster, request: ResourceRequest, node: Node) -> Al
 
 
 def place(cluster: Cluster, allocation: Allocation) -> None:
+    """Charges an allocation to its node, queues, user and quotas."""
     if allocation.shape.tags:
         _pin(cluster, allocation.shape, 1)
     _post(cluster, allocation, 1)
 
 
 def remove(cluster: Cluster, allocation: Allocation) -> None:
+    """Undoes `place`."""
     _post(cluster, allocation, -1)
     if allocation.shape.tags:
         _pin(cluster, allocation.shape, -1)
 
 
 def _pin(cluster: Cluster, shape: Shape, step: int) -> None:
-    """A tagged shape's groups keep count for as long as it has allocations."""
+    """Keeps a tagged shape in the pool while it has allocations, so that its tag groups go on counting."""
     shape.allocations += step
     if shape.allocations == 1 and step > 0:
         cluster.shapes.acquire(shape.key)
@@ -61,6 +64,7 @@ def _pin(cluster: Cluster, shape: Shape, step: int) -> None:
 
 
 def _post(cluster: Cluster, allocation: Allocation, step: int) -> None:
+    """Adds (1) or subtracts (-1) an allocation in every total and index."""
     node, app, leaf, size = (
         allocation.node,
         allocation.app,
@@ -70,15 +74,15 @@ def _post(cluster: Cluster, allocation: Allocation, step: int) -> None:
     for share in leaf.lineage:
         share.used += size
     leaf.partition.mark_moved(leaf)
-    account = leaf.accounts.get(user := app.spec.user) or leaf.account(user)
-    account.used += size
+    queue_user = leaf.users.get(user := app.spec.user) or leaf.ensure_user(user)
+    queue_user.used += size
     for quota in allocation.quotas:
         quota.used += size
-    if not account.used:
-        leaf.tidy(account)
+    if not queue_user.used:
+        leaf.tidy(queue_user)
 
     if hold := allocation.hold:
-        for tally in (*leaf.lineage, account, *allocation.quotas):
+        for tally in (*leaf.lineage, queue_user, *allocation.quotas):
             tally.held += size
             tally.claimed += size * (hold.kind is HoldKind.CLAIM)
         if held := node.holds.pop(hold, 0) + size:
@@ -99,8 +103,11 @@ def _post(cluster: Cluster, allocation: Allocation, step: int) -> None:
             cluster.containers.count_suspended(step)
             whose = allocation.priority, leaf, user
             for tally in (*leaf.lineage, *allocation.quotas):
-                if paused := tally.paused.pop(whose, 0) + only_vcores(cluster.lanes.pack(allocation.resources)) * step:
-                    tally.paused[whose] = paused
+                if (
+                    wanted := tally.suspended.pop(whose, 0)
+                    + only_vcores(cluster.lanes.pack(allocation.resources)) * step
+                ):
+                    tally.suspended[whose] = wanted
         if gang := allocation.gang:
             gang.members += step
             gang.domain = node.labels.get(gang.same) if gang.same and gang.members else None
@@ -113,6 +120,7 @@ def _post(cluster: Cluster, allocation: Allocation, step: int) -> None:
 
 
 def change(cluster: Cluster, allocation: Allocation, size: Vector, end: float, state: AllocationState) -> None:
+    """Charges a placed allocation again with a new size, end and state."""
     _post(cluster, allocation, -1)
     allocation.size, allocation.end, allocation.state = size, end, state
     _post(cluster, allocation, 1)
@@ -163,6 +171,7 @@ class Trial:
         self._steps.append((None, lambda: _post(self._cluster, allocation, 1)))
 
     def recharge(self, allocation: Allocation, size: Vector) -> None:
+        """Changes the size that an allocation is charged, as suspending it would."""
         cluster, before = self._cluster, allocation.size
         change(cluster, allocation, size, allocation.end, allocation.state)
         self._steps.append((None, lambda: change(cluster, allocation, before, allocation.end, allocation.state)))
@@ -177,7 +186,7 @@ class Trial:
             self._steps.pop()[1]()
 
     def keep(self) -> None:
-        """For a trial that has only placed."""
+        """Makes the trial's allocations grants. The trial must have done nothing but place."""
         for allocation, _ in self._steps:
             assert allocation
             allocation.state = AllocationState.GRANTED

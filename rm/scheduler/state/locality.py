@@ -1,4 +1,8 @@
-"""Delay scheduling: an ask's hosts and racks, and how long it waits for them."""
+"""Delay scheduling: an ask's hosts and racks, and how long it waits for them.
+
+`allocation.assign` counts a miss for each heartbeat that it offers the ask. The wait ends when `Locality.wait_left` has
+neither misses nor seconds left, and `Locality.allowed` then accepts a node that is further away.
+"""
 
 import enum
 import math
@@ -16,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class Level(enum.IntEnum):
+    """How near a node is to the places that an ask names."""
+
     NODE = 0
     RACK = 1
     ANYWHERE = 2
@@ -23,7 +29,10 @@ class Level(enum.IntEnum):
 
 @attrs.define(eq=False)
 class Locality:
-    """Hadoop's rows for one key, less the count for anywhere. A row that reaches 0 is dropped."""
+    """The hosts and racks of one request, with the state of its wait for them.
+
+    They are Hadoop's rows for one key, less the count for anywhere. A row that reaches 0 is dropped.
+    """
 
     hosts: dict[str, int] = attrs.field(factory=dict)
     racks: dict[str, int] = attrs.field(factory=dict)
@@ -48,7 +57,7 @@ class Locality:
         self._followed_layout, self.stalled_at = -1, None
 
     def level(self, cluster: "Cluster", node: Node) -> Level | None:
-        """How near the node is, or None if the ask is strict and will never take it."""
+        """Returns how near the node is, or None if the ask is strict and will never take it."""
         spec = node.spec
         if spec.name in self.hosts or spec.host in self.hosts:
             return Level.NODE
@@ -59,7 +68,10 @@ class Locality:
         return Level.ANYWHERE if self.relax else None
 
     def allowed(self, cluster: "Cluster", level: Level, count: int) -> Level | None:
-        """The level at which a node may be granted now. A rack that is not yet allowed may be, as anywhere."""
+        """Returns the level at which a node this near may be granted now, or None while the ask still waits.
+
+        A rack that is not yet allowed as a rack may be allowed as anywhere.
+        """
         if level is Level.NODE:
             return level
         if level is Level.RACK and not any(self.wait_left(cluster, level, count)):
@@ -67,10 +79,11 @@ class Locality:
         return Level.ANYWHERE if self.relax and not any(self.wait_left(cluster, Level.ANYWHERE, count)) else None
 
     def reach(self, cluster: "Cluster", count: int) -> Level:
+        """Returns the furthest level that the ask accepts by now."""
         return self.allowed(cluster, Level.ANYWHERE, count) or self.allowed(cluster, Level.RACK, count) or Level.NODE
 
     def wait_left(self, cluster: "Cluster", level: Level, count: int) -> tuple[int, float]:
-        """The misses and the seconds still to go before it takes a node at this level."""
+        """Returns the misses and the seconds still to go before the ask takes a node at this level."""
         settings, nodes = cluster.settings, len(cluster.nodes.all)
         skips_node_wait = not self.hosts and not (settings.rack_only_asks_wait and self.relax)
         if not (self.hosts or self.racks) or (level is Level.RACK and skips_node_wait):
@@ -87,7 +100,7 @@ class Locality:
         return max(0, math.floor(min(nodes, misses)) + 1 - self.missed), max(0.0, self.since + seconds - cluster.now)
 
     def granted(self, cluster: "Cluster", node: Node, level: Level) -> tuple[str, ...]:
-        """Returns the rows that the container is taken from."""
+        """Counts a grant, which may restart the wait. Returns the rows that the container is taken from."""
         spec = node.spec
         if level is Level.NODE or (level is Level.RACK and cluster.settings.rack_locality_full_reset):
             self.missed, self.since = 0, cluster.now
@@ -100,12 +113,13 @@ class Locality:
         return places
 
     def adjust(self, places: tuple[str, ...], step: int) -> None:
+        """Adds `step` to the counts of these hosts and racks."""
         for place in places:
             count = self.hosts.get(place) or self.racks.get(place, 0)
             self.set_row(place, count + step, place not in self.closed_racks)
 
     def near(self, cluster: "Cluster") -> Iterator[Node]:
-        """The nodes that it names, then those in its open racks."""
+        """Yields the nodes that the ask names, then those in its open racks."""
         racks = (self.racks.keys() | self._racks_of_hosts(cluster)) - self.closed_racks
         for place in [*self.hosts, *sorted(racks)]:
             yield from cluster.nodes.by_place.get(place, ())

@@ -25,6 +25,8 @@ class Rejected(RemoteError):
 
 @attrs.frozen(kw_only=True)
 class NodeSpec:
+    """What the scheduler is told of a node."""
+
     name: str
     resources: Resources
     host: str = ""  # Asks may name this in place of the name.
@@ -37,7 +39,7 @@ class NodeSpec:
 
 @attrs.frozen(kw_only=True)
 class AppSpec:
-    """One attempt of an application."""
+    """What the scheduler is told of one attempt of an application."""
 
     name: str
     user: str
@@ -55,6 +57,8 @@ class AppSpec:
 
 @attrs.define
 class Grant:
+    """A container has been given room on a node."""
+
     allocation: "Allocation"
     level: "Level | None" = None  # How near it is to where it was asked for, if it named a place.
     waited: float = 0.0
@@ -94,7 +98,7 @@ class Notice:
 
 @attrs.frozen
 class Suspend:
-    """Its processes must be stopped. Its vcores stay charged until `suspended` is called."""
+    """The container's processes must be stopped. Its vcores stay charged until `Scheduler.suspended` is called."""
 
     allocation: "Allocation"
     victim: Victim
@@ -102,11 +106,15 @@ class Suspend:
 
 @attrs.frozen
 class Resume:
+    """A suspended container has its vcores back, and its processes must go on."""
+
     allocation: "Allocation"
 
 
 @attrs.frozen
 class PluginFailed:
+    """A plugin has raised an error of a type that it had not raised before."""
+
     plugin: str
     error: Exception
 
@@ -116,6 +124,8 @@ Decision = Grant | AskOverdue | Notice | Stop | Suspend | Resume | Unplaceable |
 
 @attrs.define
 class Outcome:
+    """What one call decided, and what its caller should call next."""
+
     decisions: list[Decision]
     # When to call `advance`, if nothing else happens first.
     deadline: float | None

@@ -1,4 +1,4 @@
-"""The queue tree, what each queue is entitled to in each partition, and the order in which they are served."""
+"""Queues, what each is entitled to in each partition, and the order in which they are served."""
 
 import functools
 import math
@@ -11,7 +11,7 @@ from sortedcontainers import SortedList
 
 from rm.scheduler.state.entities import Allocation, App, AskGroup, Demand, Hold, Node, Order
 from rm.scheduler.structures.stopwatch import Stopwatch
-from rm.scheduler.structures.token_bucket import Bucket
+from rm.scheduler.structures.token_bucket import TokenBucket
 from rm.scheduler.structures.vectors import Lane, Lanes, Vector, amount_in, dominant_ratio, dominant_weight
 from rm.scheduler.structures.wait_index import Trigger
 from yarn_common.config.settings.queues import WHOLE, Absolute, Ordering, PartitionShare, Percent, QueueConfig, Weight
@@ -21,12 +21,14 @@ _NOTHING = Percent(Fraction(0))
 
 @attrs.define(eq=False, repr=False)
 class Queue:
+    """One queue of the tree. What it uses and is entitled to is in its shares, one for each partition."""
+
     config: QueueConfig
     parent: "Queue | None"
     children: list["Queue"] = attrs.field(factory=list)
     shares: dict[str, "Share"] = attrs.field(factory=dict)  # By partition.
     is_fair: bool = False
-    bucket: Bucket | None = None  # Containers a second.
+    bucket: TokenBucket | None = None  # Containers a second.
     applications: dict[str, int] = attrs.field(factory=dict)  # Unfinished ones in this leaf, by user.
     active: int = 0  # Applications being served, here and below.
     # Those not yet served, in order, by what the AM limit looks at: user, share, the AM's size and class.
@@ -37,6 +39,7 @@ class Queue:
         return self.config.path
 
     def lineage(self) -> Iterator["Queue"]:
+        """Yields the queue, and then those above it up to the root."""
         queue: Queue | None = self
         while queue:
             yield queue
@@ -59,20 +62,20 @@ class Tally:
     held: Vector = 0
     claimed: Vector = 0  # The part of `held` that victims are leaving.
     # What suspended work will want back, by its priority, leaf and user.
-    paused: dict[tuple[int, "Share", str], Vector] = attrs.field(factory=dict)
-    earmark: Demand | None = None  # The demand for which `earmarked` is kept clear under the limit.
-    earmarked: Vector = 0
-    next_count: float = 0.0
+    suspended: dict[tuple[int, "Share", str], Vector] = attrs.field(factory=dict)
+    held_for: Demand | None = None  # The demand for which `limit_hold` is kept clear under the limit.
+    limit_hold: Vector = 0
+    next_count: float = 0.0  # When a limit hold may next be considered.
 
     @property
     def kept(self) -> Vector:
-        """What it has, and is sure to get."""
+        """What is in use, and what is claimed and so sure to come."""
         return self.used - self.held + self.claimed
 
 
 @attrs.define(eq=False)
 class QueueUser(Tally):
-    """One user in one leaf's share."""
+    """What one user has and wants in one leaf's share."""
 
     user: str
     am_used: dict[int, Vector] = attrs.field(factory=dict)  # By the priority of the applications' class.
@@ -81,18 +84,19 @@ class QueueUser(Tally):
 
 @attrs.define(eq=False, repr=False)
 class Share(Tally):
-    """One queue in one partition."""
+    """One queue in one partition: its use, its entitlements, and what waits beneath it."""
 
     queue: Queue
     partition: "Partition"
     parent: "Share | None"
     lineage: list["Share"] = attrs.field(factory=list)  # Itself, then up to the root.
-    am_used: dict[int, Vector] = attrs.field(factory=dict)  # As an account's.
-    accounts: dict[str, QueueUser] = attrs.field(factory=dict)
+    am_used: dict[int, Vector] = attrs.field(factory=dict)  # As a queue user's.
+    users: dict[str, QueueUser] = attrs.field(factory=dict)
     hold: Hold | None = None  # A leaf's one hold for waiting work.
-    waiting: dict[int, dict[AskGroup, None]] = attrs.field(factory=dict)  # All its lines, by their class's priority.
+    # All its ask groups, by their class's priority.
+    waiting: dict[int, dict[AskGroup, None]] = attrs.field(factory=dict)
     is_borrower: bool = False
-    next_review: float = 0.0  # Of whether its lines can preempt anything.
+    next_review: float = 0.0  # Of whether its ask groups can preempt anything.
 
     # Entitlements, which `entitle` works out from the partition's size.
     guarantee: Vector = 0
@@ -102,8 +106,8 @@ class Share(Tally):
     is_capped: bool = False  # Whether `maximum` is less than the partition.
     capped: list["Share"] = attrs.field(factory=list)  # Those of its lineage that are.
     limits_users: bool = False
-    buckets: dict[Lane, Bucket] = attrs.field(factory=dict)  # Parts of the partition a second, by lane.
-    paced: list["Share"] = attrs.field(factory=list)  # Those of its lineage that have a rate limit.
+    buckets: dict[Lane, TokenBucket] = attrs.field(factory=dict)  # Parts of the partition a second, by lane.
+    rate_limited: list["Share"] = attrs.field(factory=list)  # Those of its lineage that have a rate limit.
     has_limits: bool = False  # Whether any of those applies.
     scales: list[tuple[Lane, int, int]] = attrs.field(factory=list)  # A lane, and 1/guarantee as a fraction.
     order_scales: list[tuple[Lane, int, int]] = attrs.field(factory=list)  # The same, for at least one container.
@@ -114,25 +118,31 @@ class Share(Tally):
     # What beneath it has something to place that is not parked, in the order of service. Every grant moves a child,
     # and the configuration bounds their number, so those are in a plain list.
     children: list[tuple[int, float, int, "Share"]] = attrs.field(factory=list)
-    lines: SortedList[tuple[Order, AskGroup]] = attrs.field(factory=SortedList)
+    ask_groups: SortedList[tuple[Order, AskGroup]] = attrs.field(factory=SortedList)
+    first_group: AskGroup | None = None  # The first of those, which is all that most walks read.
     listed_as: "tuple[int, float, int, Share] | None" = None
     is_full: bool = False  # Parked at its maximum, with everything beneath it.
-    watch: Stopwatch = attrs.field(factory=Stopwatch)
+    stopwatch: Stopwatch = attrs.field(factory=Stopwatch)
 
     # Causes of waking, in a leaf.
     hold_dropped: Trigger = attrs.field(factory=lambda: Trigger("a hold or a claim of the leaf is dropped"))
     turn_comes: Trigger = attrs.field(factory=lambda: Trigger("with no backfill, the ask group ahead has had its turn"))
     users_changed: Trigger = attrs.field(factory=lambda: Trigger("what the leaf's users have or want changes"))
 
-    def account(self, user: str) -> QueueUser:
-        return self.accounts.get(user) or self.accounts.setdefault(user, QueueUser(user))
+    def group_at(self, index: int) -> AskGroup | None:
+        """Returns the ask group at this place in its order of service, if it has so many."""
+        return self.ask_groups[index][1] if index < len(self.ask_groups) else None
 
-    def tidy(self, account: QueueUser) -> None:
-        if not (account.used or account.requests or account.am_used):
-            self.accounts.pop(account.user, None)
+    def ensure_user(self, user: str) -> QueueUser:
+        return self.users.get(user) or self.users.setdefault(user, QueueUser(user))
+
+    def tidy(self, queue_user: QueueUser) -> None:
+        """Forgets a user who has nothing here and wants nothing."""
+        if not (queue_user.used or queue_user.requests or queue_user.am_used):
+            self.users.pop(queue_user.user, None)
 
     def settings(self) -> tuple[Percent | Weight | Absolute, Percent | Absolute, Fraction]:
-        """Its capacity, its maximum and its part for AMs."""
+        """Returns the queue's configured capacity, maximum and part for AMs in this partition."""
         config, name = self.queue.config, self.partition.name
         capacity, maximum = config.capacity, config.maximum_capacity
         if not name:
@@ -152,6 +162,8 @@ class Share(Tally):
 
 @attrs.define(eq=False, repr=False)
 class Partition:
+    """The nodes that have one of YARN's node labels, as a pool that the queues divide."""
+
     name: str
     root: Share = attrs.field(init=False)
     total: Vector = 0
@@ -162,8 +174,8 @@ class Partition:
     serves: list["Partition"] = attrs.field(factory=list)  # Whose asks its nodes take: itself, then any guest.
     hosts: list["Partition"] = attrs.field(factory=list)  # The other way round.
     moved: dict[Share, None] = attrs.field(factory=dict)  # Leaves whose place in the order is out of date.
-    line_sizes: dict[Vector, int] = attrs.field(factory=dict)  # How many lines have each `smallest`.
-    roomy: Node | None = None  # The node where there was last found to be room for `floor`.
+    group_sizes: dict[Vector, int] = attrs.field(factory=dict)  # How many ask groups have each `smallest`.
+    node_with_room: Node | None = None  # The node where there was last found to be room for `floor`.
     floor: Vector = 0  # Nothing that waits is smaller in any resource.
     is_floor_stale: bool = False  # It may be too low, which is safe.
     # What could be preempted: by whether it is an AM and by priority, then by leaf, oldest first.
@@ -191,20 +203,20 @@ class Partition:
             share = self.moved.popitem()[0]
             while parent := share.parent:
                 siblings, listed = parent.children, share.listed_as
-                if share.is_full or not (share.children or share.lines):
+                if share.is_full or not (share.children or share.first_group):
                     if listed:
                         del siblings[bisect_left(siblings, listed)]
                         share.listed_as = None
                 elif not (listed and share.is_only_child):
                     if listed:
                         del siblings[bisect_left(siblings, listed)]
-                    share.listed_as = listed = standing(share)
+                    share.listed_as = listed = service_order(share)
                     insort(siblings, listed)
                 share = parent
 
     def count_size(self, lanes: Lanes, size: Vector, step: int) -> bool:
         """Adds (1) or removes (-1) an ask group whose smallest size is this. Returns whether `floor` may be lower."""
-        sizes, before = self.line_sizes, self.floor
+        sizes, before = self.group_sizes, self.floor
         if count := sizes.pop(size, 0) + step:
             sizes[size] = count
         else:
@@ -215,27 +227,27 @@ class Partition:
         return len(sizes) == 1 or self.floor != before or self.is_floor_stale
 
     def refresh_floor(self, lanes: Lanes) -> None:
-        self.floor = functools.reduce(lanes.least, self.line_sizes or [0])
+        self.floor = functools.reduce(lanes.least, self.group_sizes or [0])
         self.is_floor_stale = False
 
     def smallest_rival(self, lanes: Lanes) -> Vector:
-        """Like `floor`, but over all that could take its nodes' room, which in a shared one includes guests."""
-        if len(self.serves) == 1 or not self.serves[1].line_sizes:
+        """Returns the `floor` of all that could take its nodes' room, which in a shared one includes guests."""
+        if len(self.serves) == 1 or not self.serves[1].group_sizes:
             return self.floor
         return lanes.least(self.floor, self.serves[1].floor)
 
     def has_room(self, lanes: Lanes) -> bool:
-        """False if nothing that waits in it can be placed, to judge by totals alone."""
+        """Whether anything that waits in the partition may fit, to judge by totals alone."""
         if not self.root.children:
             return False
         return len(self.hosts) > 1 or lanes.fits(self.smallest_rival(lanes), self.free)
 
     def room(self) -> Vector:
-        """All that no container has, on the nodes that its asks may use."""
+        """Returns all that no container has, on the nodes that the partition's asks may use."""
         return self.free if len(self.hosts) == 1 else sum(host.free for host in self.hosts)
 
     def weigh(self, vector: Vector) -> int:
-        """Its dominant share, as the MiB of memory that would be the same share of the partition."""
+        """Returns a vector's dominant share, as the MiB of memory that would be the same share of the partition."""
         return dominant_weight(vector, self.sizes, self.total)
 
     def __repr__(self) -> str:
@@ -298,12 +310,15 @@ def _entitle(
     for rank, child in enumerate(sorted(children, key=lambda child: -share.partition.weigh(child.guarantee))):
         child.rank, child.is_only_child = rank, len(children) == 1
         child.priority = child.queue.config.priority if config.children_by_priority else None
-        child.listed_as = standing(child) if child.listed_as else None
+        child.listed_as = service_order(child) if child.listed_as else None
     share.children[:] = sorted(child.listed_as for child in children if child.listed_as)
 
 
 def _divide(resource: str, whole: Fraction, capacities: Sequence[Percent | Weight | Absolute]) -> list[Fraction]:
-    """Absolute amounts come first, percentages are of what those leave, and weights share the rest."""
+    """Divides one resource among sibling queues.
+
+    Absolute amounts come first, percentages are of what those leave, and weights share the rest.
+    """
     absolute = sum(each.amounts.get(resource, 0) for each in capacities if isinstance(each, Absolute))
     percent = sum(each.fraction for each in capacities if isinstance(each, Percent))
     weight = sum(each.weight for each in capacities if isinstance(each, Weight))
@@ -320,6 +335,7 @@ def _divide(resource: str, whole: Fraction, capacities: Sequence[Percent | Weigh
 
 
 def note_borrowing(lanes: Lanes, leaf: Share) -> None:
+    """Keeps the leaf among its partition's borrowers exactly while it uses more than is protected."""
     if lanes.fits(leaf.used - leaf.held, leaf.protected) == leaf.is_borrower:
         leaf.is_borrower = not leaf.is_borrower
         if leaf.is_borrower:
@@ -328,10 +344,11 @@ def note_borrowing(lanes: Lanes, leaf: Share) -> None:
             del leaf.partition.borrowers[leaf]
 
 
-def standing(share: Share) -> tuple[int, float, int, Share]:
-    """Lowest is the most under-served. Queues with no guarantee come last, by plain use.
+def service_order(share: Share) -> tuple[int, float, int, Share]:
+    """Returns a share's sort key among its siblings. Lowest is the most under-served.
 
-    Where priorities count, they decide among the queues on the same side of their guarantees.
+    Queues with no guarantee come last, by plain use. Where priorities count, they decide among the queues on the same
+    side of their guarantees.
     """
     if share.scales:
         tier, use = 0, dominant_ratio(share.order_scales, share.used)
@@ -342,13 +359,14 @@ def standing(share: Share) -> tuple[int, float, int, Share]:
     return tier, use, share.rank, share
 
 
-def list_line(line: AskGroup, listed: bool = True) -> None:
-    """Puts a line in its share's order under its present head, or takes it out."""
-    lines = line.share.lines
-    if line.listed_as:
-        lines.remove(line.listed_as)
-        line.listed_as = None
+def list_group(ask_group: AskGroup, listed: bool = True) -> None:
+    """Puts an ask group in its share's order under its present head, or takes it out."""
+    ask_groups = ask_group.share.ask_groups
+    if ask_group.listed_as:
+        ask_groups.remove(ask_group.listed_as)
+        ask_group.listed_as = None
     if listed:
-        line.listed_as = line.head.order, line
-        lines.add(line.listed_as)
-    line.share.partition.mark_moved(line.share)
+        ask_group.listed_as = ask_group.head.order, ask_group
+        ask_groups.add(ask_group.listed_as)
+    ask_group.share.first_group = ask_group.share.group_at(0)
+    ask_group.share.partition.mark_moved(ask_group.share)

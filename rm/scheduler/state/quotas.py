@@ -23,6 +23,8 @@ NO_CLASS = ""
 
 @attrs.define(eq=False)
 class Quota(Tally):
+    """One such limit, with what is counted against it."""
+
     reason: Reason
     subject: str
     limit: Limit | None = None
@@ -32,6 +34,7 @@ class Quota(Tally):
     submitted: int = 0
 
     def maximum(self, lanes: Lanes) -> Vector:
+        """Returns the most that may be used under the quota."""
         if self.share and not self.class_:
             return self.share.assured
         if self.share and self.class_ and (part := self.class_.maximum_share):
@@ -42,7 +45,7 @@ class Quota(Tally):
 
 
 class QuotaTable:
-    """The quotas that are in use. Each lasts while something is counted in it, or one for each user would for ever."""
+    """The quotas in use. Each lasts only while something is counted in it, since there may be one for each user."""
 
     def __init__(self) -> None:
         self._by_key: weakref.WeakValueDictionary[Hashable, Quota] = weakref.WeakValueDictionary()
@@ -59,11 +62,13 @@ class QuotaTable:
 
 
 def classes_of(config: Config) -> dict[str, PriorityClass]:
+    """Returns the priority classes by name, with one under NO_CLASS for work that has none."""
     plain = PriorityClass(notice=config.preemption.max_wait_before_kill, grace=config.preemption.grace)
     return {**config.priority_classes, NO_CLASS: plain}
 
 
 def check_class(cluster: "Cluster", name: str, user: str) -> str:
+    """Returns the name, or raises InvalidInput if there is no such class or the user may not use it."""
     if name not in cluster.policy.classes:
         known = cluster.config.priority_classes
         advice = did_you_mean(name, known) if known else " This cluster has none (priority-classes)."
@@ -74,6 +79,7 @@ def check_class(cluster: "Cluster", name: str, user: str) -> str:
 
 
 def on_jobs(cluster: "Cluster", queue: Queue, user: str, class_name: str) -> tuple[Quota, ...]:
+    """Returns the quotas on the number of applications that such an application counts against."""
     quotas = [
         quota
         for quota in _named(cluster, queue, user, class_name)
@@ -87,6 +93,7 @@ def on_jobs(cluster: "Cluster", queue: Queue, user: str, class_name: str) -> tup
 
 
 def on_resources(cluster: "Cluster", share: Share, user: str, class_name: str) -> tuple[Quota, ...]:
+    """Returns the quotas on resources that such a container counts against."""
     if not (class_name or cluster.config.limits):
         return ()
     quotas = [

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import attrs
 
 from rm.scheduler.state.entities import NEVER, App, Node, ResourceRequest
-from rm.scheduler.state.free_index import View, ViewKey
+from rm.scheduler.state.free_index import FreeIndex, FreeIndexKey
 from rm.scheduler.state.suitability import Needs
-from rm.scheduler.state.tags import OWN, Bound, Group, GroupKey, TagIndex, TopologyKey
+from rm.scheduler.state.tags import OWN, Bound, TagGroup, TagGroupKey, TagIndex, TopologyKey
 from yarn_common.base.labels import NODE
 from yarn_common.base.resources import Resources
 from yarn_common.model.refusals import Reason
@@ -36,6 +36,7 @@ def _placement_rules(rules: Rules) -> Rules:
 
 
 def key_of(request: ResourceRequest) -> ShapeKey:
+    """Returns the key of the request's shape. It names the application or the request only if answers depend on it."""
     rules, app = NO_RULES if request.rules is NO_RULES else _placement_rules(request.rules), request.app
     has_bounds = bool(rules.anti_affinity or rules.constraints or rules.spread)
     is_private = bool(request.locality or request.gang)
@@ -45,12 +46,14 @@ def key_of(request: ResourceRequest) -> ShapeKey:
         rules,
         request.is_am,
         OWN + (request.rules.name or OWN + str(tuple(request.key))) if has_bounds else "",
-        app if is_private or has_bounds or rules.tags or app.is_apart else None,
+        app if is_private or has_bounds or rules.tags or app.has_own_groups else None,
         request if is_private else None,
     )
 
 
 class Shape:
+    """The size and compiled rules that alike requests share, with the state of their search for a node."""
+
     def __init__(self, cluster: "Cluster", key: ShapeKey) -> None:
         rules, request = key.rules, key.request
         self.key = key
@@ -69,19 +72,19 @@ class Shape:
         self.soft = [bound for bound in bounds if not bound.is_hard]
         self.repelling = [bound for bound in bounds if bound.repels]
         self.watched = [each.group for bound in bounds for each in (bound, *bound.otherwise)]
-        self._groups: list[Group] = []
+        self._groups: list[TagGroup] = []
         self._groups_version = -1
 
         # Searches go domain by domain, for a gang's `same` or else for the first rule that has wide domains.
         same = rules.gang.same if rules.gang else None
         wide = [bound for bound in self.hard + self.soft if bound.scope != NODE and not bound.otherwise]
         self.guide = wide[0] if wide and not same else None
-        self.view = self._acquire_view(cluster)
+        self.free_index = self._acquire_free_index(cluster)
         self.allocations = 0
-        self.witness: Node | None = None  # The node that the last search found.
+        self.last_found: Node | None = None  # The node that the last search found.
         self.cursor: Iterator[Node] | None = None  # The rest of that search.
 
-    def _acquire_view(self, cluster: "Cluster") -> View:
+    def _acquire_free_index(self, cluster: "Cluster") -> FreeIndex:
         key, rules = self.key, self.key.rules
         same = rules.gang.same if rules.gang else None
         needs = Needs(
@@ -94,32 +97,33 @@ class Shape:
             bool(self.size & cluster.policy.scarce),
             AskShape(key.resources, key.partition, rules) if cluster.plugins.filters else None,
         )
-        return cluster.views.acquire(ViewKey(needs, self.guide.scope if self.guide else same))
+        return cluster.free_indexes.acquire(FreeIndexKey(needs, self.guide.scope if self.guide else same))
 
     def reconfigure(self, cluster: "Cluster") -> None:
-        """For one that outlives a reload, which may have changed what its class tolerates or what is scarce."""
-        before, self.cursor = self.view, None
+        """Takes up a reload, which may have changed what the shape's class tolerates or what is scarce."""
+        before, self.cursor = self.free_index, None
         if self.key.rules.class_ in cluster.policy.classes:
-            self.view = self._acquire_view(cluster)
-            cluster.views.release(before.key)
+            self.free_index = self._acquire_free_index(cluster)
+            cluster.free_indexes.release(before.key)
 
-    def groups(self, index: TagIndex) -> list[Group]:
-        """Those that its containers are in."""
+    def groups(self, index: TagIndex) -> list[TagGroup]:
+        """Returns the tag groups that the shape's containers are in."""
         if self._groups_version != index.version and self.app:
             self._groups, self._groups_version = index.groups_of(self.app, self.tags), index.version
         return self._groups
 
-    def rest(self, cluster: "Cluster") -> bool:
-        """Nothing of this shape waits. Returns whether another ask may take it up as if it were new."""
+    def retire(self, cluster: "Cluster") -> bool:
+        """Resets a shape of which nothing waits. Returns whether another ask may take it up as if it were new."""
         if self.app:
             return False
         cluster.parking.unpark(self)
-        self.witness = self.cursor = None
+        self.last_found = self.cursor = None
         return True
 
     def close(self, cluster: "Cluster") -> None:
+        """Gives back the shape's free index and tag groups."""
         cluster.parking.unpark(self)
-        cluster.views.release(self.view.key)
+        cluster.free_indexes.release(self.free_index.key)
         for group in self.watched:
             cluster.tags.groups.release(group.key)
 
@@ -153,8 +157,8 @@ class Shape:
         scope: str,
         among: Among,
         topology: TopologyKey | None,
-    ) -> Group:
+    ) -> TagGroup:
         assert self.app
         owner = None if among is Among.ALL else self.app.spec.user if among is Among.USER else self.app
-        key = GroupKey(tuple(sorted(set(tags))) or (self.key.own_tag,), scope, among, owner, topology)
+        key = TagGroupKey(tuple(sorted(set(tags))) or (self.key.own_tag,), scope, among, owner, topology)
         return cluster.tags.groups.acquire(key)

@@ -1,6 +1,6 @@
 """The first half of the placement path: what follows from an ask and a node's description alone.
 
-Views remember these answers, so they cost nothing on the heartbeat path.
+Free indexes remember these answers, so they cost nothing on the heartbeat path.
 """
 
 import functools
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Needs(NamedTuple):
+    """What an ask requires of a node's description. Asks with the same needs share a free index."""
+
     partition: str
     may_borrow: bool = True  # From shared partitions. An AM may not.
     select: tuple[str, ...] = ()
@@ -26,11 +28,11 @@ class Needs(NamedTuple):
     tolerate: tuple[str, ...] = ()
     away: tuple[str, ...] = ()  # Further tolerations, for when no other node has room.
     wants_scarce: bool = False
-    shape: AskShape | None = None  # Only where plugins will look at it, so that more asks share a view.
+    shape: AskShape | None = None  # Only where plugins will look at it, so that more asks share a free index.
 
 
 class Rank(NamedTuple):
-    """Lower is better."""
+    """How well a node suits an ask that it does not refuse. Lower is better."""
 
     is_borrowed: bool
     is_away: bool
@@ -41,7 +43,7 @@ class Rank(NamedTuple):
 
     @property
     def is_guest(self) -> bool:
-        """Whether it would run there only on sufferance, and so preempts nothing there."""
+        """Whether the ask would run there only while nobody else wants the node, and so preempts nothing there."""
         return self.is_borrowed or self.is_away
 
 
@@ -50,7 +52,7 @@ _rank = functools.lru_cache(1024)(Rank)  # So that nodes share the few that ther
 
 
 def might_suit(cluster: "Cluster", needs: Needs) -> list[Collection[Node]]:
-    """Groups that between them have every node that `judge` would take. A selector's labels narrow them."""
+    """Returns sets of nodes that between them have all that `assess` would take. A selector's labels narrow them."""
     if not needs.select:
         return [cluster.nodes.all]
     return [
@@ -61,7 +63,7 @@ def might_suit(cluster: "Cluster", needs: Needs) -> list[Collection[Node]]:
 
 
 def _meeting(cluster: "Cluster", selector: str) -> Iterator[list[Collection[Node]]]:
-    """For each of its requirements, groups that have every node that meets it."""
+    """Yields, for each requirement of the selector, sets that between them have every node that meets it."""
     for each in labels.parse_selector(selector):
         is_place = each.key in (labels.NODE, labels.RACK)
         by_value = cluster.nodes.by_place if is_place else cluster.nodes.by_label.get(each.key, {})
@@ -73,7 +75,8 @@ def _meeting(cluster: "Cluster", selector: str) -> Iterator[list[Collection[Node
             yield [nodes for value, nodes in by_value.items() if each.holds({each.key: value})]
 
 
-def judge(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
+def assess(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
+    """Returns why the node does not suit these needs, or how well it does."""
     is_borrowed = node.partition.name != needs.partition
     if is_borrowed and not (needs.may_borrow and not needs.partition and len(node.partition.serves) > 1):
         return Refusal(Reason.PARTITION, needs.partition)
@@ -100,7 +103,10 @@ def judge(cluster: "Cluster", needs: Needs, node: Node) -> Refusal | Rank:
 
 
 def _ask_plugins(cluster: "Cluster", shape: AskShape, node: Node) -> Refusal | int:
-    """A filter that raises refuses the node, since it may be there to keep work off it."""
+    """Returns the plugins' refusal of the node, or their rank for it.
+
+    A filter that raises refuses the node, since it may be there to keep work off it.
+    """
     rank = 0
     for name, plugin in cluster.plugins.filters.items():
         info = describe(node)
@@ -118,10 +124,12 @@ def _ask_plugins(cluster: "Cluster", shape: AskShape, node: Node) -> Refusal | i
 
 
 def describe(node: Node) -> NodeInfo:
+    """Describes a node for plugins."""
     spec = node.spec
     return NodeInfo(spec.name, spec.resources, spec.partition, dict(node.labels), spec.taints)
 
 
 def report_failure(cluster: "Cluster", name: str, error: Exception) -> None:
+    """Reports a plugin's error, once for each type of error."""
     if cluster.plugins.note_failure(name, error):
         cluster.decide(PluginFailed(name, error))

@@ -27,6 +27,8 @@ class TopologyKey(NamedTuple):
 
 
 class Topology:
+    """The nodes that count toward a spread's skew, and the domain of each."""
+
     def __init__(self, key: TopologyKey, nodes: Iterable[Node]) -> None:
         self.key = key
         self.domain_of: dict[Node, str] = {}
@@ -51,7 +53,7 @@ class Topology:
             _count(self.domains, domain, -1)
 
 
-class GroupKey(NamedTuple):
+class TagGroupKey(NamedTuple):
     tags: tuple[str, ...]  # Sorted.
     scope: str
     among: Among
@@ -60,10 +62,10 @@ class GroupKey(NamedTuple):
 
 
 @attrs.define(eq=False)
-class Group:
+class TagGroup:
     """The containers that carry some tags, counted by domain."""
 
-    key: GroupKey
+    key: TagGroupKey
     topology: Topology | None
     counts: dict[str, int] = attrs.field(factory=dict)  # With no zeros.
     total: int = 0
@@ -72,6 +74,7 @@ class Group:
     bans: dict[str, int] = attrs.field(factory=dict)
 
     def has(self, app: App, tags: frozenset[str]) -> bool:
+        """Whether a container of this application with these tags is in the group."""
         among, owner = self.key.among, self.key.owner
         if among is Among.OTHERS:
             return app is not owner and tags.issuperset(self.key.tags)
@@ -90,7 +93,7 @@ class Group:
                 _count(self.domains_at, count, 1)
 
     def fewest(self, min_domains: int) -> int:
-        """The count in the emptiest domain. With too few domains, the missing ones are empty."""
+        """Returns the count in the emptiest domain. With too few domains, the missing ones are empty."""
         assert self.topology
         domains = len(self.topology.domains)
         return 0 if domains < min_domains or len(self.counts) < domains else min(self.domains_at)
@@ -106,10 +109,10 @@ OWN = " "  # Starts the tag that marks an ask's own containers. No user's tag ha
 
 @attrs.define(eq=False)
 class Bound:
-    """One rule of one shape: how many of a group a domain may already have."""
+    """One rule of one shape: how many containers of a tag group a domain may already have."""
 
     reason: Reason
-    group: Group
+    group: TagGroup
     scope: str
     is_hard: bool
     is_member: bool  # Whether the shape's own containers are in the group.
@@ -119,7 +122,7 @@ class Bound:
     otherwise: tuple["Bound", ...] = ()
 
     def miss(self, domain: str | None) -> int:
-        """By how many containers the domain breaks the rule; 0 if it keeps it."""
+        """Returns by how many containers the domain breaks the rule, which is 0 if it keeps it."""
         group = self.group
         if domain is None:
             return 1 if self.is_hard else 1 + group.total + self.low
@@ -134,6 +137,7 @@ class Bound:
         return (min(self.low, group.total) if self.is_member else self.low) - count
 
     def misses(self, node: Node) -> int:
+        """Returns the node's `miss` under the rule or under the best of its alternatives."""
         miss = self.miss(node.labels.get(self.scope))
         return min(miss, *(other.misses(node) for other in self.otherwise)) if miss and self.otherwise else miss
 
@@ -155,21 +159,23 @@ class Bound:
 
     @property
     def repels(self) -> bool:
-        """Whether it is hard anti-affinity, which also keeps later arrivals away."""
+        """Whether the rule is hard anti-affinity, which also keeps later arrivals away."""
         return self.is_hard and self.high == 0 and not self.group.topology and not self.otherwise
 
 
 class TagIndex:
+    """Counts the containers of each tag group that some rule refers to."""
+
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.topologies: Pool[TopologyKey, Topology] = Pool(lambda key: Topology(key, nodes), spare=32)
-        self.groups: Pool[GroupKey, Group] = Pool(self._open, self._close)
+        self.groups: Pool[TagGroupKey, TagGroup] = Pool(self._open, self._close)
         self.version = 0  # Changes when a group comes or goes.
         # Both by a tag, and the application for a group that is within one.
-        self._groups_under: dict[tuple[str, App | None], dict[Group, None]] = {}
+        self._groups_under: dict[tuple[str, App | None], dict[TagGroup, None]] = {}
         self._allocations_with: dict[str, dict[Allocation, None]] = {}
 
-    def groups_of(self, app: App, tags: frozenset[str]) -> list[Group]:
-        """Those that a container of this application with these tags is in."""
+    def groups_of(self, app: App, tags: frozenset[str]) -> list[TagGroup]:
+        """Returns the tag groups that a container of this application with these tags is in."""
         homes = [(tag, owner) for tag in sorted(tags) for owner in (app, None)]
         return [group for home in homes for group in self._groups_under.get(home, ()) if group.has(app, tags)]
 
@@ -187,8 +193,8 @@ class TagIndex:
             else:
                 discard(self._allocations_with, tag, allocation)
 
-    def _open(self, key: GroupKey) -> Group:
-        group = Group(key, self.topologies.acquire(key.topology) if key.topology else None)
+    def _open(self, key: TagGroupKey) -> TagGroup:
+        group = TagGroup(key, self.topologies.acquire(key.topology) if key.topology else None)
         tag, app = _home(key)
         for allocation in app.allocations if app else self._allocations_with.get(tag, ()):
             if group.has(allocation.app, allocation.shape.tags):
@@ -197,14 +203,14 @@ class TagIndex:
         self.version += 1
         return group
 
-    def _close(self, group: Group) -> None:
+    def _close(self, group: TagGroup) -> None:
         discard(self._groups_under, _home(group.key), group)
         self.version += 1
         if group.key.topology:
             self.topologies.release(group.key.topology)
 
 
-def _home(key: GroupKey) -> tuple[str, App | None]:
+def _home(key: TagGroupKey) -> tuple[str, App | None]:
     return key.tags[0], key.owner if key.among is Among.APP and isinstance(key.owner, App) else None
 
 
@@ -217,6 +223,7 @@ def _count(counts: dict[K, int], key: K, step: int) -> int:
 
 
 def discard(sets: dict[K, dict[V, None]], key: K, member: V) -> None:
+    """Removes a member from the set under a key, and the key with its last member."""
     del sets[key][member]
     if not sets[key]:
         del sets[key]

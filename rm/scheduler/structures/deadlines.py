@@ -1,4 +1,4 @@
-"""Things that fall due."""
+"""A set of items, each with the time when it falls due."""
 
 import heapq
 import itertools
@@ -10,7 +10,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 class Deadlines(Generic[T]):
-    """At most one deadline for each item. Putting one off is O(1), since heartbeats do it all the time."""
+    """Keeps at most one deadline for each item. Putting one off is O(1), since heartbeats do it all the time."""
 
     def __init__(self) -> None:
         self._due: dict[T, float] = {}
@@ -25,6 +25,7 @@ class Deadlines(Generic[T]):
             heapq.heappush(self._heap, (when, next(self._serial), item))
 
     def due(self, item: T) -> float:
+        """Returns the item's deadline, or infinity if it has none."""
         return self._due.get(item, math.inf)
 
     def cancel(self, item: T) -> None:
@@ -33,6 +34,7 @@ class Deadlines(Generic[T]):
             heapq.heapify(self._heap)
 
     def next(self) -> float | None:
+        """Returns the earliest deadline, if there is any."""
         heap = self._heap
         while heap:
             when, serial, item = heap[0]
@@ -46,6 +48,7 @@ class Deadlines(Generic[T]):
         return None
 
     def pop_due(self, now: float) -> Iterator[T]:
+        """Removes and yields the items that are due, earliest first, with any that become due meanwhile."""
         while (when := self.next()) is not None and when <= now:
             item = heapq.heappop(self._heap)[2]
             del self._due[item]

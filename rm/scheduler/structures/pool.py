@@ -15,16 +15,19 @@ class _Slot(Generic[V]):
 
 
 class Pool(Generic[K, V]):
-    """The `spare` most recently unused are kept too, if `rest` says of each that it is worth it."""
+    """Makes one value for each key, and counts its users.
+
+    A value that has none is dropped, unless `retire` says that it is worth keeping. The last `spare` of those are kept.
+    """
 
     def __init__(
         self,
         make: Callable[[K], V],
         drop: Callable[[V], None] = lambda _: None,
         spare: int = 0,
-        rest: Callable[[V], bool] = lambda _: True,
+        retire: Callable[[V], bool] = lambda _: True,
     ) -> None:
-        self._make, self._drop, self._spare, self._rest = make, drop, spare, rest
+        self._make, self._drop, self._spare, self._retire = make, drop, spare, retire
         self._slots: dict[K, _Slot[V]] = {}
         self._unused: dict[_Slot[V], K] = {}
 
@@ -51,12 +54,13 @@ class Pool(Generic[K, V]):
         slot.users -= 1
         if slot.users:
             return
-        if not self._rest(slot.value):
+        if not self._retire(slot.value):
             self._drop(self._slots.pop(key).value)
             return
         self._unused[slot] = key
         self.trim(self._spare)
 
     def trim(self, spare: int) -> None:
+        """Drops the values that have been unused longest, until `spare` are left."""
         while len(self._unused) > spare:
             self._drop(self._slots.pop(self._unused.pop(next(iter(self._unused)))).value)

@@ -27,6 +27,7 @@ def adopt(
     is_suspended: bool,
     partition: str | None,
 ) -> Allocation:
+    """Charges a running container to an application, which is activated if it was not."""
     cluster.refresh()
     if not app.is_removed:
         _activate(cluster, app, has_am=key == AM_KEY)
@@ -50,7 +51,7 @@ def adopt(
     for hold in node.holds:
         cluster.held.mark_broken(hold)
     if is_suspended:
-        evictions.set_aside(cluster, allocation)
+        evictions.charge_as_suspended(cluster, allocation)
     cluster.early.unsettle()
     return allocation
 
@@ -58,7 +59,7 @@ def adopt(
 def _new_request(
     cluster: Cluster, app: App, key: AskKey, share: Share, resources: Resources, rules: Rules
 ) -> ResourceRequest:
-    """During a pause it is kept with its shape, since most of the containers to come will be like it."""
+    """Makes a request for an adopted container. A pause keeps it, since most of those to come will be like it."""
     request = ResourceRequest(app, key, share, resources=resources, size=cluster.lanes.pack(resources), rules=rules)
     if rules.gang:
         gang = request.gang = app.gang_for(request)
@@ -72,14 +73,17 @@ def _new_request(
     return request
 
 
-def end(cluster: Cluster) -> None:
-    """Lets go of what was kept for the containers to come."""
+def end_pause(cluster: Cluster) -> None:
+    """Lets go of the requests and shapes that were kept for containers still to be adopted."""
     for shape in cluster.recovery.take_shapes():
         cluster.shapes.release(shape.key)
 
 
 def hand_over(cluster: Cluster, allocation: Allocation, app: App) -> Allocation:
-    """Its rules now count among the new attempt's containers. If it was under notice, it is judged afresh."""
+    """Gives a container to a later attempt, among whose containers its rules then count.
+
+    If it was under notice, preemption considers it afresh.
+    """
     departure, is_suspended = allocation.departure, allocation.state is AllocationState.SUSPENDED
     has_begun = departure.action if departure and departure.has_begun else None
     # Its start by the time that it has left, which is later if it has ever been suspended.
@@ -109,12 +113,12 @@ def hand_over(cluster: Cluster, allocation: Allocation, app: App) -> Allocation:
 
 
 def _activate(cluster: Cluster, app: App, *, has_am: bool) -> None:
-    """What runs was admitted once. Its AM, if that is what was found, is not asked for again."""
+    """Activates an application that has work running, whatever the limits. An AM that runs is not asked for again."""
     if has_am and (request := app.requests.get(AM_KEY)):
         requests.withdraw(cluster, request)
     if has_am or not app.spec.am:
-        requests.close_opening(cluster, app)
+        requests.close_declared_gang(cluster, app)
     if not app.is_active:
         admission.activate(app)
         for request in requests.of(app):
-            ask_groups.file(cluster, request)
+            ask_groups.enqueue(cluster, request)

@@ -27,11 +27,11 @@ def remove(cluster: Cluster, node: Node) -> None:
     _leave(cluster, node)
     cluster.nodes.remove(node)
     cluster.resumptions.forget(node)
-    changed(cluster)
+    size_changed(cluster)
 
 
 def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
-    """Its containers stay, and are counted under the new labels and partition. A NoExecute taint ends them."""
+    """Gives a node a new spec. Its containers stay, under the new labels and partition, unless a taint ends them."""
     _check(cluster, spec)
     holds.drop_on(cluster, node)
     allocations = sorted(node.allocations, key=lambda allocation: allocation.serial)
@@ -44,7 +44,7 @@ def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
         _enter(cluster, node, spec)
         for allocation in allocations:
             allocation.share = allocation.app.queue.shares[spec.partition]
-    changed(cluster)
+    size_changed(cluster)
     for allocation in allocations:
         eligibility.index(cluster, allocation, 1)
         grants.enforce_taints(cluster, allocation)
@@ -54,17 +54,17 @@ def describe(cluster: Cluster, node: Node, spec: NodeSpec) -> None:
 def set_unavailable(cluster: Cluster, node: Node, why: str) -> None:
     if why != node.unavailable:
         holds.drop_on(cluster, node)
-        for view in cluster.views:
-            view.forget(node)
+        for free_index in cluster.free_indexes:
+            free_index.forget(node)
         node.unavailable = why
-        _forget_roomy(cluster)
+        _forget_nodes_with_room(cluster)
         cluster.nodes.touch(node)
         if not why:
             _gained(cluster, node)
 
 
 def _check(cluster: Cluster, spec: NodeSpec) -> None:
-    """Whatever can raise, before anything is changed."""
+    """Does whatever can raise for a spec, before anything is changed."""
     for taint in spec.taints:
         labels.parse_taint(taint)
     cluster.lanes.pack(spec.resources)
@@ -94,17 +94,20 @@ def _leave(cluster: Cluster, node: Node) -> None:
     cluster.nodes.unindex(node)
     for topology in cluster.tags.topologies:
         topology.remove(node)
-    for view in cluster.views:
-        view.forget(node)
+    for free_index in cluster.free_indexes:
+        free_index.forget(node)
 
 
-def _forget_roomy(cluster: Cluster) -> None:
+def _forget_nodes_with_room(cluster: Cluster) -> None:
     for partition in cluster.tree.partitions.values():
-        partition.roomy = None
+        partition.node_with_room = None
 
 
 def _gained(cluster: Cluster, node: Node) -> None:
-    """Nodes come in bursts, and one more is little to a large cluster. So there, limits catch up a moment later."""
+    """Makes a new node's room usable, and raises the limits to match.
+
+    Nodes come in bursts, and one more is little to a large cluster. So there, limits catch up a moment later.
+    """
     cluster.nodes.mark_gained(node)
     if (
         cluster.apps.all
@@ -114,21 +117,21 @@ def _gained(cluster: Cluster, node: Node) -> None:
         _layout_changed(cluster)
         grants.room_opened(cluster, node)
         cluster.no_later_than(
-            cluster.now + (CATCH_UP_IN_PAUSE if cluster.recovery.is_paused else CATCH_UP_AFTER), changed, None
+            cluster.now + (CATCH_UP_IN_PAUSE if cluster.recovery.is_paused else CATCH_UP_AFTER), size_changed, None
         )
     else:
-        changed(cluster)
+        size_changed(cluster)
 
 
 def _layout_changed(cluster: Cluster) -> None:
     cluster.nodes.mark_layout_changed()
-    _forget_roomy(cluster)
+    _forget_nodes_with_room(cluster)
     cluster.early.unsettle()
 
 
-def changed(cluster: Cluster, _: None = None) -> None:
-    """Limits move with the cluster's size, and spreads with its domains, so any refusal may have lifted."""
-    cluster.cancel(changed, None)
+def size_changed(cluster: Cluster, _: None = None) -> None:
+    """Has everything tried again, since limits move with the cluster's size and spreads with its domains."""
+    cluster.cancel(size_changed, None)
     for partition in cluster.nodes.take_gained():
         partition.mark_stale()
     _layout_changed(cluster)

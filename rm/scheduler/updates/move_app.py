@@ -13,7 +13,7 @@ from rm.scheduler.state.messages import Rejected
 
 
 def move(cluster: Cluster, app: App, name: str) -> None:
-    """Its containers go on running, charged to the new queue, even if that is then over its maximum."""
+    """Moves an application to another queue, which is charged for its containers even if that is over its maximum."""
     queue, user = admission.find_leaf(cluster, name), app.spec.user
     if queue is app.queue:
         return
@@ -29,7 +29,7 @@ def move(cluster: Cluster, app: App, name: str) -> None:
     for hold in [hold for hold in (*cluster.held.holds, *cluster.held.claims) if hold.app is app]:
         holds.drop(cluster, hold)
     for request in wanted:
-        ask_groups.unfile(cluster, request)
+        ask_groups.dequeue(cluster, request)
     ask_groups.catch_up(cluster)
     admission.leave(cluster, app)
     for allocation in allocations:
@@ -52,7 +52,7 @@ def move(cluster: Cluster, app: App, name: str) -> None:
     if was_active:
         admission.activate(app)
     for request in wanted:
-        ask_groups.file(cluster, request)
+        ask_groups.enqueue(cluster, request)
     cluster.parking.wake_all()
     cluster.reviews.request_all()
 

@@ -14,14 +14,14 @@ from yarn_common.errors import InvalidInput
 
 
 def apply(cluster: Cluster, config: Config) -> None:
-    """Containers that the new limits would not allow keep running, unless they are then preempted."""
+    """Takes up a configuration. Containers that its limits would not allow keep running, unless they are preempted."""
     allocations = [allocation for node in cluster.nodes.all for allocation in node.allocations]
     waiting = [request for app in cluster.apps.all for request in requests.of(app) if request.is_pending]
     _check(cluster, config, allocations)
     for hold in [hold for hold in (*cluster.held.holds, *cluster.held.claims) if not hold.is_declared]:
         holds.drop(cluster, hold)
     for request in waiting:
-        ask_groups.unfile(cluster, request)
+        ask_groups.dequeue(cluster, request)
     cluster.parking.wake_all()
     ask_groups.catch_up(cluster)
     if _counted_by(config) == _counted_by(cluster.config):
@@ -30,17 +30,17 @@ def apply(cluster: Cluster, config: Config) -> None:
         _with_new_classes(cluster, config, sorted(allocations, key=lambda allocation: allocation.serial))
     for shape in cluster.shapes:
         shape.reconfigure(cluster)
-    for view in cluster.views:
-        view.reset()
+    for free_index in cluster.free_indexes:
+        free_index.reset()
     past_usage.update(cluster, cluster.apps.past_usage)
     for request in waiting:
-        ask_groups.file(cluster, request)
+        ask_groups.enqueue(cluster, request)
     admission.reconsider_all(cluster)
     rebalance.schedule(cluster)
 
 
 def set_queues(cluster: Cluster, root: QueueConfig) -> None:
-    """The tree alone, which leaves lines and holds as they are."""
+    """Changes the queue tree alone, which leaves ask groups and holds as they are."""
     _check_queues(cluster, root)
     cluster.parking.wake_all()
     ask_groups.catch_up(cluster)
@@ -56,6 +56,7 @@ def is_idle(queue: Queue) -> bool:
 
 
 def _counted_by(config: Config) -> object:
+    """Returns the settings that decide which quotas there are and what priority work has."""
     settings = config.scheduler
     per_user = settings.max_parallel_apps_per_user, settings.max_parallel_apps_by_user
     return config.priority_classes, config.limits, per_user
@@ -80,7 +81,7 @@ def _check(cluster: Cluster, config: Config, allocations: list[Allocation]) -> N
 
 
 def _with_new_classes(cluster: Cluster, config: Config, allocations: list[Allocation]) -> None:
-    """Everything is counted again, under the new limits and with its class's new priority."""
+    """Takes up a configuration, and counts everything again under its limits and its classes' priorities."""
     old = cluster.policy.classes
     for allocation in allocations:
         eligibility.index(cluster, allocation, -1)
@@ -98,10 +99,10 @@ def _with_new_classes(cluster: Cluster, config: Config, allocations: list[Alloca
     for allocation in allocations:
         eligibility.index(cluster, allocation, 1)
     for app in cluster.apps.all:
-        _count_again(cluster, app)
+        _recount_quotas(cluster, app)
 
 
-def _count_again(cluster: Cluster, app: App) -> None:
+def _recount_quotas(cluster: Cluster, app: App) -> None:
     app.quotas = quotas.on_jobs(cluster, app.queue, app.spec.user, app.class_name)
     for quota in app.quotas:
         quota.submitted += 1

@@ -85,7 +85,7 @@ def test_a_gang_that_cannot_be_taken_is_tried_once_and_not_for_each_member():
     assert_linear(work, 5)
 
 
-def test_a_gang_under_notice_is_judged_once_and_not_for_each_member():
+def test_a_gang_under_notice_is_reconsidered_once_and_not_for_each_member():
     def work(nodes):
         simulation = full(nodes, "warned", gang=True)
         simulation.ask(AskStep(app="high"))
@@ -129,7 +129,7 @@ def test_ending_an_application_costs_in_proportion_to_its_sizes():
 
 
 def test_notices_that_fall_due_together_are_spread_over_calls_and_all_sent(monkeypatch):
-    monkeypatch.setattr(why, "NODES_JUDGED_AT_ONCE", 50)
+    monkeypatch.setattr(why, "NODES_EXAMINED_AT_ONCE", 50)
     simulation = full(10)
     simulation.ask(*(AskStep(app="low", id=f"a{i}", within=1) for i in range(30)))
     simulation.settle()
@@ -230,7 +230,7 @@ def test_a_new_selector_costs_only_the_nodes_that_have_its_labels(select):
 
 
 def test_why_costs_a_plain_ask_the_same_however_many_nodes_are_alike(monkeypatch):
-    monkeypatch.setattr(why, "MAX_CONTAINERS_JUDGED", 20)
+    monkeypatch.setattr(why, "MAX_CONTAINERS_EXAMINED", 20)
 
     def work(nodes):
         simulation = full(nodes)
@@ -253,4 +253,4 @@ def test_an_ask_that_reaches_its_guarantee_looks_no_further_for_victims():
         assert count(simulation, "preempted") == 2
         return done
 
-    assert work(40) - work(10) < 3 * 30 * PER_NODE  # The index of nodes catches up, but no container is judged.
+    assert work(40) - work(10) < 3 * 30 * PER_NODE  # The index of nodes catches up, but no container is examined.

@@ -118,7 +118,7 @@ class ClassWorld(World):
 
     def check_victim(self, demand, unit, places, placed, going, actions):
         lead, partition = unit.lead, unit.lead.node.spec.partition
-        asker = min(CLASSES[request.rules.class_] for request, _ in places)
+        preemptor = min(CLASSES[request.rules.class_] for request, _ in places)
         for allocation in unit.actions:
             class_ = self.config.priority_classes.get(allocation.rules.class_)
             assert allocation.app is not demand.app
@@ -129,7 +129,7 @@ class ClassWorld(World):
             return  # A guest on a shared partition's nodes.
         if lead.app.queue is demand.app.queue:
             is_between_users = self.config.preemption.between_users and lead.app.spec.user != demand.app.spec.user
-            assert lead.priority < asker or (is_between_users and lead.priority == asker)
+            assert lead.priority < preemptor or (is_between_users and lead.priority == preemptor)
             return
 
         def ratio(app, fates, extra=()):
@@ -146,7 +146,7 @@ class ClassWorld(World):
         assert ratio(lead.app, going) > protected, "law 4: only a borrower loses anything"
         asked = [request.resources for request, node in places if node.spec.partition == partition]
         if not (self.config.preemption.for_guarantees and ratio(demand.app, going, asked) <= 1):
-            assert lead.priority < asker, "law 4: otherwise only from lower classes"
+            assert lead.priority < preemptor, "law 4: otherwise only from lower classes"
             has_guarantee = any(self.guarantee(lead.app.queue_path, partition).values())
             assert ratio(lead.app, going | actions) >= protected or not has_guarantee, "law 4: and only borrowed room"
 

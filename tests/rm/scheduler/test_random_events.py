@@ -50,8 +50,8 @@ def test_no_rule_is_broken_and_everything_is_given_back(batch):
             or books.containers.by_end
             or books.parking.parked
         )
-        books.shapes.trim(0)  # The spare ones, which keep their views.
-        assert not (books.shapes.in_use or books.views.in_use or books.tags.groups.in_use)
+        books.shapes.trim(0)  # The spare ones, which keep their free indexes.
+        assert not (books.shapes.in_use or books.free_indexes.in_use or books.tags.groups.in_use)
     assert granted > 5 * SEEDS / BATCHES
 
 
