@@ -63,9 +63,10 @@ class _Changes:
 
 
 class Journal:
-    """Changes that are made together may be written apart, so no record may depend on another.
+    """The RM's changes to its stored records, from when they are made until they are durable.
 
-    With nothing `loaded`, not even an empty store, it keeps nothing, and everything counts as durable at once.
+    Changes that are made together may be written apart, so no record may depend on another. If `loaded` is None there
+    is no store: the journal keeps nothing, and everything counts as durable at once.
     """
 
     def __init__(self, loaded: Mapping[str, bytes] | None = None) -> None:
@@ -78,12 +79,15 @@ class Journal:
         self.trouble: StoreError | None = None  # From when a write fails until one succeeds.
 
     def load(self, kind: RecordKind[T]) -> dict[str, T]:
-        """By name. Each kind can be loaded once."""
+        """Returns the loaded records of one kind, by name. Each kind can be loaded once."""
         found = self._loaded.pop(kind.name, {})
         return {unquote(key.partition("/")[2]): kind.decode(key, value) for key, value in sorted(found.items())}
 
     def check_all_loaded(self) -> None:
-        """To go on without a kind of record that a later release added could undo what that release promised."""
+        """Raises StoreTooNew if the store has a kind of record that nothing has loaded.
+
+        To go on without a kind that a later release added could undo what that release promised.
+        """
         if self._loaded:
             raise StoreTooNew(
                 f"The store has records that this release does not know: {', '.join(sorted(self._loaded))[:200]}. "
@@ -91,7 +95,11 @@ class Journal:
             )
 
     def put(self, kind: RecordKind[T], name: str, record: T | Callable[[], T]) -> None:
-        """A function is called only when the record is about to be written, so many changes cost one encoding."""
+        """Adds or replaces a record.
+
+        If `record` is a function, it is called only when the record is about to be written, so many changes cost one
+        encoding.
+        """
         if self._keeps:
             self._open.records[kind.key(name)] = kind, record
 
@@ -104,6 +112,7 @@ class Journal:
         return not (self._open.records or self._writing)
 
     def is_pending(self, kind: RecordKind[Any], name: str) -> bool:
+        """Says whether a record has a change that is not yet durable."""
         key = kind.key(name)
         return key in self._open.records or bool(self._writing and key in self._writing.records)
 
@@ -125,20 +134,21 @@ class Journal:
     # The writer's side: `take`, then `written` or `failed`.
 
     def take(self) -> list[Batch]:
-        """What to write next. Nothing, while the last that was taken is not settled."""
+        """Returns the batches to write next, or none until the last ones are reported as `written` or `failed`."""
         if self._writing or not self._open.records:
             return []
         self._writing, self._open = self._open, _Changes()
         return list(_batches(self._writing.records))
 
     def written(self) -> None:
+        """Notes that what was taken is durable, and tells those who waited for it."""
         changes, self._writing, self.trouble = self._writing, None, None
         assert changes
         for waiter in changes.waiters:
             _contained(waiter.then)
 
     def failed(self, error: StoreError) -> None:
-        """The changes will be taken again, with any that have been made since."""
+        """Notes that what was taken was not written. It will be taken again, with any changes made since."""
         changes, self._writing, self.trouble = self._writing, None, error
         assert changes
         waiters = changes.waiters + self._open.waiters
