@@ -47,11 +47,11 @@ _MODULE_OF = {
     "TreadleError": "yarn_common.errors",
     "Ask": "yarn_common.model.asks",
     "AskKey": "yarn_common.model.asks",
-    "ApplicationLine": "yarn_common.model.overview",
+    "ApplicationOverview": "yarn_common.model.overview",
     "Obstacle": "yarn_common.model.overview",
     "Overview": "yarn_common.model.overview",
-    "QueueLine": "yarn_common.model.overview",
-    "UserLine": "yarn_common.model.overview",
+    "QueueOverview": "yarn_common.model.overview",
+    "UserOverview": "yarn_common.model.overview",
     "Action": "yarn_common.model.preemption",
     "Deadlock": "yarn_common.model.preemption",
     "Rule": "yarn_common.model.preemption",
@@ -120,11 +120,11 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from yarn_common.errors import TreadleError as TreadleError
     from yarn_common.model.asks import Ask as Ask
     from yarn_common.model.asks import AskKey as AskKey
-    from yarn_common.model.overview import ApplicationLine as ApplicationLine
+    from yarn_common.model.overview import ApplicationOverview as ApplicationOverview
     from yarn_common.model.overview import Obstacle as Obstacle
     from yarn_common.model.overview import Overview as Overview
-    from yarn_common.model.overview import QueueLine as QueueLine
-    from yarn_common.model.overview import UserLine as UserLine
+    from yarn_common.model.overview import QueueOverview as QueueOverview
+    from yarn_common.model.overview import UserOverview as UserOverview
     from yarn_common.model.preemption import Action as Action
     from yarn_common.model.preemption import Deadlock as Deadlock
     from yarn_common.model.preemption import Rule as Rule

@@ -65,11 +65,11 @@ class Client:
         `token_file` takes the place of HADOOP_TOKEN_FILE_LOCATION.
         """
         self._conf = conf
-        self._cluster = find_rm(conf, token_file)
+        self._rm = find_rm(conf, token_file)
 
     def close(self) -> None:
         """Closes the connections. Applications, and any Master that this client made, go on."""
-        self._cluster.close()
+        self._rm.close()
 
     def __enter__(self) -> Self:
         return self
@@ -81,29 +81,29 @@ class Client:
 
     def applications(self, states: Iterable[AppState | str] | None = None) -> list[ApplicationReport]:
         """Returns the applications in any of `states`, or all that the RM remembers, oldest first."""
-        return self._cluster.reports(map(_state, _as_tuple(states or ())))
+        return self._rm.reports(map(_state, _as_tuple(states or ())))
 
     def application(self, application: ApplicationId | str) -> ApplicationReport:
         """Returns the report of one application."""
-        return self._cluster.report(_id(application))
+        return self._rm.report(_id(application))
 
     def containers(self, application: ApplicationId | str) -> list[ContainerReport]:
         """Returns an application's containers, with those that have ended."""
-        return self._cluster.containers(_id(application))
+        return self._rm.containers(_id(application))
 
     def nodes(self) -> list[NodeReport]:
         """Returns the nodes that the RM knows, in any state."""
-        return self._cluster.nodes()
+        return self._rm.nodes()
 
     def queues(self) -> list[QueueReport]:
         """Returns every queue, with its shares and its use."""
-        return self._cluster.document(methods.QUEUES, ours.Empty(), list[QueueReport])
+        return self._rm.document(methods.QUEUES, ours.Empty(), list[QueueReport])
 
     def overview(self) -> "Overview":
         """Returns who has the cluster, who waits and why, as `treadle top` shows it. It may be a few seconds old."""
         from yarn_common.model.overview import Overview
 
-        return self._cluster.document(methods.OVERVIEW, ours.Empty(), Overview)
+        return self._rm.document(methods.OVERVIEW, ours.Empty(), Overview)
 
     def usage(
         self,
@@ -130,16 +130,16 @@ class Client:
             by_user=by != "queue",
             by_queue=by != "user",
         )
-        return self._cluster.document(methods.USAGE, as_document(query), UsageReport)
+        return self._rm.document(methods.USAGE, as_document(query), UsageReport)
 
     def why(self, application: ApplicationId | str) -> Why:
         """Returns what an application is waiting for, what stands in the way, and its latest preemptions."""
-        return self._cluster.why(_id(application))
+        return self._rm.why(_id(application))
 
     def preemptions(self, application: ApplicationId | str | None = None) -> list[Preemption]:
         """Returns the latest preemptions, oldest first: all, or those in which `application` lost or took room."""
         request = as_document(PreemptionQuery(None if application is None else _id(application)))
-        return list(self._cluster.document(methods.PREEMPTIONS, request, PreemptionList).preemptions)
+        return list(self._rm.document(methods.PREEMPTIONS, request, PreemptionList).preemptions)
 
     def wait(self, application: ApplicationId | str, timeout: Duration | None = None) -> ApplicationReport:
         """Waits for an application to end, also across a restart of the RM, and returns its report.
@@ -147,7 +147,7 @@ class Client:
         After `timeout` it returns the report as it then is.
         """
         seconds = None if timeout is None else parse_duration(timeout)
-        return self._cluster.wait(_id(application), seconds, until_gone=False)
+        return self._rm.wait(_id(application), seconds, until_gone=False)
 
     def logs(self, application: ApplicationId | str, follow: bool = False) -> Iterator[LogChunk]:
         """Yields the logs of an application's containers, and with `follow` goes on until the application has ended.
@@ -165,7 +165,7 @@ class Client:
             if not (container := own_container()):
                 raise InvalidInput("This process is not a task, so it has no application of its own. Name one.")
             application = container.application
-        return self._cluster.address_of(_id(application), None if timeout is None else parse_duration(timeout))
+        return self._rm.address_of(_id(application), None if timeout is None else parse_duration(timeout))
 
     def outputs(self, application: ApplicationId | str, into: Source) -> list[Path]:
         """Writes the outputs of each task that has ended as `into`/TASK/PATH, and returns their paths.
@@ -178,7 +178,7 @@ class Client:
         from am_client.results.application_logs import ApplicationLogs
 
         shared = None if uses_address_variables(self._conf) else load_config(self._conf).nodemanager.shared_logs
-        return ApplicationLogs(self._cluster, _id(application), shared)
+        return ApplicationLogs(self._rm, _id(application), shared)
 
     # Dry runs
 
@@ -190,31 +190,31 @@ class Client:
             am=None if attached else STOCK_AM_ASK,
             options=job_options(job, attached=attached),
         )
-        return self._cluster.dry_run(methods.PLAN, as_document(request), JobPlan)
+        return self._rm.dry_run(methods.PLAN, as_document(request), JobPlan)
 
     def plan_config(self, conf: "Config | Path | str") -> ConfigEffect:
         """Returns what would change, and who would be preempted, if the RM loaded `conf` now."""
         from yarn_common.config.writers.export import to_yaml
 
         request = ConfigCheck(to_yaml(load_config(conf)))
-        return self._cluster.dry_run(methods.CHECK_CONFIG, as_document(request), ConfigEffect)
+        return self._rm.dry_run(methods.CHECK_CONFIG, as_document(request), ConfigEffect)
 
     def plan_rebalancing(self) -> list[Victim]:
         """Returns the containers that one round of rebalancing would requeue now."""
-        return list(self._cluster.dry_run(methods.REBALANCING, ours.Empty(), Rebalancing).victims)
+        return list(self._rm.dry_run(methods.REBALANCING, ours.Empty(), Rebalancing).victims)
 
     # Actions
 
     def kill(self, application: ApplicationId | str) -> None:
         """Kills an application. One that has already ended is left as it is."""
-        self._cluster.kill(_id(application))
+        self._rm.kill(_id(application))
 
     def move(self, application: ApplicationId | str, queue: str) -> None:
         """Moves an application to another queue, with its containers."""
         request = pb.MoveApplicationAcrossQueuesRequest(
             application_id=convert.application_id_message(_id(application)), target_queue=printable(queue)
         )
-        self._cluster.call(methods.MOVE, request)
+        self._rm.call(methods.MOVE, request)
 
     def set_priority(self, application: ApplicationId | str, priority: int) -> int:
         """Changes an application's priority, and returns the new one, which the RM may have capped.
@@ -227,11 +227,11 @@ class Client:
             application_id=convert.application_id_message(_id(application)),
             application_priority=pb.Priority(priority=priority),
         )
-        return self._cluster.call(methods.UPDATE_PRIORITY, request).application_priority.priority
+        return self._rm.call(methods.UPDATE_PRIORITY, request).application_priority.priority
 
     def reload(self) -> Reloaded:
         """Has the RM read its configuration again. If that is invalid, this raises and nothing changes."""
-        return self._cluster.document(methods.RELOAD, ours.Empty(), Reloaded)
+        return self._rm.document(methods.RELOAD, ours.Empty(), Reloaded)
 
     def change_node(
         self,
@@ -262,7 +262,7 @@ class Client:
             decommission=decommission,
             timeout=None if timeout is None else parse_duration(timeout),
         )
-        return self._cluster.document(methods.CHANGE_NODE, as_document(change), NodeReport)
+        return self._rm.document(methods.CHANGE_NODE, as_document(change), NodeReport)
 
     def submit(
         self,
@@ -287,11 +287,11 @@ class Client:
         With `keep_containers`, those of an attempt that fails go on, and the next attempt inherits them.
         """
         options = submit_options(start_within, class_, gang=tuple(gang))
-        new = self._cluster.new_application()
-        shipper = Shipper(self._cluster, new.id, new.capabilities)
+        new = self._rm.new_application()
+        shipper = Shipper(self._rm, new.id, new.capabilities)
         shipped, url = shipper.resolve(files, archives), shipper.venv(venv) if venv else None
         submit_managed(
-            self._cluster,
+            self._rm,
             new,
             name=name,
             queue=queue,
@@ -311,10 +311,10 @@ class Client:
 
         `on_note` is given messages for the user, such as that an environment is being packed.
         """
-        new = self._cluster.new_application()
-        env = handover.pack(handover.prepare(job, self._cluster, new, on_note))
+        new = self._rm.new_application()
+        env = handover.pack(handover.prepare(job, self._rm, new, on_note))
         submit_managed(
-            self._cluster,
+            self._rm,
             new,
             name=job.name,
             queue=job.queue,
@@ -342,10 +342,10 @@ class Client:
 
         if any(task.outputs for task in job.tasks.values()):
             check_destination(Path(into))
-        new = self._cluster.new_application()
-        job = handover.prepare(job, self._cluster, new, on_note)
-        master = submit_unmanaged(self._cluster, new, job.name, job.queue, job_options(job, attached=True))
-        return AttachedJob(self._cluster, master, on_output, on_note, Path(into)).run(job)
+        new = self._rm.new_application()
+        job = handover.prepare(job, self._rm, new, on_note)
+        master = submit_unmanaged(self._rm, new, job.name, job.queue, job_options(job, attached=True))
+        return AttachedJob(self._rm, master, on_output, on_note, Path(into)).run(job)
 
     def master(
         self,
@@ -357,7 +357,7 @@ class Client:
     ) -> Master:
         """Submits an application whose AM is this process. The RM kills the application if the process dies."""
         options = submit_options(start_within, class_, attached=True)
-        return submit_unmanaged(self._cluster, self._cluster.new_application(), name, queue, options)
+        return submit_unmanaged(self._rm, self._rm.new_application(), name, queue, options)
 
 
 def start_master(

@@ -21,6 +21,16 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The RM cannot write its state, so it refuses submissions. /ready has the cause.
+      - alert: TreadleInternalError
+        expr: increase(treadle_internal_errors_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The RM met a fault of its own. Its log has the traceback; please report it.
+      - alert: TreadleKeepsRebuilding
+        expr: increase(treadle_rebuilds_total[15m]) > 5
+        labels: {severity: critical}
+        annotations:
+          summary: Faults keep making the RM rebuild itself, so little new work starts. Its log has the cause.
       - alert: TreadleDeadlock
         expr: treadle_deadlock == 1
         for: 5m

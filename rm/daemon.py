@@ -1,26 +1,31 @@
 """The RM under Twisted: ports, a clock and a timer around the manager."""
 
 import contextlib
+import itertools
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from twisted.internet import defer, task
+from twisted.internet.interfaces import IDelayedCall
 
 from rm.accounting.load_recorder import Recorder
 from rm.files.blob_store import FileStore
 from rm.files.file_service import FileService
+from rm.lifecycle import audit
+from rm.lifecycle.faults import FaultHistory, interrupted_lifecycle
 from rm.lifecycle.manager import Manager
 from rm.model.state import Application, Attempt, TrackedNode
 from rm.rpc.wiring import RmServices
-from rm.runtime import am_launcher
+from rm.runtime import am_launcher, host_users
 from rm.runtime.clock import AwakeClock
-from rm.runtime.heartbeat_backoff import Pace
+from rm.runtime.heartbeat_backoff import HeartbeatBackoff
 from rm.runtime.host_files import read_hosts
 from rm.runtime.long_poll import LongPolls
 from rm.runtime.plugins import Watchers, load_plugins
-from rm.runtime.ticker import Monitor
+from rm.runtime.ticker import Ticker
 from rm.runtime.waiting_room import WaitingRoom
 from rm.store.folder import StateFolder
 from rm.store.interface import Store, StoreFenced
@@ -38,11 +43,15 @@ from yarn_common.plugin import Unplaceable
 from yarn_common.rpc import backoff
 from yarn_common.rpc.leader import Standby
 from yarn_common.security.access import node_access, web_url
+from yarn_common.telemetry.vitals import VITALS
+from yarn_common.twisted_types import Reactor
 
 log = logging.getLogger(__name__)
 
 LAUNCH_PATIENCE = 5.0  # With a node that heartbeats, and yet cannot be dialled.
 MAX_LAUNCH = 40.0  # With one that is silent. By default it is lost before this.
+AUDIT_INTERVAL = 10.0  # At least, so that a call which keeps failing cannot keep the RM checking its books.
+MAX_DISAGREEMENTS = 5  # That are logged.
 
 
 class Leadership(Protocol):
@@ -64,16 +73,24 @@ class Leadership(Protocol):
 
 
 class ResourceManager:
-    """An RM by itself, or one of a pair for one term."""
+    """An RM from its start until it stops, meets a fault in its core, or loses the lead of a pair."""
 
     def __init__(
         self,
-        reactor: Any,
+        reactor: Reactor,
         config: Config,
         reread: Callable[[], Config] | None = None,
         leadership: Leadership | None = None,
+        faults: FaultHistory | None = None,
     ) -> None:
-        """`reread` gives the configuration for a reload. By default it is loaded from where `config` was."""
+        """`reread` gives the configuration for a reload. By default it is loaded from where `config` was.
+
+        `faults` are those of the RMs that this process ran before.
+        """
+        self._faults = faults or FaultHistory()
+        self._audited_at = -math.inf
+        self._is_broken = False
+        self.broken: defer.Deferred[None] = defer.Deferred()  # Fires when a fault has made it stop serving.
         self._reactor = reactor
         self._config = config
         self._reread = reread or (lambda: load(config.source) if config.source else config)
@@ -82,11 +99,11 @@ class ResourceManager:
         self._clock = AwakeClock(min(0.5, settings.node_expiry / 8))
         self._waiting = WaitingRoom(reactor)
         # Only the daemons' own reactor knows these.
-        self._backlog, busy = (getattr(reactor, name, lambda: 0.0) for name in ("backlog", "load"))
+        self._backlog, busy = (getattr(reactor, name, lambda: 0.0) for name in ("backlog", "utilization"))
         self._long_polls = LongPolls(self._waiting, busy)
-        self._pace = Pace(self._backlog, busy)
+        self._heartbeat_backoff = HeartbeatBackoff(self._backlog, busy)
         self._is_running = False
-        self._timer: Any = None
+        self._timer: IDelayedCall | None = None
         self._timer_due = 0.0
         self._launches: set[defer.Deferred[None]] = set()
         self._undo = contextlib.AsyncExitStack()  # All that `start` has done so far.
@@ -101,7 +118,7 @@ class ResourceManager:
             return Address(settings.bind_host or address.host, address.port)
 
         plugins = load_plugins(self._config.plugins)
-        self._watchers = Watchers(plugins)
+        self._watchers = Watchers(reactor, plugins)
         undo.callback(self._watchers.stop)
         hosts = read_hosts(settings)
         folder = undo.enter_context(contextlib.closing(StateFolder(settings.state_dir)))
@@ -112,31 +129,43 @@ class ResourceManager:
         self._services: RmServices | None = None
         monitoring = self._config.monitoring
         recorder = Recorder(monitoring.load_dir, monitoring.load_size << 20) if monitoring.load_dir else None
-        access = node_access(self._config)
-        self.manager = manager = Manager(self._config, self, plugins, journal, access=access, recorder=recorder)
+        self._access = access = node_access(self._config)  # For the RM's own calls, to nodes and to other RMs.
+        self.manager = manager = Manager(
+            self._config,
+            self,
+            host_users,
+            plugins,
+            journal,
+            secret=access.secret,
+            recorder=recorder,
+            culprits=self._faults.culprits,
+        )
         manager.nodes.lists = hosts
         manager.context.backlog = self._backlog
         peers = leadership.peers if leadership else ()
-        self._files = FileService(reactor, manager, FileStore(folder.path, settings.file_store_size), peers)
+        self._files = FileService(reactor, manager, FileStore(folder.path, settings.file_store_size), peers, access)
         undo.callback(self._files.stop)
         self._services = services = RmServices(
             reactor,
             manager,
             waiting=self._waiting,
-            heartbeat_backoff=self._pace,
+            heartbeat_backoff=self._heartbeat_backoff,
             reread=self._reread,
             settle=self._settle,
             guard=self._check_serving,
+            plugins_idle=self._watchers.idle,
             others=[self._files],
         )
         server = services.server
-        monitor = Monitor(reactor, manager, self._settle)
+        server.on_fault = self._call_failed
+        undo.callback(services.racks.stop)
+        ticker = Ticker(reactor, manager, recorder, self._settle)
         journal.check_all_loaded()
-        self._writer = StoreWriter(reactor, store, journal, self._settle, self._fenced)
+        self._writer = StoreWriter(reactor, store, journal, self._settle, self._fenced, self._break_down)
         undo.push_async_callback(self._writer.stop)
         await self._writer.flush()  # The epoch, before any id is made of it.
-        monitor.start()
-        undo.callback(monitor.stop)
+        ticker.start()
+        undo.callback(ticker.stop)
         undo.push_async_callback(server.stop)
         wanted = [
             settings.address,
@@ -150,9 +179,11 @@ class ResourceManager:
             manager,
             local(settings.webapp_address),
             self._settle,
+            self._call_failed,
             services.authenticator,
             server.listener,
             services.reads,
+            access,
         )
         undo.push_async_callback(web.stop)
         self.address = Address(settings.address.host, bound[0].port)
@@ -177,27 +208,62 @@ class ResourceManager:
         """
         if self._leadership and not self._leadership.is_held:
             raise Standby("This RM no longer leads.")
+        if self._is_broken:
+            raise Standby("The RM met an internal error, and is rebuilding itself. Try again in a moment.")
+
+    def _call_failed(self, error: BaseException) -> None:
+        """Deals with an unexpected exception in a call. Most, such as one in a report, have changed nothing."""
+        if self._is_broken:
+            return
+        if interrupted_lifecycle(error) or (self.now() >= self._audited_at + AUDIT_INTERVAL and self._audit()):
+            self._break_down(error)
+        else:
+            VITALS.internal_errors += 1
+
+    def _audit(self) -> list[str]:
+        """Returns the first few disagreements between the scheduler and the lifecycle."""
+        self._audited_at = self.now()
+        try:
+            return list(itertools.islice(audit.disagreements(self.manager), MAX_DISAGREEMENTS))
+        except Exception as error:
+            return [f"The books cannot be read: {error!r}."]
+
+    def _break_down(self, error: BaseException) -> None:
+        """Stops serving and storing at once, as a crash would, so that nothing half changed is ever seen or kept."""
+        if self._is_broken:
+            return
+        self._is_broken, self._is_running = True, False
+        self._writer.abandon()
+        VITALS.internal_errors += 1
+        VITALS.rebuilds += 1
+        found = " ".join(self._audit()) or "The scheduler and the lifecycle agree, but a step may have been lost."
+        log.error("The RM met an internal error, and is rebuilt from its store. %s", found, exc_info=error)
+        if culprit := self._faults.note_rebuild(error, self._reactor.seconds()):
+            log.error("%s keeps causing internal errors, so it is failed", culprit)
+        if self._leadership:
+            self._leadership.end("it met an internal error")
+        self._reactor.callLater(0, self.broken.callback, None)
 
     def _fenced(self, error: StoreFenced) -> None:
         if self._leadership:
             self._leadership.end(str(error))
 
     @property
-    def _has_say(self) -> bool:
+    def _is_in_charge(self) -> bool:
         return self._is_running and (not self._leadership or self._leadership.is_held)
 
     def _settle(self) -> None:
-        if not self._has_say:
+        """Lets the manager do what is due, stores and announces what changed, and sets the timer for the next time."""
+        if not self._is_in_charge:
             return
         try:
             self.manager.settle()
-            deadline = self.manager.deadline
-        except Exception:
-            log.exception("Scheduling failed, and will be tried again")
-            deadline = None  # The one that has passed would make this spin.
+        except Exception as error:
+            self._break_down(error)
+            return
         self._writer.kick()
-        now, tick = self.now(), self._clock.tick
-        self._pace.adjust(now)
+        now, tick, deadline = self.now(), self._clock.tick, self.manager.deadline
+        self._heartbeat_backoff.adjust(now)
         if again := self._long_polls.answer(now):
             deadline = again if deadline is None else min(deadline, again)
         if self._timer and self._timer.active():
@@ -234,23 +300,29 @@ class ResourceManager:
             except Exception as error:
                 if not isinstance(error, TreadleError):
                     log.exception("Launching %s failed", container.id)
-                on_failure(str(error))
-                self._settle()
+                self._launch_failed(on_failure, str(error))
             finally:
                 self._launches.discard(running)
 
         running = defer.ensureDeferred(run())
         self._launches.add(running)
 
+    def _launch_failed(self, on_failure: Callable[[str], None], cause: str) -> None:
+        try:
+            on_failure(cause)
+        except Exception as error:
+            self._break_down(error)
+        self._settle()
+
     async def _launch(self, container: Container, node_token: Token, launch: LaunchContext) -> None:
         """An NM that is restarting must not cost an application an attempt, so it is tried again."""
         began = last_silent = self.now()
         for delay in backoff.delays(longest=0.5):
             node = self.manager.nodes.by_address.get(container.node_address)
-            if not (self._has_say and node and container.id in node.containers):
+            if not (self._is_in_charge and node and container.id in node.containers):
                 return
             try:
-                await am_launcher.launch(self._reactor, container, node_token, launch, self.manager.context.keys.access)
+                await am_launcher.launch(self._reactor, container, node_token, launch, self._access)
                 return
             except (Unreachable, TryAgain):
                 last_silent = self.now() if node.is_silent else last_silent

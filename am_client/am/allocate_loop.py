@@ -18,7 +18,7 @@ POLL_INTERVAL = 0.1  # Hadoop's RM cannot say when there is news, so it is asked
 class Checkpointer(Protocol):
     """Keeps a record of an AM's containers on the RM, for the application's next attempt."""
 
-    def recall(self, session: Session, is_first_attempt: bool) -> Sequence[Container]:
+    def restore(self, session: Session, is_first_attempt: bool) -> Sequence[Container]:
         """Loads the record, and returns the containers whose ends an earlier attempt had not heard of."""
 
     def record_exits(self, exits: Sequence[ContainerStatus]) -> None:
@@ -50,7 +50,7 @@ class AllocateLoop:
         """Registers the AM, takes over the containers of earlier attempts, and starts the threads."""
         self.table.inherit(self._session.register(patience))
         if self._checkpointer and self._session.capabilities.has_checkpoints:
-            self.table.inherit(self._checkpointer.recall(self._session, is_first_attempt))
+            self.table.inherit(self._checkpointer.restore(self._session, is_first_attempt))
         threading.Thread(target=self._heartbeat, name="am-heartbeat", daemon=True).start()
         if self._session.capabilities.has_long_poll:
             threading.Thread(target=self._listen, name="am-news", daemon=True).start()

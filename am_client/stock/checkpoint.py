@@ -36,19 +36,19 @@ class TaskLaunch:
     gang: str | None = None
     start: int = 0  # Which of its gang's.
     failures: int = 0
-    mishaps: int = 0
+    disruptions: int = 0
     container: Container
     end: tuple[ExitReason, int, str] | None = None  # With the exit status and the diagnostics.
 
     def line(self) -> str:
         """Returns the launch as one line of the stored checkpoint."""
         where = [str(self.container.id), self.container.node_name, *self.container.node_address]
-        what = [self.name, self.index, self.count, self.gang, self.start, self.failures, self.mishaps]
+        what = [self.name, self.index, self.count, self.gang, self.start, self.failures, self.disruptions]
         return json.dumps([*what, *where, self.end], separators=(",", ":"))
 
     @classmethod
     def parse(cls, line: str) -> Self:
-        name, index, count, gang, start, failures, mishaps, container, node, host, port, end = json.loads(line)
+        name, index, count, gang, start, failures, disruptions, container, node, host, port, end = json.loads(line)
         no_token = Token(b"", b"", "")
         return cls(
             name=name,
@@ -57,7 +57,7 @@ class TaskLaunch:
             gang=gang,
             start=start,
             failures=failures,
-            mishaps=mishaps,
+            disruptions=disruptions,
             container=Container(
                 ContainerId.parse(container), node, Address(host, port), Resources(), AskKey(0, 0), no_token
             ),
@@ -73,8 +73,8 @@ class SavedProgress:
     entries: Sequence[TaskLaunch] = ()
 
 
-class Logbook:
-    """A job's checkpoint, which is saved on the RM at each change. Until `recall` is called, it saves nothing."""
+class JobCheckpoint:
+    """A job's checkpoint, which is saved on the RM at each change. Until `restore` is called, it saves nothing."""
 
     def __init__(self, on_note: Callable[[str], None] = lambda note: None) -> None:
         self.past = SavedProgress()
@@ -92,7 +92,7 @@ class Logbook:
         """Whether changes are being saved."""
         return self._session is not None
 
-    def recall(self, session: Session, is_first_attempt: bool) -> list[Container]:
+    def restore(self, session: Session, is_first_attempt: bool) -> list[Container]:
         """Loads what the last attempt saved into `past`, and returns the containers that may still be running."""
         self._session = session
         if not is_first_attempt and (saved := session.load_checkpoint()):

@@ -7,7 +7,7 @@ import sys
 from am_client.am.master import Master
 from am_client.events import Exited
 from am_client.jobs import Job
-from am_client.stock.checkpoint import Logbook
+from am_client.stock.checkpoint import JobCheckpoint
 from am_client.stock.handover import unpack
 from am_client.stock.runner import JobRunner
 from am_client.transport.discovery import find_rm, own_container, own_token
@@ -47,7 +47,7 @@ def main() -> int:
     log = _NoteLogger()
     try:
         job = unpack(os.environ)
-        checkpoint = Logbook(log.note)
+        checkpoint = JobCheckpoint(log.note)
         if not (token := own_token()):
             raise InvalidInput("This process has no AM's token. Only the cluster can start it, after `treadle submit`.")
         with Master(find_rm(None), token, own_container(), checkpoint) as master:

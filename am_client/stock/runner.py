@@ -27,7 +27,7 @@ from am_client.events import (
 )
 from am_client.jobs import Job
 from am_client.stock.blacklist import SHORT_BAN, NodeBlacklist
-from am_client.stock.checkpoint import Logbook, TaskLaunch
+from am_client.stock.checkpoint import JobCheckpoint, TaskLaunch
 from am_client.stock.task_groups import Group, Run, groups_of, named_ask
 from yarn_common.base.ids import ContainerId
 from yarn_common.base.units import format_duration
@@ -76,7 +76,7 @@ class JobRunner:
         job: Job,
         observer: JobObserver,
         start_by: float | None = None,
-        checkpoint: Logbook | None = None,
+        checkpoint: JobCheckpoint | None = None,
     ) -> None:
         """Makes the first requests of a job whose files have been shipped.
 
@@ -90,7 +90,7 @@ class JobRunner:
         self._blacklist = NodeBlacklist()
         self._groups = groups_of(job, master, self)
         self._total = sum(group.unfinished for group in self._groups)
-        self._checkpoint = checkpoint or Logbook()
+        self._checkpoint = checkpoint or JobCheckpoint()
         self._to_launch: list[tuple[Run, Container, Mapping[str, str]]] = []
         left = {group: group.resume(self._checkpoint.past) for group in self._groups}
         self._unfinished = sum(group.unfinished for group in self._groups)

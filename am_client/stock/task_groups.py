@@ -48,7 +48,7 @@ class Run:
             gang=self.gang,
             start=self.start,
             failures=self.tries.failures,
-            mishaps=self.tries.disruptions,
+            disruptions=self.tries.disruptions,
             container=container,
         )
 
@@ -88,7 +88,7 @@ class Array:
         self._started = past.started.get(name, 0)
         self._fresh = (Run(name, task, index, task.count, Tries()) for index in range(self._started, task.count))
         own = [entry for entry in past.entries if entry.name == name] if self._started else []
-        runs = [(Run(name, task, e.index, e.count, Tries(e.failures, e.mishaps)), e) for e in own]
+        runs = [(Run(name, task, e.index, e.count, Tries(e.failures, e.disruptions)), e) for e in own]
         self._running = {entry.container.id: run for run, entry in runs}
         self.unfinished = task.count - self._started + len(runs)
         return runs
@@ -144,7 +144,7 @@ class TaskGang:
         """Takes the members of an earlier attempt's last start of the gang to be running, and returns them."""
         own = [entry for entry in past.entries if entry.gang == self._name]
         if own:
-            self._tries, self._starts = Tries(own[0].failures, own[0].mishaps), own[0].start
+            self._tries, self._starts = Tries(own[0].failures, own[0].disruptions), own[0].start
         runs = [(self._run(entry.name, entry.index, entry.count), entry) for entry in own]
         self._running = {entry.container.id: (entry.container, run) for run, entry in runs}
         return runs

@@ -38,11 +38,11 @@ def find_rm(conf: "Config | Path | str | None", token_file: Path | str | None = 
     if uses_address_variables(conf):
         leader, scheduler = (Leader.parse(os.environ[name]) for name in ADDRESS_VARIABLES)
         return RmClient(leader, scheduler, client_access(None, leader.candidates, token_file))
-    from yarn_common.config.client_view import Contact, read_contact  # A managed AM starts sooner without them.
+    from yarn_common.config.client_view import ClientView, read_client_view  # A managed AM starts sooner without them.
 
-    contact = read_contact(_path(conf)) if isinstance(conf, str | os.PathLike | None) else Contact.of(conf)
-    access = client_access(contact, contact.addresses, token_file)
-    return RmClient(Leader(contact.addresses), Leader(contact.scheduler_addresses), access)
+    view = read_client_view(_path(conf)) if isinstance(conf, str | os.PathLike | None) else ClientView.of(conf)
+    access = client_access(view, view.addresses, token_file)
+    return RmClient(Leader(view.addresses), Leader(view.scheduler_addresses), access)
 
 
 def uses_address_variables(conf: object) -> bool:

@@ -41,8 +41,12 @@ def space_problems(folders: Iterable[str], config: DiskConfig) -> str:
     return "\n".join(problems)
 
 
-def size_of(top: str) -> int:
-    """Returns the bytes that a folder takes on disk. No link is followed, even one that a user swaps in meanwhile."""
+def size_of(top: str, without: str | None = None) -> int:
+    """Returns the bytes that a folder takes on disk. No link is followed, even one that a user swaps in meanwhile.
+
+    Files in `top` itself whose names start with `without` are left out. They may be growing, so their size cannot be
+    measured apart and subtracted.
+    """
     total, pending = 0, []
     with suppress(OSError):
         pending.append((top, os.lstat(top)))
@@ -54,6 +58,8 @@ def size_of(top: str) -> int:
                 continue
             for entry in stack.enter_context(os.scandir(folder)):
                 with suppress(OSError):
+                    if without and path == top and entry.name.startswith(without) and not entry.is_dir():
+                        continue
                     found = entry.stat(follow_symlinks=False)
                     total += max(_BLOCK, 512 * found.st_blocks)
                     if entry.is_dir(follow_symlinks=False):
@@ -107,7 +113,7 @@ class DiskChecks:
                 results = sum(512 * os.lstat(f"{logs}/{name}").st_blocks for name in names)
             for what, size, limit, setting in (
                 ("work folder", size_of(work) + results, self._config.work_per_container, "work-per-container"),
-                ("logs", size_of(logs) - results, self._config.logs_per_container, "logs-per-container"),
+                ("logs", size_of(logs, without=OUTPUT_PREFIX), self._config.logs_per_container, "logs-per-container"),
             ):
                 if size > limit << 20:
                     found[container] = (

@@ -33,7 +33,7 @@ class Health:
         self._on_change: Callable[[], None] = lambda: None
 
     @property
-    def ailment(self) -> str:
+    def report(self) -> str:
         """The node's health report: a line for each problem, and empty while the node is healthy."""
         return "\n".join(filter(None, self._reports.values()))
 

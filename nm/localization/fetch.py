@@ -27,7 +27,7 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 
 RM_TIMEOUT = 600.0  # As long as AMs wait for it. An AM's launch that failed sooner would be charged to its job.
-_ROUND = 2.0  # Seconds for which the RM is tried before checking that the file is still wanted.
+_RM_TRY_TIMEOUT = 2.0  # Seconds for which the RM is tried before checking that the file is still wanted.
 
 
 @attrs.frozen
@@ -142,7 +142,7 @@ def _from_rm(source: Source, path: str, writer: BoundedWriter) -> None:
         return chunk.data
 
     dial = functools.partial(Channel, identity=source.access.identity, tls=source.access.tls)
-    with closing(LeaderChannel(source.rm, dial, patience=_ROUND)) as channel:
+    with closing(LeaderChannel(source.rm, dial, patience=_RM_TRY_TIMEOUT)) as channel:
         writer.write(path, read)
     if digest.hexdigest() != sha256:
         raise TreadleError(f"The RM's copy is damaged: its SHA-256 is {digest.hexdigest()}. Submit again.")

@@ -279,7 +279,7 @@ class Heartbeater:
     @property
     def _health_report(self) -> str:
         # The room that a closing node frees must not be granted again.
-        return "It is shutting down." if self._containers.is_closing else self._health.ailment
+        return "It is shutting down." if self._containers.is_closing else self._health.report
 
     def _health_message(self) -> pb.NodeHealthStatus:
         report = self._health_report

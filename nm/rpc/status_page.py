@@ -8,7 +8,8 @@ from nm.rpc.heartbeat import Heartbeater
 from yarn_common.base.resources import Resources
 from yarn_common.config.settings.model import Config
 from yarn_common.model.records import ContainerStatus
-from yarn_common.telemetry.metrics import VITALS, Exits, amounts, labels
+from yarn_common.telemetry.metrics import ExitCounts, amounts, labels
+from yarn_common.telemetry.vitals import VITALS
 from yarn_common.twisted_types import Reactor
 
 if TYPE_CHECKING:
@@ -23,30 +24,30 @@ class StatusPage:
         self._health = health
         self._heartbeat = heartbeat
         self._offered = offered
-        self._exits = Exits()
+        self._exits = ExitCounts()
         self._cpu_seconds = self._mib_seconds = 0.0
         containers.on_end.append(self._ended)
 
     def site(self, reactor: Reactor, config: Config) -> "Site":
         from yarn_common.http.probes import Probes, probes  # 3 MiB, which a node that no one scrapes can do without.
 
-        return Probes(config, probes(self.text, self.objection)).site(reactor)
+        return Probes(config, probes(self.text, self.why_not_ready)).site(reactor)
 
-    def objection(self) -> str:
+    def why_not_ready(self) -> str:
         """Says why the NM is not ready for work, or nothing if it is."""
         if self._containers.is_closing:
             return "It is stopping."
         if not self._heartbeat.is_in_touch:
             return "It is out of touch with the RM."
         # What a health script printed is for those with a token.
-        return "It is unhealthy. `treadle nodes` says why." if self._health.ailment else ""
+        return "It is unhealthy. `treadle nodes` says why." if self._health.report else ""
 
     def text(self) -> str:
         """Writes a scrape of the NM's metrics."""
         page, running = VITALS.page("nm"), self._containers.running
         suspended = sum(container.status.suspended for container in running.values())
-        page.gauge("treadle_ready", "1 while /ready answers 200.", not self.objection())
-        page.gauge("treadle_node_healthy", "0 while a health check fails.", not self._health.ailment)
+        page.gauge("treadle_ready", "1 while /ready answers 200.", not self.why_not_ready())
+        page.gauge("treadle_node_healthy", "0 while a health check fails.", not self._health.report)
         page.gauge("treadle_node_capacity", "What the node offers.", amounts(self._offered))
         page.gauge(
             "treadle_node_containers",

@@ -1,24 +1,22 @@
 """Turns what happens in the lifecycle into counters, charts, usage and the recorded load."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import attrs
 
-from rm.accounting.counters import Counters, Stream
+from rm.accounting.counters import ClassCounters, Counters
 from rm.accounting.series import Series
-from rm.accounting.usage_ledger import HOUR, Usage, UsageAccount
+from rm.accounting.usage_ledger import HOUR, UsageAccount, UsageLedger
 from rm.model.state import Application, Attempt, LiveContainer, Origin
 from rm.scheduler.api import Scheduler
 from rm.scheduler.state.messages import Grant
 from rm.store.journal import Journal
+from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.base.resources import GPU, Resources
 from yarn_common.config.settings.monitoring import MonitoringConfig
 from yarn_common.model.asks import Row
 from yarn_common.model.records import ContainerStatus, StopCause, Used
-
-if TYPE_CHECKING:
-    from rm.accounting.load_recorder import Recorder
 
 BOOKING_INTERVAL = 10.0  # Usage is stored this often, and the scheduler is told the shares.
 MANY_APPLICATIONS = 1000  # With more, ordering them anew is costly, and is done only each minute.
@@ -38,12 +36,29 @@ class PendingTotal(NamedTuple):
 class _Charge:
     """What one live container is being charged for, and since when."""
 
-    stream: Stream
+    counters: ClassCounters
     resources: Resources  # Its charge: no vcores while it is suspended.
     granted: float
     suspended_for: float = 0.0  # In suspensions that are over.
     suspended_at: float | None = None
     is_adopted: bool = False
+
+
+class LoadLog(Protocol):
+    """Where the events of the recorded load go. None of these may block. `load_recorder.Recorder` is the real one."""
+
+    @property
+    def is_failing(self) -> bool: ...
+
+    def submitted(self, attempt: Attempt) -> None: ...
+
+    def asked(self, app_id: ApplicationId, rows: Sequence[Row]) -> None: ...
+
+    def granted(self, container: LiveContainer, waited: float) -> None: ...
+
+    def ended(self, wall_time: float, container: ContainerId, ran: float, is_requeued: bool) -> None: ...
+
+    def finished(self, wall_time: float, app_id: ApplicationId) -> None: ...
 
 
 class Observer:
@@ -56,7 +71,7 @@ class Observer:
         journal: Journal,
         now: Callable[[], float],
         wall_time: Callable[[], float],
-        recorder: "Recorder | None",
+        recorder: LoadLog | None,
     ) -> None:
         self.settings = settings
         self._scheduler = scheduler
@@ -67,21 +82,21 @@ class Observer:
         self._totals: dict[str, list[int]] = {}  # Of `waiting`, by leaf: containers, memory and vcores.
         self._booked_at = self._ordered_at = self._now()
         self.waiting: dict[Attempt, PendingTotal] = {}
-        self.figures = Counters()
+        self.counters = Counters()
         self.series = Series(wall_time())
-        self.usage = Usage(journal, wall_time())
+        self.usage = UsageLedger(journal, wall_time())
         self.recorder = recorder
         scheduler.set_past_usage(self.usage.shares, self._now())
 
     # Applications
 
     def submitted(self) -> None:
-        self.figures.submitted += 1
+        self.counters.submitted += 1
 
     def attempt_started(self, attempt: Attempt) -> None:
         """Notes an attempt that is new, or recovered after a restart."""
         self._changed[attempt] = None
-        self.figures.stream(attempt.application.queue, attempt.class_name)
+        self.counters.of_class(attempt.application.queue, attempt.class_name)
         if self.recorder:
             self.recorder.submitted(attempt)
 
@@ -101,8 +116,8 @@ class Observer:
             self._now(),
         )
         for container in application.containers.values():
-            old.hold(self._charges[container].resources, -1, now)
-            new.hold(self._charges[container].resources, 1, now)
+            old.charge(self._charges[container].resources, -1, now)
+            new.charge(self._charges[container].resources, 1, now)
         if application.attempt:
             self._changed[application.attempt] = None
 
@@ -116,14 +131,14 @@ class Observer:
     def granted(self, container: LiveContainer, decision: Grant) -> None:
         """Starts charging for a new container, and counts how long its ask waited."""
         attempt, allocation, now = container.attempt, container.allocation, self._now()
-        stream = self.figures.stream(attempt.application.queue, allocation.rules.class_)
-        self._charges[container] = _Charge(stream, allocation.resources, now)
+        counters = self.counters.of_class(attempt.application.queue, allocation.rules.class_)
+        self._charges[container] = _Charge(counters, allocation.resources, now)
         self._changed[attempt] = None
         account = self._account(attempt.application)
         account.granted += 1
-        account.hold(allocation.resources, 1, now)
+        account.charge(allocation.resources, 1, now)
         deciding = now - allocation.start  # The scheduler's clock stands at the start of the round that made the grant.
-        stream.granted(decision, deciding)
+        counters.granted(decision, deciding)
         if self.recorder:
             self.recorder.granted(container, decision.waited + deciding)
 
@@ -135,10 +150,10 @@ class Observer:
             self.suspension_changed(container)
             return
         wall_time = self._wall_time()
-        stream = self.figures.stream(application.queue, allocation.rules.class_)
+        counters = self.counters.of_class(application.queue, allocation.rules.class_)
         start = now - max(0.0, wall_time - container.grant_time)
-        self._charges[container] = _Charge(stream, allocation.resources, start, is_adopted=True)
-        self._account(application).hold(allocation.resources, 1, now)
+        self._charges[container] = _Charge(counters, allocation.resources, start, is_adopted=True)
+        self._account(application).charge(allocation.resources, 1, now)
         self.suspension_changed(container)
         unbooked = max(0.0, wall_time - max(container.grant_time, self.usage.booked_before_start))
         self._account(application).add_time("asked", self._charges[container].resources, unbooked)
@@ -149,7 +164,7 @@ class Observer:
         """Counts the launch time of a container that its node reports for the first time, `ago` seconds late."""
         charge = self._charges[container]
         if not charge.is_adopted:
-            charge.stream.launch.observe(max(0.0, self._now() - ago - charge.granted))
+            charge.counters.launch.observe(max(0.0, self._now() - ago - charge.granted))
 
     def measured(self, container: LiveContainer, used: Used) -> None:
         """Adds to the usage what a node measured for a container that has ended."""
@@ -178,27 +193,27 @@ class Observer:
         if bool(container.suspension) == (charge.suspended_at is not None):
             return
         account = self._account(container.attempt.application)
-        account.hold(charge.resources, -1, now)
+        account.charge(charge.resources, -1, now)
         if charge.suspended_at is None:
             charge.resources, charge.suspended_at = attrs.evolve(size, vcores=0), now
         else:
             charge.suspended_for += now - charge.suspended_at
             charge.resources, charge.suspended_at = size, None
-        account.hold(charge.resources, 1, now)
+        account.charge(charge.resources, 1, now)
 
     def ended(self, container: LiveContainer, status: ContainerStatus, had_run: bool) -> None:
         """Stops charging for a container. If it had run and was preempted, its time counts as lost."""
         suspended_for = self._time_suspended(container)
         charge, size, now = self._charges.pop(container), container.resources, self._now()
         account = self._account(container.attempt.application)
-        account.hold(charge.resources, -1, now)
+        account.charge(charge.resources, -1, now)
         self._changed[container.attempt] = None  # A grant that its AM never heard of is asked for again.
-        self.figures.exits.add(status.exit_status)
+        self.counters.exits.add(status.exit_status)
         ran = max(0.0, now - charge.granted - suspended_for)
         if status.cause in (StopCause.REQUEUED, StopCause.PREEMPTED) and had_run:
             account.add_time("lost", size, ran)
-            charge.stream.lost_mib_seconds += size.memory_mib * ran
-            charge.stream.lost_vcore_seconds += size.vcores * ran
+            charge.counters.lost_mib_seconds += size.memory_mib * ran
+            charge.counters.lost_vcore_seconds += size.vcores * ran
         if self.recorder:
             self.recorder.ended(self._wall_time(), container.id, ran, status.cause is StopCause.REQUEUED)
 
@@ -210,7 +225,7 @@ class Observer:
     def tick(self) -> None:
         """Adds a point to the charts, and books usage when that is due. Call it about once a second."""
         now, wall_time = self._now(), self._wall_time()
-        self.series.add(wall_time, self.loads())
+        self.series.add(wall_time, self.queue_points())
         if now - self._booked_at >= BOOKING_INTERVAL or wall_time // HOUR != self.usage.booked_at // HOUR:
             self.book()
             if len(self.waiting) <= MANY_APPLICATIONS or now - self._ordered_at >= 60:
@@ -222,7 +237,7 @@ class Observer:
         self._booked_at = self._now()
         self.usage.book(self._booked_at, self._wall_time(), self._scheduler.capacity(), self.settings.usage_half_life)
 
-    def loads(self) -> dict[str, list[int]]:
+    def queue_points(self) -> dict[str, list[int]]:
         """Returns the present point of each queue that uses or wants anything, in the order of `series.COLUMNS`."""
         self._recount()
         leaves = {queue: [0, 0, 0, *waiting] for queue, waiting in self._totals.items()}

@@ -76,7 +76,7 @@ class UsageAccount:
         self._memory_base = self._vcores_base = 0.0
         self._named_bases: Sums = {}
 
-    def hold(self, resources: Resources, times: int, now: float) -> None:
+    def charge(self, resources: Resources, times: int, now: float) -> None:
         """Starts charging for some resources if `times` is 1, and stops if it is -1."""
         memory, vcores = resources.memory_mib * times, resources.vcores * times
         self.memory += memory
@@ -156,7 +156,7 @@ class _Period:
         return place
 
 
-class Usage:
+class UsageLedger:
     """The ledger of usage: the open accounts, the stored periods, and each user's share."""
 
     def __init__(self, journal: Journal, wall_time: float) -> None:

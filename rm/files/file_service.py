@@ -16,6 +16,7 @@ from yarn_common.errors import AccessDenied, InvalidToken, TryAgain
 from yarn_common.process.threads import Threads
 from yarn_common.rpc.server import Server
 from yarn_common.rpc.twisted_channel import ReactorChannel
+from yarn_common.security.access import Access
 from yarn_common.security.tokens import Caller
 from yarn_common.twisted_types import Reactor
 from yarn_common.wire import convert, methods
@@ -69,10 +70,13 @@ class StoreThread:
 class FileService:
     """Serves shipped files, and keeps each one on every RM until the applications that need it have ended."""
 
-    def __init__(self, reactor: Reactor, manager: Manager, store: FileStore, peers: Sequence[Address] = ()) -> None:
+    def __init__(
+        self, reactor: Reactor, manager: Manager, store: FileStore, peers: Sequence[Address], access: Access
+    ) -> None:
         """Restores the pins from the journal. `peers` are the other RMs, which get a copy of each file."""
         self._reactor = reactor
         self._context = manager.context
+        self._access = access
         self._applications = manager.applications
         self._pins: dict[ApplicationId, list[Pin]] = {}
         self._needed: dict[str, _Needed] = {}
@@ -144,7 +148,7 @@ class FileService:
         return ours.Chunk(data=data, end=end)
 
     def _dial(self, peer: Address) -> ReactorChannel:
-        access = self._context.keys.access
+        access = self._access
         return ReactorChannel(self._reactor, peer, access.identity, access.tls)
 
     def _note(self, pin: Pin) -> bool:

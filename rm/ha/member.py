@@ -12,6 +12,7 @@ from rm.daemon import ResourceManager
 from rm.ha.election import Election, Term, Withdrawn
 from rm.ha.standby import StandbyRm
 from rm.ha.zookeeper_store import ZooKeeperStore
+from rm.lifecycle.faults import FaultHistory
 from rm.lifecycle.reloading import what_can_change
 from rm.runtime.host_files import read_hosts
 from rm.store.interface import StoreFenced
@@ -60,6 +61,7 @@ class HaMember:
                 "The cluster's keys would be in ZooKeeper for anyone to read. Set ha.zk-auth (hadoop.zk.auth)."
             )
         self._election = Election(config.ha, self.id)
+        self._faults = FaultHistory()
         self.role: StandbyRm | ResourceManager | None = None
         self._campaigning: defer.Deferred[None] | None = None
         self._is_leading = self._is_stopping = False
@@ -105,7 +107,9 @@ class HaMember:
         try:
             leadership = _Leadership(term, store, await self._threads.run(store.load), peers)
             self._reload_config()
-            await self._become(ResourceManager(self._reactor, self._config, self._read_config, leadership))
+            await self._become(
+                ResourceManager(self._reactor, self._config, self._read_config, leadership, self._faults)
+            )
             self._is_leading = True
         except StoreFenced as error:
             term.end(str(error))

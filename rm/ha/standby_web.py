@@ -15,7 +15,7 @@ from yarn_common.twisted_types import Reactor
 
 def make_site(reactor: Reactor, config: Config, leader: Callable[[], str | None]) -> Site:
     """Makes the standby's site. `leader` gives the id of the RM that leads, if one is known."""
-    handlers = probes(lambda: metrics.text(None), lambda: metrics.objection(None))
+    handlers = probes(lambda: metrics.text(None), lambda: metrics.why_not_ready(None))
     site: Site = Probes(config, handlers, _Redirect(config, leader).render).site(reactor)
     return site
 

@@ -19,7 +19,7 @@ from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
 from yarn_common.errors import RemoteError
 from yarn_common.model.launch import LaunchContext
-from yarn_common.model.records import AppState, Container, Token
+from yarn_common.model.records import Container, Token
 from yarn_common.plugin import Unplaceable
 
 T = TypeVar("T")
@@ -28,11 +28,6 @@ KEEPS_CAUSING_FAULTS = (
     "The RM met an internal error several times while it handled this application, and gave the application up so "
     "that others can run. This is a fault in Treadle. Ask an operator to report it, with the RM's log."
 )
-
-_NEXT_STATES = {
-    AppState.ACCEPTED: {AppState.ACCEPTED, AppState.RUNNING, AppState.FAILED, AppState.KILLED},
-    AppState.RUNNING: {AppState.ACCEPTED, AppState.RUNNING, AppState.FINISHED, AppState.FAILED, AppState.KILLED},
-}
 
 
 class Environment(Protocol):
@@ -97,12 +92,6 @@ class Context:
 
     def is_saved(self, application: Application) -> bool:
         return self.journal.is_durable or not self.journal.is_pending(stored.APPLICATIONS, str(application.id))
-
-    def enter(self, application: Application, state: AppState) -> None:
-        assert state in _NEXT_STATES[application.state], f"{application.id}: {application.state} to {state}"
-        application.state = state
-        self.save(application)
-        self.environment.wake(application)
 
     def after(self, delay: float, action: Callable[[T], None], subject: T) -> None:
         """Sets, or moves, the one timer that this action has for this subject."""

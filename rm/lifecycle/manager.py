@@ -1,27 +1,28 @@
 """The whole RM without its I/O: the lifecycle parts, joined to the scheduler."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, TypeVar, assert_never
+from collections.abc import Collection, Mapping, Sequence
+from typing import assert_never
 
-from rm.accounting.observer import Observer
+from rm.accounting.observer import LoadLog, Observer
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.apps.preemptions import Preemptions
-from rm.lifecycle.apps.user_actions import Changes
+from rm.lifecycle.apps.user_actions import UserActions
 from rm.lifecycle.context import Context, Environment
-from rm.lifecycle.peers.am_tracker import Masters
-from rm.lifecycle.peers.node_tracker import Nodes
+from rm.lifecycle.faults import StepFailed
+from rm.lifecycle.peers.am_tracker import AmTracker
+from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.lifecycle.recovery import recover
 from rm.lifecycle.reloading import what_can_change
 from rm.model.state import LiveContainer, TrackedNode
 from rm.routing.router import Router
+from rm.routing.user_groups import UserDirectory
 from rm.scheduler.api import Scheduler
 from rm.scheduler.state.messages import (
     AskOverdue,
     Decision,
     Grant,
     Notice,
-    Outcome,
     PluginFailed,
     Resume,
     Stop,
@@ -32,31 +33,33 @@ from rm.store.journal import Journal
 from rm.store.starts import next_start
 from yarn_common.base.ids import ApplicationId
 from yarn_common.config.settings.model import Config
+from yarn_common.errors import TreadleError
 from yarn_common.plugin import Plugin, Unplaceable
-from yarn_common.security.access import NO_ACCESS, Access
-
-if TYPE_CHECKING:
-    from rm.accounting.load_recorder import Recorder
+from yarn_common.security.secret import ClusterSecret
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 # So that one large ask does not keep heartbeats waiting. The rest follow on the next call to `settle`.
 EARLY_UPDATES_AT_ONCE = 200
 
 
 class Manager:
-    """Call `settle` after each call that may change something, and again at `deadline`."""
+    """Holds the parts of the lifecycle, and carries the scheduler's decisions out through them.
+
+    Call `settle` after each call that may change something, and again at `deadline`. After any exception that is not
+    a TreadleError, use it no more: see `rm.lifecycle.faults`.
+    """
 
     def __init__(
         self,
         config: Config,
         environment: Environment,
+        users: UserDirectory,
         plugins: Mapping[str, Plugin] | None = None,
         journal: Journal | None = None,
         *,
-        access: Access = NO_ACCESS,
-        recorder: "Recorder | None" = None,
+        secret: ClusterSecret | None = None,
+        recorder: LoadLog | None = None,
         culprits: Collection[ApplicationId] = (),
     ) -> None:
         """Carries on from what the journal loaded. It must not be served until the journal is first durable."""
@@ -64,7 +67,7 @@ class Manager:
         start = next_start(journal, environment.wall_time())
         nodes: dict[str, TrackedNode] = {}
         self.scheduler = Scheduler(config, plugins)
-        self.router = Router(config, self.scheduler)
+        self.router = Router(config, self.scheduler, users, environment.now)
         now, wall_time = environment.now, environment.wall_time
         self.context = Context(
             site=config,
@@ -74,14 +77,14 @@ class Manager:
             journal=journal,
             cluster_timestamp=start.timestamp,
             epoch=start.epoch,
-            keys=KeyRing(config, journal, wall_time, access),
+            keys=KeyRing(config, journal, wall_time, secret),
             observer=Observer(config.monitoring, self.scheduler, journal, now, wall_time, recorder),
             culprits=culprits,
         )
         self.applications = Applications(self.context, nodes)
-        self.nodes = Nodes(self.context, nodes, self.applications, self._update_node)
-        self.masters = Masters(self.context, self.applications, self.nodes, self.settle)
-        self.changes = Changes(self.context, self.applications)
+        self.nodes = NodeTracker(self.context, nodes, self.applications, self._update_node)
+        self.masters = AmTracker(self.context, self.applications, self.nodes, self.settle)
+        self.user_actions = UserActions(self.context, self.applications)
         self.preemptions = Preemptions(self.context, self.applications)
         self._scheduler_deadline: float | None = None
         recover(self.context, self.applications, self.nodes)
@@ -106,26 +109,24 @@ class Manager:
     def settle(self) -> None:
         """Does whatever is due: timers, then the scheduler's deadlines and early updates."""
         now = self.context.environment.now()
-        for action, subject in self.context.timers.pop_due(now):
-            _contained(action, subject)
-        outcome = self.scheduler.advance(now)
-        for _ in range(EARLY_UPDATES_AT_ONCE):
-            if not (outcome.early_update or outcome.decisions):
-                break
-            # Carrying a decision out may free room at once, as when a victim was never launched.
-            self._deliver(outcome)
-            node = outcome.early_update
-            outcome = self.scheduler.update_node(node, now, early=True) if node else self.scheduler.advance(now)
-        self._deliver(outcome)
-        self._scheduler_deadline = now if outcome.early_update or outcome.decisions else outcome.deadline
+        try:
+            for action, subject in self.context.timers.pop_due(now):
+                action(subject)
+            self._scheduler_deadline = self.scheduler.settle(now, self._deliver, max_steps=EARLY_UPDATES_AT_ONCE)
+        except TreadleError as error:
+            raise StepFailed from error
 
     def _update_node(self, node: TrackedNode) -> None:
+        """Offers a node's free room to the scheduler, on that node's heartbeat."""
         if self.scheduler.may_use(node.scheduled):
-            self._deliver(self.scheduler.update_node(node.scheduled, self.context.environment.now()))
+            try:
+                self._deliver(self.scheduler.update_node(node.scheduled, self.context.environment.now()).decisions)
+            except TreadleError as error:
+                raise StepFailed from error
 
-    def _deliver(self, outcome: Outcome) -> None:
-        for decision in outcome.decisions:
-            _contained(self._carry_out, decision)
+    def _deliver(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            self._carry_out(decision)
 
     def _carry_out(self, decision: Decision) -> None:
         match decision:
@@ -153,7 +154,7 @@ class Manager:
                     self.preemptions.stop(container, cause, victim)
                 else:
                     self.applications.must_stop(container, cause, why)
-            case _ if container.verdict:
+            case _ if container.is_stopping:
                 pass
             case Notice(_, victim):
                 self.preemptions.notice(container, victim)
@@ -161,11 +162,3 @@ class Manager:
                 self.preemptions.suspend(container, victim)
             case Resume():
                 self.preemptions.resume(container)
-
-
-def _contained(action: Callable[[T], None], subject: T) -> None:
-    """A fault in one application's affairs must not fail the call of another that happened to set it off."""
-    try:
-        action(subject)
-    except Exception:
-        log.exception("%s failed", action.__qualname__)

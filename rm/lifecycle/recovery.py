@@ -5,7 +5,7 @@ import logging
 from rm.lifecycle.apps import intake
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import KEEPS_CAUSING_FAULTS, Context
-from rm.lifecycle.peers.node_tracker import Nodes
+from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.model import stored
 from rm.model.state import Application, Attempt
 from rm.model.stored import StoredApplication, StoredLaunch
@@ -18,7 +18,7 @@ from yarn_common.model.records import FinalStatus
 log = logging.getLogger(__name__)
 
 
-def recover(context: Context, applications: Applications, nodes: Nodes) -> None:
+def recover(context: Context, applications: Applications, nodes: NodeTracker) -> None:
     """Loads the stored nodes, issued ids and applications, and gives each unfinished application its attempt back."""
     journal = context.journal
     launches = journal.load(stored.LAUNCHES)
@@ -28,13 +28,13 @@ def recover(context: Context, applications: Applications, nodes: Nodes) -> None:
     # In order of submission, which puts each after its parent and back in its place in its queue.
     for app_id, record in sorted(records.items(), key=lambda item: (item[1].time, item[0])):
         if record.state is None:
-            applications.reservations.track(app_id, record.user, record.time - context.environment.wall_time())
+            applications.app_ids.track(app_id, record.user, record.time - context.environment.wall_time())
         elif record.state.is_final:
             ended.append(_restore_application(app_id, record, None))
         elif (launch := launches.pop(str(app_id), None)) or not record.is_managed:
             live.append(_restore_application(app_id, record, launch))
         else:  # The RM died halfway through storing it, so its client has heard nothing and may submit it again.
-            applications.reservations.store(app_id, record.user)
+            applications.app_ids.store(app_id, record.user)
     for name in launches:
         journal.delete(stored.LAUNCHES, name)
     applications.by_id.update((each.id, each) for each in sorted(ended + live, key=lambda a: (a.submit_time, a.id)))

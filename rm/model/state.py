@@ -2,12 +2,12 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Mapping, Set
-from types import MappingProxyType
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 import attrs
 
+from rm.model.answers import AllocateResponse, NodeOrders
 from rm.model.constraints import PlacementRules
 from rm.model.host_lists import NodeIdentity
 from rm.model.node_capabilities import NodeCapabilities, capabilities_of
@@ -35,22 +35,18 @@ from yarn_common.model.launch import LaunchContext
 from yarn_common.model.preemption import Victim
 from yarn_common.model.records import (
     AppState,
-    Container,
     ContainerStatus,
     FinalStatus,
     NodeState,
     Signal,
     StopCause,
     SubmitOptions,
-    Token,
 )
 from yarn_common.model.refusals import Pending
 from yarn_common.model.reports import (
     AttemptReport,
     ContainerReport,
-    NodeReport,
     Preemption,
-    PreemptionNews,
     PreemptionStep,
 )
 from yarn_common.model.rules import NO_RULES, Rules
@@ -84,36 +80,6 @@ class Submission:
     am: tuple[Row, ...] = ()  # Empty for an unmanaged AM.
     launch: LaunchContext = attrs.field(factory=LaunchContext)
     options: SubmitOptions = attrs.field(factory=SubmitOptions)
-
-
-class AllocateResponse(NamedTuple):
-    """One answer to an AM's allocate call."""
-
-    response_id: int = 0
-    granted: tuple[Container, ...] = ()
-    inherited: tuple[Container, ...] = ()
-    node_tokens: tuple[tuple[Address, Token], ...] = ()
-    exits: tuple[ContainerStatus, ...] = ()
-    unmet: tuple[Pending, ...] = ()
-    changed_nodes: tuple[NodeReport, ...] = ()
-    under_notice: tuple[tuple[ContainerId, Resources], ...] = ()
-    preemptions: tuple[PreemptionNews, ...] = ()
-    headroom: Resources = Resources()
-    node_count: int = 0
-    priority: int = 0
-
-
-class NodeOrders(NamedTuple):
-    """One answer to a node's heartbeat."""
-
-    response_id: int = 0
-    stop: tuple[ContainerId, ...] = ()
-    graces: Mapping[ContainerId, float] = MappingProxyType({})  # Seconds from TERM to KILL, for victims.
-    suspend: tuple[ContainerId, ...] = ()
-    resume: tuple[ContainerId, ...] = ()
-    signals: tuple[tuple[ContainerId, Signal], ...] = ()
-    forget: tuple[ContainerId, ...] = ()  # Their exits have reached their AMs.
-    ended_applications: tuple[ApplicationId, ...] = ()
 
 
 class Origin(NamedTuple):
@@ -344,10 +310,6 @@ class LiveContainer:
         return isinstance(self.state, _STOPPING)
 
     @property
-    def verdict(self) -> ContainerStatus | None:
-        return self.stop_reason
-
-    @property
     def stop_reason(self) -> ContainerStatus | None:
         """Why the container is being stopped, or has ended, as its AM is told."""
         return self.state.reason if isinstance(self.state, _WITH_REASON) else None
@@ -444,8 +406,3 @@ class TrackedNode:
         """Returns those of the node's containers for which a report that they run would change nothing."""
         running = {container for container in containers if container and type(container.state) is RunningState}
         return running.difference(self.unconfirmed) if self.unconfirmed else running
-
-
-def next_response_id(last: int) -> int:
-    """Returns the id that follows `last`. Ids wrap round, as Hadoop's do."""
-    return (last + 1) % 2**31

@@ -1,17 +1,15 @@
 """The records in which applications are stored. Running containers are not: their nodes and tokens know them."""
 
 import base64
-import functools
 import itertools
 from collections.abc import Mapping
 
 import attrs
 
 from rm.model.bounds import clipped
+from rm.model.provenance import provenance_of, read_provenance
 from rm.model.reporting import attempt_report
 from rm.model.state import Application, Origin, Submission
-from rm.scheduler.state.entities import Allocation
-from rm.store.interface import StoreError
 from rm.store.journal import RecordKind
 from yarn_common.base.ids import Address, ApplicationId, ContainerId
 from yarn_common.base.resources import Resources
@@ -31,37 +29,6 @@ _MAX_PAST_DIAGNOSTICS = 1024
 
 # Not Resources, which is read as strictly as a job file. An ask on the wire may name any resource that is not counted.
 Size = Mapping[str, int]
-
-
-@attrs.frozen
-class Provenance:
-    """What a container's token says beyond Hadoop's fields, for an RM that has to adopt it."""
-
-    rules: Rules = NO_RULES
-    partition: str = ""  # Its ask's.
-
-
-_PROVENANCE = RecordKind("provenance", Provenance)
-
-
-def provenance_of(allocation: Allocation) -> str:
-    """Returns the text that a container's token carries about the ask that it was granted for."""
-    return write_provenance(allocation.rules, allocation.shape.key.partition)
-
-
-@functools.lru_cache(maxsize=1024)
-def write_provenance(rules: Rules, partition: str) -> str:
-    """Encodes an ask's rules and partition. The text is empty for an ask that has neither."""
-    return _PROVENANCE.encode(Provenance(rules, partition)).decode() if partition or rules != NO_RULES else ""
-
-
-@functools.lru_cache(maxsize=1024)
-def read_provenance(text: str) -> Provenance:
-    """Decodes a token's provenance. A container whose rules cannot be read is kept without them, not killed."""
-    try:
-        return _PROVENANCE.decode("", text.encode()) if text else Provenance()
-    except StoreError:
-        return Provenance()
 
 
 @attrs.frozen(kw_only=True)

@@ -11,7 +11,14 @@ from rm.lifecycle.manager import Manager
 from rm.model.state import Attempt
 from yarn_common.base.resources import Resources
 from yarn_common.model.explain import explain_deadlock, explain_refusal
-from yarn_common.model.overview import ApplicationLine, Obstacle, Overview, QueueLine, UserLine, dominant_share
+from yarn_common.model.overview import (
+    ApplicationOverview,
+    Obstacle,
+    Overview,
+    QueueOverview,
+    UserOverview,
+    dominant_share,
+)
 from yarn_common.model.reports import QueueReport
 
 MAX_LINES = 50  # Of users, and of running applications.
@@ -33,7 +40,9 @@ def overview(manager: Manager) -> Overview:
     by_user = defaultdict(list)
     for line in running:
         by_user[line.user].append(line.used)
-    users = [UserLine(user=user, used=Resources.total(each), applications=len(each)) for user, each in by_user.items()]
+    users = [
+        UserOverview(user=user, used=Resources.total(each), applications=len(each)) for user, each in by_user.items()
+    ]
     deadlock = scheduler.deadlock(now)
     longest = heapq.nlargest(MAX_WAITING, waiting, key=lambda attempt: lines[attempt].waited)
     for attempt in longest[: max(MIN_EXPLAINED, NODES_LOOKED_AT // (1 + len(manager.nodes.by_name)))]:
@@ -55,10 +64,10 @@ def overview(manager: Manager) -> Overview:
     )
 
 
-def _line(manager: Manager, attempt: Attempt, now: float) -> ApplicationLine:
+def _line(manager: Manager, attempt: Attempt, now: float) -> ApplicationOverview:
     application = attempt.application
     asks = attempt.pending_asks
-    return ApplicationLine(
+    return ApplicationOverview(
         id=application.id,
         name=application.submission.name,
         user=application.submission.user,
@@ -79,8 +88,8 @@ def _obstacles(manager: Manager, attempt: Attempt, now: float) -> tuple[Obstacle
     return tuple(dict.fromkeys(Obstacle(code=each.reason.value, text=explain_refusal(each)) for each in found))
 
 
-def _queue(report: QueueReport, waiting: int) -> QueueLine:
-    return QueueLine(
+def _queue(report: QueueReport, waiting: int) -> QueueOverview:
+    return QueueOverview(
         path=report.path,
         is_leaf=report.is_leaf,
         state=report.state,

@@ -15,7 +15,7 @@ from yarn_common.model.reports import ConfigEffect, JobPlan, QueueEffect, Rebala
 def plan(copy: Manager, user: str, request: PlanRequest) -> JobPlan:
     """Returns where and when a job would start if this user submitted it now."""
     submission = Submission(
-        id=copy.applications.reservations.issue(user),
+        id=copy.applications.app_ids.issue(user),
         user=user,
         name=request.name,
         tags=tuple(tag.lower() for tag in request.tags),
@@ -56,4 +56,4 @@ def rebalancing(copy: Manager, user: str) -> Rebalancing:
     """Returns the containers that rebalancing would move, of the applications that the user may view."""
     found = {str(app_id): application for app_id, application in copy.applications.by_id.items()}
     victims = copy.scheduler.rebalancing(copy.context.environment.now())
-    return Rebalancing(tuple(each for each in victims if copy.changes.may_view(found[each.application], user)))
+    return Rebalancing(tuple(each for each in victims if copy.user_actions.may_view(found[each.application], user)))

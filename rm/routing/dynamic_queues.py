@@ -30,7 +30,7 @@ def _grow(config: Config, queue: QueueConfig, wanted: dict[str, Any]) -> QueueCo
     for name, below in wanted.items():
         template = queue.parent_template if below else queue.leaf_template
         if name not in children and template and can_have_more(queue):
-            if queue.makes_fixed_shares:
+            if queue.auto_creates_fixed_shares:
                 template = _with_fixed_share(config, queue, template, len(children) + 1)
             children[name] = attrs.evolve(template, path=f"{queue.path}.{name}")
     grown = (_grow(config, child, wanted.get(name, {})) for name, child in children.items())
@@ -39,7 +39,7 @@ def _grow(config: Config, queue: QueueConfig, wanted: dict[str, Any]) -> QueueCo
 
 def can_have_more(queue: QueueConfig) -> bool:
     """A weight cannot be added to siblings that have percentages."""
-    return queue.makes_fixed_shares or all(isinstance(child.capacity, Weight) for child in queue.children)
+    return queue.auto_creates_fixed_shares or all(isinstance(child.capacity, Weight) for child in queue.children)
 
 
 def fits(parent: QueueConfig, count: int, partition: str = "") -> bool:

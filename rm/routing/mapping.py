@@ -67,7 +67,7 @@ class _Submission:
             if not parts[-1]:
                 raise InvalidInput(f"It has no {part or 'queue'}.")
         path = self._tree.full_path(".".join(parts))
-        if self._tree.to_make(path) and not create:
+        if self._tree.queues_to_create(path) and not create:
             raise InvalidInput(f"{path} does not exist, and the rule may not make it.")
         return path
 

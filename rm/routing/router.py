@@ -1,11 +1,11 @@
 """Chooses an application's queue, makes and removes queues on demand, and answers who may do what."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import attrs
 
 from rm.routing import dynamic_queues, mapping
-from rm.routing.user_groups import Groups, own_user
+from rm.routing.user_groups import Groups, UserDirectory
 from rm.scheduler.api import Scheduler
 from rm.scheduler.state.messages import Rejected
 from yarn_common.config.resolution.queue_lookup import QueueTree
@@ -25,15 +25,16 @@ class Route:
 class Router:
     """It owns the scheduler's queue tree, so a new configuration goes through it."""
 
-    def __init__(self, config: Config, scheduler: Scheduler) -> None:
+    def __init__(self, config: Config, scheduler: Scheduler, users: UserDirectory, clock: Callable[[], float]) -> None:
         self._scheduler = scheduler
-        self._own_user = own_user()
-        self.groups = Groups(config.acls)
+        self._own_user = users.own_user()
+        self._users, self._clock = users, clock
+        self.groups = Groups(config.acls, self._users, self._clock)
         self._adopt(config, {}, config.root)
 
     def configure(self, config: Config, now: float) -> None:
         """Raises InvalidInput, and changes nothing, if the scheduler cannot take it."""
-        configured, groups = QueueTree(config.root), Groups(config.acls)
+        configured, groups = QueueTree(config.root), Groups(config.acls, self._users, self._clock)
         wanted = {path: last for path, last in self._made.items() if _can_make(configured, path)}
         root = dynamic_queues.grow(config, wanted)
         self._scheduler.configure(attrs.evolve(config, root=root), now)
@@ -67,9 +68,9 @@ class Router:
             path = mapping.choose(routing.queue_mappings, self._tree, self.groups, user, named, name)
         if path is None:
             path = self._as_named(queue)
-            if (parent := self._tree.by_path.get(path.rpartition(".")[0])) and parent.makes_fixed_shares:
+            if (parent := self._tree.by_path.get(path.rpartition(".")[0])) and parent.auto_creates_fixed_shares:
                 raise Rejected(f"Only a mapping rule can send work to the queues under {parent.path}. Name no queue.")
-        missing = self._tree.to_make(path)
+        missing = self._tree.queues_to_create(path)
         lineage = [*(template for _, template in reversed(missing)), *self._tree.lineage(path)]
         self._check_submit(user, path, lineage)
         priority = self._priority(user, path, lineage[0], priority)
@@ -170,14 +171,14 @@ class Router:
             if path in self._tree.by_path or not next(self._tree.lineage(path)).leaf_template:
                 raise
         try:
-            self._tree.to_make(path)
+            self._tree.queues_to_create(path)
         except InvalidInput as error:
             raise Rejected(str(error)) from None
         return path
 
     def _make(self, path: str, now: float) -> None:
         parent = next(self._tree.lineage(path))
-        if parent.makes_fixed_shares:
+        if parent.auto_creates_fixed_shares:
             self.sweep(now)  # Idle siblings hold shares.
             parent = self.queue(parent.path)
         count, cannot = len(parent.children), f"The queue {path} cannot be made"
@@ -185,14 +186,14 @@ class Router:
             raise Rejected(f"{cannot}: {parent.path} already has {count} queues (max-queues).")
         if not dynamic_queues.can_have_more(parent):
             raise Rejected(f"{cannot}: the capacities of the queues under {parent.path} are not weights.")
-        must_fit = parent.makes_fixed_shares and parent.fail_on_exceeding_parent_capacity
+        must_fit = parent.auto_creates_fixed_shares and parent.fail_on_exceeding_parent_capacity
         if must_fit and not dynamic_queues.fits(self._configured.by_path[parent.path], count + 1):
             raise Rejected(f"{cannot}: all of the capacity of {parent.path} is given out. Wait for a queue to be idle.")
         self._set_made({**self._made, path: now}, now)
 
     def _is_due(self, path: str, now: float) -> bool:
         leaf, parent = self.queue(path), self.queue(path.rpartition(".")[0])
-        wait = 0 if parent.makes_fixed_shares else self._config.routing.queue_expiration_time
+        wait = 0 if parent.auto_creates_fixed_shares else self._config.routing.queue_expiration_time
         return leaf.queue_auto_removal and now >= self._made[path] + wait and self._scheduler.queue_is_idle(path)
 
     def _set_made(self, leaves: dict[str, float], now: float) -> None:
@@ -204,6 +205,6 @@ class Router:
 def _can_make(tree: QueueTree, path: str) -> bool:
     """False too for one that the configuration now has."""
     try:
-        return bool(tree.to_make(path))
+        return bool(tree.queues_to_create(path))
     except InvalidInput:
         return False

@@ -11,7 +11,7 @@ from twisted.internet.defer import Deferred, ensureDeferred
 from rm.codec.messages_out import document
 from rm.lifecycle.context import Context
 from rm.lifecycle.peers import decommissioning
-from rm.lifecycle.peers.node_tracker import Nodes
+from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.model import reporting
 from rm.model.bounds import check_length
 from rm.model.state import TrackedNode
@@ -43,7 +43,7 @@ class AdminService:
     def __init__(
         self,
         context: Context,
-        nodes: Nodes,
+        nodes: NodeTracker,
         configure: Callable[[Config], tuple[str, ...]],
         reread: Callable[[], Config],
         authenticator: Authenticator,
@@ -129,7 +129,7 @@ class AdminService:
                 raise InvalidInput("Containers on a node that shrinks always run on. Give no overcommit timeout.")
             amounts = parse_amounts(dict(convert.read_resources(entry.resource_option.resource).items()))
             for node in find(entry.node_id):
-                resources = Resources.of([*node.scheduled.spec.resources.items(), *amounts.items()])
+                resources = Resources.of([*node.spec.resources.items(), *amounts.items()])
                 changes.append(NodeChange(name=node.name, resources=resources))
         for change in changes:
             self._nodes.change(change)

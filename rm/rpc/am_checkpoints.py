@@ -7,7 +7,7 @@ import attrs
 from twisted.internet.defer import Deferred
 
 from rm.lifecycle.apps.applications import Applications
-from rm.lifecycle.peers.am_tracker import Masters
+from rm.lifecycle.peers.am_tracker import AmTracker
 from rm.rpc.am_protocol import attempt_of
 from rm.runtime.durable import when_durable
 from rm.store.journal import Journal, RecordKind
@@ -35,7 +35,7 @@ CHECKPOINT = RecordKind("checkpoints", Checkpoint)
 class CheckpointService:
     """Keeps each application's latest checkpoint in the journal, within a bound for each user and one for all."""
 
-    def __init__(self, journal: Journal, applications: Applications, masters: Masters) -> None:
+    def __init__(self, journal: Journal, applications: Applications, masters: AmTracker) -> None:
         self._masters = masters
         self._journal = journal
         self._kept = {ApplicationId.parse(name): kept for name, kept in self._journal.load(CHECKPOINT).items()}
@@ -87,4 +87,4 @@ class CheckpointService:
 
     def _attempt(self, caller: Caller) -> AttemptId:
         """Returns the caller's attempt. One that is over is refused, though its process may live on."""
-        return self._masters.live(attempt_of(caller)).id
+        return self._masters.heard_from(attempt_of(caller)).id

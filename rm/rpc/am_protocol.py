@@ -11,9 +11,10 @@ from rm.codec.placement_constraints import read_registered, read_scheduling_requ
 from rm.codec.submissions import refuse_opportunistic
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import Context
-from rm.lifecycle.peers.am_tracker import AllocateCall, Masters
+from rm.lifecycle.peers.am_tracker import AllocateCall, AmTracker
+from rm.model.answers import AllocateResponse
 from rm.model.bounds import MAX_HELD, MAX_ROWS, check_count
-from rm.model.state import AllocateResponse, Attempt
+from rm.model.state import Attempt
 from rm.runtime.durable import Later, when_durable
 from rm.runtime.waiting_room import WaitingRoom
 from yarn_common.base.ids import Address, AttemptId, ContainerId
@@ -62,7 +63,7 @@ def _read_rows(request: pb.AllocateRequest, attempt: Attempt | None) -> list[Row
         return rows
     refuse_opportunistic(message.execution_type for message in placed)
     # A row replaces the one with its key, and Hadoop's clients leave the key at 0 unless they are told not to.
-    taken = {key: waiting.rules for key, waiting in attempt.scheduled.requests.items() if waiting.count}
+    taken = {ask.key: ask.rules for ask in attempt.pending_asks}
     taken.update((row.key, row.rules) for row in rows)
     for message in placed:
         row = read_scheduling_request(message, attempt.placements)
@@ -126,7 +127,7 @@ def _allocation_message(answer: AllocateResponse) -> pb.AllocateResponse:
 class MasterService:
     """Registers AMs, takes their asks and hands them their grants."""
 
-    def __init__(self, context: Context, applications: Applications, masters: Masters, waiting: WaitingRoom) -> None:
+    def __init__(self, context: Context, applications: Applications, masters: AmTracker, waiting: WaitingRoom) -> None:
         self._context = context
         self._applications = applications
         self._masters = masters
@@ -158,7 +159,7 @@ class MasterService:
         placements = read_registered(request.placement_constraints)
         attempt = self._masters.register(attempt_of(caller), request.host, request.rpc_port, request.tracking_url)
         attempt.placements = placements
-        inherited, node_tokens = self._masters.inheritance(attempt)
+        inherited, node_tokens = self._masters.take_inherited(attempt)
         largest = self._context.scheduler.largest_allocation(attempt.scheduled)
         submission = attempt.application.submission
         acls = {pb.APPACCESS_VIEW_APP: submission.view_acl, pb.APPACCESS_MODIFY_APP: submission.modify_acl}

@@ -1,7 +1,7 @@
 """The methods of Hadoop's ApplicationClientProtocol that change an application."""
 
 from rm.lifecycle.apps.applications import Applications
-from rm.lifecycle.apps.user_actions import Changes
+from rm.lifecycle.apps.user_actions import UserActions
 from rm.model.state import Application
 from rm.runtime.durable import Later, when_durable
 from rm.store.journal import Journal
@@ -15,9 +15,9 @@ from yarn_common.wire import yarn_pb2 as pb
 class ActionService:
     """Kills, moves and otherwise changes applications for their users, and answers once the change is durable."""
 
-    def __init__(self, journal: Journal, applications: Applications, changes: Changes) -> None:
+    def __init__(self, journal: Journal, applications: Applications, actions: UserActions) -> None:
         self._applications = applications
-        self._changes = changes
+        self._actions = actions
         self._journal = journal
 
     def serve_on(self, server: Server) -> None:
@@ -32,20 +32,20 @@ class ActionService:
         return self._applications.get(convert.read_application_id(app_id))
 
     def kill(self, caller: Caller, request: pb.KillApplicationRequest) -> Later[pb.KillApplicationResponse]:
-        self._changes.kill(self._find(request.application_id), caller.user, request.diagnostics)
+        self._actions.kill(self._find(request.application_id), caller.user, request.diagnostics)
         return when_durable(self._journal, pb.KillApplicationResponse(is_kill_completed=True))
 
     def move(
         self, caller: Caller, request: pb.MoveApplicationAcrossQueuesRequest
     ) -> Later[pb.MoveApplicationAcrossQueuesResponse]:
-        self._changes.move(self._find(request.application_id), caller.user, request.target_queue)
+        self._actions.move(self._find(request.application_id), caller.user, request.target_queue)
         return when_durable(self._journal, pb.MoveApplicationAcrossQueuesResponse())
 
     def set_priority(
         self, caller: Caller, request: pb.UpdateApplicationPriorityRequest
     ) -> Later[pb.UpdateApplicationPriorityResponse]:
         application = self._find(request.application_id)
-        priority = self._changes.set_priority(application, caller.user, request.application_priority.priority)
+        priority = self._actions.set_priority(application, caller.user, request.application_priority.priority)
         return when_durable(
             self._journal, pb.UpdateApplicationPriorityResponse(application_priority=pb.Priority(priority=priority))
         )
@@ -56,7 +56,7 @@ class ActionService:
         timeouts = request.application_timeouts
         if len(timeouts) != 1 or (wanted := convert.read_expiry(timeouts[0].expire_time)) is None:
             raise InvalidInput("Give one time at which the application's lifetime ends.")
-        expiry = self._changes.set_lifetime(self._find(request.application_id), caller.user, wanted)
+        expiry = self._actions.set_lifetime(self._find(request.application_id), caller.user, wanted)
         # Hadoop's command compares the text with what it sent, to see whether the time was cut.
         text = timeouts[0].expire_time if abs(expiry - wanted) < 0.001 else convert.expiry_text(expiry)
         granted = pb.ApplicationUpdateTimeoutMap(application_timeout_type=pb.APP_TIMEOUT_LIFETIME, expire_time=text)
@@ -65,10 +65,10 @@ class ActionService:
     def fail_attempt(
         self, caller: Caller, request: pb.FailApplicationAttemptRequest
     ) -> Later[pb.FailApplicationAttemptResponse]:
-        self._changes.fail_attempt(convert.read_attempt_id(request.application_attempt_id), caller.user)
+        self._actions.fail_attempt(convert.read_attempt_id(request.application_attempt_id), caller.user)
         return when_durable(self._journal, pb.FailApplicationAttemptResponse())
 
     def signal(self, caller: Caller, request: pb.SignalContainerRequest) -> pb.SignalContainerResponse:
         container, signal = convert.read_signal(request)
-        self._changes.signal(container, caller.user, signal)
+        self._actions.signal(container, caller.user, signal)
         return pb.SignalContainerResponse()

@@ -8,13 +8,13 @@ from twisted.internet.defer import Deferred
 from rm.codec.messages_out import document, node_report_message
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.apps.preemptions import Preemptions
-from rm.lifecycle.apps.user_actions import Changes
+from rm.lifecycle.apps.user_actions import UserActions
 from rm.lifecycle.context import Context
-from rm.lifecycle.peers.node_tracker import Nodes
+from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.model import reporting
 from rm.model.bounds import MAX_TEXT, check_count
 from rm.model.state import Application
-from rm.runtime.cooperative import Walks
+from rm.runtime.cooperative import Cooperator
 from rm.runtime.snapshots import Forks
 from yarn_common.documents import codec
 from yarn_common.model.records import NodeState, PreemptionQuery
@@ -35,10 +35,10 @@ class ListingService:
         self,
         context: Context,
         applications: Applications,
-        nodes: Nodes,
-        changes: Changes,
+        nodes: NodeTracker,
+        actions: UserActions,
         preemptions: Preemptions,
-        walks: Walks,
+        cooperator: Cooperator,
         forks: Forks,
     ) -> None:
         self._environment = context.environment
@@ -46,12 +46,12 @@ class ListingService:
         self._preemptions = preemptions
         self._scheduler = context.scheduler
         self._applications = applications
-        self._changes = changes
-        self._walks = walks
+        self._actions = actions
+        self._cooperator = cooperator
         self._forks = forks
 
     def serve_on(self, server: Server) -> None:
-        cooperative = self._walks.handler
+        cooperative = self._cooperator.handler
         server.serve(methods.APPLICATIONS, cooperative(self.applications))
         server.serve(methods.CLUSTER_NODES, cooperative(self.cluster_nodes))
         server.serve(methods.NODES, cooperative(self.nodes))
@@ -62,17 +62,17 @@ class ListingService:
         server.serve(methods.WHY, self.why)
 
     def _viewed(self, caller: Caller, request: ours.ApplicationRequest) -> Application:
-        return self._changes.viewed(convert.read_application_id(request.application_id), caller.user)
+        return self._actions.viewed(convert.read_application_id(request.application_id), caller.user)
 
     async def applications(self, caller: Caller, request: pb.GetApplicationsRequest) -> pb.GetApplicationsResponse:
-        answer, changes = pb.GetApplicationsResponse(), self._changes
-        found = await self._walks.filter(list(self._applications.by_id.values()), chooser(request, caller.user))
+        answer, actions = pb.GetApplicationsResponse(), self._actions
+        found = await self._cooperator.filter(list(self._applications.by_id.values()), chooser(request, caller.user))
         if request.scope == pb.VIEWABLE:
-            found = await self._walks.filter(found, lambda each: changes.may_view(each, caller.user))
-        await self._walks.each(
+            found = await self._cooperator.filter(found, lambda each: actions.may_view(each, caller.user))
+        await self._cooperator.each(
             found[: max(0, request.limit) if request.HasField("limit") else None],
             lambda each: answer.applications.append(
-                convert.application_report_message(changes.report_for(each, caller.user))
+                convert.application_report_message(actions.report_for(each, caller.user))
             ),
         )
         return answer
@@ -80,7 +80,7 @@ class ListingService:
     async def cluster_nodes(self, caller: Caller, request: pb.GetClusterNodesRequest) -> pb.GetClusterNodesResponse:
         answer = pb.GetClusterNodesResponse()
         wanted = {pb.NodeState.Name(state).removeprefix("NS_") for state in request.node_states}
-        await self._walks.each(
+        await self._cooperator.each(
             [node for node in self._nodes.all() if not wanted or node.state in wanted],
             lambda node: answer.node_reports.append(node_report_message(reporting.node_report(self._scheduler, node))),
         )
@@ -102,7 +102,7 @@ class ListingService:
         )
 
     async def nodes(self, caller: Caller, _: ours.Empty) -> ours.Document:
-        text = await self._walks.json_list(
+        text = await self._cooperator.json_list(
             self._nodes.all(), lambda node: codec.to_json(reporting.node_report(self._scheduler, node))
         )
         return ours.Document(json=text)
@@ -110,14 +110,14 @@ class ListingService:
     async def containers(self, caller: Caller, request: ours.ApplicationRequest) -> ours.Document:
         application = self._viewed(caller, request)
         found = list(application.ended_containers)
-        found += await self._walks.map(list(application.containers.values()), reporting.container_report)
+        found += await self._cooperator.map(list(application.containers.values()), reporting.container_report)
         found.sort(key=attrgetter("id"))
-        return ours.Document(json=await self._walks.json_list(found, codec.to_json))
+        return ours.Document(json=await self._cooperator.json_list(found, codec.to_json))
 
     def why(self, caller: Caller, request: ours.ApplicationRequest) -> Deferred[ours.Document]:
         application, environment = self._viewed(caller, request), self._environment
-        asks = application.attempt.scheduled.requests.values() if application.attempt else ()
-        seconds = sum(bool(ask.count) for ask in asks) * len(self._nodes.by_name) * SECONDS_TO_EXPLAIN_A_NODE
+        asks = application.attempt.pending_asks if application.attempt else ()
+        seconds = len(asks) * len(self._nodes.by_name) * SECONDS_TO_EXPLAIN_A_NODE
         return self._forks.read(
             caller.user, seconds, lambda: document(reporting.why(self._scheduler, application, environment.now()))
         )
@@ -125,10 +125,10 @@ class ListingService:
     async def preemptions(self, caller: Caller, request: ours.Document) -> ours.Document:
         query = codec.from_json(request.json or "{}", PreemptionQuery)
         if query.application:
-            self._changes.viewed(query.application, caller.user)
+            self._actions.viewed(query.application, caller.user)
         history = self._preemptions.history(query.application)
-        seen = await self._walks.filter(history, lambda each: self._changes.may_view_preemption(each, caller.user))
-        return ours.Document(json=f'{{"preemptions":{await self._walks.json_list(seen, codec.to_json)}}}')
+        seen = await self._cooperator.filter(history, lambda each: self._actions.may_view_preemption(each, caller.user))
+        return ours.Document(json=f'{{"preemptions":{await self._cooperator.json_list(seen, codec.to_json)}}}')
 
     async def log_sources(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogSources:
         """Lists the nodes that may have an application's logs, each with a token to read them.
@@ -144,7 +144,7 @@ class ListingService:
                 source.node_id.CopyFrom(convert.address_message(node.address))
                 source.token.CopyFrom(convert.token_message(token))
 
-        await self._walks.each(list(application.nodes), add)
+        await self._cooperator.each(list(application.nodes), add)
         return answer
 
 

@@ -9,7 +9,7 @@ from rm.codec.placement_constraints import attribute_message
 from rm.lifecycle.manager import Manager
 from rm.model import reporting
 from rm.model.state import Application, LiveContainer, TrackedNode
-from rm.runtime.cooperative import Walks
+from rm.runtime.cooperative import Cooperator
 from yarn_common.base.ids import AttemptId, ContainerId
 from yarn_common.errors import AttemptNotFound, RemoteError
 from yarn_common.model.reports import AttemptReport, ContainerReport
@@ -31,13 +31,13 @@ class NotEnabled(RemoteError):
 class LookupService:
     """Answers Hadoop's clients' questions about attempts, containers, partitions, labels and resource types."""
 
-    def __init__(self, manager: Manager, walks: Walks) -> None:
+    def __init__(self, manager: Manager, cooperator: Cooperator) -> None:
         self._manager = manager
-        self._walks = walks
-        self._viewed = manager.changes.viewed
+        self._cooperator = cooperator
+        self._viewed = manager.user_actions.viewed
 
     def serve_on(self, server: Server) -> None:
-        cooperative = self._walks.handler
+        cooperative = self._cooperator.handler
         server.serve(methods.ATTEMPTS, self.attempts)
         server.serve(methods.ATTEMPT_REPORT, self.attempt_report)
         server.serve(methods.ATTEMPT_CONTAINERS, cooperative(self.containers))
@@ -73,7 +73,7 @@ class LookupService:
         application = self._viewed(attempt_id.application, caller.user)
         found = live_containers(application, find_attempt(application, str(attempt_id)).id)
         answer = lookups.GetContainersResponse()
-        await self._walks.each(
+        await self._cooperator.each(
             found, lambda each: answer.containers.append(_container_message(reporting.container_report(each)))
         )
         return answer
@@ -100,10 +100,10 @@ class LookupService:
         self, caller: Caller, _: lookups.GetNodesToLabelsRequest
     ) -> lookups.GetNodesToLabelsResponse:
         answer = lookups.GetNodesToLabelsResponse()
-        await self._walks.each(
+        await self._cooperator.each(
             self._partitioned(),
             lambda node: answer.node_to_labels.add(
-                node_id=convert.address_message(node.address), node_labels=[node.scheduled.spec.partition]
+                node_id=convert.address_message(node.address), node_labels=[node.spec.partition]
             ),
         )
         return answer
@@ -115,14 +115,14 @@ class LookupService:
         entry = functools.cache(lambda partition: answer.labels_to_nodes.add(node_labels=partition))
 
         def add(node: TrackedNode) -> None:
-            if (partition := node.scheduled.spec.partition) and (not wanted or partition in wanted):
+            if (partition := node.spec.partition) and (not wanted or partition in wanted):
                 entry(partition).node_id.append(convert.address_message(node.address))
 
-        await self._walks.each(self._partitioned(), add)
+        await self._cooperator.each(self._partitioned(), add)
         return answer
 
     def _partitioned(self) -> list[TrackedNode]:
-        return [node for node in self._manager.nodes.by_name.values() if node.scheduled.spec.partition]
+        return [node for node in self._manager.nodes.by_name.values() if node.spec.partition]
 
     async def _each_label(self, visit: Callable[[str, str, str], object]) -> None:
         """Calls `visit` with the host, key and value of every label. Nodes that share a host count as one."""
@@ -133,8 +133,8 @@ class LookupService:
                 visit(host, key, value)
 
         nodes = list(self._manager.nodes.by_name.values())
-        await self._walks.each(nodes, lambda node: hosts[node.address.host].update(node.scheduled.spec.labels))
-        await self._walks.each(hosts, visit_all)
+        await self._cooperator.each(nodes, lambda node: hosts[node.address.host].update(node.spec.labels))
+        await self._cooperator.each(hosts, visit_all)
 
     async def attributes(
         self, caller: Caller, _: lookups.GetClusterNodeAttributesRequest
@@ -195,7 +195,7 @@ class LookupService:
 def partitions(manager: Manager) -> dict[str, bool]:
     """Returns the partitions that a node or a setting names, each with whether it is exclusive."""
     shared = manager.config.scheduler.shared_partitions
-    names = {node.scheduled.spec.partition for node in manager.nodes.by_name.values()}.union(shared)
+    names = {node.spec.partition for node in manager.nodes.by_name.values()}.union(shared)
     for queue in manager.scheduler.root.walk():
         names.update(queue.accessible_node_labels, queue.partitions)
     return {name: name not in shared for name in sorted(names - {"", "*"})}

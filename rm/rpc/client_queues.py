@@ -52,8 +52,8 @@ class QueueService:
         depth = (len(views) if request.recursive else 1) if request.include_child_queues else 0
         info = self._queue_message(found[0], depth)
         for attempt in found[0].attempts if request.include_applications else ():
-            if manager.changes.may_view(attempt.application, caller.user):
-                report = manager.changes.report_for(attempt.application, caller.user)
+            if manager.user_actions.may_view(attempt.application, caller.user):
+                report = manager.user_actions.report_for(attempt.application, caller.user)
                 info.applications.append(convert.application_report_message(report))
         return lookups.GetQueueInfoResponse(queue_info=info)
 

@@ -47,7 +47,7 @@ class SubmissionService:
         self._manager = manager
         self._scheduler = manager.scheduler
         self._applications = manager.applications
-        self._changes = manager.changes
+        self._actions = manager.user_actions
         self._waiting = waiting
 
     def serve_on(self, server: Server) -> None:
@@ -61,7 +61,7 @@ class SubmissionService:
 
     def new_application(self, caller: Caller, _: pb.GetNewApplicationRequest) -> Later[pb.GetNewApplicationResponse]:
         answer = pb.GetNewApplicationResponse(
-            application_id=convert.application_id_message(self._applications.reservations.issue(caller.user)),
+            application_id=convert.application_id_message(self._applications.app_ids.issue(caller.user)),
             maximum_capability=convert.resources_message(self._scheduler.largest_allocation()),
             is_treadle=True,
         )
@@ -75,7 +75,7 @@ class SubmissionService:
         self, caller: Caller, request: pb.GetApplicationReportRequest
     ) -> Later[pb.GetApplicationReportResponse]:
         application = self._find(request.application_id)
-        report = convert.application_report_message(self._changes.report_for(application, caller.user))
+        report = convert.application_report_message(self._actions.report_for(application, caller.user))
         submission, attempt = application.submission, application.attempt
         if attempt and not attempt.is_over and not submission.am and caller.user == submission.user:
             token = master_token(self._manager.context.keys.master, attempt.id)

@@ -14,8 +14,9 @@ from rm.codec.placement_constraints import read_attributes, read_partition
 from rm.codec.status_cache import MAX_REMEMBERED, StatusCache, read_status
 from rm.lifecycle.manager import Manager
 from rm.lifecycle.peers.node_tracker import Heartbeat, NodeRefused, UnknownNode
-from rm.model.state import NodeOrders, TrackedNode
-from rm.runtime.heartbeat_backoff import Pace
+from rm.model.answers import NodeOrders
+from rm.model.state import TrackedNode
+from rm.runtime.heartbeat_backoff import HeartbeatBackoff
 from yarn_common.base.ids import Address
 from yarn_common.errors import InvalidInput
 from yarn_common.rpc.server import Server
@@ -34,11 +35,11 @@ _WANTS_HEARTBEAT = ours.NodePulseResponse(wants_heartbeat=True).SerializeToStrin
 class HeartbeatService:
     """Serves heartbeats and pulses, from the bytes of the request to the bytes of the answer."""
 
-    def __init__(self, manager: Manager, pace: Pace) -> None:
-        self._pace = pace
+    def __init__(self, manager: Manager, heartbeat_backoff: HeartbeatBackoff) -> None:
+        self._heartbeat_backoff = heartbeat_backoff
         self._context = manager.context
         self._nodes = manager.nodes
-        self._times = manager.context.observer.figures.heartbeats
+        self._times = manager.context.observer.counters.heartbeats
         self._statuses = StatusCache(manager.nodes.by_address)
         self._addresses: dict[bytes, Address] = {}
         self._pulses: dict[bytes, tuple[TrackedNode, int]] = {}
@@ -55,9 +56,10 @@ class HeartbeatService:
             self._pulses.pop(encoded, None)  # The node may have gone, and another have its address.
             return _WANTS_HEARTBEAT
         interval: float = context.site.resourcemanager.heartbeat_interval
-        if self._pace.stretch > 1:  # Never so far that the node would count as silent.
+        if self._heartbeat_backoff.stretch > 1:  # Never so far that the node would count as silent.
             interval = max(
-                interval, min(round(interval * self._pace.stretch, 2), self._nodes.liveness.silence_limit * 5 / 6)
+                interval,
+                min(round(interval * self._heartbeat_backoff.stretch, 2), self._nodes.liveness.silence_limit * 5 / 6),
             )
         answer = _quiet_answer(interval)
         if node.to_forget:  # If this answer is lost, the node's next full list brings the order again.

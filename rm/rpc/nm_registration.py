@@ -8,10 +8,10 @@ from twisted.internet.defer import Deferred
 
 from rm.codec.placement_constraints import read_attributes, read_partition
 from rm.lifecycle.context import Context
-from rm.lifecycle.peers.node_tracker import NodeRefused, Nodes, Registration
+from rm.lifecycle.peers.node_tracker import NodeRefused, NodeTracker, Registration
 from rm.model.bounds import MAX_TEXT, check_address, clipped
+from rm.model.provenance import read_provenance
 from rm.model.state import Origin
-from rm.model.stored import read_provenance
 from rm.rpc.nm_heartbeats import key_message
 from rm.runtime.topology import RackResolver
 from rm.runtime.waiting_room import WaitingRoom
@@ -43,7 +43,7 @@ class NodeService:
         self,
         reactor: Reactor,
         context: Context,
-        nodes: Nodes,
+        nodes: NodeTracker,
         waiting: WaitingRoom,
         topology: RackResolver,
         settle: Callable[[], None],
@@ -138,14 +138,14 @@ def _read_registration(
         peer=caller.peer,
         http_port=request.http_port if 0 < request.http_port < 2**16 else 0,
         metrics_port=described.metrics_port if 0 < described.metrics_port < 2**16 else 0,
-        ailment=_read_ailment(request.node_status.node_health_status),
+        health_problem=_read_health_problem(request.node_status.node_health_status),
         statuses=[_read_status(status) for status in request.container_statuses],
         origins=dict(read_origins(request.container_statuses)),
         applications=[convert.read_application_id(app) for app in request.running_applications],
     )
 
 
-def _read_ailment(health: pb.NodeHealthStatus) -> str | None:
+def _read_health_problem(health: pb.NodeHealthStatus) -> str | None:
     return None if health.is_node_healthy or not health.HasField("is_node_healthy") else health.health_report
 
 

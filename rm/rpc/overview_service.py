@@ -46,7 +46,7 @@ class OverviewService:
 
     def _may_view(self, app_id: ApplicationId, user: str) -> bool:
         application = self._manager.applications.by_id.get(app_id)
-        return application is not None and self._manager.changes.may_view(application, user)
+        return application is not None and self._manager.user_actions.may_view(application, user)
 
 
 def _redact(text: str, hidden: set[str]) -> str:

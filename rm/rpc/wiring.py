@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
+from twisted.internet.defer import DeferredLock
+
 from rm.lifecycle.manager import Manager
 from rm.rpc.admin import AdminService
 from rm.rpc.am_checkpoints import CheckpointService
@@ -19,8 +21,8 @@ from rm.rpc.overview_service import OverviewService
 from rm.rpc.token_service import TokenService
 from rm.rpc.usage_service import UsageService
 from rm.runtime.authenticator import Authenticator
-from rm.runtime.cooperative import Walks
-from rm.runtime.heartbeat_backoff import Pace
+from rm.runtime.cooperative import Cooperator
+from rm.runtime.heartbeat_backoff import HeartbeatBackoff
 from rm.runtime.snapshots import Forks
 from rm.runtime.topology import RackResolver
 from rm.runtime.waiting_room import WaitingRoom
@@ -40,21 +42,27 @@ class RpcService(Protocol):
 class ReadServices:
     """The services that only read, with the means of building long answers, which RPC and HTTP share."""
 
-    def __init__(self, reactor: Reactor, manager: Manager) -> None:
+    def __init__(self, reactor: Reactor, manager: Manager, plugins_idle: DeferredLock) -> None:
         self._manager = manager
-        self.walks, self.forks = Walks(reactor), Forks(reactor)
+        self.cooperator, self.forks = Cooperator(reactor), Forks(reactor, plugins_idle)
         self.overview = OverviewService(manager, self.forks)
 
     def serve_on(self, server: Server) -> None:
-        manager, walks, forks = self._manager, self.walks, self.forks
+        manager, cooperator, forks = self._manager, self.cooperator, self.forks
         self.overview.serve_on(server)
         DryRunService(manager, forks).serve_on(server)
         ListingService(
-            manager.context, manager.applications, manager.nodes, manager.changes, manager.preemptions, walks, forks
+            manager.context,
+            manager.applications,
+            manager.nodes,
+            manager.user_actions,
+            manager.preemptions,
+            cooperator,
+            forks,
         ).serve_on(server)
-        LookupService(manager, walks).serve_on(server)
+        LookupService(manager, cooperator).serve_on(server)
         QueueService(manager, forks).serve_on(server)
-        UsageService(manager.context, walks).serve_on(server)
+        UsageService(manager.context, cooperator).serve_on(server)
 
 
 class RmServices:
@@ -66,10 +74,11 @@ class RmServices:
         manager: Manager,
         *,
         waiting: WaitingRoom,
-        heartbeat_backoff: Pace,
+        heartbeat_backoff: HeartbeatBackoff,
         reread: Callable[[], Config],
         settle: Callable[[], None],
         guard: Callable[[], None],
+        plugins_idle: DeferredLock,
         others: Iterable[RpcService],
     ) -> None:
         """Loads the issued tokens and the checkpoints from the manager's journal.
@@ -79,8 +88,9 @@ class RmServices:
         """
         config, context, applications = manager.config, manager.context, manager.applications
         masters = MasterService(context, applications, manager.masters, waiting)
-        self.authenticator = Authenticator(reactor, context, applications, manager.changes, masters.identify)
-        self.reads = ReadServices(reactor, manager)
+        self.authenticator = Authenticator(reactor, context, applications, manager.user_actions, masters.identify)
+        self.reads = ReadServices(reactor, manager, plugins_idle)
+        self.racks = RackResolver(config.topology)
         self._checkpoints = CheckpointService(context.journal, applications, manager.masters)
         self.server = Server(reactor, self.authenticator.policy, Listener.of(config), guard)
         self.server.after_round = settle
@@ -90,10 +100,10 @@ class RmServices:
             self._checkpoints,
             TokenService(self.authenticator, context.journal),
             SubmissionService(manager, waiting),
-            ActionService(context.journal, applications, manager.changes),
+            ActionService(context.journal, applications, manager.user_actions),
             AdminService(context, manager.nodes, manager.configure, reread, self.authenticator),
             HeartbeatService(manager, heartbeat_backoff),
-            NodeService(reactor, context, manager.nodes, waiting, RackResolver(config.topology), settle),
+            NodeService(reactor, context, manager.nodes, waiting, self.racks, settle),
             *others,
         ]
         for service in services:

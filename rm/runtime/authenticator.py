@@ -8,9 +8,9 @@ import attrs
 from twisted.internet.defer import Deferred
 
 from rm.lifecycle.apps.applications import Applications
-from rm.lifecycle.apps.user_actions import Changes
+from rm.lifecycle.apps.user_actions import UserActions
 from rm.lifecycle.context import Context
-from rm.routing import user_groups
+from rm.runtime import host_users
 from rm.security.token_registry import TokenRegistry
 from yarn_common.base.ids import ApplicationId
 from yarn_common.config.settings.model import Config
@@ -36,12 +36,12 @@ class Authenticator:
         reactor: Reactor,
         context: Context,
         applications: Applications,
-        changes: Changes,
+        actions: UserActions,
         identify_master: Identify,
     ) -> None:
         self._router = context.router
         self._applications = applications
-        self._changes = changes
+        self._actions = actions
         self._identify_master = identify_master
         self._wall_time = context.environment.wall_time
         self._threads = Threads(reactor, GROUP_LOOKUPS_AT_ONCE)
@@ -79,7 +79,7 @@ class Authenticator:
             return
         if self.secret and caller.role is not Role.USER:
             raise AccessDenied("A task's token cannot administer the cluster. Use an administrator's own.")
-        self._changes.check_admin(caller.user)
+        self._actions.check_admin(caller.user)
 
     def learn_groups(self, user: str) -> Deferred[None] | None:
         """Looks up a user's groups if they are stale. Returns a Deferred if none are known yet, and otherwise None.
@@ -91,7 +91,7 @@ class Authenticator:
             return None
         if user not in self._looking_up:
             self._looking_up[user] = []
-            self._threads.submit(lambda: user_groups.on_host(user)).addBoth(self._learnt, user)
+            self._threads.submit(lambda: host_users.groups_of(user)).addBoth(self._learnt, user)
         if known.has_heard_of(user):
             return None
         waiting: Deferred[None] = Deferred()
@@ -112,7 +112,7 @@ class Authenticator:
             raise InvalidToken("This RM has no security.secret-file, so it can check no token. Set it, or send none.")
         return self.secret.identify(identifier)
 
-    def _check_user(self, caller: Caller, _: tuple[str, str]) -> Deferred[None] | None:
+    def _check_user(self, caller: Caller) -> Deferred[None] | None:
         """Checks a user's token on each call, so that one which ends does so on open connections too."""
         if self.secret:
             self._check_still_good(caller)

@@ -16,12 +16,12 @@ from yarn_common.security.tokens import Caller
 T = TypeVar("T")
 U = TypeVar("U")
 
-TURN = 0.002  # Seconds at a stretch, for all the loops that are under way together.
+SLICE = 0.002  # Seconds at a stretch, for all the loops that are under way together.
 # Of one user's calls. Each holds its answer so far, and one connection can send a thousand.
 CALLS_AT_ONCE, MAX_CALLS = 4, 32
 
 
-class Walks:
+class Cooperator:
     """Runs loops cooperatively. Give it a copy to loop over, since the RM's own collections change between slices."""
 
     def __init__(self, reactor: IReactorTime) -> None:
@@ -66,5 +66,5 @@ class Walks:
 
 def _start_slice() -> Callable[[], bool]:
     """Starts a slice of time, and returns a function that says whether it is over."""
-    end = time.perf_counter() + TURN
+    end = time.perf_counter() + SLICE
     return lambda: time.perf_counter() > end

@@ -2,21 +2,34 @@
 
 import os
 import pickle
+import select
 import signal
+import traceback
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
-from yarn_common.errors import TreadleError
+import psutil
+
+from yarn_common.errors import InvalidInput, TreadleError
 
 T = TypeVar("T")
 
 MAX_RUN = 30  # Seconds.
 
 
-def start_in_copy(work: Callable[[], T]) -> Callable[[], T]:
-    """Forks now. The result is a function, for any thread, that waits for what `work` returns or raises.
+class CopyBlocked(Exception):
+    """The copy slept instead of computing. It waits for a lock that another thread held at the moment of the fork."""
 
-    `work` must only compute: other threads do not exist in the copy, and nor do its sockets.
+
+class CopyFailed(Exception):
+    """The function raised an error that no caller expects. The text is its traceback, from inside the copy."""
+
+
+def start_in_copy(work: Callable[[], T], patience: float | None = None) -> Callable[[], T]:
+    """Forks now, and returns a function for any thread that waits for what `work` returns or raises.
+
+    `work` must only compute: other threads do not exist in the copy, and nor do its sockets. A copy that sleeps for
+    `patience` seconds is ended, and the waiting function raises CopyBlocked.
     """
     reader, writer = os.pipe()
     try:
@@ -26,27 +39,19 @@ def start_in_copy(work: Callable[[], T]) -> Callable[[], T]:
         os.close(writer)
         raise TreadleError(f"The RM cannot fork to work that out: {error.strerror}. Try again later.") from None
     if not child:
-        try:
-            signal.set_wakeup_fd(-1)
-            signal.alarm(MAX_RUN)
-            os.closerange(3, writer)
-            os.closerange(writer + 1, os.sysconf("SC_OPEN_MAX"))
-            try:
-                answer = pickle.dumps((work(), None))
-            except Exception as error:
-                answer = pickle.dumps((None, error))
-            with open(writer, "wb") as pipe:
-                pipe.write(answer)
-        finally:
-            os._exit(0)
+        _be_copy(work, writer)
     os.close(writer)
 
     def finish() -> T:
         with open(reader, "rb") as pipe:
+            if is_blocked := patience is not None and _sleeps_before_answering(child, reader, patience):
+                os.kill(child, signal.SIGKILL)
             answer = pipe.read()
-        os.waitpid(child, 0)
-        if not answer:
-            raise TreadleError(f"The RM did not work that out within {MAX_RUN} seconds. Ask for less at once.")
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if is_blocked:
+            raise CopyBlocked
+        if status or not answer:
+            raise TreadleError(_why_ended(status))
         result: T
         result, error = pickle.loads(answer)
         if error:
@@ -54,3 +59,52 @@ def start_in_copy(work: Callable[[], T]) -> Callable[[], T]:
         return result
 
     return finish
+
+
+def _be_copy(work: Callable[[], object], writer: int) -> NoReturn:
+    """Sends the result of `work` down the pipe, and exits without running the original's exit handlers."""
+    status = 1
+    try:
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGALRM, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
+        signal.alarm(MAX_RUN)
+        os.closerange(3, writer)
+        os.closerange(writer + 1, os.sysconf("SC_OPEN_MAX"))
+        try:
+            answer = pickle.dumps((work(), None))
+        except InvalidInput as error:  # Not every kind of it survives pickling.
+            answer = pickle.dumps((None, InvalidInput(str(error))))
+        except TreadleError as error:
+            answer = pickle.dumps((None, error))
+        except BaseException:
+            answer = pickle.dumps((None, CopyFailed(traceback.format_exc())))
+        with open(writer, "wb") as pipe:
+            pipe.write(answer)
+        status = 0
+    finally:
+        os._exit(status)
+
+
+def _sleeps_before_answering(child: int, reader: int, patience: float) -> bool:
+    """Waits until the copy begins its answer, or has been asleep and used no CPU for `patience` seconds."""
+    process, pipe = psutil.Process(child), select.poll()
+    pipe.register(reader, select.POLLIN)
+    asleep_at = None  # Its CPU times, if it was asleep at the last look.
+    while not pipe.poll(patience * 1000):
+        times = process.cpu_times() if process.status() == psutil.STATUS_SLEEPING else None
+        if times is not None and times == asleep_at:
+            return True
+        asleep_at = times
+    return False
+
+
+def _why_ended(status: int) -> str:
+    """Explains the exit status of a copy that gave no whole answer. A negative one is a signal's number."""
+    if status == -signal.SIGALRM:
+        return f"The RM did not work that out within {MAX_RUN} seconds. Ask for less at once."
+    copy = "The copy of the RM that was working that out"
+    if status == -signal.SIGKILL:
+        return f"{copy} was killed, as happens when its host runs out of memory. Look in that host's kernel log."
+    how = f"died of a signal ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
+    return f"{copy} {how}. If the RM has plugins, suspect those first."

@@ -8,7 +8,7 @@ BUSY = 0.95  # The reactor's utilization below which heartbeats come closer toge
 RISE, FALL = 1.5, 0.05  # Of the stretch, in a second.
 
 
-class Pace:
+class HeartbeatBackoff:
     """The factor by which the heartbeat interval is stretched, which follows how far behind the reactor is.
 
     Exits and orders do not wait for the next heartbeat, so a longer interval delays nothing but waits for locality.

@@ -1,13 +1,17 @@
 """Loads the scheduler's plugins, and tells them of asks that fit nowhere."""
 
+import functools
 import logging
-import queue
-import threading
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
+from twisted.internet.defer import DeferredLock, ensureDeferred
+
 from yarn_common.errors import InvalidInput, did_you_mean
 from yarn_common.plugin import Plugin, Unplaceable
+from yarn_common.process.threads import Threads
+from yarn_common.twisted_types import Reactor
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +20,7 @@ BACKLOG = 1000
 
 
 def load_plugins(settings: Mapping[str, Mapping[str, Any]]) -> dict[str, Plugin]:
+    """Makes each plugin that the configuration names, with its own settings."""
     return {name: _load(name, own) for name, own in settings.items()}
 
 
@@ -44,35 +49,42 @@ def _load(name: str, settings: Mapping[str, Any]) -> Plugin:
 
 
 class Watchers:
-    """Calls `unplaceable` on one thread. A plugin that hangs holds up neither the RM nor its exit."""
+    """Calls the plugins' `unplaceable` on one thread. A plugin that hangs holds up neither the RM nor its exit."""
 
-    def __init__(self, plugins: Mapping[str, Plugin]) -> None:
+    def __init__(self, reactor: Reactor, plugins: Mapping[str, Plugin]) -> None:
         self._plugins = plugins
-        self._backlog: queue.SimpleQueue[Unplaceable | None] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
-        self._is_behind = False
+        self._thread = Threads(reactor, 1)
+        self._backlog: deque[Unplaceable] = deque()
+        self._is_working = self._is_behind = False
+        self.idle = DeferredLock()  # Whoever holds it knows that no plugin runs on the thread, and so may fork.
 
     def tell(self, ask: Unplaceable) -> None:
-        """One that is dropped is not lost, since the scheduler repeats it while the ask waits."""
-        if not self._thread:
-            self._thread = threading.Thread(target=self._work, name="plugins", daemon=True)
-            self._thread.start()
-        waiting = self._backlog.qsize()
+        """Queues an ask for the plugins. One that is dropped is not lost, as the scheduler repeats it."""
+        waiting = len(self._backlog)
         if waiting < BACKLOG:
             self._is_behind = self._is_behind and waiting > 0
-            self._backlog.put(ask)
+            self._backlog.append(ask)
         elif not self._is_behind:
             self._is_behind = True
             log.warning("Plugins are %d asks behind. They will miss some until they catch up.", waiting)
+        if not self._is_working:
+            self._is_working = True
+            ensureDeferred(self._work())
 
     def stop(self) -> None:
         self._plugins = {}
-        self._backlog.put(None)
+        self._backlog.clear()
 
-    def _work(self) -> None:
-        while ask := self._backlog.get():
-            for name, plugin in self._plugins.items():
-                try:
-                    plugin.unplaceable(ask)
-                except BaseException:  # Even sys.exit() must not end the thread.
-                    log.exception("The scheduler plugin %s failed", name)
+    async def _work(self) -> None:
+        while self._backlog:
+            call = functools.partial(self._call_plugins, self._backlog.popleft())
+            async with self.idle:
+                await self._thread.run(call)
+        self._is_working = False
+
+    def _call_plugins(self, ask: Unplaceable) -> None:
+        for name, plugin in self._plugins.items():
+            try:
+                plugin.unplaceable(ask)
+            except BaseException:  # Even sys.exit() must not keep the others from hearing.
+                log.exception("The scheduler plugin %s failed", name)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from twisted.internet import task
 
+from rm.accounting.load_recorder import Recorder
 from rm.lifecycle.manager import Manager
 from yarn_common.telemetry import logs
 from yarn_common.twisted_types import Reactor
@@ -12,22 +13,25 @@ from yarn_common.twisted_types import Reactor
 log = logging.getLogger(__name__)
 
 
-class Monitor:
+class Ticker:
     """Once a second, ticks the observer, flushes the load recorder, and applies reloaded settings for logging."""
 
-    def __init__(self, reactor: Reactor, manager: Manager, settle: Callable[[], None]) -> None:
+    def __init__(
+        self, reactor: Reactor, manager: Manager, recorder: Recorder | None, settle: Callable[[], None]
+    ) -> None:
         self._reactor = reactor
         self._manager = manager
         self._context = manager.context
         self._observer = manager.context.observer
+        self._recorder = recorder
         self._settle = settle
         self._settings = manager.config.monitoring
         self._timer = task.LoopingCall(self._tick)
         self._timer.clock = reactor
 
     def start(self) -> None:
-        if self._observer.recorder:
-            self._observer.recorder.start(self._reactor)
+        if self._recorder:
+            self._recorder.start(self._reactor)
         self._timer.start(1.0, now=False)
 
     def stop(self) -> None:
@@ -36,8 +40,8 @@ class Monitor:
             self._timer.stop()
             self._observer.book()
             self._record()
-            if self._observer.recorder:
-                self._observer.recorder.stop()
+            if self._recorder:
+                self._recorder.stop()
 
     def _tick(self) -> None:
         try:
@@ -51,6 +55,6 @@ class Monitor:
         self._settle()
 
     def _record(self) -> None:
-        if recorder := self._observer.recorder:
-            specs = [node.scheduled.spec for node in self._manager.nodes.by_name.values()]
+        if recorder := self._recorder:
+            specs = [node.spec for node in self._manager.nodes.by_name.values()]
             recorder.flush(self._context.environment.wall_time(), specs)

@@ -350,6 +350,12 @@ class Scheduler:
         cluster.refresh()
         return rebalance.dry_run(cluster)
 
+    def nodes(self) -> Iterable[Node]:
+        return self._cluster.nodes.all
+
+    def applications(self) -> Iterable[App]:
+        return self._cluster.apps.all
+
     def used(self, holder: App | Node) -> Resources:
         return self._cluster.lanes.unpack(holder.used)
 

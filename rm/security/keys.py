@@ -17,7 +17,6 @@ from rm.store.interface import StoreDamaged
 from rm.store.journal import Journal, RecordKind
 from yarn_common.config.settings.model import Config
 from yarn_common.model.records import Token
-from yarn_common.security.access import Access
 from yarn_common.security.secret import ClusterSecret
 from yarn_common.security.tokens import ContainerTokenFields, MasterKey, verify_container_token
 from yarn_common.wire import yarn_pb2 as pb
@@ -47,9 +46,12 @@ class NodeKeys(NamedTuple):
 
 
 class KeyRing:
-    def __init__(self, config: Config, journal: Journal, wall_time: Callable[[], float], access: Access) -> None:
-        self.access = access  # For the RM's own calls, to nodes and to other RMs.
-        self.secret = self.access.secret
+    """Derives the keys that are in force at any time, and verifies container tokens under any of them."""
+
+    def __init__(
+        self, config: Config, journal: Journal, wall_time: Callable[[], float], secret: ClusterSecret | None
+    ) -> None:
+        self.secret = secret
         self._seed = _load_seed(journal, self.secret)
         self._wall_time = wall_time
         self._lifetime = config.security.key_lifetime

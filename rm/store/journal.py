@@ -1,7 +1,6 @@
 """The lifecycle's side of the store, with no I/O: what was loaded, what is to be written, and who waits for that."""
 
 import json
-import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote, unquote
@@ -12,7 +11,6 @@ from rm.store.interface import MAX_IN_ONE_WRITE, MAX_WRITE, Batch, StoreDamaged,
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -145,7 +143,7 @@ class Journal:
         changes, self._writing, self.trouble = self._writing, None, None
         assert changes
         for waiter in changes.waiters:
-            _contained(waiter.then)
+            waiter.then()
 
     def failed(self, error: StoreError) -> None:
         """Notes that what was taken was not written. It will be taken again, with any changes made since."""
@@ -155,7 +153,7 @@ class Journal:
         self._open = _Changes(changes.records | self._open.records, [each for each in waiters if not each.on_failure])
         for waiter in waiters:
             if waiter.on_failure:
-                _contained(waiter.on_failure, error)
+                waiter.on_failure(error)
 
 
 def _batches(records: Mapping[str, tuple[RecordKind[Any], Any] | None]) -> Iterator[Batch]:
@@ -176,10 +174,3 @@ def _batches(records: Mapping[str, tuple[RecordKind[Any], Any] | None]) -> Itera
         batch[key] = value
         size += length
     yield batch
-
-
-def _contained(action: Callable[..., object], *arguments: object) -> None:
-    try:
-        action(*arguments)
-    except Exception:
-        log.exception("What waited for the store failed")

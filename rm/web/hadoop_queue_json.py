@@ -77,8 +77,8 @@ def _leaf(view: QueueView) -> Json:
         {
             "username": user,
             "resourcesUsed": resources(share.users.get(user, Resources())),
-            "numActiveApplications": sum(attempt.scheduled.is_active for attempt in attempts),
-            "numPendingApplications": sum(not attempt.scheduled.is_active for attempt in attempts),
+            "numActiveApplications": sum(attempt.is_admitted for attempt in attempts),
+            "numPendingApplications": sum(not attempt.is_admitted for attempt in attempts),
             "userWeight": float(config.user_weights.get(user, 1)),
         }
         for user, attempts in by_user.items()

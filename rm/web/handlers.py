@@ -63,10 +63,9 @@ async def answer(
             after_change()
             await maybeDeferred(when_durable, journal, None)
     except TreadleError as error:
-        return fail(request, error)
-    finally:
-        if is_change:
-            after_change()
+        found = fail(request, error)
+    if is_change:  # Not after any other exception, which may have left a change half made.
+        after_change()
     return found if isinstance(found, bytes) else as_json(request, found)
 
 

@@ -13,7 +13,7 @@ from rm.accounting.observer import Observer, lineage
 from rm.accounting.series import COLUMNS
 from rm.lifecycle.manager import Manager
 from rm.model.state import TrackedNode
-from rm.runtime.cooperative import Walks
+from rm.runtime.cooperative import Cooperator
 from rm.scheduler.state.locality import Level
 from rm.web import handlers
 from rm.web.handlers import Route
@@ -24,13 +24,14 @@ from yarn_common.http.probes import probes
 from yarn_common.http.responses import as_json, as_text
 from yarn_common.model.preemption import Action, Rule
 from yarn_common.model.records import AppState, NodeState
-from yarn_common.telemetry.metrics import CONTENT_TYPE, VITALS, MetricsPage, amounts, labels
+from yarn_common.telemetry.metrics import CONTENT_TYPE, MetricsPage, amounts, labels
+from yarn_common.telemetry.vitals import VITALS
 
 MAX_QUEUES = 500  # Parents go first, so those that are left out still count in a sum.
 _PHASES = ("turn", "parked", "deciding", "launch")
 
 
-def routes(manager: Manager, cooperator: Walks) -> list[Route]:
+def routes(manager: Manager, cooperator: Cooperator) -> list[Route]:
     """Lists the routes for monitoring. A large cluster's text takes long to write, so it is written cooperatively."""
     one_at_a_time = DeferredLock()  # So that many scrapes do not crowd out users' lists.
 
@@ -45,7 +46,7 @@ def routes(manager: Manager, cooperator: Walks) -> list[Route]:
     metrics: dict[str, Callable[[Request], object]] = {"/metrics": scrape, "/metrics/nodes": discover}
     if manager.config.security.metrics_need_token:
         metrics = {path: _authenticated(handler) for path, handler in metrics.items()}
-    by_path = {**probes(lambda: text(manager), lambda: objection(manager)), **metrics}
+    by_path = {**probes(lambda: text(manager), lambda: why_not_ready(manager)), **metrics}
     return [("GET", path, handler) for path, handler in by_path.items()]
 
 
@@ -71,7 +72,7 @@ def text(manager: Manager | None) -> str:
     return _gather(manager).text()
 
 
-def objection(manager: Manager | None) -> str:
+def why_not_ready(manager: Manager | None) -> str:
     """Says why the RM is not ready for work, or nothing if it is."""
     if not manager:
         return "This RM is a standby."
@@ -85,7 +86,9 @@ def objection(manager: Manager | None) -> str:
 def _gather(manager: Manager | None) -> MetricsPage:
     page = VITALS.page("rm")
     page.gauge("treadle_leader", "1 on the RM that schedules, 0 on a standby.", manager is not None)
-    page.gauge("treadle_ready", "1 while /ready answers 200.", not objection(manager))
+    page.gauge("treadle_ready", "1 while /ready answers 200.", not why_not_ready(manager))
+    page.counter("treadle_internal_errors_total", "Unexpected exceptions in this process.", VITALS.internal_errors)
+    page.counter("treadle_rebuilds_total", "Those after which the RM was built anew from its store.", VITALS.rebuilds)
     if manager:
         observer = manager.context.observer
         queues = sorted(manager.scheduler.entitlements(), key=lambda queue: queue[0].count("."))[:MAX_QUEUES]
@@ -101,7 +104,7 @@ def _gather(manager: Manager | None) -> MetricsPage:
 
 def _add_cluster(page: MetricsPage, manager: Manager) -> None:
     context, nodes, applications = manager.context, manager.nodes, manager.applications
-    counters, recorder = context.observer.figures, context.observer.recorder
+    counters, recorder = context.observer.counters, context.observer.recorder
     states = Counter(map(attrgetter("state"), itertools.chain(nodes.by_name.values(), nodes.gone.values())))
     page.gauge(
         "treadle_nodes",
@@ -133,7 +136,7 @@ def _add_cluster(page: MetricsPage, manager: Manager) -> None:
 
 def _add_queue_resources(page: MetricsPage, queues: list[tuple[str, Resources, Resources]], observer: Observer) -> None:
     """Adds what each queue may have, uses and asks for. `queues` has their paths, guarantees and maximums."""
-    paths, busy = [path for path, _, _ in queues], observer.loads()
+    paths, busy = [path for path, _, _ in queues], observer.queue_points()
     totals = {path: busy.get(path) or [0] * len(COLUMNS) for path in paths}
     named: dict[str, Counter[str]] = {path: Counter() for path in paths}
     for account in observer.usage.accounts.values():
@@ -196,30 +199,38 @@ def _add_queue_applications(page: MetricsPage, paths: list[str], live: Iterable[
 
 
 def _add_waits(page: MetricsPage, observer: Observer) -> None:
-    streams = [(stream.labels, stream) for stream in observer.figures.streams.values()]
+    by_class = [(of_class.labels, of_class) for of_class in observer.counters.by_class.values()]
     page.histogram(
         "treadle_ask_latency_seconds",
         "A container's time from its ask to its launch, in each phase.",
         [
             (own | labels(phase=phase), histogram)
-            for own, stream in streams
-            for phase, histogram in zip(_PHASES, stream.phases, strict=True)
+            for own, of_class in by_class
+            for phase, histogram in zip(_PHASES, of_class.phases, strict=True)
         ],
     )
     page.histogram(
         "treadle_ask_wait_seconds",
         "A container's time from its ask to its grant: every phase but the launch.",
-        [(own, stream.whole) for own, stream in streams],
+        [(own, of_class.whole) for own, of_class in by_class],
     )
     page.counter(
         "treadle_ask_parked_seconds_total",
         "The parked phase of the containers that were granted, by refusal code.",
-        [(own | labels(reason=why), seconds) for own, stream in streams for why, seconds in stream.parked_by.items()],
+        [
+            (own | labels(reason=why), seconds)
+            for own, of_class in by_class
+            for why, seconds in of_class.parked_by.items()
+        ],
     )
     page.counter(
         "treadle_locality_grants_total",
         "Grants for asks that name a place, by how near they came.",
-        [(own | labels(level=level.name.lower()), stream.levels[level]) for own, stream in streams for level in Level],
+        [
+            (own | labels(level=level.name.lower()), of_class.levels[level])
+            for own, of_class in by_class
+            for level in Level
+        ],
     )
 
 
@@ -234,11 +245,11 @@ def _add_preemptions(page: MetricsPage, counts: Counter[tuple[Rule, Action]], ob
         "treadle_preemption_lost_seconds_total",
         "The work that was lost: each killed or requeued victim's size, times how long it had run.",
         [
-            (stream.labels | labels(resource=resource), seconds)
-            for stream in observer.figures.streams.values()
+            (of_class.labels | labels(resource=resource), seconds)
+            for of_class in observer.counters.by_class.values()
             for resource, seconds in (
-                ("memory", stream.lost_mib_seconds * 2**20),
-                ("vcores", stream.lost_vcore_seconds),
+                ("memory", of_class.lost_mib_seconds * 2**20),
+                ("vcores", of_class.lost_vcore_seconds),
             )
         ],
     )

@@ -102,7 +102,7 @@ class Rest:
                 unsent.clear()
             unsent.append("," * bool(index) + json.dumps(to_json(item)))
 
-        await self._reads.walks.each(items, add)
+        await self._reads.cooperator.each(items, add)
         return as_json(request, "".join([*unsent, "]", "}" * len(keys)]))
 
     def _from_queues(self, request: Request, times: int, to_json: Callable[[QueueView], Json]) -> Deferred[str]:
@@ -117,7 +117,7 @@ class Rest:
 
     def _viewed(self, request: Request, app_id: str) -> Application:
         """Finds an application, and refuses a caller who may not view it."""
-        return self._manager.changes.viewed(ApplicationId.parse(app_id), handlers.user_of(request))
+        return self._manager.user_actions.viewed(ApplicationId.parse(app_id), handlers.user_of(request))
 
     def _report(self, app_id: str) -> ApplicationReport:
         return reporting.application_report(self._manager.scheduler, self._find(app_id))
@@ -176,7 +176,7 @@ class Rest:
     async def applications(self, request: Request) -> Json | bytes:
         user, limit = handlers.user_of(request), handlers.number(request, "limit", least=1)
         finals, is_chosen = handlers.choices(request, list(FinalStatus), "finalStatus"), chooser(_filter(request), user)
-        found = await self._reads.walks.filter(
+        found = await self._reads.cooperator.filter(
             list(self._manager.applications.by_id.values()),
             lambda each: is_chosen(each) and (not finals or each.final_status in finals),
         )
@@ -192,7 +192,7 @@ class Rest:
         total, calculator = manager.scheduler.capacity(), manager.config.scheduler.resource_calculator
 
         def to_json(application: Application) -> Json:
-            report, now = manager.changes.report_for(application, user), manager.context.environment.wall_time()
+            report, now = manager.user_actions.report_for(application, user), manager.context.environment.wall_time()
             return hadoop_json.application(report, guarantees.get(report.queue, Resources()), total, calculator, now)
 
         return to_json
@@ -240,7 +240,7 @@ class Rest:
         return handlers.user_of(request)
 
     def new_application(self, request: Request) -> Json:
-        app_id = self._manager.applications.reservations.issue(self._submitter(request))
+        app_id = self._manager.applications.app_ids.issue(self._submitter(request))
         largest = hadoop_json.resources(self._manager.scheduler.largest_allocation())
         return {"application-id": str(app_id), "maximum-resource-capability": largest}
 
@@ -260,27 +260,27 @@ class Rest:
         with _body(request) as body:
             body.choice("state", [AppState.KILLED])
             note = body.text("diagnostics", "")
-        self._manager.changes.kill(self._find(app_id), handlers.user_of(request), note)
+        self._manager.user_actions.kill(self._find(app_id), handlers.user_of(request), note)
         return self.state(request, app_id)
 
     def move(self, request: Request, app_id: str) -> Json:
         with _body(request) as body:
             queue = body.text("queue")
-        self._manager.changes.move(self._find(app_id), handlers.user_of(request), queue)
+        self._manager.user_actions.move(self._find(app_id), handlers.user_of(request), queue)
         return self.queue(request, app_id)
 
     def set_priority(self, request: Request, app_id: str) -> Json:
         with _body(request) as body:
             priority = body.number("priority")
-        self._manager.changes.set_priority(self._find(app_id), handlers.user_of(request), priority)
+        self._manager.user_actions.set_priority(self._find(app_id), handlers.user_of(request), priority)
         return self.priority(request, app_id)
 
     def set_lifetime(self, request: Request, app_id: str) -> Json:
         with _body(request) as body, body.part("timeout") as timeout:
             timeout.choice("type", ["LIFETIME"])
             if (expiry := convert.read_expiry(timeout.text("expiryTime"))) is None:
-                raise timeout.fault("expiryTime", "A lifetime can be moved, but not removed.")
-        self._manager.changes.set_lifetime(self._find(app_id), handlers.user_of(request), expiry)
+                raise timeout.error("expiryTime", "A lifetime can be moved, but not removed.")
+        self._manager.user_actions.set_lifetime(self._find(app_id), handlers.user_of(request), expiry)
         return self.lifetime(request, app_id)
 
 

@@ -9,6 +9,7 @@ from rm.runtime.authenticator import Authenticator
 from yarn_common.base.ids import Address
 from yarn_common.http.port import HttpPort
 from yarn_common.rpc.listener import Listener
+from yarn_common.security.access import Access
 from yarn_common.twisted_types import Reactor
 
 if TYPE_CHECKING:
@@ -24,13 +25,15 @@ class WebServer(HttpPort):
         manager: Manager,
         address: Address,
         after_change: Callable[[], None],
+        on_fault: Callable[[BaseException], None],
         authenticator: Authenticator,
         listener: Listener,
         reads: ReadServices,
+        access: Access,
     ) -> None:
         def site() -> "Site":
             from rm.web.routes import make_site
 
-            return make_site(reactor, manager, after_change, authenticator, reads)
+            return make_site(reactor, manager, after_change, on_fault, authenticator, reads, access)
 
         super().__init__(reactor, address, site, listener)

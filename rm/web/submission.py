@@ -76,7 +76,7 @@ class Fields:
             if key not in self._known:
                 raise codec.unknown_key(self._path, key, self._known)
 
-    def fault(self, key: str, problem: str) -> InvalidDocument:
+    def error(self, key: str, problem: str) -> InvalidDocument:
         """The error for a problem with the value of `key`."""
         return InvalidDocument((*self._path, key), problem)
 
@@ -87,7 +87,7 @@ class Fields:
 
     def _read(self, key: str, read: Callable[[object], T], default: object = None) -> T:
         if not self.has(key) and default is None:
-            raise self.fault(key, "This is required.")
+            raise self.error(key, "This is required.")
         return codec.read_at((*self._path, key), read, self._data[key] if self.has(key) else default)
 
     def text(self, key: str, default: str | None = None) -> str:

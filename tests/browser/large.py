@@ -48,7 +48,7 @@ class Filled(ResourceManager):
 
     def _start(self, index, ask):
         manager, user = self.manager, f"user{index % 30}"
-        app_id = manager.applications.reservations.issue(user)
+        app_id = manager.applications.app_ids.issue(user)
         manager.applications.submit(Submission(id=app_id, user=user, name=f"job-{index}", queue=f"q{index % QUEUES}"))
         manager.settle()
         attempt = manager.applications.get(app_id).attempt

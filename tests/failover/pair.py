@@ -60,6 +60,7 @@ class Pair:
         self.settings = _merged(self.settings, settings)
         self.conf = self.write("client")
         self.daemons = {}
+        self.may_log_tracebacks = False
         env = {name: value for name, value in os.environ.items() if not name.startswith(("TREADLE_", "HADOOP_"))}
         for rm in self.rms:
             command = [*TREADLE, "rm", "--conf", self.write(rm), *(["--id", rm] if zookeeper else [])]
@@ -100,7 +101,7 @@ class Pair:
             daemon.stop()
             log = self.log(name)
             print(f"--- {name}\n{log[-6000:]}")
-            assert kind or "Traceback" not in log
+            assert kind or self.may_log_tracebacks or "Traceback" not in log
 
     def log(self, name):
         return log.read_text() if (log := self.daemons[name].log).exists() else ""

@@ -96,7 +96,7 @@ def test_a_download_waits_for_the_rm_for_as_long_as_it_is_wanted(tmp_path, monke
         return ours.Chunk(data=b"x", end=True)
 
     monkeypatch.setattr(Channel, "_call_once", away_at_first)
-    monkeypatch.setattr(fetch, "_ROUND", 0)
+    monkeypatch.setattr(fetch, "_RM_TRY_TIMEOUT", 0)
     file = LocalFile(f"treadle:///{hashlib.sha256(b'x').hexdigest()}/f")
     source = fetch.Source(file, "ann", Token(b"", b"", ""), Leader(ANY_PORT), None)
     if is_wanted:

@@ -9,6 +9,7 @@ import pytest
 
 from am_client import Ask, Exited, ExitReason, Granted, Job, Task
 from tests.am_client.support import SMALL, take
+from tests.cluster import saboteur
 from tests.cluster.support import eventually, is_alive, pids_in, sleeper
 from tests.failover.pair import Pair, free_addresses, running_zookeeper
 from tools.chaos_run.processes import TREADLE
@@ -90,7 +91,7 @@ def test_a_leader_that_was_frozen_wakes_and_grants_nothing(zookeeper, tmp_path):
         first = pair.start().leader()
         master = stack.enter_context(pair.client.master())
         # This AM knows of no other RM. Its ask is the first thing that the woken one reads.
-        cluster = pair.client._cluster
+        cluster = pair.client._rm
         cluster.submit(new := cluster.new_application(), name="loyal", queue=None, options=SubmitOptions())
         loyal = stack.enter_context(Channel(pair.rpc[first], cluster.master_token(new.id)))
         loyal.call(methods.REGISTER_MASTER, pb.RegisterApplicationMasterRequest())
@@ -144,7 +145,7 @@ def test_without_zookeeper_no_rm_leads_and_running_work_is_kept(tmp_path):
         ]
         job = pair.client.submit_job(Job(tasks={"once": Task(command=command, resources=SMALL)}))
         eventually((tmp_path / "runs").exists)
-        cluster, threads = pair.client._cluster, ThreadPoolExecutor()
+        cluster, threads = pair.client._rm, ThreadPoolExecutor()
         new = cluster.new_application()
         server.freeze()
         # Its write may yet take effect, so it must not be refused.
@@ -194,3 +195,19 @@ def test_a_client_names_both_rms_when_neither_answers(tmp_path):
     with Pair(tmp_path, *free_addresses(1)) as pair, pytest.raises(Unreachable) as raised:
         pair.client.nodes()
     assert all(str(address) in str(raised.value) for address in pair.rpc.values())
+
+
+def test_a_leader_that_meets_a_fault_gives_up_its_term_and_work_goes_on(zookeeper, tmp_path, monkeypatch):
+    saboteur.install(tmp_path, monkeypatch)
+    with Pair(tmp_path, zookeeper, plugins={"saboteur": {"folder": str(tmp_path)}}) as pair:
+        pair.may_log_tracebacks = True
+        first = pair.start().leader()
+        with pair.client.master() as master:
+            request = master.request(Ask(resources=SMALL))
+            master.launch(before := take(master, Granted).container, sleeper(tmp_path))
+            pids = pids_in(tmp_path, 1)
+            (tmp_path / "grant-in-the-lifecycle").touch()
+            master.ask_again(request)
+            assert take(master, Granted).container.id.epoch == before.id.epoch + 1
+            assert all(map(is_alive, pids)) and sum(node.containers for node in pair.client.nodes()) == 2
+        assert b"\ntreadle_rebuilds_total 1.0\n" in eventually(lambda: pair.get(first, "/metrics"))[2]

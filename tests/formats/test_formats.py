@@ -14,7 +14,7 @@ import pytest
 from pytest_twisted import async_yield_fixture, ensureDeferred
 
 from am_client import ExitReason, load_job
-from am_client.stock.checkpoint import Logbook
+from am_client.stock.checkpoint import JobCheckpoint
 from rm.accounting.load_format import read_load
 from rm.files.blob_store import FileStore
 from tests.nm.scripted import ScriptedRM
@@ -49,8 +49,8 @@ async def rm(old):
 
 
 def read_logbook(path):
-    book, saved = Logbook(), zlib.compress(path.read_bytes().strip())
-    book.recall(SimpleNamespace(is_treadle=True, load_checkpoint=lambda: saved), is_first_attempt=False)
+    book, saved = JobCheckpoint(), zlib.compress(path.read_bytes().strip())
+    book.restore(SimpleNamespace(load_checkpoint=lambda: saved), is_first_attempt=False)
     return book.past
 
 
@@ -102,7 +102,7 @@ def test_shipped_files_and_copied_logs(old):
 def test_a_logbook(old):
     past = read_logbook(old / "logbook.jsonl")
     running, ended = past.entries
-    assert (past.started, running.container.id, running.failures, running.mishaps) == ({"work": 3}, SECOND, 1, 2)
+    assert (past.started, running.container.id, running.failures, running.disruptions) == ({"work": 3}, SECOND, 1, 2)
     assert (running.end, ended.end) == (None, (ExitReason.FAILED, 3, "It broke."))
 
 

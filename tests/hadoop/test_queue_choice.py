@@ -7,6 +7,7 @@ import random
 import pytest
 
 from rm.routing.router import Router
+from rm.runtime import host_users
 from rm.scheduler.api import Scheduler
 from rm.scheduler.state.messages import AppSpec
 from tests.hadoop.jvm import run
@@ -153,7 +154,7 @@ def hadoops(jvm, folders):
 def test_same_choices(hadoops, folders, name):
     config = load(folders / name.removesuffix("-rewritten"))
     scheduler = Scheduler(config)
-    router, ours = Router(config, scheduler), {}
+    router, ours = Router(config, scheduler, host_users, lambda: 0), {}
     for submission in hadoops[name]:
         user, queue, title, priority, lifetime = submission
         try:

@@ -54,6 +54,7 @@ def yarn(jvm, cluster):
 def client(cluster):
     with cluster.client() as client:
         yield client
+        eventually(lambda: not any(node.used.memory_mib for node in client.nodes()))
 
 
 @pytest.fixture
@@ -63,15 +64,16 @@ def app(client):
     eventually(lambda: client.containers(application))
     yield application
     client.kill(application)
-    eventually(lambda: not any(node.used.memory_mib for node in client.nodes()))
 
 
 @pytest.fixture
-def spare_node(cluster, client):
+def spare_node(cluster, client, exclude_file):
     """A node that a test may spoil."""
     name = cluster.add_node()
     yield next(node for node in client.nodes() if node.name == name)
     cluster.stop_daemon(name)
+    exclude_file.write_text("")
+    eventually(lambda: {node.name for node in client.nodes() if node.state == "RUNNING"} == {"n1", "n2"})
 
 
 def eventually(condition):

@@ -1,7 +1,7 @@
 """A world whose RM has a store, and can be killed."""
 
+from rm.model.provenance import read_provenance
 from rm.model.state import Origin
-from rm.model.stored import read_provenance
 from rm.store.journal import Journal
 from tests.rm.world import Node, World
 from yarn_common.model.asks import AM_KEY

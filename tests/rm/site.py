@@ -73,11 +73,11 @@ class Site:
     def state(self, app_id):
         return self.rm.manager.applications.get(convert.read_application_id(app_id)).state
 
-    def http(self, path, method="GET", body=None):
+    def http(self, path, method="GET", body=None, headers=None):
         def fetch():
             connection = http.client.HTTPConnection(*self.rm.web_address, timeout=60)
             try:
-                connection.request(method, path, body)
+                connection.request(method, path, body, headers or {})
                 response = connection.getresponse()
                 return response.status, response.getheader("Content-Type"), response.read()
             finally:

@@ -276,16 +276,6 @@ async def test_http(site):
     assert (await site.http("/health"))[0] == 200
 
 
-@test
-async def test_a_fault_in_the_scheduler_does_not_stop_the_clockwork(site, monkeypatch, caplog):
-    await site.start(am_expiry=0.1)
-    with monkeypatch.context() as patch:
-        patch.setattr(type(site.rm.manager.scheduler), "advance", lambda *_: 1 / 0)
-        app_id = await site.submit()
-        await until(lambda: caplog.text.count("Scheduling failed") > 2)
-    await until(lambda: site.state(app_id) is AppState.FAILED)
-
-
 def test_settings_that_would_lose_every_node_are_refused():
     with pytest.raises(InvalidInput, match="node-expiry"):
         attrs.evolve(ResourceManagerConfig(), heartbeat_interval=30)

@@ -3,11 +3,13 @@
 import attrs
 
 from rm.accounting.load_recorder import Recorder
+from rm.lifecycle import audit
 from rm.lifecycle.manager import Manager
 from rm.lifecycle.peers.am_tracker import AllocateCall
 from rm.lifecycle.peers.node_tracker import Heartbeat, NodeRefused, Registration, UnknownNode
 from rm.model.reporting import container_report
 from rm.model.state import Submission
+from rm.runtime import host_users
 from rm.scheduler.state.messages import NodeSpec
 from yarn_common.base.ids import Address
 from yarn_common.base.resources import Resources
@@ -43,7 +45,7 @@ class World:
         config = self.config(site)
         folder, size = config.monitoring.load_dir, config.monitoring.load_size << 20
         recorder = Recorder(folder, size) if folder else None
-        return Manager(config, self, access=node_access(config), recorder=recorder, **parts)
+        return Manager(config, self, host_users, secret=node_access(config).secret, recorder=recorder, **parts)
 
     def config(self, site):
         return attrs.evolve(from_data(site), resourcemanager=self.settings)
@@ -70,6 +72,7 @@ class World:
     def settle(self):
         self.manager.settle()
         self.manager.scheduler.check()
+        assert not list(audit.disagreements(self.manager))
 
     def reload(self, site):
         self.manager.configure(self.config(site))
@@ -97,7 +100,7 @@ class World:
     def submission(self, *, managed=False, user="ann", **fields):
         options = {name: fields.pop(name) for name in attrs.fields_dict(SubmitOptions) if name in fields}
         return Submission(
-            id=self.applications.reservations.issue(user),
+            id=self.applications.app_ids.issue(user),
             user=user,
             am=(Row(AM_KEY, ANYWHERE, 1, GIB),) if managed else (),
             options=SubmitOptions(**options),

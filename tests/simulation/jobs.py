@@ -53,7 +53,7 @@ class Client(Caller):
             self.call(self._kill, self._killed)
 
     def _issue(self, manager, answer):
-        app_id = manager.applications.reservations.issue(self.fields["user"])
+        app_id = manager.applications.app_ids.issue(self.fields["user"])
         assert app_id not in self.sim.clients_by_id
         self.sim.clients_by_id[app_id] = self
         manager.context.journal.when_durable(lambda: answer(app_id), answer)
@@ -79,7 +79,7 @@ class Client(Caller):
 
     def _kill(self, manager, answer):
         application = manager.applications.get(self.id)
-        manager.changes.kill(application, self.fields["user"])
+        manager.user_actions.kill(application, self.fields["user"])
         state = application.state
         manager.context.journal.when_durable(lambda: answer(state), answer)
 
@@ -120,7 +120,7 @@ class Master(Caller):
 
     def _register(self, manager, answer):
         attempt = manager.masters.register(self.attempt, "host", 1, "")
-        answer(manager.masters.inheritance(attempt)[0])
+        answer(manager.masters.take_inherited(attempt)[0])
 
     def _registered(self, result):
         if isinstance(result, InvalidMasterRequest) and "already registered" in str(result):

@@ -5,7 +5,9 @@ from collections import Counter
 
 import attrs
 
+from rm.lifecycle import audit
 from rm.lifecycle.manager import Manager
+from rm.runtime import host_users
 from rm.store.interface import StoreFailing
 from rm.store.journal import Journal
 from tests.simulation.jobs import Client, Master
@@ -229,7 +231,7 @@ class Simulation:
         self.tick(self.chance.choice([0.01, 1, 5]))
         self.boot_time, self.disk.is_failing, self._live = self.time, False, set()
         journal = Journal(self.disk.records)
-        self.manager = Manager(CONFIG, self, journal=journal)
+        self.manager = Manager(CONFIG, self, host_users, journal=journal)
         self.disk.work(journal), self.disk.work(journal)
         self.seen["restarts"] += 1
         self.settle()
@@ -314,6 +316,7 @@ class Simulation:
     def check(self):
         manager = self.manager
         manager.scheduler.check()
+        assert not list(audit.disagreements(manager))
         for client in self.clients:
             application = manager.applications.by_id.get(client.id)
             assert application or not client.is_acknowledged, "An acknowledged job is lost."

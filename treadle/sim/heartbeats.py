@@ -25,11 +25,11 @@ class Heartbeats:
         self._last = -1  # The number of the last beat, counting every node's from time 0.
         self._quiet = 0
 
-    def changed(self) -> None:
+    def mark_changed(self) -> None:
         """Notes a change in the cluster, after which heartbeats may decide something again."""
         self._quiet = 0
 
-    def has_room(self, node: Node) -> None:
+    def mark_has_room(self, node: Node) -> None:
         """Notes that a node has room, so that its heartbeats are played."""
         self._with_room.add(self._places[node])
 
@@ -48,6 +48,6 @@ class Heartbeats:
         self._quiet += 1
         return self._nodes[number % len(self._nodes)]
 
-    def is_full(self, node: Node) -> None:
+    def mark_full(self, node: Node) -> None:
         """Notes that a node is full, so that its heartbeats are skipped."""
         self._with_room.discard(self._places[node])

@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from rm.accounting.usage_ledger import Usage
+from rm.accounting.usage_ledger import UsageLedger
 from rm.scheduler.state.entities import Allocation
 from rm.scheduler.state.locality import Level
 from rm.scheduler.state.messages import AppSpec, Decision, Grant, PluginFailed, Rejected, Resume, Suspend
@@ -67,7 +67,7 @@ class Replay(Simulation):
         self._choosy: dict[Tasks, None] = {}  # Stages whose asks only real heartbeats can bring to give in.
         self._ended_on: dict[str, None] = {}
         self._to_restate: dict[Tasks, _JobRun] = {}
-        self._usage = Usage(Journal(), 0.0)
+        self._usage = UsageLedger(Journal(), 0.0)
         self._is_by_usage = False
         self._half_life = config.monitoring.usage_half_life
 
@@ -92,7 +92,7 @@ class Replay(Simulation):
             while arrived < len(jobs) and jobs[arrived].arrival <= when:
                 self._arrive(f"job{arrived + 1}", jobs[arrived])
                 arrived += 1
-            self._beats.changed()
+            self._beats.mark_changed()
             # An NM heartbeats as soon as a container ends.
             ended_on, self._ended_on = self._ended_on, {}
             for name in ended_on if self._needs_heartbeats else ():
@@ -100,7 +100,7 @@ class Replay(Simulation):
             self.settle()
             on_progress(2 * arrived - len(self._runs))
         for run in self._runs.values():
-            run.result.fate = "never finished"
+            run.result.unfinished_reason = "never finished"
         return self._recorder.results()
 
     @property
@@ -116,14 +116,14 @@ class Replay(Simulation):
 
     def _charge(self, allocation: Allocation, size: Resources, step: int) -> None:
         self._recorder.charge(size, step)
-        self._usage.account(allocation.app.spec.user, "").hold(size, step, self.now)
+        self._usage.account(allocation.app.spec.user, "").charge(size, step, self.now)
 
     def _heartbeat(self, name: str) -> None:
         self.heartbeat(name)
         node = self.nodes[name]
         used, size = self.scheduler.used(node), node.spec.resources
         if used.memory_mib >= size.memory_mib:
-            self._beats.is_full(node)
+            self._beats.mark_full(node)
 
     def _at(self, when: float, action: Callable[..., None], *arguments: object) -> None:
         heapq.heappush(self._agenda, (when, next(self._serials), action, arguments))
@@ -204,7 +204,7 @@ class Replay(Simulation):
         if self._runs.pop(run.name, None):
             self._withdraw(run)
             self._lifetimes.cancel(run.name)
-            run.result.fate, run.result.end = fate, self.now
+            run.result.unfinished_reason, run.result.end = fate, self.now
 
     def _withdraw(self, run: _JobRun) -> None:
         for tasks in run.stages:
@@ -232,7 +232,7 @@ class Replay(Simulation):
                 self.scheduler.set_asks(master.app, tasks.changed_rows(), self.now)
 
     def _carry_out(self, decision: Decision) -> None:
-        self._beats.changed()
+        self._beats.mark_changed()
         super()._carry_out(decision)
         match decision:
             case Grant(allocation, level):
@@ -246,7 +246,7 @@ class Replay(Simulation):
                 step = 1 if isinstance(decision, Resume) else -1
                 self._charge(allocation, attrs.evolve(allocation.resources, memory_mib=0, named=()), step)
                 self._recorder.suspensions += step < 0
-                self._beats.has_room(allocation.node)
+                self._beats.mark_has_room(allocation.node)
                 if (task := self._tasks.get(allocation)) and step > 0:
                     self._run_on(allocation, task)
                 elif task:
@@ -283,7 +283,7 @@ class Replay(Simulation):
         run, size = self._runs.get(name), allocation.resources
         self._charge(allocation, attrs.evolve(size, vcores=0) if allocation in allocation.node.suspended else size, -1)
         self._ended_on[allocation.node.spec.name] = None
-        self._beats.has_room(allocation.node)
+        self._beats.mark_has_room(allocation.node)
         if kind != "finished" and (run or task):
             ran = self.now - allocation.start
             if task:

@@ -24,7 +24,7 @@ class TraceJobResult:
     queue: str = ""
     start: float | None = None  # Of its first task.
     end: float = math.inf
-    fate: str = ""  # Why it did not finish.
+    unfinished_reason: str = ""  # Why it did not finish.
     delay: float = 0.0  # Its first task was not asked for until this long after its AM started.
     levels: Counter[Level] = attrs.field(factory=Counter)
     predicted: float = 0.0
@@ -122,7 +122,7 @@ class ResultCollector:
 
     def rejected(self, job: TraceJobResult, why: str) -> None:
         """Notes that a job was rejected. The first reason is kept for the summary."""
-        job.fate, self._rejection = "rejected", self._rejection or why
+        job.unfinished_reason, self._rejection = "rejected", self._rejection or why
 
     def charge(self, size: Resources, count: int) -> None:
         """Adds `count` containers of this size to what is allocated. A negative count takes them away."""
@@ -159,13 +159,15 @@ class ResultCollector:
             self._now = until
 
     def results(self) -> Results:
-        done = [job for job in self._jobs if not job.fate]
+        done = [job for job in self._jobs if not job.unfinished_reason]
         span, totals, points = self._now, self._totals, math.ceil(self._now / self._step)
         widths = [min(self._step, span - point * self._step) for point in range(points)]
         means = {name: [s / w for s, w in zip(sums, widths, strict=False)] for name, sums in self._sums.items()}
         summary = Summary(
             **attrs.asdict(_waits(done)),
-            unfinished=dict(sorted(Counter(job.fate for job in self._jobs if job.fate).items())),
+            unfinished=dict(
+                sorted(Counter(job.unfinished_reason for job in self._jobs if job.unfinished_reason).items())
+            ),
             first_rejection=self._rejection,
             span=_rounded(span),
             queues={name: _waits([j for j in done if j.queue == name]) for name in sorted({j.queue for j in done})},

@@ -1,12 +1,14 @@
 """Drives the real scheduler in virtual time, standing in for the nodes and the AMs."""
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, assert_never
 
 import attrs
 
 from rm.routing.router import Router
+from rm.runtime import host_users
 from rm.runtime.forking import start_in_copy
 from rm.scheduler import forecast
 from rm.scheduler.api import Scheduler
@@ -69,7 +71,7 @@ class Simulation:
     def __init__(self, config: Config, early_updates: bool, plugins: Mapping[str, Plugin] | None = None) -> None:
         self._early_updates = early_updates
         self.scheduler = Scheduler(self._adapted(config), plugins)
-        self._router = Router(self._adapted(config), self.scheduler)
+        self._router = Router(self._adapted(config), self.scheduler, host_users, time.monotonic)
         self.now = 0.0
         self.nodes: dict[str, Node] = {}
         self.running: dict[Allocation, str] = {}  # With their ids, oldest first.

@@ -30,7 +30,7 @@ PLAIN_KEYS = frozenset({
 })  # fmt: skip
 
 
-class Contact(NamedTuple):
+class ClientView(NamedTuple):
     """The addresses at which a client or an AM may find the RM, and the settings of authentication and TLS."""
 
     addresses: tuple[Address, ...]  # Wherever the leading RM may be.
@@ -38,12 +38,12 @@ class Contact(NamedTuple):
     security: SecurityConfig
 
     @classmethod
-    def of(cls, config: "Config") -> "Contact":
+    def of(cls, config: "Config") -> "ClientView":
         ha, single = config.ha, config.resourcemanager
         return cls(ha.candidates(single, "address"), ha.candidates(single, "scheduler_address"), config.security)
 
 
-def read_contact(path: Path | None) -> Contact:
+def read_client_view(path: Path | None) -> ClientView:
     """Reads the RM's addresses and the security settings from the configuration at `path`."""
     file = path and yaml_file_at(path)
     if file and os.path.isfile(file):  # A pipe could not be read a second time.
@@ -52,10 +52,10 @@ def read_contact(path: Path | None) -> Contact:
                 return _read_sections(data, file.absolute().parent)
     from yarn_common.config.load import load
 
-    return Contact.of(load(path))
+    return ClientView.of(load(path))
 
 
-def _read_sections(data: dict[str, Any], folder: Path) -> Contact:
+def _read_sections(data: dict[str, Any], folder: Path) -> ClientView:
     """Reads `security`, `resourcemanager` and `ha` without the loader. Raises wherever the loader is needed."""
     security = structure(data.get("security", {}), SecurityConfig)
     paths = (field.name for field in attrs.fields(SecurityConfig) if field.metadata[Setting].path)
@@ -70,6 +70,6 @@ def _read_sections(data: dict[str, Any], folder: Path) -> Contact:
         from yarn_common.config.settings.ha import HaConfig
 
         if (ha := structure(data["ha"], HaConfig)).enabled:
-            return Contact(ha.of_all("address"), ha.of_all("scheduler_address"), security)
+            return ClientView(ha.of_all("address"), ha.of_all("scheduler_address"), security)
     address = single.address if "address" in rm_keys else single.address._replace(host=single.hostname)
-    return Contact((address,), (single.scheduler_address if "scheduler-address" in rm_keys else address,), security)
+    return ClientView((address,), (single.scheduler_address if "scheduler-address" in rm_keys else address,), security)

@@ -18,7 +18,7 @@ from yarn_common.config.settings.model import Config
 from yarn_common.errors import AccessDenied, InvalidInput, InvalidToken, NotAuthenticated, TreadleError
 from yarn_common.http.responses import WEBAPP, as_exception
 from yarn_common.model.records import Token
-from yarn_common.rpc.fair_queue import Turns
+from yarn_common.rpc.fair_queue import FairQueue
 from yarn_common.security.credentials import token_from_text
 from yarn_common.security.secret import ClusterSecret
 from yarn_common.security.tokens import Caller
@@ -40,7 +40,7 @@ class GuardedSite(Site):
             self, resource, GuardedRequest, timeout=IDLE_TIMEOUT, reactor=reactor, parsePOSTFormSubmission=False
         )
         self.admit = admit
-        self.queue = Turns(reactor)
+        self.queue = FairQueue(reactor)
         self.proxies = set(map(_host_of, config.security.web_hosts))
         own = socket.gethostname()
         known = [*config.ha.candidates(config.resourcemanager, "webapp_address"), config.nodemanager.address]

@@ -15,11 +15,11 @@ from yarn_common.twisted_types import Reactor
 Handler = Callable[[Request], bytes]
 
 
-def probes(scrape: Callable[[], str], objection: Callable[[], str]) -> dict[str, Handler]:
-    """Makes the three paths' handlers. `objection` says why the daemon is not ready for work, if it is not."""
+def probes(scrape: Callable[[], str], why_not_ready: Callable[[], str]) -> dict[str, Handler]:
+    """Makes the three paths' handlers. `why_not_ready` says why the daemon is not ready for work, if it is not."""
 
     def ready(request: Request) -> bytes:
-        if why := objection():
+        if why := why_not_ready():
             return as_json(request, {"status": "not-ready", "why": why}, 503)
         return as_json(request, {"status": "ok"})
 

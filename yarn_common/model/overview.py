@@ -9,7 +9,7 @@ from yarn_common.base.resources import Resources
 
 
 @attrs.frozen(kw_only=True)
-class QueueLine:
+class QueueOverview:
     path: str
     is_leaf: bool
     state: str
@@ -23,7 +23,7 @@ class QueueLine:
 
 
 @attrs.frozen(kw_only=True)
-class UserLine:
+class UserOverview:
     user: str
     used: Resources
     applications: int
@@ -38,7 +38,7 @@ class Obstacle:
 
 
 @attrs.frozen(kw_only=True)
-class ApplicationLine:
+class ApplicationOverview:
     """One application in the overview. If the caller may not view it, the fields after `submit_time` are empty."""
 
     id: ApplicationId
@@ -66,10 +66,10 @@ class Overview:
     running_applications: int = 0  # Those with containers.
     waiting_applications: int = 0  # Those that want more. One may be both.
     deadlock: str = ""
-    queues: tuple[QueueLine, ...] = ()  # Each is followed by those beneath it.
-    users: tuple[UserLine, ...] = ()  # Largest first.
-    running: tuple[ApplicationLine, ...] = ()  # Largest first.
-    waiting: tuple[ApplicationLine, ...] = ()  # Longest wait first.
+    queues: tuple[QueueOverview, ...] = ()  # Each is followed by those beneath it.
+    users: tuple[UserOverview, ...] = ()  # Largest first.
+    running: tuple[ApplicationOverview, ...] = ()  # Largest first.
+    waiting: tuple[ApplicationOverview, ...] = ()  # Longest wait first.
 
 
 def dominant_share(used: Resources, whole: Resources) -> float:

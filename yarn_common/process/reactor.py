@@ -34,7 +34,7 @@ def install() -> Reactor:
 
             seconds = staticmethod(time.monotonic)  # Setting the wall clock back must not stop the timers.
 
-            def load(self) -> float:
+            def utilization(self) -> float:
                 """Returns the fraction of recent time in which the reactor worked rather than waited."""
                 return self._utilization
 

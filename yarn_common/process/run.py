@@ -14,7 +14,7 @@ from yarn_common.config.settings.monitoring import MonitoringConfig
 from yarn_common.process.gc_tuning import GcTuner
 from yarn_common.process.reactor import install as install_reactor
 from yarn_common.telemetry import logs
-from yarn_common.telemetry.metrics import VITALS
+from yarn_common.telemetry.vitals import VITALS
 from yarn_common.twisted_types import Reactor
 
 

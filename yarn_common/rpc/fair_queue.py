@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 MIN_SLICE, MAX_SLICE = 0.005, 0.05
 
 
-class Turns:
+class FairQueue:
     """Queues users' work, and shares the reactor's time evenly among them.
 
     A round is one pass of the reactor over its sockets. The first work of a round runs at once. The rest waits for the

@@ -13,7 +13,7 @@ from twisted.internet.protocol import Factory, Protocol
 
 from yarn_common.base.ids import Address
 from yarn_common.errors import NoSuchMethod, RemoteError
-from yarn_common.rpc.fair_queue import Turns
+from yarn_common.rpc.fair_queue import FairQueue
 from yarn_common.rpc.listener import LOOPBACK_ONLY, ConnectionQuotas, Listener
 from yarn_common.rpc.server_connection import ServerConnection
 from yarn_common.rpc.server_protocol import AuthPolicy
@@ -57,7 +57,7 @@ class Server(Factory):
         self.reactor = reactor
         self.policy = policy
         self.listener = listener
-        self.fair_queue = Turns(reactor, self._serve_nodes, self._end_round)
+        self.fair_queue = FairQueue(reactor, self._serve_nodes, self._end_round)
         # Reading all of a round's heartbeats, then handling them and then answering is quicker than one at a time.
         self.unread_nodes: list[ServerConnection] = []
         self.replies: list[tuple[ServerConnection, bytes]] = []
@@ -71,6 +71,8 @@ class Server(Factory):
         self.on_presence: Callable[[Caller, bool], None] = lambda caller, present: None
         # Runs after calls have been handled or connections have closed. The busier the round, the more share that.
         self.after_round: Callable[[], None] = lambda: None
+        # Told of each unexpected exception in a handler, before the caller is. The guard may then refuse the call.
+        self.on_fault: Callable[[BaseException], None] = lambda error: None
         self._ports: list[IListeningPort] = []
 
     def serve(
@@ -98,6 +100,16 @@ class Server(Factory):
             raise self.not_served(method)
         handler.permission.check_role(caller.role)
         return handler
+
+    def refusal_after_fault(self, method: str, error: BaseException) -> RemoteError:
+        """Reports a handler's unexpected exception, and returns what its caller is to be told."""
+        log.error("%s failed", method, exc_info=error)
+        self.on_fault(error)
+        try:
+            self.guard()
+        except RemoteError as refusal:
+            return refusal
+        return RemoteError(f"{method} failed inside the daemon ({error!r}). Its log has more.")
 
     def not_served(self, method: tuple[str, str]) -> RemoteError:
         """Returns the refusal of a call that has no handler here."""

@@ -244,7 +244,7 @@ class ServerConnection(Protocol):
         try:
             handler = server.handler_for(caller, call.method)
             if handler.permission.is_for_users and check_user and not has_waited:
-                wait = check_user(caller, call.method)
+                wait = check_user(caller)
         except RemoteError as error:
             self.send(call.refuse(error))
             return
@@ -293,7 +293,7 @@ class ServerConnection(Protocol):
             self.send(call.reply(response))
             return
         error = response.value
+        assert error
         if not isinstance(error, TreadleError):
-            log.error("%s failed:\n%s", call.method[1], response.getTraceback())
-            error = RemoteError(f"{call.method[1]} failed inside the daemon ({error!r}). Its log has more.")
+            error = self._server.refusal_after_fault(call.method[1], error)
         self.send(call.refuse(error if isinstance(error, RemoteError) else RemoteError(str(error))))

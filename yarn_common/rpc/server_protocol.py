@@ -52,7 +52,7 @@ class AuthPolicy:
     largest_frame: int = framing.MAX_FRAME
     # Asked before each call to a method for users, with its protocol and name. It may raise a refusal, or return a
     # Deferred for the call to wait on.
-    check_user: "Callable[[Caller, tuple[str, str]], Deferred[None] | None] | None" = None
+    check_user: "Callable[[Caller], Deferred[None] | None] | None" = None
     # A protocol for which the daemon's own user needs no token on the daemon's own host.
     local_protocol: str | None = None
     # Asked before each call to a method for administrators. Raises AccessDenied unless the caller is one.

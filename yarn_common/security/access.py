@@ -21,7 +21,7 @@ from yarn_common.security.user import current_user
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from yarn_common.config.client_view import Contact
+    from yarn_common.config.client_view import ClientView
     from yarn_common.config.settings.model import Config
 
 CA_VARIABLE = "TREADLE_CA_FILE"  # For containers, which may not be able to read the configuration.
@@ -42,7 +42,7 @@ NO_ACCESS = Access()
 
 
 def client_access(
-    config: "Config | Contact | None", addresses: Iterable[Address], token_file: os.PathLike[str] | str | None = None
+    config: "Config | ClientView | None", addresses: Iterable[Address], token_file: os.PathLike[str] | str | None = None
 ) -> Access:
     """Finds a client's identity for the RM at one of `addresses`.
 

@@ -1,24 +1,18 @@
-"""What a daemon's metrics are kept in and gathered into, and the metrics that both daemons have.
+"""What a daemon's metrics are kept in and gathered into.
 
 prometheus-client only writes the text. Its own histograms take a lock for each observation, which a heartbeat cannot
 spare.
 """
 
-import resource
-import time
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from twisted.internet.interfaces import IReactorTime
-
-from yarn_common import __version__
 from yarn_common.base.resources import Resources
 from yarn_common.model.records import ExitStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SHORT = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)  # Bounds for work on the reactor.
-LAG_INTERVAL = 0.25  # Seconds between two measurements of the reactor's lag.
 
 Labels = dict[str, str]
 Series = tuple[Labels, float]
@@ -34,7 +28,7 @@ class Histogram:
 
     __slots__ = ("bounds", "counts", "sum")
 
-    def __init__(self, bounds: Sequence[float], _labels: object = None) -> None:
+    def __init__(self, bounds: Sequence[float]) -> None:
         self.bounds = bounds
         self.counts = [0] * (len(bounds) + 1)
         self.sum = 0.0
@@ -89,41 +83,6 @@ def _series(value: float | Iterable[Series]) -> list[Series]:
     return [({}, value)] if isinstance(value, int | float) else list(value)
 
 
-class Vitals:
-    """The metrics of the process itself, which outlast an RM's term as leader."""
-
-    def __init__(self) -> None:
-        self._started = time.time()
-        self._lag = Histogram(SHORT)
-
-    def watch(self, reactor: IReactorTime) -> None:
-        """Measures how late the reactor runs a timer, from now until it stops."""
-
-        def measure(due: float) -> None:
-            now = time.monotonic()
-            self._lag.observe(max(0.0, now - due))
-            reactor.callLater(LAG_INTERVAL, measure, now + LAG_INTERVAL)
-
-        reactor.callLater(LAG_INTERVAL, measure, time.monotonic() + LAG_INTERVAL)
-
-    def page(self, daemon: str) -> MetricsPage:
-        """Begins a scrape with the process's metrics."""
-        import psutil
-
-        page, process = MetricsPage(), psutil.Process()
-        page.gauge("treadle_info", "The daemon and its version.", [(labels(daemon=daemon, version=__version__), 1)])
-        page.histogram("treadle_reactor_lag_seconds", "How late the event loop runs a timer.", self._lag)
-        page.counter("process_cpu_seconds_total", "CPU time, in user and kernel mode.", time.process_time())
-        page.gauge("process_resident_memory_bytes", "Resident memory.", process.memory_info().rss)
-        page.gauge("process_open_fds", "Open files and sockets.", process.num_fds())
-        page.gauge("process_max_fds", "The limit on those.", resource.getrlimit(resource.RLIMIT_NOFILE)[0])
-        page.gauge("process_start_time_seconds", "Since the Unix epoch.", self._started)
-        return page
-
-
-VITALS = Vitals()
-
-
 _OUTCOMES: dict[int, str] = {
     0: "succeeded",
     ExitStatus.ABORTED: "aborted",
@@ -139,7 +98,7 @@ _OUTCOMES: dict[int, str] = {
 }
 
 
-class Exits:
+class ExitCounts:
     """Counts ended containers by outcome. Every series starts at 0, since one that appears at 1 shows no increase."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from rm.lifecycle.apps.app_ids import AppIds, check_owner
 from rm.lifecycle.apps.ask_limits import check_rows
 from rm.lifecycle.apps.attempts import MAX_DIAGNOSTICS, Attempts, apply_event
 from rm.lifecycle.apps.containers import Containers
-from rm.lifecycle.context import Context, not_stored
+from rm.lifecycle.context import KEEPS_CAUSING_FAULTS, Context, not_stored
 from rm.model import stored
 from rm.model.bounds import clipped
 from rm.model.state import Application, Attempt, LiveContainer, Submission, TrackedNode
@@ -46,7 +46,7 @@ class Applications:
         self._context = context
         self._nodes = nodes
         self._finished: deque[Application] = deque()
-        self.reservations = AppIds(context)
+        self.app_ids = AppIds(context)
         self.containers = Containers(context, self._container_ended)
         self.by_id: dict[ApplicationId, Application] = {}
         self.adoption = Adoption(context, self.by_id, nodes, self.containers)
@@ -78,7 +78,9 @@ class Applications:
         if known := self.by_id.get(submission.id):
             check_owner(known.id, known.submission.user, submission.user)
             return
-        self.reservations.check(submission.id, submission.user)
+        self.app_ids.check(submission.id, submission.user)
+        if submission.id in self._context.culprits:
+            raise RemoteError(KEEPS_CAUSING_FAULTS)
         Credentials.parse(submission.launch.credentials)
         context, options = self._context, submission.options
         context.check_store()
@@ -104,7 +106,7 @@ class Applications:
                 context.journal.put(stored.LAUNCHES, str(application.id), launch)
         context.observer.submitted()
         self.by_id[application.id] = application
-        self.reservations.remove(application.id)
+        self.app_ids.remove(application.id)
         self._store_submission(application)
 
     def _store_submission(self, application: Application) -> None:
@@ -137,7 +139,7 @@ class Applications:
         """
         application = self.by_id.get(app_id)
         if not application:
-            return app_id in self.reservations
+            return app_id in self.app_ids
         return not application.state.is_final or bool(application.containers) or not self._context.is_saved(application)
 
     def file_shipped(self, app_id: ApplicationId, user: str) -> None:
@@ -146,7 +148,7 @@ class Applications:
         Unless it raises, the environment will hear of the application's end, and can delete the file then.
         """
         if not (application := self.by_id.get(app_id)):
-            self.reservations.file_shipped(app_id, user)
+            self.app_ids.file_shipped(app_id, user)
             return
         check_owner(app_id, application.submission.user, user)
         if application.state.is_final:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from rm.model.bounds import MAX_BLACKLISTED, MAX_NAME, MAX_ROWS, MAX_RULES, check_count, check_length
+from rm.model.provenance import write_provenance
 from rm.model.state import Attempt
-from rm.model.stored import write_provenance
 from yarn_common.errors import InvalidAsk, InvalidInput
 from yarn_common.model.asks import Row
 from yarn_common.model.rules import NO_RULES

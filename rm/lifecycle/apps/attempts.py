@@ -10,9 +10,10 @@ from rm.lifecycle.apps.adoption import Adoption
 from rm.lifecycle.apps.containers import Containers
 from rm.lifecycle.apps.intake import rows_of
 from rm.lifecycle.context import Context
+from rm.model.answers import AllocateResponse
 from rm.model.bounds import clipped
 from rm.model.reporting import attempt_report
-from rm.model.state import AllocateResponse, Application, Attempt, LiveContainer, TrackedNode
+from rm.model.state import Application, Attempt, LiveContainer, TrackedNode
 from rm.model.stored import StoredMaster
 from rm.model.transitions import AppEvent
 from rm.scheduler.state.entities import App

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence, Set
 
 from rm.lifecycle.context import Context
 from rm.model.bounds import clipped
+from rm.model.provenance import provenance_of
 from rm.model.reporting import container_report
 from rm.model.state import STOP_REASONS_KEPT, Attempt, Exits, LiveContainer, TrackedNode
-from rm.model.stored import provenance_of
 from rm.model.transitions import ContainerEvent
 from rm.scheduler.state.entities import Allocation
 from yarn_common.base.ids import EPOCH_SHIFT, ContainerId

@@ -14,7 +14,7 @@ from yarn_common.model.reports import ApplicationReport, Preemption
 from yarn_common.telemetry.logs import audit
 
 
-class Changes:
+class UserActions:
     """Checks a user's right to view or change an application, then makes and audits the change."""
 
     def __init__(self, context: Context, applications: Applications) -> None:

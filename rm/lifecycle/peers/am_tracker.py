@@ -9,10 +9,11 @@ from rm.lifecycle.apps.adoption import RELEASED
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.apps.preemptions import take_news
 from rm.lifecycle.context import Context
-from rm.lifecycle.peers.node_tracker import Nodes
+from rm.lifecycle.peers.node_tracker import NodeTracker
+from rm.model.answers import AllocateResponse, next_response_id
 from rm.model.bounds import MAX_HELD, MAX_NAME, check_count, check_length
 from rm.model.reporting import node_report
-from rm.model.state import AllocateResponse, Attempt, LiveContainer, next_response_id
+from rm.model.state import Attempt, LiveContainer
 from yarn_common.base.ids import Address, AttemptId, ContainerId
 from yarn_common.errors import AttemptNotFound, InvalidMasterRequest, InvalidRelease, NotRegistered
 from yarn_common.model.asks import Row
@@ -33,10 +34,12 @@ class AllocateCall(NamedTuple):
     tracking_url: str = ""
 
 
-class Masters:
+class AmTracker:
     """Answers the AMs. A call that is repeated because its answer was lost does no harm."""
 
-    def __init__(self, context: Context, applications: Applications, nodes: Nodes, settle: Callable[[], None]) -> None:
+    def __init__(
+        self, context: Context, applications: Applications, nodes: NodeTracker, settle: Callable[[], None]
+    ) -> None:
         self._context = context
         self._applications = applications
         self._nodes = nodes
@@ -48,7 +51,7 @@ class Masters:
         attempt = application and application.attempt
         return attempt if attempt and attempt.id == attempt_id else None
 
-    def live(self, attempt_id: AttemptId) -> Attempt:
+    def heard_from(self, attempt_id: AttemptId) -> Attempt:
         """Returns the attempt whose AM is calling and renews its expiry, or raises if it is unknown or over."""
         attempt = self.find(attempt_id)
         if not attempt:
@@ -60,7 +63,7 @@ class Masters:
         return attempt
 
     def register(self, attempt_id: AttemptId, host: str, port: int, tracking_url: str) -> Attempt:
-        attempt = self.live(attempt_id)
+        attempt = self.heard_from(attempt_id)
         # Until the first allocate, a second call can only be a repeat of one whose answer was lost.
         if attempt.last_answer.response_id:
             raise InvalidMasterRequest(f"Application Master is already registered : {attempt_id.application}")
@@ -71,7 +74,7 @@ class Masters:
             self._applications.attempts.register(attempt)
         return attempt
 
-    def inheritance(self, attempt: Attempt) -> tuple[list[Container], list[tuple[Address, Token]]]:
+    def take_inherited(self, attempt: Attempt) -> tuple[list[Container], list[tuple[Address, Token]]]:
         """Returns what earlier attempts left running, and the tokens for its nodes, for an AM that registers.
 
         A container that is found later comes with the answer to an allocate call.
@@ -116,7 +119,7 @@ class Masters:
         self._apply(attempt, call)
         if call.rows or call.release or call.blacklist_remove or call.held or call.holds_no_more:
             self._settle()
-        attempt.last_answer = self._answer(self.live(attempt_id) if attempt.is_over else attempt)
+        attempt.last_answer = self._answer(self.heard_from(attempt_id) if attempt.is_over else attempt)
         return attempt.last_answer
 
     def finish(
@@ -135,7 +138,7 @@ class Masters:
         self._applications.attempts.finish(attempt, status, diagnostics, code)
 
     def _registered(self, attempt_id: AttemptId) -> Attempt:
-        attempt = self.live(attempt_id)
+        attempt = self.heard_from(attempt_id)
         if not attempt.is_registered:
             raise NotRegistered(f"The AM of {attempt_id} has not registered. Register, then call again.")
         return attempt

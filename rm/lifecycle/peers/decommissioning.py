@@ -1,13 +1,13 @@
 """Takes nodes out of the cluster for good: those that the host lists no longer allow."""
 
-from rm.lifecycle.peers.node_tracker import Nodes
+from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.model.host_lists import HostLists
 from rm.model.state import TrackedNode
 from yarn_common.base.units import Seconds
 from yarn_common.model.records import NodeChange
 
 
-def apply_lists(nodes: Nodes, lists: HostLists, *, gracefully: bool, timeout: float | None = None) -> None:
+def apply_lists(nodes: NodeTracker, lists: HostLists, *, gracefully: bool, timeout: float | None = None) -> None:
     """Puts new host lists in force, and decommissions the nodes that they do not allow.
 
     A node that the old lists were decommissioning, and these allow, goes back into service.
@@ -30,12 +30,12 @@ def apply_lists(nodes: Nodes, lists: HostLists, *, gracefully: bool, timeout: fl
             nodes.decommission_now(node)
 
 
-def under_way(nodes: Nodes) -> list[TrackedNode]:
+def under_way(nodes: NodeTracker) -> list[TrackedNode]:
     """Returns the nodes that are being decommissioned, and not those that are only draining."""
     return [node for node in nodes.by_name.values() if nodes.overrides.of(node.name).leave_by is not None]
 
 
-def finish_now(nodes: Nodes) -> None:
+def finish_now(nodes: NodeTracker) -> None:
     """Removes the nodes that are being decommissioned, without waiting for their work."""
     for node in under_way(nodes):
         nodes.decommission_now(node)

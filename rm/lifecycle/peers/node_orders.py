@@ -1,6 +1,7 @@
 """Puts together the answer to a node's heartbeat."""
 
-from rm.model.state import NodeOrders, TrackedNode, next_response_id
+from rm.model.answers import NodeOrders, next_response_id
+from rm.model.state import TrackedNode
 
 
 def take_orders(node: TrackedNode) -> NodeOrders:

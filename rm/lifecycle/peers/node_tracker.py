@@ -15,11 +15,12 @@ from rm.lifecycle.peers.liveness import Liveness
 from rm.lifecycle.peers.node_orders import take_orders, with_suspensions
 from rm.lifecycle.peers.node_overrides import OverrideTable
 from rm.model import stored_nodes
+from rm.model.answers import NodeOrders, next_response_id
 from rm.model.bounds import MAX_TEXT, clipped
 from rm.model.host_lists import HostLists, NodeIdentity
 from rm.model.node_capabilities import NodeCapabilities, capabilities_of
 from rm.model.node_specs import Overrides, check_spec
-from rm.model.state import LiveContainer, NodeOrders, Origin, TrackedNode, next_response_id
+from rm.model.state import LiveContainer, Origin, TrackedNode
 from rm.scheduler.state.messages import NodeSpec
 from yarn_common.base.ids import Address, ApplicationId, ContainerId
 from yarn_common.base.units import format_duration
@@ -50,7 +51,7 @@ class Registration:
     peer: str = "127.0.0.1"  # The IP address that it calls from.
     http_port: int = 0
     metrics_port: int = 0
-    ailment: str | None = None
+    health_problem: str | None = None
     statuses: Sequence[ContainerStatus] = ()
     origins: Mapping[ContainerId, Origin] = attrs.field(factory=dict)  # Of those that run.
     applications: Sequence[ApplicationId] = ()  # Those of which it holds files.
@@ -71,7 +72,7 @@ class Heartbeat(NamedTuple):
     still_running: Set[LiveContainer] = frozenset()  # From `TrackedNode.known_to_run`. These need no status.
 
 
-class Nodes:
+class NodeTracker:
     """The cluster's nodes. It answers their NMs, and tells the scheduler and the AMs what becomes of them."""
 
     def __init__(
@@ -150,7 +151,7 @@ class Nodes:
             self.liveness.node_returned()
             self._absent.take_back(node, registration.statuses, registration.origins)
         self.liveness.heard_from(node)
-        self._set_health(node, registration.ailment)
+        self._set_health(node, registration.health_problem)
         self._take_statuses(node, Heartbeat(node.address, 0, registration.statuses), only_changes=False)
         for app_id in registration.applications:
             if application := self._applications.by_id.get(app_id):

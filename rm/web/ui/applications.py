@@ -8,7 +8,7 @@ from twisted.web.server import Request
 
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.apps.preemptions import Preemptions
-from rm.lifecycle.apps.user_actions import Changes
+from rm.lifecycle.apps.user_actions import UserActions
 from rm.lifecycle.context import Environment
 from rm.model import reporting
 from rm.model.bounds import clipped
@@ -49,7 +49,7 @@ class ApplicationViews:
     def __init__(
         self,
         applications: Applications,
-        actions: Changes,
+        actions: UserActions,
         preemptions: Preemptions,
         scheduler: Scheduler,
         environment: Environment,
@@ -60,7 +60,7 @@ class ApplicationViews:
         self._preemptions = preemptions
         self._scheduler = scheduler
         self._environment = environment
-        self._cooperator, self._snapshots = reads.walks, reads.forks
+        self._cooperator, self._snapshots = reads.cooperator, reads.forks
 
     async def search(self, request: Request, user: str) -> Json:
         """Returns a page of the applications that match a state and words, newest first."""
@@ -103,7 +103,7 @@ class ApplicationViews:
         asks, deadlock = scheduler.why(attempt.scheduled, now, most=ASKS_EXPLAINED), scheduler.deadlock(now)
         return {
             "asks": list(map(_ask, asks)),
-            "more": sum(bool(request.count) for request in attempt.scheduled.requests.values()) - len(asks),
+            "more": len(attempt.pending_asks) - len(asks),
             "deadlock": explain_deadlock(deadlock) if deadlock else "",
         }
 
@@ -142,7 +142,7 @@ def _wanted(application: Application) -> int:
     attempt = application.attempt
     if not attempt or application.state not in (AppState.ACCEPTED, AppState.RUNNING):
         return 0
-    return sum(request.count for request in attempt.scheduled.requests.values())
+    return attempt.pending_containers
 
 
 def _matches(application: Application, word: str) -> bool:

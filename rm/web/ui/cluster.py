@@ -8,9 +8,9 @@ from typing import Any
 from twisted.web.server import Request
 
 from rm.accounting.series import MAX_SPAN, USE, Series
-from rm.lifecycle.apps.user_actions import Changes
+from rm.lifecycle.apps.user_actions import UserActions
 from rm.lifecycle.context import Environment
-from rm.lifecycle.peers.node_tracker import Nodes
+from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.model import reporting
 from rm.model.state import LiveContainer, TrackedNode
 from rm.rpc.wiring import ReadServices
@@ -29,10 +29,10 @@ class ClusterViews:
 
     def __init__(
         self,
-        nodes: Nodes,
+        nodes: NodeTracker,
         scheduler: Scheduler,
         series: Series,
-        actions: Changes,
+        actions: UserActions,
         environment: Environment,
         reads: ReadServices,
     ) -> None:
@@ -41,7 +41,7 @@ class ClusterViews:
         self._series = series
         self._actions = actions
         self._environment = environment
-        self._cooperator, self._overview = reads.walks, reads.overview
+        self._cooperator, self._overview = reads.cooperator, reads.overview
 
     async def overview(self, request: Request, user: str) -> str:
         return await self._overview.json_for(user)
@@ -108,5 +108,5 @@ def _tenant(container: LiveContainer) -> dict[str, Any]:
         "application": str(submission.id),
         "name": submission.name,
         "user": submission.user,
-        "resources": dict(container.allocation.resources.items()),
+        "resources": dict(container.resources.items()),
     }

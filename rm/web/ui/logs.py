@@ -5,8 +5,8 @@ from typing import Any
 from twisted.web import server
 
 from rm.lifecycle.apps.applications import Applications
-from rm.lifecycle.apps.user_actions import Changes
-from rm.lifecycle.peers.node_tracker import Nodes
+from rm.lifecycle.apps.user_actions import UserActions
+from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.web import handlers
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import TryAgain, Unreachable
@@ -27,7 +27,7 @@ class LogViews:
     """Answers the web UI's calls for logs by asking the NM, with a bound on the calls under way."""
 
     def __init__(
-        self, reactor: Reactor, applications: Applications, actions: Changes, nodes: Nodes, access: Access
+        self, reactor: Reactor, applications: Applications, actions: UserActions, nodes: NodeTracker, access: Access
     ) -> None:
         self._reactor = reactor
         self._applications = applications
@@ -76,7 +76,7 @@ class LogViews:
                 f"Its node, {name}, is not in the cluster now. If its logs were copied elsewhere, "
                 f"`treadle logs {application.id}` finds them."
             )
-        if not node.is_treadle:
+        if not node.capabilities.serves_logs:
             where = f"http://{node.address.host}:{node.http_port}/node/containerlogs/{container}"
             raise handlers.NotFound(
                 f"{name} runs Hadoop's NM, which shows logs at {where}/{application.submission.user}"

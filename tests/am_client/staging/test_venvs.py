@@ -50,8 +50,8 @@ def editable(site, name, line):
 
 def shipped(client, venv):
     """Its URL, once the original is gone."""
-    new = client._cluster.new_application()
-    url = Shipper(client._cluster, new.id, new.capabilities).venv(venv)
+    new = client._rm.new_application()
+    url = Shipper(client._rm, new.id, new.capabilities).venv(venv)
     shutil.rmtree(venv.parent)
     return url
 

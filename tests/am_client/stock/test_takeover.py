@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from am_client import Ask, Job, Task
 from am_client.stock import checkpoint
-from am_client.stock.checkpoint import Logbook, TaskLaunch
+from am_client.stock.checkpoint import JobCheckpoint, TaskLaunch
 from tests.am_client.support import PATIENCE, SMALL, by_task, eventually
 from treadle.local import LocalCluster
 from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
@@ -176,8 +176,8 @@ def entry(index, number, name="a\nb"):
 
 
 def reopened(session, on_note=lambda note: None):
-    kept = Logbook(on_note)
-    kept.recall(session, is_first_attempt=False)
+    kept = JobCheckpoint(on_note)
+    kept.restore(session, is_first_attempt=False)
     return kept
 
 

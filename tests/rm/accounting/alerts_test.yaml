@@ -20,6 +20,10 @@ tests:
       - {series: 'up{job="other", instance="c"}', values: 0x90}
       - {series: 'treadle_store_failing{instance="a"}', values: 1x90}
       - {series: 'treadle_store_failing{instance="b"}', values: 0x90}
+      - {series: 'treadle_internal_errors_total{instance="a"}', values: 0x74 1x15}
+      - {series: 'treadle_internal_errors_total{instance="b"}', values: 0x50 1x39}
+      - {series: 'treadle_rebuilds_total{instance="a"}', values: 0+1x90}
+      - {series: 'treadle_rebuilds_total{instance="b"}', values: 0x74 3x15}
       - {series: 'treadle_deadlock{instance="a"}', values: 1x90}
       - {series: 'treadle_deadlock{instance="b"}', values: 0x78 1x11}
       - {series: 'treadle_nodes{instance="a", state="running"}', values: 8x90}
@@ -64,6 +68,8 @@ tests:
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleDaemonDown", severity="warning", job="treadle-nm", instance="a"}'}
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleStoreFailing", severity="critical", instance="a"}'}
+          - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleInternalError", severity="warning", instance="a"}'}
+          - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleKeepsRebuilding", severity="critical", instance="a"}'}
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleDeadlock", severity="critical", instance="a"}'}
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleNodesOut", severity="warning", instance="a"}'}
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleOverloaded", severity="warning", instance="a"}'}

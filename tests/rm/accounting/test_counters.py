@@ -146,7 +146,7 @@ def test_the_running_counts_agree_with_the_schedulers_books(make_world, seed):
             node.exit(chance.choice(list(node.running)))
         elif step == 5:
             application = chance.choice(masters).application
-            world.manager.changes.move(application, application.submission.user, chance.choice("ab"))
+            world.manager.user_actions.move(application, application.submission.user, chance.choice("ab"))
         elif step == 6:
             world.kill(chance.choice(list(world.applications.by_id.values())))
         elif step == 7 and chance.random() < 0.3:
@@ -155,7 +155,7 @@ def test_the_running_counts_agree_with_the_schedulers_books(make_world, seed):
         else:
             pass_time(world, 3)
         world.settle()
-        loads = world.manager.context.observer.loads()
+        loads = world.manager.context.observer.queue_points()
         for queue in world.manager.scheduler.queue_reports():
             memory, vcores, _, _, waiting_memory, waiting_vcores = loads.get(queue.path, [0] * 6)
             assert (waiting_memory, waiting_vcores) == (queue.pending.memory_mib, queue.pending.vcores)
@@ -171,7 +171,7 @@ def test_the_running_counts_agree_with_the_schedulers_books(make_world, seed):
 
 
 def test_label_sets_are_bounded_and_nothing_is_lost(make_world, monkeypatch):
-    monkeypatch.setattr(counters, "MAX_STREAMS", 3)
+    monkeypatch.setattr(counters, "MAX_PAIRS", 3)
     monkeypatch.setattr(metrics, "MAX_QUEUES", 4)
     world = make_world({"queues": {f"q{number}": {"capacity": "1w"} for number in range(8)}})
     world.add_node(gib=8)

@@ -53,11 +53,11 @@ def test_it_is_ready_once_its_nodes_are_back_and_while_it_can_store():
     world = DurableWorld()
     node = world.add_node()
     world.restart()
-    assert "waiting for its nodes" in metrics.objection(world.manager) and scrape(world)("treadle_ready") == 0
+    assert "waiting for its nodes" in metrics.why_not_ready(world.manager) and scrape(world)("treadle_ready") == 0
     node.beat()
-    assert not metrics.objection(world.manager) and scrape(world)("treadle_ready") == 1
+    assert not metrics.why_not_ready(world.manager) and scrape(world)("treadle_ready") == 1
     world.is_writing = False
     world.submit()
     world.manager.context.journal.take()
     world.manager.context.journal.failed(StoreFailing("The disk is full."))
-    assert "The disk is full." in metrics.objection(world.manager) and scrape(world)("treadle_store_failing") == 1
+    assert "The disk is full." in metrics.why_not_ready(world.manager) and scrape(world)("treadle_store_failing") == 1

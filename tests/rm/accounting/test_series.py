@@ -12,7 +12,7 @@ def point(vcores=0, waiting=0):
     return [vcores * 1024, vcores, 0, waiting, waiting * 1024, waiting]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def two_days():
     """Four vcores are used throughout. Seven containers wait for ten seconds, half an hour before the end."""
     kept, end = Series(START), START + 2 * 86400

@@ -4,7 +4,7 @@ import attrs
 import pytest
 
 from rm.accounting import usage_ledger
-from rm.accounting.usage_ledger import DAY, HOUR, Usage
+from rm.accounting.usage_ledger import DAY, HOUR, UsageLedger
 from rm.store.interface import MAX_WRITE
 from rm.store.journal import Journal
 from tests.rm.accounting.support import pass_time, usage_rows
@@ -26,10 +26,10 @@ class Books:
 
     def restart(self):
         self.journal = Journal(self.store)
-        self.usage = Usage(self.journal, self.time)
+        self.usage = UsageLedger(self.journal, self.time)
 
-    def hold(self, user, resources, times=1, queue="root.a"):
-        self.usage.account(user, queue).hold(resources, times, self.time - MIDNIGHT)
+    def charge(self, user, resources, times=1, queue="root.a"):
+        self.usage.account(user, queue).charge(resources, times, self.time - MIDNIGHT)
 
     def wait(self, seconds, half_life=DAY):
         self.time += seconds
@@ -74,7 +74,7 @@ def test_a_moved_application_pays_each_queue_for_its_time_there(make_world):
     master = world.master(world.submit(queue="a"))
     master.start(2)
     pass_time(world, 4)
-    world.manager.changes.move(master.application, "ann", "b")
+    world.manager.user_actions.move(master.application, "ann", "b")
     pass_time(world, 11)
     rows = usage_rows(world)
     assert {queue: seconds(row.asked)["vcores"] for (_, queue), row in rows.items()} == {"root.a": 8, "root.b": 22}
@@ -111,7 +111,7 @@ def test_a_queue_ordered_by_usage_serves_the_lighter_user_first(make_world):
 
 def test_a_share_is_a_moving_average_that_halves_in_a_half_life_even_while_the_rm_is_down():
     books = Books()
-    books.hold("ann", Resources(4096, 1))  # Half of the memory.
+    books.charge("ann", Resources(4096, 1))  # Half of the memory.
     for _ in range(24):
         books.wait(HOUR)
     assert books.usage.shares == pytest.approx({"ann": 0.25})
@@ -128,9 +128,9 @@ def test_any_period_has_exactly_what_fell_within_the_ends_that_it_reports(seed):
         if chance.random() < 0.1:
             books.restart()
         had[books.time] = vcores = chance.randrange(4)
-        books.hold("ann", Resources(0, vcores))
+        books.charge("ann", Resources(0, vcores))
         books.wait(HOUR / 2), books.wait(HOUR / 2)
-        books.hold("ann", Resources(0, vcores), -1)
+        books.charge("ann", Resources(0, vcores), -1)
     for _ in range(200):
         since, until = sorted(chance.uniform(MIDNIGHT, books.time) for _ in range(2))
         start, end, rows = books.report(since, until)
@@ -142,7 +142,7 @@ def test_any_period_has_exactly_what_fell_within_the_ends_that_it_reports(seed):
 
 def test_old_periods_leave_the_store():
     books = Books()
-    books.hold("ann", Resources(1024, 1))
+    books.charge("ann", Resources(1024, 1))
     for _ in range(420):
         books.wait(DAY)
     assert len(books.store) == 401 + 4 + 1  # Days, the first hour of each of the last few, and the shares.
@@ -154,12 +154,12 @@ def test_many_payers_with_the_longest_names_fit_the_store_and_come_back():
     books = Books()
     size = Resources.of([("vcores", 1), *((f"{number:r>128}", 2**40) for number in range(MAX_NAMED))])
     for number in range(90):
-        books.hold(f"{number:é>255}", size, queue="root." + "q" * 1000)
+        books.charge(f"{number:é>255}", size, queue="root." + "q" * 1000)
         books.usage.account(f"{number:é>255}", "root." + "q" * 1000).add_time("lost", size, 1e6)
     books.wait(HOUR)
     assert max(map(len, books.store.values())) < MAX_WRITE
     books.restart()
-    books.hold(f"{0:é>255}", Resources(0, 1), queue="root." + "q" * 1000)
+    books.charge(f"{0:é>255}", Resources(0, 1), queue="root." + "q" * 1000)
     books.wait(HOUR)
     assert sorted(row.asked["vcores"] for row in books.report()[2]) == [1] * 89 + [2]
 
@@ -167,7 +167,7 @@ def test_many_payers_with_the_longest_names_fit_the_store_and_come_back():
 def test_the_shares_that_are_kept_are_the_largest_and_fit_the_store():
     books = Books()
     for number in range(1, 400):
-        books.hold(f"{number:🙂>255}", Resources(number, 0))
+        books.charge(f"{number:🙂>255}", Resources(number, 0))
     books.wait(HOUR)
     assert max(map(len, books.store.values())) < MAX_WRITE
     assert f"{399:🙂>255}" in books.usage.shares and f"{1:🙂>255}" not in books.usage.shares
@@ -176,7 +176,7 @@ def test_the_shares_that_are_kept_are_the_largest_and_fit_the_store():
 def test_rows_are_filtered_and_grouped():
     books = Books()
     for user, queue, vcores in [("ann", "root.p.x", 1), ("ann", "root.pp", 2), ("bob", "root.p.y", 4)]:
-        books.hold(user, attrs.evolve(CLUSTER, vcores=vcores), queue=queue)
+        books.charge(user, attrs.evolve(CLUSTER, vcores=vcores), queue=queue)
     books.wait(HOUR)
 
     def hours(**filters):

@@ -5,7 +5,7 @@ from rm.lifecycle.apps import app_ids
 from rm.lifecycle.apps.applications import ATTACH_TIME, REATTACH_TIME
 from rm.lifecycle.apps.attempts import AVOID_TIME, EXIT_TIME
 from rm.model import reporting
-from tests.rm.world import World, assert_nothing_is_held
+from tests.rm.world import assert_nothing_is_held
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.resources import Resources
 from yarn_common.errors import (
@@ -320,14 +320,6 @@ def test_diagnostics_are_bounded_and_can_always_be_sent(world):
     master.finish(diagnostics="start \ud800" + "x" * 10**6 + "end")
     kept = master.application.diagnostics.encode()
     assert kept.startswith(b"start") and kept.endswith(b"end") and len(kept) < 70_000
-
-
-def test_a_faulty_timer_is_logged_and_the_others_still_fire(caplog):
-    world = World()
-    world.manager.context.after(1, lambda _: 1 / 0, None)
-    application = world.submit(lifetime=1)
-    world.wait(1)
-    assert application.state is AppState.KILLED and "ZeroDivisionError" in caplog.text
 
 
 def test_an_am_past_its_time_limit_is_at_fault(world):

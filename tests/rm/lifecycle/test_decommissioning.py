@@ -51,7 +51,7 @@ def test_who_may_join(world, included, is_treadle, peer, joins):
 def test_a_node_that_joins_unhealthy_gets_no_work(world):
     master = world.master()
     master.ask()
-    Node(world, Address("127.0.0.1", 7), "n1", Resources(1024, 1), True).register(ailment="No disk.")
+    Node(world, Address("127.0.0.1", 7), "n1", Resources(1024, 1), True).register(health_problem="No disk.")
     assert not master.allocate().granted
 
 

@@ -53,7 +53,7 @@ def test_a_stopped_queue_drains(world):
     application = world.submit(queue="a", managed=True)
     world.reload(site(state="STOPPED"))
     assert world.submit(queue="a").state is AppState.FAILED
-    world.manager.changes.fail_attempt(application.attempt.id, "ann")
+    world.manager.user_actions.fail_attempt(application.attempt.id, "ann")
     world.wait(2)
     assert world.master(application).ask()
 
@@ -69,29 +69,29 @@ def test_checking_a_configuration_shows_who_would_lose_room(world):
 
 
 def test_a_move_and_a_priority_hold_for_later_attempts(world):
-    changes, application = world.manager.changes, world.submit(queue="a", managed=True)
+    actions, application = world.manager.user_actions, world.submit(queue="a", managed=True)
     world.master(application).start()
-    changes.move(application, "ann", "b")
-    assert changes.set_priority(application, "ann", 9) == 5
+    actions.move(application, "ann", "b")
+    assert actions.set_priority(application, "ann", 9) == 5
     assert [queues(world)[path].used.memory_mib for path in ("root.a", "root.b")] == [0, 2048]
     with pytest.raises(RemoteError, match="nowhere"):
-        changes.move(application, "ann", "nowhere")
-    changes.fail_attempt(application.attempt.id, "ann")
-    report = changes.report_for(application, "ann")
+        actions.move(application, "ann", "nowhere")
+    actions.fail_attempt(application.attempt.id, "ann")
+    report = actions.report_for(application, "ann")
     assert (report.attempt, report.queue, report.priority) == (2, "root.b", 5)
     world.kill(application)
     with pytest.raises(RemoteError, match="is KILLED"):
-        changes.move(application, "ann", "a")
+        actions.move(application, "ann", "a")
 
 
 def test_failing_an_attempt_counts_once(world):
-    changes, application = world.manager.changes, world.submit(queue="a", managed=True)
+    actions, application = world.manager.user_actions, world.submit(queue="a", managed=True)
     for _ in range(2):
-        changes.fail_attempt(AttemptId(application.id, 1), "ann")
+        actions.fail_attempt(AttemptId(application.id, 1), "ann")
     assert application.state is AppState.ACCEPTED and "failed by ann" in application.diagnostics
     with pytest.raises(AttemptNotFound):
-        changes.fail_attempt(AttemptId(application.id, 3), "ann")
-    changes.fail_attempt(AttemptId(application.id, 2), "ann")
+        actions.fail_attempt(AttemptId(application.id, 3), "ann")
+    actions.fail_attempt(AttemptId(application.id, 2), "ann")
     assert application.state is AppState.FAILED
 
 
@@ -100,13 +100,13 @@ def test_failing_an_attempt_counts_once(world):
 )
 def test_lifetimes(world, asked, update, lifetime):
     world.reload(site(**{"default-application-lifetime": 10, "maximum-application-lifetime": 20}))
-    changes, application = world.manager.changes, world.submit(queue="a", lifetime=asked)
+    actions, application = world.manager.user_actions, world.submit(queue="a", lifetime=asked)
     world.wait(2)
     with pytest.raises(RemoteError, match="has passed"):
-        changes.set_lifetime(application, "ann", application.submit_time + 1)
+        actions.set_lifetime(application, "ann", application.submit_time + 1)
     if update:
-        changes.set_lifetime(application, "ann", application.submit_time + update)
-    assert changes.report_for(application, "ann").expiry_time == application.submit_time + lifetime
+        actions.set_lifetime(application, "ann", application.submit_time + update)
+    assert actions.report_for(application, "ann").expiry_time == application.submit_time + lifetime
     world.wait(lifetime - 3)
     assert not application.state.is_final
     world.wait(1)
@@ -116,12 +116,12 @@ def test_lifetimes(world, asked, update, lifetime):
 def test_a_signal_is_sent_once_even_if_the_answer_is_lost(world):
     node, master = world.nodes["n1"], world.master(world.submit(queue="a"))
     (container,) = master.start()
-    world.manager.changes.signal(container.id, "ann", Signal.GRACEFUL_SHUTDOWN)
+    world.manager.user_actions.signal(container.id, "ann", Signal.GRACEFUL_SHUTDOWN)
     assert node.tracked.has_news
     node.beat(lose_answer=True)
     assert node.beat().signals == ((container.id, Signal.GRACEFUL_SHUTDOWN),) and not node.beat().signals
     with pytest.raises(RemoteError, match="not running"):
-        world.manager.changes.signal(ContainerId(master.attempt.id, 9), "ann", Signal.GRACEFUL_SHUTDOWN)
+        world.manager.user_actions.signal(ContainerId(master.attempt.id, 9), "ann", Signal.GRACEFUL_SHUTDOWN)
 
 
 def test_acls(make_world):
@@ -129,28 +129,28 @@ def test_acls(make_world):
     a = {"acl-submit-applications": "ann", "acl-administer-queue": "boss"}
     world = make_world({"acls": {"enable": True, "admin": "ops"}, "root": closed, "queues": {"a": a, "b": {}}})
     world.add_node()
-    changes = world.manager.changes
+    actions = world.manager.user_actions
     with pytest.raises(AccessDenied, match="may not submit"):
         world.submit(queue="a", user="eve")
     application = world.submit(queue="a", view_acl="val", modify_acl="mo")
     master = world.master(application)
     (container,) = master.start()
     users = ["ann", "boss", "ops", "val", "eve"]
-    assert [changes.report_for(application, user).am_host for user in users] == ["am-host"] * 4 + ["N/A"]
+    assert [actions.report_for(application, user).am_host for user in users] == ["am-host"] * 4 + ["N/A"]
     for refused in [
-        lambda: changes.viewed(application.id, "eve"),
-        lambda: changes.check_admin("boss"),
-        lambda: changes.kill(application, "val"),
-        lambda: changes.move(application, "val", "a"),
-        lambda: changes.move(application, "ann", "b"),
-        lambda: changes.set_priority(application, "val", 1),
-        lambda: changes.set_lifetime(application, "val", world.wall_time() + 1),
-        lambda: changes.fail_attempt(master.attempt.id, "val"),
-        lambda: changes.signal(container.id, "val", Signal.FORCEFUL_SHUTDOWN),
+        lambda: actions.viewed(application.id, "eve"),
+        lambda: actions.check_admin("boss"),
+        lambda: actions.kill(application, "val"),
+        lambda: actions.move(application, "val", "a"),
+        lambda: actions.move(application, "ann", "b"),
+        lambda: actions.set_priority(application, "val", 1),
+        lambda: actions.set_lifetime(application, "val", world.wall_time() + 1),
+        lambda: actions.fail_attempt(master.attempt.id, "val"),
+        lambda: actions.signal(container.id, "val", Signal.FORCEFUL_SHUTDOWN),
     ]:
         with pytest.raises(AccessDenied):
             refused()
-    changes.kill(application, "mo")
+    actions.kill(application, "mo")
     assert application.diagnostics == "Killed by mo."
 
 

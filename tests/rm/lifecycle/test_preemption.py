@@ -48,7 +48,7 @@ def steps(answer):
     ],
 )
 def test_where_the_class_comes_from(world, fields, class_):
-    assert world.manager.changes.report_for(world.submit(**fields), "ann").class_ == class_
+    assert world.manager.user_actions.report_for(world.submit(**fields), "ann").class_ == class_
 
 
 def test_a_class_that_cannot_be_had(world):

@@ -138,17 +138,17 @@ class Chaos:
         return container and container.id in self.world.nodes[container.node.name].suspended
 
     def operate(self, _):
-        pick, changes = self.random.choice, self.world.manager.changes
+        pick, actions = self.random.choice, self.world.manager.user_actions
         attempt = pick([None, *self.world.applications.live_attempts.values()])
         match self.random.randrange(6):
             case 0 if attempt:
                 with contextlib.suppress(Rejected):
-                    changes.move(attempt.application, "ann", pick("ab"))
+                    actions.move(attempt.application, "ann", pick("ab"))
             case 1 if attempt:
-                changes.set_priority(attempt.application, "ann", self.random.randrange(8))
+                actions.set_priority(attempt.application, "ann", self.random.randrange(8))
             case 2 if attempt and attempt.master:
-                changes.signal(attempt.master.id, "ann", Signal.OUTPUT_THREAD_DUMP)
-                changes.fail_attempt(attempt.id, "ann")
+                actions.signal(attempt.master.id, "ann", Signal.OUTPUT_THREAD_DUMP)
+                actions.fail_attempt(attempt.id, "ann")
             case 3 if self.world.applications.live_attempts:
                 with pytest.raises(InvalidInput):
                     self.world.reload({})

@@ -333,8 +333,8 @@ def test_moves_priorities_and_made_queues_are_kept(make_world):
     users = {"capacity": "1w", "leaf-template": {}}
     world = make_world({**TWO_QUEUES, "queues": {"a": {"capacity": "1w"}, "b": {"capacity": "1w"}, "users": users}})
     moved, made = world.submit(queue="a"), world.submit(queue="root.users.ann")
-    world.manager.changes.move(moved, "ann", "b")
-    world.manager.changes.set_priority(moved, "ann", 4)
+    world.manager.user_actions.move(moved, "ann", "b")
+    world.manager.user_actions.set_priority(moved, "ann", 4)
     world.settle()
     world.restart()
     scheduled = [world.again(each).attempt.scheduled for each in (moved, made)]
@@ -485,7 +485,7 @@ class TestKeepingContainers:
         node.exit(ended.id, 5)
         first.allocate(lose_answer=True)
         second = self.next_master(world, first)
-        containers, tokens = world.manager.masters.inheritance(second.attempt)
+        containers, tokens = world.manager.masters.take_inherited(second.attempt)
         assert [each.id for each in containers] == [running.id] and [at for at, _ in tokens] == [node.address]
         assert world.manager.scheduler.used(second.attempt.scheduled) == Resources(2048, 2)
         assert exits(second.allocate(release=[running.id])) == {ended.id: 5}

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from rm.routing import user_groups
 from rm.routing.router import Route, Router
+from rm.runtime import host_users
 from rm.scheduler.api import Scheduler
 from rm.scheduler.state.messages import AppSpec, NodeSpec, Rejected
 from yarn_common.base.resources import Resources
@@ -25,7 +26,7 @@ class Site:
         config = from_data(yaml.safe_load(text))
         self.scheduler = Scheduler(config)
         self.scheduler.add_node(NodeSpec(name="n", resources=Resources.parse({"memory": 100, "vcores": 100})))
-        self.router = Router(config, self.scheduler)
+        self.router = Router(config, self.scheduler, host_users, lambda: 0)
 
     def submit(self, user, queue="", now=0):
         placed = self.router.place(user, queue, "job", now)
@@ -173,8 +174,8 @@ def test_groups_come_from_the_host():
 
 def test_the_hosts_answer_is_remembered_for_a_time(monkeypatch):
     answers, now = iter([("old",)]), 0
-    monkeypatch.setattr(user_groups, "on_host", lambda _: next(answers))
-    of = user_groups.Groups(from_data({}).acls, lambda: now)
+    monkeypatch.setattr(host_users, "groups_of", lambda _: next(answers))
+    of = user_groups.Groups(from_data({}).acls, host_users, lambda: now)
     assert not of.has_heard_of("u") and of("u") == ("old",)
     for now, is_fresh, may_serve in [(299, True, True), (300, False, True), (600, False, False)]:  # noqa: B007
         assert (of("u"), of.is_fresh("u"), of.has_heard_of("u")) == (("old",), is_fresh, may_serve)

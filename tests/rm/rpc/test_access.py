@@ -42,10 +42,10 @@ def test_a_move_does_not_get_round_a_queues_priority_acl(make_world):
     )
     with pytest.raises(AccessDenied, match="up to 1"):
         world.submit(queue="strict", priority=5)
-    application, changes = world.submit(queue="open", priority=5), world.manager.changes
+    application, actions = world.submit(queue="open", priority=5), world.manager.user_actions
     with pytest.raises(AccessDenied, match="up to 1"):
-        changes.move(application, "ann", "strict")
+        actions.move(application, "ann", "strict")
     assert application.queue == "root.open"
-    changes.set_priority(application, "ann", 1)
-    changes.move(application, "ann", "strict")
+    actions.set_priority(application, "ann", 1)
+    actions.move(application, "ann", "strict")
     assert application.queue == "root.strict"

@@ -104,8 +104,8 @@ async def test_only_a_container_that_a_full_list_leaves_out_ends_whatever_the_di
 @test
 async def test_pulses_are_thinned_out_but_never_to_silence(site):
     node, *_ = await with_two_containers(site)
-    pace = site.rm._pace
-    pace.adjust = lambda now: None
-    for pace.stretch, expected in ((1.5, 1500), (10, 2500)):
+    heartbeat_backoff = site.rm._heartbeat_backoff
+    heartbeat_backoff.adjust = lambda now: None
+    for heartbeat_backoff.stretch, expected in ((1.5, 1500), (10, 2500)):
         assert (await node.pulse()).next_heart_beat_interval == expected
     assert (await node.beat()).next_heart_beat_interval == 1000

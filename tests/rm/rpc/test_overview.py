@@ -7,7 +7,7 @@ import pytest_twisted
 from tests.rm.site import ADDRESSES, ANY_PORT
 from yarn_common.config.load import from_data
 from yarn_common.documents import codec
-from yarn_common.model.overview import ApplicationLine, Overview
+from yarn_common.model.overview import ApplicationOverview, Overview
 from yarn_common.wire import methods
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -27,5 +27,5 @@ async def test_only_those_who_may_view_an_application_see_its_details(site, monk
     bobs = codec.from_json((await site.connect("bob")(methods.OVERVIEW)).json, Overview)
     [line] = anns.waiting
     assert line.wanted == 3
-    public = ApplicationLine(id=line.id, name=line.name, user="ann", queue=line.queue, submit_time=line.submit_time)
+    public = ApplicationOverview(id=line.id, name=line.name, user="ann", queue=line.queue, submit_time=line.submit_time)
     assert bobs == attrs.evolve(anns, time=bobs.time, waiting=(public,))

@@ -7,7 +7,7 @@ from pytest_twisted import ensureDeferred
 from twisted.internet import defer, reactor, task
 
 from rm.runtime import cooperative, snapshots
-from rm.runtime.cooperative import Walks
+from rm.runtime.cooperative import Cooperator
 from rm.runtime.snapshots import Forks
 from tests.rm.site import registration
 from yarn_common.documents import codec
@@ -31,7 +31,7 @@ def hang_up(answer):
 @ensureDeferred
 async def test_one_copy_answers_all_until_it_is_stale():
     clock = Reactor()
-    share = Forks(clock).share
+    share = Forks(clock, defer.DeferredLock()).share
     hung_up, *answers = (share(user, "pid", os.getpid) for user in "abc")
     hang_up(hung_up)
     first, second = await defer.gatherResults(answers)
@@ -45,7 +45,7 @@ async def test_a_failure_reaches_all_and_is_not_kept():
     def fail():
         raise InvalidInput("No.")
 
-    share = Forks(Reactor()).share
+    share = Forks(Reactor(), defer.DeferredLock()).share
     for answer in [share(user, "key", fail) for user in "ab"]:
         with pytest.raises(InvalidInput, match="No"):
             await answer
@@ -56,7 +56,7 @@ async def test_a_failure_reaches_all_and_is_not_kept():
 async def test_one_users_reports_never_shut_out_anothers(monkeypatch):
     monkeypatch.setattr(snapshots, "MAX_KEPT", 2)
     monkeypatch.setattr(snapshots, "MAX_WAITING", 2)
-    copies = Forks(Reactor())
+    copies = Forks(Reactor(), defer.DeferredLock())
     hers = [copies.share("ann", key, os.getpid) for key in range(3)]
     with pytest.raises(TryAgain):
         copies.share("ann", "more", os.getpid)
@@ -69,12 +69,12 @@ async def test_one_users_reports_never_shut_out_anothers(monkeypatch):
 
 @ensureDeferred
 async def test_only_a_long_reading_is_forked():
-    read = Forks(Reactor()).read
+    read = Forks(Reactor(), defer.DeferredLock()).read
     assert await read("ann", 0.001, os.getpid) == os.getpid() != await read("ann", 1, os.getpid)
 
 
 class Turns(list):
-    """Stands in for the reactor. Each turn of a walk takes one step."""
+    """Stands in for the reactor. Each turn of a loop takes one step."""
 
     def callLater(self, delay, turn):
         self.append(turn)
@@ -83,25 +83,25 @@ class Turns(list):
 
 @pytest.fixture
 def turns(monkeypatch):
-    monkeypatch.setattr(cooperative, "TURN", -1)
+    monkeypatch.setattr(cooperative, "SLICE", -1)
     return Turns()
 
 
 def test_a_walk_goes_on_in_turns_until_it_is_cancelled(turns):
     seen = []
-    walk = defer.ensureDeferred(Walks(turns).each(range(9), seen.append))
+    loop = defer.ensureDeferred(Cooperator(turns).each(range(9), seen.append))
     assert seen == [0]
     turns.pop()()
     assert seen == [0, 1]
-    hang_up(walk)
+    hang_up(loop)
     while turns:
         turns.pop()()
     assert seen == [0, 1]
 
 
 def test_a_user_has_only_so_many_lists_under_way(turns):
-    walker = Walks(turns)
-    handle = walker.handler(lambda caller, count: walker.map(range(count), str))
+    cooperator = Cooperator(turns)
+    handle = cooperator.handler(lambda caller, count: cooperator.map(range(count), str))
     answers = [handle(Caller("ann"), 3) for _ in range(cooperative.MAX_CALLS)]
     with pytest.raises(TryAgain):
         handle(Caller("ann"), 3)
@@ -128,7 +128,7 @@ async def test_answers_are_the_same_when_they_are_forked_or_cut_into_turns(site,
         return found + [await site.http(f"/ws/v1/cluster/{path}") for path in ("nodes", "metrics", "scheduler")]
 
     at_once = await answers()
-    monkeypatch.setattr(cooperative, "TURN", -1)
+    monkeypatch.setattr(cooperative, "SLICE", -1)
     monkeypatch.setattr(snapshots, "WORTH_A_FORK", -1)
     monkeypatch.setattr("rm.web.rest.AT_ONCE", 2)
     assert await answers() == at_once

@@ -9,6 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet import reactor
+from twisted.internet.threads import deferToThread
 
 from rm.runtime import plugins
 from yarn_common.errors import InvalidInput
@@ -62,7 +65,8 @@ def test_a_plugin_that_cannot_start_is_a_clear_error(installed, name, complaint)
         plugins.load_plugins({name: {"colour": 1}})
 
 
-def test_a_slow_or_failing_watcher_harms_nothing(monkeypatch, caplog):
+@ensureDeferred
+async def test_a_slow_or_failing_watcher_harms_nothing(monkeypatch, caplog):
     heard, go_on = queue.SimpleQueue(), threading.Event()
 
     class Fails(Plugin):
@@ -75,15 +79,15 @@ def test_a_slow_or_failing_watcher_harms_nothing(monkeypatch, caplog):
             go_on.wait(60)
 
     monkeypatch.setattr(plugins, "BACKLOG", 2)
-    watchers = plugins.Watchers({"fails": Fails({}), "slow": Slow({})})
+    watchers = plugins.Watchers(reactor, {"fails": Fails({}), "slow": Slow({})})
     watchers.tell("a")
-    assert heard.get(timeout=60) == "a"
+    assert await deferToThread(heard.get, timeout=60) == "a"
     for ask in "bcde":
         watchers.tell(ask)
     go_on.set()
-    assert [heard.get(timeout=60) for _ in range(2)] == ["b", "c"]
+    assert [await deferToThread(heard.get, timeout=60) for _ in range(2)] == ["b", "c"]
     watchers.tell("f")
-    assert heard.get(timeout=60) == "f"
+    assert await deferToThread(heard.get, timeout=60) == "f"
     watchers.stop()
     assert caplog.text.count("asks behind") == 1 and "plugin fails failed" in caplog.text
 

@@ -3,7 +3,7 @@
 import pytest
 from twisted.internet import task
 
-from rm.runtime.heartbeat_backoff import MAX_STRETCH, Pace
+from rm.runtime.heartbeat_backoff import MAX_STRETCH, HeartbeatBackoff
 from rm.runtime.long_poll import MAX_HOLD, TOLD_AT_ONCE, LongPolls
 from rm.runtime.waiting_room import WaitingRoom
 
@@ -52,7 +52,7 @@ def test_held_news_goes_out_a_little_at_a_time_once_there_is_room(world, room):
 
 
 def test_heartbeats_thin_out_only_while_calls_wait_unread():
-    backoff, ticks = Pace(backlog := Gauge(0.001), utilization := Gauge(1.0)), iter(range(1, 1000))
+    backoff, ticks = HeartbeatBackoff(backlog := Gauge(0.001), utilization := Gauge(1.0)), iter(range(1, 1000))
 
     def after(seconds):
         for _ in range(seconds * 10):

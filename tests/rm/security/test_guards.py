@@ -15,10 +15,10 @@ from twisted.internet.threads import deferToThread
 from twisted.web.resource import Resource
 from twisted.web.server import Site
 
-from rm.routing import user_groups
 from rm.rpc.wiring import ReadServices
+from rm.runtime import host_users
 from rm.web.rest import ROOT, Rest
-from rm.web.ui import API, Ui
+from rm.web.ui.routes import API, Ui
 from tests.rm.site import ANY_PORT, registration
 from tests.yarn_common.rpc.certificates import make_certificates
 from tests.yarn_common.rpc.support import until
@@ -61,7 +61,7 @@ async def test_with_no_token_no_method_and_no_route_answers(secured):
             await secured.connect("root")(method)
     app_id = convert.read_application_id(await secured.site.submit())
     manager = secured.site.rm.manager
-    ui = Ui(None, manager, None, ReadServices(None, manager))
+    ui = Ui(None, manager, None, ReadServices(None, manager, None), None)
     routes = [*Rest(None, None, None).routes(), *(route for route in ui.routes() if API in route[1])]
     opened = []
     for verb, path, _ in routes:
@@ -233,13 +233,13 @@ def test_a_groups_file_reads_the_same_however_it_is_saved(tmp_path, encoding):
     (path := tmp_path / "groups").write_bytes(
         "ops: ann, bob  # on call\r\n\r\nml:x:7:zoë,ann\r\nnone:".encode(encoding)
     )
-    assert user_groups.read_groups_file(str(path)) == {"ann": ("ops", "ml"), "bob": ("ops",), "zoë": ("ml",)}
+    assert host_users.read_groups_file(str(path)) == {"ann": ("ops", "ml"), "bob": ("ops",), "zoë": ("ml",)}
     with pytest.raises(InvalidInput, match="Cannot read"):
-        user_groups.read_groups_file(str(tmp_path / "missing"))
+        host_users.read_groups_file(str(tmp_path / "missing"))
     for line in ("ops: ann; bob", '"ops": "ann"', "ann,bob: ops", ": ann"):
         path.write_text(line)
         with pytest.raises(InvalidInput, match="groups:1: Expected"):
-            user_groups.read_groups_file(str(path))
+            host_users.read_groups_file(str(path))
 
 
 @test
@@ -247,7 +247,7 @@ async def test_a_slow_directory_server_delays_only_the_user_that_it_is_asked_abo
     await secured.start()
     await secured.site.call(methods.APPLICATIONS)
     token, asked, answered = await secured.issue("bob"), threading.Event(), threading.Event()
-    monkeypatch.setattr(user_groups, "on_host", lambda _: asked.set() or (answered.wait(60) and ("ops",)))
+    monkeypatch.setattr(host_users, "groups_of", lambda _: asked.set() or (answered.wait(60) and ("ops",)))
     waiting = [secured.connect(token)(methods.USER_GROUPS, user="bob"), secured.http(APPS, token)]
     await until(asked.is_set)
     await secured.connect(secured.nodes)(methods.REGISTER_NODE, registration())

@@ -5,7 +5,7 @@ import pytest
 from nm.rpc.token_checks import Keys
 from rm.security.keys import KeyRing
 from rm.store.journal import Journal
-from tests.yarn_common.security.test_tokens import CLAIM
+from tests.yarn_common.security.test_tokens import TOKEN_FIELDS
 from yarn_common.config.load import from_data
 from yarn_common.errors import InvalidToken
 from yarn_common.security.access import node_access
@@ -24,7 +24,7 @@ class Restarts:
         path.chmod(0o600)
         journal = Journal(self.stored)
         config = from_data({"security": {"secret-file": str(path)} if secrets else {}})
-        ring = KeyRing(config, journal, lambda: self.now, node_access(config))
+        ring = KeyRing(config, journal, lambda: self.now, node_access(config).secret)
         for batch in journal.take():
             self.stored.update(batch)
         return ring
@@ -64,9 +64,9 @@ def test_another_secret_gives_other_keys(rm, before, after):
 
 def test_the_rm_knows_its_token_of_any_age(rm):
     ring = rm.start()
-    token = container_token(ring.container, CLAIM)
+    token = container_token(ring.container, TOKEN_FIELDS)
     rm.now += 100 * DAY
-    assert ring.verify_container(token) == CLAIM
+    assert ring.verify_container(token) == TOKEN_FIELDS
     with pytest.raises(InvalidToken):
         rm.start("a").verify_container(token)
 
@@ -84,8 +84,8 @@ def test_a_node_holds_each_key_before_it_signs_and_drops_it_in_the_end(rm, seed)
             node.take(registered)
         node.take(pb.NodeHeartbeatResponse(container_token_master_key=message(ring.announced.container)))
         rm.now += chance.uniform(1, 899)
-        tokens.append(container_token(ring.container, CLAIM))
+        tokens.append(container_token(ring.container, TOKEN_FIELDS))
         for token in (tokens[-1], tokens[-20:][0]):
-            assert node.verify(token) == CLAIM
+            assert node.verify(token) == TOKEN_FIELDS
     with pytest.raises(InvalidToken):
         node.verify(tokens[0])

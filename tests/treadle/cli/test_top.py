@@ -20,7 +20,7 @@ from tests.cluster.support import TREADLE, eventually
 from treadle.cli.commands.top import frame
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.resources import Resources
-from yarn_common.model.overview import ApplicationLine, Obstacle, Overview
+from yarn_common.model.overview import ApplicationOverview, Obstacle, Overview
 
 NAMES = st.text(st.sampled_from("ab 日本é\x1b\n\u202e"), max_size=60)
 
@@ -28,7 +28,7 @@ NAMES = st.text(st.sampled_from("ab 日本é\x1b\n\u202e"), max_size=60)
 @given(st.lists(NAMES, max_size=30), st.integers(2, 200), st.integers(1, 60))
 def test_a_frame_fits_any_window(names, width, height):
     lines = tuple(
-        ApplicationLine(
+        ApplicationOverview(
             id=ApplicationId(1, index),
             name=name,
             user=name,

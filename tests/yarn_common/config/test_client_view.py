@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from yarn_common.config.client_view import PLAIN_KEYS, Contact, read_contact
+from yarn_common.config.client_view import PLAIN_KEYS, ClientView, read_client_view
 from yarn_common.config.load import load
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.schema import fields_of
@@ -46,12 +46,12 @@ documents = some_of(
 @settings(derandomize=True, max_examples=80, deadline=None)
 @given(documents)
 def test_it_agrees_with_the_loader(tmp_path_factory, document):
-    path = tmp_path_factory.getbasetemp() / "contact.yaml"
+    path = tmp_path_factory.getbasetemp() / "view.yaml"
     path.write_text(yaml.safe_dump({"version": 1, **document}))
     with contextlib.suppress(InvalidInput):
-        expected = Contact.of(load(path))
+        expected = ClientView.of(load(path))
         with contextlib.suppress(InvalidInput):
-            assert read_contact(path) == expected
+            assert read_client_view(path) == expected
             return
         pytest.fail("A valid file was refused.")
 
@@ -61,7 +61,7 @@ def test_a_hostname_that_is_none_is_refused_as_the_loader_does(tmp_path, hostnam
     path = tmp_path / "treadle.yaml"
     path.write_text(yaml.safe_dump({"version": 1, "resourcemanager": {"hostname": hostname}}))
     with pytest.raises(InvalidInput, match=r"treadle\.yaml.*is not a host"):
-        read_contact(path)
+        read_client_view(path)
 
 
 def test_it_knows_the_top_level_keys():
@@ -76,12 +76,12 @@ def test_it_knows_the_top_level_keys():
 def test_a_typo_in_what_a_client_reads_is_located(tmp_path, text, meant):
     (tmp_path / "treadle.yaml").write_text(f"version: 1\n{text}\n")
     with pytest.raises(InvalidInput, match=f"treadle.yaml:2: .*Did you mean '{meant}'"):
-        read_contact(tmp_path)
+        read_client_view(tmp_path)
 
 
 def test_an_error_in_the_queues_does_not_keep_a_client_from_the_rm(tmp_path):
     (tmp_path / "treadle.yaml").write_text("version: 1\nresourcemanager: {address: 'rm:1'}\nqueues: {a: {capacty: 1}}")
-    assert read_contact(tmp_path).addresses == (("rm", 1),)
+    assert read_client_view(tmp_path).addresses == (("rm", 1),)
 
 
 def test_a_pipe_is_read_once():
@@ -89,4 +89,4 @@ def test_a_pipe_is_read_once():
     os.write(writer, b"version: 1\nproperties: {yarn.resourcemanager.address: 'rm:1'}\n")
     os.close(writer)
     with open(reader):
-        assert read_contact(Path(f"/dev/fd/{reader}")).addresses == (("rm", 1),)
+        assert read_client_view(Path(f"/dev/fd/{reader}")).addresses == (("rm", 1),)

@@ -42,7 +42,7 @@ def test_the_backlog_is_the_age_of_the_oldest_call_that_may_be_unread():
             peer.send(b"x")
         reactor.doIteration(1)
         reactor.doIteration(1)
-        assert reactor.backlog() == 8 and reactor.load() > 0.9
+        assert reactor.backlog() == 8 and reactor.utilization() > 0.9
         reactor.doIteration(1)
         reactor.doIteration(0)
         assert reactor.backlog() == 0

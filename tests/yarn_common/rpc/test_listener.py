@@ -214,7 +214,7 @@ async def test_a_flood_delays_neither_a_heartbeat_nor_another_user(daemon, conne
 async def test_a_call_that_the_policy_holds_keeps_its_place_and_delays_no_other_user(daemon):
     wait = defer.Deferred()
     waits = {"ann": wait}
-    daemon.start(check=lambda caller, _: waits.pop(caller.user, None))
+    daemon.start(check=lambda caller: waits.pop(caller.user, None))
     ann, answers = daemon.connect("ann"), []
     calls = [ann(text).addCallback(lambda answer: answers.append(answer.json)) for text in "abc"]
     await until(lambda: not waits)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.yarn_common.security.test_tokens import CLAIM
+from tests.yarn_common.security.test_tokens import TOKEN_FIELDS
 from yarn_common.base.ids import Address
 from yarn_common.config.load import from_data
 from yarn_common.errors import InvalidInput
@@ -104,11 +104,15 @@ def test_a_task_gets_its_own_token_in_place_of_its_users(secret_file):
     tasks = TaskAccess.of(from_data({"security": {"secret-file": str(secret_file)}}))
     hdfs = Token(b"i", b"p", "HDFS_DELEGATION_TOKEN")
     given = Credentials({"a": attrs.evolve(hdfs, kind=USER_TOKEN), "b": hdfs}, {"key": b"value"})
-    held = Credentials.parse(tasks.credentials(given.serialize(), CLAIM))
+    held = Credentials.parse(tasks.credentials(given.serialize(), TOKEN_FIELDS))
     kept, own = held.tokens.values()
     holder = read_identifier(own.identifier)[0]
     assert (kept, held.secrets, own.service) == (hdfs, given.secrets, HERE)
-    assert (holder.user, holder.role, holder.subject) == (CLAIM.user, Role.TASK, str(CLAIM.id.application))
+    assert (holder.user, holder.role, holder.subject) == (
+        TOKEN_FIELDS.user,
+        Role.TASK,
+        str(TOKEN_FIELDS.id.application),
+    )
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)

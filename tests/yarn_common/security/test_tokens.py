@@ -9,7 +9,7 @@ from yarn_common.security import tokens
 
 KEY, OTHER_KEY = tokens.MasterKey(1, b"one secret"), tokens.MasterKey(2, b"another")
 ATTEMPT, NODE = AttemptId(ApplicationId(17, 1), 2), Address("::1", 8041)
-CLAIM = tokens.ContainerTokenFields(
+TOKEN_FIELDS = tokens.ContainerTokenFields(
     id=ContainerId(ATTEMPT, 3),
     node=NODE,
     user="zoë",
@@ -24,12 +24,12 @@ CLAIM = tokens.ContainerTokenFields(
 
 @pytest.mark.parametrize("is_master", [False, True])
 def test_a_container_token_holds_its_fields_under_any_known_key(is_master):
-    fields = CLAIM._replace(is_master=is_master)
+    fields = TOKEN_FIELDS._replace(is_master=is_master)
     assert tokens.verify_container_token(tokens.container_token(KEY, fields), [OTHER_KEY, KEY]) == fields
 
 
 def test_another_key_or_any_changed_byte_is_refused():
-    token = tokens.container_token(KEY, CLAIM)
+    token = tokens.container_token(KEY, TOKEN_FIELDS)
     with pytest.raises(InvalidToken):
         tokens.verify_container_token(token, [OTHER_KEY])
     for position in range(len(token.identifier)):

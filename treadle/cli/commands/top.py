@@ -19,14 +19,14 @@ from yarn_common.base.resources import MEMORY
 from yarn_common.base.units import format_duration, parse_duration
 from yarn_common.errors import TreadleError
 from yarn_common.model.explain import counted
-from yarn_common.model.overview import ApplicationLine, Overview, dominant_share
+from yarn_common.model.overview import ApplicationOverview, Overview, dominant_share
 
 _MIN_INTERVAL = 0.1
 _BAR = 30
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"  # The other screen, with no cursor.
 
 
-def _why(line: ApplicationLine) -> str:
+def _why(line: ApplicationOverview) -> str:
     return " ".join(f"{obstacle.code}: {obstacle.text}" for obstacle in line.obstacles)
 
 
@@ -81,7 +81,7 @@ def top(args: Args) -> None:
 def frame(overview: Overview, width: int | None, height: int | None = None, trouble: str = "") -> list[str]:
     """Returns the lines of one screen. With no width they are in full, and plain."""
 
-    def share(line: ApplicationLine) -> str | None:
+    def share(line: ApplicationOverview) -> str | None:
         return f"{dominant_share(line.used, overview.capacity):.0%}" if line.containers else None
 
     running = [

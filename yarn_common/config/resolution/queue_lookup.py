@@ -41,7 +41,7 @@ class QueueTree:
             raise InvalidInput(f"{first!r} is ambiguous. Use one of: {', '.join(each.path for each in named[:30])}.")
         raise InvalidInput(f"There is no queue named {first[:MAX_NAME]!r}.")
 
-    def to_make(self, path: str) -> list[tuple[str, QueueConfig]]:
+    def queues_to_create(self, path: str) -> list[tuple[str, QueueConfig]]:
         """The queues to auto-create for a leaf to exist at `path`: each one's path and template, from the top down.
 
         Raises if no leaf can be there.

@@ -86,9 +86,9 @@ def _check_mappings(raw: RawConfig, config: Config) -> None:
                 raw.warn(origin, f"Rule {number}: {part!r} is not a variable." + did_you_mean(part, VARIABLES))
         try:
             if fixed == parts:
-                tree.to_make(tree.full_path(rule.queue))
+                tree.queues_to_create(tree.full_path(rule.queue))
             elif fixed and not (parent := tree.by_path.get(path := tree.full_path(".".join(fixed)))):
-                tree.to_make(path)
+                tree.queues_to_create(path)
             elif fixed and parent and parent.is_leaf:
                 raise InvalidInput(f"{parent.path} is a leaf queue, so nothing can be below it.")
         except InvalidInput as error:
@@ -125,7 +125,7 @@ def _check_templates(raw_config: RawConfig, raw: RawQueue, queue: QueueConfig, c
         return
     origin, capacity = raw.templates["leaf_template"].origin_of("capacity"), queue.leaf_template.capacity
     is_mixed = queue.path != "root" and isinstance(queue.capacity, Absolute) != isinstance(capacity, Absolute)
-    if not queue.makes_fixed_shares:
+    if not queue.auto_creates_fixed_shares:
         if not all(isinstance(child.capacity, Weight) for child in queue.children):
             raw_config.warn(origin, f"No queue can be made under {queue.path} until all that it has use weights.")
     elif queue.children:

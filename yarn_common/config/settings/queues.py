@@ -235,7 +235,7 @@ class QueueConfig:
         return not self.children and not self.leaf_template
 
     @property
-    def makes_fixed_shares(self) -> bool:
+    def auto_creates_fixed_shares(self) -> bool:
         """Whether each queue that is auto-created below gets a fixed capacity, while room lasts, and not a weight."""
         return self.leaf_template is not None and not isinstance(self.leaf_template.capacity, Weight)
 

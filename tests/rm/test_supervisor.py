@@ -1,0 +1,125 @@
+"""Each way into the lifecycle reports a fault, and nothing that was half changed is stored."""
+
+import contextlib
+import http.client
+import json
+
+import pytest
+import pytest_twisted
+from pytest_twisted import ensureDeferred
+from twisted.internet import task
+
+from rm import supervisor
+from rm.lifecycle.apps.applications import Applications
+from rm.model import stored
+from rm.supervisor import Supervisor
+from tests.rm.site import ADDRESSES, ANY_PORT
+from yarn_common.config.settings.model import Config
+from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
+from yarn_common.errors import Unreachable
+from yarn_common.model.records import AppState
+from yarn_common.rpc.leader import Standby
+from yarn_common.wire import convert, methods
+
+
+@pytest_twisted.async_fixture()
+async def supervised(site, tmp_path):
+    (hosts := tmp_path / "excluded").touch()
+    ports = dict.fromkeys(ADDRESSES, ANY_PORT)
+    settings = ResourceManagerConfig(**ports, state_dir=str(tmp_path / "state"), exclude_file=str(hosts))
+    site.daemons.append(daemon := Supervisor(site.reactor, Config(resourcemanager=settings)))
+    await daemon.start()
+    site.rm = daemon.rm
+    site.call = site.connect("ann")
+    return site
+
+
+async def until(site, condition):
+    for _ in range(6000):
+        if condition():
+            return
+        await task.deferLater(site.reactor, 0.01)
+    pytest.fail("It never held.")
+
+
+async def rebuilt(site):
+    (daemon,) = site.daemons
+    await until(site, lambda: daemon.rm is not site.rm and daemon.rm.address.port)
+    site.rm = daemon.rm
+    site.call = site.connect("ann")
+
+
+def fail_once_after(monkeypatch, owner, name):
+    original = getattr(owner, name)
+
+    def sabotaged(*arguments):
+        monkeypatch.setattr(owner, name, original)
+        original(*arguments)
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(owner, name, sabotaged)
+
+
+async def kill_by_rpc(site, app_id):
+    with pytest.raises((Standby, Unreachable)):
+        await site.call(methods.KILL, application_id=app_id)
+
+
+async def kill_by_http(site, app_id):
+    path = f"/ws/v1/cluster/apps/{convert.read_application_id(app_id)}/state?user.name=ann"
+    with contextlib.suppress(OSError, http.client.HTTPException):
+        assert (await site.http(path, "PUT", json.dumps({"state": "KILLED"}), JSON))[0] == 500
+
+
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.mark.parametrize("kill", [kill_by_rpc, kill_by_http])
+@pytest.mark.parametrize("place", [(Applications, "conclude"), (stored, "of_application")], ids=["change", "record"])
+@ensureDeferred
+async def test_a_change_that_is_cut_short_is_undone_and_can_be_repeated(supervised, monkeypatch, kill, place):
+    site = supervised
+    app_id = await site.submit()
+    fail_once_after(monkeypatch, *place)
+    await kill(site, app_id)
+    await rebuilt(site)
+    assert site.state(app_id) is AppState.ACCEPTED
+    await site.call(methods.KILL, application_id=app_id)
+    assert site.state(app_id) is AppState.KILLED
+
+
+@pytest.mark.parametrize("where", ["timer", "waiter"])
+@ensureDeferred
+async def test_a_fault_in_work_that_has_no_caller(supervised, where):
+    site, context = supervised, supervised.rm.manager.context
+    app_id = await site.submit()
+    if where == "timer":
+        context.after(0, lambda _: 1 / 0, None)
+    else:
+        context.save(site.rm.manager.applications.get(convert.read_application_id(app_id)))
+        context.journal.when_durable(lambda: 1 / 0)
+    await rebuilt(site)
+    assert site.state(app_id) is AppState.ACCEPTED
+
+
+@ensureDeferred
+async def test_a_fault_in_a_report_leads_to_a_rebuild_if_the_books_are_wrong(supervised, monkeypatch, caplog):
+    site, manager = supervised, supervised.rm.manager
+    await site.submit()
+    manager.scheduler.remove_application(next(iter(manager.applications.live_attempts)))
+    fail_once_after(monkeypatch, type(manager.scheduler), "queue_reports")
+    with pytest.raises(Standby):
+        await site.call(methods.QUEUES)
+    await rebuilt(site)
+    assert "Only one of the scheduler and the lifecycle has a live attempt" in caplog.text
+
+
+@ensureDeferred
+async def test_a_rebuild_that_cannot_start_is_tried_again(supervised, monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(supervisor, "RETRY_INTERVAL", 0.01)
+    (tmp_path / "excluded").unlink()
+    supervised.rm.manager.context.after(0, lambda _: 1 / 0, None)
+    await until(supervised, lambda: "cannot be rebuilt" in caplog.text)
+    (tmp_path / "excluded").touch()
+    await rebuilt(supervised)
+    await supervised.submit()
