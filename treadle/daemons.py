@@ -16,9 +16,9 @@ def run_rm(
     config: Config, on_ready: Callable[[], None] = lambda: None, reread: Callable[[], Config] | None = None
 ) -> None:
     """Runs the RM, alone or as one of a pair, until it is stopped. `reread` gives the configuration for a reload."""
-    from rm.supervisor import Supervisor
+    from rm.standalone import StandaloneRm
 
-    kind = _member() if config.ha.enabled else Supervisor
+    kind = _member() if config.ha.enabled else StandaloneRm
     _run(functools.partial(kind, reread=reread), config, on_ready)
 
 

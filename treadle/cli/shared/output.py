@@ -37,7 +37,7 @@ class RawOutput:
         note(text)
 
 
-class _Unfinished:
+class _PartialLine:
     """The start of a line whose end has not come. A very long one spills to a temporary file."""
 
     def __init__(self, out: IO[bytes], prefix: bytes) -> None:
@@ -61,7 +61,7 @@ class WholeLines:
     """
 
     def __init__(self) -> None:
-        self._unfinished: dict[tuple[ContainerId, str], _Unfinished] = {}
+        self._unfinished: dict[tuple[ContainerId, str], _PartialLine] = {}
         self._is_terminal = sys.stdout.isatty()
         self._stdout_writers: set[ContainerId] = set()
 
@@ -79,7 +79,7 @@ class WholeLines:
             out.flush()
         if rest:
             if key not in self._unfinished:
-                self._unfinished[key] = _Unfinished(out, prefix)
+                self._unfinished[key] = _PartialLine(out, prefix)
             self._unfinished[key].text.write(rest)
 
     def __enter__(self) -> Self:

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 RETRY_INTERVAL = 1.0  # After a rebuild that could not start.
 
 
-class Supervisor:
+class StandaloneRm:
     """Runs one ResourceManager at a time. To nodes, AMs and clients, a rebuild is a quick restart."""
 
     def __init__(self, reactor: Reactor, config: Config, reread: Callable[[], Config] | None = None) -> None:

@@ -9,10 +9,10 @@ import pytest_twisted
 from pytest_twisted import ensureDeferred
 from twisted.internet import task
 
-from rm import supervisor
+from rm import standalone
 from rm.lifecycle.apps.applications import Applications
 from rm.model import stored
-from rm.supervisor import Supervisor
+from rm.standalone import StandaloneRm
 from tests.rm.site import ADDRESSES, ANY_PORT
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
@@ -23,11 +23,11 @@ from yarn_common.wire import convert, methods
 
 
 @pytest_twisted.async_fixture()
-async def supervised(site, tmp_path):
+async def running(site, tmp_path):
     (hosts := tmp_path / "excluded").touch()
     ports = dict.fromkeys(ADDRESSES, ANY_PORT)
     settings = ResourceManagerConfig(**ports, state_dir=str(tmp_path / "state"), exclude_file=str(hosts))
-    site.daemons.append(daemon := Supervisor(site.reactor, Config(resourcemanager=settings)))
+    site.daemons.append(daemon := StandaloneRm(site.reactor, Config(resourcemanager=settings)))
     await daemon.start()
     site.rm = daemon.rm
     site.call = site.connect("ann")
@@ -77,8 +77,8 @@ JSON = {"Content-Type": "application/json"}
 @pytest.mark.parametrize("kill", [kill_by_rpc, kill_by_http])
 @pytest.mark.parametrize("place", [(Applications, "conclude"), (stored, "of_application")], ids=["change", "record"])
 @ensureDeferred
-async def test_a_change_that_is_cut_short_is_undone_and_can_be_repeated(supervised, monkeypatch, kill, place):
-    site = supervised
+async def test_a_change_that_is_cut_short_is_undone_and_can_be_repeated(running, monkeypatch, kill, place):
+    site = running
     app_id = await site.submit()
     fail_once_after(monkeypatch, *place)
     await kill(site, app_id)
@@ -90,8 +90,8 @@ async def test_a_change_that_is_cut_short_is_undone_and_can_be_repeated(supervis
 
 @pytest.mark.parametrize("where", ["timer", "waiter"])
 @ensureDeferred
-async def test_a_fault_in_work_that_has_no_caller(supervised, where):
-    site, context = supervised, supervised.rm.manager.context
+async def test_a_fault_in_work_that_has_no_caller(running, where):
+    site, context = running, running.rm.manager.context
     app_id = await site.submit()
     if where == "timer":
         context.after(0, lambda _: 1 / 0, None)
@@ -103,8 +103,8 @@ async def test_a_fault_in_work_that_has_no_caller(supervised, where):
 
 
 @ensureDeferred
-async def test_a_fault_in_a_report_leads_to_a_rebuild_if_the_books_are_wrong(supervised, monkeypatch, caplog):
-    site, manager = supervised, supervised.rm.manager
+async def test_a_fault_in_a_report_leads_to_a_rebuild_if_the_books_are_wrong(running, monkeypatch, caplog):
+    site, manager = running, running.rm.manager
     await site.submit()
     manager.scheduler.remove_application(next(iter(manager.applications.live_attempts)))
     fail_once_after(monkeypatch, type(manager.scheduler), "queue_reports")
@@ -115,11 +115,11 @@ async def test_a_fault_in_a_report_leads_to_a_rebuild_if_the_books_are_wrong(sup
 
 
 @ensureDeferred
-async def test_a_rebuild_that_cannot_start_is_tried_again(supervised, monkeypatch, tmp_path, caplog):
-    monkeypatch.setattr(supervisor, "RETRY_INTERVAL", 0.01)
+async def test_a_rebuild_that_cannot_start_is_tried_again(running, monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(standalone, "RETRY_INTERVAL", 0.01)
     (tmp_path / "excluded").unlink()
-    supervised.rm.manager.context.after(0, lambda _: 1 / 0, None)
-    await until(supervised, lambda: "cannot be rebuilt" in caplog.text)
+    running.rm.manager.context.after(0, lambda _: 1 / 0, None)
+    await until(running, lambda: "cannot be rebuilt" in caplog.text)
     (tmp_path / "excluded").touch()
-    await rebuilt(supervised)
-    await supervised.submit()
+    await rebuilt(running)
+    await running.submit()
