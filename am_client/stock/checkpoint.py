@@ -99,7 +99,7 @@ class JobCheckpoint:
             head, *lines = zlib.decompress(saved).decode().split("\n")
             if (header := json.loads(head))["version"] != VERSION:
                 raise InvalidInput(
-                    f"The last attempt's logbook has version {header['version']}, and this node's Treadle reads "
+                    f"The last attempt's checkpoint has version {header['version']}, and this node's Treadle reads "
                     f"version {VERSION}. Run one release on all nodes."
                 )
             self.past = SavedProgress(header["started"], [TaskLaunch.parse(line) for line in lines])

@@ -48,7 +48,7 @@ async def rm(old):
     await bench.close()
 
 
-def read_logbook(path):
+def read_checkpoint(path):
     book, saved = JobCheckpoint(), zlib.compress(path.read_bytes().strip())
     book.restore(SimpleNamespace(load_checkpoint=lambda: saved), is_first_attempt=False)
     return book.past
@@ -99,8 +99,8 @@ def test_shipped_files_and_copied_logs(old):
     assert list(logs.read(SECOND, "stdout")) == [b"hello\n"]
 
 
-def test_a_logbook(old):
-    past = read_logbook(old / "logbook.jsonl")
+def test_the_stock_ams_checkpoint(old):
+    past = read_checkpoint(old / "logbook.jsonl")
     running, ended = past.entries
     assert (past.started, running.container.id, running.failures, running.disruptions) == ({"work": 3}, SECOND, 1, 2)
     assert (running.end, ended.end) == (None, (ExitReason.FAILED, 3, "It broke."))
@@ -129,7 +129,7 @@ async def test_a_nodes_folders_of_a_later_version_are_refused(rm, old):
         "job.yaml": load_job,
         "scenario.yaml": lambda path: run_scenario_file(path, False, io.StringIO()),
         "load-000001.jsonl": read_load,
-        "logbook.jsonl": read_logbook,
+        "logbook.jsonl": read_checkpoint,
         "secret": lambda path: ClusterSecret.read(str(path)),
     }.items(),
 )
