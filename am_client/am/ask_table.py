@@ -75,7 +75,7 @@ class AskTable:
         self._own = own
         self._ids = itertools.count(1)
         self._wanting: dict[AskKey, Request] = {}
-        self._held: dict[ContainerId, Granted] = {}
+        self._owned: dict[ContainerId, Granted] = {}
         self._given_up: dict[ContainerId, ExitReason] = {}  # Released, and not yet seen to end.
         self._under_notice: set[ContainerId] = set()
         self._events: deque[Event | AskRefused] = deque()
@@ -124,22 +124,22 @@ class AskTable:
         for container in containers:
             if container.id not in self._inherited:
                 self._inherited.add(container.id)
-                self._held[container.id] = Granted(self._earlier_request, container)
+                self._owned[container.id] = Granted(self._earlier_request, container)
                 self._to_reconcile[container.id] = container.node_name
                 self._events.append(Inherited(self._earlier_request, container))
 
-    def holds(self, container: ContainerId) -> bool:
+    def owns(self, container: ContainerId) -> bool:
         """Whether the AM has a container, and has not released it."""
-        return container in self._held and container not in self._given_up
+        return container in self._owned and container not in self._given_up
 
     def release(self, container: ContainerId, reason: ExitReason = ExitReason.STOPPED) -> None:
-        if self.holds(container):
+        if self.owns(container):
             self._give_up(container, reason)
 
     def launch_failed(self, container: ContainerId, cause: str) -> None:
         """Gives a container back to the RM, and tells the AM at once that it has exited."""
-        if self.holds(container):
-            grant = self._held.pop(container)
+        if self.owns(container):
+            grant = self._owned.pop(container)
             self._give_up(container)
             reason, status = ExitReason.LAUNCH_FAILED, ExitStatus.UNSET
             if _FROM_PREVIOUS_RM in cause:  # The node is not to blame.
@@ -169,7 +169,7 @@ class AskTable:
     @property
     def is_idle(self) -> bool:
         """Whether nothing is wanted, held or left to tell the AM."""
-        return not (self._wanting or self._held or self._events)
+        return not (self._wanting or self._owned or self._events)
 
     # The RM's side
 
@@ -199,7 +199,7 @@ class AskTable:
 
     def answered(self, reply: AllocateReply) -> None:
         """Settles the call in flight with the RM's reply, and turns the reply into events."""
-        call, stated = self._settle()
+        call, stated = self._end_call()
         self._response_id = reply.response_id
         if self._stale and self._stale[0].response_id == call.response_id:
             # Either may have been read, so what each said is said again.
@@ -238,7 +238,7 @@ class AskTable:
 
     def refused(self, error: InvalidAsk) -> None:
         """Settles a call that the RM refused whole. The RM does not say which ask it minds, so halving finds it."""
-        call, stated = self._settle()
+        call, stated = self._end_call()
         if not stated:
             raise error
         if (count := len(_units(stated.values()))) > 1:
@@ -259,26 +259,26 @@ class AskTable:
         """Settles a call that met a restarted RM. The AM has registered again, and everything is said afresh."""
         if self._call and not self._call.response_id:
             return  # It says everything already, and the RM may yet take a late copy of it for the one that follows.
-        self._stale = self._settle()
+        self._stale = self._end_call()
         self._response_id = 0
         self._to_state = dict(self._wanting)
         self._to_release = dict.fromkeys(self._given_up)
         self._blacklist_heard = set()
-        self._to_reconcile = {container_id: grant.container.node_name for container_id, grant in self._held.items()}
+        self._to_reconcile = {container_id: grant.container.node_name for container_id, grant in self._owned.items()}
         self._reconciles_all = True
         # The new RM has given no notice. If it wants the room too, it will.
         for container_id in sorted(self._under_notice):
             self._on_preemption(PreemptionNews(container_id, PreemptionStep.SPARED), 0.0)
         self._under_notice.clear()
 
-    def _settle(self) -> tuple[Call, dict[AskKey, Request]]:
+    def _end_call(self) -> tuple[Call, dict[AskKey, Request]]:
         call, self._call = self._call, None
         assert call, "no call is in flight"
         return call, self._stated
 
     def _accept(self, container: Container) -> Granted | None:
         """Counts a grant against its request. A repeat is ignored, and a surplus one is given back."""
-        if container.id in self._held or container.id in self._given_up:
+        if container.id in self._owned or container.id in self._given_up:
             return None
         request = self._wanting.get(container.key)
         if request is None:
@@ -287,11 +287,11 @@ class AskTable:
         request.granted += 1
         if not request.outstanding:
             del self._wanting[request.key]
-        grant = self._held[container.id] = Granted(request, container)
+        grant = self._owned[container.id] = Granted(request, container)
         return grant
 
     def _on_preemption(self, news: PreemptionNews, now: float) -> None:
-        grant = self._held[news.container] if self.holds(news.container) else None
+        grant = self._owned[news.container] if self.owns(news.container) else None
         if not grant and news.container != self._own:
             return
         request, container = (grant.request, grant.container) if grant else (None, None)
@@ -316,7 +316,7 @@ class AskTable:
         if intended := self._given_up.pop(status.id, None):
             self._to_release.pop(status.id, None)
             reason = intended if status.exit_status == ExitStatus.ABORTED else reason
-        if grant := self._held.pop(status.id, None):
+        if grant := self._owned.pop(status.id, None):
             self._events.append(Exited(grant.request, grant.container, reason, status.exit_status, status.diagnostics))
 
     def _give_up(self, container: ContainerId, reason: ExitReason = ExitReason.STOPPED) -> None:
@@ -336,7 +336,7 @@ class AskTable:
             elif _subject(event) not in withdrawn:
                 self._events.append(event)
         for container in withdrawn:
-            if self._held.pop(container, None):
+            if self._owned.pop(container, None):
                 self._give_up(container)
 
 

@@ -47,7 +47,7 @@ class Master:
         self._rm = rm
         self._session = Session(rm, token)
         self._links = NodeLinks(self._session.node_tokens, rm.access)
-        self._launcher = Launcher(self._links, self._start_failed, self._stop_failed, self._is_held)
+        self._launcher = Launcher(self._links, self._start_failed, self._stop_failed, self._owns)
         self._loop = AllocateLoop(self._session, AskTable(container), lambda: self.progress, checkpointer)
         self._launched: set[ContainerId] = set()  # Guarded by the loop's lock.
         try:
@@ -136,7 +136,7 @@ class Master:
             if container.id in self._launched:
                 raise InvalidInput(f"{container.id} has been launched. A container runs one command.")
             # If it is not held, it has ended meanwhile, and the event that says so is on its way.
-            if self._loop.table.holds(container.id) and not self._loop.end_cause:
+            if self._loop.table.owns(container.id) and not self._loop.end_cause:
                 self._launched.add(container.id)
                 self._launcher.start(container, context)
 
@@ -248,9 +248,9 @@ class Master:
 
     # For the launcher
 
-    def _is_held(self, container: ContainerId) -> bool:
+    def _owns(self, container: ContainerId) -> bool:
         with self._loop.lock:
-            return self._loop.table.holds(container)
+            return self._loop.table.owns(container)
 
     def _start_failed(self, container: ContainerId, cause: str) -> None:
         with self._loop.changing() as table:

@@ -50,7 +50,7 @@ class ContainerLaunch:
     cgroup_user: str | None = None  # For whom the cgroup was made. None if an earlier NM made it.
     is_cgroup_reusable: bool = False
 
-    # What any step may add to.
+    # What steps add to. The note at `steps.STEPS` says where their order matters.
     default_variables: dict[str, str] = attrs.field(factory=dict)  # The application may replace these.
     fixed_variables: dict[str, str] = attrs.field(factory=dict)  # It may not replace these.
     command_prefix: list[str] = attrs.field(factory=list)  # Programs that run the shell, outermost first.

@@ -195,6 +195,8 @@ def release_cgroup(launch: ContainerLaunch) -> None:
         launch.cgroup.remove()
 
 
+# Order matters in two ways. A step that adds a fixed variable must come before `build_work_folder`. A program that a
+# step adds to `command_prefix` runs as the NM's user before `choose_account`, and as the submitter after it.
 STEPS = (
     LaunchStep(create_log_folder, adopt_log_folder, upload_logs),
     LaunchStep(check_script_size),

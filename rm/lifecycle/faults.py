@@ -19,7 +19,7 @@ MAX_PAUSE = 10.0  # Seconds, before a rebuild that follows many others.
 
 
 class StepFailed(Exception):
-    """An error that is meant for a caller arose in work that is no caller's, and cut that work short."""
+    """Wraps a TreadleError that was raised during scheduling, so that it forces a rebuild like any other fault."""
 
 
 class _Fault(NamedTuple):

@@ -139,7 +139,7 @@ class Manager:
             case Notice() | Stop() | Suspend() | Resume():
                 # An earlier decision of the same batch may have ended it.
                 if container := self.applications.containers.by_allocation.get(decision.allocation):
-                    self._evict(container, decision)
+                    self._act_on(container, decision)
             case PluginFailed(plugin, error):
                 log.error("The scheduler plugin %s failed", plugin, exc_info=error)
             case Unplaceable():
@@ -147,7 +147,7 @@ class Manager:
             case _:
                 assert_never(decision)
 
-    def _evict(self, container: LiveContainer, decision: Notice | Stop | Suspend | Resume) -> None:
+    def _act_on(self, container: LiveContainer, decision: Notice | Stop | Suspend | Resume) -> None:
         match decision:
             case Stop(_, cause, why, victim):
                 if victim:

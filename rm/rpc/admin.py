@@ -176,8 +176,10 @@ class AdminService:
 
 
 def _audit(caller: Caller, method: str, request: Message) -> None:
+    """Writes the audit line of an administrator's call."""
     action = re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", method)
-    if isinstance(request, ours.Document):
+    if method == methods.CHANGE_NODE.name:
+        assert isinstance(request, ours.Document)
         change = codec.unstructure(codec.from_json(request.json, NodeChange), terse=True)
         audit(caller.user, action, change.pop("name"), **change)
     else:

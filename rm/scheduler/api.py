@@ -69,7 +69,7 @@ class Scheduler:
         """
         cluster = self._at(now)
         cluster.recovery.set_paused(is_paused)
-        cluster.early.unsettle()
+        cluster.early.search_again()
         if cluster.nodes.gained:
             membership.size_changed(cluster)
         cluster.refresh()

@@ -8,6 +8,7 @@ import enum
 import itertools
 
 from rm.scheduler.allocation import grants, held_starts
+from rm.scheduler.limits import demands
 from rm.scheduler.pending import ask_groups, holds, limit_holds, wait_times, wakeups
 from rm.scheduler.placement import filters, gangs, search
 from rm.scheduler.state.cluster import Cluster
@@ -107,7 +108,7 @@ def _may_go(cluster: Cluster, ask_group: AskGroup, delays: Delays) -> bool:
     demand = ask_group.head
     if delays and delays.get(demand.app, demand.key.priority) < demand.key.priority:
         return False
-    if block := gangs.block(cluster, ORDINARY, demand):
+    if block := demands.block(cluster, ORDINARY, demand):
         limit_holds.consider(cluster, demand, block)
         wakeups.park(cluster, ask_group, block.causes, block.refusal.reason)
     if demand.limit_holds and not (block and block.refusal.reason is Reason.RATE_LIMIT):
@@ -121,7 +122,7 @@ def _offer(cluster: Cluster, request: ResourceRequest, node: Node, early: bool, 
     level = None
     if locality := request.locality:
         locality.missed += not early
-        cluster.early.unsettle()
+        cluster.early.search_again()
         if (level := _allowed(cluster, request, locality, node)) is None:
             _wait(cluster, request, locality, delays)
             return None
@@ -144,11 +145,11 @@ def _wait(cluster: Cluster, request: ResourceRequest, locality: Locality, delays
         wait_times.refused(cluster, request.ask_group, Reason.LOCALITY)
     seconds = [locality.wait_left(cluster, level, request.count)[1] for level in (Level.RACK, Level.ANYWHERE)]
     if any(seconds):
-        cluster.at(cluster.now + min(filter(None, seconds)), _unsettle, request)
+        cluster.at(cluster.now + min(filter(None, seconds)), _search_again, request)
 
 
-def _unsettle(cluster: Cluster, _: ResourceRequest) -> None:
-    cluster.early.unsettle()
+def _search_again(cluster: Cluster, _: ResourceRequest) -> None:
+    cluster.early.search_again()
 
 
 def _declines(cluster: Cluster, request: ResourceRequest, node: Node, early: bool) -> bool:
@@ -159,7 +160,7 @@ def _declines(cluster: Cluster, request: ResourceRequest, node: Node, early: boo
         if best and filters.cost(cluster, shape, best) < filters.cost(cluster, shape, node):
             if request.declining_since is None:
                 request.declining_since = cluster.now
-                cluster.early.unsettle()
+                cluster.early.search_again()
             return cluster.now < request.declining_since + cluster.config.resourcemanager.heartbeat_interval
     request.declining_since = None
     return False
@@ -173,7 +174,7 @@ def _fits_nowhere(cluster: Cluster, ask_group: AskGroup, tried: Node) -> bool:
     had_hold, reason = demand.hold, _main_reason(cluster, demand, tried)
     causes = holds.make(cluster, demand)
     if isinstance(demand, AppGang):
-        causes += wakeups.gang_causes(cluster, demand, gangs.least_totals(demand))
+        causes += wakeups.gang_causes(cluster, demand, demands.least_totals(demand))
     else:
         wakeups.park_shape(cluster, demand.shape, reason)
         causes.append(demand.shape)
@@ -203,13 +204,13 @@ def early_update(cluster: Cluster) -> Node | None:
     if found := cluster.early.suggested:
         cluster.early.suggest(None)
         if not cluster.held.due:
-            cluster.early.unsettle()
+            cluster.early.search_again()
             return found
     ask_groups.catch_up(cluster)
-    if cluster.early.is_settled and not cluster.held.due:
+    if cluster.early.is_searched and not cluster.held.due:
         return None
     if not (cluster.held.due or cluster.has_room()):
-        cluster.early.mark_settled()
+        cluster.early.mark_searched()
         return None
     for rounds in itertools.count():
         if cluster.is_out_of_rounds(rounds):
@@ -218,12 +219,12 @@ def early_update(cluster: Cluster) -> Node | None:
             if node := held_starts.serve(cluster, hold, None):
                 return node
         ask_groups.catch_up(cluster)
-        if cluster.early.is_settled and not cluster.held.due:
+        if cluster.early.is_searched and not cluster.held.due:
             return None
-        cluster.early.mark_settled()
+        cluster.early.mark_searched()
         for partition in cluster.tree.partitions.values():
             if node := _first_node(cluster, partition):
-                cluster.early.unsettle()
+                cluster.early.search_again()
                 return node
             ask_groups.catch_up(cluster)
     return None
@@ -244,7 +245,7 @@ def _first_node(cluster: Cluster, partition: Partition) -> Node | None:
             _wait(cluster, demand, locality, delays)
         elif shape in cluster.parking.parked or not (node := search.good_node(cluster, shape)):
             if _fits_nowhere(cluster, ask_group, roomy):
-                cluster.early.unsettle()
+                cluster.early.search_again()
                 return None
         elif locality and _allowed(cluster, demand, locality, node) is None:
             locality.stalled_at = reach

@@ -97,7 +97,7 @@ def _tags_changed(cluster: Cluster, groups: list[TagGroup]) -> None:
 
 def room_opened(cluster: Cluster, node: Node) -> None:
     """Wakes the asks, holds and suspended work that may fit on the node now."""
-    cluster.early.unsettle()
+    cluster.early.search_again()
     if cluster.parking.parked:
         wakeups.room_opened(cluster, (node,))
     if cluster.held.holds or cluster.held.claims or node.suspended:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator
 
 from rm.scheduler.allocation import grants
+from rm.scheduler.limits import demands
 from rm.scheduler.pending import ask_groups, holds, requests
 from rm.scheduler.placement import filters, gangs, search
 from rm.scheduler.state.cluster import Cluster
@@ -70,7 +71,7 @@ def serve(cluster: Cluster, hold: Hold, node: Node | None) -> Node | None:
         return hold.allocations[0].node
     found, context = None, PlacementContext(hold=hold)
     with holds.lifted(cluster, hold), Trial(cluster) as trial:
-        if block := gangs.block(cluster, context, demand):
+        if block := demands.block(cluster, context, demand):
             pass
         elif isinstance(demand, ResourceRequest):
             has_choice = hold.kind is not HoldKind.CLAIM or hold.victims or node in hold.nodes

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 import attrs
 
-from rm.scheduler.limits import admission
+from rm.scheduler.limits import admission, demands
 from rm.scheduler.pending import holds, requests
 from rm.scheduler.placement import backfill, filters, gangs
 from rm.scheduler.preemption import eligibility, evictions, review
@@ -207,7 +207,7 @@ def _is_wait(refusal: Refusal) -> bool:
 @contextlib.contextmanager
 def _keeping_search_state(demand: ResourceRequest | AppGang) -> Iterator[None]:
     """Leaves searches where they were, so that asking why does not change what is decided next."""
-    saved = [(request.shape, request.shape.last_found, request.shape.cursor) for request in gangs.wants(demand)[0]]
+    saved = [(request.shape, request.shape.last_found, request.shape.cursor) for request in demands.wants(demand)[0]]
     for shape, _, _ in saved:
         shape.cursor = None
     try:
@@ -226,7 +226,7 @@ def _refusals(
     if isinstance(demand, AppGang) and not demand.ask_group:
         yield Refusal(Reason.GANG, demand.name, wanted=demand.needed, used=demand.asked, case=RefusalCase.SHORT)
         return
-    blocks = [block.refusal for block in gangs.blocks(cluster, context, demand)]
+    blocks = [block.refusal for block in demands.blocks(cluster, context, demand)]
     yield from blocks
     if isinstance(demand, AppGang):
         by_nodes = (
@@ -254,10 +254,10 @@ def _of_gang(cluster: Cluster, context: PlacementContext, gang: AppGang) -> list
     for _ in gangs.domains(cluster, gang):
         with Trial(cluster) as trial:
             domain = gang.domain
-            gangs.fill(cluster, context, trial, gangs.wants(gang)[0], needed, room)
+            gangs.fill(cluster, context, trial, demands.wants(gang)[0], needed, room)
             best = max(best, (len(trial), domain), key=lambda each: each[0])
     with Trial(cluster) as trial:
-        left, gang.domain = gangs.wants(gang)[0], best[1]
+        left, gang.domain = demands.wants(gang)[0], best[1]
         gangs.fill(cluster, context, trial, left, needed, room)
         head = Refusal(Reason.GANG, gang.name, wanted=needed, used=len(trial), case=RefusalCase(gang.same or ""))
         stuck = next((request for request, count in left.items() if count), None)

@@ -68,7 +68,7 @@ def catch_up(cluster: Cluster) -> None:
             if not partition.group_sizes:
                 cluster.parking.wake(partition.floor_lowered)
         if partition.moved:
-            cluster.early.unsettle()
+            cluster.early.search_again()
             partition.reorder()
 
 

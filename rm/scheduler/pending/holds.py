@@ -8,6 +8,7 @@ import contextlib
 import itertools
 from collections.abc import Iterator
 
+from rm.scheduler.limits import demands
 from rm.scheduler.pending import ask_groups, wait_times, wakeups
 from rm.scheduler.placement import backfill, gangs
 from rm.scheduler.placement.backfill import HoldPlan
@@ -50,7 +51,9 @@ def make(cluster: Cluster, demand: ResourceRequest | AppGang) -> list[Cause]:
         return causes
     context = PlacementContext(hold=share.hold)
     with lifted(cluster, share.hold):
-        plan = None if share.hold and gangs.block(cluster, context, demand) else backfill.plan(cluster, context, demand)
+        plan = (
+            None if share.hold and demands.block(cluster, context, demand) else backfill.plan(cluster, context, demand)
+        )
     if plan:
         if displaced := share.hold:
             drop(cluster, displaced)
@@ -87,7 +90,7 @@ def _is_within_bound(cluster: Cluster, demand: ResourceRequest | AppGang) -> boo
         for hold in cluster.held.holds
         if hold.share.partition is partition and hold.kind is HoldKind.WAITING and hold is not demand.share.hold
     ]
-    together = sum(others[1:]) + sum(gangs.least_totals(demand).values())
+    together = sum(others[1:]) + sum(demands.least_totals(demand).values())
     bound = cluster.settings.maximum_held_share * partition.weigh(partition.total)
     return not others or partition.weigh(together) <= bound
 
@@ -320,7 +323,7 @@ def make_way(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
     promised = [hold for hold in cluster.held.holds if hold.start < NEVER and demand not in hold.moved_for]
     if not promised or demand.hold or demand.claims or not gangs.could_fit(cluster, demand):
         return False
-    total = sum(gangs.least_totals(demand).values())
+    total = sum(demands.least_totals(demand).values())
     for hold in promised:
         if not (hold.demand and hold.demand.ask_group and cluster.lanes.fits(total, hold.spare)):
             continue

@@ -3,8 +3,7 @@
 A hold does this for room on nodes. A limit hold keeps no room, so it costs other queues nothing.
 """
 
-from rm.scheduler.limits import headroom
-from rm.scheduler.placement import gangs
+from rm.scheduler.limits import demands, headroom
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import AppGang, ResourceRequest
 from rm.scheduler.state.queues import Share, Tally
@@ -17,7 +16,7 @@ SECONDS_BETWEEN_COUNTS = 1.0  # Counting what is older than a demand reads every
 
 def consider(cluster: Cluster, demand: ResourceRequest | AppGang, block: headroom.Block) -> None:
     """Gives a demand that a limit has refused the hold on that limit, if smaller asks could starve it."""
-    limit, total = block.causes[0], sum(gangs.least_totals(demand).values())
+    limit, total = block.causes[0], sum(demands.least_totals(demand).values())
     if cluster.lanes.fits(total, demand.share.partition.floor) or demand.hold or demand.claims:
         return
     if isinstance(limit, TokenBucket) and not limit.held_for:
@@ -36,7 +35,7 @@ def _not_from_overtaking(cluster: Cluster, demand: ResourceRequest | AppGang, li
 
     That is containers older than its ask, its application's own, and AMs, which outlast their work.
     """
-    since = max(request.since for request in gangs.wants(demand)[0])
+    since = max(request.since for request in demands.wants(demand)[0])
     apps = (app for app in cluster.apps.all if not isinstance(limit, Share) or limit.queue in app.queue.lineage())
     return sum(
         allocation.size

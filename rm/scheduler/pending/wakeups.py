@@ -31,7 +31,7 @@ def park(cluster: Cluster, ask_group: AskGroup, causes: Iterable[Cause], reason:
 def wake(cluster: Cluster, request: ResourceRequest) -> None:
     """Has a pending request tried again, and considered for preemption, whatever it is parked under."""
     if request.is_pending:
-        cluster.early.unsettle()
+        cluster.early.search_again()
         of_gang = request.gang.ask_group if request.gang else None
         for waiter in (request.shape, request.ask_group, of_gang):
             if waiter:
@@ -91,7 +91,7 @@ def gang_causes(cluster: Cluster, gang: AppGang, totals: dict[Share, Vector]) ->
 
 def room_opened(cluster: Cluster, nodes: Iterable[Node]) -> None:
     """Wakes what may now fit, because a container or a hold has gone from these nodes."""
-    cluster.early.unsettle()
+    cluster.early.search_again()
     parking = cluster.parking
     if not parking.parked:
         return

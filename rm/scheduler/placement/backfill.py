@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from rm.scheduler.limits import demands
 from rm.scheduler.placement import filters, gangs, search
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import NEVER, Allocation, App, AppGang, Hold, Node, PlacementContext, ResourceRequest
@@ -49,7 +50,7 @@ def by_time_limits(
     if not cluster.containers.by_end:
         return None
     lanes = cluster.lanes
-    counts, needed = gangs.wants(demand)
+    counts, needed = demands.wants(demand)
     smallest = functools.reduce(lanes.least, (request.size for request in counts))
     free_indexes = list(dict.fromkeys(request.shape.free_index for request in counts))
     leaving: dict[Node, Vector] = {}
@@ -81,7 +82,7 @@ def by_time_limits(
 def spare_if_no_sooner(cluster: Cluster, hold: Hold) -> Vector | None:
     """Returns what else is free at a hold's promised start, or None if by totals it might start sooner."""
     assert hold.demand
-    totals = gangs.least_totals(hold.demand)
+    totals = demands.least_totals(hold.demand)
     if len(totals) != 1 or hold.start == NEVER or totals.get(hold.share) != hold.total:
         return None
     hosts, fits = hold.share.partition.hosts, cluster.lanes.fits
@@ -100,7 +101,7 @@ def sometime(
     cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang, stays: Callable[[Allocation], bool]
 ) -> HoldPlan | None:
     """Plans on the nodes that are nearest to having room, supposing that all leaves them but what `stays`."""
-    for share, total in gangs.least_totals(demand).items():
+    for share, total in demands.least_totals(demand).items():
         hosts = share.partition.hosts
         if not cluster.lanes.fits(total, sum(cluster.lanes.minus(host.total, host.root.held) for host in hosts)):
             return None

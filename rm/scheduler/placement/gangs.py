@@ -4,12 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from rm.scheduler.limits import headroom
+from rm.scheduler.limits import demands, headroom
 from rm.scheduler.placement import filters, search
 from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.entities import ORDINARY, AppGang, Node, PlacementContext, ResourceRequest
 from rm.scheduler.state.ledger import Trial
-from rm.scheduler.state.queues import Share
 from rm.scheduler.structures.vectors import Vector
 
 # Where greedy placement can miss an arrangement that exists, small cases are searched, within these bounds.
@@ -47,45 +46,11 @@ def among(nodes: Callable[[ResourceRequest], Iterable[Node]], accepts: Callable[
     return Room(accepts, pick)
 
 
-def wants(demand: ResourceRequest | AppGang) -> tuple[dict[ResourceRequest, int], int]:
-    """Returns how many containers of each request a demand may have, and how many it must have in all."""
-    if isinstance(demand, ResourceRequest):
-        return {demand: 1}, 1
-    return {request: request.count for request in demand.requests}, demand.needed
-
-
-def least_totals(demand: ResourceRequest | AppGang) -> dict[Share, Vector]:
-    """Returns what a demand needs at the very least, in each partition."""
-    counts, needed = wants(demand)
-    spare = sum(counts.values()) - needed
-    totals: dict[Share, Vector] = {}
-    for request, count in counts.items():
-        if count > spare:
-            totals[request.share] = totals.get(request.share, 0) + request.size * (count - spare)
-    return totals
-
-
-def block(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang) -> headroom.Block | None:
-    """Returns the first limit against a demand."""
-    if isinstance(demand, ResourceRequest):
-        return headroom.block(cluster, context, demand.share, demand, demand.quotas, demand.size)
-    return next(blocks(cluster, context, demand), None)
-
-
-def blocks(cluster: Cluster, context: PlacementContext, demand: ResourceRequest | AppGang) -> Iterator[headroom.Block]:
-    """Yields each limit against a demand. To a user's limit and to rate limits, a gang is one large container."""
-    counts, needed = wants(demand)
-    for share, total in {demand.share: 0, **least_totals(demand)}.items():
-        each = [request.quotas for request in counts if request.share is share] or [()]
-        common = tuple(quota for quota in each[0] if all(quota in quotas for quotas in each))
-        yield from headroom.blocks(cluster, context, share, demand, common, total, needed)
-
-
 def could_fit(cluster: Cluster, demand: ResourceRequest | AppGang) -> bool:
     """Whether the demand's partitions have enough free in total, which is quick to tell."""
     if isinstance(demand, ResourceRequest):
         return cluster.lanes.fits(demand.size, demand.share.partition.room())
-    totals = least_totals(demand).items()
+    totals = demands.least_totals(demand).items()
     return all(cluster.lanes.fits(total, share.partition.room()) for share, total in totals)
 
 
@@ -109,7 +74,7 @@ def fit_now(
         return nodes.popleft() if nodes and room.accepts(request, nodes[0]) else None
 
     start = len(trial)
-    if hinted and fill(cluster, context, trial, *wants(demand), Room(lambda *_: False, pick_hinted)):
+    if hinted and fill(cluster, context, trial, *demands.wants(demand), Room(lambda *_: False, pick_hinted)):
         return True
     trial.undo(start)
     return arrange(cluster, context, trial, demand, room, only_unheld=not cluster.held.holds)
@@ -119,11 +84,11 @@ def _delays_a_hold(cluster: Cluster, context: PlacementContext, demand: Resource
     """Whether, by totals, the demand would still run at a promised start and need more than is spare then."""
     if context.hold or context.preempting_for or cluster.departures.all:
         return False
-    end = cluster.now + min(request.shape.time_limit for request in wants(demand)[0])
+    end = cluster.now + min(request.shape.time_limit for request in demands.wants(demand)[0])
     for hold in cluster.held.holds:
         is_in_the_way = hold.is_spare_known and hold.start < end and hold.demand is not demand
         if is_in_the_way and len(hold.share.partition.hosts) == 1 and not hold.lends_to(demand.app):
-            total = least_totals(demand).get(demand.app.queue.shares[hold.share.partition.name], 0)
+            total = demands.least_totals(demand).get(demand.app.queue.shares[hold.share.partition.name], 0)
             if not cluster.lanes.fits(total, hold.spare):
                 return True
     return False
@@ -140,7 +105,7 @@ def arrange(
 ) -> bool:
     """Places as many containers as must start together, as steps of the trial. If they do not fit, it places none."""
     start = len(trial)
-    counts, needed = wants(demand)
+    counts, needed = demands.wants(demand)
     by_size = sorted(counts, key=lambda request: (request.is_am, -request.size))
     orders = [by_size] if len(by_size) == 1 else [by_size, by_size[::-1]]
     for _ in domains(cluster, demand, only_unheld):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from rm.scheduler.limits import demands
 from rm.scheduler.pending import holds
 from rm.scheduler.placement import gangs
 from rm.scheduler.preemption import eligibility, evictions
@@ -88,7 +89,7 @@ def _move(cluster: Cluster, claim: Hold, touched: dict[Hold, None]) -> bool:
     with holds.lifted(cluster, claim), Trial(cluster) as trial:
         count_claimed_tags(cluster, trial, but=claim)
         hints = [(allocation.size, allocation.node) for allocation in claim.allocations]
-        fits = not gangs.block(cluster, context, demand) and gangs.fit_now(cluster, context, trial, demand, hints)
+        fits = not demands.block(cluster, context, demand) and gangs.fit_now(cluster, context, trial, demand, hints)
         places = [(allocation.request, allocation.node) for allocation in trial.placed]
     if fits and places != [(allocation.request, allocation.node) for allocation in claim.allocations]:
         holds.move(cluster, claim, places)

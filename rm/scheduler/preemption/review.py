@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Collection
 from typing import NamedTuple
 
+from rm.scheduler.limits import demands
 from rm.scheduler.pending import holds
 from rm.scheduler.placement import gangs
 from rm.scheduler.preemption import eligibility, evictions, reprieve
@@ -156,7 +157,7 @@ def preemptor_for(cluster: Cluster, demand: ResourceRequest | AppGang) -> Preemp
 
     A gang asks with its lowest class, and with the largest members that could make up its minimum.
     """
-    counts, needed = gangs.wants(demand)
+    counts, needed = demands.wants(demand)
     total = 0
     for request in sorted(counts, key=lambda request: -request.size):
         total += request.size * min(needed, counts[request]) * (request.share is demand.share)
@@ -172,7 +173,7 @@ def _try_to_preempt(cluster: Cluster, demand: ResourceRequest | AppGang) -> Revi
         return ReviewResult(0, 1, True)
     chosen: list[tuple[list[VictimUnit], Places]] = []
     with holds.lifted(cluster, demand.hold), Trial(cluster) as trial:
-        block = gangs.block(cluster, ORDINARY, demand)
+        block = demands.block(cluster, ORDINARY, demand)
         if (block and block.refusal.reason is Reason.RATE_LIMIT) or (
             not block and gangs.fit_now(cluster, ORDINARY, trial, demand)
         ):

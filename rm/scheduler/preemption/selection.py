@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
+from rm.scheduler.limits import demands
 from rm.scheduler.placement import filters, gangs
 from rm.scheduler.preemption import eligibility
 from rm.scheduler.preemption.eligibility import Preemptor
@@ -67,7 +68,7 @@ class VictimSelection:
     def __init__(self, cluster: Cluster, demand: ResourceRequest | AppGang) -> None:
         self._cluster, self._demand = cluster, demand
         self._context = PlacementContext(preempting_for=demand)
-        self._counts, self._needed = gangs.wants(demand)
+        self._counts, self._needed = demands.wants(demand)
         self._has_tags = any(request.shape.tags for request in self._counts)
         self._has_limits = any(request.share.has_limits or request.quotas for request in self._counts)
         self._taken: dict[Allocation, VictimUnit] = {}
@@ -168,7 +169,7 @@ class VictimSelection:
                 yield from (other for other in self._on(allocation.node) if eligibility.rank(other)[:3] <= level)
 
     def _take_until_it_fits(self, allocations: Iterable[Allocation]) -> Places | None:
-        block, untried = gangs.block(self._cluster, self._context, self._demand), 0
+        block, untried = demands.block(self._cluster, self._context, self._demand), 0
         self._refused.clear()
         for allocation in allocations:
             self.steps += 1
@@ -185,7 +186,7 @@ class VictimSelection:
             if not (lifts_limit or counts_in_rules or allocation.hold or self._could_make_room(allocation.node)):
                 continue
             if self._take(allocation):
-                block = block and gangs.block(self._cluster, self._context, self._demand)
+                block = block and demands.block(self._cluster, self._context, self._demand)
                 untried += 1
                 if self._needed <= LARGE_GANG or untried > len(self._units) // 8:
                     untried = 0
@@ -325,7 +326,7 @@ class VictimSelection:
     def _fit(self) -> Places | None:
         """Returns where the demand would go with the victims that are taken so far, if it would fit."""
         cluster = self._cluster
-        if gangs.block(cluster, self._context, self._demand):
+        if demands.block(cluster, self._context, self._demand):
             return None
         with Trial(cluster) as trial:
             gangs.fit_now(cluster, self._context, trial, self._demand)

@@ -16,15 +16,15 @@ class EarlyUpdates:
     """Whether it is worth looking for a node to update ahead of its heartbeat."""
 
     def __init__(self) -> None:
-        self.is_settled = True  # A search for an early update would find nothing new.
+        self.is_searched = True  # A search for an early update would find nothing new.
         self.suggested: Node | None = None  # Where the last walk found room for its first ask group, if not at hand.
 
-    def unsettle(self) -> None:
+    def search_again(self) -> None:
         """Notes a change that may let something be granted."""
-        self.is_settled = False
+        self.is_searched = False
 
-    def mark_settled(self) -> None:
-        self.is_settled = True
+    def mark_searched(self) -> None:
+        self.is_searched = True
 
     def suggest(self, node: Node | None) -> None:
         """Names the next node to update, which saves a search. None withdraws the suggestion."""

@@ -188,7 +188,7 @@ class Cluster:
 
     def continue_soon(self) -> None:
         """Asks to be called again in a moment, for work that was too much for one call."""
-        self.no_later_than(self.now + 0.05, _unsettle, None)
+        self.no_later_than(self.now + 0.05, _search_again, None)
 
     def consider_resuming(self, node: Node) -> None:
         """Has the node's suspended containers looked at, if it has any."""
@@ -250,5 +250,5 @@ def _tidy_partitions(cluster: Cluster, _: None) -> None:
         cluster.at(cluster.now + 60, _tidy_partitions, None)
 
 
-def _unsettle(cluster: Cluster, _: None) -> None:
-    cluster.early.unsettle()
+def _search_again(cluster: Cluster, _: None) -> None:
+    cluster.early.search_again()

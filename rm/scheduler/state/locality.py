@@ -31,7 +31,8 @@ class Level(enum.IntEnum):
 class Locality:
     """The hosts and racks of one request, with the state of its wait for them.
 
-    They are Hadoop's rows for one key, less the count for anywhere. A row that reaches 0 is dropped.
+    In YARN's terms they are the ResourceRequests of one priority and request id, except that for `*`. Each is a row
+    here, with a count. A row that reaches 0 is dropped.
     """
 
     hosts: dict[str, int] = attrs.field(factory=dict)

@@ -52,7 +52,7 @@ def adopt(
         cluster.held.mark_broken(hold)
     if is_suspended:
         evictions.charge_as_suspended(cluster, allocation)
-    cluster.early.unsettle()
+    cluster.early.search_again()
     return allocation
 
 

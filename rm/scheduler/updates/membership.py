@@ -126,7 +126,7 @@ def _gained(cluster: Cluster, node: Node) -> None:
 def _layout_changed(cluster: Cluster) -> None:
     cluster.nodes.mark_layout_changed()
     _forget_nodes_with_room(cluster)
-    cluster.early.unsettle()
+    cluster.early.search_again()
 
 
 def size_changed(cluster: Cluster, _: None = None) -> None:
