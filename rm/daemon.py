@@ -82,14 +82,16 @@ class ResourceManager:
         reread: Callable[[], Config] | None = None,
         leadership: Leadership | None = None,
         faults: FaultHistory | None = None,
+        last_ports: Sequence[int] = (),
     ) -> None:
         """`reread` gives the configuration for a reload. By default it is loaded from where `config` was.
 
-        `faults` are those of the RMs that this process ran before.
+        `faults` are those of the RMs that this process ran before, and `last_ports` the `ports` of the last. They are
+        taken again, since a port that is configured as 0 must not move.
         """
         self._faults = faults or FaultHistory()
         self._audited_at = -math.inf
-        self._is_broken = False
+        self.is_broken = False
         self.broken: defer.Deferred[None] = defer.Deferred()  # Fires when a fault has made it stop serving.
         self._reactor = reactor
         self._config = config
@@ -108,6 +110,7 @@ class ResourceManager:
         self._launches: set[defer.Deferred[None]] = set()
         self._undo = contextlib.AsyncExitStack()  # All that `start` has done so far.
         # These have the real ports, once started.
+        self.ports = last_ports  # Those for RPC, and then the one for HTTP.
         self.address = settings.address
         self.web_address = settings.webapp_address
 
@@ -173,11 +176,14 @@ class ResourceManager:
             settings.resource_tracker_address,
             settings.admin_address,
         ]
-        bound = [server.listen(address) for address in dict.fromkeys(map(local, wanted))]
+        addresses = [*dict.fromkeys(map(local, wanted)), local(settings.webapp_address)]
+        if self.ports:
+            addresses = [Address(each.host, port) for each, port in zip(addresses, self.ports, strict=True)]
+        bound = [server.listen(address) for address in addresses[:-1]]
         web = WebServer(
             reactor,
             manager,
-            local(settings.webapp_address),
+            addresses[-1],
             self._settle,
             self._call_failed,
             services.authenticator,
@@ -186,6 +192,7 @@ class ResourceManager:
             access,
         )
         undo.push_async_callback(web.stop)
+        self.ports = [*(address.port for address in bound), web.port]
         self.address = Address(settings.address.host, bound[0].port)
         self.web_address = Address(settings.webapp_address.host, web.port)
         self._is_running = True
@@ -208,12 +215,12 @@ class ResourceManager:
         """
         if self._leadership and not self._leadership.is_held:
             raise Standby("This RM no longer leads.")
-        if self._is_broken:
+        if self.is_broken:
             raise Standby("The RM met an internal error, and is rebuilding itself. Try again in a moment.")
 
     def _call_failed(self, error: BaseException) -> None:
         """Deals with an unexpected exception in a call. Most, such as one in a report, have changed nothing."""
-        if self._is_broken:
+        if self.is_broken:
             return
         if interrupted_lifecycle(error) or (self.now() >= self._audited_at + AUDIT_INTERVAL and self._audit()):
             self._break_down(error)
@@ -230,19 +237,19 @@ class ResourceManager:
 
     def _break_down(self, error: BaseException) -> None:
         """Stops serving and storing at once, as a crash would, so that nothing half changed is ever seen or kept."""
-        if self._is_broken:
+        if self.is_broken:
             return
-        self._is_broken, self._is_running = True, False
+        self.is_broken, self._is_running = True, False
         self._writer.abandon()
+        self._reactor.callLater(0, self.broken.callback, None)
+        if self._leadership:
+            self._leadership.end("it met an internal error")
         VITALS.internal_errors += 1
         VITALS.rebuilds += 1
         found = " ".join(self._audit()) or "The scheduler and the lifecycle agree, but a step may have been lost."
         log.error("The RM met an internal error, and is rebuilt from its store. %s", found, exc_info=error)
         if culprit := self._faults.note_rebuild(error, self._reactor.seconds()):
             log.error("%s keeps causing internal errors, so it is failed", culprit)
-        if self._leadership:
-            self._leadership.end("it met an internal error")
-        self._reactor.callLater(0, self.broken.callback, None)
 
     def _fenced(self, error: StoreFenced) -> None:
         if self._leadership:

@@ -28,7 +28,7 @@ class StandaloneRm:
         self._reactor = reactor
         self._reread = reread or (lambda: load(config.source) if config.source else config)
         self._faults = FaultHistory()
-        self.rm = self._build(config)
+        self.rm = ResourceManager(reactor, config, self._reread, faults=self._faults)
         self._watching: defer.Deferred[None] | None = None
         self._changing = defer.DeferredLock()  # Held while an RM starts or stops, which must not be cut short.
 
@@ -41,9 +41,6 @@ class StandaloneRm:
             if self._watching:
                 self._watching.addErrback(lambda failure: failure.trap(defer.CancelledError)).cancel()
             await self._stop_rm()
-
-    def _build(self, config: Config) -> ResourceManager:
-        return ResourceManager(self._reactor, config, self._reread, faults=self._faults)
 
     async def _rebuild_after_each_fault(self) -> None:
         while True:
@@ -58,7 +55,9 @@ class StandaloneRm:
 
     async def _try_to_start(self, config: Config) -> bool:
         async with self._changing:
-            self.rm = self._build(config)
+            self.rm = ResourceManager(
+                self._reactor, config, self._reread, faults=self._faults, last_ports=self.rm.ports
+            )
             try:
                 await self.rm.start()
                 return True
@@ -66,8 +65,9 @@ class StandaloneRm:
                 log.error("The RM cannot be rebuilt, and will try again. %s", error)
             except Exception as error:
                 log.exception("Rebuilding the RM failed, and will be tried again")
-                VITALS.internal_errors += 1
-                self._faults.note_rebuild(error, self._reactor.seconds())
+                if not self.rm.is_broken:  # Or else it has noted the fault itself.
+                    VITALS.internal_errors += 1
+                    self._faults.note_rebuild(error, self._reactor.seconds())
             await self._stop_rm()
             return False
 

@@ -113,6 +113,9 @@ class HaMember:
             self._is_leading = True
         except StoreFenced as error:
             term.end(str(error))
+        except Exception:
+            if not (isinstance(self.role, ResourceManager) and self.role.is_broken):  # That has ended the term.
+                raise
         await renewing
         self._is_leading = False
         log.warning("RM %s stops leading, because %s", self.id, str(term.why_ended).rstrip("."))

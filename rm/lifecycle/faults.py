@@ -6,7 +6,9 @@ This module says which faults need that, and keeps one application from causing 
 
 import traceback
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, NamedTuple, TypeVar
 
 from rm.model.state import Application, Attempt, LiveContainer, Submission
 from rm.scheduler.state.entities import Allocation, App, Demand
@@ -16,6 +18,9 @@ MEMORY = 3600.0  # Seconds for which a fault is remembered.
 FAULTS_TO_FAIL = 3  # An application that is involved in this many is failed.
 MAX_FAILED = 3  # If more applications than this seem to be the cause, the cause lies elsewhere.
 MAX_PAUSE = 10.0  # Seconds, before a rebuild that follows many others.
+
+F = TypeVar("F", bound=Callable[..., Any])
+_READ_ONLY: set[CodeType] = set()
 
 
 class StepFailed(Exception):
@@ -56,10 +61,18 @@ class FaultHistory:
         return min(MAX_PAUSE, 0.5 * 2.0 ** min(beyond, 10)) if beyond > 0 else 0.0
 
 
+def read_only(function: F) -> F:
+    """Marks a way into the lifecycle that changes nothing, so that a fault beneath it needs no rebuild."""
+    _READ_ONLY.add(function.__code__)
+    return function
+
+
 def interrupted_lifecycle(error: BaseException) -> bool:
-    """Whether an exception passed through the lifecycle, and so may have cut a change short."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
-    return any(module.startswith(f"{__package__}.") for module in modules)
+    """Whether an exception may have cut a change short: it left the lifecycle by a way that is not `read_only`."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+            return frame.f_code not in _READ_ONLY
+    return False
 
 
 def suspects(error: BaseException) -> frozenset[ApplicationId]:

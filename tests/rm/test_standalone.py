@@ -10,13 +10,14 @@ from pytest_twisted import ensureDeferred
 from twisted.internet import task
 
 from rm import standalone
+from rm.lifecycle.apps import user_actions
 from rm.lifecycle.apps.applications import Applications
 from rm.model import stored
 from rm.standalone import StandaloneRm
 from tests.rm.site import ADDRESSES, ANY_PORT
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
-from yarn_common.errors import Unreachable
+from yarn_common.errors import RemoteError, Unreachable
 from yarn_common.model.records import AppState
 from yarn_common.rpc.leader import Standby
 from yarn_common.wire import convert, methods
@@ -45,6 +46,7 @@ async def until(site, condition):
 async def rebuilt(site):
     (daemon,) = site.daemons
     await until(site, lambda: daemon.rm is not site.rm and daemon.rm.address.port)
+    assert (daemon.rm.address, daemon.rm.web_address) == (site.rm.address, site.rm.web_address)
     site.rm = daemon.rm
     site.call = site.connect("ann")
 
@@ -112,6 +114,16 @@ async def test_a_fault_in_a_report_leads_to_a_rebuild_if_the_books_are_wrong(run
         await site.call(methods.QUEUES)
     await rebuilt(site)
     assert "Only one of the scheduler and the lifecycle has a live attempt" in caplog.text
+
+
+@ensureDeferred
+async def test_a_fault_in_an_applications_report_harms_neither_it_nor_the_rm(running, monkeypatch):
+    app_id = await running.submit()
+    monkeypatch.setattr(user_actions, "application_report", lambda *_: 1 / 0)
+    for _ in range(4):
+        with pytest.raises(RemoteError, match="ZeroDivisionError"):
+            await running.report(app_id)
+    assert not running.rm.is_broken and running.state(app_id) is AppState.ACCEPTED
 
 
 @ensureDeferred

@@ -13,6 +13,7 @@ from rm.lifecycle.apps.ask_limits import check_rows
 from rm.lifecycle.apps.attempts import MAX_DIAGNOSTICS, Attempts, apply_event
 from rm.lifecycle.apps.containers import Containers
 from rm.lifecycle.context import KEEPS_CAUSING_FAULTS, Context, not_stored
+from rm.lifecycle.faults import read_only
 from rm.model import stored
 from rm.model.bounds import clipped
 from rm.model.state import Application, Attempt, LiveContainer, Submission, TrackedNode
@@ -54,6 +55,7 @@ class Applications:
         self.live_attempts = self.attempts.live
         self.ended: Counter[AppState] = Counter()  # Forgotten ones too.
 
+    @read_only
     def get(self, app_id: ApplicationId) -> Application:
         """Returns the application with this id, or raises `ApplicationNotFound`."""
         if application := self.by_id.get(app_id):
@@ -63,6 +65,7 @@ class Applications:
             "long ago. `treadle apps --all` lists those that are known."
         )
 
+    @read_only
     def sides_of(self, preemption: Preemption) -> list[Application]:
         """Returns a preemption's victim's application and its taker's, as far as they are remembered."""
         ids, victim = [preemption.container.application], preemption.victim
@@ -132,6 +135,7 @@ class Applications:
         if options.attached:
             context.after(RECOVERY_ATTACH_TIME if is_recovered else ATTACH_TIME, self._kill_detached, application)
 
+    @read_only
     def expects_files(self, app_id: ApplicationId) -> bool:
         """Whether an application's files are still needed, and the environment is still to hear of its end.
 

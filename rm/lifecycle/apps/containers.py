@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence, Set
 
 from rm.lifecycle.context import Context
+from rm.lifecycle.faults import read_only
 from rm.model.bounds import clipped
 from rm.model.provenance import provenance_of
 from rm.model.reporting import container_report
@@ -86,6 +87,7 @@ class Containers:
         """Takes a container back unless its node reports it within this many seconds."""
         self._context.after(within, self._expire, container)
 
+    @read_only
     def node_token(self, attempt: Attempt, node: TrackedNode, *, only_logs: bool = False) -> Token:
         """Signs a token with which an attempt may call a node."""
         user = attempt.application.submission.user

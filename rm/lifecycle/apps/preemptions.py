@@ -6,6 +6,7 @@ import attrs
 
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import Context
+from rm.lifecycle.faults import read_only
 from rm.model.state import Attempt, LiveContainer, PendingNews
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import Seconds
@@ -49,6 +50,7 @@ class Preemptions:
     def resume(self, container: LiveContainer) -> None:
         self._switch(container, None)
 
+    @read_only
     def history(self, app_id: ApplicationId | None) -> tuple[Preemption, ...]:
         """Returns the latest preemptions that an application was part of, or with None, those of the cluster."""
         return tuple(self._applications.get(app_id).preemptions if app_id else self._history)

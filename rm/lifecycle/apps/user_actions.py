@@ -4,6 +4,7 @@ import attrs
 
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import Context
+from rm.lifecycle.faults import read_only
 from rm.model.reporting import application_report
 from rm.model.state import Application, Attempt
 from yarn_common.base.ids import ApplicationId, AttemptId, ContainerId
@@ -21,9 +22,11 @@ class UserActions:
         self._context = context
         self._applications = applications
 
+    @read_only
     def may_view(self, application: Application, user: str) -> bool:
         return self._may(application, user, application.submission.view_acl)
 
+    @read_only
     def viewed(self, app_id: ApplicationId, user: str) -> Application:
         """Returns an application, or raises if there is none with this id or the user may not view it."""
         application = self._applications.get(app_id)
@@ -31,6 +34,7 @@ class UserActions:
             raise _denied(application, user, "view")
         return application
 
+    @read_only
     def may_view_preemption(self, preemption: Preemption, user: str) -> bool:
         """Whether a user may view the application on either side of a preemption.
 
@@ -40,10 +44,12 @@ class UserActions:
             return True
         return any(self.may_view(side, user) for side in self._applications.sides_of(preemption))
 
+    @read_only
     def check_admin(self, user: str) -> None:
         if not self._context.router.is_admin(user):
             raise AccessDenied(f"User {user} is not an administrator of the cluster. They are listed in acls.admin.")
 
+    @read_only
     def report_for(self, application: Application, user: str) -> ApplicationReport:
         """Returns an application's report, without what this user may not view.
 

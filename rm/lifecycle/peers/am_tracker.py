@@ -9,6 +9,7 @@ from rm.lifecycle.apps.adoption import RELEASED
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.apps.preemptions import take_news
 from rm.lifecycle.context import Context
+from rm.lifecycle.faults import read_only
 from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.model.answers import AllocateResponse, next_response_id
 from rm.model.bounds import MAX_HELD, MAX_NAME, check_count, check_length
@@ -45,6 +46,7 @@ class AmTracker:
         self._nodes = nodes
         self._settle = settle
 
+    @read_only
     def find(self, attempt_id: AttemptId) -> Attempt | None:
         """Returns the attempt with this id, if it is its application's latest."""
         application = self._applications.by_id.get(attempt_id.application)

@@ -10,6 +10,7 @@ import attrs
 
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import Context
+from rm.lifecycle.faults import read_only
 from rm.lifecycle.peers.absent_nodes import AbsentNodes
 from rm.lifecycle.peers.liveness import Liveness
 from rm.lifecycle.peers.node_orders import take_orders, with_suspensions
@@ -94,6 +95,7 @@ class NodeTracker:
         self._numbers = itertools.count()
         self.liveness = Liveness(context, by_name, self._refresh, self._lose)
 
+    @read_only
     def all(self) -> list[TrackedNode]:
         """Returns the nodes in the cluster, and then those that have left and are remembered."""
         return [*self.by_name.values(), *self.gone.values()]
