@@ -8,8 +8,6 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-import psutil
-
 from yarn_common.errors import InvalidInput, TreadleError
 
 T = TypeVar("T")
@@ -88,6 +86,8 @@ def _be_copy(work: Callable[[], object], writer: int) -> NoReturn:
 
 def _sleeps_before_answering(child: int, reader: int, patience: float) -> bool:
     """Waits until the copy begins its answer, or has been asleep and used no CPU for `patience` seconds."""
+    import psutil  # An RM that makes no long report does without it.
+
     process, pipe = psutil.Process(child), select.poll()
     pipe.register(reader, select.POLLIN)
     asleep_at = None  # Its CPU times, if it was asleep at the last look.

@@ -1,5 +1,6 @@
 """No ask stalls the scheduler or uses up what it can count. Work is measured in calls, so it is the same anywhere."""
 
+import gc
 import sys
 
 import pytest
@@ -29,11 +30,13 @@ def calls(action):
         count += event in ("call", "c_call")
 
     before = sys.getprofile()
+    gc.disable()  # A collection would call other tests' finalizers, and Hypothesis's callback.
     sys.setprofile(note)
     try:
         action()
     finally:
         sys.setprofile(before)
+        gc.enable()
     return count
 
 
