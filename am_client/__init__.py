@@ -18,7 +18,7 @@ _MODULE_OF = {
     "ApplicationEnded": "am_client.events",
     "AskRefused": "am_client.events",
     "Event": "am_client.events",
-    "ExitReason": "am_client.events",
+    "ExitReason": "yarn_common.model.tasks",
     "Exited": "am_client.events",
     "GangGranted": "am_client.events",
     "Granted": "am_client.events",
@@ -92,7 +92,6 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from am_client.events import AskRefused as AskRefused
     from am_client.events import Event as Event
     from am_client.events import Exited as Exited
-    from am_client.events import ExitReason as ExitReason
     from am_client.events import GangGranted as GangGranted
     from am_client.events import Granted as Granted
     from am_client.events import Inherited as Inherited
@@ -150,6 +149,7 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from yarn_common.model.reports import Reloaded as Reloaded
     from yarn_common.model.reports import ShareReport as ShareReport
     from yarn_common.model.reports import Why as Why
+    from yarn_common.model.tasks import ExitReason as ExitReason
     from yarn_common.model.usage import UsageReport as UsageReport
     from yarn_common.model.usage import UsageRow as UsageRow
 else:

@@ -1,16 +1,15 @@
 """What an AM hears: its requests, what becomes of them, and the errors that interrupt it."""
 
-import enum
-
 import attrs
 
 from yarn_common.errors import InvalidAsk, TreadleError
 from yarn_common.model.asks import Ask, AskKey
 from yarn_common.model.explain import describe_victim, explain, explain_victim
 from yarn_common.model.preemption import Victim
-from yarn_common.model.records import Container, ExitStatus, StopCause
+from yarn_common.model.records import Container
 from yarn_common.model.refusals import Pending
 from yarn_common.model.reports import NodeReport
+from yarn_common.model.tasks import ExitReason
 
 
 @attrs.define(eq=False)
@@ -31,54 +30,6 @@ class Request:
     def outstanding(self) -> int:
         """How many containers are still to be granted."""
         return self.count - self.granted
-
-
-class ExitReason(enum.StrEnum):
-    """Why a container ended."""
-
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    OUT_OF_MEMORY = "out-of-memory"
-    TIME_LIMIT = "time-limit"
-    LAUNCH_FAILED = "launch-failed"
-    PREEMPTED = "preempted"  # To be run again.
-    PREEMPTED_FOR_GOOD = "preempted-for-good"  # Its class says `kill`.
-    EVICTED = "evicted"  # By a taint on its node.
-    LOST = "lost"  # With its node, or taken back by the RM.
-    STOPPED = "stopped"  # This AM stopped or released it.
-
-    @classmethod
-    def of(cls, exit_status: int, cause: StopCause | None = None) -> "ExitReason":
-        """Classifies an exit by the RM's cause for stopping the container, or else by its exit status."""
-        return _REASONS.get(cause or exit_status, cls.FAILED)
-
-    @property
-    def is_own_fault(self) -> bool:
-        """Whether the container's command is to blame, so that it may well fail again elsewhere."""
-        return self in (ExitReason.FAILED, ExitReason.OUT_OF_MEMORY, ExitReason.TIME_LIMIT)
-
-    @property
-    def is_mishap(self) -> bool:
-        """Whether the cluster is to blame, so that running the command again is all that it takes."""
-        return self in (ExitReason.LAUNCH_FAILED, ExitReason.PREEMPTED, ExitReason.EVICTED, ExitReason.LOST)
-
-
-_REASONS: dict[int | StopCause, ExitReason] = {
-    StopCause.TIME_LIMIT: ExitReason.TIME_LIMIT,
-    StopCause.TAINT: ExitReason.EVICTED,
-    StopCause.REQUEUED: ExitReason.PREEMPTED,
-    StopCause.PREEMPTED: ExitReason.PREEMPTED_FOR_GOOD,
-    0: ExitReason.SUCCEEDED,
-    ExitStatus.ABORTED: ExitReason.LOST,
-    ExitStatus.DISKS_FAILED: ExitReason.LOST,
-    ExitStatus.PREEMPTED: ExitReason.PREEMPTED,
-    ExitStatus.OVER_VIRTUAL_MEMORY: ExitReason.OUT_OF_MEMORY,
-    ExitStatus.OVER_MEMORY: ExitReason.OUT_OF_MEMORY,
-    ExitStatus.STOPPED_BY_AM: ExitReason.STOPPED,
-    ExitStatus.KILLED_BY_RM: ExitReason.LOST,
-    ExitStatus.APPLICATION_ENDED: ExitReason.LOST,
-    ExitStatus.UNSET: ExitReason.LAUNCH_FAILED,
-}
 
 
 @attrs.frozen

@@ -14,7 +14,6 @@ from am_client.events import (
     AskRefused,
     Event,
     Exited,
-    ExitReason,
     GangGranted,
     Granted,
     Inherited,
@@ -33,6 +32,7 @@ from yarn_common.model.asks import MAX_COUNT, Ask, AskKey, Row, gang_name
 from yarn_common.model.records import Container, ContainerStatus, ExitStatus
 from yarn_common.model.refusals import Pending
 from yarn_common.model.reports import NodeReport, PreemptionNews, PreemptionStep
+from yarn_common.model.tasks import ExitReason
 
 _FROM_PREVIOUS_RM = "allocated by a previous RM"  # What Hadoop's NM and ours say of a grant from before a restart.
 

@@ -9,7 +9,7 @@ from typing import Self
 from am_client.am.allocate_loop import AllocateLoop, Checkpointer
 from am_client.am.ask_table import AskTable
 from am_client.am.session import Session
-from am_client.events import ApplicationEnded, Event, Exited, ExitReason, Request
+from am_client.events import ApplicationEnded, Event, Exited, Request
 from am_client.results.log_tail import Tail
 from am_client.staging.command import Command, launch_context
 from am_client.staging.files import Shipper
@@ -22,6 +22,7 @@ from yarn_common.errors import AttemptNotFound, InvalidInput, InvalidToken, Trea
 from yarn_common.model.asks import Ask
 from yarn_common.model.records import Container, FinalStatus, Token
 from yarn_common.model.reports import NodeReport, Why
+from yarn_common.model.tasks import ExitReason
 from yarn_common.security import tokens
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours

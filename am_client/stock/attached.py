@@ -15,7 +15,7 @@ from pathlib import Path
 import attrs
 
 from am_client.am.master import Master
-from am_client.events import ApplicationEnded, Exited, ExitReason
+from am_client.events import ApplicationEnded, Exited
 from am_client.jobs import Job, JobResult
 from am_client.results import outputs
 from am_client.results.log_tail import CHUNKS_PER_ROUND, LOG_TIMEOUT, OUTPUT_LOGS, OUTPUT_PATIENCE, LogChunk, Tail
@@ -27,6 +27,7 @@ from yarn_common.base.ids import Address, ContainerId
 from yarn_common.errors import TreadleError, Unreachable
 from yarn_common.model.explain import explain, explain_deadlock
 from yarn_common.model.records import Container
+from yarn_common.model.tasks import ExitReason
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 

@@ -14,12 +14,12 @@ from typing import Self
 import attrs
 
 from am_client.am.session import Session
-from am_client.events import ExitReason
 from yarn_common.base.ids import Address, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.errors import InvalidInput, NoSuchMethod
 from yarn_common.model.asks import AskKey
 from yarn_common.model.records import Container, ContainerStatus, Token
+from yarn_common.model.tasks import ExitReason
 from yarn_common.wire.methods import MAX_CHECKPOINT
 
 VERSION = 1

@@ -13,7 +13,6 @@ from am_client.events import (
     AskRefused,
     Event,
     Exited,
-    ExitReason,
     GangGranted,
     Granted,
     Inherited,
@@ -34,6 +33,7 @@ from yarn_common.base.units import format_duration
 from yarn_common.model.asks import Ask
 from yarn_common.model.explain import explain
 from yarn_common.model.records import Container
+from yarn_common.model.tasks import ExitReason
 
 MAX_DISRUPTIONS = 20  # How often one task may be lost, evicted or not launched. It may be requeued without end.
 STOP_TIMEOUT = 30.0  # How long a failed job waits for its other tasks to go.

@@ -7,13 +7,14 @@ from typing import Protocol
 import attrs
 
 from am_client.am.master import Master
-from am_client.events import Exited, ExitReason, Granted, Request
+from am_client.events import Exited, Granted, Request
 from am_client.jobs import Job, Task
 from am_client.stock.checkpoint import SavedProgress, TaskLaunch
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import TreadleError
 from yarn_common.model.asks import Ask
 from yarn_common.model.records import Container
+from yarn_common.model.tasks import ExitReason
 
 
 @attrs.define

@@ -5,7 +5,7 @@ import contextlib
 import attrs
 
 from am_client.am.ask_table import AllocateReply, AskTable
-from am_client.events import AskRefused, Exited, ExitReason, GangGranted, Granted, Inherited
+from am_client.events import AskRefused, Exited, GangGranted, Granted, Inherited
 from rm.lifecycle.peers.am_tracker import AllocateCall
 from rm.model.state import Submission
 from tests.simulation.network import Caller
@@ -15,6 +15,7 @@ from yarn_common.errors import AttemptNotFound, InvalidAsk, InvalidMasterRequest
 from yarn_common.model.asks import AM_KEY, ANYWHERE, Ask, Row
 from yarn_common.model.launch import LaunchContext
 from yarn_common.model.records import AppState, ExitStatus, FinalStatus, SubmitOptions
+from yarn_common.model.tasks import ExitReason
 
 ASK_OPTIONS = [
     {},

@@ -183,6 +183,24 @@ class Used:
 
 
 @attrs.frozen
+class OutputsSummary:
+    """The outputs that a node took from one container. The list of their files stays on the node."""
+
+    files: int
+    size: int  # In bytes.
+    sha256: str  # Of that list, which in turn has each file's size and checksum.
+
+
+@attrs.frozen
+class Manifest:
+    """What a container left on its node, so that a reader can tell whether it has all of it."""
+
+    logs: Mapping[str, int] = attrs.field(factory=dict)  # Sizes by name. Empty logs are left out.
+    outputs: OutputsSummary | None = None  # None if it was to leave none, or left none.
+    gaps: tuple[str, ...] = ()  # A sentence for each thing that the node knows it has not kept.
+
+
+@attrs.frozen
 class ContainerStatus:
     """Whether a container has ended, and if so how."""
 
@@ -192,7 +210,9 @@ class ContainerStatus:
     diagnostics: str = ""
     cause: StopCause | None = None  # Set if the scheduler ended it.
     suspended: bool = False  # From a node: all its processes are stopped.
-    used: Used | None = attrs.field(default=None, eq=False)  # From Treadle's NM, once it has ended.
+    used: Used | None = attrs.field(default=None, eq=False)  # These three are from Treadle's NM, once it has ended.
+    manifest: Manifest | None = attrs.field(default=None, eq=False)
+    finish_time: float | None = attrs.field(default=None, eq=False)  # By the node's clock.
 
 
 class Signal(enum.StrEnum):

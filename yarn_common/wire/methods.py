@@ -168,6 +168,11 @@ CONTAINER_REPORTS = Method(TREADLE, "containers", ours.ApplicationRequest, ours.
 OVERVIEW = Method(TREADLE, "overview", ours.Empty, ours.Document, Audience.USER)  # Overview
 WHY = Method(TREADLE, "why", ours.ApplicationRequest, ours.Document, Audience.USER)  # Why
 CHANGE_NODE = Method(TREADLE, "changeNode", ours.Document, ours.Document, Audience.ADMIN)  # NodeChange, NodeReport
+# ApplicationQuery, ApplicationPage
+SEARCH_APPLICATIONS = Method(TREADLE, "searchApplications", ours.Document, ours.Document, Audience.USER)
+JOB_SUMMARY = Method(TREADLE, "jobSummary", ours.ApplicationRequest, ours.Document, Audience.USER)  # JobSummary
+TASKS = Method(TREADLE, "tasks", ours.Document, ours.Document, Audience.USER)  # TaskQuery, TaskPage
+TRIES = Method(TREADLE, "tries", ours.Document, ours.Document, Audience.USER)  # TryQuery, TryPage
 LOG_SOURCES = Method(TREADLE, "logSources", ours.ApplicationRequest, ours.LogSources, Audience.USER)
 PUT_FILE = Method(TREADLE, "putFile", ours.PutFileRequest, ours.PutFileResponse, Audience.USER)
 PLAN = Method(TREADLE, "plan", ours.Document, ours.Document, Audience.USER)  # PlanRequest, JobPlan
@@ -245,6 +250,8 @@ FINISH_MASTER = Method(
     pb.FinishApplicationMasterResponse,
     Audience.MASTER,
 )
+# TaskUpdate. It is answered once that is durable, or the store has failed.
+RECORD_TASKS = Method(TREADLE, "recordTasks", ours.Document, ours.Empty, Audience.MASTER)
 # Answered once it is durable.
 SAVE_CHECKPOINT = Method(TREADLE, "saveCheckpoint", ours.Chunk, ours.Empty, Audience.MASTER)
 # The last that any attempt saved.

@@ -1,0 +1,29 @@
+"""What the lifecycle tells the record of applications and tasks."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from rm.model.state import Application
+from yarn_common.base.ids import ApplicationId
+from yarn_common.model.reports import Preemption
+from yarn_common.model.tasks import TryReport
+
+
+class Recorder(Protocol):
+    """Takes entries for the record. No call blocks or fails, and any entry may come again after a restart."""
+
+    def application_changed(self, application: Application) -> None:
+        """Records an application as it will be when the present event has been dealt with."""
+
+    def try_changed(self, report: TryReport) -> None:
+        """Records that a container was handed to its AM, started, was suspended or resumed, or ended.
+
+        Only an AM's own container comes with its task and number: AMs name the others. A field that is None leaves
+        what is recorded as it is, and a try that has ended keeps its first ending.
+        """
+
+    def preempted(self, preemption: Preemption, sides: Sequence[ApplicationId]) -> None:
+        """Records a preemption, with the applications that lost and took the room."""
+
+    def when_stored(self, then: Callable[[], None]) -> None:
+        """Calls `then` once all that was recorded so far is durable, or has been given up and noted as a gap."""

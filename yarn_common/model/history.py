@@ -1,0 +1,112 @@
+"""What is asked of the RM's record of applications and tasks, what it answers, and what an AM adds to it.
+
+Answers come in pages. A page's `cursor` goes into the next query, and means nothing to anyone but the RM. A page's
+`gaps` are sentences, one for each part of the record that is known to be missing.
+"""
+
+import attrs
+
+from yarn_common.base.ids import ApplicationId, ContainerId
+from yarn_common.model.records import AppState
+from yarn_common.model.reports import ApplicationReport
+from yarn_common.model.tasks import TaskReport, TaskSet, TaskState, TryReport
+
+MAX_PAGE = 500  # Rows in one answer, and entries in one `TaskUpdate`.
+
+
+@attrs.frozen(kw_only=True)
+class ApplicationQuery:
+    """A search of the applications that the caller may see, newest first. What is left out matches all."""
+
+    user: str | None = None
+    queue: str | None = None  # Or any queue beneath it.
+    name: str | None = None  # The whole name.
+    words: tuple[str, ...] = ()  # Each must be part of the id, the name, the user or the queue.
+    number: int | None = None  # The last number of the id.
+    since: float | None = None  # It had not ended by then.
+    states: tuple[AppState, ...] = ()
+    cursor: str | None = None
+    limit: int = MAX_PAGE
+
+
+@attrs.frozen(kw_only=True)
+class ApplicationRow:
+    report: ApplicationReport
+    is_waiting: bool = False  # It has not ended, and none of its tasks has started.
+
+
+@attrs.frozen(kw_only=True)
+class ApplicationPage:
+    rows: tuple[ApplicationRow, ...]  # There may be none, with more to come.
+    cursor: str | None = None  # None on the last page.
+    gaps: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class TaskQuery:
+    """A request for an application's tasks, in the job's order and then by number."""
+
+    application: ApplicationId
+    states: tuple[TaskState, ...] = ()
+    task: str | None = None  # One task, such as "train.3", or all of a name, such as "train".
+    with_masters: bool = False  # Whether the AM is listed too, first, as the task "am" with a try for each attempt.
+    failures_first: bool = False
+    cursor: str | None = None
+    limit: int = MAX_PAGE
+
+
+@attrs.frozen(kw_only=True)
+class TaskPage:
+    tasks: tuple[TaskReport, ...]
+    cursor: str | None = None  # None on the last page.
+    gaps: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class TryQuery:
+    """A request for the tries, AMs' included, that have begun or changed since a cursor. With none, for all."""
+
+    application: ApplicationId
+    cursor: str | None = None
+    limit: int = MAX_PAGE
+
+
+@attrs.frozen(kw_only=True)
+class TryPage:
+    """Tries in the order of their latest changes. One that changes again is listed again, and any other may be."""
+
+    tries: tuple[TryReport, ...]
+    cursor: str  # It stays good, for asking what has changed since.
+    has_more: bool = False
+    gaps: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class TaskLaunch:
+    """That an AM is about to run a task in a container."""
+
+    container: ContainerId
+    task: str
+    number: int | None = None  # Which try it is. By default, the one after the task's latest.
+
+
+@attrs.frozen(kw_only=True)
+class TaskVerdict:
+    """What an AM has decided about a task after one of its tries. A later try makes it void."""
+
+    task: str
+    after_try: int  # 0 for a task that has had none.
+    state: TaskState  # WAITING to run again, FAILED for good, or CANCELLED.
+
+
+@attrs.frozen(kw_only=True)
+class TaskUpdate:
+    """What an AM adds to the record in one call. Repeating it changes nothing.
+
+    A task of a declared set waits until it is launched. After a try that ends badly it waits again, until a verdict
+    or the application's end says otherwise. Any other task is in the state of its latest try.
+    """
+
+    sets: tuple[TaskSet, ...] = ()  # In the job's order. A name that is known keeps its place.
+    launches: tuple[TaskLaunch, ...] = ()
+    verdicts: tuple[TaskVerdict, ...] = ()

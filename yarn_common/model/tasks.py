@@ -1,0 +1,131 @@
+"""The record of an application's tasks: each try of each, how it ended, what it used and what it left.
+
+Times are seconds since the Unix epoch, and memory is MiB.
+"""
+
+import enum
+from collections.abc import Mapping
+
+import attrs
+
+from yarn_common.base.ids import ContainerId
+from yarn_common.base.resources import Resources
+from yarn_common.base.units import Seconds
+from yarn_common.model.records import ExitStatus, Manifest, StopCause
+
+
+class ExitReason(enum.StrEnum):
+    """Why a container ended."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    OUT_OF_MEMORY = "out-of-memory"
+    TIME_LIMIT = "time-limit"
+    LAUNCH_FAILED = "launch-failed"
+    PREEMPTED = "preempted"  # To be run again.
+    PREEMPTED_FOR_GOOD = "preempted-for-good"  # Its class says `kill`.
+    EVICTED = "evicted"  # By a taint on its node.
+    LOST = "lost"  # With its node, or taken back by the RM.
+    STOPPED = "stopped"  # This AM stopped or released it.
+
+    @classmethod
+    def of(cls, exit_status: int, cause: StopCause | None = None) -> "ExitReason":
+        """Classifies an exit by the RM's cause for stopping the container, or else by its exit status."""
+        return _REASONS.get(cause or exit_status, cls.FAILED)
+
+    @property
+    def is_own_fault(self) -> bool:
+        """Whether the container's command is to blame, so that it may well fail again elsewhere."""
+        return self in (ExitReason.FAILED, ExitReason.OUT_OF_MEMORY, ExitReason.TIME_LIMIT)
+
+    @property
+    def is_mishap(self) -> bool:
+        """Whether the cluster is to blame, so that running the command again is all that it takes."""
+        return self in (ExitReason.LAUNCH_FAILED, ExitReason.PREEMPTED, ExitReason.EVICTED, ExitReason.LOST)
+
+
+_REASONS: dict[int | StopCause, ExitReason] = {
+    StopCause.TIME_LIMIT: ExitReason.TIME_LIMIT,
+    StopCause.TAINT: ExitReason.EVICTED,
+    StopCause.REQUEUED: ExitReason.PREEMPTED,
+    StopCause.PREEMPTED: ExitReason.PREEMPTED_FOR_GOOD,
+    0: ExitReason.SUCCEEDED,
+    ExitStatus.ABORTED: ExitReason.LOST,
+    ExitStatus.DISKS_FAILED: ExitReason.LOST,
+    ExitStatus.PREEMPTED: ExitReason.PREEMPTED,
+    ExitStatus.OVER_VIRTUAL_MEMORY: ExitReason.OUT_OF_MEMORY,
+    ExitStatus.OVER_MEMORY: ExitReason.OUT_OF_MEMORY,
+    ExitStatus.STOPPED_BY_AM: ExitReason.STOPPED,
+    ExitStatus.KILLED_BY_RM: ExitReason.LOST,
+    ExitStatus.APPLICATION_ENDED: ExitReason.LOST,
+    ExitStatus.UNSET: ExitReason.LAUNCH_FAILED,
+}
+
+
+class TaskState(enum.StrEnum):
+    """Where a task, or one try of it, stands."""
+
+    WAITING = "waiting"  # It has not started, or is to run again.
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"  # It was stopped, or never ran, since its job ended first.
+
+    @property
+    def is_final(self) -> bool:
+        return self in (TaskState.SUCCEEDED, TaskState.FAILED, TaskState.CANCELLED)
+
+
+@attrs.frozen(kw_only=True)
+class TryReport:
+    """One run of a task, in one container. What is not known yet, or never was, is None."""
+
+    container: ContainerId
+    task: str = ""  # Such as "train.3". It is "am" for an AM, and the container's id if its AM gave it no name.
+    number: int = 1  # Which of its task's tries it is.
+    node: str
+    state: TaskState
+    resources: Resources  # What it was granted.
+    exit_code: int | None = None  # Its command's, or a negative status of Hadoop's if the cluster ended it.
+    cause: ExitReason | None = None
+    diagnostics: str = ""
+    start_time: float | None = None
+    finish_time: float | None = None
+    time_left: Seconds | None = None  # Until its time limit, while it runs.
+    cpu_seconds: float | None = None
+    peak_memory: int | None = None
+    manifest: Manifest | None = None  # Once it has ended on Treadle's NM.
+
+
+@attrs.frozen(kw_only=True)
+class TaskReport:
+    """A task, with its tries from the first to the latest."""
+
+    task: str
+    state: TaskState
+    resources: Resources  # What it asks for.
+    tries: tuple[TryReport, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class TaskSet:
+    """The tasks that share a name in a job: `name.0` and those after it."""
+
+    name: str
+    count: int
+    resources: Resources
+    command: str = ""  # As a shell would show it. A long one is cut short.
+    outputs: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class JobSummary:
+    """An application's tasks at a glance. AMs are not counted."""
+
+    counts: Mapping[TaskState, int]
+    is_waiting: bool  # It has not ended, and none of its tasks has started.
+    sets: tuple[TaskSet, ...] = ()  # The first of the job's.
+    more_sets: int = 0
+    time_left: Seconds | None = None  # Until the first running task reaches its time limit.
+    gaps: tuple[str, ...] = ()  # A sentence for each part of the record that is known to be missing.
