@@ -38,9 +38,12 @@ _NOT_YET_ACCEPTED = (AppState.NEW, AppState.NEW_SAVING, AppState.SUBMITTED)
 _COMMANDS = {
     methods.CHANGE_NODE.name: "node",
     methods.CHECK_CONFIG.name: "config check --against-cluster",
+    methods.JOB_SUMMARY.name: "tasks",
     methods.LOG_SOURCES.name: "logs",
     methods.OVERVIEW.name: "top",
     methods.REBALANCING.name: "rebalance",
+    methods.SEARCH_APPLICATIONS.name: "apps --all",
+    methods.TRIES.name: "logs",
 }
 
 
