@@ -20,7 +20,7 @@ from nm.logs import local
 from nm.services import NodeServices
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import TreadleError
-from yarn_common.model.records import ContainerStatus, ExitStatus, Used
+from yarn_common.model.records import ContainerStatus, ExitStatus, Manifest
 from yarn_common.wire.utf8 import printable
 
 log = logging.getLogger(__name__)
@@ -51,6 +51,13 @@ class NodeContainer:
         self._on_change = on_change
         self._stop_reason: ExitCause | None = None
         self._is_suspension_ordered = False  # Its status says so only once its processes are frozen.
+        self._suspended_before = 0.0  # Seconds, without the suspension that is under way.
+        self._suspended_at: float | None = None
+
+    @property
+    def suspended_for(self) -> float:
+        """The seconds that the container has spent suspended, which count against no time limit."""
+        return self._suspended_before + (0.0 if self._suspended_at is None else time.monotonic() - self._suspended_at)
 
     def start(self, request: StartRequest) -> None:
         """Launches the container. If no step has to wait, its command has been spawned when this returns."""
@@ -66,11 +73,12 @@ class NodeContainer:
         """Goes on from the state in which an earlier NM left the container, once `launcher.adopt` has been called."""
         self.token_identifier = record.token_identifier
         self._stop_reason = record.stop.reason if record.stop else None
+        self._suspended_before = record.suspended_for
         if record.end:
-            self._end(record.end.cause, record.end.used)
+            self._end(record.end)
             return
         if not record.launch:
-            self._end(self._stop_reason or _RESTARTED_BEFORE_LAUNCH)
+            self._end(EndRecord(self._stop_reason or _RESTARTED_BEFORE_LAUNCH, finish_time=time.time()))
             return
         tree, meter = self.tree, self.meter = launcher.adopt_processes(self.launch, record.launch)
         exited_at = None if tree.wrapper.is_running else os.stat(self._state_file.path).st_mtime
@@ -87,9 +95,7 @@ class NodeContainer:
 
         Only the first stop counts, and a container whose command has already exited keeps its own status.
         """
-        if self.tree:
-            self.tree.wrapper.doRead()
-        if self.status.ended or self._stop_reason or (self.tree and not self.tree.wrapper.is_running):
+        if self.status.ended or self._stop_reason or (self.tree and self.tree.wrapper.has_command_exited()):
             return
         self._stop_reason = ExitCause(exit_status, diagnostics)
         with suppress(OSError):
@@ -112,10 +118,10 @@ class NodeContainer:
             if self.status.suspended:
                 self._on_change(self)  # The RM has resumed and suspended it between two heartbeats, and awaits word.
             return
-        self._is_suspension_ordered = True
+        self._is_suspension_ordered, self._suspended_at = True, time.monotonic()
         if self.tree:
             with suppress(OSError):
-                self._state_file.write_suspension(is_suspended=True)
+                self._state_file.write_suspension(is_suspended=True, suspended_for=self.suspended_for)
             self.tree.freeze(lambda: self._report_suspension(is_suspended=True))
         else:
             self.launch.pause()
@@ -128,8 +134,9 @@ class NodeContainer:
         if self.tree:
             self.tree.thaw()
             with suppress(OSError):
-                self._state_file.write_suspension(is_suspended=False)
+                self._state_file.write_suspension(is_suspended=False, suspended_for=self.suspended_for)
         self._is_suspension_ordered = False  # Only now, so that a repeated order makes up for a thaw that failed.
+        self._suspended_before, self._suspended_at = self.suspended_for, None
         self._report_suspension(is_suspended=False)
         self.launch.unpause()
 
@@ -150,11 +157,11 @@ class NodeContainer:
             tree, meter = self.tree, self.meter = await launcher.start(self.launch, request)
         except LaunchCancelled:
             assert self._stop_reason
-            self._end(self._stop_reason)
+            self._end(EndRecord(self._stop_reason, finish_time=time.time()))
         except Exception as error:
             if not isinstance(error, TreadleError | OSError):
                 log.exception("The launch of %s failed", self.id)
-            self._end(self._launch_failure(error))
+            self._end(EndRecord(self._launch_failure(error), finish_time=time.time()))
         else:
             await self._watch(tree, meter)
 
@@ -167,9 +174,12 @@ class NodeContainer:
     async def _watch(self, tree: ProcessTree, meter: Meter, exited_at: float | None = None) -> None:
         """Ends the container when its last process has gone. `exited_at` is for one that exited with no NM running."""
         await tree.wait(self._default_grace)
-        used, over_limit = meter.finish(tree.wrapper.cpu_seconds, exited_at or time.time())
-        failure = self._stop_reason or over_limit or self._command_failure(tree.wrapper.exit_status, meter)
-        is_saved = self._set_final_status(failure or _SUCCEEDED, used)
+        finish_time, status = exited_at or time.time(), tree.wrapper.exit_status
+        used, over_limit = meter.finish(tree.wrapper.cpu_seconds, finish_time)
+        failure = self._stop_reason or over_limit
+        problems = await launcher.finish(self.launch, has_succeeded=not failure and status == 0)
+        failure = _with_problems(failure or self._command_failure(status, meter), problems)
+        is_saved = self._set_final_status(EndRecord(failure or _SUCCEEDED, used, finish_time=finish_time))
         # Were its end not on disk, a restarted NM would take the cgroup's next processes for this one's.
         if is_saved and not failure and tree.is_untouched and meter.is_barely_used:
             self.launch.allow_cgroup_reuse(used.cpu_seconds)
@@ -184,18 +194,29 @@ class NodeContainer:
         tail = local.stderr_tail(self.launch.log_folder) if self.launch.log_folder else ""
         return ExitCause(status, f"{describe_status(status)}{meter.failure_hint()}\n{tail}".rstrip())
 
-    def _end(self, cause: ExitCause, used: Used | None = None) -> None:
+    def _end(self, end: EndRecord) -> None:
         """Ends a container that has no processes to wait for."""
-        self._set_final_status(cause, used)
+        self._set_final_status(end)
         self._clean_up()
 
-    def _set_final_status(self, cause: ExitCause, used: Used | None) -> bool:
+    def _manifest(self) -> Manifest:
+        launch, logs = self.launch, {}
+        try:
+            logs = local.final_sizes(launch.log_folder) if launch.log_folder else {}
+        except OSError as error:
+            launch.gaps.append(f"Node {self._node_name} cannot list the container's logs: {error.strerror}.")
+        return Manifest(logs, launch.outputs, tuple(map(printable, launch.gaps)))
+
+    def _set_final_status(self, end: EndRecord) -> bool:
         """Sets the status with which the container ends, and returns whether the state file has it too."""
         # A path in an error may not be UTF-8, and protobuf would refuse the whole heartbeat.
-        cause = ExitCause(cause.status, printable(cause.diagnostics))
-        self.status = ContainerStatus(self.id, True, cause.status, cause.diagnostics, used=used)
+        cause = ExitCause(end.cause.status, printable(end.cause.diagnostics))
+        end = EndRecord(cause, end.used, end.manifest or self._manifest(), end.finish_time)
+        self.status = ContainerStatus(
+            self.id, True, *cause, used=end.used, manifest=end.manifest, finish_time=end.finish_time
+        )
         try:
-            self._state_file.write_end(EndRecord(cause, used))
+            self._state_file.write_end(end)
         except OSError:
             return False
         return True
@@ -206,3 +227,12 @@ class NodeContainer:
         self.tree = self.meter = None
         self._on_change(self)
         self.changed.fire()
+
+
+def _with_problems(failure: ExitCause | None, problems: list[str]) -> ExitCause | None:
+    """Adds the messages of the steps that failed to finish. A container that had succeeded fails with status 1."""
+    if not problems:
+        return failure
+    if failure:
+        return ExitCause(failure.status, "\n".join([failure.diagnostics, *problems]))
+    return ExitCause(1, "\n".join(problems))

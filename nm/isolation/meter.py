@@ -49,6 +49,8 @@ class Meter:
                 threads += process.num_threads()
                 cpu_seconds += sum(process.cpu_times()[:4])
                 processes.append(process)
+        if self.cgroup and (counted := self.cgroup.cpu_seconds()) is not None:
+            cpu_seconds = counted
         if self.cgroup and not self.polls_memory:
             return Sample(self.cgroup.resident() or 0, threads, cpu_seconds, self.cgroup.has_had_memory_kill())
         if self.limits.memory_mib and resident > self.limits.memory_mib << 20:
@@ -71,6 +73,10 @@ class Meter:
                 f"It was killed with {sample.threads} processes and threads. {self._process_limit_text()}",
             )
         return None
+
+    def so_far(self) -> Used:
+        """Returns what the container had used at the last sample."""
+        return Used(self._sampled - self.started, self._cpu_seconds, self._byte_seconds / (1 << 20), _mib(self._peak))
 
     def finish(self, waited_cpu_seconds: float, ended: float) -> tuple[Used, ExitCause | None]:
         """Returns what the container used, and a cause if the kernel killed it for memory. No process may be left."""

@@ -11,7 +11,7 @@ from nm.localization.cache import CacheEntry
 from nm.services import NodeServices
 from yarn_common.base.ids import ContainerId
 from yarn_common.model.launch import LaunchContext
-from yarn_common.model.records import Token
+from yarn_common.model.records import OutputsSummary, Token
 from yarn_common.security.tokens import ContainerTokenFields
 
 
@@ -39,6 +39,7 @@ class ContainerLaunch:
 
     # What the steps have prepared. Each field is filled in by one step, and given back by the same one.
     log_folder: str = ""
+    user: str | None = None  # Its submitter. None if an NM of release 0.1.0 launched it.
     account: LocalAccount | None = None  # None if it runs as the NM's user.
     cache_entries: list[CacheEntry] = attrs.field(factory=list)
     files: dict[str, str] = attrs.field(factory=dict)  # From each path in the work folder to the cached file.
@@ -49,6 +50,11 @@ class ContainerLaunch:
     cgroup: Cgroup | None = None
     cgroup_user: str | None = None  # For whom the cgroup was made. None if an earlier NM made it.
     is_cgroup_reusable: bool = False
+    wanted_outputs: str | None = None  # The value of OUTPUTS_VARIABLE.
+
+    # What the steps find as they finish, for the container's manifest.
+    outputs: OutputsSummary | None = None
+    gaps: list[str] = attrs.field(factory=list)
 
     # What steps add to. The note at `steps.STEPS` says where their order matters.
     default_variables: dict[str, str] = attrs.field(factory=dict)  # The application may replace these.

@@ -10,6 +10,7 @@ from nm.launch.process_scan import new_mark
 from nm.launch.processes import ProcessTree
 from nm.launch.state_file import ContainerRecord, LaunchRecord
 from nm.logs import local
+from yarn_common.errors import TreadleError
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,22 @@ def adopt_processes(launch: ContainerLaunch, saved: LaunchRecord) -> tuple[Proce
     return tree, Meter(launch.limits, launch.cgroup, saved.started or time.time())
 
 
+async def finish(launch: ContainerLaunch, *, has_succeeded: bool) -> list[str]:
+    """Has each step keep what the container left, and returns the messages of those that failed."""
+    problems: list[str] = []
+    for step in steps.STEPS:
+        if step.finish:
+            try:
+                await step.finish(launch, has_succeeded and not problems)
+            except TreadleError as error:
+                problems.append(str(error))
+            except Exception as error:
+                log.exception("Keeping what %s left failed", launch.id)
+                problems.append(f"Node {launch.services.node_name} failed to keep what the container left: {error}")
+                launch.gaps.append(problems[-1])
+    return problems
+
+
 def undo(launch: ContainerLaunch) -> None:
     """Gives back what the steps prepared, last first. A step that fails in this does not hold up the others."""
     for step in reversed(steps.STEPS):
@@ -64,6 +81,8 @@ def _spawn(launch: ContainerLaunch, request: StartRequest) -> tuple[ProcessTree,
         processes=launch.limits.processes,
         cgroup=cgroup.by_controller if cgroup else None,
         cpu_before=cgroup.cpu_before if cgroup else None,
+        user=launch.user,
+        wanted_outputs=launch.wanted_outputs,
     )
     launch.state_file.write_launch(request.token.identifier, saved)
     tree = ProcessTree(launch.services.reactor, launch.state_file, mark, cgroup)

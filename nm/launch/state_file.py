@@ -8,6 +8,7 @@ import base64
 import errno
 import json
 import os
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TypeVar, get_type_hints
@@ -18,7 +19,7 @@ from nm.exits import ExitCause
 from nm.isolation.hierarchies import CgroupFolder
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
-from yarn_common.model.records import ExitStatus, Used
+from yarn_common.model.records import ExitStatus, Manifest, Used
 
 T = TypeVar("T")
 
@@ -41,6 +42,8 @@ class LaunchRecord:
     processes: int | None = None
     cgroup: Mapping[str, CgroupFolder] | None = None  # By controller.
     cpu_before: float | None = None  # What earlier containers had used of that cgroup.
+    user: str | None = None
+    wanted_outputs: str | None = None
 
 
 _LAUNCH_TYPES = get_type_hints(LaunchRecord)
@@ -60,6 +63,8 @@ class EndRecord:
 
     cause: ExitCause
     used: Used | None = None
+    manifest: Manifest | None = None  # Release 0.1.0 wrote neither of these two.
+    finish_time: float | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -71,6 +76,7 @@ class ContainerRecord:
     launch: LaunchRecord | None = None
     stop: StopRecord | None = None
     is_suspended: bool = False
+    suspended_for: float = attrs.field(default=0.0, eq=False)  # In all, until the file was read.
     end: EndRecord | None = None
     # The wrapper writes these two.
     wrapper_pid: int | None = None
@@ -103,11 +109,17 @@ class StateFile:
         else:
             self._append(verdict=stop.reason, kill_at=stop.kill_at)
 
-    def write_suspension(self, *, is_suspended: bool) -> None:
-        self._append(suspended=is_suspended)
+    def write_suspension(self, *, is_suspended: bool, suspended_for: float) -> None:
+        self._append(suspended=is_suspended, suspended_for=suspended_for, switched_at=time.time())
 
     def write_end(self, end: EndRecord) -> None:
-        self._append(version=VERSION, ended=end.cause, used=end.used and attrs.astuple(end.used))
+        self._append(
+            version=VERSION,
+            ended=end.cause,
+            used=end.used and attrs.astuple(end.used),
+            manifest=end.manifest and attrs.asdict(end.manifest),
+            finish_time=end.finish_time,
+        )
 
     def read(self) -> ContainerRecord:
         """Returns what the file says, passing over any line or value that is damaged. A missing file says nothing."""
@@ -123,6 +135,7 @@ class StateFile:
             launch=_read_launch(keys) if "mark" in keys else None,
             stop=StopRecord(stop_reason, _typed(keys.get("kill_at"), float)) if stop_reason else None,
             is_suspended=bool(keys.get("suspended")),
+            suspended_for=_read_time_suspended(keys),
             end=_read_end(keys) if "ended" in keys else None,
             wrapper_pid=_typed(keys.get("pid"), int),
             exit_status=_typed(keys.get("exit"), int),
@@ -162,7 +175,13 @@ def _read_launch(keys: Mapping[str, object]) -> LaunchRecord:
     return LaunchRecord(**{name: value for name, value in values.items() if value is not None})
 
 
+def _read_time_suspended(keys: Mapping[str, object]) -> float:
+    before, since = _typed(keys.get("suspended_for"), float) or 0.0, _typed(keys.get("switched_at"), float)
+    return before + max(0.0, time.time() - since) if since and keys.get("suspended") else before
+
+
 def _read_end(keys: Mapping[str, object]) -> EndRecord:
     cause = _typed(keys["ended"], ExitCause) or ExitCause(ExitStatus.ABORTED, "The NM's record of its end is damaged.")
     used = _typed(keys.get("used"), tuple[float, float, float, int])
-    return EndRecord(cause, Used(*used) if used else None)
+    manifest, finish_time = _typed(keys.get("manifest"), Manifest), _typed(keys.get("finish_time"), float)
+    return EndRecord(cause, Used(*used) if used else None, manifest, finish_time)

@@ -5,22 +5,18 @@ To add one, write its functions here and put it in that list. It keeps what it p
 restarted NM must know of it is a field of `LaunchRecord`, which `launcher` fills in.
 """
 
-import os
 from collections.abc import Awaitable, Callable
 
 import attrs
 
 from nm.isolation import gpus
 from nm.isolation.cgroup import Cgroup, Limits
-from nm.launch import script, work_folder
+from nm.launch import file_steps, script
 from nm.launch.container_launch import ContainerLaunch, StartRequest
 from nm.launch.state_file import ContainerRecord
-from nm.localization.fetch import Source
 from nm.logs import local
 from yarn_common.base.resources import GPU
-from yarn_common.errors import TreadleError
 from yarn_common.model.launch import NO_LIMITS_VARIABLE
-from yarn_common.security.credentials import TOKEN_FILE_VARIABLE
 
 _GPU_POLL_INTERVAL = 0.1  # Seconds between checks of whether another container has released them.
 
@@ -31,13 +27,17 @@ class LaunchStep:
 
     `prepare` sets it up, and fails the launch by raising. It runs on the reactor, so slow work must be awaited.
     `adopt` takes the place of `prepare` in a restarted NM, and finds the same thing again from the record.
-    `undo` gives it back when the container ends. It is always called, so it must cope with a `prepare` that got
-    halfway or never ran.
+    `finish` keeps what the container left. It runs once the last process has gone, before the final status is set and
+    before anything is undone, and is told whether the container has succeeded so far. If it raises, a success becomes a
+    failure with that message. An NM that dies meanwhile leaves it to the next, so it must be safe to repeat.
+    `undo` gives back what was set up when the container ends. It is always called, so it must cope with a `prepare`
+    that got halfway or never ran.
     """
 
     prepare: Callable[[ContainerLaunch, StartRequest], Awaitable[None]]
     adopt: Callable[[ContainerLaunch, ContainerRecord], None] | None = None
     undo: Callable[[ContainerLaunch], None] | None = None
+    finish: Callable[[ContainerLaunch, bool], Awaitable[None]] | None = None
 
 
 async def create_log_folder(launch: ContainerLaunch, request: StartRequest) -> None:
@@ -78,7 +78,7 @@ async def set_node_variables(launch: ContainerLaunch, request: StartRequest) -> 
 
 async def choose_account(launch: ContainerLaunch, request: StartRequest) -> None:
     """Names the submitter in USER. Where containers run as their submitters, adds setpriv and the account's HOME."""
-    user = request.granted.user
+    user = launch.user = request.granted.user
     launch.default_variables |= dict.fromkeys(("USER", "LOGNAME", "HADOOP_USER_NAME"), user)
     if launch.services.accounts:
         account = launch.account = await launch.services.accounts.find(user)
@@ -86,28 +86,8 @@ async def choose_account(launch: ContainerLaunch, request: StartRequest) -> None
         launch.command_prefix += account.prefix
 
 
-async def localize_files(launch: ContainerLaunch, request: StartRequest) -> None:
-    """Holds the container's files in the cache, and waits until all have been fetched."""
-    services, wanted = launch.services, work_folder.files_by_path(request.context)
-    entries = launch.cache_entries
-    for file in wanted.values():
-        source = Source(file, request.granted.user, request.token, services.rm, services.settings.hdfs, services.access)
-        entries.append(services.cache.hold(source, launch.account, launch.id, launch.changed.fire))
-    while not all(entry.path for entry in entries):
-        if error := next((entry.error for entry in entries if entry.error), None):
-            raise TreadleError(error)
-        await launch.wait()
-    launch.files = {path: entry.path for path, entry in zip(wanted, entries, strict=True) if entry.path}
-
-
-def adopt_files(launch: ContainerLaunch, record: ContainerRecord) -> None:
-    if record.launch:
-        launch.cache_entries = launch.services.cache.adopt(record.launch.cached, launch.id)
-
-
-def release_files(launch: ContainerLaunch) -> None:
-    for entry in launch.cache_entries:
-        launch.services.cache.release(entry, launch.id)
+def adopt_user(launch: ContainerLaunch, record: ContainerRecord) -> None:
+    launch.user = record.launch.user if record.launch else None
 
 
 async def assign_gpus(launch: ContainerLaunch, request: StartRequest) -> None:
@@ -130,37 +110,6 @@ def adopt_gpus(launch: ContainerLaunch, record: ContainerRecord) -> None:
 
 def release_gpus(launch: ContainerLaunch) -> None:
     launch.services.gpus.release(launch.gpus)
-
-
-async def build_work_folder(launch: ContainerLaunch, request: StartRequest) -> None:
-    """Builds the folder that the command starts in, with its files, its tokens and its script, and sets PWD.
-
-    The script leaves out the application's own values of the fixed variables, so no later step may fix another.
-    """
-    services = launch.services
-    launch.work_folder = services.folders.work(launch.id)
-    launch.fixed_variables |= {
-        "LOCAL_DIRS": ",".join(services.folders.of_application(launch.id.application)),
-        "PWD": launch.work_folder,
-        TOKEN_FILE_VARIABLE: f"{launch.work_folder}/{work_folder.TOKEN_FILE}",
-    }
-    launch.script = script.render(request.context, launch.log_folder, launch.fixed_variables)
-    credentials = services.task_access.credentials(request.context.credentials, request.granted)
-    work_folder.build(services.folders, launch.id, launch.account, launch.files, launch.script.text, credentials)
-
-
-def adopt_work_folder(launch: ContainerLaunch, record: ContainerRecord) -> None:
-    """Goes by the record, since the earlier NM may have had other local folders, unless its path is damaged."""
-    saved = record.launch.work if record.launch else None
-    if saved and os.path.basename(saved) == str(launch.id):
-        launch.work_folder = saved
-    else:
-        launch.work_folder = launch.services.folders.work(launch.id)
-
-
-def discard_work_folder(launch: ContainerLaunch) -> None:
-    if launch.work_folder:
-        launch.services.folders.discard(launch.work_folder)
 
 
 async def take_cgroup(launch: ContainerLaunch, request: StartRequest) -> None:
@@ -201,9 +150,9 @@ STEPS = (
     LaunchStep(create_log_folder, adopt_log_folder, upload_logs),
     LaunchStep(check_script_size),
     LaunchStep(set_node_variables),
-    LaunchStep(choose_account),
-    LaunchStep(localize_files, adopt_files, release_files),
+    LaunchStep(choose_account, adopt_user),
+    LaunchStep(file_steps.localize_files, file_steps.adopt_files, file_steps.release_files),
     LaunchStep(assign_gpus, adopt_gpus, release_gpus),
-    LaunchStep(build_work_folder, adopt_work_folder, discard_work_folder),
+    LaunchStep(file_steps.build_work_folder, file_steps.adopt_work_folder, file_steps.discard_work_folder),
     LaunchStep(take_cgroup, adopt_cgroup, release_cgroup),
 )

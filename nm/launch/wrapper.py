@@ -111,6 +111,11 @@ class Wrapper:
         if self.is_running:
             self.pid = record.wrapper_pid
 
+    def has_command_exited(self) -> bool:
+        """Whether the command has exited by now, even if the reactor has yet to notice or the wrapper to go."""
+        self.doRead()
+        return not self.is_running or self._state_file.read().exit_status is not None
+
     def signal_group(self, number: int) -> None:
         """Signals the wrapper's process group, which is one step that no fork can slip through."""
         if self.pid and self.is_running:

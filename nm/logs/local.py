@@ -12,12 +12,14 @@ from nm.host.accounts import LocalAccount
 from nm.host.folders import names_in
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.errors import InvalidInput
+from yarn_common.model.launch import OUTPUT_PREFIX
 from yarn_common.security.secret import write_private
 from yarn_common.wire.utf8 import printable
 
 CHUNK = 1 << 20
 TAIL = 4096
 MAX_FILES = 10_000  # The most that are listed and uploaded for one container.
+MAX_IN_MANIFEST = 100  # A manifest travels in heartbeats, and the RM stores it.
 MAX_TASK = 4096
 _METADATA_FILE = ".container.json"
 # Hadoop's names for the output that a command does not redirect.
@@ -102,6 +104,15 @@ def files_in(folder: str) -> dict[str, int]:
             if stat.S_ISREG(found.st_mode) and not is_hidden and name.isprintable():
                 sizes[name] = found.st_size
     return sizes
+
+
+def final_sizes(folder: str) -> dict[str, int]:
+    """Returns the sizes of the logs that are not empty, for a manifest. Of too many, Treadle's own come first."""
+    sizes = {name: size for name, size in files_in(folder).items() if size}
+    if len(sizes) <= MAX_IN_MANIFEST:
+        return sizes
+    own = (*_UNREDIRECTED, *_UNREDIRECTED.values(), OUTPUT_PREFIX)
+    return {name: sizes[name] for name in sorted(sizes, key=lambda name: not name.startswith(own))[:MAX_IN_MANIFEST]}
 
 
 def read(folder: str, name: str, offset: int, size: int = CHUNK) -> bytes:

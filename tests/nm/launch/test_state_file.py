@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from unittest.mock import ANY
 
 import attrs
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from nm.exits import ExitCause
 from nm.isolation.hierarchies import CgroupFolder
 from nm.launch.state_file import ContainerRecord, EndRecord, LaunchRecord, StateFile, StopRecord
-from yarn_common.model.records import ExitStatus, Used
+from yarn_common.model.records import ExitStatus, Manifest, OutputsSummary, Used
 
 LAUNCH = LaunchRecord(
     mark=2**61 + 7,
@@ -18,6 +19,8 @@ LAUNCH = LaunchRecord(
     processes=2048,
     cgroup={"memory": CgroupFolder("/c", 1)},
     cpu_before=0.5,
+    user="ann",
+    wanted_outputs="e30=",
 )
 STOPPED = ExitCause(-105, "Stopped.")
 WHOLE = ContainerRecord(
@@ -25,7 +28,9 @@ WHOLE = ContainerRecord(
     launch=LAUNCH,
     stop=StopRecord(STOPPED, 2.0),
     is_suspended=True,
-    end=EndRecord(STOPPED, Used(1.5, 0.5, 300.0, 256)),
+    end=EndRecord(
+        STOPPED, Used(1.5, 0.5, 300.0, 256), Manifest({"a_b": 3}, OutputsSummary(1, 2, "ab"), ("Lost.",)), 2.5
+    ),
 )
 
 
@@ -34,7 +39,7 @@ def written(tmp_path):
     file = StateFile(str(tmp_path / "container"))
     file.write_request(b"token")
     file.write_launch(b"token", LAUNCH)
-    file.write_suspension(is_suspended=True)
+    file.write_suspension(is_suspended=True, suspended_for=4.0)
     file.write_stop(StopRecord(STOPPED))
     file.write_stop(WHOLE.stop)
     file.write_end(WHOLE.end)
@@ -61,13 +66,21 @@ def test_version_1_is_written_and_read_back(written):
             "processes": 2048,
             "cgroup": {"memory": ["/c", 1]},
             "cpu_before": 0.5,
+            "user": "ann",
+            "wanted_outputs": "e30=",
         },
-        {"suspended": True},
+        {"suspended": True, "suspended_for": 4.0, "switched_at": ANY},
         {"verdict": [-105, "Stopped."]},
         {"verdict": [-105, "Stopped."], "kill_at": 2.0},
-        {"version": 1, "ended": [-105, "Stopped."], "used": [1.5, 0.5, 300.0, 256]},
+        {
+            "version": 1,
+            "ended": [-105, "Stopped."],
+            "used": [1.5, 0.5, 300.0, 256],
+            "manifest": {"logs": {"a_b": 3}, "outputs": {"files": 1, "size": 2, "sha256": "ab"}, "gaps": ["Lost."]},
+            "finish_time": 2.5,
+        },
     ]
-    assert written.read() == WHOLE
+    assert written.read() == WHOLE and written.read().suspended_for > 4
 
 
 def test_a_file_cut_anywhere_gives_its_whole_lines_and_can_be_appended_to(written):
@@ -96,7 +109,8 @@ def test_a_line_that_means_nothing_is_passed_over(written, line):
         ({"mark": None}, {"launch": attrs.evolve(LAUNCH, mark=LaunchRecord().mark)}),
         ({"kill_at": "soon"}, {"stop": StopRecord(STOPPED)}),
         ({"verdict": [1]}, {"stop": None}),
-        ({"used": [1]}, {"end": EndRecord(STOPPED)}),
+        ({"used": [1]}, {"end": attrs.evolve(WHOLE.end, used=None)}),
+        ({"manifest": {"logs": 1}}, {"end": attrs.evolve(WHOLE.end, manifest=None)}),
         ({"pid": [], "exit": "x"}, {}),
         ({"version": "2"}, {"version": "2"}),
     ],

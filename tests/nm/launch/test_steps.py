@@ -1,5 +1,7 @@
 """Steps that a test adds to the launch of a real NM."""
 
+import time
+
 import pytest
 from pytest_twisted import ensureDeferred
 
@@ -7,7 +9,7 @@ from nm.launch import steps
 from nm.launch.steps import LaunchStep
 from tests.nm.support import crash, until
 from yarn_common.errors import TreadleError
-from yarn_common.model.records import ExitStatus
+from yarn_common.model.records import ExitStatus, Manifest, OutputsSummary
 
 
 @pytest.fixture
@@ -100,3 +102,24 @@ async def test_an_undo_that_fails_holds_up_neither_the_others_nor_the_exit(rm, m
     monkeypatch.setattr(steps, "STEPS", (*steps.STEPS, LaunchStep(prepare, undo=fail)))
     assert (await rm.run(await rm.start_nm(), "exit $STATUS")).exit_status == 3
     assert "It is stuck." in caplog.text and not work_folders(rm)
+
+
+@ensureDeferred
+@pytest.mark.parametrize(("own", "reported"), [(0, 1), (3, 3)])
+async def test_a_finishing_step_fills_in_the_manifest_and_can_fail_a_success(rm, monkeypatch, own, reported):
+    async def prepare(launch, request):
+        pass
+
+    async def finish(launch, has_succeeded):
+        await launch.changed.wait(0.01)
+        launch.outputs = OutputsSummary(len(work_folders(rm)), 2, "ab")
+        launch.gaps.append(f"Success: {has_succeeded}")
+        raise TreadleError("It left no model.")
+
+    monkeypatch.setattr(steps, "STEPS", (*steps.STEPS, LaunchStep(prepare, finish=finish)))
+    began = time.time()
+    status = await rm.run(await rm.start_nm(), f"echo hello; exit {own}")
+    assert status.exit_status == reported and status.diagnostics.endswith("It left no model.")
+    kept = rm.bench.nm._containers.status(status.id)
+    assert kept.manifest == Manifest({"stdout": 6}, OutputsSummary(1, 2, "ab"), (f"Success: {not own}",))
+    assert began < kept.finish_time < time.time()
