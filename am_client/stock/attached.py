@@ -104,10 +104,10 @@ class AttachedJob:
     def note(self, text: str) -> None:
         self._inbox.put(functools.partial(self._deliver_note, text))
 
-    def started(self, container: Container, task: str) -> None:
+    def started(self, container: Container, task: str, number: int = 1) -> None:
         self._inbox.put(functools.partial(self._follow, container, task))
 
-    def ended(self, event: Exited) -> None:
+    def ended(self, event: Exited, is_last: bool = True) -> None:
         self._inbox.put(functools.partial(self._ended.__setitem__, event.container.id, event.reason))
 
     def _drive(self, runner: JobRunner) -> None:
