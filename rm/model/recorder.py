@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from rm.model.state import Application
-from yarn_common.base.ids import ApplicationId
-from yarn_common.model.reports import Preemption
+from yarn_common.base.ids import ApplicationId, ContainerId
+from yarn_common.model.reports import ContainerReport, Preemption
 from yarn_common.model.tasks import TryReport
 
 
@@ -15,15 +15,19 @@ class Recorder(Protocol):
     def application_changed(self, application: Application) -> None:
         """Records an application as it will be when the present event has been dealt with."""
 
-    def try_changed(self, report: TryReport) -> None:
+    def try_changed(self, report: TryReport, grant: ContainerReport | None = None) -> None:
         """Records that a container was handed to its AM, started, was suspended or resumed, or ended.
 
         Only an AM's own container comes with its task and number: AMs name the others. A field that is None leaves
-        what is recorded as it is, and a try that has ended keeps its first ending.
+        what is recorded as it is, and a try that has ended keeps its first ending, unless that has no manifest and
+        the later one is a success. `grant` comes with a container's first entry, for its ask, address and time.
         """
 
     def preempted(self, preemption: Preemption, sides: Sequence[ApplicationId]) -> None:
         """Records a preemption, with the applications that lost and took the room."""
+
+    def look_up(self, containers: Sequence[ContainerId], then: Callable[[Sequence[TryReport]], None]) -> None:
+        """Calls `then` with the recorded tries of these containers. Those that cannot be read are left out."""
 
     def when_stored(self, then: Callable[[], None]) -> None:
         """Calls `then` once all that was recorded so far is durable, or has been given up and noted as a gap."""

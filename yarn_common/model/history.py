@@ -12,12 +12,17 @@ from yarn_common.model.reports import ApplicationReport
 from yarn_common.model.tasks import TaskReport, TaskSet, TaskState, TryReport
 
 MAX_PAGE = 500  # Rows in one answer, and entries in one `TaskUpdate`.
+MAX_TASK_NAME = 1024  # Characters. The record keeps no more of a longer name.
 
 
 @attrs.frozen(kw_only=True)
 class ApplicationQuery:
-    """A search of the applications that the caller may see, newest first. What is left out matches all."""
+    """A search of the applications, newest first. What is left out matches all.
 
+    As in Hadoop, everyone sees that an application exists and how it stands, and only some see its details.
+    """
+
+    own: bool = False  # Only the caller's.
     user: str | None = None
     queue: str | None = None  # Or any queue beneath it.
     name: str | None = None  # The whole name.
@@ -25,6 +30,7 @@ class ApplicationQuery:
     number: int | None = None  # The last number of the id.
     since: float | None = None  # It had not ended by then.
     states: tuple[AppState, ...] = ()
+    oldest_first: bool = False
     cursor: str | None = None
     limit: int = MAX_PAGE
 
@@ -48,9 +54,11 @@ class TaskQuery:
 
     application: ApplicationId
     states: tuple[TaskState, ...] = ()
-    task: str | None = None  # One task, such as "train.3", or all of a name, such as "train".
+    # One task, such as "train.3"; all of a name, such as "train"; or the task that ran in a container, by its id.
+    task: str | None = None
+    before_try: int | None = None  # Only the tries with lower numbers are given. For a task's `earlier_tries`.
     with_masters: bool = False  # Whether the AM is listed too, first, as the task "am" with a try for each attempt.
-    failures_first: bool = False
+    failures_first: bool = False  # A task that fails between two pages is then on neither.
     cursor: str | None = None
     limit: int = MAX_PAGE
 
@@ -96,7 +104,7 @@ class TaskVerdict:
 
     task: str
     after_try: int  # 0 for a task that has had none.
-    state: TaskState  # WAITING to run again, FAILED for good, or CANCELLED.
+    state: TaskState  # WAITING to run again, FAILED for good, CANCELLED, or SUCCEEDED in a try that is not recorded.
 
 
 @attrs.frozen(kw_only=True)

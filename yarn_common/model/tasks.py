@@ -13,6 +13,8 @@ from yarn_common.base.resources import Resources
 from yarn_common.base.units import Seconds
 from yarn_common.model.records import ExitStatus, Manifest, StopCause
 
+MASTER_TASK = "am"  # The task whose tries are an application's AMs.
+
 
 class ExitReason(enum.StrEnum):
     """Why a container ended."""
@@ -100,12 +102,13 @@ class TryReport:
 
 @attrs.frozen(kw_only=True)
 class TaskReport:
-    """A task, with its tries from the first to the latest."""
+    """A task, with its latest tries in order. A container that ended without ever starting is no try."""
 
     task: str
     state: TaskState
     resources: Resources  # What it asks for.
     tries: tuple[TryReport, ...] = ()
+    earlier_tries: int = 0  # How many are left out. A query with `before_try` gives them.
 
 
 @attrs.frozen(kw_only=True)
@@ -127,5 +130,7 @@ class JobSummary:
     is_waiting: bool  # It has not ended, and none of its tasks has started.
     sets: tuple[TaskSet, ...] = ()  # The first of the job's.
     more_sets: int = 0
+    # It began under a release that kept no record, so tries may be missing, and readers also list its nodes.
+    predates_record: bool = False
     time_left: Seconds | None = None  # Until the first running task reaches its time limit.
     gaps: tuple[str, ...] = ()  # A sentence for each part of the record that is known to be missing.
