@@ -6,7 +6,7 @@ from yarn_common.errors import InvalidAsk, TreadleError
 from yarn_common.model.asks import Ask, AskKey
 from yarn_common.model.explain import describe_victim, explain, explain_victim
 from yarn_common.model.preemption import Victim
-from yarn_common.model.records import Container
+from yarn_common.model.records import Container, Manifest
 from yarn_common.model.refusals import Pending
 from yarn_common.model.reports import NodeReport
 from yarn_common.model.tasks import ExitReason
@@ -64,6 +64,7 @@ class Exited:
     reason: ExitReason
     exit_status: int  # The process's own, or one of ExitStatus.
     diagnostics: str
+    manifest: Manifest | None = attrs.field(default=None, eq=False)  # What it left, if Treadle's NM saw it end.
 
 
 @attrs.frozen

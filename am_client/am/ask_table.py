@@ -317,7 +317,8 @@ class AskTable:
             self._to_release.pop(status.id, None)
             reason = intended if status.exit_status == ExitStatus.ABORTED else reason
         if grant := self._owned.pop(status.id, None):
-            self._events.append(Exited(grant.request, grant.container, reason, status.exit_status, status.diagnostics))
+            end = reason, status.exit_status, status.diagnostics, status.manifest
+            self._events.append(Exited(grant.request, grant.container, *end))
 
     def _give_up(self, container: ContainerId, reason: ExitReason = ExitReason.STOPPED) -> None:
         self._given_up[container] = reason

@@ -8,6 +8,7 @@ from typing import Self
 
 from am_client.am.allocate_loop import AllocateLoop, Checkpointer
 from am_client.am.ask_table import AskTable
+from am_client.am.record_writer import RecordWriter
 from am_client.am.session import Session
 from am_client.events import ApplicationEnded, Event, Exited, Request
 from am_client.results.log_tail import Tail
@@ -20,6 +21,7 @@ from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, RmCli
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import AttemptNotFound, InvalidInput, InvalidToken, TreadleError
 from yarn_common.model.asks import Ask
+from yarn_common.model.history import TaskLaunch
 from yarn_common.model.records import Container, FinalStatus, Token
 from yarn_common.model.reports import NodeReport, Why
 from yarn_common.model.tasks import ExitReason
@@ -28,6 +30,7 @@ from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 
 MAX_ADDRESS = 1000
+MIN_RECORD_PATIENCE = 3.0  # How long an AM that ends in an error waits for its last entries to be recorded.
 
 
 class Master:
@@ -48,7 +51,9 @@ class Master:
         self._rm = rm
         self._session = Session(rm, token)
         self._links = NodeLinks(self._session.node_tokens, rm.access)
-        self._launcher = Launcher(self._links, self._start_failed, self._stop_failed, self._owns)
+        self._is_managed = container is not None
+        self._record = RecordWriter(self._session.record_tasks, self._record_failed)
+        self._launcher = Launcher(self._links, self._start_failed, self._stop_failed, self._owns, self._may_start)
         self._loop = AllocateLoop(self._session, AskTable(container), lambda: self.progress, checkpointer)
         self._launched: set[ContainerId] = set()  # Guarded by the loop's lock.
         try:
@@ -58,6 +63,7 @@ class Master:
             raise
         self.is_treadle = self._session.is_treadle
         self._capabilities = self._session.capabilities
+        self._record.is_kept = self._capabilities.has_record
         self._shipper = Shipper(rm, self.application, self._capabilities)
 
     # Asking
@@ -124,22 +130,35 @@ class Master:
         outputs: Sequence[str] = (),
         chdir: Source | None = None,
         task: str | None = None,
+        try_number: int | None = None,
     ) -> None:
         """Ships any local files and has `command` started in a container, without waiting for the start.
 
-        One string is run by `sh -c`. `outputs` are paths to keep for `Client.outputs`, and `task` names the container's
-        logs. A launch that fails is an `Exited` event, like any other end.
+        One string is run by `sh -c`. `outputs` are paths to keep for `Client.outputs`. In the record, the container is
+        a try of `task`: by default the next one, or else `try_number`, which it also gets as TREADLE_TRY. A launch
+        that fails is an `Exited` event, like any other end.
         """
+        if try_number is not None and (not task or not 0 < try_number < 2**31):
+            raise InvalidInput(f"try_number is {try_number}. It counts from 1, and needs a `task`.")
         variables = {**(env or {}), **({"TREADLE_TASK": task} if task else {})}
+        if try_number:
+            variables["TREADLE_TRY"] = str(try_number)
         shipped, url = self._shipper.resolve(files, archives), self._shipper.venv(venv) if venv else None
         context = launch_context(command, variables, shipped, chdir, url, outputs)
+        self._check_not_launched(container)
+        self._launcher.await_room()
+        if task:
+            self._record.add([TaskLaunch(container=container.id, task=task, number=try_number)])
         with self._loop.lock:
-            if container.id in self._launched:
-                raise InvalidInput(f"{container.id} has been launched. A container runs one command.")
+            self._check_not_launched(container)
             # If it is not held, it has ended meanwhile, and the event that says so is on its way.
             if self._loop.table.owns(container.id) and not self._loop.end_cause:
                 self._launched.add(container.id)
                 self._launcher.start(container, context)
+
+    def _check_not_launched(self, container: Container) -> None:
+        if container.id in self._launched:
+            raise InvalidInput(f"{container.id} has been launched. A container runs one command.")
 
     def rendezvous(self, containers: Sequence[Container]) -> list[dict[str, str]]:
         """Returns PyTorch's variables, such as RANK and MASTER_ADDR, for each container, ranked in the order given.
@@ -222,6 +241,7 @@ class Master:
     def close(self) -> None:
         """Drops the connections without a word to the RM, as if the process had died."""
         self._loop.end(ApplicationEnded(f"The AM of {self.application} is closed."))
+        self._record.close()
         self._session.close()
         self._links.close()
         self._rm.close()
@@ -241,13 +261,22 @@ class Master:
             self.close()
 
     def _finish(self, status: FinalStatus, message: str, exit_code: int | None, patience: float) -> None:
+        if not self._loop.end_cause:
+            self._record.flush(max(patience, MIN_RECORD_PATIENCE))
         if self._loop.end(ApplicationEnded(f"{self.application} has finished.")):
             try:
                 self._session.finish(status, message, exit_code, patience)
             except (AttemptNotFound, InvalidToken) as error:
                 raise ApplicationEnded(str(error)) from None
 
-    # For the launcher
+    # For the launcher and the record's writer
+
+    def _may_start(self) -> bool:
+        """Holds a managed AM's starts back until they are in the record, where its next attempt would find them."""
+        return not self._is_managed or self._record.flush()
+
+    def _record_failed(self, error: Exception) -> None:
+        self._loop.end(ApplicationEnded(str(error)) if isinstance(error, AttemptNotFound | InvalidToken) else error)
 
     def _owns(self, container: ContainerId) -> bool:
         with self._loop.lock:

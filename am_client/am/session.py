@@ -8,10 +8,11 @@ from collections.abc import Iterable
 from am_client.am.ask_table import AllocateReply, Call
 from am_client.transport.capabilities import Capabilities
 from am_client.transport.hadoop_asks import HadoopRows
-from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, RmClient, read_node
+from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, RmClient, as_document, read_node
 from yarn_common.base.ids import Address
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidMasterRequest, NotRegistered
+from yarn_common.model.history import TaskUpdate
 from yarn_common.model.records import Container, FinalStatus, Token
 from yarn_common.model.refusals import Pending
 from yarn_common.model.reports import PreemptionNews, PreemptionStep
@@ -35,7 +36,8 @@ class Session:
         self._news = LeaderChannel(rm.scheduler_address, self._dial, patience=RESTART_PATIENCE)
         self._finishing = LeaderChannel(rm.scheduler_address, self._dial)
         self._checkpoints = LeaderChannel(rm.scheduler_address, self._dial, patience=RESTART_PATIENCE)
-        self._channels = (self._calls, self._news, self._finishing, self._checkpoints)
+        self._record = LeaderChannel(rm.scheduler_address, self._dial, patience=RESTART_PATIENCE)
+        self._channels = (self._calls, self._news, self._finishing, self._checkpoints, self._record)
         self._serials = itertools.count(1)
         self.address = ""  # What the AM has published, which is Hadoop's tracking URL.
         self._for_hadoop = HadoopRows(lambda: rm.nodes(RESTART_PATIENCE))
@@ -91,6 +93,10 @@ class Session:
     def await_news(self) -> None:
         """Waits until the RM has something for the next allocate call, or ends the long poll."""
         self._news.call(methods.AWAIT_MASTER_NEWS, ours.Empty())
+
+    def record_tasks(self, update: TaskUpdate) -> None:
+        """Adds to the application's record, and returns once that is durable."""
+        self._record.call(methods.RECORD_TASKS, as_document(update))
 
     def save_checkpoint(self, data: bytes) -> None:
         """Saves `data` on the RM, and returns once the next attempt would get it. For one thread at a time."""

@@ -22,7 +22,7 @@ class _NoteLogger:
     def note(self, text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
-    def started(self, container: Container, task: str) -> None:
+    def started(self, container: Container, task: str, number: int) -> None:
         pass
 
     def ended(self, event: Exited) -> None:

@@ -1,6 +1,7 @@
 """Runs a job's tasks on a Master, to success or to the first failure that is final."""
 
 import itertools
+import shlex
 import signal
 import time
 from collections.abc import Mapping, Sequence
@@ -24,7 +25,7 @@ from am_client.events import (
     Suspended,
     Unmet,
 )
-from am_client.jobs import Job
+from am_client.jobs import Job, Task
 from am_client.stock.blacklist import SHORT_BAN, NodeBlacklist
 from am_client.stock.checkpoint import JobCheckpoint, TaskLaunch
 from am_client.stock.task_groups import Group, Run, groups_of, named_ask
@@ -32,8 +33,9 @@ from yarn_common.base.ids import ContainerId
 from yarn_common.base.units import format_duration
 from yarn_common.model.asks import Ask
 from yarn_common.model.explain import explain
+from yarn_common.model.history import TaskVerdict
 from yarn_common.model.records import Container
-from yarn_common.model.tasks import ExitReason
+from yarn_common.model.tasks import ExitReason, TaskSet, TaskState
 
 MAX_DISRUPTIONS = 20  # How often one task may be lost, evicted or not launched. It may be requeued without end.
 STOP_TIMEOUT = 30.0  # How long a failed job waits for its other tasks to go.
@@ -44,7 +46,7 @@ class JobObserver(Protocol):
 
     def note(self, text: str) -> None: ...
 
-    def started(self, container: Container, task: str) -> None: ...
+    def started(self, container: Container, task: str, number: int) -> None: ...
 
     def ended(self, event: Exited) -> None: ...
 
@@ -89,6 +91,10 @@ class JobRunner:
         self._running: dict[ContainerId, tuple[Container, Run]] = {}
         self._blacklist = NodeBlacklist()
         self._groups = groups_of(job, master, self)
+        master._record.add(
+            TaskSet(name=name, count=task.count, resources=task.resources, command=_shown(task), outputs=task.outputs)
+            for name, task in job.tasks.items()
+        )
         self._total = sum(group.unfinished for group in self._groups)
         self._checkpoint = checkpoint or JobCheckpoint()
         self._to_launch: list[tuple[Run, Container, Mapping[str, str]]] = []
@@ -166,6 +172,7 @@ class JobRunner:
         headline, tries = f"{run} {_describe_exit(event)}.", run.tries
         in_full = f"{headline}\n{event.diagnostics}".strip()
         if not (event.reason.is_own_fault or event.reason is ExitReason.PREEMPTED_FOR_GOOD):
+            tries.requeues += event.reason is ExitReason.PREEMPTED
             tries.disruptions += event.reason is not ExitReason.PREEMPTED
             if tries.disruptions >= MAX_DISRUPTIONS:
                 raise _JobFailed(f"{run} was given up after {tries.disruptions} tries. {in_full}")
@@ -176,6 +183,8 @@ class JobRunner:
                 f"{headline} {what_reruns} will run again. Retry {tries.failures} of {run.task.retries}."
             )
         else:
+            number = tries.failures + tries.disruptions + tries.requeues + 1
+            self._master._record.add([TaskVerdict(task=str(run), after_try=number, state=TaskState.FAILED)])
             code = _exit_code(event) if self._total == 1 else 1
             if event.reason is ExitReason.FAILED and event.exit_status > 0:
                 raise _JobFailed(headline, code, event.diagnostics)
@@ -202,8 +211,9 @@ class JobRunner:
             outputs=task.outputs,
             chdir=task.chdir,
             task=str(run),
+            try_number=run.tries.failures + run.tries.disruptions + run.tries.requeues + 1,
         )
-        self._observer.started(container, str(run))
+        self._observer.started(container, str(run), run.tries.failures + run.tries.disruptions + run.tries.requeues + 1)
 
     # Events
 
@@ -278,6 +288,10 @@ class JobRunner:
                 continue
             if isinstance(event, Exited):
                 self._forget(event)
+
+
+def _shown(task: Task) -> str:
+    return (task.command if isinstance(task.command, str) else shlex.join(task.command))[:1000]
 
 
 def _describe_preemption(event: PreemptionEvent, task: str) -> str:

@@ -23,6 +23,7 @@ class Tries:
 
     failures: int = 0  # Its own fault. These use up `retries`.
     disruptions: int = 0  # The cluster's fault: it was lost, evicted or not launched.
+    requeues: int = 0
 
 
 @attrs.frozen(eq=False)

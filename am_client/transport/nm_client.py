@@ -19,6 +19,7 @@ from yarn_common.wire.methods import Method, Request, Response
 MAX_IDLE_CONNECTIONS = 64
 MAX_THREADS = 16
 MAX_PER_CALL = 64
+MAX_UNSENT = 2000  # Starts that wait for their nodes. Each holds a whole launch context.
 NODE_TIMEOUT = 30.0
 NODE_PATIENCE = 3.0  # An NM that is restarting gets this long before a launch is called failed.
 MAX_DOUBT = 600.0  # By then even Hadoop's RM has given a silent node up.
@@ -96,7 +97,10 @@ class Launcher:
         on_start_failed: Callable[[ContainerId, str], None],
         on_stop_failed: Callable[[ContainerId], None],
         is_held: Callable[[ContainerId], bool],
+        may_start: Callable[[], bool],
     ) -> None:
+        """`may_start` is called before each batch of starts, and may wait. If it says no, they are dropped."""
+        self._may_start = may_start
         self._links = links
         self._on_start_failed = on_start_failed
         self._on_stop_failed = on_stop_failed
@@ -106,6 +110,11 @@ class Launcher:
         self._queues: dict[Address, deque[tuple[Container, LaunchContext | None]]] = {}
         self._unserved: deque[Address] = deque()
         self._threads = 0
+
+    def await_room(self) -> None:
+        """Waits while very many starts are queued."""
+        with self._lock:
+            self._lock.wait_for(lambda: len(self._unsent) < MAX_UNSENT)
 
     def start(self, container: Container, context: LaunchContext) -> None:
         with self._lock:
@@ -142,7 +151,8 @@ class Launcher:
                 batch = [queue.popleft() for _ in range(min(len(queue), MAX_PER_CALL))]
             # A container's stop is queued after its start, so starts go first.
             if starts := [(container, context) for container, context in batch if context]:
-                self._start(node, starts)
+                if self._may_start():
+                    self._start(node, starts)
                 with self._lock:
                     self._unsent.difference_update(container.id for container, _ in starts)
                     self._lock.notify_all()
