@@ -56,12 +56,14 @@ class SharedLogs:
 
     def containers(self, application: ApplicationId) -> list[CopiedContainer]:
         """Returns an application's containers whose logs have been copied whole, which may be none."""
-        found = []
         with self._as_treadle_error("read"):
-            for container in self._list_containers(f"{self._root}/{application}"):
-                with suppress(FileNotFoundError), self._open(container, MANIFEST) as file:
-                    found.append(self._parse(container, file.read(_MAX_MANIFEST)))
-        return found
+            return list(filter(None, map(self.container, self._list_containers(f"{self._root}/{application}"))))
+
+    def container(self, container: ContainerId) -> CopiedContainer | None:
+        """Returns a container's copy, or None unless it has been made whole."""
+        with self._as_treadle_error("read"), suppress(FileNotFoundError), self._open(container, MANIFEST) as file:
+            return self._parse(container, file.read(_MAX_MANIFEST))
+        return None
 
     def read(self, container: ContainerId, name: str, offset: int = 0) -> Iterator[bytes]:
         """Yields a log in chunks, from an offset to its end."""

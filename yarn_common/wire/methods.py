@@ -273,6 +273,9 @@ GET_FILE = Method(TREADLE, "getFile", ours.GetFileRequest, ours.Chunk, Audience.
 # The leading RM to one that stands by. In place of `sha256` stands the file's name in the store.
 PUT_COPY = Method(TREADLE, "putCopy", ours.PutFileRequest, ours.PutFileResponse, Audience.NODE)
 GET_COPY = Method(TREADLE, "getCopy", ours.GetFileRequest, ours.Chunk, Audience.NODE)
+# The leading RM to one that stands by, to keep their records of tasks the same. Both are declared in `rm.history`.
+PUT_HISTORY = Method(TREADLE, "putHistory", ours.Document, ours.Document, Audience.NODE)  # Changes, Receipt
+GET_HISTORY = Method(TREADLE, "getHistory", ours.Document, ours.Document, Audience.NODE)  # ChangesQuery, Changes
 
 # AM, RM or client to NM, with an NM token
 START_CONTAINERS = Method(
@@ -287,6 +290,9 @@ CONTAINER_STATUSES = Method(
 FREE_PORT = Method(TREADLE, "freePort", ours.Empty, ours.Port, Audience.MASTER)
 LIST_LOGS = Method(TREADLE, "listLogs", ours.ApplicationRequest, ours.LogListing, Audience.LOG_READER)
 READ_LOG = Method(TREADLE, "readLog", ours.ReadLogRequest, ours.Chunk, Audience.LOG_READER)
+# These two act only for the outputs' owner. The first takes the containers whose outputs are no longer needed.
+MARK_OUTPUTS_FETCHED = Method(TREADLE, "markOutputsFetched", ours.ApplicationRequest, ours.Empty, Audience.LOG_READER)
+DISCARD_OUTPUTS = Method(TREADLE, "discardOutputs", ours.ApplicationRequest, ours.Empty, Audience.LOG_READER)
 
 # By protocol and name.
 ALL: dict[tuple[str, str], Method[Any, Any]] = {

@@ -48,20 +48,29 @@ class ApplicationRequest(google.protobuf.message.Message):
 
     APPLICATION_ID_FIELD_NUMBER: builtins.int
     CONTAINERS_FIELD_NUMBER: builtins.int
+    AFTER_FIELD_NUMBER: builtins.int
+    LIMIT_FIELD_NUMBER: builtins.int
+    limit: builtins.int
     @property
     def application_id(self) -> yarn_common.wire.yarn_pb2.ApplicationId: ...
     @property
     def containers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[yarn_common.wire.yarn_pb2.ContainerId]:
         """For listLogs: only these, and without their tasks' names."""
 
+    @property
+    def after(self) -> yarn_common.wire.yarn_pb2.ContainerId:
+        """For listLogs with no containers named: a page of at most `limit`, which follows the last of the page before."""
+
     def __init__(
         self,
         *,
         application_id: yarn_common.wire.yarn_pb2.ApplicationId | None = ...,
         containers: collections.abc.Iterable[yarn_common.wire.yarn_pb2.ContainerId] | None = ...,
+        after: yarn_common.wire.yarn_pb2.ContainerId | None = ...,
+        limit: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["application_id", b"application_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["application_id", b"application_id", "containers", b"containers"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["after", b"after", "application_id", b"application_id", "limit", b"limit"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "application_id", b"application_id", "containers", b"containers", "limit", b"limit"]) -> None: ...
 
 global___ApplicationRequest = ApplicationRequest
 
@@ -356,14 +365,18 @@ class LogListing(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     CONTAINERS_FIELD_NUMBER: builtins.int
+    HAS_MORE_FIELD_NUMBER: builtins.int
+    has_more: builtins.bool
     @property
     def containers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ContainerLogs]: ...
     def __init__(
         self,
         *,
         containers: collections.abc.Iterable[global___ContainerLogs] | None = ...,
+        has_more: builtins.bool | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["containers", b"containers"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["has_more", b"has_more"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["containers", b"containers", "has_more", b"has_more"]) -> None: ...
 
 global___LogListing = LogListing
 
