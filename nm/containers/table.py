@@ -36,6 +36,7 @@ class ContainerTable:
         self.statuses: dict[ContainerId, ContainerStatus] = {}  # Kept until the RM says to forget them.
         self.unreported: dict[ContainerId, ContainerStatus] = {}
         self.applications: set[ApplicationId] = set()  # Those that have files here.
+        self.refused_users: frozenset[str] = frozenset()  # The RM is to place no new containers of theirs here.
         self._forgotten: OrderedDict[ContainerId, ContainerStatus] = OrderedDict()
         self._ended_applications: OrderedDict[ApplicationId, None] = OrderedDict()
 
@@ -111,6 +112,12 @@ class ContainerTable:
         self._report(status)
         self.on_urgent_change()
 
+    def refuse_users(self, users: frozenset[str]) -> None:
+        """Sets the users whose kept outputs are past the node's limit, and has the RM told of any change."""
+        if users != self.refused_users:
+            self.refused_users = users
+            self.on_urgent_change()
+
     def forget(self, container_id: ContainerId) -> None:
         """Drops an ended container's status and state file, once the RM has no more need of them."""
         if container_id in self.statuses and container_id not in self.running:
@@ -135,9 +142,10 @@ class ContainerTable:
             await next(iter(self.running.values())).changed.wait(left)
 
     def clear(self) -> None:
-        """Empties the folders of all but the logs and any exit that the RM has not heard, for the next NM to report."""
-        for container_id in self.statuses.keys() - self.unreported.keys():
-            self.forget(container_id)
+        """Empties the folders of what only running containers need.
+
+        An exit that the RM has not said to forget stays, for the next NM to report: its AM may not have heard it.
+        """
         for application in list(self.applications):
             self._clear_if_idle(application)
         self._services.cache.drop_idle()
@@ -185,7 +193,7 @@ def _read_records(folders: Folders) -> dict[ContainerId, ContainerRecord]:
         if record.version != state_file.VERSION:
             raise InvalidInput(
                 f"{folders.state_file(container_id)} has version {record.version}, and this NM reads "
-                f"version {state_file.VERSION}. Start and stop the release that wrote it, which clears it."
+                f"version {state_file.VERSION}. Run the release that wrote it until its jobs end, which clears it."
             )
     return records
 

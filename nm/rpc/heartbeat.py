@@ -166,15 +166,10 @@ class Heartbeater:
 
     def _recovery_message(self, status: ContainerStatus) -> pb.NMContainerStatus:
         """Describes a container for a registration, with the token from which a restarted RM adopts it."""
-        running = self._containers.running.get(status.id)
-        return pb.NMContainerStatus(
-            container_id=convert.container_id_message(status.id),
-            container_state=pb.C_COMPLETE if status.ended else pb.C_RUNNING,
-            container_exit_status=status.exit_status,
-            diagnostics=status.diagnostics,
-            token_identifier=running.token_identifier if running else None,
-            suspended=status.suspended or None,
-        )
+        message = convert.registered_status_message(status)
+        if running := self._containers.running.get(status.id):
+            message.token_identifier = running.token_identifier
+        return message
 
     def _dismissal(self, why: str) -> Dismissed:
         """Marks the node as not registered, and returns the error to raise."""

@@ -7,6 +7,7 @@ import attrs
 
 from rm.accounting.observer import Observer
 from rm.model import stored
+from rm.model.recorder import Recorder
 from rm.model.state import Application, Attempt, TrackedNode
 from rm.routing.router import Router
 from rm.scheduler.api import Scheduler
@@ -64,6 +65,7 @@ class Context:
     router: Router
     environment: Environment
     journal: Journal
+    history: Recorder
     cluster_timestamp: int  # Of this start. Each start of the RM has a later one.
     epoch: int  # How many starts came before this one.
     keys: KeyRing
@@ -87,7 +89,8 @@ class Context:
             raise not_stored(self.journal.trouble)
 
     def save(self, application: Application) -> None:
-        """As it will be when the present event has been dealt with."""
+        """Stores and records an application as it will be when the present event has been dealt with."""
+        self.history.application_changed(application)
         self.journal.put(stored.APPLICATIONS, str(application.id), lambda: stored.of_application(application))
 
     def is_saved(self, application: Application) -> bool:

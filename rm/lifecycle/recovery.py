@@ -6,7 +6,7 @@ from rm.lifecycle.apps import intake
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import KEEPS_CAUSING_FAULTS, Context
 from rm.lifecycle.peers.node_tracker import NodeTracker
-from rm.model import stored
+from rm.model import stored, tries
 from rm.model.state import Application, Attempt
 from rm.model.stored import StoredApplication, StoredLaunch
 from rm.model.transitions import AppEvent
@@ -40,12 +40,28 @@ def recover(context: Context, applications: Applications, nodes: NodeTracker) ->
     applications.by_id.update((each.id, each) for each in sorted(ended + live, key=lambda a: (a.submit_time, a.id)))
     for application in sorted(ended, key=lambda each: each.finish_time or 0):
         _restore_ended_attempt(context, application, records[application.id])
+        _record(context, application, records[application.id])
         applications.remember(application)
     context.router.remake((application.queue for application in live), context.environment.now())
     for application in live:
+        _record(context, application, records[application.id])
         _resume(context, applications, application, records[application.id])
     if records or nodes.by_name:
         log.info("Recovered %d unfinished applications. Waiting for %d nodes.", len(live), len(nodes.by_name))
+
+
+def restore_ended(context: Context, app_id: ApplicationId, record: StoredApplication) -> Application:
+    """Returns an application that has ended, for reports. Nothing else comes to know of it."""
+    application = _restore_application(app_id, record, None)
+    _restore_ended_attempt(context, application, record)
+    return application
+
+
+def _record(context: Context, application: Application, record: StoredApplication) -> None:
+    """Tells the record of a stored application, and of any ended containers that release 0.1.0 stored with it."""
+    context.history.application_changed(application)
+    for report in (each.restored() for each in record.ended_containers):
+        context.history.try_changed(tries.of_report(report), report)
 
 
 def _restore_application(app_id: ApplicationId, record: StoredApplication, launch: StoredLaunch | None) -> Application:

@@ -45,7 +45,7 @@ class NodeOrders(NamedTuple):
     suspend: tuple[ContainerId, ...] = ()
     resume: tuple[ContainerId, ...] = ()
     signals: tuple[tuple[ContainerId, Signal], ...] = ()
-    forget: tuple[ContainerId, ...] = ()  # Their exits have reached their AMs.
+    forget: tuple[ContainerId, ...] = ()  # Their exits have reached their AMs and the record.
     ended_applications: tuple[ApplicationId, ...] = ()
 
 

@@ -9,6 +9,8 @@ class NodeCapabilities:
 
     can_suspend: bool
     confirms_every_stop: bool  # It reports an exit even for a container that it never started.
+    # What it adds to the diagnostics of a container that it stops for the RM, if the exit status may not show that.
+    stop_notice: str | None
     names_itself: bool  # If not, it is named after its host, which it may share with other NMs.
     may_join_unlisted: bool  # From another host than the RM's, while there is no include file.
     serves_shuffle: bool  # So an application needs the node after its containers there have gone.
@@ -19,6 +21,7 @@ class NodeCapabilities:
 _TREADLE = NodeCapabilities(
     can_suspend=True,
     confirms_every_stop=True,
+    stop_notice=None,
     names_itself=True,
     may_join_unlisted=True,
     serves_shuffle=False,
@@ -28,6 +31,7 @@ _TREADLE = NodeCapabilities(
 _HADOOP = NodeCapabilities(
     can_suspend=False,
     confirms_every_stop=False,
+    stop_notice="Container Killed by ResourceManager",  # A command that traps TERM keeps its own status.
     names_itself=False,
     may_join_unlisted=False,
     serves_shuffle=True,

@@ -138,7 +138,13 @@ class Application:
         self.state = APP_TRANSITIONS.next_state(self.id, self.state, event)
 
 
-Exits = list[tuple[ContainerStatus, "TrackedNode | None"]]  # Each with the node that keeps it until it is heard.
+@attrs.define(eq=False)
+class PendingExit:
+    """How a container ended, from when the RM knows that until its AM has heard it and the record has stored it."""
+
+    status: ContainerStatus
+    node: "TrackedNode | None"  # The one that has reported it, and keeps it meanwhile. None if the RM presumes it.
+    is_awaited: bool = True  # Whether an AM is still to hear it.
 
 
 class PendingNews(NamedTuple):
@@ -175,13 +181,13 @@ class Attempt:
     # News for the AM's next allocate.
     granted: dict["LiveContainer", None] = attrs.field(factory=dict)
     inherited: dict["LiveContainer", None] = attrs.field(factory=dict)
-    exits: Exits = attrs.field(factory=list)
+    exits: list[PendingExit] = attrs.field(factory=list)
     unmet: list[Pending] = attrs.field(factory=list)
     preemption_news: list[PendingNews] = attrs.field(factory=list)
     changed_nodes: dict["TrackedNode", None] = attrs.field(factory=dict)
     # The last answer, kept until the next call shows that it arrived.
     last_answer: AllocateResponse = attrs.field(factory=AllocateResponse)
-    exits_in_flight: Exits = attrs.field(factory=list)
+    exits_in_flight: list[PendingExit] = attrs.field(factory=list)
     # After a restart, for the containers of nodes that are still absent.
     listed: set[ContainerId] | None = None  # All that its AM knows of, if it has said.
     released_early: set[ContainerId] = attrs.field(factory=set)  # By its AM, before their nodes are back.
@@ -360,9 +366,9 @@ class TrackedNode:
     is_silent: bool = False  # It has missed heartbeats, and gets no new work.
     joined: float = 0.0  # Containers that were granted before this time were given up when it last left.
     is_absent: bool = False  # It is known from the store, and has not registered with this RM yet.
+    is_known: bool = False  # Whether it has ever registered with this RM, also before it left and joined again.
     presumed: dict[ContainerId, None] = attrs.field(factory=dict)  # What AMs say runs there, while it is absent.
     containers: dict[ContainerId, LiveContainer] = attrs.field(factory=dict)
-    unheard_exits: set[ContainerId] = attrs.field(factory=set)  # Not yet known to their AMs.
     orphans: set[ContainerId] = attrs.field(factory=set)  # Running there, and not on the RM's books.
     # Their suspension or resumption is not confirmed, so every answer orders it again.
     unconfirmed: dict[LiveContainer, None] = attrs.field(factory=dict)

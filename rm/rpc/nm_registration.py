@@ -21,7 +21,7 @@ from yarn_common.base.ids import ContainerId
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput, InvalidToken
 from yarn_common.model.asks import AM_KEY, AskKey, rack_name
-from yarn_common.model.records import ContainerStatus, NodeDescription
+from yarn_common.model.records import NodeDescription
 from yarn_common.model.rules import NO_RULES, Rules
 from yarn_common.process.threads import Threads
 from yarn_common.rpc.server import Server
@@ -104,9 +104,14 @@ class NodeService:
             are_node_attributes_accepted_by_rm=True,
         )
 
-    def unregister(self, caller: Caller, request: pb.UnRegisterNodeManagerRequest) -> pb.UnRegisterNodeManagerResponse:
+    def unregister(
+        self, caller: Caller, request: pb.UnRegisterNodeManagerRequest
+    ) -> Deferred[pb.UnRegisterNodeManagerResponse]:
+        """Takes a node out of the cluster. It may never return, so it is answered once its exits are in the record."""
         self._nodes.unregister(convert.read_address(request.node_id))
-        return pb.UnRegisterNodeManagerResponse()
+        answer: Deferred[pb.UnRegisterNodeManagerResponse] = Deferred()
+        self._context.history.when_stored(lambda: answer.callback(pb.UnRegisterNodeManagerResponse()))
+        return answer
 
     def await_news(self, caller: Caller, request: ours.AwaitNodeNewsRequest) -> ours.Empty | Deferred[ours.Empty]:
         """Holds the call until a heartbeat would bring the node an order."""
@@ -139,7 +144,7 @@ def _read_registration(
         http_port=request.http_port if 0 < request.http_port < 2**16 else 0,
         metrics_port=described.metrics_port if 0 < described.metrics_port < 2**16 else 0,
         health_problem=_read_health_problem(request.node_status.node_health_status),
-        statuses=[_read_status(status) for status in request.container_statuses],
+        statuses=[convert.read_registered_status(status) for status in request.container_statuses],
         origins=dict(read_origins(request.container_statuses)),
         applications=[convert.read_application_id(app) for app in request.running_applications],
     )
@@ -147,16 +152,6 @@ def _read_registration(
 
 def _read_health_problem(health: pb.NodeHealthStatus) -> str | None:
     return None if health.is_node_healthy or not health.HasField("is_node_healthy") else health.health_report
-
-
-def _read_status(message: pb.NMContainerStatus) -> ContainerStatus:
-    return ContainerStatus(
-        convert.read_container_id(message.container_id),
-        message.container_state == pb.C_COMPLETE,
-        message.container_exit_status,
-        message.diagnostics if message.HasField("diagnostics") else "",
-        suspended=message.suspended,
-    )
 
 
 def read_origins(messages: Iterable[pb.NMContainerStatus]) -> Iterator[tuple[ContainerId, Origin]]:

@@ -258,13 +258,14 @@ def assert_nothing_is_held(world):
     """For when every application has ended and the nodes have caught up."""
     manager = world.manager
     assert not world.applications.live_attempts and not world.applications.containers.by_allocation
+    assert not world.applications.exits.pending
     for application in world.applications.by_id.values():
         assert application.state.is_final and not application.containers
         assert application.id in world.ended
     assert len(world.ended) == len(set(world.ended))
     for node in manager.nodes.by_name.values():
         assert manager.scheduler.used(node.scheduled) == Resources()
-        assert not (node.containers or node.unheard_exits or node.orphans or node.to_stop or node.to_forget)
+        assert not (node.containers or node.orphans or node.to_stop or node.to_forget)
         assert not (node.unconfirmed or node.to_signal)
     for node in world.nodes.values():
         assert not node.is_up or not (node.running or node.exits)

@@ -129,6 +129,9 @@ class SubmitOptions:
     asks: tuple[Ask, ...] = ()
     class_: str | None = None  # Its priority class. By default, its queue's.
     parent: ApplicationId | None = None  # The application whose task submitted it. It must be the same user's.
+    # Its AM's next attempt carries on where the last left off. So the limit on attempts does not apply, and it fails
+    # only if its AM keeps failing with no progress.
+    resumes: bool = False
 
 
 @attrs.frozen(kw_only=True)

@@ -17,14 +17,27 @@ from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
 from yarn_common.model.asks import AskKey, Row
 from yarn_common.model.launch import FileKind, LaunchContext, LocalFile, Visibility
-from yarn_common.model.records import AppState, Container, ContainerStatus, FinalStatus, Signal, StopCause, Token, Used
+from yarn_common.model.records import (
+    AppState,
+    Container,
+    ContainerStatus,
+    FinalStatus,
+    Manifest,
+    OutputsSummary,
+    Signal,
+    StopCause,
+    Token,
+    Used,
+)
 from yarn_common.model.reports import ApplicationReport
 from yarn_common.model.rules import NO_RULES, Rules
 from yarn_common.wire import ipc_pb2
 from yarn_common.wire import yarn_pb2 as pb
+from yarn_common.wire.utf8 import printable
 
 _NO_EXPIRY = "UNLIMITED"
 _LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+_SAFE_IN_PATH = "/!$&'()*+,;=:@"  # What Java's URI leaves unquoted.
 _MAX_INT32 = 2**31 - 1
 _SHORT = 200  # Bytes. A longer message is not remembered: a peer can pad one with fields that we skip.
 _CAUSES = {cause.value: cause for cause in StopCause}  # One from a later release reads as none.
@@ -219,12 +232,71 @@ def read_status(message: pb.ContainerStatus) -> ContainerStatus:
         message.diagnostics if message.HasField("diagnostics") else "",
         _CAUSES.get(message.cause),
         message.container_sub_state == pb.CSS_PAUSED,
-        _read_used(message.used) if message.HasField("used") else None,
+        *_read_ending(message),
     )
 
 
-def _read_used(message: pb.Used) -> Used:
+def read_registered_status(message: pb.NMContainerStatus) -> ContainerStatus:
+    """Reads a status in the form that a node's registration has it."""
+    return ContainerStatus(
+        read_container_id(message.container_id),
+        message.container_state == pb.C_COMPLETE,
+        message.container_exit_status,
+        message.diagnostics if message.HasField("diagnostics") else "",
+        None,
+        message.suspended,
+        *_read_ending(message),
+    )
+
+
+def _read_ending(
+    message: pb.ContainerStatus | pb.NMContainerStatus,
+) -> tuple[Used | None, Manifest | None, float | None]:
+    """Reads what Treadle's NM adds to an exit: the use, the manifest and the time."""
+    return (
+        read_used(message.used) if message.HasField("used") else None,
+        _read_manifest(message.manifest) if message.HasField("manifest") else None,
+        message.finish_time or None,
+    )
+
+
+def read_used(message: pb.Used) -> Used:
     return Used(message.seconds, message.cpu_seconds, message.memory_mib_seconds, message.peak_memory_mib)
+
+
+def write_used(message: pb.Used, used: Used) -> None:
+    message.seconds, message.cpu_seconds = used.seconds, used.cpu_seconds
+    message.memory_mib_seconds, message.peak_memory_mib = used.memory_mib_seconds, used.peak_memory_mib
+
+
+def _read_manifest(message: pb.Manifest) -> Manifest:
+    outputs = message.outputs if message.HasField("outputs") else None
+    return Manifest(
+        {log.name: log.size for log in message.logs},
+        None if outputs is None else OutputsSummary(outputs.files, outputs.size, outputs.sha256),
+        tuple(message.gaps),
+    )
+
+
+def _write_manifest(message: pb.Manifest, manifest: Manifest) -> None:
+    message.SetInParent()  # An empty one says that nothing was left, which is not the same as none.
+    # A file's name may not be UTF-8, and protobuf would refuse the whole heartbeat.
+    for name, size in manifest.logs.items():
+        message.logs.add(name=printable(name), size=size)
+    if outputs := manifest.outputs:
+        part = message.outputs
+        part.files, part.size, part.sha256 = outputs.files, outputs.size, outputs.sha256
+    if manifest.gaps:
+        message.gaps.extend(map(printable, manifest.gaps))
+
+
+def _write_ending(message: pb.ContainerStatus | pb.NMContainerStatus, status: ContainerStatus) -> None:
+    if status.used:
+        write_used(message.used, status.used)
+    if status.manifest:
+        _write_manifest(message.manifest, status.manifest)
+    if status.finish_time:
+        message.finish_time = status.finish_time
 
 
 def write_status(message: pb.ContainerStatus, status: ContainerStatus) -> pb.ContainerStatus:
@@ -235,10 +307,19 @@ def write_status(message: pb.ContainerStatus, status: ContainerStatus) -> pb.Con
         message.cause = status.cause
     if status.suspended:
         message.container_sub_state = pb.CSS_PAUSED
-    if used := status.used:
-        part = message.used
-        part.seconds, part.cpu_seconds = used.seconds, used.cpu_seconds
-        part.memory_mib_seconds, part.peak_memory_mib = used.memory_mib_seconds, used.peak_memory_mib
+    _write_ending(message, status)
+    return message
+
+
+def registered_status_message(status: ContainerStatus) -> pb.NMContainerStatus:
+    message = pb.NMContainerStatus(
+        container_id=container_id_message(status.id),
+        container_state=pb.C_COMPLETE if status.ended else pb.C_RUNNING,
+        container_exit_status=status.exit_status,
+        diagnostics=status.diagnostics,
+        suspended=status.suspended or None,
+    )
+    _write_ending(message, status)
     return message
 
 
@@ -257,11 +338,13 @@ def signal_message(container: ContainerId, signal: Signal) -> pb.SignalContainer
 
 def _read_url(message: pb.URL) -> str:
     """Joins the parts of a URL, which Hadoop sends unquoted."""
+    if message.written:
+        return message.written
     user = f"{message.user_info}@" if message.user_info else ""
     port = f":{message.port}" if message.port > 0 else ""
     scheme = message.scheme or "file"
     path, mark, query = message.file.partition("?") if scheme.startswith("http") else (message.file, "", "")
-    return f"{scheme}://{user}{message.host}{port}{quote(path)}{mark}{query}"
+    return f"{scheme}://{user}{message.host}{port}{quote(path, safe=_SAFE_IN_PATH)}{mark}{query}"
 
 
 def _url_message(url: str) -> pb.URL:
@@ -271,13 +354,16 @@ def _url_message(url: str) -> pb.URL:
     except ValueError as error:
         raise InvalidInput(f"{url[:200]!r} is not a URL: {error}.") from None
     user, _, place = parts.netloc.rpartition("@")
-    return pb.URL(
+    message = pb.URL(
         scheme=parts.scheme,
         user_info=user or None,
         host=place.removesuffix(f":{port}") or None,
         port=port or -1,
         file=unquote(parts.path) + (f"?{parts.query}" if parts.query else ""),
     )
+    if parts.scheme in ("http", "https") and _read_url(message) != url:
+        message.written = url
+    return message
 
 
 def read_launch_context(message: pb.ContainerLaunchContext) -> LaunchContext:

@@ -58,13 +58,18 @@ class NodeStatus(google.protobuf.message.Message):
     CONTAINERS_STATUSES_FIELD_NUMBER: builtins.int
     NODE_HEALTH_STATUS_FIELD_NUMBER: builtins.int
     ONLY_CHANGES_FIELD_NUMBER: builtins.int
+    LIVE_USE_FIELD_NUMBER: builtins.int
+    USERS_OVER_OUTPUT_LIMIT_FIELD_NUMBER: builtins.int
     node_id: builtins.bytes
     response_id: builtins.int
     only_changes: builtins.bool
+    live_use: builtins.bytes
     @property
     def containers_statuses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
     @property
     def node_health_status(self) -> global___NodeHealthStatus: ...
+    @property
+    def users_over_output_limit(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
     def __init__(
         self,
         *,
@@ -73,9 +78,11 @@ class NodeStatus(google.protobuf.message.Message):
         containers_statuses: collections.abc.Iterable[builtins.bytes] | None = ...,
         node_health_status: global___NodeHealthStatus | None = ...,
         only_changes: builtins.bool | None = ...,
+        live_use: builtins.bytes | None = ...,
+        users_over_output_limit: collections.abc.Iterable[builtins.bytes] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["node_health_status", b"node_health_status", "node_id", b"node_id", "only_changes", b"only_changes", "response_id", b"response_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["containers_statuses", b"containers_statuses", "node_health_status", b"node_health_status", "node_id", b"node_id", "only_changes", b"only_changes", "response_id", b"response_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["live_use", b"live_use", "node_health_status", b"node_health_status", "node_id", b"node_id", "only_changes", b"only_changes", "response_id", b"response_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["containers_statuses", b"containers_statuses", "live_use", b"live_use", "node_health_status", b"node_health_status", "node_id", b"node_id", "only_changes", b"only_changes", "response_id", b"response_id", "users_over_output_limit", b"users_over_output_limit"]) -> None: ...
 
 global___NodeStatus = NodeStatus
 

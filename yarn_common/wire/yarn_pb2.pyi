@@ -566,11 +566,14 @@ class URL(google.protobuf.message.Message):
     PORT_FIELD_NUMBER: builtins.int
     FILE_FIELD_NUMBER: builtins.int
     USER_INFO_FIELD_NUMBER: builtins.int
+    WRITTEN_FIELD_NUMBER: builtins.int
     scheme: builtins.str
     host: builtins.str
     port: builtins.int
     file: builtins.str
     user_info: builtins.str
+    written: builtins.str
+    """An http(s) URL whole, where joining the parts above would spell it differently."""
     def __init__(
         self,
         *,
@@ -579,9 +582,10 @@ class URL(google.protobuf.message.Message):
         port: builtins.int | None = ...,
         file: builtins.str | None = ...,
         user_info: builtins.str | None = ...,
+        written: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["file", b"file", "host", b"host", "port", b"port", "scheme", b"scheme", "user_info", b"user_info"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["file", b"file", "host", b"host", "port", b"port", "scheme", b"scheme", "user_info", b"user_info"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["file", b"file", "host", b"host", "port", b"port", "scheme", b"scheme", "user_info", b"user_info", "written", b"written"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["file", b"file", "host", b"host", "port", b"port", "scheme", b"scheme", "user_info", b"user_info", "written", b"written"]) -> None: ...
 
 global___URL = URL
 
@@ -853,6 +857,74 @@ class Used(google.protobuf.message.Message):
 global___Used = Used
 
 @typing.final
+class LogSize(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    SIZE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    size: builtins.int
+    def __init__(
+        self,
+        *,
+        name: builtins.str | None = ...,
+        size: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["name", b"name", "size", b"size"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "size", b"size"]) -> None: ...
+
+global___LogSize = LogSize
+
+@typing.final
+class OutputsSummary(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FILES_FIELD_NUMBER: builtins.int
+    SIZE_FIELD_NUMBER: builtins.int
+    SHA256_FIELD_NUMBER: builtins.int
+    files: builtins.int
+    size: builtins.int
+    sha256: builtins.str
+    def __init__(
+        self,
+        *,
+        files: builtins.int | None = ...,
+        size: builtins.int | None = ...,
+        sha256: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["files", b"files", "sha256", b"sha256", "size", b"size"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["files", b"files", "sha256", b"sha256", "size", b"size"]) -> None: ...
+
+global___OutputsSummary = OutputsSummary
+
+@typing.final
+class Manifest(google.protobuf.message.Message):
+    """What a container left on Treadle's NM."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LOGS_FIELD_NUMBER: builtins.int
+    OUTPUTS_FIELD_NUMBER: builtins.int
+    GAPS_FIELD_NUMBER: builtins.int
+    @property
+    def logs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LogSize]: ...
+    @property
+    def outputs(self) -> global___OutputsSummary: ...
+    @property
+    def gaps(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        logs: collections.abc.Iterable[global___LogSize] | None = ...,
+        outputs: global___OutputsSummary | None = ...,
+        gaps: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["outputs", b"outputs"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["gaps", b"gaps", "logs", b"logs", "outputs", b"outputs"]) -> None: ...
+
+global___Manifest = Manifest
+
+@typing.final
 class ContainerStatus(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -863,16 +935,22 @@ class ContainerStatus(google.protobuf.message.Message):
     CONTAINER_SUB_STATE_FIELD_NUMBER: builtins.int
     CAUSE_FIELD_NUMBER: builtins.int
     USED_FIELD_NUMBER: builtins.int
+    MANIFEST_FIELD_NUMBER: builtins.int
+    FINISH_TIME_FIELD_NUMBER: builtins.int
     state: global___ContainerState.ValueType
     diagnostics: builtins.str
     exit_status: builtins.int
     container_sub_state: global___ContainerSubState.ValueType
     cause: builtins.str
     """A StopCause, if the scheduler ended it."""
+    finish_time: builtins.float
+    """Seconds since the Unix epoch, by the node's clock."""
     @property
     def container_id(self) -> global___ContainerId: ...
     @property
     def used(self) -> global___Used: ...
+    @property
+    def manifest(self) -> global___Manifest: ...
     def __init__(
         self,
         *,
@@ -883,9 +961,11 @@ class ContainerStatus(google.protobuf.message.Message):
         container_sub_state: global___ContainerSubState.ValueType | None = ...,
         cause: builtins.str | None = ...,
         used: global___Used | None = ...,
+        manifest: global___Manifest | None = ...,
+        finish_time: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "container_sub_state", b"container_sub_state", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state", "used", b"used"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "container_sub_state", b"container_sub_state", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "state", b"state", "used", b"used"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "container_sub_state", b"container_sub_state", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "finish_time", b"finish_time", "manifest", b"manifest", "state", b"state", "used", b"used"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cause", b"cause", "container_id", b"container_id", "container_sub_state", b"container_sub_state", "diagnostics", b"diagnostics", "exit_status", b"exit_status", "finish_time", b"finish_time", "manifest", b"manifest", "state", b"state", "used", b"used"]) -> None: ...
 
 global___ContainerStatus = ContainerStatus
 
@@ -2762,6 +2842,10 @@ class NMContainerStatus(google.protobuf.message.Message):
     ALLOCATION_TAGS_FIELD_NUMBER: builtins.int
     TOKEN_IDENTIFIER_FIELD_NUMBER: builtins.int
     SUSPENDED_FIELD_NUMBER: builtins.int
+    SUSPENDED_FOR_FIELD_NUMBER: builtins.int
+    USED_FIELD_NUMBER: builtins.int
+    MANIFEST_FIELD_NUMBER: builtins.int
+    FINISH_TIME_FIELD_NUMBER: builtins.int
     container_state: global___ContainerState.ValueType
     diagnostics: builtins.str
     container_exit_status: builtins.int
@@ -2771,6 +2855,9 @@ class NMContainerStatus(google.protobuf.message.Message):
     token_identifier: builtins.bytes
     """For one that runs."""
     suspended: builtins.bool
+    suspended_for: builtins.float
+    """Seconds in all, for one that runs."""
+    finish_time: builtins.float
     @property
     def container_id(self) -> global___ContainerId: ...
     @property
@@ -2779,6 +2866,12 @@ class NMContainerStatus(google.protobuf.message.Message):
     def priority(self) -> global___Priority: ...
     @property
     def allocation_tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def used(self) -> global___Used:
+        """These three are for one that has ended, as in ContainerStatus."""
+
+    @property
+    def manifest(self) -> global___Manifest: ...
     def __init__(
         self,
         *,
@@ -2794,9 +2887,13 @@ class NMContainerStatus(google.protobuf.message.Message):
         allocation_tags: collections.abc.Iterable[builtins.str] | None = ...,
         token_identifier: builtins.bytes | None = ...,
         suspended: builtins.bool | None = ...,
+        suspended_for: builtins.float | None = ...,
+        used: global___Used | None = ...,
+        manifest: global___Manifest | None = ...,
+        finish_time: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "container_exit_status", b"container_exit_status", "container_id", b"container_id", "container_state", b"container_state", "creation_time", b"creation_time", "diagnostics", b"diagnostics", "node_label_expression", b"node_label_expression", "priority", b"priority", "resource", b"resource", "suspended", b"suspended", "token_identifier", b"token_identifier"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "allocation_tags", b"allocation_tags", "container_exit_status", b"container_exit_status", "container_id", b"container_id", "container_state", b"container_state", "creation_time", b"creation_time", "diagnostics", b"diagnostics", "node_label_expression", b"node_label_expression", "priority", b"priority", "resource", b"resource", "suspended", b"suspended", "token_identifier", b"token_identifier"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "container_exit_status", b"container_exit_status", "container_id", b"container_id", "container_state", b"container_state", "creation_time", b"creation_time", "diagnostics", b"diagnostics", "finish_time", b"finish_time", "manifest", b"manifest", "node_label_expression", b"node_label_expression", "priority", b"priority", "resource", b"resource", "suspended", b"suspended", "suspended_for", b"suspended_for", "token_identifier", b"token_identifier", "used", b"used"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["allocation_request_id", b"allocation_request_id", "allocation_tags", b"allocation_tags", "container_exit_status", b"container_exit_status", "container_id", b"container_id", "container_state", b"container_state", "creation_time", b"creation_time", "diagnostics", b"diagnostics", "finish_time", b"finish_time", "manifest", b"manifest", "node_label_expression", b"node_label_expression", "priority", b"priority", "resource", b"resource", "suspended", b"suspended", "suspended_for", b"suspended_for", "token_identifier", b"token_identifier", "used", b"used"]) -> None: ...
 
 global___NMContainerStatus = NMContainerStatus
 
@@ -2925,6 +3022,45 @@ class NodeHealthStatus(google.protobuf.message.Message):
 global___NodeHealthStatus = NodeHealthStatus
 
 @typing.final
+class ContainerUse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CONTAINER_ID_FIELD_NUMBER: builtins.int
+    USED_FIELD_NUMBER: builtins.int
+    @property
+    def container_id(self) -> global___ContainerId: ...
+    @property
+    def used(self) -> global___Used: ...
+    def __init__(
+        self,
+        *,
+        container_id: global___ContainerId | None = ...,
+        used: global___Used | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["container_id", b"container_id", "used", b"used"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["container_id", b"container_id", "used", b"used"]) -> None: ...
+
+global___ContainerUse = ContainerUse
+
+@typing.final
+class LiveUse(google.protobuf.message.Message):
+    """What each of a node's running containers has taken so far."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CONTAINERS_FIELD_NUMBER: builtins.int
+    @property
+    def containers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ContainerUse]: ...
+    def __init__(
+        self,
+        *,
+        containers: collections.abc.Iterable[global___ContainerUse] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["containers", b"containers"]) -> None: ...
+
+global___LiveUse = LiveUse
+
+@typing.final
 class NodeStatus(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -2933,6 +3069,8 @@ class NodeStatus(google.protobuf.message.Message):
     CONTAINERS_STATUSES_FIELD_NUMBER: builtins.int
     NODE_HEALTH_STATUS_FIELD_NUMBER: builtins.int
     ONLY_CHANGES_FIELD_NUMBER: builtins.int
+    LIVE_USE_FIELD_NUMBER: builtins.int
+    USERS_OVER_OUTPUT_LIMIT_FIELD_NUMBER: builtins.int
     response_id: builtins.int
     only_changes: builtins.bool
     """A container that is left out is as last reported."""
@@ -2942,6 +3080,14 @@ class NodeStatus(google.protobuf.message.Message):
     def containers_statuses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ContainerStatus]: ...
     @property
     def node_health_status(self) -> global___NodeHealthStatus: ...
+    @property
+    def live_use(self) -> global___LiveUse:
+        """Sent only now and then."""
+
+    @property
+    def users_over_output_limit(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The node takes no new containers of theirs."""
+
     def __init__(
         self,
         *,
@@ -2950,9 +3096,11 @@ class NodeStatus(google.protobuf.message.Message):
         containers_statuses: collections.abc.Iterable[global___ContainerStatus] | None = ...,
         node_health_status: global___NodeHealthStatus | None = ...,
         only_changes: builtins.bool | None = ...,
+        live_use: global___LiveUse | None = ...,
+        users_over_output_limit: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["node_health_status", b"node_health_status", "node_id", b"node_id", "only_changes", b"only_changes", "response_id", b"response_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["containers_statuses", b"containers_statuses", "node_health_status", b"node_health_status", "node_id", b"node_id", "only_changes", b"only_changes", "response_id", b"response_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["live_use", b"live_use", "node_health_status", b"node_health_status", "node_id", b"node_id", "only_changes", b"only_changes", "response_id", b"response_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["containers_statuses", b"containers_statuses", "live_use", b"live_use", "node_health_status", b"node_health_status", "node_id", b"node_id", "only_changes", b"only_changes", "response_id", b"response_id", "users_over_output_limit", b"users_over_output_limit"]) -> None: ...
 
 global___NodeStatus = NodeStatus
 

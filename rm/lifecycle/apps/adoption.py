@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Mapping
 
 from rm.lifecycle.apps.containers import Containers
+from rm.lifecycle.apps.exits import Exits, MissingContainer
 from rm.lifecycle.context import Context
+from rm.model import tries
+from rm.model.reporting import container_report
 from rm.model.state import Application, Attempt, LiveContainer, Origin, TrackedNode
 from rm.model.transitions import ContainerEvent
+from rm.model.tries import RELEASED
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.base.units import Seconds
 from yarn_common.model.asks import AM_KEY, ask_name
@@ -13,7 +17,6 @@ from yarn_common.model.preemption import Action, Rule, Victim
 from yarn_common.model.records import ContainerStatus, ExitStatus
 
 LAUNCH_TIME = 30.0  # For a container that an AM may have been launching when its attempt ended.
-RELEASED = "Container released by application"
 
 
 class Adoption:
@@ -29,11 +32,13 @@ class Adoption:
         applications: Mapping[ApplicationId, Application],
         nodes: Mapping[str, TrackedNode],
         containers: Containers,
+        exits: Exits,
     ) -> None:
         self._context = context
         self._applications = applications
         self._nodes = nodes
         self._containers = containers
+        self._exits = exits
 
     def adopt(self, attempt: Attempt, node: TrackedNode, container_id: ContainerId, origin: Origin) -> LiveContainer:
         """Charges an attempt for a container that an earlier RM granted, and records it as running."""
@@ -55,6 +60,7 @@ class Adoption:
         if origin.is_suspended:
             container.transition(ContainerEvent.SUSPEND, suspension=_unknown_suspension(container))
         context.observer.adopted(container)
+        context.history.try_changed(tries.of_container(container), container_report(container))
         application.containers[container_id] = node.containers[container_id] = container
         application.nodes[node.name] = None
         self._containers.by_allocation[allocation] = container
@@ -71,26 +77,20 @@ class Adoption:
     ) -> list[LiveContainer]:
         """Adopts the containers that a node lists when it first registers with a restarted RM.
 
-        Exits that it lists are passed on to their AMs. A running container that is not adopted becomes an orphan, and
-        is stopped. Returns the adopted containers that are suspended.
+        One that is not adopted becomes an orphan, and is stopped. Returns the adopted containers that are suspended.
         """
         suspended = []
         for status in statuses:
             attempt, origin = self._find_owner(status.id), origins.get(status.id)
-            if not attempt:
+            if not attempt or not origin:
                 continue
-            is_past_master = any(past.master == status.id for past in attempt.application.past_attempts)
             if container := node.containers.get(status.id):  # An AM's, which was stored.
-                if origin and origin.is_suspended and not container.is_stopping:
+                if origin.is_suspended and not container.is_stopping:
                     self._context.scheduler.release(container.allocation, self._context.environment.now())
                     del self._containers.by_allocation[container.allocation]
                     attempt.master = self.adopt(attempt, node, status.id, origin)
                     suspended.append(attempt.master)
-            elif status.ended:
-                self._context.observer.ended_unseen(attempt.application, status, origin)
-                if not is_past_master:
-                    self._containers.tell_exit(attempt, attempt.application.stop_reasons.get(status.id, status), node)
-            elif is_past_master or not origin or origin.key == AM_KEY:  # Hadoop's NM does not say which are AMs'.
+            elif origin.key == AM_KEY or _is_past_master(attempt, status.id):  # Hadoop's NM does not mark AMs'.
                 continue
             elif round(origin.grant_time * 1000) >= round(node.joined * 1000):
                 container = self.adopt(attempt, node, status.id, origin)
@@ -98,6 +98,18 @@ class Adoption:
                 if container.suspension:
                     suspended.append(container)
         return suspended
+
+    def pass_on_exits(
+        self, node: TrackedNode, statuses: Iterable[ContainerStatus], origins: Mapping[ContainerId, Origin]
+    ) -> None:
+        """Tells AMs of the exits that a node lists when it first registers with this RM, since they may be news.
+
+        That includes a node that had left the cluster, and so is not in the store.
+        """
+        for status in statuses:
+            if status.ended and status.id not in node.containers and (attempt := self._find_owner(status.id)):
+                self._context.observer.ended_unseen(attempt.application, status, origins.get(status.id))
+                self._exits.take_late(node, status, None if _is_past_master(attempt, status.id) else attempt)
 
     def _find_owner(self, container_id: ContainerId) -> Attempt | None:
         """Returns the live attempt that a container belongs to, if there is one."""
@@ -123,17 +135,17 @@ class Adoption:
         The AM hears an exit for each that turns out not to exist. If its list is complete, containers that an earlier
         RM granted to it and that it leaves out are stopped.
         """
-        application, listed, told = attempt.application, set(), {status.id for status, _ in attempt.exits}
+        application, listed, missing = attempt.application, set(), []
         for container_id, name in held:
             listed.add(container_id)
-            if container_id in application.containers or container_id in told:
+            if container_id in application.containers:
                 continue
             if (node := self._nodes.get(name)) and node.is_absent:
                 node.presumed[container_id] = None
-            elif node:
-                self._tell_lost(attempt, container_id, _never_launched(node))
             else:
-                self._tell_lost(attempt, container_id, f"Its node, {name[:255]}, is no longer in the cluster.")
+                why = _never_launched(node) if node else f"Its node, {name[:255]}, is no longer in the cluster."
+                missing.append(MissingContainer(container_id, attempt, why))
+        self._exits.account_for(missing)
         if is_complete:
             attempt.listed = listed if self._context.absent_nodes else None
             for container in list(application.containers.values()):
@@ -147,19 +159,11 @@ class Adoption:
         Call it once the node has registered, or with `why` once it has left the cluster.
         """
         presumed, node.presumed = node.presumed, {}
-        for container_id in presumed:
-            is_known = container_id in node.containers or container_id in node.unheard_exits
-            if not is_known and (attempt := self._find_owner(container_id)):
-                self._tell_lost(attempt, container_id, why or _never_launched(node))
-
-    def _tell_lost(self, attempt: Attempt, container_id: ContainerId, why: str) -> None:
-        """Tells an AM that a container is gone, with its real exit or stop reason if that is known."""
-        status = ContainerStatus(container_id, True, ExitStatus.ABORTED, why)
-        # An earlier attempt may have heard how it ended.
-        for report in attempt.application.ended_containers if container_id.attempt != attempt.id else ():
-            if report.id == container_id and report.exit_status is not None:
-                status = ContainerStatus(container_id, True, report.exit_status, report.diagnostics)
-        self._containers.tell_exit(attempt, attempt.application.stop_reasons.get(container_id, status), None)
+        self._exits.account_for(
+            MissingContainer(container_id, attempt, why or _never_launched(node))
+            for container_id in presumed
+            if container_id not in node.containers and (attempt := self._find_owner(container_id))
+        )
 
     def hand_over(self, container: LiveContainer, successor: Attempt) -> None:
         """Moves a container from an attempt that has ended to the one that follows it."""
@@ -179,6 +183,10 @@ class Adoption:
             successor.inherited[container] = None
         else:
             containers.expect_launch(container, min(LAUNCH_TIME, context.config.grant_expiry))
+
+
+def _is_past_master(attempt: Attempt, container_id: ContainerId) -> bool:
+    return any(past.master == container_id for past in attempt.application.past_attempts)
 
 
 def _never_launched(node: TrackedNode) -> str:

@@ -1,5 +1,6 @@
 """The life of an application: from its submission, through its attempts, until it is forgotten."""
 
+import functools
 import logging
 import math
 from collections import Counter, deque
@@ -12,6 +13,7 @@ from rm.lifecycle.apps.app_ids import AppIds, check_owner
 from rm.lifecycle.apps.ask_limits import check_rows
 from rm.lifecycle.apps.attempts import MAX_DIAGNOSTICS, Attempts, apply_event
 from rm.lifecycle.apps.containers import Containers
+from rm.lifecycle.apps.exits import Exits
 from rm.lifecycle.context import KEEPS_CAUSING_FAULTS, Context, not_stored
 from rm.lifecycle.faults import read_only
 from rm.model import stored
@@ -48,10 +50,11 @@ class Applications:
         self._nodes = nodes
         self._finished: deque[Application] = deque()
         self.app_ids = AppIds(context)
-        self.containers = Containers(context, self._container_ended)
         self.by_id: dict[ApplicationId, Application] = {}
-        self.adoption = Adoption(context, self.by_id, nodes, self.containers)
-        self.attempts = Attempts(context, nodes, self.containers, self.adoption, self.conclude)
+        self.exits = Exits(context, self.by_id)
+        self.containers = Containers(context, self.exits, self._container_ended)
+        self.adoption = Adoption(context, self.by_id, nodes, self.containers, self.exits)
+        self.attempts = Attempts(context, nodes, self.containers, self.exits, self.adoption, self.conclude)
         self.live_attempts = self.attempts.live
         self.ended: Counter[AppState] = Counter()  # Forgotten ones too.
 
@@ -253,12 +256,13 @@ class Applications:
         context.journal.when_durable(clean_up)
 
     def remember(self, application: Application) -> None:
-        """Keeps an ended application for reports, and forgets the oldest if there are too many."""
+        """Keeps an ended application for reports, and leaves the oldest to the record if there are too many."""
         self._finished.append(application)
         while len(self._finished) > self._context.config.max_completed_applications:
             app_id = self._finished.popleft().id
             del self.by_id[app_id]
-            self._context.journal.delete(stored.APPLICATIONS, str(app_id))
+            delete = functools.partial(self._context.journal.delete, stored.APPLICATIONS, str(app_id))
+            self._context.history.when_stored(delete)
 
     def _watch_queues(self, router: Router) -> None:
         if router.has_made_queues and self._context.timers.due((self._sweep_queues, router)) == math.inf:

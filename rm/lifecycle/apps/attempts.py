@@ -8,8 +8,10 @@ import attrs
 
 from rm.lifecycle.apps.adoption import Adoption
 from rm.lifecycle.apps.containers import Containers
+from rm.lifecycle.apps.exits import Exits
 from rm.lifecycle.apps.intake import rows_of
 from rm.lifecycle.context import Context
+from rm.model import tries
 from rm.model.answers import AllocateResponse
 from rm.model.bounds import clipped
 from rm.model.reporting import attempt_report
@@ -43,12 +45,14 @@ class Attempts:
         context: Context,
         nodes: dict[str, TrackedNode],
         containers: Containers,
+        exits: Exits,
         adoption: Adoption,
         conclude: Callable[[Application, AppEvent, FinalStatus, str], None],
     ) -> None:
         self._context = context
         self._nodes = nodes
         self._containers = containers
+        self._exits = exits
         self._adoption = adoption
         self._conclude = conclude
         self.live: dict[App, Attempt] = {}
@@ -77,7 +81,10 @@ class Attempts:
         The AM is taken to run until its node says otherwise, so that no second one is started beside it.
         """
         if not (node := self._nodes.get(master.node)) or node.joined > master.grant_time:
-            self._retry(attempt, "failed", f"Its AM's node, {master.node}, left the cluster.")
+            why = f"Its AM's node, {master.node}, left the cluster."
+            lost = ContainerStatus(master.id, True, ExitStatus.ABORTED, why)
+            self._context.history.try_changed(tries.of_exit(lost, master.node, self._context.environment.wall_time()))
+            self._retry(attempt, "failed", why)
             return
         attempt.master = self._adoption.adopt(attempt, node, master.id, master.origin)
         self._adoption.continue_stop(attempt.master)
@@ -202,7 +209,7 @@ class Attempts:
         attempt.inherited.clear()
         attempt.listed, attempt.released_early = None, set()
         if not for_successor:
-            self._containers.discard_exits(attempt.exits_in_flight + attempt.exits)
+            self._exits.settle(attempt.exits_in_flight + attempt.exits)
             attempt.exits, attempt.exits_in_flight = [], []
             attempt.application.stop_reasons.clear()
         for container in list(attempt.application.containers.values()):
@@ -233,7 +240,7 @@ class Attempts:
         try:
             successor = self.start(application, spec)
         except RemoteError as refusal:
-            self._containers.discard_exits(exits)
+            self._exits.settle(exits)
             for container in _left_by(attempt):
                 self._containers.stop(container, ExitStatus.APPLICATION_ENDED, "Its application ended.")
             self._conclude(application, AppEvent.FAIL, FinalStatus.FAILED, f"{why} No retry: {refusal}")

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence, Set
 
+from rm.lifecycle.apps.exits import Exits
 from rm.lifecycle.context import Context
 from rm.lifecycle.faults import read_only
-from rm.model.bounds import clipped
+from rm.model import tries
 from rm.model.provenance import provenance_of
 from rm.model.reporting import container_report
-from rm.model.state import STOP_REASONS_KEPT, Attempt, Exits, LiveContainer, TrackedNode
+from rm.model.state import STOP_REASONS_KEPT, Attempt, LiveContainer, TrackedNode
 from rm.model.transitions import ContainerEvent
 from rm.scheduler.state.entities import Allocation
 from yarn_common.base.ids import EPOCH_SHIFT, ContainerId
@@ -17,14 +18,15 @@ from yarn_common.model.preemption import Victim
 from yarn_common.model.records import Container, ContainerStatus, ExitStatus, StopCause, Token
 from yarn_common.security import tokens
 
-MAX_DIAGNOSTICS = 8192
-
 
 class Containers:
     """The live containers of all applications. It keeps the scheduler, the nodes and the AMs in step on each."""
 
-    def __init__(self, context: Context, on_end: Callable[[LiveContainer, ContainerStatus], None]) -> None:
+    def __init__(
+        self, context: Context, exits: Exits, on_end: Callable[[LiveContainer, ContainerStatus], None]
+    ) -> None:
         self._context = context
+        self._exits = exits
         self._on_end = on_end
         self.by_allocation: dict[Allocation, LiveContainer] = {}
 
@@ -43,6 +45,7 @@ class Containers:
         application = container.attempt.application
         container.transition(ContainerEvent.COLLECT)
         application.nodes[node.name] = None
+        context.history.try_changed(tries.of_container(container), container_report(container))
         context.after(context.config.grant_expiry, self._expire, container)
         now = max(context.environment.wall_time(), node.joined)
         fields = tokens.ContainerTokenFields(
@@ -102,12 +105,14 @@ class Containers:
                 node.to_stop[status.id] = None
                 return
             node.orphans.discard(status.id)
-            if status.id not in node.unheard_exits:
-                self.discard_exits([(status, node)])
+            self._exits.take_late(node, status)
         elif status.ended:
             if status.used:
                 self._context.observer.measured(container, status.used)
-            self.end(container, status.exit_status, status.diagnostics)
+            if container.is_uncollected:
+                self.end(container, status.exit_status, status.diagnostics)
+            else:
+                self._end(container, tries.true_exit(status, container.stop_reason, node), witness=node)
         elif not container.is_uncollected:  # Without its token no one can have launched it.
             if not container.was_reported:
                 self._take_first_report(container)
@@ -129,6 +134,7 @@ class Containers:
         container.transition(ContainerEvent.REPORT)
         self._context.scheduler.launched(container.allocation)
         self._context.observer.launched(container)
+        self._context.history.try_changed(tries.of_container(container, self._context.environment.wall_time()))
         self._context.cancel(self._expire, container)
         if container.is_inherited and not container.is_stopping:
             container.attempt.inherited[container] = None
@@ -138,6 +144,7 @@ class Containers:
         """Suspends a container, or with None resumes it, and orders its node to do the same."""
         container.transition(ContainerEvent.SUSPEND if suspension else ContainerEvent.RESUME, suspension=suspension)
         self._context.observer.suspension_changed(container)
+        self._context.history.try_changed(tries.of_container(container))
         self._order_until_confirmed(container)
 
     def _compare_suspension(self, container: LiveContainer, is_suspended: bool) -> None:
@@ -169,7 +176,7 @@ class Containers:
         """Takes a container back. If it may have processes, its room stays charged until they are gone.
 
         `cause` is given if the stop is the scheduler's decision. A container that is being stopped already keeps its
-        first reason.
+        first reason, and one that turns out to have ended by itself keeps its own status.
         """
         if container.is_stopping:
             return
@@ -210,17 +217,13 @@ class Containers:
             self._context.journal.when_durable(order, order)
 
     def end(self, container: LiveContainer, exit_status: int, diagnostics: str, cause: StopCause | None = None) -> None:
-        """Frees the room of a container whose processes, or whose node, are gone, and tells its AM.
-
-        If the RM was stopping the container, the AM hears the reason for that and not what is given here.
-        """
-        diagnostics = clipped(diagnostics, MAX_DIAGNOSTICS)
+        """Ends a container whose node will report no exit: it was never handed out, or it is lost."""
         for member in _uncollected_gang(container) or [container]:
             own_cause = cause if member is container else None
-            status = member.stop_reason or ContainerStatus(member.id, True, exit_status, diagnostics, own_cause)
-            self._end(member, status)
+            self._end(member, ContainerStatus(member.id, True, exit_status, diagnostics, own_cause))
 
-    def _end(self, container: LiveContainer, status: ContainerStatus) -> None:
+    def _end(self, container: LiveContainer, status: ContainerStatus, witness: TrackedNode | None = None) -> None:
+        """Frees a container's room, and passes its exit on. `witness` is its node, if that has reported the exit."""
         context, attempt, node = self._context, container.attempt, container.node
         application, was_uncollected, had_run = attempt.application, container.is_uncollected, container.was_reported
         container.transition(ContainerEvent.END, reason=status)
@@ -239,21 +242,12 @@ class Containers:
             attempt.granted.pop(container, None)
         else:
             application.ended_containers.append(container_report(container, context.environment.wall_time()))
+            context.history.try_changed(tries.of_ended(container, status, had_run, context.environment.wall_time()))
             if container is attempt.master and not attempt.is_over:
                 context.save(application)  # This ends the attempt.
-            if attempt.is_over or container is attempt.master:
-                application.stop_reasons.pop(container.id, None)
-                self.discard_exits([(status, node)])
-            else:
-                self.tell_exit(attempt, status, node)
+            is_awaited = not attempt.is_over and container is not attempt.master
+            self._exits.add(status, witness, attempt if is_awaited else None)
         self._on_end(container, status)
-
-    def tell_exit(self, attempt: Attempt, status: ContainerStatus, node: TrackedNode | None) -> None:
-        """Queues an exit for an AM's next allocate call. The node, if there is one, keeps it until then."""
-        if node:
-            node.unheard_exits.add(status.id)
-        attempt.exits.append((status, node))
-        self._context.environment.wake(attempt)
 
     def _drop_pending(self, container: LiveContainer) -> None:
         """Drops the expiry, notices and orders that were under way for a container that is on its way out."""
@@ -262,32 +256,11 @@ class Containers:
         container.attempt.inherited.pop(container, None)
         container.node.unconfirmed.pop(container, None)
 
-    def confirm_exits(self, attempt: Attempt) -> None:
-        """Lets nodes forget the exits in an AM's last answer, which its next call shows to have arrived."""
-        exits, attempt.exits_in_flight = attempt.exits_in_flight, []
-        for status, _ in exits if attempt.application.stop_reasons else ():
-            attempt.application.stop_reasons.pop(status.id, None)
-        _forget(exits)
-
-    def discard_exits(self, exits: Exits) -> None:
-        """Lets nodes forget exits that no AM needs, once the reason for that is stored."""
-        for status, node in exits:
-            if node:
-                node.unheard_exits.add(status.id)
-        self._context.journal.when_durable(lambda: _forget(exits))
-
     def _expire(self, container: LiveContainer) -> None:
         why = f"it was not launched within {format_duration(self._context.config.grant_expiry)}"
         if container.is_inherited:
             why = "the attempt that it was granted to never launched it"
         self.stop(container, ExitStatus.ABORTED, f"The container expired: {why}.")
-
-
-def _forget(exits: Exits) -> None:
-    for status, node in exits:
-        if node:
-            node.unheard_exits.discard(status.id)
-            node.to_forget[status.id] = None
 
 
 def _uncollected_gang(container: LiveContainer) -> list[LiveContainer]:

@@ -69,8 +69,10 @@ class Preemptions:
         preemption = Preemption(self._context.environment.wall_time(), container.id, victim)
         self.counts[victim.rule, victim.action] += 1
         self._history.append(preemption)
+        sides = self._applications.sides_of(preemption)
+        self._context.history.preempted(preemption, [side.id for side in sides])
         # Each keeps its own, so that a busy cluster cannot crowd out a quiet application's.
-        for application in self._applications.sides_of(preemption):
+        for application in sides:
             application.preemptions.append(preemption)
 
 

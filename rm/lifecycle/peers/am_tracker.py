@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from rm.lifecycle.apps import ask_limits
-from rm.lifecycle.apps.adoption import RELEASED
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.apps.preemptions import take_news
 from rm.lifecycle.context import Context
@@ -15,6 +14,7 @@ from rm.model.answers import AllocateResponse, next_response_id
 from rm.model.bounds import MAX_HELD, MAX_NAME, check_count, check_length
 from rm.model.reporting import node_report
 from rm.model.state import Attempt, LiveContainer
+from rm.model.tries import RELEASED
 from yarn_common.base.ids import Address, AttemptId, ContainerId
 from yarn_common.errors import AttemptNotFound, InvalidMasterRequest, InvalidRelease, NotRegistered
 from yarn_common.model.asks import Row
@@ -170,12 +170,12 @@ class AmTracker:
                 # An AM that gives up its own container is at fault, or it would be retried for ever.
                 status = ExitStatus.STOPPED_BY_AM if container is attempt.master else ExitStatus.ABORTED
                 containers.stop(container, status, RELEASED)
+        self._applications.exits.confirm(attempt)
         if named or call.holds_no_more:
             attempt.ids_reconciled += named
             attempt.released_early.update(unknown)
             held = [each for each in call.held if each[0].application == attempt.id.application]
             self._applications.adoption.reconcile(attempt, held, call.holds_no_more)
-        containers.confirm_exits(attempt)
         attempt.progress = 0.0 if math.isnan(call.progress) else min(1.0, max(0.0, call.progress))
         if call.tracking_url and call.tracking_url != attempt.tracking_url:
             attempt.tracking_url = call.tracking_url
@@ -188,7 +188,7 @@ class AmTracker:
             response_id=next_response_id(attempt.last_answer.response_id),
             granted=tuple(map(containers.collect, attempt.granted)),
             node_tokens=tuple(self._node_tokens(attempt, [*attempt.granted, *attempt.inherited])),
-            exits=tuple([status for status, _ in attempt.exits]),
+            exits=tuple([each.status for each in attempt.exits]),
             headroom=scheduler.headroom(attempt.scheduled),
             node_count=len(self._nodes.by_name),
             priority=attempt.priority,

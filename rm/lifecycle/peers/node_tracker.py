@@ -149,6 +149,9 @@ class NodeTracker:
         if (node.peer, node.http_port) != (registration.peer, registration.http_port):
             node.peer, node.http_port = registration.peer, registration.http_port
             self._save(node)
+        if not node.is_known:
+            node.is_known = True
+            self._applications.adoption.pass_on_exits(node, registration.statuses, registration.origins)
         if node.is_absent:
             self.liveness.node_returned()
             self._absent.take_back(node, registration.statuses, registration.origins)
@@ -197,7 +200,8 @@ class NodeTracker:
         node.joined = self._context.environment.wall_time() + 0.002  # Tokens tell their time in milliseconds.
         self._save(node)
         self._refresh(node)
-        if self.gone.pop(spec.name, None):
+        if former := self.gone.pop(spec.name, None):
+            node.is_known = former.is_known
             self._tell_masters(node)
         log.info("Node %s joined at %s in %s with %s", spec.name, address, spec.rack, spec.resources)
         return node

@@ -84,7 +84,7 @@ def test_a_victim_gets_its_grace_and_both_sides_are_told_why(world):
     node.register()
     assert node.beat().graces == {victim.id: 7}
     assert not high.allocate().granted
-    node.exit(victim.id, 0)
+    node.exit(victim.id, ExitStatus.KILLED_BY_RM)
     (status,) = low.allocate().exits
     assert (status.exit_status, status.cause) == (ExitStatus.PREEMPTED, StopCause.REQUEUED)
     assert str(high.application.id) in status.diagnostics and "outranks" in status.diagnostics

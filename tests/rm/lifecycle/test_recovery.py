@@ -192,7 +192,7 @@ def test_the_am_hears_of_a_container_whose_lost_node_returns_with_its_exit(world
     world.is_writing = False
     node.exit(container.id)
     world.rejoin(master)
-    assert exits(master.allocate(held=held([container]))) == {container.id: ExitStatus.ABORTED}
+    assert exits(master.allocate(held=held([container]))) == {container.id: 0}
 
 
 def test_no_node_is_lost_while_others_are_still_coming_back(world):
