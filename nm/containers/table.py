@@ -76,6 +76,10 @@ class ContainerTable:
         container_id, name = request.granted.id, self._services.node_name
         if self.knows(container_id):
             return
+        if self.is_closing and request.granted.is_master:  # A refusal would count against its application.
+            self._report(ContainerStatus(container_id, True, ExitStatus.ABORTED, f"Node {name} was shut down."))
+            self.on_urgent_change()
+            return
         if self.is_closing:
             raise RemoteError(f"Node {name} is shutting down. Ask for another container.")
         if container_id.application in self._ended_applications:

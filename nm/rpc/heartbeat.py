@@ -1,6 +1,7 @@
 """Keeps the node registered with the RM: registration, heartbeats, the long poll for orders, and leaving."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,7 +11,7 @@ from twisted.internet import defer
 from nm.containers.table import ContainerTable
 from nm.host.background import Broadcast, run_in_background
 from nm.host.health import Health
-from nm.rpc import orders
+from nm.rpc import live_use, orders
 from nm.rpc.token_checks import Keys
 from yarn_common import __version__
 from yarn_common.base.ids import Address
@@ -77,6 +78,7 @@ class Heartbeater:
         self._response_id = 0
         self._interval = 1.0
         self._full_list_due = 0.0
+        self._use_sent_at = -math.inf
         self._is_beat_due = False
         self._reported_health: str | None = None  # What the RM knows. None unless the last call was answered.
         self._urgent_answers = 0
@@ -138,7 +140,7 @@ class Heartbeater:
                 nm_version=__version__,
                 container_statuses=map(self._recovery_message, sent),
                 running_applications=map(convert.application_id_message, self._containers.applications),
-                node_status=pb.NodeStatus(node_id=self._node_id, node_health_status=self._health_message()),
+                node_status=self._status_message(),
                 description=codec.to_json(self._description),
             )
             try:
@@ -156,7 +158,7 @@ class Heartbeater:
         self._keys.take(answer)
         self._keys.rm_id = answer.rm_identifier
         self._is_registered, self._is_failing, self._response_id = True, False, 0
-        self._full_list_due = 0.0
+        self._full_list_due, self._use_sent_at = 0.0, -math.inf
         log.info(
             "Node %s registered with the RM at %s, offering %s",
             self._description.name,
@@ -168,7 +170,7 @@ class Heartbeater:
         """Describes a container for a registration, with the token from which a restarted RM adopts it."""
         message = convert.registered_status_message(status)
         if running := self._containers.running.get(status.id):
-            message.token_identifier = running.token_identifier
+            message.token_identifier, message.suspended_for = running.token_identifier, running.suspended_for
         return message
 
     def _dismissal(self, why: str) -> Dismissed:
@@ -219,6 +221,7 @@ class Heartbeater:
         """
         now, reported, self._reported_health = time.monotonic(), self._reported_health, None
         has_news = self._is_beat_due or self._containers.unreported or now >= self._full_list_due
+        has_news = has_news or self._is_use_due(now)
         if has_news or reported != self._health_report or not (self._rm_takes_pulses and self._keys.node):
             return False
         request = ours.NodePulseRequest(node_id=self._node_id, last_known_nm_key_id=self._keys.node[0].id)
@@ -239,13 +242,12 @@ class Heartbeater:
         self._is_beat_due = False
         is_full = now >= self._full_list_due or not self._rm_takes_only_changes
         changes = dict(containers.unreported)
-        status = pb.NodeStatus(
-            node_id=self._node_id,
-            response_id=self._response_id,
-            containers_statuses=map(convert.status_message, (containers.statuses if is_full else changes).values()),
-            only_changes=not is_full,
-            node_health_status=self._health_message(),
-        )
+        status = self._status_message()
+        status.response_id, status.only_changes = self._response_id, not is_full
+        for each in (containers.statuses if is_full else changes).values():
+            convert.write_status(status.containers_statuses.add(), each)
+        if has_use := self._is_use_due(now):
+            live_use.write(status.live_use, containers.running.values())
         request = pb.NodeHeartbeatRequest(
             node_status=status,
             last_known_container_token_master_key=_key_id(self._keys.container),
@@ -265,22 +267,30 @@ class Heartbeater:
         for container_id, sent in changes.items():
             if containers.unreported.get(container_id) is sent:
                 del containers.unreported[container_id]
+        if has_use:
+            self._use_sent_at = now
         if is_full:
             self._full_list_due = now + FULL_LIST_INTERVAL
         self._handle_answer(answer)
         self._reported_health = status.node_health_status.health_report
         self._beat_answered.fire()
 
+    def _is_use_due(self, now: float) -> bool:
+        return live_use.is_due(self._containers.running.values(), now - self._use_sent_at, self._interval)
+
     @property
     def _health_report(self) -> str:
         # The room that a closing node frees must not be granted again.
         return "It is shutting down." if self._containers.is_closing else self._health.report
 
-    def _health_message(self) -> pb.NodeHealthStatus:
+    def _status_message(self) -> pb.NodeStatus:
+        """Starts the node's status with what a registration and every heartbeat say: whose work it can take."""
         report = self._health_report
-        return pb.NodeHealthStatus(
+        health = pb.NodeHealthStatus(
             is_node_healthy=not report, health_report=report, last_health_report_time=round(time.time() * 1000)
         )
+        users = sorted(self._containers.refused_users)
+        return pb.NodeStatus(node_id=self._node_id, node_health_status=health, users_over_output_limit=users)
 
     def _handle_answer(self, answer: pb.NodeHeartbeatResponse) -> None:
         self._response_id = answer.response_id

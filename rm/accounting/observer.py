@@ -145,7 +145,7 @@ class Observer:
     def adopted(self, container: LiveContainer) -> None:
         """Starts charging for a container that an earlier RM granted, from when that RM last booked usage."""
         application, allocation, now = container.attempt.application, container.allocation, self._now()
-        if earlier := application.containers.get(container.id):  # An AM's, which its node says is suspended.
+        if earlier := application.containers.get(container.id):  # An AM's, adopted again on its node's word.
             self._charges[container] = self._charges.pop(earlier)
             self.suspension_changed(container)
             return

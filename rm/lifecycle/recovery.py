@@ -81,7 +81,7 @@ def _restore_application(app_id: ApplicationId, record: StoredApplication, launc
         failures=list(record.failures),
         bad_am_nodes=dict.fromkeys(record.bad_am_nodes),
         nodes=dict.fromkeys(record.nodes),
-        stop_reasons={reason.id: reason for reason in record.verdicts},
+        stop_reasons={reason.id: reason.restored() for reason in record.verdicts},
         is_stored=True,
     )
     application.past_attempts.extend(record.attempts[:-1])

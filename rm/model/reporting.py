@@ -84,6 +84,9 @@ def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
     if node.orphans and not node.is_gone:
         orphans = counted(len(node.orphans), "container")
         notes.append(f"It gets no new work until it has stopped {orphans} that the RM had given up.")
+    if users := node.scheduled.refused_users:
+        whose = counted(len(users), "user")
+        notes.append(f"It takes no new work of {whose} whose outputs are past nodemanager.disks.outputs-per-user.")
     return NodeReport(
         name=spec.name,
         address=node.address,

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 import attrs
@@ -41,6 +41,7 @@ from yarn_common.model.records import (
     Signal,
     StopCause,
     SubmitOptions,
+    Used,
 )
 from yarn_common.model.refusals import Pending
 from yarn_common.model.reports import (
@@ -91,6 +92,7 @@ class Origin(NamedTuple):
     rules: Rules = NO_RULES
     partition: str = ""
     is_suspended: bool = False
+    suspended_for: float | None = None  # Seconds in all, if its node tells.
 
 
 @attrs.define(eq=False)
@@ -180,6 +182,7 @@ class Attempt:
     under_notice: dict["LiveContainer", None] = attrs.field(factory=dict)
     # News for the AM's next allocate.
     granted: dict["LiveContainer", None] = attrs.field(factory=dict)
+    has_held_back: bool = False  # Whether its last answer had no room for all the grants.
     inherited: dict["LiveContainer", None] = attrs.field(factory=dict)
     exits: list[PendingExit] = attrs.field(factory=list)
     unmet: list[Pending] = attrs.field(factory=list)
@@ -369,6 +372,7 @@ class TrackedNode:
     is_known: bool = False  # Whether it has ever registered with this RM, also before it left and joined again.
     presumed: dict[ContainerId, None] = attrs.field(factory=dict)  # What AMs say runs there, while it is absent.
     containers: dict[ContainerId, LiveContainer] = attrs.field(factory=dict)
+    live_use: Mapping[ContainerId, Used] = attrs.field(factory=dict)  # Of its containers, as it last said.
     orphans: set[ContainerId] = attrs.field(factory=set)  # Running there, and not on the RM's books.
     # Their suspension or resumption is not confirmed, so every answer orders it again.
     unconfirmed: dict[LiveContainer, None] = attrs.field(factory=dict)

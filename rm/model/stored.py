@@ -18,7 +18,7 @@ from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
 from yarn_common.model.asks import AM_KEY, Ask, Row
 from yarn_common.model.launch import LaunchContext, LocalFile
-from yarn_common.model.records import AppState, ContainerStatus, FinalStatus, SubmitOptions
+from yarn_common.model.records import AppState, ContainerStatus, FinalStatus, StopCause, SubmitOptions
 from yarn_common.model.reports import AttemptReport, ContainerReport
 from yarn_common.model.rules import NO_RULES, Rules
 
@@ -45,6 +45,24 @@ class StoredMaster:
     def origin(self) -> Origin:
         provenance, size = read_provenance(self.provenance), Resources.of(self.resources.items())
         return Origin(AM_KEY, size, self.grant_time, provenance.rules, provenance.partition)
+
+
+@attrs.frozen
+class StoredStop:
+    """Why the scheduler is stopping a container. The keys are those of a `ContainerStatus` in release 0.1.0."""
+
+    id: ContainerId
+    ended: bool
+    exit_status: int
+    diagnostics: str = ""
+    cause: StopCause | None = None
+
+    @classmethod
+    def of(cls, reason: ContainerStatus) -> "StoredStop":
+        return cls(reason.id, reason.ended, reason.exit_status, reason.diagnostics, reason.cause)
+
+    def restored(self) -> ContainerStatus:
+        return ContainerStatus(self.id, self.ended, self.exit_status, self.diagnostics, self.cause)
 
 
 @attrs.frozen(kw_only=True)
@@ -93,6 +111,7 @@ class StoredApplication:
     is_managed: bool = False
     keep_containers: bool = False
     attached: bool = False
+    resumes: bool = False
     start_within: float | None = None
     parent: ApplicationId | None = None
     # As it stands
@@ -110,7 +129,7 @@ class StoredApplication:
     attempts: tuple[AttemptReport, ...] = ()
     master: StoredMaster | None = None
     bad_am_nodes: tuple[str, ...] = ()
-    verdicts: tuple[ContainerStatus, ...] = ()  # Its `stop_reasons`. The name is part of the stored format.
+    verdicts: tuple[StoredStop, ...] = ()  # Its `stop_reasons`. The name is part of the stored format.
     nodes: tuple[str, ...] = ()
     ended_containers: tuple[StoredContainer, ...] = ()
 
@@ -152,7 +171,7 @@ class StoredLaunch:
     service_data: Mapping[str, str] = attrs.field(factory=dict, repr=False)
 
 
-APPLICATIONS = RecordKind("applications", StoredApplication, abridge=StoredApplication.abridged)
+APPLICATIONS = RecordKind("applications", StoredApplication, version=2, abridge=StoredApplication.abridged)
 LAUNCHES = RecordKind("launches", StoredLaunch)
 
 
@@ -184,6 +203,7 @@ def of_application(application: Application) -> StoredApplication:
         is_managed=bool(submission.am),
         keep_containers=submission.keep_containers,
         attached=submission.options.attached,
+        resumes=submission.options.resumes,
         start_within=submission.options.start_within,
         parent=application.parent,
         queue=application.queue,
@@ -200,7 +220,7 @@ def of_application(application: Application) -> StoredApplication:
         attempts=tuple(attrs.evolve(a, diagnostics=clipped(a.diagnostics, _MAX_PAST_DIAGNOSTICS)) for a in attempts),
         master=master,
         bad_am_nodes=tuple(application.bad_am_nodes),
-        verdicts=tuple(application.stop_reasons.values()) if is_live else (),
+        verdicts=tuple(map(StoredStop.of, application.stop_reasons.values())) if is_live else (),
         nodes=tuple(application.nodes),
         ended_containers=tuple(map(StoredContainer.of, ended)),
     )
@@ -284,6 +304,7 @@ def submission_of(app_id: ApplicationId, record: StoredApplication, launch: Stor
         options=SubmitOptions(
             start_within=None if record.start_within is None else Seconds(record.start_within),
             attached=record.attached,
+            resumes=record.resumes,
             gang=launch.gang,
             class_=record.class_ or None,
             parent=record.parent,

@@ -5,6 +5,7 @@ import attrs
 from rm.model.bounds import clipped
 from rm.model.state import LiveContainer, TrackedNode
 from yarn_common.base.resources import Resources
+from yarn_common.base.units import Seconds
 from yarn_common.model.asks import AM_KEY, ask_name
 from yarn_common.model.records import ContainerStatus, ExitStatus, StopCause
 from yarn_common.model.reports import ContainerReport
@@ -50,14 +51,28 @@ def of_container(container: LiveContainer, start_time: float | None = None) -> T
     )
 
 
+def live_try(container: LiveContainer, now: float) -> TryReport:
+    """Returns how a container that has not ended stands, with its time left and the use that its node last told."""
+    return _with_live_use(attrs.evolve(of_container(container), time_left=time_left(container, now)), container)
+
+
+def time_left(container: LiveContainer, now: float) -> Seconds | None:
+    """Returns how long a container may still run, if it has a time limit. `now` is on the clock for deadlines."""
+    allocation = container.allocation
+    if not allocation.rules.time_limit:
+        return None
+    return Seconds(max(0.0, allocation.time_left if container.is_set_aside else allocation.end - now))
+
+
 def of_ended(container: LiveContainer, status: ContainerStatus, had_run: bool, wall_time: float) -> TryReport:
     """Returns the entry for a container's end. `had_run` says whether its node ever reported it as running."""
     # Hadoop's NM tells no times, and a short container ends before it is reported.
     start_time = container.grant_time if not had_run and status.exit_status >= 0 else None
     task, number = _task_of(container)
-    return of_exit(
+    report = of_exit(
         status, container.node.name, wall_time, container.resources, task=task, number=number, start_time=start_time
     )
+    return report if status.used else _with_live_use(report, container)
 
 
 def of_exit(
@@ -120,6 +135,11 @@ def exit_of(report: TryReport) -> ContainerStatus | None:
         manifest=report.manifest,
         finish_time=report.finish_time,
     )
+
+
+def _with_live_use(report: TryReport, container: LiveContainer) -> TryReport:
+    used = container.node.live_use.get(container.id)
+    return attrs.evolve(report, cpu_seconds=used.cpu_seconds, peak_memory=used.peak_memory_mib) if used else report
 
 
 def _task_of(container: LiveContainer) -> tuple[str, int]:

@@ -5,20 +5,23 @@ in the last one is not decoded again.
 """
 
 import functools
+from collections.abc import Sequence, Set
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import attrs
 
+from rm.codec.live_use import LiveUse
 from rm.codec.placement_constraints import read_attributes, read_partition
 from rm.codec.status_cache import MAX_REMEMBERED, StatusCache, read_status
 from rm.lifecycle.manager import Manager
 from rm.lifecycle.peers.node_tracker import Heartbeat, NodeRefused, UnknownNode
 from rm.model.answers import NodeOrders
-from rm.model.state import TrackedNode
+from rm.model.state import LiveContainer, TrackedNode
 from rm.runtime.heartbeat_backoff import HeartbeatBackoff
 from yarn_common.base.ids import Address
 from yarn_common.errors import InvalidInput
+from yarn_common.model.records import ContainerStatus
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller, MasterKey
 from yarn_common.wire import convert, methods
@@ -29,6 +32,7 @@ from yarn_common.wire.framing import decode, varint
 
 T = TypeVar("T")
 
+_NONE: frozenset[Any] = frozenset()
 _WANTS_HEARTBEAT = ours.NodePulseResponse(wants_heartbeat=True).SerializeToString()
 
 
@@ -96,11 +100,16 @@ class HeartbeatService:
         has_labels = request.HasField("node_labels") or request.HasField("node_attributes")
         relabelled = self._relabel(address, decode(pb.NodeHeartbeatRequest, encoded)) if has_labels else b""
         listed = status.containers_statuses[:]
-        if status.only_changes:
-            beat = Heartbeat(address, status.response_id, [*map(read_status, listed)] if listed else (), True, problem)
+        statuses: Sequence[ContainerStatus]
+        still_running: Set[LiveContainer]
+        if only_changes := status.only_changes:
+            statuses, still_running = [*map(read_status, listed)] if listed else (), _NONE
         else:
             statuses, still_running = self._statuses.read_full_list(address, listed)
-            beat = Heartbeat(address, status.response_id, statuses, False, problem, still_running)
+        users, use = status.users_over_output_limit, status.live_use
+        refused = frozenset(user.decode(errors="replace") for user in users) if users else _NONE
+        live_use = LiveUse(use) if use else None
+        beat = Heartbeat(address, status.response_id, statuses, only_changes, problem, still_running, refused, live_use)
         try:
             orders = self._nodes.heartbeat(beat)
         except (NodeRefused, UnknownNode) as error:

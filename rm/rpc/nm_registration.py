@@ -144,6 +144,7 @@ def _read_registration(
         http_port=request.http_port if 0 < request.http_port < 2**16 else 0,
         metrics_port=described.metrics_port if 0 < described.metrics_port < 2**16 else 0,
         health_problem=_read_health_problem(request.node_status.node_health_status),
+        refused_users=frozenset(request.node_status.users_over_output_limit),
         statuses=[convert.read_registered_status(status) for status in request.container_statuses],
         origins=dict(read_origins(request.container_statuses)),
         applications=[convert.read_application_id(app) for app in request.running_applications],
@@ -169,7 +170,8 @@ def _read_origin(message: pb.NMContainerStatus) -> Origin:
     if message.token_identifier:
         fields = read_container_identifier(message.token_identifier)
         provenance, key = read_provenance(fields.provenance), AM_KEY if fields.is_master else fields.key
-        return Origin(key, fields.resources, fields.issued, provenance.rules, provenance.partition, message.suspended)
+        suspension = message.suspended, message.suspended_for if message.HasField("suspended_for") else None
+        return Origin(key, fields.resources, fields.issued, provenance.rules, provenance.partition, *suspension)
     # Hadoop's NM tells the parts of the token that it knows.
     return Origin(
         AskKey(message.priority.priority, message.allocation_request_id),

@@ -99,6 +99,11 @@ class Scheduler:
         """Keeps new work off a node for a reason, such as "draining". With "" the node takes work again."""
         membership.set_unavailable(self._cluster, node, why)
 
+    def refuse_users(self, node: Node, users: frozenset[str], now: float) -> None:
+        """Keeps the new work of these users off a node, since their kept outputs are past its limit."""
+        if users != node.refused_users:
+            membership.refuse_users(self._at(now), node, users)
+
     def remove_node(self, node: Node) -> None:
         """Removes a node whose allocations have all been released."""
         membership.remove(self._cluster, node)
@@ -117,6 +122,7 @@ class Scheduler:
         app, am, gang = validation.draft(cluster, spec)
         if not (spec.follows or spec.recovered):
             admission.check_room_for(cluster, app)
+        app.has_own_groups |= spec.user in cluster.nodes.refused_users
         admission.enter(cluster, app)
         requests.apply(cluster, app, am)
         if gang:
@@ -182,10 +188,18 @@ class Scheduler:
         started: float,
         now: float,
         suspended: bool = False,
+        suspended_for: float | None = None,
         partition: str | None = None,
     ) -> Allocation:
-        """Charges a container that already runs. `partition` is its ask's, by default its node's."""
-        return adopt.adopt(self._at(now), app, node, key, resources, rules, started, suspended, partition)
+        """Charges a container that already runs. `partition` is its ask's, by default its node's.
+
+        `suspended_for` seconds since it started do not count against its time limit. If that is not known for one that
+        is suspended, none of them do.
+        """
+        if suspended_for is None:
+            suspended_for = now - started if suspended else 0.0
+        timed_from = min(now, started + suspended_for)
+        return adopt.adopt(self._at(now), app, node, key, resources, rules, started, timed_from, suspended, partition)
 
     def hand_over(self, allocation: Allocation, app: App, now: float) -> Allocation:
         """Gives a container to a later attempt. The allocation that is returned replaces the old one."""

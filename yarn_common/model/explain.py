@@ -150,6 +150,11 @@ def explain_refusal(refusal: Refusal) -> str:
             return "there are no nodes in the cluster."
         case Reason.RECOVERING:
             return "the RM has just started, and is waiting for its nodes to report what they run."
+        case Reason.UNAVAILABLE if refusal.case is RefusalCase.OUTPUTS:
+            return (
+                f"{nodes} {'is' if refusal.nodes == 1 else 'are'} {subject} (nodemanager.disks.outputs-per-user). "
+                "Fetch them with `treadle outputs APP`, or drop them with `treadle outputs APP --discard`."
+            )
         case Reason.UNAVAILABLE:
             return f"{nodes} {'is' if refusal.nodes == 1 else 'are'} {subject}."
         case Reason.PARTITION:

@@ -53,6 +53,8 @@ class RefusalCase(enum.StrEnum):
     # Limits
     QUOTA = "quota"  # A named limit or a class's limit, and not the queue's own.
     LIMIT_HOLD = "earmark"  # What is left under the limit is kept for work that is ahead.
+    # An unavailable node
+    OUTPUTS = "outputs"  # Only to this user, whose kept outputs are past its limit.
     # Locality
     STRICT = "strict"  # The node is not one of those that a strict ask names.
     ABSENT = "absent"  # No node is.

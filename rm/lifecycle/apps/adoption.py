@@ -53,6 +53,7 @@ class Adoption:
             started=min(now, origin.grant_time - context.clock_offset),
             now=now,
             suspended=origin.is_suspended,
+            suspended_for=origin.suspended_for,
             partition=origin.partition,
         )
         container = LiveContainer(container_id, attempt, node, allocation, origin.grant_time)
@@ -84,12 +85,13 @@ class Adoption:
             attempt, origin = self._find_owner(status.id), origins.get(status.id)
             if not attempt or not origin:
                 continue
-            if container := node.containers.get(status.id):  # An AM's, which was stored.
-                if origin.is_suspended and not container.is_stopping:
+            if container := node.containers.get(status.id):  # An AM's, which was stored without its suspensions.
+                is_timed = container.allocation.rules.time_limit and node.capabilities.can_suspend
+                if (origin.is_suspended or is_timed) and not container.is_stopping:
                     self._context.scheduler.release(container.allocation, self._context.environment.now())
                     del self._containers.by_allocation[container.allocation]
                     attempt.master = self.adopt(attempt, node, status.id, origin)
-                    suspended.append(attempt.master)
+                    suspended += [attempt.master] if origin.is_suspended else []
             elif origin.key == AM_KEY or _is_past_master(attempt, status.id):  # Hadoop's NM does not mark AMs'.
                 continue
             elif round(origin.grant_time * 1000) >= round(node.joined * 1000):

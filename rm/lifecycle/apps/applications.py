@@ -211,6 +211,8 @@ class Applications:
         was_the_last = application.state.is_final and not application.containers
         if container is container.attempt.master:
             self.attempts.master_ended(container, status)
+        else:
+            self.attempts.task_ended(application, status)
         if was_the_last:
             self._retire(application)
 

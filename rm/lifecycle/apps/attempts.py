@@ -24,7 +24,8 @@ from yarn_common.base.ids import AttemptId
 from yarn_common.base.units import format_duration
 from yarn_common.errors import RemoteError
 from yarn_common.model.explain import counted
-from yarn_common.model.records import ContainerStatus, ExitStatus, FinalStatus, StopCause
+from yarn_common.model.records import AppState, ContainerStatus, ExitStatus, FinalStatus, StopCause
+from yarn_common.model.tasks import ExitReason
 from yarn_common.security import tokens
 from yarn_common.security.credentials import Credentials
 
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 
 EXIT_TIME = 60.0  # For an AM's process to exit after it has unregistered.
 AVOID_TIME = 30.0  # For a retried AM to find another node than those where it failed. There may be none.
+MAX_FAILURES_IN_A_ROW = 10  # With no progress between them, of an AM that resumes where the last left off.
+STEADY_TIME = 60.0  # Such an AM that looks after running tasks for this long has made progress.
 MAX_DIAGNOSTICS = 64 * 1024
 # An attempt that ends in one of these was not at fault, and is not counted.
 _NOT_COUNTED = {ExitStatus.PREEMPTED, ExitStatus.ABORTED, ExitStatus.DISKS_FAILED, ExitStatus.KILLED_BY_RM}
@@ -86,7 +89,10 @@ class Attempts:
             self._context.history.try_changed(tries.of_exit(lost, master.node, self._context.environment.wall_time()))
             self._retry(attempt, "failed", why)
             return
-        attempt.master = self._adoption.adopt(attempt, node, master.id, master.origin)
+        origin = master.origin
+        if node.capabilities.can_suspend:  # Only its node knows how much of its time limit it has used.
+            origin = origin._replace(suspended_for=max(0.0, self._context.environment.wall_time() - master.grant_time))
+        attempt.master = self._adoption.adopt(attempt, node, master.id, origin)
         self._adoption.continue_stop(attempt.master)
         self._clear_am_blacklist(attempt)
         self.renew_expiry(attempt)
@@ -163,6 +169,14 @@ class Attempts:
             counts = status.exit_status not in _NOT_COUNTED
             self.fail(container.attempt, why.strip(), counts=counts, avoid_node=counts)
 
+    def task_ended(self, application: Application, status: ContainerStatus) -> None:
+        """Forgives the failures of an AM that resumes, once a task has come to an end of its own."""
+        if application.failures and application.submission.options.resumes:
+            reason = ExitReason.of(status.exit_status, status.cause)
+            if reason is ExitReason.SUCCEEDED or reason.is_own_fault:
+                application.failures.clear()
+                self._context.save(application)
+
     def fail(self, attempt: Attempt, why: str, *, counts: bool = True, avoid_node: bool = False) -> None:
         """Ends an attempt and starts the next, or fails the application if it has had too many failures.
 
@@ -181,9 +195,13 @@ class Attempts:
             application.bad_am_nodes[master.node.name] = None
         now, window = self._context.environment.wall_time(), application.submission.failure_window or math.inf
         application.failures = [when for when in application.failures if now - when < window]
+        if application.submission.options.resumes and _was_steady(attempt, now):
+            application.failures.clear()
         if counts:
             application.failures.append(now)
         if counts and len(application.failures) >= self._max_attempts(application):
+            if application.submission.options.resumes and application.submission.am:
+                why = f"Its AM failed {MAX_FAILURES_IN_A_ROW} times in a row with no progress. {why}"
             why = f"Failed after {counted(attempt.id.number, 'attempt')}. {why}"
             self._conclude(application, AppEvent.FAIL, FinalStatus.FAILED, why)
         else:
@@ -253,6 +271,8 @@ class Attempts:
         submission, most = application.submission, self._context.config.max_attempts
         if not submission.am:
             return 1
+        if submission.options.resumes:
+            return MAX_FAILURES_IN_A_ROW
         return min(submission.max_attempts, most) if submission.max_attempts > 0 else most
 
     def _clear_am_blacklist(self, attempt: Attempt) -> None:
@@ -278,6 +298,14 @@ def apply_event(context: Context, application: Application, event: AppEvent) -> 
     application.transition(event)
     context.save(application)
     context.environment.wake(application)
+
+
+def _was_steady(attempt: Attempt, wall_time: float) -> bool:
+    """Whether an attempt's AM registered and lasted a while, and leaves tasks running."""
+    application, master = attempt.application, attempt.master
+    if not master or application.state is not AppState.RUNNING or wall_time - master.grant_time < STEADY_TIME:
+        return False
+    return any(container.was_reported for container in application.containers.values() if container is not master)
 
 
 def _outlives_attempt(container: LiveContainer) -> bool:

@@ -1,8 +1,12 @@
 """The conversation with an AM: register, allocate, finish."""
 
+import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
+
+import attrs
 
 from rm.lifecycle.apps import ask_limits
 from rm.lifecycle.apps.applications import Applications
@@ -17,8 +21,10 @@ from rm.model.state import Attempt, LiveContainer
 from rm.model.tries import RELEASED
 from yarn_common.base.ids import Address, AttemptId, ContainerId
 from yarn_common.errors import AttemptNotFound, InvalidMasterRequest, InvalidRelease, NotRegistered
-from yarn_common.model.asks import Row
+from yarn_common.model.asks import ANYWHERE, Row, gang_name
 from yarn_common.model.records import AppState, Container, ExitStatus, FinalStatus, Token
+
+MAX_IN_ANSWER = 1000  # Of grants, of exits and of inherited containers. More would stall the RM and swell the AM.
 
 
 class AllocateCall(NamedTuple):
@@ -161,7 +167,7 @@ class AmTracker:
         if call.rows:
             ask_limits.check_rows(call.rows)
             ask_limits.check_waiting(attempt, call.rows)
-            scheduler.set_asks(attempt.scheduled, call.rows, self._context.environment.now())
+            scheduler.set_asks(attempt.scheduled, _less_held_back(attempt, call.rows), self._context.environment.now())
             self._context.observer.asked(attempt, call.rows)
         if call.blacklist_add or call.blacklist_remove:
             scheduler.set_blacklist(attempt.scheduled, call.blacklist_add, call.blacklist_remove)
@@ -182,34 +188,62 @@ class AmTracker:
             self._context.save(attempt.application)
 
     def _answer(self, attempt: Attempt) -> AllocateResponse:
-        """Takes all the news that waits for an AM, and signs the tokens of its grants."""
+        """Takes the news that waits for an AM, or the first of much, and signs the tokens of its grants."""
         scheduler, containers = self._context.scheduler, self._applications.containers
+        granted, inherited = _next_grants(attempt), list(itertools.islice(attempt.inherited, MAX_IN_ANSWER))
+        attempt.exits_in_flight, attempt.exits = attempt.exits[:MAX_IN_ANSWER], attempt.exits[MAX_IN_ANSWER:]
         answer = AllocateResponse(
             response_id=next_response_id(attempt.last_answer.response_id),
-            granted=tuple(map(containers.collect, attempt.granted)),
-            node_tokens=tuple(self._node_tokens(attempt, [*attempt.granted, *attempt.inherited])),
-            exits=tuple([each.status for each in attempt.exits]),
+            granted=tuple(map(containers.collect, granted)),
+            node_tokens=tuple(self._node_tokens(attempt, granted + inherited)),
+            exits=tuple([each.status for each in attempt.exits_in_flight]),
             headroom=scheduler.headroom(attempt.scheduled),
             node_count=len(self._nodes.by_name),
             priority=attempt.priority,
         )
-        attempt.exits_in_flight, attempt.exits = attempt.exits, []
-        attempt.granted.clear()
-        if (
-            attempt.inherited
-            or attempt.unmet
-            or attempt.changed_nodes
-            or attempt.under_notice
-            or attempt.preemption_news
-        ):
+        for container in granted:
+            del attempt.granted[container]
+        attempt.has_held_back = bool(attempt.granted)
+        if inherited or attempt.unmet or attempt.changed_nodes or attempt.under_notice or attempt.preemption_news:
             answer = answer._replace(
-                inherited=tuple(map(containers.describe, attempt.inherited)),
+                inherited=tuple(map(containers.describe, inherited)),
                 unmet=tuple(attempt.unmet),
                 changed_nodes=tuple(node_report(scheduler, node) for node in attempt.changed_nodes),
                 under_notice=tuple((container.id, container.resources) for container in attempt.under_notice),
                 preemptions=take_news(attempt, self._context.environment.now()),
             )
-            attempt.inherited.clear()
+            for container in inherited:
+                del attempt.inherited[container]
             attempt.unmet.clear()
             attempt.changed_nodes.clear()
+        if attempt.granted or attempt.exits or attempt.inherited:
+            self._context.environment.wake(attempt)
         return answer
+
+
+def _next_grants(attempt: Attempt) -> list[LiveContainer]:
+    """Returns the grants for an AM's next answer: the oldest, with the rest of any gang among them."""
+    if len(attempt.granted) <= MAX_IN_ANSWER:
+        return list(attempt.granted)
+    waiting = iter(attempt.granted)
+    first = list(itertools.islice(waiting, MAX_IN_ANSWER))
+    if gangs := set(filter(None, map(_gang_of, first))):
+        first += (container for container in waiting if _gang_of(container) in gangs)
+    return first
+
+
+def _gang_of(container: LiveContainer) -> str | None:
+    allocation = container.allocation
+    return gang_name(allocation.key, allocation.rules) if allocation.rules.gang else None
+
+
+def _less_held_back(attempt: Attempt, rows: Sequence[Row]) -> Sequence[Row]:
+    """Lowers an AM's totals by its uncollected grants while those fill several answers, or it would get them twice."""
+    if not attempt.has_held_back:
+        return rows
+    granted = Counter(container.allocation.key for container in attempt.granted)
+    return [attrs.evolve(row, count=max(0, row.count - granted[row.key])) if _is_total(row) else row for row in rows]
+
+
+def _is_total(row: Row) -> bool:
+    return row.place == ANYWHERE and row.count > 0

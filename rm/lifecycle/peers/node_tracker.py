@@ -26,7 +26,7 @@ from rm.scheduler.state.messages import NodeSpec
 from yarn_common.base.ids import Address, ApplicationId, ContainerId
 from yarn_common.base.units import format_duration
 from yarn_common.errors import InvalidInput, TreadleError, did_you_mean
-from yarn_common.model.records import ContainerStatus, ExitStatus, NodeChange, NodeState
+from yarn_common.model.records import ContainerStatus, ExitStatus, NodeChange, NodeState, Used
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +53,7 @@ class Registration:
     http_port: int = 0
     metrics_port: int = 0
     health_problem: str | None = None
+    refused_users: frozenset[str] = frozenset()  # Whose kept outputs are past its limit.
     statuses: Sequence[ContainerStatus] = ()
     origins: Mapping[ContainerId, Origin] = attrs.field(factory=dict)  # Of those that run.
     applications: Sequence[ApplicationId] = ()  # Those of which it holds files.
@@ -71,6 +72,8 @@ class Heartbeat(NamedTuple):
     only_changes: bool = False  # If not, `statuses` and `still_running` are all of the node's containers.
     health_problem: str | None = None  # What makes it unhealthy, if it is.
     still_running: Set[LiveContainer] = frozenset()  # From `TrackedNode.known_to_run`. These need no status.
+    refused_users: frozenset[str] = frozenset()  # Whose kept outputs are past its limit.
+    live_use: Mapping[ContainerId, Used] | None = None  # Of its running containers, now and then.
 
 
 class NodeTracker:
@@ -157,6 +160,7 @@ class NodeTracker:
             self._absent.take_back(node, registration.statuses, registration.origins)
         self.liveness.heard_from(node)
         self._set_health(node, registration.health_problem)
+        self._refuse_users(node, registration.refused_users)
         self._take_statuses(node, Heartbeat(node.address, 0, registration.statuses), only_changes=False)
         for app_id in registration.applications:
             if application := self._applications.by_id.get(app_id):
@@ -225,6 +229,10 @@ class NodeTracker:
         self.liveness.heard_from(node)
         if beat.health_problem is not None or node.is_unhealthy:
             self._set_health(node, beat.health_problem)
+        if beat.refused_users or node.scheduled.refused_users:
+            self._refuse_users(node, beat.refused_users)
+        if beat.live_use is not None:
+            node.live_use = beat.live_use
         # A repeat may carry more than the first try did, and statuses can be taken twice.
         if beat.statuses or not beat.only_changes:
             self._take_statuses(node, beat, only_changes=beat.only_changes or is_repeat)
@@ -320,6 +328,9 @@ class NodeTracker:
             node.is_unhealthy = problem is not None
             self._refresh(node)
 
+    def _refuse_users(self, node: TrackedNode, users: frozenset[str]) -> None:
+        self._context.scheduler.refuse_users(node.scheduled, users, self._context.environment.now())
+
     def _refresh(self, node: TrackedNode) -> None:
         """Works out a node's state, and tells the scheduler whether the node may get new work."""
         state, why = NodeState.RUNNING, ""
@@ -365,5 +376,9 @@ class NodeTracker:
             container = next(iter(node.containers.values()))
             self._applications.containers.end(container, ExitStatus.ABORTED, f"Node {node.name} {how}.")
         context.scheduler.remove_node(node.scheduled)
+        node.live_use = {}
+        for attempt in self._applications.live_attempts.values():
+            if node.name in attempt.application.nodes:  # The node will not be there to tell a restarted RM.
+                context.save(attempt.application)
         self._tell_masters(node)
         context.environment.wake(node)

@@ -39,6 +39,8 @@ def by_rules(
     spec = node.spec
     if app.blacklist and not app.blacklist.isdisjoint((spec.name, spec.host, spec.rack)):
         return Refusal(Reason.BLACKLIST)
+    if app.spec.user in node.refused_users:
+        return Refusal(Reason.UNAVAILABLE, f"full of {app.spec.user}'s unfetched outputs", case=RefusalCase.OUTPUTS)
     if request := shape.request:
         if request.locality and request.locality.level(cluster, node) is None:
             return request.locality.strict_refusal(cluster) if detail else _BOUND
@@ -158,7 +160,7 @@ def refuses_regardless(cluster: Cluster, shape: Shape, node: Node) -> bool:
         refused
         and (
             refused.reason in (Reason.BLACKLIST, Reason.LOCALITY)
-            or refused.case in (RefusalCase.LABEL, RefusalCase.SAME)
+            or refused.case in (RefusalCase.LABEL, RefusalCase.SAME, RefusalCase.OUTPUTS)
         )
     )
 

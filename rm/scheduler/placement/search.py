@@ -48,7 +48,8 @@ def best_node(cluster: Cluster, context: PlacementContext, shape: Shape) -> Node
         is_ordered = (
             len(shape.free_index.tiers) > 1 or shape.size & cluster.policy.scarce or (request and request.locality)
         )
-        has_rules = shape.tags or (shape.app and shape.app.blacklist) or (request and request.gang)
+        avoids_nodes = shape.app and (shape.app.blacklist or shape.app.spec.user in cluster.nodes.refused_users)
+        has_rules = shape.tags or avoids_nodes or (request and request.gang)
         shape.cursor = nodes if found and has_rules and not is_ordered and len(cluster.nodes.all) > SAMPLE else None
     shape.last_found = found
     return found

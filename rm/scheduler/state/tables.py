@@ -4,7 +4,7 @@ As in `agenda`, other modules read the attributes, and change them only through 
 """
 
 import itertools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Final
 
@@ -33,6 +33,7 @@ class NodeTable:
         self._by_label: dict[str, dict[str, dict[Node, None]]] = {}
         self._changed: deque[Node] = deque(maxlen=CHANGES_KEPT)
         self._gained: list[Partition] = []
+        self._refused_users: Counter[str] = Counter()
         self.changes = 0  # How often any node has changed. A free index catches up from the number that it last saw.
         self.layout_version = 0  # Changes when a node comes, goes or is described anew.
         self.largest: Vector = 0  # Of each resource, the most that any node has had.
@@ -47,6 +48,8 @@ class NodeTable:
         self.changed: Final[Sequence[Node]] = self._changed
         # The partition of each node that has become usable since limits were last worked out.
         self.gained: Final[Sequence[Partition]] = self._gained
+        # The users whose new work some node does not take.
+        self.refused_users: Final[Collection[str]] = self._refused_users
 
     def add(self, spec: NodeSpec, partition: Partition) -> Node:
         node = Node(spec, partition, next(self._serials))
@@ -56,6 +59,12 @@ class NodeTable:
     def remove(self, node: Node) -> None:
         del self._all[node], self._by_serial[node.serial]
         node.changed = 0
+        self.refuse_users(node, frozenset())
+
+    def refuse_users(self, node: Node, users: frozenset[str]) -> None:
+        self._refused_users.update(users)
+        self._refused_users -= Counter(node.refused_users)
+        node.refused_users = users
 
     def index(self, node: Node) -> None:
         """Enters the node under the places and labels of its present spec."""

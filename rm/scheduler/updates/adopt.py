@@ -24,10 +24,14 @@ def adopt(
     resources: Resources,
     rules: Rules,
     started: float,
+    timed_from: float,
     is_suspended: bool,
     partition: str | None,
 ) -> Allocation:
-    """Charges a running container to an application, which is activated if it was not."""
+    """Charges a running container to an application, which is activated if it was not.
+
+    Its time limit runs from `timed_from`, which is later than `started` if it has ever been suspended.
+    """
     cluster.refresh()
     if not app.is_removed:
         _activate(cluster, app, has_am=key == AM_KEY)
@@ -42,8 +46,7 @@ def adopt(
     request.quotas = quotas.on_resources(cluster, share, app.spec.user, rules.class_)
     allocation = ledger.new_allocation(cluster, request, node)
     allocation.state, allocation.start = AllocationState.RUNNING, started
-    # How long it has been suspended is not known, so none of its time limit is taken as used.
-    allocation.end = (cluster.now if is_suspended else started) + request.shape.time_limit
+    allocation.end = timed_from + request.shape.time_limit
     ledger.place(cluster, allocation)
     grants.entered(cluster, allocation)
     if not cluster.recovery.is_paused:
@@ -86,12 +89,9 @@ def hand_over(cluster: Cluster, allocation: Allocation, app: App) -> Allocation:
     """
     departure, is_suspended = allocation.departure, allocation.state is AllocationState.SUSPENDED
     has_begun = departure.action if departure and departure.has_begun else None
-    # Its start by the time that it has left, which is later if it has ever been suspended.
-    started = (
-        allocation.end - allocation.rules.time_limit
-        if allocation.rules.time_limit and not is_suspended
-        else allocation.start
-    )
+    timed_from = allocation.start
+    if limit := allocation.rules.time_limit:
+        timed_from = (cluster.now + allocation.time_left if is_suspended else allocation.end) - limit
     grants.release(cluster, allocation, ask_again=False)
     new = adopt(
         cluster,
@@ -100,13 +100,11 @@ def hand_over(cluster: Cluster, allocation: Allocation, app: App) -> Allocation:
         allocation.key,
         allocation.resources,
         allocation.rules,
-        started,
+        allocation.start,
+        timed_from,
         is_suspended or has_begun is Action.SUSPEND,
         allocation.shape.key.partition,
     )
-    new.start = allocation.start
-    if is_suspended:
-        new.time_left = allocation.time_left
     if has_begun not in (None, Action.SUSPEND):
         evictions.leaving(cluster, new)
     return new

@@ -2,7 +2,7 @@
 
 from rm.scheduler.allocation import grants
 from rm.scheduler.limits import admission
-from rm.scheduler.pending import holds
+from rm.scheduler.pending import ask_groups, holds, requests
 from rm.scheduler.preemption import eligibility
 from rm.scheduler.state import ledger
 from rm.scheduler.state.cluster import Cluster
@@ -61,6 +61,18 @@ def set_unavailable(cluster: Cluster, node: Node, why: str) -> None:
         cluster.nodes.touch(node)
         if not why:
             _gained(cluster, node)
+
+
+def refuse_users(cluster: Cluster, node: Node, users: frozenset[str]) -> None:
+    """Sets whose new work a node does not take. For their applications that is like a change of blacklist."""
+    changed = users ^ node.refused_users
+    cluster.nodes.refuse_users(node, users)
+    for app in [app for app in cluster.apps.all if app.spec.user in changed]:
+        ask_groups.give_own_groups(cluster, app)
+        for request in requests.of(app):
+            requests.reconsider(cluster, request)
+    for hold in node.holds:
+        cluster.held.mark_broken(hold)
 
 
 def _check(cluster: Cluster, spec: NodeSpec) -> None:

@@ -1,6 +1,8 @@
 """The NM's side of the conversation, with the real RM or with one that a test scripts."""
 
 import logging
+import os
+import signal
 import socket
 import time
 
@@ -15,10 +17,14 @@ from yarn_common.base.ids import Address
 from yarn_common.base.resources import Resources
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput, InvalidToken, RemoteError, TreadleError
-from yarn_common.model.records import NodeDescription
+from yarn_common.model.records import ExitStatus, Manifest, NodeDescription
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
+
+
+def statuses_in(beats):
+    return [convert.read_status(status) for beat in beats for status in beat.containers_statuses]
 
 
 def exits_in(beat):
@@ -140,13 +146,42 @@ async def test_tokens_for_another_node_time_or_rm_are_refused(rm):
 
 
 @ensureDeferred
-async def test_a_container_does_not_run_again_after_a_restart(rm):
+async def test_a_clean_stop_keeps_the_exits_that_the_rm_has_not_let_go(rm):
     am = await rm.start_nm()
-    await am.launch(rm.grant(), "true")
+    kept, forgotten = rm.grant(1), rm.grant(2)
+    await am.launch(kept, "echo result")
+    await am.launch(forgotten, "exit 4")
+    await until(lambda: {0, 4} <= {code for beat in rm.beats for code in exits_in(beat)})
+    rm.answer = lambda _: {"containers_to_be_removed_from_nm": [convert.container_id_message(forgotten.id)]}
+    await rm.more_beats(3)
+    (before,) = {each.id: each for each in statuses_in(rm.beats) if each.ended and each.id == kept.id}.values()
     await rm.bench.nm.stop()
     am = await rm.start_nm()
+    (after,) = map(convert.read_registered_status, rm.registrations[-1].container_statuses)
+    assert after == before and after.manifest == before.manifest == Manifest({"stdout": 7})
+    assert (after.used, after.finish_time) == (before.used, before.finish_time) and after.used and after.finish_time
+    # Neither runs again.
+    await am.launch(kept, "exit 1")
+    assert (await am.status(kept)).exit_status == 0
     with pytest.raises(RemoteError, match="already run"):
-        await am.launch(rm.grant(), "true")
+        await am.launch(forgotten, "true")
+
+
+@ensureDeferred
+async def test_an_am_that_reaches_a_closing_node_ends_as_lost_and_is_not_refused(rm):
+    am = await rm.start_nm(sleep_delay_before_sigkill=600)
+    await am.launch(stubborn := rm.grant(1), r"trap : TERM; echo \$\$; while :; do sleep 0.1; done")
+    (pid,) = await am.pids(stubborn, 1)
+    stopping = defer.ensureDeferred(rm.bench.nm.stop())
+    await until(lambda: not rm.beats[-1].node_health_status.is_node_healthy)
+    try:
+        with pytest.raises(RemoteError, match="shutting down"):
+            await am.launch(rm.grant(2), "true")
+        await am.launch(master := rm.grant(3, is_master=True), "true")
+        assert (await am.status(master)).exit_status == ExitStatus.ABORTED
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        await stopping
 
 
 @ensureDeferred
