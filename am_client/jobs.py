@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from am_client.staging.command import launch_context, output_path
-from am_client.staging.sources import is_url
+from am_client.staging.sources import anchored
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import Seconds
 from yarn_common.documents.converters import duration
@@ -117,6 +117,7 @@ class JobResult:
     application: ApplicationId
     exit_code: int  # 0 for success, a single task's own code, or else 1
     message: str  # Why it failed, or nothing.
+    is_delivered: bool = True  # False if some logs or outputs did not reach the caller. The exit code is then not 0.
 
 
 @attrs.frozen(kw_only=True)
@@ -130,20 +131,19 @@ def load_job(path: str | os.PathLike[str]) -> Job:
 
     path = Path(path)
     document = load_yaml(path, _JobFile)
-    folder = path.absolute().parent
+    folder = str(path.absolute().parent)
 
-    def anchored(sources: tuple[str, ...]) -> list[str]:
-        return [s if is_url(s) else os.path.join(folder, os.path.expanduser(s)) for s in sources]
+    def with_its_files(task: Task) -> Task:
+        if not (task.files or task.archives or task.venv):
+            return task  # Making it again would check it again.
+        return attrs.evolve(
+            task,
+            files=[anchored(source, folder) for source in task.files],
+            archives=[anchored(source, folder) for source in task.archives],
+            venv=task.venv and anchored(task.venv, folder),
+        )
 
     fields = attrs.asdict(document, recurse=False)
     fields["name"] = document.name or path.stem
-    fields["tasks"] = {
-        name: attrs.evolve(
-            task,
-            files=anchored(task.files),
-            archives=anchored(task.archives),
-            venv=task.venv and anchored((task.venv,))[0],
-        )
-        for name, task in document.tasks.items()
-    }
+    fields["tasks"] = {name: with_its_files(task) for name, task in document.tasks.items()}
     return Job(**fields)

@@ -11,14 +11,17 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-from am_client.staging.command import VENV_ARCHIVES, VENV_VARIABLE
+from am_client.staging import names
+from am_client.staging.command import VENV_VARIABLE
 from am_client.staging.sources import Source, is_url, venv_in_place
 from am_client.transport.capabilities import Capabilities
 from am_client.transport.rm_client import RESTART_PATIENCE, RmClient
+from yarn_common.base.archive_formats import NO_ARCHIVE, TAR_SUFFIXES, format_of
 from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import format_memory
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import SHIPPED_SCHEME, FileKind, LocalFile
+from yarn_common.model.shipped import FOLDER, ShippedFile
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire.utf8 import printable
@@ -47,44 +50,56 @@ class Shipper:
         self._has_file_store = capabilities.has_file_store
         self._lock = threading.Lock()
         self._shipped: dict[object, str] = {}  # URLs, by the state that the source was in.
+        self._noted: set[str] = set()
 
     def resolve(self, files: Iterable[Source], archives: Iterable[Source] = ()) -> dict[str, LocalFile]:
         """Ships whichever files and archives are local, and returns all of them by name in the working folder."""
-        found: dict[str, LocalFile] = {}
+        found = []
         for sources, kind in ((files, FileKind.FILE), (archives, FileKind.ARCHIVE)):
             for given in [sources] if isinstance(sources, str | os.PathLike) else sources:
-                source, name = _split(os.fspath(given))
                 try:
-                    file = self._remote(source, kind) if is_url(source) else self._local(Path(source), kind)
+                    for wanted in names.wanted_by(os.fspath(given), kind):
+                        is_remote = is_url(wanted.source)
+                        file = self._remote(wanted.source, kind) if is_remote else self._local(wanted.source, kind, wanted.top)
+                        found.append((wanted, file))
                 except OSError as error:
-                    raise InvalidInput(f"Cannot ship {error.filename or source}: {error.strerror}.") from None
-                if found.setdefault(name, file) != file:
-                    raise InvalidInput(f"Two files would be named {name!r}. Rename one: {source}#OTHER-NAME")
-        return found
+                    raise InvalidInput(f"Cannot ship {error.filename or given}: {error.strerror}.") from None
+        return names.by_name(found, self._note_once)
+
+    def _note_once(self, note: str) -> None:
+        if note not in self._noted:
+            self._noted.add(note)
+            self._on_note(note)
 
     def _remote(self, url: str, kind: FileKind) -> LocalFile:
         if url.startswith("file:") and not self._has_file_store:
-            return self._local(Path(unquote(urlsplit(url).path)), kind)
+            return self._local(unquote(urlsplit(url).path), kind)
         return LocalFile(url, kind)
 
-    def _local(self, path: Path, kind: FileKind) -> LocalFile:
-        path = Path(os.path.abspath(path))
-        status = path.stat()
+    def _local(self, source: str, kind: FileKind, top: str | None = None) -> LocalFile:
+        """Ships a file, or a folder as a tar. Links in a folder may lead to anything within `top`."""
+        path = os.path.realpath(source) if ".." in source.split("/") else os.path.abspath(source)
+        status = os.stat(path)
         is_folder = stat.S_ISDIR(status.st_mode)
         if not is_folder and not stat.S_ISREG(status.st_mode):
             raise InvalidInput(f"Cannot ship {path}: it is neither a file nor a folder.")
         if not self._has_file_store:
-            return LocalFile(path.as_uri(), kind, size=status.st_size, timestamp_ms=status.st_mtime_ns // 10**6)
+            return LocalFile(Path(path).as_uri(), kind, size=status.st_size, timestamp_ms=status.st_mtime_ns // 10**6)
         from am_client.staging import tar_stream  # Most jobs ship nothing, and tarfile is slow to import.
 
-        members = tuple(tar_stream.of_folder(str(path))) if is_folder else (tar_stream.TarMember.file("", str(path)),)
+        members = tuple(tar_stream.of_folder(path, top or path)) if is_folder else (tar_stream.TarMember.file("", path),)
+        form = FOLDER if is_folder else _archive_form(path) if kind is FileKind.ARCHIVE else None
 
         def content() -> Iterator[bytes]:
-            return tar_stream.pieces(members) if is_folder else tar_stream.file_pieces(str(path), members[0].size)
+            return tar_stream.pieces(members) if is_folder else tar_stream.file_pieces(path, members[0].size)
 
         with self._lock:
-            if (state := (path, members)) not in self._shipped:
-                self._shipped[state] = _url(self._put(content, path).sha256, path.name + ".tar" * is_folder)
+            if (state := (path, members, form)) not in self._shipped:
+                sha256, name = self._put(content, path).sha256, printable(os.path.basename(path))
+                if form:
+                    self._shipped[state] = ShippedFile(sha256, name, form).url
+                else:
+                    self._shipped[state] = ShippedFile.plain_file(sha256, name, members[0].mode, members[0].mtime).url
         return LocalFile(self._shipped[state], FileKind.ARCHIVE if is_folder else kind)
 
     def venv(self, given: Source) -> str:
@@ -94,14 +109,14 @@ class Shipper:
             return source
         path = os.path.realpath(source)
         try:
-            if os.path.isfile(path) and source.lower().endswith(VENV_ARCHIVES):
-                return self._local(Path(source), FileKind.ARCHIVE).url
+            if os.path.isfile(path) and source.lower().endswith(TAR_SUFFIXES):
+                return self._local(source, FileKind.ARCHIVE).url
             if not self._has_file_store:
                 return venv_in_place(source)
             with self._lock:
                 if path not in self._shipped:
                     content = self._own_venv(path) or self._put_venv(path)
-                    self._shipped[path] = _url(content.sha256, f"venv-{content.size}.tar")
+                    self._shipped[path] = ShippedFile(content.sha256, f"venv-{content.size}.tar").url
                 return self._shipped[path]
         except OSError as error:
             raise InvalidInput(f"Cannot ship {error.filename or source}: {error.strerror}.") from None
@@ -173,8 +188,12 @@ class Shipper:
         return self._rm.call(methods.PUT_FILE, request, RESTART_PATIENCE, _MAX_FLUSH).offset
 
 
-def _url(sha256: str, name: str) -> str:
-    return f"{SHIPPED_SCHEME}:///{sha256}/{quote(printable(name))}"
+def _archive_form(path: str) -> str:
+    """Returns the end of the URL by which any node unpacks an archive, and raises if it is none."""
+    with open(path, "rb") as file:
+        if not (found := format_of(file)):
+            raise InvalidInput(f"Cannot ship {path} as an archive. {NO_ARCHIVE}")
+    return "archive.zip" if found == "zip" else "archive.tar"
 
 
 def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
@@ -185,30 +204,3 @@ def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
             yield bytes(memoryview(held)[: methods.MAX_CHUNK])
             del held[: methods.MAX_CHUNK]
     yield bytes(held)
-
-
-def _split(text: str) -> tuple[str, str]:
-    """Splits `SOURCE#NAME` into the source and its name in the working folder, by default the source's own."""
-    if is_url(text):
-        if text != printable(text):
-            raise InvalidInput(f"{text!r} has bytes that are not UTF-8. In a URL, write such a byte like %FF.")
-        source, _, name = text.partition("#")
-        try:
-            parts = urlsplit(source)
-            _ = parts.port
-        except ValueError as error:
-            raise InvalidInput(f"{text!r} is not a URL: {error}.") from None
-        name = unquote(name) or PurePosixPath(unquote(parts.path)).name
-    else:
-        source, name = text, ""
-        if "#" in text and not os.path.lexists(text):
-            source, _, name = text.rpartition("#")
-        if not source or "\0" in source:
-            raise InvalidInput(f"{text!r} is not a path or a URL.")
-        name = name or os.path.basename(os.path.abspath(source))
-    link = PurePosixPath(name)
-    if not link.parts or link.is_absolute() or ".." in link.parts or name != printable(name):
-        raise InvalidInput(
-            f"{name!r} cannot be a name in the working folder. Give the file one: {printable(source)}#NAME"
-        )
-    return source, str(link)

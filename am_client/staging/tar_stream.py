@@ -1,7 +1,6 @@
 """Tar archives made on the fly, so that one of many GiB needs neither memory nor a temporary file."""
 
 import os
-import stat
 import tarfile
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
@@ -20,10 +19,11 @@ class TarMember(NamedTuple):
     size: int = 0
     mtime: int = 0
     change: int = 0  # Differs whenever the content may.
+    mode: int = 0o755
 
     @classmethod
-    def folder(cls, name: str) -> Self:
-        return cls(name, tarfile.DIRTYPE)
+    def folder(cls, name: str, mode: int = 0o755) -> Self:
+        return cls(name, tarfile.DIRTYPE, mode=mode & 0o777)
 
     @classmethod
     def link(cls, name: str, target: str) -> Self:
@@ -36,7 +36,7 @@ class TarMember(NamedTuple):
     @classmethod
     def file(cls, name: str, path: str) -> Self:
         found = os.stat(path)
-        return cls(name, tarfile.REGTYPE, path, found.st_size, int(found.st_mtime), found.st_ctime_ns)
+        return cls(name, tarfile.REGTYPE, path, found.st_size, int(found.st_mtime), found.st_ctime_ns, found.st_mode & 0o777)
 
     @property
     def path(self) -> str | None:
@@ -44,13 +44,18 @@ class TarMember(NamedTuple):
         return self.source if self.kind == tarfile.REGTYPE and isinstance(self.source, str) else None
 
 
-def of_folder(root: str, beneath: str = "") -> Iterator[TarMember]:
-    """Yields a folder's members. A link that leads out would dangle on a node, so its file goes instead."""
+def of_folder(root: str, top: str, beneath: str = "") -> Iterator[TarMember]:
+    """Yields a folder's members. `top` is the folder itself, or one above it of which everything is shipped.
+
+    A link that leads out of that would dangle on a node, so its file goes instead.
+    """
     for entry in sorted(os.scandir(os.path.join(root, beneath)), key=lambda entry: entry.name):
         name = os.path.join(beneath, entry.name)
         if entry.is_symlink():
             written, target = os.readlink(entry), os.path.realpath(entry)
-            if not os.path.isabs(written) and is_within(target, os.path.realpath(root)):
+            on_a_node = os.path.normpath(os.path.join(os.path.relpath(os.path.dirname(entry), top), written))
+            stays_inside = not os.path.isabs(written) and on_a_node.partition("/")[0] != ".."
+            if stays_inside and is_within(target, os.path.realpath(top)):
                 yield TarMember.link(name, written)
             elif os.path.isfile(target):
                 yield TarMember.file(name, target)
@@ -60,8 +65,8 @@ def of_folder(root: str, beneath: str = "") -> Iterator[TarMember]:
                     "Ship that by itself, or make the link relative and inside the folder."
                 )
         elif entry.is_dir():
-            yield TarMember.folder(name)
-            yield from of_folder(root, name)
+            yield TarMember.folder(name, entry.stat().st_mode)
+            yield from of_folder(root, top, name)
         elif entry.is_file():
             yield TarMember.file(name, entry.path)
 
@@ -71,10 +76,10 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def pieces(members: Iterable[TarMember]) -> Iterator[bytes]:
-    """Yields the bytes of an archive of `members`. Owners and modes are left out, since a node sets its own."""
+    """Yields the bytes of an archive of `members`. Owners are left out, since a node sets its own."""
     for member in members:
         header = tarfile.TarInfo(member.name)
-        header.type, header.size, header.mtime, header.mode = member.kind, member.size, member.mtime, stat.S_IRWXU
+        header.type, header.size, header.mtime, header.mode = member.kind, member.size, member.mtime, member.mode
         if member.kind == tarfile.SYMTYPE:
             header.linkname = os.fsdecode(member.source)
         yield header.tobuf(tarfile.GNU_FORMAT)

@@ -2,26 +2,53 @@
 
 import os
 
-from nm.launch import script, work_folder
+from nm.launch import callers_folder, script, work_folder
 from nm.launch.container_launch import ContainerLaunch, StartRequest
 from nm.launch.state_file import ContainerRecord
+from nm.localization.cache import CacheEntry
+from nm.localization.cached_tree import Sharing
 from nm.localization.fetch import Source
 from yarn_common.errors import TreadleError
+from yarn_common.model.launch import FileKind, LaunchContext, LocalFile
+from yarn_common.model.shipped import CALLERS_FOLDER_VARIABLE, FOLDER, VENV_FOLDER, CallersFolder, ShippedFile, is_from_library
 from yarn_common.security.credentials import TOKEN_FILE_VARIABLE
 
 
 async def localize_files(launch: ContainerLaunch, request: StartRequest) -> None:
     """Holds the container's files in the cache, and waits until all have been fetched."""
-    services, wanted = launch.services, work_folder.files_by_path(request.context)
-    entries = launch.cache_entries
-    for file in wanted.values():
-        source = Source(file, request.granted.user, request.token, services.rm, services.settings.hdfs, services.access)
-        entries.append(services.cache.hold(source, launch.account, launch.id, launch.changed.fire))
-    while not all(entry.path for entry in entries):
-        if error := next((entry.error for entry in entries if entry.error), None):
+    wanted = work_folder.files_by_path(request.context)
+    held: dict[tuple[LocalFile, Sharing], CacheEntry] = {}
+    for path, file in wanted.items():
+        sharing = _sharing(request.context, path, file)
+        if (file, sharing) not in held:
+            held[file, sharing] = await _hold(launch, request, file, sharing)
+        launch.files[path] = held[file, sharing]
+    while not all(entry.tree for entry in launch.cache_entries):
+        if error := next((entry.error for entry in launch.cache_entries if entry.error), None):
             raise TreadleError(error)
         await launch.wait()
-    launch.files = {path: entry.path for path, entry in zip(wanted, entries, strict=True) if entry.path}
+
+
+def _sharing(context: LaunchContext, path: str, file: LocalFile) -> Sharing:
+    if not is_from_library(context):
+        return Sharing.HADOOP
+    if path == f"/{VENV_FOLDER}":
+        return Sharing.ENVIRONMENT
+    is_shipped_folder = (shipped := ShippedFile.parse(file.url)) and shipped.form == FOLDER
+    return Sharing.COPIES if file.kind is FileKind.FILE or is_shipped_folder else Sharing.ARCHIVE
+
+
+async def _hold(launch: ContainerLaunch, request: StartRequest, file: LocalFile, sharing: Sharing) -> CacheEntry:
+    """Holds a file's entry in the cache: one that is being fetched, or one that is still as it was fetched."""
+    services, cache = launch.services, launch.services.cache
+    user, hdfs = request.granted.user, services.settings.hdfs
+    source = Source(file, user, request.token, services.rm, hdfs, services.access, sharing)
+    while True:
+        launch.cache_entries.append(entry := cache.hold(source, launch.account, launch.id, launch.changed.fire))
+        if not entry.tree or await cache.check(entry, launch.id):
+            return entry
+        cache.release(launch.cache_entries.pop(), launch.id)
+        launch.raise_if_cancelled()
 
 
 def adopt_files(launch: ContainerLaunch, record: ContainerRecord) -> None:
@@ -48,7 +75,16 @@ async def build_work_folder(launch: ContainerLaunch, request: StartRequest) -> N
     }
     launch.script = script.render(request.context, launch.log_folder, launch.fixed_variables)
     credentials = services.task_access.credentials(request.context.credentials, request.granted)
-    work_folder.build(services.folders, launch.id, launch.account, launch.files, launch.script.text, credentials)
+    files = {path: entry.tree for path, entry in launch.files.items() if entry.tree}
+    callers = services.settings.isolation.personal and not launch.account and request.context.environment.get(CALLERS_FOLDER_VARIABLE)
+    await work_folder.build(launch, files, credentials, CallersFolder.parse(callers) if callers else None)
+
+
+async def finish_work_folder(launch: ContainerLaunch, has_succeeded: bool) -> None:
+    """Puts what a task of a local `treadle run` has made into the caller's folder, if it ran in place of that."""
+    services = launch.services
+    if services.settings.isolation.personal and not services.accounts and callers_folder.is_to_bring_back(launch.work_folder):
+        await services.cache.threads.run(lambda: callers_folder.bring_back(launch.work_folder))
 
 
 def adopt_work_folder(launch: ContainerLaunch, record: ContainerRecord) -> None:

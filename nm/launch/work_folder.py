@@ -1,20 +1,20 @@
 """The folder in which a container's command starts, with its files, its tokens and its script."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from nm.host.accounts import LocalAccount
-from nm.host.folders import Folders
-from nm.launch import script
+from nm.launch import callers_folder, script
+from nm.launch.container_launch import ContainerLaunch
 from nm.localization.bounded_writer import inside
-from yarn_common.base.ids import ContainerId
+from nm.localization.cached_tree import CachedTree
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import LaunchContext, LocalFile
+from yarn_common.model.shipped import CallersFolder
 from yarn_common.security.credentials import Credentials
 from yarn_common.security.secret import write_private
 
-# The work folder is built on the reactor.
+# The names are checked on the reactor.
 MAX_FILES, MAX_NAME = 10_000, 1024
 TOKEN_FILE, _TMP = "container_tokens", "tmp"
 _NO_CREDENTIALS = Credentials().serialize()
@@ -29,8 +29,7 @@ def files_by_path(context: LaunchContext) -> dict[str, LocalFile]:
         wanted[path := inside("", name)] = file
         if path[1:].partition("/")[0] in ("", script.NAME, TOKEN_FILE):
             raise InvalidInput(f"A file cannot be named {path[1:]!r}. Choose another name.")
-        while (path := os.path.dirname(path)) != "/":
-            folders.add(path)
+        folders.update(_folders_above(path))
         if len(wanted) + len(folders) > MAX_FILES:
             raise InvalidInput(f"A launch may name at most {MAX_FILES:,} files and folders. Pack them as an archive.")
     if both := folders & wanted.keys():
@@ -38,37 +37,34 @@ def files_by_path(context: LaunchContext) -> dict[str, LocalFile]:
     return wanted
 
 
-def build(
-    folders: Folders,
-    container: ContainerId,
-    account: LocalAccount | None,
-    files: Mapping[str, str],
-    script_text: str,
-    credentials: bytes,
+async def build(
+    launch: ContainerLaunch, files: Mapping[str, CachedTree], credentials: bytes, callers: CallersFolder | None
 ) -> None:
     """Makes a container's work folder, and its application's folders if they are not there yet.
 
-    `files` leads from each path in the work folder to the cached file.
+    `files` leads from each path in the work folder to what the cache has for it.
     """
-    for folder in folders.of_application(container.application):
+    assert launch.script, "It has been rendered."
+    folders, account, work = launch.services.folders, launch.account, launch.work_folder
+    for folder in folders.of_application(launch.id.application):
         if not os.path.isdir(folder):
             os.makedirs(folder, 0o700)
             if account:
                 account.chown(folder)
-    work = folders.work(container)
     # The user's other containers could swap things for links while root builds it, so it is built out of their reach.
     draft = folders.private_path(work) if account else work
     os.mkdir(draft, 0o700)
     try:
-        for path, cached in files.items():
-            _link(cached, draft + path)
+        made = [f"{draft}/{TOKEN_FILE}", f"{draft}/{script.NAME}"]
+        write_private(made[0], credentials or _NO_CREDENTIALS)
+        write_private(made[1], launch.script.text.encode())
+        if files or callers:
+            await launch.services.cache.threads.run(lambda: _fill(draft, launch, files, callers))
         with suppress(FileExistsError):
             os.mkdir(f"{draft}/{_TMP}")
-        token_file, script_file = f"{draft}/{TOKEN_FILE}", f"{draft}/{script.NAME}"
-        write_private(token_file, credentials or _NO_CREDENTIALS)
-        write_private(script_file, script_text.encode())
+            made.append(f"{draft}/{_TMP}")
         if account:
-            for path in [token_file, script_file, *(folder for folder, _, _ in os.walk(draft))]:
+            for path in [*made, draft]:
                 account.chown(path)
             os.rename(draft, work)
     except BaseException:
@@ -76,11 +72,19 @@ def build(
         raise
 
 
-def _link(cached: str, path: str) -> None:
-    """Puts a cached file or folder at a path, by a hard link where that can be done."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    try:
-        # Python looks for a script's modules beside the target of a symbolic link, not beside the link.
-        os.link(cached, path)
-    except OSError:  # It is a folder, or on another disk.
-        os.symlink(cached, path)
+def _fill(draft: str, launch: ContainerLaunch, files: Mapping[str, CachedTree], callers: CallersFolder | None) -> None:
+    """Puts the files in a work folder. No file lies beneath another, so nothing is written through a link."""
+    for folder in sorted({above for path in files for above in _folders_above(path)}):
+        os.mkdir(draft + folder)
+        if launch.account:
+            launch.account.chown(draft + folder)
+    for path, tree in files.items():
+        launch.raise_if_cancelled()
+        tree.place(draft + path, launch.account, launch.raise_if_cancelled)
+    if callers:
+        callers_folder.link_entries(callers, draft, {*files, f"/{TOKEN_FILE}", f"/{script.NAME}"})
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while (path := os.path.dirname(path)) != "/":
+        yield path

@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable
-from contextlib import suppress
 
 import attrs
 
@@ -16,7 +15,8 @@ from nm.host.background import run_in_background
 from nm.host.folders import Folders, names_in
 from nm.localization.as_user import fetch_as
 from nm.localization.bounded_writer import BoundedWriter
-from nm.localization.fetch import Source, fetch, without_secrets
+from nm.localization.cached_tree import CachedTree, Sharing
+from nm.localization.fetch import Source, fetch, shown
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.config.settings.nodemanager import NodeManagerConfig
 from yarn_common.errors import TreadleError
@@ -28,7 +28,6 @@ from yarn_common.twisted_types import Reactor
 log = logging.getLogger(__name__)
 
 MAX_FETCHES = 8  # Of one user, whose sources may never answer.
-_BLOCK = 4096  # What a file or folder costs at least, so that empty ones are bounded too.
 
 
 @attrs.define(eq=False)
@@ -38,7 +37,7 @@ class CacheEntry:
     name: str  # Of its folder in the cache.
     key: Hashable = None
     application: ApplicationId | None = None  # If only that one may use it.
-    path: str | None = None  # Once it is there.
+    tree: CachedTree | None = None  # Once it is there.
     error: str | None = None
     size: int = 0
     is_fetching: bool = False
@@ -54,7 +53,7 @@ class Cache:
         self._folders = folders
         self._max_bytes = settings.cache_size << 20
         self._largest_mib = settings.disks.largest_file
-        self._threads = Threads(reactor, sys.maxsize)
+        self.threads = Threads(reactor, sys.maxsize)  # For fetching files, checking them and putting them in place.
         self._per_user = PerUser(MAX_FETCHES)
         self._by_key: dict[Hashable, CacheEntry] = {}
         self._idle: dict[CacheEntry, float] = {}  # Since when. The one that has gone unused for longest is first.
@@ -66,14 +65,15 @@ class Cache:
     ) -> CacheEntry:
         """Returns a file's entry, held for a container, and starts to fetch it if it is new.
 
-        `notify` is called when a fetch ends, by which time the entry has a path or an error.
+        `notify` is called when a fetch ends, by which time the entry has a tree or an error. One that has its tree
+        already must pass `check` before it is used.
         """
         file, application = source.file, holder.application
         # Without a time or a hash, nothing would show that the source has changed since an earlier job.
         is_versioned = file.timestamp_ms > 0 or file.url.startswith(f"{SHIPPED_SCHEME}:")
         only = application if file.visibility is Visibility.APPLICATION or not is_versioned else None
         # Between accounts nothing is shared: whoever asked first could stall the copy, or put other bytes in it.
-        key = (file, only, None if file.visibility is Visibility.PUBLIC and not account else source.user)
+        key = (file, source.sharing, only, None if file.visibility is Visibility.PUBLIC and not account else source.user)
         entry = self._by_key.get(key)
         if not entry:
             entry = self._by_key[key] = CacheEntry(secrets.token_hex(8), key, only, is_fetching=True)
@@ -82,11 +82,22 @@ class Cache:
         entry.holders[holder] = notify
         return entry
 
+    async def check(self, entry: CacheEntry, holder: ContainerId) -> bool:
+        """Returns whether a held entry is still as it was fetched. If it is not, no container is given it again."""
+        tree, asked_at = entry.tree, time.monotonic()
+        assert tree, "It has been fetched."
+        if await self.threads.run(lambda: tree.is_unchanged(asked_at, holder.application)):
+            return True
+        if self._by_key.get(entry.key) is entry:
+            log.warning("%s has changed since it was cached, so it is fetched again", tree.path)
+        self._unlist(entry)
+        return False
+
     def release(self, entry: CacheEntry, holder: ContainerId) -> None:
         """Ends a container's hold on an entry. With no holder left, it is kept if complete and otherwise dropped."""
         if entry.holders.pop(holder, None) is None or entry.holders:
             return
-        if entry.path and self._by_key.get(entry.key) is entry:
+        if entry.tree and self._by_key.get(entry.key) is entry:
             self._idle[entry] = time.monotonic()
             self._trim()
         else:
@@ -137,16 +148,20 @@ class Cache:
 
     async def _fetch(self, entry: CacheEntry, source: Source, account: LocalAccount | None) -> None:
         folder = f"{self._folders.cache}/{entry.name}"
-        is_open = account or source.file.visibility is Visibility.PUBLIC
-        writer = BoundedWriter(0o555 if is_open else 0o500, entry.abandoned, self._largest_mib)
+        if source.sharing is Sharing.HADOOP:
+            mode = 0o555 if source.file.visibility is Visibility.PUBLIC else 0o500
+            writer = BoundedWriter(mode, entry.abandoned, self._largest_mib)
+        else:
+            writer = BoundedWriter(0o755, entry.abandoned, self._largest_mib, keeps_modes=True)
         try:
-            entry.path, entry.size = await self._per_user.run(
-                source.user, lambda: self._threads.run(lambda: _localize(source, account, folder, writer))
+            entry.tree = await self._per_user.run(
+                source.user, lambda: self.threads.run(lambda: _localize(source, account, folder, writer))
             )
+            entry.size = entry.tree.size
         except Exception as error:
             if not isinstance(error, TreadleError | OSError | ValueError):
                 log.exception("Localization failed")
-            entry.error = f"Cannot localize {without_secrets(source.file.url)}: {error}"
+            entry.error = f"Cannot localize {shown(source.file.url)}: {error}"
             self._unlist(entry)  # The next container tries afresh.
         entry.is_fetching = False
         self._size += entry.size
@@ -157,24 +172,20 @@ class Cache:
             notify()
 
 
-def _localize(source: Source, account: LocalAccount | None, folder: str, writer: BoundedWriter) -> tuple[str, int]:
-    """Fetches and unpacks a file into an entry's folder, and returns its path and its size on disk. This blocks."""
+def _localize(source: Source, account: LocalAccount | None, folder: str, writer: BoundedWriter) -> CachedTree:
+    """Fetches and unpacks a file into an entry's folder. This blocks."""
     from nm.localization import archives  # With tarfile and zipfile, which a node that is sent no files can do without.
 
     writer.expect(source.file.size)
     os.mkdir(folder, 0o700)
     into = f"{folder}/fetched"
-    fetched = fetch_as(account, source, into, writer) if account else fetch(source, into, writer)
-    path, size = archives.unpack(source.file, fetched, f"{folder}/unpacked", writer), 0
-    for at, folders, files in os.walk(folder):
-        size += sum(max(os.lstat(f"{at}/{name}").st_size, _BLOCK) for name in folders + files)
-        if account and at != folder:
-            os.chmod(at, 0o755)
+    path = fetch_as(account, source, into, writer) if account else fetch(source, into, writer)
+    if source.sharing is not Sharing.HADOOP or archives.is_named_as_one(path):
+        path = archives.unpack(source.file, path, f"{folder}/unpacked", writer)
+    tree = CachedTree(path, source.sharing, is_roots=bool(account))
     if account:
-        # Only its top is the user's, and keeps the others out.
-        os.chmod(path, 0o500)
-        account.chown(path)
-        with suppress(FileNotFoundError):
-            os.chmod(into, 0o711)
-        os.chmod(folder, 0o711)
-    return path, size
+        # All in the folder is root's, and anyone's to read. The folder itself is the user's, and keeps the others out.
+        os.chmod(into, 0o755)
+        os.chmod(folder, 0o500)
+        account.chown(folder)
+    return tree

@@ -6,18 +6,21 @@ import hashlib
 import os
 import re
 import stat
+import string
 import time
 from collections.abc import Callable
 from contextlib import closing
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 import attrs
 
 from nm.localization import remote_fs
 from nm.localization.bounded_writer import BoundedWriter
+from nm.localization.cached_tree import Sharing
 from yarn_common.config.settings.nodemanager import HdfsConfig
 from yarn_common.errors import InvalidInput, TreadleError, Unreachable
 from yarn_common.model.launch import SHIPPED_SCHEME, LocalFile
+from yarn_common.model.shipped import ShippedFile
 from yarn_common.model.records import Token
 from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.rpc.blocking_failover import LeaderChannel
@@ -40,6 +43,7 @@ class Source:
     rm: Leader
     hdfs: HdfsConfig
     access: Access = NO_ACCESS
+    sharing: Sharing = Sharing.HADOOP
 
     @property
     def url(self) -> SplitResult:
@@ -55,8 +59,10 @@ def fetch(source: Source, folder: str, writer: BoundedWriter) -> str:
     return path
 
 
-def without_secrets(url: str) -> str:
-    """Returns a URL without its user, password and query, for a message."""
+def shown(url: str) -> str:
+    """Returns what a message calls a file: the name of a shipped one, or the URL without user, password and query."""
+    if shipped := ShippedFile.parse(url):
+        return shipped.name
     return re.sub(r"(?<=://)[^/]*@", "", url.partition("?")[0])
 
 
@@ -81,23 +87,25 @@ def _copy(origin: str, path: str, writer: BoundedWriter, above: tuple[tuple[int,
     found = os.stat(origin)
     if stat.S_ISREG(found.st_mode):
         with open(origin, "rb") as file:
-            writer.write(path, file.read)
+            writer.write(path, file.read, found.st_mode, found.st_mtime)
     elif not stat.S_ISDIR(found.st_mode):
         raise InvalidInput(f"{origin} is neither a file nor a folder.")
     elif (identity := (found.st_dev, found.st_ino)) in above:
         raise InvalidInput(f"{origin} leads back into the folder that is being copied.")
     else:
-        os.makedirs(path)
+        writer.make_folder(path, found.st_mode)
         made = os.stat(path)
         for name in os.listdir(origin):
             _copy(f"{origin}/{name}", f"{path}/{name}", writer, (*above, identity, (made.st_dev, made.st_ino)))
 
 
 def _from_web(source: Source, path: str, writer: BoundedWriter) -> None:
-    url = source.url
-    user, _, place = url.netloc.rpartition("@")
+    scheme, _, rest = source.file.url.partition("://")
+    user, _, place = (netloc := source.url.netloc).rpartition("@")
+    # Only what a request cannot carry is escaped, such as a space.
+    url = f"{scheme}://{place}{quote(rest.removeprefix(netloc), safe=string.punctuation)}"
     headers = {"Authorization": f"Basic {base64.b64encode(unquote(user).encode()).decode()}"} if user else {}
-    with remote_fs.http_get(url._replace(netloc=place).geturl(), headers) as response:
+    with remote_fs.http_get(url, headers) as response:
         size = writer.write(path, response.read1)
         promised = response.headers.get("Content-Length", "")
     if promised.isdecimal():
@@ -118,6 +126,8 @@ def _through_fsspec(source: Source, path: str, writer: BoundedWriter) -> None:
 def _from_rm(source: Source, path: str, writer: BoundedWriter) -> None:
     """Downloads a shipped file from the RM, waiting out a restart or a failover, and checks its SHA-256."""
     sha256 = source.url.path.lstrip("/").partition("/")[0]
+    shipped = ShippedFile.parse(source.file.url)
+    mode, mtime = (shipped and shipped.mode_and_time) or (None, None)
     request = ours.GetFileRequest(sha256=sha256, container_token=convert.token_message(source.container_token))
     digest, is_whole = hashlib.sha256(), False
 
@@ -143,7 +153,7 @@ def _from_rm(source: Source, path: str, writer: BoundedWriter) -> None:
 
     dial = functools.partial(Channel, identity=source.access.identity, tls=source.access.tls)
     with closing(LeaderChannel(source.rm, dial, patience=_RM_TRY_TIMEOUT)) as channel:
-        writer.write(path, read)
+        writer.write(path, read, mode, mtime)
     if digest.hexdigest() != sha256:
         raise TreadleError(f"The RM's copy is damaged: its SHA-256 is {digest.hexdigest()}. Submit again.")
 

@@ -1,0 +1,131 @@
+"""The names that a container's files have in its working folder.
+
+A file written `SOURCE#NAME` has that name. Otherwise a relative path stays as it is, so that it means what it does on
+the submitter's machine, and the file is also there under its base name unless another has that.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from am_client.staging.sources import is_url
+from yarn_common.errors import InvalidInput
+from yarn_common.model.launch import FileKind, LocalFile
+from yarn_common.model.shipped import ShippedFile
+from yarn_common.wire.utf8 import printable
+
+_NODES_OWN = ("container_tokens", "launch_container.sh")  # An NM writes these into every working folder.
+
+
+class WantedFile(NamedTuple):
+    """A path or a URL, and where it goes in the working folder."""
+
+    source: str
+    name: str | None  # Where it must be.
+    base_name: str | None = None  # Where it also goes, if nothing else does.
+    top: str | None = None  # The folder that `.` stood for, if it is one of that folder's entries.
+
+
+def wanted_by(text: str, kind: FileKind) -> Iterator[WantedFile]:
+    """Reads `SOURCE` or `SOURCE#NAME`. The source `.` stands for each of the folder's entries."""
+    source, name = _split(text)
+    if name or is_url(source):
+        yield WantedFile(source, _checked(name or PurePosixPath(unquote(urlsplit(source).path)).name, source))
+        return
+    base_name, path = os.path.basename(os.path.abspath(source)), relative_path(source)
+    if path is None or path == base_name or kind is FileKind.ARCHIVE:
+        yield WantedFile(source, _checked(base_name, source))
+    elif path != ".":
+        yield WantedFile(source, path, None if base_name in _NODES_OWN else base_name)
+    else:
+        top = os.path.abspath(source)
+        yield WantedFile(top, None, _checked(base_name, source))
+        for entry in sorted(os.listdir(top)):
+            if entry not in _NODES_OWN and (os.path.isdir(inner := f"{top}/{entry}") or os.path.isfile(inner)):
+                yield WantedFile(inner, _checked(entry, inner), top=top)
+
+
+def relative_path(source: str) -> str | None:
+    """Returns the path that a local source keeps in the working folder, or None if it can keep none.
+
+    That is so for an absolute path with no `/./` in it, and for one that leads up out of the folder.
+    """
+    written = source.partition("/./")[2] if os.path.isabs(source) else source
+    path = os.path.normpath(written)
+    can_be_kept = written and path.partition("/")[0] not in ("", "..", *_NODES_OWN) and path == printable(path)
+    return path if can_be_kept else None
+
+
+def by_name(found: Sequence[tuple[WantedFile, LocalFile]], note: Callable[[str], None]) -> dict[str, LocalFile]:
+    """Gives each file its names. Raises if two need the same one, and notes a base name that a file goes without."""
+    placed: dict[str, tuple[WantedFile, LocalFile]] = {}
+    for wanted, file in sorted(found, key=lambda each: (each[0].name or "").count("/")):  # A folder before its files.
+        if not (name := wanted.name):
+            continue
+        outer = next((above for above in (name, *_folders_above(name)) if above in placed), None)
+        if outer is None:
+            placed[name] = wanted, file
+        elif outer == name and not _have_same_content(placed[name][1], file) and not _holds(placed[name][0], wanted):
+            raise InvalidInput(f"Two files would be named {name!r}. Rename one: {wanted.source}#OTHER-NAME")
+        elif outer != name and not _holds(placed[outer][0], wanted):
+            raise InvalidInput(f"{name!r} would lie inside {outer!r}. Rename it: {wanted.source}#OTHER-NAME")
+    named = {name: file for name, (_, file) in placed.items()}
+    folders = {above for name in named for above in _folders_above(name)}
+    claims: dict[str, list[tuple[WantedFile, LocalFile]]] = {}
+    for wanted, file in found:
+        if wanted.base_name:
+            claims.setdefault(wanted.base_name, []).append((wanted, file))
+    for name, ((wanted, file), *others) in claims.items():
+        if name in folders or (name in named and not wanted.name):
+            note(f"{name!r} in the working folder is what it is here, and not {wanted.source}. #NAME gives that a name.")
+        elif name not in named and all(_have_same_content(file, other) for _, other in others):
+            named[name] = file
+    return named
+
+
+def _holds(outer: WantedFile, inner: WantedFile) -> bool:
+    """Whether shipping `outer` puts `inner` where that must be."""
+    if is_url(outer.source) or is_url(inner.source):
+        return False
+    within = os.path.relpath(inner.name or ".", outer.name)
+    return os.path.realpath(os.path.join(outer.source, within)) == os.path.realpath(inner.source)
+
+
+def _have_same_content(one: LocalFile, other: LocalFile) -> bool:
+    first, second = ShippedFile.parse(one.url), ShippedFile.parse(other.url)
+    return one.kind is other.kind and (first.sha256 == second.sha256 if first and second else one == other)
+
+
+def _folders_above(name: str) -> Iterator[str]:
+    while name := os.path.dirname(name):
+        yield name
+
+
+def _split(text: str) -> tuple[str, str]:
+    """Splits `SOURCE#NAME` into the source and the name, which may be empty."""
+    if is_url(text):
+        if text != printable(text):
+            raise InvalidInput(f"{text!r} has bytes that are not UTF-8. In a URL, write such a byte like %FF.")
+        source, _, name = text.partition("#")
+        try:
+            _ = urlsplit(source).port
+        except ValueError as error:
+            raise InvalidInput(f"{text!r} is not a URL: {error}.") from None
+        return source, unquote(name)
+    source, name = text, ""
+    if "#" in text and not os.path.lexists(text):
+        source, _, name = text.rpartition("#")
+    if not source or "\0" in source:
+        raise InvalidInput(f"{text!r} is not a path or a URL.")
+    return source, name
+
+
+def _checked(name: str, source: str) -> str:
+    path = PurePosixPath(name)
+    if not path.parts or path.is_absolute() or ".." in path.parts or name != printable(name):
+        raise InvalidInput(
+            f"{name!r} cannot be a name in the working folder. Give the file one: {printable(source)}#NAME"
+        )
+    return str(path)
