@@ -7,9 +7,9 @@ import re
 import stat
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from am_client.staging import names
 from am_client.staging.command import VENV_VARIABLE
@@ -58,9 +58,13 @@ class Shipper:
         for sources, kind in ((files, FileKind.FILE), (archives, FileKind.ARCHIVE)):
             for given in [sources] if isinstance(sources, str | os.PathLike) else sources:
                 try:
-                    for wanted in names.wanted_by(os.fspath(given), kind):
+                    for wanted in names.wanted_by(os.fspath(given), kind, self._note_once):
                         is_remote = is_url(wanted.source)
-                        file = self._remote(wanted.source, kind) if is_remote else self._local(wanted.source, kind, wanted.top)
+                        file = (
+                            self._remote(wanted.source, kind)
+                            if is_remote
+                            else self._local(wanted.source, kind, wanted.top)
+                        )
                         found.append((wanted, file))
                 except OSError as error:
                     raise InvalidInput(f"Cannot ship {error.filename or given}: {error.strerror}.") from None
@@ -87,7 +91,7 @@ class Shipper:
             return LocalFile(Path(path).as_uri(), kind, size=status.st_size, timestamp_ms=status.st_mtime_ns // 10**6)
         from am_client.staging import tar_stream  # Most jobs ship nothing, and tarfile is slow to import.
 
-        members = tuple(tar_stream.of_folder(path, top or path)) if is_folder else (tar_stream.TarMember.file("", path),)
+        members = tuple(tar_stream.of_folder(path, top)) if is_folder else (tar_stream.TarMember.file("", path),)
         form = FOLDER if is_folder else _archive_form(path) if kind is FileKind.ARCHIVE else None
 
         def content() -> Iterator[bytes]:

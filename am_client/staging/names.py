@@ -16,6 +16,7 @@ from yarn_common.model.launch import FileKind, LocalFile
 from yarn_common.model.shipped import ShippedFile
 from yarn_common.wire.utf8 import printable
 
+MAX_ENTRIES = 1000  # Of a folder shipped as `.`. Each is a file of the launch, whose size is bounded.
 _NODES_OWN = ("container_tokens", "launch_container.sh")  # An NM writes these into every working folder.
 
 
@@ -28,7 +29,7 @@ class WantedFile(NamedTuple):
     top: str | None = None  # The folder that `.` stood for, if it is one of that folder's entries.
 
 
-def wanted_by(text: str, kind: FileKind) -> Iterator[WantedFile]:
+def wanted_by(text: str, kind: FileKind, note: Callable[[str], None]) -> Iterator[WantedFile]:
     """Reads `SOURCE` or `SOURCE#NAME`. The source `.` stands for each of the folder's entries."""
     source, name = _split(text)
     if name or is_url(source):
@@ -39,12 +40,14 @@ def wanted_by(text: str, kind: FileKind) -> Iterator[WantedFile]:
         yield WantedFile(source, _checked(base_name, source))
     elif path != ".":
         yield WantedFile(source, path, None if base_name in _NODES_OWN else base_name)
+    elif len(entries := os.listdir(top := os.path.abspath(source))) > MAX_ENTRIES:
+        note(f"{top} has over {MAX_ENTRIES:,} entries, so they are only in the folder {base_name!r} on a node.")
+        yield WantedFile(top, _checked(base_name, source))
     else:
-        top = os.path.abspath(source)
         yield WantedFile(top, None, _checked(base_name, source))
-        for entry in sorted(os.listdir(top)):
-            if entry not in _NODES_OWN and (os.path.isdir(inner := f"{top}/{entry}") or os.path.isfile(inner)):
-                yield WantedFile(inner, _checked(entry, inner), top=top)
+        for entry in filter(relative_path, sorted(entries)):
+            if os.path.isdir(inner := f"{top}/{entry}") or os.path.isfile(inner):
+                yield WantedFile(inner, entry, top=top)
 
 
 def relative_path(source: str) -> str | None:
@@ -79,7 +82,7 @@ def by_name(found: Sequence[tuple[WantedFile, LocalFile]], note: Callable[[str],
             claims.setdefault(wanted.base_name, []).append((wanted, file))
     for name, ((wanted, file), *others) in claims.items():
         if name in folders or (name in named and not wanted.name):
-            note(f"{name!r} in the working folder is what it is here, and not {wanted.source}. #NAME gives that a name.")
+            note(f"{name!r} in the working folder is what it is here, not {wanted.source}. #NAME can name that.")
         elif name not in named and all(_have_same_content(file, other) for _, other in others):
             named[name] = file
     return named

@@ -36,7 +36,9 @@ class TarMember(NamedTuple):
     @classmethod
     def file(cls, name: str, path: str) -> Self:
         found = os.stat(path)
-        return cls(name, tarfile.REGTYPE, path, found.st_size, int(found.st_mtime), found.st_ctime_ns, found.st_mode & 0o777)
+        return cls(
+            name, tarfile.REGTYPE, path, found.st_size, int(found.st_mtime), found.st_ctime_ns, found.st_mode & 0o777
+        )
 
     @property
     def path(self) -> str | None:
@@ -44,11 +46,12 @@ class TarMember(NamedTuple):
         return self.source if self.kind == tarfile.REGTYPE and isinstance(self.source, str) else None
 
 
-def of_folder(root: str, top: str, beneath: str = "") -> Iterator[TarMember]:
-    """Yields a folder's members. `top` is the folder itself, or one above it of which everything is shipped.
+def of_folder(root: str, top: str | None = None, beneath: str = "") -> Iterator[TarMember]:
+    """Yields a folder's members. A link that leads out would dangle on a node, so its file goes instead.
 
-    A link that leads out of that would dangle on a node, so its file goes instead.
+    `top` is a folder above it of which everything is shipped, and within which links may lead anywhere.
     """
+    top = top or root
     for entry in sorted(os.scandir(os.path.join(root, beneath)), key=lambda entry: entry.name):
         name = os.path.join(beneath, entry.name)
         if entry.is_symlink():

@@ -10,7 +10,14 @@ from nm.localization.cached_tree import Sharing
 from nm.localization.fetch import Source
 from yarn_common.errors import TreadleError
 from yarn_common.model.launch import FileKind, LaunchContext, LocalFile
-from yarn_common.model.shipped import CALLERS_FOLDER_VARIABLE, FOLDER, VENV_FOLDER, CallersFolder, ShippedFile, is_from_library
+from yarn_common.model.shipped import (
+    CALLERS_FOLDER_VARIABLE,
+    FOLDER,
+    VENV_FOLDER,
+    CallersFolder,
+    ShippedFile,
+    is_from_library,
+)
 from yarn_common.security.credentials import TOKEN_FILE_VARIABLE
 
 
@@ -22,7 +29,7 @@ async def localize_files(launch: ContainerLaunch, request: StartRequest) -> None
         sharing = _sharing(request.context, path, file)
         if (file, sharing) not in held:
             held[file, sharing] = await _hold(launch, request, file, sharing)
-        launch.files[path] = held[file, sharing]
+        launch.cache_entries.append(held[file, sharing])
     while not all(entry.tree for entry in launch.cache_entries):
         if error := next((entry.error for entry in launch.cache_entries if entry.error), None):
             raise TreadleError(error)
@@ -44,10 +51,10 @@ async def _hold(launch: ContainerLaunch, request: StartRequest, file: LocalFile,
     user, hdfs = request.granted.user, services.settings.hdfs
     source = Source(file, user, request.token, services.rm, hdfs, services.access, sharing)
     while True:
-        launch.cache_entries.append(entry := cache.hold(source, launch.account, launch.id, launch.changed.fire))
+        entry = cache.hold(source, launch.account, launch.id, launch.changed.fire)
         if not entry.tree or await cache.check(entry, launch.id):
             return entry
-        cache.release(launch.cache_entries.pop(), launch.id)
+        cache.release(entry, launch.id)
         launch.raise_if_cancelled()
 
 
@@ -75,16 +82,20 @@ async def build_work_folder(launch: ContainerLaunch, request: StartRequest) -> N
     }
     launch.script = script.render(request.context, launch.log_folder, launch.fixed_variables)
     credentials = services.task_access.credentials(request.context.credentials, request.granted)
-    files = {path: entry.tree for path, entry in launch.files.items() if entry.tree}
-    callers = services.settings.isolation.personal and not launch.account and request.context.environment.get(CALLERS_FOLDER_VARIABLE)
+    paths = work_folder.files_by_path(request.context)
+    files = {path: entry.tree for path, entry in zip(paths, launch.cache_entries, strict=True) if entry.tree}
+    callers = _is_personal(launch) and request.context.environment.get(CALLERS_FOLDER_VARIABLE)
     await work_folder.build(launch, files, credentials, CallersFolder.parse(callers) if callers else None)
 
 
 async def finish_work_folder(launch: ContainerLaunch, has_succeeded: bool) -> None:
     """Puts what a task of a local `treadle run` has made into the caller's folder, if it ran in place of that."""
-    services = launch.services
-    if services.settings.isolation.personal and not services.accounts and callers_folder.is_to_bring_back(launch.work_folder):
-        await services.cache.threads.run(lambda: callers_folder.bring_back(launch.work_folder))
+    if _is_personal(launch) and callers_folder.is_to_bring_back(launch.work_folder):
+        await launch.services.cache.threads.run(lambda: callers_folder.bring_back(launch.work_folder))
+
+
+def _is_personal(launch: ContainerLaunch) -> bool:
+    return launch.services.settings.isolation.personal and not launch.services.accounts
 
 
 def adopt_work_folder(launch: ContainerLaunch, record: ContainerRecord) -> None:

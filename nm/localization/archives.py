@@ -2,9 +2,12 @@
 
 import gzip
 import io
+import json
 import os
 import shutil
 import stat
+import subprocess
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -17,6 +20,9 @@ from yarn_common.base.archive_formats import ARCHIVE_SUFFIXES, NO_ARCHIVE, forma
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import FileKind, LocalFile
 
+PATTERN_TIMEOUT = 10.0  # Seconds.
+_MAX_ZIP_LIST = 64 << 20
+_MATCH = "import json, re, sys; p, *names = json.load(sys.stdin); print(*(re.fullmatch(p, n) and 1 for n in names))"
 _MAX_HEADER = 1 << 20
 _MAX_GLOBAL_FIELDS = 16
 _MAX_LINK = 4096
@@ -79,14 +85,13 @@ class _Links:
             os.symlink(target, path)
 
 
-def is_named_as_one(path: str) -> bool:
-    """Whether a file's name says that it is an archive. Hadoop's NM passes any other on as it is."""
-    return path.lower().endswith(ARCHIVE_SUFFIXES)
+def unpack(file: LocalFile, fetched: str, folder: str, writer: BoundedWriter, *, by_name: bool = True) -> str:
+    """Unpacks a fetched archive into `folder` and returns that. A plain file or a folder is returned as it is.
 
-
-def unpack(file: LocalFile, fetched: str, folder: str, writer: BoundedWriter) -> str:
-    """Unpacks a fetched archive into `folder` and returns that. A plain file or a folder is returned as it is."""
-    if file.kind is FileKind.FILE or os.path.isdir(fetched):
+    With `by_name`, so is an archive whose name does not say that it is one, as on Hadoop's NM.
+    """
+    is_named = fetched.lower().endswith(ARCHIVE_SUFFIXES)
+    if file.kind is FileKind.FILE or os.path.isdir(fetched) or (by_name and not is_named):
         return fetched
     is_partial = file.kind is FileKind.PATTERN and fetched.lower().endswith(".jar")
     os.mkdir(folder)
@@ -119,8 +124,8 @@ def unpack_stream(stream: IO[bytes], folder: str, writer: BoundedWriter) -> None
 
 
 def _unzip(packed: IO[bytes], folder: str, writer: BoundedWriter, pattern: str) -> None:
-    opened, links = zips.open_whole(packed), _Links(folder, writer)
-    wanted = zips.matching(pattern, opened.infolist()) if pattern else opened.infolist()
+    opened, links = zips.open_whole(packed, _MAX_ZIP_LIST), _Links(folder, writer)
+    wanted = _matching(pattern, opened.infolist()) if pattern else opened.infolist()
     writer.expect(sum(entry.file_size for entry in wanted), len(wanted))
     for entry in wanted:
         read, name, mode = zips.reader_of(opened, entry), zips.name_of(entry), zips.mode_of(entry)
@@ -136,6 +141,23 @@ def _unzip(packed: IO[bytes], folder: str, writer: BoundedWriter, pattern: str) 
         else:
             writer.write(path, read, mode, zips.time_of(entry))
     links.make()
+
+
+def _matching(pattern: str, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+    """Returns the entries whose names match a pattern.
+
+    That is done in a process of its own: a match can take for ever, and stops every thread while it does.
+    """
+    given = json.dumps([pattern, *(entry.filename for entry in entries)])
+    command = [sys.executable, "-I", "-S", "-c", _MATCH]
+    try:
+        done = subprocess.run(command, input=given, capture_output=True, text=True, timeout=PATTERN_TIMEOUT)
+    except subprocess.TimeoutExpired:
+        raise InvalidInput(f"The pattern {pattern[:200]!r} takes over {PATTERN_TIMEOUT:g} s. Simplify it.") from None
+    if done.returncode:
+        why = done.stderr.strip().rpartition("\n")[2][:200]
+        raise InvalidInput(f"The pattern {pattern[:200]!r} is not a regular expression: {why}")
+    return [entry for entry, said in zip(entries, done.stdout.split(), strict=True) if said == "1"]
 
 
 def _untar(stream: Any, folder: str, writer: BoundedWriter, *, has_links: bool = True) -> None:

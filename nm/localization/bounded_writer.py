@@ -48,7 +48,9 @@ class BoundedWriter:
         if self._entries + entries > MAX_ENTRIES:
             raise InvalidInput(f"It has more than {MAX_ENTRIES:,} files and folders. Split it.")
 
-    def write(self, path: str, read: Callable[[int], bytes], mode: int | None = None, mtime: float | None = None) -> int:
+    def write(
+        self, path: str, read: Callable[[int], bytes], mode: int | None = None, mtime: float | None = None
+    ) -> int:
         """Writes a file from what `read` returns until that is empty, and returns its size.
 
         A script or a binary is executable whatever its source's mode, since jobs written for Hadoop count on that.

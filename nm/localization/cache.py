@@ -53,7 +53,7 @@ class Cache:
         self._folders = folders
         self._max_bytes = settings.cache_size << 20
         self._largest_mib = settings.disks.largest_file
-        self.threads = Threads(reactor, sys.maxsize)  # For fetching files, checking them and putting them in place.
+        self.threads = Threads(reactor, sys.maxsize)  # For fetching files, checking them and copying them.
         self._per_user = PerUser(MAX_FETCHES)
         self._by_key: dict[Hashable, CacheEntry] = {}
         self._idle: dict[CacheEntry, float] = {}  # Since when. The one that has gone unused for longest is first.
@@ -73,7 +73,12 @@ class Cache:
         is_versioned = file.timestamp_ms > 0 or file.url.startswith(f"{SHIPPED_SCHEME}:")
         only = application if file.visibility is Visibility.APPLICATION or not is_versioned else None
         # Between accounts nothing is shared: whoever asked first could stall the copy, or put other bytes in it.
-        key = (file, source.sharing, only, None if file.visibility is Visibility.PUBLIC and not account else source.user)
+        key = (
+            file,
+            source.sharing,
+            only,
+            None if file.visibility is Visibility.PUBLIC and not account else source.user,
+        )
         entry = self._by_key.get(key)
         if not entry:
             entry = self._by_key[key] = CacheEntry(secrets.token_hex(8), key, only, is_fetching=True)
@@ -180,8 +185,7 @@ def _localize(source: Source, account: LocalAccount | None, folder: str, writer:
     os.mkdir(folder, 0o700)
     into = f"{folder}/fetched"
     path = fetch_as(account, source, into, writer) if account else fetch(source, into, writer)
-    if source.sharing is not Sharing.HADOOP or archives.is_named_as_one(path):
-        path = archives.unpack(source.file, path, f"{folder}/unpacked", writer)
+    path = archives.unpack(source.file, path, f"{folder}/unpacked", writer, by_name=source.sharing is Sharing.HADOOP)
     tree = CachedTree(path, source.sharing, is_roots=bool(account))
     if account:
         # All in the folder is root's, and anyone's to read. The folder itself is the user's, and keeps the others out.

@@ -187,9 +187,7 @@ def _walk(root: int, without: str | None = None) -> Iterator[tuple[str, _Entries
         prefix = pending.popleft()
         folder = os.open(prefix[:-1] or ".", _OPEN_FOLDER, dir_fd=root)
         try:
-            entries = [
-                (prefix + name, os.lstat(name, dir_fd=folder)) for name in os.listdir(folder) if name != without
-            ]
+            entries = [(prefix + name, os.lstat(name, dir_fd=folder)) for name in os.listdir(folder) if name != without]
         finally:
             os.close(folder)
         pending.extend(f"{name}/" for name, found in entries if stat.S_ISDIR(found.st_mode))

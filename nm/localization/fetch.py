@@ -20,8 +20,8 @@ from nm.localization.cached_tree import Sharing
 from yarn_common.config.settings.nodemanager import HdfsConfig
 from yarn_common.errors import InvalidInput, TreadleError, Unreachable
 from yarn_common.model.launch import SHIPPED_SCHEME, LocalFile
-from yarn_common.model.shipped import ShippedFile
 from yarn_common.model.records import Token
+from yarn_common.model.shipped import ShippedFile
 from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.rpc.blocking_failover import LeaderChannel
 from yarn_common.rpc.leader import Leader

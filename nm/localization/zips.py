@@ -1,13 +1,10 @@
 """Reads the entries of a zip, and checks each against its checksum."""
 
 import copy
-import json
 import math
 import os
 import stat
 import struct
-import subprocess
-import sys
 import time
 import zipfile
 import zlib
@@ -17,19 +14,16 @@ from typing import IO, Any
 from nm.localization.readers import BoundedReader, DamagedArchive, DecompressingReader
 from yarn_common.errors import InvalidInput
 
-PATTERN_TIMEOUT = 10.0  # Seconds.
-_MAX_LIST = 64 << 20
-_MATCH = "import json, re, sys; p, *names = json.load(sys.stdin); print(*(re.fullmatch(p, n) and 1 for n in names))"
 _COMPRESSIONS = {zipfile.ZIP_BZIP2: "bzip2", zipfile.ZIP_LZMA: "xz", 93: "zstd"}
 _UNIX = 3
 _IS_ENCRYPTED, _HAS_END_MARK, _IS_UTF8 = 0x1, 0x2, 0x800  # An entry's flags.
 _END_RECORD = struct.Struct("<4s6xH10x")  # Its signature, and the number of entries.
 
 
-def open_whole(file: IO[bytes]) -> zipfile.ZipFile:
-    """Opens a zip, and raises if its list leaves out entries."""
+def open_whole(file: IO[bytes], max_list: int) -> zipfile.ZipFile:
+    """Opens a zip, and raises if its list leaves out entries or takes over `max_list` bytes."""
     starts_with_entry = file.read(4) == b"PK\x03\x04"
-    bounded: Any = BoundedReader(file, _MAX_LIST)
+    bounded: Any = BoundedReader(file, max_list)
     opened = zipfile.ZipFile(bounded)
     bounded.max_bytes = math.inf
     entries = opened.infolist()
@@ -78,7 +72,9 @@ def reader_of(opened: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Callable[[int]
     del stored.CRC
     raw, head = opened.open(stored), b""
     if entry.compress_type == zipfile.ZIP_LZMA:  # A .lzma file starts with the same properties, and then the size.
-        head = raw.read(9)[4:] + (b"\xff" * 8 if entry.flag_bits & _HAS_END_MARK else struct.pack("<Q", entry.file_size))
+        head = raw.read(9)[4:] + (
+            b"\xff" * 8 if entry.flag_bits & _HAS_END_MARK else struct.pack("<Q", entry.file_size)
+        )
     return _checked(entry, DecompressingReader(raw.read, _COMPRESSIONS[entry.compress_type], head).read)
 
 
@@ -94,20 +90,3 @@ def _checked(entry: zipfile.ZipInfo, read: Callable[[int], bytes]) -> Callable[[
         return data
 
     return read_and_check
-
-
-def matching(pattern: str, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
-    """Returns the entries whose names match a pattern.
-
-    That is done in a process of its own: a match can take for ever, and stops every thread while it does.
-    """
-    given = json.dumps([pattern, *(entry.filename for entry in entries)])
-    command = [sys.executable, "-I", "-S", "-c", _MATCH]
-    try:
-        done = subprocess.run(command, input=given, capture_output=True, text=True, timeout=PATTERN_TIMEOUT)
-    except subprocess.TimeoutExpired:
-        raise InvalidInput(f"The pattern {pattern[:200]!r} takes over {PATTERN_TIMEOUT:g} s. Simplify it.") from None
-    if done.returncode:
-        why = done.stderr.strip().rpartition("\n")[2][:200]
-        raise InvalidInput(f"The pattern {pattern[:200]!r} is not a regular expression: {why}")
-    return [entry for entry, said in zip(entries, done.stdout.split(), strict=True) if said == "1"]

@@ -157,7 +157,11 @@ class LocalCluster:
         self._ports = ports.LoopbackPorts()
         self._cleanup.callback(self._ports.close)
         secret = str(folder.secret) if self._authentication else None
-        self.config = settings.for_cluster(self.config, folder.home(RM), self._ports.take(), self._ports.take(), secret)
+        # With its old addresses, the cluster is still found by the clients and the browsers that knew it.
+        last = settings.of_last_start(folder.conf)
+        address = self._ports.take(last=last.resourcemanager.address if last else None)
+        web_address = self._ports.take(last=last.resourcemanager.webapp_address if last else None)
+        self.config = settings.for_cluster(self.config, folder.home(RM), address, web_address, secret)
         self._start_supervisor(lock)
         # These imports are slow, and so are the supervisor's, which run meanwhile.
         from treadle.local import conf_files
@@ -210,7 +214,8 @@ class LocalCluster:
         name = node.name or f"n{number}"
         if name in self.nodes:
             raise InvalidInput(f"There is already a node called {name}.")
-        address = self._ports.take(ports.node_host(number))
+        last = settings.of_last_start(self._folder.conf_of(name))
+        address = self._ports.take(ports.node_host(number), last.nodemanager.address if last else None)
         config = settings.for_node(self.config, attrs.evolve(node, name=name), self._folder.home(name), address)
         conf_files.write_for_node(self._folder, name, config)
         self.nodes.append(name)

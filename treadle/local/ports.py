@@ -17,14 +17,19 @@ class LoopbackPorts:
 
     def __init__(self) -> None:
         self._held = contextlib.ExitStack()
+        self._given: set[tuple[str, int]] = set()
 
-    def take(self, host: str = LOOPBACK) -> Address:
-        """Returns a free address on `host`, and holds it until `close`."""
-        try:
-            holder = _bound(host, 0)
-        except OSError:  # macOS has only 127.0.0.1.
+    def take(self, host: str = LOOPBACK, last: Address | None = None) -> Address:
+        """Returns a free address on `host`, with the port of `last` if that is free, and holds it until `close`."""
+        wanted = [last.port] if last and (host, last.port) not in self._given else []
+        for port in [*wanted, 0]:
+            with contextlib.suppress(OSError):
+                holder = _bound(host, port)
+                break
+        else:  # macOS has only 127.0.0.1.
             holder = _bound(LOOPBACK, 0)
         address = Address(*holder.getsockname())
+        self._given.add(address)
         try:
             with _bound(*address) as trial:
                 trial.listen()

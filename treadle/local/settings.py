@@ -14,6 +14,7 @@ from yarn_common.config.load import from_data, load
 from yarn_common.config.settings.ha import HaConfig
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.nodemanager import RunAs
+from yarn_common.errors import InvalidInput
 
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -24,6 +25,14 @@ def read_config(source: ConfigSource) -> Config:
     if isinstance(source, Mapping):
         return from_data(source)
     return load(None if source is None else Path(source))
+
+
+def of_last_start(path: Path) -> Config | None:
+    """Returns the configuration that a daemon had when the cluster was last up, if it was and that can be read."""
+    try:
+        return load(path) if path.exists() else None
+    except InvalidInput:
+        return None
 
 
 def for_cluster(config: Config, home: Path, address: Address, web_address: Address, secret: str | None) -> Config:

@@ -13,7 +13,6 @@ import importlib
 import json
 import os
 import select
-import shutil
 import signal
 import socket
 import sys
@@ -137,7 +136,10 @@ class Supervisor:
                     stray.kill()
             self._poll(0.05)
         if self._temporary:
-            shutil.rmtree(self._folder.path, ignore_errors=True)
+            from nm.host.folders import remove_tree
+
+            with contextlib.suppress(OSError):  # A node's cache has folders that are read-only.
+                remove_tree(str(self._folder.path))
 
     def _wait_until(self, done: Callable[[], bool], patience: float | None = None) -> None:
         give_up = None if patience is None else time.monotonic() + patience

@@ -3,6 +3,7 @@ import os
 import tarfile
 import tempfile
 import threading
+import tracemalloc
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nm.localization import archives
+from nm.localization import archives, zips
 from nm.localization.bounded_writer import BoundedWriter
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import FileKind, LocalFile
@@ -133,17 +134,27 @@ def test_a_map_of_holes_is_not_read_into_memory(tmp_path):
         unpack(tmp_path / "a.tgz")
 
 
-@pytest.mark.parametrize(
-    ("method", "count", "cause"),
-    [(zipfile.ZIP_BZIP2, 1, "nor deflated"), (zipfile.ZIP_LZMA, 1, "nor deflated"), (0, 100, "a header takes")],
-)
-def test_a_zip_is_not_expanded_in_memory(tmp_path, monkeypatch, method, count, cause):
+def test_a_zips_huge_list_is_not_read_into_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(archives, "_MAX_ZIP_LIST", 1000)
-    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as opened:
-        for number in range(count):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as opened:
+        for number in range(100):
             opened.writestr(str(number), "data")
-    with pytest.raises(InvalidInput, match=cause):
+    with pytest.raises(InvalidInput, match="a header takes"):
         unpack(tmp_path / "a.zip")
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zips_entry_is_expanded_a_piece_at_a_time(tmp_path, method):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as opened:
+        opened.writestr("f", bytes(3 << 20))
+    with zipfile.ZipFile(tmp_path / "a.zip") as opened:
+        read = zips.reader_of(opened, opened.getinfo("f"))
+        assert read(10) == bytes(10)
+        tracemalloc.start()
+        size = sum(map(len, iter(lambda: read(1000), b"")))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert (size, peak < 1 << 20) == ((3 << 20) - 10, True)
 
 
 @pytest.mark.parametrize(("pattern", "timeout", "cause"), [("(a*)*b", 0.2, "takes over"), ("(", 60, "not a regular")])

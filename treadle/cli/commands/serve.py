@@ -20,7 +20,8 @@ def add_up(parser: Parser) -> None:
     parser.description = (
         "Run a local cluster in the foreground, until Ctrl-C or SIGTERM.\n\n"
         "DIR/env appears once it is ready. DIR/rm.pid, DIR/n1.pid... name the daemons,\n"
-        "and DIR/rm.log... are their logs. A daemon that dies is started again."
+        "and DIR/rm.log... are their logs. A daemon that dies is started again.\n"
+        "Started again with the same DIR, it goes on with its unfinished submitted jobs."
     )
     parser.add_argument("--dir", type=Path, required=True, help="the folder for all its state")
     parser.add_argument(
