@@ -5,9 +5,10 @@ from typing import Self
 
 import attrs
 
+from am_client.results.log_chunks import LogChunk as LogChunk
+from am_client.results.log_chunks import LogsMissing as LogsMissing
 from am_client.transport.nm_client import NodeLinks
 from yarn_common.base.ids import Address, ContainerId
-from yarn_common.errors import TreadleError
 from yarn_common.model.records import Container
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
@@ -16,21 +17,6 @@ OUTPUT_LOGS = ("stdout", "stderr")
 LOG_TIMEOUT = 10.0
 OUTPUT_PATIENCE = 60.0  # For an NM that is restarting.
 CHUNKS_PER_ROUND = 8  # So that one talkative task does not keep the others from being heard.
-
-
-@attrs.frozen
-class LogChunk:
-    """Bytes of one log, in order. They may end in the middle of a line or of a character."""
-
-    container: ContainerId
-    task: str
-    node: str
-    name: str  # "stdout", "stderr" or another file in the container's log folder
-    data: bytes
-
-
-class LogsMissing(TreadleError):
-    """Some nodes' logs could not be read. All the others have been."""
 
 
 @attrs.define(eq=False)

@@ -3,7 +3,8 @@
 import contextlib
 import math
 import time
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import NamedTuple, Self, TypeVar
 
 from am_client.events import NeedsTreadle
 from am_client.transport.nm_client import NODE_TIMEOUT, NodeLinks
@@ -13,6 +14,8 @@ from yarn_common.errors import InvalidToken, Unreachable
 from yarn_common.model.records import Token
 from yarn_common.wire import convert, methods
 from yarn_common.wire.methods import Method, Request, Response
+
+T = TypeVar("T")
 
 RETRY_DELAY = 0.25  # The least time between two tries of a node that is away.
 
@@ -43,6 +46,7 @@ class ApplicationNodes:
         self._tokens: dict[Address, Token] = {}
         self._links = NodeLinks(self._tokens, rm.access)
         self._absences: dict[str, _Absence] = {}
+        self._http_ports: dict[str, int] = {}
         self._listed_at = -math.inf
 
     def close(self) -> None:
@@ -76,6 +80,12 @@ class ApplicationNodes:
             raise NodeGone(f"{node} is not in the cluster now.")
         return self._addresses[node]
 
+    def web_address(self, node: str) -> Address | None:
+        """Returns the web port of a node that runs Hadoop's NM, which serves logs only there, and otherwise None."""
+        if node not in self._http_ports:
+            self._http_ports = {node: 0} | {report.name: report.http_port for report in self._rm.nodes()}
+        return Address(self.address(node).host, port) if (port := self._http_ports[node]) else None
+
     def call(
         self,
         node: str,
@@ -85,7 +95,11 @@ class ApplicationNodes:
         timeout: float = NODE_TIMEOUT,
         patience: float = 0,
     ) -> Response:
-        """Makes a call that is safe to repeat. Raises Unreachable once the node has been away for `patience` seconds.
+        """Makes a call that is safe to repeat, and waits for a node that is away as `attempt` does."""
+        return self.attempt(node, lambda: self._call_once(node, method, request, timeout), patience)
+
+    def attempt(self, node: str, ask: Callable[[], T], patience: float = 0) -> T:
+        """Repeats `ask` while it raises Unreachable, until the node has been away for `patience` seconds.
 
         That time counts from the first call that failed, so a dead node is waited for once, however many calls follow.
         """
@@ -99,7 +113,7 @@ class ApplicationNodes:
                 self._look_again(absence.since)
             began = time.monotonic()
             try:
-                answer = self._call_once(node, method, request, timeout)
+                answer = ask()
             except Unreachable as error:
                 now = time.monotonic()
                 # A node that is slow to fail is tried seldom, or waiting for it would take all the caller's time.

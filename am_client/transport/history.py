@@ -11,7 +11,7 @@ import attrs
 from am_client.transport.rm_client import RmClient, application_request, as_document
 from yarn_common.base.ids import ApplicationId
 from yarn_common.model.history import ApplicationPage, ApplicationQuery, TaskPage, TaskQuery, TryPage, TryQuery
-from yarn_common.model.tasks import JobSummary
+from yarn_common.model.tasks import JobSummary, TaskReport
 from yarn_common.wire import methods
 
 
@@ -31,6 +31,20 @@ def task_pages(rm: RmClient, query: TaskQuery, patience: float = 0) -> Iterator[
         if page.cursor is None:
             return
         query = attrs.evolve(query, cursor=page.cursor)
+
+
+def with_all_tries(rm: RmClient, application: ApplicationId, task: TaskReport) -> TaskReport:
+    """Returns a task with the earlier tries that its page left out."""
+    while task.earlier_tries:
+        first = task.tries[0]
+        query = TaskQuery(
+            application=application, task=str(first.container), before_try=first.number, with_masters=True
+        )
+        earlier = next((each for page in task_pages(rm, query) for each in page.tasks if each.tries), None)
+        if not earlier:
+            break
+        task = attrs.evolve(task, tries=earlier.tries + task.tries, earlier_tries=earlier.earlier_tries)
+    return task
 
 
 def try_pages(rm: RmClient, query: TryQuery, patience: float = 0) -> Iterator[TryPage]:
