@@ -34,7 +34,7 @@ def web(monkeypatch):
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            server.asked.append(self.path)
+            server.asked.append(self.requestline.split()[1])  # `path` has its first slashes joined.
             server.open.wait(60)
             self.send_response(404 if self.path.startswith("/missing") else 200)
             self.send_header("Content-Length", "600000")

@@ -102,6 +102,36 @@ async def test_users_cannot_read_one_anothers_folders(rm, bench, umask):
 
 
 @ensureDeferred
+async def test_copies_are_the_submitters_and_what_is_shared_stays_roots(rm, bench):
+    am = await rm.start_nm(**as_submitter())
+    with zipfile.ZipFile(archive := bench.folder / "a.zip", "w") as opened:
+        opened.writestr("in/side", "unpacked\n")
+    (bench.folder / "d/sub").mkdir(parents=True)
+    (bench.folder / "d/sub/f").write_text("copied\n")
+    packed = LocalFile(archive.as_uri(), FileKind.ARCHIVE)
+    files = {"x/d": LocalFile(f"file://{bench.folder}/d"), "a": packed, ".treadle-venv": packed}
+    context = {"files": files, "environment": {"TREADLE_WORK_DIR": "$PWD"}}
+    text = """echo more >> x/d/sub/f && touch x/new x/d/new x/d/sub/new a/in/new && cat x/d/sub/f a/in/side
+        for shared in a/in/side .treadle-venv/ .treadle-venv/in .treadle-venv/in/side; do
+            chmod u+w $shared || touch $shared || echo refused; done"""
+    for _ in range(2):
+        assert (await rm.output(am, text, NOBODY, **context)).split() == [
+            "copied",
+            "more",
+            "unpacked",
+            *["refused"] * 4,
+        ]
+
+    # The folder above a cached tree is the user's, who puts a link to root's files in the tree's place.
+    (secret := bench.folder / "secret").mkdir(0o700)
+    (secret / "key").write_text("root's")
+    (entry,) = bench.folder.glob("work/treadle-cache/*/fetched/d")
+    swap = f"cd {entry.parents[1]}; chmod 700 .; mv fetched old; mkdir fetched; ln -s {secret} fetched/d"
+    await rm.output(am, swap, NOBODY)
+    assert await rm.output(am, "ls x/d", NOBODY, **context) == "sub\n"
+
+
+@ensureDeferred
 async def test_root_reads_nothing_on_a_users_behalf(rm, bench):
     am = await rm.start_nm(**as_submitter(shared_logs=str(bench.folder / "shared")))
     (secret := bench.folder / "secret").write_text("root's")
