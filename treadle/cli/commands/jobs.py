@@ -8,16 +8,15 @@ import os
 import attrs
 
 import am_client
-from am_client import Job, Task
-from am_client.staging.sources import venv_in_place
+from am_client import Job
 from treadle.cli.shared import output
 from treadle.cli.shared.cluster_flags import add_cluster_arguments, has_node_flags, local_cluster
 from treadle.cli.shared.job_flags import add_job_arguments, read_job, sized_tasks
 from treadle.cli.shared.parsing import Args, Parser, UsageError
 from treadle.cli.shared.signals import interrupt_on_signals
 from treadle.cli.shared.terminal import note
-from yarn_common.config.values.paths import ADDRESS_VARIABLES, CONF_VARIABLES, configured_path
-from yarn_common.model.launch import NO_LIMITS_VARIABLE
+from yarn_common.config.values.paths import ADDRESS_VARIABLES, configured_path
+from yarn_common.errors import TreadleError
 
 
 def add_run(parser: Parser) -> None:
@@ -58,13 +57,18 @@ def run(args: Args) -> int:
             return _run_attached(client, job, args.into)
     if conf and not args.conf:
         note(f"--nodes starts a new cluster, so the one in {conf} is not used.")
-    job = _as_the_caller(job, sized_tasks(args, job), args.into)
+    from treadle.local.as_caller import as_the_caller, missing_outputs
+
+    moved = as_the_caller(job, sized_tasks(args, job), args.into)
     cluster = local_cluster(args, None)
     nodes = cluster.config.nodemanager
     personal = attrs.evolve(nodes, isolation=attrs.evolve(nodes.isolation, personal=True))
     cluster.config = attrs.evolve(cluster.config, nodemanager=personal)
     with cluster:
-        return _run_attached(cluster.client(), job, args.into)
+        code = _run_attached(cluster.client(), moved, args.into)
+    if not code and (missing := missing_outputs(job, moved)):
+        raise TreadleError(f"The command succeeded, but did not leave its outputs: {', '.join(missing)}.")
+    return code
 
 
 def _run_attached(client: "am_client.Client", job: Job, into: str | None) -> int:
@@ -76,36 +80,8 @@ def _run_attached(client: "am_client.Client", job: Job, into: str | None) -> int
     return result.exit_code
 
 
-def _as_the_caller(job: Job, sized: set[str], into: str | None) -> Job:
-    """Gives a job's tasks the caller's folder and environment, for a cluster of the job's own."""
-    # A job that a task submits belongs on the task's cluster, not on the caller's.
-    elsewhere = (*CONF_VARIABLES, *ADDRESS_VARIABLES, "TREADLE_WEB", NO_LIMITS_VARIABLE)
-    inherited = {name: value for name, value in os.environ.items() if name not in elsewhere}
-    is_single = _is_single(job)
-
-    def moved(name: str, task: Task) -> Task:
-        # Its files are in its working folder, so it stays there unless the caller's folder has them too.
-        has_its_files = not task.archives and all(map(_is_here, task.files))
-        # In one folder, several tasks would write over each other's outputs.
-        moves = has_its_files and (is_single or not task.outputs)
-        chdir = os.path.abspath(task.chdir or ".") if moves else task.chdir
-        env = {**inherited, **({} if name in sized else {NO_LIMITS_VARIABLE: "1"}), **task.env}
-        outputs = () if moves and chdir == os.path.abspath(into or ".") else task.outputs  # They are there already.
-        venv = task.venv and venv_in_place(task.venv)
-        return attrs.evolve(task, env=env, chdir=chdir, venv=venv, outputs=outputs)
-
-    return attrs.evolve(job, tasks={name: moved(name, task) for name, task in job.tasks.items()})
-
-
 def _is_single(job: Job) -> bool:
     return sum(task.count for task in job.tasks.values()) == 1
-
-
-def _is_here(source: str) -> bool:
-    try:
-        return os.path.samefile(source, os.path.basename(source.rstrip("/")))
-    except OSError:
-        return False
 
 
 def add_submit(parser: Parser) -> None:
