@@ -116,8 +116,10 @@ class Heartbeater:
             loop.cancel()
 
         async def unregister() -> None:
-            if self._containers.unreported:
+            if self._containers.statuses:
                 await self._beat()
+            if not self._is_registered:  # The RM has restarted, and would take what it has not heard of as lost.
+                await self._rm.call(methods.REGISTER_NODE, self._registration())
             await self._rm.call(methods.UNREGISTER_NODE, pb.UnRegisterNodeManagerRequest(node_id=self._node_id))
 
         if self._is_registered:
@@ -132,19 +134,8 @@ class Heartbeater:
         # Until it is answered, nothing may start: the RM would not hear of it, and would then have it stopped.
         self._keys.rm_id = None
         while True:
-            sent = list(self._containers.statuses.values())
-            request = pb.RegisterNodeManagerRequest(
-                node_id=self._node_id,
-                http_port=0,
-                resource=convert.resources_message(self._resources),
-                nm_version=__version__,
-                container_statuses=map(self._recovery_message, sent),
-                running_applications=map(convert.application_id_message, self._containers.applications),
-                node_status=self._status_message(),
-                description=codec.to_json(self._description),
-            )
             try:
-                answer = await self._rm.call(methods.REGISTER_NODE, request, timeout=CALL_TIMEOUT)
+                answer = await self._rm.call(methods.REGISTER_NODE, self._registration(), timeout=CALL_TIMEOUT)
                 break
             except AccessDenied as error:
                 raise self._dismissal(str(error)) from None
@@ -164,6 +155,18 @@ class Heartbeater:
             self._description.name,
             self._rm.address,
             self._resources,
+        )
+
+    def _registration(self) -> pb.RegisterNodeManagerRequest:
+        return pb.RegisterNodeManagerRequest(
+            node_id=self._node_id,
+            http_port=0,
+            resource=convert.resources_message(self._resources),
+            nm_version=__version__,
+            container_statuses=map(self._recovery_message, self._containers.statuses.values()),
+            running_applications=map(convert.application_id_message, self._containers.applications),
+            node_status=self._status_message(),
+            description=codec.to_json(self._description),
         )
 
     def _recovery_message(self, status: ContainerStatus) -> pb.NMContainerStatus:

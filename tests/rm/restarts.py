@@ -19,6 +19,7 @@ class DurableWorld(World):
         """What was not written is lost. Nodes and AMs find out when they next call."""
         self.time += after
         self.site, self.is_writing = self.site if site is None else site, True
+        self.record = self.record.reopened()
         self.manager = self.make_manager(self.site, journal=Journal(self.records), **parts)
         self.applications = self.manager.applications
         self.settle()
@@ -55,11 +56,15 @@ class DurableWorld(World):
 
 
 class RecoveringNode(Node):
+    def __init__(self, *facts):
+        super().__init__(*facts)
+        self.suspended_for = {}  # What a test has it tell a restarted RM.
+
     def register(self, **fields):
         super().register(origins={each: self._origin(each) for each in self.running}, **fields)
 
     def _origin(self, container):
         fields = read_container_identifier(self.world.tokens[container].identifier)
         provenance, key = read_provenance(fields.provenance), AM_KEY if fields.is_master else fields.key
-        is_suspended = container in self.suspended
-        return Origin(key, fields.resources, fields.issued, provenance.rules, provenance.partition, is_suspended)
+        suspension = container in self.suspended, self.suspended_for.get(container)
+        return Origin(key, fields.resources, fields.issued, provenance.rules, provenance.partition, *suspension)

@@ -11,6 +11,7 @@ from rm.model.reporting import container_report
 from rm.model.state import Submission
 from rm.runtime import host_users
 from rm.scheduler.state.messages import NodeSpec
+from tests.rm.record import MemoryRecord
 from yarn_common.base.ids import Address
 from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
@@ -37,6 +38,7 @@ class World:
         self.ended = []
         self.woken = []
         self.nodes = {}
+        self.record = MemoryRecord()
         self.settings = ResourceManagerConfig(**settings)
         self.manager = self.make_manager(site or {})
         self.applications = self.manager.applications
@@ -45,7 +47,9 @@ class World:
         config = self.config(site)
         folder, size = config.monitoring.load_dir, config.monitoring.load_size << 20
         recorder = Recorder(folder, size) if folder else None
-        return Manager(config, self, host_users, secret=node_access(config).secret, recorder=recorder, **parts)
+        return Manager(
+            config, self, host_users, secret=node_access(config).secret, recorder=recorder, history=self.record, **parts
+        )
 
     def config(self, site):
         return attrs.evolve(from_data(site), resourcemanager=self.settings)
@@ -143,6 +147,7 @@ class Node:
         self.is_slow = False  # Whether containers that are told to stop go on running.
         self.is_decommissioned = False
         self.health_problem = None
+        self.refused_users = frozenset()
         self.response_id = 0
         self.running = {}
         self.dying = {}
@@ -163,6 +168,7 @@ class Node:
                 address=self.address,
                 spec=self.spec,
                 is_treadle=self.is_treadle,
+                refused_users=self.refused_users,
                 statuses=self.statuses(),
                 **fields,
             )
@@ -176,7 +182,9 @@ class Node:
         if tracked := self.world.manager.nodes.by_address.get(self.address):
             still_running = tracked.known_to_run(map(tracked.containers.get, self.running.keys() - self.suspended))
             statuses = [each for each in statuses if each.ended or tracked.containers.get(each.id) not in still_running]
-        return Heartbeat(self.address, self.response_id, statuses, False, self.health_problem, still_running)
+        return Heartbeat(
+            self.address, self.response_id, statuses, False, self.health_problem, still_running, self.refused_users
+        )
 
     def beat(self, *, lose_answer=False):
         beat = self._heartbeat()
@@ -202,6 +210,15 @@ class Node:
                 if container not in self.exits and (container in self.running or self.is_treadle):
                     self._end(container, ExitStatus.KILLED_BY_RM)
         return orders
+
+    def shut_down(self):
+        """Stops cleanly, and keeps the exits that it was not told to forget."""
+        for container_id in list(self.running):
+            self._end(container_id, ExitStatus.ABORTED, "It was shut down.")
+        self.beat()
+        self.is_up = False
+        self.world.manager.nodes.unregister(self.address)
+        self.world.settle()
 
     def exit(self, container_id, status=0, diagnostics=""):
         self._end(container_id, status, diagnostics)

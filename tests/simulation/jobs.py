@@ -38,7 +38,9 @@ class Client(Caller):
             "queue": chance.choice("ab"),
             "max_attempts": chance.choice([1, 2, 3]),
             "keep_containers": chance.random() < 0.5,
-            "options": SubmitOptions(class_=chance.choice(sim.classes[len(sim.clients) > 2])),
+            "options": SubmitOptions(
+                class_=chance.choice(sim.classes[len(sim.clients) > 2]), resumes=chance.random() < 0.3
+            ),
         }
         self.ask = Ask(count=chance.randint(1, 3), **chance.choice(ASK_OPTIONS))
         self.is_acknowledged = self.is_refused = self.wants_kill = False
@@ -97,7 +99,7 @@ class Master(Caller):
         self.client, self.attempt, self.node, self.own = client, attempt, node, own
         self.table = AskTable(own)
         self.request = self.table.add(client.ask)
-        self.is_alive, self.is_registered = True, False
+        self.is_alive, self.is_registered, self.is_paused = True, False, False
         self.held, self.unlaunched, self.exited = {}, {}, set()
         self.released = set()
 
@@ -105,6 +107,8 @@ class Master(Caller):
         self.is_alive, self.open_call = False, None
 
     def act(self):
+        if self.is_paused:
+            return
         if self.is_alive and not (self.node and (self.node.is_cut_off or self.node.running[self.own].is_suspended)):
             for grant in self.unlaunched.values():
                 self.sim.network.send(lambda grant=grant: self._launch(grant))
@@ -117,7 +121,14 @@ class Master(Caller):
             self.call(self._finish, self._finished)
         else:
             call = AllocateCall(**attrs.asdict(self.table.call(), recurse=False))
-            self.call(lambda manager, answer: answer(manager.masters.allocate(self.attempt, call)), self._answered)
+            self.call(lambda manager, answer: answer(self._allocate(manager, call)), self._answered)
+
+    def _allocate(self, manager, call):
+        attempt = manager.masters.find(self.attempt)
+        last, answer = attempt and attempt.last_answer, manager.masters.allocate(self.attempt, call)
+        if answer is not last:
+            self.sim.check_exits(answer.exits)
+        return answer
 
     def _register(self, manager, answer):
         attempt = manager.masters.register(self.attempt, "host", 1, "")

@@ -32,7 +32,7 @@ class Node(Caller):
         self.revoked, self.applications = set(), set()
         self.rm_id = None  # None while it registers, when it starts nothing.
         self.response_id = self.conversation = 0
-        self.is_cut_off = False
+        self.is_cut_off = self.is_down = self.is_gone = False
         self.joined = None
         self.disturbed = -1  # The last step at which the RM had a right to give up its containers.
 
@@ -41,7 +41,7 @@ class Node(Caller):
         return [*running, *self.exits.values()]
 
     def act(self):
-        if not self.is_cut_off:
+        if not (self.is_cut_off or self.is_down):
             super().act()
 
     def begin(self):
@@ -50,7 +50,7 @@ class Node(Caller):
         else:
             self._register()
 
-    def _register(self):
+    def _registration(self):
         self.conversation += 1
         messages = [
             pb.NMContainerStatus(
@@ -60,7 +60,7 @@ class Node(Caller):
             )
             for each, process in self.running.items()
         ]
-        registration = Registration(
+        return Registration(
             address=self.address,
             spec=self.spec,
             is_treadle=True,
@@ -69,10 +69,14 @@ class Node(Caller):
             applications=sorted(self.applications),
         )
 
+    def _register(self):
+        registration = self._registration()
+
         def serve(manager, answer):
             if self.open_call is not call:  # Its list is stale.
                 self.disturbed = self.sim.step
             manager.nodes.register(registration)
+            self.sim.note_reports(registration.statuses)
             answer(manager.context.cluster_timestamp)
 
         def registered(rm_id):
@@ -89,6 +93,7 @@ class Node(Caller):
             if conversation != self.conversation:
                 self.disturbed = self.sim.step
             answer(manager.nodes.heartbeat(beat))
+            self.sim.note_reports(beat.statuses)
 
         self.call(serve, self._follow)
 
@@ -98,7 +103,8 @@ class Node(Caller):
             return
         self.response_id = orders.response_id
         for each in orders.forget:
-            self.exits.pop(each, None)
+            if self.exits.pop(each, None):
+                self.sim.check_forgetting(each)
         for each in orders.stop:
             self.revoked.add(each)
             if each in self.running:
@@ -137,6 +143,20 @@ class Node(Caller):
     def restart(self):
         """Only the NM. Its containers run on."""
         self.open_call = self.rm_id = None
+
+    def shut_down(self, *, for_good):
+        """Ends its containers and tells the RM, if that can be reached. It keeps its exits."""
+        sim, manager = self.sim, self.sim.manager
+        self.reboot()
+        self.is_down, self.is_gone = True, for_good
+        if manager and not self.is_cut_off:
+            manager.nodes.register(registration := self._registration())
+            sim.note_reports(registration.statuses)
+            manager.nodes.unregister(self.address)
+            sim.settle()
+
+    def start_again(self):
+        self.is_down = self.is_gone
 
     def reboot(self):
         self.disturbed = self.sim.step

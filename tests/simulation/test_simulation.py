@@ -6,7 +6,9 @@ from collections import Counter
 import pytest
 
 from rm.lifecycle.apps.adoption import Adoption
+from rm.model import tries
 from rm.store.journal import Journal
+from tests.rm.record import MemoryRecord
 from tests.simulation.world import Simulation
 
 SEEDS = range(60)
@@ -25,6 +27,7 @@ def test_the_promises_hold(caplog):
         seen += simulation.seen
     for what in "adopted", "adopted while suspended", "inherited", "lost", "preempted", "KILLED", "FAILED":
         assert seen[what], f"No seed had anything {what}."
+    assert seen["success of a node that has gone"]
 
 
 def test_a_seed_gives_the_same_run():
@@ -40,6 +43,10 @@ def test_a_seed_gives_the_same_run():
         (Journal, "when_durable", lambda self, then, on_failure=None: then()),
         (Adoption, "adopt_from_node", lambda *_: []),
         (Adoption, "reconcile", lambda *_: None),
+        (Adoption, "pass_on_exits", lambda *_: None),
+        (MemoryRecord, "when_stored", lambda self, then: then()),
+        (MemoryRecord, "look_up", lambda self, containers, then: then([])),
+        (tries, "true_exit", lambda reported, wish, node: wish or reported),
     ],
 )
 def test_it_notices_a_broken_rm(monkeypatch, cls, method, broken):

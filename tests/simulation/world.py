@@ -10,12 +10,14 @@ from rm.lifecycle.manager import Manager
 from rm.runtime import host_users
 from rm.store.interface import StoreFailing
 from rm.store.journal import Journal
+from tests.rm.record import MemoryRecord
 from tests.simulation.jobs import Client, Master
 from tests.simulation.network import Network
 from tests.simulation.nodes import MEMORY, Node
 from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
 from yarn_common.model.records import NodeChange
+from yarn_common.model.tasks import MASTER_TASK, TaskState
 
 STEPS = 55
 CALM_ROUNDS = 400
@@ -65,12 +67,14 @@ class Simulation:
         self.chance, self.trace = random.Random(seed), trace
         self.network, self.disk = Network(self.chance), Disk()
         self.step, self.time, self.boot_time = 0, 0.0, 0.0
-        self.manager = None
+        self.manager, self.record = None, MemoryRecord(is_prompt=False)
         self.vcores, self.classes = self.chance.choice([1, 2, 2]), self.chance.choice(CLASS_MIXES)
         self.nodes = {node.name: node for node in (Node(self, number) for number in range(3))}
         self.clients, self.clients_by_id, self.masters = [], {}, []
         # What really happened
         self.grants, self.started, self.outcomes = {}, set(), {}
+        # Successes that nodes have reported to the RM, and those of them that a write of the record has followed.
+        self.reported, self.reported_for_good = set(), set()
         self.launched_attempts, self.cleared = set(), set()
         self.labels = {}  # Those that an operator has been told are set.
         self.seen = Counter()
@@ -98,7 +102,8 @@ class Simulation:
         client, node = self.clients_by_id[attempt.application], self.nodes[container.node_name]
         assert attempt not in self.launched_attempts and launch.commands == (f"run {client.id}",)
         assert not client.final_state, "It runs again after its end was acknowledged."
-        assert client.crashes < client.fields["max_attempts"] or self.disk.has_failed, "It has had all its attempts."
+        may_run_again = client.fields["options"].resumes or client.crashes < client.fields["max_attempts"]
+        assert may_run_again or self.disk.has_failed, "It has had all its attempts."
         self.launched_attempts.add(attempt)
 
         def deliver():
@@ -126,6 +131,10 @@ class Simulation:
             self.submit: 7,
             self.end_task: self.chance.choice([1, 7]),
             self.crash: 4,
+            self.stop_cleanly: 1,
+            self.pause_master: 2,
+            self.stop_node: self.chance.choice([0, 4]),
+            self.exit_unheard: self.chance.choice([0, 2]),
             self.pause: 3,
             self.crash_master: 2,
             self.meddle: 3,
@@ -204,9 +213,16 @@ class Simulation:
             self.network.disturb(), self.network.disturb()
 
     def write(self):
+        if self.manager and self.chance.random() < 0.7:
+            self.write_record()
         if self.manager and not self.manager.context.journal.is_durable:
             self.disk.work(self.manager.context.journal)
             self.settle()
+
+    def write_record(self):
+        self.reported_for_good |= self.reported
+        self.record.flush()
+        self.settle()
 
     def pause(self):
         self.tick(self.chance.choice([1, 2, 4, 11]))
@@ -225,13 +241,20 @@ class Simulation:
     def crash(self):
         """Any part of the write that is under way may have reached the disk."""
         self.disk.keep(lambda: self.chance.random() < 0.5)
-        self.manager = None
+        self.manager, self.reported = None, set(self.reported_for_good)
+
+    def stop_cleanly(self):
+        """The RM writes what it can before it goes."""
+        if self.manager:
+            self.write_record(), self.write(), self.write()
+            self.crash()
 
     def restart(self):
         self.tick(self.chance.choice([0.01, 1, 5]))
         self.boot_time, self.disk.is_failing, self._live = self.time, False, set()
         journal = Journal(self.disk.records)
-        self.manager = Manager(CONFIG, self, host_users, journal=journal)
+        self.record = self.record.reopened()
+        self.manager = Manager(CONFIG, self, host_users, journal=journal, history=self.record)
         self.disk.work(journal), self.disk.work(journal)
         self.seen["restarts"] += 1
         self.settle()
@@ -239,6 +262,34 @@ class Simulation:
     def crash_master(self):
         if managed := [master for master in self.masters if master.is_alive and master.node]:
             self.chance.choice(managed).exit(1)
+
+    def pause_master(self):
+        if self.masters:
+            master = self.chance.choice(self.masters)
+            master.is_paused = not master.is_paused
+
+    def stop_node(self, node=None):
+        """An NM is stopped cleanly, or started again. One may go for good, if the others have room for any gang."""
+        node = node or self.chance.choice(list(self.nodes.values()))
+        if not node.is_down:
+            node.shut_down(for_good=node.name == "n2" and self.vcores > 1 and self.chance.random() < 0.5)
+        if self.chance.random() < 0.5:
+            node.start_again()
+
+    def exit_unheard(self):
+        """Tasks succeed while their AMs are paused, and then their node and the RM go, in some order."""
+        node = self.nodes[self.chance.choice(["n0", "n1", "n2", "n2"])]
+        for master in self.masters:
+            master.is_paused = True
+        for container_id in [each for each, p in node.running.items() if not (p.master or p.is_suspended)]:
+            node.end(container_id, 0)
+        moves = [lambda: self.stop_node(node), self.chance.choice([self.crash, self.stop_cleanly]), self.round]
+        for move in self.chance.sample(moves, 3):
+            if not self.manager and self.chance.random() < 0.5:
+                self.restart()
+            move()
+        for master in self.masters:
+            master.is_paused = False
 
     def meddle(self):
         chance = self.chance
@@ -278,16 +329,23 @@ class Simulation:
         self.disk.is_failing = False
         for node in self.nodes.values():
             node.is_cut_off = False
+            node.start_again()
+        for master in self.masters:
+            master.is_paused = False
         if not self.manager:
             self.restart()
 
     def is_done(self):
         manager = self.manager
-        is_busy = any(node.running or node.exits or not node.rm_id for node in self.nodes.values())
+        is_busy = any(node.running or node.exits or not node.rm_id for node in self.nodes.values() if not node.is_down)
         awaited = [client for client in self.clients if not (client.is_acknowledged or client.is_refused)]
         if is_busy or awaited or manager.applications.live_attempts or manager.applications.containers.by_allocation:
             return False
-        return manager.context.journal.is_durable and not any(master.is_alive for master in self.masters)
+        return (
+            manager.context.journal.is_durable
+            and self.record.is_stored
+            and not any(master.is_alive for master in self.masters)
+        )
 
     # What must hold
 
@@ -306,6 +364,28 @@ class Simulation:
             assert self.grants[container.id][1:] == (container.node.name, facts), "It is adopted as something else."
             self.seen["adopted"] += 1
             self.seen["adopted while suspended"] += bool(container.suspension)
+
+    def note_reports(self, statuses):
+        self.reported.update(status.id for status in statuses if status.ended and status.exit_status == 0)
+
+    def check_exits(self, exits):
+        """For the exits in an answer that the RM has just made for an AM."""
+        for status in exits:
+            outcome = self.outcomes.get(status.id)
+            assert status.id not in self.reported or status.exit_status == 0, "A reported success is undone."
+            assert not (status.cause and outcome in (0, 3)), "It ended by itself, and is said to have been stopped."
+            if status.id in self.reported and self.nodes[self.grants[status.id][1]].is_down:
+                self.seen["success of a node that has gone"] += 1
+
+    def check_forgetting(self, container_id):
+        """For an exit that a node is told to forget."""
+        report = self.record.stored.get(container_id)
+        assert report and report.state.is_final, "It is forgotten, and not in the record."
+        for master in self.masters:
+            if master.is_alive and container_id in master.held and master.attempt == container_id.attempt:
+                attempt = self.manager and self.manager.masters.find(master.attempt)
+                is_needed = attempt and not attempt.is_over and not self.was_disturbed(container_id)
+                assert not is_needed, "It is forgotten, and its AM has not heard."
 
     def check_launch(self, node, grant):
         if not any(map(self.was_disturbed, node.running)):
@@ -341,7 +421,8 @@ class Simulation:
 
     def _crashes(self, application):
         """AMs that failed by their own fault, as far as an RM has heard, on a node that has stayed in the cluster."""
-        ended = [each.id for each in application.ended_containers if each.ask == "am" and each.exit_status == 1]
+        masters = [each for each in self.record.tries.values() if each.task == MASTER_TASK and each.exit_code == 1]
+        ended = [each.container for each in masters if each.container.application == application.id]
         return sum(not self.was_disturbed(each) for each in ended)
 
     def check_nothing_is_left(self):
@@ -349,6 +430,9 @@ class Simulation:
         for node in manager.nodes.by_name.values():
             assert manager.scheduler.used(node.scheduled) == Resources() and not node.presumed
         assert not [key for key in self.disk.records if key.startswith("launches/")]
+        for container_id in self.reported:
+            assert self.record.stored[container_id].state is TaskState.SUCCEEDED, "A success is not in the record."
+        assert not manager.applications.exits.pending
         before = {app_id: _ending(each) for app_id, each in manager.applications.by_id.items()}
         self.seen.update(state for state, *_ in before.values())
         self.crash(), self.restart()

@@ -282,7 +282,8 @@ class NodeTracker:
         return node
 
     def unregister(self, address: Address) -> None:
-        if node := self.by_address.get(address):
+        """Takes out a node that is shutting down. An absent one may hold exits, so it is still waited for."""
+        if (node := self.by_address.get(address)) and not node.is_absent:
             self._remove(node, NodeState.SHUTDOWN, "was shut down")
 
     def decommission_now(self, node: TrackedNode) -> None:
