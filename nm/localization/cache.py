@@ -132,10 +132,18 @@ class Cache:
         for entry in [entry for entry, since in self._idle.items() if time.monotonic() - since > age]:
             self._drop(entry)
 
-    def _trim(self) -> None:
-        """Deletes entries not in use, the least recently used first, until the cache is within its size."""
-        while self._size > self._max_bytes and self._idle:
+    def make_room(self, size: int) -> int:
+        """Deletes entries not in use, the least recently used first, until `size` bytes are freed or none is left.
+
+        Returns how many bytes that frees, once the deletions in the background have ended.
+        """
+        before = self._size
+        while before - self._size < size and self._idle:
             self._drop(next(iter(self._idle)))
+        return before - self._size
+
+    def _trim(self) -> None:
+        self.make_room(self._size - self._max_bytes)
 
     def _unlist(self, entry: CacheEntry) -> None:
         """Keeps any further container from being given an entry."""
