@@ -322,7 +322,7 @@ class Client:
             ask=STOCK_AM_ASK,
             command=STOCK_AM_COMMAND,
             env=env,
-            keep_containers=new.capabilities.has_checkpoints,
+            keep_containers=new.capabilities.has_record,
         )
         return new.id
 

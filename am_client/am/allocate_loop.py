@@ -2,27 +2,15 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterator
 
 from am_client.am.ask_table import AskTable
 from am_client.am.session import Session
 from am_client.events import ApplicationEnded
 from yarn_common.errors import AttemptNotFound, InvalidAsk, InvalidToken, NotRegistered, TreadleError
-from yarn_common.model.records import Container, ContainerStatus
 
 HEARTBEAT_INTERVAL = 1.0
 POLL_INTERVAL = 0.1  # Hadoop's RM cannot say when there is news, so it is asked often while asks wait.
-
-
-class Checkpointer(Protocol):
-    """Keeps a record of an AM's containers on the RM, for the application's next attempt."""
-
-    def restore(self, session: Session, is_first_attempt: bool) -> Sequence[Container]:
-        """Loads the record, and returns the containers whose ends an earlier attempt had not heard of."""
-
-    def record_exits(self, exits: Sequence[ContainerStatus]) -> None:
-        """Saves exits that the RM has reported. Until this returns, the RM keeps them for the next attempt too."""
 
 
 class AllocateLoop:
@@ -31,26 +19,21 @@ class AllocateLoop:
     Hold `lock` to read `table`, and change it only within `changing`, which wakes whoever waits for the change.
     """
 
-    def __init__(
-        self, session: Session, table: AskTable, progress: Callable[[], float], checkpointer: Checkpointer | None
-    ) -> None:
+    def __init__(self, session: Session, table: AskTable, progress: Callable[[], float]) -> None:
         self.table = table
         self.lock = threading.RLock()
         self.end_cause: Exception | None = None  # Why the loop has ended, for the AM's own thread to raise.
         self._session = session
         self._progress = progress
-        self._checkpointer = checkpointer
         self._for_user = threading.Condition(self.lock)
         self._for_heartbeat = threading.Condition(self.lock)
         self._wakers: list[Callable[[], None]] = []
         self._rm_has_news = False
         self._calls_begun = self._calls_ended = 0
 
-    def start(self, patience: float, is_first_attempt: bool) -> None:
+    def start(self, patience: float) -> None:
         """Registers the AM, takes over the containers of earlier attempts, and starts the threads."""
         self.table.inherit(self._session.register(patience))
-        if self._checkpointer and self._session.capabilities.has_checkpoints:
-            self.table.inherit(self._checkpointer.restore(self._session, is_first_attempt))
         threading.Thread(target=self._heartbeat, name="am-heartbeat", daemon=True).start()
         if self._session.capabilities.has_long_poll:
             threading.Thread(target=self._listen, name="am-news", daemon=True).start()
@@ -140,8 +123,6 @@ class AllocateLoop:
                 self.table.forgotten()
                 self.table.inherit(inherited)
         else:
-            if self._checkpointer and reply.exits:
-                self._checkpointer.record_exits(reply.exits)
             with self.changing():
                 self.table.answered(reply)
 

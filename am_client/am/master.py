@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Self
 
-from am_client.am.allocate_loop import AllocateLoop, Checkpointer
+from am_client.am.allocate_loop import AllocateLoop
 from am_client.am.ask_table import AskTable
 from am_client.am.record_writer import RecordWriter
 from am_client.am.session import Session
@@ -41,9 +41,7 @@ class Master:
     failed if there is an exception.
     """
 
-    def __init__(
-        self, rm: RmClient, token: Token, container: ContainerId | None = None, checkpointer: Checkpointer | None = None
-    ) -> None:
+    def __init__(self, rm: RmClient, token: Token, container: ContainerId | None = None) -> None:
         """Registers with the RM, and takes over `rm`, to close it. `container` is the one that the AM runs in."""
         self.attempt, _ = tokens.read_master_identifier(token.identifier)
         self.application = self.attempt.application
@@ -54,10 +52,10 @@ class Master:
         self._is_managed = container is not None
         self._record = RecordWriter(self._session.record_tasks, self._record_failed)
         self._launcher = Launcher(self._links, self._start_failed, self._stop_failed, self._owns, self._may_start)
-        self._loop = AllocateLoop(self._session, AskTable(container), lambda: self.progress, checkpointer)
+        self._loop = AllocateLoop(self._session, AskTable(container), lambda: self.progress)
         self._launched: set[ContainerId] = set()  # Guarded by the loop's lock.
         try:
-            self._loop.start(RESTART_PATIENCE if container else QUICK_TIMEOUT, self.attempt.number == 1)
+            self._loop.start(RESTART_PATIENCE if container else QUICK_TIMEOUT)
         except BaseException:
             self.close()
             raise
@@ -268,6 +266,13 @@ class Master:
                 self._session.finish(status, message, exit_code, patience)
             except (AttemptNotFound, InvalidToken) as error:
                 raise ApplicationEnded(str(error)) from None
+
+    # For the stock AM
+
+    def _inherit(self, containers: Iterable[Container]) -> None:
+        """Takes over containers of earlier attempts that the RM may not have offered. Each gets one `Exited`."""
+        with self._loop.changing() as table:
+            table.inherit(containers)
 
     # For the launcher and the record's writer
 

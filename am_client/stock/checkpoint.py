@@ -1,164 +1,85 @@
-"""What a managed job's next attempt must know, so that it runs no task twice.
+"""The checkpoint in which release 0.1.0's stock AM kept its tasks, which is read only to take over such a job.
 
-The RM keeps it as the application's checkpoint. A launch is written down before it is made, and an exit before the
-RM is told that it was heard. An array's tasks start in order, so those that have succeeded need no entry: they are
-the ones that have started and have none.
+It is lines of JSON, compressed. The first says how many tasks of each array have started, which they did in order. Each
+other line is the latest try of a task that has not succeeded, or of a gang's member.
+
+Version 2 has the same lines, and says that the record has all that came after them. An AM of 0.1.0 refuses it, where it
+would otherwise run again what it cannot know to be done.
 """
 
 import json
-import threading
 import zlib
-from collections.abc import Callable, Iterable, Sequence
-from typing import Self
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, Self
 
 import attrs
 
-from am_client.am.session import Session
-from yarn_common.base.ids import Address, ContainerId
-from yarn_common.base.resources import Resources
-from yarn_common.errors import InvalidInput, NoSuchMethod
-from yarn_common.model.asks import AskKey
-from yarn_common.model.records import Container, ContainerStatus, Token
-from yarn_common.model.tasks import ExitReason
-from yarn_common.wire.methods import MAX_CHECKPOINT
+from am_client.stock.core.past import Past, PastTry
+from am_client.stock.core.tries import Setbacks, task_name
+from yarn_common.base.ids import ContainerId
+from yarn_common.errors import InvalidInput
+from yarn_common.model.history import TaskLaunch, TaskVerdict
+from yarn_common.model.tasks import ExitReason, TaskState
 
-VERSION = 1
-_MAX_DIAGNOSTICS = 300
+SUPERSEDED = 2
 
 
-@attrs.frozen(kw_only=True)
-class TaskLaunch:
-    """The latest launch of one task."""
-
+class _Entry(NamedTuple):
     name: str
-    index: int
-    count: int
-    gang: str | None = None
-    start: int = 0  # Which of its gang's.
-    failures: int = 0
-    disruptions: int = 0
-    container: Container
-    end: tuple[ExitReason, int, str] | None = None  # With the exit status and the diagnostics.
-
-    def line(self) -> str:
-        """Returns the launch as one line of the stored checkpoint."""
-        where = [str(self.container.id), self.container.node_name, *self.container.node_address]
-        what = [self.name, self.index, self.count, self.gang, self.start, self.failures, self.disruptions]
-        return json.dumps([*what, *where, self.end], separators=(",", ":"))
-
-    @classmethod
-    def parse(cls, line: str) -> Self:
-        name, index, count, gang, start, failures, disruptions, container, node, host, port, end = json.loads(line)
-        no_token = Token(b"", b"", "")
-        return cls(
-            name=name,
-            index=index,
-            count=count,
-            gang=gang,
-            start=start,
-            failures=failures,
-            disruptions=disruptions,
-            container=Container(
-                ContainerId.parse(container), node, Address(host, port), Resources(), AskKey(0, 0), no_token
-            ),
-            end=end and (ExitReason(end[0]), end[1], end[2]),
-        )
+    place: int  # The task's index.
+    latest: PastTry
 
 
 @attrs.frozen
-class SavedProgress:
-    """Where the last attempt left off."""
+class Checkpoint:
+    """Where an AM of release 0.1.0 left off. The default is that there was none."""
 
-    started: dict[str, int] = attrs.field(factory=dict)  # How many of each array's tasks.
-    entries: Sequence[TaskLaunch] = ()
+    version: int = 1
+    started: Mapping[str, int] = attrs.field(factory=dict)
+    lines: tuple[str, ...] = ()
 
+    @classmethod
+    def parse(cls, data: bytes) -> Self:
+        if not data:
+            return cls()
+        head, *lines = zlib.decompress(data).decode().split("\n")
+        if (header := json.loads(head))["version"] > SUPERSEDED:
+            raise InvalidInput(
+                f"The last attempt's checkpoint has version {header['version']}, and this node's Treadle reads up to "
+                f"version {SUPERSEDED}. Run one release on all nodes."
+            )
+        return cls(header["version"], header["started"], tuple(lines))
 
-class JobCheckpoint:
-    """A job's checkpoint, which is saved on the RM at each change. Until `restore` is called, it saves nothing."""
+    def as_superseded(self) -> bytes:
+        """Returns the checkpoint to save once the record has taken its place."""
+        head = json.dumps({"version": SUPERSEDED, "started": self.started})
+        return zlib.compress("\n".join([head, *self.lines]).encode())
 
-    def __init__(self, on_note: Callable[[str], None] = lambda note: None) -> None:
-        self.past = SavedProgress()
-        self._on_note = on_note
-        self._session: Session | None = None
-        self._lock = threading.Lock()
-        self._started: dict[str, int] = {}
-        self._entries: dict[ContainerId, TaskLaunch] = {}
-        self._lines: dict[ContainerId, str] = {}
-        self._latest: dict[tuple[str, int], ContainerId] = {}
-        self._was_too_large = False
+    def add_to(self, past: Past) -> None:
+        for name, index in self._succeeded():
+            past.add_success(name, index, 1)
+        for entry in self._entries():
+            past.add(*entry)
 
-    @property
-    def is_kept(self) -> bool:
-        """Whether changes are being saved."""
-        return self._session is not None
+    def record_entries(self) -> Iterator[TaskLaunch | TaskVerdict]:
+        """Yields what the record lacks: which task each container runs, and which tasks have succeeded."""
+        for name, index, latest in self._entries():
+            yield TaskLaunch(container=latest.container_id, task=task_name(name, index), number=latest.number)
+            if latest.reason is ExitReason.SUCCEEDED:  # A gang's member.
+                yield TaskVerdict(task=task_name(name, index), after_try=latest.number, state=TaskState.SUCCEEDED)
+        for task in self._succeeded():
+            yield TaskVerdict(task=task_name(*task), after_try=0, state=TaskState.SUCCEEDED)
 
-    def restore(self, session: Session, is_first_attempt: bool) -> list[Container]:
-        """Loads what the last attempt saved into `past`, and returns the containers that may still be running."""
-        self._session = session
-        if not is_first_attempt and (saved := session.load_checkpoint()):
-            head, *lines = zlib.decompress(saved).decode().split("\n")
-            if (header := json.loads(head))["version"] != VERSION:
-                raise InvalidInput(
-                    f"The last attempt's checkpoint has version {header['version']}, and this node's Treadle reads "
-                    f"version {VERSION}. Run one release on all nodes."
-                )
-            self.past = SavedProgress(header["started"], [TaskLaunch.parse(line) for line in lines])
-            self._started = dict(self.past.started)
-            for entry in self.past.entries:
-                self._put(entry)
-        return [entry.container for entry in self.past.entries if not entry.end]
+    def _succeeded(self) -> Iterator[tuple[str, int]]:
+        unfinished = {(entry.name, entry.place) for entry in self._entries()}
+        for name, count in self.started.items():
+            yield from ((name, index) for index in range(count) if (name, index) not in unfinished)
 
-    def record_launches(self, entries: Sequence[TaskLaunch]) -> None:
-        """Saves launches that are about to be made. All the members of a gang must come in one call."""
-        with self._lock:
-            if gangs := {entry.gang for entry in entries if entry.gang is not None}:
-                for old in [old for old in self._entries.values() if old.gang in gangs]:
-                    self._remove(old.container.id)
-            for entry in entries:
-                if entry.gang is None:
-                    self._started[entry.name] = max(self._started.get(entry.name, 0), entry.index + 1)
-                self._put(entry)
-            self._save()
-
-    def record_exits(self, exits: Iterable[ContainerStatus]) -> None:
-        """Saves exits. An array's task that has succeeded just loses its entry."""
-        with self._lock:
-            ends = [(entry, status) for status in exits if (entry := self._entries.get(status.id)) and not entry.end]
-            for entry, status in ends:
-                reason = ExitReason.of(status.exit_status, status.cause)
-                if reason is ExitReason.SUCCEEDED and entry.gang is None:
-                    self._remove(status.id)
-                else:
-                    end = reason, int(status.exit_status), status.diagnostics[:_MAX_DIAGNOSTICS]
-                    self._put(attrs.evolve(entry, end=end))
-            if ends:
-                self._save()
-
-    def _put(self, entry: TaskLaunch) -> None:
-        if earlier := self._latest.get((entry.name, entry.index)):
-            self._remove(earlier)
-        container = self._latest[entry.name, entry.index] = entry.container.id
-        self._entries[container], self._lines[container] = entry, entry.line()
-
-    def _remove(self, container: ContainerId) -> None:
-        if entry := self._entries.pop(container, None):
-            del self._lines[container], self._latest[entry.name, entry.index]
-
-    def _save(self) -> None:
-        if not self._session:
-            return
-        head = json.dumps({"version": VERSION, "started": self._started})
-        data = zlib.compress("\n".join([head, *self._lines.values()]).encode(), 1)
-        if is_too_large := len(data) > MAX_CHECKPOINT:
-            data = b""
-            if not self._was_too_large:
-                self._on_note(
-                    f"{len(self._entries)} tasks at once are too many to keep a record of. "
-                    "If this AM is lost before there are fewer, the whole job runs again."
-                )
-        self._was_too_large = is_too_large
-        try:
-            self._session.save_checkpoint(data)
-        except NoSuchMethod:
-            self._session = None
-            self._on_note("This RM keeps no checkpoints. If this AM is lost, the whole job runs again.")
+    def _entries(self) -> Iterator[_Entry]:
+        for line in self.lines:
+            name, index, _, _, start, failures, disruptions, container, node, _, _, end = json.loads(line)
+            number = start or failures + disruptions + 1  # Only a gang has starts.
+            latest = PastTry(number, ContainerId.parse(container), node, before=Setbacks(failures, disruptions))
+            if end:
+                latest = latest._replace(reason=ExitReason(end[0]), exit_status=end[1], diagnostics=end[2])
+            yield _Entry(name, index, latest)

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from am_client.jobs import Job
-from am_client.stock.task_groups import first_asks, gang_asks
+from am_client.stock.core.asks import first_asks, gang_asks
 from am_client.transport.discovery import own_container
 from yarn_common.base.units import parse_duration
 from yarn_common.model.asks import Ask
@@ -38,5 +38,12 @@ def job_options(job: Job, *, attached: bool = False) -> SubmitOptions:
     classes = {task.class_ for task in job.tasks.values()}
     class_ = job.class_ or (classes.pop() if len(classes) == 1 else None)
     # Declaring it keeps AMs from filling the room that their gangs need.
-    gang = () if attached else next((gang_asks(name, tasks) for name, tasks in job.gangs().items()), ())
-    return submit_options(job.start_within, class_, attached=attached, gang=tuple(gang), asks=tuple(first_asks(job)))
+    gang = () if attached else next((gang_asks(job, name, tasks) for name, tasks in job.gangs().items()), ())
+    return submit_options(
+        job.start_within,
+        class_,
+        attached=attached,
+        resumes=True,
+        gang=tuple(shared.ask for shared in gang),
+        asks=tuple(first_asks(job)),
+    )

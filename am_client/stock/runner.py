@@ -1,13 +1,10 @@
-"""Runs a job's tasks on a Master, to success or to the first failure that is final."""
+"""Runs a job on a Master: it passes events to the job's logic, and carries out the instructions that come back."""
 
-import itertools
+import math
 import shlex
-import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
-
-import attrs
 
 from am_client.am.master import Master
 from am_client.events import (
@@ -25,62 +22,57 @@ from am_client.events import (
     Suspended,
     Unmet,
 )
-from am_client.jobs import Job, Task
-from am_client.stock.blacklist import SHORT_BAN, NodeBlacklist
-from am_client.stock.checkpoint import JobCheckpoint, TaskLaunch
-from am_client.stock.task_groups import Group, Run, groups_of, named_ask
-from yarn_common.base.ids import ContainerId
+from am_client.jobs import Job
+from am_client.stock.core.context import JobOutcome as JobOutcome
+from am_client.stock.core.instructions import AskFor, Blacklist, Demand, Launch, Note, Resize, Stop, TryEnded, Withdraw
+from am_client.stock.core.job_state import JobState
+from am_client.stock.core.past import Past
+from am_client.stock.core.tries import Try
 from yarn_common.base.units import format_duration
-from yarn_common.model.asks import Ask
+from yarn_common.errors import TreadleError
 from yarn_common.model.explain import explain
-from yarn_common.model.history import TaskVerdict
+from yarn_common.model.history import TaskLaunch, TaskVerdict
 from yarn_common.model.records import Container
-from yarn_common.model.tasks import ExitReason, TaskSet, TaskState
+from yarn_common.model.tasks import ExitReason, TaskSet
 
-MAX_DISRUPTIONS = 20  # How often one task may be lost, evicted or not launched. It may be requeued without end.
 STOP_TIMEOUT = 30.0  # How long a failed job waits for its other tasks to go.
+NODES_MAX_AGE = 2.0  # Failures in quick succession share one listing of the nodes.
+MAX_WAIT = 0.5
+MAX_SHOWN_COMMAND = 1000
 
 
 class JobObserver(Protocol):
     """Hears of a job's progress, on the runner's thread."""
 
-    def note(self, text: str) -> None: ...
+    def note(self, text: str) -> None:
+        """Takes a sentence for the user. One about a try's end comes after `ended`."""
 
-    def started(self, container: Container, task: str, number: int) -> None: ...
+    def started(self, container: Container, task: str, number: int) -> None:
+        """Hears that a task's try with this number is being launched."""
 
-    def ended(self, event: Exited) -> None: ...
+    def ended(self, event: Exited, is_last: bool) -> None:
+        """Hears of a try's end. Unless `is_last`, another is planned, and follows unless the job fails first.
 
-
-@attrs.frozen
-class JobOutcome:
-    """How a job ended. The default is success."""
-
-    exit_code: int = 0
-    message: str = ""
-    diagnostics: str = ""  # What the node said of a task's exit, which repeats the end of its stderr.
-
-    @property
-    def in_full(self) -> str:
-        return f"{self.message}\n{self.diagnostics}".strip()
+        A gang's members are told of together, once it is known whether the gang runs again.
+        """
 
 
-class _JobFailed(Exception):
-    def __init__(self, message: str, exit_code: int = 1, diagnostics: str = "") -> None:
-        self.outcome = JobOutcome(exit_code, message, diagnostics)
+def task_sets(job: Job) -> Iterator[TaskSet]:
+    """Yields what the record is to know of a job's tasks."""
+    for name, task in job.tasks.items():
+        command = task.command if isinstance(task.command, str) else shlex.join(task.command)
+        if len(command) > MAX_SHOWN_COMMAND:
+            command = command[: MAX_SHOWN_COMMAND - 3] + "..."
+        yield TaskSet(name=name, count=task.count, resources=task.resources, command=command, outputs=task.outputs)
 
 
 class JobRunner:
-    """Asks for a job's containers, launches its tasks in them, and retries those that may be retried."""
+    """Asks for a job's containers, launches its tasks in them, and keeps the record of what it decides."""
 
     def __init__(
-        self,
-        master: Master,
-        job: Job,
-        observer: JobObserver,
-        start_by: float | None = None,
-        checkpoint: JobCheckpoint | None = None,
+        self, master: Master, job: Job, observer: JobObserver, start_by: float | None = None, past: Past | None = None
     ) -> None:
-        """Makes the first requests of a job whose files have been shipped.
+        """Makes the first requests of a job whose files have been shipped, or goes on from earlier attempts' `past`.
 
         The job fails if no task has been granted at the time `start_by`.
         """
@@ -88,210 +80,132 @@ class JobRunner:
         self._start_by = start_by
         self._master = master
         self._observer = observer
-        self._running: dict[ContainerId, tuple[Container, Run]] = {}
-        self._blacklist = NodeBlacklist()
-        self._groups = groups_of(job, master, self)
-        master._record.add(
-            TaskSet(name=name, count=task.count, resources=task.resources, command=_shown(task), outputs=task.outputs)
-            for name, task in job.tasks.items()
+        self._requests: dict[Demand, Request] = {}
+        self._demands: dict[Request, Demand] = {}
+        self._nodes_listed = -math.inf
+        self._state = JobState(
+            job,
+            past or Past(job),
+            time.monotonic(),
+            nodes=master.nodes() if past else (),
+            can_avoid_nodes=master._capabilities.has_ask_rules,
         )
-        self._total = sum(group.unfinished for group in self._groups)
-        self._checkpoint = checkpoint or JobCheckpoint()
-        self._to_launch: list[tuple[Run, Container, Mapping[str, str]]] = []
-        left = {group: group.resume(self._checkpoint.past) for group in self._groups}
-        self._unfinished = sum(group.unfinished for group in self._groups)
-        self._group_of: dict[Request, Group] = {}
-        asks = {group: group.asks() for group in self._groups}
-        requests = iter(master.request_all(itertools.chain(*asks.values())))
-        for group, own in asks.items():
-            group.asked(made := [next(requests) for _ in own])
-            self._group_of.update(dict.fromkeys(made, group))
-        self._inherited: dict[ContainerId, Request] = {}
-        self._past_exits: list[Exited] = []
-        self._take_over(left)
-
-    def _take_over(self, left: Mapping[Group, Sequence[tuple[Run, TaskLaunch]]]) -> None:
-        """Counts an earlier attempt's containers as grants of this attempt's requests."""
-        for group, runs in left.items():
-            request = next((request for request, its in self._group_of.items() if its is group), None) if runs else None
-            for run, entry in runs:
-                # A gang that is running has asked for nothing.
-                own = request or Request(0, named_ask(run.name, run.task), 0)
-                self._group_of[own], self._inherited[entry.container.id] = group, own
-                self._running[entry.container.id] = entry.container, run
-                if entry.end:
-                    self._past_exits.append(Exited(own, entry.container, *entry.end))
-        if self._inherited or self._unfinished < self._total:
-            self._master.progress = 1 - self._unfinished / self._total
-            self._observer.note(
-                f"This attempt goes on from the last, with {self._total - self._unfinished} of {self._total} tasks "
-                f"done and {len(self._inherited) - len(self._past_exits)} running."
-            )
+        master._inherit(each.container for each in self._state.running.values())
+        master._record.add(task_sets(job))
+        self._carry_out()
 
     def run(self) -> JobOutcome:
         """Handles events until the job has succeeded or failed. The application is left for the caller to finish."""
+        while not (outcome := self._state.outcome):
+            self._step(min(MAX_WAIT, (self._state.next_due or math.inf) - time.monotonic()))
+        deadline = time.monotonic() + STOP_TIMEOUT
+        while self._state.running and (left := deadline - time.monotonic()) > 0:
+            self._step(left)
+        return outcome
+
+    def _step(self, timeout: float) -> None:
         try:
-            while self._past_exits:
-                self._exited(self._past_exits.pop())
-            while self._unfinished:
-                if expired := self._blacklist.expire(time.monotonic()):
-                    self._master.blacklist(remove=expired)
-                try:
-                    self._handle(self._master.next_event(SHORT_BAN))
-                    # The grants that came together cost one save of the checkpoint.
-                    while self._to_launch and (event := self._master.next_event(0)):
-                        self._handle(event)
-                    self._launch_recorded()
-                except AskRefused as refusal:
-                    raise _JobFailed(f"{refusal.request.ask.name}: {refusal}") from None
-        except _JobFailed as failure:
-            self._stop_everything()
-            return failure.outcome
-        return JobOutcome()
+            self._handle(self._master.next_event(max(0, timeout)))
+        except AskRefused as refusal:
+            self._state.fail(f"{refusal.request.ask.name}: {refusal}")
+        self._state.tick(time.monotonic())
+        self._carry_out()
 
-    # For the groups
+    # Events
 
-    def request(self, group: Group, asks: Sequence[Ask]) -> list[Request]:
-        requests = self._master.request_all(asks)
-        self._group_of.update(dict.fromkeys(requests, group))
-        return requests
+    def _handle(self, event: Event | None) -> None:
+        state = self._state
+        if self._start_by is not None and not state.outcome and time.time() > self._start_by:
+            state.fail(self._why_not_started())
+        match event:
+            case Exited():
+                if event.reason.is_own_fault or event.reason is ExitReason.LAUNCH_FAILED:
+                    self._list_nodes()
+                state.exited(event, time.monotonic())
+            case Inherited(container=container) if container.id not in state.running:
+                self._master.release(container)  # No task is counted on it.
+            case _ if state.outcome:
+                pass
+            case Granted() | GangGranted():
+                self._start_by = None
+                grants = event.members if isinstance(event, GangGranted) else [event]
+                state.granted([(self._demands[grant.request], grant.container) for grant in grants])
+            case Unmet() if event.request.outstanding:
+                state.unmet(self._demands[event.request], str(event))
+            case PreemptionEvent(container=Container() as container) if container.id in state.running:
+                task = f"{state.running[container.id].task} on {container.node_name}"
+                self._observer.note(_describe_preemption(event, task))
 
-    def is_blacklisted(self, node: str) -> bool:
-        return node in self._blacklist
+    def _why_not_started(self) -> str:
+        reasons = [explain(pending) for pending in self._master.why().pending]
+        head = f"It did not start within {format_duration(self._job.start_within or 0)}."
+        return "\n".join([head, *(reasons or ["Its tasks were granted only after that."])])
 
-    def launch(self, run: Run, container: Container, env: Mapping[str, str]) -> None:
-        """Launches a task, after it has been saved in the checkpoint if there is one."""
-        self._running[container.id] = container, run
-        if self._checkpoint.is_kept:
-            self._to_launch.append((run, container, env))
-        else:
-            self._launch(run, container, env)
+    def _list_nodes(self) -> None:
+        if not self._state.outcome and time.monotonic() > self._nodes_listed + NODES_MAX_AGE:
+            self._state.see_nodes(self._master.nodes())
+            self._nodes_listed = time.monotonic()
 
-    def count_failure(self, run: Run, event: Exited, what_reruns: str) -> None:
-        """Counts a bad end against a task's retries or its disruptions, and fails the job if none is left."""
-        headline, tries = f"{run} {_describe_exit(event)}.", run.tries
-        in_full = f"{headline}\n{event.diagnostics}".strip()
-        if not (event.reason.is_own_fault or event.reason is ExitReason.PREEMPTED_FOR_GOOD):
-            tries.requeues += event.reason is ExitReason.PREEMPTED
-            tries.disruptions += event.reason is not ExitReason.PREEMPTED
-            if tries.disruptions >= MAX_DISRUPTIONS:
-                raise _JobFailed(f"{run} was given up after {tries.disruptions} tries. {in_full}")
-            self._observer.note(f"{headline} {what_reruns} will run again. {event.diagnostics}".strip())
-        elif tries.failures < run.task.retries:
-            tries.failures += 1
-            self._observer.note(
-                f"{headline} {what_reruns} will run again. Retry {tries.failures} of {run.task.retries}."
+    # Instructions
+
+    def _carry_out(self) -> None:
+        master, instructions = self._master, self._state.instructions
+        while instructions:
+            match instruction := instructions.popleft():
+                case Launch():
+                    self._launch(instruction)
+                case TryEnded(event, is_last):
+                    self._observer.ended(event, is_last)
+                case AskFor(demands):
+                    requests = master.request_all(demand.ask for demand in demands)
+                    self._requests.update(zip(demands, requests, strict=True))
+                    self._demands.update(zip(requests, demands, strict=True))
+                case Resize(demand, change):
+                    master.resize(self._requests[demand], self._requests[demand].count + change)
+                case Withdraw(demand):
+                    master.cancel(request := self._requests.pop(demand))
+                    del self._demands[request]
+                case Stop(container):
+                    master.stop(container)
+                case Blacklist(add, remove):
+                    master.blacklist(add, remove)
+                case Note(text):
+                    self._observer.note(text)
+                case TaskVerdict():
+                    master._record.add([instruction])
+        master.progress = self._state.progress
+
+    def _launch(self, launch: Launch) -> None:
+        variables: Sequence[Mapping[str, str]] = [{}]
+        if launch.is_gang:
+            self._master._record.add(
+                TaskLaunch(container=each.container.id, task=each.task, number=each.number) for each in launch.tries
             )
-        else:
-            number = tries.failures + tries.disruptions + tries.requeues + 1
-            self._master._record.add([TaskVerdict(task=str(run), after_try=number, state=TaskState.FAILED)])
-            code = _exit_code(event) if self._total == 1 else 1
-            if event.reason is ExitReason.FAILED and event.exit_status > 0:
-                raise _JobFailed(headline, code, event.diagnostics)
-            raise _JobFailed(in_full, code)
+            try:
+                variables = self._master.rendezvous([each.container for each in launch.tries])
+            except TreadleError as error:
+                self._master._start_failed(launch.tries[0].container.id, f"It gave no port for the gang: {error}")
+                variables = []
+        for each, own in zip(launch.tries, variables, strict=False):
+            self._launch_try(each, own)
+        for each in launch.tries:
+            self._observer.started(each.container, each.task, each.number)
 
-    # Launching
-
-    def _launch_recorded(self) -> None:
-        launches, self._to_launch = self._to_launch, []
-        if launches:
-            self._checkpoint.record_launches([run.as_launch(container) for run, container, _ in launches])
-        for launch in launches:
-            self._launch(*launch)
-
-    def _launch(self, run: Run, container: Container, env: Mapping[str, str]) -> None:
-        task = run.task
+    def _launch_try(self, launched: Try, variables: Mapping[str, str]) -> None:
+        task = self._job.tasks[launched.name]
+        place = {"TREADLE_TASK_INDEX": str(launched.index), "TREADLE_TASK_COUNT": str(launched.count)}
         self._master.launch(
-            container,
+            launched.container,
             task.command,
-            env={**task.env, **env, "TREADLE_TASK_INDEX": str(run.index), "TREADLE_TASK_COUNT": str(run.count)},
+            env={**task.env, **variables, **place},
             files=task.files,
             archives=task.archives,
             venv=task.venv,
             outputs=task.outputs,
             chdir=task.chdir,
-            task=str(run),
-            try_number=run.tries.failures + run.tries.disruptions + run.tries.requeues + 1,
+            task=launched.task,
+            try_number=launched.number,
         )
-        self._observer.started(container, str(run), run.tries.failures + run.tries.disruptions + run.tries.requeues + 1)
-
-    # Events
-
-    def _check_start(self, event: Event | None) -> None:
-        if self._start_by is not None and time.time() > self._start_by:
-            reasons = [explain(pending) for pending in self._master.why().pending]
-            head = f"It did not start within {format_duration(self._job.start_within or 0)}."
-            raise _JobFailed("\n".join([head, *(reasons or ["Its tasks were granted only after that."])]))
-        if isinstance(event, Granted | GangGranted):
-            self._start_by = None
-
-    def _handle(self, event: Event | None) -> None:
-        self._check_start(event)
-        match event:
-            case Granted():
-                self._group_of[event.request].granted([event])
-            case GangGranted(members):
-                self._group_of[members[0].request].granted(members)
-            case Inherited(container=container) if container.id not in self._inherited:
-                self._master.release(container)  # It is not in the checkpoint, so no task is counted on it.
-            case Exited():
-                self._exited(event)
-            case Unmet() if event.request.outstanding:
-                raise _JobFailed(str(event))
-            case PreemptionEvent(container=Container() as container) if container.id in self._running:
-                self._observer.note(
-                    _describe_preemption(event, f"{self._running[container.id][1]} on {container.node_name}")
-                )
-
-    def _exited(self, event: Exited) -> None:
-        if event.container.id.attempt != self._master.attempt:
-            if not (request := self._inherited.pop(event.container.id, None)):
-                return
-            event = attrs.evolve(event, request=request)
-        name, node, group = event.request.ask.name, event.container.node_name, self._group_of[event.request]
-        self._forget(event)
-        if event.reason is ExitReason.LAUNCH_FAILED and node not in self._blacklist:
-            self._ban(name, node, event.diagnostics)
-        elif event.reason is ExitReason.SUCCEEDED or event.reason.is_own_fault:
-            self._blacklist.launched(name, node)
-        before = group.unfinished
-        group.exited(event)
-        self._unfinished -= before - group.unfinished
-        self._master.progress = 1 - self._unfinished / self._total
-
-    def _forget(self, event: Exited) -> None:
-        if event.container.id in self._running:
-            del self._running[event.container.id]
-            self._observer.ended(event)
-
-    def _ban(self, name: str, node: str, cause: str) -> None:
-        """Blacklists a node where a launch failed, and fails the job if the task has failed everywhere."""
-        now = time.monotonic()
-        self._blacklist.launch_failed(name, node, now)
-        self._master.blacklist([node])
-        wanted = {request.ask.name: request.ask for request, group in self._group_of.items() if group.unfinished}
-        if name in self._blacklist.review(wanted, self._master.nodes(), now):
-            raise _JobFailed(f"{name} cannot be launched on any node that could run it. On {node}: {cause}")
-
-    def _stop_everything(self) -> None:
-        for past in self._past_exits:
-            self._forget(past)
-        for request in self._group_of:
-            self._master.cancel(request)
-        for container, _ in self._running.values():
-            self._master.stop(container)
-        deadline = time.monotonic() + STOP_TIMEOUT
-        while self._running and (left := deadline - time.monotonic()) > 0:
-            try:
-                event = self._master.next_event(left)
-            except AskRefused:
-                continue
-            if isinstance(event, Exited):
-                self._forget(event)
-
-
-def _shown(task: Task) -> str:
-    return (task.command if isinstance(task.command, str) else shlex.join(task.command))[:1000]
 
 
 def _describe_preemption(event: PreemptionEvent, task: str) -> str:
@@ -304,23 +218,3 @@ def _describe_preemption(event: PreemptionEvent, task: str) -> str:
             return f"{task} is spared."
     assert isinstance(event, Resumed)
     return f"{task} has resumed."
-
-
-def _describe_exit(event: Exited) -> str:
-    node = event.container.node_name
-    return {
-        ExitReason.OUT_OF_MEMORY: f"was killed on {node} for using too much memory",
-        ExitReason.LAUNCH_FAILED: f"could not be launched on {node}",
-        ExitReason.PREEMPTED: f"was preempted on {node}",
-        ExitReason.PREEMPTED_FOR_GOOD: f"was preempted on {node}, and its class is not requeued",
-        ExitReason.TIME_LIMIT: f"reached its time limit on {node}",
-        ExitReason.EVICTED: f"was evicted from {node}",
-        ExitReason.LOST: f"was lost on {node}",
-        ExitReason.STOPPED: f"was stopped on {node}",
-    }.get(event.reason, f"exited with code {event.exit_status} on {node}")
-
-
-def _exit_code(event: Exited) -> int:
-    if event.reason is ExitReason.OUT_OF_MEMORY:
-        return 128 + signal.SIGKILL
-    return event.exit_status if 0 < event.exit_status < 256 else 1

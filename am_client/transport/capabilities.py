@@ -10,8 +10,7 @@ class Capabilities(NamedTuple):
     has_submit_options: bool  # A class, a first gang or `start_within` is refused.
     has_file_store: bool  # The nodes must see local files where they are.
     has_outputs: bool  # A task with `outputs` is refused.
-    has_checkpoints: bool  # The stock AM's next attempt starts the job again, and inherits no containers.
-    has_record: bool  # Tasks are not named to the RM.
+    has_record: bool  # Tasks are not named to the RM, so the stock AM's next attempt starts the job again.
     has_long_poll: bool  # An AM polls while its asks wait.
     has_preemption_news: bool  # A notice has no deadline or victim, and is never withdrawn.
     has_exit_codes: bool  # An application only succeeds or fails.

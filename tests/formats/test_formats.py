@@ -13,8 +13,9 @@ from types import SimpleNamespace
 import pytest
 from pytest_twisted import async_yield_fixture, ensureDeferred
 
-from am_client import ExitReason, load_job
-from am_client.stock.checkpoint import JobCheckpoint
+from am_client import ExitReason, Job, Task, load_job
+from am_client.stock.checkpoint import Checkpoint
+from am_client.stock.core.past import Past
 from rm.accounting.load_format import read_load
 from rm.files.blob_store import FileStore
 from tests.nm.scripted import ScriptedRM
@@ -49,9 +50,7 @@ async def rm(old):
 
 
 def read_checkpoint(path):
-    book, saved = JobCheckpoint(), zlib.compress(path.read_bytes().strip())
-    book.restore(SimpleNamespace(load_checkpoint=lambda: saved), is_first_attempt=False)
-    return book.past
+    return Checkpoint.parse(zlib.compress(path.read_bytes().strip()))
 
 
 def make_later(path):
@@ -100,10 +99,18 @@ def test_shipped_files_and_copied_logs(old):
 
 
 def test_the_stock_ams_checkpoint(old):
-    past = read_checkpoint(old / "logbook.jsonl")
-    running, ended = past.entries
-    assert (past.started, running.container.id, running.failures, running.disruptions) == ({"work": 3}, SECOND, 1, 2)
-    assert (running.end, ended.end) == (None, (ExitReason.FAILED, 3, "It broke."))
+    checkpoint = read_checkpoint(old / "logbook.jsonl")
+    for each in (checkpoint, Checkpoint.parse(checkpoint.as_superseded())):
+        each.add_to(past := Past(Job(tasks={"work": Task(command="true", count=9)})))
+        assert list(map(bool, past.take_started("work"))) == [True] * 3 + [False] * 6
+        (one, [running]), (two, [ended]) = past.take_tries("work")
+        assert (one, running.container_id, running.before[:2], running.end) == (1, SECOND, (1, 2), None)
+        assert (two, ended.reason, ended.exit_status, ended.diagnostics) == (2, ExitReason.FAILED, 3, "It broke.")
+
+
+def test_a_checkpoint_of_a_later_version_is_refused():
+    with pytest.raises(InvalidInput, match="version 3"):
+        Checkpoint.parse(zlib.compress(b'{"version":3}'))
 
 
 @ensureDeferred
@@ -129,7 +136,6 @@ async def test_a_nodes_folders_of_a_later_version_are_refused(rm, old):
         "job.yaml": load_job,
         "scenario.yaml": lambda path: run_scenario_file(path, False, io.StringIO()),
         "load-000001.jsonl": read_load,
-        "logbook.jsonl": read_checkpoint,
         "secret": lambda path: ClusterSecret.read(str(path)),
     }.items(),
 )

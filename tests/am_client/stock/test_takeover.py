@@ -1,23 +1,14 @@
 """A job outlives its AM and its RM, and no task runs twice."""
 
-import os
 import signal
 from collections import Counter
 
 import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from am_client import Ask, Job, Task
-from am_client.stock import checkpoint
-from am_client.stock.checkpoint import JobCheckpoint, TaskLaunch
 from tests.am_client.support import PATIENCE, SMALL, by_task, eventually
 from treadle.local import LocalCluster
-from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
-from yarn_common.base.resources import Resources
-from yarn_common.model.asks import AskKey
-from yarn_common.model.records import Container, ContainerStatus, Token
 
 # It notes its start, waits for a file of its name, and exits with what that holds.
 GATED = "echo $TREADLE_TASK >> runs; until [ -s $TREADLE_TASK ]; do sleep 0.05; done; exit $(cat $TREADLE_TASK)"
@@ -26,7 +17,7 @@ GATED = "echo $TREADLE_TASK >> runs; until [ -s $TREADLE_TASK ]; do sleep 0.05; 
 @pytest.fixture
 def cluster(tmp_path_factory):
     """A cluster for one test alone, which may restart its RM."""
-    config = {"properties": {"yarn.resourcemanager.am.max-attempts": 20}, "resourcemanager": {"grant-expiry": "10s"}}
+    config = {"resourcemanager": {"grant-expiry": "10s"}}
     with LocalCluster(tmp_path_factory.mktemp("cluster"), 2, config, "16GiB", 2) as cluster:
         yield cluster
 
@@ -157,53 +148,3 @@ def test_your_own_am_inherits_containers(client):
     application = client.submit(command, ask=Ask(resources={"vcores": 0}), keep_containers=True)
     assert client.wait(application, PATIENCE).final_status == "SUCCEEDED"
     assert by_task(client.logs(application))["am"] == b"left running\nstopped\n"
-
-
-class FakeSession:
-    saved = b""
-
-    def save_checkpoint(self, data):
-        self.saved = data
-
-    def load_checkpoint(self):
-        return self.saved
-
-
-def entry(index, number, name="a\nb"):
-    container_id = ContainerId(AttemptId(ApplicationId(1, 1), 1), number)
-    container = Container(container_id, "n1", Address("::1", 1), Resources(), AskKey(0, 0), Token(b"", b"", ""))
-    return TaskLaunch(name=name, index=index, count=99, container=container)
-
-
-def reopened(session, on_note=lambda note: None):
-    kept = JobCheckpoint(on_note)
-    kept.restore(session, is_first_attempt=False)
-    return kept
-
-
-@given(st.lists(st.tuples(st.sampled_from(["launch", "succeed", "fail", "retry", "crash"]), st.integers(0, 9))))
-def test_the_checkpoint_always_knows_what_is_unfinished(steps):
-    kept, started, unfinished = reopened(session := FakeSession()), 0, {}
-    for number, (step, pick) in enumerate(steps):
-        index = sorted(unfinished)[pick % len(unfinished)] if unfinished else None
-        if step == "launch" or (step == "retry" and index is not None and unfinished[index][1]):
-            index, started = (started, started + 1) if step == "launch" else (index, started)
-            kept.record_launches([new := entry(index, number)])
-            unfinished[index] = new.container.id, False
-        elif step in ("succeed", "fail") and index is not None and not unfinished[index][1]:
-            container, _ = unfinished.pop(index)
-            kept.record_exits([ContainerStatus(container, True, int(step == "fail"))] * 2)
-            unfinished |= {index: (container, True)} if step == "fail" else {}
-        elif step == "crash":
-            kept = reopened(session)
-        past = reopened(session).past
-        assert past.started.get("a\nb", 0) == started
-        assert {each.index: (each.container.id, bool(each.end)) for each in past.entries} == unfinished
-
-
-def test_a_checkpoint_that_is_too_large_is_emptied_rather_than_left_stale(monkeypatch):
-    monkeypatch.setattr(checkpoint, "MAX_CHECKPOINT", 500)
-    kept = reopened(session := FakeSession(), (notes := []).append)
-    kept.record_launches([entry(0, 0)])
-    kept.record_launches([entry(1, 1, os.urandom(500).hex())])
-    assert not reopened(session).past.started and "whole job runs again" in notes[0]

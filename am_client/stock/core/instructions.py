@@ -1,0 +1,82 @@
+"""What a job's logic wants done. The runner carries these out in order."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from am_client.events import Exited
+from am_client.stock.core.tries import Try
+from yarn_common.model.asks import Ask
+from yarn_common.model.history import TaskVerdict
+from yarn_common.model.records import Container
+
+
+@attrs.frozen(eq=False)
+class Demand:
+    """The job's handle on one request to the RM."""
+
+    ask: Ask
+
+
+@attrs.frozen
+class AskFor:
+    """Make these requests together, each for its ask's `count`."""
+
+    demands: Sequence[Demand]
+
+
+@attrs.frozen
+class Resize:
+    """Ask for `change` more containers under a request, or for fewer."""
+
+    demand: Demand
+    change: int
+
+
+@attrs.frozen
+class Withdraw:
+    """Cancel a request for good. No more of its grants may be passed on."""
+
+    demand: Demand
+
+
+@attrs.frozen
+class Launch:
+    """Launch tries. All of them must be in the record before any is launched."""
+
+    tries: Sequence[Try]
+    is_gang: bool = False  # They are a whole gang, in the order of their ranks.
+
+
+@attrs.frozen
+class Stop:
+    """End a container, whether or not it has been launched."""
+
+    container: Container
+
+
+@attrs.frozen
+class Blacklist:
+    """Keep grants off some nodes, or allow them again."""
+
+    add: Sequence[str] = ()
+    remove: Sequence[str] = ()
+
+
+@attrs.frozen
+class TryEnded:
+    """Tell the observer of a try's end, and whether its task is to have no other."""
+
+    event: Exited
+    is_last: bool
+
+
+@attrs.frozen
+class Note:
+    """Tell the user."""
+
+    text: str
+
+
+# A verdict is to be added to the record.
+Instruction = AskFor | Resize | Withdraw | Launch | Stop | Blacklist | TryEnded | Note | TaskVerdict

@@ -1,0 +1,49 @@
+"""How a managed AM learns what its job's earlier attempts did."""
+
+from typing import NamedTuple
+
+from am_client.am.master import Master
+from am_client.jobs import Job
+from am_client.stock.checkpoint import SUPERSEDED, Checkpoint
+from am_client.stock.core.past import Past
+from am_client.stock.runner import task_sets
+from am_client.transport.history import try_pages
+from am_client.transport.rm_client import RESTART_PATIENCE
+from yarn_common.errors import NoSuchMethod
+from yarn_common.model.history import TryQuery
+
+NO_RECORD = "This RM keeps no record of tasks. If this AM is lost, the next may run the whole job again."
+
+
+class Takeover(NamedTuple):
+    past: Past
+    warning: str = ""  # Why `past` may lack something, so that tasks may run again.
+
+
+def take_over(master: Master, job: Job) -> Takeover:
+    """Reads the record, and any checkpoint of release 0.1.0, which is then moved into the record."""
+    past, session = Past(job), master._session
+    if not master._capabilities.has_record:
+        return Takeover(past)
+    if master.attempt.number == 1:
+        session.save_checkpoint(Checkpoint().as_superseded())
+        return Takeover(past)
+    checkpoint = Checkpoint.parse(session.load_checkpoint())
+    checkpoint.add_to(past)
+    # Once the RM has stored these, it has stored all that it knew before, and the reading below misses none of it.
+    master._record.add(task_sets(job))
+    master._record.add(checkpoint.record_entries() if checkpoint.version < SUPERSEDED else ())
+    master._record.flush()
+    gaps: dict[str, None] = {}
+    try:
+        for page in try_pages(master._rm, TryQuery(application=master.application), RESTART_PATIENCE):
+            gaps.update(dict.fromkeys(page.gaps))
+            for report in page.tries:
+                past.add_report(report)
+    except NoSuchMethod:
+        return Takeover(past, NO_RECORD)
+    if checkpoint.version < SUPERSEDED:
+        session.save_checkpoint(checkpoint.as_superseded())
+    if not gaps:
+        return Takeover(past)
+    return Takeover(past, " ".join(["The job's record has a gap, so some of its tasks may have run twice.", *gaps]))
