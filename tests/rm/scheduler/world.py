@@ -156,7 +156,7 @@ class World(Simulation):
         new = oracle.Placed(app, self.users[app], ask, allocation.resources, node)
         specs = [node.spec for node in self.nodes.values()]
         assert not oracle.broken_rule(new, self.now_placed(), specs, self.counted)
-        assert node.name not in self.draining
+        assert node.name not in self.draining and self.users[app] not in allocation.node.refused_users
         wanted = (ask and ask.partition) or ""
         assert node.partition == wanted or (ask and not wanted and self.config.scheduler.shared_partitions)
         if ask:
@@ -204,7 +204,7 @@ class World(Simulation):
                 "avoid",
                 "move",
             ],
-            [3, 7, 2, 5, 3, 5, 1, 1, 0.5, 1, 0.3, 0.3, 0.5],
+            [3, 7, 2, 5, 3, 5, 1, 1, 0.5, 1, 0.3, 1, 0.5],
         )[0]
         if kind == "submit" or not apps:
             self.random_submit()
@@ -234,6 +234,9 @@ class World(Simulation):
                 self.scheduler.move_application(self._masters[rng.choice(apps)].app, rng.choice(LEAVES), self.now)
             self.scheduler.set_priority(self._masters[rng.choice(apps)].app, rng.randint(0, 2), self.now)
             self.scheduler.set_past_usage({"u1": len(apps) % 3 / 3, "u2": 0.5}, self.now)
+        elif kind == "avoid" and rng.random() < 0.5:
+            users = frozenset(rng.sample(["u1", "u2"], rng.randint(0, 1)))
+            self.scheduler.refuse_users(self.nodes[rng.choice(nodes)], users, self.now)
         elif kind == "avoid":
             self.scheduler.set_blacklist(self._masters[rng.choice(apps)].app, [rng.choice(nodes)], ())
         self.settle()
