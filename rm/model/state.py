@@ -224,11 +224,11 @@ class Attempt:
     @property
     def pending_asks(self) -> list[ResourceRequest]:
         """The asks for which the attempt still wants containers."""
-        return [request for request in self.scheduled.requests.values() if request.count]
+        return self.scheduled.waiting_requests
 
     @property
     def pending_containers(self) -> int:
-        return sum(request.count for request in self.scheduled.requests.values())
+        return sum(request.count for request in self.pending_asks)
 
     @property
     def blacklist(self) -> Set[str]:

@@ -343,7 +343,7 @@ class Scheduler:
         An ask with rules of its own costs a look at every node. `most` keeps it to the first few.
         """
         cluster = self._up_to_date(now)
-        wanting = [request for _, request in sorted(app.requests.items()) if request.count]
+        wanting = sorted(app.waiting_requests, key=lambda request: request.key)
         return [why.pending(cluster, request) for request in wanting[:most]]
 
     def deadlock(self, now: float) -> Deadlock | None:

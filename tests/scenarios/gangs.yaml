@@ -318,7 +318,8 @@ steps:
   - ask: {app: b, count: 5, gang: true}
   - wait: 3s
   - runs: {a: 6, b: 0}
-  - says: {b: "needs 6 containers at once, and 4 would fit."}
+  - says: {b: "needs 5 tasks at once beside its AM, and 3 would fit."}
+  - says: {b: "priority 0: 5 containers of"}
   - finish: {app: a}
   - wait: 3s
   - runs: {b: 6}

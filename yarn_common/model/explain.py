@@ -200,7 +200,10 @@ def explain_refusal(refusal: Refusal) -> str:
             return f"gang {subject} needs {wanted} members to start, and {used} are asked for."
         case Reason.GANG:
             where = f" in one {refusal.case}" if refusal.case else ""
-            return f"gang {subject} needs {wanted} containers at once{where}, and {used} would fit."
+            if not refusal.with_am:
+                return f"gang {subject} needs {wanted} containers at once{where}, and {used} would fit."
+            miss = "the AM would not fit" if refusal.used >= refusal.wanted else f"{used} would fit"
+            return f"gang {subject} needs {counted(refusal.wanted, 'task')} at once{where} beside its AM, and {miss}."
         case Reason.UNLAUNCHED:
             return f"{limit} grants are still to be launched on {nodes} (maximum-unlaunched-per-node)."
         case Reason.NO_ROOM:

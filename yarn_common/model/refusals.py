@@ -98,6 +98,7 @@ class Refusal:
     limit: int = 0
     case: RefusalCase = RefusalCase.NONE
     nodes: int = 0  # How many nodes refuse for this reason. The numbers are from the nearest miss.
+    with_am: bool = False  # Whether a gang's AM must start with it. The numbers leave the AM out.
 
 
 @attrs.frozen(kw_only=True)

@@ -29,7 +29,7 @@ from rm.scheduler.state.locality import Level
 from rm.scheduler.state.messages import AskOverdue
 from rm.scheduler.state.shapes import Shape
 from yarn_common.base.units import Seconds
-from yarn_common.model.asks import ask_name
+from yarn_common.model.asks import AM_KEY, ask_name
 from yarn_common.model.preemption import Action, Rule, Safe, Safety
 from yarn_common.model.refusals import Pending, Reason, Refusal, RefusalCase
 from yarn_common.plugin import AskShape, Unplaceable
@@ -259,7 +259,10 @@ def _of_gang(cluster: Cluster, context: PlacementContext, gang: AppGang) -> list
     with Trial(cluster) as trial:
         left, gang.domain = demands.wants(gang)[0], best[1]
         gangs.fill(cluster, context, trial, left, needed, room)
-        head = Refusal(Reason.GANG, gang.name, wanted=needed, used=len(trial), case=RefusalCase(gang.same or ""))
+        with_am = any(request.key == AM_KEY for request in left)
+        fitting = sum(allocation.key != AM_KEY for allocation in trial.placed)
+        case = RefusalCase(gang.same or "")
+        head = Refusal(Reason.GANG, gang.name, wanted=needed - with_am, used=fitting, case=case, with_am=with_am)
         stuck = next((request for request, count in left.items() if count), None)
         rest = _of_nodes(cluster, context, stuck, with_wait=False) if stuck else []
     gang.domain = pinned

@@ -90,6 +90,13 @@ class App:
     def queue_path(self) -> str:
         return self.queue.path
 
+    @property
+    def waiting_requests(self) -> list["ResourceRequest"]:
+        """The requests that its user waits for. While the AM waits to start with a gang, those are the gang's."""
+        if self.placeholders and self.spec.am:
+            return list(self.placeholders)
+        return [request for request in self.requests.values() if request.count]
+
     def gang_for(self, request: "ResourceRequest") -> "AppGang":
         """Returns the gang that the request names, which is made if it is new."""
         name = gang_name(request.key, request.rules)
