@@ -1,7 +1,6 @@
 """Works out the cluster's overview. That visits every application and node, so it is for a forked copy of the RM."""
 
 import heapq
-import math
 from collections import Counter, defaultdict
 
 import attrs
@@ -9,50 +8,49 @@ import attrs
 from rm.accounting.observer import lineage
 from rm.lifecycle.manager import Manager
 from rm.model.state import Attempt
+from rm.queries.waiting import most_explained, obstacles, only_waits, wants_a_gang
 from yarn_common.base.resources import Resources
-from yarn_common.model.explain import explain_deadlock, explain_refusal
+from yarn_common.model.explain import explain_deadlock
 from yarn_common.model.overview import (
     ApplicationOverview,
-    Obstacle,
     Overview,
     QueueOverview,
     UserOverview,
     dominant_share,
 )
+from yarn_common.model.records import NodeState
 from yarn_common.model.reports import QueueReport
 
 MAX_LINES = 50  # Of users, and of running applications.
 MAX_WAITING = 20
-# To explain an ask takes a look at every node, so on a large cluster only the longest waits are explained.
-ASKS_EXPLAINED = 3
-MIN_EXPLAINED = 4
-NODES_LOOKED_AT = 40_000
 
 
 def overview(manager: Manager) -> Overview:
     scheduler, now = manager.scheduler, manager.context.environment.now()
     lines = {attempt: _line(manager, attempt, now) for attempt in manager.applications.live_attempts.values()}
-    running = [line for line in lines.values() if line.containers]
+    holding = [line for line in lines.values() if line.containers]
+    running = [line for attempt, line in lines.items() if line.containers and not only_waits(attempt)]
     waiting = [attempt for attempt, line in lines.items() if line.wanted]
     capacity = Resources.total(node.spec.resources for node in manager.nodes.by_name.values())
     waiting_in = Counter(path for attempt in waiting for path in lineage(lines[attempt].queue))
     queues = sorted(scheduler.queue_reports(), key=lambda queue: queue.path.split("."))
     by_user = defaultdict(list)
-    for line in running:
+    for line in holding:
         by_user[line.user].append(line.used)
     users = [
         UserOverview(user=user, used=Resources.total(each), applications=len(each)) for user, each in by_user.items()
     ]
     deadlock = scheduler.deadlock(now)
     longest = heapq.nlargest(MAX_WAITING, waiting, key=lambda attempt: lines[attempt].waited)
-    for attempt in longest[: max(MIN_EXPLAINED, NODES_LOOKED_AT // (1 + len(manager.nodes.by_name)))]:
-        lines[attempt] = attrs.evolve(lines[attempt], obstacles=_obstacles(manager, attempt, now))
+    for attempt in longest[: most_explained(manager)]:
+        lines[attempt] = attrs.evolve(lines[attempt], obstacles=obstacles(manager, attempt))
     return Overview(
         time=manager.context.environment.wall_time(),
         nodes=dict(Counter(node.state.value for node in manager.nodes.all())),
+        silent_nodes=sum(node.is_silent and node.state is NodeState.RUNNING for node in manager.nodes.all()),
         capacity=capacity,
         used=queues[0].used,
-        containers=sum(line.containers for line in running),
+        containers=sum(line.containers for line in holding),
         wanted=sum(line.wanted for line in lines.values()),
         running_applications=len(running),
         waiting_applications=len(waiting),
@@ -76,16 +74,9 @@ def _line(manager: Manager, attempt: Attempt, now: float) -> ApplicationOverview
         used=manager.scheduler.used(attempt.scheduled),
         containers=len(application.containers),
         wanted=sum(request.count for request in asks),
+        wants_gang=wants_a_gang(attempt),
         waited=now - min((request.since for request in asks), default=now),
     )
-
-
-def _obstacles(manager: Manager, attempt: Attempt, now: float) -> tuple[Obstacle, ...]:
-    """Returns what keeps an attempt's first few asks waiting, the widest obstacle first."""
-    pending = manager.scheduler.why(attempt.scheduled, now, most=ASKS_EXPLAINED)
-    # Only the first few are shown: limits, which hold everywhere, and then what rules out the most nodes.
-    found = sorted((each for ask in pending for each in ask.refusals), key=lambda each: -(each.nodes or math.inf))
-    return tuple(dict.fromkeys(Obstacle(code=each.reason.value, text=explain_refusal(each)) for each in found))
 
 
 def _queue(report: QueueReport, waiting: int) -> QueueOverview:

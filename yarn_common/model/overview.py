@@ -49,6 +49,7 @@ class ApplicationOverview:
     used: Resources = Resources()
     containers: int = 0
     wanted: int = 0  # Containers.
+    wants_gang: bool = False  # Whether those are tasks that start together.
     waited: float = 0.0  # By its oldest ask.
     obstacles: tuple[Obstacle, ...] = ()
 
@@ -59,11 +60,12 @@ class Overview:
 
     time: float = 0.0
     nodes: Mapping[str, int] = attrs.field(factory=dict)  # By state.
+    silent_nodes: int = 0  # Those of the RUNNING that have missed heartbeats, and get no new work.
     capacity: Resources = Resources()
     used: Resources = Resources()
     containers: int = 0
     wanted: int = 0
-    running_applications: int = 0  # Those with containers.
+    running_applications: int = 0  # Those with containers, unless that is only an AM that waits for more.
     waiting_applications: int = 0  # Those that want more. One may be both.
     deadlock: str = ""
     queues: tuple[QueueOverview, ...] = ()  # Each is followed by those beneath it.

@@ -27,6 +27,10 @@ class UserActions:
         return self._may(application, user, application.submission.view_acl)
 
     @read_only
+    def may_modify(self, application: Application, user: str) -> bool:
+        return self._may(application, user, application.submission.modify_acl)
+
+    @read_only
     def viewed(self, app_id: ApplicationId, user: str) -> Application:
         """Returns an application, or raises if there is none with this id or the user may not view it."""
         application = self._applications.get(app_id)
@@ -128,7 +132,7 @@ class UserActions:
         return self._context.router.may_access(user, application.submission.user, application.queue, acl)
 
     def _check_modify(self, application: Application, user: str) -> None:
-        if not self._may(application, user, application.submission.modify_acl):
+        if not self.may_modify(application, user):
             raise _denied(application, user, "change")
 
     def _unfinished(self, application: Application, user: str) -> Attempt:
