@@ -17,6 +17,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+from yarn_common.base.archive_formats import TAR_SUFFIXES
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import (
     OUTPUT_PREFIX,
@@ -27,13 +28,12 @@ from yarn_common.model.launch import (
     LocalFile,
     Visibility,
 )
+from yarn_common.model.shipped import VENV_FOLDER
 
 Command = str | Sequence[str]
 
 MAX_STRING = 127 * 1024  # Linux passes no argument or variable of 128 KiB or more.
 
-VENV_ARCHIVES = (".tar", ".tar.gz", ".tgz")
-VENV_FOLDER = ".treadle-venv"
 VENV_LIBRARIES = "lib/treadle"  # Holds only a shipped interpreter's libpython, which it would seek at its old path.
 VENV_VARIABLE = "TREADLE_VENV"
 OUTPUT_LOG = f"{OUTPUT_PREFIX}.tar"  # Kept among the logs, it is served, guarded and copied as they are.
@@ -105,7 +105,7 @@ def launch_context(
 
     if venv:
         url = urlsplit(venv)
-        if url.scheme == "file" and not url.path.lower().endswith(VENV_ARCHIVES):
+        if url.scheme == "file" and not url.path.lower().endswith(TAR_SUFFIXES):
             folder = shlex.quote(unquote(url.path, errors="surrogateescape"))
         else:
             folder = f'"$TREADLE_WORK_DIR/{VENV_FOLDER}"'

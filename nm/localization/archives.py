@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -27,6 +28,8 @@ _MAX_HEADER = 1 << 20
 _MAX_GLOBAL_FIELDS = 16
 _MAX_LINK = 4096
 _TAR_BUFFER = 1 << 16  # tarfile copies what is left of it at each read.
+_GNU_TIME = re.compile(rb"([0-7]{11})\0")
+_GNU_LISTED_FOLDER, _GNU_CONTINUED_FILE = b"D", b"M"  # Types of entry that tarfile does not know.
 _DAMAGED = (
     DamagedArchive, tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError,
     UnicodeError,
@@ -57,6 +60,9 @@ class _TarEntry(tarfile.TarInfo):
     def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
         if (entry := super().frombuf(buf, encoding, errors)).size < 0:
             raise tarfile.ReadError("an entry's size is negative")
+        # An incremental archive has times where POSIX has the start of a long name, and tarfile takes them for that.
+        if buf[257:265] == tarfile.GNU_MAGIC and (times := _GNU_TIME.match(buf, 345)):
+            entry.name = entry.name.removeprefix(f"{times[1].decode()}/")
         return entry
 
 
@@ -170,7 +176,9 @@ def _untar(stream: Any, folder: str, writer: BoundedWriter, *, has_links: bool =
                 writer.expect(0, number)
             path = inside(folder, entry.name.lstrip("/"))
             links.targets.pop(path, None)
-            if entry.isdir():
+            if entry.type == _GNU_CONTINUED_FILE:
+                raise InvalidInput("The archive is one of several volumes. Pack it as one.")
+            if entry.isdir() or entry.type == _GNU_LISTED_FOLDER:
                 writer.make_folder(path, entry.mode)
             elif entry.isfile():
                 content: IO[bytes] = opened.extractfile(entry) or io.BytesIO()

@@ -98,6 +98,11 @@ class DecompressingReader:
                 if output := self._stream.decompress(data, size):
                     return output
             except Exception as error:  # Each library has a class of its own.
+                if "memory" in str(error).lower():
+                    raise InvalidInput(
+                        "The archive is damaged, or takes too much memory to unpack. Pack it with a smaller dictionary: "
+                        "at most `xz -9` or `zstd --long=27`."
+                    ) from None
                 raise DamagedArchive(str(error)) from None
 
     def _start_next_stream(self) -> bool:

@@ -90,6 +90,8 @@ PACKED = {
         "tar -cf - .",
         "tar -cf - --format=v7 .",
         "tar -cf - --format=posix --sparse .",
+        "tar -cf - --listed-incremental=../list .",
+        "tar -cf - --label=backup .",
         "tar -czf - .",
         "tar -cf - . | bzip2",
         "tar -cf - . | xz -9",
@@ -164,6 +166,20 @@ def test_damage_that_hides_files_is_refused(tmp_path, data):
 def test_what_is_no_archive_is_refused(tmp_path, data, cause):
     with pytest.raises(InvalidInput, match=cause):
         unpack(tmp_path, data)
+
+
+def test_a_later_volume_of_a_tar_is_refused(tmp_path):
+    (tmp_path / "f").write_bytes(b"x" * 15_000)
+    subprocess.run(["tar", "-cM", "-L10", "-f1.tar", "-f2.tar", "f"], cwd=tmp_path, check=True)
+    for name, cause in {"1.tar": "damaged", "2.tar": "one of several volumes"}.items():
+        with pytest.raises(InvalidInput, match=cause):
+            unpack(tmp_path, (tmp_path / name).read_bytes())
+
+
+def test_a_dictionary_that_is_too_large_is_named_as_the_cause(tmp_path):
+    compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 30})
+    with pytest.raises(InvalidInput, match="too much memory"):
+        unpack(tmp_path, compressor.compress(tar_of(CONTENT)) + compressor.flush())
 
 
 @pytest.mark.parametrize(
