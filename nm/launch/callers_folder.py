@@ -4,8 +4,6 @@ Its work folder then has a symbolic link to each entry of that folder, beside th
 node does this, whose containers are all the NM's own user's. All of it blocks.
 """
 
-import fnmatch
-import glob
 import json
 import os
 import secrets
@@ -13,51 +11,27 @@ import shutil
 from collections.abc import Collection, Iterator
 
 from yarn_common.errors import TreadleError
-from yarn_common.model.shipped import CallersFolder
 
-# In a work folder from which new files go back. It has what `bring_back` needs, also in an NM that has restarted.
+# A file in the work folder. It has what `bring_back` needs, also in an NM that has restarted.
 _NOTE = ".treadle-callers-folder-v1"
 
-_Pattern = tuple[str, ...]  # A path's parts.
 
-
-def link_entries(callers: CallersFolder, work: str, own: Collection[str]) -> None:
+def link_entries(origin: str, work: str, own: Collection[str]) -> None:
     """Links to the caller's entries from a work folder. `own` has the paths, from a /, of what was put there for it."""
-    outputs = {tuple(pattern.split("/")) for pattern in callers.private_outputs}
-    _link_beneath("", callers.path, work, own, outputs)
-    if not outputs:
-        with open(f"{work}/{_NOTE}", "x") as note:
-            json.dump({"path": callers.path, "own": [*own]}, note)
+    _link_beneath("", origin, work, own)
+    with open(f"{work}/{_NOTE}", "x") as note:
+        json.dump({"path": origin, "own": [*own]}, note)
 
 
-def _link_beneath(at: str, origin: str, work: str, own: Collection[str], outputs: set[_Pattern]) -> None:
-    """Links to one folder's entries. A folder that holds a shipped file or an output is made, and filled likewise."""
+def _link_beneath(at: str, origin: str, work: str, own: Collection[str]) -> None:
+    """Links to one folder's entries. A folder that is there already, for a shipped file, is filled likewise."""
     for entry in list(os.scandir(origin + at)):
-        path, inner = f"{at}/{entry.name}", {rest for pattern in outputs for rest in _after(pattern, entry)}
-        if path in own:
+        if (path := f"{at}/{entry.name}") in own or path == f"/{_NOTE}":
             continue
-        if () in inner:  # It is an output, so each task makes its own. A task may count on its folder being there.
-            if entry.is_dir() and (glob.escape(entry.name),) in outputs:
-                os.makedirs(work + path, exist_ok=True)
-        elif entry.is_dir() and (inner or os.path.isdir(work + path)):
-            os.makedirs(work + path, exist_ok=True)
-            _link_beneath(path, origin, work, own, inner)
-        elif not os.path.lexists(work + path):
+        if not os.path.lexists(work + path):
             os.symlink(entry.path, work + path)
-
-
-def _after(pattern: _Pattern, entry: os.DirEntry[str]) -> Iterator[_Pattern]:
-    """Yields what is left of a pattern, for each way in which an entry matches its start."""
-    first, rest = pattern[0], pattern[1:]
-    if entry.name.startswith(".") and not first.startswith(".") and first != "**":
-        return
-    if first != "**":
-        if entry.name == first or fnmatch.fnmatchcase(entry.name, first):
-            yield rest
-        return
-    yield from _after(rest or ("*",), entry)
-    if entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
-        yield pattern
+        elif entry.is_dir():
+            _link_beneath(path, origin, work, own)
 
 
 def is_to_bring_back(work: str) -> bool:

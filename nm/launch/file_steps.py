@@ -14,7 +14,6 @@ from yarn_common.model.shipped import (
     CALLERS_FOLDER_VARIABLE,
     FOLDER,
     VENV_FOLDER,
-    CallersFolder,
     ShippedFile,
     is_from_library,
 )
@@ -85,7 +84,7 @@ async def build_work_folder(launch: ContainerLaunch, request: StartRequest) -> N
     paths = work_folder.files_by_path(request.context)
     files = {path: entry.tree for path, entry in zip(paths, launch.cache_entries, strict=True) if entry.tree}
     callers = _is_personal(launch) and request.context.environment.get(CALLERS_FOLDER_VARIABLE)
-    await work_folder.build(launch, files, credentials, CallersFolder.parse(callers) if callers else None)
+    await work_folder.build(launch, files, credentials, os.fsdecode(bytes.fromhex(callers)) if callers else None)
 
 
 async def finish_work_folder(launch: ContainerLaunch, has_succeeded: bool) -> None:

@@ -153,6 +153,11 @@ STEPS = (
     LaunchStep(choose_account, adopt_user),
     LaunchStep(file_steps.localize_files, file_steps.adopt_files, file_steps.release_files),
     LaunchStep(assign_gpus, adopt_gpus, release_gpus),
-    LaunchStep(file_steps.build_work_folder, file_steps.adopt_work_folder, file_steps.discard_work_folder),
+    LaunchStep(
+        file_steps.build_work_folder,
+        file_steps.adopt_work_folder,
+        file_steps.discard_work_folder,
+        file_steps.finish_work_folder,
+    ),
     LaunchStep(take_cgroup, adopt_cgroup, release_cgroup),
 )

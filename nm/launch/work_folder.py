@@ -10,7 +10,6 @@ from nm.localization.bounded_writer import inside
 from nm.localization.cached_tree import CachedTree
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import LaunchContext, LocalFile
-from yarn_common.model.shipped import CallersFolder
 from yarn_common.security.credentials import Credentials
 from yarn_common.security.secret import write_private
 
@@ -38,11 +37,12 @@ def files_by_path(context: LaunchContext) -> dict[str, LocalFile]:
 
 
 async def build(
-    launch: ContainerLaunch, files: Mapping[str, CachedTree], credentials: bytes, callers: CallersFolder | None
+    launch: ContainerLaunch, files: Mapping[str, CachedTree], credentials: bytes, callers: str | None
 ) -> None:
     """Makes a container's work folder, and its application's folders if they are not there yet.
 
-    `files` leads from each path in the work folder to what the cache has for it.
+    `files` leads from each path in the work folder to what the cache has for it. `callers` is the folder of a local
+    `treadle run`, whose files are to be there too.
     """
     assert launch.script, "It has been rendered."
     folders, account, work = launch.services.folders, launch.account, launch.work_folder
@@ -72,7 +72,7 @@ async def build(
         raise
 
 
-def _fill(draft: str, launch: ContainerLaunch, files: Mapping[str, CachedTree], callers: CallersFolder | None) -> None:
+def _fill(draft: str, launch: ContainerLaunch, files: Mapping[str, CachedTree], callers: str | None) -> None:
     """Puts the files in a work folder. No file lies beneath another, so nothing is written through a link."""
     for folder in sorted({above for path in files for above in _folders_above(path)}):
         os.mkdir(draft + folder)

@@ -1,7 +1,8 @@
 """Makes a job behave as a command of its caller's would, on the cluster that `treadle run` starts by itself.
 
-A task starts in the caller's folder. It cannot if it needs a file that is not there under the same name, or if it is
-one of several with outputs. It then gets a working folder with links to the caller's files.
+A task starts in the caller's folder. If it needs a file that is not there under the same name, it gets a working folder
+with links to the caller's files. Several tasks with outputs, archives or files from elsewhere share nothing: each has a
+working folder as on any cluster.
 """
 
 import glob
@@ -16,7 +17,7 @@ from am_client.staging.names import relative_path
 from am_client.staging.sources import is_url, venv_in_place
 from yarn_common.config.values.paths import ADDRESS_VARIABLES, CONF_VARIABLES
 from yarn_common.model.launch import NO_LIMITS_VARIABLE
-from yarn_common.model.shipped import CALLERS_FOLDER_VARIABLE, CallersFolder
+from yarn_common.model.shipped import CALLERS_FOLDER_VARIABLE
 
 # A job that a task submits belongs on the task's cluster, not on the caller's.
 _NOT_INHERITED = (*CONF_VARIABLES, *ADDRESS_VARIABLES, "TREADLE_WEB", NO_LIMITS_VARIABLE, CALLERS_FOLDER_VARIABLE)
@@ -31,15 +32,14 @@ def as_the_caller(job: Job, sized: Collection[str], into: str | None) -> Job:
         env = {**inherited, **({} if name in sized else {NO_LIMITS_VARIABLE: "1"}), **task.env}
         chdir, outputs = task.chdir, task.outputs
         is_outside = chdir is not None and os.path.normpath(chdir).partition("/")[0] in ("", "..")
-        if outputs and not is_single:  # In one folder, they would write over each other's.
-            origin, chdir = (os.path.abspath(chdir or "."), None) if is_outside else (os.getcwd(), chdir)
-            private = tuple(os.path.normpath(os.path.join(glob.escape(chdir or "."), each)) for each in outputs)
-            env[CALLERS_FOLDER_VARIABLE] = CallersFolder(origin, private).text
-        elif is_outside or (not task.archives and all(_is_here(source, task) for source in task.files)):
-            chdir = os.path.abspath(chdir or ".")
-            outputs = () if chdir == os.path.abspath(into or ".") else outputs  # They are there already.
-        else:
-            env[CALLERS_FOLDER_VARIABLE] = CallersFolder(os.getcwd()).text
+        is_all_inside = not task.archives and all(map(_is_inside, task.files))
+        if is_outside or (is_all_inside and all(_is_here(source, task) for source in task.files)):
+            if is_single or is_outside or not outputs:
+                chdir = os.path.abspath(chdir or ".")
+            if is_single and chdir == os.path.abspath(into or "."):
+                outputs = ()  # They are there already.
+        elif is_single or (is_all_inside and not outputs):
+            env[CALLERS_FOLDER_VARIABLE] = os.getcwdb().hex()
         return attrs.evolve(task, env=env, chdir=chdir, venv=task.venv and venv_in_place(task.venv), outputs=outputs)
 
     return attrs.evolve(job, tasks={name: moved(name, task) for name, task in job.tasks.items()})
@@ -57,18 +57,23 @@ def missing_outputs(given: Job, moved: Job) -> list[str]:
     ]
 
 
+def _is_inside(source: str) -> bool:
+    """Whether a file lies in the caller's folder, and is given no other name with `#`."""
+    if is_url(source) or not os.path.exists(source):
+        return False
+    return _is_same(source, relative_path(source) or os.path.basename(os.path.abspath(source)))
+
+
 def _is_here(source: str, task: Task) -> bool:
-    """Whether a task would find one of its files in the caller's folder, by the name that it uses.
+    """Whether a task would find a file that lies inside the caller's folder by the name that it uses.
 
     On a node, `data/a.csv` is also `a.csv`. A task is taken to need that name too, unless its command line has the path
     and not the base name alone.
     """
-    if is_url(source) or not os.path.exists(source):  # The second is so with a #NAME.
-        return False
     base_name, path = os.path.basename(os.path.abspath(source)), relative_path(source)
     if _is_same(source, base_name):
         return True
-    if not path or not _is_same(source, path):
+    if not path:
         return False
     words = " ".join([task.chdir or "", *([task.command] if isinstance(task.command, str) else task.command)])
     return (path == "." or _mentions(words, path)) and not _mentions(words, base_name)

@@ -1,7 +1,5 @@
 """What the library tells a node about a launch's files, within the fields that Hadoop's protocol has for them."""
 
-import base64
-import json
 import re
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
@@ -9,7 +7,9 @@ from urllib.parse import quote, unquote
 from yarn_common.model.launch import SHIPPED_SCHEME, LaunchContext
 
 VENV_FOLDER = ".treadle-venv"  # Where a launch's Python environment lies in its working folder.
-CALLERS_FOLDER_VARIABLE = "TREADLE_CALLERS_FOLDER_V1"  # Has a CallersFolder's text. Only a personal node heeds it.
+# The folder whose files a task of a local `treadle run` is to find in its working folder. The path's bytes are written in
+# hexadecimal, which no shell changes. Only a personal node heeds it.
+CALLERS_FOLDER_VARIABLE = "TREADLE_CALLERS_FOLDER_V1"
 FOLDER = "folder.tar"
 
 _URL = re.compile(rf"{SHIPPED_SCHEME}:///([^/]*)/([^/]*)(?:/([^/]+))?")
@@ -46,27 +46,6 @@ class ShippedFile(NamedTuple):
         """The permissions and the modification time that a plain file had on its submitter's machine."""
         match = _FILE.fullmatch(self.form)
         return (int(match[1], 8), int(match[2])) if match else None
-
-
-class CallersFolder(NamedTuple):
-    """A folder whose entries are to appear in a task's working folder, as links.
-
-    With `private_outputs`, what matches one of those patterns is left out, so that each task makes its own. With none,
-    what the task makes in its working folder is put in the caller's when it ends.
-    """
-
-    path: str
-    private_outputs: tuple[str, ...] = ()
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        path, outputs = json.loads(base64.b64decode(text))
-        return cls(path, tuple(outputs))
-
-    @property
-    def text(self) -> str:
-        """JSON in base 64, which no shell changes."""
-        return base64.b64encode(json.dumps(self).encode()).decode()
 
 
 def is_from_library(context: LaunchContext) -> bool:
