@@ -13,7 +13,7 @@ from am_client.staging.command import Command
 from am_client.staging.files import Shipper
 from am_client.staging.sources import Source
 from am_client.stock import handover
-from am_client.stock.options import STOCK_AM_ASK, STOCK_AM_COMMAND, job_options, submit_options
+from am_client.stock.options import STOCK_AM_COMMAND, job_options, submit_options
 from am_client.submission import submit_managed, submit_unmanaged
 from am_client.transport.discovery import find_rm, load_config, own_container, own_token, uses_address_variables
 from am_client.transport.rm_client import as_document
@@ -187,7 +187,7 @@ class Client:
         request = PlanRequest(
             name=job.name,
             queue=job.queue or "",
-            am=None if attached else STOCK_AM_ASK,
+            am=None if attached else handover.am_ask(job),
             options=job_options(job, attached=attached),
         )
         return self._rm.dry_run(methods.PLAN, as_document(request), JobPlan)
@@ -312,16 +312,17 @@ class Client:
         `on_note` is given messages for the user, such as that an environment is being packed.
         """
         new = self._rm.new_application()
-        env = handover.pack(handover.prepare(job, self._rm, new, on_note))
+        am = handover.hand_over(handover.prepare(job, self._rm, new, on_note), self._rm, new)
         submit_managed(
             self._rm,
             new,
             name=job.name,
             queue=job.queue,
             options=job_options(job),
-            ask=STOCK_AM_ASK,
+            ask=am.ask,
             command=STOCK_AM_COMMAND,
-            env=env,
+            env=am.env,
+            files=am.files,
             keep_containers=new.capabilities.has_record,
         )
         return new.id

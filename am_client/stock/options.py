@@ -7,7 +7,6 @@ from am_client.jobs import Job
 from am_client.stock.core.asks import first_asks, gang_asks
 from am_client.transport.discovery import own_container
 from yarn_common.base.units import parse_duration
-from yarn_common.model.asks import Ask
 from yarn_common.model.records import SubmitOptions
 
 # Hadoop's NM names no interpreter, so there the submitter's is tried, and then the node's own.
@@ -17,8 +16,6 @@ STOCK_AM_COMMAND = [
     'p=${TREADLE_PYTHON:-$0}; [ -x "$p" ] || p=python3; exec "$p" -m am_client.stock',
     sys.executable,
 ]
-# It mostly waits, and a core of its own could keep a task that needs the whole node from ever starting.
-STOCK_AM_ASK = Ask(resources={"memory": "256MiB", "vcores": 0})
 
 
 def submit_options(start_within: float | str | None, class_: str | None, **others: Any) -> SubmitOptions:

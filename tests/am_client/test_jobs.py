@@ -66,4 +66,4 @@ def test_a_job_reaches_its_managed_am_whole():
         "b": Task(command="echo $HOME", nodes=["n1"], strict=True, chdir="/", retries=2, files="http://h/f"),
     }
     job = Job(name="é", queue="q", start_within="5s", tasks=tasks)
-    assert attrs.asdict(handover.unpack(handover.pack(job))) == attrs.asdict(job)
+    assert attrs.asdict(handover.unpack(handover.hand_over(job, None, None).env)) == attrs.asdict(job)

@@ -7,8 +7,10 @@ and dates are text, and `1.10` does not turn into `1.1`.
 """
 
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 import attrs
@@ -22,12 +24,15 @@ T = TypeVar("T")
 
 VERSION = 1
 MAX_DEPTH = 100
-MAX_VALUES = 1_000_000  # With every alias expanded.
+MAX_VALUES = 2_000_000  # With every alias expanded.
+# Lines take most of the memory. Past this many values they are kept only for two levels, such as a job's tasks.
+MAX_LOCATED = 100_000
 
 _WORDS = {"true": True, "false": False, "null": None, "": None}
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,29}")
 _DECIMAL = re.compile(r"-?[0-9]{1,30}\.[0-9]{1,30}")
 _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{tag}" for tag in ("str", "map", "seq"))}
+_NO_CHILDREN: Mapping[str | int, "_Node"] = MappingProxyType({})
 _COMMON_MISTAKES = {
     r"^ *\t": "has a tab. Indent with spaces, not tabs.",
     r"(^ *|:|-)\xa0": "has a no-break space, as text from a web page may. Type a plain one.",
@@ -50,7 +55,7 @@ class _Node:
 
     data: Any
     line: int
-    children: Mapping[str | int, "_Node"] = attrs.field(factory=dict)
+    children: Mapping[str | int, "_Node"] = _NO_CHILDREN
     size: int = 1
     depth: int = 0
 
@@ -232,5 +237,6 @@ class _Builder:
                 first = entries[key.value].line
                 raise self._error(line, f"The key {key.value!r} is on line {first} too. Remove one of them.")
             else:
-                entries[key.value] = _Node(value.data, line, value.children, value.size, value.depth)
+                children = value.children if depth < 2 or self._values <= MAX_LOCATED else _NO_CHILDREN
+                entries[sys.intern(key.value)] = _Node(value.data, line, children, value.size, value.depth)
         return merged | entries

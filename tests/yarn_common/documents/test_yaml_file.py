@@ -74,7 +74,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         (b"version: 1\n\x00", ":2: There is a control character"),
         pytest.param("[" * 2000 + "]" * 2000, "nested more than 100|nesting depth", id="deep"),
         pytest.param(TOWER, "nested more than 100", id="deep by aliases"),
-        pytest.param(BOMB, "over 1,000,000 values", id="wide by aliases"),
+        pytest.param(BOMB, "over 2,000,000 values", id="wide by aliases"),
         pytest.param(b"#" * (MAX_BYTES + 1), "larger than 16 MiB", id="large"),
     ],
 )
