@@ -16,6 +16,7 @@ from nm.launch.container_launch import ContainerLaunch, StartRequest
 from nm.launch.state_file import ContainerRecord
 from nm.logs import local
 from yarn_common.base.resources import GPU
+from yarn_common.config.values.paths import ADDRESS_VARIABLES
 from yarn_common.model.launch import NO_LIMITS_VARIABLE
 
 _GPU_POLL_INTERVAL = 0.1  # Seconds between checks of whether another container has released them.
@@ -74,6 +75,10 @@ async def set_node_variables(launch: ContainerLaunch, request: StartRequest) -> 
         "TREADLE_NODE": services.node_name,
         "TREADLE_PYTHON": services.python,
     }
+    # The RM may have moved since an AM was submitted. These addresses are sure to work if the NM's heartbeats go there.
+    addresses = {name: services.inherited_variables[name] for name in ADDRESS_VARIABLES}
+    if request.granted.is_master and set(addresses.values()) == {str(services.rm)}:
+        launch.fixed_variables |= addresses
 
 
 async def choose_account(launch: ContainerLaunch, request: StartRequest) -> None:

@@ -100,8 +100,8 @@ class DecompressingReader:
             except Exception as error:  # Each library has a class of its own.
                 if "memory" in str(error).lower():
                     raise InvalidInput(
-                        "The archive is damaged, or takes too much memory to unpack. Pack it with a smaller dictionary: "
-                        "at most `xz -9` or `zstd --long=27`."
+                        "The archive is damaged, or takes too much memory to unpack. "
+                        "Pack it with a smaller dictionary: at most `xz -9` or `zstd --long=27`."
                     ) from None
                 raise DamagedArchive(str(error)) from None
 
