@@ -83,10 +83,10 @@ FLAGS: Mapping[str, Sequence[Flag]] = {
             _variable,
         ),
         Flag("--chdir", "chdir", "DIR", "a folder on the node to run in"),
-        Flag("--file", "files", "PATH", "a file or URL to put in its working folder; may be repeated", _one),
-        Flag("--archive", "archives", "PATH", "an archive to unpack there; may be repeated", _one),
+        Flag("--file", "files", "PATH", "a file, folder or URL for its working folder; may be repeated", _one),
+        Flag("--archive", "archives", "PATH", "a tar or zip to unpack there; may be repeated", _one),
         Flag("--venv", "venv", "PATH", "a virtual environment to ship, cache and activate"),
-        Flag("--output", "outputs", "PATH", "a file or folder that it leaves, to bring back; may be repeated", _one),
+        Flag("--output", "outputs", "PATH", "a file, folder or pattern to bring back; may be repeated", _one),
         Flag("--retries", "retries", "N", "how often a task that fails is run again (default: 0)", whole()),
     ],
     "where": [
