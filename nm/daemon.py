@@ -23,6 +23,7 @@ from nm.launch import script, wrapper
 from nm.localization.cache import Cache
 from nm.logs.local import Logs
 from nm.logs.uploader import LogUploader
+from nm.outputs.store import OutputStore
 from nm.rpc.container_service import ContainerService
 from nm.rpc.heartbeat import Dismissed, Heartbeater
 from nm.rpc.status_page import StatusPage
@@ -71,6 +72,7 @@ class NodeManager:
         self._heartbeat: Heartbeater | None = None
         self._cgroups: Cgroups | None = None
         self._uploader: LogUploader | None = None
+        self._disk_checks: disks.DiskChecks | None = None
         self._web: HttpPort | None = None
         self._periodic = PeriodicTasks(reactor)
         self._is_stopping = self._has_stopped = False
@@ -83,6 +85,7 @@ class NodeManager:
         """Starts the NM, and returns once the node is registered, which it keeps trying while the RM is down."""
         try:
             heartbeat = self._assemble()
+            await self._check_space()
             await self._health.start(heartbeat.beat_now)
             await heartbeat.join(lambda dismissal: run_in_background(self._stop_after_dismissal(dismissal)))
         except Exception:
@@ -129,7 +132,7 @@ class NodeManager:
         self._containers = containers
         if services.uploader:
             services.uploader.recover()
-        ContainerService(self._keys, containers, services.logs).serve_on(self._server)
+        ContainerService(self._keys, containers, services).serve_on(self._server)
         self._start_periodic_tasks(services, containers)
         description = NodeDescription(
             name=services.node_name,
@@ -180,8 +183,11 @@ class NodeManager:
         self.address = self._keys.address = self._listen(folders.last_port)
         folders.save_port(self.address.port)
         name, logs, task_access = settings.name or self.address.host, Logs(folders.logs), TaskAccess.of(config)
+        outputs = OutputStore(reactor, folders)
         if settings.shared_logs:
-            self._uploader = LogUploader(reactor, settings, name, folders, logs, for_users=bool(submitters))
+            self._uploader = LogUploader(
+                reactor, settings, name, folders, logs, outputs.reader.files, for_users=bool(submitters)
+            )
         return NodeServices(
             reactor=reactor,
             settings=settings,
@@ -191,6 +197,7 @@ class NodeManager:
             folders=folders,
             cache=Cache(reactor, folders, settings),
             logs=logs,
+            outputs=outputs,
             uploader=self._uploader,
             cgroups=self._cgroups,
             gpus=node_gpus,
@@ -203,24 +210,18 @@ class NodeManager:
         )
 
     def _start_periodic_tasks(self, services: NodeServices, containers: ContainerTable) -> None:
-        settings, disk_checks, threads = (
-            services.settings,
-            disks.DiskChecks(services, containers),
-            Threads(self._reactor, 1),
-        )
-
-        async def check_space() -> None:
-            self._health.set_disk_report(await disk_checks.check_space())
-
-        self._health.set_disk_report(
-            disks.space_problems(services.folders.local + services.folders.logs, settings.disks)
-        )
+        settings, threads = services.settings, Threads(self._reactor, 1)
+        disk_checks = self._disk_checks = disks.DiskChecks(services, containers)
         interval = settings.disks.check_interval
-        expiry_interval = min(interval, max(0.1, min(settings.log_retention, settings.cache_retention) / 4))
+        expiry_interval = min(interval, max(0.1, disk_checks.shortest_retention / 4))
         self._periodic.every(settings.isolation.poll_interval, lambda: limit_checks.enforce(containers, threads))
-        self._periodic.every(interval, check_space)
+        self._periodic.every(interval, self._check_space)
         self._periodic.every(interval, disk_checks.enforce_container_limits, _MAX_DISK_SCAN_SHARE)
         self._periodic.every(expiry_interval, disk_checks.expire, _MAX_DISK_SCAN_SHARE)
+
+    async def _check_space(self) -> None:
+        if self._disk_checks:
+            self._health.set_disk_report(await self._disk_checks.check_space())
 
     def _rm_addresses(self, port: Port) -> Leader:
         return Leader(self._config.ha.candidates(self._config.resourcemanager, port))

@@ -11,6 +11,7 @@ from nm.isolation.gpus import Gpus
 from nm.localization.cache import Cache
 from nm.logs.local import Logs
 from nm.logs.uploader import LogUploader
+from nm.outputs.store import OutputStore
 from yarn_common.base.ids import Address
 from yarn_common.config.settings.nodemanager import NodeManagerConfig
 from yarn_common.rpc.leader import Leader
@@ -30,6 +31,7 @@ class NodeServices:
     folders: Folders
     cache: Cache
     logs: Logs
+    outputs: OutputStore
     uploader: LogUploader | None
     cgroups: Cgroups
     gpus: Gpus

@@ -17,10 +17,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+from am_client.staging import packing
 from yarn_common.base.archive_formats import TAR_SUFFIXES
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import (
     OUTPUT_PREFIX,
+    OUTPUTS_VARIABLE,
     PORTABLE_PREFIX,
     SHIPPED_SCHEME,
     FileKind,
@@ -28,6 +30,7 @@ from yarn_common.model.launch import (
     LocalFile,
     Visibility,
 )
+from yarn_common.model.outputs import WantedOutputs
 from yarn_common.model.shipped import VENV_FOLDER
 
 Command = str | Sequence[str]
@@ -37,12 +40,11 @@ MAX_STRING = 127 * 1024  # Linux passes no argument or variable of 128 KiB or mo
 VENV_LIBRARIES = "lib/treadle"  # Holds only a shipped interpreter's libpython, which it would seek at its old path.
 VENV_VARIABLE = "TREADLE_VENV"
 OUTPUT_LOG = f"{OUTPUT_PREFIX}.tar"  # Kept among the logs, it is served, guarded and copied as they are.
-PARTIAL_OUTPUT_LOG = f"{OUTPUT_PREFIX}.part"
 
 # These say where a task is. A value inherited from the submitter, who may be a task too, would be wrong.
 NODE_VARIABLES = frozenset({
     "CONTAINER_ID", "HADOOP_TOKEN_FILE_LOCATION", "LOCAL_DIRS", "LOG_DIRS", "NM_HOST", "NM_HTTP_PORT",
-    "NM_PORT", "PWD", "TREADLE_NODE", "TREADLE_PYTHON", "TREADLE_WORK_DIR", VENV_VARIABLE,
+    "NM_PORT", "PWD", "TREADLE_NODE", "TREADLE_PYTHON", "TREADLE_WORK_DIR", VENV_VARIABLE, OUTPUTS_VARIABLE,
 })  # fmt: skip
 
 # Bash rewrites these, refuses them or is steered by them, or Hadoop's NM overwrites them. Like names that
@@ -57,21 +59,12 @@ _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _NEEDS_ESCAPE = re.compile(rb'(?P<plain>[\\"$`])|(?P<bytes>[^ -~]+)|\{(?=\{)|\}(?=\})|<(?=[A-Z_]+>)')
 # <LOG_DIR> would be pasted into shell text, quotes and all. LOG_DIRS is that folder, or on Hadoop a list of them.
 _REDIRECT = 'set -- "$LOG_DIRS"; [ -d "$1" ] || set -- "${1%%,*}"; exec >>"$1/stdout" 2>>"$1/stderr";'
-# These two keep what they need in $1 (the log folder) and $2, since any variable may be the task's.
 _ACTIVATE = (
     'export VIRTUAL_ENV={folder}; export PATH="$VIRTUAL_ENV/bin:$PATH"; unset PYTHONHOME; '
     '[ -x "$VIRTUAL_ENV/bin/python" ] || {{ echo "treadle: the environment has no bin/python that runs on '
     '$TREADLE_NODE. $(command -p readlink "$VIRTUAL_ENV/bin/python") must be installed there." >&2; exit 127; }}; '
     f'[ ! -d "$VIRTUAL_ENV/{VENV_LIBRARIES}" ] || '
     f'export LD_LIBRARY_PATH="$VIRTUAL_ENV/{VENV_LIBRARIES}${{{{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}}}";'
-)
-# TERM goes to all of a container's processes, and the shell must outlast the command's time to clean up.
-_COLLECT = (
-    'trap : TERM INT HUP QUIT; ({run}); set -- "$1" $?; unset TAR_OPTIONS; '
-    f'set -- "$@" "$(command -p tar -chf "$1/{PARTIAL_OUTPUT_LOG}" -- {{paths}} 2>&1 || echo "status $?")"; '
-    f'command -p mv "$1/{PARTIAL_OUTPUT_LOG}" "$1/{OUTPUT_LOG}"; '
-    'case $2:$3 in 0:*"status "*) ;; *) exit $2;; esac; '
-    'echo "treadle: the command succeeded, but its outputs cannot be collected. ${{3%?status *}}" >&2; exit 1'
 )
 
 
@@ -115,7 +108,7 @@ def launch_context(
         words.append(_ACTIVATE.format(folder=folder))
     if chdir is not None:
         words.append(f"cd -- {shlex.quote(os.path.join('.', chdir))} || exit;")
-    is_portable = not (venv or outputs or argv[0].startswith("-"))  # Only bash's `exec` takes "--".
+    is_portable = not (venv or argv[0].startswith("-"))  # Only bash's `exec` takes "--".
     if is_portable:
         words.insert(0, PORTABLE_PREFIX)
     run = ["exec" if is_portable else "exec --"]
@@ -125,9 +118,10 @@ def launch_context(
             run.append("/usr/bin/nice -n 0 --")  # It changes nothing, but `env` would misread this name.
     text = " ".join([*run, shlex.join(argv)])
     if outputs:
-        text = _COLLECT.format(
-            run=text, paths=shlex.join(map(output_path, [outputs] if isinstance(outputs, str) else outputs))
-        )
+        paths = tuple(map(output_path, [outputs] if isinstance(outputs, str) else outputs))
+        wanted = WantedOutputs(paths, None if chdir is None else os.fspath(chdir))
+        environment[OUTPUTS_VARIABLE] = _to_bytes(wanted.encode(), "The list of outputs").decode()
+        text = packing.with_outputs(text, paths)
     script = _to_bytes(" ".join([*words, text]), "The command")
     return LaunchContext(commands=(_escape(script),), environment=environment, files=files)
 

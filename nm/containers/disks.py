@@ -1,70 +1,25 @@
-"""Keeps the node's disks within their bounds: free space, each container's folders, old logs and the cache."""
+"""Keeps the node's disks within their bounds: free space, each container's folders, outputs, old logs and the cache."""
 
+import logging
 import os
-import time
-from collections.abc import Collection, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 
 from nm.containers.container import NodeContainer
 from nm.containers.table import ContainerTable
-from nm.host.folders import applications_in, names_in
+from nm.host.disk_space import Disk, look_at, look_at_all, size_of
+from nm.host.folders import names_in
+from nm.logs.finished import FinishedLogs
 from nm.services import NodeServices
-from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import format_memory
-from yarn_common.config.settings.nodemanager import DiskConfig
 from yarn_common.model.launch import OUTPUT_PREFIX
 from yarn_common.model.records import ExitStatus
 from yarn_common.process.threads import Threads
 
-_BLOCK = 4096  # What an entry costs at least, so that empty ones are bounded too.
+log = logging.getLogger(__name__)
 
-
-def space_problems(folders: Iterable[str], config: DiskConfig) -> str:
-    """Returns a line for each folder whose disk is full, read-only or out of reach, or "" if none is."""
-    problems = []
-    for folder in dict.fromkeys(folders):
-        try:
-            disk = os.statvfs(folder)
-        except OSError as error:
-            problems.append(f"The folder {folder} cannot be reached: {error.strerror}.")
-            continue
-        used = disk.f_blocks - disk.f_bfree
-        if disk.f_flag & os.ST_RDONLY:
-            problems.append(f"The disk of {folder} is read-only.")
-        elif disk.f_files and not disk.f_favail:
-            problems.append(f"The disk of {folder} is full: it has no inodes left.")
-        elif disk.f_blocks and disk.f_bavail * disk.f_frsize < max(1, config.min_free << 20):
-            problems.append(f"The disk of {folder} is full: under {format_memory(config.min_free or 1)} is free.")
-        elif 100 * used > config.max_used_percent * (used + disk.f_bavail):
-            problems.append(f"The disk of {folder} is full: over {config.max_used_percent:g}% is in use.")
-    return "\n".join(problems)
-
-
-def size_of(top: str, without: str | None = None) -> int:
-    """Returns the bytes that a folder takes on disk. No link is followed, even one that a user swaps in meanwhile.
-
-    Files in `top` itself whose names start with `without` are left out. They may be growing, so their size cannot be
-    measured apart and subtracted.
-    """
-    total, pending = 0, []
-    with suppress(OSError):
-        pending.append((top, os.lstat(top)))
-    while pending:
-        path, expected = pending.pop()
-        with suppress(OSError), ExitStack() as stack:
-            stack.callback(os.close, folder := os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
-            if not os.path.samestat(os.fstat(folder), expected):
-                continue
-            for entry in stack.enter_context(os.scandir(folder)):
-                with suppress(OSError):
-                    if without and path == top and entry.name.startswith(without) and not entry.is_dir():
-                        continue
-                    found = entry.stat(follow_symlinks=False)
-                    total += max(_BLOCK, 512 * found.st_blocks)
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append((f"{path}/{entry.name}", found))
-    return total
+_MIN_OUTPUT_RETENTION = 7 * 24 * 3600.0  # Seconds, unless the settings name a time for outputs.
+_DELETION_TIMEOUT = 30.0
 
 
 class DiskChecks:
@@ -75,14 +30,31 @@ class DiskChecks:
         self._config = services.settings.disks
         self._containers = containers
         self._threads = Threads(services.reactor, 3)
-        self._sizes: dict[tuple[str, float], int] = {}  # Of finished applications' logs, by folder and its time.
+        self._logs = FinishedLogs(services.folders.logs, lambda application: application in containers.applications)
+        self._room_for_outputs: int | None = None  # Bytes, if there were none. None until it has been measured.
+        services.outputs.on_change = self._refuse_users
+
+    @property
+    def shortest_retention(self) -> float:
+        settings = self._services.settings
+        return min(settings.log_retention, settings.cache_retention, self._output_retention)
+
+    @property
+    def _output_retention(self) -> float:
+        settings = self._services.settings
+        return settings.output_retention or max(settings.log_retention, _MIN_OUTPUT_RETENTION)
 
     async def check_space(self) -> str:
-        """Returns the node's problems with disk space. If there are any, it drops the cached files not in use."""
+        """Makes room on each disk that is short, and returns a line for each problem that remains."""
         folders = self._services.folders
-        if problem := await self._threads.run(partial(space_problems, folders.local + folders.logs, self._config)):
-            self._services.cache.drop_idle()
-        return problem
+        look = partial(look_at_all, folders.local + folders.logs, self._config)
+        disks = await self._threads.run(look)
+        if short := {disk.device: disk for disk in disks if disk.shortfall}:
+            for disk in short.values():
+                await self._relieve(disk, {each.folder for each in disks if each.device == disk.device})
+            disks = await self._threads.run(look)
+        self._measure_room(disks)
+        return "\n".join(disk.problem for disk in disks if disk.problem)
 
     async def enforce_container_limits(self) -> None:
         """Kills each container whose work folder or logs take more than their limit."""
@@ -96,12 +68,50 @@ class DiskChecks:
                 container.stop(ExitStatus.OVER_LIMIT, why, grace=0)
 
     async def expire(self) -> None:
-        """Deletes the cached files and the finished applications' logs that are too old, or past the bound on logs."""
-        services, live = self._services, self._containers.applications
-        services.cache.expire(services.settings.cache_retention)
-        for application, folder in await self._threads.run(partial(self._expired_logs, set(live))):
-            if application not in live:
-                services.folders.delete(folder)
+        """Deletes the cached files, logs and outputs that are too old, and the finished logs past their bound."""
+        services, settings = self._services, self._services.settings
+        services.cache.expire(settings.cache_retention)
+        await self._threads.run(partial(self._logs.expire, settings.log_retention, self._config.finished_logs << 20))
+        await services.outputs.expire(self._containers.applications, self._output_retention)
+
+    async def _relieve(self, disk: Disk, roots: set[str]) -> None:
+        """Deletes what can best be spared until a disk is short no more. `roots` are the NM's folders on it.
+
+        That is the idle cache, then outputs that have been fetched, then the logs of applications that have ended.
+        """
+        services, look = self._services, partial(look_at, disk.folder, self._config)
+
+        async def shortfall() -> int:
+            await services.folders.await_deletions(_DELETION_TIMEOUT)
+            return (await self._threads.run(look)).shortfall
+
+        lacking = await shortfall()
+        while lacking and services.folders.local[0] in roots and services.cache.make_room(lacking):
+            lacking = await shortfall()
+        while lacking and services.outputs.make_room(lacking, roots):
+            lacking = await shortfall()
+        delete_logs = partial(self._logs.make_room, roots, lambda: look().shortfall)
+        if lacking and (count := await self._threads.run(delete_logs)):
+            log.warning("The disk of %s was short, so the logs of %d ended applications are gone", disk.folder, count)
+
+    def _measure_room(self, disks: list[Disk]) -> None:
+        """Works out what the work folders' disks have for outputs, with all that would be deleted to make room."""
+        services = self._services
+        free = {disk.device: disk.free for disk in disks if disk.folder in services.folders.local}
+        logs = self._logs.size_in({disk.folder for disk in disks if disk.device in free})
+        self._room_for_outputs = sum(free.values()) + logs + services.outputs.size
+        self._refuse_users()
+
+    def _refuse_users(self) -> None:
+        """Keeps the new work of users whose unfetched outputs are past their bound off the node."""
+        unfetched = self._services.outputs.unfetched
+        if self._config.outputs_per_user is not None:
+            bound = self._config.outputs_per_user << 20
+        elif self._room_for_outputs is not None:
+            bound = max(self._room_for_outputs - sum(unfetched.values()), self._config.min_free << 20)
+        else:
+            return
+        self._containers.refuse_users(frozenset(user for user, size in unfetched.items() if size > bound))
 
     def _oversized(self, running: dict[NodeContainer, tuple[str, str]]) -> dict[NodeContainer, str]:
         """Measures each container's work and log folders, and returns the diagnostics of those past a limit."""
@@ -121,22 +131,3 @@ class DiskChecks:
                         f"The limit, nodemanager.disks.{setting}, is {format_memory(limit)}."
                     )
         return found
-
-    def _expired_logs(self, live: Collection[ApplicationId]) -> list[tuple[ApplicationId, str]]:
-        """Returns the finished applications' log folders to delete. The newest are the first to be kept."""
-        finished = []
-        for root in self._services.folders.logs:
-            for application in applications_in(root):
-                with suppress(OSError):
-                    if application not in live:
-                        finished.append((os.stat(folder := f"{root}/{application}").st_mtime, folder, application))
-        oldest, total, sizes, expired = time.time() - self._services.settings.log_retention, 0, {}, []
-        for ended, folder, application in sorted(finished, reverse=True):
-            if ended >= oldest:
-                size = sizes[folder, ended] = self._sizes.get((folder, ended)) or size_of(folder)
-                if total + size <= self._config.finished_logs << 20:
-                    total += size
-                    continue
-            expired.append((application, folder))
-        self._sizes = sizes
-        return expired

@@ -9,6 +9,7 @@ import logging
 import os
 import secrets
 import stat
+import time
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
@@ -27,7 +28,7 @@ LAYOUT_VERSION = 1
 _MAX_DELETERS = 4
 _BATCH_DELAY = 0.05  # Seconds for which deletions wait for one another, since each batch wakes a thread.
 _LOCK = ".treadle-nm"
-_UNCOPIED = "treadle-uncopied"
+_OUTPUTS, _UNCOPIED = "treadle-outputs", "treadle-uncopied"
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _APPS, _CACHE, _RECORDS, _TRASH = "treadle-apps", "treadle-cache", "treadle-records", "treadle-trash"
 
@@ -41,6 +42,7 @@ class Folders:
         self.cache = f"{self.local[0]}/{_CACHE}"
         self.records = f"{self.local[0]}/{_RECORDS}"
         self.uncopied = f"{self.local[0]}/{_UNCOPIED}"
+        self.outputs = [f"{root}/{_OUTPUTS}" for root in self.local]
         self.last_port = 0  # Of the NM that held these folders before.
         self._locks: list[int] = []
         self._threads = Threads(reactor, _MAX_DELETERS)
@@ -61,7 +63,8 @@ class Folders:
                     check_folder(root)
                 self._lock(root)
                 if root in self.local:
-                    for name in (_APPS, _TRASH, *((_CACHE, _RECORDS, _UNCOPIED) if root == self.local[0] else ())):
+                    in_first = (_CACHE, _RECORDS, _UNCOPIED) if root == self.local[0] else ()
+                    for name in (_APPS, _OUTPUTS, _TRASH, *in_first):
                         os.makedirs(f"{root}/{name}", 0o700, exist_ok=True)
             except OSError as error:
                 raise InvalidInput(
@@ -116,6 +119,11 @@ class Folders:
         root = self.local[container.number % len(self.local)]
         return f"{root}/{_APPS}/{container.application}/{container}"
 
+    def outputs_beside(self, work: str) -> str:
+        """Returns the folder for outputs that is on a work folder's disk, or the first if an earlier NM had others."""
+        root = next((root for root in self.local if work.startswith(f"{root}/{_APPS}/")), self.local[0])
+        return f"{root}/{_OUTPUTS}"
+
     def state_file(self, container: ContainerId) -> str:
         return f"{self.records}/{container}"
 
@@ -145,6 +153,12 @@ class Folders:
         if self._deleting < _MAX_DELETERS and not has_batch:
             self._deleting += 1
             run_in_background(self._delete_all())
+
+    async def await_deletions(self, timeout: float) -> None:
+        """Waits until nothing is being deleted, or for `timeout` seconds."""
+        deadline = time.monotonic() + timeout
+        while self._deleting and (left := deadline - time.monotonic()) > 0:
+            await self._deleted.wait(left)
 
     async def _delete_all(self) -> None:
         def drain() -> None:

@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
 from nm.host.accounts import LocalAccount
-from nm.host.folders import names_in
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import OUTPUT_PREFIX
@@ -21,7 +20,7 @@ TAIL = 4096
 MAX_FILES = 10_000  # The most that are listed and uploaded for one container.
 MAX_IN_MANIFEST = 100  # A manifest travels in heartbeats, and the RM stores it.
 MAX_TASK = 4096
-_METADATA_FILE = ".container.json"
+METADATA_FILE = ".container.json"
 # Hadoop's names for the output that a command does not redirect.
 _UNREDIRECTED = {"stdout": "prelaunch.out", "stderr": "prelaunch.err"}
 
@@ -41,21 +40,12 @@ class Logs:
             os.makedirs(folder, 0o700)
             os.chmod(parent, 0o711)
         if task is not None:
-            write_private(f"{folder}/{_METADATA_FILE}", json.dumps({"version": 1, "task": task}).encode())
+            write_private(f"{folder}/{METADATA_FILE}", json.dumps({"version": 1, "task": task}).encode())
         return folder
 
     def folder_of(self, container: ContainerId) -> str | None:
         folders = (f"{root}/{container.application}/{container}" for root in self._roots)
         return next(filter(os.path.isdir, folders), None)
-
-    def of_application(self, application: ApplicationId) -> list[tuple[ContainerId, str]]:
-        """Returns an application's containers that have logs here, each with its folder."""
-        found = []
-        for root in self._roots:
-            for name in names_in(f"{root}/{application}"):
-                with suppress(InvalidInput):
-                    found.append((ContainerId.parse(name), f"{root}/{application}/{name}"))
-        return sorted(found)
 
     def application_ended(self, application: ApplicationId) -> None:
         """Marks an application's logs as finished now, which is when their age counts from."""
@@ -86,7 +76,7 @@ def open_streams(folder: str, command: str, account: LocalAccount | None) -> Ite
 def task_in(folder: str) -> str | None:
     """Returns the task's name that is saved in a log folder, if any. The container can write anything there."""
     with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
-        task = json.loads(read(folder, _METADATA_FILE, 0, 16 * MAX_TASK))["task"]
+        task = json.loads(read(folder, METADATA_FILE, 0, 16 * MAX_TASK))["task"]
         return printable(str(task)[:MAX_TASK])
     return None
 
@@ -94,13 +84,13 @@ def task_in(folder: str) -> str | None:
 def files_in(folder: str) -> dict[str, int]:
     """Returns the sizes of the plain files in a log folder, by name, without those that only the NM made."""
     sizes, names = {}, []
-    # There may be millions, and this runs on the reactor.
+    # There may be millions, and this can run on the reactor.
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
         names = sorted(entry.name for entry in itertools.islice(entries, MAX_FILES))
     for name in names:
         with suppress(OSError):
             found = os.lstat(f"{folder}/{name}")
-            is_hidden = name == _METADATA_FILE or (name in _UNREDIRECTED.values() and not found.st_size)
+            is_hidden = name == METADATA_FILE or (name in _UNREDIRECTED.values() and not found.st_size)
             if stat.S_ISREG(found.st_mode) and not is_hidden and name.isprintable():
                 sizes[name] = found.st_size
     return sizes

@@ -1,8 +1,9 @@
-"""Uploads each finished container's logs to the shared URL. What is still to do is kept on disk."""
+"""Uploads each finished container's logs and outputs to the shared URL. What is still to do is kept on disk."""
 
+import itertools
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import IO
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 MIN_RETRY_DELAY, _MAX_RETRY_DELAY = 1.0, 300.0
 
+Files = Iterator[tuple[str, IO[bytes], int]]  # Each one's name, its stream and the most bytes to take of it.
+
 
 class LogUploader:
     """Uploads logs one container at a time, and tries again until each is done."""
@@ -34,6 +37,7 @@ class LogUploader:
         node_name: str,
         folders: Folders,
         logs: local.Logs,
+        outputs: Callable[[ContainerId], Files],
         *,
         for_users: bool,
     ) -> None:
@@ -45,6 +49,7 @@ class LogUploader:
         self._node_name = node_name
         self._markers = folders.uncopied
         self._logs = logs
+        self._outputs = outputs
         self._threads = Threads(reactor, 1)
         self._pending: dict[ContainerId, None] = {}
         self._is_uploading = self._is_closed = False
@@ -99,7 +104,7 @@ class LogUploader:
             owner = os.stat(folder).st_uid
             task = local.task_in(folder) or ""
             self._check_folder()
-            files = _open_files(folder, self._disks)
+            files = itertools.chain(_open_files(folder, self._disks), self._outputs(container))
             self._shared.add(container, task, self._node_name, files, None if owner == os.geteuid() else owner)
         with suppress(FileNotFoundError):
             os.unlink(f"{self._markers}/{container}")
@@ -111,7 +116,7 @@ class LogUploader:
             check_only_root_writes(folder, "Change that, or set nodemanager.shared-logs to another folder.")
 
 
-def _open_files(folder: str, bounds: DiskConfig) -> Iterator[tuple[str, IO[bytes], int]]:
+def _open_files(folder: str, bounds: DiskConfig) -> Files:
     """Yields each log's name, its open file and how many bytes of it to upload, the smallest first.
 
     The bounds apply here too, since a file with holes passes the disk checks at any size.

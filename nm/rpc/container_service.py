@@ -1,7 +1,8 @@
-"""What AMs, the RM and clients call: Hadoop's ContainerManagementProtocol, the logs, and free ports."""
+"""What AMs, the RM and clients call: Hadoop's ContainerManagementProtocol, logs, outputs and free ports."""
 
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from google.protobuf.message import DecodeError
 from twisted.internet import defer
@@ -10,10 +11,14 @@ from nm.containers.table import ContainerTable
 from nm.host.ports import Ports
 from nm.launch.container_launch import StartRequest
 from nm.logs import local
+from nm.rpc.log_listing import LogLister
 from nm.rpc.token_checks import Keys, check_application
-from yarn_common.base.ids import ContainerId
-from yarn_common.errors import RemoteError, TreadleError
+from nm.services import NodeServices
+from yarn_common.base.ids import ApplicationId, ContainerId
+from yarn_common.errors import InvalidInput, RemoteError, TreadleError
+from yarn_common.model import outputs
 from yarn_common.model.records import ExitStatus
+from yarn_common.process.threads import Threads
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import convert, methods
@@ -22,15 +27,20 @@ from yarn_common.wire import yarn_pb2 as pb
 
 # A read that waits polls its file at these intervals, more slowly the longer that it has been quiet.
 _MIN_POLL_INTERVAL, _MAX_POLL_INTERVAL = 0.01, 0.1
+MAX_NAMED = 20_000
+_MAX_READERS = 8  # Threads that read outputs.
 
 
 class ContainerService:
     """Handles the calls to the NM's RPC port. A caller's token reaches only its own application."""
 
-    def __init__(self, keys: Keys, containers: ContainerTable, logs: local.Logs) -> None:
+    def __init__(self, keys: Keys, containers: ContainerTable, services: NodeServices) -> None:
         self._keys = keys
         self._containers = containers
-        self._logs = logs
+        self._logs = services.logs
+        self._outputs = services.outputs
+        self._lister = LogLister(services, containers)
+        self._threads = Threads(services.reactor, _MAX_READERS)
         self._ports = Ports()
 
     def serve_on(self, server: Server) -> None:
@@ -38,7 +48,9 @@ class ContainerService:
         server.serve(methods.STOP_CONTAINERS, self.stop)
         server.serve(methods.CONTAINER_STATUSES, self.statuses)
         server.serve(methods.FREE_PORT, lambda *_: ours.Port(port=self._ports.take()))
-        server.serve(methods.LIST_LOGS, self.list_logs)
+        server.serve(methods.MARK_OUTPUTS_FETCHED, lambda *call: defer.ensureDeferred(self.mark_outputs_fetched(*call)))
+        server.serve(methods.DISCARD_OUTPUTS, lambda *call: defer.ensureDeferred(self.discard_outputs(*call)))
+        server.serve(methods.LIST_LOGS, lambda *call: defer.ensureDeferred(self.list_logs(*call)))
         server.serve(methods.READ_LOG, lambda *call: defer.ensureDeferred(self.read_log(*call)))
 
     def start(self, caller: Caller, request: pb.StartContainersRequest) -> pb.StartContainersResponse:
@@ -77,28 +89,36 @@ class ContainerService:
         response.failed_requests.extend(_for_each(caller, request.container_id, add))
         return response
 
-    def list_logs(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogListing:
-        """Lists the log files of the containers that are named, or else of all the application's on this node."""
-        application = convert.read_application_id(request.application_id)
-        check_application(caller, application)
-        named = [each for each in map(convert.read_container_id, request.containers) if each.application == application]
-        found = [(each, folder) for each in dict.fromkeys(named) if (folder := self._logs.folder_of(each))]
-        return ours.LogListing(
-            containers=[
-                ours.ContainerLogs(
-                    container_id=convert.container_id_message(container_id),
-                    ended=container_id not in self._containers.running,
-                    files=[ours.LogFile(name=name, size=size) for name, size in local.files_in(folder).items()],
-                    task=None if named else local.task_in(folder),
-                )
-                for container_id, folder in (found if named else self._logs.of_application(application))
-            ]
-        )
+    async def list_logs(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogListing:
+        """Lists the log files of the containers that are named, or else a page of the application's on this node."""
+        application = _application_of(caller, request)
+        if request.containers:
+            return await self._lister.named(_containers_in(request, application))
+        after = convert.read_container_id(request.after) if request.HasField("after") else None
+        return await self._lister.page(application, after, request.limit)
+
+    async def mark_outputs_fetched(self, caller: Caller, request: ours.ApplicationRequest) -> ours.Empty:
+        application = _application_of(caller, request)
+        if len(request.containers) > outputs.MAX_MARKED:
+            raise InvalidInput(f"At most {outputs.MAX_MARKED} containers' outputs can be marked in one call.")
+        await self._outputs.mark_fetched(application, _containers_in(request, application), caller.user)
+        return ours.Empty()
+
+    async def discard_outputs(self, caller: Caller, request: ours.ApplicationRequest) -> ours.Empty:
+        await self._outputs.discard(_application_of(caller, request), caller.user)
+        return ours.Empty()
 
     async def read_log(self, caller: Caller, request: ours.ReadLogRequest) -> ours.Chunk:
-        """Returns a chunk of a log. If there is none yet and the container runs, waits as long as was asked."""
+        """Returns a chunk of a log. If there is none yet and the container runs, waits as long as was asked.
+
+        The list and the archive of a container's outputs are read in the same way.
+        """
         container_id = convert.read_container_id(request.container_id)
         check_application(caller, container_id.application)
+        if request.name in (outputs.LIST_NAME, outputs.ARCHIVE_NAME):
+            read = partial(self._outputs.reader.read, container_id, request.name, request.offset, local.CHUNK)
+            if (kept := await self._threads.run(read)) is not None:
+                return ours.Chunk(data=kept, end=len(kept) < local.CHUNK)
         folder = self._logs.folder_of(container_id)
         if not folder:
             if container_id in self._containers.statuses:  # It ended before it had any.
@@ -114,6 +134,19 @@ class ContainerService:
                 return ours.Chunk(data=data[: local.CHUNK], end=not running and len(data) <= local.CHUNK)
             await running.changed.wait(min(pause, left))
             pause = min(2 * pause, _MAX_POLL_INTERVAL)
+
+
+def _application_of(caller: Caller, request: ours.ApplicationRequest) -> ApplicationId:
+    check_application(caller, application := convert.read_application_id(request.application_id))
+    return application
+
+
+def _containers_in(request: ours.ApplicationRequest, application: ApplicationId) -> list[ContainerId]:
+    """Returns the application's containers that a request names, each once."""
+    if len(request.containers) > MAX_NAMED:
+        raise InvalidInput(f"A call may name at most {MAX_NAMED:,} containers.")
+    named = dict.fromkeys(map(convert.read_container_id, request.containers))
+    return [each for each in named if each.application == application]
 
 
 def _for_each(

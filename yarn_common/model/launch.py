@@ -12,10 +12,9 @@ SHIPPED_SCHEME = "treadle"
 PORTABLE_PREFIX = ": portable;"
 # A launch that sets this has no bound on memory or processes. Only a personal node heeds it.
 NO_LIMITS_VARIABLE = "TREADLE_NO_LIMITS"
-# The paths and patterns that Treadle's NM is to keep as a container's outputs. It is JSON in base 64, so that no shell
-# changes it: {"chdir": where the command starts or null, "paths": [...]}. The NM does not pass it on.
+# The outputs that Treadle's NM is to keep: see `yarn_common.model.outputs`. An NM that will do so empties the variable.
 OUTPUTS_VARIABLE = "TREADLE_OUTPUTS_V1"
-# A task's results lie in its log folder, under this and ".part" or ".tar". They count as its work, not as logs.
+# What starts with this in a log folder is outputs that the launch has packed. It counts as work, and not as logs.
 OUTPUT_PREFIX = "treadle-output"
 
 

@@ -41,7 +41,8 @@ def test_a_missing_output_fails_a_task_that_succeeded(client, tmp_path, code, ex
     chunks = []
     result = client.run_job(job(f"echo > here; exit {code}", outputs=["here", "absent"]), chunks.append, into=tmp_path)
     assert (result.exit_code, files_in(tmp_path)) == (expected, {"here": b"\n"})
-    assert (b"absent" in by_task(chunks, "stderr").get("t.0", b"")) == (code == 0)
+    (container,) = client.containers(result.application)
+    assert ("'absent' does not exist" in container.diagnostics) == (code == 0)
 
 
 def test_a_task_that_is_stopped_has_time_to_save_its_work(client, tmp_path):

@@ -7,7 +7,7 @@ import time
 import pytest
 from pytest_twisted import ensureDeferred
 
-from nm.containers import disks
+from nm.host import disk_space
 from nm.host.folders import remove_tree
 from nm.logs import uploader
 from tests.nm.host.test_health import health
@@ -53,7 +53,7 @@ async def test_a_full_disk_makes_the_node_unhealthy_until_it_has_room(rm, tmp_pa
 async def test_a_node_that_is_full_at_its_start_registers_as_unhealthy(rm, tmp_path):
     await rm.start_nm(disks=DiskConfig(max_used_percent=0))
     assert "over 0% is in use" in rm.registrations[0].node_status.node_health_status.health_report
-    assert "cannot be reached" in disks.space_problems([f"{tmp_path}/gone"], DiskConfig())
+    assert "cannot be reached" in disk_space.look_at(f"{tmp_path}/gone", DiskConfig()).problem
 
 
 @ensureDeferred
@@ -177,4 +177,4 @@ async def test_a_copy_of_logs_is_bounded_whatever_the_container_leaves(rm, tmp_p
 def test_a_folder_that_was_swapped_for_a_link_is_not_measured(tmp_path):
     (tmp_path / "other/deep").mkdir(parents=True)
     (tmp_path / "work").symlink_to(tmp_path / "other")
-    assert (disks.size_of(f"{tmp_path}/work"), disks.size_of(f"{tmp_path}/other") > 0) == (0, True)
+    assert (disk_space.size_of(f"{tmp_path}/work"), disk_space.size_of(f"{tmp_path}/other") > 0) == (0, True)

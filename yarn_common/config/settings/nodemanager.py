@@ -77,13 +77,13 @@ class DiskConfig:
     min_free: MiB = setting(
         MiB(256),
         _DISKS + "min-free-space-per-disk-mb",
-        "With less free for a work or log folder, the node is unhealthy.",
+        "With less free for a work or log folder, the cache and old logs make room, or else the node is unhealthy.",
         hadoop=0,
     )
     max_used_percent: float = setting(
         100.0,
         _DISKS + "max-disk-utilization-per-disk-percentage",
-        "With more of such a disk in use, the node is unhealthy.",
+        "The same happens with more of such a disk in use.",
         hadoop=90.0,
         at_most=100,
     )
@@ -97,6 +97,12 @@ class DiskConfig:
         MiB(50 * _GIB),
         _OURS + "finished-logs",
         "The logs of applications that have ended are deleted, oldest first, to keep them below this.",
+    )
+    outputs_per_user: MiB | None = setting(
+        None,
+        _OURS + "outputs-per-user",
+        "While a user's outputs that have not been fetched take more, the node gets no new containers of theirs. "
+        "By default, as much as is left for others.",
     )
     largest_file: MiB = setting(
         MiB(100 * _GIB),
@@ -210,6 +216,12 @@ class NodeManagerConfig:
         _NM + "log.retain-seconds",
         "How long an application's logs are kept after it ends.",
         hadoop=10800.0,
+        above=0,
+    )
+    output_retention: Seconds | None = setting(
+        None,
+        _OURS + "output-retention",
+        "How long an application's outputs are kept after it ends. By default, as long as logs, and at least 7 days.",
         above=0,
     )
     shared_logs: str | None = setting(
