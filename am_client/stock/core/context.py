@@ -13,7 +13,15 @@ from am_client.jobs import Job
 from am_client.stock.core.asks import Avoidance, avoidance_for
 from am_client.stock.core.blacklist import NodeBlacklist
 from am_client.stock.core.instructions import Demand, Instruction, Note, Withdraw
-from am_client.stock.core.tries import MAX_DISRUPTIONS, Setbacks, Try, describe_exit, exit_code, uses_retry
+from am_client.stock.core.tries import (
+    MAX_DISRUPTIONS,
+    Setbacks,
+    Try,
+    describe_exit,
+    exit_code,
+    is_plain_exit,
+    uses_retry,
+)
 from yarn_common.base.ids import ContainerId
 from yarn_common.base.units import format_duration
 from yarn_common.model.asks import Ask
@@ -118,7 +126,7 @@ class JobContext:
         if setbacks.failures <= self.job.tasks[ended.name].retries:
             return None
         code = exit_code(event) if self.total == 1 else 1
-        if event.reason is ExitReason.FAILED and event.exit_status > 0:
+        if is_plain_exit(event):
             return JobOutcome(code, headline, event.diagnostics)
         return JobOutcome(code, in_full)
 
@@ -126,7 +134,8 @@ class JobContext:
         """Tells the user that a try has ended badly, and that there will be another."""
         setbacks, rest = ended.before.after(event), event.diagnostics
         if uses_retry(event.reason):
-            rest = f"Retry {setbacks.failures} of {self.job.tasks[ended.name].retries}."
+            cause = event.diagnostics if event.reason is ExitReason.FAILED and not is_plain_exit(event) else ""
+            rest = f"Retry {setbacks.failures} of {self.job.tasks[ended.name].retries}. {cause}"
         if (backoff := setbacks.backoff(event.reason)) >= _LONG_BACKOFF:
             what_reruns = f"{what_reruns} will run again in {format_duration(backoff)}."
         else:

@@ -82,6 +82,15 @@ def describe_exit(event: Exited) -> str:
     }.get(event.reason, f"exited with code {event.exit_status} on {node}")
 
 
+def is_plain_exit(event: Exited) -> bool:
+    """Whether a try failed by its command's exit code, so that its diagnostics only repeat the end of its stderr.
+
+    Treadle's NM also fails a command that succeeded, such as for a missing output, and then says why.
+    """
+    is_explained = event.manifest is not None and not event.diagnostics.startswith("The command exited with status")
+    return event.reason is ExitReason.FAILED and event.exit_status > 0 and not is_explained
+
+
 def exit_code(event: Exited) -> int:
     """Returns the exit code of a job whose only task has ended badly."""
     if event.reason is ExitReason.OUT_OF_MEMORY:

@@ -1,5 +1,6 @@
 """A job's logic, with no cluster: what it launches after any failures, and any crashes of its AM."""
 
+import gc
 import itertools
 import random
 import tracemalloc
@@ -187,6 +188,7 @@ def test_taking_over_holds_little_for_tries_that_are_over():
             state = TaskState.SUCCEEDED if cause is SUCCEEDED else TaskState.FAILED
             where = {"container": ContainerId(attempt, serial), "node": "n1", "resources": SIZE}
             past.add_report(TryReport(task=f"t.{index}", number=number, state=state, cause=cause, **where))
+        gc.collect()
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -62,6 +62,18 @@ def test_a_single_tasks_exit_code_is_passed_on(client):
     assert "oops" in report.diagnostics
 
 
+def test_a_task_that_its_node_fails_says_why(client):
+    ran = Ran(client, job("true", outputs="absent", retries=1))
+    assert ran.exit_code == 1 and "'absent'" in ran.message
+    assert any("Retry 1 of 1" in note and "'absent'" in note for note in ran.notes)
+
+
+def test_a_retry_knows_its_number_and_leaves_a_bad_node(client, tmp_path):
+    command = "echo $TREADLE_TRY; [ -e bad ] || echo $TREADLE_NODE > bad; [ $TREADLE_NODE != $(cat bad) ]"
+    ran = Ran(client, job(command, chdir=tmp_path, retries=3))
+    assert (ran.exit_code, ran.out) == (0, {"t.0": b"1\n2\n"})
+
+
 @pytest.mark.parametrize(("retries", "exit_code"), [(1, 1), (2, 0)])
 def test_retries(client, tmp_path, retries, exit_code):
     ran = Ran(client, job("echo >> tries; test $(wc -l < tries) = 3", chdir=tmp_path, retries=retries))

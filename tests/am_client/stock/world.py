@@ -96,10 +96,13 @@ class World:
         self.record.append(report)
 
     def hosts(self, demand):
-        def is_selected(name):
-            return any(labels.selects(each, {labels.NODE: name}) for each in demand.ask.select)
+        """The nodes that a request may have, with those that it prefers first."""
 
-        return [name for name in self.nodes if name not in self.banned and (not demand.ask.select or is_selected(name))]
+        def matches(selectors, name):
+            return not selectors or any(labels.selects(each, {labels.NODE: name}) for each in selectors)
+
+        allowed = [name for name in self.nodes if name not in self.banned and matches(demand.ask.select, name)]
+        return sorted(allowed, key=lambda name: not matches(demand.ask.prefer, name))
 
     def grantable(self):
         return [demand for demand, count in self.wanted.items() if count and self.hosts(demand)]
