@@ -14,6 +14,7 @@ from twisted.internet.interfaces import IDelayedCall
 from rm.accounting.load_recorder import Recorder
 from rm.files.blob_store import FileStore
 from rm.files.file_service import FileService
+from rm.history.keeper import History
 from rm.lifecycle import audit
 from rm.lifecycle.faults import FaultHistory, interrupted_lifecycle
 from rm.lifecycle.manager import Manager
@@ -42,6 +43,7 @@ from yarn_common.model.records import Container, Token
 from yarn_common.plugin import Unplaceable
 from yarn_common.rpc import backoff
 from yarn_common.rpc.leader import Standby
+from yarn_common.rpc.twisted_channel import ReactorChannel
 from yarn_common.security.access import node_access, web_url
 from yarn_common.telemetry.vitals import VITALS
 from yarn_common.twisted_types import Reactor
@@ -133,16 +135,19 @@ class ResourceManager:
         monitoring = self._config.monitoring
         recorder = Recorder(monitoring.load_dir, monitoring.load_size << 20) if monitoring.load_dir else None
         self._access = access = node_access(self._config)  # For the RM's own calls, to nodes and to other RMs.
+        self.history = history = History(reactor, folder.path, self._settle_soon, self._break_down)
         self.manager = manager = Manager(
             self._config,
             self,
             host_users,
             plugins,
             journal,
+            history=history.writer,
             secret=access.secret,
             recorder=recorder,
             culprits=self._faults.culprits,
         )
+        history.attach(manager)
         manager.nodes.lists = hosts
         manager.context.backlog = self._backlog
         peers = leadership.peers if leadership else ()
@@ -151,6 +156,7 @@ class ResourceManager:
         self._services = services = RmServices(
             reactor,
             manager,
+            history,
             waiting=self._waiting,
             heartbeat_backoff=self._heartbeat_backoff,
             reread=self._reread,
@@ -166,6 +172,8 @@ class ResourceManager:
         journal.check_all_loaded()
         self._writer = StoreWriter(reactor, store, journal, self._settle, self._fenced, self._break_down)
         undo.push_async_callback(self._writer.stop)
+        undo.push_async_callback(history.stop)
+        await history.start([ReactorChannel(reactor, peer, access.identity, access.tls) for peer in peers])
         await self._writer.flush()  # The epoch, before any id is made of it.
         ticker.start()
         undo.callback(ticker.stop)
@@ -241,6 +249,7 @@ class ResourceManager:
             return
         self.is_broken, self._is_running = True, False
         self._writer.abandon()
+        self.history.writer.abandon()
         self._reactor.callLater(0, self.broken.callback, None)
         if self._leadership:
             self._leadership.end("it met an internal error")
@@ -258,6 +267,10 @@ class ResourceManager:
     @property
     def _is_in_charge(self) -> bool:
         return self._is_running and (not self._leadership or self._leadership.is_held)
+
+    def _settle_soon(self) -> None:
+        """Does as `_settle` on a later turn. While the RM starts or stops, it only has the journal written."""
+        self._reactor.callLater(0, lambda: self._settle() if self._is_running else self._writer.kick())
 
     def _settle(self) -> None:
         """Lets the manager do what is due, stores and announces what changed, and sets the timer for the next time."""

@@ -9,6 +9,8 @@ from twisted.internet import defer
 from rm.files.blob_store import FileStore
 from rm.files.file_service import StoreThread
 from rm.ha.election import Election
+from rm.history.file import HistoryFile
+from rm.history.replication import serve_copies
 from rm.runtime.authenticator import standby_policy
 from rm.store.folder import StateFolder
 from yarn_common.base.ids import Address
@@ -44,7 +46,7 @@ class _StandbyServer(Server):
 
 
 class StandbyRm:
-    """Listens on the RM's ports, sends callers on to the leader, and keeps copies of the leader's shipped files."""
+    """Listens on the RM's ports, sends callers on to the leader, and keeps copies of the leader's files and record."""
 
     def __init__(self, reactor: Reactor, config: Config, election: Election) -> None:
         self._reactor = reactor
@@ -61,10 +63,14 @@ class StandbyRm:
         folder = undo.enter_context(contextlib.closing(StateFolder(settings.state_dir)))
         self._in_store = StoreThread(reactor, FileStore(folder.path, settings.file_store_size))
         undo.callback(self._in_store.stop)
+        history = HistoryFile(reactor, folder.path, lambda: settings)
+        undo.push_async_callback(history.stop)
+        await history.start()
         server = _StandbyServer(reactor, self._config, self._refusal)
         undo.push_async_callback(server.stop)
         server.serve(methods.PUT_COPY, self._put_copy)
         server.serve(methods.GET_COPY, self._get_copy)
+        serve_copies(server, history)
         wanted = settings.address, settings.scheduler_address, settings.resource_tracker_address, settings.admin_address
         for address in dict.fromkeys(map(local, wanted)):
             server.listen(address)

@@ -5,6 +5,7 @@ import logging
 from rm.lifecycle.apps import intake
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import KEEPS_CAUSING_FAULTS, Context
+from rm.lifecycle.faults import read_only
 from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.model import stored, tries
 from rm.model.state import Application, Attempt
@@ -50,6 +51,7 @@ def recover(context: Context, applications: Applications, nodes: NodeTracker) ->
         log.info("Recovered %d unfinished applications. Waiting for %d nodes.", len(live), len(nodes.by_name))
 
 
+@read_only
 def restore_ended(context: Context, app_id: ApplicationId, record: StoredApplication) -> Application:
     """Returns an application that has ended, for reports. Nothing else comes to know of it."""
     application = _restore_application(app_id, record, None)

@@ -19,8 +19,9 @@ class Recorder(Protocol):
         """Records that a container was handed to its AM, started, was suspended or resumed, or ended.
 
         Only an AM's own container comes with its task and number: AMs name the others. A field that is None leaves
-        what is recorded as it is, and a try that has ended keeps its first ending, unless that has no manifest and
-        the later one is a success. `grant` comes with a container's first entry, for its ask, address and time.
+        what is recorded as it is, and a try that has ended keeps its first ending. But a bad ending with no
+        manifest is only the RM's belief: it gives way to an ending by the command itself, and else takes the later
+        one's manifest and use. `grant` comes with a container's first entry, for its ask, address and time.
         """
 
     def preempted(self, preemption: Preemption, sides: Sequence[ApplicationId]) -> None:

@@ -1,5 +1,6 @@
 """The methods of Hadoop's ApplicationClientProtocol that change an application."""
 
+from rm.history.reader import HistoryReader
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.apps.user_actions import UserActions
 from rm.model.state import Application
@@ -15,10 +16,13 @@ from yarn_common.wire import yarn_pb2 as pb
 class ActionService:
     """Kills, moves and otherwise changes applications for their users, and answers once the change is durable."""
 
-    def __init__(self, journal: Journal, applications: Applications, actions: UserActions) -> None:
+    def __init__(
+        self, journal: Journal, applications: Applications, actions: UserActions, history: HistoryReader
+    ) -> None:
         self._applications = applications
         self._actions = actions
         self._journal = journal
+        self._history = history
 
     def serve_on(self, server: Server) -> None:
         server.serve(methods.KILL, self.kill)
@@ -32,8 +36,11 @@ class ActionService:
         return self._applications.get(convert.read_application_id(app_id))
 
     def kill(self, caller: Caller, request: pb.KillApplicationRequest) -> Later[pb.KillApplicationResponse]:
-        self._actions.kill(self._find(request.application_id), caller.user, request.diagnostics)
-        return when_durable(self._journal, pb.KillApplicationResponse(is_kill_completed=True))
+        def kill(application: Application) -> Later[pb.KillApplicationResponse]:
+            self._actions.kill(application, caller.user, request.diagnostics)
+            return when_durable(self._journal, pb.KillApplicationResponse(is_kill_completed=True))
+
+        return self._history.with_application(convert.read_application_id(request.application_id), kill)
 
     def move(
         self, caller: Caller, request: pb.MoveApplicationAcrossQueuesRequest

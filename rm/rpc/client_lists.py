@@ -3,22 +3,25 @@
 from collections.abc import Callable
 from operator import attrgetter
 
-from twisted.internet.defer import Deferred
+import attrs
+from twisted.internet.defer import ensureDeferred
 
 from rm.codec.messages_out import document, node_report_message
+from rm.history.reader import HistoryReader
 from rm.lifecycle.apps.applications import Applications
-from rm.lifecycle.apps.preemptions import Preemptions
 from rm.lifecycle.apps.user_actions import UserActions
 from rm.lifecycle.context import Context
 from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.model import reporting
 from rm.model.bounds import MAX_TEXT, check_count
 from rm.model.state import Application
+from rm.rpc.history_service import long_document
 from rm.runtime.cooperative import Cooperator
 from rm.runtime.snapshots import Forks
 from yarn_common.documents import codec
 from yarn_common.model.records import NodeState, PreemptionQuery
 from yarn_common.rpc.server import Server
+from yarn_common.security import tokens
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
@@ -37,13 +40,14 @@ class ListingService:
         applications: Applications,
         nodes: NodeTracker,
         actions: UserActions,
-        preemptions: Preemptions,
+        history: HistoryReader,
         cooperator: Cooperator,
         forks: Forks,
     ) -> None:
         self._environment = context.environment
+        self._keys = context.keys
         self._nodes = nodes
-        self._preemptions = preemptions
+        self._history = history
         self._scheduler = context.scheduler
         self._applications = applications
         self._actions = actions
@@ -59,10 +63,10 @@ class ListingService:
         server.serve(methods.PREEMPTIONS, cooperative(self.preemptions))
         server.serve(methods.LOG_SOURCES, cooperative(self.log_sources))
         server.serve(methods.CLUSTER_METRICS, self.cluster_metrics)
-        server.serve(methods.WHY, self.why)
+        server.serve(methods.WHY, lambda *call: ensureDeferred(self.why(*call)))
 
-    def _viewed(self, caller: Caller, request: ours.ApplicationRequest) -> Application:
-        return self._actions.viewed(convert.read_application_id(request.application_id), caller.user)
+    async def _viewed(self, caller: Caller, request: ours.ApplicationRequest) -> Application:
+        return await self._history.viewed(convert.read_application_id(request.application_id), caller.user)
 
     async def applications(self, caller: Caller, request: pb.GetApplicationsRequest) -> pb.GetApplicationsResponse:
         answer, actions = pb.GetApplicationsResponse(), self._actions
@@ -108,43 +112,46 @@ class ListingService:
         return ours.Document(json=text)
 
     async def containers(self, caller: Caller, request: ours.ApplicationRequest) -> ours.Document:
-        application = self._viewed(caller, request)
-        found = list(application.ended_containers)
-        found += await self._cooperator.map(list(application.containers.values()), reporting.container_report)
-        found.sort(key=attrgetter("id"))
+        application = await self._viewed(caller, request)
+        live = await self._cooperator.map(list(application.containers.values()), reporting.container_report)
+        ended = await self._history.ended_containers(application)
+        found = sorted({each.id: each for each in live + ended}.values(), key=attrgetter("id"))
         return ours.Document(json=await self._cooperator.json_list(found, codec.to_json))
 
-    def why(self, caller: Caller, request: ours.ApplicationRequest) -> Deferred[ours.Document]:
-        application, environment = self._viewed(caller, request), self._environment
+    async def why(self, caller: Caller, request: ours.ApplicationRequest) -> ours.Document:
+        application, environment = await self._viewed(caller, request), self._environment
+        preemptions = await self._history.latest_preemptions(application)
         asks = application.attempt.pending_asks if application.attempt else ()
         seconds = len(asks) * len(self._nodes.by_name) * SECONDS_TO_EXPLAIN_A_NODE
-        return self._forks.read(
-            caller.user, seconds, lambda: document(reporting.why(self._scheduler, application, environment.now()))
-        )
+
+        def explain() -> ours.Document:
+            why = reporting.why(self._scheduler, application, environment.now())
+            return document(attrs.evolve(why, preemptions=preemptions))
+
+        return await self._forks.read(caller.user, seconds, explain)
 
     async def preemptions(self, caller: Caller, request: ours.Document) -> ours.Document:
         query = codec.from_json(request.json or "{}", PreemptionQuery)
-        if query.application:
-            self._actions.viewed(query.application, caller.user)
-        history = self._preemptions.history(query.application)
-        seen = await self._cooperator.filter(history, lambda each: self._actions.may_view_preemption(each, caller.user))
-        return ours.Document(json=f'{{"preemptions":{await self._cooperator.json_list(seen, codec.to_json)}}}')
+        found = await self._history.preemptions(query.application, caller.user)
+        return await long_document(self._cooperator, found, "preemptions")
 
     async def log_sources(self, caller: Caller, request: ours.ApplicationRequest) -> ours.LogSources:
-        """Lists the nodes that may have an application's logs, each with a token to read them.
+        """Lists the nodes that may have an application's logs, each with a token in the caller's name.
 
         A node that is not in the cluster now has a name but no address or token.
         """
-        application, answer = self._viewed(caller, request), ours.LogSources()
+        application, answer = await self._viewed(caller, request), ours.LogSources()
 
         def add(name: str) -> None:
             source = answer.sources.add(node_name=name)
             if application.attempt and (node := self._nodes.by_name.get(name)):
-                token = self._applications.containers.node_token(application.attempt, node, only_logs=True)
+                token = tokens.node_token(
+                    self._keys.node, application.attempt.id, node.address, caller.user, only_logs=True
+                )
                 source.node_id.CopyFrom(convert.address_message(node.address))
                 source.token.CopyFrom(convert.token_message(token))
 
-        await self._cooperator.each(list(application.nodes), add)
+        await self._cooperator.each(await self._history.nodes(application), add)
         return answer
 
 

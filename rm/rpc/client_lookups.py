@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from rm.codec.messages_out import millis, resource_types
 from rm.codec.placement_constraints import attribute_message
+from rm.history.reader import HistoryReader
 from rm.lifecycle.manager import Manager
 from rm.model import reporting
 from rm.model.state import Application, LiveContainer, TrackedNode
@@ -31,17 +32,18 @@ class NotEnabled(RemoteError):
 class LookupService:
     """Answers Hadoop's clients' questions about attempts, containers, partitions, labels and resource types."""
 
-    def __init__(self, manager: Manager, cooperator: Cooperator) -> None:
+    def __init__(self, manager: Manager, history: HistoryReader, cooperator: Cooperator) -> None:
         self._manager = manager
         self._cooperator = cooperator
-        self._viewed = manager.user_actions.viewed
+        self._history = history
+        self._viewed = history.viewed
 
     def serve_on(self, server: Server) -> None:
         cooperative = self._cooperator.handler
-        server.serve(methods.ATTEMPTS, self.attempts)
-        server.serve(methods.ATTEMPT_REPORT, self.attempt_report)
+        server.serve(methods.ATTEMPTS, cooperative(self.attempts))
+        server.serve(methods.ATTEMPT_REPORT, cooperative(self.attempt_report))
         server.serve(methods.ATTEMPT_CONTAINERS, cooperative(self.containers))
-        server.serve(methods.CONTAINER_REPORT, self.container_report)
+        server.serve(methods.CONTAINER_REPORT, cooperative(self.container_report))
         server.serve(methods.PARTITIONS, self.partitions)
         server.serve(methods.NODES_TO_PARTITIONS, cooperative(self.nodes_to_partitions))
         server.serve(methods.PARTITIONS_TO_NODES, cooperative(self.partitions_to_nodes))
@@ -53,24 +55,24 @@ class LookupService:
 
     # Attempts and containers
 
-    def attempts(
+    async def attempts(
         self, caller: Caller, request: lookups.GetApplicationAttemptsRequest
     ) -> lookups.GetApplicationAttemptsResponse:
         found = reporting.attempt_reports(
-            self._viewed(convert.read_application_id(request.application_id), caller.user)
+            await self._viewed(convert.read_application_id(request.application_id), caller.user)
         )
         return lookups.GetApplicationAttemptsResponse(application_attempts=map(_attempt_message, found))
 
-    def attempt_report(
+    async def attempt_report(
         self, caller: Caller, request: lookups.GetApplicationAttemptReportRequest
     ) -> lookups.GetApplicationAttemptReportResponse:
         attempt_id = convert.read_attempt_id(request.application_attempt_id)
-        report = find_attempt(self._viewed(attempt_id.application, caller.user), str(attempt_id))
+        report = find_attempt(await self._viewed(attempt_id.application, caller.user), str(attempt_id))
         return lookups.GetApplicationAttemptReportResponse(application_attempt_report=_attempt_message(report))
 
     async def containers(self, caller: Caller, request: lookups.GetContainersRequest) -> lookups.GetContainersResponse:
         attempt_id = convert.read_attempt_id(request.application_attempt_id)
-        application = self._viewed(attempt_id.application, caller.user)
+        application = await self._viewed(attempt_id.application, caller.user)
         found = live_containers(application, find_attempt(application, str(attempt_id)).id)
         answer = lookups.GetContainersResponse()
         await self._cooperator.each(
@@ -78,11 +80,13 @@ class LookupService:
         )
         return answer
 
-    def container_report(
+    async def container_report(
         self, caller: Caller, request: lookups.GetContainerReportRequest
     ) -> lookups.GetContainerReportResponse:
         container_id = convert.read_container_id(request.container_id)
-        report = find_container(self._viewed(container_id.application, caller.user), container_id)
+        application = await self._viewed(container_id.application, caller.user)
+        if not (report := await self._history.container(application, container_id)):
+            raise ContainerNotFound(f"Container with id '{container_id}' doesn't exist in RM.")
         return lookups.GetContainerReportResponse(container_report=_container_message(report))
 
     # Partitions and labels

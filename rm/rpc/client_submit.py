@@ -1,10 +1,12 @@
 """What clients call to submit an application and to follow it."""
 
+from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
 from twisted.internet.defer import Deferred
 
 from rm.codec.submissions import read_submission
+from rm.history.reader import HistoryReader
 from rm.lifecycle.context import Context, not_stored
 from rm.lifecycle.manager import Manager
 from rm.model.state import Application, Submission
@@ -43,11 +45,12 @@ def when_saved(context: Context, application: Application, report: T) -> Later[T
 class SubmissionService:
     """Issues application ids, takes submissions and reports on one application at a time."""
 
-    def __init__(self, manager: Manager, waiting: WaitingRoom) -> None:
+    def __init__(self, manager: Manager, history: HistoryReader, waiting: WaitingRoom) -> None:
         self._manager = manager
         self._scheduler = manager.scheduler
         self._applications = manager.applications
         self._actions = manager.user_actions
+        self._history = history
         self._waiting = waiting
 
     def serve_on(self, server: Server) -> None:
@@ -56,8 +59,8 @@ class SubmissionService:
         server.serve(methods.APPLICATION_REPORT, self.application_report)
         server.serve(methods.AWAIT_APPLICATION, self.await_application)
 
-    def _find(self, app_id: pb.ApplicationId) -> Application:
-        return self._applications.get(convert.read_application_id(app_id))
+    def _about(self, app_id: pb.ApplicationId, answer: Callable[[Application], Later[T]]) -> Later[T]:
+        return self._history.with_application(convert.read_application_id(app_id), answer)
 
     def new_application(self, caller: Caller, _: pb.GetNewApplicationRequest) -> Later[pb.GetNewApplicationResponse]:
         answer = pb.GetNewApplicationResponse(
@@ -74,7 +77,9 @@ class SubmissionService:
     def application_report(
         self, caller: Caller, request: pb.GetApplicationReportRequest
     ) -> Later[pb.GetApplicationReportResponse]:
-        application = self._find(request.application_id)
+        return self._about(request.application_id, lambda application: self._report(caller, application))
+
+    def _report(self, caller: Caller, application: Application) -> Later[pb.GetApplicationReportResponse]:
         report = convert.application_report_message(self._actions.report_for(application, caller.user))
         submission, attempt = application.submission, application.attempt
         if attempt and not attempt.is_over and not submission.am and caller.user == submission.user:
@@ -88,8 +93,11 @@ class SubmissionService:
         self, caller: Caller, request: ours.AwaitApplicationRequest
     ) -> ours.Empty | Deferred[ours.Empty]:
         """Holds the call until the application leaves the known state or, if that is final, its containers are gone."""
-        application = self._find(request.application_id)
-        is_retired = application.state.is_final and not application.containers
-        if is_retired or application.state is not convert.read_app_state(request.known_state):
-            return ours.Empty()
-        return self._waiting.wait(application)
+
+        def answer(application: Application) -> Later[ours.Empty]:
+            is_retired = application.state.is_final and not application.containers
+            if is_retired or application.state is not convert.read_app_state(request.known_state):
+                return ours.Empty()
+            return self._waiting.wait(application)
+
+        return self._about(request.application_id, answer)

@@ -5,6 +5,8 @@ from typing import Protocol
 
 from twisted.internet.defer import DeferredLock
 
+from rm.history.keeper import History
+from rm.history.reader import HistoryReader
 from rm.lifecycle.manager import Manager
 from rm.rpc.admin import AdminService
 from rm.rpc.am_checkpoints import CheckpointService
@@ -15,6 +17,7 @@ from rm.rpc.client_lookups import LookupService
 from rm.rpc.client_queues import QueueService
 from rm.rpc.client_submit import SubmissionService
 from rm.rpc.dry_run_service import DryRunService
+from rm.rpc.history_service import HistoryService, TaskRecordingService
 from rm.rpc.nm_heartbeats import HeartbeatService
 from rm.rpc.nm_registration import NodeService
 from rm.rpc.overview_service import OverviewService
@@ -42,25 +45,27 @@ class RpcService(Protocol):
 class ReadServices:
     """The services that only read, with the means of building long answers, which RPC and HTTP share."""
 
-    def __init__(self, reactor: Reactor, manager: Manager, plugins_idle: DeferredLock) -> None:
+    def __init__(self, reactor: Reactor, manager: Manager, history: History, plugins_idle: DeferredLock) -> None:
         self._manager = manager
         self.cooperator, self.forks = Cooperator(reactor), Forks(reactor, plugins_idle)
+        self.history = HistoryReader(manager, history, self.cooperator)
         self.overview = OverviewService(manager, self.forks)
 
     def serve_on(self, server: Server) -> None:
         manager, cooperator, forks = self._manager, self.cooperator, self.forks
         self.overview.serve_on(server)
+        HistoryService(self.history, cooperator).serve_on(server)
         DryRunService(manager, forks).serve_on(server)
         ListingService(
             manager.context,
             manager.applications,
             manager.nodes,
             manager.user_actions,
-            manager.preemptions,
+            self.history,
             cooperator,
             forks,
         ).serve_on(server)
-        LookupService(manager, cooperator).serve_on(server)
+        LookupService(manager, self.history, cooperator).serve_on(server)
         QueueService(manager, forks).serve_on(server)
         UsageService(manager.context, cooperator).serve_on(server)
 
@@ -72,6 +77,7 @@ class RmServices:
         self,
         reactor: Reactor,
         manager: Manager,
+        history: History,
         *,
         waiting: WaitingRoom,
         heartbeat_backoff: HeartbeatBackoff,
@@ -89,7 +95,7 @@ class RmServices:
         config, context, applications = manager.config, manager.context, manager.applications
         masters = MasterService(context, applications, manager.masters, waiting)
         self.authenticator = Authenticator(reactor, context, applications, manager.user_actions, masters.identify)
-        self.reads = ReadServices(reactor, manager, plugins_idle)
+        self.reads = ReadServices(reactor, manager, history, plugins_idle)
         self.racks = RackResolver(config.topology)
         self._checkpoints = CheckpointService(context.journal, applications, manager.masters)
         self.server = Server(reactor, self.authenticator.policy, Listener.of(config), guard)
@@ -98,9 +104,10 @@ class RmServices:
             masters,
             self.reads,
             self._checkpoints,
+            TaskRecordingService(history.writer, manager.masters),
             TokenService(self.authenticator, context.journal),
-            SubmissionService(manager, waiting),
-            ActionService(context.journal, applications, manager.user_actions),
+            SubmissionService(manager, self.reads.history, waiting),
+            ActionService(context.journal, applications, manager.user_actions, self.reads.history),
             AdminService(context, manager.nodes, manager.configure, reread, self.authenticator),
             HeartbeatService(manager, heartbeat_backoff),
             NodeService(reactor, context, manager.nodes, waiting, self.racks, settle),

@@ -7,11 +7,13 @@ Answers come in pages. A page's `cursor` goes into the next query, and means not
 import attrs
 
 from yarn_common.base.ids import ApplicationId, ContainerId
-from yarn_common.model.records import AppState
+from yarn_common.model.records import AppState, FinalStatus
 from yarn_common.model.reports import ApplicationReport
 from yarn_common.model.tasks import TaskReport, TaskSet, TaskState, TryReport
 
 MAX_PAGE = 500  # Rows in one answer, and entries in one `TaskUpdate`.
+MAX_UPDATE = 8 << 20  # Characters of JSON in one `TaskUpdate`.
+MAX_SET_SIZE = 10**9  # Tasks in one `TaskSet`.
 MAX_TASK_NAME = 1024  # Characters. The record keeps no more of a longer name.
 
 
@@ -26,10 +28,11 @@ class ApplicationQuery:
     user: str | None = None
     queue: str | None = None  # Or any queue beneath it.
     name: str | None = None  # The whole name.
-    words: tuple[str, ...] = ()  # Each must be part of the id, the name, the user or the queue.
+    words: tuple[str, ...] = ()  # Each must be part of the id, the name, the user, the queue or a tag.
     number: int | None = None  # The last number of the id.
     since: float | None = None  # It had not ended by then.
     states: tuple[AppState, ...] = ()
+    final_statuses: tuple[FinalStatus, ...] = ()
     oldest_first: bool = False
     cursor: str | None = None
     limit: int = MAX_PAGE
@@ -67,6 +70,7 @@ class TaskQuery:
 class TaskPage:
     tasks: tuple[TaskReport, ...]
     cursor: str | None = None  # None on the last page.
+    sets_with_outputs: tuple[str, ...] = ()  # Of these tasks' sets, the names of those that are to leave outputs.
     gaps: tuple[str, ...] = ()
 
 

@@ -146,6 +146,8 @@ class Preemption:
 @attrs.frozen
 class PreemptionList:
     preemptions: tuple[Preemption, ...]  # Oldest first.
+    has_earlier: bool = False  # Whether the record has more than these, the latest.
+    gaps: tuple[str, ...] = ()  # A sentence for each part of the record that is known to be missing.
 
 
 @attrs.frozen

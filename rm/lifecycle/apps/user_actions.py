@@ -34,9 +34,13 @@ class UserActions:
     def viewed(self, app_id: ApplicationId, user: str) -> Application:
         """Returns an application, or raises if there is none with this id or the user may not view it."""
         application = self._applications.get(app_id)
+        self.check_view(application, user)
+        return application
+
+    @read_only
+    def check_view(self, application: Application, user: str) -> None:
         if not self.may_view(application, user):
             raise _denied(application, user, "view")
-        return application
 
     @read_only
     def may_view_preemption(self, preemption: Preemption, user: str) -> bool:

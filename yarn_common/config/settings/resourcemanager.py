@@ -49,7 +49,7 @@ class ResourceManagerConfig:
     state_dir: str = setting(
         "~/.local/state/treadle/rm",
         "treadle.resourcemanager.state-dir",
-        "Where the RM keeps its store and shipped files.",
+        "Where the RM keeps its store, its record and shipped files.",
         path=True,
     )
     file_store_size: MiB = setting(
@@ -111,7 +111,22 @@ class ResourceManagerConfig:
     )
     max_attempts: int = setting(2, _RM + "am.max-attempts", "The most attempts that an application gets.", at_least=1)
     max_completed_applications: int = setting(
-        1000, _RM + "max-completed-applications", "How many finished applications are remembered.", at_least=1
+        1000,
+        _RM + "max-completed-applications",
+        "How many finished applications are kept in memory, for Hadoop's lists. The record has the others.",
+        at_least=1,
+    )
+    history_retention: Seconds = setting(
+        Seconds(90 * 24 * 3600),
+        "treadle.resourcemanager.history-retention",
+        "How long after its end the record keeps an application, with its tasks and preemptions.",
+        above=0,
+    )
+    history_size: MiB = setting(
+        MiB(20 * 1024),
+        "treadle.resourcemanager.history-size",
+        "The most room that the record may take. Near it, ended applications are deleted before their time.",
+        above=0,
     )
     maximum_frame_size: int = setting(
         128 * 1024**2,

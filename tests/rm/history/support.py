@@ -1,0 +1,112 @@
+"""A node and an AM that talk to an RM in this process, and ways to read its record."""
+
+import attrs
+
+from tests.rm.site import registration
+from yarn_common.base.resources import Resources
+from yarn_common.documents import codec
+from yarn_common.model.asks import Ask
+from yarn_common.model.history import (
+    ApplicationPage,
+    ApplicationQuery,
+    TaskLaunch,
+    TaskPage,
+    TaskQuery,
+    TaskUpdate,
+    TryPage,
+    TryQuery,
+)
+from yarn_common.model.records import ContainerStatus
+from yarn_common.model.tasks import JobSummary, TaskSet
+from yarn_common.wire import convert, methods
+from yarn_common.wire import yarn_pb2 as pb
+
+SIZE = Resources.of([("memory", 1024), ("vcores", 1)])
+
+
+async def ask(call, method, query, answer):
+    return codec.from_json((await call(method, json=codec.to_json(query))).json, answer)
+
+
+async def search(call, **query):
+    return await ask(call, methods.SEARCH_APPLICATIONS, ApplicationQuery(**query), ApplicationPage)
+
+
+class Node:
+    def __init__(self, site):
+        self.site, self.response_id = site, 0
+
+    async def register(self):
+        self.response_id = 0
+        await self.site.call(methods.REGISTER_NODE, registration())
+        return self
+
+    async def beat(self, *statuses):
+        reported = map(convert.container_status_message, statuses)
+        status = pb.NodeStatus(
+            node_id=registration().node_id, response_id=self.response_id, containers_statuses=reported
+        )
+        orders = await self.site.call(methods.HEARTBEAT, node_status=status)
+        self.response_id = orders.response_id
+        return orders
+
+
+@attrs.define
+class Job:
+    site: object
+    node: Node
+    wire_id: pb.ApplicationId
+    master: object
+    response_id: int = 0
+
+    @classmethod
+    async def start(cls, site, node, count=3, **fields):
+        app_id = await site.submit(**fields)
+        job = cls(site, node, app_id, await site.master(app_id))
+        await job.record(sets=(TaskSet(name="task", count=count, resources=SIZE, command="true", outputs=("r",)),))
+        return job
+
+    @property
+    def id(self):
+        return convert.read_application_id(self.wire_id)
+
+    async def record(self, **update):
+        await self.master(methods.RECORD_TASKS, json=codec.to_json(TaskUpdate(**update)))
+
+    async def allocate(self, **fields):
+        answer = await self.master(methods.ALLOCATE, response_id=self.response_id, **fields)
+        self.response_id = answer.response_id
+        return answer
+
+    async def launch(self, task):
+        granted = (await self.allocate(ask=map(convert.row_message, Ask().rows(1)))).allocated_containers
+        while not granted:
+            await self.node.beat()
+            granted = (await self.allocate()).allocated_containers
+        container = convert.read_container_id(granted[0].id)
+        await self.record(launches=(TaskLaunch(container=container, task=task),))
+        await self.node.beat(ContainerStatus(container, False))
+        return container
+
+    async def run(self, task, exit_status=0):
+        container = await self.launch(task)
+        await self.node.beat(ContainerStatus(container, True, exit_status))
+        await self.allocate()
+        await self.allocate()
+        return container
+
+    async def kill(self):
+        await self.site.call(methods.KILL, application_id=self.wire_id)
+
+    async def summary(self, call=None):
+        answer = await (call or self.site.call)(methods.JOB_SUMMARY, application_id=self.wire_id)
+        return codec.from_json(answer.json, JobSummary)
+
+    async def tasks(self, call=None, **query):
+        return await ask(call or self.site.call, methods.TASKS, TaskQuery(application=self.id, **query), TaskPage)
+
+    async def tries(self, call=None, **query):
+        return await ask(call or self.site.call, methods.TRIES, TryQuery(application=self.id, **query), TryPage)
+
+    async def states(self):
+        return [each.state for each in (await self.tasks()).tasks]
