@@ -109,6 +109,7 @@ class ResourceManager:
         self._is_running = False
         self._timer: IDelayedCall | None = None
         self._timer_due = 0.0
+        self.history: History | None = None
         self._launches: set[defer.Deferred[None]] = set()
         self._undo = contextlib.AsyncExitStack()  # All that `start` has done so far.
         # These have the real ports, once started.
@@ -213,6 +214,8 @@ class ResourceManager:
             self._timer.cancel()
         for launch in list(self._launches):
             launch.cancel()
+        if self.history and self._leadership and not self._leadership.is_held:
+            self.history.writer.abandon()
         await self._undo.aclose()
 
     def _check_serving(self) -> None:
@@ -249,7 +252,8 @@ class ResourceManager:
             return
         self.is_broken, self._is_running = True, False
         self._writer.abandon()
-        self.history.writer.abandon()
+        if self.history:
+            self.history.writer.abandon()
         self._reactor.callLater(0, self.broken.callback, None)
         if self._leadership:
             self._leadership.end("it met an internal error")

@@ -56,7 +56,7 @@ class HistoryWriter:
         self._waiters: deque[tuple[int, Callable[[], None]]] = deque()
         self._has_work, self._is_awaited, self._progress = Condition(), Condition(), Condition()
         self._awaited = 0
-        self._has_dropped = self._is_abandoned = False
+        self._has_dropped = self._is_abandoned = self._is_store_closed = False
         self._is_excused = False  # Whether the RM's store says that the file is failing, so that no one need wait.
         self._background = Background()
         self.trouble: StoreError | None = None  # From when a write fails until all that was kept is written.
@@ -81,6 +81,10 @@ class HistoryWriter:
 
     async def stop(self) -> None:
         """Writes the last entries, and waits a bounded time for that."""
+        if self._is_abandoned:  # It may be waiting for the RM's store, which is no longer written.
+            self._background.stop()
+            self._is_store_closed, self._replicators = True, ()
+            self._background.run(self._keep_writing())
         with contextlib.suppress(defer.TimeoutError):
             await defer.ensureDeferred(self.stored()).addTimeout(STOP_TIMEOUT, self._reactor)
         self.abandon()
@@ -188,6 +192,16 @@ class HistoryWriter:
                 await self._write_batch()
             except StoreError as error:
                 await self._do_without(error)
+            except defer.CancelledError:
+                raise
+            except Exception as error:
+                self.abandon()
+                self._on_fault(error)
+                return
+
+    async def _coverage_saved(self) -> None:
+        if not self._is_store_closed:
+            await self._coverage.saved()
 
     async def _write_batch(self) -> None:
         gaps, makers, began = self._coverage.gaps, self._next_batch(), time.time()
@@ -216,7 +230,7 @@ class HistoryWriter:
         for replicator in self._replicators:
             await replicator.caught_up()
         self._coverage.forget(gaps)
-        await self._coverage.saved()
+        await self._coverage_saved()
         self._release(self._written)
 
     def _next_batch(self) -> list[_Maker | None]:
@@ -257,7 +271,7 @@ class HistoryWriter:
         self.trouble = error
         self._progress.notify_all()
         self._coverage.failing(self._queued_since)
-        await self._coverage.saved()
+        await self._coverage_saved()
         self._is_excused = True
         self._release(self.added)
         await task.deferLater(self._reactor, RETRY_INTERVAL)

@@ -82,6 +82,7 @@ JSON = {"Content-Type": "application/json"}
 async def test_a_change_that_is_cut_short_is_undone_and_can_be_repeated(running, monkeypatch, kill, place):
     site = running
     app_id = await site.submit()
+    await site.rm.history.writer.stored()
     fail_once_after(monkeypatch, *place)
     await kill(site, app_id)
     await rebuilt(site)

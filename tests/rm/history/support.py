@@ -42,7 +42,7 @@ class Node:
         return self
 
     async def beat(self, *statuses):
-        reported = map(convert.container_status_message, statuses)
+        reported = map(convert.status_message, statuses)
         status = pb.NodeStatus(
             node_id=registration().node_id, response_id=self.response_id, containers_statuses=reported
         )

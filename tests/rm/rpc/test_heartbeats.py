@@ -80,10 +80,13 @@ async def test_an_order_to_forget_comes_with_a_pulse_and_again_if_that_is_lost(s
     await node.beat(ended)
     for response_id in (1, 2):
         await master(methods.ALLOCATE, response_id=response_id)
+    await site.rm.history.writer.stored()
     assert list((await node.pulse()).containers_to_be_removed_from_nm) == [first]
     assert not (await node.pulse()).containers_to_be_removed_from_nm
     await site.rm._writer.flush()
-    assert list((await node.beat(ended)).containers_to_be_removed_from_nm) == [first]
+    await node.beat(ended)
+    await site.rm.history.writer.stored()
+    assert list((await node.pulse()).containers_to_be_removed_from_nm) == [first]
     assert not (await master(methods.ALLOCATE, response_id=3)).completed_container_statuses
 
 

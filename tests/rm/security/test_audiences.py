@@ -40,7 +40,7 @@ RM_TABLE = [
         getApplicationAttempts getApplicationAttemptReport getContainers getContainerReport getClusterNodeLabels
         getNodeToLabels getLabelsToNodes getClusterNodeAttributes getAttributesToNodes getNodesToAttributes
         getResourceTypeInfo getResourceProfiles awaitApplication nodes queues containers overview why logSources
-        putFile plan preemptions rebalancing usage listTokens revokeTokens""",
+        putFile plan preemptions rebalancing usage listTokens revokeTokens searchApplications jobSummary tasks tries""",
     ),
     (f"{USERS} own-user", ANYONE, "getGroupsForUser"),
     ("admin operator", ANYONE, "checkConfig issueToken"),
@@ -54,11 +54,12 @@ RM_TABLE = [
     (
         "am admins-am",
         "am admins-am",
-        "registerApplicationMaster allocate finishApplicationMaster saveCheckpoint loadCheckpoint awaitMasterNews",
+        """registerApplicationMaster allocate finishApplicationMaster saveCheckpoint loadCheckpoint awaitMasterNews
+        recordTasks""",
     ),
     ("node", ANYONE, "registerNodeManager nodeHeartbeat unRegisterNodeManager nodePulse awaitNodeNews getFile"),
 ]
-STANDBY_METHODS = ("putCopy", "getCopy")
+STANDBY_METHODS = ("putCopy", "getCopy", "putHistory", "getHistory")
 NM_TABLE = {
     "startContainers": {"am"},
     "stopContainers": {"am"},

@@ -15,6 +15,7 @@ import attrs
 
 from rm.accounting import usage_ledger
 from rm.files.file_service import PINS, Pin
+from rm.history.coverage import COVERAGE, Gap, StoredCoverage
 from rm.rpc.am_checkpoints import CHECKPOINT, Checkpoint
 from rm.security.token_registry import TOKENS
 from rm.store.journal import RecordKind
@@ -83,6 +84,8 @@ def records():
     pin = Pin(running.id, "0" * 64, 3)
     journal.put(PINS, pin.key, pin)
     journal.put(CHECKPOINT, str(running.id), Checkpoint(2, 1, "AA=="))
+    gaps = (Gap("1", now - 60, now, "the RM could not write its record"),)
+    journal.put(COVERAGE, "coverage", StoredCoverage(1, {"a": None, "b": now}, "a", 1, now, gaps))
     journal.put(TOKENS, "1", IssuedToken(id="1", user="bob", issued_by="ann", issued=now, expires=now + 60))
     journal.put(
         usage_ledger.PAGES,
