@@ -28,7 +28,7 @@ LAYOUT_VERSION = 1
 _MAX_DELETERS = 4
 _BATCH_DELAY = 0.05  # Seconds for which deletions wait for one another, since each batch wakes a thread.
 _LOCK = ".treadle-nm"
-_OUTPUTS, _UNCOPIED = "treadle-outputs", "treadle-uncopied"
+_OUTPUTS, _UNCOPIED, _UNENDED = "treadle-outputs", "treadle-uncopied", "treadle-unended"
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _APPS, _CACHE, _RECORDS, _TRASH = "treadle-apps", "treadle-cache", "treadle-records", "treadle-trash"
 
@@ -43,6 +43,8 @@ class Folders:
         self.records = f"{self.local[0]}/{_RECORDS}"
         self.uncopied = f"{self.local[0]}/{_UNCOPIED}"
         self.outputs = [f"{root}/{_OUTPUTS}" for root in self.local]
+        # An empty file for each application that has outputs here and has not ended. It outlasts a clean stop.
+        self.unended = f"{self.local[0]}/{_UNENDED}"
         self.last_port = 0  # Of the NM that held these folders before.
         self._locks: list[int] = []
         self._threads = Threads(reactor, _MAX_DELETERS)
@@ -63,7 +65,7 @@ class Folders:
                     check_folder(root)
                 self._lock(root)
                 if root in self.local:
-                    in_first = (_CACHE, _RECORDS, _UNCOPIED) if root == self.local[0] else ()
+                    in_first = (_CACHE, _RECORDS, _UNCOPIED, _UNENDED) if root == self.local[0] else ()
                     for name in (_APPS, _OUTPUTS, _TRASH, *in_first):
                         os.makedirs(f"{root}/{name}", 0o700, exist_ok=True)
             except OSError as error:
@@ -128,8 +130,9 @@ class Folders:
         return f"{self.records}/{container}"
 
     def applications(self) -> set[ApplicationId]:
-        """Returns the applications that have a folder on this node."""
-        return {app for root in self.local for app in applications_in(f"{root}/{_APPS}")}
+        """Returns the applications that have a folder or outputs on this node, and are not known to have ended."""
+        folders = [self.unended, *(f"{root}/{_APPS}" for root in self.local)]
+        return {application for folder in folders for application in applications_in(folder)}
 
     def private_path(self, path: str) -> str:
         """Returns an unused path that only the NM can reach, on the same disk as a path under a local folder."""

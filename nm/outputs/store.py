@@ -10,7 +10,7 @@ from functools import partial
 
 from nm.host.accounts import LocalAccount
 from nm.host.background import Broadcast, run_in_background
-from nm.host.folders import Folders, remove_tree
+from nm.host.folders import Folders, applications_in, remove_tree
 from nm.outputs import layout
 from nm.outputs.as_submitter import collect_as
 from nm.outputs.collector import Collector, Order
@@ -42,6 +42,7 @@ class OutputStore:
         self._folders = folders
         self._threads = Threads(reactor, sys.maxsize)
         self._per_user = PerUser(_MAX_COLLECTORS)
+        self._unended = set(applications_in(folders.unended))
         self._taken_during_scan: set[str] | None = set()  # None once the scan is over.
         self._scanned = Broadcast(reactor)
         run_in_background(self._scan())
@@ -59,6 +60,9 @@ class OutputStore:
             return kept
         folder = f"{self._folders.outputs_beside(order.work)}/{container.application}"
         layout.create(folder, user)
+        if container.application not in self._unended:
+            os.close(os.open(f"{self._folders.unended}/{container.application}", os.O_CREAT, 0o600))
+            self._unended.add(container.application)
         draft = f"{folder}/.{container}"
         try:
             collect = partial(_collect, draft, task, account, order)
@@ -108,6 +112,10 @@ class OutputStore:
     async def expire(self, live: Collection[ApplicationId], retention: float) -> None:
         """Deletes the outputs of applications that ended too long ago, and forgets those that an operator deleted."""
         await self.ready()
+        for application in self._unended.difference(live):
+            self._unended.remove(application)
+            with suppress(OSError):
+                os.unlink(f"{self._folders.unended}/{application}")
         folders = list(self._holdings)
         gone = await self._threads.run(lambda: {folder for folder in folders if not os.path.isdir(folder)})
         for holding in list(self._holdings.values()):
