@@ -67,6 +67,8 @@ NM_TABLE = {
     "freePort": {"am"},
     "listLogs": {"am", "log-reader"},
     "readLog": {"am", "log-reader"},
+    "markOutputsFetched": {"am", "log-reader"},
+    "discardOutputs": {"am", "log-reader"},
 }
 ACLS = {"admin": {"users": ["cy"]}}
 UNDECLARED = methods.Method(methods.ADMIN, "undeclared", Empty, Empty)
