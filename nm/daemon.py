@@ -22,6 +22,7 @@ from nm.isolation.cgroups import Cgroups
 from nm.launch import script, wrapper
 from nm.localization.cache import Cache
 from nm.logs.local import Logs
+from nm.logs.pipes import NodePipes
 from nm.logs.uploader import LogUploader
 from nm.outputs.store import OutputStore
 from nm.rpc.container_service import ContainerService
@@ -73,6 +74,7 @@ class NodeManager:
         self._cgroups: Cgroups | None = None
         self._uploader: LogUploader | None = None
         self._disk_checks: disks.DiskChecks | None = None
+        self._pipes: NodePipes | None = None
         self._web: HttpPort | None = None
         self._periodic = PeriodicTasks(reactor)
         self._is_stopping = self._has_stopped = False
@@ -105,6 +107,8 @@ class NodeManager:
             if containers:
                 await containers.close(self._config.nodemanager.sleep_delay_before_sigkill + KILL_TIMEOUT)
             self._periodic.stop()
+            if self._pipes:
+                await self._pipes.drainer.close()
             if self._uploader:  # First, so that the logs are there once the node is seen to be gone.
                 await self._uploader.close(UPLOAD_TIMEOUT)
             if self._heartbeat:
@@ -130,6 +134,7 @@ class NodeManager:
         containers = ContainerTable(services)
         containers.recover()
         self._containers = containers
+        services.pipes.remove_stale(containers.running)
         if services.uploader:
             services.uploader.recover()
         ContainerService(self._keys, containers, services).serve_on(self._server)
@@ -188,6 +193,7 @@ class NodeManager:
             self._uploader = LogUploader(
                 reactor, settings, name, folders, logs, outputs.reader.files, for_users=bool(submitters)
             )
+        self._pipes = NodePipes(reactor, folders.local[0], settings.disks.logs_per_container << 20)
         return NodeServices(
             reactor=reactor,
             settings=settings,
@@ -198,6 +204,7 @@ class NodeManager:
             cache=Cache(reactor, folders, settings),
             logs=logs,
             outputs=outputs,
+            pipes=self._pipes,
             uploader=self._uploader,
             cgroups=self._cgroups,
             gpus=node_gpus,

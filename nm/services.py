@@ -10,6 +10,7 @@ from nm.isolation.cgroups import Cgroups
 from nm.isolation.gpus import Gpus
 from nm.localization.cache import Cache
 from nm.logs.local import Logs
+from nm.logs.pipes import NodePipes
 from nm.logs.uploader import LogUploader
 from nm.outputs.store import OutputStore
 from yarn_common.base.ids import Address
@@ -32,6 +33,7 @@ class NodeServices:
     cache: Cache
     logs: Logs
     outputs: OutputStore
+    pipes: NodePipes
     uploader: LogUploader | None
     cgroups: Cgroups
     gpus: Gpus

@@ -142,7 +142,7 @@ class Master:
         if try_number:
             variables["TREADLE_TRY"] = str(try_number)
         shipped, url = self._shipper.resolve(files, archives), self._shipper.venv(venv) if venv else None
-        context = launch_context(command, variables, shipped, chdir, url, outputs)
+        context = launch_context(command, variables, shipped, chdir, url, outputs, container)
         self._check_not_launched(container)
         self._launcher.await_room()
         if task:

@@ -20,17 +20,20 @@ from urllib.parse import unquote, urlsplit
 from am_client.staging import packing
 from yarn_common.base.archive_formats import TAR_SUFFIXES
 from yarn_common.errors import InvalidInput
+from yarn_common.model import task_variables
 from yarn_common.model.launch import (
     OUTPUT_PREFIX,
     OUTPUTS_VARIABLE,
     PORTABLE_PREFIX,
     SHIPPED_SCHEME,
+    STREAMS_VARIABLE,
     FileKind,
     LaunchContext,
     LocalFile,
     Visibility,
 )
 from yarn_common.model.outputs import WantedOutputs
+from yarn_common.model.records import Container
 from yarn_common.model.shipped import VENV_FOLDER
 
 Command = str | Sequence[str]
@@ -45,6 +48,7 @@ OUTPUT_LOG = f"{OUTPUT_PREFIX}.tar"  # Kept among the logs, it is served, guarde
 NODE_VARIABLES = frozenset({
     "CONTAINER_ID", "HADOOP_TOKEN_FILE_LOCATION", "LOCAL_DIRS", "LOG_DIRS", "NM_HOST", "NM_HTTP_PORT",
     "NM_PORT", "PWD", "TREADLE_NODE", "TREADLE_PYTHON", "TREADLE_WORK_DIR", VENV_VARIABLE, OUTPUTS_VARIABLE,
+    STREAMS_VARIABLE, task_variables.APP_VARIABLE, task_variables.MEMORY_VARIABLE, task_variables.VCORES_VARIABLE,
 })  # fmt: skip
 
 # Bash rewrites these, refuses them or is steered by them, or Hadoop's NM overwrites them. Like names that
@@ -58,7 +62,11 @@ _SET_LAST = re.compile(
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _NEEDS_ESCAPE = re.compile(rb'(?P<plain>[\\"$`])|(?P<bytes>[^ -~]+)|\{(?=\{)|\}(?=\})|<(?=[A-Z_]+>)')
 # <LOG_DIR> would be pasted into shell text, quotes and all. LOG_DIRS is that folder, or on Hadoop a list of them.
-_REDIRECT = 'set -- "$LOG_DIRS"; [ -d "$1" ] || set -- "${1%%,*}"; exec >>"$1/stdout" 2>>"$1/stderr";'
+_REDIRECT = (
+    'set -- "$LOG_DIRS"; [ -d "$1" ] || set -- "${1%%,*}"; '
+    f'[ -z "${STREAMS_VARIABLE}" ] || exec >>"$1/stdout" 2>>"$1/stderr"; unset {STREAMS_VARIABLE};'
+)
+_SCRIPT_FILE = '"$TREADLE_WORK_DIR/.treadle-command"'  # A command that starts with #! is put here.
 _ACTIVATE = (
     'export VIRTUAL_ENV={folder}; export PATH="$VIRTUAL_ENV/bin:$PATH"; unset PYTHONHOME; '
     '[ -x "$VIRTUAL_ENV/bin/python" ] || {{ echo "treadle: the environment has no bin/python that runs on '
@@ -75,18 +83,20 @@ def launch_context(
     chdir: str | os.PathLike[str] | None = None,
     venv: str | None = None,
     outputs: Sequence[str] = (),
+    container: Container | None = None,
 ) -> LaunchContext:
-    """Builds what an NM needs to run `command`. One string is run by `sh -c`.
+    """Builds what an NM needs to run `command`. One string is run by `sh -c`, or by what its #! line names.
 
-    `venv` is a URL: of an archive, or of a folder on the node.
+    `venv` is a URL: of an archive, or of a folder on the node. An AM's own launch has no `container` yet.
     """
-    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [os.fspath(word) for word in command]
-    if not argv or not argv[0]:
-        raise InvalidInput("The command is empty. Name a program to run.")
+    argv, program = _arguments(command)
     environment = {"TREADLE_WORK_DIR": "$PWD", "TREADLE_NODE": "$NM_HOST"}  # Treadle's NM gives its own name.
+    environment |= {STREAMS_VARIABLE: "1", **(task_variables.describe_task(container) if container else {})}
     words, aliases = [_REDIRECT], []
-    for name, value in env.items():
-        if name in NODE_VARIABLES:
+    if program:
+        words.append(f"printf %s {shlex.quote(program)} >{_SCRIPT_FILE} || exit;")
+    for name, value in {**task_variables.task_defaults(container, env), **env}.items():
+        if name in NODE_VARIABLES or name == task_variables.ANY_THREADS_VARIABLE:
             continue
         is_plain, text = _variable(name, value)
         alias = name if is_plain else f"TREADLE_ALIAS_{len(environment)}"
@@ -116,7 +126,7 @@ def launch_context(
         run += ["/usr/bin/env", *(f"-u {a}" for a in aliases), "--", *(f'"${a}"' for a in aliases)]
         if "=" in argv[0] or argv[0] == "-":
             run.append("/usr/bin/nice -n 0 --")  # It changes nothing, but `env` would misread this name.
-    text = " ".join([*run, shlex.join(argv)])
+    text = " ".join([*run, shlex.join(argv), *([_SCRIPT_FILE] if program else [])])
     if outputs:
         paths = tuple(map(output_path, [outputs] if isinstance(outputs, str) else outputs))
         wanted = WantedOutputs(paths, None if chdir is None else os.fspath(chdir))
@@ -124,6 +134,21 @@ def launch_context(
         text = packing.with_outputs(text, paths)
     script = _to_bytes(" ".join([*words, text]), "The command")
     return LaunchContext(commands=(_escape(script),), environment=environment, files=files)
+
+
+def _arguments(command: Command) -> tuple[list[str], str | None]:
+    """Returns the words to run. With a #! line they are its interpreter's, and the program for it is returned too."""
+    argv = [command] if isinstance(command, str) else [os.fspath(word) for word in command]
+    if len(argv) == 1 and argv[0].startswith("#!"):
+        # As in Linux, all that follows the interpreter is one argument.
+        if interpreter := argv[0][2:].partition("\n")[0].strip().split(None, 1):
+            return interpreter, argv[0]
+        raise InvalidInput("The command's #! line is empty. Name an interpreter, such as #!/bin/bash.")
+    if isinstance(command, str):
+        return ["/bin/sh", "-c", command], None
+    if not argv or not argv[0]:
+        raise InvalidInput("The command is empty. Name a program to run.")
+    return argv, None
 
 
 def output_path(written: str) -> str:

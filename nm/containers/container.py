@@ -81,7 +81,8 @@ class NodeContainer:
             self._end(EndRecord(self._stop_reason or _RESTARTED_BEFORE_LAUNCH, finish_time=time.time()))
             return
         tree, meter = self.tree, self.meter = launcher.adopt_processes(self.launch, record.launch)
-        exited_at = None if tree.wrapper.is_running else os.stat(self._state_file.path).st_mtime
+        is_running = tree.wrapper.is_running and tree.wrapper.exit_status is None
+        exited_at = None if is_running else os.stat(self._state_file.path).st_mtime
         if record.stop:
             tree.has_had_term = True
             kill_at = record.stop.kill_at

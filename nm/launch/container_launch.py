@@ -8,6 +8,7 @@ from nm.isolation.cgroup import Cgroup, Limits
 from nm.launch.script import Script
 from nm.launch.state_file import StateFile
 from nm.localization.cache import CacheEntry
+from nm.logs.pipes import ContainerPipes
 from nm.services import NodeServices
 from yarn_common.base.ids import ContainerId
 from yarn_common.model.launch import LaunchContext
@@ -41,11 +42,13 @@ class ContainerLaunch:
     log_folder: str = ""
     user: str | None = None  # Its submitter. None if an NM of release 0.1.0 launched it.
     account: LocalAccount | None = None  # None if it runs as the NM's user.
+    pipes: ContainerPipes | None = None  # None if an NM of release 0.1.0 launched it.
     cache_entries: list[CacheEntry] = attrs.field(factory=list)
     files: dict[str, str] = attrs.field(factory=dict)  # From each path in the work folder to the cached file.
     gpus: tuple[str, ...] = ()
     work_folder: str = ""
     script: Script | None = None
+    tmp_link: str | None = None
     limits: Limits = attrs.field(factory=Limits)
     cgroup: Cgroup | None = None
     cgroup_user: str | None = None  # For whom the cgroup was made. None if an earlier NM made it.

@@ -9,7 +9,6 @@ from nm.launch.container_launch import ContainerLaunch, StartRequest
 from nm.launch.process_scan import new_mark
 from nm.launch.processes import ProcessTree
 from nm.launch.state_file import ContainerRecord, LaunchRecord
-from nm.logs import local
 from yarn_common.errors import TreadleError
 
 log = logging.getLogger(__name__)
@@ -36,7 +35,7 @@ def adopt(launch: ContainerLaunch, record: ContainerRecord) -> None:
 
 def adopt_processes(launch: ContainerLaunch, saved: LaunchRecord) -> tuple[ProcessTree, Meter]:
     """Returns the processes that an earlier NM spawned, of which none may be left, and a meter for them."""
-    tree = ProcessTree(launch.services.reactor, launch.state_file, saved.mark, launch.cgroup)
+    tree = ProcessTree(launch.services.reactor, launch.state_file, saved.mark, launch.cgroup, launch.pipes)
     tree.wrapper.adopt()
     return tree, Meter(launch.limits, launch.cgroup, saved.started or time.time())
 
@@ -69,7 +68,7 @@ def undo(launch: ContainerLaunch) -> None:
 
 def _spawn(launch: ContainerLaunch, request: StartRequest) -> tuple[ProcessTree, Meter]:
     """Writes the launch to the state file and then spawns the wrapper, so that no process exists without a record."""
-    assert launch.script, "A step renders it."
+    assert launch.script and launch.pipes, "Steps make these."
     cgroup, mark, started = launch.cgroup, new_mark(), time.time()
     saved = LaunchRecord(
         mark=mark,
@@ -83,11 +82,12 @@ def _spawn(launch: ContainerLaunch, request: StartRequest) -> tuple[ProcessTree,
         cpu_before=cgroup.cpu_before if cgroup else None,
         user=launch.user,
         wanted_outputs=launch.wanted_outputs,
+        stream_logs=launch.pipes.logs,
+        tmp_link=launch.tmp_link,
     )
     launch.state_file.write_launch(request.token.identifier, saved)
-    tree = ProcessTree(launch.services.reactor, launch.state_file, mark, cgroup)
+    tree = ProcessTree(launch.services.reactor, launch.state_file, mark, cgroup, launch.pipes)
     command = launch.script.command_line(launch.work_folder, mark, launch.command_prefix)
     variables = launch.default_variables | launch.fixed_variables
-    with local.open_streams(launch.log_folder, " ".join(request.context.commands), launch.account) as streams:
-        tree.wrapper.spawn(command, cgroup.attach_files if cgroup else (), variables, streams)
+    tree.wrapper.spawn(command, cgroup.attach_files if cgroup else (), variables)
     return tree, Meter(launch.limits, cgroup, started)

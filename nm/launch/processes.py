@@ -14,6 +14,7 @@ from nm.isolation.hierarchies import FREEZER
 from nm.launch.process_scan import ScannedProcesses
 from nm.launch.state_file import StateFile
 from nm.launch.wrapper import Wrapper
+from nm.logs.pipes import ContainerPipes
 from yarn_common.twisted_types import Reactor
 
 log = logging.getLogger(__name__)
@@ -73,10 +74,12 @@ def _send(pids: list[int], number: int) -> None:
 class ProcessTree:
     """A container's wrapper and every process beneath it. `wait` carries out the orders to freeze and stop them."""
 
-    def __init__(self, reactor: Reactor, state_file: StateFile, mark: int, cgroup: Cgroup | None) -> None:
+    def __init__(
+        self, reactor: Reactor, state_file: StateFile, mark: int, cgroup: Cgroup | None, pipes: ContainerPipes | None
+    ) -> None:
         self._name = os.path.basename(state_file.path)
         self._changed = Broadcast(reactor)
-        self.wrapper = Wrapper(reactor, state_file, self._changed.fire)
+        self.wrapper = Wrapper(reactor, state_file, pipes, self._changed.fire)
         self.members = (
             CgroupProcesses(self.wrapper, cgroup)
             if cgroup and FREEZER in cgroup.by_controller

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from yarn_common.errors import InvalidInput
-from yarn_common.model.launch import PORTABLE_PREFIX, LaunchContext
+from yarn_common.model.launch import OUTPUTS_VARIABLE, PORTABLE_PREFIX, STREAMS_VARIABLE, LaunchContext
 
 BASH, SH = "/bin/bash", "/bin/sh"
 NAME = "launch_container.sh"
@@ -23,6 +23,8 @@ _ADD_OPENS = (
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _REFERENCE = re.compile(rf"\\.|\$\{{?({_NAME.pattern})", re.DOTALL)
 _QUOTING = re.compile(rb""""\$'((?:\\x[0-9a-f]{2})+)'"|\\([\\$`"])|["]""")
+# These are not passed on, which tells the library's command that the NM does what they ask for.
+_FOR_THE_NM = (OUTPUTS_VARIABLE, STREAMS_VARIABLE)
 _READ_ONLY = {"BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID"}
 # A second bash would differ from the one that runs the script, if it started with one of these set.
 _AFFECTS_BASH = re.compile(r"(BASH|LD_|DYLD_|LC_).*|LANG|IFS|OPTIND|POSIXLY_CORRECT|PS4|SHLVL")
@@ -73,7 +75,8 @@ def render(context: LaunchContext, log_folder: str, fixed: Collection[str]) -> S
         text = text.replace("<LOG_DIR>", log_folder).replace("<ADD_OPENS>", _ADD_OPENS)
         return text.replace("<CPS>", ":").replace("{{", "$").replace("}}", "")
 
-    variables = {name: expand(value) for name, value in context.environment.items() if name not in fixed}
+    withheld = {*fixed, *_FOR_THE_NM}
+    variables = {name: expand(value) for name, value in context.environment.items() if name not in withheld}
     lines, unexportable = [], []
     for name in _in_order_of_reference(variables):
         if not name or "=" in name:

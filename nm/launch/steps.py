@@ -11,7 +11,7 @@ import attrs
 
 from nm.isolation import gpus
 from nm.isolation.cgroup import Cgroup, Limits
-from nm.launch import file_steps, output_steps, script
+from nm.launch import file_steps, output_steps, script, stream_steps, tmp_steps
 from nm.launch.container_launch import ContainerLaunch, StartRequest
 from nm.launch.state_file import ContainerRecord
 from nm.logs import local
@@ -156,6 +156,9 @@ STEPS = (
     LaunchStep(check_script_size),
     LaunchStep(set_node_variables),
     LaunchStep(choose_account, adopt_user),
+    LaunchStep(
+        stream_steps.create_pipes, stream_steps.adopt_pipes, stream_steps.remove_pipes, stream_steps.drain_pipes
+    ),
     LaunchStep(output_steps.note_outputs, output_steps.adopt_outputs, finish=output_steps.take_outputs),
     LaunchStep(file_steps.localize_files, file_steps.adopt_files, file_steps.release_files),
     LaunchStep(assign_gpus, adopt_gpus, release_gpus),
@@ -165,5 +168,6 @@ STEPS = (
         file_steps.discard_work_folder,
         file_steps.finish_work_folder,
     ),
+    LaunchStep(tmp_steps.link_tmp_folder, tmp_steps.adopt_tmp_link, tmp_steps.remove_tmp_link),
     LaunchStep(take_cgroup, adopt_cgroup, release_cgroup),
 )

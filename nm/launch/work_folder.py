@@ -16,6 +16,7 @@ from yarn_common.security.secret import write_private
 # The names are checked on the reactor.
 MAX_FILES, MAX_NAME = 10_000, 1024
 TOKEN_FILE, _TMP = "container_tokens", "tmp"
+TASK_TMP = ".treadle-tmp"  # TMPDIR. Unlike `tmp`, it is never a shipped file or the caller's folder.
 _NO_CREDENTIALS = Credentials().serialize()
 
 
@@ -60,9 +61,10 @@ async def build(
         write_private(made[1], launch.script.text.encode())
         if files or callers:
             await launch.services.cache.threads.run(lambda: _fill(draft, launch, files, callers))
-        with suppress(FileExistsError):
-            os.mkdir(f"{draft}/{_TMP}")
-            made.append(f"{draft}/{_TMP}")
+        for name in (_TMP, TASK_TMP):
+            with suppress(FileExistsError):
+                os.mkdir(f"{draft}/{name}")
+                made.append(f"{draft}/{name}")
         if account:
             for path in [*made, draft]:
                 account.chown(path)

@@ -13,27 +13,32 @@ from contextlib import suppress
 from twisted.internet.interfaces import IReadDescriptor
 from zope.interface import implementer
 
+from nm.host.background import run_in_background
 from nm.host.folders import names_in
 from nm.launch.script import SH
 from nm.launch.state_file import StateFile
+from nm.logs.pipes import ContainerPipes
 from yarn_common.twisted_types import Reactor
 
 _DEFAULT_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
-_FIRST_FREE = 7
 
-# Descriptor 3 is the lifeline, 4 the state file, and 5 and 6 the logs. The arguments are the cgroup's attach files,
-# "--", and the command. The trap lets it outlive a signal to its group, and so note the exit status.
+# Descriptor 3 is the lifeline and 4 the state file. 5 and 6 write to the pipes of stdout and stderr. 7 and 8 only hold
+# them open, until a line on 9 says that they have been drained. The arguments are the cgroup's attach files, "--", and
+# the command. The trap lets it outlive a signal to its group, and so note the exit status.
 _TEXT = """\
 echo "{\\"pid\\": $$}" >&4
 trap : HUP INT QUIT TERM USR1 USR2
 (
-exec >&5 2>&6 3>&- 4>&- 5>&- 6>&-
+exec >&5 2>&6 3>&- 4>&- 5>&- 6>&- 7<&- 8<&- 9<&-
 while [ "$1" != -- ]; do echo 0 >"$1" || exit 126; shift; done
 shift
 "$@"
 )
 status=$?
 echo "{\\"exit\\": $status}" >&4
+exec 5>&- 6>&-
+echo >&3
+until read -r line <&9; do :; done
 exit $status
 """
 
@@ -50,12 +55,17 @@ def withhold_descriptors() -> None:
 class Wrapper:
     """One container's wrapper process, spawned or adopted. `on_end` is called when it exits.
 
-    The wrapper holds a named pipe open, its lifeline, so even an NM that is not its parent sees it exit.
+    The wrapper holds a named pipe open, its lifeline, so even an NM that is not its parent sees it exit. It writes a
+    line there when the command has exited, and then waits to be released. One of release 0.1.0 has no `pipes`, and
+    exits at once.
     """
 
-    def __init__(self, reactor: Reactor, state_file: StateFile, on_end: Callable[[], None]) -> None:
+    def __init__(
+        self, reactor: Reactor, state_file: StateFile, pipes: ContainerPipes | None, on_end: Callable[[], None]
+    ) -> None:
         self._reactor = reactor
         self._state_file = state_file
+        self._pipes = pipes
         self._on_end = on_end
         self._lifeline = -1
         self.pid: int | None = None  # Also its session's and its group's number.
@@ -67,13 +77,12 @@ class Wrapper:
     def is_running(self) -> bool:
         return self._lifeline >= 0
 
-    def spawn(
-        self, command: Sequence[str], attach_files: Sequence[str], variables: Mapping[str, str], logs: tuple[int, int]
-    ) -> None:
-        """Starts the wrapper in a new session, to run the command in a cgroup with `logs` as stdout and stderr."""
+    def spawn(self, command: Sequence[str], attach_files: Sequence[str], variables: Mapping[str, str]) -> None:
+        """Starts the wrapper in a new session, to run the command in a cgroup."""
+        assert self._pipes, "Only an adopted container has none."
+        stdout, stderr = self._pipes.paths
         os.mkfifo(self._state_file.lifeline, 0o600)
         lifeline = os.open(self._state_file.lifeline, os.O_RDONLY | os.O_NONBLOCK)
-        assert min(logs) >= _FIRST_FREE, "The NM's own descriptors come before these."
         try:
             # This returns after the exec, so there is no moment in which a stop could miss the session.
             self.pid = os.posix_spawn(
@@ -84,10 +93,13 @@ class Wrapper:
                     (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
                     (os.POSIX_SPAWN_DUP2, 0, 1),
                     (os.POSIX_SPAWN_DUP2, 0, 2),
-                    (os.POSIX_SPAWN_OPEN, 3, self._state_file.lifeline, os.O_WRONLY, 0),
+                    (os.POSIX_SPAWN_OPEN, 3, self._state_file.lifeline, os.O_RDWR, 0),  # It may outlive the NM.
                     (os.POSIX_SPAWN_OPEN, 4, self._state_file.path, os.O_WRONLY | os.O_APPEND, 0),
-                    (os.POSIX_SPAWN_DUP2, logs[0], 5),
-                    (os.POSIX_SPAWN_DUP2, logs[1], 6),
+                    (os.POSIX_SPAWN_OPEN, 5, stdout, os.O_WRONLY, 0),
+                    (os.POSIX_SPAWN_OPEN, 6, stderr, os.O_WRONLY, 0),
+                    (os.POSIX_SPAWN_OPEN, 7, stdout, os.O_RDONLY, 0),
+                    (os.POSIX_SPAWN_OPEN, 8, stderr, os.O_RDONLY, 0),
+                    (os.POSIX_SPAWN_OPEN, 9, self._pipes.release_path, os.O_RDWR, 0),
                 ],
                 setsid=True,
                 setsigmask=(),
@@ -110,6 +122,8 @@ class Wrapper:
         self.exit_status = record.exit_status
         if self.is_running:
             self.pid = record.wrapper_pid
+            if self.exit_status is not None:  # The earlier NM may have read its line.
+                self._release()
 
     def has_command_exited(self) -> bool:
         """Whether the command has exited by now, even if the reactor has yet to notice or the wrapper to go."""
@@ -126,15 +140,18 @@ class Wrapper:
         """Whether `signal_group` reaches that process."""
         return self.is_running and os.getpgid(pid) == self.pid
 
-    # What the reactor needs to watch the lifeline. Nothing is written to it: it only ever closes.
+    # What the reactor needs to watch the lifeline.
 
     def fileno(self) -> int:
         return self._lifeline
 
     def doRead(self) -> None:
         with suppress(BlockingIOError):
-            if self.is_running and not os.read(self._lifeline, 4096):
-                self._ended()
+            while self.is_running:
+                if os.read(self._lifeline, 4096):
+                    self._release()
+                else:
+                    self._ended()
 
     def connectionLost(self, reason: object) -> None:
         if self.is_running:
@@ -143,8 +160,15 @@ class Wrapper:
     def logPrefix(self) -> str:
         return "container"
 
+    def _release(self) -> None:
+        if self._pipes:
+            run_in_background(self._pipes.release_wrapper())
+
     def _ended(self) -> None:
-        """Collects the exit status, from the kernel if the wrapper is this NM's child, or else from the state file."""
+        """Collects the exit status, from the kernel if the wrapper is this NM's child, or else from the state file.
+
+        A wrapper that is killed while it waits to be released has noted the command's own status, and that counts.
+        """
         self._reactor.removeReader(self)
         os.close(self._lifeline)
         self._lifeline = -1
@@ -152,7 +176,9 @@ class Wrapper:
             with suppress(ChildProcessError):
                 _, status, usage = os.wait4(self.pid, 0)
                 code = os.waitstatus_to_exitcode(status)
-                self.exit_status = code if code >= 0 else 128 - code
+                self.exit_status = code if code >= 0 else self._state_file.read().exit_status
+                if self.exit_status is None:
+                    self.exit_status = 128 - code
                 self.cpu_seconds = usage.ru_utime + usage.ru_stime
         if self.exit_status is None:
             self.exit_status = self._state_file.read().exit_status

@@ -4,8 +4,7 @@ import itertools
 import json
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from typing import IO
 
 from nm.host.accounts import LocalAccount
@@ -54,23 +53,19 @@ class Logs:
                 os.utime(f"{root}/{application}")
 
 
-@contextmanager
-def open_streams(folder: str, command: str, account: LocalAccount | None) -> Iterator[tuple[int, int]]:
-    """Opens the files to which a command's stdout and stderr go unless redirected, and yields their descriptors.
+def create_stream_logs(folder: str, command: str, account: LocalAccount | None) -> list[str]:
+    """Creates the files to which a command's stdout and stderr go unless redirected, and returns their paths.
 
-    The folder becomes the account's only once they are open.
+    The folder becomes the account's only once they are there.
     """
-    with ExitStack() as stack:
-        opened = []
-        for stream, other_name in _UNREDIRECTED.items():
-            # A command that opens the plain name would overwrite what is there.
-            path = f"{folder}/{other_name if stream in command else stream}"
-            opened.append(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666))
-            stack.callback(os.close, opened[-1])
-        if account:
-            for name in [*os.listdir(folder), "."]:
-                account.chown(f"{folder}/{name}")
-        yield opened[0], opened[1]
+    # A command that opens the plain name would overwrite what is there.
+    paths = [f"{folder}/{other_name if stream in command else stream}" for stream, other_name in _UNREDIRECTED.items()]
+    for path in paths:
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
+    if account:
+        for name in [*os.listdir(folder), "."]:
+            account.chown(f"{folder}/{name}")
+    return paths
 
 
 def task_in(folder: str) -> str | None:

@@ -18,18 +18,31 @@ from am_client.staging.sources import is_url, venv_in_place
 from yarn_common.config.values.paths import ADDRESS_VARIABLES, CONF_VARIABLES
 from yarn_common.model.launch import NO_LIMITS_VARIABLE
 from yarn_common.model.shipped import CALLERS_FOLDER_VARIABLE
+from yarn_common.model.task_variables import ANY_THREADS_VARIABLE
 
-# A job that a task submits belongs on the task's cluster, not on the caller's.
-_NOT_INHERITED = (*CONF_VARIABLES, *ADDRESS_VARIABLES, "TREADLE_WEB", NO_LIMITS_VARIABLE, CALLERS_FOLDER_VARIABLE)
+# A job that a task submits belongs on the task's cluster, not on the caller's. Each task has its own TMPDIR.
+_NOT_INHERITED = (
+    *CONF_VARIABLES,
+    *ADDRESS_VARIABLES,
+    "TREADLE_WEB",
+    "TMPDIR",
+    NO_LIMITS_VARIABLE,
+    CALLERS_FOLDER_VARIABLE,
+)
 
 
-def as_the_caller(job: Job, sized: Collection[str], into: str | None) -> Job:
-    """Gives a job's tasks the caller's folder and environment. Only those named in `sized` are held to their memory."""
+def as_the_caller(job: Job, with_memory: Collection[str], with_vcores: Collection[str], into: str | None) -> Job:
+    """Gives a job's tasks the caller's folder and environment.
+
+    Only those named in `with_memory` are held to their memory, and only those in `with_vcores` have their threads
+    bounded.
+    """
     inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     is_single = sum(task.count for task in job.tasks.values()) == 1
 
     def moved(name: str, task: Task) -> Task:
-        env = {**inherited, **({} if name in sized else {NO_LIMITS_VARIABLE: "1"}), **task.env}
+        bounded = {NO_LIMITS_VARIABLE: with_memory, ANY_THREADS_VARIABLE: with_vcores}
+        env = {**inherited, **{waiver: "1" for waiver, tasks in bounded.items() if name not in tasks}, **task.env}
         chdir, outputs = task.chdir, task.outputs
         is_outside = chdir is not None and os.path.normpath(chdir).partition("/")[0] in ("", "..")
         is_all_inside = not task.archives and all(map(_is_inside, task.files))

@@ -10,6 +10,9 @@ SHIPPED_SCHEME = "treadle"
 # A command that starts with this no-op promises that it and its variables' values mean the same to any POSIX shell,
 # that it ends in `exec`, and that it needs neither $$ nor JVM_PID. Treadle's NM then starts no bash for it.
 PORTABLE_PREFIX = ": portable;"
+# The library's launch sets this, and redirects its output into the log folder if it still finds it set. Treadle's NM
+# does not pass it on, and so leaves the streams with its pipes. It also gives such a launch a TMPDIR.
+STREAMS_VARIABLE = "TREADLE_STREAMS_V1"
 # A launch that sets this has no bound on memory or processes. Only a personal node heeds it.
 NO_LIMITS_VARIABLE = "TREADLE_NO_LIMITS"
 # The outputs that Treadle's NM is to keep: see `yarn_common.model.outputs`. An NM that will do so empties the variable.

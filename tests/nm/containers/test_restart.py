@@ -36,13 +36,13 @@ async def test_containers_are_adopted_in_every_state(bench, doomed, tmp_path):
     exits = await am.script("setsid sleep 60 & echo $!; " + wait_for % "now" + "exit 3")
     was_stopping, stopped_later = await am.script(stubborn), await am.script(stubborn)
     await am.pids(goes_on, 1)
-    orphan, wrapper = await am.pids(exits, 2)
+    orphan, _ = await am.pids(exits, 2)
     stopping_pids, later_pids = await am.pids(was_stopping, 2), await am.pids(stopped_later, 2)
     await am.stop(was_stopping)
 
     crash(doomed)
     (tmp_path / "now").touch()
-    await until(lambda: not is_running(wrapper))
+    await until(lambda: '"exit"' in (tmp_path / "work/treadle-records" / str(exits.id)).read_text())
     await bench.start_nm()
 
     assert bench.nm.address == goes_on.node_address
@@ -57,6 +57,8 @@ async def test_containers_are_adopted_in_every_state(bench, doomed, tmp_path):
     (tmp_path / "later").touch()
     status = await am.exit_of(goes_on)
     assert (status.exit_status, status.diagnostics.splitlines()[-1]) == (4, "still cached")
+    await am.finish()  # Until the AM has acknowledged an exit, the node keeps its record.
+    await until(lambda: not bench.left_in("records"))
     await bench.nm.stop()
     assert not any(map(bench.left_in, ["apps", "cache", "records", "trash"]))
 

@@ -90,6 +90,4 @@ def test_the_librarys_arguments_and_variables_arrive_whichever_shell_runs_them(a
             (["/usr/bin/printenv", name], f"{value}\n"),
         ]:
             launch = launch_context(command, {name: value}, {})
-            run(launch.commands[0], launch.environment, {"LOG_DIRS": logs})
-            assert Path(logs, "stdout").read_text() == expected
-            Path(logs, "stdout").unlink()
+            assert run(launch.commands[0], launch.environment, {"LOG_DIRS": logs}) == expected

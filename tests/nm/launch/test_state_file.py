@@ -21,6 +21,8 @@ LAUNCH = LaunchRecord(
     cpu_before=0.5,
     user="ann",
     wanted_outputs="e30=",
+    stream_logs=("/l/stdout", "/l/stderr"),
+    tmp_link="/tmp/t",
 )
 STOPPED = ExitCause(-105, "Stopped.")
 WHOLE = ContainerRecord(
@@ -68,6 +70,8 @@ def test_version_1_is_written_and_read_back(written):
             "cpu_before": 0.5,
             "user": "ann",
             "wanted_outputs": "e30=",
+            "stream_logs": ["/l/stdout", "/l/stderr"],
+            "tmp_link": "/tmp/t",
         },
         {"suspended": True, "suspended_for": 4.0, "switched_at": ANY},
         {"verdict": [-105, "Stopped."]},

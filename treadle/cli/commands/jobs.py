@@ -15,6 +15,7 @@ from treadle.cli.shared.job_flags import add_job_arguments, read_job, sized_task
 from treadle.cli.shared.parsing import Args, Parser, UsageError
 from treadle.cli.shared.signals import interrupt_on_signals
 from treadle.cli.shared.terminal import note
+from yarn_common.base.resources import MEMORY, VCORES
 from yarn_common.config.values.paths import ADDRESS_VARIABLES, configured_path
 from yarn_common.errors import TreadleError
 
@@ -59,7 +60,7 @@ def run(args: Args) -> int:
         note(f"--nodes starts a new cluster, so the one in {conf} is not used.")
     from treadle.local.as_caller import as_the_caller, missing_outputs
 
-    moved = as_the_caller(job, sized_tasks(args, job), args.into)
+    moved = as_the_caller(job, sized_tasks(args, job, MEMORY), sized_tasks(args, job, VCORES), args.into)
     cluster = local_cluster(args, None)
     nodes = cluster.config.nodemanager
     personal = attrs.evolve(nodes, isolation=attrs.evolve(nodes.isolation, personal=True))

@@ -9,7 +9,7 @@ import attrs
 
 from am_client import Job, Task, load_job
 from treadle.cli.shared.parsing import Args, Parser, UsageError, checked, pair, whole
-from yarn_common.base.resources import MEMORY, our_name
+from yarn_common.base.resources import our_name
 from yarn_common.base.units import parse_duration, parse_memory
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
@@ -159,14 +159,15 @@ def read_job(args: Args) -> Job:
     return attrs.evolve(job, **{name: value for name, value in given.items() if value is not None})
 
 
-def sized_tasks(args: Args, job: Job) -> set[str]:
-    """Returns the names of the tasks for which a flag or the file names an amount of memory."""
+def sized_tasks(args: Args, job: Job, resource: str) -> set[str]:
+    """Returns the names of the tasks for which a flag or the file names an amount of memory, or of vcores."""
     from yarn_common.documents.yaml_file import read_yaml, without_version
 
-    if vars(args)["task.resources.memory"] or any(MEMORY in given for given in vars(args)["task.resources"] or ()):
+    flags = vars(args)
+    if flags[f"task.resources.{resource}"] or any(resource in given for given in flags["task.resources"] or ()):
         return set(job.tasks)
     written = without_version(read_yaml(args.job).data)["tasks"] if args.job else {}
-    return {str(name) for name, task in written.items() if MEMORY in map(our_name, task.get("resources") or ())}
+    return {str(name) for name, task in written.items() if resource in map(our_name, task.get("resources") or ())}
 
 
 def _task(written: dict[str, Any], args: Args) -> Task:

@@ -1,0 +1,36 @@
+"""The step of a launch that gives the library's tasks a TMPDIR.
+
+The folder is in the work folder, so it counts against the same limit and goes with it. That path is too long for a
+socket's, which may have 107 bytes, so TMPDIR leads there through a short link.
+"""
+
+import os
+import secrets
+from contextlib import suppress
+
+from nm.launch.container_launch import ContainerLaunch, StartRequest
+from nm.launch.state_file import ContainerRecord
+from nm.launch.work_folder import TASK_TMP
+from yarn_common.model.launch import STREAMS_VARIABLE
+
+_LINK_PREFIX = "/tmp/treadle-"  # Not the NM's own TMPDIR, which may be as long as any other path.
+
+
+async def link_tmp_folder(launch: ContainerLaunch, request: StartRequest) -> None:
+    """Sets TMPDIR. Where /tmp takes no link, it is the long path. Other AMs' containers get none, as on Hadoop."""
+    if STREAMS_VARIABLE in request.context.environment:
+        with suppress(OSError):
+            os.symlink(launch.work_folder, link := _LINK_PREFIX + secrets.token_urlsafe(6))
+            launch.tmp_link = link
+        launch.default_variables["TMPDIR"] = f"{launch.tmp_link or launch.work_folder}/{TASK_TMP}"
+
+
+def adopt_tmp_link(launch: ContainerLaunch, record: ContainerRecord) -> None:
+    launch.tmp_link = record.launch.tmp_link if record.launch else None
+
+
+def remove_tmp_link(launch: ContainerLaunch) -> None:
+    """Removes the link if it still leads to the work folder. After a reboot, its name may be another's."""
+    with suppress(OSError):
+        if launch.tmp_link and os.readlink(launch.tmp_link) == launch.work_folder:
+            os.unlink(launch.tmp_link)

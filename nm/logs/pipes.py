@@ -1,0 +1,124 @@
+"""The named pipes that are containers' standard output and error, so that opening /dev/stdout truncates nothing.
+
+A pipe loses what it holds when the last process closes it. So three hold each one: the NM, the `drainer`, and the
+container's wrapper, which does not exit until one of the other two releases it.
+"""
+
+import errno
+import os
+import select
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from nm.host.folders import names_in
+from nm.logs.drainer import LOCK_FILE, LOSS_FLAG, RELEASE, STREAMS
+from nm.logs.drainer_link import DrainerLink
+from yarn_common.base.ids import ContainerId
+from yarn_common.twisted_types import Reactor
+
+_FOLDER = "treadle-pipes"
+# A task may open its streams again under any account, which it does through /proc. The folder keeps others out.
+_MODE = 0o666
+_HOLD = os.O_RDWR | os.O_NONBLOCK
+
+
+class NodePipes:
+    """The node's folder of pipes, and its drainer. `limit` is the most bytes that a log may have."""
+
+    def __init__(self, reactor: Reactor, local_folder: str, limit: int) -> None:
+        self.folder = f"{local_folder}/{_FOLDER}"
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        self.drainer = DrainerLink(reactor, self.folder, limit)
+
+    def remove_stale(self, running: Iterable[ContainerId]) -> None:
+        """Deletes the pipes that an earlier NM left, except those of the containers that have been adopted."""
+        kept = set(map(str, running))
+        for name in names_in(self.folder):
+            if name != LOCK_FILE and name.partition(".")[0] not in kept:
+                with suppress(OSError):
+                    os.unlink(f"{self.folder}/{name}")
+
+
+class ContainerPipes:
+    """One container's pipes, which lead to the two `logs`. After `create` or `adopt`, `remove` must be called."""
+
+    def __init__(self, node: NodePipes, container: ContainerId, logs: Sequence[str]) -> None:
+        self._drainer, self._name = node.drainer, str(container)
+        self.logs = tuple(logs)
+        self.paths = [f"{node.folder}/{container}.{stream}" for stream in STREAMS]
+        self.release_path = f"{node.folder}/{container}.{RELEASE}"
+        self._held: list[int] = []
+        self._doubt = ""  # Why the end of the logs may be missing.
+
+    def create(self) -> None:
+        os.mkfifo(self.release_path, 0o600)
+        for path in self.paths:
+            os.mkfifo(path)
+            self._held.append(os.open(path, _HOLD))
+            os.fchmod(self._held[-1], _MODE)
+        self._drainer.watch(self._name, self.logs)
+
+    def adopt(self) -> None:
+        """Takes over the pipes that an earlier NM made, and finds out whether they have been held ever since."""
+        was_dropped = False
+        try:
+            for path in self.paths:
+                was_dropped |= not _has_reader(path)
+                self._held.append(os.open(path, _HOLD))
+        except FileNotFoundError:
+            was_dropped = True
+        if os.path.exists(self.release_path):
+            if was_dropped:
+                self._doubt = "every process that held it was killed, or the machine stopped"
+            self._drainer.watch(self._name, self.logs)
+
+    async def release_wrapper(self) -> None:
+        """Lets the wrapper exit, once all that the command has printed is in the logs."""
+        await self._flush()
+        with suppress(OSError):  # It has been killed or released already.
+            pipe = os.open(self.release_path, os.O_WRONLY | os.O_NONBLOCK)
+            try:
+                os.write(pipe, b"\n")
+            finally:
+                os.close(pipe)
+
+    async def finish(self) -> list[str]:
+        """Waits until the pipes are drained, now that no process is left. Returns a sentence for each gap."""
+        await self._flush()
+        gaps, reasons = [], self._drainer.losses(self._name)
+        for stream, pipe in zip(STREAMS, self._held, strict=False):
+            if stream in reasons or os.fstat(pipe).st_mode & LOSS_FLAG:
+                why = reasons.get(stream, "The disk was full or failing, or the log was at its limit")
+                gaps.append(f"Part of its {stream} is missing, since the node could not write it. {why}.")
+        if self._doubt:
+            gaps.append(f"The end of its output may be missing, since {self._doubt}.")
+        else:
+            with suppress(OSError):
+                os.unlink(self.release_path)
+        return gaps
+
+    def remove(self) -> None:
+        self._drainer.forget(self._name)
+        for path in (self.release_path, *self.paths):
+            with suppress(OSError):
+                os.unlink(path)
+        while self._held:
+            os.close(self._held.pop())
+
+    async def _flush(self) -> None:
+        """Waits until what the pipes hold now is in the logs. Bytes leave a pipe only after they have been written."""
+        poller = select.poll()
+        for pipe in self._held:
+            poller.register(pipe, select.POLLIN)
+        if poller.poll(0) and not await self._drainer.flush(self._name):
+            self._doubt = "the node cannot run the process that writes logs. The NM's log says why"
+
+
+def _has_reader(path: str) -> bool:
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+    except OSError as error:
+        if error.errno != errno.ENXIO:
+            raise
+        return False
+    return True
