@@ -29,6 +29,14 @@ class NoSuchFile(RemoteError):
     """The store has no whole file of that name."""
 
 
+class NoRoom(RemoteError):
+    """A file does not fit in the store."""
+
+
+class OverShare(NoRoom):
+    """A file does not fit in its user's share of the store."""
+
+
 @attrs.define(eq=False)
 class _File:
     name: str
@@ -106,9 +114,9 @@ class FileStore:
     def check_share(self, name: str, size: int) -> None:
         """Refuses a file that would give its user more than half of the room in pinned files."""
         upload = self._uploads.get(name)
-        file, held = upload.file if upload else self._files.get(name), self._held[_owner(name)]
+        file, held = upload.file if upload else self._files.get(name), self._held[owner_of(name)]
         if not (file and file.pins) and held + _charge(size) > self._limit // 2:
-            raise RemoteError(
+            raise OverShare(
                 f"A file of {_format_size(size)} does not fit in the RM's store: one user has half of "
                 f"resourcemanager.file-store-size ({_format_size(self._limit)}), and your unfinished applications hold "
                 f"{_format_size(held)}. Raise that setting, or put the file where the nodes can fetch it."
@@ -145,7 +153,7 @@ class FileStore:
         for file in self._pinned.pop(app, ()):
             file.pins.remove(app)
             if not file.pins:
-                self._held[_owner(file.name)] -= _charge(file.size)
+                self._held[owner_of(file.name)] -= _charge(file.size)
             if not file.pins and (upload := self._uploads.get(file.name)):
                 self._abandon(upload)
 
@@ -177,7 +185,7 @@ class FileStore:
     def _pin(self, file: _File, app: ApplicationId | None) -> None:
         if app:
             if not file.pins:
-                self._held[_owner(file.name)] += _charge(file.size)
+                self._held[owner_of(file.name)] += _charge(file.size)
             file.pins.add(app)
             self._pinned.setdefault(app, set()).add(file)
 
@@ -216,7 +224,7 @@ class FileStore:
                 lacking -= _charge(file.size)
         if lacking > 0:
             held = self._limit + lacking - _charge(size)
-            raise RemoteError(
+            raise NoRoom(
                 f"A file of {_format_size(size)} does not fit in the RM's store: resourcemanager.file-store-size "
                 f"is {_format_size(self._limit)}, and unfinished applications hold {_format_size(held)}. Raise that "
                 "setting, or put the file where the nodes can fetch it."
@@ -235,7 +243,7 @@ class FileStore:
     def _discard(self, file: _File, folder: Path) -> None:
         self.used -= _charge(file.size)
         if file.pins:
-            self._held[_owner(file.name)] -= _charge(file.size)
+            self._held[owner_of(file.name)] -= _charge(file.size)
         for app in file.pins:
             self._pinned[app].remove(file)
         with contextlib.suppress(OSError):
@@ -255,7 +263,8 @@ def _hash_in(name: str) -> str:
     return name.partition("-")[2]
 
 
-def _owner(name: str) -> str:
+def owner_of(name: str) -> str:
+    """Returns the part of a file's name that stands for its user."""
     return name.partition("-")[0]
 
 

@@ -6,8 +6,9 @@ from typing import TypeVar
 import attrs
 from twisted.internet import defer
 
-from rm.files.blob_store import FileStore, NoSuchFile, name_of
+from rm.files.blob_store import FileStore, NoRoom, NoSuchFile, OverShare, name_of, owner_of
 from rm.files.replication import Replicator
+from rm.files.shippers import Shippers
 from rm.lifecycle.manager import Manager
 from rm.runtime.durable import when_durable
 from rm.store.journal import RecordKind
@@ -80,10 +81,12 @@ class FileService:
         self._applications = manager.applications
         self._pins: dict[ApplicationId, list[Pin]] = {}
         self._needed: dict[str, _Needed] = {}
+        self._shippers = Shippers(self._applications.app_ids, self._context.environment.now)
         for pin in self._context.journal.load(PINS).values():
             if self._applications.expects_files(pin.application):
                 store.keep(pin.name, pin.application)
                 self._note(pin)
+                self._shippers.expect(pin.application, owner_of(pin.name))
             else:
                 self._context.journal.delete(PINS, pin.key)
         self._in_store = StoreThread(reactor, store)
@@ -92,6 +95,14 @@ class FileService:
     def serve_on(self, server: Server) -> None:
         server.serve(methods.PUT_FILE, lambda *call: defer.ensureDeferred(self.put(*call)))
         server.serve(methods.GET_FILE, lambda *call: defer.ensureDeferred(self.get(*call)))
+        tell_others = server.on_presence
+
+        def on_presence(caller: Caller, is_present: bool) -> None:
+            tell_others(caller, is_present)
+            if not is_present:
+                self._shippers.left(caller)
+
+        server.on_presence = on_presence
 
     def stop(self) -> None:
         for replicator in self._replicators:
@@ -100,6 +111,7 @@ class FileService:
 
     def release(self, app_id: ApplicationId) -> None:
         """Unpins the files of an application that has ended."""
+        self._shippers.forget(app_id)
         for pin in self._pins.pop(app_id, ()):
             self._context.journal.delete(PINS, pin.key)
             self._needed[pin.name].applications.remove(app_id)
@@ -120,7 +132,16 @@ class FileService:
                 store.check_share(name, size)
             return store.put_named(name, app_id, size, request.offset, request.data)
 
-        offset = await self._in_store(write)
+        self._shippers.heard(app_id, owner_of(name), caller, is_mid_file=True)
+        while True:
+            try:
+                offset = await self._in_store(write)
+                break
+            except NoRoom as refusal:
+                if not self._shippers.give_one_up(owner_of(name) if isinstance(refusal, OverShare) else None, app_id):
+                    raise
+        if offset == size:
+            self._shippers.heard(app_id, owner_of(name), caller, is_mid_file=False)
         if offset == size and self._applications.expects_files(app_id):
             if self._note(pin := Pin(app_id, name, size)):
                 self._context.journal.put(PINS, pin.key, pin)

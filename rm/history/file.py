@@ -42,6 +42,7 @@ class HistoryFile:
         self._thread = Threads(reactor, 1)
         self._db: Database | None = None  # Only the thread touches it.
         self._is_stopped = False
+        self._is_stalled = False  # Work has timed out and is still running, so more would only wait behind it.
         self._pruning = Background()
         self.state = FileState()  # As the latest work left it.
         self.failures = 0
@@ -75,11 +76,13 @@ class HistoryFile:
         if self._is_stopped:
             raise StoreFailing("The RM is stopping.")
         try:
-            running = self._thread.submit(lambda: self._run_on_sound_file(work))
-            return await running.addTimeout(STALL_TIMEOUT, self._reactor)
-        except defer.TimeoutError:
-            self.failures += 1
-            raise StoreFailing(f"The record in {self._folder} does not answer. Look at that disk.") from None
+            if not self._is_stalled:
+                running = self._thread.submit(lambda: self._run_on_sound_file(work))
+                with contextlib.suppress(defer.TimeoutError):
+                    return await running.addTimeout(STALL_TIMEOUT, self._reactor)
+                self._is_stalled = True
+                self._thread.submit(lambda: None).addCallback(lambda _: setattr(self, "_is_stalled", False))
+            raise StoreFailing(f"The record in {self._folder} does not answer. Look at that disk.")
         except StoreError:
             self.failures += 1
             raise
@@ -124,7 +127,6 @@ class HistoryFile:
                 self._reactor.callFromThread(setattr, self, "state", _state_of(self._db))
             return result
         except (sqlite3.Error, OSError) as error:
-            self._close()
             raise explained(self._folder, error) from None
 
     def _close(self) -> None:

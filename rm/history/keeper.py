@@ -74,12 +74,14 @@ class History:
         self.coverage.note_progress(self.file.state)
         await self.file.stop()
 
-    async def read(self, work: Callable[[Database], T]) -> T:
-        """Runs a query once the file has all that was recorded so far."""
+    async def read(self, work: Callable[[Database], T], otherwise: T | None = None) -> T:
+        """Runs a query once the file has all that was recorded so far. If it fails, returns `otherwise` or raises."""
         await self.writer.written()
         try:
             return await self.file.run(work)
         except StoreError as error:
+            if otherwise is not None:
+                return otherwise
             raise RemoteError(f"The RM cannot read its record of applications and tasks. {error}") from None
 
     def metrics(self, page: MetricsPage) -> None:
@@ -97,7 +99,7 @@ class History:
         self.writer.wake()
         for replicator in self._replicators:
             replicator.start_over()
-        if self.writer.has_written:
+        if self.writer.done:
             self._lost()
 
     def _lost(self) -> None:
@@ -110,12 +112,12 @@ class History:
         counted, noted_at = None, self._reactor.seconds()
         while True:
             await task.deferLater(self._reactor, UPKEEP_INTERVAL)
-            if self.writer.trouble:
+            if self.coverage.failing_since is not None:
                 continue
             with contextlib.suppress(RemoteError):
                 if self._must_repeat:
                     await self._repeat_all()
-                if not self._manager.context.absent_nodes:
+                elif not self._manager.context.absent_nodes:
                     await self._close_stale()
                 if counted != (state := self.file.state):
                     self._gaps, counted = await self.read(application_queries.count_gaps), state
@@ -125,7 +127,7 @@ class History:
 
     async def _repeat_all(self) -> None:
         """Records again each application and container that the RM has."""
-        self._must_repeat, first = False, self.writer.added
+        self._must_repeat, first = False, self.writer.done
         cooperator, applications = Cooperator(self._reactor), list(self._manager.applications.by_id.values())
 
         def repeat(container: LiveContainer) -> None:

@@ -67,7 +67,7 @@ class HistoryReader:
 
     async def application(self, app_id: ApplicationId) -> Application:
         """Returns an application from the RM's memory or else from the record, or raises ApplicationNotFound."""
-        if app_id not in self._applications.by_id:
+        if app_id not in self._applications.by_id and app_id not in self._applications.app_ids:
             record = await self._read(lambda db: application_queries.stored_form(db, app_id))
             if record and app_id not in self._applications.by_id:
                 return self._restored(app_id, record)
@@ -121,9 +121,7 @@ class HistoryReader:
 
     async def nodes(self, application: Application) -> list[str]:
         """Returns the names of the nodes that an application's containers were on."""
-        if self._history.writer.trouble:
-            return list(application.nodes)
-        recorded = await self._read(lambda db: application_queries.nodes(db, application.id))
+        recorded = await self._read(lambda db: application_queries.nodes(db, application.id), otherwise=[])
         return list(dict.fromkeys([*application.nodes, *recorded]))
 
     # Tasks and tries
@@ -140,7 +138,6 @@ class HistoryReader:
 
     async def tasks(self, query: TaskQuery, user: str) -> TaskPage:
         application = await self.viewed(query.application, user)
-        check_length("The task's name", query.task or "", 1 << 20)
         _check_number("The try's number", query.before_try)
         query = attrs.evolve(query, limit=_page_size(query.limit))
         page, gaps = await self._read_about(application, functools.partial(task_queries.tasks, query=query))
@@ -223,10 +220,8 @@ class HistoryReader:
 
     async def latest_preemptions(self, application: Application) -> tuple[Preemption, ...]:
         """Returns the preemptions for an application's `why`, which must be answered even while the file fails."""
-        if self._history.writer.trouble:
-            return ()
-        found = await self._read(lambda db: application_queries.preemptions(db, application.id, PREEMPTIONS_IN_WHY))
-        return tuple(each for each, _ in found)
+        query = functools.partial(application_queries.preemptions, app_id=application.id, limit=PREEMPTIONS_IN_WHY)
+        return tuple(each for each, _ in await self._read(query, otherwise=[]))
 
     async def preemptions(
         self, app_id: ApplicationId | None, user: str, limit: int = PREEMPTIONS_SHOWN

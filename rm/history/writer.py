@@ -68,8 +68,9 @@ class HistoryWriter:
         return self._written + len(self._queue)
 
     @property
-    def has_written(self) -> bool:
-        return self._written > 0
+    def done(self) -> int:
+        """How many entries have been written. No entry that is still to be written has a lower serial number."""
+        return self._written
 
     def start(self, term: int, coverage: Coverage, replicators: Sequence[Replicator]) -> None:
         self._term, self._coverage, self._replicators = term, coverage, replicators
@@ -223,12 +224,12 @@ class HistoryWriter:
         for _ in makers:
             self._queue.popleft()
         self._written += len(makers)
-        self._account_for_losses(is_all)
-        if is_all:
-            self._queued_since = began
         self._progress.notify_all()
         for replicator in self._replicators:
             await replicator.caught_up()
+        self._account_for_losses(is_all)
+        if is_all:
+            self._queued_since = began
         self._coverage.forget(gaps)
         await self._coverage_saved()
         self._release(self._written)

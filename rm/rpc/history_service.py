@@ -8,6 +8,7 @@ from twisted.internet import defer
 from rm.codec.messages_out import document
 from rm.history.reader import MAX_NUMBER, HistoryReader
 from rm.history.tables import conversions
+from rm.history.tables.entries import Entry
 from rm.history.writer import HistoryWriter
 from rm.lifecycle.peers.am_tracker import AmTracker
 from rm.model.bounds import check_count, check_length
@@ -26,14 +27,17 @@ from yarn_common.model.history import (
     TryQuery,
 )
 from yarn_common.model.tasks import TaskState
+from yarn_common.process.threads import Threads
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller
+from yarn_common.twisted_types import Reactor
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 
 T = TypeVar("T")
 
-MAX_QUERY = 1 << 20  # Characters of JSON.
+MAX_QUERY = 1 << 16  # Characters of JSON.
+UPDATES_AT_ONCE = 2  # That are being decoded.
 
 
 class HistoryService:
@@ -75,27 +79,30 @@ async def long_document(cooperator: Cooperator, page: Any, rows: str) -> ours.Do
 class TaskRecordingService:
     """Takes what an AM says of its own application's tasks."""
 
-    def __init__(self, writer: HistoryWriter, masters: AmTracker) -> None:
+    def __init__(self, reactor: Reactor, writer: HistoryWriter, masters: AmTracker) -> None:
+        self._threads = Threads(reactor, UPDATES_AT_ONCE)
         self._writer = writer
         self._masters = masters
 
     def serve_on(self, server: Server) -> None:
-        server.serve(methods.RECORD_TASKS, self.record)
+        server.serve(methods.RECORD_TASKS, lambda *call: defer.ensureDeferred(self.record(*call)))
 
-    def record(self, caller: Caller, request: ours.Document) -> defer.Deferred[ours.Empty]:
+    async def record(self, caller: Caller, request: ours.Document) -> ours.Empty:
         """An attempt that is over is refused, though its process may live on."""
         attempt = self._masters.heard_from(attempt_of(caller)).id
-        update = _read(request, TaskUpdate, MAX_UPDATE)
-        _check_update(attempt, update)
-        self._writer.add_entries(conversions.of_update(attempt, update))
-        return defer.ensureDeferred(self._writer.stored()).addCallback(lambda _: ours.Empty())
+        entries = await self._threads.run(lambda: _read_update(attempt, request))
+        self._masters.heard_from(attempt)  # It may have ended meanwhile.
+        self._writer.add_entries(entries)
+        await self._writer.stored()
+        return ours.Empty()
 
 
 def _read(request: ours.Document, cls: type[T], most: int = MAX_QUERY) -> T:
     return codec.from_json(check_length("The request", request.json, most) or "{}", cls)
 
 
-def _check_update(attempt: AttemptId, update: TaskUpdate) -> None:
+def _read_update(attempt: AttemptId, request: ours.Document) -> list[Entry]:
+    update = _read(request, TaskUpdate, MAX_UPDATE)
     check_count("entries in the update", len(update.sets) + len(update.launches) + len(update.verdicts), MAX_PAGE)
     for tasks in update.sets:
         if not 0 <= tasks.count <= MAX_SET_SIZE:
@@ -111,3 +118,4 @@ def _check_update(attempt: AttemptId, update: TaskUpdate) -> None:
             raise InvalidInput(f"A verdict cannot be {verdict.state}: only a task's node can say that.")
         if not 0 <= verdict.after_try <= MAX_NUMBER:
             raise InvalidInput(f"A verdict must follow a try from 0 to {MAX_NUMBER}.")
+    return conversions.of_update(attempt, update)

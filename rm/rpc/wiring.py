@@ -104,7 +104,7 @@ class RmServices:
             masters,
             self.reads,
             self._checkpoints,
-            TaskRecordingService(history.writer, manager.masters),
+            TaskRecordingService(reactor, history.writer, manager.masters),
             TokenService(self.authenticator, context.journal),
             SubmissionService(manager, self.reads.history, waiting),
             ActionService(context.journal, applications, manager.user_actions, self.reads.history),

@@ -20,8 +20,6 @@ MAX_SCANNED = 5000  # Applications that one page of a search looks at.
 MAX_ANSWER = 1 << 20  # A page ends once it has about this many bytes.
 MAX_GAPS = 20
 
-_SEARCHED_TEXT = "id || ' ' || name || ' ' || user || ' ' || queue || ' ' || tags"
-
 
 class RecordedApplication(NamedTuple):
     """An application's row, as far as queries about its tasks need it."""
@@ -132,7 +130,7 @@ def _filters(query: ApplicationQuery) -> tuple[list[str], list[object]]:
         ("coalesce(finish_time >= ?, 1)", query.since),
         ("state IN (SELECT value FROM json_each(?))", as_json(query.states) if query.states else None),
         ("final_status IN (SELECT value FROM json_each(?))", as_json(statuses) if statuses else None),
-        *((f"instr(lower({_SEARCHED_TEXT}), lower(?))", word) for word in query.words),
+        *(("instr(words, ?)", word.casefold()) for word in query.words),
     ]
     wanted = [
         (test, storable(value) if isinstance(value, str) else value) for test, value in tests if value is not None

@@ -29,7 +29,7 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE applications (
     app INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, change INTEGER, term INTEGER, serial INTEGER,
     submitted INTEGER, number INTEGER, finish_time REAL, state TEXT, final_status TEXT, user TEXT, queue TEXT,
-    name TEXT, tags TEXT, view_acl TEXT, record TEXT, nodes TEXT);
+    name TEXT, words TEXT, view_acl TEXT, record TEXT, nodes TEXT);
 CREATE INDEX applications_by_change ON applications (change);
 CREATE INDEX applications_by_time ON applications (submitted, number);
 CREATE INDEX applications_by_number ON applications (number, submitted);

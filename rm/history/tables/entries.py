@@ -33,7 +33,7 @@ class ApplicationEntry(NamedTuple):
     user: str
     queue: str
     name: str
-    tags: str  # With spaces between them.
+    words: str  # All that the words of a search are looked for in, folded to one case.
     view_acl: str
     record: str  # A StoredApplication, as the RM's store has it, but without its nodes.
     nodes: str  # A JSON list of names.

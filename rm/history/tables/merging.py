@@ -24,8 +24,8 @@ USER_SHARE = 0.25  # Of the record's room, for one user's unfinished application
 _SET_COLUMNS = "app", "place", "change", "name", "count", "declaration"
 _TRY_COLUMNS = "change", "place", "member", "is_open", "is_void", *TryEntry._fields
 _OVER_SHARE = (
-    "Some of its tasks were not recorded, since its user's unfinished applications took a quarter of "
-    "resourcemanager.history-size."
+    "Some of its tasks were not recorded, since unfinished applications took too much of "
+    "resourcemanager.history-size. One user's may take a quarter."
 )
 
 
@@ -62,6 +62,7 @@ class _Merge:
     def run(self) -> None:
         db, entries = self._db, self._entries
         ids = {each[0] for each in (*entries.applications, *entries.sets, *entries.tries, *entries.verdicts)}
+        ids.update(entry.loser for entry in entries.preemptions)
         if ids:
             self._find_applications(ids)
             self._merge_applications(entries.applications)
@@ -71,7 +72,7 @@ class _Merge:
             self._merge_verdicts(entries.verdicts)
             update_tasks(db, self._touched, self._tallies)
             db.put("tallies", ("app", *TALLY_COLUMNS), [(key, *tally.row()) for key, tally in self._tallies.items()])
-        rows = [(db.new_change(), *entry) for entry in entries.preemptions]
+        rows = [(db.new_change(), *entry) for entry in entries.preemptions if self._may_add(entry.loser)]
         db.put("preemptions", ("change", *PreemptionEntry._fields), rows, on_conflict="IGNORE")
         self._merge_gaps()
 
@@ -110,9 +111,10 @@ class _Merge:
         self._db.put("applications", ("app", "change", *ApplicationEntry._fields), rows)
 
     def _find_those_over_share(self) -> None:
-        """Keeps one user from filling the record with what cannot be pruned yet."""
-        share = int(self._room * USER_SHARE)
-        if self._db.size() > share:
+        """Keeps one user, or all together, from filling the record with what cannot be pruned yet."""
+        size = self._db.size()
+        share = -1 if size > self._room else int(self._room * USER_SHARE)
+        if size > share:
             rest = """
                 FROM applications WHERE id IN (SELECT value FROM json_each(?)) AND finish_time IS NULL AND user IN (
                     SELECT user FROM applications JOIN tallies USING (app) WHERE finish_time IS NULL
@@ -268,4 +270,4 @@ def _size_of(entry: ApplicationEntry | TryEntry | VerdictEntry) -> int:
 
 
 def _is_unsettled(entry: TryEntry) -> bool:
-    return entry.is_open or bool(entry.is_presumed)
+    return entry.is_open or bool(entry.is_presumed and entry.has_started)

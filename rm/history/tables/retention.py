@@ -24,9 +24,8 @@ def prune(db: Database, oldest: float, room: int) -> bool:
             _discard(db, expired)
             return True
         db.execute("DELETE FROM gaps WHERE application = '' AND until < ?", oldest)
-        if (excess := db.size() - int(room * HIGH_WATER)) > 0:
-            return _make_room(db, excess)
-        return _delete_preemptions(db, oldest)
+        excess = db.size() - int(room * HIGH_WATER)
+        return _delete_preemptions(db, oldest) or (excess > 0 and _make_room(db, excess))
 
 
 def may_be_pruned(db: Database, finish_time: float | None) -> bool:
@@ -59,8 +58,7 @@ def _make_room(db: Database, excess: int) -> bool:
             break
     if chosen:
         _discard(db, chosen)
-        return True
-    return _delete_preemptions(db, 1e18)
+    return bool(chosen)
 
 
 def _discard(db: Database, chosen: list[list[int]]) -> None:

@@ -32,7 +32,7 @@ class AppIds:
         app_id = ApplicationId(self._context.cluster_timestamp, self._issued)
         self.store(app_id, user)
         if len(self._by_user[user]) > MAX_KEPT:
-            self._expire(next(iter(self._by_user[user])))
+            self.expire(next(iter(self._by_user[user])))
         return app_id
 
     def store(self, app_id: ApplicationId, user: str, lifetime: float = LIFETIME) -> None:
@@ -45,7 +45,7 @@ class AppIds:
         """Keeps an id in memory as this user's, until it expires after `lifetime` seconds."""
         self._users[app_id] = user
         self._by_user.setdefault(user, {})[app_id] = None
-        self._context.after(lifetime, self._expire, app_id)
+        self._context.after(lifetime, self.expire, app_id)
 
     def check(self, app_id: ApplicationId, user: str) -> None:
         """Raises unless an id was issued to this user and can still be submitted."""
@@ -65,9 +65,10 @@ class AppIds:
         del self._by_user[user][app_id]
         if not self._by_user[user]:
             del self._by_user[user]
-        self._context.cancel(self._expire, app_id)
+        self._context.cancel(self.expire, app_id)
 
-    def _expire(self, app_id: ApplicationId) -> None:
+    def expire(self, app_id: ApplicationId) -> None:
+        """Takes an id back, and lets go of the files that were shipped for it."""
         self.remove(app_id)
         self._context.journal.delete(APPLICATIONS, str(app_id))
         self._context.environment.application_ended(app_id)

@@ -7,6 +7,7 @@ from pytest_twisted import ensureDeferred
 from twisted.internet import defer
 
 from rm.rpc import am_checkpoints
+from tests.yarn_common.rpc.support import until
 from yarn_common.errors import RemoteError
 from yarn_common.process.per_user import PerUser
 from yarn_common.wire import methods
@@ -64,3 +65,19 @@ def test_work_that_stalls_holds_up_only_its_users():
     assert (done, per_user.unfinished("ann")) == (["bob"], 2)
     stalled.callback(0)
     assert (done, per_user.unfinished("ann")) == (["bob", "ann", "ann"], 0)
+
+
+@ensureDeferred
+async def test_an_interrupted_upload_gives_its_users_share_back(secured):
+    await secured.start(resourcemanager={"file-store-size": "2MiB"})
+    site, connections = secured.site, secured.site.rm._services.server.connections
+    first, second = await site.new_id(), await site.new_id()
+    await site.connect(await secured.issue("ann"))(methods.PUT_FILE, application_id=first, sha256="1" * 64, size=2**20)
+    interrupted = site.channels[-1]
+    with pytest.raises(RemoteError, match="one user has half"):
+        await site.call(methods.PUT_FILE, application_id=second, sha256="2" * 64, size=2**20)
+    before = len(connections)
+    interrupted.close()
+    await until(lambda: len(connections) < before)
+    answer = await site.call(methods.PUT_FILE, application_id=second, sha256="2" * 64, size=2**20, data=b"x")
+    assert answer.offset == 1
