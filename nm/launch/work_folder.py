@@ -7,7 +7,7 @@ from contextlib import suppress
 from nm.launch import callers_folder, script
 from nm.launch.container_launch import ContainerLaunch
 from nm.localization.bounded_writer import inside
-from nm.localization.cached_tree import CachedTree
+from nm.localization.cached_tree import MAX_COPIED_IN_ALL, CachedTree
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import LaunchContext, LocalFile
 from yarn_common.security.credentials import Credentials
@@ -80,9 +80,11 @@ def _fill(draft: str, launch: ContainerLaunch, files: Mapping[str, CachedTree], 
         os.mkdir(draft + folder)
         if launch.account:
             launch.account.chown(draft + folder)
-    for path, tree in files.items():
+    copied = 0
+    for path, tree in sorted(files.items(), key=lambda each: (each[1].copied_size, each[0])):
         launch.raise_if_cancelled()
-        tree.place(draft + path, launch.account, launch.raise_if_cancelled)
+        copied += tree.copied_size
+        tree.place(draft + path, launch.account, launch.raise_if_cancelled, may_copy=copied <= MAX_COPIED_IN_ALL)
     if callers:
         callers_folder.link_entries(callers, draft, {*files, f"/{TOKEN_FILE}", f"/{script.NAME}"})
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # How much of one file or folder each container gets a copy of. The rest is shared, read-only.
 MAX_COPIED_FILE, MAX_COPIED_BYTES, MAX_COPIED_FILES = 64 << 20, 256 << 20, 10_000
+MAX_COPIED_IN_ALL = 1 << 30  # Bytes, for one container.
 MAX_SMALL_ARCHIVE = 1000  # Files and folders. A larger archive is not worth a link to each file.
 _MIN_WATCHED = 500  # With fewer files and folders, looking at each takes no longer than starting a process.
 _BLOCK = 4096  # What a file or folder costs at least, so that empty ones are bounded too.
@@ -68,7 +69,7 @@ class CachedTree:
                 count += len(entries)
             has_real_folders = sharing is Sharing.COPIES or (sharing is Sharing.ARCHIVE and count <= MAX_SMALL_ARCHIVE)
             self._is_linked_whole = self._is_folder and not has_real_folders
-            self._copied = _files_to_copy(root) if sharing is Sharing.COPIES else {}
+            self._copied, self.copied_size = _files_to_copy(root) if sharing is Sharing.COPIES else ({}, 0)
             self._make_read_only(root, sharing)
             self._fingerprint = self._take_fingerprint(root)
             if self._is_linked_whole and count >= _MIN_WATCHED and not is_roots:
@@ -95,14 +96,18 @@ class CachedTree:
                 self._checked_for.append(application)
             return not self._has_changed
 
-    def place(self, path: str, account: LocalAccount | None, raise_if_unwanted: Callable[[], None]) -> None:
+    def place(
+        self, path: str, account: LocalAccount | None, raise_if_unwanted: Callable[[], None], *, may_copy: bool = True
+    ) -> None:
         """Puts the tree at a path in a folder that only the NM can reach. What is not shared becomes the account's."""
+        copied = self._copied if may_copy else {}
         if self._is_linked_whole:
             os.symlink(self.path, path)
             return
         with self._opened() as root:
             if not self._is_folder:
-                self._place_file(root, os.path.basename(self.path), path, account)
+                name = os.path.basename(self.path)
+                self._place_file(root, name, path, account, copied.get(name))
                 return
             _make_folder(path, os.fstat(root).st_mode, account)
             for _, entries in _walk(root):
@@ -113,11 +118,12 @@ class CachedTree:
                     elif stat.S_ISLNK(found.st_mode):
                         os.symlink(os.readlink(name, dir_fd=root), f"{path}/{name}")
                     else:
-                        self._place_file(root, name, f"{path}/{name}", account)
+                        self._place_file(root, name, f"{path}/{name}", account, copied.get(name))
 
-    def _place_file(self, root: int, name: str, path: str, account: LocalAccount | None) -> None:
-        if name in self._copied:
-            _copy(root, name, path, self._copied[name])
+    def _place_file(self, root: int, name: str, path: str, account: LocalAccount | None, mode: int | None) -> None:
+        """Makes a copy with the given mode, or with none a link."""
+        if mode is not None:
+            _copy(root, name, path, mode)
             if account:
                 account.chown(path)
             return
@@ -194,8 +200,8 @@ def _walk(root: int, without: str | None = None) -> Iterator[tuple[str, _Entries
         yield prefix[:-1] or ".", entries
 
 
-def _files_to_copy(root: int) -> dict[str, int]:
-    """Chooses the files that each container gets a copy of, and returns their modes by path.
+def _files_to_copy(root: int) -> tuple[dict[str, int], int]:
+    """Chooses the files that each container gets a copy of, and returns their modes by path, and their total size.
 
     Those nearest the top come first, and then those in the emptiest folders, so that a project's code and settings are
     copied before its data set.
@@ -210,7 +216,7 @@ def _files_to_copy(root: int) -> dict[str, int]:
     for _, _, size, name, mode in heapq.nsmallest(MAX_COPIED_FILES, candidates):
         if size <= room:
             chosen[name], room = mode, room - size
-    return chosen
+    return chosen, MAX_COPIED_BYTES - room
 
 
 def _make_folder(path: str, mode: int, account: LocalAccount | None) -> None:

@@ -8,6 +8,7 @@ import pytest
 from pytest_twisted import ensureDeferred
 
 from nm.host.folders import remove_tree
+from nm.launch import work_folder
 from nm.localization import cached_tree
 from nm.localization.cached_tree import CachedTree, Sharing
 from yarn_common.base.ids import ApplicationId
@@ -122,6 +123,16 @@ async def test_the_librarys_tasks_change_their_own_copies_of_one_fetch(am, web):
     for _ in range(2):
         assert await am.output("echo >> f; wc -c < f; wc -c < d/g", **context) == "600001\n600000\n"
     assert len(web.asked) == 1
+
+
+@ensureDeferred
+async def test_past_a_bound_on_all_its_copies_a_task_shares_its_largest_files(am, tmp_path, monkeypatch):
+    monkeypatch.setattr(work_folder, "MAX_COPIED_IN_ALL", 50)
+    for name, size in {"a": 40, "b": 20, "c": 30}.items():
+        (tmp_path / name).write_bytes(b"x" * size)
+        (tmp_path / name).chmod(0o644)
+    files = {name: LocalFile((tmp_path / name).as_uri()) for name in "abc"}
+    assert await am.output("stat -c %h:%a a b c", files=files, environment=LIBRARY) == "2:444\n1:644\n1:644\n"
 
 
 @ensureDeferred
