@@ -16,8 +16,11 @@ from pytest_twisted import async_yield_fixture, ensureDeferred
 from am_client import ExitReason, Job, Task, load_job
 from am_client.stock.checkpoint import Checkpoint
 from am_client.stock.core.past import Past
+from nm.outputs import layout
+from nm.outputs.reader import OutputReader
 from rm.accounting.load_format import read_load
 from rm.files.blob_store import FileStore
+from tests.nm.outputs.support import contents
 from tests.nm.scripted import ScriptedRM
 from tests.nm.support import Cluster
 from treadle.sim.player import run_scenario_file
@@ -25,6 +28,7 @@ from yarn_common.base.ids import ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.config.load import load
 from yarn_common.errors import InvalidInput
+from yarn_common.model.outputs import ARCHIVE_NAME, LIST_NAME
 from yarn_common.model.records import ExitStatus, Used
 from yarn_common.security.credentials import read_token_file
 from yarn_common.security.secret import ClusterSecret, write_new_secret
@@ -96,6 +100,14 @@ def test_shipped_files_and_copied_logs(old):
     logs = SharedLogs(str(old / "copied-logs"))
     assert logs.containers(SECOND.application) == [CopiedContainer(SECOND, "work.1", "n1", {"stdout": 6})]
     assert list(logs.read(SECOND, "stdout")) == [b"hello\n"]
+
+
+def test_kept_outputs(old):
+    (holding,) = layout.scan(root := str(old / "kept-outputs"), ())
+    assert (holding.application, holding.user, holding.unfetched > 0) == (SECOND.application, "ann", True)
+    files = {name: stream.read() for name, stream, _ in OutputReader([root]).files(SECOND)}
+    assert hashlib.sha256(files[LIST_NAME]).hexdigest() == OutputReader([root]).kept(SECOND).summary.sha256
+    assert contents(files[ARCHIVE_NAME]) == {"out": None, "out/r": b"result\n"}
 
 
 def test_the_stock_ams_checkpoint(old):
