@@ -73,6 +73,8 @@ class AskTable:
     def __init__(self, own: ContainerId | None = None) -> None:
         """Starts with no requests. `own` is the container that the AM runs in, if it runs in one."""
         self._own = own
+        # Whether a success is an event even after its container's `Exited`, as when a lost node comes back with it.
+        self.tells_late_successes = False
         self._ids = itertools.count(1)
         self._wanting: dict[AskKey, Request] = {}
         self._owned: dict[ContainerId, Granted] = {}
@@ -219,6 +221,8 @@ class AskTable:
             self._max_at_once = 2 * self._max_at_once if self._to_state else None
         self._events.extend(map(NodeChanged, reply.nodes))
         self.inherit(reply.inherited)
+        if self.tells_late_successes:  # Before the grants, one of which may be meant for running the task again.
+            self._events.extend(map(self._late_success, filter(self._is_late_success, reply.exits)))
         gangs: dict[str, list[Granted]] = {}
         for container in reply.granted:
             if (grant := self._accept(container)) and grant.request.ask.gang:
@@ -319,6 +323,12 @@ class AskTable:
         if grant := self._owned.pop(status.id, None):
             end = reason, status.exit_status, status.diagnostics, status.manifest
             self._events.append(Exited(grant.request, grant.container, *end))
+
+    def _is_late_success(self, status: ContainerStatus) -> bool:
+        return status.exit_status == 0 and status.id not in self._owned
+
+    def _late_success(self, status: ContainerStatus) -> Exited:
+        return Exited(self._earlier_request, Container.named(status.id), ExitReason.SUCCEEDED, 0, "", status.manifest)
 
     def _give_up(self, container: ContainerId, reason: ExitReason = ExitReason.STOPPED) -> None:
         self._given_up[container] = reason

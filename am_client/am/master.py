@@ -274,6 +274,11 @@ class Master:
         with self._loop.changing() as table:
             table.inherit(containers)
 
+    def _tell_late_successes(self) -> None:
+        """Has a success told of even if the container has had its `Exited`. Only the id in that event means much."""
+        with self._loop.lock:
+            self._loop.table.tells_late_successes = True
+
     # For the launcher and the record's writer
 
     def _may_start(self) -> bool:

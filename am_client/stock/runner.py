@@ -53,7 +53,8 @@ class JobObserver(Protocol):
     def ended(self, event: Exited, is_last: bool) -> None:
         """Hears of a try's end. Unless `is_last`, another is planned, and follows unless the job fails first.
 
-        A gang's members are told of together, once it is known whether the gang runs again.
+        A gang's members are told of together, once it is known whether the gang runs again. A try that was lost
+        is told of again, as the last, if its node comes back with its success before the next has begun.
         """
 
 
@@ -90,6 +91,7 @@ class JobRunner:
             nodes=master.nodes() if past else (),
             can_avoid_nodes=master._capabilities.has_ask_rules,
         )
+        master._tell_late_successes()
         master._inherit(each.container for each in self._state.running.values())
         master._record.add(task_sets(job))
         self._carry_out()

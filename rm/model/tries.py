@@ -17,6 +17,7 @@ MAX_DIAGNOSTICS = 8192
 
 _UNKNOWN_SIZE = Resources()
 _STOPPED_FOR_THE_RM = ExitStatus.KILLED_BY_RM, ExitStatus.APPLICATION_ENDED
+_OVER_MEMORY = ExitStatus.OVER_MEMORY, ExitStatus.OVER_VIRTUAL_MEMORY
 _STOP_CAUSES = {ExitReason.of(ExitStatus.KILLED_BY_RM, cause): cause for cause in StopCause}
 _FINAL_STATES = {ExitReason.SUCCEEDED: TaskState.SUCCEEDED, ExitReason.STOPPED: TaskState.CANCELLED}
 
@@ -35,6 +36,11 @@ def true_exit(reported: ContainerStatus, wish: ContainerStatus | None, node: Tra
     if status.diagnostics or status.cause:
         return attrs.evolve(status, diagnostics=clipped(status.diagnostics, MAX_DIAGNOSTICS), cause=None)
     return status
+
+
+def is_own_end(status: ContainerStatus) -> bool:
+    """Whether a container's command brought about its end."""
+    return status.exit_status >= 0 or status.exit_status in _OVER_MEMORY
 
 
 def of_container(container: LiveContainer, start_time: float | None = None) -> TryReport:

@@ -26,6 +26,12 @@ def eventually(probe, patience=PATIENCE):
     return value
 
 
+def next_of(master, kind):
+    while not isinstance(event := master.next_event(PATIENCE), kind):
+        assert event
+    return event
+
+
 def is_alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE

@@ -10,7 +10,7 @@ import threading
 import pytest
 
 from am_client import Ask, Exited, ExitReason, Granted
-from tests.cluster.support import eventually
+from tests.cluster.support import eventually, next_of
 from yarn_common.errors import TreadleError
 from yarn_common.model.records import AppState
 
@@ -30,12 +30,6 @@ def gated(folder, name, status=0):
         f'echo run >> "$0.runs"; until [ -e "$0" ]; do sleep 0.05; done; exit {status}',
         str(folder / name),
     ]
-
-
-def next_of(master, kind):
-    while not isinstance(event := master.next_event(60), kind):
-        assert event
-    return event
 
 
 def test_work_goes_on_across_kill_9(shell, use_cluster, tmp_path):

@@ -3,7 +3,7 @@
 import attrs
 
 from yarn_common.base.resources import Resources
-from yarn_common.model.tasks import TaskState
+from yarn_common.model.tasks import ExitReason
 
 
 class MemoryRecord:
@@ -60,9 +60,9 @@ class MemoryRecord:
 def _merged(known, entry):
     if not known:
         return entry
-    is_late_success = entry.state is TaskState.SUCCEEDED and known.state is not entry.state and not known.manifest
-    if known.state.is_final and not is_late_success:
-        return known
+    is_own_end = entry.cause in (ExitReason.SUCCEEDED, ExitReason.FAILED, ExitReason.OUT_OF_MEMORY)
+    if known.state.is_final and (known.manifest or not is_own_end or entry.cause is known.cause):
+        return attrs.evolve(known, manifest=known.manifest or entry.manifest)
     changes = {name: value for name, value in attrs.asdict(entry, recurse=False).items() if value is not None}
     if not entry.task:
         del changes["task"], changes["number"]

@@ -39,7 +39,7 @@ class Client(Caller):
             "max_attempts": chance.choice([1, 2, 3]),
             "keep_containers": chance.random() < 0.5,
             "options": SubmitOptions(
-                class_=chance.choice(sim.classes[len(sim.clients) > 2]), resumes=chance.random() < 0.3
+                class_=chance.choice(sim.classes[len(sim.clients) > 2]), resumes=chance.random() < 0.5
             ),
         }
         self.ask = Ask(count=chance.randint(1, 3), **chance.choice(ASK_OPTIONS))
@@ -98,10 +98,12 @@ class Master(Caller):
         super().__init__(sim)
         self.client, self.attempt, self.node, self.own = client, attempt, node, own
         self.table = AskTable(own)
+        self.table.tells_late_successes = client.fields["options"].resumes
         self.request = self.table.add(client.ask)
         self.is_alive, self.is_registered, self.is_paused = True, False, False
         self.held, self.unlaunched, self.exited = {}, {}, set()
-        self.released = set()
+        self.released, self.lost = set(), set()
+        self.told = {}  # The last exit status that an RM has put in an answer, for each container.
 
     def die(self):
         self.is_alive, self.open_call = False, None
@@ -128,6 +130,9 @@ class Master(Caller):
         last, answer = attempt and attempt.last_answer, manager.masters.allocate(self.attempt, call)
         if answer is not last:
             self.sim.check_exits(answer.exits)
+            self.told.update((status.id, status.exit_status) for status in answer.exits)
+            if self.table.tells_late_successes and not attempt.is_over:
+                self.sim.check_losses(self.told)
         return answer
 
     def _register(self, manager, answer):
@@ -188,6 +193,9 @@ class Master(Caller):
                     self.held[container.id] = container
                     if isinstance(each, Granted):
                         self.unlaunched[container.id] = container
+                elif isinstance(each, Exited) and each.container.id not in self.held:
+                    assert self.table.tells_late_successes and self.sim.outcomes[each.container.id] == 0
+                    self.sim.seen["success after a loss"] += each.container.id in self.lost
                 elif isinstance(each, Exited):
                     self._exited(each)
         assert sum(each.attempt == self.attempt for each in self.held) <= self.client.ask.count
@@ -203,6 +211,8 @@ class Master(Caller):
             was_stopped = sim.outcomes.get(container.id) == ExitStatus.KILLED_BY_RM and sim.disk.has_failed
             is_excused = was_stopped or container.id in self.released or container.id.attempt != self.attempt
             assert is_excused or sim.was_disturbed(container.id), f"{container.id} was lost for no reason"
+        if event.reason is ExitReason.LOST:
+            self.lost.add(container.id)
         if event.reason.is_mishap and event.request is self.request:
             self.table.resize(self.request, self.request.count + 1)
 

@@ -36,6 +36,11 @@ class Node(Caller):
         self.joined = None
         self.disturbed = -1  # The last step at which the RM had a right to give up its containers.
 
+    @property
+    def tasks(self):
+        """The containers that could end by themselves, but for AMs."""
+        return [each for each, process in self.running.items() if not (process.master or process.is_suspended)]
+
     def statuses(self):
         running = [ContainerStatus(each, False, suspended=p.is_suspended) for each, p in self.running.items()]
         return [*running, *self.exits.values()]

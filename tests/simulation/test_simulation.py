@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from rm.lifecycle.apps.adoption import Adoption
+from rm.lifecycle.apps.exits import Exits
 from rm.model import tries
 from rm.store.journal import Journal
 from tests.rm.record import MemoryRecord
@@ -27,7 +28,7 @@ def test_the_promises_hold(caplog):
         seen += simulation.seen
     for what in "adopted", "adopted while suspended", "inherited", "lost", "preempted", "KILLED", "FAILED":
         assert seen[what], f"No seed had anything {what}."
-    assert seen["success of a node that has gone"]
+    assert seen["success of a node that has gone"] and seen["success after a loss"]
 
 
 def test_a_seed_gives_the_same_run():
@@ -44,6 +45,7 @@ def test_a_seed_gives_the_same_run():
         (Adoption, "adopt_from_node", lambda *_: []),
         (Adoption, "reconcile", lambda *_: None),
         (Adoption, "pass_on_exits", lambda *_: None),
+        (Exits, "_resuming_attempt", lambda *_: None),
         (MemoryRecord, "when_stored", lambda self, then: then()),
         (MemoryRecord, "look_up", lambda self, containers, then: then([])),
         (tries, "true_exit", lambda reported, wish, node: wish or reported),

@@ -75,6 +75,7 @@ class Simulation:
         self.grants, self.started, self.outcomes = {}, set(), {}
         # Successes that nodes have reported to the RM, and those of them that a write of the record has followed.
         self.reported, self.reported_for_good = set(), set()
+        self.reported_to_this_rm = set()
         self.launched_attempts, self.cleared = set(), set()
         self.labels = {}  # Those that an operator has been told are set.
         self.seen = Counter()
@@ -139,7 +140,7 @@ class Simulation:
             self.crash_master: 2,
             self.meddle: 3,
             self.hurt_node: self.chance.choice([0, 5]),
-            self.outage: self.chance.choice([0, 1]),
+            self.outage: self.chance.choice([0, 1, 3]),
             self.hurt_disk: self.chance.choice([0, 0, 2]),
         }
         for move in self.chance.choices(list(moves), list(moves.values()), k=STEPS):
@@ -232,8 +233,7 @@ class Simulation:
             self.clients.append(Client(self))
 
     def end_task(self):
-        running = [(n, each) for n in self.nodes.values() for each, p in n.running.items() if not p.master]
-        if running := [(node, each) for node, each in running if not node.running[each].is_suspended]:
+        if running := [(node, each) for node in self.nodes.values() for each in node.tasks]:
             node, container_id = self.chance.choice(running)
             node.end(container_id, self.chance.choice([0, 0, 3]))
         return running
@@ -252,6 +252,7 @@ class Simulation:
     def restart(self):
         self.tick(self.chance.choice([0.01, 1, 5]))
         self.boot_time, self.disk.is_failing, self._live = self.time, False, set()
+        self.reported_to_this_rm = set()
         journal = Journal(self.disk.records)
         self.record = self.record.reopened()
         self.manager = Manager(CONFIG, self, host_users, journal=journal, history=self.record)
@@ -276,12 +277,20 @@ class Simulation:
         if self.chance.random() < 0.5:
             node.start_again()
 
+    def busy_node(self):
+        """Returns a node with tasks and no AM if a few rounds bring one about, or else any."""
+        for _ in range(4):
+            if busy := [each for each in self.nodes.values() if each.tasks and len(each.tasks) == len(each.running)]:
+                return self.chance.choice(busy)
+            self.round(0)
+        return self.chance.choice(list(self.nodes.values()))
+
     def exit_unheard(self):
         """Tasks succeed while their AMs are paused, and then their node and the RM go, in some order."""
-        node = self.nodes[self.chance.choice(["n0", "n1", "n2", "n2"])]
+        node = self.busy_node()
         for master in self.masters:
             master.is_paused = True
-        for container_id in [each for each, p in node.running.items() if not (p.master or p.is_suspended)]:
+        for container_id in node.tasks:
             node.end(container_id, 0)
         moves = [lambda: self.stop_node(node), self.chance.choice([self.crash, self.stop_cleanly]), self.round]
         for move in self.chance.sample(moves, 3):
@@ -290,6 +299,9 @@ class Simulation:
             move()
         for master in self.masters:
             master.is_paused = False
+        if self.chance.random() < 0.5:  # They call before the node is started again.
+            self.manager or self.restart()
+            self.round(0), self.round(0), self.round(0)
 
     def meddle(self):
         chance = self.chance
@@ -314,13 +326,20 @@ class Simulation:
             self.tick(self.chance.choice([0, 0, 11]))
 
     def outage(self):
-        """A node is away for long enough to be lost, and the RM may restart meanwhile."""
-        self.chance.choice(list(self.nodes.values())).is_cut_off = True
+        """A node is away for long enough to be lost, and the RM may restart meanwhile. Its tasks may succeed."""
+        node = self.busy_node()
+        node.is_cut_off = True
         for _ in range(3):
             if self.chance.random() < 0.3:
                 self.crash(), self.restart()
             self.round(0), self.round(0)
             self.tick(self.chance.choice([7, 12]))
+        if self.chance.random() < 0.5:
+            self.round(0), self.round(0)
+            for container_id in node.tasks:
+                node.end(container_id, 0)
+            node.is_cut_off = False
+            self.round(0), self.round(0), self.round(0)
 
     def hurt_disk(self):
         self.disk.is_failing = not self.disk.is_failing
@@ -366,7 +385,14 @@ class Simulation:
             self.seen["adopted while suspended"] += bool(container.suspension)
 
     def note_reports(self, statuses):
-        self.reported.update(status.id for status in statuses if status.ended and status.exit_status == 0)
+        successes = {status.id for status in statuses if status.ended and status.exit_status == 0}
+        self.reported |= successes
+        self.reported_to_this_rm |= successes
+
+    def check_losses(self, told):
+        """For what an AM that resumes has been told in all, so far. It would run a lost task again."""
+        for container_id in self.reported_to_this_rm.intersection(told):
+            assert told[container_id] == 0, "Its node has reported its success, and its AM takes it to be lost."
 
     def check_exits(self, exits):
         """For the exits in an answer that the RM has just made for an AM."""

@@ -130,7 +130,7 @@ class SubmitOptions:
     class_: str | None = None  # Its priority class. By default, its queue's.
     parent: ApplicationId | None = None  # The application whose task submitted it. It must be the same user's.
     # Its AM's next attempt carries on where the last left off. So the limit on attempts does not apply, and it fails
-    # only if its AM keeps failing with no progress.
+    # only if its AM keeps failing with no progress. It also hears of a success that a lost node comes back with.
     resumes: bool = False
 
 
@@ -173,6 +173,11 @@ class Container:
     token: Token = attrs.field(repr=False)
     tags: tuple[str, ...] = ()
     http_port: int = 0  # Its node's, if that is Hadoop's NM, which serves logs there.
+
+    @classmethod
+    def named(cls, container_id: ContainerId, node_name: str = "") -> "Container":
+        """Returns a stand-in for a container of which no more is known. That is all that the RM needs to stop it."""
+        return cls(container_id, node_name, Address("", 0), Resources(), AskKey(0, 0), Token(b"", b"", ""))
 
 
 @attrs.frozen

@@ -65,6 +65,7 @@ class JobContext:
         self.total = self.unfinished = sum(task.count for task in job.tasks.values())
         self.failure: JobOutcome | None = None
         self.running: dict[ContainerId, Try] = {}
+        self.lost: dict[ContainerId, Try] = {}  # Tries whose real ends are unknown, until their retries begin.
         self.owners: dict[Demand, Group] = {}  # Of the requests that have not been withdrawn.
         self.held_back: OrderedDict[Group, Callable[[int], None]] = OrderedDict()  # Each with a way to widen it.
         self.nodes: Sequence[NodeReport] = ()

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Sequence
 
+import attrs
+
 from am_client.events import Exited
 from am_client.jobs import Job
 from am_client.stock.core.asks import MAX_AT_ONCE, largest_share, pool_asks
@@ -105,12 +107,20 @@ class JobState:
         if not (ended := context.running.pop(event.container.id, None)):
             if gang and not context.failure:
                 gang.lose_gathered(event.container.id)
+            elif event.reason is ExitReason.SUCCEEDED and not context.failure:
+                self._take_late_success(event)
         elif context.failure:
             self._end_for_good(ended, event)
         else:
             self._watch_node(ended, event)
             self._group_of[ended.name].exited(ended, event)
             self._stop_if_failed()
+
+    def _take_late_success(self, event: Exited) -> None:
+        if (lost := self._context.lost.pop(event.container.id, None)) and isinstance(
+            pool := self._group_of[lost.name], Pool
+        ):
+            pool.succeeded_after_all(lost, attrs.evolve(event, container=lost.container))
 
     def unmet(self, demand: Demand, why: str) -> None:
         """Fails the job since an ask's `within` has passed, unless all that waits has been granted before."""

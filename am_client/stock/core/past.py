@@ -11,17 +11,14 @@ from typing import NamedTuple
 from am_client.events import Exited, Request
 from am_client.jobs import Job
 from am_client.stock.core.tries import Setbacks
-from yarn_common.base.ids import Address, ContainerId
-from yarn_common.base.resources import Resources
-from yarn_common.model.asks import Ask, AskKey
-from yarn_common.model.records import Container, ExitStatus, Token
+from yarn_common.base.ids import ContainerId
+from yarn_common.model.asks import Ask
+from yarn_common.model.records import Container, ExitStatus
 from yarn_common.model.tasks import ExitReason, TaskState, TryReport
 
 MAX_DIAGNOSTICS = 1000  # Characters
 MAX_EXPLAINED = 5000  # Tries whose diagnostics are kept. They only add to the message about a failure.
 _EARLIER_REQUEST = Request(0, Ask(count=0), 0)
-# The record has no more of a container than its id and its node's name, which is all that the RM needs to stop it.
-_UNKNOWN = Address("", 0), Resources(), AskKey(0, 0), Token(b"", b"", "")
 
 
 class PastTry(NamedTuple):
@@ -39,7 +36,7 @@ class PastTry(NamedTuple):
 
     @property
     def container(self) -> Container:
-        return Container(self.container_id, self.node, *_UNKNOWN)
+        return Container.named(self.container_id, self.node)
 
     @property
     def end(self) -> Exited | None:

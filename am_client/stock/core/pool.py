@@ -9,7 +9,7 @@ import attrs
 from am_client.events import Exited
 from am_client.stock.core.asks import Avoidance, SharedAsk
 from am_client.stock.core.context import JobContext
-from am_client.stock.core.instructions import AskFor, Demand, Launch, Resize, Stop, TryEnded
+from am_client.stock.core.instructions import AskFor, Demand, Launch, Note, Resize, Stop, TryEnded
 from am_client.stock.core.past import Past
 from am_client.stock.core.tries import Setbacks, Try
 from yarn_common.model.records import Container
@@ -110,6 +110,7 @@ class Pool:
             return
         if queue := self._queue_for(demand, container.node_name):
             last, setbacks = queue.tasks.popitem(last=False)
+            context.lost.pop(last.container.id, None)
             if queue.demand is not demand:
                 context.emit(Resize(demand, 1), Resize(queue.demand, -1))
             self._close_if_empty(queue)
@@ -151,8 +152,16 @@ class Pool:
         else:
             context.emit(TryEnded(event, is_last=False))
             context.note_retry(ended, event, "It")
+            if event.reason in (ExitReason.LOST, ExitReason.LAUNCH_FAILED):
+                context.lost[ended.container.id] = ended
             setbacks = ended.before.after(event)
             context.after(setbacks.backoff(event.reason), functools.partial(self._retry, ended, setbacks))
+
+    def succeeded_after_all(self, lost: Try, event: Exited) -> None:
+        """Takes the success of a try that was thought lost, and drops its retry, which has no backoff to wait for."""
+        self._dequeue(lost, next(queue for queue in self._queues.values() if lost in queue.tasks))
+        self.exited(lost, event)
+        self._context.emit(Note(f"{lost.task} had succeeded on {lost.container.node_name}, so it does not run again."))
 
     def _retry(self, last: Try, setbacks: Setbacks) -> None:
         queue = self._enqueue(last, setbacks, self._context.avoidance(self.ask, setbacks))
@@ -162,10 +171,13 @@ class Pool:
     def _take_any_node(self, last: Try, queue: _RetryQueue) -> None:
         """Lets a retry that still waits for another node have any, with the others still preferred."""
         if last in queue.tasks:
-            setbacks = queue.tasks.pop(last)
-            self._context.emit(Resize(queue.demand, -1))
-            self._close_if_empty(queue)
-            self._enqueue(last, setbacks, queue.avoidance._replace(is_firm=False))
+            self._enqueue(last, self._dequeue(last, queue), queue.avoidance._replace(is_firm=False))
+
+    def _dequeue(self, last: Try, queue: _RetryQueue) -> Setbacks:
+        setbacks = queue.tasks.pop(last)
+        self._context.emit(Resize(queue.demand, -1))
+        self._close_if_empty(queue)
+        return setbacks
 
     def _enqueue(self, last: Try, setbacks: Setbacks, avoidance: Avoidance) -> _RetryQueue:
         context = self._context

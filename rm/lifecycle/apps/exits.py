@@ -46,16 +46,31 @@ class Exits:
         if pending and pending.node:
             pending.node = node  # It may have left and joined again.
             return
+        if reported.id in node.to_forget:
+            return
         status = tries.true_exit(reported, self._stop_reason(reported.id), node)
         self._context.history.try_changed(tries.of_exit(status, node.name, self._context.environment.wall_time()))
+        resuming = self._resuming_attempt(status.id) if status.exit_status == 0 else None
         if pending and pending.is_awaited:  # The RM had given the container up.
-            pending.node = node
-            if status.exit_status == 0:
+            if tries.is_own_end(status):
                 pending.status = status
-            return
+            if not resuming:
+                pending.node = node
+                return
         if missing := self._missing.pop(status.id, None):
             attempt = missing.attempt
-        self.add(status, node, attempt if attempt and not attempt.is_over else None)
+        self.add(status, node, resuming or (attempt if attempt and not attempt.is_over else None))
+
+    def _resuming_attempt(self, container_id: ContainerId) -> Attempt | None:
+        """Returns the live attempt of a container's application, if its AM takes a success after a loss.
+
+        That spares the task another run. Any other AM is promised one exit for each container.
+        """
+        application = self._applications.get(container_id.application)
+        attempt = application.attempt if application and application.submission.options.resumes else None
+        if not attempt or attempt.is_over or not attempt.may_have(container_id):
+            return None
+        return attempt
 
     def account_for(self, containers: Iterable[MissingContainer]) -> None:
         """Tells AMs how containers that no node has ended. Each is lost only if the record knows no better."""

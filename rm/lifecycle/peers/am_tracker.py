@@ -85,12 +85,15 @@ class AmTracker:
     def take_inherited(self, attempt: Attempt) -> tuple[list[Container], list[tuple[Address, Token]]]:
         """Returns what earlier attempts left running, and the tokens for its nodes, for an AM that registers.
 
-        A container that is found later comes with the answer to an allocate call.
+        A container that is found later comes with the answer to an allocate call. So do all but the first of very
+        many, if the AM resumes, since it knows them from the record.
         """
         attempt.inherited.clear()
         attempt.has_token_for = 0
         own = attempt.application.containers.values() if attempt.application.submission.keep_containers else ()
         left = [c for c in own if c.attempt is attempt and c.is_inherited and c.was_reported and not c.is_stopping]
+        if attempt.application.submission.options.resumes:
+            left, attempt.inherited = left[:MAX_IN_ANSWER], dict.fromkeys(left[MAX_IN_ANSWER:])
         return [self._applications.containers.describe(each) for each in left], self._node_tokens(attempt, left)
 
     def _node_tokens(self, attempt: Attempt, containers: Iterable[LiveContainer]) -> list[tuple[Address, Token]]:

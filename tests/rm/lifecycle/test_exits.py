@@ -127,15 +127,33 @@ def test_a_container_whose_node_is_lost_before_it_is_stopped_is_lost(world):
     assert (report.cpu_seconds, report.peak_memory) == (1.5, 40)
 
 
-def test_a_success_that_comes_back_before_the_am_has_heard_of_the_loss_stands(world):
+@pytest.mark.parametrize("exit_status", [0, 3, ExitStatus.OVER_MEMORY])
+def test_an_exit_that_comes_back_before_the_am_has_heard_of_the_loss_stands(world, exit_status):
     node, master = world.add_node(), world.master()
     container = start(world, master)
     node.is_up = False
     world.wait(31)
-    node.exit(container.id, 0)
+    node.exit(container.id, exit_status)
     node.beat()
     assert container.id in node.exits
-    assert [status.exit_status for status in master.allocate().exits] == [0]
+    assert [status.exit_status for status in master.allocate().exits] == [exit_status]
+    assert world.record.stored[container.id].cause is ExitReason.of(exit_status)
+
+
+@pytest.mark.parametrize("calls_between", [1, 2])
+@pytest.mark.parametrize("resumes", [False, True])
+def test_a_success_that_comes_back_after_the_loss_is_news_for_an_am_that_resumes(world, resumes, calls_between):
+    node, master = world.add_node(), world.master(world.submit(resumes=resumes))
+    container = start(world, master)
+    node.is_up = False
+    world.wait(31)
+    heard = [status.exit_status for _ in range(calls_between) for status in master.allocate().exits]
+    node.exit(container.id, 0)
+    for _ in range(3):
+        node.beat()
+        heard += [status.exit_status for status in master.allocate().exits]
+    assert heard == ([ExitStatus.ABORTED, 0] if resumes else [ExitStatus.ABORTED])
+    assert not node.exits and not world.applications.exits.pending
     assert world.record.stored[container.id].state is TaskState.SUCCEEDED
 
 
@@ -291,3 +309,15 @@ def test_much_news_comes_in_several_answers_and_nothing_is_granted_twice(world, 
     assert [len(master.allocate().exits) for _ in range(4)] == [4, 4, 2, 0]
     node.beat()
     assert not node.exits
+
+
+@pytest.mark.parametrize(("resumes", "counts"), [(False, [10, 0, 0]), (True, [4, 4, 2])])
+def test_an_am_that_resumes_inherits_many_containers_in_several_answers(world, monkeypatch, resumes, counts):
+    world.add_node(gib=40)
+    application = world.submit(managed=True, keep_containers=True, resumes=resumes, max_attempts=2)
+    world.master(application).start(10)
+    monkeypatch.setattr(am_tracker, "MAX_IN_ANSWER", 4)
+    world.nodes["n1"].exit(application.attempt.master.id, 1)
+    master = world.master(application)
+    answers = [world.manager.masters.take_inherited(master.attempt)[0], *(master.allocate().inherited for _ in "12")]
+    assert list(map(len, answers)) == counts and len({each.id for answer in answers for each in answer}) == 10
