@@ -18,7 +18,6 @@ _MODULE_OF = {
     "ApplicationEnded": "am_client.events",
     "AskRefused": "am_client.events",
     "Event": "am_client.events",
-    "ExitReason": "yarn_common.model.tasks",
     "Exited": "am_client.events",
     "GangGranted": "am_client.events",
     "Granted": "am_client.events",
@@ -36,17 +35,19 @@ _MODULE_OF = {
     "JobResult": "am_client.jobs",
     "Task": "am_client.jobs",
     "load_job": "am_client.jobs",
-    "LogChunk": "am_client.results.log_tail",
-    "LogsMissing": "am_client.results.log_tail",
+    "LogChunk": "am_client.results.log_chunks",
+    "LogsMissing": "am_client.results.log_chunks",
     "OutputsMissing": "am_client.results.outputs",
     "Address": "yarn_common.base.ids",
     "ApplicationId": "yarn_common.base.ids",
     "AttemptId": "yarn_common.base.ids",
     "ContainerId": "yarn_common.base.ids",
     "Resources": "yarn_common.base.resources",
+    "RecordIncomplete": "yarn_common.errors",
     "TreadleError": "yarn_common.errors",
     "Ask": "yarn_common.model.asks",
     "AskKey": "yarn_common.model.asks",
+    "ApplicationRow": "yarn_common.model.history",
     "ApplicationOverview": "yarn_common.model.overview",
     "Obstacle": "yarn_common.model.overview",
     "Overview": "yarn_common.model.overview",
@@ -61,7 +62,9 @@ _MODULE_OF = {
     "AppState": "yarn_common.model.records",
     "Container": "yarn_common.model.records",
     "FinalStatus": "yarn_common.model.records",
+    "Manifest": "yarn_common.model.records",
     "NodeState": "yarn_common.model.records",
+    "OutputsSummary": "yarn_common.model.records",
     "Pending": "yarn_common.model.refusals",
     "Reason": "yarn_common.model.refusals",
     "Refusal": "yarn_common.model.refusals",
@@ -77,6 +80,12 @@ _MODULE_OF = {
     "Reloaded": "yarn_common.model.reports",
     "ShareReport": "yarn_common.model.reports",
     "Why": "yarn_common.model.reports",
+    "ExitReason": "yarn_common.model.tasks",
+    "JobSummary": "yarn_common.model.tasks",
+    "TaskReport": "yarn_common.model.tasks",
+    "TaskSet": "yarn_common.model.tasks",
+    "TaskState": "yarn_common.model.tasks",
+    "TryReport": "yarn_common.model.tasks",
     "UsageReport": "yarn_common.model.usage",
     "UsageRow": "yarn_common.model.usage",
 }
@@ -108,17 +117,19 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from am_client.jobs import JobResult as JobResult
     from am_client.jobs import Task as Task
     from am_client.jobs import load_job as load_job
-    from am_client.results.log_tail import LogChunk as LogChunk
-    from am_client.results.log_tail import LogsMissing as LogsMissing
+    from am_client.results.log_chunks import LogChunk as LogChunk
+    from am_client.results.log_chunks import LogsMissing as LogsMissing
     from am_client.results.outputs import OutputsMissing as OutputsMissing
     from yarn_common.base.ids import Address as Address
     from yarn_common.base.ids import ApplicationId as ApplicationId
     from yarn_common.base.ids import AttemptId as AttemptId
     from yarn_common.base.ids import ContainerId as ContainerId
     from yarn_common.base.resources import Resources as Resources
+    from yarn_common.errors import RecordIncomplete as RecordIncomplete
     from yarn_common.errors import TreadleError as TreadleError
     from yarn_common.model.asks import Ask as Ask
     from yarn_common.model.asks import AskKey as AskKey
+    from yarn_common.model.history import ApplicationRow as ApplicationRow
     from yarn_common.model.overview import ApplicationOverview as ApplicationOverview
     from yarn_common.model.overview import Obstacle as Obstacle
     from yarn_common.model.overview import Overview as Overview
@@ -133,7 +144,9 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from yarn_common.model.records import AppState as AppState
     from yarn_common.model.records import Container as Container
     from yarn_common.model.records import FinalStatus as FinalStatus
+    from yarn_common.model.records import Manifest as Manifest
     from yarn_common.model.records import NodeState as NodeState
+    from yarn_common.model.records import OutputsSummary as OutputsSummary
     from yarn_common.model.refusals import Pending as Pending
     from yarn_common.model.refusals import Reason as Reason
     from yarn_common.model.refusals import Refusal as Refusal
@@ -150,6 +163,11 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from yarn_common.model.reports import ShareReport as ShareReport
     from yarn_common.model.reports import Why as Why
     from yarn_common.model.tasks import ExitReason as ExitReason
+    from yarn_common.model.tasks import JobSummary as JobSummary
+    from yarn_common.model.tasks import TaskReport as TaskReport
+    from yarn_common.model.tasks import TaskSet as TaskSet
+    from yarn_common.model.tasks import TaskState as TaskState
+    from yarn_common.model.tasks import TryReport as TryReport
     from yarn_common.model.usage import UsageReport as UsageReport
     from yarn_common.model.usage import UsageRow as UsageRow
 else:

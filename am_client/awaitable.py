@@ -5,16 +5,17 @@ Neither framework is imported until it is found running the caller. Calls that m
 
 import contextlib
 import functools
+import itertools
 import sys
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from am_client.am.master import Master
 from am_client.client import Client, start_master
 from am_client.events import Event
-from am_client.results.log_tail import LogChunk
-from yarn_common.base.ids import ApplicationId
+from yarn_common.errors import TreadleError
+from yarn_common.model.history import MAX_PAGE
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -87,6 +88,30 @@ def _threaded(
     @functools.wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await _in_thread(lambda: method(self.blocking, *args, **kwargs))
+
+    return call
+
+
+def _streamed(
+    method: Callable[Concatenate[Any, P], Iterator[T]], batch: int = 1
+) -> Callable[Concatenate[Any, P], AsyncIterator[T]]:
+    """Wraps a method that yields as one for `async for`. A thread takes up to `batch` items at a time."""
+
+    @functools.wraps(method)
+    async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
+        items = await _in_thread(lambda: method(self.blocking, *args, **kwargs))
+        while True:
+            taken: list[T] = []
+            try:
+                await _in_thread(functools.partial(taken.extend, itertools.islice(items, batch)))
+            except TreadleError:
+                for item in taken:  # An error that names what is missing comes after all the rest.
+                    yield item
+                raise
+            if not taken:
+                return
+            for item in taken:
+                yield item
 
     return call
 
@@ -165,7 +190,12 @@ class AsyncClient:
     def __init__(self, blocking: Client | None = None) -> None:
         self.blocking = blocking or Client()
 
+    find = _threaded(Client.find)
     applications = _threaded(Client.applications)
+    search = _streamed(Client.search, MAX_PAGE)
+    summary = _threaded(Client.summary)
+    tasks = _streamed(Client.tasks, MAX_PAGE)
+    logs = _streamed(Client.logs)
     application = _threaded(Client.application)
     containers = _threaded(Client.containers)
     nodes = _threaded(Client.nodes)
@@ -182,6 +212,8 @@ class AsyncClient:
     reload = _threaded(Client.reload)
     address = _threaded(Client.address)
     outputs = _threaded(Client.outputs)
+    fetch_outputs = _streamed(Client.fetch_outputs)
+    discard_outputs = _threaded(Client.discard_outputs)
     wait = _threaded(Client.wait)
     kill = _threaded(Client.kill)
     change_node = _threaded(Client.change_node)
@@ -191,12 +223,6 @@ class AsyncClient:
     async def master(self, name: str = "application", **options: Any) -> AsyncMaster:
         """Submits an application whose AM is this process. Takes the arguments of `Client.master`."""
         return await _starting(self.blocking.master)(name, **options)
-
-    async def logs(self, application: ApplicationId | str, follow: bool = False) -> AsyncIterator[LogChunk]:
-        """Yields the logs of an application's containers for `async for`, as `Client.logs` does."""
-        chunks = self.blocking.logs(application, follow)
-        while chunk := await _in_thread(lambda: next(chunks, None)):
-            yield chunk
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,5 +1,7 @@
 """`Client`, which submits applications, reports on the cluster and changes it, and `start_master`."""
 
+import contextlib
+import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -7,8 +9,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from am_client.am.master import Master
 from am_client.jobs import Job, JobResult
-from am_client.results.log_tail import LogChunk
-from am_client.results.outputs import check_destination
+from am_client.results.log_chunks import LogChunk
 from am_client.staging.command import Command
 from am_client.staging.files import Shipper
 from am_client.staging.sources import Source
@@ -37,25 +38,28 @@ from yarn_common.model.reports import (
     Reloaded,
     Why,
 )
+from yarn_common.model.tasks import JobSummary, TaskReport, TaskState
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 from yarn_common.wire.utf8 import printable
 
 if TYPE_CHECKING:
-    from am_client.results.application_logs import ApplicationLogs
     from yarn_common.config.settings.model import Config
+    from yarn_common.model.history import ApplicationRow
     from yarn_common.model.overview import Overview
     from yarn_common.model.usage import UsageReport
+    from yarn_common.shared_logs import SharedLogs
 
 Duration = float | str
+Application = ApplicationId | str | int  # An id, its last number, or the name of one of the caller's.
 
 
 class Client:
     """A connection to a cluster's RM, be it Treadle's or Hadoop's. Use it in a `with` statement.
 
     Nothing is connected until the first call, which fails at once if the cluster is down. An application may be named
-    by its id as text, and a duration is seconds or text such as "10m". What only Treadle's RM can do raises
+    in any way that `find` takes, and a duration is seconds or text such as "10m". What only Treadle's RM can do raises
     NeedsTreadle on Hadoop's.
     """
 
@@ -64,7 +68,7 @@ class Client:
 
         `token_file` takes the place of HADOOP_TOKEN_FILE_LOCATION.
         """
-        self._conf = conf
+        self._find_shared = functools.cache(lambda: _shared_logs(conf))
         self._rm = find_rm(conf, token_file)
 
     def close(self) -> None:
@@ -79,17 +83,86 @@ class Client:
 
     # Reports
 
+    def find(
+        self, application: Application, *, only: bool = False, on_note: Callable[[str], None] = lambda note: None
+    ) -> ApplicationId:
+        """Returns the id that is meant by an id, its last number, or the name of one of the caller's applications.
+
+        If that could mean several, it is the newest, and `on_note` is told so. With `only`, it raises instead.
+        """
+        with contextlib.suppress(InvalidInput):
+            return ApplicationId.parse(str(application))
+        from am_client.results import record
+
+        newest, *others = found = record.candidates(self._rm, text := str(application))
+        if others and only:
+            raise record.ambiguity(text, found)
+        if others:
+            on_note(f"{text!r} could mean several applications. This is the newest, {newest.id}.")
+        return newest.id
+
     def applications(self, states: Iterable[AppState | str] | None = None) -> list[ApplicationReport]:
-        """Returns the applications in any of `states`, or all that the RM remembers, oldest first."""
+        """Returns the applications in any of `states`, or in any, oldest first. `search` finds older ones too."""
         return self._rm.reports(map(_state, _as_tuple(states or ())))
 
-    def application(self, application: ApplicationId | str) -> ApplicationReport:
-        """Returns the report of one application."""
-        return self._rm.report(_id(application))
+    def search(
+        self,
+        states: Iterable[AppState | str] | None = None,
+        *,
+        user: str | None = None,
+        queue: str | None = None,
+        name: str | None = None,
+        since: float | None = None,
+        oldest_first: bool = False,
+    ) -> "Iterator[ApplicationRow]":
+        """Yields the applications in the history that match, newest first. `since` leaves out what had ended by then.
 
-    def containers(self, application: ApplicationId | str) -> list[ContainerReport]:
-        """Returns an application's containers, with those that have ended."""
-        return self._rm.containers(_id(application))
+        If the record has gaps, RecordIncomplete is raised after the last.
+        """
+        from am_client.results import record
+        from yarn_common.model.history import ApplicationQuery
+
+        query = ApplicationQuery(
+            states=tuple(map(_state, _as_tuple(states or ()))),
+            user=user and printable(user),
+            queue=queue and printable(queue),
+            name=name and printable(name),
+            since=since,
+            oldest_first=oldest_first,
+        )
+        return record.search(self._rm, query)
+
+    def application(self, application: Application) -> ApplicationReport:
+        """Returns the report of one application."""
+        return self._rm.report(self.find(application))
+
+    def summary(self, application: Application) -> JobSummary:
+        """Returns how many of an application's tasks are in each state, their commands, and the time that is left."""
+        from am_client.transport import history
+
+        return history.job_summary(self._rm, self.find(application))
+
+    def tasks(
+        self, application: Application, states: Iterable[TaskState | str] | None = None, *, task: str | None = None
+    ) -> Iterator[TaskReport]:
+        """Yields an application's tasks in the job's order, each with its tries. `task` is as for `logs`.
+
+        If the record has gaps, RecordIncomplete is raised after the last.
+        """
+        from am_client.results import record
+        from yarn_common.model.history import TaskQuery
+
+        query = TaskQuery(
+            application=self.find(application),
+            states=tuple(codec.structure(state, TaskState) for state in _as_tuple(states or ())),
+            task=printable(task) if task else None,
+            with_masters=bool(task),
+        )
+        return record.tasks(self._rm, query)
+
+    def containers(self, application: Application) -> list[ContainerReport]:
+        """Returns an application's live containers and the latest ended ones. `tasks` has them all."""
+        return self._rm.containers(self.find(application))
 
     def nodes(self) -> list[NodeReport]:
         """Returns the nodes that the RM knows, in any state."""
@@ -132,31 +205,43 @@ class Client:
         )
         return self._rm.document(methods.USAGE, as_document(query), UsageReport)
 
-    def why(self, application: ApplicationId | str) -> Why:
+    def why(self, application: Application) -> Why:
         """Returns what an application is waiting for, what stands in the way, and its latest preemptions."""
-        return self._rm.why(_id(application))
+        return self._rm.why(self.find(application))
 
-    def preemptions(self, application: ApplicationId | str | None = None) -> list[Preemption]:
+    def preemptions(self, application: Application | None = None) -> list[Preemption]:
         """Returns the latest preemptions, oldest first: all, or those in which `application` lost or took room."""
-        request = as_document(PreemptionQuery(None if application is None else _id(application)))
+        request = as_document(PreemptionQuery(None if application is None else self.find(application)))
         return list(self._rm.document(methods.PREEMPTIONS, request, PreemptionList).preemptions)
 
-    def wait(self, application: ApplicationId | str, timeout: Duration | None = None) -> ApplicationReport:
+    def wait(self, application: Application, timeout: Duration | None = None) -> ApplicationReport:
         """Waits for an application to end, also across a restart of the RM, and returns its report.
 
         After `timeout` it returns the report as it then is.
         """
         seconds = None if timeout is None else parse_duration(timeout)
-        return self._rm.wait(_id(application), seconds, until_gone=False)
+        return self._rm.wait(self.find(application), seconds, until_gone=False)
 
-    def logs(self, application: ApplicationId | str, follow: bool = False) -> Iterator[LogChunk]:
-        """Yields the logs of an application's containers, and with `follow` goes on until the application has ended.
+    def logs(
+        self,
+        application: Application,
+        follow: bool = False,
+        *,
+        task: str | None = None,
+        try_number: int | Literal["last"] | None = None,
+        tail: int | None = None,
+    ) -> Iterator[LogChunk]:
+        """Yields the logs of an application's tries, and with `follow` goes on until the application has ended.
 
-        If some nodes cannot be read, LogsMissing is raised after all the other logs.
+        `task` is one such as "web.0", all of a name, "am", or a container's id. With `tail`, each log begins that many
+        lines before its end. If some cannot be had, LogsMissing is raised after all the others.
         """
-        return self._logs(application).read(follow)
+        from am_client.results.application_logs import ApplicationLogs, LogChoice
 
-    def address(self, application: ApplicationId | str | None = None, timeout: Duration | None = None) -> str | None:
+        choice = LogChoice(follow, printable(task) if task else None, try_number, tail)
+        return ApplicationLogs(self._rm, self.find(application), self._find_shared, choice).read()
+
+    def address(self, application: Application | None = None, timeout: Duration | None = None) -> str | None:
         """Waits for the address that an application's AM publishes, and returns it, or None after `timeout`.
 
         In a task, the application is by default the task's own. Raises ApplicationEnded once it has ended.
@@ -165,20 +250,33 @@ class Client:
             if not (container := own_container()):
                 raise InvalidInput("This process is not a task, so it has no application of its own. Name one.")
             application = container.application
-        return self._rm.address_of(_id(application), None if timeout is None else parse_duration(timeout))
+        return self._rm.address_of(self.find(application), None if timeout is None else parse_duration(timeout))
 
-    def outputs(self, application: ApplicationId | str, into: Source) -> list[Path]:
+    def outputs(self, application: Application, into: Source) -> list[Path]:
         """Writes the outputs of each task that has ended as `into`/TASK/PATH, and returns their paths.
 
         If some cannot be fetched, OutputsMissing is raised after all the others have been written.
         """
-        return self._logs(application).outputs(Path(into))
+        from am_client.results.application_outputs import fetch_application
 
-    def _logs(self, application: ApplicationId | str) -> "ApplicationLogs":
-        from am_client.results.application_logs import ApplicationLogs
+        return list(fetch_application(self._rm, self.find(application), self._find_shared, Path(into), lambda _: None))
 
-        shared = None if uses_address_variables(self._conf) else load_config(self._conf).nodemanager.shared_logs
-        return ApplicationLogs(self._rm, _id(application), shared)
+    def fetch_outputs(
+        self,
+        application: Application,
+        into: Source,
+        on_note: Callable[[str], None] = lambda note: None,
+        *,
+        task: str | None = None,
+    ) -> Iterator[Path]:
+        """Does what `outputs` does, but yields each path as it is written, and `task` may choose as for `logs`.
+
+        The outputs of a task that has not ended count as missing. `on_note` is given messages for the user.
+        """
+        from am_client.results.application_outputs import fetch_application
+
+        found, task = self.find(application), printable(task) if task else None
+        return fetch_application(self._rm, found, self._find_shared, Path(into), on_note, task=task, needs_all=True)
 
     # Dry runs
 
@@ -205,18 +303,25 @@ class Client:
 
     # Actions
 
-    def kill(self, application: ApplicationId | str) -> None:
+    def kill(self, application: Application) -> None:
         """Kills an application. One that has already ended is left as it is."""
-        self._rm.kill(_id(application))
+        self._rm.kill(self.find(application, only=True))
 
-    def move(self, application: ApplicationId | str, queue: str) -> None:
+    def discard_outputs(self, application: Application) -> None:
+        """Deletes an application's outputs from its nodes, where they count against their owner's room."""
+        from am_client.results.application_outputs import discard_outputs
+
+        discard_outputs(self._rm, self.find(application, only=True))
+
+    def move(self, application: Application, queue: str) -> None:
         """Moves an application to another queue, with its containers."""
         request = pb.MoveApplicationAcrossQueuesRequest(
-            application_id=convert.application_id_message(_id(application)), target_queue=printable(queue)
+            application_id=convert.application_id_message(self.find(application, only=True)),
+            target_queue=printable(queue),
         )
         self._rm.call(methods.MOVE, request)
 
-    def set_priority(self, application: ApplicationId | str, priority: int) -> int:
+    def set_priority(self, application: Application, priority: int) -> int:
         """Changes an application's priority, and returns the new one, which the RM may have capped.
 
         Within a queue and a class, higher is served first.
@@ -224,7 +329,7 @@ class Client:
         if not -(2**31) <= priority < 2**31:
             raise InvalidInput(f"A priority must fit in 32 bits, and {priority} does not.")
         request = pb.UpdateApplicationPriorityRequest(
-            application_id=convert.application_id_message(_id(application)),
+            application_id=convert.application_id_message(self.find(application, only=True)),
             application_priority=pb.Priority(priority=priority),
         )
         return self._rm.call(methods.UPDATE_PRIORITY, request).application_priority.priority
@@ -342,11 +447,13 @@ class Client:
         from am_client.stock.attached import AttachedJob
 
         if any(task.outputs for task in job.tasks.values()):
+            from am_client.results.outputs import check_destination
+
             check_destination(Path(into))
         new = self._rm.new_application()
         job = handover.prepare(job, self._rm, new, on_note)
         master = submit_unmanaged(self._rm, new, job.name, job.queue, job_options(job, attached=True))
-        return AttachedJob(self._rm, master, on_output, on_note, Path(into)).run(job)
+        return AttachedJob(self._rm, master, job, self._find_shared, on_output, on_note, Path(into)).run()
 
     def master(
         self,
@@ -380,8 +487,12 @@ def _as_tuple(texts: Iterable[str]) -> tuple[str, ...]:
     return (texts,) if isinstance(texts, str) else tuple(texts)
 
 
-def _id(application: ApplicationId | str) -> ApplicationId:
-    return ApplicationId.parse(application) if isinstance(application, str) else application
+def _shared_logs(conf: "Config | Path | str | None") -> "SharedLogs | None":
+    """Returns the place to which the cluster's nodes copy logs, if it has one."""
+    from yarn_common.shared_logs import SharedLogs
+
+    url = None if uses_address_variables(conf) else load_config(conf).nodemanager.shared_logs
+    return SharedLogs(url) if url else None
 
 
 def _state(written: AppState | str) -> AppState:

@@ -18,6 +18,10 @@ class Unreachable(TreadleError):
     """A daemon did not answer. The call may or may not have taken effect."""
 
 
+class RecordIncomplete(TreadleError):
+    """The RM's record lacks a part of what was asked for, which the message names. All the rest has been listed."""
+
+
 class RemoteError(TreadleError):
     """A refusal that crosses the wire, under the name of the Java class that Hadoop's clients expect."""
 

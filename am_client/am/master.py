@@ -11,7 +11,7 @@ from am_client.am.ask_table import AskTable
 from am_client.am.record_writer import RecordWriter
 from am_client.am.session import Session
 from am_client.events import ApplicationEnded, Event, Exited, Request
-from am_client.results.log_tail import Tail
+from am_client.results import node_logs
 from am_client.staging.command import Command, launch_context
 from am_client.staging.files import Shipper
 from am_client.staging.sources import Source
@@ -191,11 +191,7 @@ class Master:
     def read_log(self, container: Container, name: str = "stdout", offset: int = 0) -> bytes:
         """Returns what one of a container's logs holds now, from `offset` on. After `Exited`, that is all of it."""
         self._launcher.await_start(container.id)
-        tail = Tail.of(container, "", name, offset)
-        parts = []
-        while not tail.is_complete and (chunk := tail.read(self._links, patience=NODE_PATIENCE)):
-            parts.append(chunk.data)
-        return b"".join(parts)
+        return node_logs.read_whole(self._links, container, name, offset)
 
     # Events
 

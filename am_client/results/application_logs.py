@@ -1,201 +1,298 @@
-"""Finds and reads all of an application's logs and outputs."""
+"""Finds an application's tries in the record, and reads their logs: all that there is, or as it comes."""
 
-import functools
-import itertools
-import math
+import contextlib
 import time
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from typing import Literal
 
-from am_client.results import outputs
-from am_client.results.log_tail import (
-    CHUNKS_PER_ROUND,
-    LOG_TIMEOUT,
-    OUTPUT_LOGS,
-    OUTPUT_PATIENCE,
-    LogChunk,
-    LogsMissing,
-    Tail,
+import attrs
+
+from am_client.events import NeedsTreadle
+from am_client.results.listing import ListedContainer, Listing, list_containers
+from am_client.results.log_chunks import LogChunk, LogsMissing, TryLogs
+from am_client.results.log_follower import LogFollower
+from am_client.results.log_reader import FindShared, LogReader
+from am_client.transport import history
+from am_client.transport.application_nodes import ApplicationNodes
+from am_client.transport.rm_client import RESTART_PATIENCE, RmClient
+from yarn_common.base.ids import ApplicationId, ContainerId
+from yarn_common.errors import (
+    ApplicationNotFound,
+    InvalidInput,
+    NoSuchMethod,
+    TreadleError,
+    Unreachable,
+    did_you_mean,
+    shown,
 )
-from am_client.staging.command import OUTPUT_LOG
-from am_client.transport.nm_client import NodeLinks
-from am_client.transport.rm_client import RESTART_PATIENCE, RmClient, application_request
-from yarn_common.base.ids import Address, ApplicationId, ContainerId
-from yarn_common.errors import ApplicationNotFound, RemoteError, TreadleError, Unreachable
-from yarn_common.model.explain import counted
-from yarn_common.model.launch import OUTPUT_PREFIX
-from yarn_common.model.records import Token
-from yarn_common.model.reports import ContainerReport
-from yarn_common.wire import convert, methods
+from yarn_common.model.history import TaskQuery, TryQuery
+from yarn_common.model.records import Manifest
+from yarn_common.model.tasks import MASTER_TASK, ExitReason, JobSummary, TryReport
 
-FOLLOW_INTERVAL = 0.1
+RECORD_INTERVAL = 0.2  # How often a follower asks the RM what has begun and ended.
+
+
+@attrs.frozen
+class LogChoice:
+    """Which of an application's logs to read. The default is all of every try's."""
+
+    follow: bool = False  # Also what is added, until the application ends.
+    task: str | None = None  # One task, all of a name, or a container's id.
+    try_number: int | Literal["last"] | None = None
+    last_lines: int | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if not (self.try_number in (None, "last") or (isinstance(self.try_number, int) and self.try_number > 0)):
+            raise InvalidInput(f"A try is a number from 1, or 'last', not {shown(self.try_number)}.")
+        if self.follow and self.try_number == "last":
+            raise InvalidInput("No try is known to be the last while logs are followed. Ask for one or the other.")
+        if self.last_lines is not None and self.last_lines < 0:
+            raise InvalidInput(f"A log's tail is 0 lines or more, not {self.last_lines}.")
+
+    def has_task(self, logs: TryLogs) -> bool:
+        return self.task in (None, logs.task, logs.task.rpartition(".")[0], str(logs.container))
+
+
+class _ContainerSet:
+    """A set of one application's containers, in a bit for each, since their numbers are close together."""
+
+    def __init__(self) -> None:
+        self._bits = Counter[tuple[int, int]]()
+
+    def add(self, container: ContainerId) -> None:
+        block, bit = divmod(container.number, 1024)
+        self._bits[container.attempt.number, block] |= 1 << bit
+
+    def __contains__(self, container: ContainerId) -> bool:
+        block, bit = divmod(container.number, 1024)
+        return bool(self._bits[container.attempt.number, block] >> bit & 1)
 
 
 class ApplicationLogs:
-    """Finds an application's logs by asking the RM for its nodes, and each of those for a listing.
+    """One reading of an application's logs."""
 
-    What no node has any more is read from the shared URL, if there is one.
-    """
-
-    def __init__(self, rm: RmClient, application: ApplicationId, shared_url: str | None = None) -> None:
+    def __init__(self, rm: RmClient, application: ApplicationId, find_shared: FindShared, choice: LogChoice) -> None:
         self._rm = rm
         self._application = application
-        self._shared_url = shared_url
-        self._tokens: dict[Address, Token] = {}
-        self._links = NodeLinks(self._tokens, rm.access)
-        self._tails: dict[tuple[ContainerId, str], Tail] = {}
-        self._missing: dict[str, str] = {}  # The cause, by node
+        self._find_shared = find_shared
+        self._choice = choice
+        self._nodes = ApplicationNodes(rm, application)
+        self._reader = LogReader(self._nodes, find_shared)
+        self._summary: JobSummary | None = None  # None if there is no record to go by.
+        self._tries_of = Counter[str]()  # For the tasks that only their nodes name.
+        self._has_task = self._has_try = False  # Whether anything has matched the choice.
 
-    def read(self, follow: bool) -> Iterator[LogChunk]:
-        """Yields every log, and with `follow` what is added until the application ends. Raises LogsMissing last."""
-        patience = 0.0
+    def read(self) -> Iterator[LogChunk]:
+        """Yields the chosen logs. Raises LogsMissing after all that could be read."""
+        with self._nodes:
+            # With no record to go by, the listing either finds the logs or raises for the same reason.
+            with contextlib.suppress(ApplicationNotFound, NeedsTreadle, NoSuchMethod, Unreachable):
+                self._summary = history.job_summary(self._rm, self._application)
+            if self._choice.follow and self._summary and self._is_live():
+                yield from self._follow()
+            else:
+                if self._choice.follow and not self._summary:
+                    with contextlib.suppress(ApplicationNotFound, Unreachable):
+                        self._nodes.names()  # On Hadoop's RM this raises, so nothing is waited for in vain.
+                        self._rm.wait(self._application, None, until_gone=True)
+                for logs in self._tries():
+                    logs.last_lines = self._choice.last_lines
+                    yield from self._reader.finish(logs)
+        if missing := self._reader.missing.lines():
+            raise LogsMissing("\n".join(missing))
+        self._check_choice()
+
+    @property
+    def _predates_record(self) -> bool:
+        return not self._summary or self._summary.predates_record
+
+    @property
+    def _names_its_tasks(self) -> bool:
+        """Whether the record has each of the application's tries under its task's name before it is launched."""
+        return bool(self._summary and self._summary.sets) and not self._predates_record
+
+    # All that there is
+
+    def _tries(self) -> Iterator[TryLogs]:
+        """Yields the chosen tries in the job's order, and then those that need a listing of the nodes."""
+        to_name: list[TryLogs] = []
+        for logs, is_last in self._recorded() if self._summary else ():
+            if self._predates_record or not logs.task:
+                if not self._names_its_tasks or _has_left_logs(logs):  # Or else it is about to be named.
+                    to_name.append(logs)
+            elif self._is_chosen(logs, is_last):
+                yield logs
+        if to_name or self._predates_record:
+            found = self._with_listing(to_name, self._predates_record)
+            last = {logs.task: logs for logs in found}
+            yield from (logs for logs in found if self._is_chosen(logs, not logs.task or last[logs.task] is logs))
+
+    def _recorded(self) -> Iterator[tuple[TryLogs, bool]]:
+        """Yields the tries in the record that may be chosen, each with whether it is its task's latest."""
+        task = self._choice.task if self._names_its_tasks else None
+        query = TaskQuery(application=self._application, task=task, with_masters=True)
+        for page in history.task_pages(self._rm, query):
+            self._note_gaps(page.gaps)
+            for report in page.tasks:
+                self._has_task |= task is not None
+                if self._choice.try_number != "last":
+                    report = history.with_all_tries(self._rm, self._application, report)
+                for each in report.tries:
+                    yield _logs_of(each), each is report.tries[-1]
+
+    def _with_listing(self, recorded: Iterable[TryLogs], adds_others: bool) -> list[TryLogs]:
+        """Names tries as their nodes do, and returns them in order, with `adds_others` among all that are listed."""
+        listing = self._list()
+        if adds_others or self._choice.task:
+            self._note_gaps(f"The logs on {node} cannot be read: {why}" for node, why in listing.unread.items())
+        listed = {each.id: each for each in listing.containers}
+        found = {each.id: _listed_logs(each) for each in listing.containers} if adds_others else {}
+        found |= {logs.container: logs for logs in recorded}
+        return [self._named(found[container], listed.get(container)) for container in sorted(found)]
+
+    def _list(self) -> Listing:
+        """Lists the application's nodes and the copies. Copies out of reach matter only if the nodes fall short."""
         try:
-            while follow and self._is_live(patience):
-                patience, began, was_quiet = RESTART_PATIENCE, time.monotonic(), True
-                for chunk in self._sweep(self._on_nodes(patience), CHUNKS_PER_ROUND):
-                    was_quiet = False
-                    yield chunk
-                # Listing thousands of containers takes a while, and must not keep their NMs busy.
-                time.sleep(FOLLOW_INTERVAL + (min(2.0, 4 * (time.monotonic() - began)) if was_quiet else 0))
-            yield from self._sweep(self._anywhere(patience), None)
-        finally:
-            self._links.close()
-        if self._missing:
-            raise LogsMissing("\n".join(self._gaps("logs")))
+            shared = self._find_shared()
+        except TreadleError:
+            with contextlib.suppress(ApplicationNotFound):
+                if not (listing := list_containers(self._rm, self._nodes, self._application)).unread:
+                    return listing
+            raise
+        return list_containers(self._rm, self._nodes, self._application, shared)
 
-    def outputs(self, into: Path) -> list[Path]:
-        """Unpacks the outputs of each task's latest run that left any, and returns their paths."""
-        written, faults = [], []
-        try:
-            found = [tail for tail, _ in self._anywhere(0) if tail.name == OUTPUT_LOG]
-            latest = {tail.task or str(tail.container): tail for tail in sorted(found, key=lambda t: t.container)}
-            for task, tail in latest.items():
-                try:
-                    read = functools.partial(tail.read_bytes, self._links, OUTPUT_PATIENCE)
-                    written += outputs.unpack(read, into / outputs.folder_of(task))
-                except TreadleError as error:
-                    faults.append(f"The outputs of {task} on {tail.node} did not come back. {error}")
-        finally:
-            self._links.close()
-        if faults := faults + self._gaps("outputs"):
-            raise outputs.OutputsMissing("\n".join(faults))
-        return written
+    def _named(self, logs: TryLogs, listed: ListedContainer | None) -> TryLogs:
+        if not logs.task and listed and listed.task:
+            logs.task, logs.number = listed.task, self._tries_of[listed.task] + 1
+        self._tries_of[logs.task] = max(self._tries_of[logs.task], logs.number)
+        return logs
 
-    def _gaps(self, what: str) -> list[str]:
-        return [f"The {what} on {node} cannot be read: {why}" for node, why in self._missing.items()]
+    # Following
 
-    def _is_live(self, patience: float) -> bool:
-        try:
-            report = self._rm.report(self._application, patience)
-        except ApplicationNotFound:
+    def _follow(self) -> Iterator[LogChunk]:
+        follower, met = LogFollower(self._reader), _ContainerSet()
+        unnamed: dict[ContainerId, TryReport] = {}
+        cursor, last_lines, answered_at = None, self._choice.last_lines, time.monotonic()
+
+        def take(logs: TryLogs, has_ended: bool) -> Iterator[LogChunk]:
+            met.add(logs.container)
+            if self._is_chosen(logs, True):
+                logs.last_lines = last_lines
+                yield from follower.started(logs)
+                if has_ended:
+                    yield from follower.ended(logs)
+
+        def changed(report: TryReport) -> Iterator[LogChunk]:
+            fresh, has_ended = _logs_of(report), report.state.is_final
+            if logs := follower.running.get(report.container):
+                logs.manifest, logs.has_run, logs.is_lost = fresh.manifest, fresh.has_run, fresh.is_lost
+                if has_ended:
+                    yield from follower.ended(logs)
+            elif report.container not in met:
+                if fresh.task:
+                    unnamed.pop(report.container, None)
+                    yield from take(fresh, has_ended)
+                else:
+                    unnamed[report.container] = report
+
+        is_live, wants_earlier = True, self._predates_record
+        while is_live:
+            began = time.monotonic()
+            try:
+                is_live_now = self._is_live()  # Asked first, so that the pages which follow have every last change.
+                for page in history.try_pages(self._rm, TryQuery(application=self._application, cursor=cursor)):
+                    self._note_gaps(page.gaps)
+                    for report in page.tries:
+                        yield from changed(report)
+                    cursor = page.cursor
+                for logs, has_ended in self._from_nodes(unnamed, met, wants_earlier, is_live_now):
+                    yield from take(logs, has_ended)
+                is_live, wants_earlier, last_lines, answered_at = is_live_now, False, None, time.monotonic()
+            except Unreachable:
+                if time.monotonic() - answered_at > RESTART_PATIENCE:
+                    raise
+            # A round that took long, as a listing of thousands does, must not keep the daemons busy.
+            until = time.monotonic() + RECORD_INTERVAL + (min(2.0, time.monotonic() - began) if unnamed else 0)
+            while is_live and (left := until - time.monotonic()) > 0:
+                yield from follower.poll()
+                time.sleep(min(left, follower.seconds_to_wait()))
+        yield from follower.finish()
+
+    def _from_nodes(
+        self, unnamed: dict[ContainerId, TryReport], met: _ContainerSet, wants_earlier: bool, is_live: bool
+    ) -> list[tuple[TryLogs, bool]]:
+        """Takes from `unnamed` the tries that need wait for a name no longer, and returns each with whether it ended.
+
+        With `wants_earlier` it adds the containers from before the record.
+        """
+        if unnamed and not self._names_its_tasks and not self._predates_record:
+            self._summary = history.job_summary(self._rm, self._application)  # Its AM may have only just begun.
+        is_due = {container for container, report in unnamed.items() if report.state.is_final or not is_live}
+        if not (wants_earlier or is_due or (unnamed and not self._names_its_tasks)):
+            return []
+        listed: dict[ContainerId, ListedContainer] = {}
+        if not self._names_its_tasks or any(_has_left_logs(_logs_of(unnamed[container])) for container in is_due):
+            listing = self._list()
+            listed = {each.id: each for each in listing.containers}
+            if wants_earlier:
+                self._note_gaps(f"The logs on {node} cannot be read: {why}" for node, why in listing.unread.items())
+        found = []
+        for container in sorted({*listed, *is_due}):
+            if report := unnamed.pop(container, None):
+                found.append((self._named(_logs_of(report), listed.get(container)), report.state.is_final))
+            elif wants_earlier and container not in met:
+                found.append((self._named(_listed_logs(entry := listed[container]), entry), entry.has_ended))
+        return found
+
+    def _is_live(self) -> bool:
+        with contextlib.suppress(ApplicationNotFound):
+            report = self._rm.report(self._application)
+            return not report.state.is_final or bool(report.containers)
+        return False
+
+    # The choice
+
+    def _is_chosen(self, logs: TryLogs, is_last: bool) -> bool:
+        if not self._choice.has_task(logs):
             return False
-        return not report.state.is_final or bool(report.containers)
+        wanted = self._choice.try_number
+        is_chosen = is_last if wanted == "last" else wanted in (None, logs.number)
+        self._has_task, self._has_try = True, self._has_try or is_chosen
+        return is_chosen
 
-    def _on_nodes(self, patience: float) -> list[tuple[Tail, float]]:
-        """Returns each log that a node lists, with its size, and notes the nodes that cannot be read."""
-        self._missing.clear()
-        found: list[tuple[Tail, float]] = []
-        for source in self._rm.call(methods.LOG_SOURCES, application_request(self._application), patience).sources:
-            if not source.HasField("node_id"):
-                self._missing[source.node_name] = "the node is not in the cluster now."
-                continue
-            address = convert.read_address(source.node_id)
-            self._tokens[address] = convert.read_token(source.token)
-            try:
-                found += self._list(source.node_name, address)
-            except TreadleError as error:
-                self._missing[source.node_name] = str(error)
-        return found
+    def _check_choice(self) -> None:
+        """Raises if a task or a try was asked for that the application does not have."""
+        task, number = self._choice.task, self._choice.try_number
+        if task is not None and not self._has_task and not self._is_declared(task):
+            known = {*self._tries_of, *(each.name for each in (self._summary.sets if self._summary else ()))} - {""}
+            raise InvalidInput(f"{self._application} has no task {task!r}." + did_you_mean(task, {MASTER_TASK, *known}))
+        if isinstance(number, int) and not self._has_try:
+            raise InvalidInput(f"{task or f'No task of {self._application}'} has {'no' if task else 'a'} try {number}.")
 
-    def _anywhere(self, patience: float) -> list[tuple[Tail, float]]:
-        """Returns each log with its size, from its node or else from its copy at the shared URL."""
-        if not self._shared_url:
-            return self._on_nodes(patience)
-        from yarn_common.shared_logs import SharedLogs
+    def _is_declared(self, task: str) -> bool:
+        """Whether the record has a task, though it may never have run."""
+        query = TaskQuery(application=self._application, task=task, limit=1)
+        return bool(self._summary) and any(page.tasks for page in history.task_pages(self._rm, query))
 
-        found, refusal = [], None
-        try:
-            found = self._on_nodes(patience)
-        except (ApplicationNotFound, Unreachable) as error:
-            refusal = error
-        try:
-            shared = SharedLogs(self._shared_url)
-            copies = shared.containers(self._application)
-        except TreadleError as error:
-            if found and not self._missing:
-                return found  # The nodes have it all, so a client that cannot reach the copies loses nothing.
-            raise refusal if isinstance(refusal, Unreachable) else error from None
-        if refusal and not copies:
-            raise refusal
-        on_nodes = {tail.container for tail, _ in found}
-        for copy in copies:
-            for name, size in copy.files.items() if copy.id not in on_nodes else ():
-                tail = self._known(Tail(copy.id, copy.task, copy.node, name, Address("", 0)))
-                tail.copy = shared.read(copy.id, name, tail.offset)
-                found.append((tail, size))
-        if isinstance(refusal, Unreachable):
-            self._missing["the nodes"] = f"only what has been copied to {shared.shown} was read. {refusal}"
-        elif self._missing:
-            self._excuse_copied({copy.id for copy in copies}, {copy.node for copy in copies}, shared.shown)
-        return found
+    def _note_gaps(self, gaps: Iterable[str]) -> None:
+        for gap in gaps:
+            self._reader.missing.add(gap)
 
-    def _excuse_copied(self, copied: set[ContainerId], nodes: set[str], place: str) -> None:
-        """Stops counting a node as missing if all its containers' logs have copies, and else says how many lack one."""
-        reports = self._rm.document(
-            methods.CONTAINER_REPORTS, application_request(self._application), list[ContainerReport]
-        )
-        uncopied = Counter(report.node for report in reports if report.id not in copied)
-        for node in list(self._missing):
-            if uncopied[node]:
-                self._missing[node] += f" {place} has no copy for {counted(uncopied[node], 'container')} there."
-            elif node in nodes:
-                del self._missing[node]
 
-    def _sweep(self, found: list[tuple[Tail, float]], max_chunks: int | None) -> Iterator[LogChunk]:
-        """Yields what is new in each log, up to `max_chunks` of each."""
-        found = [item for item in found if not item[0].name.startswith(OUTPUT_PREFIX)]
-        found.sort(key=lambda item: (item[0].container, item[0].name != "stdout", item[0].name))
-        for tail, size in found:
-            chunks = 0
-            try:
-                while (tail.copy or tail.node not in self._missing) and tail.offset < size and chunks != max_chunks:
-                    if not (chunk := tail.read(self._links)):
-                        break
-                    chunks += 1
-                    yield chunk
-            except TreadleError as error:
-                self._missing[tail.node] = str(error)
+def _logs_of(report: TryReport) -> TryLogs:
+    task = "" if report.task == str(report.container) else report.task
+    has_run = report.start_time is not None or (report.exit_code is not None and report.exit_code >= 0)
+    has_run &= report.state.is_final and report.cause is not ExitReason.LAUNCH_FAILED
+    is_lost = report.cause is ExitReason.LOST and not report.manifest
+    return TryLogs(report.container, task, report.node, report.number, report.manifest, has_run, is_lost)
 
-    def _list(self, node: str, address: Address) -> Iterator[tuple[Tail, float]]:
-        """Yields each of the application's logs on one node, with its size."""
-        try:
-            listing = self._links.call(
-                address, methods.LIST_LOGS, application_request(self._application), timeout=LOG_TIMEOUT
-            )
-        except RemoteError:
-            if not (http_port := self._http_ports.get(address)):
-                raise
-            # Hadoop's NM lists nothing, but the RM knows which containers were there.
-            reports = self._rm.document(
-                methods.CONTAINER_REPORTS, application_request(self._application), list[ContainerReport]
-            )
-            for report, name in itertools.product(reports, OUTPUT_LOGS):
-                if report.node == node:
-                    yield self._known(Tail(report.id, report.ask, node, name, address, http_port)), math.inf
-            return
-        for entry in listing.containers:
-            container = convert.read_container_id(entry.container_id)
-            for file in entry.files:
-                if file.size:
-                    yield self._known(Tail(container, entry.task, node, file.name, address)), file.size
 
-    def _known(self, fresh: Tail) -> Tail:
-        """Returns the one Tail of a log, so that reading goes on where it stopped."""
-        tail = self._tails.setdefault((fresh.container, fresh.name), fresh)
-        tail.address, tail.http_port = fresh.address, fresh.http_port  # Its NM may have come back on other ports.
-        return tail
+def _has_left_logs(logs: TryLogs) -> bool:
+    return bool(logs.manifest.logs) if logs.manifest else logs.has_run
 
-    @functools.cached_property
-    def _http_ports(self) -> dict[Address, int]:
-        return {node.address: node.http_port for node in self._rm.nodes()}
+
+def _listed_logs(listed: ListedContainer) -> TryLogs:
+    """Returns the logs of a container that is not in the record, whose listing stands in for a manifest."""
+    manifest = Manifest(listed.files) if listed.has_ended and listed.files is not None else None
+    return TryLogs(listed.id, "", listed.node, manifest=manifest, is_only_copied=listed.is_copy)

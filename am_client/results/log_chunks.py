@@ -73,11 +73,14 @@ class MissingLogs:
         self._lines[sentence] = None
 
     def add_try(self, logs: TryLogs, cause: str) -> None:
+        self.add_of_node(logs.node, f"Output of {logs} is missing: {cause}")
+
+    def add_of_node(self, node: str, sentence: str) -> None:
         if len(self._lines) < MAX_NAMED:
-            self.add(f"Output of {logs} is missing: {cause}")
+            self.add(sentence)
         else:
-            self._more[logs.node] += 1
+            self._more[node] += 1
 
     def lines(self) -> list[str]:
-        more = (f"Output of {count} more tries on {node} is missing." for node, count in self._more.items())
+        more = (f"And {count} more are missing on {node}." for node, count in self._more.items())
         return [*self._lines, *more]

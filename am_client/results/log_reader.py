@@ -168,7 +168,8 @@ class LogReader:
             ask = functools.partial(hadoop_logs.size, self._hadoop_nodes[node], container, name, LOG_TIMEOUT)
             return self._nodes.attempt(node, ask, patience)
 
-        return {container: {name: size(container, name) for name in STREAMS} for container in containers}
+        names = self._names or STREAMS
+        return {container: {name: size(container, name) for name in names} for container in containers}
 
     def _pieces(self, logs: TryLogs, patience: float, name: str, offset: int) -> Iterator[bytes]:
         if not (web_address := self._hadoop_nodes.get(logs.node)):

@@ -1,13 +1,21 @@
 """Brings back what a task left for its user: an archive among its container's logs."""
 
+import functools
 import io
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
+from am_client.results import node_logs
+from am_client.results.log_reader import FindShared
+from am_client.staging.command import OUTPUT_LOG
+from am_client.transport.application_nodes import ApplicationNodes
+from yarn_common.base.ids import ContainerId
 from yarn_common.errors import InvalidInput, TreadleError
+from yarn_common.model.tasks import TaskState, TryReport
+from yarn_common.wire import methods
 
 
 class OutputsMissing(TreadleError):
@@ -85,3 +93,46 @@ def check_destination(into: Path) -> None:
     nearest = next(folder for folder in (into.absolute(), *into.absolute().parents) if os.path.lexists(folder))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise InvalidInput(f"The outputs cannot go into {into}: {nearest} is not a folder that you may write in.")
+
+
+class OutputFetcher:
+    """Fetches the outputs of an application's tasks, from their nodes or their copies."""
+
+    def __init__(self, nodes: ApplicationNodes, find_shared: FindShared, on_note: Callable[[str], None]) -> None:
+        self._nodes = nodes
+        self._find_shared = find_shared
+
+    def fetch(
+        self, tries: Sequence[TryReport], into: Path, declared: Sequence[str], *, in_task_folder: bool, patience: float
+    ) -> Iterator[Path]:
+        """Writes the outputs of a task's latest try. One that failed may have left some, or none."""
+        last = tries[-1]
+        try:
+            yield from self.unpack(last.container, last.task, last.node, into, declared, in_task_folder, patience)
+        except OutputsMissing:
+            if last.state is TaskState.SUCCEEDED:
+                raise
+
+    def unpack(
+        self,
+        container: ContainerId,
+        task: str,
+        node: str,
+        into: Path,
+        declared: Sequence[str] | None,
+        in_task_folder: bool,
+        patience: float,
+        is_copy: bool = False,
+    ) -> list[Path]:
+        call = functools.partial(self._nodes.call, node, methods.READ_LOG, patience=patience)
+        shared = self._find_shared() if is_copy else None
+        pieces = shared.read(container, OUTPUT_LOG) if shared else node_logs.pieces(call, container, OUTPUT_LOG, 0)
+        try:
+            return unpack(lambda: next(pieces, b""), into / folder_of(task) if in_task_folder else into, declared)
+        except TreadleError as error:
+            raise OutputsMissing(
+                f"The outputs of {task} on {node} did not come back. {error} Try `treadle outputs {container.application}`."
+            ) from None
+
+    def close(self) -> None:
+        """Ends the fetching. The nodes keep what was fetched as long as they keep logs."""

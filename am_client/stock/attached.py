@@ -5,49 +5,56 @@ thread reads the logs and makes every callback.
 """
 
 import contextlib
-import functools
-import queue
+import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-
-import attrs
+from typing import TYPE_CHECKING, NamedTuple
 
 from am_client.am.master import Master
 from am_client.events import ApplicationEnded, Exited
 from am_client.jobs import Job, JobResult
-from am_client.results import outputs
-from am_client.results.log_tail import CHUNKS_PER_ROUND, LOG_TIMEOUT, OUTPUT_LOGS, OUTPUT_PATIENCE, LogChunk, Tail
-from am_client.staging.command import OUTPUT_LOG
+from am_client.results.log_chunks import STREAMS, LogChunk, TryLogs
+from am_client.results.log_follower import MIN_INTERVAL, NODE_AWAY_PATIENCE, LogFollower
+from am_client.results.log_reader import FindShared, LogReader
+from am_client.stock.backlog import Backlog
 from am_client.stock.runner import JobOutcome, JobRunner
-from am_client.transport.nm_client import NODE_PATIENCE
-from am_client.transport.rm_client import RmClient, application_request
+from am_client.transport.application_nodes import ApplicationNodes
+from am_client.transport.rm_client import RmClient
 from yarn_common.base.ids import Address, ContainerId
+from yarn_common.base.resources import Resources
 from yarn_common.errors import TreadleError, Unreachable
 from yarn_common.model.explain import explain, explain_deadlock
-from yarn_common.model.records import Container
-from yarn_common.model.tasks import ExitReason
-from yarn_common.wire import convert, methods
-from yarn_common.wire import treadle_pb2 as ours
+from yarn_common.model.records import Container, Manifest
+from yarn_common.model.tasks import ExitReason, TaskState, TryReport
 
-MIN_READ_INTERVAL = 0.05
-MAX_READ_INTERVAL = 0.5  # A log that stays quiet is read less and less often, down to this.
-NODE_RETRY_DELAY = 5.0  # For a node that does not answer.
+if TYPE_CHECKING:
+    from am_client.results.outputs import OutputFetcher
+
 FIRST_WHY = 3.0
 WHY_INTERVAL = 5.0
 GONE_TIMEOUT = 10.0  # How long to wait for a killed application's containers.
-_NOT_STARTED = ours.ContainerLogs()
 
 
-@attrs.define(eq=False)
-class _FollowedLogs:
-    """A running container's logs, and when to read them next."""
+class _Started(NamedTuple):
+    container: ContainerId
+    task: str
+    number: int
+    node: str
+    address: Address
+    http_port: int
 
-    container: Container
-    tails: list[Tail]
-    due: float
-    interval: float = MIN_READ_INTERVAL
+
+class _Ended(NamedTuple):
+    container: ContainerId
+    reason: ExitReason
+    manifest: Manifest | None
+    is_last: bool  # No other try of its task is planned.
+
+
+class _Finished(NamedTuple):
+    """The runner has returned."""
 
 
 class AttachedJob:
@@ -57,203 +64,192 @@ class AttachedJob:
         self,
         rm: RmClient,
         master: Master,
+        job: Job,
+        find_shared: FindShared,
         on_output: Callable[[LogChunk], None],
         on_note: Callable[[str], None],
         into: Path,
     ) -> None:
-        self._into = into
-        self._output_faults: list[str] = []
         self._rm = rm
         self._master = master
+        self._job = job
+        self._find_shared = find_shared
         self._on_output = on_output
         self._on_note = on_note
-        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._streams: dict[ContainerId, _FollowedLogs] = {}
-        self._ended: dict[ContainerId, ExitReason] = {}  # Their last output is read in the next round.
-        self._retry_at: dict[str, float] = {}  # Until when, by node
+        self._into = into
+        self._is_single = sum(task.count for task in job.tasks.values()) == 1
+        self._nodes = ApplicationNodes(rm, master.application)
+        self._reader = LogReader(self._nodes, find_shared, STREAMS)
+        self._follower = LogFollower(self._reader, on_note)
+        self._news: Backlog[_Started | _Ended | _Finished | str] = Backlog()
         self._outcome: JobOutcome | Exception | None = None
+        self._unfetched: dict[str, TryReport] = {}  # The latest try of each task that has outputs and goes on.
+        # Lost tries whose tasks have not started again. Their nodes may yet come back to say that they succeeded.
+        self._lost: dict[ContainerId, TryLogs] = {}
+        self._lost_try_of: dict[str, ContainerId] = {}
+        self._fetcher: OutputFetcher | None = None
         self._why_due = time.monotonic() + FIRST_WHY
         self._last_why: object = None
 
-    def run(self, job: Job) -> JobResult:
+    def run(self) -> JobResult:
         """Runs the job and finishes its application. An exception in the caller's thread kills the application."""
-        application, self._job = self._master.application, job
         try:
-            runner = JobRunner(self._master, job, self)
+            runner = JobRunner(self._master, self._job, self)
             threading.Thread(target=self._drive, args=[runner], name="am-job", daemon=True).start()
             outcome = self._watch()
-            if self._output_faults and not outcome.exit_code:
-                outcome = JobOutcome(1, "\n".join(self._output_faults))
+            # The application ends as its tasks did, whether or not their results reached this process.
             self._master.finish(outcome.exit_code == 0, outcome.in_full, outcome.exit_code)
-            return JobResult(application, outcome.exit_code, outcome.message)
+            return self._result(outcome.exit_code, outcome.message)
         except ApplicationEnded as ended:
             self._await_containers()
-            return JobResult(application, 1, str(ended))
+            return self._result(1, str(ended))
         except BaseException as error:
             is_interrupt = isinstance(error, KeyboardInterrupt)
             with contextlib.suppress(TreadleError):
-                self._rm.kill(application, "Interrupted." if is_interrupt else f"Its client met {error!r}")
+                why = "Interrupted." if is_interrupt else f"Its client met {error!r}"
+                self._rm.kill(self._master.application, why)
                 if is_interrupt:
                     self._await_containers()
             raise
         finally:
             self._master.close()
+            self._nodes.close()
+            self._news.close()
+
+    def _result(self, exit_code: int, message: str) -> JobResult:
+        missing = self._reader.missing.lines()
+        message = "\n".join(filter(None, [message, *missing]))
+        return JobResult(self._master.application, exit_code or int(bool(missing)), message, is_delivered=not missing)
 
     # The runner's thread
 
     def note(self, text: str) -> None:
-        self._inbox.put(functools.partial(self._deliver_note, text))
+        self._news.put(text)
 
-    def started(self, container: Container, task: str, number: int = 1) -> None:
-        self._inbox.put(functools.partial(self._follow, container, task))
+    def started(self, container: Container, task: str, number: int) -> None:
+        node = container.node_name, container.node_address, container.http_port
+        self._news.put(_Started(container.id, task, number, *node))
 
-    def ended(self, event: Exited, is_last: bool = True) -> None:
-        self._inbox.put(functools.partial(self._ended.__setitem__, event.container.id, event.reason))
+    def ended(self, event: Exited, is_last: bool) -> None:
+        self._news.put(_Ended(event.container.id, event.reason, event.manifest, is_last))
 
     def _drive(self, runner: JobRunner) -> None:
-        outcome: JobOutcome | Exception
         try:
-            outcome = runner.run()
+            self._outcome = runner.run()
         except Exception as error:
-            outcome = error
-        self._inbox.put(functools.partial(setattr, self, "_outcome", outcome))
+            self._outcome = error
+        self._news.put(_Finished())
 
     # The caller's thread
 
     def _watch(self) -> JobOutcome:
-        """Reads the logs and serves the runner's messages until the job has an outcome."""
-        next_round = 0.0
-        while self._outcome is None:
-            with contextlib.suppress(queue.Empty):
-                self._inbox.get(timeout=max(0, next_round - time.monotonic()))()
-            if (now := time.monotonic()) >= next_round:
-                self._drain_ended()
-                due = [stream for stream in self._streams.values() if stream.due <= now]
-                quiet = self._find_quiet(due)
-                is_behind = [self._read_some(stream, quiet) for stream in due]
-                self._note_why_waiting()
-                # What arrived during a long round must not wait for as many more rounds.
-                for _ in range(self._inbox.qsize()):
-                    self._inbox.get()()
-                next_round = time.monotonic() + (0 if any(is_behind) else MIN_READ_INTERVAL)
+        """Takes turns between the runner's news and the logs of what runs, until the job has an outcome."""
+        while self._take_news(self._follower.seconds_to_wait(), time.monotonic() + MIN_INTERVAL):
+            self._pass_on(self._follower.poll())
+            self._note_why_waiting()
+        assert self._outcome
         if isinstance(self._outcome, Exception):
             raise self._outcome
-        self._drain_all()
+        self._deliver_the_rest(NODE_AWAY_PATIENCE)
         return self._outcome
 
     def _await_containers(self) -> None:
-        """Waits for the containers of an application that has ended, and passes on the rest of their logs."""
+        """Waits for the containers of an application that has ended, and passes on the rest of what they left."""
         with contextlib.suppress(TreadleError):
             self._rm.wait(self._master.application, GONE_TIMEOUT, until_gone=True)
-        while not self._inbox.empty():
-            self._inbox.get()()
-        self._drain_all()
+        self._take_news(0, math.inf)
+        self._deliver_the_rest(0)
 
-    def _follow(self, container: Container, task: str) -> None:
-        tails = [Tail.of(container, task, name) for name in OUTPUT_LOGS]
-        self._streams[container.id] = _FollowedLogs(container, tails, time.monotonic() + MIN_READ_INTERVAL)
-
-    def _deliver_note(self, note: str) -> None:
-        self._drain_ended()  # A task's last words come before what is said of its end.
-        self._on_note(note)
-
-    def _find_quiet(self, streams: Iterable[_FollowedLogs]) -> dict[Tail, bool]:
-        """Returns the logs that hold nothing new, and whether each is complete. It takes one call for each node."""
-        by_node: dict[tuple[str, Address], dict[ContainerId, _FollowedLogs]] = {}
-        for stream in streams:
-            if not (container := stream.container).http_port:
-                by_node.setdefault((container.node_name, container.node_address), {})[container.id] = stream
-        quiet: dict[Tail, bool] = {}
-        for (node, address), own in by_node.items():
-            if self._retry_at.get(node, 0) > time.monotonic():
-                continue
-            request = application_request(self._master.application)
-            request.containers.extend(map(convert.container_id_message, own))
-            try:
-                listing = self._master._links.call(address, methods.LIST_LOGS, request, timeout=LOG_TIMEOUT)
-            except TreadleError as fault:
-                if isinstance(fault, Unreachable):
-                    self._retry_at[node] = time.monotonic() + NODE_RETRY_DELAY
-                continue
-            listed = {convert.read_container_id(entry.container_id): entry for entry in listing.containers}
-            for container_id, stream in own.items():
-                entry = listed.get(container_id, _NOT_STARTED)
-                sizes = {file.name: file.size for file in entry.files}
-                unlisted = None if sizes else 0  # A listing of very many files is cut short.
-                quiet |= {tail: entry.ended for tail in stream.tails if sizes.get(tail.name, unlisted) == tail.offset}
-        return quiet
-
-    def _read_some(self, stream: _FollowedLogs, quiet: Mapping[Tail, bool]) -> bool:
-        """Reads a few chunks of a container's logs, and returns whether there may be more right now."""
-        counts = [0]
-        if self._retry_at.get(stream.container.node_name, 0) <= time.monotonic():
-            # A fault here loses nothing: the rest is read when the task ends.
-            counts = [self._read(tail, CHUNKS_PER_ROUND, 0)[0] for tail in stream.tails if tail not in quiet]
-        is_behind = CHUNKS_PER_ROUND in counts
-        stream.interval = MIN_READ_INTERVAL if any(counts) else min(MAX_READ_INTERVAL, 1.5 * stream.interval)
-        stream.due = time.monotonic() + (0 if is_behind else stream.interval)
-        return is_behind
-
-    def _drain_all(self) -> None:
-        for container_id in self._streams:
-            self._ended.setdefault(container_id, ExitReason.STOPPED)
-        self._drain_ended()
-
-    def _drain_ended(self) -> None:
-        for tail, is_complete in self._find_quiet(filter(None, map(self._streams.get, self._ended))).items():
-            tail.is_complete |= is_complete
-        for container_id, reason in list(self._ended.items()):
-            self._drain(container_id, reason)
-            del self._ended[container_id]
-
-    def _drain(self, container_id: ContainerId, reason: ExitReason) -> None:
-        """Reads the rest of an ended container's logs, and fetches its outputs."""
-        if not (stream := self._streams.get(container_id)):
-            return
-        node = stream.container.node_name
-        ran_to_its_end = reason is ExitReason.SUCCEEDED or reason.is_own_fault
-        for tail in stream.tails:
-            if not ran_to_its_end and self._retry_at.get(node, 0) > time.monotonic():
+    def _take_news(self, timeout: float, until: float) -> bool:
+        """Acts on news until there is none or the time is up. Returns False once the runner has finished."""
+        while (news := self._news.get(timeout)) is not None:
+            match news:
+                case _Started():
+                    self._follow(news)
+                case _Ended():
+                    self._deliver(news)
+                case _Finished():
+                    return False
+                case str():
+                    self._on_note(news)
+            if time.monotonic() > until:
                 break
-            _, fault = self._read(tail, None, NODE_PATIENCE if ran_to_its_end else 0)
-            if fault and ran_to_its_end:
-                self._on_note(f"The output of {tail.task} on {node} may be cut short: {fault}")
-                break
-        if ran_to_its_end:
-            self._fetch_outputs(stream.container, stream.tails[0].task, reason is ExitReason.SUCCEEDED)
-        del self._streams[container_id]
+            timeout = 0
+        return True
 
-    def _fetch_outputs(self, container: Container, task: str, has_succeeded: bool) -> None:
-        """Unpacks a task's outputs. It is no fault if a task that failed has left none."""
-        if not (declared := self._job.tasks[task.rpartition(".")[0]].outputs):
+    def _follow(self, news: _Started) -> None:
+        if lost := self._lost_try_of.pop(news.task, None):
+            self._lost.pop(lost, None)
+        if token := self._master._session.node_tokens.get(news.address):
+            self._nodes.add(news.node, news.address, token)
+        if news.http_port:
+            self._reader.add_hadoop_node(news.node, Address(news.address.host, news.http_port))
+        self._pass_on(self._follower.started(TryLogs(news.container, news.task, news.node, news.number)))
+
+    def _deliver(self, news: _Ended) -> None:
+        """Passes on the rest of an ended try's logs, and the outputs of its task if that has ended too."""
+        if not (logs := self._follower.running.get(news.container) or self._lost.pop(news.container, None)):
             return
-        is_single = sum(each.count for each in self._job.tasks.values()) == 1
-        into = self._into if is_single else self._into / outputs.folder_of(task)
-        tail = Tail.of(container, task, OUTPUT_LOG)
+        logs.manifest = news.manifest
+        logs.has_run = news.reason is ExitReason.SUCCEEDED or news.reason.is_own_fault
+        if logs.manifest or logs.has_run:
+            self._pass_on(self._follower.ended(logs))
+        else:
+            self._pass_on(self._read_cut_off(logs, news.reason))
+            if not news.is_last:
+                self._lost[logs.container], self._lost_try_of[logs.task] = logs, logs.container
+        if self._outputs_of(logs.task):
+            state = TaskState.SUCCEEDED if news.reason is ExitReason.SUCCEEDED else TaskState.FAILED
+            self._unfetched[logs.task] = TryReport(
+                container=logs.container,
+                task=logs.task,
+                number=logs.number,
+                node=logs.node,
+                state=state,
+                resources=Resources(),
+                cause=news.reason,
+                manifest=news.manifest,
+            )
+            if news.is_last:
+                self._fetch_outputs(logs.task, NODE_AWAY_PATIENCE)
+
+    def _read_cut_off(self, logs: TryLogs, reason: ExitReason) -> Iterator[LogChunk]:
+        """Yields what can be had of a try that was lost or never launched. It is not the task's result."""
+        fault = None
         try:
-            outputs.unpack(lambda: tail.read_bytes(self._master._links, OUTPUT_PATIENCE), into, declared)
+            yield from self._reader.read_rest(logs)
         except TreadleError as error:
-            if has_succeeded:
-                self._output_faults.append(
-                    f"The outputs of {task} on {container.node_name} did not come back. {error} "
-                    f"Try `treadle outputs {container.id.application}`."
-                )
+            fault = error
+        yield from self._reader.close(logs)
+        if fault and reason is not ExitReason.LAUNCH_FAILED:
+            self._on_note(f"{logs} may have printed more than has been shown: {fault}")
+        del self._follower.running[logs.container]
 
-    def _read(self, tail: Tail, max_chunks: int | None, patience: float) -> tuple[int, TreadleError | None]:
-        """Passes on chunks of one log. Returns how many, and the fault that stopped the reading, if one did."""
-        count = 0
-        while count != max_chunks and not tail.is_complete:
-            try:
-                chunk = tail.read(self._master._links, patience=patience)
-            except TreadleError as fault:
-                if isinstance(fault, Unreachable):
-                    self._retry_at[tail.node] = time.monotonic() + NODE_RETRY_DELAY
-                return count, fault
-            if not chunk:
-                break
+    def _deliver_the_rest(self, patience: float) -> None:
+        self._pass_on(self._follower.finish(patience))
+        for task in list(self._unfetched):  # Their next tries never came.
+            self._fetch_outputs(task, patience)
+        if self._fetcher:
+            self._fetcher.close()
+
+    def _pass_on(self, chunks: Iterable[LogChunk]) -> None:
+        for chunk in chunks:
             self._on_output(chunk)
-            count += 1
-        return count, None
+
+    def _outputs_of(self, task: str) -> Sequence[str]:
+        return self._job.tasks[task.rpartition(".")[0]].outputs
+
+    def _fetch_outputs(self, task: str, patience: float) -> None:
+        from am_client.results.outputs import OutputFetcher, OutputsMissing  # Most jobs have none.
+
+        self._fetcher = self._fetcher or OutputFetcher(self._nodes, self._find_shared, self._on_note)
+        tries, declared = [self._unfetched.pop(task)], self._outputs_of(task)
+        files = self._fetcher.fetch(tries, self._into, declared, in_task_folder=not self._is_single, patience=patience)
+        try:
+            for _ in files:
+                pass
+        except OutputsMissing as error:
+            self._reader.missing.add_of_node(tries[-1].node, str(error))
 
     def _note_why_waiting(self) -> None:
         """Tells the caller why tasks are waiting, whenever the reasons change."""

@@ -14,6 +14,8 @@ from yarn_common.model.history import ApplicationPage, ApplicationQuery, TaskPag
 from yarn_common.model.tasks import JobSummary, TaskReport
 from yarn_common.wire import methods
 
+BETWEEN_PAGES = 60.0  # The least patience once a listing has begun, so that it outlasts a restart of the RM.
+
 
 def application_pages(rm: RmClient, query: ApplicationQuery, patience: float = 0) -> Iterator[ApplicationPage]:
     """Yields the applications that match a query, newest first."""
@@ -21,7 +23,7 @@ def application_pages(rm: RmClient, query: ApplicationQuery, patience: float = 0
         yield (page := rm.document(methods.SEARCH_APPLICATIONS, as_document(query), ApplicationPage, patience))
         if page.cursor is None:
             return
-        query = attrs.evolve(query, cursor=page.cursor)
+        query, patience = attrs.evolve(query, cursor=page.cursor), max(patience, BETWEEN_PAGES)
 
 
 def task_pages(rm: RmClient, query: TaskQuery, patience: float = 0) -> Iterator[TaskPage]:
@@ -30,7 +32,7 @@ def task_pages(rm: RmClient, query: TaskQuery, patience: float = 0) -> Iterator[
         yield (page := rm.document(methods.TASKS, as_document(query), TaskPage, patience))
         if page.cursor is None:
             return
-        query = attrs.evolve(query, cursor=page.cursor)
+        query, patience = attrs.evolve(query, cursor=page.cursor), max(patience, BETWEEN_PAGES)
 
 
 def with_all_tries(rm: RmClient, application: ApplicationId, task: TaskReport) -> TaskReport:
@@ -53,7 +55,7 @@ def try_pages(rm: RmClient, query: TryQuery, patience: float = 0) -> Iterator[Tr
         yield (page := rm.document(methods.TRIES, as_document(query), TryPage, patience))
         if not page.has_more:
             return
-        query = attrs.evolve(query, cursor=page.cursor)
+        query, patience = attrs.evolve(query, cursor=page.cursor), max(patience, BETWEEN_PAGES)
 
 
 def job_summary(rm: RmClient, application: ApplicationId, patience: float = 0) -> JobSummary:

@@ -11,7 +11,7 @@ from am_client.events import ApplicationEnded, NeedsTreadle
 from am_client.transport.capabilities import Capabilities
 from yarn_common.base.ids import ApplicationId
 from yarn_common.documents import codec
-from yarn_common.errors import RemoteError, Unreachable
+from yarn_common.errors import NoSuchMethod, RemoteError, Unreachable
 from yarn_common.model.asks import Row
 from yarn_common.model.launch import LaunchContext
 from yarn_common.model.records import AppState, NodeState, SubmitOptions, Token
@@ -255,6 +255,8 @@ class RmClient:
             raise Unreachable(
                 f"{error}. Is the cluster's RM running there? Start it, or point TREADLE_CONF at another."
             ) from None
+        except NoSuchMethod:
+            raise NoSuchMethod(f"`{what}` needs a later release than the RM at {self.address}. Upgrade it.") from None
         except RemoteError as error:
             if f"Unknown protocol: {methods.TREADLE}" in str(error):
                 raise self._needs_treadle(what) from None

@@ -1,94 +1,24 @@
-"""The commands about one application, from `status` and `logs` to `kill`."""
+"""The commands about one application, from `wait` and `logs` to `kill`."""
 
+import contextlib
 import time
+from typing import Literal
 
-from am_client import ApplicationId, Client, NeedsTreadle
-from treadle.cli.shared.cells import brief, elapsed, outcome, when
+from am_client import ApplicationId, Client
+from treadle.cli.shared.application_argument import add_application, to_change, to_read
+from treadle.cli.shared.cells import elapsed, outcome
 from treadle.cli.shared.output import WholeLines
-from treadle.cli.shared.parsing import Args, Parser, checked, whole
-from treadle.cli.shared.terminal import Column, note, print_json, print_table, safe, safe_lines
+from treadle.cli.shared.parsing import Args, Parser, UsageError, checked, whole
+from treadle.cli.shared.terminal import note, print_json, safe, safe_lines
 from yarn_common.base.units import format_duration, parse_duration
-from yarn_common.documents.codec import unstructure
-from yarn_common.errors import TreadleError, Unreachable, did_you_mean
+from yarn_common.errors import TreadleError, Unreachable
 from yarn_common.model.explain import counted, explain, explain_deadlock, explain_victim, listed
 from yarn_common.model.records import FinalStatus
-from yarn_common.model.reports import ApplicationReport, ContainerReport, Preemption
+from yarn_common.model.reports import ApplicationReport, Preemption
 
 TIMED_OUT = 124  # As timeout(1) has it.
 _FIRST_ANSWER = 30.0
 _MAX_PREEMPTIONS = 10
-
-_CONTAINERS = [
-    Column("CONTAINER", lambda container: container.id, 3),
-    Column("ASK", lambda container: container.ask, free_text=True),
-    Column("NODE", lambda container: container.node),
-    Column("STATE", lambda container: container.state),
-    Column("SIZE", lambda container: brief(container.resources), 4),
-    Column("TIME", lambda container: elapsed(container.grant_time, container.finish_time), 1),
-    Column("EXIT", lambda container: container.exit_status),
-]
-_DIAGNOSTICS = Column("DIAGNOSTICS", lambda c: c.diagnostics.strip().partition("\n")[0], 2, free_text=True)
-
-
-def _add_application(parser: Parser, nargs: str | None = None) -> None:
-    parser.add_argument(
-        "app",
-        type=checked(ApplicationId.parse),
-        nargs=nargs,
-        metavar="APP",
-        help="an id from `submit` or `apps`",
-    )
-    parser.add_conf()
-
-
-def add_status(parser: Parser) -> None:
-    _add_application(parser)
-    parser.add_json("print JSON, with the containers under `container-reports`")
-    parser.calls(status, "treadle status application_1700000000000_0001\ntreadle status $app --json")
-
-
-def status(args: Args) -> None:
-    with Client(args.conf) as client:
-        report = client.application(args.app)
-        try:
-            containers = client.containers(args.app)
-        except NeedsTreadle:
-            containers = []
-    if args.json:
-        print_json({**unstructure(report), "container-reports": unstructure(containers)})
-    else:
-        _print_status(report, containers)
-
-
-def _print_status(report: ApplicationReport, containers: list[ContainerReport]) -> None:
-    is_live = not report.state.is_final
-    facts = {
-        "Application": report.id,
-        "Name": report.name,
-        "User": report.user,
-        "Queue": report.queue,
-        "Class": report.class_,
-        "Priority": report.priority or None,
-        "Parent": report.parent,
-        "State": outcome(report),
-        "Exit code": report.exit_code,
-        "Attempt": report.attempt if report.attempt > 1 else None,
-        "Progress": f"{report.progress:.0%}" if is_live else None,
-        "Using": f"{report.used} in {counted(report.containers, 'container')}" if report.containers else None,
-        "Submitted": when(report.submit_time),
-        "Started": when(report.start_time),
-        "Finished": when(report.finish_time),
-        "Expires": when(report.expiry_time) if is_live else None,
-        "Address": None if report.tracking_url == "N/A" else report.tracking_url,
-    }
-    for label, value in facts.items():
-        if value is not None and value != "":
-            print(f"{label + ':':13}{safe(value)}")
-    if report.diagnostics.strip():
-        print(f"{'Diagnostics:':13}" + safe_lines(report.diagnostics.strip()).replace("\n", "\n" + " " * 13))
-    if containers:
-        print()
-        print_table(_CONTAINERS + [_DIAGNOSTICS] * any(c.diagnostics for c in containers), containers)
 
 
 def add_wait(parser: Parser) -> None:
@@ -96,7 +26,7 @@ def add_wait(parser: Parser) -> None:
         "Wait for an application to end, also across a restart of the RM.\n\n"
         "Exits 0 if it succeeded, else with its only task's exit code, or 1."
     )
-    _add_application(parser)
+    add_application(parser)
     parser.add_argument(
         "--timeout",
         type=checked(parse_duration),
@@ -121,14 +51,14 @@ def wait(args: Args) -> int:
     return report.exit_code if report.exit_code and 0 < report.exit_code < 256 else 1
 
 
-def _wait(client: Client, application: ApplicationId, timeout: float | None) -> ApplicationReport:
+def _wait(client: Client, text: str, timeout: float | None) -> ApplicationReport:
     """Waits as `Client.wait` does, and also a little for an RM that is away from the start."""
     began, has_said = time.monotonic(), False
     patience = _FIRST_ANSWER if timeout is None else min(timeout, _FIRST_ANSWER)
     while True:
         try:
             left = None if timeout is None else max(0.0, began + timeout - time.monotonic())
-            return client.wait(application, left)
+            return client.wait(to_read(client, text), left)
         except Unreachable:
             if time.monotonic() - began >= patience:
                 raise
@@ -140,55 +70,78 @@ def _wait(client: Client, application: ApplicationId, timeout: float | None) -> 
 
 def add_logs(parser: Parser) -> None:
     parser.description = (
-        "Print the output of an application's containers: their standard output on\n"
-        "standard output, and their other logs on standard error."
+        "Print the output of an application's tasks: their standard output on standard\n"
+        "output, and their other logs on standard error.\n\n"
+        "If some cannot be had, it prints the rest, names what is missing and exits 1."
     )
-    _add_application(parser)
-    parser.add_argument("-f", "--follow", action="store_true", help="go on until the application ends")
-    parser.add_argument("--task", help="only this task (web.0), these tasks (web), or this container")
-    parser.calls(logs, "treadle logs $app --follow\ntreadle logs $app --task task.3 2>&1 | less")
+    add_application(parser)
+    add = parser.add_argument
+    add("-f", "--follow", action="store_true", help="go on until the application ends")
+    add("--task", help="only this task (web.0), these tasks (web), or this container")
+    add("--try", type=_try_number, dest="try_number", metavar="N", help="only this try of each task, from 1, or `last`")
+    add("--tail", type=whole(), metavar="N", help="begin with the last N lines of each log")
+    parser.calls(
+        logs,
+        """
+        treadle logs $app --follow
+        treadle logs $app --task task.3 2>&1 | less
+        treadle logs sweep --try last --tail 1
+        """,
+    )
+
+
+def _try_number(text: str) -> int | Literal["last"]:
+    return "last" if text == "last" else whole(1)(text)
 
 
 def logs(args: Args) -> None:
-    seen: set[str] = set()
+    if args.follow and args.try_number == "last":
+        raise UsageError("--try last: With --follow, no try is known to be the last. Leave one of them out.")
+    is_empty = True
     with Client(args.conf) as client, WholeLines() as lines:
-        for chunk in client.logs(args.app, args.follow):
-            names = (chunk.task, chunk.task.rpartition(".")[0], str(chunk.container))
-            if args.task:
-                seen.update(filter(None, names))
-            if not args.task or args.task in names:
-                lines.write(chunk)
-    if args.task and args.task not in seen:
-        tasks = [name for name in seen if not name.startswith("container_")]
-        note(f"There is no output from {args.task!r}." + did_you_mean(args.task, tasks))
+        application = to_read(client, args.app)
+        for chunk in client.logs(application, args.follow, task=args.task, try_number=args.try_number, tail=args.tail):
+            lines.write(chunk)
+            is_empty = False
+    if args.task and is_empty and args.tail != 0:
+        note(f"There is no output from {args.task!r}.")
 
 
 def add_outputs(parser: Parser) -> None:
     parser.description = (
         "Bring back what the tasks of a job named with --output, as DIR/TASK/PATH, and\n"
-        "print the files' names. Outputs last as long as logs do."
+        "print the files' names. They come from each task's latest try.\n\n"
+        "If some cannot be had, or a task has not ended, it says so and exits 1."
     )
-    _add_application(parser)
-    parser.add_argument("--into", metavar="DIR", help="where they go (default: a folder named after the application)")
-    parser.calls(outputs, "treadle wait $app && treadle outputs $app --into results")
+    add_application(parser)
+    add = parser.add_argument
+    add("--into", metavar="DIR", help="where they go (default: a folder named after the application)")
+    add("--task", help="only this task (web.0), or these tasks (web)")
+    add("--discard", action="store_true", help="fetch nothing, and delete them from the nodes")
+    parser.calls(outputs, "treadle wait $app && treadle outputs $app --into results\ntreadle outputs $app --discard")
 
 
 def outputs(args: Args) -> int:
+    if args.discard and (args.into is not None or args.task is not None):
+        raise UsageError("--discard deletes all of an application's outputs, so it takes no --into or --task.")
+    is_empty = True
     with Client(args.conf) as client:
-        written = client.outputs(args.app, args.into or str(args.app))
-    for path in written:
-        print(safe(path))
-    if not written:
-        note(f"{args.app} has no outputs: it named none, no task has ended yet, or they expired with the logs.")
-    return 0 if written else 1
+        if args.discard:
+            client.discard_outputs(application := to_change(client, args.app))
+            print(f"The outputs of {application} are discarded.")
+            return 0
+        application = to_read(client, args.app)
+        for path in client.fetch_outputs(application, args.into or str(application), note, task=args.task):
+            print(safe(path))
+            is_empty = False
+    if is_empty:
+        note(f"{application} has no outputs: it named none, or its tasks left none.")
+    return int(is_empty)
 
 
 def add_address(parser: Parser) -> None:
     parser.description = "Print the address that an application's AM has published, as soon as it has."
-    parser.add_argument(
-        "app", type=checked(ApplicationId.parse), nargs="?", metavar="APP", help="in a task, by default its own"
-    )
-    parser.add_conf()
+    add_application(parser, "?", "; in a task, by default its own")
     parser.add_argument(
         "--timeout", type=checked(parse_duration), metavar="TIME", help=f"exit {TIMED_OUT} if there is none by then"
     )
@@ -197,7 +150,7 @@ def add_address(parser: Parser) -> None:
 
 def address(args: Args) -> int:
     with Client(args.conf) as client:
-        found = client.address(args.app, args.timeout)
+        found = client.address(None if args.app is None else to_read(client, args.app), args.timeout)
     if found is None:
         note("Its AM has published no address yet, or you may not view the application.")
         return TIMED_OUT
@@ -207,16 +160,16 @@ def address(args: Args) -> int:
 
 def add_kill(parser: Parser) -> None:
     parser.description = "Kill applications. One that has already ended is left as it is."
-    _add_application(parser, "+")
+    add_application(parser, "+")
     parser.calls(kill, "treadle kill application_1700000000000_0001\ntreadle kill $first $second")
 
 
 def kill(args: Args) -> int:
     status = 0
     with Client(args.conf) as client:
-        for application in args.app:
+        for text in args.app:
             try:
-                client.kill(application)
+                client.kill(application := to_change(client, text))
                 print(f"{application} {outcome(client.application(application))}")
             except TreadleError as error:
                 note(str(error))
@@ -229,21 +182,24 @@ def add_why(parser: Parser) -> None:
         "Say what an application is waiting for and what stands in the way, whom it\n"
         "preempts or why it cannot, and who has taken its room."
     )
-    _add_application(parser)
+    add_application(parser)
     parser.add_json()
     parser.calls(why, "treadle why application_1700000000000_0001\ntreadle why $app --json")
 
 
 def why(args: Args) -> None:
     with Client(args.conf) as client:
-        answer = client.why(args.app)
+        answer = client.why(application := to_read(client, args.app))
         if args.json:
             print_json(answer)
             return
-        containers = client.containers(args.app) if answer.preemptions else []
+        containers = client.containers(application) if answer.preemptions else []
+        state: str = answer.state
+        with contextlib.suppress(TreadleError):  # The reasons do not depend on the record.
+            state = "WAITING" if client.summary(application).is_waiting else state
     suspended = [container.node for container in containers if container.state == "suspended"]
     idle = "" if answer.pending or suspended or answer.state.is_final else ", and is not waiting for any container"
-    lines = [f"{answer.application} is {answer.state}{idle}. {answer.diagnostics}".strip()]
+    lines = [f"{answer.application} is {state}{idle}. {answer.diagnostics}".strip()]
     if suspended:
         nodes = listed(sorted(set(suspended)))
         lines.append(
@@ -253,8 +209,8 @@ def why(args: Args) -> None:
     if answer.deadlock:
         lines.append(explain_deadlock(answer.deadlock))
     if earlier := len(answer.preemptions[:-_MAX_PREEMPTIONS]):
-        lines.append(f"`treadle preemptions {args.app}` lists {counted(earlier, 'earlier preemption')}.")
-    lines += [_recount(each, args.app) for each in answer.preemptions[-_MAX_PREEMPTIONS:]]
+        lines.append(f"`treadle preemptions {application}` lists {counted(earlier, 'earlier preemption')}.")
+    lines += [_recount(each, application) for each in answer.preemptions[-_MAX_PREEMPTIONS:]]
     print(safe_lines("\n".join(lines)))
 
 
@@ -267,15 +223,15 @@ def _recount(preemption: Preemption, application: ApplicationId) -> str:
 
 def add_move(parser: Parser) -> None:
     parser.description = "Move an application to another queue. Its containers keep running, and count there."
-    _add_application(parser)
+    add_application(parser)
     parser.add_argument("queue", metavar="QUEUE", help="a leaf queue")
     parser.calls(move, "treadle move $app prod")
 
 
 def move(args: Args) -> None:
     with Client(args.conf) as client:
-        client.move(args.app, args.queue)
-        print(f"{args.app} is in queue {safe(client.application(args.app).queue)}.")
+        client.move(application := to_change(client, args.app), args.queue)
+        print(f"{application} is in queue {safe(client.application(application).queue)}.")
 
 
 def add_priority(parser: Parser) -> None:
@@ -283,14 +239,14 @@ def add_priority(parser: Parser) -> None:
         "Change an application's priority. Within its queue and class, higher is served\n"
         "first. Unlike a class, a priority preempts nothing."
     )
-    _add_application(parser)
+    add_application(parser)
     parser.add_argument("priority", type=whole(), metavar="N", help="the RM caps it at its maximum")
     parser.calls(priority, "treadle priority $app 5")
 
 
 def priority(args: Args) -> None:
     with Client(args.conf) as client:
-        granted = client.set_priority(args.app, args.priority)
-    print(f"{args.app} has priority {granted}.")
+        granted = client.set_priority(application := to_change(client, args.app), args.priority)
+    print(f"{application} has priority {granted}.")
     if granted != args.priority:
         note(f"It did not get {args.priority}: it has ended, or that is above max-application-priority.")

@@ -73,11 +73,10 @@ def run(args: Args) -> int:
 
 
 def _run_attached(client: "am_client.Client", job: Job, into: str | None) -> int:
-    raw = output.RawOutput()
-    with output.WholeLines() as lines:
-        result = client.run_job(job, raw.write if _is_single(job) else lines.write, raw.note, into or ".")
+    with output.RawOutput() if _is_single(job) else output.WholeLines() as out:
+        result = client.run_job(job, out.write, out.note, into or ".")
     if result.message:
-        raw.note(result.message)
+        out.note(result.message)
     return result.exit_code
 
 

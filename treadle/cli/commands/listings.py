@@ -4,11 +4,18 @@ import re
 from collections.abc import Sequence
 
 from am_client import ApplicationId, Client
+from treadle.cli.shared.application_argument import add_application, to_read
 from treadle.cli.shared.cells import brief, elapsed, outcome, rough_memory
-from treadle.cli.shared.parsing import Args, Parser, checked
-from treadle.cli.shared.terminal import Column, note, print_json, print_table
+from treadle.cli.shared.listing import print_listing
+from treadle.cli.shared.parsing import Args, Parser, checked, moment
+from treadle.cli.shared.terminal import Column, note
+from yarn_common.documents.codec import unstructure
+from yarn_common.errors import AccessDenied, ApplicationNotFound
+from yarn_common.model.history import ApplicationRow
 from yarn_common.model.records import AppState
 from yarn_common.model.reports import NodeReport
+
+MAX_EXPLAINED = 200
 
 
 def _named_use(node: NodeReport) -> str:
@@ -20,16 +27,16 @@ def _labels(node: NodeReport) -> str:
 
 
 _APPS = [
-    Column("ID", lambda app: app.id),
-    Column("NAME", lambda app: app.name, free_text=True),
-    Column("USER", lambda app: app.user, 3, free_text=True),
-    Column("QUEUE", lambda app: app.queue.removeprefix("root."), 1, free_text=True),
-    Column("STATE", outcome),
-    Column("CONTAINERS", lambda app: app.containers, 5),
-    Column("USED", lambda app: brief(app.used), 4),
-    Column("TIME", lambda app: elapsed(app.submit_time, app.finish_time), 2),
+    Column("ID", lambda row: row.report.id),
+    Column("NAME", lambda row: row.report.name, free_text=True),
+    Column("USER", lambda row: row.report.user, 3, free_text=True),
+    Column("QUEUE", lambda row: row.report.queue.removeprefix("root."), 1, free_text=True),
+    Column("STATE", lambda row: outcome(row.report, row.is_waiting)),
+    Column("CONTAINERS", lambda row: row.report.containers, 5),
+    Column("USED", lambda row: brief(row.report.used), 4),
+    Column("TIME", lambda row: elapsed(row.report.submit_time, row.report.finish_time), 2),
+    Column("CLASS", lambda row: row.report.class_, 2, free_text=True, optional=True),
 ]
-_CLASS = Column("CLASS", lambda app: app.class_, 2, free_text=True)
 _NODES = [
     Column("NAME", lambda node: node.name),
     Column("STATE", lambda node: node.state),
@@ -73,18 +80,66 @@ _PREEMPTIONS = [
 
 
 def add_apps(parser: Parser) -> None:
-    parser.description = "List the applications that are waiting or running, oldest first."
-    parser.add_argument("-a", "--all", action="store_true", help="also those that have ended")
+    parser.description = (
+        "List the applications that are waiting or running, oldest first, or with --all\n"
+        "search the history. One is WAITING until its first task has started."
+    )
+    add = parser.add_argument
+    add("-a", "--all", action="store_true", help="also those that have ended")
+    add("--user", help="only this user's")
+    add("--queue", help="only those in this queue, or beneath it")
+    add("--name", help="only those with this name")
+    add("--since", type=checked(moment), metavar="WHEN", help="not those that had ended by then: 12h ago, or a date")
     parser.add_conf()
     parser.add_json()
-    parser.calls(apps, "treadle apps\ntreadle apps --all --json")
+    parser.calls(apps, "treadle apps\ntreadle apps --all --user ann --since 7d\ntreadle apps --all --name sweep --json")
 
 
 def apps(args: Args) -> None:
+    filters = {name: vars(args)[name] for name in ("user", "queue", "name", "since")}
+    is_filtered = any(value is not None for value in filters.values())
+    if args.all or args.since is not None:
+        states, nothing = [], "No application matches." if is_filtered else "There are no applications."
+    else:
+        states = [state for state in AppState if not state.is_final]
+        nothing = f"Nothing {'that matches ' * is_filtered}is waiting or running. --all lists the rest."
     with Client(args.conf) as client:
-        found = client.applications(None if args.all else [state for state in AppState if not state.is_final])
-    nothing = "There are no applications." if args.all else "Nothing is waiting or running. --all lists the rest."
-    _print(args, _APPS + [_CLASS] * any(map(_CLASS.value, found)), found, nothing)
+        reasons = _WaitReasons(client)
+        columns = [*_APPS, Column("WHY", reasons.of, free_text=True, optional=True)]
+        print_listing(args, columns, client.search(states, **filters, oldest_first=True), nothing, _plain_application)
+    if reasons.has_skipped:
+        note(f"WHY is filled in for the first {MAX_EXPLAINED} that wait. `treadle why` explains any other.")
+
+
+def _plain_application(row: ApplicationRow) -> object:
+    return {**unstructure(row.report), "is-waiting": row.is_waiting}
+
+
+class _WaitReasons:
+    """Asks why applications wait. Each costs the RM some work, so only the first are asked about."""
+
+    def __init__(self, client: Client) -> None:
+        self.has_skipped = False
+        self._client = client
+        self._known: dict[ApplicationId, str | None] = {}
+
+    def of(self, row: ApplicationRow) -> str | None:
+        """Returns the codes of what stands in an application's way, if it waits and the caller may know."""
+        application = row.report.id
+        if row.is_waiting and application not in self._known:
+            if len(self._known) < MAX_EXPLAINED:
+                self._known[application] = self._ask(application)
+            else:
+                self.has_skipped = True
+        return self._known.get(application)
+
+    def _ask(self, application: ApplicationId) -> str | None:
+        try:
+            pending = self._client.why(application).pending
+        except (AccessDenied, ApplicationNotFound):
+            return None
+        codes = dict.fromkeys(refusal.reason for each in pending for refusal in each.refusals)
+        return ",".join(codes) or "starting"
 
 
 def add_nodes(parser: Parser) -> None:
@@ -97,7 +152,7 @@ def add_nodes(parser: Parser) -> None:
 def nodes(args: Args) -> None:
     with Client(args.conf) as client:
         found = sorted(client.nodes(), key=lambda node: _natural(node.name))
-    _print(args, node_columns(found), found, "There are no nodes. `treadle nm` starts one.")
+    print_listing(args, node_columns(found), found, "There are no nodes. `treadle nm` starts one.")
 
 
 def node_columns(found: Sequence[NodeReport]) -> list[Column]:
@@ -116,31 +171,20 @@ def queues(args: Args) -> None:
     with Client(args.conf) as client:
         found = client.queues()
     columns = _QUEUES + [_QUEUE_STATE] * any(queue.state != "running" for queue in found)
-    _print(args, columns, found, "There are no queues.")
+    print_listing(args, columns, found, "There are no queues.")
 
 
 def add_preemptions(parser: Parser) -> None:
     parser.description = "List the containers that were last stopped or suspended for other work, oldest first."
-    parser.add_argument(
-        "app", type=checked(ApplicationId.parse), nargs="?", metavar="APP", help="only where it lost or took room"
-    )
-    parser.add_conf()
+    add_application(parser, "?", ": only where it lost or took room")
     parser.add_json()
     parser.calls(preemptions, "treadle preemptions\ntreadle preemptions $app --json")
 
 
 def preemptions(args: Args) -> None:
     with Client(args.conf) as client:
-        _print(args, _PREEMPTIONS, client.preemptions(args.app), "The RM remembers no preemptions.")
-
-
-def _print(args: Args, columns: Sequence[Column], records: Sequence[object], nothing: str) -> None:
-    if args.json:
-        print_json(list(records))
-    elif records:
-        print_table(columns, records)
-    else:
-        note(nothing)
+        found = client.preemptions(None if args.app is None else to_read(client, args.app))
+    print_listing(args, _PREEMPTIONS, found, "The RM remembers no preemptions.")
 
 
 def _natural(name: str) -> str:

@@ -1,14 +1,11 @@
 """`usage`: resource-hours by user and queue."""
 
 import time
-from datetime import datetime
 
 from am_client import Client
-from treadle.cli.shared.parsing import Args, Parser, UsageError, checked
+from treadle.cli.shared.parsing import Args, Parser, UsageError, checked, moment
 from treadle.cli.shared.terminal import Column, note, print_json, print_table
 from yarn_common.base.resources import MEMORY, VCORES
-from yarn_common.base.units import parse_duration
-from yarn_common.errors import InvalidInput
 from yarn_common.model.usage import UsageReport, UsageRow
 
 
@@ -35,22 +32,6 @@ def add_usage(parser: Parser) -> None:
         treadle usage --since 2026-01-01 --until 2026-02-01 --queue prod --json
         """,
     )
-
-
-def moment(text: str) -> float:
-    """Reads a time ago, or a date or time, which is local if it has no zone, as a Unix time.
-
-    A bare figure could be a year or seconds, so it is refused.
-    """
-    try:
-        if not text.strip().replace(".", "").isdigit():
-            try:
-                return time.time() - parse_duration(text)
-            except InvalidInput:
-                return datetime.fromisoformat(text.strip()).timestamp()
-    except (ValueError, OverflowError):
-        pass
-    raise InvalidInput(f"{text!r} is not a time. Write how long ago, like 12h or 30d, or like 2026-01-31T18:00.")
 
 
 def usage(args: Args) -> None:

@@ -8,8 +8,13 @@ from yarn_common.model.records import AppState, FinalStatus
 from yarn_common.model.reports import ApplicationReport
 
 
-def outcome(report: ApplicationReport) -> str:
-    """Returns an application's state, or its final status in place of FINISHED, which failures have too."""
+def outcome(report: ApplicationReport, is_waiting: bool = False) -> str:
+    """Returns an application's state as its user sees it.
+
+    That is WAITING until a task has started, and its final status in place of FINISHED, which failures have too.
+    """
+    if is_waiting and not report.state.is_final:
+        return "WAITING"
     is_told = report.state is AppState.FINISHED and report.final_status is not FinalStatus.UNDEFINED
     return report.final_status if is_told else report.state
 

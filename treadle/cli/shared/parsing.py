@@ -3,10 +3,12 @@
 import argparse
 import functools
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+from yarn_common.base.units import parse_duration
 from yarn_common.errors import InvalidInput, did_you_mean
 
 T = TypeVar("T")
@@ -100,6 +102,24 @@ def whole(least: int = 0) -> Callable[[str], int]:
         return int(text)
 
     return read
+
+
+def moment(text: str) -> float:
+    """Reads a time ago, or a date or time, which is local if it has no zone, as a Unix time.
+
+    A bare figure could be a year or seconds, so it is refused.
+    """
+    from datetime import datetime
+
+    try:
+        if not text.strip().replace(".", "").isdigit():
+            try:
+                return time.time() - parse_duration(text)
+            except InvalidInput:
+                return datetime.fromisoformat(text.strip()).timestamp()
+    except (ValueError, OverflowError):
+        pass
+    raise InvalidInput(f"{text!r} is not a time. Write how long ago, like 12h or 30d, or like 2026-01-31T18:00.")
 
 
 def pair(text: str) -> tuple[str, str]:

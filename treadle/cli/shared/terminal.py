@@ -1,16 +1,18 @@
 """Messages, JSON and tables. Text from users never reaches the terminal as a control sequence."""
 
 import contextlib
+import itertools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 # Control characters, line separators, and those that turn the direction of the text.
 _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _GAP = 2
 _MIN_FREE_TEXT = 16
+_BATCH = 500  # Rows that are measured, and then printed, together.
 
 
 class Column(NamedTuple):
@@ -20,11 +22,14 @@ class Column(NamedTuple):
     value: Callable[[Any], object]
     spare: int = 0  # In a narrow window, the columns with the highest figure are left out first.
     free_text: bool = False  # May be cut short to fit the window.
+    optional: bool = False  # Left out if all its cells are known to be empty.
 
 
 def safe(text: object) -> str:
     """Returns text as one line, with anything that a terminal would act on spelled out."""
-    return re.sub(_UNSAFE, lambda match: match[0].encode("unicode_escape").decode(), str(text))
+    if (text := str(text)).isascii() and text.isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def safe_lines(text: str) -> str:
@@ -56,20 +61,36 @@ def print_table(columns: Sequence[Column], records: Iterable[object]) -> None:
     import shutil
 
     is_terminal = sys.stdout.isatty()
-    titles, *rows = table_lines(columns, records, shutil.get_terminal_size().columns if is_terminal else None)
-    print(bold(titles) if is_terminal else titles, *rows, sep="\n")
+    lines = table_lines(columns, records, shutil.get_terminal_size().columns if is_terminal else None)
+    print(bold(next(lines)) if is_terminal else next(lines))
+    for line in lines:
+        print(line)
 
 
-def table_lines(columns: Sequence[Column], records: Iterable[object], room: int | None) -> list[str]:
-    """Returns the titles, then a line for each record, no wider than `room`."""
-    rows = [[column.title for column in columns]]
-    for record in records:
-        values = (column.value(record) for column in columns)
-        rows.append(["-" if value is None or value == "" else safe(value) for value in values])
-    widths = [max(map(_width, cells)) for cells in zip(*rows, strict=True)]
-    kept = dict(enumerate(widths)) if room is None else _fit(columns, widths, room)
-    lines = ((" " * _GAP).join(_padded(row[index], width) for index, width in kept.items()) for row in rows)
-    return [shortened(line.rstrip(), room) for line in lines]
+def table_lines(columns: Sequence[Column], records: Iterable[object], room: int | None) -> Iterator[str]:
+    """Yields the titles, then a line for each record, no wider than `room`.
+
+    The first records decide which columns there are. In a long table, later ones may widen them.
+    """
+    records = iter(records)
+    batch = list(itertools.islice(records, _BATCH))
+    if len(batch) < _BATCH:
+        columns = [each for each in columns if not each.optional or any(map(each.value, batch))]
+    rows = [[column.title for column in columns], *(_cells(columns, record) for record in batch)]
+    widths = [0] * len(columns)
+    while rows:
+        widths = [max(width, *map(_width, cells)) for width, *cells in zip(widths, *rows, strict=True)]
+        kept = dict(enumerate(widths)) if room is None else _fit(columns, widths, room)
+        for row in rows:
+            line = (" " * _GAP).join(_padded(row[index], width) for index, width in kept.items())
+            yield shortened(line.rstrip(), room)
+        columns, widths = [columns[index]._replace(spare=0) for index in kept], [widths[index] for index in kept]
+        rows = [_cells(columns, record) for record in itertools.islice(records, _BATCH)]
+
+
+def _cells(columns: Sequence[Column], record: object) -> list[str]:
+    values = (column.value(record) for column in columns)
+    return ["-" if value is None or value == "" else safe(value) for value in values]
 
 
 def shortened(text: str, room: int | None) -> str:
