@@ -75,6 +75,7 @@ _MODULE_OF = {
     "NodeReport": "yarn_common.model.reports",
     "Placement": "yarn_common.model.reports",
     "Preemption": "yarn_common.model.reports",
+    "PreemptionList": "yarn_common.model.reports",
     "QueueEffect": "yarn_common.model.reports",
     "QueueReport": "yarn_common.model.reports",
     "Reloaded": "yarn_common.model.reports",
@@ -157,6 +158,7 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from yarn_common.model.reports import NodeReport as NodeReport
     from yarn_common.model.reports import Placement as Placement
     from yarn_common.model.reports import Preemption as Preemption
+    from yarn_common.model.reports import PreemptionList as PreemptionList
     from yarn_common.model.reports import QueueEffect as QueueEffect
     from yarn_common.model.reports import QueueReport as QueueReport
     from yarn_common.model.reports import Reloaded as Reloaded

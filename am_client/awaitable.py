@@ -204,6 +204,7 @@ class AsyncClient:
     usage = _threaded(Client.usage)
     why = _threaded(Client.why)
     preemptions = _threaded(Client.preemptions)
+    preemption_list = _threaded(Client.preemption_list)
     plan = _threaded(Client.plan)
     plan_config = _threaded(Client.plan_config)
     plan_rebalancing = _threaded(Client.plan_rebalancing)

@@ -211,8 +211,12 @@ class Client:
 
     def preemptions(self, application: Application | None = None) -> list[Preemption]:
         """Returns the latest preemptions, oldest first: all, or those in which `application` lost or took room."""
+        return list(self.preemption_list(application).preemptions)
+
+    def preemption_list(self, application: Application | None = None) -> PreemptionList:
+        """Returns what `preemptions` does, with whether there were earlier ones, and any gaps in the record."""
         request = as_document(PreemptionQuery(None if application is None else self.find(application)))
-        return list(self._rm.document(methods.PREEMPTIONS, request, PreemptionList).preemptions)
+        return self._rm.document(methods.PREEMPTIONS, request, PreemptionList)
 
     def wait(self, application: Application, timeout: Duration | None = None) -> ApplicationReport:
         """Waits for an application to end, also across a restart of the RM, and returns its report.

@@ -18,9 +18,11 @@ from am_client.transport.application_nodes import ApplicationNodes
 from am_client.transport.rm_client import RESTART_PATIENCE, RmClient
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.errors import (
+    AccessDenied,
     ApplicationNotFound,
     InvalidInput,
     NoSuchMethod,
+    RemoteError,
     TreadleError,
     Unreachable,
     did_you_mean,
@@ -86,9 +88,7 @@ class ApplicationLogs:
     def read(self) -> Iterator[LogChunk]:
         """Yields the chosen logs. Raises LogsMissing after all that could be read."""
         with self._nodes:
-            # With no record to go by, the listing either finds the logs or raises for the same reason.
-            with contextlib.suppress(ApplicationNotFound, NeedsTreadle, NoSuchMethod, Unreachable):
-                self._summary = history.job_summary(self._rm, self._application)
+            self._read_summary()
             if self._choice.follow and self._summary and self._is_live():
                 yield from self._follow()
             else:
@@ -103,14 +103,23 @@ class ApplicationLogs:
             raise LogsMissing("\n".join(missing))
         self._check_choice()
 
+    def _read_summary(self) -> None:
+        try:
+            self._summary = history.job_summary(self._rm, self._application)
+        except (ApplicationNotFound, AccessDenied, NeedsTreadle, NoSuchMethod, Unreachable):
+            pass  # The listing either finds the logs or raises for the same reason.
+        except RemoteError as error:
+            self._note_gaps([f"Some tries may be missing, since the RM cannot read its record: {error}"])
+
     @property
-    def _predates_record(self) -> bool:
-        return not self._summary or self._summary.predates_record
+    def _needs_listing(self) -> bool:
+        """Whether the nodes may have logs of tries that the record lacks."""
+        return not self._summary or self._summary.predates_record or bool(self._summary.gaps)
 
     @property
     def _names_its_tasks(self) -> bool:
         """Whether the record has each of the application's tries under its task's name before it is launched."""
-        return bool(self._summary and self._summary.sets) and not self._predates_record
+        return bool(self._summary and self._summary.sets) and not self._needs_listing
 
     # All that there is
 
@@ -118,13 +127,13 @@ class ApplicationLogs:
         """Yields the chosen tries in the job's order, and then those that need a listing of the nodes."""
         to_name: list[TryLogs] = []
         for logs, is_last in self._recorded() if self._summary else ():
-            if self._predates_record or not logs.task:
+            if self._needs_listing or not logs.task:
                 if not self._names_its_tasks or _has_left_logs(logs):  # Or else it is about to be named.
                     to_name.append(logs)
             elif self._is_chosen(logs, is_last):
                 yield logs
-        if to_name or self._predates_record:
-            found = self._with_listing(to_name, self._predates_record)
+        if to_name or self._needs_listing:
+            found = self._with_listing(to_name, self._needs_listing)
             last = {logs.task: logs for logs in found}
             yield from (logs for logs in found if self._is_chosen(logs, not logs.task or last[logs.task] is logs))
 
@@ -196,7 +205,7 @@ class ApplicationLogs:
                 else:
                     unnamed[report.container] = report
 
-        is_live, wants_earlier = True, self._predates_record
+        is_live, wants_earlier = True, self._needs_listing
         while is_live:
             began = time.monotonic()
             try:
@@ -226,7 +235,7 @@ class ApplicationLogs:
 
         With `wants_earlier` it adds the containers from before the record.
         """
-        if unnamed and not self._names_its_tasks and not self._predates_record:
+        if unnamed and not self._names_its_tasks and not self._needs_listing:
             self._summary = history.job_summary(self._rm, self._application)  # Its AM may have only just begun.
         is_due = {container for container, report in unnamed.items() if report.state.is_final or not is_live}
         if not (wants_earlier or is_due or (unnamed and not self._names_its_tasks)):

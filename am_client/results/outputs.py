@@ -131,7 +131,8 @@ class OutputFetcher:
             return unpack(lambda: next(pieces, b""), into / folder_of(task) if in_task_folder else into, declared)
         except TreadleError as error:
             raise OutputsMissing(
-                f"The outputs of {task} on {node} did not come back. {error} Try `treadle outputs {container.application}`."
+                f"The outputs of {task} on {node} did not come back. {error} "
+                f"Try `treadle outputs {container.application}`."
             ) from None
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """Finds applications and lists their tasks, a row at a time, from the RM's record."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +10,7 @@ from am_client.events import NeedsTreadle
 from am_client.transport import history
 from am_client.transport.rm_client import RmClient
 from yarn_common.base.ids import ApplicationId
-from yarn_common.errors import ApplicationNotFound, InvalidInput, NoSuchMethod, RecordIncomplete, shown
+from yarn_common.errors import ApplicationNotFound, InvalidInput, NoSuchMethod, RecordIncomplete, RemoteError, shown
 from yarn_common.model.history import ApplicationQuery, ApplicationRow, TaskQuery
 from yarn_common.model.reports import ApplicationReport
 from yarn_common.model.tasks import JobSummary, TaskReport
@@ -20,17 +21,24 @@ MAX_CANDIDATES = 5  # Applications that are named when a name or a number could 
 
 
 def search(rm: RmClient, query: ApplicationQuery) -> Iterator[ApplicationRow]:
-    """Yields the applications that match a query. An RM with no record is searched in what it remembers."""
-    gaps: dict[str, None] = {}
-    try:
-        for page in history.application_pages(rm, query):
-            gaps |= dict.fromkeys(page.gaps)
-            yield from page.rows
-    except (NeedsTreadle, NoSuchMethod):
+    """Yields the applications that match a query.
+
+    An RM with no record is searched in its memory. That has all the live ones, so a failing record hides none of them.
+    """
+    is_live = bool(query.states) and not any(state.is_final for state in query.states)
+    pages, first = history.application_pages(rm, query), None
+    with contextlib.suppress(NeedsTreadle, RemoteError if is_live else NoSuchMethod):
+        first = next(pages)
+    if first is None or (is_live and first.gaps):
         reports = rm.reports(query.states)
         for report in reports if query.oldest_first else reversed(reports):
             if _matches(query, report):
                 yield ApplicationRow(report=report)
+        return
+    gaps: dict[str, None] = {}
+    for page in itertools.chain([first], pages):
+        gaps |= dict.fromkeys(page.gaps)
+        yield from page.rows
     _raise_if_any(gaps)
 
 

@@ -15,7 +15,8 @@ examples:
 
 exit status:
   0    success
-  1    the job failed, a file is invalid, or the cluster refused or is down
+  1    the job failed, a result is partial, a file is invalid, or the cluster
+       refused or is down
   2    the command line is wrong
   124  a --timeout ran out
   130  interrupted (143 for SIGTERM, 141 for a closed pipe)

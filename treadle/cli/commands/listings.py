@@ -10,7 +10,7 @@ from treadle.cli.shared.listing import print_listing
 from treadle.cli.shared.parsing import Args, Parser, checked, moment
 from treadle.cli.shared.terminal import Column, note
 from yarn_common.documents.codec import unstructure
-from yarn_common.errors import AccessDenied, ApplicationNotFound
+from yarn_common.errors import AccessDenied, ApplicationNotFound, RecordIncomplete
 from yarn_common.model.history import ApplicationRow
 from yarn_common.model.records import AppState
 from yarn_common.model.reports import NodeReport
@@ -183,8 +183,12 @@ def add_preemptions(parser: Parser) -> None:
 
 def preemptions(args: Args) -> None:
     with Client(args.conf) as client:
-        found = client.preemptions(None if args.app is None else to_read(client, args.app))
-    print_listing(args, _PREEMPTIONS, found, "The RM remembers no preemptions.")
+        found = client.preemption_list(None if args.app is None else to_read(client, args.app))
+    print_listing(args, _PREEMPTIONS, found.preemptions, "The RM's record has no preemptions.")
+    if found.has_earlier:
+        note("These are only the latest." + " Name an application to see its own." * (args.app is None))
+    if found.gaps:
+        raise RecordIncomplete("\n".join(found.gaps))
 
 
 def _natural(name: str) -> str:

@@ -9,6 +9,7 @@ import sys
 import termios
 import time
 import tty
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from am_client import Client
@@ -110,7 +111,9 @@ def frame(overview: Overview, width: int | None, height: int | None = None, trou
 
 
 def _summary(overview: Overview) -> Iterator[str]:
-    states = ", ".join(f"{count} {state.lower()}" for state, count in sorted(overview.nodes.items()))
+    counts = Counter({state.lower(): count for state, count in overview.nodes.items()})
+    counts.update(running=-overview.silent_nodes, silent=overview.silent_nodes)
+    states = ", ".join(f"{count} {state}" for state, count in sorted(counts.items()) if count)
     yield f"{time.strftime('%H:%M:%S', time.localtime(overview.time))}  Nodes: {states or 'none'}"
     yield (
         f"{counted(overview.running_applications, 'application')} with {counted(overview.containers, 'container')}; "
