@@ -23,6 +23,7 @@ from yarn_common.base.units import parse_duration
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
 from yarn_common.model.asks import Ask
+from yarn_common.model.history import ApplicationQuery, ApplicationRow, TaskQuery
 from yarn_common.model.preemption import Victim
 from yarn_common.model.records import AppState, ConfigCheck, NodeChange, PlanRequest, PreemptionQuery
 from yarn_common.model.reports import (
@@ -46,7 +47,6 @@ from yarn_common.wire.utf8 import printable
 
 if TYPE_CHECKING:
     from yarn_common.config.settings.model import Config
-    from yarn_common.model.history import ApplicationRow
     from yarn_common.model.overview import Overview
     from yarn_common.model.usage import UsageReport
     from yarn_common.shared_logs import SharedLogs
@@ -114,13 +114,12 @@ class Client:
         name: str | None = None,
         since: float | None = None,
         oldest_first: bool = False,
-    ) -> "Iterator[ApplicationRow]":
+    ) -> Iterator[ApplicationRow]:
         """Yields the applications in the history that match, newest first. `since` leaves out what had ended by then.
 
         If the record has gaps, RecordIncomplete is raised after the last.
         """
         from am_client.results import record
-        from yarn_common.model.history import ApplicationQuery
 
         query = ApplicationQuery(
             states=tuple(map(_state, _as_tuple(states or ()))),
@@ -150,7 +149,6 @@ class Client:
         If the record has gaps, RecordIncomplete is raised after the last.
         """
         from am_client.results import record
-        from yarn_common.model.history import TaskQuery
 
         query = TaskQuery(
             application=self.find(application),

@@ -83,7 +83,7 @@ class AttachedJob:
         self._follower = LogFollower(self._reader, on_note)
         self._news: Backlog[_Started | _Ended | _Finished | str] = Backlog()
         self._outcome: JobOutcome | Exception | None = None
-        self._unfetched: dict[str, TryReport] = {}  # The latest try of each task that has outputs and goes on.
+        self._unfetched: dict[str, list[TryReport]] = {}  # Of each task that goes on, the tries that may have outputs.
         # Lost tries whose tasks have not started again. Their nodes may yet come back to say that they succeeded.
         self._lost: dict[ContainerId, TryLogs] = {}
         self._lost_try_of: dict[str, ContainerId] = {}
@@ -200,7 +200,7 @@ class AttachedJob:
                 self._lost[logs.container], self._lost_try_of[logs.task] = logs, logs.container
         if self._outputs_of(logs.task):
             state = TaskState.SUCCEEDED if news.reason is ExitReason.SUCCEEDED else TaskState.FAILED
-            self._unfetched[logs.task] = TryReport(
+            latest = TryReport(
                 container=logs.container,
                 task=logs.task,
                 number=logs.number,
@@ -210,6 +210,8 @@ class AttachedJob:
                 cause=news.reason,
                 manifest=news.manifest,
             )
+            earlier = (each for each in self._unfetched.get(logs.task, ()) if each.manifest and each.manifest.outputs)
+            self._unfetched[logs.task] = [*earlier, latest]
             if news.is_last:
                 self._fetch_outputs(logs.task, NODE_AWAY_PATIENCE)
 
@@ -243,7 +245,7 @@ class AttachedJob:
         from am_client.results.outputs import OutputFetcher, OutputsMissing  # Most jobs have none.
 
         self._fetcher = self._fetcher or OutputFetcher(self._nodes, self._find_shared, self._on_note)
-        tries, declared = [self._unfetched.pop(task)], self._outputs_of(task)
+        tries, declared = self._unfetched.pop(task), self._outputs_of(task)
         files = self._fetcher.fetch(tries, self._into, declared, in_task_folder=not self._is_single, patience=patience)
         try:
             for _ in files:

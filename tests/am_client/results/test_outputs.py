@@ -102,7 +102,7 @@ def test_logs_and_outputs_are_found_after_their_node_is_gone(treadle_cluster_fac
     assert by_task(client.logs(forgotten, follow=True)) == {"old.0": b"long ago"}
 
     (shared / str(application)).rename(shared / "elsewhere")
-    with pytest.raises(LogsMissing, match=r"n2.*no copy for 1 container"):
+    with pytest.raises(LogsMissing, match=r"t.1, try 1, on n2 is missing.*has no copy"):
         list(client.logs(application))
     with pytest.raises(OutputsMissing, match="n2"):
         client.outputs(application, tmp_path / "third")
