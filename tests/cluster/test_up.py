@@ -3,8 +3,14 @@
 import json
 import os
 import signal
+import socket
+from contextlib import ExitStack
+
+import pytest
 
 from tests.cluster.support import eventually, is_alive, pids_in, sleeper, until_exists
+from yarn_common.base.ids import Address
+from yarn_common.config.load import load
 
 
 def up(shell, folder, *flags):
@@ -48,6 +54,33 @@ def test_up_restarts_daemons_on_their_ports_and_stops_everything(shell, tmp_path
     assert not any(map(is_alive, processes))
     assert sorted(path.name for path in folder.iterdir()) == ["cluster", "n1.log", "n2.log", "rm.log"]
     up(shell, folder)
+
+
+@pytest.mark.parametrize("are_ports_taken", [False, True], ids=["on its old ports", "with those taken"])
+def test_up_started_again_goes_on_with_its_jobs(shell, tmp_path, are_ports_taken):
+    def addresses():
+        nodes = [node["address"] for node in shell.json("nodes") if node["state"] == "RUNNING"]
+        return [str(load(folder / "cluster/treadle.yaml").resourcemanager.address), *nodes]
+
+    folder, gate, ended = tmp_path / "c", tmp_path / "gate", tmp_path / "ended"
+    process = up(shell, folder)
+    script = f"""echo $$ > {tmp_path}/pid.$TREADLE_TASK_INDEX; [ $TREADLE_TASK_INDEX = 0 ] || "$@"
+        echo $TREADLE_TASK_INDEX | tee -a {ended}"""
+    app = shell.submit("-n", 3, "--", "sh", "-c", script, "-", *until_exists(gate))
+    eventually(lambda: ended.exists() and len([*tmp_path.glob("pid.*")]) == 3)
+    eventually(lambda: not is_alive(int((tmp_path / "pid.0").read_text())))
+    before = addresses()
+    process.terminate()
+    shell.finish(process)
+    gate.touch()
+    with ExitStack() as others:
+        for address in before if are_ports_taken else ():
+            others.enter_context(socket.create_server(Address.parse(address)))
+        up(shell, folder)
+        assert set(addresses()) & set(before) == (set() if are_ports_taken else set(before))
+        shell.run("wait", app)
+        assert sorted(ended.read_text().split()) == ["0", "1", "2"]
+        assert shell.run("logs", app, "--task", "task.0").stdout == "0\n"
 
 
 def test_up_leaves_the_users_files_alone(shell):
