@@ -9,6 +9,11 @@ from hypothesis import strategies as st
 from am_client import Ask, Exited, Granted, TreadleError
 from am_client.staging.command import launch_context
 from tests.am_client.support import SMALL, take
+from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
+from yarn_common.base.resources import Resources
+from yarn_common.model.asks import AskKey
+from yarn_common.model.launch import STREAMS_VARIABLE
+from yarn_common.model.records import Container
 
 PIECES = [
     *"'\"\\$`!{}<>\n\r\t *?~#;&|=-%\x01\x7fé😀", "{{", "}}", "<CPS>", "<LOG_DIR>", "<ADD_OPENS>", "$HOME", "$(echo x)",
@@ -111,3 +116,34 @@ def test_text_from_a_file_is_sent_as_utf8_in_a_bare_c_locale():
     program = "from am_client.staging.command import _to_bytes; print(_to_bytes('Zo\\xeb', 'it'))"
     bare = {**os.environ, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     assert subprocess.check_output([sys.executable, "-c", program], env=bare, text=True) == "b'Zo\\xc3\\xab'\n"
+
+
+@settings(max_examples=25, derandomize=True)
+@given(st.sampled_from(["#!/bin/cat", "#! /usr/bin/env cat ", "#!/bin/cat --\r"]), texts)
+@example("#!/bin/cat", "".join(PIECES))
+def test_a_command_with_an_interpreter_reaches_it_unchanged(tmp_path_factory, first_line, text):
+    program = f"{first_line}\n{text}"
+    context = launch_context(program, {}, {}, "/")
+    assert run_as_hadoop_would(context, tmp_path_factory.mktemp("it's")) == os.fsencode(program)
+
+
+def test_an_empty_interpreter_line_is_refused():
+    with pytest.raises(TreadleError, match="Name an interpreter"):
+        launch_context("#!\necho", {}, {})
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [
+        ({}, "1 3 3"),
+        ({"PYTHONUNBUFFERED": "", "MKL_NUM_THREADS": "8", "TREADLE_VCORES": "inherited"}, "3 8"),
+        ({"OMP_NUM_THREADS": "8"}, "1 8"),  # MKL then goes by that.
+    ],
+)
+def test_a_task_has_its_variables_on_hadoops_nm_unless_its_job_sets_them(tmp_path, env, expected):
+    attempt = AttemptId(ApplicationId(7, 1), 1)
+    container = Container(ContainerId(attempt, 2), "n1", Address("n1", 1), Resources(512, 3), AskKey(0, 0), None)
+    names = "TREADLE_APP TREADLE_VCORES TREADLE_MEMORY PYTHONUNBUFFERED OMP_NUM_THREADS MKL_NUM_THREADS"
+    command = f"echo ${names.replace(' ', ' $')} ${STREAMS_VARIABLE}"
+    printed = run_as_hadoop_would(launch_context(command, env, {}, container=container), tmp_path)
+    assert printed.decode() == f"{attempt.application} 3 512 {expected}\n"

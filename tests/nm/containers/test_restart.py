@@ -10,10 +10,12 @@ import pytest
 import pytest_twisted
 from pytest_twisted import ensureDeferred
 
+from tests.nm.scripted import ATTEMPT
 from tests.nm.support import crash, is_running, until
+from yarn_common.base.ids import ContainerId
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import FileKind, LocalFile
-from yarn_common.model.records import ExitStatus
+from yarn_common.model.records import ExitStatus, Manifest
 
 CONTAINER = "container_1_0001_01_000001"
 
@@ -98,3 +100,21 @@ async def test_a_record_of_another_version_is_refused_and_kept(bench, tmp_path):
     with pytest.raises(InvalidInput, match="version 2"):
         await bench.start()
     assert len(bench.left_in("records")) == 2
+
+
+@ensureDeferred
+async def test_a_container_of_release_0_1_0_has_no_pipes_and_ends_with_its_own_logs(rm, tmp_path):
+    container = ContainerId(ATTEMPT, 1)
+    (logs := tmp_path / "logs" / str(container.application) / str(container)).mkdir(parents=True)
+    (records := tmp_path / "work/treadle-records").mkdir(parents=True)
+    (record := records / str(container)).write_text(json.dumps({"version": 1, "mark": 2**61 + 1}) + "\n")
+    os.mkfifo(f"{record}.fifo")
+    text = f"""exec 3<>{record}.fifo 4>>{record}; echo '{{"pid": '$$'}}' >&4; echo one >>{logs}/stdout
+        read line; echo two >>{logs}/stdout; echo '{{"exit": 0}}' >&4"""
+    with subprocess.Popen(["sh", "-c", text], stdin=subprocess.PIPE, start_new_session=True):
+        await until((logs / "stdout").exists)
+        await rm.start_nm()
+        assert container in rm.bench.nm._containers.running
+    await until(lambda: container not in rm.bench.nm._containers.running)
+    status = rm.bench.nm._containers.status(container)
+    assert (status.exit_status, status.manifest) == (0, Manifest({"stdout": 8}))

@@ -263,3 +263,11 @@ async def test_one_users_stalled_files_hold_up_no_other(rm, bench, web):
 def test_a_shared_cluster_runs_as_submitters_unless_told(tmp_path, run_as, security, is_submitter):
     config = make_config(tmp_path, isolation=IsolationConfig(run_as=run_as))
     assert bool(Accounts.of(the_reactor(), attrs.evolve(config, security=SecurityConfig(**security)))) == is_submitter
+
+
+@ensureDeferred
+async def test_a_submitter_can_open_its_streams_again_and_use_its_tmpdir(rm):
+    am = await rm.start_nm(**as_submitter())
+    text = 'seq 3; echo 4 > /dev/stdout; echo 5 > /dev/stderr; echo 6 > "$TMPDIR/f"; cat "$TMPDIR/f"'
+    status = await rm.run(am, text, NOBODY)
+    assert [(await am.read(status, name)).data for name in ("stdout", "stderr")] == [b"1\n2\n3\n4\n6\n", b"5\n"]
