@@ -1,91 +1,179 @@
-"""Brings back what a task left for its user: an archive among its container's logs."""
+"""Brings back the outputs of a task's latest try, from its node or from their copy, checked against its manifest."""
 
+import contextlib
 import functools
-import io
+import hashlib
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from am_client.results import node_logs
 from am_client.results.log_reader import FindShared
-from am_client.staging.command import OUTPUT_LOG
+from am_client.results.node_logs import LOG_TIMEOUT
 from am_client.transport.application_nodes import ApplicationNodes
+from am_client.transport.rm_client import application_request
 from yarn_common.base.ids import ContainerId
-from yarn_common.errors import InvalidInput, TreadleError
+from yarn_common.errors import InvalidInput, RemoteError, TreadleError, Unreachable
+from yarn_common.model.outputs import ARCHIVE_NAME, LIST_NAME, MAX_MARKED, OutputEntry, decode_header
 from yarn_common.model.tasks import TaskState, TryReport
-from yarn_common.wire import methods
+from yarn_common.wire import convert, methods
+
+if TYPE_CHECKING:
+    from am_client.results.unpacking import Draft
+
+Pieces = Callable[[str], Iterator[bytes]]  # Yields the bytes of a try's list or archive, by its name.
+
+NODE_PATIENCE = 60.0
+_MAX_SHOWN = 10  # Paths that are named for one try. The rest are counted.
 
 
 class OutputsMissing(TreadleError):
-    """Some tasks' outputs could not be brought back."""
+    """Some tasks' outputs could not be brought back, and the message names them. All the others have been."""
 
 
-class _Stream(io.RawIOBase):
-    """A readable file over a function that returns bytes piece by piece."""
+class _NoneThere(TreadleError):
+    """A place that could have a try's outputs has none."""
 
-    def __init__(self, read: Callable[[], bytes]) -> None:
-        self._read = read
-        self._held = memoryview(b"")
 
-    def readable(self) -> bool:
-        return True
+class OutputFetcher:
+    """Fetches the outputs of one application's tasks. It is for one thread, and must be closed.
 
-    def readinto(self, buffer: Any) -> int:
-        self._held = self._held or memoryview(self._read())
-        size = min(len(buffer), len(self._held))
-        buffer[:size], self._held = self._held[:size], self._held[size:]
-        return size
+    With `needs_all`, outputs count as missing even if their try failed before it made them.
+    """
+
+    def __init__(
+        self, nodes: ApplicationNodes, find_shared: FindShared, on_note: Callable[[str], None], needs_all: bool = False
+    ) -> None:
+        self._nodes = nodes
+        self._find_shared = find_shared
+        self._on_note = on_note
+        self._needs_all = needs_all
+        self._fetched: dict[str, list[ContainerId]] = {}  # By the node that has yet to be told.
+
+    def fetch(
+        self,
+        tries: Sequence[TryReport],
+        into: Path,
+        declared: Sequence[str] | None,
+        *,
+        in_task_folder: bool,
+        patience: float = NODE_PATIENCE,
+        may_have_none: bool = False,
+    ) -> Iterator[Path]:
+        """Writes the outputs of the last of a task's tries, and yields each file's path. Raises OutputsMissing last.
+
+        Nothing is written until all has come and been checked. If `declared` is given, nothing else is accepted.
+        `may_have_none` is for a task of which it is not known whether it named any.
+        """
+        latest = tries[-1]
+        has_succeeded = latest.state is TaskState.SUCCEEDED
+        is_needed = has_succeeded or self._needs_all
+        whose = f"{latest.task} on {latest.node}"
+        # A node that has said nothing of a try that it lost is not worth waiting for.
+        has_run = bool(has_succeeded or latest.manifest or (latest.cause and latest.cause.is_own_fault))
+        try:
+            draft, left_out = self._download(latest, into, declared, patience if has_run else 0)
+            with contextlib.closing(draft):
+                folder = into / folder_of(latest.task) if in_task_folder else into
+                yield from draft.put_over(folder) if has_succeeded else draft.put_beside(folder)
+        except OSError as error:
+            why = f"Cannot write {error.filename2 or error.filename or into}: {error.strerror}."
+            raise OutputsMissing(f"The outputs of {whose} did not come back. {why}") from None
+        except TreadleError as error:
+            if isinstance(error, _NoneThere) and not has_outputs(latest):
+                if is_needed and not may_have_none:
+                    raise OutputsMissing(f"The outputs of {whose} are missing: its latest try left none.") from None
+            elif is_needed or has_run:
+                raise OutputsMissing(f"The outputs of {whose} did not come back. {error}") from None
+            return
+        self._mark(tries)
+        if draft.moved:
+            moves = _some([f"{new} is put beside {old}." for old, new in draft.moved.items()])
+            self._on_note(f"The outputs of {whose} replace nothing, since it is not known to have succeeded. {moves}")
+        elif latest.cause and not has_succeeded and not draft.is_empty:
+            self._on_note(f"The outputs of {whose} are from a try that did not succeed.")
+        if skipped := [entry.complaint for entry in left_out if entry.kind == "skipped"]:
+            self._on_note(f"Some of the outputs of {whose} are left out. {_some(skipped)}")
+        if missing := [entry.complaint for entry in left_out if entry.kind != "skipped"]:
+            complaint = f"Some outputs of {whose} are missing. {_some(missing)}"
+            if is_needed:
+                raise OutputsMissing(complaint)
+            self._on_note(complaint)
+
+    def close(self) -> None:
+        """Tells the nodes of the last outputs that were fetched."""
+        for node in list(self._fetched):
+            self._tell(node)
+
+    def _download(
+        self, report: TryReport, into: Path, declared: Sequence[str] | None, patience: float
+    ) -> tuple["Draft", list[OutputEntry]]:
+        """Returns a try's outputs from the first place that has them whole, and what its node did not keep."""
+        if report.manifest and not has_outputs(report):
+            raise _NoneThere
+        download = functools.partial(_download, report, into, declared)
+        try:
+            return download(functools.partial(self._from_node, report, 0))
+        except TreadleError as error:
+            fault = error
+        try:
+            if shared := self._find_shared():
+                if not (copy := shared.container(report.container)):
+                    raise TreadleError(f"{shared.shown} has no copy.")
+                return download(lambda name: shared.read(copy.id, name) if name in copy.files else iter(()))
+        except TreadleError as error:
+            if isinstance(error, _NoneThere) and not has_outputs(report):
+                raise
+            if not (isinstance(fault, Unreachable) and patience):
+                kind = _NoneThere if isinstance(fault, _NoneThere) else TreadleError
+                raise kind(f"{str(fault).removesuffix('.')}. {error}") from None
+        if isinstance(fault, Unreachable) and patience:
+            return download(functools.partial(self._from_node, report, patience))
+        raise fault
+
+    def _from_node(self, report: TryReport, patience: float, name: str) -> Iterator[bytes]:
+        node, container = report.node, report.container
+        call = functools.partial(self._nodes.call, node, methods.READ_LOG, timeout=LOG_TIMEOUT, patience=patience)
+        try:
+            yield from node_logs.pieces(call, container, name, 0)
+        except RemoteError:
+            if report.manifest or not (web_address := self._nodes.web_address(node)):
+                raise
+            from am_client.results import hadoop_logs  # http.client is slow to import.
+
+            read, offset = functools.partial(hadoop_logs.read, web_address, container, name), 0
+            while data := self._nodes.attempt(node, functools.partial(read, offset, LOG_TIMEOUT), patience):
+                yield data
+                offset += len(data)
+
+    def _mark(self, tries: Sequence[TryReport]) -> None:
+        """Notes that a task's outputs are no longer needed on the nodes, nor those of the tries that came before."""
+        for report in tries:
+            if report.manifest and report.manifest.outputs:
+                self._fetched.setdefault(report.node, []).append(report.container)
+                if len(self._fetched[report.node]) == MAX_MARKED:
+                    self._tell(report.node)
+
+    def _tell(self, node: str) -> None:
+        containers = self._fetched.pop(node)
+        request = application_request(containers[0].application)
+        request.containers.extend(map(convert.container_id_message, containers))
+        with contextlib.suppress(TreadleError):  # The node then keeps them for their whole time.
+            self._nodes.call(node, methods.MARK_OUTPUTS_FETCHED, request, timeout=LOG_TIMEOUT)
+
+
+def has_outputs(report: TryReport) -> bool:
+    """Whether a try's manifest says that its node took outputs, or that its launch packed some."""
+    return bool(report.manifest and (report.manifest.outputs or ARCHIVE_NAME in report.manifest.logs))
 
 
 def folder_of(task: str) -> str:
     """Returns the name of a task's folder, with whatever a file's name cannot safely hold escaped."""
     name = quote(task, safe=" +,=@") if "/" in task or "%" in task or not task.isprintable() else task
     return name.replace(".", "%2E") if name in (".", "..") else name
-
-
-def unpack(read: Callable[[], bytes], into: Path, declared: Sequence[str] | None = None) -> list[Path]:
-    """Writes only plain files and folders, beneath `into`, and of those only the `declared`.
-
-    `read` returns the archive piece by piece. A file replaces an older one only once it is whole.
-    """
-    import tarfile
-
-    written: dict[str, Path] = {}
-    try:
-        with tarfile.open(fileobj=io.BufferedReader(_Stream(read)), mode="r|", bufsize=2**16) as archive:
-            for entry in archive:
-                name = PurePosixPath(entry.name)
-                is_declared = declared is None or any(map(name.is_relative_to, declared))
-                if not name.parts or name.is_absolute() or ".." in name.parts or not is_declared:
-                    raise InvalidInput(f"They hold {entry.name!r}, which is not an output.")
-                path = into / name
-                if entry.isdir():
-                    path.mkdir(parents=True, exist_ok=True)
-                elif entry.isfile() or (entry.islnk() and entry.linkname in written):
-                    content = archive.extractfile(entry) if entry.isfile() else written[entry.linkname].open("rb")
-                    assert content
-                    with content:
-                        _write(path, content, 0o777 if entry.mode & 0o100 else 0o666)
-                    written[entry.name] = path
-    except tarfile.TarError as error:
-        raise InvalidInput(f"They are damaged or cut short: {error}.") from None
-    except OSError as error:
-        raise InvalidInput(f"Cannot write {error.filename2 or error.filename or into}: {error.strerror}.") from None
-    return list(written.values())
-
-
-def _write(path: Path, content: Any, mode: int) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".treadle-{os.urandom(6).hex()}")
-    try:
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
-            while part := content.read(2**20):
-                stream.write(part)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def check_destination(into: Path) -> None:
@@ -95,45 +183,33 @@ def check_destination(into: Path) -> None:
         raise InvalidInput(f"The outputs cannot go into {into}: {nearest} is not a folder that you may write in.")
 
 
-class OutputFetcher:
-    """Fetches the outputs of an application's tasks, from their nodes or their copies."""
+def _download(
+    report: TryReport, into: Path, declared: Sequence[str] | None, pieces: Pieces
+) -> tuple["Draft", list[OutputEntry]]:
+    """Reads a try's outputs from one place. With no manifest, they are whatever that place has."""
+    from am_client.results.unpacking import Draft  # tarfile is slow to import.
 
-    def __init__(self, nodes: ApplicationNodes, find_shared: FindShared, on_note: Callable[[str], None]) -> None:
-        self._nodes = nodes
-        self._find_shared = find_shared
+    summary = report.manifest.outputs if report.manifest else None
+    listed, left_out = None, []
+    if (summary or not report.manifest) and (listing := b"".join(pieces(LIST_NAME))):
+        if summary and hashlib.sha256(listing).hexdigest() != summary.sha256:
+            raise InvalidInput("Their list is not the one that the node made.")
+        header, *lines = listing.splitlines()
+        decode_header(header)
+        left_out = [entry for entry in map(OutputEntry.decode, lines) if not entry.is_kept]
+        listed = (entry for entry in map(OutputEntry.decode, lines) if entry.is_kept)
+    archive = iter(()) if summary and not listed else pieces(ARCHIVE_NAME)
+    if not (first := next(archive, b"")):
+        raise _NoneThere("They have expired or been deleted.")
+    draft = Draft(into)
+    try:
+        draft.fill(itertools.chain([first], archive), listed, declared)
+    except BaseException:
+        draft.close()
+        raise
+    return draft, left_out
 
-    def fetch(
-        self, tries: Sequence[TryReport], into: Path, declared: Sequence[str], *, in_task_folder: bool, patience: float
-    ) -> Iterator[Path]:
-        """Writes the outputs of a task's latest try. One that failed may have left some, or none."""
-        last = tries[-1]
-        try:
-            yield from self.unpack(last.container, last.task, last.node, into, declared, in_task_folder, patience)
-        except OutputsMissing:
-            if last.state is TaskState.SUCCEEDED:
-                raise
 
-    def unpack(
-        self,
-        container: ContainerId,
-        task: str,
-        node: str,
-        into: Path,
-        declared: Sequence[str] | None,
-        in_task_folder: bool,
-        patience: float,
-        is_copy: bool = False,
-    ) -> list[Path]:
-        call = functools.partial(self._nodes.call, node, methods.READ_LOG, patience=patience)
-        shared = self._find_shared() if is_copy else None
-        pieces = shared.read(container, OUTPUT_LOG) if shared else node_logs.pieces(call, container, OUTPUT_LOG, 0)
-        try:
-            return unpack(lambda: next(pieces, b""), into / folder_of(task) if in_task_folder else into, declared)
-        except TreadleError as error:
-            raise OutputsMissing(
-                f"The outputs of {task} on {node} did not come back. {error} "
-                f"Try `treadle outputs {container.application}`."
-            ) from None
-
-    def close(self) -> None:
-        """Ends the fetching. The nodes keep what was fetched as long as they keep logs."""
+def _some(sentences: list[str]) -> str:
+    more = [f"There are {len(sentences) - _MAX_SHOWN:,} more."] if len(sentences) > _MAX_SHOWN else []
+    return " ".join([*sentences[:_MAX_SHOWN], *more])

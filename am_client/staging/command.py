@@ -22,7 +22,6 @@ from yarn_common.base.archive_formats import TAR_SUFFIXES
 from yarn_common.errors import InvalidInput
 from yarn_common.model import task_variables
 from yarn_common.model.launch import (
-    OUTPUT_PREFIX,
     OUTPUTS_VARIABLE,
     PORTABLE_PREFIX,
     SHIPPED_SCHEME,
@@ -42,7 +41,6 @@ MAX_STRING = 127 * 1024  # Linux passes no argument or variable of 128 KiB or mo
 
 VENV_LIBRARIES = "lib/treadle"  # Holds only a shipped interpreter's libpython, which it would seek at its old path.
 VENV_VARIABLE = "TREADLE_VENV"
-OUTPUT_LOG = f"{OUTPUT_PREFIX}.tar"  # Kept among the logs, it is served, guarded and copied as they are.
 
 # These say where a task is. A value inherited from the submitter, who may be a task too, would be wrong.
 NODE_VARIABLES = frozenset({

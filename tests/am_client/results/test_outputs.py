@@ -1,12 +1,22 @@
+import contextlib
+import functools
+import hashlib
 import io
 import os
+import shutil
+import signal
 import tarfile
 
 import pytest
 
-from am_client import Ask, Granted, LogsMissing, OutputsMissing, Task, TreadleError
-from am_client.results import outputs
-from tests.am_client.support import PATIENCE, by_task, eventually, job, take
+from am_client import Ask, Exited, Granted, LogsMissing, OutputsMissing, Task, TreadleError
+from am_client.results import application_outputs, outputs
+from am_client.results.unpacking import Draft
+from am_client.transport import history
+from tests.am_client.support import PATIENCE, SMALL, by_task, eventually, job, take
+from yarn_common.model.history import TaskQuery
+from yarn_common.model.outputs import ARCHIVE_NAME, LIST_NAME
+from yarn_common.model.tasks import JobSummary
 from yarn_common.shared_logs import SharedLogs
 
 
@@ -41,8 +51,7 @@ def test_a_missing_output_fails_a_task_that_succeeded(client, tmp_path, code, ex
     chunks = []
     result = client.run_job(job(f"echo > here; exit {code}", outputs=["here", "absent"]), chunks.append, into=tmp_path)
     assert (result.exit_code, files_in(tmp_path)) == (expected, {"here": b"\n"})
-    (container,) = client.containers(result.application)
-    assert ("'absent' does not exist" in container.diagnostics) == (code == 0)
+    assert ("'absent' does not exist" in result.message) == (code == 0)
 
 
 def test_a_task_that_is_stopped_has_time_to_save_its_work(client, tmp_path):
@@ -62,22 +71,137 @@ def test_bad_names_and_destinations_are_refused_before_the_job_runs(client, tmp_
     assert [outputs.folder_of(name) for name in ("é.0", "../a.0", "..")] == ["é.0", "..%2Fa.0", "%2E%2E"]
 
 
-def archive_of(name, kind=tarfile.REGTYPE, target="", size=0):
+def test_odd_links_and_patterns_come_back_and_fail_nothing(client, tmp_path):
+    command = "mkdir a; echo r > a/r; ln -s . a/self; ln -s nowhere a/gone; echo > a.pt; echo > b.txt"
+    notes = []
+    result = client.run_job(job(command, outputs=["a", "*.pt"]), on_note=notes.append, into=tmp_path)
+    assert (result.exit_code, files_in(tmp_path)) == (0, {"a/r": b"r\n", "a.pt": b"\n"})
+    assert "'a/self' is a link to a folder that it lies in." in "".join(notes)
+
+
+def test_a_failed_try_is_not_mixed_into_the_one_that_follows(client, tmp_path):
+    command = f"mkdir out; mkdir {tmp_path}/tried 2>&- && echo half > out/a && exit 3; echo whole > out/b"
+    result = client.run_job(job(command, outputs="out", retries=1), into=tmp_path / "run")
+    client.outputs(result.application, tmp_path / "later")
+    assert (result.exit_code, files_in(tmp_path)) == (0, {"run/out/b": b"whole\n", "later/t.0/out/b": b"whole\n"})
+
+
+def test_a_failed_trys_outputs_go_beside_the_users_files(client, tmp_path):
+    good = {"t.0/model.pt": b"good", "t.0/model.pt.failed": b"mine too", "t.0/out/a": b"good"}
+    (tmp_path / "t.0/out").mkdir(parents=True)
+    for path, content in good.items():
+        (tmp_path / path).write_bytes(content)
+    failing = job(": > model.pt; mkdir out; echo > out/b; echo > log; exit 1", outputs=["model.pt", "out", "log"])
+    notes = []
+    result = client.run_job(failing, on_note=notes.append, into=tmp_path / "t.0")
+    expected = good | {"t.0/model.pt.failed-2": b"", "t.0/out.failed/b": b"\n", "t.0/log": b"\n"}
+    assert (result.exit_code, files_in(tmp_path)) == (1, expected)
+    assert "out.failed is put beside out" in "".join(notes)
+    client.outputs(result.application, tmp_path)
+    assert files_in(tmp_path) == expected
+
+
+def test_each_task_whose_outputs_are_not_there_is_named(client, cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(application_outputs, "TaskQuery", functools.partial(TaskQuery, limit=2))
+    command = "echo $TREADLE_TASK > a; echo $CONTAINER_ID > b; [ $TREADLE_TASK != t.5 ] || exec sleep 300"
+    application = client.submit_job(job(command, outputs=["a", "b"], count=6))
+    eventually(lambda: sum(task.state == "succeeded" for task in client.tasks(application)) == 5)
+    containers = [task.tries[0].container for task in client.tasks(application) if task.tries]
+    kept = [next(cluster.dir.rglob(f"unfetched/{container}")) for container in containers[:5]]
+    (kept[1] / hashlib.sha256(f"{containers[1]}\n".encode()).hexdigest()).write_text("x" * len(f"{containers[1]}\n"))
+    (kept[2] / LIST_NAME).write_bytes((kept[0] / LIST_NAME).read_bytes())
+    shutil.rmtree(kept[3])
+    (tmp_path / "t.1").mkdir()
+    (tmp_path / "t.1/a").write_text("old")
+
+    with pytest.raises(OutputsMissing) as missing:
+        list(client.fetch_outputs(application, tmp_path))
+    causes = {"t.1": "'b' is not as it was taken", "t.2": "list is not", "t.3": "expired", "t.5": "not ended"}
+    lines = dict(zip(causes, str(missing.value).splitlines(), strict=True))
+    assert all(task in lines[task] and cause in lines[task] for task, cause in causes.items()), lines
+    assert files_in(tmp_path).keys() == {"t.0/a", "t.0/b", "t.1/a", "t.4/a", "t.4/b"}
+    assert (tmp_path / "t.1/a").read_text() == "old"
+    assert [folder.exists() for folder in kept] == [False, True, True, False, False]  # The others count as fetched.
+    assert len(list(client.fetch_outputs(application, tmp_path, task="t.4"))) == 2
+    client.discard_outputs(application)
+    with pytest.raises(OutputsMissing, match="expired or been deleted"):
+        list(client.fetch_outputs(application, tmp_path, task="t.4"))
+
+
+@pytest.mark.parametrize("predates_record", [False, True])
+def test_outputs_that_a_launch_has_packed_are_found_under_the_name_that_their_node_has(
+    client, tmp_path, monkeypatch, predates_record
+):
+    """So it was in release 0.1.0, whose AMs did not tell the RM their tasks."""
+    with client.master() as am:
+        for task, text, status in [("old.0", "first", 1), ("old.0", "second", 0), ("old.1", "only", 1)]:
+            am.request(Ask(resources=SMALL))
+            command = f"echo {text} > r; tar -cf $LOG_DIRS/{ARCHIVE_NAME} r; exit {status}"
+            am.launch(take(am, Granted).container, command, env={"TREADLE_TASK": task})
+            take(am, Exited)
+    if predates_record:
+        summary = JobSummary(counts={}, is_waiting=False, predates_record=True)
+        monkeypatch.setattr(history, "job_summary", lambda *_: summary)
+        monkeypatch.setattr(history, "task_pages", lambda *_: [])
+    (tmp_path / "old.1").mkdir()
+    (tmp_path / "old.1/r").write_text("good")
+    list(client.fetch_outputs(am.application, tmp_path))
+    assert files_in(tmp_path) == {"old.0/r": b"second\n", "old.1/r": b"good", "old.1/r.failed": b"only\n"}
+
+
+def test_outputs_on_a_node_that_was_restarted_are_fetched_after_a_crash_of_the_rm(treadle_cluster_factory, tmp_path):
+    cluster = treadle_cluster_factory(2, config={"nodemanager": {"disks": {"outputs-per-user": "1MiB"}}})
+    client = cluster.client()
+    command = "echo $TREADLE_NODE > r; head -c 2M /dev/zero > big"
+    application = client.submit_job(job(command, outputs=["r", "big"], count=2, gang=True, anti_affinity="node"))
+    assert client.wait(application, PATIENCE).final_status == "SUCCEEDED"
+    cluster.stop_daemon("n2")
+    cluster.stop_daemon("rm", signal.SIGKILL)
+    cluster.start_daemon("rm")
+    cluster.start_daemon("n2")
+    eventually(lambda: ["outputs-per-user" in str(node) for node in client.nodes()] == [True, True])
+
+    held_back = client.submit_job(job("true"))
+    eventually(lambda: "unfetched outputs" in str(client.why(held_back)))
+    client.outputs(application, tmp_path / "o")
+    assert sorted(path.read_text() for path in tmp_path.glob("o/*/r")) == ["n1\n", "n2\n"]
+    assert client.wait(held_back, PATIENCE).final_status == "SUCCEEDED"
+
+
+def member(name, kind=tarfile.REGTYPE, target="", content=b""):
     entry = tarfile.TarInfo(name)
-    entry.type, entry.linkname, entry.size = kind, target, size
-    return io.BytesIO(entry.tobuf() + bytes(1024)).read
+    entry.type, entry.linkname, entry.size = kind, target, len(content)
+    return entry.tobuf() + content + bytes(-len(content) % 512)
 
 
-def test_an_archive_writes_nothing_but_its_outputs_and_nothing_in_part(tmp_path):
+def unpack(archive, into, declared=("out",)):
+    with contextlib.closing(Draft(into)) as draft:
+        draft.fill(iter([archive]), None, declared)
+        return list(draft.put_over(into))
+
+
+def test_an_archive_writes_nothing_but_its_outputs(tmp_path):
     for name in ("../out", f"{tmp_path}/out", ".bashrc", "out/../../up"):
         with pytest.raises(TreadleError, match="not an output"):
-            outputs.unpack(archive_of(name), tmp_path / "into", ["out"])
+            unpack(member(name) + bytes(1024), tmp_path, ["out", "*"])
     for kind in (tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE):
-        assert outputs.unpack(archive_of("out", kind, __file__), tmp_path, ["out"]) == []
-    (tmp_path / "out").write_text("old")
-    with pytest.raises(TreadleError, match="cut short"):
-        outputs.unpack(archive_of("out", size=5000), tmp_path, ["out"])
-    assert os.listdir(tmp_path) == ["out"] and (tmp_path / "out").read_text() == "old"
+        assert unpack(member("out", kind, __file__) + bytes(1024), tmp_path) == []
+    assert os.listdir(tmp_path) == []
+
+
+def test_an_archive_that_is_cut_short_or_clashes_replaces_nothing(tmp_path):
+    whole = member("out/a", content=b"new") + member("out/b", tarfile.LNKTYPE, "out/a") + bytes(1024)
+    (tmp_path / "out/b").mkdir(parents=True)
+    (tmp_path / "out/a").write_text("old")
+    for damaged in [*(whole[:size] for size in range(1, len(whole), 128)), whole[:1024], whole.replace(b"t/b", b"t/c")]:
+        with pytest.raises(TreadleError, match="cut short"):
+            unpack(damaged, tmp_path)
+    with pytest.raises(TreadleError, match="out/b is a folder"):
+        unpack(whole, tmp_path)
+    assert files_in(tmp_path) == {"out/a": b"old"}
+    (tmp_path / "out/b").rmdir()
+    unpack(whole, tmp_path)
+    assert files_in(tmp_path) == {"out/a": b"new", "out/b": b"new"}
 
 
 def test_logs_and_outputs_are_found_after_their_node_is_gone(treadle_cluster_factory, tmp_path):
