@@ -37,7 +37,7 @@ class Tasks:
 
     def finish(self):
         (self.folder / "go").touch()
-        eventually(lambda: not any(is_alive(int(pid)) for _, _, pid in self.runs))
+        eventually(lambda: not any(is_alive(int(run[-1])) for run in self.runs))
 
 
 @pytest.fixture
