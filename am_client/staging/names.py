@@ -5,6 +5,7 @@ the submitter's machine, and the file is also there under its base name unless a
 """
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -14,10 +15,10 @@ from am_client.staging.sources import is_url
 from yarn_common.errors import InvalidInput
 from yarn_common.model.launch import FileKind, LocalFile
 from yarn_common.model.shipped import ShippedFile
-from yarn_common.wire.utf8 import printable
 
 MAX_ENTRIES = 1000  # Of a folder shipped as `.`. Each is a file of the launch, whose size is bounded.
 _NODES_OWN = ("container_tokens", "launch_container.sh")  # An NM writes these into every working folder.
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")  # How Python holds the bytes of a path that are not UTF-8.
 
 
 class WantedFile(NamedTuple):
@@ -57,7 +58,7 @@ def relative_path(source: str) -> str | None:
     """
     written = source.partition("/./")[2] if os.path.isabs(source) else source
     path = os.path.normpath(written)
-    can_be_kept = written and path.partition("/")[0] not in ("", "..", *_NODES_OWN) and path == printable(path)
+    can_be_kept = written and path.partition("/")[0] not in ("", "..", *_NODES_OWN) and not _NOT_UTF8.search(path)
     return path if can_be_kept else None
 
 
@@ -109,7 +110,7 @@ def _folders_above(name: str) -> Iterator[str]:
 def _split(text: str) -> tuple[str, str]:
     """Splits `SOURCE#NAME` into the source and the name, which may be empty."""
     if is_url(text):
-        if text != printable(text):
+        if _NOT_UTF8.search(text):
             raise InvalidInput(f"{text!r} has bytes that are not UTF-8. In a URL, write such a byte like %FF.")
         source, _, name = text.partition("#")
         try:
@@ -127,8 +128,6 @@ def _split(text: str) -> tuple[str, str]:
 
 def _checked(name: str, source: str) -> str:
     path = PurePosixPath(name)
-    if not path.parts or path.is_absolute() or ".." in path.parts or name != printable(name):
-        raise InvalidInput(
-            f"{name!r} cannot be a name in the working folder. Give the file one: {printable(source)}#NAME"
-        )
+    if not path.parts or path.is_absolute() or ".." in path.parts or _NOT_UTF8.search(name):
+        raise InvalidInput(f"{name!r} cannot be a name in the working folder. Give the file one: {source + '#NAME'!r}")
     return str(path)
