@@ -21,7 +21,7 @@ from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, RmCli
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import AttemptNotFound, InvalidInput, InvalidToken, TreadleError
 from yarn_common.model.asks import Ask
-from yarn_common.model.history import TaskLaunch
+from yarn_common.model.history import MAX_TASK_NAME, TaskLaunch
 from yarn_common.model.records import Container, FinalStatus, Token
 from yarn_common.model.reports import NodeReport, Why
 from yarn_common.model.tasks import ExitReason
@@ -146,7 +146,7 @@ class Master:
         self._check_not_launched(container)
         self._launcher.await_room()
         if task:
-            self._record.add([TaskLaunch(container=container.id, task=task, number=try_number)])
+            self._record.add([TaskLaunch(container=container.id, task=task[:MAX_TASK_NAME], number=try_number)])
         with self._loop.lock:
             self._check_not_launched(container)
             # If it is not held, it has ended meanwhile, and the event that says so is on its way.

@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from yarn_common.errors import NoSuchMethod
-from yarn_common.model.history import MAX_PAGE, TaskLaunch, TaskUpdate, TaskVerdict
+from yarn_common.model.history import MAX_PAGE, MAX_UPDATE, TaskLaunch, TaskUpdate, TaskVerdict
 from yarn_common.model.tasks import TaskSet
 
 Entry = TaskSet | TaskLaunch | TaskVerdict
 
 MAX_QUEUED = 10 * MAX_PAGE
+MAX_CHARACTERS = MAX_UPDATE // 16  # Of text in one call. JSON may take twelve bytes for one.
 PAUSE = 0.1  # Entries gather for this long after a call, unless someone waits for them.
 
 
@@ -82,7 +83,18 @@ class RecordWriter:
         """Waits for entries, and takes as many as one call holds. Returns none once the writer is closed."""
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._is_closed)
-            return [self._queue.popleft() for _ in range(0 if self._is_closed else min(len(self._queue), MAX_PAGE))]
+            batch: list[Entry] = []
+            characters = 0
+            while self._queue and not self._is_closed and len(batch) < MAX_PAGE and characters < MAX_CHARACTERS:
+                batch.append(self._queue.popleft())
+                characters += _characters_in(batch[-1])
+            return batch
+
+
+def _characters_in(entry: Entry) -> int:
+    if isinstance(entry, TaskSet):
+        return len(entry.name) + len(entry.command) + sum(map(len, entry.outputs))
+    return len(entry.task)
 
 
 def _as_update(entries: list[Entry]) -> TaskUpdate:

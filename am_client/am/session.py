@@ -1,9 +1,13 @@
 """An AM's connections to the RM's scheduler port: records in, records out."""
 
+import functools
 import itertools
 import socket
 import time
 from collections.abc import Iterable
+from typing import Any
+
+import attrs
 
 from am_client.am.ask_table import AllocateReply, Call
 from am_client.transport.capabilities import Capabilities
@@ -23,6 +27,26 @@ from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 from yarn_common.wire.utf8 import printable
+
+
+@functools.lru_cache(1 << 16, typed=True)
+def _shared(value: Any) -> Any:
+    """Returns one object for all values that are equal."""
+    return value
+
+
+def _read_container(message: pb.Container) -> Container:
+    """Reads a container, which shares what it can with others, since an AM may have very many."""
+    read = convert.read_container(message)
+    token = Token(read.token.identifier, read.token.password, _shared(read.token.kind), _shared(read.token.service))
+    return attrs.evolve(
+        read,
+        node_name=_shared(read.node_name),
+        node_address=_shared(read.node_address),
+        key=_shared(read.key),
+        token=token if token.identifier else _shared(token),
+        tags=_shared(read.tags),
+    )
 
 
 class Session:
@@ -62,11 +86,12 @@ class Session:
             blacklist_request=pb.ResourceBlacklistRequest(
                 blacklist_additions=call.blacklist_add, blacklist_removals=call.blacklist_remove
             ),
-            held=[pb.Container(id=convert.container_id_message(each), node_name=node) for each, node in call.held],
             holds_no_more=call.holds_no_more or None,
             progress=progress,
             tracking_url=self.address or None,
         )
+        for container_id, node in call.held:
+            convert.write_container_id(request.held.add(node_name=node).id, container_id)
         answer = self._calls.call(methods.ALLOCATE, request)
         if answer.HasField("am_rm_token"):
             self._token = convert.read_token(answer.am_rm_token)
@@ -75,8 +100,8 @@ class Session:
         self._add_node_tokens(answer.nm_tokens)
         return AllocateReply(
             response_id=answer.response_id,
-            granted=[convert.read_container(container) for container in answer.allocated_containers],
-            inherited=[convert.read_container(container) for container in answer.containers_from_previous_attempts],
+            granted=[_read_container(container) for container in answer.allocated_containers],
+            inherited=[_read_container(container) for container in answer.containers_from_previous_attempts],
             exits=[convert.read_status(status) for status in answer.completed_container_statuses],
             unmet=[codec.from_answer(text, Pending) for text in answer.unmet],
             nodes=[read_node(node) for node in answer.updated_nodes],
@@ -139,7 +164,7 @@ class Session:
             return []
         self.is_treadle = answer.is_treadle
         self._add_node_tokens(answer.nm_tokens_from_previous_attempts)
-        return [convert.read_container(container) for container in answer.containers_from_previous_attempts]
+        return [_read_container(container) for container in answer.containers_from_previous_attempts]
 
     def _add_node_tokens(self, tokens: Iterable[pb.NMToken]) -> None:
         for entry in tokens:

@@ -50,6 +50,10 @@ class Checkpoint:
             )
         return cls(header["version"], header["started"], tuple(lines))
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.started or self.lines)
+
     def as_superseded(self) -> bytes:
         """Returns the checkpoint to save once the record has taken its place."""
         head = json.dumps({"version": SUPERSEDED, "started": self.started})

@@ -128,7 +128,11 @@ def unpack(environment: Mapping[str, str]) -> Job:
 
 
 def _am_ask(job: Job, length: int) -> Ask:
-    more = (length * _BYTES_PER_CHARACTER + len(first_asks(job)) * _BYTES_PER_ASK) // 2**20
+    asks = first_asks(job)
+    # Each container's token carries its ask's rules.
+    rules = max(len(codec.to_json(ask.rules, terse=True)) for ask in asks)
+    tokens = rules * min(MAX_AT_ONCE, sum(ask.count for ask in asks))
+    more = (length * _BYTES_PER_CHARACTER + len(asks) * _BYTES_PER_ASK + tokens) // 2**20
     # It mostly waits, and a core of its own could keep a task that needs the whole node from ever starting.
     return Ask(resources={"memory": AM_MEMORY + more - more % _MEMORY_STEP, "vcores": 0})
 

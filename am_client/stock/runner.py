@@ -38,7 +38,9 @@ from yarn_common.model.tasks import ExitReason, TaskSet
 STOP_TIMEOUT = 30.0  # How long a failed job waits for its other tasks to go.
 NODES_MAX_AGE = 2.0  # Failures in quick succession share one listing of the nodes.
 MAX_WAIT = 0.5
-MAX_SHOWN_COMMAND = 1000
+MAX_SHOWN_COMMAND = 1000  # Characters
+MAX_SHOWN_OUTPUT = 255
+MAX_SHOWN_OUTPUTS = 100
 
 
 class JobObserver(Protocol):
@@ -64,7 +66,8 @@ def task_sets(job: Job) -> Iterator[TaskSet]:
         command = task.command if isinstance(task.command, str) else shlex.join(task.command)
         if len(command) > MAX_SHOWN_COMMAND:
             command = command[: MAX_SHOWN_COMMAND - 3] + "..."
-        yield TaskSet(name=name, count=task.count, resources=task.resources, command=command, outputs=task.outputs)
+        outputs = tuple(path[:MAX_SHOWN_OUTPUT] for path in task.outputs[:MAX_SHOWN_OUTPUTS])
+        yield TaskSet(name=name, count=task.count, resources=task.resources, command=command, outputs=outputs)
 
 
 class JobRunner:
@@ -84,16 +87,18 @@ class JobRunner:
         self._requests: dict[Demand, Request] = {}
         self._demands: dict[Request, Demand] = {}
         self._nodes_listed = -math.inf
+        goes_on = bool(past)
         self._state = JobState(
             job,
             past or Past(job),
             time.monotonic(),
-            nodes=master.nodes() if past else (),
+            nodes=master.nodes() if goes_on else (),
             can_avoid_nodes=master._capabilities.has_ask_rules,
         )
         master._tell_late_successes()
         master._inherit(each.container for each in self._state.running.values())
-        master._record.add(task_sets(job))
+        if not goes_on:
+            master._record.add(task_sets(job))
         self._carry_out()
 
     def run(self) -> JobOutcome:

@@ -12,7 +12,8 @@ from am_client.transport.rm_client import RESTART_PATIENCE
 from yarn_common.errors import NoSuchMethod
 from yarn_common.model.history import TryQuery
 
-NO_RECORD = "This RM keeps no record of tasks. If this AM is lost, the next may run the whole job again."
+NO_RECORD = "This RM keeps no record of tasks, so this attempt runs the whole job again."
+UNNAMED = "An earlier attempt did not say which tasks its containers ran."
 
 
 class Takeover(NamedTuple):
@@ -24,9 +25,9 @@ def take_over(master: Master, job: Job) -> Takeover:
     """Reads the record, and any checkpoint of release 0.1.0, which is then moved into the record."""
     past, session = Past(job), master._session
     if not master._capabilities.has_record:
-        return Takeover(past)
+        return Takeover(past, NO_RECORD if master.attempt.number > 1 else "")
     if master.attempt.number == 1:
-        session.save_checkpoint(Checkpoint().as_superseded())
+        session.save_checkpoint(Checkpoint().as_superseded())  # A node of release 0.1.0 may get the next attempt.
         return Takeover(past)
     checkpoint = Checkpoint.parse(session.load_checkpoint())
     checkpoint.add_to(past)
@@ -40,6 +41,9 @@ def take_over(master: Master, job: Job) -> Takeover:
             gaps.update(dict.fromkeys(page.gaps))
             for report in page.tries:
                 past.add_report(report)
+                # A checkpoint accounts for all that its AM launched.
+                if checkpoint.is_empty and report.start_time is not None and report.task == str(report.container):
+                    gaps[UNNAMED] = None
     except NoSuchMethod:
         return Takeover(past, NO_RECORD)
     if checkpoint.version < SUPERSEDED:

@@ -171,6 +171,16 @@ def test_a_task_whose_class_says_kill_has_failed(shell, use_cluster, tmp_path, r
     assert "its class is not requeued" in shell.finish(low, 0 if retries else 1).stderr
 
 
+def test_within_does_not_start_again_after_a_requeue(shell, use_cluster, tmp_path):
+    use_cluster(1, config=sample(stateless_lo={"notice": None}), node_vcores=1)
+    here = (*SMALL, "--chdir", tmp_path, "--")
+    low = shell.submit("--within", "1s", *here, "sh", "-c", "echo >> starts; until [ -e done ]; do sleep 0.05; done")
+    eventually(lambda: lines(tmp_path / "starts"))
+    shell.run("run", "--class", "stateless-hi", *here, "sh", "-c", "sleep 2.5; touch done")
+    shell.run("wait", low)
+    assert len(lines(tmp_path / "starts")) == 2
+
+
 def test_a_requeued_gang_starts_again_whole(shell, use_cluster, tmp_path):
     use_cluster(2, config=CLASSES, node_vcores=1)
     script = "echo $RANK >> ranks; until [ $(wc -l < ranks) = 4 ]; do sleep 0.05; done"

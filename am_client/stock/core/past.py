@@ -11,7 +11,7 @@ from typing import NamedTuple
 from am_client.events import Exited, Request
 from am_client.jobs import Job
 from am_client.stock.core.tries import Setbacks
-from yarn_common.base.ids import ContainerId
+from yarn_common.base.ids import AttemptId, ContainerId
 from yarn_common.model.asks import Ask
 from yarn_common.model.records import Container, ExitStatus
 from yarn_common.model.tasks import ExitReason, TaskState, TryReport
@@ -54,6 +54,7 @@ class Past:
         self._latest_success: dict[str, MutableSequence[int]] = {}  # By name, then by index: a try's number or 0.
         self._tries: dict[str, dict[int, list[PastTry]]] = {}
         self._explained = 0
+        self._attempts: dict[AttemptId, AttemptId] = {}  # For their containers' ids to share.
 
     def __bool__(self) -> bool:
         return bool(self._latest_success or self._tries)
@@ -63,10 +64,11 @@ class Past:
         name, _, index = report.task.rpartition(".")
         if name in self._job.tasks and index.isdecimal() and int(index) < self._job.tasks[name].count:
             may_be_final = report.number > self._job.tasks[name].retries and report.state is TaskState.FAILED
+            attempt = self._attempts.setdefault(report.container.attempt, report.container.attempt)
             self._explained += may_be_final
             past = PastTry(
                 report.number,
-                report.container,
+                report.container._replace(attempt=attempt),
                 sys.intern(report.node),
                 (report.cause or ExitReason.LOST) if report.state.is_final else None,
                 ExitStatus.UNSET if report.exit_code is None else report.exit_code,

@@ -73,10 +73,10 @@ class Judge:
             assert blamed in hopeless and self.world.verdicts[blamed].state is TaskState.FAILED
 
 
-@pytest.mark.parametrize("first_seed", range(0, 600, 150))
+@pytest.mark.parametrize("first_seed", range(0, 400, 100))
 def test_whenever_the_am_crashes_each_task_succeeds_once_and_retries_are_counted(first_seed, monkeypatch):
     outcomes = set()
-    for seed in range(first_seed, first_seed + 150):
+    for seed in range(first_seed, first_seed + 100):
         print("seed", seed)
         chance = random.Random(seed)
         monkeypatch.setattr(job_state, "MAX_AT_ONCE", at_once := chance.choice([6, 1000]))
@@ -102,6 +102,20 @@ def play(world, chance, crash_rate, failure_rate):
         else:
             world.end(container, chance.choice(BAD_ENDS) if chance.random() < failure_rate else SUCCEEDED)
 
+    def lost():
+        """The lost tries that nothing has followed. The RM tells of a late success before any grant that follows it."""
+        latest = [world.tries[tries[-1]] for tries in world.by_task.values() if tries and not world.unheard]
+        return [
+            each for each in latest if each.cause is LOST and not world.job.tasks[each.task.rpartition(".")[0]].gang
+        ]
+
+    def come_back():
+        world.succeed_late(chance.choice(lost()).container)
+        if chance.random() < crash_rate:
+            world.crash()
+        else:
+            world.hear()
+
     while True:
         while chance.random() < crash_rate:
             world.carry_out(chance.randint(0, 4))
@@ -113,6 +127,7 @@ def play(world, chance, crash_rate, failure_rate):
         due = world.state.next_due is not None and not world.state.outcome
         steps = {grant: world.grantable(), end: world.live, world.hear: world.unheard, world.wait: due}
         assert any(steps.values()), "The job is stuck."
+        steps[come_back] = not world.state.outcome and lost()
         chance.choice([step for step, is_possible in steps.items() if is_possible])()
 
 

@@ -7,8 +7,11 @@ import psutil
 import pytest
 
 from am_client import Ask, Job, Task
+from am_client.stock import handover
+from am_client.transport.history import task_pages
 from tests.am_client.support import PATIENCE, SMALL, by_task, eventually
 from treadle.local import LocalCluster
+from yarn_common.model.history import TaskQuery
 
 # It notes its start, waits for a file of its name, and exits with what that holds.
 GATED = "echo $TREADLE_TASK >> runs; until [ -s $TREADLE_TASK ]; do sleep 0.05; done; exit $(cat $TREADLE_TASK)"
@@ -123,6 +126,72 @@ def test_an_am_that_is_killed_in_full_flight(client, tmp_path):
         job.am(attempt).kill()
         eventually(lambda attempt=attempt: client.application(job.id).attempt > attempt)
     assert (job.result(), job.runs()) == (("SUCCEEDED", 4), once_each(120))
+
+
+# Its first attempt does as the stock AM of release 0.1.0 did: t.0 has succeeded, and t.1 runs after one failure.
+OLD_THEN_NEW = """
+import json, os, sys, zlib
+from am_client import *
+
+if "_01_" not in os.environ["CONTAINER_ID"]:
+    os.execv(sys.executable, [sys.executable, "-m", "am_client.stock"])
+am, (folder, command, is_kept) = start_master(), sys.argv[1:]
+am.request(Ask(count=2, resources={"memory": "64MiB"}))
+done, running = next(am).container, next(am).container
+am.launch(done, "echo t.0 >> runs", chdir=folder)
+assert next(am).reason == "succeeded"
+am.launch(running, f"echo up; {command}", env={"TREADLE_TASK": "t.1"}, chdir=folder)
+while not am.read_log(running):
+    pass
+line = ["t", 1, 3, None, 0, 1, 0, str(running.id), running.node_name, *running.node_address, None]
+lines = json.dumps({"version": 1, "started": {"t": 2}}), json.dumps(line)
+am._session.save_checkpoint(zlib.compress("\\n".join(lines).encode()) if is_kept else b"")
+os._exit(1)
+"""
+
+
+class Upgraded(Watched):
+    def __init__(self, client, folder, has_checkpoint):
+        self.client, self.folder = client, folder
+        (folder / "runs").touch()
+        command = f"trap 'rm -f $TREADLE_TASK' EXIT; {GATED}"
+        job = Job(tasks={"t": Task(command=command, chdir=folder, resources=SMALL, count=3, retries=1)})
+        arguments = [OLD_THEN_NEW, str(folder), command, "yes" * has_checkpoint]
+        am = handover.hand_over(job, None, None)
+        self.id = client.submit(
+            ["sh", "-c", 'exec "$TREADLE_PYTHON" -c "$0" "$@"', *arguments],
+            ask=am.ask,
+            env=am.env,
+            keep_containers=True,
+        )
+
+
+@pytest.fixture(scope="module")
+def lenient_client(tmp_path_factory):
+    config = {"properties": {"yarn.resourcemanager.am.max-attempts": 3}}
+    with LocalCluster(tmp_path_factory.mktemp("cluster"), 1, config, "16GiB", 8) as cluster, cluster.client() as client:
+        yield client
+
+
+def test_a_checkpoint_of_the_first_release_moves_into_the_record(lenient_client, tmp_path):
+    job = Upgraded(lenient_client, tmp_path, has_checkpoint=True)
+    job.await_runs(3)
+    job.am(2).kill()
+    job.let_go(2)
+    job.await_ended(2)
+    job.let_go(1, code=5)  # Its one retry is used.
+    assert (job.result(), job.runs()) == (("FAILED", 3), once_each(3))
+    (page,) = task_pages(lenient_client._rm, TaskQuery(application=job.id, task="t"))
+    found = [(task.state, [each.number for each in task.tries]) for task in page.tasks]
+    assert found == [("succeeded", []), ("failed", [2]), ("succeeded", [1])]
+
+
+def test_a_job_that_cannot_be_taken_over_says_so(lenient_client, tmp_path):
+    job = Upgraded(lenient_client, tmp_path, has_checkpoint=False)
+    job.await_runs(5)
+    eventually(lambda: job.let_go(0, 1, 2) or lenient_client.application(job.id).state.is_final)
+    assert job.result() == ("SUCCEEDED", 2)
+    assert "may have run twice" in lenient_client.application(job.id).diagnostics
 
 
 HEIR = """

@@ -131,6 +131,11 @@ class World:
         self._change(attrs.evolve(self.tries[container_id], state=STATES.get(reason, TaskState.FAILED), **end))
         self.unheard.append(Exited(Request(0, Ask(), 0), container, reason, code, ""))
 
+    def succeed_late(self, container_id):
+        """Has a lost container's node come back with its success."""
+        self.live[container_id] = Container.named(container_id, self.tries[container_id].node)
+        self.end(container_id, ExitReason.SUCCEEDED)
+
     def hear(self):
         self.state.exited(self.unheard.popleft(), self.now)
 
