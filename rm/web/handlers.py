@@ -1,8 +1,9 @@
 """What every route shares: its caller, its parameters, its body, and how it fails."""
 
+import enum
 import inspect
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from twisted.internet.defer import maybeDeferred
 from twisted.web.server import Request
@@ -23,6 +24,7 @@ from yarn_common.http.guard import GuardedRequest
 from yarn_common.http.responses import WEBAPP, as_exception, as_json
 from yarn_common.security.tokens import Caller
 
+E = TypeVar("E", bound=enum.StrEnum)
 Route = tuple[str, str, Callable[..., Any]]  # Its method, its path and its handler.
 
 
@@ -86,13 +88,22 @@ def words(request: Request, *names: str) -> list[str]:
     return list(dict.fromkeys(filter(None, found)))
 
 
-def choices(request: Request, known: Collection[str], *names: str) -> list[str]:
-    """Does as `words`, in upper case, and refuses an item that is not `known`."""
-    found = list(dict.fromkeys(word.upper() for word in words(request, *names)))
+def members(request: Request, kind: type[E], *names: str) -> tuple[E, ...]:
+    """Does as `words`, for the values of an enum in either case."""
+    known = {member.value: member for member in kind}
+    in_their_case = str.upper if all(map(str.isupper, known)) else str.lower
+    found = list(map(in_their_case, words(request, *names)))
     for word in found:
         if word not in known:
-            raise InvalidInput(f"{names[0]}: {word[:80]!r} is not known." + did_you_mean(word[:80], map(str, known)))
-    return found
+            raise InvalidInput(f"{names[0]}: {word[:80]!r} is not known." + did_you_mean(word[:80], known))
+    return tuple(known[word] for word in dict.fromkeys(found))
+
+
+def allow_only(request: Request, *names: str) -> None:
+    """Refuses a query with other parameters than these and `user.name`, since a misspelt filter would match all."""
+    for key in request.args or {}:
+        if (name := key.decode(errors="replace")[:80]) not in (*names, "user.name"):
+            raise InvalidInput(f"This route has no parameter {name!r}." + did_you_mean(name, names))
 
 
 def number(request: Request, name: str, least: int = 0) -> int | None:

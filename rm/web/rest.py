@@ -21,6 +21,7 @@ from rm.rpc.wiring import ReadServices
 from rm.web import hadoop_json, handlers
 from rm.web.hadoop_json import Json, listed
 from rm.web.hadoop_queue_json import scheduler_info
+from rm.web.rest_history import HistoryRoutes
 from rm.web.submission import Fields, submission_message
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.base.resources import Resources
@@ -73,6 +74,7 @@ class Rest:
             ("GET", app + "/appattempts", self.attempts),
             ("GET", containers, self.containers),
             ("GET", containers + "/<container_id>", self.container),
+            *HistoryRoutes(self._reads).routes(),
         ]
         return [(verb, ROOT + path, self._route(handler)) for verb, path, handler in table]
 
@@ -112,15 +114,16 @@ class Rest:
             handlers.user_of(request), times * cost(manager), lambda: json.dumps(to_json(queue_views(manager)["root"]))
         )
 
-    def _find(self, app_id: str) -> Application:
-        return self._manager.applications.get(ApplicationId.parse(app_id))
+    async def _find(self, app_id: str) -> Application:
+        """Finds an application, also one that only the record still has."""
+        return await self._reads.history.application(ApplicationId.parse(app_id))
 
-    def _viewed(self, request: Request, app_id: str) -> Application:
+    async def _viewed(self, request: Request, app_id: str) -> Application:
         """Finds an application, and refuses a caller who may not view it."""
-        return self._manager.user_actions.viewed(ApplicationId.parse(app_id), handlers.user_of(request))
+        return await self._reads.history.viewed(ApplicationId.parse(app_id), handlers.user_of(request))
 
-    def _report(self, app_id: str) -> ApplicationReport:
-        return reporting.application_report(self._manager.scheduler, self._find(app_id))
+    async def _report(self, app_id: str) -> ApplicationReport:
+        return reporting.application_report(self._manager.scheduler, await self._find(app_id))
 
     # The cluster
 
@@ -142,7 +145,7 @@ class Rest:
         return self._from_queues(request, 5, lambda root: {"scheduler": {"schedulerInfo": scheduler_info(root)}})
 
     async def nodes(self, request: Request) -> Json | bytes:
-        states = handlers.choices(request, list(NodeState), "states")
+        states = handlers.members(request, NodeState, "states")
         found = [node for node in self._manager.nodes.all() if not states or node.state in states]
         return await self._list(request, "nodes", "node", found, self._node)
 
@@ -164,7 +167,7 @@ class Rest:
     # Looking at applications
 
     def statistics(self, request: Request) -> Json:
-        states = handlers.choices(request, list(AppState), "states") or list(AppState)
+        states = handlers.members(request, AppState, "states") or tuple(AppState)
         types = list(dict.fromkeys(word.lower() for word in handlers.words(request, "applicationTypes")))
         counts = Counter(
             (str(each.state), each.submission.type.lower() if types else "*")
@@ -175,15 +178,15 @@ class Rest:
 
     async def applications(self, request: Request) -> Json | bytes:
         user, limit = handlers.user_of(request), handlers.number(request, "limit", least=1)
-        finals, is_chosen = handlers.choices(request, list(FinalStatus), "finalStatus"), chooser(_filter(request), user)
+        finals, is_chosen = handlers.members(request, FinalStatus, "finalStatus"), chooser(_filter(request), user)
         found = await self._reads.cooperator.filter(
             list(self._manager.applications.by_id.values()),
             lambda each: is_chosen(each) and (not finals or each.final_status in finals),
         )
         return await self._list(request, "apps", "app", found[:limit], self._application_encoder(user))
 
-    def application(self, request: Request, app_id: str) -> Json:
-        return {"app": self._application_encoder(handlers.user_of(request))(self._find(app_id))}
+    async def application(self, request: Request, app_id: str) -> Json:
+        return {"app": self._application_encoder(handlers.user_of(request))(await self._find(app_id))}
 
     def _application_encoder(self, user: str) -> Callable[[Application], Json]:
         """Returns a function that gives an application's entry as `user` may see it."""
@@ -197,36 +200,37 @@ class Rest:
 
         return to_json
 
-    def state(self, request: Request, app_id: str) -> Json:
-        return {"state": self._find(app_id).state}
+    async def state(self, request: Request, app_id: str) -> Json:
+        return {"state": (await self._find(app_id)).state}
 
-    def queue(self, request: Request, app_id: str) -> Json:
-        return {"queue": self._find(app_id).queue}
+    async def queue(self, request: Request, app_id: str) -> Json:
+        return {"queue": (await self._find(app_id)).queue}
 
-    def priority(self, request: Request, app_id: str) -> Json:
-        return {"priority": self._report(app_id).priority}
+    async def priority(self, request: Request, app_id: str) -> Json:
+        return {"priority": (await self._report(app_id)).priority}
 
-    def timeouts(self, request: Request, app_id: str) -> Json:
-        return {"timeouts": {"timeout": [hadoop_json.timeout(self._report(app_id))]}}
+    async def timeouts(self, request: Request, app_id: str) -> Json:
+        return {"timeouts": {"timeout": [hadoop_json.timeout(await self._report(app_id))]}}
 
-    def lifetime(self, request: Request, app_id: str) -> Json:
-        return {"timeout": hadoop_json.timeout(self._report(app_id))}
+    async def lifetime(self, request: Request, app_id: str) -> Json:
+        return {"timeout": hadoop_json.timeout(await self._report(app_id))}
 
-    def attempts(self, request: Request, app_id: str) -> Json:
-        found = reporting.attempt_reports(self._viewed(request, app_id))
+    async def attempts(self, request: Request, app_id: str) -> Json:
+        found = reporting.attempt_reports(await self._viewed(request, app_id))
         return {"appAttempts": listed("appAttempt", map(hadoop_json.attempt, found))}
 
     async def containers(self, request: Request, app_id: str, attempt_id: str) -> Json | bytes:
-        application, now = self._viewed(request, app_id), self._manager.context.environment.wall_time()
+        application, now = await self._viewed(request, app_id), self._manager.context.environment.wall_time()
         found = client_lookups.live_containers(application, client_lookups.find_attempt(application, attempt_id).id)
         return await self._list(
             request, None, "container", found, lambda each: hadoop_json.container(reporting.container_report(each), now)
         )
 
-    def container(self, request: Request, app_id: str, attempt_id: str, container_id: str) -> Json:
-        application = self._viewed(request, app_id)
+    async def container(self, request: Request, app_id: str, attempt_id: str, container_id: str) -> Json:
+        application = await self._viewed(request, app_id)
         attempt = client_lookups.find_attempt(application, attempt_id).id
-        report = client_lookups.find_container(application, ContainerId.parse(container_id))
+        if not (report := await self._reads.history.container(application, ContainerId.parse(container_id))):
+            raise handlers.NotFound(f"Container with id '{container_id}' doesn't exist in RM.")
         if report.id.attempt != attempt:
             raise handlers.NotFound(f"{container_id} belongs to {report.id.attempt}.")
         return hadoop_json.container(report, self._manager.context.environment.wall_time())
@@ -256,32 +260,32 @@ class Rest:
         request.setHeader("Location", f"{site}{ROOT}/apps/{submission.id}")
         return ""
 
-    def kill(self, request: Request, app_id: str) -> Json:
+    async def kill(self, request: Request, app_id: str) -> Json:
         with _body(request) as body:
             body.choice("state", [AppState.KILLED])
             note = body.text("diagnostics", "")
-        self._manager.user_actions.kill(self._find(app_id), handlers.user_of(request), note)
-        return self.state(request, app_id)
+        self._manager.user_actions.kill(await self._find(app_id), handlers.user_of(request), note)
+        return await self.state(request, app_id)
 
-    def move(self, request: Request, app_id: str) -> Json:
+    async def move(self, request: Request, app_id: str) -> Json:
         with _body(request) as body:
             queue = body.text("queue")
-        self._manager.user_actions.move(self._find(app_id), handlers.user_of(request), queue)
-        return self.queue(request, app_id)
+        self._manager.user_actions.move(await self._find(app_id), handlers.user_of(request), queue)
+        return await self.queue(request, app_id)
 
-    def set_priority(self, request: Request, app_id: str) -> Json:
+    async def set_priority(self, request: Request, app_id: str) -> Json:
         with _body(request) as body:
             priority = body.number("priority")
-        self._manager.user_actions.set_priority(self._find(app_id), handlers.user_of(request), priority)
-        return self.priority(request, app_id)
+        self._manager.user_actions.set_priority(await self._find(app_id), handlers.user_of(request), priority)
+        return await self.priority(request, app_id)
 
-    def set_lifetime(self, request: Request, app_id: str) -> Json:
+    async def set_lifetime(self, request: Request, app_id: str) -> Json:
         with _body(request) as body, body.part("timeout") as timeout:
             timeout.choice("type", ["LIFETIME"])
             if (expiry := convert.read_expiry(timeout.text("expiryTime"))) is None:
                 raise timeout.error("expiryTime", "A lifetime can be moved, but not removed.")
-        self._manager.user_actions.set_lifetime(self._find(app_id), handlers.user_of(request), expiry)
-        return self.lifetime(request, app_id)
+        self._manager.user_actions.set_lifetime(await self._find(app_id), handlers.user_of(request), expiry)
+        return await self.lifetime(request, app_id)
 
 
 def _body(request: Request) -> Fields:
@@ -298,9 +302,9 @@ def _filter(request: Request) -> pb.GetApplicationsRequest:
         return begin, end
 
     started, finished = span("startedTime"), span("finishedTime")
-    states = handlers.choices(request, list(AppState), "states", "state")
+    states = handlers.members(request, AppState, "states", "state")
     return pb.GetApplicationsRequest(
-        application_states=[convert.app_state_value(AppState(state)) for state in states],
+        application_states=[convert.app_state_value(state) for state in states],
         application_types=handlers.words(request, "applicationTypes"),
         application_tags=handlers.words(request, "applicationTags"),
         users=filter(None, [handlers.parameter(request, "user")]),

@@ -6,6 +6,7 @@ import json
 import random
 import re
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from yarn_api_client.errors import APIError
@@ -180,7 +181,7 @@ def test_bad_calls_say_what_is_wrong(site):
 
 def test_no_web_page_can_change_anything(site):
     app_id = site.run()
-    changing = [(verb, path) for verb, path, _ in Rest(None, None, None).routes() if verb != "GET"]
+    changing = [(verb, path) for verb, path, _ in Rest(None, None, mock.Mock()).routes() if verb != "GET"]
     assert len(changing) == 6
     rebound = {"Host": "pages.example", "Origin": "http://pages.example"}
     for verb, path in changing:
@@ -251,6 +252,6 @@ def test_the_manual_lists_every_route():
     listed = set(re.findall(r"^\| `(GET|PUT|POST) (\S+)`", manual, re.MULTILINE))
     served = {
         (verb, re.sub(r"<(\w+)_id>", lambda name: name[1].upper(), path.removeprefix("/ws/v1/cluster")) or "/")
-        for verb, path, _ in Rest(None, None, None).routes()
+        for verb, path, _ in Rest(None, None, mock.Mock()).routes()
     }
     assert listed == served
