@@ -21,6 +21,23 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The RM cannot write its state, so it refuses submissions. /ready has the cause.
+      - alert: TreadleRecordFailing
+        expr: treadle_history_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The RM cannot write its record of tasks, so their results may be lost. Its log has the cause.
+      - alert: TreadleRecordHasGap
+        expr: delta(treadle_history_gaps[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A part of the record of tasks is missing. `treadle apps --all` says which.
+      - alert: TreadleRecordNotCopied
+        expr: treadle_history_uncopied > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The standby lacks part of the record of tasks, so a failover would leave a gap.
       - alert: TreadleInternalError
         expr: increase(treadle_internal_errors_total[15m]) > 0
         labels: {severity: warning}

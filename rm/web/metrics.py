@@ -13,7 +13,7 @@ from rm.accounting.observer import Observer, lineage
 from rm.accounting.series import COLUMNS
 from rm.lifecycle.manager import Manager
 from rm.model.state import TrackedNode
-from rm.runtime.cooperative import Cooperator
+from rm.rpc.wiring import ReadServices
 from rm.scheduler.state.locality import Level
 from rm.web import handlers
 from rm.web.handlers import Route
@@ -31,13 +31,16 @@ MAX_QUEUES = 500  # Parents go first, so those that are left out still count in 
 _PHASES = ("turn", "parked", "deciding", "launch")
 
 
-def routes(manager: Manager, cooperator: Cooperator) -> list[Route]:
+def routes(manager: Manager, reads: ReadServices) -> list[Route]:
     """Lists the routes for monitoring. A large cluster's text takes long to write, so it is written cooperatively."""
+    cooperator = reads.cooperator
     one_at_a_time = DeferredLock()  # So that many scrapes do not crowd out users' lists.
 
     async def scrape(request: Request) -> bytes:
         async with one_at_a_time:
-            return as_text(request, CONTENT_TYPE, "".join(await cooperator.map(_gather(manager).pieces(), str)))
+            page = _gather(manager)
+            reads.history.metrics(page)
+            return as_text(request, CONTENT_TYPE, "".join(await cooperator.map(page.pieces(), str)))
 
     async def discover(request: Request) -> bytes:
         nodes = [node for node in manager.nodes.by_name.values() if node.metrics_port]
@@ -68,7 +71,7 @@ def _target(node: TrackedNode) -> str:
 
 
 def text(manager: Manager | None) -> str:
-    """Writes a whole scrape at once. A standby has no manager."""
+    """Writes a scrape at once, without the metrics of the record. A standby has no manager."""
     return _gather(manager).text()
 
 

@@ -36,7 +36,7 @@ def make_site(
     """Puts all the routes of the RM behind the checks that every request passes."""
     app = Klein()
     rest, ui = Rest(manager, after_change, reads), Ui(reactor, manager, after_change, reads, access)
-    for verb, path, handler in [*metrics.routes(manager, reads.cooperator), *rest.routes(), *ui.routes()]:
+    for verb, path, handler in [*metrics.routes(manager, reads), *rest.routes(), *ui.routes()]:
         app.route(path, methods=[verb], endpoint=f"{verb} {path}")(handler)
 
     @app.handle_errors(NotFound)

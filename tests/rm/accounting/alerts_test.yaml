@@ -20,6 +20,12 @@ tests:
       - {series: 'up{job="other", instance="c"}', values: 0x90}
       - {series: 'treadle_store_failing{instance="a"}', values: 1x90}
       - {series: 'treadle_store_failing{instance="b"}', values: 0x90}
+      - {series: 'treadle_history_failing{instance="a"}', values: 1x90}
+      - {series: 'treadle_history_failing{instance="b"}', values: 0x90}
+      - {series: 'treadle_history_gaps{instance="a"}', values: 0x74 1x15}
+      - {series: 'treadle_history_gaps{instance="b"}', values: 1x90}
+      - {series: 'treadle_history_uncopied{instance="a"}', values: 1x90}
+      - {series: 'treadle_history_uncopied{instance="b"}', values: 0x74 1x15}
       - {series: 'treadle_internal_errors_total{instance="a"}', values: 0x74 1x15}
       - {series: 'treadle_internal_errors_total{instance="b"}', values: 0x50 1x39}
       - {series: 'treadle_rebuilds_total{instance="a"}', values: 0+1x90}
@@ -68,6 +74,9 @@ tests:
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleDaemonDown", severity="warning", job="treadle-nm", instance="a"}'}
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleStoreFailing", severity="critical", instance="a"}'}
+          - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleRecordFailing", severity="critical", instance="a"}'}
+          - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleRecordHasGap", severity="warning", instance="a"}'}
+          - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleRecordNotCopied", severity="warning", instance="a"}'}
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleInternalError", severity="warning", instance="a"}'}
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleKeepsRebuilding", severity="critical", instance="a"}'}
           - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="TreadleDeadlock", severity="critical", instance="a"}'}

@@ -213,6 +213,7 @@ def test_the_alerts_and_the_manual_name_the_metrics_that_exist(busy_page):
 
     def named_in(path):
         names = re.findall(r"\b(?:treadle|process)_\w+", (ROOT / path).read_text())
-        return {re.sub("_(bucket|sum|count)$", "", name) for name in names if not name.startswith("treadle_node_")}
+        of_daemons = "treadle_node_", "treadle_history_"  # Tests of real daemons check these.
+        return {re.sub("_(bucket|sum|count)$", "", name) for name in names if not name.startswith(of_daemons)}
 
     assert named_in("conf/alerts.yaml") <= served == named_in("docs/operators/monitoring.md")

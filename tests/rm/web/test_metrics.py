@@ -1,5 +1,8 @@
+import re
+
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.cluster.support import ROOT
 from yarn_common.base.ids import ApplicationId
 from yarn_common.documents import codec
 from yarn_common.model.records import SubmitOptions
@@ -15,6 +18,15 @@ def scrape(site, name="treadle_deadlock"):
         if family.name == name
         for s in family.samples
     }
+
+
+def test_the_alerts_and_the_manual_name_the_metrics_of_the_record(site):
+    def named_in(text):
+        return set(re.findall(r"treadle_history_\w+", text))
+
+    alerts, manual = ((ROOT / path).read_text() for path in ("conf/alerts.yaml", "docs/operators/monitoring.md"))
+    assert set() < named_in(alerts) <= named_in(manual) == named_in(site.http("GET", "/metrics").text)
+    assert scrape(site, "treadle_history_failing") == {("treadle_history_failing",): 0}
 
 
 def test_a_deadlock_shows_while_it_lasts(site):
