@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 from tests.browser.support import PROGRAMS, WIDE, Browser
+from treadle.local import LocalCluster
 
 
 @pytest.fixture(scope="module")
@@ -19,3 +20,21 @@ def browser(chromium):
     yield chromium
     chromium.driver.get("about:blank")
     assert chromium.complaints() == []
+
+
+@pytest.fixture(scope="module")
+def module_cluster(chromium, tmp_path_factory):
+    with LocalCluster(tmp_path_factory.mktemp("treadle"), 1, node_memory="32GiB", node_vcores=8) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(module_cluster, browser):
+    """An idle cluster that a module's tests share, with ann signed in to it."""
+    browser.sign_in(module_cluster)
+    yield module_cluster
+    with module_cluster.client() as client:
+        for report in client.applications():
+            if not report.state.is_final:
+                client.kill(report.id)
+    assert "Traceback" not in module_cluster.log("rm")

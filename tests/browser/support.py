@@ -1,6 +1,7 @@
 """Headless Chromium, and clusters for it to look at."""
 
 import contextlib
+import functools
 import os
 import shutil
 import subprocess
@@ -50,6 +51,10 @@ class Browser:
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
 
+    def sign_in(self, cluster, user="ann"):
+        self.driver.get(link_to(cluster, user))
+        self.sees(user, "#user")
+
     def go(self, place):
         self.run("location.hash = arguments[0]", f"#/{place}")
 
@@ -65,6 +70,21 @@ class Browser:
 
     def find(self, selector):
         return eventually(lambda: self.driver.find_elements(By.CSS_SELECTOR, selector))[0]
+
+    def click(self, selector, text=""):
+        """Clicks the first match that has some text, once there is one."""
+        script = """
+            const found = [...document.querySelectorAll(arguments[0])].find(e => e.textContent.includes(arguments[1]));
+            return found && !found.click()
+        """
+        eventually(lambda: self.run(script, selector, text))
+
+    def rows(self, selector):
+        script = """
+            const rows = [...document.querySelectorAll(`${arguments[0]} tbody tr`)];
+            return rows.map(row => [...row.cells].map(cell => cell.textContent.trim()))
+        """
+        return self.run(script, selector)
 
     def press(self, *keys):
         webdriver.ActionChains(self.driver, duration=0).send_keys(*keys).perform()
@@ -83,10 +103,15 @@ class Browser:
         )
 
 
+def card(title):
+    return f'[aria-label="{title}"]'
+
+
 def acting_as(user):
     return mock.patch.dict(os.environ, HADOOP_USER_NAME=user)
 
 
+@functools.cache
 def link_to(cluster, user="ann"):
     environment = {**os.environ, **cluster.env, "HADOOP_USER_NAME": user}
     return subprocess.check_output([TREADLE, "ui"], env=environment, text=True, timeout=60).strip()

@@ -4,7 +4,7 @@ import signal
 
 from selenium.webdriver.common.keys import Keys
 
-from tests.browser.support import NARROW, large_cluster, link_to, submit
+from tests.browser.support import NARROW, card, large_cluster, link_to, submit
 from tests.cluster.support import eventually
 from yarn_common.model.records import AppState
 
@@ -14,10 +14,6 @@ SHARES = {
     "queues": {"a": {"capacity": "25%"}, "p": {"capacity": "75%", "queues": {"b": {"capacity": "100%"}}}},
     "priority-classes": {"lo": {"priority": 1, "when-preempted": "requeue"}, "hi": {"priority": 5}},
 }
-
-
-def card(title):
-    return f'[aria-label="{title}"]'
 
 
 def assert_no_markup(browser):
@@ -79,7 +75,7 @@ def test_logs_are_live_markup_stays_text_and_keys_alone_kill(browser, treadle_cl
     (tmp_path / "go").touch()
     browser.sees("later", "#log")
     assert browser.texts("#log") == [f"{MARKUP}\nred é later\n"]  # The two bytes of that letter came apart.
-    assert len(browser.texts(".lane .running")) == 2
+    assert len(browser.texts(f"{card('Tasks')} .lane .running")) == 2
     browser.find('[aria-label="Log"] button:not([aria-pressed="true"])').send_keys(Keys.ENTER)
     browser.sees("<b>oops</b>", "#log")
     assert browser.texts("#log") == ["<b>oops</b>\n"]
@@ -95,7 +91,7 @@ def test_logs_are_live_markup_stays_text_and_keys_alone_kill(browser, treadle_cl
         browser.press(Keys.TAB, Keys.ENTER)
         browser.sees("Killed by ann.")
         assert client.application(app).state is AppState.KILLED
-    browser.sees("The container has ended.", "#log-status")
+    browser.sees("It has ended.", "#log-status")
 
 
 def test_borrowing_waiting_and_preemption_are_explained(browser, treadle_cluster_factory):
@@ -117,11 +113,18 @@ def test_borrowing_waiting_and_preemption_are_explained(browser, treadle_cluster
     submit(cluster, "urgent", user="bob", queue="a", class_="hi")
     browser.press("4")
     browser.sees("class hi outranks class lo in queue root.a")
+    browser.sees("urgent", "tbody a.mention")
     assert browser.texts("tbody a.name") == [MARKUP, "urgent"]
     assert_no_markup(browser)
+    preemptions = browser.rows("main")
     browser.go(f"apps/{low}")
     browser.sees("no-room", card("Why it waits"))
-    browser.find(".lane .preempted")
+    browser.sees("last try: preempted", card("Tasks"))
+
+    cluster.stop_daemon("rm", signal.SIGKILL)
+    cluster.start_daemon("rm")
+    browser.press("4")
+    eventually(lambda: browser.rows("main") == preemptions)
 
     browser.press("3")
     browser.find(".cells button").send_keys(Keys.ENTER)
@@ -152,9 +155,21 @@ def test_a_stranger_signs_in_and_sees_only_what_is_theirs(browser, treadle_clust
     browser.find("#token").send_keys(link_to(cluster, "eve"), Keys.ENTER)
     browser.sees("Only its owner")
     assert browser.texts("#log") == []
-    browser.find("#kill").click()
-    browser.find("#confirm").click()
-    browser.sees("User eve may not change", "dialog")
+    assert browser.texts("#kill") == []
+
+    browser.driver.get(link_to(cluster, "ann")[:-20])
+    browser.sees("This link did not sign you in", "dialog")
+    browser.driver.refresh()
+    browser.sees("eve", "#user")
+    browser.sign_in(cluster, "ann")
+    browser.go(f"apps/{app}")
+    browser.find("#kill")
+
+    browser.go("apps?q=" + "+".join("private" for _ in range(11)))
+    browser.driver.refresh()
+    browser.sees("at most 10 words", "#trouble")
+    browser.find("#search").send_keys(Keys.END, Keys.BACKSPACE * 8)
+    browser.sees("private", "tbody a.name")
 
 
 def test_ten_thousand_nodes_and_many_applications(browser, tmp_path):
@@ -171,13 +186,15 @@ def test_ten_thousand_nodes_and_many_applications(browser, tmp_path):
         browser.sees("11 nodes in 2 racks", "#total")
 
         browser.press(Keys.ESCAPE, "2")
-        browser.sees("Page 1 of 3")
+        browser.sees("50 on this page; older ones are on the next")
         assert browser.texts("tbody a.name") == [f"job-{index}" for index in range(119, 69, -1)]
         browser.press("]")
-        browser.sees("Page 2 of 3")
+        browser.sees("Page 2")
         browser.driver.refresh()
         browser.sees("job-69")
-        browser.go("apps?state=waiting&q=queue:q9&page=7")
+        browser.press("[")
+        browser.sees("job-119")
+        browser.go("apps?state=waiting&q=queue:q9")
         browser.sees("6 applications", "#total")
         browser.press("j", "j")
         assert browser.focused() == "job-89"

@@ -1,105 +1,165 @@
 """What the pages about applications and preemptions read, and the one change that they can make."""
 
-import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
+import attrs
 from twisted.web.server import Request
 
-from rm.lifecycle.apps.applications import Applications
-from rm.lifecycle.apps.preemptions import Preemptions
-from rm.lifecycle.apps.user_actions import UserActions
-from rm.lifecycle.context import Environment
-from rm.model import reporting
-from rm.model.bounds import clipped
-from rm.model.state import Application, LiveContainer
+from rm.lifecycle.manager import Manager
+from rm.model.state import Attempt
+from rm.queries import waiting
 from rm.rpc.wiring import ReadServices
-from rm.scheduler.api import Scheduler
 from rm.web import handlers
 from yarn_common.base.ids import ApplicationId
 from yarn_common.documents.codec import unstructure
-from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.errors import InvalidInput, RemoteError, did_you_mean
 from yarn_common.model.explain import explain, explain_deadlock, explain_refusal, explain_victim
+from yarn_common.model.history import ApplicationQuery, ApplicationRow, TaskQuery
 from yarn_common.model.records import AppState, FinalStatus
 from yarn_common.model.refusals import Pending
-from yarn_common.model.reports import ContainerReport, Preemption
+from yarn_common.model.reports import Preemption
+from yarn_common.model.tasks import TaskState
 
-T = TypeVar("T")
 Json = dict[str, Any]
 
 PAGE = 50
-CONTAINERS_PAGE = 100
+TASKS_PAGE = 100
+PREEMPTIONS_OF_ONE = 10  # On an application's own page.
 ASKS_EXPLAINED = 10
-MAX_DIAGNOSTICS = 1000  # Of a container.
+MAX_READS = 20  # Of the record, to fill one page of a search. Each looks at a bounded number of applications.
 MAX_WORDS = 10  # In a search.
+MAX_NAMES = 100
 
-_STATES: dict[str, Callable[[Application], bool]] = {
-    "": lambda application: True,
-    "running": lambda application: not application.state.is_final and bool(application.containers),
-    "waiting": lambda application: bool(_wanted(application)),
-    "succeeded": lambda application: application.final_status is FinalStatus.SUCCEEDED,
-    "failed": lambda application: application.final_status is FinalStatus.FAILED,
-    "killed": lambda application: application.final_status is FinalStatus.KILLED,
+_NOT_WAITING: Json = {"asks": [], "more": 0, "deadlock": ""}
+_UNFINISHED = ApplicationQuery(states=(AppState.ACCEPTED, AppState.RUNNING))
+_STATES = {
+    "": ApplicationQuery(),
+    "running": _UNFINISHED,
+    "waiting": _UNFINISHED,
+    "succeeded": ApplicationQuery(final_statuses=(FinalStatus.SUCCEEDED,)),
+    "failed": ApplicationQuery(final_statuses=(FinalStatus.FAILED,)),
+    "killed": ApplicationQuery(final_statuses=(FinalStatus.KILLED,)),
 }
 
 
 class ApplicationViews:
     """Answers the web UI's calls about applications and preemptions, with what each user may see."""
 
-    def __init__(
-        self,
-        applications: Applications,
-        actions: UserActions,
-        preemptions: Preemptions,
-        scheduler: Scheduler,
-        environment: Environment,
-        reads: ReadServices,
-    ) -> None:
-        self._applications = applications
-        self._actions = actions
-        self._preemptions = preemptions
-        self._scheduler = scheduler
-        self._environment = environment
-        self._cooperator, self._snapshots = reads.cooperator, reads.forks
+    def __init__(self, manager: Manager, reads: ReadServices) -> None:
+        self._manager = manager
+        self._actions = manager.user_actions
+        self._environment = manager.context.environment
+        self._history, self._snapshots = reads.history, reads.forks
 
     async def search(self, request: Request, user: str) -> Json:
         """Returns a page of the applications that match a state and words, newest first."""
-        state, words = handlers.parameter(request, "state"), handlers.parameter(request, "q").casefold().split()
-        if state not in _STATES:
-            raise InvalidInput(f"state: {state[:80]!r} is not known." + did_you_mean(state[:80], filter(None, _STATES)))
-        if len(words) > MAX_WORDS:
-            raise InvalidInput(f"Search for at most {MAX_WORDS} words.")
-        found = await self._cooperator.filter(
-            list(reversed(self._applications.by_id.values())),
-            lambda each: _STATES[state](each) and all(_matches(each, word) for word in words),
-        )
-        return await self._page(request, found, PAGE, lambda each: {**self._report(each, user), "diagnostics": ""})
+        state = handlers.parameter(request, "state")
+        query, cursor = _query(state, handlers.parameter(request, "q")), handlers.parameter(request, "cursor") or None
+        rows: list[ApplicationRow] = []
+        gaps: dict[str, None] = {}
+        for _ in range(MAX_READS):
+            page = await self._history.search(attrs.evolve(query, cursor=cursor, limit=PAGE), user)
+            rows += [row for row in page.rows if self._is_in_state(row, state)]
+            gaps |= dict.fromkeys(page.gaps)
+            if not (cursor := page.cursor) or len(rows) >= PAGE:
+                break
+        reasons = await self._reasons(user, [row.report.id for row in rows if row.is_waiting or state == "waiting"])
+        listed = [{**self._row(row, user), "diagnostics": "", "obstacles": reasons.get(row.report.id)} for row in rows]
+        return {"time": self._environment.wall_time(), "rows": listed, "cursor": cursor, "gaps": list(gaps)}
+
+    def _is_in_state(self, row: ApplicationRow, state: str) -> bool:
+        """Tells running applications from waiting ones, which the record does not. One may be both."""
+        if state == "waiting":
+            return row.is_waiting or bool(self._waiting_attempt(row.report.id))
+        return state != "running" or not row.is_waiting
+
+    async def _reasons(self, user: str, ids: list[ApplicationId]) -> dict[ApplicationId, list[Json]]:
+        """Explains the waits that a user may see. Those beyond what one report explains get an empty list."""
+        manager = self._manager
+        attempts = {each: attempt for each in ids if (attempt := self._waiting_attempt(each, viewer=user))}
+        explained = tuple(attempts)[-waiting.most_explained(manager) :]
+
+        def work() -> dict[ApplicationId, list[Json]]:
+            live = (each for each in explained if not attempts[each].is_over)
+            return {each: list(map(unstructure, waiting.obstacles(manager, attempts[each]))) for each in live}
+
+        found = await self._snapshots.share(user, ("obstacles", explained), work) if explained else {}
+        return {each: found.get(each, []) for each in attempts}
+
+    def _waiting_attempt(self, app_id: ApplicationId, viewer: str | None = None) -> Attempt | None:
+        """Returns an application's attempt if that wants containers, and the viewer, if there is one, may see it."""
+        application = self._manager.applications.by_id.get(app_id)
+        attempt = application.attempt if application and not application.state.is_final else None
+        if not attempt or not attempt.pending_asks:
+            return None
+        return attempt if viewer is None or self._actions.may_view(attempt.application, viewer) else None
+
+    def _row(self, row: ApplicationRow, user: str) -> Json:
+        attempt = self._waiting_attempt(row.report.id, viewer=user)
+        return {
+            **unstructure(row.report),
+            "is-waiting": row.is_waiting,
+            "wanted": attempt.pending_containers if attempt else 0,
+            "wants-gang": bool(attempt and waiting.wants_a_gang(attempt)),
+        }
 
     async def one(self, request: Request, user: str, app_id: str) -> Json:
-        """Returns an application's report, its preemptions and a page of its containers."""
-        application = self._find(app_id)
+        """Returns an application's report, and if the user may view it, its summary and latest preemptions.
+
+        While the record cannot be read, an application that is in memory can still be seen and killed.
+        """
+        application = await self._history.application(ApplicationId.parse(app_id))
         may_view = self._actions.may_view(application, user)
-        containers: list[LiveContainer | ContainerReport] = []
-        if may_view:  # Live ones first, so that the first page is not all history.
-            containers = [*application.containers.values(), *reversed(application.ended_containers)]
-        return {
-            "time": self._environment.wall_time(),
-            "may-view": may_view,
-            "application": self._report(application, user),
-            "preemptions": list(map(self._preemption, reversed(application.preemptions))) if may_view else [],
-            "containers": await self._page(request, containers, CONTAINERS_PAGE, _container),
-        }
+        answer: Json = {"may-view": may_view, "may-kill": self._actions.may_modify(application, user)}
+        try:
+            if may_view:
+                summary = await self._history.summary(application.id, user)
+                latest = await self._history.preemptions(application.id, user, PREEMPTIONS_OF_ONE)
+                is_waiting = summary.is_waiting
+                answer["summary"], answer["has-older-preemptions"] = unstructure(summary), latest.has_earlier
+                answer["preemptions"] = list(map(_preemption, reversed(latest.preemptions)))
+            else:
+                page = await self._history.search(attrs.evolve(_UNFINISHED, number=application.id.number), user)
+                is_waiting = any(row.is_waiting for row in page.rows if row.report.id == application.id)
+        except RemoteError as error:
+            attempt = self._waiting_attempt(application.id)
+            answer["unreadable"], is_waiting = str(error), bool(attempt and waiting.only_waits(attempt))
+        row = ApplicationRow(report=self._actions.report_for(application, user), is_waiting=is_waiting)
+        return {**answer, "application": self._row(row, user), "time": self._environment.wall_time()}
+
+    async def tasks(self, request: Request, user: str, app_id: str) -> Any:
+        """Returns a page of tasks, with those that failed first. The AM is among them unless a state is chosen."""
+        states = handlers.members(request, TaskState, "state")
+        query = TaskQuery(
+            application=ApplicationId.parse(app_id),
+            states=states,
+            task=handlers.parameter(request, "task") or None,
+            before_try=handlers.number(request, "before"),
+            with_masters=not states,
+            failures_first=True,
+            cursor=handlers.parameter(request, "cursor") or None,
+            limit=TASKS_PAGE,
+        )
+        return unstructure(await self._history.tasks(query, user))
+
+    async def names(self, request: Request, user: str) -> Json:
+        """Returns the names of applications by their ids. As in Hadoop, everyone may see those."""
+        if len(ids := handlers.words(request, "ids")) > MAX_NAMES:
+            raise InvalidInput(f"ids: Ask for at most {MAX_NAMES} names at once.")
+        found = await self._history.names(list(map(ApplicationId.parse, ids)))
+        return {str(app_id): name for app_id, name in found.items()}
 
     async def why(self, request: Request, user: str, app_id: str) -> Json:
         """Explains why an application's asks are waiting."""
-        application = self._actions.viewed(ApplicationId.parse(app_id), user)
-        if not _wanted(application):
-            return {"asks": [], "more": 0, "deadlock": ""}
-        return await self._snapshots.share(user, application.id, lambda: self._why(application))
+        application = await self._history.viewed(ApplicationId.parse(app_id), user)
+        if not (attempt := self._waiting_attempt(application.id)):
+            return _NOT_WAITING
+        return await self._snapshots.share(user, application.id, lambda: self._why(attempt))
 
-    def _why(self, application: Application) -> Json:
-        scheduler, now, attempt = self._scheduler, self._environment.now(), application.attempt
-        assert attempt
+    def _why(self, attempt: Attempt) -> Json:
+        if attempt.is_over:  # While it waited for its turn to be explained.
+            return _NOT_WAITING
+        scheduler, now = self._manager.scheduler, self._environment.now()
         asks, deadlock = scheduler.why(attempt.scheduled, now, most=ASKS_EXPLAINED), scheduler.deadlock(now)
         return {
             "asks": list(map(_ask, asks)),
@@ -107,58 +167,46 @@ class ApplicationViews:
             "deadlock": explain_deadlock(deadlock) if deadlock else "",
         }
 
-    def kill(self, request: Request, user: str, app_id: str) -> Json:
-        application = self._find(app_id)
+    async def kill(self, request: Request, user: str, app_id: str) -> Json:
+        application = await self._history.application(ApplicationId.parse(app_id))
         self._actions.kill(application, user)
         return {"state": application.state}
 
     async def preemptions(self, request: Request, user: str) -> Json:
-        history, may_view = self._preemptions.history(None), self._actions.may_view_preemption
-        found = await self._cooperator.filter(reversed(history), lambda each: may_view(each, user))
-        return await self._page(request, found, PAGE, self._preemption)
-
-    def _preemption(self, preemption: Preemption) -> Json:
-        names = {str(side.id): side.submission.name for side in self._applications.sides_of(preemption)}
-        return {**unstructure(preemption), "cause": explain_victim(preemption.victim), "names": names}
-
-    def _find(self, app_id: str) -> Application:
-        return self._applications.get(ApplicationId.parse(app_id))
-
-    def _report(self, application: Application, user: str) -> Json:
-        wanted = _wanted(application) if self._actions.may_view(application, user) else 0
-        return {**unstructure(self._actions.report_for(application, user)), "wanted": wanted}
-
-    async def _page(self, request: Request, found: Sequence[T], size: int, to_json: Callable[[T], Json]) -> Json:
-        """Returns the page of `found` that the request names, or the last if it is past the end, since lists shrink."""
-        pages = max(1, -(-len(found) // size))
+        """Returns a page of the latest preemptions, or the last page if the one asked for is past the end."""
+        app_id = ApplicationId.parse(text) if (text := handlers.parameter(request, "app")) else None
+        latest = await self._history.preemptions(app_id, user)
+        found = latest.preemptions[::-1]
+        pages = max(1, -(-len(found) // PAGE))
         page = min(handlers.number(request, "page", least=1) or 1, pages)
-        rows = await self._cooperator.map(found[(page - 1) * size : page * size], to_json)
-        now = self._environment.wall_time()
-        return {"time": now, "total": len(found), "page": page, "pages": pages, "rows": rows}
+        return {
+            "total": len(found),
+            "has-older": latest.has_earlier,
+            "gaps": latest.gaps,
+            "page": page,
+            "pages": pages,
+            "rows": list(map(_preemption, found[(page - 1) * PAGE : page * PAGE])),
+        }
 
 
-def _wanted(application: Application) -> int:
-    """Counts the containers that an application still asks for."""
-    attempt = application.attempt
-    if not attempt or application.state not in (AppState.ACCEPTED, AppState.RUNNING):
-        return 0
-    return attempt.pending_containers
+def _query(state: str, text: str) -> ApplicationQuery:
+    """Reads a search: a state, and words of which `user:NAME` and `queue:NAME` choose by that field."""
+    if state not in _STATES:
+        raise InvalidInput(f"state: {state[:80]!r} is not known." + did_you_mean(state[:80], filter(None, _STATES)))
+    if len(words := text.split()) > MAX_WORDS:
+        raise InvalidInput(f"Search for at most {MAX_WORDS} words.")
+    fields: dict[str, str] = {}
+    for word in list(words):
+        field, _, value = word.partition(":")
+        if value and field in ("user", "queue"):
+            if fields.setdefault(field, value) != value:
+                raise InvalidInput(f"Search for one {field} at a time.")
+            words.remove(word)
+    return attrs.evolve(_STATES[state], user=fields.get("user"), queue=fields.get("queue"), words=tuple(words))
 
 
-def _matches(application: Application, word: str) -> bool:
-    submission = application.submission
-    field, _, value = word.partition(":")
-    if value and field == "user":
-        return submission.user.casefold() == value
-    if value and field == "queue":
-        return f".{value}." in f".{application.queue.casefold()}."
-    texts = itertools.chain((submission.name, submission.user, application.queue, str(submission.id)), submission.tags)
-    return any(word in text.casefold() for text in texts)
-
-
-def _container(container: LiveContainer | ContainerReport) -> Json:
-    report = reporting.container_report(container) if isinstance(container, LiveContainer) else container
-    return {**unstructure(report), "diagnostics": clipped(report.diagnostics, MAX_DIAGNOSTICS)}
+def _preemption(preemption: Preemption) -> Json:
+    return {**unstructure(preemption), "cause": explain_victim(preemption.victim)}
 
 
 def _ask(pending: Pending) -> Json:

@@ -4,12 +4,12 @@ from typing import Any
 
 from twisted.web import server
 
-from rm.lifecycle.apps.applications import Applications
-from rm.lifecycle.apps.user_actions import UserActions
-from rm.lifecycle.peers.node_tracker import NodeTracker
+from rm.lifecycle.manager import Manager
+from rm.rpc.wiring import ReadServices
 from rm.web import handlers
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import TryAgain, Unreachable
+from yarn_common.model.launch import OUTPUT_PREFIX
 from yarn_common.rpc.twisted_channel import ReactorChannel
 from yarn_common.security.access import Access
 from yarn_common.twisted_types import Reactor
@@ -20,36 +20,35 @@ from yarn_common.wire.methods import Method, Request, Response
 MAX_READERS, MAX_PER_USER = 64, 16
 TIMEOUT = 10.0
 WAIT_MS = 2000  # For more output, before the NM answers with none.
-_RESULTS = "treadle-output."  # A job's results travel in its log folder, and are not text.
 
 
 class LogViews:
     """Answers the web UI's calls for logs by asking the NM, with a bound on the calls under way."""
 
-    def __init__(
-        self, reactor: Reactor, applications: Applications, actions: UserActions, nodes: NodeTracker, access: Access
-    ) -> None:
+    def __init__(self, reactor: Reactor, manager: Manager, reads: ReadServices, access: Access) -> None:
         self._reactor = reactor
-        self._applications = applications
-        self._actions = actions
-        self._nodes = nodes
+        self._applications = manager.applications
+        self._nodes = manager.nodes
+        self._history = reads.history
         self._access = access
         self._readers: list[str] = []  # Their users.
 
     async def listing(self, request: server.Request, user: str, container_id: str) -> dict[str, Any]:
         """Lists a container's log files with their sizes."""
         container = ContainerId.parse(container_id)
-        about = ours.ApplicationRequest(application_id=convert.application_id_message(container.application))
-        wanted = convert.container_id_message(container)
+        about = ours.ApplicationRequest(
+            application_id=convert.application_id_message(container.application),
+            containers=[convert.container_id_message(container)],
+        )
+        application = self._applications.by_id.get(container.application)
+        was_live = application is not None and container in application.containers
         for entry in (await self._call(user, container, methods.LIST_LOGS, about)).containers:
-            if entry.container_id == wanted:
-                files = [[file.name, file.size] for file in entry.files if not file.name.startswith(_RESULTS)]
-                return {"task": entry.task, "ended": entry.ended, "files": files}
-        is_live = container in self._applications.get(container.application).containers
-        return {"task": "", "ended": not is_live, "files": []}
+            files = [[file.name, file.size] for file in entry.files if not file.name.startswith(OUTPUT_PREFIX)]
+            return {"ended": entry.ended, "files": files}
+        return {"ended": not was_live, "files": []}
 
     async def read(self, request: server.Request, user: str, container_id: str) -> bytes:
-        """Returns a chunk of one log file, after a short wait for more if there is none yet."""
+        """Returns a chunk of one log file, of at `most` bytes, after a short wait for more if there is none yet."""
         container = ContainerId.parse(container_id)
         reading = ours.ReadLogRequest(
             container_id=convert.container_id_message(container),
@@ -57,25 +56,21 @@ class LogViews:
             offset=handlers.number(request, "offset") or 0,
             wait_ms=WAIT_MS,
         )
+        most = handlers.number(request, "most", least=1) or methods.MAX_CHUNK
         chunk = await self._call(user, container, methods.READ_LOG, reading)
         request.setHeader("Content-Type", "application/octet-stream")
-        request.setHeader("X-Log-Complete", "true" if chunk.end else "false")
-        return chunk.data
+        request.setHeader("X-Log-Complete", "true" if chunk.end and len(chunk.data) <= most else "false")
+        return chunk.data[:most]
 
     async def _call(
         self, user: str, container: ContainerId, method: Method[Request, Response], request: Request
     ) -> Response:
         """Calls the NM that ran a container, if the user may view the container's application."""
-        application = self._actions.viewed(container.application, user)
-        live = application.containers.get(container)
-        name = live.node.name if live else next((c.node for c in application.ended_containers if c.id == container), "")
-        if not name or not application.attempt:
-            raise handlers.NotFound(f"The RM does not remember {container}. Try `treadle logs {application.id}`.")
-        if not (node := self._nodes.by_name.get(name)):
-            raise Unreachable(
-                f"Its node, {name}, is not in the cluster now. If its logs were copied elsewhere, "
-                f"`treadle logs {application.id}` finds them."
-            )
+        application = await self._history.viewed(container.application, user)
+        if not (report := await self._history.container(application, container)) or not application.attempt:
+            raise handlers.NotFound(f"The RM has no record of {container}.")
+        if not (node := self._nodes.by_name.get(name := report.node)):
+            raise Unreachable(f"Its node, {name}, is not in the cluster now.")
         if not node.capabilities.serves_logs:
             where = f"http://{node.address.host}:{node.http_port}/node/containerlogs/{container}"
             raise handlers.NotFound(

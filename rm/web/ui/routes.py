@@ -40,14 +40,12 @@ class Ui:
     ) -> None:
         self._after_change = after_change
         self._journal = manager.context.journal
-        context, applications, actions = manager.context, manager.applications, manager.user_actions
+        context, actions = manager.context, manager.user_actions
         self._cluster = ClusterViews(
             manager.nodes, manager.scheduler, context.observer.series, actions, context.environment, reads
         )
-        self._applications = ApplicationViews(
-            applications, actions, manager.preemptions, manager.scheduler, context.environment, reads
-        )
-        self._logs = LogViews(reactor, applications, actions, manager.nodes, access)
+        self._applications = ApplicationViews(manager, reads)
+        self._logs = LogViews(reactor, manager, reads, access)
 
     def routes(self) -> list[handlers.Route]:
         app = "/apps/<app_id>"
@@ -59,7 +57,9 @@ class Ui:
             ("GET", "/node", self._cluster.node),
             ("GET", "/preemptions", self._applications.preemptions),
             ("GET", "/apps", self._applications.search),
+            ("GET", "/names", self._applications.names),
             ("GET", app, self._applications.one),
+            ("GET", app + "/tasks", self._applications.tasks),
             ("GET", app + "/why", self._applications.why),
             ("POST", app + "/kill", self._applications.kill),
             ("GET", "/containers/<container_id>/logs", self._logs.listing),

@@ -39,7 +39,7 @@ def test_only_those_who_may_view_see_containers_reasons_and_logs(cluster, call, 
         app = client.submit_job(Job(tasks={"t": Task(command="seq 200000; sleep 600", count=2)}))
 
     def task():
-        return [row["id"] for row in call(f"apps/{app}").json()["containers"]["rows"] if row["ask"] == "t"]
+        return [each["tries"][0]["container"] for each in call(f"apps/{app}/tasks?state=running").json()["tasks"]]
 
     log = f"containers/{eventually(task)[0]}/log"
     whole = "".join(f"{n}\n" for n in range(1, 200001)).encode()
@@ -47,6 +47,7 @@ def test_only_those_who_may_view_see_containers_reasons_and_logs(cluster, call, 
     first = call(f"{log}?name=stdout")
     assert first.headers["Content-Type"] == "application/octet-stream"
     assert first.content + call(f"{log}?name=stdout&offset={len(first.content)}").content == whole
+    assert call(f"{log}?name=stdout&offset=2&most=3").content == whole[2:5]
     call(f"{log}?name=../stdout", status=400)
 
     assert call("overview").json()["waiting"][0]["obstacles"][0]["code"] in ("no-room", "queue-max")
@@ -55,8 +56,10 @@ def test_only_those_who_may_view_see_containers_reasons_and_logs(cluster, call, 
         {"id", "name", "user", "queue", "submit-time"}
     ]
     assert [len(call("node?name=n1", user).json()["tenants"]) for user in ("ann", "eve")] == [2, 0]
-    assert call(f"apps/{app}", "eve").json()["containers"]["rows"] == []
-    for path in (f"apps/{app}/why", f"{log}s", f"{log}?name=stdout"):
+    assert call(f"apps/{app}", "eve").json().keys() == {"application", "may-view", "may-kill", "time"}
+    reasons = [call("apps?state=waiting", user).json()["rows"][0]["obstacles"] for user in ("ann", "eve")]
+    assert reasons[0] and reasons[1] is None
+    for path in (f"apps/{app}/tasks", f"preemptions?app={app}", f"apps/{app}/why", f"{log}s", f"{log}?name=stdout"):
         call(path, "eve", status=403)
         call(path, None, status=401)
     kill = f"apps/{app}/kill"
@@ -73,14 +76,17 @@ def test_files_are_open_and_bad_input_is_named(call):
     page = call("/", None)
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert call("/", None, status=304, **{"If-None-Match": page.headers["ETag"]}).content == b""
-    for path in ("session", "overview", "series", "nodes", "node?name=n1", "apps", "preemptions"):
+    for path in ("session", "overview", "series", "nodes", "node?name=n1", "apps", "names", "preemptions"):
         call(path, None, status=401)
     for path, status, complaint in [
         ("/ui/static/..%2F__init__.py", 404, ""),
         ("/ui/static/absent.js", 404, "no such file"),
         ("/cluster/app/x", 400, "not an application id"),
         ("apps?state=runing", 400, "Did you mean 'running'"),
-        ("apps?page=0", 400, "page: Expected a whole number"),
+        ("preemptions?page=0", 400, "page: Expected a whole number"),
+        ("apps?cursor=x", 400, "not from this list"),
+        ("apps?q=user:a+user:b", 400, "one user at a time"),
+        ("names?ids=x", 400, "not an application id"),
         ("apps?q=%FF", 400, "not UTF-8"),
         ("apps?q=" + "a+" * 11, 400, "at most 10 words"),
         ("series?span=-1", 400, "span: Expected"),

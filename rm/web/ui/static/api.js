@@ -22,15 +22,16 @@ export function query(parameters) {
   return text && `?${text}`;
 }
 
-export async function call(path, parameters = {}, method = "GET") {
+export async function call(path, parameters = {}, options = {}) {
+  const { method = "GET", patience = PATIENCE, token = localStorage.getItem(STORED) } = options;
   const headers = { "X-Treadle-UI": "1" };
   // A header cannot hold every character that can be pasted.
-  if (hasToken()) headers.Authorization = `Bearer ${localStorage.getItem(STORED).replace(/[^!-~]/g, "")}`;
+  if (token !== null) headers.Authorization = `Bearer ${token.replace(/[^!-~]/g, "")}`;
   const response = await fetch(`/ui/api/${path}${query(parameters)}`, {
     method,
     headers,
     redirect: "manual",
-    signal: AbortSignal.timeout(PATIENCE),
+    signal: AbortSignal.timeout(patience),
   }).catch(noAnswer);
   if (response.ok) return response;
   if (response.type === "opaqueredirect") throw new Refused(307, "This RM is the standby now. Reload the page.");

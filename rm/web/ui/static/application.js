@@ -1,90 +1,96 @@
-// One application: how it stands, why it waits, its containers over time, and their logs.
+// One application: how it stands, why it waits, its tasks, and the tries and logs of one of them.
 
 import { call, get } from "./api.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, counted, duration, moment, percent, resources } from "./format.js";
 import * as logs from "./logs.js";
-import {
-  applicationLink,
-  card,
-  empty,
-  facts,
-  legend,
-  nodeLink,
-  obstacles,
-  outcome,
-  pager,
-  queueLink,
-  table,
-  userLink,
-  width,
-} from "./parts.js";
+import { diagnostics, linked, namedLink, obstacles } from "./names.js";
+import { card, cursors, empty, facts, gaps, link, outcome, queueLink, userLink, wants } from "./parts.js";
 import { preemptionTable } from "./preemptions.js";
+import { MASTER, tasksCard, triesTable } from "./tasks.js";
 
 export const title = "Application";
 export const titleOf = ({ application }) => application.name || application.id;
 export const left = logs.stop;
 
-const PREEMPTED = -102;
-const STOPPED = [-100, -105, -106, -107]; // Released, or stopped by its AM or the RM.
+const KILL_PATIENCE = 10_000;
+const REFUSALS = [307, 401, 403, 404]; // After any other failure, a change may still have been made.
+const SETS_SHOWN = 3;
+const PREDATES = "It began under a release that kept no record of tasks, so some may be missing or have no name.";
 
-export async function load({ id, parameters }) {
-  const path = `apps/${encodeURIComponent(id)}`;
-  const found = await get(path, { page: parameters.page });
-  found.containers.rows.sort((a, b) => a["grant-time"] - b["grant-time"] || (a.id < b.id ? -1 : 1));
-  return { ...found, why: found.application.wanted ? await get(`${path}/why`) : null };
+export async function load(place) {
+  const path = `apps/${encodeURIComponent(place.id)}`;
+  const found = await get(path);
+  if (!found.summary) return found;
+  const [{ state, q, before }, trail] = [place.parameters, cursors(place)];
+  const [tasks, why] = await Promise.all([
+    get(`${path}/tasks`, { state, task: q?.trim(), cursor: trail.at(-1) }),
+    found.application.wanted ? get(`${path}/why`) : null,
+  ]);
+  const container = place.parameters.container ?? defaultContainer(tasks.tasks, place);
+  const chosen = container && (await get(`${path}/tasks`, { task: container, before })).tasks[0];
+  return { ...found, tasks: { ...tasks, trail }, why, container, chosen };
 }
 
+// The latest try of the first task that has started, so of one that failed if there is any, or else the AM's.
+// A task's then stays, so that the log is not swapped under the reader.
+function defaultContainer(tasks, place) {
+  const started = tasks.filter(({ tries }) => tries.length && tries.at(-1).state !== "waiting");
+  place.container ??= started.find(({ task }) => task !== MASTER)?.tries.at(-1).container;
+  return place.container ?? started[0]?.tries.at(-1).container;
+}
+
+const chosenTry = ({ chosen, container }) =>
+  chosen?.tries.find((run) => run.container === container) ?? chosen?.tries.at(-1);
+
 export function view(data, place) {
-  const { application: app, containers, why, preemptions, time } = data;
-  const isLive = !app["finish-time"];
-  const kill = isLive && h("button.danger", { id: "kill", onclick: () => confirmKill(app, place) }, "Kill");
-  const diagnostics = data["may-view"] && app.diagnostics.trim();
-  const chosen = chosenContainer(data, place);
+  const { application: app, summary, tasks, why, preemptions, chosen } = data;
+  const kill = {
+    id: "kill",
+    "aria-disabled": String(Boolean(place.isKilling)),
+    onclick: () => confirmKill(app, place),
+  };
+  const heading = h(
+    "div.heading",
+    h("h1", titleOf(data)),
+    outcome(app),
+    h("span.faint.id", app.id),
+    data["may-kill"] && !app["finish-time"] && h("button.danger", kill, place.isKilling ? "Killing…" : "Kill"),
+  );
+  const about = (...more) => h("section.card", { "aria-label": "Summary" }, applicationFacts(data), more);
+  if (!data["may-view"]) {
+    return [heading, about(), empty("Only its owner and its queue's administrators may see more of this application.")];
+  }
+  if (data.unreadable) return [heading, gaps([data.unreadable]), about(diagnostics(app.diagnostics))];
+  const run = chosenTry(data);
+  const all = data["has-older-preemptions"] && h("a", { href: link("preemptions", { app: app.id }) }, "Older ones");
   return [
-    h("div.heading", h("h1", titleOf(data)), outcome(app), h("span.faint.id", app.id), kill),
-    h(
-      "section.card",
-      { "aria-label": "Summary" },
-      summary(app, time),
-      diagnostics && h("pre.diagnostics", diagnostics),
-    ),
-    !data["may-view"] && empty("Only its owner and its queue's administrators may see more of this application."),
-    why?.asks.length > 0 && card("Why it waits", null, explanation(why)),
-    data["may-view"] &&
-      card(
-        "Containers",
-        pager(containers, place) || h("span.faint", count(containers.total)),
-        containers.total ? timeline(data, chosen, place) : empty("It has had no containers."),
+    heading,
+    gaps([...summary.gaps, ...tasks.gaps, ...(summary["predates-record"] ? [PREDATES] : [])]),
+    about(commands(summary), diagnostics(app.diagnostics)),
+    (why?.asks.length > 0 || app["is-waiting"]) && card("Why it waits", waitsFor(app), explanation(why)),
+    tasksCard(data, chosen, place),
+    run &&
+      h(
+        "section.card",
+        { key: "task", "aria-label": "Task" },
+        h("div.card-head", h("h2.name", chosen.task), logs.tools(run, place)),
+        triesTable(data, chosen, run, place),
+        diagnostics(run.diagnostics),
+        logs.view(run, app.id, place),
       ),
-    chosen &&
-      card(
-        "Logs",
-        logs.tools(place),
-        logs.view(
-          chosen,
-          containers.rows.find(({ id }) => id === chosen),
-        ),
-      ),
-    preemptions.length > 0 && card("Preemptions", null, preemptionTable(preemptions)),
+    !run && place.parameters.container && empty("The record has no try in that container."),
+    preemptions.length > 0 && card("Preemptions", all, preemptionTable(preemptions)),
   ];
 }
 
 export function drawn(data, place) {
-  const chosen = chosenContainer(data, place);
-  chosen ? logs.follow(chosen, place) : logs.stop();
+  const run = chosenTry(data);
+  run ? logs.follow(run, place) : logs.stop();
 }
 
-// By default the first that failed, else the first task. It then stays, so the log is not swapped under the reader.
-function chosenContainer({ containers: { rows }, "may-view": mayView }, place) {
-  if (!mayView) return null;
-  const tasks = rows.filter(({ ask, state }) => ask !== "am" && state !== "granted");
-  place.container ??= (tasks.find((each) => tone(each) === "failed") ?? tasks[0])?.id;
-  return place.parameters.container ?? place.container ?? rows[0]?.id;
-}
-
-function summary(app, now) {
+function applicationFacts({ application: app, summary, time: now }) {
   const tracking = app["tracking-url"];
   const isLink = /^https?:\/\//i.test(tracking);
   const end = app["finish-time"];
@@ -96,12 +102,13 @@ function summary(app, now) {
     Submitted: moment(app["submit-time"]),
     Ended: end && moment(end),
     Time: duration((end ?? now) - app["submit-time"]),
+    "Next time limit": summary?.["time-left"] != null && `in ${duration(summary["time-left"])}`,
     Using: app.containers ? resources(app.used) : null,
     Progress: end || !app.progress ? null : percent(app.progress),
     "Exit code": app["exit-code"],
     Attempt: app.attempt > 1 ? app.attempt : null,
     Expires: !end && app["expiry-time"] && moment(app["expiry-time"]),
-    Parent: app.parent && applicationLink(app.parent),
+    Parent: app.parent && namedLink(app.parent),
     Tags: app.tags.join(", "),
     Tracking: isLink
       ? h("a", { href: tracking, rel: "noopener noreferrer" }, tracking)
@@ -109,72 +116,29 @@ function summary(app, now) {
   });
 }
 
-function explanation({ asks, more, deadlock }) {
+function commands({ sets, "more-sets": unlisted }) {
+  const row = ({ name, count: members, command }) =>
+    h("li", h("span.faint", name, members > 1 && ` × ${count(members)}`), " ", h("code", { title: command }, command));
+  const more = unlisted + Math.max(0, sets.length - SETS_SHOWN);
+  const rest = more > 0 && h("li.faint", `and ${counted(more, "more command")}`);
+  return sets.length > 0 && h("ul.commands", sets.slice(0, SETS_SHOWN).map(row), rest);
+}
+
+const waitsFor = (app) => app.wanted > 0 && h("span.faint", `It wants ${wants(app)}.`);
+
+function explanation(why) {
+  if (!why?.asks.length) return h("p.about", "It is not waiting for room. Its AM has not started a task yet.");
   const row = (each) =>
     h(
       "li",
       h("p", each.head),
       obstacles(each.obstacles),
-      each.notes.map((note) => h("p.faint", note)),
+      each.notes.map((note) => h("p.faint", linked(note))),
     );
   return [
-    deadlock && h("p.alarm", deadlock),
-    h("ul.rows", asks.map(row)),
-    more > 0 && h("p.more.faint", h("code", "treadle why"), ` explains ${counted(more, "more ask")}.`),
-  ];
-}
-
-function tone({ state, "exit-status": status }) {
-  if (state !== "ended") return { running: "running", suspended: "suspended", leaving: "stopped" }[state] ?? "starting";
-  return status === 0
-    ? "succeeded"
-    : status === PREEMPTED
-      ? "preempted"
-      : STOPPED.includes(status)
-        ? "stopped"
-        : "failed";
-}
-
-function timeline({ application: app, containers: { rows }, time }, chosen, place) {
-  const start = app["submit-time"];
-  const until = (container) => container["finish-time"] ?? time;
-  const span = Math.max(0.001, (app["finish-time"] ?? time) - start, ...rows.map((each) => until(each) - start));
-  const name = (each) => {
-    const onclick = () => place.set({ container: each.id, log: null });
-    const attributes = { "aria-pressed": String(each.id === chosen), title: `Show the logs of ${each.id}`, onclick };
-    return h("button.link", attributes, each.ask, h("span.faint", ` #${Number(each.id.split("_").pop())}`));
-  };
-  const bar = (each) => {
-    const style = {
-      left: width((each["grant-time"] - start) / span),
-      width: width((until(each) - each["grant-time"]) / span),
-    };
-    const when = `${moment(each["grant-time"])} to ${each["finish-time"] ? moment(each["finish-time"]) : "now"}`;
-    return h("div.lane", h("span", { class: tone(each), style, title: `${when}\n${each.diagnostics}`.trim() }));
-  };
-  const ending = (each) =>
-    tone(each) === "failed" && each["exit-status"] > 0 ? `exit ${each["exit-status"]}` : tone(each);
-  const axis = h(
-    "div.axis",
-    h("span", "submitted"),
-    h("span.wide", `+${duration(span / 2)}`),
-    h("span", `+${duration(span)}`),
-  );
-  const columns = [
-    ["Container", name],
-    ["Node", (each) => nodeLink(each.node), "wide"],
-    ["Size", (each) => resources(each.resources), "wide"],
-    [axis, bar, "grow"],
-    ["Time", (each) => duration(until(each) - each["grant-time"]), "figure wide"],
-    ["State", (each) => h("span", { class: tone(each) === "failed" && "bad" }, ending(each))],
-  ];
-  const tones = [...new Set(rows.map(tone))].sort().map((kind) => [kind, kind]);
-  return [
-    h(
-      "div.timeline",
-      table(columns, rows, (each) => ({ key: each.id, class: each.id === chosen && "chosen" })),
-    ),
-    legend(tones),
+    why.deadlock && h("p.alarm", linked(why.deadlock)),
+    h("ul.rows", why.asks.map(row)),
+    why.more > 0 && h("p.more.faint", h("code", "treadle why"), ` explains ${counted(why.more, "more ask")}.`),
   ];
 }
 
@@ -184,11 +148,17 @@ async function confirmKill(app, place) {
     h("button.danger", { id: "confirm", value: "kill" }, "Kill it"),
   ];
   const question = h("p", h("strong", app.name || app.id), ` of ${app.user} ends now, with all its containers.`);
-  if (!(await ask("Kill this application?", question, buttons))) return;
+  if (place.isKilling || !(await ask("Kill this application?", question, buttons))) return;
+  place.isKilling = true;
+  place.redraw();
   try {
-    await call(`apps/${app.id}/kill`, {}, "POST");
+    await call(`apps/${app.id}/kill`, {}, { method: "POST", patience: KILL_PATIENCE });
   } catch (error) {
-    await ask("It was not killed", h("p", error.message));
+    const doubt = " The request may still take effect. This page shows the outcome once the RM answers again.";
+    if (REFUSALS.includes(error.status)) ask("It was not killed", h("p", error.message));
+    else ask("Whether it was killed is unknown", h("p", error.message, doubt));
   }
+  place.isKilling = false;
+  place.redraw();
   place.refresh();
 }

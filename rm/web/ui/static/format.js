@@ -12,6 +12,13 @@ export function amount(name, figure) {
   return `${count(Math.round((10 * figure) / 1024 ** power) / 10)} ${["MiB", "GiB", "TiB", "PiB"][power]}`;
 }
 
+export function bytes(size) {
+  if (size >= 1024 ** 2) return amount("memory", size / 1024 ** 2);
+  return size < 1024 ? `${size} B` : `${count(Math.round(size / 1024))} KiB`;
+}
+
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+
 export function resources(all) {
   const unit = (name, figure) => (name === "memory" ? "" : name === "vcores" && figure === 1 ? " vcore" : ` ${name}`);
   const parts = Object.entries(all ?? {}).filter(([, figure]) => figure);

@@ -1,110 +1,202 @@
-// Follows one log of one container. The text goes straight into a <pre>, outside `patch`, so that it only grows.
+// One log of one try: its end as it is written, or the page that ends at the address's `upto`.
+// The text goes straight into a <pre>, outside `patch`.
 
-import { call, get, noAnswer } from "./api.js";
+import { Refused, get } from "./api.js";
+import { ask } from "./dialog.js";
 import { h } from "./dom.js";
-import { choice } from "./parts.js";
+import { bytes, count, percent } from "./format.js";
+import { LogFile, PAGE } from "./log-file.js";
+import { choice, step } from "./parts.js";
+import { Terminal } from "./terminal.js";
 
-const FIRST_BYTES = 128 * 1024;
-const MOST_CHARACTERS = 512 * 1024;
-const FULL_CHUNK = 1024 * 1024;
+const MOST_BYTES = 4 * PAGE; // That are shown while following.
 const PAUSE = 300;
-const LISTING_INTERVAL = 5000;
-const COLOURS = /\x1b\[[0-9;?]*[A-Za-z]/g;
+const LISTING_INTERVAL = 2000;
 
 let reader = null;
+let downloaded = null; // The share that has arrived, while a download is under way.
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+const element = () => document.getElementById("log");
+const isAtEnd = (log) => log.scrollTop + log.clientHeight >= log.scrollHeight - 8;
 
 export function stop() {
   reader = null;
 }
 
-export function follow(container, place) {
-  const wanted = place.parameters.log ?? null;
-  if (reader?.container === container && reader.wanted === wanted) return;
-  const files = reader?.container === container ? reader.files : [];
-  reader = { container, wanted, files, name: wanted, task: "", status: "Loading…", isCut: false, offset: null };
-  document.getElementById("log").replaceChildren();
-  run(reader, place);
+export function follow(run, place) {
+  const wanted = {
+    container: run.container,
+    name: place.parameters.log,
+    upto: Math.max(0, parseInt(place.parameters.upto) || 0),
+  };
+  if (JSON.stringify(wanted) !== JSON.stringify(reader?.wanted)) {
+    reader = new Reader(wanted, reader?.wanted.container === run.container ? reader.sizes : new Map(), place);
+    element().replaceChildren();
+    reader.read();
+  }
+  reader.run = run;
 }
 
-export function tools(place) {
-  const options = (reader?.files ?? []).map(([name]) => [name, name]);
-  return options.length > 0 && choice("Log", options, reader.name, (log) => place.set({ log }));
+class Reader {
+  status = "Loading…";
+  trouble = "";
+  file = null;
+  shown = null; // The `start` and `end` of what is shown, with its `terminal` and `decoder`.
+  #listed = -Infinity;
+
+  constructor(wanted, sizes, place) {
+    Object.assign(this, { wanted, sizes, place });
+  }
+
+  get size() {
+    return Math.max(this.sizes.get(this.file?.name) ?? 0, this.shown?.end ?? 0);
+  }
+
+  async read() {
+    await null; // We were called while the page was being drawn.
+    for (let isDone = false; reader === this && !isDone; await sleep(this.trouble ? 3000 : PAUSE)) {
+      if (document.hidden) continue;
+      try {
+        isDone = await this.#step();
+        this.trouble = "";
+      } catch (error) {
+        if (!(error instanceof Refused)) throw error;
+        this.trouble = error.message;
+      }
+      if (reader === this) this.place.redraw();
+    }
+  }
+
+  // Resolves to whether there is no more to do.
+  async #step() {
+    if (!this.shown?.end || performance.now() - this.#listed > LISTING_INTERVAL) await this.#list();
+    if (!this.file) {
+      const isOver = this.hasEnded && Boolean(this.run["finish-time"]);
+      this.status = isOver
+        ? "Its node has no logs of it. It never started, or they have expired."
+        : "It has not started yet.";
+      return isOver;
+    }
+    if (!this.shown) {
+      await this.#open();
+      this.status = this.wanted.upto ? "" : this.size ? "Following." : "Nothing has been written yet.";
+      return Boolean(this.wanted.upto);
+    }
+    if (this.shown.end - this.shown.start > MOST_BYTES) {
+      if (reader === this && isAtEnd(element())) [this.shown, this.#listed] = [null, -Infinity];
+      else this.status = "Scroll to the end to go on following.";
+      return false;
+    }
+    if (!this.size && !this.hasEnded) return false; // Another of its logs may be the first to get some text.
+    const chunk = await this.file.chunk(this.shown.end, MOST_BYTES);
+    this.shown.end += chunk.bytes.length;
+    this.#append(chunk.bytes, chunk.isLast);
+    if (chunk.isLast) await this.#list();
+    this.status = !chunk.isLast ? "Following." : this.size ? "It has ended." : "It has ended, and this log is empty.";
+    return chunk.isLast && Boolean(this.shown);
+  }
+
+  // Unless the address names a log, the one to read is the first that has any text.
+  async #list() {
+    const { container, name: named } = this.wanted;
+    const { files, ended } = await get(`containers/${encodeURIComponent(container)}/logs`);
+    const rank = ([name]) => ["stderr", "stdout"].indexOf(name);
+    files.sort((a, b) => rank(b) - rank(a));
+    [this.sizes, this.hasEnded, this.#listed] = [new Map(files), ended, performance.now()];
+    if (!files.length || this.shown?.end) return;
+    const name = named ?? (files.find(([, size]) => size) ?? files[0])[0];
+    if (name !== this.file?.name || this.size) [this.file, this.shown] = [new LogFile(container, name), null];
+  }
+
+  async #open() {
+    const size = this.size;
+    const end = Math.min(size, this.wanted.upto || size);
+    const start = Math.max(0, end - PAGE);
+    const page = await this.file.page(start, end, size);
+    this.shown = { start, end, terminal: new Terminal(), decoder: new TextDecoder() };
+    this.#append(page, Boolean(this.wanted.upto));
+    if (reader === this) element().scrollTop = this.wanted.upto && !start ? 0 : element().scrollHeight;
+  }
+
+  #append(data, isLast) {
+    if (reader !== this) return;
+    const [log, { terminal, decoder }] = [element(), this.shown];
+    const wasAtEnd = isAtEnd(log);
+    terminal.write(decoder.decode(data, { stream: !isLast }), isLast).drawIn(log);
+    if (wasAtEnd) log.scrollTop = log.scrollHeight;
+  }
 }
 
-export function view(id, container) {
-  const cut = reader?.isCut && [" Only the end is here; ", h("code", "treadle logs"), " prints it all."];
+export function tools(run, place) {
+  if (reader?.wanted.container !== run.container || !reader.sizes.size) return null;
+  const options = [...reader.sizes].map(([name, size]) => [name, [name, h("span.faint", ` ${bytes(size)}`)]]);
+  const text = downloaded === null ? "Download" : `Downloading, ${percent(downloaded)}`;
+  return h(
+    "div.tools",
+    choice("Log", options, reader.file?.name, (log) => place.set({ log, upto: null })),
+    step("download", text, reader.file && downloaded === null && (() => download(run, reader))),
+  );
+}
+
+export function view(run, application, place) {
+  const me = reader?.wanted.container === run.container ? reader : null;
+  const missing = me && me.status !== "Loading…" ? missingFrom(run, me) : [];
+  const command = h("code", `treadle logs ${application} --task ${quoted(run.task)} --try ${run.number}`);
   return [
-    h("p.about.faint", h("strong", reader?.task), " ", h("span.id", id), container && ` on ${container.node}`),
-    container?.diagnostics && h("pre.diagnostics", { key: "diagnostics" }, container.diagnostics.trim()),
+    missing.map((gap) => h("p.about.warn.gap", gap)),
+    me?.shown && pages(me, place),
     h("pre.log", { key: "log", id: "log", tabindex: 0, role: "region", "aria-label": "Log", opaque: true }),
-    h("p.about.faint", { key: "status", id: "log-status", role: "status" }, reader?.status, cut),
+    h(
+      "p.about.faint",
+      { key: "status", id: "log-status", role: "status" },
+      me?.trouble ? h("span.bad", me.trouble) : me?.status,
+      (me?.trouble || missing.length > 0) && [" ", command, " also looks for a copy."],
+    ),
   ];
 }
 
-async function run(me, place) {
-  const path = `containers/${encodeURIComponent(me.container)}`;
-  let listed = -Infinity;
-  const show = (status) => reader === me && ((me.status = status), place.redraw());
-  await null; // We were called while the page was being drawn.
-  while (reader === me) {
-    try {
-      if (document.hidden) {
-        await sleep(1000);
-        continue;
-      }
-      if (me.offset === null || performance.now() - listed > LISTING_INTERVAL) {
-        const listing = await get(`${path}/logs`);
-        listed = performance.now();
-        if (!choose(me, listing)) {
-          if (listing.ended) return show("Its node has no logs of it. It never started, or they have expired.");
-          show("It has not started yet.");
-          await sleep(1000);
-          continue;
-        }
-      }
-      const response = await call(`${path}/log`, { name: me.name, offset: me.offset });
-      const bytes = await response.arrayBuffer().catch(noAnswer);
-      if (reader !== me) return;
-      const isComplete = response.headers.get("X-Log-Complete") === "true";
-      me.offset += bytes.byteLength;
-      append(me, me.decoder.decode(bytes, { stream: !isComplete }));
-      if (isComplete)
-        return show(me.offset ? "The container has ended." : "The container has ended, and this log is empty.");
-      show(me.offset ? "Following." : "Nothing has been written yet.");
-      if (bytes.byteLength >= FULL_CHUNK) me.offset = null; // It is written faster than it can be read: skip ahead.
-      await sleep(PAUSE);
-    } catch (error) {
-      show(error.message);
-      await sleep(3000);
-    }
-  }
+const quoted = (word) => (/^[\w.-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+// Compares what the node has with what it reported when the try ended.
+function missingFrom({ manifest }, me) {
+  if (!manifest || !me.hasEnded) return [];
+  const short = Object.entries(manifest.logs).filter(
+    ([name, size]) => !name.startsWith("treadle-output.") && (me.sizes.get(name) ?? 0) < size,
+  );
+  const sentence = ([name, size]) =>
+    `${name} had ${count(size)} bytes, and its node has ${count(me.sizes.get(name) ?? 0)} of them.`;
+  return [...manifest.gaps, ...short.map(sentence)];
 }
 
-// Takes in a listing, and settles which file is read and from where. Returns whether there is one.
-function choose(me, { task, files }) {
-  const rank = ([name]) => ["stderr", "stdout"].indexOf(name);
-  Object.assign(me, { task, files: files.sort((a, b) => rank(b) - rank(a)) });
-  if (!files.length || me.offset !== null) return me.offset !== null;
-  me.name ??= (files.find(([, size]) => size) ?? files[0])[0];
-  me.offset = Math.max(0, (files.find(([name]) => name === me.name)?.[1] ?? 0) - FIRST_BYTES);
-  me.isCut = me.offset > 0;
-  me.decoder = new TextDecoder();
-  if (reader === me) document.getElementById("log").replaceChildren();
-  return true;
+function pages({ shown: { start, end }, size, file, wanted }, place) {
+  if (!start && !wanted.upto) return null;
+  const go = (upto) => () => place.set({ log: file.name, upto });
+  const part = wanted.upto ? `${bytes(start)} to ${bytes(end)}` : `the last ${bytes(size - start)}`;
+  return h(
+    "nav.pager.about",
+    { key: "pages", "aria-label": "Parts of the log" },
+    step("beginning", "Beginning", start > 0 && go(PAGE)),
+    step("earlier", "Earlier", start > 0 && go(start)),
+    step("later", "Later", wanted.upto > 0 && go(end + PAGE < size ? end + PAGE : null)),
+    step("end", "End", wanted.upto > 0 && go(null)),
+    h("span", { id: "log-part" }, `This is ${part} of ${bytes(size)}.`),
+  );
 }
 
-function append(me, text) {
-  const log = document.getElementById("log");
-  const wasAtEnd = log.scrollTop + log.clientHeight >= log.scrollHeight - 8;
-  if (text) log.append(text.replace(COLOURS, "").replace(/\r\n?/g, "\n").slice(-MOST_CHARACTERS));
-  me.isCut ||= text.length > MOST_CHARACTERS;
-  for (let excess = log.textContent.length - MOST_CHARACTERS; excess > 0; me.isCut = true) {
-    const first = log.firstChild;
-    const taken = Math.min(excess, first.length);
-    taken === first.length ? first.remove() : first.deleteData(0, taken);
-    excess -= taken;
+// The token travels in a header, so a plain link could not fetch the file. It is saved whole or not at all.
+async function download(run, { file, place }) {
+  const show = (share) => ((downloaded = share), place.redraw());
+  show(0);
+  try {
+    const { files, ended } = await get(`containers/${encodeURIComponent(run.container)}/logs`);
+    const size = Math.max(new Map(files).get(file.name) ?? 0, run.manifest?.logs[file.name] ?? 0);
+    const href = URL.createObjectURL(await file.range(0, size, (offset) => show(offset / size)));
+    const name = `${run.task}-try${run.number}-${file.name}${ended ? "" : "-so-far"}.log`;
+    Object.assign(document.createElement("a"), { href, download: name }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  } catch (error) {
+    ask("The log was not downloaded", h("p", error.message));
   }
-  if (wasAtEnd) log.scrollTop = log.scrollHeight;
+  show(null);
 }

@@ -1,14 +1,16 @@
 // Chooses the page from the address, keeps it fresh, and draws what is around it.
 //
 // A page has a `title`, `load(place)` to fetch its data and `view(data, place)` to describe it. It may have
-// `drawn(data, place)` and `left()`. All that a reader chooses is in the address, so any view can be linked to.
+// `drawn(data, place)`, `left()`, `ageOf(data)`, and `controls(data, place)` for what is shown even with no data.
+// All that a reader chooses is in the address, so any view can be linked to.
 
-import { Refused, get, hasToken, query, setToken } from "./api.js";
+import { Refused, call, get, hasToken, query, setToken } from "./api.js";
 import * as application from "./application.js";
 import * as applications from "./applications.js";
 import { ask } from "./dialog.js";
 import { h, patch } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, duration } from "./format.js";
+import { learnNames } from "./names.js";
 import * as nodes from "./nodes.js";
 import * as overview from "./overview.js";
 import { empty, link } from "./parts.js";
@@ -29,18 +31,30 @@ const KEYS = [
   ["p", "Pause and resume refreshing"],
   ["?", "This list"],
 ];
-const LEAST_INTERVAL = 2000;
+const [LEAST_INTERVAL, MOST_INTERVAL] = [2000, 15_000];
+const LATE = 3000; // An answer that takes longer makes the page stale.
+const FRESH = 6; // Seconds for which a page counts as live.
 const TYPING = 120;
 
 const byId = (id) => document.getElementById(id);
-const state = { session: null, page: null, place: null, data: null, error: null, updated: 0, isPaused: false };
+const state = {
+  session: null,
+  page: null,
+  place: null,
+  data: null,
+  updated: 0, // When the data came,
+  answered: "", // and for which address.
+  error: null,
+  isPaused: false,
+};
 let timer = null;
 let round = 0;
+let awaitedSince = null; // When the RM was first asked for something that it has not answered.
 
 function navigate() {
   const [path, search = ""] = location.hash.replace(/^#\/?/, "").split(/\?(.*)/);
   if (path.startsWith("token=")) {
-    signIn(path.slice("token=".length));
+    openLink(path.slice("token=".length));
     history.replaceState(null, "", link("")); // The token stays out of the address bar and of bookmarks.
     return navigate();
   }
@@ -64,10 +78,12 @@ function navigate() {
   refresh();
 }
 
+const pathOf = ({ section, id }) => link(id ? `${section}/${id}` : section);
+
 function set(changes) {
-  const { section, id, parameters } = state.place;
+  const { parameters } = state.place;
   Object.assign(parameters, changes);
-  history.replaceState(null, "", `#/${section}${id ? `/${id}` : ""}${query(parameters)}`);
+  history.replaceState(null, "", pathOf(state.place) + query(parameters));
   draw();
   later(TYPING);
 }
@@ -81,21 +97,27 @@ function later(delay) {
 async function refresh() {
   clearTimeout(timer);
   const [mine, began] = [++round, performance.now()];
+  awaitedSince ??= began;
   try {
     const session = state.session ?? (await get("session"));
     if (mine === round) state.session = session;
     const data = await state.page?.load(state.place);
     if (mine !== round) return;
-    Object.assign(state, { data, error: null, updated: Date.now() / 1000 });
+    const updated = Date.now() / 1000 - (state.page?.ageOf?.(data) ?? 0);
+    Object.assign(state, { data, error: null, updated, answered: location.hash });
   } catch (error) {
     if (mine !== round) return;
     if (!(error instanceof Refused)) throw error;
     state.error = error;
-    if (error.status === 401) state.session = state.data = null;
+    if (error.status === 401) state.session = null;
+    // What was shown is for another question, or is no longer the reader's to see.
+    if (error.status === 401 || error.status === 403 || state.answered !== location.hash) state.data = null;
   }
+  awaitedSince = null;
   draw();
+  learnNames().then((isNews) => isNews && draw());
   // A slow RM, or a page that is slow to draw, is refreshed less often.
-  const interval = Math.max(LEAST_INTERVAL, Math.min(30_000, 8 * (performance.now() - began)));
+  const interval = Math.max(LEAST_INTERVAL, Math.min(MOST_INTERVAL, 8 * (performance.now() - began)));
   if (!state.isPaused && !document.hidden && state.error?.status !== 401) later(interval);
 }
 
@@ -103,27 +125,41 @@ function draw() {
   const { page, place, data, error } = state;
   const isStranger = error?.status === 401;
   document.title = `${(data && page.titleOf?.(data)) || page?.title || "Not found"} · Treadle`;
-  patch(byId("header"), header());
-  const stale = data ? ` This page is from ${clock(state.updated)}.` : "";
-  patch(byId("trouble"), error && !isStranger && h("p", error.message, stale));
-  if (isStranger || !page || !data) {
-    page?.left?.();
-    patch(
-      byId("page"),
-      isStranger ? signInForm() : !page ? empty("There is no such page.") : !error && empty("Loading…"),
-    );
-    return;
-  }
-  patch(byId("page"), page.view(data, place));
+  drawFrame();
+  if (isStranger || !page || !data) page?.left?.();
+  if (isStranger) return patch(byId("page"), signInForm());
+  if (!page) return patch(byId("page"), empty("There is no such page."));
+  patch(byId("page"), page.controls?.(data, place), data ? page.view(data, place) : withoutData());
   const search = byId("search");
   if (search && search !== document.activeElement) search.value = place.parameters.q ?? "";
-  page.drawn?.(data, place);
+  if (data) page.drawn?.(data, place);
 }
 
-function header() {
+function withoutData() {
+  const { error, place } = state;
+  if (!error) return empty("Loading…");
+  const hasChoices = Object.values(place.parameters).some(Boolean);
+  return error.status === 400 && hasChoices && empty(h("a", { href: pathOf(place) }, "Start this page again"));
+}
+
+// It is drawn each second, so that a page says that it is stale while it still waits for the RM.
+function drawFrame() {
+  const { data, error, updated, isPaused } = state;
+  const isLate = awaitedSince !== null && performance.now() - awaitedSince > LATE;
+  const trouble = error ? error.status !== 401 && error.message : isLate && "The RM has not answered yet.";
+  const age = Date.now() / 1000 - updated;
+  const from = data && `This page is from ${clock(updated)}.`;
+  let status = data && age > FRESH ? `${duration(Math.round(age))} old` : "Live";
+  if (isPaused) status = "Paused";
+  else if (trouble) status = data ? "Stale" : error?.status ? "Refused" : "Offline";
+  patch(byId("header"), header(status));
+  patch(byId("trouble"), trouble ? h("p", trouble, " ", from) : isPaused && from && h("p.paused", "Paused. ", from));
+  byId("page").classList.toggle("stale", Boolean(trouble && data));
+}
+
+function header(status) {
   const tab = ([name, page]) =>
     h("a", { href: link(name), "aria-current": name === state.place.section && "page" }, page.title);
-  const status = state.isPaused ? "Paused" : state.error?.status === 0 ? "Offline" : "Live";
   const pause = { id: "pause", "data-status": status, title: "Pause or resume refreshing (p)", onclick: togglePause };
   const signOut = () => (signIn(null), refresh());
   return [
@@ -147,6 +183,18 @@ function header() {
 function signIn(text) {
   setToken(text?.trim().replace(/^.*#token=/, ""));
   state.session = null;
+}
+
+// A link takes the place of an earlier sign-in only if the RM accepts it.
+async function openLink(token) {
+  try {
+    if (hasToken()) await call("session", {}, { token });
+  } catch (error) {
+    const advice = h("p", "Your earlier sign-in is kept. The link may have been cut off, or have expired.");
+    return ask("This link did not sign you in", [h("p", error.message), advice]);
+  }
+  signIn(token);
+  if (state.place) refresh();
 }
 
 function signInForm() {
@@ -175,6 +223,7 @@ function togglePause() {
   state.isPaused = !state.isPaused;
   if (!state.isPaused) return refresh();
   round += 1;
+  awaitedSince = null;
   clearTimeout(timer);
   draw();
 }
@@ -229,3 +278,4 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", navigate);
 document.addEventListener("visibilitychange", () => document.hidden || state.isPaused || refresh());
 navigate();
+setInterval(drawFrame, 1000);

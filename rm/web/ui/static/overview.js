@@ -4,6 +4,7 @@ import { get } from "./api.js";
 import { SPANS, chart } from "./chart.js";
 import { h } from "./dom.js";
 import { amount, count, counted, dominant, duration, percent, resourceName, resources, shortQueue } from "./format.js";
+import { firstObstacles, linked } from "./names.js";
 import {
   applicationLink,
   badge,
@@ -13,11 +14,11 @@ import {
   legend,
   link,
   meter,
-  obstacles,
   queueLink,
   resourceChoice,
   table,
   userLink,
+  wants,
   width,
 } from "./parts.js";
 
@@ -36,6 +37,9 @@ export async function load({ parameters }) {
   return { overview, series };
 }
 
+// The RM gives all viewers the same overview for a while.
+export const ageOf = ({ overview, series }) => Math.max(0, series.end - overview.time);
+
 export function view({ overview, series }, place) {
   const { capacity, used, deadlock } = overview;
   const names = Object.keys(capacity);
@@ -45,7 +49,7 @@ export function view({ overview, series }, place) {
   const resourceTool = resourceChoice(names, resource, (name) => place.set({ resource: name }));
   return [
     h("h1.unseen", title),
-    deadlock && h("p.alarm", deadlock),
+    deadlock && h("p.alarm", linked(deadlock)),
     h("div.tiles", tiles(overview)),
     card("Use and waiting", chartTools(overview, place), chart(series, resource, capacity, place)),
     h("div.pair", { key: "pair" }, card("Who waits, and why", null, waiting(overview)), holders(overview, place)),
@@ -62,10 +66,11 @@ function tiles(overview) {
     const note = `${amount(name, used[name] ?? 0)} of ${amount(name, total)}`;
     return tile(resourceName(name), null, percent(share), note, meter(share));
   };
-  const { RUNNING: inService = 0, ...others } = nodes;
-  const ailing = Object.entries(others).map(
-    ([state, n]) => `${count(n)} ${state.toLowerCase().replace("decommissioning", "draining")}`,
-  );
+  const { RUNNING: running = 0, ...others } = nodes;
+  const inService = running - overview["silent-nodes"];
+  const ailing = Object.entries({ silent: overview["silent-nodes"], ...others })
+    .filter(([, n]) => n)
+    .map(([state, n]) => `${count(n)} ${state.toLowerCase().replace("decommissioning", "draining")}`);
   const waiters = overview["waiting-applications"];
   return [
     Object.entries(capacity).map(ofResource),
@@ -116,15 +121,9 @@ function waiting(overview) {
         applicationLink(line.id, line.name),
         line.wanted > 0 && h("span.warn.figure", duration(line.waited)),
       ),
-      h(
-        "p.faint",
-        userLink(line.user),
-        " in ",
-        queueLink(line.queue),
-        line.wanted > 0 && ` wants ${counted(line.wanted, "container")}`,
-      ),
+      h("p.faint", userLink(line.user), " in ", queueLink(line.queue), line.wanted > 0 && ` wants ${wants(line)}`),
       line.obstacles
-        ? obstacles(line.obstacles.slice(0, 2))
+        ? firstObstacles(line, 2)
         : h("p.faint", "Only its owner and its queue's administrators may see why."),
     );
   if (!overview.waiting.length) return empty("Nothing is waiting.");

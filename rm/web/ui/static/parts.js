@@ -2,7 +2,7 @@
 
 import { query } from "./api.js";
 import { h } from "./dom.js";
-import { count, percent, resourceName, shortQueue } from "./format.js";
+import { count, counted, percent, resourceName, shortQueue } from "./format.js";
 
 export const link = (path, parameters = {}) => `#/${path}${query(parameters)}`;
 
@@ -21,13 +21,17 @@ export function queueLink(path, text = shortQueue(path)) {
 }
 
 export function outcome(application) {
-  const { state, containers, wanted } = application;
-  if (state === "ACCEPTED" || state === "RUNNING") {
-    return badge(containers ? "running" : wanted ? "waiting" : state.toLowerCase());
-  }
+  const { state } = application;
+  if (!application["finish-time"]) return badge(application["is-waiting"] ? "waiting" : "running");
   const verdict = state === "FINISHED" && application["final-status"] !== "UNDEFINED";
   return badge((verdict ? application["final-status"] : state).toLowerCase());
 }
+
+export const wants = ({ wanted, "wants-gang": isGang }) =>
+  isGang ? `${counted(wanted, "task")} as a gang` : counted(wanted, "container");
+
+// What the record is known to lack.
+export const gaps = (sentences) => [...new Set(sentences)].map((gap) => h("p.notice.gap", { role: "note" }, gap));
 
 export function meter(share, label = percent(share)) {
   return h("span.meter", { role: "img", "aria-label": label }, h("span", { style: { width: width(share) } }));
@@ -51,14 +55,6 @@ export function facts(entries) {
   );
 }
 
-export function obstacles(list) {
-  const tone = (code) => (code === "turn" || code === "preempting" ? "running" : "waiting");
-  return h(
-    "ul.obstacles",
-    list.map(({ code, text }) => h("li", badge(code, tone(code)), h("span", text))),
-  );
-}
-
 // Buttons, of which one is pressed. An option is [value, text].
 export function choice(label, options, chosen, choose) {
   const button = ([value, text]) =>
@@ -72,19 +68,30 @@ export function resourceChoice(names, chosen, choose, first = []) {
   return choice("Resource", [...first, ...sorted.map((name) => [name, resourceName(name)])], chosen, choose);
 }
 
+// A button that may have nothing to do. It stays enabled, since disabling it would take the focus from it.
+export const step = (id, text, act) => h("button", { id, "aria-disabled": String(!act), onclick: act || null }, text);
+
+function steps(where, previous, next) {
+  const parts = [step("previous", "Previous", previous), h("span", where), step("next", "Next", next)];
+  return (previous || next) && h("nav.pager", { "aria-label": "Pages" }, parts);
+}
+
 export function pager({ page, pages }, place) {
-  // They stay enabled, since disabling the one that has the focus would lose the reader's place.
-  const step = (id, text, to) => {
-    const isOut = to < 1 || to > pages;
-    return h("button", { id, "aria-disabled": String(isOut), onclick: () => isOut || place.set({ page: to }) }, text);
-  };
-  const where = h("span", `Page ${count(page)} of ${count(pages)}`);
-  const steps = [step("previous", "Previous", page - 1), where, step("next", "Next", page + 1)];
-  return pages > 1 && h("nav.pager", { "aria-label": "Pages" }, steps);
+  const go = (to) => to >= 1 && to <= pages && (() => place.set({ page: to }));
+  return steps(`Page ${count(page)} of ${count(pages)}`, go(page - 1), go(page + 1));
+}
+
+// The record is read by cursors, which only lead onward. So the address keeps those that led to this page.
+export const cursors = (place) => (place.parameters.after ?? "").split(" ").filter(Boolean);
+
+export function cursorPager({ trail, cursor }, place) {
+  const go = (to) => () => place.set({ after: to.join(" ") });
+  const previous = trail.length > 0 && go(trail.slice(0, -1));
+  return steps(`Page ${count(trail.length + 1)}`, previous, cursor && go([...trail, cursor]));
 }
 
 export function search(label, place) {
-  const oninput = (event) => place.set({ q: event.target.value, page: null });
+  const oninput = (event) => place.set({ q: event.target.value, after: null });
   return h("input", { id: "search", type: "search", placeholder: label, "aria-label": label, oninput });
 }
 

@@ -1,0 +1,121 @@
+"""An application's page in a real browser: its tasks and tries, why it waits, and whether the page is fresh."""
+
+import contextlib
+import os
+import re
+import signal
+
+from tests.browser.support import NARROW, card, submit
+from tests.cluster.support import eventually
+
+TASKS = card("Tasks")
+
+
+@contextlib.contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def names(browser):
+    return [row[0] for row in browser.rows(TASKS)]
+
+
+def test_the_task_that_failed_is_in_view_by_name_also_after_a_crash_of_the_rm(browser, cluster):
+    script = 'echo "try $TREADLE_TRY of $TREADLE_TASK"; [ $TREADLE_TASK_INDEX != 13 ] || exit 3'
+    app = submit(cluster, "sweep", script, count=20, retries=1, resources={"memory": "256MiB"})
+    with cluster.client() as client:
+        client.wait(app)
+        eventually(lambda: not client.application(app).containers)
+    browser.go(f"apps/{app}")
+    browser.sees("try 2 of task.13", "#log")
+    eventually(lambda: not browser.texts(".lane .running"))
+    first, *others = before = browser.rows(TASKS)
+    assert first[:4] == ["task.13", "failed exit 3", "2", "n1"]
+    assert re.fullmatch(r"\d+\.\d\d of 1 vcore", first[-2]) and re.fullmatch(r"<?\d+ MiB of 256 MiB", first[-1])
+    assert [row[0] for row in others[1:]] == [f"task.{index}" for index in range(20) if index != 13]
+    assert browser.run("return document.querySelector('tbody tr').getBoundingClientRect().bottom < innerHeight")
+    assert browser.texts(f"{TASKS} .choice button") == ["All 20", "Failed 1", "Succeeded 19"]
+    assert [row[:2] for row in browser.rows("#tries")] == [["Try 1", "failed exit 3"], ["Try 2", "failed exit 3"]]
+    browser.click("#tries button", "Try 1")
+    browser.sees("try 1 of task.13", "#log")
+
+    cluster.stop_daemon("rm", signal.SIGKILL)
+    cluster.start_daemon("rm")
+    browser.driver.refresh()
+    browser.sees("try 1 of task.13", "#log")
+    assert browser.rows(TASKS) == before
+    browser.click(f"{TASKS} .choice button", "Failed")
+    eventually(lambda: names(browser) == ["task.13"])
+    browser.resize(*NARROW)
+    assert not browser.overflows()
+    browser.go("apps?state=failed&q=sweep")
+    browser.sees(str(app), "tbody")
+
+
+def test_a_large_job_is_paged_and_what_waits_behind_it_says_why(browser, cluster):
+    large = submit(cluster, "large", count=200_000, resources={"memory": "64MiB"})
+    browser.go(f"apps/{large}")
+    browser.sees("Running 8", TASKS)
+    assert browser.texts(f"{TASKS} .choice button") == ["All 200,000", "Running 8", "Waiting 199,992"]
+    assert names(browser)[1:] == [f"task.{index}" for index in range(99)]
+    browser.sees("This page has 99 of 200,000.", "#part")
+    browser.press("]")
+    eventually(lambda: names(browser) == [f"task.{index}" for index in range(99, 199)])
+    browser.find("#search").send_keys("task.199999")
+    eventually(lambda: [row[:2] for row in browser.rows(TASKS)] == [["task.199999", "waiting"]])
+
+    behind = submit(cluster, "behind")
+    gang = submit(cluster, "together", count=3, gang=True, resources={"vcores": 2})
+    browser.go(f"apps/{behind}")
+    browser.sees("task: 1 container", card("Why it waits"))  # So its AM runs.
+    assert browser.texts(".heading .badge") == ["waiting"]
+    browser.sees("large", f"{card('Why it waits')} a[href='#/apps/{large}']")
+    assert str(large) not in browser.texts("main")[0]
+    browser.go(f"apps/{gang}")
+    browser.sees("needs 3 tasks at once", card("Why it waits"))
+
+    browser.go("apps?q=behind")
+    browser.sees("is not free on 1 node", "tbody .reason")
+    assert browser.rows("main")[0][3] == "waiting"
+    browser.go("apps?state=running")
+    eventually(lambda: browser.texts("tbody a.name") == ["large"])
+    browser.press("1")
+    browser.sees("wants 3 tasks as a gang", card("Who waits, and why"))
+    assert browser.texts("a.tile strong")[:2] == ["1", "3"]
+
+
+def test_a_silent_node_and_the_causes_of_endings_are_named(browser, cluster):
+    app = submit(cluster, "stranded", select="far")
+    limited = submit(cluster, "limited", time_limit="1s")
+    browser.go(f"apps/{limited}")
+    browser.sees("failed reached its time limit", f"{TASKS} td")
+
+    node = cluster.add_node(labels={"far": "yes"})
+    browser.go(f"apps/{app}")
+    browser.sees("Running 1", TASKS)
+    with stopped(cluster.pid(node)), cluster.client() as client:
+        browser.press("1")
+        browser.sees("1 silent", ".tile p")
+        assert browser.texts("a.tile strong")[-1] == "1"
+        client.change_node(node, decommission=True, timeout=0)
+        browser.go(f"apps/{app}")
+        browser.sees("waiting last try: lost with its node", f"{TASKS} td")
+        browser.sees(f"Its node, {node}, is not in the cluster now. treadle logs {app} --task task", "#log-status")
+
+
+def test_a_page_is_stale_while_the_rm_stands_still_and_a_kill_has_no_known_outcome(browser, cluster):
+    app = submit(cluster, "doomed")
+    browser.go(f"apps/{app}")
+    browser.sees("Running 1", TASKS)
+    with stopped(cluster.pid("rm")):
+        browser.click("#kill")
+        browser.click("#confirm")
+        browser.sees("Stale", "#pause")
+        browser.sees("The RM has not answered yet. This page is from", "#trouble")
+        browser.sees("Whether it was killed is unknown", "dialog")
+    browser.sees("Live", "#pause")
+    assert browser.texts("#trouble") == [""]
