@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import sys
 from collections.abc import Callable
 
 from yarn_common.config.settings.model import Config
@@ -18,6 +19,8 @@ def run_rm(
     """Runs the RM, alone or as one of a pair, until it is stopped. `reread` gives the configuration for a reload."""
     from rm.standalone import StandaloneRm
 
+    # The reactor waits this long for the interpreter after each system call while a thread reads or writes the record.
+    sys.setswitchinterval(0.0005)
     kind = _member() if config.ha.enabled else StandaloneRm
     _run(functools.partial(kind, reread=reread), config, on_ready)
 

@@ -104,9 +104,15 @@ class Coverage:
         if file.identity == self._stored.leader:
             self._change(last_change=file.last_change)
 
-    def note_copy(self, identity: str, behind_since: float | None) -> None:
-        """Notes since when another RM's file may lack entries, or with None, that it has them all."""
-        self._change(files={**self._stored.files, identity: behind_since})
+    def note_copied(self, identity: str) -> None:
+        """Notes that another RM's file has all that the leader's has."""
+        self._change(files={**self._stored.files, identity: None})
+
+    def note_behind(self, identity: str, since: float) -> None:
+        """Notes that another RM's file may lack entries from some time on. Copying part of them changes nothing."""
+        if identity in (files := self._stored.files):
+            known = files[identity]
+            self._change(files={**files, identity: since if known is None else min(known, since)})
 
     def failing(self, since: float) -> None:
         if self._stored.failing_since is None:

@@ -74,14 +74,12 @@ class History:
         self.coverage.note_progress(self.file.state)
         await self.file.stop()
 
-    async def read(self, work: Callable[[Database], T], otherwise: T | None = None) -> T:
-        """Runs a query once the file has all that was recorded so far. If it fails, returns `otherwise` or raises."""
+    async def read(self, work: Callable[[Database], T]) -> T:
+        """Runs a query once the file has all that was recorded so far."""
         await self.writer.written()
         try:
             return await self.file.run(work)
         except StoreError as error:
-            if otherwise is not None:
-                return otherwise
             raise RemoteError(f"The RM cannot read its record of applications and tasks. {error}") from None
 
     def metrics(self, page: MetricsPage) -> None:

@@ -1,5 +1,6 @@
 """Answers users' questions from the record, with what only the RM's memory has of running work, and under the ACLs."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection
 from typing import TypeVar
@@ -24,8 +25,9 @@ from rm.runtime.cooperative import Cooperator
 from rm.runtime.durable import Later
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.base.units import Seconds
-from yarn_common.errors import InvalidInput
+from yarn_common.errors import InvalidInput, RemoteError
 from yarn_common.model.history import (
+    ENDED_CONTAINERS_SHOWN,
     MAX_PAGE,
     ApplicationPage,
     ApplicationQuery,
@@ -43,7 +45,6 @@ T = TypeVar("T")
 
 PREEMPTIONS_SHOWN = 1000
 PREEMPTIONS_IN_WHY = 50
-ENDED_CONTAINERS_SHOWN = 200
 MAX_WORDS = 100
 MAX_NUMBER = 2**31 - 1
 FOR_EVER = 1e18
@@ -121,7 +122,9 @@ class HistoryReader:
 
     async def nodes(self, application: Application) -> list[str]:
         """Returns the names of the nodes that an application's containers were on."""
-        recorded = await self._read(lambda db: application_queries.nodes(db, application.id), otherwise=[])
+        recorded: list[str] = []
+        with contextlib.suppress(RemoteError):  # Running work's logs can be read even while the file cannot.
+            recorded = await self._read(lambda db: application_queries.nodes(db, application.id))
         return list(dict.fromkeys([*application.nodes, *recorded]))
 
     # Tasks and tries
@@ -221,7 +224,10 @@ class HistoryReader:
     async def latest_preemptions(self, application: Application) -> tuple[Preemption, ...]:
         """Returns the preemptions for an application's `why`, which must be answered even while the file fails."""
         query = functools.partial(application_queries.preemptions, app_id=application.id, limit=PREEMPTIONS_IN_WHY)
-        return tuple(each for each, _ in await self._read(query, otherwise=[]))
+        try:
+            return tuple(each for each, _ in await self._read(query))
+        except RemoteError:
+            return ()
 
     async def preemptions(
         self, app_id: ApplicationId | None, user: str, limit: int = PREEMPTIONS_SHOWN

@@ -86,7 +86,7 @@ class Replicator:
 
     def _fall_behind(self) -> None:
         if self._receipt:
-            self._coverage.note_copy(self._receipt.identity, time_of_change(self._receipt.received))
+            self._coverage.note_behind(self._receipt.identity, time_of_change(self._receipt.received))
         self.is_behind = True
         self._progress.notify_all()
 
@@ -106,9 +106,8 @@ class Replicator:
         """Asks how the other file stands, and merges what has changed there since this RM last heard."""
         greeting = await self._file.run(lambda db: Changes(source=db.identity, after=0, until=0).to_json())
         receipt = await self._offer(greeting)
-        if self._receipt and (receipt.identity, receipt.received) != (self._receipt.identity, self._receipt.received):
-            self._fall_behind()
         self._receipt, identity, room = receipt, receipt.identity, self._file.room
+        self._fall_behind()  # Until all is sent. Its file may be older than it was.
         if identity == self._file.state.identity:
             self._receipt = None
             raise RemoteError("Its history.db is a copy of this RM's. Stop it, delete that file, and start it again.")
@@ -136,7 +135,7 @@ class Replicator:
             self._receipt, self._fetched = receipt, max(self._fetched, receipt.change_after)
             if receipt.received >= self._file.state.last_change:
                 self.is_behind, self._last_complaint = False, ""
-                self._coverage.note_copy(receipt.identity, None)
+                self._coverage.note_copied(receipt.identity)
             self._progress.notify_all()
             if self._reactor.seconds() > noted_at + CHECK_INTERVAL:
                 # So that after a failover, the other RM need not send back all that it was sent.

@@ -11,7 +11,7 @@ from rm.lifecycle.manager import Manager
 from rm.model import reporting
 from rm.model.state import Application, LiveContainer, TrackedNode
 from rm.runtime.cooperative import Cooperator
-from yarn_common.base.ids import AttemptId, ContainerId
+from yarn_common.base.ids import AttemptId
 from yarn_common.errors import AttemptNotFound, RemoteError
 from yarn_common.model.reports import AttemptReport, ContainerReport
 from yarn_common.rpc.server import Server
@@ -214,16 +214,6 @@ def find_attempt(application: Application, attempt_id: str) -> AttemptReport:
 
 def live_containers(application: Application, attempt: AttemptId) -> list[LiveContainer]:
     return [each for each in application.containers.values() if each.id.attempt == attempt]
-
-
-def find_container(application: Application, container_id: ContainerId) -> ContainerReport:
-    """Reports on one of an application's live or ended containers, or raises ContainerNotFound."""
-    if live := application.containers.get(container_id):
-        return reporting.container_report(live)
-    for report in application.ended_containers:
-        if report.id == container_id:
-            return report
-    raise ContainerNotFound(f"Container with id '{container_id}' doesn't exist in RM.")
 
 
 def _attempt_message(report: AttemptReport) -> lookups.ApplicationAttemptReport:

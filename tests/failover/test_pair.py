@@ -28,6 +28,10 @@ def with_secret(folder):
     return {"security": {"secret-file": str(folder / "secret")}, "ha": {"zk-auth": "digest:treadle:words"}}
 
 
+def metrics_of(pair, rm):
+    return pair.get(rm, "/metrics")[2].decode()
+
+
 def held_back(pair, shipped, output):
     """A job whose task has nowhere to run until n1 gets a label."""
     task = Task(command=["cp", shipped.name, output], files=[shipped], select="open", resources=SMALL)
@@ -57,12 +61,15 @@ def test_work_goes_on_through_a_kill_and_then_a_stop_of_the_leader(zookeeper, tm
             # The file goes back to an RM that has lost its disk, and is served from there.
             pair.daemons[first].start()
             eventually(lambda: list((tmp_path / first).glob("files-v1/whole/*")))
+            eventually(lambda: "treadle_history_uncopied 0" in metrics_of(pair, second))
             pair.daemons[second].stop()
             assert pair.leader() == first
             eventually(lambda: [each for each in client.containers(master.application) if each.id == before.id])
             assert all(map(is_alive, pids))
             master.stop(before)
             assert take(master, Exited).reason is ExitReason.STOPPED
+            (recorded,) = client.tasks(master.application, task=str(before.id))  # It would raise at a gap.
+            assert [each.cause for each in recorded.tries] == [ExitReason.STOPPED]
         client.change_node("n1", set_labels={"open": "yes"})
         report = client.wait(waiting, 60)
         assert (report.final_status, report.attempt) == ("SUCCEEDED", 1)

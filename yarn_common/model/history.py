@@ -12,6 +12,7 @@ from yarn_common.model.reports import ApplicationReport
 from yarn_common.model.tasks import TaskReport, TaskSet, TaskState, TryReport
 
 MAX_PAGE = 500  # Rows in one answer, and entries in one `TaskUpdate`.
+ENDED_CONTAINERS_SHOWN = 200  # In a list of an application's containers. They are those that ended last.
 MAX_UPDATE = 8 << 20  # Characters of JSON in one `TaskUpdate`.
 MAX_SET_SIZE = 10**9  # Tasks in one `TaskSet`.
 MAX_TASK_NAME = 1024  # Characters. The record keeps no more of a longer name.

@@ -61,7 +61,9 @@ class _Merge:
 
     def run(self) -> None:
         db, entries = self._db, self._entries
-        ids = {each[0] for each in (*entries.applications, *entries.sets, *entries.tries, *entries.verdicts)}
+        ids = {entry.id for entry in entries.applications}
+        for of_tasks in (entries.sets, entries.tries, entries.verdicts):
+            ids.update(entry.app for entry in of_tasks)
         ids.update(entry.loser for entry in entries.preemptions)
         if ids:
             self._find_applications(ids)

@@ -1,6 +1,9 @@
 """A node and an AM that talk to an RM in this process, and ways to read its record."""
 
+import time
+
 import attrs
+from twisted.internet import task
 
 from tests.rm.site import registration
 from yarn_common.base.resources import Resources
@@ -30,6 +33,26 @@ async def ask(call, method, query, answer):
 
 async def search(call, **query):
     return await ask(call, methods.SEARCH_APPLICATIONS, ApplicationQuery(**query), ApplicationPage)
+
+
+async def started(site, **settings):
+    await site.start(**settings)
+    return await Job.start(site, await Node(site).register())
+
+
+async def restart(site, meanwhile=lambda: None, **settings):
+    await site.daemons.pop().stop()
+    meanwhile()
+    await site.start(**settings)
+
+
+async def eventually(read, expected):
+    from twisted.internet import reactor
+
+    deadline = time.monotonic() + 60
+    while (found := await read()) != expected:
+        assert time.monotonic() < deadline, found
+        await task.deferLater(reactor, 0.01)
 
 
 class Node:
@@ -107,6 +130,9 @@ class Job:
 
     async def tries(self, call=None, **query):
         return await ask(call or self.site.call, methods.TRIES, TryQuery(application=self.id, **query), TryPage)
+
+    async def gaps(self):
+        return (await self.summary()).gaps
 
     async def states(self):
         return [each.state for each in (await self.tasks()).tasks]
