@@ -90,11 +90,10 @@ class OutputFetcher:
                 raise OutputsMissing(f"The outputs of {whose} did not come back. {error}") from None
             return
         self._mark(tries)
-        if draft.moved:
+        if draft.moved or (latest.cause and not has_succeeded and not draft.is_empty):
+            doubt = "did not succeed" if latest.cause else "is not known to have succeeded"
             moves = _some([f"{new} is put beside {old}." for old, new in draft.moved.items()])
-            self._on_note(f"The outputs of {whose} replace nothing, since it is not known to have succeeded. {moves}")
-        elif latest.cause and not has_succeeded and not draft.is_empty:
-            self._on_note(f"The outputs of {whose} are from a try that did not succeed.")
+            self._on_note(f"The outputs of {whose} are from a try that {doubt}. {moves}".rstrip())
         if skipped := [entry.complaint for entry in left_out if entry.kind == "skipped"]:
             self._on_note(f"Some of the outputs of {whose} are left out. {_some(skipped)}")
         if missing := [entry.complaint for entry in left_out if entry.kind != "skipped"]:
