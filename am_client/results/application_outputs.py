@@ -17,7 +17,7 @@ from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.errors import AccessDenied, ApplicationNotFound, NoSuchMethod, TreadleError, Unreachable
 from yarn_common.model.history import TaskQuery
-from yarn_common.model.outputs import ARCHIVE_NAME
+from yarn_common.model.outputs import ARCHIVE_NAME, MAX_MARKED
 from yarn_common.model.records import FinalStatus
 from yarn_common.model.tasks import JobSummary, TaskReport, TaskState, TryReport
 from yarn_common.wire import methods
@@ -42,7 +42,7 @@ def fetch_application(
     outputs of a task that has not ended, or that ended without making them, count as missing too.
     """
     with ApplicationNodes(rm, application) as nodes:
-        fetcher = OutputFetcher(nodes, find_shared, on_note, needs_all)
+        fetcher = OutputFetcher(nodes, find_shared, on_note, needs_all=needs_all, batch=MAX_MARKED)
         with contextlib.closing(fetcher):
             yield from _Fetch(rm, application, nodes, find_shared, fetcher, into, task, needs_all).run()
 
@@ -127,10 +127,12 @@ class _Fetch:
         else:
             if predates_record:
                 self._settled |= {task.task, *(str(each.container) for each in task.tries)}
-            if latest and task.state.is_final:
-                is_known = is_declared or any(map(has_outputs, task.tries))
-                yield from self._fetch(history.with_all_tries(self._rm, self._application, task).tries, is_known)
-            elif self._needs_all:
+            tries = history.with_all_tries(self._rm, self._application, task).tries
+            if tries and task.state.is_final:
+                yield from self._fetch(tries, is_known=is_declared or any(map(has_outputs, tries)))
+                return
+            self._fetcher.release(tries)  # Its next try may be waiting for their room.
+            if self._needs_all:
                 why = "it never ran" if task.state.is_final else "it has not ended yet"
                 self._note_missing([f"The outputs of {task.task} are missing: {why}."])
 

@@ -17,7 +17,7 @@ from am_client.transport.application_nodes import ApplicationNodes
 from am_client.transport.rm_client import application_request
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import InvalidInput, RemoteError, TreadleError, Unreachable
-from yarn_common.model.outputs import ARCHIVE_NAME, LIST_NAME, MAX_MARKED, OutputEntry, decode_header
+from yarn_common.model.outputs import ARCHIVE_NAME, LIST_NAME, OutputEntry, decode_header
 from yarn_common.model.tasks import TaskState, TryReport
 from yarn_common.wire import convert, methods
 
@@ -41,16 +41,24 @@ class _NoneThere(TreadleError):
 class OutputFetcher:
     """Fetches the outputs of one application's tasks. It is for one thread, and must be closed.
 
-    With `needs_all`, outputs count as missing even if their try failed before it made them.
+    With `needs_all`, outputs count as missing even if their try failed before it made them. A node is told of
+    what has been fetched `batch` tries at a time. By default that is at once, since other tasks may wait for the room.
     """
 
     def __init__(
-        self, nodes: ApplicationNodes, find_shared: FindShared, on_note: Callable[[str], None], needs_all: bool = False
+        self,
+        nodes: ApplicationNodes,
+        find_shared: FindShared,
+        on_note: Callable[[str], None],
+        *,
+        needs_all: bool = False,
+        batch: int = 1,
     ) -> None:
         self._nodes = nodes
         self._find_shared = find_shared
         self._on_note = on_note
         self._needs_all = needs_all
+        self._batch = batch
         self._fetched: dict[str, list[ContainerId]] = {}  # By the node that has yet to be told.
 
     def fetch(
@@ -89,7 +97,7 @@ class OutputFetcher:
             elif is_needed or has_run:
                 raise OutputsMissing(f"The outputs of {whose} did not come back. {error}") from None
             return
-        self._mark(tries)
+        self.release(tries)
         if draft.moved or (latest.cause and not has_succeeded and not draft.is_empty):
             doubt = "did not succeed" if latest.cause else "is not known to have succeeded"
             moves = _some([f"{new} is put beside {old}." for old, new in draft.moved.items()])
@@ -101,6 +109,14 @@ class OutputFetcher:
             if is_needed:
                 raise OutputsMissing(complaint)
             self._on_note(complaint)
+
+    def release(self, tries: Sequence[TryReport]) -> None:
+        """Lets the nodes count some tries' outputs as fetched: they have been, or a later try's take their place."""
+        for report in tries:
+            if report.manifest and report.manifest.outputs:
+                self._fetched.setdefault(report.node, []).append(report.container)
+                if len(self._fetched[report.node]) >= self._batch:
+                    self._tell(report.node)
 
     def close(self) -> None:
         """Tells the nodes of the last outputs that were fetched."""
@@ -147,14 +163,6 @@ class OutputFetcher:
             while data := self._nodes.attempt(node, functools.partial(read, offset, LOG_TIMEOUT), patience):
                 yield data
                 offset += len(data)
-
-    def _mark(self, tries: Sequence[TryReport]) -> None:
-        """Notes that a task's outputs are no longer needed on the nodes, nor those of the tries that came before."""
-        for report in tries:
-            if report.manifest and report.manifest.outputs:
-                self._fetched.setdefault(report.node, []).append(report.container)
-                if len(self._fetched[report.node]) == MAX_MARKED:
-                    self._tell(report.node)
 
     def _tell(self, node: str) -> None:
         containers = self._fetched.pop(node)

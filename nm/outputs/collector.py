@@ -88,7 +88,7 @@ class Collector:
 
     def _take_all(self, base: str, paths: list[str]) -> dict[str, OutputEntry]:
         """Takes the outputs, and returns the entries of those among them of which nothing could be kept."""
-        refused = {}
+        refused: dict[str, OutputEntry] = {}
         resolve = functools.lru_cache(64)(os.path.realpath)
         for path in paths:
             folder, name = os.path.split(f"{base}/{path}")
