@@ -9,6 +9,7 @@ from typing import Literal
 import attrs
 
 from am_client.events import NeedsTreadle
+from am_client.results import record
 from am_client.results.listing import ListedContainer, Listing, list_containers
 from am_client.results.log_chunks import LogChunk, LogsMissing, TryLogs
 from am_client.results.log_follower import LogFollower
@@ -25,12 +26,11 @@ from yarn_common.errors import (
     RemoteError,
     TreadleError,
     Unreachable,
-    did_you_mean,
     shown,
 )
 from yarn_common.model.history import TaskQuery, TryQuery
 from yarn_common.model.records import Manifest
-from yarn_common.model.tasks import MASTER_TASK, ExitReason, JobSummary, TryReport
+from yarn_common.model.tasks import ExitReason, JobSummary, TryReport
 
 RECORD_INTERVAL = 0.2  # How often a follower asks the RM what has begun and ended.
 
@@ -273,16 +273,10 @@ class ApplicationLogs:
     def _check_choice(self) -> None:
         """Raises if a task or a try was asked for that the application does not have."""
         task, number = self._choice.task, self._choice.try_number
-        if task is not None and not self._has_task and not self._is_declared(task):
-            known = {*self._tries_of, *(each.name for each in (self._summary.sets if self._summary else ()))} - {""}
-            raise InvalidInput(f"{self._application} has no task {task!r}." + did_you_mean(task, {MASTER_TASK, *known}))
+        if task is not None and not self._has_task:
+            record.check_task(self._rm, self._application, task, self._summary, self._tries_of)
         if isinstance(number, int) and not self._has_try:
             raise InvalidInput(f"{task or f'No task of {self._application}'} has {'no' if task else 'a'} try {number}.")
-
-    def _is_declared(self, task: str) -> bool:
-        """Whether the record has a task, though it may never have run."""
-        query = TaskQuery(application=self._application, task=task, limit=1)
-        return bool(self._summary) and any(page.tasks for page in history.task_pages(self._rm, query))
 
     def _note_gaps(self, gaps: Iterable[str]) -> None:
         for gap in gaps:

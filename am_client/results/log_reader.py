@@ -105,13 +105,15 @@ class LogReader:
     def _from_copy(self, logs: TryLogs, shared: "SharedLogs") -> Iterator[LogChunk]:
         if not (copy := shared.container(logs.container)):
             raise TreadleError(f"{shared.shown} has no copy.")
-        sizes = logs.manifest.logs if logs.manifest else copy.files
+        sizes = {**copy.files, **(logs.manifest.logs if logs.manifest else {})}
         yield from self._read(logs, sizes, functools.partial(shared.read, logs.container))
 
     def _from_node(self, logs: TryLogs, patience: float) -> Iterator[LogChunk]:
         sizes = logs.manifest.logs if logs.manifest else None
-        if sizes is None:
-            sizes = self._list(logs.node, [logs.container], patience).get(logs.container)
+        # A manifest has room for only so many logs, which matters only if a task has made some of its own.
+        if sizes is None or any(self._is_wanted(name) and name not in STREAMS for name in sizes):
+            listed = self._list(logs.node, [logs.container], patience).get(logs.container)
+            sizes = listed if sizes is None else {**(listed or {}), **sizes}
         if sizes is not None:
             yield from self._read(logs, sizes, functools.partial(self._pieces, logs, patience))
         elif logs.has_run:

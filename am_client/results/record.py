@@ -10,10 +10,18 @@ from am_client.events import NeedsTreadle
 from am_client.transport import history
 from am_client.transport.rm_client import RmClient
 from yarn_common.base.ids import ApplicationId
-from yarn_common.errors import ApplicationNotFound, InvalidInput, NoSuchMethod, RecordIncomplete, RemoteError, shown
+from yarn_common.errors import (
+    ApplicationNotFound,
+    InvalidInput,
+    NoSuchMethod,
+    RecordIncomplete,
+    RemoteError,
+    did_you_mean,
+    shown,
+)
 from yarn_common.model.history import ApplicationQuery, ApplicationRow, TaskQuery
 from yarn_common.model.reports import ApplicationReport
-from yarn_common.model.tasks import JobSummary, TaskReport
+from yarn_common.model.tasks import MASTER_TASK, JobSummary, TaskReport
 from yarn_common.security.user import current_user
 from yarn_common.wire.utf8 import printable
 
@@ -44,12 +52,28 @@ def search(rm: RmClient, query: ApplicationQuery) -> Iterator[ApplicationRow]:
 
 def tasks(rm: RmClient, query: TaskQuery) -> Iterator[TaskReport]:
     """Yields the tasks that match a query, each with all its tries."""
-    gaps = dict.fromkeys(gaps_of(history.job_summary(rm, query.application)))
+    summary = history.job_summary(rm, query.application)
+    gaps, is_empty = dict.fromkeys(gaps_of(summary)), True
     for page in history.task_pages(rm, query):
         gaps |= dict.fromkeys(page.gaps)
         for task in page.tasks:
+            is_empty = False
             yield history.with_all_tries(rm, query.application, task)
     _raise_if_any(gaps)
+    if is_empty and query.task is not None:
+        check_task(rm, query.application, query.task, summary)
+
+
+def check_task(
+    rm: RmClient, application: ApplicationId, task: str, summary: JobSummary | None, listed: Iterable[str] = ()
+) -> None:
+    """Raises if an application is known to have no such task. `listed` are more names to suggest in its place."""
+    if task == MASTER_TASK or (summary and summary.is_waiting and not summary.sets):
+        return  # Its AM may be yet to start, or to name its tasks.
+    query = TaskQuery(application=application, task=task, limit=1)
+    if not (summary and any(page.tasks for page in history.task_pages(rm, query))):
+        known = {MASTER_TASK, *listed, *(each.name for each in (summary.sets if summary else ()))} - {""}
+        raise InvalidInput(f"{application} has no task {shown(task)}." + did_you_mean(task, known))
 
 
 def gaps_of(summary: JobSummary) -> list[str]:

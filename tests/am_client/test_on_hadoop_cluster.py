@@ -46,10 +46,14 @@ def test_run_passes_on_the_output_and_the_exit_code(shell, tmp_path):
 
 
 def test_submit_and_wait(shell, tmp_path):
-    app = shell.submit("-n", 2, "--chdir", tmp_path, "--", "sh", "-c", "touch task$TREADLE_TASK_INDEX")
+    app = shell.submit(
+        "--name", "pair", "-n", 2, "--chdir", tmp_path, "--", "sh", "-c", "touch task$TREADLE_TASK_INDEX"
+    )
     shell.run("wait", app)
     assert sorted(path.name for path in tmp_path.glob("task*")) == ["task0", "task1"]
-    assert "SUCCEEDED" in shell.run("status", app).stdout
+    assert "SUCCEEDED" in shell.run("status", "pair").stdout
+    assert [each["id"] for each in shell.json("apps", "--since", "1h", "--queue", "default", "--name", "pair")] == [app]
+    assert shell.json("apps", "--all", "--queue", "other") == []
 
 
 def test_a_container_is_stopped_through_its_node(conf_dir):
@@ -72,6 +76,8 @@ def test_a_container_is_stopped_through_its_node(conf_dir):
         ("plan", "plan"),
         ("why application_1_0001", "why"),
         ("logs application_1_0001", "logs"),
+        ("logs application_1_0001 --follow", "logs"),
+        ("tasks application_1_0001", "tasks"),
         ("preemptions", "preemptions"),
         ("rebalance --dry-run", "rebalance"),
         ("reload", "reload"),
@@ -90,4 +96,4 @@ def test_a_stock_node_of_treadles_rm_gives_its_output(jvm, node_jars, treadle_cl
     with Installation(jvm, node_jars, Manager(address, address, address, lambda: None), tmp_path).node_manager():
         ran = Ran(client, job("echo out; echo err >&2"))
         assert (ran.exit_code, ran.out, ran.err) == (0, {"t.0": b"out\n"}, {"t.0": b"err\n"})
-        assert by_task(client.logs(ran.application)) == {"t": b"out\n"}
+        assert by_task(client.logs(ran.application)) == {"t.0": b"out\n"}

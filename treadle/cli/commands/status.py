@@ -17,6 +17,7 @@ from yarn_common.base.units import format_duration
 from yarn_common.documents.codec import unstructure
 from yarn_common.errors import NoSuchMethod, RecordIncomplete, TreadleError
 from yarn_common.model.explain import counted, explain, explain_deadlock
+from yarn_common.model.history import ENDED_CONTAINERS_SHOWN
 from yarn_common.model.reports import ApplicationReport
 from yarn_common.model.tasks import MASTER_TASK, ExitReason, JobSummary, TaskReport, TaskState, TryReport
 
@@ -152,7 +153,12 @@ def _as_json(client: Client, report: ApplicationReport, summary: JobSummary | No
         containers = client.containers(report.id)
     except NeedsTreadle:
         containers = []
-    return {**unstructure(report), "summary": unstructure(summary), "container-reports": unstructure(containers)}
+    return {
+        **unstructure(report),
+        "summary": unstructure(summary),
+        "container-reports": unstructure(containers),
+        "has-earlier-containers": sum(each.state == "ended" for each in containers) >= ENDED_CONTAINERS_SHOWN,
+    }
 
 
 def _reasons(client: Client, application: ApplicationId) -> str:

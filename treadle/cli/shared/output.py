@@ -121,6 +121,12 @@ class WholeLines:
             self._end_open_line(self._stderr)
             note(text)
 
+    def show_due(self, now: float) -> None:
+        """Shows the lines that have waited long enough for their ends. A thread of its own calls this."""
+        with self._lock:
+            for line in list(itertools.takewhile(lambda line: self._due[line] <= now, self._due)):
+                self._show(line, b"")
+
     def __enter__(self) -> Self:
         return self
 
@@ -157,10 +163,7 @@ class WholeLines:
     def _show_progress(self) -> None:
         with contextlib.suppress(OSError):  # The next write of the caller's meets it too.
             while not self._closed.wait(PROGRESS_DELAY / 5):
-                with self._lock:
-                    now = time.monotonic()
-                    for line in list(itertools.takewhile(lambda line: self._due[line] <= now, self._due)):  # noqa: B023
-                        self._show(line, b"")
+                self.show_due(time.monotonic())
 
     def _show(self, line: _Line, data: bytes) -> None:
         """Writes what is held of a line, and then `data`, which may end it and have more lines."""
