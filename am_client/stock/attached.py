@@ -83,7 +83,7 @@ class AttachedJob:
         self._follower = LogFollower(self._reader, on_note)
         self._news: Backlog[_Started | _Ended | _Finished | str] = Backlog()
         self._outcome: JobOutcome | Exception | None = None
-        self._unfetched: dict[str, list[TryReport]] = {}  # Of each task that goes on, the tries that may have outputs.
+        self._unfetched: dict[str, TryReport] = {}  # The latest ended try of each task that goes on.
         # Lost tries whose tasks have not started again. Their nodes may yet come back to say that they succeeded.
         self._lost: dict[ContainerId, TryLogs] = {}
         self._lost_try_of: dict[str, ContainerId] = {}
@@ -210,10 +210,11 @@ class AttachedJob:
                 cause=news.reason,
                 manifest=news.manifest,
             )
-            earlier = (each for each in self._unfetched.get(logs.task, ()) if each.manifest and each.manifest.outputs)
-            self._unfetched[logs.task] = [*earlier, latest]
+            self._unfetched[logs.task] = latest
             if news.is_last:
                 self._fetch_outputs(logs.task, NODE_AWAY_PATIENCE)
+            else:  # Its next try may need their room.
+                self._get_fetcher().release([latest])
 
     def _read_cut_off(self, logs: TryLogs, reason: ExitReason) -> Iterator[LogChunk]:
         """Yields what can be had of a try that was lost or never launched. It is not the task's result."""
@@ -241,12 +242,17 @@ class AttachedJob:
     def _outputs_of(self, task: str) -> Sequence[str]:
         return self._job.tasks[task.rpartition(".")[0]].outputs
 
-    def _fetch_outputs(self, task: str, patience: float) -> None:
-        from am_client.results.outputs import OutputFetcher, OutputsMissing  # Most jobs have none.
+    def _get_fetcher(self) -> "OutputFetcher":
+        from am_client.results.outputs import OutputFetcher  # Most jobs have none.
 
         self._fetcher = self._fetcher or OutputFetcher(self._nodes, self._find_shared, self._on_note)
-        tries, declared = self._unfetched.pop(task), self._outputs_of(task)
-        files = self._fetcher.fetch(tries, self._into, declared, in_task_folder=not self._is_single, patience=patience)
+        return self._fetcher
+
+    def _fetch_outputs(self, task: str, patience: float) -> None:
+        from am_client.results.outputs import OutputsMissing
+
+        fetcher, tries, declared = self._get_fetcher(), [self._unfetched.pop(task)], self._outputs_of(task)
+        files = fetcher.fetch(tries, self._into, declared, in_task_folder=not self._is_single, patience=patience)
         try:
             for _ in files:
                 pass
