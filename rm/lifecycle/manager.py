@@ -14,7 +14,6 @@ from rm.lifecycle.peers.am_tracker import AmTracker
 from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.lifecycle.recovery import recover
 from rm.lifecycle.reloading import what_can_change
-from rm.model.memory_recorder import MemoryRecorder
 from rm.model.recorder import Recorder
 from rm.model.state import LiveContainer, TrackedNode
 from rm.routing.router import Router
@@ -60,7 +59,7 @@ class Manager:
         plugins: Mapping[str, Plugin] | None = None,
         journal: Journal | None = None,
         *,
-        history: Recorder | None = None,
+        history: Recorder,
         secret: ClusterSecret | None = None,
         recorder: LoadLog | None = None,
         culprits: Collection[ApplicationId] = (),
@@ -78,7 +77,7 @@ class Manager:
             router=self.router,
             environment=environment,
             journal=journal,
-            history=history or MemoryRecorder(),
+            history=history,
             cluster_timestamp=start.timestamp,
             epoch=start.epoch,
             keys=KeyRing(config, journal, wall_time, secret),

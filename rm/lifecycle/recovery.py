@@ -87,7 +87,6 @@ def _restore_application(app_id: ApplicationId, record: StoredApplication, launc
         is_stored=True,
     )
     application.past_attempts.extend(record.attempts[:-1])
-    application.ended_containers.extend(each.restored() for each in record.ended_containers)
     return application
 
 

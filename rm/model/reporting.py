@@ -104,8 +104,7 @@ def node_report(scheduler: Scheduler, node: TrackedNode) -> NodeReport:
     )
 
 
-def container_report(container: LiveContainer, finish_time: float | None = None) -> ContainerReport:
-    """Returns the report of a container. One that has ended is given its `finish_time`."""
+def container_report(container: LiveContainer) -> ContainerReport:
     allocation, diagnostics, exit_status = container.allocation, "", None
     if reason := container.stop_reason:
         diagnostics = reason.diagnostics
@@ -123,7 +122,7 @@ def container_report(container: LiveContainer, finish_time: float | None = None)
         state=state,
         resources=allocation.resources,
         grant_time=container.grant_time,
-        finish_time=finish_time,
+        finish_time=None,
         exit_status=exit_status,
         diagnostics=diagnostics,
         address=container.node.address,
@@ -132,7 +131,7 @@ def container_report(container: LiveContainer, finish_time: float | None = None)
 
 
 def why(scheduler: Scheduler, application: Application, now: float) -> Why:
-    """Returns what an application's asks wait for, and the preemptions that it has been part of."""
+    """Returns what an application's asks wait for. Its preemptions are in the record."""
     attempt = application.attempt
     live = attempt.scheduled if attempt and not attempt.is_over else None
     return Why(
@@ -141,5 +140,4 @@ def why(scheduler: Scheduler, application: Application, now: float) -> Why:
         diagnostics=application.diagnostics,
         pending=tuple(scheduler.why(live, now)) if live else (),
         deadlock=scheduler.deadlock(now) if live else None,
-        preemptions=tuple(application.preemptions),
     )

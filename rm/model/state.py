@@ -46,16 +46,12 @@ from yarn_common.model.records import (
 from yarn_common.model.refusals import Pending
 from yarn_common.model.reports import (
     AttemptReport,
-    ContainerReport,
-    Preemption,
     PreemptionStep,
 )
 from yarn_common.model.rules import NO_RULES, Rules
 
 # For each application:
-ENDED_CONTAINERS_KEPT = 200
 PAST_ATTEMPTS_KEPT = 20
-PREEMPTIONS_KEPT = 50
 STOP_REASONS_KEPT = 1000
 
 
@@ -112,11 +108,9 @@ class Application:
     finish_time: float | None = None
     attempt: "Attempt | None" = None  # The latest. A rejected application has none.
     past_attempts: deque[AttemptReport] = attrs.field(factory=lambda: deque(maxlen=PAST_ATTEMPTS_KEPT))
-    preemptions: deque[Preemption] = attrs.field(factory=lambda: deque(maxlen=PREEMPTIONS_KEPT))
     failures: list[float] = attrs.field(factory=list)  # When each attempt that counts failed.
     bad_am_nodes: dict[str, None] = attrs.field(factory=dict)
     containers: dict[ContainerId, "LiveContainer"] = attrs.field(factory=dict)  # Of every attempt.
-    ended_containers: deque[ContainerReport] = attrs.field(factory=lambda: deque(maxlen=ENDED_CONTAINERS_KEPT))
     nodes: dict[str, None] = attrs.field(factory=dict)  # Names of those that may hold its files and logs.
     # Why the scheduler is stopping containers. Their nodes do not know, so it is stored until the AM has heard.
     stop_reasons: dict[ContainerId, ContainerStatus] = attrs.field(factory=dict)

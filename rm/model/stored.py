@@ -1,7 +1,6 @@
-"""The records in which applications are stored. Running containers are not: their nodes and tokens know them."""
+"""The records in which applications are stored. Containers are not: their nodes and the record know them."""
 
 import base64
-import itertools
 from collections.abc import Mapping
 
 import attrs
@@ -23,7 +22,6 @@ from yarn_common.model.reports import AttemptReport, ContainerReport
 from yarn_common.model.rules import NO_RULES, Rules
 
 MAX_LAUNCH = 880_000  # Bytes.
-_MAX_ENDED_CONTAINERS = 10
 _MAX_DIAGNOSTICS = 8192
 _MAX_PAST_DIAGNOSTICS = 1024
 
@@ -67,7 +65,7 @@ class StoredStop:
 
 @attrs.frozen(kw_only=True)
 class StoredContainer:
-    """A container that has ended."""
+    """An ended container, as release 0.1.0 stored the last ten with their application. The record takes them over."""
 
     id: ContainerId
     ask: str
@@ -80,12 +78,6 @@ class StoredContainer:
     diagnostics: str
     address: Address | None = None
     priority: int = 0
-
-    @classmethod
-    def of(cls, report: ContainerReport) -> "StoredContainer":
-        fields = {name: getattr(report, name) for name in attrs.fields_dict(cls)}
-        diagnostics = clipped(report.diagnostics, _MAX_PAST_DIAGNOSTICS)
-        return cls(**fields | {"resources": dict(report.resources.items()), "diagnostics": diagnostics})
 
     def restored(self) -> ContainerReport:
         fields = attrs.asdict(self, recurse=False)
@@ -142,7 +134,6 @@ class StoredApplication:
             nodes=self.nodes[:50],
             bad_am_nodes=(),
             verdicts=(),
-            ended_containers=(),
         )
 
 
@@ -178,7 +169,6 @@ LAUNCHES = RecordKind("launches", StoredLaunch)
 def of_application(application: Application) -> StoredApplication:
     submission, attempt, is_live = application.submission, application.attempt, not application.state.is_final
     attempts = [*application.past_attempts, attempt_report(attempt)] if attempt else []
-    ended = reversed(list(itertools.islice(reversed(application.ended_containers), _MAX_ENDED_CONTAINERS)))
     master = None
     if is_live and attempt and (container := attempt.master):
         master = StoredMaster(
@@ -222,7 +212,6 @@ def of_application(application: Application) -> StoredApplication:
         bad_am_nodes=tuple(application.bad_am_nodes),
         verdicts=tuple(map(StoredStop.of, application.stop_reasons.values())) if is_live else (),
         nodes=tuple(application.nodes),
-        ended_containers=tuple(map(StoredContainer.of, ended)),
     )
 
 

@@ -267,8 +267,7 @@ class Master:
 
 
 def container_reports(application):
-    found = [*application.ended_containers, *map(container_report, application.containers.values())]
-    return sorted(found, key=lambda report: report.id)
+    return sorted(map(container_report, application.containers.values()), key=lambda report: report.id)
 
 
 def assert_nothing_is_held(world):

@@ -241,7 +241,6 @@ class Containers:
         if was_uncollected:
             attempt.granted.pop(container, None)
         else:
-            application.ended_containers.append(container_report(container, context.environment.wall_time()))
             context.history.try_changed(tries.of_ended(container, status, had_run, context.environment.wall_time()))
             if container is attempt.master and not attempt.is_over:
                 context.save(application)  # This ends the attempt.

@@ -1,21 +1,17 @@
-"""Carries out the scheduler's preemptions, tells the AMs, and remembers them."""
+"""Carries out the scheduler's preemptions, tells the AMs, and records them."""
 
-from collections import Counter, deque
+from collections import Counter
 
 import attrs
 
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import Context
-from rm.lifecycle.faults import read_only
 from rm.model.state import Attempt, LiveContainer, PendingNews
-from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import Seconds
 from yarn_common.model.explain import explain_victim
 from yarn_common.model.preemption import Action, Rule, Victim
 from yarn_common.model.records import ExitStatus, StopCause
 from yarn_common.model.reports import Preemption, PreemptionNews, PreemptionStep
-
-HISTORY = 1000
 
 
 class Preemptions:
@@ -24,7 +20,6 @@ class Preemptions:
     def __init__(self, context: Context, applications: Applications) -> None:
         self._context = context
         self._applications = applications
-        self._history: deque[Preemption] = deque(maxlen=HISTORY)
         self.counts: Counter[tuple[Rule, Action]] = Counter()
 
     def notice(self, container: LiveContainer, victim: Victim | None) -> None:
@@ -50,11 +45,6 @@ class Preemptions:
     def resume(self, container: LiveContainer) -> None:
         self._switch(container, None)
 
-    @read_only
-    def history(self, app_id: ApplicationId | None) -> tuple[Preemption, ...]:
-        """Returns the latest preemptions that an application was part of, or with None, those of the cluster."""
-        return tuple(self._applications.get(app_id).preemptions if app_id else self._history)
-
     def _switch(self, container: LiveContainer, victim: Victim | None) -> None:
         self._applications.containers.set_suspension(container, victim)
         self._applications.attempts.suspension_changed(container)
@@ -68,12 +58,8 @@ class Preemptions:
     def _record(self, container: LiveContainer, victim: Victim) -> None:
         preemption = Preemption(self._context.environment.wall_time(), container.id, victim)
         self.counts[victim.rule, victim.action] += 1
-        self._history.append(preemption)
         sides = self._applications.sides_of(preemption)
         self._context.history.preempted(preemption, [side.id for side in sides])
-        # Each keeps its own, so that a busy cluster cannot crowd out a quiet application's.
-        for application in sides:
-            application.preemptions.append(preemption)
 
 
 def take_news(attempt: Attempt, now: float) -> tuple[PreemptionNews, ...]:

@@ -3,11 +3,10 @@
 import pytest
 
 from rm.model.reporting import why
-from rm.model.state import PREEMPTIONS_KEPT
 from rm.queries import dry_runs
 from tests.rm.world import assert_nothing_is_held, container_reports
 from yarn_common.base.ids import ApplicationId
-from yarn_common.errors import AccessDenied, ApplicationNotFound, InvalidAsk, InvalidInput
+from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput
 from yarn_common.model.asks import Ask
 from yarn_common.model.preemption import Action, Rule
 from yarn_common.model.records import AppState, ExitStatus, FinalStatus, PlanRequest, StopCause, SubmitOptions
@@ -89,14 +88,10 @@ def test_a_victim_gets_its_grace_and_both_sides_are_told_why(world):
     assert (status.exit_status, status.cause) == (ExitStatus.PREEMPTED, StopCause.REQUEUED)
     assert str(high.application.id) in status.diagnostics and "outranks" in status.diagnostics
     assert high.allocate().granted
-    low.finish()
-    for application in low.application, high.application:
-        (preemption,) = why(world.manager.scheduler, application, world.time).preemptions
-        assert (preemption.container, preemption.victim.taker) == (victim.id, str(high.application.id))
-    assert world.manager.preemptions.history(None) == (preemption,)
+    ((preemption, sides),) = world.record.preemptions
+    assert (preemption.container, preemption.victim.taker) == (victim.id, str(high.application.id))
+    assert sides == [low.application.id, high.application.id]
     assert world.manager.preemptions.counts == {(Rule.CLASS, Action.REQUEUE): 1}
-    with pytest.raises(ApplicationNotFound):
-        world.manager.preemptions.history(ApplicationId(1, 1))
 
 
 def test_a_victim_that_its_am_never_heard_of_goes_at_once_and_is_asked_for_again(world):
@@ -170,8 +165,8 @@ def test_an_am_with_two_attempts_is_preempted_three_times(world, last_words):
         assert application.state is AppState.ACCEPTED and f"Attempt {number} was requeued" in application.diagnostics
         high.finish()
     assert application.attempt.id.number == 4 and not application.failures and not application.bad_am_nodes
-    ended = container_reports(application)[:3]
-    assert all(each.exit_status == ExitStatus.PREEMPTED and "outranks" in each.diagnostics for each in ended)
+    ended = [world.record.stored[attempt.master] for attempt in application.past_attempts]
+    assert all(each.exit_code == ExitStatus.PREEMPTED and "outranks" in each.diagnostics for each in ended)
     assert [attempt.state for attempt in application.past_attempts] == ["FAILED"] * 3
 
 
@@ -292,16 +287,6 @@ def test_nothing_is_suspended_on_hadoops_nm(world):
     master(world, "stateful").start()
     preempt_once(world)
     assert not node.tracked.spec.can_suspend and not node.tracked.unconfirmed
-
-
-def test_history_is_bounded(world):
-    count = PREEMPTIONS_KEPT + 5
-    world.add_node(gib=count)
-    low = master(world, "low")
-    low.ask(count)
-    master(world, "High").ask(count)
-    assert len(world.manager.preemptions.history(low.application.id)) == PREEMPTIONS_KEPT
-    assert len(world.manager.preemptions.history(None)) == count
 
 
 def test_why_names_a_deadlock(world):

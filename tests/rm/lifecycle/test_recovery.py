@@ -435,7 +435,7 @@ def test_a_resource_that_no_file_could_name_does_not_stop_the_next_rm(make_world
     assert world.again(odd).attempt.master.allocation.resources == size
     node.exit(container, 1)
     world.restart()
-    assert world.again(odd).ended_containers[0].resources == size
+    assert world.record.stored[container].resources == size
 
 
 def test_an_application_whose_partition_cannot_be_awaited_fails_alone(make_world, monkeypatch):
