@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import sys
 import time
 
 import psutil
@@ -203,3 +204,25 @@ def test_a_suspension_does_not_count_against_a_time_limit_after_restarts(use_clu
         assert eventually(time_left) >= limit - (time.monotonic() - asked) + suspended_for
         tasks.finish()
         assert next_of(master, Exited).reason is ExitReason.SUCCEEDED
+
+
+def test_what_a_task_uses_is_known_while_it_runs_and_afterwards(shell, treadle_cluster, tasks):
+    shell.env |= treadle_cluster.env
+    client = treadle_cluster.client()
+    program = "import subprocess, sys; held = b'x' * (50 << 20); subprocess.run(sys.argv[1:])"
+    application = shell.submit(*SMALL, "--", sys.executable, "-c", program, *tasks.command)
+
+    def only_try():
+        ((only,),) = (task.tries for task in client.tasks(application))
+        return only
+
+    await_containers(client, application, "running", 1)
+    eventually(lambda: (only_try().peak_memory or 0) >= 50)
+    running = only_try()
+    tasks.await_runs(1)
+    assert running.state == "running" and running.cpu_seconds > 0
+    tasks.finish()
+    shell.run("wait", application)
+    ended = only_try()
+    assert ended.peak_memory >= 50 and ended.cpu_seconds >= running.cpu_seconds
+    assert ended.manifest.logs["stdout"] == len("task.0\n") and ended.start_time < ended.finish_time <= time.time()
