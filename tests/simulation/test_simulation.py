@@ -54,5 +54,5 @@ def test_a_seed_gives_the_same_run():
 def test_it_notices_a_broken_rm(monkeypatch, cls, method, broken):
     monkeypatch.setattr(cls, method, broken)
     with pytest.raises(AssertionError):
-        for seed in SEEDS:
+        for seed in range(5 * len(SEEDS)):  # Any change shuffles which seeds show it. Most often an early one does.
             Simulation(seed).run()

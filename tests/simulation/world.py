@@ -273,7 +273,8 @@ class Simulation:
         """An NM is stopped cleanly, or started again. One may go for good, if the others have room for any gang."""
         node = node or self.chance.choice(list(self.nodes.values()))
         if not node.is_down:
-            node.shut_down(for_good=node.name == "n2" and self.vcores > 1 and self.chance.random() < 0.5)
+            may_go = self.vcores > 1 and not any(each.is_gone for each in self.nodes.values())
+            node.shut_down(for_good=may_go and self.chance.random() < 0.7)
         if self.chance.random() < 0.5:
             node.start_again()
 
@@ -329,12 +330,13 @@ class Simulation:
         """A node is away for long enough to be lost, and the RM may restart meanwhile. Its tasks may succeed."""
         node = self.busy_node()
         node.is_cut_off = True
-        for _ in range(3):
-            if self.chance.random() < 0.3:
+        for _ in range(4):
+            if not self.manager or self.chance.random() < 0.15:
                 self.crash(), self.restart()
             self.round(0), self.round(0)
-            self.tick(self.chance.choice([7, 12]))
-        if self.chance.random() < 0.5:
+            if node.name in self.manager.nodes.by_name:
+                self.tick(self.chance.choice([7, 12]))
+        if self.chance.random() < 0.7:
             self.round(0), self.round(0)
             for container_id in node.tasks:
                 node.end(container_id, 0)

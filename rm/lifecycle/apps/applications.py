@@ -28,9 +28,7 @@ from yarn_common.base.units import format_duration
 from yarn_common.errors import ApplicationNotFound, RemoteError
 from yarn_common.model.explain import explain
 from yarn_common.model.launch import LaunchContext
-from yarn_common.model.preemption import Rule
 from yarn_common.model.records import AppState, ContainerStatus, ExitStatus, FinalStatus, StopCause
-from yarn_common.model.reports import Preemption
 from yarn_common.security.credentials import Credentials
 from yarn_common.telemetry.logs import audit
 
@@ -67,14 +65,6 @@ class Applications:
             f"Application with id '{app_id}' doesn't exist in RM. It was never submitted here, or it ended "
             "long ago. `treadle apps --all` lists those that are known."
         )
-
-    @read_only
-    def sides_of(self, preemption: Preemption) -> list[Application]:
-        """Returns a preemption's victim's application and its taker's, as far as they are remembered."""
-        ids, victim = [preemption.container.application], preemption.victim
-        if victim.rule is not Rule.REBALANCE:
-            ids.append(ApplicationId.parse(victim.taker))
-        return [self.by_id[app_id] for app_id in dict.fromkeys(ids) if app_id in self.by_id]
 
     def submit(self, submission: Submission) -> None:
         """Routes a submission to its queue, starts its first attempt and stores it.

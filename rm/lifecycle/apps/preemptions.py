@@ -7,6 +7,7 @@ import attrs
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import Context
 from rm.model.state import Attempt, LiveContainer, PendingNews
+from yarn_common.base.ids import ApplicationId
 from yarn_common.base.units import Seconds
 from yarn_common.model.explain import explain_victim
 from yarn_common.model.preemption import Action, Rule, Victim
@@ -58,8 +59,8 @@ class Preemptions:
     def _record(self, container: LiveContainer, victim: Victim) -> None:
         preemption = Preemption(self._context.environment.wall_time(), container.id, victim)
         self.counts[victim.rule, victim.action] += 1
-        sides = self._applications.sides_of(preemption)
-        self._context.history.preempted(preemption, [side.id for side in sides])
+        taker = [] if victim.rule is Rule.REBALANCE else [ApplicationId.parse(victim.taker)]
+        self._context.history.preempted(preemption, list(dict.fromkeys([container.id.application, *taker])))
 
 
 def take_news(attempt: Attempt, now: float) -> tuple[PreemptionNews, ...]:

@@ -11,7 +11,7 @@ from yarn_common.base.ids import ApplicationId, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.errors import AccessDenied, AttemptNotFound, RemoteError
 from yarn_common.model.records import Signal
-from yarn_common.model.reports import ApplicationReport, Preemption
+from yarn_common.model.reports import ApplicationReport
 from yarn_common.telemetry.logs import audit
 
 
@@ -41,16 +41,6 @@ class UserActions:
     def check_view(self, application: Application, user: str) -> None:
         if not self.may_view(application, user):
             raise _denied(application, user, "view")
-
-    @read_only
-    def may_view_preemption(self, preemption: Preemption, user: str) -> bool:
-        """Whether a user may view the application on either side of a preemption.
-
-        Once both are forgotten, only those who may view every application may see it.
-        """
-        if self._context.router.may_access(user, "", "root"):
-            return True
-        return any(self.may_view(side, user) for side in self._applications.sides_of(preemption))
 
     @read_only
     def check_admin(self, user: str) -> None:
