@@ -13,7 +13,6 @@ from contextlib import suppress
 from twisted.internet.interfaces import IReadDescriptor
 from zope.interface import implementer
 
-from nm.host.background import run_in_background
 from nm.host.folders import names_in
 from nm.launch.script import SH
 from nm.launch.state_file import StateFile
@@ -162,7 +161,7 @@ class Wrapper:
 
     def _release(self) -> None:
         if self._pipes:
-            run_in_background(self._pipes.release_wrapper())
+            self._pipes.release_wrapper()
 
     def _ended(self) -> None:
         """Collects the exit status, from the kernel if the wrapper is this NM's child, or else from the state file.

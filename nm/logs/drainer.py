@@ -12,6 +12,9 @@ NM, on which each packet is a message, with NUL between its words.
     flush CONTAINER                     flushed, once what the pipes held is in the logs
     close CONTAINER
 
+Waking for each message would cost a short task a twentieth of its time. So after reading some, it lets the next gather
+for a moment, unless the NM rings the bell, an eventfd that is its standard output.
+
 A task may be waiting for this program to start, so it runs without `site`, and imports nothing that is slow or outside
 the standard library.
 """
@@ -34,7 +37,8 @@ LOSS_FLAG = stat.S_ISVTX
 LOCK_FILE = "drainer.lock"
 MAX_MESSAGE = 1 << 14
 
-_NM = 0  # The socket's descriptor.
+_NM, _BELL = 0, 1
+_GATHER = 0.05  # Seconds for which messages gather.
 _TURN = 256 << 10  # The most that one pipe may move before the others have their turn.
 # After a round in which no pipe had this much, output is left to gather, or each short line would cost a round.
 _BUSY, _PAUSE = 4096, 0.001
@@ -79,23 +83,36 @@ class Drainer:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._poller = select.epoll()
-        self._poller.register(_NM, select.EPOLLIN)
+        self._poller.register(_NM, select.EPOLLIN | select.EPOLLONESHOT)
+        self._poller.register(_BELL, select.EPOLLIN | select.EPOLLET)
+        self._listen_at: float | None = None  # Set while messages are left to gather.
         self._has_nm = True
         self._by_pipe: dict[int, Stream] = {}
         self._containers: dict[str, tuple[int, list[Stream]]] = {}  # Each one's release pipe and streams.
 
     def run(self) -> None:
         while self._has_nm or self._containers:
-            ready, most = dict(self._poller.poll()), 0
-            if ready.pop(_NM, 0):
+            ready, most = self._wait(), 0
+            if _NM in ready or _BELL in ready:
                 self._serve_nm()
             # A message may have closed a pipe and given its number to another, so an event is only a hint.
             for stream in filter(None, map(self._by_pipe.get, ready)):
                 most = max(most, self._take_turn(stream))
-            if most < _BUSY:
+            if 0 < most < _BUSY:
                 time.sleep(_PAUSE)
 
+    def _wait(self) -> list[int]:
+        """Returns the descriptors that are ready."""
+        if self._listen_at is None or not self._has_nm:
+            return [descriptor for descriptor, _ in self._poller.poll()]
+        if (left := self._listen_at - time.monotonic()) > 0:
+            return [descriptor for descriptor, _ in self._poller.poll(left)]
+        self._listen_at = None
+        self._poller.modify(_NM, select.EPOLLIN | select.EPOLLONESHOT)
+        return []
+
     def _serve_nm(self) -> None:
+        self._listen_at = time.monotonic() + _GATHER
         while self._has_nm and _events(_NM):
             try:
                 verb, *words = os.fsdecode(os.read(_NM, MAX_MESSAGE)).split("\0")

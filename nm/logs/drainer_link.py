@@ -32,6 +32,7 @@ class DrainerLink:
         self._reactor = reactor
         self._command = [sys.executable, "-I", "-S", drainer.__file__, folder, str(limit)]
         self._socket: socket.socket | None = None
+        self._bell = -1  # Open along with the socket.
         self._pid = 0
         self._unsent: deque[bytes] = deque()
         self._logs: dict[str, Sequence[str]] = {}  # Of each container that is watched.
@@ -54,6 +55,7 @@ class DrainerLink:
         """Fires with True once what the pipes hold now has left them, or with False if no drainer can be run."""
         self._flushes.append((container, flushed := defer.Deferred[bool]()))
         self._send("flush", container)
+        self._ring()
         return flushed
 
     def losses(self, container: str) -> dict[str, str]:
@@ -83,11 +85,13 @@ class DrainerLink:
         try:
             self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             with theirs:
+                self._bell = os.eventfd(0)
+                streams = (theirs.fileno(), self._bell, theirs.fileno())
                 self._pid = os.posix_spawn(
                     sys.executable,
                     self._command,
                     os.environ,
-                    file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), number) for number in range(3)],
+                    file_actions=[(os.POSIX_SPAWN_DUP2, source, number) for number, source in enumerate(streams)],
                     setsid=True,
                 )
         except OSError as error:
@@ -99,6 +103,7 @@ class DrainerLink:
             self._send("watch", container, *logs)
         for container, _ in self._flushes:
             self._send("flush", container)
+        self._ring()
 
     def _start_again(self, why: str, *, has_failed: bool) -> None:
         self._disconnect()
@@ -118,7 +123,15 @@ class DrainerLink:
             self._reactor.removeWriter(self)
             self._socket.close()
             self._socket = None
+        if self._bell >= 0:
+            os.close(self._bell)
+            self._bell = -1
         self._unsent.clear()
+
+    def _ring(self) -> None:
+        """Has the drainer read its messages now."""
+        if self._socket:
+            os.eventfd_write(self._bell, 1)
 
     def _send(self, *words: str) -> None:
         """Sends a message at once if there is room, since the NM may be killed before the reactor's next turn."""
@@ -126,6 +139,7 @@ class DrainerLink:
             self._unsent.append(os.fsencode("\0".join(words)))
             if len(self._unsent) == 1 and not self._send_unsent():
                 self._reactor.addWriter(self)
+                self._ring()
 
     def _send_unsent(self) -> bool:
         try:
@@ -185,6 +199,7 @@ class DrainerLink:
     def doWrite(self) -> None:
         if self._send_unsent():
             self._reactor.removeWriter(self)
+        self._ring()
 
     def connectionLost(self, reason: object) -> None:
         self.doRead()

@@ -10,6 +10,8 @@ import select
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from twisted.internet import defer
+
 from nm.host.folders import names_in
 from nm.logs.drainer import LOCK_FILE, LOSS_FLAG, RELEASE, STREAMS
 from nm.logs.drainer_link import DrainerLink
@@ -45,8 +47,8 @@ class ContainerPipes:
     def __init__(self, node: NodePipes, container: ContainerId, logs: Sequence[str]) -> None:
         self._drainer, self._name = node.drainer, str(container)
         self.logs = tuple(logs)
-        self.paths = [f"{node.folder}/{container}.{stream}" for stream in STREAMS]
-        self.release_path = f"{node.folder}/{container}.{RELEASE}"
+        self.paths = [f"{node.folder}/{self._name}.{stream}" for stream in STREAMS]
+        self.release_path = f"{node.folder}/{self._name}.{RELEASE}"
         self._held: list[int] = []
         self._doubt = ""  # Why the end of the logs may be missing.
 
@@ -72,9 +74,14 @@ class ContainerPipes:
                 self._doubt = "every process that held it was killed, or the machine stopped"
             self._drainer.watch(self._name, self.logs)
 
-    async def release_wrapper(self) -> None:
+    def release_wrapper(self) -> None:
         """Lets the wrapper exit, once all that the command has printed is in the logs."""
-        await self._flush()
+        if self._has_unread():
+            self._flush().addCallback(lambda _: self._write_release())
+        else:
+            self._write_release()
+
+    def _write_release(self) -> None:
         with suppress(OSError):  # It has been killed or released already.
             pipe = os.open(self.release_path, os.O_WRONLY | os.O_NONBLOCK)
             try:
@@ -84,7 +91,8 @@ class ContainerPipes:
 
     async def finish(self) -> list[str]:
         """Waits until the pipes are drained, now that no process is left. Returns a sentence for each gap."""
-        await self._flush()
+        if self._has_unread():
+            await self._flush()
         gaps, reasons = [], self._drainer.losses(self._name)
         for stream, pipe in zip(STREAMS, self._held, strict=False):
             if stream in reasons or os.fstat(pipe).st_mode & LOSS_FLAG:
@@ -105,13 +113,19 @@ class ContainerPipes:
         while self._held:
             os.close(self._held.pop())
 
-    async def _flush(self) -> None:
-        """Waits until what the pipes hold now is in the logs. Bytes leave a pipe only after they have been written."""
+    def _has_unread(self) -> bool:
+        """Whether the logs lack anything that was printed. Bytes leave a pipe only after they have been written."""
         poller = select.poll()
         for pipe in self._held:
             poller.register(pipe, select.POLLIN)
-        if poller.poll(0) and not await self._drainer.flush(self._name):
-            self._doubt = "the node cannot run the process that writes logs. The NM's log says why"
+        return bool(poller.poll(0))
+
+    def _flush(self) -> defer.Deferred[None]:
+        def note(is_flushed: bool) -> None:
+            if not is_flushed:
+                self._doubt = "the node cannot run the process that writes logs. The NM's log says why"
+
+        return self._drainer.flush(self._name).addCallback(note)
 
 
 def _has_reader(path: str) -> bool:
