@@ -77,6 +77,7 @@ class _Fetch:
     _task: str | None
     _needs_all: bool
     _missing: dict[str, None] = attrs.field(factory=dict, init=False)
+    _named: dict[str, tuple[str, ...]] = attrs.field(factory=dict, init=False)  # The first sets' outputs, by set.
     _more_missing: int = attrs.field(default=0, init=False)
     # What only a listing of the nodes can settle: tries that the record does not name, and tasks of which it has
     # not the try that counts. Only release 0.1.0's library or RM leads to many of these.
@@ -93,6 +94,7 @@ class _Fetch:
                 raise
         if summary:
             self._note_missing(summary.gaps)
+            self._named = {each.name: each.outputs for each in summary.sets}
             yield from self._recorded(summary)
         takes_all = not summary or summary.predates_record
         if takes_all or self._unnamed or self._unrecorded:
@@ -177,9 +179,10 @@ class _Fetch:
 
     def _fetch(self, tries: Sequence[TryReport], is_known: bool) -> Iterator[Path]:
         """Fetches a task's outputs. `is_known` says that it was to leave some."""
+        named = self._named.get(tries[-1].task.rpartition(".")[0], ()) if is_known else None
         try:
             yield from self._fetcher.fetch(
-                tries, self._into, None, in_task_folder=True, patience=_PATIENCE, may_have_none=not is_known
+                tries, self._into, None, in_task_folder=True, patience=_PATIENCE, named=named
             )
         except OutputsMissing as error:
             self._note_missing([str(error)])

@@ -69,12 +69,12 @@ class OutputFetcher:
         *,
         in_task_folder: bool,
         patience: float = NODE_PATIENCE,
-        may_have_none: bool = False,
+        named: Sequence[str] | None = (),
     ) -> Iterator[Path]:
         """Writes the outputs of the last of a task's tries, and yields each file's path. Raises OutputsMissing last.
 
         Nothing is written until all has come and been checked. If `declared` is given, nothing else is accepted.
-        `may_have_none` is for a task of which it is not known whether it named any.
+        `named` has outputs that the task is known to have named, and is None if it may have named none.
         """
         latest = tries[-1]
         has_succeeded = latest.state is TaskState.SUCCEEDED
@@ -92,12 +92,14 @@ class OutputFetcher:
             raise OutputsMissing(f"The outputs of {whose} did not come back. {why}") from None
         except TreadleError as error:
             if isinstance(error, _NoneThere) and not has_outputs(latest):
-                if is_needed and not may_have_none:
+                if is_needed and named is not None:
                     raise OutputsMissing(f"The outputs of {whose} are missing: its latest try left none.") from None
             elif is_needed or has_run:
                 raise OutputsMissing(f"The outputs of {whose} did not come back. {error}") from None
             return
         self.release(tries)
+        if not (has_succeeded or left_out):  # An archive that a launch has packed does not say what it lacks.
+            left_out = [OutputEntry("missing", path, why="does not exist") for path in draft.lacks(named or ())]
         if draft.moved or (latest.cause and not has_succeeded and not draft.is_empty):
             doubt = "did not succeed" if latest.cause else "is not known to have succeeded"
             moves = _some([f"{new} is put beside {old}." for old, new in draft.moved.items()])

@@ -69,6 +69,11 @@ class Draft:
     def close(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
+    def lacks(self, patterns: Iterable[str]) -> list[str]:
+        """Returns those of some paths and patterns of which there is nothing here."""
+        paths = [member.path for member in self._members]
+        return [each for each in patterns if not any(path_patterns.covers(each, path) for path in paths)]
+
     def fill(
         self, pieces: Iterator[bytes], listed: Iterable[OutputEntry] | None, declared: Sequence[str] | None
     ) -> None:

@@ -1,6 +1,6 @@
 """Has a launch pack its own outputs on a node that does not take them: Hadoop's NM, and that of release 0.1.0.
 
-Both run the text with bash. Treadle's NM may run it with any POSIX shell, which only has to parse the part that packs.
+The text is for any POSIX shell, so that a launch with outputs can be portable.
 """
 
 import shlex
@@ -11,9 +11,9 @@ from yarn_common.model.outputs import ARCHIVE_NAME, PARTIAL_ARCHIVE_NAME
 
 _NODES_OWN = "container_tokens|default_container_executor*.sh|launch_container.sh|tmp"  # No wildcard matches these.
 
-# It prints the outputs' names for tar. With `find`, a link that leads nowhere or in a circle is passed over.
+# For bash, which has `**`. It prints the names for tar, and `find` passes over links that lead nowhere or in a circle.
 _LIST = (
-    "IFS=; shopt -s globstar; for pattern in {paths}; do "
+    "IFS=; shopt -s globstar; for pattern do "
     'if [ -e "$pattern" ]; then set -- "$pattern"; else set -- $pattern; fi; for path do '
     f'case $path in "$pattern") ;; {_NODES_OWN}) continue;; esac; '
     'if [ -e "$path" ]; then command -p find -L "./$path" -type f -print0 -o -type d -print0 2>/dev/null; '
@@ -25,7 +25,7 @@ _PACK = (
     'trap "treadle_stopped=1" TERM INT HUP QUIT; '
     '(exec >>"$1/stdout"; command -p flock -s 1 2>/dev/null || :; treadle_run); set -- "$1" $?; '
     '[ -z "$treadle_stopped" ] || command -p flock "$1/stdout" true 2>/dev/null; unset TAR_OPTIONS; '
-    'set -- "$@" "$(exec 2>&1; ({list}) | '
+    'set -- "$@" "$(exec 2>&1; {list} | '
     f'command -p tar -chf "$1/{PARTIAL_ARCHIVE_NAME}" --no-recursion --null -T - || echo "Its status is $?.")"; '
     f'command -p mv "$1/{PARTIAL_ARCHIVE_NAME}" "$1/{ARCHIVE_NAME}"; '
     '[ $2 = 0 ] && [ -n "$3" ] || exit $2; '
@@ -35,6 +35,6 @@ _PACK = (
 
 def with_outputs(run: str, paths: Sequence[str]) -> str:
     """Returns shell text that runs `run`, which starts with `exec`, and then packs the outputs unless the node will."""
-    pack = _PACK.format(list=_LIST.format(paths=shlex.join(paths)))
+    pack = _PACK.format(list=shlex.join(["/bin/bash", "--norc", "-c", _LIST, "bash", *paths]))
     function = f"treadle_run() {{ unset {OUTPUTS_VARIABLE}; {run}; }}"
     return f'{function}; [ -n "${OUTPUTS_VARIABLE}" ] || treadle_run; {pack}'

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from am_client import Ask, Client, Exited, ExitReason, Granted
+from am_client import Ask, Client, Exited, ExitReason, Granted, OutputsMissing
 from tests.am_client.support import SMALL, Ran, by_task, job, take
 from tests.cluster.conftest import shell as bare_shell  # noqa: F401
 from tests.cluster.support import ROOT, TREADLE
@@ -97,3 +97,13 @@ def test_a_stock_node_of_treadles_rm_gives_its_output(jvm, node_jars, treadle_cl
         ran = Ran(client, job("echo out; echo err >&2"))
         assert (ran.exit_code, ran.out, ran.err) == (0, {"t.0": b"out\n"}, {"t.0": b"err\n"})
         assert by_task(client.logs(ran.application)) == {"t.0": b"out\n"}
+
+        packing = job("mkdir a; echo r > a/r; ln -s . a/self; echo > b.pt", outputs=["a", "*.pt"])
+        result = client.run_job(packing, into=tmp_path / "run")
+        assert result.exit_code == 0, result.message
+        fetched = client.fetch_outputs(result.application, tmp_path / "later")
+        assert [path.read_text() for path in [*fetched, tmp_path / "run/a/r"]] == ["r\n", "\n", "r\n"]
+
+        failed = client.run_job(job("echo > a; exit 3", outputs=["a", "b"]), into=tmp_path / "failed")
+        with pytest.raises(OutputsMissing, match="'b' does not exist"):
+            list(client.fetch_outputs(failed.application, tmp_path / "failed"))

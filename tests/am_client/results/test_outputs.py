@@ -247,3 +247,21 @@ def test_tasks_and_the_client_read_the_address_that_the_am_publishes(client):
             am.publish("two\nlines")
     with pytest.raises(TreadleError, match="FINISHED"):
         client.address(am.application)
+
+
+def test_a_job_whose_outputs_pass_its_users_bound_goes_on_as_they_are_fetched(treadle_cluster_factory, tmp_path):
+    cluster = treadle_cluster_factory(1, node_vcores=1, config={"nodemanager": {"disks": {"outputs-per-user": "1MiB"}}})
+    client = cluster.client()
+    failing_once = job("head -c 2M /dev/zero > r; [ $TREADLE_TRY = 2 ]", outputs="r", count=2, retries=1)
+    assert client.run_job(failing_once, into=tmp_path).exit_code == 0
+    assert files_in(tmp_path) == dict.fromkeys(["t.0/r", "t.1/r"], bytes(2 << 20))
+
+    application = client.submit_job(failing_once)
+
+    def fetch():
+        has_ended = client.application(application).state.is_final
+        client.outputs(application, tmp_path / "later")
+        return has_ended
+
+    eventually(fetch)
+    assert files_in(tmp_path / "later") == dict.fromkeys(["t.0/r", "t.1/r"], bytes(2 << 20))

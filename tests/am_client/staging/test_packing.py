@@ -12,12 +12,12 @@ from tests.nm.outputs.support import contents
 from yarn_common.model.outputs import ARCHIVE_NAME
 
 
-def start_as_hadoop_would(folder, command, outputs):
+def start_as_hadoop_would(folder, command, outputs, shell="/bin/bash"):
     context = launch_context(command, {}, {}, outputs=outputs)
     lines = ["set -o pipefail -e", *(f'export {name}="{value}"' for name, value in context.environment.items())]
     (folder / "work/tmp").mkdir(parents=True)
     (folder / "work/container_tokens").touch()
-    (folder / "work/launch_container.sh").write_text("\n".join([*lines, f'exec /bin/bash -c "{context.commands[0]}"']))
+    (folder / "work/launch_container.sh").write_text("\n".join([*lines, f'exec {shell} -c "{context.commands[0]}"']))
     variables = {"LOG_DIRS": str(folder), "PATH": os.defpath}
     return subprocess.Popen(["bash", "launch_container.sh"], cwd=folder / "work", env=variables, start_new_session=True)
 
@@ -33,15 +33,17 @@ def start_as_hadoop_would(folder, command, outputs):
         ("touch a; exit 7", ["a", "b"], 7, {"a": b""}),
     ],
 )
-def test_patterns_and_odd_links_are_packed_as_a_node_would_take_them(tmp_path, command, outputs, status, expected):
-    assert start_as_hadoop_would(tmp_path, command, outputs).wait() == status
+@pytest.mark.parametrize("shell", ["/bin/bash", "/bin/sh"])  # The NM of release 0.1.0 uses the second.
+def test_patterns_and_odd_links_are_packed_as_a_node_takes_them(tmp_path, shell, command, outputs, status, expected):
+    assert start_as_hadoop_would(tmp_path, command, outputs, shell).wait() == status
     assert contents((tmp_path / ARCHIVE_NAME).read_bytes()) == expected
     assert ("*.pt does not exist" in (tmp_path / "stderr").read_text()) == (status == 1)
 
 
-def test_a_stopped_launch_packs_only_when_its_program_has_saved(tmp_path):
+@pytest.mark.parametrize("shell", ["/bin/bash", "/bin/sh"])
+def test_a_stopped_launch_packs_only_when_its_program_has_saved(tmp_path, shell):
     saver = """sh -c 'trap "sleep 0.3; echo new > ck; exit 0" TERM; sleep 60 & echo old > ck; wait'; :"""
-    launch = start_as_hadoop_would(tmp_path, saver, ["ck"])
+    launch = start_as_hadoop_would(tmp_path, saver, ["ck"], shell)
     eventually((tmp_path / "work/ck").exists)
     os.killpg(launch.pid, signal.SIGTERM)
     assert launch.wait() == 143
