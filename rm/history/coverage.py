@@ -59,13 +59,14 @@ class Coverage:
     def __init__(self, journal: Journal, term: int, settle: Callable[[], None]) -> None:
         """`term` is the timestamp of this start of the RM. `settle` has the journal written."""
         self._journal = journal
-        self._settle = settle
+        self._settle: Callable[[], None] = lambda: None  # An RM writes its journal before it serves.
         self._is_changed = False
         loaded = journal.load(COVERAGE).get(_NAME)
         self._stored = loaded or StoredCoverage(term)
         if not loaded:
             journal.put(COVERAGE, _NAME, self._stored)
         self.recovered(has_lost_entries=True)
+        self._settle = settle
 
     @property
     def gaps(self) -> tuple[Gap, ...]:

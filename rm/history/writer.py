@@ -219,7 +219,7 @@ class HistoryWriter:
             raise
         except Exception:
             log.exception("Some entries could not be recorded, and are dropped")
-            self._has_dropped = True
+            self._has_dropped, gaps = True, ()
             await task.deferLater(self._reactor, RETRY_INTERVAL)
         for _ in makers:
             self._queue.popleft()

@@ -142,6 +142,16 @@ async def test_a_file_that_is_damaged_in_use_is_replaced_and_given_the_running_w
 
 
 @ensureDeferred
+async def test_an_entry_that_cannot_be_merged_leaves_a_gap_and_holds_up_no_other(site):
+    job = await started(site)
+    site.rm.history.writer.add_entries([object()])
+    await site.rm.history.writer.stored()
+    await run_to_its_end(site, job, "task.0")
+    assert "could not write its record" in (await job.gaps())[0]
+    assert (await job.states())[0] == "succeeded"
+
+
+@ensureDeferred
 async def test_a_later_releases_file_stops_the_start(site):
     await site.start()
     await site.rm.history.read(lambda db: db.execute("PRAGMA user_version = 99"))

@@ -167,6 +167,17 @@ def test_a_container_with_no_name_is_a_task_until_it_gets_one(record):
     assert record.counts() == {"running": 1}
 
 
+@hypothesis.settings(max_examples=30)
+@hypothesis.given(st.lists(st.text(st.sampled_from('01.e-[]"\\%_ aé😀\n'), max_size=4), unique=True, max_size=6))
+def test_any_names_come_back_as_they_were_given(tmp_path_factory, names):
+    record = Record(tmp_path_factory.mktemp("names")).add(application())
+    for number, name in enumerate(names, 2):
+        record.add(declared(1, name), launch(number, f"{name}.0"), ending(number))
+    assert [(task.task, task.state) for task in record.tasks(limit=2)] == [(f"{name}.0", "succeeded") for name in names]
+    assert all(record.tasks(task=f"{name}.0")[0].task == f"{name}.0" for name in names)
+    record.db.close()
+
+
 @pytest.mark.parametrize(
     ("first", "is_witnessed", "second", "stands"),
     [
