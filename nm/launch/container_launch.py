@@ -48,6 +48,7 @@ class ContainerLaunch:
     gpus: tuple[str, ...] = ()
     work_folder: str = ""
     script: Script | None = None
+    tmp_name: str = ""  # Of an empty folder in the work folder.
     tmp_link: str | None = None
     limits: Limits = attrs.field(factory=Limits)
     cgroup: Cgroup | None = None

@@ -113,7 +113,8 @@ def _in_order_of_reference(variables: Mapping[str, str]) -> list[str]:
         elif name not in seen:
             seen.add(name)
             pending.append((name, True))
-            pending += ((used, False) for used in _REFERENCE.findall(variables[name]) if used and used in variables)
+            if "$" in variables[name]:
+                pending += ((used, False) for used in _REFERENCE.findall(variables[name]) if used and used in variables)
     return ordered
 
 

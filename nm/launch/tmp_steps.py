@@ -10,7 +10,6 @@ from contextlib import suppress
 
 from nm.launch.container_launch import ContainerLaunch, StartRequest
 from nm.launch.state_file import ContainerRecord
-from nm.launch.work_folder import TASK_TMP
 from yarn_common.model.launch import STREAMS_VARIABLE
 
 _LINK_PREFIX = "/tmp/treadle-"  # Not the NM's own TMPDIR, which may be as long as any other path.
@@ -22,7 +21,7 @@ async def link_tmp_folder(launch: ContainerLaunch, request: StartRequest) -> Non
         with suppress(OSError):
             os.symlink(launch.work_folder, link := _LINK_PREFIX + secrets.token_urlsafe(6))
             launch.tmp_link = link
-        launch.default_variables["TMPDIR"] = f"{launch.tmp_link or launch.work_folder}/{TASK_TMP}"
+        launch.default_variables["TMPDIR"] = f"{launch.tmp_link or launch.work_folder}/{launch.tmp_name}"
 
 
 def adopt_tmp_link(launch: ContainerLaunch, record: ContainerRecord) -> None:

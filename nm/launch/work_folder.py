@@ -16,7 +16,7 @@ from yarn_common.security.secret import write_private
 # The names are checked on the reactor.
 MAX_FILES, MAX_NAME = 10_000, 1024
 TOKEN_FILE, _TMP = "container_tokens", "tmp"
-TASK_TMP = ".treadle-tmp"  # TMPDIR. Unlike `tmp`, it is never a shipped file or the caller's folder.
+_OTHER_TMP = ".treadle-tmp"  # For TMPDIR, where `tmp` is a shipped file or would go back to the caller's folder.
 _NO_CREDENTIALS = Credentials().serialize()
 
 
@@ -61,7 +61,8 @@ async def build(
         write_private(made[1], launch.script.text.encode())
         if files or callers:
             await launch.services.cache.threads.run(lambda: _fill(draft, launch, files, callers))
-        for name in (_TMP, TASK_TMP):
+        launch.tmp_name = _OTHER_TMP if callers or os.path.lexists(f"{draft}/{_TMP}") else _TMP
+        for name in {_TMP, launch.tmp_name}:
             with suppress(FileExistsError):
                 os.mkdir(f"{draft}/{name}")
                 made.append(f"{draft}/{name}")

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import sys
 
@@ -9,6 +10,7 @@ from pytest_twisted import ensureDeferred
 from tests.nm.support import is_running, until
 from yarn_common.errors import AccessDenied, InvalidToken, RemoteError
 from yarn_common.model.asks import Ask
+from yarn_common.model.launch import LocalFile
 from yarn_common.model.records import ExitStatus
 from yarn_common.wire import convert
 
@@ -203,3 +205,12 @@ async def test_room_is_used_again_only_when_a_slow_container_is_gone(bench, tmp_
     (tmp_path / "go").touch()
     await am.allocate_until(lambda: am.grants)
     assert am.exits[slow.id].exit_status == ExitStatus.STOPPED_BY_AM
+
+
+@ensureDeferred
+async def test_tmpdir_is_empty_even_beside_a_shipped_tmp_and_goes_with_the_container(rm, tmp_path):
+    am = await rm.start_nm()
+    (tmp_path / "f").touch()
+    for files in ({}, {"tmp/f": LocalFile((tmp_path / "f").as_uri())}):
+        (folder,) = (await rm.output(am, 'ls -A "$TMPDIR" && echo "$TMPDIR" && touch "$TMPDIR/g"', files=files)).split()
+        assert len(folder) < 40 and not os.path.lexists(os.path.dirname(folder))
