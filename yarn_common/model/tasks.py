@@ -124,7 +124,10 @@ class TaskSet:
 
 @attrs.frozen(kw_only=True)
 class JobSummary:
-    """An application's tasks at a glance. AMs are not counted."""
+    """An application's tasks at a glance.
+
+    AMs are not counted. Nor are containers with no name in a job that declares its tasks: each ran one of those.
+    """
 
     counts: Mapping[TaskState, int]
     is_waiting: bool  # It has not ended, and none of its tasks has started.

@@ -54,8 +54,12 @@ class _Listed(NamedTuple):
 def summary(db: Database, application: RecordedApplication) -> JobSummary:
     tally, has_ended = application.tally, application.finish_time is not None
     counts = dict.fromkeys(TaskState, 0)
+    unnamed = "SELECT count(*) FROM tasks INDEXED BY tasks_by_stage WHERE app = ? AND stage = ? AND place >= ?"
     for stage in Stage:
-        counts[stage.state(has_ended)] += tally.counts[stage]
+        count = tally.counts[stage]
+        if count and tally.sets:
+            count -= db.value(unnamed, application.key, stage, UNNAMED_PLACES)
+        counts[stage.state(has_ended)] += count
     rest = "FROM sets WHERE app = ? AND count IS NOT NULL ORDER BY place LIMIT ?"
     found = db.select(("place", "declaration"), rest, application.key, min(SETS_SHOWN, tally.sets))
     sets = tuple(conversions.task_set(declaration) for _, declaration in sorted(found))

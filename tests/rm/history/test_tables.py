@@ -167,6 +167,13 @@ def test_a_container_with_no_name_is_a_task_until_it_gets_one(record):
     assert record.counts() == {"running": 1}
 
 
+def test_a_job_that_declares_its_tasks_does_not_count_the_containers_that_an_earlier_am_left_unnamed(record):
+    record.add(application(), ending(2, ExitReason.FAILED), ending(3))
+    assert record.counts() == {"failed": 1, "succeeded": 1}
+    record.add(declared(2), verdict("task.0", 0, TaskState.SUCCEEDED))
+    assert (record.counts(), len(record.tasks())) == ({"succeeded": 1, "waiting": 1}, 4)
+
+
 @hypothesis.settings(max_examples=30)
 @hypothesis.given(st.lists(st.text(st.sampled_from('01.e-[]"\\%_ aé😀\n'), max_size=4), unique=True, max_size=6))
 def test_any_names_come_back_as_they_were_given(tmp_path_factory, names):
