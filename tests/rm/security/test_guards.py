@@ -61,8 +61,9 @@ async def test_with_no_token_no_method_and_no_route_answers(secured):
             await secured.connect("root")(method)
     app_id = convert.read_application_id(await secured.site.submit())
     manager = secured.site.rm.manager
-    ui = Ui(None, manager, None, ReadServices(None, manager, secured.site.rm.history, None), None)
-    routes = [*Rest(None, None, None).routes(), *(route for route in ui.routes() if API in route[1])]
+    reads = ReadServices(None, manager, secured.site.rm.history, None)
+    ui = Ui(None, manager, None, reads, None)
+    routes = [*Rest(None, None, reads).routes(), *(route for route in ui.routes() if API in route[1])]
     opened = []
     for verb, path, _ in routes:
         address = path.replace("<app_id>", str(app_id)).replace("<", "").replace(">", "") + "?user.name=root"
