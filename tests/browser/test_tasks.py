@@ -24,13 +24,21 @@ def names(browser):
     return [row[0] for row in browser.rows(TASKS)]
 
 
-def test_the_task_that_failed_is_in_view_by_name_also_after_a_crash_of_the_rm(browser, cluster):
-    script = 'echo "try $TREADLE_TRY of $TREADLE_TASK"; [ $TREADLE_TASK_INDEX != 13 ] || exit 3'
-    app = submit(cluster, "sweep", script, count=20, retries=1, resources={"memory": "256MiB"})
+def test_the_task_that_failed_is_in_view_by_name_also_after_a_crash_of_the_rm(browser, cluster, tmp_path):
+    script = """
+        echo "try $TREADLE_TRY of $TREADLE_TASK"; [ $TREADLE_TASK_INDEX = 13 ] || exit 0
+        until [ $TREADLE_TRY = 1 ] || [ -e "$GO" ]; do sleep 0.05; done; exit 3
+    """
+    app = submit(
+        cluster, "sweep", script, count=20, retries=1, resources={"memory": "256MiB"}, env={"GO": tmp_path / "go"}
+    )
+    browser.go(f"apps/{app}")
+    browser.sees("Succeeded 19", TASKS)
+    (tmp_path / "go").touch()
     with cluster.client() as client:
         client.wait(app)
         eventually(lambda: not client.application(app).containers)
-    browser.go(f"apps/{app}")
+    browser.driver.refresh()
     browser.sees("try 2 of task.13", "#log")
     eventually(lambda: not browser.texts(".lane .running"))
     first, *others = before = browser.rows(TASKS)

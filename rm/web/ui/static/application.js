@@ -17,6 +17,7 @@ export const left = logs.stop;
 const KILL_PATIENCE = 10_000;
 const REFUSALS = [307, 401, 403, 404]; // After any other failure, a change may still have been made.
 const SETS_SHOWN = 3;
+const LONGEST_COMMAND = 160; // Of a longer one, or of a script, only the start is shown until it is opened.
 const PREDATES = "It began under a release that kept no record of tasks, so some may be missing or have no name.";
 
 export async function load(place) {
@@ -74,7 +75,7 @@ export function view(data, place) {
     run &&
       h(
         "section.card",
-        { key: "task", "aria-label": "Task" },
+        { key: "task", id: "task", "aria-label": "Task" },
         h("div.card-head", h("h2.name", chosen.task), logs.tools(run, place)),
         triesTable(data, chosen, run, place),
         diagnostics(run.diagnostics),
@@ -88,6 +89,10 @@ export function view(data, place) {
 export function drawn(data, place) {
   const run = chosenTry(data);
   run ? logs.follow(run, place) : logs.stop();
+  if (run && run.container === place.toReveal) {
+    document.getElementById("task").scrollIntoView({ block: "nearest" });
+    place.toReveal = null;
+  }
 }
 
 function applicationFacts({ application: app, summary, time: now }) {
@@ -117,8 +122,12 @@ function applicationFacts({ application: app, summary, time: now }) {
 }
 
 function commands({ sets, "more-sets": unlisted }) {
-  const row = ({ name, count: members, command }) =>
-    h("li", h("span.faint", name, members > 1 && ` × ${count(members)}`), " ", h("code", { title: command }, command));
+  const row = ({ name, count: members, command }) => {
+    const label = h("span.faint", name, members > 1 && ` × ${count(members)}`, " ");
+    const start = command.trim().split("\n")[0].slice(0, LONGEST_COMMAND);
+    if (start === command.trim()) return h("li", label, h("code", start));
+    return h("li", h("details", h("summary", label, h("code", `${start} …`)), h("pre.diagnostics", command)));
+  };
   const more = unlisted + Math.max(0, sets.length - SETS_SHOWN);
   const rest = more > 0 && h("li.faint", `and ${counted(more, "more command")}`);
   return sets.length > 0 && h("ul.commands", sets.slice(0, SETS_SHOWN).map(row), rest);

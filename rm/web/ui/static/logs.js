@@ -80,7 +80,7 @@ class Reader {
     }
     if (!this.shown) {
       await this.#open();
-      this.status = this.wanted.upto ? "" : this.size ? "Following." : "Nothing has been written yet.";
+      this.status = this.wanted.upto || this.hasEnded ? "" : this.size ? "Following." : "Nothing has been written yet.";
       return Boolean(this.wanted.upto);
     }
     if (this.shown.end - this.shown.start > MOST_BYTES) {

@@ -23,7 +23,10 @@ export function view(found, place) {
   ];
 }
 
-const total = (found) => (found["has-older"] ? `${count(found.total)} of the latest; older ones are left out` : counted(found.total, "container"));
+const total = (found) =>
+  found["has-older"]
+    ? `${count(found.total)} of the latest; older ones are left out`
+    : counted(found.total, "container");
 
 export function preemptionTable(rows) {
   const side = (id, ask, queue) => [namedLink(id), h("p.faint", ask, " in ", queueLink(queue))];

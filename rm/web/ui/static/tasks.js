@@ -5,6 +5,7 @@ import { amount, capital, count, counted, duration, moment, resources } from "./
 import { badge, card, choice, cursorPager, empty, meter, nodeLink, search, table, width } from "./parts.js";
 
 export const MASTER = "am";
+const ROWS_IN_VIEW = 5; // At least so many fit before the table scrolls.
 
 const STATES = ["failed", "running", "suspended", "waiting", "succeeded", "cancelled"];
 const CAUSES = {
@@ -27,21 +28,26 @@ export function tasksCard({ application, summary: { counts }, tasks: page, time 
   const filters = h(
     "div.filters",
     choice("State", options, state ?? "", (name) => place.set({ state: name, after: null })),
-    search("Find a task by its whole name", place),
+    search("Find a task by name", place),
   );
   const listed = page.tasks.filter((task) => task.task !== MASTER).length;
   const isPart = page.cursor || page.trail.length > 0;
   const total = q ? "" : ` of ${count(state ? counts[state] : all)}`;
+  const extent = isPart ? `This page has ${count(listed)}${total}.` : `The table has ${counted(listed, "task")}.`;
   return card(
     "Tasks",
     cursorPager(page, place),
-    filters,
-    page.tasks.length
-      ? taskTable(page.tasks, application, time, chosen, place)
-      : empty(q || state ? "No task matches." : "It has had no tasks."),
-    isPart &&
-      h("p.more.faint", { id: "part" }, `This page has ${count(listed)}${total}. Those that failed come first.`),
+    (all > 0 || q || state) && filters,
+    page.tasks.length ? taskTable(page.tasks, application, time, chosen, place) : empty(nothing(application, place)),
+    (isPart || listed > ROWS_IN_VIEW) &&
+      h("p.more.faint", { id: "part" }, extent, !state && " Those that failed come first."),
   );
+}
+
+function nothing(application, { parameters: { q, state } }) {
+  if (q) return "No task matches. Give a whole name, such as train.13 or train.";
+  if (state) return "No task is in this state.";
+  return application["finish-time"] ? "It had no tasks." : "Its tasks are listed once its AM has started.";
 }
 
 function taskTable(tasks, application, now, chosen, place) {
@@ -90,13 +96,19 @@ export function triesTable({ application, time: now }, task, chosen, place) {
   return [
     h("div.timeline", { key: "tries", id: "tries" }, table(columns, task.tries, attributes)),
     others.length > 0 && h("div.more.line", others),
-    h("p.more.faint", h("span.id", chosen.container), ` on ${chosen.node}, with ${resources(chosen.resources)}`),
+    h(
+      "p.more.faint",
+      h("span.id", chosen.container),
+      ` on ${chosen.node}, with ${resources(chosen.resources)}`,
+      chosen["start-time"] && `, for ${time(chosen, now)}`,
+    ),
   ];
 }
 
 function chooser({ container, task }, isChosen, text, place) {
   const onclick = ({ target }) => {
     const before = target.closest("#tries") ? place.parameters.before : null;
+    place.toReveal = container;
     place.set({ container, before, log: null, upto: null });
   };
   return h("button.link", { "aria-pressed": String(isChosen), title: `Show the logs of ${task}`, onclick }, text);
