@@ -16,6 +16,7 @@ from tests.cluster.support import ROOT, TREADLE, eventually
 
 PROGRAMS = shutil.which("chromium") or shutil.which("chromium-browser"), shutil.which("chromedriver")
 WIDE, NARROW = (1360, 900), (390, 800)
+MARKUP = "<img src=x onerror=window.hacked=1><script>window.hacked=1</script>&amp;\"'"
 _FLAGS = [
     "--headless",
     "--disable-gpu",
@@ -105,6 +106,10 @@ class Browser:
 
 def card(title):
     return f'[aria-label="{title}"]'
+
+
+def assert_no_markup(browser):
+    assert browser.run("return [window.hacked, document.querySelectorAll('main img, main script').length]") == [None, 0]
 
 
 def acting_as(user):

@@ -4,20 +4,15 @@ import signal
 
 from selenium.webdriver.common.keys import Keys
 
-from tests.browser.support import NARROW, card, large_cluster, link_to, submit
+from tests.browser.support import MARKUP, NARROW, assert_no_markup, card, large_cluster, link_to, submit
 from tests.cluster.support import eventually
 from yarn_common.model.records import AppState
 
-MARKUP = "<img src=x onerror=window.hacked=1><script>window.hacked=1</script>&amp;\"'"
 ONE_NODE = {"nodes": 1, "node_memory": "8GiB", "node_vcores": 4}
 SHARES = {
     "queues": {"a": {"capacity": "25%"}, "p": {"capacity": "75%", "queues": {"b": {"capacity": "100%"}}}},
     "priority-classes": {"lo": {"priority": 1, "when-preempted": "requeue"}, "hi": {"priority": 5}},
 }
-
-
-def assert_no_markup(browser):
-    assert browser.run("return [window.hacked, document.querySelectorAll('main img, main script').length]") == [None, 0]
 
 
 def test_an_empty_cluster_says_so_and_the_page_fills_by_itself(browser, treadle_cluster_factory):

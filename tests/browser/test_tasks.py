@@ -5,7 +5,8 @@ import os
 import re
 import signal
 
-from tests.browser.support import NARROW, card, submit
+from am_client import Ask, Exited, Granted
+from tests.browser.support import MARKUP, NARROW, acting_as, assert_no_markup, card, submit
 from tests.cluster.support import eventually
 
 TASKS = card("Tasks")
@@ -105,14 +106,43 @@ def test_a_silent_node_and_the_causes_of_endings_are_named(browser, cluster):
     node = cluster.add_node(labels={"far": "yes"})
     browser.go(f"apps/{app}")
     browser.sees("Running 1", TASKS)
-    with stopped(cluster.pid(node)), cluster.client() as client:
+    with stopped(cluster.pid(node)):
         browser.press("1")
         browser.sees("1 silent", ".tile p")
         assert browser.texts("a.tile strong")[-1] == "1"
+    with cluster.client() as client:
         client.change_node(node, decommission=True, timeout=0)
-        browser.go(f"apps/{app}")
-        browser.sees("waiting last try: lost with its node", f"{TASKS} td")
-        browser.sees(f"Its node, {node}, is not in the cluster now. treadle logs {app} --task task", "#log-status")
+    browser.go(f"apps/{app}")
+    browser.sees("waiting last try: lost with its node", f"{TASKS} td")
+    browser.sees(f"Its node, {node}, is not in the cluster now. treadle logs {app} --task task", "#log-status")
+
+
+def test_every_try_can_be_reached_and_a_loss_of_the_record_is_shown(browser, cluster):
+    with acting_as("ann"), cluster.client() as client, client.master("many") as am:
+        app, ended = am.attempt.application, 0
+        am.request(Ask(count=22, resources={"memory": "64MiB"}))
+        for event in am:
+            if isinstance(event, Granted):
+                am.launch(event.container, "echo ran", task=MARKUP)
+            if (ended := ended + isinstance(event, Exited)) == 22:
+                break
+    browser.go(f"apps/{app}")
+    browser.sees("ran", "#log")
+    assert [(row[0], row[2]) for row in browser.rows(TASKS)] == [(MARKUP, "22")]
+    assert [row[0] for row in browser.rows("#tries")] == [f"Try {number}" for number in range(3, 23)]
+    assert_no_markup(browser)
+    browser.click("#earlier-tries", "2 earlier tries")
+    eventually(lambda: [row[0] for row in browser.rows("#tries")] == ["Try 1", "Try 2"])
+    assert browser.texts(".gap") == []
+
+    cluster.stop_daemon("rm")
+    for file in cluster.dir.glob("**/history.db*"):
+        file.unlink()
+    cluster.start_daemon("rm")
+    for place, heading in [(f"apps/{app}", "many"), ("apps", "Applications"), ("preemptions", "Preemptions")]:
+        browser.go(place)
+        browser.sees(heading, "h1")
+        browser.sees("The record may lack what happened before", ".gap")
 
 
 def test_a_page_is_stale_while_the_rm_stands_still_and_a_kill_has_no_known_outcome(browser, cluster):
