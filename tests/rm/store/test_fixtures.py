@@ -36,6 +36,16 @@ def test_an_rm_carries_on_from_it(folder):
     assert LAUNCH.files in [launch.context.files for launch in world.launches]
 
 
+def test_the_ended_containers_that_the_first_release_stored_go_to_the_record():
+    records = SqliteStore(FIXTURES / "1").load()
+    applications = [json.loads(value) for key, value in records.items() if key.startswith("applications/")]
+    stored = {each["id"]: each["exit-status"] for found in applications for each in found.get("ended-containers", ())}
+    world = DurableWorld(SITE, records)
+    world.restart()
+    assert 3 in stored.values()
+    assert stored.items() <= {str(each.container): each.exit_code for each in world.record.stored.values()}.items()
+
+
 def test_each_format_is_in_a_fixture_and_in_the_docs():
     records = [record for folder in STORES for record in SqliteStore(folder).load().items()]
     kept = {(key.partition("/")[0], json.loads(value)["version"]) for key, value in records}
