@@ -8,7 +8,7 @@ import pytest
 
 from am_client import Ask, Container, Exited, ExitReason, Granted, PreemptionNotice, Resumed, Spared, Suspended
 from am_client.am.ask_table import AllocateReply, AskTable
-from am_client.stock.runner import MAX_DISRUPTIONS
+from am_client.stock.core.tries import MAX_DISRUPTIONS
 from tests.am_client.support import SMALL, Ran, by_task, eventually, job, take
 from treadle.local import LocalCluster
 from yarn_common.base.ids import Address, ContainerId
