@@ -1,7 +1,9 @@
 """The commands, a module for each group. Only the chosen command's module is imported, so that it starts quickly."""
 
+import contextlib
 import gc
 import importlib
+from collections.abc import Iterator
 
 from treadle.cli.shared.parsing import Parser
 
@@ -42,13 +44,21 @@ COMMANDS = {
 COMPLETE = "--complete"  # What the shells' scripts call, with the words so far.
 
 
+@contextlib.contextmanager
+def quick_imports() -> Iterator[None]:
+    """Imports make many objects and no garbage. Not looking through them, now or at exit, saves a tenth."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def parser_of(name: str) -> Parser:
     """Imports a command's module, and returns the parser of the command's arguments."""
     module, summary = COMMANDS[name]
     parser = Parser(prog=f"treadle {name}", description=f"{summary}.")
-    # Imports make many objects and no garbage. Not looking through them, now or at exit, saves a tenth.
-    gc.disable()
-    getattr(importlib.import_module(f"{__name__}.{module}"), f"add_{name}")(parser)
-    gc.freeze()
-    gc.enable()
+    with quick_imports():
+        getattr(importlib.import_module(f"{__name__}.{module}"), f"add_{name}")(parser)
     return parser

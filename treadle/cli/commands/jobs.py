@@ -3,12 +3,14 @@
 `am_client.Client` is named only where it is used, so that a cluster of the job's own starts while it is imported.
 """
 
+import importlib
 import os
 
 import attrs
 
 import am_client
 from am_client import Job
+from treadle.cli.commands import quick_imports
 from treadle.cli.shared import output
 from treadle.cli.shared.cluster_flags import add_cluster_arguments, has_node_flags, local_cluster
 from treadle.cli.shared.job_flags import add_job_arguments, read_job, sized_tasks
@@ -54,6 +56,7 @@ def run(args: Args) -> int:
     if conf and args.nodes is None:
         if has_node_flags(args):
             raise UsageError(f"{conf} names a cluster, whose nodes are as they are. Add --nodes for a new one.")
+        _import_the_library()
         with am_client.Client(args.conf) as client:
             return _run_attached(client, job, args.into)
     if conf and not args.conf:
@@ -66,10 +69,17 @@ def run(args: Args) -> int:
     personal = attrs.evolve(nodes, isolation=attrs.evolve(nodes.isolation, personal=True))
     cluster.config = attrs.evolve(cluster.config, nodemanager=personal)
     with cluster:
+        _import_the_library()
         code = _run_attached(cluster.client(), moved, args.into)
     if not code and (missing := missing_outputs(job, moved)):
         raise TreadleError(f"The command succeeded, but did not leave its outputs: {', '.join(missing)}.")
     return code
+
+
+def _import_the_library() -> None:
+    with quick_imports():
+        for module in ("am_client.client", "am_client.stock.attached"):
+            importlib.import_module(module)
 
 
 def _run_attached(client: "am_client.Client", job: Job, into: str | None) -> int:
