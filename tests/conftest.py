@@ -105,8 +105,8 @@ def pytest_make_collect_report(collector):
 def _fail_if_skipped(config, report):
     if config.getoption("--all") and report.skipped and not hasattr(report, "wasxfail"):
         _, _, reason = report.longrepr
-        # Nothing can fetch the sample files that may lie beside the checkout.
-        if SHARED.is_dir() or "shared" not in reason:
+        # Nothing can fetch the sample files that may lie beside the checkout, or the history that a shallow one lacks.
+        if (SHARED.is_dir() or "shared" not in reason) and "checkout's history" not in reason:
             report.outcome = "failed"
             report.longrepr = f"With --all, no test may be skipped. {reason}"
     return report

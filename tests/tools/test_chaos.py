@@ -7,10 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from am_client import ExitReason
 from tests.cluster.support import ROOT
 from tools.chaos_run import verdict
 from tools.chaos_run.__main__ import why_not
-from tools.chaos_run.load import Note
+from tools.chaos_run.load import LINES, Note
+from tools.chaos_run.results import STREAMS, wrong_outputs, wrong_printing, wrong_record
 from yarn_common.model.records import AppState, FinalStatus
 
 
@@ -27,7 +29,10 @@ def test_a_short_run(cluster):
 
 
 def ran(job, task, container, node="n1", at=100):
-    return [Note("began", job, task, container, node, at), Note("ended", job, task, container, node, at + 1)]
+    return [
+        Note(what, job, task, 1, container, node, container.encode().hex().zfill(16), at + later)
+        for later, what in enumerate(["began", "ended"])
+    ]
 
 
 def test_each_way_to_lose_a_job_is_found():
@@ -54,6 +59,54 @@ def test_an_id_or_a_container_that_comes_twice_is_found():
 
 
 @pytest.mark.parametrize(("losses", "count"), [({}, 1), ({"n2": [150]}, 1), ({"n1": [10, 300]}, 1), ({"n1": [150]}, 0)])
-def test_only_the_loss_of_its_node_excuses_a_second_run(losses, count):
+def test_only_a_lost_node_a_failure_or_a_preemption_excuses_a_second_run(losses, count):
     again = verdict.reruns(ran(0, 0, "c1") + ran(0, 0, "c2", "n2", 200) + ran(0, 1, "c3"))
-    assert len(list(verdict.needless(again, losses))) == count
+    assert len(list(verdict.needless(again, losses, excused={"c2", "c3"}))) == count
+    assert list(verdict.needless(again, losses, excused={"c1"})) == []
+
+
+TRIES = {note.container: note for note in ran(0, 0, "c1") + ran(0, 1, "c2")}
+
+
+def lines(container, stream):
+    return [f"{TRIES[container].secret} {stream} {line}\n" for line in range(LINES)]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda own: own[1:],
+        lambda own: own[:-1],
+        lambda own: own + own[-1:],
+        lambda own: own[::-1],
+        lambda own: [*own, "0123456789abcdef stdout 0\n"],
+    ],
+)
+def test_a_line_that_is_lost_repeated_misplaced_or_foreign_is_found(spoil):
+    def printed(change):
+        return {name: "".join(f"[task] {x}" for x in change(lines("c1", name)) + lines("c2", name)) for name in STREAMS}
+
+    assert list(wrong_printing(printed(list), TRIES)) == []
+    assert list(wrong_printing(printed(spoil), TRIES))
+
+
+@pytest.mark.parametrize(("path", "text"), [("out/written", "0\n"), ("other.pt", "0\n"), ("out/written", None)])
+def test_an_output_that_is_wrong_stray_or_absent_is_found(tmp_path, path, text):
+    for note in TRIES.values():
+        (tmp_path / f"task.{note.task}/out").mkdir(parents=True)
+        (tmp_path / f"task.{note.task}/out/written").write_text(f"0\n{note.secret}\n")
+        (tmp_path / f"task.{note.task}/{note.secret}.pt").write_text("0\n")
+    assert list(wrong_outputs(tmp_path, TRIES)) == []
+    (tmp_path / "task.1" / path).write_text(text) if text else (tmp_path / "task.1" / path).unlink()
+    assert ["task.1" in each for each in wrong_outputs(tmp_path, TRIES)] == [True]
+
+
+@pytest.mark.parametrize("change", [{"exit_code": 3}, {"node": "n2"}, {"number": 2}, {"container": "c9"}])
+def test_a_wrong_try_in_the_record_is_found(change):
+    def record(change):
+        right = {"node": "n1", "number": 1, "exit_code": 0, "cause": ExitReason.SUCCEEDED}
+        tries = [SimpleNamespace(**right | {"container": "c1"} | change), SimpleNamespace(**right, container="c2")]
+        return [SimpleNamespace(task=f"task.{n}", state="succeeded", tries=[each]) for n, each in enumerate(tries)]
+
+    assert list(wrong_record(record({}), TRIES)) == []
+    assert list(wrong_record(record(change), TRIES))

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import attrs
 
-from tools.benchmarks import core, live, namespace, page, played, table
+from tools.benchmarks import core, history, live, namespace, page, played, table
 from tools.benchmarks.load.fleet import Target
 from tools.benchmarks.processes import Failed, Unavailable
 from tools.benchmarks.results import Figure, Results
@@ -25,7 +25,7 @@ from tools.benchmarks.systems.yarn import Yarn
 from yarn_common.errors import TreadleError
 
 SYSTEMS = {kind.name: kind for kind in (Treadle, Yarn, Slurm)}
-ROWS = [*live.ROWS, *played.ROWS, *core.ROWS]
+ROWS = [*live.ROWS, *played.ROWS, *history.ROWS, *core.ROWS]
 KEPT = Path(__file__).resolve().parents[2] / ".cache" / "benchmark"
 
 
@@ -53,7 +53,7 @@ class Session:
             with _folder() as folder, system.manager(profile, folder, queues, heartbeat) as target:
                 yield target
 
-        for row in self._chosen(played.ROWS) if hasattr(system, "manager") else ():
+        for row in self._chosen(played.ROWS | history.ROWS) if hasattr(system, "manager") else ():
             for profile, samples in row(start, self.sizes, system.name):
                 self._take(system.name, profile, samples)
 

@@ -24,7 +24,7 @@ ASKS_A_SECOND = 50
 
 
 @contextlib.contextmanager
-def _playing(rm: contextlib.AbstractContextManager[Target], **options) -> Iterator[Fleet]:
+def playing(rm: contextlib.AbstractContextManager[Target], **options) -> Iterator[Fleet]:
     with rm as target, pinned(GENERATOR_CORE), Fleet(target, **options) as fleet:
         yield fleet
 
@@ -38,7 +38,7 @@ def latency(start: Start, sizes: Sizes, system: str) -> Runs:
 
     def measure(name: str, profile: str, heartbeat: float, poll: float, masters: int) -> Samples:
         options = {"is_native": system == "treadle", "lifetime": 0.05, "poll": poll}
-        with _playing(start(profile, 1, heartbeat), **options) as fleet:
+        with playing(start(profile, 1, heartbeat), **options) as fleet:
             fleet.populate(10, 64, max(2, round(masters * sizes.patient)), _queues(1))
             fleet.pause = len(fleet.masters) / ASKS_A_SECOND
             for master in fleet.masters:
@@ -61,7 +61,7 @@ def throughput(start: Start, sizes: Sizes, system: str) -> Runs:
 
     def measure(profile: str) -> Samples:
         slots = sizes.busy_nodes * BUSY_SLOTS
-        with _playing(start(profile, sizes.queues, 1), is_native=False, lifetime=BUSY_LIFETIME) as fleet:
+        with playing(start(profile, sizes.queues, 1), is_native=False, lifetime=BUSY_LIFETIME) as fleet:
             # A cold JVM under the whole load falls so far behind that its compiler never gets to run.
             with fleet.rm.daemon.unpinned():
                 fleet.populate(sizes.busy_nodes // 8, BUSY_SLOTS, sizes.applications, _queues(sizes.queues))
@@ -82,7 +82,7 @@ def growth(start: Start, sizes: Sizes, system: str) -> Runs:
     """Nodes that list every container in every heartbeat, as Hadoop's do."""
 
     def measure(profile: str) -> Samples:
-        with _playing(start(profile, sizes.queues, 1), is_native=False, lifetime=LIFETIME) as fleet:
+        with playing(start(profile, sizes.queues, 1), is_native=False, lifetime=LIFETIME) as fleet:
             last = yield from _grow(fleet, sizes, "lists", sizes.jvm_warm_up if system == "yarn" else 0)
         yield from _load("lists", [last])
 
@@ -94,7 +94,7 @@ def scale(start: Start, sizes: Sizes, system: str) -> Runs:
     """The long run, with Treadle's own kind of node and AM. Then the RM is killed, and started again."""
 
     def measure() -> Samples:
-        with _playing(start("default", sizes.queues, 1), is_native=True, lifetime=LIFETIME) as fleet:
+        with playing(start("default", sizes.queues, 1), is_native=True, lifetime=LIFETIME) as fleet:
             yield from _grow(fleet, sizes, "changes", 0)
             count = 10 if sizes.repeats > 1 else 2
             windows = [fleet.window(sizes.long_run / count) for _ in range(count)]

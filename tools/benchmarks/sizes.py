@@ -25,6 +25,8 @@ class Sizes:
     jvm_warm_up: float = 40
     long_run: float = 600
     core_nodes: int = 1000
+    job: int = 200_000  # Tasks.
+    history: int = 100_000  # Applications.
 
 
 FULL = Sizes()
@@ -40,4 +42,6 @@ TINY = Sizes(
     jvm_warm_up=1,
     long_run=1.2,
     core_nodes=70,
+    job=200,
+    history=100,
 )

@@ -50,6 +50,12 @@ _TEN_TIMES = {
     "applications": "ten times the applications",
     "blocked": "10,000 blocked applications",
 }
+_PAGES = {
+    "tasks": "First page of tasks",
+    "failures": "First page of tasks, failures first",
+    "apps": "First page of applications",
+    "wait": "Slowest heartbeat reply meanwhile",
+}
 SECTIONS = {
     "Side by side": [
         Measure("ask", "Ask to grant, 1 s heartbeats, median", SECONDS),
@@ -79,6 +85,11 @@ SECTIONS = {
         Measure("restart-stopped", "Running containers lost in the restart", COUNT),
     ],
     "10,000 nodes that list every container in every heartbeat": _under_load("lists"),
+    "The record, with a job of 200,000 tasks and 100,000 applications": [
+        Measure(f"page-{key}-{size}", title if size == "whole" else "The same, at a tenth of the size", SECONDS)
+        for key, title in _PAGES.items()
+        for size in ("whole", "tenth")
+    ],
     "The scheduler alone": [
         Measure("core", "Grants, filling the cluster", RATE),
         Measure("core-turning", "Grants, each after a release and a node update", RATE),

@@ -18,6 +18,7 @@ from tools.chaos_run import verdict
 from tools.chaos_run.faults import Faults, Stuck
 from tools.chaos_run.load import Jobs, Probe
 from tools.chaos_run.processes import why_no_zookeeper
+from tools.chaos_run.results import Results
 from tools.chaos_run.site import ZOOKEEPER_TIMEOUT, Site
 from yarn_common.errors import TreadleError
 
@@ -58,14 +59,21 @@ def play(site: Site, job_count: int, fault_count: int, seed: int) -> dict[str, A
         finally:
             jobs.stop()
             probe.stop()
+        results = Results(client, jobs)
         try:
             problems += _drain(site, client)
             problems += verdict.lost_jobs(jobs.acknowledged, client.applications(), jobs.notes())
+            problems += results.check()
         except TreadleError as error:
             problems.append(str(error))
+        finally:
+            for run in jobs.runs.values():
+                run.process.kill()
     notes = jobs.notes()
     again, losses = verdict.reruns(notes), verdict.node_losses(site)
-    problems += [*verdict.repeats(jobs.acknowledged, notes), *verdict.needless(again, losses), *verdict.crashes(site)]
+    excused = results.preempted | {note.container for note in notes if note.what == "failed"}
+    problems += verdict.repeats(jobs.acknowledged, notes)
+    problems += [*verdict.needless(again, losses, excused), *verdict.crashes(site)]
     allowance = ZOOKEEPER_TIMEOUT if site.is_pair else 0
     return {
         "jobs": len(jobs.acknowledged),
@@ -73,6 +81,8 @@ def play(site: Site, job_count: int, fault_count: int, seed: int) -> dict[str, A
         "faults": dict(sorted(faults.counts.items())),
         "nodes-lost": sum(map(len, losses.values())),
         "tasks-run-again": len(again),
+        "tries-preempted": len(results.preempted),
+        "named-as-missing": results.named_as_missing,
         "recovery": {way: [round(each - allowance, 2) for each in times] for way, times in faults.recoveries.items()},
         "problems": problems,
     }
@@ -92,14 +102,16 @@ def _show(name: str, result: dict[str, Any]) -> None:
     faults = result["faults"]
     print(f"{name}: {result['jobs']} jobs, {sum(faults.values())} faults")
     print(f"  faults: {', '.join(f'{count} {kind}' for kind, count in faults.items())}")
-    print(f"  nodes lost: {result['nodes-lost']}, tasks run again: {result['tasks-run-again']}")
+    print(f"  nodes lost: {result['nodes-lost']}, tries preempted: {result['tries-preempted']}")
+    print(f"  tasks run again: {result['tasks-run-again']}")
+    print(f"  jobs with a part named as missing: {len(result['named-as-missing'])}")
     since = f"ZooKeeper's timeout of {ZOOKEEPER_TIMEOUT:.0f} s" if name == "pair" else "the kill"
     for way, times in result["recovery"].items():
         print(
             f"  {way} the leader, {len(times)} times: scheduling again {statistics.median(times):.2f} s after {since}, "
             f"at worst {max(times):.2f} s (target: {TARGET:.0f} s)"
         )
-    for problem in result["problems"] or ["No job lost, no container started twice, nothing leaked."]:
+    for problem in result["problems"] or ["No job lost, no container started twice, no result wrong, nothing leaked."]:
         print(f"  {problem}")
 
 

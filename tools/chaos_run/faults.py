@@ -6,12 +6,13 @@ import datetime
 import os
 import random
 import signal
+import threading
 import time
 from collections.abc import Callable
 
-from tools.chaos_run.load import Probe
+from tools.chaos_run.load import Probe, take_node
 from tools.chaos_run.processes import within
-from tools.chaos_run.site import NODE_EXPIRY, NODES, ZOOKEEPER_TIMEOUT, Site
+from tools.chaos_run.site import NODE_EXPIRY, NODES, VCORES, ZOOKEEPER_TIMEOUT, Site
 
 RECOVERY_PATIENCE = 120.0
 Mend = Callable[[], None]
@@ -72,7 +73,7 @@ class Faults:
         chance, site = self._chance, self._site
         targets = [*NODES, "am", "am", "am", self._leader(), *(["zk", *site.rms] if site.is_pair else [])]
         struck = chance.sample(targets, chance.randint(3, 5))
-        mends = []
+        mends = [self._preempt(chance.choice(NODES))] if self._rounds % 2 == 0 else []
         for target in [each for at, each in enumerate(struck) if each == "am" or each not in struck[:at]]:
             way = chance.choice(["kill", "freeze"] if target == "am" else [*self._ways, "cut"])
             mends.append(self._strike_master(way) if target == "am" else self._strike(way, target))
@@ -115,6 +116,14 @@ class Faults:
         self._log(f"  from {' '.join(others)}")
         network.cut(host, others)
         return lambda: network.mend(host, others)
+
+    def _preempt(self, node: str) -> Mend:
+        """AMs ask for no vcores, so only tasks give way."""
+        self._note("preempt", "nm", node)
+        mended = threading.Event()
+        threading.Thread(target=take_node, args=(self._site.conf, node, VCORES, mended), daemon=True).start()
+        time.sleep(0.5)
+        return mended.set
 
     def _strike_master(self, way: str) -> Mend:
         def send(number: int) -> None:

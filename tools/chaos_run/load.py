@@ -1,7 +1,10 @@
-"""The work that the faults fall on: jobs that record their own runs, and a probe that is always asking."""
+"""The work that the faults fall on: jobs that note their own tries, a probe that always asks, and urgent work."""
 
 import contextlib
 import random
+import shlex
+import shutil
+import subprocess
 import threading
 import time
 from pathlib import Path
@@ -9,29 +12,40 @@ from pathlib import Path
 import attrs
 
 from am_client import Ask, Client, Granted, Job, Task
+from tools.chaos_run.processes import TREADLE
 from yarn_common.base.ids import EPOCH_SHIFT, ApplicationId
 from yarn_common.errors import TreadleError
 from yarn_common.model.records import AppState
 
 MAX_UNFINISHED = 40
 TASKS = 2
-# Shipped with the job, and different for each, so that it has to survive with the RM's state.
-_SCRIPT = """\
-note() {{ echo "$1 {job} $TREADLE_TASK_INDEX $CONTAINER_ID $TREADLE_NODE $(date +%s.%N)" >> '{ledger}'; }}
-note began
-sleep {seconds:.2f}
-note ended
-"""
+LINES = 8  # In each of a try's two streams.
+RETRIES = 2
+FAILURE = 3  # The exit code of a try that is meant to fail.
+ATTACHED = 5  # One job in this many is run by `treadle run`.
+_OUTPUTS = ("out", "*.pt")
 
 
 @attrs.frozen
 class Note:
-    what: str
-    job: int
-    task: int
+    """A line that a try wrote into the ledger, which is a file that the cluster knows nothing of."""
+
+    what: str  # "began", and later "ended" or "failed"
+    job: int = attrs.field(converter=int)
+    task: int = attrs.field(converter=int)
+    number: int = attrs.field(converter=int)
     container: str
     node: str
-    time: float
+    secret: str
+    time: float = attrs.field(converter=float)
+
+
+@attrs.frozen
+class Run:
+    """A `treadle run`. Its folder has its outputs, and the files `stdout` and `stderr`."""
+
+    process: subprocess.Popen[bytes]
+    folder: Path
 
 
 class Jobs:
@@ -40,6 +54,7 @@ class Jobs:
     def __init__(self, conf: Path, seed: int) -> None:
         self.allowed = 0
         self.acknowledged: dict[int, ApplicationId] = {}
+        self.runs: dict[int, Run] = {}
         self.in_doubt = 0  # Submissions that ended in an error. Each is made again as a new job.
         self._conf = conf
         self._ledger = conf.with_name("ledger")
@@ -57,12 +72,11 @@ class Jobs:
     def is_submitting(self) -> bool:
         return self._thread.is_alive()
 
+    def folder(self, job: int) -> Path:
+        return self._conf.with_name("jobs") / str(job)
+
     def notes(self) -> list[Note]:
-        lines = map(str.split, self._ledger.read_text().splitlines())
-        return [
-            Note(what, int(job), int(task), container, node, float(at))
-            for what, job, task, container, node, at in lines
-        ]
+        return [Note(*line.split()) for line in self._ledger.read_text().splitlines()]
 
     def _submit_all(self) -> None:
         room = 0
@@ -79,15 +93,59 @@ class Jobs:
 
     def _submit(self, client: Client) -> None:
         number = len(self.acknowledged) + self.in_doubt
-        script = self._conf.with_name("task.sh")
-        script.unlink(missing_ok=True)
-        script.write_text(_SCRIPT.format(job=number, ledger=self._ledger, seconds=self._chance.expovariate(1 / 2)))
-        task = Task(command=["sh", "task.sh"], files=[script], count=TASKS, resources={"memory": "64MiB"})
+        folder = self.folder(number)
+        self._write_project(folder / "project", number)
         try:
-            self.acknowledged[number] = client.submit_job(Job(name=f"job-{number}", tasks={"task": task}))
+            is_attached = number % ATTACHED == ATTACHED - 1
+            self.acknowledged[number] = (self._run if is_attached else self._submit_job)(client, number, folder)
         except TreadleError:
             self.in_doubt += 1
             self._stopped.wait(0.25)
+
+    def _write_project(self, project: Path, number: int) -> None:
+        """It is different for each job, so it has to survive with the RM's state."""
+        project.mkdir(parents=True)
+        shutil.copy(Path(__file__).with_name("task.sh"), project)
+        (project / "written").write_text(f"{number}\n")
+        settings = {
+            "number": number,
+            "ledger": self._ledger,
+            "lines": LINES,
+            "pause": f"{self._chance.expovariate(1 / 2) / (LINES / 2):.3f}",
+            "failing": self._chance.choice(["0.1", "1.1", "none", "none", "none", "none"]),
+        }
+        (project / "job").write_text("".join(f"{name}={shlex.quote(str(v))}\n" for name, v in settings.items()))
+
+    def _submit_job(self, client: Client, number: int, folder: Path) -> ApplicationId:
+        task = Task(
+            command=["sh", "task.sh"],
+            files=[folder / "project"],
+            chdir="project",
+            outputs=_OUTPUTS,
+            count=TASKS,
+            retries=RETRIES,
+            resources={"memory": "64MiB"},
+        )
+        return client.submit_job(Job(name=f"job-{number}", tasks={"task": task}))
+
+    def _run(self, client: Client, number: int, folder: Path) -> ApplicationId:
+        """Returns once the RM has the job, and leaves the command running."""
+        name = f"job-{number}"
+        command = [*TREADLE, "run", f"--conf={self._conf}", f"--name={name}", f"-n{TASKS}", f"--retries={RETRIES}"]
+        command += ["--memory=64MiB", "--file=project", "--chdir=project", *(f"--output={each}" for each in _OUTPUTS)]
+        with (folder / "stdout").open("wb") as stdout, (folder / "stderr").open("wb") as stderr:
+            process = subprocess.Popen(
+                [*command, "--", "sh", "task.sh"], cwd=folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
+            )
+        self.runs[number] = Run(process, folder)
+        while not self._stopped.wait(0.2):
+            has_ended = process.poll() is not None
+            with contextlib.suppress(TreadleError):
+                if found := [each.id for each in client.applications() if each.name == name]:
+                    return found[0]
+                if has_ended:
+                    break
+        raise TreadleError(f"{name} was not submitted.")
 
 
 class Probe:
@@ -116,3 +174,15 @@ class Probe:
                         master.release(event.container)
                         self._stopped.wait(0.1)
                         master.ask_again(request)
+
+
+def take_node(conf: Path, node: str, vcores: int, until: threading.Event) -> None:
+    """Holds a node's vcores in a class that preempts the jobs' tasks, as far as the other faults let it."""
+    with (
+        contextlib.suppress(TreadleError),
+        Client(conf) as client,
+        client.master("urgent", class_="urgent") as master,
+    ):
+        master.request(Ask(resources={"memory": "1MiB", "vcores": vcores}, nodes=[node], strict=True))
+        while not until.is_set():
+            master.next_event(0.1)

@@ -20,6 +20,7 @@ from yarn_common.errors import TreadleError
 NODES = ("n1", "n2", "n3")
 ZOOKEEPER_TIMEOUT = 3.0
 NODE_EXPIRY = 10.0
+VCORES = 64
 
 
 class Site:
@@ -76,12 +77,12 @@ class Site:
         return [pid for pid in pids if command_of(pid).endswith("-m am_client.stock")]
 
     def strays(self) -> list[str]:
-        """Processes on the hosts that are not the daemons."""
+        """Processes on the hosts that are not the daemons, or the one that drains a node's pipes."""
         return [
             f"{host}: {pid} {command}"
             for host, daemon in self.daemons.items()
             for pid in self.network.pids(host)
-            if pid != daemon.pid and (command := command_of(pid))
+            if pid != daemon.pid and (command := command_of(pid)) and "drainer.py" not in command
         ]
 
     @property
@@ -102,6 +103,7 @@ class Site:
         common: dict[str, Any] = {
             "version": 1,
             "security": {"secret-file": "secret"},
+            "priority-classes": {"urgent": {"priority": 1}},
             "resourcemanager": {
                 "hostname": self.network.ip("rm1"),
                 "node-expiry": NODE_EXPIRY,
@@ -129,7 +131,7 @@ class Site:
                 "local-dirs": [f"{node}/work"],
                 "log-dirs": [f"{node}/logs"],
                 "memory-mb": "16GiB",
-                "cpu-vcores": 64,
+                "cpu-vcores": VCORES,
                 "isolation": {"run-as": "nm"},
             }
             self._add(node, "nm", common | {"nodemanager": settings})

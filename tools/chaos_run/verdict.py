@@ -1,10 +1,10 @@
-"""What must be true once the faults have stopped and the work is done."""
+"""What must be true of the cluster and its jobs once the faults have stopped and the work is done."""
 
 import collections
 import datetime
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from am_client import Client
 from tools.chaos_run.load import TASKS, Note
@@ -55,10 +55,13 @@ def node_losses(site: Site) -> dict[str, list[float]]:
     return losses
 
 
-def needless(again: Sequence[tuple[Note, Note]], losses: Mapping[str, Sequence[float]]) -> Iterator[str]:
-    """No one can know what became of a task on a lost node, so that one alone may be run again."""
+def needless(
+    again: Sequence[tuple[Note, Note]], losses: Mapping[str, Sequence[float]], excused: Collection[str]
+) -> Iterator[str]:
+    """A task runs again only after a try that failed or was preempted, which are `excused`, or whose node was lost."""
     for first, second in again:
-        if not any(first.time - NODE_EXPIRY <= lost <= second.time for lost in losses.get(first.node, ())):
+        is_lost = any(first.time - NODE_EXPIRY <= lost <= second.time for lost in losses.get(first.node, ()))
+        if not is_lost and first.container not in excused:
             yield f"The task of {first.container} ran again in {second.container}, though {first.node} was not lost."
 
 

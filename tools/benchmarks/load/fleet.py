@@ -3,7 +3,7 @@
 import gc
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 import attrs
@@ -76,12 +76,17 @@ class Fleet:
 
     def populate(self, nodes: int, slots: int, applications: int, queues: Sequence[str]) -> None:
         """Registers nodes and AMs. The applications are dealt out to the queues, and want nothing yet."""
-        with Channel(self.rm.for_clients, self.rm.client_identity) as client:
-            ids = [_submit(client, queue) for queue in itertools.islice(itertools.cycle(queues), applications)]
-            self.masters = [Master(self, wait_until(lambda id=id: _token(client, id), "an AM's token")) for id in ids]
+        admitted = self.admit(itertools.islice(itertools.cycle(queues), applications))
+        self.masters = [Master(self, token) for _, token in admitted]
         self.grow(nodes, slots)
         self._join(self.masters)
         self.expect(lambda: self.masters_in == applications, "Every AM registering")
+
+    def admit(self, queues: Iterable[str]) -> list[tuple[pb.ApplicationId, Token]]:
+        """Submits an application to each queue, and returns their ids with their AMs' tokens."""
+        with Channel(self.rm.for_clients, self.rm.client_identity) as client:
+            ids = [submit(client, queue) for queue in queues]
+            return [(id, wait_until(lambda id=id: _token(client, id), "an AM's token")) for id in ids]
 
     def grow(self, nodes: int, slots: int) -> None:
         """Adds nodes until there are this many in all."""
@@ -119,7 +124,7 @@ class Fleet:
             self.loop.at(clock() + index / JOINS_A_SECOND, link.connect)
 
 
-def _submit(client: Channel, queue: str) -> pb.ApplicationId:
+def submit(client: Channel, queue: str) -> pb.ApplicationId:
     app_id = client.call(methods.NEW_APPLICATION, pb.GetNewApplicationRequest()).application_id
     context = pb.ApplicationSubmissionContext(
         application_id=app_id, queue=queue, unmanaged_am=True, am_container_spec=pb.ContainerLaunchContext()

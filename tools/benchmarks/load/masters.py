@@ -1,12 +1,16 @@
-"""A simulated AM, which keeps a number of containers running."""
+"""Simulated AMs, which keep a number of containers running."""
 
 import random
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from am_client.transport.rm_client import as_document
 from tools.benchmarks.load.links import Link, clock, heading
 from tools.benchmarks.load.nodes import SLOT
 from yarn_common.errors import NotRegistered, RemoteError
+from yarn_common.model.history import MAX_PAGE, TaskLaunch, TaskUpdate
 from yarn_common.model.records import Token
+from yarn_common.model.tasks import TaskSet
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 
@@ -14,6 +18,7 @@ if TYPE_CHECKING:
     from tools.benchmarks.load.fleet import Fleet
 
 _REGISTER, _ALLOCATE, _AWAIT = map(heading, (methods.REGISTER_MASTER, methods.ALLOCATE, methods.AWAIT_MASTER_NEWS))
+_RECORD = heading(methods.RECORD_TASKS)
 _HELLO = pb.RegisterApplicationMasterRequest(host="", rpc_port=-1).SerializeToString()
 _ASK = pb.ResourceRequest(priority=pb.Priority(priority=1), resource_name="*", capability=SLOT, allocation_request_id=0)
 
@@ -93,7 +98,7 @@ class Master(Link):
             self._asked_at, self.target = 0.0, 0
         for container in granted:
             fleet.nodes[container.node_id.host].start(container, random.expovariate(1 / fleet.lifetime))
-        fleet.tally.grants += len(granted)
+        self._granted(granted)
         self.held += len(granted) - ended
         if ended and self.target:
             self._must_ask = True
@@ -108,6 +113,51 @@ class Master(Link):
         else:
             self._wait(fleet.poll)
 
+    def _granted(self, containers: Sequence[pb.Container]) -> None:
+        self._fleet.tally.grants += len(containers)
+
     def _news(self, _: bytes) -> None:
         self._is_listening = False
         self._call_soon()
+
+
+class ArrayMaster(Master):
+    """An AM that runs `count` tasks, `width` at a time, and names them in the RM's record as the stock AM does."""
+
+    def __init__(self, fleet: "Fleet", token: Token, count: int, width: int) -> None:
+        super().__init__(fleet, token)
+        self.target = min(count, width)
+        self._count = count
+        self._launched = self._unanswered = 0
+
+    @property
+    def is_done(self) -> bool:
+        return self._launched == self._count and not self.held and not self._unanswered
+
+    def _registered(self, answer: bytes) -> None:
+        super()._registered(answer)
+        self._record(
+            TaskUpdate(sets=(TaskSet(name="task", count=self._count, resources=convert.read_resources(SLOT)),))
+        )
+
+    def _allocate(self) -> None:
+        self.target = min(self.target, self.held + self._count - self._launched)
+        super()._allocate()
+
+    def _granted(self, containers: Sequence[pb.Container]) -> None:
+        """The RM may have granted more before it heard that fewer are wanted. Those stay unnamed."""
+        super()._granted(containers)
+        launches = [
+            TaskLaunch(container=convert.read_container_id(container.id), task=f"task.{number}")
+            for number, container in zip(range(self._launched, self._count), containers, strict=False)
+        ]
+        self._launched += len(launches)
+        for first in range(0, len(launches), MAX_PAGE):
+            self._record(TaskUpdate(launches=tuple(launches[first : first + MAX_PAGE])))
+
+    def _record(self, update: TaskUpdate) -> None:
+        self._unanswered += 1
+        self.call(_RECORD, as_document(update).SerializeToString(), self._recorded)
+
+    def _recorded(self, _: bytes) -> None:
+        self._unanswered -= 1
