@@ -183,6 +183,7 @@ def _to_bytes(text: str, what: str) -> bytes:
     return data
 
 
+@functools.lru_cache(16)  # The tasks of an array have one command.
 def _escape(data: bytes) -> str:
     """Returns printable ASCII with no placeholder in it, which between bash's double quotes means `data`."""
 
