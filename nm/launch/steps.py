@@ -151,14 +151,12 @@ def release_cgroup(launch: ContainerLaunch) -> None:
 
 # Order matters in two ways. A step that adds a fixed variable must come before `build_work_folder`. A program that a
 # step adds to `command_prefix` runs as the NM's user before `choose_account`, and as the submitter after it.
+# The pipes are made last, so that a launch that waits holds no descriptors, and are drained first.
 STEPS = (
-    LaunchStep(create_log_folder, adopt_log_folder, upload_logs),
+    LaunchStep(create_log_folder, adopt_log_folder, upload_logs, stream_steps.drain_pipes),
     LaunchStep(check_script_size),
     LaunchStep(set_node_variables),
     LaunchStep(choose_account, adopt_user),
-    LaunchStep(
-        stream_steps.create_pipes, stream_steps.adopt_pipes, stream_steps.remove_pipes, stream_steps.drain_pipes
-    ),
     LaunchStep(output_steps.note_outputs, output_steps.adopt_outputs, finish=output_steps.take_outputs),
     LaunchStep(file_steps.localize_files, file_steps.adopt_files, file_steps.release_files),
     LaunchStep(assign_gpus, adopt_gpus, release_gpus),
@@ -170,4 +168,5 @@ STEPS = (
     ),
     LaunchStep(tmp_steps.link_tmp_folder, tmp_steps.adopt_tmp_link, tmp_steps.remove_tmp_link),
     LaunchStep(take_cgroup, adopt_cgroup, release_cgroup),
+    LaunchStep(stream_steps.create_pipes, stream_steps.adopt_pipes, stream_steps.remove_pipes),
 )

@@ -57,7 +57,7 @@ def test_a_task_is_told_its_application_try_and_size_and_has_its_own_tmpdir(on_c
     application, *values, tmp = done.stdout.split()
     assert application == id_of(on_cluster, "told")
     assert values == ["1", "2", "1024", "1", "2/2/2/2"]
-    assert tmp.startswith("/tmp/treadle-") and not os.path.lexists(os.path.dirname(tmp))
+    assert tmp.startswith("/tmp/treadle-") and not os.path.exists(tmp)
 
 
 @pytest.mark.parametrize(("flags", "threads"), [([], "///"), (["--vcores", 1], "1/1/1/1")])

@@ -213,4 +213,5 @@ async def test_tmpdir_is_empty_even_beside_a_shipped_tmp_and_goes_with_the_conta
     (tmp_path / "f").touch()
     for files in ({}, {"tmp/f": LocalFile((tmp_path / "f").as_uri())}):
         (folder,) = (await rm.output(am, 'ls -A "$TMPDIR" && echo "$TMPDIR" && touch "$TMPDIR/g"', files=files)).split()
-        assert len(folder) < 40 and not os.path.lexists(os.path.dirname(folder))
+        assert len(folder) < 40 and not os.path.exists(folder)
+        await until(lambda folder=folder: not os.path.lexists(os.path.dirname(folder)))

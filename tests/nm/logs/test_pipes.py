@@ -18,6 +18,7 @@ from twisted.internet import task
 from nm.logs import drainer
 from tests.nm.support import crash, is_running, the_reactor, until
 from yarn_common.config.settings.nodemanager import DiskConfig
+from yarn_common.model.launch import LocalFile
 
 
 def drainers(bench):
@@ -246,6 +247,17 @@ async def test_many_containers_share_a_drainer_that_is_short_of_descriptors(benc
         await am.exit_of(container)
         assert (log_of(bench, container).read_text() == numbers(20000)) is True
     assert drainers(bench) == [process]
+
+
+@ensureDeferred
+async def test_a_launch_that_waits_for_its_files_has_no_pipes_yet(rm, web):
+    am = await rm.start_nm()
+    web.open.clear()
+    container = await rm.start(am, "echo ran", files={"f": LocalFile(f"{web.url}/f")})
+    await until(lambda: web.asked)
+    assert not rm.bench.left_in("pipes")
+    web.open.set()
+    assert (await am.read(await rm.exit_of(container))).data == b"ran\n"
 
 
 def test_a_file_system_that_cannot_splice_is_written_to(tmp_path):
