@@ -23,8 +23,10 @@ def calls(url, channel):
         response.raise_for_status()
         return response
 
-    waiting, running = (get(f"/ui/api/apps?state={state}").json()["rows"][0]["id"] for state in ("waiting", "running"))
+    rows = get("/ui/api/apps").json()["rows"]
+    waiting, running = (next(row["id"] for row in rows if row[key]) for key in ("wanted", "containers"))
     ui = ["overview", "series?span=3600", "nodes", "node?name=n1", "apps?q=job-1", f"apps/{running}"]
+    ui += ["apps?state=waiting", f"apps/{running}/tasks"]
     rest = ["metrics", "scheduler", "nodes", "nodes/127.1.0.1:1", "apps", f"apps/{running}", "appstatistics"]
     paths = [f"/ui/api/{path}" for path in (*ui, f"apps/{waiting}/why")] + [f"/ws/v1/cluster/{path}" for path in rest]
     for path in (*paths, "/metrics", "/metrics/nodes"):

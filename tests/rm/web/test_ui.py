@@ -72,6 +72,20 @@ def test_only_those_who_may_view_see_containers_reasons_and_logs(cluster, call, 
     eventually(lambda: "is not in the cluster now" in call(f"{log}s", status=400).text)
 
 
+def test_an_application_can_be_seen_and_killed_while_the_record_cannot_be_read(cluster, call, monkeypatch):
+    monkeypatch.setenv("HADOOP_USER_NAME", "ann")
+    with cluster.client() as client:
+        app = client.submit_job(Job(tasks={"t": Task(command="sleep 600")}))
+    cluster.stop_daemon("rm")
+    (file,) = cluster.dir.glob("**/history.db")
+    file.unlink()
+    file.mkdir()
+    cluster.start_daemon("rm")
+    page = call(f"apps/{app}").json()
+    assert "history.db" in page["unreadable"] and page["may-kill"] and "summary" not in page
+    assert call(f"apps/{app}/kill", verb="POST").json() == {"state": "KILLED"}
+
+
 def test_files_are_open_and_bad_input_is_named(call):
     page = call("/", None)
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
