@@ -121,7 +121,8 @@ class ContainerService:
                 return ours.Chunk(data=kept, end=len(kept) < local.CHUNK)
         folder = self._logs.folder_of(container_id)
         if not folder:
-            if container_id in self._containers.statuses:  # It ended before it had any.
+            status = self._containers.statuses.get(container_id)
+            if status and not (status.manifest and status.manifest.logs):  # It ended before it had any.
                 return ours.Chunk(end=True)
             raise RemoteError(f"This node has no logs of {container_id}: it did not run here, or they expired.")
         deadline = time.monotonic() + min(request.wait_ms / 1000, methods.MAX_WAIT)

@@ -68,7 +68,7 @@ async def test_logs_outlive_the_application_and_the_nm(am):
 async def test_logs_expire_only_after_their_application(bench, tmp_path):
     am = await bench.start(log_retention=0.1)
     other = await bench.master()
-    kept, expiring = await am.run("echo kept"), await other.run("true")
+    kept, expiring = await am.run("echo kept"), await other.run("echo gone")
     await other.finish()
     await until(lambda: not (tmp_path / "logs" / str(expiring.id.application)).exists())
     assert (await am.read(kept)).data == b"kept\n"
