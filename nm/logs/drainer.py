@@ -88,7 +88,7 @@ class Drainer:
         self._listen_at: float | None = None  # Set while messages are left to gather.
         self._has_nm = True
         self._by_pipe: dict[int, Stream] = {}
-        self._containers: dict[str, tuple[int, list[Stream]]] = {}  # Each one's release pipe and streams.
+        self._containers: dict[str, list[Stream]] = {}
 
     def run(self) -> None:
         while self._has_nm or self._containers:
@@ -127,26 +127,31 @@ class Drainer:
             else:
                 self._has_nm = False
                 self._poller.unregister(_NM)
+                self._stop_writing()
 
     def _watch(self, container: str, logs: list[str]) -> None:
-        streams: list[Stream] = []
+        """Opens the pipes for writing too, so that their end wakes no one while there is an NM to say `close`."""
+        streams = self._containers[container] = []
         try:
-            self._containers[container] = self._open(f"{container}.{RELEASE}", os.O_RDWR), streams
             for name, log_path in zip(STREAMS, logs, strict=True):
-                # The kernel tells a reader that the last writer has gone only if it has seen one.
-                writer = self._open(f"{container}.{name}", os.O_RDWR)
-                try:
-                    pipe = self._open(f"{container}.{name}", os.O_RDONLY)
-                finally:
-                    os.close(writer)
+                pipe = self._open(f"{container}.{name}", os.O_RDWR)
                 streams.append(self._by_pipe.setdefault(pipe, Stream(container, name, pipe, log_path)))
                 self._poller.register(pipe, select.EPOLLIN)
         except FileNotFoundError:  # It has ended already.
             self._close(container)
 
+    def _stop_writing(self) -> None:
+        """Opens each pipe again only for reading, so that it ends when its last writer has gone."""
+        for stream in self._by_pipe.values():
+            reader = self._open(f"/proc/self/fd/{stream.pipe}", os.O_RDONLY)
+            self._poller.unregister(stream.pipe)
+            os.dup2(reader, stream.pipe)
+            os.close(reader)
+            self._poller.register(stream.pipe, select.EPOLLIN)
+
     def _flush(self, container: str) -> None:
         """Moves what the pipes hold now and no more, since something may still be writing."""
-        for stream in self._containers[container][1] if container in self._containers else ():
+        for stream in self._containers.get(container, ()):
             left = stream.unread()
             while left > 0 and (moved := self._move(stream, left)):
                 left -= moved
@@ -157,19 +162,24 @@ class Drainer:
         events = _events(stream.pipe)
         if events & select.POLLIN:
             return self._move(stream, _TURN)
-        if events & select.POLLHUP:  # The NM is a writer too, so it has gone or is done with the container.
+        if events & select.POLLHUP:  # The NM has gone, and so has the last process that could write.
             self._poller.unregister(stream.pipe)
             stream.has_ended = True
             stream.close_log()
-            release, streams = self._containers[stream.container]
-            if all(each.has_ended for each in streams):
-                os.write(release, b"\n")
-                try:  # noqa: SIM105 (contextlib is slow to import)
-                    os.unlink(f"{stream.container}.{RELEASE}")
-                except OSError:
-                    pass
+            if all(each.has_ended for each in self._containers[stream.container]):
+                self._release(stream.container)
                 self._close(stream.container)
         return 0
+
+    def _release(self, container: str) -> None:
+        """Lets a container's wrapper exit, and shows the next NM that its pipes were drained to their end."""
+        try:
+            release = self._open(f"{container}.{RELEASE}", os.O_RDWR)
+            os.write(release, b"\n")
+            os.close(release)
+            os.unlink(f"{container}.{RELEASE}")
+        except FileNotFoundError:  # The NM had done so.
+            pass
 
     def _move(self, stream: Stream, most: int) -> int:
         """Takes up to `most` bytes from a pipe, and returns how many.
@@ -214,13 +224,10 @@ class Drainer:
         return os.open(path, flags | os.O_NONBLOCK)
 
     def _close(self, container: str) -> None:
-        if container in self._containers:
-            release, streams = self._containers.pop(container)
-            os.close(release)
-            for stream in streams:
-                stream.close_log()
-                del self._by_pipe[stream.pipe]
-                os.close(stream.pipe)  # This takes it from the poller too.
+        for stream in self._containers.pop(container, ()):
+            stream.close_log()
+            del self._by_pipe[stream.pipe]
+            os.close(stream.pipe)  # This takes it from the poller too.
 
 
 def _events(descriptor: int) -> int:

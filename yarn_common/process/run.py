@@ -57,6 +57,8 @@ def run(
     async def start() -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: reactor.callFromThread(halt))
+        # Twisted's handler would wake the reactor for each container's end. Nothing here uses its `spawnProcess`.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         try:
             await daemon.start()
             on_ready()
