@@ -38,7 +38,9 @@ class LogFollower:
         if _task_of(logs) in self._deferred:
             yield from self._finish_deferred(_task_of(logs), NODE_AWAY_PATIENCE)
         self.running[logs.container] = logs
-        heapq.heappush(self._due, (time.monotonic() + MIN_INTERVAL, logs.container, MIN_INTERVAL))
+        # One of many is first looked at later, so that the short tasks of an array are read only once, at their end.
+        first = min(MAX_INTERVAL, MIN_INTERVAL * len(self.running))
+        heapq.heappush(self._due, (time.monotonic() + first, logs.container, MIN_INTERVAL))
 
     def ended(self, logs: TryLogs) -> Iterator[LogChunk]:
         """Yields the rest of a try's logs, unless its node is away."""
