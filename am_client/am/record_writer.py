@@ -12,7 +12,10 @@ Entry = TaskSet | TaskLaunch | TaskVerdict
 
 MAX_QUEUED = 10 * MAX_PAGE
 MAX_CHARACTERS = MAX_UPDATE // 16  # Of text in one call. JSON may take twelve bytes for one.
-PAUSE = 0.1  # Entries gather for this long after a call, unless someone waits for them.
+# Each call costs the RM a commit, so entries gather for this long after one.
+PAUSE = 0.2
+# If someone waits for them, only for this long for each entry of the last call, so that a lone one is not held up.
+SHORT_PAUSE, MAX_SHORT_PAUSE = 0.004, 0.02
 
 
 class RecordWriter:
@@ -60,8 +63,9 @@ class RecordWriter:
     def _is_open(self) -> bool:
         return self.is_kept and not self._is_closed
 
-    def _is_urgent(self) -> bool:
-        return self._awaited > self._stored or len(self._queue) >= MAX_PAGE or self._is_closed
+    def _is_full(self) -> bool:
+        """Whether there is nothing to gain by letting more entries gather."""
+        return len(self._queue) >= MAX_PAGE or self._is_closed
 
     def _work(self) -> None:
         try:
@@ -70,7 +74,8 @@ class RecordWriter:
                 with self._changed:
                     self._stored += len(batch)
                     self._changed.notify_all()
-                    self._changed.wait_for(self._is_urgent, PAUSE)
+                    self._changed.wait_for(self._is_full, min(MAX_SHORT_PAUSE, SHORT_PAUSE * len(batch)))
+                    self._changed.wait_for(lambda: self._awaited > self._stored or self._is_full(), PAUSE)
         except NoSuchMethod:  # The RM is of release 0.1.0.
             with self._changed:
                 self.is_kept = False

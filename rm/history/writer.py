@@ -27,7 +27,8 @@ from yarn_common.twisted_types import Reactor
 
 log = logging.getLogger(__name__)
 
-LINGER = 0.05  # Entries gather for this long, unless a reader or an AM waits for them.
+# Entries gather for this long, unless a reader or an AM waits for them. A commit costs as much as fifty entries.
+LINGER = 0.25
 RETRY_INTERVAL = 1.0
 ENTRIES_AT_ONCE = 500
 APPLICATIONS_AT_ONCE = 50  # Each takes the reactor a moment.
@@ -102,6 +103,7 @@ class HistoryWriter:
 
     def preempted(self, preemption: Preemption, sides: Sequence[ApplicationId]) -> None:
         self._add(lambda term, serial: conversions.of_preemption(preemption, sides))
+        self.hurry()  # Nothing would tell of it again after a crash.
 
     def add_entries(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -119,6 +121,8 @@ class HistoryWriter:
         if len(self._queue) == 1:
             self._queued_since = time.time()
             self._has_work.notify_all()
+        elif len(self._queue) == ENTRIES_AT_ONCE:
+            self._is_awaited.notify_all()
         return True
 
     # Waiting
@@ -131,7 +135,8 @@ class HistoryWriter:
 
     async def stored(self) -> None:
         """Returns once the entries so far are in the file and its copies, or it is noted that they are not."""
-        wanted = self._hurry()
+        wanted = self.added
+        self.hurry()
         while not self._is_settled(wanted):
             await self._progress.wait()
 
@@ -140,14 +145,14 @@ class HistoryWriter:
 
     async def written(self) -> None:
         """Returns once the entries so far can be read from the file, or that is failing."""
-        wanted = self._hurry()
+        wanted = self.added
+        self.hurry()
         while self._written < wanted and not self.trouble:
             await self._progress.wait()
 
-    def _hurry(self) -> int:
-        self._awaited = wanted = self.added
+    def hurry(self) -> None:
+        self._awaited = self.added
         self._is_awaited.notify_all()
-        return wanted
 
     def look_up(self, containers: Sequence[ContainerId], then: Callable[[Sequence[TryReport]], None]) -> None:
         async def look_up() -> None:

@@ -32,3 +32,6 @@ class Recorder(Protocol):
 
     def when_stored(self, then: Callable[[], None]) -> None:
         """Calls `then` once all that was recorded so far is durable, or has been given up and noted as a gap."""
+
+    def hurry(self) -> None:
+        """Has what was recorded so far stored now. Otherwise entries are left to gather for a moment."""

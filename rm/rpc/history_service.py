@@ -37,7 +37,8 @@ from yarn_common.wire import treadle_pb2 as ours
 T = TypeVar("T")
 
 MAX_QUERY = 1 << 16  # Characters of JSON.
-UPDATES_AT_ONCE = 2  # That are being decoded.
+UPDATES_AT_ONCE = 2  # That are being decoded in threads.
+SHORT_UPDATE = 1 << 13  # Characters of JSON. The reactor decodes so many in about a millisecond.
 
 
 class HistoryService:
@@ -90,8 +91,11 @@ class TaskRecordingService:
     async def record(self, caller: Caller, request: ours.Document) -> ours.Empty:
         """An attempt that is over is refused, though its process may live on."""
         attempt = self._masters.heard_from(attempt_of(caller)).id
-        entries = await self._threads.run(lambda: _read_update(attempt, request))
-        self._masters.heard_from(attempt)  # It may have ended meanwhile.
+        if len(request.json) <= SHORT_UPDATE:
+            entries = _read_update(attempt, request)
+        else:
+            entries = await self._threads.run(lambda: _read_update(attempt, request))
+            self._masters.heard_from(attempt)  # It may have ended meanwhile.
         self._writer.add_entries(entries)
         await self._writer.stored()
         return ours.Empty()

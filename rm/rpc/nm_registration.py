@@ -111,6 +111,7 @@ class NodeService:
         self._nodes.unregister(convert.read_address(request.node_id))
         answer: Deferred[pb.UnRegisterNodeManagerResponse] = Deferred()
         self._context.history.when_stored(lambda: answer.callback(pb.UnRegisterNodeManagerResponse()))
+        self._context.history.hurry()
         return answer
 
     def await_news(self, caller: Caller, request: ours.AwaitNodeNewsRequest) -> ours.Empty | Deferred[ours.Empty]:

@@ -50,6 +50,9 @@ class MemoryRecord:
     def when_stored(self, then):
         self._later(then)
 
+    def hurry(self):
+        pass
+
     def _later(self, then):
         if self.is_prompt:
             then()

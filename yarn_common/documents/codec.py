@@ -31,6 +31,8 @@ BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, 
 # A leading zero is octal to some YAML readers, so it is refused rather than guessed at.
 _WHOLE_NUMBER = r"([+-]?(?:0|[1-9][0-9]{0,29}))(?:\.0*)?"
 DECIMAL = r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][+-]?[0-9]{1,2})?"
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
+_MAPPINGS = dict, Mapping  # The first is much quicker to test for.
 _IS_STRICT = contextvars.ContextVar("is_strict", default=True)
 
 
@@ -60,7 +62,7 @@ def unstructure(record: object, *, terse: bool = False) -> Any:
 
 
 def to_json(record: object, *, terse: bool = False) -> str:
-    return json.dumps(unstructure(record, terse=terse), separators=(",", ":"))
+    return _ENCODER.encode(unstructure(record, terse=terse))
 
 
 def from_json(text: str, cls: type[T]) -> T:
@@ -186,7 +188,7 @@ def _read_tuple(readers: list[Convert], value: object) -> list[Any]:
 
 def read_mapping(read_key: Convert, read: Convert, value: object) -> dict[Any, Any]:
     """Reads a mapping, each key with `read_key` and each value with `read`."""
-    items = _expect(value, Mapping, "keys with values").items()
+    items = _expect(value, _MAPPINGS, "keys with values").items()
     return {read_at((key,), read_key, key): read_at((key,), read, item) for key, item in items}
 
 
@@ -246,7 +248,7 @@ def _record_reader(cls: type) -> Convert:
         if isinstance(data, cls):
             return data
         known, values = fields(), {}
-        for key in _expect(data, Mapping, "keys with values"):
+        for key in _expect(data, _MAPPINGS, "keys with values"):
             if key not in known and _IS_STRICT.get():
                 raise unknown_key((), key, known)
         for key, (name, read_field, is_required) in known.items():
@@ -301,7 +303,10 @@ def _record_writer(cls: type, terse: bool) -> Convert:
         return [(key, field.name, _writer(hint, terse), _default(field)) for key, field, hint in _fields(cls)]
 
     def write(record: object) -> dict[str, Any]:
-        return {key: write_field(getattr(record, name)) for key, name, write_field, _ in fields()}
+        return {
+            key: getattr(record, name) if write_field is _same else write_field(getattr(record, name))
+            for key, name, write_field, _ in fields()
+        }
 
     def write_tersely(record: object) -> dict[str, Any]:
         return {

@@ -182,7 +182,7 @@ def try_report(entry: TryEntry) -> TryReport:
         finish_time=entry.finish_time,
         cpu_seconds=entry.cpu_seconds,
         peak_memory=entry.peak_memory,
-        manifest=codec.from_answer(entry.manifest, Manifest) if entry.manifest else None,
+        manifest=_manifest_of(entry.manifest) if entry.manifest else None,
     )
 
 
@@ -215,3 +215,8 @@ def _resources_text(resources: Resources) -> str | None:
 @functools.lru_cache(256)
 def _resources_of(text: str | None) -> Resources:
     return Resources.of(json.loads(text).items()) if text else Resources()
+
+
+@functools.lru_cache(16)  # Many of an array's tasks leave the same.
+def _manifest_of(text: str) -> Manifest:
+    return codec.from_answer(text, Manifest)

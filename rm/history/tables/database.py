@@ -1,10 +1,12 @@
 """The file `history.db`: its schema, opening it, and reading and writing many rows in one statement.
 
-A thread has to win the interpreter's lock back after each statement and each fetched row. So rows go in and come out as
-one JSON array. SQLite writes a float there with 15 digits, which is why times are kept to the millisecond.
+A thread has to win the interpreter's lock back after each statement and each fetched row. So a statement writes many
+rows, and a query's rows come out as one JSON array. SQLite writes a float there with 15 digits, which is why times are
+kept to the millisecond.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import secrets
@@ -20,6 +22,8 @@ from rm.store.interface import StoreDamaged, StoreError, StoreFailing, StoreTooN
 FILE_NAME = "history.db"
 VERSION = 1
 _APPLICATION_ID = b"TrdH"
+_ROWS_AT_ONCE = 128
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
 _SIGNS_OF_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 # `app` is an application's key in this file. `change` numbers the latest change of a row, across all tables.
@@ -89,7 +93,7 @@ def given(*columns: str) -> str:
 
 
 def as_json(rows: Iterable[object]) -> str:
-    return json.dumps(list(rows), separators=(",", ":"), allow_nan=False)
+    return _ENCODER.encode(list(rows))
 
 
 def time_of_change(change: int) -> float:
@@ -166,10 +170,18 @@ class Database:
         )
         return rows
 
-    def put(self, table: str, columns: Sequence[str], rows: Sequence[object], *, on_conflict: str = "REPLACE") -> None:
-        if rows:
-            into = f"{table} ({', '.join(columns)})"
-            self.execute(f"INSERT OR {on_conflict} INTO {into} SELECT * FROM {given(*columns)}", as_json(rows))
+    def put(
+        self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], *, on_conflict: str = "REPLACE"
+    ) -> None:
+        """Inserts rows. A statement takes a power of two of them, so that there are few statements to prepare."""
+        into, row = f"{table} ({', '.join(columns)})", f"({','.join('?' * len(columns))})"
+        most = min(_ROWS_AT_ONCE, self._db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(columns))
+        done = 0
+        while done < len(rows):
+            count = 1 << min(most, len(rows) - done).bit_length() - 1
+            values = list(itertools.chain.from_iterable(rows[done : done + count]))
+            self._db.execute(f"INSERT OR {on_conflict} INTO {into} VALUES {','.join([row] * count)}", values)
+            done += count
 
     def fact(self, name: str) -> Any:
         return self.value("SELECT value FROM facts WHERE name = ?", name)

@@ -208,7 +208,10 @@ class _Merge:
                 if entry.number is None:
                     entry = entry._replace(number=last_numbers.get(task, 0) + 1)
                 last_numbers[task] = max(last_numbers.get(task, 0), entry.number or 0)
-            self._touched.update(filter(None, (task, old and self._task_of(old))))
+            if task:
+                self._touched.add(task)
+            if old and old.task != entry.task and (former := self._task_of(old)):
+                self._touched.add(former)
             tally.size += _size_of(entry) - (_size_of(old) if old else 0)
             tally.unsettled += _is_unsettled(entry) - (_is_unsettled(old) if old else 0)
             tally.has_started |= entry.has_started and entry.named_by != 0

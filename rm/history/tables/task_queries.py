@@ -37,6 +37,7 @@ MAX_TRIES = 1000  # A page of tasks ends once it has this many.
 TASKS_AT_ONCE = 100  # Whose tries are read in one statement.
 
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+_NO_RESOURCES = Resources()
 _TRY_FIELDS = tuple(f"tries.{name}" for name in TryEntry._fields[1:])
 
 Position = tuple[int, int]  # A task's place and member.
@@ -197,8 +198,8 @@ def _reports(
                 name = str(ContainerId(AttemptId(application.id, place - UNNAMED_PLACES), member))
             else:
                 name = MASTER_TASK if place == MASTER_PLACE else joined_name(sets[place].name, member)
-            resources = sets[place].resources if place in sets else Resources()
-            if shown and resources == Resources():
+            resources = sets[place].resources if place in sets else _NO_RESOURCES
+            if shown and resources == _NO_RESOURCES:
                 resources = shown[-1].resources
             report = TaskReport(
                 task=name, state=stage.state(has_ended), resources=resources, tries=shown, earlier_tries=earlier
