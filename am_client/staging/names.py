@@ -25,7 +25,7 @@ class WantedFile(NamedTuple):
     """A path or a URL, and where it goes in the working folder."""
 
     source: str
-    name: str | None  # Where it must be.
+    name: str  # Where it must be.
     base_name: str | None = None  # Where it also goes, if nothing else does.
     top: str | None = None  # The folder that `.` stood for, if it is one of that folder's entries.
 
@@ -42,10 +42,9 @@ def wanted_by(text: str, kind: FileKind, note: Callable[[str], None]) -> Iterato
     elif path != ".":
         yield WantedFile(source, path, None if base_name in _NODES_OWN else base_name)
     elif len(entries := os.listdir(top := os.path.abspath(source))) > MAX_ENTRIES:
-        note(f"{top} has over {MAX_ENTRIES:,} entries, so they are only in the folder {base_name!r} on a node.")
+        note(f"{top} has over {MAX_ENTRIES:,} entries, so they are in the folder {base_name!r} on a node.")
         yield WantedFile(top, _checked(base_name, source))
     else:
-        yield WantedFile(top, None, _checked(base_name, source))
         for entry in filter(relative_path, sorted(entries)):
             if os.path.isdir(inner := f"{top}/{entry}") or os.path.isfile(inner):
                 yield WantedFile(inner, entry, top=top)
@@ -65,9 +64,8 @@ def relative_path(source: str) -> str | None:
 def by_name(found: Sequence[tuple[WantedFile, LocalFile]], note: Callable[[str], None]) -> dict[str, LocalFile]:
     """Gives each file its names. Raises if two need the same one, and notes a base name that a file goes without."""
     placed: dict[str, tuple[WantedFile, LocalFile]] = {}
-    for wanted, file in sorted(found, key=lambda each: (each[0].name or "").count("/")):  # A folder before its files.
-        if not (name := wanted.name):
-            continue
+    for wanted, file in sorted(found, key=lambda each: each[0].name.count("/")):  # A folder before its files.
+        name = wanted.name
         outer = next((above for above in (name, *_folders_above(name)) if above in placed), None)
         if outer is None:
             placed[name] = wanted, file
@@ -82,7 +80,7 @@ def by_name(found: Sequence[tuple[WantedFile, LocalFile]], note: Callable[[str],
         if wanted.base_name:
             claims.setdefault(wanted.base_name, []).append((wanted, file))
     for name, ((wanted, file), *others) in claims.items():
-        if name in folders or (name in named and not wanted.name):
+        if name in folders:
             note(f"{name!r} in the working folder is what it is here, not {wanted.source}. #NAME can name that.")
         elif name not in named and all(_have_same_content(file, other) for _, other in others):
             named[name] = file
@@ -93,7 +91,7 @@ def _holds(outer: WantedFile, inner: WantedFile) -> bool:
     """Whether shipping `outer` puts `inner` where that must be."""
     if is_url(outer.source) or is_url(inner.source):
         return False
-    within = os.path.relpath(inner.name or ".", outer.name)
+    within = os.path.relpath(inner.name, outer.name)
     return os.path.realpath(os.path.join(outer.source, within)) == os.path.realpath(inner.source)
 
 

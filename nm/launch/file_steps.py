@@ -2,7 +2,7 @@
 
 import os
 
-from nm.launch import callers_folder, script, work_folder
+from nm.launch import script, work_folder
 from nm.launch.container_launch import ContainerLaunch, StartRequest
 from nm.launch.state_file import ContainerRecord
 from nm.localization.cache import CacheEntry
@@ -10,13 +10,7 @@ from nm.localization.cached_tree import Sharing
 from nm.localization.fetch import Source
 from yarn_common.errors import TreadleError
 from yarn_common.model.launch import FileKind, LaunchContext, LocalFile
-from yarn_common.model.shipped import (
-    CALLERS_FOLDER_VARIABLE,
-    FOLDER,
-    VENV_FOLDER,
-    ShippedFile,
-    is_from_library,
-)
+from yarn_common.model.shipped import FOLDER, VENV_FOLDER, ShippedFile, is_from_library
 from yarn_common.security.credentials import TOKEN_FILE_VARIABLE
 
 
@@ -83,18 +77,7 @@ async def build_work_folder(launch: ContainerLaunch, request: StartRequest) -> N
     credentials = services.task_access.credentials(request.context.credentials, request.granted)
     paths = work_folder.files_by_path(request.context)
     files = {path: entry.tree for path, entry in zip(paths, launch.cache_entries, strict=True) if entry.tree}
-    callers = _is_personal(launch) and request.context.environment.get(CALLERS_FOLDER_VARIABLE)
-    await work_folder.build(launch, files, credentials, os.fsdecode(bytes.fromhex(callers)) if callers else None)
-
-
-async def finish_work_folder(launch: ContainerLaunch, has_succeeded: bool) -> None:
-    """Puts what a task of a local `treadle run` has made into the caller's folder, if it ran in place of that."""
-    if _is_personal(launch) and callers_folder.is_to_bring_back(launch.work_folder):
-        await launch.services.cache.threads.run(lambda: callers_folder.bring_back(launch.work_folder))
-
-
-def _is_personal(launch: ContainerLaunch) -> bool:
-    return launch.services.settings.isolation.personal and not launch.services.accounts
+    await work_folder.build(launch, files, credentials)
 
 
 def adopt_work_folder(launch: ContainerLaunch, record: ContainerRecord) -> None:

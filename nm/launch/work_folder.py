@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from nm.launch import callers_folder, script
+from nm.launch import script
 from nm.launch.container_launch import ContainerLaunch
 from nm.localization.bounded_writer import inside
 from nm.localization.cached_tree import MAX_COPIED_IN_ALL, CachedTree
@@ -16,7 +16,7 @@ from yarn_common.security.secret import write_private
 # The names are checked on the reactor.
 MAX_FILES, MAX_NAME = 10_000, 1024
 TOKEN_FILE, _TMP = "container_tokens", "tmp"
-_OTHER_TMP = ".treadle-tmp"  # For TMPDIR, where `tmp` is a shipped file or would go back to the caller's folder.
+_OTHER_TMP = ".treadle-tmp"  # For TMPDIR, where `tmp` is a shipped file.
 _NO_CREDENTIALS = Credentials().serialize()
 
 
@@ -37,13 +37,10 @@ def files_by_path(context: LaunchContext) -> dict[str, LocalFile]:
     return wanted
 
 
-async def build(
-    launch: ContainerLaunch, files: Mapping[str, CachedTree], credentials: bytes, callers: str | None
-) -> None:
+async def build(launch: ContainerLaunch, files: Mapping[str, CachedTree], credentials: bytes) -> None:
     """Makes a container's work folder, and its application's folders if they are not there yet.
 
-    `files` leads from each path in the work folder to what the cache has for it. `callers` is the folder of a local
-    `treadle run`, whose files are to be there too.
+    `files` leads from each path in the work folder to what the cache has for it.
     """
     assert launch.script, "It has been rendered."
     folders, account, work = launch.services.folders, launch.account, launch.work_folder
@@ -59,9 +56,9 @@ async def build(
         made = [f"{draft}/{TOKEN_FILE}", f"{draft}/{script.NAME}"]
         write_private(made[0], credentials or _NO_CREDENTIALS)
         write_private(made[1], launch.script.text.encode())
-        if files or callers:
-            await launch.services.cache.threads.run(lambda: _fill(draft, launch, files, callers))
-        launch.tmp_name = _OTHER_TMP if callers or os.path.lexists(f"{draft}/{_TMP}") else _TMP
+        if files:
+            await launch.services.cache.threads.run(lambda: _fill(draft, launch, files))
+        launch.tmp_name = _OTHER_TMP if os.path.lexists(f"{draft}/{_TMP}") else _TMP
         for name in {_TMP, launch.tmp_name}:
             with suppress(FileExistsError):
                 os.mkdir(f"{draft}/{name}")
@@ -75,7 +72,7 @@ async def build(
         raise
 
 
-def _fill(draft: str, launch: ContainerLaunch, files: Mapping[str, CachedTree], callers: str | None) -> None:
+def _fill(draft: str, launch: ContainerLaunch, files: Mapping[str, CachedTree]) -> None:
     """Puts the files in a work folder. No file lies beneath another, so nothing is written through a link."""
     for folder in sorted({above for path in files for above in _folders_above(path)}):
         os.mkdir(draft + folder)
@@ -86,8 +83,6 @@ def _fill(draft: str, launch: ContainerLaunch, files: Mapping[str, CachedTree], 
         launch.raise_if_cancelled()
         copied += tree.copied_size
         tree.place(draft + path, launch.account, launch.raise_if_cancelled, may_copy=copied <= MAX_COPIED_IN_ALL)
-    if callers:
-        callers_folder.link_entries(callers, draft, {*files, f"/{TOKEN_FILE}", f"/{script.NAME}"})
 
 
 def _folders_above(path: str) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """Where the tasks of `treadle run` start, and which files they find, on the cluster that it starts itself."""
 
-import os
 import tarfile
 
 import pytest
+
+from am_client import Job, Task
+from treadle.local.as_caller import as_the_caller
 
 ROOMY = ["--node-vcores", 8, "--node-memory", "8GiB"]
 
@@ -20,26 +22,42 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_text().strip() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_task_that_names_a_file_by_its_path_stays_in_the_callers_folder(shell):
-    done = shell.run("run", "--file", "data/a", "--", "sh", "-c", "pwd; cat data/a top; touch made")
-    assert done.stdout.split() == [str(shell.cwd), "data/a", "top"]
-    assert (shell.cwd / "made").exists()
-
-
-def test_a_task_with_files_from_elsewhere_has_the_callers_too_and_leaves_its_own_there(shell, tmp_path):
-    with tarfile.open(tmp_path / "e.tgz", "w:gz") as opened:
-        opened.add(shell.cwd / "top", "f")
+def test_a_task_whose_files_are_here_reads_and_writes_the_callers_own(shell):
+    (shell.cwd / "b").write_text("mine\n")
     before = contents(shell.cwd)
-    script = "cat a data/a data/b e/f; mkdir new; echo 1 | tee new/f data/c >> out/r; mv top bak; echo 2 > top"
-    done = shell.run("run", "--file", "data/a", "--archive", f"{tmp_path}/e.tgz#e", "--", "sh", "-c", script)
-    assert done.stdout.split() == ["data/a", "data/a", "data/b", "top"]
-    assert contents(shell.cwd) == before | {"new/f": "1", "data/c": "1", "out/r": "out/r\n1", "bak": "top", "top": "2"}
-    assert sorted(os.listdir(shell.cwd)) == ["bak", "data", "new", "old.pt", "out", "top"]
+    script = "pwd; cat b; cat data/a > a; echo 1 >> data/a; echo 2 > out/r; mv top bak"
+    flags = ["--file", "data/a", "--file", "data/b", "--file", ".", "--output", "?"]
+    done = shell.run("run", *flags, "--", "sh", "-c", script)
+    assert (done.stdout.split(), done.stderr) == ([str(shell.cwd), "mine"], "")
+    del before["top"]
+    assert contents(shell.cwd) == before | {"a": "data/a", "data/a": "data/a\n1", "out/r": "2", "bak": "top"}
 
 
-def test_an_array_keeps_the_callers_folder_and_finds_a_file_by_both_its_names(shell):
-    done = shell.run("run", *ROOMY, "-n", 2, "--file", "data/a", "--", "cat", "a", "data/a", "top")
-    assert sorted(done.stdout.split()) == sorted(["data/a", "data/a", "top"] * 2)
+def test_outputs_stay_where_a_task_with_chdir_leaves_them(shell):
+    before = contents(shell.cwd)
+    shell.run("run", "--chdir", "data", "--output", "top", "--", "sh", "-c", "echo 1 > top")
+    assert contents(shell.cwd) == before | {"data/top": "1"}
+
+
+@pytest.mark.parametrize(
+    ("source", "command", "stays"),
+    [
+        ("data/a", "sh script", True),
+        ("data/a", "cat data/a > a", True),
+        ("data/a", "cat a", False),
+        ("data/a#a", "sh script", False),
+        ("../up", "sh script", False),
+        ("../up", "cat ../up", True),
+        ("http://127.0.0.1/top", "cat top", False),
+    ],
+)
+def test_only_a_task_that_needs_a_file_leaves_the_callers_folder(shell, monkeypatch, source, command, stays):
+    monkeypatch.chdir(shell.cwd)
+    (shell.cwd / "../up").touch()
+    notes = []
+    moved = as_the_caller(Job(tasks={"t": Task(command=command, files=[source], count=2)}), (), (), None, notes.append)
+    assert moved.tasks["t"].chdir == (str(shell.cwd) if stays else None)
+    assert ["only its outputs are kept" in note for note in notes] == ([] if stays else [True])
 
 
 def test_the_tasks_of_an_array_with_outputs_share_none_of_the_callers_files(shell):
@@ -55,7 +73,7 @@ def test_a_task_with_an_archive_has_its_outputs_brought_to_the_callers_folder(sh
         opened.add(shell.cwd / "top", "f")
     before = contents(shell.cwd)
     flags = ["--archive", f"{tmp_path}/e.tgz#e", "--output", "out", "--output", "new", "--output", "e/made"]
-    shell.run("run", *flags, "--", "sh", "-c", "cat e/f | tee out/r new e/made")
+    shell.run("run", *flags, "--", "sh", "-c", "mkdir out; cat e/f | tee out/r new e/made")
     assert contents(shell.cwd) == before | dict.fromkeys(("out/r", "new", "e/made"), "top")
 
 

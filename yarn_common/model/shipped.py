@@ -7,9 +7,6 @@ from urllib.parse import quote, unquote
 from yarn_common.model.launch import SHIPPED_SCHEME, LaunchContext
 
 VENV_FOLDER = ".treadle-venv"  # Where a launch's Python environment lies in its working folder.
-# The folder whose files a task of a local `treadle run` is to find in its working folder. The path's bytes are in
-# hexadecimal, which no shell changes. Only a personal node heeds it.
-CALLERS_FOLDER_VARIABLE = "TREADLE_CALLERS_FOLDER_V1"
 FOLDER = "folder.tar"
 
 _URL = re.compile(rf"{SHIPPED_SCHEME}:///([^/]*)/([^/]*)(?:/([^/]+))?")

@@ -47,7 +47,7 @@ def same(*names):
         (["a/x", "x"], same("a/x", "x")),
         (["b/c/", "a/../a/y#in/n"], {"b/c/z": "b/c/z", "c/z": "b/c/z", "in/n": "a/y"}),
         (["a/y", "a", "a/"], {"y": "a/y", **same("a/x", "a/y")}),
-        (["."], {f"{top}{name}": name for top in ("", "proj/") for name in ("x", "a/x", "a/y", "b/x", "b/c/z")}),
+        (["."], same("x", "a/x", "a/y", "b/x", "b/c/z")),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )
@@ -67,7 +67,6 @@ def test_a_project_may_hold_a_package_of_its_own_name(client, project):
     (project / "a/beside").symlink_to("../b")
     ran = Ran(client, job("cat proj/m a/beside/x", files=["."]))
     assert ran.out == {"t.0": b"package\nb/x\n"}
-    assert "'proj' in the working folder is what it is here" in ran.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def run(args: Args) -> int:
         note(f"--nodes starts a new cluster, so the one in {conf} is not used.")
     from treadle.local.as_caller import as_the_caller, missing_outputs
 
-    moved = as_the_caller(job, sized_tasks(args, job, MEMORY), sized_tasks(args, job, VCORES), args.into)
+    moved = as_the_caller(job, sized_tasks(args, job, MEMORY), sized_tasks(args, job, VCORES), args.into, note)
     cluster = local_cluster(args, None)
     nodes = cluster.config.nodemanager
     personal = attrs.evolve(nodes, isolation=attrs.evolve(nodes.isolation, personal=True))
