@@ -5,7 +5,7 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
 
 from twisted.internet import defer, task
@@ -16,9 +16,10 @@ from rm.files.blob_store import FileStore
 from rm.files.file_service import FileService
 from rm.history.keeper import History
 from rm.lifecycle import audit
-from rm.lifecycle.faults import FaultHistory, interrupted_lifecycle
+from rm.lifecycle.faults import FaultHistory, interrupted_lifecycle, suspects
 from rm.lifecycle.manager import Manager
 from rm.model.state import Application, Attempt, TrackedNode
+from rm.ports import listen_addresses
 from rm.rpc.wiring import RmServices
 from rm.runtime import am_launcher, host_users
 from rm.runtime.clock import AwakeClock
@@ -54,6 +55,7 @@ LAUNCH_PATIENCE = 5.0  # With a node that heartbeats, and yet cannot be dialled.
 MAX_LAUNCH = 40.0  # With one that is silent. By default it is lost before this.
 AUDIT_INTERVAL = 10.0  # At least, so that a call which keeps failing cannot keep the RM checking its books.
 MAX_DISAGREEMENTS = 5  # That are logged.
+REBUILDING = "The RM met an internal error, and is rebuilding itself."
 
 
 class Leadership(Protocol):
@@ -112,17 +114,15 @@ class ResourceManager:
         self.history: History | None = None
         self._launches: set[defer.Deferred[None]] = set()
         self._undo = contextlib.AsyncExitStack()  # All that `start` has done so far.
+        self._listening = contextlib.AsyncExitStack()
         # These have the real ports, once started.
         self.ports = last_ports  # Those for RPC, and then the one for HTTP.
         self.address = settings.address
         self.web_address = settings.webapp_address
 
-    async def start(self) -> None:
+    async def start(self, free_ports: Callable[[], Awaitable[None]] | None = None) -> None:
+        """`free_ports` is called just before the RM listens, to close whatever has answered in its place."""
         reactor, settings, undo = self._reactor, self._config.resourcemanager, self._undo
-
-        def local(address: Address) -> Address:
-            return Address(settings.bind_host or address.host, address.port)
-
         plugins = load_plugins(self._config.plugins)
         self._watchers = Watchers(reactor, plugins)
         undo.callback(self._watchers.stop)
@@ -178,16 +178,11 @@ class ResourceManager:
         await self._writer.flush()  # The epoch, before any id is made of it.
         ticker.start()
         undo.callback(ticker.stop)
-        undo.push_async_callback(server.stop)
-        wanted = [
-            settings.address,
-            settings.scheduler_address,
-            settings.resource_tracker_address,
-            settings.admin_address,
-        ]
-        addresses = [*dict.fromkeys(map(local, wanted)), local(settings.webapp_address)]
-        if self.ports:
-            addresses = [Address(each.host, port) for each, port in zip(addresses, self.ports, strict=True)]
+        if free_ports:
+            await free_ports()
+        undo.push_async_callback(self.close_ports)
+        self._listening.push_async_callback(lambda: server.stop(Standby(REBUILDING) if self.is_broken else None))
+        addresses = listen_addresses(settings, self.ports)
         bound = [server.listen(address) for address in addresses[:-1]]
         web = WebServer(
             reactor,
@@ -200,13 +195,16 @@ class ResourceManager:
             services.reads,
             access,
         )
-        undo.push_async_callback(web.stop)
+        self._listening.push_async_callback(web.stop)
         self.ports = [*(address.port for address in bound), web.port]
         self.address = Address(settings.address.host, bound[0].port)
         self.web_address = Address(settings.webapp_address.host, web.port)
         self._is_running = True
         self._settle()
         log.info("The RM is serving on %s and %s", ", ".join(map(str, bound)), web_url(self._config, self.web_address))
+
+    async def close_ports(self) -> None:
+        await self._listening.aclose()
 
     async def stop(self) -> None:
         self._is_running = False
@@ -227,7 +225,7 @@ class ResourceManager:
         if self._leadership and not self._leadership.is_held:
             raise Standby("This RM no longer leads.")
         if self.is_broken:
-            raise Standby("The RM met an internal error, and is rebuilding itself. Try again in a moment.")
+            raise Standby(REBUILDING)
 
     def _call_failed(self, error: BaseException) -> None:
         """Deals with an unexpected exception in a call. Most, such as one in a report, have changed nothing."""
@@ -260,6 +258,8 @@ class ResourceManager:
         VITALS.internal_errors += 1
         VITALS.rebuilds += 1
         found = " ".join(self._audit()) or "The scheduler and the lifecycle agree, but a step may have been lost."
+        if involved := suspects(error):
+            found += f" It involved {', '.join(map(str, sorted(involved)))}."
         log.error("The RM met an internal error, and is rebuilt from its store. %s", found, exc_info=error)
         if culprit := self._faults.note_rebuild(error, self._reactor.seconds()):
             log.error("%s keeps causing internal errors, so it is failed", culprit)

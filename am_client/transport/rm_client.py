@@ -19,7 +19,7 @@ from yarn_common.model.reports import ApplicationReport, ContainerReport, NodeRe
 from yarn_common.rpc import backoff
 from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.rpc.blocking_failover import LeaderChannel
-from yarn_common.rpc.leader import Leader
+from yarn_common.rpc.leader import Leader, NotServing
 from yarn_common.security.access import Access
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
@@ -251,6 +251,8 @@ class RmClient:
         """Turns an RM that is unreachable, or that is Hadoop's, into an error that says what to do."""
         try:
             yield
+        except NotServing as error:
+            raise Unreachable(f"{error}. If this lasts, the RM's log has the cause.") from None
         except Unreachable as error:
             raise Unreachable(
                 f"{error}. Is the cluster's RM running there? Start it, or point TREADLE_CONF at another."

@@ -1,8 +1,6 @@
 """An RM while it does not lead."""
 
 import contextlib
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from twisted.internet import defer
 
@@ -11,38 +9,14 @@ from rm.files.file_service import StoreThread
 from rm.ha.election import Election
 from rm.history.file import HistoryFile
 from rm.history.replication import serve_copies
-from rm.runtime.authenticator import standby_policy
+from rm.ports import IdlePorts
 from rm.store.folder import StateFolder
-from yarn_common.base.ids import Address
 from yarn_common.config.settings.model import Config
-from yarn_common.errors import RemoteError
-from yarn_common.http.port import HttpPort
-from yarn_common.rpc.leader import PROBE_NAME, Standby
-from yarn_common.rpc.listener import Listener
-from yarn_common.rpc.server import Server
+from yarn_common.rpc.leader import Standby
 from yarn_common.security.tokens import Caller
 from yarn_common.twisted_types import Reactor
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
-
-if TYPE_CHECKING:
-    from twisted.web.server import Site
-
-
-class _StandbyServer(Server):
-    """Answers `refusal` to every method that a leader would serve and that has no handler here."""
-
-    def __init__(self, reactor: Reactor, config: Config, refusal: Callable[[], Standby]) -> None:
-        super().__init__(reactor, standby_policy(config, refusal), Listener.of(config))
-        self._refusal = refusal
-
-    def not_served(self, method: tuple[str, str]) -> RemoteError:
-        is_known = method in methods.ALL or method[1] == PROBE_NAME
-        return self._refusal() if is_known else super().not_served(method)
-
-    def log_refusal(self, peer: str, problem: object) -> None:
-        if not isinstance(problem, Standby):  # That is how every caller finds the leader.
-            super().log_refusal(peer, problem)
 
 
 class StandbyRm:
@@ -56,34 +30,21 @@ class StandbyRm:
 
     async def start(self) -> None:
         reactor, settings, undo = self._reactor, self._config.resourcemanager, self._undo
-
-        def local(address: Address) -> Address:
-            return Address(settings.bind_host or address.host, address.port)
-
         folder = undo.enter_context(contextlib.closing(StateFolder(settings.state_dir)))
         self._in_store = StoreThread(reactor, FileStore(folder.path, settings.file_store_size))
         undo.callback(self._in_store.stop)
         history = HistoryFile(reactor, folder.path, lambda: settings)
         undo.push_async_callback(history.stop)
         await history.start()
-        server = _StandbyServer(reactor, self._config, self._refusal)
-        undo.push_async_callback(server.stop)
+        server = IdlePorts(reactor, self._config, self._refusal)
+        undo.push_async_callback(server.close)
         server.serve(methods.PUT_COPY, self._put_copy)
         server.serve(methods.GET_COPY, self._get_copy)
         serve_copies(server, history)
-        wanted = settings.address, settings.scheduler_address, settings.resource_tracker_address, settings.admin_address
-        for address in dict.fromkeys(map(local, wanted)):
-            server.listen(address)
-        web = HttpPort(reactor, local(settings.webapp_address), self._make_site, server.listener)
-        undo.push_async_callback(web.stop)
+        server.open("This RM is a standby.", leader=self._election.other_leader)
 
     async def stop(self) -> None:
         await self._undo.aclose()
-
-    def _make_site(self) -> "Site":
-        from rm.ha.standby_web import make_site
-
-        return make_site(self._reactor, self._config, self._election.other_leader)
 
     def _refusal(self) -> Standby:
         leader = self._election.other_leader()

@@ -18,6 +18,7 @@ from rm.model.state import TrackedNode
 from rm.runtime.authenticator import Authenticator
 from rm.runtime.durable import when_durable
 from rm.runtime.host_files import read_hosts
+from rm.store.journal import Journal
 from yarn_common.base.labels import check_word
 from yarn_common.base.resources import Resources, parse_amounts
 from yarn_common.config.settings.model import Config
@@ -60,7 +61,7 @@ class AdminService:
             def audited(caller: Caller, request: Request) -> Response | Deferred[Response]:
                 response = handler(request) or method.response()
                 if method.name != methods.DECOMMISSIONING_NODES.name:  # It only looks.
-                    _audit(caller, method.name, request)
+                    _audit(self._context.journal, caller, method.name, request)
                 return when_durable(self._context.journal, response)
 
             server.serve(method, audited)
@@ -175,14 +176,17 @@ class AdminService:
         return find
 
 
-def _audit(caller: Caller, method: str, request: Message) -> None:
+def _audit(journal: Journal, caller: Caller, method: str, request: Message) -> None:
     """Writes the audit line of an administrator's call."""
     action = re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", method)
     if method == methods.CHANGE_NODE.name:
         assert isinstance(request, ours.Document)
         change = codec.unstructure(codec.from_json(request.json, NodeChange), terse=True)
-        audit(caller.user, action, change.pop("name"), **change)
+        journal.audit(caller.user, action, change.pop("name"), **change)
     else:
         from google.protobuf.text_format import MessageToString
 
-        audit(caller.user, action, request=MessageToString(request, as_one_line=True))
+        # The others act on the configuration, which is not stored and yet outlives an internal error.
+        is_stored = method in (methods.UPDATE_NODE_RESOURCE.name, methods.REPLACE_PARTITIONS.name)
+        write = journal.audit if is_stored else audit
+        write(caller.user, action, request=MessageToString(request, as_one_line=True))

@@ -14,7 +14,6 @@ from yarn_common.rpc.server import Server
 from yarn_common.security.credentials import token_to_text
 from yarn_common.security.secret import ClusterSecret
 from yarn_common.security.tokens import Caller, Role
-from yarn_common.telemetry.logs import audit
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours
 
@@ -36,7 +35,7 @@ class TokenService:
         secret = self._secret()
         about = self._registry.issue(codec.from_json(request.json, TokenRequest), caller.user)
         token = secret.token(Caller(about.user, role=Role.USER, subject=about.id, expires=about.expires))
-        audit(caller.user, "issue-token", about.id, holder=about.user, expires=round(about.expires))
+        self._journal.audit(caller.user, "issue-token", about.id, holder=about.user, expires=round(about.expires))
 
         def take_back(error: StoreError) -> ours.Document:
             self._registry.remove(self._registry.matching(Revocation(ids=(about.id,))))
@@ -67,7 +66,7 @@ class TokenService:
             )
         self._registry.remove(found)
         for token in found:
-            audit(caller.user, "revoke-token", token.id, holder=token.user)
+            self._journal.audit(caller.user, "revoke-token", token.id, holder=token.user)
         return when_durable(self._journal, document(found))
 
     def _secret(self) -> ClusterSecret:

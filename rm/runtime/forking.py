@@ -1,5 +1,6 @@
 """Runs a function on a private copy of this process, so that it can change anything and harm nothing."""
 
+import ctypes
 import os
 import pickle
 import select
@@ -13,6 +14,7 @@ from yarn_common.errors import InvalidInput, TreadleError
 T = TypeVar("T")
 
 MAX_RUN = 30  # Seconds.
+_PR_SET_PDEATHSIG = 1
 
 
 class CopyBlocked(Exception):
@@ -27,8 +29,9 @@ def start_in_copy(work: Callable[[], T], patience: float | None = None) -> Calla
     """Forks now, and returns a function for any thread that waits for what `work` returns or raises.
 
     `work` must only compute: other threads do not exist in the copy, and nor do its sockets. A copy that sleeps for
-    `patience` seconds is ended, and the waiting function raises CopyBlocked.
+    `patience` seconds is ended, and the waiting function raises CopyBlocked. It also ends with the thread that made it.
     """
+    parent, prctl = os.getpid(), ctypes.CDLL(None).prctl  # Looking it up takes a lock, so the copy must not.
     reader, writer = os.pipe()
     try:
         child = os.fork()
@@ -37,6 +40,9 @@ def start_in_copy(work: Callable[[], T], patience: float | None = None) -> Calla
         os.close(writer)
         raise TreadleError(f"The RM cannot fork to work that out: {error.strerror}. Try again later.") from None
     if not child:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        if os.getppid() != parent:  # It ended before that took hold.
+            os._exit(1)
         _be_copy(work, writer)
     os.close(writer)
 

@@ -1,5 +1,6 @@
 """The lifecycle's side of the store, with no I/O: what was loaded, what is to be written, and who waits for that."""
 
+import functools
 import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
@@ -10,6 +11,7 @@ import attrs
 from rm.store.interface import MAX_IN_ONE_WRITE, MAX_WRITE, Batch, StoreDamaged, StoreError, StoreTooNew
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
+from yarn_common.telemetry import logs
 
 T = TypeVar("T")
 
@@ -74,6 +76,7 @@ class Journal:
             self._loaded.setdefault(key.partition("/")[0], {})[key] = value
         self._open = _Changes()
         self._writing: _Changes | None = None
+        self._audit_lines: list[Callable[[], None]] = []  # Of the changes that are not yet taken.
         self.trouble: StoreError | None = None  # From when a write fails until one succeeds.
 
     def load(self, kind: RecordKind[T]) -> dict[str, T]:
@@ -104,6 +107,20 @@ class Journal:
     def delete(self, kind: RecordKind[Any], name: str) -> None:
         if self._keeps:
             self._open.records[kind.key(name)] = None
+
+    def audit(self, user: str, action: str, subject: object = None, **details: object) -> None:
+        """Has the audit line of a change that was just made written when that change sets out for the store.
+
+        So a change that an internal error undoes has no line, and none is stored without one.
+        """
+        self._audit_lines.append(functools.partial(logs.audit, user, action, subject, **details))
+        if not self._open.records:
+            self._write_audit_lines()
+
+    def _write_audit_lines(self) -> None:
+        lines, self._audit_lines = self._audit_lines, []
+        for write in lines:
+            write()
 
     @property
     def is_durable(self) -> bool:
@@ -136,7 +153,9 @@ class Journal:
         if self._writing or not self._open.records:
             return []
         self._writing, self._open = self._open, _Changes()
-        return list(_batches(self._writing.records))
+        batches = list(_batches(self._writing.records))
+        self._write_audit_lines()
+        return batches
 
     def written(self) -> None:
         """Notes that what was taken is durable, and tells those who waited for it."""

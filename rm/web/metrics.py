@@ -71,14 +71,12 @@ def _target(node: TrackedNode) -> str:
 
 
 def text(manager: Manager | None) -> str:
-    """Writes a scrape at once, without the metrics of the record. A standby has no manager."""
+    """Writes a scrape at once, without the metrics of the record. An RM that does not schedule has no manager."""
     return _gather(manager).text()
 
 
-def why_not_ready(manager: Manager | None) -> str:
+def why_not_ready(manager: Manager) -> str:
     """Says why the RM is not ready for work, or nothing if it is."""
-    if not manager:
-        return "This RM is a standby."
     if trouble := manager.context.journal.trouble:
         return str(trouble)
     if manager.context.absent_nodes:
@@ -89,7 +87,7 @@ def why_not_ready(manager: Manager | None) -> str:
 def _gather(manager: Manager | None) -> MetricsPage:
     page = VITALS.page("rm")
     page.gauge("treadle_leader", "1 on the RM that schedules, 0 on a standby.", manager is not None)
-    page.gauge("treadle_ready", "1 while /ready answers 200.", not why_not_ready(manager))
+    page.gauge("treadle_ready", "1 while /ready answers 200.", manager is not None and not why_not_ready(manager))
     page.counter("treadle_internal_errors_total", "Unexpected exceptions in this process.", VITALS.internal_errors)
     page.counter("treadle_rebuilds_total", "Those after which the RM was built anew from its store.", VITALS.rebuilds)
     if manager:

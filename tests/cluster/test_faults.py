@@ -114,6 +114,17 @@ def test_an_application_that_always_causes_a_fault_is_failed(site, point):
     site.check(faults=3, rebuilds=3)
 
 
+def test_a_command_that_meets_a_fault_waits_for_the_rebuild_and_is_audited_once(site):
+    job = site.submit("job", "--select", "go")
+    eventually(lambda: "go" in site.shell.run("why", job).stdout)
+    site.sabotage("grant-in-the-lifecycle")
+    site.shell.run("node", "n1", "--label", "go")
+    site.end("job", job)
+    log = site.cluster.log("rm")
+    assert log.count("action=change-node") == 1 and f"It involved {job}." in log
+    site.check(faults=1, rebuilds=1)
+
+
 def test_a_rebuild_keeps_the_configuration_that_is_in_force(site):
     (site.folder / "treadle.yaml").write_text("queues: [")
     site.sabotage("grant-in-the-lifecycle")

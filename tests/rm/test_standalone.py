@@ -3,12 +3,15 @@
 import contextlib
 import http.client
 import json
+import logging
 
 import pytest
 import pytest_twisted
 from pytest_twisted import ensureDeferred
 from twisted.internet import task
+from twisted.internet.threads import deferToThread
 
+from am_client.transport.rm_client import RmClient
 from rm import standalone
 from rm.lifecycle.apps import user_actions
 from rm.lifecycle.apps.applications import Applications
@@ -19,7 +22,8 @@ from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
 from yarn_common.errors import RemoteError, Unreachable
 from yarn_common.model.records import AppState
-from yarn_common.rpc.leader import Standby
+from yarn_common.rpc.leader import Leader, Standby
+from yarn_common.security.access import Access
 from yarn_common.wire import convert, methods
 
 
@@ -63,7 +67,7 @@ def fail_once_after(monkeypatch, owner, name):
 
 
 async def kill_by_rpc(site, app_id):
-    with pytest.raises((Standby, Unreachable)):
+    with pytest.raises(Standby, match="rebuilding"):
         await site.call(methods.KILL, application_id=app_id)
 
 
@@ -79,16 +83,17 @@ JSON = {"Content-Type": "application/json"}
 @pytest.mark.parametrize("kill", [kill_by_rpc, kill_by_http])
 @pytest.mark.parametrize("place", [(Applications, "conclude"), (stored, "of_application")], ids=["change", "record"])
 @ensureDeferred
-async def test_a_change_that_is_cut_short_is_undone_and_can_be_repeated(running, monkeypatch, kill, place):
+async def test_a_change_that_is_cut_short_is_undone_and_can_be_repeated(running, monkeypatch, caplog, kill, place):
     site = running
+    caplog.set_level(logging.INFO, "treadle.audit")
     app_id = await site.submit()
     await site.rm.history.writer.stored()
     fail_once_after(monkeypatch, *place)
     await kill(site, app_id)
     await rebuilt(site)
-    assert site.state(app_id) is AppState.ACCEPTED
+    assert site.state(app_id) is AppState.ACCEPTED and "action=kill" not in caplog.text
     await site.call(methods.KILL, application_id=app_id)
-    assert site.state(app_id) is AppState.KILLED
+    assert site.state(app_id) is AppState.KILLED and caplog.text.count("action=kill") == 1
 
 
 @pytest.mark.parametrize("where", ["timer", "waiter"])
@@ -133,6 +138,14 @@ async def test_a_rebuild_that_cannot_start_is_tried_again(running, monkeypatch, 
     (tmp_path / "excluded").unlink()
     running.rm.manager.context.after(0, lambda _: 1 / 0, None)
     await until(running, lambda: "cannot be rebuilt" in caplog.text)
+    assert (await running.http("/health"))[0] == 200
+    status, _, why = await running.http("/ready")
+    assert status == 503 and b"rebuilding" in why
+    page = (await running.http("/metrics"))[2]
+    assert b"\ntreadle_rebuilds_total " in page and b"\ntreadle_ready 0" in page
+    client = RmClient(at := Leader(running.rm.address), at, Access("ann"))
+    with contextlib.closing(client), pytest.raises(Unreachable, match=r"rebuilding itself\. If this lasts"):
+        await deferToThread(client.call, methods.QUEUES, methods.QUEUES.request(), timeout=0.5)
     (tmp_path / "excluded").touch()
     await rebuilt(running)
     await running.submit()

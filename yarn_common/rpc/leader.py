@@ -26,6 +26,10 @@ class Standby(RemoteError):
     java_class = "org.apache.hadoop.ipc.StandbyException"
 
 
+class NotServing(Unreachable):
+    """Every RM is running, and has said why it does not serve."""
+
+
 # The errors after which another RM is tried. Any other answer, even a refusal, is the leader's.
 NOT_LEADING = (Standby, Unreachable)
 
@@ -69,15 +73,18 @@ class LeaderSearch:
         self._election_patience = election_patience
         self._delays = backoff.delays(longest=MAX_PAUSE / 2)
         self._causes: dict[Address, str] = {}
+        self._standbys: set[Address] = set()
         self._tries = 0
         self._first_round_ended: float | None = None
 
     def note_failure(self, address: Address, error: Standby | Unreachable) -> None:
         if isinstance(error, Standby):
             self._causes[address] = f"{address}: {error}"
+            self._standbys.add(address)
             self._patience = max(self._patience, self._election_patience)
         else:
             self._causes[address] = str(error)
+            self._standbys.discard(address)
 
     def move_on(self, address: Address, now: float) -> float:
         """Goes from `address` to the next RM. Returns the pause before trying it, or raises Unreachable to give up."""
@@ -93,7 +100,8 @@ class LeaderSearch:
 
     def failure(self) -> Unreachable:
         """Returns the error that says what went wrong with each RM that was tried."""
-        return Unreachable("; ".join(cause.rstrip(".") for cause in self._causes.values()))
+        kind = NotServing if self._standbys == set(self._leader.candidates) else Unreachable
+        return kind("; ".join(cause.rstrip(".") for cause in self._causes.values()))
 
 
 @functools.cache

@@ -122,10 +122,11 @@ class Server(Factory):
         self._ports.append(port)
         return Address(address.host, port.getHost().port)
 
-    async def stop(self) -> None:
+    async def stop(self, why: RemoteError | None = None) -> None:
+        """Closes every connection and port. If `why` is given, it is the answer to the calls that are under way."""
         self.fair_queue.stop()
         for connection in list(self.connections):
-            connection.socket.abortConnection()
+            connection.hang_up(why)
         while self._ports:
             await defer.maybeDeferred(self._ports.pop().stopListening)
 

@@ -223,6 +223,12 @@ class ServerConnection(Protocol):
             self._timer.cancel()
         self._timer = self._server.reactor.callLater(FAREWELL_TIMEOUT, self.socket.abortConnection)
 
+    def hang_up(self, why: RemoteError | None) -> None:
+        """Closes at once. A peer that is past its handshake is first told `why`, if that is given."""
+        if why and self._protocol.caller and not self._is_closing:
+            self.send(self._protocol.farewell(why))
+        self.socket.abortConnection()
+
     def _announce(self, call: Incoming) -> Caller:
         """Counts the connection as a node's or a user's, by its first call, and tells the server who is there."""
         server, role = self._server, call.caller.role

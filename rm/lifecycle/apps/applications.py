@@ -30,7 +30,6 @@ from yarn_common.model.explain import explain
 from yarn_common.model.launch import LaunchContext
 from yarn_common.model.records import AppState, ContainerStatus, ExitStatus, FinalStatus, StopCause
 from yarn_common.security.credentials import Credentials
-from yarn_common.telemetry.logs import audit
 
 log = logging.getLogger(__name__)
 
@@ -92,10 +91,10 @@ class Applications:
                 context.scheduler.check_asks(spec, rows)
             self.attempts.start(application, spec)
         except Rejected as rejection:
-            audit(submission.user, "submit", application.id, name=submission.name, rejected=rejection)
+            outcome = {"rejected": str(rejection)}
             self.conclude(application, AppEvent.FAIL, FinalStatus.FAILED, str(rejection))
         else:
-            audit(submission.user, "submit", application.id, queue=application.queue, name=submission.name)
+            outcome = {"queue": application.queue}
             application.lifetime = lifetime or None
             self.watch(application)
             if launch:
@@ -104,6 +103,7 @@ class Applications:
         self.by_id[application.id] = application
         self.app_ids.remove(application.id)
         self._store_submission(application)
+        context.journal.audit(submission.user, "submit", application.id, name=submission.name, **outcome)
 
     def _store_submission(self, application: Application) -> None:
         def succeeded() -> None:

@@ -63,8 +63,8 @@ class UserActions:
     def kill(self, application: Application, user: str, note: str = "") -> None:
         self._check_modify(application, user)
         if not application.state.is_final:
-            audit(user, "kill", application.id, owner=application.submission.user, note=note)
-        self._applications.kill(application, f"Killed by {user}. {note}".strip())
+            self._applications.kill(application, f"Killed by {user}. {note}".strip())
+            self._context.journal.audit(user, "kill", application.id, owner=application.submission.user, note=note)
 
     def move(self, application: Application, user: str, queue: str) -> None:
         context, attempt = self._context, self._unfinished(application, user)
@@ -74,7 +74,7 @@ class UserActions:
         left, application.queue = application.queue, attempt.queue_path
         context.observer.moved(application, left)
         context.save(application)
-        audit(user, "move", application.id, from_=left, to=application.queue)
+        context.journal.audit(user, "move", application.id, from_=left, to=application.queue)
 
     def set_priority(self, application: Application, user: str, priority: int) -> int:
         """Sets an application's priority. Returns the one that it got, within the cluster's maximum."""
@@ -82,7 +82,7 @@ class UserActions:
         context.router.check_priority(user, application.queue, priority)
         context.scheduler.set_priority(attempt.scheduled, priority, context.environment.now())
         context.save(application)
-        audit(user, "set-priority", application.id, priority=attempt.priority)
+        context.journal.audit(user, "set-priority", application.id, priority=attempt.priority)
         return attempt.priority
 
     def set_lifetime(self, application: Application, user: str, expiry: float) -> float:
@@ -98,7 +98,7 @@ class UserActions:
             lifetime = min(lifetime, most)
         self._applications.set_lifetime(application, lifetime)
         self._context.save(application)
-        audit(user, "set-lifetime", application.id, seconds=round(lifetime))
+        self._context.journal.audit(user, "set-lifetime", application.id, seconds=round(lifetime))
         return application.submit_time + lifetime
 
     def fail_attempt(self, attempt_id: AttemptId, user: str) -> None:
@@ -109,8 +109,8 @@ class UserActions:
         if not attempt or not 0 < attempt_id.number <= attempt.id.number:
             raise AttemptNotFound(f"{application.id} has no attempt {attempt_id.number}.")
         if attempt.id == attempt_id and not attempt.is_over:
-            audit(user, "fail-attempt", attempt_id)
             self._applications.attempts.fail(attempt, f"Attempt failed by {user}.")
+            self._context.journal.audit(user, "fail-attempt", attempt_id)
 
     def signal(self, container_id: ContainerId, user: str, signal: Signal) -> None:
         application = self._applications.get(container_id.application)

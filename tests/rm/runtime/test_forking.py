@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -44,6 +46,18 @@ def test_a_fault_in_a_copy_comes_with_its_traceback(work, cause):
 def test_a_copy_that_waits_for_a_lock_is_ended():
     with (lock := threading.Lock()), pytest.raises(CopyBlocked):
         start_in_copy(lock.acquire, 0.05)()
+
+
+def test_a_stuck_copy_ends_with_the_original():
+    code = """
+import os, signal, time
+from rm.runtime import forking
+forking.MAX_RUN = 120
+signal.signal(signal.SIGUSR1, lambda *_: os._exit(0))
+forking.start_in_copy(lambda: (os.kill(os.getppid(), signal.SIGUSR1), time.sleep(120)))()
+"""
+    # This returns only when the copy, too, has let go of standard output.
+    subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, check=True, timeout=60)
 
 
 @ensureDeferred

@@ -1,4 +1,4 @@
-"""What a standby RM answers over HTTP: its own health, and a redirect to the leader."""
+"""What an RM that stands by or is being rebuilt answers over HTTP: its own health, and a redirect to any leader."""
 
 from collections.abc import Callable
 from urllib.parse import quote
@@ -13,18 +13,19 @@ from yarn_common.security.access import web_url
 from yarn_common.twisted_types import Reactor
 
 
-def make_site(reactor: Reactor, config: Config, leader: Callable[[], str | None]) -> Site:
-    """Makes the standby's site. `leader` gives the id of the RM that leads, if one is known."""
-    handlers = probes(lambda: metrics.text(None), lambda: metrics.why_not_ready(None))
-    site: Site = Probes(config, handlers, _Redirect(config, leader).render).site(reactor)
+def make_site(reactor: Reactor, config: Config, why: str, leader: Callable[[], str | None]) -> Site:
+    """`why` is what /ready says. `leader` gives the id of the RM that leads, if one is known."""
+    handlers = probes(lambda: metrics.text(None), lambda: why)
+    site: Site = Probes(config, handlers, _Redirect(config, why, leader).render).site(reactor)
     return site
 
 
 class _Redirect:
     """Redirects a request to the same path on the leader, or answers 503 if none is known."""
 
-    def __init__(self, config: Config, leader: Callable[[], str | None]) -> None:
+    def __init__(self, config: Config, why: str, leader: Callable[[], str | None]) -> None:
         self._config = config
+        self._why = why
         self._leader = leader
 
     def render(self, request: Request) -> bytes:
@@ -36,4 +37,4 @@ class _Redirect:
         else:
             request.setResponseCode(503)
             request.setHeader("Retry-After", "1")
-        return as_json(request, {"status": "standby", "leader": leader})
+        return as_json(request, {"status": "standby", "leader": leader, "why": self._why})
