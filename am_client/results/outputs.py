@@ -86,7 +86,10 @@ class OutputFetcher:
             draft, left_out = self._download(latest, into, declared, patience if has_run else 0)
             with contextlib.closing(draft):
                 folder = into / folder_of(latest.task) if in_task_folder else into
-                yield from draft.put_over(folder) if has_succeeded else draft.put_beside(folder)
+                if has_succeeded:
+                    yield from draft.put_over(folder, may_hold_sources=not in_task_folder)
+                else:
+                    yield from draft.put_beside(folder)
         except OSError as error:
             why = f"Cannot write {error.filename2 or error.filename or into}: {error.strerror}."
             raise OutputsMissing(f"The outputs of {whose} did not come back. {why}") from None
@@ -104,6 +107,8 @@ class OutputFetcher:
             doubt = "did not succeed" if latest.cause else "is not known to have succeeded"
             moves = _some([f"{new} is put beside {old}." for old, new in draft.moved.items()])
             self._on_note(f"The outputs of {whose} are from a try that {doubt}. {moves}".rstrip())
+        if spared := [f"{path!r} is newer here, and stays." for path in draft.spared]:
+            self._on_note(f"Some of the outputs of {whose} are as they were shipped. {_some(spared)}")
         if skipped := [entry.complaint for entry in left_out if entry.kind == "skipped"]:
             self._on_note(f"Some of the outputs of {whose} are left out. {_some(skipped)}")
         if missing := [entry.complaint for entry in left_out if entry.kind != "skipped"]:

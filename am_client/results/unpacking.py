@@ -59,6 +59,8 @@ class Draft:
     def __init__(self, destination: Path) -> None:
         destination.mkdir(parents=True, exist_ok=True)
         self.moved: dict[str, str] = {}  # The outputs that were put beside the user's own, with their new paths.
+        self.spared: list[str] = []  # The user's files that differ from a shipped one, and were not replaced by it.
+        self._shipped_times: dict[str, int] = {}  # Of the shipped files that the task did not change.
         self._folder = tempfile.mkdtemp(prefix=_PREFIX, dir=destination)
         self._members: list[_Member] = []
 
@@ -87,7 +89,9 @@ class Draft:
                     found = self._take(archive, member, drafts)
                     if expected is not None:
                         drafts.clear()
-                        if found != (wanted := next(expected, None)):
+                        if (wanted := next(expected, None)) and wanted.shipped_time:
+                            self._shipped_times[wanted.path] = wanted.shipped_time
+                        if found != (wanted and wanted._replace(shipped_time=0)):
                             raise InvalidInput(f"{wanted.path if wanted else member.name!r} is not as it was taken.")
                 end = archive.offset
         except tarfile.TarError as error:
@@ -101,13 +105,16 @@ class Draft:
             if not any(path_patterns.covers(pattern, path) for pattern in declared or ()):
                 raise InvalidInput(f"They hold {path!r}, which is not an output.")
 
-    def put_over(self, into: Path) -> Iterator[Path]:
-        """Puts the outputs in place of any files of the same names, and yields each file's path."""
+    def put_over(self, into: Path, *, may_hold_sources: bool = False) -> Iterator[Path]:
+        """Puts the outputs in place of any files of the same names, and yields each file's path.
+
+        With `may_hold_sources`, a shipped file that the task did not change replaces only one that is older.
+        """
         for path, draft in self._members:  # First, so that such a clash leaves no mix of old and new.
             if os.path.lexists(place := into / path) and place.is_dir() != (draft is None):
                 what = "a folder, and the output is a file" if draft else "no folder, and the output is one"
                 raise InvalidInput(f"{place} is {what}. Move it, or fetch them into another folder.")
-        return _put(self._members, into)
+        return _put((each for each in self._members if not (may_hold_sources and self._spares(each, into))), into)
 
     def put_beside(self, into: Path) -> Iterator[Path]:
         """Does as `put_over`, but gives another name to each output that differs from what is there."""
@@ -125,6 +132,14 @@ class Draft:
                 self.moved[top] = name
             yield from _put(renamed, into)
             start = end
+
+    def _spares(self, member: _Member, into: Path) -> bool:
+        time, place = self._shipped_times.get(member.path), into / member.path
+        if not (time and member.draft and place.is_file() and max(1, place.stat().st_mtime) >= time):
+            return False
+        if not filecmp.cmp(member.draft, place, shallow=False):
+            self.spared.append(member.path)
+        return True
 
     def _outermost(self) -> list[str]:
         return path_patterns.outermost(member.path for member in self._members)

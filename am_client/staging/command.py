@@ -19,6 +19,7 @@ from urllib.parse import unquote, urlsplit
 
 from am_client.staging import packing
 from yarn_common.base.archive_formats import TAR_SUFFIXES
+from yarn_common.base.path_patterns import is_pattern
 from yarn_common.errors import InvalidInput
 from yarn_common.model import task_variables
 from yarn_common.model.launch import (
@@ -156,7 +157,7 @@ def output_path(written: str) -> str:
         raise InvalidInput(
             f"{written!r} cannot be an output. Name a file or folder beneath the task's own, without '..'."
         )
-    return str(path)
+    return f"{path}/" if written.endswith("/") and is_pattern(written) else str(path)
 
 
 @functools.lru_cache(1024)

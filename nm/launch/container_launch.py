@@ -1,5 +1,7 @@
 """What the steps of a launch work on: the AM's request, and what has been prepared for the container so far."""
 
+from collections.abc import Mapping
+
 import attrs
 
 from nm.host.accounts import LocalAccount
@@ -44,7 +46,6 @@ class ContainerLaunch:
     account: LocalAccount | None = None  # None if it runs as the NM's user.
     pipes: ContainerPipes | None = None  # None if an NM of release 0.1.0 launched it.
     cache_entries: list[CacheEntry] = attrs.field(factory=list)
-    files: dict[str, str] = attrs.field(factory=dict)  # From each path in the work folder to the cached file.
     gpus: tuple[str, ...] = ()
     work_folder: str = ""
     script: Script | None = None
@@ -55,6 +56,9 @@ class ContainerLaunch:
     cgroup_user: str | None = None  # For whom the cgroup was made. None if an earlier NM made it.
     is_cgroup_reusable: bool = False
     wanted_outputs: str | None = None  # The value of OUTPUTS_VARIABLE.
+    # If it has outputs: from each shipped path in the work folder to its original in the cache.
+    shipped: Mapping[str, str] = attrs.field(factory=dict)
+    started: float = 0.0  # When its command was spawned.
 
     # What the steps find as they finish, for the container's manifest.
     outputs: OutputsSummary | None = None

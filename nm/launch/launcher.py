@@ -70,6 +70,7 @@ def _spawn(launch: ContainerLaunch, request: StartRequest) -> tuple[ProcessTree,
     """Writes the launch to the state file and then spawns the wrapper, so that no process exists without a record."""
     assert launch.script and launch.pipes, "Steps make these."
     cgroup, mark, started = launch.cgroup, new_mark(), time.time()
+    launch.started = started
     saved = LaunchRecord(
         mark=mark,
         work=launch.work_folder,
@@ -82,6 +83,7 @@ def _spawn(launch: ContainerLaunch, request: StartRequest) -> tuple[ProcessTree,
         cpu_before=cgroup.cpu_before if cgroup else None,
         user=launch.user,
         wanted_outputs=launch.wanted_outputs,
+        shipped=launch.shipped or None,
         stream_logs=launch.pipes.logs,
         tmp_link=launch.tmp_link,
     )

@@ -21,7 +21,9 @@ async def note_outputs(launch: ContainerLaunch, request: StartRequest) -> None:
 
 
 def adopt_outputs(launch: ContainerLaunch, record: ContainerRecord) -> None:
-    launch.wanted_outputs = record.launch.wanted_outputs if record.launch else None
+    if saved := record.launch:
+        launch.wanted_outputs, launch.shipped = saved.wanted_outputs, saved.shipped or {}
+        launch.started = saved.started or 0.0
 
 
 async def take_outputs(launch: ContainerLaunch, has_succeeded: bool) -> None:
@@ -36,6 +38,8 @@ async def take_outputs(launch: ContainerLaunch, has_succeeded: bool) -> None:
         hidden=(script.NAME, work_folder.TOKEN_FILE, "tmp", ".treadle-tmp"),
         max_bytes=services.settings.disks.work_per_container << 20,
         min_free=services.settings.disks.min_free << 20,
+        shipped=launch.shipped,
+        started=launch.started,
     )
     try:
         account = launch.account or (await services.accounts.find(launch.user) if services.accounts else None)

@@ -44,6 +44,7 @@ class LaunchRecord:
     cpu_before: float | None = None  # What earlier containers had used of that cgroup.
     user: str | None = None
     wanted_outputs: str | None = None
+    shipped: Mapping[str, str] | None = None
     stream_logs: tuple[str, ...] = ()  # Where its two pipes lead.
     tmp_link: str | None = None
 

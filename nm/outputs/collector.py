@@ -15,10 +15,12 @@ import stat
 import sys
 import threading
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, NamedTuple
 
 from nm.outputs import archive
+from nm.outputs.shipped import ShippedFiles
 from nm.outputs.walk import Found, Walker, left_out
 from yarn_common.base import path_patterns
 from yarn_common.model.outputs import LIST_NAME, OutputEntry, encode_header
@@ -27,6 +29,7 @@ MAX_ENTRIES = 1_000_000
 _MAX_COMPLAINTS = 10
 _CHUNK = 1 << 20
 _BLOCK = 4096  # What a file costs at least, so that tiny ones are bounded too.
+_STALE = "was shipped with the task, which did not change it"
 _COPY = "copy"  # The name of a file until its checksum is known.
 
 
@@ -39,6 +42,8 @@ class Order(NamedTuple):
     hidden: tuple[str, ...]  # The NM's own files in the work folder, which no wildcard matches.
     max_bytes: int
     min_free: int  # Bytes that a copy must leave free.
+    shipped: Mapping[str, str]  # From each shipped path in the work folder to its original in the cache.
+    started: float  # When the command was spawned.
 
 
 class Collected(NamedTuple):
@@ -63,6 +68,7 @@ class Collector:
         self._order = order
         self._into = into
         self._walker = Walker(order.work, self._room)
+        self._shipped = ShippedFiles(order.work, order.shipped, order.started)
         self._list_hash = hashlib.sha256()
         self._entries = self._files = self._size = self._disk_use = 0
         self._archive_size = len(archive.END)
@@ -74,12 +80,17 @@ class Collector:
         base = os.path.realpath(os.path.join(order.work, order.chdir or "."))
         hidden = order.hidden if base == order.work else ()
         named = {pattern: set(path_patterns.matches(base, pattern, hidden)) for pattern in order.paths}
+        matched = set[str]().union(*named.values())
+        stale = {path for path in matched if self._shipped.is_all_unchanged(f"{base}/{path}")}
+        unused = {name for name in hidden if _is_empty_folder(f"{base}/{name}")}
         with self._create(LIST_NAME) as self._list:
             self._write(encode_header(order.paths))
-            refused = self._take_all(base, path_patterns.outermost(set().union(*named.values())))
-            missing = [entry for pattern, paths in named.items() if (entry := _missing(pattern, paths, refused))]
+            refused = self._take_all(base, path_patterns.outermost(matched - stale - unused))
+            refused |= {path: OutputEntry("missing", path, why=_STALE) for path in stale}
+            lacking = (_missing(pattern, paths - unused, refused) for pattern, paths in named.items())
+            missing = [entry for entry in lacking if entry]
             for entry in missing:
-                if entry != refused.get(entry.path):  # Or else it is listed already.
+                if entry.path in stale or entry != refused.get(entry.path):  # Or else it is listed already.
                     self._write(entry.encode())
             self._disk_use += 2 * _BLOCK + self._list.tell()
         complaints = [entry.complaint for entry in missing[:_MAX_COMPLAINTS]]
@@ -97,7 +108,7 @@ class Collector:
                     why = f"and what follows it are past the bound of {MAX_ENTRIES:,} files and folders"
                     self._write(OutputEntry("missing", found.path, why=why).encode())
                     return refused
-                entry = self._take(found)
+                entry = self._take(found, f"{base}/{found.path}")
                 self._entries += 1
                 self._archive_size += archive.size_of(entry)
                 self._write(entry.encode())
@@ -105,10 +116,11 @@ class Collector:
                     refused[path] = entry
         return refused
 
-    def _take(self, found: Found) -> OutputEntry:
+    def _take(self, found: Found, place: str) -> OutputEntry:
         if found.stat and stat.S_ISDIR(found.stat.st_mode):
             return OutputEntry("folder", found.path)
         if seen := found.stat:
+            shipped_time = max(1, int(seen.st_mtime)) if self._shipped.is_unchanged(place) else 0
             try:
                 digest = self._keep(found.real, seen)
             except _NotKept as error:
@@ -117,7 +129,8 @@ class Collector:
                 found = left_out(found, f"cannot be kept: {error.strerror}")
             else:
                 self._files, self._size = self._files + 1, self._size + seen.st_size
-                return OutputEntry("file", found.path, seen.st_size, digest, bool(seen.st_mode & stat.S_IXUSR))
+                is_executable = bool(seen.st_mode & stat.S_IXUSR)
+                return OutputEntry("file", found.path, seen.st_size, digest, is_executable, shipped_time=shipped_time)
         return OutputEntry("missing" if found.holds_data else "skipped", found.path, why=found.why)
 
     def _keep(self, path: str, seen: os.stat_result) -> str:
@@ -217,11 +230,17 @@ def _read(file: IO[bytes], seen: os.stat_result, copy: IO[bytes] | None = None) 
     return digest.hexdigest()
 
 
+def _is_empty_folder(path: str) -> bool:
+    with suppress(OSError):
+        return not os.listdir(path)
+    return False
+
+
 def _missing(pattern: str, paths: set[str], refused: dict[str, OutputEntry]) -> OutputEntry | None:
     """Returns the entry for a named output of which nothing was kept, or else None."""
     if not paths:
         why = "matches nothing" if path_patterns.is_pattern(pattern) else "does not exist"
-        return OutputEntry("missing", pattern, why=why)
+        return OutputEntry("missing", pattern.removesuffix("/"), why=why)
     return refused[min(paths)]._replace(kind="missing") if paths <= refused.keys() else None
 
 

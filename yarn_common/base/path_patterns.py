@@ -14,14 +14,15 @@ def matches(folder: str, pattern: str, hidden: Collection[str] = ()) -> Iterator
 
     A name that exists as written is taken literally. As in a shell, `**` stands for any number of folders and follows
     no link, and a wildcard does not match a leading dot. Nor does it match the `hidden` paths. `glob` is not used,
-    since its `**` follows links into loops.
+    since its `**` follows links into loops. A pattern that ends in / matches only folders.
     """
-    parts = pattern.split("/")
+    parts = pattern.removesuffix("/").split("/")
     pending = [("", 0)]
     while pending:
         path, index = pending.pop()
         if index == len(parts):
-            yield path
+            if not pattern.endswith("/") or os.path.isdir(f"{folder}/{path}"):
+                yield path
             continue
         part, prefix = parts[index], f"{path}/" if path else ""
         if os.path.lexists(f"{folder}/{prefix}{part}"):
@@ -42,7 +43,8 @@ def matches(folder: str, pattern: str, hidden: Collection[str] = ()) -> Iterator
 
 def covers(pattern: str, path: str) -> bool:
     """Whether a path is one that a pattern can match, or lies beneath one."""
-    parts, reached = pattern.split("/"), {0}  # How many of the pattern's parts may have been used so far.
+    parts = pattern.removesuffix("/").split("/")
+    reached = {0}  # How many of the pattern's parts may have been used so far.
     for name in path.split("/"):
         if len(parts) in reached:
             break

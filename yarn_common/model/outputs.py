@@ -38,7 +38,7 @@ class WantedOutputs(NamedTuple):
         try:
             fields = json.loads(base64.b64decode(text))
             paths, chdir = tuple(fields["paths"]), fields["chdir"]
-            if all(map(is_beneath, paths)) and (chdir is None or "\0" not in chdir + ""):
+            if all(map(_can_be_output, paths)) and (chdir is None or "\0" not in chdir + ""):
                 return cls(paths, chdir)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             pass
@@ -58,6 +58,7 @@ class OutputEntry(NamedTuple):
     sha256: str = ""
     executable: bool = False
     why: str = ""  # It was skipped or is missing. The words follow its path: "is a pipe".
+    shipped_time: int = 0  # If it is a shipped file that the task did not change, its time of modification.
 
     @property
     def is_kept(self) -> bool:
@@ -92,13 +93,17 @@ def decode_header(line: bytes) -> tuple[str, ...]:
     """Returns the paths in the first line of a list."""
     try:
         header = json.loads(line)
-        if (version := header["version"]) == LIST_VERSION and all(map(is_beneath, header["paths"])):
+        if (version := header["version"]) == LIST_VERSION and all(map(_can_be_output, header["paths"])):
             return tuple(header["paths"])
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InvalidInput(_DAMAGED) from None
     if version == LIST_VERSION:
         raise InvalidInput(_DAMAGED)
     raise InvalidInput(f"Their list has version {version}, and this release reads {LIST_VERSION}. Upgrade Treadle.")
+
+
+def _can_be_output(pattern: str) -> bool:
+    return is_beneath(pattern.removesuffix("/"))
 
 
 def is_beneath(path: str) -> bool:

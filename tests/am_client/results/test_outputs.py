@@ -79,6 +79,24 @@ def test_odd_links_and_patterns_come_back_and_fail_nothing(client, tmp_path):
     assert "'a/self' is a link to a folder that it lies in." in "".join(notes)
 
 
+def test_a_shipped_file_that_the_task_did_not_change_is_no_output_and_replaces_nothing(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mine = {"raw/data.csv": b"in", "data.csv": b"mine", "results/notes": b"v1", "results/r": b"old"}
+    for path, content in mine.items():
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).write_bytes(content)
+    command = f"echo > new.csv; echo > results/r; echo edited > {tmp_path}/results/notes"
+    notes, files = [], ["raw/data.csv", "results"]
+    result = client.run_job(job(command, files=files, outputs=["*.csv", "results"]), on_note=notes.append)
+    assert result.exit_code == 0, result.message
+    assert files_in(tmp_path) == mine | {"new.csv": b"\n", "results/r": b"\n", "results/notes": b"edited\n"}
+    assert "'results/notes' is newer here, and stays." in "".join(notes)
+    client.outputs(result.application, "later")
+    assert files_in(tmp_path / "later/t.0") == {"new.csv": b"\n", "results/r": b"\n", "results/notes": b"v1"}
+    result = client.run_job(job("true", files=files, outputs=["results/r"]))
+    assert (result.exit_code, "'results/r' was shipped with the task" in result.message) == (1, True)
+
+
 def test_a_failed_try_is_not_mixed_into_the_one_that_follows(client, tmp_path):
     command = f"mkdir out; mkdir {tmp_path}/tried 2>&- && echo half > out/a && exit 3; echo whole > out/b"
     result = client.run_job(job(command, outputs="out", retries=1), into=tmp_path / "run")

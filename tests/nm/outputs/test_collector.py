@@ -21,6 +21,7 @@ class Taken:
         self.work, self.kept = top / "work", Path(tempfile.mkdtemp(dir=top))
         self.work.mkdir(exist_ok=True)
         subprocess.run(["sh", "-ec", text], cwd=self.work, check=True)
+        order = {"shipped": {}, "started": 0} | order
         order = {"chdir": None, "hidden": ("tmp",), "max_bytes": 1 << 30, "min_free": 0} | order
         into, data, position = os.open(self.kept, os.O_RDONLY), b"", archive.Position()
         try:
@@ -48,6 +49,30 @@ def test_odd_links_and_pipes_are_left_out_and_fail_nothing(tmp_path):
     assert (taken.left_out, taken.result.complaints) == (dict.fromkeys(skipped, "skipped"), [])
 
 
+def test_the_nodes_own_empty_tmp_is_no_output(tmp_path):
+    assert Taken(tmp_path, "mkdir tmp", "tmp").result.complaints == ["'tmp' does not exist."]
+    assert Taken(tmp_path, "touch tmp/f", "tmp").files == {"tmp": None, "tmp/f": b""}
+
+
+@pytest.mark.parametrize(
+    ("text", "is_made"),
+    [
+        ("ls in", False),
+        ("echo 1 > in/d/a", True),
+        ("mv in/d/b in/d/a; cp -p ../cache/b in/d/b", True),  # It has the same size and time.
+        ("rm in/d/b", True),
+        ("chmod +x in/d/a", True),
+        ("mkdir in/new", True),
+        ("echo 4 > in/d/shared", True),
+    ],
+)
+def test_a_folder_of_shipped_files_is_an_output_only_if_the_task_changed_it(tmp_path, text, is_made):
+    ship = """mkdir in ../cache; (cd ../cache; echo 1 > a; echo 2 > b; echo 3 > shared; touch -d @9 *; ln -s . self)
+        cp -a ../cache in/d; ln -f ../cache/shared in/d/shared"""
+    taken = Taken(tmp_path, f"{ship}; {text}", "in", shipped={"/in/d": f"{tmp_path}/cache"}, started=10)
+    assert ("in/d/a" in taken.files, taken.left_out.get("in")) == ((True, None) if is_made else (False, "missing"))
+
+
 def test_only_what_is_the_work_folders_alone_is_moved(tmp_path):
     text = """echo 1 > own; echo 2 > twice; ln twice again; echo 3 > ../cached; ln ../cached shared
         mkdir ../theirs; echo 4 > ../theirs/f; ln -s ../theirs linked"""
@@ -65,6 +90,7 @@ def test_only_what_is_the_work_folders_alone_is_moved(tmp_path):
         (".*.pt", {".h.pt"}),
         ("d/?/*", {"d/e/b.pt"}),
         ("t*", set()),
+        ("d/*/", {"d/e", "d/e/b.pt"}),
     ],
 )
 def test_patterns_match_as_in_a_shell(tmp_path, pattern, expected):
