@@ -5,7 +5,7 @@ import math
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from nm.host.background import Broadcast
@@ -20,6 +20,8 @@ from yarn_common.twisted_types import Reactor
 log = logging.getLogger(__name__)
 
 _RETRY_DELAY = 1.0  # Seconds until the processes are listed again, after that has failed.
+# Seconds that processes may outlive a command that exits, such as a filter that its output goes through.
+QUIET_LINGER, MAX_LINGER = 2.0, 10.0  # Since they last printed, and in all.
 _MAX_FREEZE_INTERVAL = 10.0  # Seconds between checks of a frozen tree, in case something woke a part of it.
 
 
@@ -71,6 +73,12 @@ def _send(pids: list[int], number: int) -> None:
             os.kill(pid, number)
 
 
+def _sizes(logs: Iterable[str]) -> list[int]:
+    with suppress(OSError):
+        return [os.stat(path).st_size for path in logs]
+    return []
+
+
 class ProcessTree:
     """A container's wrapper and every process beneath it. `wait` carries out the orders to freeze and stop them."""
 
@@ -78,6 +86,7 @@ class ProcessTree:
         self, reactor: Reactor, state_file: StateFile, mark: int, cgroup: Cgroup | None, pipes: ContainerPipes | None
     ) -> None:
         self._name = os.path.basename(state_file.path)
+        self._logs = pipes.logs if pipes else ()
         self._changed = Broadcast(reactor)
         self.wrapper = Wrapper(reactor, state_file, pipes, self._changed.fire)
         self.members = (
@@ -113,7 +122,7 @@ class ProcessTree:
         self.members.send_signal(number)
 
     async def wait(self, grace: float) -> None:
-        """Waits until no process is left. Once the main one exits, the rest have `grace` to follow."""
+        """Waits until no process is left. Once the main one exits, the rest may linger, and then have `grace`."""
         while True:
             try:
                 return await self._supervise(grace)
@@ -135,9 +144,24 @@ class ProcessTree:
             await self._changed.wait(pause)
             pause = min(2 * pause, _MAX_FREEZE_INTERVAL)
         if self.wrapper.is_running or self.members.any_left():
+            if await self._linger():
+                return
             if self._kill_at == math.inf:
                 self.stop(grace)
             await self._kill()
+
+    async def _linger(self) -> bool:
+        """Gives the processes that the command has left a short time to end, and returns whether they have."""
+        began = printed_at = time.monotonic()
+        pause, sizes = 0.005, _sizes(self._logs)
+        while self._kill_at == math.inf and time.monotonic() < min(printed_at + QUIET_LINGER, began + MAX_LINGER):
+            await self._changed.wait(pause)
+            if not self.members.any_left():
+                return True
+            if (latest := _sizes(self._logs)) != sizes:
+                sizes, printed_at = latest, time.monotonic()
+            pause = min(2 * pause, 0.25)
+        return False
 
     async def _kill(self) -> None:
         """Sends TERM once, and KILL from the end of the grace until no process is left."""

@@ -188,6 +188,13 @@ async def test_the_end_waits_for_the_pipes_and_keeps_the_commands_status(bench, 
 
 
 @ensureDeferred
+async def test_output_that_goes_through_a_child_which_outlives_the_command_is_whole(rm):
+    am = await rm.start_nm()
+    text = "exec > >(while read line; do sleep 0.3; echo $line; done); seq 9"  # It takes longer than QUIET_LINGER.
+    assert await rm.output(am, f"bash -c '{text}'") == numbers(9)
+
+
+@ensureDeferred
 async def test_what_a_leftover_process_prints_as_it_is_stopped_is_kept(rm):
     am = await rm.start_nm(sleep_delay_before_sigkill=30)
     child = "(trap 'seq 30000; exit' TERM; touch ready; while :; do sleep 0.02; done) &"
