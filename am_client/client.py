@@ -257,7 +257,8 @@ class Client:
     def outputs(self, application: Application, into: Source) -> list[Path]:
         """Writes the outputs of each task that has ended as `into`/TASK/PATH, and returns their paths.
 
-        If some cannot be fetched, OutputsMissing is raised after all the others have been written.
+        If some cannot be fetched, or the application has ended without making them, OutputsMissing is raised after all
+        the others have been written.
         """
         from am_client.results.application_outputs import fetch_application
 

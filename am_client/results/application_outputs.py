@@ -10,6 +10,7 @@ from am_client.results.listing import ListedContainer, list_containers
 from am_client.results.log_reader import FindShared
 from am_client.results.node_logs import LOG_TIMEOUT
 from am_client.results.outputs import OutputFetcher, OutputsMissing, has_outputs
+from am_client.results.record import has_no_tasks
 from am_client.transport import history
 from am_client.transport.application_nodes import ApplicationNodes
 from am_client.transport.rm_client import RmClient, application_request
@@ -38,9 +39,10 @@ def fetch_application(
 ) -> Iterator[Path]:
     """Writes the outputs of each task that has ended as `into`/TASK/PATH, and yields each file's path.
 
-    Raises OutputsMissing after all that could be had. `task` is one task, or all of a name. With `needs_all`, the
-    outputs of a task that has not ended, or that ended without making them, count as missing too.
+    Raises OutputsMissing after all that could be had. `task` is one task, or all of a name. With `needs_all`, or
+    once the application has ended, the outputs of a task that has not made them count as missing too.
     """
+    needs_all = needs_all or _has_ended(rm, application)
     with ApplicationNodes(rm, application) as nodes:
         fetcher = OutputFetcher(nodes, find_shared, on_note, needs_all=needs_all, batch=MAX_MARKED)
         with contextlib.closing(fetcher):
@@ -94,6 +96,8 @@ class _Fetch:
                 raise
         if summary:
             self._note_missing(summary.gaps)
+            if self._needs_all and has_no_tasks(summary):
+                self._note_unstarted()
             self._named = {each.name: each.outputs for each in summary.sets}
             yield from self._recorded(summary)
         takes_all = not summary or summary.predates_record
@@ -102,6 +106,12 @@ class _Fetch:
         if self._missing:
             more = [f"The outputs of {self._more_missing:,} more tasks are missing."] if self._more_missing else []
             raise OutputsMissing("\n".join([*self._missing, *more]))
+
+    def _note_unstarted(self) -> None:
+        report = self._rm.report(self._application)
+        if report.final_status is not FinalStatus.SUCCEEDED:
+            why = "it ended before any task started" if report.state.is_final else "no task has started yet"
+            self._note_missing([f"The outputs of {self._application} are missing: {why}."])
 
     def _recorded(self, summary: JobSummary) -> Iterator[Path]:
         query = TaskQuery(application=self._application, task=self._task if summary.sets else None)
@@ -196,6 +206,13 @@ class _Fetch:
                 self._missing[sentence] = None
             elif sentence not in self._missing:
                 self._more_missing += 1
+
+
+def _has_ended(rm: RmClient, application: ApplicationId) -> bool:
+    """One that the RM cannot tell of counts as ended, so that no part of its outputs passes for the whole."""
+    with contextlib.suppress(ApplicationNotFound, Unreachable):
+        return rm.report(application).state.is_final
+    return True
 
 
 def _may_have_outputs(listed: ListedContainer) -> bool:

@@ -20,6 +20,7 @@ from yarn_common.errors import (
     shown,
 )
 from yarn_common.model.history import ApplicationQuery, ApplicationRow, TaskQuery
+from yarn_common.model.records import FinalStatus
 from yarn_common.model.reports import ApplicationReport
 from yarn_common.model.tasks import MASTER_TASK, JobSummary, TaskReport
 from yarn_common.security.user import current_user
@@ -59,9 +60,17 @@ def tasks(rm: RmClient, query: TaskQuery) -> Iterator[TaskReport]:
         for task in page.tasks:
             is_empty = False
             yield history.with_all_tries(rm, query.application, task)
+    has_ended_empty = is_empty and has_no_tasks(summary) and not summary.is_waiting
+    if has_ended_empty and rm.report(query.application).final_status is not FinalStatus.SUCCEEDED:
+        gaps[f"{query.application} ended before its AM named any task, so none ran and none can be listed."] = None
     _raise_if_any(gaps)
     if is_empty and query.task is not None:
         check_task(rm, query.application, query.task, summary)
+
+
+def has_no_tasks(summary: JobSummary) -> bool:
+    """Whether an application's AM has neither named nor started a task, as when it has not started itself."""
+    return not (summary.sets or any(summary.counts.values()) or gaps_of(summary))
 
 
 def check_task(

@@ -70,6 +70,8 @@ def task_name(name: str, index: int) -> str:
 def describe_exit(event: Exited) -> str:
     """Says how and where a try ended badly, in words that follow its task's name."""
     node = event.container.node_name
+    if event.reason is ExitReason.FAILED and event.exit_status == 1 and not is_plain_exit(event):
+        return f"failed on {node}"
     return {
         ExitReason.OUT_OF_MEMORY: f"was killed on {node} for using too much memory",
         ExitReason.LAUNCH_FAILED: f"could not be launched on {node}",

@@ -14,6 +14,7 @@ from am_client.results import application_outputs, outputs
 from am_client.results.unpacking import Draft
 from am_client.transport import history
 from tests.am_client.support import PATIENCE, SMALL, by_task, eventually, job, take
+from yarn_common.errors import RecordIncomplete
 from yarn_common.model.history import TaskQuery
 from yarn_common.model.outputs import ARCHIVE_NAME, LIST_NAME
 from yarn_common.model.tasks import JobSummary
@@ -51,7 +52,21 @@ def test_a_missing_output_fails_a_task_that_succeeded(client, tmp_path, code, ex
     chunks = []
     result = client.run_job(job(f"echo > here; exit {code}", outputs=["here", "absent"]), chunks.append, into=tmp_path)
     assert (result.exit_code, files_in(tmp_path)) == (expected, {"here": b"\n"})
-    assert ("'absent' does not exist" in result.message) == (code == 0)
+    assert ("'absent' does not exist" in result.message) == ("exited with" not in result.message) == (code == 0)
+    with pytest.raises(OutputsMissing, match="'absent' does not exist"):
+        client.outputs(result.application, tmp_path)
+
+
+def test_a_job_whose_am_never_starts_is_not_taken_for_one_with_no_outputs_or_tasks(client, tmp_path):
+    application = client.submit_job(job("echo > o", outputs="o", count=2, gang=True, select="no-such-label"))
+    assert client.outputs(application, tmp_path) == list(client.tasks(application)) == []
+    with pytest.raises(OutputsMissing, match="no task has started yet"):
+        list(client.fetch_outputs(application, tmp_path))
+    client.kill(application)
+    with pytest.raises(OutputsMissing, match="ended before any task started"):
+        client.outputs(application, tmp_path)
+    with pytest.raises(RecordIncomplete, match="ended before its AM named any task"):
+        list(client.tasks(application))
 
 
 def test_a_task_that_is_stopped_has_time_to_save_its_work(client, tmp_path):

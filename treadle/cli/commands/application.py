@@ -135,7 +135,8 @@ def outputs(args: Args) -> int:
             print(safe(path))
             is_empty = False
     if is_empty:
-        note(f"{application} has no outputs: it named none, or its tasks left none.")
+        whose = f"{args.task!r} of {application}" if args.task else application
+        note(f"{whose} has no outputs: it named none, or left no file in them.")
     return int(is_empty)
 
 

@@ -115,7 +115,8 @@ def add_tasks(parser: Parser) -> None:
 def tasks(args: Args) -> None:
     with Client(args.conf) as client:
         application = to_read(client, args.app)
-        nothing = f"{application} has no {'such task' if args.state or args.task else 'tasks so far'}."
+        what = "no such task" if args.state or args.task else "no tasks to list: its AM has named none so far"
+        nothing = f"{application} has {what}."
         print_listing(args, _TASKS, client.tasks(application, args.state, task=args.task), nothing)
 
 
