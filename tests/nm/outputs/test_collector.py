@@ -49,6 +49,10 @@ def test_odd_links_and_pipes_are_left_out_and_fail_nothing(tmp_path):
     assert (taken.left_out, taken.result.complaints) == (dict.fromkeys(skipped, "skipped"), [])
 
 
+def test_a_pattern_that_ends_in_a_slash_matches_only_folders(tmp_path):
+    assert Taken(tmp_path, "mkdir -p y/d; touch y/f y/d/g", "y/*/").files == {"y/d": None, "y/d/g": b""}
+
+
 def test_the_nodes_own_empty_tmp_is_no_output(tmp_path):
     assert Taken(tmp_path, "mkdir tmp", "tmp").result.complaints == ["'tmp' does not exist."]
     assert Taken(tmp_path, "touch tmp/f", "tmp").files == {"tmp": None, "tmp/f": b""}
@@ -90,7 +94,6 @@ def test_only_what_is_the_work_folders_alone_is_moved(tmp_path):
         (".*.pt", {".h.pt"}),
         ("d/?/*", {"d/e/b.pt"}),
         ("t*", set()),
-        ("d/*/", {"d/e", "d/e/b.pt"}),
     ],
 )
 def test_patterns_match_as_in_a_shell(tmp_path, pattern, expected):
