@@ -22,6 +22,7 @@ _ADD_OPENS = (
 )
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _REFERENCE = re.compile(rf"\\.|\$\{{?({_NAME.pattern})", re.DOTALL)
+_PLACEHOLDER = re.compile(r"<|\{\{|\}\}")  # How each begins.
 _QUOTING = re.compile(rb""""\$'((?:\\x[0-9a-f]{2})+)'"|\\([\\$`"])|["]""")
 # These are not passed on, which tells the library's command that the NM does what they ask for.
 _FOR_THE_NM = (OUTPUTS_VARIABLE, STREAMS_VARIABLE)
@@ -72,6 +73,8 @@ def render(context: LaunchContext, log_folder: str, fixed: Collection[str]) -> S
         raise InvalidInput("The launch context has no command.")
 
     def expand(text: str) -> str:
+        if not _PLACEHOLDER.search(text):
+            return text
         text = text.replace("<LOG_DIR>", log_folder).replace("<ADD_OPENS>", _ADD_OPENS)
         return text.replace("<CPS>", ":").replace("{{", "$").replace("}}", "")
 
@@ -103,6 +106,8 @@ def render(context: LaunchContext, log_folder: str, fixed: Collection[str]) -> S
 
 def _in_order_of_reference(variables: Mapping[str, str]) -> list[str]:
     """Returns the variables' names, each after those that its value mentions. A cycle is cut where it closes."""
+    if variables.keys().isdisjoint(_REFERENCE.findall(" ".join(variables.values()))):
+        return list(variables)
     ordered: list[str] = []
     seen: set[str] = set()
     pending = [(name, False) for name in reversed(list(variables))]

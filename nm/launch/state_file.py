@@ -103,7 +103,7 @@ class StateFile:
 
     def write_launch(self, token_identifier: bytes, launch: LaunchRecord) -> None:
         token = base64.b64encode(token_identifier).decode()
-        self._append(version=VERSION, token=token, **attrs.asdict(launch, recurse=False))
+        self._append(version=VERSION, token=token, **{name: getattr(launch, name) for name in _LAUNCH_TYPES})
 
     def write_stop(self, stop: StopRecord) -> None:
         """Version 1 calls the reason a "verdict", and has no `kill_at` at all in place of a null one."""
@@ -119,8 +119,8 @@ class StateFile:
         self._append(
             version=VERSION,
             ended=end.cause,
-            used=end.used and attrs.astuple(end.used),
-            manifest=end.manifest and attrs.asdict(end.manifest),
+            used=end.used and attrs.astuple(end.used, recurse=False),
+            manifest=end.manifest and codec.unstructure(end.manifest, terse=True),
             finish_time=end.finish_time,
         )
 

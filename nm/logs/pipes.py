@@ -49,6 +49,7 @@ class ContainerPipes:
         self.logs = tuple(logs)
         self.paths = [f"{node.folder}/{self._name}.{stream}" for stream in STREAMS]
         self.release_path = f"{node.folder}/{self._name}.{RELEASE}"
+        self._undeleted = [self.release_path, *self.paths]
         self._held: list[int] = []
         self._doubt = ""  # Why the end of the logs may be missing.
 
@@ -103,11 +104,12 @@ class ContainerPipes:
         else:
             with suppress(OSError):
                 os.unlink(self.release_path)
+                self._undeleted = self.paths
         return gaps
 
     def remove(self) -> None:
         self._drainer.forget(self._name)
-        for path in (self.release_path, *self.paths):
+        for path in self._undeleted:
             with suppress(OSError):
                 os.unlink(path)
         while self._held:
