@@ -45,14 +45,24 @@ _MODULE_OF = {
     "Resources": "yarn_common.base.resources",
     "RecordIncomplete": "yarn_common.errors",
     "TreadleError": "yarn_common.errors",
+    "Reloaded": "yarn_common.model.admin",
     "Ask": "yarn_common.model.asks",
     "AskKey": "yarn_common.model.asks",
+    "ConfigEffect": "yarn_common.model.dry_runs",
+    "JobPlan": "yarn_common.model.dry_runs",
+    "Placement": "yarn_common.model.dry_runs",
+    "QueueEffect": "yarn_common.model.dry_runs",
     "ApplicationRow": "yarn_common.model.history",
+    "PreemptionList": "yarn_common.model.history",
+    "JobSummary": "yarn_common.model.history",
+    "TaskReport": "yarn_common.model.history",
     "ApplicationOverview": "yarn_common.model.overview",
     "Obstacle": "yarn_common.model.overview",
     "Overview": "yarn_common.model.overview",
     "QueueOverview": "yarn_common.model.overview",
     "UserOverview": "yarn_common.model.overview",
+    "QueueReport": "yarn_common.model.overview",
+    "ShareReport": "yarn_common.model.overview",
     "Action": "yarn_common.model.preemption",
     "Deadlock": "yarn_common.model.preemption",
     "Rule": "yarn_common.model.preemption",
@@ -69,21 +79,11 @@ _MODULE_OF = {
     "Reason": "yarn_common.model.refusals",
     "Refusal": "yarn_common.model.refusals",
     "ApplicationReport": "yarn_common.model.reports",
-    "ConfigEffect": "yarn_common.model.reports",
     "ContainerReport": "yarn_common.model.reports",
-    "JobPlan": "yarn_common.model.reports",
     "NodeReport": "yarn_common.model.reports",
-    "Placement": "yarn_common.model.reports",
     "Preemption": "yarn_common.model.reports",
-    "PreemptionList": "yarn_common.model.reports",
-    "QueueEffect": "yarn_common.model.reports",
-    "QueueReport": "yarn_common.model.reports",
-    "Reloaded": "yarn_common.model.reports",
-    "ShareReport": "yarn_common.model.reports",
     "Why": "yarn_common.model.reports",
     "ExitReason": "yarn_common.model.tasks",
-    "JobSummary": "yarn_common.model.tasks",
-    "TaskReport": "yarn_common.model.tasks",
     "TaskSet": "yarn_common.model.tasks",
     "TaskState": "yarn_common.model.tasks",
     "TryReport": "yarn_common.model.tasks",
@@ -128,13 +128,23 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from yarn_common.base.resources import Resources as Resources
     from yarn_common.errors import RecordIncomplete as RecordIncomplete
     from yarn_common.errors import TreadleError as TreadleError
+    from yarn_common.model.admin import Reloaded as Reloaded
     from yarn_common.model.asks import Ask as Ask
     from yarn_common.model.asks import AskKey as AskKey
+    from yarn_common.model.dry_runs import ConfigEffect as ConfigEffect
+    from yarn_common.model.dry_runs import JobPlan as JobPlan
+    from yarn_common.model.dry_runs import Placement as Placement
+    from yarn_common.model.dry_runs import QueueEffect as QueueEffect
     from yarn_common.model.history import ApplicationRow as ApplicationRow
+    from yarn_common.model.history import JobSummary as JobSummary
+    from yarn_common.model.history import PreemptionList as PreemptionList
+    from yarn_common.model.history import TaskReport as TaskReport
     from yarn_common.model.overview import ApplicationOverview as ApplicationOverview
     from yarn_common.model.overview import Obstacle as Obstacle
     from yarn_common.model.overview import Overview as Overview
     from yarn_common.model.overview import QueueOverview as QueueOverview
+    from yarn_common.model.overview import QueueReport as QueueReport
+    from yarn_common.model.overview import ShareReport as ShareReport
     from yarn_common.model.overview import UserOverview as UserOverview
     from yarn_common.model.preemption import Action as Action
     from yarn_common.model.preemption import Deadlock as Deadlock
@@ -152,21 +162,11 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from yarn_common.model.refusals import Reason as Reason
     from yarn_common.model.refusals import Refusal as Refusal
     from yarn_common.model.reports import ApplicationReport as ApplicationReport
-    from yarn_common.model.reports import ConfigEffect as ConfigEffect
     from yarn_common.model.reports import ContainerReport as ContainerReport
-    from yarn_common.model.reports import JobPlan as JobPlan
     from yarn_common.model.reports import NodeReport as NodeReport
-    from yarn_common.model.reports import Placement as Placement
     from yarn_common.model.reports import Preemption as Preemption
-    from yarn_common.model.reports import PreemptionList as PreemptionList
-    from yarn_common.model.reports import QueueEffect as QueueEffect
-    from yarn_common.model.reports import QueueReport as QueueReport
-    from yarn_common.model.reports import Reloaded as Reloaded
-    from yarn_common.model.reports import ShareReport as ShareReport
     from yarn_common.model.reports import Why as Why
     from yarn_common.model.tasks import ExitReason as ExitReason
-    from yarn_common.model.tasks import JobSummary as JobSummary
-    from yarn_common.model.tasks import TaskReport as TaskReport
     from yarn_common.model.tasks import TaskSet as TaskSet
     from yarn_common.model.tasks import TaskState as TaskState
     from yarn_common.model.tasks import TryReport as TryReport

@@ -15,7 +15,7 @@ from am_client.am.master import Master
 from am_client.client import Client, start_master
 from am_client.events import Event
 from yarn_common.errors import TreadleError
-from yarn_common.model.history import MAX_PAGE
+from yarn_common.model.tasks import MAX_PAGE
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -23,31 +23,21 @@ from yarn_common.base.units import parse_duration
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
 from yarn_common.model.asks import Ask
-from yarn_common.model.history import ApplicationQuery, ApplicationRow, TaskQuery
 from yarn_common.model.preemption import Victim
-from yarn_common.model.records import AppState, ConfigCheck, NodeChange, PlanRequest, PreemptionQuery
-from yarn_common.model.reports import (
-    ApplicationReport,
-    ConfigEffect,
-    ContainerReport,
-    JobPlan,
-    NodeReport,
-    Preemption,
-    PreemptionList,
-    QueueReport,
-    Rebalancing,
-    Reloaded,
-    Why,
-)
-from yarn_common.model.tasks import JobSummary, TaskReport, TaskState
+from yarn_common.model.records import AppState
+from yarn_common.model.reports import ApplicationReport, ContainerReport, NodeReport, Preemption, Why
+from yarn_common.model.tasks import TaskState
 from yarn_common.wire import convert, methods
 from yarn_common.wire import treadle_pb2 as ours
 from yarn_common.wire import yarn_pb2 as pb
 from yarn_common.wire.utf8 import printable
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A record takes time to define, so each method imports those that running a job does not need.
     from yarn_common.config.settings.model import Config
-    from yarn_common.model.overview import Overview
+    from yarn_common.model.admin import Reloaded
+    from yarn_common.model.dry_runs import ConfigEffect, JobPlan
+    from yarn_common.model.history import ApplicationRow, JobSummary, PreemptionList, TaskReport
+    from yarn_common.model.overview import Overview, QueueReport
     from yarn_common.model.usage import UsageReport
     from yarn_common.shared_logs import SharedLogs
 
@@ -114,12 +104,13 @@ class Client:
         name: str | None = None,
         since: float | None = None,
         oldest_first: bool = False,
-    ) -> Iterator[ApplicationRow]:
+    ) -> "Iterator[ApplicationRow]":
         """Yields the applications in the history that match, newest first. `since` leaves out what had ended by then.
 
         If the record has gaps, RecordIncomplete is raised after the last.
         """
         from am_client.results import record
+        from yarn_common.model.history import ApplicationQuery
 
         query = ApplicationQuery(
             states=tuple(map(_state, _as_tuple(states or ()))),
@@ -135,7 +126,7 @@ class Client:
         """Returns the report of one application."""
         return self._rm.report(self.find(application))
 
-    def summary(self, application: Application) -> JobSummary:
+    def summary(self, application: Application) -> "JobSummary":
         """Returns how many of an application's tasks are in each state, their commands, and the time that is left."""
         from am_client.transport import history
 
@@ -143,12 +134,13 @@ class Client:
 
     def tasks(
         self, application: Application, states: Iterable[TaskState | str] | None = None, *, task: str | None = None
-    ) -> Iterator[TaskReport]:
+    ) -> "Iterator[TaskReport]":
         """Yields an application's tasks in the job's order, each with its tries. `task` is as for `logs`.
 
         If the record has gaps, RecordIncomplete is raised after the last.
         """
         from am_client.results import record
+        from yarn_common.model.history import TaskQuery
 
         query = TaskQuery(
             application=self.find(application),
@@ -166,8 +158,10 @@ class Client:
         """Returns the nodes that the RM knows, in any state."""
         return self._rm.nodes()
 
-    def queues(self) -> list[QueueReport]:
+    def queues(self) -> "list[QueueReport]":
         """Returns every queue, with its shares and its use."""
+        from yarn_common.model.overview import QueueReport
+
         return self._rm.document(methods.QUEUES, ours.Empty(), list[QueueReport])
 
     def overview(self) -> "Overview":
@@ -211,8 +205,10 @@ class Client:
         """Returns the latest preemptions, oldest first: all, or those in which `application` lost or took room."""
         return list(self.preemption_list(application).preemptions)
 
-    def preemption_list(self, application: Application | None = None) -> PreemptionList:
+    def preemption_list(self, application: Application | None = None) -> "PreemptionList":
         """Returns what `preemptions` does, with whether there were earlier ones, and any gaps in the record."""
+        from yarn_common.model.history import PreemptionList, PreemptionQuery
+
         request = as_document(PreemptionQuery(None if application is None else self.find(application)))
         return self._rm.document(methods.PREEMPTIONS, request, PreemptionList)
 
@@ -283,8 +279,10 @@ class Client:
 
     # Dry runs
 
-    def plan(self, job: Job, *, attached: bool = False) -> JobPlan:
+    def plan(self, job: Job, *, attached: bool = False) -> "JobPlan":
         """Returns what `submit_job` would do with a job now, or with `attached`, `run_job`. Nothing changes."""
+        from yarn_common.model.dry_runs import JobPlan, PlanRequest
+
         request = PlanRequest(
             name=job.name,
             queue=job.queue or "",
@@ -293,15 +291,18 @@ class Client:
         )
         return self._rm.dry_run(methods.PLAN, as_document(request), JobPlan)
 
-    def plan_config(self, conf: "Config | Path | str") -> ConfigEffect:
+    def plan_config(self, conf: "Config | Path | str") -> "ConfigEffect":
         """Returns what would change, and who would be preempted, if the RM loaded `conf` now."""
         from yarn_common.config.writers.export import to_yaml
+        from yarn_common.model.dry_runs import ConfigCheck, ConfigEffect
 
         request = ConfigCheck(to_yaml(load_config(conf)))
         return self._rm.dry_run(methods.CHECK_CONFIG, as_document(request), ConfigEffect)
 
     def plan_rebalancing(self) -> list[Victim]:
         """Returns the containers that one round of rebalancing would requeue now."""
+        from yarn_common.model.dry_runs import Rebalancing
+
         return list(self._rm.dry_run(methods.REBALANCING, ours.Empty(), Rebalancing).victims)
 
     # Actions
@@ -337,8 +338,10 @@ class Client:
         )
         return self._rm.call(methods.UPDATE_PRIORITY, request).application_priority.priority
 
-    def reload(self) -> Reloaded:
+    def reload(self) -> "Reloaded":
         """Has the RM read its configuration again. If that is invalid, this raises and nothing changes."""
+        from yarn_common.model.admin import Reloaded
+
         return self._rm.document(methods.RELOAD, ours.Empty(), Reloaded)
 
     def change_node(
@@ -359,6 +362,8 @@ class Client:
         A draining node gets no new containers. `decommission` drains it and shuts its NM down once it is empty, or
         after `timeout`.
         """
+        from yarn_common.model.admin import NodeChange
+
         change = NodeChange(
             name=name,
             set_labels=dict(set_labels or {}),

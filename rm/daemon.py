@@ -11,7 +11,7 @@ from typing import Protocol
 from twisted.internet import defer, task
 from twisted.internet.interfaces import IDelayedCall
 
-from rm.accounting.load_recorder import Recorder
+from rm.accounting.load_recorder import LoadRecorder
 from rm.files.blob_store import FileStore
 from rm.files.file_service import FileService
 from rm.history.keeper import History
@@ -134,7 +134,7 @@ class ResourceManager:
         self._files: FileService | None = None
         self._services: RmServices | None = None
         monitoring = self._config.monitoring
-        recorder = Recorder(monitoring.load_dir, monitoring.load_size << 20) if monitoring.load_dir else None
+        recorder = LoadRecorder(monitoring.load_dir, monitoring.load_size << 20) if monitoring.load_dir else None
         self._access = access = node_access(self._config)  # For the RM's own calls, to nodes and to other RMs.
         self.history = history = History(reactor, folder.path, self._settle_soon, self._break_down)
         self.manager = manager = Manager(

@@ -125,7 +125,7 @@ def returned_records(actor):
     exported = {name: getattr(am_client, name) for name in am_client.__all__}
     for method in filter(callable, (getattr(actor, name) for name in members(actor))):
         hint = method.__annotations__["return"]
-        yield from records_in(exported[hint] if isinstance(hint, str) else hint)
+        yield from records_in(eval(hint, vars(typing) | exported) if isinstance(hint, str) else hint)
 
 
 @pytest.mark.parametrize("actor", ["AsyncClient", "AsyncMaster", "Client", "Master"])

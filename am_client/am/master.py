@@ -21,10 +21,9 @@ from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, RmCli
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import AttemptNotFound, InvalidInput, InvalidToken, TreadleError
 from yarn_common.model.asks import Ask
-from yarn_common.model.history import MAX_TASK_NAME, TaskLaunch
 from yarn_common.model.records import Container, FinalStatus, Token
 from yarn_common.model.reports import NodeReport, Why
-from yarn_common.model.tasks import ExitReason
+from yarn_common.model.tasks import MAX_TASK_NAME, ExitReason, TaskLaunch
 from yarn_common.security import tokens
 from yarn_common.wire import methods
 from yarn_common.wire import treadle_pb2 as ours

@@ -5,8 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from yarn_common.errors import NoSuchMethod
-from yarn_common.model.history import MAX_PAGE, MAX_UPDATE, TaskLaunch, TaskUpdate, TaskVerdict
-from yarn_common.model.tasks import TaskSet
+from yarn_common.model.tasks import MAX_PAGE, MAX_UPDATE, TaskLaunch, TaskSet, TaskUpdate, TaskVerdict
 
 Entry = TaskSet | TaskLaunch | TaskVerdict
 

@@ -16,10 +16,10 @@ from am_client.transport.rm_client import QUICK_TIMEOUT, RESTART_PATIENCE, RmCli
 from yarn_common.base.ids import Address
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidMasterRequest, NotRegistered
-from yarn_common.model.history import TaskUpdate
 from yarn_common.model.records import Container, FinalStatus, Token
 from yarn_common.model.refusals import Pending
 from yarn_common.model.reports import PreemptionNews, PreemptionStep
+from yarn_common.model.tasks import TaskUpdate
 from yarn_common.rpc import backoff
 from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.rpc.blocking_failover import LeaderChannel

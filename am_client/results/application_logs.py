@@ -28,9 +28,9 @@ from yarn_common.errors import (
     Unreachable,
     shown,
 )
-from yarn_common.model.history import TaskQuery, TryQuery
+from yarn_common.model.history import JobSummary, TaskQuery, TryQuery
 from yarn_common.model.records import Manifest
-from yarn_common.model.tasks import ExitReason, JobSummary, TryReport
+from yarn_common.model.tasks import ExitReason, TryReport
 
 RECORD_INTERVAL = 0.2  # How often a follower asks the RM what has begun and ended.
 

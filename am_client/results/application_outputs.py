@@ -17,10 +17,10 @@ from am_client.transport.rm_client import RmClient, application_request
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.errors import AccessDenied, ApplicationNotFound, NoSuchMethod, TreadleError, Unreachable
-from yarn_common.model.history import TaskQuery
+from yarn_common.model.history import JobSummary, TaskQuery, TaskReport
 from yarn_common.model.outputs import ARCHIVE_NAME, MAX_MARKED
 from yarn_common.model.records import FinalStatus
-from yarn_common.model.tasks import JobSummary, TaskReport, TaskState, TryReport
+from yarn_common.model.tasks import TaskState, TryReport
 from yarn_common.wire import methods
 
 MAX_NAMED = 1000  # Tasks whose missing outputs get a line each. The rest are counted.

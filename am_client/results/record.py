@@ -19,10 +19,10 @@ from yarn_common.errors import (
     did_you_mean,
     shown,
 )
-from yarn_common.model.history import ApplicationQuery, ApplicationRow, TaskQuery
+from yarn_common.model.history import ApplicationQuery, ApplicationRow, JobSummary, TaskQuery, TaskReport
 from yarn_common.model.records import FinalStatus
 from yarn_common.model.reports import ApplicationReport
-from yarn_common.model.tasks import MASTER_TASK, JobSummary, TaskReport
+from yarn_common.model.tasks import MASTER_TASK
 from yarn_common.security.user import current_user
 from yarn_common.wire.utf8 import printable
 

@@ -18,8 +18,7 @@ from am_client.stock.core.past import Past, PastTry
 from am_client.stock.core.tries import Setbacks, task_name
 from yarn_common.base.ids import ContainerId
 from yarn_common.errors import InvalidInput
-from yarn_common.model.history import TaskLaunch, TaskVerdict
-from yarn_common.model.tasks import ExitReason, TaskState
+from yarn_common.model.tasks import ExitReason, TaskLaunch, TaskState, TaskVerdict
 
 SUPERSEDED = 2
 

@@ -31,9 +31,8 @@ from am_client.stock.core.tries import Try
 from yarn_common.base.units import format_duration
 from yarn_common.errors import TreadleError
 from yarn_common.model.explain import explain
-from yarn_common.model.history import TaskLaunch, TaskVerdict
 from yarn_common.model.records import Container
-from yarn_common.model.tasks import ExitReason, TaskSet
+from yarn_common.model.tasks import ExitReason, TaskLaunch, TaskSet, TaskVerdict
 
 STOP_TIMEOUT = 30.0  # How long a failed job waits for its other tasks to go.
 NODES_MAX_AGE = 2.0  # Failures in quick succession share one listing of the nodes.

@@ -7,10 +7,8 @@ from am_client.jobs import Job
 from am_client.stock.checkpoint import SUPERSEDED, Checkpoint
 from am_client.stock.core.past import Past
 from am_client.stock.runner import task_sets
-from am_client.transport.history import try_pages
 from am_client.transport.rm_client import RESTART_PATIENCE
 from yarn_common.errors import NoSuchMethod
-from yarn_common.model.history import TryQuery
 
 NO_RECORD = "This RM keeps no record of tasks, so this attempt runs the whole job again."
 UNNAMED = "An earlier attempt did not say which tasks its containers ran."
@@ -29,6 +27,9 @@ def take_over(master: Master, job: Job) -> Takeover:
     if master.attempt.number == 1:
         session.save_checkpoint(Checkpoint().as_superseded())  # A node of release 0.1.0 may get the next attempt.
         return Takeover(past)
+    from am_client.transport.history import try_pages  # A first attempt starts sooner without these.
+    from yarn_common.model.history import TryQuery
+
     checkpoint = Checkpoint.parse(session.load_checkpoint())
     checkpoint.add_to(past)
     # Once the RM has stored these, it has stored all that it knew before, and the reading below misses none of it.

@@ -10,8 +10,16 @@ import attrs
 
 from am_client.transport.rm_client import RmClient, application_request, as_document
 from yarn_common.base.ids import ApplicationId
-from yarn_common.model.history import ApplicationPage, ApplicationQuery, TaskPage, TaskQuery, TryPage, TryQuery
-from yarn_common.model.tasks import JobSummary, TaskReport
+from yarn_common.model.history import (
+    ApplicationPage,
+    ApplicationQuery,
+    JobSummary,
+    TaskPage,
+    TaskQuery,
+    TaskReport,
+    TryPage,
+    TryQuery,
+)
 from yarn_common.wire import methods
 
 BETWEEN_PAGES = 60.0  # The least patience once a listing has begun, so that it outlasts a restart of the RM.

@@ -38,7 +38,7 @@ STOP_TIMEOUT = 5.0
 _Event = tuple[Callable[..., None], tuple[Any, ...]]
 
 
-class Recorder:
+class LoadRecorder:
     """Records what the cluster runs, for the simulator to replay.
 
     Each event is taken down in frozen values, so the thread that writes it never looks at the RM's state.

@@ -45,7 +45,7 @@ class _Charge:
 
 
 class LoadLog(Protocol):
-    """Where the events of the recorded load go. None of these may block. `load_recorder.Recorder` is the real one."""
+    """Where the events of the recorded load go. None of these may block. `LoadRecorder` is the real one."""
 
     @property
     def is_failing(self) -> bool: ...

@@ -28,17 +28,19 @@ from yarn_common.base.units import Seconds
 from yarn_common.errors import InvalidInput, RemoteError
 from yarn_common.model.history import (
     ENDED_CONTAINERS_SHOWN,
-    MAX_PAGE,
     ApplicationPage,
     ApplicationQuery,
     ApplicationRow,
+    JobSummary,
+    PreemptionList,
     TaskPage,
     TaskQuery,
+    TaskReport,
     TryPage,
     TryQuery,
 )
-from yarn_common.model.reports import ContainerReport, Preemption, PreemptionList
-from yarn_common.model.tasks import JobSummary, TaskReport, TryReport
+from yarn_common.model.reports import ContainerReport, Preemption
+from yarn_common.model.tasks import MAX_PAGE, TryReport
 from yarn_common.telemetry.metrics import MetricsPage
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ from rm.scheduler.state.messages import NodeSpec
 from yarn_common.base.labels import Effect, check_labels, check_word, parse_taint, parse_toleration
 from yarn_common.base.resources import Resources, parse_amounts
 from yarn_common.errors import InvalidInput, did_you_mean
+from yarn_common.model.admin import NodeChange
 from yarn_common.model.asks import ANYWHERE
-from yarn_common.model.records import NodeChange
 
 MAX_LABELS = 256  # And taints.
 

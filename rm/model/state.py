@@ -31,6 +31,7 @@ from rm.scheduler.state.messages import NodeSpec
 from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.model.asks import ANYWHERE, AskKey, Row
+from yarn_common.model.history import AttemptReport
 from yarn_common.model.launch import LaunchContext
 from yarn_common.model.preemption import Victim
 from yarn_common.model.records import (
@@ -44,10 +45,7 @@ from yarn_common.model.records import (
     Used,
 )
 from yarn_common.model.refusals import Pending
-from yarn_common.model.reports import (
-    AttemptReport,
-    PreemptionStep,
-)
+from yarn_common.model.reports import PreemptionStep
 from yarn_common.model.rules import NO_RULES, Rules
 
 # For each application:

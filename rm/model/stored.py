@@ -16,9 +16,10 @@ from yarn_common.base.units import Seconds
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
 from yarn_common.model.asks import AM_KEY, Ask, Row
+from yarn_common.model.history import AttemptReport
 from yarn_common.model.launch import LaunchContext, LocalFile
 from yarn_common.model.records import AppState, ContainerStatus, FinalStatus, StopCause, SubmitOptions
-from yarn_common.model.reports import AttemptReport, ContainerReport
+from yarn_common.model.reports import ContainerReport
 from yarn_common.model.rules import NO_RULES, Rules
 
 MAX_LAUNCH = 880_000  # Bytes.

@@ -15,11 +15,11 @@ from yarn_common.model.overview import (
     ApplicationOverview,
     Overview,
     QueueOverview,
+    QueueReport,
     UserOverview,
     dominant_share,
 )
 from yarn_common.model.records import NodeState
-from yarn_common.model.reports import QueueReport
 
 MAX_LINES = 50  # Of users, and of running applications.
 MAX_WAITING = 20

@@ -8,8 +8,7 @@ from rm.model.state import Submission
 from rm.scheduler import forecast
 from yarn_common.config.settings.model import Config
 from yarn_common.model.asks import AM_KEY
-from yarn_common.model.records import PlanRequest
-from yarn_common.model.reports import ConfigEffect, JobPlan, QueueEffect, Rebalancing
+from yarn_common.model.dry_runs import ConfigEffect, JobPlan, PlanRequest, QueueEffect, Rebalancing
 
 
 def plan(copy: Manager, user: str, request: PlanRequest) -> JobPlan:

@@ -8,7 +8,7 @@ from yarn_common.base.resources import Resources
 from yarn_common.config.settings.classes import PreemptionConfig
 from yarn_common.config.settings.queues import Percent, QueueConfig, Weight
 from yarn_common.config.settings.scheduler import Calculator
-from yarn_common.model.reports import QueueReport
+from yarn_common.model.overview import QueueReport
 
 _UNLIMITED = 2**31 - 1
 

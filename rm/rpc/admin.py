@@ -24,8 +24,7 @@ from yarn_common.base.resources import Resources, parse_amounts
 from yarn_common.config.settings.model import Config
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput
-from yarn_common.model.records import NodeChange
-from yarn_common.model.reports import Reloaded
+from yarn_common.model.admin import NodeChange, Reloaded
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller
 from yarn_common.telemetry.logs import audit

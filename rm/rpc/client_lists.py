@@ -19,7 +19,8 @@ from rm.rpc.history_service import long_document
 from rm.runtime.cooperative import Cooperator
 from rm.runtime.snapshots import Forks
 from yarn_common.documents import codec
-from yarn_common.model.records import NodeState, PreemptionQuery
+from yarn_common.model.history import PreemptionQuery
+from yarn_common.model.records import NodeState
 from yarn_common.rpc.server import Server
 from yarn_common.security import tokens
 from yarn_common.security.tokens import Caller

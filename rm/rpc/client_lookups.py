@@ -13,7 +13,8 @@ from rm.model.state import Application, LiveContainer, TrackedNode
 from rm.runtime.cooperative import Cooperator
 from yarn_common.base.ids import AttemptId
 from yarn_common.errors import AttemptNotFound, RemoteError
-from yarn_common.model.reports import AttemptReport, ContainerReport
+from yarn_common.model.history import AttemptReport
+from yarn_common.model.reports import ContainerReport
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import convert, methods

@@ -10,7 +10,7 @@ from rm.queries import dry_runs
 from rm.runtime.snapshots import Forks
 from yarn_common.config.load import from_data
 from yarn_common.documents import codec, yaml_file
-from yarn_common.model.records import ConfigCheck, PlanRequest
+from yarn_common.model.dry_runs import ConfigCheck, PlanRequest
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import methods

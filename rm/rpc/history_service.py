@@ -17,16 +17,8 @@ from rm.runtime.cooperative import Cooperator
 from yarn_common.base.ids import AttemptId
 from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, InvalidInput
-from yarn_common.model.history import (
-    MAX_PAGE,
-    MAX_SET_SIZE,
-    MAX_UPDATE,
-    ApplicationQuery,
-    TaskQuery,
-    TaskUpdate,
-    TryQuery,
-)
-from yarn_common.model.tasks import TaskState
+from yarn_common.model.history import ApplicationQuery, TaskQuery, TryQuery
+from yarn_common.model.tasks import MAX_PAGE, MAX_SET_SIZE, MAX_UPDATE, TaskState, TaskUpdate
 from yarn_common.process.threads import Threads
 from yarn_common.rpc.server import Server
 from yarn_common.security.tokens import Caller

@@ -9,7 +9,7 @@ from rm.store.interface import StoreError
 from rm.store.journal import Journal
 from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, InvalidInput, RemoteError
-from yarn_common.model.issued_tokens import NewToken, Revocation, TokenRequest
+from yarn_common.model.admin import NewToken, Revocation, TokenRequest
 from yarn_common.rpc.server import Server
 from yarn_common.security.credentials import token_to_text
 from yarn_common.security.secret import ClusterSecret

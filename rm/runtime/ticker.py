@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from twisted.internet import task
 
-from rm.accounting.load_recorder import Recorder
+from rm.accounting.load_recorder import LoadRecorder
 from rm.lifecycle.manager import Manager
 from yarn_common.telemetry import logs
 from yarn_common.twisted_types import Reactor
@@ -17,7 +17,7 @@ class Ticker:
     """Once a second, ticks the observer, flushes the load recorder, and applies reloaded settings for logging."""
 
     def __init__(
-        self, reactor: Reactor, manager: Manager, recorder: Recorder | None, settle: Callable[[], None]
+        self, reactor: Reactor, manager: Manager, recorder: LoadRecorder | None, settle: Callable[[], None]
     ) -> None:
         self._reactor = reactor
         self._manager = manager

@@ -23,9 +23,9 @@ from yarn_common.base.resources import MEMORY, VCORES, Resources
 from yarn_common.config.settings.model import Config
 from yarn_common.config.settings.queues import Ordering, QueueConfig
 from yarn_common.model.asks import AskKey, Row
+from yarn_common.model.overview import QueueReport
 from yarn_common.model.preemption import Action, Deadlock, Victim
 from yarn_common.model.refusals import Pending, Reason
-from yarn_common.model.reports import QueueReport
 from yarn_common.model.rules import Rules
 from yarn_common.plugin import Plugin
 

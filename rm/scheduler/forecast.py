@@ -11,8 +11,8 @@ from rm.scheduler.structures.deadlines import Deadlines
 from yarn_common.base.units import Seconds
 from yarn_common.config.settings.model import Config
 from yarn_common.model.asks import AM_KEY, Row, ask_name
+from yarn_common.model.dry_runs import JobPlan, Placement
 from yarn_common.model.preemption import Action, Victim
-from yarn_common.model.reports import JobPlan, Placement
 
 # A forecast looks no further than the notice and grace of the preemptions that follow at once, and this many rounds.
 MAX_ROUNDS = 100

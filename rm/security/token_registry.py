@@ -7,7 +7,7 @@ from rm.model.bounds import MAX_NAME, check_length, check_name
 from rm.store.journal import Journal, RecordKind
 from yarn_common.base.units import format_duration
 from yarn_common.errors import InvalidInput
-from yarn_common.model.issued_tokens import IssuedToken, Revocation, TokenRequest
+from yarn_common.model.admin import IssuedToken, Revocation, TokenRequest
 
 TOKENS = RecordKind("tokens", IssuedToken)
 MAX_TOKENS = 20_000

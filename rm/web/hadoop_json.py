@@ -9,8 +9,9 @@ from rm.queries.queue_capacities import QueueView, fraction
 from yarn_common import __version__
 from yarn_common.base.resources import HADOOP_NAMES, MEMORY, Resources
 from yarn_common.config.settings.scheduler import Calculator
+from yarn_common.model.history import AttemptReport
 from yarn_common.model.records import AppState, NodeState
-from yarn_common.model.reports import ApplicationReport, AttemptReport, ContainerReport, NodeReport
+from yarn_common.model.reports import ApplicationReport, ContainerReport, NodeReport
 from yarn_common.wire import convert
 
 HADOOP_VERSION = "3.5.0"  # The release whose protocol is spoken.

@@ -9,9 +9,9 @@ from rm.web import handlers
 from yarn_common.base.ids import ApplicationId
 from yarn_common.documents.codec import unstructure
 from yarn_common.errors import InvalidInput
-from yarn_common.model.history import MAX_PAGE, ApplicationQuery, TaskQuery, TryQuery
+from yarn_common.model.history import ApplicationQuery, TaskQuery, TryQuery
 from yarn_common.model.records import AppState, FinalStatus
-from yarn_common.model.tasks import TaskState
+from yarn_common.model.tasks import MAX_PAGE, TaskState
 
 _PAGING = "cursor", "limit"
 

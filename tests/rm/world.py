@@ -2,7 +2,7 @@
 
 import attrs
 
-from rm.accounting.load_recorder import Recorder
+from rm.accounting.load_recorder import LoadRecorder
 from rm.lifecycle import audit
 from rm.lifecycle.manager import Manager
 from rm.lifecycle.peers.am_tracker import AllocateCall
@@ -46,7 +46,7 @@ class World:
     def make_manager(self, site, **parts):
         config = self.config(site)
         folder, size = config.monitoring.load_dir, config.monitoring.load_size << 20
-        recorder = Recorder(folder, size) if folder else None
+        recorder = LoadRecorder(folder, size) if folder else None
         return Manager(
             config, self, host_users, secret=node_access(config).secret, recorder=recorder, history=self.record, **parts
         )

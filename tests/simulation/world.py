@@ -16,7 +16,7 @@ from tests.simulation.network import Network
 from tests.simulation.nodes import MEMORY, Node
 from yarn_common.base.resources import Resources
 from yarn_common.config.load import from_data
-from yarn_common.model.records import NodeChange
+from yarn_common.model.admin import NodeChange
 from yarn_common.model.tasks import MASTER_TASK, TaskState
 
 STEPS = 55

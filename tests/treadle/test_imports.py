@@ -22,6 +22,7 @@ IN_NO_CLIENT = [
     "ssl",
     "psutil",
     "shutil",
+    *(f"yarn_common.model.{name}" for name in ("admin", "dry_runs", "history", "overview", "usage")),
     "tarfile",
     "logging",
     "rm",

@@ -12,8 +12,8 @@ from tools.benchmarks.processes import Failed, timed
 from tools.benchmarks.sizes import Sizes
 from yarn_common.base.ids import ApplicationId
 from yarn_common.documents import codec
-from yarn_common.model.history import ApplicationQuery, TaskQuery
-from yarn_common.model.tasks import JobSummary, TaskState
+from yarn_common.model.history import ApplicationQuery, JobSummary, TaskQuery
+from yarn_common.model.tasks import TaskState
 from yarn_common.rpc.blocking_channel import Channel
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb

@@ -32,10 +32,10 @@ from yarn_common.config.settings.model import Config
 from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput, did_you_mean
 from yarn_common.model.asks import AM_KEY, ANYWHERE, Row, ask_name
-from yarn_common.model.explain import explain, explain_plan, explain_victim
+from yarn_common.model.dry_runs import JobPlan, explain_plan
+from yarn_common.model.explain import explain, explain_victim
 from yarn_common.model.records import StopCause
 from yarn_common.model.refusals import Pending
-from yarn_common.model.reports import JobPlan
 from yarn_common.plugin import Plugin, Unplaceable
 
 

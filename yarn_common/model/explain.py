@@ -1,16 +1,12 @@
-"""Puts refusals, preemptions, plans and deadlocks into sentences."""
+"""Puts refusals, preemptions and deadlocks into sentences."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import assert_never
-
-import attrs
 
 from yarn_common.base.resources import describe_amount
 from yarn_common.base.units import format_duration
 from yarn_common.model.preemption import Action, Deadlock, Rule, Safety, Victim
 from yarn_common.model.refusals import Pending, Reason, Refusal, RefusalCase
-from yarn_common.model.reports import JobPlan
 
 _MAX_VICTIMS = 10
 _SAFETIES = {
@@ -93,18 +89,6 @@ def _because(victim: Victim) -> str:
         Rule.USER_SHARE: f"its user had more than their share of queue {victim.queue}",
         Rule.REBALANCE: victim.taker,
     }[victim.rule]
-
-
-def explain_plan(plan: JobPlan) -> str:
-    lines = [f"In queue {plan.queue}:"]
-    for (ask, node, starts_in), count in Counter(map(attrs.astuple, plan.placements)).items():
-        when = f"in {format_duration(starts_in)}" if starts_in else "at once"
-        lines.append(f"{ask}: {counted(count, 'container')} would start on {node} {when}.")
-    lines += [f"Victim: {describe_victim(victim)}" for victim in plan.victims]
-    for pending in plan.pending:
-        head = f"{pending.name}: {counted(pending.count, 'container')} of {pending.resources} would wait."
-        lines += [head, *explain(pending).split("\n")[1:]]
-    return "\n".join(lines)
 
 
 def explain_deadlock(deadlock: Deadlock) -> str:

@@ -1,21 +1,50 @@
-"""What is asked of the RM's record of applications and tasks, what it answers, and what an AM adds to it.
+"""What is asked of the RM's record of applications and tasks, and what it answers.
 
 Answers come in pages. A page's `cursor` goes into the next query, and means nothing to anyone but the RM. A page's
-`gaps` are sentences, one for each part of the record that is known to be missing.
+`gaps` are sentences, one for each part of the record that is known to be missing. Times are seconds since the Unix
+epoch, and memory is MiB.
 """
+
+from collections.abc import Mapping
 
 import attrs
 
-from yarn_common.base.ids import ApplicationId, ContainerId
+from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
+from yarn_common.base.resources import Resources
+from yarn_common.base.units import Seconds
 from yarn_common.model.records import AppState, FinalStatus
-from yarn_common.model.reports import ApplicationReport
-from yarn_common.model.tasks import TaskReport, TaskSet, TaskState, TryReport
+from yarn_common.model.reports import ApplicationReport, Preemption
+from yarn_common.model.tasks import MAX_PAGE, TaskSet, TaskState, TryReport
 
-MAX_PAGE = 500  # Rows in one answer, and entries in one `TaskUpdate`.
 ENDED_CONTAINERS_SHOWN = 200  # In a list of an application's containers. They are those that ended last.
-MAX_UPDATE = 8 << 20  # Characters of JSON in one `TaskUpdate`.
-MAX_SET_SIZE = 10**9  # Tasks in one `TaskSet`.
-MAX_TASK_NAME = 1024  # Characters. The record keeps no more of a longer name.
+
+
+@attrs.frozen(kw_only=True)
+class TaskReport:
+    """A task, with its latest tries in order. A container that ended without ever starting is no try."""
+
+    task: str
+    state: TaskState
+    resources: Resources  # What it asks for.
+    tries: tuple[TryReport, ...] = ()
+    earlier_tries: int = 0  # How many are left out. A query with `before_try` gives them.
+
+
+@attrs.frozen(kw_only=True)
+class JobSummary:
+    """An application's tasks at a glance.
+
+    AMs are not counted. Nor are containers with no name in a job that declares its tasks: each ran one of those.
+    """
+
+    counts: Mapping[TaskState, int]
+    is_waiting: bool  # It has not ended, and none of its tasks has started.
+    sets: tuple[TaskSet, ...] = ()  # The first of the job's.
+    more_sets: int = 0
+    # It began under a release that kept no record, so tries may be missing, and readers also list its nodes.
+    predates_record: bool = False
+    time_left: Seconds | None = None  # Until the first running task reaches its time limit.
+    gaps: tuple[str, ...] = ()  # A sentence for each part of the record that is known to be missing.
 
 
 @attrs.frozen(kw_only=True)
@@ -95,31 +124,29 @@ class TryPage:
 
 
 @attrs.frozen(kw_only=True)
-class TaskLaunch:
-    """That an AM is about to run a task in a container."""
-
-    container: ContainerId
-    task: str
-    number: int | None = None  # Which try it is. By default, the one after the task's latest.
-
-
-@attrs.frozen(kw_only=True)
-class TaskVerdict:
-    """What an AM has decided about a task after one of its tries. A later try makes it void."""
-
-    task: str
-    after_try: int  # 0 for a task that has had none.
-    state: TaskState  # WAITING to run again, FAILED for good, CANCELLED, or SUCCEEDED in a try that is not recorded.
+class AttemptReport:
+    id: AttemptId
+    state: str  # In Hadoop's words: SCHEDULED, LAUNCHED, RUNNING, FINISHED, FAILED or KILLED.
+    diagnostics: str
+    host: str
+    port: int
+    tracking_url: str
+    master: ContainerId | None
+    node: str  # Its AM's, if it has one.
+    address: Address | None
+    start_time: float
+    finish_time: float | None
 
 
-@attrs.frozen(kw_only=True)
-class TaskUpdate:
-    """What an AM adds to the record in one call. Repeating it changes nothing.
+@attrs.frozen
+class PreemptionList:
+    preemptions: tuple[Preemption, ...]  # Oldest first.
+    has_earlier: bool = False  # Whether the record has more than these, the latest.
+    gaps: tuple[str, ...] = ()  # A sentence for each part of the record that is known to be missing.
 
-    A task of a declared set waits until it is launched. After a try that ends badly it waits again, until a verdict
-    or the application's end says otherwise. Any other task is in the state of its latest try.
-    """
 
-    sets: tuple[TaskSet, ...] = ()  # In the job's order. A name that is known keeps its place.
-    launches: tuple[TaskLaunch, ...] = ()
-    verdicts: tuple[TaskVerdict, ...] = ()
+@attrs.frozen
+class PreemptionQuery:
+    """A request for the recent preemptions."""
+
+    application: ApplicationId | None = None  # Only those in which it is the victim or the taker.

@@ -8,6 +8,35 @@ from yarn_common.base.ids import ApplicationId
 from yarn_common.base.resources import Resources
 
 
+@attrs.frozen
+class ShareReport:
+    """The guarantee, the limits and the use of one queue in one partition."""
+
+    guarantee: Resources
+    maximum: Resources
+    used: Resources
+    pending: Resources
+    held: Resources
+    total: Resources  # The partition's.
+    am_used: Resources
+    am_limit: Resources
+    users: Mapping[str, Resources]  # What each uses, in a leaf.
+
+
+@attrs.frozen(kw_only=True)
+class QueueReport:
+    path: str
+    is_leaf: bool
+    guarantee: Resources
+    maximum: Resources
+    used: Resources
+    pending: Resources
+    running_applications: int
+    waiting_applications: int
+    state: str  # running, draining or stopped
+    partitions: Mapping[str, ShareReport]  # The amounts above are the sums of these. "" is the default one.
+
+
 @attrs.frozen(kw_only=True)
 class QueueOverview:
     path: str

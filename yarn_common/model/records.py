@@ -98,23 +98,6 @@ class NodeDescription:
 
 
 @attrs.frozen(kw_only=True)
-class NodeChange:
-    """An operator's change to a running node. What is left out stays as it is."""
-
-    name: str
-    set_labels: Mapping[str, str] = attrs.field(factory=dict)
-    remove_labels: tuple[str, ...] = ()  # Keys.
-    add_taints: tuple[str, ...] = ()  # Each replaces any with the same key and effect.
-    remove_taints: tuple[str, ...] = ()  # `key`, `key=value`, `key:effect` or a whole taint.
-    partition: str | None = None  # "" is the default partition.
-    draining: bool | None = None  # A draining node keeps its containers and gets no new ones.
-    # It drains, and is shut down once it is empty or `timeout` has passed. To call that off, stop the draining.
-    decommission: bool = False
-    timeout: Seconds | None = None  # By default, the cluster's.
-    resources: Resources | None = None  # In place of what its NM declares.
-
-
-@attrs.frozen(kw_only=True)
 class SubmitOptions:
     """What Treadle adds to Hadoop's submission."""
 
@@ -132,33 +115,6 @@ class SubmitOptions:
     # Its AM's next attempt carries on where the last left off. So the limit on attempts does not apply, and it fails
     # only if its AM keeps failing with no progress. It also hears of a success that a lost node comes back with.
     resumes: bool = False
-
-
-@attrs.frozen(kw_only=True)
-class PlanRequest:
-    """A job that might be submitted. Its AM would ask for all of `options.asks` as soon as it ran."""
-
-    queue: str = ""
-    name: str = ""
-    tags: tuple[str, ...] = ()
-    priority: int | None = None
-    partition: str | None = None  # For its asks that name none.
-    am: Ask | None = None  # None for an unmanaged AM.
-    options: SubmitOptions = attrs.field(factory=SubmitOptions)
-
-
-@attrs.frozen
-class ConfigCheck:
-    """A request to say what loading a configuration would do."""
-
-    yaml: str  # A whole configuration, as `to_yaml` writes it.
-
-
-@attrs.frozen
-class PreemptionQuery:
-    """A request for the recent preemptions."""
-
-    application: ApplicationId | None = None  # Only those in which it is the victim or the taker.
 
 
 @attrs.frozen

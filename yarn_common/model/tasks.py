@@ -1,10 +1,6 @@
-"""The record of an application's tasks: each try of each, how it ended, what it used and what it left.
-
-Times are seconds since the Unix epoch, and memory is MiB.
-"""
+"""A job's tasks: their states, their tries, and what an AM tells the RM's record of them."""
 
 import enum
-from collections.abc import Mapping
 
 import attrs
 
@@ -12,6 +8,11 @@ from yarn_common.base.ids import ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.base.units import Seconds
 from yarn_common.model.records import ExitStatus, Manifest, StopCause
+
+MAX_PAGE = 500  # Rows in one answer, and entries in one `TaskUpdate`.
+MAX_UPDATE = 8 << 20  # Characters of JSON in one `TaskUpdate`.
+MAX_SET_SIZE = 10**9  # Tasks in one `TaskSet`.
+MAX_TASK_NAME = 1024  # Characters. The record keeps no more of a longer name.
 
 MASTER_TASK = "am"  # The task whose tries are an application's AMs.
 
@@ -80,6 +81,48 @@ class TaskState(enum.StrEnum):
 
 
 @attrs.frozen(kw_only=True)
+class TaskSet:
+    """The tasks that share a name in a job: `name.0` and those after it."""
+
+    name: str
+    count: int
+    resources: Resources
+    command: str = ""  # As a shell would show it. A long one is cut short.
+    outputs: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class TaskLaunch:
+    """That an AM is about to run a task in a container."""
+
+    container: ContainerId
+    task: str
+    number: int | None = None  # Which try it is. By default, the one after the task's latest.
+
+
+@attrs.frozen(kw_only=True)
+class TaskVerdict:
+    """What an AM has decided about a task after one of its tries. A later try makes it void."""
+
+    task: str
+    after_try: int  # 0 for a task that has had none.
+    state: TaskState  # WAITING to run again, FAILED for good, CANCELLED, or SUCCEEDED in a try that is not recorded.
+
+
+@attrs.frozen(kw_only=True)
+class TaskUpdate:
+    """What an AM adds to the record in one call. Repeating it changes nothing.
+
+    A task of a declared set waits until it is launched. After a try that ends badly it waits again, until a verdict
+    or the application's end says otherwise. Any other task is in the state of its latest try.
+    """
+
+    sets: tuple[TaskSet, ...] = ()  # In the job's order. A name that is known keeps its place.
+    launches: tuple[TaskLaunch, ...] = ()
+    verdicts: tuple[TaskVerdict, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
 class TryReport:
     """One run of a task, in one container. What is not known yet, or never was, is None."""
 
@@ -98,42 +141,3 @@ class TryReport:
     cpu_seconds: float | None = None
     peak_memory: int | None = None
     manifest: Manifest | None = None  # Once it has ended on Treadle's NM.
-
-
-@attrs.frozen(kw_only=True)
-class TaskReport:
-    """A task, with its latest tries in order. A container that ended without ever starting is no try."""
-
-    task: str
-    state: TaskState
-    resources: Resources  # What it asks for.
-    tries: tuple[TryReport, ...] = ()
-    earlier_tries: int = 0  # How many are left out. A query with `before_try` gives them.
-
-
-@attrs.frozen(kw_only=True)
-class TaskSet:
-    """The tasks that share a name in a job: `name.0` and those after it."""
-
-    name: str
-    count: int
-    resources: Resources
-    command: str = ""  # As a shell would show it. A long one is cut short.
-    outputs: tuple[str, ...] = ()
-
-
-@attrs.frozen(kw_only=True)
-class JobSummary:
-    """An application's tasks at a glance.
-
-    AMs are not counted. Nor are containers with no name in a job that declares its tasks: each ran one of those.
-    """
-
-    counts: Mapping[TaskState, int]
-    is_waiting: bool  # It has not ended, and none of its tasks has started.
-    sets: tuple[TaskSet, ...] = ()  # The first of the job's.
-    more_sets: int = 0
-    # It began under a release that kept no record, so tries may be missing, and readers also list its nodes.
-    predates_record: bool = False
-    time_left: Seconds | None = None  # Until the first running task reaches its time limit.
-    gaps: tuple[str, ...] = ()  # A sentence for each part of the record that is known to be missing.

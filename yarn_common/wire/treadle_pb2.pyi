@@ -26,7 +26,7 @@ global___Empty = Empty
 
 @typing.final
 class Document(google.protobuf.message.Message):
-    """A record of yarn_common.model.reports as JSON, in the form that `--json` prints."""
+    """A record of yarn_common.model as JSON, in the form that `--json` prints."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

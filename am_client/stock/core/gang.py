@@ -13,9 +13,8 @@ from am_client.stock.core.instructions import AskFor, Demand, Launch, Resize, St
 from am_client.stock.core.past import Past, PastTry
 from am_client.stock.core.tries import Setbacks, Try, task_name
 from yarn_common.base.ids import ContainerId
-from yarn_common.model.history import TaskVerdict
 from yarn_common.model.records import Container
-from yarn_common.model.tasks import ExitReason, TaskState
+from yarn_common.model.tasks import ExitReason, TaskState, TaskVerdict
 
 
 class TaskGang:

@@ -7,8 +7,8 @@ import attrs
 from am_client.events import Exited
 from am_client.stock.core.tries import Try
 from yarn_common.model.asks import Ask
-from yarn_common.model.history import TaskVerdict
 from yarn_common.model.records import Container
+from yarn_common.model.tasks import TaskVerdict
 
 
 @attrs.frozen(eq=False)

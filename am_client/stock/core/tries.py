@@ -6,9 +6,8 @@ from typing import NamedTuple
 import attrs
 
 from am_client.events import Exited
-from yarn_common.model.history import TaskVerdict
 from yarn_common.model.records import Container
-from yarn_common.model.tasks import ExitReason, TaskState
+from yarn_common.model.tasks import ExitReason, TaskState, TaskVerdict
 
 MAX_DISRUPTIONS = 20  # How often one task may be lost, evicted or not launched. It may be requeued without end.
 FIRST_BACKOFF = 0.5  # Doubles with each failure, up to the longest.

@@ -15,11 +15,10 @@ from rm.model.stored import APPLICATIONS, StoredApplication
 from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.documents import codec
-from yarn_common.model.history import TaskLaunch, TaskUpdate, TaskVerdict
 from yarn_common.model.preemption import Victim
 from yarn_common.model.records import AppState, ExitStatus, FinalStatus, Manifest
 from yarn_common.model.reports import ContainerReport, Preemption
-from yarn_common.model.tasks import ExitReason, TaskSet, TaskState, TryReport
+from yarn_common.model.tasks import ExitReason, TaskLaunch, TaskSet, TaskState, TaskUpdate, TaskVerdict, TryReport
 
 MAX_DIAGNOSTICS = 4096
 MAX_COMMAND = 2048

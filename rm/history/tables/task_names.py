@@ -7,7 +7,7 @@ AM has named, with a place for each attempt, and the container's number as the m
 import hashlib
 import re
 
-from yarn_common.model.history import MAX_TASK_NAME
+from yarn_common.model.tasks import MAX_TASK_NAME
 
 MASTER_PLACE = 0
 UNNAMED_PLACES = 1 << 32  # And those above it.

@@ -27,9 +27,9 @@ from rm.history.tables.task_stages import Stage
 from yarn_common.base.ids import AttemptId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.errors import InvalidInput
-from yarn_common.model.history import TaskPage, TaskQuery, TryPage, TryQuery
+from yarn_common.model.history import JobSummary, TaskPage, TaskQuery, TaskReport, TryPage, TryQuery
 from yarn_common.model.reports import ContainerReport
-from yarn_common.model.tasks import MASTER_TASK, JobSummary, TaskReport, TaskSet, TaskState
+from yarn_common.model.tasks import MASTER_TASK, TaskSet, TaskState
 
 TRIES_SHOWN = 20  # Of one task.
 SETS_SHOWN = 20

@@ -4,7 +4,7 @@ from rm.lifecycle.peers.node_tracker import NodeTracker
 from rm.model.host_lists import HostLists
 from rm.model.state import TrackedNode
 from yarn_common.base.units import Seconds
-from yarn_common.model.records import NodeChange
+from yarn_common.model.admin import NodeChange
 
 
 def apply_lists(nodes: NodeTracker, lists: HostLists, *, gracefully: bool, timeout: float | None = None) -> None:

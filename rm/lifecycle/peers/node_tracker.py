@@ -26,7 +26,8 @@ from rm.scheduler.state.messages import NodeSpec
 from yarn_common.base.ids import Address, ApplicationId, ContainerId
 from yarn_common.base.units import format_duration
 from yarn_common.errors import InvalidInput, TreadleError, did_you_mean
-from yarn_common.model.records import ContainerStatus, ExitStatus, NodeChange, NodeState, Used
+from yarn_common.model.admin import NodeChange
+from yarn_common.model.records import ContainerStatus, ExitStatus, NodeState, Used
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from rm.scheduler.state.cluster import Cluster
 from rm.scheduler.state.queues import Queue, Share
 from rm.scheduler.structures.vectors import Vector
 from yarn_common.config.settings.queues import QueueState
-from yarn_common.model.reports import QueueReport, ShareReport
+from yarn_common.model.overview import QueueReport, ShareReport
 
 
 def of_queues(cluster: Cluster) -> list[QueueReport]:

@@ -17,7 +17,6 @@ from tests.am_client.support import PATIENCE, SMALL, by_task, eventually, job, t
 from yarn_common.errors import RecordIncomplete
 from yarn_common.model.history import TaskQuery
 from yarn_common.model.outputs import ARCHIVE_NAME, LIST_NAME
-from yarn_common.model.tasks import JobSummary
 from yarn_common.shared_logs import SharedLogs
 
 

@@ -14,7 +14,7 @@ from am_client.stock.core.asks import MAX_AT_ONCE
 from am_client.stock.runner import task_sets
 from tests.am_client.support import PATIENCE, SMALL, by_task, job
 from yarn_common.documents import codec, yaml_file
-from yarn_common.model.history import MAX_UPDATE
+from yarn_common.model.tasks import MAX_UPDATE
 
 ROOT = Path(__file__).parents[3]
 

@@ -14,10 +14,9 @@ from yarn_common.base import labels
 from yarn_common.base.ids import Address, ApplicationId, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.model.asks import AskKey
-from yarn_common.model.history import TaskVerdict
 from yarn_common.model.records import Container, NodeState, Token
 from yarn_common.model.reports import NodeReport
-from yarn_common.model.tasks import TaskState, TryReport
+from yarn_common.model.tasks import TaskState, TaskVerdict, TryReport
 
 SIZE = Resources(1024, 1)
 STATES = {ExitReason.SUCCEEDED: TaskState.SUCCEEDED, ExitReason.STOPPED: TaskState.CANCELLED}

@@ -135,7 +135,7 @@ def test_recording_goes_on_after_its_folder_has_been_unusable(make_world, folder
 def test_a_folder_that_cannot_be_made_stops_the_start(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InvalidInput, match=r"Not a directory\. Set another monitoring\.load-dir"):
-        load_recorder.Recorder(str(tmp_path / "file/load"), 2**20).start(reactor())
+        load_recorder.LoadRecorder(str(tmp_path / "file/load"), 2**20).start(reactor())
 
 
 HEADER = {"format": "treadle-load", "version": 1}

@@ -10,11 +10,11 @@ from rm.model.stored import StoredApplication
 from yarn_common.base.ids import ApplicationId, AttemptId, ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.base.units import Seconds
-from yarn_common.model.history import TaskLaunch, TaskQuery, TaskVerdict
+from yarn_common.model.history import TaskQuery
 from yarn_common.model.preemption import Action, Rule, Victim
 from yarn_common.model.records import AppState, FinalStatus, Manifest
 from yarn_common.model.reports import Preemption
-from yarn_common.model.tasks import ExitReason, TaskSet, TaskState, TryReport
+from yarn_common.model.tasks import ExitReason, TaskLaunch, TaskSet, TaskState, TaskVerdict, TryReport
 
 ROOM = 1 << 40
 START = 1_800_000_000

@@ -12,15 +12,14 @@ from yarn_common.model.asks import Ask
 from yarn_common.model.history import (
     ApplicationPage,
     ApplicationQuery,
-    TaskLaunch,
+    JobSummary,
     TaskPage,
     TaskQuery,
-    TaskUpdate,
     TryPage,
     TryQuery,
 )
 from yarn_common.model.records import ContainerStatus
-from yarn_common.model.tasks import JobSummary, TaskSet
+from yarn_common.model.tasks import TaskLaunch, TaskSet, TaskUpdate
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 

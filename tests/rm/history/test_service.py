@@ -15,10 +15,9 @@ from tests.yarn_common.rpc.support import until
 from yarn_common.base.ids import AttemptId, ContainerId
 from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, ApplicationNotFound, AttemptNotFound, RemoteError
-from yarn_common.model.history import MAX_TASK_NAME, MAX_UPDATE, TaskLaunch, TaskVerdict
-from yarn_common.model.records import PreemptionQuery
-from yarn_common.model.reports import ContainerReport, Preemption, PreemptionList, Why
-from yarn_common.model.tasks import TaskSet, TaskState
+from yarn_common.model.history import PreemptionList, PreemptionQuery
+from yarn_common.model.reports import ContainerReport, Preemption, Why
+from yarn_common.model.tasks import MAX_TASK_NAME, MAX_UPDATE, TaskLaunch, TaskSet, TaskState, TaskVerdict
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 

@@ -11,7 +11,8 @@ from yarn_common.base.ids import Address
 from yarn_common.base.resources import Resources
 from yarn_common.config.settings.resourcemanager import ResourceManagerConfig
 from yarn_common.errors import InvalidInput
-from yarn_common.model.records import ExitStatus, NodeChange, NodeState
+from yarn_common.model.admin import NodeChange
+from yarn_common.model.records import ExitStatus, NodeState
 
 
 def exclude(world, excluded, **how):

@@ -6,15 +6,8 @@ import pytest
 from rm.lifecycle.peers import am_tracker
 from rm.model import tries
 from tests.rm.restarts import DurableWorld
-from yarn_common.model.records import (
-    ContainerStatus,
-    ExitStatus,
-    Manifest,
-    NodeChange,
-    OutputsSummary,
-    StopCause,
-    Used,
-)
+from yarn_common.model.admin import NodeChange
+from yarn_common.model.records import ContainerStatus, ExitStatus, Manifest, OutputsSummary, StopCause, Used
 from yarn_common.model.tasks import ExitReason, TaskState
 
 CLASSES = {

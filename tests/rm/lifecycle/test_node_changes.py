@@ -3,7 +3,8 @@ import pytest
 
 from rm.model import reporting
 from yarn_common.errors import InvalidInput
-from yarn_common.model.records import AppState, ExitStatus, FinalStatus, NodeChange, NodeState, StopCause
+from yarn_common.model.admin import NodeChange
+from yarn_common.model.records import AppState, ExitStatus, FinalStatus, NodeState, StopCause
 
 
 def change(world, name="n1", **fields):

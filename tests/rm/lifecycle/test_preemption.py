@@ -8,8 +8,9 @@ from tests.rm.world import assert_nothing_is_held, container_reports
 from yarn_common.base.ids import ApplicationId
 from yarn_common.errors import AccessDenied, InvalidAsk, InvalidInput
 from yarn_common.model.asks import Ask
+from yarn_common.model.dry_runs import PlanRequest
 from yarn_common.model.preemption import Action, Rule
-from yarn_common.model.records import AppState, ExitStatus, FinalStatus, PlanRequest, StopCause, SubmitOptions
+from yarn_common.model.records import AppState, ExitStatus, FinalStatus, StopCause, SubmitOptions
 from yarn_common.model.reports import PreemptionStep
 
 SITE = {

@@ -10,7 +10,8 @@ from rm.scheduler.state.messages import Rejected
 from tests.rm.world import Master, assert_nothing_is_held
 from yarn_common.base.resources import Resources
 from yarn_common.errors import AttemptNotFound, InvalidAsk, InvalidInput
-from yarn_common.model.records import ExitStatus, NodeChange, Signal, StopCause
+from yarn_common.model.admin import NodeChange
+from yarn_common.model.records import ExitStatus, Signal, StopCause
 from yarn_common.model.reports import PreemptionStep
 
 ASK_OPTIONS = [{}, {}, {"time_limit": 3}, {"within": 1}, {"anti_affinity": "node"}, {"nodes": "n1"}, {"gang": True}]

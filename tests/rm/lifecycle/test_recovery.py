@@ -13,9 +13,10 @@ from tests.rm.restarts import DurableWorld
 from tests.rm.world import GIB, container_reports
 from yarn_common.base.resources import Resources
 from yarn_common.errors import AccessDenied, InvalidInput, InvalidRelease, NotRegistered, RemoteError
+from yarn_common.model.admin import NodeChange
 from yarn_common.model.asks import AskKey
 from yarn_common.model.launch import FileKind, LaunchContext, LocalFile
-from yarn_common.model.records import AppState, ExitStatus, FinalStatus, NodeChange, NodeState, StopCause
+from yarn_common.model.records import AppState, ExitStatus, FinalStatus, NodeState, StopCause
 from yarn_common.model.refusals import Reason
 
 CLASSES = {

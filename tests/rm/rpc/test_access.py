@@ -7,8 +7,7 @@ from tests.rm.rpc.test_admin import beat, fill, start
 from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied
 from yarn_common.model.asks import Ask
-from yarn_common.model.records import PreemptionQuery
-from yarn_common.model.reports import PreemptionList
+from yarn_common.model.history import PreemptionList, PreemptionQuery
 from yarn_common.wire import convert, methods
 
 CLOSED = {"acls": {"enable": True, "admin": "ops"}, "root": {"acl-administer-queue": " "}}

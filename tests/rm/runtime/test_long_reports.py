@@ -12,7 +12,9 @@ from rm.runtime.snapshots import Forks
 from tests.rm.site import registration
 from yarn_common.documents import codec
 from yarn_common.errors import InvalidInput, TryAgain
-from yarn_common.model.reports import PreemptionList, QueueReport, Why
+from yarn_common.model.history import PreemptionList
+from yarn_common.model.overview import QueueReport
+from yarn_common.model.reports import Why
 from yarn_common.security.tokens import Caller
 from yarn_common.wire import methods
 

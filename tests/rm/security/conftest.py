@@ -9,7 +9,7 @@ from twisted.internet.threads import deferToThread
 from tests.rm.site import ADDRESSES, ANY_PORT
 from yarn_common.config.load import from_data
 from yarn_common.documents import codec
-from yarn_common.model.issued_tokens import NewToken, TokenRequest
+from yarn_common.model.admin import NewToken, TokenRequest
 from yarn_common.security.credentials import token_from_text, token_to_text
 from yarn_common.security.secret import ClusterSecret, write_new_secret
 from yarn_common.security.tokens import Caller, Role

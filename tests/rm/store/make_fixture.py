@@ -23,10 +23,10 @@ from rm.store.sqlite import SqliteStore
 from tests.rm.restarts import DurableWorld
 from yarn_common.base.resources import Resources
 from yarn_common.documents import codec
+from yarn_common.model.admin import IssuedToken, NodeChange
 from yarn_common.model.asks import Ask
-from yarn_common.model.issued_tokens import IssuedToken
 from yarn_common.model.launch import FileKind, LaunchContext, LocalFile
-from yarn_common.model.records import FinalStatus, NodeChange
+from yarn_common.model.records import FinalStatus
 
 FIXTURES = Path(__file__).with_name("fixtures")
 SITE = {"priority-classes": {"batch": {"priority": 1}}}

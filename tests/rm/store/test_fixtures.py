@@ -10,7 +10,8 @@ from rm.store.sqlite import SqliteStore
 from tests.cluster.support import ROOT
 from tests.rm.restarts import DurableWorld
 from tests.rm.store.make_fixture import FIXTURES, LAUNCH, SITE, kinds, record_fields
-from yarn_common.model.records import NodeChange, NodeState
+from yarn_common.model.admin import NodeChange
+from yarn_common.model.records import NodeState
 
 STORES = sorted(FIXTURES.iterdir())
 KINDS = [kind for kind, name in kinds().items() if name[0] != "_"]

@@ -7,7 +7,7 @@ from tests.rm.web.support import NODES
 from yarn_common.base.ids import ApplicationId, AttemptId, ContainerId
 from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, AttemptNotFound, RemoteError
-from yarn_common.model.records import NodeChange
+from yarn_common.model.admin import NodeChange
 from yarn_common.wire import convert, methods
 from yarn_common.wire import lookups_pb2 as lookups
 from yarn_common.wire import yarn_pb2 as pb

@@ -8,9 +8,8 @@ from am_client.transport.rm_client import as_document
 from tools.benchmarks.load.links import Link, clock, heading
 from tools.benchmarks.load.nodes import SLOT
 from yarn_common.errors import NotRegistered, RemoteError
-from yarn_common.model.history import MAX_PAGE, TaskLaunch, TaskUpdate
 from yarn_common.model.records import Token
-from yarn_common.model.tasks import TaskSet
+from yarn_common.model.tasks import MAX_PAGE, TaskLaunch, TaskSet, TaskUpdate
 from yarn_common.wire import convert, methods
 from yarn_common.wire import yarn_pb2 as pb
 

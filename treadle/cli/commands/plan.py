@@ -6,9 +6,9 @@ from treadle.cli.shared.job_flags import add_job_arguments, read_job
 from treadle.cli.shared.parsing import Args, Parser, UsageError
 from treadle.cli.shared.terminal import Column, print_json, print_table, safe, safe_lines
 from yarn_common.base.resources import Resources
-from yarn_common.model.explain import describe_victim, explain_plan
+from yarn_common.model.dry_runs import ConfigEffect, explain_plan
+from yarn_common.model.explain import describe_victim
 from yarn_common.model.preemption import Victim
-from yarn_common.model.reports import ConfigEffect
 
 
 def add_plan(parser: Parser) -> None:

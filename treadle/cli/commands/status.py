@@ -17,9 +17,9 @@ from yarn_common.base.units import format_duration
 from yarn_common.documents.codec import unstructure
 from yarn_common.errors import NoSuchMethod, RecordIncomplete, TreadleError
 from yarn_common.model.explain import counted, explain, explain_deadlock
-from yarn_common.model.history import ENDED_CONTAINERS_SHOWN
+from yarn_common.model.history import ENDED_CONTAINERS_SHOWN, JobSummary, TaskReport
 from yarn_common.model.reports import ApplicationReport
-from yarn_common.model.tasks import MASTER_TASK, ExitReason, JobSummary, TaskReport, TaskState, TryReport
+from yarn_common.model.tasks import MASTER_TASK, ExitReason, TaskState, TryReport
 
 ROWS_ON_TERMINAL = 20  # Tasks that `status` shows.
 ROWS_IN_PIPE = 500

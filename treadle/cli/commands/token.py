@@ -13,8 +13,8 @@ from treadle.cli.shared.parsing import Args, Parser, UsageError, checked
 from treadle.cli.shared.terminal import Column, note, print_json, print_table
 from yarn_common.base.units import parse_duration
 from yarn_common.errors import InvalidInput
+from yarn_common.model.admin import IssuedToken, NewToken, Revocation, TokenRequest
 from yarn_common.model.explain import counted
-from yarn_common.model.issued_tokens import IssuedToken, NewToken, Revocation, TokenRequest
 from yarn_common.security.access import USUAL_TOKEN_FILE, bearer_text, service_of
 from yarn_common.security.credentials import Credentials, token_from_text
 from yarn_common.security.secret import write_new_secret, write_private

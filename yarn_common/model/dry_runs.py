@@ -1,0 +1,89 @@
+"""What the RM is asked to try without doing it, and what it answers."""
+
+from collections import Counter
+
+import attrs
+
+from yarn_common.base.resources import Resources
+from yarn_common.base.units import Seconds, format_duration
+from yarn_common.model.asks import Ask
+from yarn_common.model.explain import counted, describe_victim, explain
+from yarn_common.model.preemption import Victim
+from yarn_common.model.records import SubmitOptions
+from yarn_common.model.refusals import Pending
+
+
+@attrs.frozen(kw_only=True)
+class PlanRequest:
+    """A job that might be submitted. Its AM would ask for all of `options.asks` as soon as it ran."""
+
+    queue: str = ""
+    name: str = ""
+    tags: tuple[str, ...] = ()
+    priority: int | None = None
+    partition: str | None = None  # For its asks that name none.
+    am: Ask | None = None  # None for an unmanaged AM.
+    options: SubmitOptions = attrs.field(factory=SubmitOptions)
+
+
+@attrs.frozen
+class ConfigCheck:
+    """A request to say what loading a configuration would do."""
+
+    yaml: str  # A whole configuration, as `to_yaml` writes it.
+
+
+@attrs.frozen
+class Rebalancing:
+    victims: tuple[Victim, ...]
+
+
+@attrs.frozen(kw_only=True)
+class QueueEffect:
+    """How a configuration would change one queue. A new one has no amounts before, and a removed one none after."""
+
+    path: str
+    guarantee_before: Resources | None
+    guarantee_after: Resources | None
+    maximum_before: Resources | None
+    maximum_after: Resources | None
+    used: Resources
+
+
+@attrs.frozen(kw_only=True)
+class ConfigEffect:
+    """What loading a configuration now would do."""
+
+    queues: tuple[QueueEffect, ...]
+    victims: tuple[Victim, ...]
+
+
+@attrs.frozen
+class Placement:
+    """Where and when one container of a planned job would start."""
+
+    ask: str
+    node: str
+    starts_in: Seconds
+
+
+@attrs.frozen(kw_only=True)
+class JobPlan:
+    """What submitting a job now would do."""
+
+    queue: str
+    placements: tuple[Placement, ...]
+    victims: tuple[Victim, ...]
+    pending: tuple[Pending, ...]  # What would still be waiting once the victims had gone.
+
+
+def explain_plan(plan: JobPlan) -> str:
+    lines = [f"In queue {plan.queue}:"]
+    for (ask, node, starts_in), count in Counter(map(attrs.astuple, plan.placements)).items():
+        when = f"in {format_duration(starts_in)}" if starts_in else "at once"
+        lines.append(f"{ask}: {counted(count, 'container')} would start on {node} {when}.")
+    lines += [f"Victim: {describe_victim(victim)}" for victim in plan.victims]
+    for pending in plan.pending:
+        head = f"{pending.name}: {counted(pending.count, 'container')} of {pending.resources} would wait."
+        lines += [head, *explain(pending).split("\n")[1:]]
+    return "\n".join(lines)
