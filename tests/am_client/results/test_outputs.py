@@ -15,7 +15,7 @@ from am_client.results.unpacking import Draft
 from am_client.transport import history
 from tests.am_client.support import PATIENCE, SMALL, by_task, eventually, job, take
 from yarn_common.errors import RecordIncomplete
-from yarn_common.model.history import TaskQuery
+from yarn_common.model.history import JobSummary, TaskQuery
 from yarn_common.model.outputs import ARCHIVE_NAME, LIST_NAME
 from yarn_common.shared_logs import SharedLogs
 
