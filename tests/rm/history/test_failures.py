@@ -6,14 +6,16 @@ import threading
 import pytest
 from pytest_twisted import ensureDeferred
 
+from rm.history.tables import conversions
 from rm.history.tables.database import FILE_NAME
 from rm.store.interface import StoreTooNew
-from tests.rm.history.support import SIZE, Job, eventually, restart, search, started
+from tests.rm.history import filling
+from tests.rm.history.support import SIZE, Job, eventually, registration, restart, search, started
 from tests.yarn_common.rpc.support import until
 from yarn_common.errors import RemoteError
 from yarn_common.model.records import ContainerStatus
 from yarn_common.model.tasks import TaskSet
-from yarn_common.wire import convert
+from yarn_common.wire import convert, methods
 
 LARGE = tuple(TaskSet(name=f"large-{each}", count=0, resources=SIZE, command="x" * 2000) for each in range(50))
 
@@ -169,3 +171,16 @@ async def test_a_fault_in_the_rm_loses_no_exit_that_it_had_heard(site, monkeypat
     site.rm._break_down(ZeroDivisionError())
     await restart(site)
     assert (await job.gaps(), (await job.states())[0]) == ((), "succeeded")
+
+
+@ensureDeferred
+async def test_neither_a_preemption_nor_a_node_that_leaves_waits_for_entries_to_gather(site, monkeypatch):
+    job, writer = await started(site), site.rm.history.writer
+    await job.launch("task.0")
+    monkeypatch.setattr("rm.history.writer.LINGER", 600)
+    await writer.stored()
+    writer.preempted(conversions.preemption_report(filling.preemption(2, 1, 2)), [job.id])
+    await until(lambda: writer.done == writer.added)
+    before = writer.done
+    await site.call(methods.UNREGISTER_NODE, node_id=registration().node_id)
+    assert writer.done > before
