@@ -58,7 +58,7 @@ async def build(launch: ContainerLaunch, files: Mapping[str, CachedTree], creden
         write_private(made[1], launch.script.text.encode())
         if files:
             await launch.services.cache.threads.run(lambda: _fill(draft, launch, files))
-        launch.tmp_name = _OTHER_TMP if os.path.lexists(f"{draft}/{_TMP}") else _TMP
+        launch.tmp_name = _OTHER_TMP if files and os.path.lexists(f"{draft}/{_TMP}") else _TMP
         for name in {_TMP, launch.tmp_name}:
             with suppress(FileExistsError):
                 os.mkdir(f"{draft}/{name}")

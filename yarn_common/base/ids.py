@@ -3,6 +3,7 @@
 They are tuples because they are hashed on every call.
 """
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -55,10 +56,7 @@ class ContainerId(NamedTuple):
         return self.number >> EPOCH_SHIFT
 
     def __str__(self) -> str:
-        epoch, serial = divmod(self.number, 1 << EPOCH_SHIFT)
-        app = self.application
-        prefix = f"container_e{epoch:02d}" if epoch else "container"
-        return f"{prefix}_{app.cluster_timestamp}_{app.number:04d}_{self.attempt.number:02d}_{serial:06d}"
+        return _container_text(self)
 
     @classmethod
     def parse(cls, text: str) -> "ContainerId":
@@ -70,6 +68,14 @@ class ContainerId(NamedTuple):
             )
         epoch, timestamp, app, attempt, serial = (int(part or 0) for part in match.groups())
         return cls(AttemptId(ApplicationId(timestamp, app), attempt), epoch << EPOCH_SHIFT | serial)
+
+
+@functools.lru_cache(256)  # A launch names its container many times.
+def _container_text(container: ContainerId) -> str:
+    epoch, serial = divmod(container.number, 1 << EPOCH_SHIFT)
+    app = container.application
+    prefix = f"container_e{epoch:02d}" if epoch else "container"
+    return f"{prefix}_{app.cluster_timestamp}_{app.number:04d}_{container.attempt.number:02d}_{serial:06d}"
 
 
 class Address(NamedTuple):

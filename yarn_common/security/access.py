@@ -1,6 +1,7 @@
 """What a process needs to dial the cluster: who it is, and whom it trusts."""
 
 import contextlib
+import functools
 import os
 import socket
 import time
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from yarn_common.base.ids import Address
+from yarn_common.base.ids import Address, ApplicationId
 from yarn_common.errors import InvalidToken
 from yarn_common.model.records import Token
 from yarn_common.security import tls
@@ -126,10 +127,14 @@ class TaskAccess:
         """
         if not self._secret:
             return given
-        task = Caller(fields.user, role=Role.TASK, subject=str(fields.id.application))
-        held = without_user_tokens(Credentials.parse(given))
-        tokens = {**held.tokens, "treadle-task": self._secret.token(task, self._service)}
-        return Credentials(tokens, held.secrets).serialize()
+        return _with_task_token(given, self._secret, self._service, fields.user, fields.id.application)
+
+
+@functools.lru_cache(4)  # The tasks of an array get the same.
+def _with_task_token(given: bytes, secret: ClusterSecret, service: str, user: str, application: ApplicationId) -> bytes:
+    token = secret.token(Caller(user, role=Role.TASK, subject=str(application)), service)
+    held = without_user_tokens(Credentials.parse(given))
+    return Credentials({**held.tokens, "treadle-task": token}, held.secrets).serialize()
 
 
 def without_user_tokens(held: Credentials) -> Credentials:
