@@ -33,6 +33,13 @@ def test_a_task_whose_files_are_here_reads_and_writes_the_callers_own(shell):
     assert contents(shell.cwd) == before | {"a": "data/a", "data/a": "data/a\n1", "out/r": "2", "bak": "top"}
 
 
+def test_a_job_file_that_ships_its_whole_folder_runs_in_it(shell):
+    (shell.cwd / "out/j.yaml").write_text("version: 1\ntasks: {t: {files: [., r], command: cat kept > r}}")
+    before = contents(shell.cwd)
+    shell.run("run", "out/j.yaml")
+    assert contents(shell.cwd) == before | {"out/r": "out/kept"}
+
+
 def test_outputs_stay_where_a_task_with_chdir_leaves_them(shell):
     before = contents(shell.cwd)
     shell.run("run", "--chdir", "data", "--output", "top", "--", "sh", "-c", "echo 1 > top")

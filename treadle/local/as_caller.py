@@ -32,7 +32,6 @@ def as_the_caller(
     """
     inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     is_single = sum(task.count for task in job.tasks.values()) == 1
-
     elsewhere: list[str] = []  # The files that keep tasks out of the caller's folder.
 
     def moved(name: str, task: Task) -> Task:
@@ -41,12 +40,14 @@ def as_the_caller(
         chdir, outputs = task.chdir, task.outputs
         is_outside = chdir is not None and os.path.normpath(chdir).partition("/")[0] in ("", "..")
         if is_outside or is_single or not outputs:
-            needed = [*task.archives, *(source for source in task.files if not _is_here(source, task))]
+            # A job file that ships all of its own folder means to run in that one.
+            home = next((source for source in task.files if relative_path(source) == "."), ".")
+            needed = [*task.archives, *(source for source in task.files if not _is_in(home, source, task))]
             if needed and not is_outside:
                 elsewhere.extend(needed)
             else:
-                chdir = os.path.abspath(chdir or ".")
-                if is_single and (not into or chdir == os.path.abspath(into)):
+                chdir = os.path.abspath(os.path.join(home, chdir or "."))
+                if is_single and (chdir == os.path.abspath(into) if into else _is_same(home, ".")):
                     outputs = ()  # They are there already.
         return attrs.evolve(task, env=env, chdir=chdir, venv=task.venv and venv_in_place(task.venv), outputs=outputs)
 
@@ -71,20 +72,21 @@ def missing_outputs(given: Job, moved: Job) -> list[str]:
     ]
 
 
-def _is_here(source: str, task: Task) -> bool:
-    """Whether a task that starts in the caller's folder finds one of its files by the name that it uses.
+def _is_in(folder: str, source: str, task: Task) -> bool:
+    """Whether a task that starts in a folder of the caller's finds one of its files by the name that it uses.
 
     On a node, `data/a.csv` is also `a.csv`. A task is taken to need that name if its command line has it in place of
-    the path, and the caller has nothing of that name.
+    the path, and the folder has nothing of that name.
     """
     if is_url(source) or not os.path.exists(source):
         return False
     base_name = os.path.basename(os.path.abspath(source))
     path = relative_path(source) or base_name
     words = " ".join([task.chdir or "", *([task.command] if isinstance(task.command, str) else task.command)])
-    if not _is_same(source, path):
-        return _mentions(words, os.path.normpath(source))
-    return path == "." or _mentions(words, path) or os.path.lexists(base_name) or not _mentions(words, base_name)
+    if not _is_same(source, os.path.join(folder, path)):
+        return _mentions(words, written := os.path.normpath(source)) and _is_same(source, os.path.join(folder, written))
+    is_taken = os.path.lexists(os.path.join(folder, base_name))
+    return path == "." or is_taken or _mentions(words, path) or not _mentions(words, base_name)
 
 
 def _mentions(words: str, path: str) -> bool:

@@ -21,6 +21,7 @@ LAUNCH = LaunchRecord(
     cpu_before=0.5,
     user="ann",
     wanted_outputs="e30=",
+    shipped={"/a": "/cache/a"},
     stream_logs=("/l/stdout", "/l/stderr"),
     tmp_link="/tmp/t",
 )
@@ -70,6 +71,7 @@ def test_version_1_is_written_and_read_back(written):
             "cpu_before": 0.5,
             "user": "ann",
             "wanted_outputs": "e30=",
+            "shipped": {"/a": "/cache/a"},
             "stream_logs": ["/l/stdout", "/l/stderr"],
             "tmp_link": "/tmp/t",
         },
