@@ -83,7 +83,7 @@ class Adoption:
         suspended = []
         for status in statuses:
             attempt, origin = self._find_owner(status.id), origins.get(status.id)
-            if not attempt or not origin:
+            if status.ended or not attempt or not origin:
                 continue
             if container := node.containers.get(status.id):  # An AM's, which was stored without its suspensions.
                 is_timed = container.allocation.rules.time_limit and node.capabilities.can_suspend
