@@ -160,6 +160,7 @@ class NodeManager:
             services.access,
         )
         containers.on_urgent_change = self._heartbeat.beat_now
+        containers.may_be_taken_back = self._heartbeat.may_be_taken_back
         status_page = StatusPage(containers, self._health, self._heartbeat, offered)
         return self._heartbeat
 

@@ -30,6 +30,8 @@ class ContainerTable:
     def __init__(self, services: NodeServices) -> None:
         self._services = services
         self.on_urgent_change: Callable[[], None] = lambda: None  # Called when the RM should hear at once.
+        self.may_be_taken_back: Callable[[float], bool] = lambda issued: False  # Asked of each grant that is started.
+        self.held: set[NodeContainer] = set()  # Those of which that was so. The next heartbeat settles it.
         self.on_end: list[Callable[[ContainerStatus], None]] = []
         self.is_closing = False
         self.running: dict[ContainerId, NodeContainer] = {}
@@ -96,7 +98,18 @@ class ContainerTable:
             )
         if self._services.logs.folder_of(container_id):  # This outlasts a restart, and our bounded memory.
             raise RemoteError(f"{container_id} has already run on {name}. Ask for another container.")
-        self._add(container_id).start(request)
+        container = self._add(container_id)
+        if self.may_be_taken_back(request.granted.issued):
+            container.launch.is_held = True
+            self.held.add(container)
+            self.on_urgent_change()
+        container.start(request)
+
+    def release(self, held: set[NodeContainer]) -> None:
+        """Lets launches go on that were held. One that has been stopped meanwhile runs nothing."""
+        self.held -= held
+        for container in held:
+            container.launch.release_hold()
 
     def stop(self, container_id: ContainerId, exit_status: int, why: str) -> None:
         if container := self.running.get(container_id):

@@ -59,6 +59,7 @@ class ContainerLaunch:
     # If it has outputs: from each shipped path in the work folder to its original in the cache.
     shipped: Mapping[str, str] = attrs.field(factory=dict)
     started: float = 0.0  # When its command was spawned.
+    is_held: bool = False  # As if paused, until the RM has had the chance to say that it took the container back.
 
     # What the steps find as they finish, for the container's manifest.
     outputs: OutputsSummary | None = None
@@ -85,6 +86,10 @@ class ContainerLaunch:
         self._is_paused = False
         self.changed.fire()
 
+    def release_hold(self) -> None:
+        self.is_held = False
+        self.changed.fire()
+
     def allow_cgroup_reuse(self, cpu_seconds: float) -> None:
         """Lets the cgroup serve another container, now that this one has ended after using so much CPU time."""
         if self.cgroup:
@@ -102,5 +107,5 @@ class ContainerLaunch:
         self.raise_if_cancelled()
 
     async def wait_while_paused(self) -> None:
-        while self._is_paused:
+        while self._is_paused or self.is_held:
             await self.wait()

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 CALL_TIMEOUT = 10.0  # Well below the time in which the RM gives a node up.
 LEAVE_TIMEOUT = 3.0
+MIN_SILENCE = 1.0  # However frequent heartbeats are, a shorter silence holds no launch.
 FULL_LIST_INTERVAL = 60.0  # Changes are repeated until they are answered, so this is only a safeguard.
 
 
@@ -79,6 +80,8 @@ class Heartbeater:
         self._interval = 1.0
         self._full_list_due = 0.0
         self._use_sent_at = -math.inf
+        # By the wall clock, which goes on while the machine sleeps. The second is when an answered call was sent.
+        self._registered_at = self._heard_at = 0.0
         self._is_beat_due = False
         self._reported_health: str | None = None  # What the RM knows. None unless the last call was answered.
         self._urgent_answers = 0
@@ -92,6 +95,11 @@ class Heartbeater:
     def is_in_touch(self) -> bool:
         """Whether the node is registered and the RM is answering its heartbeats."""
         return self._is_registered and not self._is_failing
+
+    def may_be_taken_back(self, issued: float) -> bool:
+        """Whether the RM may have given the node up since it issued a grant, and had that work done elsewhere."""
+        is_overdue = abs(time.time() - self._heard_at) > max(self._interval, MIN_SILENCE)
+        return is_overdue or issued < self._registered_at
 
     async def join(self, on_dismissal: Callable[[Dismissed], object]) -> None:
         """Registers the node, however long the RM is down, and then heartbeats in the background.
@@ -134,12 +142,14 @@ class Heartbeater:
         # Until it is answered, nothing may start: the RM would not hear of it, and would then have it stopped.
         self._keys.rm_id = None
         while True:
+            held = set(self._containers.held)
             try:
                 answer = await self._rm.call(methods.REGISTER_NODE, self._registration(), timeout=CALL_TIMEOUT)
                 break
             except AccessDenied as error:
                 raise self._dismissal(str(error)) from None
             except TreadleError as error:
+                self._containers.release(held)
                 await self._back_off(error, delays)
         if self._has_left:
             self._rm.close()
@@ -147,7 +157,7 @@ class Heartbeater:
         if answer.node_action == pb.SHUTDOWN:
             raise self._dismissal(answer.diagnostics_message)
         self._keys.take(answer)
-        self._keys.rm_id = answer.rm_identifier
+        self._keys.rm_id, self._registered_at = answer.rm_identifier, time.time()
         self._is_registered, self._is_failing, self._response_id = True, False, 0
         self._full_list_due, self._use_sent_at = 0.0, -math.inf
         log.info(
@@ -195,6 +205,7 @@ class Heartbeater:
         """Sends a pulse or a heartbeat at each interval or when one is due, and registers again when told to."""
         delays = backoff.delays(longest=MAX_PAUSE)
         while not self._has_left:
+            held, sent_at = set(self._containers.held), time.time()  # What is held later waits for the next call.
             try:
                 if not self._is_registered:
                     await self._register()
@@ -204,6 +215,7 @@ class Heartbeater:
                 self._reactor.callLater(0, on_dismissal, dismissal)
                 return
             except TreadleError as error:
+                self._containers.release(held)  # Launches go on while there is no RM.
                 await self._back_off(error, delays)
                 continue
             except OSError as error:  # In carrying out an order. The RM repeats those that it needs confirmed.
@@ -213,6 +225,8 @@ class Heartbeater:
             if not self._is_registered:
                 await self._leaving.wait(next(delays))
                 continue
+            self._heard_at = sent_at
+            self._containers.release(held)
             delays = backoff.delays(longest=MAX_PAUSE)
             if not self._is_beat_due:
                 await self._beat_wanted.wait(self._interval)

@@ -135,6 +135,24 @@ def test_a_success_that_comes_back_with_a_lost_node_spares_the_task_another_run(
     assert [path.read_text() for path in shell.cwd.rglob("result")] == ["task.0\n"]
 
 
+def test_a_node_that_was_given_up_does_not_run_a_launch_that_was_on_its_way(use_cluster, tasks):
+    cluster = use_cluster(1, config={"resourcemanager": {"node-expiry": 3}})
+    with cluster.client().master() as master:
+        master.request(Ask())
+        container = next_of(master, Granted).container
+        os.kill(cluster.pid("n1"), signal.SIGSTOP)
+        try:
+            master.launch(container, tasks.command)
+            assert next_of(master, Exited).reason is ExitReason.LOST
+        finally:
+            os.kill(cluster.pid("n1"), signal.SIGCONT)
+        (tasks.folder / "go").touch()
+        master.request(Ask())
+        master.launch(next_of(master, Granted).container, tasks.command)
+        assert next_of(master, Exited).reason is ExitReason.SUCCEEDED
+    assert len(tasks.runs) == 1
+
+
 def test_results_on_a_node_that_left_and_came_back_are_found_after_a_crash_of_the_rm(shell, use_cluster, tasks):
     cluster = use_cluster([{"taints": ["only:NoSchedule"]}, {}], node_vcores=4)
     client = cluster.client()

@@ -177,7 +177,8 @@ def try_report(entry: TryEntry) -> TryReport:
         exit_code=entry.exit_code,
         cause=ExitReason(entry.cause) if entry.cause else None,
         diagnostics=entry.diagnostics or "",
-        start_time=entry.start_time,
+        # The two may be by different clocks, or a node may have reported a start after the RM gave the try up.
+        start_time=entry.start_time and min(entry.start_time, entry.finish_time or math.inf),
         finish_time=entry.finish_time,
         cpu_seconds=entry.cpu_seconds,
         peak_memory=entry.peak_memory,

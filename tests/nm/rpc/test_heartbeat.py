@@ -274,3 +274,24 @@ async def test_after_a_call_that_failed_it_sends_a_heartbeat(rm):
     rm.pulse_answer = fail_once
     await more_pulses(rm)
     assert len(rm.beats) == 2
+
+
+@ensureDeferred
+async def test_a_grant_from_before_the_registration_runs_only_if_the_rm_still_wants_it(rm, tmp_path):
+    am = await rm.start_nm()
+    unwanted = convert.container_id_message(rm.grant(1).id)
+    rm.answer = lambda status: {
+        "containers_to_cleanup": [unwanted for each in statuses_in([status]) if each.id.number == 1 and not each.ended]
+    }
+    for name in ("unwanted", "wanted"):
+        await rm.run(am, f"touch {tmp_path}/{name}", {"issued": time.time() - 60})
+    assert [path.name for path in tmp_path.glob("*wanted")] == ["wanted"]
+
+
+@ensureDeferred
+async def test_launches_go_on_while_the_rm_is_down(bench, am):
+    container = await am.grant()
+    await bench.rm.stop()
+    await until(lambda: bench.nm._heartbeat.may_be_taken_back(time.time()))
+    await am.launch(container, f"touch {bench.folder}/ran")
+    await until((bench.folder / "ran").exists)
