@@ -20,7 +20,7 @@ MAX_GAPS = 20  # That wait for the file to work again. More are joined to the la
 NOT_WRITTEN = "the RM could not write its record"
 _NOT_COPIED = "it was not copied from the RM that led then, which will hand it over when it is back"
 _NEW_FILE = "this RM's file history.db is new: it never had a copy, or that was damaged or lost"
-_RESTORED = "the file history.db was restored from a back-up"
+_RESTORED = "the file history.db was restored from a back-up, or the end of history.db-wal was lost"
 
 
 @attrs.frozen
@@ -101,7 +101,7 @@ class Coverage:
         self._change(files=files, leader=file.identity, last_change=file.last_change)
 
     def note_progress(self, file: FileState) -> None:
-        """Notes how far the leader's file is, so that an older back-up of it can be told from it."""
+        """Notes how far the leader's file is, so that it is noticed if the file goes back. Its changes are synced."""
         if file.identity == self._stored.leader:
             self._change(last_change=file.last_change)
 

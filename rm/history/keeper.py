@@ -31,7 +31,6 @@ from yarn_common.twisted_types import Reactor
 T = TypeVar("T")
 
 UPKEEP_INTERVAL = 1.0
-PROGRESS_INTERVAL = 60.0  # Between notes in the RM's store of how far the file is.
 
 
 class History:
@@ -107,9 +106,10 @@ class History:
         self._stale_before = self._stale_before or 0
 
     async def _keep_up(self) -> None:
-        counted, noted_at = None, self._reactor.seconds()
+        counted = None
         while True:
             await task.deferLater(self._reactor, UPKEEP_INTERVAL)
+            self.coverage.note_progress(self.file.state)
             if self.coverage.failing_since is not None:
                 continue
             with contextlib.suppress(RemoteError):
@@ -119,9 +119,6 @@ class History:
                     await self._close_stale()
                 if counted != (state := self.file.state):
                     self._gaps, counted = await self.read(application_queries.count_gaps), state
-            if self._reactor.seconds() > noted_at + PROGRESS_INTERVAL:
-                noted_at = self._reactor.seconds()
-                self.coverage.note_progress(self.file.state)
 
     async def _repeat_all(self) -> None:
         """Records again each application and container that the RM has."""

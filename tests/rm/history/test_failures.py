@@ -126,6 +126,22 @@ async def test_a_file_that_is_harmed_between_two_starts_leaves_a_gap(site, harm)
 
 
 @ensureDeferred
+async def test_a_log_that_is_cut_short_after_a_crash_leaves_a_gap(site, monkeypatch):
+    job = await started(site)
+    history, state, crashed = site.rm.history, site.folder / "state", site.folder / "crashed"
+    assert await history.read(lambda db: db.value("PRAGMA synchronous")) == 2  # So no power cut does this.
+    crashed.mkdir()
+    await history.read(lambda db: [shutil.copy(state / f"{FILE_NAME}{end}", crashed) for end in ("", "-wal")])
+    await job.run("task.0")
+    await history.writer.stored()
+    await until(lambda: history.coverage._stored.last_change == history.file.state.last_change)
+    monkeypatch.setattr(history.coverage, "note_progress", lambda file: None)  # A crash notes nothing more.
+    await restart(site, lambda: shutil.copytree(crashed, state, dirs_exist_ok=True))
+    (gap,) = await job.gaps()
+    assert "history.db-wal was lost" in gap
+
+
+@ensureDeferred
 async def test_a_file_that_is_damaged_in_use_is_replaced_and_given_the_running_work(site):
     job = await started(site)
     container = await job.launch("task.0")
