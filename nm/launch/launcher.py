@@ -4,7 +4,7 @@ import logging
 import time
 
 from nm.isolation.meter import Meter
-from nm.launch import steps
+from nm.launch import steps, tmp_steps
 from nm.launch.container_launch import ContainerLaunch, StartRequest
 from nm.launch.process_scan import new_mark
 from nm.launch.processes import ProcessTree
@@ -88,6 +88,7 @@ def _spawn(launch: ContainerLaunch, request: StartRequest) -> tuple[ProcessTree,
         tmp_link=launch.tmp_link,
     )
     launch.state_file.write_launch(request.token.identifier, saved)
+    tmp_steps.make_tmp_link(launch)
     tree = ProcessTree(launch.services.reactor, launch.state_file, mark, cgroup, launch.pipes)
     command = launch.script.command_line(launch.work_folder, mark, launch.command_prefix)
     variables = launch.default_variables | launch.fixed_variables

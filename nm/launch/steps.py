@@ -161,7 +161,7 @@ STEPS = (
     LaunchStep(file_steps.localize_files, file_steps.adopt_files, file_steps.release_files),
     LaunchStep(assign_gpus, adopt_gpus, release_gpus),
     LaunchStep(file_steps.build_work_folder, file_steps.adopt_work_folder, file_steps.discard_work_folder),
-    LaunchStep(tmp_steps.link_tmp_folder, tmp_steps.adopt_tmp_link, tmp_steps.remove_tmp_link),
+    LaunchStep(tmp_steps.name_tmp_link, tmp_steps.adopt_tmp_link, tmp_steps.remove_tmp_link),
     LaunchStep(take_cgroup, adopt_cgroup, release_cgroup),
     LaunchStep(stream_steps.create_pipes, stream_steps.adopt_pipes, stream_steps.remove_pipes),
 )

@@ -15,12 +15,22 @@ from yarn_common.model.launch import STREAMS_VARIABLE
 _LINK_PREFIX = "/tmp/treadle-"  # Not the NM's own TMPDIR, which may be as long as any other path.
 
 
-async def link_tmp_folder(launch: ContainerLaunch, request: StartRequest) -> None:
-    """Sets TMPDIR. Where /tmp takes no link, it is the long path. Other AMs' containers get none, as on Hadoop."""
+async def name_tmp_link(launch: ContainerLaunch, request: StartRequest) -> None:
+    """Chooses the link's path. Other AMs' containers get no TMPDIR, as on Hadoop."""
     if STREAMS_VARIABLE in request.context.environment:
-        with suppress(OSError):
-            os.symlink(launch.work_folder, link := _LINK_PREFIX + secrets.token_urlsafe(6))
-            launch.tmp_link = link
+        launch.tmp_link = _LINK_PREFIX + secrets.token_urlsafe(6)
+
+
+def make_tmp_link(launch: ContainerLaunch) -> None:
+    """Makes the link and sets TMPDIR. Where /tmp takes no link, that is the long path.
+
+    The state file must name the link first, so that the next NM removes it if this one is killed.
+    """
+    if launch.tmp_link:
+        try:
+            os.symlink(launch.work_folder, launch.tmp_link)
+        except OSError:
+            launch.tmp_link = None
         launch.default_variables["TMPDIR"] = f"{launch.tmp_link or launch.work_folder}/{launch.tmp_name}"
 
 
@@ -32,4 +42,4 @@ def remove_tmp_link(launch: ContainerLaunch) -> None:
     """Removes the link if it still leads to the work folder. After a reboot, its name may be another's."""
     with suppress(OSError):
         if launch.tmp_link and os.readlink(launch.tmp_link) == launch.work_folder:
-            launch.services.folders.delete(launch.tmp_link)
+            os.unlink(launch.tmp_link)  # At once, since the state file may go before a deletion in the background.
