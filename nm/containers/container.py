@@ -206,6 +206,8 @@ class NodeContainer:
             logs = local.final_sizes(launch.log_folder) if launch.log_folder else {}
         except OSError as error:
             launch.gaps.append(f"Node {self._node_name} cannot list the container's logs: {error.strerror}.")
+        # A log that was cut or deleted keeps the size that it should have, so that its readers name the loss.
+        logs |= {name: size for name, size in launch.written.items() if size > logs.get(name, 0)}
         return Manifest(logs, launch.outputs, tuple(map(printable, launch.gaps)))
 
     def _set_final_status(self, end: EndRecord) -> bool:

@@ -63,6 +63,7 @@ class ContainerLaunch:
 
     # What the steps find as they finish, for the container's manifest.
     outputs: OutputsSummary | None = None
+    written: Mapping[str, int] = attrs.field(factory=dict)  # The bytes that its pipes put in each log.
     gaps: list[str] = attrs.field(factory=list)
 
     # What steps add to. The note at `steps.STEPS` says where their order matters.

@@ -30,6 +30,7 @@ async def drain_pipes(launch: ContainerLaunch, has_succeeded: bool) -> None:
     """Waits for the last of the output. If any is missing, the manifest says so, and the status stays the command's."""
     if launch.pipes:
         launch.gaps += await launch.pipes.finish()
+        launch.written = launch.pipes.written()
 
 
 def remove_pipes(launch: ContainerLaunch) -> None:

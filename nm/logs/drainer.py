@@ -34,6 +34,9 @@ import time
 STREAMS, RELEASE = ("stdout", "stderr"), "release"
 # Set in the mode of a pipe from which bytes were dropped. Unlike a note in a file, this needs no room on a full disk.
 LOSS_FLAG = stat.S_ISVTX
+# The file CONTAINER.stdout.count is as long as all that was put in that log, and is only a hole. So the NM knows what
+# a log should hold, though someone has cut or deleted it.
+COUNT = "count"
 LOCK_FILE = "drainer.lock"
 MAX_MESSAGE = 1 << 14
 
@@ -52,11 +55,27 @@ class Stream:
     def __init__(self, container: str, name: str, pipe: int, log_path: str) -> None:
         self.container, self.name, self.pipe, self.log_path = container, name, pipe, log_path
         self.log: int | None = None  # Opened for the first byte.
+        self.count: int | None = None  # Of the bytes that were put in the log.
         self.has_lost = False
         self.has_ended = False  # It is empty, and has no writer.
 
     def unread(self) -> int:
         return int.from_bytes(fcntl.ioctl(self.pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
+
+    def add_to_count(self, size: int, moved: int) -> None:
+        """Counts bytes that were added to the log when it had that size. With none, it only makes the file."""
+        path = f"{self.container}.{self.name}.{COUNT}"
+        try:
+            if self.count is None:
+                self.count = 0
+                os.mknod(path)
+            if moved:
+                self.count = max(self.count, size) + moved
+                os.truncate(path, self.count)
+        except FileExistsError:  # An earlier drainer's.
+            self.count = os.stat(path).st_size
+        except OSError:  # A log is worth more than its count.
+            pass
 
     def close_log(self) -> None:
         log, self.log = self.log, None
@@ -189,9 +208,12 @@ class Drainer:
         try:
             if stream.log is None:
                 stream.log = self._open_log(stream.log_path)
+                stream.add_to_count(0, 0)  # Before the pipe is empty, or the NM might not find the file to delete it.
             size = os.lseek(stream.log, 0, os.SEEK_END)  # `splice` refuses a file that was opened for appending.
             if size < self._limit:
-                return _transfer(stream.pipe, stream.log, min(most, self._limit - size))
+                moved = _transfer(stream.pipe, stream.log, min(most, self._limit - size))
+                stream.add_to_count(size, moved)
+                return moved
             stream.note_loss("It reached the limit, nodemanager.disks.logs-per-container")
         except OSError as error:
             if error.errno == errno.EAGAIN and not stream.unread():  # The task has read its own pipe.

@@ -13,7 +13,7 @@ from contextlib import suppress
 from twisted.internet import defer
 
 from nm.host.folders import names_in
-from nm.logs.drainer import LOCK_FILE, LOSS_FLAG, RELEASE, STREAMS
+from nm.logs.drainer import COUNT, LOCK_FILE, LOSS_FLAG, RELEASE, STREAMS
 from nm.logs.drainer_link import DrainerLink
 from yarn_common.base.ids import ContainerId
 from yarn_common.twisted_types import Reactor
@@ -50,6 +50,7 @@ class ContainerPipes:
         self.paths = [f"{node.folder}/{self._name}.{stream}" for stream in STREAMS]
         self.release_path = f"{node.folder}/{self._name}.{RELEASE}"
         self._undeleted = [self.release_path, *self.paths]
+        self._counts: list[str] = []  # The paths of those that the drainer has made.
         self._held: list[int] = []
         self._doubt = ""  # Why the end of the logs may be missing.
 
@@ -107,9 +108,18 @@ class ContainerPipes:
                 self._undeleted = self.paths
         return gaps
 
+    def written(self) -> dict[str, int]:
+        """Returns how many bytes were put in each log that got any, by its name. Call it after `finish`."""
+        counts = {}
+        for log, path in zip(self.logs, self.paths, strict=True):
+            with suppress(OSError):
+                counts[os.path.basename(log)] = os.stat(count_path := f"{path}.{COUNT}").st_size
+                self._counts.append(count_path)
+        return {name: count for name, count in counts.items() if count}
+
     def remove(self) -> None:
         self._drainer.forget(self._name)
-        for path in self._undeleted:
+        for path in (*self._undeleted, *self._counts):
             with suppress(OSError):
                 os.unlink(path)
         while self._held:

@@ -68,3 +68,12 @@ def test_on_its_own_cluster_run_bounds_threads_only_if_vcores_are_given(shell, f
     ).stdout.split()
     assert seen == threads and not os.path.exists(tmp)
     assert shell.descendants() == [] and not any(shell.tmp.iterdir()) and not any(shell.cwd.iterdir())
+
+
+@pytest.mark.parametrize("harm", [': > "$LOG_DIRS/stdout"', 'rm -r "$LOG_DIRS"'])
+def test_a_log_that_is_cut_or_deleted_while_its_task_runs_is_named(shell, treadle_cluster, harm):
+    shell.env |= treadle_cluster.env
+    text = f'seq 5; until [ -s "$LOG_DIRS/stdout" ]; do sleep 0.02; done; sleep 0.2; {harm}; seq 6 20'
+    application = shell.submit("--", "sh", "-c", text)
+    shell.run("wait", application)
+    assert "Output of task.0, try 1," in shell.run("logs", application, status=1).stderr

@@ -221,6 +221,16 @@ async def test_a_log_that_cannot_be_written_is_a_gap_and_holds_up_no_task(bench,
 
 
 @ensureDeferred
+@pytest.mark.parametrize("harm", [': > "$LOG_DIRS/stdout"', 'rm "$LOG_DIRS/stdout"', 'rm -r "$LOG_DIRS"'])
+@pytest.mark.parametrize("more", [0, 9])
+async def test_a_log_that_is_cut_or_deleted_keeps_its_true_size_in_the_manifest(rm, harm, more):
+    logged = 'until [ -s "$LOG_DIRS/stdout" ]; do sleep 0.02; done; sleep 0.1'
+    status = await rm.run(await rm.start_nm(), f"seq 3; {logged}; {harm}; seq {more}; sleep 0.1")
+    assert manifest_of(rm.bench, status).logs == {"stdout": len(numbers(3) + numbers(more))}
+    assert [path.name for path in rm.bench.left_in("pipes")] == [drainer.LOCK_FILE]
+
+
+@ensureDeferred
 async def test_a_log_stops_at_its_limit_and_says_so(rm):
     am = await rm.start_nm(disks=DiskConfig(logs_per_container=1))
     manifest = manifest_of(rm.bench, await rm.run(am, "head -c 3000000 /dev/zero"))
