@@ -140,7 +140,7 @@ class ApplicationLogs:
     def _recorded(self) -> Iterator[tuple[TryLogs, bool]]:
         """Yields the tries in the record that may be chosen, each with whether it is its task's latest."""
         task = self._choice.task if self._names_its_tasks else None
-        query = TaskQuery(application=self._application, task=task, with_masters=True)
+        query = TaskQuery(application=self._application, task=task, with_masters=True, skips_untried=True)
         for page in history.task_pages(self._rm, query):
             self._note_gaps(page.gaps)
             for report in page.tasks:
@@ -148,7 +148,10 @@ class ApplicationLogs:
                 if self._choice.try_number != "last":
                     report = history.with_all_tries(self._rm, self._application, report)
                 for each in report.tries:
-                    yield _logs_of(each), each is report.tries[-1]
+                    logs, is_last = _logs_of(each), each is report.tries[-1]
+                    # One that never started has no logs to miss, though its node may be gone.
+                    if is_last or logs.has_run or each.start_time or each.manifest or self._choice.try_number:
+                        yield logs, is_last
 
     def _with_listing(self, recorded: Iterable[TryLogs], adds_others: bool) -> list[TryLogs]:
         """Names tries as their nodes do, and returns them in order, with `adds_others` among all that are listed."""

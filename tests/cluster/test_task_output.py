@@ -71,9 +71,13 @@ def test_on_its_own_cluster_run_bounds_threads_only_if_vcores_are_given(shell, f
 
 
 @pytest.mark.parametrize("harm", [': > "$LOG_DIRS/stdout"', 'rm -r "$LOG_DIRS"'])
-def test_a_log_that_is_cut_or_deleted_while_its_task_runs_is_named(shell, treadle_cluster, harm):
-    shell.env |= treadle_cluster.env
+def test_a_log_that_is_cut_or_deleted_while_its_task_runs_is_named(on_cluster, harm):
     text = f'seq 5; until [ -s "$LOG_DIRS/stdout" ]; do sleep 0.02; done; sleep 0.2; {harm}; seq 6 20'
-    application = shell.submit("--", "sh", "-c", text)
-    shell.run("wait", application)
-    assert "Output of task.0, try 1," in shell.run("logs", application, status=1).stderr
+    application = on_cluster.submit("--", "sh", "-c", text)
+    on_cluster.run("wait", application)
+    assert "Output of task.0, try 1," in on_cluster.run("logs", application, status=1).stderr
+
+
+def test_tasks_says_which_state_no_task_is_in(on_cluster):
+    on_cluster.run("run", "--name", "is-over", "--", "true")
+    assert "has no running tasks." in on_cluster.run("tasks", "is-over", "--state", "running").stderr

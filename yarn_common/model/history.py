@@ -21,7 +21,10 @@ ENDED_CONTAINERS_SHOWN = 200  # In a list of an application's containers. They a
 
 @attrs.frozen(kw_only=True)
 class TaskReport:
-    """A task, with its latest tries in order. A container that ended without ever starting is no try."""
+    """A task, with its latest tries in order.
+
+    A container that ended without starting is listed, with no `start_time`, only once a later try has counted it.
+    """
 
     task: str
     state: TaskState
@@ -91,6 +94,7 @@ class TaskQuery:
     task: str | None = None
     before_try: int | None = None  # Only the tries with lower numbers are given. For a task's `earlier_tries`.
     with_masters: bool = False  # Whether the AM is listed too, first, as the task "am" with a try for each attempt.
+    skips_untried: bool = False  # Whether tasks that have had no try may be left out, for a reader of tries.
     failures_first: bool = False  # A task that fails between two pages is then on neither.
     cursor: str | None = None
     limit: int = MAX_PAGE

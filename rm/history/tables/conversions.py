@@ -94,7 +94,7 @@ def of_try(report: TryReport, grant: ContainerReport | None, term: int, serial: 
         resources=_resources_text(report.resources),
         exit_code=report.exit_code,
         cause=report.cause and report.cause.value,
-        start_time=_rounded(report.start_time),
+        start_time=_rounded(report.start_time or (grant.grant_time if grant and is_running else None)),
         finish_time=_rounded(report.finish_time),
         cpu_seconds=_rounded(report.cpu_seconds),
         peak_memory=report.peak_memory,

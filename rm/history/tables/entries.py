@@ -88,7 +88,7 @@ class TryEntry(NamedTuple):
 
     @property
     def is_void(self) -> bool:
-        """Whether the container is no try of its task: it ended without starting, or the RM has never had it."""
+        """Whether the container says nothing of its task: it ended without starting, or the RM has never had it."""
         return not (self.has_started or self.is_open)
 
 

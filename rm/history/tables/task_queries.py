@@ -100,7 +100,7 @@ def _list_tasks(db: Database, application: RecordedApplication, query: TaskQuery
     listed: list[_Listed] = []
     for pass_ in range(first_pass, len(passes)):
         start = max(span[0], resume) if pass_ == first_pass else span[0]
-        for place, last, first, stage in _runs(db, application.key, passes[pass_], start, span[1], query.limit + 1):
+        for place, last, first, stage in _runs(db, application.key, passes[pass_], start, span[1], query):
             low = max(first, start[1]) if place == start[0] else first
             high = min(last, span[1][1]) if place == span[1][0] else last
             for member in range(low, high + 1):
@@ -111,16 +111,18 @@ def _list_tasks(db: Database, application: RecordedApplication, query: TaskQuery
 
 
 def _runs(
-    db: Database, key: int, stages: Sequence[Stage], start: Position, end: Position, most: int
+    db: Database, key: int, stages: Sequence[Stage], start: Position, end: Position, query: TaskQuery
 ) -> list[list[int]]:
     """Returns the first rows of `tasks` from a position on that are at these stages. SQLite merges the stages."""
     if not stages:
         return []
     columns = "place", "last", "first", "stage"
     within = "AND (place, last) >= (?2, ?3) AND place <= ?4"
+    if query.skips_untried:
+        within += " AND first = last"  # A task that has had a try has a row to itself.
     each = [f"FROM tasks INDEXED BY tasks_by_stage WHERE app = ?1 AND stage = {stage:d} {within}" for stage in stages]
     merged = f" UNION ALL SELECT {', '.join(columns)} ".join(each)
-    return sorted(db.select(columns, f"{merged} ORDER BY 1, 2 LIMIT ?5", key, *start, end[0], most))
+    return sorted(db.select(columns, f"{merged} ORDER BY 1, 2 LIMIT ?5", key, *start, end[0], query.limit + 1))
 
 
 def _span_of(db: Database, application: RecordedApplication, query: TaskQuery) -> tuple[Position, Position] | None:
@@ -208,9 +210,14 @@ def _reports(
 
 
 def _tries_of_task(place: str, member: str) -> str:
-    """Returns the SQL for one task's tries. Its parameters 1 and 2 are the application, and a number above theirs."""
+    """Returns the SQL for one task's tries. Its parameters 1 and 2 are the application, and a number above theirs.
+
+    A container that never started is among them if a later try has counted it, and no other has its number.
+    """
     task = f"app = ?1 AND place = {place} AND member = {member}"
-    return f"FROM tries WHERE {task} AND is_void = 0 AND coalesce(number, 1) < ?2"
+    next_real = f"SELECT min(number) FROM tries WHERE {task} AND is_void = 0 AND number >= listed.number"
+    counts = f"is_void = 0 OR (state IS NOT NULL AND number < ({next_real}))"
+    return f"FROM tries AS listed WHERE {task} AND ({counts}) AND coalesce(number, 1) < ?2"
 
 
 def _latest_tries(

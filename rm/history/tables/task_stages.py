@@ -105,8 +105,9 @@ def update_tasks(db: Database, changed: Collection[TaskKey], tallies: Mapping[in
     for app, place, member, first, last, before, *evidence in db.select(columns, _FIND_EVIDENCE, as_json(changed)):
         if first is None or first > member:
             before = None
-        stage = _stage_of(place, member, _Evidence._make(evidence))
-        if stage == before:
+        stage = _stage_of(place, member, found := _Evidence._make(evidence))
+        # A task that has had a try leaves its run, even if it waits again.
+        if stage == before and (first == last or found.try_state is None):
             continue
         if stage is None:
             gone.append((app, place, member))

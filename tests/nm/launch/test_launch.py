@@ -7,6 +7,7 @@ import attrs
 import pytest
 from pytest_twisted import ensureDeferred
 
+from nm.launch.state_file import StateFile
 from tests.nm.support import is_running, until
 from yarn_common.errors import AccessDenied, InvalidToken, RemoteError
 from yarn_common.model.asks import Ask
@@ -215,3 +216,16 @@ async def test_tmpdir_is_empty_even_beside_a_shipped_tmp_and_goes_with_the_conta
         (folder,) = (await rm.output(am, 'ls -A "$TMPDIR" && echo "$TMPDIR" && touch "$TMPDIR/g"', files=files)).split()
         assert len(folder) < 40 and not os.path.exists(folder)
         await until(lambda folder=folder: not os.path.lexists(os.path.dirname(folder)))
+
+
+@ensureDeferred
+async def test_no_link_is_made_in_tmp_before_the_state_file_names_it(rm, monkeypatch):
+    write, existed = StateFile.write_launch, []
+
+    def noting(self, token, launch):
+        existed.append(os.path.lexists(launch.tmp_link))
+        write(self, token, launch)
+
+    monkeypatch.setattr(StateFile, "write_launch", noting)
+    link = await rm.output(await rm.start_nm(), 'test -d "$TMPDIR" && dirname "$TMPDIR"')
+    assert existed == [False] and not os.path.lexists(link.strip())

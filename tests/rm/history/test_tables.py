@@ -159,6 +159,27 @@ def test_a_task_with_many_tries_gives_the_earlier_ones_on_request(record):
     assert [each.number for each in record.tasks(before_try=6)[0].tries] == [1, 2, 3, 4, 5]
 
 
+def test_a_try_that_never_started_is_listed_once_a_later_one_has_counted_it(record):
+    record.add(application(), declared(1), launch(2, "task.0"), ending(2, ExitReason.LOST)._replace(has_started=0))
+    assert record.tasks()[0].tries == ()
+    record.add(launch(3, "task.0"), ending(3))
+    assert [(each.number, each.cause) for each in record.tasks()[0].tries] == [(1, "lost"), (2, "succeeded")]
+
+
+def test_no_try_starts_after_its_finish(record):
+    lost = ending(2, ExitReason.LOST)._replace(start_time=None, finish_time=5.0)
+    record.add(application(), launch(2, "x"), lost, running(2)._replace(term=lost.term, serial=999, start_time=8.0))
+    (only,) = record.tasks()[0].tries
+    assert only.start_time == only.finish_time == 5
+
+
+def test_a_reader_of_tries_does_not_page_through_the_tasks_that_had_none(record):
+    record.add(application(), declared(10**6))
+    for number, member in enumerate([0, 1, 500_000], 2):
+        record.add(launch(number, f"task.{member}"), ending(number, ExitReason.LOST)._replace(has_started=1))
+    assert [task.task for task in record.tasks(skips_untried=True, limit=2)] == ["task.0", "task.1", "task.500000"]
+
+
 def test_a_container_with_no_name_is_a_task_until_it_gets_one(record):
     record.add(application(), running(2))
     assert [task.task for task in record.tasks()] == [str(container(2))]

@@ -115,7 +115,10 @@ def add_tasks(parser: Parser) -> None:
 def tasks(args: Args) -> None:
     with Client(args.conf) as client:
         application = to_read(client, args.app)
-        what = "no such task" if args.state or args.task else "no tasks to list: its AM has named none so far"
+        what = "no tasks to list: its AM has named none so far"
+        if args.state or args.task:
+            states = " or ".join(args.state or ())
+            what = " ".join(filter(None, ["no", states, "tasks", args.task and f"called {args.task}"]))
         nothing = f"{application} has {what}."
         print_listing(args, _TASKS, client.tasks(application, args.state, task=args.task), nothing)
 
