@@ -96,11 +96,13 @@ class NodeContainer:
 
         Only the first stop counts, and a container whose command has already exited keeps its own status.
         """
-        if self.status.ended or self._stop_reason or (self.tree and self.tree.wrapper.has_command_exited()):
+        if self.status.ended or self._stop_reason:
             return
-        self._stop_reason = ExitCause(exit_status, diagnostics)
-        with suppress(OSError):
-            self._state_file.write_stop(StopRecord(self._stop_reason, None if grace is None else time.time() + grace))
+        if not (self.tree and self.tree.wrapper.has_command_exited()):
+            self._stop_reason = ExitCause(exit_status, diagnostics)
+            kill_time = None if grace is None else time.time() + grace
+            with suppress(OSError):
+                self._state_file.write_stop(StopRecord(self._stop_reason, kill_time))
         if self.tree:
             self.tree.stop(self._default_grace if grace is None else grace)
         else:

@@ -143,7 +143,7 @@ def test_tries_of_a_command_that_always_fails_are_spaced_and_move():
 def test_a_retry_takes_the_same_node_if_no_other_has_room_in_time():
     world = World(job("false", retries=1), ("n1", "n2"))
     failed = world.run_one(FAILED)
-    for hosts, waited in ((["n2"], 0.5), (["n1", "n2"], 0.5 + AVOID_TIME)):
+    for hosts, waited in ((["n2"], 0.5), (["n2", "n1"], 0.5 + AVOID_TIME)):
         world.wait()
         world.carry_out()
         (demand,) = world.grantable()

@@ -15,6 +15,7 @@ import pytest_twisted
 from pytest_twisted import ensureDeferred
 from twisted.internet import task
 
+from nm.launch import processes
 from nm.logs import drainer
 from tests.nm.support import crash, is_running, the_reactor, until
 from yarn_common.config.settings.nodemanager import DiskConfig
@@ -192,6 +193,20 @@ async def test_output_that_goes_through_a_child_which_outlives_the_command_is_wh
     am = await rm.start_nm()
     text = "exec > >(while read line; do sleep 0.3; echo $line; done); seq 9"  # It takes longer than QUIET_LINGER.
     assert await rm.output(am, f"bash -c '{text}'") == numbers(9)
+
+
+@ensureDeferred
+async def test_a_stop_ends_the_children_that_linger_and_the_command_keeps_its_status(bench, am, monkeypatch):
+    monkeypatch.setattr(processes, "QUIET_LINGER", 1000)
+    monkeypatch.setattr(processes, "MAX_LINGER", 1000)
+    container = await am.start("sleep 1000 & exit 3")
+    await until(lambda: any('"exit": 3' in path.read_text() for path in records_of(bench, container)))
+    await am.stop(container)
+    assert (await am.exit_of(container)).exit_status == 3
+
+
+def records_of(bench, container):
+    return [path for path in Path(bench.folder, "work/treadle-records").glob(f"{container.id}*") if path.is_file()]
 
 
 @ensureDeferred
