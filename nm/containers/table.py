@@ -139,7 +139,10 @@ class ContainerTable:
         """Drops an ended container's status and state file, once the RM has no more need of them."""
         if container_id in self.statuses and container_id not in self.running:
             _remember(self._forgotten, container_id, self.statuses.pop(container_id))
-            StateFile(self._services.folders.state_file(container_id)).remove()
+            # These queue behind what the container left, so that the next NM can find that if this one is killed.
+            state_file = StateFile(self._services.folders.state_file(container_id))
+            for path in (state_file.lifeline, state_file.path):
+                self._services.folders.delete(path)
 
     def end_application(self, application: ApplicationId) -> None:
         """Stops an application's containers, refuses new ones, and removes its files once they have gone."""

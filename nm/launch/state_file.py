@@ -144,11 +144,6 @@ class StateFile:
             exit_status=_typed(keys.get("exit"), int),
         )
 
-    def remove(self) -> None:
-        for path in (self.lifeline, self.path):
-            with suppress(OSError):
-                os.unlink(path)
-
     def _append(self, **keys: object) -> None:
         file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:

@@ -42,4 +42,4 @@ def remove_tmp_link(launch: ContainerLaunch) -> None:
     """Removes the link if it still leads to the work folder. After a reboot, its name may be another's."""
     with suppress(OSError):
         if launch.tmp_link and os.readlink(launch.tmp_link) == launch.work_folder:
-            os.unlink(launch.tmp_link)  # At once, since the state file may go before a deletion in the background.
+            launch.services.folders.delete(launch.tmp_link)

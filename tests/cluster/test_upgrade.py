@@ -88,7 +88,8 @@ def results(shell, application, into):
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("loses_its_am", [False, True])
-def test_a_running_job_finishes_and_earlier_results_can_be_fetched(shell, tmp_path, release, loses_its_am):
+def test_a_running_job_finishes_and_earlier_results_can_be_fetched(shell, tmp_path, release, loses_its_am, request):
+    request.addfinalizer((tmp_path / "upgraded").touch)  # Or a failure would leave tasks waiting for ever.
     installation = Installation(tmp_path)
     installation.install(release)
     shell.program = installation.treadle

@@ -5,12 +5,14 @@ import fnmatch
 import re
 import time
 import zipfile
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 from google.protobuf import descriptor_pb2
 
 from rm.web.rest import ROOT, Rest
+from rm.web.rest_history import HistoryRoutes
 from tests.hadoop.driver import Driver
 from tests.hadoop.jvm import HERE
 from tests.hadoop.managers import Manager
@@ -89,7 +91,9 @@ def test_routes(jvm):
     def plain(route):
         return re.sub(r"\{\w+\}|<\w+>|LIFETIME", "{}", route)
 
-    ours = {plain(f"{verb} {path.removeprefix(ROOT) or '/'}") for verb, path, _ in Rest(None, None, None).routes()}
+    reads = SimpleNamespace(history=None)
+    ours = {plain(f"{verb} {path.removeprefix(ROOT) or '/'}") for verb, path, _ in Rest(None, None, reads).routes()}
+    ours -= {plain(f"{verb} {path}") for verb, path, _ in HistoryRoutes(reads).routes()}  # Treadle's own.
     theirs = set(map(plain, jvm.run("Routes").decode().splitlines()))
     assert ours <= theirs
     listed = {plain(route): served for route, served in table("Routes").items()}

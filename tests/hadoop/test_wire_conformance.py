@@ -6,7 +6,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool
 from yarn_common.wire import admin_pb2, ipc_pb2, lookups_pb2, methods, yarn_pb2
 
 FIRST_OWN_FIELD = 1000
-OWN_MESSAGES = {"StopGrace", "Used"}
+OWN_MESSAGES = {"ContainerUse", "LiveUse", "LogSize", "Manifest", "OutputsSummary", "StopGrace", "Used"}
 FILES = [ipc_pb2.DESCRIPTOR, yarn_pb2.DESCRIPTOR, lookups_pb2.DESCRIPTOR, admin_pb2.DESCRIPTOR]
 METHODS = [
     method
