@@ -32,6 +32,7 @@ LINGER = 0.25
 RETRY_INTERVAL = 1.0
 ENTRIES_AT_ONCE = 500
 APPLICATIONS_AT_ONCE = 50  # Each takes the reactor a moment.
+MAX_BEHIND = 5_000  # With more queued, AMs wait for the record, so that a busy RM cannot outrun it.
 MAX_QUEUED = 250_000  # More are dropped, and leave a gap.
 
 # Makes an entry in the file's thread, given the RM's term and the entry's serial number.
@@ -72,6 +73,11 @@ class HistoryWriter:
     def done(self) -> int:
         """How many entries have been written. No entry that is still to be written has a lower serial number."""
         return self._written
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether entries come faster than the file, which works, can take them."""
+        return len(self._queue) > MAX_BEHIND and not self._is_excused
 
     def start(self, term: int, coverage: Coverage, replicators: Sequence[Replicator]) -> None:
         self._term, self._coverage, self._replicators = term, coverage, replicators

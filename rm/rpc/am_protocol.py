@@ -9,6 +9,7 @@ from twisted.internet.defer import Deferred
 from rm.codec.messages_out import node_report_message, resource_types
 from rm.codec.placement_constraints import read_registered, read_scheduling_request
 from rm.codec.submissions import refuse_opportunistic
+from rm.history.writer import HistoryWriter
 from rm.lifecycle.apps.applications import Applications
 from rm.lifecycle.context import Context
 from rm.lifecycle.peers.am_tracker import AllocateCall, AmTracker
@@ -127,7 +128,15 @@ def _allocation_message(answer: AllocateResponse) -> pb.AllocateResponse:
 class MasterService:
     """Registers AMs, takes their asks and hands them their grants."""
 
-    def __init__(self, context: Context, applications: Applications, masters: AmTracker, waiting: WaitingRoom) -> None:
+    def __init__(
+        self,
+        context: Context,
+        applications: Applications,
+        masters: AmTracker,
+        waiting: WaitingRoom,
+        record: HistoryWriter,
+    ) -> None:
+        self._record = record
         self._context = context
         self._applications = applications
         self._masters = masters
@@ -176,7 +185,15 @@ class MasterService:
         _write_node_tokens(node_tokens, response.nm_tokens_from_previous_attempts.add)
         return response
 
-    def allocate(self, caller: Caller, request: pb.AllocateRequest) -> pb.AllocateResponse:
+    def allocate(self, caller: Caller, request: pb.AllocateRequest) -> Later[pb.AllocateResponse]:
+        """While the record is behind, a call waits for it, unless it gives room back."""
+        if request.release or not self._record.is_behind:
+            return self._allocate(caller, request)
+        caught_up: Deferred[None] = Deferred()
+        self._record.when_stored(lambda: caught_up.callback(None))
+        return caught_up.addCallback(lambda _: self._allocate(caller, request))
+
+    def _allocate(self, caller: Caller, request: pb.AllocateRequest) -> pb.AllocateResponse:
         attempt_id = attempt_of(caller)
         try:
             rows = _read_rows(request, self._masters.find(attempt_id))

@@ -93,7 +93,7 @@ class RmServices:
         before every call and every token, and raises a RemoteError to refuse it. `others` are served as well.
         """
         config, context, applications = manager.config, manager.context, manager.applications
-        masters = MasterService(context, applications, manager.masters, waiting)
+        masters = MasterService(context, applications, manager.masters, waiting, history.writer)
         self.authenticator = Authenticator(reactor, context, applications, manager.user_actions, masters.identify)
         self.reads = ReadServices(reactor, manager, history, plugins_idle)
         self.racks = RackResolver(config.topology)

@@ -5,7 +5,9 @@ import threading
 
 import pytest
 from pytest_twisted import ensureDeferred
+from twisted.internet import defer
 
+from rm.history import writer
 from rm.history.tables import conversions
 from rm.history.tables.database import FILE_NAME
 from rm.store.interface import StoreTooNew
@@ -200,3 +202,25 @@ async def test_neither_a_preemption_nor_a_node_that_leaves_waits_for_entries_to_
     before = writer.done
     await site.call(methods.UNREGISTER_NODE, node_id=registration().node_id)
     assert writer.done > before
+
+
+@ensureDeferred
+async def test_an_am_waits_for_a_record_that_is_behind_unless_it_gives_room_back(site, monkeypatch):
+    job, other = await started(site), await Job.start(site, None)
+    kept, released = await job.launch("task.0"), await job.launch("task.1")
+    monkeypatch.setattr(writer, "MAX_BEHIND", 0)
+    may_go_on = threading.Event()
+    busy = defer.ensureDeferred(site.rm.history.read(lambda db: may_go_on.wait(60)))
+    try:
+        await job.node.beat(ContainerStatus(kept, True, 0))
+        await until(lambda: site.rm.history.writer.is_behind)
+        answered = []
+        held = defer.ensureDeferred(other.allocate()).addCallback(answered.append)
+        await job.allocate(release=[convert.container_id_message(released)])
+        await site.nodes()
+        assert not answered
+    finally:
+        may_go_on.set()
+    await busy
+    await held
+    assert (await job.gaps(), (await job.states())[0]) == ((), "succeeded")
