@@ -120,7 +120,8 @@ class Replicator:
                 raise RemoteError("Its file changed while it was being read.")
             self._fetched = merged.received
             self._on_fetched()
-        await self._file.run(lambda db: changes.fill_gaps(db, identity, room))
+        unwritten = [gap.entry for gap in self._coverage.gaps]
+        await self._file.run(lambda db: changes.fill_gaps(db, identity, unwritten, room))
 
     async def _send(self) -> None:
         """Sends each change as it is made. Returns if the other file turns out to have changed in some other way."""

@@ -4,6 +4,7 @@ Each file keeps, for every other that it has heard from, the number of the last 
 """
 
 import json
+from collections.abc import Sequence
 
 import attrs
 
@@ -97,9 +98,9 @@ def receive(db: Database, text: str, room: int) -> Receipt:
     return Receipt(identity=db.identity, received=received, change_before=before, change_after=db.last_change)
 
 
-def fill_gaps(db: Database, source: str, room: int) -> None:
+def fill_gaps(db: Database, source: str, unwritten: Sequence[GapEntry], room: int) -> None:
     """Closes the gaps for which another file had the entries, now that all of its changes are here."""
-    found = db.select(GapEntry._fields, "FROM gaps WHERE NOT is_filled AND instr(holders, ?)", source)
-    if found:
+    rows = db.select(GapEntry._fields, "FROM gaps WHERE NOT is_filled AND instr(holders, ?)", source)
+    if found := [*map(GapEntry._make, rows), *(gap for gap in unwritten if source in gap.holders)]:
         with db.transaction():
-            merge(db, Entries(gaps=[GapEntry._make(row)._replace(is_filled=1) for row in found]), room)
+            merge(db, Entries(gaps=[gap._replace(is_filled=1) for gap in found]), room)

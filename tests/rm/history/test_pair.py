@@ -111,6 +111,18 @@ async def test_a_standby_that_hangs_is_not_waited_for_and_is_known_to_be_behind(
 
 
 @ensureDeferred
+async def test_a_gap_is_filled_even_if_the_copy_comes_before_the_gap_is_written(pair, monkeypatch):
+    job = await pair.finished_job()
+    await pair.stop("a")
+    (pair.folder / "a" / FILE_NAME).unlink()
+    monkeypatch.setattr("rm.history.writer.LINGER", 600)
+    monkeypatch.setattr("rm.history.keeper.UPKEEP_INTERVAL", 600)
+    await pair.lead("a")
+    await pair.copied()
+    await eventually(lambda: is_whole(job), True)
+
+
+@ensureDeferred
 async def test_a_file_that_is_lost_is_filled_from_the_other_rm(pair):
     job = await pair.finished_job()
     await pair.stop("a")
