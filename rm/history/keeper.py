@@ -17,8 +17,6 @@ from rm.history.tables import application_queries, presuming
 from rm.history.tables.database import Database
 from rm.history.writer import HistoryWriter
 from rm.lifecycle.manager import Manager
-from rm.model import tries
-from rm.model.reporting import container_report
 from rm.model.state import LiveContainer
 from rm.runtime.background import Background
 from rm.runtime.cooperative import Cooperator
@@ -115,7 +113,7 @@ class History:
             with contextlib.suppress(RemoteError):
                 if self._must_repeat:
                     await self._repeat_all()
-                elif not self._manager.context.absent_nodes:
+                elif self.writer.repeat_more() and not self._manager.context.absent_nodes:
                     await self._close_stale()
                 if counted != (state := self.file.state):
                     self._gaps, counted = await self.read(application_queries.count_gaps), state
@@ -127,7 +125,7 @@ class History:
 
         def repeat(container: LiveContainer) -> None:
             if container.id in container.node.containers and not container.is_uncollected:
-                self.writer.try_changed(tries.of_container(container), container_report(container))
+                self.writer.still_running(container)
 
         await cooperator.each(applications, self.writer.application_changed)
         containers = itertools.chain.from_iterable(list(each.containers.values()) for each in applications)

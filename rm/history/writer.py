@@ -16,8 +16,9 @@ from rm.history.tables import conversions
 from rm.history.tables.database import Database
 from rm.history.tables.entries import Entries, Entry
 from rm.history.tables.merging import find_tries, merge
-from rm.model import stored
-from rm.model.state import Application
+from rm.model import stored, tries
+from rm.model.reporting import container_report
+from rm.model.state import Application, LiveContainer
 from rm.runtime.background import Background, Condition
 from rm.store.interface import StoreError
 from yarn_common.base.ids import ApplicationId, ContainerId
@@ -32,6 +33,7 @@ LINGER = 0.25
 RETRY_INTERVAL = 1.0
 ENTRIES_AT_ONCE = 500
 APPLICATIONS_AT_ONCE = 50  # Each takes the reactor a moment.
+REPEATS_AT_ONCE = 1_000  # Containers that are recorded again in one second, so that a large restart is not held up.
 MAX_BEHIND = 5_000  # With more queued, AMs wait for the record, so that a busy RM cannot outrun it.
 MAX_QUEUED = 250_000  # More are dropped, and leave a gap.
 
@@ -52,6 +54,8 @@ class HistoryWriter:
         self._on_fault = on_fault
         self._queue: deque[_Maker | Application] = deque()
         self._queued_applications: set[Application] = set()
+        self._unrepeated: deque[LiveContainer] = deque()
+        self._repeats_left = REPEATS_AT_ONCE
         self._queued_since = time.time()  # No entry in the queue is older.
         # Counts of entries, which are also their serial numbers: those in the file, and those on its copies too.
         self._written = self._stored = 0
@@ -106,6 +110,22 @@ class HistoryWriter:
 
     def try_changed(self, report: TryReport, grant: ContainerReport | None = None) -> None:
         self._add(functools.partial(conversions.of_try, report, grant))
+
+    def still_running(self, container: LiveContainer) -> None:
+        if self._repeats_left:
+            self._repeats_left -= 1
+            self.try_changed(tries.of_container(container), container_report(container))
+        else:
+            self._unrepeated.append(container)
+
+    def repeat_more(self) -> bool:
+        """Records the next of the containers that were put off. Returns whether none is left. Call it each second."""
+        self._repeats_left = REPEATS_AT_ONCE
+        while self._unrepeated and self._repeats_left:
+            container = self._unrepeated.popleft()
+            if container.node.containers.get(container.id) is container:
+                self.still_running(container)
+        return not self._unrepeated
 
     def preempted(self, preemption: Preemption, sides: Sequence[ApplicationId]) -> None:
         self._add(lambda term, serial: conversions.of_preemption(preemption, sides))

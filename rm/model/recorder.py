@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from rm.model.state import Application
+from rm.model.state import Application, LiveContainer
 from yarn_common.base.ids import ApplicationId, ContainerId
 from yarn_common.model.reports import ContainerReport, Preemption
 from yarn_common.model.tasks import TryReport
@@ -23,6 +23,9 @@ class Recorder(Protocol):
         manifest is only the RM's belief: it gives way to an ending by the command itself, and else takes the later
         one's manifest and use. `grant` comes with a container's first entry, for its ask, address and time.
         """
+
+    def still_running(self, container: LiveContainer) -> None:
+        """Records a container again that the record most likely has. Of very many, most are recorded only later."""
 
     def preempted(self, preemption: Preemption, sides: Sequence[ApplicationId]) -> None:
         """Records a preemption, with the applications that lost and took the room."""

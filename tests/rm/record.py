@@ -2,6 +2,8 @@
 
 import attrs
 
+from rm.model import tries
+from rm.model.reporting import container_report
 from yarn_common.base.resources import Resources
 from yarn_common.model.tasks import ExitReason
 
@@ -39,6 +41,9 @@ class MemoryRecord:
             self.grants[grant.id] = grant
         self.tries[report.container] = merged = _merged(self.tries.get(report.container), report)
         (self.stored if self.is_prompt else self._unstored)[report.container] = merged
+
+    def still_running(self, container):
+        self.try_changed(tries.of_container(container), container_report(container))
 
     def preempted(self, preemption, sides):
         self.preemptions.append((preemption, list(sides)))

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping
 from rm.lifecycle.apps.containers import Containers
 from rm.lifecycle.apps.exits import Exits, MissingContainer
 from rm.lifecycle.context import Context
-from rm.model import tries
-from rm.model.reporting import container_report
 from rm.model.state import Application, Attempt, LiveContainer, Origin, TrackedNode
 from rm.model.transitions import ContainerEvent
 from rm.model.tries import RELEASED
@@ -61,7 +59,7 @@ class Adoption:
         if origin.is_suspended:
             container.transition(ContainerEvent.SUSPEND, suspension=_unknown_suspension(container))
         context.observer.adopted(container)
-        context.history.try_changed(tries.of_container(container), container_report(container))
+        context.history.still_running(container)
         application.containers[container_id] = node.containers[container_id] = container
         application.nodes[node.name] = None
         self._containers.by_allocation[allocation] = container

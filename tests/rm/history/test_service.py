@@ -8,13 +8,14 @@ import pytest_twisted
 
 from rm.history.tables import conversions
 from tests.rm.history import filling
-from tests.rm.history.support import SIZE, Job, ask, eventually, restart, search, started
+from tests.rm.history.support import SIZE, Job, ask, eventually, registration, restart, search, started
 from tests.rm.security.conftest import Secured
 from tests.rm.store.make_fixture import FIXTURES
 from tests.yarn_common.rpc.support import until
 from yarn_common.base.ids import AttemptId, ContainerId
 from yarn_common.documents import codec
 from yarn_common.errors import AccessDenied, ApplicationNotFound, AttemptNotFound, RemoteError
+from yarn_common.model.asks import Ask
 from yarn_common.model.history import PreemptionList, PreemptionQuery
 from yarn_common.model.reports import ContainerReport, Preemption, Why
 from yarn_common.model.tasks import MAX_TASK_NAME, MAX_UPDATE, TaskLaunch, TaskSet, TaskState, TaskVerdict
@@ -174,6 +175,26 @@ async def test_a_try_that_no_node_has_after_a_restart_is_lost(site):
     await job.node.register()
     await eventually(lambda: job.states(), ["waiting"] * 3)
     assert (await job.tasks()).tasks[0].tries[0].cause == "lost"
+
+
+@test
+async def test_tries_that_are_recorded_again_only_later_are_not_taken_for_lost(site, monkeypatch):
+    monkeypatch.setattr("rm.history.writer.REPEATS_AT_ONCE", 1)
+    job = await started(site)
+    await job.record(sets=(TaskSet(name="other", count=1, resources=SIZE),))
+    *kept, _ = [await job.launch(task) for task in ("task.0", "task.1", "task.2", "other.0")]
+    await restart(site)
+    listed = registration()
+    for container in kept:
+        listed.container_statuses.add(
+            container_id=convert.container_id_message(container),
+            container_state=pb.C_RUNNING,
+            resource=convert.resources_message(Ask().resources),
+            creation_time=round(time.time() * 1000),
+        )
+    await site.call(methods.REGISTER_NODE, listed)
+    await eventually(lambda: job.states(), ["running"] * 3 + ["waiting"])
+    assert [each.cause for each in (await job.tries()).tries].count("lost") == 1
 
 
 @test
