@@ -21,7 +21,7 @@ from am_client.staging import packing
 from yarn_common.base.archive_formats import TAR_SUFFIXES
 from yarn_common.base.path_patterns import is_pattern
 from yarn_common.errors import InvalidInput
-from yarn_common.model import task_variables
+from yarn_common.model import tasks
 from yarn_common.model.launch import (
     OUTPUTS_VARIABLE,
     PORTABLE_PREFIX,
@@ -47,7 +47,7 @@ VENV_VARIABLE = "TREADLE_VENV"
 NODE_VARIABLES = frozenset({
     "CONTAINER_ID", "HADOOP_TOKEN_FILE_LOCATION", "LOCAL_DIRS", "LOG_DIRS", "NM_HOST", "NM_HTTP_PORT",
     "NM_PORT", "PWD", "TREADLE_NODE", "TREADLE_PYTHON", "TREADLE_WORK_DIR", VENV_VARIABLE, OUTPUTS_VARIABLE,
-    STREAMS_VARIABLE, task_variables.APP_VARIABLE, task_variables.MEMORY_VARIABLE, task_variables.VCORES_VARIABLE,
+    STREAMS_VARIABLE, tasks.APP_VARIABLE, tasks.MEMORY_VARIABLE, tasks.VCORES_VARIABLE,
 })  # fmt: skip
 
 # Bash rewrites these, refuses them or is steered by them, or Hadoop's NM overwrites them. Like names that
@@ -90,12 +90,12 @@ def launch_context(
     """
     argv, program = _arguments(command)
     environment = {"TREADLE_WORK_DIR": "$PWD", "TREADLE_NODE": "$NM_HOST"}  # Treadle's NM gives its own name.
-    environment |= {STREAMS_VARIABLE: "1", **(task_variables.describe_task(container) if container else {})}
+    environment |= {STREAMS_VARIABLE: "1", **(tasks.describe_task(container) if container else {})}
     words, aliases = [_REDIRECT], []
     if program:
         words.append(f"printf %s {shlex.quote(program)} >{_SCRIPT_FILE} || exit;")
-    for name, value in {**task_variables.task_defaults(container, env), **env}.items():
-        if name in NODE_VARIABLES or name == task_variables.ANY_THREADS_VARIABLE:
+    for name, value in {**tasks.task_defaults(container, env), **env}.items():
+        if name in NODE_VARIABLES or name == tasks.ANY_THREADS_VARIABLE:
             continue
         is_plain, text = _variable(name, value)
         alias = name if is_plain else f"TREADLE_ALIAS_{len(environment)}"

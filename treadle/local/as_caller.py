@@ -16,7 +16,7 @@ from am_client.staging.names import relative_path
 from am_client.staging.sources import is_url, venv_in_place
 from yarn_common.config.values.paths import ADDRESS_VARIABLES, CONF_VARIABLES
 from yarn_common.model.launch import NO_LIMITS_VARIABLE
-from yarn_common.model.task_variables import ANY_THREADS_VARIABLE
+from yarn_common.model.tasks import ANY_THREADS_VARIABLE
 
 # A job that a task submits belongs on the task's cluster, not on the caller's. Each task has its own TMPDIR.
 _NOT_INHERITED = (*CONF_VARIABLES, *ADDRESS_VARIABLES, "TREADLE_WEB", "TMPDIR", NO_LIMITS_VARIABLE)

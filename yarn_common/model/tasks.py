@@ -1,13 +1,14 @@
-"""A job's tasks: their states, their tries, and what an AM tells the RM's record of them."""
+"""A job's tasks: their states, tries and variables, and what an AM tells the RM's record of them."""
 
 import enum
+from collections.abc import Collection
 
 import attrs
 
 from yarn_common.base.ids import ContainerId
 from yarn_common.base.resources import Resources
 from yarn_common.base.units import Seconds
-from yarn_common.model.records import ExitStatus, Manifest, StopCause
+from yarn_common.model.records import Container, ExitStatus, Manifest, StopCause
 
 MAX_PAGE = 500  # Rows in one answer, and entries in one `TaskUpdate`.
 MAX_UPDATE = 8 << 20  # Characters of JSON in one `TaskUpdate`.
@@ -15,6 +16,13 @@ MAX_SET_SIZE = 10**9  # Tasks in one `TaskSet`.
 MAX_TASK_NAME = 1024  # Characters. The record keeps no more of a longer name.
 
 MASTER_TASK = "am"  # The task whose tries are an application's AMs.
+
+# The library sets these, so a task has them on any NM.
+APP_VARIABLE, VCORES_VARIABLE, MEMORY_VARIABLE = "TREADLE_APP", "TREADLE_VCORES", "TREADLE_MEMORY"
+# A task whose job sets this is not told how many threads to use. It is not passed on.
+ANY_THREADS_VARIABLE = "TREADLE_ANY_THREADS"
+_OPENMP_THREADS = "OMP_NUM_THREADS"
+_THREADS = (_OPENMP_THREADS, "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 
 
 class ExitReason(enum.StrEnum):
@@ -141,3 +149,21 @@ class TryReport:
     cpu_seconds: float | None = None
     peak_memory: int | None = None
     manifest: Manifest | None = None  # Once it has ended on Treadle's NM.
+
+
+def describe_task(container: Container) -> dict[str, str]:
+    """Returns the variables with a container's application and its size. The memory is in MiB."""
+    return {
+        APP_VARIABLE: str(container.id.application),
+        VCORES_VARIABLE: str(container.resources.vcores),
+        MEMORY_VARIABLE: str(container.resources.memory_mib),
+    }
+
+
+def task_defaults(container: Container | None, given: Collection[str]) -> dict[str, str]:
+    """Returns the variables that a task gets unless its job sets them. `given` names those that the job does set."""
+    defaults = {"PYTHONUNBUFFERED": "1"}
+    # Each library goes by OpenMP's variable only if its own is unset, so the others would overrule the job's choice.
+    if container and ANY_THREADS_VARIABLE not in given and _OPENMP_THREADS not in given:
+        defaults |= dict.fromkeys(_THREADS, str(max(1, container.resources.vcores)))
+    return defaults
