@@ -104,7 +104,7 @@ def test_an_output_that_is_wrong_stray_or_absent_is_found(tmp_path, path, text):
 @pytest.mark.parametrize("change", [{"exit_code": 3}, {"node": "n2"}, {"number": 2}, {"container": "c9"}])
 def test_a_wrong_try_in_the_record_is_found(change):
     def record(change):
-        right = {"node": "n1", "number": 1, "exit_code": 0, "cause": ExitReason.SUCCEEDED}
+        right = {"node": "n1", "start_time": 100, "number": 1, "exit_code": 0, "cause": ExitReason.SUCCEEDED}
         tries = [SimpleNamespace(**right | {"container": "c1"} | change), SimpleNamespace(**right, container="c2")]
         return [SimpleNamespace(task=f"task.{n}", state="succeeded", tries=[each]) for n, each in enumerate(tries)]
 

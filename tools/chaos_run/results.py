@@ -82,6 +82,8 @@ def wrong_record(tasks: Sequence[TaskReport], tries: Tries) -> Iterator[str]:
         note = tries.get(container)
         if note and (task, report.number, report.node) != (f"task.{note.task}", note.number, note.node):
             yield f"The record has {container} as try {report.number} of {task} on {report.node}, but it noted {note}."
+        if not note and report.start_time is None and report.exit_code:
+            continue  # It never started, as when its node was down, and the record says so.
         # The cluster may end a try between its last note and its exit.
         own = {"ended": 0, "failed": FAILURE}.get(note.what) if note else None
         if report.cause not in _IMPOSED and (own is None or report.exit_code != own):
