@@ -1,6 +1,7 @@
 """Runs jobs under faults, first on one RM that is restarted and then on a pair, and checks that none came to harm."""
 
 import argparse
+import contextlib
 import json
 import math
 import os
@@ -36,8 +37,8 @@ def why_not() -> str | None:
 
 def play(site: Site, job_count: int, fault_count: int, seed: int) -> dict[str, Any]:
     problems: list[str] = []
-    with site, Client(site.conf) as client:
-        jobs, probe = Jobs(site.conf, seed), Probe(site.conf)
+    with site, Client(site.conf) as client, contextlib.closing(Jobs(site.conf, seed)) as jobs:
+        probe = Probe(site.conf)
         faults = Faults(site, probe, seed)
         try:
             faults.await_recovery()
@@ -66,9 +67,6 @@ def play(site: Site, job_count: int, fault_count: int, seed: int) -> dict[str, A
             problems += results.check()
         except TreadleError as error:
             problems.append(str(error))
-        finally:
-            for run in jobs.runs.values():
-                run.process.kill()
     notes = jobs.notes()
     again, losses = verdict.reruns(notes), verdict.node_losses(site)
     excused = results.preempted | {note.container for note in notes if note.what == "failed"}

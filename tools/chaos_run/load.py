@@ -68,6 +68,12 @@ class Jobs:
         self._stopped.set()
         self._thread.join(20)
 
+    def close(self) -> None:
+        """Ends each `treadle run` that is left."""
+        for run in self.runs.values():
+            run.process.kill()
+            run.process.wait()
+
     @property
     def is_submitting(self) -> bool:
         return self._thread.is_alive()
