@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from twisted.internet import defer
 
+from nm.containers.container import NodeContainer
 from nm.containers.table import ContainerTable
 from nm.host.background import Broadcast, run_in_background
 from nm.host.health import Health
@@ -142,14 +143,14 @@ class Heartbeater:
         # Until it is answered, nothing may start: the RM would not hear of it, and would then have it stopped.
         self._keys.rm_id = None
         while True:
-            held = set(self._containers.held)
+            held, sent_at = set(self._containers.held), time.time()
             try:
                 answer = await self._rm.call(methods.REGISTER_NODE, self._registration(), timeout=CALL_TIMEOUT)
                 break
             except AccessDenied as error:
                 raise self._dismissal(str(error)) from None
             except TreadleError as error:
-                self._containers.release(held)
+                self._release_if_refused(held, sent_at)
                 await self._back_off(error, delays)
         if self._has_left:
             self._rm.close()
@@ -191,6 +192,11 @@ class Heartbeater:
         self._is_registered = False
         return Dismissed(f"The RM at {self._rm.address} refused node {self._description.name}: {why}")
 
+    def _release_if_refused(self, held: set[NodeContainer], sent_at: float) -> None:
+        """Lets launches go on if a call failed at once, as when no RM leads. Silence may mean that we are cut off."""
+        if time.time() - sent_at < MIN_SILENCE:
+            self._containers.release(held)
+
     async def _back_off(self, error: TreadleError, delays: Iterator[float]) -> None:
         """Waits before another try at the RM, and logs the first failure. Raises CancelledError if the node leaves."""
         if not self._has_left:
@@ -215,7 +221,7 @@ class Heartbeater:
                 self._reactor.callLater(0, on_dismissal, dismissal)
                 return
             except TreadleError as error:
-                self._containers.release(held)  # Launches go on while there is no RM.
+                self._release_if_refused(held, sent_at)
                 await self._back_off(error, delays)
                 continue
             except OSError as error:  # In carrying out an order. The RM repeats those that it needs confirmed.

@@ -295,3 +295,20 @@ async def test_launches_go_on_while_the_rm_is_down(bench, am):
     await until(lambda: bench.nm._heartbeat.may_be_taken_back(time.time()))
     await am.launch(container, f"touch {bench.folder}/ran")
     await until((bench.folder / "ran").exists)
+
+
+@ensureDeferred
+async def test_a_launch_waits_while_the_rm_is_silent(rm, tmp_path, monkeypatch):
+    am = await rm.start_nm()
+    monkeypatch.setattr("nm.rpc.heartbeat.MIN_SILENCE", 0.05)
+    monkeypatch.setattr("nm.rpc.heartbeat.CALL_TIMEOUT", 0.1)
+    unanswered = []
+    rm.server.serve(methods.HEARTBEAT, lambda *_: unanswered.append(defer.Deferred()) or unanswered[-1])
+    await until(lambda: len(unanswered) > 1)
+    container = await rm.start(am, f"touch {tmp_path}/ran")
+    enough = len(unanswered) + 3
+    await until(lambda: len(unanswered) >= enough)
+    assert not (tmp_path / "ran").exists()
+    monkeypatch.undo()
+    rm.server.serve(methods.HEARTBEAT, rm._heartbeat)
+    assert (await rm.exit_of(container)).exit_status == 0
