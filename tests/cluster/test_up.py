@@ -107,6 +107,7 @@ def test_a_submitted_job_from_start_to_end(shell, use_cluster, tmp_path):
     early = [follow.stdout.readline(), follow.stdout.readline()]
     assert sorted(early) == ["out 0\n", "out 1\n"]
 
+    eventually(lambda: not shell.json("apps")[0]["is-waiting"])  # The RM hears of a start in the node's next heartbeat.
     header, row = (line.split() for line in shell.run("apps").stdout.splitlines())
     listed = dict(zip(header, row, strict=True))
     assert [listed[title] for title in ("ID", "NAME", "STATE", "CONTAINERS")] == [app, "demo", "RUNNING", "3"]

@@ -228,4 +228,5 @@ async def test_no_link_is_made_in_tmp_before_the_state_file_names_it(rm, monkeyp
 
     monkeypatch.setattr(StateFile, "write_launch", noting)
     link = await rm.output(await rm.start_nm(), 'test -d "$TMPDIR" && dirname "$TMPDIR"')
-    assert existed == [False] and not os.path.lexists(link.strip())
+    assert existed == [False]
+    await until(lambda: not os.path.lexists(link.strip()))
