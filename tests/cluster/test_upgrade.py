@@ -1,10 +1,8 @@
 """A cluster of the last release, upgraded in place by the manual's steps while a job runs."""
 
-import io
 import subprocess
 import sys
 import sysconfig
-import tarfile
 import venv
 
 import psutil
@@ -47,8 +45,8 @@ def release(tmp_path):
     done = subprocess.run(["git", "archive", RELEASE, *PACKAGES], cwd=ROOT, capture_output=True)
     if done.returncode:
         pytest.skip(f"This checkout's history lacks the last release, commit {RELEASE}.")
-    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
-        archive.extractall(tmp_path / "release", filter="data")
+    (tmp_path / "release").mkdir()
+    subprocess.run(["tar", "-x", "-C", tmp_path / "release"], input=done.stdout, check=True)
     subprocess.run([sys.executable, "-m", "compileall", "-q", tmp_path / "release"], check=True)
     return tmp_path / "release"
 
